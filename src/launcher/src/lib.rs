@@ -1,0 +1,3 @@
+//! The first process of every job pod. The controller uses only [`protocol`].
+
+pub mod protocol;

@@ -1,0 +1,126 @@
+//! Jobs, from arrival until they expire. An array is one record.
+
+use std::sync::Arc;
+
+use hpcq_slurm::constraint::Constraint;
+use hpcq_slurm::dependency::Dependency;
+
+use super::{IndexSet, Instant, JobId, Name, Seconds};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    /// Its namespace.
+    pub user: Name,
+    /// The object's name, which dependencies may use.
+    pub name: Name,
+    /// Slurm's job name, which `singleton` compares.
+    pub job_name: Name,
+    pub submitted: Instant,
+    /// It has passed [`Plan::accepted`](super::Plan::accepted), so policy can no longer refuse it.
+    pub accepted: bool,
+    pub request: Arc<Request>,
+    pub held: bool,
+    /// Taken off the weighted priority.
+    pub nice: u32,
+    pub begin: Option<Instant>,
+    /// The end of the pause after a start that failed.
+    pub retry_at: Option<Instant>,
+    pub array: Option<Array>,
+    pub tasks: Tasks,
+    pub dependency: Option<Dependency>,
+    /// What earlier plans learned, one for each term of `dependency`; empty before the first.
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Array {
+    /// The most tasks that may run at once.
+    pub throttle: Option<u32>,
+}
+
+/// Where a job's tasks stand. A task in none of `pending`, `succeeded` and `failed` has an attempt under way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tasks {
+    pub all: IndexSet,
+    pub pending: IndexSet,
+    pub succeeded: IndexSet,
+    /// Ended for good in any other way, cancelled and rejected included.
+    pub failed: IndexSet,
+    /// When a task last began to run, or was cancelled before it had.
+    pub last_start: Option<Instant>,
+}
+
+/// What is known of one dependency term. It only grows, and outlives the job that it is about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// The job that the term was found to mean. If that job goes before it has ended, it counts as cancelled.
+    pub target: Option<JobId>,
+    /// The dependent's own tasks for which the term holds.
+    pub met: IndexSet,
+    /// Those for which it never will.
+    pub never: IndexSet,
+    /// The term holds from then on: `after` with a delay.
+    pub not_before: Option<Instant>,
+}
+
+/// What a job asked for, before any default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub partitions: Vec<Name>,
+    pub qos: Option<Name>,
+    pub account: Option<Name>,
+    pub reservation: Option<Name>,
+    /// [`Seconds::LONGEST`] stands for "unlimited": the tightest maximum that applies.
+    pub time: Option<Seconds>,
+    /// The shortest limit that it would take in order to start now.
+    pub time_min: Option<Seconds>,
+    pub nodes: Option<NodeRange>,
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    pub cpus_per_task: Option<u32>,
+    pub memory: Option<Memory>,
+    pub gpus: Option<GpuRequest>,
+    pub constraint: Option<Constraint>,
+    /// Full or short names of nodes that must all be among its own.
+    pub required_nodes: Vec<Name>,
+    pub excluded_nodes: Vec<Name>,
+    pub exclusive: bool,
+    pub interactive: bool,
+    pub requeue: Option<bool>,
+    /// Without one it needs a partition that has a default.
+    pub has_image: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeRange {
+    pub min: u32,
+    pub max: u32,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    PerNode(u64),
+    /// For each thread of the cores held.
+    PerCpu(u64),
+    PerGpu(u64),
+    /// All that the node can give.
+    WholeNode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GpuRequest {
+    pub count: GpuCount,
+    /// Matches a GPU's whole model or one of its words, in any letter case.
+    pub model: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GpuCount {
+    Total(u32),
+    PerNode(u32),
+    /// For each socket that the node has.
+    PerSocket(u32),
+    PerTask(u32),
+}

@@ -1,0 +1,112 @@
+//! Nodes, and what other schedulers' pods take from them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Name;
+
+/// A label under this prefix, unless its value is `false`, gives its node a feature for constraints.
+pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub labels: BTreeMap<String, String>,
+    /// Only taints that keep pods off. Those that mirror `state` are left out.
+    pub taints: Vec<Taint>,
+    pub state: NodeState,
+    pub topology: Arc<Topology>,
+    pub allocatable: Capacity,
+    /// Requested by pods that are not hpcq's, whose end nobody knows.
+    pub foreign: Capacity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NodeState {
+    #[default]
+    Ready,
+    Cordoned,
+    /// Not ready, or under pressure that makes its kubelet refuse pods.
+    Down,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+/// Amounts as the kubelet counts them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    /// Thousandths of a hardware thread.
+    pub millicpus: u64,
+    pub memory_bytes: u64,
+    pub pods: u32,
+    /// By extended resource, such as `nvidia.com/gpu`.
+    pub devices: BTreeMap<Name, u32>,
+}
+
+/// The hardware, cores reserved for the system included.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    pub cores: Vec<Core>,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Core {
+    pub socket: u32,
+    pub numa_node: u32,
+    /// Its hardware threads.
+    pub cpus: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    pub resource: Name,
+    /// Such as `v100` or `Tesla-V100-SXM2-16GB`.
+    pub model: Option<Name>,
+    pub numa_node: Option<u32>,
+}
+
+impl Topology {
+    /// Equal sockets with a NUMA node each. A node that nothing describes is `uniform(1, cpus, 1)`.
+    pub fn uniform(sockets: u32, cores_per_socket: u32, threads_per_core: u32) -> Self {
+        let core = |index: u32| {
+            let socket = index / cores_per_socket;
+            Core {
+                socket,
+                numa_node: socket,
+                cpus: (index * threads_per_core..(index + 1) * threads_per_core).collect(),
+            }
+        };
+        Self { cores: (0..sockets * cores_per_socket).map(core).collect(), gpus: Vec::new() }
+    }
+}
+
+/// A Kubernetes label selector. With no requirement it selects every node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(pub Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    In(String, Vec<String>),
+    NotIn(String, Vec<String>),
+    Exists(String),
+    DoesNotExist(String),
+}
+
+/// A Kubernetes toleration. `None` matches anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+/// A node's name in host lists: its first DNS label.
+pub fn short_name(node: &str) -> &str {
+    node.split('.').next().unwrap_or(node)
+}

@@ -1,0 +1,85 @@
+//! The planner's answer. Applying it takes no further choice.
+
+use std::collections::BTreeMap;
+
+use super::{AttemptId, Instant, JobId, Name, Outcome, Seconds, Share, TaskId, Terms};
+use crate::reason::Reason;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// New arrivals that policy admits. They may start in this same plan.
+    pub accepted: Vec<JobId>,
+    pub rejected: BTreeMap<JobId, Reason>,
+    /// Only those that changed. Store them as [`Job::outcomes`](super::Job::outcomes).
+    pub outcomes: BTreeMap<JobId, Vec<Outcome>>,
+    pub starts: Vec<Start>,
+    pub preemptions: Vec<Preemption>,
+    /// In the order that they were made.
+    pub bookings: Vec<Booking>,
+    /// Every accepted job that still has a pending task after `starts`, in queue order.
+    pub waiting: Vec<Waiting>,
+    /// The next time at which the plan may differ though nothing else has changed.
+    pub review_at: Option<Instant>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Start {
+    pub task: TaskId,
+    pub terms: Terms,
+    /// In order of node name; the first is the head.
+    pub shares: Vec<Share>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Preemption {
+    pub victim: AttemptId,
+    pub preemptor: TaskId,
+    pub requeue: bool,
+    /// Between the warning and TERM.
+    pub grace: Seconds,
+}
+
+/// A future start that nothing later in the plan delays.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Booking {
+    pub task: TaskId,
+    pub start: Instant,
+    pub terms: Terms,
+    pub shares: Vec<Share>,
+}
+
+/// Why a job's next task waits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    pub job: JobId,
+    pub reason: Reason,
+    pub estimated_start: Option<Instant>,
+    /// What its references and defaults come to, as far as they resolve. Of several partitions, the one it is booked in.
+    pub partition: Option<Name>,
+    pub qos: Option<Name>,
+    pub account: Option<Name>,
+    pub time_limit: Option<Seconds>,
+    pub priority: Priority,
+}
+
+/// The weighted parts of a job's priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Priority {
+    pub tier: u32,
+    pub over_quota: bool,
+    pub starving: bool,
+    pub age: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub fair_share: u32,
+    pub quota: u32,
+    pub nice: u32,
+}
+
+impl Priority {
+    pub fn total(&self) -> i64 {
+        let parts = [self.age, self.size, self.partition, self.qos, self.fair_share, self.quota];
+        parts.into_iter().map(i64::from).sum::<i64>() - i64::from(self.nice)
+    }
+}

@@ -1,0 +1,66 @@
+//! Cluster-wide policy.
+
+use super::Seconds;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub order: Order,
+    pub weights: Weights,
+    /// The wait at which the age factor is full.
+    pub max_age: Seconds,
+    /// A job that has waited this long goes ahead of weighted priority, in order of arrival.
+    pub starvation_age: Seconds,
+    /// How fast usage fades from fair share. Zero is never.
+    pub half_life: Seconds,
+    /// How many waiting tasks get a booked start that backfill must not delay. 1 is EASY backfill.
+    pub reservation_depth: u32,
+    /// How many tasks a cycle may try in vain to place.
+    pub backfill_depth: u32,
+    /// Between TERM and KILL.
+    pub kill_grace: Seconds,
+    /// How long past its end an attempt is waited for before plans go round it.
+    pub stuck_after: Seconds,
+}
+
+/// The order within a tier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// Monthly quota, then very long waits, then weighted priority.
+    #[default]
+    Priority,
+    Arrival,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Weights {
+    pub age: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub fair_share: u32,
+    /// For what is left of a linearized budget's monthly quota.
+    pub quota: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            order: Order::Priority,
+            weights: Weights { age: 1000, size: 0, partition: 1000, qos: 10_000, fair_share: 1000, quota: 1000 },
+            max_age: Seconds(7 * 86_400),
+            starvation_age: Seconds(7 * 86_400),
+            half_life: Seconds(7 * 86_400),
+            reservation_depth: 100,
+            backfill_depth: 5000,
+            kill_grace: Seconds(30),
+            stuck_after: Seconds(120),
+        }
+    }
+}
+
+impl Settings {
+    /// First come, first served, with backfill behind one reservation.
+    pub fn easy(self) -> Self {
+        Self { order: Order::Arrival, reservation_depth: 1, backfill_depth: u32::MAX, ..self }
+    }
+}
