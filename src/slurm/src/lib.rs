@@ -1,7 +1,12 @@
 //! Slurm's text formats, parsed and printed with no I/O.
 
+pub mod array;
 pub mod constraint;
+pub mod counts;
 pub mod dependency;
+pub mod hostlist;
+pub mod signal;
+mod text;
 pub mod time;
 
 /// Indexes of array tasks.
