@@ -1,0 +1,111 @@
+//! What the queue API serves. Every user may read it, so it never holds a script, a variable or a job's output.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::status::JobState;
+
+/// The Service, and its port, that leads to the leader.
+pub const SERVICE: &str = "hpcq-queue:http";
+
+/// `GET /v1/jobs`: waiting jobs in queue order, then the other unfinished ones.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobList {
+    pub jobs: Vec<QueuedJob>,
+}
+
+/// `GET /v1/jobs/ID`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueuedJob {
+    pub id: u64,
+    pub user: String,
+    pub name: String,
+    pub job_name: String,
+    pub state: JobState,
+    pub submitted: Timestamp,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub account: Option<String>,
+    pub time_limit_seconds: Option<u64>,
+    /// Array tasks that wait; 1 or 0 for other jobs.
+    pub pending_tasks: u64,
+    /// What its running attempts hold together.
+    pub holds: Holding,
+    pub waiting: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holding {
+    pub nodes: u64,
+    pub cores: u64,
+    pub memory_bytes: u64,
+    pub gpus: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wait {
+    pub reason: String,
+    pub message: String,
+    /// 1 is the head of the queue.
+    pub position: usize,
+    pub estimated_start: Option<Timestamp>,
+    pub priority: PriorityParts,
+    /// Changes that would start it sooner. Filled in only when one job is asked for.
+    pub advice: Vec<String>,
+}
+
+/// `tier`, `over_quota` and `starving` order jobs ahead of `total`, which is the sum of the rest less `nice`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PriorityParts {
+    pub tier: u32,
+    pub over_quota: bool,
+    pub starving: bool,
+    pub total: i64,
+    pub age: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub fair_share: u32,
+    pub quota: u32,
+    pub nice: u32,
+}
+
+/// `GET /v1/accounts`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AccountList {
+    pub accounts: Vec<AccountBalance>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountBalance {
+    pub name: String,
+    pub budget_core_hours: Option<f64>,
+    #[serde(flatten)]
+    pub balance: crate::status::AccountStatus,
+}
+
+/// `GET /v1/shares`: the fair share tree, depth first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShareList {
+    pub shares: Vec<Share>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    pub account: String,
+    pub user: Option<String>,
+    pub depth: u32,
+    pub shares: u32,
+    pub normalized_shares: f64,
+    /// After decay.
+    pub usage_core_hours: f64,
+    pub effective_usage: f64,
+    /// A user's rank, from just above 0 to 1.
+    pub factor: Option<f64>,
+}

@@ -1,0 +1,227 @@
+//! What the controller reports. A job's status is also all that a new leader knows of its past.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Where a job, or one task of an array, stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum JobState {
+    Pending,
+    Starting,
+    Running,
+    Completing,
+    Completed,
+    Failed,
+    Cancelled,
+    Timeout,
+    Preempted,
+    NodeFail,
+    OutOfMemory,
+    Rejected,
+}
+
+impl JobState {
+    /// It has pods.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Starting | Self::Running | Self::Completing)
+    }
+
+    pub fn is_finished(self) -> bool {
+        self != Self::Pending && !self.is_active()
+    }
+}
+
+impl std::fmt::Display for JobState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// What has become of the job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HpcJobStatus {
+    /// The job's number, unique in the cluster. The tasks of an array count up from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<u64>,
+    /// Pending, Starting, Running or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail,
+    /// OutOfMemory or Rejected. An array is Completed only if all its tasks are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<JobState>,
+    /// A code for why the job waits or how it ended: Slurm's, where it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The reason as a sentence that says what to do. For a failed job, the first task that failed and its last lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When it should start if every job runs to its limit. Set near the head of the queue; `hpcq why` goes deeper.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_start: Option<Time>,
+    /// How often the job has been given nodes. Its newest pods carry this as the label hpcq.io/attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    /// How many attempts ran and were then requeued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_count: Option<u32>,
+    /// The script's exit code, or the highest of the tasks'. A signal counts as 128 plus its number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// Core-hours charged for each hour that the job, or one task of an array, runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub billing: Option<f64>,
+    /// Core-hours charged for the attempts that have ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charged_core_hours: Option<f64>,
+    /// The Partition that it waits or runs in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<String>,
+    /// The QOS that applies to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qos: Option<String>,
+    /// The Account that it charges.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// The time limit in force, in Slurm's form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<String>,
+    /// A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extended_time: Option<String>,
+    /// The nodes of its newest attempt, as a Slurm host list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_list: Option<String>,
+    /// When its tasks started, by the kubelet's clock. For an array, when a task last did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Time>,
+    /// When it ended for good. The job expires a set time later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_time: Option<Time>,
+    /// Where the tasks of an array stand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<ArrayStatus>,
+    /// What is known of each term of spec.dependency. It is kept after the other job has expired.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<DependencyStatus>,
+    /// Complete once the job has succeeded; Failed once it has ended in any other way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ArrayStatus {
+    /// How many tasks are in each state, such as "90 Pending, 10 Running".
+    pub summary: String,
+    /// The indexes in each state, such as Running: 0-9.
+    pub states: BTreeMap<String, String>,
+    /// The tasks that have had attempts, grouped by how many.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<AttemptGroup>,
+    /// The first 20 tasks that did not complete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<TaskFailure>,
+}
+
+/// Tasks with the same history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptGroup {
+    /// Their indexes.
+    pub tasks: String,
+    /// How often each has been given nodes.
+    pub attempt: u32,
+    /// How many of those attempts ran and were then requeued.
+    pub restart_count: u32,
+}
+
+/// A task that did not complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskFailure {
+    /// Its index.
+    pub index: u32,
+    /// How it ended.
+    pub state: JobState,
+    /// Its exit code, if it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// What went wrong.
+    pub message: String,
+}
+
+/// One term of a dependency.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DependencyStatus {
+    /// The term, such as afterok:41.
+    pub term: String,
+    /// The job that it was found to mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<u64>,
+    /// This job's tasks for which it holds. A job that is no array has the one task 0.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub met: String,
+    /// This job's tasks for which it never will.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub never: String,
+    /// When the delay of an `after` term is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
+}
+
+/// A mirror of the account's ledger, which outlives this object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AccountStatus {
+    /// Charged for attempts that have ended.
+    pub consumed_core_hours: f64,
+    /// What running attempts will cost if they reach their time limits.
+    pub committed_core_hours: f64,
+    /// The budget, less what is consumed and committed. Absent if there is no limit.
+    pub remaining_core_hours: Option<f64>,
+    /// The monthly quota of a linearized budget.
+    pub month_quota_core_hours: Option<f64>,
+    /// Charged for the current month, in UTC.
+    pub month_consumed_core_hours: f64,
+    /// What was charged for each month.
+    pub usage_by_month: Vec<MonthUsage>,
+    /// What each user was charged.
+    pub usage_by_user: Vec<UserUsage>,
+}
+
+/// One month's charges.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MonthUsage {
+    /// Such as 2027-03.
+    pub month: String,
+    /// Charged for time in that month.
+    pub core_hours: f64,
+}
+
+/// One user's charges.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UserUsage {
+    /// The user's namespace.
+    pub namespace: String,
+    /// Charged for that user's jobs.
+    pub core_hours: f64,
+}
+
+/// What the partition's selector finds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PartitionStatus {
+    /// Its nodes.
+    pub nodes: u32,
+    /// Those that can take jobs now.
+    pub ready_nodes: u32,
+    /// Cores on its nodes.
+    pub cores: u64,
+    /// GPUs on its nodes.
+    pub gpus: u64,
+}
