@@ -1,0 +1,109 @@
+//! A claim's nodes are ones that its job may use, at a time when it may use them.
+
+use std::collections::BTreeSet;
+
+use super::terms::lists_account;
+use super::{Claim, Findings, Rule, Verdict, refers, require};
+use crate::model::{
+    FEATURE_LABEL_PREFIX, Gpu, Name, Node, NodeState, Requirement, Reservation, Selector, Snapshot, Taint, Toleration,
+    short_name,
+};
+
+pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
+    for claim in claims {
+        found.note(claim, Rule::Node, suitable(snapshot, claim));
+        found.note(claim, Rule::Reservation, reservation_is_right(snapshot, claim));
+    }
+    for reservation in snapshot.reservations.values().filter(|reservation| reservation.end > snapshot.now) {
+        let listed = reservation.nodes.as_deref().map(Hosts::new);
+        let covers = |name: &Name| {
+            listed.as_ref().is_none_or(|listed| listed.has(name))
+                && snapshot.nodes.get(name).is_some_and(|node| selects(&reservation.selector, node))
+        };
+        for claim in claims {
+            found.note(claim, Rule::Reservation, respects(claim, reservation, &covers));
+        }
+    }
+}
+
+/// Full or short names of nodes.
+struct Hosts<'a>(BTreeSet<&'a str>);
+
+impl<'a> Hosts<'a> {
+    fn new(names: &'a [Name]) -> Self {
+        Self(names.iter().map(|name| &**name).collect())
+    }
+
+    fn has(&self, node: &str) -> bool {
+        self.0.contains(node) || self.0.contains(short_name(node))
+    }
+}
+
+fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
+    let (request, partition) = (&claim.job.request, claim.partition);
+    let (excluded, mut missing) = (Hosts::new(&request.excluded_nodes), Hosts::new(&request.required_nodes).0);
+    for share in claim.shares {
+        let node = snapshot.nodes.get(&share.node).ok_or_else(|| format!("is on {}, which is no node", share.node))?;
+        let must = |holds: bool, otherwise: &str| require(holds, || format!("is on {}, which {otherwise}", node.name));
+        must(node.state == NodeState::Ready, "is not ready")?;
+        must(selects(&partition.selector, node), "is outside its partition")?;
+        must(node.taints.iter().all(|taint| tolerates(&partition.tolerations, taint)), "is tainted")?;
+        must(!excluded.has(&node.name), "it excluded")?;
+        let has_feature = |feature: &str| {
+            node.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
+        };
+        must(request.constraint.as_ref().is_none_or(|wanted| wanted.matches(&has_feature)), "fails its constraint")?;
+        if let Some(model) = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).filter(|_| share.gpus > 0) {
+            must(node.topology.gpus.iter().any(|gpu| is_model(gpu, model)), "has another kind of GPU")?;
+        }
+        missing.remove(&*node.name);
+        missing.remove(short_name(&node.name));
+    }
+    missing.first().map_or(Ok(()), |node| Err(format!("is not on {node}, which it requires")))
+}
+
+fn selects(selector: &Selector, node: &Node) -> bool {
+    selector.0.iter().all(|requirement| match requirement {
+        Requirement::In(key, values) => node.labels.get(key).is_some_and(|value| values.contains(value)),
+        Requirement::NotIn(key, values) => node.labels.get(key).is_none_or(|value| !values.contains(value)),
+        Requirement::Exists(key) => node.labels.contains_key(key),
+        Requirement::DoesNotExist(key) => !node.labels.contains_key(key),
+    })
+}
+
+fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
+    let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+    tolerations
+        .iter()
+        .any(|it| fits(&it.key, &taint.key) && fits(&it.value, &taint.value) && fits(&it.effect, &taint.effect))
+}
+
+fn is_model(gpu: &Gpu, wanted: &str) -> bool {
+    let (model, wanted) = (gpu.model.as_deref().unwrap_or_default().to_lowercase(), wanted.to_lowercase());
+    model == wanted || model.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted)
+}
+
+fn reservation_is_right(snapshot: &Snapshot, claim: &Claim) -> Verdict {
+    let (asked, given) = match (&claim.job.request.reservation, &claim.terms.reservation) {
+        (None, None) => return Ok(()),
+        (Some(asked), Some(given)) => (asked, given),
+        _ => return Err("does not have the reservation that it asked for".into()),
+    };
+    let reservation = snapshot.reservations.get(given).filter(|found| refers(asked, &found.name, &found.slurm_name));
+    let reservation = reservation.ok_or_else(|| format!("asked for reservation {asked} and got {given}"))?;
+    let listed = reservation.users.contains(&claim.job.user)
+        || lists_account(snapshot, &reservation.accounts, &claim.terms.account);
+    require(listed, || format!("may not use reservation {given}"))?;
+    let inside = reservation.start <= claim.from && claim.from + claim.terms.time_limit <= reservation.end;
+    require(inside, || format!("runs outside the time of reservation {given}"))
+}
+
+fn respects(claim: &Claim, reservation: &Reservation, covers: &impl Fn(&Name) -> bool) -> Verdict {
+    let name = &reservation.name;
+    let mut nodes = claim.shares.iter().map(|share| &share.node);
+    if claim.terms.reservation.as_ref() == Some(name) {
+        return require(nodes.all(covers), || format!("has a node outside reservation {name}"));
+    }
+    let overlaps = claim.from.max(reservation.start) < claim.until.min(reservation.end);
+    require(!(overlaps && nodes.any(covers)), || format!("has a node that reservation {name} sets aside"))
+}

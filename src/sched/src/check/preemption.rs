@@ -1,0 +1,44 @@
+//! Every victim is fair game, and needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::space::Space;
+use super::{Claim, Findings, Rule, Verdict, refers, require};
+use crate::model::{Attempt, Phase, Plan, PreemptMode, Preemption, Snapshot, Terms};
+
+pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &Space, found: &mut Findings) {
+    let bookings: BTreeMap<_, _> = claims.iter().filter(|it| !it.is_start).map(|it| (it.task, it)).collect();
+    let mut taken = BTreeSet::new();
+    for preemption in &plan.preemptions {
+        let verdict = match (snapshot.attempts.get(&preemption.victim), bookings.get(&preemption.preemptor)) {
+            (None, _) => Err("has no such attempt".into()),
+            (_, None) => Err("makes room that is not booked".into()),
+            (Some(victim), Some(booking)) => require(taken.insert(victim.id), || "is taken twice".into())
+                .and(allowed(snapshot, preemption, victim, booking))
+                .and(require(!space.could_spare(victim, booking.task), || "could be spared".into())),
+        };
+        if let Err(detail) = verdict {
+            let detail = format!("preempts job {}, which {detail}", preemption.victim.task.job);
+            found.add(preemption.preemptor.job, Rule::Preemption, detail);
+        }
+    }
+}
+
+fn allowed(snapshot: &Snapshot, preemption: &Preemption, victim: &Attempt, booking: &Claim) -> Verdict {
+    require(victim.phase == Phase::Active, || "is already stopping".into())?;
+    let qos_of = |terms: &Terms| terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+    let (qos, partition) = (qos_of(&victim.terms), snapshot.partitions.get(&victim.terms.partition));
+    let policy = qos.and_then(|qos| qos.preemption).or(partition.map(|it| it.preemption)).unwrap_or_default();
+    require(policy.mode != PreemptMode::Never, || "is not preemptible".into())?;
+
+    let (tier, own_tier) = (partition.map_or(0, |partition| partition.priority_tier), booking.partition.priority_tier);
+    let preempts = qos_of(booking.terms).map_or(&[][..], |own| &own.preempts);
+    let listed = qos.is_some_and(|qos| preempts.iter().any(|name| refers(name, &qos.name, &qos.slurm_name)));
+    require(own_tier > tier || (own_tier == tier && listed), || "does not rank below it".into())?;
+
+    let run_time = snapshot.now - victim.started.unwrap_or(snapshot.now);
+    require(run_time >= policy.minimum_run_time, || "has not had its minimum run time".into())?;
+    require(victim.started.is_none() || preemption.grace >= policy.grace, || "is denied its grace time".into())?;
+    let requeue = policy.mode == PreemptMode::Requeue && victim.terms.requeue;
+    require(preemption.requeue == requeue, || format!("should {}be requeued", if requeue { "" } else { "not " }))
+}

@@ -1,0 +1,191 @@
+//! Nothing is given out twice, now or later: a sweep through time on each node that the plan uses.
+
+use std::collections::BTreeMap;
+
+use super::{Claim, Findings, Rule};
+use crate::model::{Attempt, AttemptId, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
+
+const NEVER: Instant = Instant(i64::MAX);
+
+pub(super) fn threads_per_core(node: &Node) -> u64 {
+    node.topology.cores.first().map_or(1, |core| core.cpus.len().max(1) as u64)
+}
+
+pub(super) fn usable_memory(node: &Node) -> u64 {
+    node.allocatable.memory_bytes.saturating_sub(node.foreign.memory_bytes)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Resource<'a> {
+    Cores,
+    Memory,
+    Pods,
+    Device(&'a Name),
+    /// There are [`Resource::SEATS`] on a node. An exclusive job takes them all, and any other takes one.
+    Seats,
+}
+
+impl Resource<'_> {
+    const SEATS: u64 = u64::MAX;
+
+    fn usable(self, node: &Node) -> u64 {
+        let (all, foreign) = (&node.allocatable, &node.foreign);
+        match self {
+            Self::Cores => all.millicpus.saturating_sub(foreign.millicpus) / 1000 / threads_per_core(node),
+            Self::Memory => usable_memory(node),
+            Self::Pods => all.pods.saturating_sub(foreign.pods).into(),
+            Self::Device(name) => {
+                let [all, foreign] = [all, foreign].map(|of| of.devices.get(name).copied().unwrap_or(0));
+                all.saturating_sub(foreign).into()
+            }
+            Self::Seats => Self::SEATS,
+        }
+    }
+
+    fn shortage(self) -> String {
+        match self {
+            Self::Cores => "too few cores".into(),
+            Self::Memory => "too little memory".into(),
+            Self::Pods => "room for too few pods".into(),
+            Self::Device(name) => format!("too few {name}"),
+            Self::Seats => "an exclusive job beside another".into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Holder<'a> {
+    Attempt(&'a Attempt),
+    Claim(&'a Claim<'a>),
+}
+
+/// One share, for a time.
+#[derive(Clone, Copy)]
+struct Hold<'a> {
+    holder: Holder<'a>,
+    share: &'a Share,
+    from: Instant,
+    until: Instant,
+}
+
+impl<'a> Hold<'a> {
+    fn claim(&self) -> Option<&'a Claim<'a>> {
+        match self.holder {
+            Holder::Attempt(_) => None,
+            Holder::Claim(claim) => Some(claim),
+        }
+    }
+
+    fn amounts(&self) -> [(Resource<'a>, u64); 5] {
+        let (gpu, exclusive) = match self.holder {
+            Holder::Attempt(attempt) => (&attempt.gpu_resource, attempt.terms.exclusive),
+            Holder::Claim(claim) => (&claim.partition.gpu_resource, claim.terms.exclusive),
+        };
+        [
+            (Resource::Cores, self.share.cores.into()),
+            (Resource::Memory, self.share.memory_bytes),
+            (Resource::Pods, 1),
+            (Resource::Device(gpu), self.share.gpus.into()),
+            (Resource::Seats, if exclusive { Resource::SEATS } else { 1 }),
+        ]
+    }
+
+    fn uses(&self, resource: Resource, at: Instant) -> bool {
+        let takes = |(other, amount): (Resource, u64)| other == resource && amount > 0;
+        (self.from..self.until).contains(&at) && self.amounts().into_iter().any(takes)
+    }
+}
+
+pub(super) struct Space<'a> {
+    snapshot: &'a Snapshot,
+    /// On each node: starts, then bookings in the order that they were made, then attempts.
+    holds: BTreeMap<&'a Name, Vec<Hold<'a>>>,
+}
+
+impl<'a> Space<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot, plan: &Plan, claims: &'a [Claim<'a>]) -> Self {
+        let mut holds = BTreeMap::<_, Vec<_>>::new();
+        for claim in claims {
+            for share in claim.shares {
+                let hold = Hold { holder: Holder::Claim(claim), share, from: claim.from, until: claim.until };
+                holds.entry(&share.node).or_default().push(hold);
+            }
+        }
+        let graces: BTreeMap<AttemptId, Seconds> = plan.preemptions.iter().map(|it| (it.victim, it.grace)).collect();
+        for attempt in snapshot.attempts.values() {
+            let evicted = graces.get(&attempt.id).map(|grace| (*grace + snapshot.settings.kill_grace).max(Seconds(1)));
+            let until = expected_end(snapshot, attempt).min(evicted.map_or(NEVER, |span| snapshot.now + span));
+            for share in &attempt.shares {
+                if let Some(holds) = holds.get_mut(&share.node) {
+                    holds.push(Hold { holder: Holder::Attempt(attempt), share, from: snapshot.now, until });
+                }
+            }
+        }
+        Self { snapshot, holds }
+    }
+
+    pub(super) fn check(&self, found: &mut Findings) {
+        for (name, holds) in &self.holds {
+            let Some(node) = self.snapshot.nodes.get(*name) else { continue };
+            for (at, resource) in shortages(node, holds) {
+                // Every start that has a part in it, so that dropping them is enough. Failing that, the bookings.
+                let users = || holds.iter().filter(|hold| hold.uses(resource, at)).filter_map(Hold::claim);
+                let any_start = users().any(|claim| claim.is_start);
+                for claim in users().filter(|claim| claim.is_start == any_start) {
+                    let (shortage, wait) = (resource.shortage(), (at - self.snapshot.now).0);
+                    found.add(claim.job.id, Rule::Space, format!("is on {name}, which has {shortage} in {wait} s"));
+                }
+            }
+        }
+    }
+
+    /// Whether `preemptor`'s booking would fit if `victim` ran on. Bookings made after it could go elsewhere.
+    pub(super) fn could_spare(&self, victim: &Attempt, preemptor: TaskId) -> bool {
+        let is_preemptor = |hold: &Hold| hold.claim().is_some_and(|claim| claim.task == preemptor);
+        victim.shares.iter().all(|share| {
+            let (Some(node), Some(holds)) = (self.snapshot.nodes.get(&share.node), self.holds.get(&share.node)) else {
+                return true;
+            };
+            let Some(position) = holds.iter().position(is_preemptor) else { return true };
+            let mut kept = holds[..=position].to_vec();
+            for &hold in holds {
+                if let Holder::Attempt(attempt) = hold.holder {
+                    let until = if attempt.id == victim.id { expected_end(self.snapshot, victim) } else { hold.until };
+                    kept.push(Hold { until, ..hold });
+                }
+            }
+            !shortages(node, &kept).into_iter().any(|(at, resource)| holds[position].uses(resource, at))
+        })
+    }
+}
+
+fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
+    let (now, settings) = (snapshot.now, &snapshot.settings);
+    let end = match attempt.phase {
+        Phase::Active => attempt.started.unwrap_or(now) + attempt.terms.time_limit + settings.kill_grace,
+        Phase::Stopping { gone_by, .. } => gone_by,
+        Phase::Ended => return NEVER,
+    };
+    if now - end > settings.stuck_after { NEVER } else { end.max(now + Seconds(1)) }
+}
+
+/// Each time at which a hold begins and more of something is held than the node has.
+fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)> {
+    let lasting = holds.iter().filter(|hold| hold.from < hold.until);
+    let mut changes: Vec<_> = lasting.flat_map(|hold| [(hold.from, 1, hold), (hold.until, -1, hold)]).collect();
+    changes.sort_by_key(|(at, ..)| *at);
+    let mut held = BTreeMap::<Resource, i128>::new();
+    let mut shortages = Vec::new();
+    for together in changes.chunk_by(|left, right| left.0 == right.0) {
+        for (_, sign, hold) in together {
+            for (resource, amount) in hold.amounts() {
+                *held.entry(resource).or_default() += sign * i128::from(amount);
+            }
+        }
+        if let Some((at, ..)) = together.iter().find(|(_, sign, _)| *sign > 0) {
+            let short = held.iter().filter(|(resource, amount)| **amount > i128::from(resource.usable(node)));
+            shortages.extend(short.map(|(resource, _)| (*at, *resource)));
+        }
+    }
+    shortages
+}
