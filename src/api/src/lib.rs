@@ -1,1 +1,37 @@
-//! The custom resources.
+//! hpcq's custom resources, their validation, and their meaning in the planner's terms.
+//!
+//! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Meaning`] reads it.
+
+mod account;
+mod billing;
+pub mod crd;
+mod form;
+mod invalid;
+mod job;
+mod limits;
+mod nodes;
+mod partition;
+mod qos;
+pub mod queue;
+mod reservation;
+mod settings;
+pub mod status;
+
+pub use account::{Account, AccountSpec, AccountUser, Budget};
+pub use billing::{Billing, BillingMode, BillingWeights};
+pub use invalid::Invalid;
+pub use job::{Gpus, HpcJob, HpcJobSpec, JobMeaning};
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+pub use limits::{GroupLimits, JobSize};
+pub use nodes::{LabelOperator, LabelRequirement, NodeSelector};
+pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec, PartitionState, PreemptMode};
+pub use qos::{Qos, QosSpec};
+pub use reservation::{Reservation, ReservationSpec};
+pub use settings::Settings;
+
+/// What an object means to the planner.
+pub trait Meaning {
+    type Output;
+
+    fn meaning(&self) -> Result<Self::Output, Invalid>;
+}

@@ -1,0 +1,78 @@
+//! Amounts of memory. K, M, G, T and P are powers of 1024 in any spelling, as in Slurm.
+
+use hpcq_sched::Memory;
+
+use super::{Form, Rule, Text};
+use crate::{IntOrString, Invalid};
+
+const UNITS: &str = "kmgtp";
+/// A container with less cannot even start.
+const LEAST: u64 = 16 << 20;
+const MOST: u64 = 1 << 60;
+
+pub(crate) const ONE_FORM: &str = "set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi";
+
+pub(crate) static AMOUNT: Form =
+    Form::new(r"(?i)^\d+(\.\d+)?[kmgtp]i?b?$", 24, "an amount with a unit, such as 1900Mi or 4G")
+        .integer("false")
+        .further(in_range);
+pub(crate) static PER_NODE: Form = Form::new(
+    r"(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$",
+    24,
+    "an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node",
+)
+.further(in_range);
+
+fn in_range() -> Rule {
+    let sizes = "{'k': 1.0 / 1024.0, 'm': 1.0, 'g': 1024.0, 't': 1048576.0, 'p': 1073741824.0}";
+    let mebibytes = format!(r"double('0' + self.find(r'\d+(\.\d+)?')) * {sizes}[unit]");
+    let test = format!("[{mebibytes}].all(size, size >= {}.0 && size <= {}.0)", LEAST >> 20, MOST >> 20);
+    let unit = "self.lowerAscii().find('[kmgtp]')";
+    let rule = format!("type(self) == int || [{unit}].all(unit, unit == '' || {test})");
+    Rule::new(rule, "must be from 16Mi to 1024Pi, such as 4Gi")
+}
+
+pub(crate) fn one_form() -> Rule {
+    Rule::new(
+        "[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1",
+        ONE_FORM,
+    )
+}
+
+fn bytes(text: &str) -> Result<u64, String> {
+    let lower = text.to_ascii_lowercase();
+    let number = lower.trim_end_matches(char::is_alphabetic).parse::<f64>();
+    let power = UNITS.chars().zip(1..).find_map(|(unit, power)| lower.contains(unit).then_some(power));
+    number
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * 1024_f64.powi(power)) as u64)
+        .filter(|bytes| (LEAST..=MOST).contains(bytes))
+        .ok_or_else(|| format!("{text} is not from 16Mi to 1024Pi"))
+}
+
+pub(crate) fn amount(field: &str, value: &Option<impl Text>) -> Result<Option<u64>, Invalid> {
+    AMOUNT.read(field, value, bytes)
+}
+
+/// Reads the fields `memory`, `memoryPerCpu` and `memoryPerGpu`.
+pub(crate) fn request(
+    per_node: &Option<IntOrString>,
+    per_cpu: &Option<IntOrString>,
+    per_gpu: &Option<IntOrString>,
+) -> Result<Option<Memory>, Invalid> {
+    let per_node = PER_NODE.read("memory", per_node, |text| {
+        if text == "0" || text.eq_ignore_ascii_case("all") {
+            Ok(Memory::WholeNode)
+        } else {
+            bytes(text).map(Memory::PerNode)
+        }
+    })?;
+    let per_cpu = amount("memoryPerCpu", per_cpu)?.map(Memory::PerCpu);
+    let per_gpu = amount("memoryPerGpu", per_gpu)?.map(Memory::PerGpu);
+    let mut forms = [per_node, per_cpu, per_gpu].into_iter().flatten();
+    match (forms.next(), forms.next()) {
+        (only, None) => Ok(only),
+        _ => Err(Invalid::new("memory", ONE_FORM)),
+    }
+}

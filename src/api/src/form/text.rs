@@ -1,0 +1,123 @@
+//! Names, and Slurm's small languages.
+
+use super::{Form, List, Rule};
+
+pub(crate) static NAME: Form = Form::new(
+    r"^\w[\w.@+-]*$",
+    253,
+    "one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short",
+);
+pub(crate) static NAMES: List = List { item: &NAME, max_items: 1000 };
+pub(crate) static PARTITIONS: Form = Form::new(
+    r"^\w[\w.@+-]*(, ?\w[\w.@+-]*){0,31}$",
+    2048,
+    "a partition's name, or up to 32 joined by commas, such as gpu or gpu,batch",
+);
+
+pub(crate) static NAMESPACE: Form = Form::new(
+    r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$",
+    63,
+    "a namespace's name, of lower-case letters, digits and hyphens, such as user-a",
+);
+pub(crate) static NAMESPACES: List = List { item: &NAMESPACE, max_items: 5000 };
+
+pub(crate) static LABEL_KEY: Form = Form::new(
+    r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$",
+    317,
+    "a label's or taint's key, such as site or example.org/pool",
+);
+pub(crate) static LABEL_VALUE: Form = Form::new(
+    r"^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$",
+    63,
+    "a label's or taint's value, of letters, digits and the signs _ - ., such as rack-1",
+);
+pub(crate) static LABEL_VALUES: List = List { item: &LABEL_VALUE, max_items: 1000 };
+
+pub(crate) static RESOURCE: Form = Form::new(
+    r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$",
+    317,
+    "a device plugin's resource, such as nvidia.com/gpu",
+);
+pub(crate) static GPU_TYPE: Form = Form::new(r"^\w[\w.-]*$", 63, "a GPU's model or one word of it, such as v100");
+pub(crate) static IMAGE: Form =
+    Form::new(r"^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$", 512, "an image's name, such as example.org/md:1");
+pub(crate) static JOB_NAME: Form =
+    Form::new(r"^[^\x00-\x1f\x7f]+$", 1024, "one line of text with no control character, such as md run 3");
+pub(crate) static DIRECTORY: Form = Form::new(r"^/[^\x00-\x1f]*$", 4096, "an absolute path, such as /scratch/run-3");
+pub(crate) static VARIABLE: Form =
+    Form::new(r"^[^\x00-\x20=]+$", 1024, "a variable's name, with no space and no =, such as OMP_NUM_THREADS");
+
+pub(crate) static HOST_LIST: Form = Form::new(
+    r"^([\w.-]|\[\d+(-\d+)?(,\d+(-\d+)?)*\])+(, ?([\w.-]|\[\d+(-\d+)?(,\d+(-\d+)?)*\])+)*$",
+    16_384,
+    "a list of nodes, such as node07 or node[01-04,07],gpu1",
+);
+
+pub(crate) static NODES: Form = Form::new(
+    r"^[1-9]\d{0,5}(-[1-9]\d{0,5})?$",
+    16,
+    "a count from 1 to 999999, such as 2, or a range from least to most, such as 2-4",
+)
+.integer("self >= 1 && self <= 999999")
+.further(|| {
+    let rule = format!("{} <= {}", node_count("self", Bound::Least), node_count("self", Bound::Most));
+    Rule::new(rule, "must go from least to most, such as 2-4")
+});
+
+pub(crate) enum Bound {
+    Least,
+    Most,
+}
+
+/// CEL for one end of a [`NODES`] value.
+pub(crate) fn node_count(subject: &str, bound: Bound) -> String {
+    let digits = match bound {
+        Bound::Least => r"^\d{0,9}",
+        Bound::Most => r"\d{0,9}$",
+    };
+    format!("(type({subject}) == int ? int({subject}) : int('0' + {subject}.find(r'{digits}')))")
+}
+
+pub(crate) static ARRAY: Form = Form::new(
+    r"^\d+(-\d+(:0*[1-9]\d*)?)?(,\d+(-\d+(:0*[1-9]\d*)?)?)*(%\d+)?$",
+    65_536,
+    "indexes and ranges, with the most that may run at once after a %, such as 0-99%10 or 1,3,10-20:2",
+)
+.integer("self >= 0 && self <= 4000000")
+.further(|| {
+    // Walking the whole list would cost more than the API server allows; the controller judges the other ranges.
+    let rule = concat!(
+        r"type(self) == int || [self.find(r'^\d+-\d+(:0*[1-9]\d*)?').findAll(r'\d+')].all(n, size(n) < 2 || ",
+        "double(n[0]) <= double(n[1]) && double(n[1]) <= 4e6 && ",
+        "(double(n[1]) - double(n[0])) / double(n[?2].orValue('1')) < 1e5)",
+    );
+    Rule::new(rule, "must count upwards, with at most 100000 tasks and no index above 4000000, such as 0-99999")
+});
+
+pub(crate) static DEPENDENCY: Form = Form::new(
+    concat!(
+        r"^(singleton|after(:[a-z0-9][a-z0-9._-]*(\+\d+)?)+|after(any|ok|notok|corr)(:[a-z0-9][a-z0-9._-]*)+|\d+)",
+        r"([,?](singleton|after(:[a-z0-9][a-z0-9._-]*(\+\d+)?)+|after(any|ok|notok|corr)(:[a-z0-9][a-z0-9._-]*)+|\d+))*$",
+    ),
+    16_384,
+    "singleton, or after, afterany, afterok, afternotok or aftercorr with jobs' ids or names, such as afterok:41:42",
+)
+.further(|| {
+    let message = "must join its terms either all with , or all with ?, such as afterok:41,afterany:42";
+    Rule::new("!(self.contains(',') && self.contains('?'))", message)
+});
+
+pub(crate) static CONSTRAINT: Form = Form::new(
+    r"^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$",
+    1024,
+    "node features joined by & and |, such as ib or ib&(intel|amd)",
+)
+.further(|| {
+    Rule::new("size(self.split('(')) == size(self.split(')'))", "must close each bracket, such as ib&(intel|amd)")
+});
+
+pub(crate) static SIGNAL: Form = Form::new(
+    r"(?i)^(B:)?([1-9]|[1-5]\d|6[0-4]|(SIG)?(HUP|INT|QUIT|ABRT|KILL|USR1|USR2|PIPE|ALRM|TERM|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU))(@\d{1,5})?$",
+    32,
+    "a signal and the seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell",
+);

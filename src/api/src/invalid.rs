@@ -1,0 +1,43 @@
+//! What is wrong with an object, in words for its author.
+
+use std::fmt::Display;
+
+/// A value that hpcq cannot use. Its message names the field and gives a right example.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    /// The path to it, such as `spec.perJob.memory`.
+    pub field: String,
+    pub problem: String,
+}
+
+impl Invalid {
+    pub(crate) fn new(field: &str, problem: impl Display) -> Self {
+        Self { field: field.to_owned(), problem: problem.to_string() }
+    }
+
+    /// Messages are stored in status, so only the start of a long value is quoted.
+    pub(crate) fn value(field: &str, value: &str, problem: impl Display) -> Self {
+        const QUOTED: usize = 60;
+        let start: String = value.chars().take(QUOTED).collect();
+        let ellipsis = if start.len() < value.len() { "..." } else { "" };
+        Self::new(field, format!("{start:?}{ellipsis} {problem}"))
+    }
+
+    pub(crate) fn within(self, parent: &str) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}
+
+pub(crate) fn require(holds: bool, field: &str, problem: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(field, problem)) }
+}
+
+/// Reads an optional section, whose errors then carry its name.
+pub(crate) fn section<Section, Output: Default>(
+    field: &str,
+    section: &Option<Section>,
+    read: impl FnOnce(&Section) -> Result<Output, Invalid>,
+) -> Result<Output, Invalid> {
+    section.as_ref().map_or_else(|| Ok(Output::default()), read).map_err(|error| error.within(field))
+}

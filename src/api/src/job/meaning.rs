@@ -1,0 +1,153 @@
+//! An HpcJob in the planner's terms.
+
+use std::sync::Arc;
+
+use hpcq_sched::{self as sched, GpuCount, IndexSet, Instant, NodeRange};
+use hpcq_slurm::signal::Warning;
+use kube::ResourceExt;
+
+use super::{Gpus, HpcJob, HpcJobSpec, rules};
+use crate::form::number::{COUNT, GPU_COUNT, RANK};
+use crate::form::{at_most, memory, text, time};
+use crate::invalid::{require, section};
+use crate::{Invalid, Meaning, nodes};
+
+const MOST_ARRAY_TASKS: u64 = 100_000;
+const HIGHEST_ARRAY_INDEX: u32 = 4_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobMeaning {
+    /// As it arrives: with no id, not accepted, and every task pending.
+    pub job: sched::Job,
+    pub warning: Option<Warning>,
+}
+
+impl Meaning for HpcJob {
+    type Output = JobMeaning;
+
+    fn meaning(&self) -> Result<JobMeaning, Invalid> {
+        self.read().map_err(|error| error.within("spec"))
+    }
+}
+
+impl HpcJob {
+    fn read(&self) -> Result<JobMeaning, Invalid> {
+        let spec = &self.spec;
+        spec.check_program()?;
+        let name: sched::Name = self.name_any().into();
+        let submitted = Instant(self.metadata.creation_timestamp.as_ref().map_or(0, |created| created.0.as_second()));
+        let (array, indexes) = match text::ARRAY.read("array", &spec.array, array)? {
+            Some(array) => (Some(sched::Array { throttle: array.throttle }), array.indexes),
+            None => (None, IndexSet::from_iter([0_u32])),
+        };
+        let job = sched::Job {
+            user: self.namespace().unwrap_or_default().into(),
+            job_name: text::JOB_NAME.name("jobName", &spec.job_name)?.unwrap_or_else(|| name.clone()),
+            name,
+            submitted,
+            request: Arc::new(spec.request()?),
+            held: spec.hold.unwrap_or_default(),
+            nice: RANK.read("nice", spec.nice)?.unwrap_or_default(),
+            begin: time::begin("begin", &spec.begin, submitted)?,
+            array,
+            tasks: sched::Tasks { all: indexes.clone(), pending: indexes, ..Default::default() },
+            dependency: text::DEPENDENCY.read("dependency", &spec.dependency, str::parse)?,
+            ..Default::default()
+        };
+        Ok(JobMeaning { job, warning: text::SIGNAL.read("signal", &spec.signal, str::parse)? })
+    }
+}
+
+impl HpcJobSpec {
+    fn check_program(&self) -> Result<(), Invalid> {
+        require(self.script.is_some() != self.command.is_some(), "script", rules::ONE_PROGRAM)?;
+        if let Some(script) = &self.script {
+            require(script.len() <= rules::SCRIPT_BYTES, "script", rules::SMALL_SCRIPT)?;
+            require(!script.trim_ascii().is_empty(), "script", rules::SOME_SCRIPT)?;
+            require(!script.contains("\r\n"), "script", rules::UNIX_LINES)?;
+        }
+        if let Some(command) = &self.command {
+            require(command.first().is_some_and(|program| !program.is_empty()), "command", rules::SOME_COMMAND)?;
+            at_most(rules::MOST_WORDS, "command", command.len())?;
+        }
+        let (words, variables) = (self.command.iter().flatten(), self.env.iter().flatten());
+        at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
+        let texts = words.clone().chain(variables.clone().flat_map(|(name, value)| [name, value]));
+        require(texts.map(String::len).sum::<usize>() <= rules::WORDS_AND_VARIABLES_BYTES, "env", rules::SMALL_ENV)?;
+        const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
+        require(!words.clone().any(|word| word.contains('\0')), "command", NO_NUL)?;
+        for (name, value) in variables {
+            text::VARIABLE.check("env", name)?;
+            require(name != rules::GPU_VARIABLE, "env", rules::NO_GPU_VARIABLE)?;
+            require(!value.contains('\0'), "env", NO_NUL)?;
+        }
+        text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)
+    }
+
+    fn request(&self) -> Result<sched::Request, Invalid> {
+        let partitions = text::PARTITIONS.name("partition", &self.partition)?;
+        let request = sched::Request {
+            partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
+            qos: text::NAME.name("qos", &self.qos)?,
+            account: text::NAME.name("account", &self.account)?,
+            reservation: text::NAME.name("reservation", &self.reservation)?,
+            time: time::request("time", &self.time)?,
+            time_min: time::bound("timeMin", &self.time_min)?,
+            nodes: text::NODES.read("nodes", &self.nodes, node_range)?,
+            tasks: COUNT.read("tasks", self.tasks)?,
+            tasks_per_node: COUNT.read("tasksPerNode", self.tasks_per_node)?,
+            cpus_per_task: COUNT.read("cpusPerTask", self.cpus_per_task)?,
+            memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
+            gpus: section("gpus", &self.gpus, Gpus::read)?,
+            constraint: text::CONSTRAINT.read("constraint", &self.constraint, |text| text.replace(' ', "").parse())?,
+            required_nodes: nodes::host_list("nodeList", &self.node_list)?.unwrap_or_default(),
+            excluded_nodes: nodes::host_list("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
+            exclusive: self.exclusive.unwrap_or_default(),
+            interactive: self.interactive.unwrap_or_default(),
+            requeue: self.requeue,
+            has_image: text::IMAGE.name("image", &self.image)?.is_some(),
+        };
+        require(request.time.is_none() || request.time_min <= request.time, "timeMin", rules::SHORTER)?;
+        if let (Some(tasks), Some(nodes)) = (request.tasks, request.nodes) {
+            require(tasks >= nodes.min, "tasks", rules::ENOUGH_TASKS)?;
+            let fits = request.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes.max));
+            require(fits, "tasks", rules::TASKS_FIT)?;
+        }
+        Ok(request)
+    }
+}
+
+impl Gpus {
+    fn read(&self) -> Result<Option<sched::GpuRequest>, Invalid> {
+        let (field, form, number): (_, fn(u32) -> GpuCount, _) =
+            match (self.total, self.per_node, self.per_socket, self.per_task) {
+                (Some(number), None, None, None) => ("total", GpuCount::Total, number),
+                (None, Some(number), None, None) => ("perNode", GpuCount::PerNode, number),
+                (None, None, Some(number), None) => ("perSocket", GpuCount::PerSocket, number),
+                (None, None, None, Some(number)) => ("perTask", GpuCount::PerTask, number),
+                _ => return Err(Invalid::new("perNode", rules::ONE_GPU_COUNT)),
+            };
+        GPU_COUNT.read(field, Some(number))?;
+        let model = text::GPU_TYPE.name("type", &self.model)?;
+        Ok((number > 0).then(|| sched::GpuRequest { count: form(number), model }))
+    }
+}
+
+fn node_range(text: &str) -> Result<NodeRange, String> {
+    let (min, max) = text.split_once('-').unwrap_or((text, text));
+    match (min.parse(), max.parse()) {
+        (Ok(min), Ok(max)) if min <= max => Ok(NodeRange { min, max }),
+        _ => Err(format!("{text} does not go from least to most")),
+    }
+}
+
+fn array(text: &str) -> Result<hpcq_slurm::array::Array, String> {
+    let array = hpcq_slurm::array::parse(text).map_err(|error| error.to_string())?;
+    if array.indexes.last() > Some(HIGHEST_ARRAY_INDEX) {
+        return Err(format!("no index may be above {HIGHEST_ARRAY_INDEX}"));
+    }
+    if array.indexes.len() > MOST_ARRAY_TASKS {
+        return Err(format!("an array may have at most {MOST_ARRAY_TASKS} tasks"));
+    }
+    Ok(array)
+}

@@ -1,0 +1,104 @@
+//! The API server's rules across an HpcJob's fields, and what may change in one.
+
+use schemars::Schema;
+use schemars::transform::Transform;
+
+use crate::form::text::{self, Bound, node_count};
+use crate::form::{Rule, memory, time};
+
+pub(super) const SCRIPT_BYTES: usize = 128 << 10;
+pub(super) const WORDS_AND_VARIABLES_BYTES: usize = 64 << 10;
+pub(super) const MOST_WORDS: usize = 4096;
+pub(super) const MOST_VARIABLES: usize = 1024;
+/// NVIDIA's runtime hands out whatever GPUs this names, past the planner and the bill.
+pub(super) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
+
+pub(super) const ONE_PROGRAM: &str = "set exactly one of script and command, such as command: [hostname]";
+pub(super) const SOME_SCRIPT: &str = "must not be empty; write what to run, such as script: hostname";
+pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; put the rest in the image or on a volume";
+pub(super) const UNIX_LINES: &str = "has DOS line breaks; save it with Unix line breaks, for example with dos2unix";
+pub(super) const SOME_COMMAND: &str = "must begin with a program, such as command: [hostname]";
+pub(super) const SMALL_ENV: &str = "env and command must be at most 64 KiB together; put the rest in a file";
+pub(super) const NO_GPU_VARIABLE: &str =
+    "must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}";
+pub(super) const ONE_GPU_COUNT: &str =
+    "set exactly one of total, perNode, perSocket and perTask, such as gpus: {perNode: 1}";
+pub(super) const SHORTER: &str = "must not be longer than time, such as time: 2h with timeMin: 30m";
+pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, such as nodes: 2 with tasks: 8";
+pub(super) const TASKS_FIT: &str =
+    "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
+
+const FREE_TO_CHANGE: [&str; 3] = ["hold", "nice", "cancel"];
+const FREE_WHILE_WAITING: [&str; 3] = ["time", "timeMin", "begin"];
+
+pub(super) fn one_gpu_count() -> Rule {
+    let counts = "[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)]";
+    Rule::new(format!("{counts}.exists_one(set, set)"), ONE_GPU_COUNT)
+}
+
+pub(super) fn spec(schema: &mut Schema) {
+    let fields =
+        schema.get("properties").and_then(|fields| fields.as_object()).into_iter().flat_map(|fields| fields.keys());
+    let fixed = fields.filter(|field| !FREE_TO_CHANGE.iter().chain(&FREE_WHILE_WAITING).any(|free| free == field));
+    let fixed: Vec<_> = fixed.map(|field| immutable(field)).collect();
+    let no_uncancel = Rule::new(
+        "self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)",
+        "cannot be undone; submit the job again under a new name",
+    );
+    for mut rule in program().into_iter().chain(size()).chain(fixed).chain([no_uncancel.at("cancel")]) {
+        rule.transform(schema);
+    }
+}
+
+fn program() -> [Rule; 8] {
+    // Characters stand in for bytes here, since converting each value costs more than the API server allows.
+    let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
+    let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
+    let names = format!("!has(self.env) || self.env.all(name, {})", text::VARIABLE.test("name"));
+    [
+        Rule::new("has(self.script) != has(self.command)", ONE_PROGRAM).at("script"),
+        Rule::new(r"!has(self.script) || self.script.matches(r'\S')", SOME_SCRIPT).at("script"),
+        Rule::new(format!("!has(self.script) || size(bytes(self.script)) <= {SCRIPT_BYTES}"), SMALL_SCRIPT)
+            .at("script"),
+        Rule::new(r"!has(self.script) || !self.script.contains('\r\n')", UNIX_LINES).at("script"),
+        Rule::new("!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0", SOME_COMMAND)
+            .at("command"),
+        Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
+        Rule::new(names, "must have names with no space and no =, such as OMP_NUM_THREADS").at("env"),
+        Rule::new(format!("!has(self.env) || !('{GPU_VARIABLE}' in self.env)"), NO_GPU_VARIABLE).at("env"),
+    ]
+}
+
+fn size() -> [Rule; 4] {
+    let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
+    let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
+    let shorter =
+        format!("!has(self.time) || !has(self.timeMin) || [{limit}].all(limit, limit == 0.0 || {shortest} <= limit)");
+    let unset = "!has(self.tasks) || !has(self.nodes)";
+    let fit = format!(
+        "{unset} || !has(self.tasksPerNode) || double(self.tasks) <= double({most}) * double(self.tasksPerNode)"
+    );
+    [
+        memory::one_form().at("memory"),
+        Rule::new(shorter, SHORTER).at("timeMin"),
+        Rule::new(format!("{unset} || self.tasks >= {least}"), ENOUGH_TASKS).at("tasks"),
+        Rule::new(fit, TASKS_FIT).at("tasks"),
+    ]
+}
+
+fn unchanged(path: &str) -> String {
+    format!("(has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path}))")
+}
+
+fn immutable(field: &str) -> Rule {
+    Rule::new(unchanged(field), "cannot be changed; delete the job and apply it again, or give it a new name").at(field)
+}
+
+/// Rules for the whole object, since only there can they see its state.
+pub(crate) fn while_waiting() -> [Rule; 3] {
+    FREE_WHILE_WAITING.map(|field| {
+        let path = format!("spec.{field}");
+        let rule = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {}", unchanged(&path));
+        Rule::new(rule, "can be changed only while the job is Pending; cancel the job and submit a new one").at(&path)
+    })
+}

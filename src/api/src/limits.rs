@@ -1,0 +1,125 @@
+//! Limits on one job and on several together, as Partitions, QOSes and Accounts declare them.
+
+use hpcq_sched as sched;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::form::number::LIMIT;
+use crate::form::{Rule, Text, memory, text, time};
+use crate::invalid::{Invalid, require, section};
+
+/// Bounds on one job, summed over its nodes.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobSize {
+    /// Nodes.
+    #[schemars(transform = &LIMIT)]
+    pub nodes: Option<u32>,
+    /// Physical cores held.
+    #[schemars(transform = &LIMIT)]
+    pub cores: Option<u32>,
+    /// Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+    #[schemars(transform = &LIMIT)]
+    pub cpus: Option<u32>,
+    /// GPUs.
+    #[schemars(transform = &LIMIT)]
+    pub gpus: Option<u32>,
+    /// Memory on all nodes together, such as `64Gi`.
+    #[schemars(transform = &memory::AMOUNT)]
+    pub memory: Option<String>,
+    /// Tasks.
+    #[schemars(transform = &LIMIT)]
+    pub tasks: Option<u32>,
+}
+
+/// Bounds on several jobs together.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupLimits {
+    /// Nodes in use. A node that several of the jobs share counts once.
+    #[schemars(transform = &LIMIT)]
+    pub nodes: Option<u32>,
+    /// Physical cores that the running jobs hold.
+    #[schemars(transform = &LIMIT)]
+    pub cores: Option<u32>,
+    /// Hardware threads that the running jobs' tasks asked for.
+    #[schemars(transform = &LIMIT)]
+    pub cpus: Option<u32>,
+    /// GPUs in use.
+    #[schemars(transform = &LIMIT)]
+    pub gpus: Option<u32>,
+    /// Memory that the running jobs hold, such as `512Gi`.
+    #[schemars(transform = &memory::AMOUNT)]
+    pub memory: Option<String>,
+    /// Tasks of the running jobs.
+    #[schemars(transform = &LIMIT)]
+    pub tasks: Option<u32>,
+    /// Jobs that run at once. Each task of an array counts as a job.
+    #[schemars(transform = &LIMIT)]
+    pub running_jobs: Option<u32>,
+    /// Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+    #[schemars(transform = &LIMIT)]
+    pub submitted_jobs: Option<u32>,
+}
+
+fn limit(field: &str, value: Option<u32>) -> Result<Option<u64>, Invalid> {
+    Ok(LIMIT.read(field, value)?.map(u64::from))
+}
+
+impl JobSize {
+    fn read(&self) -> Result<sched::Amounts, Invalid> {
+        Ok(sched::Amounts {
+            nodes: limit("nodes", self.nodes)?,
+            cores: limit("cores", self.cores)?,
+            cpus: limit("cpus", self.cpus)?,
+            gpus: limit("gpus", self.gpus)?,
+            memory_bytes: memory::amount("memory", &self.memory)?,
+            tasks: limit("tasks", self.tasks)?,
+        })
+    }
+}
+
+pub(crate) fn group_limits(field: &str, limits: &Option<GroupLimits>) -> Result<sched::GroupLimits, Invalid> {
+    section(field, limits, |limits| {
+        let GroupLimits { nodes, cores, cpus, gpus, memory, tasks, running_jobs, submitted_jobs } = limits.clone();
+        Ok(sched::GroupLimits {
+            amounts: JobSize { nodes, cores, cpus, gpus, memory, tasks }.read()?,
+            running_jobs: limit("runningJobs", running_jobs)?,
+            submitted_jobs: limit("submittedJobs", submitted_jobs)?,
+        })
+    })
+}
+
+const SIZES_IN_ORDER: &str = "must not exceed perJob, such as minPerJob: {nodes: 17} with perJob: {nodes: 256}";
+
+pub(crate) fn sizes_in_order() -> Rule {
+    let tests = ["nodes", "cores", "cpus", "gpus", "tasks"]
+        .map(|amount| format!("self.?minPerJob.?{amount}.orValue(0) <= self.?perJob.?{amount}.orValue({})", u32::MAX));
+    Rule::new(tests.join(" && "), SIZES_IN_ORDER).at("minPerJob")
+}
+
+/// Reads the fields `maxTime`, `minPerJob` and `perJob`.
+pub(crate) fn job_limits(
+    max_time: &Option<impl Text>,
+    minimum: &Option<JobSize>,
+    maximum: &Option<JobSize>,
+) -> Result<sched::JobLimits, Invalid> {
+    let minimum = section("minPerJob", minimum, JobSize::read)?;
+    let maximum = section("perJob", maximum, JobSize::read)?;
+    let amounts = |size: sched::Amounts| [size.nodes, size.cores, size.cpus, size.gpus, size.memory_bytes, size.tasks];
+    let in_order =
+        amounts(minimum).into_iter().zip(amounts(maximum)).all(|(least, most)| most.is_none() || least <= most);
+    require(in_order, "minPerJob", SIZES_IN_ORDER)?;
+    Ok(sched::JobLimits { max_time: time::bound("maxTime", max_time)?, minimum, maximum })
+}
+
+/// Reads the fields `allowAccounts` and `allowUsers`.
+pub(crate) fn access(accounts: &Option<Vec<String>>, users: &Option<Vec<String>>) -> Result<sched::Access, Invalid> {
+    Ok(sched::Access {
+        accounts: text::NAMES.read("allowAccounts", accounts)?,
+        users: text::NAMESPACES.read("allowUsers", users)?,
+    })
+}

@@ -1,0 +1,146 @@
+//! Choosing nodes: label selectors and tolerations, in Kubernetes' forms but bounded.
+
+use std::collections::BTreeMap;
+
+use hpcq_sched as sched;
+use k8s_openapi::api::core::v1::Toleration;
+use schemars::transform::Transform;
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::form::{Rule, at_most, text};
+use crate::invalid::{Invalid, require, section};
+
+const MOST_LABELS: usize = 32;
+const MOST_TOLERATIONS: usize = 32;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeSelector {
+    /// Labels that a node must have, such as `site: m100`.
+    #[schemars(extend("maxProperties" = MOST_LABELS, "additionalProperties" = text::LABEL_VALUE.schema()))]
+    #[schemars(transform = Rule::new(format!("self.all(key, {})", text::LABEL_KEY.test("key")), LABEL_KEYS))]
+    pub match_labels: Option<BTreeMap<String, String>>,
+    /// Tests on labels that a node must all pass.
+    #[schemars(length(max = MOST_LABELS))]
+    pub match_expressions: Option<Vec<LabelRequirement>>,
+}
+
+const LABEL_KEYS: &str = "must have labels' keys, such as site or example.org/pool";
+const VALUES: &str = "In and NotIn need values, such as values: [a, b]; Exists and DoesNotExist take none";
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = Rule::new("(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)", VALUES))]
+pub struct LabelRequirement {
+    /// The label's key.
+    #[schemars(transform = &text::LABEL_KEY)]
+    pub key: String,
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    pub operator: LabelOperator,
+    /// The values for `In` and `NotIn`.
+    #[schemars(transform = &text::LABEL_VALUES)]
+    pub values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LabelOperator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelRequirement {
+    fn read(&self) -> Result<sched::Requirement, Invalid> {
+        text::LABEL_KEY.check("key", &self.key)?;
+        text::LABEL_VALUES.read("values", &self.values)?;
+        let (key, values) = (self.key.clone(), self.values.clone().unwrap_or_default());
+        match (self.operator, values.is_empty()) {
+            (LabelOperator::In, false) => Ok(sched::Requirement::In(key, values)),
+            (LabelOperator::NotIn, false) => Ok(sched::Requirement::NotIn(key, values)),
+            (LabelOperator::Exists, true) => Ok(sched::Requirement::Exists(key)),
+            (LabelOperator::DoesNotExist, true) => Ok(sched::Requirement::DoesNotExist(key)),
+            _ => Err(Invalid::new("values", VALUES)),
+        }
+    }
+}
+
+/// Reads the field `nodeSelector`.
+pub(crate) fn selector(selector: &Option<NodeSelector>) -> Result<sched::Selector, Invalid> {
+    section("nodeSelector", selector, |selector| {
+        at_most(MOST_LABELS, "matchLabels", selector.match_labels.iter().flatten().count())?;
+        at_most(MOST_LABELS, "matchExpressions", selector.match_expressions.iter().flatten().count())?;
+        let labels = selector.match_labels.iter().flatten().map(|(key, value)| {
+            text::LABEL_KEY.check("matchLabels", key)?;
+            text::LABEL_VALUE.check("matchLabels", value)?;
+            Ok(sched::Requirement::In(key.clone(), vec![value.clone()]))
+        });
+        let expressions = selector.match_expressions.iter().flatten();
+        let expressions =
+            expressions.map(|expression| expression.read().map_err(|error| error.within("matchExpressions")));
+        labels.chain(expressions).collect::<Result<_, _>>().map(sched::Selector)
+    })
+}
+
+const ANY_VALUE: &str =
+    "Exists takes no value, and a toleration with no key needs it, such as {key: hpc, operator: Exists}";
+const EVICTION: &str = "tolerationSeconds needs effect: NoExecute";
+const OPERATORS: [&str; 2] = ["Equal", "Exists"];
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+/// Whatever a pod would be refused for is refused here instead.
+pub(crate) fn tolerations_schema(schema: &mut Schema) {
+    let described = |mut schema: Schema, description: &str| {
+        schema.insert("description".into(), description.into());
+        schema
+    };
+    let one_of = |values: &[&str]| json_schema!({ "type": "string", "enum": values });
+    let mut item = json_schema!({
+        "type": "object",
+        "properties": {
+            "key": described(text::LABEL_KEY.schema(), "The taint's key. Left out, with `Exists`, any taint."),
+            "operator": described(one_of(&OPERATORS), "`Equal` (the default) compares the value; `Exists` takes any."),
+            "value": described(text::LABEL_VALUE.schema(), "The taint's value."),
+            "effect": described(one_of(&EFFECTS), "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Left out, any."),
+            "tolerationSeconds": {
+                "type": "integer",
+                "format": "int64",
+                "description": "How long a running job's pod stays on a node that gets a `NoExecute` taint.",
+            },
+        },
+    });
+    let any_value = "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : has(self.key)";
+    Rule::new(any_value, ANY_VALUE).transform(&mut item);
+    Rule::new("!has(self.tolerationSeconds) || self.?effect.orValue('') == 'NoExecute'", EVICTION).transform(&mut item);
+    schema.insert("items".into(), item.into());
+    schema.insert("maxItems".into(), MOST_TOLERATIONS.into());
+}
+
+/// Reads the field `tolerations`.
+pub(crate) fn tolerations(tolerations: &Option<Vec<Toleration>>) -> Result<Vec<sched::Toleration>, Invalid> {
+    let tolerations = tolerations.as_deref().unwrap_or_default();
+    at_most(MOST_TOLERATIONS, "tolerations", tolerations.len())?;
+    tolerations.iter().map(|each| toleration(each).map_err(|error| error.within("tolerations"))).collect()
+}
+
+fn toleration(toleration: &Toleration) -> Result<sched::Toleration, Invalid> {
+    let Toleration { key, operator, value, effect, toleration_seconds } = toleration.clone();
+    text::LABEL_KEY.name("key", &key)?;
+    text::LABEL_VALUE.name("value", &value)?;
+    require(operator.as_deref().is_none_or(|name| OPERATORS.contains(&name)), "operator", "must be Equal or Exists")?;
+    let known_effect = effect.as_deref().is_none_or(|name| EFFECTS.contains(&name));
+    require(known_effect, "effect", "must be NoSchedule, PreferNoSchedule or NoExecute")?;
+    require(toleration_seconds.is_none() || effect.as_deref() == Some("NoExecute"), "effect", EVICTION)?;
+    let (any_value, value) = (operator.as_deref() == Some("Exists"), value.unwrap_or_default());
+    require(if any_value { value.is_empty() } else { key.is_some() }, "operator", ANY_VALUE)?;
+    Ok(sched::Toleration { key, value: (!any_value).then_some(value), effect })
+}
+
+/// Reads a Slurm host list.
+pub(crate) fn host_list(field: &str, list: &Option<String>) -> Result<Option<Vec<sched::Name>>, Invalid> {
+    let names = text::HOST_LIST.read(field, list, |list| hpcq_slurm::hostlist::expand(&list.replace(' ', "")))?;
+    Ok(names.map(|names| names.into_iter().map(Into::into).collect()))
+}

@@ -1,0 +1,145 @@
+//! The cluster-wide settings file, which the chart makes from its `settings` value.
+
+use hpcq_sched::{self as sched, Seconds};
+use serde::Deserialize;
+
+use crate::form::{text, time};
+use crate::invalid::{require, section};
+use crate::{IntOrString, Invalid};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "File")]
+pub struct Settings {
+    pub cluster_name: String,
+    pub planner: sched::Settings,
+    /// How long a job's pods have to come up.
+    pub start_deadline: Seconds,
+    /// How long a node may be silent before its jobs count as lost.
+    pub node_lost_after: Seconds,
+    pub keep_finished_for: Seconds,
+    pub keep_finished_count: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster_name: "hpcq".to_owned(),
+            planner: sched::Settings::default(),
+            start_deadline: Seconds(600),
+            node_lost_after: Seconds(300),
+            keep_finished_for: time::DAY,
+            keep_finished_count: 10_000,
+        }
+    }
+}
+
+impl Settings {
+    /// An empty text gives the defaults.
+    pub fn from_yaml(text: &str) -> Result<Self, Invalid> {
+        let file: Option<File> = serde_yaml::from_str(text).map_err(|error| Invalid::new("settings", error))?;
+        Self::try_from(file.unwrap_or_default()).map_err(|error| error.within("settings"))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map with clusterName, scheduling or jobs")]
+struct File {
+    cluster_name: Option<String>,
+    scheduling: Option<Scheduling>,
+    jobs: Option<Jobs>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {order: Priority}")]
+struct Scheduling {
+    order: Option<Order>,
+    weights: Option<Weights>,
+    max_age: Option<IntOrString>,
+    starvation_age: Option<IntOrString>,
+    half_life: Option<IntOrString>,
+    reservation_depth: Option<u32>,
+    backfill_depth: Option<u32>,
+    stuck_after: Option<IntOrString>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+enum Order {
+    Priority,
+    Arrival,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {age: 1000}")]
+struct Weights {
+    age: Option<u32>,
+    size: Option<u32>,
+    partition: Option<u32>,
+    qos: Option<u32>,
+    fair_share: Option<u32>,
+    quota: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {killGrace: 30s}")]
+struct Jobs {
+    kill_grace: Option<IntOrString>,
+    start_deadline: Option<IntOrString>,
+    node_lost_after: Option<IntOrString>,
+    keep_finished_for: Option<IntOrString>,
+    keep_finished_count: Option<usize>,
+}
+
+fn set<Value>(setting: &mut Value, value: Option<Value>) {
+    if let Some(value) = value {
+        *setting = value;
+    }
+}
+
+impl Scheduling {
+    fn apply(&self, planner: &mut sched::Settings) -> Result<(), Invalid> {
+        let order = self.order.map(|order| match order {
+            Order::Priority => sched::Order::Priority,
+            Order::Arrival => sched::Order::Arrival,
+        });
+        set(&mut planner.order, order);
+        if let Some(weights) = &self.weights {
+            set(&mut planner.weights.age, weights.age);
+            set(&mut planner.weights.size, weights.size);
+            set(&mut planner.weights.partition, weights.partition);
+            set(&mut planner.weights.qos, weights.qos);
+            set(&mut planner.weights.fair_share, weights.fair_share);
+            set(&mut planner.weights.quota, weights.quota);
+        }
+        set(&mut planner.max_age, time::span("maxAge", &self.max_age)?);
+        set(&mut planner.starvation_age, time::span("starvationAge", &self.starvation_age)?);
+        set(&mut planner.half_life, time::span("halfLife", &self.half_life)?);
+        set(&mut planner.reservation_depth, self.reservation_depth);
+        set(&mut planner.backfill_depth, self.backfill_depth);
+        set(&mut planner.stuck_after, time::span("stuckAfter", &self.stuck_after)?);
+        Ok(())
+    }
+}
+
+impl Jobs {
+    fn apply(&self, settings: &mut Settings) -> Result<(), Invalid> {
+        set(&mut settings.planner.kill_grace, time::span("killGrace", &self.kill_grace)?);
+        set(&mut settings.start_deadline, time::span("startDeadline", &self.start_deadline)?);
+        set(&mut settings.node_lost_after, time::span("nodeLostAfter", &self.node_lost_after)?);
+        set(&mut settings.keep_finished_for, time::span("keepFinishedFor", &self.keep_finished_for)?);
+        set(&mut settings.keep_finished_count, self.keep_finished_count);
+        require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
+    }
+}
+
+impl TryFrom<File> for Settings {
+    type Error = Invalid;
+
+    fn try_from(file: File) -> Result<Self, Invalid> {
+        let mut settings = Self::default();
+        text::NAME.name("clusterName", &file.cluster_name)?;
+        set(&mut settings.cluster_name, file.cluster_name);
+        section("scheduling", &file.scheduling, |scheduling| scheduling.apply(&mut settings.planner))?;
+        section("jobs", &file.jobs, |jobs| jobs.apply(&mut settings))?;
+        Ok(settings)
+    }
+}
