@@ -1,0 +1,73 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hpcq-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hpcq-controller
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [hpcq.io]
+    resources: [partitions, qoses, accounts, reservations]
+    verbs: [list, watch]
+  - apiGroups: [hpcq.io]
+    resources: [hpcjobs]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [hpcq.io]
+    resources: [hpcjobs/status]
+    verbs: [update]
+  - apiGroups: [hpcq.io]
+    resources: [accounts/status, partitions/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hpcq-controller
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-controller}
+subjects:
+  - {kind: ServiceAccount, name: hpcq-controller, namespace: {{ .Release.Namespace | quote }}}
+---
+# The ledgers, the job id counter and the leader's lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hpcq-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hpcq-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hpcq-controller}
+subjects:
+  - {kind: ServiceAccount, name: hpcq-controller, namespace: {{ .Release.Namespace | quote }}}

@@ -1,0 +1,27 @@
+# Only the leader knows the queue. It puts this label on its own pod.
+apiVersion: v1
+kind: Service
+metadata:
+  name: hpcq-queue
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "hpcq.controllerSelector" . | nindent 4 }}
+    hpcq.io/leader: "true"
+  ports:
+    - {name: http, port: 80, targetPort: queue}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: hpcq-metrics
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "hpcq.controllerSelector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}

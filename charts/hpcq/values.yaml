@@ -1,0 +1,74 @@
+# The controller's image. Every job's pod pulls it too, for the launcher.
+image:
+  repository: localhost/hpcq
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# For the controller's pods, as [{name: registry-login}]. A job's pod uses those of its namespace's default service account.
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 2
+
+# error, warn, info, debug or trace; or a filter such as info,hpcq_controller=debug.
+logLevel: info
+
+# The controller holds every node, pod and job in memory, so no limit suits all clusters.
+resources:
+  requests:
+    cpu: 250m
+    memory: 256Mi
+
+# Where the controller runs. Without an affinity, replicas prefer different nodes.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+podAnnotations: {}
+podLabels: {}
+
+rbac:
+  # Lets every authenticated user read Partitions, QOSes, Reservations and the queue, as on a Slurm cluster.
+  # If you turn it off, bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer yourself.
+  everyoneCanView: true
+
+# The controller reloads these without a restart.
+# A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d).
+settings:
+  # Jobs see it as SLURM_CLUSTER_NAME.
+  clusterName: hpcq
+  scheduling:
+    # Priority, or Arrival for first come, first served.
+    order: Priority
+    # A job's priority is the sum of these weights, each times a factor from 0 to 1.
+    weights:
+      age: 1000
+      size: 0
+      partition: 1000
+      qos: 10000
+      fairShare: 1000
+      quota: 1000
+    # The wait at which the age factor reaches 1.
+    maxAge: 7d
+    # A job that has waited this long goes ahead of weighted priority.
+    starvationAge: 7d
+    # Past usage counts half as much in fair share after this long.
+    halfLife: 7d
+    # How many waiting jobs get a reserved start, which backfill may not delay.
+    reservationDepth: 100
+    # How many waiting jobs a cycle considers.
+    backfillDepth: 5000
+    # How long a job may outstay its end before plans stop counting on its resources.
+    stuckAfter: 2m
+  jobs:
+    # From SIGTERM to SIGKILL.
+    killGrace: 30s
+    # How long a job's pods may take to start, image pulls included.
+    startDeadline: 10m
+    # How long a node may be unreachable before its jobs are given up.
+    nodeLostAfter: 5m
+    # Finished jobs and their pods are deleted after this long, or when there are more than this many.
+    keepFinishedFor: 24h
+    keepFinishedCount: 10000
