@@ -1,0 +1,36 @@
+VERSION := $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/hpcq/Chart.yaml)
+IMAGE ?= localhost/hpcq:$(VERSION)
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo up down test lint unit e2e generate image
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
+
+demo: up ## Start the local cluster, and show jobs queue, run and get charged
+	@e2e/demo/run
+
+up: ## Start the local cluster with hpcq installed; if it is up, load a new build
+	@e2e/cluster up
+
+down: ## Remove the local cluster
+	@e2e/cluster down
+
+test: ## Run lint, unit and e2e on a fresh cluster, which replaces this checkout's and is then removed
+	@e2e/check test
+
+lint: ## Run rustfmt, shellcheck, helm lint and clippy
+	@e2e/check lint
+
+unit: ## Run the tests that need no cluster
+	@e2e/check unit
+
+e2e: ## Run the end-to-end tests on the cluster that is up; TEST=word picks some by name
+	@e2e/check e2e $${TEST:+"$$TEST"}
+
+generate: ## Write the CRDs from the Rust types
+	cargo run -p hpcq-api --example generate
+
+image: ## Build the release image with docker, podman or buildah; IMAGE=name:tag names it
+	@e2e/build-image '$(IMAGE)' $(IMAGE_OPTIONS)

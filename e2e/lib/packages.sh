@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Finds and installs the distribution's packages. Names are Debian's.
+
+declare -A PACKAGE_PROVIDES=(
+  [gcc]='a C compiler, cc'
+  [libc6-dev]='the static C library, libc.a (glibc-static on Fedora)'
+  [shellcheck]='shellcheck'
+  [etcd-server]='etcd, 3.4 or later'
+  [containerd]='containerd and ctr, 1.6 or later'
+  [runc]='runc'
+  [containernetworking-plugins]='the CNI plugins, in /usr/lib/cni, /usr/libexec/cni or /opt/cni/bin'
+  [busybox-static]='a statically linked busybox'
+  [iproute2]='ip'
+  [openssl]='openssl, 3.0 or later'
+  [curl]='curl'
+)
+
+has_package() {
+  case $1 in
+    gcc) type -P cc ;;
+    libc6-dev) [[ $(cc -print-file-name=libc.a) == /* ]] ;;
+    etcd-server) type -P etcd ;;
+    containerd) type -P containerd ctr ;;
+    containernetworking-plugins) cni_folder ;;
+    busybox-static) is_static "$(type -P busybox)" ;;
+    iproute2) type -P ip ;;
+    *) type -P "$1" ;;
+  esac &>/dev/null
+}
+
+missing_packages() { # PACKAGE...
+  local package
+  for package; do has_package "$package" || echo "$package"; done
+}
+
+# Stops with a list for the user where there is no apt to install from.
+check_packages() { # PACKAGE...
+  local package list=
+  ! type -P apt-get >/dev/null || return 0
+  for package in $(missing_packages "$@"); do list+=$'\n'"  - ${PACKAGE_PROVIDES[$package]}"; done
+  [[ -z $list ]] || die "install these with your distribution's package manager, then try again:$list"
+}
+
+install_packages() { # PACKAGE...
+  local missing output
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]})) || return 0
+  check_packages "${missing[@]}"
+  ((EUID == 0)) || type -P sudo >/dev/null || die "there is no sudo here. As root, run: apt-get install ${missing[*]}"
+  say "Installing with apt: ${missing[*]}"
+  # One broken third-party source fails the update, though the packages can still be had.
+  as_root apt-get update -qq || true
+  output=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout="$PATIENCE" "${missing[@]}" 2>&1) || die "apt could not install ${missing[*]}:"$'\n'"$output"
+}
