@@ -6,6 +6,7 @@ mod account;
 mod billing;
 pub mod crd;
 mod form;
+pub mod generated;
 mod invalid;
 mod job;
 mod limits;

@@ -141,6 +141,6 @@ fn toleration(toleration: &Toleration) -> Result<sched::Toleration, Invalid> {
 
 /// Reads a Slurm host list.
 pub(crate) fn host_list(field: &str, list: &Option<String>) -> Result<Option<Vec<sched::Name>>, Invalid> {
-    let names = text::HOST_LIST.read(field, list, |list| hpcq_slurm::hostlist::expand(&list.replace(' ', "")))?;
+    let names = text::HOST_LIST.read(field, list, hpcq_slurm::hostlist::expand)?;
     Ok(names.map(|names| names.into_iter().map(Into::into).collect()))
 }

@@ -48,7 +48,7 @@ fn bytes(text: &str) -> Result<u64, String> {
         .zip(power)
         .map(|(number, power)| (number * 1024_f64.powi(power)) as u64)
         .filter(|bytes| (LEAST..=MOST).contains(bytes))
-        .ok_or_else(|| format!("{text} is not from 16Mi to 1024Pi"))
+        .ok_or_else(|| format!("{text} is not from 16Mi to 1024Pi; write an amount such as 4Gi"))
 }
 
 pub(crate) fn amount(field: &str, value: &Option<impl Text>) -> Result<Option<u64>, Invalid> {

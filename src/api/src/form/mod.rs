@@ -116,7 +116,7 @@ impl Form {
         Invalid::value(field, text, format!("must be {}", self.expected))
     }
 
-    /// Checks the form, then parses.
+    /// Checks the form, then parses. The parser's error gives its own example.
     pub(crate) fn read<Output, Cause: Display>(
         &self,
         field: &str,
@@ -125,8 +125,7 @@ impl Form {
     ) -> Result<Option<Output>, Invalid> {
         let Some(text) = value.as_ref().map(Text::text) else { return Ok(None) };
         self.check(field, &text)?;
-        let explain = |cause| Invalid::new(field, format!("{cause}; it must be {}", self.expected));
-        parse(&text).map(Some).map_err(explain)
+        parse(&text).map(Some).map_err(|cause| Invalid::new(field, cause))
     }
 
     pub(crate) fn name(&self, field: &str, value: &Option<impl Text>) -> Result<Option<Name>, Invalid> {

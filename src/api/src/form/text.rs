@@ -48,7 +48,7 @@ pub(crate) static VARIABLE: Form =
     Form::new(r"^[^\x00-\x20=]+$", 1024, "a variable's name, with no space and no =, such as OMP_NUM_THREADS");
 
 pub(crate) static HOST_LIST: Form = Form::new(
-    r"^([\w.-]|\[\d+(-\d+)?(,\d+(-\d+)?)*\])+(, ?([\w.-]|\[\d+(-\d+)?(,\d+(-\d+)?)*\])+)*$",
+    r"^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$",
     16_384,
     "a list of nodes, such as node07 or node[01-04,07],gpu1",
 );
@@ -79,7 +79,7 @@ pub(crate) fn node_count(subject: &str, bound: Bound) -> String {
 }
 
 pub(crate) static ARRAY: Form = Form::new(
-    r"^\d+(-\d+(:0*[1-9]\d*)?)?(,\d+(-\d+(:0*[1-9]\d*)?)?)*(%\d+)?$",
+    r"^\d+(-\d+(:0*[1-9]\d*)?)?(,\d+(-\d+(:0*[1-9]\d*)?)?)*(%\d{1,9})?$",
     65_536,
     "indexes and ranges, with the most that may run at once after a %, such as 0-99%10 or 1,3,10-20:2",
 )
@@ -96,8 +96,10 @@ pub(crate) static ARRAY: Form = Form::new(
 
 pub(crate) static DEPENDENCY: Form = Form::new(
     concat!(
-        r"^(singleton|after(:[a-z0-9][a-z0-9._-]*(\+\d+)?)+|after(any|ok|notok|corr)(:[a-z0-9][a-z0-9._-]*)+|\d+)",
-        r"([,?](singleton|after(:[a-z0-9][a-z0-9._-]*(\+\d+)?)+|after(any|ok|notok|corr)(:[a-z0-9][a-z0-9._-]*)+|\d+))*$",
+        r"^((singleton|\d{1,18}",
+        r"|after(:(\d{1,18}_(\d{1,7}|\*)|[a-z0-9]+((-+|\.)[a-z0-9]+)*)(\+\d{1,9})?)+",
+        r"|after(any|ok|notok|corr)(:(\d{1,18}_(\d{1,7}|\*)|[a-z0-9]+((-+|\.)[a-z0-9]+)*))+",
+        r")([,?] ?\b|$))+$",
     ),
     16_384,
     "singleton, or after, afterany, afterok, afternotok or aftercorr with jobs' ids or names, such as afterok:41:42",
@@ -117,7 +119,11 @@ pub(crate) static CONSTRAINT: Form = Form::new(
 });
 
 pub(crate) static SIGNAL: Form = Form::new(
-    r"(?i)^(B:)?([1-9]|[1-5]\d|6[0-4]|(SIG)?(HUP|INT|QUIT|ABRT|KILL|USR1|USR2|PIPE|ALRM|TERM|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU))(@\d{1,5})?$",
+    concat!(
+        r"(?i)^(B:)?([1-9]|[1-5]\d|6[0-4]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM",
+        r"|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))",
+        r"(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$",
+    ),
     32,
-    "a signal and the seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell",
+    "a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell",
 );

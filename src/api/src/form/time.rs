@@ -78,7 +78,11 @@ pub(crate) fn seconds(subject: &str) -> String {
 }
 
 fn bounded(text: &str, seconds: u64) -> Result<Seconds, String> {
-    if seconds > Seconds::LONGEST.0 { Err(format!("{text} is longer than 365 days")) } else { Ok(Seconds(seconds)) }
+    if seconds > Seconds::LONGEST.0 {
+        Err(format!("{text} is longer than 365 days; write a time such as 7-00:00:00"))
+    } else {
+        Ok(Seconds(seconds))
+    }
 }
 
 fn limit(field: &str, value: &Option<impl Text>) -> Result<Option<Option<Seconds>>, Invalid> {
@@ -111,7 +115,9 @@ pub(crate) fn span_with_unit(field: &str, value: &Option<impl Text>) -> Result<O
 }
 
 fn parse_instant(text: &str) -> Result<Instant, String> {
-    let timestamp: Timestamp = text.parse().map_err(|_| format!("{text} is not on the calendar"))?;
+    let timestamp: Timestamp = text
+        .parse()
+        .map_err(|_| format!("{text} is not on the calendar; write a time such as 2027-03-02T14:00:00Z"))?;
     Ok(Instant(timestamp.as_second()))
 }
 
@@ -124,7 +130,7 @@ pub(crate) fn midnight(field: &str, value: &Option<String>) -> Result<Option<Ins
     DATE.read(field, value, |text| {
         let date: Result<jiff::civil::Date, _> = text.trim_end_matches("T00:00:00Z").parse();
         let since_epoch = date.map(|date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_secs());
-        since_epoch.map(Instant).map_err(|_| format!("{text} is not on the calendar"))
+        since_epoch.map(Instant).map_err(|_| format!("{text} is not on the calendar; write a date such as 2027-12-31"))
     })
 }
 

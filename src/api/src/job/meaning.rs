@@ -12,9 +12,6 @@ use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
 use crate::{Invalid, Meaning, nodes};
 
-const MOST_ARRAY_TASKS: u64 = 100_000;
-const HIGHEST_ARRAY_INDEX: u32 = 4_000_000;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobMeaning {
     /// As it arrives: with no id, not accepted, and every task pending.
@@ -36,7 +33,7 @@ impl HpcJob {
         spec.check_program()?;
         let name: sched::Name = self.name_any().into();
         let submitted = Instant(self.metadata.creation_timestamp.as_ref().map_or(0, |created| created.0.as_second()));
-        let (array, indexes) = match text::ARRAY.read("array", &spec.array, array)? {
+        let (array, indexes) = match text::ARRAY.read("array", &spec.array, hpcq_slurm::array::parse)? {
             Some(array) => (Some(sched::Array { throttle: array.throttle }), array.indexes),
             None => (None, IndexSet::from_iter([0_u32])),
         };
@@ -99,7 +96,7 @@ impl HpcJobSpec {
             cpus_per_task: COUNT.read("cpusPerTask", self.cpus_per_task)?,
             memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
             gpus: section("gpus", &self.gpus, Gpus::read)?,
-            constraint: text::CONSTRAINT.read("constraint", &self.constraint, |text| text.replace(' ', "").parse())?,
+            constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
             required_nodes: nodes::host_list("nodeList", &self.node_list)?.unwrap_or_default(),
             excluded_nodes: nodes::host_list("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
             exclusive: self.exclusive.unwrap_or_default(),
@@ -137,17 +134,6 @@ fn node_range(text: &str) -> Result<NodeRange, String> {
     let (min, max) = text.split_once('-').unwrap_or((text, text));
     match (min.parse(), max.parse()) {
         (Ok(min), Ok(max)) if min <= max => Ok(NodeRange { min, max }),
-        _ => Err(format!("{text} does not go from least to most")),
+        _ => Err(format!("{text} does not go from least to most; write a range such as 2-4")),
     }
-}
-
-fn array(text: &str) -> Result<hpcq_slurm::array::Array, String> {
-    let array = hpcq_slurm::array::parse(text).map_err(|error| error.to_string())?;
-    if array.indexes.last() > Some(HIGHEST_ARRAY_INDEX) {
-        return Err(format!("no index may be above {HIGHEST_ARRAY_INDEX}"));
-    }
-    if array.indexes.len() > MOST_ARRAY_TASKS {
-        return Err(format!("an array may have at most {MOST_ARRAY_TASKS} tasks"));
-    }
-    Ok(array)
 }
