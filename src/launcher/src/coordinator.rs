@@ -1,0 +1,185 @@
+//! The head's decisions: when the nodes start, when they stop and what they report. It does no I/O.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+
+use hpcq_launcher::protocol::{Ending, Report};
+
+use crate::messages::{Step, ToHead, ToNode};
+use crate::outcome::{self, Outcome};
+
+pub struct Coordinator {
+    nodes: Vec<String>,
+    /// The job is over when this step is.
+    main_step: Step,
+    addresses: BTreeMap<u32, IpAddr>,
+    ready: BTreeSet<u32>,
+    ended: BTreeSet<u32>,
+    /// Stopped or lost.
+    gone: BTreeSet<u32>,
+    outcome: Outcome,
+    /// Each message with the rank it is for.
+    pub outbox: VecDeque<(u32, ToNode)>,
+}
+
+impl Coordinator {
+    pub fn new(nodes: Vec<String>, main_step: Step) -> Self {
+        Self {
+            nodes,
+            main_step,
+            addresses: BTreeMap::new(),
+            ready: BTreeSet::new(),
+            ended: BTreeSet::new(),
+            gone: BTreeSet::new(),
+            outcome: Outcome::default(),
+            outbox: VecDeque::new(),
+        }
+    }
+
+    /// Returns false for a rank that is taken or is not the job's.
+    pub fn join(&mut self, rank: u32, address: IpAddr) -> bool {
+        if rank as usize >= self.nodes.len() || self.addresses.contains_key(&rank) {
+            return false;
+        }
+        self.addresses.insert(rank, address);
+        self.outbox.push_back((rank, ToNode::Welcome));
+        match self.outcome.ending() {
+            Some(ending) => self.outbox.push_back((rank, ToNode::Stop { ending })),
+            None if self.all_joined() => {
+                self.tell_all(&ToNode::Prepare { addresses: self.addresses.values().copied().collect() });
+            }
+            None => {}
+        }
+        true
+    }
+
+    pub fn all_joined(&self) -> bool {
+        self.addresses.len() == self.nodes.len()
+    }
+
+    pub fn receive(&mut self, rank: u32, message: ToHead) {
+        match message {
+            ToHead::Ready => {
+                if self.ready.insert(rank) && self.ready.len() == self.nodes.len() && self.outcome.ending().is_none() {
+                    self.tell_all(&ToNode::Start { step: self.main_step });
+                }
+            }
+            ToHead::Failed { failure } => self.outcome.fail(failure),
+            ToHead::StepEnded { step } if step == self.main_step => {
+                self.ended.insert(rank);
+                if self.all_ended() {
+                    self.stop(Ending::Exited);
+                }
+            }
+            ToHead::Stop { ending } => self.stop(ending),
+            ToHead::Stopped => drop(self.gone.insert(rank)),
+            ToHead::StepEnded { .. } | ToHead::Unknown => {}
+        }
+    }
+
+    pub fn lose(&mut self, rank: u32) {
+        if let (None, Some(node)) = (self.outcome.ending(), self.nodes.get(rank as usize)) {
+            self.outcome.fail(outcome::lost_peer(node));
+            self.stop(Ending::PeerLost);
+        }
+        self.gone.insert(rank);
+    }
+
+    pub fn all_gone(&self) -> bool {
+        self.outcome.ending().is_some() && self.gone.len() == self.addresses.len()
+    }
+
+    pub fn report(&self) -> Report {
+        self.outcome.report(self.all_ended())
+    }
+
+    fn all_ended(&self) -> bool {
+        self.ended.len() == self.nodes.len()
+    }
+
+    fn stop(&mut self, ending: Ending) {
+        if self.outcome.ending().is_none() {
+            self.tell_all(&ToNode::Stop { ending });
+        }
+        self.outcome.end(ending);
+    }
+
+    fn tell_all(&mut self, message: &ToNode) {
+        self.outbox.extend(self.addresses.keys().map(|rank| (*rank, message.clone())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+    fn two_nodes(joined: &[u32]) -> Coordinator {
+        let mut coordinator = Coordinator::new(vec!["n1".into(), "n2".into()], Step::Batch);
+        assert!(joined.iter().all(|rank| coordinator.join(*rank, ADDRESS)));
+        coordinator.outbox.clear();
+        coordinator
+    }
+
+    fn both_say(coordinator: &mut Coordinator, message: ToHead) {
+        coordinator.receive(0, message.clone());
+        coordinator.receive(1, message);
+    }
+
+    #[test]
+    fn nothing_starts_until_every_node_is_ready() {
+        let mut coordinator = two_nodes(&[0, 1]);
+        coordinator.receive(0, ToHead::Ready);
+        coordinator.receive(0, ToHead::Ready);
+        assert!(coordinator.outbox.is_empty());
+
+        coordinator.receive(1, ToHead::Ready);
+        assert_eq!(coordinator.outbox, [0, 1].map(|rank| (rank, ToNode::Start { step: Step::Batch })));
+    }
+
+    #[test]
+    fn a_stop_overtakes_the_start() {
+        let mut coordinator = two_nodes(&[0, 1]);
+        coordinator.receive(1, ToHead::Stop { ending: Ending::Terminated });
+        both_say(&mut coordinator, ToHead::Ready);
+        assert_eq!(coordinator.outbox, [0, 1].map(|rank| (rank, ToNode::Stop { ending: Ending::Terminated })));
+    }
+
+    #[test]
+    fn a_node_that_joins_a_stopping_job_is_told_to_stop() {
+        let mut coordinator = two_nodes(&[0]);
+        coordinator.receive(0, ToHead::Stop { ending: Ending::Terminated });
+        coordinator.join(1, ADDRESS);
+        assert_eq!(coordinator.outbox.back(), Some(&(1, ToNode::Stop { ending: Ending::Terminated })));
+    }
+
+    #[test]
+    fn a_taken_or_unknown_rank_is_refused() {
+        let mut coordinator = two_nodes(&[0]);
+        assert!(!coordinator.join(0, ADDRESS) && !coordinator.join(2, ADDRESS));
+        assert!(coordinator.outbox.is_empty());
+    }
+
+    #[test]
+    fn a_node_lost_after_the_work_is_done_does_not_fail_the_job() {
+        let mut coordinator = two_nodes(&[0, 1]);
+        both_say(&mut coordinator, ToHead::StepEnded { step: Step::Batch });
+        coordinator.lose(1);
+        assert!(!coordinator.all_gone());
+
+        coordinator.receive(0, ToHead::Stopped);
+        assert!(coordinator.all_gone());
+        assert_eq!(coordinator.report(), Report::default());
+    }
+
+    #[test]
+    fn a_memory_kill_found_at_the_very_end_still_counts() {
+        let mut coordinator = two_nodes(&[0, 1]);
+        both_say(&mut coordinator, ToHead::StepEnded { step: Step::Batch });
+        coordinator.receive(1, ToHead::Stop { ending: Ending::OutOfMemory });
+        assert_eq!(coordinator.report(), Report { ending: Ending::OutOfMemory, exit_code: 137, first_failure: None });
+    }
+}

@@ -1,0 +1,67 @@
+//! The head's port, where anyone in the cluster may knock and only the attempt's launchers get in.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use subtle::ConstantTimeEq;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+
+use crate::error::Error;
+use crate::link;
+use crate::messages::Join;
+
+/// Past this the oldest is dropped, so that silent callers cannot use up the open files. A launcher calls again.
+pub const MAX_CALLERS: usize = 256;
+const MAX_JOIN_BYTES: u32 = 4096;
+const JOIN_PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+pub struct Door {
+    listener: TcpListener,
+    token: String,
+    callers: JoinSet<Option<(Join, TcpStream)>>,
+    oldest_first: VecDeque<AbortHandle>,
+}
+
+impl Door {
+    pub async fn open(address: SocketAddr, token: &str) -> Result<Self, Error> {
+        let listener = TcpListener::bind(address).await.map_err(|source| Error::Listen { address, source })?;
+        Ok(Self { listener, token: token.to_owned(), callers: JoinSet::new(), oldest_first: VecDeque::new() })
+    }
+
+    /// The next caller with the right token. Safe to cancel.
+    pub async fn admit(&mut self) -> (Join, TcpStream) {
+        loop {
+            tokio::select! {
+                biased;
+                Some(caller) = self.callers.join_next() => {
+                    if let Ok(Some((join, stream))) = caller
+                        && join.token.as_bytes().ct_eq(self.token.as_bytes()).into()
+                    {
+                        return (join, stream);
+                    }
+                }
+                accepted = self.listener.accept() => match accepted {
+                    Ok((stream, _)) => self.hear(stream),
+                    Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+                },
+            }
+        }
+    }
+
+    fn hear(&mut self, mut stream: TcpStream) {
+        self.oldest_first.retain(|caller| !caller.is_finished());
+        if self.oldest_first.len() >= MAX_CALLERS
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            oldest.abort();
+        }
+        self.oldest_first.push_back(self.callers.spawn(async move {
+            let join = timeout(JOIN_PATIENCE, link::receive(&mut stream, MAX_JOIN_BYTES)).await.ok()?.ok()?;
+            Some((join, stream))
+        }));
+    }
+}

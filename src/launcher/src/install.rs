@@ -1,0 +1,54 @@
+//! The init container's work: the launcher itself, and the files to mount in `/etc`.
+
+use std::fs::{self, Permissions};
+use std::net::IpAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use hpcq_launcher::protocol::{INSTALLED_BINARY, User};
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::places::Places;
+
+const LOCAL_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
+const NOBODY: u32 = 65_534;
+
+pub fn install(places: &Places) -> Result<(), Error> {
+    let user = Job::read(places)?.launch.user;
+    if user.name.is_empty() || [&user.name, &user.home].iter().any(|field| field.contains([':', '\n', '\0'])) {
+        let User { name, home, .. } = user;
+        return Err(Error::Launch(format!("the user {name:?} with the home {home:?} cannot be put in /etc/passwd")));
+    }
+    let binary = places.path(INSTALLED_BINARY);
+    fs::copy("/proc/self/exe", &binary).map_err(Error::file("write", &binary))?;
+    write(&places.shared("hosts"), LOCAL_HOSTS, 0o644)?;
+    write(&places.shared("passwd"), &passwd(&user), 0o644)?;
+    write(&places.shared("group"), &group(&user), 0o644)
+}
+
+/// Writes in place, because a mount of one file would not follow a rename.
+pub fn write_hosts(places: &Places, nodes: &[String], addresses: &[IpAddr]) -> Result<(), Error> {
+    let lines: String = nodes.iter().zip(addresses).map(|(node, address)| format!("{address}\t{node}\n")).collect();
+    let path = places.shared("hosts");
+    fs::write(&path, format!("{LOCAL_HOSTS}{lines}")).map_err(Error::file("write", &path))
+}
+
+pub fn write(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
+    fs::write(path, text)
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+        .map_err(Error::file("write", path))
+}
+
+/// The job's user comes first in both files, and so wins if it shares a name or a number with a standard entry.
+fn passwd(User { name, uid, gid, home }: &User) -> String {
+    format!(
+        "{name}:x:{uid}:{gid}::{home}:/bin/sh\n\
+         root:x:0:0::/root:/bin/sh\n\
+         nobody:x:{NOBODY}:{NOBODY}::/nonexistent:/sbin/nologin\n"
+    )
+}
+
+fn group(User { name, gid, .. }: &User) -> String {
+    format!("{name}:x:{gid}:\nroot:x:0:\nnobody:x:{NOBODY}:\n")
+}

@@ -1,0 +1,273 @@
+//! One pod's part in the job. It stops by itself at the time limit or on TERM, whether or not the head answers.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use hpcq_launcher::protocol::{Control, Ending, Failure, Report, Warning};
+use jiff::Timestamp;
+use rustix::process::Signal;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::memory::KillWatch;
+use crate::messages::{Step, ToHead, ToNode};
+use crate::outcome::{self, LAUNCHER_FAILED, Outcome};
+use crate::output::{Log, say};
+use crate::places::Places;
+use crate::program::Program;
+use crate::tasks::Tasks;
+use crate::{install, processes};
+
+/// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+/// What is left when a job ends by itself gets this long before KILL, enough for a `tee` to finish.
+const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
+
+pub struct Node<'a> {
+    job: &'a Job,
+    places: &'a Places,
+    signals: mpsc::UnboundedReceiver<Signal>,
+    control: Control,
+    memory: KillWatch,
+    next_check: Instant,
+    /// None until all nodes have joined, and on a node with nothing to run.
+    program: Option<Program>,
+    tasks: Tasks,
+    running_step: Option<Step>,
+    started_at: Option<Instant>,
+    warned: bool,
+    preemption_announced: bool,
+    stopping: Option<Stopping>,
+    /// This node's own view, for when the head gives no report.
+    outcome: Outcome,
+    pub outbox: Vec<ToHead>,
+}
+
+struct Stopping {
+    since: Instant,
+    grace: Duration,
+    done: bool,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(job: &'a Job, places: &'a Places, signals: mpsc::UnboundedReceiver<Signal>, log: Log) -> Self {
+        Self {
+            job,
+            places,
+            signals,
+            control: Control::default(),
+            memory: KillWatch::new(places),
+            next_check: Instant::now(),
+            program: None,
+            tasks: Tasks::new(log),
+            running_step: None,
+            started_at: None,
+            warned: false,
+            preemption_announced: false,
+            stopping: None,
+            outcome: Outcome::default(),
+            outbox: Vec::new(),
+        }
+    }
+
+    /// Waits for the next thing to happen in the pod, and deals with it. Safe to cancel.
+    pub async fn work(&mut self) {
+        tokio::select! {
+            Some(signal) = self.signals.recv() => match signal {
+                Signal::TERM => self.stop(Ending::Terminated),
+                Signal::CHILD => {}
+                other => processes::signal(&self.tasks.pids(), other),
+            },
+            failure = self.tasks.next_end() => if let Some(failure) = failure {
+                self.check_memory();
+                self.fail(failure);
+            },
+            () = sleep_until(self.next_check) => self.check(),
+        }
+        self.report_progress();
+    }
+
+    pub fn receive(&mut self, message: ToNode) {
+        match message {
+            ToNode::Prepare { addresses } if !self.is_stopping() => match self.prepare(&addresses) {
+                Ok(()) => self.outbox.push(ToHead::Ready),
+                Err(error) => {
+                    say(format_args!("error: {error}"));
+                    let line = format!("hpcq: error: {error}");
+                    self.fail(outcome::failure(None, &self.job.own_node, LAUNCHER_FAILED, &line));
+                    self.stop(Ending::Exited);
+                }
+            },
+            ToNode::Start { step } if !self.is_stopping() => self.start(step),
+            ToNode::Stop { ending } => self.stop(ending),
+            _ => {}
+        }
+        self.report_progress();
+    }
+
+    pub fn lose_head(&mut self) {
+        let head = &self.job.nodes[0];
+        say(format_args!("error: lost the connection to node {head}"));
+        // Only the head knew how the job's other tasks exited.
+        if matches!(self.outcome.ending(), None | Some(Ending::Exited)) {
+            self.outcome = Outcome::default();
+            self.outcome.fail(outcome::lost_peer(head));
+        }
+        self.stop(Ending::PeerLost);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_some()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopping.as_ref().is_some_and(|stopping| stopping.done)
+    }
+
+    /// Whether the job's full grace, and then `patience`, have passed since this node began to stop.
+    pub fn is_overdue(&self, patience: Duration) -> bool {
+        self.stopping
+            .as_ref()
+            .is_some_and(|stopping| stopping.since.elapsed() >= stopping.grace.saturating_add(patience))
+    }
+
+    pub fn own_report(&self) -> Report {
+        self.outcome.report(false)
+    }
+
+    fn prepare(&mut self, addresses: &[IpAddr]) -> Result<(), Error> {
+        install::write_hosts(self.places, &self.job.nodes, addresses)?;
+        if let Some(head_address) = addresses.first()
+            && (self.job.is_head() || !self.job.has_script())
+        {
+            self.program = Some(Program::prepare(self.job, self.places, *head_address)?);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, step: Step) {
+        self.started_at.get_or_insert_with(Instant::now);
+        self.running_step = Some(step);
+        let Some(program) = &self.program else { return };
+        match step {
+            Step::Batch => self.tasks.start(self.job, program, None),
+            Step::Tasks(_) => {
+                self.job.own_tasks.clone().for_each(|rank| self.tasks.start(self.job, program, Some(rank)))
+            }
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.outcome.fail(failure.clone());
+        self.outbox.push(ToHead::Failed { failure });
+    }
+
+    fn report_progress(&mut self) {
+        let processes_left = self.tasks.reap();
+        if !self.tasks.all_ended() {
+            return;
+        }
+        if let Some(step) = self.running_step.take() {
+            self.outbox.push(ToHead::StepEnded { step });
+        }
+        if !processes_left && let Some(stopping @ Stopping { done: false, .. }) = &mut self.stopping {
+            stopping.done = true;
+            self.check_memory();
+            self.outbox.push(ToHead::Stopped);
+        }
+    }
+
+    fn check(&mut self) {
+        self.next_check = Instant::now() + CHECK_EVERY;
+        self.read_control();
+        self.check_memory();
+        match (&self.stopping, self.started_at) {
+            (Some(stopping), _) if stopping.since.elapsed() >= stopping.grace => processes::signal_all(Signal::KILL),
+            (None, Some(started_at)) => self.check_time(started_at.elapsed().as_secs()),
+            _ => {}
+        }
+    }
+
+    fn read_control(&mut self) {
+        if let Some(control) = self.places.read_control() {
+            self.control = control;
+        }
+    }
+
+    fn check_memory(&mut self) {
+        if self.memory.has_risen() {
+            let Job { launch, own_node, .. } = self.job;
+            say(format_args!(
+                "error: a process was killed for going over the job's {} MiB of memory on node {own_node}",
+                launch.memory_mebibytes
+            ));
+            self.stop(Ending::OutOfMemory);
+        }
+    }
+
+    fn check_time(&mut self, elapsed_seconds: u64) {
+        let launch = &self.job.launch;
+        let limit = self.control.time_limit_seconds.unwrap_or(launch.time_limit_seconds);
+        let seconds_left = limit.saturating_sub(elapsed_seconds);
+        if let Some(warning) = launch.warning.as_ref().filter(|warning| seconds_left <= warning.seconds_before) {
+            self.warn(warning);
+        }
+        if seconds_left == 0 {
+            self.stop(Ending::TimeLimit);
+        } else if self.control.preemption_warning && !self.preemption_announced {
+            self.preemption_announced = true;
+            say(format_args!("job {} is being preempted, and will be stopped after its grace time", launch.job_id));
+            match &launch.warning {
+                Some(warning) => self.warn(warning),
+                None if self.job.has_script() => {}
+                None => self.warn(&Warning { signal: Signal::TERM.as_raw(), ..Warning::default() }),
+            }
+        }
+    }
+
+    fn warn(&mut self, warning: &Warning) {
+        if std::mem::replace(&mut self.warned, true) {
+            return;
+        }
+        let Some(signal) = Signal::from_named_raw(warning.signal) else {
+            return say(format_args!("warning: cannot send signal {}, which is not from 1 to 31", warning.signal));
+        };
+        let mut pids = self.tasks.pids();
+        if self.job.has_script() && !warning.batch_shell {
+            pids = processes::children_of(&pids);
+        }
+        processes::signal(&pids, Signal::CONT);
+        processes::signal(&pids, signal);
+    }
+
+    fn stop(&mut self, ending: Ending) {
+        self.outcome.end(ending);
+        self.outbox.push(ToHead::Stop { ending });
+        if self.is_stopping() {
+            return;
+        }
+        let mut grace = LEFTOVER_GRACE;
+        if ending != Ending::Exited {
+            grace = Duration::from_secs(self.job.launch.kill_grace_seconds);
+            self.announce_stop(ending);
+            processes::signal_all(Signal::CONT);
+            processes::signal_all(Signal::TERM);
+        }
+        self.stopping = Some(Stopping { since: Instant::now(), grace, done: false });
+    }
+
+    fn announce_stop(&mut self, ending: Ending) {
+        self.read_control();
+        let cause = match ending {
+            Ending::TimeLimit => " DUE TO TIME LIMIT",
+            Ending::OutOfMemory => " DUE TO OUT OF MEMORY",
+            Ending::PeerLost => " DUE TO NODE FAILURE",
+            Ending::Terminated if self.control.preemption_warning => " DUE TO PREEMPTION",
+            Ending::Terminated | Ending::Exited => "",
+        };
+        let (id, node, now) = (self.job.launch.job_id, &self.job.own_node, Timestamp::now());
+        say(format_args!("*** JOB {id} ON {node} CANCELLED AT {}{cause} ***", now.strftime("%Y-%m-%dT%H:%M:%S")));
+    }
+}

@@ -1,0 +1,44 @@
+//! Where the launcher finds its files and its head.
+
+use std::fs;
+use std::path::PathBuf;
+
+use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, SHARED_DIRECTORY};
+
+#[derive(Clone, Debug)]
+pub struct Places {
+    root: PathBuf,
+    pub head_port: u16,
+}
+
+impl Places {
+    /// `--root DIRECTORY` and `--port NUMBER` let tests run launchers outside a pod.
+    pub fn from_flags(flags: &[&str]) -> Option<Self> {
+        let mut places = Self { root: "/".into(), head_port: HEAD_PORT };
+        for flag in flags.chunks(2) {
+            match flag {
+                ["--root", root] => places.root = root.into(),
+                ["--port", port] => places.head_port = port.parse().ok()?,
+                _ => return None,
+            }
+        }
+        Some(places)
+    }
+
+    pub fn path(&self, in_pod: &str) -> PathBuf {
+        self.root.join(in_pod.trim_start_matches('/'))
+    }
+
+    pub fn input(&self, name: &str) -> PathBuf {
+        self.path(INPUT_DIRECTORY).join(name)
+    }
+
+    pub fn shared(&self, name: &str) -> PathBuf {
+        self.path(SHARED_DIRECTORY).join(name)
+    }
+
+    /// None while the controller has nothing to say.
+    pub fn read_control(&self) -> Option<Control> {
+        serde_json::from_slice(&fs::read(self.input(CONTROL_FILE)).ok()?).ok()
+    }
+}

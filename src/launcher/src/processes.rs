@@ -1,0 +1,76 @@
+//! Finds, signals and reaps the pod's processes.
+
+use std::{fs, io};
+
+use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
+
+/// Makes orphans the launcher's children even where it is not the first process.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+/// Raises the limit on open files only when it must, because tasks inherit it.
+pub fn allow_open_files(count: u64) -> io::Result<()> {
+    let mut limit = process::getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < count) {
+        limit.current = Some(count.min(limit.maximum.unwrap_or(count)));
+        process::setrlimit(Resource::Nofile, limit)?;
+    }
+    Ok(())
+}
+
+/// Collects every child that has ended, with its exit code. Returns whether any process is left.
+pub fn reap(mut ended: impl FnMut(Pid, i32)) -> bool {
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => ended(pid, status.exit_status().unwrap_or_else(|| killed_by(status))),
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
+}
+
+fn killed_by(status: process::WaitStatus) -> i32 {
+    128 + status.terminating_signal().unwrap_or(0)
+}
+
+pub fn signal(pids: &[Pid], signal: Signal) {
+    for pid in pids {
+        // It fails only for a process that has just ended.
+        let _ = process::kill_process(*pid, signal);
+    }
+}
+
+pub fn signal_all(sent: Signal) {
+    if process::getpid().is_init() {
+        // This is kill(-1), which a fork cannot outrun. Anywhere but in a pod it would hit unrelated processes.
+        let _ = process::kill_process_group(Pid::INIT, sent);
+        return;
+    }
+    let mut generation = vec![process::getpid()];
+    let family = parents();
+    while !generation.is_empty() {
+        generation = children_in(&family, &generation);
+        signal(&generation, sent);
+    }
+}
+
+pub fn children_of(pids: &[Pid]) -> Vec<Pid> {
+    children_in(&parents(), pids)
+}
+
+fn children_in(family: &[(Pid, Pid)], pids: &[Pid]) -> Vec<Pid> {
+    family.iter().filter(|(_, parent)| pids.contains(parent)).map(|(child, _)| *child).collect()
+}
+
+/// Each process, with its parent.
+fn parents() -> Vec<(Pid, Pid)> {
+    let read = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The program's name comes before the state and the parent, and may itself hold spaces and parentheses.
+        let parent = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
+        Some((pid, Pid::from_raw(parent)?))
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+}

@@ -1,0 +1,59 @@
+//! The job's container, from its first instant to its report.
+
+use std::fs;
+use std::time::Duration;
+
+use hpcq_launcher::protocol::{Ending, REPORT_PATH, Report};
+use tokio::time::timeout;
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::node::Node;
+use crate::outcome::{self, LAUNCHER_FAILED};
+use crate::output::{Log, say};
+use crate::places::Places;
+use crate::{door, head, processes, signals, worker};
+
+/// Besides one for each node, task and caller.
+const SPARE_OPEN_FILES: usize = 256;
+/// For the last output to reach a slow log.
+const LOG_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Returns the job's exit code.
+pub fn run(places: &Places) -> Result<i32, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Setup)?;
+    runtime.block_on(async {
+        let signals = signals::listen().map_err(Error::Setup)?;
+        let job = Job::read(places)?;
+        let open_files = job.nodes.len() + job.own_tasks.len() + door::MAX_CALLERS + SPARE_OPEN_FILES;
+        processes::allow_open_files(open_files as u64).map_err(Error::Setup)?;
+        processes::adopt_orphans().map_err(Error::Setup)?;
+        let (log, written) = Log::open().map_err(Error::Setup)?;
+
+        let mut node = Node::new(&job, places, signals, log);
+        let report = match job.is_head() {
+            true => head::run(&job, places, &mut node).await?,
+            false => worker::run(&job, places, &mut node).await?,
+        };
+        leave(places, &report);
+        drop(node);
+        let _ = timeout(LOG_PATIENCE, written).await;
+        Ok(report.exit_code)
+    })
+}
+
+/// Explains an error in the log and in the report. Returns the exit code.
+pub fn give_up(places: &Places, error: &Error) -> i32 {
+    say(format_args!("error: {error}"));
+    let node = Job::read(places).map(|job| job.own_node).unwrap_or_default();
+    let failure = outcome::failure(None, &node, LAUNCHER_FAILED, &format!("hpcq: error: {error}"));
+    leave(places, &Report { ending: Ending::Exited, exit_code: LAUNCHER_FAILED, first_failure: Some(failure) });
+    LAUNCHER_FAILED
+}
+
+fn leave(places: &Places, report: &Report) {
+    let path = places.path(REPORT_PATH);
+    if let Err(error) = serde_json::to_vec(report).map_err(Into::into).and_then(|json| fs::write(&path, json)) {
+        say(format_args!("warning: {}", Error::file("write", &path)(error)));
+    }
+}
