@@ -35,7 +35,7 @@ rbac:
   everyoneCanView: true
 
 # The controller reloads these without a restart.
-# A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d).
+# A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d), up to 365 days. A bare number is minutes.
 settings:
   # Jobs see it as SLURM_CLUSTER_NAME.
   clusterName: hpcq
@@ -54,11 +54,11 @@ settings:
     maxAge: 7d
     # A job that has waited this long goes ahead of weighted priority.
     starvationAge: 7d
-    # Past usage counts half as much in fair share after this long.
+    # Past usage counts half as much in fair share after this long. 0 means that it never fades.
     halfLife: 7d
-    # How many waiting jobs get a reserved start, which backfill may not delay.
+    # How many waiting jobs get a reserved start, which backfill may not delay. 1 is EASY backfill.
     reservationDepth: 100
-    # How many waiting jobs a cycle considers.
+    # How many waiting jobs a cycle may try in vain to place.
     backfillDepth: 5000
     # How long a job may outstay its end before plans stop counting on its resources.
     stuckAfter: 2m
