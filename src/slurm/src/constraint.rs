@@ -69,7 +69,7 @@ impl FromStr for Constraint {
     }
 }
 
-/// As in Slurm, `&` and `|` bind equally and apply from left to right. Returns the unread text too.
+/// `&` and `|` bind equally and apply from left to right. Returns the unread text too.
 fn parse_expression(text: &str, depth: usize) -> Result<(Constraint, &str), Error> {
     let (mut left, mut rest) = parse_operand(text, depth)?;
     while let Some(after) = rest.strip_prefix(['&', ',', '|']) {

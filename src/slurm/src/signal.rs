@@ -10,7 +10,7 @@ const NAMES: [&str; 31] = [
     "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO",
     "PWR", "SYS",
 ];
-const MAX_SIGNAL: i32 = 64;
+const MAX_SIGNAL: i32 = NAMES.len() as i32;
 const MAX_SECONDS_BEFORE: u64 = 65_535;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

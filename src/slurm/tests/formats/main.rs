@@ -1,0 +1,4 @@
+//! Each format by example, and then by seeded property.
+
+mod examples;
+mod properties;
