@@ -1,9 +1,22 @@
 //! The scheduling core: a [`Snapshot`] goes in and a [`Plan`] comes out, with no clock and no I/O.
 
+mod calendar;
 pub mod check;
+mod cluster;
+mod dependency;
+mod explain;
 pub mod model;
+mod planner;
+mod policy;
 pub mod reason;
+mod shape;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use check::{Violation, check};
+pub use cluster::{PartitionSize, partition_size};
+pub use explain::{Explanation, explain};
 pub use model::*;
+pub use planner::plan;
+pub use policy::{Balance, FairShare, balances, fair_tree};
 pub use reason::Reason;

@@ -51,6 +51,13 @@ pub struct Tasks {
     pub last_start: Option<Instant>,
 }
 
+impl Tasks {
+    /// How many are waiting or under way.
+    pub fn unfinished(&self) -> u64 {
+        self.all.len().saturating_sub(self.succeeded.len() + self.failed.len())
+    }
+}
+
 /// What is known of one dependency term. It only grows, and outlives the job that it is about.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {

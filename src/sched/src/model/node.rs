@@ -110,3 +110,42 @@ pub struct Toleration {
 pub fn short_name(node: &str) -> &str {
     node.split('.').next().unwrap_or(node)
 }
+
+impl Node {
+    /// Whether `name` is its full or its short name.
+    pub fn is_called(&self, name: &str) -> bool {
+        &*self.name == name || short_name(&self.name) == name
+    }
+
+    pub fn has_feature(&self, feature: &str) -> bool {
+        self.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
+    }
+}
+
+impl Gpu {
+    /// Whether `model` is its whole model or one of its words, in any letter case.
+    pub fn is_model(&self, model: &str) -> bool {
+        self.model.as_deref().is_some_and(|own| {
+            let mut words = own.split(|letter: char| !letter.is_alphanumeric());
+            own.eq_ignore_ascii_case(model) || words.any(|word| word.eq_ignore_ascii_case(model))
+        })
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|requirement| match requirement {
+            Requirement::In(key, values) => labels.get(key).is_some_and(|value| values.contains(value)),
+            Requirement::NotIn(key, values) => !labels.get(key).is_some_and(|value| values.contains(value)),
+            Requirement::Exists(key) => labels.contains_key(key),
+            Requirement::DoesNotExist(key) => !labels.contains_key(key),
+        })
+    }
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let allows = |own: &Option<String>, theirs: &str| own.as_deref().is_none_or(|own| own == theirs);
+        allows(&self.key, &taint.key) && allows(&self.value, &taint.value) && allows(&self.effect, &taint.effect)
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Charge, Instant, Name};
+use super::{Charge, Instant, Name, Rate, Seconds};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,4 +22,42 @@ pub struct UserUsage {
     /// What fair share counts, as it stood at `decayed_at`.
     pub decayed: Charge,
     pub decayed_at: Instant,
+}
+
+impl Usage {
+    /// Adds the charge for running at `rate` for `span`. Charges may be recorded in any order.
+    pub fn record(&mut self, user: &Name, start: Instant, span: Seconds, rate: Rate, half_life: Seconds) {
+        let (end, charge) = (start + span, rate.over(span));
+        self.consumed = self.consumed + charge;
+
+        let mut from = start;
+        while from < end {
+            let until = from.next_month().map_or(end, |next| next.min(end));
+            let month = self.months.entry(from.month()).or_default();
+            *month = *month + rate.over(until - from);
+            from = until;
+        }
+
+        let user = self.users.entry(user.clone()).or_default();
+        let at = user.decayed_at.max(end);
+        *user = UserUsage {
+            consumed: user.consumed + charge,
+            decayed: user.decayed_by(at, half_life) + decay(charge, at - end, half_life),
+            decayed_at: at,
+        };
+    }
+}
+
+impl UserUsage {
+    /// What fair share counts at `now`.
+    pub fn decayed_by(&self, now: Instant, half_life: Seconds) -> Charge {
+        decay(self.decayed, now - self.decayed_at, half_life)
+    }
+}
+
+fn decay(charge: Charge, age: Seconds, half_life: Seconds) -> Charge {
+    if half_life.0 == 0 || age.0 == 0 {
+        return charge;
+    }
+    Charge((charge.0 as f64 * (-(age.0 as f64) / half_life.0 as f64).exp2()).round() as u64)
 }

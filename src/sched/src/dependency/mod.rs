@@ -1,0 +1,132 @@
+//! Which of a job's tasks its dependency lets run.
+
+mod cycles;
+mod outcome;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+pub use cycles::Graph;
+use foldhash::HashMap;
+use hpcq_slurm::dependency::{Condition, Target, Term};
+
+use crate::model::{IndexSet, Job, JobId, Outcome, Snapshot};
+use crate::reason::{Awaited, Reason};
+
+pub struct Dependencies<'a> {
+    snapshot: &'a Snapshot,
+    /// The outcomes that this cycle added to.
+    pub changed: BTreeMap<JobId, Vec<Outcome>>,
+    /// By user and object name; the latest, where a name was used again.
+    by_name: OnceCell<HashMap<(&'a str, &'a str), &'a Job>>,
+    /// By user and job name.
+    first_unfinished: OnceCell<HashMap<(&'a str, &'a str), JobId>>,
+}
+
+/// A job's pending tasks that may run, and why the others may not.
+pub struct Gate<'a> {
+    pub ready: Cow<'a, IndexSet>,
+    pub others: Option<Reason>,
+}
+
+impl<'a> Dependencies<'a> {
+    /// Brings the outcomes of these jobs up to date.
+    pub fn settle(snapshot: &'a Snapshot, pending: &[&'a Job]) -> Self {
+        let mut this =
+            Self { snapshot, changed: BTreeMap::new(), by_name: OnceCell::new(), first_unfinished: OnceCell::new() };
+        for job in pending {
+            let Some(dependency) = &job.dependency else { continue };
+            let mut outcomes = job.outcomes.clone();
+            outcomes.resize_with(dependency.terms.len(), Outcome::default);
+            for (term, outcome) in dependency.terms.iter().zip(&mut outcomes) {
+                if let Term::On { condition, target } = term {
+                    this.learn(job, *condition, target, outcome);
+                }
+            }
+            if outcomes != job.outcomes {
+                this.changed.insert(job.id, outcomes);
+            }
+        }
+        this
+    }
+
+    pub fn outcomes<'s>(&'s self, job: &'s Job) -> &'s [Outcome] {
+        self.changed.get(&job.id).unwrap_or(&job.outcomes)
+    }
+
+    fn terms<'s>(&'s self, job: &'s Job) -> impl Iterator<Item = (&'s Term, &'s Outcome)> {
+        job.dependency.iter().flat_map(|dependency| dependency.terms.iter().zip(self.outcomes(job)))
+    }
+
+    fn named(&self, user: &str, name: &str) -> Option<&'a Job> {
+        let index = || self.snapshot.jobs.values().map(|job| ((&*job.user, &*job.name), &**job)).collect();
+        self.by_name.get_or_init(index).get(&(user, name)).copied()
+    }
+
+    /// The earlier job that keeps a singleton waiting.
+    fn namesake(&self, job: &Job) -> Option<JobId> {
+        let first = self.first_unfinished.get_or_init(|| {
+            let unfinished = self.snapshot.jobs.values().rev().filter(|job| job.tasks.unfinished() > 0);
+            unfinished.map(|job| ((&*job.user, &*job.job_name), job.id)).collect()
+        });
+        first.get(&(&*job.user, &*job.job_name)).copied().filter(|first| *first < job.id)
+    }
+
+    pub fn gate(&self, job: &'a Job) -> Gate<'a> {
+        let pending = &job.tasks.pending;
+        let Some(dependency) = job.dependency.as_ref().filter(|dependency| !dependency.terms.is_empty()) else {
+            return Gate { ready: Cow::Borrowed(pending), others: None };
+        };
+        let states: Vec<_> = self.terms(job).map(|(term, outcome)| self.state(job, term, outcome)).collect();
+        let in_all = |part: fn(&State) -> &IndexSet| states.iter().fold(pending.clone(), |set, it| &set & part(it));
+        let in_any = |part: fn(&State) -> &IndexSet| states.iter().fold(IndexSet::new(), |set, it| &set | part(it));
+        let (ready, never) = match dependency.any {
+            true => (&in_any(|state| &state.met) & pending, in_all(|state| &state.never)),
+            false => (in_all(|state| &state.met), in_any(|state| &state.never)),
+        };
+
+        let blocked = pending - &ready;
+        let others = if let Some(task) = (&blocked - &never).first() {
+            let open = states.into_iter().find(|state| !state.met.contains(task) && !state.never.contains(task));
+            open.map(|state| Reason::Dependency(state.awaited))
+        } else {
+            let failed = blocked.first().and_then(|task| states.into_iter().find(|state| state.never.contains(task)));
+            failed.map(|state| Reason::DependencyNeverSatisfied(state.awaited))
+        };
+        Gate { ready: Cow::Owned(ready), others }
+    }
+
+    fn state(&self, job: &Job, term: &Term, outcome: &Outcome) -> State {
+        let unmet = |awaited| State { met: IndexSet::new(), never: IndexSet::new(), awaited };
+        let Term::On { condition, target } = term else {
+            // It is not recorded, since a namesake may be requeued.
+            return match self.namesake(job) {
+                Some(earlier) => unmet(Awaited::Namesake(earlier)),
+                None => State { met: job.tasks.all.clone(), ..unmet(Awaited::Namesake(job.id)) },
+            };
+        };
+        let id = match (target, outcome.target) {
+            (Target::Id { job, .. }, _) => JobId(*job),
+            (Target::Name(_), Some(id)) => id,
+            (Target::Name(name), None) => return unmet(Awaited::Submission(name.as_str().into())),
+        };
+        if let Some(until) = outcome.not_before.filter(|until| *until > self.snapshot.now) {
+            return unmet(Awaited::Delay(id, until));
+        }
+        let awaited = match condition {
+            Condition::Started { .. } => Awaited::Start(id),
+            Condition::Ended => Awaited::End(id),
+            Condition::Succeeded | Condition::CounterpartSucceeded => Awaited::Success(id),
+            Condition::Failed => Awaited::Failure(id),
+        };
+        State { met: outcome.met.clone(), never: outcome.never.clone(), awaited }
+    }
+}
+
+/// One term as it stands now.
+struct State {
+    met: IndexSet,
+    never: IndexSet,
+    awaited: Awaited,
+}

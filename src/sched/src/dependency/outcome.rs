@@ -1,0 +1,107 @@
+//! What a dependency term's target shows, recorded so that it outlives the target.
+
+use hpcq_slurm::dependency::{Condition, Target};
+
+use super::Dependencies;
+use crate::model::{Attempt, AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds, TaskId};
+
+/// Where the tasks that a term is about stand.
+struct Progress {
+    started: Option<Instant>,
+    ended: bool,
+    any_failed: bool,
+}
+
+impl<'a> Dependencies<'a> {
+    pub(super) fn learn(&self, job: &Job, condition: Condition, target: &Target, outcome: &mut Outcome) {
+        if outcome.met.len() + outcome.never.len() >= job.tasks.all.len() {
+            return;
+        }
+        let found = match (outcome.target, target) {
+            (Some(id), _) => self.snapshot.jobs.get(&id).map(|found| &**found),
+            (None, Target::Name(name)) => self.named(&job.user, name),
+            (None, Target::Id { job: id, .. }) => self.owner(JobId(*id)),
+        };
+        let found = found.and_then(|found| Some((found, tasks_meant(found, target)?)));
+        let progress = match (&found, outcome.target, target) {
+            (Some((found, tasks)), ..) => self.progress(found, tasks),
+            // It went before it had ended, which counts as cancelled.
+            (None, Some(_), _) => Progress { started: Some(self.snapshot.now), ended: true, any_failed: true },
+            (None, None, Target::Name(_)) => return,
+            (None, None, Target::Id { .. }) => return outcome.met = job.tasks.all.clone(),
+        };
+
+        let mut open = &(&job.tasks.all - &outcome.met) - &outcome.never;
+        if let Some((found, tasks)) = found {
+            outcome.target = Some(found.id);
+            if condition == Condition::CounterpartSucceeded && job.array.is_some() && found.array.is_some() {
+                let paired = &open & &tasks;
+                outcome.met |= &paired & &found.tasks.succeeded;
+                outcome.never |= &paired & &found.tasks.failed;
+                // A task with no counterpart waits for the whole target.
+                open = &open - &paired;
+            }
+        }
+        let holds = match condition {
+            Condition::Started { delay_minutes } => progress.started.map(|started| {
+                outcome.not_before = (delay_minutes > 0).then(|| started + Seconds(u64::from(delay_minutes) * 60));
+                true
+            }),
+            Condition::Ended => progress.ended.then_some(true),
+            Condition::Failed => progress.ended.then_some(progress.any_failed),
+            Condition::Succeeded | Condition::CounterpartSucceeded => {
+                (progress.ended || progress.any_failed).then_some(!progress.any_failed)
+            }
+        };
+        match holds {
+            Some(true) => outcome.met |= open,
+            Some(false) => outcome.never |= open,
+            None => {}
+        }
+    }
+
+    /// The only job that could own the id.
+    fn owner(&self, id: JobId) -> Option<&'a Job> {
+        self.snapshot.jobs.range(..=id).next_back().map(|(_, job)| &**job)
+    }
+
+    fn progress(&self, target: &Job, tasks: &IndexSet) -> Progress {
+        let all = &target.tasks;
+        let unfinished = &(tasks - &all.succeeded) - &all.failed;
+        let last_start = all.last_start.unwrap_or(self.snapshot.now);
+        let started = if target.array.is_none() && all.last_start.is_some() {
+            all.last_start
+        } else {
+            let attempts = self.attempts_of(target.id).filter(|attempt| unfinished.contains(attempt.id.task.index));
+            let running: IndexSet = attempts.filter(|it| it.started.is_some()).map(|it| it.id.task.index).collect();
+            (running == unfinished).then_some(last_start)
+        };
+        Progress { started, ended: unfinished.is_empty(), any_failed: !tasks.is_disjoint(&all.failed) }
+    }
+
+    fn attempts_of(&self, job: JobId) -> impl Iterator<Item = &'a Attempt> {
+        let id = |index, number| AttemptId { task: TaskId { job, index }, number };
+        self.snapshot.attempts.range(id(0, 0)..=id(u32::MAX, u32::MAX)).map(|(_, attempt)| attempt)
+    }
+}
+
+/// The tasks of `found` that the target means, or `None` if it has no such task.
+fn tasks_meant(found: &Job, target: &Target) -> Option<IndexSet> {
+    let all = &found.tasks.all;
+    let task = match *target {
+        Target::Id { job, task: None } if job != found.id.0 => nth(all, job.checked_sub(found.id.0)?)?,
+        Target::Id { job, task: Some(task) } => (job == found.id.0 && all.contains(task)).then_some(task)?,
+        _ => return Some(all.clone()),
+    };
+    Some(IndexSet::from_iter([task]))
+}
+
+fn nth(indexes: &IndexSet, mut position: u64) -> Option<u32> {
+    for range in indexes.ranges() {
+        match position.checked_sub(u64::from(range.end() - range.start()) + 1) {
+            Some(beyond) => position = beyond,
+            None => return Some(range.start() + u32::try_from(position).ok()?),
+        }
+    }
+    None
+}

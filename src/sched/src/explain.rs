@@ -1,0 +1,134 @@
+//! Why one job waits, and what would start it sooner. Every piece of advice is first tried on the planner.
+
+use std::sync::Arc;
+
+use hpcq_slurm::time;
+
+use crate::model::{Job, JobId, NodeRange, Request, Seconds, Snapshot, Start, Waiting};
+use crate::policy::Named;
+use crate::reason::{Reason, count};
+use crate::{balances, plan};
+
+/// A job further down the queue than this gets no estimate.
+const DEEPEST_ESTIMATE: u32 = 1000;
+const MOST_PARTITIONS_TRIED: usize = 16;
+const MINUTE: Seconds = Seconds(60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub waiting: Waiting,
+    /// Whole sentences.
+    pub advice: Vec<String>,
+}
+
+/// `None` unless the job is accepted and has a task that waits.
+pub fn explain(snapshot: &Snapshot, id: JobId) -> Option<Explanation> {
+    let job = snapshot.jobs.get(&id)?;
+    let planned = plan(snapshot);
+    let position = planned.waiting.iter().position(|waiting| waiting.job == id)?;
+    let mut waiting = planned.waiting[position].clone();
+    let mut trial = Trial { snapshot: snapshot.clone(), job };
+
+    let queued =
+        matches!(waiting.reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::ReservationAhead { .. });
+    if queued && waiting.estimated_start.is_none() {
+        waiting = trial.estimate(position).unwrap_or(waiting);
+    }
+    let mut advice = Vec::from_iter(affordable(snapshot, &waiting));
+    // For an array that is starting tasks already, a start would prove nothing.
+    if planned.starts.iter().all(|start| start.task.job != id) && depends_on_request(&waiting.reason) {
+        advice.extend(trial.shorter(&waiting));
+        advice.extend(trial.narrower());
+        advice.extend(trial.elsewhere(snapshot, &waiting));
+    }
+    Some(Explanation { waiting, advice })
+}
+
+fn depends_on_request(reason: &Reason) -> bool {
+    !matches!(
+        reason,
+        Reason::Held
+            | Reason::BeginTime { .. }
+            | Reason::Retry { .. }
+            | Reason::Cleaning
+            | Reason::ArrayThrottle { .. }
+            | Reason::Dependency(_)
+            | Reason::DependencyNeverSatisfied(_)
+            | Reason::Preempting { .. }
+    )
+}
+
+fn affordable(snapshot: &Snapshot, waiting: &Waiting) -> Option<String> {
+    let Reason::BudgetShort { account, rate, .. } = &waiting.reason else { return None };
+    let left = balances(snapshot).get(waiting.account.as_ref()?)?.remaining?;
+    let limit = whole_minutes(Seconds(left.0.checked_div(rate.0)?));
+    let has = format!("Account {account} has {:.2} core-hours left", left.core_hours());
+    match limit {
+        Seconds(0) => Some(format!("{has}, which does not pay for a minute of this job.")),
+        // Jobs ahead of it take what is left.
+        _ if Some(limit) >= waiting.time_limit => None,
+        _ => Some(format!("{has}, which pays for a time limit of at most {}.", time::format(limit.0))),
+    }
+}
+
+fn whole_minutes(span: Seconds) -> Seconds {
+    Seconds(span.0 - span.0 % MINUTE.0)
+}
+
+/// A copy of the snapshot in which one job is varied.
+struct Trial<'a> {
+    snapshot: Snapshot,
+    job: &'a Job,
+}
+
+impl Trial<'_> {
+    /// Books every job ahead of this one, and then it.
+    fn estimate(&mut self, position: usize) -> Option<Waiting> {
+        let settings = self.snapshot.settings.clone();
+        let depth = u32::try_from(position + 1).map_or(DEEPEST_ESTIMATE, |depth| depth.min(DEEPEST_ESTIMATE));
+        self.snapshot.settings.reservation_depth = settings.reservation_depth.max(depth);
+        self.snapshot.settings.backfill_depth = settings.backfill_depth.max(depth);
+        let deep = plan(&self.snapshot);
+        self.snapshot.settings = settings;
+        deep.waiting.into_iter().find(|waiting| waiting.job == self.job.id && waiting.estimated_start.is_some())
+    }
+
+    fn starts(&mut self, change: impl FnOnce(&mut Request)) -> Option<Start> {
+        let mut job = self.job.clone();
+        change(Arc::make_mut(&mut job.request));
+        self.snapshot.jobs.insert(job.id, Arc::new(job));
+        plan(&self.snapshot).starts.into_iter().find(|start| start.task.job == self.job.id)
+    }
+
+    fn shorter(&mut self, waiting: &Waiting) -> Option<String> {
+        let longest = self.starts(|request| request.time_min = Some(MINUTE))?.terms.time_limit;
+        let limit = Some(whole_minutes(longest)).filter(|limit| Some(*limit) < waiting.time_limit)?;
+        self.starts(|request| (request.time, request.time_min) = (Some(limit), None))?;
+        Some(format!("With a time limit of {} it would start now.", time::format(limit.0)))
+    }
+
+    fn narrower(&mut self) -> Option<String> {
+        let asked = self.job.request.nodes.filter(|range| range.min > 1)?;
+        let nodes = self.starts(|request| request.nodes = Some(NodeRange { min: 1, max: asked.min - 1 }))?.shares.len();
+        let nodes = u32::try_from(nodes).ok()?;
+        self.starts(|request| request.nodes = Some(NodeRange { min: nodes, max: nodes }))?;
+        Some(format!("On {} it would start now.", count(nodes, "node")))
+    }
+
+    fn elsewhere(&mut self, snapshot: &Snapshot, waiting: &Waiting) -> Vec<String> {
+        let listed = &self.job.request.partitions;
+        let others = snapshot.partitions.values();
+        let others = others.filter(|other| !other.is_among(listed) && waiting.partition.as_ref() != Some(&other.name));
+        // A job that moves is a new arrival there.
+        let open = others.filter(|other| other.state == crate::model::PartitionState::Up);
+        let advice = open.take(MOST_PARTITIONS_TRIED).filter_map(|other| {
+            let terms = self.starts(|request| request.partitions = vec![other.name.clone()])?.terms;
+            let limit = match waiting.time_limit {
+                Some(own) if own == terms.time_limit => String::new(),
+                _ => format!(", with a time limit of {}", time::format(terms.time_limit.0)),
+            };
+            Some(format!("In partition {} it would start now{limit}.", other.label()))
+        });
+        advice.collect()
+    }
+}

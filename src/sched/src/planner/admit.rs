@@ -1,0 +1,106 @@
+//! Judging arrivals. Only policy refuses a job, and only here.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::Cycle;
+use crate::dependency::{Dependencies, Graph};
+use crate::model::{Job, JobId, PartitionState};
+use crate::policy::{Group, GroupKey, Named, Obstacle, Route};
+use crate::reason::{Measure, Reason};
+
+#[derive(Default)]
+pub struct Admission<'a> {
+    pub accepted: Vec<JobId>,
+    pub rejected: BTreeMap<JobId, Reason>,
+    /// Every accepted job with a pending task, in order of id.
+    pub queued: Vec<&'a Job>,
+}
+
+/// Unfinished tasks in each group that limits them.
+type Submitted<'a> = HashMap<GroupKey<'a>, u64>;
+
+impl<'a> Cycle<'a> {
+    pub(super) fn admit(&mut self, mut pending: Vec<&'a Job>, dependencies: &Dependencies) -> Admission<'a> {
+        let mut admission = Admission::default();
+        let mut graph = Graph::default();
+        if pending.iter().any(|job| !job.accepted && job.dependency.is_some()) {
+            pending.iter().filter(|job| job.accepted).for_each(|job| graph.add(dependencies, job));
+        }
+        // Counted only once an arrival is subject to such a limit.
+        let mut submitted = None;
+
+        for job in pending.iter().copied().filter(|job| !job.accepted) {
+            let routes = self.router.routes(&mut self.cluster, job);
+            if submitted.is_none() && !counted_in(job, &routes).is_empty() {
+                submitted = Some(self.count_submitted(&admission.accepted));
+            }
+            let mut refusals = routes.iter().map(|route| self.refusal(job, route, submitted.as_ref()));
+            let refusal = refusals.next().flatten().filter(|_| refusals.all(|refusal| refusal.is_some()));
+            match refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? })) {
+                Some(reason) => {
+                    admission.rejected.insert(job.id, reason);
+                }
+                None => {
+                    admission.accepted.push(job.id);
+                    graph.add(dependencies, job);
+                    submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
+                }
+            }
+        }
+        pending.retain(|job| !admission.rejected.contains_key(&job.id));
+        Admission { queued: pending, ..admission }
+    }
+
+    fn refusal(&self, job: &Job, route: &Route<'a>, submitted: Option<&Submitted<'a>>) -> Option<Reason> {
+        if let Some(partition) = route.partition.filter(|partition| partition.state == PartitionState::Draining) {
+            return Some(Reason::PartitionDraining { partition: partition.label() });
+        }
+        let choice = match &route.choice {
+            Ok(choice) => choice,
+            Err(Obstacle::Absence(_)) => return None,
+            Err(Obstacle::Policy(reason)) => return Some(reason.clone()),
+        };
+        if let Err(reason @ (Reason::AccountExpired { .. } | Reason::BudgetSpent { .. })) = self.budgets.is_open(choice)
+        {
+            return Some(reason);
+        }
+        choice.groups.iter().find_map(|group| {
+            let held = submitted?.get(&group.key).copied().unwrap_or(0);
+            let verdict =
+                group.allows(Measure::SubmittedJobs, held, job.tasks.unfinished(), group.limits.submitted_jobs?);
+            verdict.err().map(Reason::Limit)
+        })
+    }
+
+    fn count_submitted(&mut self, just_accepted: &[JobId]) -> Submitted<'a> {
+        let mut submitted = Submitted::default();
+        for job in self.snapshot.jobs.values().filter(|job| job.tasks.unfinished() > 0) {
+            if job.accepted || just_accepted.binary_search(&job.id).is_ok() {
+                count(&mut submitted, job, &self.router.routes(&mut self.cluster, job));
+            }
+        }
+        submitted
+    }
+}
+
+fn count<'a>(submitted: &mut Submitted<'a>, job: &'a Job, routes: &[Route<'a>]) {
+    for key in counted_in(job, routes) {
+        *submitted.entry(key).or_default() += job.tasks.unfinished();
+    }
+}
+
+/// The groups that limit submitted jobs and that the job may run in, each once.
+fn counted_in<'a>(job: &'a Job, routes: &[Route<'a>]) -> Vec<GroupKey<'a>> {
+    let mut keys = Vec::new();
+    for route in routes {
+        let Some(account) = route.account else { continue };
+        for group in Group::all(route.qos, Some(account), &account.name, &job.user) {
+            if group.limits.submitted_jobs.is_some() && !keys.contains(&group.key) {
+                keys.push(group.key);
+            }
+        }
+    }
+    keys
+}

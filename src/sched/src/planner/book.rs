@@ -1,0 +1,135 @@
+//! Finding the earliest later time at which a job has room.
+
+use std::cmp::Reverse;
+
+use super::Cycle;
+use super::fit::{Miss, Placement};
+use crate::cluster::HolderId;
+use crate::model::{Instant, Reservation};
+use crate::policy::{Choice, Named};
+use crate::reason::{Reason, Release};
+use crate::shape::placement::{Offer, Supply};
+
+pub struct Slot<'a> {
+    pub start: Instant,
+    pub placement: Placement,
+    pub cause: Cause<'a>,
+}
+
+/// What makes room at some time.
+#[derive(Clone, Copy)]
+pub enum Cause<'a> {
+    Release(HolderId),
+    ReservationEnds(&'a Reservation),
+    OwnReservationBegins(&'a Reservation),
+}
+
+/// What each ready member offered when it was last looked at. Until its next opening it can only offer less.
+struct Sweep<'s, 'a> {
+    cycle: &'s Cycle<'a>,
+    choice: &'s Choice<'a>,
+    offers: Vec<Option<Offer<'s>>>,
+    supply: Supply,
+}
+
+impl Sweep<'_, '_> {
+    fn look(&mut self, member: usize, at: Instant) {
+        let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
+        let window = cluster.window(at, self.choice.time_limit);
+        let old = self.offers[member];
+        let new = shape.offer(cluster, &shape.pool.ready[member], window, |_| false).map(|mut new| {
+            let unchanged = old.filter(|old| old.portion == new.portion);
+            new.rank.free_from = unchanged.map_or(Reverse(at), |old| old.rank.free_from);
+            new
+        });
+        old.iter().for_each(|old| self.supply.remove(old.portion));
+        new.iter().for_each(|new| self.supply.add(new.portion));
+        self.offers[member] = new;
+    }
+
+    fn fit(&mut self, at: Instant) -> Result<Placement, Miss> {
+        if !self.supply.covers(&self.choice.shape.demand) {
+            return Err(Miss::NoRoom);
+        }
+        for member in 0..self.offers.len() {
+            if self.offers[member].is_some() {
+                self.look(member, at);
+            }
+        }
+        let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
+        self.cycle.fit(self.choice, &mut offers, self.choice.time_limit)
+    }
+}
+
+impl<'a> Cycle<'a> {
+    /// Sweeps through the times at which a node gains room, keeping a total that says when a fit is worth trying.
+    pub(super) fn find_slot(&self, choice: &Choice<'a>) -> Result<Slot<'a>, Reason> {
+        let (pool, now) = (&choice.shape.pool, self.cluster.now);
+        let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
+        let mut sweep = Sweep { cycle: self, choice, offers: vec![None; pool.ready.len()], supply: Supply::default() };
+        let mut openings = Vec::with_capacity(pool.ready.len());
+        for (position, member) in pool.ready.iter().enumerate() {
+            sweep.look(position, earliest);
+            let host = &self.cluster.hosts[member.host];
+            let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
+            let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
+            let later = releases.chain(ends).filter(|(at, _)| earliest < *at && *at < Instant::NEVER);
+            openings.extend(later.map(|(at, cause)| (at, position, cause)));
+            if let Some(own) = pool.reservation.filter(|_| position == 0 && earliest > now) {
+                openings.push((earliest, position, Cause::OwnReservationBegins(own)));
+            }
+        }
+        openings.sort_by_key(|(at, ..)| *at);
+
+        let mut obstacle = Reason::Resources { need: choice.shape.demand.need(), release: None };
+        for together in openings.chunk_by(|left, right| left.0 == right.0) {
+            let (start, _, first_cause) = together[0];
+            if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
+                obstacle = Reason::ReservationTooShort { reservation: own.label(), end: own.end };
+                break;
+            }
+            together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
+            match sweep.fit(start) {
+                Ok(placement) => {
+                    let is_used = |member: usize| {
+                        let name = &self.cluster.hosts[pool.ready[member].host].node.name;
+                        placement.shares.binary_search_by_key(&name, |share| &share.node).is_ok()
+                    };
+                    let cause = together.iter().find(|(_, member, _)| is_used(*member)).map_or(first_cause, |it| it.2);
+                    return Ok(Slot { start, placement, cause });
+                }
+                Err(Miss::Allowance(reason)) => return Err(reason),
+                Err(Miss::Size(breach)) => obstacle = Reason::Limit(breach),
+                Err(Miss::NoRoom) => {}
+            }
+        }
+        Err(obstacle)
+    }
+
+    /// Whether the time of a slot stays put as the clock moves.
+    pub(super) fn is_firm(&self, slot: &Slot) -> bool {
+        match slot.cause {
+            Cause::Release(holder) => self.cluster.holder(holder).firm,
+            Cause::ReservationEnds(_) | Cause::OwnReservationBegins(_) => true,
+        }
+    }
+
+    /// `first` says that no job is ahead of this one in its partition.
+    pub(super) fn slot_reason(&self, choice: &Choice, slot: &Slot, first: bool) -> Reason {
+        match slot.cause {
+            Cause::Release(holder) => {
+                let holder = self.cluster.holder(holder);
+                let need = choice.shape.demand.need();
+                let release = Some(Release { job: holder.job, at: holder.firm.then_some(slot.start) });
+                match first && holder.window.start == self.cluster.now {
+                    true => Reason::Resources { need, release },
+                    false => Reason::Priority { need, release },
+                }
+            }
+            Cause::ReservationEnds(held) => {
+                Reason::NodesReserved { reservation: held.label(), start: held.start, end: held.end }
+            }
+            Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+        }
+    }
+}

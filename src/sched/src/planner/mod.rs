@@ -1,0 +1,63 @@
+//! One scheduling cycle. `docs/scheduling-internals.md` describes the algorithm and its bounds.
+
+mod admit;
+mod book;
+mod fit;
+mod preempt;
+mod queue;
+mod review;
+mod schedule;
+mod start;
+mod victims;
+
+use crate::cluster::Cluster;
+use crate::dependency::Dependencies;
+use crate::model::{Job, Plan, Snapshot};
+use crate::policy::{Budgets, Router, Tally};
+
+/// Decides what starts, what is preempted, what is booked, and why the rest waits. One snapshot gives one plan.
+pub fn plan(snapshot: &Snapshot) -> Plan {
+    let pending: Vec<&Job> =
+        snapshot.jobs.values().map(|job| &**job).filter(|job| !job.tasks.pending.is_empty()).collect();
+    if pending.is_empty() {
+        return Plan::default();
+    }
+    let dependencies = Dependencies::settle(snapshot, &pending);
+    let mut cycle = Cycle::new(snapshot);
+    let admission = cycle.admit(pending, &dependencies);
+    let mut queue = cycle.order(&admission.queued, &dependencies);
+    let decisions = cycle.schedule(&mut queue);
+    let waiting = cycle.explain(queue);
+
+    Plan {
+        review_at: review::next_review(snapshot, &admission.queued, &dependencies),
+        accepted: admission.accepted,
+        rejected: admission.rejected,
+        outcomes: dependencies.changed,
+        starts: decisions.starts,
+        preemptions: decisions.preemptions,
+        bookings: decisions.bookings.into_iter().flatten().collect(),
+        waiting,
+    }
+}
+
+/// The snapshot with this cycle's decisions laid over it.
+struct Cycle<'a> {
+    snapshot: &'a Snapshot,
+    cluster: Cluster<'a>,
+    router: Router<'a>,
+    tally: Tally<'a>,
+    budgets: Budgets<'a>,
+}
+
+impl<'a> Cycle<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        Self {
+            snapshot,
+            cluster: Cluster::new(snapshot),
+            router: Router::new(snapshot),
+            tally: Tally::new(snapshot),
+            budgets: Budgets::new(snapshot),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Finding room now.
+
+use super::Cycle;
+use super::fit::{Miss, Placement};
+use crate::cluster::{Member, Window};
+use crate::model::Seconds;
+use crate::policy::Choice;
+
+impl<'a> Cycle<'a> {
+    /// With the full time limit, or else the longest that the job would settle for.
+    pub(super) fn find_start(&self, choice: &Choice<'a>, recall: Recall) -> Result<Placement, Miss> {
+        let full = self.find_start_for(choice, choice.time_limit, recall);
+        if full.is_ok() || choice.shortest == choice.time_limit {
+            return full;
+        }
+        let mut best = self.find_start_for(choice, choice.shortest, recall)?;
+        let mut too_long = choice.time_limit;
+        while too_long.0 - best.time_limit.0 > 1 {
+            let middle = Seconds(best.time_limit.0.midpoint(too_long.0));
+            match self.find_start_for(choice, middle, recall) {
+                Ok(longer) => best = longer,
+                Err(_) => too_long = middle,
+            }
+        }
+        Ok(best)
+    }
+
+    fn find_start_for(&self, choice: &Choice<'a>, time_limit: Seconds, recall: Recall) -> Result<Placement, Miss> {
+        let (shape, now) = (&choice.shape, self.cluster.now);
+        let outside = shape.pool.reservation.is_some_and(|own| now < own.start || now + time_limit > own.end);
+        if outside || recall == Recall::Trusted && time_limit >= shape.no_room_for.get() {
+            return Err(Miss::NoRoom);
+        }
+
+        let mut open = shape.pool.open.borrow_mut();
+        if open.len() >= shape.demand.min_nodes as usize {
+            open.retain(|member| self.has_free_core(choice, member));
+        }
+        let window = self.cluster.window(now, time_limit);
+        let mut offers = Vec::new();
+        if open.len() >= shape.demand.min_nodes as usize {
+            offers.extend(open.iter().filter_map(|member| shape.offer(&self.cluster, member, window, |_| false)));
+        }
+        let found = self.fit(choice, &mut offers, time_limit);
+        if matches!(found, Err(Miss::NoRoom)) {
+            shape.no_room_for.set(shape.no_room_for.get().min(time_limit));
+        }
+        found
+    }
+
+    fn has_free_core(&self, choice: &Choice, member: &Member) -> bool {
+        let instant = Window { start: self.cluster.now, end: self.cluster.now + Seconds(1) };
+        let room = self.cluster.room(&choice.shape.pool, member, instant, |_| false);
+        room.cores > 0 && room.pods > 0
+    }
+}
+
+/// Whether earlier failures of the same shape still hold. They do not while a job's own booking is lifted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recall {
+    Trusted,
+    Stale,
+}

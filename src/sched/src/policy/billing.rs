@@ -1,0 +1,37 @@
+//! What a job costs while it runs.
+
+use crate::cluster::Hardware;
+use crate::model::{Billing, Qos, Rate, Share};
+
+const THOUSANDTHS: u64 = 1000;
+
+/// The rate for one node's share.
+pub fn rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: bool) -> Rate {
+    let (cores, memory_bytes, gpus): (u64, u64, u64) = match exclusive {
+        true => (hardware.cores.into(), hardware.memory_bytes, hardware.gpus.into()),
+        false => (share.cores.into(), share.memory_bytes, share.gpus.into()),
+    };
+    Rate(match billing {
+        Billing::Free => 0,
+        Billing::LargestShare => {
+            let node = u64::from(hardware.cores) * THOUSANDTHS;
+            let memory = scale(node, memory_bytes, hardware.memory_bytes);
+            (cores * THOUSANDTHS).max(memory).max(scale(node, gpus, hardware.gpus.into()))
+        }
+        Billing::Weighted { core, memory_gibibyte, gpu, largest_only } => {
+            let memory = scale(memory_gibibyte, memory_bytes, 1 << 30);
+            let parts = [core.saturating_mul(cores), memory, gpu.saturating_mul(gpus)];
+            parts.into_iter().fold(0, if largest_only { u64::max } else { u64::saturating_add })
+        }
+    })
+}
+
+pub fn with_usage_factor(rate: Rate, qos: Option<&Qos>) -> Rate {
+    qos.and_then(|qos| qos.usage_factor).map_or(rate, |factor| Rate(scale(rate.0, factor, THOUSANDTHS)))
+}
+
+/// `amount * part / whole`, rounded down. It is zero where `whole` is.
+pub fn scale(amount: u64, part: u64, whole: u64) -> u64 {
+    let scaled = (u128::from(amount) * u128::from(part)).checked_div(whole.into()).unwrap_or(0);
+    scaled.try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,91 @@
+//! Looking up policy objects by either of their names, and who may use them.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Access, Account, Name, Partition, Qos, Reservation, Snapshot};
+use crate::reason::{Kind, Reason};
+
+/// An object that has a Slurm name beside its own.
+pub trait Named {
+    const KIND: Kind;
+
+    fn names(&self) -> (&Name, Option<&Name>);
+
+    /// The name that users know it by.
+    fn label(&self) -> Name {
+        let (name, slurm_name) = self.names();
+        slurm_name.unwrap_or(name).clone()
+    }
+
+    fn is_among(&self, references: &[Name]) -> bool {
+        let (name, slurm_name) = self.names();
+        references.iter().any(|reference| reference == name || Some(reference) == slurm_name)
+    }
+}
+
+macro_rules! named {
+    ($($kind:ident),*) => {$(
+        impl Named for $kind {
+            const KIND: Kind = Kind::$kind;
+
+            fn names(&self) -> (&Name, Option<&Name>) {
+                (&self.name, self.slurm_name.as_ref())
+            }
+        }
+    )*};
+}
+named!(Partition, Qos, Account, Reservation);
+
+/// An object's own name wins over another's Slurm name.
+pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> Result<&'a T, Reason> {
+    let by_slurm_name = || objects.values().find(|object| object.names().1 == Some(reference));
+    objects
+        .get(reference)
+        .or_else(by_slurm_name)
+        .ok_or_else(|| Reason::Missing { kind: T::KIND, name: reference.clone() })
+}
+
+#[derive(Clone, Copy)]
+pub struct Catalog<'a>(pub &'a Snapshot);
+
+impl<'a> Catalog<'a> {
+    pub fn parent(self, account: &Account) -> Option<&'a Account> {
+        find(&self.0.accounts, account.parent.as_ref()?).ok()
+    }
+
+    /// Whether the list has the account or one above it.
+    pub fn lists(self, references: &[Name], account: &'a Account) -> bool {
+        // The bound ends a cycle of parents.
+        let mut lineage = std::iter::successors(Some(account), |child| self.parent(child)).take(self.0.accounts.len());
+        lineage.any(|account| account.is_among(references))
+    }
+
+    pub fn admits<T: Named>(self, owner: &T, access: &Access, user: &Name, account: &'a Account) -> Result<(), Reason> {
+        if access.users.as_ref().is_some_and(|users| !users.contains(user)) {
+            return Err(Reason::UserNotAllowed { kind: T::KIND, name: owner.label(), user: user.clone() });
+        }
+        if access.accounts.as_ref().is_some_and(|accounts| !self.lists(accounts, account)) {
+            return Err(Reason::AccountNotAllowed { kind: T::KIND, name: owner.label(), account: account.label() });
+        }
+        Ok(())
+    }
+
+    /// The QOSes that this one preempts, those that they preempt, and so on.
+    pub fn below(self, qos: &'a Qos) -> Vec<&'a Qos> {
+        let (mut reached, mut next) = (Vec::<&Qos>::new(), vec![qos]);
+        while let Some(qos) = next.pop() {
+            for lower in qos.preempts.iter().filter_map(|name| find(&self.0.qoses, name).ok()) {
+                if !reached.iter().any(|known| known.name == lower.name) {
+                    reached.push(lower);
+                    next.push(lower);
+                }
+            }
+        }
+        reached
+    }
+
+    /// A listing that leads back to the QOS itself has no effect, or their jobs would preempt each other for ever.
+    pub fn preempts(self, qos: &Qos, victim: &'a Qos) -> bool {
+        victim.is_among(&qos.preempts) && !self.below(victim).iter().any(|lower| lower.name == qos.name)
+    }
+}

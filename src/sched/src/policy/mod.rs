@@ -1,0 +1,18 @@
+//! What administrators' objects mean for a job: who may run what, at what price, and in what order.
+
+pub mod billing;
+mod budget;
+mod catalog;
+mod fair_tree;
+mod limits;
+mod priority;
+mod route;
+mod tally;
+
+pub use budget::{Balance, Budgets, balances};
+pub use catalog::{Catalog, Named};
+pub use fair_tree::{FairShare, fair_tree};
+pub use limits::{Limits, Totals};
+pub use priority::{Order, Priorities};
+pub use route::{Choice, Obstacle, Route, Router};
+pub use tally::{Group, GroupKey, Tally};

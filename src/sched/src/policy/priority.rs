@@ -1,0 +1,135 @@
+//! The parts of a job's priority, and the order that they give.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::billing::scale;
+use super::budget::month_consumed;
+use super::{Route, fair_tree};
+use crate::cluster::narrow;
+use crate::model::{self, Account, Instant, Job, JobId, Name, Priority, Snapshot};
+
+/// A place in the queue; lower goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order {
+    tier: Reverse<u32>,
+    over_quota: bool,
+    /// `None` for a starving job, which goes by arrival alone.
+    weighted: Option<Reverse<i64>>,
+    submitted: Instant,
+    job: JobId,
+}
+
+impl Order {
+    pub fn of(job: &Job, priority: &Priority) -> Self {
+        Self {
+            tier: Reverse(priority.tier),
+            over_quota: priority.over_quota,
+            weighted: (!priority.starving).then(|| Reverse(priority.total())),
+            submitted: job.submitted,
+            job: job.id,
+        }
+    }
+}
+
+pub struct Priorities<'a> {
+    snapshot: &'a Snapshot,
+    highest_partition: u32,
+    highest_qos: u32,
+    /// By account and user.
+    fair_shares: OnceCell<HashMap<(Name, Name), f64>>,
+    cluster_cpus: OnceCell<u64>,
+}
+
+impl<'a> Priorities<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self {
+            snapshot,
+            highest_partition: snapshot.partitions.values().map(|partition| partition.priority).max().unwrap_or(0),
+            highest_qos: snapshot.qoses.values().map(|qos| qos.priority).max().unwrap_or(0),
+            fair_shares: OnceCell::new(),
+            cluster_cpus: OnceCell::new(),
+        }
+    }
+
+    /// The parts that all of a user's jobs with one request have in common.
+    pub fn of_route(&self, route: &Route, user: &Name) -> Priority {
+        let settings = &self.snapshot.settings;
+        let tier = route.partition.map_or(0, |partition| partition.priority_tier);
+        if settings.order == model::Order::Arrival {
+            return Priority { tier, ..Priority::default() };
+        }
+        let weights = settings.weights;
+        let partition = route.partition.map_or(0, |partition| partition.priority);
+        let qos = route.qos.map_or(0, |qos| qos.priority);
+        let (over_quota, quota) = route.account.map_or((false, 0), |account| self.quota(account));
+        Priority {
+            tier,
+            over_quota,
+            quota,
+            size: self.size(route),
+            partition: weigh(weights.partition, partition.into(), self.highest_partition.into()),
+            qos: weigh(weights.qos, qos.into(), self.highest_qos.into()),
+            fair_share: route.account.map_or(0, |account| self.fair_share(account, user)),
+            ..Priority::default()
+        }
+    }
+
+    pub fn of_job(&self, job: &Job, route: &Route) -> Priority {
+        let settings = &self.snapshot.settings;
+        if settings.order == model::Order::Arrival {
+            return route.priority;
+        }
+        let waited = self.snapshot.now - job.waiting_since();
+        Priority {
+            starving: waited >= settings.starvation_age,
+            age: weigh(settings.weights.age, waited.0, settings.max_age.0),
+            nice: job.nice,
+            ..route.priority
+        }
+    }
+
+    /// The larger of its part of the cluster's nodes and of its CPUs.
+    fn size(&self, route: &Route) -> u32 {
+        let (weight, nodes) = (self.snapshot.settings.weights.size, &self.snapshot.nodes);
+        let Some(choice) = route.choice.as_ref().ok().filter(|_| weight > 0) else { return 0 };
+        let all_cpus =
+            || nodes.values().fold(0, |sum: u64, node| sum.saturating_add(node.allocatable.millicpus / 1000));
+        let least = choice.shape.extent().least;
+        weigh(weight, least.nodes, nodes.len() as u64).max(weigh(
+            weight,
+            least.cpus,
+            *self.cluster_cpus.get_or_init(all_cpus),
+        ))
+    }
+
+    fn fair_share(&self, account: &Account, user: &Name) -> u32 {
+        let factors = self.fair_shares.get_or_init(|| {
+            let rows = fair_tree(self.snapshot).into_iter();
+            rows.filter_map(|row| Some(((row.account, row.user?), row.factor?))).collect()
+        });
+        let factor = factors.get(&(account.name.clone(), user.clone())).copied().unwrap_or(0.0);
+        (f64::from(self.snapshot.settings.weights.fair_share) * factor) as u32
+    }
+
+    /// Whether the month's quota is used up, and the weight of what is left. Without a quota all is left.
+    fn quota(&self, account: &Account) -> (bool, u32) {
+        let weight = self.snapshot.settings.weights.quota;
+        let Some(quota) = account.budget.and_then(|budget| budget.month_quota()) else { return (false, weight) };
+        let left = quota - month_consumed(self.snapshot, account);
+        (left.0 == 0, weigh(weight, left.0, quota.0))
+    }
+}
+
+impl Job {
+    /// A job does not age before its begin time.
+    pub fn waiting_since(&self) -> Instant {
+        self.begin.map_or(self.submitted, |begin| begin.max(self.submitted))
+    }
+}
+
+fn weigh(weight: u32, part: u64, whole: u64) -> u32 {
+    narrow(scale(weight.into(), part.min(whole), whole))
+}

@@ -1,0 +1,235 @@
+//! What a request comes to in each partition that it lists: its references, its defaults, and what stands in its way.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::catalog::find;
+use super::{Catalog, Group, Limits, Named, Priorities};
+use crate::cluster::{Cluster, Pools};
+use crate::model::{
+    Account, Job, Name, Partition, PartitionState, Priority, Qos, Rate, Request, Reservation, Seconds, Snapshot, Terms,
+};
+use crate::reason::{Kind, Reason};
+use crate::shape::{Demand, Shape, Shapes};
+
+const DEFAULT_TIME: Seconds = Seconds(3600);
+
+/// One partition of a request, as far as it resolves.
+pub struct Route<'a> {
+    pub partition: Option<&'a Partition>,
+    pub qos: Option<&'a Qos>,
+    pub account: Option<&'a Account>,
+    pub time_limit: Option<Seconds>,
+    pub priority: Priority,
+    pub choice: Result<Choice<'a>, Obstacle>,
+}
+
+pub enum Obstacle {
+    /// Something that the job needs does not exist yet.
+    Absence(Reason),
+    /// A new job is refused for it, and an accepted one waits.
+    Policy(Reason),
+}
+
+/// A way to run a job that policy allows.
+pub struct Choice<'a> {
+    pub partition: &'a Partition,
+    pub qos: Option<&'a Qos>,
+    pub account: &'a Account,
+    pub time_limit: Seconds,
+    /// What it would settle for in order to start now.
+    pub shortest: Seconds,
+    requeue: bool,
+    pub shape: Rc<Shape<'a>>,
+    pub limits: Limits,
+    pub groups: Vec<Group<'a>>,
+    /// Why no job with this choice can start or be booked in the rest of the cycle.
+    pub settled: OnceCell<Reason>,
+}
+
+impl Choice<'_> {
+    pub fn terms(&self, time_limit: Seconds, rate: Rate) -> Terms {
+        Terms {
+            partition: self.partition.name.clone(),
+            qos: self.qos.map(|qos| qos.name.clone()),
+            account: self.account.name.clone(),
+            reservation: self.shape.pool.reservation.map(|reservation| reservation.name.clone()),
+            time_limit,
+            rate,
+            requeue: self.requeue,
+            exclusive: self.shape.demand.exclusive,
+        }
+    }
+}
+
+/// Resolves each distinct request of each user once in a cycle.
+pub struct Router<'a> {
+    snapshot: &'a Snapshot,
+    pub priorities: Priorities<'a>,
+    routes: HashMap<(&'a str, &'a Request), Rc<[Route<'a>]>>,
+    accounts_of_user: HashMap<&'a str, Rc<[&'a Account]>>,
+    pools: Pools<'a>,
+    shapes: Shapes<'a>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self {
+            snapshot,
+            priorities: Priorities::new(snapshot),
+            routes: HashMap::default(),
+            accounts_of_user: HashMap::default(),
+            pools: Pools::default(),
+            shapes: Shapes::default(),
+        }
+    }
+
+    /// At least one, in the order listed.
+    pub fn routes(&mut self, cluster: &mut Cluster<'a>, job: &'a Job) -> Rc<[Route<'a>]> {
+        let key = (&*job.user, &*job.request);
+        if let Some(routes) = self.routes.get(&key) {
+            return routes.clone();
+        }
+        let routes: Rc<[Route]> = match job.request.partitions.as_slice() {
+            [] => Rc::new([self.route(cluster, job, None)]),
+            names => names.iter().map(|name| self.route(cluster, job, Some(name))).collect(),
+        };
+        self.routes.insert(key, routes.clone());
+        routes
+    }
+
+    fn route(&mut self, cluster: &mut Cluster<'a>, job: &'a Job, partition: Option<&Name>) -> Route<'a> {
+        let mut route = Route {
+            partition: None,
+            qos: None,
+            account: None,
+            time_limit: job.request.time,
+            priority: Priority::default(),
+            choice: Err(Obstacle::Absence(Reason::NoDefaultPartition)),
+        };
+        route.choice = self.resolve(cluster, job, partition, &mut route);
+        route.priority = self.priorities.of_route(&route, &job.user);
+        route
+    }
+
+    /// Notes each reference in `route` as it resolves.
+    fn resolve(
+        &mut self,
+        cluster: &mut Cluster<'a>,
+        job: &'a Job,
+        partition: Option<&Name>,
+        route: &mut Route<'a>,
+    ) -> Result<Choice<'a>, Obstacle> {
+        let (snapshot, request, user) = (self.snapshot, &*job.request, &job.user);
+        let partition = *route.partition.insert(self.partition(request, partition).map_err(Obstacle::Absence)?);
+        let qos = request.qos.as_ref().or(partition.defaults.qos.as_ref());
+        let qos = qos.map(|name| find(&snapshot.qoses, name)).transpose().map_err(Obstacle::Absence)?;
+        route.qos = qos;
+        let reservation = request.reservation.as_ref().map(|name| find(&snapshot.reservations, name));
+        let reservation = reservation.transpose().map_err(Obstacle::Absence)?;
+        let is_open = |account| access(Catalog(snapshot), user, account, partition, qos, reservation);
+        let account = *route.account.insert(self.account(job, is_open).map_err(Obstacle::Absence)?);
+
+        let limits = Limits::new(partition, qos, account, user);
+        let time_limit = *route.time_limit.insert(time_limit(request, partition, limits.max_time()));
+        is_open(account).map_err(Obstacle::Policy)?;
+
+        let pool = self.pools.get(cluster, partition, reservation, request);
+        let demand = Demand::new(request, &pool, limits.node_bounds());
+        let shape = self.shapes.get(pool, demand);
+        let groups = Group::all(qos, Some(account), &account.name, user);
+        if !(limits.is_empty() && groups.is_empty()) {
+            let extent = shape.extent();
+            limits
+                .check(time_limit, extent.least, extent.most)
+                .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least)))
+                .map_err(|breach| Obstacle::Policy(Reason::Limit(breach)))?;
+        }
+
+        let settled = if partition.state == PartitionState::Down {
+            Reason::PartitionDown { partition: partition.label() }.into()
+        } else if !request.has_image && partition.defaults.image.is_none() {
+            Reason::NoImage { partition: partition.label() }.into()
+        } else {
+            OnceCell::new()
+        };
+        let shortest = request.time_min.map_or(time_limit, |least| least.clamp(Seconds(1), time_limit));
+        let requeue = request.requeue.or(partition.defaults.requeue).unwrap_or(true);
+        Ok(Choice { partition, qos, account, time_limit, shortest, requeue, shape, limits, groups, settled })
+    }
+
+    fn partition(&self, request: &Request, name: Option<&Name>) -> Result<&'a Partition, Reason> {
+        let partitions = &self.snapshot.partitions;
+        let partition = match name {
+            Some(name) => find(partitions, name)?,
+            None => partitions.values().find(|partition| partition.default).ok_or(Reason::NoDefaultPartition)?,
+        };
+        match &partition.interactive_twin {
+            Some(twin) if request.interactive => find(partitions, twin),
+            _ => Ok(partition),
+        }
+    }
+
+    /// The account that the job names, or else the only or default one that is open to it.
+    fn account(
+        &mut self,
+        job: &'a Job,
+        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
+    ) -> Result<&'a Account, Reason> {
+        let accounts = &self.snapshot.accounts;
+        if let Some(name) = &job.request.account {
+            return find(accounts, name);
+        }
+        let listing = || accounts.values().filter(|account| account.users.contains(&job.user)).collect();
+        let own = self.accounts_of_user.entry(&job.user).or_insert_with(listing);
+        let open = || own.iter().copied().filter(|account| is_open(account).is_ok());
+        match (open().next(), open().nth(1)) {
+            (Some(only), None) => Ok(only),
+            (Some(_), Some(_)) => open()
+                .find(|account| account.default)
+                .ok_or_else(|| Reason::AmbiguousAccount { user: job.user.clone() }),
+            // Any of them shows what shuts the job out.
+            (None, _) => own.first().copied().ok_or_else(|| Reason::NoAccount { user: job.user.clone() }),
+        }
+    }
+}
+
+fn access<'a>(
+    catalog: Catalog<'a>,
+    user: &Name,
+    account: &'a Account,
+    partition: &Partition,
+    qos: Option<&Qos>,
+    reservation: Option<&Reservation>,
+) -> Result<(), Reason> {
+    if !account.users.contains(user) {
+        return Err(Reason::UserNotAllowed { kind: Kind::Account, name: account.label(), user: user.clone() });
+    }
+    catalog.admits(partition, &partition.access, user, account)?;
+    if let Some(qos) = qos {
+        catalog.admits(qos, &qos.access, user, account)?;
+    }
+    if partition.allowed_qoses.as_ref().is_some_and(|allowed| !qos.is_some_and(|qos| qos.is_among(allowed))) {
+        return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });
+    }
+    match reservation {
+        Some(held) if !held.users.contains(user) && !catalog.lists(&held.accounts, account) => {
+            Err(Reason::AccountNotAllowed { kind: Kind::Reservation, name: held.label(), account: account.label() })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>) -> Seconds {
+    let longest = maximum.map_or(Seconds::LONGEST, |maximum| maximum.min(Seconds::LONGEST));
+    let limit = match request.time {
+        Some(time) if time >= Seconds::LONGEST || request.time_min.is_some_and(|least| least <= longest) => {
+            time.min(longest)
+        }
+        Some(time) => time,
+        None => partition.defaults.time.or(maximum).unwrap_or(DEFAULT_TIME).min(longest),
+    };
+    limit.max(Seconds(1))
+}

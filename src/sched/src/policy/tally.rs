@@ -1,0 +1,134 @@
+//! Limits on several jobs together, and what those jobs hold.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Named, Totals};
+use crate::model::{Account, GroupLimits, Name, Phase, Qos, Share, Snapshot};
+use crate::reason::{Breach, Fault, Measure, Scope};
+
+/// The scope, the QOS or account that sets the limit, and the user or account that it is counted for.
+pub type GroupKey<'a> = (Scope, &'a str, &'a str);
+
+/// Jobs that share an allowance.
+pub struct Group<'a> {
+    pub key: GroupKey<'a>,
+    owner: Name,
+    pub limits: GroupLimits,
+}
+
+impl<'a> Group<'a> {
+    /// The groups of such a job that have any limit.
+    pub fn all(qos: Option<&'a Qos>, account: Option<&'a Account>, account_name: &'a str, user: &'a str) -> Vec<Self> {
+        let mut groups = Vec::new();
+        let mut add = |key, owner: &dyn Fn() -> Name, limits: GroupLimits| {
+            if limits != GroupLimits::default() {
+                groups.push(Self { key, owner: owner(), limits });
+            }
+        };
+        if let Some(qos) = qos {
+            add((Scope::QosUser, &*qos.name, user), &|| qos.label(), qos.per_user);
+            add((Scope::QosAccount, &qos.name, account_name), &|| qos.label(), qos.per_account);
+            add((Scope::QosTotal, &qos.name, ""), &|| qos.label(), qos.total);
+        }
+        if let Some(account) = account {
+            let general = account.per_user;
+            let per_user = account.members.get(user).map_or(general, |member| GroupLimits {
+                amounts: member.per_user.amounts.or(general.amounts),
+                running_jobs: member.per_user.running_jobs.or(general.running_jobs),
+                submitted_jobs: member.per_user.submitted_jobs.or(general.submitted_jobs),
+            });
+            add((Scope::AccountUser, account_name, user), &|| account.label(), per_user);
+            add((Scope::AccountTotal, account_name, ""), &|| account.label(), account.total);
+        }
+        groups
+    }
+
+    /// Judges `asked` more of a measure on top of what is `held`.
+    pub fn allows(&self, measure: Measure, held: u64, asked: u64, limit: u64) -> Result<(), Breach> {
+        if asked == 0 || held.saturating_add(asked) <= limit {
+            return Ok(());
+        }
+        let fault = if asked > limit { Fault::TooLarge } else { Fault::InUse };
+        Err(Breach { scope: self.key.0, owner: self.owner.clone(), measure, fault, limit, asked })
+    }
+
+    /// Judges one more running job, of which `shared_nodes` are nodes that the group holds already.
+    fn admits(&self, held: &Held, job: Totals, shared_nodes: u64) -> Result<(), Breach> {
+        if let Some(limit) = self.limits.running_jobs {
+            self.allows(Measure::RunningJobs, held.jobs, 1, limit)?;
+        }
+        let others = Totals { nodes: (held.nodes.len() as u64).saturating_sub(shared_nodes), ..held.totals };
+        let amounts = &self.limits.amounts;
+        let mut bounded = job.beside(amounts).zip(others.beside(amounts));
+        bounded.try_for_each(|((measure, asked, limit), (_, held, _))| self.allows(measure, held, asked, limit))
+    }
+
+    pub fn admits_alone(&self, job: Totals) -> Result<(), Breach> {
+        // A limit of no running jobs pauses a group; it is no fault of the job's size.
+        let mut bounded = job.beside(&self.limits.amounts);
+        bounded.try_for_each(|(measure, asked, limit)| self.allows(measure, 0, asked, limit))
+    }
+}
+
+#[derive(Default)]
+struct Held {
+    jobs: u64,
+    totals: Totals,
+    nodes: HashSet<Name>,
+}
+
+/// What each group's attempts hold, with those that this cycle starts.
+#[derive(Default)]
+pub struct Tally<'a> {
+    groups: HashMap<GroupKey<'a>, Held>,
+    nothing: Held,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut tally = Self::default();
+        for attempt in snapshot.attempts.values().filter(|attempt| attempt.phase != Phase::Ended) {
+            let terms = &attempt.terms;
+            let qos = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+            let groups = Group::all(qos, snapshot.accounts.get(&terms.account), &terms.account, &attempt.user);
+            tally.add(&groups, &attempt.shares);
+        }
+        tally
+    }
+
+    pub fn add(&mut self, groups: &[Group<'a>], shares: &[Share]) {
+        for group in groups {
+            let held = self.groups.entry(group.key).or_default();
+            held.jobs += 1;
+            held.totals = held.totals.combine(Totals::of(shares), u64::saturating_add);
+            if group.limits.amounts.nodes.is_some() {
+                held.nodes.extend(shares.iter().map(|share| share.node.clone()));
+            }
+        }
+    }
+
+    fn held(&self, group: &Group<'a>) -> &Held {
+        self.groups.get(&group.key).unwrap_or(&self.nothing)
+    }
+
+    /// Judges a job that has no nodes yet, in the best case.
+    pub fn may_admit(&self, groups: &[Group<'a>], least: Totals, exclusive: bool) -> Result<(), Breach> {
+        groups
+            .iter()
+            .try_for_each(|group| group.admits(self.held(group), least, if exclusive { 0 } else { least.nodes }))
+    }
+
+    pub fn admits(&self, groups: &[Group<'a>], shares: &[Share]) -> Result<(), Breach> {
+        groups.iter().try_for_each(|group| {
+            let held = self.held(group);
+            let shared = shares.iter().filter(|share| held.nodes.contains(&share.node)).count();
+            group.admits(held, Totals::of(shares), shared as u64)
+        })
+    }
+
+    /// For how many of the groups that limit nodes this would be one more.
+    pub fn newly_held_by(&self, groups: &[Group<'a>], node: &Name) -> u64 {
+        let limited = groups.iter().filter(|group| group.limits.amounts.nodes.is_some());
+        limited.filter(|group| !self.held(group).nodes.contains(node)).count() as u64
+    }
+}

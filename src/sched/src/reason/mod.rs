@@ -1,0 +1,127 @@
+//! Why a job waits or is refused.
+//!
+//! A reason is written to status whenever it changes, so it holds nothing that moves with the clock or the queue.
+
+mod code;
+mod kinds;
+mod sentence;
+
+pub use kinds::*;
+pub(crate) use sentence::count;
+
+use crate::model::{Charge, Instant, JobId, Name, Rate};
+
+/// Names are the ones that users type: the Slurm name, where an object has one.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Held,
+    BeginTime {
+        at: Instant,
+    },
+    /// The pause after a start that failed.
+    Retry {
+        at: Instant,
+    },
+    /// Its last attempt is still stopping.
+    Cleaning,
+    ArrayThrottle {
+        limit: u32,
+    },
+
+    Dependency(Awaited),
+    DependencyNeverSatisfied(Awaited),
+    DependencyCycle {
+        through: JobId,
+    },
+
+    Missing {
+        kind: Kind,
+        name: Name,
+    },
+    NoDefaultPartition,
+    NoAccount {
+        user: Name,
+    },
+    AmbiguousAccount {
+        user: Name,
+    },
+    NoImage {
+        partition: Name,
+    },
+
+    UserNotAllowed {
+        kind: Kind,
+        name: Name,
+        user: Name,
+    },
+    AccountNotAllowed {
+        kind: Kind,
+        name: Name,
+        account: Name,
+    },
+    QosNotAllowed {
+        partition: Name,
+        qos: Option<Name>,
+    },
+    PartitionDown {
+        partition: Name,
+    },
+    PartitionDraining {
+        partition: Name,
+    },
+    Limit(Breach),
+
+    AccountNotStarted {
+        account: Name,
+        start: Instant,
+    },
+    AccountExpired {
+        account: Name,
+        end: Instant,
+    },
+    BudgetSpent {
+        account: Name,
+    },
+    BudgetShort {
+        account: Name,
+        rate: Rate,
+        cost: Charge,
+    },
+
+    /// The reservation that it names is yet to begin.
+    ReservationAhead {
+        reservation: Name,
+        start: Instant,
+    },
+    /// It cannot finish inside the reservation that it names.
+    ReservationTooShort {
+        reservation: Name,
+        end: Instant,
+    },
+    /// It would run into a reservation that is not its own.
+    NodesReserved {
+        reservation: Name,
+        start: Instant,
+        end: Instant,
+    },
+
+    Unfit {
+        partition: Name,
+        need: Need,
+        misfit: Misfit,
+    },
+    /// It is next in its partition.
+    Resources {
+        need: Need,
+        release: Option<Release>,
+    },
+    /// Other jobs go first.
+    Priority {
+        need: Need,
+        release: Option<Release>,
+    },
+    Preempting {
+        need: Need,
+        victim: JobId,
+    },
+}

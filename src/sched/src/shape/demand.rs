@@ -1,0 +1,202 @@
+//! A request's size with its defaults filled in, and what that comes to on one node.
+
+use crate::cluster::{Hardware, Pool, Room, narrow};
+use crate::model::{GpuCount, Memory, Name, Request, Share};
+use crate::reason::Need;
+
+const DEFAULT_MEMORY: Memory = Memory::PerNode(1 << 30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Demand {
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// It takes as many nodes as it can get, rather than as few as will do.
+    pub widest: bool,
+    /// `None` is the same number on every node.
+    pub tasks: Option<u32>,
+    pub min_tasks_per_node: u32,
+    pub max_tasks_per_node: u32,
+    pub cpus_per_task: u32,
+    pub memory: Memory,
+    pub gpus: Option<GpuCount>,
+    pub exclusive: bool,
+}
+
+/// What policy says of a job's number of nodes.
+#[derive(Clone, Copy)]
+pub struct NodeBounds {
+    /// For a job that gives no number.
+    pub default: u32,
+    pub min: u32,
+    pub max: u32,
+}
+
+/// The most that a node could take of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Portion {
+    pub tasks: u32,
+    /// Towards a total that is spread over the nodes; zero for other requests.
+    pub gpus: u32,
+}
+
+impl Demand {
+    pub fn new(request: &Request, pool: &Pool, bounds: NodeBounds) -> Self {
+        let exclusive = request.exclusive || pool.partition.exclusive;
+        let gpus = request.gpus.as_ref().map(|gpus| gpus.count).filter(|count| {
+            !matches!(count, GpuCount::Total(0) | GpuCount::PerNode(0) | GpuCount::PerSocket(0) | GpuCount::PerTask(0))
+        });
+        let applies = |memory: &Memory| gpus.is_some() || !matches!(memory, Memory::PerGpu(_));
+        let fallback = if exclusive { Some(Memory::WholeNode) } else { pool.partition.defaults.memory };
+        let tasks = request.tasks.map(|tasks| tasks.max(1));
+        let per_node = request.tasks_per_node.map(|tasks| tasks.max(1));
+        let mut demand = Self {
+            min_nodes: 1,
+            max_nodes: 1,
+            widest: request.nodes.is_some(),
+            tasks,
+            min_tasks_per_node: if tasks.is_some() { 1 } else { per_node.unwrap_or(1) },
+            max_tasks_per_node: per_node.or(tasks).unwrap_or(1),
+            cpus_per_task: request.cpus_per_task.unwrap_or(1).max(1),
+            memory: request.memory.filter(applies).or(fallback.filter(applies)).unwrap_or(DEFAULT_MEMORY),
+            gpus,
+            exclusive,
+        };
+        demand.count_nodes(request, narrow(pool.required.len()), bounds);
+        demand
+    }
+
+    fn count_nodes(&mut self, request: &Request, required: u32, bounds: NodeBounds) {
+        let (mut min, mut max) = match (request.nodes, self.tasks) {
+            (Some(range), _) => (range.min.max(1), range.max.max(range.min).max(1)),
+            (None, Some(tasks)) => {
+                let min = tasks.div_ceil(self.max_tasks_per_node).max(required).max(bounds.default.min(tasks));
+                (min, if request.tasks_per_node.is_some() { min } else { tasks })
+            }
+            (None, None) => {
+                let min = bounds.default.max(required).max(1);
+                (min, min.max(self.total_gpus()))
+            }
+        };
+        if let Some(tasks) = self.tasks {
+            // As in Slurm, a node without a task is dropped.
+            (min, max) = (min.min(tasks).max(tasks.div_ceil(self.max_tasks_per_node)), max.min(tasks));
+        }
+        min = min.max(required);
+        if self.widest && bounds.min <= max {
+            min = min.max(bounds.min);
+        }
+        for most in [bounds.max, self.total_gpus()] {
+            if most >= min {
+                max = max.min(most);
+            }
+        }
+        (self.min_nodes, self.max_nodes) = (min, max);
+        if let Some(tasks) = self.tasks {
+            self.max_tasks_per_node = self.max_tasks_per_node.min(tasks.saturating_sub(min - 1)).max(1);
+        }
+    }
+
+    /// The same demand, passing over nodes whose free part is too small to help even beside the largest.
+    pub fn tightened(mut self, kinds: &[Hardware]) -> Self {
+        let largest = kinds.iter().filter_map(|kind| self.portion(kind, kind.usable)).map(|most| most.tasks).max();
+        if let (Some(tasks), Some(largest)) = (self.tasks, largest) {
+            let elsewhere = self.max_nodes.saturating_sub(1).saturating_mul(largest);
+            self.min_tasks_per_node = tasks.saturating_sub(elsewhere).max(1);
+        }
+        self
+    }
+
+    pub fn tasks_on(&self, nodes: u32) -> u64 {
+        self.tasks.map_or(u64::from(nodes) * u64::from(self.max_tasks_per_node), u64::from)
+    }
+
+    /// The GPUs that are asked for as a total; zero for other requests.
+    pub fn total_gpus(&self) -> u32 {
+        if let Some(GpuCount::Total(gpus)) = self.gpus { gpus } else { 0 }
+    }
+
+    /// Each node has one of a total, unless there are too few to go round.
+    pub fn min_gpus_per_node(&self) -> u32 {
+        (self.total_gpus() >= self.min_nodes).into()
+    }
+
+    /// The GPUs that the request itself comes to, on nodes of one socket.
+    pub fn gpus_on(&self, nodes: u32) -> u64 {
+        match self.gpus {
+            None => 0,
+            Some(GpuCount::Total(gpus)) => gpus.into(),
+            Some(GpuCount::PerNode(gpus) | GpuCount::PerSocket(gpus)) => u64::from(gpus) * u64::from(nodes),
+            Some(GpuCount::PerTask(gpus)) => self.tasks_on(nodes).saturating_mul(gpus.into()),
+        }
+    }
+
+    pub fn cores_per_task(&self, hardware: &Hardware) -> u32 {
+        self.cpus_per_task.div_ceil(hardware.threads_per_core)
+    }
+
+    pub fn portion(&self, hardware: &Hardware, room: Room) -> Option<Portion> {
+        if room.cores == 0 || room.pods == 0 || self.exclusive && room.occupied {
+            return None;
+        }
+        let cores_per_task = self.cores_per_task(hardware);
+        let mut tasks = self.max_tasks_per_node.min(room.cores / cores_per_task);
+        let mut gpus = room.gpus;
+        let within_memory = |each: u64| room.memory_bytes.checked_div(each).map_or(u32::MAX, narrow);
+        match self.memory {
+            Memory::PerCpu(bytes) if !self.exclusive => {
+                let cpus = u64::from(cores_per_task) * u64::from(hardware.threads_per_core);
+                tasks = tasks.min(within_memory(bytes.saturating_mul(cpus)));
+            }
+            Memory::PerGpu(bytes) if !self.exclusive => gpus = gpus.min(within_memory(bytes)),
+            _ if self.memory_bytes(hardware, room.cores, room.gpus).max(1) > room.memory_bytes => return None,
+            _ => {}
+        }
+        match self.gpus {
+            Some(GpuCount::PerTask(each)) => tasks = tasks.min(gpus / each),
+            _ if self.gpus_asked(hardware, tasks, self.min_gpus_per_node()) > gpus => return None,
+            _ => {}
+        }
+        (tasks >= self.min_tasks_per_node).then_some(Portion { tasks, gpus: gpus.min(self.total_gpus()) })
+    }
+
+    /// What a node gives for the portion that it was dealt.
+    pub fn share(&self, node: Name, hardware: &Hardware, portion: Portion) -> Share {
+        let Portion { tasks, gpus } = portion;
+        let (cores, gpus) = match self.exclusive {
+            true => (hardware.usable.cores, hardware.usable.gpus),
+            false => (tasks.saturating_mul(self.cores_per_task(hardware)), self.gpus_asked(hardware, tasks, gpus)),
+        };
+        let cpus = cores.saturating_mul(hardware.threads_per_core);
+        let cpus_asked = if self.exclusive { cpus } else { tasks.saturating_mul(self.cpus_per_task) };
+        Share { node, tasks, cores, cpus, cpus_asked, memory_bytes: self.memory_bytes(hardware, cores, gpus), gpus }
+    }
+
+    fn gpus_asked(&self, hardware: &Hardware, tasks: u32, part_of_total: u32) -> u32 {
+        match self.gpus {
+            None => 0,
+            Some(GpuCount::Total(_)) => part_of_total,
+            Some(GpuCount::PerNode(gpus)) => gpus,
+            Some(GpuCount::PerSocket(gpus)) => gpus.saturating_mul(hardware.sockets),
+            Some(GpuCount::PerTask(gpus)) => gpus.saturating_mul(tasks),
+        }
+    }
+
+    fn memory_bytes(&self, hardware: &Hardware, cores: u32, gpus: u32) -> u64 {
+        match self.memory {
+            Memory::PerNode(bytes) => bytes,
+            Memory::PerCpu(bytes) => bytes.saturating_mul(u64::from(cores) * u64::from(hardware.threads_per_core)),
+            Memory::PerGpu(bytes) => bytes.saturating_mul(gpus.into()),
+            Memory::WholeNode => hardware.usable.memory_bytes,
+        }
+    }
+
+    pub fn need(&self) -> Need {
+        Need {
+            nodes: (self.widest || self.min_nodes >= self.max_nodes).then_some(self.min_nodes),
+            exclusive: self.exclusive,
+            cpus: self.tasks_on(self.min_nodes).saturating_mul(self.cpus_per_task.into()),
+            gpus: self.gpus_on(self.min_nodes),
+            memory: self.memory,
+        }
+    }
+}
