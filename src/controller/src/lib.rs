@@ -1,1 +1,129 @@
-//! The controller.
+//! The controller: it observes the cluster, asks the planner what to do, and applies the answer.
+
+mod attempt;
+mod clock;
+mod events;
+mod health;
+mod http;
+mod job;
+mod leader_label;
+mod lease;
+mod metrics;
+mod observe;
+mod outbox;
+mod pod;
+mod scheduler;
+mod settings_file;
+mod state;
+mod store;
+mod text;
+mod writes;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tracing::{error, info, warn};
+
+use crate::lease::Election;
+use crate::scheduler::Scheduler;
+
+pub struct Options {
+    pub settings: Option<PathBuf>,
+    /// Holds the launcher that is brought into every job pod.
+    pub launcher_image: String,
+    pub metrics_address: Option<SocketAddr>,
+    pub queue_address: Option<SocketAddr>,
+    /// The pod that this replica runs in, if any.
+    pub pod_name: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("settings file {path}: {cause}")]
+    Settings { path: PathBuf, cause: String },
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error(
+        "ConfigMap {} cannot be read; restore it, or delete it to go on from the highest id in use",
+        store::COUNTER_NAME
+    )]
+    Counter(#[source] store::Unreadable),
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
+    #[error("a write crashed")]
+    Crashed(#[from] tokio::task::JoinError),
+}
+
+/// Stands by, leads when elected, and returns once `stopping` turns true. Its own objects are in the client's namespace.
+pub async fn run(client: Client, options: Options, stopping: watch::Receiver<bool>) -> Result<(), Error> {
+    // A restarted container has its pod's name, so it can take the lease back without waiting for it to expire.
+    let identity = options.pod_name.clone().unwrap_or_else(text::random_token);
+    let (metrics, health) = (metrics::Metrics::new()?, health::Health::default());
+    let mut background = JoinSet::new();
+
+    let settings = options.settings.as_deref().map(settings_file::read).transpose()?.unwrap_or_default();
+    let (new_settings, settings) = watch::channel(settings);
+    if let Some(path) = options.settings {
+        background.spawn(settings_file::follow(path, new_settings));
+    }
+    let (events, publish) = events::Events::new(client.clone(), identity.clone());
+    background.spawn(publish);
+    let (ask_for_view, view_requests) = mpsc::channel(1);
+    let monitoring = http::monitoring(metrics.clone(), health.clone());
+    for (address, routes) in [(options.metrics_address, monitoring), (options.queue_address, http::queue(ask_for_view))]
+    {
+        let Some(address) = address else { continue };
+        let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        background.spawn(async move {
+            if let Err(error) = axum::serve(listener, routes).await {
+                error!(%address, %error, "stopped serving");
+            }
+        });
+    }
+
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        identity,
+        namespace = client.default_namespace(),
+        "waiting for the lease"
+    );
+    let mut election = Election::new(client.clone(), identity);
+    let launcher_image = options.launcher_image;
+    let mut scheduler =
+        Scheduler { client, launcher_image, settings, events, metrics, health, view_requests, stopping };
+    let outcome = take_turns(&mut election, &mut scheduler, options.pod_name.as_deref()).await;
+    election.resign().await;
+    info!("stopped");
+    outcome
+}
+
+async fn take_turns(election: &mut Election, scheduler: &mut Scheduler, pod_name: Option<&str>) -> Result<(), Error> {
+    loop {
+        let refuse_views = async { while scheduler.view_requests.recv().await.is_some() {} };
+        let mandate = tokio::select! {
+            mandate = election.win(|| scheduler.health.stand_by()) => mandate,
+            () = then_idle(refuse_views) => continue,
+            _ = scheduler.stopping.wait_for(|stopping| *stopping) => return Ok(()),
+        };
+        info!("leading");
+        scheduler.metrics.leader.set(1);
+        let label = leader_label::claim(scheduler.client.clone(), pod_name);
+        tokio::select! {
+            outcome = scheduler.lead(&mandate) => return outcome,
+            () = election.keep(&mandate) => warn!("lost the lease; standing by"),
+            () = then_idle(label) => {}
+        }
+        scheduler.metrics.step_down();
+        scheduler.health.stand_by();
+    }
+}
+
+/// Runs beside the other branches of a `select!` without ever ending it.
+async fn then_idle(work: impl Future<Output = ()>) {
+    work.await;
+    std::future::pending().await
+}

@@ -1,0 +1,76 @@
+//! Reaching the cluster, and finding a job in it.
+
+use anyhow::{Context, anyhow};
+use hpcq_api::HpcJob;
+use kube::api::ListParams;
+use kube::{Api, Client};
+
+pub async fn connect() -> anyhow::Result<Client> {
+    Client::try_default().await.map_err(|error| anyhow!("cannot find a cluster; set KUBECONFIG ({error})"))
+}
+
+/// The API server's own words, without the client library's dump of its answer.
+pub fn plain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("{}", status.message.trim()),
+        other => anyhow!("cannot reach the cluster: {other}"),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct JobArgument {
+    /// The job's id, or the name of its HpcJob
+    job: String,
+    /// The job's namespace; by default the current context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+impl JobArgument {
+    /// `41_3`, a task of an array, stands for its array.
+    pub fn id(&self) -> Option<u64> {
+        self.job.split('_').next()?.parse().ok()
+    }
+
+    /// Looks in one namespace only.
+    pub async fn find(&self, client: &Client) -> anyhow::Result<Option<HpcJob>> {
+        let jobs = Api::namespaced(client.clone(), self.namespace(client));
+        if let Some(job) = self.find_by_id(&jobs).await? {
+            return Ok(Some(job));
+        }
+        // A selector, unlike a path, takes any text safely.
+        let name = self.job.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        first(&jobs, &format!("metadata.name={name}")).await
+    }
+
+    /// Also looks for an id in all namespaces, unless one was named.
+    pub async fn find_anywhere(&self, client: &Client) -> anyhow::Result<HpcJob> {
+        let mut found = self.find(client).await?;
+        if found.is_none() && self.namespace.is_none() {
+            found = self.find_by_id(&Api::all(client.clone())).await?;
+        }
+        found.with_context(|| self.not_found(client))
+    }
+
+    async fn find_by_id(&self, jobs: &Api<HpcJob>) -> anyhow::Result<Option<HpcJob>> {
+        let Some(id) = self.id() else { return Ok(None) };
+        first(jobs, &format!("status.jobId={id}")).await
+    }
+
+    pub fn not_found(&self, client: &Client) -> String {
+        match self.id() {
+            Some(id) => format!("there is no job {id}; it may have expired"),
+            None => {
+                format!("there is no job {:?} in namespace {}; name another with -n", self.job, self.namespace(client))
+            }
+        }
+    }
+
+    fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.namespace.as_deref().unwrap_or(client.default_namespace())
+    }
+}
+
+async fn first(jobs: &Api<HpcJob>, selector: &str) -> anyhow::Result<Option<HpcJob>> {
+    Ok(jobs.list(&ListParams::default().fields(selector)).await.map_err(plain)?.items.into_iter().next())
+}

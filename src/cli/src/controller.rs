@@ -1,0 +1,71 @@
+//! `hpcq controller`
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Cluster-wide settings, as YAML; reloaded when the file changes
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+    /// hpcq's own image, from which job pods take the launcher
+    #[arg(long, value_name = "IMAGE", default_value = concat!("localhost/hpcq:", env!("CARGO_PKG_VERSION")))]
+    launcher_image: String,
+    /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    metrics_addr: Option<SocketAddr>,
+    /// Serve the read-only queue API here
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    queue_addr: Option<SocketAddr>,
+    /// RUST_LOG sets the level
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+    /// The pod that this runs in, which is labelled while it leads
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    pod_name: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Takes `:8080` for all interfaces, as other controllers do.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let found = std::net::ToSocketAddrs::to_socket_addrs(&whole).ok().and_then(|mut all| all.next());
+    found.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8080".into())
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match arguments.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+
+    let (stop, stopping) = tokio::sync::watch::channel(false);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        stop.send_replace(true);
+    });
+
+    let options = hpcq_controller::Options {
+        settings: arguments.settings,
+        launcher_image: arguments.launcher_image,
+        metrics_address: arguments.metrics_addr,
+        queue_address: arguments.queue_addr,
+        pod_name: arguments.pod_name,
+    };
+    Ok(hpcq_controller::run(crate::cluster::connect().await?, options, stopping).await?)
+}

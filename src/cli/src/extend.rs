@@ -1,0 +1,45 @@
+//! `hpcq extend`. It writes the job's status, which RBAC keeps from ordinary users.
+
+use anyhow::{Context, bail};
+use hpcq_api::HpcJob;
+use hpcq_sched::Seconds;
+use hpcq_slurm::time;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+
+use crate::cluster::{self, JobArgument};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    job: JobArgument,
+    /// The new limit, such as 2-00:00:00 or 36h; or what to add, such as +90m
+    time: String,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let added = arguments.time.strip_prefix('+');
+    let span = time::parse_span(added.unwrap_or(&arguments.time))?;
+    let client = cluster::connect().await?;
+    let job = arguments.job.find_anywhere(&client).await?;
+    let status = job.status.clone().unwrap_or_default();
+    let id = status.job_id.context("the controller has not seen this job yet")?;
+    if let Some(state) = status.state.filter(|state| !state.is_active()) {
+        bail!("job {id} is {state}; only a running job can be extended (while it waits, change spec.time)");
+    }
+    let limits = [&status.time_limit, &status.extended_time].into_iter().flatten();
+    let current = limits.filter_map(|limit| time::parse_span(limit).ok()).max().unwrap_or(0);
+    let limit = if added.is_some() { current.saturating_add(span) } else { span };
+    if limit <= current {
+        bail!("job {id} already has {}; give a longer limit, or +TIME to add to it", time::format(current));
+    }
+    if limit > Seconds::LONGEST.0 {
+        bail!("the longest time limit is {}", time::format(Seconds::LONGEST.0));
+    }
+
+    let patch = serde_json::json!({"metadata": {"uid": job.uid()}, "status": {"extendedTime": time::format(limit)}});
+    let jobs = Api::<HpcJob>::namespaced(client, &job.namespace().unwrap_or_default());
+    jobs.patch_status(&job.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map_err(cluster::plain)?;
+    println!("job {id} may now run for {}", time::format(limit));
+    Ok(())
+}

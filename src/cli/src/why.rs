@@ -1,0 +1,111 @@
+//! `hpcq why`
+
+use anyhow::{Context, bail};
+use hpcq_api::queue::{PriorityParts, QueuedJob, SERVICE, Wait};
+use hpcq_api::status::HpcJobStatus;
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::GetParams;
+
+use crate::cluster::{self, JobArgument};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    job: JobArgument,
+    /// Where hpcq is installed
+    #[arg(long, env = "HPCQ_NAMESPACE", default_value = "hpcq-system", value_name = "NAMESPACE")]
+    controller_namespace: String,
+    /// Print the queue API's answer as it is
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let client = cluster::connect().await?;
+    // Anybody may ask the queue about an id. Only the owner may read the job itself, and so learn how it failed.
+    let own = match (arguments.job.find(&client).await, arguments.job.id()) {
+        (Err(_), Some(_)) => None,
+        (found, _) => found?,
+    };
+    let status = own.map(|job| job.status.unwrap_or_default());
+    let id = match &status {
+        Some(status) => status.job_id.context("the job has no id yet; if this lasts, the controller is not running")?,
+        None => arguments.job.id().with_context(|| arguments.job.not_found(&client))?,
+    };
+    let lines = match (ask(&client, &arguments.controller_namespace, id).await, status) {
+        (Ok(job), _) if arguments.json => {
+            println!("{}", serde_json::to_string_pretty(&job)?);
+            return Ok(());
+        }
+        (Ok(job), status) => describe(&job, status.as_ref()),
+        (Err(error), Some(status)) if !arguments.json => {
+            eprintln!("hpcq: showing the job's own status, because the queue API did not answer: {error}");
+            let state = status.state.map(|state| state.to_string()).unwrap_or_default();
+            [format!("Job {id} is {state}.")].into_iter().chain(stored_reason(&status)).collect()
+        }
+        (Err(error), _) => return Err(error),
+    };
+    // A job's name and its last lines are a user's text, which must not drive the terminal.
+    for line in lines.iter().flat_map(|text| text.lines()) {
+        println!("{}", line.replace(|character: char| character.is_control() && character != '\t', "\u{fffd}"));
+    }
+    Ok(())
+}
+
+async fn ask(client: &Client, namespace: &str, id: u64) -> anyhow::Result<QueuedJob> {
+    let jobs = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/jobs"));
+    match client.request(jobs.get(&id.to_string(), &GetParams::default())?).await {
+        Ok(job) => Ok(job),
+        Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_none() => {
+            bail!("there is no job {id}; it may have expired")
+        }
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            bail!("hpcq is not installed in namespace {namespace}; set --controller-namespace")
+        }
+        Err(error) => Err(cluster::plain(error)),
+    }
+}
+
+fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {
+    let mut lines = vec![format!("Job {} ({}/{}) is {}.", job.id, job.user, job.name, job.state)];
+    let limit = job.time_limit_seconds.map(hpcq_slurm::time::format);
+    let terms = [("partition", &job.partition), ("QOS", &job.qos), ("account", &job.account), ("time limit", &limit)];
+    let terms: Vec<_> = terms.iter().filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?))).collect();
+    lines.extend((!terms.is_empty()).then(|| row("Terms", &terms.join(", "))));
+    lines.extend(status.and_then(|status| status.array.as_ref()).map(|array| row("Tasks", &array.summary)));
+    match &job.waiting {
+        Some(wait) => lines.extend(describe_wait(wait)),
+        None => lines.extend(status.and_then(stored_reason)),
+    }
+    lines
+}
+
+fn describe_wait(wait: &Wait) -> Vec<String> {
+    let expected = |start: Timestamp| format!("{}, if the jobs ahead run to their limits", start.strftime("%F %T UTC"));
+    let mut lines = vec![row("Reason", &format!("{}: {}", wait.reason, wait.message))];
+    lines.extend(wait.estimated_start.map(|start| row("Starts", &expected(start))));
+    lines.push(row("Position", &format!("{} in the queue, tier {}", wait.position, wait.priority.tier)));
+    lines.push(row("Priority", &describe_priority(&wait.priority)));
+    lines.extend(wait.advice.iter().map(|advice| row("Sooner", advice)));
+    lines
+}
+
+fn describe_priority(priority: &PriorityParts) -> String {
+    let PriorityParts { total, age, size, partition, qos, fair_share, quota, nice, .. } = priority;
+    let sum = format!(
+        "{total} = age {age} + size {size} + partition {partition} + QOS {qos} + fair share {fair_share} \
+         + quota {quota} - nice {nice}"
+    );
+    let over_quota = priority.over_quota.then_some("behind accounts that have monthly quota left");
+    let starving = priority.starving.then_some("moved ahead for its long wait");
+    [Some(sum.as_str()), over_quota, starving].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn stored_reason(status: &HpcJobStatus) -> Option<String> {
+    Some(row("Reason", &format!("{}: {}", status.reason.as_ref()?, status.message.as_deref().unwrap_or_default())))
+}
+
+fn row(name: &str, value: &str) -> String {
+    format!("  {name:<9} {value}")
+}

@@ -1,0 +1,100 @@
+//! Finds, from its pods alone, whether an attempt has to be stopped.
+
+use hpcq_api::status::JobState;
+use hpcq_sched::{Instant, Seconds};
+
+use super::{Attempt, Presence, Slot};
+use crate::observe::Trouble;
+use crate::pod::{Cause, Stop};
+
+/// The launcher's clock starts at the barrier, a moment after the kubelet's, and it should act first.
+const OVERDUE_SLACK: Seconds = Seconds(5);
+/// Launchers end together, so one that lingers this long after a peer needs help.
+const PEER_SLACK: Seconds = Seconds(15);
+/// Waiting cannot cure these.
+const HOPELESS: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
+
+impl Attempt {
+    pub fn diagnose(&self, now: Instant, start_deadline: Seconds) -> Option<Stop> {
+        let (cause, message) =
+            (self.disruption()).or_else(|| self.start_failure(now, start_deadline)).or_else(|| self.overrun(now))?;
+        Some(Stop::at_once(cause, message, now))
+    }
+
+    fn disruption(&self) -> Option<(Cause, String)> {
+        let lost = |slot: &Slot| {
+            let (pod, node) = (&slot.name, &slot.share.node);
+            let removed = slot.progress.disrupted || slot.presence == Presence::Gone;
+            (slot.node_lost.then(|| format!("node {node} was lost")))
+                .or_else(|| removed.then(|| format!("pod {pod} on {node} was deleted or evicted")))
+        };
+        let missing =
+            || (!self.is_whole()).then(|| "some of its pods were missing after a change of leader".to_owned());
+        let message = self.pods.values().find_map(lost).or_else(missing)?;
+        Some((if self.started.is_some() { Cause::Disrupted } else { Cause::RolledBack }, message))
+    }
+
+    fn start_failure(&self, now: Instant, deadline: Seconds) -> Option<(Cause, String)> {
+        if self.started.is_some() {
+            return None;
+        }
+        if let Some(slot) = self.pods.values().find(|slot| slot.finished && slot.progress.started.is_none()) {
+            let node = &slot.share.node;
+            return Some(match (&slot.progress.refusal, &slot.progress.obstacle) {
+                (Some(refusal), _) => (Cause::RolledBack, format!("{node} turned its pod away ({refusal})")),
+                (None, Some(obstacle)) => {
+                    (Cause::StartFailed, format!("its pod could not start on {node} ({obstacle})"))
+                }
+                (None, None) => (Cause::RolledBack, format!("its pod on {node} ended before it had started")),
+            });
+        }
+        let late = now >= self.decided + deadline;
+        let within = || hpcq_slurm::time::format(deadline.0);
+        match self.obstacle() {
+            Some((node, obstacle)) if HOPELESS.contains(&obstacle.reason.as_str()) => {
+                Some((Cause::StartFailed, format!("its pod cannot start on {node} ({obstacle})")))
+            }
+            Some((node, obstacle)) if late => {
+                Some((Cause::StartFailed, format!("its pod on {node} did not start within {} ({obstacle})", within())))
+            }
+            None if late => Some((Cause::RolledBack, format!("its pods did not all start within {}", within()))),
+            _ => None,
+        }
+    }
+
+    fn overrun(&self, now: Instant) -> Option<(Cause, String)> {
+        if self.end().is_some() {
+            return None;
+        }
+        if self.started.is_some_and(|started| now >= started + self.time_limit + OVERDUE_SLACK) {
+            return Some((Cause::TimeLimit, self.time_limit_message()));
+        }
+        let first = self.pods.values().find(|slot| slot.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
+        Some((Cause::PeerEnded, format!("its pod on {} ended early", first.share.node)))
+    }
+
+    pub(super) fn time_limit_message(&self) -> String {
+        format!(
+            "reached its time limit of {}; ask for more with spec.time",
+            hpcq_slurm::time::format(self.time_limit.0)
+        )
+    }
+
+    fn obstacle(&self) -> Option<(&str, &Trouble)> {
+        let mut waiting = self.pods.values().filter(|slot| slot.progress.started.is_none());
+        waiting.find_map(|slot| Some((&*slot.share.node, slot.progress.obstacle.as_ref()?)))
+    }
+
+    /// Its task's state while it lasts, with a reason code and sentence if there is something to tell.
+    pub fn standing(&self, now: Instant) -> (JobState, Option<(&str, String)>) {
+        let state = match (&self.stop, self.started) {
+            (Some(stop), _) if now >= stop.due => JobState::Completing,
+            (_, Some(_)) => JobState::Running,
+            (_, None) => JobState::Starting,
+        };
+        let stopping = self.stop.as_ref().map(|stop| (stop.cause.code(), stop.message.clone()));
+        let held_up =
+            || self.obstacle().map(|(node, obstacle)| (obstacle.reason.as_str(), format!("on {node}, {obstacle}")));
+        (state, stopping.or_else(held_up))
+    }
+}

@@ -1,0 +1,162 @@
+//! One attempt, from the decision to start it until its pods are released. All of it can be rebuilt from those pods.
+
+mod diagnose;
+mod orders;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use hpcq_sched::{Capacity, Charge, Instant, Name, Phase, Seconds, Share};
+pub use verdict::{Next, Verdict};
+
+use crate::observe::{Orders, OwnPod, PodProgress, PodView};
+use crate::pod::{AttemptRecord, Blueprint, Cause, Stop};
+
+#[derive(Default)]
+pub struct Attempt {
+    pub record: AttemptRecord,
+    pub user: Name,
+    /// By rank. After a change of leader, ranks whose pods were never created or are gone are missing.
+    pub pods: BTreeMap<u32, Slot>,
+    /// Only the leader that decided the start can create its pods.
+    pub blueprint: Option<Box<Blueprint>>,
+    pub decided: Instant,
+    pub time_limit: Seconds,
+    pub started: Option<Instant>,
+    pub ended: Option<Instant>,
+    pub stop: Option<Stop>,
+    /// The job's status must be stored up to this revision before pods are created, and again before they are released.
+    pub awaits_revision: u64,
+}
+
+/// One pod's place in an attempt.
+#[derive(Debug, Default)]
+pub struct Slot {
+    pub name: String,
+    pub share: Share,
+    pub presence: Presence,
+    pub uid: String,
+    pub requests: Capacity,
+    pub progress: PodProgress,
+    pub orders: Orders,
+    pub finished: bool,
+    pub has_finalizer: bool,
+    pub deletion_sent: bool,
+    pub release_sent: bool,
+    /// When it was first known to be finished or gone, or its node was declared lost.
+    pub over_at: Option<Instant>,
+    pub node_lost: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Presence {
+    #[default]
+    Wanted,
+    /// A request to create it may have got through.
+    Requested,
+    Created,
+    Seen,
+    Gone,
+}
+
+impl Slot {
+    /// Whether its resources may still be in use. Neither a deletion nor a lost node frees them.
+    pub fn holds_resources(&self) -> bool {
+        !self.finished && self.presence != Presence::Gone
+    }
+
+    fn is_over(&self) -> bool {
+        !self.holds_resources() || self.node_lost
+    }
+}
+
+impl Attempt {
+    pub fn found(user: Name, own: &OwnPod) -> Self {
+        let record = own.record.attempt.clone();
+        Self { time_limit: record.terms.time_limit, record, user, decided: own.created, ..Self::default() }
+    }
+
+    pub fn see(&mut self, pod: PodView, own: OwnPod) {
+        let slot = self.pods.entry(own.record.rank).or_default();
+        // Later the cache may lag behind our own patches, so orders are read only from a pod that is news.
+        if slot.presence == Presence::Wanted {
+            self.stop = self.stop.take().or(own.orders.stop.clone());
+            self.time_limit = self.time_limit.max(Seconds(own.orders.control.time_limit_seconds.unwrap_or(0)));
+            slot.orders = own.orders;
+        }
+        let started = own.progress.started.or(slot.progress.started);
+        slot.progress = PodProgress { started, ..own.progress };
+        (slot.name, slot.uid, slot.requests, slot.finished) = (pod.name, pod.uid, pod.requests, pod.finished);
+        (slot.share, slot.has_finalizer, slot.presence) = (own.record.share, own.has_finalizer, Presence::Seen);
+    }
+
+    /// Brings the start and the ends up to date. `lost_at` tells when a node was declared lost.
+    pub fn take_stock(&mut self, now: Instant, lost_at: impl Fn(&Name) -> Option<Instant>) {
+        for slot in self.pods.values_mut().filter(|slot| slot.over_at.is_none()) {
+            let lost = lost_at(&slot.share.node).filter(|_| slot.holds_resources());
+            slot.node_lost = lost.is_some();
+            slot.over_at = lost.or(slot.is_over().then_some(now));
+        }
+        let starts = self.pods.values().map(|slot| slot.progress.started);
+        if self.started.is_none() && self.is_whole() && starts.clone().all(|start| start.is_some()) {
+            self.started = starts.max().flatten();
+        }
+    }
+
+    /// For an attempt that is known to have run, though its pods no longer show all their starts.
+    pub fn assume_started(&mut self, recorded: Option<Instant>) {
+        self.started = self.pods.values().filter_map(|slot| slot.progress.started).max().or(recorded);
+    }
+
+    fn is_whole(&self) -> bool {
+        self.pods.len() == self.record.pods as usize
+    }
+
+    /// When the last pod ended, once all have.
+    pub fn end(&self) -> Option<Instant> {
+        let ends = self.pods.values().map(|slot| slot.over_at.map(|over_at| slot.progress.ended.unwrap_or(over_at)));
+        ends.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    /// When it began to cost, and for how long. `None` until it has ended, and if its tasks never started.
+    pub fn billed(&self) -> Option<(Instant, Seconds)> {
+        let (started, ended) = (self.started?, self.ended?);
+        Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
+    }
+
+    pub fn charge(&self) -> Charge {
+        self.billed().map_or(Charge(0), |(_, span)| self.record.terms.rate.over(span))
+    }
+
+    /// Names it in its account's ledger.
+    pub fn ledger_key(&self) -> String {
+        format!("{}/{}/{}", self.record.job_uid, self.record.id.task.index, self.record.id.number)
+    }
+
+    pub fn for_planner(&self, charged: bool) -> hpcq_sched::Attempt {
+        let preemptor = match self.stop {
+            Some(Stop { cause: Cause::Preempted { by, .. }, .. }) => Some(by),
+            _ => None,
+        };
+        let shares: Vec<_> =
+            self.pods.values().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect();
+        let phase = match (&self.stop, self.ended) {
+            (None, None) => Phase::Active,
+            // A victim that has just gone keeps the claim alive for the plan that starts its preemptor.
+            (Some(stop), ended) if ended.is_none() || (preemptor.is_some() && shares.is_empty()) => {
+                Phase::Stopping { gone_by: stop.due + self.record.kill_grace, preemptor }
+            }
+            _ => Phase::Ended,
+        };
+        let terms = hpcq_sched::Terms { time_limit: self.time_limit, ..self.record.terms.clone() };
+        let committed = match self.ended {
+            None => terms.rate.over(self.time_limit),
+            Some(_) if charged => Charge(0),
+            Some(_) => self.charge(),
+        };
+        let (id, user, gpu_resource) = (self.record.id, self.user.clone(), self.record.gpu_resource.clone());
+        hpcq_sched::Attempt { id, user, terms, shares, gpu_resource, started: self.started, phase, committed }
+    }
+}

@@ -1,0 +1,126 @@
+//! The next write that each pod of an attempt needs.
+
+use hpcq_launcher::protocol::Control;
+use hpcq_sched::Instant;
+use serde_json::{Value, json};
+
+use super::{Attempt, Presence, Slot};
+use crate::observe::Orders;
+use crate::outbox::{Effect, Outbox, Target};
+use crate::pod::{CONTROL_ANNOTATION, Cause, FINALIZER, STOP_ANNOTATION, Stop};
+use crate::writes::{Failure, Write};
+
+impl Attempt {
+    /// `recorded`: the job's stored status has caught up with this attempt. `charged`: so has its account's ledger.
+    pub fn post_writes(&mut self, outbox: &mut Outbox, now: Instant, recorded: bool, charged: bool) {
+        let (orders, is_due) = (self.orders(now), self.stop.as_ref().is_some_and(|stop| now >= stop.due));
+        for (rank, slot) in &mut self.pods {
+            let target = Target::Pod(self.record.id, *rank);
+            if !outbox.is_free(&target) {
+                continue;
+            }
+            let (namespace, name) = (|| self.user.to_string(), || slot.name.clone());
+            let patch = |patch| Write::PatchPod { namespace: namespace(), name: name(), patch };
+            // The head has no use for its own address.
+            let head_address = orders.control.head_address.clone().filter(|_| *rank > 0);
+            let orders = Orders { control: Control { head_address, ..orders.control.clone() }, ..orders.clone() };
+            let (effect, write) = match (slot.presence, &self.blueprint) {
+                (Presence::Gone, _) => continue,
+                (Presence::Wanted, _) if self.stop.is_some() => {
+                    slot.presence = Presence::Gone;
+                    continue;
+                }
+                (Presence::Wanted | Presence::Requested, Some(blueprint)) if self.stop.is_none() && recorded => {
+                    slot.presence = Presence::Requested;
+                    (Effect::Created, Write::CreatePod(Box::new(blueprint.pod(&self.record, *rank, slot))))
+                }
+                // The cause goes first, so that no leader mistakes our own deletion for a disruption.
+                (Presence::Seen, _) if !slot.is_over() && slot.orders_for(&orders) != slot.orders => {
+                    let orders = slot.orders_for(&orders);
+                    let write = patch(order_patch(&orders));
+                    (Effect::Ordered(orders), write)
+                }
+                _ if slot.needs_deletion(is_due, self.ended.is_some() && self.started.is_none()) => {
+                    (Effect::Deleted, Write::DeletePod { namespace: namespace(), name: name() })
+                }
+                (Presence::Seen, _) if self.ended.is_some() && recorded && charged && slot.needs_release() => {
+                    (Effect::Released, patch(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}})))
+                }
+                _ => continue,
+            };
+            outbox.post(target, effect, write);
+        }
+    }
+
+    fn orders(&self, now: Instant) -> Orders {
+        let control = Control {
+            head_address: self.pods.get(&0).and_then(|head| head.progress.address.clone()),
+            time_limit_seconds: (self.time_limit != self.record.terms.time_limit).then_some(self.time_limit.0),
+            preemption_warning: self.stop.as_ref().is_some_and(Stop::has_warning),
+        };
+        Orders { control, stop: self.stop.clone(), halted: self.stop.as_ref().is_some_and(|stop| now >= stop.due) }
+    }
+
+    /// Takes in how a write to one of its pods went. Returns false if that write should be retried after a pause.
+    pub fn written(&mut self, rank: u32, effect: Effect, failure: Option<&Failure>, now: Instant) -> bool {
+        let Some(slot) = self.pods.get_mut(&rank) else { return true };
+        let unseen = slot.presence != Presence::Seen;
+        match (effect, failure) {
+            (Effect::Created, None | Some(Failure::Exists)) if unseen => slot.presence = Presence::Created,
+            (Effect::Created, None | Some(Failure::Exists)) => {}
+            (Effect::Created, Some(failure @ (Failure::Invalid(_) | Failure::Refused(_) | Failure::NotFound))) => {
+                let cause = if matches!(failure, Failure::Invalid(_)) { Cause::StartFailed } else { Cause::RolledBack };
+                let message =
+                    format!("the API server refused its pod: {}", crate::text::cut(&failure.to_string(), 1000));
+                self.stop.get_or_insert(Stop::at_once(cause, message, now));
+            }
+            (Effect::Ordered(orders), None | Some(Failure::NotFound)) => slot.orders = orders,
+            (Effect::Deleted, Some(Failure::NotFound)) if unseen => slot.presence = Presence::Gone,
+            (Effect::Deleted, None | Some(Failure::NotFound)) => slot.deletion_sent = true,
+            (Effect::Released, None | Some(Failure::NotFound)) => slot.release_sent = true,
+            _ => return false,
+        }
+        true
+    }
+
+    /// Nothing more can be learned from it or has to be done for it.
+    pub fn is_released(&self) -> bool {
+        let settled = |slot: &Slot| {
+            let let_go =
+                slot.presence == Presence::Seen && !slot.has_finalizer && (slot.finished || slot.progress.deleting);
+            slot.presence == Presence::Gone || let_go
+        };
+        self.ended.is_some() && self.pods.values().all(settled)
+    }
+}
+
+impl Slot {
+    /// A deadline does not interrupt an image pull, so only a started pod is halted by one.
+    fn orders_for(&self, orders: &Orders) -> Orders {
+        let head_address = orders.control.head_address.clone().or(self.orders.control.head_address.clone());
+        let halted = self.orders.halted || (orders.halted && self.progress.started.is_some());
+        Orders { control: Control { head_address, ..orders.control.clone() }, stop: orders.stop.clone(), halted }
+    }
+
+    fn needs_deletion(&self, is_due: bool, never_ran: bool) -> bool {
+        let no_log = self.progress.started.is_none() && (is_due || never_ran);
+        // A pod on a lost node, or one that turns up late, must not run on once its attempt is over.
+        let left_behind = self.holds_resources() && self.over_at.is_some();
+        (no_log || left_behind) && !self.deletion_sent && !self.progress.deleting
+    }
+
+    fn needs_release(&self) -> bool {
+        self.has_finalizer && !self.release_sent
+    }
+}
+
+fn order_patch(orders: &Orders) -> Value {
+    let mut patch = json!({"metadata": {"annotations": {
+        CONTROL_ANNOTATION: json!(orders.control).to_string(),
+        STOP_ANNOTATION: orders.stop.as_ref().map(|stop| json!(stop).to_string()),
+    }}});
+    if orders.halted {
+        patch["spec"] = json!({"activeDeadlineSeconds": 1});
+    }
+    patch
+}

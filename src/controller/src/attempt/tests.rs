@@ -1,0 +1,149 @@
+//! The rules for charges and verdicts, on what the kubelet might report.
+
+use hpcq_api::status::JobState;
+use hpcq_launcher::protocol::{Ending, Report};
+use hpcq_sched::{Rate, TaskId, Terms};
+
+use super::*;
+use crate::observe::Trouble;
+
+const START_DEADLINE: Seconds = Seconds(600);
+
+/// Two cores' worth, with a limit of 100 s and a grace of 30 s.
+fn attempt(pods: Vec<Slot>) -> Attempt {
+    let terms = Terms { time_limit: Seconds(100), rate: Rate(2000), requeue: true, ..Terms::default() };
+    let record = AttemptRecord { terms, kill_grace: Seconds(30), pods: pods.len() as u32, ..AttemptRecord::default() };
+    Attempt { record, time_limit: Seconds(100), pods: (0..).zip(pods).collect(), ..Attempt::default() }
+}
+
+fn waiting() -> Slot {
+    Slot { presence: Presence::Seen, has_finalizer: true, ..Slot::default() }
+}
+
+fn running(since: i64) -> Slot {
+    Slot { progress: PodProgress { started: Some(Instant(since)), ..PodProgress::default() }, ..waiting() }
+}
+
+fn ran(from: i64, to: i64, ending: Ending, exit_code: i32) -> Slot {
+    let mut slot = Slot { finished: true, ..running(from) };
+    (slot.progress.ended, slot.progress.exit_code) = (Some(Instant(to)), Some(exit_code));
+    slot.progress.report = Some(Report { ending, exit_code, first_failure: None });
+    slot
+}
+
+fn observe(attempt: &mut Attempt, now: i64, lost_at: Option<i64>) {
+    attempt.take_stock(Instant(now), |_| lost_at.map(Instant));
+    attempt.stop = attempt.stop.take().or(attempt.diagnose(Instant(now), START_DEADLINE));
+    attempt.ended = attempt.end();
+}
+
+fn verdict(mut attempt: Attempt, now: i64) -> Verdict {
+    observe(&mut attempt, now, None);
+    assert!(attempt.ended.is_some());
+    attempt.verdict()
+}
+
+fn preempted(decided: i64, due: i64) -> Option<Stop> {
+    let cause = Cause::Preempted { by: TaskId::default(), requeue: true };
+    Some(Stop { cause, message: String::new(), decided: Instant(decided), due: Instant(due) })
+}
+
+#[test]
+fn the_charge_runs_from_the_last_start_to_the_last_end_however_late_it_is_seen() {
+    let found = verdict(attempt(vec![ran(10, 55, Ending::Exited, 0), ran(14, 54, Ending::Exited, 0)]), 9000);
+
+    assert_eq!((found.state, found.charge), (JobState::Completed, Rate(2000).over(Seconds(41))));
+}
+
+#[test]
+fn no_charge_exceeds_the_limit_plus_grace() {
+    let found = verdict(attempt(vec![ran(10, 5000, Ending::TimeLimit, 137)]), 5000);
+
+    assert_eq!((found.state, found.charge), (JobState::Timeout, Rate(2000).over(Seconds(130))));
+}
+
+#[test]
+fn a_pod_that_the_kubelet_turns_away_rolls_the_attempt_back_uncharged() {
+    let mut refused = Slot { finished: true, ..waiting() };
+    refused.progress.refusal = Some(Trouble { reason: "OutOfcpu".into(), message: "no room".into() });
+
+    let found = verdict(attempt(vec![ran(10, 20, Ending::Terminated, 143), refused]), 21);
+
+    assert_eq!((found.next, found.charge), (Next::Retry, Charge(0)));
+    assert!(found.message.contains("OutOfcpu"));
+}
+
+#[test]
+fn a_pod_that_ends_before_its_peers_start_is_reported_is_no_failure() {
+    let mut attempt = attempt(vec![ran(10, 11, Ending::Exited, 0), waiting()]);
+
+    observe(&mut attempt, 12, None);
+
+    assert_eq!((attempt.stop, attempt.ended), (None, None));
+}
+
+#[test]
+fn a_lost_node_ends_the_charge_when_it_is_declared_lost_but_frees_nothing() {
+    let mut attempt = attempt(vec![running(10)]);
+
+    observe(&mut attempt, 90, Some(60));
+
+    let found = attempt.verdict();
+    assert_eq!(
+        (found.state, found.next, found.charge),
+        (JobState::NodeFail, Next::Restart, Rate(2000).over(Seconds(50)))
+    );
+    assert_eq!((attempt.for_planner(true).shares.len(), attempt.for_planner(true).phase), (1, Phase::Ended));
+}
+
+#[test]
+fn a_pod_that_is_being_deleted_holds_its_resources_until_it_has_finished() {
+    let mut attempt = attempt(vec![running(10)]);
+    attempt.pods.get_mut(&0).unwrap().progress.disrupted = true;
+
+    observe(&mut attempt, 20, None);
+    observe(&mut attempt, 140, None);
+
+    assert_eq!((attempt.ended, attempt.for_planner(false).shares.len()), (None, 1));
+}
+
+#[test]
+fn a_job_that_exits_cleanly_when_warned_of_preemption_is_requeued() {
+    let warned = Attempt { stop: preempted(20, 80), ..attempt(vec![ran(10, 25, Ending::Exited, 0)]) };
+
+    assert_eq!(verdict(warned, 26).next, Next::Restart);
+}
+
+#[test]
+fn a_job_that_had_finished_before_it_was_preempted_is_not_run_again() {
+    for stop in [preempted(20, 20), preempted(21, 80)] {
+        let found = verdict(Attempt { stop, ..attempt(vec![ran(10, 20, Ending::Exited, 0)]) }, 22);
+
+        assert_eq!((found.state, found.next), (JobState::Completed, Next::Nothing));
+    }
+}
+
+#[test]
+fn an_ended_attempt_stays_committed_until_the_ledger_has_it() {
+    let mut attempt = attempt(vec![ran(10, 20, Ending::Exited, 0)]);
+    assert_eq!(attempt.for_planner(false).committed, Rate(2000).over(Seconds(100)));
+
+    observe(&mut attempt, 21, None);
+
+    assert_eq!(attempt.for_planner(false).committed, Rate(2000).over(Seconds(10)));
+    assert_eq!(attempt.for_planner(true).committed, Charge(0));
+}
+
+#[test]
+fn a_pod_is_released_only_once_its_job_and_its_ledger_have_both_recorded_the_end() {
+    let mut attempt = attempt(vec![ran(10, 20, Ending::Exited, 0)]);
+    observe(&mut attempt, 21, None);
+    let mut outbox = crate::outbox::Outbox::default();
+
+    attempt.post_writes(&mut outbox, Instant(21), true, false);
+    attempt.post_writes(&mut outbox, Instant(21), false, true);
+    assert!(outbox.take().is_none());
+
+    attempt.post_writes(&mut outbox, Instant(21), true, true);
+    assert!(matches!(outbox.take().unwrap().effect, crate::outbox::Effect::Released));
+}

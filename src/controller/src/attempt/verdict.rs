@@ -1,0 +1,147 @@
+//! What an ended attempt means for its task.
+
+use hpcq_api::status::JobState;
+use hpcq_launcher::protocol::{Ending, Failure, Report};
+use hpcq_sched::{Charge, Instant};
+
+use super::Attempt;
+use crate::pod::{Cause, Stop};
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// The task's final state, unless there is a next attempt.
+    pub state: JobState,
+    pub next: Next,
+    pub reason: String,
+    pub message: String,
+    pub exit_code: Option<i32>,
+    pub started: Option<Instant>,
+    pub ended: Option<Instant>,
+    pub charge: Charge,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    Nothing,
+    /// It ran, and is requeued.
+    Restart,
+    /// It never ran, and is tried again after a pause.
+    Retry,
+}
+
+impl Cause {
+    /// The reason code that users see.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Cancelled | Self::Abandoned => "Cancelled",
+            Self::TimeLimit => "TimeLimit",
+            Self::Preempted { .. } => "Preempted",
+            Self::Disrupted => "NodeDown",
+            Self::RolledBack | Self::StartFailed => "LaunchFailed",
+            Self::PeerEnded => "NonZeroExitCode",
+        }
+    }
+}
+
+impl Verdict {
+    pub const CANCELLED: &str = "cancelled through spec.cancel";
+
+    fn new(state: JobState, reason: &str, message: String) -> Self {
+        let (next, reason, charge) = (Next::Nothing, reason.into(), Charge(0));
+        Self { state, next, reason, message, exit_code: None, started: None, ended: None, charge }
+    }
+
+    pub fn of_stop(stop: &Stop, ran: bool, may_requeue: bool) -> Self {
+        let again = |allowed| match (ran, allowed) {
+            (false, _) => Next::Retry,
+            (true, true) => Next::Restart,
+            (true, false) => Next::Nothing,
+        };
+        let (state, next) = match stop.cause {
+            Cause::Cancelled | Cause::Abandoned => (JobState::Cancelled, Next::Nothing),
+            Cause::TimeLimit => (JobState::Timeout, Next::Nothing),
+            Cause::Preempted { requeue, .. } => (JobState::Preempted, again(requeue)),
+            Cause::Disrupted | Cause::RolledBack => (JobState::NodeFail, again(may_requeue)),
+            Cause::StartFailed | Cause::PeerEnded => (JobState::Failed, Next::Nothing),
+        };
+        Self { next, ..Self::new(state, stop.cause.code(), stop.message.clone()) }
+    }
+
+    pub fn cancelled(&self) -> Self {
+        let (reason, message) = (Cause::Cancelled.code().into(), Self::CANCELLED.into());
+        Self { state: JobState::Cancelled, next: Next::Nothing, reason, message, ..self.clone() }
+    }
+}
+
+impl Attempt {
+    pub fn verdict(&self) -> Verdict {
+        let ran = self.started.is_some();
+        let report = self.pods.values().find_map(|slot| slot.progress.report.as_ref()).filter(|_| ran);
+        let exit_code = report.map(|report| report.exit_code);
+        let exit_code =
+            exit_code.or_else(|| self.pods.values().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
+        let stopped = |stop| Verdict::of_stop(stop, ran, self.record.terms.requeue);
+        let verdict = match (&self.stop, self.own_ending(report)) {
+            // A job that saves its state and exits when warned has not finished.
+            (Some(stop), Some(own))
+                if stop.has_warning() && self.ended >= Some(stop.decided) && own.state != JobState::Timeout =>
+            {
+                stopped(stop)
+            }
+            (_, Some(own)) => own,
+            (Some(stop), None) => stopped(stop),
+            (None, None) => self.unexplained(exit_code),
+        };
+        Verdict { exit_code, started: self.started, ended: self.ended, charge: self.charge(), ..verdict }
+    }
+
+    /// An end that the job came to by itself, whatever was decided for it meanwhile.
+    fn own_ending(&self, report: Option<&Report>) -> Option<Verdict> {
+        self.started?;
+        let killed = self.pods.values().find(|slot| slot.progress.out_of_memory);
+        if killed.is_some() || report?.ending == Ending::OutOfMemory {
+            let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
+            let named = || self.pods.values().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
+            let share = &killed.or_else(named).or(self.pods.values().next())?.share;
+            let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
+            let message =
+                format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
+            return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
+        }
+        let report = report?;
+        match (report.ending, report.exit_code) {
+            (Ending::TimeLimit, _) => Some(Verdict::new(JobState::Timeout, "TimeLimit", self.time_limit_message())),
+            (Ending::Exited, 0) => Some(Verdict::new(JobState::Completed, "Completed", "completed".into())),
+            (Ending::Exited, code) => {
+                let message =
+                    report.first_failure.as_ref().map_or_else(|| format!("exited with code {code}"), describe);
+                Some(Verdict::new(JobState::Failed, "NonZeroExitCode", message))
+            }
+            _ => None,
+        }
+    }
+
+    /// The launcher was killed, or stopped by something that left no mark on the pod.
+    fn unexplained(&self, exit_code: Option<i32>) -> Verdict {
+        let refused = self.pods.values().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
+        let message = match (refused, exit_code) {
+            (Some((node, refusal)), _) => format!("{node} ended its pod ({refusal})"),
+            (None, Some(code)) => format!("was stopped from outside hpcq, with exit code {code}; see its pods' logs"),
+            (None, None) => {
+                let stop =
+                    Stop::at_once(Cause::Disrupted, "its containers vanished from their node".into(), self.decided);
+                return Verdict::of_stop(&stop, self.started.is_some(), self.record.terms.requeue);
+            }
+        };
+        Verdict::new(JobState::Failed, "NonZeroExitCode", message)
+    }
+}
+
+fn describe(failure: &Failure) -> String {
+    let subject = failure.task.map_or_else(|| "the job".into(), |rank| format!("task {rank}"));
+    let headline = format!("{subject} on {} exited with code {}", failure.node, failure.exit_code);
+    match failure.last_lines.trim_end() {
+        "" => headline,
+        lines => format!("{headline}\n{lines}"),
+    }
+}

@@ -1,0 +1,80 @@
+//! The probes and metrics, and on a port of its own the read-only queue API.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use hpcq_sched::JobId;
+use serde::Serialize;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::health::Health;
+use crate::metrics::Metrics;
+use crate::scheduler::ViewRequest;
+use crate::state::View;
+
+/// An answer may cost several plans, and readers must leave the scheduler a CPU.
+const ANSWERS_AT_ONCE: usize = 2;
+
+pub fn monitoring(metrics: Metrics, health: Health) -> Router {
+    let probe = |passes: fn(&Health) -> bool| {
+        let health = health.clone();
+        get(
+            async move || {
+                if passes(&health) { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "failing\n") }
+            },
+        )
+    };
+    let scrape = async move || match metrics.render() {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    };
+    Router::new()
+        .route("/healthz", probe(Health::is_alive))
+        .route("/readyz", probe(Health::is_ready))
+        .route("/metrics", get(scrape))
+}
+
+#[derive(Clone)]
+struct Queue {
+    requests: mpsc::Sender<ViewRequest>,
+    turns: Arc<Semaphore>,
+}
+
+pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
+    let one_job =
+        async |State(queue): State<Queue>, Path(id): Path<u64>| queue.answer(move |view| view.job(JobId(id))).await;
+    Router::new()
+        .route("/v1/jobs", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.jobs())).await))
+        .route("/v1/jobs/{id}", get(one_job))
+        .route("/v1/accounts", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.accounts())).await))
+        .route("/v1/shares", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.shares())).await))
+        .with_state(Queue { requests, turns: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)) })
+}
+
+impl Queue {
+    async fn answer<T: Serialize>(self, question: impl FnOnce(&View) -> Option<T> + Send + 'static) -> Response {
+        let turn = self.turns.clone().acquire_owned().await;
+        let Some(view) = self.view().await else {
+            return (StatusCode::SERVICE_UNAVAILABLE, "this replica is not scheduling; try again in a moment\n")
+                .into_response();
+        };
+        let work = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            question(&view).map_or_else(
+                || (StatusCode::NOT_FOUND, "no such job\n").into_response(),
+                |found| Json(found).into_response(),
+            )
+        });
+        work.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    }
+
+    async fn view(&self) -> Option<View> {
+        let (request, answer) = oneshot::channel();
+        self.requests.send(request).await.ok()?;
+        answer.await.ok()?
+    }
+}

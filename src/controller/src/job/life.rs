@@ -1,0 +1,194 @@
+//! The steps of a job's life. Each one that changes what users see counts a revision.
+
+use hpcq_api::status::{JobState, TaskFailure};
+use hpcq_sched::{AttemptId, Charge, Instant, Outcome, Seconds, Start, Waiting};
+
+use super::status::{core_hours, write_outcomes};
+use super::{History, JobRecord, Setback, Shown};
+use crate::attempt::{Next, Verdict};
+use crate::clock;
+use crate::text::cut;
+
+/// A waiting job's estimate moves often, and is not worth a write each time.
+const REWORDING_PAUSE: Seconds = Seconds(10);
+const LONGEST_RETRY_PAUSE: u64 = 300;
+const FAILURES_KEPT: usize = 20;
+const LONGEST_TASK_MESSAGE: usize = 1000;
+
+impl JobRecord {
+    pub fn accept(&mut self) {
+        self.meaning.accepted = true;
+        self.revision += 1;
+    }
+
+    pub fn learn(&mut self, outcomes: Vec<Outcome>) {
+        self.status.dependencies = write_outcomes(self.meaning.dependency.as_ref(), &outcomes);
+        self.meaning.outcomes = outcomes;
+        // Any status makes a job accepted, so an arrival's waits until it is.
+        self.revision += u64::from(self.meaning.accepted);
+    }
+
+    /// Shows why the job waits. Returns when to call again, if a change had to be put off.
+    pub fn wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
+        let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
+        let own_reason = self.invalid.clone().map(|message| ("InvalidSpec", message));
+        if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {
+            self.explain(Some((code, message)));
+            return None;
+        }
+        let estimate = waiting.estimated_start.map(clock::time);
+        if let Some(shown) = &self.shown {
+            if shown.reason == waiting.reason && self.status.estimated_start == estimate {
+                return None;
+            }
+            if shown.reason.code() == waiting.reason.code() && now < shown.at + REWORDING_PAUSE {
+                return Some(shown.at + REWORDING_PAUSE);
+            }
+        }
+        let before = self.status.clone();
+        let text = |name: &Option<hpcq_sched::Name>| name.as_deref().map(String::from);
+        let status = &mut self.status;
+        (status.reason, status.message) = (Some(waiting.reason.code().into()), Some(waiting.reason.to_string()));
+        status.estimated_start = estimate;
+        if self.progress.overall() == JobState::Pending {
+            (status.partition, status.qos) = (text(&waiting.partition), text(&waiting.qos));
+            status.account = text(&waiting.account);
+            status.time_limit = waiting.time_limit.map(|limit| hpcq_slurm::time::format(limit.0));
+        }
+        self.revision += u64::from(self.status != before);
+        self.shown = Some(Shown { reason: waiting.reason.clone(), at: now });
+        None
+    }
+
+    /// Gives a pending task its next attempt.
+    pub fn start(&mut self, start: &Start, node_list: String) -> History {
+        let index = start.task.index;
+        let earlier = self.progress.history(index);
+        let history = History { attempts: earlier.attempts.saturating_add(1), ..earlier };
+        self.progress.set_history(index, history);
+        self.progress.set_state(index, JobState::Starting);
+        if !self.has_pending() {
+            self.explain(None);
+        }
+        let (status, terms) = (&mut self.status, &start.terms);
+        (status.partition, status.account) = (Some(terms.partition.to_string()), Some(terms.account.to_string()));
+        status.qos = terms.qos.as_deref().map(String::from);
+        status.time_limit = Some(hpcq_slurm::time::format(terms.time_limit.0));
+        (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
+        self.revision += 1;
+        history
+    }
+
+    /// Whether this is the attempt that its task is waiting on.
+    pub fn is_current(&self, attempt: AttemptId) -> bool {
+        let index = attempt.task.index;
+        self.progress.state(index).is_some_and(JobState::is_active)
+            && self.progress.history(index).attempts == attempt.number
+    }
+
+    /// Follows a current attempt. `note` is a reason code and its sentence.
+    pub fn follow(&mut self, index: u32, state: JobState, started: Option<Instant>, note: Option<(&str, String)>) {
+        if self.progress.state(index) != Some(state) {
+            self.progress.set_state(index, state);
+            self.note_start(started);
+            self.revision += 1;
+        }
+        if self.status.array.is_none() {
+            self.explain(note);
+        }
+    }
+
+    pub fn show_time_limit(&mut self, limit: Seconds) {
+        self.status.time_limit = Some(hpcq_slurm::time::format(limit.0));
+        self.revision += 1;
+    }
+
+    /// Ends a task's current attempt.
+    pub fn conclude(&mut self, index: u32, verdict: &Verdict, now: Instant) {
+        self.note_start(verdict.started);
+        if verdict.charge > Charge(0) {
+            let earlier = Charge::from_core_hours(self.status.charged_core_hours.unwrap_or(0.0));
+            self.status.charged_core_hours = Some(core_hours(earlier + verdict.charge));
+        }
+        self.revision += 1;
+        match verdict.next {
+            Next::Nothing => return self.finish_task(index, verdict, now),
+            _ if self.is_cancelled() => return self.finish_task(index, &verdict.cancelled(), now),
+            Next::Restart => {
+                let history = self.progress.history(index);
+                self.progress.set_history(index, History { restarts: history.restarts.saturating_add(1), ..history });
+            }
+            Next::Retry => {
+                let count = self.setback.as_ref().map_or(1, |setback| setback.count.saturating_add(1));
+                let retry_at = now + Seconds(2u64.saturating_pow(count).min(LONGEST_RETRY_PAUSE));
+                let message = format!("{}; it will be tried again at {}", verdict.message, clock::timestamp(retry_at));
+                self.setback = Some(Setback { count, retry_at, message });
+            }
+        }
+        self.progress.set_state(index, JobState::Pending);
+        (self.status.node_list, self.shown) = (None, None);
+    }
+
+    fn finish_task(&mut self, index: u32, verdict: &Verdict, now: Instant) {
+        self.progress.set_state(index, verdict.state);
+        self.status.exit_code = self.status.exit_code.max(verdict.exit_code);
+        let completed = verdict.state == JobState::Completed;
+        match &mut self.status.array {
+            None => self.explain((!completed).then(|| (verdict.reason.as_str(), verdict.message.clone()))),
+            Some(array) if !completed && array.failures.len() < FAILURES_KEPT => {
+                let message = cut(&verdict.message, LONGEST_TASK_MESSAGE).into();
+                array.failures.push(TaskFailure { index, state: verdict.state, exit_code: verdict.exit_code, message });
+            }
+            Some(_) => {}
+        }
+        if self.status.array.is_some() && self.progress.overall().is_finished() {
+            self.explain(self.array_ending());
+        }
+        self.note_end(verdict.ended.unwrap_or(now));
+    }
+
+    fn array_ending(&self) -> Option<(&'static str, String)> {
+        let summary = self.progress.summary();
+        match (self.progress.overall(), self.status.array.as_ref()?.failures.first()) {
+            (JobState::Completed, _) => None,
+            (JobState::Cancelled, _) | (_, None) => Some(("Cancelled", summary)),
+            (_, Some(first)) => {
+                Some(("ArrayTaskFailed", format!("{summary}; index {}: {}", first.index, first.message)))
+            }
+        }
+    }
+
+    /// Ends the tasks that wait, for a refusal or a cancellation.
+    pub fn end_pending(&mut self, state: JobState, code: &str, message: &str, now: Instant) {
+        if self.progress.end_pending(state) {
+            self.accept();
+            self.explain(Some((code, message.into())));
+            self.note_end(now);
+        }
+    }
+
+    pub fn has_pending(&self) -> bool {
+        !self.progress.tasks_where(|state| state == JobState::Pending).is_empty()
+    }
+
+    fn explain(&mut self, note: Option<(&str, String)>) {
+        let (reason, message) = note.map(|(code, message)| (code.to_owned(), message)).unzip();
+        let status = &mut self.status;
+        self.revision +=
+            u64::from((&status.reason, &status.message, &status.estimated_start) != (&reason, &message, &None));
+        (status.reason, status.message, status.estimated_start, self.shown) = (reason, message, None, None);
+    }
+
+    fn note_start(&mut self, started: Option<Instant>) {
+        if started.is_some() {
+            self.status.start_time = self.status.start_time.take().max(started.map(clock::time));
+            self.setback = None;
+        }
+    }
+
+    fn note_end(&mut self, ended: Instant) {
+        if self.progress.overall().is_finished() {
+            self.status.end_time = Some(clock::time(ended));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One HpcJob as the leader knows it.
+//!
+//! The leader is the only writer of status, so it reads the stored one once and from then on trusts its own copy.
+
+mod life;
+mod progress;
+mod status;
+
+use hpcq_api::status::{ArrayStatus, HpcJobStatus, JobState};
+use hpcq_api::{HpcJob, HpcJobSpec, JobMeaning, Meaning};
+use hpcq_sched::{IndexSet, Instant, Job, JobId, Reason, Seconds};
+use hpcq_slurm::signal::Warning;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+pub use progress::{History, Progress};
+pub use status::core_hours;
+
+use crate::clock;
+
+pub struct JobRecord {
+    pub uid: String,
+    pub spec: HpcJobSpec,
+    pub warning: Option<Warning>,
+    pub progress: Progress,
+    pub status: HpcJobStatus,
+    pub extended_time: Option<Seconds>,
+    pub first_seen: Instant,
+    /// Counts changes to `status` and `progress`.
+    pub revision: u64,
+    /// The newest revision that the API server has.
+    pub stored_revision: u64,
+    /// Why the spec, or the stored status, has no meaning.
+    pub invalid: Option<String>,
+    /// The spec in the planner's terms. Its `tasks` are as on arrival.
+    meaning: Job,
+    version: String,
+    generation: Option<i64>,
+    setback: Option<Setback>,
+    shown: Option<Shown>,
+}
+
+/// Starts that have failed in a row.
+struct Setback {
+    count: u32,
+    retry_at: Instant,
+    message: String,
+}
+
+/// The planner's reason, as last put in status.
+struct Shown {
+    reason: Reason,
+    at: Instant,
+}
+
+/// How many ids a job takes.
+pub fn ids_needed(object: &HpcJob) -> u64 {
+    object.meaning().map_or(1, |meaning| meaning.job.tasks.all.len())
+}
+
+/// Resource versions of one kind only ever count up.
+pub fn version_number(version: &str) -> u128 {
+    version.parse().unwrap_or(u128::MAX)
+}
+
+impl JobRecord {
+    /// A job with a stored id resumes from its status; any other arrives as `id`.
+    pub fn new(id: JobId, mut object: HpcJob, now: Instant) -> Self {
+        let stored = object.status.clone().filter(|status| status.job_id == Some(id.0));
+        let unread = Job {
+            id,
+            user: object.namespace().unwrap_or_default().into(),
+            name: object.name_any().into(),
+            job_name: object.name_any().into(),
+            submitted: object.creation_timestamp().as_ref().map_or(now, clock::instant),
+            ..Job::default()
+        };
+        let mut record = Self {
+            uid: object.uid().unwrap_or_default(),
+            spec: object.spec.clone(),
+            warning: None,
+            progress: Progress::default(),
+            status: HpcJobStatus { job_id: Some(id.0), ..HpcJobStatus::default() },
+            extended_time: None,
+            first_seen: now,
+            revision: 0,
+            stored_revision: 0,
+            invalid: None,
+            meaning: unread,
+            version: object.metadata.resource_version.take().unwrap_or_default(),
+            generation: None,
+            setback: None,
+            shown: None,
+        };
+        record.read_spec(&object);
+        let tasks = Some(record.meaning.tasks.all.clone()).filter(|tasks| !tasks.is_empty());
+        record.progress = Progress::pending(tasks.unwrap_or_else(|| IndexSet::from([0])));
+        match stored {
+            Some(status) => record.resume(status, now),
+            None => record.status.array = record.meaning.array.map(|_| ArrayStatus::default()),
+        }
+        record.read_extension(&object);
+        record
+    }
+
+    fn resume(&mut self, status: HpcJobStatus, now: Instant) {
+        self.meaning.accepted = true;
+        self.meaning.outcomes = status::read_outcomes(&status.dependencies);
+        let progress = Progress::read(&status);
+        self.status = status;
+        match progress {
+            Some(progress) => self.progress = progress,
+            // Running tasks a second time would be worse than giving up on them.
+            None => self.end_pending(JobState::Failed, "InvalidStatus", "its stored status could not be read", now),
+        }
+    }
+
+    /// Takes in a newer version of the object. Returns whether the planner's view of it may have changed.
+    pub fn update(&mut self, object: &HpcJob) -> bool {
+        if !self.adopt_version(object.resource_version().unwrap_or_default()) {
+            return false;
+        }
+        self.read_extension(object);
+        let edited = object.metadata.generation != self.generation;
+        if edited {
+            self.spec = object.spec.clone();
+            self.read_spec(object);
+        }
+        edited
+    }
+
+    pub fn adopt_version(&mut self, version: String) -> bool {
+        let newer = version_number(&version) >= version_number(&self.version);
+        if newer {
+            self.version = version;
+        }
+        newer
+    }
+
+    fn read_spec(&mut self, object: &HpcJob) {
+        self.generation = object.metadata.generation;
+        self.shown = None;
+        match object.meaning() {
+            Ok(JobMeaning { job, warning }) => {
+                let Job { id, accepted, outcomes, .. } = std::mem::take(&mut self.meaning);
+                (self.meaning, self.warning, self.invalid) = (Job { id, accepted, outcomes, ..job }, warning, None);
+            }
+            Err(invalid) => self.invalid = Some(invalid.to_string()),
+        }
+    }
+
+    /// The one field of status that somebody else writes.
+    fn read_extension(&mut self, object: &HpcJob) {
+        self.status.extended_time = object.status.as_ref().and_then(|status| status.extended_time.clone());
+        let limit = self.status.extended_time.as_deref().and_then(|text| hpcq_slurm::time::parse(text).ok());
+        self.extended_time = limit.map(|limit| match limit {
+            hpcq_slurm::time::Limit::Seconds(seconds) => Seconds(seconds).min(Seconds::LONGEST),
+            hpcq_slurm::time::Limit::Unlimited => Seconds::LONGEST,
+        });
+    }
+
+    pub fn meaning(&self) -> &Job {
+        &self.meaning
+    }
+
+    pub fn id(&self) -> JobId {
+        self.meaning.id
+    }
+
+    /// The id of one task: the job's own, plus the task's place in the array.
+    pub fn task_id(&self, index: u32) -> u64 {
+        let earlier = self.meaning.tasks.all.ranges().take_while(|range| *range.start() < index);
+        let place: u32 = earlier.map(|range| index.min(range.end().saturating_add(1)) - range.start()).sum();
+        self.id().0.saturating_add(place.into())
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.spec.cancel == Some(true)
+    }
+
+    pub fn for_planner(&self) -> Job {
+        let last_start = self.status.start_time.as_ref().or(self.status.end_time.as_ref());
+        Job {
+            tasks: self.progress.tasks(last_start.map(clock::instant)),
+            held: self.meaning.held || self.invalid.is_some(),
+            retry_at: self.setback.as_ref().map(|setback| setback.retry_at),
+            ..self.meaning.clone()
+        }
+    }
+
+    /// Enough to address this very object at the version last seen.
+    pub fn metadata(&self) -> ObjectMeta {
+        ObjectMeta {
+            namespace: Some(self.meaning.user.to_string()),
+            name: Some(self.meaning.name.to_string()),
+            uid: Some(self.uid.clone()),
+            resource_version: Some(self.version.clone()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        let ObjectMeta { namespace, name, uid, .. } = self.metadata();
+        let (api_version, kind) = (Some(HpcJob::api_version(&()).into()), Some(HpcJob::kind(&()).into()));
+        ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
+    }
+}

@@ -1,0 +1,183 @@
+//! Where each task of a job stands, as sets of indexes. A job that is no array is the one task 0.
+
+use std::collections::BTreeMap;
+
+use hpcq_api::status::{AttemptGroup, HpcJobStatus, JobState};
+use hpcq_sched::{IndexSet, Instant, Tasks};
+use hpcq_slurm::array::{format_indexes, parse_indexes};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct History {
+    pub attempts: u32,
+    pub restarts: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    states: BTreeMap<JobState, IndexSet>,
+    /// Tasks that have had no attempt are left out.
+    histories: BTreeMap<History, IndexSet>,
+}
+
+impl Progress {
+    pub fn pending(tasks: IndexSet) -> Self {
+        Self { states: BTreeMap::from([(JobState::Pending, tasks)]), histories: BTreeMap::new() }
+    }
+
+    /// The inverse of [`Self::write`].
+    pub fn read(status: &HpcJobStatus) -> Option<Self> {
+        let Some(array) = &status.array else {
+            let mut progress =
+                Self { states: BTreeMap::from([(status.state?, IndexSet::from([0]))]), ..Self::default() };
+            let (attempts, restarts) = (status.attempt.unwrap_or(0), status.restart_count.unwrap_or(0));
+            progress.set_history(0, History { attempts, restarts });
+            return Some(progress);
+        };
+        let state = |(name, tasks): (&String, &String)| {
+            Some((serde_json::from_value(name.as_str().into()).ok()?, parse_indexes(tasks).ok()?))
+        };
+        let history = |group: &AttemptGroup| {
+            Some((
+                History { attempts: group.attempt, restarts: group.restart_count },
+                parse_indexes(&group.tasks).ok()?,
+            ))
+        };
+        Some(Self {
+            states: array.states.iter().map(state).collect::<Option<_>>()?,
+            histories: array.attempts.iter().map(history).collect::<Option<_>>()?,
+        })
+    }
+
+    pub fn write(&self, status: &mut HpcJobStatus) {
+        status.state = Some(self.overall());
+        let Some(array) = &mut status.array else {
+            let History { attempts, restarts } = self.history(0);
+            (status.attempt, status.restart_count) =
+                ((attempts > 0).then_some(attempts), (restarts > 0).then_some(restarts));
+            return;
+        };
+        array.summary = self.summary();
+        array.states = self.states.iter().map(|(state, tasks)| (state.to_string(), format_indexes(tasks))).collect();
+        let group = |(history, tasks): (&History, &IndexSet)| AttemptGroup {
+            tasks: format_indexes(tasks),
+            attempt: history.attempts,
+            restart_count: history.restarts,
+        };
+        array.attempts = self.histories.iter().map(group).collect();
+    }
+
+    pub fn summary(&self) -> String {
+        let counts: Vec<_> = self.states.iter().map(|(state, tasks)| format!("{} {state}", tasks.len())).collect();
+        counts.join(", ")
+    }
+
+    /// The state of the job as a whole.
+    pub fn overall(&self) -> JobState {
+        use JobState::{Cancelled, Completing, Failed, Pending, Running, Starting};
+        let has = |state: &JobState| self.states.contains_key(state);
+        match self.states.first_key_value() {
+            Some((only, _)) if self.states.len() == 1 => *only,
+            _ => [Running, Starting, Completing, Pending, Cancelled].into_iter().find(has).unwrap_or(Failed),
+        }
+    }
+
+    pub fn state(&self, index: u32) -> Option<JobState> {
+        find(&self.states, index)
+    }
+
+    pub fn set_state(&mut self, index: u32, state: JobState) {
+        remove(&mut self.states, index);
+        self.states.entry(state).or_default().insert(index);
+    }
+
+    pub fn history(&self, index: u32) -> History {
+        find(&self.histories, index).unwrap_or_default()
+    }
+
+    pub fn set_history(&mut self, index: u32, history: History) {
+        remove(&mut self.histories, index);
+        if history != History::default() {
+            self.histories.entry(history).or_default().insert(index);
+        }
+    }
+
+    /// Returns whether there was any.
+    pub fn end_pending(&mut self, state: JobState) -> bool {
+        let pending = self.states.remove(&JobState::Pending);
+        pending.map(|pending| *self.states.entry(state).or_default() |= pending).is_some()
+    }
+
+    pub fn tasks_where(&self, wanted: impl Fn(JobState) -> bool) -> IndexSet {
+        self.states.iter().filter(|(state, _)| wanted(**state)).fold(IndexSet::new(), |all, (_, tasks)| all | tasks)
+    }
+
+    pub fn tasks(&self, last_start: Option<Instant>) -> Tasks {
+        Tasks {
+            all: self.tasks_where(|_| true),
+            pending: self.tasks_where(|state| state == JobState::Pending),
+            succeeded: self.tasks_where(|state| state == JobState::Completed),
+            failed: self.tasks_where(|state| state.is_finished() && state != JobState::Completed),
+            last_start,
+        }
+    }
+}
+
+fn find<Key: Copy>(groups: &BTreeMap<Key, IndexSet>, index: u32) -> Option<Key> {
+    groups.iter().find(|(_, tasks)| tasks.contains(index)).map(|(key, _)| *key)
+}
+
+fn remove<Key: Ord>(groups: &mut BTreeMap<Key, IndexSet>, index: u32) {
+    groups.retain(|_, tasks| !(tasks.remove(index) && tasks.is_empty()));
+}
+
+#[cfg(test)]
+mod tests {
+    use hpcq_api::status::ArrayStatus;
+
+    use super::*;
+
+    fn stored(progress: &Progress) -> HpcJobStatus {
+        let mut status = HpcJobStatus { array: Some(ArrayStatus::default()), ..HpcJobStatus::default() };
+        progress.write(&mut status);
+        status
+    }
+
+    #[test]
+    fn an_array_is_completed_only_if_every_task_is() {
+        let mut progress = Progress::pending(IndexSet::from([1, 2]));
+        progress.set_state(1, JobState::Completed);
+        assert_eq!(progress.overall(), JobState::Pending);
+        progress.set_state(2, JobState::Timeout);
+        assert_eq!(progress.overall(), JobState::Failed);
+        progress.set_state(2, JobState::Completed);
+        assert_eq!(progress.overall(), JobState::Completed);
+    }
+
+    #[test]
+    fn a_large_array_that_runs_in_order_has_a_small_status() {
+        let mut progress = Progress::pending(IndexSet::from_iter([0..=99_999]));
+        for index in 0..60_000 {
+            progress.set_state(index, if index < 59_000 { JobState::Completed } else { JobState::Running });
+            progress.set_history(index, History { attempts: 1, restarts: 0 });
+        }
+
+        assert!(serde_json::to_string(&stored(&progress)).unwrap().len() < 300);
+        assert_eq!(Progress::read(&stored(&progress)), Some(progress));
+    }
+
+    #[test]
+    fn the_most_scattered_array_still_fits_one_object() {
+        let tasks = hpcq_slurm::array::parse("0-99999").unwrap().indexes;
+        let mut progress = Progress::pending(tasks.clone());
+        let mut random = 1u64;
+        for index in &tasks {
+            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            let states = [JobState::Completed, JobState::Failed, JobState::Timeout, JobState::OutOfMemory];
+            progress.set_state(index, states[(random >> 62) as usize]);
+            progress.set_history(index, History { attempts: 1 + (random >> 40 & 3) as u32, restarts: 0 });
+        }
+
+        assert!(serde_json::to_string(&stored(&progress)).unwrap().len() < 1_200_000);
+        assert_eq!(Progress::read(&stored(&progress)), Some(progress));
+    }
+}

@@ -1,0 +1,56 @@
+//! A job's status as it is stored.
+
+use hpcq_api::status::{DependencyStatus, HpcJobStatus, JobState};
+use hpcq_sched::{Charge, JobId, Outcome};
+use hpcq_slurm::array::{format_indexes, parse_indexes};
+use hpcq_slurm::dependency::Dependency;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use super::JobRecord;
+use crate::clock;
+
+/// To a millionth, which still shows a core's single second.
+pub fn core_hours(charge: Charge) -> f64 {
+    (charge.core_hours() * 1e6).round() / 1e6
+}
+
+impl JobRecord {
+    pub fn status_to_store(&self) -> HpcJobStatus {
+        let mut status = self.status.clone();
+        self.progress.write(&mut status);
+        let state = self.progress.overall();
+        let ending = status.end_time.clone().map(|ended| Condition {
+            type_: if state == JobState::Completed { "Complete" } else { "Failed" }.into(),
+            status: "True".into(),
+            reason: state.to_string(),
+            message: status.message.as_deref().and_then(|text| text.lines().next()).unwrap_or_default().into(),
+            last_transition_time: ended,
+            // `kubectl wait` passes over a condition of an older generation, and this one is final.
+            observed_generation: None,
+        });
+        status.conditions = ending.into_iter().collect();
+        status
+    }
+}
+
+pub fn write_outcomes(dependency: Option<&Dependency>, outcomes: &[Outcome]) -> Vec<DependencyStatus> {
+    let terms = dependency.iter().flat_map(|dependency| &dependency.terms);
+    let stored = terms.zip(outcomes).map(|(term, outcome)| DependencyStatus {
+        term: term.to_string(),
+        job_id: outcome.target.map(|id| id.0),
+        met: format_indexes(&outcome.met),
+        never: format_indexes(&outcome.never),
+        not_before: outcome.not_before.map(clock::time),
+    });
+    stored.collect()
+}
+
+pub fn read_outcomes(stored: &[DependencyStatus]) -> Vec<Outcome> {
+    let outcome = |term: &DependencyStatus| Outcome {
+        target: term.job_id.map(JobId),
+        met: parse_indexes(&term.met).unwrap_or_default(),
+        never: parse_indexes(&term.never).unwrap_or_default(),
+        not_before: term.not_before.as_ref().map(clock::instant),
+    };
+    stored.iter().map(outcome).collect()
+}

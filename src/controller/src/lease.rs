@@ -1,0 +1,146 @@
+//! Leader election.
+//!
+//! Every change to the Lease is conditional on its version, and a holder trusts it for a shorter time than others
+//! wait. So a leader that was frozen or cut off knows from its own clock that it must not write.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+const NAME: &str = "hpcq-controller";
+const DURATION_SECONDS: u16 = 15;
+const TRUSTED_FOR: Duration = Duration::from_secs(12);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// The right to write, for as long as it is renewed.
+#[derive(Clone)]
+pub struct Mandate(Arc<Mutex<Instant>>);
+
+impl Mandate {
+    pub fn holds(&self) -> bool {
+        Instant::now() < self.end()
+    }
+
+    fn end(&self) -> Instant {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Election {
+    leases: Api<Lease>,
+    identity: String,
+    /// The Lease's version and when we first saw it. Expiry is timed from here, so clocks need not agree.
+    seen: Option<(Option<String>, Instant)>,
+}
+
+impl Election {
+    pub fn new(client: Client, identity: String) -> Self {
+        Self { leases: Api::default_namespaced(client), identity, seen: None }
+    }
+
+    /// Waits until this replica leads, calling `reached` whenever the API server has answered.
+    pub async fn win(&mut self, reached: impl Fn()) -> Mandate {
+        loop {
+            let asked = Instant::now();
+            match self.try_to_hold().await {
+                Some(true) => {
+                    reached();
+                    return Mandate(Arc::new(Mutex::new(asked + TRUSTED_FOR)));
+                }
+                Some(false) => reached(),
+                None => {}
+            }
+            sleep(RETRY_EVERY).await;
+        }
+    }
+
+    /// Renews the mandate, and returns when it has lapsed.
+    pub async fn keep(&mut self, mandate: &Mandate) {
+        let mut pause = RENEW_EVERY;
+        loop {
+            sleep(pause).await;
+            let asked = Instant::now();
+            let renewed = tokio::time::timeout_at(mandate.end(), self.try_to_hold()).await;
+            match renewed {
+                // A write may have been skipped in a gap, so a mandate never resumes.
+                _ if !mandate.holds() => return,
+                Ok(Some(true)) => {
+                    *mandate.0.lock().unwrap_or_else(PoisonError::into_inner) = asked + TRUSTED_FOR;
+                    pause = RENEW_EVERY;
+                }
+                Ok(None) => pause = RETRY_EVERY,
+                Ok(Some(false)) | Err(_) => return,
+            }
+        }
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&self) {
+        let release = async {
+            let mut lease = self.leases.get(NAME).await?;
+            if let Some(spec) = lease.spec.as_mut().filter(|spec| self.is_holder(spec)) {
+                spec.holder_identity = None;
+                self.leases.replace(NAME, &PostParams::default(), &lease).await?;
+            }
+            Ok::<_, kube::Error>(())
+        };
+        if !matches!(timeout(REQUEST_TIMEOUT, release).await, Ok(Ok(()))) {
+            warn!("could not release the lease; it will expire");
+        }
+    }
+
+    fn is_holder(&self, spec: &LeaseSpec) -> bool {
+        spec.holder_identity.as_ref() == Some(&self.identity)
+    }
+
+    /// Whether we hold the Lease; `None` if that is unknown.
+    async fn try_to_hold(&mut self) -> Option<bool> {
+        match timeout(REQUEST_TIMEOUT, self.take_or_renew()).await {
+            Ok(Ok(held)) => return Some(held),
+            Ok(Err(error)) => warn!(%error, "could not update the lease"),
+            Err(_) => warn!("the API server did not answer a lease request in time"),
+        }
+        None
+    }
+
+    async fn take_or_renew(&mut self) -> kube::Result<bool> {
+        let found = self.leases.get_opt(NAME).await?;
+        let exists = found.is_some();
+        let mut lease = found.unwrap_or_else(|| Lease {
+            metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
+            spec: None,
+        });
+        let version = lease.metadata.resource_version.clone();
+        let since = self.seen.take().filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |(_, since)| since);
+        self.seen = Some((version, since));
+
+        let now = MicroTime(jiff::Timestamp::now());
+        let spec = lease.spec.get_or_insert_default();
+        if !self.is_holder(spec) {
+            let taken = spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
+            if taken && since.elapsed() < Duration::from_secs(DURATION_SECONDS.into()) {
+                return Ok(false);
+            }
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
+        spec.renew_time = Some(now);
+        let parameters = PostParams::default();
+        if exists {
+            self.leases.replace(NAME, &parameters, &lease).await?;
+        } else {
+            self.leases.create(&parameters, &lease).await?;
+        }
+        Ok(true)
+    }
+}

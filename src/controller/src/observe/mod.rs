@@ -1,0 +1,119 @@
+//! Watches the cluster, and reduces each object to what the controller needs.
+
+mod node;
+mod pod;
+mod quantity;
+pub mod resources;
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::pin::pin;
+
+use futures::StreamExt;
+use hpcq_api::{Account, HpcJob, Partition, Qos, Reservation};
+use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+pub use node::NodeView;
+pub use pod::{Orders, OwnPod, PodProgress, PodView, Trouble};
+use prometheus::IntCounterVec;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc::Sender;
+use tokio::task::JoinSet;
+use tracing::warn;
+
+/// How many kinds must be `Listed` before anything is decided.
+pub const KINDS: usize = 7;
+
+pub enum Observation {
+    Node(Change<NodeView>),
+    Pod(Change<PodView>),
+    Job(Change<HpcJob>),
+    Partition(Change<Partition>),
+    Qos(Change<Qos>),
+    Account(Change<Account>),
+    Reservation(Change<Reservation>),
+    /// An object that its schema let through and that still cannot be read.
+    Unreadable(Box<ObjectReference>, String),
+    /// All objects of one more kind have been reported.
+    Listed,
+}
+
+pub enum Change<T> {
+    Seen(Box<T>),
+    /// The uid of a pod or a job, which may return under the same name; the name of anything else.
+    Gone(String),
+}
+
+/// The watches run until the returned set is dropped.
+pub fn start(client: &Client, sender: &Sender<Observation>, errors: &IntCounterVec) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    let watch = || Watch { client: client.clone(), sender: sender.clone(), errors: errors.clone() };
+    tasks.spawn(watch().run::<Node, _>(NodeView::of, Observation::Node));
+    tasks.spawn(watch().run::<Pod, _>(PodView::of, Observation::Pod));
+    tasks.spawn(watch().run(std::convert::identity, Observation::Job));
+    tasks.spawn(watch().run(std::convert::identity, Observation::Partition));
+    tasks.spawn(watch().run(std::convert::identity, Observation::Qos));
+    tasks.spawn(watch().run(std::convert::identity, Observation::Account));
+    tasks.spawn(watch().run(std::convert::identity, Observation::Reservation));
+    tasks
+}
+
+struct Watch {
+    client: Client,
+    sender: Sender<Observation>,
+    errors: IntCounterVec,
+}
+
+impl Watch {
+    async fn run<K, T>(self, reduce: fn(K) -> T, wrap: fn(Change<T>) -> Observation)
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let api = Api::<DeserializeGuard<K>>::all(self.client.clone());
+        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
+        let key =
+            |object: &DeserializeGuard<K>| object.namespace().and(object.uid()).unwrap_or_else(|| object.name_any());
+        let seen = |object: DeserializeGuard<K>| {
+            let reference = object.object_ref(&());
+            match object.0 {
+                Ok(object) => wrap(Change::Seen(Box::new(reduce(object)))),
+                Err(invalid) => Observation::Unreadable(Box::new(reference), invalid.error),
+            }
+        };
+        // After a broken watch, only a comparison with the new list shows what was deleted meanwhile.
+        let (mut known, mut unconfirmed) = (HashSet::new(), HashSet::new());
+        let mut listed = false;
+        while let Some(event) = events.next().await {
+            let mut observations = Vec::new();
+            match event {
+                Ok(watcher::Event::Init) => unconfirmed.extend(known.drain()),
+                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                    unconfirmed.remove(&key(&object));
+                    known.insert(key(&object));
+                    observations.push(seen(object));
+                }
+                Ok(watcher::Event::Delete(object)) => {
+                    known.remove(&key(&object));
+                    observations.push(wrap(Change::Gone(key(&object))));
+                }
+                Ok(watcher::Event::InitDone) => {
+                    observations.extend(unconfirmed.drain().map(|key| wrap(Change::Gone(key))));
+                    if !std::mem::replace(&mut listed, true) {
+                        observations.push(Observation::Listed);
+                    }
+                }
+                Err(error) => {
+                    self.errors.with_label_values(&["watch"]).inc();
+                    warn!(kind = %K::kind(&()), %error, "the watch failed and will be retried");
+                }
+            }
+            for observation in observations {
+                if self.sender.send(observation).await.is_err() {
+                    return;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The little of a pod that the controller keeps.
+
+use hpcq_launcher::protocol::{Control, Report};
+use hpcq_sched::{Capacity, Instant, Name};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use serde::de::DeserializeOwned;
+
+use super::resources;
+use crate::clock;
+use crate::pod::{CONTROL_ANNOTATION, FINALIZER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, STOP_ANNOTATION, Stop};
+
+#[derive(Clone, Debug, Default)]
+pub struct PodView {
+    pub uid: String,
+    pub namespace: Name,
+    pub name: String,
+    pub node: Option<Name>,
+    pub requests: Capacity,
+    /// The kubelet is done with it, so its resources are free.
+    pub finished: bool,
+    /// Present on hpcq's own pods only.
+    pub own: Option<Box<OwnPod>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnPod {
+    pub record: Record,
+    pub created: Instant,
+    pub has_finalizer: bool,
+    pub orders: Orders,
+    pub progress: PodProgress,
+}
+
+/// What the controller has told a pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Orders {
+    pub control: Control,
+    pub stop: Option<Stop>,
+    /// Its deadline is cut, which stops it and keeps its log.
+    pub halted: bool,
+}
+
+/// What the kubelet and the API server say of a pod.
+#[derive(Clone, Debug, Default)]
+pub struct PodProgress {
+    pub address: Option<String>,
+    /// Of the main container, as are the next four.
+    pub started: Option<Instant>,
+    pub ended: Option<Instant>,
+    pub exit_code: Option<i32>,
+    pub out_of_memory: bool,
+    pub report: Option<Report>,
+    pub deleting: bool,
+    /// Being deleted, evicted or preempted by Kubernetes.
+    pub disrupted: bool,
+    /// The kubelet turned it away or evicted it.
+    pub refusal: Option<Trouble>,
+    /// What keeps a container from starting.
+    pub obstacle: Option<Trouble>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub reason: String,
+    pub message: String,
+}
+
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.reason, crate::text::cut(&self.message, 600))
+    }
+}
+
+impl PodView {
+    pub fn of(pod: Pod) -> Self {
+        let own = own_pod(&pod).map(Box::new);
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        Self {
+            finished: matches!(phase, Some("Succeeded" | "Failed")),
+            requests: pod.spec.as_ref().map(resources::requested).unwrap_or_default(),
+            node: pod.spec.and_then(|spec| spec.node_name).map(Name::from),
+            uid: pod.metadata.uid.unwrap_or_default(),
+            namespace: pod.metadata.namespace.unwrap_or_default().into(),
+            name: pod.metadata.name.unwrap_or_default(),
+            own,
+        }
+    }
+}
+
+fn own_pod(pod: &Pod) -> Option<OwnPod> {
+    let record = annotation(pod, RECORD_ANNOTATION)?;
+    let mut progress = pod.status.as_ref().map(progress).unwrap_or_default();
+    progress.deleting = pod.metadata.deletion_timestamp.is_some();
+    progress.disrupted |= progress.deleting;
+    Some(OwnPod {
+        record,
+        created: clock::instant(pod.metadata.creation_timestamp.as_ref()?),
+        has_finalizer: pod.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER),
+        orders: Orders {
+            control: annotation(pod, CONTROL_ANNOTATION).unwrap_or_default(),
+            stop: annotation(pod, STOP_ANNOTATION),
+            halted: pod.spec.as_ref()?.active_deadline_seconds == Some(1),
+        },
+        progress,
+    })
+}
+
+fn annotation<T: DeserializeOwned>(pod: &Pod, key: &str) -> Option<T> {
+    serde_json::from_str(pod.metadata.annotations.as_ref()?.get(key)?).ok()
+}
+
+fn progress(status: &PodStatus) -> PodProgress {
+    let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let main = containers().find(|container| container.name == MAIN_CONTAINER);
+    let state = main.and_then(|container| container.state.as_ref());
+    let running = state.and_then(|state| state.running.as_ref());
+    // A kubelet that has lost sight of a container reports an end with no times, and may keep the real one as "last".
+    let endings = [state, main.and_then(|container| container.last_state.as_ref())];
+    let ending =
+        endings.into_iter().filter_map(|state| state?.terminated.as_ref()).find(|end| end.finished_at.is_some());
+    let started =
+        running.and_then(|running| running.started_at.as_ref()).or(ending.and_then(|end| end.started_at.as_ref()));
+    let mut conditions = status.conditions.iter().flatten();
+    PodProgress {
+        address: status.pod_ip.clone(),
+        // A container that the runtime could not start is said to have started at the epoch.
+        started: started.map(clock::instant).filter(|started| started.0 > 0),
+        ended: ending.and_then(|end| end.finished_at.as_ref()).map(clock::instant),
+        exit_code: ending.map(|end| end.exit_code),
+        out_of_memory: ending.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")),
+        report: ending.and_then(|end| serde_json::from_str(end.message.as_ref()?).ok()),
+        deleting: false,
+        disrupted: conditions.any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True"),
+        refusal: (status.reason.clone().filter(|_| status.phase.as_deref() == Some("Failed")))
+            .map(|reason| Trouble { reason, message: status.message.clone().unwrap_or_default() }),
+        obstacle: containers().find_map(obstacle),
+    }
+}
+
+fn obstacle(container: &ContainerStatus) -> Option<Trouble> {
+    let state = container.state.as_ref()?;
+    let (reason, message) = match (&state.waiting, &state.terminated) {
+        (Some(waiting), _) => (waiting.reason.clone()?, waiting.message.clone()),
+        (_, Some(end)) if end.exit_code != 0 => (end.reason.clone()?, end.message.clone()),
+        _ => return None,
+    };
+    let usual = ["PodInitializing", "ContainerCreating", "ContainerStatusUnknown"].contains(&reason.as_str());
+    (!usual).then(|| Trouble { reason, message: message.unwrap_or_else(|| format!("in container {}", container.name)) })
+}

@@ -1,0 +1,125 @@
+//! The leader's one task: it feeds the model, runs cycles, and sends the writes that they call for.
+
+use std::time::Duration;
+
+use hpcq_api::Settings;
+use hpcq_sched::Seconds;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use crate::events::Events;
+use crate::health::Health;
+use crate::lease::Mandate;
+use crate::metrics::Metrics;
+use crate::outbox::{Effect, Letter, Target};
+use crate::state::{State, Surroundings, View};
+use crate::writes::{Failure, Reply};
+use crate::{Error, clock, observe, store};
+
+const CONCURRENT_WRITES: usize = 32;
+/// Observations taken in before a cycle, so that a burst is planned once and cannot starve the cycle.
+const OBSERVATIONS_AT_ONCE: usize = 1000;
+const TIME_TO_FINISH_WRITES: Duration = Duration::from_secs(5);
+
+pub type ViewRequest = oneshot::Sender<Option<View>>;
+type Answer = (Target, Effect, Result<Reply, Failure>);
+
+pub struct Scheduler {
+    pub client: Client,
+    pub launcher_image: String,
+    pub settings: watch::Receiver<Settings>,
+    pub events: Events,
+    pub metrics: Metrics,
+    pub health: Health,
+    pub view_requests: mpsc::Receiver<ViewRequest>,
+    pub stopping: watch::Receiver<bool>,
+}
+
+impl Scheduler {
+    /// Schedules until the process is told to stop. Dropping the future ends every watch and write.
+    pub async fn lead(&mut self, mandate: &Mandate) -> Result<(), Error> {
+        let Some(stored) = self.read_store().await else { return Ok(()) };
+        let surroundings = Surroundings {
+            settings: self.settings.borrow_and_update().clone(),
+            launcher_image: self.launcher_image.clone(),
+            events: self.events.clone(),
+            metrics: self.metrics.clone(),
+        };
+        let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
+        let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
+        let _watches = observe::start(&self.client, &sender, &self.metrics.api_errors);
+        let (mut writes, mut batch) = (JoinSet::<Answer>::new(), Vec::new());
+        loop {
+            let next_second = tokio::time::Instant::now() + clock::until(clock::now() + Seconds(1));
+            let wake = state.outbox.next_retry().map_or(next_second, |retry| next_second.min(retry.into()));
+            let mut answer = None;
+            tokio::select! {
+                _ = observations.recv_many(&mut batch, OBSERVATIONS_AT_ONCE) => {}
+                Some(joined) = writes.join_next() => answer = Some(joined),
+                Some(request) = self.view_requests.recv() => drop(request.send(state.view())),
+                Ok(()) = self.settings.changed() => state.change_settings(self.settings.borrow_and_update().clone()),
+                () = tokio::time::sleep_until(wake) => {}
+                _ = self.stopping.wait_for(|stopping| *stopping) => break,
+            }
+            let (now, was_synchronized) = (clock::now(), state.is_synchronized());
+            for joined in answer.into_iter().chain(std::iter::from_fn(|| writes.try_join_next())) {
+                let (target, effect, answer) = joined?;
+                state.written(target, effect, answer, now);
+            }
+            batch.drain(..).for_each(|observation| state.observe(observation, now));
+            if state.is_synchronized() && !was_synchronized {
+                info!("read every kind; scheduling");
+            }
+            state.cycle(now);
+            while let Some(letter) = (writes.len() < CONCURRENT_WRITES).then(|| state.outbox.take()).flatten() {
+                writes.spawn(deliver(letter, self.client.clone(), mandate.clone(), self.metrics.clone()));
+            }
+            self.health.beat();
+        }
+        if tokio::time::timeout(TIME_TO_FINISH_WRITES, writes.join_all()).await.is_err() {
+            warn!("stopping with writes unanswered; the next leader will sort them out");
+        }
+        Ok(())
+    }
+
+    /// `None` if the process is told to stop first.
+    async fn read_store(&mut self) -> Option<Vec<ConfigMap>> {
+        let (objects, ours) =
+            (Api::<ConfigMap>::default_namespaced(self.client.clone()), ListParams::default().labels(store::LABEL));
+        let read = async {
+            loop {
+                match objects.list(&ours).await {
+                    Ok(list) => return list.items,
+                    Err(error) => warn!(%error, "could not read the ledgers"),
+                }
+                tokio::time::sleep(Duration::from_secs(2)).await;
+            }
+        };
+        tokio::select! {
+            stored = read => Some(stored),
+            _ = self.stopping.wait_for(|stopping| *stopping) => None,
+        }
+    }
+}
+
+async fn deliver(
+    Letter { target, effect, write }: Letter,
+    client: Client,
+    mandate: Mandate,
+    metrics: Metrics,
+) -> Answer {
+    if !mandate.holds() {
+        return (target, effect, Err(Failure::Unknown("this replica no longer leads".into())));
+    }
+    let operation = write.operation();
+    metrics.api_writes.with_label_values(&[operation]).inc();
+    let answer = write.send(client).await;
+    if let Err(Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_)) = answer {
+        metrics.api_errors.with_label_values(&[operation]).inc();
+    }
+    (target, effect, answer)
+}

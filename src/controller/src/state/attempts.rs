@@ -1,0 +1,181 @@
+//! Joins attempts to their pods, their jobs and the snapshot.
+
+use hpcq_api::status::JobState;
+use hpcq_sched::{AttemptId, Instant, Name, TaskId};
+
+use super::State;
+use crate::attempt::{Attempt, Next, Presence, Verdict};
+use crate::clock;
+use crate::job::JobRecord;
+use crate::observe::PodView;
+use crate::pod::{Cause, Stop};
+
+impl State {
+    pub(super) fn see_pod(&mut self, mut pod: PodView) {
+        if let Some(own) = pod.own.take() {
+            let (id, rank) = (own.record.attempt.id, own.record.rank);
+            // Without its finalizer a pod is charged already, and must not bring its attempt back.
+            if own.has_finalizer {
+                self.books.skip_ids_through(id.task.job.0);
+                self.attempts.entry(id).or_insert_with(|| Attempt::found(pod.namespace.clone(), &own));
+            }
+            let belongs = |attempt: &&mut Attempt| {
+                let in_place = attempt.pods.get(&rank).is_none_or(|slot| slot.name == pod.name);
+                attempt.record.job_uid == own.record.attempt.job_uid && attempt.user == pod.namespace && in_place
+            };
+            if let Some(attempt) = self.attempts.get_mut(&id).filter(belongs) {
+                let uid = pod.uid.clone();
+                attempt.see(pod, *own);
+                self.discount_foreign_pod(&uid);
+                self.own_pods.insert(uid, (id, rank));
+                return;
+            }
+        }
+        match pod.node.filter(|_| !pod.finished) {
+            Some(node) => self.count_foreign_pod(pod.uid, node, pod.requests),
+            None => self.discount_foreign_pod(&pod.uid),
+        }
+    }
+
+    pub(super) fn forget_pod(&mut self, uid: &str) {
+        self.discount_foreign_pod(uid);
+        let slot = self.own_pods.remove(uid).and_then(|(id, rank)| self.attempts.get_mut(&id)?.pods.get_mut(&rank));
+        if let Some(slot) = slot {
+            slot.presence = Presence::Gone;
+        }
+    }
+
+    /// Squares what the last leader recorded with the pods that exist.
+    pub(super) fn recover(&mut self, now: Instant) {
+        for job in self.jobs.values_mut() {
+            for index in job.progress.tasks_where(JobState::is_active) {
+                let id =
+                    AttemptId { task: TaskId { job: job.id(), index }, number: job.progress.history(index).attempts };
+                let state = job.progress.state(index);
+                match self.attempts.get_mut(&id) {
+                    Some(attempt) if state == Some(JobState::Running) => {
+                        attempt.assume_started(job.status.start_time.as_ref().map(clock::instant));
+                    }
+                    Some(_) => {}
+                    None => {
+                        let message = "its pods were missing after a change of leader".into();
+                        let stop = Stop::at_once(Cause::RolledBack, message, now);
+                        let partition =
+                            job.status.partition.as_deref().and_then(|name| self.snapshot.partitions.get(name));
+                        let requeue =
+                            job.meaning().request.requeue.or(partition.and_then(|found| found.defaults.requeue));
+                        let ran = state == Some(JobState::Running);
+                        job.conclude(index, &Verdict::of_stop(&stop, ran, requeue.unwrap_or(true)), now);
+                    }
+                }
+            }
+        }
+        self.replan();
+    }
+
+    /// Moves every attempt on as far as what has been observed allows.
+    pub(super) fn advance_attempts(&mut self, now: Instant) {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        attempts.retain(|id, attempt| {
+            attempt.take_stock(now, |node| self.lost_at(node, now));
+            if attempt.ended.is_none() {
+                self.advance(attempt, now);
+            }
+            let charged = self.books.has_charged(attempt);
+            if charged && attempt.is_released() {
+                self.drop_attempt(attempt);
+                return false;
+            }
+            let meaning = attempt.for_planner(charged);
+            if self.snapshot.attempts.get(id) != Some(&meaning) {
+                self.snapshot.attempts.insert(*id, meaning);
+                self.replan();
+            }
+            true
+        });
+        self.attempts = attempts;
+    }
+
+    fn lost_at(&self, node: &Name, now: Instant) -> Option<Instant> {
+        if !self.snapshot.nodes.contains_key(node) {
+            return Some(now);
+        }
+        self.not_ready_since.get(node).map(|since| *since + self.settings.node_lost_after).filter(|lost| *lost <= now)
+    }
+
+    fn advance(&mut self, attempt: &mut Attempt, now: Instant) {
+        let id = attempt.record.id;
+        let job = self.jobs.get_mut(&id.task.job).filter(|job| job.uid == attempt.record.job_uid && job.is_current(id));
+        let Some(job) = job else {
+            if attempt.stop.as_ref().is_none_or(|stop| now < stop.due) {
+                attempt.stop = Some(Stop::at_once(Cause::Abandoned, "its job was deleted or has moved on".into(), now));
+            }
+            attempt.ended = attempt.end();
+            return;
+        };
+        let revision = job.revision;
+        if let Some(extended) = job.extended_time.filter(|extended| *extended > attempt.time_limit) {
+            attempt.time_limit = extended;
+            job.show_time_limit(extended);
+        }
+        if attempt.stop.as_ref().is_none_or(|stop| now < stop.due) {
+            let cancelled = job.is_cancelled().then(|| Stop::at_once(Cause::Cancelled, Verdict::CANCELLED.into(), now));
+            attempt.stop =
+                cancelled.or_else(|| attempt.diagnose(now, self.settings.start_deadline)).or(attempt.stop.take());
+        }
+        attempt.ended = attempt.end();
+        if attempt.ended.is_some() {
+            let verdict = attempt.verdict();
+            job.conclude(id.task.index, &verdict, now);
+            attempt.awaits_revision = job.revision;
+            self.announce(attempt, &verdict);
+            self.changed_jobs.insert(id.task.job);
+            return;
+        }
+        let (state, note) = attempt.standing(now);
+        job.follow(id.task.index, state, attempt.started, note);
+        if job.revision != revision {
+            self.changed_jobs.insert(id.task.job);
+        }
+    }
+
+    fn announce(&self, attempt: &Attempt, verdict: &Verdict) {
+        let id = attempt.record.id;
+        let Some(job) = self.jobs.get(&id.task.job) else { return };
+        let ending = if verdict.next == Next::Retry { "RolledBack".into() } else { verdict.state.to_string() };
+        self.metrics.attempts_ended.with_label_values(&[&*attempt.record.terms.partition, &ending]).inc();
+        let note = format!("{}: {}", describe(job, id), verdict.message);
+        match (verdict.state, verdict.next) {
+            // An array's events would bury all others.
+            (JobState::Completed, _) if job.status.array.is_some() => {}
+            (JobState::Completed | JobState::Cancelled, _) => self.events.normal(job.reference(), &ending, &note),
+            (_, Next::Restart) => self.events.warning(job.reference(), "Requeued", &note),
+            _ => self.events.warning(job.reference(), &ending, &note),
+        }
+    }
+
+    fn drop_attempt(&mut self, attempt: &Attempt) {
+        for slot in attempt.pods.values() {
+            self.own_pods.remove(&slot.uid);
+            if slot.holds_resources() {
+                self.count_foreign_pod(slot.uid.clone(), slot.share.node.clone(), slot.requests.clone());
+            }
+        }
+        self.snapshot.attempts.remove(&attempt.record.id);
+        self.replan();
+    }
+
+    pub(super) fn post_pod_writes(&mut self, now: Instant) {
+        for attempt in self.attempts.values_mut() {
+            let job = self.jobs.get(&attempt.record.id.task.job);
+            let recorded = job.is_none_or(|job| job.stored_revision >= attempt.awaits_revision);
+            let charged = self.books.has_charged(attempt);
+            attempt.post_writes(&mut self.outbox, now, recorded, charged);
+        }
+    }
+}
+
+pub fn describe(job: &JobRecord, id: AttemptId) -> String {
+    let task = job.status.array.as_ref().map(|_| format!("_{}", id.task.index)).unwrap_or_default();
+    format!("job {}{task}, attempt {}", id.task.job, id.number)
+}

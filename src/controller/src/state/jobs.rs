@@ -1,0 +1,141 @@
+//! Jobs as objects: arrival, edits, stored status, and expiry.
+
+use std::sync::Arc;
+
+use hpcq_api::HpcJob;
+use hpcq_api::status::JobState;
+use hpcq_sched::{Instant, JobId};
+use kube::ResourceExt;
+
+use super::State;
+use crate::attempt::Verdict;
+use crate::clock;
+use crate::job::{JobRecord, ids_needed, version_number};
+use crate::outbox::{Effect, Target};
+use crate::writes::{Failure, Reply, Write};
+
+/// Bounds the deletions in one cycle, so that they never crowd out starts.
+const EXPIRIES_AT_ONCE: usize = 50;
+
+impl State {
+    pub(super) fn see_job(&mut self, object: Box<HpcJob>, now: Instant) {
+        let uid = object.uid().unwrap_or_default();
+        if object.metadata.deletion_timestamp.is_some() {
+            return self.forget_job(&uid);
+        }
+        if let Some(id) = self.job_ids.get(&uid).copied() {
+            if self.jobs.get_mut(&id).is_some_and(|job| job.update(&object)) {
+                self.changed_jobs.insert(id);
+            }
+            return;
+        }
+        match object.status.as_ref().and_then(|status| status.job_id).map(JobId) {
+            Some(id) if !self.jobs.contains_key(&id) => {
+                self.arrivals.remove(&uid);
+                self.books.skip_ids_through(id.0.saturating_add(ids_needed(&object) - 1));
+                self.add_job(JobRecord::new(id, *object, now));
+            }
+            _ => drop(self.arrivals.insert(uid, object)),
+        }
+    }
+
+    fn add_job(&mut self, job: JobRecord) {
+        self.job_ids.insert(job.uid.clone(), job.id());
+        self.changed_jobs.insert(job.id());
+        self.jobs.insert(job.id(), job);
+    }
+
+    pub(super) fn forget_job(&mut self, uid: &str) {
+        self.arrivals.remove(uid);
+        let Some(job) = self.job_ids.remove(uid).and_then(|id| self.jobs.remove(&id)) else { return };
+        if let Some(ended) = &job.status.end_time {
+            self.finished_jobs.remove(&(clock::instant(ended), job.id()));
+        }
+        self.snapshot.jobs.remove(&job.id());
+        self.replan();
+    }
+
+    /// Numbers new jobs in the order that they were created.
+    pub(super) fn number_arrivals(&mut self, now: Instant) {
+        let mut arrivals: Vec<_> = self.arrivals.drain().collect();
+        arrivals.sort_by_cached_key(|(_, job)| {
+            (job.creation_timestamp(), version_number(job.metadata.resource_version.as_deref().unwrap_or_default()))
+        });
+        let mut lacking = 0;
+        for (uid, object) in arrivals {
+            let needed = ids_needed(&object);
+            match (lacking == 0).then(|| self.books.take_ids(needed)).flatten() {
+                Some(id) => self.add_job(JobRecord::new(id, *object, now)),
+                None => {
+                    lacking += needed;
+                    self.arrivals.insert(uid, object);
+                }
+            }
+        }
+        if lacking > 0 {
+            self.books.reserve_ids(lacking, &mut self.outbox);
+        }
+    }
+
+    /// Acts on what users changed, and lays changed jobs over the snapshot.
+    pub(super) fn refresh_jobs(&mut self, now: Instant) {
+        for id in std::mem::take(&mut self.changed_jobs) {
+            let Some(job) = self.jobs.get_mut(&id) else { continue };
+            if job.is_cancelled() {
+                job.end_pending(JobState::Cancelled, "Cancelled", Verdict::CANCELLED, now);
+            } else if let Some(invalid) = job.invalid.clone().filter(|_| !job.meaning().accepted) {
+                job.end_pending(JobState::Rejected, "InvalidSpec", &invalid, now);
+                self.events.warning(job.reference(), "Rejected", &invalid);
+            }
+            self.finished_jobs.extend(job.status.end_time.as_ref().map(|ended| (clock::instant(ended), id)));
+            self.unstored_jobs.insert(id);
+            let meaning = job.for_planner();
+            if self.snapshot.jobs.get(&id).is_none_or(|known| **known != meaning) {
+                self.snapshot.jobs.insert(id, Arc::new(meaning));
+                self.replan();
+            }
+        }
+    }
+
+    pub(super) fn post_statuses(&mut self) {
+        self.unstored_jobs.retain(|id| {
+            let Some(job) = self.jobs.get(id).filter(|job| job.stored_revision < job.revision) else { return false };
+            if self.outbox.is_free(&Target::Job(*id)) {
+                let write = Write::JobStatus { job: job.metadata(), status: Box::new(job.status_to_store()) };
+                self.outbox.post(Target::Job(*id), Effect::Recorded(job.revision), write);
+            }
+            true
+        });
+    }
+
+    pub(super) fn job_written(&mut self, id: JobId, effect: Effect, answer: Result<Reply, Failure>) -> bool {
+        let Some(job) = self.jobs.get_mut(&id) else { return true };
+        match (effect, answer) {
+            (Effect::Recorded(revision), Ok(Reply::Version(version))) => {
+                job.adopt_version(version);
+                job.stored_revision = revision;
+                true
+            }
+            // A deleted job stays in the model until the watch agrees, and the pause keeps it from being deleted twice.
+            _ => false,
+        }
+    }
+
+    pub(super) fn expire_jobs(&mut self, now: Instant) {
+        // What a dependent has learned must be stored before the job that it is about may go.
+        let depends = |id| self.jobs.get(id).is_some_and(|job: &JobRecord| job.meaning().dependency.is_some());
+        let excess = self.finished_jobs.len().saturating_sub(self.settings.keep_finished_count);
+        let is_due = |(place, (ended, _)): &(usize, &(Instant, JobId))| {
+            *place < excess || *ended + self.settings.keep_finished_for <= now
+        };
+        let due: Vec<_> = self.finished_jobs.iter().enumerate().take_while(is_due).map(|(_, (_, id))| *id).collect();
+        if due.is_empty() || self.unstored_jobs.iter().any(depends) {
+            return;
+        }
+        let ready = |id: &JobId| !self.unstored_jobs.contains(id) && self.outbox.is_free(&Target::Job(*id));
+        let ready: Vec<_> = due.into_iter().filter(ready).take(EXPIRIES_AT_ONCE).collect();
+        for job in ready.iter().filter_map(|id| self.jobs.get(id)) {
+            self.outbox.post(Target::Job(job.id()), Effect::Deleted, Write::DeleteJob(job.metadata()));
+        }
+    }
+}

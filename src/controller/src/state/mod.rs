@@ -1,0 +1,163 @@
+//! The leader's model of the cluster. It does no I/O: observations and answers come in, and writes go out.
+
+mod attempts;
+mod cycle;
+mod jobs;
+mod ledgers;
+mod mirrors;
+mod nodes;
+mod policies;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use hpcq_api::{HpcJob, Settings};
+use hpcq_sched::{AttemptId, Instant, JobId, Name, Plan, Snapshot};
+use k8s_openapi::api::core::v1::ConfigMap;
+use tracing::warn;
+pub use view::View;
+
+use crate::attempt::Attempt;
+use crate::events::Events;
+use crate::job::JobRecord;
+use crate::metrics::Metrics;
+use crate::observe::{self, Change, Observation};
+use crate::outbox::{Effect, Outbox, Target};
+use crate::store::Unreadable;
+use crate::writes::{Failure, Reply};
+
+pub struct State {
+    pub outbox: Outbox,
+    settings: Settings,
+    launcher_image: String,
+    events: Events,
+    metrics: Metrics,
+    kinds_listed: usize,
+
+    /// The planner's input. Everything below is laid over it as it changes, our own unconfirmed writes included.
+    snapshot: Snapshot,
+    plan: Arc<Plan>,
+    /// `None` while nothing could change the plan.
+    plan_due: Option<Instant>,
+
+    jobs: BTreeMap<JobId, JobRecord>,
+    job_ids: HashMap<String, JobId>,
+    /// Jobs that have no id yet, by uid.
+    arrivals: HashMap<String, Box<HpcJob>>,
+    /// Jobs whose record is ahead of the snapshot.
+    changed_jobs: BTreeSet<JobId>,
+    /// Jobs whose record may be ahead of the API server.
+    unstored_jobs: BTreeSet<JobId>,
+    /// Finished jobs, oldest first.
+    finished_jobs: BTreeSet<(Instant, JobId)>,
+
+    attempts: BTreeMap<AttemptId, Attempt>,
+    /// The attempt and rank of each pod that has one, by uid.
+    own_pods: HashMap<String, (AttemptId, u32)>,
+    foreign_pods: nodes::ForeignPods,
+    not_ready_since: HashMap<Name, Instant>,
+
+    books: ledgers::Books,
+    mirrors: mirrors::Mirrors,
+}
+
+/// What a leader is given.
+pub struct Surroundings {
+    pub settings: Settings,
+    pub launcher_image: String,
+    pub events: Events,
+    pub metrics: Metrics,
+}
+
+impl State {
+    /// `stored` are the controller's own objects.
+    pub fn new(surroundings: Surroundings, stored: &[ConfigMap]) -> Result<Self, Unreadable> {
+        let Surroundings { settings, launcher_image, events, metrics } = surroundings;
+        let mut snapshot = Snapshot { settings: settings.planner.clone(), ..Snapshot::default() };
+        let books = ledgers::Books::open(stored, &mut snapshot)?;
+        Ok(Self {
+            outbox: Outbox::default(),
+            settings,
+            launcher_image,
+            events,
+            metrics,
+            kinds_listed: 0,
+            snapshot,
+            plan: Arc::default(),
+            plan_due: None,
+            jobs: BTreeMap::new(),
+            job_ids: HashMap::new(),
+            arrivals: HashMap::new(),
+            changed_jobs: BTreeSet::new(),
+            unstored_jobs: BTreeSet::new(),
+            finished_jobs: BTreeSet::new(),
+            attempts: BTreeMap::new(),
+            own_pods: HashMap::new(),
+            foreign_pods: nodes::ForeignPods::default(),
+            not_ready_since: HashMap::new(),
+            books,
+            mirrors: mirrors::Mirrors::default(),
+        })
+    }
+
+    /// Until every kind has been read, a plan could break a limit that has not arrived.
+    pub fn is_synchronized(&self) -> bool {
+        self.kinds_listed == observe::KINDS
+    }
+
+    pub fn change_settings(&mut self, settings: Settings) {
+        self.snapshot.settings = settings.planner.clone();
+        self.settings = settings;
+        self.replan();
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Instant) {
+        match observation {
+            Observation::Node(Change::Seen(node)) => self.see_node(*node),
+            Observation::Node(Change::Gone(name)) => self.forget_node(&name),
+            Observation::Pod(Change::Seen(pod)) => self.see_pod(*pod),
+            Observation::Pod(Change::Gone(uid)) => self.forget_pod(&uid),
+            Observation::Job(Change::Seen(job)) => self.see_job(job, now),
+            Observation::Job(Change::Gone(uid)) => self.forget_job(&uid),
+            Observation::Partition(change) => self.change_partition(change),
+            Observation::Qos(change) => self.change_policy(change, |snapshot| &mut snapshot.qoses),
+            Observation::Account(change) => self.change_account(change),
+            Observation::Reservation(change) => self.change_policy(change, |snapshot| &mut snapshot.reservations),
+            Observation::Unreadable(object, error) => self.events.warning(*object, "Unreadable", &error),
+            Observation::Listed => {
+                self.kinds_listed += 1;
+                if self.is_synchronized() {
+                    self.recover(now);
+                }
+            }
+        }
+    }
+
+    /// Takes in the API server's answer to a write.
+    pub fn written(&mut self, target: Target, effect: Effect, answer: Result<Reply, Failure>, now: Instant) {
+        if let Err(failure @ (Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_))) = &answer {
+            warn!(?target, %failure, "a write failed");
+        }
+        let settled = match (&target, answer) {
+            (Target::Pod(id, rank), answer) => {
+                let attempt = self.attempts.get_mut(id);
+                attempt.is_none_or(|attempt| attempt.written(*rank, effect, answer.as_ref().err(), now))
+            }
+            (Target::Job(id), answer) => self.job_written(*id, effect, answer),
+            (Target::Counter, Ok(Reply::Stored(object))) => self.books.counter_stored(object.as_deref()),
+            (Target::Ledger(account), Ok(Reply::Stored(object))) => self.ledger_stored(account, object.as_deref()),
+            (Target::Account(_) | Target::Partition(_), answer) => self.mirrors.written(&target, answer.is_ok()),
+            _ => false,
+        };
+        if settled { self.outbox.succeeded(&target) } else { self.outbox.failed(target) }
+    }
+
+    fn replan(&mut self) {
+        self.replan_at(Instant(0));
+    }
+
+    fn replan_at(&mut self, due: Instant) {
+        self.plan_due = Some(self.plan_due.map_or(due, |earlier| earlier.min(due)));
+    }
+}

@@ -1,0 +1,138 @@
+//! The queue API's answers. They are worked out from a copy of the model, so that readers never hold up the scheduler.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hpcq_api::queue::{
+    AccountBalance, AccountList, Holding, JobList, PriorityParts, QueuedJob, Share, ShareList, Wait,
+};
+use hpcq_api::status::JobState;
+use hpcq_sched::{AttemptId, Job, JobId, Phase, Plan, Snapshot, TaskId, Waiting};
+
+use super::State;
+use super::mirrors::account_status;
+use crate::clock;
+use crate::job::core_hours;
+
+pub struct View {
+    snapshot: Snapshot,
+    plan: Arc<Plan>,
+    states: BTreeMap<JobId, JobState>,
+}
+
+impl State {
+    pub fn view(&self) -> Option<View> {
+        let states = || self.jobs.iter().map(|(id, job)| (*id, job.progress.overall())).collect();
+        self.is_synchronized().then(|| View {
+            snapshot: self.snapshot.clone(),
+            plan: self.plan.clone(),
+            states: states(),
+        })
+    }
+}
+
+impl View {
+    pub fn jobs(&self) -> JobList {
+        let waits = self.plan.waiting.iter().enumerate().map(|(place, waiting)| (waiting.job, Some((place, waiting))));
+        let waiting: BTreeSet<_> = self.plan.waiting.iter().map(|waiting| waiting.job).collect();
+        let others = self.states.iter().filter(|(id, state)| !state.is_finished() && !waiting.contains(id));
+        let all = waits.chain(others.map(|(id, _)| (*id, None)));
+        JobList { jobs: all.filter_map(|(id, waiting)| self.describe(self.snapshot.jobs.get(&id)?, waiting)).collect() }
+    }
+
+    /// `id` may be that of an array's task.
+    pub fn job(&self, id: JobId) -> Option<QueuedJob> {
+        let (_, job) =
+            self.snapshot.jobs.range(..=id).next_back().filter(|(first, job)| id.0 - first.0 < job.tasks.all.len())?;
+        let Some(explanation) = hpcq_sched::explain(&self.snapshot, job.id) else { return self.describe(job, None) };
+        let place =
+            self.plan.waiting.iter().position(|waiting| waiting.job == job.id).unwrap_or(self.plan.waiting.len());
+        let mut described = self.describe(job, Some((place, &explanation.waiting)))?;
+        described.waiting.as_mut()?.advice = explanation.advice;
+        Some(described)
+    }
+
+    fn describe(&self, job: &Job, waiting: Option<(usize, &Waiting)>) -> Option<QueuedJob> {
+        let first = AttemptId { task: TaskId { job: job.id, index: 0 }, number: 0 };
+        let own = self.snapshot.attempts.range(first..).take_while(|(id, _)| id.task.job == job.id);
+        let attempts: Vec<_> =
+            own.map(|(_, attempt)| attempt).filter(|attempt| attempt.phase != Phase::Ended).collect();
+        let shares = || attempts.iter().flat_map(|attempt| &attempt.shares);
+        let (partition, qos, account, time_limit) = match (waiting, attempts.first().map(|attempt| &attempt.terms)) {
+            (Some((_, it)), _) => (it.partition.as_ref(), it.qos.as_ref(), it.account.as_ref(), it.time_limit),
+            (None, Some(terms)) => {
+                (Some(&terms.partition), terms.qos.as_ref(), Some(&terms.account), Some(terms.time_limit))
+            }
+            (None, None) => (None, None, None, None),
+        };
+        Some(QueuedJob {
+            id: job.id.0,
+            user: job.user.to_string(),
+            name: job.name.to_string(),
+            job_name: job.job_name.to_string(),
+            state: *self.states.get(&job.id)?,
+            submitted: clock::timestamp(job.submitted),
+            partition: partition.map(ToString::to_string),
+            qos: qos.map(ToString::to_string),
+            account: account.map(ToString::to_string),
+            time_limit_seconds: time_limit.map(|limit| limit.0),
+            pending_tasks: job.tasks.pending.len(),
+            holds: Holding {
+                nodes: shares().map(|share| &share.node).collect::<BTreeSet<_>>().len() as u64,
+                cores: shares().map(|share| u64::from(share.cores)).sum(),
+                memory_bytes: shares().map(|share| share.memory_bytes).fold(0, u64::saturating_add),
+                gpus: shares().map(|share| u64::from(share.gpus)).sum(),
+            },
+            waiting: waiting.map(|(place, waiting)| wait(place, waiting)),
+        })
+    }
+
+    pub fn accounts(&self) -> AccountList {
+        let describe = |(name, balance): (hpcq_sched::Name, hpcq_sched::Balance)| AccountBalance {
+            budget_core_hours: balance.total.map(core_hours),
+            balance: account_status(&balance, self.snapshot.usage.get(&name)),
+            name: name.to_string(),
+        };
+        AccountList { accounts: hpcq_sched::balances(&self.snapshot).into_iter().map(describe).collect() }
+    }
+
+    pub fn shares(&self) -> ShareList {
+        let describe = |row: hpcq_sched::FairShare| Share {
+            account: row.account.to_string(),
+            user: row.user.as_deref().map(String::from),
+            depth: row.depth,
+            shares: row.shares,
+            normalized_shares: row.normalized_shares,
+            usage_core_hours: core_hours(row.usage),
+            effective_usage: row.effective_usage,
+            factor: row.factor,
+        };
+        ShareList { shares: hpcq_sched::fair_tree(&self.snapshot).into_iter().map(describe).collect() }
+    }
+}
+
+fn wait(place: usize, waiting: &Waiting) -> Wait {
+    let hpcq_sched::Priority { tier, over_quota, starving, age, size, partition, qos, fair_share, quota, nice } =
+        waiting.priority;
+    let total = waiting.priority.total();
+    Wait {
+        reason: waiting.reason.code().into(),
+        message: waiting.reason.to_string(),
+        position: place + 1,
+        estimated_start: waiting.estimated_start.map(clock::timestamp),
+        priority: PriorityParts {
+            tier,
+            over_quota,
+            starving,
+            total,
+            age,
+            size,
+            partition,
+            qos,
+            fair_share,
+            quota,
+            nice,
+        },
+        advice: Vec::new(),
+    }
+}

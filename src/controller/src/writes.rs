@@ -1,0 +1,153 @@
+//! Every write that scheduling causes, as data, and the one function that carries it out.
+
+use std::time::Duration;
+
+use hpcq_api::status::{AccountStatus, HpcJobStatus, PartitionStatus};
+use hpcq_api::{Account, HpcJob, Partition};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub enum Write {
+    /// Conditional on the uid and version in `job`.
+    JobStatus {
+        job: ObjectMeta,
+        status: Box<HpcJobStatus>,
+    },
+    DeleteJob(ObjectMeta),
+    CreatePod(Box<Pod>),
+    PatchPod {
+        namespace: String,
+        name: String,
+        patch: Value,
+    },
+    DeletePod {
+        namespace: String,
+        name: String,
+    },
+    Store(Box<ConfigMap>),
+    AccountStatus(String, AccountStatus),
+    PartitionStatus(String, PartitionStatus),
+}
+
+pub enum Reply {
+    Done,
+    /// The job's new resource version.
+    Version(String),
+    /// What is stored now: the object written, or the one that it lost to, or nothing.
+    Stored(Option<Box<ConfigMap>>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it does not exist")]
+    NotFound,
+    #[error("it exists already")]
+    Exists,
+    #[error("it has changed meanwhile")]
+    Conflict,
+    /// No retry can help.
+    #[error("{0}")]
+    Invalid(String),
+    /// It certainly did not happen.
+    #[error("{0}")]
+    Refused(String),
+    /// It may have happened.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) if status.is_already_exists() => Self::Exists,
+            kube::Error::Api(status) => match status.code {
+                404 => Self::NotFound,
+                409 => Self::Conflict,
+                413 | 422 => Self::Invalid(status.message),
+                400 | 403 => Self::Refused(status.message),
+                _ => Self::Unknown(status.message),
+            },
+            other => Self::Unknown(other.to_string()),
+        }
+    }
+}
+
+impl Write {
+    /// A metric's label.
+    pub fn operation(&self) -> &'static str {
+        match self {
+            Self::JobStatus { .. } => "update_job_status",
+            Self::DeleteJob(_) => "delete_job",
+            Self::CreatePod(_) => "create_pod",
+            Self::PatchPod { .. } => "patch_pod",
+            Self::DeletePod { .. } => "delete_pod",
+            Self::Store(_) => "store",
+            Self::AccountStatus(..) => "update_account_status",
+            Self::PartitionStatus(..) => "update_partition_status",
+        }
+    }
+
+    pub async fn send(self, client: Client) -> Result<Reply, Failure> {
+        let answer = tokio::time::timeout(TIMEOUT, self.request(client)).await;
+        answer.unwrap_or_else(|_| Err(Failure::Unknown("the API server did not answer in time".into())))
+    }
+
+    async fn request(self, client: Client) -> Result<Reply, Failure> {
+        let jobs = |job: &ObjectMeta| {
+            Api::<DeserializeGuard<HpcJob>>::namespaced(client.clone(), job.namespace.as_deref().unwrap_or_default())
+        };
+        let pods = |namespace: &str| Api::<Pod>::namespaced(client.clone(), namespace);
+        let (post, patch_parameters) = (PostParams::default(), PatchParams::default());
+        match self {
+            Self::JobStatus { job, status } => {
+                let (version, kind) = (HpcJob::api_version(&()), HpcJob::kind(&()));
+                let body = json!({"apiVersion": version, "kind": kind, "metadata": job, "status": status});
+                let name = job.name.as_deref().unwrap_or_default();
+                let written = jobs(&job).replace_subresource("status", name, &post, &body).await?;
+                return Ok(Reply::Version(written.resource_version().unwrap_or_default()));
+            }
+            Self::DeleteJob(job) => {
+                let same_job = Preconditions { uid: job.uid.clone(), resource_version: None };
+                let parameters = DeleteParams::background().preconditions(same_job);
+                jobs(&job).delete(job.name.as_deref().unwrap_or_default(), &parameters).await?;
+            }
+            Self::CreatePod(pod) => drop(pods(&pod.namespace().unwrap_or_default()).create(&post, &pod).await?),
+            Self::PatchPod { namespace, name, patch } => {
+                pods(&namespace).patch_metadata(&name, &patch_parameters, &Patch::Strategic(patch)).await?;
+            }
+            Self::DeletePod { namespace, name } => {
+                drop(pods(&namespace).delete(&name, &DeleteParams::default()).await?)
+            }
+            Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
+            Self::AccountStatus(name, status) => {
+                let patch = Patch::Merge(json!({"status": status}));
+                Api::<DeserializeGuard<Account>>::all(client).patch_status(&name, &patch_parameters, &patch).await?;
+            }
+            Self::PartitionStatus(name, status) => {
+                let patch = Patch::Merge(json!({"status": status}));
+                Api::<DeserializeGuard<Partition>>::all(client).patch_status(&name, &patch_parameters, &patch).await?;
+            }
+        }
+        Ok(Reply::Done)
+    }
+}
+
+async fn store(objects: Api<ConfigMap>, object: &ConfigMap) -> Result<Reply, Failure> {
+    let (name, parameters) = (object.name_any(), PostParams::default());
+    let written = match object.metadata.resource_version {
+        Some(_) => objects.replace(&name, &parameters, object).await,
+        None => objects.create(&parameters, object).await,
+    };
+    let stored = match written.map_err(Failure::from) {
+        Ok(written) => Some(written),
+        Err(Failure::Conflict | Failure::Exists) => objects.get_opt(&name).await?,
+        Err(Failure::NotFound) if object.metadata.resource_version.is_some() => None,
+        Err(other) => return Err(other),
+    };
+    Ok(Reply::Stored(stored.map(Box::new)))
+}
