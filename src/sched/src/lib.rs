@@ -10,6 +10,7 @@ mod planner;
 mod policy;
 pub mod reason;
 mod shape;
+pub mod simulate;
 #[cfg(feature = "testing")]
 pub mod testing;
 

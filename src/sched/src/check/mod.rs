@@ -14,7 +14,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use crate::model::{Instant, Job, JobId, Name, Partition, Plan, Share, Snapshot, TaskId, Terms};
+use crate::model::{Instant, Job, JobId, Name, Partition, Plan, Seconds, Share, Snapshot, TaskId, Terms};
 
 /// Everything that is wrong with `plan` as an answer to `snapshot`.
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
@@ -125,7 +125,7 @@ fn claims<'a>(snapshot: &'a Snapshot, plan: &'a Plan, found: &mut Findings) -> V
             continue;
         };
         let from = booked.unwrap_or(snapshot.now);
-        let until = from + terms.time_limit + snapshot.settings.kill_grace;
+        let until = from + (terms.time_limit + snapshot.settings.kill_grace).max(Seconds(1));
         claims.push(Claim { task, job, partition, terms, shares, is_start: booked.is_none(), from, until });
     }
     claims

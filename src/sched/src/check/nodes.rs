@@ -54,7 +54,9 @@ fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         };
         must(request.constraint.as_ref().is_none_or(|wanted| wanted.matches(&has_feature)), "fails its constraint")?;
         if let Some(model) = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).filter(|_| share.gpus > 0) {
-            must(node.topology.gpus.iter().any(|gpu| is_model(gpu, model)), "has another kind of GPU")?;
+            // The device plugin may pick any of them.
+            let mut gpus = node.topology.gpus.iter().filter(|gpu| gpu.resource == partition.gpu_resource).peekable();
+            must(gpus.peek().is_some() && gpus.all(|gpu| is_model(gpu, model)), "has another kind of GPU")?;
         }
         missing.remove(&*node.name);
         missing.remove(short_name(&node.name));

@@ -92,10 +92,9 @@ fn dependency(snapshot: &Snapshot, plan: &Plan, claim: &Claim, is_single: &impl 
     };
     let outcomes = plan.outcomes.get(&claim.job.id).unwrap_or(&claim.job.outcomes);
     let holds = |(position, term): (usize, &Term)| {
-        let recorded = outcomes.get(position).is_some_and(|outcome| match outcome.not_before {
-            Some(time) => time <= snapshot.now,
-            None => outcome.met.contains(claim.task.index),
-        });
+        let recorded = outcomes
+            .get(position)
+            .is_some_and(|outcome| outcome.met.contains(claim.task.index) && outcome.not_before <= Some(snapshot.now));
         recorded || (*term == Term::Singleton && is_single(claim.job))
     };
     let mut terms = dependency.terms.iter().enumerate();

@@ -8,7 +8,7 @@ use crate::model::{Attempt, AttemptId, Instant, Name, Node, Phase, Plan, Seconds
 const NEVER: Instant = Instant(i64::MAX);
 
 pub(super) fn threads_per_core(node: &Node) -> u64 {
-    node.topology.cores.first().map_or(1, |core| core.cpus.len().max(1) as u64)
+    node.topology.cores.iter().map(|core| core.cpus.len() as u64).fold(1, u64::max)
 }
 
 pub(super) fn usable_memory(node: &Node) -> u64 {
@@ -166,7 +166,7 @@ fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
         Phase::Stopping { gone_by, .. } => gone_by,
         Phase::Ended => return NEVER,
     };
-    if now - end > settings.stuck_after { NEVER } else { end.max(now + Seconds(1)) }
+    if now >= end + settings.stuck_after { NEVER } else { end.max(now + Seconds(1)) }
 }
 
 /// Each time at which a hold begins and more of something is held than the node has.
@@ -174,17 +174,16 @@ fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)
     let lasting = holds.iter().filter(|hold| hold.from < hold.until);
     let mut changes: Vec<_> = lasting.flat_map(|hold| [(hold.from, 1, hold), (hold.until, -1, hold)]).collect();
     changes.sort_by_key(|(at, ..)| *at);
-    let mut held = BTreeMap::<Resource, i128>::new();
+    let mut free = BTreeMap::<Resource, i128>::new();
     let mut shortages = Vec::new();
     for together in changes.chunk_by(|left, right| left.0 == right.0) {
         for (_, sign, hold) in together {
             for (resource, amount) in hold.amounts() {
-                *held.entry(resource).or_default() += sign * i128::from(amount);
+                *free.entry(resource).or_insert_with(|| resource.usable(node).into()) -= sign * i128::from(amount);
             }
         }
         if let Some((at, ..)) = together.iter().find(|(_, sign, _)| *sign > 0) {
-            let short = held.iter().filter(|(resource, amount)| **amount > i128::from(resource.usable(node)));
-            shortages.extend(short.map(|(resource, _)| (*at, *resource)));
+            shortages.extend(free.iter().filter(|(_, amount)| **amount < 0).map(|(resource, _)| (*at, *resource)));
         }
     }
     shortages

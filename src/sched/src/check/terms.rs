@@ -38,7 +38,7 @@ fn asked_for_partition(snapshot: &Snapshot, claim: &Claim) -> bool {
 fn qos_is_right(snapshot: &Snapshot, claim: &Claim, qos: Option<&Qos>) -> Verdict {
     let asked = claim.job.request.qos.as_ref().or(claim.partition.defaults.qos.as_ref());
     let Some(qos) = qos else {
-        return require(asked.is_none(), || "runs without its QOS".into());
+        return require(asked.is_none() && claim.partition.allowed_qoses.is_none(), || "runs without a QOS".into());
     };
     let is_this = |name: &Name| refers(name, &qos.name, &qos.slurm_name);
     require(asked.is_some_and(is_this), || format!("did not ask for QOS {}", qos.name))?;
@@ -48,7 +48,6 @@ fn qos_is_right(snapshot: &Snapshot, claim: &Claim, qos: Option<&Qos>) -> Verdic
 
 fn time_limit(claim: &Claim) -> Verdict {
     let (request, given) = (&claim.job.request, claim.terms.time_limit);
-    require(given > Seconds(0), || "has no time at all".into())?;
     // Defaults and "unlimited" yield to the maxima, which are checked with the other limits.
     let Some(asked) = request.time.filter(|time| *time < Seconds::LONGEST) else { return Ok(()) };
     let least = request.time_min.unwrap_or(asked).min(asked);
