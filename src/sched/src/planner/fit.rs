@@ -4,8 +4,8 @@ use super::Cycle;
 use crate::model::{Rate, Seconds, Share};
 use crate::policy::{Choice, Named, Totals, billing};
 use crate::reason::{Breach, Fault, Reason};
+use crate::shape::Demand;
 use crate::shape::placement::{self, Offer};
-use crate::shape::{Demand, Portion};
 
 pub struct Placement {
     pub shares: Vec<Share>,
@@ -58,8 +58,7 @@ impl<'a> Cycle<'a> {
         };
         for offer in offers.iter_mut() {
             let (hardware, node) = (&offer.member.hardware, &self.cluster.hosts[offer.member.host].node.name);
-            let unit = Portion { tasks: demand.min_tasks_per_node, gpus: demand.min_gpus_per_node() };
-            let share = demand.share(node.clone(), hardware, unit);
+            let share = demand.share(node.clone(), hardware, demand.smallest_portion());
             let size = billing::rate(choice.partition.billing, hardware, &share, demand.exclusive).0;
             let size = size.saturating_add(u64::from(share.cpus) + u64::from(share.gpus));
             offer.rank.penalty = (self.tally.newly_held_by(&choice.groups, node), if too_small { !size } else { size });

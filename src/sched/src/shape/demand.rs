@@ -62,6 +62,10 @@ impl Demand {
             exclusive,
         };
         demand.count_nodes(request, narrow(pool.required.len()), bounds);
+        // A limit that the job cannot keep to is left for the limit to report.
+        if demand.min_nodes < demand.max_nodes && demand.fewest_nodes(&pool.kinds) <= bounds.max {
+            demand.max_nodes = demand.max_nodes.min(bounds.max);
+        }
         demand
     }
 
@@ -85,10 +89,8 @@ impl Demand {
         if self.widest && bounds.min <= max {
             min = min.max(bounds.min);
         }
-        for most in [bounds.max, self.total_gpus()] {
-            if most >= min {
-                max = max.min(most);
-            }
+        if self.total_gpus() >= min {
+            max = max.min(self.total_gpus());
         }
         (self.min_nodes, self.max_nodes) = (min, max);
         if let Some(tasks) = self.tasks {
@@ -98,12 +100,32 @@ impl Demand {
 
     /// The same demand, passing over nodes whose free part is too small to help even beside the largest.
     pub fn tightened(mut self, kinds: &[Hardware]) -> Self {
-        let largest = kinds.iter().filter_map(|kind| self.portion(kind, kind.usable)).map(|most| most.tasks).max();
-        if let (Some(tasks), Some(largest)) = (self.tasks, largest) {
-            let elsewhere = self.max_nodes.saturating_sub(1).saturating_mul(largest);
+        if let (Some(tasks), Some(largest)) = (self.tasks, self.largest_portion(kinds)) {
+            let elsewhere = self.max_nodes.saturating_sub(1).saturating_mul(largest.tasks);
             self.min_tasks_per_node = tasks.saturating_sub(elsewhere).max(1);
         }
         self
+    }
+
+    /// The most tasks and the most GPUs that any idle node could take.
+    fn largest_portion(&self, kinds: &[Hardware]) -> Option<Portion> {
+        let portions = kinds.iter().filter_map(|kind| self.portion(kind, kind.usable));
+        portions.reduce(|most, other| Portion { tasks: most.tasks.max(other.tasks), gpus: most.gpus.max(other.gpus) })
+    }
+
+    /// How many nodes it needs if each takes this much.
+    pub fn nodes_for(&self, each: Portion) -> u32 {
+        let for_tasks = self.tasks.unwrap_or(0).div_ceil(each.tasks);
+        self.min_nodes.max(for_tasks).max(self.total_gpus().div_ceil(each.gpus.max(1)))
+    }
+
+    pub fn fewest_nodes(&self, kinds: &[Hardware]) -> u32 {
+        self.largest_portion(kinds).map_or(self.min_nodes, |largest| self.nodes_for(largest))
+    }
+
+    /// The least that any of its nodes takes.
+    pub fn smallest_portion(&self) -> Portion {
+        Portion { tasks: self.min_tasks_per_node, gpus: self.min_gpus_per_node() }
     }
 
     pub fn tasks_on(&self, nodes: u32) -> u64 {
@@ -116,7 +138,7 @@ impl Demand {
     }
 
     /// Each node has one of a total, unless there are too few to go round.
-    pub fn min_gpus_per_node(&self) -> u32 {
+    fn min_gpus_per_node(&self) -> u32 {
         (self.total_gpus() >= self.min_nodes).into()
     }
 

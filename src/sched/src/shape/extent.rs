@@ -1,6 +1,6 @@
 //! The least and the most that a shape can hold, for judging limits before it has nodes.
 
-use super::{Demand, Portion, Shape};
+use super::{Demand, Shape};
 use crate::cluster::Hardware;
 use crate::model::{Memory, Name, Rate, Share};
 use crate::policy::{Totals, billing};
@@ -18,22 +18,15 @@ impl Extent {
         let demand = &shape.demand;
         let kinds = shape.pool.kinds.iter();
         let hosts: Vec<_> = kinds.filter_map(|kind| Some((kind, demand.portion(kind, kind.usable)?))).collect();
-        let nodes_for = |portion: Portion| {
-            let for_tasks = demand.tasks.unwrap_or(0).div_ceil(portion.tasks);
-            demand.min_nodes.max(for_tasks).max(demand.total_gpus().div_ceil(portion.gpus.max(1)))
-        };
-        let tasks = hosts.iter().map(|(_, portion)| portion.tasks).max();
-        let gpus = hosts.iter().map(|(_, portion)| portion.gpus).max();
-        let Some(largest) = tasks.zip(gpus).map(|(tasks, gpus)| Portion { tasks, gpus }) else {
+        if hosts.is_empty() {
             return Self::without_nodes(demand);
-        };
-        let fewest_nodes = nodes_for(largest).min(demand.max_nodes).max(demand.min_nodes);
-        let unit = Portion { tasks: demand.min_tasks_per_node, gpus: demand.min_gpus_per_node() };
+        }
+        let fewest_nodes = demand.fewest_nodes(&shape.pool.kinds).min(demand.max_nodes).max(demand.min_nodes);
 
         let mut extent = Self { least: Totals::UNBOUNDED, most: Totals::default(), least_rate: Rate(u64::MAX) };
         for (kind, portion) in hosts {
-            let unit = demand.share(Name::default(), kind, unit);
-            let most_nodes = if demand.widest { demand.max_nodes } else { nodes_for(portion) };
+            let unit = demand.share(Name::default(), kind, demand.smallest_portion());
+            let most_nodes = if demand.widest { demand.max_nodes } else { demand.nodes_for(portion) };
             extent.least = extent.least.combine(totals(demand, kind, &unit, fewest_nodes), u64::min);
             extent.most = extent.most.combine(totals(demand, kind, &unit, most_nodes), u64::max);
 

@@ -127,8 +127,7 @@ fn take<Key: Ord>(demand: &Demand, offers: &mut [Offer], fixed: usize, key: impl
 
 /// As Slurm does, fills the first nodes and leaves one task for each of the others. Whole nodes are loaded evenly.
 pub fn deal(demand: &Demand, chosen: &[Offer]) -> Vec<Portion> {
-    let least = Portion { tasks: demand.min_tasks_per_node, gpus: demand.min_gpus_per_node() };
-    let mut dealt = vec![least; chosen.len()];
+    let mut dealt = vec![demand.smallest_portion(); chosen.len()];
     let step = if demand.exclusive { 1 } else { u32::MAX };
     spread(&mut dealt, chosen, demand.tasks.unwrap_or(0), step, |portion| &mut portion.tasks);
     spread(&mut dealt, chosen, demand.total_gpus(), 1, |portion| &mut portion.gpus);

@@ -1,0 +1,46 @@
+//! Scenarios for the planner, by topic. The checker judges every plan in them.
+
+mod access;
+mod arrays;
+mod backfill;
+mod budgets;
+mod defaults;
+mod dependencies;
+mod explain;
+mod fair_tree;
+mod limits;
+mod nodes;
+mod placement;
+mod preemption;
+mod priority;
+mod reasons;
+mod reservations;
+mod victims;
+
+use hpcq_sched::testing::*;
+use hpcq_sched::*;
+
+/// Nodes that carry the label `pool=NAME`.
+fn pool(name: &str) -> Selector {
+    Selector(vec![Requirement::In("pool".into(), vec![name.into()])])
+}
+
+/// The default partition `main` is preemptible, and `high` is a tier above it on the same nodes.
+fn tiered(count: u32, node: NodeBuilder) -> Site {
+    let mut site = Site::with(count, node);
+    site.settings().kill_grace = Seconds(30);
+    site.partition("main").preemption.mode = PreemptMode::Requeue;
+    site.partition("high").priority_tier = 2;
+    site
+}
+
+fn budget(hours: u64) -> Option<Budget> {
+    Some(Budget { total: Some(core_hours(hours)), ..Budget::default() })
+}
+
+/// Records an hour's charge that ends now.
+fn charge(site: &mut Site, account: &str, user: &str, cores: u64) {
+    let (start, half_life) = (Instant(site.now().0 - 3600), site.settings().half_life);
+    let usage = site.snapshot.usage.entry(account.into()).or_default();
+    usage.record(&user.into(), start, hours(1), Rate(cores * 1000), half_life);
+}
