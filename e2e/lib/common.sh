@@ -32,7 +32,9 @@ NET_RANGE=$NET.0.0/20
 API=$NET.0.1
 BUSYBOX_IMAGE=localhost/busybox:1
 # Seconds. Enough for an emulated machine; no wait lasts longer than its condition takes.
-PATIENCE=600
+PATIENCE=900
+# A dozen Go programs share the machine. With a thread for every CPU in each, an emulated one spends its time spinning.
+export GOMAXPROCS=${GOMAXPROCS:-2}
 
 as_root() { # COMMAND...
   if ((EUID == 0)); then "$@"; else sudo -- "$@"; fi

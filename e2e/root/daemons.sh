@@ -12,7 +12,7 @@ spawn() ( # DAEMON COMMAND...
   join_cgroup "$home"
   cd /
   # With an empty environment, so that no proxy setting reaches it.
-  exec env -i PATH="$STATE/bin:$PATH" setsid --fork ip netns exec "$home" \
+  exec env -i PATH="$STATE/bin:$PATH" GOMAXPROCS="$GOMAXPROCS" GOGC=200 setsid --fork ip netns exec "$home" \
     bash -c "echo \$\$ >$RECORD/$name.pid && exec \"\$@\"" - "$@" </dev/null &>"$STATE/log/$name.log" 9<&-
 )
 
@@ -64,4 +64,4 @@ kill_everything() {
   return 1
 }
 
-admin() { env -i HOME="$STATE" "$STATE/bin/kubectl" --kubeconfig "$STATE/pki/admin.kubeconfig" "$@"; }
+admin() { env -i HOME="$STATE" GOMAXPROCS=1 "$STATE/bin/kubectl" --kubeconfig "$STATE/pki/admin.kubeconfig" "$@"; }
