@@ -24,8 +24,14 @@ impl Invalid {
         Self::new(field, format!("{start:?}{ellipsis} {problem}"))
     }
 
+    pub(crate) fn at_path(error: &serde_path_to_error::Error<impl Display>) -> Self {
+        Self::new(&error.path().to_string(), error.inner())
+    }
+
     pub(crate) fn within(self, parent: &str) -> Self {
-        Self { field: format!("{parent}.{}", self.field), ..self }
+        // A path of "." is the parent itself.
+        let field = format!("{parent}.{}", self.field).trim_end_matches('.').to_owned();
+        Self { field, ..self }
     }
 }
 

@@ -16,6 +16,7 @@ mod qos;
 pub mod queue;
 mod reservation;
 mod settings;
+pub mod site;
 pub mod status;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
@@ -24,7 +25,7 @@ pub use invalid::Invalid;
 pub use job::{Gpus, HpcJob, HpcJobSpec, JobMeaning};
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};
-pub use nodes::{LabelOperator, LabelRequirement, NodeSelector};
+pub use nodes::{GPU_TYPE_LABELS, LabelOperator, LabelRequirement, NodeSelector};
 pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec, PartitionState, PreemptMode};
 pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec};

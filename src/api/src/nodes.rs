@@ -12,6 +12,9 @@ use serde_with::skip_serializing_none;
 use crate::form::{Rule, at_most, text};
 use crate::invalid::{Invalid, require, section};
 
+/// Where a node names its GPUs' model. The first that it has counts.
+pub const GPU_TYPE_LABELS: [&str; 2] = ["hpcq.io/gpu-type", "nvidia.com/gpu.product"];
+
 const MOST_LABELS: usize = 32;
 const MOST_TOLERATIONS: usize = 32;
 

@@ -36,8 +36,12 @@ impl Default for Settings {
 impl Settings {
     /// An empty text gives the defaults.
     pub fn from_yaml(text: &str) -> Result<Self, Invalid> {
-        let file: Option<File> = serde_yaml::from_str(text).map_err(|error| Invalid::new("settings", error))?;
-        Self::try_from(file.unwrap_or_default()).map_err(|error| error.within("settings"))
+        Self::from_value(serde_yaml::from_str(text).map_err(|error| Invalid::new("settings", error))?)
+    }
+
+    pub(crate) fn from_value(value: serde_yaml::Value) -> Result<Self, Invalid> {
+        let file = serde_path_to_error::deserialize::<_, Option<File>>(value).map_err(|error| Invalid::at_path(&error));
+        file.and_then(|file| Self::try_from(file.unwrap_or_default())).map_err(|error| error.within("settings"))
     }
 }
 

@@ -218,7 +218,7 @@ spec:
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
-                  rule: 'type(self) == int ? self >= 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
+                  rule: 'type(self) == int ? self == 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
                   rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               memoryPerCpu:
@@ -295,7 +295,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell
-                  rule: self.matches(r'(?i)^(B:)?([1-9]|[1-5]\d|6[0-4]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$')
+                  rule: self.matches(r'(?i)^(B:)?([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$')
               tasks:
                 description: How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
                 type: integer

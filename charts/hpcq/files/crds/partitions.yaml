@@ -158,7 +158,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
-                      rule: 'type(self) == int ? self >= 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
+                      rule: 'type(self) == int ? self == 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   memoryPerCpu:

@@ -21,6 +21,7 @@ pub(crate) static PER_NODE: Form = Form::new(
     24,
     "an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node",
 )
+.integer("self == 0")
 .further(in_range);
 
 fn in_range() -> Rule {

@@ -2,6 +2,8 @@
 
 pub(crate) mod memory;
 pub(crate) mod number;
+#[cfg(test)]
+mod tests;
 pub(crate) mod text;
 pub(crate) mod time;
 
@@ -107,13 +109,13 @@ impl Form {
         if text.chars().nth(self.max_length).is_some() {
             return Err(Invalid::value(field, text, format!("is longer than {} characters", self.max_length)));
         }
-        // ASCII classes, as in the API server's regular expressions.
-        let compile = || RegexBuilder::new(self.pattern).unicode(false).build().expect("patterns are constants");
-        if self.regex.get_or_init(compile).is_match(text.as_bytes()) { Ok(()) } else { Err(self.refuse(field, text)) }
+        if self.matches(text) { Ok(()) } else { Err(Invalid::value(field, text, format!("must be {}", self.expected))) }
     }
 
-    fn refuse(&self, field: &str, text: &str) -> Invalid {
-        Invalid::value(field, text, format!("must be {}", self.expected))
+    fn matches(&self, text: &str) -> bool {
+        // ASCII classes, as in the API server's regular expressions.
+        let compile = || RegexBuilder::new(self.pattern).unicode(false).build().expect("patterns are constants");
+        self.regex.get_or_init(compile).is_match(text.as_bytes())
     }
 
     /// Checks the form, then parses. The parser's error gives its own example.

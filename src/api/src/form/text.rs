@@ -14,6 +14,11 @@ pub(crate) static PARTITIONS: Form = Form::new(
     "a partition's name, or up to 32 joined by commas, such as gpu or gpu,batch",
 );
 
+pub(crate) static OBJECT_NAME: Form = Form::new(
+    r"^[a-z0-9]+((-+|\.)[a-z0-9]+)*$",
+    253,
+    "lower-case letters, digits, hyphens and dots, such as usr-prod; a name like usr_prod goes in spec.slurmName",
+);
 pub(crate) static NAMESPACE: Form = Form::new(
     r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$",
     63,
@@ -120,7 +125,7 @@ pub(crate) static CONSTRAINT: Form = Form::new(
 
 pub(crate) static SIGNAL: Form = Form::new(
     concat!(
-        r"(?i)^(B:)?([1-9]|[1-5]\d|6[0-4]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM",
+        r"(?i)^(B:)?([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM",
         r"|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))",
         r"(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$",
     ),

@@ -1,0 +1,15 @@
+# One GPU. It is charged for its largest share of the node, which is usually the GPU.
+# The default partition needs a node with one; otherwise add `partition: NAME`.
+apiVersion: hpcq.io/v1alpha1
+kind: HpcJob
+metadata:
+  name: gpu
+spec:
+  time: 5m
+  gpus:
+    perNode: 1 # or total, perSocket, perTask
+    # type: v100
+  memoryPerGpu: 256Mi
+  script: |
+    #!/bin/sh
+    echo "$SLURM_GPUS_ON_NODE GPU on $(hostname)"

@@ -1,0 +1,25 @@
+# Cortex (Mines ParisTech): one machine, with regular and confined users. The users and the image are examples.
+apiVersion: hpcq.io/v1alpha1
+kind: Partition
+metadata: {name: cortex}
+spec:
+  default: true
+  defaults: {time: unlimited, image: "ubuntu:24.04"}
+---
+apiVersion: hpcq.io/v1alpha1
+kind: Account
+metadata: {name: regular}
+spec:
+  namespaces: [user-a]
+---
+apiVersion: hpcq.io/v1alpha1
+kind: Account
+metadata: {name: confined}
+spec:
+  namespaces: [user-b, user-c, user-d]
+  # For all of one user's jobs together. A CPU is a hardware thread.
+  perUser: {cpus: 2, memory: 32G, gpus: 0}
+  # Each limit here replaces the one above; the others still hold.
+  users:
+    - {namespace: user-c, perUser: {gpus: 1}}
+    - {namespace: user-d, perUser: {memory: 16G}}
