@@ -1,0 +1,157 @@
+use std::fs;
+
+use hpcq_api::{HpcJob, Invalid, JobMeaning, Meaning};
+use hpcq_sched::{GpuCount, GpuRequest, IndexSet, Instant, Memory, NodeRange, Request, Seconds};
+use serde::Deserialize;
+
+use crate::{assert_refused, read, repository};
+
+fn job(fields: &str) -> Result<JobMeaning, Invalid> {
+    read::<HpcJob>(&format!("command: [hostname], {fields}"))
+}
+
+fn request(fields: &str) -> Request {
+    Request::clone(&job(fields).unwrap().job.request)
+}
+
+#[test]
+fn a_bare_job_asks_for_nothing_and_has_one_pending_task() {
+    let JobMeaning { job, warning } = job("").unwrap();
+    assert_eq!((&*job.user, &*job.name, &*job.job_name), ("user-a", "example", "example"));
+    assert_eq!((job.submitted, job.accepted, job.array, warning), (Instant(1000), false, None, None));
+    assert_eq!(*job.request, Request::default());
+    assert_eq!((&job.tasks.all, &job.tasks.pending), (&IndexSet::from_iter([0]), &IndexSet::from_iter([0])));
+}
+
+#[test]
+fn every_part_of_a_request_reaches_the_planner() {
+    let asked = request(
+        "partition: 'a_b, c', qos: q, account: chem, reservation: r, time: '1:30:00', timeMin: 20, nodes: 2-4, tasks: 8,
+         tasksPerNode: 4, cpusPerTask: 3, memoryPerGpu: 2Gi, gpus: {perSocket: 1, type: 3090}, constraint: ib,
+         nodeList: 'n[1-2]', excludeNodes: n9, exclusive: true, interactive: true, requeue: false, image: a/b:1",
+    );
+    let expected = Request {
+        partitions: vec!["a_b".into(), "c".into()],
+        qos: Some("q".into()),
+        account: Some("chem".into()),
+        reservation: Some("r".into()),
+        time: Some(Seconds(5400)),
+        time_min: Some(Seconds(1200)),
+        nodes: Some(NodeRange { min: 2, max: 4 }),
+        tasks: Some(8),
+        tasks_per_node: Some(4),
+        cpus_per_task: Some(3),
+        memory: Some(Memory::PerGpu(2 << 30)),
+        gpus: Some(GpuRequest { count: GpuCount::PerSocket(1), model: Some("3090".into()) }),
+        constraint: Some("ib".parse().unwrap()),
+        required_nodes: vec!["n1".into(), "n2".into()],
+        excluded_nodes: vec!["n9".into()],
+        exclusive: true,
+        interactive: true,
+        requeue: Some(false),
+        has_image: true,
+    };
+    assert_eq!(asked, expected);
+}
+
+#[test]
+fn the_rest_of_a_job_reaches_the_planner() {
+    let fields = "jobName: md run 3, hold: true, nice: 7, array: 0-8:4%2, dependency: afterok:41, signal: B:USR1@90";
+    let JobMeaning { job, warning } = job(fields).unwrap();
+    assert_eq!((&*job.job_name, job.held, job.nice), ("md run 3", true, 7));
+    assert_eq!((job.array.unwrap().throttle, job.tasks.pending), (Some(2), IndexSet::from_iter([0, 4, 8])));
+    assert_eq!((job.dependency, warning), ("afterok:41".parse().ok(), "B:USR1@90".parse().ok()));
+}
+
+#[test]
+fn a_bare_number_is_minutes_for_time_and_one_index_for_an_array() {
+    assert_eq!(request("time: 90").time, Some(Seconds(5400)));
+    assert_eq!(job("array: 5").unwrap().job.tasks.all, IndexSet::from_iter([5]));
+}
+
+#[test]
+fn no_limit_asks_for_the_longest() {
+    for time in ["0", "unlimited", "365d"] {
+        assert_eq!(request(&format!("time: {time}")).time, Some(Seconds::LONGEST));
+    }
+}
+
+#[test]
+fn slurms_memory_units_are_binary() {
+    let cases = [("4G", 4 << 30), ("4Gi", 4 << 30), ("4gb", 4 << 30), ("500m", 500 << 20), ("1.5T", 3 << 39)];
+    for (text, bytes) in cases {
+        assert_eq!(request(&format!("memory: {text}")).memory, Some(Memory::PerNode(bytes)), "{text}");
+    }
+    for text in ["0", "'0'", "all"] {
+        assert_eq!(request(&format!("memory: {text}")).memory, Some(Memory::WholeNode));
+    }
+}
+
+#[test]
+fn zero_gpus_are_none() {
+    assert_eq!(request("gpus: {perNode: 0}").gpus, None);
+}
+
+#[test]
+fn begin_counts_from_the_jobs_creation_or_is_a_time() {
+    for (text, second) in [("now", 1000), ("now+2m", 1120), ("1970-01-01T02:00:00+01:00", 3600)] {
+        assert_eq!(job(&format!("begin: '{text}'")).unwrap().job.begin, Some(Instant(second)));
+    }
+}
+
+#[test]
+fn a_wrong_value_is_named_with_an_example() {
+    let cases = [
+        ("time: soon", "time", "1:30:00"),
+        ("time: 366d", "time", "365 days"),
+        ("time: 10, timeMin: 11", "timeMin", "timeMin: 30m"),
+        ("begin: now+60", "begin", "now+90m"),
+        ("begin: now+400d", "begin", "365 days"),
+        ("begin: 2027-02-30T00:00:00Z", "begin", "calendar"),
+        ("memory: 4096", "memory", "4G"),
+        ("memory: 15M", "memory", "16Mi"),
+        ("memory: 99999999999999999999T", "memory", "1024Pi"),
+        ("memory: 1G, memoryPerCpu: 1G", "memory", "only one"),
+        ("nodes: 4-2", "nodes", "2-4"),
+        ("nodes: 4, tasks: 3", "tasks", "at least"),
+        ("nodes: 1, tasksPerNode: 2, tasks: 3", "tasks", "at most"),
+        ("cpusPerTask: 0", "cpusPerTask", "from 1"),
+        ("gpus: {total: 1, perTask: 1}", "gpus.perNode", "exactly one"),
+        ("array: '1,2-100001'", "array", "100000"),
+        ("array: '1,4000001'", "array", "4000000"),
+        ("nodeList: 'n[1-999999999]'", "nodeList", "more than"),
+        ("env: {NVIDIA_VISIBLE_DEVICES: all}", "env", "gpus: {perNode: 1}"),
+        (r#"env: {A: "\0"}"#, "env", "NUL"),
+        ("script: hostname", "script", "exactly one"),
+    ];
+    for (fields, field, hint) in cases {
+        assert_refused(job(fields), &format!("spec.{field}"), hint);
+    }
+}
+
+#[test]
+fn limits_on_text_count_bytes() {
+    let script = |letters| read::<HpcJob>(&format!("script: {}", "é".repeat(letters)));
+    assert!(script(64 << 10).is_ok());
+    assert_refused(script((64 << 10) + 1), "spec.script", "128 KiB");
+    assert_refused(job(&format!("env: {{A: {}}}", "é".repeat(32 << 10))), "spec.env", "64 KiB");
+    assert_refused(job(&format!("jobName: {}", "x".repeat(100_000))), "spec.jobName", "longer than 1024");
+}
+
+#[test]
+fn a_job_is_written_with_only_what_it_has() {
+    let text = "command:\n- hostname\ntime: 5\ngpus:\n  perNode: 1\n";
+    assert_eq!(serde_yaml::to_string(&serde_yaml::from_str::<hpcq_api::HpcJobSpec>(text).unwrap()).unwrap(), text);
+}
+
+#[test]
+fn the_example_jobs_are_valid_and_take_the_partitions_image() {
+    let mut jobs = 0;
+    for file in fs::read_dir(repository().join("manifests/jobs")).unwrap() {
+        for document in serde_yaml::Deserializer::from_str(&fs::read_to_string(file.unwrap().path()).unwrap()) {
+            assert!(!HpcJob::deserialize(document).unwrap().meaning().unwrap().job.request.has_image);
+            jobs += 1;
+        }
+    }
+    assert!(jobs >= 5);
+}

@@ -1,0 +1,102 @@
+use hpcq_api::{Account, Partition, Qos, Reservation};
+use hpcq_sched::{self as sched, Charge, Instant, Requirement, Seconds};
+
+use crate::{assert_refused, read};
+
+const DAY: i64 = 86_400;
+
+#[test]
+fn an_empty_partition_is_open_unlimited_and_in_the_first_tier() {
+    let expected = sched::Partition {
+        name: "example".into(),
+        priority_tier: 1,
+        gpu_resource: "nvidia.com/gpu".into(),
+        ..Default::default()
+    };
+    assert_eq!(read::<Partition>("").unwrap(), expected);
+    assert_eq!(read::<Partition>("maxTime: unlimited").unwrap(), expected);
+}
+
+#[test]
+fn an_empty_access_list_admits_nobody() {
+    assert_eq!(read::<Partition>("allowUsers: []").unwrap().access.users, Some(Vec::new()));
+}
+
+#[test]
+fn selectors_and_tolerations_mean_what_they_do_in_kubernetes() {
+    let partition = read::<Partition>(
+        "nodeSelector: {matchLabels: {a: b}, matchExpressions: [{key: c, operator: NotIn, values: [d]}]},
+         tolerations: [{operator: Exists}, {key: k, effect: NoSchedule}]",
+    )
+    .unwrap();
+    let requirements =
+        [Requirement::In("a".into(), vec!["b".into()]), Requirement::NotIn("c".into(), vec!["d".into()])];
+    assert_eq!(partition.selector.0, requirements);
+    let empty_value =
+        sched::Toleration { key: Some("k".into()), value: Some(String::new()), effect: Some("NoSchedule".into()) };
+    assert_eq!(partition.tolerations, [sched::Toleration::default(), empty_value]);
+}
+
+#[test]
+fn weights_and_factors_become_thousandths() {
+    let partition = read::<Partition>("billing: {mode: WeightedMax, weights: {memoryGiB: 0.25, gpu: 8}}").unwrap();
+    assert_eq!(
+        partition.billing,
+        sched::Billing::Weighted { core: 0, memory_gibibyte: 250, gpu: 8000, largest_only: true }
+    );
+    assert_eq!(read::<Qos>("usageFactor: 0.1").unwrap().usage_factor, Some(100));
+}
+
+#[test]
+fn a_qos_replaces_the_partitions_preemption_only_if_it_has_a_mode() {
+    assert_eq!(read::<Qos>("").unwrap().preemption, None);
+    let expected =
+        sched::Preemptibility { mode: sched::PreemptMode::Cancel, grace: Seconds(20), minimum_run_time: Seconds(600) };
+    assert_eq!(read::<Qos>("preemptMode: Cancel, graceTime: 20s, minRunTime: 10").unwrap().preemption, Some(expected));
+}
+
+#[test]
+fn a_budget_includes_its_last_day() {
+    let account = read::<Account>("budget: {coreHours: 1.5, start: 1970-01-02, end: '1970-01-02T00:00:00Z'}").unwrap();
+    let (start, end) = (Some(Instant(DAY)), Some(Instant(2 * DAY)));
+    assert_eq!(account.budget, Some(sched::Budget { total: Some(Charge(5_400_000)), start, end, linearize: false }));
+}
+
+#[test]
+fn a_budget_may_end_on_the_last_day_of_the_calendar() {
+    assert!(
+        read::<Account>("budget: {end: 9999-12-31}").unwrap().budget.unwrap().end > Some(Instant(8000 * 365 * DAY))
+    );
+}
+
+#[test]
+fn a_users_unlimited_time_replaces_the_accounts_maximum() {
+    let account = read::<Account>("namespaces: [a], maxTime: 1h, users: [{namespace: a, maxTime: unlimited}]").unwrap();
+    assert_eq!(account.members["a"].job_limits.max_time, Some(Seconds::LONGEST));
+}
+
+#[test]
+fn a_reservation_has_an_end_or_a_duration() {
+    for end in ["end: '1970-01-03T00:00:00Z'", "duration: 1d"] {
+        let reservation =
+            read::<Reservation>(&format!("start: '1970-01-02T00:00:00Z', nodeList: 'n[1-2]', {end}")).unwrap();
+        assert_eq!((reservation.start, reservation.end), (Instant(DAY), Instant(2 * DAY)));
+        assert_eq!(reservation.nodes, Some(vec!["n1".into(), "n2".into()]));
+    }
+}
+
+#[test]
+fn a_wrong_value_is_named_with_an_example() {
+    assert_refused(read::<Partition>("graceTime: 120"), "spec.graceTime", "120s");
+    assert_refused(read::<Partition>("defaults: {memoryPerCpu: 1900}"), "spec.defaults.memoryPerCpu", "1900Mi");
+    assert_refused(read::<Partition>("minPerJob: {memory: 2G}, perJob: {memory: 1G}"), "spec.minPerJob", "exceed");
+    assert_refused(read::<Partition>("billing: {mode: WeightedSum}"), "spec.billing.weights", "{core: 1}");
+    assert_refused(read::<Partition>("tolerations: [{value: a}]"), "spec.tolerations.operator", "Exists");
+    assert_refused(read::<Qos>("minRunTime: 5m"), "spec.preemptMode", "Requeue");
+    assert_refused(read::<Qos>("usageFactor: .nan"), "spec.usageFactor", "0.5");
+    assert_refused(read::<Account>("budget: {start: 2027-02-30}"), "spec.budget.start", "2027-12-31");
+    assert_refused(read::<Account>("budget: {start: 2027-01-02, end: 2027-01-01}"), "spec.budget.end", "before");
+    assert_refused(read::<Account>("budget: {linearize: true}"), "spec.budget.linearize", "coreHours");
+    assert_refused(read::<Account>("users: [{namespace: a}]"), "spec.users[0]", "namespaces");
+    assert_refused(read::<Reservation>("start: '2027-01-01T00:00:00Z'"), "spec.end", "8h");
+}

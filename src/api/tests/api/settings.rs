@@ -1,0 +1,70 @@
+use hpcq_api::Settings;
+use hpcq_sched::{self as sched, Seconds};
+
+use crate::{assert_refused, repository};
+
+#[test]
+fn an_empty_file_gives_the_defaults() {
+    for text in ["", "# nothing\n", "{}", "scheduling:\njobs: {}\n"] {
+        assert_eq!(Settings::from_yaml(text), Ok(Settings::default()), "{text:?}");
+    }
+}
+
+#[test]
+fn the_charts_values_are_the_defaults() {
+    let values = std::fs::read_to_string(repository().join("charts/hpcq/values.yaml")).unwrap();
+    let values: serde_yaml::Value = serde_yaml::from_str(&values).unwrap();
+    assert_eq!(serde_yaml::from_value::<Settings>(values["settings"].clone()).unwrap(), Settings::default());
+}
+
+#[test]
+fn every_key_sets_its_own_setting() {
+    let text = "
+clusterName: g2
+scheduling:
+  order: Arrival
+  weights: {age: 1, size: 2, partition: 3, qos: 4, fairShare: 5, quota: 6}
+  maxAge: 1d
+  starvationAge: 1:30:00
+  halfLife: 0
+  reservationDepth: 7
+  backfillDepth: 8
+  stuckAfter: 9
+jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14}";
+    let planner = sched::Settings {
+        order: sched::Order::Arrival,
+        weights: sched::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6 },
+        max_age: Seconds(86_400),
+        starvation_age: Seconds(5400),
+        half_life: Seconds(0),
+        reservation_depth: 7,
+        backfill_depth: 8,
+        kill_grace: Seconds(10),
+        stuck_after: Seconds(540),
+    };
+    let expected = Settings {
+        cluster_name: "g2".into(),
+        planner,
+        start_deadline: Seconds(11),
+        node_lost_after: Seconds(12),
+        keep_finished_for: Seconds(13),
+        keep_finished_count: 14,
+    };
+    assert_eq!(Settings::from_yaml(text), Ok(expected));
+}
+
+#[test]
+fn a_wrong_setting_is_named() {
+    let cases = [
+        ("jobs: {killgrace: 30s}", "settings.jobs.killgrace", "killGrace"),
+        ("jobs: {killGrace: soon}", "settings.jobs.killGrace", "45s"),
+        ("jobs: {startDeadline: 0}", "settings.jobs.startDeadline", "10m"),
+        ("scheduling: {order: fifo}", "settings.scheduling.order", "Arrival"),
+        ("scheduling: {weights: {age: -1}}", "settings.scheduling.weights.age", "-1"),
+        ("just text", "settings", "clusterName"),
+        ("jobs: {", "settings", "line"),
+    ];
+    for (text, field, hint) in cases {
+        assert_refused(Settings::from_yaml(text), field, hint);
+    }
+}

@@ -1,0 +1,51 @@
+//! Each shipped site behaves as its guide says. Every plan also passes the checker.
+
+mod cortex;
+mod g2;
+mod marconi100;
+mod marconi100_budgets;
+mod octopus;
+
+use std::path::Path;
+
+use hpcq_api::{HpcJob, Meaning};
+use hpcq_sched::testing::{self, JobBuilder, Site};
+use hpcq_sched::{Order, Start};
+use serde::de::DeserializeOwned;
+
+/// The site's manifests, on 2027-03-02.
+fn load(name: &str) -> Site {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../manifests/sites").join(name);
+    let mut snapshot = hpcq_api::site::load(&directory).unwrap();
+    assert_eq!(snapshot.settings.order, Order::Priority);
+    snapshot.now = testing::date("2027-03-02");
+    Site::from_snapshot(snapshot)
+}
+
+/// `metadata` and `fields` are in YAML's flow style.
+fn object<Kind: DeserializeOwned + Meaning>(metadata: &str, fields: &str) -> Kind::Output {
+    serde_yaml::from_str::<Kind>(&format!("{{metadata: {{{metadata}}}, spec: {{{fields}}}}}"))
+        .unwrap()
+        .meaning()
+        .unwrap()
+}
+
+/// An HpcJob of this user, whose spec has these fields.
+fn job(user: &str, fields: &str) -> JobBuilder {
+    let meaning = object::<HpcJob>(&format!("name: job, namespace: {user}"), &format!("command: [a], {fields}"));
+    testing::job().with(|job| *job = meaning.job)
+}
+
+/// How one more job would start.
+#[track_caller]
+fn start(site: &Site, job: JobBuilder) -> Start {
+    let (id, plan) = site.trial(job);
+    plan.start(id).clone()
+}
+
+/// The job starts with this time limit, and is refused with one second more.
+#[track_caller]
+fn assert_longest(site: &Site, user: &str, fields: &str, hours: u64, code: &str) {
+    assert_eq!(site.fate(job(user, &format!("time: {hours}h, {fields}"))), "starts", "{fields}");
+    assert_eq!(site.fate(job(user, &format!("time: {hours}h1s, {fields}"))), format!("refused: {code}"), "{fields}");
+}
