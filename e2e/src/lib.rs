@@ -1,1 +1,52 @@
-//! Support for the end-to-end tests.
+//! Drives the local cluster as its users and administrators do: with kubectl, helm and hpcq.
+
+mod controller;
+mod job;
+mod programs;
+mod tenant;
+
+use std::time::{Duration, Instant};
+
+pub use controller::{Controller, SYSTEM};
+pub use job::Job;
+pub use programs::{cluster, get, hpcq, kubectl, repository, try_kubectl, try_run};
+use serde_json::Value;
+pub use tenant::Tenant;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits until `probe` succeeds. Its error says what it saw instead.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match probe() {
+            Ok(found) => return found,
+            Err(seen) => assert!(Instant::now() < deadline, "gave up waiting for {what}; last saw: {seen}"),
+        }
+        std::thread::sleep(Duration::from_millis(400));
+    }
+}
+
+/// Waits until what `read` returns satisfies `wanted`.
+#[track_caller]
+pub fn until<T: std::fmt::Debug>(what: &str, mut read: impl FnMut() -> T, wanted: impl Fn(&T) -> bool) -> T {
+    eventually(what, || {
+        let seen = read();
+        if wanted(&seen) { Ok(seen) } else { Err(format!("{seen:?}")) }
+    })
+}
+
+/// Seconds since the epoch of a Kubernetes time.
+#[track_caller]
+pub fn seconds(time: &Value) -> i64 {
+    time.as_str().unwrap_or_else(|| panic!("{time} is no time")).parse::<jiff::Timestamp>().unwrap().as_second()
+}
+
+/// When the kubelet says that a finished pod's job container started and ended.
+#[track_caller]
+pub fn span(pod: &Value) -> (i64, i64) {
+    let ending = &pod["status"]["containerStatuses"][0]["state"]["terminated"];
+    (seconds(&ending["startedAt"]), seconds(&ending["finishedAt"]))
+}

@@ -14,7 +14,7 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces]
+    resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
@@ -24,7 +24,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [hpcq.io]
     resources: [hpcjobs]
-    verbs: [get, list, watch, delete]
+    verbs: [list, watch, delete]
   - apiGroups: [hpcq.io]
     resources: [hpcjobs/status]
     verbs: [update]
@@ -59,7 +59,7 @@ rules:
     verbs: [get, list, create, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, update, patch]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

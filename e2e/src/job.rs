@@ -1,0 +1,99 @@
+//! A submitted job, seen with its owner's rights.
+
+use serde_json::Value;
+
+use crate::{Tenant, span, until};
+
+const UNFINISHED: [&str; 4] = ["Pending", "Starting", "Running", "Completing"];
+
+pub struct Job<'a> {
+    pub tenant: &'a Tenant,
+    pub name: String,
+}
+
+impl Job<'_> {
+    pub fn status(&self) -> Value {
+        serde_json::from_str::<Value>(&self.tenant.kubectl(&["get", "hpcjob", &self.name, "-o=json"])).unwrap()["status"].clone()
+    }
+
+    /// Waits for a status, and fails at once if the job ends without it.
+    #[track_caller]
+    pub fn shows(&self, what: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        let ended = |status: &Value| status["state"].as_str().is_some_and(|state| !UNFINISHED.contains(&state));
+        let status =
+            until(&format!("{} to show {what}", self.name), || self.status(), |status| wanted(status) || ended(status));
+        assert!(wanted(&status), "{} ended without showing {what}: {status:#}", self.name);
+        status
+    }
+
+    #[track_caller]
+    pub fn reaches(&self, state: &str) -> Value {
+        self.shows(state, |status| status["state"] == state)
+    }
+
+    /// Returns the sentence that goes with the reason.
+    #[track_caller]
+    pub fn waits_for(&self, reason: &str) -> String {
+        let status = self.shows(reason, |status| status["state"] == "Pending" && status["reason"] == reason);
+        status["message"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn id(&self) -> u64 {
+        self.shows("an id", |status| status["jobId"].is_u64())["jobId"].as_u64().unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, spec: &str) {
+        let patch = serde_json::json!({"spec": serde_yaml::from_str::<Value>(spec).unwrap()}).to_string();
+        self.tenant.kubectl(&["patch", "hpcjob", &self.name, "--type=merge", "--patch", &patch]);
+    }
+
+    fn selector(&self) -> String {
+        format!("--selector=hpcq.io/job={}", self.name)
+    }
+
+    /// In order of name, and so of task, attempt and rank.
+    pub fn pods(&self) -> Vec<Value> {
+        let list: Value =
+            serde_json::from_str(&self.tenant.kubectl(&["get", "pods", &self.selector(), "-o=json"])).unwrap();
+        list["items"].as_array().unwrap().clone()
+    }
+
+    /// When each finished pod started and ended.
+    #[track_caller]
+    pub fn spans(&self) -> Vec<(i64, i64)> {
+        self.pods().iter().map(span).collect()
+    }
+
+    /// Of all its pods.
+    pub fn log(&self) -> String {
+        self.tenant.try_kubectl(&["logs", &self.selector(), "--tail=-1"]).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn prints(&self, text: &str) -> String {
+        until(&format!("{} to print {text:?}", self.name), || self.log(), |log| log.contains(text))
+    }
+
+    /// Lets a job that runs [`Self::GATED`] end.
+    #[track_caller]
+    pub fn open_gate(&self) {
+        self.reaches("Running");
+        for pod in
+            self.pods().iter().filter(|pod| pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
+        {
+            // The job may end, and take the command with it, before kubectl has its answer.
+            let _ = self.tenant.try_kubectl(&[
+                "exec",
+                pod["metadata"]["name"].as_str().unwrap(),
+                "--",
+                "touch",
+                "/tmp/open",
+            ]);
+        }
+    }
+
+    /// A line of a spec, for a job that runs until the test says so.
+    pub const GATED: &'static str = "script: 'echo started; until [ -e /tmp/open ]; do sleep 0.2; done'";
+}

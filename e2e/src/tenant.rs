@@ -1,0 +1,144 @@
+//! A user with a namespace and an Account of their own, for the length of one test.
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use serde_json::{Value, json};
+
+use crate::programs::run;
+use crate::{Job, eventually, get, kubectl, try_kubectl, try_run, until};
+
+static CLUSTER: RwLock<()> = RwLock::new(());
+const OWNER_LABEL: &str = "lab.hpcq.io/test";
+
+pub struct Tenant {
+    /// Of the user, the namespace and the Account.
+    pub name: String,
+    _turn: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>),
+}
+
+impl Tenant {
+    /// For a test that takes at most two cores of each node and can run beside others.
+    pub fn new(topic: &str) -> Self {
+        Self::enrol(topic, (Some(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)), None))
+    }
+
+    /// For a test that fills nodes or disturbs the controller.
+    pub fn alone(topic: &str) -> Self {
+        Self::enrol(topic, (None, Some(CLUSTER.write().unwrap_or_else(PoisonError::into_inner))))
+    }
+
+    fn enrol(topic: &str, turn: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>)) -> Self {
+        // Ledgers outlive Accounts, so a name is never used twice.
+        let tenant = Self { name: format!("{topic}-{}", jiff::Timestamp::now().as_second() % 1_000_000), _turn: turn };
+        let name = &tenant.name;
+        tenant.create(&json!({"apiVersion": "v1", "kind": "List", "items": [
+            {"apiVersion": "v1", "kind": "Namespace",
+             "metadata": {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
+            {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "user", "namespace": name},
+             "roleRef": {"kind": "ClusterRole", "name": "hpcq-user"}, "subjects": [{"kind": "User", "name": name}]},
+        ]}));
+        tenant.declare("Account", name, &format!("{{namespaces: [{name}], budget: {{coreHours: 100}}}}"));
+        eventually("the namespace's service account", || {
+            try_kubectl(&["get", "serviceaccount", "default", "-n", name])
+        });
+        eventually("the user's role", || tenant.try_kubectl(&["get", "hpcjobs"]));
+        tenant
+    }
+
+    fn create(&self, object: &Value) {
+        run("kubectl", &["apply", "--filename=-"], &object.to_string());
+    }
+
+    /// Applies a cluster-wide object, which is removed with the tenant.
+    pub fn declare(&self, kind: &str, name: &str, spec: &str) {
+        let spec: Value = serde_yaml::from_str(spec).unwrap();
+        let metadata = json!({"name": name, "labels": {OWNER_LABEL: self.name}});
+        self.create(&json!({"apiVersion": "hpcq.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}));
+    }
+
+    /// Applies a folder of cluster-wide objects, which are removed with the tenant.
+    pub fn declare_folder(&self, folder: &str) {
+        kubectl(&["apply", "--filename", folder]);
+        kubectl(&["label", "--overwrite", "--filename", folder, &format!("{OWNER_LABEL}={}", self.name)]);
+    }
+
+    /// With the user's own rights.
+    pub fn try_kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+        try_kubectl(&[&["--as", &self.name, "--namespace", &self.name], arguments].concat())
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        self.try_kubectl(arguments).unwrap_or_else(|error| panic!("kubectl {arguments:?} failed: {error}"))
+    }
+
+    /// With the user's own rights.
+    pub fn hpcq(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut config: Value =
+            serde_json::from_str(&kubectl(&["config", "view", "--minify", "--flatten", "-o=json"])).unwrap();
+        config["users"][0]["user"]["as"] = self.name.as_str().into();
+        config["contexts"][0]["context"]["namespace"] = self.name.as_str().into();
+        try_run("env", &[&["KUBECONFIG=/dev/stdin", "hpcq"], arguments].concat(), &config.to_string())
+    }
+
+    /// Applies a job as the user. `spec` is YAML, laid over a small job in the partition `wide`.
+    #[track_caller]
+    pub fn submit(&self, name: &str, spec: &str) -> Job<'_> {
+        let mut whole = json!({"partition": "wide", "time": "10:00", "memory": "64Mi"});
+        let given: serde_json::Map<String, Value> = serde_yaml::from_str(spec).unwrap();
+        whole.as_object_mut().unwrap().extend(given);
+        let job =
+            json!({"apiVersion": "hpcq.io/v1alpha1", "kind": "HpcJob", "metadata": {"name": name}, "spec": whole});
+        run("kubectl", &["--as", &self.name, "--namespace", &self.name, "apply", "--filename=-"], &job.to_string());
+        Job { tenant: self, name: name.into() }
+    }
+
+    pub fn balance(&self) -> Value {
+        get(&["account", &self.name])["status"].clone()
+    }
+
+    /// Waits until no pod awaits a charge and the Account shows the ledger. Returns the core-seconds consumed.
+    #[track_caller]
+    pub fn settled_core_seconds(&self) -> i64 {
+        let finalizers = || kubectl(&["get", "pods", "-n", &self.name, "-o=jsonpath={.items[*].metadata.finalizers}"]);
+        until("every pod to be released", finalizers, String::is_empty);
+        let ledger = get(&["configmap", "-n", crate::SYSTEM, &format!("hpcq-ledger-{}", self.name)]);
+        let ledger: Value = serde_json::from_str(ledger["data"]["data.json"].as_str().unwrap()).unwrap();
+        let stored = ledger["usage"]["consumed"].as_i64().unwrap() / 1000;
+        let shown =
+            |balance: &Value| balance["consumedCoreHours"].as_f64().map(|hours| (hours * 3600.0).round() as i64);
+        until(
+            "the Account to mirror its ledger",
+            || self.balance(),
+            |balance| shown(balance) == Some(stored) && balance["committedCoreHours"] == 0,
+        );
+        stored
+    }
+
+    fn dump(&self) {
+        for listing in [
+            &["get", "hpcjobs", "-o=yaml"][..],
+            &["get", "pods,events", "-o=wide"],
+            &["logs", "--prefix", "-l=hpcq.io/job"],
+        ] {
+            let output = try_kubectl(&[listing, &["-n", &self.name]].concat());
+            eprintln!("--- kubectl {listing:?}\n{}", output.unwrap_or_else(|error| error));
+        }
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        let failed = std::thread::panicking();
+        if failed {
+            self.dump();
+        }
+        let owned = format!("--selector={OWNER_LABEL}={}", self.name);
+        let _ = try_kubectl(&["delete", "hpcjobs", "--all", "-n", &self.name]);
+        let _ = try_kubectl(&["delete", "partitions,qoses,accounts,reservations", &owned]);
+        // The next test may need the nodes, and every test shows that no finalizer sticks.
+        let emptied = try_kubectl(&["delete", "pods", "--all", "--timeout=120s", "-n", &self.name]);
+        let _ = try_kubectl(&["delete", "namespace", &self.name, "--wait=false"]);
+        assert!(failed || emptied.is_ok(), "pods were left behind: {emptied:?}");
+    }
+}

@@ -1,0 +1,129 @@
+//! The ways that a job ends.
+
+use hpcq_e2e::{Controller, Job, Tenant, hpcq, kubectl, until};
+
+#[test]
+fn exit_3_fails_the_job_and_status_names_the_task_its_node_and_its_last_lines() {
+    let user = Tenant::new("exit");
+    let job =
+        user.submit("exit", "{nodes: 2, command: [sh, -c, '[ $SLURM_PROCID = 0 ] || { echo no input >&2; exit 3; }']}");
+
+    user.kubectl(&["wait", "hpcjob/exit", "--for=condition=Failed", "--timeout=180s"]);
+
+    let status = job.status();
+    assert_eq!((&status["state"], &status["exitCode"]), (&"Failed".into(), &3.into()));
+    assert_eq!(status["message"], "task 1 on node-3 exited with code 3\nno input");
+}
+
+#[test]
+fn a_job_is_warned_before_its_time_limit_and_stopped_at_it() {
+    let user = Tenant::new("limit");
+    let job = user.submit(
+        "limit",
+        "{time: 6s, signal: 'B:USR1@3', script: 'trap \"echo warned\" USR1; while :; do sleep 0.2; done'}",
+    );
+
+    assert_eq!(job.reaches("Timeout")["reason"], "TimeLimit");
+
+    let log = job.log();
+    assert!(log.contains("warned") && log.contains("DUE TO TIME LIMIT"), "{log}");
+    let (started, ended) = job.spans()[0];
+    assert!(ended - started >= 6);
+    assert_eq!(user.settled_core_seconds(), ended - started);
+}
+
+#[test]
+fn the_controller_stops_a_job_whose_launcher_does_not_and_charges_only_limit_and_grace() {
+    let user = Tenant::alone("overrun");
+    let mut controller = Controller::borrowed_by(&user);
+    controller.set(&["jobs.killGrace=1s"]);
+    let job = user.submit("overrun", "{time: 15s, script: 'sleep 600'}");
+    job.reaches("Running");
+
+    // Only the controller writes this annotation, so the launcher believes it.
+    let pod = job.pods()[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    kubectl(&["annotate", "-n", &user.name, "pod", &pod, r#"hpcq.io/control={"timeLimitSeconds":600}"#]);
+
+    job.reaches("Timeout");
+    assert_eq!(job.pods()[0]["spec"]["activeDeadlineSeconds"], 1);
+    assert_eq!(user.settled_core_seconds(), 16);
+}
+
+#[test]
+fn an_administrator_extends_a_running_job() {
+    let user = Tenant::new("extend");
+    let job = user.submit("long", "{time: 20s, script: 'sleep 28'}");
+    job.reaches("Running");
+
+    hpcq(&["extend", &job.id().to_string(), "+10m"]);
+
+    assert_eq!(job.reaches("Completed")["timeLimit"], "10:20");
+}
+
+#[test]
+fn a_job_that_outgrows_its_memory_is_killed_and_told_so() {
+    let user = Tenant::new("memory");
+    let job =
+        user.submit("greedy", "{memory: 32Mi, script: 'dd if=/dev/zero of=/dev/null bs=256M count=1; sleep 600'}");
+
+    let status = job.reaches("OutOfMemory");
+
+    assert!(status["message"].as_str().unwrap().contains("32 MiB"), "{status}");
+}
+
+#[test]
+fn a_cancelled_job_gets_term_and_keeps_its_record_its_log_and_its_charge() {
+    let user = Tenant::new("cancel");
+    let job = user.submit(
+        "running",
+        "script: 'trap \"echo saving; sleep 1; exit 0\" TERM; echo started; while :; do sleep 0.2; done'",
+    );
+    let held = user.submit("held", "{hold: true, script: 'true'}");
+    job.prints("started");
+
+    job.edit("cancel: true");
+    held.edit("cancel: true");
+
+    job.reaches("Cancelled");
+    assert!(job.log().contains("saving"));
+    let (started, ended) = job.spans()[0];
+    assert_eq!(user.settled_core_seconds(), ended - started);
+    assert!(held.reaches("Cancelled")["attempt"].is_null());
+}
+
+#[test]
+fn a_deleted_job_is_stopped_and_charged_and_a_new_account_of_the_same_name_resets_nothing() {
+    let user = Tenant::new("delete");
+    let job = user.submit("doomed", "script: 'sleep 2; echo started; sleep 600'");
+    job.prints("started");
+    until("a commitment", || user.balance(), |balance| balance["committedCoreHours"].as_f64() > Some(0.16));
+
+    user.kubectl(&["delete", "hpcjob", "doomed"]);
+
+    until("its pod to go", || job.pods().len(), |count| *count == 0);
+    let charged = user.settled_core_seconds();
+    assert!(charged >= 2, "{charged}");
+    kubectl(&["delete", "account", &user.name]);
+    user.declare("Account", &user.name, "{}");
+    assert_eq!(user.settled_core_seconds(), charged);
+}
+
+#[test]
+fn finished_jobs_expire_with_their_pods_and_a_dependent_remembers_their_outcome() {
+    let user = Tenant::alone("expiry");
+    let mut controller = Controller::borrowed_by(&user);
+    let first = user.submit("first", Job::GATED);
+    let second = user.submit("second", "{dependency: 'afterok:first', hold: true, script: 'true'}");
+    second.id();
+    first.open_gate();
+    first.reaches("Completed");
+
+    controller.set(&["jobs.keepFinishedFor=2s"]);
+
+    until("the job to expire", || user.try_kubectl(&["get", "hpcjob", "first"]), Result::is_err);
+    until("its pod to go", || first.pods().len(), |count| *count == 0);
+    drop(controller);
+    hpcq_e2e::cluster(&["kill-controller"]);
+    second.edit("hold: false");
+    second.reaches("Completed");
+}

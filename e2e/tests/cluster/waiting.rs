@@ -1,0 +1,130 @@
+//! Jobs that wait, or are refused, and say why.
+
+use hpcq_e2e::{Job, SYSTEM, Tenant, seconds, until};
+use serde_json::Value;
+
+#[test]
+fn a_job_behind_a_full_node_says_which_job_it_waits_for_and_until_when() {
+    let user = Tenant::alone("why");
+    let first = user.submit("first", &format!("nodeList: node-3\ncpusPerTask: 8\n{}", Job::GATED));
+    let started = seconds(&first.reaches("Running")["startTime"]);
+    let second = user.submit("second", "{nodeList: node-3, env: {SECRET: private-text}, script: 'true private-text'}");
+
+    let message = second.waits_for("Resources");
+
+    assert!(message.contains(&format!("job {}", first.id())), "{message}");
+    assert_eq!(seconds(&second.status()["estimatedStart"]), started + 600 + 30);
+    let why = user.hpcq(&["why", "second"]).unwrap();
+    assert!(why.contains(&message) && why.contains("Starts") && why.contains("fair share"), "{why}");
+    let ask = |path| {
+        user.kubectl(&[
+            "get",
+            "--raw",
+            &format!("/api/v1/namespaces/{SYSTEM}/services/hpcq-queue:http/proxy/v1/{path}"),
+        ])
+    };
+    let queue = ask("jobs");
+    assert_eq!(serde_json::from_str::<Value>(&queue).unwrap()["jobs"][0]["id"], second.id());
+    assert!(!queue.contains("private-text"));
+    assert!(ask("accounts").contains(&user.name) && ask("shares").contains(&user.name));
+    assert!(user.hpcq(&["why", "999999999"]).unwrap_err().contains("there is no job 999999999"));
+
+    first.open_gate();
+    second.reaches("Completed");
+}
+
+#[test]
+fn manifests_can_be_applied_in_any_order() {
+    let user = Tenant::new("order");
+    let name = &user.name;
+    let job = user.submit("early", &format!("{{partition: {name}, qos: {name}, script: 'true'}}"));
+    let names = |kind: &str| {
+        job.shows(kind, |status| status["message"].as_str().is_some_and(|text| text.to_lowercase().contains(kind)))
+    };
+
+    assert_eq!(names("partition")["state"], "Pending");
+    let partition =
+        "{nodeSelector: {matchLabels: {lab.hpcq.io/pool: shaped}}, defaults: {image: 'localhost/busybox:1'}}";
+    user.declare("Partition", name, partition);
+    assert_eq!(names("qos")["state"], "Pending");
+    user.declare("QOS", name, "{}");
+
+    job.reaches("Completed");
+    until(
+        "the partition's size",
+        || hpcq_e2e::get(&["partition", name])["status"].clone(),
+        |status| status["nodes"] == 2,
+    );
+}
+
+#[test]
+fn policy_rejects_a_job_on_arrival_and_only_then() {
+    let user = Tenant::new("reject");
+    let name = &user.name;
+    user.declare("QOS", name, "{maxTime: '30:00', perJob: {nodes: 1}}");
+    let accepted = user.submit("accepted", &format!("{{qos: {name}, time: '20:00', hold: true, script: 'true'}}"));
+    accepted.waits_for("JobHeldUser");
+
+    let too_long = user.submit("too-long", &format!("{{qos: {name}, time: '31:00', script: 'true'}}"));
+    let not_theirs = user.submit("not-theirs", "{account: default, script: 'true'}");
+
+    user.kubectl(&["wait", "hpcjob/too-long", "--for=condition=Failed", "--timeout=180s"]);
+    let status = too_long.reaches("Rejected");
+    assert_eq!(status["reason"], "QOSMaxWallDurationPerJobLimit");
+    assert!(status["message"].as_str().unwrap().contains("30:00"), "{status}");
+    not_theirs.reaches("Rejected");
+    assert!(too_long.pods().is_empty());
+
+    user.declare("QOS", name, "{maxTime: '10:00'}");
+    let probe = user.submit("probe", &format!("{{qos: {name}, time: '20:00', hold: true, script: 'true'}}"));
+    probe.id();
+    accepted.edit("hold: false");
+    accepted.waits_for("QOSMaxWallDurationPerJobLimit");
+    accepted.edit("time: '5:00'");
+    accepted.reaches("Completed");
+}
+
+#[test]
+fn a_job_waits_until_its_whole_time_limit_is_affordable() {
+    let user = Tenant::new("budget");
+    let first = user.submit("first", &format!("time: 60h\n{}", Job::GATED));
+    first.reaches("Running");
+    let second = user.submit("second", "{time: 60h, script: 'true'}");
+
+    second.waits_for("AssocGrpBillingMinutes");
+    first.open_gate();
+
+    second.reaches("Completed");
+}
+
+#[test]
+fn cordons_and_other_schedulers_pods_are_respected() {
+    let user = Tenant::alone("foreign");
+    let pod = &format!("{}-plain", user.name);
+    let overrides = serde_json::json!({"spec": {"nodeName": "node-3", "terminationGracePeriodSeconds": 0, "containers": [
+        {"name": "plain", "image": "localhost/busybox:1", "command": ["sleep", "600"], "resources": {"requests": {"cpu": "7500m"}}},
+    ]}});
+    hpcq_e2e::kubectl(&[
+        "run",
+        "-n",
+        "default",
+        pod,
+        "--image=localhost/busybox:1",
+        &format!("--overrides={overrides}"),
+    ]);
+    hpcq_e2e::kubectl(&["cordon", "node-2"]);
+    until(
+        "the cordon to be seen",
+        || hpcq_e2e::get(&["partition", "wide"])["status"].clone(),
+        |status| status["readyNodes"] == 1,
+    );
+
+    let job = user.submit("patient", "script: 'true'");
+    let waiting = job.shows("a reason", |status| status["reason"].is_string());
+    hpcq_e2e::kubectl(&["delete", "-n", "default", "pod", pod]);
+    let finished = job.reaches("Completed");
+    hpcq_e2e::kubectl(&["uncordon", "node-2"]);
+
+    assert_eq!(waiting["state"], "Pending");
+    assert_eq!((&finished["nodeList"], &finished["attempt"]), (&"node-3".into(), &1.into()));
+}
