@@ -36,6 +36,8 @@ pub struct Holder<'a> {
     /// It is on its way out already, so preempting it gains nothing.
     pub leaving: bool,
     pub preemptor: Option<TaskId>,
+    /// It keeps a preemptor's room from now until the booked start.
+    pub guard: bool,
 }
 
 pub struct Cluster<'a> {
@@ -99,6 +101,7 @@ impl<'a> Cluster<'a> {
                 attempt: Some(attempt),
                 leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + cluster.kill_grace),
                 preemptor,
+                guard: false,
             };
             cluster.hold(holder, &attempt.shares);
         }
@@ -160,10 +163,14 @@ impl<'a> Cluster<'a> {
     /// Notes that an attempt is preempted and will be gone by `end`.
     pub fn evict(&mut self, id: HolderId, end: Instant, preemptor: TaskId) {
         let holder = &mut self.holders[id as usize];
+        (holder.firm, holder.leaving, holder.preemptor) = (false, true, Some(preemptor));
+        self.move_end(id, end);
+    }
+
+    /// Changes when an attempt gives its shares back.
+    pub fn move_end(&mut self, id: HolderId, end: Instant) {
+        let holder = &mut self.holders[id as usize];
         holder.window.end = end;
-        holder.firm = false;
-        holder.leaving = true;
-        holder.preemptor = Some(preemptor);
         let shares = holder.attempt.map_or(&[][..], |attempt| &attempt.shares);
         self.lift(id, shares);
         self.put_back(id, shares);

@@ -7,6 +7,7 @@ use crate::reason::{Breach, Fault, Reason};
 use crate::shape::Demand;
 use crate::shape::placement::{self, Offer};
 
+#[derive(Clone)]
 pub struct Placement {
     pub shares: Vec<Share>,
     pub time_limit: Seconds,

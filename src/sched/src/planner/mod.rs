@@ -2,11 +2,13 @@
 
 mod admit;
 mod book;
+mod decisions;
 mod fit;
 mod preempt;
 mod queue;
 mod review;
 mod schedule;
+mod spare;
 mod start;
 mod victims;
 
@@ -48,6 +50,7 @@ struct Cycle<'a> {
     router: Router<'a>,
     tally: Tally<'a>,
     budgets: Budgets<'a>,
+    evicted: Vec<spare::Evicted<'a>>,
 }
 
 impl<'a> Cycle<'a> {
@@ -58,6 +61,7 @@ impl<'a> Cycle<'a> {
             router: Router::new(snapshot),
             tally: Tally::new(snapshot),
             budgets: Budgets::new(snapshot),
+            evicted: Vec::new(),
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::cluster::{Holder, HolderId, Window};
 use crate::model::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, Snapshot, TaskId};
 use crate::policy::{Catalog, Choice};
 
+#[derive(Clone)]
 pub struct Eviction<'a> {
     /// Empty where what is leaving anyway is enough.
     pub victims: Vec<Prey<'a>>,
@@ -95,26 +96,6 @@ impl<'a> Cycle<'a> {
         }
         let victims = chosen.into_iter().map(|victim| prey[victim].clone()).collect();
         let mut eviction = Eviction { victims, start, placement };
-        self.spare_needless(choice, &mut eviction);
-        Some(eviction)
-    }
-
-    /// Drops victims that are not in the way after all, since other work ends while the rest have their grace.
-    fn spare_needless(&self, choice: &Choice, eviction: &mut Eviction) {
-        let (cluster, pool) = (&self.cluster, &choice.shape.pool);
-        let window = cluster.window(eviction.start, choice.time_limit);
-        let mut gone: foldhash::HashSet<_> = eviction.victims.iter().map(|victim| victim.holder).collect();
-        eviction.victims.sort_by_key(|victim| Reverse(victim.work_lost));
-        eviction.victims.retain(|victim| {
-            gone.remove(&victim.holder);
-            let in_the_way = victim.members.iter().map(|member| &pool.ready[*member]).any(|member| {
-                let (shares, name) = (&eviction.placement.shares, &cluster.hosts[member.host].node.name);
-                shares.binary_search_by_key(&name, |share| &share.node).is_ok_and(|share| {
-                    let room = cluster.room(pool, member, window, |holder| gone.contains(&holder));
-                    !room.holds(&shares[share], choice.shape.demand.exclusive)
-                })
-            });
-            in_the_way && gone.insert(victim.holder)
-        });
+        self.spare_needless(&choice.shape, &mut eviction).then_some(eviction)
     }
 }

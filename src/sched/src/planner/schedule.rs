@@ -3,38 +3,31 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use itertools::Itertools;
 
 use super::Cycle;
 use super::book::Slot;
+use super::decisions::Decisions;
 use super::fit::{Miss, Placement};
 use super::preempt::{Eviction, preemptibility};
 use super::queue::{Candidate, Queue, Verdict};
 use super::start::Recall;
-use crate::cluster::{Holder, HolderId, Window};
-use crate::model::{Booking, Instant, JobId, PartitionState, Preemption, Start, TaskId};
-use crate::policy::{Choice, Named, Obstacle};
+use crate::model::{Booking, JobId, PartitionState, TaskId};
+use crate::policy::{Choice, Named, Obstacle, Route};
 use crate::reason::Reason;
 
 /// Each preemption changes the cluster and so brings another cycle, which takes up the rest.
 const PREEMPTORS_IN_A_CYCLE: u32 = 100;
 
-#[derive(Default)]
-pub struct Decisions {
-    pub starts: Vec<Start>,
-    pub preemptions: Vec<Preemption>,
-    /// `None` where a job gave its booking up for something better in another partition.
-    pub bookings: Vec<Option<Booking>>,
-}
-
-struct Pass<'c, 'a> {
-    cycle: &'c mut Cycle<'a>,
-    decisions: Decisions,
+pub struct Pass<'c, 'a> {
+    pub(super) cycle: &'c mut Cycle<'a>,
+    pub decisions: Decisions,
     tries_left: u32,
-    bookings_left: u32,
+    pub bookings_left: u32,
     preemptors_left: u32,
     lowest_preemptible_tier: Option<u32>,
     /// Partitions in which a job already waits for room.
-    contended: HashSet<&'a str>,
+    pub contended: HashSet<&'a str>,
 }
 
 /// What a task can do in one partition.
@@ -78,7 +71,8 @@ impl<'a> Pass<'_, 'a> {
         if claims.is_empty() {
             return;
         }
-        for turn in &queue.turns {
+        // No more victims are taken until each task has had the chance to do without.
+        for (may_take_more, turn) in [false, true].into_iter().cartesian_product(&queue.turns) {
             let candidate = &mut queue.jobs[turn.job];
             let routes = candidate.routes.clone();
             let (Some(tasks), Ok(choice)) = (claims.get(&candidate.job.id), &routes[turn.route].choice) else {
@@ -92,7 +86,10 @@ impl<'a> Pass<'_, 'a> {
                 }
                 if let Ok(placement) = self.cycle.find_start(choice, Recall::Trusted) {
                     self.start(candidate, task, choice, placement);
-                } else if let Some(eviction) = self.cycle.find_eviction(choice, task) {
+                } else if let Some(eviction) = self.cycle.find_eviction(choice, task)
+                    && (eviction.victims.is_empty()
+                        || may_take_more && !self.cycle.undercuts_earlier(&eviction.victims))
+                {
                     self.preempt(candidate, task, turn.route, choice, eviction, victim);
                 }
             }
@@ -109,7 +106,12 @@ impl<'a> Pass<'_, 'a> {
                 Err(reason) => return candidate.waits(Verdict { route, reason, start: None }),
             };
 
-            // A booking from an earlier turn must not stand in the job's own way.
+            // A booking from an earlier turn must not stand in the job's own way. But victims may have been chosen
+            // around it, and then it stays until the next cycle.
+            let latest_preemptor = self.cycle.evicted.last().map(|evicted| evicted.holder);
+            if candidate.booking.is_some_and(|(_, holder)| Some(holder) < latest_preemptor) {
+                return;
+            }
             let booked = candidate.booking.take().and_then(|(place, holder)| self.lift(place, holder));
             let step = self.decide(choice, task, if booked.is_some() { Recall::Stale } else { Recall::Trusted });
             let keeps_booking = |booking: &Booking| match &step {
@@ -118,10 +120,7 @@ impl<'a> Pass<'_, 'a> {
                 Step::Wait(_) => true,
             };
             if let Some((place, holder, booking)) = booked.filter(|(.., booking)| keeps_booking(booking)) {
-                self.cycle.cluster.put_back(holder, &booking.shares);
-                self.decisions.bookings[place] = Some(booking);
-                self.bookings_left -= 1;
-                return candidate.booking = Some((place, holder));
+                return self.put_back(candidate, place, holder, booking);
             }
 
             match step {
@@ -178,16 +177,20 @@ impl<'a> Pass<'_, 'a> {
         let gains = |eviction: &Eviction| {
             !eviction.victims.is_empty() && !matches!(&slot, Some(Ok(slot)) if slot.start <= eviction.start)
         };
-        match (eviction.filter(gains), slot, miss) {
+        // Such a job has its turn in the next cycle, when the earlier victims are on their way out.
+        let eviction = eviction.filter(gains).filter(|eviction| !self.cycle.undercuts_earlier(&eviction.victims));
+        match (eviction, slot, miss) {
             (Some(eviction), ..) => Ok(Step::Preempt(eviction)),
             (None, Some(Ok(slot)), _) => Ok(Step::Book(slot)),
             (None, Some(Err(Reason::Resources { .. })), Miss::Size(breach)) => Err(Reason::Limit(breach)),
             (None, Some(Err(reason)), _) => Err(reason),
-            (None, None, _) => Err(match choice.shape.pool.reservation.filter(|own| own.start > cycle.cluster.now) {
-                Some(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
-                None if self.contended.insert(&choice.partition.name) => Reason::Resources { need, release: None },
-                None => Reason::Priority { need, release: None },
-            }),
+            (None, None, _) => {
+                Err(match choice.shape.pool.reservation.filter(|own| own.start > self.cycle.cluster.now) {
+                    Some(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+                    None if self.contended.insert(&choice.partition.name) => Reason::Resources { need, release: None },
+                    None => Reason::Priority { need, release: None },
+                })
+            }
         }
     }
 
@@ -195,101 +198,12 @@ impl<'a> Pass<'_, 'a> {
     fn idle_room_elsewhere<'r>(
         &self,
         candidate: &Candidate<'a>,
-        routes: &'r [crate::policy::Route<'a>],
+        routes: &'r [Route<'a>],
     ) -> Option<(&'r Choice<'a>, Placement)> {
         let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok());
         let open = choices.filter(|choice| choice.settled.get().is_none() && self.cycle.precheck(choice).is_ok());
         let starts = open.filter_map(|choice| Some((choice, self.cycle.find_start(choice, Recall::Trusted).ok()?)));
         starts.min_by_key(|(choice, _)| std::cmp::Reverse(choice.partition.priority_tier))
-    }
-
-    fn hold(
-        &mut self,
-        task: TaskId,
-        choice: &Choice<'a>,
-        placement: &Placement,
-        window: Window,
-        firm: bool,
-    ) -> HolderId {
-        let holder = Holder {
-            job: task.job,
-            window,
-            firm,
-            exclusive: choice.shape.demand.exclusive,
-            gpu_resource: &choice.partition.gpu_resource,
-            attempt: None,
-            leaving: false,
-            preemptor: None,
-        };
-        self.cycle.cluster.hold(holder, &placement.shares)
-    }
-
-    /// Gives a task its room from now on, and counts it against limits and budget.
-    fn grant(&mut self, task: TaskId, choice: &Choice<'a>, placement: &Placement, start: Instant) {
-        let cluster = &self.cycle.cluster;
-        let window = Window { start: cluster.now, end: cluster.window(start, placement.time_limit).end };
-        self.hold(task, choice, placement, window, false);
-        self.cycle.tally.add(&choice.groups, &placement.shares);
-        self.cycle.budgets.commit(&choice.account.name, placement.rate.over(placement.time_limit));
-    }
-
-    fn start(&mut self, candidate: &mut Candidate, task: TaskId, choice: &Choice<'a>, placement: Placement) {
-        self.grant(task, choice, &placement, self.cycle.cluster.now);
-        candidate.take(task.index);
-        candidate.started += 1;
-        let terms = choice.terms(placement.time_limit, placement.rate);
-        self.decisions.starts.push(Start { task, terms, shares: placement.shares });
-    }
-
-    /// `stopping` is the victim to name if there is no new one.
-    fn preempt(
-        &mut self,
-        candidate: &mut Candidate,
-        task: TaskId,
-        route: usize,
-        choice: &Choice<'a>,
-        eviction: Eviction<'a>,
-        stopping: JobId,
-    ) {
-        let Eviction { victims, start, placement } = eviction;
-        let victim = victims.iter().map(|victim| victim.attempt.id.task.job).min().unwrap_or(stopping);
-        for victim in victims {
-            self.cycle.cluster.evict(victim.holder, victim.gone_by, task);
-            let (requeue, grace) = (victim.requeue, victim.grace);
-            self.decisions.preemptions.push(Preemption { victim: victim.attempt.id, preemptor: task, requeue, grace });
-        }
-        self.grant(task, choice, &placement, start);
-        candidate.take(task.index);
-        candidate.preempting += 1;
-        let reason = Reason::Preempting { need: choice.shape.demand.need(), victim };
-        candidate.waits(Verdict { route, reason, start: Some(start) });
-        self.record_booking(task, choice, start, placement);
-    }
-
-    fn book(&mut self, candidate: &mut Candidate, task: TaskId, route: usize, choice: &Choice<'a>, slot: Slot) {
-        let first = self.contended.insert(&choice.partition.name);
-        candidate.waits(Verdict {
-            route,
-            reason: self.cycle.slot_reason(choice, &slot, first),
-            start: Some(slot.start),
-        });
-        let window = self.cycle.cluster.window(slot.start, slot.placement.time_limit);
-        let holder = self.hold(task, choice, &slot.placement, window, self.cycle.is_firm(&slot));
-        candidate.booking = Some((self.decisions.bookings.len(), holder));
-        self.bookings_left -= 1;
-        self.record_booking(task, choice, slot.start, slot.placement);
-    }
-
-    fn record_booking(&mut self, task: TaskId, choice: &Choice, start: Instant, placement: Placement) {
-        let terms = choice.terms(placement.time_limit, placement.rate);
-        self.decisions.bookings.push(Some(Booking { task, start, terms, shares: placement.shares }));
-    }
-
-    fn lift(&mut self, place: usize, holder: HolderId) -> Option<(usize, HolderId, Booking)> {
-        let booking = self.decisions.bookings[place].take()?;
-        self.cycle.cluster.lift(holder, &booking.shares);
-        self.bookings_left += 1;
-        Some((place, holder, booking))
     }
 }
 

@@ -158,3 +158,15 @@ fn a_job_that_a_limit_or_its_budget_stops_preempts_nothing() {
     assert_eq!(victims(&site, high().account("poor").array("0-1")).len(), 1);
     assert_eq!(victims(&site, high().qos("one").array("0-1")).len(), 1);
 }
+
+#[test]
+fn a_second_preemptor_waits_a_cycle_if_its_victim_would_make_the_first_needless() {
+    let mut site = tiered(1, node().cores(3));
+    let large = site.run(job().cpus(2));
+    site.advance(minutes(1));
+    let small = site.run(job());
+    site.submit(high().array("0-1"));
+
+    assert_eq!(site.step().victims(), [small]);
+    assert_eq!(site.step().victims(), [large]);
+}
