@@ -3,6 +3,7 @@
 mod cluster;
 mod controller;
 mod extend;
+mod simulate;
 mod why;
 
 use std::process::ExitCode;
@@ -17,6 +18,8 @@ enum Command {
     Why(why::Arguments),
     /// Give a running job more time (administrators only)
     Extend(extend::Arguments),
+    /// Replay a trace of jobs through the scheduler, to try a policy with no cluster
+    Simulate(simulate::Arguments),
     /// Run the scheduler against the cluster in KUBECONFIG
     Controller(controller::Arguments),
 }
@@ -25,6 +28,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Why(arguments) => block_on(why::run(arguments)),
         Command::Extend(arguments) => block_on(extend::run(arguments)),
+        Command::Simulate(arguments) => simulate::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
     };
     match outcome {

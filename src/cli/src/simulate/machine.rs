@@ -1,0 +1,132 @@
+//! What a trace is replayed on, and how its users and processors become accounts and tasks there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hpcq_sched::simulate::Submission;
+use hpcq_sched::{
+    Account, Capacity, Instant, Job, JobId, Memory, Name, Node, Partition, Request, Seconds, Snapshot, Tasks, Topology,
+    partition_size,
+};
+
+use super::Arguments;
+use super::swf::{Trace, TraceJob};
+
+/// No manifest can have this name.
+const TRACE_ACCOUNT: &str = "(trace)";
+
+pub struct Machine {
+    pub site: Snapshot,
+    pub description: String,
+    /// Those that the trace's jobs can reach.
+    pub cores: u64,
+    /// The trace's second 0.
+    pub origin: Instant,
+    /// What all jobs ask for, apart from their size and time.
+    request: Request,
+    account: Name,
+}
+
+impl Machine {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        match (&arguments.site, arguments.processors) {
+            (Some(directory), _) => Self::of_site(directory, arguments),
+            (None, processors) => Ok(Self::of_processors(processors.context("give --processors or --site")?)),
+        }
+    }
+
+    /// One node with a core for each processor: any processors will do for a job, and nothing else is scarce.
+    fn of_processors(count: u32) -> Self {
+        let millicpus = u64::from(count) * 1000;
+        let allocatable = Capacity { millicpus, memory_bytes: 1 << 50, pods: count, ..Capacity::default() };
+        let topology = Arc::new(Topology::uniform(1, count, 1));
+        let node = Node { name: "machine".into(), topology, allocatable, ..Node::default() };
+        let partition = Partition { name: "all".into(), default: true, ..Partition::default() };
+        let mut site = Snapshot::default();
+        site.nodes.insert(node.name.clone(), node);
+        site.partitions.insert(partition.name.clone(), partition);
+        Self {
+            site,
+            description: format!("{count} processors"),
+            cores: count.into(),
+            origin: Instant(0),
+            request: Request { memory: Some(Memory::PerNode(1)), ..Request::default() },
+            account: TRACE_ACCOUNT.into(),
+        }
+    }
+
+    fn of_site(directory: &Path, arguments: &Arguments) -> Result<Self> {
+        let path = directory.display();
+        let site = hpcq_api::site::load(directory).map_err(|error| anyhow!("cannot read the site: {error}"))?;
+        let partition = match find("partition", &site.partitions, &arguments.partition, |it| &it.slurm_name)? {
+            Some(partition) => partition,
+            None => site.partitions.values().find(|partition| partition.default).with_context(|| {
+                format!("{path} has no default partition; give --partition. It has: {}", names(&site.partitions))
+            })?,
+        };
+        let qos = find("QOS", &site.qoses, &arguments.qos, |qos| &qos.slurm_name)?;
+        let account = find("account", &site.accounts, &arguments.account, |account| &account.slurm_name)?;
+        let size = partition_size(&site, partition);
+        ensure!(size.cores > 0, "partition {} has no nodes among the manifests in {path}", partition.name);
+
+        let today = || Instant(jiff::Timestamp::now().as_second());
+        Ok(Self {
+            description: format!("{path}, partition {}: {} nodes, {} cores", partition.name, size.nodes, size.cores),
+            cores: size.cores,
+            origin: account.and_then(|account| account.budget?.start).unwrap_or_else(today),
+            request: Request {
+                partitions: vec![partition.name.clone()],
+                qos: qos.map(|qos| qos.name.clone()),
+                ..Request::default()
+            },
+            account: account.map_or(TRACE_ACCOUNT.into(), |account| account.name.clone()),
+            site,
+        })
+    }
+
+    /// Lets the trace's users charge the account, and numbers their jobs in the trace's order.
+    pub fn admit(&mut self, trace: &Trace) -> BTreeMap<JobId, Submission> {
+        let workload: BTreeMap<_, _> =
+            (1..).map(JobId).zip(trace.jobs.iter().map(|job| self.submission(job))).collect();
+        let users: BTreeSet<_> = workload.values().map(|submission| &submission.job.user).collect();
+        let new = || Account { name: self.account.clone(), shares: 1, ..Account::default() };
+        self.site.accounts.entry(self.account.clone()).or_insert_with(new).users.extend(users.into_iter().cloned());
+        workload
+    }
+
+    fn submission(&self, job: &TraceJob) -> Submission {
+        let request = Request {
+            account: Some(self.account.clone()),
+            tasks: Some(job.processors),
+            time: Some(job.limit),
+            has_image: true,
+            ..self.request.clone()
+        };
+        let arrival = Job {
+            user: format!("user-{}", job.user).into(),
+            submitted: self.origin + Seconds(job.submitted.unsigned_abs()),
+            request: Arc::new(request),
+            tasks: Tasks { all: [0].into(), pending: [0].into(), ..Tasks::default() },
+            ..Job::default()
+        };
+        Submission { job: arrival, run_time: job.run_time, fails: false }
+    }
+}
+
+/// The object that a flag names in either spelling, if the flag was given.
+fn find<'a, T>(
+    kind: &str,
+    objects: &'a BTreeMap<Name, T>,
+    flag: &Option<String>,
+    slurm_name: fn(&T) -> &Option<Name>,
+) -> Result<Option<&'a T>> {
+    let Some(wanted) = flag.as_deref() else { return Ok(None) };
+    let found = objects.get(wanted).or_else(|| objects.values().find(|it| slurm_name(it).as_deref() == Some(wanted)));
+    found.map(Some).ok_or_else(|| anyhow!("the site has no {kind} {wanted}. It has: {}", names(objects)))
+}
+
+fn names<T>(objects: &BTreeMap<Name, T>) -> String {
+    if objects.is_empty() { "none".into() } else { objects.keys().map(|name| &**name).collect::<Vec<_>>().join(", ") }
+}
