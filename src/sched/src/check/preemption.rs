@@ -15,7 +15,7 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &
             (_, None) => Err("makes room that is not booked".into()),
             (Some(victim), Some(booking)) => require(taken.insert(victim.id), || "is taken twice".into())
                 .and(allowed(snapshot, preemption, victim, booking))
-                .and(require(!space.could_spare(victim, booking.task), || "could be spared".into())),
+                .and(require(!space.could_spare(victim), || "could be spared".into())),
         };
         if let Err(detail) = verdict {
             let detail = format!("preempts job {}, which {detail}", preemption.victim.task.job);

@@ -1,6 +1,6 @@
 //! Nothing is given out twice, now or later: a sweep through time on each node that the plan uses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Claim, Findings, Rule};
 use crate::model::{Attempt, AttemptId, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
@@ -100,6 +100,8 @@ pub(super) struct Space<'a> {
     snapshot: &'a Snapshot,
     /// On each node: starts, then bookings in the order that they were made, then attempts.
     holds: BTreeMap<&'a Name, Vec<Hold<'a>>>,
+    /// Tasks with victims, of this plan or an earlier one.
+    preemptors: BTreeSet<TaskId>,
 }
 
 impl<'a> Space<'a> {
@@ -121,7 +123,11 @@ impl<'a> Space<'a> {
                 }
             }
         }
-        Self { snapshot, holds }
+        let earlier = snapshot.attempts.values().filter_map(|attempt| match attempt.phase {
+            Phase::Stopping { preemptor, .. } => preemptor,
+            _ => None,
+        });
+        Self { snapshot, holds, preemptors: plan.preemptions.iter().map(|it| it.preemptor).chain(earlier).collect() }
     }
 
     pub(super) fn check(&self, found: &mut Findings) {
@@ -139,23 +145,35 @@ impl<'a> Space<'a> {
         }
     }
 
-    /// Whether `preemptor`'s booking would fit if `victim` ran on. Bookings made after it could go elsewhere.
-    pub(super) fn could_spare(&self, victim: &Attempt, preemptor: TaskId) -> bool {
-        let is_preemptor = |hold: &Hold| hold.claim().is_some_and(|claim| claim.task == preemptor);
+    /// Whether every preemptor would still fit if `victim` ran on.
+    pub(super) fn could_spare(&self, victim: &Attempt) -> bool {
         victim.shares.iter().all(|share| {
             let (Some(node), Some(holds)) = (self.snapshot.nodes.get(&share.node), self.holds.get(&share.node)) else {
                 return true;
             };
-            let Some(position) = holds.iter().position(is_preemptor) else { return true };
-            let mut kept = holds[..=position].to_vec();
-            for &hold in holds {
-                if let Holder::Attempt(attempt) = hold.holder {
-                    let until = if attempt.id == victim.id { expected_end(self.snapshot, victim) } else { hold.until };
-                    kept.push(Hold { until, ..hold });
-                }
-            }
-            !shortages(node, &kept).into_iter().any(|(at, resource)| holds[position].uses(resource, at))
+            let mut preemptors = (0..holds.len()).filter(|position| self.is_preemptor(&holds[*position]));
+            preemptors.all(|position| self.fits_beside(victim, node, holds, position))
         })
+    }
+
+    fn is_preemptor(&self, hold: &Hold) -> bool {
+        hold.claim().is_some_and(|claim| !claim.is_start && self.preemptors.contains(&claim.task))
+    }
+
+    fn fits_beside(&self, victim: &Attempt, node: &Node, holds: &[Hold<'a>], own: usize) -> bool {
+        let kept = holds.iter().enumerate().filter_map(|(position, &hold)| match hold.holder {
+            Holder::Attempt(attempt) if attempt.id == victim.id => {
+                Some(Hold { until: expected_end(self.snapshot, victim), ..hold })
+            }
+            // Another preemptor's room is kept for it from now on.
+            Holder::Claim(_) if position != own && self.is_preemptor(&hold) => {
+                Some(Hold { from: self.snapshot.now, ..hold })
+            }
+            // A booking that was made later could go elsewhere.
+            Holder::Claim(_) if position > own => None,
+            _ => Some(hold),
+        });
+        !shortages(node, &kept.collect::<Vec<_>>()).into_iter().any(|(at, resource)| holds[own].uses(resource, at))
     }
 }
 
