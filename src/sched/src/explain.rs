@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hpcq_slurm::time;
 
-use crate::model::{Job, JobId, NodeRange, Request, Seconds, Snapshot, Start, Waiting};
+use crate::model::{Job, JobId, NodeRange, PartitionState, Request, Seconds, Snapshot, Start, Waiting};
 use crate::policy::Named;
 use crate::reason::{Reason, count};
 use crate::{balances, plan};
@@ -120,7 +120,7 @@ impl Trial<'_> {
         let others = snapshot.partitions.values();
         let others = others.filter(|other| !other.is_among(listed) && waiting.partition.as_ref() != Some(&other.name));
         // A job that moves is a new arrival there.
-        let open = others.filter(|other| other.state == crate::model::PartitionState::Up);
+        let open = others.filter(|other| other.state == PartitionState::Up);
         let advice = open.take(MOST_PARTITIONS_TRIED).filter_map(|other| {
             let terms = self.starts(|request| request.partitions = vec![other.name.clone()])?.terms;
             let limit = match waiting.time_limit {

@@ -1,6 +1,7 @@
 //! Turning offers of room into shares that limits and budget allow.
 
 use super::Cycle;
+use crate::cluster::narrow;
 use crate::model::{Rate, Seconds, Share};
 use crate::policy::{Choice, Named, Totals, billing};
 use crate::reason::{Breach, Fault, Reason};
@@ -70,7 +71,7 @@ impl<'a> Cycle<'a> {
 
         // The most nodes of its range that policy allows, by bisection.
         let mut best = Err(Miss::NoRoom);
-        let (mut fewest, mut most) = (demand.min_nodes, demand.max_nodes.min(crate::cluster::narrow(offers.len())));
+        let (mut fewest, mut most) = (demand.min_nodes, demand.max_nodes.min(narrow(offers.len())));
         while fewest <= most {
             let max_nodes = fewest.midpoint(most);
             match self.fit_as(choice, &Demand { max_nodes, ..demand }, offers, time_limit) {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::Cycle;
 use crate::cluster::{HolderId, planned_end};
 use crate::dependency::{Dependencies, Gate};
-use crate::model::{IndexSet, Instant, Job, Phase, PreemptMode, Qos, Waiting};
+use crate::model::{IndexSet, Instant, Job, JobId, Phase, Qos, Waiting};
 use crate::policy::{Catalog, Order, Route};
 use crate::reason::Reason;
 
@@ -151,7 +151,7 @@ impl<'a> Cycle<'a> {
         {
             if let Ok(choice) = &route(turn).choice
                 && let Some(qos) = choice.qos
-                && qos.preemption.unwrap_or(choice.partition.preemption).mode != PreemptMode::Never
+                && choice.is_preemptible()
             {
                 first_preemptible.entry((choice.partition.priority_tier, &qos.name)).or_insert(position);
             }
@@ -200,7 +200,7 @@ impl<'a> Cycle<'a> {
 }
 
 impl Queue<'_> {
-    pub fn position(&self, job: crate::model::JobId) -> Option<usize> {
+    pub fn position(&self, job: JobId) -> Option<usize> {
         self.jobs.binary_search_by_key(&job, |candidate| candidate.job.id).ok()
     }
 }

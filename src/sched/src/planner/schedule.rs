@@ -125,7 +125,7 @@ impl<'a> Pass<'_, 'a> {
 
             match step {
                 Step::Start(placement) => self.start(candidate, task, choice, placement),
-                Step::Preempt(eviction) => match self.idle_room_elsewhere(candidate, &routes) {
+                Step::Preempt(eviction) => match self.idle_room_elsewhere(candidate, choice, &routes) {
                     Some((other, placement)) => self.start(candidate, task, other, placement),
                     None => {
                         self.preemptors_left -= 1;
@@ -194,13 +194,17 @@ impl<'a> Pass<'_, 'a> {
         }
     }
 
-    /// Nothing is preempted for a job that has room in another partition that it lists.
+    /// Nothing is preempted for a job that has room in another partition that it lists, unless it would be easier
+    /// to preempt there. It would then take that room ahead of its own preemptor, again and again.
     fn idle_room_elsewhere<'r>(
         &self,
         candidate: &Candidate<'a>,
+        here: &Choice,
         routes: &'r [Route<'a>],
     ) -> Option<(&'r Choice<'a>, Placement)> {
-        let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok());
+        let rank = |choice: &Choice| (choice.partition.priority_tier, choice.qos.map(|qos| qos.name.clone()));
+        let is_as_safe = |there: &&Choice| !there.is_preemptible() || rank(there) == rank(here);
+        let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok()).filter(is_as_safe);
         let open = choices.filter(|choice| choice.settled.get().is_none() && self.cycle.precheck(choice).is_ok());
         let starts = open.filter_map(|choice| Some((choice, self.cycle.find_start(choice, Recall::Trusted).ok()?)));
         starts.min_by_key(|(choice, _)| std::cmp::Reverse(choice.partition.priority_tier))

@@ -9,7 +9,8 @@ use super::catalog::find;
 use super::{Catalog, Group, Limits, Named, Priorities};
 use crate::cluster::{Cluster, Pools};
 use crate::model::{
-    Account, Job, Name, Partition, PartitionState, Priority, Qos, Rate, Request, Reservation, Seconds, Snapshot, Terms,
+    Account, Job, Name, Partition, PartitionState, PreemptMode, Priority, Qos, Rate, Request, Reservation, Seconds,
+    Snapshot, Terms,
 };
 use crate::reason::{Kind, Reason};
 use crate::shape::{Demand, Shape, Shapes};
@@ -50,6 +51,10 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    pub fn is_preemptible(&self) -> bool {
+        self.qos.and_then(|qos| qos.preemption).unwrap_or(self.partition.preemption).mode != PreemptMode::Never
+    }
+
     pub fn terms(&self, time_limit: Seconds, rate: Rate) -> Terms {
         Terms {
             partition: self.partition.name.clone(),

@@ -51,10 +51,29 @@ fn idle_room_in_another_listed_partition_is_taken_before_anything_is_preempted()
     site.partition("high").selector = pool("owned");
     site.run(job());
     site.add_nodes("spare", 1, node());
+    site.partition("safe");
 
-    let (id, plan) = site.trial(job().partition("high,main"));
+    let (id, plan) = site.trial(job().partition("high,safe"));
 
     assert_eq!((plan.nodes(id), plan.victims()), (vec!["spare1"], vec![]));
+}
+
+#[test]
+fn a_requeued_victim_does_not_take_its_room_back_at_its_turn_in_a_higher_tier() {
+    let mut site = tiered(1, node().label("pool", "first"));
+    site.add_nodes("z", 1, node().label("pool", "second"));
+    site.partition("high").selector = pool("first");
+    (site.partition("top").selector, site.partition("top").priority_tier) = (pool("second"), 3);
+    site.partition("main").preemption.minimum_run_time = minutes(1);
+    site.run(job().on(&["z1"]));
+    let victim = site.run(job().partition("top,main"));
+    site.advance(minutes(1));
+    let preemptor = site.submit(high());
+    assert_eq!(site.step().victims(), [victim]);
+
+    site.finish(victim);
+
+    assert_eq!(site.step().started_jobs(), [preemptor]);
 }
 
 #[test]
