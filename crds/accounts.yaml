@@ -70,9 +70,11 @@ spec:
             properties:
               budget:
                 description: What it may spend, and when. Left out, unlimited.
+                nullable: true
                 properties:
                   coreHours:
                     description: The core-hours that it may spend. A job starts only if its whole time limit is affordable. Left out, unlimited.
+                    nullable: true
                     type: number
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 1000000000000, such as 120000
@@ -80,6 +82,7 @@ spec:
                   end:
                     description: Its last day, in UTC, such as `2027-12-31`. That day is included.
                     maxLength: 32
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a date such as 2027-12-31
@@ -88,10 +91,12 @@ spec:
                       rule: '!self.matches(r''^\d{4}-\d\d-\d\d'') || !format.date().validate(self.substring(0, 10)).hasValue()'
                   linearize:
                     description: Gives it a monthly quota of `coreHours` times 30, over the days from `start` to `end`. Its priority falls as it uses the quota, and past the quota its jobs go behind those of every account that has some left.
+                    nullable: true
                     type: boolean
                   start:
                     description: Its first day, in UTC, such as `2027-01-01`.
                     maxLength: 32
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a date such as 2027-12-31
@@ -108,10 +113,12 @@ spec:
                   rule: '!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && has(self.end)'
               default:
                 description: Chosen for a job that names no account, when several are open to its user.
+                nullable: true
                 type: boolean
               maxTime:
                 description: The longest time limit that a job may have, such as `24:00:00`.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -127,31 +134,37 @@ spec:
                   - message: must be a namespace's name, of lower-case letters, digits and hyphens, such as user-a
                     rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                 maxItems: 5000
+                nullable: true
                 type: array
               parent:
                 description: The Account above it, for fair share and access lists. Budgets and limits are each account's own.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               perJob:
                 description: The largest job.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores held.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -159,6 +172,7 @@ spec:
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -167,12 +181,14 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -180,21 +196,25 @@ spec:
                 type: object
               perUser:
                 description: Limits on one user's jobs in this account.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores that the running jobs hold.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the running jobs' tasks asked for.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs in use.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -202,6 +222,7 @@ spec:
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -210,24 +231,28 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   runningJobs:
                     description: Jobs that run at once. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   submittedJobs:
                     description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks of the running jobs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -235,6 +260,7 @@ spec:
                 type: object
               shares:
                 description: Its fair share, relative to the accounts with the same parent. Left out, 1.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
@@ -242,27 +268,32 @@ spec:
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `IscrC_chem`. References accept either.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               total:
                 description: Limits on all its jobs together.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores that the running jobs hold.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the running jobs' tasks asked for.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs in use.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -270,6 +301,7 @@ spec:
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -278,24 +310,28 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   runningJobs:
                     description: Jobs that run at once. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   submittedJobs:
                     description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks of the running jobs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -308,6 +344,7 @@ spec:
                     maxTime:
                       description: The longest time limit that a job of this user may have, as a string such as `48:00:00`.
                       maxLength: 32
+                      nullable: true
                       type: string
                       x-kubernetes-validations:
                       - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -323,21 +360,25 @@ spec:
                         rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                     perJob:
                       description: This user's largest job.
+                      nullable: true
                       properties:
                         cores:
                           description: Physical cores held.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         cpus:
                           description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         gpus:
                           description: GPUs.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
@@ -345,6 +386,7 @@ spec:
                         memory:
                           description: Memory on all nodes together, such as `64Gi`.
                           maxLength: 24
+                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -353,12 +395,14 @@ spec:
                             rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         tasks:
                           description: Tasks.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
@@ -366,21 +410,25 @@ spec:
                       type: object
                     perUser:
                       description: Limits on this user's jobs in the account.
+                      nullable: true
                       properties:
                         cores:
                           description: Physical cores that the running jobs hold.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         cpus:
                           description: Hardware threads that the running jobs' tasks asked for.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         gpus:
                           description: GPUs in use.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
@@ -388,6 +436,7 @@ spec:
                         memory:
                           description: Memory that the running jobs hold, such as `512Gi`.
                           maxLength: 24
+                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -396,24 +445,28 @@ spec:
                             rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes in use. A node that several of the jobs share counts once.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         runningJobs:
                           description: Jobs that run at once. Each task of an array counts as a job.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         submittedJobs:
                           description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                         tasks:
                           description: Tasks of the running jobs.
+                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
@@ -421,6 +474,7 @@ spec:
                       type: object
                     shares:
                       description: The user's fair share within the account. Left out, 1.
+                      nullable: true
                       type: integer
                       x-kubernetes-validations:
                       - message: must be a whole number from 0 to 2147483647, such as 10
@@ -429,6 +483,7 @@ spec:
                   - namespace
                   type: object
                 maxItems: 1000
+                nullable: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - namespace
@@ -440,6 +495,7 @@ spec:
               rule: '!has(self.users) || size(self.users) == 0 || has(self.namespaces) && (size(self.users) * size(self.namespaces) > 500000 || self.users.all(user, user.__namespace__ in self.namespaces))'
           status:
             description: A mirror of the account's ledger, which outlives this object.
+            nullable: true
             properties:
               committedCoreHours:
                 description: What running attempts will cost if they reach their time limits.
@@ -456,10 +512,12 @@ spec:
               monthQuotaCoreHours:
                 description: The monthly quota of a linearized budget.
                 format: double
+                nullable: true
                 type: number
               remainingCoreHours:
                 description: The budget, less what is consumed and committed. Absent if there is no limit.
                 format: double
+                nullable: true
                 type: number
               usageByMonth:
                 description: What was charged for each month.

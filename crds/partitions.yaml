@@ -81,6 +81,7 @@ spec:
                   - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                     rule: self.matches(r'^\w[\w.@+-]*$')
                 maxItems: 1000
+                nullable: true
                 type: array
               allowQoses:
                 description: The QOSes that its jobs may have. Left out, all.
@@ -91,6 +92,7 @@ spec:
                   - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                     rule: self.matches(r'^\w[\w.@+-]*$')
                 maxItems: 1000
+                nullable: true
                 type: array
               allowUsers:
                 description: The namespaces that may use it. Left out, all. With `allowAccounts`, a job must pass both.
@@ -101,9 +103,11 @@ spec:
                   - message: must be a namespace's name, of lower-case letters, digits and hyphens, such as user-a
                     rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                 maxItems: 5000
+                nullable: true
                 type: array
               billing:
                 description: What its jobs cost. Left out, their largest share of each node.
+                nullable: true
                 properties:
                   mode:
                     description: 'How each node of a job is priced. `LargestShare` (the default): the largest of the job''s shares of the node''s cores, memory and GPUs, times the node''s physical cores. `WeightedSum`: the sum of the weighted amounts. `WeightedMax`: the largest of them. `Free`: nothing, and spent or expired accounts may still run here.'
@@ -115,21 +119,25 @@ spec:
                     type: string
                   weights:
                     description: Core-hours for an hour of each resource, to three decimal places. A weight that is left out is 0.
+                    nullable: true
                     properties:
                       core:
                         description: For a physical core.
+                        nullable: true
                         type: number
                         x-kubernetes-validations:
                         - message: must be a number from 0 to 1000000, such as 0.5
                           rule: self >= 0.0 && self <= 1000000.0
                       gpu:
                         description: For a GPU.
+                        nullable: true
                         type: number
                         x-kubernetes-validations:
                         - message: must be a number from 0 to 1000000, such as 0.5
                           rule: self >= 0.0 && self <= 1000000.0
                       memoryGiB:
                         description: For a GiB of memory.
+                        nullable: true
                         type: number
                         x-kubernetes-validations:
                         - message: must be a number from 0 to 1000000, such as 0.5
@@ -141,13 +149,16 @@ spec:
                   rule: has(self.weights) == (self.?mode.orValue('') in ['WeightedSum', 'WeightedMax'])
               default:
                 description: Jobs that name no partition go here.
+                nullable: true
                 type: boolean
               defaults:
                 description: What a job gets for the fields that it leaves out.
+                nullable: true
                 properties:
                   image:
                     description: The container image.
                     maxLength: 512
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an image's name, such as example.org/md:1
@@ -155,6 +166,7 @@ spec:
                   memory:
                     description: Memory on each node, or `all`. With none of the three forms, 1Gi.
                     maxLength: 24
+                    nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
@@ -164,6 +176,7 @@ spec:
                   memoryPerCpu:
                     description: Memory for each hardware thread of the cores held.
                     maxLength: 24
+                    nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -173,6 +186,7 @@ spec:
                   memoryPerGpu:
                     description: Memory for each GPU.
                     maxLength: 24
+                    nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -182,16 +196,19 @@ spec:
                   qos:
                     description: The QOS.
                     maxLength: 253
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                       rule: self.matches(r'^\w[\w.@+-]*$')
                   requeue:
                     description: Whether a job goes back to the queue when it is preempted or loses a node. Left out, true.
+                    nullable: true
                     type: boolean
                   time:
                     description: The time limit. Left out, the tightest maximum that applies, or 1 hour if there is none.
                     maxLength: 32
+                    nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -204,10 +221,12 @@ spec:
                   rule: '[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1'
               exclusive:
                 description: Every job gets whole nodes, and pays for them.
+                nullable: true
                 type: boolean
               gpuResource:
                 description: The device plugin's resource that its jobs' GPUs are. Left out, `nvidia.com/gpu`.
                 maxLength: 317
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a device plugin's resource, such as nvidia.com/gpu
@@ -215,6 +234,7 @@ spec:
               graceTime:
                 description: The time between a victim's warning and its TERM, such as `120s`. Left out, none.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a span with a unit, such as 120s or 2m
@@ -224,6 +244,7 @@ spec:
               interactivePartition:
                 description: The Partition that interactive jobs sent here go to instead.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
@@ -231,6 +252,7 @@ spec:
               maxTime:
                 description: The longest time limit that a job may have, such as `24:00:00`. Left out, no maximum.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -239,21 +261,25 @@ spec:
                   rule: '(type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
               minPerJob:
                 description: 'The smallest job. `gpus: 1` admits only jobs that ask for a GPU.'
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores held.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -261,6 +287,7 @@ spec:
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -269,12 +296,14 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -283,6 +312,7 @@ spec:
               minRunTime:
                 description: How long a job runs before it may be preempted, such as `10m`. Left out, none.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a span such as 45s, 10m, 1:30:00 or 2-12:00:00 (days first); a bare number is minutes
@@ -291,6 +321,7 @@ spec:
                   rule: '(type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
               nodeSelector:
                 description: Its nodes, by their labels. Left out, every node.
+                nullable: true
                 properties:
                   matchExpressions:
                     description: Tests on labels that a node must all pass.
@@ -320,6 +351,7 @@ spec:
                             - message: must be a label's or taint's value, of letters, digits and the signs _ - ., such as rack-1
                               rule: self.matches(r'^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$')
                           maxItems: 1000
+                          nullable: true
                           type: array
                       required:
                       - key
@@ -329,6 +361,7 @@ spec:
                       - message: 'In and NotIn need values, such as values: [a, b]; Exists and DoesNotExist take none'
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                     maxItems: 32
+                    nullable: true
                     type: array
                   matchLabels:
                     additionalProperties:
@@ -339,6 +372,7 @@ spec:
                         rule: self.matches(r'^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$')
                     description: 'Labels that a node must have, such as `site: m100`.'
                     maxProperties: 32
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: must have labels' keys, such as site or example.org/pool
@@ -346,21 +380,25 @@ spec:
                 type: object
               perJob:
                 description: The largest job.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores held.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -368,6 +406,7 @@ spec:
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -376,12 +415,14 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -396,12 +437,14 @@ spec:
                 type: string
               priority:
                 description: Its part in a job's weighted priority, relative to the highest of any partition. Left out, 0.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
                   rule: self >= 0 && self <= 2147483647
               priorityTier:
                 description: Jobs of a higher tier start first, and preempt those of lower tiers whose `preemptMode` allows it. Left out, 1.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
@@ -409,6 +452,7 @@ spec:
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
@@ -462,6 +506,7 @@ spec:
                   - message: 'tolerationSeconds needs effect: NoExecute'
                     rule: '!has(self.tolerationSeconds) || self.?effect.orValue('''') == ''NoExecute'''
                 maxItems: 32
+                nullable: true
                 type: array
             type: object
             x-kubernetes-validations:
@@ -470,6 +515,7 @@ spec:
               rule: self.?minPerJob.?nodes.orValue(0) <= self.?perJob.?nodes.orValue(4294967295) && self.?minPerJob.?cores.orValue(0) <= self.?perJob.?cores.orValue(4294967295) && self.?minPerJob.?cpus.orValue(0) <= self.?perJob.?cpus.orValue(4294967295) && self.?minPerJob.?gpus.orValue(0) <= self.?perJob.?gpus.orValue(4294967295) && self.?minPerJob.?tasks.orValue(0) <= self.?perJob.?tasks.orValue(4294967295)
           status:
             description: What the partition's selector finds.
+            nullable: true
             properties:
               cores:
                 description: Cores on its nodes.

@@ -69,10 +69,12 @@ spec:
                   - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                     rule: self.matches(r'^\w[\w.@+-]*$')
                 maxItems: 1000
+                nullable: true
                 type: array
               duration:
                 description: How long it lasts, such as `8h`. Set this or `end`.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a span such as 45s, 10m, 1:30:00 or 2-12:00:00 (days first); a bare number is minutes
@@ -82,6 +84,7 @@ spec:
               end:
                 description: When it ends. Set this or `duration`.
                 maxLength: 40
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a time with its zone, such as 2027-03-02T14:00:00Z or 2027-03-02T15:00:00+01:00
@@ -91,12 +94,14 @@ spec:
               nodeList:
                 description: Its nodes, as a Slurm host list such as `node[01-04]`. With `nodeSelector`, a node must match both.
                 maxLength: 16384
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
                   rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$')
               nodeSelector:
                 description: Its nodes, by their labels. With no `nodeList` either, every node.
+                nullable: true
                 properties:
                   matchExpressions:
                     description: Tests on labels that a node must all pass.
@@ -126,6 +131,7 @@ spec:
                             - message: must be a label's or taint's value, of letters, digits and the signs _ - ., such as rack-1
                               rule: self.matches(r'^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$')
                           maxItems: 1000
+                          nullable: true
                           type: array
                       required:
                       - key
@@ -135,6 +141,7 @@ spec:
                       - message: 'In and NotIn need values, such as values: [a, b]; Exists and DoesNotExist take none'
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                     maxItems: 32
+                    nullable: true
                     type: array
                   matchLabels:
                     additionalProperties:
@@ -145,6 +152,7 @@ spec:
                         rule: self.matches(r'^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$')
                     description: 'Labels that a node must have, such as `site: m100`.'
                     maxProperties: 32
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: must have labels' keys, such as site or example.org/pool
@@ -153,6 +161,7 @@ spec:
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `course_1`. References accept either.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
@@ -160,6 +169,7 @@ spec:
               start:
                 description: When it begins, such as `2027-03-02T08:00:00Z`. Required.
                 maxLength: 40
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a time with its zone, such as 2027-03-02T14:00:00Z or 2027-03-02T15:00:00+01:00
@@ -175,6 +185,7 @@ spec:
                   - message: must be a namespace's name, of lower-case letters, digits and hyphens, such as user-a
                     rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                 maxItems: 5000
+                nullable: true
                 type: array
             type: object
             x-kubernetes-validations:

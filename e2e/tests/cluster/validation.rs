@@ -221,6 +221,7 @@ fn partitions_are_checked() {
             "nodeSelector: {matchLabels: {example.org/site: m100}, matchExpressions: [{key: a, operator: Exists}]}",
             "tolerations: [{operator: Exists}, {key: a, value: b, effect: NoExecute, tolerationSeconds: 5}]",
             "billing: {mode: WeightedMax, weights: {core: 1, memoryGiB: 0.25}}; graceTime: 0",
+            "state:; maxTime:; perJob:; minPerJob: {nodes: null}",
         ],
     );
     refuses(

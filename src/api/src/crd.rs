@@ -129,11 +129,12 @@ fn definition<Kind: CustomResourceExt>(columns: &[Column]) -> Value {
 /// Takes out what schemars adds and the API server should not see.
 fn tidy(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
-    // A field left empty in YAML is then dropped, as if it had been left out.
-    schema.remove("nullable");
+    // A schema default would hide a Partition's.
     schema.remove("default");
+    // The API server refuses null even where an enum lists it. Where it is not allowed, it is dropped as if left out.
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
         values.retain(|value| !value.is_null());
+        schema.remove("nullable");
     }
     // The API server warns about formats that it does not know.
     if schema.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {

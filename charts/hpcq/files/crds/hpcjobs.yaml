@@ -83,6 +83,7 @@ spec:
               account:
                 description: The Account to charge. Left out, the only or default Account that is open to the namespace.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
@@ -90,6 +91,7 @@ spec:
               array:
                 description: Makes it an array with these indexes, such as `0-99`, `1,3,5` or `0-20:4`; `0-99%10` runs at most 10 at once. A bare number is that one index. At most 100,000 tasks, with no index above 4,000,000.
                 maxLength: 65536
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be indexes and ranges, with the most that may run at once after a %, such as 0-99%10 or 1,3,10-20:2
@@ -99,6 +101,7 @@ spec:
               begin:
                 description: 'The earliest start: a time such as `2027-03-02T14:00:00Z`, or a span from the job''s creation, such as `now+2h`.'
                 maxLength: 40
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a time with its zone, such as 2027-03-02T14:00:00Z, or now plus a span with a unit, such as now+90m
@@ -107,16 +110,19 @@ spec:
                   rule: '!self.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || !format.datetime().validate(self).hasValue()'
               cancel:
                 description: Cancels it and keeps its record. This cannot be undone.
+                nullable: true
                 type: boolean
               command:
                 description: A program and its arguments, run as every task, with no shell. Set this or `script`.
                 items:
                   type: string
                 maxItems: 4096
+                nullable: true
                 type: array
               constraint:
                 description: 'Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label `feature.hpcq.io/ib: "true"`.'
                 maxLength: 1024
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be node features joined by & and |, such as ib or ib&(intel|amd)
@@ -125,6 +131,7 @@ spec:
                   rule: size(self.split('(')) == size(self.split(')'))
               cpusPerTask:
                 description: Hardware threads for each task, rounded up to whole cores. Left out, 1.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
@@ -132,6 +139,7 @@ spec:
               dependency:
                 description: 'What it waits for, such as `afterok:41`: `after`, `afterany`, `afterok`, `afternotok` or `aftercorr`, with ids or names of jobs, or `singleton`. Terms joined by `,` must all hold; with `?`, one is enough.'
                 maxLength: 16384
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be singleton, or after, afterany, afterok, afternotok or aftercorr with jobs' ids or names, such as afterok:41:42
@@ -143,40 +151,48 @@ spec:
                   type: string
                 description: Environment variables, as a map of names to strings. With `command`, at most 64 KiB.
                 maxProperties: 1024
+                nullable: true
                 type: object
               excludeNodes:
                 description: Nodes that it must not run on, as a Slurm host list.
                 maxLength: 16384
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
                   rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$')
               exclusive:
                 description: No other job shares its nodes, and it pays for all of them.
+                nullable: true
                 type: boolean
               gpus:
                 description: GPUs, by exactly one count. Left out, none.
+                nullable: true
                 properties:
                   perNode:
                     description: GPUs on each node.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000, such as 2
                       rule: self >= 0 && self <= 1000000
                   perSocket:
                     description: GPUs for each socket that a node has.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000, such as 2
                       rule: self >= 0 && self <= 1000000
                   perTask:
                     description: GPUs for each task.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000, such as 2
                       rule: self >= 0 && self <= 1000000
                   total:
                     description: GPUs for the whole job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000, such as 2
@@ -184,6 +200,7 @@ spec:
                   type:
                     description: The model, or one word of it, in any letter case, such as `v100`. Left out, any.
                     maxLength: 63
+                    nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a GPU's model or one word of it, such as v100
@@ -194,20 +211,24 @@ spec:
                   rule: '[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)].exists_one(set, set)'
               hold:
                 description: Keeps it from starting, until this is set back to false.
+                nullable: true
                 type: boolean
               image:
                 description: The container image. Left out, the partition's default.
                 maxLength: 512
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be an image's name, such as example.org/md:1
                   rule: self.matches(r'^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$')
               interactive:
                 description: Sends it to the partition's `interactivePartition`, if there is one.
+                nullable: true
                 type: boolean
               jobName:
                 description: 'Slurm''s job name: free text, which a `singleton` dependency compares. Left out, the object''s name.'
                 maxLength: 1024
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one line of text with no control character, such as md run 3
@@ -215,6 +236,7 @@ spec:
               memory:
                 description: Memory on each node, with a unit, and at least `16Mi`. `K`, `M`, `G` and `T` are powers of 1024 as in Slurm, so `4G` is `4Gi`. `0` or `all` is the whole node's. With none of the three forms, the partition's default, or 1Gi.
                 maxLength: 24
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
@@ -224,6 +246,7 @@ spec:
               memoryPerCpu:
                 description: Memory for each hardware thread of the cores held, in place of `memory`.
                 maxLength: 24
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -233,6 +256,7 @@ spec:
               memoryPerGpu:
                 description: Memory for each GPU, in place of `memory`.
                 maxLength: 24
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -241,6 +265,7 @@ spec:
                   rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               nice:
                 description: Lowers its priority by this much.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
@@ -248,6 +273,7 @@ spec:
               nodeList:
                 description: Nodes that must all be among its own, as a Slurm host list such as `node[01-04]`.
                 maxLength: 16384
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
@@ -255,6 +281,7 @@ spec:
               nodes:
                 description: 'How many nodes: a count, or a range such as `2-4`. Left out, 1, or as many as the tasks need.'
                 maxLength: 16
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 1 to 999999, such as 2, or a range from least to most, such as 2-4
@@ -264,6 +291,7 @@ spec:
               partition:
                 description: The Partition, or several joined by commas, of which the job takes the first that can start it. Left out, the default Partition.
                 maxLength: 2048
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a partition's name, or up to 32 joined by commas, such as gpu or gpu,batch
@@ -271,16 +299,19 @@ spec:
               qos:
                 description: The QOS. Left out, the partition's default, or none.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               requeue:
                 description: Whether it goes back to the queue when it is preempted or loses a node. Left out, the partition's default, or true.
+                nullable: true
                 type: boolean
               reservation:
                 description: The Reservation to run in.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
@@ -288,22 +319,26 @@ spec:
               script:
                 description: A script of at most 128 KiB, run once, on the first node. `#SBATCH` lines in it are comments here. Set this or `command`.
                 maxLength: 131072
+                nullable: true
                 type: string
               signal:
                 description: A warning some seconds before the time limit, such as `USR1@60`. With `B:` in front it goes to the script's shell and not to the tasks.
                 maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell
                   rule: self.matches(r'(?i)^(B:)?([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$')
               tasks:
                 description: How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
               tasksPerNode:
                 description: How many tasks on each node. With `tasks`, the most on any node.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
@@ -311,6 +346,7 @@ spec:
               time:
                 description: 'The time limit, of at most 365 days: minutes (`90`), `MM:SS`, `H:MM:SS`, `D-H`, `D-H:MM`, `D-H:MM:SS`, or units (`1h30m`). `0` or `unlimited` asks for the most allowed. Left out, the partition''s default, else the tightest maximum that applies, else 1 hour.'
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -320,6 +356,7 @@ spec:
               timeMin:
                 description: The shortest time limit that the job would take in order to start sooner.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -329,6 +366,7 @@ spec:
               workingDir:
                 description: The directory that the job starts in, as an absolute path.
                 maxLength: 4096
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be an absolute path, such as /scratch/run-3
@@ -457,12 +495,15 @@ spec:
               rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
           status:
             description: What has become of the job.
+            nullable: true
             properties:
               account:
                 description: The Account that it charges.
+                nullable: true
                 type: string
               array:
                 description: Where the tasks of an array stand.
+                nullable: true
                 properties:
                   attempts:
                     description: The tasks that have had attempts, grouped by how many.
@@ -496,6 +537,7 @@ spec:
                         exitCode:
                           description: Its exit code, if it ran.
                           format: int32
+                          nullable: true
                           type: integer
                         index:
                           description: Its index.
@@ -540,14 +582,17 @@ spec:
                 description: How often the job has been given nodes. Its newest pods carry this as the label hpcq.io/attempt.
                 format: int64
                 minimum: 0.0
+                nullable: true
                 type: integer
               billing:
                 description: Core-hours charged for each hour that the job, or one task of an array, runs.
                 format: double
+                nullable: true
                 type: number
               chargedCoreHours:
                 description: Core-hours charged for the attempts that have ended.
                 format: double
+                nullable: true
                 type: number
               conditions:
                 description: Complete once the job has succeeded; Failed once it has ended in any other way.
@@ -591,6 +636,7 @@ spec:
                       description: The job that it was found to mean.
                       format: int64
                       minimum: 0.0
+                      nullable: true
                       type: integer
                     met:
                       description: This job's tasks for which it holds. A job that is no array has the one task 0.
@@ -601,6 +647,7 @@ spec:
                     notBefore:
                       description: When the delay of an `after` term is over.
                       format: date-time
+                      nullable: true
                       type: string
                     term:
                       description: The term, such as afterok:41.
@@ -610,46 +657,58 @@ spec:
               endTime:
                 description: When it ended for good. The job expires a set time later.
                 format: date-time
+                nullable: true
                 type: string
               estimatedStart:
                 description: When it should start if every job runs to its limit. Set near the head of the queue; `hpcq why` goes deeper.
                 format: date-time
+                nullable: true
                 type: string
               exitCode:
                 description: The script's exit code, or the highest of the tasks'. A signal counts as 128 plus its number.
                 format: int32
+                nullable: true
                 type: integer
               extendedTime:
                 description: A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`.
+                nullable: true
                 type: string
               jobId:
                 description: The job's number, unique in the cluster. The tasks of an array count up from it.
                 format: int64
                 minimum: 0.0
+                nullable: true
                 type: integer
               message:
                 description: The reason as a sentence that says what to do. For a failed job, the first task that failed and its last lines.
+                nullable: true
                 type: string
               nodeList:
                 description: The nodes of its newest attempt, as a Slurm host list.
+                nullable: true
                 type: string
               partition:
                 description: The Partition that it waits or runs in.
+                nullable: true
                 type: string
               qos:
                 description: The QOS that applies to it.
+                nullable: true
                 type: string
               reason:
                 description: 'A code for why the job waits or how it ended: Slurm''s, where it has one.'
+                nullable: true
                 type: string
               restartCount:
                 description: How many attempts ran and were then requeued.
                 format: int64
                 minimum: 0.0
+                nullable: true
                 type: integer
               startTime:
                 description: When its tasks started, by the kubelet's clock. For an array, when a task last did.
                 format: date-time
+                nullable: true
                 type: string
               state:
                 description: Pending, Starting, Running or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
@@ -669,6 +728,7 @@ spec:
                 type: string
               timeLimit:
                 description: The time limit in force, in Slurm's form.
+                nullable: true
                 type: string
             type: object
         required:

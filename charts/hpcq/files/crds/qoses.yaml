@@ -69,6 +69,7 @@ spec:
                   - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                     rule: self.matches(r'^\w[\w.@+-]*$')
                 maxItems: 1000
+                nullable: true
                 type: array
               allowUsers:
                 description: The namespaces that it is granted to. Left out, all. With `allowAccounts`, a job must pass both.
@@ -79,10 +80,12 @@ spec:
                   - message: must be a namespace's name, of lower-case letters, digits and hyphens, such as user-a
                     rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                 maxItems: 5000
+                nullable: true
                 type: array
               graceTime:
                 description: The time between a victim's warning and its TERM, such as `120s`. Needs `preemptMode`.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a span with a unit, such as 120s or 2m
@@ -91,16 +94,20 @@ spec:
                   rule: '(type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
               ignoresBudget:
                 description: Its jobs start whatever is left of the budget, as long as the account is in date.
+                nullable: true
                 type: boolean
               liftsPartitionSize:
                 description: The partition's `minPerJob` and `perJob` do not apply to its jobs.
+                nullable: true
                 type: boolean
               liftsPartitionTime:
                 description: The partition's `maxTime` does not apply to its jobs.
+                nullable: true
                 type: boolean
               maxTime:
                 description: The longest time limit that a job may have, such as `2:00:00`.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
@@ -109,21 +116,25 @@ spec:
                   rule: '(type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
               minPerJob:
                 description: The smallest job.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores held.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -131,6 +142,7 @@ spec:
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -139,12 +151,14 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -153,6 +167,7 @@ spec:
               minRunTime:
                 description: How long a job runs before it may be preempted, such as `10m`. Needs `preemptMode`.
                 maxLength: 32
+                nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a span such as 45s, 10m, 1:30:00 or 2-12:00:00 (days first); a bare number is minutes
@@ -161,21 +176,25 @@ spec:
                   rule: '(type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
               perAccount:
                 description: Limits on one account's jobs with this QOS.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores that the running jobs hold.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the running jobs' tasks asked for.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs in use.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -183,6 +202,7 @@ spec:
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -191,24 +211,28 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   runningJobs:
                     description: Jobs that run at once. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   submittedJobs:
                     description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks of the running jobs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -216,21 +240,25 @@ spec:
                 type: object
               perJob:
                 description: The largest job.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores held.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -238,6 +266,7 @@ spec:
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -246,12 +275,14 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -259,21 +290,25 @@ spec:
                 type: object
               perUser:
                 description: Limits on one user's jobs with this QOS.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores that the running jobs hold.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the running jobs' tasks asked for.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs in use.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -281,6 +316,7 @@ spec:
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -289,24 +325,28 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   runningJobs:
                     description: Jobs that run at once. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   submittedJobs:
                     description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks of the running jobs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -328,9 +368,11 @@ spec:
                   - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                     rule: self.matches(r'^\w[\w.@+-]*$')
                 maxItems: 1000
+                nullable: true
                 type: array
               priority:
                 description: Its part in a job's weighted priority, relative to the highest of any QOS. Left out, 0.
+                nullable: true
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
@@ -338,27 +380,32 @@ spec:
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `qos_dbg`. References accept either.
                 maxLength: 253
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               total:
                 description: Limits on all jobs with this QOS together.
+                nullable: true
                 properties:
                   cores:
                     description: Physical cores that the running jobs hold.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   cpus:
                     description: Hardware threads that the running jobs' tasks asked for.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   gpus:
                     description: GPUs in use.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -366,6 +413,7 @@ spec:
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
@@ -374,24 +422,28 @@ spec:
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   runningJobs:
                     description: Jobs that run at once. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   submittedJobs:
                     description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                   tasks:
                     description: Tasks of the running jobs.
+                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
@@ -399,6 +451,7 @@ spec:
                 type: object
               usageFactor:
                 description: Multiplies what its jobs cost, to three decimal places. Left out, 1.
+                nullable: true
                 type: number
                 x-kubernetes-validations:
                 - message: must be a number from 0 to 1000000, such as 0.5
