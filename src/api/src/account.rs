@@ -63,7 +63,8 @@ pub struct AccountSpec {
 
 /// The API server gives a rule a million steps, so very large accounts are left to the controller's check.
 fn users_are_listed() -> Rule {
-    let listed = "size(self.users) * size(self.namespaces) > 500000 || self.users.all(user, user.__namespace__ in self.namespaces)";
+    let listed = "size(self.users) * size(self.namespaces) > 500000 || \
+        self.users.all(user, user.__namespace__ in self.namespaces)";
     Rule::new(format!("!has(self.users) || size(self.users) == 0 || has(self.namespaces) && ({listed})"), LISTED)
         .at("users")
 }
@@ -71,8 +72,8 @@ fn users_are_listed() -> Rule {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = Rule::new("!has(self.start) || !has(self.end) || self.start <= self.end + 'T00:00:00Z'", IN_ORDER).at("end"))]
-#[schemars(transform = Rule::new("!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && has(self.end)", NEEDS_QUOTA).at("linearize"))]
+#[schemars(transform = dates_in_order())]
+#[schemars(transform = quota_is_computable())]
 pub struct Budget {
     /// The core-hours that it may spend. A job starts only if its whole time limit is affordable. Left out, unlimited.
     #[schemars(transform = &CORE_HOURS)]
@@ -105,6 +106,15 @@ pub struct AccountUser {
     pub per_job: Option<JobSize>,
     /// Limits on this user's jobs in the account.
     pub per_user: Option<GroupLimits>,
+}
+
+fn dates_in_order() -> Rule {
+    Rule::new("!has(self.start) || !has(self.end) || self.start <= self.end + 'T00:00:00Z'", IN_ORDER).at("end")
+}
+
+fn quota_is_computable() -> Rule {
+    Rule::new("!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && has(self.end)", NEEDS_QUOTA)
+        .at("linearize")
 }
 
 impl Budget {

@@ -9,11 +9,12 @@ use crate::Invalid;
 use crate::form::Rule;
 use crate::form::number::FACTOR;
 
-const WEIGHTS: &str = "WeightedSum and WeightedMax need weights and no other mode takes them, such as {mode: WeightedSum, weights: {core: 1}}";
+const WEIGHTS: &str = "WeightedSum and WeightedMax need weights and no other mode takes them, \
+    such as {mode: WeightedSum, weights: {core: 1}}";
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(transform = Rule::new("has(self.weights) == (self.?mode.orValue('') in ['WeightedSum', 'WeightedMax'])", WEIGHTS))]
+#[schemars(transform = weights_match_mode())]
 pub struct Billing {
     /// How each node of a job is priced. `LargestShare` (the default): the largest of the job's shares of the node's
     /// cores, memory and GPUs, times the node's physical cores. `WeightedSum`: the sum of the weighted amounts.
@@ -45,6 +46,10 @@ pub struct BillingWeights {
     /// For a GPU.
     #[schemars(transform = &FACTOR)]
     pub gpu: Option<f64>,
+}
+
+fn weights_match_mode() -> Rule {
+    Rule::new("has(self.weights) == (self.?mode.orValue('') in ['WeightedSum', 'WeightedMax'])", WEIGHTS)
 }
 
 impl Billing {

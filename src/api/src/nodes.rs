@@ -36,7 +36,7 @@ const VALUES: &str = "In and NotIn need values, such as values: [a, b]; Exists a
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(transform = Rule::new("(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)", VALUES))]
+#[schemars(transform = values_match_operator())]
 pub struct LabelRequirement {
     /// The label's key.
     #[schemars(transform = &text::LABEL_KEY)]
@@ -54,6 +54,10 @@ pub enum LabelOperator {
     NotIn,
     Exists,
     DoesNotExist,
+}
+
+fn values_match_operator() -> Rule {
+    Rule::new("(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)", VALUES)
 }
 
 impl LabelRequirement {

@@ -34,7 +34,8 @@ pub struct PartitionSpec {
     pub tolerations: Option<Vec<Toleration>>,
     /// Jobs that name no partition go here.
     pub default: Option<bool>,
-    /// `Up` (the default). `Down` accepts jobs and starts none. `Draining` starts those that it has and rejects new ones.
+    /// `Up` (the default). `Down` accepts jobs and starts none. `Draining` starts those that it has and rejects
+    /// new ones.
     pub state: Option<PartitionState>,
     /// Jobs of a higher tier start first, and preempt those of lower tiers whose `preemptMode` allows it. Left out, 1.
     #[schemars(transform = &RANK)]

@@ -22,7 +22,7 @@ const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as pree
 #[kube(doc = "A quality of service: a priority, with limits for a job, a user, an account and all its jobs together.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
-#[schemars(transform = Rule::new("has(self.preemptMode) || !has(self.graceTime) && !has(self.minRunTime)", NEEDS_MODE).at("preemptMode"))]
+#[schemars(transform = times_have_a_mode())]
 pub struct QosSpec {
     /// A second name, for one that Kubernetes does not allow, such as `qos_dbg`. References accept either.
     #[schemars(transform = &text::NAME)]
@@ -70,6 +70,10 @@ pub struct QosSpec {
     /// How long a job runs before it may be preempted, such as `10m`. Needs `preemptMode`.
     #[schemars(transform = &time::SPAN)]
     pub min_run_time: Option<IntOrString>,
+}
+
+fn times_have_a_mode() -> Rule {
+    Rule::new("has(self.preemptMode) || !has(self.graceTime) && !has(self.minRunTime)", NEEDS_MODE).at("preemptMode")
 }
 
 impl QosSpec {

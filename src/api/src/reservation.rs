@@ -59,7 +59,8 @@ fn rules(schema: &mut Schema) {
         unreadable("self.start"),
         unreadable("self.end")
     );
-    let some_time = "!has(self.duration) || (type(self.duration) == int ? self.duration != 0 : !self.duration.matches('^[0:dhms-]+$'))";
+    let some_time = "!has(self.duration) || \
+        (type(self.duration) == int ? self.duration != 0 : !self.duration.matches('^[0:dhms-]+$'))";
     Rule::new("has(self.start)", NEEDS_START).at("start").transform(schema);
     Rule::new("has(self.end) != has(self.duration)", ONE_END).at("end").transform(schema);
     Rule::new(in_order, AFTER_START).at("end").transform(schema);

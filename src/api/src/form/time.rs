@@ -67,12 +67,14 @@ fn on_the_calendar() -> Rule {
 /// CEL for the seconds in a limit or a span, as a double. "Unlimited" comes to zero.
 pub(crate) fn seconds(subject: &str) -> String {
     let by_position = format!(
-        "({subject}.contains('-') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])"
+        "({subject}.contains('-') ? [86400.0, 3600.0, 60.0, 1.0] : \
+         size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])"
     );
     let by_unit = "{'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}";
     let sum = format!("[0, 1, 2, 3].map(i, double(n[?i].orValue('0')) * (i < size(u) ? {by_unit}[u[i]] : w[i])).sum()");
     let text = format!(
-        r"[{subject}.findAll(r'\d+')].map(n, [{subject}.findAll('[dhms]')].map(u, [{by_position}].map(w, {sum})[0])[0])[0]"
+        "[{subject}.findAll(r'\\d+')].map(n, \
+         [{subject}.findAll('[dhms]')].map(u, [{by_position}].map(w, {sum})[0])[0])[0]"
     );
     format!("(type({subject}) == int ? double({subject}) * 60.0 : {text})")
 }
