@@ -125,13 +125,21 @@ impl<'a> Pass<'_, 'a> {
 
             match step {
                 Step::Start(placement) => self.start(candidate, task, choice, placement),
-                Step::Preempt(eviction) => match self.idle_room_elsewhere(candidate, choice, &routes) {
-                    Some((other, placement)) => self.start(candidate, task, other, placement),
-                    None => {
-                        self.preemptors_left -= 1;
-                        self.preempt(candidate, task, route, choice, eviction, task.job);
+                // Nothing is preempted for a job that has room in another partition that it lists.
+                Step::Preempt(eviction) => {
+                    match self.idle_room(candidate, &routes, |other| is_as_safe(other, choice)) {
+                        Some((other, placement)) => self.start(candidate, task, other, placement),
+                        None => {
+                            self.preemptors_left -= 1;
+                            self.preempt(candidate, task, route, choice, eviction, task.job);
+                        }
                     }
-                },
+                }
+                // It would give this booking up at a later turn, and take the room of those that it had kept waiting.
+                Step::Book(_) if routes.len() > 1 && self.idle_room(candidate, &routes, |_| true).is_some() => {
+                    let reason = Reason::Priority { need: choice.shape.demand.need(), release: None };
+                    return candidate.waits(Verdict { route, reason, start: None });
+                }
                 Step::Book(slot) => return self.book(candidate, task, route, choice, slot),
                 Step::Wait(reason) => return candidate.waits(Verdict { route, reason, start: None }),
             }
@@ -194,21 +202,24 @@ impl<'a> Pass<'_, 'a> {
         }
     }
 
-    /// Nothing is preempted for a job that has room in another partition that it lists, unless it would be easier
-    /// to preempt there. It would then take that room ahead of its own preemptor, again and again.
-    fn idle_room_elsewhere<'r>(
+    /// A start in the highest of the job's partitions that `suits` and has room now.
+    fn idle_room<'r>(
         &self,
         candidate: &Candidate<'a>,
-        here: &Choice,
         routes: &'r [Route<'a>],
+        suits: impl Fn(&Choice) -> bool,
     ) -> Option<(&'r Choice<'a>, Placement)> {
-        let rank = |choice: &Choice| (choice.partition.priority_tier, choice.qos.map(|qos| qos.name.clone()));
-        let is_as_safe = |there: &&Choice| !there.is_preemptible() || rank(there) == rank(here);
-        let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok()).filter(is_as_safe);
+        let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok()).filter(|it| suits(it));
         let open = choices.filter(|choice| choice.settled.get().is_none() && self.cycle.precheck(choice).is_ok());
         let starts = open.filter_map(|choice| Some((choice, self.cycle.find_start(choice, Recall::Trusted).ok()?)));
         starts.min_by_key(|(choice, _)| std::cmp::Reverse(choice.partition.priority_tier))
     }
+}
+
+/// A job that moved to where it is easier to preempt would take that room ahead of its own preemptor, again and again.
+fn is_as_safe(there: &Choice, here: &Choice) -> bool {
+    let rank = |choice: &Choice| (choice.partition.priority_tier, choice.qos.map(|qos| qos.name.clone()));
+    !there.is_preemptible() || rank(there) == rank(here)
 }
 
 /// The choice, unless something keeps this job from it.

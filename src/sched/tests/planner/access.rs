@@ -115,3 +115,19 @@ fn listing_a_higher_tier_does_not_jump_the_queue_of_a_lower_one() {
 
     assert_eq!(site.plan().started_jobs(), [earlier]);
 }
+
+#[test]
+fn a_job_does_not_hold_others_up_with_a_booking_and_then_take_their_room_through_a_lower_tier() {
+    let mut site = Site::with(1, node().cores(2));
+    site.partition("upper").priority_tier = 1;
+    site.partition("whole").priority_tier = 1;
+    site.partition("whole").exclusive = true;
+    site.run(job().minutes(10));
+    let either = site.submit(job().partition("whole,main"));
+    let upper = site.submit(job().partition("upper"));
+
+    let plan = site.plan();
+
+    assert_eq!(plan.started_jobs(), [upper]);
+    assert_eq!(plan.reserved_start(either), Some(minutes(10)));
+}
