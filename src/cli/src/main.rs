@@ -4,6 +4,7 @@ mod cluster;
 mod controller;
 mod extend;
 mod simulate;
+mod topology;
 mod why;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ enum Command {
     Extend(extend::Arguments),
     /// Replay a trace of jobs through the scheduler, to try a policy with no cluster
     Simulate(simulate::Arguments),
+    /// Draw a node's sockets, NUMA nodes, cores and GPUs
+    Topology(topology::Arguments),
     /// Run the scheduler against the cluster in KUBECONFIG
     Controller(controller::Arguments),
 }
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         Command::Why(arguments) => block_on(why::run(arguments)),
         Command::Extend(arguments) => block_on(extend::run(arguments)),
         Command::Simulate(arguments) => simulate::run(arguments),
+        Command::Topology(arguments) => topology::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
     };
     match outcome {

@@ -1,0 +1,43 @@
+//! `hpcq topology`
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use hpcq_hardware::{GpuMatrix, Topology};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Read DIR/sys, such as a copy from another node
+    #[arg(long, default_value = "/", value_name = "DIR")]
+    root: PathBuf,
+    /// The output of `nvidia-smi topo -m`, for NVLink and affinities; - is standard input
+    #[arg(long, value_name = "FILE")]
+    gpu_matrix: Option<PathBuf>,
+    /// Print JSON, not a drawing
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut topology = Topology::read(&arguments.root)?;
+    match arguments.gpu_matrix.as_deref() {
+        None => {}
+        Some(path) if path == Path::new("-") => add_matrix(&mut topology, Ok(io::stdin())).context("standard input")?,
+        Some(path) => add_matrix(&mut topology, File::open(path)).with_context(|| path.display().to_string())?,
+    }
+    for warning in &topology.warnings {
+        eprintln!("hpcq: warning: {warning}");
+    }
+    let text = if arguments.json { serde_json::to_string_pretty(&topology.report())? } else { topology.draw() };
+    match writeln!(io::stdout(), "{text}") {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("standard output"),
+    }
+}
+
+fn add_matrix(topology: &mut Topology, input: io::Result<impl io::Read>) -> anyhow::Result<()> {
+    Ok(topology.add_gpu_matrix(&GpuMatrix::read(input?)?)?)
+}

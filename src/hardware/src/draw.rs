@@ -1,0 +1,144 @@
+//! Draws a node for a terminal of 80 columns.
+
+use std::collections::BTreeMap;
+
+use crate::{Gpu, IdSet, Link, LinkSource, NumaNode, Topology};
+
+const WIDTH: usize = 80;
+/// Between a box's borders and their margins.
+const INSIDE: usize = WIDTH - 4;
+/// As many columns of six characters as fit beside the rows' labels.
+const LINK_COLUMNS: usize = 12;
+
+impl Topology {
+    /// A summary, a box for each socket, and a table of the links between GPUs. There is no final newline.
+    pub fn draw(&self) -> String {
+        let summary = [
+            counted(self.sockets().len(), "socket"),
+            counted(self.numa_nodes.len(), "NUMA node"),
+            counted(self.cores().count(), "core"),
+            counted(self.cpus().len(), "CPU"),
+            memory(self.memory_bytes()),
+            counted(self.gpus.len(), "GPU"),
+        ];
+        let mut lines = vec![summary.join(", "), String::new()];
+
+        let mut boxes: BTreeMap<Vec<u32>, Vec<String>> = BTreeMap::new();
+        for node in &self.numa_nodes {
+            boxes.entry(node.sockets().iter().collect()).or_default().extend(self.numa_lines(node));
+        }
+        for (sockets, content) in boxes {
+            let plural = if sockets.len() == 1 { "" } else { "s" };
+            lines.extend(boxed(&format!("Socket{plural} {}", IdSet::from_iter(sockets)), &content));
+        }
+        let unplaced = self.gpu_lines(None);
+        if !unplaced.is_empty() {
+            lines.extend(boxed("On no single known NUMA node", &unplaced));
+        }
+        lines.push("Each [ ] is a core, with its CPUs.".to_owned());
+
+        if !self.cpuless_numa_nodes.is_empty() {
+            let ids: IdSet = self.cpuless_numa_nodes.iter().map(|node| node.id).collect();
+            let bytes =
+                self.cpuless_numa_nodes.iter().try_fold(0, |sum: u64, node| sum.checked_add(node.memory_bytes?));
+            let note = format!("NUMA nodes without CPUs, not counted: {ids} ({}).", memory(bytes));
+            lines.extend(wrapped(note.split_inclusive([' ', ',']), "", WIDTH));
+        }
+        if self.gpus.len() > 1 {
+            lines.extend(self.link_lines());
+        }
+        lines.join("\n")
+    }
+
+    fn numa_lines(&self, node: &NumaNode) -> Vec<String> {
+        let (cores, cpus) = (counted(node.cores.len(), "core"), counted(node.cpus().len(), "CPU"));
+        let mut lines = vec![format!("NUMA node {}: {cores}, {cpus}, {}", node.id, memory(node.memory_bytes))];
+        // One width for the whole node keeps the cores in columns.
+        let width = self.cores().map(|core| core.cpus.to_string().len()).max().unwrap_or_default();
+        let cells: Vec<String> = node.cores.iter().map(|core| format!("[{:>width$}]", core.cpus)).collect();
+        lines.extend(wrapped(cells.iter().map(String::as_str), "  ", INSIDE));
+        lines.extend(self.gpu_lines(Some(node.id)));
+        lines
+    }
+
+    fn gpu_lines(&self, node: Option<u32>) -> Vec<String> {
+        let line = |(index, gpu): (usize, &Gpu)| {
+            let mut parts = vec![format!("GPU{index}")];
+            parts.extend(gpu.pci_address.clone());
+            parts.extend(gpu.vendor.map(|vendor| vendor.to_string()));
+            let linked = |other: &u32| self.link(index, *other as usize).is_some_and(|link| link.nvlinks() > 0);
+            let peers: IdSet = (0..).take(self.gpus.len()).filter(linked).collect();
+            parts.extend((!peers.is_empty()).then(|| format!("NVLink to GPU {peers}")));
+            let near = &gpu.nearby_cpus;
+            parts.extend((node.is_none() && !near.is_empty()).then(|| format!("near CPUs {near}")));
+            wrapped(parts.join("  ").split_inclusive([' ', ',']), "  ", INSIDE)
+        };
+        self.gpus.iter().enumerate().filter(|(_, gpu)| gpu.numa_node == node).flat_map(line).collect()
+    }
+
+    fn link_lines(&self) -> Vec<String> {
+        let gpus: Vec<usize> = (0..self.gpus.len()).collect();
+        let mut lines = Vec::new();
+        let mut meanings = BTreeMap::new();
+        for columns in gpus.chunks(LINK_COLUMNS) {
+            let headings: String = columns.iter().map(|gpu| format!("{:>6}", format!("GPU{gpu}"))).collect();
+            lines.extend([String::new(), format!("{:6}{headings}", "")]);
+            for &row in &gpus {
+                let mut line = format!("GPU{row:<3}");
+                for &column in columns {
+                    let link = self.link(row, column);
+                    let cell = link.map_or("?".to_owned(), |link| link.to_string());
+                    line += &format!("{:>6}", if row == column { "-" } else { &cell });
+                    meanings.extend((row != column).then(|| meaning(link)));
+                }
+                lines.push(line);
+            }
+        }
+        lines.push(String::new());
+        lines.extend(meanings.into_values().map(str::to_owned));
+        if self.gpu_link_source == LinkSource::Sysfs {
+            lines.push("Sysfs shows only PCIe. For NVLink, give `nvidia-smi topo -m` to --gpu-matrix.".to_owned());
+        }
+        lines
+    }
+}
+
+/// A line of the legend, after its place there: the nearest link first.
+fn meaning(link: Option<Link>) -> (u8, &'static str) {
+    match link {
+        Some(Link::NvLink(_)) => (0, "NV#   so many NVLinks"),
+        Some(Link::PcieSwitch) => (1, "PIX   through one PCIe switch"),
+        Some(Link::PcieSwitches) => (2, "PXB   through several PCIe switches"),
+        Some(Link::HostBridge) => (3, "PHB   through a PCIe host bridge"),
+        Some(Link::WithinNumaNode) => (4, "NODE  between host bridges of one NUMA node"),
+        Some(Link::AcrossNumaNodes) => (5, "SYS   between NUMA nodes"),
+        None => (6, "?     unknown"),
+    }
+}
+
+fn boxed(title: &str, content: &[String]) -> Vec<String> {
+    let mut lines = vec![format!("┌─{:─<INSIDE$}─┐", format!(" {title} "))];
+    lines.extend(content.iter().map(|line| format!("│ {line:INSIDE$} │")));
+    lines.push(format!("└─{:─<INSIDE$}─┘", ""));
+    lines
+}
+
+/// Fills lines with ASCII pieces, breaking only between them.
+fn wrapped<'a>(pieces: impl Iterator<Item = &'a str>, indent: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for piece in pieces {
+        match lines.last_mut() {
+            Some(line) if line.len() + piece.len() <= width => line.push_str(piece),
+            _ => lines.push(format!("{indent}{piece}")),
+        }
+    }
+    lines
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn memory(bytes: Option<u64>) -> String {
+    bytes.map_or("unknown memory".to_owned(), |bytes| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)))
+}

@@ -1,0 +1,30 @@
+//! A node's hardware: sockets, NUMA nodes, cores, memory, GPUs and the links between them.
+//!
+//! [`Topology::read`] reads sysfs. Sysfs knows nothing of NVLink, which [`Topology::add_gpu_matrix`] takes from the
+//! output of `nvidia-smi topo -m`.
+
+mod draw;
+mod ids;
+mod link;
+mod matrix;
+mod merge;
+mod report;
+mod sysfs;
+mod topology;
+
+pub use ids::{IdSet, IdSetError};
+pub use link::{GpuLink, Link, LinkSource};
+pub use matrix::{GpuMatrix, MatrixError, MatrixGpu};
+pub use sysfs::{SysfsError, SysfsProblem};
+pub use topology::{Core, Gpu, NumaNode, Topology, Vendor};
+
+/// Links grow with the square of this.
+const MOST_GPUS: usize = 256;
+/// Of any one file.
+const MOST_BYTES: u64 = 1 << 20;
+
+/// Outside text for a message: short, and with nothing that a terminal would act on.
+fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(40).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
+}
