@@ -1,8 +1,9 @@
 //! What holds on every site, for every workload.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use hpcq_sched::simulate::{Ending, Fate, simulate};
+use hpcq_sched::simulate::{Cycle, Ending, Fate, simulate};
 use hpcq_sched::*;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
@@ -39,6 +40,30 @@ proptest! {
     #[test]
     fn one_snapshot_gives_one_plan(site in site(), workload in workload()) {
         simulate(site, workload, |cycle| assert_eq!(&plan(&cycle.snapshot.clone()), cycle.plan));
+    }
+
+    /// The checker leaves these out: they bind admission, which the controller does not undo.
+    #[test]
+    fn limits_on_submitted_jobs_hold(mut site in site(), mut workload in workload(), most in 1..6_u64) {
+        site.qoses.values_mut().for_each(|qos| qos.per_user.submitted_jobs = Some(most));
+        site.accounts.values_mut().for_each(|account| account.total.submitted_jobs = Some(2 * most));
+        // A job that lists several partitions is accepted if any one of them has room.
+        workload.values_mut().for_each(|it| Arc::make_mut(&mut it.job.request).partitions.truncate(1));
+
+        simulate(site, workload, |Cycle { snapshot, plan, .. }| {
+            let terms = snapshot.attempts.values().map(|attempt| (attempt.id.task.job, &attempt.terms));
+            let terms = terms.chain(plan.starts.iter().map(|start| (start.task.job, &start.terms)));
+            let mut jobs: BTreeMap<_, _> = terms.map(|(job, terms)| (job, (&terms.qos, &terms.account))).collect();
+            jobs.extend(plan.waiting.iter().filter_map(|it| Some((it.job, (&it.qos, it.account.as_ref()?)))));
+            let (mut of_user, mut of_account) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
+            for (id, (qos, account)) in jobs {
+                let job = &snapshot.jobs[&id];
+                *of_user.entry((qos, &job.user)).or_default() += qos.as_ref().map_or(0, |_| job.tasks.unfinished());
+                *of_account.entry(account).or_default() += job.tasks.unfinished();
+            }
+            assert!(of_user.values().all(|count| *count <= most), "{of_user:?}");
+            assert!(of_account.values().all(|count| *count <= 2 * most), "{of_account:?}");
+        });
     }
 
     #[test]
