@@ -35,7 +35,7 @@ impl Tenant {
             {"apiVersion": "v1", "kind": "Namespace",
              "metadata": {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
             {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "user", "namespace": name},
-             "roleRef": {"kind": "ClusterRole", "name": "hpcq-user"}, "subjects": [{"kind": "User", "name": name}]},
+             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "hpcq-user"}, "subjects": [{"kind": "User", "name": name}]},
         ]}));
         tenant.declare("Account", name, &format!("{{namespaces: [{name}], budget: {{coreHours: 100}}}}"));
         eventually("the namespace's service account", || {

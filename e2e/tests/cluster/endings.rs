@@ -120,7 +120,7 @@ fn finished_jobs_expire_with_their_pods_and_a_dependent_remembers_their_outcome(
 
     controller.set(&["jobs.keepFinishedFor=2s"]);
 
-    until("the job to expire", || user.try_kubectl(&["get", "hpcjob", "first"]), Result::is_err);
+    until("the job to expire", || user.kubectl(&["get", "hpcjobs", "-o=name"]), |jobs| !jobs.contains("first"));
     until("its pod to go", || first.pods().len(), |count| *count == 0);
     drop(controller);
     hpcq_e2e::cluster(&["kill-controller"]);

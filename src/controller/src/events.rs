@@ -1,28 +1,31 @@
 //! Kubernetes events. They are best-effort: when they come faster than they can be sent, they are dropped.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Client;
-use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 use tokio::sync::mpsc::{self, Sender};
 use tracing::{debug, info};
 
-use crate::text::cut;
+use crate::text::{cut, random_token};
 
 const BACKLOG: usize = 256;
 const LONGEST_NOTE: usize = 1024;
 
 #[derive(Clone)]
-pub struct Events(Sender<(ObjectReference, Event)>);
+pub struct Events(Sender<Event>);
 
 impl Events {
     /// Returns the handle, and the task that sends what it is given.
     pub fn new(client: Client, instance: String) -> (Self, impl Future<Output = ()>) {
-        let (sender, mut receiver) = mpsc::channel::<(ObjectReference, Event)>(BACKLOG);
-        let recorder =
-            Recorder::new(client, Reporter { controller: "hpcq.io/controller".into(), instance: Some(instance) });
+        let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
+        // Not kube's Recorder, which folds events of one reason together and would hide all but a job's first attempt.
         let publish = async move {
-            while let Some((object, event)) = receiver.recv().await {
-                if let Err(error) = recorder.publish(&event, &object).await {
+            while let Some(event) = receiver.recv().await {
+                let events = Api::namespaced(client.clone(), event.metadata.namespace.as_deref().unwrap_or("default"));
+                let event = Event { reporting_instance: Some(instance.clone()), ..event };
+                if let Err(error) = events.create(&PostParams::default(), &event).await {
                     debug!(%error, "could not publish an event");
                 }
             }
@@ -31,22 +34,30 @@ impl Events {
     }
 
     pub fn normal(&self, object: ObjectReference, reason: &str, note: &str) {
-        self.emit(object, EventType::Normal, reason, note);
+        self.emit(object, "Normal", reason, note);
     }
 
     pub fn warning(&self, object: ObjectReference, reason: &str, note: &str) {
-        self.emit(object, EventType::Warning, reason, note);
+        self.emit(object, "Warning", reason, note);
     }
 
-    fn emit(&self, object: ObjectReference, type_: EventType, reason: &str, note: &str) {
+    fn emit(&self, object: ObjectReference, kind: &str, reason: &str, note: &str) {
         // Lines after the first are a job's own output, which does not belong in the controller's log.
         let summary = note.lines().next().unwrap_or_default();
         info!(kind = object.kind, namespace = object.namespace, name = object.name, reason, "{summary}");
-        let note = Some(cut(summary, LONGEST_NOTE).to_owned());
-        // The recorder folds events of one reason and action into a series and keeps the first note only.
-        let action = cut(summary, 128).to_owned();
-        let event = Event { type_, reason: reason.into(), note, action, secondary: None };
-        if self.0.try_send((object, event)).is_err() {
+        let namespace = object.namespace.clone();
+        let event = Event {
+            metadata: ObjectMeta { name: Some(format!("hpcq-{}", random_token())), namespace, ..ObjectMeta::default() },
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            type_: Some(kind.into()),
+            reason: Some(reason.into()),
+            action: Some("Scheduling".into()),
+            note: Some(cut(summary, LONGEST_NOTE).into()),
+            regarding: Some(object),
+            reporting_controller: Some("hpcq.io/controller".into()),
+            ..Event::default()
+        };
+        if self.0.try_send(event).is_err() {
             debug!("dropped an event");
         }
     }

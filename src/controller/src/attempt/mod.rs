@@ -14,6 +14,9 @@ pub use verdict::{Next, Verdict};
 use crate::observe::{Orders, OwnPod, PodProgress, PodView};
 use crate::pod::{AttemptRecord, Blueprint, Cause, Stop};
 
+/// How long the kubelet is given to report on a pod that was deleted by force.
+const LAST_WORD: Seconds = Seconds(10);
+
 #[derive(Default)]
 pub struct Attempt {
     pub record: AttemptRecord,
@@ -45,7 +48,7 @@ pub struct Slot {
     pub has_finalizer: bool,
     pub deletion_sent: bool,
     pub release_sent: bool,
-    /// When it was first known to be finished or gone, or its node was declared lost.
+    /// When it was first known to be finished or gone, or it was given up.
     pub over_at: Option<Instant>,
     pub node_lost: bool,
 }
@@ -65,10 +68,6 @@ impl Slot {
     /// Whether its resources may still be in use. Neither a deletion nor a lost node frees them.
     pub fn holds_resources(&self) -> bool {
         !self.finished && self.presence != Presence::Gone
-    }
-
-    fn is_over(&self) -> bool {
-        !self.holds_resources() || self.node_lost
     }
 }
 
@@ -97,7 +96,8 @@ impl Attempt {
         for slot in self.pods.values_mut().filter(|slot| slot.over_at.is_none()) {
             let lost = lost_at(&slot.share.node).filter(|_| slot.holds_resources());
             slot.node_lost = lost.is_some();
-            slot.over_at = lost.or(slot.is_over().then_some(now));
+            let forced_out = slot.progress.forced_out.filter(|at| now >= *at + LAST_WORD);
+            slot.over_at = lost.or(forced_out).or((!slot.holds_resources()).then_some(now));
         }
         let starts = self.pods.values().map(|slot| slot.progress.started);
         if self.started.is_none() && self.is_whole() && starts.clone().all(|start| start.is_some()) {

@@ -35,7 +35,7 @@ impl Attempt {
                     (Effect::Created, Write::CreatePod(Box::new(blueprint.pod(&self.record, *rank, slot))))
                 }
                 // The cause goes first, so that no leader mistakes our own deletion for a disruption.
-                (Presence::Seen, _) if !slot.is_over() && slot.orders_for(&orders) != slot.orders => {
+                (Presence::Seen, _) if slot.over_at.is_none() && slot.orders_for(&orders) != slot.orders => {
                     let orders = slot.orders_for(&orders);
                     let write = patch(order_patch(&orders));
                     (Effect::Ordered(orders), write)

@@ -147,3 +147,25 @@ fn a_pod_is_released_only_once_its_job_and_its_ledger_have_both_recorded_the_end
     attempt.post_writes(&mut outbox, Instant(21), true, true);
     assert!(matches!(outbox.take().unwrap().effect, crate::outbox::Effect::Released));
 }
+
+#[test]
+fn an_exit_code_decides_when_the_launcher_left_no_report() {
+    for (exit_code, state) in [(0, JobState::Completed), (3, JobState::Failed)] {
+        let mut silent = ran(10, 20, Ending::Exited, exit_code);
+        silent.progress.report = None;
+
+        let found = verdict(attempt(vec![silent]), 21);
+
+        assert_eq!((found.state, found.exit_code), (state, Some(exit_code)));
+    }
+}
+
+#[test]
+fn a_pod_that_is_deleted_by_force_is_given_up_even_if_its_kubelet_says_nothing() {
+    let mut forced = running(10);
+    (forced.progress.disrupted, forced.progress.forced_out) = (true, Some(Instant(40)));
+
+    let found = verdict(attempt(vec![forced]), 50);
+
+    assert_eq!((found.next, found.charge), (Next::Restart, Rate(2000).over(Seconds(30))));
+}

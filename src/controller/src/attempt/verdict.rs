@@ -76,7 +76,8 @@ impl Verdict {
 impl Attempt {
     pub fn verdict(&self) -> Verdict {
         let ran = self.started.is_some();
-        let report = self.pods.values().find_map(|slot| slot.progress.report.as_ref()).filter(|_| ran);
+        let report = self.report().filter(|_| ran);
+        let report = report.as_ref();
         let exit_code = report.map(|report| report.exit_code);
         let exit_code =
             exit_code.or_else(|| self.pods.values().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
@@ -93,6 +94,16 @@ impl Attempt {
             (None, None) => self.unexplained(exit_code),
         };
         Verdict { exit_code, started: self.started, ended: self.ended, charge: self.charge(), ..verdict }
+    }
+
+    /// The head's word, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
+    fn report(&self) -> Option<Report> {
+        let pods = || self.pods.values().map(|slot| &slot.progress);
+        pods().find_map(|pod| pod.report.clone()).or_else(|| {
+            let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
+            let undisturbed = self.stop.is_none() && pods().all(|pod| pod.refusal.is_none());
+            undisturbed.then_some(Report { ending: Ending::Exited, exit_code, first_failure: None })
+        })
     }
 
     /// An end that the job came to by itself, whatever was decided for it meanwhile.

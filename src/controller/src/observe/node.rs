@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use hpcq_api::GPU_TYPE_LABELS;
 use hpcq_sched::{Gpu, Instant, Name, NodeState, Taint, Topology};
 use k8s_openapi::api::core::v1::Node;
 
 use super::resources;
 use crate::clock;
 
-const MODEL_LABELS: [&str; 2] = ["hpcq.io/gpu-type", "nvidia.com/gpu.product"];
 /// The node controller derives these from what `state` already says.
 const STATE_TAINT_PREFIX: &str = "node.kubernetes.io/";
 const STATE_TAINTS: [&str; 6] =
@@ -53,7 +53,7 @@ impl NodeView {
         let installed = resources::largest(resources::capacity(status.capacity.as_ref()), &allocatable);
         let mut topology = Topology::uniform(1, (installed.millicpus / 1000).min(MOST_CPUS) as u32, 1);
         // Any extended resource may be some Partition's GPU resource.
-        let model = MODEL_LABELS.iter().find_map(|label| labels.get(*label)).map(|model| Name::from(&**model));
+        let model = GPU_TYPE_LABELS.iter().find_map(|label| labels.get(*label)).map(|model| Name::from(&**model));
         for (resource, count) in installed.devices.into_iter().filter(|(_, count)| *count <= MOST_DEVICES) {
             let gpu = Gpu { resource, model: model.clone(), numa_node: None };
             topology.gpus.extend(std::iter::repeat_n(gpu, count as usize));

@@ -51,6 +51,8 @@ pub struct PodProgress {
     pub out_of_memory: bool,
     pub report: Option<Report>,
     pub deleting: bool,
+    /// When somebody deleted it with no grace period. Only our finalizer keeps it since.
+    pub forced_out: Option<Instant>,
     /// Being deleted, evicted or preempted by Kubernetes.
     pub disrupted: bool,
     /// The kubelet turned it away or evicted it.
@@ -92,6 +94,8 @@ fn own_pod(pod: &Pod) -> Option<OwnPod> {
     let mut progress = pod.status.as_ref().map(progress).unwrap_or_default();
     progress.deleting = pod.metadata.deletion_timestamp.is_some();
     progress.disrupted |= progress.deleting;
+    let forced = pod.metadata.deletion_grace_period_seconds == Some(0);
+    progress.forced_out = pod.metadata.deletion_timestamp.as_ref().filter(|_| forced).map(clock::instant);
     Some(OwnPod {
         record,
         created: clock::instant(pod.metadata.creation_timestamp.as_ref()?),
@@ -130,6 +134,7 @@ fn progress(status: &PodStatus) -> PodProgress {
         out_of_memory: ending.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")),
         report: ending.and_then(|end| serde_json::from_str(end.message.as_ref()?).ok()),
         deleting: false,
+        forced_out: None,
         disrupted: conditions.any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True"),
         refusal: (status.reason.clone().filter(|_| status.phase.as_deref() == Some("Failed")))
             .map(|reason| Trouble { reason, message: status.message.clone().unwrap_or_default() }),
