@@ -35,7 +35,7 @@ rbac:
   everyoneCanView: true
 
 # The controller reloads these without a restart.
-# A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d), up to 365 days. A bare number is minutes.
+# A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d), up to 365 days. Only 0 needs no unit.
 settings:
   # Jobs see it as SLURM_CLUSTER_NAME.
   clusterName: hpcq

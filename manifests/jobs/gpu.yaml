@@ -1,10 +1,10 @@
 # One GPU. It is charged for its largest share of the node, which is usually the GPU.
-# The default partition needs a node with one; otherwise add `partition: NAME`.
 apiVersion: hpcq.io/v1alpha1
 kind: HpcJob
 metadata:
   name: gpu
 spec:
+  partition: wide # the local cluster's nodes with GPUs; name your own
   time: 5m
   gpus:
     perNode: 1 # or total, perSocket, perTask

@@ -1,10 +1,10 @@
 # Four tasks on two nodes. None starts until all can.
-# The default partition needs two nodes; otherwise add `partition: NAME`.
 apiVersion: hpcq.io/v1alpha1
 kind: HpcJob
 metadata:
   name: multi-node
 spec:
+  partition: wide # the local cluster's two larger nodes; name your own
   time: 5m
   nodes: 2
   tasksPerNode: 2

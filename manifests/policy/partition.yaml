@@ -1,4 +1,5 @@
 # A queue over a set of nodes. Jobs that name no partition come here.
+# This folder is for a cluster of your own: the local one has a default partition already, and cannot pull images.
 apiVersion: hpcq.io/v1alpha1
 kind: Partition
 metadata:

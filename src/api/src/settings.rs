@@ -114,22 +114,22 @@ impl Scheduling {
             set(&mut planner.weights.fair_share, weights.fair_share);
             set(&mut planner.weights.quota, weights.quota);
         }
-        set(&mut planner.max_age, time::span("maxAge", &self.max_age)?);
-        set(&mut planner.starvation_age, time::span("starvationAge", &self.starvation_age)?);
-        set(&mut planner.half_life, time::span("halfLife", &self.half_life)?);
+        set(&mut planner.max_age, time::span_with_unit("maxAge", &self.max_age)?);
+        set(&mut planner.starvation_age, time::span_with_unit("starvationAge", &self.starvation_age)?);
+        set(&mut planner.half_life, time::span_with_unit("halfLife", &self.half_life)?);
         set(&mut planner.reservation_depth, self.reservation_depth);
         set(&mut planner.backfill_depth, self.backfill_depth);
-        set(&mut planner.stuck_after, time::span("stuckAfter", &self.stuck_after)?);
+        set(&mut planner.stuck_after, time::span_with_unit("stuckAfter", &self.stuck_after)?);
         Ok(())
     }
 }
 
 impl Jobs {
     fn apply(&self, settings: &mut Settings) -> Result<(), Invalid> {
-        set(&mut settings.planner.kill_grace, time::span("killGrace", &self.kill_grace)?);
-        set(&mut settings.start_deadline, time::span("startDeadline", &self.start_deadline)?);
-        set(&mut settings.node_lost_after, time::span("nodeLostAfter", &self.node_lost_after)?);
-        set(&mut settings.keep_finished_for, time::span("keepFinishedFor", &self.keep_finished_for)?);
+        set(&mut settings.planner.kill_grace, time::span_with_unit("killGrace", &self.kill_grace)?);
+        set(&mut settings.start_deadline, time::span_with_unit("startDeadline", &self.start_deadline)?);
+        set(&mut settings.node_lost_after, time::span_with_unit("nodeLostAfter", &self.node_lost_after)?);
+        set(&mut settings.keep_finished_for, time::span_with_unit("keepFinishedFor", &self.keep_finished_for)?);
         set(&mut settings.keep_finished_count, self.keep_finished_count);
         require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
     }
