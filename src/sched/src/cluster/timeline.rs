@@ -81,6 +81,31 @@ impl Timeline {
         peak.combine(load, u32::max, u64::max)
     }
 
+    /// Whether it is long enough that skipping ahead saves more than it costs.
+    pub fn is_long(&self) -> bool {
+        self.0.len() > 16
+    }
+
+    /// The end of the last unbroken spell of `too_full` that reaches into the window.
+    pub fn full_until(&self, window: Window, gpu_resource: GpuResource, too_full: impl Fn(Load) -> bool) -> Instant {
+        let (mut load, mut until) = (Load::default(), window.start);
+        for (change, next) in self.0.iter().zip(self.0.iter().skip(1)) {
+            if change.at >= window.end && change.at > until {
+                break;
+            }
+            let step =
+                Load { gpus: if change.gpu_resource == gpu_resource { change.load.gpus } else { 0 }, ..change.load };
+            load = match change.takes {
+                true => load.combine(step, u32::saturating_add, u64::saturating_add),
+                false => load.combine(step, u32::saturating_sub, u64::saturating_sub),
+            };
+            if next.at > change.at.max(until) && too_full(load) {
+                until = next.at;
+            }
+        }
+        until
+    }
+
     /// When each holder gives its share back, earliest first.
     pub fn releases(&self) -> impl Iterator<Item = (Instant, HolderId)> {
         self.0.iter().filter(|change| !change.takes).map(|change| (change.at, change.holder))

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Cycle;
 use super::fit::{Miss, Placement};
-use crate::cluster::HolderId;
+use crate::cluster::{HolderId, Member};
 use crate::model::{Instant, Reservation};
 use crate::policy::{Choice, Named};
 use crate::reason::{Reason, Release};
@@ -29,11 +29,16 @@ struct Sweep<'s, 'a> {
     cycle: &'s Cycle<'a>,
     choice: &'s Choice<'a>,
     offers: Vec<Option<Offer<'s>>>,
+    /// Before then it offers nothing. This spares a node with hundreds of jobs a search at each one's end.
+    full_until: Vec<Instant>,
     supply: Supply,
 }
 
 impl Sweep<'_, '_> {
     fn look(&mut self, member: usize, at: Instant) {
+        if at < self.full_until[member] {
+            return;
+        }
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
         let window = cluster.window(at, self.choice.time_limit);
         let old = self.offers[member];
@@ -45,6 +50,13 @@ impl Sweep<'_, '_> {
         old.iter().for_each(|old| self.supply.remove(old.portion));
         new.iter().for_each(|new| self.supply.add(new.portion));
         self.offers[member] = new;
+
+        let Member { host, hardware, .. } = &shape.pool.ready[member];
+        let timeline = &cluster.hosts[*host].timeline;
+        if new.is_none() && timeline.is_long() {
+            let too_full = |load| shape.demand.portion(hardware, hardware.usable.less(load)).is_none();
+            self.full_until[member] = timeline.full_until(window, shape.pool.gpu_resource, too_full);
+        }
     }
 
     fn fit(&mut self, at: Instant) -> Result<Placement, Miss> {
@@ -66,7 +78,8 @@ impl<'a> Cycle<'a> {
     pub(super) fn find_slot(&self, choice: &Choice<'a>) -> Result<Slot<'a>, Reason> {
         let (pool, now) = (&choice.shape.pool, self.cluster.now);
         let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
-        let mut sweep = Sweep { cycle: self, choice, offers: vec![None; pool.ready.len()], supply: Supply::default() };
+        let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
+        let mut sweep = Sweep { cycle: self, choice, offers, full_until, supply: Supply::default() };
         let mut openings = Vec::with_capacity(pool.ready.len());
         for (position, member) in pool.ready.iter().enumerate() {
             sweep.look(position, earliest);
