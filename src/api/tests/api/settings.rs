@@ -29,7 +29,7 @@ scheduling:
   halfLife: 0
   reservationDepth: 7
   backfillDepth: 8
-  stuckAfter: 9
+  stuckAfter: 9m
 jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14}";
     let planner = sched::Settings {
         order: sched::Order::Arrival,

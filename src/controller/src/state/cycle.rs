@@ -30,6 +30,7 @@ impl State {
             self.plan_due = None;
             let plan = self.make_plan();
             self.apply(&plan, now);
+            self.snapshot.remember_bookings(&plan);
             self.plan = Arc::new(plan);
             self.refresh_jobs(now);
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
-    Account, Attempt, AttemptId, Instant, Job, JobId, Name, Node, Partition, Qos, Reservation, Settings, Usage,
+    Account, Attempt, AttemptId, Booking, Instant, Job, JobId, Name, Node, Partition, Plan, Qos, Reservation, Settings,
+    TaskId, Usage,
 };
 
 /// Kept up to date event by event. Maps of named things are keyed by the object's own name.
@@ -22,4 +23,12 @@ pub struct Snapshot {
     /// Finished jobs too, as long as a dependency could name them.
     pub jobs: BTreeMap<JobId, Arc<Job>>,
     pub attempts: BTreeMap<AttemptId, Attempt>,
+    /// The last plan's, which only break ties between nodes. Losing them does no harm.
+    pub bookings: BTreeMap<TaskId, Booking>,
+}
+
+impl Snapshot {
+    pub fn remember_bookings(&mut self, plan: &Plan) {
+        self.bookings = plan.bookings.iter().map(|booking| (booking.task, booking.clone())).collect();
+    }
 }

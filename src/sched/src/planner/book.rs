@@ -69,6 +69,7 @@ impl Sweep<'_, '_> {
             }
         }
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
+        self.cycle.favour_promised(&mut offers, at);
         self.cycle.fit(self.choice, &mut offers, self.choice.time_limit)
     }
 }

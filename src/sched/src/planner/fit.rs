@@ -40,6 +40,9 @@ impl<'a> Cycle<'a> {
             self.tally
                 .may_admit(&choice.groups, shape.extent().least, shape.demand.exclusive)
                 .map_err(Reason::Limit)?;
+            if let Some(job) = self.tally.claimant(&choice.groups, shape.extent().least) {
+                return Err(Reason::BehindStarving { job });
+            }
         }
         let least_rate = || billing::with_usage_factor(shape.extent().least_rate, choice.qos);
         self.budgets.affords(choice, least_rate, choice.shortest)

@@ -5,16 +5,18 @@ mod book;
 mod decisions;
 mod fit;
 mod preempt;
+mod promise;
 mod queue;
 mod review;
 mod schedule;
 mod spare;
 mod start;
+mod starving;
 mod victims;
 
 use crate::cluster::Cluster;
 use crate::dependency::Dependencies;
-use crate::model::{Job, Plan, Snapshot};
+use crate::model::{Booking, Job, Plan, Snapshot};
 use crate::policy::{Budgets, Router, Tally};
 
 /// Decides what starts, what is preempted, what is booked, and why the rest waits. One snapshot gives one plan.
@@ -50,6 +52,8 @@ struct Cycle<'a> {
     router: Router<'a>,
     tally: Tally<'a>,
     budgets: Budgets<'a>,
+    /// What the last plan booked for the task whose turn it is.
+    promise: Option<&'a Booking>,
     evicted: Vec<spare::Evicted<'a>>,
 }
 
@@ -61,6 +65,7 @@ impl<'a> Cycle<'a> {
             router: Router::new(snapshot),
             tally: Tally::new(snapshot),
             budgets: Budgets::new(snapshot),
+            promise: None,
             evicted: Vec::new(),
         }
     }

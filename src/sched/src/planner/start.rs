@@ -41,6 +41,7 @@ impl<'a> Cycle<'a> {
         if open.len() >= shape.demand.min_nodes as usize {
             offers.extend(open.iter().filter_map(|member| shape.offer(&self.cluster, member, window, |_| false)));
         }
+        self.favour_promised(&mut offers, now);
         let found = self.fit(choice, &mut offers, time_limit);
         if matches!(found, Err(Miss::NoRoom)) {
             shape.no_room_for.set(shape.no_room_for.get().min(time_limit));

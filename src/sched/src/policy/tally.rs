@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{Named, Totals};
-use crate::model::{Account, GroupLimits, Name, Phase, Qos, Share, Snapshot};
+use crate::model::{Account, GroupLimits, JobId, Name, Phase, Qos, Share, Snapshot};
 use crate::reason::{Breach, Fault, Measure, Scope};
 
 /// The scope, the QOS or account that sets the limit, and the user or account that it is counted for.
@@ -75,6 +75,8 @@ struct Held {
     jobs: u64,
     totals: Totals,
     nodes: HashSet<Name>,
+    /// Measures that are kept for a starving job.
+    claims: Vec<(Measure, JobId)>,
 }
 
 /// What each group's attempts hold, with those that this cycle starts.
@@ -105,6 +107,25 @@ impl<'a> Tally<'a> {
                 held.nodes.extend(shares.iter().map(|share| share.node.clone()));
             }
         }
+    }
+
+    pub fn claim(&mut self, groups: &[Group<'a>], breach: &Breach, job: JobId) {
+        for group in groups.iter().filter(|group| group.key.0 == breach.scope) {
+            let claims = &mut self.groups.entry(group.key).or_default().claims;
+            if claims.iter().all(|(measure, _)| *measure != breach.measure) {
+                claims.push((breach.measure, job));
+            }
+        }
+    }
+
+    /// The job, if any, that has claimed an amount of which this one needs some.
+    pub fn claimant(&self, groups: &[Group<'a>], least: Totals) -> Option<JobId> {
+        groups.iter().find_map(|group| {
+            let needs = |claimed| {
+                least.beside(&group.limits.amounts).any(|(measure, asked, _)| measure == claimed && asked > 0)
+            };
+            self.held(group).claims.iter().find(|(measure, _)| needs(*measure)).map(|(_, job)| *job)
+        })
     }
 
     fn held(&self, group: &Group<'a>) -> &Held {

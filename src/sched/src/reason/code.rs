@@ -37,7 +37,7 @@ impl Reason {
             Self::NodesReserved { .. } => "ReqNodeNotAvail",
             Self::Unfit { misfit, .. } => misfit.code(),
             Self::Resources { .. } | Self::Preempting { .. } => "Resources",
-            Self::Priority { .. } => "Priority",
+            Self::Priority { .. } | Self::BehindStarving { .. } => "Priority",
         }
     }
 }

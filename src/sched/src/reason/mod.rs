@@ -24,6 +24,10 @@ pub enum Reason {
     },
     /// Its last attempt is still stopping.
     Cleaning,
+    /// An allowance that it shares is kept for a job that has waited very long.
+    BehindStarving {
+        job: JobId,
+    },
     ArrayThrottle {
         limit: u32,
     },

@@ -14,6 +14,9 @@ impl Display for Reason {
             Self::BeginTime { at } => format!("waits for its begin time, {at}; no action is needed"),
             Self::Retry { at } => format!("its last start failed; it is tried again at {at}"),
             Self::Cleaning => "waits for the pods of its last attempt to exit; no action is needed".to_owned(),
+            Self::BehindStarving { job } => {
+                format!("shares a limit with job {job}, which has waited very long and goes first; no action is needed")
+            }
             Self::ArrayThrottle { limit } => {
                 format!("the array may run {} at once; the next starts when one ends", count(*limit, "task"))
             }

@@ -1,7 +1,7 @@
 //! Starting, preempting, ending and charging attempts.
 
 use super::{Ending, Fate, Run, Simulation};
-use crate::model::{Attempt, AttemptId, Instant, Phase, Preemption, Share, Start};
+use crate::model::{Attempt, AttemptId, Charge, Instant, Phase, Preemption, Share, Start};
 
 /// Two QOSes that may preempt each other could trade places for ever. A task is not requeued past this.
 const MOST_ATTEMPTS: u32 = 1000;
@@ -70,6 +70,12 @@ impl Simulation {
         let (Some(attempt), Some(finish)) = (self.snapshot.attempts.remove(&id), self.endings.remove(&id)) else {
             return;
         };
+        if matches!(attempt.phase, Phase::Stopping { preemptor: Some(_), .. }) {
+            // A preemptor's claim is kept in its victim, so that must outlive its room by a cycle. Otherwise the victim
+            // could take the room back, and be preempted again and again.
+            self.snapshot.attempts.insert(id, Attempt { shares: Vec::new(), committed: Charge(0), ..attempt.clone() });
+            self.vacated.push(id);
+        }
         let (start, terms) = (attempt.started.unwrap_or(finish.at), attempt.terms);
         let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
         usage.record(&attempt.user, start, finish.at - start, terms.rate, self.snapshot.settings.half_life);

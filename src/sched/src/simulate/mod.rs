@@ -45,6 +45,7 @@ pub fn simulate(site: Snapshot, workload: BTreeMap<JobId, Submission>, mut obser
         let plan = crate::plan(&simulation.snapshot);
         observe(Cycle { snapshot: &simulation.snapshot, plan: &plan, settled: simulation.settled });
         simulation.apply(&plan);
+        simulation.snapshot.remember_bookings(&plan);
         simulation.withdraw_hopeless(&plan);
         next = simulation.next_event(&plan);
         if next.is_none() {
@@ -64,6 +65,8 @@ struct Simulation {
     /// When each attempt will end, and the same in order of time.
     endings: BTreeMap<AttemptId, attempts::Finish>,
     agenda: BTreeSet<(Instant, AttemptId)>,
+    /// Victims that have gone since the last cycle.
+    vacated: Vec<AttemptId>,
     dependents: Dependents,
     records: BTreeMap<JobId, Record>,
     settled: usize,
@@ -94,6 +97,7 @@ impl Simulation {
             truths,
             endings: BTreeMap::new(),
             agenda: BTreeSet::new(),
+            vacated: Vec::new(),
             records: BTreeMap::new(),
             settled: 0,
             search_at: 0,
@@ -102,6 +106,9 @@ impl Simulation {
 
     fn advance_to(&mut self, now: Instant) {
         self.snapshot.now = now;
+        for victim in self.vacated.drain(..) {
+            self.snapshot.attempts.remove(&victim);
+        }
         while let Some(&(_, attempt)) = self.agenda.first().filter(|(end, _)| *end <= now) {
             self.agenda.pop_first();
             self.end(attempt);
@@ -134,7 +141,8 @@ impl Simulation {
     fn next_event(&self, plan: &Plan) -> Option<Instant> {
         let now = self.snapshot.now;
         // A start or a refusal may be just what a dependent job waits for.
-        if self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty()) {
+        let news = self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty());
+        if news || !self.vacated.is_empty() {
             return Some(now);
         }
         let events = [self.agenda.first().map(|(end, _)| *end), self.arrivals.front().map(|job| job.submitted)];

@@ -154,6 +154,7 @@ impl Site {
     /// Tasks begin to run at once. Victims keep their room until [`Site::finish`] or [`Site::advance_to_next_end`].
     pub fn apply(&mut self, plan: &Plan) {
         let now = self.now();
+        self.snapshot.remember_bookings(plan);
         plan.accepted.iter().for_each(|id| self.job(*id).accepted = true);
         plan.outcomes.iter().for_each(|(id, outcomes)| self.job(*id).outcomes = outcomes.clone());
         plan.rejected.keys().for_each(|id| self.cancel(*id));

@@ -15,6 +15,7 @@ mod preemption;
 mod priority;
 mod reasons;
 mod reservations;
+mod starvation;
 mod victims;
 
 use hpcq_sched::testing::*;

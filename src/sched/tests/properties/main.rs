@@ -3,6 +3,7 @@
 //! The seed is fixed. `PROPTEST_RNG_SEED=7 PROPTEST_CASES=20000 cargo test -p hpcq-sched --test properties` looks further.
 
 mod dependencies;
+mod estimates;
 mod invariants;
 mod replays;
 mod sites;

@@ -92,3 +92,25 @@ fn an_idle_site_waits_for_a_begin_time() {
 
     assert_eq!(runs(&replay.jobs[&id(0)]), [(5000, 5010, Ending::Completed)]);
 }
+
+#[test]
+fn a_job_does_not_preempt_for_room_that_only_its_own_booking_keeps_from_others() {
+    let mut site = plain_site(1, 4);
+    let main = site.partitions["main"].clone();
+    for (name, priority_tier, exclusive) in [("short", 2, false), ("wide", 3, false), ("whole", 4, true)] {
+        let partition = Partition { name: name.into(), default: false, priority_tier, exclusive, ..main.clone() };
+        site.partitions.insert(name.into(), partition);
+    }
+    site.partitions.get_mut("main").unwrap().preemption.mode = PreemptMode::Requeue;
+    let submit = |(at, partitions, tasks, limit): (u64, &[&str], u32, u64)| {
+        let mut job = sized(at, tasks, limit);
+        std::sync::Arc::make_mut(&mut job.request).partitions = partitions.iter().map(|&name| name.into()).collect();
+        (job, Seconds(limit))
+    };
+    let jobs: [(_, &[&str], _, _); 4] =
+        [(0, &["main"], 3, 500), (0, &["short"], 1, 1000), (1, &["whole", "short"], 3, 2000), (1, &["wide"], 4, 100)];
+
+    let replay = checked_replay(&site, &numbered(jobs.map(submit)));
+
+    assert_eq!(runs(&replay.jobs[&id(0)]), [(0, 500, Ending::Completed)]);
+}
