@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Load;
-use crate::model::{Capacity, Node, NodeState, Partition, Share, Snapshot};
+use crate::model::{Capacity, Node, NodeState, Partition, Share, Snapshot, Taint};
 use crate::reason::Outage;
 
 /// What is free on a node.
@@ -82,12 +82,15 @@ pub fn narrow(count: impl TryInto<u32>) -> u32 {
 
 /// What keeps the partition's pods off the node.
 pub fn outage(node: &Node, partition: &Partition) -> Option<Outage> {
-    let tolerated = |taint| partition.tolerations.iter().any(|toleration| toleration.tolerates(taint));
     match node.state {
         NodeState::Down => Some(Outage::Down),
         NodeState::Cordoned => Some(Outage::Cordoned),
-        NodeState::Ready => (!node.taints.iter().all(tolerated)).then_some(Outage::Tainted),
+        NodeState::Ready => untolerated(node, partition).map(|_| Outage::Tainted),
     }
+}
+
+pub fn untolerated<'n>(node: &'n Node, partition: &Partition) -> Option<&'n Taint> {
+    node.taints.iter().find(|taint| !partition.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ mod pool;
 mod timeline;
 
 use foldhash::HashMap;
-pub use hardware::{Hardware, PartitionSize, Room, narrow, partition_size};
+pub use hardware::{Hardware, PartitionSize, Room, narrow, partition_size, untolerated};
 pub use pool::{Member, Pool, Pools};
 pub use timeline::{GpuResource, Load, Timeline, Window};
 
@@ -186,7 +186,7 @@ impl<'a> Cluster<'a> {
     }
 }
 
-fn covers(reservation: &Reservation, node: &Node) -> bool {
+pub fn covers(reservation: &Reservation, node: &Node) -> bool {
     reservation.selector.matches(&node.labels)
         && reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)))
 }

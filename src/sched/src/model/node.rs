@@ -143,6 +143,14 @@ impl Selector {
     }
 }
 
+/// As `kubectl taint` takes it.
+impl std::fmt::Display for Taint {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(formatter, "{}{equals}{}:{}", self.key, self.value, self.effect)
+    }
+}
+
 impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let allows = |own: &Option<String>, theirs: &str| own.as_deref().is_none_or(|own| own == theirs);

@@ -12,7 +12,7 @@ use super::fit::{Miss, Placement};
 use super::preempt::{Eviction, preemptibility};
 use super::queue::{Candidate, Queue, Verdict};
 use super::start::Recall;
-use crate::model::{Booking, Instant, JobId, PartitionState, TaskId};
+use crate::model::{Booking, JobId, PartitionState, TaskId};
 use crate::policy::{Choice, Named, Obstacle, Route};
 use crate::reason::Reason;
 
@@ -115,7 +115,6 @@ impl<'a> Pass<'_, 'a> {
             let booked = candidate.booking.take().and_then(|(place, holder)| self.lift(place, holder));
             self.cycle.recall_promise(task);
             let step = self.decide(choice, task, if booked.is_some() { Recall::Stale } else { Recall::Trusted });
-            let is_first_booking = booked.is_none();
             let keeps_booking = |booking: &Booking| match &step {
                 Step::Start(_) | Step::Preempt(_) => false,
                 Step::Book(slot) => slot.start >= booking.start,
@@ -138,11 +137,7 @@ impl<'a> Pass<'_, 'a> {
                     }
                 }
                 // It would give this booking up at a later turn, and take the room of those that it had kept waiting.
-                Step::Book(slot)
-                    if routes.len() > 1
-                        && (self.idle_room(candidate, &routes, |_| true).is_some()
-                            || is_first_booking && self.preempts_later(candidate, task, route, slot.start)) =>
-                {
+                Step::Book(_) if routes.len() > 1 && self.idle_room(candidate, &routes, |_| true).is_some() => {
                     let reason = Reason::Priority { need: choice.shape.demand.need(), release: None };
                     return candidate.waits(Verdict { route, reason, start: None });
                 }
@@ -212,19 +207,6 @@ impl<'a> Pass<'_, 'a> {
                 })
             }
         }
-    }
-
-    /// Whether another of the job's partitions, in no higher a tier, could make room for it before `start`.
-    fn preempts_later(&self, candidate: &Candidate<'a>, task: TaskId, route: usize, start: Instant) -> bool {
-        let (cycle, routes) = (&*self.cycle, &candidate.routes);
-        let tier = routes[route].priority.tier;
-        let others = routes.iter().enumerate().filter(|(other, it)| *other != route && it.priority.tier <= tier);
-        others.filter_map(|(_, other)| usable(candidate, &other.choice).ok()).any(|choice| {
-            choice.settled.get().is_none()
-                && cycle.outranks_any(choice, self.lowest_preemptible_tier)
-                && cycle.precheck(choice).is_ok()
-                && cycle.find_eviction(choice, task).is_some_and(|it| !it.victims.is_empty() && it.start < start)
-        })
     }
 
     /// A start in the highest of the job's partitions that `suits` and has room now.

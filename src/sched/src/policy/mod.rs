@@ -10,7 +10,7 @@ mod route;
 mod tally;
 
 pub use budget::{Balance, Budgets, balances};
-pub use catalog::{Catalog, Named};
+pub use catalog::{Catalog, Named, find};
 pub use fair_tree::{FairShare, fair_tree};
 pub use limits::{Limits, Totals};
 pub use priority::{Order, Priorities};

@@ -7,7 +7,7 @@ mod kinds;
 mod sentence;
 
 pub use kinds::*;
-pub(crate) use sentence::count;
+pub(crate) use sentence::{count, some_of};
 
 use crate::model::{Charge, Instant, JobId, Name, Rate};
 

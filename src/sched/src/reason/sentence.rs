@@ -268,6 +268,13 @@ pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The first few, and how many are left out.
+pub(crate) fn some_of(names: &[impl Display]) -> String {
+    const SHOWN: usize = 4;
+    let shown = itertools::join(names.iter().take(SHOWN), ", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
+
 /// In the largest unit that is exact, so that an amount and its limit never look equal.
 fn size(bytes: u64) -> String {
     let exact = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);

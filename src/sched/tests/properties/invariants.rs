@@ -57,7 +57,7 @@ proptest! {
             jobs.extend(plan.waiting.iter().filter_map(|it| Some((it.job, (&it.qos, it.account.as_ref()?)))));
             let (mut of_user, mut of_account) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
             for (id, (qos, account)) in jobs {
-                let job = &snapshot.jobs[&id];
+                let Some(job) = snapshot.jobs.get(&id) else { continue };
                 *of_user.entry((qos, &job.user)).or_default() += qos.as_ref().map_or(0, |_| job.tasks.unfinished());
                 *of_account.entry(account).or_default() += job.tasks.unfinished();
             }

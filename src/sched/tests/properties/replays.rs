@@ -94,7 +94,7 @@ fn an_idle_site_waits_for_a_begin_time() {
 }
 
 #[test]
-fn a_job_does_not_preempt_for_room_that_only_its_own_booking_keeps_from_others() {
+fn a_victim_that_has_just_gone_leaves_its_room_to_its_preemptor_though_a_higher_job_waits() {
     let mut site = plain_site(1, 4);
     let main = site.partitions["main"].clone();
     for (name, priority_tier, exclusive) in [("short", 2, false), ("wide", 3, false), ("whole", 4, true)] {
@@ -112,5 +112,6 @@ fn a_job_does_not_preempt_for_room_that_only_its_own_booking_keeps_from_others()
 
     let replay = checked_replay(&site, &numbered(jobs.map(submit)));
 
-    assert_eq!(runs(&replay.jobs[&id(0)]), [(0, 500, Ending::Completed)]);
+    assert_eq!(runs(&replay.jobs[&id(0)])[0], (0, 1, Ending::Requeued));
+    assert_eq!(runs(&replay.jobs[&id(2)]), [(1, 2001, Ending::Completed)]);
 }

@@ -1,0 +1,130 @@
+//! Administrators' likely mistakes: objects that are valid on their own, and do not do what they seem to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::cluster::{covers, untolerated};
+use crate::model::{Account, Name, Partition, Qos, Reservation, Snapshot, short_name};
+use crate::policy::{Catalog, Named, find};
+use crate::reason::{Kind, some_of};
+
+/// Something about one object that is probably not meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Concern {
+    /// `Partition`, `QOS`, `Account` or `Reservation`.
+    pub kind: &'static str,
+    pub name: Name,
+    /// Says what happens instead.
+    pub message: String,
+}
+
+/// In order of kind, as listed in [`Concern::kind`], and then of name.
+pub fn lint(snapshot: &Snapshot) -> Vec<Concern> {
+    let mut concerns = Vec::new();
+    concerns.extend(each(&snapshot.partitions, |it| partition(snapshot, it)));
+    concerns.extend(each(&snapshot.qoses, |it| qos(snapshot, it)));
+    concerns.extend(each(&snapshot.accounts, |it| account(snapshot, it)));
+    concerns.extend(each(&snapshot.reservations, |it| reservation(snapshot, it)));
+    concerns
+}
+
+fn each<T: Named>(objects: &BTreeMap<Name, T>, messages: impl Fn(&T) -> Vec<String>) -> Vec<Concern> {
+    let kind = match T::KIND {
+        Kind::Partition => "Partition",
+        Kind::Qos => "QOS",
+        Kind::Account => "Account",
+        Kind::Reservation => "Reservation",
+    };
+    let (mut concerns, mut slurm_names) = (Vec::new(), BTreeMap::new());
+    for (name, object) in objects {
+        let shadowed = object.names().1.and_then(|alias| {
+            let first = *slurm_names.entry(alias).or_insert(name);
+            let winner = if objects.contains_key(alias) { alias } else { first };
+            (winner != name)
+                .then(|| format!("slurmName {alias} also names {} {winner}, so a job that gives it gets that", T::KIND))
+        });
+        let messages = shadowed.into_iter().chain(messages(object));
+        concerns.extend(messages.map(|message| Concern { kind, name: name.clone(), message }));
+    }
+    concerns
+}
+
+fn absent<'a, T: Named>(
+    objects: &BTreeMap<Name, T>,
+    references: impl IntoIterator<Item = &'a Name>,
+    role: &str,
+    effect: &str,
+) -> Vec<String> {
+    let absent = references.into_iter().filter(|reference| find(objects, reference).is_err()).unique();
+    absent.map(|name| format!("{} {name}, {role}, does not exist, so {effect}", T::KIND)).collect()
+}
+
+fn unknown_accounts<'a>(snapshot: &Snapshot, listed: impl IntoIterator<Item = &'a Name>) -> Vec<String> {
+    absent(&snapshot.accounts, listed, "which it allows", "that entry admits nobody")
+}
+
+fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
+    let (qoses, defaults) = (&snapshot.qoses, &partition.defaults);
+    let mut messages = [
+        absent(qoses, &defaults.qos, "its default", "jobs that name no QOS wait"),
+        absent(&snapshot.partitions, &partition.interactive_twin, "its interactive twin", "interactive jobs wait"),
+        absent(qoses, partition.allowed_qoses.iter().flatten(), "which it allows", "that entry admits no job"),
+        unknown_accounts(snapshot, partition.access.accounts.iter().flatten()),
+    ]
+    .concat();
+    if partition.default
+        && let Some(first) = snapshot.partitions.values().find(|other| other.default)
+        && first.name != partition.name
+    {
+        let first = &first.name;
+        messages
+            .push(format!("partition {first} is a default too and is first by name, so jobs that name none go there"));
+    }
+    if let Some((time, most)) = defaults.time.zip(partition.job_limits.max_time).filter(|(time, most)| time > most) {
+        let (time, most) = (hpcq_slurm::time::format(time.0), hpcq_slurm::time::format(most.0));
+        messages.push(format!("its default time, {time}, is above its maximum, so jobs that give none get {most}"));
+    }
+    messages.extend(no_usable_node(snapshot, partition));
+    messages
+}
+
+fn no_usable_node(snapshot: &Snapshot, partition: &Partition) -> Option<String> {
+    let mut nodes = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels));
+    let Some(first) = nodes.next() else { return Some("it selects no node, so its jobs wait".to_owned()) };
+    let taint = untolerated(first, partition).filter(|_| nodes.all(|node| untolerated(node, partition).is_some()))?;
+    Some(format!(
+        "each of its nodes has a taint that it does not tolerate, such as {taint} on {}, so its jobs wait",
+        first.name
+    ))
+}
+
+fn qos(snapshot: &Snapshot, qos: &Qos) -> Vec<String> {
+    let victims = absent(&snapshot.qoses, &qos.preempts, "which it preempts", "that entry preempts nothing");
+    [unknown_accounts(snapshot, qos.access.accounts.iter().flatten()), victims].concat()
+}
+
+fn account(snapshot: &Snapshot, account: &Account) -> Vec<String> {
+    let catalog = Catalog(snapshot);
+    let mut messages = absent(&snapshot.accounts, &account.parent, "its parent", "it counts as a top-level account");
+    let above = std::iter::successors(catalog.parent(account), |child| catalog.parent(child));
+    if above.take(snapshot.accounts.len()).any(|above| above.name == account.name) {
+        messages.push("its parents lead back to itself, so fair share ignores a parent to break the cycle".to_owned());
+    }
+    messages
+}
+
+fn reservation(snapshot: &Snapshot, reservation: &Reservation) -> Vec<String> {
+    let mut messages = unknown_accounts(snapshot, &reservation.accounts);
+    if let Some(listed) = &reservation.nodes {
+        let known: BTreeSet<&str> = snapshot.nodes.keys().flat_map(|name| [&**name, short_name(name)]).collect();
+        let unknown: Vec<_> = listed.iter().filter(|name| !known.contains(&***name)).collect();
+        if !unknown.is_empty() {
+            messages.push(format!("no node is named {}, so it holds fewer nodes than it lists", some_of(&unknown)));
+        }
+    }
+    if !snapshot.nodes.values().any(|node| covers(reservation, node)) {
+        messages.push("it covers no node, so it sets nothing aside and jobs that name it wait".to_owned());
+    }
+    messages
+}
