@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use hpcq_slurm::time;
 
-use crate::model::{Job, JobId, NodeRange, PartitionState, Request, Seconds, Snapshot, Start, Waiting};
+use crate::model::{Job, JobId, NodeRange, PartitionState, Plan, Request, Seconds, Snapshot, Start, Waiting};
 use crate::policy::Named;
-use crate::reason::{Reason, count};
+use crate::reason::{Fault, Reason, count};
 use crate::{balances, plan};
 
 /// A job further down the queue than this gets no estimate.
@@ -58,6 +58,14 @@ fn depends_on_request(reason: &Reason) -> bool {
     )
 }
 
+fn only_waits_its_turn(waiting: &Waiting) -> bool {
+    match &waiting.reason {
+        Reason::Priority { .. } | Reason::Resources { .. } | Reason::BehindStarving { .. } => true,
+        Reason::Limit(breach) => breach.fault == Fault::InUse,
+        _ => waiting.estimated_start.is_some(),
+    }
+}
+
 fn affordable(snapshot: &Snapshot, waiting: &Waiting) -> Option<String> {
     let Reason::BudgetShort { account, rate, .. } = &waiting.reason else { return None };
     let left = balances(snapshot).get(waiting.account.as_ref()?)?.remaining?;
@@ -93,41 +101,62 @@ impl Trial<'_> {
         deep.waiting.into_iter().find(|waiting| waiting.job == self.job.id && waiting.estimated_start.is_some())
     }
 
-    fn starts(&mut self, change: impl FnOnce(&mut Request)) -> Option<Start> {
+    fn plan(&mut self, change: impl FnOnce(&mut Request)) -> Plan {
         let mut job = self.job.clone();
         change(Arc::make_mut(&mut job.request));
         self.snapshot.jobs.insert(job.id, Arc::new(job));
-        plan(&self.snapshot).starts.into_iter().find(|start| start.task.job == self.job.id)
+        plan(&self.snapshot)
+    }
+
+    fn starts(&mut self, change: impl FnOnce(&mut Request)) -> Option<Start> {
+        self.plan(change).starts.into_iter().find(|start| start.task.job == self.job.id)
+    }
+
+    /// Names the partition of a start, if the job lists several.
+    fn place(&self, start: &Start) -> String {
+        let partition = self.snapshot.partitions.get(&start.terms.partition);
+        let partition = partition.filter(|_| self.job.request.partitions.len() > 1);
+        partition.map(|partition| format!(" in partition {}", partition.label())).unwrap_or_default()
     }
 
     fn shorter(&mut self, waiting: &Waiting) -> Option<String> {
         let longest = self.starts(|request| request.time_min = Some(MINUTE))?.terms.time_limit;
         let limit = Some(whole_minutes(longest)).filter(|limit| Some(*limit) < waiting.time_limit)?;
-        self.starts(|request| (request.time, request.time_min) = (Some(limit), None))?;
-        Some(format!("With a time limit of {} it would start now.", time::format(limit.0)))
+        let start = self.starts(|request| (request.time, request.time_min) = (Some(limit), None))?;
+        Some(format!("With a time limit of {} it would start now{}.", time::format(limit.0), self.place(&start)))
     }
 
     fn narrower(&mut self) -> Option<String> {
         let asked = self.job.request.nodes.filter(|range| range.min > 1)?;
         let nodes = self.starts(|request| request.nodes = Some(NodeRange { min: 1, max: asked.min - 1 }))?.shares.len();
         let nodes = u32::try_from(nodes).ok()?;
-        self.starts(|request| request.nodes = Some(NodeRange { min: nodes, max: nodes }))?;
-        Some(format!("On {} it would start now.", count(nodes, "node")))
+        let start = self.starts(|request| request.nodes = Some(NodeRange { min: nodes, max: nodes }))?;
+        Some(format!("On {} it would start now{}.", count(nodes, "node"), self.place(&start)))
     }
 
     fn elsewhere(&mut self, snapshot: &Snapshot, waiting: &Waiting) -> Vec<String> {
         let listed = &self.job.request.partitions;
         let others = snapshot.partitions.values();
-        let others = others.filter(|other| !other.is_among(listed) && waiting.partition.as_ref() != Some(&other.name));
+        let others = others.filter(|other| {
+            !other.is_among(listed, &snapshot.partitions) && waiting.partition.as_ref() != Some(&other.name)
+        });
         // A job that moves is a new arrival there.
         let open = others.filter(|other| other.state == PartitionState::Up);
         let advice = open.take(MOST_PARTITIONS_TRIED).filter_map(|other| {
-            let terms = self.starts(|request| request.partitions = vec![other.name.clone()])?.terms;
-            let limit = match waiting.time_limit {
-                Some(own) if own == terms.time_limit => String::new(),
-                _ => format!(", with a time limit of {}", time::format(terms.time_limit.0)),
+            let plan = self.plan(|request| request.partitions = vec![other.name.clone()]);
+            let limit = |there: Option<Seconds>| match there {
+                Some(there) if Some(there) != waiting.time_limit => {
+                    format!(", with a time limit of {}", time::format(there.0))
+                }
+                _ => String::new(),
             };
-            Some(format!("In partition {} it would start now{limit}.", other.label()))
+            if let Some(start) = plan.starts.iter().find(|start| start.task.job == self.job.id) {
+                let limit = limit(Some(start.terms.time_limit));
+                return Some(format!("In partition {} it would start now{limit}.", other.label()));
+            }
+            let there = plan.waiting.iter().find(|there| there.job == self.job.id)?;
+            (matches!(waiting.reason, Reason::Unfit { .. }) && only_waits_its_turn(there))
+                .then(|| format!("Partition {} could hold it after a wait{}.", other.label(), limit(there.time_limit)))
         });
         advice.collect()
     }

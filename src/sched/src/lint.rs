@@ -68,7 +68,7 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
     let (qoses, defaults) = (&snapshot.qoses, &partition.defaults);
     let mut messages = [
         absent(qoses, &defaults.qos, "its default", "jobs that name no QOS wait"),
-        absent(&snapshot.partitions, &partition.interactive_twin, "its interactive twin", "interactive jobs wait"),
+        absent(&snapshot.partitions, &partition.interactive_twin, "its interactivePartition", "interactive jobs wait"),
         absent(qoses, partition.allowed_qoses.iter().flatten(), "which it allows", "that entry admits no job"),
         unknown_accounts(snapshot, partition.access.accounts.iter().flatten()),
     ]
@@ -106,10 +106,11 @@ fn qos(snapshot: &Snapshot, qos: &Qos) -> Vec<String> {
 
 fn account(snapshot: &Snapshot, account: &Account) -> Vec<String> {
     let catalog = Catalog(snapshot);
-    let mut messages = absent(&snapshot.accounts, &account.parent, "its parent", "it counts as a top-level account");
+    let mut messages =
+        absent(&snapshot.accounts, &account.parent, "its parent", "fair share counts it as a top-level account");
     let above = std::iter::successors(catalog.parent(account), |child| catalog.parent(child));
     if above.take(snapshot.accounts.len()).any(|above| above.name == account.name) {
-        messages.push("its parents lead back to itself, so fair share ignores a parent to break the cycle".to_owned());
+        messages.push("its parents lead back to itself, so fair share counts it as a top-level account".to_owned());
     }
     messages
 }

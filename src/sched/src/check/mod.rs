@@ -14,7 +14,9 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use crate::model::{Instant, Job, JobId, Name, Partition, Plan, Seconds, Share, Snapshot, TaskId, Terms};
+use crate::model::{
+    Account, Instant, Job, JobId, Name, Partition, Plan, Qos, Reservation, Seconds, Share, Snapshot, TaskId, Terms,
+};
 
 /// Everything that is wrong with `plan` as an answer to `snapshot`.
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
@@ -131,7 +133,22 @@ fn claims<'a>(snapshot: &'a Snapshot, plan: &'a Plan, found: &mut Findings) -> V
     claims
 }
 
-/// Whether `reference` is one of an object's two spellings.
-fn refers(reference: &Name, name: &Name, slurm_name: &Option<Name>) -> bool {
-    reference == name || slurm_name.as_ref() == Some(reference)
+/// An object that references name.
+trait Referent {
+    fn is_meant_by(&self, reference: &Name, snapshot: &Snapshot) -> bool;
 }
+
+macro_rules! referent {
+    ($($kind:ident in $all:ident),*) => {$(
+        impl Referent for $kind {
+            fn is_meant_by(&self, reference: &Name, snapshot: &Snapshot) -> bool {
+                let is_exact = |it: &Self| it.name == *reference || it.slurm_name.as_ref() == Some(reference);
+                is_exact(self)
+                    || (reference.contains('_')
+                        && reference.replace('_', "-") == *self.name
+                        && !snapshot.$all.values().any(is_exact))
+            }
+        }
+    )*};
+}
+referent!(Partition in partitions, Qos in qoses, Account in accounts, Reservation in reservations);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::terms::lists_account;
-use super::{Claim, Findings, Rule, Verdict, refers, require};
+use super::{Claim, Findings, Referent, Rule, Verdict, require};
 use crate::model::{
     FEATURE_LABEL_PREFIX, Gpu, Name, Node, NodeState, Requirement, Reservation, Selector, Snapshot, Taint, Toleration,
     short_name,
@@ -91,7 +91,7 @@ fn reservation_is_right(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         (Some(asked), Some(given)) => (asked, given),
         _ => return Err("does not have the reservation that it asked for".into()),
     };
-    let reservation = snapshot.reservations.get(given).filter(|found| refers(asked, &found.name, &found.slurm_name));
+    let reservation = snapshot.reservations.get(given).filter(|found| found.is_meant_by(asked, snapshot));
     let reservation = reservation.ok_or_else(|| format!("asked for reservation {asked} and got {given}"))?;
     let listed = reservation.users.contains(&claim.job.user)
         || lists_account(snapshot, &reservation.accounts, &claim.terms.account);

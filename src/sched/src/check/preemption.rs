@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::space::Space;
-use super::{Claim, Findings, Rule, Verdict, refers, require};
+use super::{Claim, Findings, Referent, Rule, Verdict, require};
 use crate::model::{Attempt, Phase, Plan, PreemptMode, Preemption, Snapshot, Terms};
 
 pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &Space, found: &mut Findings) {
@@ -33,7 +33,7 @@ fn allowed(snapshot: &Snapshot, preemption: &Preemption, victim: &Attempt, booki
 
     let (tier, own_tier) = (partition.map_or(0, |partition| partition.priority_tier), booking.partition.priority_tier);
     let preempts = qos_of(booking.terms).map_or(&[][..], |own| &own.preempts);
-    let listed = qos.is_some_and(|qos| preempts.iter().any(|name| refers(name, &qos.name, &qos.slurm_name)));
+    let listed = qos.is_some_and(|qos| preempts.iter().any(|name| qos.is_meant_by(name, snapshot)));
     require(own_tier > tier || (own_tier == tier && listed), || "does not rank below it".into())?;
 
     let run_time = snapshot.now - victim.started.unwrap_or(snapshot.now);

@@ -1,13 +1,13 @@
 //! A claim's partition, QOS, account and time limit are what the job asked for, and are open to it.
 
-use super::{Claim, Verdict, refers, require};
+use super::{Claim, Referent, Verdict, require};
 use crate::model::{Access, Account, Name, Partition, PartitionState, Qos, Seconds, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, terms, partition) = (&claim.job.request, claim.terms, claim.partition);
     let account = snapshot.accounts.get(&terms.account);
     let account = account.ok_or_else(|| format!("is charged to {}, which is no account", terms.account))?;
-    let asked = request.account.as_ref().is_none_or(|name| refers(name, &account.name, &account.slurm_name));
+    let asked = request.account.as_ref().is_none_or(|name| account.is_meant_by(name, snapshot));
     require(asked && account.users.contains(&claim.job.user), || format!("may not charge {}", account.name))?;
 
     require(asked_for_partition(snapshot, claim), || format!("did not ask for partition {}", partition.name))?;
@@ -25,11 +25,11 @@ fn asked_for_partition(snapshot: &Snapshot, claim: &Claim) -> bool {
     let request = &claim.job.request;
     let named = |partition: &Partition| match request.partitions.as_slice() {
         [] => partition.default,
-        names => names.iter().any(|name| refers(name, &partition.name, &partition.slurm_name)),
+        names => names.iter().any(|name| partition.is_meant_by(name, snapshot)),
     };
     let sends_here = |partition: &Partition| {
         let twin = partition.interactive_twin.as_ref();
-        twin.is_some_and(|twin| refers(twin, &claim.partition.name, &claim.partition.slurm_name))
+        twin.is_some_and(|twin| claim.partition.is_meant_by(twin, snapshot))
     };
     named(claim.partition)
         || (request.interactive && snapshot.partitions.values().any(|other| named(other) && sends_here(other)))
@@ -40,7 +40,7 @@ fn qos_is_right(snapshot: &Snapshot, claim: &Claim, qos: Option<&Qos>) -> Verdic
     let Some(qos) = qos else {
         return require(asked.is_none() && claim.partition.allowed_qoses.is_none(), || "runs without a QOS".into());
     };
-    let is_this = |name: &Name| refers(name, &qos.name, &qos.slurm_name);
+    let is_this = |name: &Name| qos.is_meant_by(name, snapshot);
     require(asked.is_some_and(is_this), || format!("did not ask for QOS {}", qos.name))?;
     let allowed = claim.partition.allowed_qoses.as_ref().is_none_or(|names| names.iter().any(is_this));
     require(allowed && is_open(snapshot, &qos.access, claim), || format!("may not use QOS {}", qos.name))
@@ -66,11 +66,11 @@ pub(super) fn lists_account(snapshot: &Snapshot, names: &[Name], account: &Name)
     let parent = |child: &&Account| {
         let name = child.parent.as_ref()?;
         let by_slurm_name = || snapshot.accounts.values().find(|account| account.slurm_name.as_ref() == Some(name));
-        snapshot.accounts.get(name).or_else(by_slurm_name)
+        snapshot.accounts.get(name).or_else(by_slurm_name).or_else(|| snapshot.accounts.get(&*name.replace('_', "-")))
     };
     // The bound ends a cycle of parents.
     std::iter::successors(snapshot.accounts.get(account), parent).take(snapshot.accounts.len()).any(|account| {
-        let is_listed = |name: &Name| refers(name, &account.name, &account.slurm_name);
+        let is_listed = |name: &Name| account.is_meant_by(name, snapshot);
         names.iter().any(|name| is_listed(name) || account.parent.as_ref() == Some(name))
     })
 }

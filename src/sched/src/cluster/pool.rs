@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use hpcq_slurm::constraint::Constraint;
+use itertools::Itertools;
 
 use super::hardware::outage;
 use super::{Cluster, GpuResource, Hardware, Host, HostId, covers};
-use crate::model::{Name, Node, Partition, Request, Reservation};
-use crate::reason::{Misfit, Outage};
+use crate::model::{Gpu, Name, Node, Partition, Request, Reservation};
+use crate::policy::Named;
+use crate::reason::{Misfit, Outage, Unmatched};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
@@ -83,14 +85,18 @@ impl<'a> Pools<'a> {
         let node = |member: &Member| cluster.hosts[member.host].node;
         let all = self.partitions.entry(&partition.name).or_insert_with(|| members(cluster, partition));
         let mut matching = all.clone();
-        matching.retain(|member| {
-            reservation.is_none_or(|reservation| covers(reservation, node(member)))
-                && filter.allows(node(member), &partition.gpu_resource)
-        });
+        let sieves = [
+            reservation.map(Sieve::Reservation),
+            filter.constraint.map(Sieve::Constraint),
+            filter.gpu_model.map(Sieve::GpuType),
+            (!filter.excluded.is_empty()).then_some(Sieve::Excluded(filter.excluded)),
+        ];
+        let sieves: Vec<_> = sieves.into_iter().flatten().collect();
+        matching.retain(|member| sieves.iter().all(|sieve| sieve.passes(node(member), partition)));
 
         let mut misfit = match (all.is_empty(), matching.is_empty()) {
             (true, _) => Some(Misfit::EmptyPartition),
-            (_, true) => Some(Misfit::NoMatch),
+            (_, true) => no_match(&sieves, all.iter().map(node).collect(), partition),
             _ => None,
         };
         let mut required = Vec::new();
@@ -140,15 +146,57 @@ fn members(cluster: &Cluster, partition: &Partition) -> Vec<Member> {
     members
 }
 
-impl Filter<'_> {
-    fn allows(&self, node: &Node, gpu_resource: &str) -> bool {
-        // The device plugin picks the GPUs, so a type is certain only where every GPU has it.
-        let has_model = |model| {
-            let mut gpus = node.topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).peekable();
-            gpus.peek().is_some() && gpus.all(|gpu| gpu.is_model(model))
-        };
-        self.constraint.is_none_or(|constraint| constraint.matches(&|feature| node.has_feature(feature)))
-            && self.gpu_model.is_none_or(has_model)
-            && !self.excluded.iter().any(|name| node.is_called(name))
+/// A part of a request that rules nodes out.
+#[derive(Clone, Copy)]
+enum Sieve<'a> {
+    Reservation(&'a Reservation),
+    Constraint(&'a Constraint),
+    GpuType(&'a str),
+    Excluded(&'a [Name]),
+}
+
+impl Sieve<'_> {
+    fn passes(self, node: &Node, partition: &Partition) -> bool {
+        match self {
+            Self::Reservation(reservation) => covers(reservation, node),
+            Self::Constraint(constraint) => constraint.matches(&|feature| node.has_feature(feature)),
+            // The device plugin picks the GPUs, so a type is certain only where every GPU has it.
+            Self::GpuType(model) => {
+                gpus(node, partition).next().is_some() && gpus(node, partition).all(|gpu| gpu.is_model(model))
+            }
+            Self::Excluded(names) => !names.iter().any(|name| node.is_called(name)),
+        }
     }
+
+    fn unmatched(self, nodes: &[&Node], partition: &Partition) -> Unmatched {
+        match self {
+            Self::Reservation(reservation) => Unmatched::Reservation(reservation.label()),
+            Self::Constraint(constraint) => Unmatched::Constraint(constraint.clone()),
+            Self::GpuType(model) => {
+                let all = || nodes.iter().flat_map(|node| gpus(node, partition));
+                let present = all().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
+                Unmatched::GpuType { asked: model.into(), present, mixed: all().any(|gpu| gpu.is_model(model)) }
+            }
+            Self::Excluded(names) => Unmatched::Excluded(names.to_vec()),
+        }
+    }
+}
+
+fn gpus<'n>(node: &'n Node, partition: &'n Partition) -> impl Iterator<Item = &'n Gpu> {
+    node.topology.gpus.iter().filter(|gpu| gpu.resource == partition.gpu_resource)
+}
+
+/// The sieve that no node passes, or else the one that takes the last of them.
+fn no_match(sieves: &[Sieve], mut nodes: Vec<&Node>, partition: &Partition) -> Option<Misfit> {
+    let blame = |sieve: &Sieve, nodes: &[&Node], alone| {
+        let is_fatal = !nodes.iter().any(|node| sieve.passes(node, partition));
+        is_fatal.then(|| Misfit::NoMatch { part: sieve.unmatched(nodes, partition).into(), alone })
+    };
+    sieves.iter().find_map(|sieve| blame(sieve, &nodes, true)).or_else(|| {
+        sieves.iter().find_map(|sieve| {
+            let misfit = blame(sieve, &nodes, false);
+            nodes.retain(|node| sieve.passes(node, partition));
+            misfit
+        })
+    })
 }

@@ -11,8 +11,9 @@ pub use cycles::Graph;
 use foldhash::HashMap;
 use hpcq_slurm::dependency::{Condition, Target, Term};
 
+use crate::cluster::narrow;
 use crate::model::{IndexSet, Job, JobId, Outcome, Snapshot};
-use crate::reason::{Awaited, Reason};
+use crate::reason::{Awaited, Reason, Unmet};
 
 pub struct Dependencies<'a> {
     snapshot: &'a Snapshot,
@@ -87,14 +88,30 @@ impl<'a> Dependencies<'a> {
         };
 
         let blocked = pending - &ready;
+        let stuck = (&blocked & &never).first();
+        let unmet = |task: u32, is_cause: &dyn Fn(&State) -> bool| {
+            let mut causes = states.iter().filter(|state| is_cause(state));
+            let awaited = self.for_task(causes.next()?.awaited.clone(), task);
+            let alternatives = if dependency.any { narrow(causes.count()) } else { 0 };
+            Some(Unmet { stuck: stuck.filter(|_| matches!(awaited, Awaited::Counterpart(_))), awaited, alternatives })
+        };
         let others = if let Some(task) = (&blocked - &never).first() {
-            let open = states.into_iter().find(|state| !state.met.contains(task) && !state.never.contains(task));
-            open.map(|state| Reason::Dependency(state.awaited))
+            unmet(task, &|state| !state.met.contains(task) && !state.never.contains(task)).map(Reason::Dependency)
         } else {
-            let failed = blocked.first().and_then(|task| states.into_iter().find(|state| state.never.contains(task)));
-            failed.map(|state| Reason::DependencyNeverSatisfied(state.awaited))
+            stuck
+                .and_then(|task| unmet(task, &|state| state.never.contains(task)))
+                .map(Reason::DependencyNeverSatisfied)
         };
         Gate { ready: Cow::Owned(ready), others }
+    }
+
+    /// A task with no counterpart waits for the whole target.
+    fn for_task(&self, awaited: Awaited, task: u32) -> Awaited {
+        let lacks = |target: &Job| target.array.is_none() || !target.tasks.all.contains(task);
+        match awaited {
+            Awaited::Counterpart(id) if self.snapshot.jobs.get(&id).is_some_and(|it| lacks(it)) => Awaited::Success(id),
+            _ => awaited,
+        }
     }
 
     fn state(&self, job: &Job, term: &Term, outcome: &Outcome) -> State {
@@ -117,6 +134,7 @@ impl<'a> Dependencies<'a> {
         let awaited = match condition {
             Condition::Started { .. } => Awaited::Start(id),
             Condition::Ended => Awaited::End(id),
+            Condition::CounterpartSucceeded if job.array.is_some() => Awaited::Counterpart(id),
             Condition::Succeeded | Condition::CounterpartSucceeded => Awaited::Success(id),
             Condition::Failed => Awaited::Failure(id),
         };

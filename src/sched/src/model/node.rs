@@ -151,6 +151,15 @@ impl std::fmt::Display for Taint {
     }
 }
 
+/// In the form of a taint, without the parts that match anything.
+impl std::fmt::Display for Toleration {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.key.as_deref().unwrap_or("*"))?;
+        self.value.iter().filter(|value| !value.is_empty()).try_for_each(|value| write!(formatter, "={value}"))?;
+        self.effect.iter().try_for_each(|effect| write!(formatter, ":{effect}"))
+    }
+}
+
 impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let allows = |own: &Option<String>, theirs: &str| own.as_deref().is_none_or(|own| own == theirs);

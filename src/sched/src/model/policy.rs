@@ -1,4 +1,5 @@
-//! What administrators declare. Every reference to one of these accepts `name` or `slurm_name`.
+//! What administrators declare. Every reference to one of these accepts `name` or `slurm_name`, or else
+//! `name` with underscores for hyphens.
 
 use std::collections::BTreeMap;
 

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::Cycle;
 use super::fit::{Miss, Placement};
 use crate::cluster::{HolderId, Member};
-use crate::model::{Instant, Reservation};
-use crate::policy::{Choice, Named};
-use crate::reason::{Reason, Release};
+use crate::model::{Instant, Job, Reservation};
+use crate::policy::{Catalog, Choice, Named};
+use crate::reason::{Reason, Release, Reserved};
 use crate::shape::placement::{Offer, Supply};
 
 pub struct Slot<'a> {
@@ -129,21 +129,43 @@ impl<'a> Cycle<'a> {
     }
 
     /// `first` says that no job is ahead of this one in its partition.
-    pub(super) fn slot_reason(&self, choice: &Choice, slot: &Slot, first: bool) -> Reason {
+    pub(super) fn slot_reason(&self, job: &Job, choice: &Choice<'a>, slot: &Slot, first: bool) -> Reason {
         match slot.cause {
             Cause::Release(holder) => {
                 let holder = self.cluster.holder(holder);
                 let need = choice.shape.demand.need();
-                let release = Some(Release { job: holder.job, at: holder.firm.then_some(slot.start) });
+                let release =
+                    Some(Release { job: holder.job, own: holder.job == job.id, at: holder.firm.then_some(slot.start) });
                 match first && holder.window.start == self.cluster.now {
                     true => Reason::Resources { need, release },
                     false => Reason::Priority { need, release },
                 }
             }
-            Cause::ReservationEnds(held) => {
-                Reason::NodesReserved { reservation: held.label(), start: held.start, end: held.end }
-            }
+            Cause::ReservationEnds(last) => Reason::NodesReserved(self.reserved(job, choice, slot, last).into()),
             Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+        }
+    }
+
+    /// The reservation that ends last sets the time of a slot, but it may be an earlier one that stops the job now.
+    fn reserved(&self, job: &Job, choice: &Choice<'a>, slot: &Slot, last: &Reservation) -> Reserved {
+        let hosts = slot.placement.shares.iter().filter_map(|share| self.cluster.host_named(&share.node));
+        let on_its_nodes = hosts.flat_map(|host| choice.shape.pool.foreign_reservations(&self.cluster.hosts[host]));
+        let before = on_its_nodes.filter(|held| held.start < last.start);
+        let first = before.min_by_key(|held| (held.start, &held.name)).unwrap_or(last);
+
+        // A job that names no account would be given one that the reservation admits.
+        let is_open = |held: &&Reservation| {
+            let admits = |account| Catalog(self.snapshot).is_guest(held, &job.user, account);
+            let mut own = self.snapshot.accounts.values().filter(|account| account.users.contains(&job.user));
+            admits(choice.account) || job.request.account.is_none() && !held.accounts.is_empty() && own.any(admits)
+        };
+        Reserved {
+            reservation: first.label(),
+            start: first.start,
+            end: first.end,
+            begun: first.start <= self.cluster.now,
+            last: (first.name != last.name).then(|| (last.label(), last.end)),
+            open: [first, last].into_iter().find(is_open).map(Named::label),
         }
     }
 }

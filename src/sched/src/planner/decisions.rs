@@ -66,7 +66,7 @@ impl<'a> Pass<'_, 'a> {
 
     pub fn book(&mut self, candidate: &mut Candidate, task: TaskId, route: usize, choice: &Choice<'a>, slot: Slot) {
         let first = self.contended.insert(&choice.partition.name);
-        let reason = self.cycle.slot_reason(choice, &slot, first);
+        let reason = self.cycle.slot_reason(candidate.job, choice, &slot, first);
         candidate.waits(Verdict { route, reason, start: Some(slot.start) });
         let holder =
             Holder { firm: self.cycle.is_firm(&slot), ..self.holder(task, choice, &slot.placement, slot.start) };

@@ -39,7 +39,7 @@ impl<'a> Cycle<'a> {
         if !choice.groups.is_empty() {
             self.tally
                 .may_admit(&choice.groups, shape.extent().least, shape.demand.exclusive)
-                .map_err(Reason::Limit)?;
+                .map_err(|breach| Reason::Limit(shape.blame(breach)))?;
             if let Some(job) = self.tally.claimant(&choice.groups, shape.extent().least) {
                 return Err(Reason::BehindStarving { job });
             }
@@ -105,10 +105,10 @@ impl<'a> Cycle<'a> {
         let rate = billing::with_usage_factor(Rate(rate), choice.qos);
 
         let totals = Totals::of(&shares);
-        choice.limits.check(time_limit, totals, totals).map_err(Miss::Size)?;
+        choice.limits.check(time_limit, totals, totals).map_err(|breach| Miss::Size(choice.shape.blame(breach)))?;
         self.tally.admits(&choice.groups, &shares).map_err(|breach| match breach.fault {
-            Fault::InUse => Miss::Allowance(Reason::Limit(breach)),
-            _ => Miss::Size(breach),
+            Fault::InUse => Miss::Allowance(Reason::Limit(choice.shape.blame(breach))),
+            _ => Miss::Size(choice.shape.blame(breach)),
         })?;
         self.budgets.affords(choice, || rate, time_limit).map_err(Miss::Allowance)?;
         Ok(Placement { shares, time_limit, rate })

@@ -99,7 +99,8 @@ impl<'a> Budgets<'a> {
         let rate = rate();
         let cost = rate.over(time_limit);
         if self.consumed(choice.account) + self.committed(choice.account) + cost > total {
-            return Err(Reason::BudgetShort { account: choice.account.label(), rate, cost });
+            let committed = self.consumed(choice.account) + cost <= total;
+            return Err(Reason::BudgetShort { account: choice.account.label(), rate, cost, committed });
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use crate::model::{Access, Account, Name, Partition, Qos, Reservation, Snapshot}
 use crate::reason::{Kind, Reason};
 
 /// An object that has a Slurm name beside its own.
-pub trait Named {
+pub trait Named: Sized {
     const KIND: Kind;
 
     fn names(&self) -> (&Name, Option<&Name>);
@@ -17,9 +17,16 @@ pub trait Named {
         slurm_name.unwrap_or(name).clone()
     }
 
-    fn is_among(&self, references: &[Name]) -> bool {
+    /// `all` is every object of its kind.
+    fn is_among(&self, references: &[Name], all: &BTreeMap<Name, Self>) -> bool {
         let (name, slurm_name) = self.names();
-        references.iter().any(|reference| reference == name || Some(reference) == slurm_name)
+        references.iter().any(|reference| {
+            let is_respelt = || {
+                reference.bytes().map(|byte| if byte == b'_' { b'-' } else { byte }).eq(name.bytes())
+                    && find(all, reference).is_ok_and(|found| found.names().0 == name)
+            };
+            reference == name || Some(reference) == slurm_name || is_respelt()
+        })
     }
 }
 
@@ -36,12 +43,13 @@ macro_rules! named {
 }
 named!(Partition, Qos, Account, Reservation);
 
-/// An object's own name wins over another's Slurm name.
+/// An object's own name wins over another's Slurm name, and that over a name with hyphens for the underscores.
 pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> Result<&'a T, Reason> {
     let by_slurm_name = || objects.values().find(|object| object.names().1 == Some(reference));
     objects
         .get(reference)
         .or_else(by_slurm_name)
+        .or_else(|| objects.get(&*reference.replace('_', "-")))
         .ok_or_else(|| Reason::Missing { kind: T::KIND, name: reference.clone() })
 }
 
@@ -57,7 +65,7 @@ impl<'a> Catalog<'a> {
     pub fn lists(self, references: &[Name], account: &'a Account) -> bool {
         // The bound ends a cycle of parents.
         let mut lineage = std::iter::successors(Some(account), |child| self.parent(child)).take(self.0.accounts.len());
-        lineage.any(|account| account.is_among(references))
+        lineage.any(|account| account.is_among(references, &self.0.accounts))
     }
 
     pub fn admits<T: Named>(self, owner: &T, access: &Access, user: &Name, account: &'a Account) -> Result<(), Reason> {
@@ -68,6 +76,10 @@ impl<'a> Catalog<'a> {
             return Err(Reason::AccountNotAllowed { kind: T::KIND, name: owner.label(), account: account.label() });
         }
         Ok(())
+    }
+
+    pub fn is_guest(self, reservation: &Reservation, user: &Name, account: &'a Account) -> bool {
+        reservation.users.contains(user) || self.lists(&reservation.accounts, account)
     }
 
     /// The QOSes that this one preempts, those that they preempt, and so on.
@@ -86,6 +98,6 @@ impl<'a> Catalog<'a> {
 
     /// A listing that leads back to the QOS itself has no effect, or their jobs would preempt each other for ever.
     pub fn preempts(self, qos: &Qos, victim: &'a Qos) -> bool {
-        victim.is_among(&qos.preempts) && !self.below(victim).iter().any(|lower| lower.name == qos.name)
+        victim.is_among(&qos.preempts, &self.0.qoses) && !self.below(victim).iter().any(|lower| lower.name == qos.name)
     }
 }

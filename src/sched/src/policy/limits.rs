@@ -133,7 +133,15 @@ impl Limits {
             let under = || most.beside(&limits.minimum).find(|(_, asked, limit)| asked < limit);
             let found = over.map(|over| (Fault::TooLarge, over)).or_else(|| Some((Fault::TooSmall, under()?)));
             if let Some((fault, (measure, asked, limit))) = found {
-                return Err(Breach { scope: *scope, owner: owner.clone(), measure, fault, limit, asked });
+                return Err(Breach {
+                    scope: *scope,
+                    owner: owner.clone(),
+                    measure,
+                    fault,
+                    limit,
+                    asked,
+                    exclusive: None,
+                });
             }
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::catalog::find;
 use super::{Catalog, Group, Limits, Named, Priorities};
@@ -139,7 +140,7 @@ impl<'a> Router<'a> {
 
         let limits = Limits::new(partition, qos, account, user);
         let time_limit = *route.time_limit.insert(time_limit(request, partition, limits.max_time()));
-        is_open(account).map_err(Obstacle::Policy)?;
+        is_open(account).map_err(|reason| Obstacle::Policy(self.for_all_accounts(job, reason, is_open)))?;
 
         let pool = self.pools.get(cluster, partition, reservation, request);
         let demand = Demand::new(request, &pool, limits.node_bounds());
@@ -150,7 +151,7 @@ impl<'a> Router<'a> {
             limits
                 .check(time_limit, extent.least, extent.most)
                 .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least)))
-                .map_err(|breach| Obstacle::Policy(Reason::Limit(breach)))?;
+                .map_err(|breach| Obstacle::Policy(Reason::Limit(shape.blame(breach))))?;
         }
 
         let settled = if partition.state == PartitionState::Down {
@@ -195,9 +196,29 @@ impl<'a> Router<'a> {
             (Some(_), Some(_)) => open()
                 .find(|account| account.default)
                 .ok_or_else(|| Reason::AmbiguousAccount { user: job.user.clone() }),
-            // Any of them shows what shuts the job out.
-            (None, _) => own.first().copied().ok_or_else(|| Reason::NoAccount { user: job.user.clone() }),
+            // An account that the lists admit shows best what else shuts the job out.
+            (None, _) => {
+                let is_barred = |account| matches!(is_open(account), Err(Reason::AccountNotAllowed { .. }));
+                let closest = own.iter().copied().min_by_key(|account| (is_barred(*account), !account.default));
+                closest.ok_or_else(|| Reason::NoAccount { user: job.user.clone() })
+            }
         }
+    }
+
+    /// A job that left the choice among several accounts open is not told of just one.
+    fn for_all_accounts(
+        &self,
+        job: &Job,
+        reason: Reason,
+        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
+    ) -> Reason {
+        let own = self.accounts_of_user.get(&*job.user).filter(|own| own.len() > 1 && job.request.account.is_none());
+        let (Some(own), Reason::AccountNotAllowed { kind, .. }) = (own, &reason) else { return reason };
+        let barriers = own.iter().filter_map(|account| match is_open(account) {
+            Err(Reason::AccountNotAllowed { kind, name, .. }) => Some((kind, name)),
+            _ => None,
+        });
+        Reason::NoAccountAllowed { kind: *kind, barriers: barriers.sorted().dedup().collect(), user: job.user.clone() }
     }
 }
 
@@ -216,11 +237,18 @@ fn access<'a>(
     if let Some(qos) = qos {
         catalog.admits(qos, &qos.access, user, account)?;
     }
-    if partition.allowed_qoses.as_ref().is_some_and(|allowed| !qos.is_some_and(|qos| qos.is_among(allowed))) {
+    if partition
+        .allowed_qoses
+        .as_ref()
+        .is_some_and(|allowed| !qos.is_some_and(|qos| qos.is_among(allowed, &catalog.0.qoses)))
+    {
         return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });
     }
     match reservation {
-        Some(held) if !held.users.contains(user) && !catalog.lists(&held.accounts, account) => {
+        Some(held) if held.users.is_empty() && held.accounts.is_empty() => {
+            Err(Reason::Maintenance { reservation: held.label() })
+        }
+        Some(held) if !catalog.is_guest(held, user, account) => {
             Err(Reason::AccountNotAllowed { kind: Kind::Reservation, name: held.label(), account: account.label() })
         }
         _ => Ok(()),

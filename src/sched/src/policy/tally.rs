@@ -49,7 +49,7 @@ impl<'a> Group<'a> {
             return Ok(());
         }
         let fault = if asked > limit { Fault::TooLarge } else { Fault::InUse };
-        Err(Breach { scope: self.key.0, owner: self.owner.clone(), measure, fault, limit, asked })
+        Err(Breach { scope: self.key.0, owner: self.owner.clone(), measure, fault, limit, asked, exclusive: None })
     }
 
     /// Judges one more running job, of which `shared_nodes` are nodes that the group holds already.

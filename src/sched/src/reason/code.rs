@@ -16,6 +16,7 @@ impl Reason {
             Self::Missing { kind: Kind::Partition, .. } | Self::NoDefaultPartition => "InvalidPartition",
             Self::Missing { kind: Kind::Qos, .. }
             | Self::UserNotAllowed { kind: Kind::Qos, .. }
+            | Self::NoAccountAllowed { kind: Kind::Qos, .. }
             | Self::AccountNotAllowed { kind: Kind::Qos, .. } => "InvalidQOS",
             Self::Missing { kind: Kind::Account, .. }
             | Self::UserNotAllowed { kind: Kind::Account, .. }
@@ -26,7 +27,9 @@ impl Reason {
             | Self::ReservationTooShort { .. } => "Reservation",
             Self::NoImage { .. } => "NoImage",
             Self::UserNotAllowed { .. } => "UserNotAllowed",
-            Self::AccountNotAllowed { .. } => "AccountNotAllowed",
+            Self::AccountNotAllowed { .. } | Self::NoAccountAllowed { .. } | Self::Maintenance { .. } => {
+                "AccountNotAllowed"
+            }
             Self::QosNotAllowed { .. } => "QOSNotAllowed",
             Self::PartitionDown { .. } => "PartitionDown",
             Self::PartitionDraining { .. } => "PartitionInactive",
@@ -34,7 +37,7 @@ impl Reason {
             Self::AccountNotStarted { .. } => "AccountNotStarted",
             Self::AccountExpired { .. } => "AccountExpired",
             Self::BudgetSpent { .. } | Self::BudgetShort { .. } => "AssocGrpBillingMinutes",
-            Self::NodesReserved { .. } => "ReqNodeNotAvail",
+            Self::NodesReserved(_) => "ReqNodeNotAvail",
             Self::Unfit { misfit, .. } => misfit.code(),
             Self::Resources { .. } | Self::Preempting { .. } => "Resources",
             Self::Priority { .. } | Self::BehindStarving { .. } => "Priority",
@@ -45,10 +48,15 @@ impl Reason {
 impl Misfit {
     fn code(&self) -> &'static str {
         match self {
-            Self::EmptyPartition | Self::NodesTooSmall => "PartitionConfig",
+            Self::EmptyPartition | Self::NodesTooSmall(_) => "PartitionConfig",
             Self::TooFewNodes(_) => "PartitionNodeLimit",
-            Self::Contradiction | Self::NoMatch => "BadConstraints",
-            Self::NamedNode(_) | Self::Unavailable(..) | Self::ForeignPods | Self::StuckJob(_) => "ReqNodeNotAvail",
+            Self::Contradiction | Self::NoMatch { .. } => "BadConstraints",
+            Self::NamedNode(_)
+            | Self::Down(_)
+            | Self::Cordoned(_)
+            | Self::Tainted(_)
+            | Self::ForeignPods
+            | Self::StuckJob(_) => "ReqNodeNotAvail",
         }
     }
 }

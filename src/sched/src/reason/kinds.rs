@@ -3,12 +3,36 @@
 use crate::model::{Instant, JobId, Memory, Name};
 
 /// A kind of object that a job may name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Partition,
     Qos,
     Account,
     Reservation,
+}
+
+/// The first term of a dependency that holds a task back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmet {
+    pub awaited: Awaited,
+    /// Other terms, any one of which would do as well.
+    pub alternatives: u32,
+    /// The first of an array's tasks that can never run, where its tasks are judged one by one.
+    pub stuck: Option<u32>,
+}
+
+/// The reservations on the nodes that a job is booked on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reserved {
+    /// The first to begin.
+    pub reservation: Name,
+    pub start: Instant,
+    pub end: Instant,
+    pub begun: bool,
+    /// The last to end and when it does, if that is another.
+    pub last: Option<(Name, Instant)>,
+    /// One of them that the job may name.
+    pub open: Option<Name>,
 }
 
 /// What a dependency term is about.
@@ -17,6 +41,8 @@ pub enum Awaited {
     Start(JobId),
     End(JobId),
     Success(JobId),
+    /// The success of the task that has the same index.
+    Counterpart(JobId),
     Failure(JobId),
     /// The end of the delay after a job started.
     Delay(JobId, Instant),
@@ -37,6 +63,15 @@ pub struct Breach {
     pub limit: u64,
     /// What the job itself needs.
     pub asked: u64,
+    /// Set if it needs that much only because it gets whole nodes.
+    pub exclusive: Option<Exclusive>,
+}
+
+/// Who asks that a job get whole nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exclusive {
+    Job,
+    Partition,
 }
 
 /// Who sets a limit, and over which jobs.
@@ -85,27 +120,6 @@ pub struct Need {
     pub memory: Memory,
 }
 
-/// Why a job would not fit even after all other jobs had ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Misfit {
-    EmptyPartition,
-    /// Its own counts of nodes, tasks and named nodes cannot all hold.
-    Contradiction,
-    /// A node that it names is absent, or is ruled out by the rest of its request.
-    NamedNode(Name),
-    /// No node has the features or the GPU type, once excluded nodes are left out.
-    NoMatch,
-    /// Only this many nodes match.
-    TooFewNodes(u32),
-    NodesTooSmall,
-    /// It would fit with this node and others like it.
-    Unavailable(Name, Outage),
-    /// Pods that are not hpcq's take the room.
-    ForeignPods,
-    /// Pods of this job are long overdue.
-    StuckJob(JobId),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
     Down,
@@ -117,6 +131,8 @@ pub enum Outage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Release {
     pub job: JobId,
+    /// It is the waiting array itself.
+    pub own: bool,
     /// `None` while the time still moves with the clock, as when that job is starting or overdue.
     pub at: Option<Instant>,
 }

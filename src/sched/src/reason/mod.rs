@@ -4,10 +4,15 @@
 
 mod code;
 mod kinds;
+mod misfit;
 mod sentence;
+mod words;
 
 pub use kinds::*;
-pub(crate) use sentence::{count, some_of};
+pub use misfit::*;
+pub(crate) use words::{count, some_of};
+
+use std::sync::Arc;
 
 use crate::model::{Charge, Instant, JobId, Name, Rate};
 
@@ -32,8 +37,8 @@ pub enum Reason {
         limit: u32,
     },
 
-    Dependency(Awaited),
-    DependencyNeverSatisfied(Awaited),
+    Dependency(Unmet),
+    DependencyNeverSatisfied(Unmet),
     DependencyCycle {
         through: JobId,
     },
@@ -63,6 +68,16 @@ pub enum Reason {
         name: Name,
         account: Name,
     },
+    /// Each of the user's accounts is shut out by one of the `barriers`; the default or first, by one of this kind.
+    NoAccountAllowed {
+        kind: Kind,
+        barriers: Arc<[(Kind, Name)]>,
+        user: Name,
+    },
+    /// The reservation that it names lists nobody.
+    Maintenance {
+        reservation: Name,
+    },
     QosNotAllowed {
         partition: Name,
         qos: Option<Name>,
@@ -90,6 +105,8 @@ pub enum Reason {
         account: Name,
         rate: Rate,
         cost: Charge,
+        /// There would be enough if no other job of the account were running.
+        committed: bool,
     },
 
     /// The reservation that it names is yet to begin.
@@ -103,11 +120,7 @@ pub enum Reason {
         end: Instant,
     },
     /// It would run into a reservation that is not its own.
-    NodesReserved {
-        reservation: Name,
-        start: Instant,
-        end: Instant,
-    },
+    NodesReserved(Arc<Reserved>),
 
     Unfit {
         partition: Name,

@@ -2,10 +2,12 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Awaited, Breach, Fault, Kind, Measure, Misfit, Need, Outage, Reason, Release, Scope};
+use super::words::{count, size};
+use super::{Awaited, Breach, Exclusive, Fault, Kind, Measure, Need, Reason, Release, Reserved, Scope, Unmet};
 use crate::model::Memory;
 
-const SOONER: &str = "a shorter time limit or a smaller size may start it sooner";
+/// Only a trial shows what would help.
+const SOONER: &str = "hpcq why checks whether a change would start it now";
 
 impl Display for Reason {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> Result {
@@ -18,12 +20,10 @@ impl Display for Reason {
                 format!("shares a limit with job {job}, which has waited very long and goes first; no action is needed")
             }
             Self::ArrayThrottle { limit } => {
-                format!("the array may run {} at once; the next starts when one ends", count(*limit, "task"))
+                format!("the array may run {} at once; the next starts when fewer are running", count(*limit, "task"))
             }
-            Self::Dependency(awaited) => format!("waits for {awaited}"),
-            Self::DependencyNeverSatisfied(awaited) => {
-                format!("waits for {awaited}, which can no longer happen; cancel it and submit it again")
-            }
+            Self::Dependency(unmet) => unmet.for_now(),
+            Self::DependencyNeverSatisfied(unmet) => unmet.for_ever(),
             Self::DependencyCycle { through } => {
                 format!("depends on itself, through job {through}; submit it without that dependency")
             }
@@ -54,6 +54,13 @@ impl Display for Reason {
                     "{kind} {name} is not open to account {account}; use another, or ask an administrator for access"
                 )
             }
+            Self::NoAccountAllowed { barriers, user, .. } => format!(
+                "none of the accounts of namespace {user} may use {}; use another, or ask an administrator for access",
+                itertools::join(barriers.iter().map(|(kind, name)| format!("{kind} {name}")), " with ")
+            ),
+            Self::Maintenance { reservation } => format!(
+                "reservation {reservation} is for maintenance, and nobody can run in it; submit it without the reservation"
+            ),
             Self::QosNotAllowed { partition, qos: Some(qos) } => {
                 format!("partition {partition} does not allow QOS {qos}; use another QOS or partition")
             }
@@ -76,10 +83,13 @@ impl Display for Reason {
             Self::BudgetSpent { account } => {
                 format!("account {account} has spent its budget; use another, or ask an administrator for more hours")
             }
-            Self::BudgetShort { account, cost, .. } => format!(
-                "could cost {:.2} core-hours, more than account {account} has left; lower its time limit or size, \
-                 or wait for running jobs to return unused time",
-                cost.core_hours()
+            Self::BudgetShort { account, cost, committed, .. } => format!(
+                "could cost {:.2} core-hours, more than account {account} has left; lower its time limit or size, or {}",
+                cost.core_hours(),
+                match committed {
+                    true => "wait for running jobs to return unused time",
+                    false => "ask an administrator for more hours",
+                }
             ),
             Self::ReservationAhead { reservation, start } => {
                 format!("waits for reservation {reservation} to begin at {start}; no action is needed")
@@ -88,10 +98,7 @@ impl Display for Reason {
                 "cannot finish inside reservation {reservation}, which ends at {end}; lower its time limit, \
                  or submit it without the reservation"
             ),
-            Self::NodesReserved { reservation, start, end } => format!(
-                "reservation {reservation} holds its nodes from {start} to {end}; \
-                 only a job that ends before the reservation can start earlier"
-            ),
+            Self::NodesReserved(reserved) => reserved.to_string(),
             Self::Unfit { partition, need, misfit } => format!("needs {need}, but {}", misfit.sentence(partition)),
             Self::Resources { need, release: Some(release) } => format!("needs {need}; {release}; {SOONER}"),
             Self::Resources { need, release: None } => format!("needs {need}; waits for running jobs to end; {SOONER}"),
@@ -107,48 +114,49 @@ impl Display for Reason {
     }
 }
 
-impl Misfit {
-    fn sentence(&self, partition: &str) -> String {
-        match self {
-            Self::EmptyPartition => {
-                format!(
-                    "partition {partition} has no nodes; use another, or ask an administrator to check its selector"
-                )
+impl Unmet {
+    fn waits(&self) -> String {
+        let Self { awaited, alternatives, .. } = self;
+        match alternatives {
+            0 => format!("waits for {awaited}"),
+            _ => format!("waits for {awaited}, or for {} in its dependency", count(*alternatives, "other alternative")),
+        }
+    }
+
+    fn for_now(&self) -> String {
+        let stuck =
+            self.stuck.map(|task| format!("; its task {task} is the first whose dependency can no longer be met"));
+        self.waits() + &stuck.unwrap_or_default()
+    }
+
+    fn for_ever(&self) -> String {
+        let never =
+            if self.alternatives == 0 { "which can no longer happen" } else { "none of which can still happen" };
+        match self.stuck {
+            None => format!("{}, {never}; cancel it and submit it again", self.waits()),
+            Some(task) => {
+                format!("its task {task} {}, {never}; cancel the stuck tasks and submit them again", self.waits())
             }
-            Self::Contradiction => {
-                "its counts of nodes, tasks, tasks per node and named nodes disagree; submit it with counts that agree"
-                    .to_owned()
+        }
+    }
+}
+
+impl Display for Reserved {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> Result {
+        let Self { reservation, start, end, .. } = self;
+        write!(formatter, "reservation {reservation} holds its nodes from {start} to {end}")?;
+        if let Some((last, end)) = &self.last {
+            write!(formatter, ", and reservation {last} holds some until {end}")?;
+        }
+        if !self.begun {
+            write!(formatter, "; it cannot run to its limit before {reservation} begins, so try a shorter time limit")?;
+        }
+        match &self.open {
+            Some(open) => {
+                write!(formatter, "; it may use {open}: to run on those nodes alone, name it in spec.reservation")
             }
-            Self::NamedNode(node) => {
-                format!("node {node} is not in partition {partition} or does not suit the job; check the node list")
-            }
-            Self::NoMatch => format!(
-                "no node of partition {partition} matches its constraint, GPU type, reservation and excluded nodes; \
-                 change those, or use another partition"
-            ),
-            Self::TooFewNodes(nodes) => format!(
-                "partition {partition} has only {} for it; ask for fewer, or use another partition",
-                count(*nodes, "node")
-            ),
-            Self::NodesTooSmall => {
-                format!("the nodes of partition {partition} cannot hold that; ask for less, or use another partition")
-            }
-            Self::Unavailable(node, outage) => {
-                let state = match outage {
-                    Outage::Down => "down",
-                    Outage::Cordoned => "cordoned",
-                    Outage::Tainted => "tainted",
-                };
-                format!("node {node} is {state}; wait for it to return, or ask for less")
-            }
-            Self::ForeignPods => {
-                format!(
-                    "other schedulers' pods take that room in partition {partition}; wait for them, or ask for less"
-                )
-            }
-            Self::StuckJob(job) => {
-                format!("pods of job {job} have not exited; ask an administrator to check their nodes, or ask for less")
-            }
+            None if self.begun => formatter.write_str("; wait, or use other nodes"),
+            None => Ok(()),
         }
     }
 }
@@ -166,26 +174,43 @@ impl Display for Breach {
             Scope::AccountUser => (Kind::Account, "for this user"),
             Scope::AccountTotal => (Kind::Account, "in all"),
         };
-        let (limit, asked) = (measure.amount(self.limit), measure.amount(self.asked));
+        let (limit, asked) = match (measure.amount(self.limit), measure.amount(self.asked)) {
+            // Rounding must not make an amount and its limit look equal.
+            (limit, asked) if limit == asked && self.limit != self.asked && *measure == Measure::Memory => {
+                (format!("{} bytes of memory", self.limit), format!("{} bytes of memory", self.asked))
+            }
+            amounts => amounts,
+        };
+        let (cause, remedy) = match self.exclusive {
+            None => ("", format!("ask for less, or use another {kind}")),
+            Some(Exclusive::Job) => (
+                " (exclusive use takes all of a node's)",
+                format!("submit it without exclusive, or use another {kind}"),
+            ),
+            Some(Exclusive::Partition) => (
+                " (its partition is exclusive, and exclusive use takes all of a node's)",
+                "use a partition that shares nodes".to_owned(),
+            ),
+        };
+        let allows = format!("{kind} {owner} allows {limit} {whom}");
         match (self.fault, measure) {
             (Fault::TooSmall, _) => write!(
                 formatter,
                 "needs {asked}, but {kind} {owner} requires at least {limit} {whom}; ask for more, or use another {kind}"
             ),
-            (Fault::TooLarge, _) => write!(
-                formatter,
-                "needs {asked}, but {kind} {owner} allows {limit} {whom}; ask for less, or use another {kind}"
-            ),
+            (Fault::TooLarge, Measure::RunningJobs) => {
+                write!(formatter, "{allows}; use another {kind}, or wait for an administrator to raise that")
+            }
+            (Fault::TooLarge, _) => write!(formatter, "needs {asked}{cause}, but {allows}; {remedy}"),
             (Fault::InUse, Measure::SubmittedJobs) => {
-                write!(formatter, "{kind} {owner} allows {limit} {whom}; submit it again when some have ended")
+                write!(formatter, "{allows}; submit it again when some have ended")
             }
             (Fault::InUse, Measure::RunningJobs) => {
-                write!(formatter, "{kind} {owner} allows {limit} {whom}; it can start when one ends")
+                write!(formatter, "{allows}; it can start when fewer than that are running")
             }
-            (Fault::InUse, _) => write!(
-                formatter,
-                "needs {asked}, and {kind} {owner} allows {limit} {whom}; it can start when jobs that use them end"
-            ),
+            (Fault::InUse, _) => {
+                write!(formatter, "needs {asked}{cause}, and {allows}; it can start when jobs that use them end")
+            }
         }
     }
 }
@@ -231,9 +256,13 @@ impl Display for Need {
 
 impl Display for Release {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> Result {
+        match self.own {
+            true => write!(formatter, "another task of this array (job {})", self.job),
+            false => write!(formatter, "job {}", self.job),
+        }?;
         match self.at {
-            Some(at) => write!(formatter, "job {} frees the last of that at {at}", self.job),
-            None => write!(formatter, "job {} frees the last of that when it ends", self.job),
+            Some(at) => write!(formatter, " frees the last of that at {at}"),
+            None => formatter.write_str(" frees the last of that when it ends"),
         }
     }
 }
@@ -244,6 +273,7 @@ impl Display for Awaited {
             Self::Start(job) => write!(formatter, "job {job} to start"),
             Self::End(job) => write!(formatter, "job {job} to end"),
             Self::Success(job) => write!(formatter, "job {job} to succeed"),
+            Self::Counterpart(job) => write!(formatter, "the corresponding task of job {job} to succeed"),
             Self::Failure(job) => write!(formatter, "job {job} to fail"),
             Self::Delay(job, until) => write!(formatter, "its delay after job {job}, which ends at {until}"),
             Self::Namesake(job) => write!(formatter, "job {job}, which has the same name, to end"),
@@ -261,22 +291,4 @@ impl Display for Kind {
             Self::Reservation => "reservation",
         })
     }
-}
-
-pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
-    let number = number.into();
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few, and how many are left out.
-pub(crate) fn some_of(names: &[impl Display]) -> String {
-    const SHOWN: usize = 4;
-    let shown = itertools::join(names.iter().take(SHOWN), ", ");
-    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
-}
-
-/// In the largest unit that is exact, so that an amount and its limit never look equal.
-fn size(bytes: u64) -> String {
-    let exact = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);
-    exact.map_or_else(|| count(bytes, "byte"), |(shift, unit)| format!("{} {unit}", bytes >> shift))
 }

@@ -1,10 +1,12 @@
 //! Whether a shape could ever run on the nodes as they are, and if not, why.
 
+use std::sync::Arc;
+
 use super::placement::{self, Offer, Supply};
-use super::{Demand, Shape};
-use crate::cluster::{Cluster, Hardware, Member, Room, Window, narrow};
+use super::{Demand, Shape, shortfall};
+use crate::cluster::{Cluster, Hardware, Member, Room, Window, narrow, untolerated};
 use crate::model::{Capacity, Instant};
-use crate::reason::Misfit;
+use crate::reason::{Misfit, Outage, Shortfall, Untolerated};
 
 /// When only what never ends is left.
 const AFTER_ALL_WORK: Window = Window { start: Instant(i64::MAX - 1), end: Instant::NEVER };
@@ -31,7 +33,9 @@ pub fn find(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
     if fits(demand, shape, &pool.ready, usable) {
         let releases = pool.ready.iter().flat_map(|member| cluster.hosts[member.host].timeline.releases());
         let stuck = releases.filter(|(at, _)| *at == Instant::NEVER).map(|(_, holder)| cluster.holder(holder).job);
-        return Some(stuck.min().map_or(Misfit::NodesTooSmall, Misfit::StuckJob));
+        return Some(
+            stuck.min().map_or_else(|| Misfit::NodesTooSmall(Shortfall::Combination.into()), Misfit::StuckJob),
+        );
     }
 
     let mut all = [&pool.ready[..], &pool.unavailable].concat();
@@ -39,7 +43,16 @@ pub fn find(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
         let missed =
             pool.unavailable.iter().filter(|member| demand.portion(&member.hardware, usable(member)).is_some());
         let member = missed.min_by_key(|member| !pool.required.contains(&member.host))?;
-        return Some(Misfit::Unavailable(cluster.hosts[member.host].node.name.clone(), member.outage?));
+        let node = cluster.hosts[member.host].node;
+        return Some(match member.outage? {
+            Outage::Down => Misfit::Down(node.name.clone()),
+            Outage::Cordoned => Misfit::Cordoned(node.name.clone()),
+            Outage::Tainted => Misfit::Tainted(Arc::new(Untolerated {
+                node: node.name.clone(),
+                taint: untolerated(node, pool.partition)?.clone(),
+                tolerations: pool.partition.tolerations.clone(),
+            })),
+        });
     }
     for member in &mut all {
         let node = cluster.hosts[member.host].node;
@@ -50,11 +63,11 @@ pub fn find(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
     } else if narrow(all.len()) < demand.min_nodes {
         Misfit::TooFewNodes(narrow(all.len()))
     } else {
-        Misfit::NodesTooSmall
+        Misfit::NodesTooSmall(shortfall::find(demand, shape, cluster, all).into())
     })
 }
 
-fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
+pub fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
     let offers = || members.iter().filter_map(|member| Offer::new(demand, member, room(member), || Instant::NEVER));
     // The first few nodes nearly always settle it.
     let mut supply = Supply::default();

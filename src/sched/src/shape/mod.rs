@@ -4,6 +4,7 @@ mod demand;
 mod extent;
 mod misfit;
 pub mod placement;
+mod shortfall;
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -14,8 +15,8 @@ use foldhash::HashMap;
 use placement::Offer;
 
 use crate::cluster::{Cluster, HolderId, Member, Pool, Room, Window};
-use crate::model::Seconds;
-use crate::reason::Misfit;
+use crate::model::{Memory, Seconds};
+use crate::reason::{Breach, Exclusive, Measure, Misfit};
 
 pub struct Shape<'a> {
     pub demand: Demand,
@@ -33,6 +34,24 @@ impl Shape<'_> {
 
     pub fn extent(&self) -> &Extent {
         self.extent.get_or_init(|| Extent::of(self))
+    }
+
+    /// Notes in a breach that the job is past the limit only because it gets whole nodes.
+    pub fn blame(&self, breach: Breach) -> Breach {
+        if !self.demand.exclusive {
+            return breach;
+        }
+        let need = self.demand.need();
+        let own = match (breach.measure, need.memory) {
+            (Measure::Cores | Measure::Cpus, _) => need.cpus,
+            (Measure::Gpus, _) => need.gpus,
+            (Measure::Memory, Memory::WholeNode) => 0,
+            (Measure::Memory, Memory::PerCpu(bytes)) => bytes.saturating_mul(need.cpus),
+            (Measure::Memory, Memory::PerGpu(bytes)) => bytes.saturating_mul(need.gpus),
+            _ => return breach,
+        };
+        let by = if self.pool.partition.exclusive { Exclusive::Partition } else { Exclusive::Job };
+        Breach { exclusive: (own < breach.asked && own <= breach.limit).then_some(by), ..breach }
     }
 
     /// What a node has for this shape throughout the window, as if the `gone` were not there.

@@ -71,3 +71,25 @@ fn advice_says_what_the_budget_affords() {
     ];
     assert_eq!(advice(&mut site, job().cpus(4).hours(3)), expected);
 }
+
+#[test]
+fn a_job_that_can_never_fit_is_offered_a_busy_partition_that_could_hold_it() {
+    let mut site = Site::with(1, node().label("pool", "small"));
+    site.add_nodes("z", 1, node().cores(8));
+    site.partition("main").selector = pool("small");
+    site.partition("also-small").selector = pool("small");
+    site.partition("large");
+    site.run(job().partition("large").cpus(8));
+
+    assert_eq!(advice(&mut site, job().cpus(4)), ["Partition large could hold it after a wait."]);
+}
+
+#[test]
+fn advice_names_the_partition_for_a_job_that_lists_several() {
+    let mut site = Site::with_nodes(2);
+    site.partition("empty").selector = pool("none");
+    site.reserve("upgrade", minutes(9), hours(1));
+
+    let expected = ["With a time limit of 9:00 it would start now in partition main."];
+    assert_eq!(advice(&mut site, job().partition("empty,main")), expected);
+}

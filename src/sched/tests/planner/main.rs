@@ -9,12 +9,16 @@ mod dependencies;
 mod explain;
 mod fair_tree;
 mod limits;
+mod lint;
+mod messages;
+mod misfits;
 mod nodes;
 mod placement;
 mod preemption;
 mod priority;
 mod reasons;
 mod reservations;
+mod spelling;
 mod starvation;
 mod victims;
 
@@ -33,6 +37,15 @@ fn tiered(count: u32, node: NodeBuilder) -> Site {
     site.partition("main").preemption.mode = PreemptMode::Requeue;
     site.partition("high").priority_tier = 2;
     site
+}
+
+/// Asserts that one more job would be told this, among other things, and returns all that it is told.
+#[track_caller]
+fn told(site: &Site, job: JobBuilder, part: &str) -> String {
+    let (id, plan) = site.trial(job);
+    let message = plan.message(id);
+    assert!(message.contains(part), "{message}");
+    message
 }
 
 fn budget(hours: u64) -> Option<Budget> {

@@ -30,7 +30,7 @@ fn a_booked_job_is_told_who_frees_its_room_and_when() {
     assert_eq!(
         plan.message(id),
         "needs 2 whole nodes; job 2 frees the last of that at 2027-03-02 14:20 UTC; \
-         a shorter time limit or a smaller size may start it sooner"
+         hpcq why checks whether a change would start it now"
     );
 }
 

@@ -1,0 +1,75 @@
+//! Which resource a shape that can never fit is short of, and the most that there is.
+
+use std::cmp::Reverse;
+
+use super::misfit::fits;
+use super::{Demand, Shape};
+use crate::cluster::{Cluster, Member, Room, narrow};
+use crate::model::Memory;
+use crate::reason::{Shortfall, Stock};
+
+#[derive(Clone, Copy)]
+enum Resource {
+    Processors,
+    Gpus,
+    Memory,
+}
+
+impl Resource {
+    /// The node's room if every other resource were endless.
+    fn alone(self, demand: &Demand, member: &Member) -> Room {
+        let usable = member.hardware.usable;
+        let endless = Room { cores: u32::MAX, gpus: u32::MAX, memory_bytes: u64::MAX, pods: 1, occupied: false };
+        let memory = Room { memory_bytes: usable.memory_bytes, ..endless };
+        match (self, demand.memory) {
+            (Self::Processors, _) => Room { cores: usable.cores, ..endless },
+            (Self::Gpus, _) => Room { gpus: usable.gpus, ..endless },
+            // An exclusive job's memory follows the cores or GPUs that the node has.
+            (Self::Memory, Memory::PerCpu(_)) if demand.exclusive => Room { cores: usable.cores, ..memory },
+            (Self::Memory, Memory::PerGpu(_)) if demand.exclusive => Room { gpus: usable.gpus, ..memory },
+            (Self::Memory, _) => memory,
+        }
+    }
+
+    fn stock(self, members: &[Member]) -> Stock {
+        let sum = |amount: fn(&Member) -> u64| members.iter().map(amount).fold(0, u64::saturating_add);
+        match self {
+            Self::Processors => Stock::Processors {
+                cpus: sum(|it| u64::from(it.hardware.usable.cores) * u64::from(it.hardware.threads_per_core)),
+                cores: sum(|it| it.hardware.usable.cores.into()),
+            },
+            Self::Gpus => Stock::Gpus(sum(|it| it.hardware.usable.gpus.into())),
+            Self::Memory => Stock::Memory(sum(|it| it.hardware.usable.memory_bytes)),
+        }
+    }
+}
+
+pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<Member>) -> Shortfall {
+    let is_required = |member: &Member| shape.pool.required.contains(&member.host);
+    if narrow(shape.pool.required.len()) >= demand.max_nodes {
+        members.retain(is_required);
+    }
+    let lacks = |resource: &Resource| !fits(demand, shape, &members, |member| resource.alone(demand, member));
+    let Some(resource) = [Resource::Processors, Resource::Gpus, Resource::Memory].into_iter().find(lacks) else {
+        return Shortfall::Combination;
+    };
+    let stock = |member: &Member| resource.stock(&[*member]);
+    let portion = |member: &Member| demand.portion(&member.hardware, resource.alone(demand, member));
+    members.sort_by_key(|member| Reverse(stock(member)));
+    let (large, small): (Vec<Member>, Vec<Member>) = members.iter().partition(|member| portion(member).is_some());
+
+    if let Some(named) = small.iter().find(|member| is_required(member)) {
+        return Shortfall::NamedNode(cluster.hosts[named.host].node.name.clone(), stock(named));
+    }
+    match small.first().map(stock) {
+        Some(most) if large.is_empty() => return Shortfall::EveryNode(most),
+        Some(next) if narrow(large.len()) < demand.min_nodes => {
+            return Shortfall::LargeNodes { nodes: narrow(large.len()), next };
+        }
+        _ => {}
+    }
+    let spanned = &large[..large.len().min(demand.max_nodes as usize)];
+    let held: u64 = spanned.iter().filter_map(portion).map(|portion| u64::from(portion.tasks)).sum();
+    let tasks = demand.tasks.filter(|asked| held < u64::from(*asked)).map(|_| held);
+    Shortfall::Total { nodes: narrow(spanned.len()), most: resource.stock(spanned), tasks }
+}
