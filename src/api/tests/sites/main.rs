@@ -49,3 +49,10 @@ fn assert_longest(site: &Site, user: &str, fields: &str, hours: u64, code: &str)
     assert_eq!(site.fate(job(user, &format!("time: {hours}h, {fields}"))), "starts", "{fields}");
     assert_eq!(site.fate(job(user, &format!("time: {hours}h1s, {fields}"))), format!("refused: {code}"), "{fields}");
 }
+
+#[test]
+fn no_shipped_site_raises_a_concern() {
+    for name in ["cortex", "g2", "marconi100", "octopus"] {
+        assert_eq!(hpcq_sched::lint(&load(name).snapshot), [], "{name}");
+    }
+}
