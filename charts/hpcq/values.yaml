@@ -30,7 +30,7 @@ podAnnotations: {}
 podLabels: {}
 
 rbac:
-  # Lets every authenticated user read Partitions, QOSes, Reservations and the queue, as on a Slurm cluster.
+  # Lets every authenticated user read Partitions, QOSes, Accounts, Reservations and the queue, as on a Slurm cluster.
   # If you turn it off, bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer yourself.
   everyoneCanView: true
 

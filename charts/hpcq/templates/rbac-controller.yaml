@@ -29,7 +29,7 @@ rules:
     resources: [hpcjobs/status]
     verbs: [update]
   - apiGroups: [hpcq.io]
-    resources: [accounts/status, partitions/status]
+    resources: [partitions/status, qoses/status, accounts/status, reservations/status]
     verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]

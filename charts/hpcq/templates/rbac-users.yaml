@@ -30,7 +30,7 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [hpcq.io]
-    resources: [partitions, qoses, reservations]
+    resources: [partitions, qoses, accounts, reservations]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -145,3 +145,13 @@ fn a_user_can_neither_make_pods_nor_write_a_status() {
         assert!(refused.as_ref().is_err_and(|error| error.to_lowercase().contains("forbidden")), "{refused:?}");
     }
 }
+
+#[test]
+fn a_script_that_was_saved_on_windows_runs() {
+    let user = Tenant::new("windows");
+    let job = user.submit("saved", r##"script: "\uFEFF#!/bin/sh\r\nif true; then\r\n  echo clean\r\nfi\r\n""##);
+
+    job.reaches("Completed");
+
+    assert!(job.log().lines().any(|line| line == "clean"), "{}", job.log());
+}

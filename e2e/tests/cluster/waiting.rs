@@ -128,3 +128,23 @@ fn cordons_and_other_schedulers_pods_are_respected() {
     assert_eq!(waiting["state"], "Pending");
     assert_eq!((&finished["nodeList"], &finished["attempt"]), (&"node-3".into(), &1.into()));
 }
+
+#[test]
+fn a_mistake_in_policy_shows_as_a_warning_until_it_is_corrected() {
+    let user = Tenant::new("warning");
+    let declare = |nodes| {
+        user.declare(
+            "Reservation",
+            &user.name,
+            &format!("{{start: '2100-01-01T00:00:00Z', duration: 1h, nodeList: '{nodes}'}}"),
+        )
+    };
+    let listing = || user.kubectl(&["get", "reservation", &user.name]);
+
+    declare("node-[3-2]");
+    until("the fault", listing, |listed| listed.contains("ignored until this is corrected: spec.nodeList"));
+    declare("node[2-3]");
+    until("the typing error", listing, |listed| listed.contains("node2"));
+    declare("node-[2-3]");
+    until("no warning", || hpcq_e2e::get(&["reservation", &user.name])["status"]["warnings"].is_null(), |none| *none);
+}

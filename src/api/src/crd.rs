@@ -21,6 +21,7 @@ enum Shown {
 use Shown::{Always, Wide};
 
 const AGE: Column = Column("Age", "date", ".metadata.creationTimestamp", Always);
+const WARNING: Column = Column("Warning", "string", ".status.warnings[0]", Always);
 const SLURM_NAME: Column = Column("Slurm-Name", "string", ".spec.slurmName", Wide);
 
 const JOB_COLUMNS: &[Column] = &[
@@ -50,6 +51,7 @@ const PARTITION_COLUMNS: &[Column] = &[
     Column("Cores", "integer", ".status.cores", Always),
     Column("GPUs", "integer", ".status.gpus", Always),
     AGE,
+    WARNING,
     Column("Preempt", "string", ".spec.preemptMode", Wide),
     Column("Billing", "string", ".spec.billing.mode", Wide),
     SLURM_NAME,
@@ -61,6 +63,7 @@ const QOS_COLUMNS: &[Column] = &[
     Column("Per-Job", "string", ".spec.perJob", Always),
     Column("Per-User", "string", ".spec.perUser", Always),
     AGE,
+    WARNING,
     Column("Per-Account", "string", ".spec.perAccount", Wide),
     Column("Total", "string", ".spec.total", Wide),
     Column("Usage-Factor", "number", ".spec.usageFactor", Wide),
@@ -74,6 +77,7 @@ const ACCOUNT_COLUMNS: &[Column] = &[
     Column("Remaining", "number", ".status.remainingCoreHours", Always),
     Column("End", "string", ".spec.budget.end", Always),
     AGE,
+    WARNING,
     Column("Month-Quota", "number", ".status.monthQuotaCoreHours", Wide),
     Column("Month-Consumed", "number", ".status.monthConsumedCoreHours", Wide),
     Column("Parent", "string", ".spec.parent", Wide),
@@ -88,6 +92,7 @@ const RESERVATION_COLUMNS: &[Column] = &[
     Column("Nodes", "string", ".spec.nodeList", Always),
     Column("Accounts", "string", ".spec.accounts", Always),
     AGE,
+    WARNING,
     Column("Users", "string", ".spec.users", Wide),
     Column("Selector", "string", ".spec.nodeSelector", Wide),
     SLURM_NAME,
@@ -97,7 +102,7 @@ const RESERVATION_COLUMNS: &[Column] = &[
 pub fn all() -> Vec<Value> {
     vec![
         job_definition(),
-        definition::<Partition>(PARTITION_COLUMNS),
+        partition_definition(),
         definition::<Qos>(QOS_COLUMNS),
         definition::<Account>(ACCOUNT_COLUMNS),
         definition::<Reservation>(RESERVATION_COLUMNS),
@@ -110,6 +115,16 @@ fn job_definition() -> Value {
         json!([{ "jsonPath": ".status.state" }, { "jsonPath": ".status.jobId" }]);
     if let Some(Ok(schema)) = definition.pointer_mut(SCHEMA).map(<&mut Schema>::try_from) {
         job::rules::while_waiting().iter_mut().for_each(|rule| rule.transform(schema));
+    }
+    definition
+}
+
+fn partition_definition() -> Value {
+    let mut definition = definition::<Partition>(PARTITION_COLUMNS);
+    if let Some(fields) = definition.pointer_mut(&format!("{SCHEMA}/properties/spec/properties")) {
+        // Their columns would otherwise be blank for most partitions.
+        fields["state"]["default"] = "Up".into();
+        fields["priorityTier"]["default"] = 1.into();
     }
     definition
 }

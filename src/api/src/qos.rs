@@ -10,6 +10,7 @@ use crate::form::number::{FACTOR, RANK};
 use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::partition::preemptibility;
+use crate::status::QosStatus;
 use crate::{GroupLimits, IntOrString, Invalid, JobSize, Meaning, PreemptMode, limits};
 
 const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as preemptMode: Requeue";
@@ -18,7 +19,7 @@ const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as pree
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "QOS", root = "Qos", singular = "qos", plural = "qoses")]
-#[kube(shortname = "hq", category = "hpcq", derive = "PartialEq", derive = "Default")]
+#[kube(shortname = "hq", category = "hpcq", status = "QosStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "A quality of service: a priority, with limits for a job, a user, an account and all its jobs together.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]

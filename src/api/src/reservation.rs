@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::form::{Rule, text, time};
 use crate::invalid::require;
+use crate::status::ReservationStatus;
 use crate::{IntOrString, Invalid, Meaning, NodeSelector, nodes};
 
 const NEEDS_START: &str = "is required, such as start: 2027-03-02T08:00:00Z";
@@ -20,7 +21,7 @@ const SOME_TIME: &str = "must be longer than zero, such as 8h";
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "Reservation", shortname = "resv", category = "hpcq")]
-#[kube(derive = "PartialEq", derive = "Default")]
+#[kube(status = "ReservationStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Nodes set aside for a time: for named accounts and users or, with neither, for maintenance.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules)]

@@ -190,6 +190,9 @@ pub struct AccountStatus {
     pub usage_by_month: Vec<MonthUsage>,
     /// What each user was charged.
     pub usage_by_user: Vec<UserUsage>,
+    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// One month's charges.
@@ -224,4 +227,25 @@ pub struct PartitionStatus {
     pub cores: u64,
     /// GPUs on its nodes.
     pub gpus: u64,
+    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// What the controller makes of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QosStatus {
+    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// What the controller makes of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReservationStatus {
+    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }

@@ -25,7 +25,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let status = job.status.clone().unwrap_or_default();
     let id = status.job_id.context("the controller has not seen this job yet")?;
     if let Some(state) = status.state.filter(|state| !state.is_active()) {
-        bail!("job {id} is {state}; only a running job can be extended (while it waits, change spec.time)");
+        let hint = if state.is_finished() { "" } else { "; while it waits, change spec.time" };
+        bail!("job {id} is {state}, and only a running job can be extended{hint}");
     }
     let limits = [&status.time_limit, &status.extended_time].into_iter().flatten();
     let current = limits.filter_map(|limit| time::parse_span(limit).ok()).max().unwrap_or(0);

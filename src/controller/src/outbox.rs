@@ -17,8 +17,8 @@ pub enum Target {
     Pod(AttemptId, u32),
     Counter,
     Ledger(Name),
-    Account(Name),
-    Partition(Name),
+    /// By kind and name.
+    Policy((Name, Name)),
 }
 
 /// What a write's success means.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hpcq_api::status::{AccountStatus, HpcJobStatus, PartitionStatus};
-use hpcq_api::{Account, HpcJob, Partition};
+use hpcq_api::HpcJob;
+use hpcq_api::status::HpcJobStatus;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -30,8 +30,11 @@ pub enum Write {
         name: String,
     },
     Store(Box<ConfigMap>),
-    AccountStatus(String, AccountStatus),
-    PartitionStatus(String, PartitionStatus),
+    PolicyStatus {
+        resource: ApiResource,
+        name: String,
+        status: Value,
+    },
 }
 
 pub enum Reply {
@@ -87,8 +90,7 @@ impl Write {
             Self::PatchPod { .. } => "patch_pod",
             Self::DeletePod { .. } => "delete_pod",
             Self::Store(_) => "store",
-            Self::AccountStatus(..) => "update_account_status",
-            Self::PartitionStatus(..) => "update_partition_status",
+            Self::PolicyStatus { .. } => "update_policy_status",
         }
     }
 
@@ -124,13 +126,11 @@ impl Write {
                 drop(pods(&namespace).delete(&name, &DeleteParams::default()).await?)
             }
             Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
-            Self::AccountStatus(name, status) => {
+            Self::PolicyStatus { resource, name, status } => {
                 let patch = Patch::Merge(json!({"status": status}));
-                Api::<DeserializeGuard<Account>>::all(client).patch_status(&name, &patch_parameters, &patch).await?;
-            }
-            Self::PartitionStatus(name, status) => {
-                let patch = Patch::Merge(json!({"status": status}));
-                Api::<DeserializeGuard<Partition>>::all(client).patch_status(&name, &patch_parameters, &patch).await?;
+                Api::<DynamicObject>::all_with(client, &resource)
+                    .patch_status(&name, &patch_parameters, &patch)
+                    .await?;
             }
         }
         Ok(Reply::Done)

@@ -40,6 +40,10 @@ spec:
       name: Age
       priority: 0
       type: date
+    - jsonPath: .status.warnings[0]
+      name: Warning
+      priority: 0
+      type: string
     - jsonPath: .status.monthQuotaCoreHours
       name: Month-Quota
       priority: 1
@@ -552,6 +556,11 @@ spec:
                   - coreHours
                   - namespace
                   type: object
+                type: array
+              warnings:
+                description: Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+                items:
+                  type: string
                 type: array
             type: object
         required:

@@ -382,9 +382,6 @@ spec:
             - fieldPath: .script
               message: must be at most 128 KiB; put the rest in the image or on a volume
               rule: '!has(self.script) || size(bytes(self.script)) <= 131072'
-            - fieldPath: .script
-              message: has DOS line breaks; save it with Unix line breaks, for example with dos2unix
-              rule: '!has(self.script) || !self.script.contains(''\r\n'')'
             - fieldPath: .command
               message: 'must begin with a program, such as command: [hostname]'
               rule: '!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0'
@@ -400,6 +397,9 @@ spec:
             - fieldPath: .memory
               message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
               rule: '[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1'
+            - fieldPath: .memoryPerGpu
+              message: 'needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory'
+              rule: '!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false)'
             - fieldPath: .timeMin
               message: 'must not be longer than time, such as time: 2h with timeMin: 30m'
               rule: '!has(self.time) || !has(self.timeMin) || [(type(self.time) == int ? double(self.time) * 60.0 : [self.time.findAll(r''\d+'')].map(n, [self.time.findAll(''[dhms]'')].map(u, [(self.time.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0])].all(limit, limit == 0.0 || (type(self.timeMin) == int ? double(self.timeMin) * 60.0 : [self.timeMin.findAll(r''\d+'')].map(n, [self.timeMin.findAll(''[dhms]'')].map(u, [(self.timeMin.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= limit)'

@@ -52,6 +52,10 @@ spec:
       name: Age
       priority: 0
       type: date
+    - jsonPath: .status.warnings[0]
+      name: Warning
+      priority: 0
+      type: string
     - jsonPath: .spec.preemptMode
       name: Preempt
       priority: 1
@@ -443,6 +447,7 @@ spec:
                 - message: must be a whole number from 0 to 2147483647, such as 10
                   rule: self >= 0 && self <= 2147483647
               priorityTier:
+                default: 1
                 description: Jobs of a higher tier start first, and preempt those of lower tiers whose `preemptMode` allows it. Left out, 1.
                 nullable: true
                 type: integer
@@ -458,6 +463,7 @@ spec:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               state:
+                default: Up
                 description: '`Up` (the default). `Down` accepts jobs and starts none. `Draining` starts those that it has and rejects new ones.'
                 enum:
                 - Up
@@ -537,6 +543,11 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              warnings:
+                description: Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -36,6 +36,10 @@ spec:
       name: Age
       priority: 0
       type: date
+    - jsonPath: .status.warnings[0]
+      name: Warning
+      priority: 0
+      type: string
     - jsonPath: .spec.perAccount
       name: Per-Account
       priority: 1
@@ -464,9 +468,21 @@ spec:
             - fieldPath: .preemptMode
               message: 'must be set with graceTime or minRunTime, such as preemptMode: Requeue'
               rule: has(self.preemptMode) || !has(self.graceTime) && !has(self.minRunTime)
+          status:
+            description: What the controller makes of it.
+            nullable: true
+            properties:
+              warnings:
+                description: Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+                items:
+                  type: string
+                type: array
+            type: object
         required:
         - spec
         title: Qos
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

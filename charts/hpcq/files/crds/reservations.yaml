@@ -40,6 +40,10 @@ spec:
       name: Age
       priority: 0
       type: date
+    - jsonPath: .status.warnings[0]
+      name: Warning
+      priority: 0
+      type: string
     - jsonPath: .spec.users
       name: Users
       priority: 1
@@ -201,9 +205,21 @@ spec:
             - fieldPath: .duration
               message: must be longer than zero, such as 8h
               rule: '!has(self.duration) || (type(self.duration) == int ? self.duration != 0 : !self.duration.matches(''^[0:dhms-]+$''))'
+          status:
+            description: What the controller makes of it.
+            nullable: true
+            properties:
+              warnings:
+                description: Likely mistakes in it, such as a name that matches nothing, and what happens instead.
+                items:
+                  type: string
+                type: array
+            type: object
         required:
         - spec
         title: Reservation
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -61,7 +61,6 @@ impl HpcJobSpec {
         if let Some(script) = &self.script {
             require(script.len() <= rules::SCRIPT_BYTES, "script", rules::SMALL_SCRIPT)?;
             require(!script.trim_ascii().is_empty(), "script", rules::SOME_SCRIPT)?;
-            require(!script.contains("\r\n"), "script", rules::UNIX_LINES)?;
         }
         if let Some(command) = &self.command {
             require(command.first().is_some_and(|program| !program.is_empty()), "command", rules::SOME_COMMAND)?;

@@ -16,7 +16,7 @@ pub(super) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
 pub(super) const ONE_PROGRAM: &str = "set exactly one of script and command, such as command: [hostname]";
 pub(super) const SOME_SCRIPT: &str = "must not be empty; write what to run, such as script: hostname";
 pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; put the rest in the image or on a volume";
-pub(super) const UNIX_LINES: &str = "has DOS line breaks; save it with Unix line breaks, for example with dos2unix";
+const SOME_GPUS: &str = "needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory";
 pub(super) const SOME_COMMAND: &str = "must begin with a program, such as command: [hostname]";
 pub(super) const SMALL_ENV: &str = "env and command must be at most 64 KiB together; put the rest in a file";
 pub(super) const NO_GPU_VARIABLE: &str =
@@ -50,7 +50,7 @@ pub(super) fn spec(schema: &mut Schema) {
     }
 }
 
-fn program() -> [Rule; 8] {
+fn program() -> [Rule; 7] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
     let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
     let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
@@ -60,7 +60,6 @@ fn program() -> [Rule; 8] {
         Rule::new(r"!has(self.script) || self.script.matches(r'\S')", SOME_SCRIPT).at("script"),
         Rule::new(format!("!has(self.script) || size(bytes(self.script)) <= {SCRIPT_BYTES}"), SMALL_SCRIPT)
             .at("script"),
-        Rule::new(r"!has(self.script) || !self.script.contains('\r\n')", UNIX_LINES).at("script"),
         Rule::new("!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0", SOME_COMMAND)
             .at("command"),
         Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
@@ -69,7 +68,7 @@ fn program() -> [Rule; 8] {
     ]
 }
 
-fn size() -> [Rule; 4] {
+fn size() -> [Rule; 5] {
     let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
     let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
     let shorter =
@@ -80,6 +79,8 @@ fn size() -> [Rule; 4] {
     );
     [
         memory::one_form().at("memory"),
+        Rule::new("!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false)", SOME_GPUS)
+            .at("memoryPerGpu"),
         Rule::new(shorter, SHORTER).at("timeMin"),
         Rule::new(format!("{unset} || self.tasks >= {least}"), ENOUGH_TASKS).at("tasks"),
         Rule::new(fit, TASKS_FIT).at("tasks"),

@@ -124,6 +124,7 @@ fn find<'a, T>(
 ) -> Result<Option<&'a T>> {
     let Some(wanted) = flag.as_deref() else { return Ok(None) };
     let found = objects.get(wanted).or_else(|| objects.values().find(|it| slurm_name(it).as_deref() == Some(wanted)));
+    let found = found.or_else(|| objects.get(&*wanted.replace('_', "-")));
     found.map(Some).ok_or_else(|| anyhow!("the site has no {kind} {wanted}. It has: {}", names(objects)))
 }
 

@@ -111,6 +111,9 @@ impl State {
                 attempt.stop = Some(Stop::at_once(Cause::Abandoned, "its job was deleted or has moved on".into(), now));
             }
             attempt.ended = attempt.end();
+            if attempt.ended.is_some() && !self.jobs.contains_key(&id.task.job) {
+                self.count_ending(attempt, &JobState::Cancelled.to_string());
+            }
             return;
         };
         let revision = job.revision;
@@ -143,7 +146,7 @@ impl State {
         let id = attempt.record.id;
         let Some(job) = self.jobs.get(&id.task.job) else { return };
         let ending = if verdict.next == Next::Retry { "RolledBack".into() } else { verdict.state.to_string() };
-        self.metrics.attempts_ended.with_label_values(&[&*attempt.record.terms.partition, &ending]).inc();
+        self.count_ending(attempt, &ending);
         let note = format!("{}: {}", describe(job, id), verdict.message);
         match (verdict.state, verdict.next) {
             // An array's events would bury all others.
@@ -152,6 +155,10 @@ impl State {
             (_, Next::Restart) => self.events.warning(job.reference(), "Requeued", &note),
             _ => self.events.warning(job.reference(), &ending, &note),
         }
+    }
+
+    fn count_ending(&self, attempt: &Attempt, ending: &str) {
+        self.metrics.attempts_ended.with_label_values(&[&*attempt.record.terms.partition, ending]).inc();
     }
 
     fn drop_attempt(&mut self, attempt: &Attempt) {

@@ -39,8 +39,7 @@ impl State {
         self.post_charges();
         // None of these holds up a job, and once a second folds a burst into one write.
         if new_second {
-            self.mirror_accounts();
-            self.mirror_partitions();
+            self.post_mirrors();
             self.expire_jobs(now);
             self.count_jobs();
         }

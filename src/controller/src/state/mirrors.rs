@@ -1,62 +1,80 @@
-//! The statuses of Accounts and Partitions, which only mirror what is kept elsewhere.
+//! The statuses of Partitions, QOSes, Accounts and Reservations, which only mirror what is kept elsewhere.
 
 use std::collections::HashMap;
 
 use hpcq_api::status::{AccountStatus, MonthUsage, PartitionStatus, UserUsage};
-use hpcq_api::{Account, Partition};
-use hpcq_sched::{Balance, Name, Usage};
-use kube::ResourceExt;
+use hpcq_sched::{Balance, Name, Snapshot, Usage};
+use kube::api::ApiResource;
+use serde_json::{Value, json};
 
 use super::State;
 use crate::job::core_hours;
-use crate::observe::Change;
 use crate::outbox::{Effect, Target};
 use crate::writes::Write;
 
-/// What each object is believed to show.
+/// An object's kind and name.
+pub type PolicyKey = (Name, Name);
+
+const MOST_WARNINGS: usize = 20;
+
 #[derive(Default)]
 pub struct Mirrors {
-    accounts: HashMap<Name, AccountStatus>,
+    objects: HashMap<PolicyKey, Mirror>,
+    /// `None` when a node or a policy has changed since it was made.
+    survey: Option<Survey>,
+}
+
+pub struct Mirror {
+    pub resource: ApiResource,
+    /// What its status is believed to be.
+    pub shown: Value,
+    /// Why the planner does not know it.
+    pub fault: Option<String>,
+}
+
+/// What changes only with nodes and policy.
+#[derive(Default)]
+struct Survey {
+    warnings: HashMap<PolicyKey, Vec<String>>,
     partitions: HashMap<Name, PartitionStatus>,
-    partitions_are_current: bool,
+}
+
+impl Survey {
+    fn of(snapshot: &Snapshot) -> Self {
+        let mut survey = Self::default();
+        for concern in hpcq_sched::lint(snapshot) {
+            survey.warnings.entry((concern.kind.into(), concern.name)).or_default().push(concern.message);
+        }
+        for (name, partition) in &snapshot.partitions {
+            let hpcq_sched::PartitionSize { nodes, ready_nodes, cores, gpus } =
+                hpcq_sched::partition_size(snapshot, partition);
+            survey
+                .partitions
+                .insert(name.clone(), PartitionStatus { nodes, ready_nodes, cores, gpus, warnings: Vec::new() });
+        }
+        survey
+    }
 }
 
 impl Mirrors {
-    pub fn review_partitions(&mut self) {
-        self.partitions_are_current = false;
+    pub fn survey_again(&mut self) {
+        self.survey = None;
     }
 
-    pub fn see_account(&mut self, change: &Change<Account>) {
-        see(&mut self.accounts, change, |account| account.status.clone());
+    pub fn see(&mut self, key: PolicyKey, mirror: Mirror) {
+        self.objects.insert(key, mirror);
     }
 
-    pub fn see_partition(&mut self, change: &Change<Partition>) {
-        see(&mut self.partitions, change, |partition| partition.status.clone());
-        self.review_partitions();
+    pub fn forget(&mut self, key: &PolicyKey) {
+        self.objects.remove(key);
     }
 
-    pub fn written(&mut self, target: &Target, succeeded: bool) -> bool {
-        match target {
-            Target::Account(name) if !succeeded => drop(self.accounts.remove(name)),
-            Target::Partition(name) if !succeeded => {
-                self.partitions.remove(name);
-                self.review_partitions();
-            }
-            _ => {}
+    pub fn written(&mut self, key: &PolicyKey, succeeded: bool) -> bool {
+        if let Some(mirror) = self.objects.get_mut(key).filter(|_| !succeeded) {
+            mirror.shown = json!({"warnings": "unknown"});
         }
         succeeded
     }
-}
-
-fn see<K: ResourceExt, S>(shown: &mut HashMap<Name, S>, change: &Change<K>, status: fn(&K) -> Option<S>) {
-    let (name, status) = match change {
-        Change::Seen(object) => (object.name_any(), status(object)),
-        Change::Gone(name) => (name.clone(), None),
-    };
-    match status {
-        Some(status) => shown.insert(name.into(), status),
-        None => shown.remove(name.as_str()),
-    };
 }
 
 pub fn account_status(balance: &Balance, usage: Option<&Usage>) -> AccountStatus {
@@ -74,39 +92,38 @@ pub fn account_status(balance: &Balance, usage: Option<&Usage>) -> AccountStatus
         usage_by_user: users
             .map(|(user, usage)| UserUsage { namespace: user.to_string(), core_hours: core_hours(usage.consumed) })
             .collect(),
+        warnings: Vec::new(),
     }
 }
 
-impl State {
-    pub(super) fn mirror_accounts(&mut self) {
-        for (name, balance) in hpcq_sched::balances(&self.snapshot) {
-            let (status, target) =
-                (account_status(&balance, self.snapshot.usage.get(&name)), Target::Account(name.clone()));
-            if self.mirrors.accounts.get(&name) != Some(&status) && self.outbox.is_free(&target) {
-                self.outbox.post(target, Effect::Stored, Write::AccountStatus(name.to_string(), status.clone()));
-                self.mirrors.accounts.insert(name, status);
-            }
-        }
-    }
+/// A merge patch removes a list only by naming it as null.
+fn with_warnings(status: Value, warnings: Value) -> Value {
+    let mut status = if status.is_object() { status } else { json!({}) };
+    status["warnings"] = warnings;
+    status
+}
 
-    pub(super) fn mirror_partitions(&mut self) {
-        if std::mem::replace(&mut self.mirrors.partitions_are_current, true) {
-            return;
-        }
-        for (name, partition) in &self.snapshot.partitions {
-            let size = hpcq_sched::partition_size(&self.snapshot, partition);
-            let status = PartitionStatus {
-                nodes: size.nodes,
-                ready_nodes: size.ready_nodes,
-                cores: size.cores,
-                gpus: size.gpus,
+impl State {
+    pub(super) fn post_mirrors(&mut self) {
+        let (snapshot, balances) = (&self.snapshot, hpcq_sched::balances(&self.snapshot));
+        let survey = self.mirrors.survey.get_or_insert_with(|| Survey::of(snapshot));
+        for (key @ (kind, name), mirror) in &mut self.mirrors.objects {
+            let figures = match &**kind {
+                "Account" => balances.get(name).map(|balance| json!(account_status(balance, snapshot.usage.get(name)))),
+                "Partition" => survey.partitions.get(name).map(|status| json!(status)),
+                _ => None,
             };
-            let target = Target::Partition(name.clone());
-            if !self.outbox.is_free(&target) {
-                self.mirrors.review_partitions();
-            } else if self.mirrors.partitions.get(name) != Some(&status) {
-                self.outbox.post(target, Effect::Stored, Write::PartitionStatus(name.to_string(), status.clone()));
-                self.mirrors.partitions.insert(name.clone(), status);
+            let warnings =
+                mirror.fault.iter().chain(survey.warnings.get(key).into_iter().flatten()).take(MOST_WARNINGS);
+            let warnings = Some(warnings.collect::<Vec<_>>()).filter(|warnings| !warnings.is_empty());
+            let status = with_warnings(figures.unwrap_or_else(|| mirror.shown.clone()), json!(warnings));
+            let target = Target::Policy(key.clone());
+            if status != with_warnings(mirror.shown.clone(), mirror.shown["warnings"].clone())
+                && self.outbox.is_free(&target)
+            {
+                mirror.shown = status.clone();
+                let write = Write::PolicyStatus { resource: mirror.resource.clone(), name: name.to_string(), status };
+                self.outbox.post(target, Effect::Stored, write);
             }
         }
     }

@@ -120,10 +120,10 @@ impl State {
             Observation::Pod(Change::Gone(uid)) => self.forget_pod(&uid),
             Observation::Job(Change::Seen(job)) => self.see_job(job, now),
             Observation::Job(Change::Gone(uid)) => self.forget_job(&uid),
-            Observation::Partition(change) => self.change_partition(change),
-            Observation::Qos(change) => self.change_policy(change, |snapshot| &mut snapshot.qoses),
+            Observation::Partition(change) => self.change_policy(change, |snapshot| &mut snapshot.partitions, None),
+            Observation::Qos(change) => self.change_policy(change, |snapshot| &mut snapshot.qoses, None),
             Observation::Account(change) => self.change_account(change),
-            Observation::Reservation(change) => self.change_policy(change, |snapshot| &mut snapshot.reservations),
+            Observation::Reservation(change) => self.change_policy(change, |snapshot| &mut snapshot.reservations, None),
             Observation::Unreadable(object, error) => self.events.warning(*object, "Unreadable", &error),
             Observation::Listed => {
                 self.kinds_listed += 1;
@@ -147,7 +147,7 @@ impl State {
             (Target::Job(id), answer) => self.job_written(*id, effect, answer),
             (Target::Counter, Ok(Reply::Stored(object))) => self.books.counter_stored(object.as_deref()),
             (Target::Ledger(account), Ok(Reply::Stored(object))) => self.ledger_stored(account, object.as_deref()),
-            (Target::Account(_) | Target::Partition(_), answer) => self.mirrors.written(&target, answer.is_ok()),
+            (Target::Policy(key), answer) => self.mirrors.written(key, answer.is_ok()),
             _ => false,
         };
         if settled { self.outbox.succeeded(&target) } else { self.outbox.failed(target) }

@@ -30,7 +30,7 @@ impl State {
         node.foreign = self.foreign_pods.total(&node.name);
         if self.snapshot.nodes.get(&node.name) != Some(&node) {
             self.snapshot.nodes.insert(node.name.clone(), node);
-            self.mirrors.review_partitions();
+            self.mirrors.survey_again();
             self.replan();
         }
     }
@@ -38,7 +38,7 @@ impl State {
     pub(super) fn forget_node(&mut self, name: &str) {
         self.not_ready_since.remove(name);
         self.snapshot.nodes.remove(name);
-        self.mirrors.review_partitions();
+        self.mirrors.survey_again();
         self.replan();
     }
 

@@ -2,50 +2,58 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::{Account, Meaning, Partition};
+use hpcq_api::{Account, Meaning};
 use hpcq_sched::{Name, Snapshot};
+use kube::api::ApiResource;
+use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
+use serde::Serialize;
 
 use super::State;
+use super::mirrors::Mirror;
 use crate::observe::Change;
 
+pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq> {}
+
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq>> Policy for K {}
+
+type Shelf<K> = fn(&mut Snapshot) -> &mut BTreeMap<Name, <K as Meaning>::Output>;
+
 impl State {
-    pub(super) fn change_partition(&mut self, change: Change<Partition>) {
-        self.mirrors.see_partition(&change);
-        self.change_policy(change, |snapshot| &mut snapshot.partitions);
-    }
-
     pub(super) fn change_account(&mut self, change: Change<Account>) {
-        self.mirrors.see_account(&change);
         // Without its ledger an account's budget cannot be enforced.
-        if let Change::Seen(account) = &change
-            && let Some(damage) = self.books.damage(&account.name_any())
-        {
-            return self.events.warning(account.object_ref(&()), "LedgerUnreadable", damage);
-        }
-        self.change_policy(change, |snapshot| &mut snapshot.accounts);
+        let damage = match &change {
+            Change::Seen(account) => self.books.damage(&account.name_any()).map(String::from),
+            Change::Gone(_) => None,
+        };
+        self.change_policy(change, |snapshot| &mut snapshot.accounts, damage);
     }
 
-    pub(super) fn change_policy<K>(
-        &mut self,
-        change: Change<K>,
-        all: fn(&mut Snapshot) -> &mut BTreeMap<Name, K::Output>,
-    ) where
-        K: Resource<DynamicType = ()> + Meaning<Output: PartialEq>,
-    {
-        let all = all(&mut self.snapshot);
-        match change {
-            Change::Gone(name) => drop(all.remove(name.as_str())),
-            Change::Seen(object) => match (object.name_any(), object.meaning()) {
-                (name, Ok(meaning)) if all.get(name.as_str()) == Some(&meaning) => return,
-                (name, Ok(meaning)) => drop(all.insert(name.into(), meaning)),
-                (name, Err(invalid)) => {
-                    all.remove(name.as_str());
-                    let note = format!("ignored until it is corrected: {invalid}");
-                    self.events.warning(object.object_ref(&()), "InvalidSpec", &note);
-                }
-            },
+    /// `fault` is a reason to ignore the object that is not in its own spec.
+    pub(super) fn change_policy<K: Policy>(&mut self, change: Change<K>, shelf: Shelf<K>, fault: Option<String>) {
+        let kind = Name::from(K::kind(&()));
+        let (name, meaning) = match change {
+            Change::Gone(name) => {
+                self.mirrors.forget(&(kind, name.as_str().into()));
+                (name.into(), None)
+            }
+            Change::Seen(object) => {
+                let name = Name::from(object.name_any());
+                let meaning = fault.map_or_else(|| object.meaning().map_err(|invalid| invalid.to_string()), Err);
+                let fault = meaning.as_ref().err().map(|cause| format!("ignored until this is corrected: {cause}"));
+                let (resource, shown) = (ApiResource::erase::<K>(&()), serde_json::json!(object.status()));
+                self.mirrors.see((kind, name.clone()), Mirror { resource, shown, fault });
+                (name, meaning.ok())
+            }
+        };
+        let all = shelf(&mut self.snapshot);
+        if all.get(&name) != meaning.as_ref() {
+            match meaning {
+                Some(meaning) => all.insert(name, meaning),
+                None => all.remove(&name),
+            };
+            self.mirrors.survey_again();
+            self.replan();
         }
-        self.replan();
     }
 }
