@@ -34,7 +34,7 @@ fn every_column_shows_a_field_that_exists() {
     for definition in crd::all() {
         let fields = generated::fields(&definition);
         for column in definition["spec"]["versions"][0]["additionalPrinterColumns"].as_array().unwrap() {
-            let path = column["jsonPath"].as_str().unwrap().trim_start_matches('.');
+            let path = column["jsonPath"].as_str().unwrap().trim_start_matches('.').trim_end_matches("[0]");
             assert!(path.starts_with("metadata.") || fields.iter().any(|field| field.path == path), "{path}");
         }
     }

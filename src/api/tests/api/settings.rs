@@ -57,7 +57,8 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
 fn a_wrong_setting_is_named() {
     let cases = [
         ("jobs: {killgrace: 30s}", "settings.jobs.killgrace", "killGrace"),
-        ("jobs: {killGrace: soon}", "settings.jobs.killGrace", "45s"),
+        ("jobs: {killGrace: soon}", "settings.jobs.killGrace", "120s"),
+        ("jobs: {killGrace: 30}", "settings.jobs.killGrace", "with a unit"),
         ("jobs: {startDeadline: 0}", "settings.jobs.startDeadline", "10m"),
         ("scheduling: {order: fifo}", "settings.scheduling.order", "Arrival"),
         ("scheduling: {weights: {age: -1}}", "settings.scheduling.weights.age", "-1"),
