@@ -104,6 +104,7 @@ fn a_job_on_a_lost_node_is_requeued_elsewhere() {
 fn a_job_whose_pod_is_refused_waits_uncharged_and_says_why() {
     let user = Tenant::new("quota");
     kubectl(&["create", "quota", "none", "-n", &user.name, "--hard=pods=0"]);
+    kubectl(&["wait", "quota/none", "-n", &user.name, "--for=jsonpath={.status.used.pods}=0", "--timeout=180s"]);
     let job = user.submit("patient", "script: 'true'");
 
     assert!(job.waits_for("LaunchFailed").contains("quota"));

@@ -24,7 +24,9 @@ fn a_job_behind_a_full_node_says_which_job_it_waits_for_and_until_when() {
         ])
     };
     let queue = ask("jobs");
-    assert_eq!(serde_json::from_str::<Value>(&queue).unwrap()["jobs"][0]["id"], second.id());
+    let listed = serde_json::from_str::<Value>(&queue).unwrap()["jobs"].as_array().unwrap().clone();
+    let own: Vec<_> = listed.iter().filter(|job| job["user"] == user.name.as_str()).map(|job| &job["name"]).collect();
+    assert_eq!(own, ["second", "first"]);
     assert!(!queue.contains("private-text"));
     assert!(ask("accounts").contains(&user.name) && ask("shares").contains(&user.name));
     assert!(user.hpcq(&["why", "999999999"]).unwrap_err().contains("there is no job 999999999"));
