@@ -2,7 +2,7 @@
 apiVersion: hpcq.io/v1alpha1
 kind: HpcJob
 metadata:
-  name: gpu
+  name: one-gpu
 spec:
   partition: wide # the local cluster's nodes with GPUs; name your own
   time: 5m
