@@ -1,10 +1,19 @@
 //! End-to-end tests: real kubelets, the installed chart and its RBAC, and jobs applied with a user's rights.
 
+mod agent;
 mod arrays;
 mod controller;
 mod endings;
 mod faults;
+mod mail;
+mod monitoring;
+mod operations;
+mod placement;
 mod pods;
 mod preemption;
+mod recovery;
+mod security;
+mod slurm;
+mod steps;
 mod validation;
 mod waiting;

@@ -10,6 +10,8 @@ pub mod generated;
 mod invalid;
 mod job;
 mod limits;
+pub mod mail;
+pub mod node_report;
 mod nodes;
 mod partition;
 mod qos;

@@ -133,6 +133,7 @@ impl JobDefaults {
             qos: text::NAME.name("qos", &self.qos)?,
             requeue: self.requeue,
             image: text::IMAGE.name("image", &self.image)?,
+            ..Default::default()
         })
     }
 }
@@ -179,6 +180,7 @@ impl PartitionSpec {
             interactive_twin: text::NAME.name("interactivePartition", &self.interactive_partition)?,
             billing: section("billing", &self.billing, Billing::read)?,
             gpu_resource: gpu_resource.unwrap_or_else(|| DEFAULT_GPU_RESOURCE.into()),
+            ..Default::default()
         })
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::form::{text, time};
 use crate::invalid::{require, section};
+use crate::mail::MailSettings;
 use crate::{IntOrString, Invalid};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -18,6 +19,7 @@ pub struct Settings {
     pub node_lost_after: Seconds,
     pub keep_finished_for: Seconds,
     pub keep_finished_count: usize,
+    pub mail: MailSettings,
 }
 
 impl Default for Settings {
@@ -29,6 +31,7 @@ impl Default for Settings {
             node_lost_after: Seconds(300),
             keep_finished_for: time::DAY,
             keep_finished_count: 10_000,
+            mail: MailSettings::default(),
         }
     }
 }
@@ -51,6 +54,7 @@ struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
     jobs: Option<Jobs>,
+    mail: Option<MailSettings>,
 }
 
 #[derive(Deserialize)]
@@ -144,6 +148,7 @@ impl TryFrom<File> for Settings {
         set(&mut settings.cluster_name, file.cluster_name);
         section("scheduling", &file.scheduling, |scheduling| scheduling.apply(&mut settings.planner))?;
         section("jobs", &file.jobs, |jobs| jobs.apply(&mut settings))?;
+        set(&mut settings.mail, file.mail);
         Ok(settings)
     }
 }

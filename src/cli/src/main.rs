@@ -1,5 +1,6 @@
 //! The `hpcq` command. Each subcommand has a file of its own.
 
+mod admin;
 mod cluster;
 mod controller;
 mod extend;
@@ -17,8 +18,8 @@ use clap::Parser;
 enum Command {
     /// Say why a job waits, until when, and what would start it sooner
     Why(why::Arguments),
-    /// Give a running job more time (administrators only)
-    Extend(extend::Arguments),
+    #[command(flatten)]
+    Admin(admin::Command),
     /// Replay a trace of jobs through the scheduler, to try a policy with no cluster
     Simulate(simulate::Arguments),
     /// Draw a node's sockets, NUMA nodes, cores and GPUs
@@ -30,7 +31,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Why(arguments) => block_on(why::run(arguments)),
-        Command::Extend(arguments) => block_on(extend::run(arguments)),
+        Command::Admin(command) => admin::run(command),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Topology(arguments) => topology::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),

@@ -16,7 +16,7 @@ use crate::health::Health;
 use crate::lease::Mandate;
 use crate::metrics::Metrics;
 use crate::outbox::{Effect, Letter, Target};
-use crate::state::{State, Surroundings, View};
+use crate::state::{Reporter, State, Surroundings, View};
 use crate::writes::{Failure, Reply};
 use crate::{Error, clock, observe, store};
 
@@ -48,6 +48,7 @@ impl Scheduler {
             launcher_image: self.launcher_image.clone(),
             events: self.events.clone(),
             metrics: self.metrics.clone(),
+            reporter: Reporter::default(),
         };
         let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);

@@ -1,9 +1,11 @@
 //! Slurm's text formats, parsed and printed with no I/O.
 
 pub mod array;
+pub mod binding;
 pub mod constraint;
 pub mod counts;
 pub mod dependency;
+pub mod distribution;
 pub mod hostlist;
 pub mod signal;
 mod text;

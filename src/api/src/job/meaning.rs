@@ -102,6 +102,7 @@ impl HpcJobSpec {
             interactive: self.interactive.unwrap_or_default(),
             requeue: self.requeue,
             has_image: text::IMAGE.name("image", &self.image)?.is_some(),
+            ..Default::default()
         };
         require(request.time.is_none() || request.time_min <= request.time, "timeMin", rules::SHORTER)?;
         if let (Some(tasks), Some(nodes)) = (request.tasks, request.nodes) {

@@ -77,7 +77,13 @@ impl State {
     pub(super) fn advance_attempts(&mut self, now: Instant) {
         let mut attempts = std::mem::take(&mut self.attempts);
         attempts.retain(|id, attempt| {
+            let had_started = attempt.started.is_some();
             attempt.take_stock(now, |node| self.lost_at(node, now));
+            let starting =
+                |job: &JobRecord| job.is_current(*id) && job.progress.state(id.task.index) == Some(JobState::Starting);
+            if !had_started && attempt.started.is_some() && self.jobs.get(&id.task.job).is_some_and(starting) {
+                self.report_running(attempt, now);
+            }
             if attempt.ended.is_none() {
                 self.advance(attempt, now);
             }
@@ -112,7 +118,7 @@ impl State {
             }
             attempt.ended = attempt.end();
             if attempt.ended.is_some() && !self.jobs.contains_key(&id.task.job) {
-                self.count_ending(attempt, &JobState::Cancelled.to_string());
+                self.report_end(attempt, None, now);
             }
             return;
         };
@@ -132,6 +138,7 @@ impl State {
             job.conclude(id.task.index, &verdict, now);
             attempt.awaits_revision = job.revision;
             self.announce(attempt, &verdict);
+            self.report_end(attempt, Some(&verdict), now);
             self.changed_jobs.insert(id.task.job);
             return;
         }
@@ -146,7 +153,6 @@ impl State {
         let id = attempt.record.id;
         let Some(job) = self.jobs.get(&id.task.job) else { return };
         let ending = if verdict.next == Next::Retry { "RolledBack".into() } else { verdict.state.to_string() };
-        self.count_ending(attempt, &ending);
         let note = format!("{}: {}", describe(job, id), verdict.message);
         match (verdict.state, verdict.next) {
             // An array's events would bury all others.
@@ -155,10 +161,6 @@ impl State {
             (_, Next::Restart) => self.events.warning(job.reference(), "Requeued", &note),
             _ => self.events.warning(job.reference(), &ending, &note),
         }
-    }
-
-    fn count_ending(&self, attempt: &Attempt, ending: &str) {
-        self.metrics.attempts_ended.with_label_values(&[&*attempt.record.terms.partition, ending]).inc();
     }
 
     fn drop_attempt(&mut self, attempt: &Attempt) {

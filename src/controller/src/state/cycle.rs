@@ -41,7 +41,7 @@ impl State {
         if new_second {
             self.post_mirrors();
             self.expire_jobs(now);
-            self.count_jobs();
+            self.report_each_second(now);
         }
     }
 
@@ -149,11 +149,11 @@ impl State {
             awaits_revision: job.revision,
             ..Attempt::default()
         };
-        self.metrics.attempts_started.with_label_values(&[&*terms.partition]).inc();
         if job.status.array.is_none() {
             self.events.normal(job.reference(), "Scheduled", &format!("{}: given {nodes}", describe(job, id)));
         }
         self.snapshot.attempts.insert(id, attempt.for_planner(false));
+        self.report_start(&attempt, now);
         self.attempts.insert(id, attempt);
         self.changed_jobs.insert(id.task.job);
     }
@@ -168,12 +168,5 @@ impl State {
         victim.stop.get_or_insert(Stop { cause, message, decided: now, due });
         self.snapshot.attempts.insert(preemption.victim, victim.for_planner(false));
         self.replan();
-    }
-
-    fn count_jobs(&self) {
-        let (mut states, mut reasons) = (BTreeMap::<JobState, i64>::new(), BTreeMap::<&str, i64>::new());
-        self.jobs.values().for_each(|job| *states.entry(job.progress.overall()).or_default() += 1);
-        self.plan.waiting.iter().for_each(|waiting| *reasons.entry(waiting.reason.code()).or_default() += 1);
-        self.metrics.show_jobs(&states, &reasons);
     }
 }

@@ -87,12 +87,16 @@ impl State {
                 job.end_pending(JobState::Rejected, "InvalidSpec", &invalid, now);
                 self.events.warning(job.reference(), "Rejected", &invalid);
             }
-            self.finished_jobs.extend(job.status.end_time.as_ref().map(|ended| (clock::instant(ended), id)));
+            let ended = job.status.end_time.as_ref().map(clock::instant);
+            let is_news = ended.is_some_and(|ended| self.finished_jobs.insert((ended, id))) && job.revision > 0;
             self.unstored_jobs.insert(id);
             let meaning = job.for_planner();
             if self.snapshot.jobs.get(&id).is_none_or(|known| **known != meaning) {
                 self.snapshot.jobs.insert(id, Arc::new(meaning));
                 self.replan();
+            }
+            if is_news {
+                self.report_job_end(id, now);
             }
         }
     }

@@ -2,11 +2,14 @@
 
 mod attempts;
 mod cycle;
+#[cfg(test)]
+mod endurance;
 mod jobs;
 mod ledgers;
 mod mirrors;
 mod nodes;
 mod policies;
+mod report;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -15,6 +18,7 @@ use std::sync::Arc;
 use hpcq_api::{HpcJob, Settings};
 use hpcq_sched::{AttemptId, Instant, JobId, Name, Plan, Snapshot};
 use k8s_openapi::api::core::v1::ConfigMap;
+pub use report::Reporter;
 use tracing::warn;
 pub use view::View;
 
@@ -33,6 +37,7 @@ pub struct State {
     launcher_image: String,
     events: Events,
     metrics: Metrics,
+    reporter: Reporter,
     kinds_listed: usize,
 
     /// The planner's input. Everything below is laid over it as it changes, our own unconfirmed writes included.
@@ -68,12 +73,13 @@ pub struct Surroundings {
     pub launcher_image: String,
     pub events: Events,
     pub metrics: Metrics,
+    pub reporter: Reporter,
 }
 
 impl State {
     /// `stored` are the controller's own objects.
     pub fn new(surroundings: Surroundings, stored: &[ConfigMap]) -> Result<Self, Unreadable> {
-        let Surroundings { settings, launcher_image, events, metrics } = surroundings;
+        let Surroundings { settings, launcher_image, events, metrics, reporter } = surroundings;
         let mut snapshot = Snapshot { settings: settings.planner.clone(), ..Snapshot::default() };
         let books = ledgers::Books::open(stored, &mut snapshot)?;
         Ok(Self {
@@ -82,6 +88,7 @@ impl State {
             launcher_image,
             events,
             metrics,
+            reporter,
             kinds_listed: 0,
             snapshot,
             plan: Arc::default(),

@@ -1,0 +1,1 @@
+//! Cores and GPUs on real kubelets.

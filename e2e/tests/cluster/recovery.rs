@@ -1,0 +1,1 @@
+//! Deletions, lost nodes and lingering pods.

@@ -1,0 +1,1 @@
+//! The forms of `--cpu-bind` and `--gpu-bind`.
