@@ -34,6 +34,62 @@ rbac:
   # If you turn it off, bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer yourself.
   everyoneCanView: true
 
+# The node agent reports each node's cores and GPUs, confines jobs, and runs the health check.
+agent:
+  # Without it, a node is a flat count of CPUs, memory and extended resources.
+  enabled: true
+  # The nodes that run it. Empty means all.
+  nodeSelector: {}
+  # By default it tolerates every taint.
+  tolerations:
+    - operator: Exists
+  # It requests no CPU, which leaves every core to jobs.
+  resources:
+    requests:
+      memory: 32Mi
+  # The priority class of its pods.
+  priorityClassName: ""
+  # The kubelet's root directory on the nodes.
+  kubeletDirectory: /var/lib/kubelet
+  # The container runtime's socket on the nodes. Empty means that the agent looks for it.
+  runtimeSocket: ""
+  devicePlugin:
+    # Whether the agent offers a node's GPUs itself: Always, Never, or Auto for where no other plugin does.
+    mode: Auto
+    # How many shares of each GPU its plugin offers. 0 means that GPUs are not shared.
+    sharesPerGpu: 0
+  healthCheck:
+    # A program and its arguments. While it fails on a node, that node is drained.
+    command: []
+    # The time between checks.
+    interval: 5m
+    # A check that takes longer has failed.
+    timeout: 1m
+
+monitoring:
+  serviceMonitor:
+    # Makes a ServiceMonitor, which needs the Prometheus Operator.
+    enabled: false
+    # The labels by which your Prometheus selects it.
+    labels: {}
+    # The time between scrapes.
+    interval: 30s
+  rules:
+    # Makes a PrometheusRule with hpcq's alerts, which needs the Prometheus Operator.
+    enabled: false
+    # The labels by which your Prometheus selects it.
+    labels: {}
+  dashboards:
+    # Puts the Grafana dashboards in a ConfigMap.
+    enabled: false
+    # The labels by which Grafana's sidecar finds it.
+    labels:
+      grafana_dashboard: "1"
+
+mail:
+  # A Secret in hpcq's namespace with the keys username and password, for the mail server in settings.mail.
+  existingSecret: ""
+
 # The controller reloads these without a restart.
 # A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d), up to 365 days. Only 0 needs no unit.
 settings:

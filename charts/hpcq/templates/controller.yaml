@@ -48,6 +48,14 @@ spec:
                 fieldRef: {fieldPath: metadata.name}
             - name: RUST_LOG
               value: {{ .Values.logLevel | quote }}
+            {{- with .Values.mail.existingSecret }}
+            - name: HPCQ_SMTP_USERNAME
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: username}
+            - name: HPCQ_SMTP_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: password}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: queue, containerPort: 8081}
