@@ -1,5 +1,6 @@
 //! The scheduling core: a [`Snapshot`] goes in and a [`Plan`] comes out, with no clock and no I/O.
 
+mod alignment;
 mod calendar;
 pub mod check;
 mod cluster;
@@ -15,9 +16,11 @@ pub mod simulate;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+pub use alignment::is_aligned;
 pub use check::{Violation, check};
 pub use cluster::{PartitionSize, partition_size};
 pub use explain::{Explanation, explain};
+pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
 pub use planner::plan;

@@ -19,7 +19,16 @@ const fn task(job: u64) -> TaskId {
 
 fn share(cores: u32) -> Vec<Share> {
     let node = "n1.site".into();
-    vec![Share { node, tasks: 1, cores, cpus: cores * 2, cpus_asked: 1, memory_bytes: 1 << 30, gpus: 0 }]
+    vec![Share {
+        node,
+        tasks: 1,
+        cores,
+        cpus: cores * 2,
+        cpus_asked: 1,
+        memory_bytes: 1 << 30,
+        gpus: 0,
+        ..Share::default()
+    }]
 }
 
 fn terms(partition: &str) -> Terms {

@@ -1,8 +1,10 @@
 //! Work that holds resources, or has not been charged yet.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, Charge, Instant, Name, Rate, Seconds, TaskId};
+use super::{AttemptId, Charge, Instant, Layout, Name, Rate, Seconds, TaskId};
 
 /// Its job may be gone, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,13 +43,66 @@ pub struct Terms {
 pub struct Share {
     pub node: Name,
     pub tasks: u32,
+    /// Rounded up, where it has only some threads of a core.
     pub cores: u32,
-    /// Every thread of those cores: what the pod requests.
+    /// The threads that it has to itself. With none, it shares the node's CPUs with jobs like it.
     pub cpus: u32,
     /// What counts against a `cpus` limit.
     pub cpus_asked: u32,
+    /// Zero where memory is not allocated: the pod then has no memory request or limit.
     pub memory_bytes: u64,
     pub gpus: u32,
+    /// Which part of a heterogeneous job it is for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub component: u32,
+    /// How many threads of each core its tasks may use, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads_per_core: Option<u32>,
+    /// The fewest sockets that its options allow it, if they say.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub fewest_sockets: u32,
+    /// What the pod requests, if not all of `cpus`. Read it through [`Share::cpu_request`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub millicpus: Option<u64>,
+    /// On a surveyed node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Box<Layout>>,
+    /// What `gpus` count as, if not the partition's resource: MIG instances, for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_resource: Option<Name>,
+    /// `resources` name each of its GPUs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact_gpus: bool,
+    /// Its parts of the one GPU in `layout`, where `gpus` is zero.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub gpu_shares: u32,
+    /// Extended resources. Read them through [`Share::extended_resources`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<Name, u32>,
+    /// What it consumes of the counts in the node's labels, by `NAME` or `NAME.TYPE`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<Name, u64>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Share {
+    /// The millicpus for the pod to request. Where the agent pins, the kubelet cannot admit a whole CPU for each.
+    pub fn cpu_request(&self) -> u64 {
+        self.millicpus.unwrap_or(u64::from(self.cpus) * 1000)
+    }
+
+    /// All that the pod must request of device plugins, GPUs included, given the partition's GPU resource.
+    pub fn extended_resources(&self, gpu_resource: &Name) -> BTreeMap<Name, u32> {
+        let mut resources = self.resources.clone();
+        if self.gpus > 0 && !self.exact_gpus {
+            let count = resources.entry(self.gpu_resource.as_ref().unwrap_or(gpu_resource).clone()).or_default();
+            *count = count.saturating_add(self.gpus);
+        }
+        resources
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

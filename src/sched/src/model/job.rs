@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hpcq_slurm::constraint::Constraint;
 use hpcq_slurm::dependency::Dependency;
 
-use super::{IndexSet, Instant, JobId, Name, Seconds};
+use super::{Gres, IndexSet, Instant, JobId, Locality, Name, NodeShape, Seconds, Selector, Spread};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
@@ -97,6 +97,15 @@ pub struct Request {
     pub requeue: Option<bool>,
     /// Without one it needs a partition that has a default.
     pub has_image: bool,
+    pub shape: NodeShape,
+    pub spread: Option<Spread>,
+    pub gres: Vec<Gres>,
+    pub architecture: Option<Name>,
+    pub locality: Locality,
+    /// From its volumes. A node must match some selector of every list.
+    pub node_filters: Vec<Vec<Selector>>,
+    /// Parts 1 and up of a heterogeneous job. Of each, only the size, `gres` and `constraint` are read.
+    pub components: Vec<Request>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Name;
+use super::{IndexSet, Name, Survey};
 
 /// A label under this prefix, unless its value is `false`, gives its node a feature for constraints.
 pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
+/// `NAME` or `NAME.TYPE` after this prefix is a label that counts a generic resource.
+pub const GRES_LABEL_PREFIX: &str = "gres.hpcq.io/";
+pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -19,6 +22,16 @@ pub struct Node {
     pub allocatable: Capacity,
     /// Requested by pods that are not hpcq's, whose end nobody knows.
     pub foreign: Capacity,
+    /// Why it takes no new job, though it may be ready.
+    pub drain: Option<Name>,
+    /// `None` where no agent describes it, and it is a flat count.
+    pub survey: Option<Arc<Survey>>,
+    /// How many cores are kept back where the agent pins.
+    pub system_cores: u32,
+    /// The CPUs that those other pods have to themselves.
+    pub foreign_cpus: IndexSet,
+    /// The indexes of the GPUs that they hold, whole or in part.
+    pub foreign_gpus: IndexSet,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,7 +76,7 @@ pub struct Core {
     pub cpus: Vec<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gpu {
     pub resource: Name,
     /// Such as `v100` or `Tesla-V100-SXM2-16GB`.
@@ -87,10 +100,10 @@ impl Topology {
 }
 
 /// A Kubernetes label selector. With no requirement it selects every node.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
     In(String, Vec<String>),
     NotIn(String, Vec<String>),
@@ -115,6 +128,10 @@ impl Node {
     /// Whether `name` is its full or its short name.
     pub fn is_called(&self, name: &str) -> bool {
         &*self.name == name || short_name(&self.name) == name
+    }
+
+    pub fn architecture(&self) -> Option<&str> {
+        self.labels.get(ARCHITECTURE_LABEL).map(String::as_str)
     }
 
     pub fn has_feature(&self, feature: &str) -> bool {

@@ -26,7 +26,7 @@ pub struct Plan {
 pub struct Start {
     pub task: TaskId,
     pub terms: Terms,
-    /// In order of node name; the first is the head.
+    /// In order of component and then of node name; the first is the head.
     pub shares: Vec<Share>,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Charge, Instant, Memory, Name, Seconds, Selector, Toleration};
+use super::{AllocationUnit, Charge, GenericResource, Instant, Locality, Memory, Name, Seconds, Selector, Toleration};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Partition {
@@ -30,6 +30,12 @@ pub struct Partition {
     pub interactive_twin: Option<Name>,
     pub billing: Billing,
     pub gpu_resource: Name,
+    pub unit: AllocationUnit,
+    /// Memory is not allocated, except where the kubelet pins, which it does only for pods with a memory limit.
+    pub shares_memory: bool,
+    pub generic_resources: Vec<GenericResource>,
+    /// Extended resources that each of its pods requests.
+    pub pod_resources: BTreeMap<Name, u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +73,9 @@ pub struct Defaults {
     pub qos: Option<Name>,
     pub requeue: Option<bool>,
     pub image: Option<Name>,
+    /// Those that `image` has. Empty is all.
+    pub architectures: Vec<Name>,
+    pub locality: Locality,
 }
 
 /// Who may use something. `None` is open to all; where both are set, both must allow the job.

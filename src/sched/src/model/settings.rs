@@ -1,6 +1,6 @@
 //! Cluster-wide policy.
 
-use super::Seconds;
+use super::{Name, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -20,6 +20,10 @@ pub struct Settings {
     pub kill_grace: Seconds,
     /// How long past its end an attempt is waited for before plans go round it.
     pub stuck_after: Seconds,
+    /// Node labels that name the parts of the network, widest first.
+    pub topology_labels: Vec<Name>,
+    /// The longest that a job waits for the locality that it prefers.
+    pub locality_wait: Seconds,
 }
 
 /// The order within a tier.
@@ -54,6 +58,8 @@ impl Default for Settings {
             backfill_depth: 5000,
             kill_grace: Seconds(30),
             stuck_after: Seconds(120),
+            topology_labels: Vec::new(),
+            locality_wait: Seconds(4 * 3600),
         }
     }
 }

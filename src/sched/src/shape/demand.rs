@@ -190,7 +190,16 @@ impl Demand {
         };
         let cpus = cores.saturating_mul(hardware.threads_per_core);
         let cpus_asked = if self.exclusive { cpus } else { tasks.saturating_mul(self.cpus_per_task) };
-        Share { node, tasks, cores, cpus, cpus_asked, memory_bytes: self.memory_bytes(hardware, cores, gpus), gpus }
+        Share {
+            node,
+            tasks,
+            cores,
+            cpus,
+            cpus_asked,
+            memory_bytes: self.memory_bytes(hardware, cores, gpus),
+            gpus,
+            ..Share::default()
+        }
     }
 
     fn gpus_asked(&self, hardware: &Hardware, tasks: u32, part_of_total: u32) -> u32 {

@@ -15,7 +15,16 @@ fn a_bare_job_gets_one_core_a_gibibyte_an_hour_and_requeue() {
 
     assert_eq!(
         *shares,
-        [Share { node: "n1".into(), tasks: 1, cores: 1, cpus: 1, cpus_asked: 1, memory_bytes: GIB, gpus: 0 }]
+        [Share {
+            node: "n1".into(),
+            tasks: 1,
+            cores: 1,
+            cpus: 1,
+            cpus_asked: 1,
+            memory_bytes: GIB,
+            gpus: 0,
+            ..Share::default()
+        }]
     );
     assert_eq!((&*terms.partition, &*terms.account, &terms.qos), ("main", "general", &None));
     assert_eq!((terms.time_limit, terms.requeue, terms.exclusive), (hours(1), true, false));

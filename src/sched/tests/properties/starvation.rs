@@ -25,8 +25,16 @@ fn without_budgets(mut site: Snapshot) -> Snapshot {
 fn start_on(site: &Snapshot, node: &Node, request: &Request) -> Start {
     let (threads, cpus_asked) = (node.topology.cores[0].cpus.len() as u32, request.cpus_per_task.unwrap_or(1));
     let (cores, gpus) = (cpus_asked.div_ceil(threads), request.gpus.iter().count() as u32);
-    let share =
-        Share { node: node.name.clone(), tasks: 1, cores, cpus: cores * threads, cpus_asked, memory_bytes: GIB, gpus };
+    let share = Share {
+        node: node.name.clone(),
+        tasks: 1,
+        cores,
+        cpus: cores * threads,
+        cpus_asked,
+        memory_bytes: GIB,
+        gpus,
+        ..Share::default()
+    };
     let (partition, time_limit) = (site.partitions[PARTITIONS[0]].name.clone(), Seconds(600));
     let terms =
         Terms { partition, qos: Some(QOSES[0].into()), account: ACCOUNTS[1].into(), time_limit, ..Terms::default() };
