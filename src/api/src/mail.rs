@@ -1,8 +1,69 @@
 //! Mail: the site's settings, and what a job asks for.
 
-use serde::Deserialize;
+mod settings;
+mod types;
 
-/// The `mail` section of the settings.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct MailSettings {}
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+pub use settings::{BudgetMail, MailSettings, Tls};
+pub use types::{MailType, MailTypes, UnknownMailType};
+
+const MOST_RECIPIENTS: usize = 8;
+const LONGEST_ADDRESS: usize = 254;
+/// Narrower than the standard: a server may read `%`, `!` or quotes as a route to another domain.
+const NAME: &str = r"\w[\w'+=-]*(\.[\w'+=-]+)*";
+const DOMAIN: &str = r"[A-Za-z0-9]+((-+|\.)[A-Za-z0-9]+)*";
+
+fn whole(pattern: &str) -> Regex {
+    RegexBuilder::new(&format!("^{pattern}$")).unicode(false).build().expect("patterns are constants")
+}
+
+fn is_name(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| whole(NAME));
+    text.len() <= 64 && FORM.is_match(text.as_bytes())
+}
+
+fn is_domain(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| whole(DOMAIN));
+    text.len() <= LONGEST_ADDRESS && FORM.is_match(text.as_bytes())
+}
+
+/// Whether it is one bare address, such as `user-a@example.org`.
+pub fn is_address(text: &str) -> bool {
+    text.len() <= LONGEST_ADDRESS
+        && text.split_once('@').is_some_and(|(name, domain)| is_name(name) && is_domain(domain))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("must be an address or a login name, or up to {MOST_RECIPIENTS} joined by commas, such as user-a@example.org")]
+pub struct BadRecipients;
+
+/// Reads a job's `mailUser`. A name without a domain is in the site's.
+pub fn recipients(text: &str) -> Result<Vec<&str>, BadRecipients> {
+    let all: Vec<_> = text.split(',').map(str::trim).take(MOST_RECIPIENTS + 1).collect();
+    let good = all.len() <= MOST_RECIPIENTS && all.iter().all(|one| is_address(one) || is_name(one));
+    if good { Ok(all) } else { Err(BadRecipients) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recipients_are_plain_addresses_or_login_names() {
+        assert_eq!(recipients("user-a, b.c+hpc@mail.example.org"), Ok(vec!["user-a", "b.c+hpc@mail.example.org"]));
+        for bad in [
+            "",
+            "a@",
+            "a@example.org\nBcc: b@example.net",
+            "A <a@example.org>",
+            "a%example.net@example.org",
+            "example.net!a@example.org",
+            "a@example.net@example.org",
+            "a,b,c,d,e,f,g,h,i",
+        ] {
+            assert_eq!(recipients(bad), Err(BadRecipients), "{bad:?}");
+        }
+    }
+}
