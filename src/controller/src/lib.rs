@@ -15,7 +15,7 @@ mod pod;
 mod scheduler;
 mod settings_file;
 mod state;
-mod store;
+pub mod store;
 mod text;
 mod writes;
 
@@ -29,6 +29,7 @@ use tokio::task::JoinSet;
 use tracing::{error, info, warn};
 
 use crate::lease::Election;
+pub use crate::pod::{FINALIZER, RECORD_ANNOTATION};
 use crate::scheduler::Scheduler;
 
 pub struct Options {
