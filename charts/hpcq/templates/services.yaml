@@ -20,7 +20,10 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "hpcq.labels" . | nindent 4 }}
+    app.kubernetes.io/component: controller
 spec:
+  # A replica that cannot reach the API server has the most to tell.
+  publishNotReadyAddresses: true
   selector:
     {{- include "hpcq.controllerSelector" . | nindent 4 }}
   ports:
