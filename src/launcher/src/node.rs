@@ -265,7 +265,7 @@ impl<'a> Node<'a> {
             Ending::OutOfMemory => " DUE TO OUT OF MEMORY",
             Ending::PeerLost => " DUE TO NODE FAILURE",
             Ending::Terminated if self.control.preemption_warning => " DUE TO PREEMPTION",
-            Ending::Terminated | Ending::Exited => "",
+            Ending::Terminated | Ending::Exited | Ending::Unconfined => "",
         };
         let (id, node, now) = (self.job.launch.job_id, &self.job.own_node, Timestamp::now());
         say(format_args!("*** JOB {id} ON {node} CANCELLED AT {}{cause} ***", now.strftime("%Y-%m-%dT%H:%M:%S")));

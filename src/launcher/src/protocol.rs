@@ -26,8 +26,10 @@ pub const SCRIPT_FILE: &str = "script";
 pub const POD_ADDRESS_VARIABLE: &str = "HPCQ_POD_ADDRESS";
 /// Where the launcher leaves its [`Report`].
 pub const REPORT_PATH: &str = "/dev/termination-log";
-/// Where the first node's launcher listens for the others.
+/// Where each launcher listens: the first node's for the others, and all for `srun`.
 pub const HEAD_PORT: u16 = 6818;
+/// How long a launcher waits for its [`Confinement`], unless that says otherwise.
+pub const CONFINEMENT_PATIENCE_SECONDS: u64 = 30;
 
 /// What one pod of an attempt is to run. Fixed when the pod is created.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +69,106 @@ pub struct Launch {
     pub warning: Option<Warning>,
     /// Admits the attempt's launchers to each other.
     pub token: String,
+    /// Set where the agent pins. Nothing of the user's runs until the container has exactly this.
+    pub confinement: Option<Confinement>,
+    /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
+    pub simulated_cpus: bool,
+    pub binding: Binding,
+    /// This pod's GPUs by rising index, where an agent describes the node.
+    pub gpu_devices: Vec<GpuDevice>,
+    /// Such as `nvidia.com/gpu`. Its vendor decides which variable names a task's GPUs.
+    pub gpu_resource: String,
+    /// How much of one GPU the job has, if it has a share of one.
+    pub gpu_share_percent: Option<u32>,
+    /// Every part of a heterogeneous job, the first included. Empty for other jobs.
+    pub components: Vec<Component>,
+    /// The user's groups, for `/etc/group`. The primary one may be among them.
+    pub groups: Vec<Group>,
+    /// The administrators' variables, with their placeholders filled in.
+    pub site_variables: BTreeMap<String, String>,
+    /// Shell text that is sourced before the script or command.
+    pub profile: String,
+    /// Made with mode 0700 before the job starts.
+    pub user_directories: Vec<String>,
+    /// Where writable volumes that outlive the pod are mounted.
+    pub volumes: Vec<String>,
+    /// The script's.
+    pub arguments: Vec<String>,
+    pub streams: Streams,
+    pub submitter: Option<Submitter>,
+}
+
+/// Both lists are in the kernel's form, such as `0-7,16`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Confinement {
+    pub cpus: String,
+    /// Empty when memory is not confined.
+    pub mems: String,
+    /// Replaces [`CONFINEMENT_PATIENCE_SECONDS`].
+    pub patience_seconds: Option<u64>,
+}
+
+/// How tasks are laid out and bound. Text is in Slurm's form.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Binding {
+    /// The job's own choice.
+    pub cpu_bind: Option<String>,
+    /// The nodes' if they agree, else the partition's, else the cluster's.
+    pub default_cpu_bind: Option<String>,
+    pub gpu_bind: Option<String>,
+    pub distribution: Option<String>,
+    /// How many threads of each core tasks may use. None means all.
+    pub threads_per_core: Option<u32>,
+    pub tasks_per_core: Option<u32>,
+    pub tasks_per_socket: Option<u32>,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GpuDevice {
+    /// On the node. Inside the container GPUs count from 0.
+    pub index: u32,
+    pub numa_node: Option<u32>,
+}
+
+/// One part of a heterogeneous job. The parts' nodes follow one another in [`Launch::node_list`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Component {
+    pub nodes: u32,
+    /// On its first node.
+    pub memory_mebibytes: u64,
+    pub asked: Asked,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Group {
+    pub name: Option<String>,
+    pub gid: u32,
+}
+
+/// File names, with Slurm's patterns such as `%j` still in them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Streams {
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub input: Option<String>,
+    /// Keep what the files hold already.
+    pub append: bool,
+}
+
+/// Where `sbatch` ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Submitter {
+    pub directory: Option<String>,
+    pub host: Option<String>,
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,6 +250,8 @@ pub enum Ending {
     Terminated,
     /// Another node's launcher vanished.
     PeerLost,
+    /// A container did not get its [`Confinement`] in time, so nothing ran. The first failure names the node.
+    Unconfined,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
