@@ -38,7 +38,7 @@ fn the_partitions_defaults_apply_until_the_job_says_otherwise() {
     site.qos("debug");
     let (time, memory) = (Some(hours(4)), Some(Memory::PerCpu(2 * GIB)));
     site.partition("main").defaults =
-        Defaults { time, memory, qos: Some("normal".into()), requeue: Some(false), image: None };
+        Defaults { time, memory, qos: Some("normal".into()), requeue: Some(false), ..Defaults::default() };
 
     let (id, plan) = site.trial(job());
     let Start { terms: given, shares, .. } = plan.start(id);
