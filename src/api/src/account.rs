@@ -12,7 +12,7 @@ use crate::form::number::{CORE_HOURS, RANK};
 use crate::form::{Rule, at_most, text, time};
 use crate::invalid::{require, section};
 use crate::status::AccountStatus;
-use crate::{GroupLimits, IntOrString, Invalid, JobSize, Meaning, limits};
+use crate::{Environment, GroupLimits, IntOrString, Invalid, JobSize, Meaning, limits};
 
 const MOST_USERS: usize = 1000;
 const LISTED: &str =
@@ -59,6 +59,9 @@ pub struct AccountSpec {
     #[schemars(length(max = MOST_USERS))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace"]))]
     pub users: Option<Vec<AccountUser>>,
+    /// Mounts, variables and a profile for its jobs, laid over the partition's. In paths and values, `{user}`, `{uid}`,
+    /// `{namespace}`, `{account}` and `{job}` stand for the job's own.
+    pub environment: Option<Environment>,
 }
 
 /// The API server gives a rule a million steps, so very large accounts are left to the controller's check.
@@ -158,6 +161,7 @@ impl AccountSpec {
 
     fn read(&self, name: sched::Name) -> Result<sched::Account, Invalid> {
         let users = text::NAMESPACES.read("namespaces", &self.namespaces)?.unwrap_or_default();
+        section("environment", &self.environment, Environment::check)?;
         Ok(sched::Account {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,

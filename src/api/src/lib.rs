@@ -5,32 +5,41 @@
 mod account;
 mod billing;
 pub mod crd;
+mod environment;
 mod form;
 pub mod generated;
+pub mod identity;
 mod invalid;
 mod job;
 mod limits;
 pub mod mail;
 pub mod node_report;
-mod nodes;
+pub mod nodes;
 mod partition;
 mod qos;
 pub mod queue;
 mod reservation;
+mod resources;
 mod settings;
 pub mod site;
 pub mod status;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
+pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary, size_bytes};
+pub use identity::Identity;
 pub use invalid::Invalid;
-pub use job::{Gpus, HpcJob, HpcJobSpec, JobMeaning};
+pub use job::{
+    Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMeaning, JobMount, Locality, OpenMode,
+    Submitter,
+};
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};
 pub use nodes::{GPU_TYPE_LABELS, LabelOperator, LabelRequirement, NodeSelector};
 pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec, PartitionState, PreemptMode};
 pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec};
+pub use resources::{AllocationUnit, GenericResource, PodExtras};
 pub use settings::Settings;
 
 /// What an object means to the planner.

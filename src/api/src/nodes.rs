@@ -14,6 +14,16 @@ use crate::invalid::{Invalid, require, section};
 
 /// Where a node names its GPUs' model. The first that it has counts.
 pub const GPU_TYPE_LABELS: [&str; 2] = ["hpcq.io/gpu-type", "nvidia.com/gpu.product"];
+/// An annotation whose value says why the node takes no new job.
+pub const DRAIN: &str = "hpcq.io/drain";
+/// A label with the node's choice of `cpuBind`.
+pub const CPU_BIND: &str = "hpcq.io/cpu-bind";
+/// A label with the number of cores that jobs leave to the system, where the agent pins.
+pub const SYSTEM_CORES: &str = "hpcq.io/system-cores";
+/// A label, `true` on a test node whose kubelet is shown CPUs that the machine lacks. Its tasks are not bound.
+pub const SIMULATED_CPUS: &str = "hpcq.io/simulated-cpus";
+/// A pod's annotation with the CPUs and memory nodes that the agent confines it to: `{"cpus":"0-7","mems":"0"}`.
+pub const CONFINE: &str = "hpcq.io/confine";
 
 const MOST_LABELS: usize = 32;
 const MOST_TOLERATIONS: usize = 32;

@@ -11,7 +11,10 @@ use crate::form::number::RANK;
 use crate::form::{memory, text, time};
 use crate::invalid::section;
 use crate::status::PartitionStatus;
-use crate::{Billing, IntOrString, Invalid, JobSize, Meaning, NodeSelector, limits, nodes};
+use crate::{
+    AllocationUnit, Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, Meaning,
+    NodeSelector, PodExtras, limits, nodes, resources,
+};
 
 pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
 
@@ -80,6 +83,23 @@ pub struct PartitionSpec {
     /// The device plugin's resource that its jobs' GPUs are. Left out, `nvidia.com/gpu`.
     #[schemars(transform = &text::RESOURCE)]
     pub gpu_resource: Option<String>,
+    /// What requests are rounded up to: `Thread`, `Core` (the default), `Socket`, `Board` or `Node`. With `Memory`,
+    /// jobs share a node's CPUs and only its memory is handed out.
+    pub allocation_unit: Option<AllocationUnit>,
+    /// False lets a node's jobs together ask for more memory than it has. Left out, true.
+    pub allocate_memory: Option<bool>,
+    /// What tasks are bound to when neither their job nor its nodes say, such as `cores`.
+    #[schemars(transform = &text::CPU_BIND)]
+    pub cpu_bind: Option<String>,
+    /// What its jobs may ask for in `gres`.
+    #[schemars(length(max = resources::MOST_RESOURCES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub generic_resources: Option<Vec<GenericResource>>,
+    /// What its pods get, such as a fast network.
+    pub pods: Option<PodExtras>,
+    /// Mounts, variables and a profile for its jobs, laid over the site's. In paths and values, `{user}`, `{uid}`,
+    /// `{namespace}`, `{account}` and `{job}` stand for the job's own.
+    pub environment: Option<Environment>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +138,11 @@ pub struct JobDefaults {
     /// The container image.
     #[schemars(transform = &text::IMAGE)]
     pub image: Option<String>,
+    /// The architectures that `image` is built for, such as `[ppc64le]`. Left out, all.
+    #[schemars(transform = &text::ARCHITECTURES)]
+    pub architectures: Option<Vec<String>>,
+    /// How close together a job's resources must be.
+    pub locality: Option<Locality>,
     /// The QOS.
     #[schemars(transform = &text::NAME)]
     pub qos: Option<String>,
@@ -158,6 +183,8 @@ pub(crate) fn preemptibility(
 impl PartitionSpec {
     fn read(&self, name: sched::Name) -> Result<sched::Partition, Invalid> {
         let gpu_resource = text::RESOURCE.name("gpuResource", &self.gpu_resource)?;
+        section("environment", &self.environment, Environment::check)?;
+        section("pods", &self.pods, PodExtras::read)?;
         Ok(sched::Partition {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::form::{text, time};
 use crate::invalid::{require, section};
 use crate::mail::MailSettings;
-use crate::{IntOrString, Invalid};
+use crate::{Environment, IntOrString, Invalid};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "File")]
@@ -19,6 +19,13 @@ pub struct Settings {
     pub node_lost_after: Seconds,
     pub keep_finished_for: Seconds,
     pub keep_finished_count: usize,
+    /// What tasks are bound to when neither job, nodes nor partition say.
+    pub cpu_bind: Option<String>,
+    pub environment: Environment,
+    /// Starts that fail in a row on one node, and not elsewhere, before it is drained. Zero is never.
+    pub drain_after_failures: u32,
+    /// Node conditions that keep new jobs off while they are true.
+    pub drain_on_conditions: Vec<String>,
     pub mail: MailSettings,
 }
 
@@ -31,6 +38,10 @@ impl Default for Settings {
             node_lost_after: Seconds(300),
             keep_finished_for: time::DAY,
             keep_finished_count: 10_000,
+            cpu_bind: None,
+            environment: Environment::default(),
+            drain_after_failures: 3,
+            drain_on_conditions: Vec::new(),
             mail: MailSettings::default(),
         }
     }
@@ -49,11 +60,13 @@ impl Settings {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map with clusterName, scheduling or jobs")]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {scheduling: {order: Priority}}")]
 struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
     jobs: Option<Jobs>,
+    nodes: Option<Nodes>,
+    environment: Option<serde_yaml::Value>,
     mail: Option<MailSettings>,
 }
 
@@ -95,6 +108,26 @@ struct Jobs {
     node_lost_after: Option<IntOrString>,
     keep_finished_for: Option<IntOrString>,
     keep_finished_count: Option<usize>,
+    cpu_bind: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {drainAfterFailures: 3}")]
+struct Nodes {
+    drain_after_failures: Option<u32>,
+    drain_on_conditions: Option<Vec<String>>,
+}
+
+/// A resource may have fields of a later release, so its type lets them pass. In this file they are mistakes.
+fn environment(value: &serde_yaml::Value) -> Result<Environment, Invalid> {
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path| drop(unknown.get_or_insert(path.to_string().replace(".?", "")));
+    let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value.clone(), &mut note));
+    let environment: Environment = read.map_err(|error| Invalid::at_path(&error))?;
+    match unknown {
+        Some(path) => Err(Invalid::new(&path, "is no field; see `kubectl explain partition.spec.environment`")),
+        None => environment.check().map(|()| environment),
+    }
 }
 
 fn set<Value>(setting: &mut Value, value: Option<Value>) {
@@ -135,6 +168,8 @@ impl Jobs {
         set(&mut settings.node_lost_after, time::span_with_unit("nodeLostAfter", &self.node_lost_after)?);
         set(&mut settings.keep_finished_for, time::span_with_unit("keepFinishedFor", &self.keep_finished_for)?);
         set(&mut settings.keep_finished_count, self.keep_finished_count);
+        settings.cpu_bind = self.cpu_bind.clone().filter(|text| !text.is_empty());
+        text::CPU_BIND.name("cpuBind", &settings.cpu_bind)?;
         require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
     }
 }
@@ -148,6 +183,11 @@ impl TryFrom<File> for Settings {
         set(&mut settings.cluster_name, file.cluster_name);
         section("scheduling", &file.scheduling, |scheduling| scheduling.apply(&mut settings.planner))?;
         section("jobs", &file.jobs, |jobs| jobs.apply(&mut settings))?;
+        if let Some(nodes) = file.nodes {
+            set(&mut settings.drain_after_failures, nodes.drain_after_failures);
+            set(&mut settings.drain_on_conditions, nodes.drain_on_conditions);
+        }
+        settings.environment = section("environment", &file.environment, environment)?;
         set(&mut settings.mail, file.mail);
         Ok(settings)
     }

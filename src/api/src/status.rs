@@ -93,6 +93,9 @@ pub struct HpcJobStatus {
     /// The nodes of its newest attempt, as a Slurm host list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_list: Option<String>,
+    /// What its newest attempt has on each node. Nodes that gave the same are listed together, in up to 256 entries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placement: Vec<Placement>,
     /// When its tasks started, by the kubelet's clock. For an array, when a task last did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -123,6 +126,34 @@ pub struct ArrayStatus {
     /// The first 20 tasks that did not complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TaskFailure>,
+}
+
+/// What an attempt has on some of its nodes. Nodes that no agent describes have no entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Placement {
+    /// The nodes, as a Slurm host list.
+    pub nodes: String,
+    /// Its hardware threads on each, such as 0-7. Absent where nothing pins it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cpus: String,
+    /// The NUMA nodes of those threads.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub numa_nodes: String,
+    /// Its GPUs, by their indexes on the node.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub gpus: String,
+    /// Whether its GPUs are linked and its cores beside them, on as few sockets as the node allows.
+    pub aligned: bool,
+    /// Planned, until the node's agent has read back what the pod really got; then Observed.
+    pub source: PlacementSource,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum PlacementSource {
+    #[default]
+    Planned,
+    Observed,
 }
 
 /// Tasks with the same history.

@@ -132,3 +132,53 @@ pub(crate) static SIGNAL: Form = Form::new(
     32,
     "a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell",
 );
+
+pub(crate) static LOGIN: Form =
+    Form::new(r"^\w[\w.@-]*$", 64, "a name of letters, digits and the signs _ - . @, such as user_a");
+pub(crate) static REFERENCE: Form = Form::new(
+    r"^[a-z0-9]+((-+|\.)[a-z0-9]+)*$",
+    253,
+    "an object's name, of lower-case letters, digits, hyphens and dots, such as my-data",
+);
+pub(crate) static REFERENCES: List = List { item: &REFERENCE, max_items: 16 };
+pub(crate) static MOUNT_NAME: Form =
+    Form::new(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", 48, "lower-case letters, digits and hyphens, such as home");
+pub(crate) static MOUNT_PATH: Form = Form::new(
+    r"^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$",
+    1024,
+    "an absolute path with no colon, no .. and no dot in front, such as /data/set-1",
+);
+pub(crate) static SUB_PATH: Form = Form::new(
+    r"^\.?[^\x00-\x1f/.][^\x00-\x1f/]*(/\.?[^\x00-\x1f/.][^\x00-\x1f/]*)*/?$",
+    1024,
+    "a relative path with no .. in it, such as runs/3",
+);
+pub(crate) static FILE_PATTERN: Form =
+    Form::new(r"^[^\x00-\x1f]+$", 4096, "a file's name or pattern on one line, such as slurm-%j.out");
+pub(crate) static LINE: Form = Form::new(r"^[^\x00-\x1f\x7f]*$", 1024, "one line of text with no control character");
+
+pub(crate) static ARCHITECTURE: Form =
+    Form::new(r"^(amd64|arm64|ppc64le|riscv64|s390x)$", 16, "Kubernetes' name for one, such as amd64 or ppc64le");
+pub(crate) static ARCHITECTURES: List = List { item: &ARCHITECTURE, max_items: 8 };
+pub(crate) static GENERIC_NAME: Form =
+    Form::new(r"^[A-Za-z0-9]([\w-]*[A-Za-z0-9])?$", 63, "letters, digits and the signs _ -, such as mps");
+pub(crate) static GENERIC_RESOURCES: Form = Form::new(
+    r"^\w[\w-]*(:[\w.-]+){0,2}(,\w[\w-]*(:[\w.-]+){0,2}){0,15}$",
+    1024,
+    "up to 16 of NAME[:TYPE][:COUNT] joined by commas, such as mic:1 or mps:50,bandwidth:lustre:4G",
+);
+pub(crate) static CPU_BIND: Form = Form::new(
+    r"(?i)^((q|quiet|v|verbose|no|none|rank|rank_ldom|threads?|cores?|sockets?|ldoms?|boards?|(map|mask)_(cpu|ldom)[:=][\da-fx*]+|[\da-fx*]+)(,|$))+$",
+    8192,
+    "none, threads, cores, sockets, ldoms, boards, or map_cpu, mask_cpu, map_ldom or mask_ldom with a list, such as verbose,cores or map_cpu:0,4",
+);
+pub(crate) static GPU_BIND: Form = Form::new(
+    r"(?i)^((verbose|none|closest|(single|per_task|map_gpu|mask_gpu):[\da-fx*]+|[\da-fx*]+)(,|$))+$",
+    1024,
+    "none, closest, single:N, per_task:N, or map_gpu or mask_gpu with a list, such as closest or map_gpu:0,1",
+);
+pub(crate) static DISTRIBUTION: Form = Form::new(
+    r"(?i)^(\*|block|cyclic|plane=\d+|arbitrary)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$",
+    64,
+    "block, cyclic or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic",
+);

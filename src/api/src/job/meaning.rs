@@ -12,6 +12,8 @@ use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
 use crate::{Invalid, Meaning, nodes};
 
+const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobMeaning {
     /// As it arrives: with no id, not accepted, and every task pending.
@@ -31,6 +33,7 @@ impl HpcJob {
     fn read(&self) -> Result<JobMeaning, Invalid> {
         let spec = &self.spec;
         spec.check_program()?;
+        spec.check_files()?;
         let name: sched::Name = self.name_any().into();
         let submitted = Instant(self.metadata.creation_timestamp.as_ref().map_or(0, |created| created.0.as_second()));
         let (array, indexes) = match text::ARRAY.read("array", &spec.array, hpcq_slurm::array::parse)? {
@@ -66,17 +69,14 @@ impl HpcJobSpec {
             require(command.first().is_some_and(|program| !program.is_empty()), "command", rules::SOME_COMMAND)?;
             at_most(rules::MOST_WORDS, "command", command.len())?;
         }
-        let (words, variables) = (self.command.iter().flatten(), self.env.iter().flatten());
+        require(self.arguments.is_none() || self.script.is_some(), "arguments", rules::SCRIPT_ARGUMENTS)?;
+        at_most(rules::MOST_WORDS, "arguments", self.arguments.iter().flatten().count())?;
+        let (words, variables) = (self.command.iter().chain(&self.arguments).flatten(), self.env.iter().flatten());
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
         let texts = words.clone().chain(variables.clone().flat_map(|(name, value)| [name, value]));
         require(texts.map(String::len).sum::<usize>() <= rules::WORDS_AND_VARIABLES_BYTES, "env", rules::SMALL_ENV)?;
-        const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
         require(!words.clone().any(|word| word.contains('\0')), "command", NO_NUL)?;
-        for (name, value) in variables {
-            text::VARIABLE.check("env", name)?;
-            require(name != rules::GPU_VARIABLE, "env", rules::NO_GPU_VARIABLE)?;
-            require(!value.contains('\0'), "env", NO_NUL)?;
-        }
+        variables.into_iter().try_for_each(|(name, value)| check_variable(name, value))?;
         text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)
     }
 
@@ -112,6 +112,12 @@ impl HpcJobSpec {
         }
         Ok(request)
     }
+}
+
+pub(super) fn check_variable(name: &str, value: &str) -> Result<(), Invalid> {
+    text::VARIABLE.check("env", name)?;
+    require(name != rules::GPU_VARIABLE, "env", rules::NO_GPU_VARIABLE)?;
+    require(!value.contains('\0'), "env", NO_NUL)
 }
 
 impl Gpus {

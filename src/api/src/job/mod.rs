@@ -1,7 +1,9 @@
 //! The HpcJob kind.
 
+mod files;
 mod meaning;
 pub(crate) mod rules;
+mod shape;
 
 use std::collections::BTreeMap;
 
@@ -10,7 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use self::files::{JobMount, OpenMode, Submitter};
 pub use self::meaning::JobMeaning;
+pub use self::shape::{Component, ComponentGpus, Hint, Insistence, Locality};
 use crate::IntOrString;
 use crate::form::number::{COUNT, GPU_COUNT, RANK};
 use crate::form::{memory, text, time};
@@ -33,6 +37,9 @@ pub struct HpcJobSpec {
     /// A program and its arguments, run as every task, with no shell. Set this or `script`.
     #[schemars(length(max = rules::MOST_WORDS))]
     pub command: Option<Vec<String>>,
+    /// Arguments for `script`.
+    #[schemars(length(max = rules::MOST_WORDS))]
+    pub arguments: Option<Vec<String>>,
     /// The container image. Left out, the partition's default.
     #[schemars(transform = &text::IMAGE)]
     pub image: Option<String>,
@@ -45,6 +52,37 @@ pub struct HpcJobSpec {
     /// Slurm's job name: free text, which a `singleton` dependency compares. Left out, the object's name.
     #[schemars(transform = &text::JOB_NAME)]
     pub job_name: Option<String>,
+    /// A note, which jobs and people may read and hpcq does not.
+    #[schemars(transform = &text::LINE)]
+    pub comment: Option<String>,
+    /// Where `sbatch` ran. It fills this in.
+    pub submitter: Option<Submitter>,
+
+    /// The job's own claims, secrets and config maps, beside the mounts that the site gives it.
+    #[schemars(length(max = files::MOST_MOUNTS))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["mountPath"]))]
+    pub mounts: Option<Vec<JobMount>>,
+    /// Secrets in the job's namespace with which to pull `image`.
+    #[schemars(transform = &text::REFERENCES)]
+    pub image_pull_secrets: Option<Vec<String>>,
+    /// A file for the job's output, beside the pod's log, with Slurm's patterns such as `%j`. Left out,
+    /// `slurm-%j.out`, if the working directory is on a mounted volume.
+    #[schemars(transform = &text::FILE_PATTERN)]
+    pub output: Option<String>,
+    /// A file for its standard error. Left out, the same as `output`.
+    #[schemars(transform = &text::FILE_PATTERN)]
+    pub error: Option<String>,
+    /// A file for its standard input. Left out, none.
+    #[schemars(transform = &text::FILE_PATTERN)]
+    pub input: Option<String>,
+    /// Whether `output` and `error` are added to (`append`) or emptied first (`truncate`, the default).
+    pub open_mode: Option<OpenMode>,
+    /// The events to send mail about, joined by commas, such as `END,FAIL`.
+    #[schemars(transform = &text::LINE)]
+    pub mail_type: Option<String>,
+    /// Where that mail goes. Left out, to the user's own address.
+    #[schemars(transform = &text::LINE)]
+    pub mail_user: Option<String>,
 
     /// The Partition, or several joined by commas, of which the job takes the first that can start it. Left out, the
     /// default Partition.
@@ -96,6 +134,10 @@ pub struct HpcJobSpec {
     pub memory_per_gpu: Option<IntOrString>,
     /// GPUs, by exactly one count. Left out, none.
     pub gpus: Option<Gpus>,
+    /// Other resources on each node, by the names in the partition's `genericResources`, such as `mic:1`, `mps:50` or
+    /// `bandwidth:lustre:4G`.
+    #[schemars(transform = &text::GENERIC_RESOURCES)]
+    pub gres: Option<String>,
     /// No other job shares its nodes, and it pays for all of them.
     pub exclusive: Option<bool>,
     /// Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label
@@ -108,6 +150,44 @@ pub struct HpcJobSpec {
     /// Nodes that it must not run on, as a Slurm host list.
     #[schemars(transform = &text::HOST_LIST)]
     pub exclude_nodes: Option<String>,
+    /// Its nodes' architecture, such as `amd64` or `ppc64le`. Left out, any one, of those that the partition's default
+    /// image has if the job uses that image.
+    #[schemars(transform = &text::ARCHITECTURE)]
+    pub architecture: Option<String>,
+    /// Further parts of a heterogeneous job, which start together with it on nodes of their own.
+    #[schemars(length(max = shape::MOST_COMPONENTS))]
+    pub components: Option<Vec<Component>>,
+
+    /// Only nodes with at least this many sockets.
+    #[schemars(transform = &COUNT)]
+    pub sockets_per_node: Option<u32>,
+    /// Only nodes with at least this many cores in a socket.
+    #[schemars(transform = &COUNT)]
+    pub cores_per_socket: Option<u32>,
+    /// Only nodes with at least this many threads in a core, and tasks use no more of each core than that.
+    #[schemars(transform = &COUNT)]
+    pub threads_per_core: Option<u32>,
+    /// The most tasks on one core. Left out, 1, unless the partition allocates threads.
+    #[schemars(transform = &COUNT)]
+    pub tasks_per_core: Option<u32>,
+    /// The most tasks on one socket.
+    #[schemars(transform = &COUNT)]
+    pub tasks_per_socket: Option<u32>,
+    /// `nomultithread` and `compute_bound` use one thread of each core, `memory_bound` one core of each socket, and
+    /// `multithread` every thread.
+    pub hint: Option<Hint>,
+    /// How close together its resources must be. Left out, the partition's default.
+    pub locality: Option<Locality>,
+    /// What each task is bound to, as Slurm's `--cpu-bind`, such as `cores` or `verbose,map_cpu:0,4`. Left out, its
+    /// nodes' choice if they agree, then the partition's, then the cluster's.
+    #[schemars(transform = &text::CPU_BIND)]
+    pub cpu_bind: Option<String>,
+    /// Which GPUs each task sees, as Slurm's `--gpu-bind`, such as `closest`.
+    #[schemars(transform = &text::GPU_BIND)]
+    pub gpu_bind: Option<String>,
+    /// How tasks are dealt to nodes and sockets, as Slurm's `--distribution`, such as `cyclic:block`.
+    #[schemars(transform = &text::DISTRIBUTION)]
+    pub distribution: Option<String>,
 
     /// Makes it an array with these indexes, such as `0-99`, `1,3,5` or `0-20:4`; `0-99%10` runs at most 10 at once. A
     /// bare number is that one index. At most 100,000 tasks, with no index above 4,000,000.

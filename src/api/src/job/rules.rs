@@ -11,15 +11,16 @@ pub(super) const WORDS_AND_VARIABLES_BYTES: usize = 64 << 10;
 pub(super) const MOST_WORDS: usize = 4096;
 pub(super) const MOST_VARIABLES: usize = 1024;
 /// NVIDIA's runtime hands out whatever GPUs this names, past the planner and the bill.
-pub(super) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
+pub(crate) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
 
 pub(super) const ONE_PROGRAM: &str = "set exactly one of script and command, such as command: [hostname]";
 pub(super) const SOME_SCRIPT: &str = "must not be empty; write what to run, such as script: hostname";
 pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; put the rest in the image or on a volume";
 const SOME_GPUS: &str = "needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory";
 pub(super) const SOME_COMMAND: &str = "must begin with a program, such as command: [hostname]";
+pub(super) const SCRIPT_ARGUMENTS: &str = "go with script; a command takes its own, such as command: [echo, hello]";
 pub(super) const SMALL_ENV: &str = "env and command must be at most 64 KiB together; put the rest in a file";
-pub(super) const NO_GPU_VARIABLE: &str =
+pub(crate) const NO_GPU_VARIABLE: &str =
     "must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}";
 pub(super) const ONE_GPU_COUNT: &str =
     "set exactly one of total, perNode, perSocket and perTask, such as gpus: {perNode: 1}";
@@ -50,7 +51,7 @@ pub(super) fn spec(schema: &mut Schema) {
     }
 }
 
-fn program() -> [Rule; 7] {
+fn program() -> [Rule; 8] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
     let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
     let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
@@ -62,6 +63,7 @@ fn program() -> [Rule; 7] {
             .at("script"),
         Rule::new("!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0", SOME_COMMAND)
             .at("command"),
+        Rule::new("!has(self.arguments) || has(self.script)", SCRIPT_ARGUMENTS).at("arguments"),
         Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
         Rule::new(names, "must have names with no space and no =, such as OMP_NUM_THREADS").at("env"),
         Rule::new(format!("!has(self.env) || !('{GPU_VARIABLE}' in self.env)"), NO_GPU_VARIABLE).at("env"),

@@ -1,0 +1,103 @@
+//! What a job brings along: its own volumes, and where it was submitted.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{HpcJobSpec, rules};
+use crate::Invalid;
+use crate::form::{Rule, at_most, text};
+use crate::invalid::{require, section};
+
+pub(super) const MOST_MOUNTS: usize = 32;
+const ONE_SOURCE: &str = "set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}";
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = one_source())]
+pub struct JobMount {
+    /// Where the job sees it.
+    #[schemars(transform = &text::MOUNT_PATH)]
+    pub mount_path: String,
+    /// A PersistentVolumeClaim in the job's namespace.
+    #[schemars(transform = &text::REFERENCE)]
+    pub claim: Option<String>,
+    /// A Secret in the job's namespace, with a file for each key.
+    #[schemars(transform = &text::REFERENCE)]
+    pub secret: Option<String>,
+    /// A ConfigMap in the job's namespace, with a file for each key.
+    #[schemars(transform = &text::REFERENCE)]
+    pub config_map: Option<String>,
+    /// The directory or file of the volume to mount. Left out, all of it.
+    #[schemars(transform = &text::SUB_PATH)]
+    pub sub_path: Option<String>,
+    /// The job cannot write to it.
+    pub read_only: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Submitter {
+    /// The directory that `sbatch` ran in. The job starts there, if it has that directory and no `workingDir`.
+    #[schemars(transform = &text::DIRECTORY)]
+    pub directory: Option<String>,
+    /// The machine that `sbatch` ran on.
+    #[schemars(transform = &text::LINE)]
+    pub host: Option<String>,
+    /// The variables that were exported there, of at most 64 KiB. The job's `env` wins over them.
+    #[schemars(extend("maxProperties" = rules::MOST_VARIABLES))]
+    pub env: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OpenMode {
+    Append,
+    Truncate,
+}
+
+fn one_source() -> Rule {
+    Rule::new("[has(self.claim), has(self.secret), has(self.configMap)].exists_one(set, set)", ONE_SOURCE)
+}
+
+impl JobMount {
+    fn check(&self) -> Result<(), Invalid> {
+        text::MOUNT_PATH.check("mountPath", &self.mount_path)?;
+        text::SUB_PATH.name("subPath", &self.sub_path)?;
+        let sources = [("claim", &self.claim), ("secret", &self.secret), ("configMap", &self.config_map)];
+        require(sources.iter().filter(|(_, name)| name.is_some()).count() == 1, "claim", ONE_SOURCE)?;
+        sources.into_iter().try_for_each(|(field, name)| text::REFERENCE.name(field, name).map(drop))
+    }
+}
+
+impl Submitter {
+    fn check(&self) -> Result<(), Invalid> {
+        text::DIRECTORY.name("directory", &self.directory)?;
+        text::LINE.name("host", &self.host)?;
+        let variables = self.env.iter().flatten();
+        at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
+        let bytes: usize = variables.clone().map(|(name, value)| name.len() + value.len()).sum();
+        let small = "must be at most 64 KiB; submit with --export=NONE, or name the variables that the job needs";
+        require(bytes <= rules::WORDS_AND_VARIABLES_BYTES, "env", small)?;
+        variables.into_iter().try_for_each(|(name, value)| super::meaning::check_variable(name, value))
+    }
+}
+
+impl HpcJobSpec {
+    pub(super) fn check_files(&self) -> Result<(), Invalid> {
+        let mounts = self.mounts.as_deref().unwrap_or_default();
+        at_most(MOST_MOUNTS, "mounts", mounts.len())?;
+        for (index, mount) in mounts.iter().enumerate() {
+            mount.check().map_err(|error| error.within(&format!("mounts[{index}]")))?;
+        }
+        text::REFERENCES.read("imagePullSecrets", &self.image_pull_secrets)?;
+        for (field, pattern) in [("output", &self.output), ("error", &self.error), ("input", &self.input)] {
+            text::FILE_PATTERN.name(field, pattern)?;
+        }
+        text::LINE.name("comment", &self.comment)?;
+        section("submitter", &self.submitter, Submitter::check)
+    }
+}

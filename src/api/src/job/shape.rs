@@ -1,0 +1,109 @@
+//! Where in a node, and in the network, a job's tasks go.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Gpus, rules};
+use crate::form::number::{COUNT, GPU_COUNT};
+use crate::form::{Rule, memory, text};
+
+pub(super) const MOST_COMPONENTS: usize = 15;
+const ONE_MEMORY: &str = "set only one of memory and memoryPerCpu, such as memory: 4Gi";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Hint {
+    #[serde(rename = "compute_bound")]
+    ComputeBound,
+    #[serde(rename = "memory_bound")]
+    MemoryBound,
+    #[serde(rename = "multithread")]
+    Multithread,
+    #[serde(rename = "nomultithread")]
+    NoMultithread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Insistence {
+    Required,
+    Preferred,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Locality {
+    /// Linked GPUs, with cores and memory beside them, on as few sockets as will do. `Required` waits for that.
+    pub node: Option<Insistence>,
+    /// Nodes in few racks or switches. `Required` waits for that.
+    pub network: Option<Insistence>,
+    /// The node label that `network` counts, one of the cluster's `topologyLabels`. Left out, the narrowest.
+    #[schemars(transform = &text::LABEL_KEY)]
+    pub level: Option<String>,
+    /// The most values of that label that its nodes may have. Left out, the fewest that an idle cluster would need.
+    #[schemars(transform = &COUNT)]
+    pub domains: Option<u32>,
+}
+
+/// A further part of a heterogeneous job. What it leaves out has the usual default, not the job's own value.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = Rule::new("!has(self.memory) || !has(self.memoryPerCpu)", ONE_MEMORY))]
+pub struct Component {
+    /// How many nodes.
+    #[schemars(transform = &COUNT)]
+    pub nodes: Option<u32>,
+    /// How many tasks in all.
+    #[schemars(transform = &COUNT)]
+    pub tasks: Option<u32>,
+    /// How many tasks on each node.
+    #[schemars(transform = &COUNT)]
+    pub tasks_per_node: Option<u32>,
+    /// Hardware threads for each task.
+    #[schemars(transform = &COUNT)]
+    pub cpus_per_task: Option<u32>,
+    /// Memory on each node, with a unit, or `all`.
+    #[schemars(transform = &memory::PER_NODE)]
+    pub memory: Option<String>,
+    /// Memory for each hardware thread held, in place of `memory`.
+    #[schemars(transform = &memory::AMOUNT)]
+    pub memory_per_cpu: Option<String>,
+    /// GPUs, by exactly one count.
+    pub gpus: Option<ComponentGpus>,
+    /// Generic resources on each node.
+    #[schemars(transform = &text::GENERIC_RESOURCES)]
+    pub gres: Option<String>,
+    /// Features that its nodes must have.
+    #[schemars(transform = &text::CONSTRAINT)]
+    pub constraint: Option<String>,
+}
+
+// Not `Gpus`, whose type may be a number: the API server prices such a field too high for a list.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = rules::one_gpu_count())]
+pub struct ComponentGpus {
+    /// GPUs for the whole part.
+    #[schemars(transform = &GPU_COUNT)]
+    pub total: Option<u32>,
+    /// GPUs on each node.
+    #[schemars(transform = &GPU_COUNT)]
+    pub per_node: Option<u32>,
+    /// GPUs for each socket that a node has.
+    #[schemars(transform = &GPU_COUNT)]
+    pub per_socket: Option<u32>,
+    /// GPUs for each task.
+    #[schemars(transform = &GPU_COUNT)]
+    pub per_task: Option<u32>,
+    /// The model, or one word of it, as a string.
+    #[serde(rename = "type")]
+    #[schemars(transform = &text::GPU_TYPE)]
+    pub model: Option<String>,
+}
+
+impl From<ComponentGpus> for Gpus {
+    fn from(ComponentGpus { total, per_node, per_socket, per_task, model }: ComponentGpus) -> Self {
+        Self { total, per_node, per_socket, per_task, model: model.map(crate::IntOrString::String) }
+    }
+}

@@ -1,0 +1,83 @@
+//! What a partition hands out, beyond cores, memory and GPUs, and in which units.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::Invalid;
+use crate::form::number::COUNT;
+use crate::form::{Rule, at_most, text};
+use crate::invalid::require;
+
+pub(crate) const MOST_RESOURCES: usize = 32;
+const ANNOTATION_BYTES: usize = 8 << 10;
+const RESOURCE_NAMES: &str = "must have device plugins' resources, such as rdma/hca: 1";
+const FOREIGN_ANNOTATIONS: &str = "must not begin with hpcq.io/; an example is k8s.v1.cni.cncf.io/networks: ib";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AllocationUnit {
+    Thread,
+    #[default]
+    Core,
+    Socket,
+    Board,
+    Node,
+    Memory,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GenericResource {
+    /// The name that jobs use in `gres`, such as `mic`.
+    #[schemars(transform = &text::GENERIC_NAME)]
+    pub name: String,
+    /// The device plugin's resource that it is. Left out, it is a count with no device, which each node gives in the
+    /// label `gres.hpcq.io/NAME` or `gres.hpcq.io/NAME.TYPE`, such as `4G`.
+    #[schemars(transform = &text::RESOURCE)]
+    pub resource: Option<String>,
+    /// False for a count that a node only has to have, and that jobs do not use up. Left out, true.
+    pub consumed: Option<bool>,
+    /// It counts shares of one GPU, as Slurm's `mps` does. hpcq's own device plugin must offer them.
+    pub shares_gpu: Option<bool>,
+}
+
+/// What the partition's pods get, such as a fast network.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodExtras {
+    /// Device plugins' resources that each pod requests, such as `rdma/hca: 1`. Only nodes that have them are used.
+    #[schemars(extend("maxProperties" = MOST_RESOURCES))]
+    #[schemars(transform = Rule::new(format!("self.all(name, {})", text::RESOURCE.test("name")), RESOURCE_NAMES))]
+    pub resources: Option<BTreeMap<String, u32>>,
+    /// Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`.
+    #[schemars(extend("maxProperties" = MOST_RESOURCES))]
+    #[schemars(transform = Rule::new("self.all(key, !key.startsWith('hpcq.io/'))", FOREIGN_ANNOTATIONS))]
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// The RuntimeClass of each pod.
+    #[schemars(transform = &text::REFERENCE)]
+    pub runtime_class_name: Option<String>,
+}
+
+impl PodExtras {
+    pub(crate) fn read(&self) -> Result<BTreeMap<hpcq_sched::Name, u32>, Invalid> {
+        text::REFERENCE.name("runtimeClassName", &self.runtime_class_name)?;
+        let annotations = self.annotations.iter().flatten();
+        let bytes: usize = annotations.clone().map(|(key, value)| key.len() + value.len()).sum();
+        require(bytes <= ANNOTATION_BYTES, "annotations", "must be at most 8 KiB together")?;
+        for (key, _) in annotations {
+            text::LABEL_KEY.check("annotations", key)?;
+            require(!key.starts_with("hpcq.io/"), "annotations", FOREIGN_ANNOTATIONS)?;
+        }
+        at_most(MOST_RESOURCES, "resources", self.resources.iter().flatten().count())?;
+        let read = |(name, count): (&String, &u32)| {
+            text::RESOURCE.check("resources", name)?;
+            COUNT.read("resources", Some(*count))?;
+            Ok((name.as_str().into(), *count))
+        };
+        self.resources.iter().flatten().map(read).collect()
+    }
+}
