@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::form::number::RANK;
 use crate::form::{memory, text, time};
-use crate::invalid::section;
+use crate::invalid::{require, section};
 use crate::status::PartitionStatus;
 use crate::{
     AllocationUnit, Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, Meaning,
@@ -26,6 +26,7 @@ pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
 #[kube(doc = "A queue over a set of nodes, with its limits, defaults and prices. Partitions may overlap.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
+#[schemars(transform = resources::allocates_something())]
 pub struct PartitionSpec {
     /// A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
     #[schemars(transform = &text::NAME)]
@@ -86,7 +87,7 @@ pub struct PartitionSpec {
     /// What requests are rounded up to: `Thread`, `Core` (the default), `Socket`, `Board` or `Node`. With `Memory`,
     /// jobs share a node's CPUs and only its memory is handed out.
     pub allocation_unit: Option<AllocationUnit>,
-    /// False lets a node's jobs together ask for more memory than it has. Left out, true.
+    /// False gives jobs no memory limit and sets none aside, except where the kubelet pins. Left out, true.
     pub allocate_memory: Option<bool>,
     /// What tasks are bound to when neither their job nor its nodes say, such as `cores`.
     #[schemars(transform = &text::CPU_BIND)]
@@ -158,7 +159,8 @@ impl JobDefaults {
             qos: text::NAME.name("qos", &self.qos)?,
             requeue: self.requeue,
             image: text::IMAGE.name("image", &self.image)?,
-            ..Default::default()
+            architectures: text::ARCHITECTURES.read("architectures", &self.architectures)?.unwrap_or_default(),
+            locality: section("locality", &self.locality, Locality::read)?,
         })
     }
 }
@@ -184,7 +186,9 @@ impl PartitionSpec {
     fn read(&self, name: sched::Name) -> Result<sched::Partition, Invalid> {
         let gpu_resource = text::RESOURCE.name("gpuResource", &self.gpu_resource)?;
         section("environment", &self.environment, Environment::check)?;
-        section("pods", &self.pods, PodExtras::read)?;
+        text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<hpcq_slurm::binding::CpuBind>)?;
+        let nothing = self.allocation_unit == Some(AllocationUnit::Memory) && self.allocate_memory == Some(false);
+        require(!nothing, "allocateMemory", resources::SOMETHING)?;
         Ok(sched::Partition {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
@@ -207,7 +211,10 @@ impl PartitionSpec {
             interactive_twin: text::NAME.name("interactivePartition", &self.interactive_partition)?,
             billing: section("billing", &self.billing, Billing::read)?,
             gpu_resource: gpu_resource.unwrap_or_else(|| DEFAULT_GPU_RESOURCE.into()),
-            ..Default::default()
+            unit: self.allocation_unit.unwrap_or_default().into(),
+            shares_memory: self.allocate_memory == Some(false),
+            generic_resources: resources::generic(&self.generic_resources)?,
+            pod_resources: section("pods", &self.pods, PodExtras::read)?,
         })
     }
 }

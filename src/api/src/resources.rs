@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_sched as sched;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -13,6 +14,9 @@ use crate::invalid::require;
 
 pub(crate) const MOST_RESOURCES: usize = 32;
 const ANNOTATION_BYTES: usize = 8 << 10;
+pub(crate) const SOMETHING: &str = "cannot be false with allocationUnit: Memory, which allocates nothing else";
+const ONE_KIND: &str =
+    "resource, sharesGpu: true and consumed: false exclude each other, such as {name: mps, sharesGpu: true}";
 const RESOURCE_NAMES: &str = "must have device plugins' resources, such as rdma/hca: 1";
 const FOREIGN_ANNOTATIONS: &str = "must not begin with hpcq.io/; an example is k8s.v1.cni.cncf.io/networks: ib";
 
@@ -30,6 +34,7 @@ pub enum AllocationUnit {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = one_kind())]
 pub struct GenericResource {
     /// The name that jobs use in `gres`, such as `mic`.
     #[schemars(transform = &text::GENERIC_NAME)]
@@ -62,8 +67,49 @@ pub struct PodExtras {
     pub runtime_class_name: Option<String>,
 }
 
+pub(crate) fn allocates_something() -> Rule {
+    Rule::new("self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'", SOMETHING)
+        .at("allocateMemory")
+}
+
+fn one_kind() -> Rule {
+    let kinds = "[has(self.resource), self.?sharesGpu.orValue(false), !self.?consumed.orValue(true)]";
+    Rule::new(format!("{kinds}.filter(set, set).size() <= 1"), ONE_KIND)
+}
+
+impl From<AllocationUnit> for sched::AllocationUnit {
+    fn from(unit: AllocationUnit) -> Self {
+        match unit {
+            AllocationUnit::Thread => Self::Thread,
+            AllocationUnit::Core => Self::Core,
+            AllocationUnit::Socket => Self::Socket,
+            AllocationUnit::Board => Self::Board,
+            AllocationUnit::Node => Self::Node,
+            AllocationUnit::Memory => Self::Memory,
+        }
+    }
+}
+
+/// Reads the field `genericResources`.
+pub(crate) fn generic(list: &Option<Vec<GenericResource>>) -> Result<Vec<sched::GenericResource>, Invalid> {
+    let list = list.as_deref().unwrap_or_default();
+    at_most(MOST_RESOURCES, "genericResources", list.len())?;
+    list.iter().map(|each| each.read().map_err(|error| error.within("genericResources"))).collect()
+}
+
+impl GenericResource {
+    fn read(&self) -> Result<sched::GenericResource, Invalid> {
+        text::GENERIC_NAME.check("name", &self.name)?;
+        let resource = text::RESOURCE.name("resource", &self.resource)?;
+        let (consumed, shares_gpu) = (self.consumed.unwrap_or(true), self.shares_gpu.unwrap_or_default());
+        let kinds = [resource.is_some(), shares_gpu, !consumed];
+        require(kinds.into_iter().filter(|set| *set).count() <= 1, "resource", ONE_KIND)?;
+        Ok(sched::GenericResource { name: self.name.as_str().into(), resource, consumed, shares_gpu })
+    }
+}
+
 impl PodExtras {
-    pub(crate) fn read(&self) -> Result<BTreeMap<hpcq_sched::Name, u32>, Invalid> {
+    pub(crate) fn read(&self) -> Result<BTreeMap<sched::Name, u32>, Invalid> {
         text::REFERENCE.name("runtimeClassName", &self.runtime_class_name)?;
         let annotations = self.annotations.iter().flatten();
         let bytes: usize = annotations.clone().map(|(key, value)| key.len() + value.len()).sum();

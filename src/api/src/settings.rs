@@ -81,6 +81,8 @@ struct Scheduling {
     reservation_depth: Option<u32>,
     backfill_depth: Option<u32>,
     stuck_after: Option<IntOrString>,
+    topology_labels: Option<Vec<String>>,
+    locality_wait: Option<IntOrString>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -121,7 +123,7 @@ struct Nodes {
 /// A resource may have fields of a later release, so its type lets them pass. In this file they are mistakes.
 fn environment(value: &serde_yaml::Value) -> Result<Environment, Invalid> {
     let mut unknown = None;
-    let mut note = |path: serde_ignored::Path| drop(unknown.get_or_insert(path.to_string().replace(".?", "")));
+    let mut note = |path: serde_ignored::Path| unknown = Some(path.to_string().replace(".?", ""));
     let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value.clone(), &mut note));
     let environment: Environment = read.map_err(|error| Invalid::at_path(&error))?;
     match unknown {
@@ -157,6 +159,8 @@ impl Scheduling {
         set(&mut planner.reservation_depth, self.reservation_depth);
         set(&mut planner.backfill_depth, self.backfill_depth);
         set(&mut planner.stuck_after, time::span_with_unit("stuckAfter", &self.stuck_after)?);
+        set(&mut planner.topology_labels, text::TOPOLOGY_LABELS.read("topologyLabels", &self.topology_labels)?);
+        set(&mut planner.locality_wait, time::span_with_unit("localityWait", &self.locality_wait)?);
         Ok(())
     }
 }
@@ -169,7 +173,7 @@ impl Jobs {
         set(&mut settings.keep_finished_for, time::span_with_unit("keepFinishedFor", &self.keep_finished_for)?);
         set(&mut settings.keep_finished_count, self.keep_finished_count);
         settings.cpu_bind = self.cpu_bind.clone().filter(|text| !text.is_empty());
-        text::CPU_BIND.name("cpuBind", &settings.cpu_bind)?;
+        text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<hpcq_slurm::binding::CpuBind>)?;
         require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
     }
 }

@@ -25,6 +25,9 @@ pub struct Ledger {
     pub usage: Usage,
     /// Attempts that are in `usage` while a pod of theirs still has its finalizer.
     pub charged: BTreeSet<String>,
+    /// Names the histories that it holds, so that a restore can tell a ledger that began afresh from one that went on.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub origins: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

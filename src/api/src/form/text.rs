@@ -31,6 +31,7 @@ pub(crate) static LABEL_KEY: Form = Form::new(
     317,
     "a label's or taint's key, such as site or example.org/pool",
 );
+pub(crate) static TOPOLOGY_LABELS: List = List { item: &LABEL_KEY, max_items: 8 };
 pub(crate) static LABEL_VALUE: Form = Form::new(
     r"^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$",
     63,
@@ -178,7 +179,7 @@ pub(crate) static GPU_BIND: Form = Form::new(
     "none, closest, single:N, per_task:N, or map_gpu or mask_gpu with a list, such as closest or map_gpu:0,1",
 );
 pub(crate) static DISTRIBUTION: Form = Form::new(
-    r"(?i)^(\*|block|cyclic|plane=\d+|arbitrary)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$",
+    r"(?i)^(\*|block|cyclic|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$",
     64,
     "block, cyclic or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic",
 );

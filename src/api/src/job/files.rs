@@ -10,6 +10,7 @@ use super::{HpcJobSpec, rules};
 use crate::Invalid;
 use crate::form::{Rule, at_most, text};
 use crate::invalid::{require, section};
+use crate::mail::{self, MailTypes};
 
 pub(super) const MOST_MOUNTS: usize = 32;
 const ONE_SOURCE: &str = "set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}";
@@ -98,6 +99,8 @@ impl HpcJobSpec {
             text::FILE_PATTERN.name(field, pattern)?;
         }
         text::LINE.name("comment", &self.comment)?;
+        text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
+        text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
         section("submitter", &self.submitter, Submitter::check)
     }
 }

@@ -80,7 +80,7 @@ impl HpcJobSpec {
         text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)
     }
 
-    fn request(&self) -> Result<sched::Request, Invalid> {
+    pub(super) fn request(&self) -> Result<sched::Request, Invalid> {
         let partitions = text::PARTITIONS.name("partition", &self.partition)?;
         let request = sched::Request {
             partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
@@ -102,7 +102,13 @@ impl HpcJobSpec {
             interactive: self.interactive.unwrap_or_default(),
             requeue: self.requeue,
             has_image: text::IMAGE.name("image", &self.image)?.is_some(),
-            ..Default::default()
+            shape: self.node_shape()?,
+            spread: self.spread()?,
+            gres: self.generic_resources()?,
+            architecture: text::ARCHITECTURE.name("architecture", &self.architecture)?,
+            locality: self.wanted_locality()?,
+            node_filters: Vec::new(),
+            components: self.further_parts()?,
         };
         require(request.time.is_none() || request.time_min <= request.time, "timeMin", rules::SHORTER)?;
         if let (Some(tasks), Some(nodes)) = (request.tasks, request.nodes) {

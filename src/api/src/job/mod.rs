@@ -20,8 +20,8 @@ use crate::form::number::{COUNT, GPU_COUNT, RANK};
 use crate::form::{memory, text, time};
 use crate::status::HpcJobStatus;
 
-/// What to run, and what it needs. Only `hold`, `cancel` and `nice` can be changed later and, while the job waits,
-/// `time`, `timeMin` and `begin`.
+/// What to run, and what it needs. Only `hold`, `cancel`, `nice`, `comment`, `mailType` and `mailUser` can be changed
+/// later and, while the job waits, `time`, `timeMin` and `begin`.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "HpcJob", namespaced, shortname = "hj", category = "hpcq")]

@@ -29,7 +29,7 @@ pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, suc
 pub(super) const TASKS_FIT: &str =
     "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
 
-const FREE_TO_CHANGE: [&str; 3] = ["hold", "nice", "cancel"];
+const FREE_TO_CHANGE: [&str; 6] = ["hold", "nice", "cancel", "comment", "mailType", "mailUser"];
 const FREE_WHILE_WAITING: [&str; 3] = ["time", "timeMin", "begin"];
 
 pub(super) fn one_gpu_count() -> Rule {

@@ -130,7 +130,10 @@ impl State {
             if !self.outbox.is_free(&target) || self.books.damage(&account).is_some() {
                 continue;
             }
-            let blank = || Stored { content: Ledger { account: account.clone(), ..Ledger::default() }, version: None };
+            let blank = || {
+                let origins = [crate::text::random_token()].into();
+                Stored { content: Ledger { account: account.clone(), origins, ..Ledger::default() }, version: None }
+            };
             let stored = self.books.ledgers.entry(account.clone()).or_insert_with(blank);
             let mut ledger = Ledger { charged: BTreeSet::new(), ..stored.content.clone() };
             for attempt in attempts {
