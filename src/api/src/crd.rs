@@ -5,6 +5,7 @@ use schemars::Schema;
 use schemars::transform::Transform;
 use serde_json::{Value, json};
 
+use crate::node_report::NodeReport;
 use crate::{Account, HpcJob, Partition, Qos, Reservation, job};
 
 /// Where a definition keeps its object's schema.
@@ -98,6 +99,22 @@ const RESERVATION_COLUMNS: &[Column] = &[
     SLURM_NAME,
 ];
 
+const NODE_REPORT_COLUMNS: &[Column] = &[
+    Column("Arch", "string", ".spec.architecture", Always),
+    Column("Sockets", "integer", ".spec.counts.sockets", Always),
+    Column("Cores", "integer", ".spec.counts.cores", Always),
+    Column("CPUs", "integer", ".spec.counts.cpus", Always),
+    Column("GPUs", "integer", ".spec.counts.gpus", Always),
+    Column("Healthy-GPUs", "integer", ".spec.counts.healthyGpus", Always),
+    Column("Pinning", "string", ".spec.pinning", Always),
+    AGE,
+    Column("Unhealthy", "string", ".spec.unhealthy", Always),
+    Column("Warning", "string", ".spec.warnings[0]", Always),
+    Column("CPU-Policy", "string", ".spec.kubelet.cpuPolicy", Wide),
+    Column("Topology-Policy", "string", ".spec.kubelet.topologyPolicy", Wide),
+    Column("Reserved", "string", ".spec.kubelet.reservedCpus", Wide),
+];
+
 /// Every kind's definition, as JSON. Install these, and not `crd()`, which lacks the columns and some rules.
 pub fn all() -> Vec<Value> {
     vec![
@@ -106,6 +123,7 @@ pub fn all() -> Vec<Value> {
         definition::<Qos>(QOS_COLUMNS),
         definition::<Account>(ACCOUNT_COLUMNS),
         definition::<Reservation>(RESERVATION_COLUMNS),
+        definition::<NodeReport>(NODE_REPORT_COLUMNS),
     ]
 }
 
