@@ -119,6 +119,168 @@ spec:
                 description: Chosen for a job that names no account, when several are open to its user.
                 nullable: true
                 type: boolean
+              environment:
+                description: Mounts, variables and a profile for its jobs, laid over the partition's. In paths and values, `{user}`, `{uid}`, `{namespace}`, `{account}` and `{job}` stand for the job's own.
+                nullable: true
+                properties:
+                  containerDisk:
+                    description: The most that a job may write to its container, its log and its temporary mounts on one node, such as `100Gi`. Left out, no limit.
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an amount with a unit, such as 1900Mi or 4G
+                      rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                    - message: must be from 16Mi to 1024Pi, such as 4Gi
+                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: 'Variables, such as `SCRATCH: /scratch/{user}`, of at most 8 KiB together. A job''s own `env` wins.'
+                    maxProperties: 256
+                    nullable: true
+                    type: object
+                  mounts:
+                    description: Volumes that every job mounts. One replaces an earlier level's with the same name or path.
+                    items:
+                      properties:
+                        claim:
+                          description: The PersistentVolumeClaim in the user's namespace. Left out, the one named as the mount.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                            rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                        mountPath:
+                          description: Where jobs see it, such as `/home/{user}`.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                            rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                        name:
+                          description: Its name, such as `home`.
+                          maxLength: 48
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be lower-case letters, digits and hyphens, such as home
+                            rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                        provision:
+                          description: How `hpcq user add` makes the claim. Left out, it makes none.
+                          nullable: true
+                          properties:
+                            accessMode:
+                              description: '`ReadWriteMany` (the default), `ReadOnlyMany` or `ReadWriteOnce`.'
+                              enum:
+                              - ReadWriteMany
+                              - ReadOnlyMany
+                              - ReadWriteOnce
+                              type: string
+                            hostPath:
+                              description: 'A directory that the nodes have: a file system that they all mount, or each node''s own disk.'
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                                rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                            nfs:
+                              description: An NFS export.
+                              nullable: true
+                              properties:
+                                path:
+                                  description: The exported directory, such as `/export/home/{user}`.
+                                  maxLength: 4096
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an absolute path, such as /scratch/run-3
+                                    rule: self.matches(r'^/[^\x00-\x1f]*$')
+                                server:
+                                  description: The server's name or address.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - path
+                              - server
+                              type: object
+                            size:
+                              description: The size that the claim asks for, such as `16Gi`. Only the storage behind it can enforce that.
+                              maxLength: 24
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an amount with a unit, such as 1900Mi or 4G
+                                rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                              - message: must be from 16Mi to 1024Pi, such as 4Gi
+                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            storageClass:
+                              description: The StorageClass that makes the volume. With no `hostPath` and no `nfs` either, the cluster's default.
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                                rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set at most one of storageClass, hostPath and nfs, such as hostPath: /gpfs/home/{user}'
+                            rule: '[has(self.storageClass), has(self.hostPath), has(self.nfs)].filter(set, set).size() <= 1'
+                        readOnly:
+                          description: Jobs cannot write to it.
+                          nullable: true
+                          type: boolean
+                        subPath:
+                          description: The directory of the volume to mount, such as `projects/{account}`. Left out, all of it.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a relative path with no .. in it, such as runs/3
+                            rule: self.matches(r'^\.?[^\x00-\x1f/.][^\x00-\x1f/]*(/\.?[^\x00-\x1f/.][^\x00-\x1f/]*)*/?$')
+                        temporary:
+                          description: In place of a claim, an empty directory on each node that ends with the job.
+                          nullable: true
+                          properties:
+                            size:
+                              description: A job that writes more is stopped. Left out, only `containerDisk` limits it.
+                              maxLength: 24
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an amount with a unit, such as 1900Mi or 4G
+                                rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                              - message: must be from 16Mi to 1024Pi, such as 4Gi
+                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                          type: object
+                        userDirectory:
+                          description: A directory that is made for the user, and closed to others, before the job starts, such as `/scratch/{user}`. The user must be allowed to make it.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                            rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'a temporary mount takes no claim, provision or subPath, such as temporary: {size: 10Gi}'
+                        rule: '!has(self.temporary) || !has(self.claim) && !has(self.provision) && !has(self.subPath)'
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  profile:
+                    description: Shell text of at most 8 KiB that is sourced before each job's program, such as `. /apps/lmod/init/sh`.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                type: object
               maxTime:
                 description: The longest time limit that a job may have, such as `24:00:00`.
                 maxLength: 32

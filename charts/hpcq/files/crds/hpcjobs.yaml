@@ -78,7 +78,7 @@ spec:
         description: A batch job, or an array of them. It waits in the queue, then runs as one pod on each of its nodes.
         properties:
           spec:
-            description: What to run, and what it needs. Only `hold`, `cancel` and `nice` can be changed later and, while the job waits, `time`, `timeMin` and `begin`.
+            description: What to run, and what it needs. Only `hold`, `cancel`, `nice`, `comment`, `mailType` and `mailUser` can be changed later and, while the job waits, `time`, `timeMin` and `begin`.
             properties:
               account:
                 description: The Account to charge. Left out, the only or default Account that is open to the namespace.
@@ -88,6 +88,21 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
+              architecture:
+                description: Its nodes' architecture, such as `amd64` or `ppc64le`. Left out, any one, of those that the partition's default image has if the job uses that image.
+                maxLength: 16
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be Kubernetes' name for one, such as amd64 or ppc64le
+                  rule: self.matches(r'^(amd64|arm64|ppc64le|riscv64|s390x)$')
+              arguments:
+                description: Arguments for `script`.
+                items:
+                  type: string
+                maxItems: 4096
+                nullable: true
+                type: array
               array:
                 description: Makes it an array with these indexes, such as `0-99`, `1,3,5` or `0-20:4`; `0-99%10` runs at most 10 at once. A bare number is that one index. At most 100,000 tasks, with no index above 4,000,000.
                 maxLength: 65536
@@ -119,6 +134,136 @@ spec:
                 maxItems: 4096
                 nullable: true
                 type: array
+              comment:
+                description: A note, which jobs and people may read and hpcq does not.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+              components:
+                description: Further parts of a heterogeneous job, which start together with it on nodes of their own.
+                items:
+                  description: A further part of a heterogeneous job. What it leaves out has the usual default, not the job's own value.
+                  properties:
+                    constraint:
+                      description: Features that its nodes must have.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be node features joined by & and |, such as ib or ib&(intel|amd)
+                        rule: self.matches(r'^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$')
+                      - message: must close each bracket, such as ib&(intel|amd)
+                        rule: size(self.split('(')) == size(self.split(')'))
+                    cpusPerTask:
+                      description: Hardware threads for each task.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 1 to 1000000, such as 4
+                        rule: self >= 1 && self <= 1000000
+                    gpus:
+                      description: GPUs, by exactly one count.
+                      nullable: true
+                      properties:
+                        perNode:
+                          description: GPUs on each node.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000, such as 2
+                            rule: self >= 0 && self <= 1000000
+                        perSocket:
+                          description: GPUs for each socket that a node has.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000, such as 2
+                            rule: self >= 0 && self <= 1000000
+                        perTask:
+                          description: GPUs for each task.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000, such as 2
+                            rule: self >= 0 && self <= 1000000
+                        total:
+                          description: GPUs for the whole part.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000, such as 2
+                            rule: self >= 0 && self <= 1000000
+                        type:
+                          description: The model, or one word of it, as a string.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a GPU's model or one word of it, such as v100
+                            rule: self.matches(r'^\w[\w.-]*$')
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'set exactly one of total, perNode, perSocket and perTask, such as gpus: {perNode: 1}'
+                        rule: '[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)].exists_one(set, set)'
+                    gres:
+                      description: Generic resources on each node.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be up to 16 of NAME[:TYPE][:COUNT] joined by commas, such as mic:1 or mps:50,bandwidth:lustre:4G
+                        rule: self.matches(r'^\w[\w-]*(:[\w.-]+){0,2}(,\w[\w-]*(:[\w.-]+){0,2}){0,15}$')
+                    memory:
+                      description: Memory on each node, with a unit, or `all`.
+                      maxLength: 24
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
+                        rule: self.matches(r'(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$')
+                      - message: must be from 16Mi to 1024Pi, such as 4Gi
+                        rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                    memoryPerCpu:
+                      description: Memory for each hardware thread held, in place of `memory`.
+                      maxLength: 24
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an amount with a unit, such as 1900Mi or 4G
+                        rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                      - message: must be from 16Mi to 1024Pi, such as 4Gi
+                        rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                    nodes:
+                      description: How many nodes.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 1 to 1000000, such as 4
+                        rule: self >= 1 && self <= 1000000
+                    tasks:
+                      description: How many tasks in all.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 1 to 1000000, such as 4
+                        rule: self >= 1 && self <= 1000000
+                    tasksPerNode:
+                      description: How many tasks on each node.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 1 to 1000000, such as 4
+                        rule: self >= 1 && self <= 1000000
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'set only one of memory and memoryPerCpu, such as memory: 4Gi'
+                    rule: '!has(self.memory) || !has(self.memoryPerCpu)'
+                maxItems: 15
+                nullable: true
+                type: array
               constraint:
                 description: 'Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label `feature.hpcq.io/ib: "true"`.'
                 maxLength: 1024
@@ -129,6 +274,21 @@ spec:
                   rule: self.matches(r'^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$')
                 - message: must close each bracket, such as ib&(intel|amd)
                   rule: size(self.split('(')) == size(self.split(')'))
+              coresPerSocket:
+                description: Only nodes with at least this many cores in a socket.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
+              cpuBind:
+                description: What each task is bound to, as Slurm's `--cpu-bind`, such as `cores` or `verbose,map_cpu:0,4`. Left out, its nodes' choice if they agree, then the partition's, then the cluster's.
+                maxLength: 8192
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be none, threads, cores, sockets, ldoms, boards, or map_cpu, mask_cpu, map_ldom or mask_ldom with a list, such as verbose,cores or map_cpu:0,4
+                  rule: self.matches(r'(?i)^((q|quiet|v|verbose|no|none|rank|rank_ldom|threads?|cores?|sockets?|ldoms?|boards?|(map|mask)_(cpu|ldom)[:=][\da-fx*]+|[\da-fx*]+)(,|$))+$')
               cpusPerTask:
                 description: Hardware threads for each task, rounded up to whole cores. Left out, 1.
                 nullable: true
@@ -146,6 +306,14 @@ spec:
                   rule: self.matches(r'^((singleton|\d{1,18}|after(:(\d{1,18}_(\d{1,7}|\*)|[a-z0-9]+((-+|\.)[a-z0-9]+)*)(\+\d{1,9})?)+|after(any|ok|notok|corr)(:(\d{1,18}_(\d{1,7}|\*)|[a-z0-9]+((-+|\.)[a-z0-9]+)*))+)([,?] ?\b|$))+$')
                 - message: must join its terms either all with , or all with ?, such as afterok:41,afterany:42
                   rule: '!(self.contains('','') && self.contains(''?''))'
+              distribution:
+                description: How tasks are dealt to nodes and sockets, as Slurm's `--distribution`, such as `cyclic:block`.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be block, cyclic or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic
+                  rule: self.matches(r'(?i)^(\*|block|cyclic|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$')
               env:
                 additionalProperties:
                   type: string
@@ -153,6 +321,14 @@ spec:
                 maxProperties: 1024
                 nullable: true
                 type: object
+              error:
+                description: A file for its standard error. Left out, the same as `output`.
+                maxLength: 4096
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a file's name or pattern on one line, such as slurm-%j.out
+                  rule: self.matches(r'^[^\x00-\x1f]+$')
               excludeNodes:
                 description: Nodes that it must not run on, as a Slurm host list.
                 maxLength: 16384
@@ -165,6 +341,14 @@ spec:
                 description: No other job shares its nodes, and it pays for all of them.
                 nullable: true
                 type: boolean
+              gpuBind:
+                description: Which GPUs each task sees, as Slurm's `--gpu-bind`, such as `closest`.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be none, closest, single:N, per_task:N, or map_gpu or mask_gpu with a list, such as closest or map_gpu:0,1
+                  rule: self.matches(r'(?i)^((verbose|none|closest|(single|per_task|map_gpu|mask_gpu):[\da-fx*]+|[\da-fx*]+)(,|$))+$')
               gpus:
                 description: GPUs, by exactly one count. Left out, none.
                 nullable: true
@@ -209,6 +393,22 @@ spec:
                 x-kubernetes-validations:
                 - message: 'set exactly one of total, perNode, perSocket and perTask, such as gpus: {perNode: 1}'
                   rule: '[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)].exists_one(set, set)'
+              gres:
+                description: Other resources on each node, by the names in the partition's `genericResources`, such as `mic:1`, `mps:50` or `bandwidth:lustre:4G`.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be up to 16 of NAME[:TYPE][:COUNT] joined by commas, such as mic:1 or mps:50,bandwidth:lustre:4G
+                  rule: self.matches(r'^\w[\w-]*(:[\w.-]+){0,2}(,\w[\w-]*(:[\w.-]+){0,2}){0,15}$')
+              hint:
+                description: '`nomultithread` and `compute_bound` use one thread of each core, `memory_bound` one core of each socket, and `multithread` every thread.'
+                enum:
+                - compute_bound
+                - memory_bound
+                - multithread
+                - nomultithread
+                type: string
               hold:
                 description: Keeps it from starting, until this is set back to false.
                 nullable: true
@@ -221,6 +421,25 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an image's name, such as example.org/md:1
                   rule: self.matches(r'^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$')
+              imagePullSecrets:
+                description: Secrets in the job's namespace with which to pull `image`.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                    rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                maxItems: 16
+                nullable: true
+                type: array
+              input:
+                description: A file for its standard input. Left out, none.
+                maxLength: 4096
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a file's name or pattern on one line, such as slurm-%j.out
+                  rule: self.matches(r'^[^\x00-\x1f]+$')
               interactive:
                 description: Sends it to the partition's `interactivePartition`, if there is one.
                 nullable: true
@@ -233,6 +452,54 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one line of text with no control character, such as md run 3
                   rule: self.matches(r'^[^\x00-\x1f\x7f]+$')
+              locality:
+                description: How close together its resources must be. Left out, the partition's default.
+                nullable: true
+                properties:
+                  domains:
+                    description: The most values of that label that its nodes may have. Left out, the fewest that an idle cluster would need.
+                    nullable: true
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 1000000, such as 4
+                      rule: self >= 1 && self <= 1000000
+                  level:
+                    description: The node label that `network` counts, one of the cluster's `topologyLabels`. Left out, the narrowest.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a label's or taint's key, such as site or example.org/pool
+                      rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$')
+                  network:
+                    description: Nodes in few racks or switches, `Required` or `Preferred`. Left out, the job takes the best that is free.
+                    enum:
+                    - Required
+                    - Preferred
+                    type: string
+                  node:
+                    description: Linked GPUs, with cores and memory beside them, on as few sockets as will do. `Required` waits for that, and `Preferred` for up to the cluster's `localityWait`. Left out, `Preferred` for a job with GPUs.
+                    enum:
+                    - Required
+                    - Preferred
+                    type: string
+                type: object
+              mailType:
+                description: The events to send mail about, joined by commas, such as `END,FAIL`.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+              mailUser:
+                description: Where that mail goes. Left out, to the user's own address.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
               memory:
                 description: Memory on each node, with a unit, and at least `16Mi`. `K`, `M`, `G` and `T` are powers of 1024 as in Slurm, so `4G` is `4Gi`. `0` or `all` is the whole node's. With none of the three forms, the partition's default, or 1Gi.
                 maxLength: 24
@@ -263,6 +530,65 @@ spec:
                   rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
                   rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+              mounts:
+                description: The job's own claims, secrets and config maps, beside the mounts that the site gives it.
+                items:
+                  properties:
+                    claim:
+                      description: A PersistentVolumeClaim in the job's namespace.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                        rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                    configMap:
+                      description: A ConfigMap in the job's namespace, with a file for each key.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                        rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                    mountPath:
+                      description: Where the job sees it.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                        rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                    readOnly:
+                      description: The job cannot write to it.
+                      nullable: true
+                      type: boolean
+                    secret:
+                      description: A Secret in the job's namespace, with a file for each key.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                        rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                    subPath:
+                      description: The directory or file of the volume to mount. Left out, all of it.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path with no .. in it, such as runs/3
+                        rule: self.matches(r'^\.?[^\x00-\x1f/.][^\x00-\x1f/]*(/\.?[^\x00-\x1f/.][^\x00-\x1f/]*)*/?$')
+                  required:
+                  - mountPath
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}'
+                    rule: '[has(self.claim), has(self.secret), has(self.configMap)].exists_one(set, set)'
+                maxItems: 32
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - mountPath
+                x-kubernetes-list-type: map
               nice:
                 description: Lowers its priority by this much.
                 nullable: true
@@ -288,6 +614,20 @@ spec:
                   rule: 'type(self) == int ? self >= 1 && self <= 999999 : self.matches(r''^[1-9]\d{0,5}(-[1-9]\d{0,5})?$'')'
                 - message: must go from least to most, such as 2-4
                   rule: '(type(self) == int ? int(self) : int(''0'' + self.find(r''^\d{0,9}''))) <= (type(self) == int ? int(self) : int(''0'' + self.find(r''\d{0,9}$'')))'
+              openMode:
+                description: Whether `output` and `error` are added to (`append`) or emptied first (`truncate`, the default).
+                enum:
+                - append
+                - truncate
+                type: string
+              output:
+                description: A file for the job's output, beside the pod's log, with Slurm's patterns such as `%j`. Left out, `slurm-%j.out`, if the working directory is on a mounted volume.
+                maxLength: 4096
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a file's name or pattern on one line, such as slurm-%j.out
+                  rule: self.matches(r'^[^\x00-\x1f]+$')
               partition:
                 description: The Partition, or several joined by commas, of which the job takes the first that can start it. Left out, the default Partition.
                 maxLength: 2048
@@ -329,6 +669,41 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell
                   rule: self.matches(r'(?i)^(B:)?([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$')
+              socketsPerNode:
+                description: Only nodes with at least this many sockets.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
+              submitter:
+                description: Where `sbatch` ran. It fills this in.
+                nullable: true
+                properties:
+                  directory:
+                    description: The directory that `sbatch` ran in. The job starts there, if it has that directory and no `workingDir`.
+                    maxLength: 4096
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path, such as /scratch/run-3
+                      rule: self.matches(r'^/[^\x00-\x1f]*$')
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: The variables that were exported there, of at most 64 KiB. The job's `env` wins over them.
+                    maxProperties: 1024
+                    nullable: true
+                    type: object
+                  host:
+                    description: The machine that `sbatch` ran on.
+                    maxLength: 1024
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one line of text with no control character
+                      rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+                type: object
               tasks:
                 description: How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
                 nullable: true
@@ -336,8 +711,29 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
+              tasksPerCore:
+                description: The most tasks on one core. Left out, 1, unless the partition allocates threads.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               tasksPerNode:
                 description: How many tasks on each node. With `tasks`, the most on any node.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
+              tasksPerSocket:
+                description: The most tasks on one socket.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
+              threadsPerCore:
+                description: Only nodes with at least this many threads in a core, and tasks use no more of each core than that.
                 nullable: true
                 type: integer
                 x-kubernetes-validations:
@@ -385,6 +781,9 @@ spec:
             - fieldPath: .command
               message: 'must begin with a program, such as command: [hostname]'
               rule: '!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0'
+            - fieldPath: .arguments
+              message: 'go with script; a command takes its own, such as command: [echo, hello]'
+              rule: '!has(self.arguments) || has(self.script)'
             - fieldPath: .env
               message: env and command must be at most 64 KiB together; put the rest in a file
               rule: '(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0) + (has(self.command) ? self.command.map(word, size(word)).sum() : 0) <= 65536'
@@ -412,42 +811,81 @@ spec:
             - fieldPath: .account
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.account) ? has(oldSelf.account) && self.account == oldSelf.account : !has(oldSelf.account))'
+            - fieldPath: .architecture
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.architecture) ? has(oldSelf.architecture) && self.architecture == oldSelf.architecture : !has(oldSelf.architecture))'
+            - fieldPath: .arguments
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.arguments) ? has(oldSelf.arguments) && self.arguments == oldSelf.arguments : !has(oldSelf.arguments))'
             - fieldPath: .array
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.array) ? has(oldSelf.array) && self.array == oldSelf.array : !has(oldSelf.array))'
             - fieldPath: .command
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command))'
+            - fieldPath: .components
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.components) ? has(oldSelf.components) && self.components == oldSelf.components : !has(oldSelf.components))'
             - fieldPath: .constraint
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.constraint) ? has(oldSelf.constraint) && self.constraint == oldSelf.constraint : !has(oldSelf.constraint))'
+            - fieldPath: .coresPerSocket
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.coresPerSocket) ? has(oldSelf.coresPerSocket) && self.coresPerSocket == oldSelf.coresPerSocket : !has(oldSelf.coresPerSocket))'
+            - fieldPath: .cpuBind
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.cpuBind) ? has(oldSelf.cpuBind) && self.cpuBind == oldSelf.cpuBind : !has(oldSelf.cpuBind))'
             - fieldPath: .cpusPerTask
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.cpusPerTask) ? has(oldSelf.cpusPerTask) && self.cpusPerTask == oldSelf.cpusPerTask : !has(oldSelf.cpusPerTask))'
             - fieldPath: .dependency
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.dependency) ? has(oldSelf.dependency) && self.dependency == oldSelf.dependency : !has(oldSelf.dependency))'
+            - fieldPath: .distribution
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution))'
             - fieldPath: .env
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))'
+            - fieldPath: .error
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.error) ? has(oldSelf.error) && self.error == oldSelf.error : !has(oldSelf.error))'
             - fieldPath: .excludeNodes
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.excludeNodes) ? has(oldSelf.excludeNodes) && self.excludeNodes == oldSelf.excludeNodes : !has(oldSelf.excludeNodes))'
             - fieldPath: .exclusive
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.exclusive) ? has(oldSelf.exclusive) && self.exclusive == oldSelf.exclusive : !has(oldSelf.exclusive))'
+            - fieldPath: .gpuBind
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.gpuBind) ? has(oldSelf.gpuBind) && self.gpuBind == oldSelf.gpuBind : !has(oldSelf.gpuBind))'
             - fieldPath: .gpus
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus))'
+            - fieldPath: .gres
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.gres) ? has(oldSelf.gres) && self.gres == oldSelf.gres : !has(oldSelf.gres))'
+            - fieldPath: .hint
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.hint) ? has(oldSelf.hint) && self.hint == oldSelf.hint : !has(oldSelf.hint))'
             - fieldPath: .image
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
+            - fieldPath: .imagePullSecrets
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets))'
+            - fieldPath: .input
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input))'
             - fieldPath: .interactive
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.interactive) ? has(oldSelf.interactive) && self.interactive == oldSelf.interactive : !has(oldSelf.interactive))'
             - fieldPath: .jobName
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.jobName) ? has(oldSelf.jobName) && self.jobName == oldSelf.jobName : !has(oldSelf.jobName))'
+            - fieldPath: .locality
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.locality) ? has(oldSelf.locality) && self.locality == oldSelf.locality : !has(oldSelf.locality))'
             - fieldPath: .memory
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.memory) ? has(oldSelf.memory) && self.memory == oldSelf.memory : !has(oldSelf.memory))'
@@ -457,12 +895,21 @@ spec:
             - fieldPath: .memoryPerGpu
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.memoryPerGpu) ? has(oldSelf.memoryPerGpu) && self.memoryPerGpu == oldSelf.memoryPerGpu : !has(oldSelf.memoryPerGpu))'
+            - fieldPath: .mounts
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts))'
             - fieldPath: .nodeList
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.nodeList) ? has(oldSelf.nodeList) && self.nodeList == oldSelf.nodeList : !has(oldSelf.nodeList))'
             - fieldPath: .nodes
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes))'
+            - fieldPath: .openMode
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.openMode) ? has(oldSelf.openMode) && self.openMode == oldSelf.openMode : !has(oldSelf.openMode))'
+            - fieldPath: .output
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output))'
             - fieldPath: .partition
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.partition) ? has(oldSelf.partition) && self.partition == oldSelf.partition : !has(oldSelf.partition))'
@@ -481,12 +928,27 @@ spec:
             - fieldPath: .signal
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.signal) ? has(oldSelf.signal) && self.signal == oldSelf.signal : !has(oldSelf.signal))'
+            - fieldPath: .socketsPerNode
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.socketsPerNode) ? has(oldSelf.socketsPerNode) && self.socketsPerNode == oldSelf.socketsPerNode : !has(oldSelf.socketsPerNode))'
+            - fieldPath: .submitter
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.submitter) ? has(oldSelf.submitter) && self.submitter == oldSelf.submitter : !has(oldSelf.submitter))'
             - fieldPath: .tasks
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.tasks) ? has(oldSelf.tasks) && self.tasks == oldSelf.tasks : !has(oldSelf.tasks))'
+            - fieldPath: .tasksPerCore
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.tasksPerCore) ? has(oldSelf.tasksPerCore) && self.tasksPerCore == oldSelf.tasksPerCore : !has(oldSelf.tasksPerCore))'
             - fieldPath: .tasksPerNode
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.tasksPerNode) ? has(oldSelf.tasksPerNode) && self.tasksPerNode == oldSelf.tasksPerNode : !has(oldSelf.tasksPerNode))'
+            - fieldPath: .tasksPerSocket
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.tasksPerSocket) ? has(oldSelf.tasksPerSocket) && self.tasksPerSocket == oldSelf.tasksPerSocket : !has(oldSelf.tasksPerSocket))'
+            - fieldPath: .threadsPerCore
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.threadsPerCore) ? has(oldSelf.threadsPerCore) && self.threadsPerCore == oldSelf.threadsPerCore : !has(oldSelf.threadsPerCore))'
             - fieldPath: .workingDir
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))'
@@ -691,6 +1153,34 @@ spec:
                 description: The Partition that it waits or runs in.
                 nullable: true
                 type: string
+              placement:
+                description: What its newest attempt has on each node. Nodes that gave the same are listed together, in up to 256 entries.
+                items:
+                  description: What an attempt has on some of its nodes. Nodes that no agent describes have no entry.
+                  properties:
+                    aligned:
+                      description: Whether its GPUs are linked and its cores beside them, on as few sockets as the node allows.
+                      type: boolean
+                    cpus:
+                      description: Its hardware threads on each, such as 0-7. Absent where nothing pins it.
+                      type: string
+                    gpus:
+                      description: Its GPUs, by their indexes on the node.
+                      type: string
+                    nodes:
+                      description: The nodes, as a Slurm host list.
+                      type: string
+                    numaNodes:
+                      description: The NUMA nodes of those threads.
+                      type: string
+                    source:
+                      description: Planned, until the node's agent has read back what the pod really got; then Observed.
+                      enum:
+                      - Planned
+                      - Observed
+                      type: string
+                  type: object
+                type: array
               qos:
                 description: The QOS that applies to it.
                 nullable: true

@@ -76,6 +76,20 @@ spec:
           spec:
             description: Which nodes the partition has, who may use them, and on what terms.
             properties:
+              allocateMemory:
+                description: False gives jobs no memory limit and sets none aside, except where the kubelet pins. Left out, true.
+                nullable: true
+                type: boolean
+              allocationUnit:
+                description: 'What requests are rounded up to: `Thread`, `Core` (the default), `Socket`, `Board` or `Node`. With `Memory`, jobs share a node''s CPUs and only its memory is handed out.'
+                enum:
+                - Thread
+                - Core
+                - Socket
+                - Board
+                - Node
+                - Memory
+                type: string
               allowAccounts:
                 description: The Accounts that may use it, each with those below it. Left out, all.
                 items:
@@ -151,6 +165,14 @@ spec:
                 x-kubernetes-validations:
                 - message: 'WeightedSum and WeightedMax need weights and no other mode takes them, such as {mode: WeightedSum, weights: {core: 1}}'
                   rule: has(self.weights) == (self.?mode.orValue('') in ['WeightedSum', 'WeightedMax'])
+              cpuBind:
+                description: What tasks are bound to when neither their job nor its nodes say, such as `cores`.
+                maxLength: 8192
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be none, threads, cores, sockets, ldoms, boards, or map_cpu, mask_cpu, map_ldom or mask_ldom with a list, such as verbose,cores or map_cpu:0,4
+                  rule: self.matches(r'(?i)^((q|quiet|v|verbose|no|none|rank|rank_ldom|threads?|cores?|sockets?|ldoms?|boards?|(map|mask)_(cpu|ldom)[:=][\da-fx*]+|[\da-fx*]+)(,|$))+$')
               default:
                 description: Jobs that name no partition go here.
                 nullable: true
@@ -159,6 +181,17 @@ spec:
                 description: What a job gets for the fields that it leaves out.
                 nullable: true
                 properties:
+                  architectures:
+                    description: The architectures that `image` is built for, such as `[ppc64le]`. Left out, all.
+                    items:
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be Kubernetes' name for one, such as amd64 or ppc64le
+                        rule: self.matches(r'^(amd64|arm64|ppc64le|riscv64|s390x)$')
+                    maxItems: 8
+                    nullable: true
+                    type: array
                   image:
                     description: The container image.
                     maxLength: 512
@@ -167,6 +200,38 @@ spec:
                     x-kubernetes-validations:
                     - message: must be an image's name, such as example.org/md:1
                       rule: self.matches(r'^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$')
+                  locality:
+                    description: How close together a job's resources must be.
+                    nullable: true
+                    properties:
+                      domains:
+                        description: The most values of that label that its nodes may have. Left out, the fewest that an idle cluster would need.
+                        nullable: true
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be a whole number from 1 to 1000000, such as 4
+                          rule: self >= 1 && self <= 1000000
+                      level:
+                        description: The node label that `network` counts, one of the cluster's `topologyLabels`. Left out, the narrowest.
+                        maxLength: 317
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a label's or taint's key, such as site or example.org/pool
+                          rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$')
+                      network:
+                        description: Nodes in few racks or switches, `Required` or `Preferred`. Left out, the job takes the best that is free.
+                        enum:
+                        - Required
+                        - Preferred
+                        type: string
+                      node:
+                        description: Linked GPUs, with cores and memory beside them, on as few sockets as will do. `Required` waits for that, and `Preferred` for up to the cluster's `localityWait`. Left out, `Preferred` for a job with GPUs.
+                        enum:
+                        - Required
+                        - Preferred
+                        type: string
+                    type: object
                   memory:
                     description: Memory on each node, or `all`. With none of the three forms, 1Gi.
                     maxLength: 24
@@ -223,10 +288,211 @@ spec:
                 x-kubernetes-validations:
                 - message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
                   rule: '[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1'
+              environment:
+                description: Mounts, variables and a profile for its jobs, laid over the site's. In paths and values, `{user}`, `{uid}`, `{namespace}`, `{account}` and `{job}` stand for the job's own.
+                nullable: true
+                properties:
+                  containerDisk:
+                    description: The most that a job may write to its container, its log and its temporary mounts on one node, such as `100Gi`. Left out, no limit.
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an amount with a unit, such as 1900Mi or 4G
+                      rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                    - message: must be from 16Mi to 1024Pi, such as 4Gi
+                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: 'Variables, such as `SCRATCH: /scratch/{user}`, of at most 8 KiB together. A job''s own `env` wins.'
+                    maxProperties: 256
+                    nullable: true
+                    type: object
+                  mounts:
+                    description: Volumes that every job mounts. One replaces an earlier level's with the same name or path.
+                    items:
+                      properties:
+                        claim:
+                          description: The PersistentVolumeClaim in the user's namespace. Left out, the one named as the mount.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                            rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                        mountPath:
+                          description: Where jobs see it, such as `/home/{user}`.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                            rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                        name:
+                          description: Its name, such as `home`.
+                          maxLength: 48
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be lower-case letters, digits and hyphens, such as home
+                            rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                        provision:
+                          description: How `hpcq user add` makes the claim. Left out, it makes none.
+                          nullable: true
+                          properties:
+                            accessMode:
+                              description: '`ReadWriteMany` (the default), `ReadOnlyMany` or `ReadWriteOnce`.'
+                              enum:
+                              - ReadWriteMany
+                              - ReadOnlyMany
+                              - ReadWriteOnce
+                              type: string
+                            hostPath:
+                              description: 'A directory that the nodes have: a file system that they all mount, or each node''s own disk.'
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                                rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                            nfs:
+                              description: An NFS export.
+                              nullable: true
+                              properties:
+                                path:
+                                  description: The exported directory, such as `/export/home/{user}`.
+                                  maxLength: 4096
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an absolute path, such as /scratch/run-3
+                                    rule: self.matches(r'^/[^\x00-\x1f]*$')
+                                server:
+                                  description: The server's name or address.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - path
+                              - server
+                              type: object
+                            size:
+                              description: The size that the claim asks for, such as `16Gi`. Only the storage behind it can enforce that.
+                              maxLength: 24
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an amount with a unit, such as 1900Mi or 4G
+                                rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                              - message: must be from 16Mi to 1024Pi, such as 4Gi
+                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            storageClass:
+                              description: The StorageClass that makes the volume. With no `hostPath` and no `nfs` either, the cluster's default.
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                                rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set at most one of storageClass, hostPath and nfs, such as hostPath: /gpfs/home/{user}'
+                            rule: '[has(self.storageClass), has(self.hostPath), has(self.nfs)].filter(set, set).size() <= 1'
+                        readOnly:
+                          description: Jobs cannot write to it.
+                          nullable: true
+                          type: boolean
+                        subPath:
+                          description: The directory of the volume to mount, such as `projects/{account}`. Left out, all of it.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a relative path with no .. in it, such as runs/3
+                            rule: self.matches(r'^\.?[^\x00-\x1f/.][^\x00-\x1f/]*(/\.?[^\x00-\x1f/.][^\x00-\x1f/]*)*/?$')
+                        temporary:
+                          description: In place of a claim, an empty directory on each node that ends with the job.
+                          nullable: true
+                          properties:
+                            size:
+                              description: A job that writes more is stopped. Left out, only `containerDisk` limits it.
+                              maxLength: 24
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an amount with a unit, such as 1900Mi or 4G
+                                rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                              - message: must be from 16Mi to 1024Pi, such as 4Gi
+                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                          type: object
+                        userDirectory:
+                          description: A directory that is made for the user, and closed to others, before the job starts, such as `/scratch/{user}`. The user must be allowed to make it.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an absolute path with no colon, no .. and no dot in front, such as /data/set-1
+                            rule: self.matches(r'^/[^\x00-\x1f:/.][^\x00-\x1f:/]*(/\.?[^\x00-\x1f:/.][^\x00-\x1f:/]*)*/?$')
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'a temporary mount takes no claim, provision or subPath, such as temporary: {size: 10Gi}'
+                        rule: '!has(self.temporary) || !has(self.claim) && !has(self.provision) && !has(self.subPath)'
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  profile:
+                    description: Shell text of at most 8 KiB that is sourced before each job's program, such as `. /apps/lmod/init/sh`.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                type: object
               exclusive:
                 description: Every job gets whole nodes, and pays for them.
                 nullable: true
                 type: boolean
+              genericResources:
+                description: What its jobs may ask for in `gres`.
+                items:
+                  properties:
+                    consumed:
+                      description: False for a count that a node only has to have, and that jobs do not use up. Left out, true.
+                      nullable: true
+                      type: boolean
+                    name:
+                      description: The name that jobs use in `gres`, such as `mic`.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits and the signs _ -, such as mps
+                        rule: self.matches(r'^[A-Za-z0-9]([\w-]*[A-Za-z0-9])?$')
+                    resource:
+                      description: The device plugin's resource that it is. Left out, it is a count with no device, which each node gives in the label `gres.hpcq.io/NAME` or `gres.hpcq.io/NAME.TYPE`, such as `4G`.
+                      maxLength: 317
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a device plugin's resource, such as nvidia.com/gpu
+                        rule: self.matches(r'^[a-z0-9]([a-z0-9.-]*[a-z0-9])?/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$')
+                    sharesGpu:
+                      description: It counts shares of one GPU, as Slurm's `mps` does. hpcq's own device plugin must offer them.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'resource, sharesGpu: true and consumed: false exclude each other, such as {name: mps, sharesGpu: true}'
+                    rule: '[has(self.resource), self.?sharesGpu.orValue(false), !self.?consumed.orValue(true)].filter(set, set).size() <= 1'
+                maxItems: 32
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               gpuResource:
                 description: The device plugin's resource that its jobs' GPUs are. Left out, `nvidia.com/gpu`.
                 maxLength: 317
@@ -432,6 +698,41 @@ spec:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                 type: object
+              pods:
+                description: What its pods get, such as a fast network.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`.'
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must not begin with hpcq.io/; an example is k8s.v1.cni.cncf.io/networks: ib'
+                      rule: self.all(key, !key.startsWith('hpcq.io/'))
+                  resources:
+                    additionalProperties:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    description: 'Device plugins'' resources that each pod requests, such as `rdma/hca: 1`. Only nodes that have them are used.'
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must have device plugins'' resources, such as rdma/hca: 1'
+                      rule: self.all(name, name.matches(r'^[a-z0-9]([a-z0-9.-]*[a-z0-9])?/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$'))
+                  runtimeClassName:
+                    description: The RuntimeClass of each pod.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an object's name, of lower-case letters, digits, hyphens and dots, such as my-data
+                      rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
+                type: object
               preemptMode:
                 description: What happens to its jobs as victims. `Never` (the default) protects them. `Requeue` requeues those that allow it and ends the others. `Cancel` ends them.
                 enum:
@@ -519,6 +820,9 @@ spec:
             - fieldPath: .minPerJob
               message: 'must not exceed perJob, such as minPerJob: {nodes: 17} with perJob: {nodes: 256}'
               rule: self.?minPerJob.?nodes.orValue(0) <= self.?perJob.?nodes.orValue(4294967295) && self.?minPerJob.?cores.orValue(0) <= self.?perJob.?cores.orValue(4294967295) && self.?minPerJob.?cpus.orValue(0) <= self.?perJob.?cpus.orValue(4294967295) && self.?minPerJob.?gpus.orValue(0) <= self.?perJob.?gpus.orValue(4294967295) && self.?minPerJob.?tasks.orValue(0) <= self.?perJob.?tasks.orValue(4294967295)
+            - fieldPath: .allocateMemory
+              message: 'cannot be false with allocationUnit: Memory, which allocates nothing else'
+              rule: self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'
           status:
             description: What the partition's selector finds.
             nullable: true
