@@ -7,3 +7,9 @@ resources:
   requests:
     # Leaves all 8 CPUs of node-2 to jobs.
     cpu: "0"
+agent:
+  # A test makes a node unhealthy by writing a reason in this file.
+  healthCheck:
+    command: [/bin/sh, -c, "! cat /run/hpcq/unhealthy 2>/dev/null"]
+    interval: 2s
+    timeout: 5s

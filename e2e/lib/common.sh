@@ -25,7 +25,9 @@ PATH=$PATH:/usr/sbin:/sbin
 
 # What the machine knows of its one cluster, whichever checkout started it.
 RECORD=/run/hpcq-cluster
-NODES=(node-1 node-2 node-3)
+NODES=(node-1 node-2 node-3 node-4)
+# Those that may be added, too.
+POSSIBLE_NODES=(node-{1..14})
 # From the block that RFC 2544 sets aside for tests. Machines are in .0, node-N's pods in .N, services in .15.
 NET=198.18
 NET_RANGE=$NET.0.0/20

@@ -11,7 +11,7 @@ load_folder() ( # NAME FOLDER SETTINGS_JSON
     "$ARCH" "$3" "${layer:0:64}" >"$work/config.json"
   printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": ["layer.tar"]}]' "$1" >"$work/manifest.json"
   tar -cf "$work/image.tar" -C "$work" manifest.json config.json layer.tar || exit
-  machine import "$work/image.tar" >&2 || exit
+  machine import "$work/image.tar" "$1" >&2 || exit
   sha256sum <"$work/config.json" | cut -c -64
 )
 
@@ -21,6 +21,11 @@ load_image() { # NAME FOLDER
   [[ -d $2 ]] || die "$2 is not a folder."
   # The default command is what holds a pod's namespaces open when the image serves as the sandbox.
   load_folder "$1" "$2" '{"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Cmd": ["sleep", "2147483647"]}' >/dev/null
+}
+
+import_archive() { # FILE
+  [[ -f $1 ]] || die "$1 is not a file."
+  machine import "$(realpath "$1")" "$(realpath "$1")"
 }
 
 load_busybox() {
@@ -40,9 +45,9 @@ load_hpcq() {
   binaries=$(binaries_folder)
   version=$(sed -n 's/^appVersion: "\(.*\)"/\1/p' "$CHECKOUT/charts/hpcq/Chart.yaml")
   mkdir -p "$root"
-  for program in hpcq hpcq-launcher; do
+  for program in hpcq hpcq-launcher hpcq-agent; do
     is_static "$binaries/$program" || die "$binaries/$program is missing, or is not statically linked."
-    cp "$binaries/$program" "$root/" || return
+    strip -o "$root/$program" "$binaries/$program" || return
   done
   load_folder "localhost/hpcq:$version" "$root" '{"User": "65532:65532", "Entrypoint": ["/hpcq"]}'
 }

@@ -13,6 +13,8 @@ declare -A PACKAGE_PROVIDES=(
   [iproute2]='ip'
   [openssl]='openssl, 3.0 or later'
   [curl]='curl'
+  [prometheus]='prometheus and promtool, 2.42 or later'
+  [python3-aiosmtpd]='the SMTP server aiosmtpd'
 )
 
 has_package() {
@@ -24,7 +26,8 @@ has_package() {
     containernetworking-plugins) cni_folder ;;
     busybox-static) is_static "$(type -P busybox)" ;;
     iproute2) type -P ip ;;
-    *) type -P "$1" ;;
+    python3-aiosmtpd) type -P aiosmtpd ;;
+    *) type -P "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;
   esac &>/dev/null
 }
 
@@ -37,19 +40,22 @@ missing_packages() { # PACKAGE...
 check_packages() { # PACKAGE...
   local package list=
   ! type -P apt-get >/dev/null || return 0
-  for package in $(missing_packages "$@"); do list+=$'\n'"  - ${PACKAGE_PROVIDES[$package]}"; done
+  for package in $(missing_packages "$@"); do list+=$'\n'"  - ${PACKAGE_PROVIDES[$package]:-$package}"; done
   [[ -z $list ]] || die "install these with your distribution's package manager, then try again:$list"
 }
 
-install_packages() { # PACKAGE...
-  local missing output
+install_packages() ( # PACKAGE...
+  [[ -n $(missing_packages "$@") ]] || exit 0
+  # Tests that run side by side take turns, since `apt-get update` does not wait for its lock.
+  exec 8<"$E2E/lib"
+  flock 8
   mapfile -t missing < <(missing_packages "$@")
-  ((${#missing[@]})) || return 0
+  ((${#missing[@]})) || exit 0
   check_packages "${missing[@]}"
   ((EUID == 0)) || type -P sudo >/dev/null || die "there is no sudo here. As root, run: apt-get install ${missing[*]}"
   say "Installing with apt: ${missing[*]}"
   # One broken third-party source fails the update, though the packages can still be had.
   as_root apt-get update -qq || true
   output=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    -o DPkg::Lock::Timeout="$PATIENCE" "${missing[@]}" 2>&1) || die "apt could not install ${missing[*]}:"$'\n'"$output"
-}
+    -o DPkg::Lock::Timeout="$PATIENCE" -- "${missing[@]}" 2>&1 8<&-) || die "apt could not install ${missing[*]}:"$'\n'"$output"
+)

@@ -11,7 +11,7 @@ announce() {
     [[ -z $missing ]] || echo "  Packages   $missing (apt may start their services)"
     cat <<TEXT
   Downloads  Kubernetes and Helm into $CACHE, unless they are there or on PATH
-  Processes  etcd, a control plane and three nodes, as root, in cgroups and namespaces named hpcq-*
+  Processes  etcd, a control plane and four nodes, as root, in cgroups and namespaces named hpcq-*
   Network    an interface hpcq-cluster with a route to $NET_RANGE; no port opens to other machines
   Files      $RECORD, target/cluster, and hpcq-cluster in ${HPCQ_STATE_PARENT:-/var/lib or TMPDIR}
 TEXT
@@ -48,7 +48,7 @@ install_chart() {
   # An interrupted Helm leaves a pending revision, which blocks every later one.
   kubectl delete secrets --namespace hpcq-system --ignore-not-found \
     --selector 'owner=helm,name=hpcq,status in (pending-install,pending-upgrade)' >/dev/null
-  # The tag never changes, so the annotation is what restarts the controller on a new build.
+  # The tag never changes, so the annotation is what restarts the controller and the agents on a new build.
   helm upgrade --install hpcq "$CHECKOUT/charts/hpcq" --namespace hpcq-system --create-namespace \
     --values "$E2E/values.yaml" --set-string "podAnnotations.lab\.hpcq\.io/image-id=$image" \
     --wait --timeout "${PATIENCE}s" >/dev/null &
@@ -59,7 +59,7 @@ install_chart() {
   kubectl apply --filename "$E2E/site.yaml" >&2
 }
 
-# Helm would wait out its whole timeout for a controller that cannot start.
+# Helm would wait out its whole timeout for a pod that cannot start.
 watch_for_crashes() { # HELM_PID IMAGE_ID
   local pod='{.metadata.annotations.lab\.hpcq\.io/image-id} {.status.containerStatuses[0].state.waiting.reason}' pods
   local tick=0
@@ -67,7 +67,7 @@ watch_for_crashes() { # HELM_PID IMAGE_ID
     sleep 0.5
     ((++tick % 30 == 0)) || continue
     pods=$(kubectl get pods --namespace hpcq-system --output "jsonpath={range .items[*]}$pod{'\n'}{end}") || continue
-    [[ $pods != *"$2 CrashLoopBackOff"* ]] || die "the controller crashes as it starts."
+    [[ $pods != *"$2 CrashLoopBackOff"* ]] || die "the controller or an agent crashes as it starts."
   done
 }
 

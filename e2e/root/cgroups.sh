@@ -49,18 +49,18 @@ join_cgroup() { # NAME
   done
 }
 
-cgroup_folders() {
-  find /sys/fs/cgroup -type d \( -name hpcq-control -o -name 'hpcq-node-[1-3]' \) -prune -print 2>/dev/null || true
+cgroup_folders() { # [NAME]
+  find /sys/fs/cgroup -regextype posix-extended -type d -regex ".*/${1:-hpcq-(control|node-[0-9]+)}" -prune -print 2>/dev/null || true
 }
 
-cgroup_pids() {
+cgroup_pids() { # [NAME]
   local folder
   while read -r folder; do
     find "$folder" -name cgroup.procs -exec cat {} + 2>/dev/null || true
-  done < <(cgroup_folders)
+  done < <(cgroup_folders "$@")
 }
 
-remove_cgroups() {
+remove_cgroups() { # [NAME]
   local folder
-  while read -r folder; do find "$folder" -depth -type d -delete || return; done < <(cgroup_folders)
+  while read -r folder; do find "$folder" -depth -type d -delete || return; done < <(cgroup_folders "$@")
 }

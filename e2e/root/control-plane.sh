@@ -39,15 +39,11 @@ create_keys() {
   certificate kubelet-client /O=system:masters/CN=kube-apiserver "${signed[@]}" -addext extendedKeyUsage=clientAuth
   openssl ecparam -name prime256v1 -genkey -noout -out "$STATE/pki/service-accounts.key"
   add_user admin admin system:masters
-  for node in "${NODES[@]}"; do add_user "$node" "system:node:$node" system:nodes; done
+  for node in "${POSSIBLE_NODES[@]}"; do add_user "$node" "system:node:$node" system:nodes; done
 }
 
-start_control_plane() {
+start_api_server() {
   local pki=$STATE/pki
-  say "Starting etcd and the API server"
-  create_keys
-  # etcd 3.4 starts on other architectures than amd64 only when told to.
-  spawn etcd env ETCD_UNSUPPORTED_ARCH="$ARCH" etcd --data-dir "$STATE/etcd"
   spawn kube-apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 \
     --secure-port 443 --advertise-address "$API" --service-cluster-ip-range "$SERVICES" \
     --tls-cert-file "$pki/server.crt" --tls-private-key-file "$pki/server.key" \
@@ -56,7 +52,18 @@ start_control_plane() {
     --kubelet-preferred-address-types InternalIP --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$pki/service-accounts.key" --service-account-signing-key-file "$pki/service-accounts.key"
   await_daemons "the API server" admin get --raw /readyz --request-timeout 30s
+}
 
+start_storage_and_api() {
+  say "Starting etcd and the API server"
+  create_keys
+  # etcd 3.4 starts on other architectures than amd64 only when told to.
+  spawn etcd env ETCD_UNSUPPORTED_ARCH="$ARCH" etcd --data-dir "$STATE/etcd"
+  start_api_server
+}
+
+start_managers() {
+  local pki=$STATE/pki
   say "Starting the controller manager and the scheduler"
   local shared=(--kubeconfig "$pki/admin.kubeconfig" --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000)
   spawn kube-controller-manager kube-controller-manager "${shared[@]}" --node-monitor-grace-period 40s \

@@ -13,7 +13,7 @@ spawn() ( # DAEMON COMMAND...
   cd /
   # With an empty environment, so that no proxy setting reaches it.
   exec env -i PATH="$STATE/bin:$PATH" GOMAXPROCS="$GOMAXPROCS" GOGC=200 setsid --fork ip netns exec "$home" \
-    bash -c "echo \$\$ >$RECORD/$name.pid && exec \"\$@\"" - "$@" </dev/null &>"$STATE/log/$name.log" 9<&-
+    bash -c "echo \$\$ >$RECORD/$name.pid && exec \"\$@\"" - "$@" </dev/null &>>"$STATE/log/$name.log" 9<&-
 )
 
 # A recorded id counts only while its process is in the cluster's namespace, since ids are reused.
@@ -45,7 +45,9 @@ check_daemons() {
   local file daemon
   for file in "$RECORD"/*.pid; do
     daemon=${file##*/} daemon=${daemon%.pid}
-    [[ ! -s $file ]] || is_alive "$daemon" || die "$daemon has stopped. Its log ends:"$'\n'"$(tail "$STATE/log/$daemon.log")"
+    # Whoever ends a daemon on purpose removes its file first.
+    is_alive "$daemon" || [[ ! -s $file ]] || is_alive "$daemon" ||
+      die "$daemon has stopped. Its log ends:"$'\n'"$(tail "$STATE/log/$daemon.log")"
   done
 }
 
@@ -56,9 +58,9 @@ cluster_pids() {
 }
 
 # Succeeds once nothing is left to kill.
-kill_everything() {
+kill_listed() { # COMMAND...
   local pids
-  mapfile -t pids < <(cluster_pids | sort -u | grep -vx 0)
+  mapfile -t pids < <("$@" | sort -u | grep -vx 0)
   ((${#pids[@]})) || return 0
   kill -KILL "${pids[@]}"
   return 1

@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # Faults for tests to inject. A node's init runs its kubelet for as long as the file kubelet.wanted exists.
 
-check_node() { [[ " ${NODES[*]} " == *" $1 "* ]] || die "there is no node '$1'. The nodes are ${NODES[*]}."; }
-
 kubelet_pid() { recorded_pid "$RECORD/$1/kubelet.pid" "$1"; }
 kubelet_has_ended() { ! kubelet_pid "$1"; }
 
@@ -26,18 +24,47 @@ release_kubelet() { # NODE
 }
 
 resume_kubelet() { # NODE
+  is_alive "$1" || boot_node "$1"
   release_kubelet "$1"
   # After a short stop the node still looks ready, so ask the kubelet itself first.
   await_daemons "$1's kubelet" admin get --raw "/api/v1/nodes/$1/proxy/healthz" --request-timeout 30s
   await_daemons "$1 to be ready" node_is_ready "$1"
 }
 
-kill_controller() {
-  local running node container
-  running=$(admin get pods --namespace hpcq-system --selector hpcq.io/leader=true --output \
-    'jsonpath={range .items[?(@.status.containerStatuses[0].state.running)]}{.spec.nodeName} {.status.containerStatuses[0].containerID}{"\n"}{end}')
-  [[ -n $running ]] || die "no running controller has the label hpcq.io/leader=true."
+# Prints the node and the container of each.
+leaders() {
+  admin get pods --namespace hpcq-system --selector hpcq.io/leader=true --output \
+    'jsonpath={range .items[?(@.status.containerStatuses[0].state.running)]}{.spec.nodeName} {.status.containerStatuses[0].containerID}{"\n"}{end}' |
+    grep . || die "no running controller has the label hpcq.io/leader=true."
+}
+
+signal_containers() { # SIGNAL, and lines as from leaders
+  local node container status=0
   while read -r node container; do
-    node_ctr "$node" tasks kill --signal SIGKILL "${container#containerd://}"
-  done <<<"$running"
+    node_ctr "$node" tasks kill --signal "$1" "${container#containerd://}" </dev/null || status=$?
+  done
+  return "$status"
+}
+
+kill_controller() { leaders | signal_containers SIGKILL; }
+
+freeze_controller() { leaders | tee --append "$RECORD/frozen" | signal_containers SIGSTOP; }
+
+thaw_controller() {
+  [[ -e $RECORD/frozen ]] || return 0
+  # The kubelet may have replaced a container that stopped answering.
+  signal_containers SIGCONT <"$RECORD/frozen" 2>/dev/null || true
+  rm "$RECORD/frozen"
+}
+
+restart_api_server() { # SECONDS_DOWN
+  local pid
+  [[ $1 =~ ^[0-9]{1,3}$ ]] || die "give the time as a whole number of seconds under 1000, not '$1'."
+  if pid=$(recorded_pid "$RECORD/kube-apiserver.pid" kube-apiserver); then
+    rm "$RECORD/kube-apiserver.pid"
+    kill -KILL "$pid"
+    await "the API server to end" test ! -e "/proc/$pid/ns/net"
+  fi
+  sleep "$1"
+  start_api_server
 }

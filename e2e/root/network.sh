@@ -12,7 +12,7 @@ pod_range() { echo "$NET.${1#node-}.0/24"; }
 
 existing_namespaces() {
   local namespace
-  for namespace in "$HUB" "${NODES[@]/#/hpcq-}"; do [[ ! -e /run/netns/$namespace ]] || echo "$namespace"; done
+  for namespace in "$HUB" "${POSSIBLE_NODES[@]/#/hpcq-}"; do [[ ! -e /run/netns/$namespace ]] || echo "$namespace"; done
 }
 
 check_network() {
@@ -24,7 +24,6 @@ check_network() {
 }
 
 create_network() {
-  local node
   ip netns add "$HUB"
   ip link add "$LINK" type veth peer name machine netns "$HUB"
   # There is no kube-proxy. The one service that pods need is an address of the API server itself.
@@ -42,20 +41,28 @@ address add $NET.0.254/24 dev $LINK
 link set $LINK up
 route add $NET_RANGE via $API
 IP
-  for node in "${NODES[@]}"; do
-    ip netns add "hpcq-$node"
-    ip -netns "$HUB" -batch - <<IP
-link add $node type veth peer name eth0 netns hpcq-$node
-link set $node master hub up
-route add $(pod_range "$node") via $(node_address "$node")
+}
+
+connect_node() { # NODE
+  ip netns add "hpcq-$1"
+  ip -netns "$HUB" -batch - <<IP
+link add $1 type veth peer name eth0 netns hpcq-$1
+link set $1 master hub up
+route replace $(pod_range "$1") via $(node_address "$1")
 IP
-    ip -netns "hpcq-$node" -batch - <<IP
+  # A fixed hardware address, since the neighbours remember that of a node which this one replaces.
+  ip -netns "hpcq-$1" -batch - <<IP
 link set lo up
-address add $(node_address "$node")/24 dev eth0
+link set eth0 address 02:00:00:00:01:$(printf %02x "${1#node-}")
+address add $(node_address "$1")/24 dev eth0
 link set eth0 up
 route add default via $API
 IP
-  done
+}
+
+disconnect_node() { # NODE
+  ! ip -netns "$HUB" link show "$1" &>/dev/null || ip -netns "$HUB" link delete "$1"
+  [[ ! -e /run/netns/hpcq-$1 ]] || ip netns delete "hpcq-$1"
 }
 
 remove_network() {

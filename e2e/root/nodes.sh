@@ -1,94 +1,135 @@
 # shellcheck shell=bash
-# The three nodes. node-1 shows the machine's own CPUs and pins for real. The others are shaped: their kubelets read a
-# generated topology and decide for it, and runc-fold drops the cpusets that result.
+# Adds, boots, switches off and removes nodes. A node exists for as long as its folder holds its options.
 
-SHAPE=1x9x1
-SHAPED_LABELS=lab.hpcq.io/pool=shaped,hpcq.io/gpu-type=standin
-declare -A NODE_LABELS=(
-  [node-1]=lab.hpcq.io/pool=pinned
-  [node-2]="$SHAPED_LABELS,feature.hpcq.io/ib=true"
-  [node-3]=$SHAPED_LABELS
-)
+present_nodes() {
+  local node
+  for node in "${POSSIBLE_NODES[@]}"; do [[ ! -e $STATE/$node/options ]] || echo "$node"; done
+}
 
-is_shaped() { [[ $1 != node-1 ]]; }
+check_node() { # NODE
+  present_nodes | grep -Fx -- "$1" >/dev/null || die "there is no node '$1'. The nodes are $(present_nodes | xargs)."
+}
+
+check_extra_name() { # NODE
+  [[ $1 =~ ^node-[0-9]+$ && " ${POSSIBLE_NODES[*]} " == *" $1 "* && " ${NODES[*]} " != *" $1 "* ]] ||
+    die "an extra node is named ${POSSIBLE_NODES[${#NODES[@]}]} to ${POSSIBLE_NODES[-1]}, not '$1'."
+}
 
 node_ctr() { ctr --address "$RECORD/$1/containerd/containerd.sock" --namespace k8s.io "${@:2}"; }
 
-configure_runtime() { # NODE
-  local home=$STATE/$1 runc=runc
-  ! is_shaped "$1" || runc=$STATE/bin/runc-fold
-  cat >"$home/cni/10-pods.conflist" <<JSON
-{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-  "ipam": {"type": "host-local", "subnet": "$(pod_range "$1")", "dataDir": "$home/addresses"}}]}
-JSON
-  cat >"$home/containerd.toml" <<TOML
-version = 2
-root = "$home/containerd"
-disabled_plugins = ["io.containerd.internal.v1.opt"]
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "$BUSYBOX_IMAGE"
-restrict_oom_score_adj = true
-disable_apparmor = true
-cni = { bin_dir = "$(cni_folder)", conf_dir = "$home/cni" }
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-options.BinaryName = "$runc"
-TOML
-}
-
-configure_kubelet() { # NODE
-  local home=$STATE/$1 cpus=/sys/devices/system/cpu taints='{key: hpcq.io/dedicated, value: "true", effect: NoSchedule}'
-  if is_shaped "$1"; then
-    "$E2E/node/fake-sysfs" "$SHAPE" "$home/shape"
-    cpus=$home/shape/cpu taints=
-  fi
-  cat >"$home/kubelet.yaml" <<YAML
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-address: $(node_address "$1")
-authentication: {x509: {clientCAFile: $STATE/pki/ca.crt}}
-containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-runtimeRequestTimeout: ${PATIENCE}s
-registerWithTaints: [$taints]
-cpuManagerPolicy: static
-cpuManagerReconcilePeriod: 1s
-reservedSystemCPUs: "$(<"$cpus/cpu0/topology/thread_siblings_list")"
-topologyManagerPolicy: best-effort
-# A heartbeat every 5 s, so that a busy machine can miss several within the 40 s of grace.
-nodeLeaseDurationSeconds: 20
-# Changed settings reach the controller in seconds.
-syncFrequency: 5s
-# The machine is not the kubelet's alone, and no image can be pulled again.
-cgroupDriver: cgroupfs
-failCgroupV1: false
-failSwapOn: false
-oomScoreAdj: 0
-resolvConf: ""
-makeIPTablesUtilChains: false
-volumePluginDir: $home/volume-plugins
-imageGCHighThresholdPercent: 100
-evictionHard: {memory.available: 100Mi}
-YAML
-}
-
-start_nodes() {
-  local node
-  for node in "${NODES[@]}"; do
-    mkdir -p "$STATE/$node"/{cni,kubelet/device-plugins} "$STATE/log/$node" "$RECORD/$node"
-    chmod 711 "$RECORD/$node"
-    configure_runtime "$node"
-    configure_kubelet "$node"
-    spawn "$node" unshare --uts --cgroup "$STATE/bin/init" "$node" "$STATE" "$RECORD/$node" \
-      --node-ip "$(node_address "$node")" --node-labels "${NODE_LABELS[$node]}"
+in_parallel() { # NODES FUNCTION ARGUMENT...
+  local node job jobs=() status=0
+  for node in $1; do
+    "$2" "$node" "${@:3}" &
+    jobs+=($!)
   done
-  for node in "${NODES[@]}"; do await_daemons "$node's containerd" runtime_answers "$node"; done
+  for job in "${jobs[@]}"; do wait "$job" || status=$?; done
+  return "$status"
 }
 
-runtime_answers() { [[ -S $RECORD/$1/containerd/containerd.sock ]] && node_ctr "$1" version; }
+# The archive is kept for the nodes that boot later.
+import_image() { # ARCHIVE KEY
+  local kept node running=
+  kept=$STATE/images/$(sha256sum <<<"$2" | cut -c -16)
+  for node in $(present_nodes); do ! is_alive "$node" || running+=" $node"; done
+  in_parallel "$running" import_into "$1"
+  cp "$1" "$kept.$$"
+  mv "$kept.$$" "$kept.tar"
+}
+
+import_into() { # NODE ARCHIVE
+  await_daemons "$1's containerd" runtime_answers "$1"
+  node_ctr "$1" images import "$2" >/dev/null
+}
+
+create_node() { # NODE OPTION...
+  local home=$STATE/$1
+  parse_options "${@:2}"
+  mkdir -p "$home"/{cni,kubelet/device-plugins} "$STATE/log/$1"
+  { (($# == 1)) || printf '%s\n' "${@:2}"; } >"$home/options"
+  configure_hardware "$1"
+  configure_runtime "$1"
+  configure_kubelet "$1"
+  connect_node "$1"
+}
+
+# Its kubelet waits for release_kubelet.
+boot_node() { # NODE
+  local archive archives
+  [[ ! -e $RECORD/$1 ]] || power_off "$1"
+  read_options "$1"
+  mkdir -m 711 "$RECORD/$1"
+  spawn "$1" unshare --uts --cgroup "$STATE/bin/init" "$1" "$STATE" "$RECORD/$1" \
+    --node-ip "$(node_address "$1")" --node-labels "$(IFS=, && echo "${LABELS[*]}")"
+  await_daemons "$1's containerd" runtime_answers "$1"
+  # Oldest first, since two may hold an image of one name.
+  mapfile -t archives < <(find "$STATE/images" -name '*.tar' -printf '%T@ %p\n' | sort --numeric-sort | cut -d ' ' -f 2)
+  for archive in "${archives[@]}"; do import_into "$1" "$archive"; done
+}
+
+runtime_answers() { [[ -S $RECORD/$1/containerd/containerd.sock ]] && is_alive "$1" && node_ctr "$1" version; }
+
+power_off() { # NODE
+  rm -f "$RECORD/$1.pid"
+  await "$1's processes to end" kill_listed cgroup_pids "hpcq-$1"
+  await "$1's cgroups to empty" remove_cgroups "hpcq-$1"
+  rm -rf --one-file-system "${RECORD:?}/$1"
+}
+
+add_node() { # NODE OPTION...
+  check_extra_name "$1"
+  parse_options "${@:2}"
+  remove_node "$1"
+  create_node "$@"
+  boot_node "$1"
+  release_kubelet "$1"
+  await_daemons "$1 to be ready" node_is_ready "$1"
+}
+
+remove_node() { # NODE
+  [[ -d $STATE/$1 ]] || return 0
+  rm -f "$STATE/$1/options"
+  power_off "$1"
+  disconnect_node "$1"
+  admin delete node "$1" --ignore-not-found >/dev/null
+  # Kubernetes would remove them only after a minute, and a new node of this name would run them.
+  admin delete pods --all-namespaces --field-selector "spec.nodeName=$1" --force --wait=false &>/dev/null
+  rm -rf --one-file-system "${STATE:?}/$1"
+}
+
+set_kubelet() { # NODE OPTION...
+  local word
+  for word in "${@:2}"; do
+    [[ $word != --* || $word =~ ^--(cpu-|topology-|reserved-cpus) ]] || die "$word is not the kubelet's. Use add-node."
+  done
+  read_options "$@"
+  stop_kubelet "$1"
+  printf '%s\n' "${@:2}" >>"$STATE/$1/options"
+  configure_kubelet "$1"
+  # A kubelet refuses the state of another policy or reservation.
+  rm -f "$STATE/$1/kubelet/cpu_manager_state"
+  resume_kubelet "$1"
+}
+
+on() { # NODE COMMAND...
+  local pid
+  pid=$(recorded_pid "$RECORD/$1.pid" "$1") || die "$1 is switched off."
+  nsenter --target "$pid" --mount --net --uts -- "${@:2}"
+}
+
+start_standard_node() { # NODE
+  local words
+  mapfile -t words < <(standard_options "$1")
+  create_node "$1" "${words[@]}"
+  boot_node "$1"
+}
+
+start_nodes() { in_parallel "${NODES[*]}" start_standard_node; }
 
 node_is_ready() { # NODE
   local gpus='' found
-  ! is_shaped "$1" || gpus=2
+  # The stand-in plugin comes with the node. hpcq's comes with the chart.
+  [[ ! -e $STATE/$1/hardware/vendor-gpus ]] || gpus=$(wc -l <"$STATE/$1/hardware/vendor-gpus")
   found=$(admin get node "$1" --request-timeout 30s --output \
     'jsonpath={.status.conditions[?(@.type=="Ready")].status} {.status.allocatable.nvidia\.com/gpu} {.spec.taints[*].key}')
   echo "Its readiness, GPUs and taints are: $found"
@@ -98,7 +139,10 @@ node_is_ready() { # NODE
 start_kubelets() {
   local node
   say "Waiting for the kubelets"
-  for node in "${NODES[@]}"; do release_kubelet "$node"; done
-  for node in "${NODES[@]}"; do await_daemons "$node to be ready" node_is_ready "$node"; done
+  for node in $(present_nodes); do
+    is_alive "$node" || boot_node "$node"
+    release_kubelet "$node"
+  done
+  for node in $(present_nodes); do await_daemons "$node to be ready" node_is_ready "$node"; done
   await_daemons "the default service account" admin get serviceaccount default
 }

@@ -42,7 +42,7 @@ create_state() { # DEVICE_PLUGIN
   ln -s "$STATE" "$RECORD/state"
   mkdir -m 700 "$STATE"
   touch "$STATE/made-by-hpcq"
-  mkdir "$STATE"/{bin,log,pki}
+  mkdir "$STATE"/{bin,images,log,pki,shared}
   # The cluster must outlive an edit of these scripts, and a `cargo clean`.
   cp "$E2E"/node/{init,runc-fold} "$1" "$STATE/bin/"
   cp --no-dereference "$TOOLS"/kube* "$STATE/bin/"

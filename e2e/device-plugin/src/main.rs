@@ -1,5 +1,8 @@
-//! A kubelet device plugin that offers two stand-in GPUs. A container finds those that it got in `STANDIN_GPUS`.
+//! A kubelet device plugin that offers stand-in GPUs, as a vendor's would. A container finds its own in `STANDIN_GPUS`.
+//!
+//! Its arguments are the GPUs' NUMA ids.
 
+mod gpus;
 mod messages;
 mod service;
 
@@ -13,6 +16,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::{Endpoint, Server};
 use tonic_prost::ProstCodec;
 
+use crate::gpus::Gpus;
 use crate::messages::RegisterRequest;
 
 const FOLDER: &str = "/var/lib/kubelet/device-plugins";
@@ -22,12 +26,15 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
+    let numa_ids = std::env::args().skip(1).map(|id| id.parse()).collect::<Result<_, _>>();
+    let gpus = Gpus::new(numa_ids.context("each argument must be a NUMA id")?)?;
+    let answer = tower::service_fn(move |call| service::answer(gpus.clone(), call));
     let socket = Path::new(FOLDER).join(SOCKET);
     loop {
         let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
         let calls = UnixListenerStream::new(listener);
         tokio::select! {
-            served = Server::builder().serve_with_incoming(tower::service_fn(service::answer), calls) => served?,
+            served = Server::builder().serve_with_incoming(answer.clone(), calls) => served?,
             () = stay_registered(&socket) => {}
         }
     }

@@ -25,16 +25,58 @@ pub struct Device {
     pub id: String,
     #[prost(string, tag = "2")]
     pub health: String,
+    #[prost(message, optional, tag = "3")]
+    pub topology: Option<Topology>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Topology {
+    #[prost(message, repeated, tag = "1")]
+    pub nodes: Vec<NumaNode>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct NumaNode {
+    #[prost(int64, tag = "1")]
+    pub id: i64,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Options {
+    #[prost(bool, tag = "2")]
+    pub has_preferences: bool,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct PreferenceRequest {
+    #[prost(message, repeated, tag = "1")]
+    pub containers: Vec<Choice>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Choice {
+    #[prost(string, repeated, tag = "1")]
+    pub available: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    pub required: Vec<String>,
+    #[prost(int32, tag = "3")]
+    pub size: i32,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct PreferenceResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub containers: Vec<DeviceIds>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct AllocateRequest {
     #[prost(message, repeated, tag = "1")]
-    pub containers: Vec<ContainerRequest>,
+    pub containers: Vec<DeviceIds>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct ContainerRequest {
+pub struct DeviceIds {
     #[prost(string, repeated, tag = "1")]
     pub device_ids: Vec<String>,
 }

@@ -10,22 +10,33 @@ use tonic::{Request, Response, Status};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use crate::messages::{AllocateRequest, AllocateResponse, ContainerResponse, Device, ListAndWatchResponse};
+use crate::gpus::Gpus;
+use crate::messages::{
+    AllocateRequest, AllocateResponse, ContainerResponse, DeviceIds, ListAndWatchResponse, Options, PreferenceRequest,
+    PreferenceResponse,
+};
 
-const DEVICES: [&str; 2] = ["gpu-0", "gpu-1"];
-
-pub async fn answer(call: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
+pub async fn answer(gpus: Gpus, call: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
     Ok(match call.uri().path() {
         "/v1beta1.DevicePlugin/GetDevicePluginOptions" => {
-            let no_options = service_fn(|_: Request<()>| ready(Ok(Response::new(()))));
-            Grpc::new(ProstCodec::default()).unary(no_options, call).await
+            let options = service_fn(|_: Request<()>| ready(Ok(Response::new(Options { has_preferences: true }))));
+            Grpc::new(ProstCodec::default()).unary(options, call).await
         }
         "/v1beta1.DevicePlugin/ListAndWatch" => {
             // The kubelet takes the end of this stream for the plugin's death.
             let list = service_fn(|_: Request<()>| {
-                ready(Ok(Response::new(tokio_stream::once(Ok(devices())).chain(tokio_stream::pending()))))
+                let devices = ListAndWatchResponse { devices: gpus.devices() };
+                ready(Ok(Response::new(tokio_stream::once(Ok(devices)).chain(tokio_stream::pending()))))
             });
             Grpc::new(ProstCodec::default()).server_streaming(list, call).await
+        }
+        "/v1beta1.DevicePlugin/GetPreferredAllocation" => {
+            let prefer = service_fn(|request: Request<PreferenceRequest>| {
+                let choices = request.get_ref().containers.iter();
+                let containers = choices.map(|choice| DeviceIds { device_ids: gpus.prefer(choice) }).collect();
+                ready(Ok(Response::new(PreferenceResponse { containers })))
+            });
+            Grpc::new(ProstCodec::default()).unary(prefer, call).await
         }
         "/v1beta1.DevicePlugin/Allocate" => {
             let grant = service_fn(|request: Request<_>| ready(Ok(Response::new(allocate(request.into_inner())))));
@@ -33,10 +44,6 @@ pub async fn answer(call: http::Request<Body>) -> Result<http::Response<Body>, I
         }
         other => Status::unimplemented(other).into_http(),
     })
-}
-
-fn devices() -> ListAndWatchResponse {
-    ListAndWatchResponse { devices: DEVICES.map(|id| Device { id: id.into(), health: "Healthy".into() }).into() }
 }
 
 fn allocate(request: AllocateRequest) -> AllocateResponse {
