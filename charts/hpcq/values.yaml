@@ -1,11 +1,13 @@
 # The controller's image. Every job's pod pulls it too, for the launcher.
 image:
+  # Its name, with the registry.
   repository: localhost/hpcq
   # Empty means the chart's appVersion.
   tag: ""
+  # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
 
-# For the controller's pods, as [{name: registry-login}]. A job's pod uses those of its namespace's default service account.
+# For hpcq's own pods, as [{name: registry-login}]. A job's pod uses its own, or its namespace's default service account's.
 imagePullSecrets: []
 
 # One replica leads, and the others stand by.
@@ -20,19 +22,49 @@ resources:
     cpu: 250m
     memory: 256Mi
 
-# Where the controller runs. Without an affinity, replicas prefer different nodes.
+# The nodes that may run the controller.
 nodeSelector: {}
+# The taints that the controller tolerates.
 tolerations: []
+# The controller's affinity. Without one, replicas prefer different nodes.
 affinity: {}
+# The priority class of the controller's pods.
 priorityClassName: ""
 
+# For the controller's and the agent's pods.
 podAnnotations: {}
+# For the controller's pods.
 podLabels: {}
 
 rbac:
   # Lets every authenticated user read Partitions, QOSes, Accounts, Reservations and the queue, as on a Slurm cluster.
   # If you turn it off, bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer yourself.
   everyoneCanView: true
+  # Who runs hpcq, as RBAC subjects: [{kind: Group, name: hpc-staff}]. Trust them as you do root on the nodes.
+  administrators: []
+  # Who may change an Account's members and their shares, by the Account's name: {chem: [{kind: User, name: user-a}]}.
+  accountManagers: {}
+
+networkPolicy:
+  # Limits who may connect to the controller. It has an effect only if the cluster's network plugin enforces policies.
+  enabled: true
+  # The address ranges that the API server connects to pods from, such as [10.0.0.0/29]. With these or queueClients set,
+  # the queue's port admits only them and the pods of kube-system. With neither, it admits every pod.
+  apiServerAddresses: []
+  # Who else may read the queue directly, as NetworkPolicy peers.
+  queueClients: []
+  # Who may scrape metrics besides the API server and kube-system, as NetworkPolicy peers. By default, all but users' pods.
+  metricsClients:
+    - namespaceSelector:
+        matchExpressions:
+          - {key: hpcq.io/user, operator: DoesNotExist}
+
+uninstall:
+  # Makes helm uninstall stop and charge running jobs first. If false they run on, and their pods cannot be removed
+  # until hpcq is back.
+  stopJobs: true
+  # How long that may take before the uninstall fails. Keep it below Helm's own --timeout.
+  timeout: 4m
 
 # The node agent reports each node's cores and GPUs, confines jobs, and runs the health check.
 agent:
@@ -49,14 +81,18 @@ agent:
       memory: 32Mi
   # The priority class of its pods.
   priorityClassName: ""
+  # NVML must open the GPUs' device files, which takes a privileged container. If false, the agent has no capabilities,
+  # and learns of NVLink only from a matrix file.
+  privileged: true
   # The kubelet's root directory on the nodes.
   kubeletDirectory: /var/lib/kubelet
   # The container runtime's socket on the nodes. Empty means that the agent looks for it.
   runtimeSocket: ""
   devicePlugin:
-    # Whether the agent offers a node's GPUs itself: Always, Never, or Auto for where no other plugin does.
+    # Whether the agent offers a node's GPUs itself: Always, Never, or Auto for ppc64le nodes and those labelled
+    # hpcq.io/device-plugin=true. A node must not run a vendor's plugin too.
     mode: Auto
-    # How many shares of each GPU its plugin offers. 0 means that GPUs are not shared.
+    # How many shares of each GPU its plugin offers, up to 1000. 0 means that GPUs are not shared.
     sharesPerGpu: 0
   healthCheck:
     # A program and its arguments. While it fails on a node, that node is drained.
@@ -80,11 +116,10 @@ monitoring:
     # The labels by which your Prometheus selects it.
     labels: {}
   dashboards:
-    # Puts the Grafana dashboards in a ConfigMap.
+    # Puts the Grafana dashboards in ConfigMaps.
     enabled: false
-    # The labels by which Grafana's sidecar finds it.
-    labels:
-      grafana_dashboard: "1"
+    # Labels for Grafana's sidecar to find them by, besides grafana_dashboard.
+    labels: {}
 
 mail:
   # A Secret in hpcq's namespace with the keys username and password, for the mail server in settings.mail.
@@ -118,6 +153,10 @@ settings:
     backfillDepth: 5000
     # How long a job may outstay its end before plans stop counting on its resources.
     stuckAfter: 2m
+    # Node labels that name the parts of the network, widest first, such as [example.org/cell, example.org/rack].
+    topologyLabels: []
+    # The longest that a job waits for the locality that it prefers.
+    localityWait: 4h
   jobs:
     # From SIGTERM to SIGKILL.
     killGrace: 30s
@@ -125,6 +164,40 @@ settings:
     startDeadline: 10m
     # How long a node may be unreachable before its jobs are given up.
     nodeLostAfter: 5m
-    # Finished jobs and their pods are deleted after this long, or when there are more than this many.
+    # Finished jobs and their pods are deleted after this long.
     keepFinishedFor: 24h
+    # The oldest are deleted sooner when there are more than this many.
     keepFinishedCount: 10000
+    # What tasks are bound to when neither the job, its nodes nor its partition say, such as cores.
+    cpuBind: ""
+  nodes:
+    # How many starts in a row may fail on one node before it is drained. 0 means never.
+    drainAfterFailures: 3
+    # Node conditions that keep new jobs off while they are true, such as [KernelDeadlock].
+    drainOnConditions: []
+  # Mounts, variables, a profile and a disk limit for every job, in the form of a Partition's spec.environment.
+  environment: {}
+  mail:
+    # The SMTP server. Empty means that no mail is sent.
+    host: ""
+    # 0 means 587, 465 or 25, according to tls.
+    port: 0
+    # StartTls, Implicit or None.
+    tls: StartTls
+    # A certificate in PEM form that is trusted besides the system's.
+    caCertificate: ""
+    # The sender's bare address. Empty means hpcq at the domain.
+    from: ""
+    # Makes an address of a login name.
+    domain: ""
+    # Further domains that a job's mailUser may be in. A star means any.
+    allowedDomains: []
+    # The most messages that one user's jobs send in an hour.
+    perUserPerHour: 200
+    budget:
+      # The percentages of an account's budget at which mail is sent.
+      thresholds: [80, 95, 100]
+      # Whether the account's users get it.
+      toUsers: true
+      # Who else gets it.
+      to: []
