@@ -4,6 +4,7 @@ use crate::programs::run;
 use crate::{Tenant, eventually, get, kubectl, repository, try_kubectl, until};
 
 pub const SYSTEM: &str = "hpcq-system";
+const REPLICAS: &str = "--selector=app.kubernetes.io/component=controller";
 const LEADER: &str = "--selector=hpcq.io/leader=true";
 
 /// Puts the installation back as it was when dropped.
@@ -53,7 +54,7 @@ impl<'a> Controller<'a> {
     pub fn scale(&self, replicas: usize) {
         kubectl(&["scale", "deployment", "hpcq-controller", "-n", SYSTEM, &format!("--replicas={replicas}")]);
         let ready = || {
-            let pods = get(&["pods", "-n", SYSTEM])["items"].as_array().unwrap().clone();
+            let pods = get(&["pods", "-n", SYSTEM, REPLICAS])["items"].as_array().unwrap().clone();
             pods.iter().map(|pod| pod["status"]["containerStatuses"][0]["ready"] == true).collect::<Vec<_>>()
         };
         until("the replicas", ready, |ready| *ready == vec![true; replicas]);

@@ -49,8 +49,8 @@ pub fn hpcq(arguments: &[&str]) -> String {
 
 /// The local cluster's own script, which injects faults.
 #[track_caller]
-pub fn cluster(arguments: &[&str]) {
-    run(&repository("e2e/cluster").to_string_lossy(), arguments, "");
+pub fn cluster(arguments: &[&str]) -> String {
+    run(&repository("e2e/cluster").to_string_lossy(), arguments, "")
 }
 
 pub fn repository(path: &str) -> PathBuf {

@@ -15,6 +15,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub enum Target {
     Job(JobId),
     Pod(AttemptId, u32),
+    Node(Name),
+    /// By uid.
+    Claim(String),
+    Volume(String),
     Counter,
     Ledger(Name),
     /// By kind and name.

@@ -4,13 +4,25 @@ use std::time::Duration;
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::HpcJobStatus;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// Every value of [`Write::operation`].
+pub const OPERATIONS: &[&str] = &[
+    "update_job_status",
+    "delete_job",
+    "create_pod",
+    "patch_pod",
+    "delete_pod",
+    "drain_node",
+    "bind_claim",
+    "store",
+    "update_policy_status",
+];
 
 pub enum Write {
     /// Conditional on the uid and version in `job`.
@@ -28,6 +40,19 @@ pub enum Write {
     DeletePod {
         namespace: String,
         name: String,
+    },
+    PatchNode {
+        name: String,
+        patch: Value,
+    },
+    PatchClaim {
+        namespace: String,
+        name: String,
+        patch: Value,
+    },
+    PatchVolume {
+        name: String,
+        patch: Value,
     },
     Store(Box<ConfigMap>),
     PolicyStatus {
@@ -89,6 +114,8 @@ impl Write {
             Self::CreatePod(_) => "create_pod",
             Self::PatchPod { .. } => "patch_pod",
             Self::DeletePod { .. } => "delete_pod",
+            Self::PatchNode { .. } => "drain_node",
+            Self::PatchClaim { .. } | Self::PatchVolume { .. } => "bind_claim",
             Self::Store(_) => "store",
             Self::PolicyStatus { .. } => "update_policy_status",
         }
@@ -124,6 +151,18 @@ impl Write {
             }
             Self::DeletePod { namespace, name } => {
                 drop(pods(&namespace).delete(&name, &DeleteParams::default()).await?)
+            }
+            Self::PatchNode { name, patch } => {
+                Api::<Node>::all(client).patch_metadata(&name, &patch_parameters, &Patch::Merge(patch)).await?;
+            }
+            Self::PatchClaim { namespace, name, patch } => {
+                let claims = Api::<PersistentVolumeClaim>::namespaced(client, &namespace);
+                claims.patch_metadata(&name, &patch_parameters, &Patch::Merge(patch)).await?;
+            }
+            Self::PatchVolume { name, patch } => {
+                Api::<PersistentVolume>::all(client)
+                    .patch_metadata(&name, &patch_parameters, &Patch::Merge(patch))
+                    .await?;
             }
             Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
             Self::PolicyStatus { resource, name, status } => {

@@ -12,13 +12,19 @@ const OVERDUE_SLACK: Seconds = Seconds(5);
 /// Launchers end together, so one that lingers this long after a peer needs help.
 const PEER_SLACK: Seconds = Seconds(15);
 /// Waiting cannot cure these.
-const HOPELESS: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
+pub(super) const HOPELESS: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
 
 impl Attempt {
     pub fn diagnose(&self, now: Instant, start_deadline: Seconds) -> Option<Stop> {
-        let (cause, message) =
-            (self.disruption()).or_else(|| self.start_failure(now, start_deadline)).or_else(|| self.overrun(now))?;
+        let (cause, message) = (self.lack_of_confinement())
+            .or_else(|| self.disruption())
+            .or_else(|| self.start_failure(now, start_deadline))
+            .or_else(|| self.overrun(now))?;
         Some(Stop::at_once(cause, message, now))
+    }
+
+    pub(super) fn is_disrupted(&self) -> bool {
+        self.disruption().is_some()
     }
 
     fn disruption(&self) -> Option<(Cause, String)> {
@@ -32,6 +38,11 @@ impl Attempt {
             || (!self.is_whole()).then(|| "some of its pods were missing after a change of leader".to_owned());
         let message = self.pods.values().find_map(lost).or_else(missing)?;
         Some((if self.started.is_some() { Cause::Disrupted } else { Cause::RolledBack }, message))
+    }
+
+    fn lack_of_confinement(&self) -> Option<(Cause, String)> {
+        let node = &self.unconfined()?.share.node;
+        Some((Cause::RolledBack, format!("the agent on {node} did not confine its pod in time")))
     }
 
     fn start_failure(&self, now: Instant, deadline: Seconds) -> Option<(Cause, String)> {

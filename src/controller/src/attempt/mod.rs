@@ -2,6 +2,8 @@
 
 mod diagnose;
 mod orders;
+mod placement;
+mod suspect;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -9,6 +11,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use hpcq_sched::{Capacity, Charge, Instant, Name, Phase, Seconds, Share};
+pub use suspect::{Fault, Suspect};
 pub use verdict::{Next, Verdict};
 
 use crate::observe::{Orders, OwnPod, PodProgress, PodView};
@@ -25,6 +28,10 @@ pub struct Attempt {
     pub pods: BTreeMap<u32, Slot>,
     /// Only the leader that decided the start can create its pods.
     pub blueprint: Option<Box<Blueprint>>,
+    /// Its place among the starts that this leader decided.
+    pub sequence: u64,
+    /// The claims that its pods mount.
+    pub claims: Vec<String>,
     pub decided: Instant,
     pub time_limit: Seconds,
     pub started: Option<Instant>,
@@ -39,6 +46,12 @@ pub struct Attempt {
 pub struct Slot {
     pub name: String,
     pub share: Share,
+    /// `share` is what the agent saw, and no longer the plan.
+    pub observed: bool,
+    /// The agent is to confine it.
+    pub confined: bool,
+    /// Its kubelet picks CPUs or GPUs, so the prediction holds only if pods arrive as planned.
+    pub in_order: bool,
     pub presence: Presence,
     pub uid: String,
     pub requests: Capacity,
@@ -88,7 +101,11 @@ impl Attempt {
         let started = own.progress.started.or(slot.progress.started);
         slot.progress = PodProgress { started, ..own.progress };
         (slot.name, slot.uid, slot.requests, slot.finished) = (pod.name, pod.uid, pod.requests, pod.finished);
-        (slot.share, slot.has_finalizer, slot.presence) = (own.record.share, own.has_finalizer, Presence::Seen);
+        (slot.confined, slot.has_finalizer, slot.presence) = (own.confined, own.has_finalizer, Presence::Seen);
+        if !slot.observed {
+            slot.share = own.record.share;
+        }
+        self.claims = own.claims;
     }
 
     /// Brings the start and the ends up to date. `lost_at` tells when a node was declared lost.
@@ -122,7 +139,7 @@ impl Attempt {
 
     /// When it began to cost, and for how long. `None` until it has ended, and if its tasks never started.
     pub fn billed(&self) -> Option<(Instant, Seconds)> {
-        let (started, ended) = (self.started?, self.ended?);
+        let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
         Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
     }
 

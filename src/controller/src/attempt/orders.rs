@@ -1,7 +1,9 @@
 //! The next write that each pod of an attempt needs.
 
+use std::collections::HashMap;
+
 use hpcq_launcher::protocol::Control;
-use hpcq_sched::Instant;
+use hpcq_sched::{Instant, Name, Seconds};
 use serde_json::{Value, json};
 
 use super::{Attempt, Presence, Slot};
@@ -10,9 +12,28 @@ use crate::outbox::{Effect, Outbox, Target};
 use crate::pod::{CONTROL_ANNOTATION, Cause, FINALIZER, STOP_ANNOTATION, Stop};
 use crate::writes::{Failure, Write};
 
+/// How long a pod that cannot be created holds up those planned after it.
+const LONGEST_TURN: Seconds = Seconds(10);
+
 impl Attempt {
+    /// The nodes on which later starts wait for its pod to be created.
+    pub fn turns(&self, now: Instant) -> impl Iterator<Item = &Name> {
+        let creating = self.blueprint.is_some() && self.stop.is_none() && now < self.decided + LONGEST_TURN;
+        let slots = creating.then(|| self.pods.values()).into_iter().flatten();
+        let due = slots.filter(|slot| slot.in_order && matches!(slot.presence, Presence::Wanted | Presence::Requested));
+        due.map(|slot| &slot.share.node)
+    }
+
     /// `recorded`: the job's stored status has caught up with this attempt. `charged`: so has its account's ledger.
-    pub fn post_writes(&mut self, outbox: &mut Outbox, now: Instant, recorded: bool, charged: bool) {
+    /// `next` is the sequence number whose turn it is on each node that takes pods in order.
+    pub fn post_writes(
+        &mut self,
+        outbox: &mut Outbox,
+        now: Instant,
+        recorded: bool,
+        charged: bool,
+        next: &HashMap<Name, u64>,
+    ) {
         let (orders, is_due) = (self.orders(now), self.stop.as_ref().is_some_and(|stop| now >= stop.due));
         for (rank, slot) in &mut self.pods {
             let target = Target::Pod(self.record.id, *rank);
@@ -31,6 +52,9 @@ impl Attempt {
                     continue;
                 }
                 (Presence::Wanted | Presence::Requested, Some(blueprint)) if self.stop.is_none() && recorded => {
+                    if next.get(&slot.share.node).is_some_and(|next| *next < self.sequence) {
+                        continue;
+                    }
                     slot.presence = Presence::Requested;
                     (Effect::Created, Write::CreatePod(Box::new(blueprint.pod(&self.record, *rank, slot))))
                 }

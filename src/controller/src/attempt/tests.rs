@@ -140,11 +140,11 @@ fn a_pod_is_released_only_once_its_job_and_its_ledger_have_both_recorded_the_end
     observe(&mut attempt, 21, None);
     let mut outbox = crate::outbox::Outbox::default();
 
-    attempt.post_writes(&mut outbox, Instant(21), true, false);
-    attempt.post_writes(&mut outbox, Instant(21), false, true);
+    attempt.post_writes(&mut outbox, Instant(21), true, false, &Default::default());
+    attempt.post_writes(&mut outbox, Instant(21), false, true, &Default::default());
     assert!(outbox.take().is_none());
 
-    attempt.post_writes(&mut outbox, Instant(21), true, true);
+    attempt.post_writes(&mut outbox, Instant(21), true, true, &Default::default());
     assert!(matches!(outbox.take().unwrap().effect, crate::outbox::Effect::Released));
 }
 

@@ -4,7 +4,8 @@ use hpcq_api::status::JobState;
 use hpcq_launcher::protocol::{Ending, Failure, Report};
 use hpcq_sched::{Charge, Instant};
 
-use super::Attempt;
+use super::{Attempt, Slot};
+use crate::observe::Trouble;
 use crate::pod::{Cause, Stop};
 
 #[derive(Clone, Debug)]
@@ -75,7 +76,8 @@ impl Verdict {
 
 impl Attempt {
     pub fn verdict(&self) -> Verdict {
-        let ran = self.started.is_some();
+        let started = self.started.filter(|_| self.unconfined().is_none());
+        let ran = started.is_some();
         let report = self.report().filter(|_| ran);
         let report = report.as_ref();
         let exit_code = report.map(|report| report.exit_code);
@@ -93,7 +95,7 @@ impl Attempt {
             (Some(stop), None) => stopped(stop),
             (None, None) => self.unexplained(exit_code),
         };
-        Verdict { exit_code, started: self.started, ended: self.ended, charge: self.charge(), ..verdict }
+        Verdict { exit_code, started, ended: self.ended, charge: self.charge(), ..verdict }
     }
 
     /// The head's word, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
@@ -119,11 +121,19 @@ impl Attempt {
                 format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
             return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
         }
+        let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
+        if let Some((slot, refusal)) =
+            self.pods.values().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
+        {
+            let message =
+                format!("wrote more than its disk limit on {}; write to a mounted volume ({refusal})", slot.share.node);
+            return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
+        }
         let report = report?;
         match (report.ending, report.exit_code) {
             (Ending::TimeLimit, _) => Some(Verdict::new(JobState::Timeout, "TimeLimit", self.time_limit_message())),
             (Ending::Exited, 0) => Some(Verdict::new(JobState::Completed, "Completed", "completed".into())),
-            (Ending::Exited, code) => {
+            (Ending::Exited | Ending::Unconfined, code) => {
                 let message =
                     report.first_failure.as_ref().map_or_else(|| format!("exited with code {code}"), describe);
                 Some(Verdict::new(JobState::Failed, "NonZeroExitCode", message))

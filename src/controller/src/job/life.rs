@@ -1,12 +1,13 @@
 //! The steps of a job's life. Each one that changes what users see counts a revision.
 
-use hpcq_api::status::{JobState, TaskFailure};
+use hpcq_api::status::{JobState, Placement, TaskFailure};
 use hpcq_sched::{AttemptId, Charge, Instant, Outcome, Seconds, Start, Waiting};
 
 use super::status::{core_hours, write_outcomes};
 use super::{History, JobRecord, Setback, Shown};
 use crate::attempt::{Next, Verdict};
 use crate::clock;
+use crate::job::tenancy::Blocked;
 use crate::text::cut;
 
 /// A waiting job's estimate moves often, and is not worth a write each time.
@@ -32,6 +33,8 @@ impl JobRecord {
     pub fn wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
         let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
         let own_reason = self.invalid.clone().map(|message| ("InvalidSpec", message));
+        let blocked = self.restraint.blocked.clone().filter(|_| !self.meaning.held);
+        let own_reason = own_reason.or(blocked.map(|Blocked(code, message)| (code, message)));
         if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {
             self.explain(Some((code, message)));
             return None;
@@ -75,8 +78,22 @@ impl JobRecord {
         status.qos = terms.qos.as_deref().map(String::from);
         status.time_limit = Some(hpcq_slurm::time::format(terms.time_limit.0));
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
+        self.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
         history
+    }
+
+    /// Whether this is the attempt whose nodes the status shows.
+    pub fn is_newest(&self, attempt: AttemptId) -> bool {
+        self.is_current(attempt) && (self.status.array.is_none() || self.newest == Some(attempt))
+    }
+
+    /// Returns whether that is a change.
+    pub fn show_placement(&mut self, placement: Vec<Placement>) -> bool {
+        let changed = self.status.placement != placement;
+        self.status.placement = placement;
+        self.revision += u64::from(changed);
+        changed
     }
 
     /// Whether this is the attempt that its task is waiting on.
@@ -126,7 +143,7 @@ impl JobRecord {
             }
         }
         self.progress.set_state(index, JobState::Pending);
-        (self.status.node_list, self.shown) = (None, None);
+        (self.status.node_list, self.status.placement, self.shown) = (None, Vec::new(), None);
     }
 
     fn finish_task(&mut self, index: u32, verdict: &Verdict, now: Instant) {

@@ -2,13 +2,17 @@
 //!
 //! The leader is the only writer of status, so it reads the stored one once and from then on trusts its own copy.
 
+mod detour;
 mod life;
 mod progress;
 mod status;
+pub mod tenancy;
+
+use std::sync::Arc;
 
 use hpcq_api::status::{ArrayStatus, HpcJobStatus, JobState};
 use hpcq_api::{HpcJob, HpcJobSpec, JobMeaning, Meaning};
-use hpcq_sched::{IndexSet, Instant, Job, JobId, Reason, Seconds};
+use hpcq_sched::{AttemptId, IndexSet, Instant, Job, JobId, Reason, Seconds};
 use hpcq_slurm::signal::Warning;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
@@ -17,6 +21,7 @@ pub use progress::{History, Progress};
 pub use status::core_hours;
 
 use crate::clock;
+use crate::job::tenancy::{Restraint, Route};
 
 pub struct JobRecord {
     pub uid: String,
@@ -32,6 +37,12 @@ pub struct JobRecord {
     pub stored_revision: u64,
     /// Why the spec, or the stored status, has no meaning.
     pub invalid: Option<String>,
+    /// The partitions and accounts that plans have taken it to, and what its mounts there call for.
+    pub routes: Vec<Route>,
+    pub restraint: Restraint,
+    pub detour: detour::Detour,
+    /// The last attempt that this leader started.
+    newest: Option<AttemptId>,
     /// The spec in the planner's terms. Its `tasks` are as on arrival.
     meaning: Job,
     version: String,
@@ -86,6 +97,10 @@ impl JobRecord {
             revision: 0,
             stored_revision: 0,
             invalid: None,
+            routes: Vec::new(),
+            restraint: Restraint::default(),
+            detour: detour::Detour::default(),
+            newest: None,
             meaning: unread,
             version: object.metadata.resource_version.take().unwrap_or_default(),
             generation: None,
@@ -180,9 +195,20 @@ impl JobRecord {
 
     pub fn for_planner(&self) -> Job {
         let last_start = self.status.start_time.as_ref().or(self.status.end_time.as_ref());
+        let mut request = self.meaning.request.clone();
+        if self.restraint != Restraint::default() || !self.detour.nodes.is_empty() {
+            let request = Arc::make_mut(&mut request);
+            self.restraint.apply(request);
+            let is_required = |node: &&hpcq_sched::Name| {
+                request.required_nodes.iter().any(|name| name == *node || &**name == hpcq_sched::short_name(node))
+            };
+            let avoided: Vec<_> = self.detour.nodes.iter().filter(|node| !is_required(node)).cloned().collect();
+            request.excluded_nodes.extend(avoided);
+        }
         Job {
+            request,
             tasks: self.progress.tasks(last_start.map(clock::instant)),
-            held: self.meaning.held || self.invalid.is_some(),
+            held: self.meaning.held || self.invalid.is_some() || self.restraint.blocked.is_some(),
             retry_at: self.setback.as_ref().map(|setback| setback.retry_at),
             ..self.meaning.clone()
         }

@@ -3,7 +3,10 @@
 mod node;
 mod pod;
 mod quantity;
+mod report;
 pub mod resources;
+pub mod storage;
+mod user;
 
 use std::collections::HashSet;
 use std::fmt::Debug;
@@ -15,20 +18,28 @@ use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-pub use node::NodeView;
+pub use node::{NodeView, reason_line};
 pub use pod::{Orders, OwnPod, PodProgress, PodView, Trouble};
 use prometheus::IntCounterVec;
+pub use report::{Holding, ReportView};
 use serde::de::DeserializeOwned;
+use storage::{ClaimView, ClassView, VolumeView};
 use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 use tracing::warn;
+pub use user::UserView;
 
 /// How many kinds must be `Listed` before anything is decided.
-pub const KINDS: usize = 7;
+pub const KINDS: usize = 12;
 
 pub enum Observation {
     Node(Change<NodeView>),
+    Report(Change<ReportView>),
     Pod(Change<PodView>),
+    User(Change<UserView>),
+    Claim(Change<ClaimView>),
+    Volume(Change<VolumeView>),
+    Class(Change<ClassView>),
     Job(Change<HpcJob>),
     Partition(Change<Partition>),
     Qos(Change<Qos>),
@@ -42,7 +53,7 @@ pub enum Observation {
 
 pub enum Change<T> {
     Seen(Box<T>),
-    /// The uid of a pod or a job, which may return under the same name; the name of anything else.
+    /// The uid of a pod, a job or a claim, which may return under the same name; the name of anything else.
     Gone(String),
 }
 
@@ -52,6 +63,11 @@ pub fn start(client: &Client, sender: &Sender<Observation>, errors: &IntCounterV
     let watch = || Watch { client: client.clone(), sender: sender.clone(), errors: errors.clone() };
     tasks.spawn(watch().run::<Node, _>(NodeView::of, Observation::Node));
     tasks.spawn(watch().run::<Pod, _>(PodView::of, Observation::Pod));
+    tasks.spawn(watch().run(ReportView::of, Observation::Report));
+    tasks.spawn(watch().run(UserView::of, Observation::User));
+    tasks.spawn(watch().run(ClaimView::of, Observation::Claim));
+    tasks.spawn(watch().run(VolumeView::of, Observation::Volume));
+    tasks.spawn(watch().run(ClassView::of, Observation::Class));
     tasks.spawn(watch().run(std::convert::identity, Observation::Job));
     tasks.spawn(watch().run(std::convert::identity, Observation::Partition));
     tasks.spawn(watch().run(std::convert::identity, Observation::Qos));

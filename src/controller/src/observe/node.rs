@@ -1,8 +1,8 @@
-//! A Node in the planner's terms: a flat count of CPUs, each taken for a core.
+//! A Node in the planner's terms, before its report is laid over it: a flat count of CPUs, each taken for a core.
 
 use std::sync::Arc;
 
-use hpcq_api::GPU_TYPE_LABELS;
+use hpcq_api::{GPU_TYPE_LABELS, nodes};
 use hpcq_sched::{Gpu, Instant, Name, NodeState, Taint, Topology};
 use k8s_openapi::api::core::v1::Node;
 
@@ -15,13 +15,17 @@ const STATE_TAINTS: [&str; 6] =
     ["unschedulable", "not-ready", "unreachable", "memory-pressure", "disk-pressure", "pid-pressure"];
 const TROUBLE: [&str; 4] = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
 /// Past these a count is a mistake, or not one of devices, and must not cost memory.
-const MOST_CPUS: u64 = 16_384;
-const MOST_DEVICES: u32 = 1024;
+pub const MOST_CPUS: u64 = 16_384;
+pub const MOST_DEVICES: u32 = 1024;
 
 #[derive(Debug)]
 pub struct NodeView {
     pub node: hpcq_sched::Node,
     pub not_ready_since: Option<Instant>,
+    /// The type and message of each condition that is true.
+    pub conditions: Vec<(String, String)>,
+    /// Its runtime can be told to give a container no groups from the image.
+    pub strict_groups: bool,
 }
 
 impl NodeView {
@@ -61,7 +65,34 @@ impl NodeView {
 
         let name = node.metadata.name.unwrap_or_default().into();
         let topology = Arc::new(topology);
-        let node = hpcq_sched::Node { name, labels, taints, state, topology, allocatable, ..Default::default() };
-        Self { node, not_ready_since }
+        let annotations = node.metadata.annotations.unwrap_or_default();
+        let drain = annotations.get(nodes::DRAIN).map(|reason| reason_line(reason));
+        let system_cores = labels.get(nodes::SYSTEM_CORES).and_then(|count| count.parse().ok()).unwrap_or(0);
+        let node = hpcq_sched::Node {
+            name,
+            labels,
+            taints,
+            state,
+            topology,
+            allocatable,
+            drain,
+            system_cores,
+            ..Default::default()
+        };
+        let holding = conditions.into_iter().filter(|condition| condition.status == "True");
+        Self {
+            node,
+            not_ready_since,
+            conditions: holding.map(|condition| (condition.type_, condition.message.unwrap_or_default())).collect(),
+            strict_groups: status.features.and_then(|features| features.supplemental_groups_policy) == Some(true),
+        }
+    }
+}
+
+/// A reason for a drain as it is shown to waiting users.
+pub fn reason_line(reason: &str) -> Name {
+    match crate::text::cut(reason.trim().lines().next().unwrap_or_default(), 300) {
+        "" => "no reason was given".into(),
+        line => line.into(),
     }
 }

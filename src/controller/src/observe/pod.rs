@@ -27,6 +27,9 @@ pub struct OwnPod {
     pub record: Record,
     pub created: Instant,
     pub has_finalizer: bool,
+    /// The agent is to confine it.
+    pub confined: bool,
+    pub claims: Vec<String>,
     pub orders: Orders,
     pub progress: PodProgress,
 }
@@ -59,12 +62,22 @@ pub struct PodProgress {
     pub refusal: Option<Trouble>,
     /// What keeps a container from starting.
     pub obstacle: Option<Trouble>,
+    /// That container is the one that brings the launcher, in which the job has no say.
+    pub installer_blocked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
     pub reason: String,
     pub message: String,
+}
+
+impl Trouble {
+    /// The kubelet words its evictions for a pod's own limits so, and those for a full node otherwise.
+    pub fn is_disk_limit(&self) -> bool {
+        let own_limit = ["exceeds the total limit", "exceeded its local ephemeral storage limit", "exceeds the limit"];
+        self.reason == "Evicted" && own_limit.iter().any(|words| self.message.contains(words))
+    }
 }
 
 impl std::fmt::Display for Trouble {
@@ -100,6 +113,10 @@ fn own_pod(pod: &Pod) -> Option<OwnPod> {
         record,
         created: clock::instant(pod.metadata.creation_timestamp.as_ref()?),
         has_finalizer: pod.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER),
+        confined: pod.metadata.annotations.as_ref()?.contains_key(hpcq_api::nodes::CONFINE),
+        claims: (pod.spec.as_ref()?.volumes.iter().flatten())
+            .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
+            .collect(),
         orders: Orders {
             control: annotation(pod, CONTROL_ANNOTATION).unwrap_or_default(),
             stop: annotation(pod, STOP_ANNOTATION),
@@ -139,6 +156,11 @@ fn progress(status: &PodStatus) -> PodProgress {
         refusal: (status.reason.clone().filter(|_| status.phase.as_deref() == Some("Failed")))
             .map(|reason| Trouble { reason, message: status.message.clone().unwrap_or_default() }),
         obstacle: containers().find_map(obstacle),
+        installer_blocked: status
+            .init_container_statuses
+            .iter()
+            .flatten()
+            .any(|container| obstacle(container).is_some()),
     }
 }
 

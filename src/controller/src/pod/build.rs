@@ -1,33 +1,59 @@
-//! Builds an attempt's pods. Of a user's spec only the image reaches a pod's own fields; the launcher applies the rest.
+//! Builds an attempt's pods. Of a user's spec only names and paths reach a pod's own fields; the launcher applies the rest.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hpcq_launcher::protocol::{self, ArrayTask, Asked, Launch, User, Warning};
-use hpcq_sched::{GpuCount, Memory, Name, Partition, Share, Snapshot, Start, Toleration, short_name};
-use hpcq_slurm::{array, counts, hostlist};
+use hpcq_api::nodes::CONFINE;
+use hpcq_api::{PartitionSpec, PodExtras, Settings};
+use hpcq_launcher::protocol::{self, Launch};
+use hpcq_sched::{Name, Partition, Share, Snapshot, Start, Toleration, short_name};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::{AttemptRecord, CONTROL_ANNOTATION, FINALIZER, MAIN_CONTAINER, RECORD_ANNOTATION, Record};
+use super::launch::{self, OnNode};
+use super::{
+    AttemptRecord, FINALIZER, LAUNCH_ANNOTATION, MAIN_CONTAINER, RECORD_ANNOTATION, Record, SCRIPT_ANNOTATION, volumes,
+};
 use crate::attempt::Slot;
 use crate::job::JobRecord;
-use crate::text::{cut, random_token, shorten};
+use crate::job::tenancy::Outfit;
+use crate::observe::NodeView;
+use crate::text::{cut, shorten};
 
-const LAUNCH_ANNOTATION: &str = "hpcq.io/launch";
-const SCRIPT_ANNOTATION: &str = "hpcq.io/script";
-const USER_ID: u32 = 1000;
 const LONGEST_LABEL: usize = 63;
 const INSTALLER_MEMORY: u64 = 64 << 20;
+/// A fraction of a CPU keeps the pod Guaranteed without taking an exclusive one.
+const INSTALLER_MILLICPUS: u64 = 900;
 
-/// What an attempt's pods have in common.
+/// The cluster as it is when a start is decided.
+pub struct Setting<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub partition: &'a Partition,
+    pub extras: &'a PartitionSpec,
+    pub nodes: &'a HashMap<Name, NodeView>,
+    pub launcher_image: &'a str,
+}
+
+/// All that it takes to make an attempt's pods.
 pub struct Blueprint {
     job: String,
-    hosts: Vec<String>,
+    namespace: Name,
     image: String,
+    pull_secrets: Vec<String>,
     launcher_image: String,
     script: String,
     tolerations: Vec<Value>,
+    extras: PodExtras,
+    outfit: Outfit,
     launch: Launch,
+    /// By rank.
+    hosts: Vec<Host>,
+}
+
+struct Host {
+    name: String,
+    on_node: OnNode,
+    strict_groups: bool,
 }
 
 /// Unique to an attempt, so that a pod of an earlier one is never taken for it.
@@ -44,91 +70,32 @@ pub fn host_names(shares: &[Share]) -> Vec<String> {
 }
 
 impl Blueprint {
-    pub fn new(
-        job: &JobRecord,
-        start: &Start,
-        partition: &Partition,
-        snapshot: &Snapshot,
-        cluster: &str,
-        launcher_image: &str,
-    ) -> Self {
-        let (meaning, spec, terms, index) = (job.meaning(), &job.spec, &start.terms, start.task.index);
-        let (request, tasks, hosts) = (&meaning.request, &meaning.tasks.all, host_names(&start.shares));
-        let each_node =
-            |count: fn(&Share) -> u32| counts::compress(&start.shares.iter().map(count).collect::<Vec<_>>());
-        let launch = Launch {
-            cluster: cluster.into(),
-            job_id: job.task_id(index),
-            job_name: meaning.job_name.to_string(),
-            partition: slurm_name(&snapshot.partitions, &terms.partition, |found| &found.slurm_name),
-            account: slurm_name(&snapshot.accounts, &terms.account, |found| &found.slurm_name),
-            qos: terms.qos.as_ref().map(|name| slurm_name(&snapshot.qoses, name, |found| &found.slurm_name)),
-            reservation: (terms.reservation.as_ref())
-                .map(|name| slurm_name(&snapshot.reservations, name, |found| &found.slurm_name)),
-            restart_count: job.progress.history(index).restarts,
-            array: meaning.array.map(|_| ArrayTask {
-                job_id: meaning.id.0,
-                index,
-                count: u32::try_from(tasks.len()).unwrap_or(u32::MAX),
-                min: tasks.first().unwrap_or(index),
-                max: tasks.last().unwrap_or(index),
-                step: array::step(tasks),
-            }),
-            user: User {
-                name: meaning.user.to_string(),
-                uid: USER_ID,
-                gid: USER_ID,
-                home: format!("/home/{}", meaning.user),
-            },
-            node_list: hostlist::compress(&hosts),
-            tasks_per_node: each_node(|share| share.tasks),
-            cpus_per_node: each_node(|share| share.cpus),
-            asked: Asked {
-                tasks: request.tasks.or(request.tasks_per_node).is_some(),
-                tasks_per_node: request.tasks_per_node,
-                cpus_per_task: request.cpus_per_task,
-                mebibytes_per_cpu: match request.memory.or(partition.defaults.memory) {
-                    Some(Memory::PerCpu(bytes)) => Some(bytes >> 20),
-                    _ => None,
-                },
-                gpus_per_task: match request.gpus.as_ref().map(|gpus| gpus.count) {
-                    Some(GpuCount::PerTask(count)) => Some(count),
-                    _ => None,
-                },
-            },
-            command: spec.command.clone().unwrap_or_default(),
-            variables: spec.env.clone().unwrap_or_default(),
-            working_directory: spec.working_dir.clone(),
-            time_limit_seconds: terms.time_limit.0,
-            kill_grace_seconds: snapshot.settings.kill_grace.0,
-            warning: job.warning.as_ref().map(|warning| Warning {
-                signal: warning.signal,
-                seconds_before: warning.seconds_before,
-                batch_shell: warning.batch_shell,
-            }),
-            token: random_token(),
-            ..Launch::default()
+    pub fn new(job: &JobRecord, start: &Start, outfit: Outfit, setting: &Setting) -> Self {
+        let (meaning, spec, names) = (job.meaning(), &job.spec, host_names(&start.shares));
+        let host = |(share, name): (&Share, &String)| Host {
+            name: name.clone(),
+            on_node: setting.snapshot.nodes.get(&share.node).map(|node| OnNode::new(node, share)).unwrap_or_default(),
+            strict_groups: setting.nodes.get(&share.node).is_some_and(|node| node.strict_groups),
         };
         Self {
             job: meaning.name.to_string(),
-            hosts,
-            image: spec.image.as_deref().or(partition.defaults.image.as_deref()).unwrap_or_default().into(),
-            launcher_image: launcher_image.into(),
+            namespace: meaning.user.clone(),
+            image: spec.image.as_deref().or(setting.partition.defaults.image.as_deref()).unwrap_or_default().into(),
+            pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
+            launcher_image: setting.launcher_image.into(),
             script: spec.script.clone().unwrap_or_default(),
-            tolerations: tolerations(&partition.tolerations),
-            launch,
+            tolerations: tolerations(&setting.partition.tolerations),
+            extras: setting.extras.pods.clone().unwrap_or_default(),
+            launch: launch::common(job, start, &names, &outfit, setting),
+            outfit,
+            hosts: start.shares.iter().zip(&names).map(host).collect(),
         }
     }
 
     pub fn pod(&self, attempt: &AttemptRecord, rank: u32, slot: &Slot) -> Pod {
-        let share = &slot.share;
+        let (share, host) = (&slot.share, &self.hosts[rank as usize]);
         let record = Record { attempt: attempt.clone(), rank, share: share.clone() };
-        let launch = Launch {
-            node_rank: rank,
-            memory_mebibytes: share.memory_bytes >> 20,
-            gpus: share.gpus,
-            ..self.launch.clone()
-        };
+        let launch = host.on_node.launch(&self.launch, rank, share);
         let mut labels = json!({
             "hpcq.io/job": shorten(&self.job, LONGEST_LABEL),
             "hpcq.io/job-id": attempt.id.task.job.to_string(),
@@ -138,18 +105,24 @@ impl Blueprint {
         if let Some(task) = &launch.array {
             labels["hpcq.io/array-index"] = task.index.to_string().into();
         }
-        let annotation = |file: &str, key: &str| json!({"path": file, "mode": 0o555, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
+        let mut annotations = self.extras.annotations.clone().unwrap_or_default();
+        let mut annotate = |key: &str, value: String| annotations.insert(key.into(), value);
+        annotate(RECORD_ANNOTATION, json!(record).to_string());
+        annotate(LAUNCH_ANNOTATION, json!(launch).to_string());
+        annotate(SCRIPT_ANNOTATION, if rank == 0 { self.script.clone() } else { String::new() });
+        annotate("kubectl.kubernetes.io/default-container", MAIN_CONTAINER.into());
+        if let Some(confinement) = &launch.confinement {
+            annotate(CONFINE, json!({"cpus": confinement.cpus, "mems": confinement.mems}).to_string());
+        }
+        // A quota would throttle a job that has its CPUs to itself, or shares them by design.
+        let has_quota = launch.confinement.is_none() && share.cpus > 0 && share.millicpus.is_none();
+        let (volumes, mounts) = volumes::for_job(&self.outfit.mounts, share.memory_bytes);
         let pod = json!({
             "metadata": {
                 "name": slot.name,
-                "namespace": launch.user.name,
+                "namespace": self.namespace,
                 "labels": labels,
-                "annotations": {
-                    RECORD_ANNOTATION: json!(record).to_string(),
-                    LAUNCH_ANNOTATION: json!(launch).to_string(),
-                    SCRIPT_ANNOTATION: if rank == 0 { self.script.as_str() } else { "" },
-                    "kubectl.kubernetes.io/default-container": MAIN_CONTAINER,
-                },
+                "annotations": annotations,
                 "finalizers": [FINALIZER],
                 "ownerReferences": [{
                     "apiVersion": "hpcq.io/v1alpha1", "kind": "HpcJob", "name": self.job, "uid": attempt.job_uid,
@@ -158,78 +131,90 @@ impl Blueprint {
             },
             "spec": {
                 "nodeName": share.node,
-                "hostname": self.hosts.get(rank as usize),
+                "hostname": host.name,
                 "restartPolicy": "Never",
                 "enableServiceLinks": false,
                 // The launcher sends KILL after the grace time, and needs a moment more to report.
                 "terminationGracePeriodSeconds": attempt.kill_grace.0.saturating_add(2).min(i32::MAX as u64),
                 "tolerations": self.tolerations,
-                "securityContext": {
-                    "runAsNonRoot": true, "runAsUser": launch.user.uid, "runAsGroup": launch.user.gid,
-                    "seccompProfile": {"type": "RuntimeDefault"},
-                },
-                "initContainers": [self.installer(share)],
-                "containers": [self.main_container(attempt, share)],
-                "volumes": [
-                    {"name": "shared", "emptyDir": {}},
-                    {"name": "home", "emptyDir": {}},
-                    {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": share.memory_bytes.to_string()}},
-                    {"name": "input", "downwardAPI": {"items": [
-                        annotation(protocol::LAUNCH_FILE, LAUNCH_ANNOTATION),
-                        annotation(protocol::CONTROL_FILE, CONTROL_ANNOTATION),
-                        annotation(protocol::SCRIPT_FILE, SCRIPT_ANNOTATION),
-                    ]}},
-                ],
+                "runtimeClassName": self.extras.runtime_class_name,
+                "imagePullSecrets": self.pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
+                "securityContext": self.security_context(host),
+                "initContainers": [self.installer(share, has_quota)],
+                "containers": [self.main_container(attempt, share, has_quota, mounts)],
+                "volumes": volumes,
             },
         });
         serde_json::from_value(pod).expect("the shape is fixed, and outside input only fills strings")
     }
 
-    fn installer(&self, share: &Share) -> Value {
-        // A fraction of a CPU keeps the pod Guaranteed without taking an exclusive one.
-        let resources = json!({"cpu": "900m", "memory": share.memory_bytes.min(INSTALLER_MEMORY).to_string()});
-        let mut container = container(&self.launcher_image, &resources, Vec::new(), true);
+    fn security_context(&self, host: &Host) -> Value {
+        let identity = &self.outfit.identity;
+        json!({
+            "runAsNonRoot": true,
+            "runAsUser": identity.uid,
+            "runAsGroup": identity.gid,
+            "supplementalGroups": identity.groups.iter().map(|group| group.id).collect::<Vec<_>>(),
+            // A kubelet rejects this where its runtime lacks it. There the launcher checks instead.
+            "supplementalGroupsPolicy": host.strict_groups.then_some("Strict"),
+            "fsGroup": self.outfit.needs_ownership.then_some(identity.gid),
+            "fsGroupChangePolicy": self.outfit.needs_ownership.then_some("OnRootMismatch"),
+            "seccompProfile": {"type": "RuntimeDefault"},
+        })
+    }
+
+    fn installer(&self, share: &Share, has_quota: bool) -> Value {
+        let (millicpus, memory) =
+            (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
+        let resources = Resources::new(millicpus, has_quota, memory);
+        let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), false);
         (container["name"], container["command"]) = ("install".into(), json!([protocol::IMAGE_BINARY, "install"]));
         container
     }
 
-    fn main_container(&self, attempt: &AttemptRecord, share: &Share) -> Value {
-        let mut resources =
-            BTreeMap::from([("cpu", share.cpus.to_string()), ("memory", share.memory_bytes.to_string())]);
-        if share.gpus > 0 {
-            resources.insert(&*attempt.gpu_resource, share.gpus.to_string());
+    fn main_container(&self, attempt: &AttemptRecord, share: &Share, has_quota: bool, mounts: Vec<Value>) -> Value {
+        let mut resources = Resources::new(share.cpu_request(), has_quota, share.memory_bytes);
+        let devices = share.extended_resources(&attempt.gpu_resource);
+        resources.limits.extend(devices.iter().map(|(name, count)| (name.to_string(), count.to_string())));
+        if let Some(bytes) = self.outfit.container_disk_bytes {
+            // The plan does not count disk, so the kubelet must not either.
+            resources.requests.insert("ephemeral-storage".into(), "0".into());
+            resources.limits.insert("ephemeral-storage".into(), bytes.to_string());
         }
-        let mut mounts = vec![
-            json!({"name": "home", "mountPath": self.launch.user.home}),
-            json!({"name": "shm", "mountPath": "/dev/shm"}),
-        ];
-        let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
-        mounts.extend(protocol::ETC_FILES.map(etc));
-        let mut container = container(&self.image, &json!(resources), mounts, share.gpus == 0);
+        let vendor_picks =
+            (share.gpus > 0 && !share.exact_gpus) || devices.keys().any(|name| name.starts_with("nvidia.com/"));
+        let mut container = container(&self.image, resources, mounts, vendor_picks);
         (container["name"], container["command"]) = (MAIN_CONTAINER.into(), json!([protocol::INSTALLED_BINARY, "run"]));
         container
     }
 }
 
-/// Scripts know policy objects by their Slurm names.
-fn slurm_name<T>(all: &BTreeMap<Name, T>, name: &Name, field: fn(&T) -> &Option<Name>) -> String {
-    all.get(name).and_then(|found| field(found).as_ref()).unwrap_or(name).to_string()
+/// A limit with no request is requested too.
+#[derive(Default, serde::Serialize)]
+struct Resources {
+    requests: BTreeMap<String, String>,
+    limits: BTreeMap<String, String>,
 }
 
-fn container(image: &str, resources: &Value, own_mounts: Vec<Value>, without_gpus: bool) -> Value {
-    let mut mounts = vec![
-        json!({"name": "shared", "mountPath": protocol::SHARED_DIRECTORY}),
-        json!({"name": "input", "mountPath": protocol::INPUT_DIRECTORY}),
-    ];
-    mounts.extend(own_mounts);
+impl Resources {
+    fn new(millicpus: u64, has_quota: bool, memory_bytes: u64) -> Self {
+        let mut resources = Self::default();
+        let cpu = if has_quota { &mut resources.limits } else { &mut resources.requests };
+        cpu.insert("cpu".into(), format!("{millicpus}m"));
+        resources.limits.extend((memory_bytes > 0).then(|| ("memory".into(), memory_bytes.to_string())));
+        resources
+    }
+}
+
+fn container(image: &str, resources: Resources, mounts: Vec<Value>, vendor_picks_gpus: bool) -> Value {
     let address = json!({"fieldRef": {"fieldPath": "status.podIP"}});
     let mut variables = vec![json!({"name": protocol::POD_ADDRESS_VARIABLE, "valueFrom": address})];
     // CUDA images ask NVIDIA's runtime for every GPU, which would bypass the plan and the bill.
-    variables.extend(without_gpus.then(|| json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})));
+    variables.extend((!vendor_picks_gpus).then(|| json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})));
     json!({
         "image": image,
         "env": variables,
-        "resources": {"requests": resources, "limits": resources},
+        "resources": resources,
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": mounts,
     })

@@ -1,10 +1,14 @@
 //! hpcq's own pods: how they are built, and the notes that they carry.
 
 mod build;
+mod launch;
 mod notes;
+mod volumes;
 
-pub use build::{Blueprint, host_names, pod_name};
+pub use build::{Blueprint, Setting, host_names, pod_name};
 pub use notes::*;
 
 /// The container that runs the job.
 pub const MAIN_CONTAINER: &str = "job";
+const LAUNCH_ANNOTATION: &str = "hpcq.io/launch";
+const SCRIPT_ANNOTATION: &str = "hpcq.io/script";

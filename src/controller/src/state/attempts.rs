@@ -1,10 +1,13 @@
 //! Joins attempts to their pods, their jobs and the snapshot.
 
+use std::collections::HashMap;
+
 use hpcq_api::status::JobState;
 use hpcq_sched::{AttemptId, Instant, Name, TaskId};
 
 use super::State;
-use crate::attempt::{Attempt, Next, Presence, Verdict};
+use super::nodes::ForeignPod;
+use crate::attempt::{Attempt, Next, Presence, Slot, Verdict};
 use crate::clock;
 use crate::job::JobRecord;
 use crate::observe::PodView;
@@ -31,8 +34,11 @@ impl State {
                 return;
             }
         }
-        match pod.node.filter(|_| !pod.finished) {
-            Some(node) => self.count_foreign_pod(pod.uid, node, pod.requests),
+        match pod.node.take().filter(|_| !pod.finished) {
+            Some(node) => {
+                let PodView { uid, namespace, name, requests, .. } = pod;
+                self.count_foreign_pod(uid, node, ForeignPod { namespace, name, requests });
+            }
             None => self.discount_foreign_pod(&pod.uid),
         }
     }
@@ -84,6 +90,10 @@ impl State {
             if !had_started && attempt.started.is_some() && self.jobs.get(&id.task.job).is_some_and(starting) {
                 self.report_running(attempt, now);
             }
+            let newly_observed = self.observe_placement(attempt);
+            if attempt.started.is_some() && (newly_observed || !had_started) {
+                self.acquit(attempt);
+            }
             if attempt.ended.is_none() {
                 self.advance(attempt, now);
             }
@@ -100,6 +110,33 @@ impl State {
             true
         });
         self.attempts = attempts;
+    }
+
+    /// Takes in what the agents say its pods got. Returns whether there was any news.
+    fn observe_placement(&mut self, attempt: &mut Attempt) -> bool {
+        let mut news = false;
+        for slot in attempt.pods.values_mut().filter(|slot| slot.awaits_observation()) {
+            let holding =
+                self.reports.get(&slot.share.node).and_then(|report| report.holding(&attempt.user, &slot.name));
+            let Some((holding, node)) = holding.zip(self.snapshot.nodes.get(&slot.share.node)) else { continue };
+            if slot.observe(holding, node) {
+                tracing::info!(pod = slot.name, "a pod got other CPUs or GPUs than planned");
+            }
+            news |= slot.observed;
+        }
+        // One write for all nodes. Those that never report show when the attempt ends.
+        if news && !attempt.pods.values().any(Slot::awaits_observation) {
+            self.show_placement(attempt);
+        }
+        news
+    }
+
+    pub(super) fn show_placement(&mut self, attempt: &Attempt) {
+        let id = attempt.record.id;
+        let job = self.jobs.get_mut(&id.task.job).filter(|job| job.uid == attempt.record.job_uid && job.is_newest(id));
+        if job.is_some_and(|job| job.show_placement(attempt.placement(&self.snapshot.nodes))) {
+            self.unstored_jobs.insert(id.task.job);
+        }
     }
 
     fn lost_at(&self, node: &Name, now: Instant) -> Option<Instant> {
@@ -129,10 +166,16 @@ impl State {
         }
         if attempt.stop.as_ref().is_none_or(|stop| now < stop.due) {
             let cancelled = job.is_cancelled().then(|| Stop::at_once(Cause::Cancelled, Verdict::CANCELLED.into(), now));
-            attempt.stop =
-                cancelled.or_else(|| attempt.diagnose(now, self.settings.start_deadline)).or(attempt.stop.take());
+            if let Some(stop) = cancelled.or_else(|| attempt.diagnose(now, self.settings.start_deadline)) {
+                attempt.stop = Some(stop);
+                self.blame(attempt, now);
+            }
         }
         attempt.ended = attempt.end();
+        if attempt.ended.is_some() && attempt.pods.values().any(|slot| slot.observed) {
+            self.show_placement(attempt);
+        }
+        let Some(job) = self.jobs.get_mut(&id.task.job) else { return };
         if attempt.ended.is_some() {
             let verdict = attempt.verdict();
             job.conclude(id.task.index, &verdict, now);
@@ -167,19 +210,34 @@ impl State {
         for slot in attempt.pods.values() {
             self.own_pods.remove(&slot.uid);
             if slot.holds_resources() {
-                self.count_foreign_pod(slot.uid.clone(), slot.share.node.clone(), slot.requests.clone());
+                let pod = ForeignPod {
+                    namespace: attempt.user.clone(),
+                    name: slot.name.clone(),
+                    requests: slot.requests.clone(),
+                };
+                self.count_foreign_pod(slot.uid.clone(), slot.share.node.clone(), pod);
             }
+        }
+        if self.mounts_claim_of_one_node(attempt) {
+            self.outdated.users.insert(attempt.user.clone());
         }
         self.snapshot.attempts.remove(&attempt.record.id);
         self.replan();
     }
 
     pub(super) fn post_pod_writes(&mut self, now: Instant) {
+        let mut next = HashMap::<Name, u64>::new();
+        for attempt in self.attempts.values() {
+            for node in attempt.turns(now) {
+                let first = next.entry(node.clone()).or_insert(u64::MAX);
+                *first = attempt.sequence.min(*first);
+            }
+        }
         for attempt in self.attempts.values_mut() {
             let job = self.jobs.get(&attempt.record.id.task.job);
             let recorded = job.is_none_or(|job| job.stored_revision >= attempt.awaits_revision);
             let charged = self.books.has_charged(attempt);
-            attempt.post_writes(&mut self.outbox, now, recorded, charged);
+            attempt.post_writes(&mut self.outbox, now, recorded, charged, &next);
         }
     }
 }

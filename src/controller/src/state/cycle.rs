@@ -1,16 +1,14 @@
 //! One turn of the scheduler: bring the model up to date, plan, and turn the plan into writes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Instant, JobId, Plan, Preemption, Seconds, Start};
+use hpcq_sched::{Instant, JobId, Plan, Preemption, Seconds};
 use tracing::error;
 
 use super::State;
-use super::attempts::describe;
-use crate::attempt::{Attempt, Slot};
-use crate::pod::{AttemptRecord, Blueprint, Cause, Stop, host_names, pod_name};
+use crate::pod::{Cause, Stop};
 
 /// Each kind has its own watch, so a job can overtake the policy that was applied just before it.
 const REFUSAL_DELAY: Seconds = Seconds(2);
@@ -25,10 +23,11 @@ impl State {
         let new_second = std::mem::replace(&mut self.snapshot.now, now) != now;
         self.number_arrivals(now);
         self.advance_attempts(now);
+        self.review_outdated();
         self.refresh_jobs(now);
         if self.plan_due.is_some_and(|due| due <= now) {
             self.plan_due = None;
-            let plan = self.make_plan();
+            let plan = self.vetted_plan(now);
             self.apply(&plan, now);
             self.snapshot.remember_bookings(&plan);
             self.plan = Arc::new(plan);
@@ -36,13 +35,29 @@ impl State {
         }
         self.post_statuses();
         self.post_pod_writes(now);
+        self.post_bindings();
         self.post_charges();
         // None of these holds up a job, and once a second folds a burst into one write.
         if new_second {
             self.post_mirrors();
+            self.post_drains(now);
             self.expire_jobs(now);
             self.report_each_second(now);
         }
+    }
+
+    /// Plans once more if the first plan shows that jobs have mounts that bear on it.
+    fn vetted_plan(&mut self, now: Instant) -> Plan {
+        let mut plan = self.make_plan();
+        if self.vet(&plan).is_empty() {
+            return plan;
+        }
+        self.refresh_jobs(now);
+        plan = self.make_plan();
+        let wrong = self.vet(&plan);
+        plan.starts.retain(|start| !wrong.contains(&start.task.job));
+        plan.preemptions.retain(|preemption| !wrong.contains(&preemption.preemptor.job));
+        plan
     }
 
     fn make_plan(&self) -> Plan {
@@ -92,7 +107,7 @@ impl State {
         }
     }
 
-    fn change_job(&mut self, id: JobId, change: impl FnOnce(&mut crate::job::JobRecord)) {
+    pub(super) fn change_job(&mut self, id: JobId, change: impl FnOnce(&mut crate::job::JobRecord)) {
         if let Some(job) = self.jobs.get_mut(&id) {
             change(job);
             self.changed_jobs.insert(id);
@@ -108,54 +123,6 @@ impl State {
         let message = reason.to_string();
         self.events.warning(job.reference(), "Rejected", &message);
         self.change_job(id, |job| job.end_pending(JobState::Rejected, reason.code(), &message, now));
-    }
-
-    /// Nothing is written yet: the job's status goes first, and only then its pods.
-    fn start(&mut self, start: &Start, now: Instant) {
-        let (snapshot, terms) = (&self.snapshot, &start.terms);
-        let Some((job, partition)) = self.jobs.get_mut(&start.task.job).zip(snapshot.partitions.get(&terms.partition))
-        else {
-            return;
-        };
-        let nodes = hpcq_slurm::hostlist::compress(&host_names(&start.shares));
-        let id = AttemptId { task: start.task, number: job.start(start, nodes.clone()).attempts };
-        let slot = |(rank, share): (u32, &hpcq_sched::Share)| {
-            let name = pod_name(&job.meaning().name, job.task_id(id.task.index), id.number, rank);
-            (rank, Slot { name, share: share.clone(), ..Slot::default() })
-        };
-        let pods: BTreeMap<_, _> = (0..).zip(&start.shares).map(slot).collect();
-        let record = AttemptRecord {
-            job_uid: job.uid.clone(),
-            id,
-            terms: terms.clone(),
-            gpu_resource: partition.gpu_resource.clone(),
-            kill_grace: self.settings.planner.kill_grace,
-            pods: pods.len() as u32,
-        };
-        let attempt = Attempt {
-            record,
-            user: job.meaning().user.clone(),
-            pods,
-            blueprint: Some(Box::new(Blueprint::new(
-                job,
-                start,
-                partition,
-                snapshot,
-                &self.settings.cluster_name,
-                &self.launcher_image,
-            ))),
-            decided: now,
-            time_limit: terms.time_limit,
-            awaits_revision: job.revision,
-            ..Attempt::default()
-        };
-        if job.status.array.is_none() {
-            self.events.normal(job.reference(), "Scheduled", &format!("{}: given {nodes}", describe(job, id)));
-        }
-        self.snapshot.attempts.insert(id, attempt.for_planner(false));
-        self.report_start(&attempt, now);
-        self.attempts.insert(id, attempt);
-        self.changed_jobs.insert(id.task.job);
     }
 
     fn preempt(&mut self, preemption: &Preemption, now: Instant) {

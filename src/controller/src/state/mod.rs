@@ -10,6 +10,9 @@ mod mirrors;
 mod nodes;
 mod policies;
 mod report;
+mod sickness;
+mod start;
+mod tenants;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -25,8 +28,9 @@ pub use view::View;
 use crate::attempt::Attempt;
 use crate::events::Events;
 use crate::job::JobRecord;
+use crate::job::tenancy::Tenancy;
 use crate::metrics::Metrics;
-use crate::observe::{self, Change, Observation};
+use crate::observe::{self, Change, NodeView, Observation, ReportView};
 use crate::outbox::{Effect, Outbox, Target};
 use crate::store::Unreadable;
 use crate::writes::{Failure, Reply};
@@ -61,7 +65,16 @@ pub struct State {
     /// The attempt and rank of each pod that has one, by uid.
     own_pods: HashMap<String, (AttemptId, u32)>,
     foreign_pods: nodes::ForeignPods,
+    starts_decided: u64,
+
+    /// As their objects alone describe them.
+    nodes: HashMap<Name, NodeView>,
+    reports: HashMap<Name, ReportView>,
     not_ready_since: HashMap<Name, Instant>,
+    sickness: sickness::Sickness,
+
+    tenancy: Tenancy,
+    outdated: tenants::Outdated,
 
     books: ledgers::Books,
     mirrors: mirrors::Mirrors,
@@ -82,6 +95,7 @@ impl State {
         let Surroundings { settings, launcher_image, events, metrics, reporter } = surroundings;
         let mut snapshot = Snapshot { settings: settings.planner.clone(), ..Snapshot::default() };
         let books = ledgers::Books::open(stored, &mut snapshot)?;
+        let tenancy = Tenancy { site: settings.environment.clone(), ..Tenancy::default() };
         Ok(Self {
             outbox: Outbox::default(),
             settings,
@@ -102,7 +116,13 @@ impl State {
             attempts: BTreeMap::new(),
             own_pods: HashMap::new(),
             foreign_pods: nodes::ForeignPods::default(),
+            starts_decided: 0,
+            nodes: HashMap::new(),
+            reports: HashMap::new(),
             not_ready_since: HashMap::new(),
+            sickness: sickness::Sickness::default(),
+            tenancy,
+            outdated: tenants::Outdated::default(),
             books,
             mirrors: mirrors::Mirrors::default(),
         })
@@ -115,7 +135,12 @@ impl State {
 
     pub fn change_settings(&mut self, settings: Settings) {
         self.snapshot.settings = settings.planner.clone();
+        self.tenancy.site = settings.environment.clone();
+        self.outdated.everybody = true;
         self.settings = settings;
+        for name in self.nodes.keys().cloned().collect::<Vec<_>>() {
+            self.assemble_node(&name);
+        }
         self.replan();
     }
 
@@ -123,11 +148,16 @@ impl State {
         match observation {
             Observation::Node(Change::Seen(node)) => self.see_node(*node),
             Observation::Node(Change::Gone(name)) => self.forget_node(&name),
+            Observation::Report(change) => self.change_report(change),
+            Observation::User(change) => self.change_user(change),
+            Observation::Claim(change) => self.change_claim(change),
+            Observation::Volume(change) => self.change_volume(change),
+            Observation::Class(change) => self.change_class(change),
             Observation::Pod(Change::Seen(pod)) => self.see_pod(*pod),
             Observation::Pod(Change::Gone(uid)) => self.forget_pod(&uid),
             Observation::Job(Change::Seen(job)) => self.see_job(job, now),
             Observation::Job(Change::Gone(uid)) => self.forget_job(&uid),
-            Observation::Partition(change) => self.change_policy(change, |snapshot| &mut snapshot.partitions, None),
+            Observation::Partition(change) => self.change_partition(change),
             Observation::Qos(change) => self.change_policy(change, |snapshot| &mut snapshot.qoses, None),
             Observation::Account(change) => self.change_account(change),
             Observation::Reservation(change) => self.change_policy(change, |snapshot| &mut snapshot.reservations, None),
@@ -155,6 +185,13 @@ impl State {
             (Target::Counter, Ok(Reply::Stored(object))) => self.books.counter_stored(object.as_deref()),
             (Target::Ledger(account), Ok(Reply::Stored(object))) => self.ledger_stored(account, object.as_deref()),
             (Target::Policy(key), answer) => self.mirrors.written(key, answer.is_ok()),
+            (Target::Node(name), Ok(_)) => {
+                self.drain_stored(name);
+                true
+            }
+            (Target::Claim(_) | Target::Volume(_), answer) => {
+                answer.inspect_err(|_| self.binding_failed(&target)).is_ok()
+            }
             _ => false,
         };
         if settled { self.outbox.succeeded(&target) } else { self.outbox.failed(target) }

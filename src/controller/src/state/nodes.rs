@@ -1,50 +1,109 @@
-//! Nodes, and what pods outside any attempt take from them.
+//! Nodes, what their agents report, and what pods outside any attempt take from them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use hpcq_sched::{Capacity, Name};
+use hpcq_sched::{Capacity, IndexSet, Name, Node, Topology};
 
 use super::State;
-use crate::observe::{NodeView, resources};
+use crate::observe::{Change, NodeView, ReportView, reason_line, resources};
 
 /// Other schedulers' pods, and our own that linger after their attempt has been settled.
 #[derive(Default)]
 pub struct ForeignPods {
     nodes: HashMap<String, Name>,
-    by_node: HashMap<Name, HashMap<String, Capacity>>,
+    by_node: HashMap<Name, HashMap<String, ForeignPod>>,
+}
+
+pub struct ForeignPod {
+    pub namespace: Name,
+    pub name: String,
+    pub requests: Capacity,
 }
 
 impl ForeignPods {
-    fn total(&self, node: &str) -> Capacity {
-        self.by_node.get(node).into_iter().flat_map(HashMap::values).fold(Capacity::default(), resources::sum)
+    /// A report may still list a pod that has finished, so only those that the API server shows alive count.
+    fn charge(&self, node: &mut Node, report: Option<&ReportView>) {
+        (node.foreign, node.foreign_cpus, node.foreign_gpus) = (Capacity::default(), IndexSet::new(), IndexSet::new());
+        for pod in self.by_node.get(&node.name).into_iter().flat_map(HashMap::values) {
+            node.foreign = resources::sum(std::mem::take(&mut node.foreign), &pod.requests);
+            if let Some(holding) = report.and_then(|report| report.holding(&pod.namespace, &pod.name)) {
+                node.foreign_cpus |= &holding.cpus;
+                node.foreign_gpus |= &holding.gpus;
+            }
+        }
     }
 }
 
+fn describe(node: &mut Node, report: &ReportView) {
+    let Some((cores, mut survey)) = report.hardware.clone() else { return };
+    let [chosen, labelled] =
+        hpcq_api::GPU_TYPE_LABELS.map(|label| node.labels.get(label).map(|model| Name::from(&**model)));
+    for gpu in &mut survey.gpus {
+        // The kubelet ignores a request for a resource that it does not advertise yet.
+        let offered = |resource: &Name| node.allocatable.devices.get(resource).is_some_and(|count| *count > 0);
+        gpu.healthy &= gpu.exact_resource.as_ref().is_none_or(offered);
+        gpu.share_resource = gpu.share_resource.take().filter(offered);
+        gpu.shares = if gpu.share_resource.is_some() { gpu.shares } else { 0 };
+        // The administrator's label overrides the driver. The vendor's names only one of a node's models.
+        gpu.gpu.model = chosen.clone().or(gpu.gpu.model.take()).or(labelled.clone());
+    }
+    node.topology = Arc::new(Topology { cores, gpus: node.topology.gpus.clone() });
+    node.survey = Some(Arc::new(survey));
+}
+
 impl State {
-    pub(super) fn see_node(&mut self, NodeView { mut node, not_ready_since }: NodeView) {
-        match not_ready_since {
+    pub(super) fn see_node(&mut self, view: NodeView) {
+        let name = view.node.name.clone();
+        match view.not_ready_since {
             // A change from False to Unknown is no new start.
-            Some(since) => drop(self.not_ready_since.entry(node.name.clone()).or_insert(since)),
-            None => drop(self.not_ready_since.remove(&node.name)),
+            Some(since) => drop(self.not_ready_since.entry(name.clone()).or_insert(since)),
+            None => drop(self.not_ready_since.remove(&name)),
         }
-        node.foreign = self.foreign_pods.total(&node.name);
-        if self.snapshot.nodes.get(&node.name) != Some(&node) {
+        self.nodes.insert(name.clone(), view);
+        self.assemble_node(&name);
+    }
+
+    pub(super) fn forget_node(&mut self, name: &str) {
+        self.not_ready_since.remove(name);
+        self.nodes.remove(name);
+        self.sickness.forget(name);
+        self.snapshot.nodes.remove(name);
+        self.mirrors.survey_again();
+        self.replan();
+    }
+
+    pub(super) fn change_report(&mut self, change: Change<ReportView>) {
+        let name = match change {
+            Change::Gone(name) => self.reports.remove(name.as_str()).map(|report| report.node),
+            Change::Seen(report) => Some(self.reports.entry(report.node.clone()).insert_entry(*report).key().clone()),
+        };
+        name.iter().for_each(|name| self.assemble_node(name));
+    }
+
+    /// Lays all that is known of a node over the snapshot.
+    pub(super) fn assemble_node(&mut self, name: &str) {
+        let Some(view) = self.nodes.get(name) else { return };
+        let (mut node, report) = (view.node.clone(), self.reports.get(name));
+        report.iter().for_each(|report| describe(&mut node, report));
+        self.foreign_pods.charge(&mut node, report);
+        let unhealthy =
+            report.and_then(|report| Some(format!("its health check fails: {}", report.unhealthy.as_ref()?)));
+        let condition = view.conditions.iter().find(|(kind, _)| self.settings.drain_on_conditions.contains(kind));
+        let trouble = (self.sickness.draining.get(name).cloned())
+            .or(unhealthy)
+            .or(condition.map(|(kind, message)| format!("{kind}: {message}")));
+        node.drain = node.drain.or(trouble.as_deref().map(reason_line));
+        if self.snapshot.nodes.get(name) != Some(&node) {
             self.snapshot.nodes.insert(node.name.clone(), node);
             self.mirrors.survey_again();
             self.replan();
         }
     }
 
-    pub(super) fn forget_node(&mut self, name: &str) {
-        self.not_ready_since.remove(name);
-        self.snapshot.nodes.remove(name);
-        self.mirrors.survey_again();
-        self.replan();
-    }
-
-    pub(super) fn count_foreign_pod(&mut self, uid: String, node: Name, requests: Capacity) {
+    pub(super) fn count_foreign_pod(&mut self, uid: String, node: Name, pod: ForeignPod) {
         self.foreign_pods.nodes.insert(uid.clone(), node.clone());
-        self.foreign_pods.by_node.entry(node.clone()).or_default().insert(uid, requests);
+        self.foreign_pods.by_node.entry(node.clone()).or_default().insert(uid, pod);
         self.recount(&node);
     }
 
@@ -58,9 +117,11 @@ impl State {
     }
 
     fn recount(&mut self, name: &str) {
-        let total = self.foreign_pods.total(name);
-        if let Some(node) = self.snapshot.nodes.get_mut(name).filter(|node| node.foreign != total) {
-            node.foreign = total;
+        let Some(node) = self.snapshot.nodes.get_mut(name) else { return };
+        let taken = |node: &Node| (node.foreign.clone(), node.foreign_cpus.clone(), node.foreign_gpus.clone());
+        let before = taken(node);
+        self.foreign_pods.charge(node, self.reports.get(name));
+        if taken(node) != before {
             self.replan();
         }
     }

@@ -1,8 +1,8 @@
 //! Partitions, QOSes, Accounts and Reservations. One that has no meaning counts as absent, so its jobs wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use hpcq_api::{Account, Meaning};
+use hpcq_api::{Account, Meaning, Partition};
 use hpcq_sched::{Name, Snapshot};
 use kube::api::ApiResource;
 use kube::core::object::HasStatus;
@@ -20,7 +20,21 @@ impl<K: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Outp
 type Shelf<K> = fn(&mut Snapshot) -> &mut BTreeMap<Name, <K as Meaning>::Output>;
 
 impl State {
+    pub(super) fn change_partition(&mut self, change: Change<Partition>) {
+        let (name, spec) = match &change {
+            Change::Seen(partition) => (partition.name_any(), Some(partition.spec.clone())),
+            Change::Gone(name) => (name.clone(), None),
+        };
+        self.outdated.everybody |= replace(&mut self.tenancy.partitions, name.into(), spec);
+        self.change_policy(change, |snapshot| &mut snapshot.partitions, None);
+    }
+
     pub(super) fn change_account(&mut self, change: Change<Account>) {
+        let (name, environment) = match &change {
+            Change::Seen(account) => (account.name_any(), account.spec.environment.clone()),
+            Change::Gone(name) => (name.clone(), None),
+        };
+        self.outdated.everybody |= replace(&mut self.tenancy.accounts, name.into(), environment);
         // Without its ledger an account's budget cannot be enforced.
         let damage = match &change {
             Change::Seen(account) => self.books.damage(&account.name_any()).map(String::from),
@@ -56,4 +70,14 @@ impl State {
             self.replan();
         }
     }
+}
+
+/// Returns whether that is a change.
+fn replace<T: PartialEq>(all: &mut HashMap<Name, T>, name: Name, value: Option<T>) -> bool {
+    let changed = all.get(&name) != value.as_ref();
+    match value {
+        Some(value) => all.insert(name, value),
+        None => all.remove(&name),
+    };
+    changed
 }

@@ -1,0 +1,150 @@
+//! What a job is given because of who runs it, where and for which account: an identity, mounts and variables.
+
+mod claims;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use claims::{Binding, Restraint, Storage};
+use hpcq_api::{
+    Environment, HpcJobSpec, Identity, Invalid, JobMount, PartitionSpec, Placeholders, SiteMount, size_bytes,
+};
+use hpcq_sched::Name;
+
+/// What the planner has no use for in users and policy.
+#[derive(Default)]
+pub struct Tenancy {
+    pub users: HashMap<Name, Result<Identity, Invalid>>,
+    pub site: Environment,
+    pub partitions: HashMap<Name, PartitionSpec>,
+    pub accounts: HashMap<Name, Environment>,
+    pub storage: Storage,
+}
+
+/// What a job's references came to, as far as they did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Route {
+    pub partition: Option<Name>,
+    pub account: Option<Name>,
+}
+
+/// Why a job cannot start anywhere: a reason code, and a sentence that says what to do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blocked(pub &'static str, pub String);
+
+pub struct Outfit {
+    pub identity: Identity,
+    pub mounts: Vec<Mount>,
+    pub variables: BTreeMap<String, String>,
+    pub profile: String,
+    pub user_directories: Vec<String>,
+    pub container_disk_bytes: Option<u64>,
+    /// A volume of one node is a fresh file system of root's, until the kubelet gives it to the user's group.
+    pub needs_ownership: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    pub path: String,
+    pub source: Source,
+    pub sub_path: Option<String>,
+    pub read_only: bool,
+    /// An administrator declared it.
+    pub granted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Claim(String),
+    Secret(String),
+    ConfigMap(String),
+    Temporary { bytes: Option<u64> },
+}
+
+impl Tenancy {
+    pub fn outfit(&self, user: &Name, job: u64, spec: &HpcJobSpec, route: &Route) -> Result<Outfit, Blocked> {
+        let identity = match self.users.get(user) {
+            Some(Ok(identity)) => identity,
+            Some(Err(invalid)) => {
+                let message = format!("an administrator must correct an annotation of namespace {user}: {invalid}");
+                return Err(Blocked("InvalidUser", message));
+            }
+            None => return Err(Blocked("InvalidUser", format!("namespace {user} has not been seen yet; wait"))),
+        };
+        let partition = route.partition.as_ref().and_then(|name| self.partitions.get(name)?.environment.as_ref());
+        let account = route.account.as_ref().and_then(|name| self.accounts.get(name));
+        let environment = Environment::combined([Some(&self.site), partition, account].into_iter().flatten());
+        let values = Placeholders { identity, namespace: user, account: route.account.as_deref().unwrap_or("-"), job };
+
+        let granted = environment.mounts.as_deref().unwrap_or_default();
+        let mut mounts: Vec<_> = granted.iter().map(|mount| Mount::granted(mount, values)).collect();
+        for own in spec.mounts.iter().flatten().map(Mount::own) {
+            self.admit(user, &own, &mounts)?;
+            mounts.push(own);
+        }
+        if !mounts.iter().any(|mount| std::path::Path::new(&identity.home).starts_with(&mount.path)) {
+            let (path, source) = (identity.home.clone(), Source::Temporary { bytes: None });
+            mounts.push(Mount { path, source, sub_path: None, read_only: false, granted: true });
+        }
+        let of_one_node = |name| self.storage.claim(user, name).is_some_and(|claim| claim.is_for_one_node());
+        let variables = environment.env.iter().flatten();
+        let site_limit = size_bytes("containerDisk", &environment.container_disk).unwrap_or_default();
+        Ok(Outfit {
+            identity: identity.clone(),
+            variables: variables.map(|(name, value)| (name.clone(), values.fill(value))).collect(),
+            user_directories: granted
+                .iter()
+                .flat_map(|mount| &mount.user_directory)
+                .map(|path| values.fill(path))
+                .collect(),
+            container_disk_bytes: identity.container_disk_bytes.or(site_limit),
+            needs_ownership: mounts.iter().filter(|mount| !mount.read_only).filter_map(Mount::claim).any(of_one_node),
+            profile: environment.profile.unwrap_or_default(),
+            mounts,
+        })
+    }
+
+    /// Mounted a second time, a granted claim would lose its `readOnly` or its `subPath`.
+    fn admit(&self, user: &Name, own: &Mount, earlier: &[Mount]) -> Result<(), Blocked> {
+        if earlier.iter().any(|mount| mount.path == own.path) {
+            let message = format!("{} is mounted already; submit the job again with another mountPath", own.path);
+            return Err(Blocked("InvalidMount", message));
+        }
+        let Some(claim) = own.claim() else { return Ok(()) };
+        let partitions = self.partitions.values().filter_map(|partition| partition.environment.as_ref());
+        let levels = partitions.chain(self.accounts.values()).chain([&self.site]);
+        let declared =
+            levels.flat_map(|level| level.mounts.iter().flatten()).any(|mount| mount.claim_name() == Some(claim));
+        if declared || self.storage.claim(user, claim).is_some_and(|claim| claim.provided) {
+            let message = format!("claim {claim} is the site's to mount; submit the job again without it");
+            return Err(Blocked("InvalidMount", message));
+        }
+        Ok(())
+    }
+}
+
+impl Mount {
+    fn granted(mount: &SiteMount, values: Placeholders) -> Self {
+        let size = mount.temporary.as_ref().and_then(|temporary| size_bytes("size", &temporary.size).ok()?);
+        Self {
+            path: values.fill(mount.mount_path.trim_end_matches('/')),
+            source: mount.claim_name().map_or(Source::Temporary { bytes: size }, |name| Source::Claim(name.into())),
+            sub_path: mount.sub_path.as_deref().map(|path| values.fill(path)),
+            read_only: mount.read_only.unwrap_or_default(),
+            granted: true,
+        }
+    }
+
+    fn own(mount: &JobMount) -> Self {
+        let source = (mount.claim.clone().map(Source::Claim))
+            .or(mount.secret.clone().map(Source::Secret))
+            .unwrap_or_else(|| Source::ConfigMap(mount.config_map.clone().unwrap_or_default()));
+        let (path, read_only) = (mount.mount_path.trim_end_matches('/').into(), mount.read_only.unwrap_or_default());
+        Self { path, source, sub_path: mount.sub_path.clone(), read_only, granted: false }
+    }
+
+    pub fn claim(&self) -> Option<&str> {
+        if let Source::Claim(name) = &self.source { Some(name) } else { None }
+    }
+}

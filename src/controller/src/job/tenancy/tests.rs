@@ -1,0 +1,1 @@
+//! Mounts, and where they let a job run.

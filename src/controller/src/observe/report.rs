@@ -1,0 +1,107 @@
+//! A NodeReport in the planner's terms.
+
+use std::collections::HashMap;
+
+use hpcq_api::node_report::{self, NodeReport, NodeReportSpec};
+use hpcq_sched::kubelet::Config;
+use hpcq_sched::{Core, Gpu, IndexSet, Name, Pinning, Survey, SurveyedGpu};
+
+use super::node::{MOST_CPUS, MOST_DEVICES};
+
+#[derive(Debug)]
+pub struct ReportView {
+    pub node: Name,
+    /// `None` if the report makes no sense, which leaves the node a flat count.
+    pub hardware: Option<(Vec<Core>, Survey)>,
+    pub unhealthy: Option<String>,
+    /// By namespace, then by name.
+    pods: HashMap<String, HashMap<String, Holding>>,
+}
+
+/// What a pod really has.
+#[derive(Debug)]
+pub struct Holding {
+    pub cpus: IndexSet,
+    pub gpus: IndexSet,
+}
+
+impl ReportView {
+    pub fn of(report: NodeReport) -> Self {
+        let (node, hardware) = (report.metadata.name.unwrap_or_default(), hardware(&report.spec));
+        if hardware.is_none() {
+            tracing::warn!(node, "its report has no usable cores, so it counts as a flat number of CPUs");
+        }
+        let mut pods = HashMap::<_, HashMap<_, _>>::new();
+        for pod in report.spec.pods {
+            let read = |list: Option<String>| list.as_deref().and_then(ids).unwrap_or_default();
+            let holding = Holding { cpus: read(pod.cpus), gpus: read(pod.gpus) };
+            pods.entry(pod.namespace).or_default().insert(pod.name, holding);
+        }
+        Self { node: node.into(), hardware, unhealthy: report.spec.unhealthy, pods }
+    }
+
+    pub fn holding(&self, namespace: &str, pod: &str) -> Option<&Holding> {
+        self.pods.get(namespace)?.get(pod)
+    }
+}
+
+fn ids(list: &str) -> Option<IndexSet> {
+    let ids = hpcq_slurm::array::parse_indexes(list).ok()?;
+    ids.last().is_none_or(|last| u64::from(last) < MOST_CPUS).then_some(ids)
+}
+
+fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, Survey)> {
+    let (mut cores, mut seen) = (Vec::new(), IndexSet::new());
+    for numa in &spec.numa_nodes {
+        for core in &numa.cores {
+            let cpus = ids(&core.cpus).filter(|cpus| !cpus.is_empty() && cpus.is_disjoint(&seen))?;
+            seen |= &cpus;
+            cores.push(Core { socket: core.socket, numa_node: numa.id, cpus: cpus.iter().collect() });
+        }
+    }
+    if cores.is_empty() || spec.gpus.len() > MOST_DEVICES as usize {
+        return None;
+    }
+    cores.sort_by_key(|core| core.cpus[0]);
+    let survey = Survey {
+        pinning: match spec.pinning {
+            node_report::Pinning::Kubelet => Pinning::Kubelet,
+            node_report::Pinning::Agent => Pinning::Agent,
+            node_report::Pinning::None => Pinning::None,
+        },
+        kubelet: kubelet(spec.kubelet.as_ref().unwrap_or(&node_report::Kubelet::default())),
+        numa_memory: spec.numa_nodes.iter().filter_map(|numa| Some((numa.id, numa.memory_bytes?))).collect(),
+        cpuless_numa_nodes: spec.cpuless_numa_nodes.as_deref().and_then(ids).into_iter().flatten().collect(),
+        gpus: (0..).zip(&spec.gpus).map(|(index, found)| gpu(index, found, &spec.links)).collect(),
+    };
+    Some((cores, survey))
+}
+
+fn kubelet(reported: &node_report::Kubelet) -> Config {
+    let mut config = Config {
+        cpu_policy: reported.cpu_policy.parse().unwrap_or_default(),
+        topology_policy: reported.topology_policy.parse().unwrap_or_default(),
+        reserved: ids(&reported.reserved_cpus).into_iter().flatten().collect(),
+        ..Config::default()
+    };
+    for (name, value) in reported.cpu_policy_options.iter().chain(&reported.topology_policy_options) {
+        config.set_option(name, value);
+    }
+    config
+}
+
+fn gpu(index: u32, found: &node_report::Gpu, links: &[node_report::Link]) -> SurveyedGpu {
+    let name = |text: &Option<String>| text.as_deref().map(Name::from);
+    let peer = |link: &node_report::Link| match link.gpus {
+        [one, other] | [other, one] if one == index && link.nvlinks > 0 => Some((other, link.nvlinks)),
+        _ => None,
+    };
+    SurveyedGpu {
+        gpu: Gpu { resource: found.resource.as_str().into(), model: name(&found.model), numa_node: found.numa_node },
+        healthy: found.healthy && found.device_id.is_some(),
+        links: links.iter().filter_map(peer).collect(),
+        exact_resource: name(&found.exact_resource),
+        share_resource: name(&found.share_resource),
+        shares: found.shares.unwrap_or(0),
+    }
+}

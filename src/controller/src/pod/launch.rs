@@ -1,0 +1,177 @@
+//! What the launchers of an attempt are told.
+
+use std::collections::BTreeMap;
+
+use hpcq_api::OpenMode;
+use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
+use hpcq_launcher::protocol::{
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, Streams, Submitter, User, Warning,
+};
+use hpcq_sched::{GpuCount, IndexSet, Memory, Name, Node, Partition, Pinning, Request, Share, Start, id_list};
+use hpcq_slurm::binding::CpuBind;
+use hpcq_slurm::{array, counts, hostlist};
+
+use super::Setting;
+use crate::job::JobRecord;
+use crate::job::tenancy::Outfit;
+use crate::text::random_token;
+
+/// All but what differs from node to node.
+pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit, setting: &Setting) -> Launch {
+    let (meaning, spec, terms, index) = (job.meaning(), &job.spec, &start.terms, start.task.index);
+    let (snapshot, tasks, identity) = (setting.snapshot, &meaning.tasks.all, &outfit.identity);
+    let each_node = |count: fn(&Share) -> u32| counts::compress(&start.shares.iter().map(count).collect::<Vec<_>>());
+    let lasting = outfit.mounts.iter().filter(|mount| mount.claim().is_some() && !mount.read_only);
+    Launch {
+        cluster: setting.settings.cluster_name.clone(),
+        job_id: job.task_id(index),
+        job_name: meaning.job_name.to_string(),
+        partition: slurm_name(&snapshot.partitions, &terms.partition, |found| &found.slurm_name),
+        account: slurm_name(&snapshot.accounts, &terms.account, |found| &found.slurm_name),
+        qos: terms.qos.as_ref().map(|name| slurm_name(&snapshot.qoses, name, |found| &found.slurm_name)),
+        reservation: (terms.reservation.as_ref())
+            .map(|name| slurm_name(&snapshot.reservations, name, |found| &found.slurm_name)),
+        restart_count: job.progress.history(index).restarts,
+        array: meaning.array.map(|_| ArrayTask {
+            job_id: meaning.id.0,
+            index,
+            count: u32::try_from(tasks.len()).unwrap_or(u32::MAX),
+            min: tasks.first().unwrap_or(index),
+            max: tasks.last().unwrap_or(index),
+            step: array::step(tasks),
+        }),
+        user: User { name: identity.login.clone(), uid: identity.uid, gid: identity.gid, home: identity.home.clone() },
+        groups: identity.groups.iter().map(|group| Group { name: group.name.clone(), gid: group.id }).collect(),
+        node_list: hostlist::compress(hosts),
+        tasks_per_node: each_node(|share| share.tasks),
+        cpus_per_node: each_node(|share| if share.cpus > 0 { share.cpus } else { share.cpus_asked }),
+        asked: asked(&meaning.request, setting.partition),
+        components: components(&meaning.request, start, setting.partition),
+        binding: Binding {
+            cpu_bind: spec.cpu_bind.clone(),
+            default_cpu_bind: default_cpu_bind(start, setting),
+            gpu_bind: spec.gpu_bind.clone(),
+            distribution: spec.distribution.clone(),
+            threads_per_core: None,
+            tasks_per_core: spec.tasks_per_core,
+            tasks_per_socket: spec.tasks_per_socket,
+            hint: spec.hint.map(|hint| hint.name().into()),
+        },
+        gpu_resource: setting.partition.gpu_resource.to_string(),
+        command: spec.command.clone().unwrap_or_default(),
+        arguments: spec.arguments.clone().unwrap_or_default(),
+        variables: spec.env.clone().unwrap_or_default(),
+        site_variables: outfit.variables.clone(),
+        profile: outfit.profile.clone(),
+        user_directories: outfit.user_directories.clone(),
+        volumes: lasting.map(|mount| mount.path.clone()).collect(),
+        working_directory: spec.working_dir.clone(),
+        streams: Streams {
+            output: spec.output.clone(),
+            error: spec.error.clone(),
+            input: spec.input.clone(),
+            append: spec.open_mode == Some(OpenMode::Append),
+        },
+        submitter: spec.submitter.clone().map(|submitter| Submitter {
+            directory: submitter.directory,
+            host: submitter.host,
+            variables: submitter.env.unwrap_or_default(),
+        }),
+        time_limit_seconds: terms.time_limit.0,
+        kill_grace_seconds: snapshot.settings.kill_grace.0,
+        warning: job.warning.as_ref().map(|warning| Warning {
+            signal: warning.signal,
+            seconds_before: warning.seconds_before,
+            batch_shell: warning.batch_shell,
+        }),
+        token: random_token(),
+        ..Launch::default()
+    }
+}
+
+/// What one pod's node adds.
+#[derive(Default)]
+pub struct OnNode {
+    pub confinement: Option<Confinement>,
+    simulated_cpus: bool,
+    gpu_devices: Vec<GpuDevice>,
+    gpu_share_percent: Option<u32>,
+}
+
+impl OnNode {
+    pub fn new(node: &Node, share: &Share) -> Self {
+        let simulated_cpus = node.labels.get(SIMULATED_CPUS).is_some_and(|value| value == "true");
+        let Some((survey, layout)) = node.survey.as_ref().zip(share.layout.as_ref()) else {
+            return Self { simulated_cpus, ..Self::default() };
+        };
+        let confinement = (survey.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {
+            // On an AC922 the GPUs' own memory is NUMA nodes without CPUs, and CUDA fails without them.
+            let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
+            let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
+            let mems = if layout.numa_nodes.is_empty() { String::new() } else { id_list(&mems) };
+            Confinement { cpus: id_list(&layout.cpus), mems, patience_seconds: None }
+        });
+        let gpu = |index: u32| survey.gpus.get(index as usize);
+        let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };
+        let shared = layout.gpus.first().and_then(gpu).filter(|_| share.gpu_shares > 0);
+        Self {
+            confinement,
+            simulated_cpus,
+            gpu_devices: layout.gpus.iter().map(device).collect(),
+            gpu_share_percent: shared.map(|gpu| share.gpu_shares.saturating_mul(100).div_ceil(gpu.shares.max(1))),
+        }
+    }
+
+    pub fn launch(&self, common: &Launch, rank: u32, share: &Share) -> Launch {
+        Launch {
+            node_rank: rank,
+            memory_mebibytes: share.memory_bytes >> 20,
+            gpus: share.gpus.max(self.gpu_share_percent.is_some().into()),
+            confinement: self.confinement.clone(),
+            simulated_cpus: self.simulated_cpus,
+            gpu_devices: self.gpu_devices.clone(),
+            gpu_share_percent: self.gpu_share_percent,
+            binding: Binding { threads_per_core: share.threads_per_core, ..common.binding.clone() },
+            ..common.clone()
+        }
+    }
+}
+
+fn asked(request: &Request, partition: &Partition) -> Asked {
+    Asked {
+        tasks: request.tasks.or(request.tasks_per_node).is_some(),
+        tasks_per_node: request.tasks_per_node,
+        cpus_per_task: request.cpus_per_task,
+        mebibytes_per_cpu: match request.memory.or(partition.defaults.memory) {
+            Some(Memory::PerCpu(bytes)) => Some(bytes >> 20),
+            _ => None,
+        },
+        gpus_per_task: match request.gpus.as_ref().map(|gpus| gpus.count) {
+            Some(GpuCount::PerTask(count)) => Some(count),
+            _ => None,
+        },
+    }
+}
+
+fn components(request: &Request, start: &Start, partition: &Partition) -> Vec<Component> {
+    let first = Some(request).filter(|_| !request.components.is_empty());
+    let component = |(number, part): (u32, &Request)| {
+        let mut shares = start.shares.iter().filter(|share| share.component == number).peekable();
+        let memory_mebibytes = shares.peek().map_or(0, |share| share.memory_bytes >> 20);
+        Component { nodes: shares.count() as u32, memory_mebibytes, asked: asked(part, partition) }
+    };
+    (0..).zip(first.into_iter().chain(&request.components)).map(component).collect()
+}
+
+/// The nodes' choice if they all agree, then the partition's, then the cluster's.
+fn default_cpu_bind(start: &Start, setting: &Setting) -> Option<String> {
+    let mut choices = start.shares.iter().map(|share| setting.snapshot.nodes.get(&share.node)?.labels.get(CPU_BIND));
+    let first = choices.next().flatten().filter(|choice| choice.parse::<CpuBind>().is_ok());
+    let agreed = first.filter(|_| choices.all(|choice| choice == first));
+    agreed.or(setting.extras.cpu_bind.as_ref()).or(setting.settings.cpu_bind.as_ref()).cloned()
+}
+
+/// Scripts know policy objects by their Slurm names.
+fn slurm_name<T>(all: &BTreeMap<Name, T>, name: &Name, field: fn(&T) -> &Option<Name>) -> String {
+    all.get(name).and_then(|found| field(found).as_ref()).unwrap_or(name).to_string()
+}

@@ -1,0 +1,59 @@
+//! A pod's volumes, and where its job's container mounts them.
+
+use hpcq_launcher::protocol;
+use serde_json::{Value, json};
+
+use super::{CONTROL_ANNOTATION, LAUNCH_ANNOTATION, SCRIPT_ANNOTATION};
+use crate::job::tenancy::{Mount, Source};
+
+/// What both containers mount.
+pub fn launcher_mounts() -> Vec<Value> {
+    vec![
+        json!({"name": "shared", "mountPath": protocol::SHARED_DIRECTORY}),
+        json!({"name": "input", "mountPath": protocol::INPUT_DIRECTORY}),
+    ]
+}
+
+/// The pod's volumes, and the mounts of the job's container.
+pub fn for_job(mounts: &[Mount], memory_bytes: u64) -> (Vec<Value>, Vec<Value>) {
+    let annotation = |file: &str, key: &str| json!({"path": file, "mode": 0o555, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
+    let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
+    let mut volumes = vec![
+        json!({"name": "shared", "emptyDir": {}}),
+        json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}}),
+        json!({"name": "input", "downwardAPI": {"items": [
+            annotation(protocol::LAUNCH_FILE, LAUNCH_ANNOTATION),
+            annotation(protocol::CONTROL_FILE, CONTROL_ANNOTATION),
+            annotation(protocol::SCRIPT_FILE, SCRIPT_ANNOTATION),
+        ]}}),
+    ];
+    let mut mounted = launcher_mounts();
+    mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
+    let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
+    mounted.extend(protocol::ETC_FILES.map(etc));
+    for (position, mount) in mounts.iter().enumerate() {
+        // A kubelet hangs on a pod that has one claim as two volumes.
+        let same_claim = |earlier: &Mount| mount.claim().is_some() && earlier.source == mount.source;
+        let first = mounts.iter().position(same_claim).unwrap_or(position);
+        let name = format!("mount-{first}");
+        if first == position {
+            volumes.push(volume(&name, &mount.source));
+        }
+        mounted.push(
+            json!({"name": name, "mountPath": mount.path, "subPath": mount.sub_path, "readOnly": mount.read_only}),
+        );
+    }
+    (volumes, mounted)
+}
+
+/// A pod would wait for a missing secret or config map, and hold its nodes uncharged. So the launcher checks for them.
+fn volume(name: &str, source: &Source) -> Value {
+    match source {
+        Source::Claim(claim) => json!({"name": name, "persistentVolumeClaim": {"claimName": claim}}),
+        Source::Secret(secret) => json!({"name": name, "secret": {"secretName": secret, "optional": true}}),
+        Source::ConfigMap(map) => json!({"name": name, "configMap": {"name": map, "optional": true}}),
+        Source::Temporary { bytes } => {
+            json!({"name": name, "emptyDir": {"sizeLimit": bytes.map(|bytes| bytes.to_string())}})
+        }
+    }
+}
