@@ -28,9 +28,11 @@ pub fn monitoring(metrics: Metrics, health: Health) -> Router {
             },
         )
     };
-    let scrape = async move || match metrics.render() {
-        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    // Thousands of accounts take a while to print, and the probes share these threads.
+    let scrape = async move || match tokio::task::spawn_blocking(move || metrics.render()).await {
+        Ok(Ok(text)) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     };
     Router::new()
         .route("/healthz", probe(Health::is_alive))

@@ -8,6 +8,7 @@ mod http;
 mod job;
 mod leader_label;
 mod lease;
+mod mail;
 mod metrics;
 mod observe;
 mod outbox;
@@ -21,6 +22,7 @@ mod writes;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kube::Client;
 use tokio::net::TcpListener;
@@ -31,6 +33,8 @@ use tracing::{error, info, warn};
 use crate::lease::Election;
 pub use crate::pod::{FINALIZER, RECORD_ANNOTATION};
 use crate::scheduler::Scheduler;
+
+const TIME_TO_FINISH_MAIL: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub settings: Option<PathBuf>,
@@ -73,6 +77,8 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
     }
     let (events, publish) = events::Events::new(client.clone(), identity.clone());
     background.spawn(publish);
+    let (mailer, deliver) = mail::Mailer::new(settings.clone(), mail::Login::from_environment(), metrics.mail.clone());
+    let courier = tokio::spawn(deliver);
     let (ask_for_view, view_requests) = mpsc::channel(1);
     let monitoring = http::monitoring(metrics.clone(), health.clone());
     for (address, routes) in [(options.metrics_address, monitoring), (options.queue_address, http::queue(ask_for_view))]
@@ -95,9 +101,15 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
     let mut election = Election::new(client.clone(), identity);
     let launcher_image = options.launcher_image;
     let mut scheduler =
-        Scheduler { client, launcher_image, settings, events, metrics, health, view_requests, stopping };
+        Scheduler { client, launcher_image, settings, events, mailer, metrics, health, view_requests, stopping };
     let outcome = take_turns(&mut election, &mut scheduler, options.pod_name.as_deref()).await;
     election.resign().await;
+    let backlog = scheduler.metrics.mail.backlog.clone();
+    scheduler.metrics.step_down();
+    drop(scheduler);
+    if tokio::time::timeout(TIME_TO_FINISH_MAIL, courier).await.is_err() || backlog.get() > 0 {
+        warn!(mails = backlog.get(), "stopping with mail undelivered");
+    }
     info!("stopped");
     outcome
 }
@@ -111,7 +123,7 @@ async fn take_turns(election: &mut Election, scheduler: &mut Scheduler, pod_name
             _ = scheduler.stopping.wait_for(|stopping| *stopping) => return Ok(()),
         };
         info!("leading");
-        scheduler.metrics.leader.set(1);
+        scheduler.metrics.step_up(clock::now());
         let label = leader_label::claim(scheduler.client.clone(), pod_name);
         tokio::select! {
             outcome = scheduler.lead(&mandate) => return outcome,

@@ -1,75 +1,156 @@
 //! Prometheus metrics. No label takes a value that a user chooses.
 
-use std::collections::BTreeMap;
+mod attempts;
+mod census;
+mod gauges;
+#[cfg(test)]
+mod tests;
+mod waits;
+
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use attempts::{AttemptMetrics, Ending};
+pub use census::{Alignment, Census};
 use hpcq_api::status::JobState;
+use hpcq_sched::Instant;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     exponential_buckets,
 };
+pub use waits::Waits;
+
+const OPERATIONS: &[&str] =
+    &["update_job_status", "delete_job", "create_pod", "patch_pod", "delete_pod", "store", "update_policy_status"];
+
+const ENDINGS: [JobState; 8] = {
+    use JobState::{Cancelled, Completed, Failed, NodeFail, OutOfMemory, Preempted, Rejected, Timeout};
+    [Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory, Rejected]
+};
 
 #[derive(Clone)]
 pub struct Metrics {
     registry: Registry,
-    /// Keeps a scrape from seeing the job gauges half filled.
-    scraping: Arc<Mutex<()>>,
-    pub leader: IntGauge,
-    jobs: IntGaugeVec,
-    waiting: IntGaugeVec,
-    pub attempts_started: IntCounterVec,
-    pub attempts_ended: IntCounterVec,
+    /// The leader's latest. It becomes series only when scraped, on the scraper's time.
+    census: Arc<Mutex<Option<Arc<Census>>>>,
+    leader: IntGauge,
+    leader_since: IntGauge,
+    pub attempts: Arc<AttemptMetrics>,
+    pub jobs_ended: IntCounterVec,
+    pub cycle_duration: Histogram,
     pub plan_duration: Histogram,
     pub plan_violations: IntCounter,
     pub api_writes: IntCounterVec,
+    pub api_write_duration: Histogram,
     pub api_errors: IntCounterVec,
+    pub mail: MailMetrics,
+}
+
+#[derive(Clone)]
+pub struct MailMetrics {
+    pub sent: IntCounter,
+    pub refused: IntCounter,
+    pub dropped: IntCounter,
+    pub limited: IntCounter,
+    pub errors: IntCounter,
+    pub backlog: IntGauge,
+}
+
+fn registry() -> prometheus::Result<Registry> {
+    Registry::new_custom(Some("hpcq".into()), None)
+}
+
+fn add<T: Collector + Clone + 'static>(to: &Registry, metric: prometheus::Result<T>) -> prometheus::Result<T> {
+    let metric = metric?;
+    to.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+fn counter(to: &Registry, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
+    add(to, IntCounterVec::new(Opts::new(name, help), labels))
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new_custom(Some("hpcq".into()), None)?;
-        fn add<T: Collector + Clone + 'static>(to: &Registry, metric: prometheus::Result<T>) -> prometheus::Result<T> {
-            let metric = metric?;
-            to.register(Box::new(metric.clone()))?;
-            Ok(metric)
-        }
-        let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
-        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
-        let duration = HistogramOpts::new("plan_duration_seconds", "Time to make and check one plan.")
-            .buckets(exponential_buckets(0.000_25, 4.0, 9)?);
+        let registry = registry()?;
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        // `increase` misses the first step of a series that did not begin at zero.
+        let from_zero = |name, help, label, values: &[&str]| {
+            let counter = counter(&registry, name, help, &[label])?;
+            values.iter().for_each(|value| counter.with_label_values(&[value]).reset());
+            prometheus::Result::Ok(counter)
+        };
+        let duration = |name, help, first, factor, count| {
+            let options = HistogramOpts::new(name, help).buckets(exponential_buckets(first, factor, count)?);
+            add(&registry, Histogram::with_opts(options))
+        };
+        let build = IntGaugeVec::new(Opts::new("build_info", "Always 1; the label gives the version."), &["version"]);
+        add(&registry, build)?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+        let endings = ENDINGS.map(|state| state.to_string());
+        let endings = endings.each_ref().map(String::as_str);
+        let requests = [OPERATIONS, &["watch"]].concat();
+        let mails = counter(&registry, "mails_total", "Mails, by what became of them.", &["outcome"])?;
         let violations = IntCounter::new("plan_violations_total", "Faults that the checker found in plans.");
         Ok(Self {
-            leader: add(&registry, IntGauge::new("leader", "1 on the replica that schedules."))?,
-            jobs: gauge("jobs", "HpcJobs, by state.", &["state"])?,
-            waiting: gauge("waiting_jobs", "HpcJobs with a task that waits, by reason.", &["reason"])?,
-            attempts_started: counter("attempts_started_total", "Attempts given nodes.", &["partition"])?,
-            attempts_ended: counter("attempts_ended_total", "Attempts that ended, and how.", &["partition", "state"])?,
-            plan_duration: add(&registry, Histogram::with_opts(duration))?,
+            census: Arc::default(),
+            leader: gauge("leader", "1 on the replica that schedules.")?,
+            leader_since: gauge("leader_start_timestamp_seconds", "When this replica began to lead; 0 on a standby.")?,
+            attempts: Arc::new(AttemptMetrics::new(&registry)?),
+            jobs_ended: from_zero("jobs_ended_total", "HpcJobs that ended for good, and how.", "state", &endings)?,
+            cycle_duration: duration(
+                "cycle_duration_seconds",
+                "Time for one turn of the scheduler.",
+                0.000_25,
+                4.0,
+                9,
+            )?,
+            plan_duration: duration("plan_duration_seconds", "Time to make and check one plan.", 0.000_25, 4.0, 9)?,
             plan_violations: add(&registry, violations)?,
-            api_writes: counter("api_writes_total", "Writes sent, apart from events and the lease.", &["operation"])?,
-            api_errors: counter("api_errors_total", "Failed writes and watches.", &["operation"])?,
+            api_writes: from_zero(
+                "api_writes_total",
+                "Writes sent, apart from events and the lease.",
+                "operation",
+                OPERATIONS,
+            )?,
+            api_write_duration: duration("api_write_duration_seconds", "Time until a write's answer.", 0.004, 2.0, 14)?,
+            api_errors: from_zero("api_errors_total", "Failed writes and watches.", "operation", &requests)?,
+            mail: MailMetrics {
+                sent: mails.with_label_values(&["sent"]),
+                refused: mails.with_label_values(&["refused"]),
+                dropped: mails.with_label_values(&["dropped"]),
+                limited: mails.with_label_values(&["limited"]),
+                errors: add(&registry, IntCounter::new("mail_errors_total", "Deliveries that failed for now."))?,
+                backlog: gauge("mail_backlog", "Mails that wait for the mail server.")?,
+            },
             registry,
-            scraping: Arc::default(),
         })
     }
 
-    /// A standby must not go on reporting the queue as it last saw it.
-    pub fn step_down(&self) {
-        self.leader.set(0);
-        self.show_jobs(&BTreeMap::new(), &BTreeMap::new());
+    pub fn step_up(&self, now: Instant) {
+        self.leader.set(1);
+        self.leader_since.set(now.0);
     }
 
-    pub fn show_jobs(&self, states: &BTreeMap<JobState, i64>, reasons: &BTreeMap<&str, i64>) {
-        let _guard = self.scraping.lock().unwrap_or_else(PoisonError::into_inner);
-        self.jobs.reset();
-        self.waiting.reset();
-        states.iter().for_each(|(state, count)| self.jobs.with_label_values(&[state.to_string()]).set(*count));
-        reasons.iter().for_each(|(reason, count)| self.waiting.with_label_values(&[reason]).set(*count));
+    /// A standby must not go on reporting the cluster as it last saw it.
+    pub fn step_down(&self) {
+        self.leader.set(0);
+        self.leader_since.set(0);
+        *self.census.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.attempts.keep_partitions(|_| false);
+    }
+
+    pub fn show(&self, census: Census) {
+        self.attempts.keep_partitions(|name| census.partitions.contains_key(name));
+        census.partitions.keys().for_each(|name| self.attempts.open_partition(name));
+        *self.census.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(census));
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
-        let _guard = self.scraping.lock().unwrap_or_else(PoisonError::into_inner);
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let census = self.census.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut families = self.registry.gather();
+        if let Some(census) = census {
+            families.extend(gauges::of(&census)?.gather());
+        }
+        TextEncoder::new().encode_to_string(&families)
     }
 }

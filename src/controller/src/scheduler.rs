@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use crate::events::Events;
 use crate::health::Health;
 use crate::lease::Mandate;
+use crate::mail::Mailer;
 use crate::metrics::Metrics;
 use crate::outbox::{Effect, Letter, Target};
 use crate::state::{Reporter, State, Surroundings, View};
@@ -33,6 +34,7 @@ pub struct Scheduler {
     pub launcher_image: String,
     pub settings: watch::Receiver<Settings>,
     pub events: Events,
+    pub mailer: Mailer,
     pub metrics: Metrics,
     pub health: Health,
     pub view_requests: mpsc::Receiver<ViewRequest>,
@@ -48,7 +50,7 @@ impl Scheduler {
             launcher_image: self.launcher_image.clone(),
             events: self.events.clone(),
             metrics: self.metrics.clone(),
-            reporter: Reporter::default(),
+            reporter: Reporter::new(self.mailer.clone()),
         };
         let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
@@ -66,6 +68,7 @@ impl Scheduler {
                 () = tokio::time::sleep_until(wake) => {}
                 _ = self.stopping.wait_for(|stopping| *stopping) => break,
             }
+            let _timer = self.metrics.cycle_duration.start_timer();
             let (now, was_synchronized) = (clock::now(), state.is_synchronized());
             for joined in answer.into_iter().chain(std::iter::from_fn(|| writes.try_join_next())) {
                 let (target, effect, answer) = joined?;
@@ -118,7 +121,9 @@ async fn deliver(
     }
     let operation = write.operation();
     metrics.api_writes.with_label_values(&[operation]).inc();
+    let timer = metrics.api_write_duration.start_timer();
     let answer = write.send(client).await;
+    timer.observe_duration();
     if let Err(Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_)) = answer {
         metrics.api_errors.with_label_values(&[operation]).inc();
     }
