@@ -1,0 +1,51 @@
+{{- $labels := include "hpcq.labels" . | fromYaml }}
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: hpcq
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) (.labels | default dict) $labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "hpcq.controllerSelector" $ | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .interval | quote }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.rules }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: hpcq
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) (.labels | default dict) $labels | toYaml | nindent 4 }}
+spec:
+  {{- $.Files.Get "files/alerts/rules.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.dashboards }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hpcq-dashboards
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) (.labels | default dict) $labels | toYaml | nindent 4 }}
+data:
+  {{- /* The sidecar puts the files of all ConfigMaps in one folder. */}}
+  {{- range $path, $_ := $.Files.Glob "files/dashboards/*.json" }}
+  hpcq-{{ base $path }}: |
+    {{- $.Files.Get $path | trim | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- end }}
