@@ -23,3 +23,15 @@ spec:
   users:
     - {namespace: user-c, perUser: {gpus: 1}}
     - {namespace: user-d, perUser: {memory: 16G}}
+  # The class `quota` is an example: it must make volumes that cannot outgrow their size, as LVM's do.
+  environment:
+    containerDisk: 100G
+    mounts:
+      - name: home
+        mountPath: /home/{user}
+        claim: confined-home
+        provision: {storageClass: quota, size: 16G, accessMode: ReadWriteOnce}
+      - name: scratch
+        mountPath: /data/{user}
+        claim: confined-scratch
+        provision: {storageClass: quota, size: 32G, accessMode: ReadWriteOnce}
