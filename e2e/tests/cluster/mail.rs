@@ -17,7 +17,8 @@ fn start_server(folder: &Path) -> (Daemon, String) {
     let arguments: Vec<_> = request.split(' ').chain([&names, "-keyout", key.to_str().unwrap()]).collect();
     let certificate = try_run("openssl", &arguments, "").unwrap();
     std::fs::write(folder.join("certificate.pem"), &certificate).unwrap();
-    let command = "aiosmtpd --nosetuid --tlscert=certificate.pem --tlskey=key.pem --class=aiosmtpd.handlers.Mailbox box";
+    let command =
+        "aiosmtpd --nosetuid --tlscert=certificate.pem --tlskey=key.pem --class=aiosmtpd.handlers.Mailbox box";
     (Daemon::start(folder, &command.split(' ').collect::<Vec<_>>(), "--listen", HOST), certificate)
 }
 

@@ -112,6 +112,7 @@ fn prometheus_sees_jobs_run_wait_and_be_preempted_and_answers_every_dashboard_qu
 
     user.submit("owner", &format!("partition: {high}\n{whole_node}")).reaches("Running");
 
+    let lost_work = format!("hpcq_preempted_core_seconds_total{{partition='{low}'}}");
     for fact in [
         format!("increase(hpcq_preemptions_total{{partition='{low}'}}[5m]) > 0"),
         format!("sum(hpcq_gpu_attempts_total{{partition='{low}'}}) == 1"),
@@ -121,7 +122,7 @@ fn prometheus_sees_jobs_run_wait_and_be_preempted_and_answers_every_dashboard_qu
         format!("hpcq_partition_waiting_jobs{{partition='{low}'}} == 1"),
         format!("hpcq_launch_duration_seconds_count{{partition='{high}'}} == 1"),
         format!("hpcq_account_committed_core_seconds{{account='{name}'}} == 8 * 600"),
-        format!("sum(hpcq_account_consumed_core_seconds{{account='{name}'}}) == sum(hpcq_preempted_core_seconds_total{{partition='{low}'}})"),
+        format!("sum(hpcq_account_consumed_core_seconds{{account='{name}'}}) == sum({lost_work})"),
         "hpcq_waiting_jobs{reason='Resources'} == 1".into(),
         "ALERTS{alertname='HpcqNodeDrained', node='node-1'}".into(),
     ] {

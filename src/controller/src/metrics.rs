@@ -20,8 +20,7 @@ use prometheus::{
 };
 pub use waits::Waits;
 
-const OPERATIONS: &[&str] =
-    &["update_job_status", "delete_job", "create_pod", "patch_pod", "delete_pod", "store", "update_policy_status"];
+use crate::writes::OPERATIONS;
 
 const ENDINGS: [JobState; 8] = {
     use JobState::{Cancelled, Completed, Failed, NodeFail, OutOfMemory, Preempted, Rejected, Timeout};

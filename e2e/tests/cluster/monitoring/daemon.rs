@@ -13,7 +13,7 @@ pub struct Daemon {
     pub address: SocketAddr,
 }
 
-/// An empty folder, which goes with the daemon that is started in it.
+/// A folder that goes with the daemon that is started in it.
 pub fn folder(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(&folder).unwrap();

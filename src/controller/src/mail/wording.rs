@@ -19,7 +19,7 @@ pub struct Notice {
 
 impl Notice {
     /// Names the cluster, which Slurm's subjects leave to the sender's address.
-    pub fn from_cluster(self, name: &str) -> Self {
+    pub fn with_cluster(self, name: &str) -> Self {
         Self { subject: format!("{name} {}", self.subject), ..self }
     }
 

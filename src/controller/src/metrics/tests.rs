@@ -110,6 +110,24 @@ fn what_a_user_writes_never_becomes_a_label() {
 }
 
 #[test]
+fn fifty_thousand_jobs_make_no_more_series_than_one() {
+    let mut site = Site::with_nodes(1);
+    site.submit(job().held());
+    let (series, mut plan) = (scrape(&site).render().unwrap().lines().count(), hpcq_sched::plan(&site.snapshot));
+    for number in 1..50_000 {
+        let job = site.submit(job().held().user(&format!("user-{number}")));
+        plan.waiting.push(hpcq_sched::Waiting { job, ..plan.waiting[0].clone() });
+    }
+    let (metrics, mut waits) = (Metrics::new().unwrap(), Waits::default());
+
+    waits.follow(&plan, site.now());
+    metrics.show(Census::take(&site.snapshot, &plan, plan.waiting.iter().map(|_| JobState::Pending), &waits));
+
+    assert_eq!(value(&metrics, r#"hpcq_partition_waiting_jobs{partition="main"}"#), Some(50_000.0));
+    assert_eq!(metrics.render().unwrap().lines().count(), series);
+}
+
+#[test]
 fn series_begin_at_zero_and_go_with_their_partition_or_account() {
     let mut site = Site::with_nodes(1);
     site.partition("passing");

@@ -10,7 +10,8 @@ use crate::state::State;
 impl State {
     /// A user's login, and their own address.
     fn contact(&self, user: &Name) -> Option<(String, Option<String>)> {
-        Some((user.to_string(), own_address(&self.settings.mail, user, None)))
+        let identity = self.identity(user)?;
+        Some((identity.login.clone(), own_address(&self.settings.mail, &identity.login, identity.mail.as_deref())))
     }
 
     pub(super) fn mail_about_job(&mut self, id: JobId, notice: Notice, now: Instant) {
@@ -21,7 +22,7 @@ impl State {
             true => Recipients::choose(settings, &login, own.as_deref(), job.spec.mail_user.as_deref()),
             false => Recipients { to: Vec::new(), problem: Some("this cluster has no mail server set up".into()) },
         };
-        let notice = notice.from_cluster(&self.settings.cluster_name);
+        let notice = notice.with_cluster(&self.settings.cluster_name);
         let notice = problem.iter().fold(notice, |notice, problem| notice.with_note(problem));
         let limit = settings.per_user_per_hour;
         let at_limit = || format!("{user} has had the {limit} mails that a user may have in an hour; more are dropped");
@@ -45,7 +46,7 @@ impl State {
         let notices = self.reporter.budgets.look(&self.snapshot, &settings.budget.thresholds);
         let Some(mailer) = self.reporter.mailer.as_ref().filter(|_| settings.is_on()) else { return };
         for (account, notice) in notices {
-            let notice = notice.from_cluster(&self.settings.cluster_name);
+            let notice = notice.with_cluster(&self.settings.cluster_name);
             let users = account.users.iter().filter(|_| settings.budget.to_users);
             let mut to: BTreeSet<_> = users.filter_map(|user| self.contact(user)?.1).collect();
             to.extend(settings.budget.to.iter().cloned());
