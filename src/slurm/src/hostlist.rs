@@ -143,3 +143,12 @@ fn print_runs<'a>(numbers: impl Iterator<Item = &'a str>) -> String {
     };
     runs.iter().map(print).collect::<Vec<_>>().join(",")
 }
+
+/// Sorts names as `scontrol show hostlistsorted` does: a shorter number goes first, so `n2` comes before `n10`.
+pub fn sort<S: AsRef<str>>(names: &mut [S]) {
+    names.sort_by_cached_key(|name| {
+        let runs = name.as_ref().as_bytes().chunk_by(|left, right| left.is_ascii_digit() == right.is_ascii_digit());
+        let digits = |run: &[u8]| run.iter().filter(|byte| byte.is_ascii_digit()).count();
+        runs.map(|run| (digits(run), run.to_vec())).collect::<Vec<_>>()
+    });
+}

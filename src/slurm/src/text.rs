@@ -13,3 +13,10 @@ pub(crate) fn excerpt(text: &str) -> String {
         None => text.to_owned(),
     }
 }
+
+/// The known word that a mistyped one most likely stands for.
+pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = excerpt(typed).to_ascii_lowercase();
+    let scored = known.into_iter().map(|word| (strsim::damerau_levenshtein(&typed, &word.to_ascii_lowercase()), word));
+    scored.filter(|(distance, _)| *distance <= 1 + typed.len() / 5).min().map(|(_, word)| word)
+}

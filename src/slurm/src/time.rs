@@ -82,3 +82,11 @@ pub fn format(seconds: u64) -> String {
         _ => format!("{days}-{hours:02}:{minutes:02}:{seconds:02}"),
     }
 }
+
+/// Prints seconds as scontrol and sacct do: `HH:MM:SS` or `D-HH:MM:SS`.
+pub fn format_padded(seconds: u64) -> String {
+    match seconds {
+        DAY.. => format(seconds),
+        _ => format!("{:02}:{:02}:{:02}", seconds / HOUR, seconds / MINUTE % 60, seconds % 60),
+    }
+}

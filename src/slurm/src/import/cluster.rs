@@ -1,0 +1,205 @@
+//! The lines of slurm.conf that are about the whole cluster.
+
+use serde_json::{Value, json};
+
+use super::record::{Pair, Record};
+use super::{Error, Notes, put};
+
+/// The starts of keys about Slurm's own daemons, which Kubernetes takes the place of.
+const PLUMBING: &str = "accountingstorage acctgather auth backup communication controladdr controlmachine credtype \
+    cryptotype debugflags firstjobid grestypes inactivelimit jobacctgather jobcomp jobcredential launchparameters \
+    logtimeformat mailprog maxjobcount maxjobid messagetimeout minjobage mpidefault mpiparams plugindir proctracktype \
+    returntoservice slurmctld slurmd slurmsched slurmuser srunportrange statesavelocation switchtype taskplugin \
+    topologyplugin treewidth unkillablestep waittime";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Preemption {
+    Off,
+    ByPartition,
+    ByQos,
+}
+
+pub(super) struct Cluster {
+    pub settings: Value,
+    /// The fields that a Partition has unless its own line says otherwise.
+    pub partition: Value,
+    pub preemption: Preemption,
+    pub preempt_mode: Option<&'static str>,
+    /// In seconds.
+    pub exempt_time: Option<u64>,
+    /// A job pays for its dearest resource, not for their sum.
+    pub bills_largest: bool,
+    pub packs_threads: bool,
+}
+
+pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Error> {
+    let mut settings = json!({});
+    put(&mut settings, "clusterName", record.take("ClusterName").map(|pair| pair.value.to_ascii_lowercase()));
+    put(&mut settings, "jobs.killGrace", record.number("KillWait")?.map(seconds));
+    put(&mut settings, "jobs.nodeLostAfter", record.number("SlurmdTimeout")?.filter(|wait| *wait > 0).map(seconds));
+    if let Some(pair) = record.take("TaskPluginParam") {
+        for item in pair.lowercase_items() {
+            match item.trim_start_matches("autobind=") {
+                unit @ ("none" | "threads" | "cores" | "sockets") => put(&mut settings, "jobs.cpuBind", Some(unit)),
+                _ => pair.skip(notes, &item),
+            }
+        }
+    }
+    read_scheduling(&mut record, &mut settings, notes)?;
+
+    let mut partition = json!({});
+    put(&mut partition, "defaults.requeue", record.is_yes("JobRequeue")?);
+    default_memory(&mut record, &mut partition, notes)?;
+    let (select, parameters) = (record.take("SelectType"), record.take("SelectTypeParameters"));
+    let packs_threads = !parameters.iter().any(|pair| pair.items().any(|item| item.eq_ignore_ascii_case(ONE_TASK)));
+    if select.is_none() && parameters.is_none() {
+        notes.general(
+            "there is no SelectType, so jobs get whole nodes as in Slurm 22.05; to share them, remove exclusive",
+        );
+    }
+    let is_linear = select.map_or(parameters.is_none(), |pair| pair.is(&["select/linear", "linear"]));
+    match parameters {
+        _ if is_linear => partition["exclusive"] = true.into(),
+        Some(pair) => allocation_unit(&pair, &mut partition, notes),
+        None => {}
+    }
+
+    let preemption = match record.take("PreemptType") {
+        Some(pair) if pair.is(&["preempt/partition_prio"]) => Preemption::ByPartition,
+        Some(pair) if pair.is(&["preempt/qos"]) => Preemption::ByQos,
+        Some(pair) if !pair.is(&["preempt/none"]) => {
+            return Err(pair.error("write preempt/none, preempt/partition_prio or preempt/qos"));
+        }
+        _ => Preemption::Off,
+    };
+    let mut bills_largest = false;
+    if let Some(pair) = record.take("PriorityFlags") {
+        for item in pair.items() {
+            match item.to_ascii_lowercase().as_str() {
+                "max_tres" => bills_largest = true,
+                "fair_tree" => {}
+                _ => pair.skip(notes, item),
+            }
+        }
+    }
+    let preempt_mode = preempt_mode(&mut record, notes)?.flatten();
+    let exempt_time = record.span("PreemptExemptTime")?.filter(|span| *span > 0);
+    finish(record, notes);
+    Ok(Cluster { settings, partition, preemption, preempt_mode, exempt_time, bills_largest, packs_threads })
+}
+
+const ONE_TASK: &str = "CR_ONE_TASK_PER_CORE";
+
+pub(super) fn seconds(count: impl Into<u64>) -> String {
+    format!("{}s", count.into())
+}
+
+fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes) -> Result<(), Error> {
+    // Slurm's weights are 0 unless set, and the chart's are not.
+    let mut weights = json!({"quota": 0});
+    let mut is_weighted = false;
+    let factors =
+        [("Age", "age"), ("JobSize", "size"), ("Partition", "partition"), ("QOS", "qos"), ("Fairshare", "fairShare")];
+    for (key, field) in factors {
+        let weight = record.number(&format!("PriorityWeight{key}"))?.unwrap_or(0);
+        is_weighted |= weight > 0;
+        weights[field] = weight.into();
+    }
+    let is_basic = record.take("PriorityType").map_or(!is_weighted, |pair| pair.is(&["priority/basic"]));
+    put(settings, "scheduling.order", Some(if is_basic { "Arrival" } else { "Priority" }));
+    put(settings, "scheduling.weights", (!is_basic).then_some(weights));
+    put(settings, "scheduling.maxAge", record.span("PriorityMaxAge")?.map(seconds));
+    put(settings, "scheduling.halfLife", record.span("PriorityDecayHalfLife")?.map(seconds));
+    if let Some(pair) = record.take("SchedulerType").filter(|pair| !pair.is(&["sched/backfill"])) {
+        pair.note(notes, "is not carried over: hpcq always backfills");
+    }
+    if let Some(pair) = record.take("SchedulerParameters") {
+        for item in pair.items() {
+            match item.split_once('=').filter(|(key, _)| key.eq_ignore_ascii_case("bf_max_job_test")) {
+                Some((key, depth)) => {
+                    put(settings, "scheduling.backfillDepth", Pair::new(key, depth, &pair.origin).number()?)
+                }
+                None => pair.skip(notes, item),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One form replaces any other that `spec` has.
+pub(super) fn default_memory(record: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<(), Error> {
+    const FORMS: [(&str, &str); 3] =
+        [("DefMemPerCPU", "memoryPerCpu"), ("DefMemPerNode", "memory"), ("DefMemPerGPU", "memoryPerGpu")];
+    let mut is_set = false;
+    for (key, field) in FORMS {
+        let Some(pair) = record.take(key) else { continue };
+        let Some(megabytes) = pair.memory()?.filter(|amount| *amount > 0) else { continue };
+        if std::mem::replace(&mut is_set, true) {
+            pair.note(notes, "is not carried over: a partition has one default for memory");
+            continue;
+        }
+        if let Some(defaults) = spec.get_mut("defaults").and_then(Value::as_object_mut) {
+            defaults.retain(|field, _| !field.starts_with("memory"));
+        }
+        spec["defaults"][field] = crate::memory::quantity(megabytes).into();
+    }
+    Ok(())
+}
+
+/// Reads `SelectTypeParameters`.
+pub(super) fn allocation_unit(pair: &Pair, spec: &mut Value, notes: &mut Notes) {
+    for item in pair.items() {
+        let lower = item.to_ascii_lowercase();
+        let unit = match lower.trim_end_matches("_memory") {
+            "cr_cpu" => "Thread",
+            "cr_core" => "Core",
+            "cr_socket" => "Socket",
+            "cr_board" => "Board",
+            "cr" => "Memory",
+            _ if item.eq_ignore_ascii_case(ONE_TASK) => continue,
+            _ => {
+                pair.skip(notes, item);
+                continue;
+            }
+        };
+        spec["allocationUnit"] = unit.into();
+        spec["allocateMemory"] = lower.ends_with("_memory").into();
+    }
+}
+
+/// The outer `None` leaves it to the cluster, and the inner one is "off".
+pub(super) fn preempt_mode(record: &mut Record, notes: &mut Notes) -> Result<Option<Option<&'static str>>, Error> {
+    let Some(pair) = record.take("PreemptMode").filter(|pair| !pair.is(&["", "cluster"])) else { return Ok(None) };
+    let mut mode = None;
+    for item in pair.items() {
+        match item.to_ascii_lowercase().as_str() {
+            "off" => {}
+            "requeue" => mode = Some("Requeue"),
+            "cancel" => mode = Some("Cancel"),
+            "suspend" => pair.note(notes, "is not carried over: no job is suspended, so these are never preempted"),
+            "gang" | "within" | "priority" => pair.skip(notes, item),
+            _ => return Err(pair.error("write OFF, REQUEUE, CANCEL or SUSPEND")),
+        }
+    }
+    Ok(Some(mode))
+}
+
+fn finish(mut record: Record, notes: &mut Notes) {
+    if let Some(pair) = record.take("AccountingStorageEnforce")
+        && !pair.lowercase_items().iter().any(|item| ["limits", "safe", "all"].contains(&item.as_str()))
+    {
+        pair.note(notes, "is not carried over: hpcq enforces every limit that is imported");
+    }
+    let is_plumbing = |pair: &mut Pair| {
+        let key = pair.key.to_ascii_lowercase();
+        PLUMBING.split_whitespace().any(|start| key.starts_with(start))
+            && !key.ends_with("prolog")
+            && !key.ends_with("epilog")
+    };
+    let mut plumbing: Vec<_> = record.pairs.extract_if(.., is_plumbing).map(|pair| pair.key).collect();
+    plumbing.dedup();
+    if !plumbing.is_empty() {
+        notes.general(format!("these are about Slurm's own daemons, and are not needed: {}", plumbing.join(", ")));
+    }
+    record.finish(notes);
+}

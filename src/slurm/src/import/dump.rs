@@ -1,0 +1,163 @@
+//! Slurm's accounting database, from `sacctmgr dump`, from sacctmgr's commands, or from `sacctmgr -P show qos`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::record::{Pair, Record};
+use super::{Error, Notes, conf};
+use crate::options::Origin;
+use crate::text::excerpt;
+
+pub(super) const ROOT: &str = "root";
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Entity {
+    pub record: Record,
+    pub origin: Origin,
+}
+
+/// Names are in lower case, as Slurm keeps them.
+#[derive(Debug, Default)]
+pub(super) struct Database {
+    pub qoses: BTreeMap<String, Entity>,
+    /// Each but the root has the key `Parent`. The cluster's limits are the root's.
+    pub accounts: BTreeMap<String, Entity>,
+    /// By user, then account.
+    pub users: BTreeMap<(String, String), Entity>,
+}
+
+fn merge<Key: Ord>(entities: &mut BTreeMap<Key, Entity>, key: Key, record: Record, origin: &Origin) {
+    entities.entry(key).or_insert_with(|| Entity { origin: origin.clone(), ..Entity::default() }).record.absorb(record);
+}
+
+impl Database {
+    pub fn add(&mut self, path: &Path, text: &str, notes: &mut Notes) -> Result<(), Error> {
+        let mut parent = ROOT.to_owned();
+        let mut columns: Option<Vec<String>> = None;
+        for (origin, line) in conf::lines(path, text) {
+            let dumped = line.split_once('-').map(|(kind, rest)| (kind.trim().to_ascii_lowercase(), rest));
+            if let Some(columns) = &columns {
+                let cells = columns.iter().zip(line.split('|')).filter(|(_, cell)| !cell.trim().is_empty());
+                let mut record =
+                    Record { pairs: cells.map(|(key, cell)| Pair::new(key, cell.trim(), &origin)).collect() };
+                let name = record.take("Name").ok_or_else(|| Error::new(&origin, "the row has no name"))?;
+                merge(&mut self.qoses, name.value.to_ascii_lowercase(), record, &origin);
+            } else if line.to_ascii_lowercase().starts_with("name|") {
+                columns = Some(line.split('|').map(|column| column.trim().to_owned()).collect());
+            } else if let Some((kind, rest)) = dumped.filter(|(kind, _)| KINDS.contains(&kind.as_str())) {
+                self.add_dumped(&kind, rest, &mut parent, &origin, notes)?;
+            } else {
+                self.add_command(&line, &origin, notes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `Account - 'chem':Fairshare=40`, under the last `Parent`.
+    fn add_dumped(
+        &mut self,
+        kind: &str,
+        text: &str,
+        parent: &mut String,
+        origin: &Origin,
+        notes: &mut Notes,
+    ) -> Result<(), Error> {
+        let mut fields = fields(text).into_iter();
+        let name = fields.next().unwrap_or_default().to_ascii_lowercase();
+        let pair = |field: String| match field.split_once('=') {
+            Some((key, value)) => Ok(Pair::new(key.trim(), value.trim(), origin)),
+            None => Err(Error::new(origin, format!("{:?} is not Key=value", excerpt(&field)))),
+        };
+        let mut record =
+            Record { pairs: fields.filter(|field| !field.is_empty()).map(pair).collect::<Result<_, _>>()? };
+        match kind {
+            _ if name.is_empty() => return Err(Error::new(origin, "the line lacks a name, as in Account - 'chem'")),
+            "parent" => *parent = name,
+            "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record, origin),
+            "qos" => merge(&mut self.qoses, name, record, origin),
+            "user" => self.add_user(&name, parent, record, origin, notes),
+            _ => {
+                record.pairs.push(Pair::new("Parent", parent, origin));
+                merge(&mut self.accounts, name, record, origin);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_user(&mut self, user: &str, account: &str, mut record: Record, origin: &Origin, notes: &mut Notes) {
+        if let Some(partition) = record.take("Partition|Partitions") {
+            partition
+                .note(notes, &format!("is not carried over: the terms of {user} in {account} hold in every partition"));
+        }
+        merge(&mut self.users, (user.to_owned(), account.to_owned()), record, origin);
+    }
+
+    /// `add account chem,bio Fairshare=40` or `modify user where name=user-a set MaxJobs=4`.
+    fn add_command(&mut self, line: &str, origin: &Origin, notes: &mut Notes) -> Result<(), Error> {
+        let unknown = || {
+            let forms = "a line of sacctmgr dump, an add or modify command, or the header of sacctmgr -P show qos";
+            Error::new(origin, format!("{:?} is not {forms}", excerpt(line)))
+        };
+        let words = line.split_whitespace().filter(|word| !["sacctmgr", "-i", "--immediate", "where"].contains(word));
+        let words: Vec<_> = words.collect();
+        let [verb, kind, rest @ ..] = words.as_slice() else { return Err(unknown()) };
+        let (kind, rest) = (kind.to_ascii_lowercase(), rest.join(" "));
+        let named =
+            if rest.split(' ').next().is_some_and(|first| first.contains('=')) { rest } else { format!("Name={rest}") };
+        let (chosen, changes) = match verb.to_ascii_lowercase().as_str() {
+            "add" | "create" => (named.as_str(), None),
+            "modify" | "update" => {
+                named.split_once(" set ").map(|(chosen, changes)| (chosen, Some(changes))).ok_or_else(unknown)?
+            }
+            _ => return Err(unknown()),
+        };
+        let mut record = conf::pairs(chosen, origin)?;
+        let names = record.take(&format!("Name|Names|{kind}")).ok_or_else(unknown)?.lowercase_items();
+        let mut accounts =
+            if kind == "user" { record.take("Account|Accounts") } else { None }.map(|pair| pair.lowercase_items());
+        record.take("Cluster|Clusters");
+        record.absorb(conf::pairs(changes.unwrap_or_default(), origin)?);
+        if changes.is_none() && accounts.is_none() {
+            accounts = record.clone().take("DefaultAccount").map(|pair| pair.lowercase_items());
+        }
+        for name in names {
+            match kind.as_str() {
+                "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record.clone(), origin),
+                "qos" => merge(&mut self.qoses, name, record.clone(), origin),
+                "account" => merge(&mut self.accounts, name, record.clone(), origin),
+                "user" => {
+                    let own =
+                        self.users.range((name.clone(), String::new())..).take_while(|((user, _), _)| *user == name);
+                    let accounts =
+                        accounts.clone().unwrap_or_else(|| own.map(|((_, account), _)| account.clone()).collect());
+                    if accounts.is_empty() {
+                        return Err(Error::new(origin, format!("user {name} has no account; add Account=NAME")));
+                    }
+                    accounts.iter().for_each(|account| self.add_user(&name, account, record.clone(), origin, notes));
+                }
+                _ => return Err(unknown()),
+            }
+        }
+        Ok(())
+    }
+}
+
+const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
+
+/// Splits at colons, but not in quotes, in a time or in `gres/gpu:v100=1`.
+fn fields(text: &str) -> Vec<String> {
+    let (mut fields, mut field, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let in_value = |field: &str| field.rsplit([',', '=', ':']).next().is_some_and(|last| last.starts_with("gres/"));
+        match character {
+            _ if quote == Some(character) => quote = None,
+            '\'' | '"' if quote.is_none() => quote = Some(character),
+            ':' if quote.is_none() && !characters.peek().is_some_and(char::is_ascii_digit) && !in_value(&field) => {
+                fields.push(std::mem::take(&mut field));
+            }
+            _ => field.push(character),
+        }
+    }
+    fields.iter().chain([&field]).map(|field| field.trim().to_owned()).collect()
+}

@@ -1,0 +1,150 @@
+//! QOSes, and who is granted them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::cluster::{self, Cluster, Preemption};
+use super::dump::Entity;
+use super::record::Record;
+use super::{Error, Manifest, Notes, limits, names, put};
+
+/// Every Slurm database has it.
+pub(super) const NORMAL: &str = "normal";
+
+/// One user in one account.
+pub(super) struct Grant {
+    pub namespace: String,
+    pub account: String,
+    pub qoses: BTreeSet<String>,
+    pub default: Option<String>,
+}
+
+impl Grant {
+    fn default(&self) -> &str {
+        self.default.as_ref().or(self.qoses.first().filter(|_| self.qoses.len() == 1)).map_or(NORMAL, String::as_str)
+    }
+}
+
+/// Also returns the one that most users have by default.
+pub(super) fn read(
+    mut qoses: BTreeMap<String, Entity>,
+    grants: &[Grant],
+    cluster: &Cluster,
+    notes: &mut Notes,
+) -> Result<(BTreeMap<String, Manifest>, String), Error> {
+    let default = most_common_default(grants, notes);
+    for name in grants.iter().flat_map(|grant| &grant.qoses).chain([&default]) {
+        if !qoses.contains_key(name) && name != NORMAL {
+            notes.general(format!(
+                "QOS {name} is made with no limits; give the output of sacctmgr -P show qos with --accounts"
+            ));
+        }
+        qoses.entry(name.clone()).or_default();
+    }
+    let preempts = |entity: &Entity| entity.record.clone().take("Preempt").map(|pair| pair.lowercase_items());
+    let victims: BTreeSet<_> = qoses.values().filter_map(preempts).flatten().collect();
+    let object_names = names::distinct(qoses.keys());
+    let mut manifests = BTreeMap::new();
+    for ((name, Entity { mut record, origin }), object_name) in qoses.into_iter().zip(object_names.values()) {
+        let mut spec = terms(&mut record, notes)?;
+        preemption(&mut record, &mut spec, victims.contains(&name), cluster, notes)?;
+        access(&name, grants, &mut spec, notes);
+        record.take("Description|ID");
+        record.finish(notes);
+        manifests.insert(name.clone(), Manifest::new("QOS", object_name, &name, spec, &origin));
+    }
+    Ok((manifests, default))
+}
+
+fn most_common_default(grants: &[Grant], notes: &mut Notes) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    grants.iter().for_each(|grant| *counts.entry(grant.default()).or_default() += 1);
+    let common =
+        counts.into_iter().max_by_key(|(name, count)| (*count, *name == NORMAL)).map_or(NORMAL, |(name, _)| name);
+    for grant in grants.iter().filter(|grant| grant.default() != common) {
+        let (user, own) = (&grant.namespace, grant.default());
+        notes.general(format!(
+            "the default QOS of {user} is {common}, as for all, and not {own}; they can set SBATCH_QOS"
+        ));
+    }
+    common.to_owned()
+}
+
+fn terms(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
+    let mut spec = json!({});
+    put(&mut spec, "priority", record.number("Priority")?.filter(|priority| *priority > 0));
+    limits::per_job(record, &mut spec, notes)?;
+    limits::group(record, &mut spec, "total", notes)?;
+    limits::resources(record, "MinTRES|MinTRESPerJob", &mut spec, "minPerJob", notes)?;
+    limits::resources(record, "MaxTRESPU|MaxTRESPerUser", &mut spec, "perUser", notes)?;
+    limits::resources(record, "MaxTRESPA|MaxTRESPerAccount", &mut spec, "perAccount", notes)?;
+    let counts = [
+        ("MaxJobs|MaxJobsPU|MaxJobsPerUser", "perUser.runningJobs"),
+        ("MaxSubmit|MaxSubmitJobs|MaxSubmitPU|MaxSubmitJobsPU|MaxSubmitJobsPerUser", "perUser.submittedJobs"),
+        ("MaxJobsPA|MaxJobsPerAccount", "perAccount.runningJobs"),
+        ("MaxSubmitPA|MaxSubmitJobsPA|MaxSubmitJobsPerAccount", "perAccount.submittedJobs"),
+        ("MaxCPUsPU|MaxCPUsPerUser", "perUser.cpus"),
+        ("MaxNodesPU|MaxNodesPerUser", "perUser.nodes"),
+    ];
+    limits::counts(record, &mut spec, &counts)?;
+    if let Some(pair) = record.take("UsageFactor") {
+        let factor = pair.value.parse::<f64>().ok().filter(|factor| factor.is_finite());
+        let factor = factor.ok_or_else(|| pair.error("write a number, such as 0.5"))?;
+        put(&mut spec, "usageFactor", (factor >= 0.0 && factor != 1.0).then_some(factor));
+    }
+    if let Some(flags) = record.take("Flags") {
+        for flag in flags.items() {
+            match flag.to_ascii_lowercase().as_str() {
+                "partitiontimelimit" => spec["liftsPartitionTime"] = true.into(),
+                "partitionmaxnodes" | "partitionminnodes" => spec["liftsPartitionSize"] = true.into(),
+                // What hpcq does for every QOS.
+                "denyonlimit" => {}
+                _ => flags.skip(notes, flag),
+            }
+        }
+    }
+    Ok(spec)
+}
+
+fn preemption(
+    record: &mut Record,
+    spec: &mut Value,
+    is_victim: bool,
+    cluster: &Cluster,
+    notes: &mut Notes,
+) -> Result<(), Error> {
+    let preempts = record.take("Preempt").map(|pair| pair.lowercase_items()).filter(|names| !names.is_empty());
+    let mode = cluster::preempt_mode(record, notes)?.unwrap_or(cluster.preempt_mode);
+    // sacctmgr takes seconds here, and prints a clock.
+    let grace = match record.clone().take("GraceTime") {
+        Some(pair) if pair.value.contains(':') => record.span("GraceTime")?,
+        _ => record.number("GraceTime")?.map(u64::from),
+    };
+    let exempt = record.span("PreemptExemptTime")?.or(cluster.exempt_time);
+    if cluster.preemption == Preemption::ByQos {
+        put(spec, "preempts", preempts);
+        if is_victim && mode.is_some() {
+            put(spec, "preemptMode", mode);
+            put(spec, "graceTime", grace.filter(|grace| *grace > 0).map(cluster::seconds));
+            put(spec, "minRunTime", exempt.map(cluster::seconds));
+        }
+    }
+    Ok(())
+}
+
+/// Slurm grants to a user in an account, and hpcq to a list of users and a list of accounts.
+fn access(name: &str, grants: &[Grant], spec: &mut Value, notes: &mut Notes) {
+    let (granted, denied): (Vec<_>, Vec<_>) = grants.iter().partition(|grant| grant.qoses.contains(name));
+    if denied.is_empty() {
+        return;
+    }
+    let users: BTreeSet<_> = granted.iter().map(|grant| &grant.namespace).collect();
+    let accounts: BTreeSet<_> = granted.iter().map(|grant| &grant.account).collect();
+    spec["allowUsers"] = json!(users);
+    let elsewhere: Vec<_> = denied.iter().filter(|grant| users.contains(&grant.namespace)).collect();
+    put(spec, "allowAccounts", (!elsewhere.is_empty()).then(|| json!(accounts)));
+    for Grant { namespace, account, .. } in elsewhere.into_iter().filter(|grant| accounts.contains(&grant.account)) {
+        notes.general(format!("{namespace} may now use QOS {name} in the account {account} too"));
+    }
+}

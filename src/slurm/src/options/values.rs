@@ -1,0 +1,320 @@
+//! The grammar of each option's value. A parser gives the value in the form that an HpcJob takes.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use super::{Error, Origin};
+use crate::binding::{CpuBind, GpuBind};
+use crate::constraint::Constraint;
+use crate::dependency::Dependency;
+use crate::distribution::Distribution;
+use crate::text::{excerpt, nearest, number};
+use crate::time::Limit;
+use crate::{array, memory, signal, time};
+
+pub type Parsed = Result<Value, Bad>;
+pub type Parser = fn(&str) -> Parsed;
+
+/// Why a value is refused, by the kind of answer that Slurm gives. The last text is the advice.
+#[derive(Debug)]
+pub enum Bad {
+    Specification(String),
+    Number,
+    Usage(String, String),
+    Submission(&'static str, String),
+    Unsupported(String),
+    Other(String, String),
+}
+
+impl Bad {
+    pub(super) fn into_error(self, long: &str, text: &str, origin: Origin) -> Error {
+        let error = match self {
+            Self::Specification(advice) => Error::new(format!("error: Invalid --{long} specification"), advice).usage(),
+            Self::Number => Error::new(
+                format!("error: Invalid numeric value {:?} for --{long}.", excerpt(text)),
+                format!("write a whole number from 1 to {MOST}, such as --{long}=2"),
+            ),
+            Self::Usage(headline, advice) => Error::new(format!("error: {headline}"), advice).usage(),
+            Self::Submission(cause, advice) => Error::submission(cause, advice),
+            Self::Unsupported(advice) => Error::new(format!("error: hpcq cannot honour --{long}"), advice),
+            Self::Other(headline, advice) => Error::new(format!("error: {headline}"), advice),
+        };
+        let advice = match text {
+            _ if text.starts_with('=') => format!("write --{long}=VALUE: no space around =, and no = after a letter"),
+            _ if text.contains('$') => format!("{}; variables are not expanded in a directive", error.advice),
+            _ => error.advice,
+        };
+        Error { origin, advice, ..error }
+    }
+}
+
+pub(super) const MOST: u64 = 1_000_000;
+
+fn specification(error: impl Display) -> Bad {
+    Bad::Specification(error.to_string())
+}
+
+/// Scripts often pass an empty variable for "none", as in `--dependency=$AFTER`.
+fn unless_empty(text: &str, parse: impl FnOnce(&str) -> Parsed) -> Parsed {
+    if text.trim().is_empty() { Ok(Value::Null) } else { parse(text.trim()) }
+}
+
+fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, Bad> {
+    words.iter().copied().find(|word| word.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+        let guess = nearest(text, words.iter().copied()).map(|word| format!("; did you mean {word}?"));
+        specification(format!("{:?} is not one of {}{}", excerpt(text), words.join(", "), guess.unwrap_or_default()))
+    })
+}
+
+pub fn yes(_: &str) -> Parsed {
+    Ok(true.into())
+}
+
+pub fn no(_: &str) -> Parsed {
+    Ok(false.into())
+}
+
+pub fn text(text: &str) -> Parsed {
+    Ok(if text.is_empty() { Value::Null } else { text.into() })
+}
+
+/// For an option that counts even with no value.
+pub fn anything(text: &str) -> Parsed {
+    Ok(text.into())
+}
+
+/// For an option that "no" turns off.
+pub fn switch(text: &str) -> Parsed {
+    Ok(if matches!(one_of(text, &["yes", "1", "no", "off", "0"])?, "yes" | "1") { true.into() } else { Value::Null })
+}
+
+pub fn bare_switch(text: &str) -> Parsed {
+    switch(if text.is_empty() { "yes" } else { text })
+}
+
+fn positive(text: &str) -> Option<u64> {
+    number(text.trim().trim_start_matches('+')).filter(|count| (1..=MOST).contains(count))
+}
+
+pub fn count(text: &str) -> Parsed {
+    positive(text).map(Value::from).ok_or(Bad::Number)
+}
+
+/// `2`, `2-4` or `*`, of which only the least matters.
+pub fn least(text: &str) -> Parsed {
+    match text.split_once('-') {
+        _ if text == "*" => Ok(Value::Null),
+        Some((least, most)) if most == "*" || positive(least) <= positive(most) => count(least),
+        _ => count(text),
+    }
+}
+
+/// `sockets[:cores[:threads]]`
+pub fn node_shape(text: &str) -> Parsed {
+    let parts: Result<Vec<_>, _> = text.split(':').take(4).map(|part| unless_empty(part, least)).collect();
+    let bad = || specification("write sockets:cores:threads, each a number or *, such as 2:8:1");
+    parts.ok().filter(|parts| parts.len() <= 3).map(Value::from).ok_or_else(bad)
+}
+
+pub fn nodes(text: &str) -> Parsed {
+    let advice = || "write a count such as 2, or a range from least to most such as 2-4".to_owned();
+    let read = |part: &str| {
+        let (digits, unit) = part.strip_suffix(['k', 'K']).map_or((part, 1), |digits| (digits, 1024));
+        let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MOST);
+        count.ok_or_else(|| Bad::Usage(format!("{:?} is not a valid node count", excerpt(part)), advice()))
+    };
+    let (least, most) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
+    match (read(least)?, read(most)?) {
+        (least, most) if most < least => {
+            Err(Bad::Usage(format!("Maximum node count {most} is less than minimum node count {least}"), advice()))
+        }
+        (0, _) => Err(Bad::Submission("Node count specification invalid", advice())),
+        (least, most) if least == most => Ok(least.into()),
+        (least, most) => Ok(format!("{least}-{most}").into()),
+    }
+}
+
+/// Slurm has no units, and rounds up to a minute.
+pub fn time_limit(text: &str) -> Parsed {
+    const FORMS: &str = "write minutes (90), MM:SS, HH:MM:SS (1:30:00), D-HH, D-HH:MM or D-HH:MM:SS";
+    match time::parse(text) {
+        Ok(Limit::Unlimited) => Ok("UNLIMITED".into()),
+        Ok(Limit::Seconds(seconds)) => {
+            let rounded = time::format_padded(seconds.next_multiple_of(60));
+            if text.contains(char::is_alphabetic) {
+                return Err(specification(format!("a time has no units; write {rounded}")));
+            }
+            Ok(rounded.into())
+        }
+        Err(time::Error::Malformed(text)) => Err(specification(format!("{text:?} is not a time; {FORMS}"))),
+        Err(error) => Err(specification(error)),
+    }
+}
+
+/// In MiB.
+pub fn megabytes(text: &str) -> Parsed {
+    memory::parse(text).map(Value::from).map_err(specification)
+}
+
+fn is_name(text: &str) -> bool {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "_.@+-".contains(character);
+    text.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_') && text.chars().all(allowed)
+}
+
+fn name(text: &str, cause: &'static str) -> Parsed {
+    let bad = || Bad::Submission(cause, format!("{:?} is not a name; write one such as gpu_short", excerpt(text)));
+    unless_empty(text, |text| if is_name(text) { Ok(text.into()) } else { Err(bad()) })
+}
+
+pub fn partitions(text: &str) -> Parsed {
+    let names: Vec<_> = text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    names.iter().try_for_each(|each| name(each, "Invalid partition name specified").map(drop))?;
+    self::text(&names.join(","))
+}
+
+pub fn account(text: &str) -> Parsed {
+    name(text, "Invalid account or account/partition combination specified")
+}
+
+pub fn qos(text: &str) -> Parsed {
+    name(text, "Invalid qos specification")
+}
+
+pub fn reservation(text: &str) -> Parsed {
+    name(text, "Requested reservation is invalid")
+}
+
+pub fn array(text: &str) -> Parsed {
+    unless_empty(text, |text| {
+        let bad = |error: array::Error| Bad::Submission("Invalid job array specification", error.to_string());
+        let parsed = array::parse(text).map_err(bad)?;
+        let throttle = parsed.throttle.map(|most| format!("%{most}")).unwrap_or_default();
+        let indexes = text.split('%').next().unwrap_or_default();
+        let indexes = indexes.replace(|character: char| character.is_whitespace() || "[]".contains(character), "");
+        Ok((indexes + &throttle).into())
+    })
+}
+
+pub fn dependency(text: &str) -> Parsed {
+    unless_empty(text, |text| match text.parse::<Dependency>() {
+        _ if text == "0" => Ok(Value::Null),
+        Ok(dependency) => Ok(dependency.to_string().into()),
+        Err(error) => Err(Bad::Submission("Job dependency problem", error.to_string())),
+    })
+}
+
+pub fn constraint(text: &str) -> Parsed {
+    unless_empty(text, |text| match text.parse::<Constraint>() {
+        Ok(constraint) => Ok(constraint.to_string().into()),
+        Err(error) => Err(Bad::Submission("Invalid feature specification", error.to_string())),
+    })
+}
+
+pub fn signal(text: &str) -> Parsed {
+    text.parse::<signal::Warning>().map(|_| text.trim().to_ascii_uppercase().into()).map_err(specification)
+}
+
+pub fn distribution(text: &str) -> Parsed {
+    if text.to_ascii_lowercase().starts_with("arbitrary") {
+        return Err(Bad::Unsupported("a job's tasks are not laid out by a file; use block, cyclic or plane=N".into()));
+    }
+    text.parse::<Distribution>().map(|parsed| parsed.to_string().into()).map_err(specification)
+}
+
+pub fn cpu_bind(text: &str) -> Parsed {
+    text.parse::<CpuBind>().map(|parsed| parsed.to_string().into()).map_err(specification)
+}
+
+pub fn gpu_bind(text: &str) -> Parsed {
+    text.parse::<GpuBind>().map(|parsed| parsed.to_string().into()).map_err(specification)
+}
+
+pub fn hint(text: &str) -> Parsed {
+    one_of(text, &["compute_bound", "memory_bound", "multithread", "nomultithread"]).map(Value::from)
+}
+
+pub fn open_mode(text: &str) -> Parsed {
+    // Slurm looks at the first letter only.
+    match text.chars().next() {
+        Some('a' | 'A') => Ok("append".into()),
+        Some('t' | 'T') => Ok("truncate".into()),
+        _ => Err(specification("write append or truncate")),
+    }
+}
+
+pub fn mail_types(text: &str) -> Parsed {
+    const TYPES: [&str; 13] = [
+        "NONE",
+        "BEGIN",
+        "END",
+        "FAIL",
+        "REQUEUE",
+        "ALL",
+        "INVALID_DEPEND",
+        "STAGE_OUT",
+        "TIME_LIMIT",
+        "TIME_LIMIT_90",
+        "TIME_LIMIT_80",
+        "TIME_LIMIT_50",
+        "ARRAY_TASKS",
+    ];
+    let mut types = Vec::new();
+    for word in text.split(',').filter(|word| !word.trim().is_empty()) {
+        let word = one_of(word, &TYPES)?;
+        types.extend((!types.contains(&word)).then_some(word));
+    }
+    if types.contains(&"NONE") { Ok(Value::Null) } else { self::text(&types.join(",")) }
+}
+
+pub fn nice(text: &str) -> Parsed {
+    let advice = "write a number from 0 to 2147483645, which is taken off the job's priority";
+    match text.trim().parse::<i64>() {
+        _ if text.is_empty() => Ok(100.into()),
+        Ok(nice @ 0..=2_147_483_645) => Ok(nice.into()),
+        Ok(..0) => Err(Bad::Submission("Invalid --nice value", advice.into())),
+        _ => Err(specification(advice)),
+    }
+}
+
+pub fn exclusive(text: &str) -> Parsed {
+    match text.to_ascii_lowercase().as_str() {
+        "" | "exclusive" => Ok(true.into()),
+        "user" | "mcs" | "topo" => Err(Bad::Unsupported(
+            "a node is shared with everybody or with nobody; write --exclusive, which pays for whole nodes".into(),
+        )),
+        _ => Err(specification("write --exclusive, with no value")),
+    }
+}
+
+pub fn gres_flags(text: &str) -> Parsed {
+    let enforced = one_of(text, &["enforce-binding", "disable-binding"])? == "enforce-binding";
+    Ok(if enforced { "Required" } else { "Preferred" }.into())
+}
+
+/// `count[@time]`
+pub fn switches(text: &str) -> Parsed {
+    let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
+    let count = positive(count).ok_or_else(|| specification("write a number of switches, such as 1 or 1@30:00"))?;
+    wait.map(time::parse).transpose().map_err(specification)?;
+    Ok(json!({"count": count, "waits": wait.is_some()}))
+}
+
+/// Also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
+pub fn image(text: &str) -> Parsed {
+    unless_empty(text, |text| {
+        if text.starts_with(['/', '.', '~']) || [".sif", ".sqsh", ".simg"].iter().any(|end| text.ends_with(end)) {
+            let advice = "images come from a registry, not from a file; push it, and name it as in example.org/md:1";
+            return Err(Bad::Unsupported(advice.into()));
+        }
+        Ok(text.trim_start_matches("docker://").replacen('#', "/", 1).into())
+    })
+}
+
+pub fn gres(text: &str) -> Parsed {
+    super::gpus::parse_gres(text).map(|entries| if entries.is_empty() { Value::Null } else { text.into() })
+}
+
+pub fn gpus(text: &str) -> Parsed {
+    super::gpus::parse_gpus(text).map(|_| text.into())
+}

@@ -1,0 +1,54 @@
+//! The controller's first word on a job, as sbatch reports it.
+
+use crate::options::Error;
+
+const POLICY: &str = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+const NO_SUCH_NODES: &str = "Requested node configuration is not available";
+
+/// What a job's status says once the controller has seen it.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict<'a> {
+    pub rejected: bool,
+    pub reason: &'a str,
+    pub message: &'a str,
+}
+
+impl Verdict<'_> {
+    /// The controller lets a job wait for a partition or for nodes that are not there, since manifests come in any
+    /// order. At a prompt that is a mistake, which Slurm refuses.
+    pub fn refusal(&self) -> Option<Error> {
+        let cause = match (self.reason, self.rejected) {
+            ("InvalidPartition", _) => "Invalid partition name specified",
+            ("InvalidQOS", _) | ("QOSNotAllowed", true) => "Invalid qos specification",
+            ("InvalidAccount", _) | ("AccountNotAllowed", true) => {
+                "Invalid account or account/partition combination specified"
+            }
+            ("NoImage", _) => {
+                let advice = "the partition has no default image; name one with --container-image or in HPCQ_IMAGE";
+                return Some(Error::submission("No container image specified", advice));
+            }
+            ("Reservation", _) if self.message.contains("does not exist") => "Requested reservation is invalid",
+            ("PartitionConfig" | "BadConstraints", _) => NO_SUCH_NODES,
+            ("ReqNodeNotAvail", _) if self.message.contains("is not in") => NO_SUCH_NODES,
+            (_, false) => return None,
+            ("PartitionTimeLimit", _) => "Requested time limit is invalid (missing or exceeds some limit)",
+            ("PartitionNodeLimit", _) => "Node count specification invalid",
+            ("MaxMemPerLimit", _) => "Memory required by task is not available",
+            ("PartitionInactive", _) => "Required partition not available (inactive or drain)",
+            ("UserNotAllowed", _) => "User's group not permitted to use this partition",
+            ("DependencyCycle", _) => "Circular job dependency",
+            (reason, _) => {
+                let error = Error::submission(POLICY, self.message);
+                return Some(Error { headline: format!("error: {reason}\n{}", error.headline), ..error });
+            }
+        };
+        Some(Error::submission(cause, self.message))
+    }
+
+    /// The job is in the queue, but may stay there until somebody acts.
+    pub fn is_worrying(&self) -> bool {
+        let of_the_job = ["PartitionNodeLimit", "DependencyNeverSatisfied", "AssocGrpBillingMinutes"];
+        let of_the_site = ["PartitionDown", "InvalidUser", "InvalidMount", "ClaimNotFound"];
+        of_the_job.contains(&self.reason) || of_the_site.contains(&self.reason)
+    }
+}

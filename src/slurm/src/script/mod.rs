@@ -1,0 +1,200 @@
+//! Batch scripts as people save them, and the directives in them.
+
+mod body;
+mod pbs;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::options::{Dialect, Error, Origin, Warning, Word};
+use crate::pasted;
+use crate::text::excerpt;
+
+/// What an HpcJob can hold.
+pub const MAX_BYTES: usize = 128 << 10;
+const DIRECTIVE: &str = "#SBATCH";
+
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    /// As it would be had nothing been done to it on the way.
+    pub text: String,
+    /// The words of the `#SBATCH` lines, for each component of the job.
+    pub components: Vec<VecDeque<Word>>,
+    /// What follows each `#PBS`.
+    pbs: Vec<Word>,
+}
+
+/// Warns once of each kind of damage, at the first line that has it.
+struct Notes<'a> {
+    warnings: &'a mut Vec<Warning>,
+    said: Vec<&'static str>,
+}
+
+impl Notes<'_> {
+    fn once(&mut self, origin: &Origin, text: &'static str) {
+        if !self.said.contains(&text) {
+            self.said.push(text);
+            self.warnings.push(Warning::new(origin, text));
+        }
+    }
+}
+
+impl Script {
+    /// `name` is for messages.
+    pub fn read(dialect: &Dialect, name: &str, saved: &str, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
+        let name: Arc<str> = name.into();
+        let at = |index: usize| Origin::Line(name.clone(), index + 1);
+        let mut notes = Notes { warnings, said: Vec::new() };
+        let text = pasted::mend_line_ends(saved);
+        check(&text, at)?;
+        if saved.starts_with('\u{feff}') {
+            notes.once(&at(0), "the byte-order mark was removed");
+        }
+        if text.len() != saved.trim_start_matches('\u{feff}').len() || text.contains('\n') != saved.contains('\n') {
+            let first = saved.split('\n').position(|line| line.ends_with('\r')).unwrap_or(0);
+            notes.once(&at(first), "DOS or Mac line breaks (CRLF, CR) were changed to Unix ones");
+        }
+
+        let mut script = Self { components: vec![VecDeque::new()], ..Self::default() };
+        let mut lines = text.split_inclusive('\n').enumerate().peekable();
+        let in_header = |line: &str| matches!(pasted::mend_spaces(line).trim_start().chars().next(), None | Some('#'));
+        while let Some((index, line)) = lines.next_if(|(_, line)| in_header(line)) {
+            script.add_header_line(dialect, line, &at(index), &mut notes)?;
+        }
+        let mut body = body::Body::new(script.text.lines().next().unwrap_or_default());
+        for (index, line) in lines {
+            script.text += &body.mend(line, &at(index), &mut notes);
+        }
+        Ok(script)
+    }
+
+    pub fn wrapping(command: &str) -> Self {
+        Self { text: format!("#!/bin/sh\n{command}\n"), ..Self::default() }
+    }
+
+    /// The `#PBS` lines, as sbatch's own options.
+    pub fn pbs_words(&self, warnings: &mut Vec<Warning>) -> Result<VecDeque<Word>, Error> {
+        let mut words = Vec::new();
+        for line in &self.pbs {
+            words.extend(split(&line.text, &line.origin)?);
+        }
+        Ok(pbs::translate(words, warnings))
+    }
+
+    fn add_header_line(&mut self, dialect: &Dialect, saved: &str, at: &Origin, notes: &mut Notes) -> Result<(), Error> {
+        let mut line = pasted::mend_spaces(saved);
+        if line != saved {
+            notes.once(at, pasted::SPACES);
+        }
+        if let Some(typed) = line.strip_prefix(DIRECTIVE) {
+            let mended = mend_dashes(dialect, typed);
+            if mended != typed {
+                notes.once(at, pasted::DASHES);
+            }
+            for word in split(&mended, at)? {
+                self.add_word(word, notes);
+            }
+            line = format!("{DIRECTIVE}{mended}");
+        } else if let Some(typed) = line.strip_prefix("#PBS") {
+            self.pbs.push(Word { text: typed.to_owned(), origin: at.clone() });
+        } else if line.starts_with("#BSUB") {
+            notes.once(at, "#BSUB lines are not read; write them as #SBATCH lines");
+        } else if line.trim_start().starts_with(DIRECTIVE) {
+            notes.once(at, "an indented #SBATCH is a comment, and was ignored");
+        } else if ["#sbatch -", "#slurm -"].iter().any(|start| line.to_ascii_lowercase().starts_with(start)) {
+            notes.once(at, "only #SBATCH, in capitals, begins a directive; this line was ignored");
+        }
+        self.text += &line;
+        Ok(())
+    }
+
+    fn add_word(&mut self, word: Word, notes: &mut Notes) {
+        if word.text.contains(['\u{201c}', '\u{201d}', '\u{2018}']) {
+            notes.once(&word.origin, "curly quotes do not quote, and are part of the value; use \" or '");
+        }
+        let separator = ["hetjob", "packjob"].into_iter().find(|name| name.eq_ignore_ascii_case(&word.text));
+        if separator == Some("packjob") {
+            let text = "the \"packjob\" component separator is being deprecated. Please, use \"hetjob\" instead.";
+            notes.once(&Origin::CommandLine, text);
+        }
+        match self.components.last_mut() {
+            Some(component) if separator.is_none() => component.push_back(word),
+            _ => self.components.push(VecDeque::new()),
+        }
+    }
+}
+
+fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
+    const NO_SCRIPT: &str = "error: This does not look like a batch script.  The first\n\
+        error: line must start with #! followed by the path to an interpreter.\n\
+        error: For instance: #!/bin/sh";
+    const SAVE: &str = "check that the file was saved, or give a command with --wrap";
+    if text.len() > MAX_BYTES {
+        let advice = "a script may have 128 KiB; put the rest in a file that it runs";
+        Err(Error::submission("Pathname of a file, directory or other parameter too long", advice))
+    } else if text.is_empty() {
+        Err(Error::new("error: Batch script is empty!", SAVE))
+    } else if text.trim().is_empty() {
+        Err(Error::new("error: Batch script contains only whitespace!", SAVE))
+    } else if let Some(index) = text.lines().position(|line| line.contains('\0')) {
+        let headline =
+            "error: The Slurm controller does not allow scripts that\nerror: contain a NULL character '\\0'.";
+        Err(Error::new(headline, "save the script as UTF-8 text; to run a program, use --wrap").at(&at(index)))
+    } else if !text.starts_with("#!") {
+        Err(Error::new(NO_SCRIPT, "make #!/bin/bash the very first line, with nothing before it").at(&at(0)))
+    } else {
+        Ok(())
+    }
+}
+
+/// Leaves quotes and comments alone, where a dash may be meant.
+fn mend_dashes(dialect: &Dialect, line: &str) -> String {
+    let mut mended = String::new();
+    let (mut quote, mut in_comment) = (None, false);
+    for word in line.split_inclusive(char::is_whitespace) {
+        let plain = if quote.is_some() || in_comment { 0 } else { word.find(['"', '\'', '#']).unwrap_or(word.len()) };
+        let (open, closed) = word.split_at(plain);
+        let (bare, space) = open.split_at(open.trim_end().len());
+        // The first dash is left to the option's name, which tells one hyphen from two.
+        let inner = bare.trim_start_matches(pasted::is_dash);
+        let bare = format!("{}{}", &bare[..bare.len() - inner.len()], inner.replace(pasted::is_dash, "-"));
+        mended.extend([&pasted::mend_option(&bare, |name| dialect.begins_a_long_option(name)), space, closed]);
+        for character in closed.chars() {
+            match (quote, character) {
+                (None, '#') => in_comment = true,
+                (None, '"' | '\'') => quote = Some(character),
+                (Some(open), _) if open == character => quote = None,
+                _ => {}
+            }
+        }
+    }
+    mended
+}
+
+/// Slurm's rules, which are not the shell's: `#` begins a comment even inside a word, and a backslash does not keep a
+/// space from ending one.
+fn split(line: &str, origin: &Origin) -> Result<Vec<Word>, Error> {
+    let mut words = Vec::new();
+    let (mut word, mut quote, mut escaped) = (None::<String>, None, false);
+    for character in line.trim_end_matches('\n').chars() {
+        match character {
+            _ if quote.is_none() && character.is_whitespace() => words.extend(word.take()),
+            _ if escaped => word.get_or_insert_default().push(character),
+            '\\' => {}
+            _ if quote == Some(character) => quote = None,
+            '"' | '\'' if quote.is_none() => {
+                quote = Some(character);
+                word.get_or_insert_default();
+            }
+            '#' if quote.is_none() => break,
+            _ => word.get_or_insert_default().push(character),
+        }
+        escaped = character == '\\' && !escaped;
+    }
+    if let Some(quote) = quote {
+        let headline =
+            format!("fatal: {origin}Unmatched `{quote}` in [ {quote}{}]", excerpt(&word.unwrap_or_default()));
+        return Err(Error::new(headline, "close the quote on the same line").at(origin));
+    }
+    Ok(words.into_iter().chain(word).map(|text| Word { text, origin: origin.clone() }).collect())
+}

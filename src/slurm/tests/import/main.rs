@@ -1,0 +1,214 @@
+//! A configuration that uses most of what can be carried over. The CLI's tests check that the result is valid.
+
+use std::path::Path;
+
+use hpcq_slurm::import::{Error, Site, Sources, import};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+const FILES: [(&str, &str); 6] = [
+    ("slurm.conf", include_str!("slurm.conf")),
+    (
+        "centre-nodes.conf",
+        "NodeName=DEFAULT Sockets=2 CoresPerSocket=16 ThreadsPerCore=4 RealMemory=246000\n\
+         NodeName=c[01-02] Gres=bandwidth:lustre:no_consume:4G CoreSpecCount=2\n\
+         NodeName=g01 NodeHostname=gpu-1 Features=ib,nvlink Gres=gpu:4\n\
+         NodeSet=fast Feature=nvlink\n\
+         DownNodes=c02 Reason=\"bad fan\"\n",
+    ),
+    ("gres.conf", "Name=gpu Type=v100 File=/dev/nvidia[0-3]\n"),
+    ("topology.conf", "SwitchName=s0 Nodes=c[01-02]\nSwitchName=s1 Nodes=g01\nSwitchName=top Switches=s[0-1]\n"),
+    (
+        "dump",
+        "Cluster - 'centre':Fairshare=1:QOS='normal':MaxJobs=50\n\
+         Parent - 'root'\n\
+         User - 'root':DefaultAccount='root':AdminLevel='Administrator':Fairshare=1\n\
+         Account - 'chem':Description='a:b':Fairshare=40:GrpTRESMins=billing=60000:GrpTRES=gres/gpu:v100=1,mem=62.50G\n\
+         Account - 'physics':MaxWallDurationPerJob=120\n\
+         Parent - 'physics'\n\
+         Account - 'theory':Fairshare=1\n\
+         User - 'user_a':DefaultAccount='chem':Fairshare=2:MaxJobs=4\n\
+         Parent - 'chem'\n\
+         User - 'user_a':DefaultAccount='chem':QOS='+dbg'\n",
+    ),
+    (
+        "qoses",
+        "Name|Priority|GraceTime|Flags|UsageFactor|MaxTRES|MaxWall|MaxJobsPU\n\
+         normal|0|00:00:00||1.000000|||\n\
+         dbg|45|00:00:00|PartitionTimeLimit|0.500000|node=2|02:00:00|3\n",
+    ),
+];
+
+/// `change` is given each file's name and text.
+fn imported(change: impl Fn(&str, &str) -> String) -> Result<Site, Error> {
+    let sources = Sources {
+        slurm_conf: "slurm.conf".into(),
+        gres_conf: Some("gres.conf".into()),
+        topology_conf: Some("topology.conf".into()),
+        accounting: vec!["dump".into(), "qoses".into()],
+        image: Some("example.org/base:1".to_owned()),
+        by_label: true,
+    };
+    let find = |path: &Path| FILES.iter().find(|(name, _)| path == *name).map(|(name, text)| change(name, text));
+    import(&sources, &|path| find(path).ok_or_else(|| "no such file".to_owned()))
+}
+
+fn site() -> Site {
+    imported(|_, text| text.to_owned()).unwrap()
+}
+
+fn spec(kind: &str, name: &str) -> Value {
+    let mut objects = site().manifests.into_iter().map(|manifest| manifest.object);
+    objects.find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()["spec"].take()
+}
+
+#[test]
+fn a_partition_has_the_clusters_terms_under_its_own() {
+    assert_eq!(
+        spec("Partition", "owners"),
+        json!({
+            "nodeSelector": {"matchLabels": {"partition.hpcq.io/owners": "true"}},
+            "allocationUnit": "Core", "allocateMemory": true, "priorityTier": 10, "allowAccounts": ["chem"],
+            "defaults": {"time": "UNLIMITED", "memory": "8Gi", "requeue": false, "image": "example.org/base:1",
+                         "qos": "normal"},
+            "billing": {"mode": "WeightedMax", "weights": {"core": 1.0, "memoryGiB": 0.125, "gpu": 8.0}},
+        })
+    );
+    let main = spec("Partition", "usr-prod");
+    let fields = ["slurmName", "preemptMode", "graceTime", "maxTime", "perJob", "allowAccounts", "genericResources"];
+    assert_eq!(
+        json!(fields.map(|field| &main[field])),
+        json!(["usr_prod", "Requeue", "120s", "02:00:00", {"nodes": 2}, ["chem"],
+               [{"name": "bandwidth", "consumed": false}]])
+    );
+}
+
+#[test]
+fn a_restriction_that_is_lost_closes_the_partition() {
+    assert_eq!(spec("Partition", "staff")["allowUsers"], json!([]));
+}
+
+#[test]
+fn accounts_inherit_limits_and_a_qos_is_granted_as_it_was() {
+    assert_eq!(
+        spec("Account", "chem"),
+        json!({"namespaces": ["user-a"], "default": true, "shares": 40, "budget": {"coreHours": 1000.0},
+               "perUser": {"runningJobs": 50}, "total": {"memory": "64000Mi"}})
+    );
+    assert_eq!(
+        spec("Account", "theory"),
+        json!({"parent": "physics", "maxTime": "02:00:00", "perUser": {"runningJobs": 50}})
+    );
+    assert_eq!(
+        spec("Account", "physics")["users"],
+        json!([{"namespace": "user-a", "shares": 2, "perUser": {"runningJobs": 4}}])
+    );
+    assert_eq!(
+        spec("QOS", "dbg"),
+        json!({"priority": 45, "liftsPartitionTime": true, "usageFactor": 0.5, "perJob": {"nodes": 2},
+               "maxTime": "02:00:00",
+               "perUser": {"runningJobs": 3}, "allowUsers": ["user-a"], "allowAccounts": ["chem"]})
+    );
+}
+
+#[test]
+fn nodes_get_labels_and_the_chart_gets_settings() {
+    let site = site();
+    let [_, drained, gpu] = site.nodes.as_slice() else { panic!("{:?}", site.nodes) };
+    assert_eq!(drained.drain.as_deref(), Some("bad fan"));
+    assert_eq!(
+        [&drained.labels["gres.hpcq.io/bandwidth.lustre"], &drained.labels["hpcq.io/system-cores"]],
+        ["4G", "2"]
+    );
+    assert_eq!(gpu.names, ["gpu-1"]);
+    assert_eq!(
+        json!(gpu.labels),
+        json!({"feature.hpcq.io/ib": "true", "feature.hpcq.io/nvlink": "true", "hpcq.io/gpu-type": "v100",
+               "partition.hpcq.io/owners": "true", "partition.hpcq.io/usr-prod": "true",
+               "topology.hpcq.io/level-0": "s1", "topology.hpcq.io/level-1": "top"})
+    );
+    assert_eq!(
+        site.settings,
+        json!({"clusterName": "centre", "jobs": {"killGrace": "45s"}, "scheduling": {
+            "order": "Priority", "halfLife": "1209600s",
+            "weights": {"age": 0, "size": 0, "partition": 0, "qos": 0, "fairShare": 10000, "quota": 0},
+            "topologyLabels": ["topology.hpcq.io/level-1", "topology.hpcq.io/level-0"]}})
+    );
+}
+
+#[test]
+fn what_is_not_carried_over_is_noted_with_its_line() {
+    let notes: Vec<_> = site().notes.iter().map(ToString::to_string).collect();
+    for expected in [
+        "slurm.conf: line 3: Prolog=/etc/slurm/prolog is not carried over",
+        "slurm.conf: line 21: AllowGroups=staff is not carried over, so the partition is open to nobody",
+        "dump: line 4: gres/gpu:v100=1 in GrpTRES is not carried over",
+        "are not needed: SlurmctldHost",
+        "user user_a is the namespace user-a",
+    ] {
+        assert!(notes.iter().any(|note| note.contains(expected)), "{expected}: {notes:#?}");
+    }
+}
+
+#[test]
+fn line_ends_letter_case_and_spacing_change_nothing() {
+    let result = |site: Site| {
+        (site.manifests.into_iter().map(|manifest| manifest.object).collect::<Vec<_>>(), site.settings, site.nodes)
+    };
+    let changes: [fn(&str) -> String; 6] = [
+        |text| format!("\u{feff}{}", text.replace('\n', " \r\n")),
+        |text| text.replace('\n', "\r"),
+        |text| text.replace(' ', "\u{a0}\t").replace("bad\u{a0}\tfan", "bad fan"),
+        |text| text.replace("Name=", "NAME = ").replace("Nodes=", "nodes =").replace("Include", "include"),
+        |text| text.replace("ib,nvlink", "ib, nvlink").replace("1-0", "1\u{2013}0"),
+        |text| text.replace("YES", "yes").replace("REQUEUE", "requeue").replace("CR_Core_Memory", "cr_core_memory"),
+    ];
+    for change in changes {
+        assert_eq!(result(imported(|_, text| change(text)).unwrap()), result(site()));
+    }
+}
+
+#[test]
+fn a_bad_line_is_named() {
+    for (file, line, message) in [
+        ("slurm.conf", "Include slurm.conf", "slurm.conf: line 22: slurm.conf includes itself"),
+        ("slurm.conf", "Include gone.conf", "line 22: cannot read gone.conf: no such file"),
+        ("slurm.conf", "PartitionName=x Nodes=c09", "line 22: Nodes=c09: no NodeName or NodeSet line has c09"),
+        ("slurm.conf", "PartitionName=x MaxTime=soon", "line 22: MaxTime=soon: \"soon\" is not a time"),
+        ("slurm.conf", "NodeName=n[1-99999999]", "more than 65536 names"),
+        ("slurm.conf", "NodeName=c01", "c01 is defined twice"),
+        ("slurm.conf", "the end", "\"the end\" is not Key=value"),
+        ("topology.conf", "SwitchName=s0 Switches=top", "form a loop"),
+        ("dump", "add account x Parent=x", "dump: line 11: the parents of x form a loop"),
+        ("dump", "add user u Account=gone", "which no line defines"),
+    ] {
+        let error = imported(|name, text| format!("{text}{}", if name == file { line } else { "" })).unwrap_err();
+        assert!(error.to_string().contains(message), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_damage_gives_a_site_or_one_line_of_error(
+        file in 0..FILES.len(),
+        place in any::<prop::sample::Index>(),
+        cut in 0..12_usize,
+        noise in "([-=:,|#'\"\\\\\\[\\] \n]|0|[0-9]{9,21}|é|\\PC){0,3}",
+    ) {
+        let (damaged, text) = FILES[file];
+        let start = place.index(text.len());
+        let text = format!("{}{noise}{}", &text[..start], &text[text.len().min(start + cut)..]);
+        match imported(|name, whole| if name == damaged { text.clone() } else { whole.to_owned() }) {
+            Ok(site) => prop_assert!(site.manifests.iter().all(|manifest| manifest.object["spec"].is_object())),
+            Err(error) => prop_assert_eq!(error.to_string().lines().count(), 1),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+use std::collections::BTreeSet;
+
+use hpcq_slurm::options::{Argument, Effect};
+use hpcq_slurm::sbatch::DIALECT;
+use serde_json::json;
+
+use crate::{run, typed};
+
+#[test]
+fn options_become_fields() {
+    for (options, spec) in [
+        ("-HN2 -n 4", json!({"hold": true, "nodes": 2, "tasks": 4})),
+        ("--part a,b --time-m=90:01 -t2-0", json!({"partition": "a,b", "timeMin": "01:31:00", "time": "2-00:00:00"})),
+        ("--nodes=1k --nice", json!({"nodes": 1024, "nice": 100})),
+        ("--mem=16GB", json!({"memory": "16Gi"})),
+        ("--mem-per-cpu=0", json!({"memory": 0})),
+        ("--requeue --no-requeue --open-mode=a", json!({"requeue": false, "openMode": "append"})),
+        ("-d afterok:1 --dependency= --account= --mail-type=NONE", json!({})),
+        ("-B 2:*:1-4 --sockets-per-node=1", json!({"socketsPerNode": 1, "threadsPerCore": 1})),
+        (
+            "-D ./run/ -F ./hosts -x c[03-04],c05",
+            json!({"workingDir": "/home/user-a/run", "nodeList": "c[01-02]", "excludeNodes": "c[03-05]"}),
+        ),
+        ("--container-image=docker://nvcr.io#nvidia/cuda:12", json!({"image": "nvcr.io/nvidia/cuda:12"})),
+        ("--contai=example.org/md:1", json!({"image": "example.org/md:1"})),
+        ("--mincpus=8 --ntasks-per-node=2", json!({"tasksPerNode": 2, "cpusPerTask": 4})),
+        (
+            "--switches=1 --gres-flags=enforce-binding",
+            json!({"locality": {"node": "Required", "network": "Preferred", "domains": 1}}),
+        ),
+    ] {
+        let outcome = typed(options);
+        assert_eq!((outcome.asked(), outcome.warnings), (spec, vec![]), "{options}");
+    }
+}
+
+#[test]
+fn several_counts_of_gpus_become_one() {
+    for (options, spec) in [
+        ("--gres=gpu:2,mic,bandwidth:lustre:4G", json!({"gpus": {"perNode": 2}, "gres": "mic,bandwidth:lustre:4G"})),
+        ("--gres=gpu:1g.5gb:1", json!({"gpus": {"perNode": 1, "type": "1g.5gb"}})),
+        ("--gres=gpu:0 --gpus=0", json!({})),
+        ("-G8 --gpus-per-node=v100:4", json!({"gpus": {"perNode": 4, "type": "v100"}, "nodes": 2})),
+        ("-G8 --gpus-per-task=2", json!({"gpus": {"total": 8}, "tasks": 4, "gpuBind": "per_task:2"})),
+        ("-n5 --ntasks-per-gpu=2", json!({"gpus": {"total": 3}, "tasks": 5, "gpuBind": "single:2"})),
+        (
+            "--gres=gpu:4 --ntasks-per-node=2 --cpus-per-gpu=8",
+            json!({"gpus": {"perNode": 4}, "tasksPerNode": 2, "cpusPerTask": 16}),
+        ),
+        ("-n4 --gpus-per-task=2 --cpus-per-gpu=3", json!({"gpus": {"perTask": 2}, "tasks": 4, "cpusPerTask": 6})),
+    ] {
+        assert_eq!(typed(options).asked(), spec, "{options}");
+    }
+}
+
+#[test]
+fn a_begin_time_is_read_in_the_submitters_zone() {
+    for (text, begin) in [
+        ("now+90", "now+90s"),
+        ("NOW+2hours", "now+2h"),
+        ("now+1week", "now+7d"),
+        ("16:00", "2027-03-02T15:00:00Z"),
+        ("9:15am", "2027-03-03T08:15:00Z"),
+        ("12:00AM", "2027-03-02T23:00:00Z"),
+        ("teatime", "2027-03-02T15:00:00Z"),
+        ("tomorrow", "2027-03-02T23:00:00Z"),
+        ("2027-04-01T12:34:56", "2027-04-01T11:34:56Z"),
+        ("04/01/27-08:00", "2027-04-01T07:00:00Z"),
+        ("0102", "2028-01-01T23:00:00Z"),
+    ] {
+        assert_eq!(typed(&format!("--begin={text}")).asked(), json!({"begin": begin}), "{text}");
+    }
+}
+
+#[test]
+fn a_mistake_gets_a_suggestion() {
+    for (options, advice) in [
+        ("--partiton=gpu", "did you mean --partition?"),
+        ("--cpus_per_task=2", "did you mean --cpus-per-task?"),
+        ("--walltime=10", "did you mean --time?"),
+        ("-nodes=2", "write --nodes=2"),
+        ("--time=2h", "write 02:00:00"),
+        ("--mail-type=BEGUN", "did you mean BEGIN?"),
+        ("--hold=yes", "write --hold alone"),
+        ("--begin=2027-02-30", "write now+2hours"),
+        ("--gres=gpu:v100:1,gpu:k20:1", "of one type"),
+        ("-G3 --gpus-per-node=2", "keep one count"),
+        ("--mem-per-gpu=1G", "needs GPUs"),
+        ("--container=/images/md.sif", "from a registry"),
+        ("--wrap=true", "in quotes"),
+    ] {
+        let error = typed(options).error();
+        assert!(error.contains(advice), "{options}: {error}");
+    }
+}
+
+#[test]
+fn no_option_that_hpcq_lacks_passes_in_silence() {
+    for option in DIALECT.options() {
+        let value = if matches!(option.argument, Argument::Required(_)) { "=1" } else { "" };
+        let outcome = typed(&format!("--{}{value}", option.long));
+        match option.effect {
+            Effect::Ignored => assert_eq!(outcome.warnings, [format!("--{} is ignored: {}", option.long, option.help)]),
+            Effect::Refused => assert!(outcome.error().contains(option.help), "{}", option.long),
+            Effect::Field | Effect::Indirect => {}
+        }
+    }
+}
+
+#[test]
+fn no_name_or_letter_is_used_twice() {
+    let letters = DIALECT.options().filter_map(|option| option.short).map(String::from);
+    let names: Vec<_> = DIALECT.options().map(|option| option.long.to_owned()).chain(letters).collect();
+    assert_eq!(BTreeSet::from_iter(&names).len(), names.len());
+}
+
+#[test]
+fn the_command_line_beats_variables_and_they_beat_directives() {
+    let script = "#!/bin/sh\n#SBATCH -t 1 -p one -q one --container-image=one\n";
+    let variables = [("SBATCH_TIMELIMIT", "2"), ("SBATCH_PARTITION", "two"), ("SBATCH_QOS", ""), ("HPCQ_IMAGE", "two")];
+    assert_eq!(
+        run(&["-t3", "job.sh", "-t4"], &variables, script).asked(),
+        json!({"time": "00:03:00", "partition": "two", "qos": "one", "image": "one", "arguments": ["-t4"]})
+    );
+    assert_eq!(run(&["job.sh"], &variables[3..], "#!/bin/sh\n").asked(), json!({"image": "two"}));
+    assert!(run(&["job.sh"], &[("SBATCH_TIMELIMIT", "soon")], script).error().contains("SBATCH_TIMELIMIT: \"soon\""));
+}
+
+#[test]
+fn export_chooses_the_variables() {
+    let exported = |option: &str, variables: &[(&str, &str)]| {
+        let spec = run(&[option, "job.sh"], variables, "#!/bin/sh\n").spec.unwrap();
+        json!([spec["submitter"]["env"], spec["env"]])
+    };
+    let variables = [("A", "1"), ("SLURM_CPU_BIND", "cores"), ("NVIDIA_VISIBLE_DEVICES", "all")];
+    assert_eq!(exported("-H", &variables), json!([{"A": "1", "SLURM_CPU_BIND": "cores"}, null]));
+    assert_eq!(exported("--export=NONE", &variables), json!([null, null]));
+    assert_eq!(exported("--export=A,B='x,y',C", &variables), json!([{"A": "1"}, {"B": "x,y"}]));
+    assert_eq!(exported("--export-file=variables", &variables), json!([null, {"A": "1", "B": "two\nlines"}]));
+    assert_eq!(exported("-H", &[("A", "1"), ("SLURM_JOB_ID", "7"), ("SLURM_NTASKS", "4")]), json!([{"A": "1"}, null]));
+    let large = "x".repeat(70_000);
+    assert!(run(&["job.sh"], &[("LARGE", &large)], "#!/bin/sh\n").error().contains("unset the largest (LARGE)"));
+}
+
+#[test]
+fn components_have_their_own_shapes_and_share_the_rest() {
+    let script = "#!/bin/sh\n#SBATCH -p a -t 5 -n 8\n#SBATCH hetjob\n#SBATCH -p a -t 5 -G 1 --mem=16G -A chem\n";
+    assert_eq!(
+        run(&["-t9", ":", "-c2", "job.sh"], &[], script).asked(),
+        json!({"partition": "a", "time": "00:09:00", "tasks": 8, "account": "chem",
+               "components": [{"gpus": {"total": 1}, "memory": "16Gi", "cpusPerTask": 2}]})
+    );
+    assert!(typed("-n1 : --exclusive").error().contains("all components share it"));
+    assert!(typed(&["-n1"; 17].join(" : ")).error().contains("16 components"));
+}
