@@ -2,20 +2,28 @@
 
 mod admin;
 mod cluster;
+mod completions;
 mod controller;
 mod extend;
 mod simulate;
+mod slurm;
 mod topology;
 mod why;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// An HPC batch scheduler for Kubernetes.
 #[derive(Parser)]
 #[command(name = "hpcq", version)]
 enum Command {
+    /// Submit a batch script, with Slurm's options
+    Sbatch(slurm::Words),
+    /// Print the HpcJob that sbatch would submit, with no cluster
+    Convert(slurm::Words),
     /// Say why a job waits, until when, and what would start it sooner
     Why(why::Arguments),
     #[command(flatten)]
@@ -24,12 +32,20 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Draw a node's sockets, NUMA nodes, cores and GPUs
     Topology(topology::Arguments),
+    /// Turn a Slurm cluster's configuration into manifests, settings and node labels
+    Import(slurm::import::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Arguments),
     /// Run the scheduler against the cluster in KUBECONFIG
     Controller(controller::Arguments),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match parse() {
+        Command::Sbatch(words) => return slurm::sbatch::run(words),
+        Command::Convert(words) => return slurm::convert::run(words),
+        Command::Import(arguments) => slurm::import::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments, Command::command()),
         Command::Why(arguments) => block_on(why::run(arguments)),
         Command::Admin(command) => admin::run(command),
         Command::Simulate(arguments) => simulate::run(arguments),
@@ -45,7 +61,20 @@ fn main() -> ExitCode {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+/// A link that has a subcommand's name, such as `sbatch`, runs that subcommand.
+fn parse() -> Command {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let name = words.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default().to_owned();
+    let mut command = Command::command();
+    if command.find_subcommand(&name).is_some() {
+        words.splice(..1, ["hpcq".into(), name.into()]);
+    } else if name == "kubectl-hpcq" {
+        command = command.bin_name("kubectl hpcq");
+    }
+    Command::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+}
+
+fn block_on<Output>(command: impl Future<Output = anyhow::Result<Output>>) -> anyhow::Result<Output> {
     // The scheduler runs on this thread; two more are enough for its watches and writes.
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(command)
 }

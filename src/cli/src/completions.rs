@@ -1,0 +1,30 @@
+//! `hpcq completions`
+
+use anyhow::Context;
+use clap_complete::Shell;
+
+use crate::slurm;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    shell: Shell,
+    /// A command that is run through a link of its own name, such as sbatch; by default hpcq itself
+    command: Option<String>,
+}
+
+pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
+    // These two read their own options, so clap has to be told of them.
+    let describe = |hpcq: clap::Command, name| {
+        hpcq.mut_subcommand(name, |plain| {
+            slurm::help::describe(name).about(plain.get_about().cloned().unwrap_or_default())
+        })
+    };
+    let hpcq = ["sbatch", "convert"].into_iter().fold(hpcq, describe);
+    let mut command = match &arguments.command {
+        Some(name) => hpcq.find_subcommand(name).with_context(|| format!("hpcq has no command {name:?}"))?.clone(),
+        None => hpcq,
+    };
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(arguments.shell, &mut command, name, &mut script);
+    Ok(slurm::print(&String::from_utf8(script)?)?)
+}

@@ -1,0 +1,150 @@
+//! `hpcq import`
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use hpcq_api::{Account, Meaning, Partition, Qos, Settings, nodes};
+use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Site, Sources};
+use hpcq_slurm::{hostlist, memory};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::{print, read_text, say, yaml};
+
+const NODES_IN_A_COMMAND: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The cluster's slurm.conf
+    slurm_conf: PathBuf,
+    /// By default gres.conf beside slurm.conf, if there is one
+    #[arg(long, value_name = "FILE")]
+    gres: Option<PathBuf>,
+    /// By default topology.conf beside slurm.conf, if there is one
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// The output of `sacctmgr dump` or of `sacctmgr -P show qos`, or sacctmgr commands; may be repeated. By default
+    /// sacctmgr.txt and sacctmgr.dump beside slurm.conf
+    #[arg(long, value_name = "FILE")]
+    accounts: Vec<PathBuf>,
+    /// The image of jobs that name none
+    #[arg(long)]
+    image: Option<String>,
+    /// Make partitions choose their nodes by a label, not by host name
+    #[arg(long)]
+    by_label: bool,
+    /// Write site.yaml, helm.values, label-nodes.sh and nodes.toml into this new directory, in place of printing
+    #[arg(long, value_name = "DIRECTORY")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let beside = |name: &str| Some(arguments.slurm_conf.with_file_name(name)).filter(|path| path.exists());
+    let mut accounting = arguments.accounts;
+    if accounting.is_empty() {
+        accounting.extend(["sacctmgr.txt", "sacctmgr.dump"].into_iter().filter_map(beside));
+    }
+    let sources = Sources {
+        gres_conf: arguments.gres.or_else(|| beside("gres.conf")),
+        topology_conf: arguments.topology.or_else(|| beside("topology.conf")),
+        accounting,
+        image: arguments.image,
+        by_label: arguments.by_label,
+        slurm_conf: arguments.slurm_conf,
+    };
+    let site = import::import(&sources, &|path| read_text(path, MAX_BYTES))?;
+    let manifests: String = site.manifests.iter().map(manifest).collect::<Result<_, _>>()?;
+    Settings::from_yaml(&site.settings.to_string())?;
+    let (values, labels) = (yaml(&json!({"settings": site.settings}))?, label_commands(&site.nodes));
+    site.notes.iter().for_each(|note| say("hpcq import", note));
+    match arguments.out {
+        Some(directory) => {
+            let script = format!("#!/bin/sh\n{labels}");
+            let files = [
+                ("site.yaml", manifests),
+                ("helm.values", values),
+                ("label-nodes.sh", script),
+                ("nodes.toml", node_file(&site)),
+            ];
+            write(&directory, &files).with_context(|| format!("cannot write to {}", directory.display()))
+        }
+        None => {
+            let heading =
+                format!("{}{}", comment("The chart's values:", &values), comment("The nodes' labels:", &labels));
+            Ok(print(&(heading + &manifests))?)
+        }
+    }
+}
+
+/// Checked as the controller would check it, so that what is printed can be applied.
+fn manifest(Manifest { object, origin }: &Manifest) -> anyhow::Result<String> {
+    fn checked<Kind: DeserializeOwned + serde::Serialize + Meaning>(
+        object: &serde_json::Value,
+    ) -> anyhow::Result<String> {
+        let typed: Kind = serde_json::from_value(object.clone())?;
+        typed.meaning()?;
+        yaml(&typed)
+    }
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let text = match kind {
+        "Partition" => checked::<Partition>(object),
+        "QOS" => checked::<Qos>(object),
+        _ => checked::<Account>(object),
+    };
+    let name = &object["metadata"]["name"];
+    text.map(|text| format!("---\n{text}")).map_err(|error| anyhow!("{origin}{kind} {name} cannot be made: {error}"))
+}
+
+fn comment(title: &str, text: &str) -> String {
+    let lines: String = text.lines().map(|line| format!("#   {line}\n")).collect();
+    if lines.is_empty() { lines } else { format!("# {title}\n{lines}") }
+}
+
+fn label_commands(groups: &[NodeGroup]) -> String {
+    let mut changes = BTreeMap::<_, Vec<&str>>::new();
+    for group in groups {
+        let labels: Vec<_> = group.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels = (!labels.is_empty()).then(|| ("label", labels.join(" ")));
+        let quoted =
+            |reason: &String| reason.replace(|character: char| character.is_control(), " ").replace('\'', r"'\''");
+        let drain = group.drain.as_ref().map(|reason| ("annotate", format!("'{}={}'", nodes::DRAIN, quoted(reason))));
+        for change in labels.into_iter().chain(drain) {
+            changes.entry(change).or_default().extend(group.names.iter().map(String::as_str));
+        }
+    }
+    let commands = changes.iter().flat_map(|((verb, change), names)| {
+        names
+            .chunks(NODES_IN_A_COMMAND)
+            .map(move |names| format!("kubectl {verb} --overwrite node {} {change}\n", names.join(" ")))
+    });
+    commands.collect()
+}
+
+/// For `hpcq simulate --site`.
+fn node_file(site: &Site) -> String {
+    let describe = |group: &NodeGroup| {
+        let NodeGroup { sockets, cores_per_socket, threads_per_core, gpus, .. } = group;
+        // Without RealMemory, a GiB for each core stands in.
+        let megabytes =
+            group.megabytes.unwrap_or((u64::from(*sockets) * u64::from(*cores_per_socket)).saturating_mul(1024));
+        let labels: Vec<_> = group.labels.iter().map(|(key, value)| format!("{key:?} = {value:?}")).collect();
+        format!(
+            "[[nodes]]\nnames = {:?}\nsockets = {sockets}\ncoresPerSocket = {cores_per_socket}\n\
+             threadsPerCore = {threads_per_core}\nmemory = {:?}\ngpus = {gpus}\nlabels = {{{}}}\n",
+            hostlist::compress(&group.names),
+            memory::quantity(megabytes),
+            labels.join(", "),
+        )
+    };
+    site.nodes.iter().map(describe).collect::<Vec<_>>().join("\n")
+}
+
+fn write(directory: &Path, files: &[(&str, String)]) -> anyhow::Result<()> {
+    fs::create_dir_all(directory)?;
+    for (name, _) in files {
+        ensure!(!directory.join(name).exists(), "it has a {name} already; name a new directory");
+    }
+    Ok(files.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))?)
+}

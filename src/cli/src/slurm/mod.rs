@@ -1,0 +1,65 @@
+//! The commands that take Slurm's own scripts, options and configuration.
+
+pub mod convert;
+pub mod help;
+pub mod import;
+mod prepare;
+pub mod sbatch;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+
+/// A command line that is read by Slurm's rules, not clap's.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+pub struct Words {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<String>,
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+pub fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+/// To standard error. Messages quote files that others may have written, which must not drive the terminal.
+fn say(command: &str, message: impl Display) {
+    for line in message.to_string().lines() {
+        eprintln!("{command}: {}", line.replace(char::is_control, "\u{fffd}"));
+    }
+}
+
+/// Quotes what kubectl would take for a number or a boolean, such as `1:30:00` or `no`.
+fn yaml(value: &impl serde::Serialize) -> anyhow::Result<String> {
+    let mut options = serde_saphyr::SerializerOptions::default();
+    options.folded_wrap_chars = usize::MAX;
+    Ok(serde_saphyr::to_string_with_options(value, options)?)
+}
+
+/// `-` is standard input. A byte-order mark is kept, for the caller to warn of.
+fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let source: io::Result<Box<dyn Read>> =
+        if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
+    source
+        .and_then(|source| source.take(most_bytes as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() > most_bytes {
+        return Err(format!("it is larger than {} KiB", most_bytes >> 10));
+    }
+    let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
+    match encoding.decode_without_bom_handling(&bytes) {
+        (text, false) => Ok(text.into_owned()),
+        (text, true) => {
+            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+            Err(format!("line {line} is not {} text; save the file as UTF-8", encoding.name()))
+        }
+    }
+}

@@ -1,0 +1,92 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{HPCQ, REFERENCE, command, hpcq, run};
+
+#[test]
+fn a_link_runs_the_command_of_its_name() {
+    let scratch = tempfile::tempdir().unwrap();
+    let through = |name: &str, arguments: &[&str]| {
+        let link = scratch.path().join(name);
+        symlink(HPCQ, &link).unwrap();
+        run(&mut command(link, scratch.path(), arguments), b"").output
+    };
+    assert!(through("sbatch", &["--help"]).contains("-N, --nodes <LEAST[-MOST]>"));
+    assert!(through("convert", &["--wrap", "true"]).contains("jobName: wrap"));
+    assert!(through("kubectl-hpcq", &["--help"]).contains("Usage: kubectl hpcq <COMMAND>"));
+    assert!(hpcq(scratch.path(), &["sbatch", "-V"]).output.starts_with("slurm 22.05"));
+}
+
+#[test]
+fn convert_prints_only_what_was_asked_for_and_quotes_what_kubectl_would_misread() {
+    let scratch = tempfile::tempdir().unwrap();
+    let script = "#!/bin/sh\n#SBATCH -J 'md run' -t 12:00:00\n\tsrun ./md  \n";
+    let ran = run(command(HPCQ, scratch.path(), &["convert"]).env("ANSWER", "no"), script.as_bytes());
+    let mut job: Value = serde_yaml::from_str(&ran.output).unwrap();
+    let submitter = job["spec"].as_object_mut().unwrap().remove("submitter").unwrap();
+    let spec = json!({"jobName": "md run", "time": "12:00:00", "script": script});
+    assert_eq!(
+        job,
+        json!({"apiVersion": "hpcq.io/v1alpha1", "kind": "HpcJob", "metadata": {"name": "md-run"}, "spec": spec})
+    );
+    assert_eq!(submitter["directory"], json!(scratch.path().canonicalize().unwrap()));
+    assert!(ran.output.contains("time: \"12:00:00\"") && ran.output.contains("ANSWER: \"no\""), "{}", ran.output);
+}
+
+#[test]
+fn a_script_in_another_encoding_is_read_or_its_line_is_named() {
+    let scratch = tempfile::tempdir().unwrap();
+    let convert = |bytes: &[u8]| run(&mut command(HPCQ, scratch.path(), &["convert"]), bytes);
+    let script = "#!/bin/sh\n#SBATCH -n 2\necho é\n";
+    let wide: Vec<_> = format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(convert(&wide).output, convert(script.as_bytes()).output);
+    assert!(convert(b"#!/bin/sh\necho \xe9\n").errors.contains("line 2 is not UTF-8 text"));
+}
+
+#[test]
+fn a_value_that_the_cluster_would_refuse_is_traced_to_its_line() {
+    let scratch = tempfile::tempdir().unwrap();
+    let ran = run(&mut command(HPCQ, scratch.path(), &["convert"]), b"#!/bin/sh\n\n#SBATCH -t 400-0\n");
+    assert!(
+        ran.errors.starts_with("sbatch: error: Invalid --time specification\nsbatch: standard input: line 3: "),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn sbatch_with_no_cluster_says_so() {
+    let scratch = tempfile::tempdir().unwrap();
+    let ran = run(command(HPCQ, scratch.path(), &["sbatch", "--wrap=true"]).env("KUBECONFIG", "absent"), b"");
+    assert!(ran.code == 1 && ran.errors.contains("set KUBECONFIG"), "{ran:?}");
+}
+
+#[test]
+fn completions_know_sbatchs_options() {
+    let scratch = tempfile::tempdir().unwrap();
+    for arguments in
+        [&["completions", "bash"][..], &["completions", "zsh", "sbatch"], &["completions", "fish", "sbatch"]]
+    {
+        assert!(hpcq(scratch.path(), arguments).output.contains("gpus-per-task"), "{arguments:?}");
+    }
+}
+
+#[test]
+fn import_prints_manifests_and_notes_and_overwrites_nothing() {
+    let scratch = tempfile::tempdir().unwrap();
+    let ran = hpcq(scratch.path(), &["import", REFERENCE]);
+    let objects = serde_yaml::Deserializer::from_str(&ran.output).map(|document| Value::deserialize(document).unwrap());
+    let names: Vec<_> = objects.map(|object| object["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(names.join(" "), "default-partition normal gpu debug dbg long normal special bio chem physics");
+    assert!(
+        ran.output
+            .contains("#   kubectl label --overwrite node t01 feature.hpcq.io/intel=true hpcq.io/gpu-type=1080ti\n")
+    );
+    assert!(ran.errors.contains("Weight=3 is not carried over"), "{}", ran.errors);
+
+    fs::write(scratch.path().join("helm.values"), "mine").unwrap();
+    assert!(hpcq(scratch.path(), &["import", REFERENCE, "--out=."]).errors.contains("has a helm.values already"));
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1);
+}
