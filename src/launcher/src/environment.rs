@@ -1,90 +1,166 @@
 //! The variables that the user's processes get on top of the image's own.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::path::PathBuf;
+use std::env;
+use std::path::Path;
 
-use crate::job::Job;
+use hpcq_slurm::{counts, hostlist};
 
-pub const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+use crate::ids::comma_list;
+use crate::job::{Job, Part};
+use crate::places::Places;
+use crate::submitter;
 
-/// What the launcher found in its pod.
-#[derive(Clone, Debug)]
-pub struct Surroundings {
-    pub working_directory: PathBuf,
-    pub temporary_directory: PathBuf,
-    pub head_address: IpAddr,
-    /// [`VISIBLE_GPUS`] as a device plugin set it, or empty.
-    pub plugin_gpus: String,
-    pub umask: u32,
-}
+/// For an image that sets none.
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-#[derive(Default)]
-struct Variables(BTreeMap<String, String>);
+#[derive(Clone, Debug, Default)]
+pub struct Variables(pub BTreeMap<String, String>);
 
 impl Variables {
-    fn set(&mut self, name: &str, value: impl ToString) {
+    pub fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.to_owned(), value.to_string());
     }
 
-    fn set_if(&mut self, name: &str, value: Option<impl ToString>) {
+    pub fn set_if(&mut self, name: &str, value: Option<impl ToString>) {
         if let Some(value) = value {
             self.set(name, value);
         }
     }
+
+    /// The image's value counts until something replaces it.
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.0.get(name).cloned().or_else(|| env::var(name).ok())
+    }
 }
 
-/// For the task of that rank, or with none for the script. Later values win: defaults, the user's, then Slurm's.
-pub fn variables(job: &Job, surroundings: &Surroundings, task: Option<u32>) -> BTreeMap<String, String> {
-    let mut variables = Variables::default();
-    set_defaults(&mut variables, job, surroundings);
-    variables.0.extend(job.launch.variables.clone());
+/// What every process of the job gets. Later values win: defaults, the site's, the submitter's, the job's, Slurm's.
+pub fn of_job(job: &Job, places: &Places, working_directory: &Path, temporary_directory: &Path) -> Variables {
+    let (launch, mut variables) = (&job.launch, Variables::default());
+    variables.set("USER", &launch.user.name);
+    variables.set("LOGNAME", &launch.user.name);
+    variables.set("HOME", &launch.user.home);
+    variables.set("TMPDIR", temporary_directory.display());
+    variables.set("PWD", working_directory.display());
+    variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
+    // Many scripts begin with `cd $SLURM_SUBMIT_DIR`, so it must exist here.
+    variables.set("SLURM_SUBMIT_DIR", submitter::directory(launch).unwrap_or(working_directory).display());
+    variables.0.extend(launch.site_variables.clone());
+    submitter::carry_over(&mut variables, launch);
+    variables.0.extend(launch.variables.clone());
+    variables.set("PATH", format!("{}:{}", places.commands().display(), variables.get("PATH").unwrap_or_default()));
+    variables.0.extend(places.variables());
     set_identity(&mut variables, job);
-    set_allocation(&mut variables, job);
-    if task.is_some() || job.launch.asked.tasks || job.launch.asked.tasks_per_node.is_some() {
-        variables.set("SLURM_NTASKS", job.task_count);
-        variables.set("SLURM_NPROCS", job.task_count);
+    set_options(&mut variables, job);
+    if job.parts.len() > 1 {
+        variables.set("SLURM_HET_SIZE", job.parts.len());
+        for (index, part) in job.parts.iter().enumerate() {
+            let named = of_part(job, part).0.into_iter();
+            variables.0.extend(named.map(|(name, value)| (format!("{name}_HET_GROUP_{index}"), value)));
+        }
     }
-    let local_id = task.map(|rank| rank - job.own_tasks.start);
-    variables.set("SLURM_PROCID", task.unwrap_or(0));
-    variables.set("SLURM_LOCALID", local_id.unwrap_or(0));
-    if task.is_some() {
-        set_step(&mut variables, job, surroundings);
-    } else {
-        variables.set("ENVIRONMENT", "BATCH");
-        variables.set("HOSTNAME", &job.own_node);
-        variables.set("SLURM_GTIDS", 0);
-    }
-    if job.launch.gpus > 0 {
-        set_gpus(&mut variables, job, surroundings, local_id);
-    }
-    variables.0
+    variables.0.extend(of_node(job).0);
+    variables
 }
 
-fn set_defaults(variables: &mut Variables, job: &Job, surroundings: &Surroundings) {
-    let user = &job.launch.user;
-    variables.set("USER", &user.name);
-    variables.set("LOGNAME", &user.name);
-    variables.set("HOME", &user.home);
-    variables.set("TMPDIR", surroundings.temporary_directory.display());
-    variables.set("PWD", surroundings.working_directory.display());
-    // Many scripts begin with `cd $SLURM_SUBMIT_DIR`. A submitter that knows better passes it as a variable.
-    variables.set("SLURM_SUBMIT_DIR", surroundings.working_directory.display());
+/// What differs from node to node.
+pub fn of_node(job: &Job) -> Variables {
+    let (launch, mut variables) = (&job.launch, of_part(job, job.own_part()));
+    variables.set("SLURM_NODEID", job.own_rank() - job.own_part().nodes.start);
+    variables.set("SLURMD_NODENAME", &job.own_node);
+    variables.set("SLURM_TOPOLOGY_ADDR", &job.own_node);
+    variables.set("SLURM_CPUS_ON_NODE", job.own_cpus());
+    if launch.gpus > 0 {
+        let all = Vec::from_iter(0..launch.gpus);
+        set_visible_gpus(&mut variables, job, &all);
+        variables.set("SLURM_GPUS_ON_NODE", launch.gpus);
+        variables.set("SLURM_JOB_GPUS", gpu_indexes(job, &all));
+        variables.set_if("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", launch.gpu_share_percent);
+    }
+    variables
+}
+
+pub fn of_script(job: &Job) -> Variables {
+    let mut variables = Variables::default();
+    variables.set("ENVIRONMENT", "BATCH");
+    variables.set("HOSTNAME", &job.own_node);
+    for name in ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"] {
+        variables.set(name, 0);
+    }
+    variables
+}
+
+/// Sets one vendor's variable only: AMD's libraries obey NVIDIA's too, and would apply the choice twice.
+pub fn set_visible_gpus(variables: &mut Variables, job: &Job, gpus: &[u32]) {
+    if job.launch.gpus == 0 {
+        return;
+    }
+    let name = match job.launch.gpu_resource.split('/').next() {
+        Some("amd.com") => "ROCR_VISIBLE_DEVICES",
+        Some("gpu.intel.com") => "ZE_AFFINITY_MASK",
+        _ => "CUDA_VISIBLE_DEVICES",
+    };
+    // A container holds only the job's GPUs, so they count from 0 unless their plugin has named them.
+    let of_plugin = env::var(name).unwrap_or_default();
+    let of_plugin: Vec<_> = of_plugin.split_terminator(',').collect();
+    let spell = |gpu: &u32| of_plugin.get(*gpu as usize).map_or_else(|| gpu.to_string(), |name| (*name).to_owned());
+    variables.set(name, comma_list(gpus.iter().map(spell)));
+}
+
+/// As the node numbers them, where that is known.
+pub fn gpu_indexes(job: &Job, gpus: &[u32]) -> String {
+    comma_list(gpus.iter().map(|gpu| job.launch.gpu_devices.get(*gpu as usize).map_or(*gpu, |device| device.index)))
+}
+
+fn of_part(job: &Job, Part { nodes, memory_mebibytes, asked }: &Part) -> Variables {
+    let (launch, mut variables) = (&job.launch, Variables::default());
+    let (node_list, tasks) = (hostlist::compress(&job.nodes[nodes.clone()]), &job.tasks[nodes.clone()]);
+    variables.set("SLURM_JOB_ID", launch.job_id);
+    variables.set("SLURM_JOB_NAME", &launch.job_name);
+    variables.set("SLURM_JOB_PARTITION", &launch.partition);
+    variables.set("SLURM_JOB_ACCOUNT", &launch.account);
+    variables.set_if("SLURM_JOB_QOS", launch.qos.as_ref());
+    variables.set("SLURM_JOB_NODELIST", &node_list);
+    variables.set("SLURM_NODELIST", &node_list);
+    variables.set("SLURM_JOB_NUM_NODES", nodes.len());
+    variables.set("SLURM_NNODES", nodes.len());
+    variables.set("SLURM_TASKS_PER_NODE", counts::compress(tasks));
+    variables.set("SLURM_JOB_CPUS_PER_NODE", counts::compress(&job.cpus[nodes.clone()]));
+    if asked.tasks || asked.tasks_per_node.is_some() {
+        variables.set("SLURM_NTASKS", tasks.iter().sum::<u32>());
+        variables.set("SLURM_NPROCS", tasks.iter().sum::<u32>());
+    }
+    variables.set_if("SLURM_NTASKS_PER_NODE", asked.tasks_per_node);
+    variables.set_if("SLURM_CPUS_PER_TASK", asked.cpus_per_task);
+    variables.set_if("SLURM_GPUS_PER_TASK", asked.gpus_per_task);
+    match asked.mebibytes_per_cpu {
+        Some(mebibytes) => variables.set("SLURM_MEM_PER_CPU", mebibytes),
+        None => variables.set("SLURM_MEM_PER_NODE", memory_mebibytes),
+    }
+    variables
+}
+
+fn set_options(variables: &mut Variables, job: &Job) {
+    let binding = &job.launch.binding;
+    variables.set_if("SLURM_DISTRIBUTION", binding.distribution.as_ref());
+    variables.set_if("SLURM_GPU_BIND", binding.gpu_bind.as_ref());
+    variables.set_if("SLURM_HINT", binding.hint.as_ref());
+    variables.set_if("SLURM_THREADS_PER_CORE", binding.threads_per_core);
+    variables.set_if("SLURM_NTASKS_PER_CORE", binding.tasks_per_core);
+    variables.set_if("SLURM_NTASKS_PER_SOCKET", binding.tasks_per_socket);
 }
 
 fn set_identity(variables: &mut Variables, job: &Job) {
     let launch = &job.launch;
     variables.set("SLURM_CLUSTER_NAME", &launch.cluster);
-    variables.set("SLURM_JOB_ID", launch.job_id);
     variables.set("SLURM_JOBID", launch.job_id);
-    variables.set("SLURM_JOB_NAME", &launch.job_name);
-    variables.set("SLURM_JOB_PARTITION", &launch.partition);
-    variables.set("SLURM_JOB_ACCOUNT", &launch.account);
-    variables.set_if("SLURM_JOB_QOS", launch.qos.as_ref());
     variables.set_if("SLURM_JOB_RESERVATION", launch.reservation.as_ref());
     variables.set("SLURM_JOB_USER", &launch.user.name);
     variables.set("SLURM_JOB_UID", launch.user.uid);
     variables.set("SLURM_JOB_GID", launch.user.gid);
+    variables.set_if("SLURM_SUBMIT_HOST", launch.submitter.as_ref().and_then(|submitter| submitter.host.as_ref()));
+    variables.set("SLURM_NODE_ALIASES", "(null)");
+    variables.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
     variables.set("SLURM_PRIO_PROCESS", 0);
     variables.set_if("SLURM_RESTART_COUNT", Some(launch.restart_count).filter(|count| *count > 0));
     if let Some(array) = &launch.array {
@@ -95,61 +171,4 @@ fn set_identity(variables: &mut Variables, job: &Job) {
         variables.set("SLURM_ARRAY_TASK_MAX", array.max);
         variables.set("SLURM_ARRAY_TASK_STEP", array.step);
     }
-}
-
-fn set_allocation(variables: &mut Variables, job: &Job) {
-    let launch = &job.launch;
-    variables.set("SLURM_JOB_NODELIST", &launch.node_list);
-    variables.set("SLURM_NODELIST", &launch.node_list);
-    variables.set("SLURM_JOB_NUM_NODES", job.nodes.len());
-    variables.set("SLURM_NNODES", job.nodes.len());
-    variables.set("SLURM_NODE_ALIASES", "(null)");
-    variables.set("SLURM_NODEID", launch.node_rank);
-    variables.set("SLURMD_NODENAME", &job.own_node);
-    variables.set("SLURM_TOPOLOGY_ADDR", &job.own_node);
-    variables.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
-    variables.set("SLURM_TASKS_PER_NODE", &launch.tasks_per_node);
-    variables.set_if("SLURM_NTASKS_PER_NODE", launch.asked.tasks_per_node);
-    variables.set("SLURM_JOB_CPUS_PER_NODE", &launch.cpus_per_node);
-    variables.set("SLURM_CPUS_ON_NODE", job.own_cpus);
-    variables.set_if("SLURM_CPUS_PER_TASK", launch.asked.cpus_per_task);
-    match launch.asked.mebibytes_per_cpu {
-        Some(mebibytes) => variables.set("SLURM_MEM_PER_CPU", mebibytes),
-        None => variables.set("SLURM_MEM_PER_NODE", launch.memory_mebibytes),
-    }
-}
-
-fn set_step(variables: &mut Variables, job: &Job, surroundings: &Surroundings) {
-    variables.set("SLURM_STEP_ID", 0);
-    variables.set("SLURM_STEPID", 0);
-    variables.set("SLURM_STEP_NODELIST", &job.launch.node_list);
-    variables.set("SLURM_STEP_NUM_NODES", job.nodes.len());
-    variables.set("SLURM_STEP_NUM_TASKS", job.task_count);
-    variables.set("SLURM_STEP_TASKS_PER_NODE", &job.launch.tasks_per_node);
-    variables.set("SLURM_DISTRIBUTION", "block");
-    variables.set("SLURM_GTIDS", comma_list(job.own_tasks.clone()));
-    variables.set("SLURM_LAUNCH_NODE_IPADDR", surroundings.head_address);
-    variables.set("SLURM_UMASK", format!("{:04o}", surroundings.umask));
-}
-
-fn set_gpus(variables: &mut Variables, job: &Job, surroundings: &Surroundings, local_id: Option<u32>) {
-    let all = match surroundings.plugin_gpus.as_str() {
-        "" => comma_list(0..job.launch.gpus),
-        listed => listed.to_owned(),
-    };
-    let visible = match local_id.zip(job.launch.asked.gpus_per_task) {
-        Some((local_id, each)) => {
-            comma_list(all.split(',').skip(local_id.saturating_mul(each) as usize).take(each as usize))
-        }
-        None => all.clone(),
-    };
-    variables.set(VISIBLE_GPUS, visible);
-    variables.set("SLURM_GPUS_ON_NODE", job.launch.gpus);
-    variables.set_if("SLURM_GPUS_PER_TASK", job.launch.asked.gpus_per_task);
-    variables.set("SLURM_JOB_GPUS", &all);
-    variables.set_if("SLURM_STEP_GPUS", local_id.map(|_| &all));
-}
-
-fn comma_list(items: impl Iterator<Item = impl ToString>) -> String {
-    items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
 }

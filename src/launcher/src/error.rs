@@ -16,6 +16,19 @@ pub enum Error {
     PodAddress(String),
     #[error("cannot listen for the job's other nodes on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
+    #[error("cannot bind the tasks: {0}")]
+    Binding(String),
+    #[error("{path} should be this user's own directory, but belongs to uid {owner}; ask an administrator")]
+    ForeignDirectory { path: PathBuf, owner: u32 },
+    #[error(
+        "the node's agent did not confine the job to CPUs {cpus} and memory nodes {mems} within {seconds} s, \
+         so nothing was run; it has {found}"
+    )]
+    Unconfined { cpus: String, mems: String, seconds: u64, found: String },
+    #[error("{0} does not exist or is empty")]
+    EmptyVolume(String),
+    #[error("the job would run in group {0}, which is not the user's; remove the user from the image's /etc/group")]
+    ForeignGroup(u32),
     #[error("cannot set up the launcher's process: {0}")]
     Setup(#[source] io::Error),
 }

@@ -1,20 +1,77 @@
-//! The first moments of a task. Each starts as a copy of the launcher, since only it knows its own process id.
+//! The first moments of a task. Each starts as a copy of the launcher, which binds itself and becomes the program.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command};
 
+use rustix::thread::{CpuSet, sched_setaffinity};
+use serde::{Deserialize, Serialize};
+
+use crate::ids;
 use crate::output::say;
 
 pub const SUBCOMMAND: &str = "exec";
 pub const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
-/// Becomes the program. Returns only if that fails, with the exit code that a shell would give.
-pub fn become_program(program: &OsStr, arguments: &[OsString]) -> i32 {
-    let error = Command::new(program).args(arguments).env("SLURM_TASK_PID", process::id().to_string()).exec();
+/// What a task does before it becomes the program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Preamble {
+    /// Empty leaves it where it is.
+    pub cpus: Vec<u32>,
+    /// Lines for its standard error, in which `{pid}` stands for its process id.
+    pub notes: Vec<String>,
+    /// Its standard input is a terminal, to be made its controlling one.
+    pub terminal: bool,
+}
+
+impl Preamble {
+    /// The caller adds the program and its arguments.
+    pub fn command(&self) -> io::Result<Command> {
+        let mut command = Command::new(env::current_exe()?);
+        command.arg(SUBCOMMAND).arg(serde_json::to_string(self)?);
+        if !self.terminal {
+            // Otherwise a script's `kill 0` would reach the launcher and pass for a cancellation.
+            command.process_group(0);
+        }
+        Ok(command)
+    }
+
+    fn carry_out(&self) -> io::Result<()> {
+        if self.terminal {
+            rustix::process::setsid()?;
+            rustix::process::ioctl_tiocsctty(io::stdin())?;
+        }
+        if !self.cpus.is_empty() {
+            bind(&self.cpus).map_err(|error| {
+                io::Error::other(format!("cannot bind it to CPUs {}: {error}", ids::ranges(&self.cpus)))
+            })?;
+        }
+        let notes: String =
+            self.notes.iter().map(|note| note.replace("{pid}", &process::id().to_string()) + "\n").collect();
+        io::stderr().write_all(notes.as_bytes())
+    }
+}
+
+fn bind(cpus: &[u32]) -> io::Result<()> {
+    if cpus.iter().any(|cpu| *cpu as usize >= CpuSet::MAX_CPU) {
+        return Err(io::Error::other(format!("only CPUs below {} can be bound", CpuSet::MAX_CPU)));
+    }
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|cpu| set.set(*cpu as usize));
+    Ok(sched_setaffinity(None, &set)?)
+}
+
+/// Returns only if it fails, with the exit code that a shell would give.
+pub fn become_program(preamble: &OsStr, program: &OsStr, arguments: &[OsString]) -> i32 {
+    let preamble = serde_json::from_slice::<Preamble>(preamble.as_encoded_bytes()).map_err(io::Error::from);
+    let error = match preamble.and_then(|preamble| preamble.carry_out()) {
+        Ok(()) => Command::new(program).args(arguments).env("SLURM_TASK_PID", process::id().to_string()).exec(),
+        Err(error) => error,
+    };
     say(format_args!("error: cannot start {program:?}: {}", cause(Path::new(program), &error)));
     if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }

@@ -5,9 +5,10 @@ use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hpcq_launcher::protocol::{INSTALLED_BINARY, User};
+use hpcq_launcher::protocol::{Group, INSTALLED_BINARY, Launch, User};
 
 use crate::error::Error;
+use crate::ids;
 use crate::job::Job;
 use crate::places::Places;
 
@@ -15,7 +16,7 @@ const LOCAL_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip
 const NOBODY: u32 = 65_534;
 
 pub fn install(places: &Places) -> Result<(), Error> {
-    let user = Job::read(places)?.launch.user;
+    let Launch { user, groups, .. } = Job::read(places)?.launch;
     if user.name.is_empty() || [&user.name, &user.home].iter().any(|field| field.contains([':', '\n', '\0'])) {
         let User { name, home, .. } = user;
         return Err(Error::Launch(format!("the user {name:?} with the home {home:?} cannot be put in /etc/passwd")));
@@ -24,7 +25,7 @@ pub fn install(places: &Places) -> Result<(), Error> {
     fs::copy("/proc/self/exe", &binary).map_err(Error::file("write", &binary))?;
     write(&places.shared("hosts"), LOCAL_HOSTS, 0o644)?;
     write(&places.shared("passwd"), &passwd(&user), 0o644)?;
-    write(&places.shared("group"), &group(&user), 0o644)
+    write(&places.shared("group"), &group(&user, &groups), 0o644)
 }
 
 /// Writes in place, because a mount of one file would not follow a rename.
@@ -49,6 +50,14 @@ fn passwd(User { name, uid, gid, home }: &User) -> String {
     )
 }
 
-fn group(User { name, gid, .. }: &User) -> String {
-    format!("{name}:x:{gid}:\nroot:x:0:\nnobody:x:{NOBODY}:\n")
+/// A group with no usable name gets one, because `id` and `groups` complain of a bare number.
+fn group(User { name: user, gid: primary, .. }: &User, groups: &[Group]) -> String {
+    let is_usable = |name: &&str| !name.is_empty() && !name.contains([':', ',', '\n', '\0']);
+    let name_of =
+        |gid| groups.iter().filter(|group| group.gid == gid).find_map(|group| group.name.as_deref().filter(is_usable));
+    let mut text = format!("{}:x:{primary}:\n", name_of(*primary).unwrap_or(user));
+    for gid in ids::sorted(groups.iter().map(|group| group.gid).filter(|gid| gid != primary)) {
+        text += &format!("{}:x:{gid}:{user}\n", name_of(gid).map_or_else(|| format!("group{gid}"), String::from));
+    }
+    text + &format!("root:x:0:\nnobody:x:{NOBODY}:\n")
 }

@@ -4,22 +4,35 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 use std::{env, fs};
 
-use hpcq_launcher::protocol::{LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE};
+use hpcq_launcher::protocol::{Asked, Component, LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE};
 use hpcq_slurm::{counts, hostlist};
 
 use crate::error::Error;
 use crate::places::Places;
+
+/// Slurm allows far fewer on a node, and every task is held in memory.
+pub const MAX_TASKS: u32 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub struct Job {
     pub launch: Launch,
     /// In rank order, and never empty.
     pub nodes: Vec<String>,
+    /// On each node.
+    pub tasks: Vec<u32>,
+    /// On each node.
+    pub cpus: Vec<u32>,
+    /// One, unless the job is heterogeneous.
+    pub parts: Vec<Part>,
     pub own_node: String,
-    pub own_cpus: u32,
-    /// Ranks of this node's tasks.
-    pub own_tasks: Range<u32>,
-    pub task_count: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Places in [`Job::nodes`]. Never empty.
+    pub nodes: Range<usize>,
+    pub memory_mebibytes: u64,
+    pub asked: Asked,
 }
 
 impl Job {
@@ -43,11 +56,11 @@ impl Job {
         if nodes.len() > 1 && launch.token.is_empty() {
             return Err(invalid("a job of several nodes needs a token"));
         }
-        let task_count = tasks.iter().try_fold(0_u32, |total, count| total.checked_add(*count));
-        let task_count = task_count.ok_or_else(|| invalid("tasksPerNode adds up to too many tasks"))?;
-        let first_task: u32 = tasks[..rank].iter().sum();
-        let own_tasks = first_task..first_task + tasks[rank];
-        Ok(Self { own_node: nodes[rank].clone(), own_cpus: cpus[rank], own_tasks, task_count, nodes, launch })
+        if tasks.iter().map(|count| u64::from(*count)).sum::<u64>() > MAX_TASKS.into() {
+            return Err(invalid("tasksPerNode adds up to too many tasks"));
+        }
+        let parts = parts(&launch, nodes.len())?;
+        Ok(Self { own_node: nodes[rank].clone(), tasks, cpus, parts, nodes, launch })
     }
 
     pub fn has_script(&self) -> bool {
@@ -58,6 +71,18 @@ impl Job {
         self.launch.node_rank == 0
     }
 
+    pub fn own_rank(&self) -> usize {
+        self.launch.node_rank as usize
+    }
+
+    pub fn own_cpus(&self) -> u32 {
+        self.cpus[self.own_rank()]
+    }
+
+    pub fn own_part(&self) -> &Part {
+        &self.parts[self.parts.partition_point(|part| part.nodes.end <= self.own_rank())]
+    }
+
     /// A job of one node can do without a pod address.
     pub fn own_address(&self) -> Result<IpAddr, Error> {
         let text = env::var(POD_ADDRESS_VARIABLE).unwrap_or_default();
@@ -66,6 +91,23 @@ impl Job {
         }
         text.parse().map_err(|_| Error::PodAddress(text))
     }
+}
+
+fn parts(launch: &Launch, nodes: usize) -> Result<Vec<Part>, Error> {
+    if launch.components.is_empty() {
+        let (memory_mebibytes, asked) = (launch.memory_mebibytes, launch.asked.clone());
+        return Ok(vec![Part { nodes: 0..nodes, memory_mebibytes, asked }]);
+    }
+    let mut end = 0;
+    let part = |Component { nodes, memory_mebibytes, asked }| {
+        end += nodes as usize;
+        Part { nodes: end - nodes as usize..end, memory_mebibytes, asked }
+    };
+    let parts: Vec<_> = launch.components.iter().cloned().map(part).collect();
+    if end != nodes || parts.iter().any(|part| part.nodes.is_empty()) {
+        return Err(invalid("each component needs a node, and together they need those of nodeList"));
+    }
+    Ok(parts)
 }
 
 fn invalid(cause: impl ToString) -> Error {

@@ -1,14 +1,19 @@
 //! The first process of every job pod. It is linked statically and assumes nothing of the image around it.
 
+mod binding;
 mod coordinator;
+mod directories;
 mod door;
 mod environment;
 mod error;
 mod exec;
+mod file_names;
 mod head;
+mod ids;
 mod install;
 mod job;
 mod link;
+mod machine;
 mod memory;
 mod messages;
 mod node;
@@ -16,10 +21,14 @@ mod outcome;
 mod output;
 mod places;
 mod processes;
+mod profile;
 mod program;
+mod relay;
 mod run;
 mod script;
+mod share;
 mod signals;
+mod submitter;
 mod tasks;
 mod worker;
 
@@ -37,10 +46,10 @@ The controller puts this program in each job's pods.
 
 fn main() {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
-    if let [subcommand, program, rest @ ..] = arguments.as_slice()
+    if let [subcommand, preamble, program, rest @ ..] = arguments.as_slice()
         && subcommand == exec::SUBCOMMAND
     {
-        process::exit(exec::become_program(program, rest));
+        process::exit(exec::become_program(preamble, program, rest));
     }
     let words: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
     let parsed = words.split_first().and_then(|(subcommand, flags)| Some((*subcommand, Places::from_flags(flags)?)));

@@ -1,9 +1,10 @@
 //! One pod's part in the job. It stops by itself at the time limit or on TERM, whether or not the head answers.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use hpcq_launcher::protocol::{Control, Ending, Failure, Report, Warning};
+use hpcq_launcher::protocol::{CONFINEMENT_PATIENCE_SECONDS, Confinement, Control, Ending, Failure, Report, Warning};
 use jiff::Timestamp;
 use rustix::process::Signal;
 use tokio::sync::mpsc;
@@ -18,10 +19,12 @@ use crate::output::{Log, say};
 use crate::places::Places;
 use crate::program::Program;
 use crate::tasks::Tasks;
-use crate::{install, processes};
+use crate::{directories, install, machine, processes};
 
 /// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
+/// While the job waits for the agent to confine it.
+const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
 /// What is left when a job ends by itself gets this long before KILL, enough for a `tee` to finish.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 
@@ -32,6 +35,9 @@ pub struct Node<'a> {
     control: Control,
     memory: KillWatch,
     next_check: Instant,
+    log: Log,
+    /// All nodes have joined, since when, and this one is not ready yet.
+    preparing: Option<(Arc<[IpAddr]>, Instant)>,
     /// None until all nodes have joined, and on a node with nothing to run.
     program: Option<Program>,
     tasks: Tasks,
@@ -60,8 +66,10 @@ impl<'a> Node<'a> {
             control: Control::default(),
             memory: KillWatch::new(places),
             next_check: Instant::now(),
+            log,
+            preparing: None,
             program: None,
-            tasks: Tasks::new(log),
+            tasks: Tasks::default(),
             running_step: None,
             started_at: None,
             warned: false,
@@ -80,9 +88,9 @@ impl<'a> Node<'a> {
                 Signal::CHILD => {}
                 other => processes::signal(&self.tasks.pids(), other),
             },
-            failure = self.tasks.next_end() => if let Some(failure) = failure {
+            end = self.tasks.next_end() => if end.exit_code != 0 {
                 self.check_memory();
-                self.fail(failure);
+                self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
             },
             () = sleep_until(self.next_check) => self.check(),
         }
@@ -91,15 +99,10 @@ impl<'a> Node<'a> {
 
     pub fn receive(&mut self, message: ToNode) {
         match message {
-            ToNode::Prepare { addresses } if !self.is_stopping() => match self.prepare(&addresses) {
-                Ok(()) => self.outbox.push(ToHead::Ready),
-                Err(error) => {
-                    say(format_args!("error: {error}"));
-                    let line = format!("hpcq: error: {error}");
-                    self.fail(outcome::failure(None, &self.job.own_node, LAUNCHER_FAILED, &line));
-                    self.stop(Ending::Exited);
-                }
-            },
+            ToNode::Prepare { addresses } => {
+                self.preparing = Some((addresses, Instant::now()));
+                self.get_ready();
+            }
             ToNode::Start { step } if !self.is_stopping() => self.start(step),
             ToNode::Stop { ending } => self.stop(ending),
             _ => {}
@@ -137,12 +140,42 @@ impl<'a> Node<'a> {
         self.outcome.report(false)
     }
 
+    fn get_ready(&mut self) {
+        let Some((addresses, since)) = self.preparing.take().filter(|_| !self.is_stopping()) else { return };
+        let launch = &self.job.launch;
+        // Confinement comes first: a new set of CPUs undoes binding, and shared memory stays where it was made.
+        if let Some(plan) = launch.confinement.as_ref().filter(|_| !launch.simulated_cpus)
+            && let Some(found) = machine::unconfined(self.places, plan)
+        {
+            let Confinement { cpus, mems, patience_seconds } = plan.clone();
+            let seconds = patience_seconds.unwrap_or(CONFINEMENT_PATIENCE_SECONDS);
+            if since.elapsed().as_secs() >= seconds {
+                return self.refuse(&Error::Unconfined { cpus, mems, seconds, found }, Ending::Unconfined);
+            }
+            self.preparing = Some((addresses, since));
+            self.next_check = Instant::now() + CHECK_CONFINEMENT_EVERY;
+            return;
+        }
+        match self.prepare(&addresses) {
+            Ok(()) => self.outbox.push(ToHead::Ready),
+            Err(error) => self.refuse(&error, Ending::Exited),
+        }
+    }
+
+    fn refuse(&mut self, error: &Error, ending: Ending) {
+        say(format_args!("error: {error}"));
+        self.fail(outcome::failure(None, &self.job.own_node, LAUNCHER_FAILED, &format!("hpcq: error: {error}")));
+        self.stop(ending);
+    }
+
     fn prepare(&mut self, addresses: &[IpAddr]) -> Result<(), Error> {
         install::write_hosts(self.places, &self.job.nodes, addresses)?;
+        directories::check_required(&self.job.launch)?;
+        directories::make_users(&self.job.launch)?;
         if let Some(head_address) = addresses.first()
             && (self.job.is_head() || !self.job.has_script())
         {
-            self.program = Some(Program::prepare(self.job, self.places, *head_address)?);
+            self.program = Some(Program::prepare(self.job, self.places, *head_address, &self.log)?);
         }
         Ok(())
     }
@@ -150,12 +183,8 @@ impl<'a> Node<'a> {
     fn start(&mut self, step: Step) {
         self.started_at.get_or_insert_with(Instant::now);
         self.running_step = Some(step);
-        let Some(program) = &self.program else { return };
-        match step {
-            Step::Batch => self.tasks.start(self.job, program, None),
-            Step::Tasks(_) => {
-                self.job.own_tasks.clone().for_each(|rank| self.tasks.start(self.job, program, Some(rank)))
-            }
+        if let Some(program) = self.program.take() {
+            program.start(&mut self.tasks);
         }
     }
 
@@ -183,6 +212,7 @@ impl<'a> Node<'a> {
         self.next_check = Instant::now() + CHECK_EVERY;
         self.read_control();
         self.check_memory();
+        self.get_ready();
         match (&self.stopping, self.started_at) {
             (Some(stopping), _) if stopping.since.elapsed() >= stopping.grace => processes::signal_all(Signal::KILL),
             (None, Some(started_at)) => self.check_time(started_at.elapsed().as_secs()),
@@ -249,7 +279,7 @@ impl<'a> Node<'a> {
             return;
         }
         let mut grace = LEFTOVER_GRACE;
-        if ending != Ending::Exited {
+        if !matches!(ending, Ending::Exited | Ending::Unconfined) {
             grace = Duration::from_secs(self.job.launch.kill_grace_seconds);
             self.announce_stop(ending);
             processes::signal_all(Signal::CONT);

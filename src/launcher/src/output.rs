@@ -1,122 +1,85 @@
-//! Copies the tasks' output to the pod's log, and remembers how each ended.
+//! The pod's log and the job's output files.
 
 use std::fmt::Display;
-use std::io::{self, PipeReader, Write};
-use std::time::Duration;
-use std::{mem, thread};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
 
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::mpsc;
 
-const CHUNK_BYTES: usize = 64 * 1024;
-const TAIL_BYTES: usize = 4096;
-/// How long half a line waits for its end, so that tasks do not cut into each other's lines.
-const LINE_PATIENCE: Duration = Duration::from_millis(200);
+use crate::error::Error;
+
+const WAITING_CHUNKS: usize = 16;
+
+/// The job's error file, where Slurm's users look for why a job ended.
+static SAYINGS: Mutex<Option<Log>> = Mutex::new(None);
 
 /// Prints the launcher's own line. Tasks never write to this stream, so their output cannot hold it up.
 pub fn say(message: impl Display) {
+    let line = format!("hpcq: {message}\n").into_bytes();
     // A broken log is no reason to end a job.
-    let _ = io::stderr().write_all(format!("hpcq: {message}\n").as_bytes());
+    let _ = io::stderr().write_all(&line);
+    if let Ok(Some(file)) = SAYINGS.lock().as_deref() {
+        let _ = file.chunks.try_send(line);
+    }
 }
 
-/// The pod's log. A thread writes it, so that a slow reader holds up the tasks but never the time limit.
+pub fn copy_sayings_to(file: Option<Log>) {
+    if let Ok(mut sayings) = SAYINGS.lock() {
+        *sayings = file;
+    }
+}
+
+/// A thread writes it, so that a slow reader holds up the tasks but never the time limit.
 #[derive(Clone)]
-pub struct Log(mpsc::Sender<Vec<u8>>);
+pub struct Log {
+    chunks: mpsc::Sender<Vec<u8>>,
+    in_use: mpsc::Sender<()>,
+}
 
 impl Log {
-    /// The receiver resolves when every clone is gone and all is written.
-    pub fn open() -> io::Result<(Self, oneshot::Receiver<()>)> {
-        let (sender, mut chunks) = mpsc::channel::<Vec<u8>>(4);
-        let (finished, written) = oneshot::channel();
+    /// The receiver closes when this log and those made from it are gone, and all is written.
+    pub fn open(writer: impl Write + Send + 'static) -> io::Result<(Self, mpsc::Receiver<()>)> {
+        let (in_use, written) = mpsc::channel(1);
+        Ok((Self::start(writer, in_use, |_| {})?, written))
+    }
+
+    /// Writes always go to the end, because other tasks and nodes may share the file.
+    pub fn open_file(&self, path: &Path, append: bool) -> Result<Self, Error> {
+        let opened = File::options().create(true).append(true).open(path).and_then(|file| {
+            if !append && file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            let path = path.to_owned();
+            let complain = move |error| say(format_args!("warning: {}", Error::file("write", &path)(error)));
+            Self::start(file, self.in_use.clone(), complain)
+        });
+        opened.map_err(Error::file("open the output file", path))
+    }
+
+    fn start(
+        mut writer: impl Write + Send + 'static,
+        in_use: mpsc::Sender<()>,
+        on_first_error: impl FnOnce(io::Error) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (chunks, mut waiting) = mpsc::channel::<Vec<u8>>(WAITING_CHUNKS);
+        let (still_writing, mut on_first_error) = (in_use.clone(), Some(on_first_error));
         thread::Builder::new().spawn(move || {
-            let mut stdout = io::stdout().lock();
-            while let Some(chunk) = chunks.blocking_recv() {
-                let _ = stdout.write_all(&chunk).and_then(|()| stdout.flush());
+            while let Some(chunk) = waiting.blocking_recv() {
+                if let Err(error) = writer.write_all(&chunk).and_then(|()| writer.flush())
+                    && let Some(complain) = on_first_error.take()
+                {
+                    complain(error);
+                }
             }
-            let _ = finished.send(());
+            drop((writer, still_writing));
         })?;
-        Ok((Self(sender), written))
-    }
-}
-
-/// One task's output.
-pub struct Relay {
-    /// None once every writer has closed it.
-    pipe: Option<pipe::Receiver>,
-    log: Log,
-    unwritten: Vec<u8>,
-    write_by: Instant,
-    tail: Vec<u8>,
-}
-
-impl Relay {
-    pub fn new(pipe: PipeReader, log: Log) -> io::Result<Self> {
-        let pipe = Some(pipe::Receiver::from_owned_fd(pipe.into())?);
-        Ok(Self { pipe, log, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
+        Ok(Self { chunks, in_use })
     }
 
-    /// Copies until the task exits, hands over its exit code and last lines, then copies for what it left behind.
-    pub async fn run(mut self, mut exit: oneshot::Receiver<i32>, ended: impl FnOnce(i32, String)) {
-        let exit_code = loop {
-            tokio::select! {
-                biased;
-                exit_code = &mut exit => break exit_code,
-                ready = self.read(), if self.pipe.is_some() => self.write(ready).await,
-            }
-        };
-        self.catch_up().await;
-        if let Ok(exit_code) = exit_code {
-            ended(exit_code, String::from_utf8_lossy(&self.tail).into_owned());
-        }
-        while self.pipe.is_some() {
-            let ready = self.read().await;
-            self.write(ready).await;
-        }
-    }
-
-    /// Waits for news, and returns how many bytes are fit to write. Safe to cancel.
-    async fn read(&mut self) -> usize {
-        let Some(pipe) = &mut self.pipe else { return self.unwritten.len() };
-        let held = self.unwritten.len();
-        self.unwritten.reserve_exact(CHUNK_BYTES);
-        tokio::select! {
-            biased;
-            count = pipe.read_buf(&mut self.unwritten) => if !matches!(count, Ok(1..)) {
-                self.pipe = None;
-                return held;
-            },
-            () = sleep_until(self.write_by), if held > 0 => return held,
-        }
-        let line_end = self.unwritten.iter().rposition(|byte| *byte == b'\n');
-        if held == 0 || line_end.is_some() {
-            self.write_by = Instant::now() + LINE_PATIENCE;
-        }
-        match line_end {
-            Some(end) => end + 1,
-            None if self.unwritten.len() >= CHUNK_BYTES => self.unwritten.len(),
-            None => 0,
-        }
-    }
-
-    /// Takes what is in the pipe now. It cannot wait for the pipe's end, which a daemon may hold open.
-    async fn catch_up(&mut self) {
-        let waiting = self.pipe.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
-        if let Some(pipe) = &mut self.pipe {
-            let _ = pipe.take(waiting).read_to_end(&mut self.unwritten).await;
-        }
-        self.write(self.unwritten.len()).await;
-    }
-
-    async fn write(&mut self, count: usize) {
-        if count == 0 {
-            return;
-        }
-        let rest = self.unwritten.split_off(count);
-        let chunk = mem::replace(&mut self.unwritten, rest);
-        self.tail.extend(&chunk[count.saturating_sub(TAIL_BYTES)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
-        let _ = self.log.0.send(chunk).await;
+    pub async fn write(&self, chunk: Vec<u8>) {
+        let _ = self.chunks.send(chunk).await;
     }
 }

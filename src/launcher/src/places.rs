@@ -1,9 +1,11 @@
 //! Where the launcher finds its files and its head.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, SHARED_DIRECTORY};
+
+const ROOT_VARIABLE: &str = "HPCQ_LAUNCHER_ROOT";
 
 #[derive(Clone, Debug)]
 pub struct Places {
@@ -35,6 +37,16 @@ impl Places {
 
     pub fn shared(&self, name: &str) -> PathBuf {
         self.path(SHARED_DIRECTORY).join(name)
+    }
+
+    /// Where `srun` and `scontrol` are.
+    pub fn commands(&self) -> PathBuf {
+        self.shared("bin")
+    }
+
+    /// Tells the launcher's commands of a root that is not the pod's.
+    pub fn variables(&self) -> Option<(String, String)> {
+        (self.root != Path::new("/")).then(|| (ROOT_VARIABLE.into(), self.root.display().to_string()))
     }
 
     /// None while the controller has nothing to say.

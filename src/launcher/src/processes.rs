@@ -2,6 +2,7 @@
 
 use std::{fs, io};
 
+use rustix::fs::Mode;
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
 
 /// Makes orphans the launcher's children even where it is not the first process.
@@ -17,6 +18,13 @@ pub fn allow_open_files(count: u64) -> io::Result<()> {
         process::setrlimit(Resource::Nofile, limit)?;
     }
     Ok(())
+}
+
+/// The only call that reads the mask also sets it.
+pub fn umask() -> u32 {
+    let mask = process::umask(Mode::empty());
+    process::umask(mask);
+    mask.bits()
 }
 
 /// Collects every child that has ended, with its exit code. Returns whether any process is left.

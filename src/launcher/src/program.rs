@@ -1,84 +1,131 @@
 //! What this node is to run, checked before any node starts.
 
-use std::ffi::OsString;
-use std::io::{self, PipeReader};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
 use std::net::IpAddr;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs};
 
-use rustix::fs::{Access, Mode};
-use rustix::process::{Pid, umask};
+use hpcq_launcher::protocol::{Launch, Streams};
 
-use crate::environment::{self, Surroundings, VISIBLE_GPUS};
+use crate::environment::{self, Variables};
 use crate::error::Error;
+use crate::file_names::Names;
 use crate::job::Job;
+use crate::machine::Machine;
+use crate::output::{self, Log, say};
 use crate::places::Places;
-use crate::{exec, script};
+use crate::profile::Profile;
+use crate::share::{self, Share, Task};
+use crate::tasks::{Tasks, Wired};
+use crate::{directories, script, submitter};
 
 pub struct Program {
-    command_line: Vec<OsString>,
-    surroundings: Surroundings,
+    command_line: Vec<String>,
+    working_directory: PathBuf,
+    variables: Variables,
+    tasks: Vec<(Task, Files)>,
+}
+
+struct Files {
+    input: File,
+    output: Vec<Log>,
+    error: Option<Vec<Log>>,
 }
 
 impl Program {
-    pub fn prepare(job: &Job, places: &Places, head_address: IpAddr) -> Result<Self, Error> {
-        let command_line = if job.has_script() {
-            script::prepare(places)?
+    pub fn prepare(job: &Job, places: &Places, head_address: IpAddr, log: &Log) -> Result<Self, Error> {
+        let launch = &job.launch;
+        let working_directory = directories::working(launch)?;
+        let tasks = if job.has_script() {
+            vec![Task { variables: environment::of_script(job), ..Task::default() }]
         } else {
-            job.launch.command.iter().map(OsString::from).collect()
+            let ranks = share::ranks_of_command(job)?.swap_remove(job.own_rank());
+            Share::of_command(job, ranks, head_address).tasks(job, &Machine::read(job, places))?
         };
-        let surroundings = Surroundings {
-            working_directory: working_directory(job)?,
-            temporary_directory: temporary_directory(places)?,
-            head_address,
-            plugin_gpus: env::var(VISIBLE_GPUS).unwrap_or_default(),
-            umask: current_umask(),
+        let mut opener = Opener { job, log, directory: &working_directory, opened: BTreeMap::new() };
+        let files: Vec<_> = tasks.iter().map(|task| opener.files(task.rank)).collect::<Result<_, _>>()?;
+        output::copy_sayings_to(
+            files.first().and_then(|files| files.error.as_ref().unwrap_or(&files.output).get(1)).cloned(),
+        );
+        warn_of_lost_directory(job, &working_directory);
+
+        let profile = Profile::prepare(job, places)?;
+        let command_line = if job.has_script() {
+            let (interpreter, script) = script::prepare(places)?;
+            profile.around_script(interpreter, script, &launch.arguments)
+        } else {
+            profile.around_command(launch.command.clone())
         };
-        Ok(Self { command_line, surroundings })
+        let variables = environment::of_job(job, places, &working_directory, &directories::temporary(places)?);
+        Ok(Self { command_line, working_directory, variables, tasks: tasks.into_iter().zip(files).collect() })
     }
 
-    /// Starts the task of that rank, or the script. Both its streams share one pipe, which keeps their order.
-    pub fn spawn(&self, job: &Job, task: Option<u32>) -> io::Result<(Pid, PipeReader)> {
-        let (reader, writer) = io::pipe()?;
-        let child = Command::new(env::current_exe()?)
-            .arg(exec::SUBCOMMAND)
-            .args(&self.command_line)
-            .envs(environment::variables(job, &self.surroundings, task))
-            .current_dir(&self.surroundings.working_directory)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            // Otherwise a script's `kill 0` would reach the launcher and pass for a cancellation.
-            .process_group(0)
-            .spawn()?;
-        Ok((Pid::from_child(&child), reader))
+    pub fn start(mut self, running: &mut Tasks) {
+        for (task, files) in std::mem::take(&mut self.tasks) {
+            running.start(task.rank, self.wire(&task, files));
+        }
+    }
+
+    fn wire(&self, task: &Task, files: Files) -> io::Result<Wired> {
+        let mut command = task.preamble.command()?;
+        command.args(&self.command_line).envs(&self.variables.0).envs(&task.variables.0);
+        command.current_dir(&self.working_directory).stdin(files.input);
+        Wired::new(command, files.output, files.error)
     }
 }
 
-fn working_directory(job: &Job) -> Result<PathBuf, Error> {
-    let of_image = env::current_dir().ok().filter(|directory| directory != Path::new("/"));
-    let mut directory = of_image.unwrap_or_else(|| job.launch.user.home.clone().into());
-    directory.extend(&job.launch.working_directory);
-    // Looking up `.` inside it proves both that it is a directory and that the user may enter it.
-    fs::metadata(directory.join(".")).map_err(Error::file("enter the working directory", &directory))?;
-    Ok(directory.components().collect())
-}
-
-fn temporary_directory(places: &Places) -> Result<PathBuf, Error> {
-    let usual = places.path("/tmp");
-    if rustix::fs::access(&usual, Access::WRITE_OK | Access::EXEC_OK).is_ok() {
-        return Ok(usual);
+fn warn_of_lost_directory(job: &Job, working_directory: &Path) {
+    if let Some(lost) = job.launch.submitter.as_ref().and_then(|submitter| submitter.directory.as_ref())
+        && submitter::directory(&job.launch).is_none()
+        && job.launch.working_directory.is_none()
+        && job.is_head()
+    {
+        let instead = working_directory.display();
+        say(format_args!("warning: the job was submitted from {lost}, which its pod lacks, so it starts in {instead}"));
     }
-    let spare = places.shared("tmp");
-    fs::create_dir_all(&spare).map_err(Error::file("create", &spare))?;
-    Ok(spare)
 }
 
-/// The only call that reads the mask also sets it.
-fn current_umask() -> u32 {
-    let mask = umask(Mode::empty());
-    umask(mask);
-    mask.bits()
+/// Opens each of the job's files once, however many tasks share it.
+struct Opener<'a> {
+    job: &'a Job,
+    log: &'a Log,
+    directory: &'a Path,
+    opened: BTreeMap<PathBuf, Option<Log>>,
+}
+
+impl Opener<'_> {
+    fn files(&mut self, rank: Option<u32>) -> Result<Files, Error> {
+        let (job, directory) = (self.job, self.directory);
+        let Launch { streams: Streams { output, error, input, .. }, job_name, array, .. } = &job.launch;
+        let names = Names { job, job_name, step: rank.map(|_| 0), node_id: job.own_rank(), rank: rank.unwrap_or(0) };
+        let path = |pattern: &str| directory.join(names.fill(pattern));
+        let usual = if array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+        let usual = directories::is_on_volume(&job.launch, directory).then_some(usual);
+        let (output_path, error_path) = (output.as_deref().or(usual).map(path), error.as_deref().map(path));
+        let input = path(input.as_deref().unwrap_or("none"));
+        Ok(Files {
+            input: File::open(&input).map_err(Error::file("open the input file", &input))?,
+            error: match error_path.filter(|path| Some(path) != output_path.as_ref()) {
+                Some(path) => Some(self.logs(Some(path), true)?),
+                None => None,
+            },
+            output: self.logs(output_path, output.is_some())?,
+        })
+    }
+
+    /// The pod's log, and then the file. A job that asked for no file can do without.
+    fn logs(&mut self, path: Option<PathBuf>, was_asked_for: bool) -> Result<Vec<Log>, Error> {
+        let mut logs = vec![self.log.clone()];
+        let Some(path) = path else { return Ok(logs) };
+        if !self.opened.contains_key(&path) {
+            let file = match self.log.open_file(&path, self.job.launch.streams.append) {
+                Err(error) if was_asked_for => return Err(error),
+                opened => opened.inspect_err(|error| say(format_args!("warning: {error}"))).ok(),
+            };
+            self.opened.insert(path.clone(), file);
+        }
+        logs.extend(self.opened[&path].clone());
+        Ok(logs)
+    }
 }

@@ -84,6 +84,8 @@ pub struct Launch {
     pub components: Vec<Component>,
     /// The user's groups, for `/etc/group`. The primary one may be among them.
     pub groups: Vec<Group>,
+    /// Refuse to run in any other group. Some runtimes add those that the image's `/etc/group` lists.
+    pub strict_groups: bool,
     /// The administrators' variables, with their placeholders filled in.
     pub site_variables: BTreeMap<String, String>,
     /// Shell text that is sourced before the script or command.
@@ -92,6 +94,8 @@ pub struct Launch {
     pub user_directories: Vec<String>,
     /// Where writable volumes that outlive the pod are mounted.
     pub volumes: Vec<String>,
+    /// The job fails at its start if one of these is empty.
+    pub required_volumes: Vec<RequiredVolume>,
     /// The script's.
     pub arguments: Vec<String>,
     pub streams: Streams,
@@ -149,6 +153,15 @@ pub struct Component {
 pub struct Group {
     pub name: Option<String>,
     pub gid: u32,
+}
+
+/// A secret or config map, mounted as optional so that a missing one cannot keep the pod from starting.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RequiredVolume {
+    pub path: String,
+    /// Such as `the secret tokens`.
+    pub what: String,
 }
 
 /// File names, with Slurm's patterns such as `%j` still in them.

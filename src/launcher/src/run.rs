@@ -1,20 +1,21 @@
 //! The job's container, from its first instant to its report.
 
-use std::fs;
 use std::time::Duration;
+use std::{fs, io};
 
-use hpcq_launcher::protocol::{Ending, REPORT_PATH, Report};
+use hpcq_launcher::protocol::{Ending, Launch, REPORT_PATH, Report};
 use tokio::time::timeout;
 
 use crate::error::Error;
 use crate::job::Job;
 use crate::node::Node;
 use crate::outcome::{self, LAUNCHER_FAILED};
-use crate::output::{Log, say};
+use crate::output::{self, Log, say};
 use crate::places::Places;
+use crate::tasks::FILES_PER_TASK;
 use crate::{door, head, processes, signals, worker};
 
-/// Besides one for each node, task and caller.
+/// Besides those for each node, task and caller.
 const SPARE_OPEN_FILES: usize = 256;
 /// For the last output to reach a slow log.
 const LOG_PATIENCE: Duration = Duration::from_secs(30);
@@ -25,10 +26,14 @@ pub fn run(places: &Places) -> Result<i32, Error> {
     runtime.block_on(async {
         let signals = signals::listen().map_err(Error::Setup)?;
         let job = Job::read(places)?;
-        let open_files = job.nodes.len() + job.own_tasks.len() + door::MAX_CALLERS + SPARE_OPEN_FILES;
+        check_groups(&job.launch)?;
+        let open_files = job.nodes.len()
+            + FILES_PER_TASK * job.tasks[job.own_rank()] as usize
+            + door::MAX_CALLERS
+            + SPARE_OPEN_FILES;
         processes::allow_open_files(open_files as u64).map_err(Error::Setup)?;
         processes::adopt_orphans().map_err(Error::Setup)?;
-        let (log, written) = Log::open().map_err(Error::Setup)?;
+        let (log, mut written) = Log::open(io::stdout()).map_err(Error::Setup)?;
 
         let mut node = Node::new(&job, places, signals, log);
         let report = match job.is_head() {
@@ -37,9 +42,20 @@ pub fn run(places: &Places) -> Result<i32, Error> {
         };
         leave(places, &report);
         drop(node);
-        let _ = timeout(LOG_PATIENCE, written).await;
+        output::copy_sayings_to(None);
+        let _ = timeout(LOG_PATIENCE, written.recv()).await;
         Ok(report.exit_code)
     })
+}
+
+/// An extra group would open other people's files on shared storage.
+fn check_groups(launch: &Launch) -> Result<(), Error> {
+    if !launch.strict_groups {
+        return Ok(());
+    }
+    let held = rustix::process::getgroups().map_err(|error| Error::Setup(error.into()))?;
+    let is_foreign = |gid: &u32| *gid != launch.user.gid && launch.groups.iter().all(|group| group.gid != *gid);
+    held.iter().map(|gid| gid.as_raw()).find(is_foreign).map_or(Ok(()), |gid| Err(Error::ForeignGroup(gid)))
 }
 
 /// Explains an error in the log and in the report. Returns the exit code.

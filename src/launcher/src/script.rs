@@ -1,6 +1,5 @@
 //! Makes the job's script ready to run.
 
-use std::ffi::OsString;
 use std::fs;
 
 use hpcq_launcher::protocol::SCRIPT_FILE;
@@ -10,8 +9,8 @@ use crate::install;
 use crate::output::say;
 use crate::places::Places;
 
-/// Saves a clean copy, and returns the command line that runs it.
-pub fn prepare(places: &Places) -> Result<Vec<OsString>, Error> {
+/// Saves a clean copy. Returns its interpreter and its path.
+pub fn prepare(places: &Places) -> Result<(Vec<String>, String), Error> {
     let source = places.input(SCRIPT_FILE);
     let original = fs::read_to_string(&source).map_err(Error::file("read", &source))?;
     if original.starts_with('\u{feff}') {
@@ -23,7 +22,7 @@ pub fn prepare(places: &Places) -> Result<Vec<OsString>, Error> {
     let script = original.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let copy = places.shared("slurm_script");
     install::write(&copy, &script, 0o755)?;
-    Ok(interpreter(&script).into_iter().map(OsString::from).chain([copy.into()]).collect())
+    Ok((interpreter(&script).into_iter().map(String::from).collect(), copy.display().to_string()))
 }
 
 /// Reads `#!` as the kernel does, a program and at most one argument, so that an error can name the program.

@@ -1,53 +1,91 @@
-//! This node's running share of a step.
+//! The running tasks that one process has started.
 
 use std::collections::HashMap;
 use std::io;
+use std::process::Command;
 
-use hpcq_launcher::protocol::Failure;
 use rustix::process::Pid;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, watch};
 
-use crate::job::Job;
-use crate::output::{Log, Relay, say};
-use crate::program::Program;
-use crate::{exec, outcome, processes};
+use crate::output::{Log, say};
+use crate::relay::Relay;
+use crate::{exec, processes};
+
+/// Its streams, their files, and its line to the MPI library.
+pub const FILES_PER_TASK: usize = 6;
 
 pub struct Tasks {
-    log: Log,
     /// Not yet reaped, so that no other process can have these ids.
-    alive: HashMap<Pid, oneshot::Sender<i32>>,
+    alive: HashMap<Pid, watch::Sender<i32>>,
     /// Started, and not yet returned by [`Self::next_end`].
     unreported: usize,
-    end_sender: mpsc::UnboundedSender<Option<Failure>>,
-    ends: mpsc::UnboundedReceiver<Option<Failure>>,
+    end_sender: mpsc::UnboundedSender<End>,
+    ends: mpsc::UnboundedReceiver<End>,
+}
+
+pub struct End {
+    /// None for the script.
+    pub rank: Option<u32>,
+    pub exit_code: i32,
+    pub last_lines: String,
+}
+
+/// A task that is ready to start.
+pub struct Wired {
+    pub command: Command,
+    pub output: Relay,
+    /// None when both streams share one pipe, which keeps their order.
+    pub error: Option<Relay>,
+}
+
+impl Wired {
+    pub fn new(mut command: Command, output: Vec<Log>, error: Option<Vec<Log>>) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        let mut wired = Self { command, output: Relay::new(reader.into(), output)?, error: None };
+        if let Some(logs) = error {
+            let (reader, writer) = io::pipe()?;
+            wired.command.stderr(writer);
+            wired.error = Some(Relay::new(reader.into(), logs)?);
+        }
+        Ok(wired)
+    }
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        let (end_sender, ends) = mpsc::unbounded_channel();
+        Self { alive: HashMap::new(), unreported: 0, end_sender, ends }
+    }
 }
 
 impl Tasks {
-    pub fn new(log: Log) -> Self {
-        let (end_sender, ends) = mpsc::unbounded_channel();
-        Self { log, alive: HashMap::new(), unreported: 0, end_sender, ends }
-    }
-
-    /// Starts the task of that rank, or with none the script. One that cannot start ends like any other.
-    pub fn start(&mut self, job: &Job, program: &Program, task: Option<u32>) {
+    /// A task that cannot start ends like any other.
+    pub fn start(&mut self, rank: Option<u32>, wired: io::Result<Wired>) {
         self.unreported += 1;
-        if let Err(error) = self.spawn(job, program, task) {
+        if let Err(error) = wired.and_then(|wired| self.spawn(rank, wired)) {
             let line = format!("error: cannot start a process for the job: {error}");
             say(&line);
-            let failure = outcome::failure(task, &job.own_node, exec::CANNOT_RUN, &format!("hpcq: {line}"));
-            let _ = self.end_sender.send(Some(failure));
+            let _ =
+                self.end_sender.send(End { rank, exit_code: exec::CANNOT_RUN, last_lines: format!("hpcq: {line}") });
         }
     }
 
-    fn spawn(&mut self, job: &Job, program: &Program, task: Option<u32>) -> io::Result<()> {
-        let (pid, output) = program.spawn(job, task)?;
-        let relay = Relay::new(output, self.log.clone())?;
-        let (exit_sender, exit) = oneshot::channel();
-        self.alive.insert(pid, exit_sender);
-        let (end_sender, node) = (self.end_sender.clone(), job.own_node.clone());
-        tokio::spawn(relay.run(exit, move |exit_code, output| {
-            let _ = end_sender.send((exit_code != 0).then(|| outcome::failure(task, &node, exit_code, &output)));
-        }));
+    fn spawn(&mut self, rank: Option<u32>, Wired { mut command, mut output, mut error }: Wired) -> io::Result<()> {
+        let (exit_sender, exit) = watch::channel(0);
+        self.alive.insert(Pid::from_child(&command.spawn()?), exit_sender);
+        let end_sender = self.end_sender.clone();
+        tokio::spawn(async move {
+            let errors = async { Some(error.as_mut()?.follow(exit.clone()).await) };
+            let (printed, errors) = tokio::join!(output.follow(exit.clone()), errors);
+            let last_lines = errors.filter(|errors| !errors.is_empty()).unwrap_or(printed);
+            let _ = end_sender.send(End { rank, exit_code: *exit.borrow(), last_lines });
+            tokio::join!(output.drain(), async {
+                if let Some(error) = &mut error {
+                    error.drain().await;
+                }
+            });
+        });
         Ok(())
     }
 
@@ -60,9 +98,9 @@ impl Tasks {
         })
     }
 
-    /// Waits for a task to end and its output to be read. Gives none if it succeeded. Safe to cancel.
-    pub async fn next_end(&mut self) -> Option<Failure> {
-        let end = self.ends.recv().await.flatten();
+    /// Waits for a task to end and its output to be read. Safe to cancel.
+    pub async fn next_end(&mut self) -> End {
+        let Some(end) = self.ends.recv().await else { return std::future::pending().await };
         self.unreported -= 1;
         end
     }

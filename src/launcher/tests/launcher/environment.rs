@@ -7,16 +7,16 @@ use hpcq_launcher::protocol::*;
 
 use crate::pod::*;
 
-const SAVE: &str = "export SHELL_PID=$$; env > $HOME/variables-$SLURM_PROCID";
+pub const SAVE: &str = "export SHELL_PID=$$; env > $HOME/variables-$SLURM_PROCID";
 
-fn saved(pod: &Pod, rank: u32) -> BTreeMap<String, String> {
+pub fn saved(pod: &Pod, rank: u32) -> BTreeMap<String, String> {
     let text = pod.read(&format!("/home/variables-{rank}"));
     text.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// `expected` holds `NAME=value`, or a bare name for one that must be unset.
 #[track_caller]
-fn assert_has(variables: &BTreeMap<String, String>, expected: &str) {
+pub fn assert_has(variables: &BTreeMap<String, String>, expected: &str) {
     for item in expected.split_whitespace() {
         let (name, value) = item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value)));
         assert_eq!(variables.get(name).map(String::as_str), value, "{name}");
@@ -121,4 +121,54 @@ fn an_image_without_tmp_still_gets_a_writable_tmpdir() {
     pod.start();
     assert_eq!(pod.finish(), Report::default());
     assert!(pod.path(SHARED_DIRECTORY).join("tmp/file").exists());
+}
+
+#[test]
+fn a_heterogeneous_job_has_variables_for_each_part() {
+    let part = |nodes, memory_mebibytes, cpus_per_task| Component {
+        nodes,
+        memory_mebibytes,
+        asked: Asked { tasks: true, cpus_per_task, ..Asked::default() },
+    };
+    let components = vec![part(1, 16, None), part(2, 4, Some(2))];
+    let launch = Launch { components, tasks_per_node: "1,2(x2)".into(), ..launch(3) };
+    let mut pods: [Pod; 3] = start(&launch, SAVE);
+    finish(&mut pods);
+    assert_has(
+        &saved(&pods[0], 0),
+        "SLURM_HET_SIZE=2 SLURM_JOB_NODELIST=n1 SLURM_NTASKS=1 SLURM_CPUS_PER_TASK SLURM_MEM_PER_NODE_HET_GROUP_0=16
+         SLURM_JOB_NODELIST_HET_GROUP_1=n[2-3] SLURM_NTASKS_HET_GROUP_1=4 SLURM_CPUS_PER_TASK_HET_GROUP_1=2",
+    );
+
+    let binding = Binding { distribution: Some("cyclic".into()), ..Binding::default() };
+    let mut pods: [Pod; 3] = start(&Launch { command: shell(SAVE), binding, ..launch }, "");
+    finish(&mut pods);
+    assert_has(&saved(&pods[2], 4), "SLURM_GTIDS=2,4 SLURM_NTASKS=5 SLURM_CPUS_PER_TASK=2 SLURM_DISTRIBUTION=cyclic");
+}
+
+#[test]
+fn the_submitters_variables_arrive_without_breaking_the_image() {
+    let variables = "PATH=/opt/laptop:/bin:/work/venv/bin HOME=/Users/a TOOL_HOME=/no/such DATA=/no/such BOTH=submitter
+                     SPEC=submitter SLURM_NTASKS=9 SLURM_MPI_TYPE=none CUDA_VISIBLE_DEVICES=3 TMPDIR=/no/such";
+    let variables = variables.split_whitespace().filter_map(|item| item.split_once('='));
+    let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
+    let launch = Launch {
+        submitter: Some(Submitter { directory: Some("/usr".into()), host: Some("login".into()), variables }),
+        site_variables: [("BOTH".into(), "site".into()), ("SCRATCH".into(), "/scratch/user-a".into())].into(),
+        variables: [("SPEC".into(), "job".into())].into(),
+        volumes: vec!["/work".into()],
+        ..launch(1)
+    };
+    let [mut pod] = pods(&launch, SAVE);
+    pod.command.env("TOOL_HOME", "/opt/tool");
+    pod.start();
+    pod.finish();
+    let variables = saved(&pod, 0);
+    assert_has(
+        &variables,
+        "TOOL_HOME=/opt/tool DATA=/no/such BOTH=submitter SPEC=job SCRATCH=/scratch/user-a SLURM_NTASKS PWD=/usr
+         SLURM_MPI_TYPE=none CUDA_VISIBLE_DEVICES SLURM_SUBMIT_DIR=/usr SLURM_SUBMIT_HOST=login",
+    );
+    assert!(variables["PATH"].ends_with("/.hpcq/shared/bin:/work/venv/bin:/usr/bin:/bin:/opt/laptop"));
+    assert_eq!(pod.path("/tmp").to_str().unwrap(), variables["TMPDIR"]);
 }

@@ -1,8 +1,11 @@
 //! Runs real launchers and real processes, each pod in a temporary directory and each job on loopback.
 
+mod binding;
 mod endings;
 mod environment;
+mod files;
 mod gang;
 mod pod;
 mod running;
 mod signals;
+mod site;

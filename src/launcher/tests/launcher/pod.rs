@@ -76,6 +76,18 @@ pub fn start<const N: usize>(launch: &Launch, script: &str) -> [Pod; N] {
     pods
 }
 
+/// Runs a job of one node. Returns its report and log.
+pub fn run(launch: &Launch, script: &str) -> (Report, String) {
+    let [mut pod] = start(launch, script);
+    (pod.finish(), pod.log())
+}
+
+/// Up to two CPUs that this machine really has.
+pub fn real_cpus() -> Vec<String> {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).take(2).map(|cpu| cpu.to_string()).collect()
+}
+
 /// The report that every pod left.
 pub fn finish(pods: &mut [Pod]) -> Report {
     let reports: Vec<_> = pods.iter_mut().map(Pod::finish).collect();
@@ -112,6 +124,20 @@ impl Pod {
     pub fn write(&self, in_pod: &str, text: &str) {
         fs::write(self.path("/new"), text).unwrap();
         fs::rename(self.path("/new"), self.path(in_pod)).unwrap();
+    }
+
+    /// Changes the launch before the pod starts, for what depends on its paths.
+    pub fn change(&self, change: impl FnOnce(&mut Launch)) {
+        let file = format!("{INPUT_DIRECTORY}/{LAUNCH_FILE}");
+        let mut launch = serde_json::from_str(&self.read(&file)).unwrap();
+        change(&mut launch);
+        self.write(&file, &serde_json::to_string(&launch).unwrap());
+    }
+
+    /// Sets what the launcher takes for its container's CPUs and memory nodes.
+    pub fn confine(&self, cpus: &str, mems: &str) {
+        fs::create_dir_all(self.path("/proc/self")).unwrap();
+        self.write("/proc/self/status", &format!("Cpus_allowed_list:\t{cpus}\nMems_allowed_list:\t{mems}\n"));
     }
 
     pub fn read(&self, in_pod: &str) -> String {

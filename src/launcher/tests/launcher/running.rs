@@ -8,11 +8,6 @@ use hpcq_launcher::protocol::*;
 
 use crate::pod::*;
 
-fn run(launch: &Launch, script: &str) -> (Report, String) {
-    let [mut pod] = start(launch, script);
-    (pod.finish(), pod.log())
-}
-
 fn last_lines(report: &Report) -> &str {
     &report.first_failure.as_ref().unwrap().last_lines
 }

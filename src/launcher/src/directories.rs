@@ -1,0 +1,68 @@
+//! The directories that a job works in.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use hpcq_launcher::protocol::Launch;
+use rustix::fs::Access;
+use rustix::process::geteuid;
+
+use crate::error::Error;
+use crate::places::Places;
+use crate::submitter;
+
+/// On a file system that all may write, somebody else could have made the directory first, or a link in its place.
+pub fn make_users(launch: &Launch) -> Result<(), Error> {
+    let user = geteuid().as_raw();
+    for path in launch.user_directories.iter().map(|path| Path::new(path).components().collect::<PathBuf>()) {
+        let owners = DirBuilder::new().recursive(true).mode(0o700).create(&path).and_then(|()| {
+            let link = Some(fs::symlink_metadata(&path)?.uid()).filter(|owner| *owner != 0);
+            Ok([link, Some(fs::metadata(&path)?.uid())])
+        });
+        let owners = owners.map_err(Error::file("make the user's directory", &path))?;
+        if let Some(owner) = owners.into_iter().flatten().find(|owner| *owner != user) {
+            return Err(Error::ForeignDirectory { path, owner });
+        }
+    }
+    Ok(())
+}
+
+/// The kubelet keeps entries of its own in a volume, all of which begin with two dots.
+pub fn check_required(launch: &Launch) -> Result<(), Error> {
+    let is_kubelets = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b"..");
+    let is_empty = |path: &str| fs::read_dir(path).is_ok_and(|entries| entries.flatten().all(is_kubelets));
+    let empty = launch.required_volumes.iter().find(|volume| is_empty(&volume.path));
+    empty.map_or(Ok(()), |volume| Err(Error::EmptyVolume(volume.what.clone())))
+}
+
+/// The job's own, which may be relative to the first of: the submitter's, a home that lasts, the image's, the home.
+pub fn working(launch: &Launch) -> Result<PathBuf, Error> {
+    let home = Path::new(&launch.user.home);
+    let of_image = env::current_dir().ok().filter(|directory| directory != Path::new("/"));
+    let base = submitter::directory(launch).or(is_on_volume(launch, home).then_some(home)).or(of_image.as_deref());
+    let mut directory = base.unwrap_or(home).to_owned();
+    directory.extend(&launch.working_directory);
+    enter(&directory).map_err(Error::file("enter the working directory", &directory))?;
+    Ok(directory.components().collect())
+}
+
+/// Looking up `.` inside it proves both that it is a directory and that the user may enter it.
+pub fn enter(directory: &Path) -> io::Result<()> {
+    fs::metadata(directory.join(".")).map(drop)
+}
+
+pub fn is_on_volume(launch: &Launch, path: &Path) -> bool {
+    launch.volumes.iter().any(|volume| path.starts_with(volume))
+}
+
+pub fn temporary(places: &Places) -> Result<PathBuf, Error> {
+    let usual = places.path("/tmp");
+    if rustix::fs::access(&usual, Access::WRITE_OK | Access::EXEC_OK).is_ok() {
+        return Ok(usual);
+    }
+    let spare = places.shared("tmp");
+    fs::create_dir_all(&spare).map_err(Error::file("create", &spare))?;
+    Ok(spare)
+}

@@ -1,0 +1,192 @@
+//! One node's share of a step, and the tasks that it comes to: their CPUs, GPUs and variables.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use hpcq_launcher::protocol::Binding;
+use hpcq_slurm::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
+use hpcq_slurm::distribution::Distribution;
+use hpcq_slurm::{counts, hostlist};
+use serde::{Deserialize, Serialize};
+
+use crate::binding::{self, Bound, Cpu, Request};
+use crate::environment::{self, Variables};
+use crate::error::Error;
+use crate::exec::Preamble;
+use crate::ids::comma_list;
+use crate::job::Job;
+use crate::machine::Machine;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Share {
+    pub step: u32,
+    pub node_list: String,
+    pub tasks_per_node: String,
+    pub node_count: usize,
+    pub task_count: u32,
+    /// Where the step was started.
+    pub origin: IpAddr,
+    /// This node's place in the step.
+    pub node_id: usize,
+    pub ranks: Vec<u32>,
+    pub cpus_per_task: Option<u32>,
+    pub gpus_per_task: Option<u32>,
+    pub binding: Binding,
+    /// Places in [`Machine::cpus`]. None means all.
+    pub cpus: Option<Vec<u32>>,
+    /// Places in [`Machine::gpus`]. None means all.
+    pub gpus: Option<Vec<u32>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    /// None for the script.
+    pub rank: Option<u32>,
+    /// On top of the job's.
+    pub variables: Variables,
+    pub preamble: Preamble,
+}
+
+/// Reads an option in Slurm's form.
+pub fn parse<T: FromStr<Err: ToString> + Default>(name: &str, text: &Option<String>) -> Result<T, Error> {
+    let parsed = text.as_deref().map(str::parse).transpose();
+    Ok(parsed.map_err(|error: T::Err| Error::Binding(format!("{name}: {}", error.to_string())))?.unwrap_or_default())
+}
+
+/// Each node's ranks when the whole job is one step. The parts of a heterogeneous job follow one another.
+pub fn ranks_of_command(job: &Job) -> Result<Vec<Vec<u32>>, Error> {
+    let distribution: Distribution = parse("distribution", &job.launch.binding.distribution)?;
+    let of_part = job.parts.iter().flat_map(|part| {
+        let first: u32 = job.tasks[..part.nodes.start].iter().sum();
+        let ranks = distribution.ranks(&job.tasks[part.nodes.clone()]);
+        ranks.into_iter().map(move |ranks| ranks.into_iter().map(|rank| first + rank).collect())
+    });
+    Ok(of_part.collect())
+}
+
+impl Share {
+    pub fn of_command(job: &Job, ranks: Vec<u32>, origin: IpAddr) -> Self {
+        let asked = &job.own_part().asked;
+        Self {
+            step: 0,
+            node_list: hostlist::compress(&job.nodes),
+            tasks_per_node: counts::compress(&job.tasks),
+            node_count: job.nodes.len(),
+            task_count: job.tasks.iter().sum(),
+            origin,
+            node_id: job.own_rank(),
+            ranks,
+            cpus_per_task: asked.cpus_per_task,
+            gpus_per_task: asked.gpus_per_task,
+            binding: job.launch.binding.clone(),
+            cpus: None,
+            gpus: None,
+        }
+    }
+
+    pub fn tasks(&self, job: &Job, machine: &Machine) -> Result<Vec<Task>, Error> {
+        let asked: CpuBind = parse("cpu-bind", &self.binding.cpu_bind)?;
+        let of_site: CpuBind = parse("the site's cpu-bind", &self.binding.default_cpu_bind)?;
+        let gpu_bind: GpuBind = parse("gpu-bind", &self.binding.gpu_bind)?;
+        let hint = self.binding.hint.as_deref();
+        let hinted = match hint {
+            Some("compute_bound" | "memory_bound") => Some(CpuBindKind::Cores),
+            Some("multithread") => Some(CpuBindKind::Threads),
+            _ => None,
+        };
+        let request = Request {
+            tasks: self.ranks.len(),
+            cpus_per_task: self.cpus_per_task.unwrap_or(1) as usize,
+            cpu_bind: asked.kind.clone().or(hinted).or(of_site.kind),
+            gpu_bind: gpu_bind.kind.or(self.gpus_per_task.map(GpuBindKind::PerTask)),
+            distribution: parse("distribution", &self.binding.distribution)?,
+            tasks_per_core: self.binding.tasks_per_core,
+            tasks_per_socket: self.binding.tasks_per_socket,
+        };
+        let threads =
+            if hint.is_some_and(|hint| hint != "multithread") { Some(1) } else { self.binding.threads_per_core };
+        let cpus = binding::limit_threads(&self.cpus(machine, asked.kind.as_ref()), threads);
+        let gpus = self.gpus.clone().unwrap_or_else(|| (0..job.launch.gpus).collect());
+        let gpu_nodes: Vec<_> = gpus.iter().map(|gpu| *machine.gpus.get(*gpu as usize)?).collect();
+        let bound = binding::bind(&cpus, &gpu_nodes, &request).map_err(|error| Error::Binding(error.to_string()))?;
+
+        let verbose = asked.verbose || of_site.verbose;
+        let is_bound = !cpus.is_empty() && request.cpu_bind != Some(CpuBindKind::None);
+        let mut common = self.variables(job, &gpus);
+        set_cpu_bind(&mut common, verbose, is_bound.then_some(&bound));
+        let unmet = cpus.is_empty() && asked.kind.is_some_and(|kind| kind != CpuBindKind::None);
+        let task = |(local_id, (rank, bound)): (usize, (&u32, Bound))| {
+            let mut variables = common.clone();
+            variables.set("SLURM_PROCID", rank);
+            variables.set("SLURM_LOCALID", local_id);
+            let own_gpus: Vec<_> = bound.gpus.iter().map(|gpu| gpus[*gpu as usize]).collect();
+            environment::set_visible_gpus(&mut variables, job, &own_gpus);
+            let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
+            let notes = [
+                (unmet && local_id == 0).then(|| {
+                    format!(
+                        "hpcq: warning: tasks on {} are not bound: the node gives jobs no CPUs of their own",
+                        job.own_node
+                    )
+                }),
+                verbose.then(|| match is_bound {
+                    true => format!("cpu-bind=MASK - {who} [{{pid}}]: mask {} set", format_mask(&bound.cpus)),
+                    false => format!("cpu-bind=NONE - {who} [{{pid}}]: not bound"),
+                }),
+                gpu_bind.verbose.then(|| format!("gpu-bind - {who} [{{pid}}]: GPUs {}", comma_list(&own_gpus))),
+            ];
+            let notes = notes.into_iter().flatten().collect();
+            Task { rank: Some(*rank), variables, preamble: Preamble { cpus: bound.cpus, notes, terminal: false } }
+        };
+        Ok(self.ranks.iter().zip(bound).enumerate().map(task).collect())
+    }
+
+    /// On CPUs that all jobs share, every job would pick the same ones. So there only a list of CPUs binds.
+    fn cpus(&self, machine: &Machine, asked: Option<&CpuBindKind>) -> Vec<Cpu> {
+        use CpuBindKind::{MapCpu, MapLdom, MaskCpu, MaskLdom};
+        match (&self.cpus, machine.owns_cpus) {
+            _ if matches!(asked, Some(MapCpu(_) | MaskCpu(_) | MapLdom(_) | MaskLdom(_))) => machine.cpus.clone(),
+            (_, false) => Vec::new(),
+            (None, true) => machine.cpus.clone(),
+            (Some(places), true) => {
+                places.iter().filter_map(|place| machine.cpus.get(*place as usize)).copied().collect()
+            }
+        }
+    }
+
+    fn variables(&self, job: &Job, gpus: &[u32]) -> Variables {
+        let mut variables = Variables::default();
+        variables.set("SLURM_NTASKS", self.task_count);
+        variables.set("SLURM_NPROCS", self.task_count);
+        variables.set("SLURM_NNODES", self.node_count);
+        variables.set("SLURM_NODEID", self.node_id);
+        variables.set("SLURM_TASKS_PER_NODE", &self.tasks_per_node);
+        variables.set_if("SLURM_CPUS_PER_TASK", self.cpus_per_task);
+        variables.set_if("SLURM_GPUS_PER_TASK", self.gpus_per_task);
+        variables.set("SLURM_STEP_ID", self.step);
+        variables.set("SLURM_STEPID", self.step);
+        variables.set("SLURM_STEP_NODELIST", &self.node_list);
+        variables.set("SLURM_STEP_NUM_NODES", self.node_count);
+        variables.set("SLURM_STEP_NUM_TASKS", self.task_count);
+        variables.set("SLURM_STEP_TASKS_PER_NODE", &self.tasks_per_node);
+        variables.set("SLURM_DISTRIBUTION", self.binding.distribution.as_deref().unwrap_or("block"));
+        variables.set("SLURM_GTIDS", comma_list(&self.ranks));
+        variables.set("SLURM_LAUNCH_NODE_IPADDR", self.origin);
+        variables.set("SLURM_UMASK", format!("{:04o}", crate::processes::umask()));
+        if job.launch.gpus > 0 {
+            variables.set("SLURM_GPUS_ON_NODE", gpus.len());
+            variables.set("SLURM_STEP_GPUS", environment::gpu_indexes(job, gpus));
+        }
+        variables
+    }
+}
+
+fn set_cpu_bind(variables: &mut Variables, verbose: bool, bound: Option<&Vec<Bound>>) {
+    let verbosity = if verbose { "verbose" } else { "quiet" };
+    let kind = if bound.is_some() { "mask_cpu:" } else { "none" };
+    let list = comma_list(bound.into_iter().flatten().map(|bound| format_mask(&bound.cpus)));
+    variables.set("SLURM_CPU_BIND", format!("{verbosity},{kind}{list}"));
+    variables.set("SLURM_CPU_BIND_VERBOSE", verbosity);
+    variables.set("SLURM_CPU_BIND_TYPE", kind);
+    variables.set("SLURM_CPU_BIND_LIST", list);
+}
