@@ -1,3 +1,50 @@
-//! The node agent.
+//! The node agent: it describes its node in a NodeReport, confines jobs, offers GPUs and runs the health check.
 
-fn main() {}
+mod agent;
+mod grpc;
+mod health;
+mod host;
+mod kubelet;
+mod options;
+mod plugin;
+mod publish;
+mod report;
+mod runtime;
+mod survey;
+#[cfg(test)]
+mod testing;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::options::{Command, Options};
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(options) => run(*options),
+        Command::OnHost { root, program, arguments } => Err(health::become_command(&root, &program, &arguments)),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("hpcq-agent: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn run(options: Options) -> anyhow::Result<()> {
+    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).json().flatten_event(true).init();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Nothing is undone on the way out: jobs stay confined, and the report stays true, while the agent is replaced.
+    tokio::select! {
+        outcome = agent::run(options) => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}

@@ -13,6 +13,11 @@ const LINK_COLUMNS: usize = 12;
 impl Topology {
     /// A summary, a box for each socket, and a table of the links between GPUs. There is no final newline.
     pub fn draw(&self) -> String {
+        self.draw_with(&[])
+    }
+
+    /// With lines of ASCII under each GPU, by index.
+    pub fn draw_with(&self, gpu_notes: &[Vec<String>]) -> String {
         let summary = [
             counted(self.sockets().len(), "socket"),
             counted(self.numa_nodes.len(), "NUMA node"),
@@ -25,13 +30,13 @@ impl Topology {
 
         let mut boxes: BTreeMap<Vec<u32>, Vec<String>> = BTreeMap::new();
         for node in &self.numa_nodes {
-            boxes.entry(node.sockets().iter().collect()).or_default().extend(self.numa_lines(node));
+            boxes.entry(node.sockets().iter().collect()).or_default().extend(self.numa_lines(node, gpu_notes));
         }
         for (sockets, content) in boxes {
             let plural = if sockets.len() == 1 { "" } else { "s" };
             lines.extend(boxed(&format!("Socket{plural} {}", IdSet::from_iter(sockets)), &content));
         }
-        let unplaced = self.gpu_lines(None);
+        let unplaced = self.gpu_lines(None, gpu_notes);
         if !unplaced.is_empty() {
             lines.extend(boxed("On no single known NUMA node", &unplaced));
         }
@@ -41,7 +46,8 @@ impl Topology {
             let ids: IdSet = self.cpuless_numa_nodes.iter().map(|node| node.id).collect();
             let bytes =
                 self.cpuless_numa_nodes.iter().try_fold(0, |sum: u64, node| sum.checked_add(node.memory_bytes?));
-            let note = format!("NUMA nodes without CPUs, not counted: {ids} ({}).", memory(bytes));
+            let size = bytes.map(|_| format!(" ({})", memory(bytes))).unwrap_or_default();
+            let note = format!("NUMA nodes without CPUs, not counted: {ids}{size}.");
             lines.extend(wrapped(note.split_inclusive([' ', ',']), "", WIDTH));
         }
         if self.gpus.len() > 1 {
@@ -50,18 +56,18 @@ impl Topology {
         lines.join("\n")
     }
 
-    fn numa_lines(&self, node: &NumaNode) -> Vec<String> {
+    fn numa_lines(&self, node: &NumaNode, gpu_notes: &[Vec<String>]) -> Vec<String> {
         let (cores, cpus) = (counted(node.cores.len(), "core"), counted(node.cpus().len(), "CPU"));
         let mut lines = vec![format!("NUMA node {}: {cores}, {cpus}, {}", node.id, memory(node.memory_bytes))];
         // One width for the whole node keeps the cores in columns.
         let width = self.cores().map(|core| core.cpus.to_string().len()).max().unwrap_or_default();
         let cells: Vec<String> = node.cores.iter().map(|core| format!("[{:>width$}]", core.cpus)).collect();
         lines.extend(wrapped(cells.iter().map(String::as_str), "  ", INSIDE));
-        lines.extend(self.gpu_lines(Some(node.id)));
+        lines.extend(self.gpu_lines(Some(node.id), gpu_notes));
         lines
     }
 
-    fn gpu_lines(&self, node: Option<u32>) -> Vec<String> {
+    fn gpu_lines(&self, node: Option<u32>, notes: &[Vec<String>]) -> Vec<String> {
         let line = |(index, gpu): (usize, &Gpu)| {
             let mut parts = vec![format!("GPU{index}")];
             parts.extend(gpu.pci_address.clone());
@@ -71,7 +77,11 @@ impl Topology {
             parts.extend((!peers.is_empty()).then(|| format!("NVLink to GPU {peers}")));
             let near = &gpu.nearby_cpus;
             parts.extend((node.is_none() && !near.is_empty()).then(|| format!("near CPUs {near}")));
-            wrapped(parts.join("  ").split_inclusive([' ', ',']), "  ", INSIDE)
+            let mut lines = wrapped(parts.join("  ").split_inclusive([' ', ',']), "  ", INSIDE);
+            for note in notes.get(index).into_iter().flatten() {
+                lines.extend(wrapped(note.split_inclusive([' ', '-']), "        ", INSIDE));
+            }
+            lines
         };
         self.gpus.iter().enumerate().filter(|(_, gpu)| gpu.numa_node == node).flat_map(line).collect()
     }

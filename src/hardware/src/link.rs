@@ -27,10 +27,11 @@ pub enum LinkSource {
     /// PCIe alone: the GPUs may have NVLink as well.
     Sysfs,
     Matrix,
+    Nvml,
 }
 
 impl Link {
-    pub(crate) fn from_name(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Some(match name {
             "PIX" => Self::PcieSwitch,
             "PXB" => Self::PcieSwitches,

@@ -83,7 +83,7 @@ impl Topology {
         let links = self.gpu_links.iter().map(|pair| Link {
             gpus: pair.gpus,
             link: pair.link.to_string(),
-            nvlinks: (self.gpu_link_source == LinkSource::Matrix).then_some(pair.link.nvlinks()),
+            nvlinks: (self.gpu_link_source != LinkSource::Sysfs).then_some(pair.link.nvlinks()),
         });
         Report {
             sockets: self.sockets().len(),

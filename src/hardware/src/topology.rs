@@ -53,6 +53,12 @@ impl Vendor {
     pub const NVIDIA: Self = Self(0x10de);
     pub const AMD: Self = Self(0x1002);
     pub const INTEL: Self = Self(0x8086);
+
+    /// Reads what `Display` writes.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let named = [Self::NVIDIA, Self::AMD, Self::INTEL].into_iter().find(|vendor| vendor.to_string() == name);
+        named.or_else(|| u16::from_str_radix(name.strip_prefix("0x")?, 16).ok().map(Self))
+    }
 }
 
 impl fmt::Display for Vendor {

@@ -1,0 +1,112 @@
+{{- if .Values.agent.enabled }}
+{{- $agent := .Values.agent }}
+{{- $checks := not (empty $agent.healthCheck.command) }}
+{{- $serves := ne $agent.devicePlugin.mode "Never" }}
+{{- $selector := dict "app.kubernetes.io/name" "hpcq" "app.kubernetes.io/component" "agent" }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: hpcq-agent
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- toYaml $selector | nindent 6 }}
+  # Running jobs do not need the agent, so a large cluster need not be upgraded one node at a time.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 25%}
+  template:
+    metadata:
+      labels:
+        {{- merge (dict) $selector (include "hpcq.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: hpcq-agent
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 5
+      {{- if $checks }}
+      # The health check sees the node's processes and network.
+      hostPID: true
+      hostNetwork: true
+      {{- end }}
+      containers:
+        - name: agent
+          image: {{ include "hpcq.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/hpcq-agent, run]
+          args:
+            - {{ print "--kubelet-directory=" $agent.kubeletDirectory | quote }}
+            {{- with $agent.runtimeSocket }}
+            - {{ print "--runtime-socket=" . | quote }}
+            {{- end }}
+            - --device-plugin={{ $agent.devicePlugin.mode }}
+            - --shares-per-gpu={{ int $agent.devicePlugin.sharesPerGpu }}
+            {{- if $checks }}
+            - {{ print "--health-interval=" $agent.healthCheck.interval | quote }}
+            - {{ print "--health-timeout=" $agent.healthCheck.timeout | quote }}
+            - "--"
+            {{- /* The kubelet expands $(NAME) in arguments, and turns $$ into $. */}}
+            {{- range $agent.healthCheck.command }}
+            - {{ toString . | replace "$" "$$" | toJson }}
+            {{- end }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - name: NODE_ADDRESS
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
+            - name: RUST_LOG
+              value: {{ .Values.logLevel | quote }}
+          {{- with $agent.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            # The kubelet's and the runtime's sockets belong to root.
+            runAsUser: 0
+            runAsGroup: 0
+            readOnlyRootFilesystem: true
+            {{- if or $checks (ne (toString $agent.privileged) "false") }}
+            privileged: true
+            {{- else }}
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            # With propagation it sees a driver that comes later, and keeps no other pod's volume mounted.
+            - {name: host, mountPath: /host, readOnly: {{ not $checks }}, mountPropagation: HostToContainer}
+            {{- if $serves }}
+            - {name: device-plugins, mountPath: /device-plugins}
+            - {name: cdi, mountPath: /cdi}
+            {{- end }}
+      volumes:
+        - name: host
+          hostPath: {path: /, type: Directory}
+        {{- if $serves }}
+        # The kubelet has this directory here whatever its root directory is.
+        - name: device-plugins
+          hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}
+        - name: cdi
+          hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
+        {{- end }}
+      nodeSelector:
+        {{- merge (dict) ($agent.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      {{- range $field := list "tolerations" "priorityClassName" }}
+      {{- with get $agent $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,124 @@
+//! What the node's kubelet says of itself and of its pods.
+
+mod resources;
+mod settings;
+
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Node;
+
+pub use resources::{Devices, Holding, Resources};
+pub use settings::Settings;
+
+use crate::grpc::Connection;
+use crate::host::Host;
+use crate::options::Options;
+
+/// A kubelet that restarts is silent for a moment, which is not worth a report.
+const PATIENCE: Duration = Duration::from_secs(20);
+const SECOND_TRY: Duration = Duration::from_secs(60);
+const USUAL_PORT: u16 = 10250;
+
+/// While the kubelet is silent, this is its last word.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub answers: bool,
+    pub resources: Resources,
+    pub settings: Option<Settings>,
+    pub resources_warning: Option<String>,
+    pub settings_warning: Option<String>,
+}
+
+pub struct Kubelet {
+    host: Host,
+    directory: PathBuf,
+    address: IpAddr,
+    config: kube::Config,
+    connection: Option<Connection>,
+    view: View,
+    last_answer: Instant,
+    /// When the running kubelet made its socket. Its settings cannot change until it makes another.
+    life: Option<(i64, i64)>,
+    inquiry: Inquiry,
+}
+
+/// Into the running kubelet's settings.
+enum Inquiry {
+    OpenSince(Instant),
+    RefusedAt(Instant),
+    Answered,
+}
+
+impl Kubelet {
+    pub fn new(host: Host, options: &Options, config: kube::Config) -> Self {
+        let (directory, address, now) = (options.kubelet_directory.clone(), options.node_address, Instant::now());
+        let (view, inquiry) = (View::default(), Inquiry::OpenSince(now));
+        Self { host, directory, address, config, connection: None, view, last_answer: now, life: None, inquiry }
+    }
+
+    /// None while a kubelet that has just started, or been found, may yet tell its settings.
+    pub async fn look(&mut self, node: &Node) -> Option<&View> {
+        let name = self.directory.join("pod-resources/kubelet.sock");
+        let socket = self.host.path(&name);
+        let resources = self.read_resources(&socket).await;
+        self.view.answers = resources.is_ok();
+        match resources {
+            Ok(resources) => {
+                (self.view.resources, self.view.resources_warning) = (resources, None);
+                self.last_answer = Instant::now();
+                let life = std::fs::metadata(&socket).ok().map(|socket| (socket.ctime(), socket.ctime_nsec()));
+                if std::mem::replace(&mut self.life, life) != life {
+                    self.inquiry = Inquiry::OpenSince(Instant::now());
+                }
+                self.read_settings(node).await;
+                (!matches!(self.inquiry, Inquiry::OpenSince(_))).then_some(&self.view)
+            }
+            Err(error) if self.last_answer.elapsed() > PATIENCE => {
+                self.view.resources_warning.get_or_insert_with(|| {
+                    format!("the kubelet does not answer at {}; check agent.kubeletDirectory: {error:#}", name.display())
+                });
+                Some(&self.view)
+            }
+            Err(_) => None,
+        }
+    }
+
+    async fn read_resources(&mut self, socket: &std::path::Path) -> anyhow::Result<Resources> {
+        let connection = self.connection.take().map_or_else(|| Connection::to(socket), Ok)?;
+        let resources = Resources::read(&connection).await?;
+        self.connection = Some(connection);
+        Ok(resources)
+    }
+
+    async fn read_settings(&mut self, node: &Node) {
+        match self.inquiry {
+            Inquiry::Answered => return,
+            Inquiry::RefusedAt(then) if then.elapsed() < SECOND_TRY => return,
+            _ => {}
+        }
+        let endpoint = node.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
+        let port = endpoint.and_then(|endpoint| endpoint.port.try_into().ok()).filter(|port| *port != 0);
+        let address = SocketAddr::new(self.address, port.unwrap_or(USUAL_PORT));
+        let error = match Settings::ask(self.config.clone(), address).await {
+            Ok(settings) => {
+                (self.view.settings, self.view.settings_warning) = (Some(settings), None);
+                self.inquiry = Inquiry::Answered;
+                return;
+            }
+            Err(_) if matches!(self.inquiry, Inquiry::OpenSince(then) if then.elapsed() < PATIENCE) => return,
+            Err(error) => error,
+        };
+        let from_files = Settings::from_files(&self.host, &self.directory);
+        let consequence = match &from_files {
+            Ok(_) => "they come from its config.yaml, which flags may override".to_owned(),
+            Err(error) => format!("jobs are not pinned ({error:#})"),
+        };
+        self.view.settings = from_files.ok();
+        self.view.settings_warning =
+            Some(format!("the kubelet does not tell its settings at /configz ({error}), so {consequence}"));
+        self.inquiry = Inquiry::RefusedAt(Instant::now());
+    }
+}

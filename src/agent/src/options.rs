@@ -1,0 +1,73 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// hpcq's node agent.
+#[derive(clap::Parser)]
+#[command(name = "hpcq-agent", version)]
+pub enum Command {
+    /// Report this node, confine its jobs and offer its GPUs
+    Run(Box<Options>),
+    /// Run a program with the node's root directory as its own
+    #[command(hide = true)]
+    OnHost { root: PathBuf, program: String, arguments: Vec<String> },
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The name of this Node
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    pub node_name: String,
+    /// Where its kubelet listens
+    #[arg(long, env = "NODE_ADDRESS", value_name = "IP")]
+    pub node_address: IpAddr,
+    /// Where the node's root directory is mounted
+    #[arg(long, default_value = "/host", value_name = "DIR")]
+    pub host_root: PathBuf,
+    /// The kubelet's root directory, as the node names it
+    #[arg(long, default_value = "/var/lib/kubelet", value_name = "DIR")]
+    pub kubelet_directory: PathBuf,
+    /// The container runtime's socket, as the node names it; by default the one that the kubelet uses
+    #[arg(long, value_name = "FILE")]
+    pub runtime_socket: Option<String>,
+    /// Where the agent offers the GPUs itself
+    #[arg(long, value_enum, ignore_case = true, default_value_t = PluginMode::Auto)]
+    pub device_plugin: PluginMode,
+    /// How many shares of each GPU it offers
+    #[arg(long, default_value_t = 0, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(..=1000))]
+    pub shares_per_gpu: u32,
+    /// Where the kubelet's directory of device plugins is mounted
+    #[arg(long, default_value = "/device-plugins", value_name = "DIR")]
+    pub plugin_directory: PathBuf,
+    /// Where the runtime's directory of CDI files is mounted
+    #[arg(long, default_value = "/cdi", value_name = "DIR")]
+    pub cdi_directory: PathBuf,
+    /// The time between health checks
+    #[arg(long, default_value = "5m", value_name = "SPAN", value_parser = span)]
+    pub health_interval: Duration,
+    /// A health check that takes longer has failed
+    #[arg(long, default_value = "1m", value_name = "SPAN", value_parser = span)]
+    pub health_timeout: Duration,
+    /// The health check: a program on the node, and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    pub health_check: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum PluginMode {
+    /// On ppc64le, and where the node's label hpcq.io/device-plugin is true
+    Auto,
+    /// Wherever that label is not false
+    Always,
+    Never,
+}
+
+fn span(text: &str) -> Result<Duration, String> {
+    match hpcq_slurm::time::parse_span(text) {
+        Ok(0) => Err("must be longer than zero, such as 30s".into()),
+        Ok(seconds) => Ok(Duration::from_secs(seconds)),
+        Err(error) => Err(error.to_string()),
+    }
+}

@@ -1,0 +1,122 @@
+//! hpcq's own device plugin. It has a resource for each GPU, so that a pod gets the very GPUs that were planned.
+
+mod messages;
+pub mod offer;
+mod server;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use self::server::Server;
+use crate::kubelet::{Resources, View};
+use crate::options::{Options, PluginMode};
+use crate::report::architecture;
+use crate::survey::Survey;
+
+const LABEL: &str = "hpcq.io/device-plugin";
+const CDI_FILE: &str = "hpcq.io-gpu.json";
+/// For how many of the kubelet's answers a vendor's plugin must be gone. It also is while either of them restarts.
+const RIVAL_ABSENCE: u32 = 30;
+const REGISTRATION: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Unwanted,
+    Serves,
+    /// It is wanted, but a vendor's plugin has the GPUs.
+    Yields,
+}
+
+impl Choice {
+    pub fn serves(self) -> bool {
+        self == Self::Serves
+    }
+}
+
+pub struct Plugin {
+    mode: PluginMode,
+    shares: u32,
+    directory: PathBuf,
+    cdi_directory: PathBuf,
+    /// The answers still to wait for.
+    rival_absence: u32,
+    servers: BTreeMap<String, Server>,
+    last_start: Instant,
+}
+
+impl Plugin {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            mode: options.device_plugin,
+            shares: options.shares_per_gpu,
+            directory: options.plugin_directory.clone(),
+            cdi_directory: options.cdi_directory.clone(),
+            rival_absence: 0,
+            servers: BTreeMap::new(),
+            last_start: Instant::now(),
+        }
+    }
+
+    pub fn choose(&mut self, labels: &BTreeMap<String, String>, kubelet: &View) -> Choice {
+        if !kubelet.resources.rival_devices().is_empty() {
+            self.rival_absence = RIVAL_ABSENCE;
+        } else if kubelet.answers {
+            self.rival_absence = self.rival_absence.saturating_sub(1);
+        }
+        match is_wanted(self.mode, labels.get(LABEL).map(String::as_str), architecture()) {
+            false => Choice::Unwanted,
+            true if self.rival_absence > 0 => Choice::Yields,
+            true => Choice::Serves,
+        }
+    }
+
+    /// Starts, changes and withdraws resources to suit. Returns a warning.
+    pub fn offer(&mut self, choice: Choice, survey: &Survey, has_cdi: bool) -> Option<String> {
+        if !choice.serves() || !survey.cards.iter().any(offer::is_served) {
+            self.servers.clear();
+            return None;
+        }
+        // A runtime refuses a specification with no devices.
+        let written = (has_cdi && survey.cards.iter().any(|card| card.device_file.is_some())).then(|| self.write_cdi(survey));
+        let offers = offer::offers(survey, self.shares, matches!(written, Some(Ok(()))));
+        self.servers.retain(|resource, _| offers.contains_key(resource));
+        for (resource, offer) in offers {
+            if let Some(server) = self.servers.get(&resource) {
+                server.update(offer);
+            } else {
+                self.servers.insert(resource.clone(), Server::start(&self.directory, &resource, offer));
+                self.last_start = Instant::now();
+            }
+        }
+        written?.err().map(|error| format!("GPUs are delivered without CDI, since {CDI_FILE} cannot be written: {error}"))
+    }
+
+    /// Whether the kubelet is about to list resources that were offered a moment ago.
+    pub fn is_registering(&self, kubelet: &Resources) -> bool {
+        let awaited = |(resource, server): (&String, &Server)| server.is_healthy() && !kubelet.offered.contains_key(resource);
+        self.last_start.elapsed() < REGISTRATION && self.servers.iter().any(awaited)
+    }
+
+    fn write_cdi(&self, survey: &Survey) -> std::io::Result<()> {
+        let (path, text) = (self.cdi_directory.join(CDI_FILE), offer::cdi_specification(survey).to_string());
+        if std::fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
+            return Ok(());
+        }
+        // The runtime watches the directory, and must never read half a file.
+        let draft = path.with_extension("draft");
+        std::fs::write(&draft, text)?;
+        std::fs::rename(draft, path)
+    }
+}
+
+fn is_wanted(mode: PluginMode, label: Option<&str>, architecture: &str) -> bool {
+    match (mode, label) {
+        (PluginMode::Never, _) | (_, Some("false")) => false,
+        (PluginMode::Always, _) | (_, Some("true")) => true,
+        // NVIDIA builds no plugin for it.
+        (PluginMode::Auto, _) => architecture == "ppc64le",
+    }
+}

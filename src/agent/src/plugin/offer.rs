@@ -1,0 +1,118 @@
+//! The resources that hpcq's plugin offers, and what a container gets for each.
+//!
+//! The kubelet joins the grants of a container's resources, and keeps just one value of a variable and one file at a
+//! path. So whatever two grants have in common is equal in both, and no variable lists GPUs.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::messages::{CdiDevice, Device, DeviceFile, DeviceList, Grant, Mount};
+use crate::grpc::{NumaNode, TopologyInfo};
+use crate::survey::{Card, File, Survey};
+
+const CDI_KIND: &str = "hpcq.io/gpu";
+/// The loader searches the first on Debian and its kin, and the second on Red Hat's, so no variable has to name them.
+const LIBRARY_DIRECTORIES: [&str; 2] = ["/usr/lib", "/usr/lib64"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub list: DeviceList,
+    /// Or why the GPU cannot be had.
+    pub grant: Result<Grant, String>,
+}
+
+pub fn exact_resource(index: usize) -> String {
+    format!("hpcq.io/gpu-{index}")
+}
+
+pub fn share_resource(index: usize) -> String {
+    format!("hpcq.io/gpu-{index}-share")
+}
+
+/// Whether hpcq's plugin has a resource for it.
+pub fn is_served(card: &Card) -> bool {
+    card.is_nvidia && !card.address.is_empty()
+}
+
+/// Why hpcq's plugin cannot give it out.
+pub fn obstacle(card: &Card) -> Option<String> {
+    let mig = || card.mig.as_ref().map(|_| "it is in MIG mode, which only NVIDIA's device plugin serves".to_owned());
+    card.problem.clone().or_else(mig)
+}
+
+/// By resource. A GPU's id is its PCI address, which stays the same with or without NVML.
+pub fn offers(survey: &Survey, shares: u32, through_cdi: bool) -> BTreeMap<String, Offer> {
+    let mut offers = BTreeMap::new();
+    for (index, (card, gpu)) in survey.cards.iter().zip(&survey.topology.gpus).enumerate() {
+        if !is_served(card) {
+            continue;
+        }
+        let grant = obstacle(card).map_or_else(|| Ok(grant(survey, index, card, through_cdi)), Err);
+        let device = |id| Device {
+            id,
+            health: if grant.is_ok() { "Healthy" } else { "Unhealthy" }.into(),
+            topology: gpu.numa_node.map(|id| TopologyInfo { nodes: vec![NumaNode { id: id.into() }] }),
+        };
+        let offer = |devices| Offer { list: DeviceList { devices }, grant: grant.clone() };
+        offers.insert(exact_resource(index), offer(vec![device(card.address.clone())]));
+        if shares > 0 {
+            let devices = (0..shares).map(|share| device(format!("{}::{share}", card.address)));
+            offers.insert(share_resource(index), offer(devices.collect()));
+        }
+    }
+    offers
+}
+
+fn grant(survey: &Survey, index: usize, card: &Card, through_cdi: bool) -> Grant {
+    let variables = BTreeMap::from([
+        (format!("HPCQ_GPU_{index}"), card.uuid.clone().unwrap_or_else(|| card.address.clone())),
+        // CUDA's images set this to `all`, and NVIDIA's runtime, if the node has it, would obey.
+        ("NVIDIA_VISIBLE_DEVICES".into(), "void".into()),
+    ]);
+    if through_cdi {
+        let cdi_devices = vec![CdiDevice { name: format!("{CDI_KIND}=gpu-{index}") }];
+        return Grant { variables, cdi_devices, ..Grant::default() };
+    }
+    let device_files = card.device_file.iter().chain(&survey.device_files).map(device_file).collect();
+    Grant { variables, device_files, mounts: mounts(survey), ..Grant::default() }
+}
+
+fn device_file((name, path): &File) -> DeviceFile {
+    DeviceFile { container_path: format!("/dev/{name}"), host_path: path.display().to_string(), permissions: "rw".into() }
+}
+
+fn mounts(survey: &Survey) -> Vec<Mount> {
+    let mount = |directory: &str, (name, path): &File| Mount {
+        container_path: format!("{directory}/{name}"),
+        host_path: path.display().to_string(),
+        read_only: true,
+    };
+    let libraries = survey.libraries.iter().flat_map(|file| LIBRARY_DIRECTORIES.map(|each| mount(each, file)));
+    libraries.chain(survey.programs.iter().map(|file| mount("/usr/bin", file))).collect()
+}
+
+/// The same files, for a runtime that has the Container Device Interface.
+pub fn cdi_specification(survey: &Survey) -> Value {
+    let node = |file: &File| {
+        let file = device_file(file);
+        json!({ "path": file.container_path, "hostPath": file.host_path, "permissions": file.permissions })
+    };
+    let devices = survey.cards.iter().enumerate().filter_map(|(index, card)| {
+        let edits = json!({ "deviceNodes": [node(card.device_file.as_ref()?)] });
+        Some(json!({ "name": format!("gpu-{index}"), "containerEdits": edits }))
+    });
+    let mounts = mounts(survey).into_iter().map(|mount| {
+        let options = ["ro", "nosuid", "nodev", "bind"];
+        json!({ "containerPath": mount.container_path, "hostPath": mount.host_path, "options": options })
+    });
+    json!({
+        "cdiVersion": "0.5.0",
+        "kind": CDI_KIND,
+        "devices": devices.collect::<Value>(),
+        "containerEdits": {
+            "deviceNodes": survey.device_files.iter().map(node).collect::<Value>(),
+            "mounts": mounts.collect::<Value>(),
+        },
+    })
+}

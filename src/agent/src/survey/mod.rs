@@ -1,0 +1,113 @@
+//! Watches the node's hardware, on a thread of its own because a sick GPU can hang any call to its driver.
+
+mod driver;
+mod nvml;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use tokio::sync::watch;
+
+pub use driver::File;
+pub use read::{Card, Survey};
+
+use self::driver::Driver;
+use self::nvml::Sentry;
+use crate::agent::set;
+use crate::host::Host;
+
+const CHECK: Duration = Duration::from_secs(1);
+/// After a reading that something was wrong with.
+const SECOND_TRY: Duration = Duration::from_secs(60);
+const HUNG: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wishes {
+    /// NVML stays open only for hpcq's own plugin. Elsewhere that would block a vendor's upgrades and changes to MIG.
+    pub serving: bool,
+    /// When these change, MIG instances may have.
+    pub rival_devices: BTreeSet<String>,
+}
+
+pub struct Surveyor {
+    wishes: watch::Sender<Option<Wishes>>,
+    latest: watch::Receiver<Option<(Survey, Instant)>>,
+}
+
+impl Surveyor {
+    pub fn start(host: Host) -> anyhow::Result<Self> {
+        // Without the CPUs there is nothing to report, and the node is better off as one that has no agent.
+        hpcq_hardware::Topology::read(&host.root).context("cannot read the node's hardware")?;
+        let ((wishes, wishes_receiver), (sender, latest)) = (watch::channel(None), watch::channel(None));
+        std::thread::Builder::new().name("survey".into()).spawn(move || run(&host, &wishes_receiver, &sender))?;
+        Ok(Self { wishes, latest })
+    }
+
+    /// None until the first reading is done.
+    pub fn ask(&self, wishes: Wishes) -> anyhow::Result<Option<Survey>> {
+        set(&self.wishes, Some(wishes));
+        if self.latest.has_changed().is_err() {
+            bail!("the survey of the hardware stopped");
+        }
+        let Some((mut survey, made)) = self.latest.borrow().clone() else { return Ok(None) };
+        if made.elapsed() > HUNG {
+            survey.cards.iter_mut().for_each(|card| card.problem = Some("its driver does not answer".into()));
+        }
+        Ok(Some(survey))
+    }
+}
+
+/// What is cheap to look at, and changes when the hardware should be read again.
+fn signs(host: &Host) -> impl PartialEq + use<> {
+    let lists = ["/sys/devices/system/cpu/online", "/sys/devices/system/node/online"];
+    let texts: Vec<_> = lists.iter().chain(&read::MATRIX_FILES).map(|name| host.text(name)).collect();
+    (texts, host.names("/sys/bus/pci/devices"), host.names("/proc/driver/nvidia/gpus"), Driver::find(host))
+}
+
+fn run(host: &Host, wishes: &watch::Receiver<Option<Wishes>>, latest: &watch::Sender<Option<(Survey, Instant)>>) {
+    let mut last: Option<Survey> = None;
+    // By PCI address. Only a restart of the agent forgives one.
+    let mut faults = BTreeMap::new();
+    while !latest.is_closed() {
+        let Some(wished) = wishes.borrow().clone() else {
+            std::thread::sleep(CHECK / 10);
+            continue;
+        };
+        let (seen, began) = (signs(host), Instant::now());
+        let (survey, nvml, whole) = match (Survey::read(host, last.as_ref()), &last) {
+            (Ok((survey, nvml)), _) => {
+                let whole = !survey.nvml_failed && survey.cards.iter().all(|card| card.problem.is_none());
+                (last.insert(survey).clone(), nvml.filter(|_| wished.serving), whole)
+            }
+            (Err(error), Some(last)) => {
+                let mut survey = last.clone();
+                survey.topology.warnings.push(format!("the hardware may have changed, and cannot be read: {error}"));
+                (survey, None, false)
+            }
+            (Err(error), None) => return tracing::error!(%error, "cannot read the node's hardware"),
+        };
+        let post = |card: &Card| Some((card.address.clone(), Sentry::post(nvml.as_ref()?, &card.address)?));
+        let sentries: Vec<_> = survey.cards.iter().filter(|card| card.is_nvidia).filter_map(post).collect();
+        loop {
+            for (address, sentry) in &sentries {
+                if let Some(fault) = sentry.fault() {
+                    faults.entry(address.clone()).or_insert(fault);
+                }
+            }
+            let mut checked = survey.checked(host);
+            for card in &mut checked.cards {
+                card.problem = faults.get(&card.address).cloned().or(card.problem.take());
+            }
+            latest.send_replace(Some((checked, Instant::now())));
+            std::thread::sleep(CHECK);
+            let stale = wishes.borrow().as_ref() != Some(&wished) || (!whole && began.elapsed() > SECOND_TRY);
+            if stale || latest.is_closed() || signs(host) != seen {
+                break;
+            }
+        }
+    }
+}
