@@ -29,8 +29,10 @@ pub fn explain(snapshot: &Snapshot, id: JobId) -> Option<Explanation> {
     let mut waiting = planned.waiting[position].clone();
     let mut trial = Trial { snapshot: snapshot.clone(), job };
 
-    let queued =
-        matches!(waiting.reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::ReservationAhead { .. });
+    let queued = matches!(
+        waiting.reason,
+        Reason::Priority { .. } | Reason::Resources { .. } | Reason::Locality { .. } | Reason::ReservationAhead { .. }
+    );
     if queued && waiting.estimated_start.is_none() {
         waiting = trial.estimate(position).unwrap_or(waiting);
     }
@@ -60,7 +62,10 @@ fn depends_on_request(reason: &Reason) -> bool {
 
 fn only_waits_its_turn(waiting: &Waiting) -> bool {
     match &waiting.reason {
-        Reason::Priority { .. } | Reason::Resources { .. } | Reason::BehindStarving { .. } => true,
+        Reason::Priority { .. }
+        | Reason::Resources { .. }
+        | Reason::Locality { .. }
+        | Reason::BehindStarving { .. } => true,
         Reason::Limit(breach) => breach.fault == Fault::InUse,
         _ => waiting.estimated_start.is_some(),
     }
@@ -127,7 +132,7 @@ impl Trial<'_> {
     }
 
     fn narrower(&mut self) -> Option<String> {
-        let asked = self.job.request.nodes.filter(|range| range.min > 1)?;
+        let asked = self.job.request.nodes.filter(|range| range.min > 1 && self.job.request.components.is_empty())?;
         let nodes = self.starts(|request| request.nodes = Some(NodeRange { min: 1, max: asked.min - 1 }))?.shares.len();
         let nodes = u32::try_from(nodes).ok()?;
         let start = self.starts(|request| request.nodes = Some(NodeRange { min: nodes, max: nodes }))?;

@@ -1,6 +1,5 @@
 //! The scheduling core: a [`Snapshot`] goes in and a [`Plan`] comes out, with no clock and no I/O.
 
-mod alignment;
 mod calendar;
 pub mod check;
 mod cluster;
@@ -11,12 +10,12 @@ pub mod model;
 mod planner;
 mod policy;
 pub mod reason;
+mod seat;
 mod shape;
 pub mod simulate;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use alignment::is_aligned;
 pub use check::{Violation, check};
 pub use cluster::{PartitionSize, partition_size};
 pub use explain::{Explanation, explain};
@@ -26,3 +25,4 @@ pub use model::*;
 pub use planner::plan;
 pub use policy::{Balance, FairShare, balances, fair_tree};
 pub use reason::Reason;
+pub use seat::is_aligned;

@@ -70,7 +70,8 @@ impl<'a> Tally<'a> {
     fn add(&mut self, shares: &'a [Share]) {
         for share in shares {
             let new_node = self.nodes.insert(&share.node).into();
-            let Share { cores, cpus_asked, gpus, memory_bytes, tasks, .. } = *share;
+            let Share { cores, cpus_asked, memory_bytes, tasks, .. } = *share;
+            let gpus = if share.gpu_shares > 0 { share.gpus.max(1) } else { share.gpus };
             let added = [new_node, cores.into(), cpus_asked.into(), gpus.into(), memory_bytes, tasks.into()];
             for (sum, amount) in self.amounts.iter_mut().zip(added) {
                 *sum = sum.saturating_add(amount);

@@ -4,18 +4,22 @@
 //! whether a plan is allowed, never whether it is good, and it blames only what the plan adds. A snapshot that is
 //! already over a limit is no violation.
 
+mod layout;
 mod limits;
+mod locality;
 mod nodes;
 mod preemption;
 mod queue;
 mod request;
+mod resource;
 mod space;
 mod terms;
 #[cfg(test)]
 mod tests;
 
 use crate::model::{
-    Account, Instant, Job, JobId, Name, Partition, Plan, Qos, Reservation, Seconds, Share, Snapshot, TaskId, Terms,
+    Account, Instant, Job, JobId, Name, Partition, Plan, Qos, Request, Reservation, Seconds, Share, Snapshot, TaskId,
+    Terms,
 };
 
 /// Everything that is wrong with `plan` as an answer to `snapshot`.
@@ -26,6 +30,8 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
     for claim in &claims {
         found.note(claim, Rule::Terms, terms::check(snapshot, claim));
         found.note(claim, Rule::Request, request::check(snapshot, claim));
+        found.note(claim, Rule::Layout, layout::check(snapshot, claim));
+        found.note(claim, Rule::Node, locality::check(snapshot, claim));
     }
     nodes::check(snapshot, &claims, &mut found);
     limits::check(snapshot, &claims, &mut found);
@@ -69,6 +75,8 @@ pub enum Rule {
     Request,
     /// Every node is one that the job may use.
     Node,
+    /// On a surveyed node, its CPUs and GPUs are ones that it may have, as many as it counts.
+    Layout,
     /// Nodes that an administrator set aside stay so.
     Reservation,
     /// Nothing is given out twice, now or later.
@@ -110,6 +118,20 @@ struct Claim<'a> {
     is_start: bool,
     from: Instant,
     until: Instant,
+}
+
+impl<'a> Claim<'a> {
+    /// What each part asks for, with the shares that it got.
+    fn parts(&self) -> impl Iterator<Item = (&'a Request, &'a [Share])> {
+        let (request, shares) = (&*self.job.request, self.shares);
+        let end = move |number: u32| shares.iter().take_while(|share| share.component < number).count();
+        let parts = [request].into_iter().chain(&request.components).zip(0..);
+        parts.map(move |(part, number)| (part, &shares[end(number)..end(number + 1)]))
+    }
+
+    fn gpu_resource(&self, share: &'a Share) -> &'a Name {
+        share.gpu_resource.as_ref().unwrap_or(&self.partition.gpu_resource)
+    }
 }
 
 /// Starts, then bookings, each in the plan's order.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::terms::lists_account;
 use super::{Claim, Findings, Referent, Rule, Verdict, require};
 use crate::model::{
-    FEATURE_LABEL_PREFIX, Gpu, Name, Node, NodeState, Requirement, Reservation, Selector, Snapshot, Taint, Toleration,
-    short_name,
+    FEATURE_LABEL_PREFIX, Gpu, Name, Node, NodeState, Requirement, Reservation, Selector, Share, Snapshot, Taint,
+    Toleration, short_name,
 };
 
 pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
@@ -42,26 +42,44 @@ impl<'a> Hosts<'a> {
 fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, partition) = (&claim.job.request, claim.partition);
     let (excluded, mut missing) = (Hosts::new(&request.excluded_nodes), Hosts::new(&request.required_nodes).0);
-    for share in claim.shares {
+    for (part, share) in claim.parts().flat_map(|(part, shares)| shares.iter().map(move |share| (part, share))) {
         let node = snapshot.nodes.get(&share.node).ok_or_else(|| format!("is on {}, which is no node", share.node))?;
         let must = |holds: bool, otherwise: &str| require(holds, || format!("is on {}, which {otherwise}", node.name));
         must(node.state == NodeState::Ready, "is not ready")?;
+        must(node.drain.is_none(), "is drained")?;
+        let reaches = |any: &Vec<Selector>| any.iter().any(|selector| selects(selector, node));
+        must(request.node_filters.iter().all(reaches), "cannot reach its volumes")?;
         must(selects(&partition.selector, node), "is outside its partition")?;
         must(node.taints.iter().all(|taint| tolerates(&partition.tolerations, taint)), "is tainted")?;
         must(!excluded.has(&node.name), "it excluded")?;
         let has_feature = |feature: &str| {
             node.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
         };
-        must(request.constraint.as_ref().is_none_or(|wanted| wanted.matches(&has_feature)), "fails its constraint")?;
-        if let Some(model) = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).filter(|_| share.gpus > 0) {
-            // The device plugin may pick any of them.
-            let mut gpus = node.topology.gpus.iter().filter(|gpu| gpu.resource == partition.gpu_resource).peekable();
-            must(gpus.peek().is_some() && gpus.all(|gpu| is_model(gpu, model)), "has another kind of GPU")?;
+        must(part.constraint.as_ref().is_none_or(|wanted| wanted.matches(&has_feature)), "fails its constraint")?;
+        if let Some(model) = part.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).filter(|_| share.gpus > 0) {
+            must(is_of_type(claim, share, node, model), "has another kind of GPU")?;
         }
         missing.remove(&*node.name);
         missing.remove(short_name(&node.name));
     }
     missing.first().map_or(Ok(()), |node| Err(format!("is not on {node}, which it requires")))
+}
+
+fn is_of_type(claim: &Claim, share: &Share, node: &Node, model: &str) -> bool {
+    if let Some(resource) = &share.gpu_resource {
+        return claim.partition.resources_of_type(model).iter().any(|name| **name == **resource);
+    }
+    if let Some(layout) = share.layout.as_ref().filter(|_| share.exact_gpus) {
+        let mut verdicts = layout.gpus.iter().map(|index| node.gpu_has_type(index, model));
+        return if claim.terms.exclusive { verdicts.any(|it| it) } else { verdicts.all(|it| it) };
+    }
+    // The device plugin may pick any of them.
+    let resource = &claim.partition.gpu_resource;
+    let surveyed = (0..).zip(node.survey.iter().flat_map(|it| &it.gpus)).filter(|(_, it)| it.gpu.resource == *resource);
+    let surveyed: Vec<_> = surveyed.map(|(index, _)| node.gpu_has_type(index, model)).collect();
+    let counted = node.topology.gpus.iter().filter(|gpu| gpu.resource == *resource);
+    let counted: Vec<_> = counted.map(|gpu| is_model(gpu, model)).collect();
+    [surveyed, counted].iter().any(|verdicts| !verdicts.is_empty() && !verdicts.contains(&false))
 }
 
 fn selects(selector: &Selector, node: &Node) -> bool {

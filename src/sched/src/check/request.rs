@@ -2,14 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::space::{threads_per_core, usable_memory};
+use super::resource::{pinning, threads_per_core, usable_memory};
 use super::{Claim, Verdict, require};
-use crate::model::{GpuCount, Memory, Node, Share, Snapshot};
+use crate::model::{
+    AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Node, Pinning, Request, Share, Snapshot, gres_count,
+};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
-    let (request, shares) = (&claim.job.request, claim.shares);
+    let shares = claim.shares;
+    let in_order = shares.is_sorted_by_key(|share| (share.component, &share.node));
+    let nodes: BTreeSet<_> = shares.iter().map(|share| &share.node).collect();
+    require(in_order && nodes.len() == shares.len(), || "has nodes twice or out of order".into())?;
+    let asked_for: usize = claim.parts().map(|(_, shares)| shares.len()).sum();
+    require(asked_for == shares.len(), || "has a part that it did not ask for".into())?;
+    claim.parts().try_for_each(|(request, shares)| part(snapshot, claim, request, shares))
+}
+
+fn part(snapshot: &Snapshot, claim: &Claim, request: &Request, shares: &[Share]) -> Verdict {
     require(!shares.is_empty(), || "has no node".into())?;
-    require(shares.is_sorted_by(|left, right| left.node < right.node), || "has nodes twice or out of order".into())?;
 
     let total = |amount: fn(&Share) -> u32| shares.iter().map(|share| u64::from(amount(share))).sum::<u64>();
     let (tasks, gpus, nodes) = (total(|share| share.tasks), total(|share| share.gpus), shares.len());
@@ -26,13 +36,15 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         require(gpus >= u64::from(asked), || format!("asked for {asked} GPUs and got {gpus}"))?;
     }
     // A node that does not exist is reported with the other rules for nodes.
-    shares
-        .iter()
-        .try_for_each(|share| snapshot.nodes.get(&share.node).map_or(Ok(()), |node| enough(claim, share, node)))
+    shares.iter().try_for_each(|share| {
+        snapshot
+            .nodes
+            .get(&share.node)
+            .map_or(Ok(()), |node| enough(claim, request, share, node).and(extras(claim, request, share, node)))
+    })
 }
 
-fn enough(claim: &Claim, share: &Share, node: &Node) -> Verdict {
-    let request = &claim.job.request;
+fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdict {
     let at_least = |what: &str, given: u64, needed: u64| {
         require(given >= needed, || format!("needs {needed} {what} on {} and got {given}", node.name))
     };
@@ -45,32 +57,89 @@ fn enough(claim: &Claim, share: &Share, node: &Node) -> Verdict {
     }
 
     let (threads, cpus_per_task) = (threads_per_core(node), u64::from(request.cpus_per_task.unwrap_or(1)));
-    let cores = tasks * cpus_per_task.div_ceil(threads);
-    at_least("cores", share.cores.into(), cores)?;
-    at_least("CPUs", share.cpus.into(), u64::from(share.cores) * threads)?;
+    let (shape, unit) = (request.shape, claim.partition.unit);
+    let single = shape.hint.filter(|hint| *hint != Hint::Multithread).map(|_| 1);
+    let used = shape.threads_per_core.or(single).map_or(threads, |most| threads.min(most.max(1).into()));
+    let is_packed =
+        shape.hint == Some(Hint::Multithread) || matches!(unit, AllocationUnit::Thread | AllocationUnit::Memory);
+    let cores = match shape.tasks_per_core.or((!is_packed).then_some(1)) {
+        None => (tasks * cpus_per_task).div_ceil(used),
+        Some(_) if cpus_per_task >= used => tasks * cpus_per_task.div_ceil(used),
+        Some(most) => tasks.div_ceil((used / cpus_per_task.max(1)).min(most.max(1).into())),
+    };
+    let splits_cores = unit == AllocationUnit::Thread && pinning(node) != Pinning::None;
+    if unit != AllocationUnit::Memory || claim.terms.exclusive {
+        at_least("cores", share.cores.into(), cores)?;
+        at_least(
+            "CPUs",
+            share.cpus.into(),
+            if splits_cores { tasks * cpus_per_task } else { u64::from(share.cores) * threads },
+        )?;
+    }
+    let sockets = node.topology.cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len() as u64;
+    at_least("sockets", sockets, shape.sockets_per_node.unwrap_or(0).into())?;
+    at_least("sockets", sockets, shape.tasks_per_socket.map_or(0, |most| tasks.div_ceil(most.max(1).into())))?;
+    at_least(
+        "cores in a socket",
+        node.topology.cores.len() as u64 / sockets.max(1),
+        shape.cores_per_socket.unwrap_or(0).into(),
+    )?;
+    at_least("threads in a core", threads, shape.threads_per_core.unwrap_or(0).into())?;
     at_least("CPUs counted against limits", share.cpus_asked.into(), tasks * cpus_per_task)?;
 
     let gpus = match request.gpus.as_ref().map(|gpus| gpus.count) {
         None => 0,
         Some(GpuCount::PerNode(count)) => count.into(),
         Some(GpuCount::PerTask(count)) => u64::from(count) * tasks,
-        Some(GpuCount::PerSocket(count)) => {
-            let sockets: BTreeSet<u32> = node.topology.cores.iter().map(|core| core.socket).collect();
-            u64::from(count) * sockets.len() as u64
-        }
+        Some(GpuCount::PerSocket(count)) => u64::from(count) * sockets,
         // An exclusive job holds GPUs that it did not ask for, and needs no memory for those.
         Some(GpuCount::Total(_)) if claim.terms.exclusive => 0,
         Some(GpuCount::Total(_)) => share.gpus.into(),
     };
     at_least("GPUs", share.gpus.into(), gpus)?;
 
+    if claim.partition.shares_memory && pinning(node) != Pinning::Kubelet && share.memory_bytes == 0 {
+        return Ok(());
+    }
     let bytes = |memory: Memory| match memory {
         Memory::PerNode(bytes) => bytes,
-        Memory::PerCpu(bytes) => bytes.saturating_mul(cores).saturating_mul(threads),
+        Memory::PerCpu(bytes) => bytes.saturating_mul(if splits_cores { tasks * cpus_per_task } else { cores * used }),
         Memory::PerGpu(bytes) => bytes.saturating_mul(gpus),
         Memory::WholeNode => usable_memory(node),
     };
     let default =
         || bytes(claim.partition.defaults.memory.unwrap_or(Memory::PerNode(1 << 30))).min(usable_memory(node));
     at_least("bytes", share.memory_bytes, request.memory.map_or_else(default, bytes))
+}
+
+/// Generic resources, and those that the partition gives every pod.
+fn extras(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdict {
+    let has = |name: &str, given: u64, needed: u64| {
+        require(given >= needed, || format!("needs {needed} of {name} on {} and got {given}", node.name))
+    };
+    let requested = |resource| u64::from(share.resources.get(resource).copied().unwrap_or(0));
+    for (resource, count) in &claim.partition.pod_resources {
+        has(resource, requested(resource), (*count).into())?;
+    }
+    request.gres.iter().filter(|gres| gres.count > 0).try_for_each(|gres| {
+        let known = claim.partition.generic_resources.iter().find(|known| known.name == gres.name);
+        let known = known.ok_or_else(|| format!("asks for {}, which its partition lacks", gres.name))?;
+        let serves = |key: &str| match &gres.kind {
+            Some(kind) => key.eq_ignore_ascii_case(&format!("{}.{kind}", gres.name)),
+            None => key == &*gres.name || key.starts_with(&format!("{}.", gres.name)),
+        };
+        let given = match (&known.resource, known.consumed) {
+            _ if known.shares_gpu && share.gpus > 0 => return Ok(()),
+            _ if known.shares_gpu => share.gpu_shares.into(),
+            (Some(resource), true) => requested(resource),
+            (Some(resource), false) => node.allocatable.devices.get(resource).copied().unwrap_or(0).into(),
+            (None, true) => share.counts.iter().filter(|(key, _)| serves(key)).map(|it| *it.1).max().unwrap_or(0),
+            (None, false) => {
+                let labels =
+                    node.labels.iter().filter(|(key, _)| key.strip_prefix(GRES_LABEL_PREFIX).is_some_and(serves));
+                labels.filter_map(|(_, value)| gres_count(value)).max().unwrap_or(0)
+            }
+        };
+        has(&gres.name, given, gres.count)
+    })
 }

@@ -2,56 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::resource::{Resource, amounts};
 use super::{Claim, Findings, Rule};
 use crate::model::{Attempt, AttemptId, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
 
 const NEVER: Instant = Instant(i64::MAX);
-
-pub(super) fn threads_per_core(node: &Node) -> u64 {
-    node.topology.cores.iter().map(|core| core.cpus.len() as u64).fold(1, u64::max)
-}
-
-pub(super) fn usable_memory(node: &Node) -> u64 {
-    node.allocatable.memory_bytes.saturating_sub(node.foreign.memory_bytes)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Resource<'a> {
-    Cores,
-    Memory,
-    Pods,
-    Device(&'a Name),
-    /// There are [`Resource::SEATS`] on a node. An exclusive job takes them all, and any other takes one.
-    Seats,
-}
-
-impl Resource<'_> {
-    const SEATS: u64 = u64::MAX;
-
-    fn usable(self, node: &Node) -> u64 {
-        let (all, foreign) = (&node.allocatable, &node.foreign);
-        match self {
-            Self::Cores => all.millicpus.saturating_sub(foreign.millicpus) / 1000 / threads_per_core(node),
-            Self::Memory => usable_memory(node),
-            Self::Pods => all.pods.saturating_sub(foreign.pods).into(),
-            Self::Device(name) => {
-                let [all, foreign] = [all, foreign].map(|of| of.devices.get(name).copied().unwrap_or(0));
-                all.saturating_sub(foreign).into()
-            }
-            Self::Seats => Self::SEATS,
-        }
-    }
-
-    fn shortage(self) -> String {
-        match self {
-            Self::Cores => "too few cores".into(),
-            Self::Memory => "too little memory".into(),
-            Self::Pods => "room for too few pods".into(),
-            Self::Device(name) => format!("too few {name}"),
-            Self::Seats => "an exclusive job beside another".into(),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Holder<'a> {
@@ -76,23 +31,16 @@ impl<'a> Hold<'a> {
         }
     }
 
-    fn amounts(&self) -> [(Resource<'a>, u64); 5] {
-        let (gpu, exclusive) = match self.holder {
-            Holder::Attempt(attempt) => (&attempt.gpu_resource, attempt.terms.exclusive),
-            Holder::Claim(claim) => (&claim.partition.gpu_resource, claim.terms.exclusive),
-        };
-        [
-            (Resource::Cores, self.share.cores.into()),
-            (Resource::Memory, self.share.memory_bytes),
-            (Resource::Pods, 1),
-            (Resource::Device(gpu), self.share.gpus.into()),
-            (Resource::Seats, if exclusive { Resource::SEATS } else { 1 }),
-        ]
+    fn amounts(&self, node: &Node) -> Vec<(Resource<'a>, u64)> {
+        match self.holder {
+            Holder::Attempt(attempt) => amounts(self.share, node, &attempt.gpu_resource, attempt.terms.exclusive),
+            Holder::Claim(claim) => amounts(self.share, node, &claim.partition.gpu_resource, claim.terms.exclusive),
+        }
     }
 
-    fn uses(&self, resource: Resource, at: Instant) -> bool {
+    fn uses(&self, node: &Node, resource: Resource, at: Instant) -> bool {
         let takes = |(other, amount): (Resource, u64)| other == resource && amount > 0;
-        (self.from..self.until).contains(&at) && self.amounts().into_iter().any(takes)
+        (self.from..self.until).contains(&at) && self.amounts(node).into_iter().any(takes)
     }
 }
 
@@ -135,7 +83,7 @@ impl<'a> Space<'a> {
             let Some(node) = self.snapshot.nodes.get(*name) else { continue };
             for (at, resource) in shortages(node, holds) {
                 // Every start that has a part in it, so that dropping them is enough. Failing that, the bookings.
-                let users = || holds.iter().filter(|hold| hold.uses(resource, at)).filter_map(Hold::claim);
+                let users = || holds.iter().filter(|hold| hold.uses(node, resource, at)).filter_map(Hold::claim);
                 let any_start = users().any(|claim| claim.is_start);
                 for claim in users().filter(|claim| claim.is_start == any_start) {
                     let (shortage, wait) = (resource.shortage(), (at - self.snapshot.now).0);
@@ -152,7 +100,12 @@ impl<'a> Space<'a> {
                 return true;
             };
             let mut preemptors = (0..holds.len()).filter(|position| self.is_preemptor(&holds[*position]));
-            preemptors.all(|position| self.fits_beside(victim, node, holds, position))
+            preemptors.all(|position| {
+                let is_plain = |claim| {
+                    !super::layout::needs_more_than_ids(claim, node, holds.iter().filter_map(Hold::claim).count())
+                };
+                holds[position].claim().is_some_and(is_plain) && self.fits_beside(victim, node, holds, position)
+            })
         })
     }
 
@@ -173,7 +126,9 @@ impl<'a> Space<'a> {
             Holder::Claim(_) if position > own => None,
             _ => Some(hold),
         });
-        !shortages(node, &kept.collect::<Vec<_>>()).into_iter().any(|(at, resource)| holds[own].uses(resource, at))
+        !shortages(node, &kept.collect::<Vec<_>>())
+            .into_iter()
+            .any(|(at, resource)| holds[own].uses(node, resource, at))
     }
 }
 
@@ -196,11 +151,16 @@ fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)
     let mut shortages = Vec::new();
     for together in changes.chunk_by(|left, right| left.0 == right.0) {
         for (_, sign, hold) in together {
-            for (resource, amount) in hold.amounts() {
+            for (resource, amount) in hold.amounts(node) {
                 *free.entry(resource).or_insert_with(|| resource.usable(node).into()) -= sign * i128::from(amount);
             }
         }
         if let Some((at, ..)) = together.iter().find(|(_, sign, _)| *sign > 0) {
+            let is_held =
+                |resource: Resource| free.get(&resource).is_some_and(|left| *left < resource.usable(node).into());
+            if is_held(Resource::Cpus) && is_held(Resource::SharedCpus) {
+                shortages.extend([(*at, Resource::Cpus), (*at, Resource::SharedCpus)]);
+            }
             shortages.extend(free.iter().filter(|(_, amount)| **amount < 0).map(|(resource, _)| (*at, *resource)));
         }
     }

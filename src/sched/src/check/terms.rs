@@ -14,7 +14,9 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     require(partition.state != PartitionState::Down, || format!("is placed in {}, which is down", partition.name))?;
     require(is_open(snapshot, &partition.access, claim), || format!("may not use partition {}", partition.name))?;
     require(request.has_image || partition.defaults.image.is_some(), || "has no image".into())?;
-    require(terms.exclusive || !(request.exclusive || partition.exclusive), || "must have whole nodes".into())?;
+    require(terms.exclusive || !(request.exclusive || partition.gives_whole_nodes()), || {
+        "must have whole nodes".into()
+    })?;
 
     let qos = terms.qos.as_ref().map(|name| snapshot.qoses.get(name).ok_or_else(|| format!("has no QOS {name}")));
     qos_is_right(snapshot, claim, qos.transpose()?)?;

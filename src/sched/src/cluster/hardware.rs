@@ -3,34 +3,29 @@
 use smallvec::SmallVec;
 
 use super::Load;
-use crate::model::{Capacity, Node, NodeState, Partition, Share, Snapshot, Taint};
+use crate::model::{Capacity, Name, Node, NodeState, Partition, Pinning, Share, Snapshot, SurveyedGpu, Taint};
 use crate::reason::Outage;
+use crate::seat::{GpuSet, Machine, Machines, gpu_set};
 
-/// What is free on a node.
+/// What is free on a node, by count. On a surveyed node it is the most that may be free by id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Room {
     pub cores: u32,
+    pub cpus: u32,
     pub gpus: u32,
     pub memory_bytes: u64,
     pub pods: u32,
     /// Another job is there.
     pub occupied: bool,
+    /// No job has CPUs to itself, so jobs may share them all.
+    pub sharable: bool,
 }
 
 impl Room {
     pub fn holds(&self, share: &Share, exclusive: bool) -> bool {
-        let enough = share.cores <= self.cores && share.gpus <= self.gpus && share.memory_bytes <= self.memory_bytes;
+        let cpus = if share.cpus == 0 { self.sharable } else { share.cpus <= self.cpus };
+        let enough = cpus && share.gpus <= self.gpus && share.memory_bytes <= self.memory_bytes;
         enough && self.pods > 0 && !(exclusive && self.occupied)
-    }
-
-    pub fn less(self, load: Load) -> Self {
-        Self {
-            cores: self.cores.saturating_sub(load.cores),
-            gpus: self.gpus.saturating_sub(load.gpus),
-            memory_bytes: self.memory_bytes.saturating_sub(load.memory_bytes),
-            pods: if load.exclusive > 0 { 0 } else { self.pods.saturating_sub(load.pods) },
-            occupied: load.pods > 0,
-        }
     }
 }
 
@@ -42,37 +37,151 @@ pub struct Hardware {
     /// Those reserved for the system too.
     pub cores: u32,
     pub gpus: u32,
+    /// The parts into which all its GPUs are cut.
+    pub gpu_shares: u32,
     pub memory_bytes: u64,
     /// What hpcq's jobs may have between them.
     pub usable: Room,
+    pub pinning: Pinning,
+    /// A job can have only some threads of a core.
+    pub splits_cores: bool,
+    /// The fewest and the most usable cores of a socket.
+    pub socket_cores: (u32, u32),
+    /// The GPUs that are known by index; of those, the ones that jobs may have; and of those, the ones of the type asked.
+    pub surveyed_gpus: GpuSet,
+    pub usable_gpus: GpuSet,
+    pub eligible_gpus: GpuSet,
+    /// The plan picks among them.
+    pub names_gpus: bool,
 }
 
 impl Hardware {
-    /// As it is while other schedulers' pods take `foreign`.
-    pub fn of(node: &Node, gpu_resource: &str, foreign: &Capacity) -> Self {
+    pub fn of(node: &Node, machine: Option<&Machine>, gpu_resource: &str, with_foreign: bool) -> Self {
+        let nothing = Capacity::default();
         let (topology, allocatable) = (&node.topology, &node.allocatable);
-        let mut sockets = SmallVec::<[u32; 8]>::new();
-        let mut threads_per_core = 1;
-        for core in &topology.cores {
-            threads_per_core = threads_per_core.max(narrow(core.cpus.len()));
-            if !sockets.contains(&core.socket) {
-                sockets.push(core.socket);
-            }
-        }
+        let foreign = if with_foreign { &node.foreign } else { &nothing };
+        let (sockets, threads_per_core) = match machine {
+            Some(machine) => (narrow(machine.sockets.len()), machine.threads),
+            None => sockets_and_threads(node),
+        };
         let cores = narrow(topology.cores.len());
         let gpus = narrow(topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).count());
-        let devices = |capacity: &Capacity| capacity.devices.get(gpu_resource).copied().unwrap_or(0);
-        let millicpus = allocatable.millicpus.saturating_sub(foreign.millicpus);
+        let requestable = narrow(allocatable.millicpus.saturating_sub(foreign.millicpus) / 1000);
+        let usable_cores = cores.min(requestable / threads_per_core);
         let usable = Room {
-            cores: cores.min(narrow(millicpus / 1000) / threads_per_core),
-            gpus: gpus.min(devices(allocatable)).saturating_sub(devices(foreign)),
+            cores: usable_cores,
+            cpus: usable_cores * threads_per_core,
+            gpus: gpus.min(devices(allocatable, gpu_resource)).saturating_sub(devices(foreign, gpu_resource)),
             memory_bytes: allocatable.memory_bytes.saturating_sub(foreign.memory_bytes),
             pods: allocatable.pods.saturating_sub(foreign.pods),
             occupied: false,
+            sharable: true,
         };
-        let memory_bytes = allocatable.memory_bytes;
-        Self { threads_per_core, sockets: narrow(sockets.len()), cores, gpus, memory_bytes, usable }
+        let socket = cores.div_ceil(sockets.max(1)).max(1);
+        let mut hardware = Self {
+            threads_per_core,
+            sockets,
+            cores,
+            gpus,
+            gpu_shares: 0,
+            memory_bytes: allocatable.memory_bytes,
+            usable,
+            pinning: Pinning::None,
+            splits_cores: false,
+            socket_cores: (socket, socket),
+            surveyed_gpus: 0,
+            usable_gpus: 0,
+            eligible_gpus: 0,
+            names_gpus: false,
+        };
+        if let Some(machine) = machine {
+            hardware.survey_cpus(node, machine, requestable, with_foreign);
+            hardware.survey_gpus(node, machine, gpu_resource, with_foreign.then_some(foreign));
+        }
+        hardware
     }
+
+    fn survey_cpus(&mut self, node: &Node, machine: &Machine, requestable: u32, with_foreign: bool) {
+        (self.pinning, self.splits_cores) = (machine.survey.pinning, machine.splits_cores());
+        if self.pinning == Pinning::None {
+            return;
+        }
+        let (cores, cpus) = if with_foreign && !node.foreign_cpus.is_empty() {
+            let left = machine.usable.difference(&super::scene::cpu_set(&node.foreign_cpus));
+            (machine.whole_cores(&left), left.len())
+        } else {
+            (machine.usable_cores, machine.usable.len())
+        };
+        let whole = cores * machine.threads;
+        // Where the agent pins, a pod requests what the kubelet can admit, and gets its cores all the same.
+        let cpus = match self.pinning {
+            Pinning::Kubelet => requestable.min(if self.splits_cores { cpus } else { whole }),
+            _ => whole,
+        };
+        self.usable.cores = cores.min(cpus / machine.threads);
+        self.usable.cpus = if self.splits_cores { cpus } else { self.usable.cores * machine.threads };
+        self.socket_cores = machine.socket_cores;
+    }
+
+    fn survey_gpus(&mut self, node: &Node, machine: &Machine, resource: &str, foreign: Option<&Capacity>) {
+        let all = machine.gpus_where(|it| &*it.gpu.resource == resource);
+        let offered = devices(&node.allocatable, resource);
+        // A plugin that offers more than there are offers replicas, which have no place of their own.
+        let are_replicas = !machine.names_gpus && offered > all.count_ones();
+        if all == 0 || are_replicas || machine.survey.gpus.len() > GpuSet::BITS as usize {
+            return;
+        }
+        let count = |capacity: Option<&Capacity>, name: &Option<Name>| {
+            capacity.zip(name.as_ref()).map_or(0, |(capacity, name)| devices(capacity, name))
+        };
+        let is_offered = |gpu: &SurveyedGpu| {
+            let is_taken = count(foreign, &gpu.exact_resource) > 0 || count(foreign, &gpu.share_resource) > 0;
+            !machine.names_gpus || count(Some(&node.allocatable), &gpu.exact_resource) > 0 && !is_taken
+        };
+        let taken = if foreign.is_some() { gpu_set(node.foreign_gpus.iter()) } else { 0 };
+        let usable = all & machine.gpus_where(|gpu| gpu.healthy && is_offered(gpu)) & !taken;
+        let most = offered.saturating_sub(foreign.map_or(0, |foreign| devices(foreign, resource)));
+        self.usable.gpus = usable.count_ones().min(if machine.names_gpus { u32::MAX } else { most });
+        (self.gpus, self.names_gpus) = (all.count_ones(), machine.names_gpus);
+        (self.surveyed_gpus, self.usable_gpus, self.eligible_gpus) = (all, usable, usable);
+        self.gpu_shares = machine.survey.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
+    }
+
+    /// As if its GPUs were only counted.
+    pub fn counted(&self) -> Self {
+        Self { surveyed_gpus: 0, usable_gpus: 0, eligible_gpus: 0, names_gpus: false, ..*self }
+    }
+
+    /// What is left beside a load. Jobs that share all CPUs and jobs that have their own keep off each other's nodes.
+    pub fn less(&self, load: Load) -> Room {
+        let usable = self.usable;
+        let cpus = if load.floating > 0 { 0 } else { usable.cpus.saturating_sub(load.cpus) };
+        Room {
+            cores: usable.cores.min(cpus / self.threads_per_core),
+            cpus,
+            gpus: usable.gpus.saturating_sub(narrow(load.devices)),
+            memory_bytes: usable.memory_bytes.saturating_sub(load.memory_bytes),
+            pods: if load.exclusive > 0 { 0 } else { usable.pods.saturating_sub(load.pods) },
+            occupied: load.pods > 0,
+            sharable: load.cpus == 0,
+        }
+    }
+}
+
+fn devices(capacity: &Capacity, resource: &str) -> u32 {
+    capacity.devices.get(resource).copied().unwrap_or(0)
+}
+
+fn sockets_and_threads(node: &Node) -> (u32, u32) {
+    let mut sockets = SmallVec::<[u32; 8]>::new();
+    let mut threads_per_core = 1;
+    for core in &node.topology.cores {
+        threads_per_core = threads_per_core.max(narrow(core.cpus.len()));
+        if !sockets.contains(&core.socket) {
+            sockets.push(core.socket);
+        }
+    }
+    (narrow(sockets.len()), threads_per_core)
 }
 
 /// A count as `u32`, stopping at the largest.
@@ -84,6 +193,7 @@ pub fn narrow(count: impl TryInto<u32>) -> u32 {
 pub fn outage(node: &Node, partition: &Partition) -> Option<Outage> {
     match node.state {
         NodeState::Down => Some(Outage::Down),
+        _ if node.drain.is_some() => Some(Outage::Drained),
         NodeState::Cordoned => Some(Outage::Cordoned),
         NodeState::Ready => untolerated(node, partition).map(|_| Outage::Tainted),
     }
@@ -104,9 +214,9 @@ pub struct PartitionSize {
 }
 
 pub fn partition_size(snapshot: &Snapshot, partition: &Partition) -> PartitionSize {
-    let mut size = PartitionSize::default();
+    let (mut size, mut machines) = (PartitionSize::default(), Machines::default());
     for node in snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)) {
-        let usable = Hardware::of(node, &partition.gpu_resource, &Capacity::default()).usable;
+        let usable = Hardware::of(node, machines.get(node).as_deref(), &partition.gpu_resource, false).usable;
         size.nodes += 1;
         size.ready_nodes += u32::from(outage(node, partition).is_none());
         size.cores += u64::from(usable.cores);

@@ -1,15 +1,30 @@
 //! The nodes as one cycle sees them: who holds what, and until when.
 
+mod extras;
 mod hardware;
+mod network;
 mod pool;
+mod scene;
+mod sieve;
 mod timeline;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 pub use hardware::{Hardware, PartitionSize, Room, narrow, partition_size, untolerated};
-pub use pool::{Member, Pool, Pools};
-pub use timeline::{GpuResource, Load, Timeline, Window};
+use hpcq_kubelet::BitSet;
+use network::Network;
+pub use pool::{Filter, Member, Pool, Pools};
+use scene::Holding;
+pub use scene::Scene;
+pub use timeline::{Device, Load, Timeline, Window};
 
-use crate::model::{Attempt, Instant, JobId, Name, Node, Phase, Reservation, Seconds, Share, Snapshot, TaskId};
+use crate::model::{
+    Attempt, GRES_LABEL_PREFIX, Instant, JobId, Name, Node, Phase, Reservation, Seconds, Share, Snapshot, TaskId,
+};
+use crate::seat::{Machine, Machines, Want};
 
 /// An index into [`Cluster::hosts`], which are in order of name.
 pub type HostId = usize;
@@ -18,7 +33,13 @@ pub type HolderId = u32;
 
 pub struct Host<'a> {
     pub node: &'a Node,
+    pub architecture: Option<&'a str>,
     pub timeline: Timeline,
+    /// On a surveyed node.
+    pub machine: Option<Rc<Machine>>,
+    /// In order of start.
+    holdings: Vec<Holding>,
+    foreign_cpus: BitSet,
     /// Those that cover it and have not ended.
     pub reservations: Vec<&'a Reservation>,
 }
@@ -46,7 +67,10 @@ pub struct Cluster<'a> {
     pub hosts: Vec<Host<'a>>,
     holders: Vec<Holder<'a>>,
     by_name: HashMap<&'a str, HostId>,
-    gpu_resources: Vec<&'a str>,
+    devices: HashMap<Name, Device>,
+    forecasts: HashMap<(HolderId, HostId), Want>,
+    pub topology_labels: &'a [Name],
+    network: OnceCell<Network>,
 }
 
 /// When an attempt should be gone, or `None` if nobody knows.
@@ -73,8 +97,13 @@ impl<'a> Cluster<'a> {
         let now = snapshot.now;
         let reservations: Vec<_> =
             snapshot.reservations.values().filter(|held| held.end > now.max(held.start)).collect();
-        let host = |node| Host {
+        let mut machines = Machines::default();
+        let host = |node: &'a Node| Host {
             node,
+            architecture: node.architecture(),
+            machine: machines.get(node),
+            holdings: Vec::new(),
+            foreign_cpus: scene::cpu_set(&node.foreign_cpus),
             timeline: Timeline::default(),
             reservations: reservations.iter().copied().filter(|reservation| covers(reservation, node)).collect(),
         };
@@ -84,7 +113,10 @@ impl<'a> Cluster<'a> {
             hosts: snapshot.nodes.values().map(host).collect(),
             holders: Vec::with_capacity(snapshot.attempts.len()),
             by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),
-            gpu_resources: Vec::new(),
+            devices: HashMap::default(),
+            forecasts: HashMap::default(),
+            topology_labels: &snapshot.settings.topology_labels,
+            network: OnceCell::new(),
         };
         for attempt in snapshot.attempts.values() {
             let end = planned_end(attempt, snapshot);
@@ -103,7 +135,7 @@ impl<'a> Cluster<'a> {
                 preemptor,
                 guard: false,
             };
-            cluster.hold(holder, &attempt.shares);
+            cluster.hold(holder, &attempt.shares, &[]);
         }
         cluster
     }
@@ -125,17 +157,23 @@ impl<'a> Cluster<'a> {
         Window { start, end: start + (time_limit + self.kill_grace).max(Seconds(1)) }
     }
 
-    pub fn gpu_resource(&mut self, name: &'a str) -> GpuResource {
-        let known = self.gpu_resources.iter().position(|known| *known == name);
-        narrow(known.unwrap_or_else(|| {
-            self.gpu_resources.push(name);
-            self.gpu_resources.len() - 1
-        }))
+    pub fn device(&mut self, name: &str) -> Device {
+        self.devices.get(name).copied().unwrap_or_else(|| {
+            let next = narrow(self.devices.len());
+            self.devices.insert(name.into(), next);
+            next
+        })
     }
 
-    pub fn hold(&mut self, holder: Holder<'a>, shares: &[Share]) -> HolderId {
+    pub fn network(&self) -> &Network {
+        self.network.get_or_init(|| Network::new(&self.hosts, self.topology_labels))
+    }
+
+    /// `forecasts` are for a booking's shares whose ids the plan does not pick.
+    pub fn hold(&mut self, holder: Holder<'a>, shares: &[Share], forecasts: &[(HostId, Want)]) -> HolderId {
         let id = narrow(self.holders.len());
         self.holders.push(holder);
+        self.forecasts.extend(forecasts.iter().map(|&(host, want)| ((id, host), want)));
         self.put_back(id, shares);
         id
     }
@@ -145,18 +183,51 @@ impl<'a> Cluster<'a> {
         for share in shares {
             if let Some(host) = self.host_named(&share.node) {
                 self.hosts[host].timeline.remove(id);
+                self.hosts[host].holdings.retain(|holding| holding.holder != id);
             }
         }
     }
 
     pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
         let Holder { window, exclusive, gpu_resource, .. } = *self.holder(id);
-        let gpu_resource = self.gpu_resource(gpu_resource);
+        let usual = self.device(gpu_resource);
         for share in shares {
             let Some(host) = self.host_named(&share.node) else { continue };
-            let Share { cores, gpus, memory_bytes, .. } = *share;
-            let load = Load { cores, gpus, memory_bytes, pods: 1, exclusive: exclusive.into() };
-            self.hosts[host].timeline.hold(id, window, load, gpu_resource);
+            let load = Load {
+                cpus: share.cpus,
+                millicpus: narrow(share.cpu_request()),
+                devices: share.gpus.into(),
+                memory_bytes: share.memory_bytes,
+                pods: 1,
+                exclusive: exclusive.into(),
+                floating: (share.cpus == 0).into(),
+            };
+            let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.device(name));
+            self.hosts[host].timeline.hold(id, window, load, gpus);
+            self.hold_extras(id, host, share);
+
+            if let Some(layout) = &share.layout {
+                let mut holding = Holding::new(id, window, layout);
+                (holding.shares_gpu, holding.forecast) =
+                    (share.gpu_shares > 0, self.forecasts.get(&(id, host)).copied());
+                let holdings = &mut self.hosts[host].holdings;
+                let place = holdings.partition_point(|other| (other.window.start, other.holder) < (window.start, id));
+                holdings.insert(place, holding);
+            }
+        }
+    }
+
+    fn hold_extras(&mut self, id: HolderId, host: HostId, share: &Share) {
+        let (window, node) = (self.holder(id).window, self.hosts[host].node);
+        // A GPU that is held by name is in the layout already.
+        let is_gpu =
+            |name: &Name| node.survey.iter().flat_map(|it| &it.gpus).any(|it| it.exact_resource.as_ref() == Some(name));
+        let resources = share.resources.iter().filter(|(name, _)| !is_gpu(name));
+        let resources = resources.map(|(name, count)| (Cow::from(&**name), u64::from(*count)));
+        let counts = share.counts.iter().map(|(name, count)| (format!("{GRES_LABEL_PREFIX}{name}").into(), *count));
+        for (name, devices) in resources.chain(counts) {
+            let device = self.device(&name);
+            self.hosts[host].timeline.hold(id, window, Load { devices, ..Load::default() }, device);
         }
     }
 
@@ -176,13 +247,46 @@ impl<'a> Cluster<'a> {
         self.put_back(id, shares);
     }
 
-    /// What stays free on a member of the pool for the whole window, as if the `gone` were not there.
-    pub fn room(&self, pool: &Pool, member: &Member, window: Window, gone: impl Fn(HolderId) -> bool) -> Room {
+    /// What stays free on a member of the pool throughout the view's window.
+    pub fn room(&self, pool: &Pool, member: &Member, view: View) -> Room {
         let host = &self.hosts[member.host];
-        if pool.foreign_reservations(host).any(|held| held.start < window.end && window.start < held.end) {
+        let is_reserved = |held: &Reservation| view.window.meets(Window { start: held.start, end: held.end });
+        if view.window.start != View::AFTER_ALL_WORK.window.start && pool.foreign_reservations(host).any(is_reserved) {
             return Room::default();
         }
-        member.hardware.usable.less(host.timeline.peak(window, pool.gpu_resource, gone))
+        member.hardware.less(host.timeline.peak(view.window, pool.gpu_resource, |holder| view.is_gone(holder)))
+    }
+
+    /// The most that is held of an extended resource, or of what a label counts.
+    pub fn peak_of(&self, host: HostId, name: &str, view: View) -> u64 {
+        let peak = |device: &Device| self.hosts[host].timeline.peak(view.window, *device, |it| view.is_gone(it));
+        self.devices.get(name).map_or(0, |device| peak(device).devices)
+    }
+}
+
+/// A span of time, and what to take as absent from the nodes in it.
+#[derive(Clone, Copy)]
+pub struct View<'v> {
+    pub window: Window,
+    pub gone: Option<&'v dyn Fn(HolderId) -> bool>,
+    pub without_foreign: bool,
+}
+
+impl<'v> View<'v> {
+    /// When only what never ends is left, and no reservation counts.
+    pub const AFTER_ALL_WORK: Self = Self::of(Window { start: Instant(i64::MAX - 1), end: Instant::NEVER });
+    pub const IDLE: Self = Self::AFTER_ALL_WORK.without(&|_| true);
+
+    pub const fn of(window: Window) -> Self {
+        Self { window, gone: None, without_foreign: false }
+    }
+
+    pub const fn without(self, gone: &'v dyn Fn(HolderId) -> bool) -> Self {
+        Self { gone: Some(gone), ..self }
+    }
+
+    pub fn is_gone(&self, holder: HolderId) -> bool {
+        self.gone.is_some_and(|gone| gone(holder))
     }
 }
 

@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use hpcq_slurm::constraint::Constraint;
 use itertools::Itertools;
 
+use super::extras::Extras;
 use super::hardware::outage;
-use super::{Cluster, GpuResource, Hardware, Host, HostId, covers};
-use crate::model::{Gpu, Name, Node, Partition, Request, Reservation};
-use crate::policy::Named;
-use crate::reason::{Misfit, Outage, Unmatched};
+use super::sieve::{Sieve, no_match, of_type};
+use super::{Cluster, Device, Hardware, Host, HostId};
+use crate::model::{Gres, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
+use crate::reason::{Misfit, Outage};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
@@ -25,12 +26,17 @@ pub struct Pool<'a> {
     pub id: usize,
     pub partition: &'a Partition,
     pub reservation: Option<&'a Reservation>,
-    pub gpu_resource: GpuResource,
+    /// What its GPUs count as: the partition's resource, unless their type names another.
+    pub gpu_name: &'a Name,
+    pub gpu_resource: Device,
+    gpu_model: Option<&'a str>,
+    pub extras: Extras,
     /// In order of host.
     pub ready: Vec<Member>,
     pub unavailable: Vec<Member>,
     /// Each sort of node once, ready or not.
     pub kinds: Vec<Hardware>,
+    pub mixes_architectures: bool,
     /// Nodes that the job must have.
     pub required: Vec<HostId>,
     /// Set if no job could use the pool, whatever its size.
@@ -44,22 +50,99 @@ impl Pool<'_> {
     pub fn foreign_reservations<'h>(&self, host: &Host<'h>) -> impl Iterator<Item = &'h Reservation> {
         host.reservations.iter().copied().filter(|held| self.reservation.is_none_or(|own| own.name != held.name))
     }
+
+    /// The place of a host among the ready members.
+    pub fn position(&self, host: HostId) -> Option<usize> {
+        self.ready.binary_search_by_key(&host, |member| member.host).ok()
+    }
+
+    /// What a member would have if there were no other schedulers' pods.
+    pub fn without_foreign(&self, host: &Host) -> Hardware {
+        let mut hardware = Hardware::of(host.node, host.machine.as_deref(), self.gpu_name, false);
+        narrow_gpus(&mut hardware, host, self.gpu_model, &self.extras);
+        hardware
+    }
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Filter<'a> {
-    partition: &'a str,
-    reservation: Option<&'a str>,
+/// All of a request that bears on its choice of nodes.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Filter<'a> {
+    excluded: &'a [Name],
+    architecture: Option<&'a Name>,
+    image_architectures: &'a [Name],
+    volumes: &'a [Vec<Selector>],
+    level: Option<&'a Name>,
+    needs_pinning: bool,
     constraint: Option<&'a Constraint>,
     gpu_model: Option<&'a str>,
+    has_gpus: bool,
+    gres: &'a [Gres],
+    shape: NodeShape,
     required: &'a [Name],
-    excluded: &'a [Name],
+}
+
+impl<'a> Filter<'a> {
+    /// What holds for every part of a job.
+    pub fn common(request: &'a Request, partition: &'a Partition) -> Self {
+        let (own, default) = (&request.locality, &partition.defaults.locality);
+        Self {
+            excluded: &request.excluded_nodes,
+            architecture: request.architecture.as_ref(),
+            image_architectures: if request.has_image { &[] } else { &partition.defaults.architectures },
+            volumes: &request.node_filters,
+            level: own.level.as_ref().or(default.level.as_ref()),
+            needs_pinning: own.node.or(default.node) == Some(Insistence::Required),
+            ..Self::default()
+        }
+    }
+
+    pub fn for_part(self, part: &'a Request) -> Self {
+        let NodeShape { sockets_per_node, cores_per_socket, threads_per_core, .. } = part.shape;
+        Self {
+            constraint: part.constraint.as_ref(),
+            gpu_model: part.gpus.as_ref().and_then(|gpus| gpus.model.as_deref()),
+            has_gpus: !part.gres.is_empty() && part.gpu_count().is_some(),
+            gres: &part.gres,
+            shape: NodeShape { sockets_per_node, cores_per_socket, threads_per_core, ..NodeShape::default() },
+            required: &part.required_nodes,
+            ..self
+        }
+    }
+
+    fn sieves(&self, reservation: Option<&'a Reservation>, resource: &'a str, extras: &'a Extras) -> Vec<Sieve<'a>> {
+        let sieves = [
+            reservation.map(Sieve::Reservation),
+            self.constraint.map(Sieve::Constraint),
+            self.gpu_model.map(|model| Sieve::GpuType { model, resource }),
+            (!self.excluded.is_empty()).then_some(Sieve::Excluded(self.excluded)),
+            self.architecture.map(Sieve::Architecture),
+            (!self.image_architectures.is_empty()).then_some(Sieve::ImageArchitectures(self.image_architectures)),
+            (!self.volumes.is_empty()).then_some(Sieve::Volumes(self.volumes)),
+            (self.shape != NodeShape::default()).then_some(Sieve::Shape(self.shape)),
+            extras.gpu_shares.as_ref().map(Sieve::GpuShares),
+            self.needs_pinning.then_some(Sieve::Pinning),
+        ];
+        sieves.into_iter().flatten().chain(extras.counted.iter().map(Sieve::Extra)).collect()
+    }
+
+    /// What the request gets wrong, whatever nodes there are.
+    fn extras(&self, partition: &Partition, labels: &[Name]) -> Result<Extras, Misfit> {
+        if let Some(level) = self.level.filter(|level| !labels.contains(level)) {
+            return Err(Misfit::UnknownLevel { name: level.clone(), known: labels.into() });
+        }
+        let extras = Extras::new(partition, self.gres)?;
+        match &extras.gpu_shares {
+            Some(shares) if self.has_gpus => Err(Misfit::GpusAndShares(shares.name.clone())),
+            _ => Ok(extras),
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Pools<'a> {
-    partitions: HashMap<&'a str, Vec<Member>>,
-    pools: HashMap<Filter<'a>, Rc<Pool<'a>>>,
+    /// By partition and GPU resource.
+    members: HashMap<(&'a str, &'a str), Vec<Member>>,
+    pools: HashMap<(&'a str, Option<&'a str>, Filter<'a>), Rc<Pool<'a>>>,
 }
 
 impl<'a> Pools<'a> {
@@ -68,135 +151,98 @@ impl<'a> Pools<'a> {
         cluster: &mut Cluster<'a>,
         partition: &'a Partition,
         reservation: Option<&'a Reservation>,
-        request: &'a Request,
+        mut filter: Filter<'a>,
     ) -> Rc<Pool<'a>> {
-        let filter = Filter {
-            partition: &partition.name,
-            reservation: reservation.map(|reservation| &*reservation.name),
-            constraint: request.constraint.as_ref(),
-            gpu_model: request.gpus.as_ref().and_then(|gpus| gpus.model.as_deref()),
-            required: &request.required_nodes,
-            excluded: &request.excluded_nodes,
-        };
-        if let Some(pool) = self.pools.get(&filter) {
+        let key = (&*partition.name, reservation.map(|reservation| &*reservation.name), filter.clone());
+        if let Some(pool) = self.pools.get(&key) {
             return pool.clone();
         }
-        let gpu_resource = cluster.gpu_resource(&partition.gpu_resource);
-        let node = |member: &Member| cluster.hosts[member.host].node;
-        let all = self.partitions.entry(&partition.name).or_insert_with(|| members(cluster, partition));
-        let mut matching = all.clone();
-        let sieves = [
-            reservation.map(Sieve::Reservation),
-            filter.constraint.map(Sieve::Constraint),
-            filter.gpu_model.map(Sieve::GpuType),
-            (!filter.excluded.is_empty()).then_some(Sieve::Excluded(filter.excluded)),
-        ];
-        let sieves: Vec<_> = sieves.into_iter().flatten().collect();
-        matching.retain(|member| sieves.iter().all(|sieve| sieve.passes(node(member), partition)));
-
-        let mut misfit = match (all.is_empty(), matching.is_empty()) {
-            (true, _) => Some(Misfit::EmptyPartition),
-            (_, true) => no_match(&sieves, all.iter().map(node).collect(), partition),
-            _ => None,
+        let named = filter.gpu_model.and_then(|model| resource_of_type(cluster, partition, model));
+        filter.gpu_model.take_if(|_| named.is_some());
+        let gpu_name = named.unwrap_or(&partition.gpu_resource);
+        let gpu_resource = cluster.device(gpu_name);
+        let (extras, mut misfit) = match filter.extras(partition, cluster.topology_labels) {
+            Ok(extras) => (extras, None),
+            Err(misfit) => (Extras::default(), Some(misfit)),
         };
+
+        let node = |member: &Member| cluster.hosts[member.host].node;
+        let all =
+            self.members.entry((&partition.name, gpu_name)).or_insert_with(|| members(cluster, partition, gpu_name));
+        let mut matching = all.clone();
+        let sieves = filter.sieves(reservation, gpu_name, &extras);
+        matching.retain(|member| sieves.iter().all(|sieve| sieve.passes((node(member), &member.hardware))));
+        for member in &mut matching {
+            narrow_gpus(&mut member.hardware, &cluster.hosts[member.host], filter.gpu_model, &extras);
+        }
+
         let mut required = Vec::new();
         for name in filter.required {
             let exact = matching.iter().find(|member| node(member).name == *name);
             match exact.or_else(|| matching.iter().find(|member| node(member).is_called(name))) {
                 Some(member) => required.push(member.host),
-                None => {
-                    misfit = Some(Misfit::NamedNode(name.clone()));
-                    break;
-                }
+                None => misfit = misfit.or(Some(Misfit::NamedNode(name.clone()))),
             }
         }
         required.sort_unstable();
         required.dedup();
+        let misfit = misfit.or_else(|| match (all.is_empty(), matching.is_empty()) {
+            (true, _) => Some(Misfit::EmptyPartition),
+            (_, true) => no_match(&sieves, all.iter().map(|member| (node(member), &member.hardware)).collect()),
+            _ => None,
+        });
 
         let mut kinds: Vec<_> = matching.chunk_by(|a, b| a.hardware == b.hardware).map(|run| run[0].hardware).collect();
         kinds.sort_unstable();
         kinds.dedup();
+        let mixes_architectures = !matching.iter().map(|member| cluster.hosts[member.host].architecture).all_equal();
         let unavailable = matching.extract_if(.., |member| member.outage.is_some()).collect();
         let pool = Rc::new(Pool {
             id: self.pools.len(),
             partition,
             reservation,
+            gpu_name,
             gpu_resource,
+            gpu_model: filter.gpu_model,
+            extras,
             open: RefCell::new(matching.clone()),
             ready: matching,
             unavailable,
             kinds,
+            mixes_architectures,
             required,
             misfit,
         });
-        self.pools.insert(filter, pool.clone());
+        self.pools.insert(key, pool.clone());
         pool
     }
 }
 
-fn members(cluster: &Cluster, partition: &Partition) -> Vec<Member> {
-    let nodes = cluster.hosts.iter().map(|host| host.node).enumerate();
-    let member = |(host, node): (HostId, &Node)| Member {
+fn members(cluster: &Cluster, partition: &Partition, gpu_resource: &str) -> Vec<Member> {
+    let member = |(host, Host { node, machine, .. }): (HostId, &Host)| Member {
         host,
-        hardware: Hardware::of(node, &partition.gpu_resource, &node.foreign),
+        hardware: Hardware::of(node, machine.as_deref(), gpu_resource, true),
         outage: outage(node, partition),
     };
     let mut members = Vec::with_capacity(cluster.hosts.len());
-    members.extend(nodes.filter(|(_, node)| partition.selector.matches(&node.labels)).map(member));
+    let hosts = cluster.hosts.iter().enumerate();
+    members.extend(hosts.filter(|(_, host)| partition.selector.matches(&host.node.labels)).map(member));
     members
 }
 
-/// A part of a request that rules nodes out.
-#[derive(Clone, Copy)]
-enum Sieve<'a> {
-    Reservation(&'a Reservation),
-    Constraint(&'a Constraint),
-    GpuType(&'a str),
-    Excluded(&'a [Name]),
+/// The resource that a vendor's plugin has for a type: `nvidia.com/mig-1g.5gb` or `nvidia.com/gpu.shared`.
+fn resource_of_type<'a>(cluster: &Cluster<'a>, partition: &Partition, model: &str) -> Option<&'a Name> {
+    let names = partition.resources_of_type(model);
+    let mut nodes = cluster.hosts.iter().map(|host| host.node).filter(|node| partition.selector.matches(&node.labels));
+    nodes.find_map(|node| names.iter().find_map(|name| Some(node.allocatable.devices.get_key_value(&**name)?.0)))
 }
 
-impl Sieve<'_> {
-    fn passes(self, node: &Node, partition: &Partition) -> bool {
-        match self {
-            Self::Reservation(reservation) => covers(reservation, node),
-            Self::Constraint(constraint) => constraint.matches(&|feature| node.has_feature(feature)),
-            // The device plugin picks the GPUs, so a type is certain only where every GPU has it.
-            Self::GpuType(model) => {
-                gpus(node, partition).next().is_some() && gpus(node, partition).all(|gpu| gpu.is_model(model))
-            }
-            Self::Excluded(names) => !names.iter().any(|name| node.is_called(name)),
-        }
+fn narrow_gpus(hardware: &mut Hardware, host: &Host, model: Option<&str>, extras: &Extras) {
+    let shares = extras.gpu_shares.as_ref();
+    if let Some(model) = model.or(shares.and_then(|shares| shares.model.as_deref())) {
+        hardware.eligible_gpus = of_type(host.node, hardware.eligible_gpus, model);
     }
-
-    fn unmatched(self, nodes: &[&Node], partition: &Partition) -> Unmatched {
-        match self {
-            Self::Reservation(reservation) => Unmatched::Reservation(reservation.label()),
-            Self::Constraint(constraint) => Unmatched::Constraint(constraint.clone()),
-            Self::GpuType(model) => {
-                let all = || nodes.iter().flat_map(|node| gpus(node, partition));
-                let present = all().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
-                Unmatched::GpuType { asked: model.into(), present, mixed: all().any(|gpu| gpu.is_model(model)) }
-            }
-            Self::Excluded(names) => Unmatched::Excluded(names.to_vec()),
-        }
+    if let Some(resource) = shares.and_then(|shares| shares.resource.as_ref()) {
+        hardware.gpu_shares = host.node.allocatable.devices.get(resource).copied().unwrap_or(0);
     }
-}
-
-fn gpus<'n>(node: &'n Node, partition: &'n Partition) -> impl Iterator<Item = &'n Gpu> {
-    node.topology.gpus.iter().filter(|gpu| gpu.resource == partition.gpu_resource)
-}
-
-/// The sieve that no node passes, or else the one that takes the last of them.
-fn no_match(sieves: &[Sieve], mut nodes: Vec<&Node>, partition: &Partition) -> Option<Misfit> {
-    let blame = |sieve: &Sieve, nodes: &[&Node], alone| {
-        let is_fatal = !nodes.iter().any(|node| sieve.passes(node, partition));
-        is_fatal.then(|| Misfit::NoMatch { part: sieve.unmatched(nodes, partition).into(), alone })
-    };
-    sieves.iter().find_map(|sieve| blame(sieve, &nodes, true)).or_else(|| {
-        sieves.iter().find_map(|sieve| {
-            let misfit = blame(sieve, &nodes, false);
-            nodes.retain(|node| sieve.passes(node, partition));
-            misfit
-        })
-    })
 }

@@ -12,24 +12,40 @@ pub struct Window {
     pub end: Instant,
 }
 
-/// An index into the GPU resource names that one cycle has seen.
-pub type GpuResource = u32;
+impl Window {
+    pub fn has(self, at: Instant) -> bool {
+        self.start <= at && at < self.end
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+}
+
+/// Stands for the name of a GPU resource, or of anything else that is counted, within one cycle.
+pub type Device = u32;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
-    pub cores: u32,
-    pub gpus: u32,
+    pub cpus: u32,
+    pub millicpus: u32,
+    /// Of one [`Device`].
+    pub devices: u64,
     pub memory_bytes: u64,
     pub pods: u32,
     /// How many of those pods allow no neighbour.
     pub exclusive: u32,
+    /// How many have no CPUs of their own.
+    pub floating: u32,
 }
 
 impl Load {
     fn combine(self, other: Self, small: impl Fn(u32, u32) -> u32, large: impl Fn(u64, u64) -> u64) -> Self {
         Self {
-            cores: small(self.cores, other.cores),
-            gpus: small(self.gpus, other.gpus),
+            cpus: small(self.cpus, other.cpus),
+            millicpus: small(self.millicpus, other.millicpus),
+            devices: large(self.devices, other.devices),
+            floating: small(self.floating, other.floating),
             memory_bytes: large(self.memory_bytes, other.memory_bytes),
             pods: small(self.pods, other.pods),
             exclusive: small(self.exclusive, other.exclusive),
@@ -42,7 +58,7 @@ struct Change {
     at: Instant,
     takes: bool,
     holder: HolderId,
-    gpu_resource: GpuResource,
+    device: Device,
     load: Load,
 }
 
@@ -51,10 +67,10 @@ struct Change {
 pub struct Timeline(SmallVec<[Change; 2]>);
 
 impl Timeline {
-    pub fn hold(&mut self, holder: HolderId, window: Window, load: Load, gpu_resource: GpuResource) {
+    pub fn hold(&mut self, holder: HolderId, window: Window, load: Load, device: Device) {
         for (at, takes) in [(window.start, true), (window.end, false)] {
             let position = self.0.partition_point(|change| (change.at, change.takes) <= (at, takes));
-            self.0.insert(position, Change { at, takes, holder, gpu_resource, load });
+            self.0.insert(position, Change { at, takes, holder, device, load });
         }
     }
 
@@ -63,11 +79,11 @@ impl Timeline {
     }
 
     /// The most of each amount that is held at any instant of the window, as if the `gone` were not there.
-    pub fn peak(&self, window: Window, gpu_resource: GpuResource, gone: impl Fn(HolderId) -> bool) -> Load {
+    pub fn peak(&self, window: Window, device: Device, gone: impl Fn(HolderId) -> bool) -> Load {
         let (mut load, mut peak) = (Load::default(), Load::default());
         for change in self.0.iter().take_while(|change| change.at < window.end).filter(|change| !gone(change.holder)) {
-            let gpus = if change.gpu_resource == gpu_resource { change.load.gpus } else { 0 };
-            let step = Load { gpus, ..change.load };
+            let devices = if change.device == device { change.load.devices } else { 0 };
+            let step = Load { devices, ..change.load };
             if change.takes {
                 load = load.combine(step, u32::saturating_add, u64::saturating_add);
                 continue;
@@ -81,20 +97,23 @@ impl Timeline {
         peak.combine(load, u32::max, u64::max)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether it is long enough that skipping ahead saves more than it costs.
     pub fn is_long(&self) -> bool {
         self.0.len() > 16
     }
 
     /// The end of the last unbroken spell of `too_full` that reaches into the window.
-    pub fn full_until(&self, window: Window, gpu_resource: GpuResource, too_full: impl Fn(Load) -> bool) -> Instant {
+    pub fn full_until(&self, window: Window, device: Device, too_full: impl Fn(Load) -> bool) -> Instant {
         let (mut load, mut until) = (Load::default(), window.start);
         for (change, next) in self.0.iter().zip(self.0.iter().skip(1)) {
             if change.at >= window.end && change.at > until {
                 break;
             }
-            let step =
-                Load { gpus: if change.gpu_resource == gpu_resource { change.load.gpus } else { 0 }, ..change.load };
+            let step = Load { devices: if change.device == device { change.load.devices } else { 0 }, ..change.load };
             load = match change.takes {
                 true => load.combine(step, u32::saturating_add, u64::saturating_add),
                 false => load.combine(step, u32::saturating_sub, u64::saturating_sub),

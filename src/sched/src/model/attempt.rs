@@ -73,7 +73,7 @@ pub struct Share {
     /// `resources` name each of its GPUs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact_gpus: bool,
-    /// Its parts of the one GPU in `layout`, where `gpus` is zero.
+    /// Its parts of one GPU, where `gpus` is zero. Under hpcq's device plugin, `layout` says which.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub gpu_shares: u32,
     /// Extended resources. Read them through [`Share::extended_resources`].
@@ -92,6 +92,11 @@ impl Share {
     /// The millicpus for the pod to request. Where the agent pins, the kubelet cannot admit a whole CPU for each.
     pub fn cpu_request(&self) -> u64 {
         self.millicpus.unwrap_or(u64::from(self.cpus) * 1000)
+    }
+
+    /// A part of a GPU counts as a whole one, so that a limit of none keeps a user off them.
+    pub fn gpus_for_limits(&self) -> u32 {
+        self.gpus.max((self.gpu_shares > 0).into())
     }
 
     /// All that the pod must request of device plugins, GPUs included, given the partition's GPU resource.

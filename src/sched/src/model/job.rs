@@ -108,6 +108,15 @@ pub struct Request {
     pub components: Vec<Request>,
 }
 
+impl Request {
+    /// `None` if it asks for none.
+    pub fn gpu_count(&self) -> Option<GpuCount> {
+        self.gpus.as_ref().map(|gpus| gpus.count).filter(|count| {
+            !matches!(count, GpuCount::Total(0) | GpuCount::PerNode(0) | GpuCount::PerSocket(0) | GpuCount::PerTask(0))
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeRange {
     pub min: u32,

@@ -134,6 +134,15 @@ impl Node {
         self.labels.get(ARCHITECTURE_LABEL).map(String::as_str)
     }
 
+    /// Whether a surveyed GPU is of a type: by its own model or, if all are alike, by what the node's labels say.
+    pub fn gpu_has_type(&self, index: u32, model: &str) -> bool {
+        let gpus = self.survey.as_ref().map_or(&[][..], |survey| &survey.gpus);
+        gpus.get(index as usize).is_some_and(|own| {
+            let is_labelled = || self.topology.gpus.iter().any(|gpu| gpu.is_model(model));
+            own.gpu.is_model(model) || gpus.iter().all(|other| other.gpu.model == own.gpu.model) && is_labelled()
+        })
+    }
+
     pub fn has_feature(&self, feature: &str) -> bool {
         self.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
     }

@@ -48,6 +48,15 @@ pub struct Booking {
     pub shares: Vec<Share>,
 }
 
+impl Booking {
+    pub fn share_on(&self, node: &Name) -> Option<&Share> {
+        match self.shares.last() {
+            Some(last) if last.component > 0 => self.shares.iter().find(|share| share.node == *node),
+            _ => self.shares.binary_search_by_key(&node, |share| &share.node).ok().map(|place| &self.shares[place]),
+        }
+    }
+}
+
 /// Why a job's next task waits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Waiting {

@@ -38,6 +38,19 @@ pub struct Partition {
     pub pod_resources: BTreeMap<Name, u32>,
 }
 
+impl Partition {
+    /// What a vendor's plugin would call GPUs of this type, if they were MIG instances or shared ones.
+    pub fn resources_of_type(&self, model: &str) -> [String; 2] {
+        let (resource, model) = (&*self.gpu_resource, model.to_lowercase());
+        let vendor = resource.split_once('/').map_or(resource, |(vendor, _)| vendor);
+        [format!("{vendor}/mig-{}", model.strip_prefix("mig-").unwrap_or(&model)), format!("{resource}.{model}")]
+    }
+
+    pub fn gives_whole_nodes(&self) -> bool {
+        self.exclusive || self.unit == AllocationUnit::Node
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PartitionState {
     #[default]

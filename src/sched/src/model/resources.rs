@@ -87,3 +87,10 @@ pub struct GenericResource {
     /// It counts parts of one GPU.
     pub shares_gpu: bool,
 }
+
+/// A count as a label has it: a whole number, with K, M, G, T or P for a power of 1024, as in Slurm.
+pub fn gres_count(text: &str) -> Option<u64> {
+    let (digits, suffix) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| suffix.eq_ignore_ascii_case(known))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}

@@ -21,7 +21,7 @@ pub struct Survey {
 }
 
 /// Who holds a job to its CPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pinning {
     #[default]
     None,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Cycle;
 use super::fit::{Miss, Placement};
-use crate::cluster::{HolderId, Member};
+use crate::cluster::{HolderId, Member, View};
 use crate::model::{Instant, Job, Reservation};
 use crate::policy::{Catalog, Choice, Named};
 use crate::reason::{Reason, Release, Reserved};
@@ -14,6 +14,8 @@ pub struct Slot<'a> {
     pub start: Instant,
     pub placement: Placement,
     pub cause: Cause<'a>,
+    /// The reason to give if only the job's wish for locality keeps it from starting sooner.
+    pub sooner_apart: Option<Reason>,
 }
 
 /// What makes room at some time.
@@ -42,7 +44,7 @@ impl Sweep<'_, '_> {
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
         let window = cluster.window(at, self.choice.time_limit);
         let old = self.offers[member];
-        let new = shape.offer(cluster, &shape.pool.ready[member], window, |_| false).map(|mut new| {
+        let new = shape.offer(cluster, &shape.pool.ready[member], View::of(window)).map(|mut new| {
             let unchanged = old.filter(|old| old.portion == new.portion);
             new.rank.free_from = unchanged.map_or(Reverse(at), |old| old.rank.free_from);
             new
@@ -54,13 +56,14 @@ impl Sweep<'_, '_> {
         let Member { host, hardware, .. } = &shape.pool.ready[member];
         let timeline = &cluster.hosts[*host].timeline;
         if new.is_none() && timeline.is_long() {
-            let too_full = |load| shape.demand.portion(hardware, hardware.usable.less(load)).is_none();
+            let too_full = |load| shape.demand.portion(hardware, hardware.less(load)).is_none();
             self.full_until[member] = timeline.full_until(window, shape.pool.gpu_resource, too_full);
         }
     }
 
     fn fit(&mut self, at: Instant) -> Result<Placement, Miss> {
-        if !self.supply.covers(&self.choice.shape.demand) {
+        let shape = &self.choice.shape;
+        if !self.supply.covers(&shape.demand) || !shape.parts_have_offers(self.offers.iter().flatten()) {
             return Err(Miss::NoRoom);
         }
         for member in 0..self.offers.len() {
@@ -70,13 +73,14 @@ impl Sweep<'_, '_> {
         }
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
         self.cycle.favour_promised(&mut offers, at);
-        self.cycle.fit(self.choice, &mut offers, self.choice.time_limit)
+        let view = View::of(self.cycle.cluster.window(at, self.choice.time_limit));
+        self.cycle.fit(self.choice, &mut offers, (view, self.choice.time_limit))
     }
 }
 
 impl<'a> Cycle<'a> {
     /// Sweeps through the times at which a node gains room, keeping a total that says when a fit is worth trying.
-    pub(super) fn find_slot(&self, choice: &Choice<'a>) -> Result<Slot<'a>, Reason> {
+    pub(super) fn find_slot(&self, choice: &Choice<'a>, latest: Instant) -> Result<Slot<'a>, Reason> {
         let (pool, now) = (&choice.shape.pool, self.cluster.now);
         let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
         let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
@@ -87,15 +91,15 @@ impl<'a> Cycle<'a> {
             let host = &self.cluster.hosts[member.host];
             let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
             let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
-            let later = releases.chain(ends).filter(|(at, _)| earliest < *at && *at < Instant::NEVER);
+            let later = releases.chain(ends).filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
             openings.extend(later.map(|(at, cause)| (at, position, cause)));
-            if let Some(own) = pool.reservation.filter(|_| position == 0 && earliest > now) {
+            if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
                 openings.push((earliest, position, Cause::OwnReservationBegins(own)));
             }
         }
         openings.sort_by_key(|(at, ..)| *at);
 
-        let mut obstacle = Reason::Resources { need: choice.shape.demand.need(), release: None };
+        let mut obstacle = Reason::Resources { need: choice.shape.need(), release: None };
         for together in openings.chunk_by(|left, right| left.0 == right.0) {
             let (start, _, first_cause) = together[0];
             if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
@@ -110,7 +114,7 @@ impl<'a> Cycle<'a> {
                         placement.shares.binary_search_by_key(&name, |share| &share.node).is_ok()
                     };
                     let cause = together.iter().find(|(_, member, _)| is_used(*member)).map_or(first_cause, |it| it.2);
-                    return Ok(Slot { start, placement, cause });
+                    return Ok(Slot { start, placement, cause, sooner_apart: None });
                 }
                 Err(Miss::Allowance(reason)) => return Err(reason),
                 Err(Miss::Size(breach)) => obstacle = Reason::Limit(breach),
@@ -130,10 +134,13 @@ impl<'a> Cycle<'a> {
 
     /// `first` says that no job is ahead of this one in its partition.
     pub(super) fn slot_reason(&self, job: &Job, choice: &Choice<'a>, slot: &Slot, first: bool) -> Reason {
+        if let Some(reason) = &slot.sooner_apart {
+            return reason.clone();
+        }
         match slot.cause {
             Cause::Release(holder) => {
                 let holder = self.cluster.holder(holder);
-                let need = choice.shape.demand.need();
+                let need = choice.shape.need();
                 let release =
                     Some(Release { job: holder.job, own: holder.job == job.id, at: holder.firm.then_some(slot.start) });
                 match first && holder.window.start == self.cluster.now {

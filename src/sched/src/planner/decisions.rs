@@ -7,7 +7,7 @@ use super::queue::{Candidate, Verdict};
 use super::schedule::Pass;
 use super::spare::Evicted;
 use crate::cluster::{Holder, HolderId};
-use crate::model::{Booking, Instant, JobId, Preemption, Start, TaskId};
+use crate::model::{Booking, Instant, JobId, Preemption, Share, Start, TaskId};
 use crate::policy::Choice;
 use crate::reason::Reason;
 
@@ -22,12 +22,12 @@ pub struct Decisions {
 impl<'a> Pass<'_, 'a> {
     pub fn start(&mut self, candidate: &mut Candidate, task: TaskId, choice: &Choice<'a>, placement: Placement) {
         let holder = self.holder(task, choice, &placement, self.cycle.cluster.now);
-        self.cycle.cluster.hold(holder, &placement.shares);
+        self.cycle.cluster.hold(holder, &placement.shares, &[]);
         self.count(choice, &placement);
         candidate.take(task.index);
         candidate.started += 1;
         let terms = choice.terms(placement.time_limit, placement.rate);
-        self.decisions.starts.push(Start { task, terms, shares: placement.shares });
+        self.decisions.starts.push(Start { task, terms, shares: by_part(placement) });
     }
 
     /// `stopping` is the victim to name if there is no new one.
@@ -41,6 +41,7 @@ impl<'a> Pass<'_, 'a> {
         stopping: JobId,
     ) {
         let Eviction { victims, start, placement } = eviction.clone();
+        let placement = self.cycle.as_booking(placement);
         for victim in &victims {
             self.cycle.cluster.evict(victim.holder, victim.gone_by, task);
             let (requeue, grace) = (victim.requeue, victim.grace);
@@ -49,8 +50,8 @@ impl<'a> Pass<'_, 'a> {
         let booked = self.holder(task, choice, &placement, start);
         let mut guard = Holder { guard: true, ..booked };
         (guard.window.start, guard.window.end) = (self.cycle.cluster.now, start);
-        let holder = self.cycle.cluster.hold(booked, &placement.shares);
-        self.cycle.cluster.hold(guard, &placement.shares);
+        let holder = self.cycle.cluster.hold(booked, &placement.shares, &placement.wants);
+        self.cycle.cluster.hold(guard, &placement.shares, &[]);
         self.count(choice, &placement);
         if !victims.is_empty() {
             self.cycle.evicted.push(Evicted { shape: choice.shape.clone(), eviction, holder });
@@ -59,7 +60,7 @@ impl<'a> Pass<'_, 'a> {
         candidate.take(task.index);
         candidate.preempting += 1;
         let victim = victims.iter().map(|victim| victim.attempt.id.task.job).min().unwrap_or(stopping);
-        let reason = Reason::Preempting { need: choice.shape.demand.need(), victim };
+        let reason = Reason::Preempting { need: choice.shape.need(), victim };
         candidate.waits(Verdict { route, reason, start: Some(start) });
         self.record_booking(task, choice, start, placement);
     }
@@ -70,10 +71,11 @@ impl<'a> Pass<'_, 'a> {
         candidate.waits(Verdict { route, reason, start: Some(slot.start) });
         let holder =
             Holder { firm: self.cycle.is_firm(&slot), ..self.holder(task, choice, &slot.placement, slot.start) };
-        candidate.booking =
-            Some((self.decisions.bookings.len(), self.cycle.cluster.hold(holder, &slot.placement.shares)));
+        let placement = self.cycle.as_booking(slot.placement);
+        let holder = self.cycle.cluster.hold(holder, &placement.shares, &placement.wants);
+        candidate.booking = Some((self.decisions.bookings.len(), holder));
         self.bookings_left -= 1;
-        self.record_booking(task, choice, slot.start, slot.placement);
+        self.record_booking(task, choice, slot.start, placement);
     }
 
     /// Takes a booking out, to be given up or put back.
@@ -113,6 +115,11 @@ impl<'a> Pass<'_, 'a> {
 
     fn record_booking(&mut self, task: TaskId, choice: &Choice, start: Instant, placement: Placement) {
         let terms = choice.terms(placement.time_limit, placement.rate);
-        self.decisions.bookings.push(Some(Booking { task, start, terms, shares: placement.shares }));
+        self.decisions.bookings.push(Some(Booking { task, start, terms, shares: by_part(placement) }));
     }
+}
+
+fn by_part(mut placement: Placement) -> Vec<Share> {
+    placement.shares.sort_by_key(|share| share.component);
+    placement.shares
 }

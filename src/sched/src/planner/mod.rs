@@ -4,6 +4,7 @@ mod admit;
 mod book;
 mod decisions;
 mod fit;
+mod patience;
 mod preempt;
 mod promise;
 mod queue;
@@ -34,7 +35,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let waiting = cycle.explain(queue);
 
     Plan {
-        review_at: review::next_review(snapshot, &admission.queued, &dependencies),
+        review_at: review::next_review(snapshot, &admission.queued, &dependencies, &waiting),
         accepted: admission.accepted,
         rejected: admission.rejected,
         outcomes: dependencies.changed,

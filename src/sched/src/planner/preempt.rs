@@ -49,7 +49,7 @@ impl<'a> Cycle<'a> {
 
         let members = attempt.shares.iter().filter_map(|share| {
             let host = self.cluster.host_named(&share.node)?;
-            choice.shape.pool.ready.binary_search_by_key(&host, |member| member.host).ok()
+            choice.shape.pool.position(host)
         });
         let members: Vec<_> = members.collect();
         let cores: u64 = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();

@@ -16,7 +16,7 @@ impl Cycle<'_> {
         let Some(promise) = self.promise.filter(|promise| promise.start == start) else { return };
         for offer in offers {
             let name = &self.cluster.hosts[offer.member.host].node.name;
-            offer.rank.penalty.0 = promise.shares.binary_search_by_key(&name, |share| &share.node).is_err().into();
+            offer.rank.penalty.0 = promise.share_on(name).is_none().into();
         }
     }
 }

@@ -52,7 +52,9 @@ impl Verdict {
     /// Lower is closer to running.
     fn distance(&self) -> (bool, bool, Instant) {
         let preempting = matches!(self.reason, Reason::Preempting { .. });
-        let queued = matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. }) || self.start.is_some();
+        let queued =
+            matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::Locality { .. })
+                || self.start.is_some();
         (!preempting, !queued, self.start.unwrap_or(Instant::NEVER))
     }
 }

@@ -3,9 +3,15 @@
 use super::preempt::preemptibility;
 use crate::cluster::due;
 use crate::dependency::Dependencies;
-use crate::model::{Instant, Job, Snapshot};
+use crate::model::{Instant, Job, Snapshot, Waiting};
+use crate::reason::Reason;
 
-pub fn next_review(snapshot: &Snapshot, queued: &[&Job], dependencies: &Dependencies) -> Option<Instant> {
+pub fn next_review(
+    snapshot: &Snapshot,
+    queued: &[&Job],
+    dependencies: &Dependencies,
+    waiting: &[Waiting],
+) -> Option<Instant> {
     let (now, settings) = (snapshot.now, &snapshot.settings);
     let mut next = Instant::NEVER;
     let mut note = |at: Option<Instant>| next = at.filter(|at| *at > now).map_or(next, |at| at.min(next));
@@ -17,6 +23,9 @@ pub fn next_review(snapshot: &Snapshot, queued: &[&Job], dependencies: &Dependen
         if job.dependency.is_some() {
             dependencies.outcomes(job).iter().for_each(|outcome| note(outcome.not_before));
         }
+    }
+    for waiting in waiting {
+        note(if let Reason::Locality { until, .. } = waiting.reason { Some(until) } else { None });
     }
     for reservation in snapshot.reservations.values() {
         note(Some(reservation.start));

@@ -12,7 +12,7 @@ use super::fit::{Miss, Placement};
 use super::preempt::{Eviction, preemptibility};
 use super::queue::{Candidate, Queue, Verdict};
 use super::start::Recall;
-use crate::model::{Booking, JobId, PartitionState, TaskId};
+use crate::model::{Booking, Instant, Job, JobId, PartitionState, TaskId};
 use crate::policy::{Choice, Named, Obstacle, Route};
 use crate::reason::Reason;
 
@@ -22,7 +22,7 @@ const PREEMPTORS_IN_A_CYCLE: u32 = 100;
 pub struct Pass<'c, 'a> {
     pub(super) cycle: &'c mut Cycle<'a>,
     pub decisions: Decisions,
-    tries_left: u32,
+    pub(super) tries_left: u32,
     pub bookings_left: u32,
     preemptors_left: u32,
     lowest_preemptible_tier: Option<u32>,
@@ -31,7 +31,7 @@ pub struct Pass<'c, 'a> {
 }
 
 /// What a task can do in one partition.
-enum Step<'a> {
+pub enum Step<'a> {
     Start(Placement),
     Preempt(Eviction<'a>),
     Book(Slot<'a>),
@@ -114,7 +114,8 @@ impl<'a> Pass<'_, 'a> {
             }
             let booked = candidate.booking.take().and_then(|(place, holder)| self.lift(place, holder));
             self.cycle.recall_promise(task);
-            let step = self.decide(choice, task, if booked.is_some() { Recall::Stale } else { Recall::Trusted });
+            let recall = if booked.is_some() { Recall::Stale } else { Recall::Trusted };
+            let step = self.decide(candidate.job, choice, task, recall);
             let keeps_booking = |booking: &Booking| match &step {
                 Step::Start(_) | Step::Preempt(_) => false,
                 Step::Book(slot) => slot.start >= booking.start,
@@ -124,6 +125,8 @@ impl<'a> Pass<'_, 'a> {
                 return self.put_back(candidate, place, holder, booking);
             }
 
+            let waits_for_locality = matches!(&step, Step::Book(slot) if slot.sooner_apart.is_some());
+            let is_settled_for = |_: &Choice| !waits_for_locality;
             match step {
                 Step::Start(placement) => self.start(candidate, task, choice, placement),
                 // Nothing is preempted for a job that has room in another partition that it lists.
@@ -137,8 +140,8 @@ impl<'a> Pass<'_, 'a> {
                     }
                 }
                 // It would give this booking up at a later turn, and take the room of those that it had kept waiting.
-                Step::Book(_) if routes.len() > 1 && self.idle_room(candidate, &routes, |_| true).is_some() => {
-                    let reason = Reason::Priority { need: choice.shape.demand.need(), release: None };
+                Step::Book(_) if routes.len() > 1 && self.idle_room(candidate, &routes, is_settled_for).is_some() => {
+                    let reason = Reason::Priority { need: choice.shape.need(), release: None };
                     return candidate.waits(Verdict { route, reason, start: None });
                 }
                 Step::Book(slot) => {
@@ -153,11 +156,11 @@ impl<'a> Pass<'_, 'a> {
         }
     }
 
-    fn decide(&mut self, choice: &Choice<'a>, task: TaskId, recall: Recall) -> Step<'a> {
+    fn decide(&mut self, job: &Job, choice: &Choice<'a>, task: TaskId, recall: Recall) -> Step<'a> {
         if let Some(reason) = choice.settled.get() {
             return Step::Wait(reason.clone());
         }
-        let step = self.cycle.precheck(choice).and_then(|()| self.search(choice, task, recall));
+        let step = self.cycle.precheck(choice).and_then(|()| self.search(job, choice, task, recall));
         step.unwrap_or_else(|reason| {
             // Only one job is next in a partition.
             let for_the_rest = match reason {
@@ -169,14 +172,19 @@ impl<'a> Pass<'_, 'a> {
         })
     }
 
-    fn search(&mut self, choice: &Choice<'a>, task: TaskId, recall: Recall) -> Result<Step<'a>, Reason> {
-        let (cycle, need) = (&*self.cycle, choice.shape.demand.need());
+    fn search(&mut self, job: &Job, choice: &Choice<'a>, task: TaskId, recall: Recall) -> Result<Step<'a>, Reason> {
+        let (cycle, need) = (&*self.cycle, choice.shape.need());
         if self.tries_left == 0 {
             return Err(Reason::Priority { need, release: None });
         }
         let known_to_fail = recall == Recall::Trusted && choice.shortest >= choice.shape.no_room_for.get();
         let miss = match cycle.find_start(choice, recall) {
-            Ok(placement) => return Ok(Step::Start(placement)),
+            Ok(placement) => {
+                return Ok(match self.patience(job, choice) {
+                    Some(patience) => self.start_or_wait(patience, placement, recall),
+                    None => Step::Start(placement),
+                });
+            }
             Err(miss) => miss,
         };
         let may_preempt = self.preemptors_left > 0 && cycle.outranks_any(choice, self.lowest_preemptible_tier);
@@ -187,7 +195,7 @@ impl<'a> Pass<'_, 'a> {
             return Err(reason);
         }
 
-        let slot = (self.bookings_left > 0).then(|| cycle.find_slot(choice));
+        let slot = (self.bookings_left > 0).then(|| cycle.find_slot(choice, Instant::NEVER));
         let eviction = may_preempt.then(|| cycle.find_eviction(choice, task)).flatten();
         let gains = |eviction: &Eviction| {
             !eviction.victims.is_empty() && !matches!(&slot, Some(Ok(slot)) if slot.start <= eviction.start)
@@ -196,7 +204,10 @@ impl<'a> Pass<'_, 'a> {
         let eviction = eviction.filter(gains).filter(|eviction| !self.cycle.undercuts_earlier(&eviction.victims));
         match (eviction, slot, miss) {
             (Some(eviction), ..) => Ok(Step::Preempt(eviction)),
-            (None, Some(Ok(slot)), _) => Ok(Step::Book(slot)),
+            (None, Some(Ok(slot)), _) => Ok(Step::Book(match self.patience(job, choice) {
+                Some(patience) => self.closer_slot(patience, slot),
+                None => slot,
+            })),
             (None, Some(Err(Reason::Resources { .. })), Miss::Size(breach)) => Err(Reason::Limit(breach)),
             (None, Some(Err(reason)), _) => Err(reason),
             (None, None, _) => {

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::Cycle;
 use super::preempt::Eviction;
 use super::victims::Prey;
-use crate::cluster::{HolderId, planned_end};
+use crate::cluster::{HolderId, View, planned_end};
 use crate::shape::Shape;
 
 /// A preemption that this cycle has decided.
@@ -68,11 +68,12 @@ impl<'a> Cycle<'a> {
         gone: impl Fn(HolderId) -> bool,
     ) -> bool {
         let (cluster, shares) = (&self.cluster, &eviction.placement.shares);
-        let window = cluster.window(eviction.start, eviction.placement.time_limit);
+        let view = View::of(cluster.window(eviction.start, eviction.placement.time_limit)).without(&gone);
         victim.members.iter().map(|member| &shape.pool.ready[*member]).any(|member| {
             let name = &cluster.hosts[member.host].node.name;
             shares.binary_search_by_key(&name, |share| &share.node).is_ok_and(|share| {
-                !cluster.room(&shape.pool, member, window, &gone).holds(&shares[share], shape.demand.exclusive)
+                let want = eviction.placement.wants.iter().find(|(host, _)| *host == member.host).map(|it| it.1);
+                !shape.still_holds(cluster, member, &shares[share], want, view)
             })
         })
     }

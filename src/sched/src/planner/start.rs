@@ -2,7 +2,7 @@
 
 use super::Cycle;
 use super::fit::{Miss, Placement};
-use crate::cluster::{Member, Window};
+use crate::cluster::{Member, View, Window};
 use crate::model::Seconds;
 use crate::policy::Choice;
 
@@ -36,13 +36,13 @@ impl<'a> Cycle<'a> {
         if open.len() >= shape.demand.min_nodes as usize {
             open.retain(|member| self.has_free_core(choice, member));
         }
-        let window = self.cluster.window(now, time_limit);
+        let view = View::of(self.cluster.window(now, time_limit));
         let mut offers = Vec::new();
         if open.len() >= shape.demand.min_nodes as usize {
-            offers.extend(open.iter().filter_map(|member| shape.offer(&self.cluster, member, window, |_| false)));
+            offers.extend(open.iter().filter_map(|member| shape.offer(&self.cluster, member, view)));
         }
         self.favour_promised(&mut offers, now);
-        let found = self.fit(choice, &mut offers, time_limit);
+        let found = self.fit(choice, &mut offers, (view, time_limit));
         if matches!(found, Err(Miss::NoRoom)) {
             shape.no_room_for.set(shape.no_room_for.get().min(time_limit));
         }
@@ -51,8 +51,8 @@ impl<'a> Cycle<'a> {
 
     fn has_free_core(&self, choice: &Choice, member: &Member) -> bool {
         let instant = Window { start: self.cluster.now, end: self.cluster.now + Seconds(1) };
-        let room = self.cluster.room(&choice.shape.pool, member, instant, |_| false);
-        room.cores > 0 && room.pods > 0
+        let room = self.cluster.room(&choice.shape.pool, member, View::of(instant));
+        (room.cpus > 0 || room.sharable) && room.pods > 0
     }
 }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::Cycle;
 use super::fit::Placement;
-use crate::cluster::{HolderId, Window};
+use crate::cluster::{HolderId, View, Window};
 use crate::model::{Attempt, Instant, Seconds, TaskId};
 use crate::policy::Choice;
 use crate::shape::placement::{self, Offer};
@@ -76,7 +76,8 @@ impl<'s, 'a> Search<'s, 'a> {
     fn offer(&self, member: usize) -> Option<Offer<'s>> {
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
         let member = &shape.pool.ready[member];
-        let mut offer = shape.offer(cluster, member, self.window, |holder| self.gone[holder as usize])?;
+        let gone = |holder| self.gone[holder as usize];
+        let mut offer = shape.offer(cluster, member, View::of(self.window).without(&gone))?;
         // Its own victims' nodes come first, and those of another preemptor's victims last.
         let holders = cluster.hosts[member.host].timeline.releases().map(|(_, holder)| cluster.holder(holder));
         let claimed = holders.filter_map(|holder| holder.preemptor).map(|task| if task == self.task { 0 } else { 2 });
@@ -97,7 +98,8 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn fit(&self) -> Option<Placement> {
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
-        self.cycle.fit(self.choice, &mut offers, self.choice.time_limit).ok()
+        let gone = |holder| self.gone[holder as usize];
+        self.cycle.fit(self.choice, &mut offers, (View::of(self.window).without(&gone), self.choice.time_limit)).ok()
     }
 
     fn with(&mut self, victims: &[usize]) -> Option<Placement> {
@@ -123,8 +125,7 @@ impl<'s, 'a> Search<'s, 'a> {
             offers.push(offer);
         }
         let chosen = placement::choose(&Demand { widest: false, ..shape.demand }, &shape.pool.required, &mut offers)?;
-        let place =
-            |offer: &Offer| shape.pool.ready.binary_search_by_key(&offer.member.host, |member| member.host).ok();
+        let place = |offer: &Offer| shape.pool.position(offer.member.host);
         Some(chosen.iter().filter_map(place).flat_map(|member| &on_member[member]).copied().unique().collect())
     }
 

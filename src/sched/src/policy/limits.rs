@@ -28,7 +28,7 @@ impl Totals {
             nodes: 1,
             cores: share.cores.into(),
             cpus: share.cpus_asked.into(),
-            gpus: share.gpus.into(),
+            gpus: share.gpus_for_limits().into(),
             memory_bytes: share.memory_bytes,
             tasks: share.tasks.into(),
         };
@@ -75,6 +75,7 @@ impl Amounts {
 }
 
 /// Those of a job's partition, QOS and account that set any.
+#[derive(Clone)]
 pub struct Limits(Vec<(Scope, Name, JobLimits)>);
 
 impl Limits {

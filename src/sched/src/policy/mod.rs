@@ -7,6 +7,7 @@ mod fair_tree;
 mod limits;
 mod priority;
 mod route;
+mod sizing;
 mod tally;
 
 pub use budget::{Balance, Budgets, balances};

@@ -7,14 +7,15 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::catalog::find;
+use super::sizing::{Sizer, Subject};
 use super::{Catalog, Group, Limits, Named, Priorities};
-use crate::cluster::{Cluster, Pools};
+use crate::cluster::Cluster;
 use crate::model::{
     Account, Job, Name, Partition, PartitionState, PreemptMode, Priority, Qos, Rate, Request, Reservation, Seconds,
     Snapshot, Terms,
 };
 use crate::reason::{Kind, Reason};
-use crate::shape::{Demand, Shape, Shapes};
+use crate::shape::Shape;
 
 const DEFAULT_TIME: Seconds = Seconds(3600);
 
@@ -36,6 +37,7 @@ pub enum Obstacle {
 }
 
 /// A way to run a job that policy allows.
+#[derive(Clone)]
 pub struct Choice<'a> {
     pub partition: &'a Partition,
     pub qos: Option<&'a Qos>,
@@ -49,6 +51,8 @@ pub struct Choice<'a> {
     pub groups: Vec<Group<'a>>,
     /// Why no job with this choice can start or be booked in the rest of the cycle.
     pub settled: OnceCell<Reason>,
+    /// The same with the locality that the job prefers, if it would wait for that.
+    pub keen: Option<Box<Choice<'a>>>,
 }
 
 impl Choice<'_> {
@@ -76,8 +80,7 @@ pub struct Router<'a> {
     pub priorities: Priorities<'a>,
     routes: HashMap<(&'a str, &'a Request), Rc<[Route<'a>]>>,
     accounts_of_user: HashMap<&'a str, Rc<[&'a Account]>>,
-    pools: Pools<'a>,
-    shapes: Shapes<'a>,
+    sizer: Sizer<'a>,
 }
 
 impl<'a> Router<'a> {
@@ -87,8 +90,7 @@ impl<'a> Router<'a> {
             priorities: Priorities::new(snapshot),
             routes: HashMap::default(),
             accounts_of_user: HashMap::default(),
-            pools: Pools::default(),
-            shapes: Shapes::default(),
+            sizer: Sizer::default(),
         }
     }
 
@@ -142,9 +144,8 @@ impl<'a> Router<'a> {
         let time_limit = *route.time_limit.insert(time_limit(request, partition, limits.max_time()));
         is_open(account).map_err(|reason| Obstacle::Policy(self.for_all_accounts(job, reason, is_open)))?;
 
-        let pool = self.pools.get(cluster, partition, reservation, request);
-        let demand = Demand::new(request, &pool, limits.node_bounds());
-        let shape = self.shapes.get(pool, demand);
+        let subject = Subject { request, partition, reservation, bounds: limits.node_bounds() };
+        let shape = self.sizer.shape(cluster, subject);
         let groups = Group::all(qos, Some(account), &account.name, user);
         if !(limits.is_empty() && groups.is_empty()) {
             let extent = shape.extent();
@@ -163,7 +164,30 @@ impl<'a> Router<'a> {
         };
         let shortest = request.time_min.map_or(time_limit, |least| least.clamp(Seconds(1), time_limit));
         let requeue = request.requeue.or(partition.defaults.requeue).unwrap_or(true);
-        Ok(Choice { partition, qos, account, time_limit, shortest, requeue, shape, limits, groups, settled })
+        let keen = self.sizer.keen(cluster, subject, &shape).filter(|_| !self.may_preempt(partition, qos));
+        let choice = Choice {
+            partition,
+            qos,
+            account,
+            time_limit,
+            shortest,
+            requeue,
+            shape,
+            limits,
+            groups,
+            settled,
+            keen: None,
+        };
+        Ok(Choice { keen: keen.map(|shape| Box::new(Choice { shape, ..choice.clone() })), ..choice })
+    }
+
+    /// Such a job does not wait for locality: others would take the room that it passed over, only to be its victims.
+    fn may_preempt(&self, partition: &Partition, qos: Option<&Qos>) -> bool {
+        let Snapshot { partitions, qoses, .. } = self.snapshot;
+        let by_qos = || qoses.values().any(|qos| qos.preemption.is_some_and(|terms| terms.mode != PreemptMode::Never));
+        let mut lower = partitions.values().filter(|other| other.priority_tier < partition.priority_tier);
+        qos.is_some_and(|qos| !qos.preempts.is_empty())
+            || lower.any(|other| other.preemption.mode != PreemptMode::Never || by_qos())
     }
 
     fn partition(&self, request: &Request, name: Option<&Name>) -> Result<&'a Partition, Reason> {

@@ -10,6 +10,7 @@ use crate::reason::{Breach, Fault, Measure, Scope};
 pub type GroupKey<'a> = (Scope, &'a str, &'a str);
 
 /// Jobs that share an allowance.
+#[derive(Clone)]
 pub struct Group<'a> {
     pub key: GroupKey<'a>,
     owner: Name,

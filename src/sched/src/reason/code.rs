@@ -40,6 +40,7 @@ impl Reason {
             Self::NodesReserved(_) => "ReqNodeNotAvail",
             Self::Unfit { misfit, .. } => misfit.code(),
             Self::Resources { .. } | Self::Preempting { .. } => "Resources",
+            Self::Locality { .. } => "Locality",
             Self::Priority { .. } | Self::BehindStarving { .. } => "Priority",
         }
     }
@@ -48,11 +49,19 @@ impl Reason {
 impl Misfit {
     fn code(&self) -> &'static str {
         match self {
-            Self::EmptyPartition | Self::NodesTooSmall(_) => "PartitionConfig",
+            Self::EmptyPartition | Self::NodesTooSmall(_) | Self::Architectures | Self::Parts => "PartitionConfig",
             Self::TooFewNodes(_) => "PartitionNodeLimit",
-            Self::Contradiction | Self::NoMatch { .. } => "BadConstraints",
+            Self::Contradiction
+            | Self::NoMatch { .. }
+            | Self::UnknownGres { .. }
+            | Self::UnknownLevel { .. }
+            | Self::GpusAndShares(_)
+            | Self::Layout(..)
+            | Self::Spread { .. } => "BadConstraints",
+            Self::Part(_, misfit) => misfit.code(),
             Self::NamedNode(_)
             | Self::Down(_)
+            | Self::Drained { .. }
             | Self::Cordoned(_)
             | Self::Tainted(_)
             | Self::ForeignPods

@@ -118,11 +118,14 @@ pub struct Need {
     pub cpus: u64,
     pub gpus: u64,
     pub memory: Memory,
+    /// Of a heterogeneous job; otherwise 1.
+    pub parts: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
     Down,
+    Drained,
     Cordoned,
     Tainted,
 }

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use hpcq_kubelet::Rejection;
 use hpcq_slurm::constraint::Constraint;
 
 use super::words::{count, size, some_of};
-use crate::model::{JobId, Name, Taint, Toleration};
+use crate::model::{JobId, Name, NodeShape, Taint, Toleration};
 
 /// Large details are shared, because every job of a shape gets a copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,12 +27,54 @@ pub enum Misfit {
     NodesTooSmall(Arc<Shortfall>),
     /// It would fit with this node and others like it.
     Down(Name),
+    Drained {
+        node: Name,
+        reason: Name,
+    },
     Cordoned(Name),
     Tainted(Arc<Untolerated>),
     /// Pods that are not hpcq's take the room.
     ForeignPods,
     /// Pods of this job are long overdue.
     StuckJob(JobId),
+    UnknownGres {
+        name: Name,
+        known: Arc<[Name]>,
+    },
+    UnknownLevel {
+        name: Name,
+        known: Arc<[Name]>,
+    },
+    /// It asks for parts of a GPU under this name, and for other GPUs too.
+    GpusAndShares(Name),
+    /// The amounts would do, but not the way that they lie on this node and others like it.
+    Layout(Name, Snag),
+    /// It does not fit in so few at this level of the network.
+    Spread {
+        level: Name,
+        domains: u32,
+    },
+    /// It would fit only on nodes of several architectures.
+    Architectures,
+    /// This part of a heterogeneous job cannot run.
+    Part(u32, Arc<Misfit>),
+    /// Each part could run, but not all on different nodes.
+    Parts,
+}
+
+/// Why a node that has the amounts cannot seat a share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Snag {
+    /// Too few are free of the type or with the shares asked for.
+    Gpus,
+    /// Its tasks for a socket, or its whole sockets.
+    Sockets,
+    Alignment,
+    Kubelet(Rejection),
+    /// A generic resource or one of the partition's is in use.
+    Resources,
+    /// It would cost a booked job its seat.
+    Booking,
 }
 
 /// The part of a request that leaves it no node.
@@ -46,6 +89,25 @@ pub enum Unmatched {
         mixed: bool,
     },
     Excluded(Vec<Name>),
+    Architecture(Name),
+    /// Those of the partition's default image.
+    ImageArchitectures(Vec<Name>),
+    Volumes,
+    Shape(NodeShape),
+    /// `for_all` says that the partition asks for it, not the job.
+    Resource {
+        name: Name,
+        asked: u64,
+        most: u64,
+        for_all: bool,
+    },
+    GpuShares {
+        model: Option<Name>,
+        asked: u32,
+        most: u32,
+    },
+    /// It requires locality in a node.
+    Pinning,
 }
 
 /// What the nodes that a job may use are short of.
@@ -64,6 +126,11 @@ pub enum Shortfall {
         nodes: u32,
         most: Stock,
         tasks: Option<u64>,
+    },
+    /// It allows only so many tasks on a socket.
+    Sockets {
+        most: u32,
+        tasks: u32,
     },
     /// There is enough of each resource, but on different nodes.
     Combination,
@@ -101,7 +168,12 @@ impl Misfit {
                 format!("node {node} is not in partition {partition} or does not suit the job; check the node list")
             }
             Self::NoMatch { part, alone } => {
-                format!("{}; change that, or use another partition", part.sentence(partition, *alone))
+                let remedy = match **part {
+                    Unmatched::ImageArchitectures(_) => "name an image of your own",
+                    Unmatched::Resource { for_all: true, .. } => "ask an administrator to check its device plugin",
+                    _ => "change that",
+                };
+                format!("{}; {remedy}, or use another partition", part.sentence(partition, *alone))
             }
             Self::TooFewNodes(nodes) => format!(
                 "partition {partition} has only {} for it; ask for fewer, or use another partition",
@@ -111,6 +183,11 @@ impl Misfit {
                 format!("{}; ask for less, or use another partition", shortfall.sentence(partition))
             }
             Self::Down(node) => format!("node {node} is down; wait for it to return, or ask for less"),
+            Self::Drained { node, reason } => {
+                let reason: String = reason.chars().take(LONGEST_QUOTE).collect();
+                let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
+                format!("node {node} is drained{reason}; wait for it to return, or ask for less")
+            }
             Self::Cordoned(node) => format!("node {node} is cordoned; wait for it to return, or ask for less"),
             Self::Tainted(untolerated) => {
                 let Untolerated { node, taint, tolerations } = &**untolerated;
@@ -127,6 +204,56 @@ impl Misfit {
             }
             Self::StuckJob(job) => {
                 format!("pods of job {job} have not exited; ask an administrator to check their nodes, or ask for less")
+            }
+            Self::UnknownGres { name, known } => format!(
+                "partition {partition} has no generic resource {name} ({}); check the name, or use another partition",
+                it_has(known)
+            ),
+            Self::UnknownLevel { name, known } => {
+                format!("the network has no level {name} ({}); change locality.level", it_has(known))
+            }
+            Self::GpusAndShares(name) => {
+                format!(
+                    "{name} gives parts of one GPU, and a job cannot have other GPUs beside; ask for one or the other"
+                )
+            }
+            Self::Layout(node, snag) => format!("even on an idle node such as {node}, {}", snag.sentence()),
+            Self::Spread { level, domains } => format!(
+                "it does not fit within {domains} of {level} in partition {partition}; raise locality.domains, or \
+                 prefer locality rather than require it"
+            ),
+            Self::Architectures => format!(
+                "partition {partition} has too little of any one architecture; ask for less, or use another partition"
+            ),
+            Self::Part(part, misfit) => format!("for its part {part}, {}", misfit.sentence(partition)),
+            Self::Parts => format!(
+                "too few nodes of one architecture are available in partition {partition} for each part to have its \
+                 own; ask for less, or use another partition"
+            ),
+        }
+    }
+}
+
+/// In characters, for text that an administrator wrote.
+const LONGEST_QUOTE: usize = 200;
+
+fn it_has(known: &[Name]) -> String {
+    format!("it has {}", if known.is_empty() { "none".to_owned() } else { some_of(known) })
+}
+
+impl Snag {
+    fn sentence(self) -> String {
+        match self {
+            Self::Gpus => "too few usable GPUs are of that kind; ask for fewer, or for another type".to_owned(),
+            Self::Sockets => "its CPUs would not lie on the sockets as it or its partition asks; change its tasks per \
+                              socket or its size, or use another partition"
+                .to_owned(),
+            Self::Alignment => "its CPUs, memory and GPUs would not be aligned; change its size, or prefer locality \
+                                rather than require it"
+                .to_owned(),
+            Self::Kubelet(rejection) => format!("{rejection}; change its size, or use another partition"),
+            Self::Resources | Self::Booking => {
+                "there are too few of the other resources that it needs; ask for less".to_owned()
             }
         }
     }
@@ -149,6 +276,29 @@ impl Unmatched {
                 format!("no {node} has GPUs of type {asked}, only {}", some_of(present))
             }
             Self::Excluded(names) => format!("it excludes every {node} ({})", some_of(names)),
+            Self::Architecture(name) => format!("no {node} has the architecture {name}"),
+            Self::ImageArchitectures(names) => {
+                format!("no {node} can run its default image, which is for {}", some_of(names))
+            }
+            Self::Volumes => format!("no {node} can reach all of its volumes"),
+            Self::Shape(shape) => {
+                let asked = [
+                    (shape.sockets_per_node, "socket", ""),
+                    (shape.cores_per_socket, "core", " in a socket"),
+                    (shape.threads_per_core, "thread", " in a core"),
+                ];
+                let asked = asked.into_iter().filter_map(|(least, noun, place)| Some(count(least?, noun) + place));
+                format!("no {node} is known to have {}", itertools::join(asked, " and "))
+            }
+            Self::Resource { name, asked, most, for_all } => {
+                let whose = if *for_all { ", which the partition gives each pod" } else { "" };
+                format!("no {node} has {asked} of {name}{whose} (the most is {most})")
+            }
+            Self::GpuShares { model, asked, most } => {
+                let model = model.as_ref().map(|model| format!(" of type {model}")).unwrap_or_default();
+                format!("no {node} has a GPU{model} with {} (the most is {most})", count(*asked, "share"))
+            }
+            Self::Pinning => format!("it requires locality, and no {node} holds jobs to their CPUs"),
         }
     }
 }
@@ -167,6 +317,11 @@ impl Shortfall {
                 let holds = tasks.map(|tasks| format!(", enough for {tasks} of its tasks")).unwrap_or_default();
                 format!("the most on {} {place} is {most}{holds}", count(*nodes, "node"))
             }
+            Self::Sockets { most, tasks } => format!(
+                "it allows {} on a socket, and no node {place} is known to have more than {}",
+                count(*tasks, "task"),
+                count(*most, "socket")
+            ),
             Self::Combination => format!("too few nodes {place} have enough CPUs, memory and GPUs together"),
         }
     }

@@ -137,6 +137,12 @@ pub enum Reason {
         need: Need,
         release: Option<Release>,
     },
+    /// It could start sooner with its parts further apart, and will not wait past `until`.
+    Locality {
+        need: Need,
+        network: bool,
+        until: Instant,
+    },
     Preempting {
         need: Need,
         victim: JobId,

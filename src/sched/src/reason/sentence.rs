@@ -106,6 +106,14 @@ impl Display for Reason {
                 format!("needs {need}; other jobs go first, and {release}; {SOONER}")
             }
             Self::Priority { need, release: None } => format!("needs {need}; other jobs go first; {SOONER}"),
+            Self::Locality { need, network, until } => format!(
+                "needs {need}; it waits for {}, until {until} at the latest; no action is needed",
+                if *network {
+                    "nodes that are close together"
+                } else {
+                    "CPUs, memory and GPUs that are close together"
+                }
+            ),
             Self::Preempting { need, victim } => {
                 format!("needs {need}; job {victim} is being preempted for it, and it starts when the room is free")
             }
@@ -245,6 +253,7 @@ impl Display for Need {
             (None, false) => write!(formatter, "{cpus}{gpus}"),
         }?;
         match self.memory {
+            _ if self.parts > 1 => write!(formatter, " (in {} parts)", self.parts),
             Memory::PerNode(bytes) => write!(formatter, " ({} a node)", size(bytes)),
             Memory::PerCpu(bytes) => write!(formatter, " ({} a CPU)", size(bytes)),
             Memory::PerGpu(bytes) => write!(formatter, " ({} a GPU)", size(bytes)),

@@ -1,7 +1,8 @@
 //! A request's size with its defaults filled in, and what that comes to on one node.
 
+use super::packing::Packing;
 use crate::cluster::{Hardware, Pool, Room, narrow};
-use crate::model::{GpuCount, Memory, Name, Request, Share};
+use crate::model::{AllocationUnit, GpuCount, Memory, Name, Pinning, Request, Share, Spread};
 use crate::reason::Need;
 
 const DEFAULT_MEMORY: Memory = Memory::PerNode(1 << 30);
@@ -16,10 +17,27 @@ pub struct Demand {
     pub tasks: Option<u32>,
     pub min_tasks_per_node: u32,
     pub max_tasks_per_node: u32,
-    pub cpus_per_task: u32,
+    pub packing: Packing,
+    /// How many tasks a node is dealt at a time.
+    pub dealt_by: u32,
     pub memory: Memory,
     pub gpus: Option<GpuCount>,
+    /// Of one GPU on each node.
+    pub gpu_shares: u32,
     pub exclusive: bool,
+    pub shares_memory: bool,
+    /// On a surveyed node, only an aligned seat will do.
+    pub aligned: bool,
+    pub reach: Option<Reach>,
+}
+
+/// How far a job may spread through the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reach {
+    /// A place among the topology labels.
+    pub level: usize,
+    /// `None` is the fewest that it would need on idle nodes.
+    pub domains: Option<u32>,
 }
 
 /// What policy says of a job's number of nodes.
@@ -31,6 +49,10 @@ pub struct NodeBounds {
     pub max: u32,
 }
 
+impl NodeBounds {
+    pub const NONE: Self = Self { default: 1, min: 1, max: u32::MAX };
+}
+
 /// The most that a node could take of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Portion {
@@ -40,11 +62,16 @@ pub struct Portion {
 }
 
 impl Demand {
-    pub fn new(request: &Request, pool: &Pool, bounds: NodeBounds) -> Self {
-        let exclusive = request.exclusive || pool.partition.exclusive;
-        let gpus = request.gpus.as_ref().map(|gpus| gpus.count).filter(|count| {
-            !matches!(count, GpuCount::Total(0) | GpuCount::PerNode(0) | GpuCount::PerSocket(0) | GpuCount::PerTask(0))
-        });
+    pub fn new(request: &Request, exclusive: bool, pool: &Pool, bounds: NodeBounds) -> Self {
+        let (gpus, unit) = (request.gpu_count(), pool.partition.unit);
+        let shares = pool.extras.gpu_shares.as_ref();
+        let dealt_by = match request.spread {
+            Some(Spread::Cyclic) => 1,
+            Some(Spread::Plane(tasks)) => tasks.max(1),
+            // Whole nodes are loaded evenly.
+            None if exclusive => 1,
+            None | Some(Spread::Block) => u32::MAX,
+        };
         let applies = |memory: &Memory| gpus.is_some() || !matches!(memory, Memory::PerGpu(_));
         let fallback = if exclusive { Some(Memory::WholeNode) } else { pool.partition.defaults.memory };
         let tasks = request.tasks.map(|tasks| tasks.max(1));
@@ -56,10 +83,18 @@ impl Demand {
             tasks,
             min_tasks_per_node: if tasks.is_some() { 1 } else { per_node.unwrap_or(1) },
             max_tasks_per_node: per_node.or(tasks).unwrap_or(1),
-            cpus_per_task: request.cpus_per_task.unwrap_or(1).max(1),
+            packing: Packing::new(unit, request.cpus_per_task, request.shape),
+            dealt_by,
             memory: request.memory.filter(applies).or(fallback.filter(applies)).unwrap_or(DEFAULT_MEMORY),
             gpus,
+            // An exclusive job has the whole GPUs, if a plugin offers them whole.
+            gpu_shares: shares
+                .filter(|shares| !exclusive || shares.resource.is_some())
+                .map_or(0, |shares| shares.count),
             exclusive,
+            shares_memory: pool.partition.shares_memory && !exclusive && unit != AllocationUnit::Memory,
+            aligned: false,
+            reach: None,
         };
         demand.count_nodes(request, narrow(pool.required.len()), bounds);
         // A limit that the job cannot keep to is left for the limit to report.
@@ -67,6 +102,18 @@ impl Demand {
             demand.max_nodes = demand.max_nodes.min(bounds.max);
         }
         demand
+    }
+
+    /// What every node of a heterogeneous job has, whichever part it serves.
+    pub fn of_parts<'d>(parts: impl Iterator<Item = &'d Self> + Clone, pool: &Pool) -> Self {
+        let nodes = |count: fn(&Self) -> u32| parts.clone().map(count).fold(0, u32::saturating_add);
+        let least = Request { memory: Some(Memory::PerNode(1)), ..Request::default() };
+        let exclusive = parts.clone().any(|part| part.exclusive);
+        Self {
+            min_nodes: nodes(|part| part.min_nodes),
+            max_nodes: nodes(|part| part.max_nodes),
+            ..Self::new(&least, exclusive, pool, NodeBounds::NONE)
+        }
     }
 
     fn count_nodes(&mut self, request: &Request, required: u32, bounds: NodeBounds) {
@@ -152,25 +199,26 @@ impl Demand {
         }
     }
 
-    pub fn cores_per_task(&self, hardware: &Hardware) -> u32 {
-        self.cpus_per_task.div_ceil(hardware.threads_per_core)
-    }
-
     pub fn portion(&self, hardware: &Hardware, room: Room) -> Option<Portion> {
-        if room.cores == 0 || room.pods == 0 || self.exclusive && room.occupied {
+        if room.pods == 0 || self.exclusive && room.occupied {
             return None;
         }
-        let cores_per_task = self.cores_per_task(hardware);
-        let mut tasks = self.max_tasks_per_node.min(room.cores / cores_per_task);
+        let mut tasks = self.max_tasks_per_node.min(self.packing.tasks_in(hardware, room));
+        if tasks < self.min_tasks_per_node {
+            return None;
+        }
         let mut gpus = room.gpus;
-        let within_memory = |each: u64| room.memory_bytes.checked_div(each).map_or(u32::MAX, narrow);
+        // Memory that is not allocated need only be there.
+        let memory_bytes =
+            room.memory_bytes.max(if self.holds_memory(hardware) { 0 } else { hardware.usable.memory_bytes });
+        let within_memory = |each: u64| memory_bytes.checked_div(each).map_or(u32::MAX, narrow);
+        let all_cpus = u64::from(room.cores) * u64::from(self.packing.threads(hardware));
         match self.memory {
             Memory::PerCpu(bytes) if !self.exclusive => {
-                let cpus = u64::from(cores_per_task) * u64::from(hardware.threads_per_core);
-                tasks = tasks.min(within_memory(bytes.saturating_mul(cpus)));
+                tasks = tasks.min(self.packing.tasks_on(hardware, within_memory(bytes)));
             }
             Memory::PerGpu(bytes) if !self.exclusive => gpus = gpus.min(within_memory(bytes)),
-            _ if self.memory_bytes(hardware, room.cores, room.gpus).max(1) > room.memory_bytes => return None,
+            _ if self.memory_bytes(hardware, all_cpus, room.gpus).max(1) > memory_bytes => return None,
             _ => {}
         }
         match self.gpus {
@@ -181,23 +229,36 @@ impl Demand {
         (tasks >= self.min_tasks_per_node).then_some(Portion { tasks, gpus: gpus.min(self.total_gpus()) })
     }
 
-    /// What a node gives for the portion that it was dealt.
+    /// The kubelet pins only pods that have a memory limit.
+    pub fn holds_memory(&self, hardware: &Hardware) -> bool {
+        !self.shares_memory || hardware.pinning == Pinning::Kubelet
+    }
+
+    /// What a node gives for the portion that it was dealt, by count.
     pub fn share(&self, node: Name, hardware: &Hardware, portion: Portion) -> Share {
-        let Portion { tasks, gpus } = portion;
-        let (cores, gpus) = match self.exclusive {
-            true => (hardware.usable.cores, hardware.usable.gpus),
-            false => (tasks.saturating_mul(self.cores_per_task(hardware)), self.gpus_asked(hardware, tasks, gpus)),
+        let (Portion { tasks, gpus }, packing) = (portion, &self.packing);
+        let (all_threads, threads) = (hardware.threads_per_core, packing.threads(hardware));
+        let all = |threads: u32| u64::from(hardware.usable.cores) * u64::from(threads);
+        let (cpus, usable, gpus) = match self.exclusive {
+            true => (all(all_threads), all(threads), hardware.usable.gpus),
+            false => (
+                packing.held_for(hardware, tasks),
+                packing.usable_for(hardware, tasks.into()),
+                self.gpus_asked(hardware, tasks, gpus),
+            ),
         };
-        let cpus = cores.saturating_mul(hardware.threads_per_core);
-        let cpus_asked = if self.exclusive { cpus } else { tasks.saturating_mul(self.cpus_per_task) };
+        let cpus = narrow(cpus);
         Share {
             node,
             tasks,
-            cores,
+            cores: cpus.div_ceil(all_threads),
             cpus,
-            cpus_asked,
-            memory_bytes: self.memory_bytes(hardware, cores, gpus),
+            cpus_asked: if self.exclusive { cpus } else { tasks.saturating_mul(packing.cpus_per_task) },
+            memory_bytes: if self.holds_memory(hardware) { self.memory_bytes(hardware, usable, gpus) } else { 0 },
             gpus,
+            threads_per_core: (threads < all_threads).then_some(threads),
+            fewest_sockets: packing.fewest_sockets(tasks),
+            gpu_shares: self.gpu_shares,
             ..Share::default()
         }
     }
@@ -212,10 +273,10 @@ impl Demand {
         }
     }
 
-    fn memory_bytes(&self, hardware: &Hardware, cores: u32, gpus: u32) -> u64 {
+    fn memory_bytes(&self, hardware: &Hardware, cpus: u64, gpus: u32) -> u64 {
         match self.memory {
             Memory::PerNode(bytes) => bytes,
-            Memory::PerCpu(bytes) => bytes.saturating_mul(u64::from(cores) * u64::from(hardware.threads_per_core)),
+            Memory::PerCpu(bytes) => bytes.saturating_mul(cpus),
             Memory::PerGpu(bytes) => bytes.saturating_mul(gpus.into()),
             Memory::WholeNode => hardware.usable.memory_bytes,
         }
@@ -225,9 +286,10 @@ impl Demand {
         Need {
             nodes: (self.widest || self.min_nodes >= self.max_nodes).then_some(self.min_nodes),
             exclusive: self.exclusive,
-            cpus: self.tasks_on(self.min_nodes).saturating_mul(self.cpus_per_task.into()),
+            cpus: self.tasks_on(self.min_nodes).saturating_mul(self.packing.cpus_per_task.into()),
             gpus: self.gpus_on(self.min_nodes),
             memory: self.memory,
+            parts: 1,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The least and the most that a shape can hold, for judging limits before it has nodes.
 
 use super::{Demand, Shape};
-use crate::cluster::Hardware;
-use crate::model::{Memory, Name, Rate, Share};
+use crate::cluster::{Hardware, narrow};
+use crate::model::{AllocationUnit, Memory, Name, Rate, Share};
 use crate::policy::{Totals, billing};
 
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,15 @@ pub struct Extent {
 
 impl Extent {
     pub fn of(shape: &Shape) -> Self {
+        let together = |sum: Self, part: Self| Self {
+            least: sum.least.combine(part.least, u64::saturating_add),
+            most: sum.most.combine(part.most, u64::saturating_add),
+            least_rate: Rate(sum.least_rate.0.saturating_add(part.least_rate.0)),
+        };
+        shape.parts.iter().map(|part| *part.extent()).reduce(together).unwrap_or_else(|| Self::of_one(shape))
+    }
+
+    fn of_one(shape: &Shape) -> Self {
         let demand = &shape.demand;
         let kinds = shape.pool.kinds.iter();
         let hosts: Vec<_> = kinds.filter_map(|kind| Some((kind, demand.portion(kind, kind.usable)?))).collect();
@@ -31,9 +40,13 @@ impl Extent {
             extent.most = extent.most.combine(totals(demand, kind, &unit, most_nodes), u64::max);
 
             let rate = |share: &Share| billing::rate(shape.pool.partition.billing, kind, share, demand.exclusive).0;
-            let one_task = Share { cores: demand.cores_per_task(kind), ..Share::default() };
-            let by_tasks = if demand.exclusive { 0 } else { demand.tasks_on(fewest_nodes) };
-            let least = rate(&unit).saturating_mul(fewest_nodes.into()).max(rate(&one_task).saturating_mul(by_tasks));
+            let cpus = narrow(demand.packing.cpus_for(kind, demand.tasks_on(fewest_nodes)));
+            let by_tasks =
+                if demand.exclusive || unit.cpus == 0 { 0 } else { rate(&Share { cpus, ..Share::default() }) };
+            // Each node's rate is rounded down on its own.
+            let by_tasks =
+                by_tasks.saturating_sub(if demand.packing.splits_cores(kind) { fewest_nodes.into() } else { 0 });
+            let least = rate(&unit).saturating_mul(fewest_nodes.into()).max(by_tasks);
             extent.least_rate = extent.least_rate.min(Rate(least));
         }
         extent
@@ -43,17 +56,19 @@ impl Extent {
     fn without_nodes(demand: &Demand) -> Self {
         let (nodes, need) = (demand.min_nodes, demand.need());
         let memory_bytes = match demand.memory {
+            _ if demand.shares_memory => 0,
             Memory::PerNode(bytes) => bytes.saturating_mul(nodes.into()),
             Memory::PerCpu(bytes) => bytes.saturating_mul(need.cpus),
             Memory::PerGpu(bytes) => bytes.saturating_mul(need.gpus),
             Memory::WholeNode => 0,
         };
         let tasks = demand.tasks_on(nodes);
+        let cores = demand.packing.fewest_cores(tasks);
         Self {
-            least: Totals { nodes: nodes.into(), cores: tasks, cpus: need.cpus, gpus: need.gpus, memory_bytes, tasks },
+            least: Totals { nodes: nodes.into(), cores, cpus: need.cpus, gpus: need.gpus, memory_bytes, tasks },
             most: Totals {
                 nodes: demand.max_nodes.into(),
-                gpus: if demand.gpus.is_some() || demand.exclusive { u64::MAX } else { 0 },
+                gpus: if demand.gpus.is_some() || demand.gpu_shares > 0 || demand.exclusive { u64::MAX } else { 0 },
                 ..Totals::UNBOUNDED
             },
             least_rate: Rate(0),
@@ -65,11 +80,14 @@ impl Extent {
 fn totals(demand: &Demand, kind: &Hardware, unit: &Share, nodes: u32) -> Totals {
     let on_each = |amount: u64| amount.saturating_mul(nodes.into());
     let tasks = demand.tasks_on(nodes);
-    let cores = on_each(unit.cores.into()).max(tasks.saturating_mul(demand.cores_per_task(kind).into()));
-    let cpus = on_each(unit.cpus_asked.into()).max(tasks.saturating_mul(demand.cpus_per_task.into()));
-    let gpus = on_each(unit.gpus.into()).max(demand.gpus_on(nodes));
+    let packing = &demand.packing;
+    let for_tasks = if packing.unit == AllocationUnit::Memory { 0 } else { packing.cores_for(kind, tasks) };
+    let cores = on_each(unit.cores.into()).max(for_tasks);
+    let cpus = on_each(unit.cpus_asked.into()).max(tasks.saturating_mul(packing.cpus_per_task.into()));
+    let gpus = on_each(unit.gpus_for_limits().into()).max(demand.gpus_on(nodes));
     let memory_bytes = match demand.memory {
-        Memory::PerCpu(bytes) => bytes.saturating_mul(cores).saturating_mul(kind.threads_per_core.into()),
+        _ if !demand.holds_memory(kind) => 0,
+        Memory::PerCpu(bytes) => on_each(unit.memory_bytes).max(bytes.saturating_mul(packing.usable_for(kind, tasks))),
         Memory::PerGpu(bytes) => bytes.saturating_mul(gpus),
         Memory::PerNode(_) | Memory::WholeNode => on_each(unit.memory_bytes),
     };

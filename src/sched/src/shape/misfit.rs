@@ -3,34 +3,35 @@
 use std::sync::Arc;
 
 use super::placement::{self, Offer, Supply};
-use super::{Demand, Shape, shortfall};
-use crate::cluster::{Cluster, Hardware, Member, Room, Window, narrow, untolerated};
-use crate::model::{Capacity, Instant};
+use super::{Demand, Occasion, Shape, shortfall};
+use crate::cluster::{Cluster, Member, Room, View, narrow, untolerated};
+use crate::model::Instant;
 use crate::reason::{Misfit, Outage, Shortfall, Untolerated};
 
-/// When only what never ends is left.
-const AFTER_ALL_WORK: Window = Window { start: Instant(i64::MAX - 1), end: Instant::NEVER };
+const BARE: View = View { without_foreign: true, ..View::IDLE };
 
 pub fn find(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
     let Shape { demand, pool, .. } = shape;
     if pool.misfit.is_some() {
         return pool.misfit.clone();
     }
+    if !shape.parts.is_empty() {
+        return of_parts(shape, cluster);
+    }
     if demand.min_nodes > demand.max_nodes {
         return Some(Misfit::Contradiction);
     }
-    let at_last = |member: &Member| {
-        let timeline = &cluster.hosts[member.host].timeline;
-        member.hardware.usable.less(timeline.peak(AFTER_ALL_WORK, pool.gpu_resource, |_| false))
-    };
-    if fits(demand, shape, &pool.ready, at_last) {
+    if holds(demand, shape, cluster, &pool.ready, View::AFTER_ALL_WORK) {
         return None;
     }
 
     // Nodes that are too small on their own still count here, so that the cause is named rightly.
-    let demand = &Demand { min_tasks_per_node: demand.tasks.map_or(demand.min_tasks_per_node, |_| 1), ..*demand };
-    let usable = |member: &Member| member.hardware.usable;
-    if fits(demand, shape, &pool.ready, usable) {
+    let demand = &Demand {
+        min_tasks_per_node: demand.tasks.map_or(demand.min_tasks_per_node, |_| 1),
+        reach: demand.reach.filter(|reach| reach.domains.is_some()),
+        ..*demand
+    };
+    if holds(demand, shape, cluster, &pool.ready, View::IDLE) {
         let releases = pool.ready.iter().flat_map(|member| cluster.hosts[member.host].timeline.releases());
         let stuck = releases.filter(|(at, _)| *at == Instant::NEVER).map(|(_, holder)| cluster.holder(holder).job);
         return Some(
@@ -39,41 +40,99 @@ pub fn find(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
     }
 
     let mut all = [&pool.ready[..], &pool.unavailable].concat();
-    if fits(demand, shape, &all, usable) {
-        let missed =
-            pool.unavailable.iter().filter(|member| demand.portion(&member.hardware, usable(member)).is_some());
-        let member = missed.min_by_key(|member| !pool.required.contains(&member.host))?;
-        let node = cluster.hosts[member.host].node;
-        return Some(match member.outage? {
-            Outage::Down => Misfit::Down(node.name.clone()),
-            Outage::Cordoned => Misfit::Cordoned(node.name.clone()),
-            Outage::Tainted => Misfit::Tainted(Arc::new(Untolerated {
-                node: node.name.clone(),
-                taint: untolerated(node, pool.partition)?.clone(),
-                tolerations: pool.partition.tolerations.clone(),
-            })),
-        });
+    if holds(demand, shape, cluster, &all, View::IDLE) {
+        let missed = pool.unavailable.iter().filter(|it| shape.offer_as(demand, cluster, it, View::IDLE).is_ok());
+        return outage(shape, cluster, missed.min_by_key(|member| !pool.required.contains(&member.host))?);
     }
     for member in &mut all {
-        let node = cluster.hosts[member.host].node;
-        member.hardware = Hardware::of(node, &pool.partition.gpu_resource, &Capacity::default());
+        member.hardware = pool.without_foreign(&cluster.hosts[member.host]);
     }
-    Some(if fits(demand, shape, &all, usable) {
+    Some(if holds(demand, shape, cluster, &all, BARE) {
         Misfit::ForeignPods
     } else if narrow(all.len()) < demand.min_nodes {
         Misfit::TooFewNodes(narrow(all.len()))
+    } else if fits(demand, shape, &all, |member| member.hardware.usable) {
+        beyond_amounts(demand, shape, cluster, &all)
     } else {
         Misfit::NodesTooSmall(shortfall::find(demand, shape, cluster, all).into())
     })
 }
 
-pub fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
-    let offers = || members.iter().filter_map(|member| Offer::new(demand, member, room(member), || Instant::NEVER));
+fn outage(shape: &Shape, cluster: &Cluster, member: &Member) -> Option<Misfit> {
+    let (node, partition) = (cluster.hosts[member.host].node, shape.pool.partition);
+    Some(match member.outage? {
+        Outage::Down => Misfit::Down(node.name.clone()),
+        Outage::Drained => Misfit::Drained { node: node.name.clone(), reason: node.drain.clone()? },
+        Outage::Cordoned => Misfit::Cordoned(node.name.clone()),
+        Outage::Tainted => Misfit::Tainted(Arc::new(Untolerated {
+            node: node.name.clone(),
+            taint: untolerated(node, partition)?.clone(),
+            tolerations: partition.tolerations.clone(),
+        })),
+    })
+}
+
+/// What stops a shape for which there is enough of everything.
+fn beyond_amounts(demand: &Demand, shape: &Shape, cluster: &Cluster, members: &[Member]) -> Misfit {
+    if let Some(reach) = demand.reach
+        && let Some((level, domains)) = cluster.topology_labels.get(reach.level).zip(reach.domains)
+        && holds(&Demand { reach: None, ..*demand }, shape, cluster, members, BARE)
+    {
+        return Misfit::Spread { level: level.clone(), domains };
+    }
+    let occasion = Occasion { cluster, view: BARE, promise: None };
+    let snag = members.iter().find_map(|member| {
+        let offer = Offer::new(demand, member, member.hardware.usable, || Instant::NEVER)?;
+        let portions = [offer.portion, demand.smallest_portion()];
+        let mut refusals =
+            portions.into_iter().map(|it| shape.place(demand, cluster, (member, it), occasion.view, None));
+        Some(Misfit::Layout(cluster.hosts[member.host].node.name.clone(), refusals.find_map(Result::err)?))
+    });
+    match snag {
+        Some(misfit) => misfit,
+        None if shape.pool.mixes_architectures => Misfit::Architectures,
+        None => Misfit::NodesTooSmall(Shortfall::Combination.into()),
+    }
+}
+
+fn of_parts(shape: &Shape, cluster: &Cluster) -> Option<Misfit> {
+    let mut parts = (0..).zip(&shape.parts);
+    let own = parts.find_map(|(number, part)| Some(Misfit::Part(number, part.misfit(cluster)?.clone().into())));
+    own.or_else(|| {
+        let occasion = Occasion { cluster, view: View::AFTER_ALL_WORK, promise: None };
+        let mut offers: Vec<_> =
+            shape.pool.ready.iter().filter_map(|it| shape.offer(cluster, it, occasion.view)).collect();
+        shape.arrange(&shape.demand, &mut offers, occasion).is_none().then_some(Misfit::Parts)
+    })
+}
+
+/// Whether it could be placed, with every rule.
+fn holds(demand: &Demand, shape: &Shape, cluster: &Cluster, members: &[Member], view: View) -> bool {
+    let occasion = Occasion { cluster, view, promise: None };
+    let mut rest = members.iter().filter_map(|member| shape.offer_as(demand, cluster, member, view).ok());
     // The first few nodes nearly always settle it.
-    let mut supply = Supply::default();
-    let mut first = offers().take(if shape.pool.required.is_empty() { demand.max_nodes as usize } else { 0 });
-    first.any(|offer| {
+    let (mut offers, mut supply) = (Vec::new(), Supply::default());
+    for offer in rest.by_ref() {
+        offers.push(offer);
         supply.add(offer.portion);
-        supply.covers(demand)
-    }) || placement::choose(demand, &shape.pool.required, &mut offers().collect::<Vec<_>>()).is_some()
+        if supply.covers(demand) {
+            break;
+        }
+    }
+    let is_plain = !shape.pool.mixes_architectures && demand.reach.is_none() && shape.pool.required.is_empty();
+    let is_counted = |offer: &Offer| cluster.hosts[offer.member.host].machine.is_none();
+    let is_exact = demand.tasks.is_none() && demand.total_gpus() == 0 || offers.iter().all(is_counted);
+    if is_plain && is_exact && supply.covers(demand) && supply.nodes <= demand.max_nodes {
+        return true;
+    }
+    shape.arrange(demand, &mut offers, occasion).is_some() || {
+        offers.extend(rest);
+        shape.arrange(demand, &mut offers, occasion).is_some()
+    }
+}
+
+/// Whether there would be enough, by count alone.
+pub fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
+    let offers = members.iter().filter_map(|member| Offer::new(demand, member, room(member), || Instant::NEVER));
+    placement::choose(demand, &shape.pool.required, &mut offers.collect::<Vec<_>>()).is_some()
 }

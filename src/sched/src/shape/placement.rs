@@ -12,6 +12,8 @@ pub struct Offer<'p> {
     pub member: &'p Member,
     pub portion: Portion,
     pub rank: Rank,
+    /// A bit for each part of a heterogeneous job that it could serve.
+    pub parts: u16,
 }
 
 /// Lower is better, field by field.
@@ -21,10 +23,16 @@ pub struct Rank {
     pub penalty: (u64, u64),
     /// Its cores would be missed by jobs that need its GPUs.
     strands_gpus: bool,
+    /// How far from aligned the share would be.
+    pub flaws: u32,
+    /// It is outside the racks that the job is best in.
+    pub domain: u32,
     /// A gap before a booking is of no use to longer jobs, so it is filled first.
     free_until: Instant,
     /// A booking takes the nodes that free up last, which leaves the idle ones for backfill.
     pub free_from: Reverse<Instant>,
+    /// Of linked GPUs and whole sockets.
+    pub breaks: u32,
     free_gpus: u32,
     free_cores: u32,
     host: HostId,
@@ -35,14 +43,24 @@ impl<'p> Offer<'p> {
         let portion = demand.portion(&member.hardware, room)?;
         let rank = Rank {
             penalty: (0, 0),
-            strands_gpus: demand.gpus.is_none() && room.gpus > 0,
+            strands_gpus: demand.gpus.is_none() && demand.gpu_shares == 0 && room.gpus > 0,
+            flaws: 0,
+            domain: 0,
+            breaks: 0,
             free_until: free_until(),
             free_from: Reverse(Instant::default()),
             free_gpus: room.gpus,
             free_cores: room.cores,
             host: member.host,
         };
-        Some(Self { member, portion, rank })
+        Some(Self { member, portion, rank, parts: 0 })
+    }
+
+    /// What counts for more than its place in the network. Lower is better.
+    pub fn merit(&self, demand: &Demand) -> impl Ord + use<> {
+        let is_counted = demand.widest || demand.min_nodes == demand.max_nodes;
+        let size = if is_counted { (0, 0) } else { (self.portion.gpus, self.portion.tasks) };
+        (self.rank.penalty, self.rank.strands_gpus, Reverse(size), self.rank.flaws)
     }
 }
 
@@ -54,7 +72,27 @@ pub struct Supply {
     gpus: u64,
 }
 
+impl std::iter::Sum for Supply {
+    fn sum<All: Iterator<Item = Self>>(all: All) -> Self {
+        let add = |sum: Self, it: Self| Self {
+            nodes: sum.nodes + it.nodes,
+            tasks: sum.tasks + it.tasks,
+            gpus: sum.gpus + it.gpus,
+        };
+        all.fold(Self::default(), add)
+    }
+}
+
 impl Supply {
+    /// Larger goes further for the job.
+    pub fn size(&self, demand: &Demand) -> (u64, u64, u32) {
+        (
+            self.gpus,
+            if demand.tasks.is_some() && demand.min_nodes < demand.max_nodes { self.tasks } else { 0 },
+            self.nodes,
+        )
+    }
+
     pub fn add(&mut self, portion: Portion) {
         self.nodes += 1;
         self.tasks += u64::from(portion.tasks);
@@ -125,22 +163,24 @@ fn take<Key: Ord>(demand: &Demand, offers: &mut [Offer], fixed: usize, key: impl
     Some(if demand.widest { most } else { enough + 1 })
 }
 
-/// As Slurm does, fills the first nodes and leaves one task for each of the others. Whole nodes are loaded evenly.
+/// Every node has its least, and the rest is dealt as the job's distribution says.
 pub fn deal(demand: &Demand, chosen: &[Offer]) -> Vec<Portion> {
     let mut dealt = vec![demand.smallest_portion(); chosen.len()];
-    let step = if demand.exclusive { 1 } else { u32::MAX };
-    spread(&mut dealt, chosen, demand.tasks.unwrap_or(0), step, |portion| &mut portion.tasks);
+    spread(&mut dealt, chosen, demand.tasks.unwrap_or(0), demand.dealt_by, |portion| &mut portion.tasks);
     spread(&mut dealt, chosen, demand.total_gpus(), 1, |portion| &mut portion.gpus);
     dealt
 }
 
-/// Goes round the nodes, giving each up to `step` more, until they have `total` between them.
+/// Goes round the nodes, bringing each up to the next multiple of `step`, until they have `total` between them.
 fn spread(dealt: &mut [Portion], chosen: &[Offer], total: u32, step: u32, field: impl Fn(&mut Portion) -> &mut u32) {
     let mut left = dealt.iter_mut().fold(total, |left, portion| left.saturating_sub(*field(portion)));
+    let least = dealt.first_mut().map_or(0, |portion| *field(portion));
+    let mut level = least - least % step;
     while left > 0 {
         let before = left;
+        level = level.saturating_add(step);
         for (portion, offer) in dealt.iter_mut().zip(chosen) {
-            let more = field(&mut { offer.portion }).saturating_sub(*field(portion)).min(step).min(left);
+            let more = field(&mut { offer.portion }).to_owned().min(level).saturating_sub(*field(portion)).min(left);
             *field(portion) += more;
             left -= more;
         }

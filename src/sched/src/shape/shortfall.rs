@@ -19,10 +19,11 @@ impl Resource {
     /// The node's room if every other resource were endless.
     fn alone(self, demand: &Demand, member: &Member) -> Room {
         let usable = member.hardware.usable;
-        let endless = Room { cores: u32::MAX, gpus: u32::MAX, memory_bytes: u64::MAX, pods: 1, occupied: false };
+        let endless =
+            Room { cores: u32::MAX, cpus: u32::MAX, gpus: u32::MAX, memory_bytes: u64::MAX, pods: 1, ..usable };
         let memory = Room { memory_bytes: usable.memory_bytes, ..endless };
         match (self, demand.memory) {
-            (Self::Processors, _) => Room { cores: usable.cores, ..endless },
+            (Self::Processors, _) => Room { cores: usable.cores, cpus: usable.cpus, ..endless },
             (Self::Gpus, _) => Room { gpus: usable.gpus, ..endless },
             // An exclusive job's memory follows the cores or GPUs that the node has.
             (Self::Memory, Memory::PerCpu(_)) if demand.exclusive => Room { cores: usable.cores, ..memory },
@@ -49,6 +50,12 @@ pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<
     if narrow(shape.pool.required.len()) >= demand.max_nodes {
         members.retain(is_required);
     }
+    let loose = Demand { packing: demand.packing.on_any_sockets(), ..*demand };
+    if loose != *demand && fits(&loose, shape, &members, |member| member.hardware.usable) {
+        let most = members.iter().map(|member| member.hardware.sockets).max().unwrap_or(0);
+        return Shortfall::Sockets { most, tasks: demand.packing.tasks_per_socket };
+    }
+    let demand = &loose;
     let lacks = |resource: &Resource| !fits(demand, shape, &members, |member| resource.alone(demand, member));
     let Some(resource) = [Resource::Processors, Resource::Gpus, Resource::Memory].into_iter().find(lacks) else {
         return Shortfall::Combination;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{minutes, names};
 use crate::model::{
-    Array, GpuCount, GpuRequest, IndexSet, Instant, Job, JobId, Memory, NodeRange, Request, Seconds, Tasks,
+    Array, GpuCount, GpuRequest, Gres, IndexSet, Insistence, Instant, Job, JobId, Memory, NodeRange, NodeShape,
+    Request, Seconds, Tasks,
 };
 
 /// A job of `user-a` that has an image and asks for nothing else.
@@ -169,6 +170,29 @@ impl JobBuilder {
 
     pub fn not_on(self, nodes: &[&str]) -> Self {
         self.asking(|request| request.excluded_nodes = names(nodes))
+    }
+
+    pub fn shape(self, change: impl FnOnce(&mut NodeShape)) -> Self {
+        self.asking(|request| change(&mut request.shape))
+    }
+
+    /// `NAME` or `NAME:TYPE`, for each node.
+    pub fn gres(self, name: &str, count: u64) -> Self {
+        let (name, kind) = name.split_once(':').map_or((name, None), |(name, kind)| (name, Some(kind.into())));
+        self.asking(|request| request.gres.push(Gres { name: name.into(), kind, count }))
+    }
+
+    pub fn aligned(self, insistence: Insistence) -> Self {
+        self.asking(|request| request.locality.node = Some(insistence))
+    }
+
+    pub fn near(self, insistence: Insistence) -> Self {
+        self.asking(|request| request.locality.network = Some(insistence))
+    }
+
+    /// Adds a part, which makes the job heterogeneous.
+    pub fn beside(self, part: Self) -> Self {
+        self.asking(|request| request.components.push(Request::clone(&part.0.request)))
     }
 
     pub fn exclusive(self) -> Self {

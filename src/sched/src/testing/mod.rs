@@ -20,7 +20,7 @@ mod planned;
 mod site;
 
 pub use job::{JobBuilder, job};
-pub use node::{NodeBuilder, node};
+pub use node::{NodeBuilder, ac922, node};
 pub use planned::Planned;
 pub use site::Site;
 

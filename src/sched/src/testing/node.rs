@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
+use hpcq_kubelet::{Config, CpuPolicy, TopologyPolicy};
+
 use super::{GIB, GPU};
-use crate::model::{Capacity, FEATURE_LABEL_PREFIX, Gpu, Node, Topology};
+use crate::model::{Capacity, FEATURE_LABEL_PREFIX, Gpu, Node, Pinning, Survey, SurveyedGpu, Topology};
 
 /// One core, 64 GiB and no GPU, all allocatable.
 pub fn node() -> NodeBuilder {
     let allocatable = Capacity { memory_bytes: 64 * GIB, pods: 110, ..Capacity::default() };
     NodeBuilder(Node { allocatable, ..Node::default() }).cores(1)
+}
+
+/// 2 sockets of 16 cores with 4 threads, 256 GiB, and a linked pair of GPUs on each socket. The plan picks everything.
+pub fn ac922() -> NodeBuilder {
+    node().topology(2, 16, 4).memory(256 * GIB).agent_pins().exact_gpus(&["V100"; 4]).linked_in(2)
 }
 
 #[derive(Clone)]
@@ -44,6 +51,76 @@ impl NodeBuilder {
         Arc::make_mut(&mut self.0.topology).gpus.extend(vec![gpu; count as usize]);
         *self.0.allocatable.devices.entry(resource.into()).or_default() += count;
         self
+    }
+
+    /// Changes any field of the node.
+    pub fn with(mut self, change: impl FnOnce(&mut Node)) -> Self {
+        change(&mut self.0);
+        self
+    }
+
+    /// Changes what its agent reports. Its topology and memory must be set first.
+    pub fn surveyed(self, change: impl FnOnce(&mut Survey)) -> Self {
+        self.with(|node| change(Arc::make_mut(node.survey.get_or_insert_default())))
+    }
+
+    pub fn agent_pins(self) -> Self {
+        let numa_nodes = self.numa_nodes();
+        let each = self.0.allocatable.memory_bytes / u64::from(numa_nodes);
+        self.surveyed(|survey| {
+            (survey.pinning, survey.kubelet.cpu_policy) = (Pinning::Agent, CpuPolicy::None);
+            survey.numa_memory = (0..numa_nodes).map(|id| (id, each)).collect();
+        })
+    }
+
+    /// The static CPU manager gives whole cores, and keeps the first.
+    pub fn kubelet_pins(mut self, topology_policy: TopologyPolicy) -> Self {
+        let reserved = self.0.topology.cores[0].cpus.clone();
+        self.0.allocatable.millicpus -= reserved.len() as u64 * 1000;
+        let reserved = reserved.into_iter().collect();
+        let kubelet = Config { reserved, whole_cores_only: true, topology_policy, ..Config::default() };
+        self.surveyed(|survey| (survey.pinning, survey.kubelet) = (Pinning::Kubelet, kubelet))
+    }
+
+    /// One of each model under hpcq's device plugin, with 100 shares, spread evenly over the NUMA nodes.
+    pub fn exact_gpus(mut self, models: &[&str]) -> Self {
+        let mut gpus = self.spread(models);
+        for (index, gpu) in gpus.iter_mut().enumerate() {
+            let [whole, share] = ["", "-share"].map(|suffix| Arc::<str>::from(format!("hpcq.io/gpu-{index}{suffix}")));
+            self.0.allocatable.devices.extend([(whole.clone(), 1), (share.clone(), 100)]);
+            (gpu.exact_resource, gpu.share_resource, gpu.shares) = (Some(whole), Some(share), 100);
+        }
+        self.surveyed(|survey| survey.gpus = gpus)
+    }
+
+    /// The same under a vendor's device plugin.
+    pub fn vendor_gpus(self, models: &[&str]) -> Self {
+        let gpus = self.spread(models);
+        models.iter().fold(self, |node, model| node.gpus_of(1, model)).surveyed(|survey| survey.gpus = gpus)
+    }
+
+    /// Joins each run of so many GPUs by NVLink.
+    pub fn linked_in(self, size: u32) -> Self {
+        self.surveyed(|survey| {
+            let count = survey.gpus.len() as u32;
+            for (index, gpu) in (0..).zip(&mut survey.gpus) {
+                let others = (0..count).filter(|other| *other != index && other / size == index / size);
+                gpu.links = others.map(|other| (other, 3)).collect();
+            }
+        })
+    }
+
+    fn numa_nodes(&self) -> u32 {
+        self.0.topology.cores.last().map_or(1, |core| core.numa_node + 1)
+    }
+
+    fn spread(&self, models: &[&str]) -> Vec<SurveyedGpu> {
+        let gpu = |(index, model): (u32, &&str)| {
+            let numa_node = Some(index * self.numa_nodes() / models.len() as u32);
+            let gpu = Gpu { resource: GPU.into(), model: Some((*model).into()), numa_node };
+            SurveyedGpu { gpu, healthy: true, ..SurveyedGpu::default() }
+        };
+        (0..).zip(models).map(gpu).collect()
     }
 
     pub fn label(mut self, key: &str, value: &str) -> Self {

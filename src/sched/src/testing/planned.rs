@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::model::{Instant, JobId, Plan, Seconds, Start, Waiting};
+use crate::model::{Instant, JobId, Plan, Seconds, Share, Start, Waiting, id_list};
 use crate::reason::Reason;
 
 /// A plan that the checker has passed.
@@ -44,6 +44,19 @@ impl Planned {
     #[track_caller]
     pub fn nodes(&self, job: JobId) -> Vec<&str> {
         self.start(job).shares.iter().map(|share| &*share.node).collect()
+    }
+
+    /// On its first node.
+    #[track_caller]
+    pub fn share(&self, job: JobId) -> &Share {
+        &self.start(job).shares[0]
+    }
+
+    /// The lists of its CPUs, NUMA nodes and GPUs on its first node.
+    #[track_caller]
+    pub fn ids(&self, job: JobId) -> [String; 3] {
+        let layout = self.share(job).layout.as_ref().expect("a surveyed node");
+        [&layout.cpus, &layout.numa_nodes, &layout.gpus].map(id_list)
     }
 
     /// How long after the plan's time the job is booked.

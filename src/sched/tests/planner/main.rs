@@ -1,6 +1,7 @@
 //! Scenarios for the planner, by topic. The checker judges every plan in them.
 
 mod access;
+mod agent;
 mod arrays;
 mod backfill;
 mod budgets;
@@ -8,6 +9,7 @@ mod defaults;
 mod dependencies;
 mod explain;
 mod fair_tree;
+mod kubelet;
 mod limits;
 mod lint;
 mod messages;

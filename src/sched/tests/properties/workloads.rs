@@ -68,6 +68,7 @@ prop_compose! {
             time_min: time_min.min(time),
             partitions, qos, account, reservation, time, nodes, tasks, tasks_per_node, cpus_per_task, memory, gpus,
             constraint, exclusive, interactive, requeue,
+            ..Request::default()
         }
     }
 }

@@ -1,0 +1,101 @@
+//! What a node has and a share takes, of each thing that must not be given out twice.
+
+use crate::model::{GRES_LABEL_PREFIX, Name, Node, Pinning, Share, gres_count};
+
+pub(super) fn pinning(node: &Node) -> Pinning {
+    node.survey.as_ref().map_or(Pinning::None, |survey| survey.pinning)
+}
+
+pub(super) fn threads_per_core(node: &Node) -> u64 {
+    let threads = node.topology.cores.iter().map(|core| core.cpus.len() as u64);
+    if pinning(node) == Pinning::Agent { threads.min() } else { threads.max() }.unwrap_or(1).max(1)
+}
+
+pub(super) fn usable_memory(node: &Node) -> u64 {
+    node.allocatable.memory_bytes.saturating_sub(node.foreign.memory_bytes)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Resource<'a> {
+    Cpus,
+    /// Taken by jobs that have no CPUs of their own, and never held beside [`Resource::Cpus`].
+    SharedCpus,
+    /// What the kubelet admits.
+    Millicpus,
+    Memory,
+    Pods,
+    Device(&'a Name),
+    /// What a label counts.
+    Count(&'a Name),
+    /// There are [`ALL`] on a node. An exclusive job takes them all, and any other takes one.
+    Seats,
+    Cpu(u32),
+    /// A job takes [`ALL`] of it, or one if it has only shares, which count as devices.
+    Gpu(u32),
+}
+
+const ALL: u64 = u64::MAX;
+
+impl Resource<'_> {
+    pub(super) fn usable(self, node: &Node) -> u64 {
+        let (all, foreign) = (&node.allocatable, &node.foreign);
+        let millicpus = all.millicpus.saturating_sub(foreign.millicpus);
+        match self {
+            Self::Cpus if pinning(node) == Pinning::Agent => {
+                (node.topology.cores.len() as u64).saturating_sub(node.system_cores.into()) * threads_per_core(node)
+            }
+            Self::Cpus => millicpus / 1000,
+            Self::Millicpus => millicpus,
+            Self::Memory => usable_memory(node),
+            Self::Pods => all.pods.saturating_sub(foreign.pods).into(),
+            Self::Device(name) => {
+                let [all, foreign] = [all, foreign].map(|of| of.devices.get(name).copied().unwrap_or(0));
+                all.saturating_sub(foreign).into()
+            }
+            Self::Count(name) => {
+                node.labels.get(&format!("{GRES_LABEL_PREFIX}{name}")).and_then(|value| gres_count(value)).unwrap_or(0)
+            }
+            Self::Cpu(id) => (!node.foreign_cpus.contains(id)).into(),
+            Self::Gpu(index) if node.foreign_gpus.contains(index) => 0,
+            Self::SharedCpus | Self::Seats | Self::Gpu(_) => ALL,
+        }
+    }
+
+    pub(super) fn shortage(self) -> String {
+        match self {
+            Self::Cpus => "too few cores".into(),
+            Self::SharedCpus => "jobs that share all CPUs beside jobs with their own".into(),
+            Self::Millicpus => "more CPU requested than its kubelet admits".into(),
+            Self::Memory => "too little memory".into(),
+            Self::Pods => "room for too few pods".into(),
+            Self::Device(name) | Self::Count(name) => format!("too few {name}"),
+            Self::Seats => "an exclusive job beside another".into(),
+            Self::Cpu(id) => format!("CPU {id} given twice"),
+            Self::Gpu(index) => format!("GPU {index} given twice"),
+        }
+    }
+}
+
+pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusive: bool) -> Vec<(Resource<'a>, u64)> {
+    let mut amounts = vec![
+        (Resource::Cpus, share.cpus.into()),
+        (Resource::SharedCpus, (share.cpus == 0).into()),
+        (Resource::Memory, share.memory_bytes),
+        (Resource::Pods, 1),
+        (Resource::Seats, if exclusive { ALL } else { 1 }),
+    ];
+    if pinning(node) == Pinning::Agent {
+        amounts.push((Resource::Millicpus, share.cpu_request()));
+    }
+    if !share.exact_gpus {
+        amounts.push((Resource::Device(share.gpu_resource.as_ref().unwrap_or(gpu)), share.gpus.into()));
+    }
+    amounts.extend(share.resources.iter().map(|(name, count)| (Resource::Device(name), u64::from(*count))));
+    amounts.extend(share.counts.iter().map(|(name, count)| (Resource::Count(name), *count)));
+    if let Some(layout) = share.layout.as_ref().filter(|_| node.survey.is_some()) {
+        amounts.extend(layout.cpus.iter().map(|id| (Resource::Cpu(id), 1)));
+        amounts
+            .extend(layout.gpus.iter().map(|index| (Resource::Gpu(index), if share.gpu_shares > 0 { 1 } else { ALL })));
+    }
+    amounts
+}

@@ -1,0 +1,110 @@
+//! What a share needs besides CPUs, memory and GPUs: generic resources, and those that its partition gives every pod.
+
+use super::{Cluster, HostId, View};
+use crate::model::{GRES_LABEL_PREFIX, Gres, Name, Node, Partition, Share};
+use crate::reason::Misfit;
+
+#[derive(Clone, Debug)]
+pub struct Extra {
+    /// The generic resource's name, or else the device plugin's.
+    pub name: Name,
+    pub kind: Option<Name>,
+    /// Without one, labels count it.
+    resource: Option<Name>,
+    pub count: u64,
+    consumed: bool,
+    /// Its partition asks for it, not the job.
+    pub for_all: bool,
+}
+
+/// Parts of one GPU on each node.
+#[derive(Clone, Debug)]
+pub struct GpuShares {
+    pub name: Name,
+    pub count: u32,
+    pub model: Option<Name>,
+    /// A vendor's. Without one, hpcq's device plugin gives them.
+    pub resource: Option<Name>,
+}
+
+#[derive(Default)]
+pub struct Extras {
+    pub counted: Vec<Extra>,
+    pub gpu_shares: Option<GpuShares>,
+}
+
+impl Extras {
+    pub fn new(partition: &Partition, gres: &[Gres]) -> Result<Self, Misfit> {
+        let for_all = |(name, count): (&Name, &u32)| {
+            let (name, resource) = (name.clone(), Some(name.clone()));
+            Extra { name, kind: None, resource, count: (*count).into(), consumed: true, for_all: true }
+        };
+        let mut extras = Self { counted: partition.pod_resources.iter().map(for_all).collect(), gpu_shares: None };
+        for Gres { name, kind, count } in gres.iter().filter(|gres| gres.count > 0).cloned() {
+            let Some(known) = partition.generic_resources.iter().find(|known| known.name == name) else {
+                let known = partition.generic_resources.iter().map(|known| known.name.clone()).collect();
+                return Err(Misfit::UnknownGres { name, known });
+            };
+            let resource = known.resource.clone();
+            if known.shares_gpu {
+                let shares = GpuShares { name: name.clone(), count: super::narrow(count), model: kind, resource };
+                if shares.resource.is_some() {
+                    let resource = shares.resource.clone();
+                    extras.counted.push(Extra { name, kind: None, resource, count, consumed: true, for_all: false });
+                }
+                if let Some(first) = extras.gpu_shares.replace(shares) {
+                    return Err(Misfit::GpusAndShares(first.name));
+                }
+            } else {
+                extras.counted.push(Extra { name, kind, resource, count, consumed: known.consumed, for_all: false });
+            }
+        }
+        extras.counted.retain(|extra| extra.count > 0);
+        Ok(extras)
+    }
+
+    /// Adds them to a share, if the node has them all free.
+    pub fn take(&self, cluster: &Cluster, host: HostId, view: View, share: &mut Share) -> Result<(), &Extra> {
+        let node = cluster.hosts[host].node;
+        for extra in self.counted.iter().filter(|extra| extra.consumed) {
+            let has_room = |name: &str, stock: u64, own: u64| {
+                cluster.peak_of(host, name, view).saturating_add(own).saturating_add(extra.count) <= stock
+            };
+            if let Some(resource) = &extra.resource {
+                let foreign = node.foreign.devices.get(resource).filter(|_| !view.without_foreign).copied();
+                let stock = extra.most_on(node).saturating_sub(foreign.unwrap_or(0).into());
+                let own = share.resources.entry(resource.clone()).or_default();
+                has_room(resource, stock, (*own).into()).then_some(()).ok_or(extra)?;
+                *own += super::narrow(extra.count);
+            } else {
+                let own = |label: &str| share.counts.get(&label[GRES_LABEL_PREFIX.len()..]).copied().unwrap_or(0);
+                let (label, _) =
+                    extra.labels(node).find(|(label, stock)| has_room(label, *stock, own(label))).ok_or(extra)?;
+                *share.counts.entry(label[GRES_LABEL_PREFIX.len()..].into()).or_default() += extra.count;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Extra {
+    /// The most that one job could have.
+    pub fn most_on(&self, node: &Node) -> u64 {
+        match &self.resource {
+            // A device plugin knows no types, so a label says which the node has.
+            Some(_) if self.kind.is_some() && self.labels(node).next().is_none() => 0,
+            Some(resource) => node.allocatable.devices.get(resource).copied().unwrap_or(0).into(),
+            None => self.labels(node).map(|(_, stock)| stock).max().unwrap_or(0),
+        }
+    }
+
+    /// Those that could serve it, with their counts. A request without a type takes any one type.
+    fn labels<'n>(&self, node: &'n Node) -> impl Iterator<Item = (&'n str, u64)> {
+        node.labels.iter().filter_map(|(label, value)| {
+            let rest = label.strip_prefix(GRES_LABEL_PREFIX)?.strip_prefix(&*self.name)?;
+            let kind = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
+            let serves = self.kind.as_ref().is_none_or(|own| kind.is_some_and(|kind| kind.eq_ignore_ascii_case(own)));
+            serves.then(|| (&**label, crate::model::gres_count(value).unwrap_or(0)))
+        })
+    }
+}
