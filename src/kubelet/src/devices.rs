@@ -11,6 +11,7 @@ const MOST_WEIGHED: usize = 16;
 /// What a pod asks of one device plugin's resource. A device is known by its index in `numa_nodes`.
 #[derive(Clone, Copy)]
 pub struct DeviceRequest<'a> {
+    /// With 0, the pod must not name the resource at all: a limit of 0 makes the kubelet prefer a single NUMA node.
     pub count: u32,
     /// The affinity that the plugin reports for each of its devices, busy and unhealthy ones included.
     pub numa_nodes: &'a [Option<u32>],
