@@ -116,3 +116,12 @@ fn bad_input_is_named_and_nothing_is_printed() {
         assert!(String::from_utf8_lossy(&output.stderr).starts_with(message), "{output:?}");
     }
 }
+
+#[test]
+fn a_node_is_named_alone_and_a_path_is_not_taken_for_one() {
+    for (arguments, message) in [("node-1 --root .", "cannot be used with"), ("./sys", "give it to --root")] {
+        let output = topology(&node(), arguments);
+
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(message), "{output:?}");
+    }
+}
