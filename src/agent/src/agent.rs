@@ -13,10 +13,10 @@ use crate::host::Host;
 use crate::kubelet::Kubelet;
 use crate::options::Options;
 use crate::plugin::Plugin;
+use crate::publish;
 use crate::report::{self, Facts};
 use crate::runtime::{self, Orders, Runtime};
 use crate::survey::{Surveyor, Wishes};
-use crate::publish;
 
 /// The kubelet's list of what pods hold cannot be watched.
 const POLL: Duration = Duration::from_millis(500);

@@ -78,7 +78,10 @@ impl Kubelet {
             }
             Err(error) if self.last_answer.elapsed() > PATIENCE => {
                 self.view.resources_warning.get_or_insert_with(|| {
-                    format!("the kubelet does not answer at {}; check agent.kubeletDirectory: {error:#}", name.display())
+                    format!(
+                        "the kubelet does not answer at {}; check agent.kubeletDirectory: {error:#}",
+                        name.display()
+                    )
                 });
                 Some(&self.view)
             }
@@ -99,7 +102,8 @@ impl Kubelet {
             Inquiry::RefusedAt(then) if then.elapsed() < SECOND_TRY => return,
             _ => {}
         }
-        let endpoint = node.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
+        let endpoint =
+            node.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
         let port = endpoint.and_then(|endpoint| endpoint.port.try_into().ok()).filter(|port| *port != 0);
         let address = SocketAddr::new(self.address, port.unwrap_or(USUAL_PORT));
         let error = match Settings::ask(self.config.clone(), address).await {

@@ -80,7 +80,8 @@ impl Plugin {
             return None;
         }
         // A runtime refuses a specification with no devices.
-        let written = (has_cdi && survey.cards.iter().any(|card| card.device_file.is_some())).then(|| self.write_cdi(survey));
+        let written =
+            (has_cdi && survey.cards.iter().any(|card| card.device_file.is_some())).then(|| self.write_cdi(survey));
         let offers = offer::offers(survey, self.shares, matches!(written, Some(Ok(()))));
         self.servers.retain(|resource, _| offers.contains_key(resource));
         for (resource, offer) in offers {
@@ -91,12 +92,15 @@ impl Plugin {
                 self.last_start = Instant::now();
             }
         }
-        written?.err().map(|error| format!("GPUs are delivered without CDI, since {CDI_FILE} cannot be written: {error}"))
+        written?
+            .err()
+            .map(|error| format!("GPUs are delivered without CDI, since {CDI_FILE} cannot be written: {error}"))
     }
 
     /// Whether the kubelet is about to list resources that were offered a moment ago.
     pub fn is_registering(&self, kubelet: &Resources) -> bool {
-        let awaited = |(resource, server): (&String, &Server)| server.is_healthy() && !kubelet.offered.contains_key(resource);
+        let awaited =
+            |(resource, server): (&String, &Server)| server.is_healthy() && !kubelet.offered.contains_key(resource);
         self.last_start.elapsed() < REGISTRATION && self.servers.iter().any(awaited)
     }
 

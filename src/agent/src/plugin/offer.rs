@@ -79,7 +79,11 @@ fn grant(survey: &Survey, index: usize, card: &Card, through_cdi: bool) -> Grant
 }
 
 fn device_file((name, path): &File) -> DeviceFile {
-    DeviceFile { container_path: format!("/dev/{name}"), host_path: path.display().to_string(), permissions: "rw".into() }
+    DeviceFile {
+        container_path: format!("/dev/{name}"),
+        host_path: path.display().to_string(),
+        permissions: "rw".into(),
+    }
 }
 
 fn mounts(survey: &Survey) -> Vec<Mount> {

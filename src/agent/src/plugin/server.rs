@@ -123,7 +123,8 @@ impl Service {
                 Grpc::new(ProstCodec::default()).server_streaming(list, call).await
             }
             "/v1beta1.DevicePlugin/Allocate" => {
-                let grant = service_fn(|request: Request<_>| ready(self.allocate(request.get_ref()).map(Response::new)));
+                let grant =
+                    service_fn(|request: Request<_>| ready(self.allocate(request.get_ref()).map(Response::new)));
                 Grpc::new(ProstCodec::default()).unary(grant, call).await
             }
             other => Status::unimplemented(other).into_http(),
@@ -136,7 +137,8 @@ impl Service {
         if let Some(unknown) = ids.find(|id| offer.list.devices.iter().all(|device| device.id != **id)) {
             return Err(Status::not_found(format!("there is no GPU {unknown}")));
         }
-        let grant = offer.grant.clone().map_err(|problem| Status::unavailable(format!("the GPU is unhealthy: {problem}")))?;
+        let grant =
+            offer.grant.clone().map_err(|problem| Status::unavailable(format!("the GPU is unhealthy: {problem}")))?;
         Ok(AllocateResponse { containers: vec![grant; request.containers.len()] })
     }
 }

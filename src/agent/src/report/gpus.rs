@@ -34,7 +34,8 @@ pub fn owner(survey: &Survey, resource: &str, id: &str) -> Option<usize> {
         // Any plugin might number its devices, so a number counts only under a GPU's resource.
         let vendor = vendor_of(resource)?;
         let cards = survey.cards.iter().zip(&survey.topology.gpus).enumerate();
-        let mut cards = cards.filter(|(_, (_, gpu))| gpu.vendor == Some(vendor)).map(|(index, (card, _))| (index, card));
+        let mut cards =
+            cards.filter(|(_, (_, gpu))| gpu.vendor == Some(vendor)).map(|(index, (card, _))| (index, card));
         let found = if let Some(minor) = whole.strip_prefix("nvidia") {
             let minor = minor.parse().ok()?;
             cards.find(|(_, card)| card.minor == Some(minor))
@@ -42,7 +43,9 @@ pub fn owner(survey: &Survey, resource: &str, id: &str) -> Option<usize> {
             cards.find(|(_, card)| card.drm_name.as_deref() == whole.split('-').next())
         } else {
             // NVIDIA's plugin, told to use indexes, writes a MIG instance as GPU:INSTANCE.
-            cards.nth(whole.trim_start_matches("gpu-").split(':').next()?.parse().ok().filter(|_| !whole.contains('.'))?)
+            cards.nth(
+                whole.trim_start_matches("gpu-").split(':').next()?.parse().ok().filter(|_| !whole.contains('.'))?,
+            )
         };
         found.map(|(index, _)| index)
     })
@@ -103,11 +106,16 @@ fn under_own_plugin(facts: &Facts, index: usize, card: &Card, gpu: &mut Gpu) -> 
 fn under_vendors_plugin(facts: &Facts, devices: &[(&str, &str)], card: &Card, gpu: &mut Gpu) -> Option<String> {
     let is_part = |resource: &str, id: &str| card.mig.is_some() || whole(id) != id || resource.contains("/mig-");
     match devices {
-        [(resource, id)] if !is_part(resource, id) => (gpu.resource, gpu.device_id) = ((*resource).into(), Some((*id).into())),
-        _ => devices.iter().for_each(|(resource, id)| gpu.parts.entry((*resource).into()).or_default().push((*id).into())),
+        [(resource, id)] if !is_part(resource, id) => {
+            (gpu.resource, gpu.device_id) = ((*resource).into(), Some((*id).into()))
+        }
+        _ => devices
+            .iter()
+            .for_each(|(resource, id)| gpu.parts.entry((*resource).into()).or_default().push((*id).into())),
     }
     let resources = &facts.kubelet.resources;
-    let mut held = resources.pods.values().flat_map(|pod| &pod.devices).filter(|(name, _)| name.starts_with(OWN_RESOURCES));
+    let mut held =
+        resources.pods.values().flat_map(|pod| &pod.devices).filter(|(name, _)| name.starts_with(OWN_RESOURCES));
     if held.any(|(_, ids)| ids.iter().any(|id| whole(id) == card.address)) {
         return Some("a pod still has it from hpcq's device plugin".into());
     }

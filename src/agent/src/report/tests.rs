@@ -17,12 +17,16 @@ fn report(survey: &Survey, kubelet: &View, choice: Choice) -> NodeReportSpec {
 }
 
 fn hold(kubelet: &mut View, pod: &str, held: &[(&str, &str)]) {
-    kubelet.resources.pods.insert(("chem".into(), pod.into()), Holding { devices: devices(held), ..Holding::default() });
+    kubelet
+        .resources
+        .pods
+        .insert(("chem".into(), pod.into()), Holding { devices: devices(held), ..Holding::default() });
 }
 
 #[test]
 fn a_vendors_whole_gpus_replicas_and_mig_instances_are_traced_to_their_gpus() {
-    let (mut survey, mut kubelet) = (survey(&Machine::with_gpus()), kubelet("static", "best-effort", &["full-pcpus-only"]));
+    let (mut survey, mut kubelet) =
+        (survey(&Machine::with_gpus()), kubelet("static", "best-effort", &["full-pcpus-only"]));
     survey.cards[3].mig = Some(vec!["MIG-a".into(), "MIG-b".into()]);
     kubelet.resources.offered = devices(&[
         ("nvidia.com/gpu", "GPU-a"),
@@ -97,12 +101,19 @@ fn the_agent_pins_only_under_no_cpu_manager_and_with_a_runtime_that_answers() {
     let confinement = Confinement { cpus: "4-5".parse().unwrap(), memory_nodes: "8".parse().unwrap() };
     let confined = [(("chem".into(), "md".into()), confinement)].into();
     let runtime = Runtime { confines: true, confined, ..Runtime::default() };
-    let with_runtime = |kubelet| describe(&Facts { survey: &survey, kubelet, runtime: &runtime, choice: Choice::Unwanted, shares: 0 });
+    let with_runtime =
+        |kubelet| describe(&Facts { survey: &survey, kubelet, runtime: &runtime, choice: Choice::Unwanted, shares: 0 });
     let (none, fixed, unknown) = (kubelet("none", "none", &[]), kubelet("static", "none", &[]), View::default());
 
-    assert_eq!([&none, &fixed, &unknown].map(|each| with_runtime(each).pinning), [Pinning::Agent, Pinning::Kubelet, Pinning::None]);
+    assert_eq!(
+        [&none, &fixed, &unknown].map(|each| with_runtime(each).pinning),
+        [Pinning::Agent, Pinning::Kubelet, Pinning::None]
+    );
     assert_eq!(report(&survey, &none, Choice::Unwanted).pinning, Pinning::None);
-    assert_eq!(json!(with_runtime(&none).pods), json!([{"namespace": "chem", "name": "md", "cpus": "4-5", "memoryNodes": "8"}]));
+    assert_eq!(
+        json!(with_runtime(&none).pods),
+        json!([{"namespace": "chem", "name": "md", "cpus": "4-5", "memoryNodes": "8"}])
+    );
 }
 
 #[test]

@@ -29,7 +29,9 @@ fn of_kubelet(topology: &Topology, kubelet: &Kubelet) -> Vec<String> {
     let too_high: IdSet = ids.filter(|id| *id > HIGHEST_NUMA_ID).collect();
     let leave_to_agent = "set cpuManagerPolicy and topologyManagerPolicy to none, so that the agent pins jobs";
     if aligns && !too_high.is_empty() {
-        warnings.push(format!("the kubelet will crash on the NUMA ids {too_high} under a topology policy; {leave_to_agent}"));
+        warnings.push(format!(
+            "the kubelet will crash on the NUMA ids {too_high} under a topology policy; {leave_to_agent}"
+        ));
     }
     if is_static && !aligns && topology.numa_nodes.len() > 1 && !topology.gpus.is_empty() {
         let advice = if too_high.is_empty() { "set topologyManagerPolicy: best-effort" } else { leave_to_agent };
@@ -45,11 +47,13 @@ fn of_kubelet(topology: &Topology, kubelet: &Kubelet) -> Vec<String> {
         warnings.push(format!("the reserved CPUs {reserved} are not whole cores; set reservedSystemCPUs: \"{whole}\""));
     }
     if !is_static && ["restricted", "single-numa-node"].contains(&kubelet.topology_policy.as_str()) {
-        warnings.push("the kubelet may reject pods whose devices span NUMA nodes; set topologyManagerPolicy: none".into());
+        warnings
+            .push("the kubelet may reject pods whose devices span NUMA nodes; set topologyManagerPolicy: none".into());
     }
     let unmodelled = unmodelled(kubelet);
     if !unmodelled.is_empty() {
-        warnings.push(format!("hpcq cannot predict the kubelet's choices under {}; turn that off", unmodelled.join(", ")));
+        warnings
+            .push(format!("hpcq cannot predict the kubelet's choices under {}; turn that off", unmodelled.join(", ")));
     }
     warnings
 }
@@ -90,9 +94,12 @@ fn of_gpus(facts: &Facts) -> Vec<String> {
         }
     }
     let devices = facts.kubelet.resources.devices().into_iter();
-    let strays = devices.filter(|(resource, id)| gpus::vendor_of(resource).is_some() && gpus::owner(survey, resource, id).is_none());
+    let strays = devices
+        .filter(|(resource, id)| gpus::vendor_of(resource).is_some() && gpus::owner(survey, resource, id).is_none());
     for resource in strays.map(|(resource, _)| resource).collect::<BTreeSet<_>>() {
-        warnings.push(format!("some devices of {resource} match no GPU, so their place is unknown; MIG instances need NVML"));
+        warnings.push(format!(
+            "some devices of {resource} match no GPU, so their place is unknown; MIG instances need NVML"
+        ));
     }
     let gpus = survey.topology.gpus.iter().enumerate();
     let unplaced: IdSet = gpus.filter(|(_, gpu)| gpu.numa_node.is_none()).map(|(index, _)| count(index)).collect();

@@ -67,7 +67,8 @@ impl Confiner {
 
     pub fn warnings(&self) -> Vec<String> {
         let failed = self.0.values().filter(|record| record.failures >= TRIES_BEFORE_WARNING);
-        let warning = |Record { pod, error, .. }: &Record| format!("cannot confine the pod {}/{}: {error}", pod.0, pod.1);
+        let warning =
+            |Record { pod, error, .. }: &Record| format!("cannot confine the pod {}/{}: {error}", pod.0, pod.1);
         failed.take(MOST_WARNINGS).map(warning).collect()
     }
 }
@@ -81,7 +82,8 @@ impl Record {
             }
             Err(error) => {
                 self.failures = self.failures.saturating_add(1);
-                self.next_look = Some(Instant::now() + if self.failures < TRIES_BEFORE_WARNING { RETRY } else { RECHECK });
+                self.next_look =
+                    Some(Instant::now() + if self.failures < TRIES_BEFORE_WARNING { RETRY } else { RECHECK });
                 // The runtime's messages have times in them, and each new one would be a write.
                 if self.failures <= TRIES_BEFORE_WARNING {
                     self.error = format!("{error:#}").chars().take(400).collect();

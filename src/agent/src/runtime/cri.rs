@@ -37,7 +37,8 @@ impl Cri {
     }
 
     pub async fn cpuset(&self, container: &str) -> anyhow::Result<Option<Cpuset>> {
-        let answer: StatusAnswer = self.0.call("/runtime.v1.RuntimeService/ContainerStatus", container.to_owned()).await?;
+        let answer: StatusAnswer =
+            self.0.call("/runtime.v1.RuntimeService/ContainerStatus", container.to_owned()).await?;
         Ok(answer.status.and_then(|status| status.resources?.linux))
     }
 

@@ -82,8 +82,9 @@ async fn follow(host: &Host, orders: &Orders, view: &watch::Sender<Option<Runtim
         runtime.confines = false;
         if last_answer.elapsed() > PATIENCE {
             let consequence = if orders.confine { ", so jobs are not pinned" } else { "" };
-            runtime.warnings =
-                vec![format!("the runtime does not answer at {socket}{consequence}; check agent.runtimeSocket: {error}")];
+            runtime.warnings = vec![format!(
+                "the runtime does not answer at {socket}{consequence}; check agent.runtimeSocket: {error}"
+            )];
             set(view, Some(runtime.clone()));
         }
         tokio::time::sleep(SWEEP).await;

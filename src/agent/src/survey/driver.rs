@@ -6,13 +6,8 @@ use crate::host::Host;
 
 /// Where NVIDIA's GPU operator puts a driver, and where the node's own packages do.
 const ROOTS: [&str; 2] = ["/run/nvidia/driver", "/"];
-const LIBRARY_DIRECTORIES: [&str; 5] = [
-    "usr/lib64",
-    "usr/lib/x86_64-linux-gnu",
-    "usr/lib/powerpc64le-linux-gnu",
-    "usr/lib/aarch64-linux-gnu",
-    "usr/lib",
-];
+const LIBRARY_DIRECTORIES: [&str; 5] =
+    ["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/powerpc64le-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib"];
 const NVML: &str = "libnvidia-ml.so.1";
 const CUDA: &str = "libcuda.so.1";
 /// What CUDA, OpenCL, video codecs and monitoring load. They must match the kernel's module, so no image has them.

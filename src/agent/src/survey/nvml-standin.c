@@ -47,7 +47,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *i
 }
 
 int nvmlDeviceGetNvLinkState(handle device, unsigned link, unsigned *active) {
-  *active = link < 6;
+  *active = link == 2 ? 2 /* asleep */ : link < 6;
   return link < 12 ? SUCCESS : INVALID_ARGUMENT;
 }
 

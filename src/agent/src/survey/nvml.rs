@@ -13,6 +13,8 @@ use super::Card;
 use crate::host::Host;
 
 const MOST_NVLINKS: u32 = 18;
+/// The state of a link that saves power, and wakes when it is used.
+const ASLEEP: u32 = 2;
 const IBM: &str = "0x1014";
 /// The errors that a program brings on itself, and that leave the GPU sound.
 const PROGRAMS_XIDS: [u64; 6] = [13, 31, 43, 45, 68, 109];
@@ -68,7 +70,7 @@ fn describe_card(device: &Device, card: &mut Card) {
 fn ends(device: &Device, host: &Host, topology: &Topology) -> Ends {
     let mut ends = Ends::default();
     let links = (0..MOST_NVLINKS).map(|number| device.link_wrapper_for(number));
-    for link in links.filter(|link| link.is_active().unwrap_or(false)) {
+    for link in links.filter(|link| matches!(link.is_active(), Ok(true) | Err(NvmlError::UnexpectedVariant(ASLEEP)))) {
         let remote = link.remote_pci_info().ok();
         let address = remote.map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
         let gpu = topology.gpus.iter().position(|gpu| address.is_some() && gpu.pci_address == address);

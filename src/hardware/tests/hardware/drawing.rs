@@ -1,6 +1,20 @@
 use crate::machine::{Machine, ac922_matrix, matrix};
 
 #[test]
+fn notes_are_drawn_under_their_gpu_and_stay_inside_the_box() {
+    let holder = format!("held by chem/{}", "long-name-".repeat(9));
+
+    let drawing = Machine::ac922().read().draw_with(&[vec![], vec!["Tesla V100".into(), holder]]);
+
+    let mut below = drawing.lines().skip_while(|line| !line.contains("GPU1  0005")).skip(1);
+    assert!(
+        below.next().unwrap().contains("Tesla V100") && below.next().unwrap().contains("held by chem/"),
+        "{drawing}"
+    );
+    assert!(drawing.lines().all(|line| line.chars().count() <= 80), "{drawing}");
+}
+
+#[test]
 fn an_ac922_is_drawn_as_the_manual_shows() {
     let mut node = Machine::ac922().read();
     node.add_gpu_matrix(&ac922_matrix().parse().unwrap()).unwrap();
