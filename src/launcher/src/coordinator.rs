@@ -7,13 +7,18 @@ use hpcq_launcher::protocol::{Ending, Report};
 
 use crate::messages::{Step, ToHead, ToNode};
 use crate::outcome::{self, Outcome};
+use crate::pmi::{Decision, Event, Rendezvous};
+use crate::step::ledger::Capacity;
 
 pub struct Coordinator {
     nodes: Vec<String>,
     /// The job is over when this step is.
     main_step: Step,
     addresses: BTreeMap<u32, IpAddr>,
-    ready: BTreeSet<u32>,
+    ready: BTreeMap<u32, Capacity>,
+    rendezvous: Rendezvous,
+    /// An MPI program has broken down, so the tasks that fail now were killed for it.
+    is_aborted: bool,
     ended: BTreeSet<u32>,
     /// Stopped or lost.
     gone: BTreeSet<u32>,
@@ -25,10 +30,12 @@ pub struct Coordinator {
 impl Coordinator {
     pub fn new(nodes: Vec<String>, main_step: Step) -> Self {
         Self {
+            rendezvous: Rendezvous::new(nodes.len()),
+            is_aborted: false,
             nodes,
             main_step,
             addresses: BTreeMap::new(),
-            ready: BTreeSet::new(),
+            ready: BTreeMap::new(),
             ended: BTreeSet::new(),
             gone: BTreeSet::new(),
             outcome: Outcome::default(),
@@ -59,11 +66,16 @@ impl Coordinator {
 
     pub fn receive(&mut self, rank: u32, message: ToHead) {
         match message {
-            ToHead::Ready => {
-                if self.ready.insert(rank) && self.ready.len() == self.nodes.len() && self.outcome.ending().is_none() {
+            ToHead::Ready { capacity } => {
+                if self.ready.insert(rank, capacity).is_none()
+                    && self.ready.len() == self.nodes.len()
+                    && self.outcome.ending().is_none()
+                {
                     self.tell_all(&ToNode::Start { step: self.main_step });
                 }
             }
+            ToHead::Pmi { event } => self.coordinate_mpi(rank, event),
+            ToHead::Failed { .. } if self.is_aborted => {}
             ToHead::Failed { failure } => self.outcome.fail(failure),
             ToHead::StepEnded { step } if step == self.main_step => {
                 self.ended.insert(rank);
@@ -74,6 +86,33 @@ impl Coordinator {
             ToHead::Stop { ending } => self.stop(ending),
             ToHead::Stopped => drop(self.gone.insert(rank)),
             ToHead::StepEnded { .. } | ToHead::Unknown => {}
+        }
+    }
+
+    /// What each node has for steps. None until the job has started.
+    pub fn capacities(&self) -> Option<impl Iterator<Item = Capacity>> {
+        (self.ready.len() == self.nodes.len()).then(|| self.ready.values().cloned())
+    }
+
+    fn coordinate_mpi(&mut self, node: u32, event: Event) {
+        if self.outcome.ending().is_some() {
+            return;
+        }
+        if let Event::Aborted { rank, exit_code: exit_code @ 1.. } = event {
+            self.outcome.fail(outcome::failure(
+                Some(rank),
+                &self.nodes[node as usize],
+                exit_code,
+                "it called MPI_Abort",
+            ));
+        }
+        match self.rendezvous.receive(event) {
+            Some(Decision::Release(entries)) => self.tell_all(&ToNode::Release { entries }),
+            Some(Decision::End) => {
+                self.is_aborted = true;
+                self.stop(Ending::Exited);
+            }
+            None => {}
         }
     }
 
@@ -124,6 +163,10 @@ mod tests {
         coordinator
     }
 
+    fn ready() -> ToHead {
+        ToHead::Ready { capacity: Capacity::default() }
+    }
+
     fn both_say(coordinator: &mut Coordinator, message: ToHead) {
         coordinator.receive(0, message.clone());
         coordinator.receive(1, message);
@@ -132,11 +175,11 @@ mod tests {
     #[test]
     fn nothing_starts_until_every_node_is_ready() {
         let mut coordinator = two_nodes(&[0, 1]);
-        coordinator.receive(0, ToHead::Ready);
-        coordinator.receive(0, ToHead::Ready);
+        coordinator.receive(0, ready());
+        coordinator.receive(0, ready());
         assert!(coordinator.outbox.is_empty());
 
-        coordinator.receive(1, ToHead::Ready);
+        coordinator.receive(1, ready());
         assert_eq!(coordinator.outbox, [0, 1].map(|rank| (rank, ToNode::Start { step: Step::Batch })));
     }
 
@@ -144,7 +187,7 @@ mod tests {
     fn a_stop_overtakes_the_start() {
         let mut coordinator = two_nodes(&[0, 1]);
         coordinator.receive(1, ToHead::Stop { ending: Ending::Terminated });
-        both_say(&mut coordinator, ToHead::Ready);
+        both_say(&mut coordinator, ready());
         assert_eq!(coordinator.outbox, [0, 1].map(|rank| (rank, ToNode::Stop { ending: Ending::Terminated })));
     }
 

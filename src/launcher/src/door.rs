@@ -1,4 +1,4 @@
-//! The head's port, where anyone in the cluster may knock and only the attempt's launchers get in.
+//! A launcher's port, where anyone in the cluster may knock and only the attempt's own pods get in.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -11,37 +11,39 @@ use tokio::time::{sleep, timeout};
 
 use crate::error::Error;
 use crate::link;
-use crate::messages::Join;
+use crate::messages::{Knock, Purpose};
 
 /// Past this the oldest is dropped, so that silent callers cannot use up the open files. A launcher calls again.
 pub const MAX_CALLERS: usize = 256;
-const MAX_JOIN_BYTES: u32 = 4096;
-const JOIN_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_KNOCK_BYTES: u32 = 4096;
+const KNOCK_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 pub struct Door {
+    pub address: SocketAddr,
     listener: TcpListener,
     token: String,
-    callers: JoinSet<Option<(Join, TcpStream)>>,
+    callers: JoinSet<Option<(Knock, TcpStream)>>,
     oldest_first: VecDeque<AbortHandle>,
 }
 
 impl Door {
     pub async fn open(address: SocketAddr, token: &str) -> Result<Self, Error> {
-        let listener = TcpListener::bind(address).await.map_err(|source| Error::Listen { address, source })?;
-        Ok(Self { listener, token: token.to_owned(), callers: JoinSet::new(), oldest_first: VecDeque::new() })
+        let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (address, listener) = bound.map_err(|source| Error::Listen { address, source })?;
+        Ok(Self { address, listener, token: token.to_owned(), callers: JoinSet::new(), oldest_first: VecDeque::new() })
     }
 
     /// The next caller with the right token. Safe to cancel.
-    pub async fn admit(&mut self) -> (Join, TcpStream) {
+    pub async fn admit(&mut self) -> (Purpose, TcpStream) {
         loop {
             tokio::select! {
                 biased;
                 Some(caller) = self.callers.join_next() => {
-                    if let Ok(Some((join, stream))) = caller
-                        && join.token.as_bytes().ct_eq(self.token.as_bytes()).into()
+                    if let Ok(Some((knock, stream))) = caller
+                        && knock.token.as_bytes().ct_eq(self.token.as_bytes()).into()
                     {
-                        return (join, stream);
+                        return (knock.purpose, stream);
                     }
                 }
                 accepted = self.listener.accept() => match accepted {
@@ -60,8 +62,8 @@ impl Door {
             oldest.abort();
         }
         self.oldest_first.push_back(self.callers.spawn(async move {
-            let join = timeout(JOIN_PATIENCE, link::receive(&mut stream, MAX_JOIN_BYTES)).await.ok()?.ok()?;
-            Some((join, stream))
+            let knock = timeout(KNOCK_PATIENCE, link::receive(&mut stream, MAX_KNOCK_BYTES)).await.ok()?.ok()?;
+            Some((knock, stream))
         }));
     }
 }

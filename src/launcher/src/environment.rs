@@ -80,6 +80,14 @@ pub fn of_node(job: &Job) -> Variables {
     variables
 }
 
+/// Whether a variable describes one pod or one step, so that `srun` must not carry it to another.
+pub fn is_local(name: &str) -> bool {
+    const PREFIXES: &str = "NVIDIA_ PCIDEVICE_ PMI_ FLUX_JOB_ID FLUX_PMI_ HPCQ_POD_ HPCQ_LAUNCHER_ ZE_AFFINITY_MASK \
+        CUDA_MPS_ACTIVE_ SLURM_GPUS SLURM_JOB_GPUS SLURM_STEP_ SLURM_MEM_PER_ SLURM_CPUS_PER_TASK SLURM_NTASKS_PER_NODE";
+    let has_prefix = PREFIXES.split(' ').any(|prefix| name.starts_with(prefix));
+    has_prefix && !name.contains("_HET_GROUP_") || name.ends_with("_VISIBLE_DEVICES")
+}
+
 pub fn of_script(job: &Job) -> Variables {
     let mut variables = Variables::default();
     variables.set("ENVIRONMENT", "BATCH");

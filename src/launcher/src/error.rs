@@ -29,6 +29,8 @@ pub enum Error {
     EmptyVolume(String),
     #[error("the job would run in group {0}, which is not the user's; remove the user from the image's /etc/group")]
     ForeignGroup(u32),
+    #[error("the job has not started yet")]
+    NotStarted,
     #[error("cannot set up the launcher's process: {0}")]
     Setup(#[source] io::Error),
 }

@@ -11,6 +11,7 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use crate::ids;
+use crate::limits::{self, Limits};
 use crate::output::say;
 
 pub const SUBCOMMAND: &str = "exec";
@@ -26,6 +27,7 @@ pub struct Preamble {
     pub notes: Vec<String>,
     /// Its standard input is a terminal, to be made its controlling one.
     pub terminal: bool,
+    pub limits: Limits,
 }
 
 impl Preamble {
@@ -45,6 +47,7 @@ impl Preamble {
             rustix::process::setsid()?;
             rustix::process::ioctl_tiocsctty(io::stdin())?;
         }
+        limits::apply(&self.limits)?;
         if !self.cpus.is_empty() {
             bind(&self.cpus).map_err(|error| {
                 io::Error::other(format!("cannot bind it to CPUs {}: {error}", ids::ranges(&self.cpus)))

@@ -58,3 +58,10 @@ impl Names<'_> {
         })
     }
 }
+
+/// Whether a pattern names the node or the task.
+pub fn differs_by_task(pattern: &str) -> bool {
+    let names_one =
+        |after: &str| after.trim_start_matches(|first: char| first.is_ascii_digit()).starts_with(['N', 'n', 't']);
+    !pattern.contains('\\') && pattern.replace("%%", "").split('%').skip(1).any(names_one)
+}

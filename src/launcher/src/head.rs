@@ -1,12 +1,10 @@
 //! The first node's launcher: it carries messages between the coordinator, its own node and the others.
 
 use std::collections::BTreeMap;
-use std::future::pending;
-use std::net::SocketAddr;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use hpcq_launcher::protocol::Report;
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -15,10 +13,12 @@ use crate::door::Door;
 use crate::error::Error;
 use crate::job::Job;
 use crate::link::Link;
-use crate::messages::{Join, Step, ToHead, ToNode};
+use crate::messages::{Purpose, Step, ToHead, ToNode};
 use crate::node::Node;
 use crate::output::say;
 use crate::places::Places;
+use crate::step::Allocator;
+use crate::step::ledger::Ledger;
 
 /// How long after KILL the head waits for a node whose processes will not die.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -27,13 +27,14 @@ type Inbox = mpsc::UnboundedReceiver<(u32, Option<ToHead>)>;
 
 pub async fn run(job: &Job, places: &Places, node: &mut Node<'_>) -> Result<Report, Error> {
     let address = job.own_address()?;
-    let main_step = if job.has_script() { Step::Batch } else { Step::Tasks(0) };
-    let mut coordinator = Coordinator::new(job.nodes.clone(), main_step);
+    let mut coordinator =
+        Coordinator::new(job.nodes.clone(), if job.has_script() { Step::Batch } else { Step::Tasks(0) });
     coordinator.join(0, address);
-    let mut door = None;
-    if !coordinator.all_joined() {
-        door = Some(Door::open(SocketAddr::new(address, places.head_port), &job.launch.token).await?);
-    }
+    // A job of one node has no callers from outside its pod.
+    let port = if coordinator.all_joined() { (Ipv4Addr::LOCALHOST.into(), 0) } else { (address, places.head_port) };
+    let mut door = Door::open(port.into(), &job.launch.token).await?;
+    node.door_address = Some(door.address);
+    let mut allocator = None;
     let mut links = BTreeMap::new();
     let (sender, mut inbox) = mpsc::unbounded_channel();
     loop {
@@ -43,13 +44,17 @@ pub async fn run(job: &Job, places: &Places, node: &mut Node<'_>) -> Result<Repo
         }
         tokio::select! {
             () = node.work() => {}
-            (Join { rank, address, .. }, stream) = admit(&mut door) => {
-                if coordinator.join(rank, address) {
+            (purpose, stream) = door.admit() => match purpose {
+                Purpose::Join { rank, address } => if coordinator.join(rank, address) {
                     let sender = sender.clone();
                     links.insert(rank, Link::open(stream, move |message| drop(sender.send((rank, message)))));
-                }
-                door.take_if(|_| coordinator.all_joined());
-            }
+                },
+                Purpose::Allocate => if let Some(capacities) = coordinator.capacities() {
+                    let allocator = allocator.get_or_insert_with(|| Allocator::new(Ledger::new(job, capacities)));
+                    tokio::spawn(allocator.clone().serve(stream));
+                },
+                Purpose::Step => node.keep_step(stream),
+            },
             Some((rank, message)) = inbox.recv() => match message {
                 Some(message) => coordinator.receive(rank, message),
                 None => {
@@ -64,13 +69,6 @@ pub async fn run(job: &Job, places: &Places, node: &mut Node<'_>) -> Result<Repo
     let report = coordinator.report();
     dismiss(links, inbox, &report).await;
     Ok(report)
-}
-
-async fn admit(door: &mut Option<Door>) -> (Join, TcpStream) {
-    match door {
-        Some(door) => door.admit().await,
-        None => pending().await,
-    }
 }
 
 /// Delivers messages until neither the coordinator nor the head's own node has more to say.

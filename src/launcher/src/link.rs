@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
-/// Room for the addresses of the largest job.
-const MAX_MESSAGE_BYTES: u32 = 4 * 1024 * 1024;
+/// Room for what the tasks of the largest job tell each other through PMI.
+pub const MAX_MESSAGE_BYTES: u32 = 256 * 1024 * 1024;
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 /// The kernel answers probes, so a node that is merely busy is never taken for lost.
 const LOST_AFTER_MILLISECONDS: u32 = 60_000;
@@ -24,14 +25,19 @@ impl Link {
     pub fn open<M: DeserializeOwned + Send>(stream: TcpStream, deliver: impl Fn(Option<M>) + Send + 'static) -> Self {
         // A sandboxed runtime may lack an option. The controller still notices a lost node, only later.
         let _ = keep_alive(&stream);
-        let (mut reader, mut writer) = stream.into_split();
-        let (sender, mut frames) = mpsc::unbounded_channel::<Vec<u8>>();
+        let (mut reader, writer) = stream.into_split();
         tokio::spawn(async move {
             while let Ok(message) = receive(&mut reader, MAX_MESSAGE_BYTES).await {
                 deliver(Some(message));
             }
             deliver(None);
         });
+        Self::writing(writer)
+    }
+
+    /// For a caller that does its own reading.
+    pub fn writing(mut writer: OwnedWriteHalf) -> Self {
+        let (sender, mut frames) = mpsc::unbounded_channel::<Vec<u8>>();
         tokio::spawn(async move {
             while let Some(frame) = frames.recv().await
                 && writer.write_all(&frame).await.is_ok()
@@ -41,21 +47,35 @@ impl Link {
     }
 
     /// A failure shows as a lost connection on the receiving side.
-    pub fn send(&self, message: &impl Serialize) {
-        if let Ok(json) = serde_json::to_vec(message) {
-            let _ = self.0.send([&(json.len() as u32).to_be_bytes(), json.as_slice()].concat());
-        }
+    pub fn send(&self, content: &impl Serialize) {
+        self.send_frames(message(content));
+    }
+
+    pub fn send_frames(&self, frames: Vec<u8>) {
+        let _ = self.0.send(frames);
     }
 }
 
+pub fn frame(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+pub fn message(content: &impl Serialize) -> Vec<u8> {
+    frame(&serde_json::to_vec(content).unwrap_or_default())
+}
+
 pub async fn receive<M: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), max_bytes: u32) -> io::Result<M> {
+    Ok(serde_json::from_slice(&receive_bytes(stream, max_bytes).await?)?)
+}
+
+pub async fn receive_bytes(stream: &mut (impl AsyncRead + Unpin), max_bytes: u32) -> io::Result<Vec<u8>> {
     let length = stream.read_u32().await?;
     if length > max_bytes {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mut json = vec![0; length as usize];
-    stream.read_exact(&mut json).await?;
-    Ok(serde_json::from_slice(&json)?)
+    let mut bytes = vec![0; length as usize];
+    stream.read_exact(&mut bytes).await?;
+    Ok(bytes)
 }
 
 fn keep_alive(stream: &TcpStream) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The first process of every job pod. It is linked statically and assumes nothing of the image around it.
 
 mod binding;
+mod commands;
 mod coordinator;
 mod directories;
 mod door;
@@ -12,6 +13,7 @@ mod head;
 mod ids;
 mod install;
 mod job;
+mod limits;
 mod link;
 mod machine;
 mod memory;
@@ -20,6 +22,7 @@ mod node;
 mod outcome;
 mod output;
 mod places;
+mod pmi;
 mod processes;
 mod profile;
 mod program;
@@ -28,21 +31,28 @@ mod run;
 mod script;
 mod share;
 mod signals;
+mod srun;
+mod step;
 mod submitter;
 mod tasks;
 mod worker;
 
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::{env, process};
 
 use crate::places::Places;
 
 const USAGE: &str = "\
-Usage: hpcq-launcher install|run
+Usage: hpcq-launcher install|run|shell
 
 The controller puts this program in each job's pods.
 
   install  in the init container: copy the launcher, and write hosts, passwd and group
-  run      in the job's container: wait for the other nodes, then run the job";
+  run      in the job's container: wait for the other nodes, then run the job
+  shell    in a running job: start a shell, or the command that follows, with the job's variables
+
+Under the names srun and scontrol it is those commands, for use inside a job.";
 
 fn main() {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
@@ -50,6 +60,9 @@ fn main() {
         && subcommand == exec::SUBCOMMAND
     {
         process::exit(exec::become_program(preamble, program, rest));
+    }
+    if let Some(exit_code) = run_inside_job(&arguments) {
+        process::exit(exit_code);
     }
     let words: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
     let parsed = words.split_first().and_then(|(subcommand, flags)| Some((*subcommand, Places::from_flags(flags)?)));
@@ -64,4 +77,22 @@ fn main() {
         }
     };
     process::exit(result.unwrap_or_else(|error| run::give_up(&places, &error)));
+}
+
+/// Returns the exit code, or none if this is not one of the commands that a running job uses.
+fn run_inside_job(arguments: &[OsString]) -> Option<i32> {
+    let (places, own_path) = (Places::inherited(), env::args_os().next()?);
+    let name = Path::new(&own_path).file_name().and_then(OsStr::to_str)?;
+    let done = |result: Result<(), error::Error>| result.map(|()| 0).map_err(|error| error.to_string());
+    let (name, result) = match (name, arguments.first().and_then(|word| word.to_str())) {
+        ("srun", _) => (name, run::block_on(srun::run(arguments, &places)).map_err(|error| error.to_string())),
+        ("scontrol", _) => (name, commands::scontrol(arguments).map(|()| 0)),
+        (_, Some("shell")) => ("hpcq", done(commands::shell(&arguments[1..], &places))),
+        (_, Some(step::keeper::SUBCOMMAND)) => ("hpcq", done(run::block_on(step::keeper::run(&places)))),
+        _ => return None,
+    };
+    Some(result.unwrap_or_else(|cause| {
+        eprintln!("{name}: error: {cause}");
+        outcome::LAUNCHER_FAILED
+    }))
 }

@@ -7,7 +7,7 @@
 //! head:     Welcome Prepare   Start                     Stop         Finish
 //! ```
 //!
-//! A node may send `Stop` at any time. Work is named by [`Step`], so a job can run more than one.
+//! A node may send `Stop` at any time. The steps of `srun` have connections of their own.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -15,12 +15,27 @@ use std::sync::Arc;
 use hpcq_launcher::protocol::{Ending, Failure, Report};
 use serde::{Deserialize, Serialize};
 
+use crate::pmi;
+use crate::step::ledger::Capacity;
+
 /// The first message of a connection.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Join {
+pub struct Knock {
     pub token: String,
-    pub rank: u32,
-    pub address: IpAddr,
+    #[serde(flatten)]
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(tag = "purpose", rename_all = "camelCase")]
+pub enum Purpose {
+    /// `srun` asks the head for a share of the job.
+    Allocate,
+    /// `srun` has tasks for this node.
+    Step,
+    /// Another node's launcher calls the head.
+    #[serde(untagged)]
+    Join { rank: u32, address: IpAddr },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +51,13 @@ pub enum Step {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToHead {
     /// All names resolve here, and nothing stands in the way of starting.
-    Ready,
+    Ready {
+        #[serde(default)]
+        capacity: Capacity,
+    },
+    Pmi {
+        event: pmi::Event,
+    },
     Failed {
         failure: Failure,
     },
@@ -69,6 +90,10 @@ pub enum ToNode {
     },
     Stop {
         ending: Ending,
+    },
+    /// Ends a barrier of an MPI program.
+    Release {
+        entries: pmi::Entries,
     },
     Finish {
         report: Report,

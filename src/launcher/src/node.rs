@@ -1,32 +1,35 @@
 //! One pod's part in the job. It stops by itself at the time limit or on TERM, whether or not the head answers.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hpcq_launcher::protocol::{CONFINEMENT_PATIENCE_SECONDS, Confinement, Control, Ending, Failure, Report, Warning};
 use jiff::Timestamp;
 use rustix::process::Signal;
+use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use crate::error::Error;
 use crate::job::Job;
+use crate::machine::{self, Machine};
 use crate::memory::KillWatch;
 use crate::messages::{Step, ToHead, ToNode};
 use crate::outcome::{self, LAUNCHER_FAILED, Outcome};
 use crate::output::{Log, say};
 use crate::places::Places;
+use crate::processes::{self, LEFTOVER_GRACE};
 use crate::program::Program;
+use crate::step::keeper;
+use crate::step::ledger::Capacity;
 use crate::tasks::Tasks;
-use crate::{directories, install, machine, processes};
+use crate::{commands, directories, install, pmi};
 
 /// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// While the job waits for the agent to confine it.
 const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
-/// What is left when a job ends by itself gets this long before KILL, enough for a `tee` to finish.
-const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 
 pub struct Node<'a> {
     job: &'a Job,
@@ -41,6 +44,7 @@ pub struct Node<'a> {
     /// None until all nodes have joined, and on a node with nothing to run.
     program: Option<Program>,
     tasks: Tasks,
+    pmi: Option<pmi::Server>,
     running_step: Option<Step>,
     started_at: Option<Instant>,
     warned: bool,
@@ -48,6 +52,8 @@ pub struct Node<'a> {
     stopping: Option<Stopping>,
     /// This node's own view, for when the head gives no report.
     outcome: Outcome,
+    /// Where the head listens, if this is the head.
+    pub door_address: Option<SocketAddr>,
     pub outbox: Vec<ToHead>,
 }
 
@@ -70,6 +76,8 @@ impl<'a> Node<'a> {
             preparing: None,
             program: None,
             tasks: Tasks::default(),
+            pmi: None,
+            door_address: None,
             running_step: None,
             started_at: None,
             warned: false,
@@ -91,7 +99,10 @@ impl<'a> Node<'a> {
             end = self.tasks.next_end() => if end.exit_code != 0 {
                 self.check_memory();
                 self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
+                let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
+                self.outbox.extend(event.map(|event| ToHead::Pmi { event }));
             },
+            event = pmi::Server::next_event(&mut self.pmi) => self.outbox.push(ToHead::Pmi { event }),
             () = sleep_until(self.next_check) => self.check(),
         }
         self.report_progress();
@@ -104,10 +115,24 @@ impl<'a> Node<'a> {
                 self.get_ready();
             }
             ToNode::Start { step } if !self.is_stopping() => self.start(step),
+            ToNode::Release { entries } => {
+                if let Some(pmi) = &mut self.pmi {
+                    pmi.release(entries);
+                }
+            }
             ToNode::Stop { ending } => self.stop(ending),
             _ => {}
         }
         self.report_progress();
+    }
+
+    /// `srun` learns of a refusal when the connection closes.
+    pub fn keep_step(&self, stream: TcpStream) {
+        if !self.is_stopping()
+            && let Err(error) = keeper::spawn(stream, self.places)
+        {
+            say(format_args!("error: cannot start a step: {error}"));
+        }
     }
 
     pub fn lose_head(&mut self) {
@@ -157,7 +182,7 @@ impl<'a> Node<'a> {
             return;
         }
         match self.prepare(&addresses) {
-            Ok(()) => self.outbox.push(ToHead::Ready),
+            Ok(capacity) => self.outbox.push(ToHead::Ready { capacity }),
             Err(error) => self.refuse(&error, Ending::Exited),
         }
     }
@@ -168,24 +193,29 @@ impl<'a> Node<'a> {
         self.stop(ending);
     }
 
-    fn prepare(&mut self, addresses: &[IpAddr]) -> Result<(), Error> {
-        install::write_hosts(self.places, &self.job.nodes, addresses)?;
-        directories::check_required(&self.job.launch)?;
-        directories::make_users(&self.job.launch)?;
-        if let Some(head_address) = addresses.first()
-            && (self.job.is_head() || !self.job.has_script())
-        {
-            self.program = Some(Program::prepare(self.job, self.places, *head_address, &self.log)?);
+    fn prepare(&mut self, addresses: &[IpAddr]) -> Result<Capacity, Error> {
+        let (job, places) = (self.job, self.places);
+        install::write_hosts(places, &job.nodes, addresses)?;
+        directories::check_required(&job.launch)?;
+        directories::make_users(&job.launch)?;
+        let mut peers: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, places.head_port)).collect();
+        if let Some((head, door)) = peers.first_mut().zip(self.door_address) {
+            *head = door;
         }
-        Ok(())
+        commands::install(places, &peers)?;
+        let machine = Machine::read(job, places);
+        if let Some(head_address) = addresses.first()
+            && (job.is_head() || !job.has_script())
+        {
+            self.program = Some(Program::prepare(job, places, &machine, *head_address, &self.log)?);
+        }
+        Ok(Capacity::new(job, &machine))
     }
 
     fn start(&mut self, step: Step) {
         self.started_at.get_or_insert_with(Instant::now);
         self.running_step = Some(step);
-        if let Some(program) = self.program.take() {
-            program.start(&mut self.tasks);
-        }
+        self.pmi = self.program.take().and_then(|program| program.start(&mut self.tasks));
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -251,7 +281,9 @@ impl<'a> Node<'a> {
             say(format_args!("job {} is being preempted, and will be stopped after its grace time", launch.job_id));
             match &launch.warning {
                 Some(warning) => self.warn(warning),
-                None if self.job.has_script() => {}
+                None if self.job.has_script() => {
+                    processes::signal(&processes::tasks_of_steps(&self.tasks.pids()), Signal::TERM)
+                }
                 None => self.warn(&Warning { signal: Signal::TERM.as_raw(), ..Warning::default() }),
             }
         }
@@ -266,7 +298,9 @@ impl<'a> Node<'a> {
         };
         let mut pids = self.tasks.pids();
         if self.job.has_script() && !warning.batch_shell {
-            pids = processes::children_of(&pids);
+            // Each node warns the tasks of steps itself, so srun has nothing to pass on.
+            let others = processes::children_of(&pids).into_iter().filter(|child| !processes::is_launcher(child));
+            pids = others.chain(processes::tasks_of_steps(&pids)).collect();
         }
         processes::signal(&pids, Signal::CONT);
         processes::signal(&pids, signal);

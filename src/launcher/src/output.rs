@@ -1,15 +1,19 @@
 //! The pod's log and the job's output files.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
+use tokio::io::AsyncWriteExt;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
 use crate::error::Error;
+use crate::link;
 
 const WAITING_CHUNKS: usize = 16;
 
@@ -37,6 +41,8 @@ pub fn copy_sayings_to(file: Option<Log>) {
 pub struct Log {
     chunks: mpsc::Sender<Vec<u8>>,
     in_use: mpsc::Sender<()>,
+    /// Goes before each chunk, which is then sent as a frame.
+    heading: Option<Vec<u8>>,
 }
 
 impl Log {
@@ -46,8 +52,29 @@ impl Log {
         Ok((Self::start(writer, in_use, |_| {})?, written))
     }
 
+    /// Like [`Self::open`], for a connection. What is written after that is lost is dropped.
+    pub fn over(mut connection: OwnedWriteHalf) -> (Self, mpsc::Receiver<()>) {
+        let ((in_use, written), (chunks, mut waiting)) = (mpsc::channel(1), mpsc::channel::<Vec<u8>>(WAITING_CHUNKS));
+        let still_writing = in_use.clone();
+        tokio::spawn(async move {
+            while let Some(chunk) = waiting.recv().await
+                && connection.write_all(&chunk).await.is_ok()
+            {}
+            drop((connection, still_writing));
+        });
+        (Self { chunks, in_use, heading: None }, written)
+    }
+
+    pub fn beside(&self, writer: impl Write + Send + 'static) -> io::Result<Self> {
+        Self::start(writer, self.in_use.clone(), |_| {})
+    }
+
+    pub fn framed(&self, heading: Vec<u8>) -> Self {
+        Self { heading: Some(heading), ..self.clone() }
+    }
+
     /// Writes always go to the end, because other tasks and nodes may share the file.
-    pub fn open_file(&self, path: &Path, append: bool) -> Result<Self, Error> {
+    fn open_file(&self, path: &Path, append: bool) -> Result<Self, Error> {
         let opened = File::options().create(true).append(true).open(path).and_then(|file| {
             if !append && file.metadata()?.is_file() {
                 file.set_len(0)?;
@@ -76,10 +103,54 @@ impl Log {
             }
             drop((writer, still_writing));
         })?;
-        Ok(Self { chunks, in_use })
+        Ok(Self { chunks, in_use, heading: None })
     }
 
     pub async fn write(&self, chunk: Vec<u8>) {
+        let chunk = match &self.heading {
+            Some(heading) => [heading.as_slice(), &link::frame(&chunk)].concat(),
+            None => chunk,
+        };
         let _ = self.chunks.send(chunk).await;
+    }
+}
+
+/// Opens each output file once, however many tasks share it.
+pub struct Files {
+    log: Log,
+    append: bool,
+    opened: BTreeMap<PathBuf, Log>,
+}
+
+impl Files {
+    /// Whoever waits for `log` to be written waits for the files too.
+    pub fn new(log: Log, append: bool) -> Self {
+        Self { log, append, opened: BTreeMap::new() }
+    }
+
+    pub fn open(&mut self, path: &Path) -> Result<Log, Error> {
+        if !self.opened.contains_key(path) {
+            self.opened.insert(path.to_owned(), self.log.open_file(path, self.append)?);
+        }
+        Ok(self.opened[path].clone())
+    }
+}
+
+/// Ends the process as PIPE would, so that `srun yes | head` comes to an end.
+pub struct QuitOnBrokenPipe<W>(pub W);
+
+impl<W: Write> Write for QuitOnBrokenPipe<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect_err(quit_on_broken_pipe)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().inspect_err(quit_on_broken_pipe)
+    }
+}
+
+fn quit_on_broken_pipe(error: &io::Error) {
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        std::process::exit(128 + rustix::process::Signal::PIPE.as_raw());
     }
 }

@@ -1,7 +1,7 @@
 //! Where the launcher finds its files and its head.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, SHARED_DIRECTORY};
 
@@ -25,6 +25,11 @@ impl Places {
             }
         }
         Some(places)
+    }
+
+    /// For a process that the launcher started.
+    pub fn inherited() -> Self {
+        Self { root: env::var_os(ROOT_VARIABLE).unwrap_or_else(|| "/".into()).into(), head_port: HEAD_PORT }
     }
 
     pub fn path(&self, in_pod: &str) -> PathBuf {

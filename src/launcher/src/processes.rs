@@ -1,9 +1,14 @@
 //! Finds, signals and reaps the pod's processes.
 
-use std::{fs, io};
+use std::time::Duration;
+use std::{env, fs, io};
 
 use rustix::fs::Mode;
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
+
+/// What is left when a job or a step ends by itself gets this long before KILL, enough for a `tee` to finish.
+pub const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
+const SPARE_OPEN_FILES: usize = 256;
 
 /// Makes orphans the launcher's children even where it is not the first process.
 pub fn adopt_orphans() -> io::Result<()> {
@@ -11,7 +16,8 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 /// Raises the limit on open files only when it must, because tasks inherit it.
-pub fn allow_open_files(count: u64) -> io::Result<()> {
+pub fn allow_open_files(count: usize) -> io::Result<()> {
+    let count = (count + SPARE_OPEN_FILES) as u64;
     let mut limit = process::getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < count) {
         limit.current = Some(count.min(limit.maximum.unwrap_or(count)));
@@ -61,6 +67,19 @@ pub fn signal_all(sent: Signal) {
         generation = children_in(&family, &generation);
         signal(&generation, sent);
     }
+}
+
+/// Such as `srun`, or the keeper of a step.
+pub fn is_launcher(pid: &Pid) -> bool {
+    fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).ok() == env::current_exe().ok()
+}
+
+/// The tasks that keepers run. `own_tasks` may still be copies of the launcher too.
+pub fn tasks_of_steps(own_tasks: &[Pid]) -> Vec<Pid> {
+    let family = parents();
+    let mut keepers = children_in(&family, &[process::getpid()]);
+    keepers.retain(|child| !own_tasks.contains(child) && is_launcher(child));
+    children_in(&family, &keepers)
 }
 
 pub fn children_of(pids: &[Pid]) -> Vec<Pid> {

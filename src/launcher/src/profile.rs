@@ -27,7 +27,10 @@ impl Profile {
         let commands = quote(&places.commands().to_string_lossy());
         // A login shell's /etc/profile may have reset PATH.
         let mend_path = format!("case :$PATH: in *:{commands}:*) ;; *) PATH={commands}:$PATH ;; esac");
-        install::write(&path, &format!("{}\n\n{mend_path}\n", text.replace("\r\n", "\n")), 0o644)?;
+        // A shell that is opened later must not rewrite it under a script that is reading it.
+        if !path.exists() {
+            install::write(&path, &format!("{}\n\n{mend_path}\n", text.replace("\r\n", "\n")), 0o644)?;
+        }
         // The script's own -e, -u and -x are not for the profile, nor the profile's for the script.
         let prelude = format!(
             "{{ hpcq_options=$-; set +eux; }} 2>/dev/null; . {}; set +eux; \

@@ -1,6 +1,5 @@
 //! What this node is to run, checked before any node starts.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::net::IpAddr;
@@ -16,15 +15,17 @@ use crate::machine::Machine;
 use crate::output::{self, Log, say};
 use crate::places::Places;
 use crate::profile::Profile;
+use crate::relay::Style;
 use crate::share::{self, Share, Task};
 use crate::tasks::{Tasks, Wired};
-use crate::{directories, script, submitter};
+use crate::{directories, pmi, script, submitter};
 
 pub struct Program {
     command_line: Vec<String>,
     working_directory: PathBuf,
     variables: Variables,
     tasks: Vec<(Task, Files)>,
+    pmi: Option<pmi::Server>,
 }
 
 struct Files {
@@ -34,16 +35,26 @@ struct Files {
 }
 
 impl Program {
-    pub fn prepare(job: &Job, places: &Places, head_address: IpAddr, log: &Log) -> Result<Self, Error> {
+    pub fn prepare(
+        job: &Job,
+        places: &Places,
+        machine: &Machine,
+        head_address: IpAddr,
+        log: &Log,
+    ) -> Result<Self, Error> {
         let launch = &job.launch;
         let working_directory = directories::working(launch)?;
+        let mut pmi = None;
         let tasks = if job.has_script() {
             vec![Task { variables: environment::of_script(job), ..Task::default() }]
         } else {
-            let ranks = share::ranks_of_command(job)?.swap_remove(job.own_rank());
-            Share::of_command(job, ranks, head_address).tasks(job, &Machine::read(job, places))?
+            let ranks = share::ranks_of_command(job)?;
+            let share = Share::of_command(job, ranks[job.own_rank()].clone(), head_address);
+            pmi = Some(pmi::Server::new(&share, pmi::process_mapping(&ranks), places));
+            share.tasks(job, machine)?
         };
-        let mut opener = Opener { job, log, directory: &working_directory, opened: BTreeMap::new() };
+        let files = output::Files::new(log.clone(), launch.streams.append);
+        let mut opener = Opener { job, log, directory: &working_directory, files };
         let files: Vec<_> = tasks.iter().map(|task| opener.files(task.rank)).collect::<Result<_, _>>()?;
         output::copy_sayings_to(
             files.first().and_then(|files| files.error.as_ref().unwrap_or(&files.output).get(1)).cloned(),
@@ -58,20 +69,26 @@ impl Program {
             profile.around_command(launch.command.clone())
         };
         let variables = environment::of_job(job, places, &working_directory, &directories::temporary(places)?);
-        Ok(Self { command_line, working_directory, variables, tasks: tasks.into_iter().zip(files).collect() })
+        Ok(Self { command_line, working_directory, variables, pmi, tasks: tasks.into_iter().zip(files).collect() })
     }
 
-    pub fn start(mut self, running: &mut Tasks) {
+    /// Returns what serves a command's tasks, should they be an MPI program.
+    pub fn start(mut self, running: &mut Tasks) -> Option<pmi::Server> {
         for (task, files) in std::mem::take(&mut self.tasks) {
             running.start(task.rank, self.wire(&task, files));
         }
+        self.pmi
     }
 
     fn wire(&self, task: &Task, files: Files) -> io::Result<Wired> {
         let mut command = task.preamble.command()?;
         command.args(&self.command_line).envs(&self.variables.0).envs(&task.variables.0);
         command.current_dir(&self.working_directory).stdin(files.input);
-        Wired::new(command, files.output, files.error)
+        let wired = Wired::new(command, files.output, files.error, &Style::Lines)?;
+        match self.pmi.as_ref().zip(task.rank) {
+            Some((pmi, rank)) => pmi.attach(rank, wired),
+            None => Ok(wired),
+        }
     }
 }
 
@@ -86,12 +103,12 @@ fn warn_of_lost_directory(job: &Job, working_directory: &Path) {
     }
 }
 
-/// Opens each of the job's files once, however many tasks share it.
+/// Finds and opens each task's files.
 struct Opener<'a> {
     job: &'a Job,
     log: &'a Log,
     directory: &'a Path,
-    opened: BTreeMap<PathBuf, Option<Log>>,
+    files: output::Files,
 }
 
 impl Opener<'_> {
@@ -118,14 +135,11 @@ impl Opener<'_> {
     fn logs(&mut self, path: Option<PathBuf>, was_asked_for: bool) -> Result<Vec<Log>, Error> {
         let mut logs = vec![self.log.clone()];
         let Some(path) = path else { return Ok(logs) };
-        if !self.opened.contains_key(&path) {
-            let file = match self.log.open_file(&path, self.job.launch.streams.append) {
-                Err(error) if was_asked_for => return Err(error),
-                opened => opened.inspect_err(|error| say(format_args!("warning: {error}"))).ok(),
-            };
-            self.opened.insert(path.clone(), file);
+        match self.files.open(&path) {
+            Ok(file) => logs.push(file),
+            Err(error) if was_asked_for => return Err(error),
+            Err(error) => say(format_args!("warning: {error}")),
         }
-        logs.extend(self.opened[&path].clone());
         Ok(logs)
     }
 }

@@ -17,7 +17,16 @@ const TAIL_BYTES: usize = 4096;
 /// How long half a line waits for its end, so that tasks do not cut into each other's lines.
 const LINE_PATIENCE: Duration = Duration::from_millis(200);
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Style {
+    Lines,
+    /// Only whole lines, each after this label.
+    Labelled(String),
+    AtOnce,
+}
+
 pub struct Relay {
+    style: Style,
     /// None once every writer has closed it.
     pipe: Option<pipe::Receiver>,
     logs: Vec<Log>,
@@ -28,10 +37,10 @@ pub struct Relay {
 
 impl Relay {
     /// `source` is a pipe or a terminal.
-    pub fn new(source: OwnedFd, logs: Vec<Log>) -> io::Result<Self> {
+    pub fn new(source: OwnedFd, logs: Vec<Log>, style: Style) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&source, true)?;
         let pipe = Some(pipe::Receiver::from_owned_fd_unchecked(source)?);
-        Ok(Self { pipe, logs, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
+        Ok(Self { style, pipe, logs, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
     }
 
     /// Copies until the task exits, and returns its last lines.
@@ -66,13 +75,14 @@ impl Relay {
                 self.pipe = None;
                 return held;
             },
-            () = sleep_until(self.write_by), if held > 0 => return held,
+            () = sleep_until(self.write_by), if held > 0 && self.style == Style::Lines => return held,
         }
         let line_end = self.unwritten.iter().rposition(|byte| *byte == b'\n');
         if held == 0 || line_end.is_some() {
             self.write_by = Instant::now() + LINE_PATIENCE;
         }
         match line_end {
+            _ if self.style == Style::AtOnce => self.unwritten.len(),
             Some(end) => end + 1,
             None if self.unwritten.len() >= CHUNK_BYTES => self.unwritten.len(),
             None => 0,
@@ -93,9 +103,13 @@ impl Relay {
             return;
         }
         let rest = self.unwritten.split_off(count);
-        let chunk = mem::replace(&mut self.unwritten, rest);
+        let mut chunk = mem::replace(&mut self.unwritten, rest);
         self.tail.extend(&chunk[count.saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        if let Style::Labelled(label) = &self.style {
+            let lines = chunk.strip_suffix(b"\n").unwrap_or(&chunk).split(|byte| *byte == b'\n');
+            chunk = lines.flat_map(|line| [label.as_bytes(), line, b"\n"]).collect::<Vec<_>>().concat();
+        }
         for log in &self.logs {
             log.write(chunk.clone()).await;
         }

@@ -15,23 +15,21 @@ use crate::places::Places;
 use crate::tasks::FILES_PER_TASK;
 use crate::{door, head, processes, signals, worker};
 
-/// Besides those for each node, task and caller.
-const SPARE_OPEN_FILES: usize = 256;
 /// For the last output to reach a slow log.
 const LOG_PATIENCE: Duration = Duration::from_secs(30);
 
+pub fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Setup)?.block_on(work)
+}
+
 /// Returns the job's exit code.
 pub fn run(places: &Places) -> Result<i32, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Setup)?;
-    runtime.block_on(async {
-        let signals = signals::listen().map_err(Error::Setup)?;
+    block_on(async {
+        let signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
         let job = Job::read(places)?;
         check_groups(&job.launch)?;
-        let open_files = job.nodes.len()
-            + FILES_PER_TASK * job.tasks[job.own_rank()] as usize
-            + door::MAX_CALLERS
-            + SPARE_OPEN_FILES;
-        processes::allow_open_files(open_files as u64).map_err(Error::Setup)?;
+        let open_files = job.nodes.len() + FILES_PER_TASK * job.tasks[job.own_rank()] as usize + door::MAX_CALLERS;
+        processes::allow_open_files(open_files).map_err(Error::Setup)?;
         processes::adopt_orphans().map_err(Error::Setup)?;
         let (log, mut written) = Log::open(io::stdout()).map_err(Error::Setup)?;
 

@@ -136,7 +136,7 @@ impl Share {
                 gpu_bind.verbose.then(|| format!("gpu-bind - {who} [{{pid}}]: GPUs {}", comma_list(&own_gpus))),
             ];
             let notes = notes.into_iter().flatten().collect();
-            Task { rank: Some(*rank), variables, preamble: Preamble { cpus: bound.cpus, notes, terminal: false } }
+            Task { rank: Some(*rank), variables, preamble: Preamble { cpus: bound.cpus, notes, ..Preamble::default() } }
         };
         Ok(self.ranks.iter().zip(bound).enumerate().map(task).collect())
     }

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::Command;
 
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 use tokio::sync::{mpsc, watch};
 
 use crate::output::{Log, say};
-use crate::relay::Relay;
+use crate::relay::{Relay, Style};
 use crate::{exec, processes};
 
 /// Its streams, their files, and its line to the MPI library.
@@ -36,17 +38,20 @@ pub struct Wired {
     pub output: Relay,
     /// None when both streams share one pipe, which keeps their order.
     pub error: Option<Relay>,
+    /// Stays open in the task, and in no other.
+    pub inherited: Option<OwnedFd>,
 }
 
 impl Wired {
-    pub fn new(mut command: Command, output: Vec<Log>, error: Option<Vec<Log>>) -> io::Result<Self> {
+    pub fn new(mut command: Command, output: Vec<Log>, error: Option<Vec<Log>>, style: &Style) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
-        let mut wired = Self { command, output: Relay::new(reader.into(), output)?, error: None };
+        let mut wired =
+            Self { command, output: Relay::new(reader.into(), output, style.clone())?, error: None, inherited: None };
         if let Some(logs) = error {
             let (reader, writer) = io::pipe()?;
             wired.command.stderr(writer);
-            wired.error = Some(Relay::new(reader.into(), logs)?);
+            wired.error = Some(Relay::new(reader.into(), logs, style.clone())?);
         }
         Ok(wired)
     }
@@ -71,7 +76,12 @@ impl Tasks {
         }
     }
 
-    fn spawn(&mut self, rank: Option<u32>, Wired { mut command, mut output, mut error }: Wired) -> io::Result<()> {
+    fn spawn(
+        &mut self,
+        rank: Option<u32>,
+        Wired { mut command, mut output, mut error, inherited }: Wired,
+    ) -> io::Result<()> {
+        inherited.iter().try_for_each(|socket| fcntl_setfd(socket, FdFlags::empty()))?;
         let (exit_sender, exit) = watch::channel(0);
         self.alive.insert(Pid::from_child(&command.spawn()?), exit_sender);
         let end_sender = self.end_sender.clone();

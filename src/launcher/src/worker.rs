@@ -9,11 +9,12 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use crate::door::Door;
 use crate::error::Error;
 use crate::head;
 use crate::job::Job;
 use crate::link::Link;
-use crate::messages::{Join, ToNode};
+use crate::messages::{Knock, Purpose, ToNode};
 use crate::node::Node;
 use crate::places::Places;
 
@@ -31,9 +32,12 @@ enum Parting {
 }
 
 pub async fn run(job: &Job, places: &Places, node: &mut Node<'_>) -> Result<Report, Error> {
-    let join = Join { token: job.launch.token.clone(), rank: job.launch.node_rank, address: job.own_address()? };
+    let address = job.own_address()?;
+    let join =
+        Knock { token: job.launch.token.clone(), purpose: Purpose::Join { rank: job.launch.node_rank, address } };
+    let mut door = Door::open(SocketAddr::new(address, places.head_port), &job.launch.token).await?;
     while let Some(stream) = connect(places, node).await {
-        match follow(stream, &join, node).await {
+        match follow(stream, &join, &mut door, node).await {
             Parting::Finished(report) => return Ok(report),
             Parting::Refused => {}
             Parting::Lost => node.lose_head(),
@@ -70,7 +74,7 @@ fn head_address(places: &Places) -> Option<SocketAddr> {
     Some(SocketAddr::new(places.read_control()?.head_address?.parse().ok()?, places.head_port))
 }
 
-async fn follow(stream: TcpStream, join: &Join, node: &mut Node<'_>) -> Parting {
+async fn follow(stream: TcpStream, join: &Knock, door: &mut Door, node: &mut Node<'_>) -> Parting {
     let (sender, mut inbox) = mpsc::unbounded_channel();
     let link = Link::open(stream, move |message| drop(sender.send(message)));
     link.send(join);
@@ -79,6 +83,9 @@ async fn follow(stream: TcpStream, join: &Join, node: &mut Node<'_>) -> Parting 
         node.outbox.drain(..).for_each(|message| link.send(&message));
         tokio::select! {
             () = node.work() => {}
+            (purpose, stream) = door.admit() => if matches!(purpose, Purpose::Step) {
+                node.keep_step(stream);
+            },
             message = inbox.recv() => match message.flatten() {
                 Some(ToNode::Welcome) => welcomed = true,
                 Some(ToNode::Finish { report }) => return Parting::Finished(report),

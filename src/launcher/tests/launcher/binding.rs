@@ -7,7 +7,7 @@ use hpcq_launcher::protocol::*;
 use crate::environment::{SAVE, assert_has, saved};
 use crate::pod::*;
 
-pub const SHOW_CPUS: &str = "echo $SLURM_PROCID on $(grep Cpus_allowed_list /proc/self/status | cut -f2)";
+const SHOW_CPUS: &str = "echo $SLURM_PROCID on $(grep Cpus_allowed_list /proc/self/status | cut -f2)";
 
 fn confined(nodes: u32, patience_seconds: u64) -> Launch {
     let plan = Confinement { cpus: "4-5,6".into(), mems: "8".into(), patience_seconds: Some(patience_seconds) };

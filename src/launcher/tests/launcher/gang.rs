@@ -13,11 +13,11 @@ use crate::pod::*;
 
 const HOSTS: &str = "/.hpcq/shared/hosts";
 
-fn call(head: &Pod) -> TcpStream {
+pub fn call(head: &Pod) -> TcpStream {
     eventually(|| "the head's port".into(), || TcpStream::connect(head.head).ok())
 }
 
-fn frame(message: &Value) -> Vec<u8> {
+pub fn frame(message: &Value) -> Vec<u8> {
     let json = message.to_string();
     [&(json.len() as u32).to_be_bytes(), json.as_bytes()].concat()
 }
@@ -52,7 +52,11 @@ fn every_name_resolves_on_every_node_before_its_tasks_start() {
 
     assert_eq!(finish(&mut pods), Report::default());
     for pod in &pods {
-        assert!(pod.log().ends_with(&format!("{}\tn1\n127.0.0.1\tn2\n::1\tn3\n", pod.head.ip())), "{}", pod.log());
+        assert!(
+            pod.log().ends_with(&format!("{}\tn1\n{}\tn2\n::1\tn3\n", pod.head.ip(), address_of(1))),
+            "{}",
+            pod.log()
+        );
     }
     assert_eq!(fs::metadata(pods[0].path(HOSTS)).unwrap().ino(), inode);
 }
@@ -137,7 +141,7 @@ fn a_worker_that_is_turned_away_calls_again() {
     worker.start();
     for _ in 0..2 {
         let (mut stream, _) = eventually(|| "a call".into(), || listener.accept().ok());
-        assert_eq!(hear(&mut stream), json!({"token": "secret", "rank": 1, "address": "127.0.0.1"}));
+        assert_eq!(hear(&mut stream), json!({"token": "secret", "rank": 1, "address": address_of(1)}));
     }
 }
 

@@ -57,12 +57,16 @@ pub struct Pod {
     launcher: Option<Child>,
 }
 
+/// For the first three ranks.
+pub fn address_of(rank: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(0x7f40_0000 + rank * 0x40_0000 + process::id())
+}
+
 /// The pods of one job, not yet started.
 pub fn pods<const N: usize>(launch: &Launch, script: &str) -> [Pod; N] {
-    // The address is this process's alone and the port this job's, so tests that run together never meet.
+    // The addresses are this process's alone and the port this job's, so tests that run together never meet.
     static NEXT_PORT: AtomicU16 = AtomicU16::new(21_000);
-    let address = Ipv4Addr::from_bits(0x7f40_0000 + process::id());
-    let head = SocketAddr::from((address, NEXT_PORT.fetch_add(1, Ordering::Relaxed)));
+    let head = SocketAddr::from((address_of(0), NEXT_PORT.fetch_add(1, Ordering::Relaxed)));
     std::array::from_fn(|rank| Pod::new(Launch { node_rank: rank as u32, ..launch.clone() }, script, head))
 }
 
@@ -106,10 +110,7 @@ impl Pod {
         pod.write(&format!("{INPUT_DIRECTORY}/{LAUNCH_FILE}"), &serde_json::to_string(&launch).unwrap());
         pod.write(&format!("{INPUT_DIRECTORY}/{SCRIPT_FILE}"), if launch.node_rank == 0 { script } else { "" });
         pod.write(&format!("{INPUT_DIRECTORY}/{CONTROL_FILE}"), "");
-        let address = match launch.node_rank {
-            0 => head.ip().to_string(),
-            rank => format!("127.0.0.{rank}"),
-        };
+        let address = address_of(launch.node_rank).to_string();
         let log = File::options().create(true).append(true).open(pod.path("/log")).unwrap();
         pod.command.env_clear().env("PATH", "/usr/bin:/bin").env(POD_ADDRESS_VARIABLE, address).current_dir("/");
         pod.command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);

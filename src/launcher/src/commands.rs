@@ -1,0 +1,100 @@
+//! The commands that the launcher offers inside a job, besides `srun`, and the files that they need.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use hpcq_slurm::hostlist;
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::places::Places;
+use crate::profile::Profile;
+use crate::{directories, environment, pmi};
+
+const NAMES: [&str; 2] = ["srun", "scontrol"];
+const PEERS_FILE: &str = "peers";
+
+/// `peers` says where each node's launcher listens.
+pub fn install(places: &Places, peers: &[SocketAddr]) -> Result<(), Error> {
+    let directory = places.commands();
+    let linked = fs::create_dir_all(&directory)
+        .and_then(|()| NAMES.iter().try_for_each(|name| symlink(env::current_exe()?, directory.join(name))));
+    linked.map_err(Error::file("fill", &directory))?;
+    let (library, list) = (places.shared(pmi::LIBRARY_FILE), places.shared(PEERS_FILE));
+    fs::write(&library, pmi::LIBRARY).map_err(Error::file("write", &library))?;
+    let json = serde_json::to_vec(peers).map_err(io::Error::from);
+    json.and_then(|json| fs::write(&list, json)).map_err(Error::file("write", &list))
+}
+
+pub fn read_peers(places: &Places) -> Result<Vec<SocketAddr>, Error> {
+    let json = fs::read(places.shared(PEERS_FILE)).ok();
+    json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(Error::NotStarted)
+}
+
+/// Expands and folds host lists. Whatever needs the cluster goes to a full `scontrol`, if the job can find one.
+pub fn scontrol(arguments: &[OsString]) -> Result<(), String> {
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
+    let (subject, list) = match words.as_slice() {
+        ["show", subject, list @ ..] if subject.starts_with("host") && list.len() <= 1 => (*subject, list.first()),
+        _ => return Err(hand_over(arguments)),
+    };
+    let list = list.map_or_else(|| env::var("SLURM_JOB_NODELIST").unwrap_or_default(), |list| (*list).to_owned());
+    let mut names = hostlist::expand(&list).map_err(|error| error.to_string())?;
+    let text = match subject {
+        _ if "hostnames".starts_with(subject) => names.iter().map(|name| format!("{name}\n")).collect(),
+        "hostlist" => hostlist::compress(&names) + "\n",
+        "hostlistsorted" => {
+            names.sort_by_cached_key(|name| {
+                (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len(), name.clone())
+            });
+            hostlist::compress(&names) + "\n"
+        }
+        _ => return Err(format!("cannot show {subject:?}; write hostnames, hostlist or hostlistsorted")),
+    };
+    // A reader such as `head -1` may stop early.
+    let _ = io::stdout().write_all(text.as_bytes());
+    Ok(())
+}
+
+/// Returns only if it fails.
+fn hand_over(arguments: &[OsString]) -> String {
+    let (mut command, name) = match (find_other("scontrol"), find_other("hpcq")) {
+        (Some(scontrol), _) => (Command::new(scontrol), None),
+        (None, Some(hpcq)) => (Command::new(hpcq), Some("scontrol")),
+        (None, None) => {
+            return "only `show hostnames` and `show hostlist` work here; the rest needs hpcq on the job's PATH".into();
+        }
+    };
+    command.args(name).args(arguments).exec().to_string()
+}
+
+/// The first program of that name on PATH that is not this one.
+fn find_other(name: &str) -> Option<PathBuf> {
+    let own = env::current_exe().ok()?;
+    let is_other = |path: &PathBuf| path.is_file() && path.canonicalize().is_ok_and(|target| target != own);
+    env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(name)).find(is_other)
+}
+
+/// Becomes a shell, or the command, with the job's variables, directory and profile. Returns only if it fails.
+pub fn shell(command: &[OsString], places: &Places) -> Result<(), Error> {
+    read_peers(places)?;
+    let job = Job::read(places)?;
+    let directory = directories::working(&job.launch)?;
+    let variables = environment::of_job(&job, places, &directory, &directories::temporary(places)?);
+    let mut words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    if words.is_empty() {
+        // Only bash can hand the profile's functions on, and only if it has read the profile itself.
+        let shell = if find_other("bash").is_some() { "bash" } else { "sh" };
+        words = vec![shell.into(), "-c".into(), format!("exec {shell}")];
+    }
+    let words = Profile::prepare(&job, places)?.around_command(words);
+    let error = Command::new(&words[0]).args(&words[1..]).envs(variables.0).current_dir(directory).exec();
+    Err(Error::file("start", words[0].as_ref())(error))
+}

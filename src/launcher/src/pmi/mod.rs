@@ -1,0 +1,110 @@
+//! PMI-1, by which the tasks of an MPI program find each other.
+//!
+//! Each node has a [`Server`] for its own tasks. Whoever started the step joins the nodes with a [`Rendezvous`].
+
+mod server;
+
+use std::mem;
+
+use serde::{Deserialize, Serialize};
+pub use server::Server;
+
+/// Open MPI 4 speaks PMI-1 only through a library.
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpmi.so"));
+pub const LIBRARY_FILE: &str = "libpmi.so";
+const MAX_VALUE_BYTES: usize = 1024;
+
+pub type Entries = Vec<(String, String)>;
+
+/// What a node has to tell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The step is an MPI program.
+    Started,
+    /// All of the node's tasks are at a barrier, and have put these since the last.
+    Fence(Entries),
+    Aborted {
+        rank: u32,
+        exit_code: i32,
+    },
+    /// A task failed before it had finished with MPI.
+    Failed,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    Release(Entries),
+    /// The other tasks would wait for ever.
+    End,
+}
+
+#[derive(Default)]
+pub struct Rendezvous {
+    nodes: usize,
+    at_fence: usize,
+    entries: Entries,
+    started: bool,
+    failed: bool,
+}
+
+impl Rendezvous {
+    /// `nodes` counts those that have tasks.
+    pub fn new(nodes: usize) -> Self {
+        Self { nodes, ..Self::default() }
+    }
+
+    pub fn receive(&mut self, event: Event) -> Option<Decision> {
+        match event {
+            Event::Started => self.started = true,
+            Event::Failed => self.failed = true,
+            Event::Aborted { .. } => return Some(Decision::End),
+            Event::Fence(entries) => {
+                self.entries.extend(entries);
+                self.at_fence = (self.at_fence + 1) % self.nodes.max(1);
+                return (self.at_fence == 0).then(|| Decision::Release(mem::take(&mut self.entries)));
+            }
+        }
+        (self.started && self.failed).then_some(Decision::End)
+    }
+}
+
+/// Tells MPICH which ranks share a node: runs of (first node, nodes, ranks on each), repeated until all are placed.
+/// None if that is too long, and then MPICH compares host names.
+pub fn process_mapping(ranks_by_node: &[Vec<u32>]) -> Option<String> {
+    let mut placed: Vec<_> =
+        (0..).zip(ranks_by_node).flat_map(|(node, ranks)| ranks.iter().map(move |rank| (*rank, node))).collect();
+    placed.sort_unstable();
+    let mut runs: Vec<(usize, usize, usize)> = Vec::new();
+    for together in placed.chunk_by(|one, next| one.1 == next.1) {
+        match runs.last_mut() {
+            Some((first, nodes, each)) if *first + *nodes == together[0].1 && *each == together.len() => *nodes += 1,
+            _ => runs.push((together[0].1, 1, together.len())),
+        }
+    }
+    if runs.iter().all(|run| *run == runs[0]) {
+        runs.truncate(1);
+    }
+    let runs: String = runs.iter().map(|(first, nodes, each)| format!(",({first},{nodes},{each})")).collect();
+    Some(format!("(vector{runs})")).filter(|mapping| mapping.len() < MAX_VALUE_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mapping_describes_blocks_and_turns() {
+        let mapping = |ranks: &[&[u32]]| process_mapping(&Vec::from_iter(ranks.iter().map(|ranks| ranks.to_vec())));
+        assert_eq!(mapping(&[&[0, 1], &[2, 3], &[4]]).unwrap(), "(vector,(0,2,2),(2,1,1))");
+        assert_eq!(mapping(&[&[0, 2], &[1, 3]]).unwrap(), "(vector,(0,2,1))");
+        assert_eq!(mapping(&[&[0, 2], &[1]]).unwrap(), "(vector,(0,2,1),(0,1,1))");
+    }
+
+    #[test]
+    fn a_failed_task_ends_only_an_mpi_program_whichever_is_known_first() {
+        for [first, second] in [[Event::Failed, Event::Started], [Event::Started, Event::Failed]] {
+            let mut rendezvous = Rendezvous::new(2);
+            assert_eq!((rendezvous.receive(first), rendezvous.receive(second)), (None, Some(Decision::End)));
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What `srun` was asked to do.
+
+use std::ffi::OsString;
+use std::{env, fs};
+
+use hpcq_launcher::protocol::Binding;
+use hpcq_slurm::binding::{CpuBind, GpuBind};
+use hpcq_slurm::distribution::Distribution;
+use hpcq_slurm::hostlist;
+use hpcq_slurm::time::{self, Limit};
+
+use super::{Error, arguments, complain};
+use crate::job::Job;
+use crate::step::ledger::Gpus;
+use crate::{ids, limits};
+
+/// Variables that stand for options, and lose to the command line.
+const VARIABLES: [(&str, &str); 10] = [
+    ("SRUN_CPUS_PER_TASK", "cpus-per-task"),
+    ("SLURM_CPU_BIND", "cpu-bind"),
+    ("SLURM_GPU_BIND", "gpu-bind"),
+    ("SLURM_HINT", "hint"),
+    ("SLURM_DISTRIBUTION", "distribution"),
+    ("SLURM_MPI_TYPE", "mpi"),
+    ("SLURM_LABELIO", "label"),
+    ("SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"),
+    ("SLURM_OVERLAP", "overlap"),
+    ("SLURM_EXACT", "exact"),
+];
+const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
+
+/// For the whole step.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub groups: Vec<Group>,
+    /// Print this and do nothing else.
+    pub answer: Option<String>,
+    pub name: Option<String>,
+    pub directory: Option<String>,
+    pub export: Option<String>,
+    pub propagate: Option<String>,
+    pub input: Option<String>,
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub append: Option<bool>,
+    pub label: bool,
+    pub unbuffered: bool,
+    pub terminal: bool,
+    pub without_pmi: bool,
+    pub kill_on_bad_exit: bool,
+    pub time_limit_seconds: Option<u64>,
+    /// After the first task ends.
+    pub wait_seconds: Option<u64>,
+    /// For the step to start.
+    pub patience_seconds: Option<u64>,
+    pub quiet: bool,
+    pub verbose: bool,
+}
+
+/// For the tasks between two colons.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    pub command: Vec<OsString>,
+    pub parts: Option<Vec<u32>>,
+    pub nodes: Option<(u32, u32)>,
+    pub node_list: Vec<String>,
+    pub excluded: Vec<String>,
+    pub relative: u32,
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    pub cpus_per_task: Option<u32>,
+    pub gpus: Option<Gpus>,
+    pub binding: Binding,
+    pub exact: Option<bool>,
+    pub overlap: bool,
+    pub overcommit: bool,
+}
+
+impl Options {
+    pub fn parse(arguments: &[OsString], job: &Job) -> Result<Self, Error> {
+        let mut options = Self::default();
+        let mut inherited = Group::default();
+        for (variable, name) in VARIABLES {
+            // A task finds these set to describe its own step, which says nothing about a new one.
+            let describes_step = env::var_os("SLURM_STEP_ID").is_some() && ["cpu-bind", "distribution"].contains(&name);
+            if let Some(value) = env::var(variable).ok().filter(|value| !value.is_empty() && !describes_step) {
+                let applied = options.apply(&mut inherited, name, Some(&value), job);
+                applied.map_err(|cause| Error::Usage(format!("{variable}: {cause}")))?;
+            }
+        }
+        for words in arguments.split(|word| word == ":" && job.parts.len() > 1) {
+            let (given, command) = arguments::split(words)?;
+            let mut group = Group { command: command.to_vec(), ..inherited.clone() };
+            for (name, value) in given {
+                let applied = options.apply(&mut group, name, value.as_deref(), job);
+                applied.map_err(|cause| Error::Usage(format!("--{name}: {cause}")))?;
+            }
+            options.groups.push(group);
+        }
+        // As in `srun -n1 : -n2 program`, a group with no program runs the next one's.
+        let mut next = Vec::new();
+        for group in options.groups.iter_mut().rev() {
+            if group.command.is_empty() {
+                group.command = next;
+            }
+            next = group.command.clone();
+        }
+        if options.answer.is_none() && options.groups.iter().any(|group| group.command.is_empty()) {
+            return Err(Error::Usage("no program to run; write srun [OPTION]... PROGRAM".into()));
+        }
+        Ok(options)
+    }
+
+    fn apply(&mut self, group: &mut Group, name: &str, value: Option<&str>, job: &Job) -> Result<(), String> {
+        let (text, is_on) = (value.unwrap_or_default(), value != Some("0"));
+        let owned = Some(text.to_owned());
+        match name {
+            "help" => self.answer = Some(arguments::usage()),
+            "version" => self.answer = Some(format!("slurm 22.05.8 (hpcq {})\n", env!("CARGO_PKG_VERSION"))),
+            "job-name" => self.name = owned,
+            "chdir" => self.directory = owned,
+            "export" => self.export = owned,
+            "propagate" => self.propagate = Some(limits::check_names(value.unwrap_or("ALL"))?),
+            "input" => self.input = owned,
+            "output" => self.output = owned,
+            "error" => self.error = owned,
+            "open-mode" => self.append = Some(one_of(text, &["append", "truncate"])? == "append"),
+            "label" => self.label = is_on,
+            "unbuffered" => self.unbuffered = true,
+            "pty" => self.terminal = true,
+            "kill-on-bad-exit" => self.kill_on_bad_exit = is_on,
+            "quiet" => self.quiet = true,
+            "verbose" => self.verbose = true,
+            "wait" => self.wait_seconds = Some(number(text)?.into()).filter(|seconds| *seconds > 0),
+            "immediate" => self.patience_seconds = Some(value.map_or(Ok(0), number)?.into()),
+            "time" => {
+                self.time_limit_seconds = match time::parse(text).map_err(describe)? {
+                    Limit::Seconds(seconds) => Some(seconds),
+                    Limit::Unlimited => None,
+                }
+            }
+            "mpi" => match text {
+                "list" => self.answer = Some("MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n".into()),
+                _ if text.starts_with("pmix") => {
+                    return Err(
+                        "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes".into()
+                    );
+                }
+                _ => self.without_pmi = one_of(text, &["none", "pmi1", "pmi2"])? == "none",
+            },
+            "jobid" if text == job.launch.job_id.to_string() => {}
+            "jobid" => return Err(format!("inside job {}, srun can start steps of that job only", job.launch.job_id)),
+            "mem" | "mem-per-cpu" | "mem-per-gpu" | "mem-bind" => {
+                complain(format_args!("warning: --{name} is ignored: steps share all of the job's memory"));
+            }
+            "account" | "comment" | "constraint" | "no-kill" | "partition" | "qos" | "reservation" => {
+                complain(format_args!("warning: --{name} is ignored: it is for a new job, and this is a step"));
+            }
+            _ => group.apply(name, text, is_on)?,
+        }
+        Ok(())
+    }
+}
+
+impl Group {
+    fn apply(&mut self, name: &str, text: &str, is_on: bool) -> Result<(), String> {
+        let binding = &mut self.binding;
+        match name {
+            "het-group" | "pack-group" => {
+                let parts = ids::parse(text).filter(|parts| !parts.is_empty());
+                self.parts =
+                    Some(Vec::from_iter(parts.ok_or_else(|| format!("{text:?} is not a list such as 0,2-3"))?));
+            }
+            "nodes" => {
+                let (fewest, most) = text.split_once('-').unwrap_or((text, text));
+                let range = Some((count(fewest)?, count(most)?)).filter(|(fewest, most)| fewest <= most);
+                self.nodes = Some(range.ok_or_else(|| format!("{text:?} is not a rising range"))?);
+            }
+            "nodelist" => self.node_list = hosts(text)?,
+            "exclude" => self.excluded = hosts(text)?,
+            "relative" => self.relative = number(text)?,
+            "ntasks" => self.tasks = Some(count(text)?),
+            "ntasks-per-node" | "tasks-per-node" => self.tasks_per_node = Some(count(text)?),
+            "cpus-per-task" => self.cpus_per_task = Some(count(text)?),
+            "ntasks-per-core" => binding.tasks_per_core = Some(count(text)?),
+            "ntasks-per-socket" => binding.tasks_per_socket = Some(count(text)?),
+            "threads-per-core" => binding.threads_per_core = Some(count(text)?),
+            "hint" => binding.hint = Some(one_of(text, &HINTS)?.into()),
+            "cpu-bind" => binding.cpu_bind = Some(text.parse::<CpuBind>().map_err(describe)?.to_string()),
+            "gpu-bind" => binding.gpu_bind = Some(text.parse::<GpuBind>().map_err(describe)?.to_string()),
+            "distribution" => binding.distribution = Some(text.parse::<Distribution>().map_err(describe)?.to_string()),
+            "gpus" => self.gpus = Some(Gpus::Total(gpu_count(text)?)),
+            "gpus-per-task" => self.gpus = Some(Gpus::PerTask(gpu_count(text)?)),
+            "gpus-per-node" => self.gpus = Some(Gpus::PerNode(gpu_count(text)?)),
+            "gres" => {
+                for item in text.split(',') {
+                    let (kind, amount) = item.split_once(':').unwrap_or((item, "1"));
+                    match kind {
+                        "none" => self.gpus = Some(Gpus::PerNode(0)),
+                        "gpu" | "gpus" if !amount.contains(':') => {
+                            self.gpus = Some(Gpus::PerNode(amount.parse().unwrap_or(1)))
+                        }
+                        "gpu" | "gpus" => self.gpus = Some(Gpus::PerNode(gpu_count(amount)?)),
+                        _ => complain(format_args!("warning: --gres={item} is ignored: steps share all but GPUs")),
+                    }
+                }
+            }
+            "exact" | "exclusive" => self.exact = Some(is_on),
+            "whole" => self.exact = Some(false),
+            "overlap" | "external-launcher" => self.overlap = is_on,
+            "overcommit" => self.overcommit = true,
+            _ => return Err("it is not supported inside a job".into()),
+        }
+        Ok(())
+    }
+}
+
+/// A host list, or with a slash the file that holds one.
+pub fn hosts(text: &str) -> Result<Vec<String>, String> {
+    if !text.contains('/') {
+        return hostlist::expand(text).map_err(describe);
+    }
+    let file = fs::read_to_string(text).map_err(|error| format!("cannot read {text}: {error}"))?;
+    let lines = file.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
+    hostlist::expand(&ids::comma_list(lines.flat_map(str::split_whitespace))).map_err(describe)
+}
+
+fn describe(error: impl ToString) -> String {
+    error.to_string()
+}
+
+fn number(text: &str) -> Result<u32, String> {
+    text.trim().parse().map_err(|_| format!("{text:?} is not a whole number"))
+}
+
+fn count(text: &str) -> Result<u32, String> {
+    number(text).ok().filter(|count| *count > 0).ok_or_else(|| format!("{text:?} is not a count of 1 or more"))
+}
+
+/// A type may come first. A job has only one on a node.
+fn gpu_count(text: &str) -> Result<u32, String> {
+    number(text.rsplit(':').next().unwrap_or(text))
+}
+
+fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
+    let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
+    chosen.copied().ok_or_else(|| format!("{text:?} is not one of {}", choices.join(", ")))
+}

@@ -1,0 +1,240 @@
+//! A running step, as `srun` sees it.
+
+use std::future::pending;
+use std::io;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::options::Options;
+use super::streams::{self, Ends};
+use crate::link::{self, Link, MAX_MESSAGE_BYTES};
+use crate::outcome::LAUNCHER_FAILED;
+use crate::output::Log;
+use crate::pmi::{Decision, Event, Rendezvous};
+use crate::step::wire::{FromKeeper, ToKeeper};
+
+/// A node that is ready to start its tasks.
+pub struct Call {
+    pub name: String,
+    pub tasks: usize,
+    pub stream: TcpStream,
+}
+
+struct Node {
+    name: String,
+    /// None once it has hung up.
+    link: Option<Link>,
+    running: usize,
+    is_taking_input: bool,
+}
+
+pub struct Session<'a> {
+    options: &'a Options,
+    kill_grace: Duration,
+    nodes: Vec<Node>,
+    rendezvous: Rendezvous,
+    exit_code: i32,
+    /// Set once `srun` itself ends the tasks, whose exits then say nothing new.
+    is_killing: bool,
+    was_interrupted: bool,
+    deadline: Option<(Instant, Deadline)>,
+    /// They queue behind the tasks' own errors, without making the session wait.
+    remarks: mpsc::UnboundedSender<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Deadline {
+    TimeLimit,
+    Kill,
+}
+
+/// Starts the tasks, and returns the step's exit code when all is over and their output is read.
+pub async fn run(
+    options: &Options,
+    kill_grace: Duration,
+    calls: Vec<Call>,
+    (ends, stderr): (Ends, Log),
+    signals: &mut mpsc::UnboundedReceiver<Signal>,
+) -> io::Result<i32> {
+    let (sender, mut inbox) = mpsc::unbounded_channel();
+    let connect = |(place, Call { name, tasks, stream })| {
+        let ((reader, writer), sender) = (stream.into_split(), sender.clone());
+        let logs = [ends.output.clone(), ends.error.clone()];
+        tokio::spawn(async move {
+            let _ = listen(reader, logs, |report| drop(sender.send((place, Some(report))))).await;
+            let _ = sender.send((place, None));
+        });
+        Node { name, link: Some(Link::writing(writer)), running: tasks, is_taking_input: false }
+    };
+    let nodes: Vec<_> = calls.into_iter().enumerate().map(connect).collect();
+    let (remarks, mut unwritten) = mpsc::unbounded_channel::<String>();
+    tokio::spawn(async move {
+        while let Some(remark) = unwritten.recv().await {
+            stderr.write(format!("srun: {remark}\n").into_bytes()).await;
+        }
+    });
+    let mut input = streams::read_ahead(ends.input)?;
+    let rendezvous = Rendezvous::new(nodes.len());
+    let mut session = Session {
+        options,
+        kill_grace,
+        nodes,
+        rendezvous,
+        exit_code: 0,
+        is_killing: false,
+        was_interrupted: false,
+        deadline: None,
+        remarks,
+    };
+    session.tell_all(&ToKeeper::Start);
+    if let Some(seconds) = options.time_limit_seconds {
+        session.set_deadline(Duration::from_secs(seconds), Deadline::TimeLimit);
+    }
+    while session.nodes.iter().any(|node| node.link.is_some()) {
+        let has_room = session.nodes.iter().all(|node| !node.is_taking_input);
+        tokio::select! {
+            Some((place, report)) = inbox.recv() => session.receive(place, report),
+            Some(signal) = signals.recv() => session.on_signal(signal),
+            Some(chunk) = input.recv(), if has_room => session.pass_input(&chunk),
+            deadline = reach(session.deadline) => session.on_deadline(deadline),
+        }
+    }
+    Ok(session.exit_code)
+}
+
+async fn reach(deadline: Option<(Instant, Deadline)>) -> Deadline {
+    let Some((instant, deadline)) = deadline else { return pending().await };
+    sleep_until(instant).await;
+    deadline
+}
+
+/// Output is written from here, so that a slow reader holds up the tasks but not the session.
+async fn listen(reader: OwnedReadHalf, [output, error]: [Log; 2], deliver: impl Fn(FromKeeper)) -> io::Result<()> {
+    let mut reader = BufReader::new(reader);
+    loop {
+        match link::receive(&mut reader, MAX_MESSAGE_BYTES).await? {
+            FromKeeper::Output => output.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
+            FromKeeper::Error => error.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
+            report => deliver(report),
+        }
+    }
+}
+
+impl Session<'_> {
+    fn receive(&mut self, place: usize, report: Option<FromKeeper>) {
+        let node = &mut self.nodes[place];
+        let name = node.name.clone();
+        match report {
+            Some(FromKeeper::InputTaken) => node.is_taking_input = false,
+            Some(FromKeeper::Exited { rank, exit_code }) => {
+                node.running = node.running.saturating_sub(1);
+                self.on_exit(&name, rank, exit_code);
+            }
+            Some(FromKeeper::Pmi(event)) => {
+                if let Event::Aborted { rank, exit_code } = event {
+                    self.fail(exit_code, format!("{name}: task {rank}: aborted with exit code {exit_code}"));
+                }
+                match self.rendezvous.receive(event) {
+                    Some(Decision::Release(entries)) => self.tell_all(&ToKeeper::Release(entries)),
+                    Some(Decision::End) => self.kill(),
+                    None => {}
+                }
+            }
+            Some(_) => {}
+            None => {
+                (node.link, node.is_taking_input) = (None, false);
+                if node.running > 0 {
+                    self.fail(LAUNCHER_FAILED, format!("lost the connection to {name}"));
+                    self.kill();
+                }
+            }
+        }
+    }
+
+    fn on_exit(&mut self, node: &str, rank: u32, exit_code: i32) {
+        if exit_code != 0 {
+            self.fail(exit_code, format!("{node}: task {rank}: Exited with exit code {exit_code}"));
+            if self.options.kill_on_bad_exit {
+                self.kill();
+            }
+        }
+        if let Some(seconds) = self.options.wait_seconds {
+            self.set_deadline(Duration::from_secs(seconds), Deadline::Kill);
+        }
+    }
+
+    fn fail(&mut self, exit_code: i32, message: String) {
+        if !self.is_killing {
+            self.exit_code = self.exit_code.max(exit_code);
+            let _ = self.remarks.send(format!("error: {message}"));
+        }
+    }
+
+    fn kill(&mut self) {
+        if !std::mem::replace(&mut self.is_killing, true) && self.nodes.iter().any(|node| node.running > 0) {
+            let _ = self.remarks.send("Terminating the step's other tasks".into());
+            self.signal(Signal::KILL);
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal) {
+        match signal {
+            Signal::WINCH => self.tell_all(&ToKeeper::Resize(streams::window())),
+            Signal::CHILD => {}
+            Signal::INT if std::mem::replace(&mut self.was_interrupted, true) => self.signal(Signal::KILL),
+            Signal::TERM => self.terminate(),
+            other => self.signal(other),
+        }
+    }
+
+    fn on_deadline(&mut self, deadline: Deadline) {
+        self.deadline = None;
+        match deadline {
+            Deadline::Kill => self.signal(Signal::KILL),
+            Deadline::TimeLimit => {
+                self.fail(128 + Signal::TERM.as_raw(), "*** STEP CANCELLED DUE TO TIME LIMIT ***".into());
+                self.terminate();
+            }
+        }
+    }
+
+    fn terminate(&mut self) {
+        self.signal(Signal::CONT);
+        self.signal(Signal::TERM);
+        self.set_deadline(self.kill_grace, Deadline::Kill);
+    }
+
+    /// The earliest stands.
+    fn set_deadline(&mut self, after: Duration, deadline: Deadline) {
+        if let Some(instant) = Instant::now().checked_add(after)
+            && self.deadline.is_none_or(|(earlier, _)| instant < earlier)
+        {
+            self.deadline = Some((instant, deadline));
+        }
+    }
+
+    fn pass_input(&mut self, chunk: &[u8]) {
+        let frames = [link::message(&ToKeeper::Input), link::frame(chunk)].concat();
+        for node in self.nodes.iter_mut().filter(|node| node.running > 0) {
+            if let Some(link) = &node.link {
+                link.send_frames(frames.clone());
+                node.is_taking_input = true;
+            }
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.tell_all(&ToKeeper::Signal(signal.as_raw()));
+    }
+
+    fn tell_all(&self, order: &ToKeeper) {
+        let frames = link::message(order);
+        self.nodes.iter().filter_map(|node| node.link.as_ref()).for_each(|link| link.send_frames(frames.clone()));
+    }
+}
