@@ -1,0 +1,136 @@
+//! The faults. Each is over when its function returns.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
+
+use hpcq_e2e::{Controller, SYSTEM, Tenant, cluster, eventually, get, kubectl, until};
+
+use super::history::{History, Pod};
+
+/// The controller's replicas are elsewhere.
+const EXPENDABLE_NODE: &str = "node-3";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    DeletePod,
+    DeletePodByForce,
+    KillLeader,
+    FreezeLeader,
+    RemoveNode,
+    RestartApiServer,
+}
+
+impl Fault {
+    pub const ALL: [Self; 6] = [
+        Self::DeletePodByForce,
+        Self::KillLeader,
+        Self::DeletePod,
+        Self::RemoveNode,
+        Self::FreezeLeader,
+        Self::RestartApiServer,
+    ];
+
+    /// Each kind in turn. Those that stop all scheduling for a while are then rarer than the others.
+    pub fn of_wave(wave: usize) -> Self {
+        match wave % 20 {
+            place if place < Self::ALL.len() => Self::ALL[place],
+            12 => Self::KillLeader,
+            place if place % 3 == 0 => Self::DeletePodByForce,
+            _ => Self::DeletePod,
+        }
+    }
+}
+
+pub struct Saboteur<'a> {
+    pub user: &'a Tenant,
+    pub controller: &'a Controller<'a>,
+    pub history: &'a Mutex<History>,
+}
+
+impl Saboteur<'_> {
+    pub fn inject(&self, fault: Fault) {
+        match fault {
+            Fault::DeletePod => self.delete_pod(&self.running_pod(None), &[]),
+            Fault::DeletePodByForce => self.delete_pod(&self.running_pod(None), &["--force"]),
+            Fault::KillLeader => self.kill_leader(),
+            Fault::FreezeLeader => self.freeze_leader(),
+            Fault::RemoveNode => self.remove_node(),
+            Fault::RestartApiServer => {
+                self.running_pod(None);
+                cluster(&["restart-api-server"]);
+            }
+        }
+    }
+
+    /// The one that started last. Waiting for one also makes sure that a fault meets work in progress.
+    fn running_pod(&self, node: Option<&str>) -> String {
+        let suits = |pod: &&Pod| {
+            let is_running = pod.started.is_some() && pod.holds_resources() && !pod.interrupted;
+            is_running && node.is_none_or(|node| pod.node == node)
+        };
+        eventually("a running pod", || {
+            let history = self.history.lock().unwrap();
+            let newest = history.pods.values().filter(suits).max_by_key(|pod| pod.started);
+            newest.map(|pod| pod.name.clone()).ok_or_else(|| "none".into())
+        })
+    }
+
+    fn delete_pod(&self, name: &str, options: &[&str]) {
+        kubectl(
+            &[&["delete", "pod", name, "-n", &self.user.name, "--wait=false", "--ignore-not-found"], options].concat(),
+        );
+    }
+
+    /// The first death of a pod's container is a quick restart. At the second the pod goes, and the standby takes over.
+    fn kill_leader(&self) {
+        self.controller.scale(2);
+        let leader = Controller::leader();
+        let container = || get(&["pod", &leader, "-n", SYSTEM])["status"]["containerStatuses"][0].take();
+        let before = container();
+        self.running_pod(None);
+        cluster(&["kill-controller"]);
+        until("the kubelet to notice", container, |after| after["state"] != before["state"]);
+        if before["restartCount"] != 0 {
+            kubectl(&["delete", "pod", &leader, "-n", SYSTEM]);
+        }
+    }
+
+    /// It wakes, with an old picture of the cluster, when another replica has begun to lead.
+    fn freeze_leader(&self) {
+        self.controller.scale(2);
+        let leader = Controller::leader();
+        let victim = self.running_pod(None);
+        cluster(&["freeze-controller"]);
+        let holder =
+            || kubectl(&["get", "lease", "hpcq-controller", "-n", SYSTEM, "-o=jsonpath={.spec.holderIdentity}"]);
+        let take_over = || {
+            self.delete_pod(&victim, &[]);
+            until("the standby to take over", holder, |holder| *holder != leader);
+        };
+        finally(take_over, || cluster(&["thaw-controller"]));
+    }
+
+    fn remove_node(&self) {
+        self.running_pod(Some(EXPENDABLE_NODE));
+        self.history.lock().unwrap().silence(Some(EXPENDABLE_NODE));
+        cluster(&["power-off", EXPENDABLE_NODE]);
+        let unsettled = || {
+            let history = self.history.lock().unwrap();
+            let stranded = history.pods.values().filter(|pod| pod.node == EXPENDABLE_NODE && pod.holds_resources());
+            stranded.filter(|pod| !pod.interrupted).map(|pod| pod.name.clone()).collect::<Vec<_>>()
+        };
+        let vanish = || {
+            kubectl(&["delete", "node", EXPENDABLE_NODE]);
+            until("the node's pods to be given up", unsettled, Vec::is_empty);
+        };
+        finally(vanish, || cluster(&["power-on", EXPENDABLE_NODE]));
+        self.history.lock().unwrap().silence(None);
+    }
+}
+
+/// Mends the cluster for later tests, even if `work` fails.
+pub fn finally(work: impl FnOnce(), mend: impl FnOnce()) {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    mend();
+    outcome.unwrap_or_else(|panic| resume_unwind(panic));
+}
