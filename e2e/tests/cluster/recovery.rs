@@ -37,7 +37,7 @@ fn draining_one_node_of_a_job_requeues_or_fails_all_of_it_within_the_kill_grace(
             assert!(span(survivor).1 - drained <= 30, "{survivor:#}");
         }
     };
-    finally(drain, || drop(kubectl(&["uncordon", "node-3"])));
+    finally(drain, || kubectl(&["uncordon", "node-3"]));
 
     let status = again.reaches("Completed");
     assert_eq!((&status["attempt"], &status["nodeList"]), (&2.into(), &"node-[2-3]".into()));
@@ -49,7 +49,7 @@ fn a_lingering_pod_of_the_last_attempt_is_never_taken_for_the_new_one() {
     let mut job = None;
     let start_on_node_3 = || drop(job.insert(user.submit("twice", Job::GATED)).reaches("Running"));
     kubectl(&["cordon", "node-2"]);
-    finally(start_on_node_3, || drop(kubectl(&["uncordon", "node-2"])));
+    finally(start_on_node_3, || kubectl(&["uncordon", "node-2"]));
     let job = job.unwrap();
     let old = job.pods().remove(0);
     let on_old = |arguments: &[&str]| kubectl(&[arguments, &["pod", name(&old), "-n", &user.name]].concat());
@@ -85,7 +85,7 @@ fn a_lingering_pod_of_the_last_attempt_is_never_taken_for_the_new_one() {
         assert_eq!(user.settled_core_seconds() - before, ended - started);
     };
     finalizers(r#""finalizers""#);
-    finally(outlive_it, || drop(finalizers(r#""$deleteFromPrimitiveList/finalizers""#)));
+    finally(outlive_it, || finalizers(r#""$deleteFromPrimitiveList/finalizers""#));
 }
 
 #[test]

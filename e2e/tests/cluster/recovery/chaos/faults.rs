@@ -129,7 +129,7 @@ impl Saboteur<'_> {
 }
 
 /// Mends the cluster for later tests, even if `work` fails.
-pub fn finally(work: impl FnOnce(), mend: impl FnOnce()) {
+pub fn finally<Ignored>(work: impl FnOnce(), mend: impl FnOnce() -> Ignored) {
     let outcome = catch_unwind(AssertUnwindSafe(work));
     mend();
     outcome.unwrap_or_else(|panic| resume_unwind(panic));
