@@ -13,3 +13,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 app.kubernetes.io/name: hpcq
 app.kubernetes.io/component: controller
 {{- end }}
+
+{{- /* Admission's match conditions for somebody whose only way to run anything in a namespace is an HpcJob. */}}
+{{- define "hpcq.ordinaryUser" -}}
+- name: submits-jobs
+  expression: authorizer.group('hpcq.io').resource('hpcjobs').namespace(request.namespace).check('create').allowed()
+- name: cannot-create-pods
+  expression: "!authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()"
+- name: cannot-create-volumes
+  expression: "!authorizer.group('').resource('persistentvolumes').check('create').allowed()"
+{{- end }}

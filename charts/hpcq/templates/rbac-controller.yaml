@@ -66,6 +66,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  # For `hpcq shutdown`, which runs before an uninstall.
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [hpcq-controller]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

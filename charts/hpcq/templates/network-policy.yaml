@@ -1,0 +1,30 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $apiServer := list }}
+{{- range .Values.networkPolicy.apiServerAddresses }}
+{{- $apiServer = append $apiServer (dict "ipBlock" (dict "cidr" .)) }}
+{{- end }}
+{{- /* On many managed clusters the API server reaches pods through a tunnel that ends in kube-system. */}}
+{{- $tunnel := dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" "kube-system")) }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: hpcq-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "hpcq.controllerSelector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    # No selector matches the API server, so the port stays open until its addresses are known.
+    - ports: [{port: queue, protocol: TCP}]
+      {{- if or $apiServer .Values.networkPolicy.queueClients }}
+      from:
+        {{- concat $apiServer (list $tunnel) .Values.networkPolicy.queueClients | toYaml | nindent 8 }}
+      {{- end }}
+    - ports: [{port: metrics, protocol: TCP}]
+      from:
+        {{- concat $apiServer (list $tunnel) .Values.networkPolicy.metricsClients | toYaml | nindent 8 }}
+{{- end }}
