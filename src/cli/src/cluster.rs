@@ -17,6 +17,22 @@ pub fn plain(error: kube::Error) -> anyhow::Error {
     }
 }
 
+/// Every object that a label selector matches, read in pages. An empty selector matches all.
+pub async fn list<Kind>(api: &Api<Kind>, selector: &str) -> anyhow::Result<Vec<Kind>>
+where
+    Kind: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+{
+    let (mut parameters, mut all) = (ListParams::default().labels(selector).limit(500), Vec::new());
+    loop {
+        let page = api.list(&parameters).await.map_err(plain)?;
+        all.extend(page.items);
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct JobArgument {
     /// The job's id, or the name of its HpcJob

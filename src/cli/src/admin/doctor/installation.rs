@@ -1,0 +1,111 @@
+//! What the chart installs.
+
+use hpcq_api::{crd, generated};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Api;
+use kube::api::GetParams;
+
+use super::Examination;
+use crate::admin::CONTROLLER;
+use crate::cluster::plain;
+
+const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
+const POLICIES: [&str; 4] = ["hpcq-job-pods", "hpcq-user-claims", "hpcq-user-secrets", "hpcq-account-managers"];
+/// Four times the lease's length, which leaves room for clocks that differ.
+const STALE: SignedDuration = SignedDuration::from_secs(60);
+
+pub async fn definitions(visit: &mut Examination) -> anyhow::Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(visit.client.clone());
+    for expected in crd::all() {
+        let name = expected["metadata"]["name"].as_str().unwrap_or_default();
+        let Some(found) = api.get_opt(name).await.map_err(plain)? else {
+            visit.error(format!("the CRD {name} is missing"), UPGRADE);
+            continue;
+        };
+        let found = serde_json::json!(found);
+        let present = generated::fields(&found);
+        let mut fields = generated::fields(&expected).into_iter();
+        if let Some(field) = fields.find(|field| present.iter().all(|other| other.path != field.path)) {
+            visit.error(format!("the CRD {name} is older than this command, and lacks {}", field.path), UPGRADE);
+        }
+    }
+    Ok(())
+}
+
+pub async fn controller(visit: &mut Examination) -> anyhow::Result<()> {
+    let (client, namespace) = (visit.client.clone(), visit.installation.controller_namespace.clone());
+    let logs = format!(
+        "see `kubectl describe pods` and `kubectl logs`, with `-n {namespace} -l app.kubernetes.io/component=controller`"
+    );
+    let deployment = visit.installation.api::<Deployment>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
+    let scale = format!("kubectl scale deployment {CONTROLLER} -n {namespace} --replicas 2");
+    let counts = deployment.map(|found| {
+        (found.spec.and_then(|spec| spec.replicas), found.status.and_then(|status| status.ready_replicas))
+    });
+    match counts.map(|(wanted, ready)| (wanted.unwrap_or(1), ready.unwrap_or(0))) {
+        None => visit.warn(
+            format!("there is no Deployment {CONTROLLER} in namespace {namespace}"),
+            "install the chart, or set --controller-namespace",
+        ),
+        Some((0, _)) => visit.error("the controller is scaled to zero", scale),
+        Some((_, 0)) => visit.error("no replica is ready", &logs),
+        Some((wanted, ready)) if ready < wanted => visit.warn(format!("{ready} of {wanted} replicas are ready"), &logs),
+        Some((1, _)) => visit.warn("there is no standby replica", "set the chart's value replicas to 2"),
+        Some(_) => {}
+    }
+
+    let lease = visit.installation.api::<Lease>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
+    let held = lease.and_then(|lease| lease.spec).filter(|spec| spec.holder_identity.is_some());
+    let is_fresh = |time: Timestamp| Timestamp::now().duration_since(time) < STALE;
+    if !held.and_then(|spec| spec.renew_time).is_some_and(|time| is_fresh(time.0)) {
+        visit.error("no controller holds the lease, so no job starts or is charged", logs);
+    } else if counts.is_some() {
+        let path = format!("/api/v1/namespaces/{namespace}/services/{}/proxy/v1", hpcq_api::queue::SERVICE);
+        let request = client.request_text(kube::core::Request::new(path).get("shares", &GetParams::default())?);
+        let answer = tokio::time::timeout(std::time::Duration::from_secs(10), request).await;
+        if let Err(cause) = answer.map_err(anyhow::Error::from).and_then(|answer| answer.map_err(plain)) {
+            visit.error(
+                format!("the queue API does not answer through the API server, so squeue fails: {cause}"),
+                "let the API server reach the leader's port 8081; see the chart's value networkPolicy.apiServerAddresses",
+            );
+        }
+    }
+    Ok(())
+}
+
+pub async fn settings(visit: &mut Examination) -> anyhow::Result<()> {
+    match visit.installation.settings(&visit.client).await {
+        Err(error) if error.downcast_ref::<hpcq_api::Invalid>().is_some() => {
+            visit.error(format!("{error:#}"), "correct the chart's values, and run `helm upgrade`");
+            Ok(())
+        }
+        other => other.map(drop),
+    }
+}
+
+pub async fn guards(visit: &mut Examination) -> anyhow::Result<()> {
+    let client = visit.client.clone();
+    for name in POLICIES {
+        let policy = Api::<ValidatingAdmissionPolicy>::all(client.clone()).get_opt(name).await.map_err(plain)?;
+        let binding =
+            Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).get_opt(name).await.map_err(plain)?;
+        let actions = binding.and_then(|binding| binding.spec?.validation_actions).unwrap_or_default();
+        if policy.is_none() || !actions.iter().any(|action| action == "Deny") {
+            visit.error(format!("the admission policy {name} is not in force"), UPGRADE);
+        }
+    }
+    let policy = visit.installation.api::<NetworkPolicy>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
+    let rules = policy.and_then(|policy| policy.spec?.ingress);
+    if rules.is_none_or(|rules| rules.iter().any(|rule| rule.from.as_ref().is_none_or(Vec::is_empty))) {
+        visit.warn(
+            "every pod can read the queue API",
+            "set the chart's values networkPolicy.enabled and networkPolicy.apiServerAddresses",
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! What a ledger should hold, given its backup. No figure ever goes down.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hpcq_api::status::AccountStatus;
+use hpcq_controller::store::Ledger;
+use hpcq_sched::{Charge, Seconds, Usage, UserUsage};
+
+/// An Account's status is rounded to a millionth of a core-hour.
+const ROUNDING: Charge = Charge(4);
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// The ledger holds all that the backup does.
+    Kept,
+    /// There was no ledger to read.
+    Restored,
+    /// The same, but the Account's status still showed later charges.
+    RestoredWithStatus,
+    /// The ledger began again from nothing, so the two hold different charges.
+    Added,
+    /// They share some history and the ledger lacks the rest, so which charges both hold is unknown.
+    Raised,
+}
+
+pub fn merge(
+    backup: &Ledger,
+    live: Option<&Ledger>,
+    status: Option<&AccountStatus>,
+    half_life: Seconds,
+) -> (Ledger, Outcome) {
+    let Some(live) = live else {
+        return match status.map(usage_of).filter(|shown| shown.consumed > backup.usage.consumed + ROUNDING) {
+            Some(shown) => {
+                (Ledger { usage: catch_up(&backup.usage, shown), ..backup.clone() }, Outcome::RestoredWithStatus)
+            }
+            None => (backup.clone(), Outcome::Restored),
+        };
+    };
+    let (ours, theirs) = (origins(live), origins(backup));
+    let (usage, outcome) = if ours.is_disjoint(&theirs) {
+        (combine(&live.usage, &backup.usage, half_life, std::ops::Add::add), Outcome::Added)
+    } else if ours.is_superset(&theirs) && covers(&live.usage, &backup.usage) {
+        return (live.clone(), Outcome::Kept);
+    } else {
+        (combine(&live.usage, &backup.usage, half_life, Ord::max), Outcome::Raised)
+    };
+    (Ledger { usage, origins: &ours | &theirs, charged: &live.charged | &backup.charged, ..live.clone() }, outcome)
+}
+
+/// The first release named no origins, so its ledgers all have the same one.
+fn origins(ledger: &Ledger) -> BTreeSet<String> {
+    if ledger.origins.is_empty() { BTreeSet::from([String::new()]) } else { ledger.origins.clone() }
+}
+
+fn covers(live: &Usage, backup: &Usage) -> bool {
+    live.consumed >= backup.consumed
+        && backup.months.iter().all(|(month, charge)| live.months.get(month).is_some_and(|own| own >= charge))
+        && backup.users.iter().all(|(name, user)| live.users.get(name).is_some_and(|own| own.consumed >= user.consumed))
+}
+
+fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Charge) -> Charge) -> Usage {
+    let mut usage = live.clone();
+    for (month, charge) in &backup.months {
+        let own = usage.months.entry(month.clone()).or_default();
+        *own = join(*own, *charge);
+    }
+    for (name, user) in &backup.users {
+        let own = usage.users.entry(name.clone()).or_default();
+        let at = own.decayed_at.max(user.decayed_at);
+        let decayed = join(own.decayed_by(at, half_life), user.decayed_by(at, half_life));
+        *own = UserUsage { consumed: join(own.consumed, user.consumed), decayed, decayed_at: at };
+    }
+    let by_user = usage.users.values().fold(Charge(0), |sum, user| sum + user.consumed);
+    Usage { consumed: join(live.consumed, backup.consumed).max(by_user), ..usage }
+}
+
+/// A status does not say when its charges were made, so fair share takes them to be as old as the backup's last.
+fn catch_up(backup: &Usage, shown: Usage) -> Usage {
+    let latest = backup.users.values().map(|user| user.decayed_at).max().unwrap_or_default();
+    let mut usage = Usage { consumed: shown.consumed, ..backup.clone() };
+    for (month, charge) in shown.months {
+        let own = usage.months.entry(month).or_default();
+        *own = charge.max(*own);
+    }
+    for (name, user) in shown.users {
+        let own = usage.users.entry(name).or_insert(UserUsage { decayed_at: latest, ..UserUsage::default() });
+        let since = user.consumed - own.consumed;
+        (own.consumed, own.decayed) = (own.consumed + since, own.decayed + since);
+    }
+    usage
+}
+
+fn usage_of(status: &AccountStatus) -> Usage {
+    let charge = Charge::from_core_hours;
+    let user = |hours| UserUsage { consumed: charge(hours), ..UserUsage::default() };
+    let users = status.usage_by_user.iter().map(|usage| (usage.namespace.as_str().into(), user(usage.core_hours)));
+    let months: BTreeMap<_, _> =
+        status.usage_by_month.iter().map(|usage| (usage.month.clone(), charge(usage.core_hours))).collect();
+    Usage { consumed: charge(status.consumed_core_hours), months, users: users.collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use hpcq_sched::{Instant, Rate};
+
+    use super::*;
+
+    const NO_DECAY: Seconds = Seconds(0);
+
+    fn charged(mut ledger: Ledger, user: &str, hours: u64) -> Ledger {
+        ledger.usage.record(&user.into(), Instant(0), Seconds(hours * 3600), Rate(1000), NO_DECAY);
+        ledger
+    }
+
+    fn ledger(origin: Option<&str>, hours: u64) -> Ledger {
+        charged(
+            Ledger { origins: origin.map(String::from).into_iter().collect(), ..Ledger::default() },
+            "user-a",
+            hours,
+        )
+    }
+
+    #[test]
+    fn a_ledger_that_carried_on_is_left_alone() {
+        let backup = ledger(Some("first"), 5);
+        let live = charged(backup.clone(), "user-b", 2);
+
+        assert_eq!(merge(&backup, Some(&live), None, NO_DECAY), (live, Outcome::Kept));
+    }
+
+    #[test]
+    fn a_ledger_that_began_again_gains_the_backup_once() {
+        for origin in [Some("first"), None] {
+            let (backup, live) = (ledger(origin, 5), ledger(Some("second"), 7));
+
+            let (merged, outcome) = merge(&backup, Some(&live), None, NO_DECAY);
+
+            assert_eq!((hours(&merged), outcome), ([12.0; 4], Outcome::Added));
+            assert_eq!(merge(&backup, Some(&merged), None, NO_DECAY).1, Outcome::Kept);
+            assert_eq!(merge(&live, Some(&merged), None, NO_DECAY).1, Outcome::Kept);
+        }
+    }
+
+    #[test]
+    fn a_ledger_that_was_set_back_keeps_its_own_later_charges() {
+        let old = ledger(Some("first"), 5);
+        let (backup, live) = (charged(old.clone(), "user-a", 3), charged(old, "user-b", 2));
+
+        let (merged, outcome) = merge(&backup, Some(&live), None, NO_DECAY);
+
+        assert_eq!((merged.usage.consumed.core_hours(), outcome), (10.0, Outcome::Raised));
+    }
+
+    #[test]
+    fn charges_that_only_the_accounts_status_remembers_are_kept() {
+        let status = serde_json::json!({"consumedCoreHours": 8, "committedCoreHours": 0, "monthConsumedCoreHours": 8,
+            "usageByMonth": [{"month": "1970-01", "coreHours": 8}], "usageByUser": [{"namespace": "user-a", "coreHours": 8}]});
+        let status = serde_json::from_value(status).unwrap();
+
+        let (merged, outcome) = merge(&ledger(Some("first"), 5), None, Some(&status), NO_DECAY);
+
+        assert_eq!((hours(&merged), outcome), ([8.0; 4], Outcome::RestoredWithStatus));
+    }
+
+    fn hours(Ledger { usage, .. }: &Ledger) -> [f64; 4] {
+        let user = usage.users["user-a"];
+        [usage.consumed, usage.months["1970-01"], user.consumed, user.decayed].map(Charge::core_hours)
+    }
+}

@@ -1,0 +1,72 @@
+//! Works out who a user is, from flags, what their namespace already says, and the directory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
+use hpcq_api::{Identity, Invalid};
+
+use super::{Add, directory};
+use crate::admin::claims::Site;
+
+pub struct Person {
+    pub namespace: String,
+    pub annotations: BTreeMap<String, String>,
+    pub identity: Identity,
+}
+
+/// Whether one annotation has a good value.
+pub fn check(key: &str, value: &str) -> Result<(), Invalid> {
+    Identity::read("any", &BTreeMap::from([(key.into(), value.into())])).map(drop)
+}
+
+pub fn namespace(add: &Add) -> anyhow::Result<String> {
+    ensure!(!add.name.is_empty() && add.name.trim() == add.name, "{:?} is not a login name", add.name);
+    check(LOGIN, &add.name)?;
+    let name = add.namespace.clone().unwrap_or_else(|| add.name.to_lowercase().replace(['_', '.', '@'], "-"));
+    let well_formed = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    if !well_formed || !(1..=63).contains(&name.len()) || name.starts_with('-') || name.ends_with('-') {
+        bail!(
+            "{name:?} cannot name a namespace; give --namespace with up to 63 lower-case letters, digits and hyphens"
+        );
+    }
+    if name.starts_with("kube-") || name == add.installation.controller_namespace {
+        bail!("the namespace {name} belongs to the system; give another with --namespace");
+    }
+    Ok(name)
+}
+
+impl Person {
+    /// Flags come first, then `present`, the annotations that the namespace has, and last the directory.
+    pub fn new(add: &Add, namespace: String, present: &BTreeMap<String, String>, site: &Site) -> anyhow::Result<Self> {
+        if let Some(other) = present.get(LOGIN).filter(|login| **login != add.name) {
+            bail!("the namespace {namespace} is {other}'s; give another with --namespace");
+        }
+        let keys = [UID, GID, GROUPS, HOME, MAIL, CONTAINER_DISK];
+        let mut annotations = present.clone();
+        annotations.retain(|key, _| keys.contains(&key.as_str()));
+        annotations.insert(LOGIN.into(), add.name.clone());
+        let mut listed_home = None;
+        if add.uid.is_none() && (add.refresh || !present.contains_key(UID)) {
+            let entry = directory::look_up(&add.name)?;
+            annotations.extend([(UID.into(), entry.uid), (GID.into(), entry.gid), (GROUPS.into(), entry.groups)]);
+            listed_home = Some(entry.home);
+        }
+        let given = [&add.uid, &add.gid, &add.groups, &add.home, &add.mail, &add.container_disk];
+        annotations.extend(keys.iter().zip(given).filter_map(|(key, value)| Some((key.to_string(), value.clone()?))));
+        annotations.retain(|_, value| !value.trim().is_empty());
+        ensure!(annotations.contains_key(UID), "--uid needs a number, such as 2001");
+        let mut identity = Identity::read(&namespace, &annotations)?;
+
+        // The directory's home is of use only if jobs can see it.
+        if let Some(home) = listed_home.filter(|home| !annotations.contains_key(HOME) && check(HOME, home).is_ok()) {
+            let claims = site.claims(&namespace, &identity)?;
+            if claims.values().any(|claim| Path::new(&home).starts_with(&claim.mount_path)) {
+                annotations.insert(HOME.into(), home);
+                identity = Identity::read(&namespace, &annotations)?;
+            }
+        }
+        Ok(Self { namespace, annotations, identity })
+    }
+}
