@@ -155,3 +155,34 @@ fn the_example_jobs_are_valid_and_take_the_partitions_image() {
     }
     assert!(jobs >= 5);
 }
+
+#[test]
+fn generic_resources_take_slurms_forms() {
+    let found = request("gres: 'mic,mps:50,bandwidth:lustre:4G,fpga:a10,none:0'").gres;
+
+    let found: Vec<_> = found.iter().map(|each| (&*each.name, each.kind.as_deref(), each.count)).collect();
+    assert_eq!(
+        found,
+        [("mic", None, 1), ("mps", None, 50), ("bandwidth", Some("lustre"), 4 << 30), ("fpga", Some("a10"), 1)]
+    );
+    assert_refused(job("gres: 'gpu:2'"), "spec.gres", "gpus: {perNode");
+    assert_refused(job("gres: 'a:b:99999999999P'"), "spec.gres", "count");
+}
+
+#[test]
+fn each_part_of_a_heterogeneous_job_has_a_size_of_its_own() {
+    let found = request("tasks: 128, cpusPerTask: 4, components: [{memory: 16G, gpus: {perNode: 1, type: v100}}]");
+
+    let [part] = &found.components[..] else { panic!("{found:?}") };
+    assert_eq!((part.tasks, part.memory), (None, Some(Memory::PerNode(16 << 30))));
+    assert_eq!(part.gpus, Some(GpuRequest { count: GpuCount::PerNode(1), model: Some("v100".into()) }));
+    assert_refused(job("components: [{nodes: 2, tasks: 1}]"), "spec.components[0].tasks", "at least");
+}
+
+#[test]
+fn binding_and_distribution_are_checked() {
+    assert!(job("cpuBind: 'verbose,mask_cpu:0xf,0xF0*2', gpuBind: 'map_gpu:0,1', distribution: 'plane=2'").is_ok());
+    assert_refused(job("cpuBind: coress"), "spec.cpuBind", "map_cpu");
+    assert_refused(job("gpuBind: nearest"), "spec.gpuBind", "closest");
+    assert_refused(job("distribution: arbitrary"), "spec.distribution", "cyclic");
+}

@@ -169,3 +169,54 @@ fn a_pod_that_is_deleted_by_force_is_given_up_even_if_its_kubelet_says_nothing()
 
     assert_eq!((found.next, found.charge), (Next::Restart, Rate(2000).over(Seconds(30))));
 }
+
+fn trouble(reason: &str, message: &str) -> Option<Trouble> {
+    Some(Trouble { reason: reason.into(), message: message.into() })
+}
+
+#[test]
+fn a_pod_that_waited_in_vain_for_the_agent_is_rolled_back_uncharged() {
+    let mut attempt = attempt(vec![Slot { confined: true, ..ran(10, 40, Ending::Unconfined, 1) }]);
+    observe(&mut attempt, 41, None);
+
+    let found = attempt.verdict();
+
+    assert_eq!((found.next, found.charge, found.started), (Next::Retry, Charge(0), None));
+    assert_eq!(attempt.suspect().unwrap().fault, Fault::Node);
+}
+
+#[test]
+fn a_job_that_only_claims_to_be_unconfined_fails_and_pays() {
+    for (confined, observed, end) in [(false, false, 40), (true, true, 40), (true, false, 12), (true, false, 90)] {
+        let found = verdict(attempt(vec![Slot { confined, observed, ..ran(10, end, Ending::Unconfined, 1) }]), 91);
+
+        assert_eq!((found.state, found.charge), (JobState::Failed, Rate(2000).over(Instant(end) - Instant(10))));
+    }
+}
+
+#[test]
+fn a_node_is_to_blame_only_for_what_the_job_had_no_part_in() {
+    let fault = |refusal, obstacle, installer_blocked| {
+        let progress = PodProgress { refusal, obstacle, installer_blocked, ..PodProgress::default() };
+        let mut attempt = attempt(vec![Slot { finished: true, progress, ..waiting() }]);
+        observe(&mut attempt, 5, None);
+        attempt.suspect().map(|suspect| suspect.fault)
+    };
+
+    assert_eq!(fault(None, trouble("StartError", ""), true), Some(Fault::Node));
+    assert_eq!(fault(None, trouble("StartError", ""), false), Some(Fault::Sudden));
+    assert_eq!(fault(None, trouble("OOMKilled", ""), true), Some(Fault::Sudden));
+    assert_eq!(fault(None, trouble("InvalidImageName", ""), false), None);
+    assert_eq!(fault(trouble("OutOfcpu", ""), None, false), None);
+}
+
+#[test]
+fn a_job_that_fills_its_disk_fails_and_is_not_requeued() {
+    let mut slot = ran(10, 20, Ending::Terminated, 143);
+    slot.progress.refusal =
+        trouble("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.");
+
+    let found = verdict(attempt(vec![slot]), 21);
+
+    assert_eq!((found.state, &*found.reason, found.next), (JobState::Failed, "DiskLimit", Next::Nothing));
+}

@@ -121,6 +121,7 @@ impl State {
             let Some((holding, node)) = holding.zip(self.snapshot.nodes.get(&slot.share.node)) else { continue };
             if slot.observe(holding, node) {
                 tracing::info!(pod = slot.name, "a pod got other CPUs or GPUs than planned");
+                self.metrics.attempts.mismatch(&attempt.record.terms.partition);
             }
             news |= slot.observed;
         }
