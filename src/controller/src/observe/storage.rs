@@ -45,6 +45,8 @@ pub struct VolumeView {
     /// `claim` is a write of ours that the watch has not shown yet.
     pub assumed: bool,
     pub available: bool,
+    /// A pod's `fsGroup` has no effect on it.
+    pub keeps_owners: bool,
     pub class: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub modes: Vec<String>,
@@ -98,6 +100,7 @@ impl VolumeView {
             nodes: terms.into_iter().flatten().map(selector).collect(),
             claim: spec.claim_ref.and_then(|claim| Some((claim.namespace?.into(), claim.name?))),
             assumed: false,
+            keeps_owners: spec.host_path.is_some() || spec.nfs.is_some(),
             available: mountable && volume.status.and_then(|status| status.phase).as_deref() == Some("Available"),
             class: spec.storage_class_name,
             labels: metadata.labels.unwrap_or_default(),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use hpcq_api::OpenMode;
 use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
 use hpcq_launcher::protocol::{
-    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, Streams, Submitter, User, Warning,
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, RequiredVolume, Streams, Submitter,
+    User, Warning,
 };
 use hpcq_sched::{GpuCount, IndexSet, Memory, Name, Node, Partition, Pinning, Request, Share, Start, id_list};
 use hpcq_slurm::binding::CpuBind;
@@ -13,7 +14,7 @@ use hpcq_slurm::{array, counts, hostlist};
 
 use super::Setting;
 use crate::job::JobRecord;
-use crate::job::tenancy::Outfit;
+use crate::job::tenancy::{Outfit, Source};
 use crate::text::random_token;
 
 /// All but what differs from node to node.
@@ -22,6 +23,14 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
     let (snapshot, tasks, identity) = (setting.snapshot, &meaning.tasks.all, &outfit.identity);
     let each_node = |count: fn(&Share) -> u32| counts::compress(&start.shares.iter().map(count).collect::<Vec<_>>());
     let lasting = outfit.mounts.iter().filter(|mount| mount.claim().is_some() && !mount.read_only);
+    let required = outfit.mounts.iter().filter_map(|mount| {
+        let what = match &mount.source {
+            Source::Secret(name) => format!("secret {name}"),
+            Source::ConfigMap(name) => format!("config map {name}"),
+            _ => return None,
+        };
+        Some(RequiredVolume { path: mount.path.clone(), what })
+    });
     Launch {
         cluster: setting.settings.cluster_name.clone(),
         job_id: job.task_id(index),
@@ -42,6 +51,8 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         }),
         user: User { name: identity.login.clone(), uid: identity.uid, gid: identity.gid, home: identity.home.clone() },
         groups: identity.groups.iter().map(|group| Group { name: group.name.clone(), gid: group.id }).collect(),
+        // Other groups matter only where other people's files are.
+        strict_groups: outfit.mounts.iter().any(|mount| mount.granted && mount.claim().is_some()),
         node_list: hostlist::compress(hosts),
         tasks_per_node: each_node(|share| share.tasks),
         cpus_per_node: each_node(|share| if share.cpus > 0 { share.cpus } else { share.cpus_asked }),
@@ -65,6 +76,7 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         profile: outfit.profile.clone(),
         user_directories: outfit.user_directories.clone(),
         volumes: lasting.map(|mount| mount.path.clone()).collect(),
+        required_volumes: required.collect(),
         working_directory: spec.working_dir.clone(),
         streams: Streams {
             output: spec.output.clone(),

@@ -132,6 +132,10 @@ impl Storage {
         }
     }
 
+    pub fn keeps_owners(&self, claim: &ClaimView) -> bool {
+        self.volume_of(claim).is_some_and(|volume| volume.keeps_owners)
+    }
+
     fn volume_of(&self, claim: &ClaimView) -> Option<&VolumeView> {
         match &claim.volume {
             Some(name) => self.volumes.get(name).filter(|volume| volume.is_meant_for(claim)),

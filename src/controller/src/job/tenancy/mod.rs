@@ -41,6 +41,7 @@ pub struct Outfit {
     pub user_directories: Vec<String>,
     pub container_disk_bytes: Option<u64>,
     /// A volume of one node is a fresh file system of root's, until the kubelet gives it to the user's group.
+    /// It does that to all volumes of a pod, so never beside a shared one that would follow.
     pub needs_ownership: bool,
 }
 
@@ -87,7 +88,9 @@ impl Tenancy {
             let (path, source) = (identity.home.clone(), Source::Temporary { bytes: None });
             mounts.push(Mount { path, source, sub_path: None, read_only: false, granted: true });
         }
-        let of_one_node = |name| self.storage.claim(user, name).is_some_and(|claim| claim.is_for_one_node());
+        let writable = |mount: &&Mount| !mount.read_only;
+        let claims = mounts.iter().filter(writable).filter_map(|mount| self.storage.claim(user, mount.claim()?));
+        let (private, shared): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.is_for_one_node());
         let variables = environment.env.iter().flatten();
         let site_limit = size_bytes("containerDisk", &environment.container_disk).unwrap_or_default();
         Ok(Outfit {
@@ -99,7 +102,7 @@ impl Tenancy {
                 .map(|path| values.fill(path))
                 .collect(),
             container_disk_bytes: identity.container_disk_bytes.or(site_limit),
-            needs_ownership: mounts.iter().filter(|mount| !mount.read_only).filter_map(Mount::claim).any(of_one_node),
+            needs_ownership: !private.is_empty() && shared.iter().all(|claim| self.storage.keeps_owners(claim)),
             profile: environment.profile.unwrap_or_default(),
             mounts,
         })

@@ -133,3 +133,19 @@ fn a_claim_of_one_node_follows_the_job_that_has_it() {
     assert_eq!(restraint(&alone, &Request::default(), Some(&node("n3"))), Err("ClaimInUse"));
     assert_eq!(restraint(&once, &wide, None), Err("InvalidMount"));
 }
+
+#[test]
+fn a_private_volume_is_given_to_the_users_group_unless_a_shared_one_would_follow() {
+    for keeps_owners in [true, false] {
+        let mut tenancy = tenancy(serde_json::json!({"mounts": [{"name": "work", "mountPath": "/work"}]}));
+        let volume =
+            VolumeView { claim: Some(("user-a".into(), "work".into())), keeps_owners, ..VolumeView::default() };
+        tenancy.storage.volumes.insert("shared".into(), volume);
+        let work = ClaimView { name: "work".into(), volume: Some("shared".into()), ..claim("ReadWriteMany") };
+        [work, claim("ReadWriteOnce")].into_iter().for_each(|claim| tenancy.storage.see_claim(claim));
+
+        let found = outfit(&tenancy, serde_json::json!([{"mountPath": "/data", "claim": "data"}])).unwrap();
+
+        assert_eq!(found.needs_ownership, keeps_owners);
+    }
+}
