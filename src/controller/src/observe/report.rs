@@ -72,7 +72,7 @@ fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, Survey)> {
         kubelet: kubelet(spec.kubelet.as_ref().unwrap_or(&node_report::Kubelet::default())),
         numa_memory: spec.numa_nodes.iter().filter_map(|numa| Some((numa.id, numa.memory_bytes?))).collect(),
         cpuless_numa_nodes: spec.cpuless_numa_nodes.as_deref().and_then(ids).into_iter().flatten().collect(),
-        gpus: (0..).zip(&spec.gpus).map(|(index, found)| gpu(index, found, &spec.links)).collect(),
+        gpus: (0..).zip(&spec.gpus).map(|(index, found)| gpu(index, found, spec)).collect(),
     };
     Some((cores, survey))
 }
@@ -90,7 +90,11 @@ fn kubelet(reported: &node_report::Kubelet) -> Config {
     config
 }
 
-fn gpu(index: u32, found: &node_report::Gpu, links: &[node_report::Link]) -> SurveyedGpu {
+fn gpu(index: u32, found: &node_report::Gpu, spec: &NodeReportSpec) -> SurveyedGpu {
+    // A vendor's plugin may offer replicas or MIG instances under the name of whole GPUs. Then only the node's count holds.
+    if spec.gpus.iter().any(|gpu| gpu.parts.contains_key(&found.resource)) {
+        return SurveyedGpu::default();
+    }
     let name = |text: &Option<String>| text.as_deref().map(Name::from);
     let peer = |link: &node_report::Link| match link.gpus {
         [one, other] | [other, one] if one == index && link.nvlinks > 0 => Some((other, link.nvlinks)),
@@ -99,9 +103,48 @@ fn gpu(index: u32, found: &node_report::Gpu, links: &[node_report::Link]) -> Sur
     SurveyedGpu {
         gpu: Gpu { resource: found.resource.as_str().into(), model: name(&found.model), numa_node: found.numa_node },
         healthy: found.healthy && found.device_id.is_some(),
-        links: links.iter().filter_map(peer).collect(),
+        links: spec.links.iter().filter_map(peer).collect(),
         exact_resource: name(&found.exact_resource),
         share_resource: name(&found.share_resource),
         shares: found.shares.unwrap_or(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn view(cores: &[&str], gpus: Value) -> ReportView {
+        let cores: Vec<_> = cores.iter().map(|cpus| json!({"cpus": cpus})).collect();
+        let spec =
+            json!({"numaNodes": [{"id": 8, "cores": cores}], "gpus": gpus, "links": [{"gpus": [0, 1], "nvlinks": 3}]});
+        ReportView::of(NodeReport::new("node", serde_json::from_value(spec).unwrap()))
+    }
+
+    #[test]
+    fn a_report_with_impossible_cores_leaves_its_node_flat() {
+        for cores in [&[][..], &["0-3", "3-4"], &["0-3999999"], &["four"], &[""]] {
+            assert!(view(cores, json!([])).hardware.is_none(), "{cores:?}");
+        }
+    }
+
+    #[test]
+    fn a_link_joins_both_its_gpus() {
+        let whole = json!({"resource": "nvidia.com/gpu", "healthy": true, "deviceId": "any"});
+
+        let (_, survey) = view(&["0-3"], json!([whole, whole])).hardware.unwrap();
+
+        assert_eq!((survey.gpus[0].links[&1], survey.gpus[1].links[&0], survey.gpus[1].healthy), (3, 3, true));
+    }
+
+    #[test]
+    fn replicas_under_the_name_of_whole_gpus_are_left_to_the_nodes_count() {
+        let sliced = json!({"resource": "nvidia.com/gpu", "healthy": true, "parts": {"nvidia.com/gpu": ["a", "b"]}});
+
+        let (_, survey) = view(&["0-3"], json!([sliced])).hardware.unwrap();
+
+        assert_ne!(&*survey.gpus[0].gpu.resource, "nvidia.com/gpu");
     }
 }
