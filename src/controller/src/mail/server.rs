@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hpcq_api::mail::{self, MailSettings};
-use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::message::header::{ContentType, HeaderName, HeaderValue, MIME_VERSION_1_0};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
@@ -118,6 +118,7 @@ impl Server {
             .message_id(Some(format!("<{}@{}>", random_token(), self.own_domain())))
             .subject(&mail.notice.subject)
             .raw_header(automatic)
+            .header(MIME_VERSION_1_0)
             .header(ContentType::TEXT_PLAIN);
         Ok(builder.body(mail.notice.body.clone())?)
     }
