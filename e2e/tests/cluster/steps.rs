@@ -1,1 +1,45 @@
 //! Steps inside a job.
+
+use hpcq_e2e::Tenant;
+
+#[test]
+fn srun_starts_tasks_in_both_pods_of_a_job() {
+    let tenant = Tenant::new("steps");
+    let job = tenant.submit(
+        "steps",
+        r#"
+nodes: 2
+tasksPerNode: 1
+arguments: [one argument]
+script: |
+  #!/bin/sh -e
+  echo "given: $1"
+  echo "hosts: $(scontrol show hostnames | xargs)"
+  echo "tasks: $(srun -l hostname | sort | xargs)"
+  echo "input: $(echo hello | srun -r1 -n1 sh -c 'echo $(cat) from $(hostname)')"
+  srun -n1 sh -c 'hostname; until [ -e /tmp/go ]; do sleep 0.1; done' > first &
+  until [ -s first ]; do sleep 0.1; done
+  echo "beside: $(cat first) $(srun -N1 -c "$SLURM_CPUS_ON_NODE" -n1 hostname)"
+  touch /tmp/go; wait
+  echo "nested: $(srun -r1 -n1 srun --overlap -w "$(hostname)" -n1 hostname)"
+  echo "terminal: $(srun --pty -r1 -n1 stty size)"
+  srun -K sh -c '[ $SLURM_PROCID = 0 ] && sleep 300; exit 4'
+"#,
+    );
+
+    let status = job.reaches("Failed");
+    let log = job.log();
+    for line in [
+        "given: one argument",
+        "hosts: node-2 node-3",
+        "tasks: 0: node-2 1: node-3",
+        "input: hello from node-3",
+        "beside: node-2 node-3",
+        "nested: node-2",
+        "terminal: 24 80",
+        "srun: error: node-3: task 1: Exited with exit code 4",
+    ] {
+        assert!(log.contains(line), "{line:?} is not in {log}");
+    }
+    assert_eq!(status["exitCode"], 4);
+}

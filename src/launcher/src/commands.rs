@@ -51,9 +51,7 @@ pub fn scontrol(arguments: &[OsString]) -> Result<(), String> {
         _ if "hostnames".starts_with(subject) => names.iter().map(|name| format!("{name}\n")).collect(),
         "hostlist" => hostlist::compress(&names) + "\n",
         "hostlistsorted" => {
-            names.sort_by_cached_key(|name| {
-                (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len(), name.clone())
-            });
+            hostlist::sort(&mut names);
             hostlist::compress(&names) + "\n"
         }
         _ => return Err(format!("cannot show {subject:?}; write hostnames, hostlist or hostlistsorted")),

@@ -10,8 +10,8 @@ use hpcq_slurm::{counts, hostlist};
 use crate::error::Error;
 use crate::places::Places;
 
-/// Slurm allows far fewer on a node, and every task is held in memory.
-pub const MAX_TASKS: u32 = 1 << 24;
+/// Every rank is held in memory.
+const MAX_TASKS: u32 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub struct Job {

@@ -50,7 +50,9 @@ impl Program {
         } else {
             let ranks = share::ranks_of_command(job)?;
             let share = Share::of_command(job, ranks[job.own_rank()].clone(), head_address);
-            pmi = Some(pmi::Server::new(&share, pmi::process_mapping(&ranks), places));
+            if !pmi::is_for_mpirun(&launch.command, share.task_count) {
+                pmi = Some(pmi::Server::new(&share, pmi::process_mapping(&ranks), places));
+            }
             share.tasks(job, machine)?
         };
         let files = output::Files::new(log.clone(), launch.streams.append);

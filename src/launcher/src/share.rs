@@ -103,8 +103,7 @@ impl Share {
             tasks_per_core: self.binding.tasks_per_core,
             tasks_per_socket: self.binding.tasks_per_socket,
         };
-        let threads =
-            if hint.is_some_and(|hint| hint != "multithread") { Some(1) } else { self.binding.threads_per_core };
+        let threads = threads_per_core(&self.binding);
         let cpus = binding::limit_threads(&self.cpus(machine, asked.kind.as_ref()), threads);
         let gpus = self.gpus.clone().unwrap_or_else(|| (0..job.launch.gpus).collect());
         let gpu_nodes: Vec<_> = gpus.iter().map(|gpu| *machine.gpus.get(*gpu as usize)?).collect();
@@ -158,6 +157,8 @@ impl Share {
         let mut variables = Variables::default();
         variables.set("SLURM_NTASKS", self.task_count);
         variables.set("SLURM_NPROCS", self.task_count);
+        // An mpirun that a task starts reads this list together with the two counts below.
+        variables.set("SLURM_NODELIST", &self.node_list);
         variables.set("SLURM_NNODES", self.node_count);
         variables.set("SLURM_NODEID", self.node_id);
         variables.set("SLURM_TASKS_PER_NODE", &self.tasks_per_node);
@@ -179,6 +180,11 @@ impl Share {
         }
         variables
     }
+}
+
+/// Every hint but `multithread` means one thread of each core.
+pub fn threads_per_core(binding: &Binding) -> Option<u32> {
+    binding.threads_per_core.or(binding.hint.as_deref().filter(|hint| *hint != "multithread").map(|_| 1))
 }
 
 fn set_cpu_bind(variables: &mut Variables, verbose: bool, bound: Option<&Vec<Bound>>) {

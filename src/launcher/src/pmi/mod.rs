@@ -4,6 +4,7 @@
 
 mod server;
 
+use std::ffi::OsStr;
 use std::mem;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ pub use server::Server;
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpmi.so"));
 pub const LIBRARY_FILE: &str = "libpmi.so";
 const MAX_VALUE_BYTES: usize = 1024;
+const STARTERS: [&str; 3] = ["mpirun", "mpiexec", "orterun"];
 
 pub type Entries = Vec<(String, String)>;
 
@@ -68,6 +70,15 @@ impl Rendezvous {
     }
 }
 
+/// Open MPI's own starter crashes on the variables that its programs need, and no starter needs PMI from outside.
+/// A lone task may be a shell that runs one.
+pub fn is_for_mpirun(command: &[impl AsRef<OsStr>], task_count: u32) -> bool {
+    let words =
+        command.iter().take(if task_count == 1 { usize::MAX } else { 1 }).map(|word| word.as_ref().to_string_lossy());
+    let is_starter = |word: &str| STARTERS.iter().any(|name| word.rsplit('/').next().unwrap_or(word).starts_with(name));
+    words.into_iter().any(|text| text.split([' ', '\t', '\n', ';', '&', '(']).any(is_starter))
+}
+
 /// Tells MPICH which ranks share a node: runs of (first node, nodes, ranks on each), repeated until all are placed.
 /// None if that is too long, and then MPICH compares host names.
 pub fn process_mapping(ranks_by_node: &[Vec<u32>]) -> Option<String> {
@@ -91,6 +102,13 @@ pub fn process_mapping(ranks_by_node: &[Vec<u32>]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn mpirun_is_recognised_as_the_program_or_in_a_lone_tasks_shell_text() {
+        let shell = ["sh", "-c", "cd data;mpiexec ./a"];
+        assert!(is_for_mpirun(&["/usr/bin/mpirun.openmpi", "./a"], 2) && is_for_mpirun(&shell, 1));
+        assert!(!is_for_mpirun(&["./a", "mpirun"], 2) && !is_for_mpirun(&["/mpirun-tests/a"], 1));
+    }
 
     #[test]
     fn the_mapping_describes_blocks_and_turns() {

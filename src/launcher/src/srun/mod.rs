@@ -149,6 +149,9 @@ impl Step {
                 let (id, step, program) = (job.launch.job_id, share.step, program.unwrap_or_default().display());
                 complain(format_args!("launching StepId={id}.{step} ({program}) on host {node_name}, {tasks} tasks"));
             }
+            // A shell in a terminal is more likely to run mpirun than to be an MPI program.
+            let may_run_mpirun =
+                options.terminal || piece.is_mpi_daemon || pmi::is_for_mpirun(&piece.command, share.task_count);
             let assignment = Assignment {
                 share,
                 command: piece.command.clone(),
@@ -159,7 +162,7 @@ impl Step {
                 limits: self.limits.clone(),
                 name: name.clone(),
                 streams: streams.clone(),
-                serves_pmi: !options.without_pmi && !piece.is_mpi_daemon,
+                serves_pmi: !options.without_pmi && !may_run_mpirun,
                 process_mapping: process_mapping.clone(),
             };
             let stream = self.call(node, Purpose::Step, link::message(&assignment)).await;

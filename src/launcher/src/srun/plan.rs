@@ -93,7 +93,6 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
 
     let cpus_per_task = group.cpus_per_task.or(part.asked.cpus_per_task);
     let of_job = part.asked.gpus_per_task.filter(|_| !is_mpi_daemon).map(Gpus::PerTask);
-    let one_thread = binding.hint.as_deref().is_some_and(|hint| hint != "multithread");
     let want = Want {
         candidates,
         required,
@@ -102,7 +101,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         tasks: group.tasks,
         tasks_per_node: group.tasks_per_node,
         cpus_per_task: cpus_per_task.unwrap_or(1),
-        threads_per_core: if one_thread { Some(1) } else { binding.threads_per_core },
+        threads_per_core: share::threads_per_core(&binding),
         gpus: group.gpus.or(of_job).unwrap_or_default(),
         pack: distribution.pack == Some(true),
         exact: !is_mpi_daemon && group.exact.unwrap_or(group.cpus_per_task.is_some()),

@@ -1,4 +1,4 @@
-//! PMI-1, spoken by the launcher's own library. `tests/mpi/check` runs real MPI programs.
+//! PMI-1, spoken by the launcher's own library. `e2e/mpi` runs real MPI programs.
 
 use std::process::Command;
 

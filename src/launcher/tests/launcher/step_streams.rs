@@ -62,7 +62,12 @@ fn pty_gives_a_terminal_that_resizes_and_takes_control_keys() {
     let task = "trap 'stty size' WINCH; trap 'exit 6' INT; stty size; while :; do sleep 0.05; done";
     let mut command = Command::new(pod.path("/.hpcq/shared/bin/srun"));
     command.args(["--pty", "sh", "-c", task]).env("HPCQ_LAUNCHER_ROOT", pod.path("/"));
-    let mut srun = command.stdin(inside.try_clone().unwrap()).stdout(inside.try_clone().unwrap()).stderr(inside.try_clone().unwrap()).spawn().unwrap();
+    let mut srun = command
+        .stdin(inside.try_clone().unwrap())
+        .stdout(inside.try_clone().unwrap())
+        .stderr(inside.try_clone().unwrap())
+        .spawn()
+        .unwrap();
     rustix::io::ioctl_fionbio(&terminal, true).unwrap();
     let mut seen = Vec::new();
     let mut expect = |text: &str| {

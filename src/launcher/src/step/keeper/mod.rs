@@ -12,6 +12,7 @@ use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use self::wiring::Wiring;
@@ -52,17 +53,22 @@ pub async fn run(places: &Places) -> Result<(), Error> {
             reporter.write(link::message(&report)).await;
         }
     });
+    let mut listening = None;
     match Wiring::prepare(assignment, places, log) {
         Ok(wiring) => {
             let _ = reports.send(FromKeeper::Ready);
             if let Ok(ToKeeper::Start) = link::receive(&mut reader, MAX_MESSAGE_BYTES).await {
-                supervise(wiring, reader, signals, &reports).await;
+                listening = Some(supervise(wiring, reader, signals, &reports).await);
             }
         }
         Err(error) => drop(reports.send(FromKeeper::Refused(error.to_string()))),
     }
     drop(reports);
     written.recv().await;
+    // If srun wrote to a closed connection, the kernel would drop the output that it has not read yet.
+    if let Some(listening) = listening {
+        let _ = listening.await;
+    }
     Ok(())
 }
 
@@ -73,17 +79,18 @@ fn connection() -> io::Result<TcpStream> {
     TcpStream::from_std(stream)
 }
 
+/// Returns when no process is left, with the task that reads the connection until `srun` closes it.
 async fn supervise(
     mut wiring: Wiring,
     reader: OwnedReadHalf,
     mut signals: mpsc::UnboundedReceiver<Signal>,
     reports: &Reports,
-) {
+) -> JoinHandle<io::Result<()>> {
     let report = |report| drop(reports.send(report));
     let mut tasks = Tasks::default();
     wiring.start(&mut tasks);
     let ((order_sender, mut orders), (input_sender, input)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    tokio::spawn(listen(reader, order_sender, input_sender));
+    let listening = tokio::spawn(listen(reader, order_sender, input_sender));
     let taken = reports.clone();
     let feeding =
         tokio::spawn(mem::take(&mut wiring.readers).feed(input, move || drop(taken.send(FromKeeper::InputTaken))));
@@ -121,6 +128,7 @@ async fn supervise(
             processes::signal_all(Signal::KILL);
         }
     }
+    listening
 }
 
 /// A signal that asks a program to act goes to the tasks alone, since it would kill their children.
