@@ -82,6 +82,10 @@ fn ends(device: &Device, host: &Host, topology: &Topology) -> Ends {
             None => ends.switches += 1,
         }
     }
+    // Neither Power nor a board that joins GPUs directly has switches, so there an end that is not known is a CPU.
+    if cfg!(target_arch = "powerpc64") || !ends.gpus.is_empty() {
+        ends.switches = 0;
+    }
     ends
 }
 

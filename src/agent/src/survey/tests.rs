@@ -40,6 +40,15 @@ fn nvml_gives_models_device_files_mig_instances_and_links_between_gpus_alone() {
 }
 
 #[test]
+fn links_to_a_cpu_that_sysfs_does_not_show_are_not_taken_for_switches() {
+    let machine = with_nvml(&[]);
+    machine.remove("sys/bus/pci/devices/0006:00:00.0");
+
+    assert_eq!(machine.survey().topology.link(1, 2), Some(Link::AcrossNumaNodes));
+}
+
+#[test]
+#[cfg(not(target_arch = "powerpc64"))]
 fn behind_nvswitches_every_pair_has_all_links() {
     let links = with_nvml(&["-DSWITCHED"]).survey().topology.gpu_links;
 
