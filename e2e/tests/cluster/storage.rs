@@ -57,7 +57,7 @@ fn cortexs_confined_user_has_their_uid_home_modules_and_limits() {
     assert_eq!(first.log(), "2002 2002 user_b lab /home/user_b /data/user_b\nread-only\n");
     let module =
         user.submit("module", &json!({"script": "#!/usr/bin/bash\nmodule load solver && echo $SOLVER"}).to_string());
-    let filler = user.submit("filler", "{script: 'head -c 128M /dev/zero >/tmp/full; sleep 600'}");
+    let filler = user.submit("filler", "{script: 'dd if=/dev/zero of=/tmp/full bs=1M count=128; sleep 600'}");
     module.reaches("Completed");
     assert_eq!(module.log(), "3.1\n");
 
