@@ -3,10 +3,10 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance mpi
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 
 demo: up ## Start the local cluster, and show jobs queue, run and get charged
 	@e2e/demo/run
@@ -34,3 +34,27 @@ generate: ## Write the CRDs from the Rust types
 
 image: ## Build the release image with docker, podman or buildah; IMAGE=name:tag names it
 	@e2e/build-image '$(IMAGE)' $(IMAGE_OPTIONS)
+
+dist: ## Build the image for amd64 and ppc64le, the chart and the command, in target/dist
+	@e2e/dist
+
+dist-check: ## Install what dist built, outside the checkout, and run a job
+	@e2e/dist-check
+
+kubelets: ## Compare plans with real kubelets on the cluster that is up; SEED=n picks other requests
+	@e2e/kubelet-check $${SEED:-1}
+
+pinning: ## Check real pinning, on a machine with two NUMA nodes and SMT
+	@e2e/pinning-check
+
+power9: ## Run the ppc64le build on an emulated Power9
+	@e2e/power9
+
+chaos: ## Run 2,000 jobs among faults and recount them; JOBS=n changes that
+	@e2e/chaos
+
+endurance: ## Put 250,000 jobs through the controller's model, then restart it
+	@e2e/chaos endurance
+
+mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
+	@e2e/mpi
