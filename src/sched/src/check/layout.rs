@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_kubelet::TopologyPolicy;
+use hpcq_kubelet::{BitSet, TopologyPolicy};
 
 use super::resource::threads_per_core;
 use super::{Claim, Verdict, require};
@@ -50,7 +50,9 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Lay
     if !is_settled {
         return require(layout.cpus.is_empty(), || "has CPUs by id that nothing would hold it to".into());
     }
-    let held = |core: &Core| core.cpus.iter().filter(|cpu| layout.cpus.contains(**cpu)).count() as u64;
+    // No kernel has such ids, and a bit set is as large as its highest.
+    let own: BitSet = layout.cpus.iter().take_while(|cpu| *cpu < 1 << 16).collect();
+    let held = |core: &Core| core.cpus.iter().filter(|cpu| own.contains(**cpu)).count() as u64;
     let cores = || node.topology.cores.iter().filter(|core| held(core) > 0);
     require(cores().map(held).sum::<u64>() == layout.cpus.len(), || "has CPUs that do not exist".into())?;
     let threads = threads_per_core(node);
@@ -62,7 +64,7 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Lay
 
     let is_whole = cores().all(|core| held(core) == core.cpus.len() as u64);
     if survey.pinning == Pinning::Kubelet {
-        let is_reserved = layout.cpus.iter().any(|cpu| survey.kubelet.reserved.contains(cpu));
+        let is_reserved = own.overlap(&survey.kubelet.reserved) > 0;
         require(!is_reserved, || "has a CPU that the kubelet keeps".into())?;
     } else {
         require(is_whole || claim.partition.unit == AllocationUnit::Thread, || "has part of a core".into())?;
@@ -71,7 +73,10 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Lay
     }
     let sockets: BTreeSet<_> = cores().map(|core| core.socket).collect();
     let is_spread = share.cpus == 0 || claim.terms.exclusive || claim.partition.unit == AllocationUnit::Board;
-    require(is_spread || sockets.len() >= share.fewest_sockets as usize, || "has too many tasks on a socket".into())
+    let part = claim.parts().nth(share.component as usize);
+    let fewest =
+        part.and_then(|(part, _)| part.shape.tasks_per_socket).map_or(0, |most| share.tasks.div_ceil(most.max(1)));
+    require(is_spread || sockets.len() >= fewest as usize, || "has too many tasks on a socket".into())
 }
 
 fn gpus(claim: &Claim, share: &Share, survey: &Survey, layout: &Layout) -> Verdict {

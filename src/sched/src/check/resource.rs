@@ -29,6 +29,7 @@ pub(super) enum Resource<'a> {
     Count(&'a Name),
     /// There are [`ALL`] on a node. An exclusive job takes them all, and any other takes one.
     Seats,
+    /// Too many to count one by one, so sets of them are compared.
     Cpu(u32),
     /// A job takes [`ALL`] of it, or one if it has only shares, which count as devices.
     Gpu(u32),
@@ -55,7 +56,7 @@ impl Resource<'_> {
             Self::Count(name) => {
                 node.labels.get(&format!("{GRES_LABEL_PREFIX}{name}")).and_then(|value| gres_count(value)).unwrap_or(0)
             }
-            Self::Cpu(id) => (!node.foreign_cpus.contains(id)).into(),
+            Self::Cpu(_) => 1,
             Self::Gpu(index) if node.foreign_gpus.contains(index) => 0,
             Self::SharedCpus | Self::Seats | Self::Gpu(_) => ALL,
         }
@@ -93,7 +94,6 @@ pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusiv
     amounts.extend(share.resources.iter().map(|(name, count)| (Resource::Device(name), u64::from(*count))));
     amounts.extend(share.counts.iter().map(|(name, count)| (Resource::Count(name), *count)));
     if let Some(layout) = share.layout.as_ref().filter(|_| node.survey.is_some()) {
-        amounts.extend(layout.cpus.iter().map(|id| (Resource::Cpu(id), 1)));
         amounts
             .extend(layout.gpus.iter().map(|index| (Resource::Gpu(index), if share.gpu_shares > 0 { 1 } else { ALL })));
     }

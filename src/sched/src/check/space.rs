@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::resource::{Resource, amounts};
 use super::{Claim, Findings, Rule};
-use crate::model::{Attempt, AttemptId, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
+use crate::model::{Attempt, AttemptId, IndexSet, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
 
 const NEVER: Instant = Instant(i64::MAX);
 
@@ -40,7 +40,15 @@ impl<'a> Hold<'a> {
 
     fn uses(&self, node: &Node, resource: Resource, at: Instant) -> bool {
         let takes = |(other, amount): (Resource, u64)| other == resource && amount > 0;
-        (self.from..self.until).contains(&at) && self.amounts(node).into_iter().any(takes)
+        (self.from..self.until).contains(&at)
+            && match resource {
+                Resource::Cpu(id) => self.cpus().is_some_and(|cpus| cpus.contains(id)),
+                _ => self.amounts(node).into_iter().any(takes),
+            }
+    }
+
+    fn cpus(&self) -> Option<&'a IndexSet> {
+        self.share.layout.as_ref().map(|layout| &layout.cpus)
     }
 }
 
@@ -145,10 +153,20 @@ fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
 /// Each time at which a hold begins and more of something is held than the node has.
 fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)> {
     let lasting = holds.iter().filter(|hold| hold.from < hold.until);
-    let mut changes: Vec<_> = lasting.flat_map(|hold| [(hold.from, 1, hold), (hold.until, -1, hold)]).collect();
+    let mut changes: Vec<_> = lasting.clone().flat_map(|hold| [(hold.from, 1, hold), (hold.until, -1, hold)]).collect();
     changes.sort_by_key(|(at, ..)| *at);
     let mut free = BTreeMap::<Resource, i128>::new();
     let mut shortages = Vec::new();
+    for (position, hold) in lasting.clone().enumerate() {
+        let Some(own) = hold.cpus() else { continue };
+        let meeting = lasting.clone().take(position).filter(|other| other.from < hold.until && hold.from < other.until);
+        let others = meeting.filter_map(|other| Some((other.from.max(hold.from), other.cpus()?)));
+        for (at, theirs) in
+            others.chain([(hold.from, &node.foreign_cpus)]).filter(|(_, theirs)| !own.is_disjoint(theirs))
+        {
+            shortages.extend((own & theirs).first().map(|id| (at, Resource::Cpu(id))));
+        }
+    }
     for together in changes.chunk_by(|left, right| left.0 == right.0) {
         for (_, sign, hold) in together {
             for (resource, amount) in hold.amounts(node) {

@@ -68,7 +68,8 @@ pub(super) fn lists_account(snapshot: &Snapshot, names: &[Name], account: &Name)
     let parent = |child: &&Account| {
         let name = child.parent.as_ref()?;
         let by_slurm_name = || snapshot.accounts.values().find(|account| account.slurm_name.as_ref() == Some(name));
-        snapshot.accounts.get(name).or_else(by_slurm_name).or_else(|| snapshot.accounts.get(&*name.replace('_', "-")))
+        let respelt = || snapshot.accounts.values().find(|account| account.is_meant_by(name, snapshot));
+        snapshot.accounts.get(name).or_else(by_slurm_name).or_else(respelt)
     };
     // The bound ends a cycle of parents.
     std::iter::successors(snapshot.accounts.get(account), parent).take(snapshot.accounts.len()).any(|account| {

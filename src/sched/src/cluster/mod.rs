@@ -44,6 +44,13 @@ pub struct Host<'a> {
     pub reservations: Vec<&'a Reservation>,
 }
 
+impl Host<'_> {
+    /// When each booking begins whose ids the kubelet or a vendor's plugin will pick.
+    pub fn forecasts(&self) -> impl Iterator<Item = (Instant, HolderId)> {
+        self.holdings.iter().filter(|it| it.forecast.is_some()).map(|it| (it.window.start, it.holder))
+    }
+}
+
 /// An attempt, a start or a booking.
 #[derive(Clone, Copy)]
 pub struct Holder<'a> {
@@ -64,6 +71,7 @@ pub struct Holder<'a> {
 pub struct Cluster<'a> {
     pub now: Instant,
     pub kill_grace: Seconds,
+    pub first_fit: bool,
     pub hosts: Vec<Host<'a>>,
     holders: Vec<Holder<'a>>,
     by_name: HashMap<&'a str, HostId>,
@@ -110,6 +118,7 @@ impl<'a> Cluster<'a> {
         let mut cluster = Self {
             now,
             kill_grace: snapshot.settings.kill_grace,
+            first_fit: snapshot.settings.first_fit,
             hosts: snapshot.nodes.values().map(host).collect(),
             holders: Vec::with_capacity(snapshot.attempts.len()),
             by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),

@@ -22,6 +22,8 @@ pub struct Slot<'a> {
 #[derive(Clone, Copy)]
 pub enum Cause<'a> {
     Release(HolderId),
+    /// Once this booking has its ids, a job can no longer get them first.
+    Seated(HolderId),
     ReservationEnds(&'a Reservation),
     OwnReservationBegins(&'a Reservation),
 }
@@ -91,7 +93,11 @@ impl<'a> Cycle<'a> {
             let host = &self.cluster.hosts[member.host];
             let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
             let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
-            let later = releases.chain(ends).filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
+            let seatings = host.forecasts().map(|(at, holder)| (at, Cause::Seated(holder)));
+            let later = releases
+                .chain(ends)
+                .chain(seatings)
+                .filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
             openings.extend(later.map(|(at, cause)| (at, position, cause)));
             if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
                 openings.push((earliest, position, Cause::OwnReservationBegins(own)));
@@ -127,7 +133,7 @@ impl<'a> Cycle<'a> {
     /// Whether the time of a slot stays put as the clock moves.
     pub(super) fn is_firm(&self, slot: &Slot) -> bool {
         match slot.cause {
-            Cause::Release(holder) => self.cluster.holder(holder).firm,
+            Cause::Release(holder) | Cause::Seated(holder) => self.cluster.holder(holder).firm,
             Cause::ReservationEnds(_) | Cause::OwnReservationBegins(_) => true,
         }
     }
@@ -148,6 +154,7 @@ impl<'a> Cycle<'a> {
                     false => Reason::Priority { need, release },
                 }
             }
+            Cause::Seated(_) => Reason::Priority { need: choice.shape.need(), release: None },
             Cause::ReservationEnds(last) => Reason::NodesReserved(self.reserved(job, choice, slot, last).into()),
             Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
         }

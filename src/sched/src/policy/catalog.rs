@@ -11,6 +11,15 @@ pub trait Named: Sized {
 
     fn names(&self) -> (&Name, Option<&Name>);
 
+    /// Slurm ignores letter case in the names of accounts and QOSes.
+    fn is_spelt_like(&self, reference: &str) -> bool {
+        let (name, slurm_name) = self.names();
+        let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+        matches!(Self::KIND, Kind::Account | Kind::Qos)
+            && (reference.bytes().map(plain).eq(name.bytes())
+                || slurm_name.is_some_and(|it| it.eq_ignore_ascii_case(reference)))
+    }
+
     /// The name that users know it by.
     fn label(&self) -> Name {
         let (name, slurm_name) = self.names();
@@ -22,7 +31,8 @@ pub trait Named: Sized {
         let (name, slurm_name) = self.names();
         references.iter().any(|reference| {
             let is_respelt = || {
-                reference.bytes().map(|byte| if byte == b'_' { b'-' } else { byte }).eq(name.bytes())
+                (reference.bytes().map(|byte| if byte == b'_' { b'-' } else { byte }).eq(name.bytes())
+                    || self.is_spelt_like(reference))
                     && find(all, reference).is_ok_and(|found| found.names().0 == name)
             };
             reference == name || Some(reference) == slurm_name || is_respelt()
@@ -43,13 +53,15 @@ macro_rules! named {
 }
 named!(Partition, Qos, Account, Reservation);
 
-/// An object's own name wins over another's Slurm name, and that over a name with hyphens for the underscores.
+/// An object's own name wins over another's Slurm name, and that over a name with hyphens for the underscores. Another
+/// letter case comes last.
 pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> Result<&'a T, Reason> {
     let by_slurm_name = || objects.values().find(|object| object.names().1 == Some(reference));
     objects
         .get(reference)
         .or_else(by_slurm_name)
         .or_else(|| objects.get(&*reference.replace('_', "-")))
+        .or_else(|| objects.values().find(|object| object.is_spelt_like(reference)))
         .ok_or_else(|| Reason::Missing { kind: T::KIND, name: reference.clone() })
 }
 

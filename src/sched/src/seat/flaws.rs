@@ -25,7 +25,8 @@ impl Machine {
     pub(super) fn flaws(&self, cpus: &BitSet, gpus: GpuSet, memory: &[(u32, u64)], fewest_sockets: u32) -> u32 {
         let peers = self.peers(gpus);
         let sizes = self.islands(peers).into_iter().zip(0..).map(|(island, id)| (id, island.count_ones().into()));
-        let unlinked = narrow(self.islands(gpus).len()).saturating_sub(fewest(sizes, gpus.count_ones().into()));
+        let unlinked = narrow(self.islands(gpus).len())
+            .saturating_sub(fewest(sizes, gpus.count_ones().into()).max(fewest_sockets));
         let socket_of = |id| self.zones.iter().find(|zone| zone.numa_node == id).map_or(0, |zone| narrow(zone.socket));
 
         let excess = |by_socket: bool| {

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Machine;
+use super::{Machine, Want};
+use crate::cluster::narrow;
 
 /// A bit for each index. A node with more GPUs than that has its GPUs counted, like a flat node's.
 pub type GpuSet = u64;
@@ -67,6 +68,26 @@ impl Machine {
     pub(super) fn broken_groups(&self, taken: GpuSet, free: GpuSet) -> u32 {
         self.groups.iter().filter(|&&group| group & free == group && ![0, group].contains(&(group & taken))).count()
             as u32
+    }
+
+    fn on_socket(&self, set: GpuSet, socket: usize) -> GpuSet {
+        gpu_set(indexes(set).filter(|gpu| self.place_of(*gpu).is_some_and(|place| place.0 == socket)))
+    }
+
+    /// How many GPUs a share wants from each socket, if it asks so and an idle node could give that.
+    pub(super) fn each_socket_has(&self, want: &Want) -> Option<u32> {
+        let each = want.gpus / narrow(self.sockets.len()).max(1);
+        let all = self.gpus_where(|_| true);
+        let has_them = |socket| self.on_socket(all, socket).count_ones() >= each;
+        (want.gpus_by_socket && self.names_gpus && (0..self.sockets.len()).all(has_them)).then_some(each)
+    }
+
+    pub(super) fn pick_on_each_socket(&self, open: GpuSet, each: u32) -> Option<GpuSet> {
+        (0..self.sockets.len()).try_fold(0, |all, socket| {
+            let open = Some(self.on_socket(open, socket)).filter(|open| open.count_ones() >= each)?;
+            let best = self.gpu_choices(open, each).into_iter().min_by_key(|set| Reverse(self.links_within(*set)))?;
+            Some(all | best)
+        })
     }
 
     /// From each open GPU, the set that grows by always adding the closest.

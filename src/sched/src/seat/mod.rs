@@ -17,6 +17,7 @@ use hpcq_kubelet::{BitSet, DeviceRequest, TopologyPolicy};
 pub use machine::{Machine, Machines};
 use smallvec::{SmallVec, smallvec};
 
+use crate::cluster::narrow;
 use crate::model::Pinning;
 use crate::reason::Snag;
 
@@ -44,6 +45,8 @@ pub struct Want {
     /// How many of `eligible`.
     pub gpus: u32,
     pub eligible: GpuSet,
+    /// As many must hang from each socket, where that is known and possible.
+    pub gpus_by_socket: bool,
     /// Nothing but an aligned seat will do.
     pub aligned: bool,
 }
@@ -92,7 +95,11 @@ impl Machine {
         if open.count_ones() < want.gpus {
             return Err(Snag::Gpus);
         }
-        let choices = if self.names_gpus { self.gpu_choices(open, want.gpus) } else { smallvec![open] };
+        let choices = match (self.names_gpus, self.each_socket_has(want)) {
+            (false, _) => smallvec![open],
+            (true, None) => self.gpu_choices(open, want.gpus),
+            (true, Some(each)) => smallvec![self.pick_on_each_socket(open, each).ok_or(Snag::Gpus)?],
+        };
         let cost = |seat: &Seat| {
             let (links, spare) = (self.links_within(seat.gpus), (seat.gpus & free.spare_gpus).count_ones());
             (seat.flaws, Reverse(links), seat.breaks, spare, (self.neighbours(seat.gpus) & free.gpus).count_ones())
@@ -137,10 +144,16 @@ impl Machine {
         }
     }
 
+    /// The sockets that its GPUs are asked to span.
+    pub fn spread_by_gpus(&self, want: &Want) -> u32 {
+        self.each_socket_has(want).map_or(0, |_| narrow(self.sockets.len()))
+    }
+
     fn judge(&self, want: &Want, free: &Free, cpus: BitSet, gpus: GpuSet) -> Result<Seat, Snag> {
         let is_crowded = |socket: &BitSet| self.nominal(&socket.intersection(&cpus)) > want.most_on_a_socket;
         let is_capped = want.most_on_a_socket < want.cpus && !matches!(want.grain, Grain::Socket(_));
-        if is_capped && self.sockets.iter().any(is_crowded) {
+        let spanned = narrow(self.sockets.iter().filter(|socket| socket.overlap(&cpus) > 0).count());
+        if is_capped && self.sockets.iter().any(is_crowded) || (1..want.fewest_sockets).contains(&spanned) {
             return Err(Snag::Sockets);
         }
         let memory = self.pick_memory(want.memory_bytes, &cpus, &free.memory);
@@ -149,7 +162,7 @@ impl Machine {
         };
         let sockets = self.sockets.iter().filter(is_broken).count() as u32;
         Ok(Seat {
-            flaws: self.flaws(&cpus, gpus, &memory, want.fewest_sockets),
+            flaws: self.flaws(&cpus, gpus, &memory, want.fewest_sockets.max(self.spread_by_gpus(want))),
             // A job that needs linked GPUs has fewer places to go than one that needs a socket.
             breaks: self.broken_groups(gpus, free.gpus) * 16 + sockets,
             cpus,

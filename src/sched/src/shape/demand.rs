@@ -203,6 +203,9 @@ impl Demand {
         if room.pods == 0 || self.exclusive && room.occupied {
             return None;
         }
+        // An exclusive job gets whole cores, whatever the unit.
+        let whole_cores = room.cores.saturating_mul(hardware.threads_per_core);
+        let room = if self.exclusive { Room { cpus: room.cpus.min(whole_cores), ..room } } else { room };
         let mut tasks = self.max_tasks_per_node.min(self.packing.tasks_in(hardware, room));
         if tasks < self.min_tasks_per_node {
             return None;

@@ -53,11 +53,11 @@ fn closest(levels: Levels, settled: &[HostId], open: Vec<HostId>, count: usize) 
     let finish = |last: &[HostId]| {
         let (mut spans, hosts) = closest(narrower, settled, [&taken, last].concat(), count);
         spans.insert(0, added + usize::from(!last.is_empty()));
-        ((spans, last.len()), hosts)
+        ((spans, hosts.len(), last.len()), hosts)
     };
     let enough = domains[added..].iter().filter(|(_, hosts)| taken.len() < count && taken.len() + hosts.len() >= count);
     let best = enough.map(|(_, hosts)| finish(hosts)).min_by(|one, other| one.0.cmp(&other.0));
-    let ((spans, _), hosts) = best.unwrap_or_else(|| finish(&[]));
+    let ((spans, ..), hosts) = best.unwrap_or_else(|| finish(&[]));
     (spans, hosts)
 }
 

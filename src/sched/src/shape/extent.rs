@@ -40,7 +40,7 @@ impl Extent {
             extent.most = extent.most.combine(totals(demand, kind, &unit, most_nodes), u64::max);
 
             let rate = |share: &Share| billing::rate(shape.pool.partition.billing, kind, share, demand.exclusive).0;
-            let cpus = narrow(demand.packing.cpus_for(kind, demand.tasks_on(fewest_nodes)));
+            let cpus = narrow(demand.packing.on_any_sockets().cpus_for(kind, demand.tasks_on(fewest_nodes)));
             let by_tasks =
                 if demand.exclusive || unit.cpus == 0 { 0 } else { rate(&Share { cpus, ..Share::default() }) };
             // Each node's rate is rounded down on its own.
@@ -80,7 +80,7 @@ impl Extent {
 fn totals(demand: &Demand, kind: &Hardware, unit: &Share, nodes: u32) -> Totals {
     let on_each = |amount: u64| amount.saturating_mul(nodes.into());
     let tasks = demand.tasks_on(nodes);
-    let packing = &demand.packing;
+    let packing = demand.packing.on_any_sockets();
     let for_tasks = if packing.unit == AllocationUnit::Memory { 0 } else { packing.cores_for(kind, tasks) };
     let cores = on_each(unit.cores.into()).max(for_tasks);
     let cpus = on_each(unit.cpus_asked.into()).max(tasks.saturating_mul(packing.cpus_per_task.into()));

@@ -1,6 +1,6 @@
 //! How tasks lie on cores and sockets, and what the partition's unit of allocation rounds that up to.
 
-use crate::cluster::{Hardware, Room};
+use crate::cluster::{Hardware, Room, narrow};
 use crate::model::{AllocationUnit, Hint, NodeShape, Pinning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,12 +63,21 @@ impl Packing {
 
     /// The threads that these tasks keep from other jobs, before any rounding to sockets.
     pub fn cpus_for(&self, hardware: &Hardware, tasks: u64) -> u64 {
-        self.times(hardware, tasks, hardware.threads_per_core)
+        self.by_socket(tasks, |tasks| self.times(hardware, tasks, hardware.threads_per_core))
     }
 
     /// The threads that they may run on, which is what memory for each CPU is counted by.
     pub fn usable_for(&self, hardware: &Hardware, tasks: u64) -> u64 {
-        self.times(hardware, tasks, self.threads(hardware))
+        self.by_socket(tasks, |tasks| self.times(hardware, tasks, self.threads(hardware)))
+    }
+
+    /// Tasks on different sockets cannot share a core.
+    fn by_socket(&self, tasks: u64, threads_for: impl Fn(u64) -> u64) -> u64 {
+        let most = u64::from(self.tasks_per_socket);
+        if tasks <= most {
+            return threads_for(tasks);
+        }
+        threads_for(most).saturating_mul(tasks / most).saturating_add(threads_for(tasks % most))
     }
 
     fn times(&self, hardware: &Hardware, tasks: u64, in_a_core: u32) -> u64 {
@@ -80,6 +89,17 @@ impl Packing {
 
     /// The inverse of [`Packing::usable_for`].
     pub fn tasks_on(&self, hardware: &Hardware, usable: u32) -> u32 {
+        let together = self.tasks_together(hardware, usable);
+        if together <= self.tasks_per_socket {
+            return together;
+        }
+        let socket = narrow(self.usable_for(hardware, self.tasks_per_socket.into()));
+        (usable / socket)
+            .saturating_mul(self.tasks_per_socket)
+            .saturating_add(self.tasks_together(hardware, usable % socket))
+    }
+
+    fn tasks_together(&self, hardware: &Hardware, usable: u32) -> u32 {
         let (threads, each) = (self.threads(hardware), self.cpus_per_task);
         let cores = usable / threads;
         match self.tasks_per_core.map(|most| (threads / each).min(most)) {

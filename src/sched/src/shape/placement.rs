@@ -56,6 +56,11 @@ impl<'p> Offer<'p> {
         Some(Self { member, portion, rank, parts: 0 })
     }
 
+    /// Leaves only the order of names.
+    pub fn forget_merits(&mut self) {
+        self.rank = Rank { strands_gpus: false, free_until: Instant::NEVER, free_gpus: 0, free_cores: 0, ..self.rank };
+    }
+
     /// What counts for more than its place in the network. Lower is better.
     pub fn merit(&self, demand: &Demand) -> impl Ord + use<> {
         let is_counted = demand.widest || demand.min_nodes == demand.max_nodes;

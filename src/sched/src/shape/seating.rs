@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::placement::Offer;
 use super::{Demand, Portion, Shape};
 use crate::cluster::{Cluster, Hardware, Member, Room, Scene, View, narrow};
-use crate::model::{AllocationUnit, Layout, Name, Pinning, Share};
+use crate::model::{AllocationUnit, GpuCount, Layout, Name, Pinning, Share};
 use crate::policy::billing::scale;
 use crate::reason::Snag;
 use crate::seat::{Grain, Machine, Seat, Want, indexes};
@@ -40,6 +40,9 @@ impl Shape<'_> {
             reserved.filter(|at| *at >= view.window.end).fold(host.timeline.next_taking(view.window.end), Ord::min)
         })
         .ok_or(None)?;
+        if cluster.first_fit {
+            offer.forget_merits();
+        }
         if !self.pool.extras.counted.is_empty() {
             self.pool.extras.take(cluster, member.host, view, &mut Share::default()).map_err(|_| Snag::Resources)?;
         }
@@ -129,6 +132,7 @@ impl Shape<'_> {
             let part = scale(all, share.cpus.into(), hardware.usable.cpus.into());
             share.millicpus = Some(part.min(share.cpu_request()).min(all.saturating_sub(held.into())));
         }
+        share.fewest_sockets = share.fewest_sockets.max(machine.spread_by_gpus(&want));
         if hardware.names_gpus {
             name_gpus(&mut share, machine, &seat);
         }
@@ -191,6 +195,7 @@ fn want(demand: &Demand, hardware: &Hardware, share: &Share, room: Room) -> Want
         memory_bytes: share.memory_bytes,
         gpus: if hardware.surveyed_gpus == 0 { 0 } else { share.gpus.max(shares_gpu.into()) },
         eligible: if demand.exclusive { hardware.usable_gpus } else { hardware.eligible_gpus },
+        gpus_by_socket: matches!(demand.gpus, Some(GpuCount::PerSocket(_))) && !demand.exclusive,
         aligned: demand.aligned,
     }
 }

@@ -6,6 +6,7 @@
 mod attempts;
 mod dependents;
 mod hopeless;
+pub mod placement;
 mod record;
 mod summary;
 

@@ -18,7 +18,7 @@ pub fn ac922() -> NodeBuilder {
     node().topology(2, 16, 4).memory(256 * GIB).agent_pins().exact_gpus(&["V100"; 4]).linked_in(2)
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct NodeBuilder(Node);
 
 impl NodeBuilder {

@@ -284,3 +284,27 @@ fn a_preemptor_takes_a_victim_for_alignment_only_if_it_requires_that() {
     site.advance_to_next_end();
     assert_eq!(is_aligned(&site.snapshot.nodes["n1"], site.plan().share(id)), Some(true));
 }
+
+#[test]
+fn the_checker_finds_ids_that_are_given_twice_or_must_not_be_given() {
+    let mut site = Site::with(1, ac922());
+    site.run(small());
+    survey(&mut site, "n1").gpus[3].healthy = false;
+    site.node("n1").foreign_cpus = (124..=127).collect();
+    site.submit(small());
+    let finding = |change: fn(&mut Layout)| {
+        let mut plan = plan(&site.snapshot);
+        let layout = plan.starts[0].shares[0].layout.as_mut().unwrap();
+        layout.numa_nodes = [0, 1].into();
+        change(layout);
+        check(&site.snapshot, &plan).iter().map(ToString::to_string).collect::<String>()
+    };
+
+    assert_eq!(finding(|_| {}), "");
+    assert!(finding(|layout| layout.cpus = (12..28).collect()).contains("CPU 12 given twice"));
+    assert!(finding(|layout| layout.cpus = (112..128).collect()).contains("CPU 124 given twice"));
+    assert!(finding(|layout| layout.cpus = (17..33).collect()).contains("has part of a core"));
+    assert!(finding(|layout| layout.cpus = (16..20).collect()).contains("counts 16 CPUs and has 4"));
+    assert!(finding(|layout| layout.gpus = [0].into()).contains("GPU 0 given twice"));
+    assert!(finding(|layout| layout.gpus = [3].into()).contains("has GPU 3, which is not healthy"));
+}

@@ -45,3 +45,14 @@ fn an_exact_slurm_name_wins_for_the_planner_and_the_checker() {
 
     assert_eq!(check(&site.snapshot, &plan).len(), 1);
 }
+
+#[test]
+fn letter_case_is_ignored_for_accounts_and_qoses_but_not_for_partitions() {
+    let mut site = Site::with_nodes(1);
+    site.account("iscrc-xyz");
+    site.qos("debug").slurm_name = Some("qos_dbg".into());
+    site.partition("main").access.accounts = Some(names(&["ISCRC_XYZ"]));
+
+    assert_eq!(site.fate(job().account("IscrC_Xyz").qos("QOS_DBG")), "starts");
+    assert_eq!(site.fate(job().partition("MAIN")), "waits: InvalidPartition");
+}

@@ -8,6 +8,7 @@ mod invariants;
 mod replays;
 mod sites;
 mod starvation;
+mod surveyed;
 mod upsets;
 mod workloads;
 
