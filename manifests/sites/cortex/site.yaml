@@ -4,6 +4,8 @@ kind: Partition
 metadata: {name: cortex}
 spec:
   default: true
+  # A confined user gets two threads, not a whole core.
+  allocationUnit: Thread
   defaults: {time: unlimited, image: "ubuntu:24.04"}
 ---
 apiVersion: hpcq.io/v1alpha1

@@ -224,3 +224,25 @@ fn a_name_that_the_site_lacks_is_refused_with_those_that_it_has() {
     assert_has(&desk.simulate("--site elsewhere").unwrap_err(), &["cannot read the site", "elsewhere"]);
     assert_has(&desk.simulate("--processors 4 --qos single").unwrap_err(), &["cannot be used with"]);
 }
+
+#[test]
+fn placement_is_compared_with_first_fit_on_a_site_whose_nodes_pin() {
+    let desk = Desk::with("");
+    let partition = "{apiVersion: hpcq.io/v1alpha1, kind: Partition, metadata: {name: all},
+        spec: {default: true, defaults: {image: base}}}";
+    desk.write("site/partition.yaml", partition);
+    let compare = |agent: &str| {
+        let group = "[[nodes]]\nnames = 'n[1-8]'\nsockets = 2\ncoresPerSocket = 8\nmemory = '64G'\ngpus = 4";
+        desk.write("site/nodes.toml", format!("{group}\n{agent}"));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hpcq"));
+        let output = command.current_dir(&desk.0).args(["simulate", "--placement", "--site", "site"]).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+
+    let printed = compare("agent = { pinning = 'Agent', devicePlugin = 'Hpcq', linkedGpus = 2 }");
+
+    assert_has(&printed, &["4 days, 90% load, seed 1", "First fit", "GPU jobs aligned", "% of "]);
+    assert_has(&compare(""), &["partition all has no node with GPUs and pinning"]);
+    assert_has(&compare("agent = { pinning = 'Kubelet', reservedCores = 16 }"), &["nodes[0].agent.reservedCores"]);
+    assert_has(&compare("agent = { pinning = 'Kubelet', topologyPolicy = 'x' }"), &["must be none, best-effort"]);
+}

@@ -5,6 +5,7 @@
 
 mod manifests;
 mod nodes;
+mod survey;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

@@ -1,12 +1,14 @@
 //! Reads `nodes.toml`: groups of equal nodes.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use hpcq_sched::{Capacity, Gpu, Name, Node, Topology};
 use serde::Deserialize;
 
 use super::Cause;
+use super::survey::Agent;
 use crate::form::{at_most, memory, text};
 use crate::invalid::require;
 use crate::{DEFAULT_GPU_RESOURCE, GPU_TYPE_LABELS, Invalid, nodes};
@@ -19,6 +21,9 @@ const MOST_GPUS: u32 = 1024;
 #[serde(deny_unknown_fields)]
 struct File {
     nodes: Vec<Group>,
+    /// Labels that number runs of so many nodes, in order of name.
+    #[serde(default)]
+    network: BTreeMap<String, NonZeroUsize>,
 }
 
 #[derive(Deserialize)]
@@ -37,12 +42,20 @@ struct Group {
     gpu_resource: Option<String>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
+    agent: Option<Agent>,
 }
 
 pub(super) fn parse(text: &str) -> Result<BTreeMap<Name, Node>, Cause> {
     let mut nodes = BTreeMap::new();
-    for (index, group) in toml::from_str::<File>(text)?.nodes.into_iter().enumerate() {
+    let file = toml::from_str::<File>(text)?;
+    for (index, group) in file.nodes.into_iter().enumerate() {
         group.add(&mut nodes).map_err(|error| error.within(&format!("nodes[{index}]")))?;
+    }
+    for (label, size) in file.network {
+        text::LABEL_KEY.check("network", &label)?;
+        for (position, node) in nodes.values_mut().enumerate() {
+            node.labels.entry(label.clone()).or_insert_with(|| (position / size + 1).to_string());
+        }
     }
     Ok(nodes)
 }
@@ -88,9 +101,13 @@ impl Group {
         let allocatable = Capacity {
             millicpus: cpus * 1000,
             memory_bytes: memory::amount("memory", &Some(self.memory))?.unwrap_or_default(),
-            pods: sockets * self.cores_per_socket,
+            pods: sockets * self.cores_per_socket * threads,
             devices: (self.gpus > 0).then_some((resource, self.gpus)).into_iter().collect(),
         };
-        Ok(Node { labels, topology: Arc::new(topology), allocatable, ..Node::default() })
+        let mut node = Node { labels, topology: Arc::new(topology), allocatable, ..Node::default() };
+        if let Some(agent) = self.agent {
+            agent.describe(&mut node).map_err(|error| error.within("agent"))?;
+        }
+        Ok(node)
     }
 }

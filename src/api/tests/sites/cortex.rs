@@ -18,7 +18,7 @@ fn a_regular_user_may_have_the_whole_machine_for_as_long_as_there_is() {
 #[test]
 fn a_confined_user_gets_two_threads_and_32_gigabytes() {
     let site = site();
-    assert_eq!(site.fate(job("user-b", "cpusPerTask: 2, memory: 32G")), "starts");
+    assert_eq!(start(&site, job("user-b", "cpusPerTask: 2, memory: 32G")).shares[0].cpus, 2);
     assert_eq!(site.fate(job("user-b", "cpusPerTask: 3")), "refused: AssocGrpCpuLimit");
     assert_eq!(site.fate(job("user-b", "memory: 33G")), "refused: AssocGrpMemLimit");
     assert!(site.fate(job("user-b", "exclusive: true")).starts_with("refused"));

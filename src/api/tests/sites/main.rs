@@ -56,3 +56,18 @@ fn no_shipped_site_raises_a_concern() {
         assert_eq!(hpcq_sched::lint(&load(name).snapshot), [], "{name}");
     }
 }
+
+#[test]
+fn on_marconi100_two_gpus_are_a_linked_pair_beside_their_cores_and_a_wide_job_is_in_one_rack() {
+    let mut site = load("marconi100");
+    let user = site.snapshot.accounts["climate"].users[0].clone();
+    let asking = |fields: &str| job(&user, &format!("partition: m100_usr_prod, account: climate, {fields}"));
+    site.run(asking("nodes: 10, exclusive: true"));
+    site.run(asking("gpus: {total: 1}"));
+
+    let (id, plan) = site.trial(asking("tasks: 2, gpus: {total: 2}"));
+
+    assert_eq!(plan.ids(id), ["64-71", "1", "2-3"]);
+    let wide = start(&site, asking("nodes: 16, exclusive: true")).shares;
+    assert!(wide.iter().all(|share| share.node[..3] == wide[0].node[..3]), "{wide:?}");
+}

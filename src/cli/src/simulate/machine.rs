@@ -86,6 +86,11 @@ impl Machine {
         })
     }
 
+    /// Of a site.
+    pub fn partition(&self) -> Option<&Partition> {
+        self.site.partitions.get(self.request.partitions.first()?)
+    }
+
     /// Lets the trace's users charge the account, and numbers their jobs in the trace's order.
     pub fn admit(&mut self, trace: &Trace) -> BTreeMap<JobId, Submission> {
         let workload: BTreeMap<_, _> =

@@ -2,6 +2,7 @@
 
 mod figures;
 mod machine;
+mod placement;
 mod plots;
 mod report;
 mod swf;
@@ -22,8 +23,13 @@ use self::swf::Trace;
 #[command(group = clap::ArgGroup::new("machine").required(true))]
 pub struct Arguments {
     /// The trace to replay, in the Standard Workload Format, plain or gzipped
-    #[arg(long, value_name = "FILE")]
-    swf: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "placement")]
+    swf: Option<PathBuf>,
+    /// Instead of a trace, place generated GPU jobs on the site, and compare their locality with first fit's
+    #[arg(long, conflicts_with_all = ["swf", "processors", "qos", "account", "schedule", "report"])]
+    placement: bool,
+    #[command(flatten)]
+    study: placement::Arguments,
     /// Replay on this many equal processors, with no limits
     #[arg(long, value_name = "N", group = "machine", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     processors: Option<u32>,
@@ -65,8 +71,9 @@ enum Policy {
 pub fn run(arguments: Arguments) -> Result<()> {
     let mut machine = Machine::new(&arguments)?;
     let policy = apply_policy(&arguments, &mut machine)?;
-    let path = arguments.swf.display();
-    let trace = swf::read(&arguments.swf, machine.cores).with_context(|| format!("cannot read the trace {path}"))?;
+    let Some(file) = &arguments.swf else { return placement::run(machine, &arguments.study) };
+    let path = file.display();
+    let trace = swf::read(file, machine.cores).with_context(|| format!("cannot read the trace {path}"))?;
     let dropped: String = trace.dropped.iter().map(|(cause, count)| format!("; {count} with {cause}")).collect();
     ensure!(!trace.jobs.is_empty(), "{path} has no job to replay{dropped}");
     check_outputs(&arguments)?;
@@ -109,7 +116,7 @@ fn apply_policy(arguments: &Arguments, machine: &mut Machine) -> Result<String> 
 
 /// Fails before the long run, and leaves an earlier result whole until there is a new one.
 fn check_outputs(arguments: &Arguments) -> Result<()> {
-    let inputs = [Some(&arguments.swf), arguments.settings.as_ref()];
+    let inputs = [arguments.swf.as_ref(), arguments.settings.as_ref()];
     let mut used: Vec<PathBuf> = inputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
     for path in [&arguments.schedule, &arguments.report].into_iter().flatten() {
         let opened = OpenOptions::new().append(true).create(true).open(path);
