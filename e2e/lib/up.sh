@@ -28,10 +28,10 @@ check() {
   machine check
 }
 
-write_access() {
+write_access() { # BINARIES
   mkdir -p "$CLUSTER"
   (umask 077 && machine kubeconfig >"$CLUSTER/kubeconfig")
-  link_tool "$(binaries_folder)/hpcq"
+  link_tool "$1/hpcq"
   {
     printf 'export KUBECONFIG=%q\n' "$CLUSTER/kubeconfig"
     printf "export PATH=%q:\"\$PATH\"\n" "$TOOLS"
@@ -98,11 +98,11 @@ up() {
   if machine is-running; then
     trap 'abandon true' EXIT
     say "The cluster is up already"
-    write_access
+    write_access "$(binaries_folder)"
   else
     trap 'abandon false' EXIT
     machine start "$(binaries_folder)/hpcq-device-plugin"
-    write_access
+    write_access "$(binaries_folder)"
     load_busybox
   fi
   machine start-kubelets

@@ -42,9 +42,9 @@ create_keys() {
   for node in "${POSSIBLE_NODES[@]}"; do add_user "$node" "system:node:$node" system:nodes; done
 }
 
-start_api_server() {
+start_api_server() { # OPTION...
   local pki=$STATE/pki
-  spawn kube-apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 \
+  spawn kube-apiserver kube-apiserver "$@" --etcd-servers http://127.0.0.1:2379 \
     --secure-port 443 --advertise-address "$API" --service-cluster-ip-range "$SERVICES" \
     --tls-cert-file "$pki/server.crt" --tls-private-key-file "$pki/server.key" \
     --token-auth-file "$pki/tokens.csv" --authorization-mode Node,RBAC --allow-privileged \
@@ -54,12 +54,12 @@ start_api_server() {
   await_daemons "the API server" admin get --raw /readyz --request-timeout 30s
 }
 
-start_storage_and_api() {
+start_storage_and_api() { # API_SERVER_OPTION...
   say "Starting etcd and the API server"
   create_keys
   # etcd 3.4 starts on other architectures than amd64 only when told to.
   spawn etcd env ETCD_UNSUPPORTED_ARCH="$ARCH" etcd --data-dir "$STATE/etcd"
-  start_api_server
+  start_api_server "$@"
 }
 
 start_managers() {

@@ -34,7 +34,7 @@ state_folders() {
   done | sort -u
 }
 
-create_state() { # DEVICE_PLUGIN
+create_state() { # PROGRAM...
   local program
   STATE=$(choose_state)
   mkdir "$RECORD"
@@ -44,7 +44,7 @@ create_state() { # DEVICE_PLUGIN
   touch "$STATE/made-by-hpcq"
   mkdir "$STATE"/{bin,images,log,pki,shared}
   # The cluster must outlive an edit of these scripts, and a `cargo clean`.
-  cp "$E2E"/node/{init,runc-fold} "$1" "$STATE/bin/"
+  cp "$E2E"/node/{init,runc-fold} "$@" "$STATE/bin/"
   cp --no-dereference "$TOOLS"/kube* "$STATE/bin/"
   for program in etcd containerd ctr runc; do ln -s "$(type -P "$program")" "$STATE/bin/"; done
 }
