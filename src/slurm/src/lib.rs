@@ -11,7 +11,6 @@ pub mod import;
 pub mod memory;
 pub mod options;
 mod pasted;
-pub mod query;
 pub mod sbatch;
 pub mod script;
 pub mod signal;

@@ -38,7 +38,7 @@ impl Spec {
         Self { exact: true, ..self }
     }
 
-    pub(crate) const fn valued(self) -> Self {
+    const fn valued(self) -> Self {
         self.takes("VALUE", values::text)
     }
 
@@ -47,15 +47,15 @@ impl Spec {
     }
 }
 
-pub(crate) const fn option(long: &'static str, help: &'static str) -> Spec {
+const fn option(long: &'static str, help: &'static str) -> Spec {
     Spec::new(long, help)
 }
 
-pub(crate) const fn ignored(long: &'static str, why: &'static str) -> Spec {
+const fn ignored(long: &'static str, why: &'static str) -> Spec {
     Spec { effect: Effect::Ignored, ..Spec::new(long, why) }
 }
 
-pub(crate) const fn refused(long: &'static str, advice: &'static str) -> Spec {
+const fn refused(long: &'static str, advice: &'static str) -> Spec {
     Spec { effect: Effect::Refused, ..Spec::new(long, advice) }
 }
 
