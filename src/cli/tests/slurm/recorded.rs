@@ -35,7 +35,6 @@ const DIFFERENCES: &[(&str, &str, &str)] = &[
     ("qos-limit-pends", REFUSED_AT_ONCE, "QOSMaxWallDurationPerJobLimit"),
     ("time-min", "it starts with the partition's longest time, and in Slurm with its shortest", ":1440,"),
     ("qos-max-wall-under-partition-default-time", "a default time is cut to the QOS's longest", ":120,"),
-    ("account-qos-upper-case", "names are matched in their own letter case", "QOS LONG does not exist"),
     ("exclusive-user", "whole nodes in its place would cost more than was asked for", "cannot honour --exclusive"),
     ("constraint-counts", "a constraint holds for each node alike", "brackets in a constraint are not supported"),
     (

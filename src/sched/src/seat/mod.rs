@@ -122,8 +122,13 @@ impl Machine {
         match (self.survey.pinning, want.grain) {
             (Pinning::Kubelet, Grain::Socket(most)) => {
                 let tries = whole().into_iter().map(|sockets| {
-                    let (cpus, gpus) = self.admit(want, free, sockets.len().min(most), gpus)?;
-                    if cpus.overlap(&sockets) == cpus.len() { seat(cpus, gpus) } else { Err(Snag::Sockets) }
+                    let count = sockets.len().min(most) / self.threads * self.threads;
+                    let (cpus, gpus) = self.admit(want, free, count, gpus)?;
+                    if cpus.overlap(&sockets) == count && count >= want.cpus {
+                        seat(cpus, gpus)
+                    } else {
+                        Err(Snag::Sockets)
+                    }
                 });
                 [Err(Snag::Sockets)].into_iter().chain(tries).collect()
             }

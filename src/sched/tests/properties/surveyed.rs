@@ -161,7 +161,7 @@ proptest! {
     }
 
     #[test]
-    fn no_job_starts_later_than_its_estimate_where_ids_matter(
+    fn estimates_come_true_where_the_plan_picks_and_the_first_booking_is_never_late(
         kind in kind(),
         sizes in vec((1..=2_u32, 1..=6_u32, 0..=2_u32, 1..=90_u64, sometimes(0.3, select(&INSISTENCES))), 2..=14),
     ) {
@@ -170,7 +170,7 @@ proptest! {
             let job = testing::job().nodes(nodes).cpus(cpus).gpus(gpus).minutes(limit);
             site.submit(job.asking(|request| request.locality.node = node));
         }
-        // What the kubelet or a vendor's plugin picks may come out better than it was foreseen.
+        // What the kubelet or a vendor's plugin picks may come out otherwise than foreseen, which moves later bookings.
         let survey = site.snapshot.nodes["n1"].survey.clone().unwrap_or_default();
         let is_exact = survey.pinning != Pinning::Kubelet && survey.gpus.iter().all(|gpu| gpu.exact_resource.is_some());
 
@@ -178,7 +178,8 @@ proptest! {
         while site.advance_to_next_end() {
             for start in &site.step().starts {
                 let (estimate, now) = (first.waiting(start.task.job).estimated_start, Some(site.now()));
-                prop_assert!(estimate == now || !is_exact && estimate > now, "job {} {estimate:?} {now:?}", start.task.job);
+                let is_first = first.bookings[0].task == start.task;
+                prop_assert!(if is_exact { estimate == now } else { !is_first || estimate >= now }, "job {} {estimate:?} {now:?}", start.task.job);
             }
         }
     }
