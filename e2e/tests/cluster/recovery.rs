@@ -29,7 +29,8 @@ fn draining_one_node_of_a_job_requeues_or_fails_all_of_it_within_the_kill_grace(
 
     let drain = || {
         let drained = jiff::Timestamp::now().as_second();
-        kubectl(&["drain", "node-3", "--pod-selector=hpcq.io/job in (again,once)", "--timeout=180s"]);
+        let ours = "--pod-selector=hpcq.io/job in (again,once)";
+        kubectl(&["drain", "node-3", ours, "--delete-emptydir-data", "--timeout=180s"]);
         assert!(once.reaches("NodeFail")["message"].as_str().unwrap().contains("node-3"));
         again.shows("a requeue", |status| status["state"] == "Pending" && status["restartCount"] == 1);
         for job in [&again, &once] {
@@ -81,8 +82,9 @@ fn a_lingering_pod_of_the_last_attempt_is_never_taken_for_the_new_one() {
             (&status["attempt"], &status["restartCount"], &status["exitCode"]),
             (&2.into(), &1.into(), &0.into())
         );
-        let (started, ended) = span(&job.pods()[1]);
-        assert_eq!(user.settled_core_seconds() - before, ended - started);
+        let new = until("its charge", || job.pods().remove(1), |pod| pod["metadata"]["finalizers"].is_null());
+        let (started, ended) = span(&new);
+        assert_eq!(in_ledger(&user) - before, ended - started);
     };
     finalizers(r#""finalizers""#);
     finally(outlive_it, || finalizers(r#""$deleteFromPrimitiveList/finalizers""#));
