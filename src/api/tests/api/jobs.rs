@@ -1,7 +1,10 @@
 use std::fs;
 
 use hpcq_api::{HpcJob, Invalid, JobMeaning, Meaning};
-use hpcq_sched::{GpuCount, GpuRequest, IndexSet, Instant, Memory, NodeRange, Request, Seconds};
+use hpcq_sched::{
+    GpuCount, GpuRequest, Hint, IndexSet, Insistence, Instant, Locality, Memory, NodeRange, NodeShape, Request,
+    Seconds, Spread,
+};
 use serde::Deserialize;
 
 use crate::{assert_refused, read, repository};
@@ -28,7 +31,9 @@ fn every_part_of_a_request_reaches_the_planner() {
     let asked = request(
         "partition: 'a_b, c', qos: q, account: chem, reservation: r, time: '1:30:00', timeMin: 20, nodes: 2-4, tasks: 8,
          tasksPerNode: 4, cpusPerTask: 3, memoryPerGpu: 2Gi, gpus: {perSocket: 1, type: 3090}, constraint: ib,
-         nodeList: 'n[1-2]', excludeNodes: n9, exclusive: true, interactive: true, requeue: false, image: a/b:1",
+         nodeList: 'n[1-2]', excludeNodes: n9, exclusive: true, interactive: true, requeue: false, image: a/b:1,
+         socketsPerNode: 2, coresPerSocket: 5, threadsPerCore: 6, tasksPerCore: 7, tasksPerSocket: 9, hint: memory_bound,
+         distribution: 'cyclic:block', architecture: ppc64le, locality: {node: Required, network: Preferred, level: rack, domains: 3}",
     );
     let expected = Request {
         partitions: vec!["a_b".into(), "c".into()],
@@ -50,6 +55,23 @@ fn every_part_of_a_request_reaches_the_planner() {
         interactive: true,
         requeue: Some(false),
         has_image: true,
+        shape: NodeShape {
+            sockets_per_node: Some(2),
+            cores_per_socket: Some(5),
+            threads_per_core: Some(6),
+            tasks_per_core: Some(7),
+            tasks_per_socket: Some(9),
+            hint: Some(Hint::MemoryBound),
+        },
+        spread: Some(Spread::Cyclic),
+        architecture: Some("ppc64le".into()),
+        locality: Locality {
+            node: Some(Insistence::Required),
+            network: Some(Insistence::Preferred),
+            level: Some("rack".into()),
+            domains: Some(3),
+        },
+        ..Request::default()
     };
     assert_eq!(asked, expected);
 }

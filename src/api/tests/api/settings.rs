@@ -1,4 +1,4 @@
-use hpcq_api::Settings;
+use hpcq_api::{Environment, Settings};
 use hpcq_sched::{self as sched, Seconds};
 
 use crate::{assert_refused, repository};
@@ -30,7 +30,12 @@ scheduling:
   reservationDepth: 7
   backfillDepth: 8
   stuckAfter: 9m
-jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14}";
+  topologyLabels: [switch, rack]
+  localityWait: 15s
+nodes: {drainAfterFailures: 16, drainOnConditions: [KernelDeadlock]}
+environment: {profile: module purge}
+jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14,
+  cpuBind: cores}";
     let planner = sched::Settings {
         order: sched::Order::Arrival,
         weights: sched::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6 },
@@ -41,6 +46,9 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
         backfill_depth: 8,
         kill_grace: Seconds(10),
         stuck_after: Seconds(540),
+        topology_labels: vec!["switch".into(), "rack".into()],
+        locality_wait: Seconds(15),
+        ..sched::Settings::default()
     };
     let expected = Settings {
         cluster_name: "g2".into(),
@@ -49,6 +57,11 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
         node_lost_after: Seconds(12),
         keep_finished_for: Seconds(13),
         keep_finished_count: 14,
+        cpu_bind: Some("cores".into()),
+        environment: Environment { profile: Some("module purge".into()), ..Environment::default() },
+        drain_after_failures: 16,
+        drain_on_conditions: vec!["KernelDeadlock".into()],
+        ..Settings::default()
     };
     assert_eq!(Settings::from_yaml(text), Ok(expected));
 }
