@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Reporter, State, Surroundings};
 use crate::events::Events;
 use crate::metrics::Metrics;
-use crate::observe::{Change, NodeView, Observation, PodView};
+use crate::observe::{Change, NodeView, Observation, PodView, UserView};
 use crate::outbox::Letter;
 use crate::store::{self, Ledger};
 use crate::writes::{Reply, Write};
@@ -75,6 +75,7 @@ impl World {
             let node = object(json!({"metadata": {"name": format!("node-{number}")}, "status": status}));
             self.news.push(Observation::Node(seen(NodeView::of(node))));
         }
+        self.news.push(Observation::User(seen(UserView::of(object(json!({"metadata": {"name": "user-a"}}))))));
         let named = |spec| json!({"metadata": {"name": "chem"}, "spec": spec});
         self.news
             .push(Observation::Partition(seen(object(named(json!({"default": true, "defaults": {"image": "any"}}))))));
