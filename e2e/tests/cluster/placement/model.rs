@@ -24,8 +24,12 @@ fn the_model_predicts_each_pods_cpus_gpus_or_rejection() {
             let add = || ExtraNode::add(&user, "node-5", &format!("{} {options}", machine.node_options()));
             let mut trial =
                 Trial { node: node.get_or_insert_with(add), machine, model: machine.model(policy), live: Vec::new() };
-            for _ in 0..rounds {
-                trial.round(&mut random).into_iter().for_each(|outcome| *outcomes.entry(outcome).or_insert(0) += 1);
+            // The pods that a kubelet finds as it starts have no order, so one goes ahead.
+            for count in [1].into_iter().chain(std::iter::repeat_n(PODS_IN_A_ROUND, rounds)) {
+                trial
+                    .round(count, &mut random)
+                    .into_iter()
+                    .for_each(|outcome| *outcomes.entry(outcome).or_insert(0) += 1);
             }
             kubectl(&["delete", "pods", "--all", "--force", "-n", &user.name]);
         }
@@ -43,15 +47,18 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     /// Sends a few pods and checks them, and then removes the rejected ones and some others.
-    fn round(&mut self, random: &mut Rng) -> Vec<&'static str> {
+    fn round(&mut self, count: usize, random: &mut Rng) -> Vec<&'static str> {
         let namespace = &self.node.tenant.name;
-        let sent: Vec<_> = (0..PODS_IN_A_ROUND).map(|_| self.next_pod(random)).collect();
+        let sent: Vec<_> = (0..count).map(|_| self.next_pod(random)).collect();
         let items: Vec<_> = sent.iter().map(|pod| self.manifest(&pod.name, pod.request)).collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
         try_run("kubectl", &["create", "--validate=false", "-n", namespace, "--filename=-"], &list).unwrap();
 
-        let names: Vec<_> = sent.iter().map(|pod| pod.name.as_str()).collect();
-        let list = || get(&[&["pods", "-n", namespace], &names[..]].concat())["items"].as_array().unwrap().clone();
+        let list = || {
+            let all = get(&["pods", "-n", namespace]);
+            let find = |sent: &Sent| all["items"].as_array()?.iter().find(|pod| pod["metadata"]["name"] == *sent.name);
+            sent.iter().map(|sent| find(sent).unwrap().clone()).collect::<Vec<_>>()
+        };
         let is_judged =
             |pod: &Value| pod["status"]["reason"].is_string() || pod["status"]["containerStatuses"].is_array();
         let pods = until("the kubelet's verdicts", list, |pods| pods.iter().all(is_judged));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use hpcq_e2e::{Tenant, get, kubectl, until};
-use hpcq_kubelet::Kubelet;
+use hpcq_kubelet::{Kubelet, TopologyPolicy};
 use serde_json::Value;
 
 use super::draws::{Held, MACHINES, Machine, is_thorough, policies, seeded};
@@ -15,29 +15,38 @@ const QUEUE_LENGTH: usize = 4;
 
 #[test]
 fn random_jobs_get_the_planned_cpus_under_every_topology_policy() {
-    let user = Tenant::new("plans");
     let (machines, jobs) = if is_thorough() { (MACHINES.len(), 18) } else { (1, 5) };
-    let (mut random, mut total) = (seeded(), 0);
-    declare_partition(&user, "node-6");
-    for (index, machine) in MACHINES.iter().enumerate().take(machines) {
-        let mut node: Option<ExtraNode> = None;
-        for (policy, options) in policies(index) {
-            node.iter().for_each(|node| node.set_kubelet(&options));
-            let add = || ExtraNode::add(&user, "node-6", &format!("{} {options}", machine.node_options()));
-            let node = node.get_or_insert_with(add);
-            await_report(node.name, policy.name(), machine.gpus);
-            let mut stream = Stream { node, waiting: BTreeSet::new(), running: Vec::new() };
-            let model = machine.model(policy);
-            for number in total..total + jobs {
-                stream.submit(format!("job-{number}"), machine, &model, &mut random);
-                stream.shorten_queue(QUEUE_LENGTH - 1, &mut random);
-            }
-            stream.shorten_queue(0, &mut random);
-            kubectl(&["delete", "hpcjobs", "--all", "-n", &user.name]);
-            until("the node to be idle", || stream.pods().len(), |count| *count == 0);
-            total += jobs;
-            println!("{total} jobs got the planned CPUs, the last {jobs} with {} {options}", machine.node_options());
+    let mut random = seeded();
+    std::thread::scope(|scope| {
+        // A long run has the cluster to itself, and so the other tests' nodes.
+        for (index, name) in ["node-6", "node-7", "node-8"].into_iter().enumerate().take(machines) {
+            let random = random.fork();
+            scope.spawn(move || run_machine(index, name, jobs, random));
         }
+    });
+    println!("{} jobs got the planned CPUs", machines * jobs * TopologyPolicy::ALL.len());
+}
+
+fn run_machine(index: usize, name: &'static str, jobs: usize, mut random: Rng) {
+    let (user, machine) = (Tenant::new(&format!("plans{index}")), &MACHINES[index]);
+    declare_partition(&user, name);
+    let mut node: Option<ExtraNode> = None;
+    for (policy, options) in policies(index) {
+        node.iter().for_each(|node| node.set_kubelet(&options));
+        let node =
+            node.get_or_insert_with(|| ExtraNode::add(&user, name, &format!("{} {options}", machine.node_options())));
+        await_report(name, policy.name(), machine.gpus);
+        let (mut stream, model) =
+            (Stream { node, waiting: BTreeSet::new(), running: Vec::new() }, machine.model(policy));
+        for number in 0..jobs {
+            stream.submit(format!("{}-{number}", policy.name()), machine, &model, &mut random);
+            // The pods that a kubelet finds as it starts have no order, so one goes ahead.
+            stream.shorten_queue(if number == 0 { 0 } else { QUEUE_LENGTH - 1 }, &mut random);
+        }
+        stream.shorten_queue(0, &mut random);
+        kubectl(&["delete", "hpcjobs", "--all", "-n", &user.name]);
+        until("the node to be idle", || stream.pods().len(), |count| *count == 0);
+        println!("{name}: {jobs} jobs as planned with {} {options}", machine.node_options());
     }
 }
 
