@@ -123,10 +123,11 @@ impl Share {
             let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
             let notes = [
                 (unmet && local_id == 0).then(|| {
-                    format!(
-                        "hpcq: warning: tasks on {} are not bound: the node gives jobs no CPUs of their own",
-                        job.own_node
-                    )
+                    let cause = match job.launch.simulated_cpus {
+                        true => "the node's CPUs are simulated",
+                        false => "the node gives jobs no CPUs of their own",
+                    };
+                    format!("hpcq: warning: tasks on {} are not bound: {cause}", job.own_node)
                 }),
                 verbose.then(|| match is_bound {
                     true => format!("cpu-bind=MASK - {who} [{{pid}}]: mask {} set", format_mask(&bound.cpus)),

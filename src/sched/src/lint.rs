@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::cluster::{covers, untolerated};
-use crate::model::{Account, Name, Partition, Qos, Reservation, Snapshot, short_name};
+use crate::model::{Account, Name, Node, Partition, Qos, Reservation, Snapshot, short_name};
 use crate::policy::{Catalog, Named, find};
 use crate::reason::{Kind, some_of};
 
@@ -86,6 +86,7 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
         messages.push(format!("its default time, {time}, is above its maximum, so jobs that give none get {most}"));
     }
     messages.extend(no_usable_node(snapshot, partition));
+    messages.extend(lacking_hardware(snapshot, partition));
     messages
 }
 
@@ -97,6 +98,34 @@ fn no_usable_node(snapshot: &Snapshot, partition: &Partition) -> Option<String> 
         "each of its nodes has a taint that it does not tolerate, such as {taint} on {}, so its jobs wait",
         first.name
     ))
+}
+
+fn lacking_hardware(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
+    let nodes: Vec<_> = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)).collect();
+    let (defaults, mut messages) = (&partition.defaults, Vec::new());
+    if let Some(level) =
+        defaults.locality.level.as_ref().filter(|level| !snapshot.settings.topology_labels.contains(level))
+    {
+        messages.push(format!("its default locality.level, {level}, is not in topologyLabels, so its jobs wait"));
+    }
+    if nodes.is_empty() {
+        return messages;
+    }
+    let runs_image = |node: &&Node| defaults.architectures.iter().any(|name| Some(&**name) == node.architecture());
+    if !defaults.architectures.is_empty() && !nodes.iter().any(runs_image) {
+        messages.push("none of its nodes is of defaults.architectures, so jobs with no image of their own wait".into());
+    }
+    // Nodes without GPUs are no mistake, so only a resource that was spelled out is looked for.
+    let gpus = Some(&partition.gpu_resource).filter(|name| !["", "nvidia.com/gpu"].contains(&&***name));
+    let generic = partition.generic_resources.iter().flat_map(|generic| &generic.resource);
+    let offers = |node: &Node, name: &Name| {
+        let mut surveyed = node.survey.iter().flat_map(|survey| &survey.gpus);
+        node.allocatable.devices.contains_key(name) || surveyed.any(|gpu| gpu.gpu.resource == *name)
+    };
+    let named = gpus.into_iter().chain(generic).chain(partition.pod_resources.keys()).unique();
+    let lacking = named.filter(|name| !nodes.iter().any(|node| offers(node, name)));
+    messages.extend(lacking.map(|name| format!("none of its nodes offers {name}, so jobs that need it wait")));
+    messages
 }
 
 fn qos(snapshot: &Snapshot, qos: &Qos) -> Vec<String> {

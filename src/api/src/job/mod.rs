@@ -173,8 +173,8 @@ pub struct HpcJobSpec {
     /// The most tasks on one socket.
     #[schemars(transform = &COUNT)]
     pub tasks_per_socket: Option<u32>,
-    /// `nomultithread` and `compute_bound` use one thread of each core, `memory_bound` one core of each socket, and
-    /// `multithread` every thread.
+    /// `nomultithread` and `compute_bound` use one thread of each core, and so does `memory_bound`, with one
+    /// task to a socket. `multithread` uses every thread.
     pub hint: Option<Hint>,
     /// How close together its resources must be. Left out, the partition's default.
     pub locality: Option<Locality>,

@@ -11,6 +11,8 @@ use crate::pod::{Cause, Stop};
 const OVERDUE_SLACK: Seconds = Seconds(5);
 /// Launchers end together, so one that lingers this long after a peer needs help.
 const PEER_SLACK: Seconds = Seconds(15);
+/// Preparing a pod takes a second or two.
+const SLOW_PREPARATION: Seconds = Seconds(30);
 /// Waiting cannot cure these.
 pub(super) const HOPELESS: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
 
@@ -68,7 +70,10 @@ impl Attempt {
             Some((node, obstacle)) if late => {
                 Some((Cause::StartFailed, format!("its pod on {node} did not start within {} ({obstacle})", within())))
             }
-            None if late => Some((Cause::RolledBack, format!("its pods did not all start within {}", within()))),
+            None if late => {
+                let cause = self.unprepared().map(|cause| format!(", since {cause}")).unwrap_or_default();
+                Some((Cause::RolledBack, format!("its pods did not all start within {}{cause}", within())))
+            }
             _ => None,
         }
     }
@@ -91,6 +96,12 @@ impl Attempt {
         )
     }
 
+    fn unprepared(&self) -> Option<String> {
+        let slot = self.pods.values().find(|slot| slot.progress.unprepared && slot.progress.started.is_none())?;
+        let (node, pod) = (&slot.share.node, &slot.name);
+        Some(format!("{node} cannot mount its volumes or give it a network; `kubectl events --for pod/{pod}` says why"))
+    }
+
     fn obstacle(&self) -> Option<(&str, &Trouble)> {
         let mut waiting = self.pods.values().filter(|slot| slot.progress.started.is_none());
         waiting.find_map(|slot| Some((&*slot.share.node, slot.progress.obstacle.as_ref()?)))
@@ -106,6 +117,7 @@ impl Attempt {
         let stopping = self.stop.as_ref().map(|stop| (stop.cause.code(), stop.message.clone()));
         let held_up =
             || self.obstacle().map(|(node, obstacle)| (obstacle.reason.as_str(), format!("on {node}, {obstacle}")));
-        (state, stopping.or_else(held_up))
+        let slow = || (now >= self.decided + SLOW_PREPARATION).then(|| Some(("PodNotPrepared", self.unprepared()?)))?;
+        (state, stopping.or_else(held_up).or_else(slow))
     }
 }

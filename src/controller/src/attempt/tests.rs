@@ -220,3 +220,13 @@ fn a_job_that_fills_its_disk_fails_and_is_not_requeued() {
 
     assert_eq!((found.state, &*found.reason, found.next), (JobState::Failed, "DiskLimit", Next::Nothing));
 }
+
+#[test]
+fn a_pod_whose_volumes_stay_unmounted_says_where_to_look() {
+    let progress = PodProgress { unprepared: true, ..PodProgress::default() };
+    let attempt = attempt(vec![Slot { name: "md-7-1-0".into(), progress, ..waiting() }]);
+
+    assert_eq!(attempt.standing(Instant(5)).1, None);
+    assert!(attempt.standing(Instant(30)).1.unwrap().1.contains("pod/md-7-1-0"));
+    assert!(attempt.diagnose(Instant(600), START_DEADLINE).unwrap().message.contains("volumes"));
+}

@@ -125,8 +125,12 @@ impl Attempt {
         if let Some((slot, refusal)) =
             self.pods.values().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
         {
-            let message =
-                format!("wrote more than its disk limit on {}; write to a mounted volume ({refusal})", slot.share.node);
+            let limit =
+                if refusal.message.contains("EmptyDir") { "a temporary mount's size" } else { "its container disk" };
+            let message = format!(
+                "outgrew {limit} on {}; keep large files on a claim, such as scratch ({refusal})",
+                slot.share.node
+            );
             return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
         }
         let report = report?;

@@ -60,6 +60,8 @@ pub struct PodProgress {
     pub disrupted: bool,
     /// The kubelet turned it away or evicted it.
     pub refusal: Option<Trouble>,
+    /// Its volumes are not all mounted, or it has no network. The kubelet gives the cause only in an event.
+    pub unprepared: bool,
     /// What keeps a container from starting.
     pub obstacle: Option<Trouble>,
     /// That container is the one that brings the launcher, in which the job has no say.
@@ -155,6 +157,8 @@ fn progress(status: &PodStatus) -> PodProgress {
         disrupted: conditions.any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True"),
         refusal: (status.reason.clone().filter(|_| status.phase.as_deref() == Some("Failed")))
             .map(|reason| Trouble { reason, message: status.message.clone().unwrap_or_default() }),
+        unprepared: (status.conditions.iter().flatten())
+            .any(|condition| condition.type_ == "PodReadyToStartContainers" && condition.status == "False"),
         obstacle: containers().find_map(obstacle),
         installer_blocked: status
             .init_container_statuses

@@ -29,6 +29,7 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             Source::ConfigMap(name) => format!("config map {name}"),
             _ => return None,
         };
+        let what = mount.sub_path.as_ref().map_or(what.clone(), |key| format!("key {key} of {what}"));
         Some(RequiredVolume { path: mount.path.clone(), what })
     });
     Launch {

@@ -96,3 +96,21 @@ fn partitions_and_reservations_without_nodes_are_reported() {
         ],
     );
 }
+
+#[test]
+fn hardware_that_no_node_of_a_partition_has_is_found() {
+    let mut site = Site::with_nodes(1);
+    let main = site.partition("main");
+    (main.gpu_resource, main.pod_resources) = ("nvidia.com/gpus".into(), [("rdma/hca".into(), 1)].into());
+    (main.defaults.architectures, main.defaults.locality.level) = (names(&["s390x"]), Some("rack".into()));
+
+    assert_concerns(
+        &site,
+        &[
+            "Partition main: its default locality.level, rack,",
+            "Partition main: none of its nodes is of defaults.architectures",
+            "Partition main: none of its nodes offers nvidia.com/gpus",
+            "Partition main: none of its nodes offers rdma/hca",
+        ],
+    );
+}
