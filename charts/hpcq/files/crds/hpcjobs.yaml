@@ -402,7 +402,7 @@ spec:
                 - message: must be up to 16 of NAME[:TYPE][:COUNT] joined by commas, such as mic:1 or mps:50,bandwidth:lustre:4G
                   rule: self.matches(r'^\w[\w-]*(:[\w.-]+){0,2}(,\w[\w-]*(:[\w.-]+){0,2}){0,15}$')
               hint:
-                description: '`nomultithread` and `compute_bound` use one thread of each core, `memory_bound` one core of each socket, and `multithread` every thread.'
+                description: '`nomultithread` and `compute_bound` use one thread of each core, and so does `memory_bound`, with one task to a socket. `multithread` uses every thread.'
                 enum:
                 - compute_bound
                 - memory_bound
