@@ -4,6 +4,7 @@ mod controller;
 mod job;
 mod programs;
 mod tenant;
+mod turn;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub use job::Job;
 pub use programs::{cluster, get, hpcq, kubectl, repository, try_kubectl, try_run};
 use serde_json::Value;
 pub use tenant::Tenant;
+pub use turn::Turn;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);

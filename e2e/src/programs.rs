@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -50,6 +51,9 @@ pub fn hpcq(arguments: &[&str]) -> String {
 /// The local cluster's own script, which injects faults.
 #[track_caller]
 pub fn cluster(arguments: &[&str]) -> String {
+    // apt fails, rather than waits, while another is updating its lists.
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _only_one = (arguments.first() == Some(&"install")).then(|| INSTALLING.lock());
     run(&repository("e2e/cluster").to_string_lossy(), arguments, "")
 }
 

@@ -1,33 +1,30 @@
 //! A user with a namespace and an Account of their own, for the length of one test.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-
 use serde_json::{Value, json};
 
 use crate::programs::run;
-use crate::{Job, eventually, get, kubectl, try_kubectl, try_run, until};
+use crate::{Job, Turn, eventually, get, kubectl, try_kubectl, try_run, until};
 
-static CLUSTER: RwLock<()> = RwLock::new(());
 const OWNER_LABEL: &str = "lab.hpcq.io/test";
 
 pub struct Tenant {
     /// Of the user, the namespace and the Account.
     pub name: String,
-    _turn: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>),
+    _turn: Turn,
 }
 
 impl Tenant {
     /// For a test that takes at most two cores of each node and can run beside others.
     pub fn new(topic: &str) -> Self {
-        Self::enrol(topic, (Some(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)), None))
+        Self::enrol(topic, Turn::shared())
     }
 
     /// For a test that fills nodes or disturbs the controller.
     pub fn alone(topic: &str) -> Self {
-        Self::enrol(topic, (None, Some(CLUSTER.write().unwrap_or_else(PoisonError::into_inner))))
+        Self::enrol(topic, Turn::alone())
     }
 
-    fn enrol(topic: &str, turn: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>)) -> Self {
+    fn enrol(topic: &str, turn: Turn) -> Self {
         // Ledgers outlive Accounts, so a name is never used twice.
         let tenant = Self { name: format!("{topic}-{}", jiff::Timestamp::now().as_second() % 1_000_000), _turn: turn };
         let name = &tenant.name;

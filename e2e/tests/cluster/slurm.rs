@@ -88,6 +88,7 @@ fn sbatch_runs_a_pasted_script_and_leaves_nothing_of_a_refused_one() {
 
 #[test]
 fn the_api_server_accepts_an_imported_cluster() {
+    let _turn = hpcq_e2e::Turn::shared();
     let manifests = hpcq(&["import", &repository("src/cli/tests/slurm/reference/slurm.conf").to_string_lossy()]);
     let applied = try_run("kubectl", &["apply", "--dry-run=server", "--filename=-"], &manifests).unwrap();
     assert_eq!(applied.lines().count(), 11, "{applied}");

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 /// Standard output, or standard error if kubectl fails.
 fn kubectl(arguments: &[&str], input: &str) -> Result<String, String> {
+    // Some tests restart the API server.
+    let _turn = hpcq_e2e::Turn::shared();
     let mut command = Command::new("kubectl");
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().expect("kubectl is on PATH");

@@ -60,7 +60,11 @@ impl Settings {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {scheduling: {order: Priority}}")]
+#[serde(
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map with clusterName, scheduling, jobs, nodes, environment or mail"
+)]
 struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
