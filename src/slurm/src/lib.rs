@@ -11,6 +11,7 @@ pub mod import;
 pub mod memory;
 pub mod options;
 mod pasted;
+pub mod query;
 pub mod sbatch;
 pub mod script;
 pub mod signal;

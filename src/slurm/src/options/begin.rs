@@ -1,24 +1,38 @@
 //! Slurm's ways to name a moment, such as `16:00`, `tomorrow`, `now+2hours` or `2027-03-02T14:00`.
 
-use jiff::Zoned;
 use jiff::civil::{Date, Time};
+use jiff::{Timestamp, Zoned};
 
 use crate::text::number;
 
-pub(super) const FORMS: &str = "write now+2hours, 16:00, 4:00PM, noon, tomorrow, 03/02/27 or 2027-03-02T14:00";
+pub(crate) const FORMS: &str = "write now+2hours, 16:00, 4:00PM, noon, tomorrow, 03/02/27 or 2027-03-02T14:00";
 
 /// In the form of an HpcJob's `begin`. A time of day is in the zone of `now`, and means its next occurrence.
-pub(super) fn parse(text: &str, now: &Zoned) -> Option<String> {
+pub(crate) fn parse(text: &str, now: &Zoned) -> Option<String> {
     let text = text.trim().to_ascii_lowercase();
     if let Some(offset) = text.strip_prefix("now") {
         return from_now(offset.trim_start());
     }
+    Some(by_calendar(&text, now, true)?.to_string())
+}
+
+/// As sacct reads it: a time of day is today's, a date is this year's, and `now-2hours` is in the past.
+pub(crate) fn moment(text: &str, now: &Zoned) -> Option<Timestamp> {
+    let text = text.trim().to_ascii_lowercase();
+    let Some(offset) = text.strip_prefix("now").map(str::trim_start) else { return by_calendar(&text, now, false) };
+    let ahead = from_now(&offset.replacen('-', "+", 1))?;
+    let seconds = ahead.strip_prefix("now+").map_or(Ok(0), crate::time::parse_span).ok()?;
+    let seconds = i64::try_from(seconds).ok()? * if offset.starts_with('-') { -1 } else { 1 };
+    Timestamp::from_second(now.timestamp().as_second() + seconds).ok()
+}
+
+fn by_calendar(text: &str, now: &Zoned, upcoming: bool) -> Option<Timestamp> {
     let (mut date, mut time) = (None, None);
-    let spaced = separate(&text);
+    let spaced = separate(text);
     for word in spaced.split_whitespace() {
         let repeated = match read_time(word) {
             Some(read) => time.replace(read).is_some(),
-            None => date.replace(read_date(word, now.date())?).is_some(),
+            None => date.replace(read_date(word, now.date(), upcoming)?).is_some(),
         };
         if repeated {
             return None;
@@ -26,12 +40,12 @@ pub(super) fn parse(text: &str, now: &Zoned) -> Option<String> {
     }
     let date = match (date, time) {
         (Some(date), _) => date,
-        (None, Some(time)) if time > now.time() => now.date(),
+        (None, Some(time)) if time > now.time() || !upcoming => now.date(),
         (None, Some(_)) => now.date().tomorrow().ok()?,
         (None, None) => return None,
     };
     let moment = date.to_datetime(time.unwrap_or(Time::midnight())).to_zoned(now.time_zone().clone()).ok()?;
-    Some(moment.timestamp().to_string())
+    Some(moment.timestamp())
 }
 
 /// Makes the date and the time of day one word each.
@@ -83,7 +97,7 @@ fn read_time(word: &str) -> Option<Time> {
     Time::new(hour.try_into().ok()?, minute.try_into().ok()?, second.try_into().ok()?, 0).ok()
 }
 
-fn read_date(word: &str, today: Date) -> Option<Date> {
+fn read_date(word: &str, today: Date, upcoming: bool) -> Option<Date> {
     let date = |year, month: i16, day: i16| Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok();
     let parts = match word {
         "today" => return Some(today),
@@ -98,6 +112,7 @@ fn read_date(word: &str, today: Date) -> Option<Date> {
             date(year, month, day)
         }
         (false, &[month, day, year @ 0..100]) => date(2000 + year, month, day),
+        (false, &[month, day]) if !upcoming => date(today.year(), month, day),
         (false, &[month, day]) => {
             date(today.year(), month, day).filter(|date| *date >= today).or_else(|| date(today.year() + 1, month, day))
         }

@@ -3,7 +3,7 @@
 //! A [`Dialect`] lists one command's options. [`scan`] turns words into [`Setting`]s, and [`Settings`] lays those over
 //! one another in order of precedence. [`request`] makes the fields of an HpcJob from the result.
 
-mod begin;
+pub(crate) mod begin;
 mod gpus;
 mod problem;
 pub mod request;

@@ -38,7 +38,7 @@ impl Spec {
         Self { exact: true, ..self }
     }
 
-    const fn valued(self) -> Self {
+    pub(crate) const fn valued(self) -> Self {
         self.takes("VALUE", values::text)
     }
 
@@ -47,15 +47,15 @@ impl Spec {
     }
 }
 
-const fn option(long: &'static str, help: &'static str) -> Spec {
+pub(crate) const fn option(long: &'static str, help: &'static str) -> Spec {
     Spec::new(long, help)
 }
 
-const fn ignored(long: &'static str, why: &'static str) -> Spec {
+pub(crate) const fn ignored(long: &'static str, why: &'static str) -> Spec {
     Spec { effect: Effect::Ignored, ..Spec::new(long, why) }
 }
 
-const fn refused(long: &'static str, advice: &'static str) -> Spec {
+pub(crate) const fn refused(long: &'static str, advice: &'static str) -> Spec {
     Spec { effect: Effect::Refused, ..Spec::new(long, advice) }
 }
 

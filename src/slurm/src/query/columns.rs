@@ -1,0 +1,192 @@
+//! The format strings and sort orders of squeue, sinfo and sprio.
+
+use std::cmp::Ordering;
+
+use super::{Caller, Given, invalid, printable};
+use crate::options::Error;
+use crate::text::{nearest, number};
+
+const WIDEST: u64 = 4096;
+const LONG_FORM_WIDTH: usize = 20;
+
+/// A value, which sorts by its rank before its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cell {
+    pub rank: i128,
+    pub text: String,
+}
+
+pub fn text(text: impl Into<String>) -> Cell {
+    ranked(0, text)
+}
+
+pub fn ranked(rank: impl Into<i128>, text: impl Into<String>) -> Cell {
+    Cell { rank: rank.into(), text: text.into() }
+}
+
+pub fn count(count: impl Into<i128>) -> Cell {
+    let count: i128 = count.into();
+    ranked(count, count.to_string())
+}
+
+pub fn or_null(value: &Option<String>) -> Cell {
+    text(value.as_deref().unwrap_or("(null)"))
+}
+
+pub type Reader<Row> = fn(&Row, &Caller) -> Cell;
+
+pub struct Field<Row> {
+    /// For `--format`; a space if it has none.
+    pub letter: char,
+    /// For `--Format`; empty if it has none.
+    pub name: &'static str,
+    pub header: &'static str,
+    pub read: Reader<Row>,
+}
+
+pub const fn field<Row>(letter: char, name: &'static str, header: &'static str, read: Reader<Row>) -> Field<Row> {
+    Field { letter, name, header, read }
+}
+
+pub struct Column<Row: 'static> {
+    pub field: &'static Field<Row>,
+    /// Zero is as wide as each value, and `None` as wide as the widest.
+    width: Option<usize>,
+    right: bool,
+    suffix: String,
+}
+
+pub struct Layout<Row: 'static> {
+    prefix: String,
+    pub columns: Vec<Column<Row>>,
+}
+
+fn by_letter<Row>(fields: &'static [Field<Row>], letter: char) -> Option<&'static Field<Row>> {
+    fields.iter().find(|field| field.letter == letter && letter != ' ')
+}
+
+fn letters<Row>(fields: &[Field<Row>]) -> String {
+    let known: String = fields.iter().map(|field| field.letter).filter(|letter| *letter != ' ').collect();
+    format!("hpcq has the fields {known}")
+}
+
+/// Reads `.10` from the start of `text`: the width, whether it is aligned right, and the rest.
+fn size(text: &str) -> Result<(Option<usize>, bool, &str), Error> {
+    let (right, rest) = text.strip_prefix('.').map_or((false, text.trim_start_matches('-')), |rest| (true, rest));
+    if let Some(rest) = rest.strip_prefix('#') {
+        return Ok((None, right, rest));
+    }
+    let (digits, rest) = rest.split_at(rest.find(|next: char| !next.is_ascii_digit()).unwrap_or(rest.len()));
+    Ok((Some(if digits.is_empty() { 0 } else { width(digits)? }), right, rest))
+}
+
+pub fn width(digits: &str) -> Result<usize, Error> {
+    let width = number(digits).filter(|width| *width <= WIDEST);
+    width.map(|width| width as usize).ok_or_else(|| invalid("field width", digits, format!("write 0 to {WIDEST}")))
+}
+
+pub fn unknown_field<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let known = known.filter(|name| !name.is_empty());
+    match nearest(name, known.clone()) {
+        Some(near) => format!("did you mean {near}?"),
+        None => format!("hpcq has the fields {}", known.collect::<Vec<_>>().join(", ")),
+    }
+}
+
+impl<Row> Layout<Row> {
+    /// What `--format` or `--Format` asks for, or else `default`.
+    pub fn choose(fields: &'static [Field<Row>], given: &Given, default: &str) -> Result<Self, Error> {
+        match given.last("format") {
+            Some(setting) if setting.option.long == "Format" => Self::by_names(fields, setting.text()),
+            Some(setting) if setting.option.long == "format" => Self::by_letters(fields, setting.text()),
+            _ => Self::by_letters(fields, default),
+        }
+    }
+
+    /// Such as `%.18i %j`.
+    fn by_letters(fields: &'static [Field<Row>], format: &str) -> Result<Self, Error> {
+        if format == "%all" {
+            let all = fields.iter().filter(|field| field.letter != ' ').map(|field| format!("%{}", field.letter));
+            return Self::by_letters(fields, &all.collect::<Vec<_>>().join("|"));
+        }
+        let mut pieces = format.split('%');
+        let prefix = pieces.next().unwrap_or_default().to_owned();
+        let column = |piece: &str| {
+            let (width, right, rest) = size(piece)?;
+            let mut rest = rest.chars();
+            let field = rest.next().and_then(|letter| by_letter(fields, letter));
+            let field = field.ok_or_else(|| invalid("format specification", &format!("%{piece}"), letters(fields)))?;
+            Ok(Column { field, width, right, suffix: rest.as_str().to_owned() })
+        };
+        Ok(Self { prefix, columns: pieces.map(column).collect::<Result<_, Error>>()? })
+    }
+
+    /// Such as `JobID:.10,Name:|`.
+    fn by_names(fields: &'static [Field<Row>], format: &str) -> Result<Self, Error> {
+        let column = |piece: &str| {
+            let (name, (width, right, suffix)) = match piece.split_once(':') {
+                Some((name, rest)) => (name, size(rest)?),
+                None => (piece, (Some(LONG_FORM_WIDTH), false, "")),
+            };
+            let field = fields.iter().find(|field| !name.is_empty() && field.name.eq_ignore_ascii_case(name));
+            let advice = || unknown_field(name, fields.iter().map(|field| field.name));
+            let field = field.ok_or_else(|| invalid("format specification", name, advice()))?;
+            Ok(Column { field, width, right, suffix: suffix.to_owned() })
+        };
+        let pieces = format.split(',').filter(|piece| !piece.is_empty());
+        Ok(Self { prefix: String::new(), columns: pieces.map(column).collect::<Result<_, Error>>()? })
+    }
+
+    pub fn print(&self, rows: &[Row], header: bool, caller: &Caller) -> String {
+        let value = |column: &Column<Row>, row: &Row| printable(&(column.field.read)(row, caller).text);
+        let widest = |column: &Column<Row>| {
+            rows.iter().map(|row| value(column, row).chars().count()).fold(column.field.header.len(), usize::max)
+        };
+        let widths: Vec<_> = self.columns.iter().map(|column| column.width.unwrap_or_else(|| widest(column))).collect();
+        let mut output = String::new();
+        for row in header.then_some(None).into_iter().chain(rows.iter().map(Some)) {
+            output += &self.prefix;
+            for (column, &width) in self.columns.iter().zip(&widths) {
+                let value = row.map_or_else(|| column.field.header.to_owned(), |row| value(column, row));
+                output += &match (width, column.right) {
+                    (0, _) => value,
+                    (_, true) => format!("{value:>width$.width$}"),
+                    (_, false) => format!("{value:<width$.width$}"),
+                };
+                output += &column.suffix;
+            }
+            output.push('\n');
+        }
+        output
+    }
+}
+
+/// Fields, each with whether it falls.
+pub struct Order<Row: 'static>(Vec<(&'static Field<Row>, bool)>);
+
+impl<Row> Order<Row> {
+    /// Such as `P,-t`.
+    pub fn parse(fields: &'static [Field<Row>], text: &str) -> Result<Self, Error> {
+        let (mut keys, mut falling) = (Vec::new(), false);
+        for letter in text.chars().filter(|letter| !",+# ".contains(*letter)) {
+            if letter != '-' {
+                let field = by_letter(fields, letter);
+                keys.push((field.ok_or_else(|| invalid("sort specification", text, letters(fields)))?, falling));
+            }
+            falling = letter == '-';
+        }
+        Ok(Self(keys))
+    }
+
+    /// Rows that compare equal keep their order.
+    pub fn sort(&self, rows: Vec<Row>, caller: &Caller) -> Vec<Row> {
+        let keys = |row: &Row| self.0.iter().map(|(field, _)| (field.read)(row, caller)).collect::<Vec<_>>();
+        let mut keyed: Vec<_> = rows.into_iter().map(|row| (keys(&row), row)).collect();
+        keyed.sort_by(|(left, _), (right, _)| {
+            let pairs = left.iter().zip(right).zip(&self.0);
+            let mut orders = pairs.map(|((left, right), key)| if key.1 { right.cmp(left) } else { left.cmp(right) });
+            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        });
+        keyed.into_iter().map(|(_, row)| row).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! The commands that show and change the queue: their options, and how they lay out what the queue API tells them.
+
+mod columns;
+mod given;
+mod job_fields;
+pub mod records;
+mod rows;
+pub mod sacct;
+pub mod saldo;
+pub mod scancel;
+pub mod scontrol;
+pub mod show;
+pub mod sinfo;
+pub mod sprio;
+pub mod squeue;
+pub mod sshare;
+mod table;
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, Zoned};
+
+pub use self::given::Given;
+pub use self::rows::JobName;
+use crate::options::Error;
+
+/// Who runs a command, and when.
+pub struct Caller {
+    pub namespace: String,
+    pub now: Zoned,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Caller {
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// In the caller's zone, as `SLURM_TIME_FORMAT` says.
+    fn date(&self, moment: Timestamp) -> String {
+        const STANDARD: &str = "%Y-%m-%dT%H:%M:%S";
+        let local = moment.to_zoned(self.now.time_zone().clone());
+        let format = match self.variable("SLURM_TIME_FORMAT") {
+            Some("relative") => match (local.date() - self.now.date()).get_days() {
+                -1 => "Ystday %H:%M",
+                0 => "%H:%M:%S",
+                1 => "Tomorr %H:%M",
+                2..=6 => "%a %H:%M",
+                -365..=365 => "%-d %b %H:%M",
+                _ => "%-d %b %Y",
+            },
+            None | Some("standard") => STANDARD,
+            Some(format) => format,
+        };
+        jiff::fmt::strtime::format(format, &local).unwrap_or_else(|_| local.strftime(STANDARD).to_string())
+    }
+
+    /// What long listings begin with.
+    fn date_line(&self) -> String {
+        format!("{}\n", self.now.strftime("%a %b %d %H:%M:%S %Y"))
+    }
+}
+
+/// Slurm's names of accounts and the like have no case, and a Kubernetes name has a hyphen for an underscore.
+fn same_name(left: &str, right: &str) -> bool {
+    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    left.bytes().map(plain).eq(right.bytes().map(plain))
+}
+
+/// An empty filter admits everything.
+fn admits(filter: &[String], name: &str) -> bool {
+    filter.is_empty() || filter.iter().any(|wanted| same_name(wanted, name))
+}
+
+/// A job's name is another user's text, which must not drive the terminal or start a line.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+fn json(key: &str, items: impl serde::Serialize) -> String {
+    format!("{:#}\n", serde_json::json!({key: items}))
+}
+
+fn invalid(what: &str, text: &str, advice: impl Into<String>) -> Error {
+    Error::new(format!("error: Invalid {what}: {}", crate::text::excerpt(text)), advice)
+}
+
+/// Such as `7600M` or `4G`.
+fn megabytes(amount: u64) -> String {
+    let units = [(20, 'T'), (10, 'G')];
+    let whole = units.into_iter().find(|(shift, _)| amount > 0 && amount.is_multiple_of(1 << shift));
+    whole.map_or_else(|| format!("{amount}M"), |(shift, unit)| format!("{}{unit}", amount >> shift))
+}

@@ -1,0 +1,63 @@
+//! `saldo`, CINECA's command for the balances of accounts.
+
+use super::columns::{Cell, Field, Layout, field, text};
+use super::given::{COMMON, JSON, valued};
+use super::records::Balance;
+use super::{Caller, Given, admits, json};
+use crate::options::table::{option, refused};
+use crate::options::{Dialect, Error, Spec};
+
+const FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12q %.14m %.12r";
+
+pub const DIALECT: Dialect = Dialect { command: "saldo", prefix: "SALDO_", tables: &[OPTIONS, COMMON] };
+
+const OPTIONS: &[Spec] = &[
+    valued("account", 'a', "NAMES", "These accounts, whoever may use them"),
+    option("balance", "List balances in core-hours, as always").short('b'),
+    JSON,
+    option("noheader", "Print no header").short('n'),
+    valued("user", 'u', "USERS", "The accounts of these logins, namespaces or uids; by default yours"),
+    refused("report", "hpcq keeps use by month and by user, not by day; see kubectl get account NAME -o yaml")
+        .short('r'),
+];
+
+const FIELDS: &[Field<Balance>] = &[
+    field('a', "", "account", |balance, _| text(&balance.account)),
+    field('s', "", "start", |balance, _| day(balance.start)),
+    field('e', "", "end", |balance, _| day(balance.end)),
+    field('t', "", "total", |balance, _| hours(balance.total)),
+    field('l', "", "localClusterCons", |balance, _| hours(Some(balance.consumed))),
+    field('c', "", "totConsumed", |balance, _| hours(Some(balance.consumed))),
+    field('p', "", "totConsumed%", |balance, _| {
+        let total = balance.total.filter(|total| *total > 0.0);
+        text(total.map_or("-".into(), |total| format!("{:.1}", 100.0 * balance.consumed / total)))
+    }),
+    field('q', "", "monthTotal", |balance, _| hours(balance.month_total)),
+    field('m', "", "monthConsumed", |balance, _| hours(Some(balance.month_consumed))),
+    field('r', "", "committed", |balance, _| hours(Some(balance.committed))),
+];
+
+fn day(date: Option<jiff::civil::Date>) -> Cell {
+    text(date.map_or("-".into(), |date| date.strftime("%Y%m%d").to_string()))
+}
+
+fn hours(amount: Option<f64>) -> Cell {
+    text(amount.map_or("-".into(), |amount| format!("{amount:.0}")))
+}
+
+pub fn print(given: &Given, mut balances: Vec<Balance>, caller: &Caller) -> Result<String, Error> {
+    given.without_operands()?;
+    let (accounts, users) = (given.list("account"), given.list("user"));
+    balances.retain(|balance| {
+        let is_theirs = match (users.is_empty(), accounts.is_empty()) {
+            (true, true) => balance.users.iter().any(|user| user.namespace == caller.namespace),
+            (true, false) => true,
+            (false, _) => balance.users.iter().any(|user| user.is_among(&users)),
+        };
+        is_theirs && admits(&accounts, &balance.account)
+    });
+    if given.has("json") {
+        return Ok(json("accounts", balances));
+    }
+    Ok(Layout::choose(FIELDS, given, FORMAT)?.print(&balances, !given.has("noheader"), caller))
+}

@@ -1,0 +1,263 @@
+//! `sinfo`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::columns::{Cell, Field, Layout, Order, count, field, ranked, text};
+use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
+use super::job_fields::span;
+use super::records::{Cluster, Node, NodeState, Partition};
+use super::{Caller, Given, admits, invalid};
+use crate::hostlist;
+use crate::options::table::{ignored, option, refused};
+use crate::options::{Dialect, Error, Spec, values};
+
+pub const DIALECT: Dialect = Dialect { command: "sinfo", prefix: "SINFO_", tables: &[OPTIONS, COMMON] };
+
+const OPTIONS: &[Spec] = &[
+    option("all", "Every partition, as always").short('a'),
+    option("dead", "Only nodes that are down").short('d'),
+    option("exact", "Group only nodes of the same size").short('e'),
+    valued("Format", 'O', "FIELDS", "The columns by name, such as NodeList:30,Gres").key("format"),
+    valued("format", 'o', "FORMAT", "The columns by letter, such as \"%P %G\"").variable("FORMAT"),
+    option("hide", "Leave out hidden partitions, of which there are none"),
+    option("iterate", "Repeat every so many seconds").short('i').takes("SECONDS", values::count),
+    JSON,
+    option("list-reasons", "Why nodes are down or drained").short('R'),
+    option("long", "More columns").short('l'),
+    option("noconvert", "Amounts in megabytes, as always"),
+    option("Node", "One line for each node in each partition").short('N'),
+    valued("nodes", 'n', "HOSTS", "Only these nodes"),
+    option("noheader", "Print no header").short('h'),
+    valued("partition", 'p', "NAMES", "Only these partitions").variable("PARTITION"),
+    option("responding", "Only nodes that are not down").short('r'),
+    valued("sort", 'S', "LETTERS", "The order, such as P,-t").variable("SORT"),
+    valued("states", 't', "STATES", "Only nodes in these states"),
+    option("summarize", "One line for each partition").short('s'),
+    ignored("verbose", "there is no more to tell").short('v'),
+    refused("federation", ONE_CLUSTER),
+    refused("reservation", "use kubectl get reservations").short('T'),
+    refused("yaml", "use --json"),
+];
+
+/// Nodes that look alike in the chosen columns. A partition with no nodes has a line too.
+struct Line {
+    partition: Rc<Partition>,
+    nodes: Vec<Rc<Node>>,
+}
+
+/// Fields that are about all of a line's nodes, and so never split it.
+const TOTALS: [&str; 5] = ["Nodes", "NodeList", "NodeAI", "NodeAIOT", "CPUsState"];
+/// Fields that give the least value with a `+`, and split a line only with `--exact`.
+const SIZES: [&str; 6] = ["CPUs", "Memory", "Sockets", "Cores", "Threads", "SocketCoreThread"];
+
+#[rustfmt::skip]
+const FIELDS: &[Field<Line>] = &[
+    field('a', "Available", "AVAIL", |line, _| text(&line.partition.state)),
+    field('A', "NodeAI", "NODES(A/I)", |line, _| slashed(&line.tally(node_use)[..2])),
+    field('b', "features_act", "ACTIVE_FEATURES", |line, _| line.each(|node| list(&node.features))),
+    field('c', "CPUs", "CPUS", |line, _| line.least(|node| node.cpus)),
+    field('C', "CPUsState", "CPUS(A/I/O/T)", |line, _| slashed(&line.tally(cpu_use))),
+    field('d', "Disk", "TMP_DISK", |_, _| count(0)),
+    field('D', "Nodes", "NODES", |line, _| count(line.nodes.len() as u64)),
+    field('e', "FreeMem", "FREE_MEM", |line, _| {
+        line.each(|node| count(node.memory_megabytes.saturating_sub(node.allocated.memory_megabytes.unwrap_or(0))))
+    }),
+    field('E', "Reason", "REASON", |line, _| line.each(|node| text(node.reason.as_deref().unwrap_or("none")))),
+    field('f', "Features", "AVAIL_FEATURES", |line, _| line.each(|node| list(&node.features))),
+    field('F', "NodeAIOT", "NODES(A/I/O/T)", |line, _| slashed(&line.tally(node_use))),
+    field('g', "Groups", "GROUPS", |_, _| text("all")),
+    field('G', "Gres", "GRES", |line, _| line.each(|node| list(&node.gres))),
+    field('h', "OverSubscribe", "OVERSUBSCRIBE", |line, _| text(if line.partition.exclusive { "EXCLUSIVE" } else { "NO" })),
+    field('H', "TimeStamp", "TIMESTAMP", |_, _| text("Unknown")),
+    field('I', "PriorityJobFactor", "PRIO_JOB_FACTOR", |line, _| count(line.partition.priority)),
+    field('l', "Time", "TIMELIMIT", |line, _| span(line.partition.max_time_seconds, "infinite")),
+    field('L', "DefaultTime", "DEFAULTTIME", |line, _| span(line.partition.default_time_seconds, "n/a")),
+    field('m', "Memory", "MEMORY", |line, _| line.least(|node| node.memory_megabytes)),
+    field('M', "PreemptMode", "PREEMPT_MODE", |line, _| text(&line.partition.preempt_mode)),
+    field('n', "NodeHost", "HOSTNAMES", |line, _| line.hosts()),
+    field('N', "NodeList", "NODELIST", |line, _| line.hosts()),
+    field('o', "NodeAddr", "NODE_ADDR", |line, _| line.hosts()),
+    field('p', "PriorityTier", "PRIO_TIER", |line, _| count(line.partition.priority_tier)),
+    field('P', "Partition", "PARTITION", |line, _| {
+        text(format!("{}{}", line.partition.name, if line.partition.default { "*" } else { "" }))
+    }),
+    field('r', "Root", "ROOT", |_, _| text("no")),
+    field('R', "PartitionName", "PARTITION", |line, _| text(&line.partition.name)),
+    field('s', "Size", "JOB_SIZE", |line, _| match (line.partition.min_nodes.unwrap_or(1), line.partition.max_nodes) {
+        (least, Some(most)) if least == most => count(least),
+        (least, most) => ranked(least, format!("{least}-{}", most.map_or("infinite".into(), |most| most.to_string()))),
+    }),
+    field('t', "StateCompact", "STATE", |line, _| line.each(|node| state(node, 1))),
+    field('T', "StateLong", "STATE", |line, _| line.each(|node| state(node, 0))),
+    field('u', "User", "USER", |_, _| text("Unknown")),
+    field('w', "Weight", "WEIGHT", |_, _| count(1)),
+    field('X', "Sockets", "SOCKETS", |line, _| line.least(|node| node.sockets)),
+    field('Y', "Cores", "CORES", |line, _| line.least(|node| node.cores_per_socket)),
+    field('Z', "Threads", "THREADS", |line, _| line.least(|node| node.threads_per_core)),
+    field('z', "SocketCoreThread", "S:C:T", |line, _| {
+        let (sockets, cores) = (line.least(|node| node.sockets), line.least(|node| node.cores_per_socket));
+        text(format!("{}:{}:{}", sockets.text, cores.text, line.least(|node| node.threads_per_core).text))
+    }),
+    field(' ', "AllocMem", "ALLOCMEM", |line, _| line.each(|node| count(node.allocated.memory_megabytes.unwrap_or(0)))),
+    field(' ', "GresUsed", "GRES_USED", |line, _| line.each(|node| text(format!("gpu:{}", node.allocated.gpus)))),
+];
+
+impl Line {
+    /// For a field that splits lines, so that any node speaks for all.
+    fn each(&self, read: fn(&Node) -> Cell) -> Cell {
+        self.nodes.first().map_or_else(|| text("n/a"), |node| read(node))
+    }
+
+    fn least(&self, read: fn(&Node) -> u64) -> Cell {
+        let values: BTreeSet<_> = self.nodes.iter().map(|node| read(node)).collect();
+        let least = values.first().copied().unwrap_or(0);
+        ranked(least, format!("{least}{}", if values.len() > 1 { "+" } else { "" }))
+    }
+
+    fn hosts(&self) -> Cell {
+        text(hostlist::compress(&self.nodes.iter().map(|node| &node.name).collect::<Vec<_>>()))
+    }
+
+    /// Allocated, idle, other and total.
+    fn tally(&self, read: fn(&Node) -> [u64; 3]) -> [u64; 4] {
+        let sum = |place: usize| self.nodes.iter().map(|node| read(node)[place]).sum::<u64>();
+        [sum(0), sum(1), sum(2), sum(0) + sum(1) + sum(2)]
+    }
+}
+
+fn is_out(node: &Node) -> bool {
+    matches!(node.state, NodeState::Down | NodeState::Drained | NodeState::Draining | NodeState::Maintenance)
+}
+
+fn node_use(node: &Node) -> [u64; 3] {
+    let is_busy = node.allocated.nodes > 0 && node.state != NodeState::Down;
+    [is_busy, !is_busy && !is_out(node), !is_busy && is_out(node)].map(u64::from)
+}
+
+fn cpu_use(node: &Node) -> [u64; 3] {
+    let allocated = node.allocated.cpus.min(node.cpus);
+    let idle = if is_out(node) { 0 } else { node.usable_cpus.min(node.cpus).saturating_sub(allocated) };
+    [allocated, idle, node.cpus - allocated - idle]
+}
+
+fn slashed(counts: &[u64]) -> Cell {
+    ranked(counts.first().copied().unwrap_or(0), counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/"))
+}
+
+pub(super) fn list(items: &[String]) -> Cell {
+    text(if items.is_empty() { "(null)".into() } else { items.join(",") })
+}
+
+/// Slurm's long and short names, in the order of [`NodeState`].
+const STATES: [[&str; 2]; 9] = [
+    ["planned", "plnd"],
+    ["maint", "maint"],
+    ["down", "down"],
+    ["draining", "drng"],
+    ["drained", "drain"],
+    ["reserved", "resv"],
+    ["mixed", "mix"],
+    ["allocated", "alloc"],
+    ["idle", "idle"],
+];
+
+fn state(node: &Node, form: usize) -> Cell {
+    ranked(-(node.state as i8), STATES[node.state as usize][form])
+}
+
+fn is_in_state(node: &Node, name: &str) -> bool {
+    let wider: &[&str] = match node.state {
+        NodeState::Draining => &["drain"],
+        NodeState::Planned => &["idle"],
+        NodeState::Down => &["no_respond"],
+        _ => &[],
+    };
+    name == "all" || STATES[node.state as usize].contains(&name) || wider.contains(&name)
+}
+
+pub struct Sinfo<'a> {
+    given: &'a Given,
+    hosts: BTreeSet<String>,
+    states: Vec<String>,
+    layout: Layout<Line>,
+    order: Order<Line>,
+}
+
+impl<'a> Sinfo<'a> {
+    pub fn new(given: &'a Given) -> Result<Self, Error> {
+        given.without_operands()?;
+        let (default, order) = match ["summarize", "Node", "list-reasons", "long"].map(|key| given.has(key)) {
+            [true, ..] => ("%#P %.5a %.10l %.16F %N", "P"),
+            [_, true, _, false] => ("%#N %.6D %#P %6t", ""),
+            [_, true, _, true] => ("%#N %.6D %#P %.11T %.4c %.8z %.6m %.8d %.6w %.8f %20E", ""),
+            [_, _, true, false] => ("%20E %9u %19H %N", "E"),
+            [_, _, true, true] => ("%20E %12u %19H %6t %N", "E"),
+            [.., true] => ("%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", "P,-t"),
+            _ => ("%#P %.5a %.10l %.6D %.6t %N", "P,-t"),
+        };
+        let mut states: Vec<_> = given.list("states").iter().map(|name| name.to_ascii_lowercase()).collect();
+        let others = ["all", "no_respond", "comp", "completing", "fail", "future", "unk", "unknown"];
+        let is_known = |name: &str| STATES.as_flattened().contains(&name) || others.contains(&name);
+        if let Some(name) = states.iter().find(|name| !is_known(name)) {
+            return Err(invalid("node state", name, format!("write {}", STATES.map(|names| names[1]).join(", "))));
+        }
+        if states.is_empty() && given.has("list-reasons") {
+            states = vec!["down".into(), "drain".into()];
+        }
+        let (layout, hosts) = (Layout::choose(FIELDS, given, default)?, given.hosts("nodes")?.into_iter().collect());
+        Ok(Self { given, hosts, states, layout, order: Order::parse(FIELDS, given.text("sort").unwrap_or(order))? })
+    }
+
+    fn admits(&self, node: &Node) -> bool {
+        (self.hosts.is_empty() || self.hosts.contains(&node.name))
+            && (self.states.is_empty() || self.states.iter().any(|name| is_in_state(node, name)))
+            && !self.given.has(if node.state == NodeState::Down { "responding" } else { "dead" })
+    }
+
+    /// The cluster's nodes are in the order of a sorted host list.
+    pub fn print(&self, Cluster { mut partitions, mut nodes }: Cluster, caller: &Caller) -> String {
+        let wanted = self.given.list("partition");
+        partitions.retain(|partition| admits(&wanted, &partition.name));
+        nodes.retain(|node| self.admits(node) && node.partitions.iter().any(|name| admits(&wanted, name)));
+        if self.given.has("json") {
+            return format!("{:#}\n", serde_json::json!(Cluster { partitions, nodes }));
+        }
+        let partitions: Vec<_> = partitions.into_iter().map(Rc::new).collect();
+        let mut singles = Vec::new();
+        for node in nodes.into_iter().map(Rc::new) {
+            let own = partitions.iter().filter(|partition| node.partitions.contains(&partition.name));
+            singles.extend(own.map(|partition| Line { partition: partition.clone(), nodes: vec![node.clone()] }));
+        }
+        let mut lines = singles;
+        if !self.given.has("Node") {
+            let used: BTreeSet<_> = lines.iter().map(|line| line.partition.name.clone()).collect();
+            lines = self.group(lines, caller);
+            if self.layout.columns.iter().any(|column| column.field.header == "PARTITION") {
+                let empty = partitions.into_iter().filter(|partition| !used.contains(&partition.name));
+                lines.extend(empty.map(|partition| Line { partition, nodes: Vec::new() }));
+            }
+        }
+        let header = !self.given.has("noheader");
+        let is_dated = header && (self.given.has("long") || self.given.has("iterate"));
+        let date = if is_dated { caller.date_line() } else { String::new() };
+        date + &self.layout.print(&self.order.sort(lines, caller), header, caller)
+    }
+
+    fn group(&self, singles: Vec<Line>, caller: &Caller) -> Vec<Line> {
+        let splits = |name: &str| !TOTALS.contains(&name) && (self.given.has("exact") || !SIZES.contains(&name));
+        let keys: Vec<_> = self.layout.columns.iter().filter(|column| splits(column.field.name)).collect();
+        let (mut lines, mut places) = (Vec::<Line>::new(), BTreeMap::new());
+        for single in singles {
+            let key: Vec<_> = keys.iter().map(|column| (column.field.read)(&single, caller)).collect();
+            let place = *places.entry(key).or_insert(lines.len());
+            match lines.get_mut(place) {
+                Some(line) => line.nodes.extend(single.nodes),
+                None => lines.push(single),
+            }
+        }
+        // A node of several partitions counts once.
+        lines.iter_mut().for_each(|line| line.nodes.dedup_by(|left, right| Rc::ptr_eq(left, right)));
+        lines
+    }
+}

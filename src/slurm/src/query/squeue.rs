@@ -1,0 +1,104 @@
+//! `squeue`
+
+use super::columns::{Layout, Order};
+use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
+use super::job_fields::{FIELDS, PRIVATE};
+use super::records::{Record, State};
+use super::rows::{Filter, Row, to_json};
+use super::{Caller, Given};
+use crate::options::table::{ignored, option, refused};
+use crate::options::{Dialect, Error, Spec, values};
+
+const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
+const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
+const START: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
+
+pub const DIALECT: Dialect = Dialect { command: "squeue", prefix: "SQUEUE_", tables: &[OPTIONS, COMMON] };
+
+#[rustfmt::skip]
+const OPTIONS: &[Spec] = &[
+    valued("account", 'A', "NAMES", "Only jobs of these accounts").variable("ACCOUNT"),
+    option("all", "Jobs of every partition, as always").short('a'),
+    option("array", "One line for each task of an array").short('r').variable("ARRAY"),
+    valued("Format", 'O', "FIELDS", "The columns by name, such as JobID:10,Name").variable("FORMAT2").key("format"),
+    valued("format", 'o', "FORMAT", "The columns by letter, such as \"%.10i %j\"").variable("FORMAT"),
+    option("hide", "Leave out hidden partitions, of which there are none"),
+    option("iterate", "Repeat every so many seconds").short('i').takes("SECONDS", values::count),
+    option("jobs", "Only these jobs, such as 41,42_3").short('j').may_take("IDS", values::anything),
+    JSON,
+    option("long", "Add the time limit, and spell states out").short('l').key("format"),
+    option("me", "Only your own jobs"),
+    valued("name", 'n', "NAMES", "Only jobs with these names").variable("NAMES"),
+    valued("nodelist", 'w', "HOSTS", "Only jobs on these nodes"),
+    option("noheader", "Print no header").short('h'),
+    valued("partition", 'p', "NAMES", "Only jobs in these partitions").variable("PARTITION"),
+    valued("qos", 'q', "NAMES", "Only jobs with these QOSes").variable("QOS"),
+    valued("reservation", 'R', "NAME", "Only jobs in this reservation"),
+    valued("sort", 'S', "LETTERS", "The order, such as P,-t").variable("SORT"),
+    option("start", "Waiting jobs, with when they should start"),
+    valued("states", 't', "STATES", "Only jobs in these states, or all").variable("STATES"),
+    valued("user", 'u', "USERS", "Only jobs of these logins, namespaces or uids").variable("USERS"),
+    option("users", "The same as --user").valued().key("user"),
+    ignored("noconvert", "amounts are always exact"),
+    ignored("priority", "a job is listed once, in the partition where it would start").short('P'),
+    ignored("verbose", "there is no more to tell").short('v'),
+    refused("array-unique", "use --array"),
+    refused("federation", ONE_CLUSTER),
+    refused("licenses", "hpcq has no licenses").short('L').valued(),
+    refused("sibling", ONE_CLUSTER),
+    refused("steps", "steps are known only inside their job").short('s').may_take("IDS", values::anything),
+    refused("yaml", "use --json"),
+];
+
+pub struct Squeue<'a> {
+    given: &'a Given,
+    filter: Filter,
+    layout: Layout<Row>,
+    order: Order<Row>,
+}
+
+impl<'a> Squeue<'a> {
+    pub fn new(given: &'a Given, caller: &Caller) -> Result<Self, Error> {
+        let (mut filter, start) = (Filter::new(given, caller)?, given.has("start"));
+        let unfinished = [State::Pending, State::Configuring, State::Running, State::Completing];
+        filter.states.get_or_insert_with(|| if start { vec![State::Pending] } else { unfinished.into() });
+        let default = if start {
+            START
+        } else if given.has("format") {
+            LONG
+        } else {
+            DEFAULT
+        };
+        let order = Order::parse(FIELDS, given.text("sort").unwrap_or(if start { "S" } else { "P,t" }))?;
+        Ok(Self { given, filter, layout: Layout::choose(FIELDS, given, default)?, order })
+    }
+
+    pub fn ids(&self) -> Vec<u64> {
+        self.filter.ids()
+    }
+
+    pub fn needs_finished(&self) -> bool {
+        self.filter.states.iter().flatten().any(|state| state.is_finished())
+    }
+
+    pub fn needs_private(&self) -> bool {
+        self.given.has("json") || self.layout.columns.iter().any(|column| PRIVATE.contains(&column.field.name))
+    }
+
+    pub fn print(&self, records: Vec<Record>, caller: &Caller) -> Result<String, Error> {
+        if self.filter.jobs.len() == 1 && records.is_empty() {
+            return Err(super::show::unknown_job());
+        }
+        let mut rows = self.filter.rows(records, self.given.has("array"));
+        // Tiers and quotas come before priority, so the planner's own order is the true one.
+        rows.sort_by_key(|row| row.part.priority.map(|priority| priority.position));
+        let rows = self.order.sort(rows, caller);
+        if self.given.has("json") {
+            return Ok(to_json(&rows));
+        }
+        let header = !self.given.has("noheader");
+        let is_long = self.given.last("format").is_some_and(|setting| setting.option.long == "long");
+        let date = if header && (is_long || self.given.has("iterate")) { caller.date_line() } else { String::new() };
+        Ok(date + &self.layout.print(&rows, header, caller))
+    }
+}

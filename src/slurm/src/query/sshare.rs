@@ -1,0 +1,91 @@
+//! `sshare`
+
+use super::columns::{Cell, count, text};
+use super::given::{COMMON, JSON, valued};
+use super::records::Share;
+use super::table::{self, Field, Table, field};
+use super::{Caller, Given, admits, json};
+use crate::options::table::{ignored, option, refused};
+use crate::options::{Dialect, Error, Spec};
+
+const DEFAULT: &str = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare";
+const LONG: &str = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS";
+
+pub const DIALECT: Dialect =
+    Dialect { command: "sshare", prefix: "SSHARE_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
+
+const OPTIONS: &[Spec] = &[
+    valued("accounts", 'A', "NAMES", "Only these accounts"),
+    option("all", "Every user").short('a'),
+    JSON,
+    option("long", "Add NormUsage and LevelFS").short('l'),
+    option("Users", "No lines for accounts themselves").short('U'),
+    valued("users", 'u', "USERS", "These logins, namespaces or uids; by default you"),
+    ignored("verbose", "there is no more to tell").short('v'),
+    refused("partition", "shares do not depend on the partition").short('m'),
+];
+
+struct Line {
+    /// `None` is the root.
+    share: Option<Share>,
+    /// Of the whole cluster.
+    usage: f64,
+}
+
+impl Line {
+    fn cell(&self, read: impl Fn(&Share) -> Option<Cell>) -> Cell {
+        self.share.as_ref().and_then(read).unwrap_or_default()
+    }
+}
+
+fn fraction(value: f64) -> Cell {
+    text(format!("{value:.6}"))
+}
+
+#[rustfmt::skip]
+const FIELDS: &[Field<Line>] = &[
+    field("Account", -20, |line, _| text(line.share.as_ref().map_or("root".into(), |share| {
+        format!("{} {}", " ".repeat(share.depth as usize), share.account)
+    }))),
+    field("User", 10, |line, _| line.cell(|share| Some(text(&share.user.as_ref()?.login)))),
+    field("RawShares", 10, |line, _| line.cell(|share| Some(count(share.shares)))),
+    field("NormShares", 11, |line, _| fraction(line.share.as_ref().map_or(0.0, |share| share.normalized_shares))),
+    field("RawUsage", 11, |line, _| {
+        text(format!("{:.0}", line.share.as_ref().map_or(line.usage, |share| share.usage_core_hours) * 3600.0))
+    }),
+    field("NormUsage", 11, |line, _| {
+        line.cell(|share| Some(fraction(if line.usage > 0.0 { share.usage_core_hours / line.usage } else { 0.0 })))
+    }),
+    field("EffectvUsage", 13, |line, _| fraction(line.share.as_ref().map_or(1.0, |share| share.effective_usage))),
+    field("FairShare", 10, |line, _| line.cell(|share| share.factor.map(fraction))),
+    field("LevelFS", 10, |line, _| line.cell(|share| {
+        Some(fraction(if share.shares == 0 { 0.0 } else { share.normalized_shares / share.effective_usage }))
+    })),
+];
+
+pub fn fields() -> String {
+    table::list_fields(FIELDS)
+}
+
+pub fn print(given: &Given, mut shares: Vec<Share>, caller: &Caller) -> Result<String, Error> {
+    given.without_operands()?;
+    let table = Table::new(FIELDS, given, if given.has("long") { LONG } else { DEFAULT })?;
+    let (accounts, users) = (given.list("accounts"), given.list("users"));
+    let top = shares.iter().filter(|share| share.depth == 0);
+    let usage = top.fold(0.0, |sum, share| sum + share.usage_core_hours);
+    shares.retain(|share| {
+        let is_wanted = match &share.user {
+            None => !given.has("Users"),
+            Some(user) if users.is_empty() => given.has("all") || user.namespace == caller.namespace,
+            Some(user) => user.is_among(&users),
+        };
+        is_wanted && admits(&accounts, &share.account)
+    });
+    if given.has("json") {
+        return Ok(json("shares", shares));
+    }
+    let root = (accounts.is_empty() && !given.has("Users")).then_some(None);
+    let lines: Vec<_> =
+        root.into_iter().chain(shares.into_iter().map(Some)).map(|share| Line { share, usage }).collect();
+    Ok(table.print(&lines, caller))
+}

@@ -1,0 +1,99 @@
+//! The ruled tables of sacct and sshare, and their parsable forms.
+
+use super::columns::{Reader, unknown_field, width};
+use super::given::valued;
+use super::{Caller, Given, printable};
+use crate::options::table::option;
+use crate::options::{Error, Spec};
+use crate::text::excerpt;
+
+pub const OPTIONS: &[Spec] = &[
+    valued("format", 'o', "FIELDS", "The fields, each with an optional %WIDTH").variable("FORMAT"),
+    option("helpformat", "List the fields").short('e'),
+    option("noheader", "Print no header").short('n'),
+    option("parsable", "End each field with |").short('p'),
+    option("parsable2", "Put | between fields").short('P').key("parsable"),
+];
+
+pub struct Field<Row> {
+    pub name: &'static str,
+    /// Negative if it is aligned left.
+    width: isize,
+    read: Reader<Row>,
+}
+
+pub const fn field<Row>(name: &'static str, width: isize, read: Reader<Row>) -> Field<Row> {
+    Field { name, width, read }
+}
+
+pub struct Table<Row: 'static> {
+    pub columns: Vec<(&'static Field<Row>, isize)>,
+    header: bool,
+    /// The delimiter, and whether it ends a line too.
+    parsable: Option<(String, bool)>,
+}
+
+pub fn list_fields<Row>(fields: &[Field<Row>]) -> String {
+    let line = |four: &[Field<Row>]| four.iter().map(|field| format!("{:<20}", field.name)).collect::<String>() + "\n";
+    fields.chunks(4).map(line).collect()
+}
+
+impl<Row> Table<Row> {
+    /// A field may be shortened. It is then the first whose name starts so.
+    pub fn new(fields: &'static [Field<Row>], given: &Given, default: &str) -> Result<Self, Error> {
+        let format = Some(given.joined("format")).filter(|format| !format.is_empty());
+        let mut columns = Vec::new();
+        for item in format.as_deref().unwrap_or(default).split([',', ' ']).filter(|item| !item.is_empty()) {
+            let (name, size) = item.split_once('%').map_or((item, None), |(name, size)| (name, Some(size)));
+            let size = size.map(|size| match size.strip_prefix('-') {
+                Some(digits) => width(digits).map(|width| -width.cast_signed()),
+                None => width(size).map(usize::cast_signed),
+            });
+            let size = size.transpose()?;
+            if name.eq_ignore_ascii_case("all") {
+                columns.extend(fields.iter().map(|field| (field, size.unwrap_or(field.width))));
+                continue;
+            }
+            let starts = |field: &&Field<Row>| {
+                !name.is_empty() && field.name.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
+            };
+            let Some(field) = fields.iter().filter(starts).min_by_key(|field| field.name.len() != name.len()) else {
+                let advice = unknown_field(name, fields.iter().map(|field| field.name));
+                return Err(Error::new(format!("error: Invalid field requested: \"{}\"", excerpt(name)), advice));
+            };
+            columns.push((field, size.unwrap_or(field.width)));
+        }
+        let delimiter = given.text("delimiter").unwrap_or("|");
+        let parsable = given.last("parsable").map(|setting| (delimiter.into(), setting.option.long == "parsable"));
+        Ok(Self { columns, header: !given.has("noheader"), parsable })
+    }
+
+    pub fn print(&self, rows: &[Row], caller: &Caller) -> String {
+        let mut output = String::new();
+        if self.header {
+            output += &self.line(|field, width| match self.parsable {
+                None if width > 0 => format!("{:.width$}", field.name),
+                _ => field.name.into(),
+            });
+            if self.parsable.is_none() {
+                output += &self.line(|_, width| "-".repeat(width));
+            }
+        }
+        output.extend(rows.iter().map(|row| self.line(|field, _| printable(&(field.read)(row, caller).text))));
+        output
+    }
+
+    fn line(&self, value: impl Fn(&Field<Row>, usize) -> String) -> String {
+        let values = self.columns.iter().map(|(field, width)| (value(field, width.unsigned_abs()), *width));
+        if let Some((delimiter, at_end)) = &self.parsable {
+            let line = values.map(|(value, _)| value).collect::<Vec<_>>().join(delimiter);
+            return format!("{line}{}\n", if *at_end { delimiter.as_str() } else { "" });
+        }
+        let fit = |(value, signed): (String, isize)| match signed.unsigned_abs() {
+            width @ 1.. if value.chars().count() > width => format!("{value:.kept$}+ ", kept = width - 1),
+            width if signed < 0 => format!("{value:<width$} "),
+            width => format!("{value:>width$} "),
+        };
+        values.map(fit).collect::<String>() + "\n"
+    }
+}
