@@ -70,7 +70,8 @@ impl Scancel {
 /// The job, if the filter takes all of its unfinished tasks; `None` if it takes none.
 pub(super) fn whole(filter: &Filter, mut record: Record) -> Result<Option<Job>, Error> {
     record.parts.retain(|part| !part.state.is_finished());
-    let (job, unfinished) = (record.job.clone(), record.parts.iter().map(|part| indexes(&part.indexes).len()).sum());
+    let (job, unfinished) =
+        (record.job.clone(), record.parts.iter().map(|part| indexes(&part.indexes).len()).sum::<u64>());
     match filter.rows(vec![record], false).iter().map(|row| row.tasks.len()).sum::<u64>() {
         0 => Ok(None),
         chosen if chosen == unfinished => Ok(Some(job)),

@@ -1,0 +1,83 @@
+//! The layouts of the queue's commands. The expected lines are what Slurm 22.05.8 printed for like jobs and nodes.
+
+use hpcq_slurm::options::Dialect;
+use hpcq_slurm::query::records::Record;
+use hpcq_slurm::query::{Caller, Given, sacct, scancel, sinfo, squeue};
+use serde_json::{from_value, json};
+
+fn caller() -> Caller {
+    let now = "2027-03-02T12:00:07Z".parse::<jiff::Timestamp>().unwrap().to_zoned(jiff::tz::TimeZone::UTC);
+    Caller { namespace: "user-a".into(), now, variables: Default::default() }
+}
+
+fn given(dialect: &Dialect, words: &[&str]) -> Given {
+    let words: Vec<_> = words.iter().map(ToString::to_string).collect();
+    Given::parse(dialect, &words, &caller().variables, &mut Vec::new()).unwrap()
+}
+
+fn records() -> Vec<Record> {
+    let (user, start) = (json!({"namespace": "user-a", "login": "user-a"}), "2027-03-02T12:00:00Z");
+    let jobs = json!([
+        {"id": 5, "name": "a_long_job_name", "user": user, "parts": [{"state": "RUNNING", "partition": "normal",
+            "account": "physics", "nodeList": "c[1-2]", "start": start, "allocated": {"nodes": 2, "cpus": 32}}]},
+        {"id": 7, "name": "arr", "user": user, "array": "2-5", "throttle": 2, "requested": {"nodes": 1}, "parts": [
+            {"indexes": "2", "state": "RUNNING", "partition": "m100_usr_prod", "nodeList": "g1", "start": start},
+            {"indexes": "3-5", "state": "PENDING", "partition": "m100_usr_prod", "reason": "JobArrayTaskLimit"}]},
+    ]);
+    from_value(jobs).unwrap()
+}
+
+#[test]
+fn squeue_lists_by_partition_with_waiting_jobs_first() {
+    let given = given(&squeue::DIALECT, &[]);
+    let printed = squeue::Squeue::new(&given, &caller()).unwrap().print(records(), &caller()).unwrap();
+    let expected = [
+        "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)",
+        "         7_[3-5%2] m100_usr_      arr   user-a PD       0:00      1 (JobArrayTaskLimit)",
+        "               7_2 m100_usr_      arr   user-a  R       0:07      1 g1",
+        "                 5    normal a_long_j   user-a  R       0:07      2 c[1-2]",
+    ];
+    assert_eq!(printed.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn sacct_rules_its_table_and_marks_what_it_cuts() {
+    let printed = sacct::Sacct::new(&given(&sacct::DIALECT, &["-j5"]), &caller()).unwrap().print(records(), &caller());
+    let expected = [
+        "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode ",
+        "------------ ---------- ---------- ---------- ---------- ---------- -------- ",
+        "5            a_long_jo+     normal    physics         32    RUNNING      0:0 ",
+    ];
+    assert_eq!(printed.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn sinfo_has_a_line_for_each_state() {
+    let node = |name: &str, state: &str| json!({"name": name, "state": state, "partitions": ["m100_usr_prod"]});
+    let cluster = json!({"partitions": [{"name": "m100_usr_prod", "state": "up", "maxTimeSeconds": 86_400}],
+        "nodes": [node("g1", "mixed"), node("g2", "idle"), node("g3", "drained")]});
+    let given = given(&sinfo::DIALECT, &[]);
+    let printed = sinfo::Sinfo::new(&given).unwrap().print(from_value(cluster).unwrap(), &caller());
+    let expected = [
+        "PARTITION     AVAIL  TIMELIMIT  NODES  STATE NODELIST",
+        "m100_usr_prod    up 1-00:00:00      1  drain g3",
+        "m100_usr_prod    up 1-00:00:00      1    mix g1",
+        "m100_usr_prod    up 1-00:00:00      1   idle g2",
+    ];
+    assert_eq!(printed.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn scancel_never_takes_more_than_was_named() {
+    let command = |words: &[&str]| scancel::Scancel::new(&given(&scancel::DIALECT, words), &caller());
+    let chosen = |words: &[&str]| -> Vec<_> {
+        command(words).unwrap().choose(records()).into_iter().map(|job| job.ok().map(|job| job.id)).collect()
+    };
+    assert_eq!(chosen(&["--me"]), [Some(5), Some(7)]);
+    assert_eq!(chosen(&["7_[2-5]"]), [Some(7)]);
+    assert_eq!(chosen(&["5", "7_3"]), [Some(5), None]);
+    assert_eq!(chosen(&["-t", "PD"]), [None]);
+    for empty in [&[][..], &["--me", ""], &["--name="], &["--me", "-p", ""]] {
+        assert!(command(empty).is_err(), "{empty:?}");
+    }
+}
