@@ -1,6 +1,8 @@
 //! What the queue API serves. Every user may read it, so it never holds a script, a variable or a job's output.
 
+pub use hpcq_slurm::query::records;
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::status::JobState;
@@ -84,7 +86,12 @@ pub struct AccountList {
 #[serde(rename_all = "camelCase")]
 pub struct AccountBalance {
     pub name: String,
+    pub slurm_name: Option<String>,
+    #[serde(default)]
+    pub users: Vec<records::User>,
     pub budget_core_hours: Option<f64>,
+    pub first_day: Option<Date>,
+    pub last_day: Option<Date>,
     #[serde(flatten)]
     pub balance: crate::status::AccountStatus,
 }
@@ -99,7 +106,9 @@ pub struct ShareList {
 #[serde(rename_all = "camelCase")]
 pub struct Share {
     pub account: String,
+    pub slurm_name: Option<String>,
     pub user: Option<String>,
+    pub identity: Option<records::User>,
     pub depth: u32,
     pub shares: u32,
     pub normalized_shares: f64,

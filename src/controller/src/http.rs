@@ -49,7 +49,19 @@ struct Queue {
 pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
     let one_job =
         async |State(queue): State<Queue>, Path(id): Path<u64>| queue.answer(move |view| view.job(JobId(id))).await;
+    let some_records = async |State(queue): State<Queue>, Path(ids): Path<String>| match ids
+        .split(',')
+        .map(|id| id.parse().map(JobId))
+        .collect::<Result<Vec<_>, _>>()
+    {
+        Ok(ids) => queue.answer(move |view| Some(view.records_of(&ids))).await,
+        Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
+    };
     Router::new()
+        .route("/v1/records", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.records())).await))
+        .route("/v1/records/{ids}", get(some_records))
+        .route("/v1/history", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.history())).await))
+        .route("/v1/cluster", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.cluster())).await))
         .route("/v1/jobs", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.jobs())).await))
         .route("/v1/jobs/{id}", get(one_job))
         .route("/v1/accounts", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.accounts())).await))

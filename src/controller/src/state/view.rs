@@ -1,13 +1,17 @@
 //! The queue API's answers. They are worked out from a copy of the model, so that readers never hold up the scheduler.
 
+mod cluster;
+mod records;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use hpcq_api::queue::records::User;
 use hpcq_api::queue::{
     AccountBalance, AccountList, Holding, JobList, PriorityParts, QueuedJob, Share, ShareList, Wait,
 };
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Job, JobId, Phase, Plan, Snapshot, TaskId, Waiting};
+use hpcq_sched::{AttemptId, Instant, Job, JobId, Name, Phase, Plan, Snapshot, TaskId, Waiting};
 
 use super::State;
 use super::mirrors::account_status;
@@ -18,20 +22,45 @@ pub struct View {
     snapshot: Snapshot,
     plan: Arc<Plan>,
     states: BTreeMap<JobId, JobState>,
+    facts: BTreeMap<JobId, records::Facts>,
+    users: BTreeMap<Name, User>,
 }
 
 impl State {
     pub fn view(&self) -> Option<View> {
         let states = || self.jobs.iter().map(|(id, job)| (*id, job.progress.overall())).collect();
+        let identities = self.tenancy.users.iter().filter_map(|(name, identity)| Some((name, identity.as_ref().ok()?)));
+        let users = identities.map(|(name, it)| {
+            (name.clone(), User { namespace: name.to_string(), login: it.login.clone(), uid: it.uid, gid: it.gid })
+        });
         self.is_synchronized().then(|| View {
             snapshot: self.snapshot.clone(),
             plan: self.plan.clone(),
             states: states(),
+            facts: self.jobs.iter().map(|(id, job)| (*id, records::Facts::of(job))).collect(),
+            users: users.collect(),
         })
     }
 }
 
 impl View {
+    fn user(&self, namespace: &str) -> User {
+        let unknown = || User { namespace: namespace.into(), login: namespace.into(), ..User::default() };
+        self.users.get(namespace).cloned().unwrap_or_else(unknown)
+    }
+
+    fn partition_name(&self, name: &str) -> String {
+        self.snapshot.partitions.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+    }
+
+    fn qos_name(&self, name: &str) -> String {
+        self.snapshot.qoses.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+    }
+
+    fn account_name(&self, name: &str) -> String {
+        self.snapshot.accounts.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+    }
+
     pub fn jobs(&self) -> JobList {
         let waits = self.plan.waiting.iter().enumerate().map(|(place, waiting)| (waiting.job, Some((place, waiting))));
         let waiting: BTreeSet<_> = self.plan.waiting.iter().map(|waiting| waiting.job).collect();
@@ -88,7 +117,14 @@ impl View {
     }
 
     pub fn accounts(&self) -> AccountList {
-        let describe = |(name, balance): (hpcq_sched::Name, hpcq_sched::Balance)| AccountBalance {
+        let budget = |name: &Name| self.snapshot.accounts.get(name).and_then(|it| it.budget).unwrap_or_default();
+        let members = |name: &Name| self.snapshot.accounts.get(name).into_iter().flat_map(|account| &account.users);
+        let day = |moment: Instant| clock::timestamp(moment).to_zoned(jiff::tz::TimeZone::UTC).date();
+        let describe = |(name, balance): (Name, hpcq_sched::Balance)| AccountBalance {
+            slurm_name: Some(self.account_name(&name)),
+            users: members(&name).map(|user| self.user(user)).collect(),
+            first_day: budget(&name).start.map(day),
+            last_day: budget(&name).end.map(|midnight| day(Instant(midnight.0.saturating_sub(1)))),
             budget_core_hours: balance.total.map(core_hours),
             balance: account_status(&balance, self.snapshot.usage.get(&name)),
             name: name.to_string(),
@@ -99,7 +135,9 @@ impl View {
     pub fn shares(&self) -> ShareList {
         let describe = |row: hpcq_sched::FairShare| Share {
             account: row.account.to_string(),
+            slurm_name: Some(self.account_name(&row.account)),
             user: row.user.as_deref().map(String::from),
+            identity: row.user.as_deref().map(|user| self.user(user)),
             depth: row.depth,
             shares: row.shares,
             normalized_shares: row.normalized_shares,

@@ -1,0 +1,148 @@
+//! Partitions and nodes as sinfo shows them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use hpcq_api::queue::records::{self, Cluster, NodeState, Size};
+use hpcq_sched::{self as sched, FEATURE_LABEL_PREFIX, Name, Node, Partition, PartitionState, Pinning, PreemptMode};
+
+use super::View;
+use super::records::{held, megabytes, sum};
+use crate::clock;
+
+impl View {
+    pub fn cluster(&self) -> Cluster {
+        let mut holdings: HashMap<&Name, (Size, bool)> = HashMap::new();
+        for attempt in self.snapshot.attempts.values() {
+            for share in &attempt.shares {
+                let add = |(size, whole): &(Size, bool)| (sum(*size, held(share)), *whole);
+                let (size, whole) = holdings.get(&share.node).map_or((held(share), false), add);
+                holdings.insert(&share.node, (size, whole || attempt.terms.exclusive));
+            }
+        }
+        let booked: HashSet<_> = self.plan.bookings.iter().flat_map(|it| &it.shares).map(|it| &it.node).collect();
+        let describe = |node: &Node| {
+            self.node(node, holdings.get(&node.name).copied().unwrap_or_default(), booked.contains(&node.name))
+        };
+        let mut nodes: Vec<_> = self.snapshot.nodes.values().filter_map(describe).collect();
+        nodes.sort_by_cached_key(|node| {
+            (node.name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), node.name.len())
+        });
+        Cluster { partitions: self.snapshot.partitions.values().map(|it| self.partition(it)).collect(), nodes }
+    }
+
+    fn partition(&self, partition: &Partition) -> records::Partition {
+        let (limits, defaults) = (&partition.job_limits, &partition.defaults);
+        let state = match partition.state {
+            PartitionState::Up => "up",
+            PartitionState::Down => "down",
+            PartitionState::Draining => "drain",
+        };
+        let preempt_mode = match partition.preemption.mode {
+            PreemptMode::Never => "OFF",
+            PreemptMode::Requeue => "REQUEUE",
+            PreemptMode::Cancel => "CANCEL",
+        };
+        records::Partition {
+            name: self.partition_name(&partition.name),
+            default: partition.default,
+            state: state.into(),
+            max_time_seconds: limits.max_time.map(|limit| limit.0),
+            default_time_seconds: defaults.time.map(|limit| limit.0),
+            default_qos: defaults.qos.as_deref().map(|name| self.qos_name(name)),
+            default_memory_megabytes: defaults.memory.and_then(megabytes),
+            min_nodes: limits.minimum.nodes,
+            max_nodes: limits.maximum.nodes,
+            priority_tier: partition.priority_tier,
+            priority: partition.priority,
+            preempt_mode: preempt_mode.into(),
+            grace_seconds: partition.preemption.grace.0,
+            exclusive: partition.gives_whole_nodes(),
+            accounts: partition
+                .access
+                .accounts
+                .as_ref()
+                .map(|all| all.iter().map(|it| self.account_name(it)).collect()),
+            qoses: partition.allowed_qoses.as_ref().map(|all| all.iter().map(|it| self.qos_name(it)).collect()),
+        }
+    }
+
+    /// `None` if it is in no partition.
+    fn node(&self, node: &Node, (allocated, whole): (Size, bool), booked: bool) -> Option<records::Node> {
+        let partitions: Vec<_> =
+            self.snapshot.partitions.values().filter(|it| it.selector.matches(&node.labels)).collect();
+        let first = partitions.first()?;
+        let cores = &node.topology.cores;
+        let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
+        let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
+        let sockets = cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len().max(1) as u64;
+        let usable_cpus = match node.survey.as_ref().map(|survey| survey.pinning) {
+            Some(Pinning::Agent) => {
+                cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len())
+            }
+            _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
+        };
+        let barrier = |partition: &Partition| {
+            node.taints.iter().find(|taint| !partition.tolerations.iter().any(|it| it.tolerates(taint)))
+        };
+        let taint = barrier(first).filter(|_| partitions.iter().all(|partition| barrier(partition).is_some()));
+        let reason = match node.state {
+            sched::NodeState::Down => Some("Not responding".into()),
+            _ if node.drain.is_some() => node.drain.as_deref().map(String::from),
+            sched::NodeState::Cordoned => Some("cordoned".into()),
+            sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
+        };
+        let now = clock::now();
+        let reservation = self.snapshot.reservations.values().find(|it| {
+            let is_named = it.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)));
+            (it.start..it.end).contains(&now) && it.selector.matches(&node.labels) && is_named
+        });
+        let state = match (allocated.nodes > 0, reservation) {
+            _ if node.state == sched::NodeState::Down => NodeState::Down,
+            (true, _) if reason.is_some() => NodeState::Draining,
+            (false, _) if reason.is_some() => NodeState::Drained,
+            (true, _) if whole || allocated.cpus >= usable_cpus => NodeState::Allocated,
+            (true, _) => NodeState::Mixed,
+            (false, Some(it)) if it.accounts.is_empty() && it.users.is_empty() => NodeState::Maintenance,
+            (false, Some(_)) => NodeState::Reserved,
+            (false, None) if booked => NodeState::Planned,
+            (false, None) => NodeState::Idle,
+        };
+        let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
+        let (gpus, gres) = gpus(node);
+        Some(records::Node {
+            name: sched::short_name(&node.name).into(),
+            partitions: partitions.iter().map(|partition| self.partition_name(&partition.name)).collect(),
+            state,
+            reason,
+            architecture: node.architecture().map(String::from),
+            sockets,
+            cores_per_socket: cores.len() as u64 / sockets,
+            threads_per_core: threads,
+            cpus,
+            usable_cpus,
+            memory_megabytes: node.allocatable.memory_bytes >> 20,
+            features: features.filter(|feature| node.has_feature(feature)).map(String::from).collect(),
+            gres,
+            gpus,
+            allocated,
+        })
+    }
+}
+
+/// How many it has, and each model in the form `gpu:v100:4(S:0-1)`.
+fn gpus(node: &Node) -> (u64, Vec<String>) {
+    let surveyed: Vec<_> = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
+    let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
+    let mut models: BTreeMap<String, (u64, sched::IndexSet)> = BTreeMap::new();
+    for gpu in &all {
+        let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
+        let (count, sockets) = models.entry(model).or_default();
+        *count += 1;
+        sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
+    }
+    let describe = |(model, (count, sockets)): (String, (u64, sched::IndexSet))| {
+        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sched::id_list(&sockets)) };
+        format!("gpu:{model}{count}{near}")
+    };
+    (all.len() as u64, models.into_iter().map(describe).collect())
+}

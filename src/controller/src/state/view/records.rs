@@ -1,0 +1,235 @@
+//! Jobs as squeue and sacct show them to everybody.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use hpcq_api::queue::records::{self, Part, Per, Priority, Record, RecordList, Size, State};
+use hpcq_api::status::JobState;
+use hpcq_sched::{
+    AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Name, Request, Share, TaskId, Waiting, short_name,
+};
+use hpcq_slurm::array::format_indexes;
+use hpcq_slurm::hostlist;
+
+use super::View;
+use crate::clock;
+use crate::job::{JobRecord, Progress};
+
+const STATES: [(JobState, State); 12] = [
+    (JobState::Pending, State::Pending),
+    (JobState::Starting, State::Configuring),
+    (JobState::Running, State::Running),
+    (JobState::Completing, State::Completing),
+    (JobState::Completed, State::Completed),
+    (JobState::Failed, State::Failed),
+    (JobState::Cancelled, State::Cancelled),
+    (JobState::Timeout, State::Timeout),
+    (JobState::Preempted, State::Preempted),
+    (JobState::NodeFail, State::NodeFail),
+    (JobState::OutOfMemory, State::OutOfMemory),
+    (JobState::Rejected, State::Failed),
+];
+
+/// All that is copied of a status. Its messages hold a job's last lines, so they never get this far.
+pub struct Facts {
+    uid: String,
+    progress: Progress,
+    stored: Part,
+    exit_codes: BTreeMap<u32, i32>,
+}
+
+impl Facts {
+    pub fn of(job: &JobRecord) -> Self {
+        let status = &job.status;
+        let failures = status.array.iter().flat_map(|array| &array.failures);
+        let mut stored = Part {
+            reason: status.reason.clone(),
+            partition: status.partition.clone().or_else(|| job.spec.partition.clone()),
+            qos: status.qos.clone(),
+            account: status.account.clone(),
+            time_limit_seconds: status.time_limit.as_deref().and_then(|text| hpcq_slurm::time::parse_span(text).ok()),
+            billing: status.billing,
+            end: status.end_time.as_ref().map(|time| time.0),
+            ..Part::default()
+        };
+        // An array's status has these for its newest task only.
+        if status.array.is_none() {
+            (stored.node_list, stored.exit_code) = (status.node_list.clone(), status.exit_code);
+            (stored.start, stored.restarts) =
+                (status.start_time.as_ref().map(|time| time.0), job.progress.history(0).restarts);
+        }
+        let exit_codes = failures.filter_map(|failure| Some((failure.index, failure.exit_code?))).collect();
+        Self { uid: job.uid.clone(), progress: job.progress.clone(), stored, exit_codes }
+    }
+}
+
+impl View {
+    pub fn records(&self) -> RecordList {
+        self.list(self.states.iter().filter(|(_, state)| !state.is_finished()).map(|(id, _)| *id))
+    }
+
+    pub fn history(&self) -> RecordList {
+        self.list(self.states.keys().copied())
+    }
+
+    /// An id may be that of an array's task.
+    pub fn records_of(&self, ids: &[JobId]) -> RecordList {
+        let owner = |id: &JobId| {
+            let (first, job) = self.snapshot.jobs.range(..=*id).next_back()?;
+            (id.0 - first.0 < job.tasks.all.len()).then_some(*first)
+        };
+        self.list(ids.iter().filter_map(owner).collect::<BTreeSet<_>>().into_iter())
+    }
+
+    fn list(&self, ids: impl Iterator<Item = JobId>) -> RecordList {
+        let waits: HashMap<_, _> = self.plan.waiting.iter().enumerate().map(|wait| (wait.1.job, wait)).collect();
+        let record = |id: JobId| {
+            let (job, facts) = (self.snapshot.jobs.get(&id)?, self.facts.get(&id)?);
+            Some(Record { job: self.submission(job, facts), parts: self.parts(job, facts, waits.get(&id).copied()) })
+        };
+        RecordList { jobs: ids.filter_map(record).collect() }
+    }
+
+    fn submission(&self, job: &Job, facts: &Facts) -> records::Job {
+        let request = &job.request;
+        let hosts = |names: &[Name]| (!names.is_empty()).then(|| hostlist::compress(names));
+        let partition = facts.stored.partition.as_deref().and_then(|name| self.snapshot.partitions.get(name));
+        let defaults = partition.map(|partition| &partition.defaults);
+        let memory = request.memory.or(defaults.and_then(|defaults| defaults.memory)).and_then(megabytes);
+        let (mut tasks, mut requested) = size(request, memory);
+        for component in &request.components {
+            let (more_tasks, more) = size(component, component.memory.and_then(megabytes));
+            (tasks, requested) = (tasks.saturating_add(more_tasks), sum(requested, more));
+        }
+        let gres = request.gpus.as_ref().and_then(|gpus| match (gpus.count, &gpus.model) {
+            (GpuCount::PerNode(count), Some(model)) => Some(format!("gpu:{model}:{count}")),
+            (GpuCount::PerNode(count), None) => Some(format!("gpu:{count}")),
+            _ => None,
+        });
+        records::Job {
+            id: job.id.0,
+            name: job.job_name.to_string(),
+            user: self.user(&job.user),
+            object_name: job.name.to_string(),
+            object_uid: facts.uid.clone(),
+            submitted: clock::timestamp(job.submitted),
+            begin: job.begin.map(clock::timestamp),
+            array: job.array.map(|_| format_indexes(&job.tasks.all)),
+            throttle: job.array.and_then(|array| array.throttle),
+            dependency: job.dependency.as_ref().map(ToString::to_string),
+            features: request.constraint.as_ref().map(ToString::to_string),
+            reservation: request.reservation.as_deref().map(String::from),
+            required_nodes: hosts(&request.required_nodes),
+            excluded_nodes: hosts(&request.excluded_nodes),
+            nice: job.nice,
+            exclusive: request.exclusive,
+            requeue: request.requeue.or(defaults.and_then(|defaults| defaults.requeue)).unwrap_or(true),
+            time_min_seconds: request.time_min.map(|limit| limit.0),
+            tasks,
+            cpus_per_task: request.cpus_per_task.unwrap_or(1),
+            requested,
+            memory_megabytes: memory,
+            gres,
+            private: None,
+        }
+    }
+
+    fn parts(&self, job: &Job, facts: &Facts, wait: Option<(usize, &Waiting)>) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for (own, state) in STATES {
+            let mut tasks = facts.progress.tasks_where(|other| other == own);
+            let part = |tasks: &IndexSet| {
+                let mut part =
+                    Part { state, indexes: job.array.map(|_| format_indexes(tasks)), ..facts.stored.clone() };
+                part.reason.take_if(|_| job.array.is_some() && own != JobState::Pending);
+                part
+            };
+            if own.is_active() {
+                let task = |index| self.running(TaskId { job: job.id, index }, facts, part(&IndexSet::from([index])));
+                parts.extend(tasks.iter().map(task));
+                continue;
+            }
+            for (&index, &code) in facts.exit_codes.iter().filter(|(index, _)| tasks.remove(**index)) {
+                parts.push(Part { exit_code: Some(code), ..part(&IndexSet::from([index])) });
+            }
+            if !tasks.is_empty() {
+                parts.push(if own == JobState::Pending { waiting(part(&tasks), wait) } else { part(&tasks) });
+            }
+        }
+        for part in &mut parts {
+            part.partition = part.partition.as_deref().map(|name| self.partition_name(name));
+            part.qos = part.qos.as_deref().map(|name| self.qos_name(name));
+            part.account = part.account.as_deref().map(|name| self.account_name(name));
+        }
+        parts
+    }
+
+    fn running(&self, task: TaskId, facts: &Facts, part: Part) -> Part {
+        let history = facts.progress.history(task.index);
+        let Some(attempt) = self.snapshot.attempts.get(&AttemptId { task, number: history.attempts }) else {
+            return part;
+        };
+        let hosts: Vec<_> = attempt.shares.iter().map(|share| short_name(&share.node)).collect();
+        Part {
+            partition: Some(attempt.terms.partition.to_string()),
+            time_limit_seconds: Some(attempt.terms.time_limit.0),
+            node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
+            allocated: attempt.shares.iter().map(held).reduce(sum),
+            start: attempt.started.map(clock::timestamp),
+            restarts: history.restarts,
+            ..part
+        }
+    }
+}
+
+/// The stored reason stays, since the controller has some that the planner takes for a hold.
+fn waiting(part: Part, wait: Option<(usize, &Waiting)>) -> Part {
+    let priority = wait.map(|(place, waiting)| {
+        let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, .. } = waiting.priority;
+        Priority { position: place + 1, total: waiting.priority.total(), age, size, partition, qos, fair_share, quota }
+    });
+    Part { priority, start: wait.and_then(|(_, waiting)| waiting.estimated_start).map(clock::timestamp), ..part }
+}
+
+pub fn held(share: &Share) -> Size {
+    let cpus = if share.cpus > 0 { share.cpus } else { share.cpus_asked };
+    Size { nodes: 1, cpus: cpus.into(), gpus: share.gpus.into(), memory_megabytes: Some(share.memory_bytes >> 20) }
+}
+
+pub fn sum(left: Size, right: Size) -> Size {
+    Size {
+        nodes: left.nodes.saturating_add(right.nodes),
+        cpus: left.cpus.saturating_add(right.cpus),
+        gpus: left.gpus.saturating_add(right.gpus),
+        memory_megabytes: left.memory_megabytes.zip(right.memory_megabytes).map(|both| both.0.saturating_add(both.1)),
+    }
+}
+
+pub fn megabytes(memory: Memory) -> Option<(u64, Per)> {
+    match memory {
+        Memory::PerNode(bytes) => Some((bytes >> 20, Per::Node)),
+        Memory::PerCpu(bytes) => Some((bytes >> 20, Per::Cpu)),
+        Memory::PerGpu(bytes) => Some((bytes >> 20, Per::Gpu)),
+        Memory::WholeNode => None,
+    }
+}
+
+/// Its tasks, and the least that they need.
+fn size(request: &Request, memory: Option<(u64, Per)>) -> (u64, Size) {
+    let for_tasks = request.tasks.zip(request.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
+    let nodes = u64::from(request.nodes.map_or(1, |range| range.min).max(for_tasks));
+    let tasks = request.tasks.map_or(nodes * u64::from(request.tasks_per_node.unwrap_or(1)), u64::from);
+    let cpus = tasks.saturating_mul(request.cpus_per_task.unwrap_or(1).into());
+    let gpus = request.gpu_count().map_or(0, |count| match count {
+        GpuCount::Total(count) => count.into(),
+        GpuCount::PerNode(count) | GpuCount::PerSocket(count) => nodes.saturating_mul(count.into()),
+        GpuCount::PerTask(count) => tasks.saturating_mul(count.into()),
+    });
+    let memory_megabytes = memory.map(|(amount, per)| {
+        amount.saturating_mul(match per {
+            Per::Node => nodes,
+            Per::Cpu => cpus,
+            Per::Gpu => gpus,
+        })
+    });
+    (tasks, Size { nodes, cpus, gpus, memory_megabytes })
+}
