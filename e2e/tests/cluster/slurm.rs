@@ -1,5 +1,7 @@
 //! Slurm's commands.
 
+mod queue;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -42,9 +44,22 @@ impl Login {
 
     /// The exit code, standard output and standard error.
     fn sbatch(&self, arguments: &[&str]) -> (i32, String, String) {
-        let mut command = Command::new(self.0.join("sbatch"));
+        self.run("sbatch", arguments)
+    }
+
+    /// Through a link of that name.
+    fn command(&self, name: &str, arguments: &[&str]) -> Command {
+        let link = self.0.join(name);
+        if !link.exists() {
+            symlink(fs::read_link(self.0.join("sbatch")).unwrap(), &link).unwrap();
+        }
+        let mut command = Command::new(link);
         command.args(arguments).current_dir(&self.0).env_clear().env("KUBECONFIG", "kubeconfig");
-        let ended = command.output().unwrap();
+        command
+    }
+
+    fn run(&self, name: &str, arguments: &[&str]) -> (i32, String, String) {
+        let ended = self.command(name, arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         (ended.status.code().unwrap(), text(ended.stdout), text(ended.stderr))
     }

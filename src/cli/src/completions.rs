@@ -20,6 +20,11 @@ pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
         })
     };
     let hpcq = ["sbatch", "convert"].into_iter().fold(hpcq, describe);
+    let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::dialect).into_iter().fold(hpcq, |hpcq, dialect| {
+        hpcq.mut_subcommand(dialect.command, |plain| {
+            slurm::help::describe_tool(dialect).about(plain.get_about().cloned().unwrap_or_default())
+        })
+    });
     let mut command = match &arguments.command {
         Some(name) => hpcq.find_subcommand(name).with_context(|| format!("hpcq has no command {name:?}"))?.clone(),
         None => hpcq,

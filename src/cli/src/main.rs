@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod controller;
 mod extend;
+mod queue;
 mod simulate;
 mod slurm;
 mod topology;
@@ -24,6 +25,28 @@ enum Command {
     Sbatch(slurm::Words),
     /// Print the HpcJob that sbatch would submit, with no cluster
     Convert(slurm::Words),
+    /// List jobs in the queue
+    Squeue(slurm::Words),
+    /// List partitions and their nodes
+    Sinfo(slurm::Words),
+    /// Cancel jobs
+    Scancel(slurm::Words),
+    /// Show jobs, nodes and partitions; hold, release and change jobs
+    Scontrol(slurm::Words),
+    /// List jobs, finished ones too, until they expire
+    Sacct(slurm::Words),
+    /// Show the fair share tree
+    Sshare(slurm::Words),
+    /// Show the parts of waiting jobs' priorities
+    Sprio(slurm::Words),
+    /// Show accounts' balances
+    Saldo(slurm::Words),
+    /// Print a job's output
+    Logs(queue::logs::Arguments),
+    /// Open a shell, or run a command, in a running job
+    Shell(queue::shell::Arguments),
+    /// Reach a running job's ports from this machine
+    Forward(queue::forward::Arguments),
     /// Say why a job waits, until when, and what would start it sooner
     Why(why::Arguments),
     #[command(flatten)]
@@ -44,6 +67,17 @@ fn main() -> ExitCode {
     let outcome = match parse() {
         Command::Sbatch(words) => return slurm::sbatch::run(words),
         Command::Convert(words) => return slurm::convert::run(words),
+        Command::Squeue(words) => return queue::run(queue::Tool::Squeue, words),
+        Command::Sinfo(words) => return queue::run(queue::Tool::Sinfo, words),
+        Command::Scancel(words) => return queue::run(queue::Tool::Scancel, words),
+        Command::Scontrol(words) => return queue::run(queue::Tool::Scontrol, words),
+        Command::Sacct(words) => return queue::run(queue::Tool::Sacct, words),
+        Command::Sshare(words) => return queue::run(queue::Tool::Sshare, words),
+        Command::Sprio(words) => return queue::run(queue::Tool::Sprio, words),
+        Command::Saldo(words) => return queue::run(queue::Tool::Saldo, words),
+        Command::Logs(arguments) => block_on(queue::logs::run(arguments)),
+        Command::Shell(arguments) => block_on(queue::shell::run(arguments)),
+        Command::Forward(arguments) => block_on(queue::forward::run(arguments)),
         Command::Import(arguments) => slurm::import::run(arguments),
         Command::Completions(arguments) => completions::run(arguments, Command::command()),
         Command::Why(arguments) => block_on(why::run(arguments)),

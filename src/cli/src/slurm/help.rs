@@ -1,7 +1,7 @@
 //! sbatch's options in clap's terms, for its help and for shells' completions.
 
 use clap::{Arg, ArgAction, Command, ValueHint};
-use hpcq_slurm::options::{Argument, Effect, Spec};
+use hpcq_slurm::options::{Argument, Dialect, Effect, Spec};
 use hpcq_slurm::sbatch::{DIALECT, IMAGE_VARIABLE};
 
 /// Tools read the second word to learn which options they may use.
@@ -12,14 +12,24 @@ pub fn describe(name: &'static str) -> Command {
     let script = Arg::new("script").value_name("SCRIPT [ARGUMENT]").num_args(0..).value_hint(ValueHint::FilePath);
     let notes = format!(
         "{IMAGE_VARIABLE} names the image of jobs that name none.\n\nIgnored, with a warning:\n{}\nRefused:\n{}",
-        list(Effect::Ignored),
-        list(Effect::Refused)
+        list(&DIALECT, Effect::Ignored),
+        list(&DIALECT, Effect::Refused)
     );
     Command::new(name)
         .disable_help_flag(true)
         .args(honoured.map(argument))
         .arg(script.help("Left out, it is read from standard input"))
         .after_help(notes)
+}
+
+/// For one of the commands that show and change the queue.
+pub fn describe_tool(dialect: &Dialect) -> Command {
+    let honoured = dialect.options().filter(|option| option.effect == Effect::Indirect);
+    let sections = [("Ignored, with a warning", Effect::Ignored), ("Refused", Effect::Refused)];
+    let sections = sections.map(|(title, effect)| (title, list(dialect, effect)));
+    let notes = sections.iter().filter(|(_, list)| !list.is_empty()).map(|(title, list)| format!("{title}:\n{list}"));
+    let notes = notes.collect::<Vec<_>>().join("\n");
+    Command::new(dialect.command).disable_help_flag(true).args(honoured.map(argument)).after_help(notes)
 }
 
 fn argument(option: &Spec) -> Arg {
@@ -31,7 +41,7 @@ fn argument(option: &Spec) -> Arg {
     }
 }
 
-fn list(effect: Effect) -> String {
-    let options = DIALECT.options().filter(|option| option.effect == effect);
+fn list(dialect: &Dialect, effect: Effect) -> String {
+    let options = dialect.options().filter(|option| option.effect == effect);
     options.map(|option| format!("  --{:<21}{}\n", option.long, option.help)).collect()
 }

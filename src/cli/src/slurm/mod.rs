@@ -18,7 +18,7 @@ use encoding_rs::{Encoding, UTF_8};
 #[command(disable_help_flag = true)]
 pub struct Words {
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    words: Vec<String>,
+    pub words: Vec<String>,
 }
 
 /// A reader that has gone, as `head` does, is no failure.
@@ -30,7 +30,7 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 /// To standard error. Messages quote files that others may have written, which must not drive the terminal.
-fn say(command: &str, message: impl Display) {
+pub fn say(command: &str, message: impl Display) {
     for line in message.to_string().lines() {
         eprintln!("{command}: {}", line.replace(char::is_control, "\u{fffd}"));
     }

@@ -1,0 +1,80 @@
+//! The commands that show and change the queue, and those that reach into a job.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Stdio;
+
+use hpcq_e2e::{Tenant, eventually, kubectl, until};
+
+use super::Login;
+
+const SERVER: &str = "{comment: private-note, script: 'echo private-line; echo served > /tmp/page; \
+    busybox httpd -p 8080 -h /tmp; until [ -e /tmp/open ]; do sleep 0.2; done; exit 3'}";
+
+#[test]
+fn a_user_watches_enters_changes_and_cancels_jobs() {
+    let tenant = Tenant::new("queue");
+    let (login, user) = (Login::new(&tenant), &tenant.name);
+    let run = |line: &str| {
+        let words: Vec<_> = line.split(' ').collect();
+        login.run(words[0], &words[1..])
+    };
+    let output = |line: &str| {
+        let (code, output, errors) = run(line);
+        assert_eq!(code, 0, "{line}: {errors}");
+        output
+    };
+    let shows = |line: &str, wanted: &str| until(line, || output(line), |seen| seen == wanted);
+    let (server, array) =
+        (tenant.submit("server", SERVER), tenant.submit("array", "{script: 'true', array: '1-3%2', begin: now+1h}"));
+    let (id, array_id) = (server.id(), array.id());
+    let follower = login.command("logs", &["-f", &id.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
+    let node = server.reaches("Running")["nodeList"].as_str().unwrap().to_owned();
+
+    shows("squeue --me -ho %i|%t|%R", &format!("{array_id}_[1-3%2]|PD|(BeginTime)\n{id}|R|{node}\n"));
+    assert!(
+        output("squeue").starts_with("             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST")
+    );
+    assert!(["mix\n", "alloc\n"].contains(&output(&format!("sinfo -hp wide -n {node} -o %t")).as_str()));
+    assert!(output(&format!("scontrol show job {id}")).contains("\n   Comment=private-note\n"));
+    assert!(output(&format!("scontrol show node {node}")).starts_with(&format!("NodeName={node} ")));
+    assert!(output("scontrol show partition wide").contains("State=UP"));
+    assert_eq!(output(&format!("sprio -hu {user} -o %i")), format!("{array_id}\n"));
+    assert_eq!(output("sshare -nPU -o User"), format!("{user}\n"));
+    assert!(output("saldo -bn").split_whitespace().take(4).eq([user.as_str(), "-", "-", "100"]));
+
+    output(&format!("scontrol update JobId={array_id} TimeLimit=+5 Nice=7"));
+    output(&format!("scontrol hold {array_id}"));
+    shows(&format!("squeue -hj {array_id} -o %l|%y|%r"), "15:00|7|JobHeldUser\n");
+    output(&format!("scontrol release {array_id}"));
+    shows(&format!("squeue -hj {array_id} -o %r"), "BeginTime\n");
+    for refused in [format!("scancel {array_id}_2"), format!("scancel -s USR1 {id}"), format!("scontrol requeue {id}")]
+    {
+        let (code, _, errors) = run(&refused);
+        assert!(code == 1 && errors.contains("hpcq cannot"), "{refused}: {errors}");
+    }
+    output(&format!("scancel {array_id}"));
+
+    let mut forward = login.command("forward", &["server", "0:8080"]).stdout(Stdio::piped()).spawn().unwrap();
+    let announced = BufReader::new(forward.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    eventually("the job's page", || {
+        let (mut page, mut connection) =
+            (String::new(), TcpStream::connect(announced.split(' ').next().unwrap()).unwrap());
+        let _ = connection.write_all(b"GET /page HTTP/1.0\r\n\r\n").and_then(|()| connection.read_to_string(&mut page));
+        if page.ends_with("served\n") { Ok(()) } else { Err(page) }
+    });
+    let (code, seen, _) = login.run("shell", &["server", "--", "sh", "-c", "echo $SLURM_JOB_ID; exit 5"]);
+    assert_eq!((code, seen), (5, format!("{id}\n")));
+    server.open_gate();
+    assert_eq!(
+        String::from_utf8(follower.wait_with_output().unwrap().stdout).unwrap().matches("private-line\n").count(),
+        1
+    );
+    assert!(forward.wait().unwrap().success());
+
+    let tasks: String = (1..=3).map(|index| format!("{array_id}_{index}|CANCELLED|0:0\n")).collect();
+    shows("sacct -nPb", &format!("{id}|FAILED|3:0\n{tasks}"));
+    assert!(server.status()["message"].as_str().unwrap().contains("private-line"));
+    let public = kubectl(&["get", "--raw", "/api/v1/namespaces/hpcq-system/services/hpcq-queue:http/proxy/v1/history"]);
+    assert!(public.contains(user) && !public.contains("private-"), "{public}");
+}

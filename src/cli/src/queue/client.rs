@@ -1,0 +1,93 @@
+//! The queue API, and the HpcJobs behind it.
+
+use std::collections::BTreeMap;
+
+use anyhow::bail;
+use hpcq_api::HpcJob;
+use hpcq_api::queue::SERVICE;
+use hpcq_api::queue::records::{Job, Private, Record, RecordList};
+use kube::api::{GetParams, ListParams, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::cluster;
+
+/// Keeps a path short enough for any proxy.
+const IDS_AT_ONCE: usize = 300;
+
+pub struct Queue {
+    pub client: Client,
+    installed_in: String,
+}
+
+impl Queue {
+    pub async fn connect() -> anyhow::Result<Self> {
+        let installed_in = std::env::var("HPCQ_NAMESPACE").unwrap_or_else(|_| "hpcq-system".into());
+        Ok(Self { client: cluster::connect().await?, installed_in })
+    }
+
+    pub async fn get<Answer: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answer> {
+        let (namespace, whole) = (&self.installed_in, format!("v1/{path}"));
+        let (folder, name) = whole.rsplit_once('/').unwrap_or_default();
+        let request =
+            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/{folder}"));
+        match self.client.request(request.get(name, &GetParams::default())?).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                bail!(
+                    "hpcq is not installed in namespace {namespace}, or is older than this command; set HPCQ_NAMESPACE"
+                )
+            }
+            answer => answer.map_err(cluster::plain),
+        }
+    }
+
+    /// Those with these ids or, with none, all. In order of id.
+    pub async fn records(&self, ids: &[u64], finished_too: bool) -> anyhow::Result<Vec<Record>> {
+        if ids.is_empty() {
+            return Ok(self.get::<RecordList>(if finished_too { "history" } else { "records" }).await?.jobs);
+        }
+        let mut found = BTreeMap::new();
+        for ids in ids.chunks(IDS_AT_ONCE) {
+            let ids: Vec<_> = ids.iter().map(u64::to_string).collect();
+            let list: RecordList = self.get(&format!("records/{}", ids.join(","))).await?;
+            found.extend(list.jobs.into_iter().map(|record| (record.job.id, record)));
+        }
+        Ok(found.into_values().collect())
+    }
+
+    /// Adds what only the owner may see, for the caller's own jobs.
+    pub async fn add_private(&self, records: &mut [Record]) -> anyhow::Result<()> {
+        let parameters = match &*records {
+            _ if !records.iter().any(|it| it.job.user.namespace == self.client.default_namespace()) => return Ok(()),
+            [only] => ListParams::default().fields(&format!("status.jobId={}", only.job.id)),
+            _ => ListParams::default(),
+        };
+        let own =
+            Api::<HpcJob>::default_namespaced(self.client.clone()).list(&parameters).await.map_err(cluster::plain)?;
+        let mut own: BTreeMap<_, _> = own.into_iter().map(|job| (job.uid().unwrap_or_default(), job)).collect();
+        for record in records {
+            record.job.private = own.remove(&record.job.object_uid).map(|HpcJob { spec, status, .. }| Private {
+                command: spec.command.map(|words| words.join(" ")),
+                directory: spec.working_dir.or(spec.submitter.and_then(|submitter| submitter.directory)),
+                comment: spec.comment,
+                input: spec.input,
+                error: spec.error.or(spec.output.clone()),
+                output: spec.output,
+                placement: status
+                    .into_iter()
+                    .flat_map(|it| it.placement)
+                    .map(|it| [it.nodes, it.cpus, it.gpus])
+                    .collect(),
+            });
+        }
+        Ok(())
+    }
+
+    /// The uid keeps the change from a newer job of the same name.
+    pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"uid": job.object_uid}, "spec": fields}));
+        let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);
+        jobs.patch(&job.object_name, &PatchParams::default(), &patch).await.map(drop)
+    }
+}

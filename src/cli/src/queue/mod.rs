@@ -1,0 +1,152 @@
+//! The commands that show and change the queue, and those that reach into a job.
+
+mod change;
+mod client;
+pub mod forward;
+pub mod logs;
+mod pods;
+pub mod shell;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use hpcq_api::queue::records::{Balance, Share};
+use hpcq_api::queue::{AccountList, ShareList};
+use hpcq_slurm::options::{Dialect, Error};
+use hpcq_slurm::query::{Caller, Given, sacct, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
+use jiff::Zoned;
+
+use self::client::Queue;
+use crate::slurm::{Words, help, print, say};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool {
+    Squeue,
+    Sinfo,
+    Scancel,
+    Scontrol,
+    Sacct,
+    Sshare,
+    Sprio,
+    Saldo,
+}
+
+impl Tool {
+    pub const ALL: [Self; 8] =
+        [Self::Squeue, Self::Sinfo, Self::Scancel, Self::Scontrol, Self::Sacct, Self::Sshare, Self::Sprio, Self::Saldo];
+
+    pub fn dialect(self) -> &'static Dialect {
+        match self {
+            Self::Squeue => &squeue::DIALECT,
+            Self::Sinfo => &sinfo::DIALECT,
+            Self::Scancel => &scancel::DIALECT,
+            Self::Scontrol => &scontrol::DIALECT,
+            Self::Sacct => &sacct::DIALECT,
+            Self::Sshare => &sshare::DIALECT,
+            Self::Sprio => &sprio::DIALECT,
+            Self::Saldo => &saldo::DIALECT,
+        }
+    }
+}
+
+pub fn run(tool: Tool, Words { words }: Words) -> ExitCode {
+    crate::block_on(execute(tool, words)).unwrap_or_else(|error| {
+        let known = error.downcast_ref::<Error>();
+        say(tool.dialect().command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
+        known.map_or(1, |error| error.exit_code).into()
+    })
+}
+
+async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut caller = Caller { namespace: String::new(), now: Zoned::now(), variables: variables.collect() };
+    let mut warnings = Vec::new();
+    let given = Given::parse(tool.dialect(), &words, &caller.variables, &mut warnings)?;
+    warnings.iter().for_each(|warning| say(tool.dialect().command, format_args!("Warning: {warning}")));
+    if let Some(text) = without_cluster(tool, &given, &caller)? {
+        print(&text)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let queue = Queue::connect().await?;
+    caller.namespace = queue.client.default_namespace().into();
+    loop {
+        let text = match tool {
+            Tool::Scancel => return change::scancel(&queue, &given, &caller).await,
+            Tool::Scontrol => return change::scontrol(&queue, &given, &caller).await,
+            Tool::Squeue => {
+                let command = squeue::Squeue::new(&given, &caller)?;
+                let mut records = queue.records(&command.ids(), command.needs_finished()).await?;
+                if command.needs_private() {
+                    queue.add_private(&mut records).await?;
+                }
+                command.print(records, &caller)?
+            }
+            Tool::Sacct => {
+                let command = sacct::Sacct::new(&given, &caller)?;
+                let mut records = queue.records(&command.ids(), true).await?;
+                if command.needs_private() {
+                    queue.add_private(&mut records).await?;
+                }
+                command.print(records, &caller)
+            }
+            Tool::Sinfo => sinfo::Sinfo::new(&given)?.print(queue.get("cluster").await?, &caller),
+            Tool::Sprio => sprio::Sprio::new(&given, &caller)?.print(queue.records(&[], false).await?, &caller)?,
+            Tool::Sshare => sshare::print(&given, shares(queue.get("shares").await?), &caller)?,
+            Tool::Saldo => saldo::print(&given, balances(queue.get("accounts").await?), &caller)?,
+        };
+        print(&text)?;
+        // The blank line between two reports also finds out whether anybody still reads.
+        let Some(seconds) = given.interval().filter(|_| writeln!(std::io::stdout()).is_ok()) else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        caller.now = Zoned::now();
+    }
+}
+
+fn without_cluster(tool: Tool, given: &Given, caller: &Caller) -> Result<Option<String>, Error> {
+    let usage = || help::describe_tool(tool.dialect()).render_help();
+    Ok(match tool {
+        Tool::Scontrol if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
+        _ if given.has("help") => Some(usage().to_string()),
+        _ if given.has("version") => Some(help::VERSION.into()),
+        Tool::Sacct if given.has("helpformat") => Some(sacct::fields()),
+        Tool::Sshare if given.has("helpformat") => Some(sshare::fields()),
+        Tool::Scontrol => match scontrol::Command::parse(given, caller)? {
+            scontrol::Command::Print(text) => Some(text),
+            _ => None,
+        },
+        _ => None,
+    })
+}
+
+fn shares(list: ShareList) -> Vec<Share> {
+    let convert = |share: hpcq_api::queue::Share| Share {
+        account: share.slurm_name.unwrap_or(share.account),
+        user: share.identity,
+        depth: share.depth,
+        shares: share.shares,
+        normalized_shares: share.normalized_shares,
+        usage_core_hours: share.usage_core_hours,
+        effective_usage: share.effective_usage,
+        factor: share.factor,
+    };
+    list.shares.into_iter().map(convert).collect()
+}
+
+fn balances(list: AccountList) -> Vec<Balance> {
+    let convert = |account: hpcq_api::queue::AccountBalance| Balance {
+        account: account.slurm_name.unwrap_or(account.name),
+        users: account.users,
+        start: account.first_day,
+        end: account.last_day,
+        total: account.budget_core_hours,
+        consumed: account.balance.consumed_core_hours,
+        committed: account.balance.committed_core_hours,
+        month_total: account.balance.month_quota_core_hours,
+        month_consumed: account.balance.month_consumed_core_hours,
+    };
+    list.accounts.into_iter().map(convert).collect()
+}

@@ -1,0 +1,108 @@
+//! From a job's id or name to the pods of its newest attempt.
+
+use anyhow::{Context, bail, ensure};
+use hpcq_api::HpcJob;
+use hpcq_api::status::JobState;
+use hpcq_slurm::array::parse_indexes;
+use k8s_openapi::api::core::v1::{ContainerState, Pod};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+
+use crate::cluster;
+
+pub const CONTAINER: &str = "job";
+
+#[derive(clap::Args)]
+pub struct Place {
+    /// The job's id or the name of its HpcJob; with _INDEX after it, a task of an array
+    job: String,
+    /// The job's namespace; by default the current context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// One of the job's nodes
+    #[arg(short = 'w', long)]
+    node: Option<String>,
+}
+
+/// A job, or one task of an array.
+pub struct Task {
+    pub api: Api<Pod>,
+    pub title: String,
+    jobs: Api<HpcJob>,
+    name: String,
+    index: Option<u32>,
+    selector: String,
+    node: Option<String>,
+}
+
+impl Place {
+    pub async fn find(self) -> anyhow::Result<Task> {
+        let client = cluster::connect().await?;
+        let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().into());
+        let (api, jobs) = (Api::namespaced(client.clone(), &namespace), Api::<HpcJob>::namespaced(client, &namespace));
+        let (wanted, index) = self.job.split_once('_').map_or((self.job.as_str(), None), |both| (both.0, Some(both.1)));
+        let index = index.map(str::parse::<u32>).transpose().context("name one task of an array, such as 41_3")?;
+        let selector = match wanted.parse::<u64>() {
+            Ok(id) => format!("status.jobId={id}"),
+            Err(_) => format!("metadata.name={}", wanted.replace(['\\', ',', '='], "_")),
+        };
+        let found = jobs.list(&ListParams::default().fields(&selector)).await.map_err(cluster::plain)?.items.pop();
+        let job = found.with_context(|| format!("namespace {namespace} has no job {wanted:?}; it may have expired"))?;
+        let status = job.status.clone().unwrap_or_default();
+        let id = status.job_id.context("the controller has not seen this job yet")?;
+        let (mut title, mut selector) = (format!("job {id}"), format!("hpcq.io/job-id={id}"));
+        match (index, &status.array) {
+            (None, Some(_)) => bail!("job {id} is an array; name one of its tasks, as {id}_INDEX"),
+            (Some(_), None) => bail!("job {id} is not an array"),
+            (Some(index), Some(_)) => {
+                title += &format!("_{index}");
+                selector += &format!(",hpcq.io/array-index={index}");
+            }
+            (None, None) => {}
+        }
+        Ok(Task { api, title, jobs, name: job.name_any(), index, selector, node: self.node })
+    }
+}
+
+impl Task {
+    pub async fn state(&self) -> anyhow::Result<JobState> {
+        let status = self.jobs.get(&self.name).await.map_err(cluster::plain)?.status.unwrap_or_default();
+        let Some((index, array)) = self.index.zip(status.array) else {
+            return Ok(status.state.unwrap_or(JobState::Pending));
+        };
+        let has_it = |tasks: &str| parse_indexes(tasks).is_ok_and(|tasks| tasks.contains(index));
+        let found = array.states.into_iter().find(|(_, tasks)| has_it(tasks));
+        let (state, _) = found.with_context(|| format!("the array has no task {index}"))?;
+        Ok(serde_json::from_value(state.into())?)
+    }
+
+    /// Of the newest attempt, by rank.
+    pub async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
+        let number = |pod: &Pod, label: &str| pod.labels().get(label).and_then(|text| text.parse::<u32>().ok());
+        let mut pods =
+            self.api.list(&ListParams::default().labels(&self.selector)).await.map_err(cluster::plain)?.items;
+        let newest = pods.iter().filter_map(|pod| number(pod, "hpcq.io/attempt")).max();
+        pods.retain(|pod| number(pod, "hpcq.io/attempt") == newest);
+        pods.sort_by_key(|pod| number(pod, "hpcq.io/node-rank"));
+        if let Some(node) = self.node.as_ref().filter(|_| !pods.is_empty()) {
+            pods.retain(|pod| {
+                let mut names = pod.spec.iter().flat_map(|spec| [&spec.hostname, &spec.node_name]).flatten();
+                names.any(|name| name == node)
+            });
+            ensure!(!pods.is_empty(), "{} has no pod on {node}; squeue shows its nodes", self.title);
+        }
+        Ok(pods)
+    }
+
+    /// The pod on the chosen node, or else on the first.
+    pub async fn running_pod(&self) -> anyhow::Result<String> {
+        let state = self.state().await?;
+        ensure!(state == JobState::Running, "{} is {state}, not Running", self.title);
+        Ok(self.pods().await?.first().with_context(|| format!("{} has no pod left", self.title))?.name_any())
+    }
+}
+
+pub fn container_state(pod: &Pod) -> ContainerState {
+    let statuses = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
+    statuses.filter(|status| status.name == CONTAINER).find_map(|status| status.state.clone()).unwrap_or_default()
+}
