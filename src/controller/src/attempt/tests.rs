@@ -212,7 +212,8 @@ fn a_node_is_to_blame_only_for_what_the_job_had_no_part_in() {
 
 #[test]
 fn a_job_that_fills_its_disk_fails_and_is_not_requeued() {
-    let mut slot = ran(10, 20, Ending::Terminated, 143);
+    let mut slot = ran(10, 20, Ending::Terminated, 137);
+    slot.progress.report = None;
     slot.progress.refusal =
         trouble("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.");
 

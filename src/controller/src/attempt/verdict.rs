@@ -111,16 +111,6 @@ impl Attempt {
     /// An end that the job came to by itself, whatever was decided for it meanwhile.
     fn own_ending(&self, report: Option<&Report>) -> Option<Verdict> {
         self.started?;
-        let killed = self.pods.values().find(|slot| slot.progress.out_of_memory);
-        if killed.is_some() || report?.ending == Ending::OutOfMemory {
-            let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
-            let named = || self.pods.values().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
-            let share = &killed.or_else(named).or(self.pods.values().next())?.share;
-            let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
-            let message =
-                format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
-            return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
-        }
         let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
         if let Some((slot, refusal)) =
             self.pods.values().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
@@ -132,6 +122,16 @@ impl Attempt {
                 slot.share.node
             );
             return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
+        }
+        let killed = self.pods.values().find(|slot| slot.progress.out_of_memory);
+        if killed.is_some() || report?.ending == Ending::OutOfMemory {
+            let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
+            let named = || self.pods.values().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
+            let share = &killed.or_else(named).or(self.pods.values().next())?.share;
+            let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
+            let message =
+                format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
+            return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
         }
         let report = report?;
         match (report.ending, report.exit_code) {
