@@ -57,13 +57,16 @@ thaw_controller() {
   rm "$RECORD/frozen"
 }
 
+# A killed process keeps its sockets until its last thread has gone, which is after it looks dead.
+api_port_is_free() { [[ -z $(ip netns exec hpcq-control ss --no-header --listening --tcp 'sport = :443') ]]; }
+
 restart_api_server() { # SECONDS_DOWN
   local pid
   [[ $1 =~ ^[0-9]{1,3}$ ]] || die "give the time as a whole number of seconds under 1000, not '$1'."
   if pid=$(recorded_pid "$RECORD/kube-apiserver.pid" kube-apiserver); then
     rm "$RECORD/kube-apiserver.pid"
     kill -KILL "$pid"
-    await "the API server to end" test ! -e "/proc/$pid/ns/net"
+    await "the API server to end" api_port_is_free
   fi
   sleep "$1"
   start_api_server

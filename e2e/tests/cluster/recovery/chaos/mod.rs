@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use watch::{Change, Watch};
 
 const JOBS_BY_DEFAULT: usize = 18;
-const LARGEST_WAVE: usize = 20;
+const LARGEST_WAVE: usize = 40;
 /// Enough to keep the nodes full, and few enough that planning costs little.
 const BACKLOG: usize = 30;
 
