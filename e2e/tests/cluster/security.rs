@@ -1,6 +1,6 @@
 //! What an ordinary user cannot do. Every attempt is made with a token of the user's own, never by impersonation.
 
-mod member;
+pub mod member;
 
 use hpcq_e2e::{Job, SYSTEM, Tenant, get, hpcq, kubectl, span, try_kubectl, until};
 use member::{Credential, Member, Storage};

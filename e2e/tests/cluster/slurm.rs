@@ -1,5 +1,6 @@
 //! Slurm's commands.
 
+mod control;
 mod queue;
 
 use std::fs;

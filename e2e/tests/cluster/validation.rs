@@ -53,6 +53,28 @@ fn refuses(kind: &str, cases: &[(&str, &str, &str)]) {
 }
 
 #[test]
+fn an_action_has_the_fields_of_its_type() {
+    accepts(
+        "HpcJob",
+        &[
+            "actions: {a: {type: Requeue, attempt: 1}, b: {type: Signal, signal: usr1, target: All, attempt: 2}}",
+            "array: 0-9; arrayThrottle: 0; actions: {a: {type: Cancel, tasks: '1,3-9:2'}}",
+        ],
+    );
+    for (action, hint) in [
+        ("type: Requeue", "give status.attempt"),
+        ("type: Cancel, attempt: 1", "not for Cancel"),
+        ("type: Signal, attempt: 1", "signal: USR1"),
+        ("type: Signal, attempt: 1, signal: USR3", "such as USR1"),
+        ("type: Cancel, target: All", "goes with a signal"),
+        ("type: Cancel, tasks: '1,'", "such as '3'"),
+    ] {
+        let error = dry_run("HpcJob", [format!("actions: {{a: {{{action}}}}}").as_str()].into_iter()).unwrap_err();
+        assert!(error.contains(hint), "{action}: {error}");
+    }
+}
+
+#[test]
 fn times_are_accepted_as_users_type_them() {
     let times =
         ["90", "\"90\"", "30:00", "1:30:00", "24:00:00", "2-12", "2-12:30", "365-00:00:00", "90m", "1d2h3m4s", "0"];
@@ -325,12 +347,13 @@ impl Drop for StoredJob {
 }
 
 #[test]
-fn a_waiting_job_can_change_only_its_hold_nice_and_times() {
+fn a_waiting_job_can_change_its_terms_but_not_its_size_or_program() {
     let job = StoredJob::new("waiting", "time: 1h; nodes: 2; env: {A: b}");
     for fields in ["hold: false", "nice: 5", "cancel: true", "time: 90", "time: null", "timeMin: 5", "begin: now+1h"] {
         job.try_change(fields).unwrap();
     }
-    for fields in ["nodes: 3", "nodes: null", "tasks: 4", "command: [date]", "env: {A: c}", "account: other"] {
+    job.try_change("partition: a, qos: b, account: c, dependency: 'afterok:1', requeue: false, jobName: d").unwrap();
+    for fields in ["nodes: 3", "nodes: null", "tasks: 4", "command: [date]", "env: {A: c}", "reservation: other"] {
         let (error, field) = (job.try_change(fields).unwrap_err(), fields.split(':').next().unwrap());
         assert!(error.contains(&format!("spec.{field}: ")) && error.contains("apply it again"), "{error}");
     }
@@ -341,7 +364,7 @@ fn a_job_that_no_longer_waits_keeps_its_times_and_stays_cancelled() {
     let job = StoredJob::new("cancelled", "time: 1h; cancel: true");
     job.patch("--subresource=status", "status: {state: Cancelled}").unwrap();
     job.try_change("hold: false, nice: 1").unwrap();
-    for fields in ["time: 2h", "time: null", "timeMin: 5", "begin: now"] {
+    for fields in ["time: 2h", "time: null", "timeMin: 5", "begin: now", "qos: other", "partition: other"] {
         assert!(job.try_change(fields).unwrap_err().contains("only while the job is Pending"));
     }
     for fields in ["cancel: false", "cancel: null"] {

@@ -38,6 +38,7 @@ pub fn fields(definition: &Value) -> Vec<Field<'_>> {
             fields.push(Field { path: path.clone(), schema });
             collect(&format!("{path}."), schema, fields);
             collect(&format!("{path}[]."), &schema["items"], fields);
+            collect(&format!("{path}.NAME."), &schema["additionalProperties"], fields);
         }
     }
     let mut fields = Vec::new();

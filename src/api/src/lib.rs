@@ -30,8 +30,8 @@ pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, Sit
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
-    Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMeaning, JobMount, Locality, OpenMode,
-    Submitter,
+    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMeaning,
+    JobMount, Locality, OpenMode, SignalAction, SignalTarget, Submitter,
 };
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};

@@ -88,6 +88,7 @@ pub struct HpcJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<String>,
     /// A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`.
+    /// It lapses when the job's owner requeues or moves the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extended_time: Option<String>,
     /// The nodes of its newest attempt, as a Slurm host list.
@@ -96,6 +97,12 @@ pub struct HpcJobStatus {
     /// What its newest attempt has on each node. Nodes that gave the same are listed together, in up to 256 entries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Placement>,
+    /// What it had asked for when policy last judged it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Admission>,
+    /// When its owner last requeued it, or changed its partition, QOS or account. Its age in the queue counts from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_time: Option<Time>,
     /// When its tasks started, by the kubelet's clock. For an array, when a task last did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -111,6 +118,23 @@ pub struct HpcJobStatus {
     /// Complete once the job has succeeded; Failed once it has ended in any other way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Admission {
+    /// Its spec.partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<String>,
+    /// Its spec.qos.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qos: Option<String>,
+    /// Its spec.account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// It was moved, or requeued after its end, and waits until policy would accept it as a new job.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub due: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,9 +3,14 @@
 use anyhow::{Context, anyhow};
 use hpcq_api::HpcJob;
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 
 pub async fn connect() -> anyhow::Result<Client> {
+    // A shared home may hold a kubeconfig, whose login program or address is of no use in a pod.
+    if crate::inside::is_in_a_job() && std::env::var_os("KUBECONFIG").is_none() {
+        let config = Config::incluster().context("cannot use the job's service account")?;
+        return Ok(Client::try_from(config)?);
+    }
     Client::try_default().await.map_err(|error| anyhow!("cannot find a cluster; set KUBECONFIG ({error})"))
 }
 

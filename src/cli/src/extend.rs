@@ -5,7 +5,7 @@ use hpcq_api::HpcJob;
 use hpcq_sched::Seconds;
 use hpcq_slurm::time;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 
 use crate::cluster::{self, JobArgument};
 
@@ -38,9 +38,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         bail!("the longest time limit is {}", time::format(Seconds::LONGEST.0));
     }
 
-    let patch = serde_json::json!({"metadata": {"uid": job.uid()}, "status": {"extendedTime": time::format(limit)}});
-    let jobs = Api::<HpcJob>::namespaced(client, &job.namespace().unwrap_or_default());
-    jobs.patch_status(&job.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map_err(cluster::plain)?;
+    grant(&client, &job, limit).await.map_err(cluster::plain)?;
     println!("job {id} may now run for {}", time::format(limit));
     Ok(())
+}
+
+pub async fn grant(client: &Client, job: &HpcJob, seconds: u64) -> kube::Result<()> {
+    let patch = serde_json::json!({"metadata": {"uid": job.uid()}, "status": {"extendedTime": time::format(seconds)}});
+    let jobs = Api::<HpcJob>::namespaced(client.clone(), &job.namespace().unwrap_or_default());
+    jobs.patch_status(&job.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod controller;
 mod extend;
+mod inside;
 mod queue;
 mod simulate;
 mod slurm;

@@ -48,6 +48,7 @@ impl Scheduler {
         let surroundings = Surroundings {
             settings: self.settings.borrow_and_update().clone(),
             launcher_image: self.launcher_image.clone(),
+            installation: crate::pod::Installation::own(self.client.default_namespace()),
             events: self.events.clone(),
             metrics: self.metrics.clone(),
             reporter: Reporter::new(self.mailer.clone()),

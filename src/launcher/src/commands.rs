@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+use hpcq_launcher::protocol::INSTALLED_COMMAND;
 use hpcq_slurm::hostlist;
 
 use crate::error::Error;
@@ -18,6 +19,8 @@ use crate::profile::Profile;
 use crate::{directories, environment, pmi};
 
 const NAMES: [&str; 2] = ["srun", "scontrol"];
+/// What `hpcq` does under each of these names needs the cluster.
+const NAMES_OF_HPCQ: &str = "hpcq sacct sacctmgr saldo salloc sbatch scancel sinfo sprio squeue sshare";
 const PEERS_FILE: &str = "peers";
 
 /// `peers` says where each node's launcher listens.
@@ -26,6 +29,10 @@ pub fn install(places: &Places, peers: &[SocketAddr]) -> Result<(), Error> {
     let linked = fs::create_dir_all(&directory)
         .and_then(|()| NAMES.iter().try_for_each(|name| symlink(env::current_exe()?, directory.join(name))));
     linked.map_err(Error::file("fill", &directory))?;
+    if let Some(hpcq) = installed_hpcq(places) {
+        let linked = NAMES_OF_HPCQ.split(' ').try_for_each(|name| symlink(&hpcq, directory.join(name)));
+        linked.map_err(Error::file("fill", &directory))?;
+    }
     let (library, list) = (places.shared(pmi::LIBRARY_FILE), places.shared(PEERS_FILE));
     fs::write(&library, pmi::LIBRARY).map_err(Error::file("write", &library))?;
     let json = serde_json::to_vec(peers).map_err(io::Error::from);
@@ -37,13 +44,13 @@ pub fn read_peers(places: &Places) -> Result<Vec<SocketAddr>, Error> {
     json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(Error::NotStarted)
 }
 
-/// Expands and folds host lists. Whatever needs the cluster goes to a full `scontrol`, if the job can find one.
+/// Expands and folds host lists. Whatever needs the cluster goes to `hpcq`.
 pub fn scontrol(arguments: &[OsString]) -> Result<(), String> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
     let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
     let (subject, list) = match words.as_slice() {
         ["show", subject, list @ ..] if subject.starts_with("host") && list.len() <= 1 => (*subject, list.first()),
-        _ => return Err(hand_over(arguments)),
+        _ => return Err(hand_over("scontrol", arguments)),
     };
     let list = list.map_or_else(|| env::var("SLURM_JOB_NODELIST").unwrap_or_default(), |list| (*list).to_owned());
     let mut names = hostlist::expand(&list).map_err(|error| error.to_string())?;
@@ -61,16 +68,16 @@ pub fn scontrol(arguments: &[OsString]) -> Result<(), String> {
     Ok(())
 }
 
-/// Returns only if it fails.
-fn hand_over(arguments: &[OsString]) -> String {
-    let (mut command, name) = match (find_other("scontrol"), find_other("hpcq")) {
-        (Some(scontrol), _) => (Command::new(scontrol), None),
-        (None, Some(hpcq)) => (Command::new(hpcq), Some("scontrol")),
-        (None, None) => {
-            return "only `show hostnames` and `show hostlist` work here; the rest needs hpcq on the job's PATH".into();
-        }
+fn installed_hpcq(places: &Places) -> Option<PathBuf> {
+    Some(places.path(INSTALLED_COMMAND)).filter(|path| path.is_file())
+}
+
+/// Becomes `hpcq NAME`: the job's own copy, or else one that the image has. Returns only if it fails.
+pub fn hand_over(name: &str, arguments: &[OsString]) -> String {
+    let Some(hpcq) = installed_hpcq(&Places::inherited()).or_else(|| find_other("hpcq")) else {
+        return "this needs the cluster, and the job was not given hpcq; set slurmCommands: true in its spec".into();
     };
-    command.args(name).args(arguments).exec().to_string()
+    format!("cannot start {}: {}", hpcq.display(), Command::new(&hpcq).arg(name).args(arguments).exec())
 }
 
 /// The first program of that name on PATH that is not this one.

@@ -50,6 +50,7 @@ pub fn of_job(job: &Job, places: &Places, working_directory: &Path, temporary_di
     variables.0.extend(launch.variables.clone());
     variables.set("PATH", format!("{}:{}", places.commands().display(), variables.get("PATH").unwrap_or_default()));
     variables.0.extend(places.variables());
+    variables.set_if("HPCQ_NAMESPACE", Some(&launch.controller_namespace).filter(|name| !name.is_empty()));
     set_identity(&mut variables, job);
     set_options(&mut variables, job);
     if job.parts.len() > 1 {

@@ -1,11 +1,11 @@
-//! The init container's work: the launcher itself, and the files to mount in `/etc`.
+//! The init container's work: the launcher itself, the `hpcq` command, and the files to mount in `/etc`.
 
 use std::fs::{self, Permissions};
 use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hpcq_launcher::protocol::{Group, INSTALLED_BINARY, Launch, User};
+use hpcq_launcher::protocol::{Group, IMAGE_COMMAND, INSTALLED_BINARY, INSTALLED_COMMAND, Launch, User};
 
 use crate::error::Error;
 use crate::ids;
@@ -16,13 +16,17 @@ const LOCAL_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip
 const NOBODY: u32 = 65_534;
 
 pub fn install(places: &Places) -> Result<(), Error> {
-    let Launch { user, groups, .. } = Job::read(places)?.launch;
+    let Launch { user, groups, slurm_commands, .. } = Job::read(places)?.launch;
     if user.name.is_empty() || [&user.name, &user.home].iter().any(|field| field.contains([':', '\n', '\0'])) {
         let User { name, home, .. } = user;
         return Err(Error::Launch(format!("the user {name:?} with the home {home:?} cannot be put in /etc/passwd")));
     }
     let binary = places.path(INSTALLED_BINARY);
     fs::copy("/proc/self/exe", &binary).map_err(Error::file("write", &binary))?;
+    if slurm_commands {
+        let command = places.path(IMAGE_COMMAND);
+        fs::copy(&command, places.path(INSTALLED_COMMAND)).map_err(Error::file("copy", &command))?;
+    }
     write(&places.shared("hosts"), LOCAL_HOSTS, 0o644)?;
     write(&places.shared("passwd"), &passwd(&user), 0o644)?;
     write(&places.shared("group"), &group(&user, &groups), 0o644)

@@ -3,6 +3,7 @@
 mod binding;
 mod commands;
 mod coordinator;
+mod delivery;
 mod directories;
 mod door;
 mod environment;

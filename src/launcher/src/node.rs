@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use crate::delivery::Delivery;
 use crate::error::Error;
 use crate::job::Job;
 use crate::machine::{self, Machine};
@@ -36,6 +37,7 @@ pub struct Node<'a> {
     places: &'a Places,
     signals: mpsc::UnboundedReceiver<Signal>,
     control: Control,
+    delivery: Delivery,
     memory: KillWatch,
     next_check: Instant,
     log: Log,
@@ -70,6 +72,7 @@ impl<'a> Node<'a> {
             places,
             signals,
             control: Control::default(),
+            delivery: Delivery::default(),
             memory: KillWatch::new(places),
             next_check: Instant::now(),
             log,
@@ -243,6 +246,9 @@ impl<'a> Node<'a> {
         self.read_control();
         self.check_memory();
         self.get_ready();
+        if self.started_at.is_some() {
+            self.delivery.send(&self.control.signals, self.job, &self.tasks.pids());
+        }
         match (&self.stopping, self.started_at) {
             (Some(stopping), _) if stopping.since.elapsed() >= stopping.grace => processes::signal_all(Signal::KILL),
             (None, Some(started_at)) => self.check_time(started_at.elapsed().as_secs()),

@@ -12,6 +12,10 @@ pub const IMAGE_BINARY: &str = "/hpcq-launcher";
 pub const SHARED_DIRECTORY: &str = "/.hpcq/shared";
 /// The launcher inside the job's container, which runs it with `run`.
 pub const INSTALLED_BINARY: &str = "/.hpcq/shared/launcher";
+/// The `hpcq` command inside hpcq's image.
+pub const IMAGE_COMMAND: &str = "/hpcq";
+/// Its copy in the job's container, if the job has [`Launch::slurm_commands`].
+pub const INSTALLED_COMMAND: &str = "/.hpcq/shared/hpcq";
 /// Files that `install` writes in [`SHARED_DIRECTORY`], each mounted over its namesake in `/etc`.
 pub const ETC_FILES: [&str; 3] = ["hosts", "passwd", "group"];
 /// A downward API volume in both containers, with the three files below.
@@ -100,6 +104,13 @@ pub struct Launch {
     pub arguments: Vec<String>,
     pub streams: Streams,
     pub submitter: Option<Submitter>,
+    /// The job is given `hpcq`, and with it `sbatch` and the other commands that reach the cluster.
+    pub slurm_commands: bool,
+    /// Where those find the queue API.
+    pub controller_namespace: String,
+    /// The job's own, for the jobs that it submits.
+    pub image: String,
+    pub image_pull_secrets: Vec<String>,
 }
 
 /// Both lists are in the kernel's form, such as `0-7,16`.
@@ -240,6 +251,29 @@ pub struct Control {
     /// The job is being preempted, and the controller will stop it when its grace time is over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preemption_warning: bool,
+    /// What the job's owner has sent it lately, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<SentSignal>,
+}
+
+/// It is sent once, however long it stays in [`Control`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SentSignal {
+    pub name: String,
+    pub number: i32,
+    pub recipients: Recipients,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Recipients {
+    /// Of the command, and of steps.
+    #[default]
+    Tasks,
+    /// The script's own process, or the command's tasks.
+    Script,
+    /// Both, and all that the script has started.
+    All,
 }
 
 /// How a pod ended. The job's own processes could forge it, so it may explain an end but never sets a charge.

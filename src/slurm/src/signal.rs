@@ -51,6 +51,13 @@ impl FromStr for Warning {
     }
 }
 
+/// A signal's name, with or without `SIG`, or its number.
+pub fn parse(text: &str) -> Result<i32, String> {
+    let advice =
+        || format!("{:?} is not a signal's name or a number from 1 to {MAX_SIGNAL}, such as USR1", excerpt(text));
+    parse_signal(text.trim()).ok_or_else(advice)
+}
+
 fn parse_signal(text: &str) -> Option<i32> {
     if let Some(value) = number(text) {
         return i32::try_from(value).ok().filter(|signal| (1..=MAX_SIGNAL).contains(signal));

@@ -70,13 +70,12 @@ fn sinfo_has_a_line_for_each_state() {
 #[test]
 fn scancel_never_takes_more_than_was_named() {
     let command = |words: &[&str]| scancel::Scancel::new(&given(&scancel::DIALECT, words), &caller());
-    let chosen = |words: &[&str]| -> Vec<_> {
-        command(words).unwrap().choose(records()).into_iter().map(|job| job.ok().map(|job| job.id)).collect()
-    };
-    assert_eq!(chosen(&["--me"]), [Some(5), Some(7)]);
-    assert_eq!(chosen(&["7_[2-5]"]), [Some(7)]);
-    assert_eq!(chosen(&["5", "7_3"]), [Some(5), None]);
-    assert_eq!(chosen(&["-t", "PD"]), [None]);
+    let chosen =
+        |words: &[&str]| -> Vec<_> { command(words).unwrap().choose(records()).iter().map(|it| it.name()).collect() };
+    assert_eq!(chosen(&["--me"]), ["5", "7"]);
+    assert_eq!(chosen(&["7_[2-5]"]), ["7"]);
+    assert_eq!(chosen(&["5", "7_3"]), ["5", "7_3"]);
+    assert_eq!(chosen(&["-t", "PD"]), ["7_[3-5]"]);
     for empty in [&[][..], &["--me", ""], &["--name="], &["--me", "-p", ""]] {
         assert!(command(empty).is_err(), "{empty:?}");
     }

@@ -78,7 +78,7 @@ spec:
         description: A batch job, or an array of them. It waits in the queue, then runs as one pod on each of its nodes.
         properties:
           spec:
-            description: What to run, and what it needs. Only `hold`, `cancel`, `nice`, `comment`, `mailType` and `mailUser` can be changed later and, while the job waits, `time`, `timeMin` and `begin`.
+            description: What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `jobName`, `comment`, `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`, `dependency`, `requeue`, `partition`, `qos` and `account`.
             properties:
               account:
                 description: The Account to charge. Left out, the only or default Account that is open to the namespace.
@@ -88,6 +88,63 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
+              actions:
+                additionalProperties:
+                  properties:
+                    attempt:
+                      description: The attempt to requeue or signal, as in `status.attempt` or `status.array.attempts`. Others are left alone.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 1 to 2147483647, such as 1
+                        rule: self >= 1 && self <= 2147483647
+                    signal:
+                      description: The signal's name or number, such as `USR1`.
+                      maxLength: 16
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a signal's name or a number from 1 to 31, such as USR1
+                        rule: self.matches(r'(?i)^([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))$')
+                    target:
+                      description: 'Who gets the signal: the `Tasks` of the command or of steps (the default), the `Script` itself, or `All`, which adds all that the script has started.'
+                      enum:
+                      - Tasks
+                      - Script
+                      - All
+                      type: string
+                    tasks:
+                      description: The indexes of an array that it is for, such as `3` or `3-7,9`. Left out, all.
+                      maxLength: 256
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be indexes and ranges in quotes, such as '3' or '3-7,9'
+                        rule: self.matches(r'^(\d+(-\d+(:\d+)?)?(,\b|$))+$')
+                    type:
+                      description: '`Cancel` ends tasks for good. `Requeue` stops an attempt and queues its task again, however it ends or has ended. `Signal` sends a signal, once.'
+                      enum:
+                      - Cancel
+                      - Requeue
+                      - Signal
+                      type: string
+                  required:
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .attempt
+                    message: 'must be set for Requeue and Signal, and not for Cancel; give status.attempt, such as {type: Requeue, attempt: 1}'
+                    rule: has(self.attempt) == (self.type != 'Cancel')
+                  - fieldPath: .signal
+                    message: 'must be set for Signal only, such as {type: Signal, signal: USR1, attempt: 1}'
+                    rule: has(self.signal) == (self.type == 'Signal')
+                  - fieldPath: .target
+                    message: 'goes with a signal, such as {type: Signal, signal: USR1, target: Script, attempt: 1}'
+                    rule: '!has(self.target) || has(self.signal)'
+                description: 'Requeues, signals, and cancellations of some tasks, each under a name of your choice, such as `again: {type: Requeue, attempt: 1}`. Each is carried out once, and may then be removed.'
+                maxProperties: 2048
+                nullable: true
+                type: object
               architecture:
                 description: Its nodes' architecture, such as `amd64` or `ppc64le`. Left out, any one, of those that the partition's default image has if the job uses that image.
                 maxLength: 16
@@ -113,6 +170,13 @@ spec:
                   rule: 'type(self) == int ? self >= 0 && self <= 4000000 : self.matches(r''^\d+(-\d+(:0*[1-9]\d*)?)?(,\d+(-\d+(:0*[1-9]\d*)?)?)*(%\d{1,9})?$'')'
                 - message: must count upwards, with at most 100000 tasks and no index above 4000000, such as 0-99999
                   rule: type(self) == int || [self.find(r'^\d+-\d+(:0*[1-9]\d*)?').findAll(r'\d+')].all(n, size(n) < 2 || double(n[0]) <= double(n[1]) && double(n[1]) <= 4e6 && (double(n[1]) - double(n[0])) / double(n[?2].orValue('1')) < 1e5)
+              arrayThrottle:
+                description: The most tasks of the array that may run at once, in place of its `%`. `0` is no limit.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 0 to 1000000000, such as 16
+                  rule: self >= 0 && self <= 1000000000
               begin:
                 description: 'The earliest start: a time such as `2027-03-02T14:00:00Z`, or a span from the job''s creation, such as `now+2h`.'
                 maxLength: 40
@@ -669,6 +733,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell
                   rule: self.matches(r'(?i)^(B:)?([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))(@([0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$')
+              slurmCommands:
+                description: Whether its pods are given `hpcq`, `sbatch`, `squeue` and the other commands that reach the cluster. Left out, they are for a `script` and not for a `command`.
+                nullable: true
+                type: boolean
               socketsPerNode:
                 description: Only nodes with at least this many sockets.
                 nullable: true
@@ -703,6 +771,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be one line of text with no control character
                       rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+                  script:
+                    description: The file that `script` was read from, as an absolute path.
+                    maxLength: 4096
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path, such as /scratch/run-3
+                      rule: self.matches(r'^/[^\x00-\x1f]*$')
                 type: object
               tasks:
                 description: How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
@@ -808,9 +884,9 @@ spec:
             - fieldPath: .tasks
               message: 'must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8'
               rule: '!has(self.tasks) || !has(self.nodes) || !has(self.tasksPerNode) || double(self.tasks) <= double((type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''\d{0,9}$'')))) * double(self.tasksPerNode)'
-            - fieldPath: .account
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.account) ? has(oldSelf.account) && self.account == oldSelf.account : !has(oldSelf.account))'
+            - fieldPath: .arrayThrottle
+              message: 'goes with array, such as array: 0-99 with arrayThrottle: 10'
+              rule: '!has(self.arrayThrottle) || has(self.array)'
             - fieldPath: .architecture
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.architecture) ? has(oldSelf.architecture) && self.architecture == oldSelf.architecture : !has(oldSelf.architecture))'
@@ -838,9 +914,6 @@ spec:
             - fieldPath: .cpusPerTask
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.cpusPerTask) ? has(oldSelf.cpusPerTask) && self.cpusPerTask == oldSelf.cpusPerTask : !has(oldSelf.cpusPerTask))'
-            - fieldPath: .dependency
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.dependency) ? has(oldSelf.dependency) && self.dependency == oldSelf.dependency : !has(oldSelf.dependency))'
             - fieldPath: .distribution
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution))'
@@ -880,9 +953,6 @@ spec:
             - fieldPath: .interactive
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.interactive) ? has(oldSelf.interactive) && self.interactive == oldSelf.interactive : !has(oldSelf.interactive))'
-            - fieldPath: .jobName
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.jobName) ? has(oldSelf.jobName) && self.jobName == oldSelf.jobName : !has(oldSelf.jobName))'
             - fieldPath: .locality
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.locality) ? has(oldSelf.locality) && self.locality == oldSelf.locality : !has(oldSelf.locality))'
@@ -910,15 +980,6 @@ spec:
             - fieldPath: .output
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output))'
-            - fieldPath: .partition
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.partition) ? has(oldSelf.partition) && self.partition == oldSelf.partition : !has(oldSelf.partition))'
-            - fieldPath: .qos
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.qos) ? has(oldSelf.qos) && self.qos == oldSelf.qos : !has(oldSelf.qos))'
-            - fieldPath: .requeue
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.requeue) ? has(oldSelf.requeue) && self.requeue == oldSelf.requeue : !has(oldSelf.requeue))'
             - fieldPath: .reservation
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.reservation) ? has(oldSelf.reservation) && self.reservation == oldSelf.reservation : !has(oldSelf.reservation))'
@@ -928,6 +989,9 @@ spec:
             - fieldPath: .signal
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.signal) ? has(oldSelf.signal) && self.signal == oldSelf.signal : !has(oldSelf.signal))'
+            - fieldPath: .slurmCommands
+              message: cannot be changed; delete the job and apply it again, or give it a new name
+              rule: '(has(self.slurmCommands) ? has(oldSelf.slurmCommands) && self.slurmCommands == oldSelf.slurmCommands : !has(oldSelf.slurmCommands))'
             - fieldPath: .socketsPerNode
               message: cannot be changed; delete the job and apply it again, or give it a new name
               rule: '(has(self.socketsPerNode) ? has(oldSelf.socketsPerNode) && self.socketsPerNode == oldSelf.socketsPerNode : !has(oldSelf.socketsPerNode))'
@@ -963,6 +1027,26 @@ spec:
                 description: The Account that it charges.
                 nullable: true
                 type: string
+              admission:
+                description: What it had asked for when policy last judged it.
+                nullable: true
+                properties:
+                  account:
+                    description: Its spec.account.
+                    nullable: true
+                    type: string
+                  due:
+                    description: It was moved, or requeued after its end, and waits until policy would accept it as a new job.
+                    type: boolean
+                  partition:
+                    description: Its spec.partition.
+                    nullable: true
+                    type: string
+                  qos:
+                    description: Its spec.qos.
+                    nullable: true
+                    type: string
+                type: object
               array:
                 description: Where the tasks of an array stand.
                 nullable: true
@@ -1132,7 +1216,7 @@ spec:
                 nullable: true
                 type: integer
               extendedTime:
-                description: A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`.
+                description: A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`. It lapses when the job's owner requeues or moves the job.
                 nullable: true
                 type: string
               jobId:
@@ -1185,6 +1269,11 @@ spec:
                 description: The QOS that applies to it.
                 nullable: true
                 type: string
+              queuedTime:
+                description: When its owner last requeued it, or changed its partition, QOS or account. Its age in the queue counts from then.
+                format: date-time
+                nullable: true
+                type: string
               reason:
                 description: 'A code for why the job waits or how it ended: Slurm''s, where it has one.'
                 nullable: true
@@ -1235,6 +1324,21 @@ spec:
         - fieldPath: .spec.begin
           message: can be changed only while the job is Pending; cancel the job and submit a new one
           rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin))'
+        - fieldPath: .spec.dependency
+          message: can be changed only while the job is Pending; cancel the job and submit a new one
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency))'
+        - fieldPath: .spec.requeue
+          message: can be changed only while the job is Pending; cancel the job and submit a new one
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue))'
+        - fieldPath: .spec.partition
+          message: can be changed only while the job is Pending; cancel the job and submit a new one
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition))'
+        - fieldPath: .spec.qos
+          message: can be changed only while the job is Pending; cancel the job and submit a new one
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos))'
+        - fieldPath: .spec.account
+          message: can be changed only while the job is Pending; cancel the job and submit a new one
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account))'
     selectableFields:
     - jsonPath: .status.state
     - jsonPath: .status.jobId

@@ -16,6 +16,7 @@ pub(crate) struct Whole {
 pub(crate) const COUNT: Whole = Whole { min: 1, max: 1_000_000, example: 4 };
 pub(crate) const GPU_COUNT: Whole = Whole { min: 0, max: 1_000_000, example: 2 };
 pub(crate) const LIMIT: Whole = Whole { min: 0, max: 1_000_000_000, example: 16 };
+pub(crate) const ATTEMPT: Whole = Whole { min: 1, max: i32::MAX as u32, example: 1 };
 pub(crate) const RANK: Whole = Whole { min: 0, max: i32::MAX as u32, example: 10 };
 
 impl Whole {

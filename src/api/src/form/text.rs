@@ -134,6 +134,21 @@ pub(crate) static SIGNAL: Form = Form::new(
     "a signal and up to 65535 seconds before the time limit, such as USR1@60, or B:USR1@60 for the script's shell",
 );
 
+pub(crate) static SIGNAL_NAME: Form = Form::new(
+    concat!(
+        r"(?i)^([1-9]|[12]\d|3[01]|(SIG)?(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR1|SEGV|USR2|PIPE|ALRM|TERM",
+        r"|STKFLT|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS))$",
+    ),
+    16,
+    "a signal's name or a number from 1 to 31, such as USR1",
+);
+/// Short, because the API server prices its rule for every action that a job may have.
+pub(crate) const LONGEST_TASKS: usize = 256;
+pub(crate) static TASKS: Form =
+    Form::new(r"^(\d+(-\d+(:\d+)?)?(,\b|$))+$", LONGEST_TASKS, "indexes and ranges in quotes, such as '3' or '3-7,9'");
+pub(crate) static ACTION_NAME: Form =
+    Form::new(r"^[\w.-]+$", 63, "a name of letters, digits and the signs _ - ., such as save-1");
+
 pub(crate) static LOGIN: Form =
     Form::new(r"^\w[\w.@-]*$", 64, "a name of letters, digits and the signs _ - . @, such as user_a");
 pub(crate) static REFERENCE: Form = Form::new(

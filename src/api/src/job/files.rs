@@ -47,6 +47,9 @@ pub struct Submitter {
     /// The directory that `sbatch` ran in. The job starts there, if it has that directory and no `workingDir`.
     #[schemars(transform = &text::DIRECTORY)]
     pub directory: Option<String>,
+    /// The file that `script` was read from, as an absolute path.
+    #[schemars(transform = &text::DIRECTORY)]
+    pub script: Option<String>,
     /// The machine that `sbatch` ran on.
     #[schemars(transform = &text::LINE)]
     pub host: Option<String>,
@@ -79,6 +82,7 @@ impl JobMount {
 impl Submitter {
     fn check(&self) -> Result<(), Invalid> {
         text::DIRECTORY.name("directory", &self.directory)?;
+        text::DIRECTORY.name("script", &self.script)?;
         text::LINE.name("host", &self.host)?;
         let variables = self.env.iter().flatten();
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;

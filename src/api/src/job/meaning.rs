@@ -7,7 +7,7 @@ use hpcq_slurm::signal::Warning;
 use kube::ResourceExt;
 
 use super::{Gpus, HpcJob, HpcJobSpec, rules};
-use crate::form::number::{COUNT, GPU_COUNT, RANK};
+use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
 use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
 use crate::{Invalid, Meaning, nodes};
@@ -36,8 +36,10 @@ impl HpcJob {
         spec.check_files()?;
         let name: sched::Name = self.name_any().into();
         let submitted = Instant(self.metadata.creation_timestamp.as_ref().map_or(0, |created| created.0.as_second()));
+        let throttle = LIMIT.read("arrayThrottle", spec.array_throttle)?.map(|most| (most > 0).then_some(most));
+        require(throttle.is_none() || spec.array.is_some(), "arrayThrottle", rules::SOME_ARRAY)?;
         let (array, indexes) = match text::ARRAY.read("array", &spec.array, hpcq_slurm::array::parse)? {
-            Some(array) => (Some(sched::Array { throttle: array.throttle }), array.indexes),
+            Some(array) => (Some(sched::Array { throttle: throttle.unwrap_or(array.throttle) }), array.indexes),
             None => (None, IndexSet::from_iter([0_u32])),
         };
         let job = sched::Job {

@@ -1,5 +1,7 @@
 //! The HpcJob kind.
 
+mod actions;
+mod asking;
 mod files;
 mod meaning;
 pub(crate) mod rules;
@@ -12,16 +14,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use self::actions::{Action, ActionType, Actions, SignalAction, SignalTarget};
 pub use self::files::{JobMount, OpenMode, Submitter};
 pub use self::meaning::JobMeaning;
 pub use self::shape::{Component, ComponentGpus, Hint, Insistence, Locality};
 use crate::IntOrString;
-use crate::form::number::{COUNT, GPU_COUNT, RANK};
+use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
 use crate::form::{memory, text, time};
 use crate::status::HpcJobStatus;
 
-/// What to run, and what it needs. Only `hold`, `cancel`, `nice`, `comment`, `mailType` and `mailUser` can be changed
-/// later and, while the job waits, `time`, `timeMin` and `begin`.
+/// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `jobName`, `comment`, `mailType`,
+/// `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
+/// `dependency`, `requeue`, `partition`, `qos` and `account`.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "HpcJob", namespaced, shortname = "hj", category = "hpcq")]
@@ -57,6 +61,9 @@ pub struct HpcJobSpec {
     pub comment: Option<String>,
     /// Where `sbatch` ran. It fills this in.
     pub submitter: Option<Submitter>,
+    /// Whether its pods are given `hpcq`, `sbatch`, `squeue` and the other commands that reach the cluster. Left out,
+    /// they are for a `script` and not for a `command`.
+    pub slurm_commands: Option<bool>,
 
     /// The job's own claims, secrets and config maps, beside the mounts that the site gives it.
     #[schemars(length(max = files::MOST_MOUNTS))]
@@ -193,6 +200,9 @@ pub struct HpcJobSpec {
     /// bare number is that one index. At most 100,000 tasks, with no index above 4,000,000.
     #[schemars(transform = &text::ARRAY)]
     pub array: Option<IntOrString>,
+    /// The most tasks of the array that may run at once, in place of its `%`. `0` is no limit.
+    #[schemars(transform = &LIMIT)]
+    pub array_throttle: Option<u32>,
     /// What it waits for, such as `afterok:41`: `after`, `afterany`, `afterok`, `afternotok` or `aftercorr`, with ids
     /// or names of jobs, or `singleton`. Terms joined by `,` must all hold; with `?`, one is enough.
     #[schemars(transform = &text::DEPENDENCY)]
@@ -213,6 +223,16 @@ pub struct HpcJobSpec {
     pub hold: Option<bool>,
     /// Cancels it and keeps its record. This cannot be undone.
     pub cancel: Option<bool>,
+    /// Requeues, signals, and cancellations of some tasks, each under a name of your choice, such as
+    /// `again: {type: Requeue, attempt: 1}`. Each is carried out once, and may then be removed.
+    #[schemars(extend("maxProperties" = actions::MOST_ACTIONS))]
+    pub actions: Option<BTreeMap<String, Action>>,
+}
+
+impl HpcJobSpec {
+    pub fn has_slurm_commands(&self) -> bool {
+        self.slurm_commands.unwrap_or(self.script.is_some())
+    }
 }
 
 #[skip_serializing_none]

@@ -24,13 +24,16 @@ pub(crate) const NO_GPU_VARIABLE: &str =
     "must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}";
 pub(super) const ONE_GPU_COUNT: &str =
     "set exactly one of total, perNode, perSocket and perTask, such as gpus: {perNode: 1}";
+pub(super) const SOME_ARRAY: &str = "goes with array, such as array: 0-99 with arrayThrottle: 10";
 pub(super) const SHORTER: &str = "must not be longer than time, such as time: 2h with timeMin: 30m";
 pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, such as nodes: 2 with tasks: 8";
 pub(super) const TASKS_FIT: &str =
     "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
 
-const FREE_TO_CHANGE: [&str; 6] = ["hold", "nice", "cancel", "comment", "mailType", "mailUser"];
-const FREE_WHILE_WAITING: [&str; 3] = ["time", "timeMin", "begin"];
+const FREE_TO_CHANGE: [&str; 9] =
+    ["hold", "nice", "cancel", "actions", "jobName", "comment", "mailType", "mailUser", "arrayThrottle"];
+const FREE_WHILE_WAITING: [&str; 8] =
+    ["time", "timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
 
 pub(super) fn one_gpu_count() -> Rule {
     let counts = "[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)]";
@@ -70,7 +73,7 @@ fn program() -> [Rule; 8] {
     ]
 }
 
-fn size() -> [Rule; 5] {
+fn size() -> [Rule; 6] {
     let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
     let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
     let shorter =
@@ -86,6 +89,7 @@ fn size() -> [Rule; 5] {
         Rule::new(shorter, SHORTER).at("timeMin"),
         Rule::new(format!("{unset} || self.tasks >= {least}"), ENOUGH_TASKS).at("tasks"),
         Rule::new(fit, TASKS_FIT).at("tasks"),
+        Rule::new("!has(self.arrayThrottle) || has(self.array)", SOME_ARRAY).at("arrayThrottle"),
     ]
 }
 
@@ -98,7 +102,7 @@ fn immutable(field: &str) -> Rule {
 }
 
 /// Rules for the whole object, since only there can they see its state.
-pub(crate) fn while_waiting() -> [Rule; 3] {
+pub(crate) fn while_waiting() -> [Rule; FREE_WHILE_WAITING.len()] {
     FREE_WHILE_WAITING.map(|field| {
         let path = format!("spec.{field}");
         let rule = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {}", unchanged(&path));

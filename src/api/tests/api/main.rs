@@ -1,5 +1,6 @@
 //! What objects and files mean, and what is said when they are wrong.
 
+mod actions;
 mod environment;
 mod generated;
 mod jobs;

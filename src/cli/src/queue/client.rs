@@ -1,20 +1,26 @@
 //! The queue API, and the HpcJobs behind it.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use hpcq_api::HpcJob;
 use hpcq_api::queue::SERVICE;
 use hpcq_api::queue::records::{Job, Private, Record, RecordList};
+use hpcq_api::{Action, HpcJob};
+use hpcq_sched::IndexSet;
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster;
+use crate::{cluster, inside};
 
 /// Keeps a path short enough for any proxy.
 const IDS_AT_ONCE: usize = 300;
+/// Nobody is there to run a job's command again, so it outlasts a change of leader.
+const PATIENCE_IN_A_JOB: Duration = Duration::from_secs(60);
+pub const DENIED: &str = "Access/permission denied";
 
 pub struct Queue {
     pub client: Client,
@@ -32,7 +38,16 @@ impl Queue {
         let (folder, name) = whole.rsplit_once('/').unwrap_or_default();
         let request =
             kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/{folder}"));
-        match self.client.request(request.get(name, &GetParams::default())?).await {
+        let began = Instant::now();
+        let answer = loop {
+            let answer = self.client.request(request.get(name, &GetParams::default())?).await;
+            let is_final = answer.is_ok() || matches!(&answer, Err(kube::Error::Api(status)) if status.code < 500);
+            if is_final || !inside::is_in_a_job() || began.elapsed() > PATIENCE_IN_A_JOB {
+                break answer;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
+        match answer {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 bail!(
                     "hpcq is not installed in namespace {namespace}, or is older than this command; set HPCQ_NAMESPACE"
@@ -84,10 +99,19 @@ impl Queue {
         Ok(())
     }
 
+    pub async fn object(&self, job: &Job) -> kube::Result<HpcJob> {
+        Api::namespaced(self.client.clone(), &job.user.namespace).get(&job.object_name).await
+    }
+
     /// The uid keeps the change from a newer job of the same name.
     pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"uid": job.object_uid}, "spec": fields}));
         let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);
         jobs.patch(&job.object_name, &PatchParams::default(), &patch).await.map(drop)
     }
+}
+
+/// What to lay over `spec.actions`.
+pub fn ask(job: &HpcJob, action: &Action, tasks: &IndexSet) -> Value {
+    json!(job.ask(action, tasks, jiff::Timestamp::now(), RandomState::new().hash_one(0) as u32))
 }

@@ -1,5 +1,6 @@
 //! The commands that show and change the queue, and those that reach into a job.
 
+mod cancel;
 mod change;
 mod client;
 pub mod forward;
@@ -73,7 +74,7 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
     caller.namespace = queue.client.default_namespace().into();
     loop {
         let text = match tool {
-            Tool::Scancel => return change::scancel(&queue, &given, &caller).await,
+            Tool::Scancel => return cancel::scancel(&queue, &given, &caller).await,
             Tool::Scontrol => return change::scontrol(&queue, &given, &caller).await,
             Tool::Squeue => {
                 let command = squeue::Squeue::new(&given, &caller)?;

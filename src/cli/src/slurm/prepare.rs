@@ -67,6 +67,7 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Er
     let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
     spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
+    crate::inside::adopt(&mut spec, &settings);
     let job = HpcJob::new(&object_name(spec.job_name.as_deref().unwrap_or_default()), spec);
     job.meaning().map_err(|invalid| blame(&invalid, &part))?;
     Ok(Prepared { job, settings })

@@ -10,6 +10,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
+use hpcq_launcher::protocol::SentSignal;
 use hpcq_sched::{Capacity, Charge, Instant, Name, Phase, Seconds, Share};
 pub use suspect::{Fault, Suspect};
 pub use verdict::{Next, Verdict};
@@ -37,6 +38,8 @@ pub struct Attempt {
     pub started: Option<Instant>,
     pub ended: Option<Instant>,
     pub stop: Option<Stop>,
+    /// What its owner has sent it. The job's spec holds these, so a new leader has the same.
+    pub signals: Vec<SentSignal>,
     /// The job's status must be stored up to this revision before pods are created, and again before they are released.
     pub awaits_revision: u64,
 }
@@ -125,6 +128,16 @@ impl Attempt {
     /// For an attempt that is known to have run, though its pods no longer show all their starts.
     pub fn assume_started(&mut self, recorded: Option<Instant>) {
         self.started = self.pods.values().filter_map(|slot| slot.progress.started).max().or(recorded);
+    }
+
+    /// Stops it now, as its owner asks. Until its grace time is over a victim can still be, and its preemptor keeps the
+    /// claim on its room.
+    pub fn stop_as_asked(&mut self, asked: Stop) {
+        match &mut self.stop {
+            Some(stop) if asked.due >= stop.due => {}
+            Some(stop) if asked.cause == Cause::Requeued => stop.due = asked.due,
+            stop => *stop = Some(asked),
+        }
     }
 
     fn is_whole(&self) -> bool {

@@ -81,6 +81,7 @@ impl Attempt {
             head_address: self.pods.get(&0).and_then(|head| head.progress.address.clone()),
             time_limit_seconds: (self.time_limit != self.record.terms.time_limit).then_some(self.time_limit.0),
             preemption_warning: self.stop.as_ref().is_some_and(Stop::has_warning),
+            signals: self.signals.clone(),
         };
         Orders { control, stop: self.stop.clone(), halted: self.stop.as_ref().is_some_and(|stop| now >= stop.due) }
     }

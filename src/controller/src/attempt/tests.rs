@@ -124,6 +124,26 @@ fn a_job_that_had_finished_before_it_was_preempted_is_not_run_again() {
 }
 
 #[test]
+fn a_requeued_attempt_is_charged_and_comes_back_even_if_it_exits_cleanly() {
+    let stop = Some(Stop::at_once(Cause::Requeued, String::new(), Instant(20)));
+
+    let found = verdict(Attempt { stop, ..attempt(vec![ran(10, 21, Ending::Exited, 0)]) }, 22);
+
+    assert_eq!((found.next, found.charge), (Next::Restart, Rate(2000).over(Seconds(11))));
+}
+
+#[test]
+fn a_victim_that_requeues_itself_goes_early_and_its_preemptor_keeps_the_room() {
+    let mut victim = Attempt { stop: preempted(20, 80), ..attempt(vec![running(10)]) };
+
+    for now in [30, 31] {
+        victim.stop_as_asked(Stop::at_once(Cause::Requeued, String::new(), Instant(now)));
+    }
+
+    assert_eq!(victim.stop, preempted(20, 30));
+}
+
+#[test]
 fn an_ended_attempt_stays_committed_until_the_ledger_has_it() {
     let mut attempt = attempt(vec![ran(10, 20, Ending::Exited, 0)]);
     assert_eq!(attempt.for_planner(false).committed, Rate(2000).over(Seconds(100)));

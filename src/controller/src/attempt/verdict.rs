@@ -40,12 +40,14 @@ impl Cause {
             Self::Disrupted => "NodeDown",
             Self::RolledBack | Self::StartFailed => "LaunchFailed",
             Self::PeerEnded => "NonZeroExitCode",
+            Self::Requeued => "Requeued",
         }
     }
 }
 
 impl Verdict {
     pub const CANCELLED: &str = "cancelled through spec.cancel";
+    pub const REQUEUED: &str = "requeued through spec.actions";
 
     fn new(state: JobState, reason: &str, message: String) -> Self {
         let (next, reason, charge) = (Next::Nothing, reason.into(), Charge(0));
@@ -60,6 +62,7 @@ impl Verdict {
         };
         let (state, next) = match stop.cause {
             Cause::Cancelled | Cause::Abandoned => (JobState::Cancelled, Next::Nothing),
+            Cause::Requeued => (JobState::Cancelled, again(true)),
             Cause::TimeLimit => (JobState::Timeout, Next::Nothing),
             Cause::Preempted { requeue, .. } => (JobState::Preempted, again(requeue)),
             Cause::Disrupted | Cause::RolledBack => (JobState::NodeFail, again(may_requeue)),
@@ -68,9 +71,22 @@ impl Verdict {
         Self { next, ..Self::new(state, stop.cause.code(), stop.message.clone()) }
     }
 
-    pub fn cancelled(&self) -> Self {
-        let (reason, message) = (Cause::Cancelled.code().into(), Self::CANCELLED.into());
+    pub fn cancelled(&self, message: &str) -> Self {
+        let (reason, message) = (Cause::Cancelled.code().into(), message.into());
         Self { state: JobState::Cancelled, next: Next::Nothing, reason, message, ..self.clone() }
+    }
+
+    /// A task that goes back to the queue anyway, such as a victim, keeps its verdict and so its age.
+    pub fn requeued(self) -> Self {
+        if self.next != Next::Nothing {
+            return self;
+        }
+        let next = if self.started.is_some() { Next::Restart } else { Next::Retry };
+        Self { next, reason: Cause::Requeued.code().into(), message: Self::REQUEUED.into(), ..self }
+    }
+
+    pub fn is_asked_requeue(&self) -> bool {
+        self.reason == Cause::Requeued.code()
     }
 }
 
@@ -91,6 +107,7 @@ impl Attempt {
             {
                 stopped(stop)
             }
+            (Some(stop), _) if stop.cause == Cause::Requeued => stopped(stop),
             (_, Some(own)) => own,
             (Some(stop), None) => stopped(stop),
             (None, None) => self.unexplained(exit_code),

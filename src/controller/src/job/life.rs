@@ -3,6 +3,7 @@
 use hpcq_api::status::{JobState, Placement, TaskFailure};
 use hpcq_sched::{AttemptId, Charge, Instant, Outcome, Seconds, Start, Waiting};
 
+use super::control::admission_of;
 use super::status::{core_hours, write_outcomes};
 use super::{History, JobRecord, Setback, Shown};
 use crate::attempt::{Next, Verdict};
@@ -18,7 +19,12 @@ const LONGEST_TASK_MESSAGE: usize = 1000;
 
 impl JobRecord {
     pub fn accept(&mut self) {
+        // The planner has judged an earlier spec, not this one.
+        if self.invalid.is_some() && self.awaits_admission() {
+            return;
+        }
         self.meaning.accepted = true;
+        self.status.admission.get_or_insert_with(|| admission_of(&self.spec)).due = false;
         self.revision += 1;
     }
 
@@ -26,7 +32,7 @@ impl JobRecord {
         self.status.dependencies = write_outcomes(self.meaning.dependency.as_ref(), &outcomes);
         self.meaning.outcomes = outcomes;
         // Any status makes a job accepted, so an arrival's waits until it is.
-        self.revision += u64::from(self.meaning.accepted);
+        self.revision += u64::from(self.status.admission.is_some());
     }
 
     /// Shows why the job waits. Returns when to call again, if a change had to be put off.
@@ -128,13 +134,19 @@ impl JobRecord {
             self.status.charged_core_hours = Some(core_hours(earlier + verdict.charge));
         }
         self.revision += 1;
+        if verdict.is_asked_requeue() {
+            self.join_queue_anew(now);
+        }
         match verdict.next {
             Next::Nothing => return self.finish_task(index, verdict, now),
-            _ if self.is_cancelled() => return self.finish_task(index, &verdict.cancelled(), now),
+            _ if self.is_task_cancelled(index) => {
+                return self.finish_task(index, &verdict.cancelled(self.cancellation()), now);
+            }
             Next::Restart => {
                 let history = self.progress.history(index);
                 self.progress.set_history(index, History { restarts: history.restarts.saturating_add(1), ..history });
             }
+            Next::Retry if verdict.is_asked_requeue() => {}
             Next::Retry => {
                 let count = self.setback.as_ref().map_or(1, |setback| setback.count.saturating_add(1));
                 let retry_at = now + Seconds(2u64.saturating_pow(count).min(LONGEST_RETRY_PAUSE));
@@ -179,6 +191,7 @@ impl JobRecord {
     pub fn end_pending(&mut self, state: JobState, code: &str, message: &str, now: Instant) {
         if self.progress.end_pending(state) {
             self.accept();
+            self.revision += 1;
             self.explain(Some((code, message.into())));
             self.note_end(now);
         }
@@ -188,7 +201,7 @@ impl JobRecord {
         !self.progress.tasks_where(|state| state == JobState::Pending).is_empty()
     }
 
-    fn explain(&mut self, note: Option<(&str, String)>) {
+    pub(super) fn explain(&mut self, note: Option<(&str, String)>) {
         let (reason, message) = note.map(|(code, message)| (code.to_owned(), message)).unzip();
         let status = &mut self.status;
         self.revision +=

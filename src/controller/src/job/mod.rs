@@ -2,6 +2,9 @@
 //!
 //! The leader is the only writer of status, so it reads the stored one once and from then on trusts its own copy.
 
+mod control;
+#[cfg(test)]
+mod control_tests;
 mod detour;
 mod life;
 mod progress;
@@ -11,7 +14,7 @@ pub mod tenancy;
 use std::sync::Arc;
 
 use hpcq_api::status::{ArrayStatus, HpcJobStatus, JobState};
-use hpcq_api::{HpcJob, HpcJobSpec, JobMeaning, Meaning};
+use hpcq_api::{Actions, HpcJob, HpcJobSpec, JobMeaning, Meaning};
 use hpcq_sched::{AttemptId, IndexSet, Instant, Job, JobId, Reason, Seconds};
 use hpcq_slurm::signal::Warning;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -27,6 +30,7 @@ pub struct JobRecord {
     pub uid: String,
     pub spec: HpcJobSpec,
     pub warning: Option<Warning>,
+    pub actions: Actions,
     pub progress: Progress,
     pub status: HpcJobStatus,
     pub extended_time: Option<Seconds>,
@@ -45,6 +49,8 @@ pub struct JobRecord {
     newest: Option<AttemptId>,
     /// The spec in the planner's terms. Its `tasks` are as on arrival.
     meaning: Job,
+    /// The extension that the stored status last had, which may be one that has lapsed here.
+    stored_extension: Option<String>,
     version: String,
     generation: Option<i64>,
     setback: Option<Setback>,
@@ -90,6 +96,7 @@ impl JobRecord {
             uid: object.uid().unwrap_or_default(),
             spec: object.spec.clone(),
             warning: None,
+            actions: Actions::default(),
             progress: Progress::default(),
             status: HpcJobStatus { job_id: Some(id.0), ..HpcJobStatus::default() },
             extended_time: None,
@@ -102,6 +109,7 @@ impl JobRecord {
             detour: detour::Detour::default(),
             newest: None,
             meaning: unread,
+            stored_extension: None,
             version: object.metadata.resource_version.take().unwrap_or_default(),
             generation: None,
             setback: None,
@@ -115,12 +123,13 @@ impl JobRecord {
             None => record.status.array = record.meaning.array.map(|_| ArrayStatus::default()),
         }
         record.read_extension(&object);
+        record.notice_move(now);
         record
     }
 
-    fn resume(&mut self, status: HpcJobStatus, now: Instant) {
-        self.meaning.accepted = true;
-        self.meaning.outcomes = status::read_outcomes(&status.dependencies);
+    fn resume(&mut self, mut status: HpcJobStatus, now: Instant) {
+        self.meaning.accepted = !status.admission.get_or_insert_with(|| control::admission_of(&self.spec)).due;
+        self.meaning.outcomes = status::read_outcomes(self.meaning.dependency.as_ref(), &status.dependencies);
         let progress = Progress::read(&status);
         self.status = status;
         match progress {
@@ -131,15 +140,20 @@ impl JobRecord {
     }
 
     /// Takes in a newer version of the object. Returns whether the planner's view of it may have changed.
-    pub fn update(&mut self, object: &HpcJob) -> bool {
+    pub fn update(&mut self, object: &HpcJob, now: Instant) -> bool {
         if !self.adopt_version(object.resource_version().unwrap_or_default()) {
             return false;
         }
         self.read_extension(object);
         let edited = object.metadata.generation != self.generation;
         if edited {
+            let dependency = self.meaning.dependency.clone();
             self.spec = object.spec.clone();
             self.read_spec(object);
+            self.notice_move(now);
+            if dependency != self.meaning.dependency {
+                self.learn(status::read_outcomes(self.meaning.dependency.as_ref(), &self.status.dependencies));
+            }
         }
         edited
     }
@@ -155,6 +169,7 @@ impl JobRecord {
     fn read_spec(&mut self, object: &HpcJob) {
         self.generation = object.metadata.generation;
         self.shown = None;
+        self.actions = Actions::of(&object.spec);
         match object.meaning() {
             Ok(JobMeaning { job, warning }) => {
                 let Job { id, accepted, outcomes, .. } = std::mem::take(&mut self.meaning);
@@ -166,7 +181,11 @@ impl JobRecord {
 
     /// The one field of status that somebody else writes.
     fn read_extension(&mut self, object: &HpcJob) {
-        self.status.extended_time = object.status.as_ref().and_then(|status| status.extended_time.clone());
+        let stored = object.status.as_ref().and_then(|status| status.extended_time.clone());
+        if std::mem::replace(&mut self.stored_extension, stored.clone()) == stored {
+            return;
+        }
+        self.status.extended_time = stored;
         let limit = self.status.extended_time.as_deref().and_then(|text| hpcq_slurm::time::parse(text).ok());
         self.extended_time = limit.map(|limit| match limit {
             hpcq_slurm::time::Limit::Seconds(seconds) => Seconds(seconds).min(Seconds::LONGEST),
@@ -207,6 +226,7 @@ impl JobRecord {
         }
         Job {
             request,
+            submitted: self.status.queued_time.as_ref().map_or(self.meaning.submitted, clock::instant),
             tasks: self.progress.tasks(last_start.map(clock::instant)),
             held: self.meaning.held || self.invalid.is_some() || self.restraint.blocked.is_some(),
             retry_at: self.setback.as_ref().map(|setback| setback.retry_at),

@@ -90,6 +90,29 @@ impl Progress {
         self.states.entry(state).or_default().insert(index);
     }
 
+    pub fn set_states(&mut self, tasks: &IndexSet, state: JobState) {
+        for group in self.states.values_mut() {
+            *group = &*group - tasks;
+        }
+        *self.states.entry(state).or_default() |= tasks;
+        self.states.retain(|_, group| !group.is_empty());
+    }
+
+    /// Of the tasks listed under each number of attempts, those that have had exactly so many.
+    pub fn with_attempts(&self, listed: &BTreeMap<u32, IndexSet>) -> IndexSet {
+        let found = self.histories.iter().filter_map(|(history, group)| Some(group & listed.get(&history.attempts)?));
+        found.fold(IndexSet::new(), |all, tasks| all | tasks)
+    }
+
+    /// For tasks that have had an attempt.
+    pub fn change_histories(&mut self, tasks: &IndexSet, change: impl Fn(History) -> History) {
+        for (history, group) in std::mem::take(&mut self.histories) {
+            *self.histories.entry(history).or_default() |= &group - tasks;
+            *self.histories.entry(change(history)).or_default() |= &group & tasks;
+        }
+        self.histories.retain(|_, group| !group.is_empty());
+    }
+
     pub fn history(&self, index: u32) -> History {
         find(&self.histories, index).unwrap_or_default()
     }

@@ -1,5 +1,7 @@
 //! A job's status as it is stored.
 
+use std::collections::HashMap;
+
 use hpcq_api::status::{DependencyStatus, HpcJobStatus, JobState};
 use hpcq_sched::{Charge, JobId, Outcome};
 use hpcq_slurm::array::{format_indexes, parse_indexes};
@@ -25,7 +27,7 @@ impl JobRecord {
             reason: state.to_string(),
             message: status.message.as_deref().and_then(|text| text.lines().next()).unwrap_or_default().into(),
             last_transition_time: ended,
-            // `kubectl wait` passes over a condition of an older generation, and this one is final.
+            // `kubectl wait` passes over a condition of an older generation, and only a requeue takes this one away.
             observed_generation: None,
         });
         status.conditions = ending.into_iter().collect();
@@ -45,12 +47,15 @@ pub fn write_outcomes(dependency: Option<&Dependency>, outcomes: &[Outcome]) -> 
     stored.collect()
 }
 
-pub fn read_outcomes(stored: &[DependencyStatus]) -> Vec<Outcome> {
+/// By each term's text, since the dependency may have been changed since.
+pub fn read_outcomes(dependency: Option<&Dependency>, stored: &[DependencyStatus]) -> Vec<Outcome> {
     let outcome = |term: &DependencyStatus| Outcome {
         target: term.job_id.map(JobId),
         met: parse_indexes(&term.met).unwrap_or_default(),
         never: parse_indexes(&term.never).unwrap_or_default(),
         not_before: term.not_before.as_ref().map(clock::instant),
     };
-    stored.iter().map(outcome).collect()
+    let by_term: HashMap<_, _> = stored.iter().map(|known| (known.term.as_str(), known)).collect();
+    let terms = dependency.filter(|_| !stored.is_empty()).into_iter().flat_map(|dependency| &dependency.terms);
+    terms.map(|term| by_term.get(term.to_string().as_str()).copied().map(outcome).unwrap_or_default()).collect()
 }

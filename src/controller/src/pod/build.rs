@@ -32,15 +32,30 @@ pub struct Setting<'a> {
     pub extras: &'a PartitionSpec,
     pub nodes: &'a HashMap<Name, NodeView>,
     pub launcher_image: &'a str,
+    pub installation: &'a Installation,
+}
+
+/// What it takes to give a job the `hpcq` command.
+#[derive(Default)]
+pub struct Installation {
+    pub namespace: String,
+    pub command_bytes: u64,
+}
+
+impl Installation {
+    /// The controller is that same program.
+    pub fn own(namespace: &str) -> Self {
+        let program = std::env::current_exe().and_then(std::fs::metadata);
+        Self { namespace: namespace.into(), command_bytes: program.map_or(0, |program| program.len()) }
+    }
 }
 
 /// All that it takes to make an attempt's pods.
 pub struct Blueprint {
     job: String,
     namespace: Name,
-    image: String,
-    pull_secrets: Vec<String>,
     launcher_image: String,
+    command_bytes: u64,
     script: String,
     tolerations: Vec<Value>,
     extras: PodExtras,
@@ -80,9 +95,8 @@ impl Blueprint {
         Self {
             job: meaning.name.to_string(),
             namespace: meaning.user.clone(),
-            image: spec.image.as_deref().or(setting.partition.defaults.image.as_deref()).unwrap_or_default().into(),
-            pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
             launcher_image: setting.launcher_image.into(),
+            command_bytes: setting.installation.command_bytes,
             script: spec.script.clone().unwrap_or_default(),
             tolerations: tolerations(&setting.partition.tolerations),
             extras: setting.extras.pods.clone().unwrap_or_default(),
@@ -138,7 +152,7 @@ impl Blueprint {
                 "terminationGracePeriodSeconds": attempt.kill_grace.0.saturating_add(2).min(i32::MAX as u64),
                 "tolerations": self.tolerations,
                 "runtimeClassName": self.extras.runtime_class_name,
-                "imagePullSecrets": self.pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
+                "imagePullSecrets": launch.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
                 "securityContext": self.security_context(host),
                 "initContainers": [self.installer(share, has_quota)],
                 "containers": [self.main_container(attempt, share, has_quota, mounts)],
@@ -166,7 +180,10 @@ impl Blueprint {
     fn installer(&self, share: &Share, has_quota: bool) -> Value {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
-        let resources = Resources::new(millicpus, has_quota, memory);
+        let mut resources = Resources::new(millicpus, has_quota, memory);
+        // A pod's disk limit is the highest of its containers', so this keeps the command's copy off the user's.
+        let disk = self.outfit.container_disk_bytes.filter(|_| self.launch.slurm_commands);
+        resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.command_bytes)));
         let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), false);
         (container["name"], container["command"]) = ("install".into(), json!([protocol::IMAGE_BINARY, "install"]));
         container
@@ -176,14 +193,10 @@ impl Blueprint {
         let mut resources = Resources::new(share.cpu_request(), has_quota, share.memory_bytes);
         let devices = share.extended_resources(&attempt.gpu_resource);
         resources.limits.extend(devices.iter().map(|(name, count)| (name.to_string(), count.to_string())));
-        if let Some(bytes) = self.outfit.container_disk_bytes {
-            // The plan does not count disk, so the kubelet must not either.
-            resources.requests.insert("ephemeral-storage".into(), "0".into());
-            resources.limits.insert("ephemeral-storage".into(), bytes.to_string());
-        }
+        resources.limit_disk(self.outfit.container_disk_bytes);
         let vendor_picks =
             (share.gpus > 0 && !share.exact_gpus) || devices.keys().any(|name| name.starts_with("nvidia.com/"));
-        let mut container = container(&self.image, resources, mounts, vendor_picks);
+        let mut container = container(&self.launch.image, resources, mounts, vendor_picks);
         (container["name"], container["command"]) = (MAIN_CONTAINER.into(), json!([protocol::INSTALLED_BINARY, "run"]));
         container
     }
@@ -203,6 +216,14 @@ impl Resources {
         cpu.insert("cpu".into(), format!("{millicpus}m"));
         resources.limits.extend((memory_bytes > 0).then(|| ("memory".into(), memory_bytes.to_string())));
         resources
+    }
+
+    fn limit_disk(&mut self, bytes: Option<u64>) {
+        if let Some(bytes) = bytes {
+            // The plan does not count disk, so the kubelet must not either.
+            self.requests.insert("ephemeral-storage".into(), "0".into());
+            self.limits.insert("ephemeral-storage".into(), bytes.to_string());
+        }
     }
 }
 

@@ -98,6 +98,10 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             batch_shell: warning.batch_shell,
         }),
         token: random_token(),
+        slurm_commands: spec.has_slurm_commands(),
+        controller_namespace: setting.installation.namespace.clone(),
+        image: spec.image.as_deref().or(setting.partition.defaults.image.as_deref()).unwrap_or_default().into(),
+        image_pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
         ..Launch::default()
     }
 }

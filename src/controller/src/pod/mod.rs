@@ -5,7 +5,7 @@ mod launch;
 mod notes;
 mod volumes;
 
-pub use build::{Blueprint, Setting, host_names, pod_name};
+pub use build::{Blueprint, Installation, Setting, host_names, pod_name};
 pub use notes::*;
 
 /// The container that runs the job.

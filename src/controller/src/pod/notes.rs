@@ -62,6 +62,8 @@ pub enum Cause {
     StartFailed,
     /// One pod has ended and others linger.
     PeerEnded,
+    /// Its owner asked for another attempt.
+    Requeued,
 }
 
 impl Stop {

@@ -165,12 +165,15 @@ impl State {
             attempt.time_limit = extended;
             job.show_time_limit(extended);
         }
-        if attempt.stop.as_ref().is_none_or(|stop| now < stop.due) {
-            let cancelled = job.is_cancelled().then(|| Stop::at_once(Cause::Cancelled, Verdict::CANCELLED.into(), now));
-            if let Some(stop) = cancelled.or_else(|| attempt.diagnose(now, self.settings.start_deadline)) {
-                attempt.stop = Some(stop);
-                self.blame(attempt, now);
-            }
+        attempt.signals = job.signals_for(id);
+        if let Some(asked) = job.asked_stop(id, now) {
+            attempt.stop_as_asked(asked);
+        }
+        if attempt.stop.as_ref().is_none_or(|stop| now < stop.due)
+            && let Some(stop) = attempt.diagnose(now, self.settings.start_deadline)
+        {
+            attempt.stop = Some(stop);
+            self.blame(attempt, now);
         }
         attempt.ended = attempt.end();
         if attempt.ended.is_some() && attempt.pods.values().any(|slot| slot.observed) {
@@ -178,7 +181,7 @@ impl State {
         }
         let Some(job) = self.jobs.get_mut(&id.task.job) else { return };
         if attempt.ended.is_some() {
-            let verdict = attempt.verdict();
+            let verdict = job.overrule(id, attempt.verdict());
             job.conclude(id.task.index, &verdict, now);
             attempt.awaits_revision = job.revision;
             self.announce(attempt, &verdict);
@@ -199,6 +202,7 @@ impl State {
         let ending = if verdict.next == Next::Retry { "RolledBack".into() } else { verdict.state.to_string() };
         let note = format!("{}: {}", describe(job, id), verdict.message);
         match (verdict.state, verdict.next) {
+            _ if verdict.is_asked_requeue() => self.events.normal(job.reference(), "Requeued", &note),
             // An array's events would bury all others.
             (JobState::Completed, _) if job.status.array.is_some() => {}
             (JobState::Completed | JobState::Cancelled, _) => self.events.normal(job.reference(), &ending, &note),

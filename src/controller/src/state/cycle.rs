@@ -116,6 +116,10 @@ impl State {
 
     fn reject(&mut self, id: JobId, reason: &hpcq_sched::Reason, now: Instant) {
         let Some(job) = self.jobs.get(&id) else { return };
+        if job.awaits_admission() {
+            self.change_job(id, |job| job.wait_for_admission(reason));
+            return self.replan_at(now + REVIEW_EVERY);
+        }
         let due = job.first_seen + REFUSAL_DELAY;
         if now < due {
             return self.replan_at(due);

@@ -63,6 +63,7 @@ impl World {
         let surroundings = Surroundings {
             settings: Settings { keep_finished_count: KEPT, ..Settings::default() },
             launcher_image: "hpcq".into(),
+            installation: Default::default(),
             events: Events::new(client, "test".into()).0,
             metrics: Metrics::new().unwrap(),
             reporter: Reporter::default(),

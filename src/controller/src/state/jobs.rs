@@ -8,7 +8,6 @@ use hpcq_sched::{Instant, JobId};
 use kube::ResourceExt;
 
 use super::State;
-use crate::attempt::Verdict;
 use crate::clock;
 use crate::job::{JobRecord, ids_needed, version_number};
 use crate::outbox::{Effect, Target};
@@ -24,8 +23,9 @@ impl State {
             return self.forget_job(&uid);
         }
         if let Some(id) = self.job_ids.get(&uid).copied() {
-            if self.jobs.get_mut(&id).is_some_and(|job| job.update(&object)) {
+            if self.jobs.get_mut(&id).is_some_and(|job| job.update(&object, now)) {
                 self.changed_jobs.insert(id);
+                self.warn_of_faulty_action(id);
             }
             return;
         }
@@ -42,7 +42,15 @@ impl State {
     fn add_job(&mut self, job: JobRecord) {
         self.job_ids.insert(job.uid.clone(), job.id());
         self.changed_jobs.insert(job.id());
-        self.jobs.insert(job.id(), job);
+        let id = job.id();
+        self.jobs.insert(id, job);
+        self.warn_of_faulty_action(id);
+    }
+
+    fn warn_of_faulty_action(&self, id: JobId) {
+        if let Some((job, fault)) = self.jobs.get(&id).and_then(|job| Some((job, job.actions.faults.first()?))) {
+            self.events.warning(job.reference(), "InvalidAction", &fault.to_string());
+        }
     }
 
     pub(super) fn forget_job(&mut self, uid: &str) {
@@ -81,9 +89,12 @@ impl State {
     pub(super) fn refresh_jobs(&mut self, now: Instant) {
         for id in std::mem::take(&mut self.changed_jobs) {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
-            if job.is_cancelled() {
-                job.end_pending(JobState::Cancelled, "Cancelled", Verdict::CANCELLED, now);
-            } else if let Some(invalid) = job.invalid.clone().filter(|_| !job.meaning().accepted) {
+            let had_ended = job.status.end_time.as_ref().map(clock::instant);
+            job.obey(now);
+            if let Some(ended) = had_ended.filter(|_| job.status.end_time.is_none()) {
+                self.finished_jobs.remove(&(ended, id));
+            }
+            if let Some(invalid) = job.invalid.clone().filter(|_| job.status.admission.is_none()) {
                 job.end_pending(JobState::Rejected, "InvalidSpec", &invalid, now);
                 self.events.warning(job.reference(), "Rejected", &invalid);
             }

@@ -32,6 +32,7 @@ use crate::job::tenancy::Tenancy;
 use crate::metrics::Metrics;
 use crate::observe::{self, Change, NodeView, Observation, ReportView};
 use crate::outbox::{Effect, Outbox, Target};
+use crate::pod::Installation;
 use crate::store::Unreadable;
 use crate::writes::{Failure, Reply};
 
@@ -39,6 +40,7 @@ pub struct State {
     pub outbox: Outbox,
     settings: Settings,
     launcher_image: String,
+    installation: Installation,
     events: Events,
     metrics: Metrics,
     reporter: Reporter,
@@ -84,6 +86,7 @@ pub struct State {
 pub struct Surroundings {
     pub settings: Settings,
     pub launcher_image: String,
+    pub installation: Installation,
     pub events: Events,
     pub metrics: Metrics,
     pub reporter: Reporter,
@@ -92,7 +95,7 @@ pub struct Surroundings {
 impl State {
     /// `stored` are the controller's own objects.
     pub fn new(surroundings: Surroundings, stored: &[ConfigMap]) -> Result<Self, Unreadable> {
-        let Surroundings { settings, launcher_image, events, metrics, reporter } = surroundings;
+        let Surroundings { settings, launcher_image, installation, events, metrics, reporter } = surroundings;
         let mut snapshot = Snapshot { settings: settings.planner.clone(), ..Snapshot::default() };
         let books = ledgers::Books::open(stored, &mut snapshot)?;
         let tenancy = Tenancy { site: settings.environment.clone(), ..Tenancy::default() };
@@ -100,6 +103,7 @@ impl State {
             outbox: Outbox::default(),
             settings,
             launcher_image,
+            installation,
             events,
             metrics,
             reporter,

@@ -54,6 +54,7 @@ impl State {
             extras,
             nodes: &self.nodes,
             launcher_image: &self.launcher_image,
+            installation: &self.installation,
         };
         self.starts_decided += 1;
         let attempt = Attempt {

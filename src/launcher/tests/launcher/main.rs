@@ -1,6 +1,7 @@
 //! Runs real launchers and real processes, each pod in a temporary directory and each job on loopback.
 
 mod binding;
+mod commands;
 mod endings;
 mod environment;
 mod files;

@@ -5,7 +5,8 @@ use rustix::process::Signal;
 
 use crate::pod::*;
 
-const PREEMPTED: Control = Control { head_address: None, time_limit_seconds: None, preemption_warning: true };
+const PREEMPTED: Control =
+    Control { head_address: None, time_limit_seconds: None, preemption_warning: true, signals: Vec::new() };
 
 fn warned_launch(nodes: u32, batch_shell: bool) -> Launch {
     let warning = Warning { signal: Signal::USR1.as_raw(), seconds_before: 1000, batch_shell };
@@ -87,4 +88,53 @@ fn preemption_without_a_warning_leaves_a_script_alone_until_it_is_stopped() {
     pod.signal(Signal::TERM);
     assert_eq!(pod.finish().ending, Ending::Terminated);
     assert!(pod.log().contains(" DUE TO PREEMPTION ***"));
+}
+
+fn sent(signals: &[(&str, Signal, Recipients)]) -> Control {
+    let signal = |(name, signal, recipients): &(&str, Signal, _)| SentSignal {
+        name: (*name).into(),
+        number: signal.as_raw(),
+        recipients: *recipients,
+    };
+    Control { signals: signals.iter().map(signal).collect(), ..Control::default() }
+}
+
+#[test]
+fn the_owners_signals_reach_steps_or_the_shell_or_all_and_each_only_once() {
+    let listen = format!("for s in USR1 USR2 HUP; do trap \"echo $0 $s\" $s; done; echo $0 listens; {IDLE}");
+    // The idle loops' own sleeps get the last signal too, of which a shell would tell.
+    let script = "exec 2>/dev/null; for s in USR1 USR2 HUP; do trap \"echo shell $s\" $s; done
+        sh -c \"$LISTEN\" child & srun sh -c \"$LISTEN\" task & until wait; do :; done";
+    let mut pods: [Pod; 2] = start(&Launch { variables: [("LISTEN".into(), listen)].into(), ..launch(2) }, script);
+    let count = |text: &str| pods[0].log().matches(text).count();
+    let signals = [
+        ("a", Signal::USR1, Recipients::Tasks),
+        ("b", Signal::USR2, Recipients::Script),
+        ("c", Signal::HUP, Recipients::All),
+    ];
+    eventually(|| pods[0].log(), || (count("listens") == 3).then_some(()));
+    for (so_far, (name, times)) in (1..).zip([("USR1", 2), ("USR2", 1), ("HUP", 4)]) {
+        pods.iter().for_each(|pod| pod.control(sent(&signals[..so_far])));
+        eventually(|| pods[0].log(), || (count(name) >= times).then_some(()));
+    }
+    pods.iter().for_each(Pod::release);
+    finish(&mut pods);
+
+    let log = pods[0].log();
+    let mut heard: Vec<_> = log.lines().filter(|line| line.contains("USR") || line.contains("HUP")).collect();
+    heard.sort_unstable();
+    assert_eq!(heard, ["child HUP", "shell HUP", "shell USR2", "task HUP", "task HUP", "task USR1", "task USR1"]);
+}
+
+#[test]
+fn a_commands_tasks_get_the_owners_signal_again_under_a_new_name() {
+    let command = shell(&format!("n=0; trap 'n=$((n + 1)); echo got $n' USR1; {IDLE}"));
+    let [mut pod] = start(&Launch { command, ..launch(1) }, "");
+    pod.await_log("up");
+    for (name, answer) in [("a", "got 1"), ("b", "got 2")] {
+        pod.control(sent(&[(name, Signal::USR1, Recipients::Tasks)]));
+        pod.await_log(answer);
+    }
+    pod.release();
+    assert_eq!((pod.finish().ending, pod.log().as_str()), (Ending::Exited, "up\ngot 1\ngot 2\n"));
 }

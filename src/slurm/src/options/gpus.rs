@@ -36,10 +36,14 @@ fn is_word(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
 }
 
+fn is_fraction(text: &str) -> bool {
+    text.contains('.') && text.chars().all(|character| character.is_ascii_digit() || character == '.')
+}
+
 fn entry<'a>(text: &'a str, name: &'a str, rest: &[&'a str]) -> Option<Entry<'a>> {
     let (model, count) = match *rest {
         [] => (None, 1),
-        [last] if last.starts_with('-') => return None,
+        [last] if last.starts_with('-') || is_fraction(last) => return None,
         // No count of GPUs has a unit, but a model may look like one: 16g.
         [last] if name.eq_ignore_ascii_case("gpu") && number(last).is_none() => (Some(last), 1),
         [last] => amount(last).map_or((Some(last), 1), |count| (None, count)),

@@ -15,6 +15,7 @@ pub mod sprio;
 pub mod squeue;
 pub mod sshare;
 mod table;
+pub mod update;
 
 use std::collections::BTreeMap;
 

@@ -1,22 +1,27 @@
 //! `scancel`
 
 use super::given::{COMMON, ONE_CLUSTER, valued};
-use super::records::{Job, Record};
+use super::records::{Job, Part, Record, State};
 use super::rows::{Filter, indexes};
-use super::{Caller, Given};
+use super::scontrol::find;
+use super::{Caller, Given, JobName};
+use crate::array::format_indexes;
 use crate::options::table::{option, refused};
 use crate::options::{Dialect, Error, Spec};
+use crate::text::excerpt;
+use crate::{IndexSet, signal};
 
 /// Slurm's number for a refusal, less the multiples of 256 that an exit code cannot hold.
 pub const ACCESS_DENIED: u8 = 210;
+const KILL: i32 = 9;
 
 pub const DIALECT: Dialect = Dialect { command: "scancel", prefix: "SCANCEL_", tables: &[OPTIONS, COMMON] };
 
 const OPTIONS: &[Spec] = &[
     valued("account", 'A', "NAME", "Only jobs of this account").variable("ACCOUNT"),
-    option("batch", "Stop the script too, as always").short('b'),
+    option("batch", "Send the signal to the script's shell only").short('b'),
     option("ctld", "Go through the controller, as always"),
-    option("full", "Stop the script and its children too, as always").short('f'),
+    option("full", "Send the signal to the script and its children too").short('f'),
     option("interactive", "Ask about each job").short('i'),
     option("jobname", "The same as --name").valued().key("name"),
     option("me", "Only your own jobs"),
@@ -26,18 +31,30 @@ const OPTIONS: &[Spec] = &[
     valued("qos", 'q', "NAME", "Only jobs with this QOS").variable("QOS"),
     option("quiet", "Say nothing of jobs that have ended, as without --verbose").short('Q'),
     valued("reservation", 'R', "NAME", "Only jobs in this reservation"),
+    valued("signal", 's', "SIGNAL", "Send this signal to the tasks of steps, and let the job run on"),
     valued("state", 't', "STATE", "Only jobs in this state").variable("STATE").key("states"),
     valued("user", 'u', "USER", "Only jobs of this login, namespace or uid").variable("USER"),
     option("verbose", "Name each job that is cancelled").short('v'),
     refused("hurry", "hpcq has no burst buffers").short('H'),
     refused("sibling", ONE_CLUSTER).valued(),
-    refused("signal", "a job cannot be sent a signal on request; run kill through hpcq shell, or use sbatch --signal")
-        .short('s')
-        .valued(),
     refused("wckey", "hpcq has no workload keys").valued(),
 ];
 
-pub struct Scancel(Filter);
+pub struct Scancel {
+    filter: Filter,
+    /// To send in place of a cancellation.
+    pub signal: Option<i32>,
+}
+
+/// The tasks of one job that a command is for. A job that is no array is the one task 0.
+#[derive(Debug)]
+pub struct Choice {
+    pub job: Job,
+    pub tasks: IndexSet,
+    /// No unfinished task is left out.
+    pub is_whole: bool,
+    pub(super) has_all_waiting: bool,
+}
 
 impl Scancel {
     pub fn new(given: &Given, caller: &Caller) -> Result<Self, Error> {
@@ -54,30 +71,58 @@ impl Scancel {
         if lacks_ids && filter.users.is_empty() {
             filter.namespace = Some(caller.namespace.clone());
         }
-        Ok(Self(filter))
+        let signal = given.text("signal").map(|name| {
+            signal::parse(name).map_err(|advice| Error::new(format!("Unknown job signal: {}", excerpt(name)), advice))
+        });
+        // As in Slurm, KILL is what cancels a job.
+        Ok(Self { filter, signal: signal.transpose()?.filter(|signal| *signal != KILL) })
     }
 
     pub fn ids(&self) -> Vec<u64> {
-        self.0.ids()
+        self.filter.ids()
     }
 
-    /// The unfinished jobs that are meant. An array of which only a part is meant is an error.
-    pub fn choose(&self, records: Vec<Record>) -> Vec<Result<Job, Error>> {
-        records.into_iter().filter_map(|record| whole(&self.0, record).transpose()).collect()
+    /// The unfinished tasks that are meant. Only those with nodes can have a signal.
+    pub fn choose(&self, records: Vec<Record>) -> Vec<Choice> {
+        let chosen = |mut record: Record| {
+            record.parts.retain(|part| self.signal.is_none() || part.state != State::Pending);
+            choose(&self.filter, record)
+        };
+        records.into_iter().filter_map(chosen).collect()
+    }
+
+    /// The jobs that were named for a signal, and have no task that could get it.
+    pub fn unreachable(&self, records: &[Record]) -> Vec<u64> {
+        let is_reached = |name: &&JobName| {
+            let Ok((record, filter)) = find(name, records) else { return false };
+            !Self { filter, signal: self.signal }.choose(vec![record.clone()]).is_empty()
+        };
+        let named = self.filter.jobs.iter().filter(|_| self.signal.is_some());
+        named.filter(|name| !is_reached(name)).map(|name| name.id).collect()
     }
 }
 
-/// The job, if the filter takes all of its unfinished tasks; `None` if it takes none.
-pub(super) fn whole(filter: &Filter, mut record: Record) -> Result<Option<Job>, Error> {
-    record.parts.retain(|part| !part.state.is_finished());
-    let (job, unfinished) =
-        (record.job.clone(), record.parts.iter().map(|part| indexes(&part.indexes).len()).sum::<u64>());
-    match filter.rows(vec![record], false).iter().map(|row| row.tasks.len()).sum::<u64>() {
-        0 => Ok(None),
-        chosen if chosen == unfinished => Ok(Some(job)),
-        chosen => Err(Error::new(
-            format!("error: hpcq cannot act on single tasks of array {}", job.id),
-            format!("{chosen} of its {unfinished} unfinished tasks were chosen; give {} alone, for all", job.id),
-        )),
+impl Choice {
+    /// Such as `41`, `41_3` or `41_[3-5]`.
+    pub fn name(&self) -> String {
+        match (self.is_whole, self.tasks.len()) {
+            (true, _) => self.job.id.to_string(),
+            (_, 1) => format!("{}_{}", self.job.id, format_indexes(&self.tasks)),
+            _ => format!("{}_[{}]", self.job.id, format_indexes(&self.tasks)),
+        }
     }
+}
+
+pub(super) fn tasks_of(filter: &Filter, record: Record) -> IndexSet {
+    filter.rows(vec![record], false).iter().flat_map(|row| row.tasks.ranges()).collect()
+}
+
+/// `None` if the filter takes no unfinished task of the job.
+pub(super) fn choose(filter: &Filter, mut record: Record) -> Option<Choice> {
+    record.parts.retain(|part| !part.state.is_finished());
+    let (job, parts, tasks) = (record.job.clone(), record.parts.clone(), tasks_of(filter, record));
+    let is_taken = |part: &Part| indexes(&part.indexes).is_subset(&tasks);
+    let is_whole = parts.iter().all(is_taken);
+    let has_all_waiting = parts.iter().filter(|part| part.state == State::Pending).all(is_taken);
+    (!tasks.is_empty()).then_some(Choice { job, tasks, is_whole, has_all_waiting })
 }

@@ -4,6 +4,7 @@ mod export;
 mod verdict;
 
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -84,6 +85,11 @@ impl CommandLine {
             job.set("env", json!(exported.assigned), source);
         }
         let mut submitter = json!({"directory": context.directory});
+        if let Some(path) =
+            self.words.first().filter(|path| *path != STANDARD_INPUT && !path.contains(char::is_control))
+        {
+            submitter["script"] = json!(Path::new(context.directory).join(path).components().collect::<PathBuf>());
+        }
         if !exported.inherited.is_empty() {
             submitter["env"] = json!(exported.inherited);
         }

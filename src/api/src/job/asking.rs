@@ -1,0 +1,106 @@
+//! How a command adds to `spec.actions`. Its entries have names of their own, so many commands can write at once.
+
+use std::collections::BTreeMap;
+
+use hpcq_sched::IndexSet;
+use hpcq_slurm::array::{format_indexes, parse_indexes};
+use jiff::Timestamp;
+
+use super::{Action, ActionType, HpcJob};
+use crate::form::text::LONGEST_TASKS;
+use crate::status::{HpcJobStatus, JobState};
+
+/// Nothing tells that a signal has arrived, so its entry stays this long.
+const SIGNAL_KEPT_MICROSECONDS: i64 = 600_000_000;
+
+impl HpcJob {
+    /// The tasks that an action of this kind would still affect.
+    pub fn open_to(&self, kind: ActionType) -> IndexSet {
+        let status = self.status.clone().unwrap_or_default();
+        let is_final = |state| matches!(state, JobState::Cancelled | JobState::Rejected);
+        match kind {
+            ActionType::Cancel => status.tasks_where(|state| !state.is_finished()),
+            ActionType::Signal => status.tasks_where(JobState::is_active),
+            ActionType::Requeue if self.spec.cancel == Some(true) => IndexSet::new(),
+            ActionType::Requeue => status.tasks_where(|state| state != JobState::Pending && !is_final(state)),
+        }
+    }
+
+    /// A merge patch of `spec.actions` that asks `action` of these tasks' newest attempts, and removes the entries that
+    /// have done their work. `salt` tells it from another command's at the same moment.
+    pub fn ask(
+        &self,
+        action: &Action,
+        tasks: &IndexSet,
+        now: Timestamp,
+        salt: u32,
+    ) -> BTreeMap<String, Option<Action>> {
+        let attempts = self.status.as_ref().map(HpcJobStatus::attempts).unwrap_or_default();
+        let groups: Vec<_> = match action.kind {
+            ActionType::Cancel => vec![(None, tasks.clone())],
+            _ => attempts.iter().map(|(attempt, group)| (Some(*attempt), group & tasks)).collect(),
+        };
+        let pieces = groups.iter().flat_map(|(attempt, tasks)| pieces(tasks).into_iter().map(|text| (*attempt, text)));
+        let added = pieces.enumerate().map(|(place, (attempt, text))| {
+            let tasks = self.spec.array.as_ref().map(|_| text);
+            (format!("{}-{salt:x}-{place}", now.as_microsecond()), Some(Action { tasks, attempt, ..action.clone() }))
+        });
+        self.spent_actions(&attempts, now).map(|name| (name, None)).chain(added).collect()
+    }
+
+    fn spent_actions(&self, attempts: &BTreeMap<u32, IndexSet>, now: Timestamp) -> impl Iterator<Item = String> {
+        let [to_cancel, to_requeue, to_signal] =
+            [ActionType::Cancel, ActionType::Requeue, ActionType::Signal].map(|kind| self.open_to(kind));
+        let waiting = &to_cancel - &to_signal;
+        let is_live = move |name: &str, action: &Action| {
+            let tasks = action.indexes().unwrap_or_default();
+            let written = name.split_once('-').and_then(|(stamp, _)| stamp.parse::<i64>().ok());
+            let is_old = written.is_some_and(|at| now.as_microsecond().saturating_sub(at) > SIGNAL_KEPT_MICROSECONDS);
+            let (open, attempt) = match (action.kind, action.attempt) {
+                (ActionType::Requeue, Some(attempt)) => (&to_requeue, attempt),
+                (ActionType::Signal, Some(attempt)) if !is_old => (&to_signal, attempt),
+                (ActionType::Cancel, _) => return !tasks.is_disjoint(&to_cancel),
+                _ => return false,
+            };
+            let reached = attempts.range(attempt..).fold(IndexSet::new(), |all, (_, group)| all | group);
+            let is_current = attempts.get(&attempt).is_some_and(|group| !(&tasks & group).is_disjoint(open));
+            is_current || !(&tasks - &reached).is_disjoint(&(open | &waiting))
+        };
+        let entries = self.spec.actions.iter().flatten();
+        entries.filter(move |(name, action)| !is_live(name, action)).map(|(name, _)| name.clone())
+    }
+}
+
+/// The indexes as texts that each fit one action.
+fn pieces(tasks: &IndexSet) -> Vec<String> {
+    let mut pieces: Vec<String> = Vec::new();
+    for item in format_indexes(tasks).split_terminator(',') {
+        match pieces.last_mut() {
+            Some(last) if last.len() + item.len() < LONGEST_TASKS => *last += &format!(",{item}"),
+            _ => pieces.push(item.into()),
+        }
+    }
+    pieces
+}
+
+/// A job that is no array is the one task 0.
+impl HpcJobStatus {
+    pub fn tasks_where(&self, wanted: impl Fn(JobState) -> bool) -> IndexSet {
+        let Some(array) = &self.array else {
+            return self.state.filter(|state| wanted(*state)).map(|_| 0).into_iter().collect();
+        };
+        let is_wanted = |name: &str| serde_json::from_value(name.into()).is_ok_and(&wanted);
+        let groups = array.states.iter().filter(|(name, _)| is_wanted(name));
+        groups.fold(IndexSet::new(), |all, (_, tasks)| all | parse_indexes(tasks).unwrap_or_default())
+    }
+
+    /// Tasks by their newest attempt.
+    fn attempts(&self) -> BTreeMap<u32, IndexSet> {
+        let mut attempts: BTreeMap<_, _> =
+            self.attempt.map(|attempt| (attempt, IndexSet::from([0]))).into_iter().collect();
+        for group in self.array.iter().flat_map(|array| &array.attempts) {
+            *attempts.entry(group.attempt).or_default() |= parse_indexes(&group.tasks).unwrap_or_default();
+        }
+        attempts
+    }
+}

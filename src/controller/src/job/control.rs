@@ -1,0 +1,150 @@
+//! What its owner does to a job after submitting it: `spec.actions`, and a move to other terms.
+//!
+//! None of it gains the job anything. It ages anew, loses an extension, and passes policy's judgement again wherever
+//! it would otherwise get round a limit on submitted jobs.
+
+use hpcq_api::status::{Admission, JobState};
+use hpcq_api::{HpcJobSpec, SignalTarget};
+use hpcq_launcher::protocol::{Recipients, SentSignal};
+use hpcq_sched::{AttemptId, Instant, Reason};
+
+use super::{History, JobRecord};
+use crate::attempt::Verdict;
+use crate::clock;
+use crate::pod::{Cause, Stop};
+
+/// A pod's annotations are small, and the earlier ones have long arrived.
+const SIGNALS_AT_ONCE: usize = 64;
+
+pub(super) fn admission_of(spec: &HpcJobSpec) -> Admission {
+    Admission { partition: spec.partition.clone(), qos: spec.qos.clone(), account: spec.account.clone(), due: false }
+}
+
+impl JobRecord {
+    pub fn is_task_cancelled(&self, index: u32) -> bool {
+        self.is_cancelled() || self.actions.cancelled.contains(index)
+    }
+
+    /// Policy had accepted it, and has yet to again.
+    pub fn awaits_admission(&self) -> bool {
+        self.status.admission.as_ref().is_some_and(|admission| admission.due)
+    }
+
+    /// Why its owner wants this attempt over, if they do.
+    pub fn asked_stop(&self, attempt: AttemptId, now: Instant) -> Option<Stop> {
+        let (cause, message) = if self.is_task_cancelled(attempt.task.index) {
+            (Cause::Cancelled, self.cancellation())
+        } else if self.actions.requeues(attempt.task.index, attempt.number) {
+            (Cause::Requeued, Verdict::REQUEUED)
+        } else if self.awaits_admission() {
+            // The move was stored before this start could be, so no pod exists yet.
+            (Cause::Requeued, "its partition, QOS or account was changed as it was given nodes")
+        } else {
+            return None;
+        };
+        Some(Stop::at_once(cause, message.into(), now))
+    }
+
+    pub(super) fn cancellation(&self) -> &'static str {
+        if self.is_cancelled() { Verdict::CANCELLED } else { "cancelled through spec.actions" }
+    }
+
+    /// A job that asks to be requeued often exits before it can be stopped.
+    pub fn overrule(&self, attempt: AttemptId, verdict: Verdict) -> Verdict {
+        let index = attempt.task.index;
+        let is_asked = self.actions.requeues(index, attempt.number) && !self.is_task_cancelled(index);
+        if is_asked { verdict.requeued() } else { verdict }
+    }
+
+    pub fn signals_for(&self, attempt: AttemptId) -> Vec<SentSignal> {
+        let own = self.actions.signals.iter().filter(|it| it.attempt == attempt.number);
+        let newest = own.filter(|it| it.tasks.contains(attempt.task.index)).rev().take(SIGNALS_AT_ONCE);
+        let signal = |action: &hpcq_api::SignalAction| SentSignal {
+            name: action.name.clone(),
+            number: action.signal,
+            recipients: match action.target {
+                SignalTarget::Tasks => Recipients::Tasks,
+                SignalTarget::Script => Recipients::Script,
+                SignalTarget::All => Recipients::All,
+            },
+        };
+        let mut signals: Vec<_> = newest.map(signal).collect();
+        signals.reverse();
+        signals
+    }
+
+    /// Carries out what concerns tasks that have no pods.
+    pub fn obey(&mut self, now: Instant) {
+        if self.is_cancelled() {
+            return self.end_pending(JobState::Cancelled, "Cancelled", Verdict::CANCELLED, now);
+        }
+        self.cancel_waiting_tasks(now);
+        self.requeue_finished_tasks(now);
+    }
+
+    fn cancel_waiting_tasks(&mut self, now: Instant) {
+        if self.actions.cancelled.is_empty() {
+            return;
+        }
+        let waiting = self.progress.tasks_where(|state| state == JobState::Pending);
+        let cancelled = &waiting & &self.actions.cancelled;
+        if cancelled == self.progress.tasks_where(|state| !state.is_finished()) {
+            self.end_pending(JobState::Cancelled, "Cancelled", self.cancellation(), now);
+        } else if !cancelled.is_empty() {
+            if cancelled == waiting {
+                self.explain(None);
+            }
+            self.progress.set_states(&cancelled, JobState::Cancelled);
+            // Any status makes a job accepted, so an arrival's waits until it is.
+            self.revision += u64::from(self.status.admission.is_some());
+        }
+    }
+
+    /// Only once the whole job has ended, since limits do not count the running tasks of a job that awaits admission.
+    fn requeue_finished_tasks(&mut self, now: Instant) {
+        if self.actions.requeued.is_empty() || !self.progress.overall().is_finished() {
+            return;
+        }
+        let open = self.progress.tasks_where(|state| !matches!(state, JobState::Cancelled | JobState::Rejected));
+        let tasks = self.progress.with_attempts(&self.actions.requeued) & (open - &self.actions.cancelled);
+        if tasks.is_empty() {
+            return;
+        }
+        self.progress.set_states(&tasks, JobState::Pending);
+        self.progress.change_histories(&tasks, |past| History { restarts: past.restarts.saturating_add(1), ..past });
+        let status = &mut self.status;
+        (status.end_time, status.exit_code, status.node_list, status.placement) = (None, None, None, Vec::new());
+        if let Some(array) = &mut status.array {
+            array.failures.retain(|failure| !tasks.contains(failure.index));
+            status.exit_code = array.failures.iter().filter_map(|failure| failure.exit_code).max();
+        }
+        self.explain(None);
+        self.await_admission(now);
+    }
+
+    /// Notices a change of partition, QOS or account, also one that was made while no leader watched.
+    pub(super) fn notice_move(&mut self, now: Instant) {
+        let Some(admitted) = self.status.admission.as_ref().filter(|_| self.invalid.is_none()) else { return };
+        if (Admission { due: false, ..admitted.clone() }) != admission_of(&self.spec) {
+            self.await_admission(now);
+        }
+    }
+
+    fn await_admission(&mut self, now: Instant) {
+        self.status.admission = Some(Admission { due: true, ..admission_of(&self.spec) });
+        self.meaning.accepted = false;
+        self.routes.clear();
+        self.join_queue_anew(now);
+    }
+
+    pub(super) fn join_queue_anew(&mut self, now: Instant) {
+        self.status.queued_time = Some(clock::time(now));
+        (self.status.extended_time, self.extended_time) = (None, None);
+        self.revision += 1;
+    }
+
+    /// Shows why policy does not take it back. It is judged again in every plan.
+    pub fn wait_for_admission(&mut self, refusal: &Reason) {
+        self.explain(Some((refusal.code(), refusal.to_string())));
+    }
+}

@@ -1,0 +1,128 @@
+//! `scontrol update`, `hold` and `release`: the fields that they change.
+
+use serde_json::{Map, Value};
+
+use super::records::{Job, Record, State};
+use super::scancel::choose;
+use super::scontrol::{cannot, find, is};
+use super::{Caller, JobName, invalid};
+use crate::options::{Error, Origin, Setting, begin};
+use crate::text::number;
+use crate::time;
+
+/// Slurm's key, the fewest letters of it that will do, sbatch's option for the same value, and the spec's field.
+const AS_IN_SBATCH: [(&str, usize, &str, &str); 11] = [
+    ("timelimit", 5, "time", "time"),
+    ("timemin", 5, "time-min", "timeMin"),
+    ("comment", 3, "comment", "comment"),
+    ("mailtype", 5, "mail-type", "mailType"),
+    ("mailuser", 5, "mail-user", "mailUser"),
+    ("jobname", 4, "job-name", "jobName"),
+    ("name", 2, "job-name", "jobName"),
+    ("partition", 2, "partition", "partition"),
+    ("qos", 2, "qos", "qos"),
+    ("account", 1, "account", "account"),
+    ("dependency", 1, "dependency", "dependency"),
+];
+const ONLY_WHILE_WAITING: [&str; 7] = ["timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
+const CHANGEABLE: &str = "only TimeLimit, TimeMin, StartTime, Partition, QOS, Account, Dependency, Requeue, JobName, \
+                          ArrayTaskThrottle, Nice, Comment, MailType and MailUser can be changed";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Change {
+    /// Fields of the HpcJob's spec.
+    fields: Map<String, Value>,
+    /// Seconds to add to the time limit.
+    more_time: Option<i64>,
+}
+
+/// A change as it applies to one job.
+#[derive(Debug)]
+pub struct Edit {
+    pub job: Job,
+    /// To lay over its spec.
+    pub fields: Map<String, Value>,
+    /// A longer limit for a running job, in seconds, which only an administrator may give.
+    pub extension: Option<u64>,
+}
+
+impl Change {
+    pub(super) fn hold(held: bool) -> Self {
+        Self { fields: Map::from_iter([("hold".to_owned(), held.into())]), more_time: None }
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &str, caller: &Caller) -> Result<(), Error> {
+        let whole = |advice| number(value).ok_or_else(|| invalid(&format!("{key} value"), value, advice));
+        // Both `TimeLimit+=10` and `TimeLimit=+10`.
+        let (name, signed) =
+            (key.trim_end_matches(['+', '-']), format!("{}{value}", key.trim_start_matches(char::is_alphabetic)));
+        if is(name, "timelimit", 5) && signed.starts_with(['+', '-']) && value != "-1" {
+            let span = time::parse_span(&signed[1..]).map_err(|error| invalid(name, value, error.to_string()))?;
+            self.more_time = Some(span.cast_signed() * if signed.starts_with('-') { -1 } else { 1 });
+            return Ok(());
+        }
+        let (field, value) = match AS_IN_SBATCH.iter().find(|(full, least, ..)| is(key, full, *least)) {
+            Some((.., long, field)) => {
+                let setting = Setting::read(crate::sbatch::DIALECT.find(long, long)?, value, Origin::CommandLine);
+                (*field, setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?.value)
+            }
+            None if is(key, "nice", 2) => ("nice", whole("write 0 or more")?.into()),
+            None if is(key, "arraytaskthrottle", 10) => {
+                ("arrayThrottle", whole("write 0 for no limit, or more")?.into())
+            }
+            None if is(key, "requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
+            None if is(key, "starttime", 2) || is(key, "eligibletime", 2) => {
+                // In a spec `now` is the job's creation, so the moment is settled here.
+                let is_relative = value.trim().to_ascii_lowercase().starts_with("now");
+                let moment = || begin::moment(value, &caller.now).map(|moment| moment.to_string());
+                let moment = if is_relative { moment() } else { begin::parse(value, &caller.now) };
+                ("begin", moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
+            }
+            None if is(key, "nodename", 5) || is(key, "partitionname", 10) || is(key, "reservationname", 12) => {
+                return Err(cannot(key, "administrators change nodes, partitions and reservations with kubectl"));
+            }
+            None => return Err(cannot(&format!("a change of {key}"), CHANGEABLE)),
+        };
+        self.fields.insert(field.into(), value);
+        Ok(())
+    }
+
+    /// For the job that `name` means among `records`.
+    pub fn apply(&self, name: &JobName, records: &[Record]) -> Result<Edit, Error> {
+        let refuse = |cause: &str, advice: &str| Error::new(format!("{cause} for job {}", name.id), advice);
+        let (record, filter) = find(name, records)?;
+        let choice = choose(&filter, record.clone());
+        let choice = choice.ok_or_else(|| refuse("Job has already finished", "submit it again, or requeue it"))?;
+        // A hold bears only on the tasks that wait.
+        let is_hold = self.fields.keys().eq(["hold"]) && self.more_time.is_none();
+        if !(choice.is_whole || is_hold && choice.has_all_waiting) {
+            let advice = format!("its tasks share one spec; give {} alone, for all", record.job.id);
+            return Err(cannot(&format!("a change to some tasks of array {}", record.job.id), &advice));
+        }
+        let mut edit = Edit { job: choice.job, fields: self.fields.clone(), extension: None };
+        let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished());
+        let limit = unfinished().filter_map(|part| part.time_limit_seconds).max();
+        if let Some(more) = self.more_time {
+            let changed = limit.and_then(|limit| limit.checked_add_signed(more)).filter(|limit| *limit > 0);
+            let changed =
+                changed.ok_or_else(|| refuse("Invalid time limit", "give the whole limit, such as TimeLimit=30"))?;
+            edit.fields.insert("time".into(), time::format_padded(changed).into());
+        }
+        if unfinished().all(|part| part.state == State::Pending) {
+            return Ok(edit);
+        }
+        if ONLY_WHILE_WAITING.iter().any(|field| edit.fields.contains_key(*field)) {
+            return Err(refuse("Job is no longer pending execution", "scontrol requeuehold makes it wait again"));
+        }
+        if let Some(asked) = edit.fields.remove("time") {
+            let longer = match time::parse(asked.as_str().unwrap_or_default()) {
+                Ok(time::Limit::Seconds(seconds)) => Some(seconds).filter(|seconds| Some(*seconds) > limit),
+                Ok(time::Limit::Unlimited) => Some(u64::MAX),
+                Err(_) => None,
+            };
+            let advice = "the limit of a running job can only be made longer, by an administrator";
+            edit.extension = Some(longer.ok_or_else(|| refuse("Job is no longer pending execution", advice))?);
+        }
+        Ok(edit)
+    }
+}

@@ -1,0 +1,93 @@
+//! Which tasks scancel and scontrol act on, and what they ask for.
+
+use hpcq_slurm::IndexSet;
+use hpcq_slurm::options::{Dialect, Error};
+use hpcq_slurm::query::records::Record;
+use hpcq_slurm::query::scancel::{self, Scancel};
+use hpcq_slurm::query::scontrol::{self, Command};
+use hpcq_slurm::query::{Caller, Given};
+use serde_json::{Value, json};
+
+fn caller(variables: &[(&str, &str)]) -> Caller {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Caller { namespace: "user-a".into(), now: jiff::Zoned::default(), variables }
+}
+
+fn given(dialect: &Dialect, line: &str) -> Given {
+    let words: Vec<_> = line.split(' ').map(String::from).collect();
+    Given::parse(dialect, &words, &Default::default(), &mut Vec::new()).unwrap()
+}
+
+fn records() -> Vec<Record> {
+    let user = json!({"namespace": "user-a"});
+    let jobs = json!([
+        {"id": 5, "user": user, "parts": [{"state": "RUNNING", "timeLimitSeconds": 600}]},
+        {"id": 6, "user": user, "parts": [{"state": "PENDING", "timeLimitSeconds": 600}]},
+        {"id": 7, "user": user, "array": "1-4", "parts": [{"indexes": "1", "state": "FAILED"},
+            {"indexes": "2", "state": "RUNNING"}, {"indexes": "3-4", "state": "PENDING"}]},
+    ]);
+    serde_json::from_value(jobs).unwrap()
+}
+
+fn scancel(line: &str) -> Result<Scancel, Error> {
+    Scancel::new(&given(&scancel::DIALECT, line), &caller(&[]))
+}
+
+fn update(line: &str) -> Result<(Value, Option<u64>), String> {
+    let edit = Command::parse(&given(&scontrol::DIALECT, line), &caller(&[])).and_then(|command| match command {
+        Command::Change(names, change) => change.apply(&names[0], &records()),
+        other => panic!("{other:?}"),
+    });
+    edit.map(|edit| (edit.fields.into(), edit.extension)).map_err(|error| error.headline)
+}
+
+#[test]
+fn a_signal_goes_only_to_tasks_that_run() {
+    let command = scancel("5 6 7 7_3 99 --signal SIGUSR2").unwrap();
+
+    let chosen: Vec<_> = command.choose(records()).into_iter().map(|it| (it.job.id, it.tasks)).collect();
+
+    assert_eq!((command.signal, chosen), (Some(12), vec![(5, IndexSet::from([0])), (7, IndexSet::from([2]))]));
+    assert_eq!(command.unreachable(&records()), [6, 7, 99]);
+}
+
+#[test]
+fn kill_cancels_and_an_unknown_or_empty_signal_does_not() {
+    assert_eq!(scancel("-s KILL 5").unwrap().signal, None);
+    for line in ["-s USR3 5", "--signal= 5", "-s 0 5"] {
+        assert!(scancel(line).is_err_and(|error| error.headline.starts_with("Unknown job signal")), "{line}");
+    }
+}
+
+#[test]
+fn the_first_task_of_an_array_requeues_only_itself() {
+    let requeued = |line, variables: &[_]| match Command::parse(&given(&scontrol::DIALECT, line), &caller(variables)) {
+        Ok(Command::Requeue { names, hold }) => (scontrol::tasks_named(&names[0], &records()).unwrap().1, hold),
+        other => panic!("{other:?}"),
+    };
+    let inside = [("SLURM_JOB_ID", "7"), ("SLURM_ARRAY_JOB_ID", "7"), ("SLURM_ARRAY_TASK_ID", "1")];
+
+    assert_eq!(requeued("requeue 7", &[]), (IndexSet::from([1, 2, 3, 4]), false));
+    assert_eq!(requeued("requeue 7", &inside), (IndexSet::from([1]), false));
+    assert_eq!(requeued("requeue 7_2", &inside), (IndexSet::from([2]), false));
+    assert_eq!(requeued("requeuehold 8", &[]), (IndexSet::from([2]), true));
+}
+
+#[test]
+fn a_waiting_job_can_be_moved_and_a_running_one_only_renamed_or_extended() {
+    let moved = json!({"partition": "a,b", "qos": "q", "account": "c", "dependency": null, "requeue": false});
+    assert_eq!(update("update JobId=6 Partition=a,b qos=q Account=c Dependency= Requeue=0"), Ok((moved, None)));
+    assert_eq!(update("update JobId=5 Name=x TimeLimit=+5"), Ok((json!({"jobName": "x"}), Some(900))));
+    assert_eq!(update("update JobId=7 ArrayTaskThrottle=3"), Ok((json!({"arrayThrottle": 3}), None)));
+    for line in ["update JobId=5 QOS=q", "update JobId=5 TimeLimit=5", "update JobId=7 Dependency=afterok:5"] {
+        assert!(update(line).unwrap_err().starts_with("Job is no longer pending execution"), "{line}");
+    }
+}
+
+#[test]
+fn a_change_never_reaches_tasks_that_were_not_named() {
+    assert_eq!(update("release 7_[3-4]"), Ok((json!({"hold": false}), None)));
+    for line in ["hold 7_3", "update JobId=7_[3-4] Nice=3"] {
+        assert!(update(line).unwrap_err().contains("some tasks of array 7"), "{line}");
+    }
+}
