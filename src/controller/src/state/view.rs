@@ -150,7 +150,7 @@ impl View {
 }
 
 fn wait(place: usize, waiting: &Waiting) -> Wait {
-    let hpcq_sched::Priority { tier, over_quota, starving, age, size, partition, qos, fair_share, quota, nice } =
+    let hpcq_sched::Priority { tier, over_quota, starving, age, size, partition, qos, fair_share, quota, nice, .. } =
         waiting.priority;
     let total = waiting.priority.total();
     Wait {
