@@ -13,7 +13,7 @@ pub use job::Job;
 pub use programs::{cluster, get, hpcq, kubectl, repository, try_kubectl, try_run};
 use serde_json::Value;
 pub use tenant::Tenant;
-pub use turn::Turn;
+pub use turn::{Part, Turn};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::programs::run;
-use crate::{Job, Turn, eventually, get, kubectl, try_kubectl, try_run, until};
+use crate::{Job, Part, Turn, eventually, get, kubectl, try_kubectl, try_run, until};
 
 const OWNER_LABEL: &str = "lab.hpcq.io/test";
 
@@ -19,9 +19,14 @@ impl Tenant {
         Self::enrol(topic, Turn::shared())
     }
 
-    /// For a test that fills nodes or disturbs the controller.
+    /// For a test that disturbs the controller.
     pub fn alone(topic: &str) -> Self {
-        Self::enrol(topic, Turn::alone())
+        Self::with(Part::Everything, topic)
+    }
+
+    /// For a test that fills or disturbs nodes.
+    pub fn with(part: Part, topic: &str) -> Self {
+        Self::enrol(topic, Turn::with(part))
     }
 
     fn enrol(topic: &str, turn: Turn) -> Self {

@@ -1,42 +1,67 @@
 //! Tests all start at once, and take turns on the cluster. Those that can share it go first, so that they overlap.
 
+use std::io::Write;
 use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Instant;
 
 /// The shaped nodes have room for so many tests at once.
 const SEATS: u32 = 4;
 
-static SEATING: Mutex<Seating> = Mutex::new(Seating { taken: 0, sharers_waiting: 0 });
+static SEATING: Mutex<Seating> = Mutex::new(Seating { sharers: 0, sharers_waiting: 0, held: Vec::new() });
 static CHANGED: Condvar = Condvar::new();
 
 struct Seating {
-    taken: u32,
+    sharers: u32,
     sharers_waiting: u32,
+    held: Vec<Part>,
+}
+
+/// What a test has to itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// node-2 and node-3.
+    ShapedNodes,
+    /// node-4, and any that it adds.
+    OtherNodes,
+    /// The controller too.
+    Everything,
 }
 
 /// Lasts until it is dropped. A test that has one must not ask for another.
-pub struct Turn(u32);
+pub struct Turn {
+    part: Option<Part>,
+    began: Instant,
+}
 
 impl Turn {
     pub fn shared() -> Self {
         let mut seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
         seating.sharers_waiting += 1;
-        seating = CHANGED.wait_while(seating, |seating| seating.taken >= SEATS).unwrap_or_else(PoisonError::into_inner);
+        let is_busy = |seating: &mut Seating| seating.sharers >= SEATS || !seating.held.is_empty();
+        seating = CHANGED.wait_while(seating, is_busy).unwrap_or_else(PoisonError::into_inner);
         seating.sharers_waiting -= 1;
-        seating.taken += 1;
-        Self(1)
+        seating.sharers += 1;
+        Self { part: None, began: Instant::now() }
     }
 
-    pub fn alone() -> Self {
+    pub fn with(part: Part) -> Self {
         let seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_busy = |seating: &mut Seating| seating.taken > 0 || seating.sharers_waiting > 0;
-        CHANGED.wait_while(seating, is_busy).unwrap_or_else(PoisonError::into_inner).taken = SEATS;
-        Self(SEATS)
+        let clashes = |held: &Part| *held == part || *held == Part::Everything || part == Part::Everything;
+        let is_busy =
+            |seating: &mut Seating| seating.sharers + seating.sharers_waiting > 0 || seating.held.iter().any(clashes);
+        CHANGED.wait_while(seating, is_busy).unwrap_or_else(PoisonError::into_inner).held.push(part);
+        Self { part: Some(part), began: Instant::now() }
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        SEATING.lock().unwrap_or_else(PoisonError::into_inner).taken -= self.0;
+        // The harness would count the wait for a turn, and it captures `eprintln!`.
+        let (seconds, test) = (self.began.elapsed().as_secs(), std::thread::current());
+        let _ = writeln!(std::io::stderr(), "{seconds:4} s for {}", test.name().unwrap_or("a test"));
+        let mut seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
+        seating.sharers -= u32::from(self.part.is_none());
+        seating.held.retain(|held| Some(*held) != self.part);
         CHANGED.notify_all();
     }
 }

@@ -1,6 +1,6 @@
 //! The node agent. Its tests use bare pods, so that they choose what a node is asked for.
 
-use hpcq_e2e::{SYSTEM, Tenant, cluster, eventually, get, hpcq, kubectl, try_kubectl, try_run, until};
+use hpcq_e2e::{Part, SYSTEM, Tenant, cluster, eventually, get, hpcq, kubectl, try_kubectl, try_run, until};
 use serde_json::{Value, json};
 
 /// The whole object, once its spec is as wanted.
@@ -111,7 +111,7 @@ fn a_node_reports_its_hardware_and_kubelet_and_can_write_no_other_report() {
 
 #[test]
 fn what_the_kubelet_gave_a_pod_is_read_back_and_a_deleted_report_returns() {
-    let user = Tenant::alone("readback");
+    let user = Tenant::with(Part::ShapedNodes, "readback");
     healthy_gpus("node-3", 2);
 
     start_pod(&user, "pinned", "node-3", json!({"cpu": 2, "nvidia.com/gpu": 1}), None);
@@ -140,7 +140,7 @@ fn what_the_kubelet_gave_a_pod_is_read_back_and_a_deleted_report_returns() {
 
 #[test]
 fn the_device_plugin_gives_exact_gpus_withholds_a_sick_one_and_outlives_the_kubelet() {
-    let user = Tenant::alone("plugin");
+    let user = Tenant::with(Part::OtherNodes, "plugin");
     let _mend = Afterwards(&[
         "on",
         "node-4",
@@ -173,7 +173,7 @@ fn the_device_plugin_gives_exact_gpus_withholds_a_sick_one_and_outlives_the_kube
 
 #[test]
 fn the_agent_confines_pods_and_runs_the_health_check_and_its_restart_changes_nothing() {
-    let user = Tenant::alone("confine");
+    let user = Tenant::with(Part::OtherNodes, "confine");
     let _remove = Afterwards(&["remove-node", "node-9"]);
     cluster(&["add-node", "node-9", "--shape", "none", "--cpu-policy", "none"]);
     let spec = report("node-9", "that the agent pins", |spec| spec["pinning"] == "Agent")["spec"].clone();

@@ -1,6 +1,6 @@
 //! Pods and nodes that misbehave.
 
-use hpcq_e2e::{Controller, Job, Tenant, cluster, kubectl, until};
+use hpcq_e2e::{Controller, Job, Part, Tenant, cluster, kubectl, until};
 
 #[test]
 fn an_image_that_one_pod_cannot_pull_frees_all_pods_at_the_start_deadline() {
@@ -24,7 +24,7 @@ fn an_image_that_one_pod_cannot_pull_frees_all_pods_at_the_start_deadline() {
 
 #[test]
 fn nothing_starts_on_the_cores_of_a_pod_that_is_slow_to_exit() {
-    let user = Tenant::alone("linger");
+    let user = Tenant::with(Part::ShapedNodes, "linger");
     let slow = "script: 'trap \"\" TERM; echo started; until [ -e /tmp/open ]; do sleep 0.2; done'";
     let first = user.submit("slow", &format!("nodeList: node-3\ncpusPerTask: 8\n{slow}"));
     first.prints("started");
@@ -43,7 +43,7 @@ fn nothing_starts_on_the_cores_of_a_pod_that_is_slow_to_exit() {
 
 #[test]
 fn of_two_jobs_that_each_need_every_node_one_gets_all_and_the_other_none() {
-    let user = Tenant::alone("gang");
+    let user = Tenant::with(Part::ShapedNodes, "gang");
     let spec = format!("nodes: 2\ncpusPerTask: 5\n{}", Job::GATED);
     let (first, second) = (user.submit("first", &spec), user.submit("second", &spec));
 

@@ -1,6 +1,6 @@
 //! Preemption on real kubelets.
 
-use hpcq_e2e::{Job, Tenant, kubectl, repository};
+use hpcq_e2e::{Job, Part, Tenant, kubectl, repository};
 
 /// Runs until it is stopped the first time, and ends at once the second.
 const VICTIM: &str = r#"
@@ -14,7 +14,7 @@ script: |
 
 #[test]
 fn g2s_three_tiers_preempt_in_order_and_every_attempt_is_charged() {
-    let user = Tenant::alone("g2");
+    let user = Tenant::with(Part::ShapedNodes, "g2");
     kubectl(&["label", "--overwrite", "node", "node-3", "owner=group-a"]);
     user.declare_folder(repository("manifests/sites/g2").to_str().unwrap());
     user.declare("Account", "group-a", "{}");
@@ -45,7 +45,7 @@ fn g2s_three_tiers_preempt_in_order_and_every_attempt_is_charged() {
 
 #[test]
 fn a_victim_is_warned_during_its_grace_time_and_ends_unless_it_may_be_requeued() {
-    let user = Tenant::alone("grace");
+    let user = Tenant::with(Part::ShapedNodes, "grace");
     let nodes =
         "nodeSelector: {matchLabels: {kubernetes.io/hostname: node-3}}, defaults: {image: 'localhost/busybox:1'}";
     user.declare(

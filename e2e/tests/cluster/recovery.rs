@@ -5,7 +5,7 @@ mod chaos;
 use std::time::{Duration, Instant};
 
 use chaos::finally;
-use hpcq_e2e::{Controller, Job, SYSTEM, Tenant, cluster, eventually, get, kubectl, span, try_kubectl, until};
+use hpcq_e2e::{Controller, Job, Part, SYSTEM, Tenant, cluster, eventually, get, kubectl, span, try_kubectl, until};
 use serde_json::Value;
 
 fn name(object: &Value) -> &str {
@@ -21,7 +21,7 @@ fn in_ledger(user: &Tenant) -> i64 {
 
 #[test]
 fn draining_one_node_of_a_job_requeues_or_fails_all_of_it_within_the_kill_grace() {
-    let user = Tenant::alone("drained");
+    let user = Tenant::with(Part::ShapedNodes, "drained");
     let spec = "nodes: 2\nscript: 'echo started; [ -n \"$SLURM_RESTART_COUNT\" ] || sleep 600'";
     let (again, once) = (user.submit("again", spec), user.submit("once", &format!("requeue: false\n{spec}")));
     again.prints("started");
@@ -46,7 +46,7 @@ fn draining_one_node_of_a_job_requeues_or_fails_all_of_it_within_the_kill_grace(
 
 #[test]
 fn a_lingering_pod_of_the_last_attempt_is_never_taken_for_the_new_one() {
-    let user = Tenant::alone("lingering");
+    let user = Tenant::with(Part::ShapedNodes, "lingering");
     let mut job = None;
     let start_on_node_3 = || drop(job.insert(user.submit("twice", Job::GATED)).reaches("Running"));
     kubectl(&["cordon", "node-2"]);

@@ -1,11 +1,11 @@
 //! Jobs that wait, or are refused, and say why.
 
-use hpcq_e2e::{Job, SYSTEM, Tenant, seconds, until};
+use hpcq_e2e::{Job, Part, SYSTEM, Tenant, seconds, until};
 use serde_json::Value;
 
 #[test]
 fn a_job_behind_a_full_node_says_which_job_it_waits_for_and_until_when() {
-    let user = Tenant::alone("why");
+    let user = Tenant::with(Part::ShapedNodes, "why");
     let first = user.submit("first", &format!("nodeList: node-3\ncpusPerTask: 8\n{}", Job::GATED));
     let started = seconds(&first.reaches("Running")["startTime"]);
     let second = user.submit("second", "{nodeList: node-3, env: {SECRET: private-text}, script: 'true private-text'}");
@@ -101,7 +101,7 @@ fn a_job_waits_until_its_whole_time_limit_is_affordable() {
 
 #[test]
 fn cordons_and_other_schedulers_pods_are_respected() {
-    let user = Tenant::alone("foreign");
+    let user = Tenant::with(Part::ShapedNodes, "foreign");
     let pod = &format!("{}-plain", user.name);
     let overrides = serde_json::json!({"spec": {"nodeName": "node-3", "terminationGracePeriodSeconds": 0, "containers": [
         {"name": "plain", "image": "localhost/busybox:1", "command": ["sleep", "600"], "resources": {"requests": {"cpu": "7500m"}}},

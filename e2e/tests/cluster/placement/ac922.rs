@@ -1,6 +1,6 @@
 //! node-4, which is shaped like an AC922: the agent pins, and hpcq's own plugin gives the GPUs.
 
-use hpcq_e2e::{Job, Tenant};
+use hpcq_e2e::{Job, Part, Tenant};
 use hpcq_kubelet::BitSet;
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ fn beside_its_gpus(job: &Job, cpu_count: u32) -> (BitSet, Vec<u32>) {
 
 #[test]
 fn jobs_get_cores_beside_their_gpus_a_linked_pair_or_the_whole_node() {
-    let user = Tenant::alone("ac922");
+    let user = Tenant::with(Part::OtherNodes, "ac922");
     await_report("node-4", "none", 4);
     declare_partition(&user, "node-4");
 
