@@ -1,5 +1,7 @@
 //! Kubernetes events. They are best-effort: when they come faster than they can be sent, they are dropped.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -11,6 +13,10 @@ use tracing::{debug, info};
 use crate::text::{cut, random_token};
 
 const BACKLOG: usize = 256;
+/// Routine events leave the rest of the backlog to warnings.
+const ROUTINE_BACKLOG: usize = 32;
+/// In a burst of jobs, an event for each would be a quarter of all writes.
+const PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_NOTE: usize = 1024;
 
 #[derive(Clone)]
@@ -28,6 +34,7 @@ impl Events {
                 if let Err(error) = events.create(&PostParams::default(), &event).await {
                     debug!(%error, "could not publish an event");
                 }
+                tokio::time::sleep(PAUSE).await;
             }
         };
         (Self(sender), publish)
@@ -45,6 +52,9 @@ impl Events {
         // Lines after the first are a job's own output, which does not belong in the controller's log.
         let summary = note.lines().next().unwrap_or_default();
         info!(kind = object.kind, namespace = object.namespace, name = object.name, reason, "{summary}");
+        if kind == "Normal" && BACKLOG - self.0.capacity() >= ROUTINE_BACKLOG {
+            return;
+        }
         let namespace = object.namespace.clone();
         let event = Event {
             metadata: ObjectMeta { name: Some(format!("hpcq-{}", random_token())), namespace, ..ObjectMeta::default() },

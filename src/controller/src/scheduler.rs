@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tracing::{info, warn};
 
 use crate::events::Events;
@@ -21,9 +21,15 @@ use crate::state::{Reporter, State, Surroundings, View};
 use crate::writes::{Failure, Reply};
 use crate::{Error, clock, observe, store};
 
+/// The client waits out a 429 as the API server asks, so a throttled write keeps its place and holds up the rest.
 const CONCURRENT_WRITES: usize = 32;
 /// Observations taken in before a cycle, so that a burst is planned once and cannot starve the cycle.
 const OBSERVATIONS_AT_ONCE: usize = 1000;
+/// A cycle costs as much for one event as for many. Under load, resting so many times its length batches them.
+const REST_FOR_EACH_CYCLE: u32 = 3;
+/// The timer cannot keep a shorter rest, and a lone job should not wait for one.
+const SHORTEST_REST: Duration = Duration::from_millis(5);
+const LONGEST_REST: Duration = Duration::from_millis(500);
 const TIME_TO_FINISH_WRITES: Duration = Duration::from_secs(5);
 
 pub type ViewRequest = oneshot::Sender<Option<View>>;
@@ -56,39 +62,55 @@ impl Scheduler {
         let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
         let _watches = observe::start(&self.client, &sender, &self.metrics.api_errors);
-        let (mut writes, mut batch) = (JoinSet::<Answer>::new(), Vec::new());
+        let (mut writes, mut answers, mut batch) = (JoinSet::<Answer>::new(), Vec::new(), Vec::new());
         loop {
             let next_second = tokio::time::Instant::now() + clock::until(clock::now() + Seconds(1));
             let wake = state.outbox.next_retry().map_or(next_second, |retry| next_second.min(retry.into()));
-            let mut answer = None;
             tokio::select! {
                 _ = observations.recv_many(&mut batch, OBSERVATIONS_AT_ONCE) => {}
-                Some(joined) = writes.join_next() => answer = Some(joined),
+                Some(joined) = writes.join_next() => answers.push(joined),
+                () = std::future::ready(()), if !answers.is_empty() => {}
                 Some(request) = self.view_requests.recv() => drop(request.send(state.view())),
                 Ok(()) = self.settings.changed() => state.change_settings(self.settings.borrow_and_update().clone()),
                 () = tokio::time::sleep_until(wake) => {}
                 _ = self.stopping.wait_for(|stopping| *stopping) => break,
             }
-            let _timer = self.metrics.cycle_duration.start_timer();
+            let timer = self.metrics.cycle_duration.start_timer();
             let (now, was_synchronized) = (clock::now(), state.is_synchronized());
-            for joined in answer.into_iter().chain(std::iter::from_fn(|| writes.try_join_next())) {
+            for joined in answers.drain(..).chain(std::iter::from_fn(|| writes.try_join_next())) {
                 let (target, effect, answer) = joined?;
                 state.written(target, effect, answer, now);
             }
+            let waiting = std::iter::from_fn(|| observations.try_recv().ok());
+            batch.extend(waiting.take(OBSERVATIONS_AT_ONCE - batch.len()));
             batch.drain(..).for_each(|observation| state.observe(observation, now));
             if state.is_synchronized() && !was_synchronized {
                 info!("read every kind; scheduling");
             }
+            let began = tokio::time::Instant::now();
             state.cycle(now);
-            while let Some(letter) = (writes.len() < CONCURRENT_WRITES).then(|| state.outbox.take()).flatten() {
-                writes.spawn(deliver(letter, self.client.clone(), mandate.clone(), self.metrics.clone()));
-            }
+            timer.observe_duration();
+            let rest = (began.elapsed() * REST_FOR_EACH_CYCLE).min(LONGEST_REST);
             self.health.beat();
+            self.send(&mut state, &mut writes, mandate);
+            if rest >= SHORTEST_REST && !observations.is_empty() {
+                let rested = tokio::time::Instant::now() + rest;
+                while let Ok(joined) = tokio::time::timeout_at(rested, next_answer(&mut writes)).await {
+                    answers.push(joined);
+                    self.send(&mut state, &mut writes, mandate);
+                }
+            }
         }
         if tokio::time::timeout(TIME_TO_FINISH_WRITES, writes.join_all()).await.is_err() {
             warn!("stopping with writes unanswered; the next leader will sort them out");
         }
         Ok(())
+    }
+
+    fn send(&self, state: &mut State, writes: &mut JoinSet<Answer>, mandate: &Mandate) {
+        while let Some(letter) = (writes.len() < CONCURRENT_WRITES).then(|| state.outbox.take()).flatten() {
+            writes.spawn(deliver(letter, self.client.clone(), mandate.clone(), self.metrics.clone()));
+        }
     }
 
     /// `None` if the process is told to stop first.
@@ -108,6 +130,13 @@ impl Scheduler {
             stored = read => Some(stored),
             _ = self.stopping.wait_for(|stopping| *stopping) => None,
         }
+    }
+}
+
+async fn next_answer(writes: &mut JoinSet<Answer>) -> Result<Answer, JoinError> {
+    match writes.join_next().await {
+        Some(joined) => joined,
+        None => std::future::pending().await,
     }
 }
 
