@@ -131,8 +131,8 @@ settings:
   # Jobs see it as SLURM_CLUSTER_NAME.
   clusterName: hpcq
   scheduling:
-    # Priority, or Arrival for first come, first served.
-    order: Priority
+    # ShortFirst favours short jobs, Priority is Slurm's order, and Arrival is first come, first served.
+    order: ShortFirst
     # A job's priority is the sum of these weights, each times a factor from 0 to 1.
     weights:
       age: 1000
@@ -141,13 +141,16 @@ settings:
       qos: 10000
       fairShare: 1000
       quota: 1000
+      brevity: 16000
     # The wait at which the age factor reaches 1.
     maxAge: 7d
     # A job that has waited this long goes ahead of weighted priority.
     starvationAge: 7d
+    # Under ShortFirst, the oldest job for some nodes goes first once it has waited this long.
+    seniorityAge: 36h
     # Past usage counts half as much in fair share after this long. 0 means that it never fades.
     halfLife: 7d
-    # How many waiting jobs get a reserved start, which backfill may not delay. 1 is EASY backfill.
+    # How many waiting jobs get a booked start, and so an estimate.
     reservationDepth: 100
     # How many waiting jobs a cycle may try in vain to place.
     backfillDepth: 5000

@@ -166,7 +166,7 @@ impl AccountSpec {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
             members: self.members(&users)?,
-            users,
+            users: users.into_iter().collect(),
             default: self.default.unwrap_or_default(),
             parent: text::NAME.name("parent", &self.parent)?,
             shares: RANK.read("shares", self.shares)?.unwrap_or(1),

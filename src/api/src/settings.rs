@@ -81,6 +81,7 @@ struct Scheduling {
     weights: Option<Weights>,
     max_age: Option<IntOrString>,
     starvation_age: Option<IntOrString>,
+    seniority_age: Option<IntOrString>,
     half_life: Option<IntOrString>,
     reservation_depth: Option<u32>,
     backfill_depth: Option<u32>,
@@ -91,6 +92,7 @@ struct Scheduling {
 
 #[derive(Clone, Copy, Deserialize)]
 enum Order {
+    ShortFirst,
     Priority,
     Arrival,
 }
@@ -104,6 +106,7 @@ struct Weights {
     qos: Option<u32>,
     fair_share: Option<u32>,
     quota: Option<u32>,
+    brevity: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -145,6 +148,7 @@ fn set<Value>(setting: &mut Value, value: Option<Value>) {
 impl Scheduling {
     fn apply(&self, planner: &mut sched::Settings) -> Result<(), Invalid> {
         let order = self.order.map(|order| match order {
+            Order::ShortFirst => sched::Order::ShortFirst,
             Order::Priority => sched::Order::Priority,
             Order::Arrival => sched::Order::Arrival,
         });
@@ -156,9 +160,11 @@ impl Scheduling {
             set(&mut planner.weights.qos, weights.qos);
             set(&mut planner.weights.fair_share, weights.fair_share);
             set(&mut planner.weights.quota, weights.quota);
+            set(&mut planner.weights.brevity, weights.brevity);
         }
         set(&mut planner.max_age, time::span_with_unit("maxAge", &self.max_age)?);
         set(&mut planner.starvation_age, time::span_with_unit("starvationAge", &self.starvation_age)?);
+        set(&mut planner.seniority_age, time::span_with_unit("seniorityAge", &self.seniority_age)?);
         set(&mut planner.half_life, time::span_with_unit("halfLife", &self.half_life)?);
         set(&mut planner.reservation_depth, self.reservation_depth);
         set(&mut planner.backfill_depth, self.backfill_depth);

@@ -23,7 +23,8 @@ fn every_key_sets_its_own_setting() {
 clusterName: g2
 scheduling:
   order: Arrival
-  weights: {age: 1, size: 2, partition: 3, qos: 4, fairShare: 5, quota: 6}
+  weights: {age: 1, size: 2, partition: 3, qos: 4, fairShare: 5, quota: 6, brevity: 17}
+  seniorityAge: 18s
   maxAge: 1d
   starvationAge: 1:30:00
   halfLife: 0
@@ -38,7 +39,8 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
   cpuBind: cores}";
     let planner = sched::Settings {
         order: sched::Order::Arrival,
-        weights: sched::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6 },
+        weights: sched::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6, brevity: 17 },
+        seniority_age: Seconds(18),
         max_age: Seconds(86_400),
         starvation_age: Seconds(5400),
         half_life: Seconds(0),

@@ -60,7 +60,7 @@ fn no_shipped_site_raises_a_concern() {
 #[test]
 fn on_marconi100_two_gpus_are_a_linked_pair_beside_their_cores_and_a_wide_job_is_in_one_rack() {
     let mut site = load("marconi100");
-    let user = site.snapshot.accounts["climate"].users[0].clone();
+    let user = site.snapshot.accounts["climate"].users.first().unwrap().clone();
     let asking = |fields: &str| job(&user, &format!("partition: m100_usr_prod, account: climate, {fields}"));
     site.run(asking("nodes: 10, exclusive: true"));
     site.run(asking("gpus: {total: 1}"));

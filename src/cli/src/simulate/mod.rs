@@ -61,7 +61,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Policy {
-    /// As the settings say: by default, weighted priority and backfill behind many reservations
+    /// As the settings say: by default, short jobs first
     #[value(name = "default")]
     Priority,
     /// First come, first served, with backfill behind one reservation
@@ -110,6 +110,7 @@ fn apply_policy(arguments: &Arguments, machine: &mut Machine) -> Result<String> 
     }
     // A trace's run times already include any cleaning up.
     settings.kill_grace = Seconds(0);
+    settings.forecasts = false;
     let unchanged = if arguments.site.is_some() { "the site's" } else { "default" };
     Ok(if words.is_empty() { unchanged.into() } else { words.join(", ") })
 }

@@ -70,7 +70,7 @@ impl Case {
             site.partitions.insert(name.into(), partition);
         }
         site.qoses.insert("normal".into(), Qos { name: "normal".into(), ..Qos::default() });
-        let account = Account { name: "chem".into(), users: vec!["user-a".into()], ..Account::default() };
+        let account = Account { name: "chem".into(), users: ["user-a".into()].into(), ..Account::default() };
         site.accounts.insert("chem".into(), account);
         for (id, partition) in [(1, "low"), (2, "low"), (3, "high")] {
             let (partitions, time) = (vec![partition.into()], Some(Seconds(600)));

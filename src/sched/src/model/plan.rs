@@ -76,6 +76,7 @@ pub struct Waiting {
 pub struct Priority {
     pub tier: u32,
     pub over_quota: bool,
+    /// It goes ahead of weighted priority for its long wait.
     pub starving: bool,
     pub age: u32,
     pub size: u32,
@@ -83,12 +84,13 @@ pub struct Priority {
     pub qos: u32,
     pub fair_share: u32,
     pub quota: u32,
+    pub brevity: u32,
     pub nice: u32,
 }
 
 impl Priority {
     pub fn total(&self) -> i64 {
-        let parts = [self.age, self.size, self.partition, self.qos, self.fair_share, self.quota];
+        let parts = [self.age, self.size, self.partition, self.qos, self.fair_share, self.quota, self.brevity];
         parts.into_iter().map(i64::from).sum::<i64>() - i64::from(self.nice)
     }
 }

@@ -1,7 +1,7 @@
 //! What administrators declare. Every reference to one of these accepts `name` or `slurm_name`, or else
 //! `name` with underscores for hyphens.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -169,7 +169,7 @@ pub struct Account {
     pub name: Name,
     pub slurm_name: Option<Name>,
     /// Who may charge it.
-    pub users: Vec<Name>,
+    pub users: BTreeSet<Name>,
     /// Chosen for a job that names none, when several are open to its user.
     pub default: bool,
     /// Shapes fair share and access lists. Budgets and limits are each account's own.

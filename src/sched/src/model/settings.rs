@@ -10,6 +10,8 @@ pub struct Settings {
     pub max_age: Seconds,
     /// A job that has waited this long goes ahead of weighted priority, in order of arrival.
     pub starvation_age: Seconds,
+    /// Under [`Order::ShortFirst`], the oldest job for some nodes goes first once it has waited this long.
+    pub seniority_age: Seconds,
     /// How fast usage fades from fair share. Zero is never.
     pub half_life: Seconds,
     /// How many waiting tasks get a booked start that backfill must not delay. 1 is EASY backfill.
@@ -26,13 +28,17 @@ pub struct Settings {
     pub locality_wait: Seconds,
     /// Nodes are taken in order of name. The simulator compares with this; no setting turns it on.
     pub first_fit: bool,
+    /// Jobs that [`Order::ShortFirst`] does not protect get an estimate. A replay has nobody to read one.
+    pub forecasts: bool,
 }
 
 /// The order within a tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
-    /// Monthly quota, then very long waits, then weighted priority.
+    /// As `Priority`, with a weight for brevity, and with backfill behind few jobs.
     #[default]
+    ShortFirst,
+    /// Monthly quota, then very long waits, then weighted priority.
     Priority,
     Arrival,
 }
@@ -46,15 +52,26 @@ pub struct Weights {
     pub fair_share: u32,
     /// For what is left of a linearized budget's monthly quota.
     pub quota: u32,
+    /// Only under [`Order::ShortFirst`].
+    pub brevity: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            order: Order::Priority,
-            weights: Weights { age: 1000, size: 0, partition: 1000, qos: 10_000, fair_share: 1000, quota: 1000 },
+            order: Order::default(),
+            weights: Weights {
+                age: 1000,
+                size: 0,
+                partition: 1000,
+                qos: 10_000,
+                fair_share: 1000,
+                quota: 1000,
+                brevity: 16_000,
+            },
             max_age: Seconds(7 * 86_400),
             starvation_age: Seconds(7 * 86_400),
+            seniority_age: Seconds(36 * 3600),
             half_life: Seconds(7 * 86_400),
             reservation_depth: 100,
             backfill_depth: 5000,
@@ -63,6 +80,7 @@ impl Default for Settings {
             topology_labels: Vec::new(),
             locality_wait: Seconds(4 * 3600),
             first_fit: false,
+            forecasts: true,
         }
     }
 }

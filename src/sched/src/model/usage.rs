@@ -22,7 +22,13 @@ pub struct UserUsage {
     /// What fair share counts, as it stood at `decayed_at`.
     pub decayed: Charge,
     pub decayed_at: Instant,
+    /// A geometric mean of its attempts' run times, in which each counts as much as all before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub typical_run: Option<Seconds>,
 }
+
+/// A run that ends sooner says no more about the next one.
+const SHORTEST_RUN: Seconds = Seconds(10);
 
 impl Usage {
     /// Adds the charge for running at `rate` for `span`. Charges may be recorded in any order.
@@ -40,10 +46,13 @@ impl Usage {
 
         let user = self.users.entry(user.clone()).or_default();
         let at = user.decayed_at.max(end);
+        let run = span.max(SHORTEST_RUN);
+        let typical = user.typical_run.map_or(run, |typical| Seconds(typical.0.saturating_mul(run.0).isqrt()));
         *user = UserUsage {
             consumed: user.consumed + charge,
             decayed: user.decayed_by(at, half_life) + decay(charge, at - end, half_life),
             decayed_at: at,
+            typical_run: if charge.0 > 0 { Some(typical) } else { user.typical_run },
         };
     }
 }

@@ -10,6 +10,7 @@ mod promise;
 mod queue;
 mod review;
 mod schedule;
+mod short_first;
 mod spare;
 mod start;
 mod starving;

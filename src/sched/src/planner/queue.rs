@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::Cycle;
 use crate::cluster::{HolderId, planned_end};
 use crate::dependency::{Dependencies, Gate};
-use crate::model::{IndexSet, Instant, Job, JobId, Phase, Qos, Waiting};
+use crate::model::{IndexSet, Instant, Job, JobId, Phase, Priority, Qos, Waiting};
 use crate::policy::{Catalog, Order, Route};
 use crate::reason::Reason;
 
@@ -21,7 +21,7 @@ pub struct Queue<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
-    order: Order,
+    pub order: Order,
     pub job: usize,
     pub route: usize,
 }
@@ -73,6 +73,13 @@ impl Candidate<'_> {
         self.verdict.take_if(|verdict| !matches!(verdict.reason, Reason::Preempting { .. }));
     }
 
+    /// It waits for room, and has not been booked.
+    pub fn lacks_estimate(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|verdict| {
+            verdict.start.is_none() && matches!(verdict.reason, Reason::Priority { .. } | Reason::Resources { .. })
+        })
+    }
+
     pub fn throttled(&self) -> Option<Reason> {
         let (limit, tasks) = (self.job.array?.throttle?, &self.job.tasks);
         let running = tasks.unfinished().saturating_sub(tasks.pending.len()) + self.started + self.preempting;
@@ -103,6 +110,7 @@ impl<'a> Cycle<'a> {
             });
         }
         self.hold_back_lingering(&mut queue);
+        self.promote_seniors(&mut queue);
         queue.turns.sort_unstable();
         self.put_preemptors_first(&mut queue);
         queue
@@ -194,7 +202,10 @@ impl<'a> Cycle<'a> {
                 qos: route.qos.map(|qos| qos.name.clone()),
                 account: route.account.map(|account| account.name.clone()),
                 time_limit: route.time_limit,
-                priority: self.router.priorities.of_job(candidate.job, route),
+                priority: Priority {
+                    starving: turn.order.is_promoted(),
+                    ..self.router.priorities.of_job(candidate.job, route)
+                },
             });
         }
         waiting

@@ -3,7 +3,7 @@
 use super::preempt::preemptibility;
 use crate::cluster::due;
 use crate::dependency::Dependencies;
-use crate::model::{Instant, Job, Snapshot, Waiting};
+use crate::model::{Instant, Job, Order, Snapshot, Waiting};
 use crate::reason::Reason;
 
 pub fn next_review(
@@ -20,6 +20,7 @@ pub fn next_review(
         note(job.begin);
         note(job.retry_at);
         note(Some(job.waiting_since() + settings.starvation_age));
+        note((settings.order == Order::ShortFirst).then(|| job.passed_over_since() + settings.seniority_age));
         if job.dependency.is_some() {
             dependencies.outcomes(job).iter().for_each(|outcome| note(outcome.not_before));
         }

@@ -28,6 +28,9 @@ pub struct Pass<'c, 'a> {
     lowest_preemptible_tier: Option<u32>,
     /// Partitions in which a job already waits for room.
     pub contended: HashSet<&'a str>,
+    /// Pools in which a job was booked for its weighted priority.
+    pub(super) protected_pools: HashSet<usize>,
+    pub(super) is_promoted_turn: bool,
 }
 
 /// What a task can do in one partition.
@@ -50,11 +53,15 @@ impl<'a> Cycle<'a> {
             preemptors_left: PREEMPTORS_IN_A_CYCLE,
             lowest_preemptible_tier: preemptible.map(|(_, tier)| tier).min(),
             contended: HashSet::default(),
+            protected_pools: HashSet::default(),
+            is_promoted_turn: false,
         };
         pass.serve_preemptors(queue);
         for turn in &queue.turns {
+            pass.is_promoted_turn = turn.order.is_promoted();
             pass.take_turn(&mut queue.jobs[turn.job], turn.route);
         }
+        pass.forecast(queue);
         pass.decisions
     }
 }
@@ -145,6 +152,7 @@ impl<'a> Pass<'_, 'a> {
                     return candidate.waits(Verdict { route, reason, start: None });
                 }
                 Step::Book(slot) => {
+                    self.protected_pools.extend((!self.is_promoted_turn).then_some(choice.shape.pool.id));
                     self.keep_allowance(candidate.job, &routes[route], choice, &slot.placement);
                     return self.book(candidate, task, route, choice, slot);
                 }
@@ -188,14 +196,15 @@ impl<'a> Pass<'_, 'a> {
             Err(miss) => miss,
         };
         let may_preempt = self.preemptors_left > 0 && cycle.outranks_any(choice, self.lowest_preemptible_tier);
-        if !known_to_fail || may_preempt || self.bookings_left > 0 {
+        let may_book = self.bookings_left > 0 && (may_preempt || self.protects(choice));
+        if !known_to_fail || may_preempt || may_book {
             self.tries_left -= 1;
         }
         if let Miss::Allowance(reason) = miss {
             return Err(reason);
         }
 
-        let slot = (self.bookings_left > 0).then(|| cycle.find_slot(choice, Instant::NEVER));
+        let slot = may_book.then(|| cycle.find_slot(choice, Instant::NEVER));
         let eviction = may_preempt.then(|| cycle.find_eviction(choice, task)).flatten();
         let gains = |eviction: &Eviction| {
             !eviction.victims.is_empty() && !matches!(&slot, Some(Ok(slot)) if slot.start <= eviction.start)

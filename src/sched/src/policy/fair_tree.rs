@@ -1,6 +1,10 @@
 //! Fair Tree: every user of an account that is better served ranks below every user of its sibling.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::Catalog;
 use crate::model::{Account, Charge, Name, Snapshot};
@@ -27,75 +31,126 @@ pub struct FairShare {
 
 /// Every account, followed by its users and then by the accounts below it.
 pub fn fair_tree(snapshot: &Snapshot) -> Vec<FairShare> {
-    let mut tree = Tree::new(snapshot);
-    tree.compare_siblings();
-    tree.rank_users();
-    tree.rows
+    let describe = |row: &Row| FairShare {
+        account: row.account.clone(),
+        user: row.user.cloned(),
+        depth: row.depth,
+        shares: row.shares,
+        normalized_shares: row.normalized_shares,
+        usage: row.usage,
+        effective_usage: row.effective_usage,
+        level: row.level,
+        factor: row.user.map(|_| row.factor),
+    };
+    FairTree::new(snapshot).rows.iter().map(describe).collect()
 }
 
-struct Tree {
-    rows: Vec<FairShare>,
-    /// For each row, the rows below it.
-    children: Vec<Vec<usize>>,
-    top: Vec<usize>,
+/// It is made in every cycle, so it borrows its names and allocates for accounts only.
+pub struct FairTree<'a> {
+    rows: Vec<Row<'a>>,
+    /// For each account's row, the rows below it. `None` is the top.
+    children: BTreeMap<Option<usize>, Vec<usize>>,
+    /// The rows of each account's users, which are in order of name.
+    users: HashMap<&'a Name, Range<usize>>,
 }
 
-impl Tree {
-    fn new(snapshot: &Snapshot) -> Self {
-        let usage = usage_by_account(snapshot);
+struct Row<'a> {
+    account: &'a Name,
+    user: Option<&'a Name>,
+    depth: u32,
+    shares: u32,
+    normalized_shares: f64,
+    usage: Charge,
+    effective_usage: f64,
+    level: f64,
+    factor: f64,
+}
+
+impl<'a> Row<'a> {
+    fn new(account: &'a Name, user: Option<&'a Name>, depth: u32, shares: u32, usage: Charge) -> Self {
+        Self {
+            account,
+            user,
+            depth,
+            shares,
+            usage,
+            normalized_shares: 0.0,
+            effective_usage: 0.0,
+            level: 0.0,
+            factor: 0.0,
+        }
+    }
+}
+
+impl<'a> FairTree<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let rows = Vec::with_capacity(snapshot.accounts.values().map(|account| account.users.len() + 1).sum());
+        let mut tree = Self { rows, children: BTreeMap::new(), users: HashMap::default() };
         let below = accounts_by_parent(snapshot);
         let accounts_below = |parent| below.get(&parent).into_iter().flatten().rev().copied();
-        let mut tree = Self { rows: Vec::new(), children: Vec::new(), top: Vec::new() };
         let mut next: Vec<_> = accounts_below(None).map(|account| (account, None)).collect();
+        let mut parents = Vec::new();
         while let Some((account, parent)) = next.pop() {
-            let users = usage.get(&account.name);
-            // Those who have left the account still count against it.
-            let own = users.into_iter().flatten().fold(Charge(0), |sum, (_, used)| sum + *used);
-            let row = tree.add(parent, account, None, account.shares, own);
-            for user in account.users.iter().collect::<BTreeSet<_>>() {
-                let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
-                let used = users.and_then(|users| users.get(user)).copied().unwrap_or_default();
-                tree.add(Some(row), account, Some(user), shares, used);
-            }
+            let row = tree.add(snapshot, account, parent);
+            parents.extend(parent.map(|parent| (row, parent)));
             next.extend(accounts_below(Some(&account.name)).map(|child| (child, Some(row))));
         }
-        for row in (0..tree.rows.len()).rev() {
-            let accounts = tree.children[row].iter().map(|child| &tree.rows[*child]).filter(|it| it.user.is_none());
-            tree.rows[row].usage = accounts.fold(tree.rows[row].usage, |sum, child| sum + child.usage);
+        tree.count_running(snapshot);
+        for (row, parent) in parents.into_iter().rev() {
+            tree.rows[parent].usage = tree.rows[parent].usage + tree.rows[row].usage;
         }
+        tree.compare_siblings();
+        tree.rank_users();
         tree
     }
 
-    fn add(
-        &mut self,
-        parent: Option<usize>,
-        account: &Account,
-        user: Option<&Name>,
-        shares: u32,
-        usage: Charge,
-    ) -> usize {
-        let row = self.rows.len();
-        self.rows.push(FairShare {
-            account: account.name.clone(),
-            user: user.cloned(),
-            depth: parent.map_or(0, |parent| self.rows[parent].depth + 1),
-            shares,
-            normalized_shares: 0.0,
-            usage,
-            effective_usage: 0.0,
-            level: 0.0,
-            factor: None,
-        });
-        self.children.push(Vec::new());
-        parent.map_or(&mut self.top, |parent| &mut self.children[parent]).push(row);
-        row
+    /// 0 for one who is not in the account.
+    pub fn factor(&self, account: &Name, user: &Name) -> f64 {
+        self.row_of(account, user).map_or(0.0, |row| self.rows[row].factor)
+    }
+
+    fn row_of(&self, account: &Name, user: &Name) -> Option<usize> {
+        let rows = self.users.get(account)?;
+        Some(rows.start + self.rows[rows.clone()].binary_search_by_key(&Some(user), |row| row.user).ok()?)
+    }
+
+    /// Adds an account and its users, with what they have been charged.
+    fn add(&mut self, snapshot: &'a Snapshot, account: &'a Account, parent: Option<usize>) -> usize {
+        let (own, depth) = (self.rows.len(), parent.map_or(0, |parent| self.rows[parent].depth + 1));
+        self.rows.push(Row::new(&account.name, None, depth, account.shares, Charge(0)));
+        let charged = snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users);
+        for pair in account.users.iter().merge_join_by(charged, |user, (name, _)| user.cmp(name)) {
+            let (user, used) = pair.left_and_right();
+            let used = used.map_or(Charge(0), |(_, used)| used.decayed_by(snapshot.now, snapshot.settings.half_life));
+            // Those who have left the account still count against it.
+            self.rows[own].usage = self.rows[own].usage + used;
+            if let Some(user) = user {
+                let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
+                self.rows.push(Row::new(&account.name, Some(user), depth + 1, shares, used));
+            }
+        }
+        self.children.entry(parent).or_default().push(own);
+        self.children.insert(Some(own), (own + 1..self.rows.len()).collect());
+        self.users.insert(&account.name, own + 1..self.rows.len());
+        own
+    }
+
+    fn count_running(&mut self, snapshot: &Snapshot) {
+        for attempt in snapshot.attempts.values() {
+            let (account, now) = (&attempt.terms.account, snapshot.now);
+            let so_far = attempt.terms.rate.over(now - attempt.started.unwrap_or(now)).min(attempt.committed);
+            let own = self.users.get(account).map(|users| users.start - 1);
+            for row in own.into_iter().chain(self.row_of(account, &attempt.user)) {
+                self.rows[row].usage = self.rows[row].usage + so_far;
+            }
+        }
     }
 
     fn compare_siblings(&mut self) {
         let part = |amount: f64, whole: f64| if whole > 0.0 { amount / whole } else { 0.0 };
-        let everything = self.top.iter().fold(Charge(0), |sum, row| sum + self.rows[*row].usage);
-        let parents: Vec<_> = self.rows.iter().map(|row| row.usage).collect();
-        for (siblings, usage) in self.children.iter().zip(parents).chain([(&self.top, everything)]) {
+        for (parent, siblings) in &self.children {
+            let everything = || siblings.iter().fold(Charge(0), |sum, row| sum + self.rows[*row].usage);
+            let usage = parent.map_or_else(everything, |parent| self.rows[parent].usage);
             let shares: f64 = siblings.iter().map(|row| f64::from(self.rows[*row].shares)).sum();
             for &row in siblings {
                 let row = &mut self.rows[row];
@@ -114,27 +169,30 @@ impl Tree {
 
     /// Depth first, by falling level. Tied accounts are merged, and a user tied with one ranks with its best user.
     fn rank_users(&mut self) {
-        let users = self.rows.iter().filter(|row| row.user.is_some()).count();
+        let users = self.rows.len() - self.users.len();
         let mut rank = users;
-        let mut tied_users = Vec::new();
-        let mut next = self.ties(self.top.clone());
-        while let Some(tie) = next.pop() {
-            tied_users.extend(tie.iter().copied().filter(|row| self.rows[*row].user.is_some()));
-            let below: Vec<_> = tie.iter().flat_map(|row| &self.children[*row]).copied().collect();
+        let (mut tied_users, mut next) = (Vec::new(), Vec::new());
+        let mut below = self.children.get(&None).cloned().unwrap_or_default();
+        let mut generation = 0_u32;
+        loop {
+            // Only rows that were added together can tie. The bits of a level, never negative, sort as it does.
+            let added = next.len();
+            generation += 1;
+            next.extend(below.drain(..).map(|row| (self.rows[row].level.to_bits(), generation, row)));
+            next[added..].sort_unstable_by_key(|(level, ..)| *level);
+            let Some(&(level, together, _)) = next.last() else { return };
+            while let Some((.., row)) = next.pop_if(|other| (other.0, other.1) == (level, together)) {
+                match self.rows[row].user {
+                    Some(_) => tied_users.push(row),
+                    None => below.extend(self.children.get(&Some(row)).into_iter().flatten()),
+                }
+            }
             if below.is_empty() {
                 let factor = rank as f64 / users as f64;
                 rank -= tied_users.len();
-                tied_users.drain(..).for_each(|row| self.rows[row].factor = Some(factor));
+                tied_users.drain(..).for_each(|row| self.rows[row].factor = factor);
             }
-            next.extend(self.ties(below));
         }
-    }
-
-    /// Groups of equal level, the highest last.
-    fn ties(&self, mut rows: Vec<usize>) -> Vec<Vec<usize>> {
-        let compare = |left: &usize, right: &usize| self.rows[*left].level.total_cmp(&self.rows[*right].level);
-        rows.sort_by(compare);
-        rows.chunk_by(|left, right| compare(left, right).is_eq()).map(<[usize]>::to_vec).collect()
     }
 }
 
@@ -148,19 +206,4 @@ fn accounts_by_parent(snapshot: &Snapshot) -> BTreeMap<Option<&Name>, Vec<&Accou
         below.entry(parent.map(|parent| &parent.name)).or_default().push(account);
     }
     below
-}
-
-fn usage_by_account(snapshot: &Snapshot) -> BTreeMap<&Name, BTreeMap<&Name, Charge>> {
-    let (now, half_life) = (snapshot.now, snapshot.settings.half_life);
-    let mut accounts = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (account, usage) in &snapshot.usage {
-        accounts
-            .insert(account, usage.users.iter().map(|(user, used)| (user, used.decayed_by(now, half_life))).collect());
-    }
-    for attempt in snapshot.attempts.values() {
-        let so_far = attempt.terms.rate.over(now - attempt.started.unwrap_or(now)).min(attempt.committed);
-        let used = accounts.entry(&attempt.terms.account).or_default().entry(&attempt.user).or_default();
-        *used = *used + so_far;
-    }
-    accounts
 }

@@ -1,6 +1,7 @@
 //! What administrators' objects mean for a job: who may run what, at what price, and in what order.
 
 pub mod billing;
+mod brevity;
 mod budget;
 mod catalog;
 mod fair_tree;

@@ -3,11 +3,10 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
-
 use super::billing::scale;
 use super::budget::month_consumed;
-use super::{Route, fair_tree};
+use super::fair_tree::FairTree;
+use super::{Route, brevity};
 use crate::cluster::narrow;
 use crate::model::{self, Account, Instant, Job, JobId, Name, Priority, Snapshot};
 
@@ -32,14 +31,21 @@ impl Order {
             job: job.id,
         }
     }
+
+    pub fn promote(&mut self) {
+        self.weighted = None;
+    }
+
+    pub fn is_promoted(&self) -> bool {
+        self.weighted.is_none()
+    }
 }
 
 pub struct Priorities<'a> {
     snapshot: &'a Snapshot,
     highest_partition: u32,
     highest_qos: u32,
-    /// By account and user.
-    fair_shares: OnceCell<HashMap<(Name, Name), f64>>,
+    fair_tree: OnceCell<FairTree<'a>>,
     cluster_cpus: OnceCell<u64>,
 }
 
@@ -49,7 +55,7 @@ impl<'a> Priorities<'a> {
             snapshot,
             highest_partition: snapshot.partitions.values().map(|partition| partition.priority).max().unwrap_or(0),
             highest_qos: snapshot.qoses.values().map(|qos| qos.priority).max().unwrap_or(0),
-            fair_shares: OnceCell::new(),
+            fair_tree: OnceCell::new(),
             cluster_cpus: OnceCell::new(),
         }
     }
@@ -70,6 +76,7 @@ impl<'a> Priorities<'a> {
             over_quota,
             quota,
             size: self.size(route),
+            brevity: self.brevity(route, user),
             partition: weigh(weights.partition, partition.into(), self.highest_partition.into()),
             qos: weigh(weights.qos, qos.into(), self.highest_qos.into()),
             fair_share: route.account.map_or(0, |account| self.fair_share(account, user)),
@@ -86,9 +93,23 @@ impl<'a> Priorities<'a> {
         Priority {
             starving: waited >= settings.starvation_age,
             age: weigh(settings.weights.age, waited.0, settings.max_age.0),
+            brevity: route.priority.brevity + brevity::of_wait(self.brevity_weight(), waited),
             nice: job.nice,
             ..route.priority
         }
+    }
+
+    fn brevity_weight(&self) -> u32 {
+        let settings = &self.snapshot.settings;
+        if settings.order == model::Order::ShortFirst { settings.weights.brevity } else { 0 }
+    }
+
+    fn brevity(&self, route: &Route, user: &Name) -> u32 {
+        let weight = self.brevity_weight();
+        let Some(choice) = route.choice.as_ref().ok().filter(|_| weight > 0) else { return 0 };
+        let usage = self.snapshot.usage.get(&choice.account.name);
+        let typical_run = usage.and_then(|usage| usage.users.get(user)?.typical_run);
+        brevity::of_request(weight, typical_run, choice.time_limit, choice.shape.extent().least.cores)
     }
 
     /// The larger of its part of the cluster's nodes and of its CPUs.
@@ -106,11 +127,7 @@ impl<'a> Priorities<'a> {
     }
 
     fn fair_share(&self, account: &Account, user: &Name) -> u32 {
-        let factors = self.fair_shares.get_or_init(|| {
-            let rows = fair_tree(self.snapshot).into_iter();
-            rows.filter_map(|row| Some(((row.account, row.user?), row.factor?))).collect()
-        });
-        let factor = factors.get(&(account.name.clone(), user.clone())).copied().unwrap_or(0.0);
+        let factor = self.fair_tree.get_or_init(|| FairTree::new(self.snapshot)).factor(&account.name, user);
         (f64::from(self.snapshot.settings.weights.fair_share) * factor) as u32
     }
 

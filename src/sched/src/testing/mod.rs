@@ -51,6 +51,6 @@ pub fn date(text: &str) -> Instant {
     Instant(format!("{text}T00:00Z").parse::<jiff::Timestamp>().expect("a date").as_second())
 }
 
-pub fn names(list: &[&str]) -> Vec<Name> {
+pub fn names<Names: FromIterator<Name>>(list: &[&str]) -> Names {
     list.iter().map(|name| Name::from(*name)).collect()
 }

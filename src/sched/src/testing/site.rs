@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{GPU, JobBuilder, NodeBuilder, Planned, date, hours, names, node};
 use crate::model::{
-    Account, Attempt, AttemptId, Instant, Job, JobId, Node, Partition, Phase, Plan, Qos, Reservation, Seconds,
+    Account, Attempt, AttemptId, Instant, Job, JobId, Node, Order, Partition, Phase, Plan, Qos, Reservation, Seconds,
     Settings, Snapshot, TaskId,
 };
 
@@ -25,10 +25,10 @@ impl Site {
         Self::with(count, node())
     }
 
-    /// At 2027-03-02 14:00 UTC with no kill grace: nodes `n1`, `n2` and so on, the default partition `main` over all
+    /// At 2027-03-02 14:00 UTC with Slurm's order and no kill grace: nodes `n1`, `n2` and so on, the default partition `main` over all
     /// of them, and the default account `general` for `user-a`, `user-b` and `user-c`.
     pub fn with(count: u32, node: NodeBuilder) -> Self {
-        let settings = Settings { kill_grace: Seconds(0), ..Settings::default() };
+        let settings = Settings { kill_grace: Seconds(0), order: Order::Priority, ..Settings::default() };
         let mut site =
             Self::from_snapshot(Snapshot { now: date("2027-03-02") + hours(14), settings, ..Snapshot::default() });
         site.add_nodes("n", count, node);

@@ -23,6 +23,7 @@ mod preemption;
 mod priority;
 mod reasons;
 mod reservations;
+mod short_first;
 mod spelling;
 mod starvation;
 mod study;

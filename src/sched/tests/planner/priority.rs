@@ -28,7 +28,8 @@ fn a_higher_tier_goes_first_and_partitions_of_one_tier_share_one_order() {
 #[test]
 fn each_part_of_a_priority_is_its_weight_times_its_factor() {
     let mut site = full();
-    site.settings().weights = Weights { age: 700, size: 400, partition: 100, qos: 1000, fair_share: 3000, quota: 50 };
+    site.settings().weights =
+        Weights { age: 700, size: 400, partition: 100, qos: 1000, fair_share: 3000, quota: 50, brevity: 9000 };
     (site.partition("main").priority, site.partition("other").priority) = (1, 4);
     (site.qos("normal").priority, site.qos("best").priority) = (40, 80);
     linearize(&mut site, "general");

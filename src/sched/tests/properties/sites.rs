@@ -199,7 +199,7 @@ prop_compose! {
     ) -> Account {
         let member = member.map(|(user, shares, job_limits, per_user)| (user.into(), Member { shares, job_limits, per_user }));
         let users = users.unwrap_or_else(|| USERS.map(Name::from).into());
-        Account { users, shares, budget, job_limits, per_user, total, members: member.into_iter().collect(), ..Account::default() }
+        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, members: member.into_iter().collect(), ..Account::default() }
     }
 }
 
@@ -215,14 +215,15 @@ prop_compose! {
 
 prop_compose! {
     pub fn settings()(
-        (order, weights) in (select(&[Order::Priority, Order::Priority, Order::Arrival]), any::<[u8; 6]>()),
+        (order, weights) in (select(&[Order::ShortFirst, Order::Priority, Order::Arrival]), any::<[u8; 7]>()),
         (max_age, starvation_age, half_life) in (seconds(600, 20_000), seconds(600, 20_000), seconds(0, 20_000)),
         (reservation_depth, backfill_depth) in (select(&[100_u32, 1, 3]), select(&[5000_u32, 5000, 10])),
         kill_grace in select(&[0_u64, 30]),
     ) -> Settings {
-        let [age, size, partition, qos, fair_share, quota] = weights.map(|weight| u32::from(weight) * 40);
+        let [age, size, partition, qos, fair_share, quota, brevity] = weights.map(|weight| u32::from(weight) * 40);
         Settings {
-            weights: Weights { age, size, partition, qos, fair_share, quota },
+            weights: Weights { age, size, partition, qos, fair_share, quota, brevity },
+            seniority_age: Seconds(starvation_age.0 / 2),
             kill_grace: Seconds(kill_grace),
             order, max_age, starvation_age, half_life, reservation_depth, backfill_depth,
             ..Settings::default()

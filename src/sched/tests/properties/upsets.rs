@@ -94,7 +94,8 @@ const NUMBERS: &[Change] = &[
     |site, aim| (site.settings.reservation_depth, site.settings.backfill_depth) = (aim.count(), aim.count()),
     |site, aim| {
         let all = aim.count();
-        site.settings.weights = Weights { age: all, size: all, partition: all, qos: all, fair_share: all, quota: all };
+        site.settings.weights =
+            Weights { age: all, size: all, partition: all, qos: all, fair_share: all, quota: all, brevity: all };
     },
     |site, aim| site.nodes.values_mut().for_each(|node| node.allocatable.millicpus = aim.number),
     |site, aim| site.nodes.values_mut().for_each(|node| node.allocatable.memory_bytes = aim.number),

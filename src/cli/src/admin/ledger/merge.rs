@@ -69,7 +69,8 @@ fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Ch
         let own = usage.users.entry(name.clone()).or_default();
         let at = own.decayed_at.max(user.decayed_at);
         let decayed = join(own.decayed_by(at, half_life), user.decayed_by(at, half_life));
-        *own = UserUsage { consumed: join(own.consumed, user.consumed), decayed, decayed_at: at };
+        let typical_run = own.typical_run.or(user.typical_run);
+        *own = UserUsage { consumed: join(own.consumed, user.consumed), decayed, decayed_at: at, typical_run };
     }
     let by_user = usage.users.values().fold(Charge(0), |sum, user| sum + user.consumed);
     Usage { consumed: join(live.consumed, backup.consumed).max(by_user), ..usage }

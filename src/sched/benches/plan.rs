@@ -1,0 +1,98 @@
+//! Times one full plan of a busy machine like Marconi100, and of one some times as large. See docs/performance.md.
+//!
+//! It takes the multiple as its argument, and prints a line of JSON.
+
+use std::sync::Arc;
+use std::time::Instant as Clock;
+
+use fastrand::Rng;
+use hpcq_sched::testing::{GIB, JobBuilder, Site, ac922, job, minutes, names};
+use hpcq_sched::{Snapshot, check, plan};
+
+const RACKS: u32 = 49;
+const NODES_IN_A_RACK: u32 = 20;
+const WAITING: u32 = 100_000;
+const SHAPES: usize = 1000;
+const USERS: u32 = 400;
+const USERS_OF_A_SHAPE: u32 = 4;
+const RUNS: usize = 7;
+
+/// Its size, and how many eighths of a node that is.
+fn shape(random: &mut Rng) -> (JobBuilder, u32) {
+    let (nodes, gpus) = match random.u32(..100) {
+        ..35 => (1, 1),
+        35..55 => (1, 2),
+        55..75 => (1, 4),
+        75..97 => (random.u32(2..=16), 4),
+        _ => (random.u32(17..=128), 4),
+    };
+    let size = job().nodes(nodes).tasks_per_node(gpus).cpus(4 * random.u32(4..=8)).gpus(gpus);
+    (size.memory(u64::from(gpus) * random.u64(8..=60) * GIB).time(minutes(random.u64(1..=144) * 10)), nodes * gpus * 2)
+}
+
+fn busy_site(multiple: u32) -> Snapshot {
+    let (mut site, mut random) = (Site::with_nodes(0), Rng::with_seed(1));
+    site.settings().order = hpcq_sched::Order::default();
+    site.settings().topology_labels = names(&["rack"]);
+    for rack in (0..RACKS * multiple).map(|rack| format!("r{rack:03}")) {
+        site.add_nodes(&format!("{rack}n"), NODES_IN_A_RACK, ac922().label("rack", &rack));
+    }
+    let user = |number: u32| format!("user-{}", number % USERS);
+    site.account("general").users = (0..USERS).map(|number| user(number).into()).collect();
+    let shapes: Vec<_> = (0..SHAPES).map(|_| shape(&mut random)).collect();
+    let mut submit = |site: &mut Site| {
+        let number = random.usize(..SHAPES);
+        // Each job has its own copy of its request, as in the controller.
+        site.submit(
+            shapes[number].0.clone().asking(|_| ()).user(&user(number as u32 + random.u32(..USERS_OF_A_SHAPE))),
+        );
+        shapes[number].1
+    };
+
+    // In batches, so that the running jobs end at many different times.
+    let (goal, mut busy) = (RACKS * multiple * NODES_IN_A_RACK * 8 * 9 / 10, 0);
+    for batch in 1..=9 {
+        while busy < goal * batch / 9 {
+            busy += submit(&mut site);
+        }
+        let planned = plan(&site.snapshot);
+        site.apply(&planned);
+        site.snapshot.now = site.now() + hpcq_sched::Seconds(37);
+    }
+    for _ in 0..WAITING * multiple {
+        submit(&mut site);
+    }
+    site.snapshot.jobs.values_mut().for_each(|job| Arc::make_mut(job).accepted = true);
+    site.snapshot
+}
+
+fn peak_mebibytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("Linux");
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("a peak");
+    line.trim_end_matches("kB").trim().parse::<u64>().expect("a number") >> 10
+}
+
+fn main() {
+    let multiple = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1);
+    let snapshot = busy_site(multiple);
+    let time_one = |_| {
+        let began = Clock::now();
+        drop(std::hint::black_box(plan(&snapshot)));
+        began.elapsed()
+    };
+    let mut times: Vec<_> = (0..RUNS).map(time_one).collect();
+    times.sort();
+    let (mebibytes, planned) = (peak_mebibytes(), plan(&snapshot));
+    let began = Clock::now();
+    assert_eq!(check(&snapshot, &planned), []);
+    println!(
+        r#"{{"nodes": {}, "running": {}, "waiting": {}, "starts": {}, "bookings": {}, "milliseconds": {}, "checkMilliseconds": {}, "mebibytes": {mebibytes}}}"#,
+        snapshot.nodes.len(),
+        snapshot.attempts.len(),
+        planned.waiting.len(),
+        planned.starts.len(),
+        planned.bookings.len(),
+        times[RUNS / 2].as_millis(),
+        began.elapsed().as_millis(),
+    );
+}
