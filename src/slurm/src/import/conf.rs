@@ -43,7 +43,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn add(&mut self, path: &Path, text: &str) -> Result<(), Error> {
         self.open.push(path.to_owned());
-        for (origin, line) in lines(path, text) {
+        for (origin, line) in lines(path, text, &[]) {
             match line.split_once(char::is_whitespace) {
                 Some((word, name)) if word.eq_ignore_ascii_case("include") => self.include(name, &origin)?,
                 _ => {
@@ -78,13 +78,21 @@ impl Walk<'_> {
     }
 }
 
-/// Without comments and blank lines, and with continued lines joined.
-pub(super) fn lines(path: &Path, text: &str) -> Vec<(Origin, String)> {
+/// Without comments and blank lines, and with continued lines joined. A `#` between `quotes` starts no comment.
+pub(super) fn lines(path: &Path, text: &str, quotes: &[char]) -> Vec<(Origin, String)> {
     let name: Arc<str> = path.display().to_string().into();
     let mut lines: Vec<(Origin, String)> = Vec::new();
     let mut continued = false;
     for (line, number) in text.lines().zip(1..) {
-        let comment = line.match_indices('#').find(|(at, _)| !line[..*at].ends_with('\\'));
+        let mut open = None;
+        let comment = line.char_indices().find(|&(at, character)| {
+            match open {
+                Some(quote) if quote == character => open = None,
+                None if quotes.contains(&character) => open = Some(character),
+                _ => {}
+            }
+            character == '#' && open.is_none() && !line[..at].ends_with('\\')
+        });
         let line = line[..comment.map_or(line.len(), |(at, _)| at)].trim_end().replace("\\#", "#");
         let content = line.strip_suffix('\\').unwrap_or(&line);
         match lines.last_mut() {

@@ -34,22 +34,46 @@ impl Database {
     pub fn add(&mut self, path: &Path, text: &str, notes: &mut Notes) -> Result<(), Error> {
         let mut parent = ROOT.to_owned();
         let mut columns: Option<Vec<String>> = None;
-        for (origin, line) in conf::lines(path, text) {
+        let lines = conf::lines(path, text, &['\'', '"']);
+        let is_header =
+            |line: &str| line.contains('|') && line.split('|').any(|it| it.trim().eq_ignore_ascii_case("name"));
+        if lines.iter().all(|(_, line)| is_header(line)) {
+            return Err(Error::new(
+                &Origin::CommandLine,
+                format!("{} has no accounts or QOSes; export it again", path.display()),
+            ));
+        }
+        for (origin, line) in lines {
             let dumped = line.split_once('-').map(|(kind, rest)| (kind.trim().to_ascii_lowercase(), rest));
             if let Some(columns) = &columns {
-                let cells = columns.iter().zip(line.split('|')).filter(|(_, cell)| !cell.trim().is_empty());
-                let mut record =
-                    Record { pairs: cells.map(|(key, cell)| Pair::new(key, cell.trim(), &origin)).collect() };
-                let name = record.take("Name").ok_or_else(|| Error::new(&origin, "the row has no name"))?;
-                merge(&mut self.qoses, name.value.to_ascii_lowercase(), record, &origin);
-            } else if line.to_ascii_lowercase().starts_with("name|") {
-                columns = Some(line.split('|').map(|column| column.trim().to_owned()).collect());
+                self.add_row(columns, &line, &origin)?;
+            } else if is_header(&line) {
+                columns = Some(line.split('|').map(|column| column.replace([' ', '\t', '_'], "")).collect());
             } else if let Some((kind, rest)) = dumped.filter(|(kind, _)| KINDS.contains(&kind.as_str())) {
                 self.add_dumped(&kind, rest, &mut parent, &origin, notes)?;
             } else {
                 self.add_command(&line, &origin, notes)?;
             }
         }
+        Ok(())
+    }
+
+    /// A row of the table of QOSes.
+    fn add_row(&mut self, columns: &[String], line: &str, origin: &Origin) -> Result<(), Error> {
+        let cells: Vec<_> = line.split('|').map(str::trim).collect();
+        if cells.iter().all(|cell| cell.is_empty()) {
+            return Ok(());
+        }
+        if cells.len() != columns.len() {
+            return Err(Error::new(
+                origin,
+                format!("the row has {} cells, and the header {}", cells.len(), columns.len()),
+            ));
+        }
+        let filled = columns.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
+        let mut record = Record { pairs: filled.map(|(key, cell)| Pair::new(key, cell, origin)).collect() };
+        let name = record.take("Name").ok_or_else(|| Error::new(origin, "the row has no name"))?;
+        merge(&mut self.qoses, name.value.to_ascii_lowercase(), record, origin);
         Ok(())
     }
 
@@ -62,7 +86,7 @@ impl Database {
         origin: &Origin,
         notes: &mut Notes,
     ) -> Result<(), Error> {
-        let mut fields = fields(text).into_iter();
+        let mut fields = fields(text).ok_or_else(|| Error::new(origin, "the line lacks a closing quote"))?.into_iter();
         let name = fields.next().unwrap_or_default().to_ascii_lowercase();
         let pair = |field: String| match field.split_once('=') {
             Some((key, value)) => Ok(Pair::new(key.trim(), value.trim(), origin)),
@@ -144,8 +168,8 @@ impl Database {
 
 const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
 
-/// Splits at colons, but not in quotes, in a time or in `gres/gpu:v100=1`.
-fn fields(text: &str) -> Vec<String> {
+/// Splits at colons, but not in quotes, in a time or in `gres/gpu:v100=1`. `None` if a quote stays open.
+fn fields(text: &str) -> Option<Vec<String>> {
     let (mut fields, mut field, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
@@ -159,5 +183,5 @@ fn fields(text: &str) -> Vec<String> {
             _ => field.push(character),
         }
     }
-    fields.iter().chain([&field]).map(|field| field.trim().to_owned()).collect()
+    quote.is_none().then(|| fields.iter().chain([&field]).map(|field| field.trim().to_owned()).collect())
 }

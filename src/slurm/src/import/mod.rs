@@ -111,6 +111,12 @@ pub fn import(sources: &Sources, read: Reader) -> Result<Site, Error> {
     let mut cluster = cluster::read(globals, &mut notes)?;
     let mut nodes = nodes::read(node_lines, optional(&sources.gres_conf)?, &mut notes)?;
     let levels = topology::label(optional(&sources.topology_conf)?, &mut nodes, &mut notes)?;
+    if let Some(path) = sources.topology_conf.as_ref().filter(|_| levels.is_empty()) {
+        notes.general(format!(
+            "{} has no switches or blocks, so jobs are placed with no regard to the network",
+            path.display()
+        ));
+    }
     put(&mut cluster.settings, "scheduling.topologyLabels", (!levels.is_empty()).then_some(levels));
 
     let mut database = dump::Database::default();

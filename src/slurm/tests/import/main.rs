@@ -58,6 +58,10 @@ fn site() -> Site {
     imported(|_, text| text.to_owned()).unwrap()
 }
 
+fn objects(site: Site) -> Vec<Value> {
+    site.manifests.into_iter().map(|manifest| manifest.object).collect()
+}
+
 fn spec(kind: &str, name: &str) -> Value {
     let mut objects = site().manifests.into_iter().map(|manifest| manifest.object);
     objects.find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()["spec"].take()
@@ -170,6 +174,33 @@ fn line_ends_letter_case_and_spacing_change_nothing() {
 }
 
 #[test]
+fn a_hash_in_a_description_hides_no_limit() {
+    let changed =
+        imported(|_, text| text.replace("'a:b'", "'room #4'").replace("Fairshare=1\n", "Fairshare=1 # it's so\n"));
+
+    assert_eq!(objects(changed.unwrap()), objects(site()));
+}
+
+#[test]
+fn the_table_of_qoses_may_have_its_columns_in_any_order_and_spacing() {
+    let reversed = |line: &str| Vec::from_iter(line.rsplit('|')).join(" | ").replace("MaxWall", "Max Wall") + "\n|||\n";
+    let changed =
+        imported(|name, text| if name == "qoses" { text.lines().map(reversed).collect() } else { text.into() });
+
+    assert_eq!(objects(changed.unwrap()), objects(site()));
+}
+
+#[test]
+fn an_export_that_failed_is_not_taken_for_a_site_with_no_limits() {
+    for (file, left) in [("dump", ""), ("qoses", "Name|Priority\n")] {
+        let error = imported(|name, text| if name == file { left } else { text }.into()).unwrap_err();
+        assert_eq!(error.to_string(), format!("{file} has no accounts or QOSes; export it again"));
+    }
+    let site = imported(|name, text| if name == "topology.conf" { "" } else { text }.into()).unwrap();
+    assert!(site.notes.iter().any(|note| note.text.starts_with("topology.conf has no switches")));
+}
+
+#[test]
 fn a_bad_line_is_named() {
     for (file, line, message) in [
         ("slurm.conf", "Include slurm.conf", "slurm.conf: line 22: slurm.conf includes itself"),
@@ -182,6 +213,8 @@ fn a_bad_line_is_named() {
         ("topology.conf", "SwitchName=s0 Switches=top", "form a loop"),
         ("dump", "add account x Parent=x", "dump: line 11: the parents of x form a loop"),
         ("dump", "add user u Account=gone", "which no line defines"),
+        ("dump", "Account - 'x':Description='cut sho", "line 11: the line lacks a closing quote"),
+        ("qoses", "long|5", "line 4: the row has 2 cells, and the header 8"),
     ] {
         let error = imported(|name, text| format!("{text}{}", if name == file { line } else { "" })).unwrap_err();
         assert!(error.to_string().contains(message), "{error}");
