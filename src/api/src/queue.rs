@@ -1,10 +1,13 @@
 //! What the queue API serves. Every user may read it, so it never holds a script, a variable or a job's output.
 
+mod own;
+
 pub use hpcq_slurm::query::records;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+pub use self::own::{add_task_times, private};
 use crate::status::JobState;
 
 /// The Service, and its port, that leads to the leader.
@@ -73,6 +76,8 @@ pub struct PriorityParts {
     pub qos: u32,
     pub fair_share: u32,
     pub quota: u32,
+    #[serde(default)]
+    pub brevity: u32,
     pub nice: u32,
 }
 
@@ -117,4 +122,20 @@ pub struct Share {
     pub effective_usage: f64,
     /// A user's rank, from just above 0 to 1.
     pub factor: Option<f64>,
+}
+
+impl From<ShareList> for Vec<records::Share> {
+    fn from(list: ShareList) -> Self {
+        let convert = |share: Share| records::Share {
+            account: share.slurm_name.unwrap_or(share.account),
+            user: share.identity,
+            depth: share.depth,
+            shares: share.shares,
+            normalized_shares: share.normalized_shares,
+            usage_core_hours: share.usage_core_hours,
+            effective_usage: share.effective_usage,
+            factor: share.factor,
+        };
+        list.shares.into_iter().map(convert).collect()
+    }
 }

@@ -42,6 +42,8 @@ enum Command {
     Sprio(slurm::Words),
     /// Show accounts' balances
     Saldo(slurm::Words),
+    /// Show accounts, their users and QOSes
+    Sacctmgr(slurm::Words),
     /// Print a job's output
     Logs(queue::logs::Arguments),
     /// Open a shell, or run a command, in a running job
@@ -76,6 +78,7 @@ fn main() -> ExitCode {
         Command::Sshare(words) => return queue::run(queue::Tool::Sshare, words),
         Command::Sprio(words) => return queue::run(queue::Tool::Sprio, words),
         Command::Saldo(words) => return queue::run(queue::Tool::Saldo, words),
+        Command::Sacctmgr(words) => return queue::run(queue::Tool::Sacctmgr, words),
         Command::Logs(arguments) => block_on(queue::logs::run(arguments)),
         Command::Shell(arguments) => block_on(queue::shell::run(arguments)),
         Command::Forward(arguments) => block_on(queue::forward::run(arguments)),

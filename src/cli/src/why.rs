@@ -92,10 +92,10 @@ fn describe_wait(wait: &Wait) -> Vec<String> {
 }
 
 fn describe_priority(priority: &PriorityParts) -> String {
-    let PriorityParts { total, age, size, partition, qos, fair_share, quota, nice, .. } = priority;
+    let PriorityParts { total, age, size, partition, qos, fair_share, quota, brevity, nice, .. } = priority;
     let sum = format!(
         "{total} = age {age} + size {size} + partition {partition} + QOS {qos} + fair share {fair_share} \
-         + quota {quota} - nice {nice}"
+         + quota {quota} + brevity {brevity} - nice {nice}"
     );
     let over_quota = priority.over_quota.then_some("behind accounts that have monthly quota left");
     let starving = priority.starving.then_some("moved ahead for its long wait");

@@ -62,6 +62,8 @@ pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
         .route("/v1/records/{ids}", get(some_records))
         .route("/v1/history", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.history())).await))
         .route("/v1/cluster", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.cluster())).await))
+        .route("/v1/config", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.config())).await))
+        .route("/v1/policy", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.policy())).await))
         .route("/v1/jobs", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.jobs())).await))
         .route("/v1/jobs/{id}", get(one_job))
         .route("/v1/accounts", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.accounts())).await))

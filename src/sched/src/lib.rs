@@ -23,6 +23,6 @@ pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
 pub use planner::plan;
-pub use policy::{Balance, FairShare, balances, fair_tree};
+pub use policy::{Balance, Catalog, FairShare, balances, fair_tree};
 pub use reason::Reason;
 pub use seat::is_aligned;

@@ -2,7 +2,9 @@
 
 use hpcq_slurm::options::Dialect;
 use hpcq_slurm::query::records::Record;
-use hpcq_slurm::query::{Caller, Given, sacct, scancel, sinfo, squeue};
+use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, scancel, sinfo, squeue};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{from_value, json};
 
 fn caller() -> Caller {
@@ -78,5 +80,32 @@ fn scancel_never_takes_more_than_was_named() {
     assert_eq!(chosen(&["-t", "PD"]), ["7_[3-5]"]);
     for empty in [&[][..], &["--me", ""], &["--name="], &["--me", "-p", ""]] {
         assert!(command(empty).is_err(), "{empty:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_value_gives_a_listing_or_an_error(
+        option in "-[oOSjstE]|--units=",
+        value in r"(%|\.|#|,|:|_|-|\[|\]|[0-9]{1,6}|[a-zA-Z]|é|all|batch|JobID|Name|StdOut|now|user|format=){0,6}",
+    ) {
+        let (caller, mut records) = (caller(), records());
+        records[1].job.private = from_value(json!({"output": value, "directory": "/"})).unwrap();
+        let parse = |dialect, words: &[String]| Given::parse(dialect, words, &caller.variables, &mut Vec::new());
+        let words = [option + &value];
+
+        let _ = parse(&squeue::DIALECT, &words).and_then(|it| squeue::Squeue::new(&it, &caller)?.print(records.clone(), &caller));
+        let _ = parse(&sacct::DIALECT, &words).and_then(|it| sacct::Sacct::new(&it, &caller)).map(|it| it.print(records.clone(), &caller));
+        let _ = parse(&sinfo::DIALECT, &words).and_then(|it| sinfo::Sinfo::new(&it).map(drop));
+        let _ = parse(&sacctmgr::DIALECT, &["show".into(), "user".into(), value]).and_then(|it| sacctmgr::Sacctmgr::new(&it));
+        let shown = hpcq_slurm::query::show::jobs(Vec::new(), records, &given(&squeue::DIALECT, &[]), &caller);
+        prop_assert!(shown.unwrap().contains("\n   StdOut=/"));
     }
 }

@@ -98,7 +98,7 @@ fn a_job_that_is_warned_saves_its_state_and_requeues_itself() {
 const PARENT: &str = r#"#!/bin/sh -e
 #SBATCH -c 1 -J parent -o %x-%j.txt
 export HANDED=down
-echo "sees $(squeue --me -ho %j) $(sinfo -hp wide -o %R) $(sacct -nPj $SLURM_JOB_ID -o JobName)"
+echo "sees $(squeue --me -ho %j) $(sinfo -hp wide -o %R) $(sacct -XnPj $SLURM_JOB_ID -o JobName)"
 sbatch --parsable -p wide --mem=64 -a 1-3%2 -o %A_%a.txt child.sh 'two words' >child-id
 "#;
 const CHILD: &str = r#"#!/bin/sh

@@ -39,7 +39,10 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     assert!(output(&format!("scontrol show job {id}")).contains("\n   Comment=private-note\n"));
     assert!(output(&format!("scontrol show node {node}")).starts_with(&format!("NodeName={node} ")));
     assert!(output("scontrol show partition wide").contains("State=UP"));
-    assert_eq!(output(&format!("sprio -hu {user} -o %i")), format!("{array_id}\n"));
+    assert!(output("scontrol show config").contains("\nClusterName             = hpcq\n"));
+    assert!(output("sprio -hw").starts_with("        Weights "));
+    assert_eq!(output(&format!("sacctmgr -nPs list user {user} format=account")), format!("{user}\n"));
+    let brief = tenant.submit("brief", &format!("{{script: 'exit 2', array: '4', nodeList: {node}}}")).id();
     assert_eq!(output("sshare -nPU -o User"), format!("{user}\n"));
     assert!(output("saldo -bn").split_whitespace().take(4).eq([user.as_str(), "-", "-", "100"]));
 
@@ -72,7 +75,8 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     assert!(forward.wait().unwrap().success());
 
     let tasks: String = (1..=3).map(|index| format!("{array_id}_{index}|CANCELLED|0:0\n")).collect();
-    shows("sacct -nPb", &format!("{id}|FAILED|3:0\n{tasks}"));
+    shows(&format!("sacct -nPbj {id},{array_id}"), &format!("{id}|FAILED|3:0\n{id}.batch|FAILED|3:0\n{tasks}"));
+    shows("sacct -XnP -o JobID,ExitCode,NodeList", &format!("{id}|3:0|{node}\n{brief}_4|2:0|{node}\n"));
     assert!(server.status()["message"].as_str().unwrap().contains("private-line"));
     let public = kubectl(&["get", "--raw", "/api/v1/namespaces/hpcq-system/services/hpcq-queue:http/proxy/v1/history"]);
     assert!(public.contains(user) && !public.contains("private-"), "{public}");

@@ -33,6 +33,10 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
         }
         Command::ShowNodes(names) => text = show::nodes(&names, &queue.get("cluster").await?, given)?,
         Command::ShowPartitions(names) => text = show::partitions(&names, &queue.get("cluster").await?, given)?,
+        Command::ShowReservations(names) => {
+            text = show::reservations(&names, &queue.get("cluster").await?, given, caller)?
+        }
+        Command::ShowConfig => text = show::config(&queue.get("config").await?, given, caller),
         Command::ShowJobs(names) => {
             let mut records = queue.records(&ids(&names), false).await?;
             queue.add_private(&mut records).await?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use hpcq_api::queue::SERVICE;
-use hpcq_api::queue::records::{Job, Private, Record, RecordList};
+use hpcq_api::queue::records::{Job, Record, RecordList};
 use hpcq_api::{Action, HpcJob};
 use hpcq_sched::IndexSet;
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
@@ -82,19 +82,7 @@ impl Queue {
             Api::<HpcJob>::default_namespaced(self.client.clone()).list(&parameters).await.map_err(cluster::plain)?;
         let mut own: BTreeMap<_, _> = own.into_iter().map(|job| (job.uid().unwrap_or_default(), job)).collect();
         for record in records {
-            record.job.private = own.remove(&record.job.object_uid).map(|HpcJob { spec, status, .. }| Private {
-                command: spec.command.map(|words| words.join(" ")),
-                directory: spec.working_dir.or(spec.submitter.and_then(|submitter| submitter.directory)),
-                comment: spec.comment,
-                input: spec.input,
-                error: spec.error.or(spec.output.clone()),
-                output: spec.output,
-                placement: status
-                    .into_iter()
-                    .flat_map(|it| it.placement)
-                    .map(|it| [it.nodes, it.cpus, it.gpus])
-                    .collect(),
-            });
+            record.job.private = own.remove(&record.job.object_uid).map(hpcq_api::queue::private);
         }
         Ok(())
     }

@@ -12,14 +12,19 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hpcq_api::queue::records::{Balance, Share};
+use hpcq_api::queue::records::{Balance, Record};
 use hpcq_api::queue::{AccountList, ShareList};
 use hpcq_slurm::options::{Dialect, Error};
-use hpcq_slurm::query::{Caller, Given, sacct, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
+use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
 use jiff::Zoned;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 
 use self::client::Queue;
 use crate::slurm::{Words, help, print, say};
+
+/// Keeps a selector short enough for any proxy.
+const ARRAYS_AT_ONCE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -28,14 +33,24 @@ pub enum Tool {
     Scancel,
     Scontrol,
     Sacct,
+    Sacctmgr,
     Sshare,
     Sprio,
     Saldo,
 }
 
 impl Tool {
-    pub const ALL: [Self; 8] =
-        [Self::Squeue, Self::Sinfo, Self::Scancel, Self::Scontrol, Self::Sacct, Self::Sshare, Self::Sprio, Self::Saldo];
+    pub const ALL: [Self; 9] = [
+        Self::Squeue,
+        Self::Sinfo,
+        Self::Scancel,
+        Self::Scontrol,
+        Self::Sacct,
+        Self::Sacctmgr,
+        Self::Sshare,
+        Self::Sprio,
+        Self::Saldo,
+    ];
 
     pub fn dialect(self) -> &'static Dialect {
         match self {
@@ -44,6 +59,7 @@ impl Tool {
             Self::Scancel => &scancel::DIALECT,
             Self::Scontrol => &scontrol::DIALECT,
             Self::Sacct => &sacct::DIALECT,
+            Self::Sacctmgr => &sacctmgr::DIALECT,
             Self::Sshare => &sshare::DIALECT,
             Self::Sprio => &sprio::DIALECT,
             Self::Saldo => &saldo::DIALECT,
@@ -86,15 +102,23 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
             }
             Tool::Sacct => {
                 let command = sacct::Sacct::new(&given, &caller)?;
+                command.warnings.iter().for_each(|warning| say("sacct", format_args!("Warning: {warning}")));
                 let mut records = queue.records(&command.ids(), true).await?;
+                if command.needs_pods() {
+                    add_task_times(&queue, &mut records, &caller).await?;
+                }
                 if command.needs_private() {
                     queue.add_private(&mut records).await?;
                 }
                 command.print(records, &caller)
             }
+            Tool::Sacctmgr => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
             Tool::Sinfo => sinfo::Sinfo::new(&given)?.print(queue.get("cluster").await?, &caller),
-            Tool::Sprio => sprio::Sprio::new(&given, &caller)?.print(queue.records(&[], false).await?, &caller)?,
-            Tool::Sshare => sshare::print(&given, shares(queue.get("shares").await?), &caller)?,
+            Tool::Sprio => {
+                let command = sprio::Sprio::new(&given, &queue.get("config").await?, &caller)?;
+                command.print(queue.records(&[], false).await?, &caller)?
+            }
+            Tool::Sshare => sshare::print(&given, queue.get::<ShareList>("shares").await?.into(), &caller)?,
             Tool::Saldo => saldo::print(&given, balances(queue.get("accounts").await?), &caller)?,
         };
         print(&text)?;
@@ -111,6 +135,7 @@ fn without_cluster(tool: Tool, given: &Given, caller: &Caller) -> Result<Option<
     let usage = || help::describe_tool(tool.dialect()).render_help();
     Ok(match tool {
         Tool::Scontrol if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
+        Tool::Sacctmgr if given.has("help") => Some(format!("{}\n{}\n", usage(), sacctmgr::COMMANDS)),
         _ if given.has("help") => Some(usage().to_string()),
         _ if given.has("version") => Some(help::VERSION.into()),
         Tool::Sacct if given.has("helpformat") => Some(sacct::fields()),
@@ -123,18 +148,18 @@ fn without_cluster(tool: Tool, given: &Given, caller: &Caller) -> Result<Option<
     })
 }
 
-fn shares(list: ShareList) -> Vec<Share> {
-    let convert = |share: hpcq_api::queue::Share| Share {
-        account: share.slurm_name.unwrap_or(share.account),
-        user: share.identity,
-        depth: share.depth,
-        shares: share.shares,
-        normalized_shares: share.normalized_shares,
-        usage_core_hours: share.usage_core_hours,
-        effective_usage: share.effective_usage,
-        factor: share.factor,
+/// Reads the pods of the caller's own arrays.
+async fn add_task_times(queue: &Queue, records: &mut [Record], caller: &Caller) -> anyhow::Result<()> {
+    let is_wanted = |Record { job, parts }: &&Record| {
+        job.user.namespace == caller.namespace && job.array.is_some() && parts.iter().any(|it| it.state.is_finished())
     };
-    list.shares.into_iter().map(convert).collect()
+    let ids: Vec<_> = records.iter().filter(is_wanted).map(|record| record.job.id.to_string()).collect();
+    let pods = Api::<Pod>::default_namespaced(queue.client.clone());
+    for ids in ids.chunks(ARRAYS_AT_ONCE) {
+        let pods = crate::cluster::list(&pods, &format!("hpcq.io/job-id in ({})", ids.join(","))).await?;
+        hpcq_api::queue::add_task_times(records, &pods);
+    }
+    Ok(())
 }
 
 fn balances(list: AccountList) -> Vec<Balance> {

@@ -1,12 +1,15 @@
 //! The queue API's answers. They are worked out from a copy of the model, so that readers never hold up the scheduler.
 
 mod cluster;
+mod policy;
 mod records;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hpcq_api::queue::records::User;
+use hpcq_api::queue::records::{Config, User};
 use hpcq_api::queue::{
     AccountBalance, AccountList, Holding, JobList, PriorityParts, QueuedJob, Share, ShareList, Wait,
 };
@@ -24,6 +27,7 @@ pub struct View {
     states: BTreeMap<JobId, JobState>,
     facts: BTreeMap<JobId, records::Facts>,
     users: BTreeMap<Name, User>,
+    config: Config,
 }
 
 impl State {
@@ -31,7 +35,11 @@ impl State {
         let states = || self.jobs.iter().map(|(id, job)| (*id, job.progress.overall())).collect();
         let identities = self.tenancy.users.iter().filter_map(|(name, identity)| Some((name, identity.as_ref().ok()?)));
         let users = identities.map(|(name, it)| {
-            (name.clone(), User { namespace: name.to_string(), login: it.login.clone(), uid: it.uid, gid: it.gid })
+            let group = it.groups.iter().find(|group| group.id == it.gid).and_then(|group| group.name.clone());
+            (
+                name.clone(),
+                User { namespace: name.to_string(), login: it.login.clone(), uid: it.uid, gid: it.gid, group },
+            )
         });
         self.is_synchronized().then(|| View {
             snapshot: self.snapshot.clone(),
@@ -39,6 +47,7 @@ impl State {
             states: states(),
             facts: self.jobs.iter().map(|(id, job)| (*id, records::Facts::of(job))).collect(),
             users: users.collect(),
+            config: policy::config(&self.settings),
         })
     }
 }
@@ -150,8 +159,19 @@ impl View {
 }
 
 fn wait(place: usize, waiting: &Waiting) -> Wait {
-    let hpcq_sched::Priority { tier, over_quota, starving, age, size, partition, qos, fair_share, quota, nice, .. } =
-        waiting.priority;
+    let hpcq_sched::Priority {
+        tier,
+        over_quota,
+        starving,
+        age,
+        size,
+        partition,
+        qos,
+        fair_share,
+        quota,
+        brevity,
+        nice,
+    } = waiting.priority;
     let total = waiting.priority.total();
     Wait {
         reason: waiting.reason.code().into(),
@@ -169,6 +189,7 @@ fn wait(place: usize, waiting: &Waiting) -> Wait {
             qos,
             fair_share,
             quota,
+            brevity,
             nice,
         },
         advice: Vec::new(),

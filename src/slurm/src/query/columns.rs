@@ -42,10 +42,24 @@ pub struct Field<Row> {
     pub name: &'static str,
     pub header: &'static str,
     pub read: Reader<Row>,
+    /// A value that is too wide pushes the rest of its line along.
+    uncut: bool,
+    /// The least that `%#` makes of it.
+    narrowest: usize,
 }
 
 pub const fn field<Row>(letter: char, name: &'static str, header: &'static str, read: Reader<Row>) -> Field<Row> {
-    Field { letter, name, header, read }
+    Field { letter, name, header, read, uncut: false, narrowest: header.len() }
+}
+
+impl<Row> Field<Row> {
+    pub const fn uncut(self) -> Self {
+        Self { uncut: true, ..self }
+    }
+
+    pub const fn at_least(self, narrowest: usize) -> Self {
+        Self { narrowest, ..self }
+    }
 }
 
 pub struct Column<Row: 'static> {
@@ -105,8 +119,9 @@ impl<Row> Layout<Row> {
 
     /// Such as `%.18i %j`.
     fn by_letters(fields: &'static [Field<Row>], format: &str) -> Result<Self, Error> {
-        if format == "%all" {
-            let all = fields.iter().filter(|field| field.letter != ' ').map(|field| format!("%{}", field.letter));
+        if format.eq_ignore_ascii_case("%all") {
+            let all = ('a'..='z').chain('A'..='Z').filter(|letter| by_letter(fields, *letter).is_some());
+            let all = all.map(|letter| format!("%{letter}"));
             return Self::by_letters(fields, &all.collect::<Vec<_>>().join("|"));
         }
         let mut pieces = format.split('%');
@@ -140,7 +155,7 @@ impl<Row> Layout<Row> {
     pub fn print(&self, rows: &[Row], header: bool, caller: &Caller) -> String {
         let value = |column: &Column<Row>, row: &Row| printable(&(column.field.read)(row, caller).text);
         let widest = |column: &Column<Row>| {
-            rows.iter().map(|row| value(column, row).chars().count()).fold(column.field.header.len(), usize::max)
+            rows.iter().map(|row| value(column, row).chars().count()).fold(column.field.narrowest, usize::max)
         };
         let widths: Vec<_> = self.columns.iter().map(|column| column.width.unwrap_or_else(|| widest(column))).collect();
         let mut output = String::new();
@@ -148,11 +163,9 @@ impl<Row> Layout<Row> {
             output += &self.prefix;
             for (column, &width) in self.columns.iter().zip(&widths) {
                 let value = row.map_or_else(|| column.field.header.to_owned(), |row| value(column, row));
-                output += &match (width, column.right) {
-                    (0, _) => value,
-                    (_, true) => format!("{value:>width$.width$}"),
-                    (_, false) => format!("{value:<width$.width$}"),
-                };
+                let kept = if width == 0 || (column.field.uncut && row.is_some()) { usize::MAX } else { width };
+                let value: String = value.chars().take(kept).collect();
+                output += &if column.right { format!("{value:>width$}") } else { format!("{value:<width$}") };
                 output += &column.suffix;
             }
             output.push('\n');

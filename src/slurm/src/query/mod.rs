@@ -1,11 +1,15 @@
 //! The commands that show and change the queue: their options, and how they lay out what the queue API tells them.
 
 mod columns;
+mod files;
 mod given;
 mod job_fields;
 pub mod records;
+mod row;
 mod rows;
 pub mod sacct;
+mod sacct_fields;
+pub mod sacctmgr;
 pub mod saldo;
 pub mod scancel;
 pub mod scontrol;
@@ -24,6 +28,9 @@ use jiff::{Timestamp, Zoned};
 pub use self::given::Given;
 pub use self::rows::JobName;
 use crate::options::Error;
+
+/// The release whose commands these follow.
+const SLURM_VERSION: &str = "22.05.8";
 
 /// Who runs a command, and when.
 pub struct Caller {
@@ -86,9 +93,17 @@ fn invalid(what: &str, text: &str, advice: impl Into<String>) -> Error {
     Error::new(format!("error: Invalid {what}: {}", crate::text::excerpt(text)), advice)
 }
 
-/// Such as `7600M` or `4G`.
+fn commas(items: impl IntoIterator<Item = Option<String>>) -> String {
+    items.into_iter().flatten().collect::<Vec<_>>().join(",")
+}
+
+/// Such as `7600M`, `4G` or `62.50G`: in the largest unit that gives a whole number or a half.
 fn megabytes(amount: u64) -> String {
-    let units = [(20, 'T'), (10, 'G')];
-    let whole = units.into_iter().find(|(shift, _)| amount > 0 && amount.is_multiple_of(1 << shift));
-    whole.map_or_else(|| format!("{amount}M"), |(shift, unit)| format!("{}{unit}", amount >> shift))
+    let fits = |(shift, _): &(u32, char)| amount >> shift > 0 && amount.is_multiple_of(1 << (shift - 1));
+    let (shift, unit) = [(20, 'T'), (10, 'G')].into_iter().find(fits).unwrap_or((0, 'M'));
+    scaled(amount as f64 / f64::from(1 << shift), unit)
+}
+
+fn scaled(amount: f64, unit: char) -> String {
+    format!("{amount:.*}{unit}", if amount.fract() == 0.0 { 0 } else { 2 })
 }

@@ -1,7 +1,11 @@
 //! What every user may know of jobs and nodes. Partitions, QOSes and accounts go by their Slurm names.
 
+mod site;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+pub use self::site::{Amounts, Association, Config, Limits, Policy, Qos, Reservation, Weights};
 
 /// `GET /v1/records` has the unfinished jobs, `/v1/records/ID,ID` those jobs, and `/v1/history` all that are kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,7 +26,11 @@ pub struct Record {
 pub struct Job {
     pub id: u64,
     pub name: String,
+    pub cluster: String,
     pub user: User,
+    /// It runs a script, once.
+    pub batch: bool,
+    pub held: bool,
     /// The HpcJob, in the user's namespace.
     pub object_name: String,
     pub object_uid: String,
@@ -31,6 +39,7 @@ pub struct Job {
     /// All the indexes of an array.
     pub array: Option<String>,
     pub throttle: Option<u32>,
+    /// The terms that do not hold yet, such as `afterok:41(unfulfilled)`.
     pub dependency: Option<String>,
     pub features: Option<String>,
     pub reservation: Option<String>,
@@ -41,13 +50,19 @@ pub struct Job {
     pub requeue: bool,
     pub time_min_seconds: Option<u64>,
     pub tasks: u64,
+    pub tasks_per_node: Option<u32>,
     pub cpus_per_task: u32,
+    pub max_nodes: Option<u32>,
+    /// The fewest sockets, cores of each and threads of each that its nodes must have.
+    pub shape: [Option<u32>; 3],
     /// The least that it asked for.
     pub requested: Size,
     /// As it asked: for each node, CPU or GPU.
     pub memory_megabytes: Option<(u64, Per)>,
-    /// Such as `gpu:v100:2`.
+    /// For each node, such as `gpu:v100:2`.
     pub gres: Option<String>,
+    pub gres_per_job: Option<String>,
+    pub gres_per_task: Option<String>,
     /// A client fills this in from its user's own HpcJobs. The queue API never does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub private: Option<Private>,
@@ -60,6 +75,8 @@ pub struct User {
     pub login: String,
     pub uid: u32,
     pub gid: u32,
+    /// The name of that group, if it has one of its own.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,8 +121,10 @@ pub struct Part {
     pub account: Option<String>,
     pub time_limit_seconds: Option<u64>,
     pub node_list: Option<String>,
-    /// For one task. Not known once it has ended.
+    /// For one task. Once it has ended, known only where its CPUs were pinned.
     pub allocated: Option<Size>,
+    /// Known while it runs.
+    pub on_first_node: Option<Size>,
     pub billing: Option<f64>,
     /// An estimate, while it waits. Not kept for the finished tasks of an array.
     pub start: Option<Timestamp>,
@@ -169,15 +188,19 @@ pub struct Priority {
     pub qos: u32,
     pub fair_share: u32,
     pub quota: u32,
+    pub brevity: u32,
 }
 
 /// `GET /v1/cluster`
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cluster {
+    /// The default first, then by name.
     pub partitions: Vec<Partition>,
     /// Those that are in a partition.
     pub nodes: Vec<Node>,
+    /// Those that have not ended.
+    pub reservations: Vec<Reservation>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -224,6 +247,8 @@ pub struct Node {
     pub features: Vec<String>,
     /// Such as `gpu:v100:4(S:0-1)`.
     pub gres: Vec<String>,
+    /// Such as `gpu:v100:2(IDX:0-1)`.
+    pub gres_used: Vec<String>,
     pub gpus: u64,
     pub allocated: Size,
 }
@@ -275,6 +300,11 @@ pub struct Share {
 }
 
 impl User {
+    /// As in its jobs' `/etc/group`.
+    pub(super) fn group(&self) -> &str {
+        self.group.as_deref().unwrap_or(&self.login)
+    }
+
     /// By login, namespace or uid. An empty filter admits everybody.
     pub(super) fn is_among(&self, filter: &[String]) -> bool {
         let is_called = |name: &String| *name == self.login || *name == self.namespace || name.parse() == Ok(self.uid);

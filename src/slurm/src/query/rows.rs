@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
-
-use super::records::{Job, Part, Private, Record, Size, State};
-use super::{Caller, Given, admits, invalid, megabytes};
-use crate::array::{format_indexes, parse_indexes};
+use super::records::{Job, Part, Record, State};
+use super::row::Row;
+use super::{Caller, Given, admits, invalid};
+use crate::array::parse_indexes;
 use crate::options::Error;
 use crate::text::number;
 use crate::{IndexSet, hostlist};
@@ -32,14 +30,18 @@ impl JobName {
         Ok(Self { id, indexes: array.map_err(|error| bad(&error.to_string()))?.map(|array| array.indexes) })
     }
 
-    /// Separated by commas or spaces, outside brackets.
     pub(super) fn parse_list(text: &str) -> Result<Vec<Self>, Error> {
+        Self::split_list(text).map(Self::parse).collect()
+    }
+
+    /// At commas and spaces, outside brackets.
+    pub(super) fn split_list(text: &str) -> impl Iterator<Item = &str> {
         let mut in_brackets = false;
-        let items = text.split(|character: char| {
+        let items = text.split(move |character: char| {
             in_brackets = character == '[' || (in_brackets && character != ']');
             !in_brackets && (character == ',' || character.is_whitespace())
         });
-        items.filter(|item| !item.is_empty()).map(Self::parse).collect()
+        items.filter(|item| !item.is_empty())
     }
 
     /// Which of a job's tasks it names. Each task of an array has an id of its own too.
@@ -77,8 +79,16 @@ pub(super) struct Filter {
 
 impl Filter {
     pub fn new(given: &Given, caller: &Caller) -> Result<Self, Error> {
+        Self::of_jobs(
+            JobName::parse_list(&format!("{},{}", given.joined("jobs"), given.operands.join(",")))?,
+            given,
+            caller,
+        )
+    }
+
+    pub fn of_jobs(jobs: Vec<JobName>, given: &Given, caller: &Caller) -> Result<Self, Error> {
         Ok(Self {
-            jobs: JobName::parse_list(&format!("{},{}", given.joined("jobs"), given.operands.join(",")))?,
+            jobs,
             users: given.list("user"),
             namespace: given.has("me").then(|| caller.namespace.clone()),
             names: given.list("name"),
@@ -167,12 +177,12 @@ fn states(names: &[String]) -> Result<Option<Vec<State>>, Error> {
     const NEVER: &str = "S SUSPENDED ST STOPPED BF BOOT_FAIL DL DEADLINE RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
         RQ REQUEUED RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT";
     let mut states = Vec::new();
-    for name in names.iter().map(|name| name.to_ascii_uppercase()) {
+    for (typed, name) in names.iter().map(|name| (name, name.to_ascii_uppercase())) {
         let before = states.len();
         states.extend(ALL.into_iter().filter(|state| name == "ALL" || state.names().contains(&name.as_str())));
         if states.len() == before && !NEVER.split(' ').any(|other| other == name) {
             let known = ALL.map(|state| state.names()[0]).join(",");
-            return Err(invalid("job state specified", &name, format!("Valid job states include: {known}")));
+            return Err(invalid("job state specified", typed, format!("Valid job states include: {known}")));
         }
     }
     // As in Slurm, a job whose nodes are being readied is running.
@@ -180,94 +190,4 @@ fn states(names: &[String]) -> Result<Option<Vec<State>>, Error> {
         states.push(Configuring);
     }
     Ok((!names.is_empty()).then_some(states))
-}
-
-pub(super) struct Row {
-    /// The task's own, or the array's if the row has several.
-    pub id: u64,
-    pub job: Rc<Job>,
-    pub part: Rc<Part>,
-    pub tasks: IndexSet,
-    is_group: bool,
-}
-
-impl Row {
-    /// Such as `3` or `3-5%2`.
-    pub fn task_text(&self) -> Option<String> {
-        let throttle = self.job.throttle.filter(|_| self.is_group).map(|most| format!("%{most}"));
-        self.job.array.as_ref().map(|_| format_indexes(&self.tasks) + &throttle.unwrap_or_default())
-    }
-
-    /// Such as `41`, `41_3` or `41_[3-5%2]`.
-    pub fn name(&self) -> String {
-        match self.task_text() {
-            None => self.job.id.to_string(),
-            Some(tasks) if self.is_group => format!("{}_[{tasks}]", self.job.id),
-            Some(task) => format!("{}_{task}", self.job.id),
-        }
-    }
-
-    pub fn started(&self) -> Option<Timestamp> {
-        self.part.start.filter(|_| self.part.state != State::Pending)
-    }
-
-    /// `None` for a finished task of an array, whose times are not kept.
-    pub fn elapsed(&self, caller: &Caller) -> Option<u64> {
-        let end = self.part.end.unwrap_or(caller.now.timestamp());
-        let seconds = self.started().map_or(0, |start| (end.as_second() - start.as_second()).max(0).unsigned_abs());
-        (self.job.array.is_none() || !self.part.state.is_finished()).then_some(seconds)
-    }
-
-    /// When it ended, or will at the latest.
-    pub fn end(&self) -> Option<Timestamp> {
-        let limit = || self.part.start?.as_second().checked_add_unsigned(self.part.time_limit_seconds?);
-        if self.part.state.is_finished() { self.part.end } else { Timestamp::from_second(limit()?).ok() }
-    }
-
-    /// What it has, or else what it asked for.
-    pub fn size(&self) -> Size {
-        let hosts = || Some(hostlist::expand(self.part.node_list.as_deref()?).ok()?.len() as u64);
-        let asked = self.job.requested;
-        self.part.allocated.unwrap_or_else(|| Size { nodes: hosts().unwrap_or(asked.nodes), ..asked })
-    }
-
-    pub fn resources(&self, size: Size) -> String {
-        let items = [
-            self.part.billing.map(|billing| format!("billing={}", billing.floor())),
-            Some(format!("cpu={}", size.cpus)),
-            (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
-            size.memory_megabytes.map(|amount| format!("mem={}", megabytes(amount))),
-            Some(format!("node={}", size.nodes)),
-        ];
-        items.into_iter().flatten().collect::<Vec<_>>().join(",")
-    }
-
-    /// `CODE:SIGNAL`. A job that was stopped has neither, as in Slurm.
-    pub fn exit_code(&self) -> String {
-        match (self.part.state, self.part.exit_code) {
-            (State::OutOfMemory, _) => "0:125".into(),
-            (State::Failed, Some(code @ 129..=192)) => format!("0:{}", code - 128),
-            (State::Failed, Some(code)) => format!("{code}:0"),
-            (State::Failed, None) => "1:0".into(),
-            _ => "0:0".into(),
-        }
-    }
-
-    pub fn reason(&self) -> &str {
-        self.part.reason.as_deref().unwrap_or("None")
-    }
-
-    pub fn private(&self, read: fn(&Private) -> &Option<String>) -> Option<String> {
-        read(self.job.private.as_ref()?).clone()
-    }
-
-    pub fn json(&self) -> Value {
-        let indexes = self.job.array.as_ref().map(|_| format_indexes(&self.tasks));
-        let objects = [json!(*self.job), json!(*self.part), json!({"taskId": self.id, "indexes": indexes})];
-        Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
-    }
-}
-
-pub(super) fn to_json(rows: &[Row]) -> String {
-    super::json("jobs", rows.iter().map(Row::json).collect::<Vec<_>>())
 }

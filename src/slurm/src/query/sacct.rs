@@ -2,20 +2,41 @@
 
 use jiff::Timestamp;
 
-use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
-use super::job_fields::{PRIVATE, name, or_blank};
-use super::records::{Record, Size, State};
-use super::rows::{Filter, Row, to_json};
-use super::table::{self, Field, Table, field};
-use super::{Caller, Given, invalid, megabytes};
+use super::job_fields::PRIVATE;
+use super::records::{Record, State};
+use super::row::{Row, to_json};
+use super::rows::{Filter, indexes};
+use super::sacct_fields::{FIELDS, Line};
+use super::table::{self, Table};
+use super::{Caller, Given, JobName, invalid};
 use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Spec, begin};
-use crate::time;
+use crate::options::{Dialect, Error, Origin, Spec, Warning, begin};
+use crate::text::excerpt;
 
 const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 const BRIEF: &str = "JobID,State,ExitCode";
-const LONG: &str = "JobID,JobIDRaw,JobName,Partition,NTasks,AllocCPUS,Elapsed,State,ExitCode,ReqMem,ReqTRES,AllocTRES";
+const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,\
+    MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS,\
+    Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead,\
+    MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,ReqTRES,\
+    AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode,\
+    TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,\
+    TRESUsageOutTot";
+/// Fields that a finished task of an array has only if its pods are read.
+const FROM_PODS: [&str; 11] = [
+    "AllocNodes",
+    "AllocTRES",
+    "CPUTime",
+    "CPUTimeRAW",
+    "Elapsed",
+    "ElapsedRaw",
+    "End",
+    "ExitCode",
+    "NodeList",
+    "Reserved",
+    "Start",
+];
 const USE_FORMAT: &str = "print that field with --format, and filter the lines";
 
 pub const DIALECT: Dialect = Dialect { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
@@ -23,26 +44,26 @@ pub const DIALECT: Dialect = Dialect { command: "sacct", prefix: "SACCT_", table
 const OPTIONS: &[Spec] = &[
     valued("accounts", 'A', "NAMES", "Only jobs of these accounts").key("account"),
     option("allclusters", "Every cluster, which is this one").short('L'),
-    option("allocations", "No steps, as always").short('X'),
+    option("allocations", "No lines for scripts").short('X'),
     option("allusers", "Everybody's jobs").short('a'),
     option("brief", "Only the id, the state and the exit code").short('b'),
     option("delimiter", "What --parsable puts in place of |").valued(),
     valued("endtime", 'E', "TIME", "Only jobs from before then"),
     option("fields", "The same as --format").valued().key("format"),
-    valued("jobs", 'j', "IDS", "Only these jobs, such as 41,42_3"),
+    valued("jobs", 'j', "IDS", "Only these jobs, such as 41,42_3,43.batch"),
     JSON,
     option("long", "More fields").short('l'),
     option("name", "Only jobs with these names").valued(),
+    option("noconvert", "Memory in megabytes"),
     valued("nodelist", 'N', "HOSTS", "Only jobs on these nodes"),
     valued("partition", 'r', "NAMES", "Only jobs in these partitions"),
     valued("qos", 'q', "NAMES", "Only jobs with these QOSes"),
     valued("starttime", 'S', "TIME", "Only jobs from after then, such as now-2days; by default midnight"),
-    valued("state", 's', "STATES", "Only jobs in these states").key("states"),
+    valued("state", 's', "STATES", "Only jobs that were in these states in that time").key("states"),
     option("uid", "The same as --user").valued().key("user"),
+    option("units", "Memory in K, M, G, T or P").valued(),
     valued("user", 'u', "USERS", "Only jobs of these logins, namespaces or uids"),
     ignored("duplicates", "only a job's last attempt is kept").short('D'),
-    ignored("noconvert", "amounts are always exact"),
-    ignored("units", "amounts are always exact, and carry their unit").valued(),
     ignored("verbose", "there is no more to tell").short('v'),
     refused("associations", "use --accounts and --user").short('x').valued(),
     refused("batch-script", "use kubectl get hpcjob NAME -o jsonpath={.spec.script}").short('B'),
@@ -62,109 +83,50 @@ const OPTIONS: &[Spec] = &[
     refused("yaml", "use --json"),
 ];
 
-#[rustfmt::skip]
-const FIELDS: &[Field<Row>] = &[
-    field("Account", 10, |row, _| or_blank(&row.part.account)),
-    field("AllocCPUS", 10, |row, _| count(row.size().cpus)),
-    field("AllocNodes", 10, |row, _| count(allocated(row).map_or(0, |size| size.nodes))),
-    field("AllocTRES", 10, |row, _| or_blank(&allocated(row).map(|size| row.resources(size)))),
-    field("AveCPU", 10, unmeasured),
-    field("AveRSS", 10, unmeasured),
-    field("AveVMSize", 10, unmeasured),
-    field("Comment", 14, |row, _| or_blank(&row.private(|own| &own.comment))),
-    field("Constraints", 19, |row, _| or_blank(&row.job.features)),
-    field("CPUTime", 10, |row, caller| span(cpu_seconds(row, caller))),
-    field("CPUTimeRAW", 10, |row, caller| raw(cpu_seconds(row, caller))),
-    field("Elapsed", 10, |row, caller| span(row.elapsed(caller))),
-    field("ElapsedRaw", 10, |row, caller| raw(row.elapsed(caller))),
-    field("Eligible", 19, |row, caller| date(row.job.begin.or(Some(row.job.submitted)), caller)),
-    field("End", 19, |row, caller| date(row.part.end.filter(|_| row.job.array.is_none()), caller)),
-    field("ExitCode", 8, |row, _| text(row.exit_code())),
-    field("GID", 6, |row, _| count(row.job.user.gid)),
-    field("JobID", -12, name),
-    field("JobIDRaw", -12, |row, _| count(row.id)),
-    field("JobName", 10, |row, _| text(&row.job.name)),
-    field("MaxDiskRead", 12, unmeasured),
-    field("MaxDiskWrite", 12, unmeasured),
-    field("MaxRSS", 10, unmeasured),
-    field("MaxVMSize", 10, unmeasured),
-    field("NCPUS", 10, |row, _| count(row.size().cpus)),
-    field("NNodes", 8, |row, _| count(row.size().nodes)),
-    field("NodeList", 15, |row, _| text(row.part.node_list.as_deref().unwrap_or("None assigned"))),
-    field("NTasks", 8, |row, _| count(row.job.tasks)),
-    field("Partition", 10, |row, _| or_blank(&row.part.partition)),
-    field("Priority", 10, |row, _| row.part.priority.map(|priority| count(priority.total)).unwrap_or_default()),
-    field("QOS", 10, |row, _| or_blank(&row.part.qos)),
-    field("Reason", 22, |row, _| text(row.reason())),
-    field("ReqCPUS", 8, |row, _| count(row.job.requested.cpus)),
-    field("ReqMem", 10, |row, _| or_blank(&row.job.requested.memory_megabytes.map(megabytes))),
-    field("ReqNodes", 8, |row, _| count(row.job.requested.nodes)),
-    field("ReqTRES", 10, |row, _| text(row.resources(row.job.requested))),
-    field("Reservation", 20, |row, _| or_blank(&row.job.reservation)),
-    field("Start", 19, |row, caller| date(row.started(), caller)),
-    field("State", 10, |row, _| text(recorded(row.part.state).names()[0])),
-    field("Submit", 19, |row, caller| date(Some(row.job.submitted), caller)),
-    field("SystemCPU", 10, unmeasured),
-    field("Timelimit", 10, |row, _| span(row.part.time_limit_seconds)),
-    field("TimelimitRaw", 12, |row, _| raw(row.part.time_limit_seconds.map(|limit| limit.div_ceil(60)))),
-    field("TotalCPU", 10, unmeasured),
-    field("UID", 6, |row, _| count(row.job.user.uid)),
-    field("User", 9, |row, _| text(&row.job.user.login)),
-    field("UserCPU", 10, unmeasured),
-    field("WorkDir", 20, |row, _| or_blank(&row.private(|own| &own.directory))),
-];
-
-/// Slurm's database knows no state between waiting and the end but this one, and tools take any other for an end.
-fn recorded(state: State) -> State {
-    if matches!(state, State::Configuring | State::Completing) { State::Running } else { state }
-}
-
-/// hpcq measures no use. Slurm leaves most of these blank too, on a job's own line.
-fn unmeasured(_: &Row, _: &Caller) -> Cell {
-    Cell::default()
-}
-
-fn allocated(row: &Row) -> Option<Size> {
-    row.part.node_list.as_ref().map(|_| row.size())
-}
-
-fn cpu_seconds(row: &Row, caller: &Caller) -> Option<u64> {
-    Some(row.elapsed(caller)?.saturating_mul(row.size().cpus))
-}
-
-fn span(seconds: Option<u64>) -> Cell {
-    or_blank(&seconds.map(time::format_padded))
-}
-
-fn raw(amount: Option<u64>) -> Cell {
-    amount.map(count).unwrap_or_default()
-}
-
-fn date(moment: Option<Timestamp>, caller: &Caller) -> Cell {
-    text(moment.map_or("Unknown".into(), |moment| caller.date(moment)))
-}
-
 pub fn fields() -> String {
     table::list_fields(FIELDS)
 }
 
 pub struct Sacct {
     filter: Filter,
-    table: Table<Row>,
+    /// Those of the filter's jobs that were named with no step.
+    whole: Vec<JobName>,
+    /// Those that were named with no step, or with `.batch`.
+    scripts: Vec<JobName>,
+    states: Option<Vec<State>>,
+    table: Table<Line>,
     json: bool,
+    with_scripts: bool,
+    unit: Option<char>,
     since: Option<Timestamp>,
+    /// Whether `since` was asked for.
+    has_start: bool,
     until: Option<Timestamp>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Sacct {
     pub fn new(given: &Given, caller: &Caller) -> Result<Self, Error> {
         given.without_operands()?;
-        let mut filter = Filter::new(given, caller)?;
+        let (mut jobs, mut whole, mut scripts, mut warnings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for item in JobName::split_list(&given.joined("jobs")) {
+            let (job, step) = item.split_once('.').unwrap_or((item, ""));
+            let job = JobName::parse(job).map_err(|error| Error {
+                headline: format!("fatal: Bad job/step specified: {}", excerpt(item)),
+                ..error
+            })?;
+            whole.extend(step.is_empty().then(|| job.clone()));
+            if step.is_empty() || step == "batch" {
+                scripts.push(job.clone());
+            } else {
+                let text = format!("{} has no line: hpcq keeps no record of srun's steps", excerpt(item));
+                warnings.push(Warning::new(&Origin::CommandLine, text));
+            }
+            jobs.push(job);
+        }
+        let mut filter = Filter::of_jobs(jobs, given, caller)?;
         if filter.jobs.is_empty() && filter.users.is_empty() && !given.has("allusers") {
             filter.namespace = Some(caller.namespace.clone());
-        }
-        if let Some(states) = filter.states.as_mut().filter(|states| states.contains(&State::Running)) {
-            states.push(State::Completing);
         }
         let moment = |key: &str| {
             let advice = "write now-2days, 16:00, 03/02/27 or 2027-03-02T14:00";
@@ -174,18 +136,30 @@ impl Sacct {
         };
         let midnight = begin::moment("today", &caller.now).filter(|_| filter.jobs.is_empty());
         let (start, until) = (moment("starttime")?, moment("endtime")?);
-        if start.zip(until).is_some_and(|(start, until)| until < start) {
-            return Err(Error::new("error: Start time requested is after end time", "swap -S and -E"));
+        if let Some((start, until)) = start.zip(until).filter(|(start, until)| until < start) {
+            let (start, until) = (caller.date(start), caller.date(until));
+            let headline = format!("error: Start time ({start}) requested is after end time ({until}).");
+            return Err(Error::new(headline, "swap -S and -E"));
         }
-        let since = start.or(midnight.filter(|midnight| until.is_none_or(|until| *midnight <= until)));
-        let default = if given.has("long") {
-            LONG
-        } else if given.has("brief") {
-            BRIEF
-        } else {
-            DEFAULT
-        };
-        Ok(Self { filter, table: Table::new(FIELDS, given, default)?, json: given.has("json"), since, until })
+        let unit = given.text("units").map(|text| match text.to_ascii_uppercase().chars().next() {
+            Some(unit) if "KMGTP".contains(unit) => Ok(unit),
+            _ => Err(invalid("unit", text, "write K, M, G, T or P")),
+        });
+        let default = [("long", LONG), ("brief", BRIEF)].into_iter().find(|(key, _)| given.has(key));
+        Ok(Self {
+            states: filter.states.take(),
+            filter,
+            whole,
+            scripts,
+            table: Table::new(FIELDS, given, default.map_or(DEFAULT, |(_, format)| format))?,
+            json: given.has("json"),
+            with_scripts: !given.has("allocations"),
+            unit: unit.transpose()?.or(given.has("noconvert").then_some('M')),
+            since: start.or(midnight.filter(|midnight| until.is_none_or(|until| *midnight <= until))),
+            has_start: start.is_some(),
+            until,
+            warnings,
+        })
     }
 
     pub fn ids(&self) -> Vec<u64> {
@@ -193,15 +167,53 @@ impl Sacct {
     }
 
     pub fn needs_private(&self) -> bool {
-        self.json || self.table.columns.iter().any(|(field, _)| PRIVATE.contains(&field.name))
+        self.prints_any(&PRIVATE)
+    }
+
+    pub fn needs_pods(&self) -> bool {
+        self.with_scripts || self.prints_any(&FROM_PODS)
+    }
+
+    fn prints_any(&self, names: &[&str]) -> bool {
+        self.json || self.table.columns.iter().any(|(field, _)| names.contains(&field.name))
+    }
+
+    /// As in Slurm, a job that may not start yet is listed only if it is named.
+    fn admits(&self, row: &Row, now: Timestamp) -> bool {
+        // This machine's clock may be behind the cluster's.
+        let until = self.until.unwrap_or(now.max(row.started().unwrap_or(row.job.submitted)));
+        let overlaps = |start: Option<Timestamp>, end: Option<Timestamp>| {
+            start.is_some_and(|start| start <= until) && self.since.zip(end).is_none_or(|(since, end)| since <= end)
+        };
+        let (state, end) = (row.part.state, row.part.end);
+        let was = |wanted: &State| match wanted {
+            State::Pending if self.has_start => overlaps(row.eligible(), row.started().or(end)),
+            State::Running if self.has_start && row.started().is_some() => overlaps(row.started(), end),
+            State::Running => matches!(state, State::Running | State::Completing),
+            _ => state == *wanted && self.until.zip(end).is_none_or(|(until, end)| end <= until),
+        };
+        let from = if self.filter.jobs.is_empty() { row.eligible() } else { Some(row.job.submitted) };
+        overlaps(from, end) && self.states.as_ref().is_none_or(|states| states.iter().any(was))
     }
 
     pub fn print(&self, records: Vec<Record>, caller: &Caller) -> String {
         let mut rows = self.filter.rows(records, false);
-        rows.retain(|row| {
-            self.until.is_none_or(|until| row.job.submitted <= until)
-                && self.since.zip(row.part.end).is_none_or(|(since, end)| since <= end)
-        });
-        if self.json { to_json(&rows) } else { self.table.print(&rows, caller) }
+        rows.retain(|row| self.admits(row, caller.now.timestamp()));
+        if self.json {
+            return to_json(&rows);
+        }
+        let mut lines = Vec::new();
+        for row in rows {
+            let is_among = |names: &[JobName]| {
+                let all = || Vec::from_iter(indexes(&row.job.array));
+                names.len() == self.filter.jobs.len()
+                    || names.iter().any(|name| !name.tasks_of(&row.job, &all()).is_disjoint(&row.tasks))
+            };
+            let has_run = row.started().is_some() || row.part.state == State::Completed;
+            let has_script = self.with_scripts && row.job.batch && has_run && is_among(&self.scripts);
+            let wanted = [(false, is_among(&self.whole)), (true, has_script)].into_iter().filter(|(_, wanted)| *wanted);
+            lines.extend(wanted.map(|(is_script, _)| Line { row: row.clone(), is_script, unit: self.unit }));
+        }
+        self.table.print(&lines, caller)
     }
 }

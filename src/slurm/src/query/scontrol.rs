@@ -12,7 +12,7 @@ use crate::text::{excerpt, number};
 use crate::{IndexSet, hostlist};
 
 pub const COMMANDS: &str = "Commands:
-  show job [ID] | node [HOSTS] | partition [NAME]
+  show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | config
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
   hold IDS, release IDS, requeue IDS, requeuehold IDS
   update JobId=ID [JobName= ArrayTaskThrottle= Nice= Comment= MailType= MailUser=]
@@ -43,6 +43,8 @@ pub enum Command {
     ShowJobs(Vec<JobName>),
     ShowNodes(Vec<String>),
     ShowPartitions(Vec<String>),
+    ShowReservations(Vec<String>),
+    ShowConfig,
     Change(Vec<JobName>, Change),
     Requeue {
         names: Vec<JobName>,
@@ -96,14 +98,13 @@ impl Command {
             hosts if hosts.is_empty() => Err(Error::new("host list is empty", "name some hosts, such as n[1-4]")),
             hosts => Ok(hosts),
         };
+        let listed = || names.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect();
         if is(entity, "jobs", 1) || is(entity, "jobid", 1) {
             Ok(Self::ShowJobs(JobName::parse_list(names)?))
         } else if is(entity, "nodes", 1) || is(entity, "nodename", 1) {
             Ok(Self::ShowNodes(hosts(names)?))
         } else if is(entity, "partitions", 1) || is(entity, "partitionname", 1) {
-            Ok(Self::ShowPartitions(
-                names.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect(),
-            ))
+            Ok(Self::ShowPartitions(listed()))
         } else if is(entity, "hostnames", 5) {
             let own = caller.variable("SLURM_JOB_NODELIST").or(caller.variable("SLURM_NODELIST"));
             let hosts = some_hosts(own.filter(|_| names.is_empty()).unwrap_or(names))?;
@@ -114,8 +115,10 @@ impl Command {
                 hostlist::sort(&mut hosts);
             }
             Ok(Self::Print(hostlist::compress(&hosts) + "\n"))
-        } else if is(entity, "reservations", 1) {
-            Err(cannot("show reservation", "use kubectl get reservations"))
+        } else if is(entity, "reservations", 1) || is(entity, "reservationname", 1) {
+            Ok(Self::ShowReservations(listed()))
+        } else if is(entity, "config", 1) && names.is_empty() {
+            Ok(Self::ShowConfig)
         } else {
             Err(Error::new(format!("invalid entity:{} for keyword:show", excerpt(entity)), COMMANDS))
         }

@@ -7,10 +7,11 @@ use super::columns::{Cell, Field, Layout, Order, count, field, ranked, text};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::span;
 use super::records::{Cluster, Node, NodeState, Partition};
-use super::{Caller, Given, admits, invalid};
+use super::{Caller, Given, SLURM_VERSION, admits, show};
 use crate::hostlist;
 use crate::options::table::{ignored, option, refused};
 use crate::options::{Dialect, Error, Spec, values};
+use crate::text::excerpt;
 
 pub const DIALECT: Dialect = Dialect { command: "sinfo", prefix: "SINFO_", tables: &[OPTIONS, COMMON] };
 
@@ -30,13 +31,13 @@ const OPTIONS: &[Spec] = &[
     valued("nodes", 'n', "HOSTS", "Only these nodes"),
     option("noheader", "Print no header").short('h'),
     valued("partition", 'p', "NAMES", "Only these partitions").variable("PARTITION"),
+    option("reservation", "List the reservations").short('T'),
     option("responding", "Only nodes that are not down").short('r'),
     valued("sort", 'S', "LETTERS", "The order, such as P,-t").variable("SORT"),
     valued("states", 't', "STATES", "Only nodes in these states"),
     option("summarize", "One line for each partition").short('s'),
     ignored("verbose", "there is no more to tell").short('v'),
     refused("federation", ONE_CLUSTER),
-    refused("reservation", "use kubectl get reservations").short('T'),
     refused("yaml", "use --json"),
 ];
 
@@ -56,6 +57,7 @@ const FIELDS: &[Field<Line>] = &[
     field('a', "Available", "AVAIL", |line, _| text(&line.partition.state)),
     field('A', "NodeAI", "NODES(A/I)", |line, _| slashed(&line.tally(node_use)[..2])),
     field('b', "features_act", "ACTIVE_FEATURES", |line, _| line.each(|node| list(&node.features))),
+    field('B', "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", |_, _| text("UNLIMITED")),
     field('c', "CPUs", "CPUS", |line, _| line.least(|node| node.cpus)),
     field('C', "CPUsState", "CPUS(A/I/O/T)", |line, _| slashed(&line.tally(cpu_use))),
     field('d', "Disk", "TMP_DISK", |_, _| count(0)),
@@ -76,8 +78,9 @@ const FIELDS: &[Field<Line>] = &[
     field('m', "Memory", "MEMORY", |line, _| line.least(|node| node.memory_megabytes)),
     field('M', "PreemptMode", "PREEMPT_MODE", |line, _| text(&line.partition.preempt_mode)),
     field('n', "NodeHost", "HOSTNAMES", |line, _| line.hosts()),
-    field('N', "NodeList", "NODELIST", |line, _| line.hosts()),
+    field('N', "NodeList", "NODELIST", |line: &Line, _| line.hosts()).at_least(9),
     field('o', "NodeAddr", "NODE_ADDR", |line, _| line.hosts()),
+    field('O', "CPUsLoad", "CPU_LOAD", |_, _| text("N/A")),
     field('p', "PriorityTier", "PRIO_TIER", |line, _| count(line.partition.priority_tier)),
     field('P', "Partition", "PARTITION", |line, _| {
         text(format!("{}{}", line.partition.name, if line.partition.default { "*" } else { "" }))
@@ -88,9 +91,13 @@ const FIELDS: &[Field<Line>] = &[
         (least, Some(most)) if least == most => count(least),
         (least, most) => ranked(least, format!("{least}-{}", most.map_or("infinite".into(), |most| most.to_string()))),
     }),
+    field('S', "AllocNodes", "ALLOCNODES", |_, _| text("all")),
     field('t', "StateCompact", "STATE", |line, _| line.each(|node| state(node, 1))),
     field('T', "StateLong", "STATE", |line, _| line.each(|node| state(node, 0))),
     field('u', "User", "USER", |_, _| text("Unknown")),
+    field('U', "UserLong", "USER", |_, _| text("Unknown")),
+    field('v', "Version", "VERSION", |_, _| text(SLURM_VERSION)),
+    field('V', "Cluster", "CLUSTER", |_, _| text("N/A")),
     field('w', "Weight", "WEIGHT", |_, _| count(1)),
     field('X', "Sockets", "SOCKETS", |line, _| line.least(|node| node.sockets)),
     field('Y', "Cores", "CORES", |line, _| line.least(|node| node.cores_per_socket)),
@@ -100,7 +107,8 @@ const FIELDS: &[Field<Line>] = &[
         text(format!("{}:{}:{}", sockets.text, cores.text, line.least(|node| node.threads_per_core).text))
     }),
     field(' ', "AllocMem", "ALLOCMEM", |line, _| line.each(|node| count(node.allocated.memory_megabytes.unwrap_or(0)))),
-    field(' ', "GresUsed", "GRES_USED", |line, _| line.each(|node| text(format!("gpu:{}", node.allocated.gpus)))),
+    field(' ', "GresUsed", "GRES_USED", |line, _| line.each(|node| if node.gres_used.is_empty() { text("gpu:0") } else { list(&node.gres_used) })),
+    field(' ', "StateComplete", "STATECOMPLETE", |line, _| line.each(|node| text(show::node_state(node).to_lowercase()))),
 ];
 
 impl Line {
@@ -168,8 +176,9 @@ fn state(node: &Node, form: usize) -> Cell {
 
 fn is_in_state(node: &Node, name: &str) -> bool {
     let wider: &[&str] = match node.state {
-        NodeState::Draining => &["drain"],
-        NodeState::Planned => &["idle"],
+        NodeState::Draining => &["drain", "alloc", "allocated"],
+        NodeState::Planned | NodeState::Drained | NodeState::Reserved | NodeState::Maintenance => &["idle"],
+        NodeState::Mixed => &["alloc", "allocated"],
         NodeState::Down => &["no_respond"],
         _ => &[],
     };
@@ -182,31 +191,39 @@ pub struct Sinfo<'a> {
     states: Vec<String>,
     layout: Layout<Line>,
     order: Order<Line>,
+    /// The order began with `#P`.
+    keeps_partitions_order: bool,
 }
 
 impl<'a> Sinfo<'a> {
     pub fn new(given: &'a Given) -> Result<Self, Error> {
         given.without_operands()?;
         let (default, order) = match ["summarize", "Node", "list-reasons", "long"].map(|key| given.has(key)) {
-            [true, ..] => ("%#P %.5a %.10l %.16F %N", "P"),
-            [_, true, _, false] => ("%#N %.6D %#P %6t", ""),
-            [_, true, _, true] => ("%#N %.6D %#P %.11T %.4c %.8z %.6m %.8d %.6w %.8f %20E", ""),
+            [true, ..] => ("%#P %.5a %.10l %.16F %N", "#P"),
+            [_, true, _, false] => ("%#N %.6D %.#P %6t", ""),
+            [_, true, _, true] => ("%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E", ""),
             [_, _, true, false] => ("%20E %9u %19H %N", "E"),
             [_, _, true, true] => ("%20E %12u %19H %6t %N", "E"),
-            [.., true] => ("%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", "P,-t"),
-            _ => ("%#P %.5a %.10l %.6D %.6t %N", "P,-t"),
+            [.., true] => ("%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", "#P,-t"),
+            _ => ("%#P %.5a %.10l %.6D %.6t %N", "#P,-t"),
         };
         let mut states: Vec<_> = given.list("states").iter().map(|name| name.to_ascii_lowercase()).collect();
         let others = ["all", "no_respond", "comp", "completing", "fail", "future", "unk", "unknown"];
         let is_known = |name: &str| STATES.as_flattened().contains(&name) || others.contains(&name);
         if let Some(name) = states.iter().find(|name| !is_known(name)) {
-            return Err(invalid("node state", name, format!("write {}", STATES.map(|names| names[1]).join(", "))));
+            return Err(Error::new(
+                format!("error: Bad state string: {:?}", excerpt(name)),
+                format!("write {}", STATES.map(|names| names[1]).join(", ")),
+            ));
         }
         if states.is_empty() && given.has("list-reasons") {
             states = vec!["down".into(), "drain".into()];
         }
         let (layout, hosts) = (Layout::choose(FIELDS, given, default)?, given.hosts("nodes")?.into_iter().collect());
-        Ok(Self { given, hosts, states, layout, order: Order::parse(FIELDS, given.text("sort").unwrap_or(order))? })
+        let order = given.text("sort").unwrap_or(order);
+        let keeps_partitions_order = order.starts_with("#P");
+        let order = Order::parse(FIELDS, order.strip_prefix("#P").unwrap_or(order))?;
+        Ok(Self { given, hosts, states, layout, order, keeps_partitions_order })
     }
 
     fn admits(&self, node: &Node) -> bool {
@@ -216,12 +233,16 @@ impl<'a> Sinfo<'a> {
     }
 
     /// The cluster's nodes are in the order of a sorted host list.
-    pub fn print(&self, Cluster { mut partitions, mut nodes }: Cluster, caller: &Caller) -> String {
+    pub fn print(&self, Cluster { mut partitions, mut nodes, reservations }: Cluster, caller: &Caller) -> String {
+        let header = !self.given.has("noheader");
         let wanted = self.given.list("partition");
         partitions.retain(|partition| admits(&wanted, &partition.name));
         nodes.retain(|node| self.admits(node) && node.partitions.iter().any(|name| admits(&wanted, name)));
         if self.given.has("json") {
-            return format!("{:#}\n", serde_json::json!(Cluster { partitions, nodes }));
+            return format!("{:#}\n", serde_json::json!(Cluster { partitions, nodes, reservations }));
+        }
+        if self.given.has("reservation") {
+            return show::reservation_table(&reservations, header, caller);
         }
         let partitions: Vec<_> = partitions.into_iter().map(Rc::new).collect();
         let mut singles = Vec::new();
@@ -230,18 +251,22 @@ impl<'a> Sinfo<'a> {
             singles.extend(own.map(|partition| Line { partition: partition.clone(), nodes: vec![node.clone()] }));
         }
         let mut lines = singles;
+        let has_partitions = self.layout.columns.iter().any(|column| column.field.header == "PARTITION");
         if !self.given.has("Node") {
             let used: BTreeSet<_> = lines.iter().map(|line| line.partition.name.clone()).collect();
             lines = self.group(lines, caller);
-            if self.layout.columns.iter().any(|column| column.field.header == "PARTITION") {
-                let empty = partitions.into_iter().filter(|partition| !used.contains(&partition.name));
-                lines.extend(empty.map(|partition| Line { partition, nodes: Vec::new() }));
+            if has_partitions {
+                let empty = partitions.iter().filter(|partition| !used.contains(&partition.name));
+                lines.extend(empty.map(|partition| Line { partition: partition.clone(), nodes: Vec::new() }));
             }
         }
-        let header = !self.given.has("noheader");
+        let mut lines = self.order.sort(lines, caller);
+        if self.keeps_partitions_order && has_partitions {
+            lines.sort_by_cached_key(|line| partitions.iter().position(|it| Rc::ptr_eq(it, &line.partition)));
+        }
         let is_dated = header && (self.given.has("long") || self.given.has("iterate"));
         let date = if is_dated { caller.date_line() } else { String::new() };
-        date + &self.layout.print(&self.order.sort(lines, caller), header, caller)
+        date + &self.layout.print(&lines, header, caller)
     }
 
     fn group(&self, singles: Vec<Line>, caller: &Caller) -> Vec<Line> {

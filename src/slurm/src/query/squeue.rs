@@ -4,7 +4,8 @@ use super::columns::{Layout, Order};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::{FIELDS, PRIVATE};
 use super::records::{Record, State};
-use super::rows::{Filter, Row, to_json};
+use super::row::{Row, to_json};
+use super::rows::Filter;
 use super::{Caller, Given};
 use crate::options::table::{ignored, option, refused};
 use crate::options::{Dialect, Error, Spec, values};
@@ -69,7 +70,7 @@ impl<'a> Squeue<'a> {
         } else {
             DEFAULT
         };
-        let order = Order::parse(FIELDS, given.text("sort").unwrap_or(if start { "S" } else { "P,t" }))?;
+        let order = Order::parse(FIELDS, given.text("sort").unwrap_or(if start { "S,i" } else { "P,t" }))?;
         Ok(Self { given, filter, layout: Layout::choose(FIELDS, given, default)?, order })
     }
 
@@ -91,7 +92,7 @@ impl<'a> Squeue<'a> {
         }
         let mut rows = self.filter.rows(records, self.given.has("array"));
         // Tiers and quotas come before priority, so the planner's own order is the true one.
-        rows.sort_by_key(|row| row.part.priority.map(|priority| priority.position));
+        rows.sort_by_key(|row| (row.eligible().is_none(), row.part.priority.map(|priority| priority.position)));
         let rows = self.order.sort(rows, caller);
         if self.given.has("json") {
             return Ok(to_json(&rows));

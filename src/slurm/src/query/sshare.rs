@@ -28,6 +28,8 @@ const OPTIONS: &[Spec] = &[
 struct Line {
     /// `None` is the root.
     share: Option<Share>,
+    /// How many of the lines that are shown it is under.
+    indent: usize,
     /// Of the whole cluster.
     usage: f64,
 }
@@ -45,7 +47,7 @@ fn fraction(value: f64) -> Cell {
 #[rustfmt::skip]
 const FIELDS: &[Field<Line>] = &[
     field("Account", -20, |line, _| text(line.share.as_ref().map_or("root".into(), |share| {
-        format!("{} {}", " ".repeat(share.depth as usize), share.account)
+        format!("{}{}", " ".repeat(line.indent), share.account)
     }))),
     field("User", 10, |line, _| line.cell(|share| Some(text(&share.user.as_ref()?.login)))),
     field("RawShares", 10, |line, _| line.cell(|share| Some(count(share.shares)))),
@@ -67,25 +69,30 @@ pub fn fields() -> String {
     table::list_fields(FIELDS)
 }
 
-pub fn print(given: &Given, mut shares: Vec<Share>, caller: &Caller) -> Result<String, Error> {
+pub fn print(given: &Given, shares: Vec<Share>, caller: &Caller) -> Result<String, Error> {
     given.without_operands()?;
     let table = Table::new(FIELDS, given, if given.has("long") { LONG } else { DEFAULT })?;
     let (accounts, users) = (given.list("accounts"), given.list("users"));
     let top = shares.iter().filter(|share| share.depth == 0);
     let usage = top.fold(0.0, |sum, share| sum + share.usage_core_hours);
-    shares.retain(|share| {
+    let has_root = accounts.is_empty() && !given.has("Users");
+    let mut lines = Vec::from_iter(has_root.then_some(Line { share: None, indent: 0, usage }));
+    // Whether each account above this line is shown.
+    let mut above = Vec::new();
+    for share in shares {
         let is_wanted = match &share.user {
             None => !given.has("Users"),
             Some(user) if users.is_empty() => given.has("all") || user.namespace == caller.namespace,
             Some(user) => user.is_among(&users),
         };
-        is_wanted && admits(&accounts, &share.account)
-    });
-    if given.has("json") {
-        return Ok(json("shares", shares));
+        let is_shown = is_wanted && admits(&accounts, &share.account);
+        above.truncate(share.depth as usize);
+        let indent = usize::from(has_root) + above.iter().filter(|is_shown| **is_shown).count();
+        above.push(is_shown);
+        lines.extend(is_shown.then_some(Line { share: Some(share), indent, usage }));
     }
-    let root = (accounts.is_empty() && !given.has("Users")).then_some(None);
-    let lines: Vec<_> =
-        root.into_iter().chain(shares.into_iter().map(Some)).map(|share| Line { share, usage }).collect();
+    if given.has("json") {
+        return Ok(json("shares", Vec::from_iter(lines.into_iter().filter_map(|line| line.share))));
+    }
     Ok(table.print(&lines, caller))
 }

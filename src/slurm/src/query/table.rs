@@ -17,13 +17,21 @@ pub const OPTIONS: &[Spec] = &[
 
 pub struct Field<Row> {
     pub name: &'static str,
+    /// Another name for it in a format.
+    alias: &'static str,
     /// Negative if it is aligned left.
     width: isize,
     read: Reader<Row>,
 }
 
 pub const fn field<Row>(name: &'static str, width: isize, read: Reader<Row>) -> Field<Row> {
-    Field { name, width, read }
+    Field { name, alias: name, width, read }
+}
+
+impl<Row> Field<Row> {
+    pub const fn also(self, alias: &'static str) -> Self {
+        Self { alias, ..self }
+    }
 }
 
 pub struct Table<Row: 'static> {
@@ -34,7 +42,9 @@ pub struct Table<Row: 'static> {
 }
 
 pub fn list_fields<Row>(fields: &[Field<Row>]) -> String {
-    let line = |four: &[Field<Row>]| four.iter().map(|field| format!("{:<20}", field.name)).collect::<String>() + "\n";
+    let line = |four: &[Field<Row>]| {
+        four.iter().map(|field| format!("{:<19}", field.name)).collect::<Vec<_>>().join(" ") + "\n"
+    };
     fields.chunks(4).map(line).collect()
 }
 
@@ -54,11 +64,12 @@ impl<Row> Table<Row> {
                 columns.extend(fields.iter().map(|field| (field, size.unwrap_or(field.width))));
                 continue;
             }
-            let starts = |field: &&Field<Row>| {
-                !name.is_empty() && field.name.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
-            };
-            let Some(field) = fields.iter().filter(starts).min_by_key(|field| field.name.len() != name.len()) else {
-                let advice = unknown_field(name, fields.iter().map(|field| field.name));
+            let starts = |known: &str| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+            let is_meant = |field: &&Field<Row>| !name.is_empty() && (starts(field.name) || starts(field.alias));
+            let is_shortened =
+                |field: &&Field<Row>| ![field.name, field.alias].iter().any(|it| it.eq_ignore_ascii_case(name));
+            let Some(field) = fields.iter().filter(is_meant).min_by_key(is_shortened) else {
+                let advice = unknown_field(name, fields.iter().map(|field| field.alias));
                 return Err(Error::new(format!("error: Invalid field requested: \"{}\"", excerpt(name)), advice));
             };
             columns.push((field, size.unwrap_or(field.width)));

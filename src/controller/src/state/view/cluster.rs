@@ -3,31 +3,57 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use hpcq_api::queue::records::{self, Cluster, NodeState, Size};
-use hpcq_sched::{self as sched, FEATURE_LABEL_PREFIX, Name, Node, Partition, PartitionState, Pinning, PreemptMode};
+use hpcq_sched::{
+    self as sched, FEATURE_LABEL_PREFIX, Name, Node, Partition, PartitionState, Pinning, PreemptMode, Reservation,
+    Share,
+};
 
 use super::View;
 use super::records::{held, megabytes, sum};
 use crate::clock;
 
+/// What attempts hold of one node.
+#[derive(Default)]
+struct Holding<'a> {
+    size: Size,
+    is_whole: bool,
+    shares: Vec<&'a Share>,
+}
+
 impl View {
     pub fn cluster(&self) -> Cluster {
-        let mut holdings: HashMap<&Name, (Size, bool)> = HashMap::new();
+        let mut holdings: HashMap<&Name, Holding> = HashMap::new();
         for attempt in self.snapshot.attempts.values() {
             for share in &attempt.shares {
-                let add = |(size, whole): &(Size, bool)| (sum(*size, held(share)), *whole);
-                let (size, whole) = holdings.get(&share.node).map_or((held(share), false), add);
-                holdings.insert(&share.node, (size, whole || attempt.terms.exclusive));
+                let holding = holdings.entry(&share.node).or_default();
+                holding.size = if holding.shares.is_empty() { held(share) } else { sum(holding.size, held(share)) };
+                holding.is_whole |= attempt.terms.exclusive;
+                holding.shares.push(share);
             }
         }
         let booked: HashSet<_> = self.plan.bookings.iter().flat_map(|it| &it.shares).map(|it| &it.node).collect();
-        let describe = |node: &Node| {
-            self.node(node, holdings.get(&node.name).copied().unwrap_or_default(), booked.contains(&node.name))
-        };
+        let describe =
+            |node: &Node| self.node(node, holdings.remove(&node.name).unwrap_or_default(), booked.contains(&node.name));
         let mut nodes: Vec<_> = self.snapshot.nodes.values().filter_map(describe).collect();
-        nodes.sort_by_cached_key(|node| {
-            (node.name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), node.name.len())
-        });
-        Cluster { partitions: self.snapshot.partitions.values().map(|it| self.partition(it)).collect(), nodes }
+        nodes.sort_by_cached_key(|node| host_order(&node.name));
+        let mut partitions: Vec<_> = self.snapshot.partitions.values().map(|it| self.partition(it)).collect();
+        partitions.sort_by_key(|partition| !partition.default);
+        let to_come = self.snapshot.reservations.values().filter(|it| self.snapshot.now < it.end);
+        Cluster { partitions, nodes, reservations: to_come.map(|it| self.reservation(it)).collect() }
+    }
+
+    fn reservation(&self, reservation: &Reservation) -> records::Reservation {
+        let nodes = self.snapshot.nodes.values().filter(|node| covers(reservation, node));
+        let mut nodes: Vec<String> = nodes.map(|node| sched::short_name(&node.name).into()).collect();
+        nodes.sort_by_cached_key(|name| host_order(name));
+        records::Reservation {
+            name: reservation.slurm_name.as_ref().unwrap_or(&reservation.name).to_string(),
+            start: clock::timestamp(reservation.start),
+            end: clock::timestamp(reservation.end),
+            nodes,
+            accounts: reservation.accounts.iter().map(|name| self.account_name(name)).collect(),
+            users: reservation.users.iter().map(|name| self.user(name).login).collect(),
+        }
     }
 
     fn partition(&self, partition: &Partition) -> records::Partition {
@@ -36,11 +62,6 @@ impl View {
             PartitionState::Up => "up",
             PartitionState::Down => "down",
             PartitionState::Draining => "drain",
-        };
-        let preempt_mode = match partition.preemption.mode {
-            PreemptMode::Never => "OFF",
-            PreemptMode::Requeue => "REQUEUE",
-            PreemptMode::Cancel => "CANCEL",
         };
         records::Partition {
             name: self.partition_name(&partition.name),
@@ -54,7 +75,7 @@ impl View {
             max_nodes: limits.maximum.nodes,
             priority_tier: partition.priority_tier,
             priority: partition.priority,
-            preempt_mode: preempt_mode.into(),
+            preempt_mode: preempt_mode(partition.preemption.mode),
             grace_seconds: partition.preemption.grace.0,
             exclusive: partition.gives_whole_nodes(),
             accounts: partition
@@ -67,7 +88,8 @@ impl View {
     }
 
     /// `None` if it is in no partition.
-    fn node(&self, node: &Node, (allocated, whole): (Size, bool), booked: bool) -> Option<records::Node> {
+    fn node(&self, node: &Node, holding: Holding, booked: bool) -> Option<records::Node> {
+        let (allocated, whole) = (holding.size, holding.is_whole);
         let partitions: Vec<_> =
             self.snapshot.partitions.values().filter(|it| it.selector.matches(&node.labels)).collect();
         let first = partitions.first()?;
@@ -92,10 +114,8 @@ impl View {
             sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
         };
         let now = clock::now();
-        let reservation = self.snapshot.reservations.values().find(|it| {
-            let is_named = it.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)));
-            (it.start..it.end).contains(&now) && it.selector.matches(&node.labels) && is_named
-        });
+        let reservation =
+            self.snapshot.reservations.values().find(|it| (it.start..it.end).contains(&now) && covers(it, node));
         let state = match (allocated.nodes > 0, reservation) {
             _ if node.state == sched::NodeState::Down => NodeState::Down,
             (true, _) if reason.is_some() => NodeState::Draining,
@@ -108,7 +128,7 @@ impl View {
             (false, None) => NodeState::Idle,
         };
         let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
-        let (gpus, gres) = gpus(node);
+        let (gpus, gres, gres_used) = gpus(node, &holding);
         Some(records::Node {
             name: sched::short_name(&node.name).into(),
             partitions: partitions.iter().map(|partition| self.partition_name(&partition.name)).collect(),
@@ -123,26 +143,52 @@ impl View {
             memory_megabytes: node.allocatable.memory_bytes >> 20,
             features: features.filter(|feature| node.has_feature(feature)).map(String::from).collect(),
             gres,
+            gres_used,
             gpus,
             allocated,
         })
     }
 }
 
-/// How many it has, and each model in the form `gpu:v100:4(S:0-1)`.
-fn gpus(node: &Node) -> (u64, Vec<String>) {
+pub fn preempt_mode(mode: PreemptMode) -> String {
+    match mode {
+        PreemptMode::Never => "OFF".into(),
+        PreemptMode::Requeue => "REQUEUE".into(),
+        PreemptMode::Cancel => "CANCEL".into(),
+    }
+}
+
+/// For names that are in the order of the alphabet already.
+fn host_order(name: &str) -> (String, usize) {
+    (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len())
+}
+
+fn covers(reservation: &Reservation, node: &Node) -> bool {
+    let is_named = reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)));
+    is_named && reservation.selector.matches(&node.labels)
+}
+
+/// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.
+fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
     let surveyed: Vec<_> = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
     let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
-    let mut models: BTreeMap<String, (u64, sched::IndexSet)> = BTreeMap::new();
-    for gpu in &all {
+    let mut models: BTreeMap<String, [sched::IndexSet; 2]> = BTreeMap::new();
+    for (index, gpu) in (0..).zip(&all) {
         let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
-        let (count, sockets) = models.entry(model).or_default();
-        *count += 1;
+        let [indexes, sockets] = models.entry(model).or_default();
+        indexes.insert(index);
         sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
     }
-    let describe = |(model, (count, sockets)): (String, (u64, sched::IndexSet))| {
-        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sched::id_list(&sockets)) };
-        format!("gpu:{model}{count}{near}")
+    let layouts = holding.shares.iter().filter_map(|share| share.layout.as_ref());
+    let taken = layouts.fold(sched::IndexSet::new(), |taken, layout| taken | &layout.gpus);
+    let describe = |(model, [indexes, sockets]): (&String, &[sched::IndexSet; 2])| {
+        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sched::id_list(sockets)) };
+        let taken = &taken & indexes;
+        // On a node with no agent, only the count is known.
+        let count = if models.len() == 1 { taken.len().max(holding.size.gpus) } else { taken.len() };
+        let which = if taken.is_empty() { "N/A".into() } else { sched::id_list(&taken) };
+        (format!("gpu:{model}{}{near}", indexes.len()), format!("gpu:{model}{count}(IDX:{which})"))
     };
-    (all.len() as u64, models.into_iter().map(describe).collect())
+    let (gres, used) = models.iter().map(describe).unzip();
+    (all.len() as u64, gres, used)
 }

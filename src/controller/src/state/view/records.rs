@@ -7,7 +7,7 @@ use hpcq_api::status::JobState;
 use hpcq_sched::{
     AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Name, Request, Share, TaskId, Waiting, short_name,
 };
-use hpcq_slurm::array::format_indexes;
+use hpcq_slurm::array::{format_indexes, parse_indexes};
 use hpcq_slurm::hostlist;
 
 use super::View;
@@ -35,6 +35,10 @@ pub struct Facts {
     progress: Progress,
     stored: Part,
     exit_codes: BTreeMap<u32, i32>,
+    /// Host lists, each with its CPUs.
+    placement: Vec<[String; 2]>,
+    batch: bool,
+    held: bool,
 }
 
 impl Facts {
@@ -58,7 +62,27 @@ impl Facts {
                 (status.start_time.as_ref().map(|time| time.0), job.progress.history(0).restarts);
         }
         let exit_codes = failures.filter_map(|failure| Some((failure.index, failure.exit_code?))).collect();
-        Self { uid: job.uid.clone(), progress: job.progress.clone(), stored, exit_codes }
+        let placement = status.placement.iter().filter(|_| status.array.is_none());
+        Self {
+            uid: job.uid.clone(),
+            progress: job.progress.clone(),
+            stored,
+            exit_codes,
+            placement: placement.map(|it| [it.nodes.clone(), it.cpus.clone()]).collect(),
+            batch: job.spec.script.is_some(),
+            held: job.spec.hold == Some(true),
+        }
+    }
+
+    /// What it had, if it was pinned on all its nodes.
+    fn had(&self, requested: Size) -> Option<Size> {
+        let count = |hosts: &str| Some(hostlist::expand(hosts).ok()?.len() as u64);
+        let (mut nodes, mut cpus) = (0, 0);
+        for [hosts, each] in &self.placement {
+            let (hosts, each) = (count(hosts)?, parse_indexes(each).ok().filter(|each| !each.is_empty())?);
+            (nodes, cpus) = (nodes + hosts, cpus + hosts * each.len());
+        }
+        (nodes == count(self.stored.node_list.as_deref()?)?).then_some(Size { nodes, cpus, ..requested })
     }
 }
 
@@ -84,7 +108,12 @@ impl View {
         let waits: HashMap<_, _> = self.plan.waiting.iter().enumerate().map(|wait| (wait.1.job, wait)).collect();
         let record = |id: JobId| {
             let (job, facts) = (self.snapshot.jobs.get(&id)?, self.facts.get(&id)?);
-            Some(Record { job: self.submission(job, facts), parts: self.parts(job, facts, waits.get(&id).copied()) })
+            let (submission, mut parts) =
+                (self.submission(job, facts), self.parts(job, facts, waits.get(&id).copied()));
+            for part in parts.iter_mut().filter(|part| part.state.is_finished()) {
+                part.allocated = facts.had(submission.requested);
+            }
+            Some(Record { job: submission, parts })
         };
         RecordList { jobs: ids.filter_map(record).collect() }
     }
@@ -100,22 +129,28 @@ impl View {
             let (more_tasks, more) = size(component, component.memory.and_then(megabytes));
             (tasks, requested) = (tasks.saturating_add(more_tasks), sum(requested, more));
         }
-        let gres = request.gpus.as_ref().and_then(|gpus| match (gpus.count, &gpus.model) {
-            (GpuCount::PerNode(count), Some(model)) => Some(format!("gpu:{model}:{count}")),
-            (GpuCount::PerNode(count), None) => Some(format!("gpu:{count}")),
-            _ => None,
-        });
+        let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
+        let gres = |count: u32| Some(format!("gpu:{}{count}", model.as_deref().unwrap_or_default()));
+        let (gres, gres_per_job, gres_per_task) = match request.gpu_count() {
+            Some(GpuCount::PerNode(count)) => (gres(count), None, None),
+            Some(GpuCount::Total(count)) => (None, gres(count), None),
+            Some(GpuCount::PerTask(count)) => (None, None, gres(count)),
+            Some(GpuCount::PerSocket(_)) | None => (None, None, None),
+        };
         records::Job {
             id: job.id.0,
             name: job.job_name.to_string(),
+            cluster: self.config.cluster.clone(),
             user: self.user(&job.user),
+            batch: facts.batch && !request.interactive,
+            held: facts.held,
             object_name: job.name.to_string(),
             object_uid: facts.uid.clone(),
             submitted: clock::timestamp(job.submitted),
             begin: job.begin.map(clock::timestamp),
             array: job.array.map(|_| format_indexes(&job.tasks.all)),
             throttle: job.array.and_then(|array| array.throttle),
-            dependency: job.dependency.as_ref().map(ToString::to_string),
+            dependency: open_terms(job),
             features: request.constraint.as_ref().map(ToString::to_string),
             reservation: request.reservation.as_deref().map(String::from),
             required_nodes: hosts(&request.required_nodes),
@@ -125,10 +160,15 @@ impl View {
             requeue: request.requeue.or(defaults.and_then(|defaults| defaults.requeue)).unwrap_or(true),
             time_min_seconds: request.time_min.map(|limit| limit.0),
             tasks,
+            tasks_per_node: request.tasks_per_node,
             cpus_per_task: request.cpus_per_task.unwrap_or(1),
+            max_nodes: request.nodes.map(|range| range.max),
+            shape: [request.shape.sockets_per_node, request.shape.cores_per_socket, request.shape.threads_per_core],
             requested,
             memory_megabytes: memory,
             gres,
+            gres_per_job,
+            gres_per_task,
             private: None,
         }
     }
@@ -174,6 +214,7 @@ impl View {
             time_limit_seconds: Some(attempt.terms.time_limit.0),
             node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
             allocated: attempt.shares.iter().map(held).reduce(sum),
+            on_first_node: attempt.shares.first().map(held),
             start: attempt.started.map(clock::timestamp),
             restarts: history.restarts,
             ..part
@@ -181,13 +222,38 @@ impl View {
     }
 }
 
+/// Those that some waiting task has yet to meet.
+fn open_terms(job: &Job) -> Option<String> {
+    let dependency = job.dependency.as_ref()?;
+    let describe = |(place, term): (usize, _)| match job.outcomes.get(place) {
+        Some(hpcq_sched::Outcome { met, not_before: None, .. }) if job.tasks.pending.is_subset(met) => None,
+        Some(outcome) if !outcome.never.is_disjoint(&job.tasks.pending) => Some(format!("{term}(failed)")),
+        _ => (!job.tasks.pending.is_empty()).then(|| format!("{term}(unfulfilled)")),
+    };
+    let terms: Vec<_> = dependency.terms.iter().enumerate().filter_map(describe).collect();
+    let is_met = terms.is_empty() || (dependency.any && terms.len() < dependency.terms.len());
+    (!is_met).then(|| terms.join(if dependency.any { "?" } else { "," }))
+}
+
 /// The stored reason stays, since the controller has some that the planner takes for a hold.
 fn waiting(part: Part, wait: Option<(usize, &Waiting)>) -> Part {
     let priority = wait.map(|(place, waiting)| {
-        let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, .. } = waiting.priority;
-        Priority { position: place + 1, total: waiting.priority.total(), age, size, partition, qos, fair_share, quota }
+        let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, brevity, .. } = waiting.priority;
+        Priority {
+            position: place + 1,
+            total: waiting.priority.total(),
+            age,
+            size,
+            partition,
+            qos,
+            fair_share,
+            quota,
+            brevity,
+        }
     });
-    Part { priority, start: wait.and_then(|(_, waiting)| waiting.estimated_start).map(clock::timestamp), ..part }
+    let start = wait.and_then(|(_, waiting)| waiting.estimated_start).map(clock::timestamp);
+    // A job that was requeued still has its last attempt's nodes in its status.
+    Part { priority, start, node_list: None, ..part }
 }
 
 pub fn held(share: &Share) -> Size {

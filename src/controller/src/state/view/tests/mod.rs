@@ -1,0 +1,106 @@
+//! Replays a session with real Slurm on the imported reference cluster, and compares what each command prints.
+
+mod site;
+
+use std::collections::BTreeMap;
+
+use hpcq_sched::Instant;
+use hpcq_slurm::options::{Context, Dialect, Error};
+use hpcq_slurm::query::scontrol::{self, Command};
+use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, show, sinfo, sprio, squeue, sshare};
+use hpcq_slurm::sbatch::CommandLine;
+
+use self::site::Site;
+use crate::clock;
+
+const SESSION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/state/view/tests/session.txt");
+
+/// Splits at spaces outside single quotes.
+fn words(line: &str) -> Vec<String> {
+    let pieces = line.split('\'').enumerate();
+    pieces
+        .flat_map(|(place, piece)| if place % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() })
+        .map(String::from)
+        .collect()
+}
+
+fn query(site: &Site, command: &str, words: &[String], caller: &Caller) -> Result<String, Error> {
+    let given = |dialect: &Dialect| Given::parse(dialect, words, &caller.variables, &mut Vec::new());
+    let (view, records) = (site.view(), |ids: &[u64]| site.records(ids, &caller.namespace));
+    match command {
+        "squeue" => {
+            let given = given(&squeue::DIALECT)?;
+            let squeue = squeue::Squeue::new(&given, caller)?;
+            squeue.print(records(&squeue.ids()), caller)
+        }
+        "sacct" => sacct::Sacct::new(&given(&sacct::DIALECT)?, caller).map(|it| it.print(records(&it.ids()), caller)),
+        "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::DIALECT)?)?.print(view.policy(), caller)),
+        "sinfo" => Ok(sinfo::Sinfo::new(&given(&sinfo::DIALECT)?)?.print(view.cluster(), caller)),
+        "sprio" => sprio::Sprio::new(&given(&sprio::DIALECT)?, &view.config(), caller)?.print(records(&[]), caller),
+        "sshare" => sshare::print(&given(&sshare::DIALECT)?, view.shares().into(), caller),
+        _ => {
+            let given = given(&scontrol::DIALECT)?;
+            match Command::parse(&given, caller)? {
+                Command::ShowJobs(names) => show::jobs(names, records(&[]), &given, caller),
+                Command::ShowNodes(names) => show::nodes(&names, &view.cluster(), &given),
+                Command::ShowPartitions(names) => show::partitions(&names, &view.cluster(), &given),
+                Command::ShowReservations(names) => show::reservations(&names, &view.cluster(), &given, caller),
+                other => panic!("{other:?} cannot be replayed"),
+            }
+        }
+    }
+}
+
+/// Its standard output, or the first line of its error and its exit code.
+fn run(site: &mut Site, user: &str, line: &str) -> String {
+    let (mut words, mut variables) = (words(line), BTreeMap::new());
+    if let Some((name, value)) = line.split_once('=').filter(|(name, _)| !name.contains(' ')) {
+        variables.insert(name.to_owned(), self::words(value).remove(0));
+        words.drain(..if value.starts_with('\'') { 2 } else { 1 });
+    }
+    let (command, now) = (words.remove(0), clock::timestamp(site.now).to_zoned(jiff::tz::TimeZone::UTC));
+    match command.as_str() {
+        "sbatch" => {
+            let directory = &format!("/home/{user}");
+            let context = Context { directory, variables: &variables, now, read: &|path| Err(path.into()) };
+            let submission = CommandLine::parse(&words, &mut Vec::new()).unwrap().submission(&context, &mut Vec::new());
+            site.submit(user, submission.unwrap().job.fields.into());
+        }
+        "scancel" => site.cancel(&words[0]),
+        _ => {
+            let answer = query(site, &command, &words, &Caller { namespace: user.into(), now, variables });
+            return answer.unwrap_or_else(|error| format!("{command}: {}\n(exit {})", error.headline, error.exit_code));
+        }
+    }
+    String::new()
+}
+
+#[tokio::test]
+async fn commands_print_what_slurm_did_but_for_the_listed_differences() {
+    let session = std::fs::read_to_string(SESSION).unwrap();
+    let (mut site, mut lines, mut faults) = (Site::import(), session.lines().peekable(), String::new());
+    let mut has_reason = false;
+    while let Some(line) = lines.next() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            [""] => has_reason = false,
+            ["#", ..] => has_reason = true,
+            ["@", seconds] => {
+                site.now = Instant(seconds.parse().unwrap());
+                site.settle();
+            }
+            ["*", task, "starts"] => site.run(task, None),
+            ["*", task, "exits", code] => site.run(task, Some(code.parse().unwrap())),
+            _ => {
+                let (user, command) = line.split_once("$ ").unwrap();
+                let recorded =
+                    Vec::from_iter(std::iter::from_fn(|| lines.next_if(|it| it.starts_with(['|', '<', '>']))));
+                assert!(has_reason || recorded.iter().all(|it| it.starts_with('|')), "say why {command} differs");
+                let printed = run(&mut site, user, command);
+                if !recorded.iter().filter_map(|it| it.strip_prefix(['|', '>'])).eq(printed.lines()) {
+                    faults += &format!("{line}\n{printed}\n----\n");
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "these print something else than session.txt has:\n{faults}");
+}

@@ -1,0 +1,109 @@
+//! What every user may know of the site's settings and policy.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::User;
+
+/// `GET /v1/config`
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Config {
+    pub cluster: String,
+    pub kill_grace_seconds: u64,
+    pub node_lost_after_seconds: u64,
+    pub keep_finished_seconds: u64,
+    pub backfill_depth: u32,
+    /// Jobs start in order of arrival, whatever the weights.
+    pub by_arrival: bool,
+    pub half_life_seconds: u64,
+    pub max_age_seconds: u64,
+    pub weights: Weights,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Weights {
+    pub age: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub fair_share: u32,
+    pub quota: u32,
+    pub brevity: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    pub name: String,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// In the order of a sorted host list.
+    pub nodes: Vec<String>,
+    pub accounts: Vec<String>,
+    pub users: Vec<String>,
+}
+
+/// `GET /v1/policy`
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policy {
+    pub cluster: String,
+    /// Each account, followed by its users.
+    pub associations: Vec<Association>,
+    pub qoses: Vec<Qos>,
+}
+
+/// An account, or one user's place in it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Association {
+    pub account: String,
+    pub parent: Option<String>,
+    pub user: Option<User>,
+    /// What the user's jobs charge if they name no account.
+    pub default_account: Option<String>,
+    pub shares: u32,
+    pub budget_core_hours: Option<f64>,
+    /// Those that are open to it.
+    pub qoses: Vec<String>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Qos {
+    pub name: String,
+    pub priority: u32,
+    pub usage_factor: f64,
+    pub grace_seconds: u64,
+    pub preempts: Vec<String>,
+    /// `None` leaves it to the partition.
+    pub preempt_mode: Option<String>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    pub max_time_seconds: Option<u64>,
+    pub min_per_job: Amounts,
+    pub per_job: Amounts,
+    pub per_user: Amounts,
+    pub per_account: Amounts,
+    pub total: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Amounts {
+    pub nodes: Option<u64>,
+    pub cores: Option<u64>,
+    pub cpus: Option<u64>,
+    pub gpus: Option<u64>,
+    pub memory_megabytes: Option<u64>,
+    pub tasks: Option<u64>,
+    pub running_jobs: Option<u64>,
+    pub submitted_jobs: Option<u64>,
+}

@@ -1,0 +1,161 @@
+//! One line of a listing: a job, a task of an array, or its waiting tasks.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::records::{Job, Part, Private, Size, State};
+use super::{Caller, commas, megabytes};
+use crate::array::format_indexes;
+use crate::{IndexSet, hostlist};
+
+#[derive(Clone)]
+pub(super) struct Row {
+    /// The task's own, or the array's if the row has several.
+    pub id: u64,
+    pub job: Rc<Job>,
+    pub part: Rc<Part>,
+    pub tasks: IndexSet,
+    /// It stands for all the tasks that wait, even if that is one.
+    pub is_group: bool,
+}
+
+impl Row {
+    /// Such as `3` or `3-5%2`.
+    pub fn task_text(&self) -> Option<String> {
+        let throttle = self.job.throttle.filter(|_| self.is_group).map(|most| format!("%{most}"));
+        self.job.array.as_ref().map(|_| format_indexes(&self.tasks) + &throttle.unwrap_or_default())
+    }
+
+    /// Such as `41`, `41_3` or `41_[3-5%2]`.
+    pub fn name(&self) -> String {
+        match self.task_text() {
+            None => self.job.id.to_string(),
+            Some(tasks) if self.is_group => format!("{}_[{tasks}]", self.job.id),
+            Some(task) => format!("{}_{task}", self.job.id),
+        }
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        self.part.start.filter(|_| self.part.state != State::Pending)
+    }
+
+    /// The queue keeps none for the finished tasks of an array. Their owner may find them in their pods.
+    pub fn has_times(&self) -> bool {
+        self.job.array.is_none() || !self.part.state.is_finished() || self.part.start.is_some()
+    }
+
+    pub fn elapsed(&self, caller: &Caller) -> Option<u64> {
+        let end = self.part.end.unwrap_or(caller.now.timestamp());
+        self.has_times().then(|| self.started().map_or(0, |start| seconds_between(start, end)))
+    }
+
+    /// From `since` until it started or was cancelled.
+    pub fn waited(&self, since: Option<Timestamp>, caller: &Caller) -> Option<u64> {
+        let until = self.started().or(self.part.end).unwrap_or(caller.now.timestamp());
+        self.has_times().then(|| since.map_or(0, |since| seconds_between(since, until)))
+    }
+
+    /// From when only the queue keeps it waiting. `None` while it is held, or waits for other jobs or its own tasks.
+    pub fn eligible(&self) -> Option<Timestamp> {
+        let is_blocked = match self.part.state {
+            State::Pending => {
+                self.job.held || ["Dependency", "JobArrayTaskLimit"].iter().any(|it| self.reason().starts_with(it))
+            }
+            _ => self.job.held && self.job.array.is_none() && self.part.start.is_none(),
+        };
+        (!is_blocked).then(|| self.job.submitted.max(self.job.begin.unwrap_or_default()))
+    }
+
+    /// When it started or should. As in Slurm, one that was cancelled first started as it ended.
+    pub fn start(&self) -> Option<Timestamp> {
+        match self.part.state {
+            State::Pending if self.reason() == "BeginTime" => self.part.start.or(self.job.begin),
+            _ => self.part.start.or(self.part.end.filter(|_| self.has_times())),
+        }
+    }
+
+    /// When it ended, or will at the latest.
+    pub fn end(&self) -> Option<Timestamp> {
+        let limit = || self.start()?.as_second().checked_add_unsigned(self.part.time_limit_seconds?);
+        if self.part.state.is_finished() {
+            self.part.end.filter(|_| self.has_times())
+        } else {
+            Timestamp::from_second(limit()?).ok()
+        }
+    }
+
+    /// What it has, or else what it asked for.
+    pub fn size(&self) -> Size {
+        let hosts = || Some(hostlist::expand(self.part.node_list.as_deref()?).ok()?.len() as u64);
+        let asked = self.job.requested;
+        self.part.allocated.unwrap_or_else(|| Size { nodes: hosts().unwrap_or(asked.nodes), ..asked })
+    }
+
+    pub fn billing(&self) -> Option<f64> {
+        self.part.billing.map(f64::floor)
+    }
+
+    /// In the order of squeue and scontrol.
+    pub fn resources(&self) -> String {
+        let size = self.size();
+        commas([
+            Some(format!("cpu={}", size.cpus)),
+            size.memory_megabytes.map(|amount| format!("mem={}", megabytes(amount))),
+            Some(format!("node={}", size.nodes)),
+            self.billing().map(|billing| format!("billing={billing}")),
+            (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
+        ])
+    }
+
+    pub fn signal(&self) -> Option<i32> {
+        self.part.exit_code.filter(|code| (129..=192).contains(code)).map(|code| code - 128)
+    }
+
+    /// The script's code and the signal that ended it.
+    pub fn ending(&self) -> (i32, i32) {
+        match (self.part.state, self.signal()) {
+            (State::OutOfMemory, _) => (0, 125),
+            (state, _) if !state.is_finished() => (0, 0),
+            (_, Some(signal)) => (0, signal),
+            (state, None) => (self.part.exit_code.unwrap_or((state == State::Failed).into()), 0),
+        }
+    }
+
+    pub fn script_exit_code(&self) -> String {
+        let (code, signal) = self.ending();
+        format!("{code}:{signal}")
+    }
+
+    /// On sacct's line for the job, where one that was stopped has neither a code nor a signal.
+    pub fn exit_code(&self) -> String {
+        if matches!(self.part.state, State::Failed | State::OutOfMemory) {
+            self.script_exit_code()
+        } else {
+            "0:0".into()
+        }
+    }
+
+    pub fn reason(&self) -> &str {
+        self.part.reason.as_deref().unwrap_or("None")
+    }
+
+    pub fn private(&self, read: fn(&Private) -> &Option<String>) -> Option<String> {
+        read(self.job.private.as_ref()?).clone()
+    }
+
+    pub fn json(&self) -> Value {
+        let indexes = self.job.array.as_ref().map(|_| format_indexes(&self.tasks));
+        let objects = [json!(*self.job), json!(*self.part), json!({"taskId": self.id, "indexes": indexes})];
+        Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
+    }
+}
+
+fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
+    (end.as_second() - start.as_second()).max(0).unsigned_abs()
+}
+
+pub(super) fn to_json(rows: &[Row]) -> String {
+    super::json("jobs", rows.iter().map(Row::json).collect::<Vec<_>>())
+}

@@ -1,0 +1,223 @@
+//! `sacctmgr show`. Changes are made to Accounts and QOSes, with kubectl.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::columns::{Cell, count, text};
+use super::given::{COMMON, JSON};
+use super::job_fields::or_blank;
+use super::records::{Amounts, Association, Policy, Qos};
+use super::scontrol::{cannot, is};
+use super::table::{Field, Table, field};
+use super::{Caller, Given, admits, commas, json, megabytes};
+use crate::options::table::{ignored, option};
+use crate::options::{Dialect, Error, Spec};
+use crate::text::excerpt;
+use crate::time;
+
+pub const COMMANDS: &str = "Commands:
+  show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]";
+
+pub const DIALECT: Dialect = Dialect { command: "sacctmgr", prefix: "SACCTMGR_", tables: &[OPTIONS, COMMON] };
+
+const OPTIONS: &[Spec] = &[
+    option("associations", "The same as WithAssoc").short('s'),
+    option("immediate", "Ask nothing, as always").short('i'),
+    JSON,
+    option("noheader", "Print no header").short('n'),
+    option("parsable", "End each field with |").short('p'),
+    option("parsable2", "Put | between fields").short('P').key("parsable"),
+    option("quiet", "Print only errors and what was asked for, as always").short('Q'),
+    option("readonly", "Change nothing, as always").short('r'),
+    ignored("verbose", "there is no more to tell").short('v'),
+];
+
+const USER: &str = "User,DefaultAccount,Admin";
+const USER_TERMS: &str = "User,DefaultAccount,Admin,Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,\
+    MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS";
+const ASSOCIATION: &str = "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,\
+    MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins";
+const QOS: &str = "Name,Priority,GraceTime,Preempt,PreemptExemptTime,PreemptMode,Flags,UsageThres,UsageFactor,GrpTRES,\
+    GrpTRESMins,GrpTRESRunMins,GrpJobs,GrpSubmit,GrpWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxWall,MaxTRESPU,MaxJobsPU,\
+    MaxSubmitPU,MaxTRESPA,MaxJobsPA,MaxSubmitPA,MinTRES";
+
+/// A QOS's line has its limits in `terms`.
+#[derive(Default)]
+struct Line {
+    cluster: Rc<str>,
+    terms: Association,
+    qos: Option<Qos>,
+}
+
+#[rustfmt::skip]
+const FIELDS: &[Field<Line>] = &[
+    field("Account", 10, |line: &Line, _| text(&line.terms.account)),
+    field("Admin", 9, |_: &Line, _| text("None")).also("AdminLevel"),
+    field("Cluster", 10, |line, _| text(&*line.cluster)),
+    field("Def Acct", 10, |line: &Line, _| or_blank(&line.terms.default_account)).also("DefaultAccount"),
+    unset("Def QOS", 9).also("DefaultQOS"),
+    field("Descr", 20, |line: &Line, _| text(&line.terms.account)).also("Description"),
+    // Every limit is enforced as with this flag.
+    field("Flags", 40, |line, _| line.of_qos(|_| text("DenyOnLimit"))),
+    field("GraceTime", 10, |line, _| line.of_qos(|qos| text(time::format_padded(qos.grace_seconds)))),
+    field("GrpJobs", 7, |line, _| number(line.terms.limits.total.running_jobs)),
+    field("GrpSubmit", 9, |line: &Line, _| number(line.terms.limits.total.submitted_jobs)).also("GrpSubmitJobs"),
+    field("GrpTRES", 13, |line, _| resources(line.terms.limits.total)),
+    field("GrpTRESMins", 13, |line, _| {
+        or_blank(&line.terms.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
+    }),
+    unset("GrpTRESRunMins", 13), unset("GrpWall", 11), unset("MaxCPUMins", 11),
+    field("MaxCPUs", 8, |line, _| number(line.terms.limits.per_job.cpus)),
+    field("MaxJobs", 7, |line, _| number(line.terms.limits.per_user.running_jobs)),
+    field("MaxJobsPA", 9, |line: &Line, _| number(line.terms.limits.per_account.running_jobs)).also("MaxJobsPerAccount"),
+    field("MaxJobsPU", 9, |line: &Line, _| number(line.terms.limits.per_user.running_jobs)).also("MaxJobsPerUser"),
+    field("MaxNodes", 8, |line, _| number(line.terms.limits.per_job.nodes)),
+    field("MaxSubmit", 9, |line: &Line, _| number(line.terms.limits.per_user.submitted_jobs)).also("MaxSubmitJobs"),
+    field("MaxSubmitPA", 11, |line: &Line, _| number(line.terms.limits.per_account.submitted_jobs)).also("MaxSubmitJobsPerAccount"),
+    field("MaxSubmitPU", 11, |line: &Line, _| number(line.terms.limits.per_user.submitted_jobs)).also("MaxSubmitJobsPerUser"),
+    field("MaxTRES", 13, |line: &Line, _| resources(line.terms.limits.per_job)).also("MaxTRESPerJob"),
+    unset("MaxTRESMins", 13),
+    field("MaxTRESPA", 13, |line: &Line, _| resources(line.terms.limits.per_account)).also("MaxTRESPerAccount"),
+    unset("MaxTRESPerNode", 14),
+    field("MaxTRESPU", 13, |line: &Line, _| resources(line.terms.limits.per_user)).also("MaxTRESPerUser"),
+    field("MaxWall", 11, |line: &Line, _| or_blank(&line.terms.limits.max_time_seconds.map(time::format_padded))).also("MaxWallDurationPerJob"),
+    field("MinTRES", 13, |line: &Line, _| resources(line.terms.limits.min_per_job)).also("MinTRESPerJob"),
+    field("Name", 10, |line, _| line.of_qos(|qos| text(&qos.name))),
+    field("Org", 20, |line: &Line, _| text(&line.terms.account)).also("Organization"),
+    field("ParentName", 10, |line, _| or_blank(&line.terms.parent)),
+    unset("Partition", 10),
+    field("Preempt", 10, |line, _| line.of_qos(|qos| text(qos.preempts.join(",")))),
+    unset("PreemptExemptTime", 19),
+    field("PreemptMode", 11, |line, _| line.of_qos(|qos| text(qos.preempt_mode.as_deref().unwrap_or("cluster").to_lowercase()))),
+    field("Priority", 10, |line, _| line.of_qos(|qos| count(qos.priority))),
+    field("QOS", 20, |line: &Line, _| text(line.terms.qoses.join(","))).also("QOSLevel"),
+    field("Share", 9, |line: &Line, _| count(line.terms.shares)).also("FairShare"),
+    field("UsageFactor", 11, |line, _| line.of_qos(|qos| text(format!("{:.6}", qos.usage_factor)))),
+    unset("UsageThres", 10),
+    field("User", 10, |line, _| line.terms.user.as_ref().map(|user| text(&user.login)).unwrap_or_default()),
+];
+
+/// hpcq has no such setting there.
+const fn unset(name: &'static str, width: isize) -> Field<Line> {
+    field(name, width, |_, _| Cell::default())
+}
+
+impl Line {
+    fn of_qos(&self, read: impl Fn(&Qos) -> Cell) -> Cell {
+        self.qos.as_ref().map(read).unwrap_or_default()
+    }
+}
+
+fn number(limit: Option<u64>) -> Cell {
+    limit.map(count).unwrap_or_default()
+}
+
+fn resources(Amounts { nodes, cores, cpus, gpus, memory_megabytes, tasks, .. }: Amounts) -> Cell {
+    let item = |name: &str, limit: Option<u64>| limit.map(|limit| format!("{name}={limit}"));
+    let memory = memory_megabytes.map(|amount| format!("mem={}", megabytes(amount)));
+    let (cores, cpus, gpus) = (item("core", cores), item("cpu", cpus), item("gres/gpu", gpus));
+    text(commas([cores, cpus, gpus, memory, item("node", nodes), item("task", tasks)]))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Entity {
+    Account,
+    Association,
+    Cluster,
+    Qos,
+    User,
+}
+
+pub struct Sacctmgr {
+    entity: Entity,
+    with_associations: bool,
+    users: Vec<String>,
+    accounts: Vec<String>,
+    qoses: Vec<String>,
+    clusters: Vec<String>,
+    table: Table<Line>,
+    json: bool,
+}
+
+impl Sacctmgr {
+    pub fn new(given: &Given) -> Result<Self, Error> {
+        let mut words = given.operands.iter().map(String::as_str);
+        let verb = words.next().ok_or_else(|| Error::new("error: No command given", COMMANDS))?;
+        if !is(verb, "show", 3) && !is(verb, "list", 1) {
+            let advice = "it can only show; administrators change Accounts and QOSes with kubectl";
+            return Err(cannot(verb, advice));
+        }
+        let entity = match words.next().unwrap_or_default() {
+            word if is(word, "accounts", 2) => Entity::Account,
+            word if is(word, "associations", 2) => Entity::Association,
+            word if is(word, "clusters", 2) => Entity::Cluster,
+            word if is(word, "qos", 1) => Entity::Qos,
+            word if is(word, "users", 1) => Entity::User,
+            _ => return Err(Error::new("No valid entity in list command", COMMANDS)),
+        };
+        let mut with_associations = entity == Entity::Association || given.has("associations");
+        let [mut users, mut accounts, mut qoses, mut clusters, mut format] = <[Vec<String>; 5]>::default();
+        for word in words.filter(|word| !word.eq_ignore_ascii_case("where")) {
+            let (key, value) = word.split_once('=').unwrap_or(("name", word));
+            let list = match entity {
+                _ if is(word, "withassociations", 5) => {
+                    with_associations = true;
+                    continue;
+                }
+                _ if is(key, "format", 1) => &mut format,
+                _ if is(key, "clusters", 1) => &mut clusters,
+                Entity::Cluster if is(key, "names", 1) => &mut clusters,
+                Entity::Qos if is(key, "names", 1) => &mut qoses,
+                Entity::User if is(key, "names", 1) => &mut users,
+                Entity::Account if is(key, "names", 1) => &mut accounts,
+                Entity::Account | Entity::Association | Entity::User if is(key, "users", 1) => &mut users,
+                Entity::Account | Entity::Association | Entity::User if is(key, "accounts", 1) => &mut accounts,
+                _ => return Err(Error::new(format!("Unknown condition: {}", excerpt(word)), COMMANDS)),
+            };
+            list.extend(value.split(',').filter(|item| !item.is_empty()).map(String::from));
+        }
+        let default = match (entity, with_associations) {
+            (Entity::Cluster, _) => "Cluster",
+            (Entity::Qos, _) => QOS,
+            (Entity::User, false) => USER,
+            (Entity::User, true) => USER_TERMS,
+            (Entity::Account, false) => "Account,Descr,Org",
+            (Entity::Account | Entity::Association, _) => ASSOCIATION,
+        };
+        let format = if format.is_empty() { default.into() } else { format.join(",") };
+        let table = Table::new(FIELDS, given, &format)?;
+        Ok(Self { entity, with_associations, users, accounts, qoses, clusters, table, json: given.has("json") })
+    }
+
+    pub fn print(&self, Policy { cluster, mut associations, mut qoses }: Policy, caller: &Caller) -> String {
+        let is_here = admits(&self.clusters, &cluster);
+        qoses.retain(|qos| is_here && admits(&self.qoses, &qos.name));
+        associations.retain(|terms| {
+            let is_wanted = match &terms.user {
+                Some(user) => user.is_among(&self.users),
+                None => self.users.is_empty() && self.entity != Entity::User,
+            };
+            is_here && is_wanted && admits(&self.accounts, &terms.account)
+        });
+        let owner = |terms: &Association| match &terms.user {
+            Some(user) if self.entity == Entity::User => user.login.clone(),
+            _ => terms.account.clone(),
+        };
+        associations.sort_by_cached_key(owner);
+        let mut seen = BTreeSet::new();
+        associations.retain(|terms| self.with_associations || seen.insert(owner(terms)));
+
+        let cluster: Rc<str> = cluster.into();
+        let line = |terms, qos| Line { cluster: cluster.clone(), terms, qos };
+        let of_qos = |qos: Qos| line(Association { limits: qos.limits, ..Association::default() }, Some(qos));
+        let lines: Vec<_> = match self.entity {
+            Entity::Cluster if self.json => return json("clusters", Vec::from_iter(is_here.then_some(&*cluster))),
+            Entity::Qos if self.json => return json("qoses", qoses),
+            _ if self.json => return json("associations", associations),
+            Entity::Cluster => is_here.then(|| line(Association::default(), None)).into_iter().collect(),
+            Entity::Qos => qoses.into_iter().map(of_qos).collect(),
+            _ => associations.into_iter().map(|terms| line(terms, None)).collect(),
+        };
+        self.table.print(&lines, caller)
+    }
+}
