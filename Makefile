@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance mpi
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -58,3 +58,6 @@ endurance: ## Put 250,000 jobs through the controller's model, then restart it
 
 mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
 	@e2e/mpi
+
+tools: ## Run Snakemake, submitit and torchrun on the cluster that is up; TOOL=name picks one
+	@e2e/tools/run $${TOOL:+"$$TOOL"}
