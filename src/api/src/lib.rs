@@ -23,6 +23,7 @@ mod resources;
 mod settings;
 pub mod site;
 pub mod status;
+pub mod trial;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};

@@ -57,7 +57,15 @@ pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
         Ok(ids) => queue.answer(move |view| Some(view.records_of(&ids))).await,
         Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
     };
+    let trial =
+        async |State(queue): State<Queue>, Path((namespace, spec)): Path<(String, String)>| match serde_json::from_str(
+            &spec,
+        ) {
+            Ok(spec) => queue.answer(move |view| Some(view.trial(namespace, spec))).await,
+            Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
+        };
     Router::new()
+        .route("/v1/trial/{namespace}/{spec}", get(trial))
         .route("/v1/records", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.records())).await))
         .route("/v1/records/{ids}", get(some_records))
         .route("/v1/history", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.history())).await))

@@ -151,6 +151,22 @@ fn a_move_or_a_requeue_gets_round_no_limit() {
     other.waits_for("QOSMaxSubmitJobPerUserLimit");
 
     job.reaches("Running");
+    let trial = |options: &str| {
+        let line = format!("--test-only -p wide --mem=64 -J a//../b {options} job.sh");
+        let (code, _, said) = user.login.sbatch(&line.split(' ').collect::<Vec<_>>());
+        format!("{code} {said}")
+    };
+    for (options, start, rest) in [
+        ("-w node-3", "0 sbatch: Job 0 to start at 2", " processors on nodes node-3 in partition wide\n"),
+        ("-N2 --exclusive", "0 sbatch: Job 0 to start at 2", " on nodes node-[2-3] in partition wide\n"),
+        (&format!("-d afterok:{id}"), "0 sbatch: Job 0 would wait", "(Dependency)"),
+        (&format!("-q {single}"), "1 sbatch: error: QOSMaxSubmitJobPerUserLimit", "allocation failure: Job violates"),
+        ("-p absent", "1 sbatch: allocation failure: Invalid partition name specified", "absent"),
+    ] {
+        let said = trial(options);
+        assert!(said.starts_with(start) && said.contains(rest), "{options}: {said}");
+    }
+    assert_eq!(user.run("squeue --me -ho %j").lines().count(), 2);
     assert!(refusal(format!("scontrol update JobId={id} TimeLimit=9")).contains("Access/permission denied"));
     hpcq(&["scontrol", "update", &format!("JobId={id}"), "TimeLimit=9"]);
     job.shows("a longer limit", |status| status["timeLimit"] == "9:00");

@@ -9,7 +9,7 @@ use hpcq_api::queue::SERVICE;
 use hpcq_api::queue::records::{Job, Record, RecordList};
 use hpcq_api::{Action, HpcJob};
 use hpcq_sched::IndexSet;
-use kube::api::{GetParams, ListParams, Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -34,13 +34,12 @@ impl Queue {
     }
 
     pub async fn get<Answer: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answer> {
-        let (namespace, whole) = (&self.installed_in, format!("v1/{path}"));
-        let (folder, name) = whole.rsplit_once('/').unwrap_or_default();
+        let namespace = &self.installed_in;
         let request =
-            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/{folder}"));
+            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/{path}"));
         let began = Instant::now();
         let answer = loop {
-            let answer = self.client.request(request.get(name, &GetParams::default())?).await;
+            let answer = self.client.request(request.list(&ListParams::default())?).await;
             let is_final = answer.is_ok() || matches!(&answer, Err(kube::Error::Api(status)) if status.code < 500);
             if is_final || !inside::is_in_a_job() || began.elapsed() > PATIENCE_IN_A_JOB {
                 break answer;

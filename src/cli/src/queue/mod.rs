@@ -2,7 +2,7 @@
 
 mod cancel;
 mod change;
-mod client;
+pub mod client;
 pub mod forward;
 pub mod logs;
 mod pods;

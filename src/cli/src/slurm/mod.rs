@@ -5,6 +5,7 @@ pub mod help;
 pub mod import;
 mod prepare;
 pub mod sbatch;
+mod trial;
 
 use std::fmt::Display;
 use std::fs::File;

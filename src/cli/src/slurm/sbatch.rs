@@ -34,6 +34,9 @@ pub fn run(words: Words) -> ExitCode {
 }
 
 async fn submit(Prepared { mut job, settings }: Prepared) -> anyhow::Result<ExitCode> {
+    if settings.has("test-only") {
+        return super::trial::run(&job).await;
+    }
     let jobs = Api::<HpcJob>::default_namespaced(cluster::connect().await?);
     // Chosen here and not by the API server, so that the job can be withdrawn even if the answer is lost.
     let name = format!("{:.40}-{:010x}", job.name_any(), RandomState::new().hash_one(0) >> 24);

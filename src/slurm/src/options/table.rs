@@ -196,6 +196,7 @@ pub const BATCH: &[Spec] = &[
     option("wrap", "Run this command in place of a script").takes("COMMAND", values::anything),
     option("ignore-pbs", "Do not read #PBS lines").variable("IGNORE_PBS"),
     option("parsable", "Print only the job's id"),
+    option("test-only", "Say when and where it would start, and submit nothing"),
     option("wait", "Wait for the job to end, and exit as it did").short('W').variable("WAIT"),
     option("wait-all-nodes", "A script always waits for all its nodes")
         .takes("0|1", values::switch).variable("WAIT_ALL_NODES"),
@@ -205,5 +206,4 @@ pub const BATCH: &[Spec] = &[
     ignored("propagate", "resource limits are the container's").may_take("LIMITS", values::anything),
 
     refused("batch", "the script runs on the job's first node; use --constraint").valued().variable("BATCH"),
-    refused("test-only", "only a job in the queue has an estimate; hpcq convert checks a script without submitting it"),
 ];
