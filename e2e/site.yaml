@@ -30,3 +30,13 @@ spec:
   namespaces: [default]
   budget:
     coreHours: 1000
+---
+# So that this namespace's jobs can run sbatch and scontrol. `hpcq user add` does the same for a user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hpcq-user
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-user}
+subjects:
+  - {kind: ServiceAccount, name: default, namespace: default}

@@ -75,7 +75,7 @@ fn installed_hpcq(places: &Places) -> Option<PathBuf> {
 /// Becomes `hpcq NAME`: the job's own copy, or else one that the image has. Returns only if it fails.
 pub fn hand_over(name: &str, arguments: &[OsString]) -> String {
     let Some(hpcq) = installed_hpcq(&Places::inherited()).or_else(|| find_other("hpcq")) else {
-        return "this needs the cluster, and the job was not given hpcq; set slurmCommands: true in its spec".into();
+        return "this needs hpcq, which the job lacks; set slurmCommands: true in its spec, or else the launcher's image has none".into();
     };
     format!("cannot start {}: {}", hpcq.display(), Command::new(&hpcq).arg(name).args(arguments).exec())
 }

@@ -23,8 +23,9 @@ pub fn install(places: &Places) -> Result<(), Error> {
     }
     let binary = places.path(INSTALLED_BINARY);
     fs::copy("/proc/self/exe", &binary).map_err(Error::file("write", &binary))?;
-    if slurm_commands {
-        let command = places.path(IMAGE_COMMAND);
+    let command = places.path(IMAGE_COMMAND);
+    // An administrator may name an image that holds only the launcher.
+    if slurm_commands && command.exists() {
         fs::copy(&command, places.path(INSTALLED_COMMAND)).map_err(Error::file("copy", &command))?;
     }
     write(&places.shared("hosts"), LOCAL_HOSTS, 0o644)?;
