@@ -1,6 +1,7 @@
 //! Slurm's commands.
 
 mod control;
+mod interactive;
 mod queue;
 
 use std::fs;

@@ -3,6 +3,7 @@
 use anyhow::Context;
 use clap_complete::Shell;
 
+use crate::interactive::Program;
 use crate::slurm;
 
 #[derive(clap::Args)]
@@ -13,7 +14,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
-    // These two read their own options, so clap has to be told of them.
+    // These read their own options, so clap has to be told of them.
     let describe = |hpcq: clap::Command, name| {
         hpcq.mut_subcommand(name, |plain| {
             slurm::help::describe(name).about(plain.get_about().cloned().unwrap_or_default())
@@ -23,6 +24,11 @@ pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
     let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::dialect).into_iter().fold(hpcq, |hpcq, dialect| {
         hpcq.mut_subcommand(dialect.command, |plain| {
             slurm::help::describe_tool(dialect).about(plain.get_about().cloned().unwrap_or_default())
+        })
+    });
+    let hpcq = [Program::Srun, Program::Salloc].into_iter().fold(hpcq, |hpcq, program| {
+        hpcq.mut_subcommand(program.dialect().command, |plain| {
+            slurm::help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
         })
     });
     let mut command = match &arguments.command {

@@ -6,6 +6,7 @@ mod completions;
 mod controller;
 mod extend;
 mod inside;
+mod interactive;
 mod queue;
 mod simulate;
 mod slurm;
@@ -24,6 +25,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 enum Command {
     /// Submit a batch script, with Slurm's options
     Sbatch(slurm::Words),
+    /// Run a program in a new job, or as a step of one that runs
+    Srun(slurm::Words),
+    /// Hold a job for as long as a shell or a command runs on this machine
+    Salloc(slurm::Words),
     /// Print the HpcJob that sbatch would submit, with no cluster
     Convert(slurm::Words),
     /// List jobs in the queue
@@ -69,6 +74,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match parse() {
         Command::Sbatch(words) => return slurm::sbatch::run(words),
+        Command::Srun(words) => return interactive::run(interactive::Program::Srun, words),
+        Command::Salloc(words) => return interactive::run(interactive::Program::Salloc, words),
         Command::Convert(words) => return slurm::convert::run(words),
         Command::Squeue(words) => return queue::run(queue::Tool::Squeue, words),
         Command::Sinfo(words) => return queue::run(queue::Tool::Sinfo, words),

@@ -28,6 +28,7 @@ pub struct Preamble {
     /// Its standard input is a terminal, to be made its controlling one.
     pub terminal: bool,
     pub limits: Limits,
+    pub dies_with_parent: bool,
 }
 
 impl Preamble {
@@ -43,6 +44,9 @@ impl Preamble {
     }
 
     fn carry_out(&self) -> io::Result<()> {
+        if self.dies_with_parent {
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+        }
         if self.terminal {
             rustix::process::setsid()?;
             rustix::process::ioctl_tiocsctty(io::stdin())?;

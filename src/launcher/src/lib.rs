@@ -1,3 +1,7 @@
-//! The first process of every job pod. The controller uses only [`protocol`].
+//! The first process of every job pod. This library is what the controller and the `hpcq` command share with it.
 
+pub mod attendance;
+pub mod link;
 pub mod protocol;
+pub mod signals;
+pub mod terminal;

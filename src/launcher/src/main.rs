@@ -15,7 +15,6 @@ mod ids;
 mod install;
 mod job;
 mod limits;
-mod link;
 mod machine;
 mod memory;
 mod messages;
@@ -28,10 +27,10 @@ mod processes;
 mod profile;
 mod program;
 mod relay;
+mod remote;
 mod run;
 mod script;
 mod share;
-mod signals;
 mod srun;
 mod step;
 mod submitter;
@@ -41,6 +40,8 @@ mod worker;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{env, process};
+
+use hpcq_launcher::{link, signals};
 
 use crate::places::Places;
 
@@ -65,6 +66,7 @@ fn main() {
     if let Some(exit_code) = run_inside_job(&arguments) {
         process::exit(exit_code);
     }
+    remote::run(&arguments, &Places::inherited());
     let words: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
     let parsed = words.split_first().and_then(|(subcommand, flags)| Some((*subcommand, Places::from_flags(flags)?)));
     let (result, places) = match parsed {

@@ -8,6 +8,7 @@ pub mod dependency;
 pub mod distribution;
 pub mod hostlist;
 pub mod import;
+pub mod interactive;
 pub mod memory;
 pub mod options;
 mod pasted;

@@ -5,7 +5,7 @@ mod change;
 pub mod client;
 pub mod forward;
 pub mod logs;
-mod pods;
+pub mod pods;
 pub mod shell;
 
 use std::io::Write;

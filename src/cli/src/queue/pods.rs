@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use hpcq_api::HpcJob;
-use hpcq_api::status::JobState;
+use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_slurm::array::parse_indexes;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::api::ListParams;
@@ -36,6 +36,11 @@ pub struct Task {
 }
 
 impl Place {
+    /// In the current context's namespace.
+    pub fn of(job: String) -> Self {
+        Self { job, namespace: None, node: None }
+    }
+
     pub async fn find(self) -> anyhow::Result<Task> {
         let client = cluster::connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().into());
@@ -65,6 +70,11 @@ impl Place {
 }
 
 impl Task {
+    /// The whole job's. None once it has been deleted.
+    pub async fn status(&self) -> kube::Result<Option<HpcJobStatus>> {
+        Ok(self.jobs.get_opt(&self.name).await?.map(|job| job.status.unwrap_or_default()))
+    }
+
     pub async fn state(&self) -> anyhow::Result<JobState> {
         let status = self.jobs.get(&self.name).await.map_err(cluster::plain)?.status.unwrap_or_default();
         let Some((index, array)) = self.index.zip(status.array) else {

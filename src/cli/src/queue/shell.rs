@@ -5,9 +5,10 @@ use std::io::{IsTerminal, stdin, stdout};
 use anyhow::Context;
 use futures::SinkExt;
 use hpcq_launcher::protocol::INSTALLED_BINARY;
+use hpcq_launcher::terminal::RawTerminal;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::{AttachParams, AttachedProcess, TerminalSize};
-use rustix::termios::{self, OptionalActions, Termios};
+use rustix::termios;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -23,24 +24,6 @@ pub struct Arguments {
     /// What to run in place of a shell, after --
     #[arg(last = true)]
     command: Vec<String>,
-}
-
-/// Puts the terminal back as it was, when dropped.
-struct RawTerminal(Termios);
-
-impl RawTerminal {
-    fn enter() -> rustix::io::Result<Self> {
-        let before = termios::tcgetattr(stdin())?;
-        let mut raw = before.clone();
-        raw.make_raw();
-        termios::tcsetattr(stdin(), OptionalActions::Now, &raw).map(|()| Self(before))
-    }
-}
-
-impl Drop for RawTerminal {
-    fn drop(&mut self) {
-        let _ = termios::tcsetattr(stdin(), OptionalActions::Drain, &self.0);
-    }
 }
 
 pub async fn run(Arguments { place, command }: Arguments) -> anyhow::Result<()> {
@@ -59,7 +42,7 @@ pub async fn run(Arguments { place, command }: Arguments) -> anyhow::Result<()> 
 
 async fn attend(mut process: AttachedProcess, tty: bool) -> anyhow::Result<i32> {
     let mut terminated = signal(SignalKind::terminate())?;
-    let _terminal = tty.then(RawTerminal::enter).transpose()?;
+    let _terminal = tty.then(RawTerminal::enter);
     if let Some(mut sizes) = process.terminal_size() {
         let mut resized = signal(SignalKind::window_change())?;
         tokio::spawn(async move {

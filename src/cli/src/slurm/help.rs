@@ -1,6 +1,7 @@
-//! sbatch's options in clap's terms, for its help and for shells' completions.
+//! Slurm's options in clap's terms, for the help and for shells' completions.
 
 use clap::{Arg, ArgAction, Command, ValueHint};
+use hpcq_slurm::interactive::Program;
 use hpcq_slurm::options::{Argument, Dialect, Effect, Spec};
 use hpcq_slurm::sbatch::{DIALECT, IMAGE_VARIABLE};
 
@@ -24,12 +25,20 @@ pub fn describe(name: &'static str) -> Command {
 
 /// For one of the commands that show and change the queue.
 pub fn describe_tool(dialect: &Dialect) -> Command {
-    let honoured = dialect.options().filter(|option| option.effect == Effect::Indirect);
+    let honoured = dialect.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
     let sections = [("Ignored, with a warning", Effect::Ignored), ("Refused", Effect::Refused)];
     let sections = sections.map(|(title, effect)| (title, list(dialect, effect)));
     let notes = sections.iter().filter(|(_, list)| !list.is_empty()).map(|(title, list)| format!("{title}:\n{list}"));
     let notes = notes.collect::<Vec<_>>().join("\n");
     Command::new(dialect.command).disable_help_flag(true).args(honoured.map(argument)).after_help(notes)
+}
+
+pub fn describe_interactive(program: Program) -> Command {
+    let words = Arg::new("program").value_name("PROGRAM [ARGUMENT]").num_args(0..).value_hint(ValueHint::CommandName);
+    describe_tool(&program.dialect()).arg(words.help(match program {
+        Program::Srun => "What each task runs",
+        Program::Salloc => "What to run on this machine; by default your shell",
+    }))
 }
 
 fn argument(option: &Spec) -> Arg {

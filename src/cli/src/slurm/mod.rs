@@ -3,7 +3,7 @@
 pub mod convert;
 pub mod help;
 pub mod import;
-mod prepare;
+pub mod prepare;
 pub mod sbatch;
 mod trial;
 
@@ -33,7 +33,9 @@ pub fn print(text: &str) -> io::Result<()> {
 /// To standard error. Messages quote files that others may have written, which must not drive the terminal.
 pub fn say(command: &str, message: impl Display) {
     for line in message.to_string().lines() {
-        eprintln!("{command}: {}", line.replace(char::is_control, "\u{fffd}"));
+        // A terminal that has hung up must not keep a command from cleaning up.
+        let line = format!("{command}: {}\n", line.replace(char::is_control, "\u{fffd}"));
+        let _ = io::stderr().write_all(line.as_bytes());
     }
 }
 
@@ -45,7 +47,7 @@ fn yaml(value: &impl serde::Serialize) -> anyhow::Result<String> {
 }
 
 /// `-` is standard input. A byte-order mark is kept, for the caller to warn of.
-fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
+pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
     let mut bytes = Vec::new();
     let source: io::Result<Box<dyn Read>> =
         if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };

@@ -73,7 +73,7 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Er
     Ok(Prepared { job, settings })
 }
 
-fn variables(warnings: &mut Vec<Warning>) -> BTreeMap<String, String> {
+pub fn variables(warnings: &mut Vec<Warning>) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     for (name, value) in std::env::vars_os() {
         match name.to_str().zip(value.to_str()) {
@@ -87,7 +87,7 @@ fn variables(warnings: &mut Vec<Warning>) -> BTreeMap<String, String> {
 }
 
 /// Traces a field's fault to the option and the line that it comes from.
-fn blame(invalid: &Invalid, part: &Part) -> Error {
+pub fn blame(invalid: &Invalid, part: &Part) -> Error {
     match invalid.field.split(['.', '[']).nth(1).and_then(|field| part.sources.get(field)) {
         Some(setting) => {
             Error::new(format!("error: Invalid --{} specification", setting.option.long), &invalid.problem)

@@ -90,7 +90,7 @@ async fn submit(Prepared { mut job, settings }: Prepared) -> anyhow::Result<Exit
 }
 
 /// `exists` stays true unless the job is known not to have been stored.
-async fn admit(jobs: &Api<HpcJob>, job: &HpcJob, exists: &mut bool) -> Result<(u64, HpcJobStatus), Error> {
+pub async fn admit(jobs: &Api<HpcJob>, job: &HpcJob, exists: &mut bool) -> Result<(u64, HpcJobStatus), Error> {
     *exists = true;
     if let Err(error) = jobs.create(&PostParams::default(), job).await {
         let cause = match &error {
@@ -113,7 +113,7 @@ async fn admit(jobs: &Api<HpcJob>, job: &HpcJob, exists: &mut bool) -> Result<(u
     }
 }
 
-fn verdict(status: &HpcJobStatus) -> Verdict<'_> {
+pub fn verdict(status: &HpcJobStatus) -> Verdict<'_> {
     let rejected = status.state == Some(JobState::Rejected);
     // How a quick job ended is no verdict on its submission.
     let reason = status.reason.as_deref().filter(|_| rejected || status.state == Some(JobState::Pending));

@@ -41,6 +41,7 @@ impl State {
         if new_second {
             self.post_mirrors();
             self.post_drains(now);
+            self.cancel_jobs_of_lost_clients(now);
             self.expire_jobs(now);
             self.report_each_second(now);
         }

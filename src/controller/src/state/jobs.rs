@@ -22,6 +22,7 @@ impl State {
         if object.metadata.deletion_timestamp.is_some() {
             return self.forget_job(&uid);
         }
+        self.clients.see(&uid, &object, now);
         if let Some(id) = self.job_ids.get(&uid).copied() {
             if self.jobs.get_mut(&id).is_some_and(|job| job.update(&object, now)) {
                 self.changed_jobs.insert(id);

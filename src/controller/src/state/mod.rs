@@ -1,6 +1,7 @@
 //! The leader's model of the cluster. It does no I/O: observations and answers come in, and writes go out.
 
 mod attempts;
+mod clients;
 mod cycle;
 #[cfg(test)]
 mod endurance;
@@ -62,6 +63,7 @@ pub struct State {
     unstored_jobs: BTreeSet<JobId>,
     /// Finished jobs, oldest first.
     finished_jobs: BTreeSet<(Instant, JobId)>,
+    clients: clients::Clients,
 
     attempts: BTreeMap<AttemptId, Attempt>,
     /// The attempt and rank of each pod that has one, by uid.
@@ -117,6 +119,7 @@ impl State {
             changed_jobs: BTreeSet::new(),
             unstored_jobs: BTreeSet::new(),
             finished_jobs: BTreeSet::new(),
+            clients: clients::Clients::default(),
             attempts: BTreeMap::new(),
             own_pods: HashMap::new(),
             foreign_pods: nodes::ForeignPods::default(),

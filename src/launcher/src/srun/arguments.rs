@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use super::Error;
 
 /// Each option's long name, then its letter if it has one. `=` marks one that needs a value, `?` one that may have one.
-const OPTIONS: &str = "account/A= chdir/D= comment= constraint/C= cpu-bind= cpus-per-task/c= distribution/m= error/e= \
-    exact exclude/x= exclusive? export= external-launcher gpu-bind= gpus/G= gpus-per-node= gpus-per-task= gres= \
+const OPTIONS: &str = "account/A= chdir/D= comment= constraint/C= cpu-bind= cpus-per-gpu= cpus-per-task/c= \
+    disable-status/X distribution/m= error/e= exact exclude/x= exclusive? export= external-launcher gpu-bind= \
+    gpus/G= gpus-per-node= gpus-per-task= gres= \
     help/h het-group= hint= immediate/I? input/i= job-name/J= jobid= kill-on-bad-exit/K? label/l mem= mem-bind= \
     mem-per-cpu= mem-per-gpu= mpi= no-kill/k? nodelist/w= nodes/N= ntasks/n= ntasks-per-core= ntasks-per-node= \
-    ntasks-per-socket= open-mode= output/o= overcommit/O overlap pack-group= partition/p= propagate? pty qos/q= \
-    quiet/Q relative/r= reservation= tasks-per-node= threads-per-core= time/t= unbuffered/u verbose/v version/V \
-    wait/W= whole";
+    ntasks-per-socket= open-mode= output/o= overcommit/O overlap oversubscribe/s pack-group= partition/p= \
+    preserve-env/E propagate? pty qos/q= quiet/Q quit-on-interrupt relative/r= reservation= tasks-per-node= \
+    threads-per-core= time/t= unbuffered/u verbose/v version/V wait/W= whole";
 
 #[derive(Clone, Copy)]
 struct Known {

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, path};
 
+use hpcq_launcher::terminal::RawTerminal;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -22,7 +23,7 @@ use tokio::time::timeout;
 use self::options::Options;
 use self::plan::Piece;
 use self::session::Call;
-use self::streams::{Ends, RawTerminal};
+use self::streams::Ends;
 use crate::file_names::Names;
 use crate::job::Job;
 use crate::link::{self, MAX_MESSAGE_BYTES};

@@ -69,6 +69,7 @@ pub struct Group {
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
+    pub cpus_per_gpu: Option<u32>,
     pub gpus: Option<Gpus>,
     pub binding: Binding,
     pub exact: Option<bool>,
@@ -140,7 +141,7 @@ impl Options {
                 }
             }
             "mpi" => match text {
-                "list" => self.answer = Some("MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n".into()),
+                "list" => self.answer = Some(hpcq_slurm::interactive::MPI_TYPES.into()),
                 _ if text.starts_with("pmix") => {
                     return Err(
                         "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes".into()
@@ -153,6 +154,10 @@ impl Options {
             "mem" | "mem-per-cpu" | "mem-per-gpu" | "mem-bind" => {
                 complain(format_args!("warning: --{name} is ignored: steps share all of the job's memory"));
             }
+            // An interrupt always goes straight to the tasks.
+            "disable-status" | "quit-on-interrupt" => {}
+            "preserve-env" => complain("warning: --preserve-env is ignored: a task's variables describe its step"),
+            "oversubscribe" => complain("warning: --oversubscribe is ignored: --overlap shares CPUs with other steps"),
             "account" | "comment" | "constraint" | "no-kill" | "partition" | "qos" | "reservation" => {
                 complain(format_args!("warning: --{name} is ignored: it is for a new job, and this is a step"));
             }
@@ -181,7 +186,8 @@ impl Group {
             "relative" => self.relative = number(text)?,
             "ntasks" => self.tasks = Some(count(text)?),
             "ntasks-per-node" | "tasks-per-node" => self.tasks_per_node = Some(count(text)?),
-            "cpus-per-task" => self.cpus_per_task = Some(count(text)?),
+            "cpus-per-task" => (self.cpus_per_task, self.cpus_per_gpu) = (Some(count(text)?), None),
+            "cpus-per-gpu" => (self.cpus_per_task, self.cpus_per_gpu) = (None, Some(count(text)?)),
             "ntasks-per-core" => binding.tasks_per_core = Some(count(text)?),
             "ntasks-per-socket" => binding.tasks_per_socket = Some(count(text)?),
             "threads-per-core" => binding.threads_per_core = Some(count(text)?),

@@ -11,7 +11,7 @@ use hpcq_slurm::{counts, hostlist};
 
 use super::options::{self, Group};
 use super::{Error, complain};
-use crate::job::Job;
+use crate::job::{Job, Part};
 use crate::share::{self, Share};
 use crate::step::ledger::{Gpus, Grant, NodeGrant, Want};
 
@@ -91,7 +91,8 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         complain(format_args!("warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"));
     }
 
-    let cpus_per_task = group.cpus_per_task.or(part.asked.cpus_per_task);
+    let own_cpus_per_task = cpus_for_gpus(group, job, part)?.or(group.cpus_per_task);
+    let cpus_per_task = own_cpus_per_task.or(part.asked.cpus_per_task);
     let of_job = part.asked.gpus_per_task.filter(|_| !is_mpi_daemon).map(Gpus::PerTask);
     let want = Want {
         candidates,
@@ -104,7 +105,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         threads_per_core: share::threads_per_core(&binding),
         gpus: group.gpus.or(of_job).unwrap_or_default(),
         pack: distribution.pack == Some(true),
-        exact: !is_mpi_daemon && group.exact.unwrap_or(group.cpus_per_task.is_some()),
+        exact: !is_mpi_daemon && group.exact.unwrap_or(own_cpus_per_task.is_some()),
         overlap: group.overlap || is_mpi_daemon,
         overcommit: group.overcommit,
     };
@@ -116,6 +117,24 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         distribution,
         cpus_per_task,
     })
+}
+
+/// `--cpus-per-gpu` as CPUs for each task. A step that names no GPUs counts the job's.
+fn cpus_for_gpus(group: &Group, job: &Job, part: &Part) -> Result<Option<u32>, Error> {
+    let Some(each) = group.cpus_per_gpu else { return Ok(None) };
+    let of_job = &job.tasks[part.nodes.clone()];
+    let nodes = group.nodes.map_or(of_job.len() as u32, |(fewest, _)| fewest);
+    let on_a_node = group.tasks_per_node.or(group.tasks.map(|tasks| tasks.div_ceil(nodes))).unwrap_or(of_job[0]);
+    let (gpus, tasks) = match group.gpus.or(part.asked.gpus_per_task.map(Gpus::PerTask)).unwrap_or_default() {
+        Gpus::PerTask(gpus) => (gpus, 1),
+        Gpus::Total(gpus) => (gpus, group.tasks.unwrap_or(on_a_node.saturating_mul(nodes))),
+        Gpus::PerNode(gpus) => (gpus, on_a_node),
+        Gpus::Shared => (job.launch.gpus, on_a_node),
+    };
+    match gpus {
+        0 => Err(Error::Usage("--cpus-per-gpu needs GPUs to count; use --cpus-per-task".into())),
+        _ => Ok(Some((gpus.saturating_mul(each) / tasks.max(1)).max(1))),
+    }
 }
 
 fn inherit(own: Binding, job: Binding) -> Binding {

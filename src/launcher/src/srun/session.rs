@@ -1,9 +1,10 @@
 //! A running step, as `srun` sees it.
 
 use std::future::pending;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use hpcq_launcher::terminal::{self, Window};
 use rustix::process::Signal;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -12,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::options::Options;
-use super::streams::{self, Ends};
+use super::streams::Ends;
 use crate::link::{self, Link, MAX_MESSAGE_BYTES};
 use crate::outcome::LAUNCHER_FAILED;
 use crate::output::Log;
@@ -74,12 +75,14 @@ pub async fn run(
     };
     let nodes: Vec<_> = calls.into_iter().enumerate().map(connect).collect();
     let (remarks, mut unwritten) = mpsc::unbounded_channel::<String>();
+    // A raw terminal does not return to the left by itself.
+    let line_end = if options.terminal && io::stderr().is_terminal() { "\r\n" } else { "\n" };
     tokio::spawn(async move {
         while let Some(remark) = unwritten.recv().await {
-            stderr.write(format!("srun: {remark}\n").into_bytes()).await;
+            stderr.write(format!("srun: {remark}{line_end}").into_bytes()).await;
         }
     });
-    let mut input = streams::read_ahead(ends.input)?;
+    let mut input = terminal::read_ahead(ends.input)?;
     let rendezvous = Rendezvous::new(nodes.len());
     let mut session = Session {
         options,
@@ -185,7 +188,7 @@ impl Session<'_> {
 
     fn on_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::WINCH => self.tell_all(&ToKeeper::Resize(streams::window())),
+            Signal::WINCH => self.tell_all(&ToKeeper::Resize(Window::own())),
             Signal::CHILD => {}
             Signal::INT if std::mem::replace(&mut self.was_interrupted, true) => self.signal(Signal::KILL),
             Signal::TERM => self.terminate(),

@@ -1,21 +1,16 @@
-//! `srun`'s own end of a step's streams: its files, its standard input and its terminal.
+//! `srun`'s own end of a step's streams: its files and its standard input.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
-use std::thread;
 
-use rustix::termios::{self, OptionalActions, Termios};
-use tokio::sync::mpsc;
+use hpcq_launcher::terminal::{PatientInput, Window};
 
 use super::options::Options;
 use crate::error::Error;
 use crate::file_names::{self, Names};
 use crate::output::{Files, Log};
-use crate::step::wire::{Input, Streams, Window};
-
-const INPUT_CHUNK_BYTES: usize = 32 * 1024;
-const USUAL_WINDOW: Window = Window { rows: 24, columns: 80 };
+use crate::step::wire::{Input, Streams};
 
 pub struct Ends {
     /// None when no task reads from `srun`.
@@ -42,13 +37,13 @@ pub fn open(
         _ => Ok(otherwise),
     };
     let (input, source): (_, Option<Box<dyn Read + Send>>) = match options.input.as_deref() {
-        _ if options.terminal => (Input::Task(0), Some(Box::new(io::stdin()))),
-        None | Some("all") => (Input::AllTasks, Some(Box::new(io::stdin()))),
+        _ if options.terminal => (Input::Task(0), Some(Box::new(PatientInput))),
+        None | Some("all") => (Input::AllTasks, Some(Box::new(PatientInput))),
         Some(pattern) if pattern == "none" || file_names::differs_by_task(pattern) => {
             (Input::File(pattern.into()), None)
         }
         Some(text) => match text.parse() {
-            Ok(rank) => (Input::Task(rank), Some(Box::new(io::stdin()))),
+            Ok(rank) => (Input::Task(rank), Some(Box::new(PatientInput))),
             Err(_) => {
                 let path = directory.join(names.fill(text));
                 (Input::AllTasks, Some(Box::new(File::open(&path).map_err(Error::file("open the input file", &path))?)))
@@ -63,50 +58,7 @@ pub fn open(
         append,
         labelled: options.label,
         unbuffered: options.unbuffered,
-        terminal: options.terminal.then(window),
+        terminal: options.terminal.then(Window::own),
     };
     Ok((streams, Ends { input: source, output: here(&options.output, stdout)?, error: here(&options.error, stderr)? }))
-}
-
-/// Gives chunks, and an empty one at the end. A thread reads, since a file or a terminal cannot be polled.
-pub fn read_ahead(source: Option<Box<dyn Read + Send>>) -> io::Result<mpsc::Receiver<Vec<u8>>> {
-    let (sender, chunks) = mpsc::channel(1);
-    let Some(mut source) = source else { return Ok(chunks) };
-    thread::Builder::new().spawn(move || {
-        let mut buffer = vec![0; INPUT_CHUNK_BYTES];
-        loop {
-            let count = match source.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                count => count.unwrap_or(0),
-            };
-            if sender.blocking_send(buffer[..count].to_vec()).is_err() || count == 0 {
-                return;
-            }
-        }
-    })?;
-    Ok(chunks)
-}
-
-pub fn window() -> Window {
-    termios::tcgetwinsize(io::stdin()).map_or(USUAL_WINDOW, |size| Window { rows: size.ws_row, columns: size.ws_col })
-}
-
-/// While it lives, keys go to the task's terminal untouched.
-pub struct RawTerminal(Termios);
-
-impl RawTerminal {
-    /// None when standard input is not a terminal.
-    pub fn enter() -> Option<Self> {
-        let before = termios::tcgetattr(io::stdin()).ok()?;
-        let mut raw = before.clone();
-        raw.make_raw();
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw).ok()?;
-        Some(Self(before))
-    }
-}
-
-impl Drop for RawTerminal {
-    fn drop(&mut self) {
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
-    }
 }

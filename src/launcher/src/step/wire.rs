@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use hpcq_launcher::terminal::Window;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Grant;
@@ -56,12 +57,6 @@ pub enum Input {
     Task(u32),
     /// A pattern, opened on the node.
     File(String),
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Window {
-    pub rows: u16,
-    pub columns: u16,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

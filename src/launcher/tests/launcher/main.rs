@@ -8,6 +8,7 @@ mod files;
 mod gang;
 mod mpi;
 mod pod;
+mod remote;
 mod running;
 mod signals;
 mod site;

@@ -104,6 +104,13 @@ fn concurrent_steps_run_on_free_nodes_with_gpus_of_their_own() {
 }
 
 #[test]
+fn cpus_for_each_gpu_count_the_steps_gpus_or_else_the_jobs() {
+    let script = "for size in '-n1 --gpus=1' '-n1 -N1' '-n2 -N1'; do
+        srun $size --cpus-per-gpu=2 printenv SLURM_CPUS_PER_TASK | xargs; done";
+    assert_eq!(log_of(&Launch { gpus: 2, ..four_tasks() }, script), "2\n4\n2 2\n");
+}
+
+#[test]
 fn a_step_waits_for_cpus_unless_it_overlaps() {
     let script = format!(
         "srun -n8 sh -c 'touch held; {IDLE}' >/dev/null & until [ -e held ]; do sleep 0.05; done

@@ -125,7 +125,7 @@ impl CommandLine {
     }
 }
 
-fn default_image(context: &Context) -> Option<Result<Setting, Error>> {
+pub(crate) fn default_image(context: &Context) -> Option<Result<Setting, Error>> {
     let option = DIALECT.options().find(|option| option.key == "image")?;
     let image = context.variables.get(IMAGE_VARIABLE)?;
     Some(Setting::read(option, image, Origin::Variable(IMAGE_VARIABLE.to_owned())))

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io, mem};
 
+use hpcq_launcher::terminal::{self, Window};
 use rustix::fs::Mode;
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::error::Error;
 use crate::file_names::Names;
@@ -21,7 +20,7 @@ use crate::places::Places;
 use crate::relay::{Relay, Style};
 use crate::share::Task;
 use crate::step::input::Readers;
-use crate::step::wire::{Assignment, FromKeeper, Input, Window};
+use crate::step::wire::{Assignment, FromKeeper, Input};
 use crate::tasks::{FILES_PER_TASK, Tasks, Wired};
 use crate::{directories, environment, link, pmi, processes};
 
@@ -93,9 +92,9 @@ impl Wiring {
         }
     }
 
-    pub fn resize(&self, Window { rows, columns }: Window) {
+    pub fn resize(&self, window: Window) {
         if let Some(terminal) = &self.terminal {
-            let _ = tcsetwinsize(terminal, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 });
+            window.apply_to(terminal);
         }
     }
 
@@ -135,10 +134,7 @@ impl Wiring {
     }
 
     fn wire_terminal(&mut self, mut command: Command, output: Log, window: Window) -> io::Result<Wired> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let ours = pty::openpt(flags)?;
-        pty::unlockpt(&ours)?;
-        let theirs = pty::ioctl_tiocgptpeer(&ours, flags)?;
+        let (ours, theirs) = terminal::open()?;
         command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
         self.readers.add(ours.try_clone()?)?;
         let output = Relay::new(ours.try_clone()?, vec![output], Style::AtOnce)?;

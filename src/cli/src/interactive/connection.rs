@@ -1,0 +1,40 @@
+//! An exec connection to the launcher in a job's first pod.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use hpcq_launcher::attendance::{Channel, Chunks};
+use hpcq_launcher::protocol::INSTALLED_BINARY;
+use kube::api::{AttachParams, AttachedProcess};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::cluster;
+use crate::queue::pods::{CONTAINER, Task};
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Connection<Incoming> {
+    pub channel: Channel<Incoming>,
+    /// Dropping it hangs up.
+    _process: AttachedProcess,
+}
+
+impl<Incoming: DeserializeOwned + Send + 'static> Connection<Incoming> {
+    /// `arguments` are the launcher's.
+    pub async fn open(task: &Task, arguments: &[&str], patience: Duration) -> anyhow::Result<(Self, Chunks)> {
+        let parameters = AttachParams::default().container(CONTAINER).stdin(true).stdout(true).stderr(true);
+        let parameters = parameters.max_stdin_buf_size(BUFFER_BYTES).max_stdout_buf_size(BUFFER_BYTES);
+        let call = async {
+            let words = [&[INSTALLED_BINARY], arguments].concat();
+            task.api.exec(&task.running_pod().await?, words, &parameters).await.map_err(cluster::plain)
+        };
+        let mut process = timeout(patience, call).await.context("the cluster does not answer")??;
+        let streams = process.stdout().zip(process.stdin()).zip(process.stderr());
+        let ((reader, writer), mut errors) = streams.context("the cluster opened no stream")?;
+        // Only the launcher's own complaints come this way.
+        tokio::spawn(async move { tokio::io::copy(&mut errors, &mut tokio::io::stderr()).await });
+        let (channel, chunks) = Channel::open(reader, writer, patience);
+        Ok((Self { channel, _process: process }, chunks))
+    }
+}

@@ -1,0 +1,143 @@
+//! `hpcq srun` and `hpcq salloc`: jobs that last as long as the command that asked for them.
+
+mod allocation;
+mod connection;
+mod queueing;
+mod salloc;
+mod srun;
+mod step;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::ExitCode;
+
+use hpcq_api::{HpcJob, HpcJobSpec, Meaning};
+use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
+use hpcq_launcher::protocol::INSTALLED_BINARY;
+use hpcq_slurm::import::object_name;
+pub use hpcq_slurm::interactive::Program;
+use hpcq_slurm::interactive::{CommandLine, MPI_TYPES};
+use hpcq_slurm::options::{Context, Error, Setting, Warning};
+use kube::ResourceExt;
+use rustix::process::Signal;
+use tokio::sync::mpsc;
+
+use crate::slurm::prepare::{blame, variables};
+use crate::slurm::{Words, help, print, read_text, say};
+
+/// For a list of nodes.
+const MOST_FILE_BYTES: usize = 1 << 20;
+
+type Signals = mpsc::UnboundedReceiver<Signal>;
+
+/// What was asked for, checked as far as it can be without the cluster.
+struct Invocation {
+    line: CommandLine,
+    directory: String,
+    variables: BTreeMap<String, String>,
+    /// None for a step of a job that exists.
+    job: Option<HpcJob>,
+    step_arguments: Vec<String>,
+}
+
+pub fn run(program: Program, Words { words }: Words) -> ExitCode {
+    let (name, mut warnings) = (program.dialect().command, Vec::new());
+    let invocation = Invocation::read(program, &words, &mut warnings);
+    if !invocation.as_ref().is_ok_and(|read| read.as_ref().is_none_or(|read| read.has("quiet"))) {
+        warnings.dedup();
+        warnings.iter().for_each(|warning| say(name, format_args!("Warning: {warning}")));
+    }
+    let outcome = match invocation {
+        Ok(None) => Ok(0),
+        Ok(Some(invocation)) => invocation.carry_out(),
+        Err(error) => Err(error.into()),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        let error = error.downcast().unwrap_or_else(|error| Error {
+            exit_code: chosen_exit_code("SLURM_EXIT_ERROR"),
+            ..Error::new(format!("error: {error:#}"), "")
+        });
+        let error = program.reword(error);
+        say(name, &error);
+        error.exit_code
+    }))
+}
+
+/// Lets a script tell the command's own failure from its program's.
+fn chosen_exit_code(variable: &str) -> u8 {
+    std::env::var(variable).ok().and_then(|code| code.parse().ok()).filter(|code| *code > 0).unwrap_or(1)
+}
+
+impl Invocation {
+    /// None if it only had to print something.
+    fn read(program: Program, words: &[String], warnings: &mut Vec<Warning>) -> Result<Option<Self>, Error> {
+        let directory = std::env::current_dir().ok().and_then(|path| path.into_os_string().into_string().ok());
+        let directory = directory.ok_or_else(|| Error::new("error: getcwd failed", "change to another directory"))?;
+        let (variables, read) = (variables(warnings), |path: &str| read_text(Path::new(path), MOST_FILE_BYTES));
+        let context = Context { directory: &directory, variables: &variables, now: jiff::Zoned::now(), read: &read };
+        let line = CommandLine::parse(program, words, &context, warnings)?;
+        let answer = match () {
+            () if line.settings.has("help") => help::describe_interactive(program).render_help().to_string(),
+            () if line.settings.has("version") => help::VERSION.into(),
+            () if line.settings.get("mpi").map(Setting::text) == Some("list") => MPI_TYPES.into(),
+            () => String::new(),
+        };
+        if !answer.is_empty() {
+            return print(&answer)
+                .map(|()| None)
+                .map_err(|error| Error::new("error: Unable to print", error.to_string()));
+        }
+        let step_arguments = if program == Program::Srun { line.step_arguments(warnings)? } else { Vec::new() };
+        let job = line.job.is_none().then(|| new_job(&line, &context, warnings)).transpose()?;
+        Ok(Some(Self { line, directory, variables, job, step_arguments }))
+    }
+
+    fn carry_out(&self) -> anyhow::Result<u8> {
+        for setting in self.line.settings.iter().filter(|_| self.has("verbose")) {
+            self.remark(format_args!("{}--{}={}", setting.origin, setting.option.long, setting.value));
+        }
+        crate::block_on(async {
+            let kinds = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
+            let mut signals = hpcq_launcher::signals::listen(&kinds)?;
+            match self.line.program {
+                Program::Srun => srun::run(self, &mut signals).await,
+                Program::Salloc => salloc::run(self, &mut signals).await,
+            }
+        })
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.line.settings.has(key)
+    }
+
+    fn is_salloc(&self) -> bool {
+        self.line.program == Program::Salloc
+    }
+
+    /// What `--quiet` leaves out.
+    fn remark(&self, message: impl std::fmt::Display) {
+        if !self.has("quiet") {
+            self.complain(message);
+        }
+    }
+
+    fn complain(&self, message: impl std::fmt::Display) {
+        say(self.line.program.dialect().command, message);
+    }
+}
+
+/// It holds none of the user's variables, since each step brings its own.
+fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -> Result<HpcJob, Error> {
+    let part = line.submission(context, warnings)?;
+    let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
+        .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
+    spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
+    spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
+    let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
+    spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());
+    spec.output = Some("/dev/null".into());
+    let mut job = HpcJob::new(&object_name(spec.job_name.as_deref().unwrap_or_default()), spec);
+    job.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
+    job.meaning().map_err(|invalid| blame(&invalid, &part))?;
+    Ok(job)
+}

@@ -1,0 +1,123 @@
+//! Joins this process's streams, terminal and signals to a step in a job.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, bail};
+use hpcq_launcher::attendance::{Chunks, FromStep, PATIENCE_SECONDS, Request, SERVE_STEP, Stream, ToStep};
+use hpcq_launcher::terminal::{self, PatientInput, RawTerminal, Window};
+use hpcq_slurm::options::Setting;
+use rustix::fs::Mode;
+use rustix::process::{Signal, umask};
+use tokio::sync::oneshot;
+
+use super::allocation::PATIENCE;
+use super::connection::Connection;
+use super::{Invocation, Signals};
+use crate::queue::pods::Task;
+
+/// The first interrupt goes to the tasks and the second kills them. Another means that the job does not answer.
+const MOST_INTERRUPTS: u32 = 3;
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Exited(u8),
+    JobStopped(u8),
+    Lost,
+}
+
+pub async fn run(invocation: &Invocation, task: &Task, signals: &mut Signals) -> anyhow::Result<Ending> {
+    let arguments = [SERVE_STEP, &PATIENCE_SECONDS.to_string()];
+    let (mut connection, chunks) = tokio::select! {
+        opened = Connection::open(task, &arguments, PATIENCE) => {
+            opened.with_context(|| format!("Unable to create step for {}", task.title))?
+        }
+        Some(signal) = signals.recv() => return Ok(killed_by(signal)),
+    };
+    let mut resizes = hpcq_launcher::signals::listen(&[Signal::WINCH])?;
+    let raw = invocation.has("pty").then(RawTerminal::enter).flatten();
+    let sender = connection.channel.sender.clone();
+    sender.tell(&ToStep::Start(request(invocation, raw.is_some())));
+    let mut input = terminal::read_ahead(reads_input(invocation).then(|| Box::new(PatientInput) as _))?;
+    let pouring = sender.clone();
+    tokio::spawn(async move {
+        while let Some(chunk) = input.recv().await {
+            pouring.pour(Stream::Input, &chunk).await;
+        }
+    });
+    let mut written = write_behind(chunks, raw.is_some() && io::stderr().is_terminal())?;
+
+    let (mut interrupts, mut is_lost, mut is_written) = (0, false, false);
+    // What came before a loss is still written.
+    while !(is_lost && is_written) {
+        tokio::select! {
+            answer = connection.channel.receive(), if !is_lost => match answer {
+                Ok(FromStep::Exited { exit_code, is_job_stopping }) => {
+                    let code = u8::try_from(exit_code).unwrap_or(u8::MAX);
+                    return Ok(if is_job_stopping { Ending::JobStopped(code) } else { Ending::Exited(code) });
+                }
+                Ok(FromStep::Refused(cause)) => bail!("Unable to create step for {}: {cause}", task.title),
+                Err(_) => is_lost = true,
+            },
+            outcome = &mut written, if !is_written => match outcome? {
+                Ok(()) => is_written = true,
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(killed_by(Signal::PIPE)),
+                Err(error) => return Err(error).context("cannot write the step's output"),
+            },
+            Some(_) = resizes.recv() => sender.tell(&ToStep::Resize(Window::own())),
+            Some(signal) = signals.recv() => {
+                interrupts += u32::from(signal == Signal::INT);
+                if is_lost || interrupts == MOST_INTERRUPTS {
+                    return Ok(killed_by(signal));
+                }
+                sender.tell(&ToStep::Signal(signal.as_raw()));
+            }
+        }
+    }
+    Ok(Ending::Lost)
+}
+
+fn killed_by(signal: Signal) -> Ending {
+    Ending::Exited(128 + signal.as_raw() as u8)
+}
+
+fn request(invocation: &Invocation, has_terminal: bool) -> Request {
+    // The only call that reads the mask also sets it.
+    let mask = umask(Mode::empty());
+    umask(mask);
+    let chosen = invocation.line.settings.get("workingDir").map(Setting::text);
+    Request {
+        arguments: invocation.step_arguments.clone(),
+        variables: invocation.variables.clone(),
+        directory: invocation.directory.clone(),
+        is_directory_optional: invocation.has("quiet") || chosen.is_some_and(|path| path.starts_with('/')),
+        umask: mask.bits(),
+        terminal: has_terminal.then(Window::own),
+    }
+}
+
+/// Otherwise the input is left for the next command, as in a loop over its lines.
+fn reads_input(invocation: &Invocation) -> bool {
+    let source = invocation.line.settings.get("input").map_or("all", Setting::text);
+    invocation.has("pty") || source == "all" || source.parse::<u32>().is_ok()
+}
+
+/// A thread writes, so that a reader that has paused holds up neither signals nor this process's exit.
+fn write_behind(mut chunks: Chunks, is_raw: bool) -> io::Result<oneshot::Receiver<io::Result<()>>> {
+    let (report, written) = oneshot::channel();
+    let runtime = tokio::runtime::Handle::current();
+    let mut write_all = move || {
+        while let Some((stream, chunk)) = runtime.block_on(chunks.take()) {
+            match stream {
+                Stream::Error if is_raw => {
+                    let lines: Vec<_> = chunk.split(|byte| *byte == b'\n').collect();
+                    io::stderr().write_all(&lines.join(&b"\r\n"[..]))?;
+                }
+                Stream::Error => io::stderr().write_all(&chunk)?,
+                _ => io::stdout().write_all(&chunk).and_then(|()| io::stdout().flush())?,
+            }
+        }
+        Ok(())
+    };
+    std::thread::Builder::new().spawn(move || report.send(write_all()))?;
+    Ok(written)
+}

@@ -1,0 +1,104 @@
+//! An interactive job's script. It does nothing but end when its client says so, or is lost.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::future::pending;
+use std::time::Duration;
+
+use hpcq_launcher::attendance::{Channel, FromHolder, Loss, ToHolder};
+use rustix::process::Signal;
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::once_started;
+use crate::error::Error;
+use crate::output::say;
+use crate::places::Places;
+use crate::signals;
+
+const SOCKET: &str = "holder";
+/// As after a hang-up.
+const CLIENT_LOST: i32 = 128 + Signal::HUP.as_raw();
+const TERMINATED: i32 = 128 + Signal::TERM.as_raw();
+/// These describe the first node, or the script as a task, and the client is neither.
+const NOT_FOR_CLIENTS: &str = "SLURM_NODEID SLURM_PROCID SLURM_LOCALID SLURM_GTIDS SLURM_TASK_PID SLURM_PRIO_PROCESS \
+    SLURM_TOPOLOGY_ADDR SLURM_TOPOLOGY_ADDR_PATTERN SLURM_CPUS_ON_NODE SLURM_GPUS_ON_NODE SLURM_JOB_GPUS \
+    SLURM_SUBMIT_DIR";
+
+pub async fn hold(patience: Duration, client_returns: bool, places: &Places) -> Result<i32, Error> {
+    let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+    let path = places.shared(SOCKET);
+    let listener = UnixListener::bind(&path).map_err(Error::file("listen on", &path))?;
+    let (mut client, mut deadline) = (None::<Channel<ToHolder>>, Instant::now() + patience);
+    loop {
+        let is_attended = client.is_some();
+        let order = tokio::select! {
+            accepted = listener.accept() => {
+                let (reader, writer) = accepted.map_err(Error::file("listen on", &path))?.0.into_split();
+                client.insert(Channel::open(reader, writer, patience).0).sender.tell(&FromHolder::Granted(variables()));
+                continue;
+            }
+            order = async { match &mut client { Some(client) => client.receive().await, None => pending().await } } => order,
+            // An srun lets go when its step has ended, and until then the pod must stay to carry the last output.
+            () = terminated(&mut signals), if client_returns || !is_attended => return Ok(TERMINATED),
+            () = sleep_until(deadline), if !is_attended => Err(Loss::Silent),
+        };
+        let order = match order {
+            Ok(order) => order,
+            Err(Loss::Closed) if client_returns => {
+                (client, deadline) = (None, Instant::now() + patience);
+                continue;
+            }
+            Err(_) => {
+                say("error: the job's srun or salloc is gone, so the job ends");
+                return Ok(CLIENT_LOST);
+            }
+        };
+        if let Some(client) = client {
+            client.sender.tell(&FromHolder::Done);
+            client.part().await;
+        }
+        return Ok(match order {
+            ToHolder::Release(exit_code) => exit_code,
+            ToHolder::Detach => {
+                terminated(&mut signals).await;
+                TERMINATED
+            }
+        });
+    }
+}
+
+/// Other signals that are sent to the job are for its steps.
+async fn terminated(signals: &mut mpsc::UnboundedReceiver<Signal>) {
+    while signals.recv().await.is_some_and(|signal| signal != Signal::TERM) {}
+}
+
+fn variables() -> BTreeMap<String, String> {
+    let all = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, _)| name.starts_with("SLURM_") && NOT_FOR_CLIENTS.split(' ').all(|other| other != name))
+        .collect()
+}
+
+/// Joins standard input and output to the holder, until either side hangs up.
+pub async fn reach(places: &Places) -> Result<i32, Error> {
+    // When the job is stopped every process in its pod gets TERM.
+    let _signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+    let stream = once_started(|| std::os::unix::net::UnixStream::connect(places.shared(SOCKET)).ok()).await?;
+    let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)).map_err(Error::Setup)?;
+    let ((mut from_holder, mut to_holder), mut input) = (stream.into_split(), io::stdin());
+    let answer = async {
+        let (mut output, mut buffer) = (io::stdout(), [0; 4096]);
+        while let count @ 1.. = from_holder.read(&mut buffer).await? {
+            output.write_all(&buffer[..count]).await?;
+            output.flush().await?;
+        }
+        io::Result::Ok(())
+    };
+    tokio::select! {
+        _ = io::copy(&mut input, &mut to_holder) => {}
+        _ = answer => {}
+    }
+    Ok(0)
+}

@@ -1,0 +1,135 @@
+//! Runs the pod's `srun` for one that is outside the job, with that one's variables, streams and signals.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{io, iter};
+
+use hpcq_launcher::attendance::{Channel, Chunks, FromStep, Request, Sender, Stream, ToStep};
+use hpcq_launcher::terminal::{self, Window};
+use rustix::fs::Mode;
+use rustix::process::{Pid, Signal};
+use rustix::termios::{self, LocalModes, OptionalActions};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::once_started;
+use crate::error::Error;
+use crate::exec::Preamble;
+use crate::job::Job;
+use crate::outcome::LAUNCHER_FAILED;
+use crate::places::Places;
+use crate::profile::Profile;
+use crate::{commands, directories, environment, processes, signals, submitter};
+
+const CHUNK_BYTES: usize = 32 * 1024;
+
+/// When this process ends, `srun` is killed, and with it the step.
+pub async fn serve(patience: Duration, places: &Places) -> Result<i32, Error> {
+    let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+    let (mut channel, chunks) = Channel::open(tokio::io::stdin(), tokio::io::stdout(), patience);
+    let Ok(ToStep::Start(request)) = channel.receive().await else { return Ok(LAUNCHER_FAILED) };
+    let answer = match start(request, chunks, places).await {
+        Err(error) => FromStep::Refused(error.to_string()),
+        Ok((child, terminal)) => {
+            let Some(exit_code) = attend(child, terminal, &mut channel).await else { return Ok(LAUNCHER_FAILED) };
+            let is_job_stopping = iter::from_fn(|| signals.try_recv().ok()).any(|signal| signal == Signal::TERM);
+            FromStep::Exited { exit_code, is_job_stopping }
+        }
+    };
+    channel.sender.tell(&answer);
+    channel.part().await;
+    Ok(0)
+}
+
+/// Also returns our end of its terminal, if it has one.
+async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Child, Option<OwnedFd>), Error> {
+    once_started(|| commands::read_peers(places).ok()).await?;
+    let mut job = Job::read(places)?;
+    let (of_job, submitted_from) = (directories::working(&job.launch)?, submitter::directory(&job.launch));
+    let submitted_from = submitted_from.unwrap_or(&of_job).to_owned();
+    // The client takes the submitter's place, so the same rules keep its machine's variables from breaking the image.
+    let client = job.launch.submitter.get_or_insert_default();
+    (client.directory, client.variables) = (Some(request.directory.clone()), request.variables);
+    let mut preamble = Preamble { terminal: request.terminal.is_some(), dies_with_parent: true, ..Preamble::default() };
+    let directory = submitter::directory(&job.launch).unwrap_or_else(|| {
+        let (lost, instead) = (&request.directory, of_job.display());
+        let warning = format!("srun: warning: the job's pods lack {lost}, so the step starts in {instead}");
+        preamble.notes.extend(Some(warning).filter(|_| !request.is_directory_optional));
+        &of_job
+    });
+    let mut variables = environment::of_job(&job, places, directory, &directories::temporary(places)?);
+    variables.set("SLURM_SUBMIT_DIR", submitted_from.display());
+    let words = iter::once(places.commands().join("srun").display().to_string()).chain(request.arguments).collect();
+    let words = Profile::prepare(&job, places)?.around_command(words);
+    rustix::process::umask(Mode::from_raw_mode(request.umask));
+
+    let spawn = || {
+        let (ours, theirs) = match request.terminal {
+            Some(window) => open_terminal(window)?,
+            None => io::pipe().map(|(reader, writer)| (writer.into(), reader.into()))?,
+        };
+        let terminal = request.terminal.map(|_| ours.try_clone()).transpose()?;
+        rustix::io::ioctl_fionbio(&ours, true)?;
+        tokio::spawn(feed(chunks, pipe::Sender::from_owned_fd_unchecked(ours)?));
+        let mut command = Command::from(preamble.command()?);
+        command.args(words).envs(variables.0).current_dir(directory);
+        Ok((command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?, terminal))
+    };
+    spawn().map_err(Error::Setup)
+}
+
+/// Keys that are typed ahead pass untouched, but Ctrl-C works until the step has begun.
+fn open_terminal(window: Window) -> io::Result<(OwnedFd, OwnedFd)> {
+    let (ours, theirs) = terminal::open()?;
+    let mut modes = termios::tcgetattr(&theirs)?;
+    modes.make_raw();
+    modes.local_modes |= LocalModes::ISIG;
+    termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    window.apply_to(&ours);
+    Ok((ours, theirs))
+}
+
+async fn feed(mut chunks: Chunks, mut input: pipe::Sender) {
+    while let Some((_, chunk)) = chunks.take().await
+        && !chunk.is_empty()
+        && input.write_all(&chunk).await.is_ok()
+    {}
+}
+
+/// Returns the exit code when the client has all the output, or none if the client is lost.
+async fn attend(mut child: Child, terminal: Option<OwnedFd>, channel: &mut Channel<ToStep>) -> Option<i32> {
+    let (sender, output, errors) = (channel.sender.clone(), child.stdout.take()?, child.stderr.take()?);
+    let mut copying = std::pin::pin!(async {
+        tokio::join!(copy(output, Stream::Output, &sender), copy(errors, Stream::Error, &sender));
+        sender.settle().await;
+    });
+    let mut is_copied = false;
+    loop {
+        // It is reaped last, so until then its id is its own.
+        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        tokio::select! {
+            () = &mut copying, if !is_copied => is_copied = true,
+            status = child.wait(), if is_copied => {
+                let status = status.ok()?;
+                return status.code().or(status.signal().map(|signal| 128 + signal));
+            }
+            order = channel.receive() => match order.ok()? {
+                ToStep::Signal(number) => if let Some(signal) = Signal::from_named_raw(number) {
+                    processes::signal(pid.as_slice(), signal);
+                },
+                ToStep::Resize(window) => terminal.iter().for_each(|terminal| window.apply_to(terminal)),
+                ToStep::Start(_) => {}
+            },
+        }
+    }
+}
+
+async fn copy(mut source: impl AsyncRead + Unpin, stream: Stream, sender: &Sender) {
+    let mut buffer = vec![0; CHUNK_BYTES];
+    while let Ok(count @ 1..) = source.read(&mut buffer).await {
+        sender.pour(stream, &buffer[..count]).await;
+    }
+}
