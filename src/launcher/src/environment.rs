@@ -9,7 +9,7 @@ use hpcq_slurm::{counts, hostlist};
 use crate::ids::comma_list;
 use crate::job::{Job, Part};
 use crate::places::Places;
-use crate::submitter;
+use crate::{pmi, submitter};
 
 /// For an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -43,6 +43,8 @@ pub fn of_job(job: &Job, places: &Places, working_directory: &Path, temporary_di
     variables.set("TMPDIR", temporary_directory.display());
     variables.set("PWD", working_directory.display());
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
+    let (name, remote_shells) = pmi::REMOTE_SHELLS;
+    variables.set(name, variables.get(name).unwrap_or_else(|| remote_shells.into()));
     // Many scripts begin with `cd $SLURM_SUBMIT_DIR`, so it must exist here.
     variables.set("SLURM_SUBMIT_DIR", submitter::directory(launch).unwrap_or(working_directory).display());
     variables.0.extend(launch.site_variables.clone());

@@ -12,6 +12,8 @@ pub use server::Server;
 
 /// Open MPI 4 speaks PMI-1 only through a library.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpmi.so"));
+/// Open MPI's `mpirun` quits unless it finds one of these, even though it starts its daemons with `srun`.
+pub const REMOTE_SHELLS: (&str, &str) = ("OMPI_MCA_plm_rsh_agent", "ssh : rsh : false");
 pub const LIBRARY_FILE: &str = "libpmi.so";
 const MAX_VALUE_BYTES: usize = 1024;
 const STARTERS: [&str; 3] = ["mpirun", "mpiexec", "orterun"];

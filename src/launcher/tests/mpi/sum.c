@@ -2,6 +2,18 @@
 
 #include <mpi.h>
 #include <stdio.h>
+#include <unistd.h>
+
+/* Over TCP, MPICH 4.0 hangs in MPI_Finalize if a rank gets through its own goodbyes before another has sent its.
+   So every pair of ranks talks both ways, and then all leave MPI alone until the slowest has done so too. */
+static void prepare_to_finalize(int rank, int size) {
+#ifdef MPICH
+    for (int step = 1, received; step < size; step++)
+        MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, 0, &received, 1, MPI_INT, (rank + size - step) % size, 0,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    sleep(2);
+#endif
+}
 
 int main(int count, char **arguments) {
     int rank, size, sum, here;
@@ -14,5 +26,7 @@ int main(int count, char **arguments) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, &here);
     if (rank == 0) printf("size %d sum %d here %d\n", size, sum, here);
+    fflush(stdout);
+    prepare_to_finalize(rank, size);
     return MPI_Finalize();
 }

@@ -50,7 +50,8 @@ fn a_lost_client_ends_its_running_job_unless_it_calls_again_or_has_let_go() {
     assert_eq!(silent.exit_code(), Some(1));
 
     for name in ["no-shell", "returning"] {
-        let (code, output, errors) = user.run(&format!("srun --jobid={} printenv SLURM_JOB_NAME", user.job(name).id()));
+        let (code, output, errors) =
+            user.run(&format!("srun --jobid={} sh -c 'echo $SLURM_JOB_NAME'", user.job(name).id()));
         assert_eq!((code, output.trim()), (0, name), "{errors}");
     }
     user.job("returning").edit("cancel: true");

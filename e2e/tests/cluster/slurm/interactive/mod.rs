@@ -49,7 +49,7 @@ fn salloc_holds_a_job_for_the_steps_of_its_shell() {
     shell.types("srun -Q -n1 sh -c 'trap \"exit 6\" INT; echo ready $((1 + 1)); sleep 300'; echo code $?\n");
     shell.shows("ready 2").types("\x03").shows("code 6");
 
-    let elsewhere = user.run(&format!("srun -Q --jobid={id} -n1 -w node-3 printenv SLURM_JOB_ID"));
+    let elsewhere = user.run(&format!("srun -Q --jobid={id} -n1 -w node-3 sh -c 'echo $SLURM_JOB_ID'"));
     assert_eq!(elsewhere, (0, format!("{id}\n"), String::new()));
     shell.types("exit 0\n").shows(&format!("salloc: Relinquishing job allocation {id}"));
     assert_eq!(shell.exit_code(), Some(0));
