@@ -132,6 +132,7 @@ fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -
     let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
     spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
+    crate::inside::adopt(&mut spec, &line.settings);
     spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
     let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
     spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());

@@ -63,6 +63,9 @@ struct Step {
 /// Returns the step's exit code.
 pub async fn run(arguments: &[OsString], places: &Places) -> Result<i32, Error> {
     let job = Job::read(places)?;
+    if is_for_another(arguments, &job) {
+        return Err(Error::Usage(commands::hand_over("srun", arguments)));
+    }
     let options = Options::parse(arguments, &job)?;
     if let Some(answer) = &options.answer {
         io::stdout().write_all(answer.as_bytes())?;
@@ -87,6 +90,14 @@ pub async fn run(arguments: &[OsString], places: &Places) -> Result<i32, Error> 
     let _ = holding.read_u8().await;
     written.recv().await;
     Ok(exit_code)
+}
+
+/// As under an `salloc` that this job runs. Only the cluster knows the way to another job.
+fn is_for_another(arguments: &[OsString], job: &Job) -> bool {
+    let given = arguments::split(arguments).map(|(given, _)| given).unwrap_or_default();
+    let named = given.into_iter().rfind(|(name, _)| *name == "jobid").and_then(|(_, id)| id);
+    let id = named.or_else(|| env::var("SLURM_JOB_ID").ok()).filter(|id| !id.is_empty());
+    id.is_some_and(|id| id != job.launch.job_id.to_string())
 }
 
 impl Step {

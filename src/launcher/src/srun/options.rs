@@ -150,7 +150,7 @@ impl Options {
                 _ => self.without_pmi = one_of(text, &["none", "pmi1", "pmi2"])? == "none",
             },
             "jobid" if text == job.launch.job_id.to_string() => {}
-            "jobid" => return Err(format!("inside job {}, srun can start steps of that job only", job.launch.job_id)),
+            "jobid" => return Err("all parts of a step are in one job; give it once, before the first colon".into()),
             "mem" | "mem-per-cpu" | "mem-per-gpu" | "mem-bind" => {
                 complain(format_args!("warning: --{name} is ignored: steps share all of the job's memory"));
             }

@@ -111,6 +111,13 @@ fn cpus_for_each_gpu_count_the_steps_gpus_or_else_the_jobs() {
 }
 
 #[test]
+fn a_step_of_another_job_is_left_to_the_command_that_can_reach_it() {
+    let script = "mkdir bin; ln -s /bin/echo bin/hpcq; PATH=$PATH:$PWD/bin
+        srun --jobid 8 -n1 a; SLURM_JOB_ID=9 srun b; SLURM_JOB_ID=9 srun --jobid=7 -n1 echo here";
+    assert_eq!(log_of(&four_tasks(), script), "srun --jobid 8 -n1 a\nsrun b\nhere\n");
+}
+
+#[test]
 fn a_step_waits_for_cpus_unless_it_overlaps() {
     let script = format!(
         "srun -n8 sh -c 'touch held; {IDLE}' >/dev/null & until [ -e held ]; do sleep 0.05; done

@@ -5,7 +5,6 @@ use serde_json::Value;
 use crate::options::Spec;
 use crate::options::table::{ignored, option, refused};
 use crate::options::values::{self, Bad, Parsed, anything};
-use crate::signal::Warning;
 use crate::text::{excerpt, number};
 
 pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n";
@@ -138,7 +137,5 @@ fn mpi(text: &str) -> Parsed {
 }
 
 fn signal(text: &str) -> Parsed {
-    let name = Some(if text.is_empty() { "TERM" } else { text }).filter(|name| !name.contains([':', '@']));
-    let warning = name.and_then(|name| name.parse::<Warning>().ok());
-    warning.map(|it| Value::from(it.signal)).ok_or_else(|| Bad::Specification("write a signal such as HUP".into()))
+    crate::signal::parse(if text.is_empty() { "TERM" } else { text }).map(Value::from).map_err(Bad::Specification)
 }
