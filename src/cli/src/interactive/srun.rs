@@ -12,6 +12,7 @@ use super::{Invocation, Signals, chosen_exit_code};
 use crate::queue::pods::{Place, Task};
 
 const PAUSE: Duration = Duration::from_millis(300);
+const TERMINATED: u8 = 143;
 
 pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Result<u8> {
     let (task, ending) = match &invocation.job {
@@ -34,21 +35,24 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
             (task, ending)
         }
     };
-    let exit_code = match ending {
-        Ending::Exited(code) => return Ok(code),
-        Ending::JobStopped(code) => code,
-        Ending::Lost => chosen_exit_code("SLURM_EXIT_ERROR"),
-    };
+    if let Ending::Exited(code) = ending {
+        return Ok(code);
+    }
     let end = tokio::select! {
         end = await_end(&task) => end,
         _ = signals.recv() => None,
     };
-    match (end, ending) {
-        (Some(end), _) => invocation.complain(format_args!("error: {}", describe(&task, &end))),
+    match (&end, ending) {
+        (Some(end), _) => invocation.complain(format_args!("error: {}", describe(&task, end))),
         (None, Ending::Lost) => invocation.complain(format_args!("error: lost the connection to {}", task.title)),
         (None, _) => invocation.complain(format_args!("error: {} was stopped", task.title)),
     }
-    Ok(exit_code)
+    Ok(match (ending, end.and_then(|end| end.state)) {
+        (Ending::JobStopped(code), _) => code,
+        // The pod may end before the step's own code gets out.
+        (_, Some(JobState::Cancelled | JobState::Timeout | JobState::Preempted)) => TERMINATED,
+        _ => chosen_exit_code("SLURM_EXIT_ERROR"),
+    })
 }
 
 async fn confirm(id: &str) -> Result<Task, Error> {
