@@ -131,8 +131,13 @@ impl Work<'_> {
             };
             let mut spec = json!({
                 "partition": self.user.name, "time": "10:00", "memory": "64Mi", "nodes": order.nodes,
-                "tasksPerNode": order.cores, "script": format!("exec sleep {seconds}"),
+                "tasksPerNode": order.cores,
             });
+            // A script's pod also copies in Slurm's commands, which would be most of what these jobs cost.
+            match order.nodes {
+                1 => spec["command"] = json!(["sleep", seconds.to_string()]),
+                _ => spec["script"] = format!("exec sleep {seconds}").into(),
+            }
             if order.gpus > 0 {
                 spec["gpus"] = json!({"perNode": order.gpus});
             }
