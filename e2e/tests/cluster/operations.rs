@@ -145,6 +145,7 @@ fn upgrade_changes_no_job(release: &mut Release, folder: &str, user: &Tenant, jo
 }
 
 fn the_doctor_finds_planted_faults(user: &Tenant) {
+    assert!(user.hpcq(&["doctor"]).unwrap_err().contains("needs the role hpcq-administrator"));
     let name = &user.name;
     eventually("a clean bill of health", || match administer("doctor") {
         (true, _) => Ok(()),

@@ -102,6 +102,7 @@ fn a_user_who_would_be_unsafe_or_is_misspelt_is_refused() {
         ("user-b --uid 2002 -n hpcq-system", "belongs to the system"),
         ("_b --uid 2002", "cannot name a namespace"),
         ("user-b --uid 2002 --size hom=1Gi", "names the claim hom"),
+        ("user-b --uid 2002 --mail user-b", "is not a mail address"),
         ("user-b --uid 2002 --container-disk 100", "an amount with a unit"),
     ] {
         let refusal = print(arguments, VALUES).unwrap_err();

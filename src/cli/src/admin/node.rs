@@ -61,7 +61,15 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             let names = resolve(&all, &nodes)?;
             let health = Health::read(&client, &installation).await?;
             set_drain(&client, &names, None).await?;
-            say(&format!("{} resumed", hostlist::compress(&names)));
+            let was_drained = |name: &String| {
+                all.iter().any(|node| node.name_any() == *name && node.annotations().contains_key(DRAIN))
+            };
+            let (resumed, others): (Vec<_>, Vec<_>) = names.iter().cloned().partition(was_drained);
+            for (names, outcome) in [(resumed, "resumed"), (others, "had not been drained")] {
+                if !names.is_empty() {
+                    say(&format!("{} {outcome}", hostlist::compress(&names)));
+                }
+            }
             for node in all.iter().filter(|node| names.contains(&node.name_any())) {
                 for obstacle in health.obstacles(node).iter().filter(|obstacle| obstacle.kind != Kind::Drained) {
                     say(&format!("{} still takes no jobs: {}", node.name_any(), obstacle.reason));

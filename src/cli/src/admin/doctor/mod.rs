@@ -7,7 +7,9 @@ mod rights;
 mod users;
 
 use anyhow::ensure;
-use kube::Client;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use serde::Serialize;
 
 use super::{Installation, say};
@@ -86,6 +88,9 @@ impl Examination {
 pub async fn run(Arguments { strict, json, installation }: Arguments) -> anyhow::Result<()> {
     let client = cluster::connect().await?;
     client.apiserver_version().await.map_err(plain)?;
+    let namespaces = Api::<Namespace>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
+    let is_forbidden = matches!(namespaces, Err(kube::Error::Api(status)) if status.code == 403);
+    ensure!(!is_forbidden, "this needs the role hpcq-administrator; to learn why a job waits, run `hpcq why JOB`");
     let mut visit = Examination { client, installation, check: "", findings: Vec::new() };
     visit.run("definitions", json, installation::definitions).await;
     visit.run("controller", json, installation::controller).await;

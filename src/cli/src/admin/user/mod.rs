@@ -139,6 +139,9 @@ fn settings_in(file: &Path) -> anyhow::Result<Settings> {
         let mut values: serde_yaml::Value = serde_yaml::from_str(text)?;
         values.apply_merge()?;
         anyhow::ensure!(values.is_mapping() || values.is_null(), "expected the chart's values, such as settings: {{}}");
+        if values.is_mapping() && values["settings"].is_null() {
+            eprintln!("hpcq: {} has no key `settings`, so the user gets no claims", file.display());
+        }
         anyhow::Ok(Settings::from_yaml(&serde_yaml::to_string(&values["settings"])?)?)
     };
     read(&read_text(file)?).with_context(|| file.display().to_string())

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
-use hpcq_api::{Identity, Invalid};
+use hpcq_api::{Identity, Invalid, mail};
 
 use super::{Add, directory};
 use crate::admin::claims::Site;
@@ -57,6 +57,9 @@ impl Person {
         annotations.extend(keys.iter().zip(given).filter_map(|(key, value)| Some((key.to_string(), value.clone()?))));
         annotations.retain(|_, value| !value.trim().is_empty());
         ensure!(annotations.contains_key(UID), "--uid needs a number, such as 2001");
+        if let Some(address) = annotations.get(MAIL).filter(|address| !mail::is_address(address.trim())) {
+            bail!("{address:?} is not a mail address; give --mail one such as user-a@example.org");
+        }
         let mut identity = Identity::read(&namespace, &annotations)?;
 
         // The directory's home is of use only if jobs can see it.
