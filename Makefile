@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance clients bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -61,3 +61,9 @@ mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
 
 tools: ## Run Snakemake, submitit and torchrun on the cluster that is up; TOOL=name picks one
 	@e2e/tools/run $${TOOL:+"$$TOOL"}
+
+clients: ## Lose the clients of interactive jobs, on the cluster that is up
+	@e2e/check e2e a_lost_client --ignored
+
+bench: ## Time the planner, and replay TRACES='FILE:PROCESSORS ...' against EASY backfill
+	@e2e/bench $$TRACES

@@ -1,6 +1,6 @@
 //! Times one full plan of a busy machine like Marconi100, and of one some times as large. See docs/performance.md.
 //!
-//! It takes the multiple as its argument, and prints a line of JSON.
+//! It takes the multiple as its argument, and prints the nodes, the jobs, the median milliseconds and the peak MiB.
 
 use std::sync::Arc;
 use std::time::Instant as Clock;
@@ -15,7 +15,7 @@ const WAITING: u32 = 100_000;
 const SHAPES: usize = 1000;
 const USERS: u32 = 400;
 const USERS_OF_A_SHAPE: u32 = 4;
-const RUNS: usize = 7;
+const RUNS: usize = 5;
 
 /// Its size, and how many eighths of a node that is.
 fn shape(random: &mut Rng) -> (JobBuilder, u32) {
@@ -83,16 +83,6 @@ fn main() {
     let mut times: Vec<_> = (0..RUNS).map(time_one).collect();
     times.sort();
     let (mebibytes, planned) = (peak_mebibytes(), plan(&snapshot));
-    let began = Clock::now();
-    assert_eq!(check(&snapshot, &planned), []);
-    println!(
-        r#"{{"nodes": {}, "running": {}, "waiting": {}, "starts": {}, "bookings": {}, "milliseconds": {}, "checkMilliseconds": {}, "mebibytes": {mebibytes}}}"#,
-        snapshot.nodes.len(),
-        snapshot.attempts.len(),
-        planned.waiting.len(),
-        planned.starts.len(),
-        planned.bookings.len(),
-        times[RUNS / 2].as_millis(),
-        began.elapsed().as_millis(),
-    );
+    assert_eq!((check(&snapshot, &planned), planned.bookings.len()), (Vec::new(), 100));
+    println!("{} {} {} {mebibytes}", snapshot.nodes.len(), WAITING * multiple, times[RUNS / 2].as_millis());
 }
