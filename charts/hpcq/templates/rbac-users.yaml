@@ -35,6 +35,10 @@ rules:
   - apiGroups: [hpcq.io]
     resources: [partitions, qoses, accounts, reservations]
     verbs: [get, list, watch]
+  # kubectl lists these when a manifest's kind is misspelt, and would report the refusal instead of the mistake.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
