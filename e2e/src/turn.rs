@@ -58,7 +58,9 @@ impl Drop for Turn {
     fn drop(&mut self) {
         // The harness would count the wait for a turn, and it captures `eprintln!`.
         let (seconds, test) = (self.began.elapsed().as_secs(), std::thread::current());
-        let _ = writeln!(std::io::stderr(), "{seconds:4} s for {}", test.name().unwrap_or("a test"));
+        if seconds > 0 {
+            let _ = writeln!(std::io::stderr(), "{seconds:4} s for {}", test.name().unwrap_or("a test"));
+        }
         let mut seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
         seating.sharers -= u32::from(self.part.is_none());
         seating.held.retain(|held| Some(*held) != self.part);

@@ -77,6 +77,11 @@ impl<'a> ExtraNode<'a> {
 
     pub fn set_kubelet(&self, options: &str) {
         cluster(&format!("set-kubelet {} {options}", self.name));
+        // Until it has first listed its pods, a kubelet counts the GPUs of deleted ones as taken.
+        eventually("the kubelet to list its pods", || {
+            let pods = try_kubectl(&["get", "--raw", &format!("/api/v1/nodes/{}/proxy/pods", self.name)])?;
+            if pods.contains("hpcq-agent") { Ok(()) } else { Err(pods) }
+        });
     }
 
     /// Runs one of `e2e/cluster`'s commands on it.

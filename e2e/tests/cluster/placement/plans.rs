@@ -40,7 +40,7 @@ fn run_machine(index: usize, name: &'static str, jobs: usize, mut random: Rng) {
             (Stream { node, waiting: BTreeSet::new(), running: Vec::new() }, machine.model(policy));
         for number in 0..jobs {
             stream.submit(format!("{}-{number}", policy.name()), machine, &model, &mut random);
-            // The pods that a kubelet finds as it starts have no order, so one goes ahead.
+            // The pods that a new node's kubelet finds as it starts have no order, so one goes ahead.
             stream.shorten_queue(if number == 0 { 0 } else { QUEUE_LENGTH - 1 }, &mut random);
         }
         stream.shorten_queue(0, &mut random);
