@@ -20,7 +20,7 @@ down: ## Remove the local cluster
 test: ## Run lint, unit and e2e on a fresh cluster, which replaces this checkout's and is then removed
 	@e2e/check test
 
-lint: ## Run rustfmt, shellcheck, helm lint and clippy
+lint: ## Run rustfmt, shellcheck, ruff, mypy, helm lint and clippy
 	@e2e/check lint
 
 unit: ## Run the tests that need no cluster
@@ -65,5 +65,5 @@ tools: ## Run Snakemake, submitit and torchrun on the cluster that is up; TOOL=n
 clients: ## Lose the clients of interactive jobs, on the cluster that is up
 	@e2e/check e2e a_lost_client --ignored
 
-bench: ## Time the planner, and replay TRACES='FILE:PROCESSORS ...' against EASY backfill
-	@e2e/bench $$TRACES
+bench: ## Measure speed and waits beside their baselines; PART=name picks some
+	@e2e/bench/run $${PART:+"$$PART"}

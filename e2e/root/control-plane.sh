@@ -62,12 +62,12 @@ start_storage_and_api() { # API_SERVER_OPTION...
   start_api_server "$@"
 }
 
-start_managers() {
+start_managers() { # CONTROLLER_MANAGER_OPTION...
   local pki=$STATE/pki
   say "Starting the controller manager and the scheduler"
-  local shared=(--kubeconfig "$pki/admin.kubeconfig" --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000)
+  local shared=(--kubeconfig "$pki/admin.kubeconfig" --leader-elect=false --secure-port 0 --kube-api-qps 5000 --kube-api-burst 5000)
   spawn kube-controller-manager kube-controller-manager "${shared[@]}" --node-monitor-grace-period 40s \
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/service-accounts.key" \
-    --flex-volume-plugin-dir "$STATE/volume-plugins"
+    --flex-volume-plugin-dir "$STATE/volume-plugins" "$@"
   spawn kube-scheduler kube-scheduler "${shared[@]}"
 }

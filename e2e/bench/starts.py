@@ -1,0 +1,90 @@
+"""starts.py pod|job|hpcq: how fast one-pod jobs become pods that are bound to a node."""
+
+import re
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import controller
+from api import PATIENCE, Api, Object, wait_until
+
+NODES = 200
+LONE_JOBS = 30
+BURST = 2000
+CLIENTS = 8
+USER = "bench"
+CONTAINER = {
+    "name": "main",
+    "image": controller.IMAGE,
+    "command": ["sleep", "600"],
+    "resources": {"limits": {"cpu": "1", "memory": "1Gi"}},
+}
+POD: Object = {"restartPolicy": "Never", "containers": [CONTAINER]}
+
+
+class Bindings:
+    """Counts the pods of a namespace as they are bound."""
+
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._bound = threading.Semaphore(0)
+        threading.Thread(target=self._follow, args=(api, namespace), daemon=True).start()
+
+    def _follow(self, api: Api, namespace: str) -> None:
+        seen = set()
+        for event in api.watch(f"/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.nodeName!%3D"):
+            uid = re.search(rb'"uid":"([^"]+)"', event)
+            if uid and uid[1] not in seen:
+                seen.add(uid[1])
+                self._bound.release()
+
+    def wait_for(self, count: int) -> None:
+        if not all(self._bound.acquire(timeout=PATIENCE) for _ in range(count)):
+            sys.exit(f"error: no pod was bound for {PATIENCE} s")
+
+
+def api_writes(api: Api) -> float:
+    """By anybody, to the kinds that a job's start touches."""
+    series = r'^apiserver_request_total\{.*resource="(?:pods|jobs|hpcjobs|events|configmaps)".*verb="(?:POST|PUT|PATCH)".* (\S+)$'
+    return sum(map(float, re.findall(series, api.call("GET", "/metrics").decode(), re.MULTILINE)))
+
+
+def measure(api: Api, submit: Callable[[int], None]) -> None:
+    bindings = Bindings(api, USER)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+
+        def seconds_for(numbers: range) -> float:
+            # So that what follows the last start is not counted against this one.
+            time.sleep(0.2)
+            began = time.perf_counter()
+            list(clients.map(submit, numbers))
+            bindings.wait_for(len(numbers))
+            return time.perf_counter() - began
+
+        latency = statistics.median(seconds_for(range(number, number + 1)) for number in range(LONE_JOBS))
+        before = api_writes(api)
+        rate = BURST / seconds_for(range(LONE_JOBS, LONE_JOBS + BURST))
+    print(f"rate {rate:.0f}\nlatency {1000 * latency:.1f}\nwrites {(api_writes(api) - before) / BURST:.1f}")
+
+
+def main(contender: str) -> None:
+    api = Api()
+    api.add_nodes("wide", NODES)
+    api.add_namespace(USER)
+    if contender == "pod":
+        measure(api, lambda it: api.create("v1", "Pod", f"j{it}", {**POD, "nodeName": f"wide-{it % NODES}"}, USER))
+    elif contender == "job":
+        measure(api, lambda it: api.create("batch/v1", "Job", f"j{it}", {"template": {"spec": POD}}, USER))
+    else:
+        controller.add_partition(api, "wide")
+        controller.add_account(api, [USER])
+        with controller.Controller(api) as hpcq:
+            wait_until("the controller", hpcq.is_scheduling)
+            measure(api, lambda it: controller.submit(api, USER, f"j{it}", "wide"))
+            print(f"memory {hpcq.peak_megabytes():.0f}\ncpu {1000 * hpcq.cpu_seconds() / (LONE_JOBS + BURST):.1f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
