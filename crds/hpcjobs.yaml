@@ -198,6 +198,9 @@ spec:
                 maxItems: 4096
                 nullable: true
                 type: array
+                x-kubernetes-validations:
+                - message: 'must begin with a program, such as command: [hostname]'
+                  rule: size(self) > 0 && size(self[0]) > 0
               comment:
                 description: A note, which jobs and people may read and hpcq does not.
                 maxLength: 1024
@@ -385,6 +388,11 @@ spec:
                 maxProperties: 1024
                 nullable: true
                 type: object
+                x-kubernetes-validations:
+                - message: must have names with no space and no =, such as OMP_NUM_THREADS
+                  rule: self.all(name, name.matches(r'^[^\x00-\x20=]+$'))
+                - message: 'must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}'
+                  rule: '!(''NVIDIA_VISIBLE_DEVICES'' in self)'
               error:
                 description: A file for its standard error. Left out, the same as `output`.
                 maxLength: 4096
@@ -725,6 +733,11 @@ spec:
                 maxLength: 131072
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: 'must not be empty; write what to run, such as script: hostname'
+                  rule: self.matches(r'\S')
+                - message: must be at most 128 KiB; put the rest in the image or on a volume
+                  rule: size(bytes(self)) <= 131072
               signal:
                 description: A warning some seconds before the time limit, such as `USR1@60`. With `B:` in front it goes to the script's shell and not to the tasks.
                 maxLength: 32
@@ -848,36 +861,21 @@ spec:
             - fieldPath: .script
               message: 'set exactly one of script and command, such as command: [hostname]'
               rule: has(self.script) != has(self.command)
-            - fieldPath: .script
-              message: 'must not be empty; write what to run, such as script: hostname'
-              rule: '!has(self.script) || self.script.matches(r''\S'')'
-            - fieldPath: .script
-              message: must be at most 128 KiB; put the rest in the image or on a volume
-              rule: '!has(self.script) || size(bytes(self.script)) <= 131072'
-            - fieldPath: .command
-              message: 'must begin with a program, such as command: [hostname]'
-              rule: '!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0'
             - fieldPath: .arguments
               message: 'go with script; a command takes its own, such as command: [echo, hello]'
               rule: '!has(self.arguments) || has(self.script)'
             - fieldPath: .env
               message: env and command must be at most 64 KiB together; put the rest in a file
               rule: '(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0) + (has(self.command) ? self.command.map(word, size(word)).sum() : 0) <= 65536'
-            - fieldPath: .env
-              message: must have names with no space and no =, such as OMP_NUM_THREADS
-              rule: '!has(self.env) || self.env.all(name, name.matches(r''^[^\x00-\x20=]+$''))'
-            - fieldPath: .env
-              message: 'must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}'
-              rule: '!has(self.env) || !(''NVIDIA_VISIBLE_DEVICES'' in self.env)'
             - fieldPath: .memory
               message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
-              rule: '[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1'
+              rule: 'has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory)'
             - fieldPath: .memoryPerGpu
               message: 'needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory'
               rule: '!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false)'
             - fieldPath: .timeMin
               message: 'must not be longer than time, such as time: 2h with timeMin: 30m'
-              rule: '!has(self.time) || !has(self.timeMin) || [(type(self.time) == int ? double(self.time) * 60.0 : [self.time.findAll(r''\d+'')].map(n, [self.time.findAll(''[dhms]'')].map(u, [(self.time.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0])].all(limit, limit == 0.0 || (type(self.timeMin) == int ? double(self.timeMin) * 60.0 : [self.timeMin.findAll(r''\d+'')].map(n, [self.timeMin.findAll(''[dhms]'')].map(u, [(self.timeMin.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= limit)'
+              rule: '!has(self.timeMin) || !has(self.time) || [(type(self.time) == int ? double(self.time) * 60.0 : [self.time.findAll(r''\d+'')].map(n, [self.time.findAll(''[dhms]'')].map(u, [(self.time.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0])].all(limit, limit == 0.0 || (type(self.timeMin) == int ? double(self.timeMin) * 60.0 : [self.timeMin.findAll(r''\d+'')].map(n, [self.timeMin.findAll(''[dhms]'')].map(u, [(self.timeMin.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= limit)'
             - fieldPath: .tasks
               message: 'must be at least the number of nodes, such as nodes: 2 with tasks: 8'
               rule: '!has(self.tasks) || !has(self.nodes) || self.tasks >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}'')))'
@@ -887,138 +885,11 @@ spec:
             - fieldPath: .arrayThrottle
               message: 'goes with array, such as array: 0-99 with arrayThrottle: 10'
               rule: '!has(self.arrayThrottle) || has(self.array)'
-            - fieldPath: .architecture
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.architecture) ? has(oldSelf.architecture) && self.architecture == oldSelf.architecture : !has(oldSelf.architecture))'
-            - fieldPath: .arguments
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.arguments) ? has(oldSelf.arguments) && self.arguments == oldSelf.arguments : !has(oldSelf.arguments))'
-            - fieldPath: .array
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.array) ? has(oldSelf.array) && self.array == oldSelf.array : !has(oldSelf.array))'
-            - fieldPath: .command
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command))'
-            - fieldPath: .components
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.components) ? has(oldSelf.components) && self.components == oldSelf.components : !has(oldSelf.components))'
-            - fieldPath: .constraint
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.constraint) ? has(oldSelf.constraint) && self.constraint == oldSelf.constraint : !has(oldSelf.constraint))'
-            - fieldPath: .coresPerSocket
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.coresPerSocket) ? has(oldSelf.coresPerSocket) && self.coresPerSocket == oldSelf.coresPerSocket : !has(oldSelf.coresPerSocket))'
-            - fieldPath: .cpuBind
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.cpuBind) ? has(oldSelf.cpuBind) && self.cpuBind == oldSelf.cpuBind : !has(oldSelf.cpuBind))'
-            - fieldPath: .cpusPerTask
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.cpusPerTask) ? has(oldSelf.cpusPerTask) && self.cpusPerTask == oldSelf.cpusPerTask : !has(oldSelf.cpusPerTask))'
-            - fieldPath: .distribution
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution))'
-            - fieldPath: .env
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))'
-            - fieldPath: .error
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.error) ? has(oldSelf.error) && self.error == oldSelf.error : !has(oldSelf.error))'
-            - fieldPath: .excludeNodes
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.excludeNodes) ? has(oldSelf.excludeNodes) && self.excludeNodes == oldSelf.excludeNodes : !has(oldSelf.excludeNodes))'
-            - fieldPath: .exclusive
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.exclusive) ? has(oldSelf.exclusive) && self.exclusive == oldSelf.exclusive : !has(oldSelf.exclusive))'
-            - fieldPath: .gpuBind
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.gpuBind) ? has(oldSelf.gpuBind) && self.gpuBind == oldSelf.gpuBind : !has(oldSelf.gpuBind))'
-            - fieldPath: .gpus
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus))'
-            - fieldPath: .gres
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.gres) ? has(oldSelf.gres) && self.gres == oldSelf.gres : !has(oldSelf.gres))'
-            - fieldPath: .hint
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.hint) ? has(oldSelf.hint) && self.hint == oldSelf.hint : !has(oldSelf.hint))'
-            - fieldPath: .image
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
-            - fieldPath: .imagePullSecrets
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets))'
-            - fieldPath: .input
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input))'
-            - fieldPath: .interactive
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.interactive) ? has(oldSelf.interactive) && self.interactive == oldSelf.interactive : !has(oldSelf.interactive))'
-            - fieldPath: .locality
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.locality) ? has(oldSelf.locality) && self.locality == oldSelf.locality : !has(oldSelf.locality))'
-            - fieldPath: .memory
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.memory) ? has(oldSelf.memory) && self.memory == oldSelf.memory : !has(oldSelf.memory))'
-            - fieldPath: .memoryPerCpu
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.memoryPerCpu) ? has(oldSelf.memoryPerCpu) && self.memoryPerCpu == oldSelf.memoryPerCpu : !has(oldSelf.memoryPerCpu))'
-            - fieldPath: .memoryPerGpu
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.memoryPerGpu) ? has(oldSelf.memoryPerGpu) && self.memoryPerGpu == oldSelf.memoryPerGpu : !has(oldSelf.memoryPerGpu))'
-            - fieldPath: .mounts
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts))'
-            - fieldPath: .nodeList
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.nodeList) ? has(oldSelf.nodeList) && self.nodeList == oldSelf.nodeList : !has(oldSelf.nodeList))'
-            - fieldPath: .nodes
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes))'
-            - fieldPath: .openMode
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.openMode) ? has(oldSelf.openMode) && self.openMode == oldSelf.openMode : !has(oldSelf.openMode))'
-            - fieldPath: .output
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output))'
-            - fieldPath: .reservation
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.reservation) ? has(oldSelf.reservation) && self.reservation == oldSelf.reservation : !has(oldSelf.reservation))'
-            - fieldPath: .script
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script))'
-            - fieldPath: .signal
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.signal) ? has(oldSelf.signal) && self.signal == oldSelf.signal : !has(oldSelf.signal))'
-            - fieldPath: .slurmCommands
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.slurmCommands) ? has(oldSelf.slurmCommands) && self.slurmCommands == oldSelf.slurmCommands : !has(oldSelf.slurmCommands))'
-            - fieldPath: .socketsPerNode
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.socketsPerNode) ? has(oldSelf.socketsPerNode) && self.socketsPerNode == oldSelf.socketsPerNode : !has(oldSelf.socketsPerNode))'
-            - fieldPath: .submitter
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.submitter) ? has(oldSelf.submitter) && self.submitter == oldSelf.submitter : !has(oldSelf.submitter))'
-            - fieldPath: .tasks
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.tasks) ? has(oldSelf.tasks) && self.tasks == oldSelf.tasks : !has(oldSelf.tasks))'
-            - fieldPath: .tasksPerCore
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.tasksPerCore) ? has(oldSelf.tasksPerCore) && self.tasksPerCore == oldSelf.tasksPerCore : !has(oldSelf.tasksPerCore))'
-            - fieldPath: .tasksPerNode
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.tasksPerNode) ? has(oldSelf.tasksPerNode) && self.tasksPerNode == oldSelf.tasksPerNode : !has(oldSelf.tasksPerNode))'
-            - fieldPath: .tasksPerSocket
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.tasksPerSocket) ? has(oldSelf.tasksPerSocket) && self.tasksPerSocket == oldSelf.tasksPerSocket : !has(oldSelf.tasksPerSocket))'
-            - fieldPath: .threadsPerCore
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.threadsPerCore) ? has(oldSelf.threadsPerCore) && self.threadsPerCore == oldSelf.threadsPerCore : !has(oldSelf.threadsPerCore))'
-            - fieldPath: .workingDir
-              message: cannot be changed; delete the job and apply it again, or give it a new name
-              rule: '(has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))'
+            - messageExpression: '''spec'' + (!(has(self.architecture) ? has(oldSelf.architecture) && self.architecture == oldSelf.architecture : !has(oldSelf.architecture)) ? ''.architecture'' : !(has(self.arguments) ? has(oldSelf.arguments) && self.arguments == oldSelf.arguments : !has(oldSelf.arguments)) ? ''.arguments'' : !(has(self.array) ? has(oldSelf.array) && self.array == oldSelf.array : !has(oldSelf.array)) ? ''.array'' : !(has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) ? ''.command'' : !(has(self.components) ? has(oldSelf.components) && self.components == oldSelf.components : !has(oldSelf.components)) ? ''.components'' : !(has(self.constraint) ? has(oldSelf.constraint) && self.constraint == oldSelf.constraint : !has(oldSelf.constraint)) ? ''.constraint'' : !(has(self.coresPerSocket) ? has(oldSelf.coresPerSocket) && self.coresPerSocket == oldSelf.coresPerSocket : !has(oldSelf.coresPerSocket)) ? ''.coresPerSocket'' : !(has(self.cpuBind) ? has(oldSelf.cpuBind) && self.cpuBind == oldSelf.cpuBind : !has(oldSelf.cpuBind)) ? ''.cpuBind'' : !(has(self.cpusPerTask) ? has(oldSelf.cpusPerTask) && self.cpusPerTask == oldSelf.cpusPerTask : !has(oldSelf.cpusPerTask)) ? ''.cpusPerTask'' : !(has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution)) ? ''.distribution'' : !(has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) ? ''.env'' : !(has(self.error) ? has(oldSelf.error) && self.error == oldSelf.error : !has(oldSelf.error)) ? ''.error'' : !(has(self.excludeNodes) ? has(oldSelf.excludeNodes) && self.excludeNodes == oldSelf.excludeNodes : !has(oldSelf.excludeNodes)) ? ''.excludeNodes'' : !(has(self.exclusive) ? has(oldSelf.exclusive) && self.exclusive == oldSelf.exclusive : !has(oldSelf.exclusive)) ? ''.exclusive'' : !(has(self.gpuBind) ? has(oldSelf.gpuBind) && self.gpuBind == oldSelf.gpuBind : !has(oldSelf.gpuBind)) ? ''.gpuBind'' : !(has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus)) ? ''.gpus'' : !(has(self.gres) ? has(oldSelf.gres) && self.gres == oldSelf.gres : !has(oldSelf.gres)) ? ''.gres'' : !(has(self.hint) ? has(oldSelf.hint) && self.hint == oldSelf.hint : !has(oldSelf.hint)) ? ''.hint'' : !(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) ? ''.image'' : !(has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets)) ? ''.imagePullSecrets'' : !(has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)) ? ''.input'' : !(has(self.interactive) ? has(oldSelf.interactive) && self.interactive == oldSelf.interactive : !has(oldSelf.interactive)) ? ''.interactive'' : !(has(self.locality) ? has(oldSelf.locality) && self.locality == oldSelf.locality : !has(oldSelf.locality)) ? ''.locality'' : !(has(self.memory) ? has(oldSelf.memory) && self.memory == oldSelf.memory : !has(oldSelf.memory)) ? ''.memory'' : !(has(self.memoryPerCpu) ? has(oldSelf.memoryPerCpu) && self.memoryPerCpu == oldSelf.memoryPerCpu : !has(oldSelf.memoryPerCpu)) ? ''.memoryPerCpu'' : !(has(self.memoryPerGpu) ? has(oldSelf.memoryPerGpu) && self.memoryPerGpu == oldSelf.memoryPerGpu : !has(oldSelf.memoryPerGpu)) ? ''.memoryPerGpu'' : !(has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)) ? ''.mounts'' : !(has(self.nodeList) ? has(oldSelf.nodeList) && self.nodeList == oldSelf.nodeList : !has(oldSelf.nodeList)) ? ''.nodeList'' : !(has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes)) ? ''.nodes'' : !(has(self.openMode) ? has(oldSelf.openMode) && self.openMode == oldSelf.openMode : !has(oldSelf.openMode)) ? ''.openMode'' : !(has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output)) ? ''.output'' : !(has(self.reservation) ? has(oldSelf.reservation) && self.reservation == oldSelf.reservation : !has(oldSelf.reservation)) ? ''.reservation'' : !(has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) ? ''.script'' : !(has(self.signal) ? has(oldSelf.signal) && self.signal == oldSelf.signal : !has(oldSelf.signal)) ? ''.signal'' : !(has(self.slurmCommands) ? has(oldSelf.slurmCommands) && self.slurmCommands == oldSelf.slurmCommands : !has(oldSelf.slurmCommands)) ? ''.slurmCommands'' : !(has(self.socketsPerNode) ? has(oldSelf.socketsPerNode) && self.socketsPerNode == oldSelf.socketsPerNode : !has(oldSelf.socketsPerNode)) ? ''.socketsPerNode'' : !(has(self.submitter) ? has(oldSelf.submitter) && self.submitter == oldSelf.submitter : !has(oldSelf.submitter)) ? ''.submitter'' : !(has(self.tasks) ? has(oldSelf.tasks) && self.tasks == oldSelf.tasks : !has(oldSelf.tasks)) ? ''.tasks'' : !(has(self.tasksPerCore) ? has(oldSelf.tasksPerCore) && self.tasksPerCore == oldSelf.tasksPerCore : !has(oldSelf.tasksPerCore)) ? ''.tasksPerCore'' : !(has(self.tasksPerNode) ? has(oldSelf.tasksPerNode) && self.tasksPerNode == oldSelf.tasksPerNode : !has(oldSelf.tasksPerNode)) ? ''.tasksPerNode'' : !(has(self.tasksPerSocket) ? has(oldSelf.tasksPerSocket) && self.tasksPerSocket == oldSelf.tasksPerSocket : !has(oldSelf.tasksPerSocket)) ? ''.tasksPerSocket'' : !(has(self.threadsPerCore) ? has(oldSelf.threadsPerCore) && self.threadsPerCore == oldSelf.threadsPerCore : !has(oldSelf.threadsPerCore)) ? ''.threadsPerCore'' : !(has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) ? ''.workingDir'' : '''') + '': cannot be changed; delete the job and apply it again, or give it a new name'''
+              rule: 'self == oldSelf || (has(self.architecture) ? has(oldSelf.architecture) && self.architecture == oldSelf.architecture : !has(oldSelf.architecture)) && (has(self.arguments) ? has(oldSelf.arguments) && self.arguments == oldSelf.arguments : !has(oldSelf.arguments)) && (has(self.array) ? has(oldSelf.array) && self.array == oldSelf.array : !has(oldSelf.array)) && (has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.components) ? has(oldSelf.components) && self.components == oldSelf.components : !has(oldSelf.components)) && (has(self.constraint) ? has(oldSelf.constraint) && self.constraint == oldSelf.constraint : !has(oldSelf.constraint)) && (has(self.coresPerSocket) ? has(oldSelf.coresPerSocket) && self.coresPerSocket == oldSelf.coresPerSocket : !has(oldSelf.coresPerSocket)) && (has(self.cpuBind) ? has(oldSelf.cpuBind) && self.cpuBind == oldSelf.cpuBind : !has(oldSelf.cpuBind)) && (has(self.cpusPerTask) ? has(oldSelf.cpusPerTask) && self.cpusPerTask == oldSelf.cpusPerTask : !has(oldSelf.cpusPerTask)) && (has(self.distribution) ? has(oldSelf.distribution) && self.distribution == oldSelf.distribution : !has(oldSelf.distribution)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.error) ? has(oldSelf.error) && self.error == oldSelf.error : !has(oldSelf.error)) && (has(self.excludeNodes) ? has(oldSelf.excludeNodes) && self.excludeNodes == oldSelf.excludeNodes : !has(oldSelf.excludeNodes)) && (has(self.exclusive) ? has(oldSelf.exclusive) && self.exclusive == oldSelf.exclusive : !has(oldSelf.exclusive)) && (has(self.gpuBind) ? has(oldSelf.gpuBind) && self.gpuBind == oldSelf.gpuBind : !has(oldSelf.gpuBind)) && (has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus)) && (has(self.gres) ? has(oldSelf.gres) && self.gres == oldSelf.gres : !has(oldSelf.gres)) && (has(self.hint) ? has(oldSelf.hint) && self.hint == oldSelf.hint : !has(oldSelf.hint)) && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets)) && (has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)) && (has(self.interactive) ? has(oldSelf.interactive) && self.interactive == oldSelf.interactive : !has(oldSelf.interactive)) && (has(self.locality) ? has(oldSelf.locality) && self.locality == oldSelf.locality : !has(oldSelf.locality)) && (has(self.memory) ? has(oldSelf.memory) && self.memory == oldSelf.memory : !has(oldSelf.memory)) && (has(self.memoryPerCpu) ? has(oldSelf.memoryPerCpu) && self.memoryPerCpu == oldSelf.memoryPerCpu : !has(oldSelf.memoryPerCpu)) && (has(self.memoryPerGpu) ? has(oldSelf.memoryPerGpu) && self.memoryPerGpu == oldSelf.memoryPerGpu : !has(oldSelf.memoryPerGpu)) && (has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)) && (has(self.nodeList) ? has(oldSelf.nodeList) && self.nodeList == oldSelf.nodeList : !has(oldSelf.nodeList)) && (has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes)) && (has(self.openMode) ? has(oldSelf.openMode) && self.openMode == oldSelf.openMode : !has(oldSelf.openMode)) && (has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output)) && (has(self.reservation) ? has(oldSelf.reservation) && self.reservation == oldSelf.reservation : !has(oldSelf.reservation)) && (has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.signal) ? has(oldSelf.signal) && self.signal == oldSelf.signal : !has(oldSelf.signal)) && (has(self.slurmCommands) ? has(oldSelf.slurmCommands) && self.slurmCommands == oldSelf.slurmCommands : !has(oldSelf.slurmCommands)) && (has(self.socketsPerNode) ? has(oldSelf.socketsPerNode) && self.socketsPerNode == oldSelf.socketsPerNode : !has(oldSelf.socketsPerNode)) && (has(self.submitter) ? has(oldSelf.submitter) && self.submitter == oldSelf.submitter : !has(oldSelf.submitter)) && (has(self.tasks) ? has(oldSelf.tasks) && self.tasks == oldSelf.tasks : !has(oldSelf.tasks)) && (has(self.tasksPerCore) ? has(oldSelf.tasksPerCore) && self.tasksPerCore == oldSelf.tasksPerCore : !has(oldSelf.tasksPerCore)) && (has(self.tasksPerNode) ? has(oldSelf.tasksPerNode) && self.tasksPerNode == oldSelf.tasksPerNode : !has(oldSelf.tasksPerNode)) && (has(self.tasksPerSocket) ? has(oldSelf.tasksPerSocket) && self.tasksPerSocket == oldSelf.tasksPerSocket : !has(oldSelf.tasksPerSocket)) && (has(self.threadsPerCore) ? has(oldSelf.threadsPerCore) && self.threadsPerCore == oldSelf.threadsPerCore : !has(oldSelf.threadsPerCore)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))'
             - fieldPath: .cancel
               message: cannot be undone; submit the job again under a new name
-              rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
+              rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
           status:
             description: What has become of the job.
             nullable: true
@@ -1315,30 +1186,8 @@ spec:
         title: HpcJob
         type: object
         x-kubernetes-validations:
-        - fieldPath: .spec.time
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time))'
-        - fieldPath: .spec.timeMin
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin))'
-        - fieldPath: .spec.begin
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin))'
-        - fieldPath: .spec.dependency
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency))'
-        - fieldPath: .spec.requeue
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue))'
-        - fieldPath: .spec.partition
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition))'
-        - fieldPath: .spec.qos
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos))'
-        - fieldPath: .spec.account
-          message: can be changed only while the job is Pending; cancel the job and submit a new one
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || (has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account))'
+        - messageExpression: '''spec'' + (!(has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) ? ''.time'' : !(has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) ? ''.timeMin'' : !(has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) ? ''.begin'' : !(has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) ? ''.dependency'' : !(has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) ? ''.requeue'' : !(has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) ? ''.partition'' : !(has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) ? ''.qos'' : !(has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account)) ? ''.account'' : '''') + '': can be changed only while the job is Pending; cancel the job and submit a new one'''
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || self.spec == oldSelf.spec || (has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) && (has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) && (has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) && (has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) && (has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) && (has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) && (has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) && (has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account))'
     selectableFields:
     - jsonPath: .status.state
     - jsonPath: .status.jobId

@@ -132,7 +132,7 @@ fn job_definition() -> Value {
     definition["spec"]["versions"][0]["selectableFields"] =
         json!([{ "jsonPath": ".status.state" }, { "jsonPath": ".status.jobId" }]);
     if let Some(Ok(schema)) = definition.pointer_mut(SCHEMA).map(<&mut Schema>::try_from) {
-        job::rules::while_waiting().iter_mut().for_each(|rule| rule.transform(schema));
+        job::rules::while_waiting().transform(schema);
     }
     definition
 }

@@ -287,7 +287,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
-                  rule: '[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1'
+                  rule: 'has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory)'
               environment:
                 description: Mounts, variables and a profile for its jobs, laid over the site's. In paths and values, `{user}`, `{uid}`, `{namespace}`, `{account}` and `{job}` stand for the job's own.
                 nullable: true

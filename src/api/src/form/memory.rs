@@ -35,7 +35,7 @@ fn in_range() -> Rule {
 
 pub(crate) fn one_form() -> Rule {
     Rule::new(
-        "[has(self.memory), has(self.memoryPerCpu), has(self.memoryPerGpu)].filter(set, set).size() <= 1",
+        "has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory)",
         ONE_FORM,
     )
 }

@@ -27,6 +27,11 @@ impl Rule {
         Self(json!({ "rule": rule.to_string(), "message": message.to_string() }))
     }
 
+    /// `message` is an expression too.
+    pub(crate) fn with_worked_out_message(rule: impl Display, message: impl Display) -> Self {
+        Self(json!({ "rule": rule.to_string(), "messageExpression": message.to_string() }))
+    }
+
     /// Blames one field of the object that the rule is on.
     pub(crate) fn at(mut self, field: &str) -> Self {
         self.0["fieldPath"] = format!(".{field}").into();

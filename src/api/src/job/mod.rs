@@ -36,10 +36,10 @@ use crate::status::HpcJobStatus;
 pub struct HpcJobSpec {
     /// A script of at most 128 KiB, run once, on the first node. `#SBATCH` lines in it are comments here. Set this or
     /// `command`.
-    #[schemars(length(max = rules::SCRIPT_BYTES))]
+    #[schemars(length(max = rules::SCRIPT_BYTES), transform = rules::script)]
     pub script: Option<String>,
     /// A program and its arguments, run as every task, with no shell. Set this or `script`.
-    #[schemars(length(max = rules::MOST_WORDS))]
+    #[schemars(length(max = rules::MOST_WORDS), transform = rules::command)]
     pub command: Option<Vec<String>>,
     /// Arguments for `script`.
     #[schemars(length(max = rules::MOST_WORDS))]
@@ -48,7 +48,7 @@ pub struct HpcJobSpec {
     #[schemars(transform = &text::IMAGE)]
     pub image: Option<String>,
     /// Environment variables, as a map of names to strings. With `command`, at most 64 KiB.
-    #[schemars(extend("maxProperties" = rules::MOST_VARIABLES))]
+    #[schemars(extend("maxProperties" = rules::MOST_VARIABLES), transform = rules::env)]
     pub env: Option<BTreeMap<String, String>>,
     /// The directory that the job starts in, as an absolute path.
     #[schemars(transform = &text::DIRECTORY)]

@@ -1,4 +1,9 @@
 //! The API server's rules across an HpcJob's fields, and what may change in one.
+//!
+//! The API server runs them on every write, of status too, and each use of a field costs it a copy of its parent's
+//! schema. So rules sit on the field where they can, and ask first for what is most often absent or unchanged.
+
+use std::fmt::Display;
 
 use schemars::Schema;
 use schemars::transform::Transform;
@@ -44,32 +49,41 @@ pub(super) fn spec(schema: &mut Schema) {
     let fields =
         schema.get("properties").and_then(|fields| fields.as_object()).into_iter().flat_map(|fields| fields.keys());
     let fixed = fields.filter(|field| !FREE_TO_CHANGE.iter().chain(&FREE_WHILE_WAITING).any(|free| free == field));
-    let fixed: Vec<_> = fixed.map(|field| immutable(field)).collect();
+    let (test, message) =
+        unchanged("", fixed, "cannot be changed; delete the job and apply it again, or give it a new name");
+    let fixed = Rule::with_worked_out_message(test, message);
     let no_uncancel = Rule::new(
-        "self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)",
+        "!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)",
         "cannot be undone; submit the job again under a new name",
     );
-    for mut rule in program().into_iter().chain(size()).chain(fixed).chain([no_uncancel.at("cancel")]) {
+    for mut rule in program().into_iter().chain(size()).chain([fixed, no_uncancel.at("cancel")]) {
         rule.transform(schema);
     }
 }
 
-fn program() -> [Rule; 8] {
+pub(super) fn script(schema: &mut Schema) {
+    Rule::new(r"self.matches(r'\S')", SOME_SCRIPT).transform(schema);
+    Rule::new(format!("size(bytes(self)) <= {SCRIPT_BYTES}"), SMALL_SCRIPT).transform(schema);
+}
+
+pub(super) fn command(schema: &mut Schema) {
+    Rule::new("size(self) > 0 && size(self[0]) > 0", SOME_COMMAND).transform(schema);
+}
+
+pub(super) fn env(schema: &mut Schema) {
+    let names = format!("self.all(name, {})", text::VARIABLE.test("name"));
+    Rule::new(names, "must have names with no space and no =, such as OMP_NUM_THREADS").transform(schema);
+    Rule::new(format!("!('{GPU_VARIABLE}' in self)"), NO_GPU_VARIABLE).transform(schema);
+}
+
+fn program() -> [Rule; 3] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
     let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
     let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
-    let names = format!("!has(self.env) || self.env.all(name, {})", text::VARIABLE.test("name"));
     [
         Rule::new("has(self.script) != has(self.command)", ONE_PROGRAM).at("script"),
-        Rule::new(r"!has(self.script) || self.script.matches(r'\S')", SOME_SCRIPT).at("script"),
-        Rule::new(format!("!has(self.script) || size(bytes(self.script)) <= {SCRIPT_BYTES}"), SMALL_SCRIPT)
-            .at("script"),
-        Rule::new("!has(self.command) || size(self.command) > 0 && size(self.command[0]) > 0", SOME_COMMAND)
-            .at("command"),
         Rule::new("!has(self.arguments) || has(self.script)", SCRIPT_ARGUMENTS).at("arguments"),
         Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
-        Rule::new(names, "must have names with no space and no =, such as OMP_NUM_THREADS").at("env"),
-        Rule::new(format!("!has(self.env) || !('{GPU_VARIABLE}' in self.env)"), NO_GPU_VARIABLE).at("env"),
     ]
 }
 
@@ -77,7 +91,7 @@ fn size() -> [Rule; 6] {
     let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
     let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
     let shorter =
-        format!("!has(self.time) || !has(self.timeMin) || [{limit}].all(limit, limit == 0.0 || {shortest} <= limit)");
+        format!("!has(self.timeMin) || !has(self.time) || [{limit}].all(limit, limit == 0.0 || {shortest} <= limit)");
     let unset = "!has(self.tasks) || !has(self.nodes)";
     let fit = format!(
         "{unset} || !has(self.tasksPerNode) || double(self.tasks) <= double({most}) * double(self.tasksPerNode)"
@@ -93,19 +107,24 @@ fn size() -> [Rule; 6] {
     ]
 }
 
-fn unchanged(path: &str) -> String {
-    format!("(has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path}))")
+/// One rule for all these fields of the spec, whose message names the first that has changed. `spec` is the path to it.
+fn unchanged(spec: &str, fields: impl IntoIterator<Item: Display>, complaint: &str) -> (String, String) {
+    let (mut tests, mut blame) = (Vec::new(), String::new());
+    for field in fields {
+        let (new, old) = (format!("self{spec}.{field}"), format!("oldSelf{spec}.{field}"));
+        let test = format!("(has({new}) ? has({old}) && {new} == {old} : !has({old}))");
+        blame += &format!("!{test} ? '.{field}' : ");
+        tests.push(test);
+    }
+    (
+        format!("self{spec} == oldSelf{spec} || {}", tests.join(" && ")),
+        format!("'spec' + ({blame}'') + ': {complaint}'"),
+    )
 }
 
-fn immutable(field: &str) -> Rule {
-    Rule::new(unchanged(field), "cannot be changed; delete the job and apply it again, or give it a new name").at(field)
-}
-
-/// Rules for the whole object, since only there can they see its state.
-pub(crate) fn while_waiting() -> [Rule; FREE_WHILE_WAITING.len()] {
-    FREE_WHILE_WAITING.map(|field| {
-        let path = format!("spec.{field}");
-        let rule = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {}", unchanged(&path));
-        Rule::new(rule, "can be changed only while the job is Pending; cancel the job and submit a new one").at(&path)
-    })
+/// A rule for the whole object, since only there can it see the state.
+pub(crate) fn while_waiting() -> Rule {
+    let complaint = "can be changed only while the job is Pending; cancel the job and submit a new one";
+    let (test, message) = unchanged(".spec", FREE_WHILE_WAITING, complaint);
+    Rule::with_worked_out_message(format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {test}"), message)
 }
