@@ -7,14 +7,14 @@ use std::time::Instant as Clock;
 
 use fastrand::Rng;
 use hpcq_sched::testing::{GIB, JobBuilder, Site, ac922, job, minutes, names};
-use hpcq_sched::{Snapshot, check, plan};
+use hpcq_sched::{Name, Snapshot, check, plan};
 
 const RACKS: u32 = 49;
 const NODES_IN_A_RACK: u32 = 20;
 const WAITING: u32 = 100_000;
 const SHAPES: usize = 1000;
-const USERS: u32 = 400;
-const USERS_OF_A_SHAPE: u32 = 4;
+const USERS: usize = 400;
+const USERS_OF_A_SHAPE: usize = 4;
 const RUNS: usize = 5;
 
 /// Its size, and how many eighths of a node that is.
@@ -37,15 +37,14 @@ fn busy_site(multiple: u32) -> Snapshot {
     for rack in (0..RACKS * multiple).map(|rack| format!("r{rack:03}")) {
         site.add_nodes(&format!("{rack}n"), NODES_IN_A_RACK, ac922().label("rack", &rack));
     }
-    let user = |number: u32| format!("user-{}", number % USERS);
-    site.account("general").users = (0..USERS).map(|number| user(number).into()).collect();
+    let users: Vec<Name> = (0..USERS).map(|number| format!("user-{number}").into()).collect();
+    site.account("general").users = users.iter().cloned().collect();
     let shapes: Vec<_> = (0..SHAPES).map(|_| shape(&mut random)).collect();
     let mut submit = |site: &mut Site| {
         let number = random.usize(..SHAPES);
-        // Each job has its own copy of its request, as in the controller.
-        site.submit(
-            shapes[number].0.clone().asking(|_| ()).user(&user(number as u32 + random.u32(..USERS_OF_A_SHAPE))),
-        );
+        // Equal requests and names are shared, as in the controller.
+        let owner = &users[(number + random.usize(..USERS_OF_A_SHAPE)) % USERS];
+        site.submit(shapes[number].0.clone().with(|job| job.user = owner.clone()));
         shapes[number].1
     };
 

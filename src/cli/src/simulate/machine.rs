@@ -1,6 +1,6 @@
 //! What a trace is replayed on, and how its users and processors become accounts and tasks there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -93,15 +93,17 @@ impl Machine {
 
     /// Lets the trace's users charge the account, and numbers their jobs in the trace's order.
     pub fn admit(&mut self, trace: &Trace) -> BTreeMap<JobId, Submission> {
-        let workload: BTreeMap<_, _> =
-            (1..).map(JobId).zip(trace.jobs.iter().map(|job| self.submission(job))).collect();
-        let users: BTreeSet<_> = workload.values().map(|submission| &submission.job.user).collect();
+        // The planner is faster with one copy of each name.
+        let users: BTreeMap<_, Name> =
+            trace.jobs.iter().map(|job| (&job.user, format!("user-{}", job.user).into())).collect();
+        let submissions = trace.jobs.iter().map(|job| self.submission(job, &users[&job.user]));
+        let workload = (1..).map(JobId).zip(submissions).collect();
         let new = || Account { name: self.account.clone(), shares: 1, ..Account::default() };
-        self.site.accounts.entry(self.account.clone()).or_insert_with(new).users.extend(users.into_iter().cloned());
+        self.site.accounts.entry(self.account.clone()).or_insert_with(new).users.extend(users.into_values());
         workload
     }
 
-    fn submission(&self, job: &TraceJob) -> Submission {
+    fn submission(&self, job: &TraceJob, user: &Name) -> Submission {
         let request = Request {
             account: Some(self.account.clone()),
             tasks: Some(job.processors),
@@ -110,7 +112,7 @@ impl Machine {
             ..self.request.clone()
         };
         let arrival = Job {
-            user: format!("user-{}", job.user).into(),
+            user: user.clone(),
             submitted: self.origin + Seconds(job.submitted.unsigned_abs()),
             request: Arc::new(request),
             tasks: Tasks { all: [0].into(), pending: [0].into(), ..Tasks::default() },

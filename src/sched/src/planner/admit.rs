@@ -25,13 +25,14 @@ impl<'a> Cycle<'a> {
     pub(super) fn admit(&mut self, mut pending: Vec<&'a Job>, dependencies: &Dependencies) -> Admission<'a> {
         let mut admission = Admission::default();
         let mut graph = Graph::default();
-        if pending.iter().any(|job| !job.accepted && job.dependency.is_some()) {
+        let arrivals: Vec<_> = pending.iter().copied().filter(|job| !job.accepted).collect();
+        if arrivals.iter().any(|job| job.dependency.is_some()) {
             pending.iter().filter(|job| job.accepted).for_each(|job| graph.add(dependencies, job));
         }
         // Counted only once an arrival is subject to such a limit.
         let mut submitted = None;
 
-        for job in pending.iter().copied().filter(|job| !job.accepted) {
+        for job in arrivals {
             let routes = self.router.routes(&mut self.cluster, job);
             if submitted.is_none() && !counted_in(job, &routes).is_empty() {
                 submitted = Some(self.count_submitted(&admission.accepted));
@@ -49,7 +50,9 @@ impl<'a> Cycle<'a> {
                 }
             }
         }
-        pending.retain(|job| !admission.rejected.contains_key(&job.id));
+        if !admission.rejected.is_empty() {
+            pending.retain(|job| !admission.rejected.contains_key(&job.id));
+        }
         Admission { queued: pending, ..admission }
     }
 

@@ -9,7 +9,7 @@ use super::Cycle;
 use crate::cluster::{HolderId, planned_end};
 use crate::dependency::{Dependencies, Gate};
 use crate::model::{IndexSet, Instant, Job, JobId, Phase, Priority, Qos, Waiting};
-use crate::policy::{Catalog, Order, Route};
+use crate::policy::{Catalog, Order, Route, Standing};
 use crate::reason::Reason;
 
 pub struct Queue<'a> {
@@ -26,13 +26,17 @@ pub struct Turn {
     pub route: usize,
 }
 
+/// Turns visit jobs in no order of memory, so this holds all that most turns need, and `job` is seldom read.
 pub struct Candidate<'a> {
     pub job: &'a Job,
+    standing: Standing,
+    /// It is one accepted task in one partition, and nothing holds it back.
+    pub is_plain: bool,
     pub routes: Rc<[Route<'a>]>,
     /// The tasks that may still be tried.
     pub ready: Cow<'a, IndexSet>,
     /// Why the pending tasks outside `ready` wait.
-    held_back: Option<Reason>,
+    held_back: Option<Box<Reason>>,
     pub started: u64,
     /// Tasks that have room held for them while their victims stop.
     pub preempting: u64,
@@ -70,6 +74,7 @@ impl Candidate<'_> {
     /// Takes a task out of those to be tried. What was found so far was about that task.
     pub fn take(&mut self, index: u32) {
         self.ready.to_mut().remove(index);
+        self.is_plain = false;
         self.verdict.take_if(|verdict| !matches!(verdict.reason, Reason::Preempting { .. }));
     }
 
@@ -91,18 +96,20 @@ impl<'a> Cycle<'a> {
     pub(super) fn order(&mut self, jobs: &[&'a Job], dependencies: &Dependencies<'a>) -> Queue<'a> {
         let mut queue = Queue { jobs: Vec::with_capacity(jobs.len()), turns: Vec::with_capacity(jobs.len()) };
         for &job in jobs {
-            let routes = self.router.routes(&mut self.cluster, job);
+            let (routes, standing) = (self.router.routes(&mut self.cluster, job), job.standing());
             for (position, route) in routes.iter().enumerate() {
-                let order = Order::of(job, &self.router.priorities.of_job(job, route));
+                let order = Order::of(job, &self.router.priorities.of_job(standing, route));
                 queue.turns.push(Turn { order, job: queue.jobs.len(), route: position });
             }
             let Gate { ready, others: held_back } = self.gate(job, dependencies);
             let (started, preempting) = (0, 0);
             queue.jobs.push(Candidate {
                 job,
+                standing,
+                is_plain: job.accepted && job.array.is_none() && routes.len() == 1 && !ready.is_empty(),
                 routes,
                 ready,
-                held_back,
+                held_back: held_back.map(Box::new),
                 started,
                 preempting,
                 booking: None,
@@ -142,7 +149,7 @@ impl<'a> Cycle<'a> {
                 && candidate.ready.contains(attempt.id.task.index)
             {
                 candidate.take(attempt.id.task.index);
-                candidate.held_back = Some(Reason::Cleaning);
+                candidate.held_back = Some(Box::new(Reason::Cleaning));
             }
         }
     }
@@ -191,11 +198,12 @@ impl<'a> Cycle<'a> {
         let mut waiting = Vec::with_capacity(queue.jobs.len());
         for turn in queue.turns {
             let candidate = &mut queue.jobs[turn.job];
-            let held_back = candidate.held_back.take().map(|reason| Verdict { route: turn.route, reason, start: None });
+            let held_back =
+                candidate.held_back.take().map(|reason| Verdict { route: turn.route, reason: *reason, start: None });
             let Some(verdict) = candidate.verdict.take().or(held_back) else { continue };
             let route = &candidate.routes[verdict.route];
             waiting.push(Waiting {
-                job: candidate.job.id,
+                job: turn.order.job(),
                 reason: verdict.reason,
                 estimated_start: verdict.start,
                 partition: route.partition.map(|partition| partition.name.clone()),
@@ -204,7 +212,7 @@ impl<'a> Cycle<'a> {
                 time_limit: route.time_limit,
                 priority: Priority {
                     starving: turn.order.is_promoted(),
-                    ..self.router.priorities.of_job(candidate.job, route)
+                    ..self.router.priorities.of_job(candidate.standing, route)
                 },
             });
         }

@@ -105,6 +105,13 @@ impl<'a> Pass<'_, 'a> {
 
     /// Tries a job's tasks in one partition until one must wait. Its siblings would fare no better.
     fn take_turn(&mut self, candidate: &mut Candidate<'a>, route: usize) {
+        // The fate of nearly all of a long queue.
+        if candidate.is_plain
+            && let Ok(choice) = &candidate.routes[route].choice
+            && let Some(reason @ Reason::Priority { .. }) = choice.settled.get()
+        {
+            return candidate.waits(Verdict { route, reason: reason.clone(), start: None });
+        }
         let routes = candidate.routes.clone();
         while let Some(index) = candidate.ready.first() {
             let task = TaskId { job: candidate.job.id, index };

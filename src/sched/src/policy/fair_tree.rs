@@ -1,7 +1,9 @@
 //! Fair Tree: every user of an account that is better served ranks below every user of its sibling.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -119,7 +121,8 @@ impl<'a> FairTree<'a> {
         let (own, depth) = (self.rows.len(), parent.map_or(0, |parent| self.rows[parent].depth + 1));
         self.rows.push(Row::new(&account.name, None, depth, account.shares, Charge(0)));
         let charged = snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users);
-        for pair in account.users.iter().merge_join_by(charged, |user, (name, _)| user.cmp(name)) {
+        let compare = |one: &Name, other: &Name| if Arc::ptr_eq(one, other) { Ordering::Equal } else { one.cmp(other) };
+        for pair in account.users.iter().merge_join_by(charged, |user, (name, _)| compare(user, name)) {
             let (user, used) = pair.left_and_right();
             let used = used.map_or(Charge(0), |(_, used)| used.decayed_by(snapshot.now, snapshot.settings.half_life));
             // Those who have left the account still count against it.

@@ -15,6 +15,6 @@ pub use budget::{Balance, Budgets, balances};
 pub use catalog::{Catalog, Named, find};
 pub use fair_tree::{FairShare, fair_tree};
 pub use limits::{Limits, Totals};
-pub use priority::{Order, Priorities};
+pub use priority::{Order, Priorities, Standing};
 pub use route::{Choice, Obstacle, Route, Router};
 pub use tally::{Group, GroupKey, Tally};

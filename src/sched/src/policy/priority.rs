@@ -32,6 +32,10 @@ impl Order {
         }
     }
 
+    pub fn job(&self) -> JobId {
+        self.job
+    }
+
     pub fn promote(&mut self) {
         self.weighted = None;
     }
@@ -39,6 +43,13 @@ impl Order {
     pub fn is_promoted(&self) -> bool {
         self.weighted.is_none()
     }
+}
+
+/// All that a job's priority takes from the job itself.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    waiting_since: Instant,
+    nice: u32,
 }
 
 pub struct Priorities<'a> {
@@ -84,12 +95,12 @@ impl<'a> Priorities<'a> {
         }
     }
 
-    pub fn of_job(&self, job: &Job, route: &Route) -> Priority {
+    pub fn of_job(&self, job: Standing, route: &Route) -> Priority {
         let settings = &self.snapshot.settings;
         if settings.order == model::Order::Arrival {
             return route.priority;
         }
-        let waited = self.snapshot.now - job.waiting_since();
+        let waited = self.snapshot.now - job.waiting_since;
         Priority {
             starving: waited >= settings.starvation_age,
             age: weigh(settings.weights.age, waited.0, settings.max_age.0),
@@ -141,6 +152,10 @@ impl<'a> Priorities<'a> {
 }
 
 impl Job {
+    pub(crate) fn standing(&self) -> Standing {
+        Standing { waiting_since: self.waiting_since(), nice: self.nice }
+    }
+
     /// A job does not age before its begin time.
     pub fn waiting_since(&self) -> Instant {
         self.begin.map_or(self.submitted, |begin| begin.max(self.submitted))

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -79,6 +80,8 @@ pub struct Router<'a> {
     snapshot: &'a Snapshot,
     pub priorities: Priorities<'a>,
     routes: HashMap<(&'a str, &'a Request), Rc<[Route<'a>]>>,
+    /// Those that were needed again. Equal names and requests are mostly one allocation, which saves hashing them.
+    by_address: HashMap<(*const str, *const Request), Rc<[Route<'a>]>>,
     accounts_of_user: HashMap<&'a str, Rc<[&'a Account]>>,
     sizer: Sizer<'a>,
 }
@@ -89,6 +92,7 @@ impl<'a> Router<'a> {
             snapshot,
             priorities: Priorities::new(snapshot),
             routes: HashMap::default(),
+            by_address: HashMap::default(),
             accounts_of_user: HashMap::default(),
             sizer: Sizer::default(),
         }
@@ -96,8 +100,14 @@ impl<'a> Router<'a> {
 
     /// At least one, in the order listed.
     pub fn routes(&mut self, cluster: &mut Cluster<'a>, job: &'a Job) -> Rc<[Route<'a>]> {
-        let key = (&*job.user, &*job.request);
+        let (key, address) = ((&*job.user, &*job.request), (Arc::as_ptr(&job.user), Arc::as_ptr(&job.request)));
+        if let Some(routes) = self.by_address.get(&address) {
+            return routes.clone();
+        }
         if let Some(routes) = self.routes.get(&key) {
+            if Arc::strong_count(&job.request) > 1 {
+                self.by_address.insert(address, routes.clone());
+            }
             return routes.clone();
         }
         let routes: Rc<[Route]> = match job.request.partitions.as_slice() {
@@ -214,6 +224,9 @@ impl<'a> Router<'a> {
         }
         let listing = || accounts.values().filter(|account| account.users.contains(&job.user)).collect();
         let own = self.accounts_of_user.entry(&job.user).or_insert_with(listing);
+        if let [only] = **own {
+            return Ok(only);
+        }
         let open = || own.iter().copied().filter(|account| is_open(account).is_ok());
         match (open().next(), open().nth(1)) {
             (Some(only), None) => Ok(only),
