@@ -26,7 +26,7 @@ const CONCURRENT_WRITES: usize = 32;
 /// Observations taken in before a cycle, so that a burst is planned once and cannot starve the cycle.
 const OBSERVATIONS_AT_ONCE: usize = 1000;
 /// A cycle costs as much for one event as for many. Under load, resting so many times its length batches them.
-const REST_FOR_EACH_CYCLE: u32 = 3;
+const REST_FOR_EACH_CYCLE: u32 = 9;
 /// The timer cannot keep a shorter rest, and a lone job should not wait for one.
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 const LONGEST_REST: Duration = Duration::from_millis(500);
@@ -93,7 +93,7 @@ impl Scheduler {
             let rest = (began.elapsed() * REST_FOR_EACH_CYCLE).min(LONGEST_REST);
             self.health.beat();
             self.send(&mut state, &mut writes, mandate);
-            if rest >= SHORTEST_REST && !observations.is_empty() {
+            if rest >= SHORTEST_REST && (!observations.is_empty() || writes.len() > 1) {
                 let rested = tokio::time::Instant::now() + rest;
                 while let Ok(joined) = tokio::time::timeout_at(rested, next_answer(&mut writes)).await {
                     answers.push(joined);

@@ -6,7 +6,7 @@ use hpcq_api::HpcJob;
 use hpcq_api::status::HpcJobStatus;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::DeserializeGuard;
+use kube::core::{DeserializeGuard, Request};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -145,7 +145,12 @@ impl Write {
                 let parameters = DeleteParams::background().preconditions(same_job);
                 jobs(&job).delete(job.name.as_deref().unwrap_or_default(), &parameters).await?;
             }
-            Self::CreatePod(pod) => drop(pods(&pod.namespace().unwrap_or_default()).create(&post, &pod).await?),
+            Self::CreatePod(pod) => {
+                let request = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
+                let body = serde_json::to_vec(&pod).map_err(kube::Error::SerdeError)?;
+                // The watch brings the pod, so the answer is not worth reading.
+                client.request_text(request.create(&post, body).map_err(kube::Error::BuildRequest)?).await?;
+            }
             Self::PatchPod { namespace, name, patch } => {
                 pods(&namespace).patch_metadata(&name, &patch_parameters, &Patch::Strategic(patch)).await?;
             }

@@ -38,7 +38,7 @@ impl Attempt {
         };
         let missing =
             || (!self.is_whole()).then(|| "some of its pods were missing after a change of leader".to_owned());
-        let message = self.pods.values().find_map(lost).or_else(missing)?;
+        let message = self.slots().find_map(lost).or_else(missing)?;
         Some((if self.started.is_some() { Cause::Disrupted } else { Cause::RolledBack }, message))
     }
 
@@ -51,7 +51,7 @@ impl Attempt {
         if self.started.is_some() {
             return None;
         }
-        if let Some(slot) = self.pods.values().find(|slot| slot.finished && slot.progress.started.is_none()) {
+        if let Some(slot) = self.slots().find(|slot| slot.finished && slot.progress.started.is_none()) {
             let node = &slot.share.node;
             return Some(match (&slot.progress.refusal, &slot.progress.obstacle) {
                 (Some(refusal), _) => (Cause::RolledBack, format!("{node} turned its pod away ({refusal})")),
@@ -85,7 +85,7 @@ impl Attempt {
         if self.started.is_some_and(|started| now >= started + self.time_limit + OVERDUE_SLACK) {
             return Some((Cause::TimeLimit, self.time_limit_message()));
         }
-        let first = self.pods.values().find(|slot| slot.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
+        let first = self.slots().find(|slot| slot.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
         Some((Cause::PeerEnded, format!("its pod on {} ended early", first.share.node)))
     }
 
@@ -97,13 +97,13 @@ impl Attempt {
     }
 
     fn unprepared(&self) -> Option<String> {
-        let slot = self.pods.values().find(|slot| slot.progress.unprepared && slot.progress.started.is_none())?;
+        let slot = self.slots().find(|slot| slot.progress.unprepared && slot.progress.started.is_none())?;
         let (node, pod) = (&slot.share.node, &slot.name);
         Some(format!("{node} cannot mount its volumes or give it a network; `kubectl events --for pod/{pod}` says why"))
     }
 
     fn obstacle(&self) -> Option<(&str, &Trouble)> {
-        let mut waiting = self.pods.values().filter(|slot| slot.progress.started.is_none());
+        let mut waiting = self.slots().filter(|slot| slot.progress.started.is_none());
         waiting.find_map(|slot| Some((&*slot.share.node, slot.progress.obstacle.as_ref()?)))
     }
 

@@ -25,9 +25,10 @@ const LAST_WORD: Seconds = Seconds(10);
 pub struct Attempt {
     pub record: AttemptRecord,
     pub user: Name,
-    /// By rank. After a change of leader, ranks whose pods were never created or are gone are missing.
-    pub pods: BTreeMap<u32, Slot>,
-    /// Only the leader that decided the start can create its pods.
+    /// By rank. After a change of leader, ranks whose pods were never created or are gone are missing. Boxed,
+    /// since a tree with one entry has room for eleven.
+    pub pods: BTreeMap<u32, Box<Slot>>,
+    /// Only the leader that decided the start can create its pods. It is dropped once they are all seen.
     pub blueprint: Option<Box<Blueprint>>,
     /// Its place among the starts that this leader decided.
     pub sequence: u64,
@@ -93,6 +94,11 @@ impl Attempt {
         Self { time_limit: record.terms.time_limit, record, user, decided: own.created, ..Self::default() }
     }
 
+    /// In order of rank.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
+        self.pods.values().map(|slot| &**slot)
+    }
+
     pub fn see(&mut self, pod: PodView, own: OwnPod) {
         let slot = self.pods.entry(own.record.rank).or_default();
         // Later the cache may lag behind our own patches, so orders are read only from a pod that is news.
@@ -109,6 +115,8 @@ impl Attempt {
             slot.share = own.record.share;
         }
         self.claims = own.claims;
+        // From the end, since pods mostly turn up in order of rank.
+        self.blueprint.take_if(|_| self.pods.values().rev().all(|slot| slot.presence == Presence::Seen));
     }
 
     /// Brings the start and the ends up to date. `lost_at` tells when a node was declared lost.
@@ -119,7 +127,7 @@ impl Attempt {
             let forced_out = slot.progress.forced_out.filter(|at| now >= *at + LAST_WORD);
             slot.over_at = lost.or(forced_out).or((!slot.holds_resources()).then_some(now));
         }
-        let starts = self.pods.values().map(|slot| slot.progress.started);
+        let starts = self.slots().map(|slot| slot.progress.started);
         if self.started.is_none() && self.is_whole() && starts.clone().all(|start| start.is_some()) {
             self.started = starts.max().flatten();
         }
@@ -127,7 +135,7 @@ impl Attempt {
 
     /// For an attempt that is known to have run, though its pods no longer show all their starts.
     pub fn assume_started(&mut self, recorded: Option<Instant>) {
-        self.started = self.pods.values().filter_map(|slot| slot.progress.started).max().or(recorded);
+        self.started = self.slots().filter_map(|slot| slot.progress.started).max().or(recorded);
     }
 
     /// Stops it now, as its owner asks. Until its grace time is over a victim can still be, and its preemptor keeps the
@@ -146,7 +154,7 @@ impl Attempt {
 
     /// When the last pod ended, once all have.
     pub fn end(&self) -> Option<Instant> {
-        let ends = self.pods.values().map(|slot| slot.over_at.map(|over_at| slot.progress.ended.unwrap_or(over_at)));
+        let ends = self.slots().map(|slot| slot.over_at.map(|over_at| slot.progress.ended.unwrap_or(over_at)));
         ends.collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
@@ -171,7 +179,7 @@ impl Attempt {
             _ => None,
         };
         let shares: Vec<_> =
-            self.pods.values().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect();
+            self.slots().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect();
         let phase = match (&self.stop, self.ended) {
             (None, None) => Phase::Active,
             // A victim that has just gone keeps the claim alive for the plan that starts its preemptor.

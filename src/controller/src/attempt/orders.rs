@@ -19,7 +19,7 @@ impl Attempt {
     /// The nodes on which later starts wait for its pod to be created.
     pub fn turns(&self, now: Instant) -> impl Iterator<Item = &Name> {
         let creating = self.blueprint.is_some() && self.stop.is_none() && now < self.decided + LONGEST_TURN;
-        let slots = creating.then(|| self.pods.values()).into_iter().flatten();
+        let slots = creating.then(|| self.slots()).into_iter().flatten();
         let due = slots.filter(|slot| slot.in_order && matches!(slot.presence, Presence::Wanted | Presence::Requested));
         due.map(|slot| &slot.share.node)
     }
@@ -115,7 +115,7 @@ impl Attempt {
                 slot.presence == Presence::Seen && !slot.has_finalizer && (slot.finished || slot.progress.deleting);
             slot.presence == Presence::Gone || let_go
         };
-        self.ended.is_some() && self.pods.values().all(settled)
+        self.ended.is_some() && self.slots().all(settled)
     }
 }
 

@@ -42,7 +42,7 @@ impl Slot {
 impl Attempt {
     pub fn placement(&self, nodes: &BTreeMap<Name, Node>) -> Vec<Placement> {
         let mut groups = Vec::<(Placement, Vec<String>)>::new();
-        for slot in self.pods.values() {
+        for slot in self.slots() {
             let Some((layout, node)) = slot.share.layout.as_ref().zip(nodes.get(&slot.share.node)) else { continue };
             let entry = Placement {
                 nodes: String::new(),

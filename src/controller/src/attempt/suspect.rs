@@ -38,7 +38,7 @@ impl Attempt {
         if !failed || self.started.is_some() || self.is_disrupted() {
             return None;
         }
-        let unstarted = self.pods.values().filter(|slot| slot.progress.started.is_none());
+        let unstarted = self.slots().filter(|slot| slot.progress.started.is_none());
         let slot = unstarted.min_by_key(|slot| (!slot.finished, slot.progress.obstacle.is_none()))?;
         let fault = match (&slot.progress.refusal, &slot.progress.obstacle) {
             (Some(refusal), _) if RACES.iter().any(|race| refusal.reason.starts_with(race)) => return None,
@@ -63,6 +63,6 @@ impl Attempt {
             let long_enough = progress.ended.zip(progress.started).is_some_and(|(end, start)| end - start >= patience);
             slot.confined && !slot.observed && says_so && long_enough
         };
-        self.pods.values().find(waited).filter(|_| brief)
+        self.slots().find(waited).filter(|_| brief)
     }
 }

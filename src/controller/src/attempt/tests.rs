@@ -13,7 +13,12 @@ const START_DEADLINE: Seconds = Seconds(600);
 fn attempt(pods: Vec<Slot>) -> Attempt {
     let terms = Terms { time_limit: Seconds(100), rate: Rate(2000), requeue: true, ..Terms::default() };
     let record = AttemptRecord { terms, kill_grace: Seconds(30), pods: pods.len() as u32, ..AttemptRecord::default() };
-    Attempt { record, time_limit: Seconds(100), pods: (0..).zip(pods).collect(), ..Attempt::default() }
+    Attempt {
+        record,
+        time_limit: Seconds(100),
+        pods: (0..).zip(pods.into_iter().map(Box::new)).collect(),
+        ..Attempt::default()
+    }
 }
 
 fn waiting() -> Slot {

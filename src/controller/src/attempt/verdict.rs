@@ -98,7 +98,7 @@ impl Attempt {
         let report = report.as_ref();
         let exit_code = report.map(|report| report.exit_code);
         let exit_code =
-            exit_code.or_else(|| self.pods.values().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
+            exit_code.or_else(|| self.slots().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
         let stopped = |stop| Verdict::of_stop(stop, ran, self.record.terms.requeue);
         let verdict = match (&self.stop, self.own_ending(report)) {
             // A job that saves its state and exits when warned has not finished.
@@ -117,7 +117,7 @@ impl Attempt {
 
     /// The head's word, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
     fn report(&self) -> Option<Report> {
-        let pods = || self.pods.values().map(|slot| &slot.progress);
+        let pods = || self.slots().map(|slot| &slot.progress);
         pods().find_map(|pod| pod.report.clone()).or_else(|| {
             let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
             let undisturbed = self.stop.is_none() && pods().all(|pod| pod.refusal.is_none());
@@ -130,7 +130,7 @@ impl Attempt {
         self.started?;
         let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
         if let Some((slot, refusal)) =
-            self.pods.values().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
+            self.slots().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
         {
             let limit =
                 if refusal.message.contains("EmptyDir") { "a temporary mount's size" } else { "its container disk" };
@@ -140,11 +140,11 @@ impl Attempt {
             );
             return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
         }
-        let killed = self.pods.values().find(|slot| slot.progress.out_of_memory);
+        let killed = self.slots().find(|slot| slot.progress.out_of_memory);
         if killed.is_some() || report?.ending == Ending::OutOfMemory {
             let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
-            let named = || self.pods.values().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
-            let share = &killed.or_else(named).or(self.pods.values().next())?.share;
+            let named = || self.slots().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
+            let share = &killed.or_else(named).or(self.slots().next())?.share;
             let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
             let message =
                 format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
@@ -165,7 +165,7 @@ impl Attempt {
 
     /// The launcher was killed, or stopped by something that left no mark on the pod.
     fn unexplained(&self, exit_code: Option<i32>) -> Verdict {
-        let refused = self.pods.values().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
+        let refused = self.slots().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
         let message = match (refused, exit_code) {
             (Some((node, refusal)), _) => format!("{node} ended its pod ({refusal})"),
             (None, Some(code)) => format!("was stopped from outside hpcq, with exit code {code}; see its pods' logs"),

@@ -8,6 +8,7 @@ mod control_tests;
 mod detour;
 mod life;
 mod progress;
+mod shared;
 mod status;
 pub mod tenancy;
 
@@ -21,6 +22,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 pub use progress::{History, Progress};
+pub use shared::Shared;
 pub use status::core_hours;
 
 use crate::clock;

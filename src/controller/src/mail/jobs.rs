@@ -83,7 +83,7 @@ impl JobWatch {
     /// A new leader takes the warnings that are already due for sent.
     pub fn look_at_clocks(
         &mut self,
-        jobs: &BTreeMap<JobId, JobRecord>,
+        jobs: &BTreeMap<JobId, Box<JobRecord>>,
         attempts: &BTreeMap<AttemptId, Attempt>,
         now: Instant,
     ) -> Vec<(JobId, Notice)> {
@@ -102,7 +102,7 @@ impl JobWatch {
         notices
     }
 
-    pub fn look_at_queue(&mut self, jobs: &BTreeMap<JobId, JobRecord>, plan: &Plan) -> Vec<(JobId, Notice)> {
+    pub fn look_at_queue(&mut self, jobs: &BTreeMap<JobId, Box<JobRecord>>, plan: &Plan) -> Vec<(JobId, Notice)> {
         self.told.retain(|(id, _)| jobs.get(id).is_some_and(|job| job.status.end_time.is_none()));
         let is_hopeless =
             |reason: &Reason| matches!(reason, Reason::DependencyNeverSatisfied(_) | Reason::DependencyCycle { .. });

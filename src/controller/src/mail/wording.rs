@@ -109,7 +109,7 @@ impl About<'_> {
             None => format!("Job_id={id}"),
         };
         let nodes = self.attempt.map(|attempt| {
-            let shares: Vec<_> = attempt.pods.values().map(|slot| slot.share.clone()).collect();
+            let shares: Vec<_> = attempt.slots().map(|slot| slot.share.clone()).collect();
             hpcq_slurm::hostlist::compress(&crate::pod::host_names(&shares))
         });
         let facts = [

@@ -87,7 +87,8 @@ impl State {
             attempt.take_stock(now, |node| self.lost_at(node, now));
             let starting =
                 |job: &JobRecord| job.is_current(*id) && job.progress.state(id.task.index) == Some(JobState::Starting);
-            if !had_started && attempt.started.is_some() && self.jobs.get(&id.task.job).is_some_and(starting) {
+            if !had_started && attempt.started.is_some() && self.jobs.get(&id.task.job).is_some_and(|job| starting(job))
+            {
                 self.report_running(attempt, now);
             }
             let newly_observed = self.observe_placement(attempt);
@@ -126,7 +127,7 @@ impl State {
             news |= slot.observed;
         }
         // One write for all nodes. Those that never report show when the attempt ends.
-        if news && !attempt.pods.values().any(Slot::awaits_observation) {
+        if news && !attempt.slots().any(Slot::awaits_observation) {
             self.show_placement(attempt);
         }
         news
@@ -176,7 +177,7 @@ impl State {
             self.blame(attempt, now);
         }
         attempt.ended = attempt.end();
-        if attempt.ended.is_some() && attempt.pods.values().any(|slot| slot.observed) {
+        if attempt.ended.is_some() && attempt.slots().any(|slot| slot.observed) {
             self.show_placement(attempt);
         }
         let Some(job) = self.jobs.get_mut(&id.task.job) else { return };
@@ -212,7 +213,7 @@ impl State {
     }
 
     fn drop_attempt(&mut self, attempt: &Attempt) {
-        for slot in attempt.pods.values() {
+        for slot in attempt.slots() {
             self.own_pods.remove(&slot.uid);
             if slot.holds_resources() {
                 let pod = ForeignPod {

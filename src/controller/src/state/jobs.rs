@@ -44,7 +44,7 @@ impl State {
         self.job_ids.insert(job.uid.clone(), job.id());
         self.changed_jobs.insert(job.id());
         let id = job.id();
-        self.jobs.insert(id, job);
+        self.jobs.insert(id, Box::new(job));
         self.warn_of_faulty_action(id);
     }
 
@@ -102,7 +102,7 @@ impl State {
             let ended = job.status.end_time.as_ref().map(clock::instant);
             let is_news = ended.is_some_and(|ended| self.finished_jobs.insert((ended, id))) && job.revision > 0;
             self.unstored_jobs.insert(id);
-            let meaning = job.for_planner();
+            let meaning = self.shared.meaning_of(job);
             if self.snapshot.jobs.get(&id).is_none_or(|known| **known != meaning) {
                 self.snapshot.jobs.insert(id, Arc::new(meaning));
                 self.replan();
@@ -139,7 +139,7 @@ impl State {
 
     pub(super) fn expire_jobs(&mut self, now: Instant) {
         // What a dependent has learned must be stored before the job that it is about may go.
-        let depends = |id| self.jobs.get(id).is_some_and(|job: &JobRecord| job.meaning().dependency.is_some());
+        let depends = |id| self.jobs.get(id).is_some_and(|job| job.meaning().dependency.is_some());
         let excess = self.finished_jobs.len().saturating_sub(self.settings.keep_finished_count);
         let is_due = |(place, (ended, _)): &(usize, &(Instant, JobId))| {
             *place < excess || *ended + self.settings.keep_finished_for <= now

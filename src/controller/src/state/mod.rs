@@ -53,7 +53,9 @@ pub struct State {
     /// `None` while nothing could change the plan.
     plan_due: Option<Instant>,
 
-    jobs: BTreeMap<JobId, JobRecord>,
+    /// Boxed, since a tree that grows at one end leaves half of each node empty.
+    jobs: BTreeMap<JobId, Box<JobRecord>>,
+    shared: crate::job::Shared,
     job_ids: HashMap<String, JobId>,
     /// Jobs that have no id yet, by uid.
     arrivals: HashMap<String, Box<HpcJob>>,
@@ -114,6 +116,7 @@ impl State {
             plan: Arc::default(),
             plan_due: None,
             jobs: BTreeMap::new(),
+            shared: crate::job::Shared::default(),
             job_ids: HashMap::new(),
             arrivals: HashMap::new(),
             changed_jobs: BTreeSet::new(),

@@ -59,7 +59,7 @@ impl State {
         let state = verdict.map_or(JobState::Cancelled, |verdict| verdict.state);
         let next = verdict.map_or(Next::Nothing, |verdict| verdict.next);
         let is_victim = attempt.stop.as_ref().is_some_and(|stop| matches!(stop.cause, Cause::Preempted { .. }));
-        let shares = || attempt.pods.values().map(|slot| &slot.share);
+        let shares = || attempt.slots().map(|slot| &slot.share);
         let ran_on_gpus = attempt.started.is_some() && shares().any(|share| share.gpus > 0 || share.gpu_shares > 0);
         let ending = Ending {
             state: (next != Next::Retry).then_some(state),

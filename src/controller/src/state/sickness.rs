@@ -50,7 +50,7 @@ impl State {
     pub(super) fn acquit(&mut self, attempt: &Attempt) {
         let job = self.jobs.get(&attempt.record.id.task.job);
         self.sickness.proven.extend(job.and_then(|job| self.plain_start(attempt, job)));
-        for slot in attempt.pods.values().filter(|slot| !slot.confined || slot.observed) {
+        for slot in attempt.slots().filter(|slot| !slot.confined || slot.observed) {
             self.sickness.strikes.remove(&slot.share.node);
         }
     }

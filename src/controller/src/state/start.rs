@@ -35,7 +35,7 @@ impl State {
             let survey = self.snapshot.nodes.get(&share.node).and_then(|node| node.survey.as_ref());
             let plugin_picks = share.gpus > 0 && !share.exact_gpus;
             let in_order = survey.is_some_and(|survey| survey.pinning == Pinning::Kubelet || plugin_picks);
-            (rank, Slot { name, share: share.clone(), in_order, ..Slot::default() })
+            (rank, Box::new(Slot { name, share: share.clone(), in_order, ..Slot::default() }))
         };
         let pods: BTreeMap<_, _> = (0..).zip(&start.shares).map(slot).collect();
         let record = AttemptRecord {

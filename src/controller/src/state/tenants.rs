@@ -74,8 +74,8 @@ impl State {
         if !everybody && users.is_empty() {
             return;
         }
-        let concerned = |job: &&JobRecord| !job.routes.is_empty() && (everybody || users.contains(&job.meaning().user));
-        let ids: Vec<_> = self.jobs.values().filter(concerned).map(JobRecord::id).collect();
+        let concerned = |job: &JobRecord| !job.routes.is_empty() && (everybody || users.contains(&job.meaning().user));
+        let ids: Vec<_> = self.jobs.values().filter(|job| concerned(job)).map(|job| job.id()).collect();
         for id in ids {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
             // After a change of policy, earlier routes may be closed to it.
@@ -149,8 +149,7 @@ impl State {
             .attempts
             .values()
             .filter(|attempt| attempt.user == claim.namespace && attempt.claims.contains(&claim.name));
-        let slot =
-            users.flat_map(|attempt| attempt.pods.values()).find(|slot| slot.holds_resources() && !slot.node_lost);
+        let slot = users.flat_map(|attempt| attempt.slots()).find(|slot| slot.holds_resources() && !slot.node_lost);
         self.snapshot
             .nodes
             .get(slot.map(|slot| &*slot.share.node).or(claim.selected_node.as_deref().filter(|_| !claim.bound))?)

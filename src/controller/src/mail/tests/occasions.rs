@@ -17,7 +17,7 @@ const ID: JobId = JobId(7);
 /// One job, with the calls that the model makes as it goes.
 #[derive(Default)]
 struct Life {
-    jobs: BTreeMap<JobId, JobRecord>,
+    jobs: BTreeMap<JobId, Box<JobRecord>>,
     attempts: BTreeMap<AttemptId, Attempt>,
     watch: JobWatch,
     notices: Vec<Notice>,
@@ -32,7 +32,7 @@ fn record(id: JobId, mut spec: Value) -> JobRecord {
 
 impl Life {
     fn of(spec: Value) -> Self {
-        Self { jobs: [(ID, record(ID, spec))].into(), ..Self::default() }
+        Self { jobs: [(ID, record(ID, spec).into())].into(), ..Self::default() }
     }
 
     /// It starts at second 60, with a limit of 100 seconds.
@@ -161,7 +161,7 @@ fn a_dependency_that_can_never_be_met_is_told_by_the_leader_that_finds_it() {
     let second = site.submit(job().dependency(format!("afterok:{first}")));
     site.fail(first);
     let plan = hpcq_sched::plan(&site.snapshot);
-    let mut jobs = BTreeMap::from([(second, record(second, json!({"mailType": "INVALID_DEPEND"})))]);
+    let mut jobs = BTreeMap::from([(second, Box::new(record(second, json!({"mailType": "INVALID_DEPEND"}))))]);
     jobs.get_mut(&second).unwrap().wait(&plan.waiting[0], Instant(0));
     let mut leader = JobWatch::default();
 
