@@ -1,6 +1,7 @@
 //! `hpcq completions`
 
 use anyhow::Context;
+use clap::Arg;
 use clap_complete::Shell;
 
 use crate::interactive::Program;
@@ -31,6 +32,10 @@ pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
             slurm::help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
         })
     });
+    let words = ["show", "hold", "release", "requeue", "requeuehold", "update", "ping"];
+    let things = ["job", "node", "partition", "reservation", "config", "hostnames", "hostlist"];
+    let operands = [Arg::new("command").value_parser(words), Arg::new("entity").value_parser(things)];
+    let hpcq = hpcq.mut_subcommand("scontrol", |scontrol| scontrol.args(operands));
     let mut command = match &arguments.command {
         Some(name) => hpcq.find_subcommand(name).with_context(|| format!("hpcq has no command {name:?}"))?.clone(),
         None => hpcq,

@@ -83,7 +83,9 @@ fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {
 
 fn describe_wait(wait: &Wait) -> Vec<String> {
     let expected = |start: Timestamp| format!("{}, if the jobs ahead run to their limits", start.strftime("%F %T UTC"));
-    let mut lines = vec![row("Reason", &format!("{}: {}", wait.reason, wait.message))];
+    // A status ends by recommending this very command.
+    let message = wait.message.split("; hpcq why ").next().unwrap_or_default();
+    let mut lines = vec![row("Reason", &format!("{}: {message}", wait.reason))];
     lines.extend(wait.estimated_start.map(|start| row("Starts", &expected(start))));
     lines.push(row("Position", &format!("{} in the queue, tier {}", wait.position, wait.priority.tier)));
     lines.push(row("Priority", &describe_priority(&wait.priority)));

@@ -122,6 +122,13 @@ impl Opener<'_> {
         let usual = if array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
         let usual = directories::is_on_volume(&job.launch, directory).then_some(usual);
         let (output_path, error_path) = (output.as_deref().or(usual).map(path), error.as_deref().map(path));
+        let is_lost = |path: &&PathBuf| !path.starts_with("/dev") && !directories::is_on_volume(&job.launch, path);
+        if let Some(lost) = output_path.as_ref().filter(is_lost).filter(|_| rank.is_none()) {
+            say(format_args!(
+                "warning: {} is on no volume and ends with the job; hpcq logs keeps the output",
+                lost.display()
+            ));
+        }
         let input = path(input.as_deref().unwrap_or("none"));
         Ok(Files {
             input: File::open(&input).map_err(Error::file("open the input file", &input))?,

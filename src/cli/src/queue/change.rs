@@ -83,7 +83,8 @@ async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow:
     if let Some(seconds) = extension {
         let (object, limit) =
             (queue.object(&job).await.map_err(|error| about(&job, error))?, seconds.min(Seconds::LONGEST.0));
-        extend::grant(&queue.client, &object, limit).await.map_err(|error| about(&job, error))?;
+        let advise = |error| anyhow!("{}\nonly an administrator can extend a running job", about(&job, error));
+        extend::grant(&queue.client, &object, limit).await.map_err(advise)?;
     }
     if !fields.is_empty() {
         queue.change(&job, fields.into()).await.map_err(|error| about(&job, error))?;

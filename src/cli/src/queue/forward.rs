@@ -70,6 +70,9 @@ async fn carry(mut connection: TcpStream, pods: Api<Pod>, pod: String, port: u16
     tokio::select! {
         // Either end may reset its connection, as browsers do.
         _ = tokio::io::copy_bidirectional(&mut connection, &mut stream) => Ok(()),
-        Some(cause) = refusal => bail!("{cause}"),
+        Some(cause) = refusal => match cause.contains("connection refused") {
+            true => bail!("nothing in the job listens on it"),
+            false => bail!("{cause}"),
+        },
     }
 }

@@ -41,6 +41,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    ensure!(
+        !arguments.slurm_conf.is_dir(),
+        "{} is a directory; name the slurm.conf in it",
+        arguments.slurm_conf.display()
+    );
     let beside = |name: &str| Some(arguments.slurm_conf.with_file_name(name)).filter(|path| path.exists());
     let mut accounting = arguments.accounts;
     if accounting.is_empty() {

@@ -12,7 +12,7 @@ const SOONER: &str = "hpcq why checks whether a change would start it now";
 impl Display for Reason {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> Result {
         let sentence = match self {
-            Self::Held => "held; set spec.hold to false to release it".to_owned(),
+            Self::Held => "held; release it with scontrol release, or set spec.hold to false".to_owned(),
             Self::BeginTime { at } => format!("waits for its begin time, {at}; no action is needed"),
             Self::Retry { at } => format!("its last start failed; it is tried again at {at}"),
             Self::Cleaning => "waits for the pods of its last attempt to exit; no action is needed".to_owned(),

@@ -130,6 +130,8 @@ pub struct Part {
     pub start: Option<Timestamp>,
     /// For the finished tasks of an array, when the whole array ended.
     pub end: Option<Timestamp>,
+    /// They ended while they waited.
+    pub never_ran: bool,
     pub exit_code: Option<i32>,
     pub restarts: u32,
     pub priority: Option<Priority>,

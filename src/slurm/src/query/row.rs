@@ -43,7 +43,7 @@ impl Row {
 
     /// The queue keeps none for the finished tasks of an array. Their owner may find them in their pods.
     pub fn has_times(&self) -> bool {
-        self.job.array.is_none() || !self.part.state.is_finished() || self.part.start.is_some()
+        self.job.array.is_none() || !self.part.state.is_finished() || self.part.start.is_some() || self.part.never_ran
     }
 
     pub fn elapsed(&self, caller: &Caller) -> Option<u64> {

@@ -86,6 +86,9 @@ impl Command {
             verb if is(verb, "requeuehold", 8) => requeue(true),
             verb if is(verb, "suspend", 3) || is(verb, "resume", 3) => Err(cannot(verb, "jobs cannot be suspended")),
             verb if is(verb, "top", 3) => Err(cannot(verb, "give your other jobs a higher Nice with scontrol update")),
+            verb if is(verb, "write", 5) => {
+                Err(cannot(verb, "for a job's script, use kubectl get hpcjob NAME -o jsonpath={.spec.script}"))
+            }
             verb => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),
         }
     }

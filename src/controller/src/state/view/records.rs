@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hpcq_api::queue::records::{self, Part, Per, Priority, Record, RecordList, Size, State};
 use hpcq_api::status::JobState;
+use hpcq_launcher::protocol::INSTALLED_BINARY;
 use hpcq_sched::{
     AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Name, Request, Share, TaskId, Waiting, short_name,
 };
@@ -69,7 +70,12 @@ impl Facts {
             stored,
             exit_codes,
             placement: placement.map(|it| [it.nodes.clone(), it.cpus.clone()]).collect(),
-            batch: job.spec.script.is_some(),
+            // What srun and salloc submit is the launcher's own script, which only holds the nodes.
+            batch: job
+                .spec
+                .script
+                .as_ref()
+                .is_some_and(|script| !script.starts_with(&format!("#!{INSTALLED_BINARY} "))),
             held: job.spec.hold == Some(true),
         }
     }
@@ -181,7 +187,8 @@ impl View {
                 let mut part =
                     Part { state, indexes: job.array.map(|_| format_indexes(tasks)), ..facts.stored.clone() };
                 part.reason.take_if(|_| job.array.is_some() && own != JobState::Pending);
-                part
+                let never_ran = || tasks.iter().all(|index| facts.progress.history(index).attempts == 0);
+                Part { never_ran: own.is_finished() && never_ran(), ..part }
             };
             if own.is_active() {
                 let task = |index| self.running(TaskId { job: job.id, index }, facts, part(&IndexSet::from([index])));
@@ -209,7 +216,10 @@ impl View {
             return part;
         };
         let hosts: Vec<_> = attempt.shares.iter().map(|share| short_name(&share.node)).collect();
+        let given = || Some(hostlist::expand(part.node_list.as_deref()?).ok()?.len());
+        let is_ending = part.state == State::Running && given().is_some_and(|given| hosts.len() < given);
         Part {
+            state: if is_ending { State::Completing } else { part.state },
             partition: Some(attempt.terms.partition.to_string()),
             time_limit_seconds: Some(attempt.terms.time_limit.0),
             node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
