@@ -37,12 +37,14 @@ class Api:
         self._login = {"Authorization": "Bearer " + self.config["users"][0]["user"]["token"]}
         self._thread = threading.local()
 
-    def _connect(self) -> http.client.HTTPSConnection:
-        return http.client.HTTPSConnection(self._host, context=self._tls, timeout=PATIENCE)
+    def _connect(self, timeout: int | None = PATIENCE) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(self._host, context=self._tls, timeout=timeout)
 
     def call(self, method: str, path: str, body: Object | None = None) -> bytes:
-        if not hasattr(self._thread, "connection"):
+        # The API server closes a connection that has been idle for 90 s.
+        if time.monotonic() > getattr(self._thread, "fresh_until", 0):
             self._thread.connection = self._connect()
+        self._thread.fresh_until = time.monotonic() + 60
         connection: http.client.HTTPSConnection = self._thread.connection
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         connection.request(method, path, json.dumps(body) if body else None, {**self._login, "Content-Type": kind})
@@ -65,7 +67,7 @@ class Api:
     def watch(self, path: str) -> Iterator[bytes]:
         """The API server drops a watcher that falls behind. The next watch then repeats what exists."""
         while True:
-            connection = self._connect()
+            connection = self._connect(timeout=None)
             connection.request("GET", f"{path}&watch=1&resourceVersion=0", headers=self._login)
             yield from connection.getresponse()
 
