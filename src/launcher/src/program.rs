@@ -122,22 +122,21 @@ impl Opener<'_> {
         let usual = if array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
         let usual = directories::is_on_volume(&job.launch, directory).then_some(usual);
         let (output_path, error_path) = (output.as_deref().or(usual).map(path), error.as_deref().map(path));
-        let is_lost = |path: &&PathBuf| !path.starts_with("/dev") && !directories::is_on_volume(&job.launch, path);
-        if let Some(lost) = output_path.as_ref().filter(is_lost).filter(|_| rank.is_none()) {
-            say(format_args!(
-                "warning: {} is on no volume and ends with the job; hpcq logs keeps the output",
-                lost.display()
-            ));
-        }
         let input = path(input.as_deref().unwrap_or("none"));
-        Ok(Files {
+        let is_lost = |path: &PathBuf| !path.starts_with("/dev") && !directories::is_on_volume(&job.launch, path);
+        let lost = output_path.clone().filter(|path| rank.is_none() && is_lost(path));
+        let files = Files {
             input: File::open(&input).map_err(Error::file("open the input file", &input))?,
             error: match error_path.filter(|path| Some(path) != output_path.as_ref()) {
                 Some(path) => Some(self.logs(Some(path), true)?),
                 None => None,
             },
             output: self.logs(output_path, output.is_some())?,
-        })
+        };
+        if let Some(lost) = lost.as_deref().map(Path::display) {
+            say(format_args!("warning: {lost} is on no volume and ends with the job; hpcq logs keeps the output"));
+        }
+        Ok(files)
     }
 
     /// The pod's log, and then the file. A job that asked for no file can do without.

@@ -33,6 +33,17 @@ fn output_goes_to_slurms_usual_file_only_on_a_volume_and_always_to_the_log() {
 }
 
 #[test]
+fn a_file_that_will_end_with_the_job_draws_a_warning() {
+    for (on_volume, output, is_lost) in [(false, "out", true), (true, "out", false), (false, "/dev/null", false)] {
+        let [mut pod] = pods(&Launch { streams: streams(output), ..launch(1) }, "true");
+        pod.change(|launch| launch.volumes.extend(on_volume.then(|| launch.user.home.clone())));
+        pod.start();
+        pod.finish();
+        assert_eq!(pod.log().contains("is on no volume"), is_lost, "{}", pod.log());
+    }
+}
+
+#[test]
 fn patterns_are_filled_in() {
     for (pattern, expected) in [
         ("%x-%u-%j-%J-%A-%a", "demo-user-a-7-7-7-4294967294"),

@@ -104,3 +104,20 @@ async fn commands_print_what_slurm_did_but_for_the_listed_differences() {
     }
     assert!(faults.is_empty(), "these print something else than session.txt has:\n{faults}");
 }
+
+#[tokio::test]
+async fn an_ending_job_is_completing_and_tasks_that_never_ran_took_no_time() {
+    let (mut site, user) = (Site::import(), "user-a");
+    site.now = Instant(1_798_231_690);
+    run(&mut site, user, "sbatch -N2 -t5 --wrap true");
+    run(&mut site, user, "sbatch -H -a0-1 -t5 --wrap true");
+    site.run("1", None);
+    assert_eq!(run(&mut site, user, "squeue -h -j1 -o %t"), "R\n");
+
+    site.run("job-1-1-1-1", Some(0));
+    site.cancel("2");
+
+    assert_eq!(run(&mut site, user, "squeue -h -j1 -o %t"), "CG\n");
+    let ended = run(&mut site, user, "sacct -nP -j2 -o state,elapsed,start");
+    assert_eq!(ended.lines().next(), Some("CANCELLED|00:00:00|None"));
+}

@@ -126,14 +126,14 @@ impl Site {
         self.settle();
     }
 
-    /// Starts the pods of a task such as `6` or `12_1`, or with a code ends them.
+    /// Starts one pod, or those of a task such as `6` or `12_1`; or with a code ends them.
     pub fn run(&mut self, task: &str, exit_code: Option<i32>) {
         let now = json!(clock::time(self.now));
         let name = |pod: &Pod| {
             let parts = ["hpcq.io/job-id", "hpcq.io/array-index"].map(|label| pod.labels().get(label).cloned());
             Vec::from_iter(parts.into_iter().flatten()).join("_")
         };
-        for pod in self.pods.values_mut().filter(|pod| name(pod) == task) {
+        for pod in self.pods.values_mut().filter(|pod| name(pod) == task || pod.name_any() == task) {
             let started = &json!(pod.status)["containerStatuses"][0]["state"]["running"]["startedAt"];
             let (phase, state) = match exit_code {
                 None => ("Running", json!({"running": {"startedAt": now}})),
