@@ -22,7 +22,11 @@ pub async fn claim(client: Client, own_pod: Option<&str>) {
 async fn move_label(pods: &Api<Pod>, own_pod: Option<&str>) -> kube::Result<()> {
     for pod in pods.list_metadata(&ListParams::default().labels(LABEL)).await? {
         if Some(pod.name_any().as_str()) != own_pod {
-            set(pods, &pod.name_any(), None).await?;
+            match set(pods, &pod.name_any(), None).await {
+                // A former leader is often on its way out.
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                outcome => outcome?,
+            }
         }
     }
     match own_pod {

@@ -3,6 +3,7 @@
 use anyhow::{Context, bail};
 use hpcq_api::Account;
 use hpcq_controller::store::{self, COUNTER_NAME, Counter, Ledger, Unreadable};
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, ResourceExt};
@@ -12,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::Backup;
 use super::merge::{Outcome, merge};
 use crate::admin::{Installation, say};
-use crate::cluster::{list, plain};
+use crate::cluster::plain;
 
 const TRIES: usize = 20;
 
@@ -121,15 +122,19 @@ impl Store {
 
 /// A leader reads the ledgers when it takes over. Jobs run on meanwhile.
 async fn restart_leader(client: &Client, installation: &Installation) -> anyhow::Result<()> {
-    let pods = installation.api::<Pod>(client);
-    let leaders = list(&pods, "hpcq.io/leader").await?;
-    for name in leaders.iter().map(ResourceExt::name_any) {
-        let deleted = pods.delete(&name, &DeleteParams::default()).await.map_err(plain);
-        deleted.with_context(|| format!("the ledgers are restored, but you must restart the pod {name} yourself"))?;
-        say(&format!("Restarted the leading controller, {name}, so that it reads them."));
-    }
-    if leaders.is_empty() {
-        say("If a controller runs outside the chart, restart it so that it reads them.");
+    let advice = "the ledgers are restored, but you must restart the controller yourself";
+    // Not by the leader's label, which a new leader gets only after it has read them.
+    let lease = installation.api::<Lease>(client).get_opt("hpcq-controller").await.map_err(plain).context(advice)?;
+    let holder = lease.and_then(|lease| lease.spec?.holder_identity);
+    let Some(name) = holder.filter(|name| !name.is_empty()) else { return Ok(()) };
+    match installation.api::<Pod>(client).delete(&name, &DeleteParams::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            say("If a controller runs outside the chart, restart it so that it reads them.")
+        }
+        deleted => {
+            deleted.map_err(plain).context(advice)?;
+            say(&format!("Restarted the leading controller, {name}, so that it reads them."));
+        }
     }
     Ok(())
 }
