@@ -15,7 +15,8 @@ fn a_job_behind_a_full_node_says_which_job_it_waits_for_and_until_when() {
     assert!(message.contains(&format!("job {}", first.id())), "{message}");
     assert_eq!(seconds(&second.status()["estimatedStart"]), started + 600 + 30);
     let why = user.hpcq(&["why", "second"]).unwrap();
-    assert!(why.contains(&message) && why.contains("Starts") && why.contains("fair share"), "{why}");
+    let (cause, _advice_to_ask) = message.split_once("; hpcq why ").unwrap();
+    assert!(why.contains(&format!("{cause}\n")) && why.contains("Starts") && why.contains("fair share"), "{why}");
     let ask = |path| {
         user.kubectl(&[
             "get",
