@@ -43,6 +43,8 @@ create_state() { # PROGRAM...
   mkdir -m 700 "$STATE"
   touch "$STATE/made-by-hpcq"
   mkdir "$STATE"/{bin,images,log,pki,shared}
+  # Each user's first job makes that user's home in it.
+  mkdir -m 1777 "$STATE/shared/home"
   # The cluster must outlive an edit of these scripts, and a `cargo clean`.
   cp "$E2E"/node/{init,runc-fold} "$@" "$STATE/bin/"
   cp --no-dereference "$TOOLS"/kube* "$STATE/bin/"
