@@ -39,11 +39,11 @@ load_busybox() {
   load_image "$BUSYBOX_IMAGE" "$root"
 }
 
-# The image that the Dockerfile describes, from the binaries of the dev profile. Prints its id.
-load_hpcq() {
-  local root=$CLUSTER/images/hpcq binaries program version
-  binaries=$(binaries_folder)
-  version=$(sed -n 's/^appVersion: "\(.*\)"/\1/p' "$CHECKOUT/charts/hpcq/Chart.yaml")
+chart_version() { sed -n 's/^appVersion: "\(.*\)"/\1/p' "$CHECKOUT/charts/hpcq/Chart.yaml"; }
+
+# The image that the Dockerfile describes, from static binaries. Prints its id.
+load_hpcq() { # BINARIES TAG
+  local root=$CLUSTER/images/hpcq binaries=$1 version=$2 program
   mkdir -p "$root"
   for program in hpcq hpcq-launcher hpcq-agent; do
     is_static "$binaries/$program" || die "$binaries/$program is missing, or is not statically linked."

@@ -94,6 +94,8 @@ install_kubernetes() {
   fi
 }
 
+install_cluster_tools() { install_kubernetes; }
+
 install_helm() {
   if helm_is_on_path; then
     link_tool "$(on_path helm)"

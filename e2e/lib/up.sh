@@ -40,10 +40,19 @@ write_access() { # BINARIES
   } >"$CLUSTER/env"
 }
 
+# A fresh one, with nothing installed on it.
+start_cluster() { # BINARIES
+  machine start "$1/hpcq-device-plugin"
+  write_access "$1"
+  load_busybox
+  machine start-kubelets
+  use_cluster
+}
+
 install_chart() {
   local image
   say "Loading the hpcq image"
-  image=$(load_hpcq)
+  image=$(load_hpcq "$(binaries_folder)" "$(chart_version)")
   say "Installing the chart"
   # An interrupted Helm leaves a pending revision, which blocks every later one.
   kubectl delete secrets --namespace hpcq-system --ignore-not-found \
@@ -84,6 +93,17 @@ abandon() { # WAS_RUNNING
   exit "$status"
 }
 
+# The exit trap of a check that starts a cluster for itself.
+remove_after_check() {
+  local status=$?
+  trap '' INT TERM HUP PIPE
+  set +e
+  [[ $(cat "$RECORD/checkout" 2>/dev/null) == "$CHECKOUT" ]] || exit "$status"
+  ((status == 0 || status == 130)) || save_logs
+  if ((status != 0)) && [[ -n ${HPCQ_KEEP:-} ]]; then say "The cluster stays up. \`make down\` removes it."; else down; fi
+  exit "$status"
+}
+
 up() {
   mkdir -p "$CHECKOUT/target"
   exec 9>"$CHECKOUT/target/cluster.lock"
@@ -91,7 +111,7 @@ up() {
   trap 'exit 130' INT TERM HUP
   check
   install_packages "${PACKAGES[@]}"
-  install_kubernetes
+  install_cluster_tools
   install_helm
   build_binaries 9>&-
 
@@ -99,14 +119,12 @@ up() {
     trap 'abandon true' EXIT
     say "The cluster is up already"
     write_access "$(binaries_folder)"
+    machine start-kubelets
+    use_cluster
   else
     trap 'abandon false' EXIT
-    machine start "$(binaries_folder)/hpcq-device-plugin"
-    write_access "$(binaries_folder)"
-    load_busybox
+    start_cluster "$(binaries_folder)"
   fi
-  machine start-kubelets
-  use_cluster
   install_chart
   say "The cluster is ready. To use it: . target/cluster/env"
 }
