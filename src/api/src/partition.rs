@@ -215,6 +215,8 @@ impl PartitionSpec {
             shares_memory: self.allocate_memory == Some(false),
             generic_resources: resources::generic(&self.generic_resources)?,
             pod_resources: section("pods", &self.pods, PodExtras::read)?,
+            // It is the RuntimeClass's, which the controller looks up.
+            overhead: sched::Overhead::default(),
         })
     }
 }

@@ -89,22 +89,7 @@ fn parse_range(item: &str) -> Result<(u32, u32, usize), Error> {
 
 /// Prints `1-3,10-14:2,20`: three or more lone indexes an equal step apart make one item.
 pub fn format_indexes(indexes: &IndexSet) -> String {
-    let ranges: Vec<_> = indexes.ranges().map(|range| range.into_inner()).collect();
-    let mut items = Vec::new();
-    let mut rest = ranges.as_slice();
-    while let &[(first, last), ..] = rest {
-        let step = rest.get(1).map_or(0, |next| next.0 - first);
-        let in_step = |pair: &&[(u32, u32)]| pair[1].0 == pair[1].1 && pair[1].0 - pair[0].0 == step;
-        let followers = if first == last { rest.windows(2).take_while(in_step).count() } else { 0 };
-        let (item, used) = match followers {
-            2.. => (format!("{first}-{}:{step}", rest[followers].0), followers + 1),
-            _ if first == last => (first.to_string(), 1),
-            _ => (format!("{first}-{last}"), 1),
-        };
-        items.push(item);
-        rest = &rest[used..];
-    }
-    items.join(",")
+    indexes.to_string()
 }
 
 /// `SLURM_ARRAY_TASK_STEP`: the distance between indexes if it is always the same, else 1.

@@ -1,5 +1,8 @@
 //! Host lists, such as `c[01-04],g7`.
 
+use std::fmt;
+use std::sync::Arc;
+
 use crate::text::{excerpt, number};
 
 pub const MAX_NAMES: usize = 65_536;
@@ -23,6 +26,7 @@ pub enum Error {
 }
 
 /// The numbers `first..=last`, padded with zeros to `width`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Run {
     first: u64,
     last: u64,
@@ -37,79 +41,165 @@ impl Run {
         (short && run.first <= run.last).then_some(run)
     }
 
+    fn count(&self) -> u64 {
+        self.last - self.first + 1
+    }
+
+    fn has(&self, digits: &str) -> bool {
+        let is_padded_alike = digits.len() == self.width || digits.len() > self.width && !digits.starts_with('0');
+        is_padded_alike && number(digits).is_some_and(|value| (self.first..=self.last).contains(&value))
+    }
+
     fn print(&self, value: u64) -> String {
         format!("{value:0width$}", width = self.width)
     }
 }
 
 /// One item of a list: `r[1-2]n[01-02]` has two groups, and `login` has only a tail.
-struct Pattern<'a> {
-    groups: Vec<(&'a str, Vec<Run>)>,
-    tail: &'a str,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Pattern {
+    groups: Vec<(String, Vec<Run>)>,
+    tail: String,
 }
 
-impl<'a> Pattern<'a> {
-    fn parse(text: &'a str) -> Result<Self, Error> {
-        let mut pattern = Self { groups: Vec::new(), tail: text };
-        let mut longest = 0;
-        while let Some((prefix, rest)) = pattern.tail.split_once('[') {
-            let (inside, tail) = rest.split_once(']').ok_or_else(|| Error::Unclosed(excerpt(text)))?;
+impl Pattern {
+    fn parse(text: &str) -> Result<Self, Error> {
+        let (mut groups, mut tail, mut longest) = (Vec::new(), text, 0);
+        while let Some((prefix, rest)) = tail.split_once('[') {
+            let (inside, after) = rest.split_once(']').ok_or_else(|| Error::Unclosed(excerpt(text)))?;
             let runs = inside
                 .split(',')
                 .map(|run| Run::parse(run.trim()).ok_or_else(|| Error::Range(excerpt(run))))
                 .collect::<Result<Vec<_>, _>>()?;
             longest += prefix.len() + runs.iter().map(|run| run.print(run.last).len()).max().unwrap_or(0);
-            pattern.groups.push((prefix, runs));
-            pattern.tail = tail;
+            groups.push((prefix.to_owned(), runs));
+            tail = after;
         }
-        if !pattern.groups.is_empty() && !pattern.tail.is_empty() {
+        if !groups.is_empty() && !tail.is_empty() {
             return Err(Error::Suffix(excerpt(text)));
         }
-        if longest + pattern.tail.len() > MAX_NAME_LENGTH {
+        if longest + tail.len() > MAX_NAME_LENGTH {
             return Err(Error::NameTooLong(excerpt(text)));
         }
-        Ok(pattern)
+        Ok(Self { groups, tail: tail.to_owned() })
     }
 
     fn count(&self) -> u64 {
-        let size = |runs: &[Run]| runs.iter().map(|run| run.last - run.first + 1).fold(0, u64::saturating_add);
-        self.groups.iter().map(|(_, runs)| size(runs)).fold(1, u64::saturating_mul)
+        self.groups.iter().map(|(_, runs)| count(runs)).fold(1, u64::saturating_mul)
     }
 
-    fn names(&self) -> Vec<String> {
-        let mut names = vec![self.tail.to_owned()];
-        for (prefix, runs) in &self.groups {
-            let numbers: Vec<_> =
-                runs.iter().flat_map(|run| (run.first..=run.last).map(|value| run.print(value))).collect();
-            if let [number] = numbers.as_slice() {
-                names.iter_mut().for_each(|name| name.extend([prefix, number.as_str()]));
-            } else {
-                let longer = |name| numbers.iter().map(move |number| format!("{name}{prefix}{number}"));
-                names = names.iter().flat_map(longer).collect();
+    /// The last group counts fastest.
+    fn name(&self, mut place: u64) -> String {
+        let mut name = self.tail.clone();
+        for (prefix, runs) in self.groups.iter().rev() {
+            let mut within = place % count(runs);
+            place /= count(runs);
+            for run in runs {
+                if within < run.count() {
+                    name.insert_str(0, &format!("{prefix}{}", run.print(run.first + within)));
+                    break;
+                }
+                within -= run.count();
             }
         }
-        names
+        name
+    }
+
+    fn has(&self, name: &str) -> bool {
+        // Nothing marks where a group's number ends if the next begins with a digit, so every end is followed up.
+        let mut rests = vec![name];
+        for (prefix, runs) in &self.groups {
+            let numbers = rests.iter().filter_map(|rest| rest.strip_prefix(prefix.as_str()));
+            let splits = numbers.flat_map(|rest| {
+                (1..=rest.bytes().take_while(u8::is_ascii_digit).count()).map(move |length| rest.split_at(length))
+            });
+            rests = splits.filter(|(digits, _)| runs.iter().any(|run| run.has(digits))).map(|split| split.1).collect();
+            rests.sort_unstable();
+            rests.dedup();
+        }
+        rests.contains(&self.tail.as_str())
+    }
+}
+
+fn count(runs: &[Run]) -> u64 {
+    runs.iter().map(Run::count).fold(0, u64::saturating_add)
+}
+
+/// A list that is never expanded, so that its memory follows the length of its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostList(Arc<[Pattern]>);
+
+impl HostList {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let mut in_brackets = false;
+        let items = text.split(|character: char| {
+            in_brackets = character == '[' || (in_brackets && character != ']');
+            !in_brackets && (character == ',' || character.is_whitespace())
+        });
+        let (mut patterns, mut count) = (Vec::new(), 0_u64);
+        for item in items.filter(|item| !item.is_empty()) {
+            let pattern = Pattern::parse(item)?;
+            count = count.saturating_add(pattern.count());
+            if count > MAX_NAMES as u64 {
+                return Err(Error::TooMany);
+            }
+            patterns.push(pattern);
+        }
+        Ok(Self(patterns.into()))
+    }
+
+    /// In order, repeats included.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().flat_map(|pattern| (0..pattern.count()).map(|place| pattern.name(place)))
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.has(name))
+    }
+
+    /// Repeats included.
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|pattern| pattern.count() as usize).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// This list, and then these names.
+    pub fn with(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let single = |name: &str| Pattern { groups: Vec::new(), tail: name.to_owned() };
+        Self(self.0.iter().cloned().chain(names.into_iter().map(|name| single(name.as_ref()))).collect())
+    }
+}
+
+impl fmt::Display for HostList {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let group = |(prefix, runs): &(String, Vec<Run>)| {
+            format!("{prefix}[{}]", runs.iter().map(Run::to_string).collect::<Vec<_>>().join(","))
+        };
+        // Neighbours that were written out are folded, as Slurm does.
+        let items = self.0.chunk_by(|left, right| left.groups.is_empty() && right.groups.is_empty());
+        let item = |patterns: &[Pattern]| match patterns {
+            [only] if !only.groups.is_empty() => only.groups.iter().map(group).collect(),
+            _ => compress(&patterns.iter().map(|pattern| &pattern.tail).collect::<Vec<_>>()),
+        };
+        formatter.write_str(&items.map(item).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.count() {
+            1 => formatter.write_str(&self.print(self.first)),
+            _ => write!(formatter, "{}-{}", self.print(self.first), self.print(self.last)),
+        }
     }
 }
 
 /// Lists the names in order, repeats included.
 pub fn expand(text: &str) -> Result<Vec<String>, Error> {
-    let mut in_brackets = false;
-    let items = text.split(|character: char| {
-        in_brackets = character == '[' || (in_brackets && character != ']');
-        !in_brackets && (character == ',' || character.is_whitespace())
-    });
-    let mut patterns = Vec::new();
-    let mut count = 0_u64;
-    for item in items.filter(|item| !item.is_empty()) {
-        let pattern = Pattern::parse(item)?;
-        count = count.saturating_add(pattern.count());
-        if count > MAX_NAMES as u64 {
-            return Err(Error::TooMany);
-        }
-        patterns.push(pattern);
-    }
-    Ok(patterns.iter().flat_map(Pattern::names).collect())
+    Ok(HostList::parse(text)?.names().collect())
 }
 
 /// The inverse of [`expand`]. It keeps the order, which gives nodes their ranks.
@@ -137,11 +227,7 @@ fn print_runs<'a>(numbers: impl Iterator<Item = &'a str>) -> String {
             _ => runs.extend(Run::parse(digits)),
         }
     }
-    let print = |run: &Run| match run.last - run.first {
-        0 => run.print(run.first),
-        _ => format!("{}-{}", run.print(run.first), run.print(run.last)),
-    };
-    runs.iter().map(print).collect::<Vec<_>>().join(",")
+    runs.iter().map(Run::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// Sorts names as `scontrol show hostlistsorted` does: a shorter number goes first, so `n2` comes before `n10`.

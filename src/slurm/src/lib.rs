@@ -8,6 +8,7 @@ pub mod dependency;
 pub mod distribution;
 pub mod hostlist;
 pub mod import;
+mod index_set;
 pub mod interactive;
 pub mod memory;
 pub mod options;
@@ -19,5 +20,4 @@ pub mod signal;
 mod text;
 pub mod time;
 
-/// Indexes of array tasks.
-pub type IndexSet = range_set_blaze::RangeSetBlaze<u32>;
+pub use index_set::IndexSet;

@@ -10,7 +10,7 @@ use super::{Gpus, HpcJob, HpcJobSpec, rules};
 use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
 use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
-use crate::{Invalid, Meaning, nodes};
+use crate::{Invalid, Meaning};
 
 const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
 
@@ -98,8 +98,12 @@ impl HpcJobSpec {
             memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
             gpus: section("gpus", &self.gpus, Gpus::read)?,
             constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
-            required_nodes: nodes::host_list("nodeList", &self.node_list)?.unwrap_or_default(),
-            excluded_nodes: nodes::host_list("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
+            required_nodes: text::HOST_LIST
+                .read("nodeList", &self.node_list, sched::HostList::parse)?
+                .unwrap_or_default(),
+            excluded_nodes: text::HOST_LIST
+                .read("excludeNodes", &self.exclude_nodes, sched::HostList::parse)?
+                .unwrap_or_default(),
             exclusive: self.exclusive.unwrap_or_default(),
             interactive: self.interactive.unwrap_or_default(),
             requeue: self.requeue,

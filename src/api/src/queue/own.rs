@@ -49,14 +49,15 @@ pub fn add_task_times<'a>(records: &mut [Record], pods: impl IntoIterator<Item =
         let mut singles = Vec::new();
         record.parts.retain_mut(|part| {
             let indexes = part.indexes.as_deref().filter(|_| part.state.is_finished());
-            let Some(mut left) = indexes.and_then(|text| parse_indexes(text).ok()) else { return true };
-            for index in left.clone() {
-                let attempt = tasks.get(&index).and_then(|attempts| attempts.values().next_back());
-                if let Some(single) = attempt.and_then(|pods| as_run(part, index, pods)) {
+            let Some(all) = indexes.and_then(|text| parse_indexes(text).ok()) else { return true };
+            let mut described = Vec::new();
+            for (&index, attempts) in tasks.iter().filter(|(index, _)| all.contains(**index)) {
+                if let Some(single) = attempts.values().next_back().and_then(|pods| as_run(part, index, pods)) {
                     singles.push(single);
-                    left.remove(index);
+                    described.push(index);
                 }
             }
+            let left = all - hpcq_slurm::IndexSet::from_iter(described);
             part.indexes = Some(format_indexes(&left));
             !left.is_empty()
         });

@@ -211,9 +211,7 @@ impl JobRecord {
 
     /// The id of one task: the job's own, plus the task's place in the array.
     pub fn task_id(&self, index: u32) -> u64 {
-        let earlier = self.meaning.tasks.all.ranges().take_while(|range| *range.start() < index);
-        let place: u32 = earlier.map(|range| index.min(range.end().saturating_add(1)) - range.start()).sum();
-        self.id().0.saturating_add(place.into())
+        self.id().0.saturating_add(self.meaning.tasks.all.count_below(index))
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -226,11 +224,10 @@ impl JobRecord {
         if self.restraint != Restraint::default() || !self.detour.nodes.is_empty() {
             let request = Arc::make_mut(&mut request);
             self.restraint.apply(request);
-            let is_required = |node: &&hpcq_sched::Name| {
-                request.required_nodes.iter().any(|name| name == *node || &**name == hpcq_sched::short_name(node))
-            };
-            let avoided: Vec<_> = self.detour.nodes.iter().filter(|node| !is_required(node)).cloned().collect();
-            request.excluded_nodes.extend(avoided);
+            let required = &request.required_nodes;
+            let is_required = |node: &str| required.contains(node) || required.contains(hpcq_sched::short_name(node));
+            let avoided = self.detour.nodes.iter().filter(|node| !is_required(node));
+            request.excluded_nodes = request.excluded_nodes.with(avoided);
         }
         Job {
             request,

@@ -198,7 +198,7 @@ mod tests {
         let tasks = hpcq_slurm::array::parse("0-99999").unwrap().indexes;
         let mut progress = Progress::pending(tasks.clone());
         let mut random = 1u64;
-        for index in &tasks {
+        for index in tasks.iter() {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
             let states = [JobState::Completed, JobState::Failed, JobState::Timeout, JobState::OutOfMemory];
             progress.set_state(index, states[(random >> 62) as usize]);

@@ -41,7 +41,7 @@ impl<'a> Hosts<'a> {
 
 fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, partition) = (&claim.job.request, claim.partition);
-    let (excluded, mut missing) = (Hosts::new(&request.excluded_nodes), Hosts::new(&request.required_nodes).0);
+    let (excluded, mut missing) = (&request.excluded_nodes, BTreeSet::from_iter(request.required_nodes.names()));
     for (part, share) in claim.parts().flat_map(|(part, shares)| shares.iter().map(move |share| (part, share))) {
         let node = snapshot.nodes.get(&share.node).ok_or_else(|| format!("is on {}, which is no node", share.node))?;
         let must = |holds: bool, otherwise: &str| require(holds, || format!("is on {}, which {otherwise}", node.name));
@@ -51,7 +51,7 @@ fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         must(request.node_filters.iter().all(reaches), "cannot reach its volumes")?;
         must(selects(&partition.selector, node), "is outside its partition")?;
         must(node.taints.iter().all(|taint| tolerates(&partition.tolerations, taint)), "is tainted")?;
-        must(!excluded.has(&node.name), "it excluded")?;
+        must(!excluded.contains(&node.name) && !excluded.contains(short_name(&node.name)), "it excluded")?;
         let has_feature = |feature: &str| {
             node.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
         };

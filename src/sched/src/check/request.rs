@@ -101,14 +101,14 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     if claim.partition.shares_memory && pinning(node) != Pinning::Kubelet && share.memory_bytes == 0 {
         return Ok(());
     }
+    let all_memory = usable_memory(node).saturating_sub(share.overhead.memory_bytes);
     let bytes = |memory: Memory| match memory {
         Memory::PerNode(bytes) => bytes,
         Memory::PerCpu(bytes) => bytes.saturating_mul(if splits_cores { tasks * cpus_per_task } else { cores * used }),
         Memory::PerGpu(bytes) => bytes.saturating_mul(gpus),
-        Memory::WholeNode => usable_memory(node),
+        Memory::WholeNode => all_memory,
     };
-    let default =
-        || bytes(claim.partition.defaults.memory.unwrap_or(Memory::PerNode(1 << 30))).min(usable_memory(node));
+    let default = || bytes(claim.partition.defaults.memory.unwrap_or(Memory::PerNode(1 << 30))).min(all_memory);
     at_least("bytes", share.memory_bytes, request.memory.map_or_else(default, bytes))
 }
 
@@ -117,6 +117,7 @@ fn extras(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     let has = |name: &str, given: u64, needed: u64| {
         require(given >= needed, || format!("needs {needed} of {name} on {} and got {given}", node.name))
     };
+    require(share.overhead == claim.partition.overhead, || "leaves out its pods' overhead".into())?;
     let requested = |resource| u64::from(share.resources.get(resource).copied().unwrap_or(0));
     for (resource, count) in &claim.partition.pod_resources {
         has(resource, requested(resource), (*count).into())?;

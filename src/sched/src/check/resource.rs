@@ -81,13 +81,11 @@ pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusiv
     let mut amounts = vec![
         (Resource::Cpus, share.cpus.into()),
         (Resource::SharedCpus, (share.cpus == 0).into()),
-        (Resource::Memory, share.memory_bytes),
+        (Resource::Millicpus, share.cpu_request().saturating_add(share.overhead.millicpus)),
+        (Resource::Memory, share.memory_bytes.saturating_add(share.overhead.memory_bytes)),
         (Resource::Pods, 1),
         (Resource::Seats, if exclusive { ALL } else { 1 }),
     ];
-    if pinning(node) == Pinning::Agent {
-        amounts.push((Resource::Millicpus, share.cpu_request()));
-    }
     if !share.exact_gpus {
         amounts.push((Resource::Device(share.gpu_resource.as_ref().unwrap_or(gpu)), share.gpus.into()));
     }

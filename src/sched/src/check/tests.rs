@@ -186,7 +186,7 @@ fn sound_plans_raise_no_alarm() {
         |case| (case.budget().end, case.low().billing) = (Some(NOW), Billing::Free),
         |case| (case.low().job_limits.max_time, case.qos().lifts_partition_time) = (Some(Seconds(1)), true),
         |case| (case.request().time_min, case.start().terms.time_limit) = (Some(Seconds(60)), Seconds(60)),
-        |case| case.request().required_nodes = vec!["n1".into()],
+        |case| case.request().required_nodes = HostList::parse("n1").unwrap(),
         |case| case.qos().per_user.amounts.nodes = Some(1),
         // Already over, through no fault of the plan's.
         |case| (case.attempt().shares[0].gpus, case.qos().total.amounts.gpus) = (8, Some(1)),
@@ -273,8 +273,8 @@ fn a_start_on_an_unsuitable_node_is_caught() {
             |case| case.node().taints.push(Taint::default()),
             |case| case.low().selector.0.push(Requirement::Exists("rack".into())),
             |case| case.request().constraint = Some(Constraint::Feature("ib".into())),
-            |case| case.request().excluded_nodes.push("n1".into()),
-            |case| case.request().required_nodes.push("n2".into()),
+            |case| case.request().excluded_nodes = HostList::parse("n1").unwrap(),
+            |case| case.request().required_nodes = HostList::parse("n2").unwrap(),
             |case| {
                 case.request().gpus = Some(GpuRequest { count: GpuCount::Total(1), model: Some("v100".into()) });
                 case.start().shares[0].gpus = 1;
@@ -304,7 +304,7 @@ fn a_start_of_a_task_that_is_not_ready_is_caught() {
         2,
         &[
             |case| case.job().held = true,
-            |case| case.job().tasks.pending.clear(),
+            |case| case.job().tasks.pending = IndexSet::new(),
             |case| case.plan.starts.push(case.plan.starts[0].clone()),
             |case| case.job().begin = Some(NOW + Seconds(1)),
             |case| case.job().retry_at = Some(NOW + Seconds(1)),

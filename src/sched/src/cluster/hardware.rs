@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::Load;
-use crate::model::{Capacity, Name, Node, NodeState, Partition, Pinning, Share, Snapshot, SurveyedGpu, Taint};
+use crate::model::{
+    Capacity, Name, Node, NodeState, Overhead, Partition, Pinning, Share, Snapshot, SurveyedGpu, Taint,
+};
 use crate::reason::Outage;
 use crate::seat::{GpuSet, Machine, Machines, gpu_set};
 
@@ -42,6 +44,10 @@ pub struct Hardware {
     pub memory_bytes: u64,
     /// What hpcq's jobs may have between them.
     pub usable: Room,
+    /// Of each of the partition's pods. `usable` leaves room for one.
+    pub overhead: Overhead,
+    /// The CPU requests that the kubelet admits beside one such overhead.
+    pub millicpus: u32,
     pub pinning: Pinning,
     /// A job can have only some threads of a core.
     pub splits_cores: bool,
@@ -56,7 +62,13 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    pub fn of(node: &Node, machine: Option<&Machine>, gpu_resource: &str, with_foreign: bool) -> Self {
+    pub fn of(
+        node: &Node,
+        machine: Option<&Machine>,
+        gpu_resource: &str,
+        overhead: Overhead,
+        with_foreign: bool,
+    ) -> Self {
         let nothing = Capacity::default();
         let (topology, allocatable) = (&node.topology, &node.allocatable);
         let foreign = if with_foreign { &node.foreign } else { &nothing };
@@ -66,14 +78,20 @@ impl Hardware {
         };
         let cores = narrow(topology.cores.len());
         let gpus = narrow(topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).count());
-        let requestable = narrow(allocatable.millicpus.saturating_sub(foreign.millicpus) / 1000);
+        let millicpus = allocatable.millicpus.saturating_sub(foreign.millicpus);
+        let has_overhead_room = overhead.millicpus <= millicpus;
+        let millicpus = narrow(millicpus.saturating_sub(overhead.millicpus));
+        let requestable = millicpus / 1000;
         let usable_cores = cores.min(requestable / threads_per_core);
         let usable = Room {
             cores: usable_cores,
             cpus: usable_cores * threads_per_core,
             gpus: gpus.min(devices(allocatable, gpu_resource)).saturating_sub(devices(foreign, gpu_resource)),
-            memory_bytes: allocatable.memory_bytes.saturating_sub(foreign.memory_bytes),
-            pods: allocatable.pods.saturating_sub(foreign.pods),
+            memory_bytes: allocatable
+                .memory_bytes
+                .saturating_sub(foreign.memory_bytes)
+                .saturating_sub(overhead.memory_bytes),
+            pods: if has_overhead_room { allocatable.pods.saturating_sub(foreign.pods) } else { 0 },
             occupied: false,
             sharable: true,
         };
@@ -86,6 +104,8 @@ impl Hardware {
             gpu_shares: 0,
             memory_bytes: allocatable.memory_bytes,
             usable,
+            overhead,
+            millicpus,
             pinning: Pinning::None,
             splits_cores: false,
             socket_cores: (socket, socket),
@@ -155,13 +175,19 @@ impl Hardware {
     /// What is left beside a load. Jobs that share all CPUs and jobs that have their own keep off each other's nodes.
     pub fn less(&self, load: Load) -> Room {
         let usable = self.usable;
-        let cpus = if load.floating > 0 { 0 } else { usable.cpus.saturating_sub(load.cpus) };
+        let mut cpus = if load.floating > 0 { 0 } else { usable.cpus.saturating_sub(load.cpus) };
+        // Where the agent pins, a pod requests only what the kubelet has left, and gets its cores all the same.
+        if self.pinning != Pinning::Agent {
+            cpus = cpus.min(self.millicpus.saturating_sub(load.millicpus) / 1000);
+        }
+        let lacks_overhead_room = self.overhead.millicpus > 0 && load.millicpus > self.millicpus
+            || self.overhead.memory_bytes > 0 && load.memory_bytes > usable.memory_bytes;
         Room {
             cores: usable.cores.min(cpus / self.threads_per_core),
             cpus,
             gpus: usable.gpus.saturating_sub(narrow(load.devices)),
             memory_bytes: usable.memory_bytes.saturating_sub(load.memory_bytes),
-            pods: if load.exclusive > 0 { 0 } else { usable.pods.saturating_sub(load.pods) },
+            pods: if load.exclusive > 0 || lacks_overhead_room { 0 } else { usable.pods.saturating_sub(load.pods) },
             occupied: load.pods > 0,
             sharable: load.cpus == 0,
         }
@@ -216,7 +242,9 @@ pub struct PartitionSize {
 pub fn partition_size(snapshot: &Snapshot, partition: &Partition) -> PartitionSize {
     let (mut size, mut machines) = (PartitionSize::default(), Machines::default());
     for node in snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)) {
-        let usable = Hardware::of(node, machines.get(node).as_deref(), &partition.gpu_resource, false).usable;
+        let usable =
+            Hardware::of(node, machines.get(node).as_deref(), &partition.gpu_resource, partition.overhead, false)
+                .usable;
         size.nodes += 1;
         size.ready_nodes += u32::from(outage(node, partition).is_none());
         size.cores += u64::from(usable.cores);

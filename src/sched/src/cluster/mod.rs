@@ -208,9 +208,9 @@ impl<'a> Cluster<'a> {
             let Some(host) = self.host_named(&share.node) else { continue };
             let load = Load {
                 cpus: share.cpus,
-                millicpus: narrow(share.cpu_request()),
+                millicpus: narrow(share.cpu_request().saturating_add(share.overhead.millicpus)),
                 devices: share.gpus.into(),
-                memory_bytes: share.memory_bytes,
+                memory_bytes: share.memory_bytes.saturating_add(share.overhead.memory_bytes),
                 pods: 1,
                 exclusive: exclusive.into(),
                 floating: (share.cpus == 0).into(),

@@ -11,7 +11,7 @@ use super::extras::Extras;
 use super::hardware::outage;
 use super::sieve::{Sieve, no_match, of_type};
 use super::{Cluster, Device, Hardware, Host, HostId};
-use crate::model::{Gres, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
+use crate::model::{Gres, HostList, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
 use crate::reason::{Misfit, Outage};
 
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +67,8 @@ impl Pool<'_> {
 
     /// What a member would have if there were no other schedulers' pods.
     pub fn without_foreign(&self, host: &Host) -> Hardware {
-        let mut hardware = Hardware::of(host.node, host.machine.as_deref(), self.gpu_name, false);
+        let mut hardware =
+            Hardware::of(host.node, host.machine.as_deref(), self.gpu_name, self.partition.overhead, false);
         narrow_gpus(&mut hardware, host, self.gpu_model, &self.extras);
         hardware
     }
@@ -76,7 +77,7 @@ impl Pool<'_> {
 /// All of a request that bears on its choice of nodes.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Filter<'a> {
-    excluded: &'a [Name],
+    excluded: Option<&'a HostList>,
     architecture: Option<&'a Name>,
     image_architectures: &'a [Name],
     volumes: &'a [Vec<Selector>],
@@ -87,7 +88,7 @@ pub struct Filter<'a> {
     has_gpus: bool,
     gres: &'a [Gres],
     shape: NodeShape,
-    required: &'a [Name],
+    required: Option<&'a HostList>,
 }
 
 impl<'a> Filter<'a> {
@@ -95,7 +96,7 @@ impl<'a> Filter<'a> {
     pub fn common(request: &'a Request, partition: &'a Partition) -> Self {
         let (own, default) = (&request.locality, &partition.defaults.locality);
         Self {
-            excluded: &request.excluded_nodes,
+            excluded: Some(&request.excluded_nodes).filter(|hosts| !hosts.is_empty()),
             architecture: request.architecture.as_ref(),
             image_architectures: if request.has_image { &[] } else { &partition.defaults.architectures },
             volumes: &request.node_filters,
@@ -113,7 +114,7 @@ impl<'a> Filter<'a> {
             has_gpus: !part.gres.is_empty() && part.gpu_count().is_some(),
             gres: &part.gres,
             shape: NodeShape { sockets_per_node, cores_per_socket, threads_per_core, ..NodeShape::default() },
-            required: &part.required_nodes,
+            required: Some(&part.required_nodes).filter(|hosts| !hosts.is_empty()),
             ..self
         }
     }
@@ -123,7 +124,7 @@ impl<'a> Filter<'a> {
             reservation.map(Sieve::Reservation),
             self.constraint.map(Sieve::Constraint),
             self.gpu_model.map(|model| Sieve::GpuType { model, resource }),
-            (!self.excluded.is_empty()).then_some(Sieve::Excluded(self.excluded)),
+            self.excluded.map(Sieve::Excluded),
             self.architecture.map(Sieve::Architecture),
             (!self.image_architectures.is_empty()).then_some(Sieve::ImageArchitectures(self.image_architectures)),
             (!self.volumes.is_empty()).then_some(Sieve::Volumes(self.volumes)),
@@ -186,12 +187,13 @@ impl<'a> Pools<'a> {
         }
 
         let mut required = Vec::new();
-        for name in filter.required {
-            let exact = matching.iter().find(|member| node(member).name == *name);
-            match exact.or_else(|| matching.iter().find(|member| node(member).is_called(name))) {
-                Some(member) => required.push(member.host),
-                None => misfit = misfit.or(Some(Misfit::NamedNode(name.clone()))),
-            }
+        for name in filter.required.into_iter().flat_map(HostList::names) {
+            let exact = matching.iter().find(|member| *node(member).name == name);
+            let Some(member) = exact.or_else(|| matching.iter().find(|member| node(member).is_called(&name))) else {
+                misfit = misfit.or(Some(Misfit::NamedNode(name.into())));
+                break;
+            };
+            required.push(member.host);
         }
         required.sort_unstable();
         required.dedup();
@@ -236,7 +238,7 @@ impl<'a> Pools<'a> {
 fn members(cluster: &Cluster, partition: &Partition, gpu_resource: &str) -> Vec<Member> {
     let member = |(host, Host { node, machine, .. }): (HostId, &Host)| Member {
         host,
-        hardware: Hardware::of(node, machine.as_deref(), gpu_resource, true),
+        hardware: Hardware::of(node, machine.as_deref(), gpu_resource, partition.overhead, true),
         outage: outage(node, partition),
     };
     let mut members = Vec::with_capacity(cluster.hosts.len());

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::extras::{Extra, GpuShares};
 use super::{Hardware, covers};
-use crate::model::{Name, Node, NodeShape, Pinning, Reservation, Selector};
+use crate::model::{HostList, Name, Node, NodeShape, Pinning, Reservation, Selector};
 use crate::policy::Named;
 use crate::reason::{Misfit, Unmatched};
 use crate::seat::{GpuSet, gpu_set, indexes};
@@ -15,7 +15,7 @@ pub enum Sieve<'a> {
     Reservation(&'a Reservation),
     Constraint(&'a Constraint),
     GpuType { model: &'a str, resource: &'a str },
-    Excluded(&'a [Name]),
+    Excluded(&'a HostList),
     Architecture(&'a Name),
     ImageArchitectures(&'a [Name]),
     Volumes(&'a [Vec<Selector>]),
@@ -42,7 +42,7 @@ impl Sieve<'_> {
                 let gpus = || node.topology.gpus.iter().filter(|gpu| &*gpu.resource == resource);
                 gpus().next().is_some() && gpus().all(|gpu| gpu.is_model(model))
             }
-            Self::Excluded(names) => !names.iter().any(|name| node.is_called(name)),
+            Self::Excluded(hosts) => !node.is_among(hosts),
             Self::Architecture(name) => node.architecture() == Some(name),
             Self::ImageArchitectures(names) => names.iter().any(|name| node.architecture() == Some(name)),
             Self::Volumes(filters) => filters.iter().all(|any| any.iter().any(|it| it.matches(&node.labels))),
@@ -76,7 +76,7 @@ impl Sieve<'_> {
                 let present = all().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
                 Unmatched::GpuType { asked: model.into(), present, mixed: all().any(|gpu| gpu.is_model(model)) }
             }
-            Self::Excluded(names) => Unmatched::Excluded(names.to_vec()),
+            Self::Excluded(hosts) => Unmatched::Excluded(hosts.clone()),
             Self::Architecture(name) => Unmatched::Architecture(name.clone()),
             Self::ImageArchitectures(names) => Unmatched::ImageArchitectures(names.to_vec()),
             Self::Volumes(_) => Unmatched::Volumes,

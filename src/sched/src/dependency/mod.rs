@@ -60,6 +60,12 @@ impl<'a> Dependencies<'a> {
         job.dependency.iter().flat_map(|dependency| dependency.terms.iter().zip(self.outcomes(job)))
     }
 
+    /// A term that needs the result of a job that does not exist.
+    pub fn unknown_target(&self, job: &Job) -> Option<Reason> {
+        let (term, _) = self.terms(job).find(|(_, outcome)| outcome.target.is_none() && !outcome.never.is_empty())?;
+        Some(Reason::DependencyUnknown { term: term.to_string().into() })
+    }
+
     fn named(&self, user: &str, name: &str) -> Option<&'a Job> {
         let index = || self.snapshot.jobs.values().map(|job| ((&*job.user, &*job.name), &**job)).collect();
         self.by_name.get_or_init(index).get(&(user, name)).copied()

@@ -28,6 +28,10 @@ impl<'a> Dependencies<'a> {
             // It went before it had ended, which counts as cancelled.
             (None, Some(_), _) => Progress { started: Some(self.snapshot.now), ended: true, any_failed: true },
             (None, None, Target::Name(_)) => return,
+            // As in Slurm, a job that is not known has ended, and nothing tells whether it succeeded.
+            (None, None, Target::Id { .. }) if matches!(condition, Condition::Succeeded | Condition::Failed) => {
+                return outcome.never = job.tasks.all.clone();
+            }
             (None, None, Target::Id { .. }) => return outcome.met = job.tasks.all.clone(),
         };
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, Charge, Instant, Layout, Name, Rate, Seconds, TaskId};
+use super::{AttemptId, Charge, Instant, Layout, Name, Overhead, Rate, Seconds, TaskId};
 
 /// Its job may be gone, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,6 +82,8 @@ pub struct Share {
     /// What it consumes of the counts in the node's labels, by `NAME` or `NAME.TYPE`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<Name, u64>,
+    #[serde(default, skip_serializing_if = "Overhead::is_none")]
+    pub overhead: Overhead,
 }
 
 fn is_zero(count: &u32) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hpcq_slurm::constraint::Constraint;
 use hpcq_slurm::dependency::Dependency;
 
-use super::{Gres, IndexSet, Instant, JobId, Locality, Name, NodeShape, Seconds, Selector, Spread};
+use super::{Defaults, Gres, HostList, IndexSet, Instant, JobId, Locality, Name, NodeShape, Seconds, Selector, Spread};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
@@ -119,8 +119,8 @@ pub struct Request {
     pub gpus: Option<GpuRequest>,
     pub constraint: Option<Constraint>,
     /// Full or short names of nodes that must all be among its own.
-    pub required_nodes: Vec<Name>,
-    pub excluded_nodes: Vec<Name>,
+    pub required_nodes: HostList,
+    pub excluded_nodes: HostList,
     pub exclusive: bool,
     pub interactive: bool,
     pub requeue: Option<bool>,
@@ -138,6 +138,13 @@ pub struct Request {
 }
 
 impl Request {
+    /// The memory that it asked for, or else its default.
+    pub fn memory_with(&self, defaults: &Defaults, exclusive: bool) -> Memory {
+        let applies = |memory: &Memory| self.gpu_count().is_some() || !matches!(memory, Memory::PerGpu(_));
+        let default = if exclusive { Some(Memory::WholeNode) } else { defaults.memory };
+        self.memory.filter(applies).or(default.filter(applies)).unwrap_or(Defaults::MEMORY)
+    }
+
     /// `None` if it asks for none.
     pub fn gpu_count(&self) -> Option<GpuCount> {
         self.gpus.as_ref().map(|gpus| gpus.count).filter(|count| {

@@ -14,6 +14,7 @@ mod usage;
 
 pub use attempt::*;
 pub use hpcq_slurm::IndexSet;
+pub use hpcq_slurm::hostlist::HostList;
 pub use job::*;
 pub use node::*;
 pub use plan::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{IndexSet, Name, Survey};
+use super::{HostList, IndexSet, Name, Survey};
 
 /// A label under this prefix, unless its value is `false`, gives its node a feature for constraints.
 pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
@@ -128,6 +128,11 @@ impl Node {
     /// Whether `name` is its full or its short name.
     pub fn is_called(&self, name: &str) -> bool {
         &*self.name == name || short_name(&self.name) == name
+    }
+
+    /// By its full or its short name.
+    pub fn is_among(&self, hosts: &HostList) -> bool {
+        hosts.contains(&self.name) || hosts.contains(short_name(&self.name))
     }
 
     pub fn architecture(&self) -> Option<&str> {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AllocationUnit, Charge, GenericResource, Instant, Locality, Memory, Name, Seconds, Selector, Toleration};
+use super::{
+    AllocationUnit, Charge, GenericResource, Instant, Locality, Memory, Name, Overhead, Seconds, Selector, Toleration,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Partition {
@@ -36,6 +38,7 @@ pub struct Partition {
     pub generic_resources: Vec<GenericResource>,
     /// Extended resources that each of its pods requests.
     pub pod_resources: BTreeMap<Name, u32>,
+    pub overhead: Overhead,
 }
 
 impl Partition {
@@ -44,6 +47,11 @@ impl Partition {
         let (resource, model) = (&*self.gpu_resource, model.to_lowercase());
         let vendor = resource.split_once('/').map_or(resource, |(vendor, _)| vendor);
         [format!("{vendor}/mig-{}", model.strip_prefix("mig-").unwrap_or(&model)), format!("{resource}.{model}")]
+    }
+
+    /// How its jobs of this QOS fare as victims.
+    pub fn preemption_under(&self, qos: Option<&Qos>) -> Preemptibility {
+        qos.and_then(|qos| qos.preemption).unwrap_or(self.preemption)
     }
 
     pub fn gives_whole_nodes(&self) -> bool {
@@ -89,6 +97,13 @@ pub struct Defaults {
     /// Those that `image` has. Empty is all.
     pub architectures: Vec<Name>,
     pub locality: Locality,
+}
+
+impl Defaults {
+    /// Where there is neither a default time nor a longest one.
+    pub const TIME: Seconds = Seconds(3600);
+    /// Where there is no default memory.
+    pub const MEMORY: Memory = Memory::PerNode(1 << 30);
 }
 
 /// Who may use something. `None` is open to all; where both are set, both must allow the job.

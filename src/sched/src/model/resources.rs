@@ -1,5 +1,7 @@
 //! Slurm's resource model: how nodes are cut up, and what else a job may ask of them.
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 
 /// The least of a node that a partition gives a job.
@@ -74,6 +76,20 @@ pub struct Gres {
     /// Slurm's type, such as `lustre` in `bandwidth:lustre:4G`.
     pub kind: Option<Name>,
     pub count: u64,
+}
+
+/// What the kubelet counts for each pod beside its containers, by its RuntimeClass. No job is billed for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Overhead {
+    pub millicpus: u64,
+    pub memory_bytes: u64,
+}
+
+impl Overhead {
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A name that a partition's jobs may use in `gres`.

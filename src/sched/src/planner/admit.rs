@@ -43,6 +43,7 @@ impl<'a> Cycle<'a> {
             }
             let mut refusals = routes.iter().map(|route| self.refusal(job, route, submitted.as_ref()));
             let refusal = refusals.next().flatten().filter(|_| refusals.all(|refusal| refusal.is_some()));
+            let refusal = refusal.or_else(|| dependencies.unknown_target(job));
             match refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? })) {
                 Some(reason) => {
                     admission.rejected.insert(job.id, reason);

@@ -64,7 +64,7 @@ impl<'a> Cycle<'a> {
                 (layout.cpus, layout.numa_nodes) = (IndexSet::new(), IndexSet::new());
             }
             if !machine.names_gpus {
-                layout.gpus.clear();
+                layout.gpus = IndexSet::new();
             }
         }
         placement

@@ -21,7 +21,7 @@ pub struct Eviction<'a> {
 pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preemptibility, u32)> {
     let partition = snapshot.partitions.get(&attempt.terms.partition)?;
     let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
-    let terms = qos.and_then(|qos| qos.preemption).unwrap_or(partition.preemption);
+    let terms = partition.preemption_under(qos);
     (attempt.phase == Phase::Active && terms.mode != PreemptMode::Never).then_some((terms, partition.priority_tier))
 }
 

@@ -12,13 +12,12 @@ use super::sizing::{Sizer, Subject};
 use super::{Catalog, Group, Limits, Named, Priorities};
 use crate::cluster::{Cluster, narrow};
 use crate::model::{
-    Account, Job, Name, Partition, PartitionState, PreemptMode, Priority, Qos, Rate, Request, Reservation, Seconds,
-    Snapshot, Terms,
+    Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Priority, Qos, Rate, Request, Reservation,
+    Seconds, Snapshot, Terms,
 };
 use crate::reason::{Kind, Reason};
 use crate::shape::Shape;
 
-const DEFAULT_TIME: Seconds = Seconds(3600);
 const USUAL_REQUESTS: usize = 4096;
 
 /// One partition of a request, as far as it resolves.
@@ -318,7 +317,7 @@ fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>
             time.min(longest)
         }
         Some(time) => time,
-        None => partition.defaults.time.or(maximum).unwrap_or(DEFAULT_TIME).min(longest),
+        None => partition.defaults.time.or(maximum).unwrap_or(Defaults::TIME).min(longest),
     };
     limit.max(Seconds(1))
 }

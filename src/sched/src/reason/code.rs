@@ -12,6 +12,7 @@ impl Reason {
             Self::ArrayThrottle { .. } => "JobArrayTaskLimit",
             Self::Dependency(_) => "Dependency",
             Self::DependencyNeverSatisfied(_) => "DependencyNeverSatisfied",
+            Self::DependencyUnknown { .. } => "DependencyUnknown",
             Self::DependencyCycle { .. } => "DependencyCycle",
             Self::Missing { kind: Kind::Partition, .. } | Self::NoDefaultPartition => "InvalidPartition",
             Self::Missing { kind: Kind::Qos, .. }

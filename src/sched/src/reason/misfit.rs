@@ -6,8 +6,8 @@ use std::sync::Arc;
 use hpcq_kubelet::Rejection;
 use hpcq_slurm::constraint::Constraint;
 
-use super::words::{count, size, some_of};
-use crate::model::{JobId, Name, NodeShape, Taint, Toleration};
+use super::words::{count, first_of, size, some_of};
+use crate::model::{HostList, JobId, Name, NodeShape, Taint, Toleration};
 
 /// Large details are shared, because every job of a shape gets a copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ pub enum Unmatched {
         present: Vec<Name>,
         mixed: bool,
     },
-    Excluded(Vec<Name>),
+    Excluded(HostList),
     Architecture(Name),
     /// Those of the partition's default image.
     ImageArchitectures(Vec<Name>),
@@ -275,7 +275,7 @@ impl Unmatched {
             Self::GpuType { asked, present, .. } => {
                 format!("no {node} has GPUs of type {asked}, only {}", some_of(present))
             }
-            Self::Excluded(names) => format!("it excludes every {node} ({})", some_of(names)),
+            Self::Excluded(hosts) => format!("it excludes every {node} ({})", first_of(hosts.names(), hosts.len())),
             Self::Architecture(name) => format!("no {node} has the architecture {name}"),
             Self::ImageArchitectures(names) => {
                 format!("no {node} can run its default image, which is for {}", some_of(names))

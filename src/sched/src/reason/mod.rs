@@ -8,11 +8,11 @@ mod misfit;
 mod sentence;
 mod words;
 
+use std::sync::Arc;
+
 pub use kinds::*;
 pub use misfit::*;
 pub(crate) use words::{count, some_of};
-
-use std::sync::Arc;
 
 use crate::model::{Charge, Instant, JobId, Name, Rate};
 
@@ -39,6 +39,9 @@ pub enum Reason {
 
     Dependency(Unmet),
     DependencyNeverSatisfied(Unmet),
+    DependencyUnknown {
+        term: Name,
+    },
     DependencyCycle {
         through: JobId,
     },

@@ -24,6 +24,11 @@ impl Display for Reason {
             }
             Self::Dependency(unmet) => unmet.for_now(),
             Self::DependencyNeverSatisfied(unmet) => unmet.for_ever(),
+            Self::DependencyUnknown { term } => {
+                format!(
+                    "{term} names a job that never existed, was deleted or has expired, so its result is unknown; check the id"
+                )
+            }
             Self::DependencyCycle { through } => {
                 format!("depends on itself, through job {through}; submit it without that dependency")
             }

@@ -9,9 +9,14 @@ pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
 
 /// The first few, and how many are left out.
 pub(crate) fn some_of(names: &[impl Display]) -> String {
+    first_of(names.iter(), names.len())
+}
+
+/// The same for `count` names that are never all in memory.
+pub(super) fn first_of(names: impl Iterator<Item: Display>, count: usize) -> String {
     const SHOWN: usize = 4;
-    let shown = itertools::join(names.iter().take(SHOWN), ", ");
-    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+    let shown = itertools::join(names.take(SHOWN), ", ");
+    if count > SHOWN { format!("{shown} and {} more", count - SHOWN) } else { shown }
 }
 
 /// Exact in whole GiB or MiB, as people write sizes. Others, such as a node's, are rounded.

@@ -5,8 +5,6 @@ use crate::cluster::{Hardware, Pool, Room, narrow};
 use crate::model::{AllocationUnit, GpuCount, Memory, Name, Pinning, Request, Share, Spread};
 use crate::reason::Need;
 
-const DEFAULT_MEMORY: Memory = Memory::PerNode(1 << 30);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     pub min_nodes: u32,
@@ -72,8 +70,6 @@ impl Demand {
             None if exclusive => 1,
             None | Some(Spread::Block) => u32::MAX,
         };
-        let applies = |memory: &Memory| gpus.is_some() || !matches!(memory, Memory::PerGpu(_));
-        let fallback = if exclusive { Some(Memory::WholeNode) } else { pool.partition.defaults.memory };
         let tasks = request.tasks.map(|tasks| tasks.max(1));
         let per_node = request.tasks_per_node.map(|tasks| tasks.max(1));
         let mut demand = Self {
@@ -85,7 +81,7 @@ impl Demand {
             max_tasks_per_node: per_node.or(tasks).unwrap_or(1),
             packing: Packing::new(unit, request.cpus_per_task, request.shape),
             dealt_by,
-            memory: request.memory.filter(applies).or(fallback.filter(applies)).unwrap_or(DEFAULT_MEMORY),
+            memory: request.memory_with(&pool.partition.defaults, exclusive),
             gpus,
             // An exclusive job has the whole GPUs, if a plugin offers them whole.
             gpu_shares: shares
@@ -272,6 +268,7 @@ impl Demand {
             threads_per_core: (threads < all_threads).then_some(threads),
             fewest_sockets: packing.fewest_sockets(tasks),
             gpu_shares: self.gpu_shares,
+            overhead: hardware.overhead,
             ..Share::default()
         }
     }

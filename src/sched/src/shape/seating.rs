@@ -129,9 +129,9 @@ impl Shape<'_> {
         }
         if hardware.pinning == Pinning::Agent {
             // Its part of what the kubelet can admit, so that kube-scheduler finds the node as full as it is.
-            let all = host.node.allocatable.millicpus.saturating_sub(host.node.foreign.millicpus);
+            let (all, overhead) = (u64::from(hardware.millicpus), hardware.overhead.millicpus);
             let held = host.timeline.peak(view.window, pool.gpu_resource, |holder| view.is_gone(holder)).millicpus;
-            let part = scale(all, share.cpus.into(), hardware.usable.cpus.into());
+            let part = scale(all + overhead, share.cpus.into(), hardware.usable.cpus.into()).saturating_sub(overhead);
             share.millicpus = Some(part.min(share.cpu_request()).min(all.saturating_sub(held.into())));
         }
         share.fewest_sockets = share.fewest_sockets.max(machine.spread_by_gpus(&want));

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{minutes, names};
+use super::minutes;
 use crate::model::{
-    Array, GpuCount, GpuRequest, Gres, IndexSet, Insistence, Instant, Job, JobId, Memory, NodeRange, NodeShape,
-    Request, Seconds, Tasks,
+    Array, GpuCount, GpuRequest, Gres, HostList, IndexSet, Insistence, Instant, Job, JobId, Memory, NodeRange,
+    NodeShape, Request, Seconds, Tasks,
 };
 
 /// A job of `user-a` that has an image and asks for nothing else.
@@ -165,11 +165,11 @@ impl JobBuilder {
     }
 
     pub fn on(self, nodes: &[&str]) -> Self {
-        self.asking(|request| request.required_nodes = names(nodes))
+        self.asking(|request| request.required_nodes = HostList::default().with(nodes))
     }
 
     pub fn not_on(self, nodes: &[&str]) -> Self {
-        self.asking(|request| request.excluded_nodes = names(nodes))
+        self.asking(|request| request.excluded_nodes = HostList::default().with(nodes))
     }
 
     pub fn shape(self, change: impl FnOnce(&mut NodeShape)) -> Self {

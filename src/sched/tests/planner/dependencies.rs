@@ -4,6 +4,7 @@ use crate::*;
 
 const RUNS: &str = "starts";
 const WAITS: &str = "waits: Dependency";
+const REFUSED: &str = "refused: DependencyUnknown";
 const NEVER: &str = "waits: DependencyNeverSatisfied";
 
 fn after(site: &Site, dependency: &str) -> String {
@@ -29,12 +30,22 @@ fn each_condition_on_each_kind_of_parent_turns_out_as_in_slurm() {
         (running, [RUNS, WAITS, WAITS, WAITS]),
         (held, [WAITS; 4]),
         (array, [RUNS, RUNS, NEVER, RUNS]),
-        (JobId(9999), [RUNS; 4]),
+        (JobId(9999), [RUNS, RUNS, REFUSED, REFUSED]),
     ] {
         let fates =
             ["after", "afterany", "afterok", "afternotok"].map(|kind| after(&site, &format!("{kind}:{parent}")));
         assert_eq!(fates, expected, "for parent {parent}");
     }
+}
+
+#[test]
+fn the_result_of_a_task_that_an_array_lacks_is_refused_even_as_one_of_several_choices() {
+    let mut site = Site::with_nodes(4);
+    let array = site.run(job().array("0-1"));
+
+    assert_eq!(after(&site, &format!("afterok:{array}_9")), REFUSED);
+    assert_eq!(after(&site, &format!("after:{array}?afterok:9999")), REFUSED);
+    assert_eq!(after(&site, "aftercorr:9999"), RUNS);
 }
 
 #[test]

@@ -150,3 +150,30 @@ fn the_holder_of_a_generic_resource_is_the_one_victim() {
 
     assert_eq!(site.trial(job().partition("urgent").gres("disk", 1)).1.victims(), [holder]);
 }
+
+#[test]
+fn each_pods_overhead_takes_room_from_jobs_of_every_partition_and_is_not_billed() {
+    let mut site = Site::with(1, node().cores(4));
+    site.partition("main").overhead = Overhead { millicpus: 600, memory_bytes: 160 << 20 };
+    site.partition("plain");
+    let [first, second, third] = [(); 3].map(|()| site.submit(job()));
+    let plain = site.submit(job().partition("plain"));
+
+    let plan = site.plan();
+
+    assert!(plan.starts(first) && plan.starts(second));
+    assert!(!plan.starts(third) && !plan.starts(plain));
+    assert_eq!((plan.share(first).cpus, plan.share(first).memory_bytes), (1, 1 << 30));
+}
+
+#[test]
+fn a_whole_node_is_what_its_pods_overhead_leaves() {
+    let mut site = Site::with(1, node().cores(4));
+    site.partition("main").overhead = Overhead { millicpus: 250, memory_bytes: 160 << 20 };
+    let memory = site.snapshot.nodes["n1"].allocatable.memory_bytes;
+    let whole = site.submit(job().exclusive());
+
+    let plan = site.plan();
+
+    assert_eq!((plan.share(whole).cpus, plan.share(whole).memory_bytes), (3, memory - (160 << 20)));
+}

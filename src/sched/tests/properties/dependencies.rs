@@ -63,7 +63,7 @@ proptest! {
         for job in workload.values().map(|submission| &submission.job).filter(|job| !job.held) {
             let (record, Some(dependency)) = (&replay.jobs[&job.id], &job.dependency) else { continue };
             prop_assert!(!matches!(record.fate, Fate::Rejected(_)), "job {}: {:?}", job.id, record.fate);
-            for index in &job.tasks.all {
+            for index in job.tasks.all.iter() {
                 let start = record.runs.iter().find(|run| run.index == index).map(|run| run.start);
                 let now = start.unwrap_or(Instant(i64::MAX));
                 let terms = dependency.terms.iter().map(|term| holds(term, job, index, now, &workload, &replay));

@@ -150,6 +150,7 @@ prop_compose! {
         (job_limits, access, billing) in (job_limits(), access(), billing()),
         (time, memory, qos) in (sometimes(0.5, seconds(60, 1800)), sometimes(0.3, memory()), sometimes(0.4, reference(&QOSES))),
         (allowed_qoses, interactive_twin) in (sometimes(0.05, some_of(&QOSES, 1)), sometimes(0.2, reference(&PARTITIONS))),
+        overhead in sometimes(0.2, (0..1500_u64, 0..2_u64 << 30)),
     ) -> Partition {
         let toleration = Toleration { key: Some("owned".into()), ..Toleration::default() };
         Partition {
@@ -157,6 +158,7 @@ prop_compose! {
             state: state.unwrap_or_default(),
             defaults: Defaults { time, memory, qos, ..Defaults::default() },
             gpu_resource: GPU.into(),
+            overhead: overhead.map(|(millicpus, memory_bytes)| Overhead { millicpus, memory_bytes }).unwrap_or_default(),
             selector, priority_tier, priority, preemption, job_limits, access, allowed_qoses, exclusive,
             interactive_twin, billing,
             ..Partition::default()

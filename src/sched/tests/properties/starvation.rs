@@ -33,6 +33,7 @@ fn start_on(site: &Snapshot, node: &Node, request: &Request) -> Start {
         cpus_asked,
         memory_bytes: GIB,
         gpus,
+        overhead: site.partitions[PARTITIONS[0]].overhead,
         ..Share::default()
     };
     let (partition, time_limit) = (site.partitions[PARTITIONS[0]].name.clone(), Seconds(600));

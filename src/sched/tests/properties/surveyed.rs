@@ -80,7 +80,7 @@ prop_compose! {
             locality: Locality { node, network, domains, level: None },
             gres: gres.into_iter().map(|(name, count)| Gres { name: name.into(), kind: None, count }).collect(),
             gpus: gpus.filter(|_| gres.is_none()).map(|count| GpuRequest { count: GpuCount::PerNode(count), model: None }),
-            components: part.into_iter().map(|part| Request { required_nodes: Vec::new(), ..part }).collect(),
+            components: part.into_iter().map(|part| Request { required_nodes: HostList::default(), ..part }).collect(),
             spread,
             ..Request::default()
         }

@@ -62,8 +62,8 @@ prop_compose! {
         (exclusive, interactive, requeue) in (chance(0.1), chance(0.05), sometimes(0.3, any::<bool>())),
     ) -> Request {
         Request {
-            required_nodes: required.unwrap_or_default(),
-            excluded_nodes: excluded.unwrap_or_default(),
+            required_nodes: HostList::default().with(required.unwrap_or_default()),
+            excluded_nodes: HostList::default().with(excluded.unwrap_or_default()),
             has_image: true,
             time_min: time_min.min(time),
             partitions, qos, account, reservation, time, nodes, tasks, tasks_per_node, cpus_per_task, memory, gpus,

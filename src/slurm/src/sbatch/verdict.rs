@@ -36,6 +36,7 @@ impl Verdict<'_> {
             ("MaxMemPerLimit", _) => "Memory required by task is not available",
             ("PartitionInactive", _) => "Required partition not available (inactive or drain)",
             ("UserNotAllowed", _) => "User's group not permitted to use this partition",
+            ("DependencyUnknown", _) => "Job dependency problem",
             ("DependencyCycle", _) => "Circular job dependency",
             (reason, _) => {
                 let error = Error::submission(POLICY, self.message);

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use hpcq_slurm::constraint::Constraint;
 use hpcq_slurm::dependency::Dependency;
 use hpcq_slurm::signal::Warning;
@@ -7,9 +9,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 const LABEL: &str = "(n|g-)?[019]{1,3}|n[09]{17,21}|[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?";
+const HOST_LIST: &str = r"n(\[[01]{1,2}(-[12][0-2]?)?(,[0-2])?\]){0,2}(,n[0-2]{1,2}){0,2}";
 const TERM: &str =
     "singleton|after:[0-9]{1,9}\\+[0-9]{1,4}|after(any|ok|notok|corr)(:([0-9]{1,9}(_[0-9])?|[a-z]{1,5})){1,3}";
 const NOISE: &str = "([-:,%@_+?&|()\\[\\]* dhmsx]|[0-9]{1,2}|[0-9]{18,21}|after|afterok|B|USR1|é|\\PC){0,12}";
+
+fn stepped_indexes() -> impl Strategy<Value = BTreeSet<u32>> {
+    let indexes = |(first, count, step): (u32, usize, usize)| (first..).step_by(step).take(count);
+    vec((0..40_u32, 0..12_usize, 1..4_usize), 0..4).prop_map(move |runs| runs.into_iter().flat_map(indexes).collect())
+}
 
 fn constraint() -> impl Strategy<Value = Constraint> {
     "[a-d]".prop_map(Constraint::Feature).prop_recursive(4, 24, 3, |inner| {
@@ -24,6 +32,30 @@ proptest! {
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
+
+    #[test]
+    fn index_sets_agree_with_plain_sets(left in stepped_indexes(), right in stepped_indexes(), index in 0..80_u32) {
+        let [one, other] = [&left, &right].map(|set| set.iter().copied().collect::<IndexSet>());
+        let same = |set: IndexSet, plain: BTreeSet<u32>| set == plain.iter().copied().collect() && set.iter().eq(plain);
+        prop_assert!(same(&one | &other, &left | &right));
+        prop_assert!(same(&one & &other, &left & &right));
+        prop_assert!(same(&one - &other, &left - &right));
+        prop_assert_eq!((one.is_disjoint(&other), one.is_subset(&other)), (left.is_disjoint(&right), left.is_subset(&right)));
+        prop_assert_eq!((one.len(), one.contains(index)), (left.len() as u64, left.contains(&index)));
+        let (mut more, mut fewer, single) = (one.clone(), one.clone(), BTreeSet::from([index]));
+        prop_assert_ne!(more.insert(index), fewer.remove(index));
+        prop_assert!(same(more, &left | &single) && same(fewer, &left - &single));
+        prop_assert_eq!(one.count_below(index), left.range(..index).count() as u64);
+    }
+
+    #[test]
+    fn a_host_list_contains_the_names_that_it_expands_to(list in HOST_LIST, other in "n[0-2]{1,4}") {
+        let Ok(hosts) = hostlist::HostList::parse(&list) else { return Ok(()) };
+        let names: Vec<_> = hosts.names().collect();
+        prop_assert!(names.iter().all(|name| hosts.contains(name)));
+        prop_assert_eq!(hosts.contains(&other), names.contains(&other));
+        prop_assert_eq!(hostlist::expand(&hosts.to_string()), Ok(names));
+    }
 
     #[test]
     fn a_printed_time_reads_back(seconds in prop_oneof![0..200_000_u64, 0..=time::MAX_SECONDS]) {
@@ -72,4 +104,14 @@ proptest! {
         ];
         prop_assert!(messages.iter().flatten().all(|message| message.lines().count() == 1));
     }
+}
+
+#[test]
+fn a_stepped_array_is_kept_as_one_item_while_its_tasks_start() {
+    let mut tasks = array::parse("0-199998:2").unwrap().indexes;
+    assert_eq!((tasks.len(), tasks.items()), (100_000, 1));
+
+    tasks.remove(0);
+
+    assert_eq!((tasks.to_string().as_str(), tasks.items()), ("2-199998:2", 1));
 }

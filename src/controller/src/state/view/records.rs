@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use hpcq_api::queue::records::{self, Part, Per, Priority, Record, Size, State};
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_launcher::protocol::INSTALLED_BINARY;
-use hpcq_sched::{
-    AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Name, Request, Share, TaskId, Waiting, short_name,
-};
+use hpcq_sched::{AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Request, Share, TaskId, Waiting, short_name};
 use hpcq_slurm::array::{format_indexes, parse_indexes};
 use hpcq_slurm::hostlist;
 
@@ -140,7 +138,7 @@ impl View {
 
     fn submission(&self, job: &Job, facts: &Facts) -> records::Job {
         let request = &job.request;
-        let hosts = |names: &[Name]| (!names.is_empty()).then(|| hostlist::compress(names));
+        let hosts = |list: &hpcq_sched::HostList| (!list.is_empty()).then(|| list.to_string());
         let partition = facts.stored.partition.as_deref().and_then(|name| self.snapshot.partitions.get(name));
         let defaults = partition.map(|partition| &partition.defaults);
         let memory = request.memory.or(defaults.and_then(|defaults| defaults.memory)).and_then(megabytes);

@@ -36,7 +36,7 @@ impl FirstFit {
         held.retain(|(until, _)| *until > now);
         let is_free = |cpu: &u32| machine.usable.contains(*cpu) && held.iter().all(|(_, it)| !it.cpus.contains(*cpu));
         let cores = node.topology.cores.iter().filter(|core| core.cpus.iter().all(is_free));
-        let cpus: IndexSet = cores.take(share.cores as usize).flat_map(|core| &core.cpus).collect();
+        let cpus: IndexSet = cores.take(share.cores as usize).flat_map(|core| &core.cpus).copied().collect();
         let gpus = (0..).filter(|index| held.iter().all(|(_, it)| !it.gpus.contains(*index)));
         let layout = Layout { cpus, gpus: gpus.take(share.gpus as usize).collect(), ..Layout::default() };
         held.push((end, layout.clone()));

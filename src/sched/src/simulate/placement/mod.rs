@@ -85,7 +85,9 @@ impl Trial {
     /// Jobs are sized to the partition's first node that has GPUs and pins.
     pub fn new(mut site: Snapshot, partition: &Partition, study: Study) -> Result<Self, Unsuitable> {
         let nodes = site.nodes.values().filter(|node| partition.selector.matches(&node.labels));
-        let mut kinds = nodes.map(|node| Hardware::of(node, Machine::of(node).as_ref(), &partition.gpu_resource, true));
+        let mut kinds = nodes.map(|node| {
+            Hardware::of(node, Machine::of(node).as_ref(), &partition.gpu_resource, partition.overhead, true)
+        });
         let hardware = kinds.find(|kind| kind.gpus > 0 && kind.pinning != Pinning::None);
         let hardware = hardware.ok_or_else(|| Unsuitable::NoGpus(partition.name.clone()))?;
         // Jobs stop in no time.
