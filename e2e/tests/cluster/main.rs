@@ -12,6 +12,7 @@ mod placement;
 mod pods;
 mod preemption;
 mod recovery;
+mod release;
 mod security;
 mod sick_nodes;
 mod slurm;

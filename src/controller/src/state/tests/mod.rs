@@ -1,4 +1,5 @@
 mod age;
 mod deferral;
 mod endurance;
+mod release;
 mod world;
