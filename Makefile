@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 chaos endurance clients bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 upgrade chaos endurance clients bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -49,6 +49,9 @@ pinning: ## Check real pinning, on a machine with two NUMA nodes and SMT
 
 power9: ## Run the ppc64le build on an emulated Power9
 	@e2e/power9
+
+upgrade: ## Upgrade the release to this checkout while jobs run, on a fresh cluster, and recount them
+	@e2e/upgrade/run
 
 chaos: ## Run 2,000 jobs among faults and recount them; JOBS=n changes that
 	@e2e/chaos
