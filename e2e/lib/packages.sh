@@ -5,8 +5,6 @@ declare -A PACKAGE_PROVIDES=(
   [gcc]='a C compiler, cc'
   [libc6-dev]='the static C library, libc.a (glibc-static on Fedora)'
   [shellcheck]='shellcheck'
-  [etcd-server]='etcd, 3.4 or later'
-  [containerd]='containerd and ctr, 1.6 or later'
   [runc]='runc'
   [containernetworking-plugins]='the CNI plugins, in /usr/lib/cni, /usr/libexec/cni or /opt/cni/bin'
   [busybox-static]='a statically linked busybox'
@@ -21,8 +19,6 @@ has_package() {
   case $1 in
     gcc) type -P cc ;;
     libc6-dev) [[ $(cc -print-file-name=libc.a) == /* ]] ;;
-    etcd-server) type -P etcd ;;
-    containerd) type -P containerd ctr ;;
     containernetworking-plugins) cni_folder ;;
     busybox-static) is_static "$(type -P busybox)" ;;
     iproute2) type -P ip ;;

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Finds or fetches Kubernetes and Helm, and links them into target/tools.
 
+# shellcheck source=e2e/lib/runtime.sh
+. "$E2E/lib/runtime.sh"
+
 KUBERNETES_VERSION=1.34.3
 HELM_VERSION=4.2.0
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl)
@@ -38,11 +41,13 @@ from_conda() { # FOLDER PACKAGE...
   return 1
 }
 
-download() { # URL CHECKSUM_SUFFIX FILE
+# The file of checksums has a single one, or one for each name.
+download() { # URL CHECKSUMS_URL FILE
   local expected actual
   say "Downloading $1"
   local fetch=(curl --fail --silent --show-error --location --retry 2 --connect-timeout 20)
-  expected=$("${fetch[@]}" "$1$2") || die "cannot download $1$2"
+  expected=$("${fetch[@]}" "$2") || die "cannot download $2"
+  [[ $expected != *$'\n'* ]] || expected=$(grep -F -- " ${1##*/}" <<<"$expected") || die "$2 does not list ${1##*/}"
   "${fetch[@]}" --output "$3" "$1" || die "cannot download $1"
   actual=$(sha256sum <"$3")
   [[ ${actual:0:64} == "${expected:0:64}" ]] || die "$1 does not match its published SHA-256 checksum, and was discarded."
@@ -54,7 +59,7 @@ fetch_kubernetes() { # FOLDER
   install_packages curl
   mkdir -p "$1/bin"
   for program in "${KUBERNETES_PROGRAMS[@]}"; do
-    download "$releases/v$KUBERNETES_VERSION/bin/linux/$ARCH/$program" .sha256 "$1/bin/$program"
+    download "$releases/v$KUBERNETES_VERSION/bin/linux/$ARCH/$program"{,.sha256} "$1/bin/$program"
     chmod +x "$1/bin/$program"
   done
 }
@@ -64,7 +69,7 @@ fetch_helm() { # FOLDER
   from_conda "$1" "kubernetes-helm=$HELM_VERSION" && return
   install_packages curl
   mkdir -p "$1/bin"
-  download "$releases/helm-v$HELM_VERSION-linux-$ARCH.tar.gz" .sha256sum "$1/helm.tar.gz"
+  download "$releases/helm-v$HELM_VERSION-linux-$ARCH.tar.gz"{,.sha256sum} "$1/helm.tar.gz"
   tar -xzf "$1/helm.tar.gz" -C "$1/bin" --no-same-owner --strip-components 1 "linux-$ARCH/helm"
   rm "$1/helm.tar.gz"
 }
@@ -86,6 +91,7 @@ link_tool() { # PATH
 
 install_kubernetes() {
   local program
+  install_runtime
   if kubernetes_is_on_path; then
     for program in "${KUBERNETES_PROGRAMS[@]}"; do link_tool "$(on_path "$program")"; done
   else
@@ -93,8 +99,6 @@ install_kubernetes() {
     for program in "${KUBERNETES_PROGRAMS[@]}"; do link_tool "$CACHE/kubernetes-$KUBERNETES_VERSION/bin/$program"; done
   fi
 }
-
-install_cluster_tools() { install_kubernetes; }
 
 install_helm() {
   if helm_is_on_path; then

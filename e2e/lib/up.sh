@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of `make up`. They run as the user, and call e2e/root/machine for what needs root.
 
-PACKAGES=("${RUST_PACKAGES[@]}" etcd-server containerd runc containernetworking-plugins busybox-static iproute2 openssl)
+PACKAGES=("${RUST_PACKAGES[@]}" runc containernetworking-plugins busybox-static iproute2 openssl)
 
 announce() {
   local missing
@@ -10,7 +10,7 @@ announce() {
     echo "The local cluster changes this machine as follows$( ((EUID == 0)) || echo ', through sudo')."
     [[ -z $missing ]] || echo "  Packages   $missing (apt may start their services)"
     cat <<TEXT
-  Downloads  Kubernetes and Helm into $CACHE, unless they are there or on PATH
+  Downloads  Kubernetes, containerd, etcd and Helm into $CACHE, unless they are there or on PATH
   Processes  etcd, a control plane and four nodes, as root, in cgroups and namespaces named hpcq-*
   Network    an interface hpcq-cluster with a route to $NET_RANGE; no port opens to other machines
   Files      $RECORD, target/cluster, and hpcq-cluster in ${HPCQ_STATE_PARENT:-/var/lib or TMPDIR}
@@ -111,7 +111,7 @@ up() {
   trap 'exit 130' INT TERM HUP
   check
   install_packages "${PACKAGES[@]}"
-  install_cluster_tools
+  install_kubernetes
   install_helm
   build_binaries 9>&-
 

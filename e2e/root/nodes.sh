@@ -15,7 +15,7 @@ check_extra_name() { # NODE
     die "an extra node is named ${POSSIBLE_NODES[${#NODES[@]}]} to ${POSSIBLE_NODES[-1]}, not '$1'."
 }
 
-node_ctr() { ctr --address "$RECORD/$1/containerd/containerd.sock" --namespace k8s.io "${@:2}"; }
+node_ctr() { "$STATE/bin/ctr" --address "$RECORD/$1/containerd/containerd.sock" --namespace k8s.io "${@:2}"; }
 
 in_parallel() { # NODES FUNCTION ARGUMENT...
   local node job jobs=() status=0

@@ -35,7 +35,6 @@ state_folders() {
 }
 
 create_state() { # PROGRAM...
-  local program
   STATE=$(choose_state)
   mkdir "$RECORD"
   echo "$CHECKOUT" >"$RECORD/checkout"
@@ -47,8 +46,8 @@ create_state() { # PROGRAM...
   mkdir -m 1777 "$STATE/shared/home"
   # The cluster must outlive an edit of these scripts, and a `cargo clean`.
   cp "$E2E"/node/{init,runc-fold} "$@" "$STATE/bin/"
-  cp --no-dereference "$TOOLS"/kube* "$STATE/bin/"
-  for program in etcd containerd ctr runc; do ln -s "$(type -P "$program")" "$STATE/bin/"; done
+  cp --no-dereference "$TOOLS"/{kube*,containerd*,ctr,etcd} "$STATE/bin/"
+  ln -s "$(type -P runc)" "$STATE/bin/"
 }
 
 remove_state() {

@@ -38,7 +38,7 @@ build_release() { # FOLDER
 prepare_release() {
   check
   install_packages "${PACKAGES[@]}" git jq
-  install_cluster_tools
+  install_kubernetes
   install_helm
   cache "${RELEASE##*/}" build_release
 }
