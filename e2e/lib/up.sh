@@ -12,6 +12,7 @@ announce() {
     cat <<TEXT
   Downloads  Kubernetes, containerd, etcd and Helm into $CACHE, unless they are there or on PATH
   Processes  etcd, a control plane and four nodes, as root, in cgroups and namespaces named hpcq-*
+  Limits     at most ${HPCQ_MEMORY_MIB:-two thirds}${HPCQ_MEMORY_MIB:+ MiB} of its memory, and half of its processes
   Network    an interface hpcq-cluster with a route to $NET_RANGE; no port opens to other machines
   Files      $RECORD, target/cluster, and hpcq-cluster in ${HPCQ_STATE_PARENT:-/var/lib or TMPDIR}
 TEXT

@@ -2,6 +2,9 @@
 # Starts, watches and ends the cluster's processes. A node is a daemon named like the node; all others are the
 # control plane. Each has a cgroup and a network namespace of one name.
 
+# No process that this starts can name one outside it, and all of them end with the first.
+OWN_PROCESSES=(unshare --pid --fork --kill-child --mount-proc)
+
 home_of() { # DAEMON
   if [[ $1 == node-* ]]; then echo "hpcq-$1"; else echo hpcq-control; fi
 }
@@ -9,6 +12,8 @@ home_of() { # DAEMON
 spawn() ( # DAEMON COMMAND...
   name=$1 home=$(home_of "$1")
   shift
+  # A node has work to do first.
+  [[ $name == node-* ]] || set -- "${OWN_PROCESSES[@]}" "$@"
   join_cgroup "$home"
   cd /
   # With an empty environment, so that no proxy setting reaches it.
@@ -17,12 +22,12 @@ spawn() ( # DAEMON COMMAND...
 )
 
 # A recorded id counts only while its process is in the cluster's namespace, since ids are reused.
-recorded_pid() { # FILE DAEMON
+recorded_pid() { # DAEMON
   local pid
-  read -r pid 2>/dev/null <"$1" && [[ /proc/$pid/ns/net -ef /run/netns/$(home_of "$2") ]] && echo "$pid"
+  read -r pid 2>/dev/null <"$RECORD/$1.pid" && [[ /proc/$pid/ns/net -ef /run/netns/$(home_of "$1") ]] && echo "$pid"
 }
 
-is_alive() { recorded_pid "$RECORD/$1.pid" "$1" >/dev/null; }
+is_alive() { recorded_pid "$1" >/dev/null; }
 
 await() { # WHAT COMMAND...
   local what=$1 deadline=$((SECONDS + PATIENCE)) report=$((SECONDS + 20)) output
@@ -49,23 +54,6 @@ check_daemons() {
     is_alive "$daemon" || [[ ! -s $file ]] || is_alive "$daemon" ||
       die "$daemon has stopped. Its log ends:"$'\n'"$(tail "$STATE/log/$daemon.log")"
   done
-}
-
-cluster_pids() {
-  local namespace
-  cgroup_pids
-  for namespace in $(existing_namespaces); do ip netns pids "$namespace" 2>/dev/null || true; done
-}
-
-# Succeeds once nothing is left to kill.
-kill_listed() { # COMMAND...
-  local pids
-  mapfile -t pids < <("$@" | sort -u | grep -vx 0)
-  ((${#pids[@]})) || return 0
-  # All are stopped first, so that none lives to record another's end.
-  kill -STOP "${pids[@]}" || true
-  kill -KILL "${pids[@]}"
-  return 1
 }
 
 admin() { env -i HOME="$STATE" GOMAXPROCS=1 "$STATE/bin/kubectl" --kubeconfig "$STATE/pki/admin.kubeconfig" "$@"; }

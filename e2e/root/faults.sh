@@ -1,26 +1,29 @@
 # shellcheck shell=bash
 # Faults for tests to inject. A node's init runs its kubelet for as long as the file kubelet.wanted exists.
 
-kubelet_pid() { recorded_pid "$RECORD/$1/kubelet.pid" "$1"; }
-kubelet_has_ended() { ! kubelet_pid "$1"; }
-
-freeze_kubelet() { # NODE
+# The id is the node's own, so only a process of that node can send the signal.
+signal_kubelet() { # NODE SIGNAL
   local pid
-  pid=$(kubelet_pid "$1") || die "$1's kubelet is not running."
-  kill -STOP "$pid"
+  read -r pid 2>/dev/null <"$RECORD/$1/kubelet.pid" && on "$1" sh -c "kill -$2 $pid" 2>/dev/null
 }
 
+# Succeeds once it has ended.
+kill_kubelet() { # NODE
+  is_alive "$1" && [[ -e $RECORD/$1/kubelet.pid ]] || return 0
+  signal_kubelet "$1" KILL
+  return 1
+}
+
+freeze_kubelet() { signal_kubelet "$1" STOP || die "$1's kubelet is not running."; }
+
 stop_kubelet() { # NODE
-  local pid
   rm -f "$RECORD/$1/kubelet.wanted"
-  if pid=$(kubelet_pid "$1"); then kill -KILL "$pid"; fi
-  await "$1's kubelet to end" kubelet_has_ended "$1"
+  await "$1's kubelet to end" kill_kubelet "$1"
 }
 
 release_kubelet() { # NODE
-  local pid
   touch "$RECORD/$1/kubelet.wanted"
-  if pid=$(kubelet_pid "$1"); then kill -CONT "$pid"; fi
+  signal_kubelet "$1" CONT || true
 }
 
 resume_kubelet() { # NODE
@@ -63,7 +66,7 @@ api_port_is_free() { [[ -z $(ip netns exec hpcq-control ss --no-header --listeni
 restart_api_server() { # SECONDS_DOWN
   local pid
   [[ $1 =~ ^[0-9]{1,3}$ ]] || die "give the time as a whole number of seconds under 1000, not '$1'."
-  if pid=$(recorded_pid "$RECORD/kube-apiserver.pid" kube-apiserver); then
+  if pid=$(recorded_pid kube-apiserver); then
     rm "$RECORD/kube-apiserver.pid"
     kill -KILL "$pid"
     await "the API server to end" api_port_is_free

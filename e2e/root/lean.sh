@@ -11,13 +11,14 @@ start_lean() { # PROGRAM...
   start_standard_node node-1
 }
 
-# These two run until the cluster is removed, which ends every process in its network namespaces.
+# These two run until the cluster is removed, which ends every process in its cgroup.
 run_agent() { # NODE
   on "$1" env -i KUBECONFIG="$STATE/pki/admin.kubeconfig" "$STATE/bin/hpcq-agent" run \
     --node-name "$1" --node-address "$(node_address "$1")" --host-root / --device-plugin never
 }
 
 run_controller() { # OPTION...
+  join_cgroup hpcq-control
   # A controller ends when it loses its lease, as it may on a slow machine.
   ip netns exec "$HUB" env -i KUBECONFIG="$STATE/pki/admin.kubeconfig" \
     sh -c 'while :; do "$@"; sleep 1; done' - "$STATE/bin/hpcq" controller "$@"

@@ -59,8 +59,8 @@ boot_node() { # NODE
   [[ ! -e $RECORD/$1 ]] || power_off "$1"
   read_options "$1"
   mkdir -m 711 "$RECORD/$1"
-  spawn "$1" unshare --uts --cgroup "$STATE/bin/init" "$1" "$STATE" "$RECORD/$1" \
-    --node-ip "$(node_address "$1")" --node-labels "$(IFS=, && echo "${LABELS[*]}")"
+  spawn "$1" unshare --uts --cgroup "$STATE/bin/mount-cgroups" "${OWN_PROCESSES[@]}" \
+    "$STATE/bin/init" "$1" "$STATE" "$RECORD/$1" --node-ip "$(node_address "$1")" --node-labels "$(IFS=, && echo "${LABELS[*]}")"
   await_daemons "$1's containerd" runtime_answers "$1"
   # Oldest first, since two may hold an image of one name.
   mapfile -t archives < <(find "$STATE/images" -name '*.tar' -printf '%T@ %p\n' | sort --numeric-sort | cut -d ' ' -f 2)
@@ -71,7 +71,7 @@ runtime_answers() { [[ -S $RECORD/$1/containerd/containerd.sock ]] && is_alive "
 
 power_off() { # NODE
   rm -f "$RECORD/$1.pid"
-  await "$1's processes to end" kill_listed cgroup_pids "hpcq-$1"
+  await "$1's processes to end" kill_cgroup "hpcq-$1"
   await "$1's cgroups to empty" remove_cgroups "hpcq-$1"
   rm -rf --one-file-system "${RECORD:?}/$1"
   # A kubelet writes each grant in two steps, and does not start from a file that it left between them.
@@ -113,11 +113,12 @@ set_kubelet() { # NODE OPTION...
   resume_kubelet "$1"
 }
 
-on() { # NODE COMMAND...
-  local pid
-  pid=$(recorded_pid "$RECORD/$1.pid" "$1") || die "$1 is switched off."
-  nsenter --target "$pid" --mount --net --uts -- "${@:2}"
-}
+on() ( # NODE COMMAND...
+  pid=$(recorded_pid "$1") || die "$1 is switched off."
+  # On v2 a node's own cgroup can take no process.
+  join_cgroup hpcq-control
+  exec nsenter --target "$pid" --mount --net --uts --pid="/proc/$pid/ns/pid_for_children" -- "${@:2}"
+)
 
 start_standard_node() { # NODE
   local words
