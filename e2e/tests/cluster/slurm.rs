@@ -2,7 +2,9 @@
 
 mod control;
 mod interactive;
+mod payload;
 mod queue;
+mod session;
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -13,7 +13,7 @@ use crate::{Identity, Invalid};
 
 const MOST_MOUNTS: usize = 32;
 const MOST_VARIABLES: usize = 256;
-/// Three levels and a job's own text must fit in a pod's annotations.
+/// Every pod carries three levels of it.
 const MOST_BYTES: usize = 8 << 10;
 const ONE_SOURCE: &str = "a temporary mount takes no claim, provision or subPath, such as temporary: {size: 10Gi}";
 const ONE_VOLUME: &str = "set at most one of storageClass, hostPath and nfs, such as hostPath: /gpfs/home/{user}";

@@ -16,6 +16,7 @@ pub mod mail;
 pub mod node_report;
 pub mod nodes;
 mod partition;
+pub mod payload;
 mod qos;
 pub mod queue;
 mod reservation;

@@ -13,7 +13,9 @@ use crate::form::{Rule, at_most, text};
 use crate::invalid::require;
 
 pub(crate) const MOST_RESOURCES: usize = 32;
-const ANNOTATION_BYTES: usize = 8 << 10;
+/// The partition's part of the 4 KiB that a pod's labels and annotations may come to.
+const ANNOTATION_BYTES: usize = 1 << 10;
+const SMALL_ANNOTATIONS: &str = "must be at most 1 KiB together, keys included";
 pub(crate) const SOMETHING: &str = "cannot be false with allocationUnit: Memory, which allocates nothing else";
 const ONE_KIND: &str =
     "resource, sharesGpu: true and consumed: false exclude each other, such as {name: mps, sharesGpu: true}";
@@ -58,9 +60,10 @@ pub struct PodExtras {
     #[schemars(extend("maxProperties" = MOST_RESOURCES))]
     #[schemars(transform = Rule::new(format!("self.all(name, {})", text::RESOURCE.test("name")), RESOURCE_NAMES))]
     pub resources: Option<BTreeMap<String, u32>>,
-    /// Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`.
+    /// Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`, of at most 1 KiB together.
     #[schemars(extend("maxProperties" = MOST_RESOURCES))]
     #[schemars(transform = Rule::new("self.all(key, !key.startsWith('hpcq.io/'))", FOREIGN_ANNOTATIONS))]
+    #[schemars(transform = small_annotations())]
     pub annotations: Option<BTreeMap<String, String>>,
     /// The RuntimeClass of each pod.
     #[schemars(transform = &text::REFERENCE)]
@@ -70,6 +73,10 @@ pub struct PodExtras {
 pub(crate) fn allocates_something() -> Rule {
     Rule::new("self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'", SOMETHING)
         .at("allocateMemory")
+}
+
+fn small_annotations() -> Rule {
+    Rule::new(format!("self.map(key, size(key) + size(self[key])).sum() <= {ANNOTATION_BYTES}"), SMALL_ANNOTATIONS)
 }
 
 fn one_kind() -> Rule {
@@ -113,7 +120,7 @@ impl PodExtras {
         text::REFERENCE.name("runtimeClassName", &self.runtime_class_name)?;
         let annotations = self.annotations.iter().flatten();
         let bytes: usize = annotations.clone().map(|(key, value)| key.len() + value.len()).sum();
-        require(bytes <= ANNOTATION_BYTES, "annotations", "must be at most 8 KiB together")?;
+        require(bytes <= ANNOTATION_BYTES, "annotations", SMALL_ANNOTATIONS)?;
         for (key, _) in annotations {
             text::LABEL_KEY.check("annotations", key)?;
             require(!key.starts_with("hpcq.io/"), "annotations", FOREIGN_ANNOTATIONS)?;

@@ -36,6 +36,7 @@ pub fn path(namespace: &str, spec: &HpcJobSpec) -> String {
         working_dir: None,
         comment: None,
         submitter: None,
+        payload: None,
         mounts: None,
         image_pull_secrets: None,
         output: None,

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use hpcq_api::HpcJobSpec;
-use hpcq_launcher::protocol::{INPUT_DIRECTORY, LAUNCH_FILE, Launch};
+use hpcq_launcher::payload::read_variables;
+use hpcq_launcher::protocol::{INPUT_DIRECTORY, LAUNCH_FILE, Launch, SHARED_DIRECTORY};
 use hpcq_slurm::options::Settings;
 
 pub fn is_in_a_job() -> bool {
@@ -13,8 +14,8 @@ pub fn is_in_a_job() -> bool {
 }
 
 /// Gives a job that is submitted by another that one's image, and keeps that one's pod out of its variables.
-pub fn adopt(spec: &mut HpcJobSpec, settings: &Settings) {
-    let json = fs::read(Path::new(INPUT_DIRECTORY).join(LAUNCH_FILE)).unwrap_or_default();
+pub fn adopt(spec: &mut HpcJobSpec, inherited: &mut BTreeMap<String, String>, settings: &Settings) {
+    let json = fs::read(Path::new(SHARED_DIRECTORY).join(LAUNCH_FILE)).unwrap_or_default();
     let Ok(parent) = serde_json::from_slice::<Launch>(&json) else { return };
     if spec.image.is_none() && !parent.image.is_empty() {
         spec.image = Some(parent.image);
@@ -25,18 +26,12 @@ pub fn adopt(spec: &mut HpcJobSpec, settings: &Settings) {
     // The new job gets its own of these, which may name other devices, or a directory with its own id.
     let (of_pod, of_site) = (variables_of_pod(), parent.site_variables);
     let named: Vec<_> = settings.get("export").map_or("", |list| list.text()).split(',').map(str::trim).collect();
-    if let Some(inherited) = spec.submitter.as_mut().and_then(|submitter| submitter.env.as_mut()) {
-        inherited.retain(|name, value| {
-            named.contains(&name.as_str()) || [&of_pod, &of_site].iter().all(|given| given.get(name) != Some(value))
-        });
-    }
+    inherited.retain(|name, value| {
+        named.contains(&name.as_str()) || [&of_pod, &of_site].iter().all(|given| given.get(name) != Some(value))
+    });
 }
 
 /// Those of the image, the kubelet and device plugins, which are all that the launcher itself has.
 fn variables_of_pod() -> BTreeMap<String, String> {
-    let text = String::from_utf8_lossy(&fs::read("/proc/1/environ").unwrap_or_default()).into_owned();
-    text.split('\0')
-        .filter_map(|entry| entry.split_once('='))
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect()
+    read_variables(&fs::read("/proc/1/environ").unwrap_or_default())
 }

@@ -10,7 +10,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use hpcq_launcher::protocol::INSTALLED_COMMAND;
-use hpcq_slurm::hostlist;
+use hpcq_slurm::{bytes, hostlist};
 
 use crate::error::Error;
 use crate::job::Job;
@@ -92,14 +92,14 @@ pub fn shell(command: &[OsString], places: &Places) -> Result<(), Error> {
     read_peers(places)?;
     let job = Job::read(places)?;
     let directory = directories::working(&job.launch)?;
-    let variables = environment::of_job(&job, places, &directory, &directories::temporary(places)?);
-    let mut words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let variables = environment::of_job(&job, places, &directory)?;
+    let mut words: Vec<_> = command.iter().map(bytes::os_to_text).collect();
     if words.is_empty() {
         // Only bash can hand the profile's functions on, and only if it has read the profile itself.
         let shell = if find_other("bash").is_some() { "bash" } else { "sh" };
         words = vec![shell.into(), "-c".into(), format!("exec {shell}")];
     }
-    let words = Profile::prepare(&job, places)?.around_command(words);
-    let error = Command::new(&words[0]).args(&words[1..]).envs(variables.0).current_dir(directory).exec();
+    let words = Vec::from_iter(Profile::prepare(&job, places)?.around_command(words).iter().map(bytes::to_os));
+    let error = Command::new(&words[0]).args(&words[1..]).envs(variables.to_os()).current_dir(directory).exec();
     Err(Error::file("start", words[0].as_ref())(error))
 }

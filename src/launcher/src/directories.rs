@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use hpcq_launcher::protocol::Launch;
+use hpcq_slurm::bytes;
 use rustix::fs::Access;
 use rustix::process::geteuid;
 
@@ -41,9 +42,9 @@ pub fn check_required(launch: &Launch) -> Result<(), Error> {
 pub fn working(launch: &Launch) -> Result<PathBuf, Error> {
     let home = Path::new(&launch.user.home);
     let of_image = env::current_dir().ok().filter(|directory| directory != Path::new("/"));
-    let base = submitter::directory(launch).or(is_on_volume(launch, home).then_some(home)).or(of_image.as_deref());
-    let mut directory = base.unwrap_or(home).to_owned();
-    directory.extend(&launch.working_directory);
+    let base = submitter::directory(launch).or(is_on_volume(launch, home).then(|| home.into())).or(of_image);
+    let mut directory = base.unwrap_or(home.into());
+    directory.extend(launch.working_directory.iter().map(bytes::to_path));
     enter(&directory).map_err(Error::file("enter the working directory", &directory))?;
     Ok(directory.components().collect())
 }

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 
-use hpcq_slurm::{counts, hostlist};
+use hpcq_launcher::payload::{Kind, read_variables};
+use hpcq_slurm::{bytes, counts, hostlist};
 
+use crate::error::Error;
 use crate::ids::comma_list;
 use crate::job::{Job, Part};
 use crate::places::Places;
-use crate::{pmi, submitter};
+use crate::{directories, pmi, submitter};
 
 /// For an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -30,25 +33,37 @@ impl Variables {
 
     /// The image's value counts until something replaces it.
     pub fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).cloned().or_else(|| env::var(name).ok())
+        self.0.get(name).cloned().or_else(|| env::var_os(name).map(bytes::os_to_text))
+    }
+
+    /// As a process gets them.
+    pub fn to_os(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        self.0.iter().map(|(name, value)| (bytes::to_os(name), bytes::to_os(value)))
     }
 }
 
 /// What every process of the job gets. Later values win: defaults, the site's, the submitter's, the job's, Slurm's.
-pub fn of_job(job: &Job, places: &Places, working_directory: &Path, temporary_directory: &Path) -> Variables {
+pub fn of_job(job: &Job, places: &Places, working_directory: &Path) -> Result<Variables, Error> {
     let (launch, mut variables) = (&job.launch, Variables::default());
+    let stored = |secrets| Kind::Variables.unpack(&places.payload(), secrets).map(|content| read_variables(&content));
+    let mut exported = launch.submitter.as_ref().map(|submitter| submitter.variables.clone()).unwrap_or_default();
+    exported.extend(stored(&launch.payload.exported)?);
     variables.set("USER", &launch.user.name);
     variables.set("LOGNAME", &launch.user.name);
     variables.set("HOME", &launch.user.home);
-    variables.set("TMPDIR", temporary_directory.display());
-    variables.set("PWD", working_directory.display());
+    variables.set("TMPDIR", directories::temporary(places)?.display());
+    variables.set("PWD", bytes::os_to_text(working_directory));
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
     let (name, remote_shells) = pmi::REMOTE_SHELLS;
     variables.set(name, variables.get(name).unwrap_or_else(|| remote_shells.into()));
     // Many scripts begin with `cd $SLURM_SUBMIT_DIR`, so it must exist here.
-    variables.set("SLURM_SUBMIT_DIR", submitter::directory(launch).unwrap_or(working_directory).display());
+    variables.set(
+        "SLURM_SUBMIT_DIR",
+        bytes::os_to_text(submitter::directory(launch).as_deref().unwrap_or(working_directory)),
+    );
     variables.0.extend(launch.site_variables.clone());
-    submitter::carry_over(&mut variables, launch);
+    submitter::carry_over(&mut variables, &exported, launch);
+    variables.0.extend(stored(&launch.payload.assigned)?);
     variables.0.extend(launch.variables.clone());
     variables.set("PATH", format!("{}:{}", places.commands().display(), variables.get("PATH").unwrap_or_default()));
     variables.0.extend(places.variables());
@@ -63,7 +78,7 @@ pub fn of_job(job: &Job, places: &Places, working_directory: &Path, temporary_di
         }
     }
     variables.0.extend(of_node(job).0);
-    variables
+    Ok(variables)
 }
 
 /// What differs from node to node.

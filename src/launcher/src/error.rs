@@ -10,7 +10,7 @@ use hpcq_launcher::protocol::POD_ADDRESS_VARIABLE;
 pub enum Error {
     #[error("cannot {action} {path}: {source}")]
     File { action: &'static str, path: PathBuf, source: io::Error },
-    #[error("the launch file is not valid: {0}")]
+    #[error("the launch order is not valid: {0}")]
     Launch(String),
     #[error("{POD_ADDRESS_VARIABLE} must hold the pod's IP address, such as 10.0.0.5, but holds {0:?}")]
     PodAddress(String),
@@ -29,6 +29,8 @@ pub enum Error {
     EmptyVolume(String),
     #[error("the job would run in group {0}, which is not the user's; remove the user from the image's /etc/group")]
     ForeignGroup(u32),
+    #[error(transparent)]
+    Payload(#[from] hpcq_launcher::payload::Error),
     #[error("the job has not started yet")]
     NotStarted,
     #[error("cannot set up the launcher's process: {0}")]

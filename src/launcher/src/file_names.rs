@@ -1,5 +1,9 @@
 //! Slurm's patterns in the names of output and input files, such as `%x-%j.out`.
 
+use std::path::PathBuf;
+
+use hpcq_slurm::bytes;
+
 use crate::job::Job;
 
 /// What Slurm prints for `%a` outside an array.
@@ -17,12 +21,12 @@ pub struct Names<'a> {
 
 impl Names<'_> {
     /// An unknown pattern stays as it is. A backslash anywhere turns all patterns off, and is dropped.
-    pub fn fill(&self, pattern: &str) -> String {
+    pub fn fill(&self, pattern: &str) -> PathBuf {
         if pattern.eq_ignore_ascii_case("none") {
             return "/dev/null".into();
         }
         if pattern.contains('\\') {
-            return pattern.replace('\\', "");
+            return bytes::to_path(pattern.replace('\\', ""));
         }
         let (mut name, mut rest) = (String::new(), pattern);
         while let Some((before, after)) = rest.split_once('%') {
@@ -33,7 +37,7 @@ impl Names<'_> {
             name += value.as_deref().unwrap_or("%");
             rest = if value.is_some() { letters.as_str() } else { after };
         }
-        name + rest
+        bytes::to_path(name + rest)
     }
 
     fn value(&self, letter: char, width: usize) -> Option<String> {

@@ -1,11 +1,16 @@
-//! The init container's work: the launcher itself, the `hpcq` command, and the files to mount in `/etc`.
+//! The init container's work: the launcher itself, its order, the `hpcq` command, and the files to mount in `/etc`.
 
+use std::env;
 use std::fs::{self, Permissions};
 use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hpcq_launcher::protocol::{Group, IMAGE_COMMAND, INSTALLED_BINARY, INSTALLED_COMMAND, Launch, User};
+use hpcq_launcher::packing;
+use hpcq_launcher::protocol::{
+    Group, IMAGE_COMMAND, INSTALLED_BINARY, INSTALLED_COMMAND, LAUNCH_FILE, LAUNCH_VARIABLE, Launch, NODE_VARIABLE,
+    OnNode, SCRIPT_FILE, SCRIPT_VARIABLE, User,
+};
 
 use crate::error::Error;
 use crate::ids;
@@ -16,6 +21,7 @@ const LOCAL_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip
 const NOBODY: u32 = 65_534;
 
 pub fn install(places: &Places) -> Result<(), Error> {
+    unpack_order(places)?;
     let Launch { user, groups, slurm_commands, .. } = Job::read(places)?.launch;
     if user.name.is_empty() || [&user.name, &user.home].iter().any(|field| field.contains([':', '\n', '\0'])) {
         let User { name, home, .. } = user;
@@ -29,8 +35,20 @@ pub fn install(places: &Places) -> Result<(), Error> {
         fs::copy(&command, places.path(INSTALLED_COMMAND)).map_err(Error::file("copy", &command))?;
     }
     write(&places.shared("hosts"), LOCAL_HOSTS, 0o644)?;
-    write(&places.shared("passwd"), &passwd(&user), 0o644)?;
-    write(&places.shared("group"), &group(&user, &groups), 0o644)
+    write(&places.shared("passwd"), passwd(&user), 0o644)?;
+    write(&places.shared("group"), group(&user, &groups), 0o644)
+}
+
+fn unpack_order(places: &Places) -> Result<(), Error> {
+    let unpack = |prefix: &str| {
+        let unpacked = packing::from_variables(prefix, |name| env::var(name).ok());
+        unpacked.map_err(|error| Error::Launch(format!("{prefix}: {error}")))
+    };
+    let invalid = |error: serde_json::Error| Error::Launch(error.to_string());
+    let on_node: OnNode = serde_json::from_slice(&unpack(NODE_VARIABLE)?).map_err(invalid)?;
+    let launch = on_node.laid_over(serde_json::from_slice(&unpack(LAUNCH_VARIABLE)?).map_err(invalid)?);
+    write(&places.shared(LAUNCH_FILE), serde_json::to_vec(&launch).map_err(invalid)?, 0o600)?;
+    write(&places.shared(SCRIPT_FILE), unpack(SCRIPT_VARIABLE)?, 0o600)
 }
 
 /// Writes in place, because a mount of one file would not follow a rename.
@@ -40,8 +58,8 @@ pub fn write_hosts(places: &Places, nodes: &[String], addresses: &[IpAddr]) -> R
     fs::write(&path, format!("{LOCAL_HOSTS}{lines}")).map_err(Error::file("write", &path))
 }
 
-pub fn write(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
-    fs::write(path, text)
+pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<(), Error> {
+    fs::write(path, content)
         .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
         .map_err(Error::file("write", path))
 }

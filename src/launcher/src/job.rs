@@ -37,7 +37,7 @@ pub struct Part {
 
 impl Job {
     pub fn read(places: &Places) -> Result<Self, Error> {
-        let path = places.input(LAUNCH_FILE);
+        let path = places.shared(LAUNCH_FILE);
         let json = fs::read(&path).map_err(Error::file("read", &path))?;
         Self::new(serde_json::from_slice(&json).map_err(invalid)?)
     }

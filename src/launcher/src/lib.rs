@@ -2,6 +2,8 @@
 
 pub mod attendance;
 pub mod link;
+pub mod packing;
+pub mod payload;
 pub mod protocol;
 pub mod signals;
 pub mod terminal;

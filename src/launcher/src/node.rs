@@ -335,6 +335,7 @@ impl<'a> Node<'a> {
             Ending::OutOfMemory => " DUE TO OUT OF MEMORY",
             Ending::PeerLost => " DUE TO NODE FAILURE",
             Ending::Terminated if self.control.preemption_warning => " DUE TO PREEMPTION",
+            Ending::Terminated if self.control.requeued => " DUE TO JOB REQUEUE",
             Ending::Terminated | Ending::Exited | Ending::Unconfined => "",
         };
         let (id, node, now) = (self.job.launch.job_id, &self.job.own_node, Timestamp::now());

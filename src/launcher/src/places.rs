@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, SHARED_DIRECTORY};
+use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, PAYLOAD_DIRECTORY, SHARED_DIRECTORY};
 
 const ROOT_VARIABLE: &str = "HPCQ_LAUNCHER_ROOT";
 
@@ -36,8 +36,8 @@ impl Places {
         self.root.join(in_pod.trim_start_matches('/'))
     }
 
-    pub fn input(&self, name: &str) -> PathBuf {
-        self.path(INPUT_DIRECTORY).join(name)
+    pub fn payload(&self) -> PathBuf {
+        self.path(PAYLOAD_DIRECTORY)
     }
 
     pub fn shared(&self, name: &str) -> PathBuf {
@@ -56,6 +56,6 @@ impl Places {
 
     /// None while the controller has nothing to say.
     pub fn read_control(&self) -> Option<Control> {
-        serde_json::from_slice(&fs::read(self.input(CONTROL_FILE)).ok()?).ok()
+        serde_json::from_slice(&fs::read(self.path(INPUT_DIRECTORY).join(CONTROL_FILE)).ok()?).ok()
     }
 }

@@ -29,7 +29,7 @@ impl Profile {
         let mend_path = format!("case :$PATH: in *:{commands}:*) ;; *) PATH={commands}:$PATH ;; esac");
         // A shell that is opened later must not rewrite it under a script that is reading it.
         if !path.exists() {
-            install::write(&path, &format!("{}\n\n{mend_path}\n", text.replace("\r\n", "\n")), 0o644)?;
+            install::write(&path, format!("{}\n\n{mend_path}\n", text.replace("\r\n", "\n")), 0o644)?;
         }
         // The script's own -e, -u and -x are not for the profile, nor the profile's for the script.
         let prelude = format!(

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use hpcq_launcher::protocol::{Launch, Streams};
+use hpcq_slurm::bytes;
 
 use crate::environment::{self, Variables};
 use crate::error::Error;
@@ -65,12 +66,12 @@ impl Program {
 
         let profile = Profile::prepare(job, places)?;
         let command_line = if job.has_script() {
-            let (interpreter, script) = script::prepare(places)?;
+            let (interpreter, script) = script::prepare(launch, places)?;
             profile.around_script(interpreter, script, &launch.arguments)
         } else {
             profile.around_command(launch.command.clone())
         };
-        let variables = environment::of_job(job, places, &working_directory, &directories::temporary(places)?);
+        let variables = environment::of_job(job, places, &working_directory)?;
         Ok(Self { command_line, working_directory, variables, pmi, tasks: tasks.into_iter().zip(files).collect() })
     }
 
@@ -84,7 +85,9 @@ impl Program {
 
     fn wire(&self, task: &Task, files: Files) -> io::Result<Wired> {
         let mut command = task.preamble.command()?;
-        command.args(&self.command_line).envs(&self.variables.0).envs(&task.variables.0);
+        command
+            .args(self.command_line.iter().map(bytes::to_os))
+            .envs(self.variables.to_os().chain(task.variables.to_os()));
         command.current_dir(&self.working_directory).stdin(files.input);
         let wired = Wired::new(command, files.output, files.error, &Style::Lines)?;
         match self.pmi.as_ref().zip(task.rank) {

@@ -19,14 +19,22 @@ pub const IMAGE_COMMAND: &str = "/hpcq";
 pub const INSTALLED_COMMAND: &str = "/.hpcq/shared/hpcq";
 /// Files that `install` writes in [`SHARED_DIRECTORY`], each mounted over its namesake in `/etc`.
 pub const ETC_FILES: [&str; 3] = ["hosts", "passwd", "group"];
-/// A downward API volume in both containers, with the three files below.
-pub const INPUT_DIRECTORY: &str = "/.hpcq/input";
-/// [`Launch`] as JSON.
+/// In the init container's variables, [packed](crate::packing): [`Launch`] as JSON, the same for all of an attempt's pods.
+pub const LAUNCH_VARIABLE: &str = "HPCQ_LAUNCH";
+/// The same for [`OnNode`].
+pub const NODE_VARIABLE: &str = "HPCQ_NODE";
+/// The same for a script that the HpcJob itself holds. Only the first node gets it.
+pub const SCRIPT_VARIABLE: &str = "HPCQ_SCRIPT";
+/// This pod's [`Launch`] as JSON, which `install` writes in [`SHARED_DIRECTORY`].
 pub const LAUNCH_FILE: &str = "launch";
+/// Beside it, what [`SCRIPT_VARIABLE`] held.
+pub const SCRIPT_FILE: &str = "script";
+/// A downward API volume in the job's container, with [`CONTROL_FILE`].
+pub const INPUT_DIRECTORY: &str = "/.hpcq/input";
 /// [`Control`] as JSON. It is empty until there is something to say, and changes while the pod runs.
 pub const CONTROL_FILE: &str = "control";
-/// The job's script, as the user wrote it. Empty for a command, and on all nodes but the first.
-pub const SCRIPT_FILE: &str = "script";
+/// In the job's container, a file for each Secret of the [`Payload`] that this pod needs, under the Secret's name.
+pub const PAYLOAD_DIRECTORY: &str = "/.hpcq/payload";
 /// The variable that holds the pod's own address.
 pub const POD_ADDRESS_VARIABLE: &str = "HPCQ_POD_ADDRESS";
 /// Where the launcher leaves its [`Report`].
@@ -37,6 +45,8 @@ pub const HEAD_PORT: u16 = 6818;
 pub const CONFINEMENT_PATIENCE_SECONDS: u64 = 30;
 
 /// What one pod of an attempt is to run. Fixed when the pod is created.
+///
+/// The user's words, variables and paths may stand for [bytes](hpcq_slurm::bytes) that are not UTF-8.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -106,6 +116,7 @@ pub struct Launch {
     pub arguments: Vec<String>,
     pub streams: Streams,
     pub submitter: Option<Submitter>,
+    pub payload: Payload,
     /// The job is given `hpcq`, and with it `sbatch` and the other commands that reach the cluster.
     pub slurm_commands: bool,
     /// Where those find the queue API.
@@ -113,6 +124,48 @@ pub struct Launch {
     /// The job's own, for the jobs that it submits.
     pub image: String,
     pub image_pull_secrets: Vec<String>,
+}
+
+/// The fields of [`Launch`] that differ from node to node. Apart, the rest is compressed once for any number of nodes.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OnNode {
+    pub node_rank: u32,
+    pub memory_mebibytes: u64,
+    pub gpus: u32,
+    pub confinement: Option<Confinement>,
+    pub simulated_cpus: bool,
+    pub gpu_devices: Vec<GpuDevice>,
+    pub gpu_share_percent: Option<u32>,
+    pub threads_per_core: Option<u32>,
+}
+
+impl OnNode {
+    pub fn laid_over(self, common: Launch) -> Launch {
+        Launch {
+            node_rank: self.node_rank,
+            memory_mebibytes: self.memory_mebibytes,
+            gpus: self.gpus,
+            confinement: self.confinement,
+            simulated_cpus: self.simulated_cpus,
+            gpu_devices: self.gpu_devices,
+            gpu_share_percent: self.gpu_share_percent,
+            binding: Binding { threads_per_core: self.threads_per_core, ..common.binding },
+            ..common
+        }
+    }
+}
+
+/// The names of the Secrets that hold each [payload](crate::payload).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Payload {
+    pub script: Vec<String>,
+    /// More of [`Submitter::variables`].
+    pub exported: Vec<String>,
+    /// More of [`Launch::variables`].
+    pub assigned: Vec<String>,
 }
 
 /// Both lists are in the kernel's form, such as `0-7,16`.
@@ -256,6 +309,9 @@ pub struct Control {
     /// The job is being preempted, and the controller will stop it when its grace time is over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preemption_warning: bool,
+    /// The job is being stopped so that it can be queued again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub requeued: bool,
     /// What the job's owner has sent it lately, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<SentSignal>,

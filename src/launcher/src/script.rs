@@ -2,27 +2,42 @@
 
 use std::fs;
 
-use hpcq_launcher::protocol::SCRIPT_FILE;
+use hpcq_launcher::payload::Kind;
+use hpcq_launcher::protocol::{Launch, SCRIPT_FILE};
+use hpcq_slurm::bytes;
 
 use crate::error::Error;
 use crate::install;
 use crate::output::say;
 use crate::places::Places;
 
-/// Saves a clean copy. Returns its interpreter and its path.
-pub fn prepare(places: &Places) -> Result<(Vec<String>, String), Error> {
-    let source = places.input(SCRIPT_FILE);
-    let original = fs::read_to_string(&source).map_err(Error::file("read", &source))?;
-    if original.starts_with('\u{feff}') {
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The kernel reads far less of a first line.
+const START_BYTES: usize = 16 << 10;
+
+/// Saves a copy to run. Returns its interpreter and its path.
+pub fn prepare(launch: &Launch, places: &Places) -> Result<(Vec<String>, String), Error> {
+    let inline = places.shared(SCRIPT_FILE);
+    let script = match launch.payload.script.as_slice() {
+        [] => clean(&fs::read(&inline).map_err(Error::file("read", &inline))?),
+        secrets => Kind::Script.unpack(&places.payload(), secrets)?,
+    };
+    let copy = places.shared("slurm_script");
+    install::write(&copy, &script, 0o700)?;
+    let start = bytes::to_text(&script[..script.len().min(START_BYTES)]);
+    Ok((interpreter(&start).into_iter().map(String::from).collect(), bytes::os_to_text(copy)))
+}
+
+/// For a script in a manifest. `sbatch` has done this to one that it stored.
+fn clean(script: &[u8]) -> Vec<u8> {
+    if script.starts_with(BYTE_ORDER_MARK) {
         say("warning: the script starts with a byte-order mark, which was removed");
     }
-    if original.contains("\r\n") {
+    let text = bytes::to_text(script);
+    if text.contains("\r\n") {
         say("warning: the script has Windows line ends (CRLF), which were changed to LF");
     }
-    let script = original.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let copy = places.shared("slurm_script");
-    install::write(&copy, &script, 0o755)?;
-    Ok((interpreter(&script).into_iter().map(String::from).collect(), copy.display().to_string()))
+    bytes::from_text(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// Reads `#!` as the kernel does, a program and at most one argument, so that an error can name the program.

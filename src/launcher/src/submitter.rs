@@ -1,8 +1,10 @@
 //! Carries the submitter's directory and variables into a container that is not the submitter's machine.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use hpcq_launcher::protocol::Launch;
+use hpcq_slurm::bytes;
 
 use crate::directories;
 use crate::environment::Variables;
@@ -22,18 +24,18 @@ const SEARCH_PATHS: [&str; 5] = ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "MANPA
 const MUST_EXIST: [&str; 6] = ["TMPDIR", "BASH_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONHOME", "JAVA_HOME"];
 
 /// None if the pod does not have it.
-pub fn directory(launch: &Launch) -> Option<&Path> {
-    let directory = Path::new(launch.submitter.as_ref()?.directory.as_ref()?);
-    (directory.is_absolute() && directories::enter(directory).is_ok()).then_some(directory)
+pub fn directory(launch: &Launch) -> Option<PathBuf> {
+    let directory = bytes::to_path(launch.submitter.as_ref()?.directory.as_ref()?);
+    (directory.is_absolute() && directories::enter(&directory).is_ok()).then_some(directory)
 }
 
-pub fn carry_over(variables: &mut Variables, launch: &Launch) {
-    for (name, value) in launch.submitter.iter().flat_map(|submitter| &submitter.variables) {
+pub fn carry_over(variables: &mut Variables, exported: &BTreeMap<String, String>, launch: &Launch) {
+    for (name, value) in exported {
         if is_left_behind(name) {
             continue;
         }
         let present = variables.get(name);
-        let is_missing = || value.starts_with('/') && !Path::new(value).exists();
+        let is_missing = || value.starts_with('/') && !bytes::to_path(value).exists();
         match present {
             Some(present) if SEARCH_PATHS.contains(&name.as_str()) => {
                 variables.set(name, merge(launch, value, &present));

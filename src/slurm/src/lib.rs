@@ -2,6 +2,7 @@
 
 pub mod array;
 pub mod binding;
+pub mod bytes;
 pub mod constraint;
 pub mod counts;
 pub mod dependency;

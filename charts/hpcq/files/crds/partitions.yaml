@@ -705,13 +705,15 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: 'Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`.'
+                    description: 'Annotations for each pod, such as `k8s.v1.cni.cncf.io/networks: ib`, of at most 1 KiB together.'
                     maxProperties: 32
                     nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: 'must not begin with hpcq.io/; an example is k8s.v1.cni.cncf.io/networks: ib'
                       rule: self.all(key, !key.startsWith('hpcq.io/'))
+                    - message: must be at most 1 KiB together, keys included
+                      rule: self.map(key, size(key) + size(self[key])).sum() <= 1024
                   resources:
                     additionalProperties:
                       format: int64

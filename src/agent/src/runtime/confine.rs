@@ -110,14 +110,22 @@ impl Record {
 
 impl Confinement {
     fn parse(annotation: &str) -> anyhow::Result<Self> {
+        /// A mask stands in for a list that would be too long.
         #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
         struct Annotation {
-            cpus: String,
+            cpus: Option<String>,
+            cpus_mask: Option<String>,
             mems: Option<String>,
+            mems_mask: Option<String>,
         }
-        let Annotation { cpus, mems } = serde_json::from_str(annotation)?;
+        let Annotation { cpus, cpus_mask, mems, mems_mask } = serde_json::from_str(annotation)?;
+        let read = |list: Option<String>, mask: Option<String>| {
+            mask.map_or_else(|| list.unwrap_or_default().parse(), |mask| IdSet::from_mask(&mask))
+        };
+        let (cpus, memory_nodes) = (read(cpus, cpus_mask)?, read(mems, mems_mask)?);
         ensure!(!cpus.is_empty(), "it names no CPU");
-        Ok(Self { cpus: cpus.parse()?, memory_nodes: mems.unwrap_or_default().parse()? })
+        Ok(Self { cpus, memory_nodes })
     }
 }
 
@@ -129,10 +137,11 @@ mod tests {
     fn an_annotation_must_name_cpus_in_the_kernels_form() {
         let parsed = Confinement::parse(r#"{"cpus":"4,5,6,0","mems":"8"}"#).unwrap();
         assert_eq!([parsed.cpus.to_string(), parsed.memory_nodes.to_string()], ["0,4-6", "8"]);
+        assert_eq!(Confinement::parse(r#"{"cpusMask":"71","memsMask":"100"}"#).unwrap(), parsed);
 
         for (annotation, cause) in [
             ("0-7", "expected struct"),
-            (r#"{"mems":"0"}"#, "missing field `cpus`"),
+            (r#"{"mems":"0"}"#, "names no CPU"),
             (r#"{"cpus":""}"#, "names no CPU"),
             (r#"{"cpus":"0-99999999"}"#, "is not a list"),
             (r#"{"cpus":"0","mems":"all"}"#, "is not a list"),

@@ -157,6 +157,9 @@ pub(crate) static REFERENCE: Form = Form::new(
     "an object's name, of lower-case letters, digits, hyphens and dots, such as my-data",
 );
 pub(crate) static REFERENCES: List = List { item: &REFERENCE, max_items: 16 };
+pub(crate) static PAYLOAD_SECRET: Form =
+    Form::new(r"^hpcq-(script|variables)-[0-9a-f]{40}$", 64, "the name that sbatch or hpcq convert gave a Secret");
+pub(crate) static PAYLOAD_SECRETS: List = List { item: &PAYLOAD_SECRET, max_items: 5 };
 pub(crate) static MOUNT_NAME: Form =
     Form::new(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", 48, "lower-case letters, digits and hyphens, such as home");
 pub(crate) static MOUNT_PATH: Form = Form::new(

@@ -13,8 +13,6 @@ use crate::invalid::{require, section};
 use crate::mail::{self, MailTypes};
 
 pub(super) const MOST_MOUNTS: usize = 32;
-/// A pod's annotations hold 256 KiB, and the site's environment needs its part.
-const WHOLE_TEXT_BYTES: usize = 192 << 10;
 const ONE_SOURCE: &str = "set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}";
 
 #[skip_serializing_none]
@@ -53,7 +51,8 @@ pub struct Submitter {
     /// The machine that `sbatch` ran on.
     #[schemars(transform = &text::LINE)]
     pub host: Option<String>,
-    /// The variables that were exported there, of at most 64 KiB. The job's `env` wins over them.
+    /// Variables that were exported there, of at most 64 KiB. The job's `env` wins over them. `sbatch` uses
+    /// `payload.exported` instead.
     #[schemars(extend("maxProperties" = rules::MOST_VARIABLES))]
     pub env: Option<BTreeMap<String, String>>,
 }
@@ -107,10 +106,6 @@ impl HpcJobSpec {
         text::LINE.name("comment", &self.comment)?;
         text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
         text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
-        let submitted = self.submitter.iter().flat_map(|submitter| submitter.env.iter().flatten());
-        let variables = submitted.chain(self.env.iter().flatten()).map(|(name, value)| name.len() + value.len());
-        let fits = variables.sum::<usize>() + self.script.as_ref().map_or(0, String::len) <= WHOLE_TEXT_BYTES;
-        require(fits, "submitter", "script and variables must be at most 192 KiB together; use --export=NONE")?;
         section("submitter", &self.submitter, Submitter::check)
     }
 }

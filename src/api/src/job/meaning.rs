@@ -10,6 +10,7 @@ use super::{Gpus, HpcJob, HpcJobSpec, rules};
 use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
 use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
+use crate::payload::Payload;
 use crate::{Invalid, Meaning};
 
 const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
@@ -62,7 +63,10 @@ impl HpcJob {
 
 impl HpcJobSpec {
     fn check_program(&self) -> Result<(), Invalid> {
-        require(self.script.is_some() != self.command.is_some(), "script", rules::ONE_PROGRAM)?;
+        let is_stored = self.payload.as_ref().is_some_and(|payload| payload.script.is_some());
+        let programs = [self.script.is_some(), self.command.is_some(), is_stored];
+        require(programs.into_iter().filter(|set| *set).count() == 1, "script", rules::ONE_PROGRAM)?;
+        section("payload", &self.payload, Payload::check)?;
         if let Some(script) = &self.script {
             require(script.len() <= rules::SCRIPT_BYTES, "script", rules::SMALL_SCRIPT)?;
             require(!script.trim_ascii().is_empty(), "script", rules::SOME_SCRIPT)?;
@@ -71,7 +75,7 @@ impl HpcJobSpec {
             require(command.first().is_some_and(|program| !program.is_empty()), "command", rules::SOME_COMMAND)?;
             at_most(rules::MOST_WORDS, "command", command.len())?;
         }
-        require(self.arguments.is_none() || self.script.is_some(), "arguments", rules::SCRIPT_ARGUMENTS)?;
+        require(self.arguments.is_none() || self.has_script(), "arguments", rules::SCRIPT_ARGUMENTS)?;
         at_most(rules::MOST_WORDS, "arguments", self.arguments.iter().flatten().count())?;
         let (words, variables) = (self.command.iter().chain(&self.arguments).flatten(), self.env.iter().flatten());
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;

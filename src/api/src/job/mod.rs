@@ -21,7 +21,10 @@ pub use self::shape::{Component, ComponentGpus, Hint, Insistence, Locality};
 use crate::IntOrString;
 use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
 use crate::form::{memory, text, time};
+use crate::payload::Payload;
 use crate::status::HpcJobStatus;
+
+const HOLDER_START: &str = "#!/.hpcq/shared/launcher ";
 
 /// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `jobName`, `comment`, `mailType`,
 /// `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
@@ -34,8 +37,8 @@ use crate::status::HpcJobStatus;
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules::spec)]
 pub struct HpcJobSpec {
-    /// A script of at most 128 KiB, run once, on the first node. `#SBATCH` lines in it are comments here. Set this or
-    /// `command`.
+    /// A script of at most 128 KiB, run once, on the first node. `#SBATCH` lines in it are comments here. Set this,
+    /// `payload.script` or `command`.
     #[schemars(length(max = rules::SCRIPT_BYTES), transform = rules::script)]
     pub script: Option<String>,
     /// A program and its arguments, run as every task, with no shell. Set this or `script`.
@@ -61,6 +64,8 @@ pub struct HpcJobSpec {
     pub comment: Option<String>,
     /// Where `sbatch` ran. It fills this in.
     pub submitter: Option<Submitter>,
+    /// The Secrets, in the job's namespace, in which `sbatch` put the script and the variables. It fills this in.
+    pub payload: Option<Payload>,
     /// Whether its pods are given `hpcq`, `sbatch`, `squeue` and the other commands that reach the cluster. Left out,
     /// they are for a `script` and not for a `command`.
     pub slurm_commands: Option<bool>,
@@ -231,7 +236,22 @@ pub struct HpcJobSpec {
 
 impl HpcJobSpec {
     pub fn has_slurm_commands(&self) -> bool {
-        self.slurm_commands.unwrap_or(self.script.is_some())
+        self.slurm_commands.unwrap_or(self.has_script())
+    }
+
+    /// Inline or in Secrets.
+    pub fn has_script(&self) -> bool {
+        self.script.is_some() || self.payload.as_ref().is_some_and(|payload| payload.script.is_some())
+    }
+
+    /// Whether it runs a script of its user's. That of `srun` and `salloc` is the launcher, and only holds the nodes.
+    pub fn is_batch(&self) -> bool {
+        self.has_script() && !self.script.as_ref().is_some_and(|script| script.starts_with(HOLDER_START))
+    }
+
+    /// The names of the Secrets that it needs, in its own namespace. One may come twice.
+    pub fn payload_secrets(&self) -> impl Iterator<Item = &str> {
+        self.payload.iter().flat_map(Payload::secrets)
     }
 }
 

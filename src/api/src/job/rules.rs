@@ -20,7 +20,7 @@ pub(crate) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
 
 pub(super) const ONE_PROGRAM: &str = "set exactly one of script and command, such as command: [hostname]";
 pub(super) const SOME_SCRIPT: &str = "must not be empty; write what to run, such as script: hostname";
-pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; put the rest in the image or on a volume";
+pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; submit a larger one with sbatch";
 const SOME_GPUS: &str = "needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory";
 pub(super) const SOME_COMMAND: &str = "must begin with a program, such as command: [hostname]";
 pub(super) const SCRIPT_ARGUMENTS: &str = "go with script; a command takes its own, such as command: [echo, hello]";
@@ -74,9 +74,10 @@ fn program() -> [Rule; 3] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
     let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
     let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
+    let programs = "[has(self.script), has(self.command), has(self.payload) && has(self.payload.script)]";
     [
-        Rule::new("has(self.script) != has(self.command)", ONE_PROGRAM).at("script"),
-        Rule::new("!has(self.arguments) || has(self.script)", SCRIPT_ARGUMENTS).at("arguments"),
+        Rule::new(format!("{programs}.exists_one(set, set)"), ONE_PROGRAM).at("script"),
+        Rule::new("!has(self.arguments) || !has(self.command)", SCRIPT_ARGUMENTS).at("arguments"),
         Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
     ]
 }

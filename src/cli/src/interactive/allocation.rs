@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_launcher::attendance::{FromHolder, PATIENCE_SECONDS, REACH_HOLDER, ToHolder};
 use hpcq_slurm::options::Error;
@@ -12,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::Connection;
 use super::queueing::Ticket;
-use super::{Invocation, Signals};
+use super::{Invocation, NewJob, Signals};
 use crate::cluster;
 use crate::queue::pods::{Place, Task};
 
@@ -32,9 +31,9 @@ pub struct Allocation<'a> {
 
 impl<'a> Allocation<'a> {
     /// Returns once steps can start.
-    pub async fn obtain(invocation: &'a Invocation, job: &HpcJob, signals: &mut Signals) -> anyhow::Result<Self> {
+    pub async fn obtain(invocation: &'a Invocation, job: &NewJob, signals: &mut Signals) -> anyhow::Result<Self> {
         let client = cluster::connect().await?;
-        let (ticket, status) = Ticket::submit(invocation, job.clone(), client, signals).await?;
+        let (ticket, status) = Ticket::submit(invocation, job, client, signals).await?;
         let held = async {
             ticket.await_start(status).await?;
             let task = Place::of(ticket.id.to_string()).find().await?;

@@ -8,13 +8,12 @@ mod srun;
 mod step;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::process::ExitCode;
 
-use hpcq_api::{HpcJob, HpcJobSpec, Meaning};
+use hpcq_api::HpcJob;
 use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
 use hpcq_launcher::protocol::INSTALLED_BINARY;
-use hpcq_slurm::import::object_name;
+use hpcq_slurm::bytes;
 pub use hpcq_slurm::interactive::Program;
 use hpcq_slurm::interactive::{CommandLine, MPI_TYPES};
 use hpcq_slurm::options::{Context, Error, Setting, Warning};
@@ -22,7 +21,8 @@ use kube::ResourceExt;
 use rustix::process::Signal;
 use tokio::sync::mpsc;
 
-use crate::slurm::prepare::{blame, variables};
+use crate::slurm::payload::Contents;
+use crate::slurm::prepare;
 use crate::slurm::{Words, help, print, read_text, say};
 
 /// For a list of nodes.
@@ -36,8 +36,13 @@ struct Invocation {
     directory: String,
     variables: BTreeMap<String, String>,
     /// None for a step of a job that exists.
-    job: Option<HpcJob>,
+    job: Option<NewJob>,
     step_arguments: Vec<String>,
+}
+
+struct NewJob {
+    object: HpcJob,
+    contents: Contents,
 }
 
 pub fn run(program: Program, Words { words }: Words) -> ExitCode {
@@ -71,9 +76,8 @@ fn chosen_exit_code(variable: &str) -> u8 {
 impl Invocation {
     /// None if it only had to print something.
     fn read(program: Program, words: &[String], warnings: &mut Vec<Warning>) -> Result<Option<Self>, Error> {
-        let directory = std::env::current_dir().ok().and_then(|path| path.into_os_string().into_string().ok());
-        let directory = directory.ok_or_else(|| Error::new("error: getcwd failed", "change to another directory"))?;
-        let (variables, read) = (variables(warnings), |path: &str| read_text(Path::new(path), MOST_FILE_BYTES));
+        let (directory, variables) = (prepare::directory()?, prepare::variables());
+        let read = |path: &str| read_text(&bytes::to_path(path), MOST_FILE_BYTES);
         let context = Context { directory: &directory, variables: &variables, now: jiff::Zoned::now(), read: &read };
         let line = CommandLine::parse(program, words, &context, warnings)?;
         let answer = match () {
@@ -94,7 +98,7 @@ impl Invocation {
 
     fn carry_out(&self) -> anyhow::Result<u8> {
         for setting in self.line.settings.iter().filter(|_| self.has("verbose")) {
-            self.remark(format_args!("{}--{}={}", setting.origin, setting.option.long, setting.value));
+            self.remark(setting);
         }
         crate::block_on(async {
             let kinds = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
@@ -126,19 +130,13 @@ impl Invocation {
     }
 }
 
-/// It holds none of the user's variables, since each step brings its own.
-fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -> Result<HpcJob, Error> {
-    let part = line.submission(context, warnings)?;
-    let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
-        .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
-    spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
-    crate::inside::adopt(&mut spec, &line.settings);
-    spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
+fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -> Result<NewJob, Error> {
+    let (part, mut variables) = (line.submission(context, warnings)?, line.exported(context)?);
+    let mut object = prepare::new_job(&part, &mut variables, &line.settings)?;
     let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
-    spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());
-    spec.output = Some("/dev/null".into());
-    let mut job = HpcJob::new(&object_name(spec.job_name.as_deref().unwrap_or_default()), spec);
-    job.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
-    job.meaning().map_err(|invalid| blame(&invalid, &part))?;
-    Ok(job)
+    object.spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
+    object.spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());
+    object.spec.output = Some("/dev/null".into());
+    object.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
+    Ok(NewJob { object, contents: Contents { script: None, variables } })
 }

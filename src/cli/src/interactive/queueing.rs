@@ -12,7 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Invocation, Signals, chosen_exit_code};
+use super::{Invocation, NewJob, Signals, chosen_exit_code};
 use crate::slurm::sbatch::{admit, verdict};
 
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(30);
@@ -35,17 +35,18 @@ pub struct Ticket<'a> {
 impl<'a> Ticket<'a> {
     pub async fn submit(
         invocation: &'a Invocation,
-        mut job: HpcJob,
+        NewJob { object, contents }: &NewJob,
         client: Client,
         signals: &mut Signals,
     ) -> Result<(Self, HpcJobStatus), Error> {
+        let mut job = object.clone();
         // Chosen here and not by the API server, so that the job can be withdrawn even if the answer is lost.
         let name = format!("{:.40}-{:010x}", job.name_any(), RandomState::new().hash_one(0) >> 24);
         job.metadata.name = Some(name.clone());
-        let (jobs, mut exists) = (Api::default_namespaced(client), false);
+        let (jobs, mut exists) = (Api::default_namespaced(client.clone()), false);
         let silent = Error::submission(UNREACHABLE, "no answer came in 30 s; try again, or tell an administrator");
         let admitted = tokio::select! {
-            admitted = timeout(ADMISSION_PATIENCE, admit(&jobs, &job, &mut exists)) => admitted.unwrap_or(Err(silent)),
+            admitted = timeout(ADMISSION_PATIENCE, admit(&client, job, contents, &mut exists)) => admitted.unwrap_or(Err(silent)),
             _ = signals.recv() => Err(Error::new("Job aborted due to signal", "")),
         };
         if admitted.is_err() && exists {

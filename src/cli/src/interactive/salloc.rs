@@ -2,11 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use hpcq_api::status::JobState;
+use hpcq_slurm::bytes;
 use hpcq_slurm::options::Setting;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
@@ -21,7 +21,7 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
     let (line, began) = (&invocation.line, Instant::now());
     ensure!(!invocation.has("no-shell") || line.command().is_empty(), "--no-shell runs no command; leave one out");
     let directory = line.settings.get("workingDir").map_or(".", Setting::text);
-    ensure!(Path::new(directory).is_dir(), "chdir({directory}): there is no such directory on this machine");
+    ensure!(bytes::to_path(directory).is_dir(), "chdir({directory}): there is no such directory on this machine");
     let job = invocation.job.as_ref().context("salloc starts a new job only")?;
     let mut allocation = Allocation::obtain(invocation, job, signals).await?;
     let id = allocation.ticket.id;
@@ -36,9 +36,10 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
 
     let shell = [invocation.variables.get("SHELL").filter(|shell| !shell.is_empty()).cloned().unwrap_or("sh".into())];
     let words = if line.command().is_empty() { &shell } else { line.command() };
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(directory).envs(&allocation.variables);
-    let mut child = match command.env("SLURM_SUBMIT_DIR", &invocation.directory).spawn() {
+    let mut command = Command::new(bytes::to_os(&words[0]));
+    command.args(words[1..].iter().map(bytes::to_os)).current_dir(bytes::to_path(directory));
+    command.envs(allocation.variables.iter().map(|(name, value)| (name, bytes::to_os(value))));
+    let mut child = match command.env("SLURM_SUBMIT_DIR", bytes::to_os(&invocation.directory)).spawn() {
         Ok(child) => child,
         Err(error) => {
             invocation.complain(format_args!("error: Unable to run command {:?}: {error}", words[0]));

@@ -2,19 +2,41 @@
 
 use std::process::ExitCode;
 
-use super::prepare::prepare;
+use hpcq_api::Meaning;
+use hpcq_slurm::bytes;
+
+use super::payload::random_text;
+use super::prepare::{NAME, Prepared, prepare};
 use super::{Words, print, say, yaml};
+
+/// `kubectl apply` keeps a copy of each object, as Base64, in an annotation of at most 256 KiB.
+const MOST_APPLIED_BYTES: usize = 190 << 10;
 
 pub fn run(words: Words) -> ExitCode {
     let prepared = match prepare("convert", words) {
         Ok(prepared) => prepared,
         Err(code) => return code,
     };
-    match yaml(&prepared.job).and_then(|text| Ok(print(&text)?)) {
+    match manifest(prepared).and_then(|text| Ok(print(&text)?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             say("hpcq", error);
             ExitCode::FAILURE
         }
     }
+}
+
+/// The Secrets, then the job. A script stays in the job, where it can be read and changed, if the job can hold it.
+fn manifest(Prepared { mut job, mut contents, .. }: Prepared) -> anyhow::Result<String> {
+    job.spec.script = contents.script.take();
+    if job.meaning().is_err() || !job.spec.script.as_deref().is_some_and(bytes::is_utf8) {
+        contents.script = job.spec.script.take();
+    }
+    let secrets = contents.secrets(&mut job.spec, &random_text());
+    let mut data = secrets.iter().flat_map(|secret| secret.data.iter().flatten());
+    if data.any(|(_, data)| data.0.len() > MOST_APPLIED_BYTES) {
+        say(NAME, "Warning: a Secret this large needs kubectl create, or kubectl apply --server-side");
+    }
+    let documents: Vec<_> = secrets.iter().map(yaml).chain([yaml(&job)]).collect::<Result<_, _>>()?;
+    Ok(documents.join("---\n"))
 }

@@ -3,6 +3,7 @@
 pub mod convert;
 pub mod help;
 pub mod import;
+pub mod payload;
 pub mod prepare;
 pub mod sbatch;
 mod trial;
@@ -12,13 +13,16 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use encoding_rs::{Encoding, UTF_8};
+use hpcq_slurm::bytes;
 
 /// A command line that is read by Slurm's rules, not clap's.
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Words {
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    #[arg(value_parser = OsStringValueParser::new().map(bytes::os_to_text))]
     pub words: Vec<String>,
 }
 
@@ -34,7 +38,8 @@ pub fn print(text: &str) -> io::Result<()> {
 pub fn say(command: &str, message: impl Display) {
     for line in message.to_string().lines() {
         // A terminal that has hung up must not keep a command from cleaning up.
-        let line = format!("{command}: {}\n", line.replace(char::is_control, "\u{fffd}"));
+        let line = String::from_utf8_lossy(&bytes::from_text(line)).replace(char::is_control, "\u{fffd}");
+        let line = format!("{command}: {line}\n");
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }
@@ -55,14 +60,10 @@ pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
         .and_then(|source| source.take(most_bytes as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
     if bytes.len() > most_bytes {
-        return Err(format!("it is larger than {} KiB", most_bytes >> 10));
+        return Err(format!("it is larger than {} MiB", most_bytes >> 20));
     }
-    let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
-    match encoding.decode_without_bom_handling(&bytes) {
-        (text, false) => Ok(text.into_owned()),
-        (text, true) => {
-            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
-            Err(format!("line {line} is not {} text; save the file as UTF-8", encoding.name()))
-        }
-    }
+    Ok(match Encoding::for_bom(&bytes) {
+        Some((encoding, _)) if encoding != UTF_8 => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
+        _ => hpcq_slurm::bytes::to_text(&bytes),
+    })
 }

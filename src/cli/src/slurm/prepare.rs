@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::ExitCode;
 
 use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Meaning};
+use hpcq_slurm::bytes;
 use hpcq_slurm::import::object_name;
 use hpcq_slurm::options::request::Part;
-use hpcq_slurm::options::{Context, Error, Origin, Settings, Warning};
-use hpcq_slurm::sbatch::{CommandLine, STANDARD_INPUT, Submission};
+use hpcq_slurm::options::{Context, Error, Settings, Warning};
+use hpcq_slurm::sbatch::{CommandLine, Exported, STANDARD_INPUT, Submission};
 
+use super::payload::Contents;
 use super::{Words, help, print, read_text, say};
 
 /// For a script, a list of nodes or a file of variables, each of which has a lower limit of its own.
-const MOST_BYTES: usize = 1 << 20;
+const MOST_BYTES: usize = 16 << 20;
 /// Messages begin as Slurm's do, under either name.
 pub const NAME: &str = "sbatch";
 
 pub struct Prepared {
-    /// Named after its job name.
+    /// Named after its job name, and with no script or variables yet.
     pub job: HpcJob,
+    pub contents: Contents,
     pub settings: Settings,
 }
 
@@ -41,7 +43,7 @@ pub fn prepare(command: &'static str, Words { words }: Words) -> Result<Prepared
         warnings.iter().for_each(|warning| say(NAME, format_args!("Warning: {warning}")));
     }
     for setting in settings.filter(|settings| settings.has("verbose")).iter().flat_map(|settings| settings.iter()) {
-        say(NAME, format_args!("{}--{}={}", setting.origin, setting.option.long, setting.value));
+        say(NAME, setting);
     }
     outcome.map_err(|error| fail(&error))?.ok_or(ExitCode::SUCCESS)
 }
@@ -52,42 +54,41 @@ pub fn fail(error: &Error) -> ExitCode {
 }
 
 fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Error> {
-    let lost = |cause: String| Error::new("error: getcwd failed", format!("{cause}; change to another directory"));
-    let directory = std::env::current_dir().map_err(|error| lost(error.to_string()))?;
-    let directory = directory.to_str().ok_or_else(|| lost("the directory's name is not UTF-8".to_owned()))?;
     let read = |path: &str| {
         if path == STANDARD_INPUT && std::io::stdin().is_terminal() {
             say(NAME, "reading the script from the terminal; end it with Ctrl-D");
         }
-        read_text(Path::new(path), MOST_BYTES)
+        read_text(&bytes::to_path(path), MOST_BYTES)
     };
-    let context = Context { directory, variables: &variables(warnings), now: jiff::Zoned::now(), read: &read };
-    let Submission { job: part, settings } = line.submission(&context, warnings)?;
+    let context = Context { directory: &directory()?, variables: &variables(), now: jiff::Zoned::now(), read: &read };
+    let Submission { job: part, script, mut variables, settings } = line.submission(&context, warnings)?;
+    let job = new_job(&part, &mut variables, &settings)?;
+    Ok(Prepared { job, contents: Contents { script: Some(script), variables }, settings })
+}
 
+/// It has passed every check, but lacks its script.
+pub fn new_job(part: &Part, variables: &mut Exported, settings: &Settings) -> Result<HpcJob, Error> {
     let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
     spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
-    crate::inside::adopt(&mut spec, &settings);
-    let job = HpcJob::new(&object_name(spec.job_name.as_deref().unwrap_or_default()), spec);
-    job.meaning().map_err(|invalid| blame(&invalid, &part))?;
-    Ok(Prepared { job, settings })
+    crate::inside::adopt(&mut spec, &mut variables.inherited, settings);
+    let name = object_name(spec.job_name.as_deref().unwrap_or_default());
+    let runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
+    runnable.meaning().map_err(|invalid| blame(&invalid, part))?;
+    Ok(HpcJob::new(&name, spec))
 }
 
-pub fn variables(warnings: &mut Vec<Warning>) -> BTreeMap<String, String> {
-    let mut variables = BTreeMap::new();
-    for (name, value) in std::env::vars_os() {
-        match name.to_str().zip(value.to_str()) {
-            Some((name, value)) => drop(variables.insert(name.to_owned(), value.to_owned())),
-            None => {
-                warnings.push(Warning::new(&Origin::CommandLine, format!("{name:?} is not UTF-8, and is not exported")))
-            }
-        }
-    }
-    variables
+pub fn directory() -> Result<String, Error> {
+    let lost = |cause| Error::new("error: getcwd failed", format!("{cause}; change to another directory"));
+    std::env::current_dir().map(bytes::os_to_text).map_err(lost)
+}
+
+pub fn variables() -> BTreeMap<String, String> {
+    std::env::vars_os().map(|(name, value)| (bytes::os_to_text(name), bytes::os_to_text(value))).collect()
 }
 
 /// Traces a field's fault to the option and the line that it comes from.
-pub fn blame(invalid: &Invalid, part: &Part) -> Error {
+fn blame(invalid: &Invalid, part: &Part) -> Error {
     match invalid.field.split(['.', '[']).nth(1).and_then(|field| part.sources.get(field)) {
         Some(setting) => {
             Error::new(format!("error: Invalid --{} specification", setting.option.long), &invalid.problem)

@@ -9,10 +9,11 @@ use hpcq_api::{HpcJob, HpcJobSpec};
 use hpcq_slurm::options::Error;
 use hpcq_slurm::sbatch::Verdict;
 use kube::api::{DeleteParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::payload::Contents;
 use super::prepare::{NAME, Prepared, fail, prepare};
 use super::{Words, print, say};
 use crate::cluster;
@@ -33,11 +34,12 @@ pub fn run(words: Words) -> ExitCode {
     }
 }
 
-async fn submit(Prepared { mut job, settings }: Prepared) -> anyhow::Result<ExitCode> {
+async fn submit(Prepared { mut job, contents, settings }: Prepared) -> anyhow::Result<ExitCode> {
     if settings.has("test-only") {
         return super::trial::run(&job).await;
     }
-    let jobs = Api::<HpcJob>::default_namespaced(cluster::connect().await?);
+    let client = cluster::connect().await?;
+    let jobs = Api::<HpcJob>::default_namespaced(client.clone());
     // Chosen here and not by the API server, so that the job can be withdrawn even if the answer is lost.
     let name = format!("{:.40}-{:010x}", job.name_any(), RandomState::new().hash_one(0) >> 24);
     job.metadata.name = Some(name.clone());
@@ -52,7 +54,7 @@ async fn submit(Prepared { mut job, settings }: Prepared) -> anyhow::Result<Exit
     let silent = Error::submission(UNREACHABLE, "no answer came in 30 s; try again, or tell an administrator");
     let stopped = Error { exit_code: SIGNAL_EXIT, ..Error::submission("Interrupted", "the job is withdrawn") };
     let admitted = tokio::select! {
-        admitted = timeout(PATIENCE, admit(&jobs, &job, &mut exists)) => admitted.unwrap_or(Err(silent)),
+        admitted = timeout(PATIENCE, admit(&client, job, &contents, &mut exists)) => admitted.unwrap_or(Err(silent)),
         _ = &mut interrupted => Err(stopped),
     };
     let (id, status) = match admitted {
@@ -90,18 +92,20 @@ async fn submit(Prepared { mut job, settings }: Prepared) -> anyhow::Result<Exit
 }
 
 /// `exists` stays true unless the job is known not to have been stored.
-pub async fn admit(jobs: &Api<HpcJob>, job: &HpcJob, exists: &mut bool) -> Result<(u64, HpcJobStatus), Error> {
+pub async fn admit(
+    client: &Client,
+    mut job: HpcJob,
+    contents: &Contents,
+    exists: &mut bool,
+) -> Result<(u64, HpcJobStatus), Error> {
+    let refusal = |error| Error::submission(cause(&error), cluster::plain(error).to_string());
+    contents.store(&mut job.spec, client).await.map_err(refusal)?;
+    let jobs = &Api::default_namespaced(client.clone());
     *exists = true;
-    if let Err(error) = jobs.create(&PostParams::default(), job).await {
-        let cause = match &error {
-            kube::Error::Api(status) if [401, 403].contains(&status.code) => "Access/permission denied",
-            kube::Error::Api(status) if status.code == 404 => "hpcq or the namespace is not on this cluster",
-            kube::Error::Api(status) if status.code < 500 => "Invalid job specification",
-            _ => UNREACHABLE,
-        };
+    if let Err(error) = jobs.create(&PostParams::default(), &job).await {
         let never_connected = matches!(&error, kube::Error::Service(error) if error.to_string().contains("Connect"));
-        *exists = cause == UNREACHABLE && !never_connected;
-        return Err(Error::submission(cause, cluster::plain(error).to_string()));
+        *exists = cause(&error) == UNREACHABLE && !never_connected;
+        return Err(refusal(error));
     }
     let is_judged =
         |status: &HpcJobStatus| status.state.is_some_and(|state| state != JobState::Pending) || status.reason.is_some();
@@ -110,6 +114,15 @@ pub async fn admit(jobs: &Api<HpcJob>, job: &HpcJob, exists: &mut bool) -> Resul
         (Some(refusal), _) => Err(refusal),
         (None, Some(id)) => Ok((id, status)),
         (None, None) => Err(Error::submission("The job has no id", verdict(&status).message)),
+    }
+}
+
+fn cause(error: &kube::Error) -> &'static str {
+    match error {
+        kube::Error::Api(status) if [401, 403].contains(&status.code) => "Access/permission denied",
+        kube::Error::Api(status) if status.code == 404 => "hpcq or the namespace is not on this cluster",
+        kube::Error::Api(status) if status.code < 500 => "Invalid job specification",
+        _ => UNREACHABLE,
     }
 }
 

@@ -23,27 +23,17 @@ fn a_link_runs_the_command_of_its_name() {
 #[test]
 fn convert_prints_only_what_was_asked_for_and_quotes_what_kubectl_would_misread() {
     let scratch = tempfile::tempdir().unwrap();
-    let script = "#!/bin/sh\n#SBATCH -J 'md run' -t 12:00:00\n\tsrun ./md  \n";
-    let ran = run(command(HPCQ, scratch.path(), &["convert"]).env("ANSWER", "no"), script.as_bytes());
+    let script = "#!/bin/sh\n#SBATCH -J 'md run' -t 12:00:00 --comment=no\n\tsrun ./md  \n";
+    let ran = run(&mut command(HPCQ, scratch.path(), &["convert"]), script.as_bytes());
     let mut job: Value = serde_yaml::from_str(&ran.output).unwrap();
     let submitter = job["spec"].as_object_mut().unwrap().remove("submitter").unwrap();
-    let spec = json!({"jobName": "md run", "time": "12:00:00", "script": script});
+    let spec = json!({"jobName": "md run", "time": "12:00:00", "comment": "no", "script": script});
     assert_eq!(
         job,
         json!({"apiVersion": "hpcq.io/v1alpha1", "kind": "HpcJob", "metadata": {"name": "md-run"}, "spec": spec})
     );
     assert_eq!(submitter["directory"], json!(scratch.path().canonicalize().unwrap()));
-    assert!(ran.output.contains("time: \"12:00:00\"") && ran.output.contains("ANSWER: \"no\""), "{}", ran.output);
-}
-
-#[test]
-fn a_script_in_another_encoding_is_read_or_its_line_is_named() {
-    let scratch = tempfile::tempdir().unwrap();
-    let convert = |bytes: &[u8]| run(&mut command(HPCQ, scratch.path(), &["convert"]), bytes);
-    let script = "#!/bin/sh\n#SBATCH -n 2\necho é\n";
-    let wide: Vec<_> = format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(convert(&wide).output, convert(script.as_bytes()).output);
-    assert!(convert(b"#!/bin/sh\necho \xe9\n").errors.contains("line 2 is not UTF-8 text"));
+    assert!(ran.output.contains("time: \"12:00:00\"") && ran.output.contains("comment: \"no\""), "{}", ran.output);
 }
 
 #[test]

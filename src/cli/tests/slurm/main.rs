@@ -2,6 +2,8 @@
 
 mod commands;
 mod expected;
+mod manifest;
+mod payload;
 mod recorded;
 
 use std::io::Write;

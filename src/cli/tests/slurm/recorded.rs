@@ -9,11 +9,13 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use hpcq_api::{HpcJob, Meaning};
+use hpcq_api::Meaning;
+use hpcq_launcher::payload::read_variables;
 use hpcq_sched::{Instant, Job, JobId, Seconds, Snapshot, plan};
 use hpcq_slurm::sbatch::Verdict;
 use serde_json::{Value, json};
 
+use crate::manifest::Manifest;
 use crate::{HPCQ, REFERENCE, Ran, command, expected, hpcq, run};
 
 const MENDED: &str = "damage from saving or pasting is mended, with a warning";
@@ -85,7 +87,7 @@ fn submit(case: &Value, directory: &Path, site: &Snapshot) -> (Ran, Value) {
         return (ran, Value::Null);
     }
 
-    let mut object: HpcJob = serde_yaml::from_str(&ran.output).unwrap();
+    let mut object = Manifest::read(&ran.output).job;
     object.metadata.namespace = Some("user-a".to_owned());
     let job = object.meaning().unwrap().job;
     let mut snapshot = Snapshot { now: Instant(0), ..site.clone() };
@@ -143,17 +145,15 @@ fn compare(case: &Value, ran: &Ran, fate: &Value, directory: &Path) -> Result<()
         return Ok(());
     }
 
-    let spec = &serde_yaml::from_str::<Value>(&ran.output).unwrap()["spec"];
+    let manifest = Manifest::read(&ran.output);
+    let spec = &json!(manifest.job.spec);
     let ours = [spec].into_iter().chain(spec["components"].as_array().into_iter().flatten());
     let ours: Value = ours.map(|part| expected::comparable(part, directory.to_str().unwrap())).collect();
     let shown = case["expect"]["components"].as_array().map_or(std::slice::from_ref(&case["expect"]), Vec::as_slice);
     same(&ours, &shown.iter().map(expected::spec).collect())?;
     same(&spec["jobName"], &shown[0]["name"])?;
-    let variables = [&spec["submitter"]["env"], &spec["env"]].into_iter().filter_map(Value::as_object).flatten();
-    let variables: Value = variables
-        .filter(|(name, _)| name.starts_with("CASE_"))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
+    let variables = read_variables(&[manifest.exported, manifest.assigned].concat());
+    let variables: Value = variables.into_iter().filter(|(name, _)| name.starts_with("CASE_")).collect();
     same(&variables, case["allocated"].get("env").unwrap_or(&json!({})))?;
 
     // A job that failed did start.

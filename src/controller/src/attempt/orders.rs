@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Attempt, Presence, Slot};
 use crate::observe::Orders;
 use crate::outbox::{Effect, Outbox, Target};
-use crate::pod::{CONTROL_ANNOTATION, Cause, FINALIZER, STOP_ANNOTATION, Stop};
+use crate::pod::{CONTROL_ANNOTATION, Cause, FINALIZER, STOP_ANNOTATION, Stop, metadata};
 use crate::writes::{Failure, Write};
 
 /// How long a pod that cannot be created holds up those planned after it.
@@ -82,7 +82,8 @@ impl Attempt {
             head_address: self.pods.get(&0).and_then(|head| head.progress.address.clone()),
             time_limit_seconds: (self.time_limit != self.record.terms.time_limit).then_some(self.time_limit.0),
             preemption_warning: self.stop.as_ref().is_some_and(Stop::has_warning),
-            signals: self.signals.clone(),
+            requeued: self.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Requeued),
+            signals: metadata::signals_that_fit(&self.signals),
         };
         Orders { control, stop: self.stop.clone(), halted: self.stop.as_ref().is_some_and(|stop| now >= stop.due) }
     }
@@ -143,7 +144,7 @@ impl Slot {
 fn order_patch(orders: &Orders) -> Value {
     let mut patch = json!({"metadata": {"annotations": {
         CONTROL_ANNOTATION: json!(orders.control).to_string(),
-        STOP_ANNOTATION: orders.stop.as_ref().map(|stop| json!(stop).to_string()),
+        STOP_ANNOTATION: orders.stop.as_ref().map(Stop::annotation),
     }}});
     if orders.halted {
         patch["spec"] = json!({"activeDeadlineSeconds": 1});

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::resources;
 use crate::clock;
-use crate::pod::{CONTROL_ANNOTATION, FINALIZER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, STOP_ANNOTATION, Stop};
+use crate::pod::{CONTROL_ANNOTATION, FINALIZER, MAIN_CONTAINER, Record, STOP_ANNOTATION, Stop};
 
 #[derive(Clone, Debug, Default)]
 pub struct PodView {
@@ -112,7 +112,7 @@ impl PodView {
 }
 
 fn own_pod(pod: &Pod) -> Option<OwnPod> {
-    let record = annotation(pod, RECORD_ANNOTATION)?;
+    let record = Record::of(pod)?;
     let mut progress = pod.status.as_ref().map(progress).unwrap_or_default();
     progress.deleting = pod.metadata.deletion_timestamp.is_some();
     progress.disrupted |= progress.deleting;

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hpcq_api::nodes::CONFINE;
 use hpcq_api::{PartitionSpec, PodExtras, Settings};
-use hpcq_launcher::protocol::{self, Launch};
+use hpcq_launcher::packing;
+use hpcq_launcher::protocol::{self, Launch, OnNode, Payload};
 use hpcq_sched::{Name, Partition, Share, Snapshot, Start, Toleration, short_name};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::launch::{self, OnNode};
 use super::{
-    AttemptRecord, FINALIZER, LAUNCH_ANNOTATION, MAIN_CONTAINER, RECORD_ANNOTATION, Record, SCRIPT_ANNOTATION, volumes,
+    AttemptRecord, FINALIZER, INIT_CONTAINER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, launch, metadata, volumes,
 };
 use crate::attempt::Slot;
 use crate::job::JobRecord;
@@ -56,7 +56,9 @@ pub struct Blueprint {
     namespace: Name,
     launcher_image: String,
     command_bytes: u64,
-    script: String,
+    /// The launch order and an inline script, as variables of the init container.
+    packed_launch: Vec<(String, String)>,
+    packed_script: Vec<(String, String)>,
     tolerations: Vec<Value>,
     extras: PodExtras,
     outfit: Outfit,
@@ -87,52 +89,42 @@ pub fn host_names(shares: &[Share]) -> Vec<String> {
 impl Blueprint {
     pub fn new(job: &JobRecord, start: &Start, outfit: Outfit, setting: &Setting) -> Self {
         let (meaning, spec, names) = (job.meaning(), &job.spec, host_names(&start.shares));
-        let host = |(share, name): (&Share, &String)| Host {
+        let host = |((rank, share), name): ((u32, &Share), &String)| Host {
             name: name.clone(),
-            on_node: setting.snapshot.nodes.get(&share.node).map(|node| OnNode::new(node, share)).unwrap_or_default(),
+            on_node: launch::on_node(rank, setting.snapshot.nodes.get(&share.node), share),
             strict_groups: setting.nodes.get(&share.node).is_some_and(|node| node.strict_groups),
         };
+        let launch = launch::common(job, start, &names, &outfit, setting);
+        let pack_script = |script: &String| packing::to_variables(protocol::SCRIPT_VARIABLE, script.as_bytes());
         Self {
             job: meaning.name.to_string(),
             namespace: meaning.user.clone(),
             launcher_image: setting.launcher_image.into(),
             command_bytes: setting.installation.command_bytes,
-            script: spec.script.clone().unwrap_or_default(),
+            packed_launch: packing::to_variables(protocol::LAUNCH_VARIABLE, json!(launch).to_string().as_bytes()),
+            packed_script: spec.script.as_ref().map(pack_script).unwrap_or_default(),
             tolerations: tolerations(&setting.partition.tolerations),
             extras: setting.extras.pods.clone().unwrap_or_default(),
-            launch: launch::common(job, start, &names, &outfit, setting),
+            launch,
             outfit,
-            hosts: start.shares.iter().zip(&names).map(host).collect(),
+            hosts: (0..).zip(&start.shares).zip(&names).map(host).collect(),
         }
     }
 
     pub fn pod(&self, attempt: &AttemptRecord, rank: u32, slot: &Slot) -> Pod {
         let (share, host) = (&slot.share, &self.hosts[rank as usize]);
         let record = Record { attempt: attempt.clone(), rank, share: share.clone() };
-        let launch = host.on_node.launch(&self.launch, rank, share);
-        let mut labels = json!({
-            "hpcq.io/job": shorten(&self.job, LONGEST_LABEL),
-            "hpcq.io/job-id": attempt.id.task.job.to_string(),
-            "hpcq.io/attempt": attempt.id.number.to_string(),
-            "hpcq.io/node-rank": rank.to_string(),
-        });
-        if let Some(task) = &launch.array {
-            labels["hpcq.io/array-index"] = task.index.to_string().into();
-        }
-        let mut annotations = self.extras.annotations.clone().unwrap_or_default();
-        let mut annotate = |key: &str, value: String| annotations.insert(key.into(), value);
-        annotate(RECORD_ANNOTATION, json!(record).to_string());
-        annotate(LAUNCH_ANNOTATION, json!(launch).to_string());
-        if rank == 0 && !self.script.is_empty() {
-            annotate(SCRIPT_ANNOTATION, self.script.clone());
-        }
-        annotate("kubectl.kubernetes.io/default-container", MAIN_CONTAINER.into());
-        if let Some(confinement) = &launch.confinement {
-            annotate(CONFINE, json!({"cpus": confinement.cpus, "mems": confinement.mems}).to_string());
-        }
+        let (labels, mut annotations) = (self.labels(attempt, rank), self.annotations(host));
+        let (record, mut orders) = record.store(metadata::size(&labels) + metadata::size(&annotations));
+        annotations.insert(RECORD_ANNOTATION.into(), record);
+        orders.extend(packing::to_variables(protocol::NODE_VARIABLE, json!(host.on_node).to_string().as_bytes()));
+        orders.extend(self.packed_launch.iter().chain(self.packed_script.iter().filter(|_| rank == 0)).cloned());
+        // Every node has the variables, for a command's tasks and for a shell that its user opens there.
+        let Payload { script, exported, assigned } = &self.launch.payload;
+        let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
         // A quota would throttle a job that has its CPUs to itself, or shares them by design.
-        let has_quota = launch.confinement.is_none() && share.cpus > 0 && share.millicpus.is_none();
-        let (volumes, mounts) = volumes::for_job(&self.outfit.mounts, share.memory_bytes);
+        let has_quota = host.on_node.confinement.is_none() && share.cpus > 0 && share.millicpus.is_none();
+        let (volumes, mounts) = volumes::for_job(&self.outfit.mounts, &payload, share.memory_bytes);
         let pod = json!({
             "metadata": {
                 "name": slot.name,
@@ -154,14 +146,33 @@ impl Blueprint {
                 "terminationGracePeriodSeconds": attempt.kill_grace.0.saturating_add(2).min(i32::MAX as u64),
                 "tolerations": self.tolerations,
                 "runtimeClassName": self.extras.runtime_class_name,
-                "imagePullSecrets": launch.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
+                "imagePullSecrets": self.launch.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
                 "securityContext": self.security_context(host),
-                "initContainers": [self.installer(share, has_quota)],
+                "initContainers": [self.installer(share, has_quota, orders)],
                 "containers": [self.main_container(attempt, share, has_quota, mounts)],
                 "volumes": volumes,
             },
         });
         serde_json::from_value(pod).expect("the shape is fixed, and outside input only fills strings")
+    }
+
+    fn labels(&self, attempt: &AttemptRecord, rank: u32) -> BTreeMap<String, String> {
+        let labels = [
+            ("hpcq.io/job", shorten(&self.job, LONGEST_LABEL)),
+            ("hpcq.io/job-id", attempt.id.task.job.to_string()),
+            ("hpcq.io/attempt", attempt.id.number.to_string()),
+            ("hpcq.io/node-rank", rank.to_string()),
+        ];
+        let index = self.launch.array.as_ref().map(|task| ("hpcq.io/array-index", task.index.to_string()));
+        labels.into_iter().chain(index).map(|(key, value)| (key.into(), value)).collect()
+    }
+
+    /// But for the record.
+    fn annotations(&self, host: &Host) -> BTreeMap<String, String> {
+        let mut annotations = self.extras.annotations.clone().unwrap_or_default();
+        annotations.insert("kubectl.kubernetes.io/default-container".into(), MAIN_CONTAINER.into());
+        annotations.extend(host.on_node.confinement.iter().map(|plan| (CONFINE.into(), metadata::confinement(plan))));
+        annotations
     }
 
     fn security_context(&self, host: &Host) -> Value {
@@ -179,15 +190,16 @@ impl Blueprint {
         })
     }
 
-    fn installer(&self, share: &Share, has_quota: bool) -> Value {
+    fn installer(&self, share: &Share, has_quota: bool, orders: Vec<(String, String)>) -> Value {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
         let mut resources = Resources::new(millicpus, has_quota, memory);
         // A pod's disk limit is the highest of its containers', so this keeps the command's copy off the user's.
         let disk = self.outfit.container_disk_bytes.filter(|_| self.launch.slurm_commands);
         resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.command_bytes)));
-        let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), Vec::new());
-        (container["name"], container["command"]) = ("install".into(), json!([protocol::IMAGE_BINARY, "install"]));
+        let variables = orders.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), variables);
+        (container["name"], container["command"]) = (INIT_CONTAINER.into(), json!([protocol::IMAGE_BINARY, "install"]));
         container
     }
 

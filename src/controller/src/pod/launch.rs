@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use hpcq_api::OpenMode;
 use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
 use hpcq_launcher::protocol::{
-    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, RequiredVolume, Streams, Submitter,
-    User, Warning,
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
+    Streams, Submitter, User, Warning,
 };
 use hpcq_sched::{GpuCount, IndexSet, Memory, Name, Node, Partition, Pinning, Request, Share, Start, id_list};
 use hpcq_slurm::binding::CpuBind;
@@ -90,6 +90,11 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             host: submitter.host,
             variables: submitter.env.unwrap_or_default(),
         }),
+        payload: spec.payload.clone().map_or_else(Payload::default, |payload| Payload {
+            script: payload.script.unwrap_or_default(),
+            exported: payload.exported.unwrap_or_default(),
+            assigned: payload.assigned.unwrap_or_default(),
+        }),
         time_limit_seconds: terms.time_limit.0,
         kill_grace_seconds: snapshot.settings.kill_grace.0,
         warning: job.warning.as_ref().map(|warning| Warning {
@@ -107,50 +112,34 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
 }
 
 /// What one pod's node adds.
-#[derive(Default)]
-pub struct OnNode {
-    pub confinement: Option<Confinement>,
-    simulated_cpus: bool,
-    gpu_devices: Vec<GpuDevice>,
-    gpu_share_percent: Option<u32>,
-}
-
-impl OnNode {
-    pub fn new(node: &Node, share: &Share) -> Self {
-        let simulated_cpus = node.labels.get(SIMULATED_CPUS).is_some_and(|value| value == "true");
-        let Some((survey, layout)) = node.survey.as_ref().zip(share.layout.as_ref()) else {
-            return Self { simulated_cpus, ..Self::default() };
-        };
-        let confinement = (survey.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {
-            // On an AC922 the GPUs' own memory is NUMA nodes without CPUs, and CUDA fails without them.
-            let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
-            let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
-            let mems = if layout.numa_nodes.is_empty() { String::new() } else { id_list(&mems) };
-            Confinement { cpus: id_list(&layout.cpus), mems, patience_seconds: None }
-        });
-        let gpu = |index: u32| survey.gpus.get(index as usize);
-        let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };
-        let shared = layout.gpus.first().and_then(gpu).filter(|_| share.gpu_shares > 0);
-        Self {
-            confinement,
-            simulated_cpus,
-            gpu_devices: layout.gpus.iter().map(device).collect(),
-            gpu_share_percent: shared.map(|gpu| share.gpu_shares.saturating_mul(100).div_ceil(gpu.shares.max(1))),
-        }
-    }
-
-    pub fn launch(&self, common: &Launch, rank: u32, share: &Share) -> Launch {
-        Launch {
-            node_rank: rank,
-            memory_mebibytes: share.memory_bytes >> 20,
-            gpus: share.gpus.max(self.gpu_share_percent.is_some().into()),
-            confinement: self.confinement.clone(),
-            simulated_cpus: self.simulated_cpus,
-            gpu_devices: self.gpu_devices.clone(),
-            gpu_share_percent: self.gpu_share_percent,
-            binding: Binding { threads_per_core: share.threads_per_core, ..common.binding.clone() },
-            ..common.clone()
-        }
+pub fn on_node(rank: u32, node: Option<&Node>, share: &Share) -> OnNode {
+    let plain = OnNode {
+        node_rank: rank,
+        memory_mebibytes: share.memory_bytes >> 20,
+        gpus: share.gpus,
+        simulated_cpus: node.and_then(|node| node.labels.get(SIMULATED_CPUS)).is_some_and(|value| value == "true"),
+        threads_per_core: share.threads_per_core,
+        ..OnNode::default()
+    };
+    let Some((survey, layout)) = node.and_then(|node| node.survey.as_ref()).zip(share.layout.as_ref()) else {
+        return plain;
+    };
+    let confinement = (survey.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {
+        // On an AC922 the GPUs' own memory is NUMA nodes without CPUs, and CUDA fails without them.
+        let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
+        let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
+        let mems = if layout.numa_nodes.is_empty() { String::new() } else { id_list(&mems) };
+        Confinement { cpus: id_list(&layout.cpus), mems, patience_seconds: None }
+    });
+    let gpu = |index: u32| survey.gpus.get(index as usize);
+    let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };
+    let shared = layout.gpus.first().and_then(gpu).filter(|_| share.gpu_shares > 0);
+    OnNode {
+        confinement,
+        gpus: share.gpus.max(shared.is_some().into()),
+        gpu_devices: layout.gpus.iter().map(device).collect(),
+        gpu_share_percent: shared.map(|gpu| share.gpu_shares.saturating_mul(100).div_ceil(gpu.shares.max(1))),
+        ..plain
     }
 }
 

@@ -2,7 +2,10 @@
 
 mod build;
 mod launch;
+pub mod metadata;
 mod notes;
+#[cfg(test)]
+mod tests;
 mod volumes;
 
 pub use build::{Blueprint, Installation, Setting, host_names, pod_name};
@@ -10,5 +13,4 @@ pub use notes::*;
 
 /// The container that runs the job.
 pub const MAIN_CONTAINER: &str = "job";
-const LAUNCH_ANNOTATION: &str = "hpcq.io/launch";
-const SCRIPT_ANNOTATION: &str = "hpcq.io/script";
+const INIT_CONTAINER: &str = "install";

@@ -1,33 +1,34 @@
 //! A pod's volumes, and where its job's container mounts them.
 
+use std::collections::BTreeSet;
+
 use hpcq_launcher::protocol;
 use serde_json::{Value, json};
 
-use super::{CONTROL_ANNOTATION, LAUNCH_ANNOTATION, SCRIPT_ANNOTATION};
+use super::CONTROL_ANNOTATION;
 use crate::job::tenancy::{Mount, Source};
 
 /// What both containers mount.
 pub fn launcher_mounts() -> Vec<Value> {
-    vec![
-        json!({"name": "shared", "mountPath": protocol::SHARED_DIRECTORY}),
-        json!({"name": "input", "mountPath": protocol::INPUT_DIRECTORY}),
-    ]
+    vec![json!({"name": "shared", "mountPath": protocol::SHARED_DIRECTORY})]
 }
 
-/// The pod's volumes, and the mounts of the job's container.
-pub fn for_job(mounts: &[Mount], memory_bytes: u64) -> (Vec<Value>, Vec<Value>) {
-    let annotation = |file: &str, key: &str| json!({"path": file, "mode": 0o555, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
+/// The pod's volumes, and the mounts of the job's container. `payload` names Secrets.
+pub fn for_job(mounts: &[Mount], payload: &BTreeSet<&String>, memory_bytes: u64) -> (Vec<Value>, Vec<Value>) {
+    let control = json!({"fieldPath": format!("metadata.annotations['{CONTROL_ANNOTATION}']")});
     let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
     let mut volumes = vec![
         json!({"name": "shared", "emptyDir": {}}),
         json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}}),
-        json!({"name": "input", "downwardAPI": {"items": [
-            annotation(protocol::LAUNCH_FILE, LAUNCH_ANNOTATION),
-            annotation(protocol::CONTROL_FILE, CONTROL_ANNOTATION),
-            annotation(protocol::SCRIPT_FILE, SCRIPT_ANNOTATION),
-        ]}}),
+        json!({"name": "input", "downwardAPI": {"items": [{"path": protocol::CONTROL_FILE, "fieldRef": control}]}}),
     ];
     let mut mounted = launcher_mounts();
+    mounted.push(json!({"name": "input", "mountPath": protocol::INPUT_DIRECTORY}));
+    if !payload.is_empty() {
+        let source = |name: &&String| json!({"secret": {"name": name, "optional": true, "items": [{"key": hpcq_api::payload::KEY, "path": name}]}});
+        volumes.push(json!({"name": "payload", "projected": {"sources": Vec::from_iter(payload.iter().map(source))}}));
+        mounted.push(json!({"name": "payload", "mountPath": protocol::PAYLOAD_DIRECTORY}));
+    }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
     mounted.extend(protocol::ETC_FILES.map(etc));

@@ -7,7 +7,9 @@ use std::time::Duration;
 use std::{io, iter};
 
 use hpcq_launcher::attendance::{Channel, Chunks, FromStep, Request, Sender, Stream, ToStep};
+use hpcq_launcher::protocol::Payload;
 use hpcq_launcher::terminal::{self, Window};
+use hpcq_slurm::bytes;
 use rustix::fs::Mode;
 use rustix::process::{Pid, Signal};
 use rustix::termios::{self, LocalModes, OptionalActions};
@@ -49,19 +51,20 @@ async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Chi
     once_started(|| commands::read_peers(places).ok()).await?;
     let mut job = Job::read(places)?;
     let (of_job, submitted_from) = (directories::working(&job.launch)?, submitter::directory(&job.launch));
-    let submitted_from = submitted_from.unwrap_or(&of_job).to_owned();
+    let submitted_from = submitted_from.unwrap_or(of_job.clone());
     // The client takes the submitter's place, so the same rules keep its machine's variables from breaking the image.
     let client = job.launch.submitter.get_or_insert_default();
     (client.directory, client.variables) = (Some(request.directory.clone()), request.variables);
+    job.launch.payload = Payload::default();
     let mut preamble = Preamble { terminal: request.terminal.is_some(), dies_with_parent: true, ..Preamble::default() };
     let directory = submitter::directory(&job.launch).unwrap_or_else(|| {
         let (lost, instead) = (&request.directory, of_job.display());
         let warning = format!("srun: warning: the job's pods lack {lost}, so the step starts in {instead}");
         preamble.notes.extend(Some(warning).filter(|_| !request.is_directory_optional));
-        &of_job
+        of_job
     });
-    let mut variables = environment::of_job(&job, places, directory, &directories::temporary(places)?);
-    variables.set("SLURM_SUBMIT_DIR", submitted_from.display());
+    let mut variables = environment::of_job(&job, places, &directory)?;
+    variables.set("SLURM_SUBMIT_DIR", bytes::os_to_text(submitted_from));
     let words = iter::once(places.commands().join("srun").display().to_string()).chain(request.arguments).collect();
     let words = Profile::prepare(&job, places)?.around_command(words);
     rustix::process::umask(Mode::from_raw_mode(request.umask));
@@ -75,7 +78,7 @@ async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Chi
         rustix::io::ioctl_fionbio(&ours, true)?;
         tokio::spawn(feed(chunks, pipe::Sender::from_owned_fd_unchecked(ours)?));
         let mut command = Command::from(preamble.command()?);
-        command.args(words).envs(variables.0).current_dir(directory);
+        command.args(words.iter().map(bytes::to_os)).envs(variables.to_os()).current_dir(directory);
         Ok((command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?, terminal))
     };
     spawn().map_err(Error::Setup)

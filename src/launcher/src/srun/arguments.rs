@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+use hpcq_slurm::bytes;
+
 use super::Error;
 
 /// Each option's long name, then its letter if it has one. `=` marks one that needs a value, `?` one that may have one.
@@ -48,7 +50,7 @@ pub fn usage() -> String {
 pub fn split(arguments: &[OsString]) -> Result<(Vec<Given>, &[OsString]), Error> {
     let (mut given, mut rest) = (Vec::new(), arguments);
     while let Some((word, after)) = rest.split_first() {
-        let word = word.to_string_lossy();
+        let word = bytes::os_to_text(word);
         if word.trim_start_matches('-').starts_with(['\u{2013}', '\u{2014}']) {
             return Err(Error::Usage(format!("{word:?} has a typographic dash; type two hyphens in its place")));
         }
@@ -63,7 +65,7 @@ pub fn split(arguments: &[OsString]) -> Result<(Vec<Given>, &[OsString]), Error>
                     let value = rest
                         .split_off_first()
                         .ok_or_else(|| Error::Usage(format!("--{} needs a value", option.name)))?;
-                    Some(value.to_string_lossy().into_owned())
+                    Some(bytes::os_to_text(value))
                 }
                 attached => attached.map(String::from),
             };

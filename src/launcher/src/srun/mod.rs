@@ -15,6 +15,7 @@ use std::time::Duration;
 use std::{env, path};
 
 use hpcq_launcher::terminal::RawTerminal;
+use hpcq_slurm::bytes;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -146,7 +147,7 @@ impl Step {
         let Self { job, options, .. } = self;
         let program = pieces.first().and_then(|piece| Path::new(piece.command.first()?).file_name());
         let name = options.name.clone().unwrap_or_else(|| job.launch.job_name.clone());
-        let directory = path::absolute(options.directory.as_deref().unwrap_or("."))?;
+        let directory = path::absolute(bytes::to_path(options.directory.as_deref().unwrap_or(".")))?;
         let names = Names { job, job_name: &name, step: Some(grant.step), node_id: 0, rank: 0 };
         let (streams, ends) = streams::open(options, &names, &directory, stdout, stderr)?;
         let (variables, adds_to_jobs_variables) = exported(options.export.as_deref().unwrap_or("ALL"));
@@ -194,7 +195,7 @@ impl Step {
 fn exported(export: &str) -> (Vec<(OsString, OsString)>, bool) {
     let is_all = export.split(',').any(|item| item.eq_ignore_ascii_case("ALL"));
     let named = export.split(',').filter_map(|item| match item.split_once('=') {
-        Some((name, value)) => Some((name.into(), value.into())),
+        Some((name, value)) => Some((bytes::to_os(name), bytes::to_os(value))),
         None => Some((item.into(), env::var_os(item)?)),
     });
     (env::vars_os().filter(|_| is_all).chain(named).collect(), !is_all)

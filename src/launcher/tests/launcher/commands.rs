@@ -12,8 +12,9 @@ fn installed_and_run(slurm_commands: bool, script: &str) -> String {
     let ([mut installer], [mut pod]) = (pods(&launch, script), pods(&launch, script));
     installer.write(IMAGE_COMMAND, "#!/bin/sh\necho ${0##*/} $* in $HPCQ_NAMESPACE");
     fs::set_permissions(installer.path(IMAGE_COMMAND), Permissions::from_mode(0o755)).unwrap();
-    installer.spawn("install");
+    installer.install();
     assert!(installer.wait().success(), "{}", installer.log());
+    fs::remove_dir_all(pod.path(SHARED_DIRECTORY)).unwrap();
     fs::rename(installer.path(SHARED_DIRECTORY), pod.path(SHARED_DIRECTORY)).unwrap();
     pod.start();
     pod.finish();

@@ -114,6 +114,15 @@ fn term_to_any_launcher_stops_all_nodes() {
 }
 
 #[test]
+fn a_requeue_is_named_in_slurms_line() {
+    let mut pods: [Pod; 1] = polite_tasks();
+    pods[0].control(Control { requeued: true, ..Control::default() });
+    pods[0].signal(Signal::TERM);
+    finish(&mut pods);
+    assert!(pods[0].log().contains(" DUE TO JOB REQUEUE ***\n"), "{}", pods[0].log());
+}
+
+#[test]
 fn a_lost_launcher_ends_the_job_on_the_other_nodes_and_is_named() {
     for (lost, name) in [(0, "n1"), (1, "n2")] {
         let mut pods = Vec::from(polite_tasks::<3>());

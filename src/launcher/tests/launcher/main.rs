@@ -7,6 +7,7 @@ mod environment;
 mod files;
 mod gang;
 mod mpi;
+mod payload;
 mod pod;
 mod remote;
 mod running;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use hpcq_launcher::packing::to_variables;
 use hpcq_launcher::protocol::*;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -107,8 +108,8 @@ impl Pod {
             fs::create_dir_all(pod.path(directory)).unwrap();
         }
         launch.user.home = pod.path("/home").display().to_string();
-        pod.write(&format!("{INPUT_DIRECTORY}/{LAUNCH_FILE}"), &serde_json::to_string(&launch).unwrap());
-        pod.write(&format!("{INPUT_DIRECTORY}/{SCRIPT_FILE}"), if launch.node_rank == 0 { script } else { "" });
+        pod.write(&format!("{SHARED_DIRECTORY}/{LAUNCH_FILE}"), &serde_json::to_string(&launch).unwrap());
+        pod.write(&format!("{SHARED_DIRECTORY}/{SCRIPT_FILE}"), if launch.node_rank == 0 { script } else { "" });
         pod.write(&format!("{INPUT_DIRECTORY}/{CONTROL_FILE}"), "");
         let address = address_of(launch.node_rank).to_string();
         let log = File::options().create(true).append(true).open(pod.path("/log")).unwrap();
@@ -129,7 +130,7 @@ impl Pod {
 
     /// Changes the launch before the pod starts, for what depends on its paths.
     pub fn change(&self, change: impl FnOnce(&mut Launch)) {
-        let file = format!("{INPUT_DIRECTORY}/{LAUNCH_FILE}");
+        let file = format!("{SHARED_DIRECTORY}/{LAUNCH_FILE}");
         let mut launch = serde_json::from_str(&self.read(&file)).unwrap();
         change(&mut launch);
         self.write(&file, &serde_json::to_string(&launch).unwrap());
@@ -154,7 +155,18 @@ impl Pod {
         self.spawn("run");
     }
 
-    pub fn spawn(&mut self, subcommand: &str) {
+    /// Runs the init container, which gets in its variables what other tests put straight in the files.
+    pub fn install(&mut self) {
+        for (prefix, file) in [(LAUNCH_VARIABLE, LAUNCH_FILE), (SCRIPT_VARIABLE, SCRIPT_FILE)] {
+            let path = self.path(SHARED_DIRECTORY).join(file);
+            self.command.envs(to_variables(prefix, &fs::read(&path).unwrap()));
+            fs::remove_file(path).unwrap();
+        }
+        self.command.envs(to_variables(NODE_VARIABLE, b"{}"));
+        self.spawn("install");
+    }
+
+    fn spawn(&mut self, subcommand: &str) {
         self.command.args([subcommand, "--port", &self.head.port().to_string(), "--root"]).arg(self.root.path());
         self.launcher = Some(self.command.spawn().unwrap());
     }

@@ -15,7 +15,7 @@ fn last_lines(report: &Report) -> &str {
 #[test]
 fn install_leaves_a_launcher_that_runs_and_the_files_for_etc() {
     let [mut pod] = pods(&launch(1), "");
-    pod.spawn("install");
+    pod.install();
     assert!(pod.wait().success(), "{}", pod.log());
 
     let [hosts, passwd, group] = ETC_FILES.map(|name| pod.read(&format!("{SHARED_DIRECTORY}/{name}")));
@@ -32,7 +32,7 @@ fn install_refuses_a_name_that_would_add_to_passwd() {
     let mut launch = launch(1);
     launch.user.name = "a:x:0:0".into();
     let [mut pod] = pods(&launch, "");
-    pod.spawn("install");
+    pod.install();
     assert!(last_lines(&pod.finish()).contains("cannot be put in /etc/passwd"));
 }
 

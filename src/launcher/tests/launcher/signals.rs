@@ -5,8 +5,13 @@ use rustix::process::Signal;
 
 use crate::pod::*;
 
-const PREEMPTED: Control =
-    Control { head_address: None, time_limit_seconds: None, preemption_warning: true, signals: Vec::new() };
+const PREEMPTED: Control = Control {
+    head_address: None,
+    time_limit_seconds: None,
+    preemption_warning: true,
+    requeued: false,
+    signals: Vec::new(),
+};
 
 fn warned_launch(nodes: u32, batch_shell: bool) -> Launch {
     let warning = Warning { signal: Signal::USR1.as_raw(), seconds_before: 1000, batch_shell };

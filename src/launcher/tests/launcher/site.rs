@@ -17,7 +17,7 @@ fn the_users_groups_are_named_in_etc_group() {
     let group = |name: Option<&str>, gid| Group { name: name.map(String::from), gid };
     let groups = vec![group(Some("chem"), 2001), group(None, 2002), group(Some("users"), 100), group(Some("a:b"), 7)];
     let [mut pod] = pods(&Launch { groups, ..launch(1) }, "");
-    pod.spawn("install");
+    pod.install();
     assert!(pod.wait().success());
     let expected = "users:x:100:\ngroup7:x:7:user-a\nchem:x:2001:user-a\ngroup2002:x:2002:user-a\nroot:";
     assert!(pod.read("/.hpcq/shared/group").starts_with(expected));

@@ -16,7 +16,7 @@ use crate::options::table::ALLOCATION;
 use crate::options::{
     Argument, Context, Dialect, Effect, Error, Origin, Scanned, Setting, Settings, Spec, Warning, Word, scan, values,
 };
-use crate::sbatch::default_image;
+use crate::sbatch::{Exported, default_image, export};
 
 /// The options of an allocation that a new job's step needs too. It inherits the rest from the job.
 const ALSO_OF_STEP: [&str; 3] = ["workingDir", "quiet", "verbose"];
@@ -147,6 +147,11 @@ impl CommandLine {
         job.fields.insert("requeue".into(), false.into());
         job.fields.insert("submitter".into(), json!({"directory": context.directory}));
         Ok(job)
+    }
+
+    /// The variables that a new job has outside its steps, each of which brings its own.
+    pub fn exported(&self, context: &Context) -> Result<Exported, Error> {
+        export::select(&self.settings, context)
     }
 
     /// For the srun in the job.

@@ -22,7 +22,7 @@ use self::values::Parser;
 
 /// What a command knows of where it runs.
 pub struct Context<'a> {
-    /// Absolute.
+    /// Absolute. Like the variables and the files, it may stand for [bytes](crate::bytes) that are not UTF-8.
     pub directory: &'a str,
     pub variables: &'a BTreeMap<String, String>,
     pub now: Zoned,
@@ -130,6 +130,15 @@ impl Setting {
 
     pub(crate) fn unsupported(&self, advice: impl Into<String>) -> Error {
         self.error(format!("error: hpcq cannot honour --{}", self.option.long), advice)
+    }
+}
+
+/// For `--verbose`, which often ends in a log. So it leaves out what may hold a script or a variable's value.
+impl std::fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let is_private = self.option.key == "wrap" || self.option.key == "export" && self.text().contains('=');
+        let value = if is_private { "...".to_owned() } else { self.value.to_string() };
+        write!(formatter, "{}--{}={value}", self.origin, self.option.long)
     }
 }
 

@@ -2,22 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use crate::bytes;
 use crate::options::{Context, Error, Setting, Settings};
 use crate::text::{excerpt, number};
 
-/// What an HpcJob can hold.
-const MAX_BYTES: usize = 64 << 10;
-const MAX_VARIABLES: usize = 1024;
+/// Of all variables together, as `env -0` prints them.
+pub const MAX_VARIABLE_BYTES: usize = 1 << 20;
+/// A program starts with 2 MiB of variables at most, of which each takes 8 bytes more for its pointer.
+const MAX_VARIABLES: usize = 32_768;
+/// The kernel starts no program with a longer one.
+const MAX_BYTES_OF_ONE: usize = 128 << 10;
+/// NVIDIA's runtime hands out whatever GPUs this names.
+const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
 
-#[derive(Default)]
-pub(super) struct Exported {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exported {
     /// Copied from the submitter's environment.
     pub inherited: BTreeMap<String, String>,
     /// Given a value for this job.
     pub assigned: BTreeMap<String, String>,
 }
 
-pub(super) fn select(settings: &Settings, context: &Context) -> Result<Exported, Error> {
+/// No error quotes a value.
+pub(crate) fn select(settings: &Settings, context: &Context) -> Result<Exported, Error> {
     let mut exported = Exported::default();
     let file = settings.get("export-file");
     if let Some(setting) = file {
@@ -37,15 +44,17 @@ pub(super) fn select(settings: &Settings, context: &Context) -> Result<Exported,
         }
     }
     exported.inherited.retain(|name, _| !exported.assigned.contains_key(name));
-    check_size(&exported.inherited)?;
+    if let Some(setting) = settings.get("export").or(file) {
+        check_assigned(&exported.assigned, setting)?;
+    }
+    check_size(&exported)?;
     Ok(exported)
 }
 
 /// Some variables describe the job or the pod that sbatch itself runs in, and would mislead the new one.
 fn travels(name: &str, context: &Context) -> bool {
     let of_a_job = name.starts_with("SLURM") || name == "CUDA_VISIBLE_DEVICES";
-    let is_a_name = !name.is_empty() && !name.contains(|character: char| character <= ' ');
-    is_a_name && name != "NVIDIA_VISIBLE_DEVICES" && !(of_a_job && context.variables.contains_key("SLURM_JOB_ID"))
+    name != GPU_VARIABLE && !(of_a_job && context.variables.contains_key("SLURM_JOB_ID"))
 }
 
 /// Splits at commas, but not within the quotes that a value may begin with.
@@ -67,26 +76,37 @@ fn read_file(setting: &Setting, context: &Context) -> Result<BTreeMap<String, St
     let invalid = |advice| setting.error("error: Invalid --export-file specification", advice);
     let path = number(setting.text()).map_or_else(|| setting.text().to_owned(), |number| format!("/dev/fd/{number}"));
     let text = (context.read)(&path).map_err(|cause| invalid(format!("cannot read {path}: {cause}")))?;
-    let pair = |entry: &str| match entry.split_once('=') {
+    let pair = |(index, entry): (usize, &str)| match entry.split_once('=') {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Err(invalid(format!("{:?} is not NAME=VALUE; write the file with env -0", excerpt(entry)))),
+        None => Err(invalid(format!("entry {} is not NAME=VALUE; write the file with env -0", index + 1))),
     };
-    text.split('\0').filter(|entry| !entry.trim().is_empty()).map(pair).collect()
+    text.split('\0').enumerate().filter(|(_, entry)| !entry.trim().is_empty()).map(pair).collect()
 }
 
-fn check_size(variables: &BTreeMap<String, String>) -> Result<(), Error> {
-    let mut sizes: Vec<_> = variables.iter().map(|(name, value)| (name.len() + value.len(), name.as_str())).collect();
-    let bytes: usize = sizes.iter().map(|(bytes, _)| bytes).sum();
-    if bytes <= MAX_BYTES && sizes.len() <= MAX_VARIABLES {
-        return Ok(());
-    }
-    sizes.sort_unstable();
-    let largest: Vec<_> = sizes.iter().rev().take(3).map(|(_, name)| excerpt(name)).collect();
-    let advice = format!(
-        "{} variables take {bytes} bytes, and a job may have {MAX_VARIABLES} in {MAX_BYTES}; \
-         unset the largest ({}), or name those that it needs with --export",
-        sizes.len(),
-        largest.join(", "),
-    );
+fn check_assigned(assigned: &BTreeMap<String, String>, setting: &Setting) -> Result<(), Error> {
+    let advice = match () {
+        () if assigned.contains_key("") => "a value has no name; write NAME=VALUE",
+        () if assigned.contains_key(GPU_VARIABLE) => "NVIDIA_VISIBLE_DEVICES is hpcq's to set; ask for GPUs instead",
+        () => return Ok(()),
+    };
+    Err(setting.error(format!("error: Invalid --{} specification", setting.option.long), advice))
+}
+
+fn check_size(Exported { inherited, assigned }: &Exported) -> Result<(), Error> {
+    let size = |name, value| bytes::length(name) + bytes::length(value) + "=\0".len();
+    let mut sizes: Vec<_> = inherited.iter().chain(assigned).map(|(name, value)| (size(name, value), name)).collect();
+    sizes.sort_unstable_by(|one, other| other.cmp(one));
+    let (count, total) = (sizes.len(), sizes.iter().map(|(bytes, _)| bytes).sum::<usize>());
+    let advice = match sizes.first() {
+        _ if total > MAX_VARIABLE_BYTES || count > MAX_VARIABLES => format!(
+            "{count} variables take {total} bytes, and a job may have {MAX_VARIABLES} in 1 MiB; \
+             unset the largest ({}), or name those that it needs with --export",
+            Vec::from_iter(sizes.iter().take(3).map(|(_, name)| excerpt(name))).join(", "),
+        ),
+        Some((bytes, name)) if *bytes > MAX_BYTES_OF_ONE => {
+            format!("{} takes {bytes} bytes, and no program starts with a variable of over 128 KiB", excerpt(name))
+        }
+        _ => return Ok(()),
+    };
     Err(Error::submission("The environment is too large", advice))
 }

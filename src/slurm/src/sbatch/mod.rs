@@ -1,6 +1,6 @@
 //! sbatch: a command line, an environment and a script in, and an HpcJob's spec out.
 
-mod export;
+pub(crate) mod export;
 mod verdict;
 
 use std::collections::VecDeque;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+pub use self::export::{Exported, MAX_VARIABLE_BYTES};
 pub use self::verdict::Verdict;
 use crate::options::request::{self, MOST_PARTS, Part};
 use crate::options::{Context, Dialect, Error, Origin, Scanned, Setting, Settings, Warning, Word, scan, table};
@@ -32,7 +33,10 @@ pub struct CommandLine {
 
 #[derive(Debug)]
 pub struct Submission {
+    /// But for its script and variables.
     pub job: Part,
+    pub script: String,
+    pub variables: Exported,
     /// The options in force, for those that steer the command itself.
     pub settings: Settings,
 }
@@ -78,30 +82,21 @@ impl CommandLine {
         let mut settings = Settings::default();
         settings.extend(parts.iter().rev().flat_map(Settings::iter).cloned());
 
-        let exported = export::select(&settings, context)?;
-        if let Some(source) = settings.get("export").or(settings.get("export-file"))
-            && !exported.assigned.is_empty()
-        {
-            job.set("env", json!(exported.assigned), source);
-        }
+        let variables = export::select(&settings, context)?;
         let mut submitter = json!({"directory": context.directory});
         if let Some(path) =
             self.words.first().filter(|path| *path != STANDARD_INPUT && !path.contains(char::is_control))
         {
             submitter["script"] = json!(Path::new(context.directory).join(path).components().collect::<PathBuf>());
         }
-        if !exported.inherited.is_empty() {
-            submitter["env"] = json!(exported.inherited);
-        }
         job.fields.insert("submitter".to_owned(), submitter);
-        job.fields.insert("script".to_owned(), script.text.into());
         job.fields.entry("jobName").or_insert(name.into());
         if let [_, arguments @ ..] = self.words.as_slice()
             && !arguments.is_empty()
         {
             job.fields.insert("arguments".to_owned(), arguments.into());
         }
-        Ok(Submission { job, settings })
+        Ok(Submission { job, script: script.text, variables, settings })
     }
 
     /// With the name that the job has by default.

@@ -9,16 +9,17 @@ const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 const UNCLEAR: &str = "a word begins with a typographic dash, which was left as it is; an option needs - or --";
 
 pub(super) struct Body {
-    is_shell: bool,
+    is_mended: bool,
     quote: Option<char>,
     /// The word that ends the here-document under way.
     terminator: Option<String>,
 }
 
 impl Body {
-    pub(super) fn new(first_line: &str) -> Self {
+    /// In another encoding than UTF-8, what looks like a dash or a space may be part of any character.
+    pub(super) fn new(first_line: &str, is_utf8: bool) -> Self {
         let is_shell = first_line.split(['/', ' ', '\t']).any(|word| SHELLS.contains(&word));
-        Self { is_shell, quote: None, terminator: None }
+        Self { is_mended: is_shell && is_utf8, quote: None, terminator: None }
     }
 
     pub(super) fn mend(&mut self, line: &str, at: &Origin, notes: &mut Notes) -> String {
@@ -31,7 +32,7 @@ impl Body {
         if self.quote.is_none() && line.starts_with(DIRECTIVE) {
             notes.once(at, "an #SBATCH after the first command is a comment, and was ignored");
         }
-        if !self.is_shell {
+        if !self.is_mended {
             return line.to_owned();
         }
         let mut mended = String::new();

@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::options::{Dialect, Error, Origin, Warning, Word};
-use crate::pasted;
 use crate::text::excerpt;
+use crate::{bytes, pasted};
 
-/// What an HpcJob can hold.
-pub const MAX_BYTES: usize = 128 << 10;
+/// Slurm's own default.
+pub const MAX_BYTES: usize = 4 << 20;
 const DIRECTIVE: &str = "#SBATCH";
 
 #[derive(Clone, Debug, Default)]
@@ -61,7 +61,7 @@ impl Script {
         while let Some((index, line)) = lines.next_if(|(_, line)| in_header(line)) {
             script.add_header_line(dialect, line, &at(index), &mut notes)?;
         }
-        let mut body = body::Body::new(script.text.lines().next().unwrap_or_default());
+        let mut body = body::Body::new(script.text.lines().next().unwrap_or_default(), bytes::is_utf8(&text));
         for (index, line) in lines {
             script.text += &body.mend(line, &at(index), &mut notes);
         }
@@ -129,8 +129,8 @@ fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
         error: line must start with #! followed by the path to an interpreter.\n\
         error: For instance: #!/bin/sh";
     const SAVE: &str = "check that the file was saved, or give a command with --wrap";
-    if text.len() > MAX_BYTES {
-        let advice = "a script may have 128 KiB; put the rest in a file that it runs";
+    if bytes::length(text) > MAX_BYTES {
+        let advice = "a script may have 4 MiB; put the rest in a file that it runs";
         Err(Error::submission("Pathname of a file, directory or other parameter too long", advice))
     } else if text.is_empty() {
         Err(Error::new("error: Batch script is empty!", SAVE))
@@ -139,7 +139,7 @@ fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
     } else if let Some(index) = text.lines().position(|line| line.contains('\0')) {
         let headline =
             "error: The Slurm controller does not allow scripts that\nerror: contain a NULL character '\\0'.";
-        Err(Error::new(headline, "save the script as UTF-8 text; to run a program, use --wrap").at(&at(index)))
+        Err(Error::new(headline, "save the script as text; to run a program, use --wrap").at(&at(index)))
     } else if !text.starts_with("#!") {
         Err(Error::new(NO_SCRIPT, "make #!/bin/bash the very first line, with nothing before it").at(&at(0)))
     } else {

@@ -7,11 +7,12 @@ mod scripts;
 use std::collections::BTreeMap;
 
 use hpcq_slurm::options::{Context, Error};
-use hpcq_slurm::sbatch::CommandLine;
-use serde_json::Value;
+use hpcq_slurm::sbatch::{CommandLine, Submission};
+use serde_json::{Value, json};
 
 #[derive(Debug)]
 struct Outcome {
+    /// With the script, and the inherited and the assigned variables.
     spec: Result<Value, Error>,
     warnings: Vec<String>,
 }
@@ -23,7 +24,7 @@ impl Outcome {
         let mut spec = self.spec.clone().unwrap();
         spec.as_object_mut()
             .unwrap()
-            .retain(|field, value| !["script", "submitter"].contains(&&**field) && value != "job.sh");
+            .retain(|field, value| !["script", "variables", "submitter"].contains(&&**field) && value != "job.sh");
         spec
     }
 
@@ -42,6 +43,8 @@ fn run(arguments: &[&str], variables: &[(&str, &str)], script: &str) -> Outcome 
         "job.sh" | "-" => Ok(script.to_owned()),
         "./hosts" => Ok("c01\r\nc02 # spare\r\nc01\r\n".to_owned()),
         "variables" => Ok("A=1\0B=two\nlines\0".to_owned()),
+        "stray" => Ok("A=1\0hunter2\0".to_owned()),
+        "large" => Ok(format!("LARGE={}", "x".repeat(128 << 10))),
         _ => Err("no such file".to_owned()),
     };
     let now = "2027-03-02T10:30:00+01:00[+01:00]".parse().unwrap();
@@ -49,7 +52,11 @@ fn run(arguments: &[&str], variables: &[(&str, &str)], script: &str) -> Outcome 
     let mut warnings = Vec::new();
     let submission =
         CommandLine::parse(&arguments, &mut warnings).and_then(|line| line.submission(&context, &mut warnings));
-    let spec = submission.map(|submission| submission.job.fields.into());
+    let spec = submission.map(|Submission { job, script, variables, .. }| {
+        let mut spec = Value::from(job.fields);
+        (spec["script"], spec["variables"]) = (script.into(), json!([variables.inherited, variables.assigned]));
+        spec
+    });
     Outcome { spec, warnings: warnings.iter().map(ToString::to_string).collect() }
 }
 

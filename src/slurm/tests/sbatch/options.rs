@@ -129,17 +129,31 @@ fn the_command_line_beats_variables_and_they_beat_directives() {
 #[test]
 fn export_chooses_the_variables() {
     let exported = |option: &str, variables: &[(&str, &str)]| {
-        let spec = run(&[option, "job.sh"], variables, "#!/bin/sh\n").spec.unwrap();
-        json!([spec["submitter"]["env"], spec["env"]])
+        run(&[option, "job.sh"], variables, "#!/bin/sh\n").spec.unwrap()["variables"].take()
     };
     let variables = [("A", "1"), ("SLURM_CPU_BIND", "cores"), ("NVIDIA_VISIBLE_DEVICES", "all")];
-    assert_eq!(exported("-H", &variables), json!([{"A": "1", "SLURM_CPU_BIND": "cores"}, null]));
-    assert_eq!(exported("--export=NONE", &variables), json!([null, null]));
+    assert_eq!(exported("-H", &variables), json!([{"A": "1", "SLURM_CPU_BIND": "cores"}, {}]));
+    assert_eq!(exported("--export=NONE", &variables), json!([{}, {}]));
     assert_eq!(exported("--export=A,B='x,y',C", &variables), json!([{"A": "1"}, {"B": "x,y"}]));
-    assert_eq!(exported("--export-file=variables", &variables), json!([null, {"A": "1", "B": "two\nlines"}]));
-    assert_eq!(exported("-H", &[("A", "1"), ("SLURM_JOB_ID", "7"), ("SLURM_NTASKS", "4")]), json!([{"A": "1"}, null]));
-    let large = "x".repeat(70_000);
-    assert!(run(&["job.sh"], &[("LARGE", &large)], "#!/bin/sh\n").error().contains("unset the largest (LARGE)"));
+    assert_eq!(exported("--export-file=variables", &variables), json!([{}, {"A": "1", "B": "two\nlines"}]));
+    assert_eq!(exported("-H", &[("A", "1"), ("SLURM_JOB_ID", "7"), ("SLURM_NTASKS", "4")]), json!([{"A": "1"}, {}]));
+}
+
+#[test]
+fn variables_that_a_job_cannot_have_are_refused_without_their_values() {
+    let (value, names) = ("hunter2".repeat(15_000), ["A", "B", "C", "D", "E", "F", "G", "H", "I", "LARGEST"]);
+    let variables = names.map(|name| (name, value.as_str()));
+    assert!(run(&["job.sh"], &variables[1..], "#!/bin/sh\n").spec.is_ok());
+    for (option, variables, advice) in [
+        ("-H", &variables[..], "in 1 MiB; unset the largest (LARGEST, "),
+        ("--export-file=large", &[], "LARGE takes 131079 bytes"),
+        ("--export-file=stray", &[], "entry 2 is not NAME=VALUE"),
+        ("--export=ALL,=hunter2", &[], "a value has no name"),
+        ("--export=NVIDIA_VISIBLE_DEVICES=hunter2", &[], "ask for GPUs"),
+    ] {
+        let error = run(&[option, "job.sh"], variables, "#!/bin/sh\n").error();
+        assert!(error.contains(advice) && !error.contains("hunter2"), "{error}");
+    }
 }
 
 #[test]

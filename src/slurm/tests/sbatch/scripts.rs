@@ -75,8 +75,8 @@ fn an_error_gives_the_line() {
         ("#SBATCH -L matlab", "job.sh: line 2: licences are not counted"),
         ("#SBATCH --wrap=true", "job.sh: line 2: it belongs on the command line"),
         (&"#SBATCH -H\n".repeat(501), "job.sh: line 502: directives may have 500 words"),
-        ("true\n\0", "job.sh: line 3: save the script as UTF-8"),
-        (&"true\n".repeat(30_000), "a script may have 128 KiB"),
+        ("true\n\0", "job.sh: line 3: save the script as text"),
+        (&"#".repeat(4 << 20), "a script may have 4 MiB"),
     ] {
         let error = saved(&format!("#!/bin/sh\n{lines}\n")).error();
         assert!(error.contains(message), "{error}");

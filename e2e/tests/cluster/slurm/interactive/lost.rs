@@ -5,7 +5,7 @@ use std::time::Instant;
 use hpcq_launcher::attendance::{PATIENCE_SECONDS, REACH_HOLDER};
 use rustix::process::Signal;
 
-use super::session::User;
+use crate::slurm::session::User;
 
 #[test]
 #[ignore = "takes over a minute"]

@@ -1,13 +1,12 @@
 //! `srun` and `salloc` from outside a job, and `hpcq shell`, with a user's own token.
 
 mod lost;
-mod session;
 
 use hpcq_launcher::terminal::Window;
 use rustix::process::Signal;
 use rustix::termios::{LocalModes, tcgetattr};
 
-use self::session::User;
+use super::session::User;
 
 #[test]
 fn srun_runs_over_two_nodes_and_leaves_no_job_waiting() {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hpcq_api::queue::records::{self, Part, Per, Priority, Record, Size, State};
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_launcher::protocol::INSTALLED_BINARY;
 use hpcq_sched::{AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Request, Share, TaskId, Waiting, short_name};
 use hpcq_slurm::array::{format_indexes, parse_indexes};
 use hpcq_slurm::hostlist;
@@ -41,14 +40,12 @@ pub struct Source {
 
 impl Source {
     pub fn of(job: &JobRecord) -> Self {
-        // What srun and salloc submit is the launcher's own script, which only holds the nodes.
-        let is_batch = |script: &String| !script.starts_with(&format!("#!{INSTALLED_BINARY} "));
         Self {
             uid: job.uid.clone(),
             progress: job.progress.clone(),
             status: job.status.clone(),
             asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
-            batch: job.spec.script.as_ref().is_some_and(is_batch),
+            batch: job.spec.is_batch(),
             held: job.spec.hold == Some(true),
         }
     }

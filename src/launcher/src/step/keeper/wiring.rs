@@ -103,7 +103,7 @@ impl Wiring {
         preamble.terminal = streams.terminal.is_some() && rank == 0;
         preamble.limits.clone_from(&self.assignment.limits);
         let mut command = preamble.command()?;
-        command.args(&self.assignment.command).env_clear().envs(&self.variables).envs(variables.0);
+        command.args(&self.assignment.command).env_clear().envs(&self.variables).envs(variables.to_os());
         command.current_dir(&self.directory);
         let style = match (streams.labelled, streams.unbuffered) {
             (true, _) => Style::Labelled(format!("{rank:0$}: ", (share.task_count - 1).to_string().len())),
@@ -152,16 +152,13 @@ fn variables(
     directory: &Path,
 ) -> Result<BTreeMap<OsString, OsString>, Error> {
     let is_local = |name: &OsString| name.to_str().is_some_and(environment::is_local);
-    let as_os = |(name, value): (String, String)| (OsString::from(name), OsString::from(value));
     let mut variables: BTreeMap<_, _> =
         env::vars_os().filter(|(name, _)| assignment.adds_to_jobs_variables || is_local(name)).collect();
     if assignment.adds_to_jobs_variables {
-        variables.extend(
-            environment::of_job(job, places, directory, &directories::temporary(places)?).0.into_iter().map(as_os),
-        );
+        variables.extend(environment::of_job(job, places, directory)?.to_os());
     }
     variables.extend(assignment.variables.iter().filter(|(name, _)| !is_local(name)).cloned());
-    variables.extend(environment::of_node(job).0.into_iter().map(as_os));
+    variables.extend(environment::of_node(job).to_os());
     variables.insert("PWD".into(), directory.into());
     Ok(variables)
 }

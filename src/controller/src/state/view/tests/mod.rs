@@ -64,7 +64,9 @@ fn run(site: &mut Site, user: &str, line: &str) -> String {
             let directory = &format!("/home/{user}");
             let context = Context { directory, variables: &variables, now, read: &|path| Err(path.into()) };
             let submission = CommandLine::parse(&words, &mut Vec::new()).unwrap().submission(&context, &mut Vec::new());
-            site.submit(user, submission.unwrap().job.fields.into());
+            let mut submission = submission.unwrap();
+            submission.job.fields.insert("script".into(), submission.script.into());
+            site.submit(user, submission.job.fields.into());
         }
         "scancel" => site.cancel(&words[0]),
         _ => {

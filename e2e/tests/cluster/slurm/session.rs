@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -37,14 +38,20 @@ impl User {
         Self { login, tenant }
     }
 
+    /// In the directory that its commands run in.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.login.0.join(name)
+    }
+
     /// With the user's links on PATH, and a small job's options in variables.
     fn shell(&self, words: &[&str]) -> Command {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(&self.login.0).env_clear();
         command.env("PATH", format!("{}:/usr/bin:/bin", self.login.0.display()));
         command.env("KUBECONFIG", self.login.0.join("kubeconfig"));
-        command.envs([("SLURM_PARTITION", "wide"), ("SALLOC_PARTITION", "wide")]);
-        command.envs([("SLURM_MEM_PER_NODE", "128"), ("SALLOC_MEM_PER_NODE", "128")]);
+        for prefix in ["SLURM", "SALLOC", "SBATCH"] {
+            command.env(format!("{prefix}_PARTITION"), "wide").env(format!("{prefix}_MEM_PER_NODE"), "128");
+        }
         command
     }
 
