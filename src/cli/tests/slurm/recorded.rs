@@ -20,6 +20,7 @@ use crate::{HPCQ, REFERENCE, Ran, command, expected, hpcq, run};
 
 const MENDED: &str = "damage from saving or pasting is mended, with a warning";
 const REFUSED_AT_ONCE: &str = "a job that can never run under a limit is refused, where Slurm lets it wait for ever";
+const UNKNOWN_JOB: &str = "a dependency on an unknown job is refused, as in Slurm 26.05";
 
 /// Each with its reason, and words that hpcq's answer must have.
 const DIFFERENCES: &[(&str, &str, &str)] = &[
@@ -35,6 +36,9 @@ const DIFFERENCES: &[(&str, &str, &str)] = &[
     ("mem-k-rounds", "no container starts in less than 16 MiB", "raised from 2M to 16M"),
     ("nodes-over-partition-max", REFUSED_AT_ONCE, "Node count specification invalid"),
     ("qos-limit-pends", REFUSED_AT_ONCE, "QOSMaxWallDurationPerJobLimit"),
+    ("dependency-unknown-lower-id", UNKNOWN_JOB, "Job dependency problem"),
+    ("dependency-unknown-higher-id", UNKNOWN_JOB, "Job dependency problem"),
+    ("dependency-unknown-id-afternotok", UNKNOWN_JOB, "Job dependency problem"),
     ("time-min", "it starts with the partition's longest time, and in Slurm with its shortest", ":1440,"),
     ("qos-max-wall-under-partition-default-time", "a default time is cut to the QOS's longest", ":120,"),
     ("exclusive-user", "whole nodes in its place would cost more than was asked for", "cannot honour --exclusive"),
