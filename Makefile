@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning power9 upgrade chaos endurance clients bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade chaos endurance clients bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -46,6 +46,9 @@ kubelets: ## Compare plans with real kubelets on the cluster that is up; SEED=n 
 
 pinning: ## Check real pinning, on a machine with two NUMA nodes and SMT
 	@e2e/pinning-check
+
+emulated: ## Run the checks that need cgroup v2 or NUMA in an emulated machine; CHECK=name picks one
+	@e2e/emulated-checks $${CHECK:+"$$CHECK"}
 
 power9: ## Run the ppc64le build on an emulated Power9
 	@e2e/power9
