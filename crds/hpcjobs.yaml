@@ -145,6 +145,9 @@ spec:
                 maxProperties: 2048
                 nullable: true
                 type: object
+                x-kubernetes-validations:
+                - message: must have names of at most 63 characters, such as save-1
+                  rule: self.all(name, size(name) <= 63)
               architecture:
                 description: Its nodes' architecture, such as `amd64` or `ppc64le`. Left out, any one, of those that the partition's default image has if the job uses that image.
                 maxLength: 16
@@ -160,6 +163,9 @@ spec:
                 maxItems: 4096
                 nullable: true
                 type: array
+                x-kubernetes-validations:
+                - message: env, command and arguments must be at most 64 KiB together; put the rest in a file
+                  rule: self.map(word, size(word)).sum() <= 65536
               array:
                 description: Makes it an array with these indexes, such as `0-99`, `1,3,5` or `0-20:4`; `0-99%10` runs at most 10 at once. A bare number is that one index. At most 100,000 tasks, with no index above 4,000,000.
                 maxLength: 65536
@@ -328,6 +334,9 @@ spec:
                   x-kubernetes-validations:
                   - message: 'set only one of memory and memoryPerCpu, such as memory: 4Gi'
                     rule: '!has(self.memory) || !has(self.memoryPerCpu)'
+                  - fieldPath: .gpus
+                    message: 'total counts over all nodes, and must be at least their number; for one on each, write gpus: {perNode: 1}'
+                    rule: '!has(self.gpus) || !has(self.gpus.total) || !has(self.nodes) || self.gpus.total == 0 || self.gpus.total >= self.nodes'
                 maxItems: 15
                 nullable: true
                 type: array
@@ -384,7 +393,7 @@ spec:
               env:
                 additionalProperties:
                   type: string
-                description: Environment variables, as a map of names to strings. With `command`, at most 64 KiB.
+                description: Environment variables, as a map of names to strings. With `command` or `arguments`, at most 64 KiB.
                 maxProperties: 1024
                 nullable: true
                 type: object
@@ -447,7 +456,7 @@ spec:
                     - message: must be a whole number from 0 to 1000000, such as 2
                       rule: self >= 0 && self <= 1000000
                   total:
-                    description: GPUs for the whole job.
+                    description: GPUs for the whole job, and no fewer than its nodes.
                     nullable: true
                     type: integer
                     x-kubernetes-validations:
@@ -817,6 +826,9 @@ spec:
                     maxProperties: 1024
                     nullable: true
                     type: object
+                    x-kubernetes-validations:
+                    - message: must be at most 64 KiB; submit the job with sbatch, which takes 1 MiB
+                      rule: self.map(name, size(name) + size(self[name])).sum() <= 65536
                   host:
                     description: The machine that `sbatch` ran on.
                     maxLength: 1024
@@ -825,6 +837,25 @@ spec:
                     x-kubernetes-validations:
                     - message: must be one line of text with no control character
                       rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+                  limits:
+                    description: Soft limits for the job's processes, in the kernel's units, such as `NOFILE=4096,STACK=unlimited`. Each holds up to the container's hard limit. Left out, the container's.
+                    maxLength: 320
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be limits by the names of --propagate, in the kernel's units, such as NOFILE=4096,STACK=unlimited
+                      rule: self.matches(r'^((AS|CORE|CPU|DATA|FSIZE|MEMLOCK|NOFILE|NPROC|RSS|STACK)=(\d{1,20}|unlimited)(,\b|$))+$')
+                  processPriority:
+                    description: The nice value that `sbatch` ran with, which the job finds in `SLURM_PRIO_PROCESS`.
+                    format: int32
+                    maximum: 19.0
+                    minimum: -20.0
+                    nullable: true
+                    type: integer
+                  propagate:
+                    description: '`limits` were asked for with `--propagate`. The job''s log then names those that the node cannot give, and `MEMLOCK` holds even where the container''s is unlimited.'
+                    nullable: true
+                    type: boolean
                   script:
                     description: The file that `script` was read from, as an absolute path.
                     maxLength: 4096
@@ -833,6 +864,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be an absolute path, such as /scratch/run-3
                       rule: self.matches(r'^/[^\x00-\x1f]*$')
+                  umask:
+                    description: The umask for the job's processes and its output files, such as `'0027'`. Left out, the container's.
+                    maxLength: 4
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be octal digits in quotes, such as '0027'
+                      rule: self.matches(r'^0?[0-7]{1,3}$')
                 type: object
               tasks:
                 description: How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
@@ -849,7 +888,7 @@ spec:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
               tasksPerNode:
-                description: How many tasks on each node. With `tasks`, the most on any node.
+                description: How many tasks on each node, up to 4,096. With `tasks`, the most on any node.
                 nullable: true
                 type: integer
                 x-kubernetes-validations:
@@ -906,7 +945,7 @@ spec:
               message: 'go with script; a command takes its own, such as command: [echo, hello]'
               rule: '!has(self.arguments) || !has(self.command)'
             - fieldPath: .env
-              message: env and command must be at most 64 KiB together; put the rest in a file
+              message: env, command and arguments must be at most 64 KiB together; put the rest in a file
               rule: '(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0) + (has(self.command) ? self.command.map(word, size(word)).sum() : 0) <= 65536'
             - fieldPath: .memory
               message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
@@ -923,6 +962,10 @@ spec:
             - fieldPath: .tasks
               message: 'must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8'
               rule: '!has(self.tasks) || !has(self.nodes) || !has(self.tasksPerNode) || double(self.tasks) <= double((type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''\d{0,9}$'')))) * double(self.tasksPerNode)'
+            - fieldPath: .gpus
+              message: 'total counts over all nodes, and must be at least their number; for one on each, write gpus: {perNode: 1}'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || !has(self.gpus) || !has(self.gpus.total) || !has(self.nodes) || self.gpus.total == 0 || self.gpus.total >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}'')))'
             - fieldPath: .arrayThrottle
               message: 'goes with array, such as array: 0-99 with arrayThrottle: 10'
               rule: '!has(self.arrayThrottle) || has(self.array)'

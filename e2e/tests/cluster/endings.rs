@@ -61,14 +61,27 @@ fn an_administrator_extends_a_running_job() {
 }
 
 #[test]
-fn a_job_that_outgrows_its_memory_is_killed_and_told_so() {
+fn a_process_that_outgrows_the_memory_dies_alone_and_the_job_ends_with_slurms_code() {
     let user = Tenant::new("memory");
-    let job =
-        user.submit("greedy", "{memory: 32Mi, script: 'dd if=/dev/zero of=/dev/null bs=256M count=1; sleep 600'}");
+    let greedy = "dd if=/dev/zero of=/dev/null bs=256M count=1";
+    // Each of the last is smaller than the launcher, which must live to report all the same.
+    let script = format!(
+        "{greedy}; echo script $?; srun {greedy}; echo step $?
+        for each in $(seq 60); do dd if=/dev/zero of=/dev/null bs=1M count=2000 2>/dev/null & done; wait"
+    );
+    let job = user.submit("greedy", &serde_json::json!({"memory": "32Mi", "script": script}).to_string());
+    let stopped = user.submit("stopped", &format!("{{memory: 32Mi, script: '{greedy}; echo after; sleep 600'}}"));
 
     let status = job.reaches("OutOfMemory");
 
-    assert!(status["message"].as_str().unwrap().contains("32 MiB"), "{status}");
+    assert!(status["exitCode"] == 253 && status["message"].as_str().unwrap().contains("32 MiB"), "{status}");
+    let log = job.log();
+    for text in ["script 137\n", "task 0: Out Of Memory\n", "step 1\n", "oom_kill event"] {
+        assert!(log.contains(text), "{text:?} is not in {log}");
+    }
+    stopped.prints("after");
+    stopped.edit("cancel: true");
+    stopped.reaches("Cancelled");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Slurm's commands.
 
 mod control;
+mod differential;
 mod interactive;
 mod payload;
 mod queue;

@@ -232,6 +232,12 @@ fn a_job_runs_one_bounded_program() {
             (&variable((64 << 10) - 1), "env", "64 KiB"),
             ("env: {NVIDIA_VISIBLE_DEVICES: all}", "env", "gpus: {perNode: 1}"),
             ("env: {A=B: c}", "env", "OMP_NUM_THREADS"),
+            (&format!("script: a; arguments: [{}]", "x".repeat(65 << 10)), "arguments", "64 KiB"),
+            (&format!("submitter: {{env: {{A: {}}}}}", "x".repeat(64 << 10)), "submitter.env", "64 KiB"),
+            (&format!("actions: {{{}: {{type: Cancel}}}}", "x".repeat(64)), "actions", "63 characters"),
+            ("payload: {exported: [other]}", "payload.exported[0]", "sbatch"),
+            ("nodes: 2-4; gpus: {total: 1}", "gpus", "at least their number"),
+            ("components: [{nodes: 2, gpus: {total: 1}}]", "components[0].gpus", "at least their number"),
         ],
     );
 }

@@ -9,8 +9,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+use hpcq_launcher::inheritance;
 use hpcq_launcher::protocol::INSTALLED_COMMAND;
 use hpcq_slurm::{bytes, hostlist};
+use jiff::Timestamp;
 
 use crate::error::Error;
 use crate::job::Job;
@@ -22,6 +24,7 @@ const NAMES: [&str; 2] = ["srun", "scontrol"];
 /// What `hpcq` does under each of these names needs the cluster.
 const NAMES_OF_HPCQ: &str = "hpcq sacct sacctmgr saldo salloc sbatch scancel sinfo sprio squeue sshare";
 const PEERS_FILE: &str = "peers";
+const START_FILE: &str = "start";
 
 /// `peers` says where each node's launcher listens.
 pub fn install(places: &Places, peers: &[SocketAddr]) -> Result<(), Error> {
@@ -35,6 +38,7 @@ pub fn install(places: &Places, peers: &[SocketAddr]) -> Result<(), Error> {
     }
     let (library, list) = (places.shared(pmi::LIBRARY_FILE), places.shared(PEERS_FILE));
     fs::write(&library, pmi::LIBRARY).map_err(Error::file("write", &library))?;
+    crate::install::write(&places.shared(START_FILE), Timestamp::now().as_second().to_string(), 0o644)?;
     let json = serde_json::to_vec(peers).map_err(io::Error::from);
     json.and_then(|json| fs::write(&list, json)).map_err(Error::file("write", &list))
 }
@@ -42,6 +46,11 @@ pub fn install(places: &Places, peers: &[SocketAddr]) -> Result<(), Error> {
 pub fn read_peers(places: &Places) -> Result<Vec<SocketAddr>, Error> {
     let json = fs::read(places.shared(PEERS_FILE)).ok();
     json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(Error::NotStarted)
+}
+
+/// When the job began on this node, in seconds since 1970.
+pub fn read_start(places: &Places) -> Option<u64> {
+    fs::read_to_string(places.shared(START_FILE)).ok()?.parse().ok()
 }
 
 /// Expands and folds host lists. Whatever needs the cluster goes to `hpcq`.
@@ -87,19 +96,25 @@ fn find_other(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(name)).find(is_other)
 }
 
-/// Becomes a shell, or the command, with the job's variables, directory and profile. Returns only if it fails.
+/// Becomes a shell, or the command, with the job's variables, directory, umask, limits and profile.
+/// Returns only if it fails.
 pub fn shell(command: &[OsString], places: &Places) -> Result<(), Error> {
     read_peers(places)?;
     let job = Job::read(places)?;
     let directory = directories::working(&job.launch)?;
-    let variables = environment::of_job(&job, places, &directory)?;
+    let (mut variables, _) = environment::of_job(&job, places, &directory)?;
     let mut words: Vec<_> = command.iter().map(bytes::os_to_text).collect();
     if words.is_empty() {
         // Only bash can hand the profile's functions on, and only if it has read the profile itself.
         let shell = if find_other("bash").is_some() { "bash" } else { "sh" };
         words = vec![shell.into(), "-c".into(), format!("exec {shell}")];
     }
-    let words = Vec::from_iter(Profile::prepare(&job, places)?.around_command(words).iter().map(bytes::to_os));
+    let words =
+        Vec::from_iter(Profile::prepare(&job, places)?.around_command(words, &mut variables).iter().map(bytes::to_os));
+    let submitter = job.launch.submitter.unwrap_or_default();
+    submitter.umask.into_iter().for_each(inheritance::set_umask);
+    let (limits, _) = inheritance::admit(submitter.limits, submitter.propagate);
+    inheritance::set_limits(&limits).map_err(|error| Error::Setup(error.into()))?;
     let error = Command::new(&words[0]).args(&words[1..]).envs(variables.to_os()).current_dir(directory).exec();
     Err(Error::file("start", words[0].as_ref())(error))
 }

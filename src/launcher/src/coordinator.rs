@@ -75,6 +75,7 @@ impl Coordinator {
                 }
             }
             ToHead::Pmi { event } => self.coordinate_mpi(rank, event),
+            ToHead::MemoryKill => self.outcome.note_memory_kill(&self.nodes[rank as usize]),
             ToHead::Failed { .. } if self.is_aborted => {}
             ToHead::Failed { failure } => self.outcome.fail(failure),
             ToHead::StepEnded { step } if step == self.main_step => {
@@ -222,7 +223,8 @@ mod tests {
     fn a_memory_kill_found_at_the_very_end_still_counts() {
         let mut coordinator = two_nodes(&[0, 1]);
         both_say(&mut coordinator, ToHead::StepEnded { step: Step::Batch });
-        coordinator.receive(1, ToHead::Stop { ending: Ending::OutOfMemory });
-        assert_eq!(coordinator.report(), Report { ending: Ending::OutOfMemory, exit_code: 137, first_failure: None });
+        coordinator.receive(1, ToHead::MemoryKill);
+        let Report { ending, exit_code, first_failure } = coordinator.report();
+        assert_eq!((ending, exit_code, first_failure.unwrap().node.as_str()), (Ending::OutOfMemory, 253, "n2"));
     }
 }

@@ -58,6 +58,11 @@ pub fn is_on_volume(launch: &Launch, path: &Path) -> bool {
     launch.volumes.iter().any(|volume| path.starts_with(volume))
 }
 
+/// On a volume that other machines may have too, even a read-only one.
+pub fn is_mounted(launch: &Launch, path: &Path) -> bool {
+    launch.mounts.iter().any(|mount| path.starts_with(mount))
+}
+
 pub fn temporary(places: &Places) -> Result<PathBuf, Error> {
     let usual = places.path("/tmp");
     if rustix::fs::access(&usual, Access::WRITE_OK | Access::EXEC_OK).is_ok() {

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use hpcq_launcher::protocol::POD_ADDRESS_VARIABLE;
+use hpcq_slurm::counts::MAX_TASKS_ON_A_NODE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,6 +30,8 @@ pub enum Error {
     EmptyVolume(String),
     #[error("the job would run in group {0}, which is not the user's; remove the user from the image's /etc/group")]
     ForeignGroup(u32),
+    #[error("the job has {0} tasks on one node, which runs at most {MAX_TASKS_ON_A_NODE}; ask for more nodes")]
+    TooManyTasks(u32),
     #[error(transparent)]
     Payload(#[from] hpcq_launcher::payload::Error),
     #[error("the job has not started yet")]

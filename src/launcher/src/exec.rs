@@ -7,12 +7,12 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command};
 
+use hpcq_launcher::inheritance::{self, Limits};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use crate::ids;
-use crate::limits::{self, Limits};
 use crate::output::say;
+use crate::{ids, memory};
 
 pub const SUBCOMMAND: &str = "exec";
 pub const CANNOT_RUN: i32 = 126;
@@ -28,6 +28,8 @@ pub struct Preamble {
     /// Its standard input is a terminal, to be made its controlling one.
     pub terminal: bool,
     pub limits: Limits,
+    /// Its `oom_score_adj`.
+    pub memory_score: Option<i32>,
     pub dies_with_parent: bool,
 }
 
@@ -51,7 +53,7 @@ impl Preamble {
             rustix::process::setsid()?;
             rustix::process::ioctl_tiocsctty(io::stdin())?;
         }
-        limits::apply(&self.limits)?;
+        self.memory_score.into_iter().for_each(memory::set_score);
         if !self.cpus.is_empty() {
             bind(&self.cpus).map_err(|error| {
                 io::Error::other(format!("cannot bind it to CPUs {}: {error}", ids::ranges(&self.cpus)))
@@ -59,7 +61,8 @@ impl Preamble {
         }
         let notes: String =
             self.notes.iter().map(|note| note.replace("{pid}", &process::id().to_string()) + "\n").collect();
-        io::stderr().write_all(notes.as_bytes())
+        io::stderr().write_all(notes.as_bytes())?;
+        Ok(inheritance::set_limits(&self.limits)?)
     }
 }
 
@@ -75,11 +78,20 @@ fn bind(cpus: &[u32]) -> io::Result<()> {
 /// Returns only if it fails, with the exit code that a shell would give.
 pub fn become_program(preamble: &OsStr, program: &OsStr, arguments: &[OsString]) -> i32 {
     let preamble = serde_json::from_slice::<Preamble>(preamble.as_encoded_bytes()).map_err(io::Error::from);
-    let error = match preamble.and_then(|preamble| preamble.carry_out()) {
-        Ok(()) => Command::new(program).args(arguments).env("SLURM_TASK_PID", process::id().to_string()).exec(),
-        Err(error) => error,
-    };
-    say(format_args!("error: cannot start {program:?}: {}", cause(Path::new(program), &error)));
+    match preamble.and_then(|preamble| preamble.carry_out()) {
+        Ok(()) => replace_with(Command::new(program).args(arguments).env("SLURM_TASK_PID", process::id().to_string())),
+        Err(error) => fail(program, &error),
+    }
+}
+
+/// Returns as [`become_program`] does.
+pub fn replace_with(command: &mut Command) -> i32 {
+    let error = command.exec();
+    fail(command.get_program(), &error)
+}
+
+fn fail(program: &OsStr, error: &io::Error) -> i32 {
+    say(format_args!("error: cannot start {program:?}: {}", cause(Path::new(program), error)));
     if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }
 

@@ -73,12 +73,19 @@ fn passwd(User { name, uid, gid, home }: &User) -> String {
     )
 }
 
-/// A group with no usable name gets one, because `id` and `groups` complain of a bare number.
-fn group(User { name: user, gid: primary, .. }: &User, groups: &[Group]) -> String {
+fn group_name(groups: &[Group], gid: u32) -> Option<&str> {
     let is_usable = |name: &&str| !name.is_empty() && !name.contains([':', ',', '\n', '\0']);
-    let name_of =
-        |gid| groups.iter().filter(|group| group.gid == gid).find_map(|group| group.name.as_deref().filter(is_usable));
-    let mut text = format!("{}:x:{primary}:\n", name_of(*primary).unwrap_or(user));
+    groups.iter().filter(|group| group.gid == gid).find_map(|group| group.name.as_deref().filter(is_usable))
+}
+
+pub fn primary_group<'a>(user: &'a User, groups: &'a [Group]) -> &'a str {
+    group_name(groups, user.gid).unwrap_or(&user.name)
+}
+
+/// A group with no usable name gets one, because `id` and `groups` complain of a bare number.
+fn group(owner @ User { name: user, gid: primary, .. }: &User, groups: &[Group]) -> String {
+    let name_of = |gid| group_name(groups, gid);
+    let mut text = format!("{}:x:{primary}:\n", primary_group(owner, groups));
     for gid in ids::sorted(groups.iter().map(|group| group.gid).filter(|gid| gid != primary)) {
         text += &format!("{}:x:{gid}:{user}\n", name_of(gid).map_or_else(|| format!("group{gid}"), String::from));
     }

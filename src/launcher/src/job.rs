@@ -22,6 +22,8 @@ pub struct Job {
     pub tasks: Vec<u32>,
     /// On each node.
     pub cpus: Vec<u32>,
+    /// Those of them that tasks may use, which is what Slurm counts.
+    pub usable_cpus: Vec<u32>,
     /// One, unless the job is heterogeneous.
     pub parts: Vec<Part>,
     pub own_node: String,
@@ -46,11 +48,14 @@ impl Job {
         let nodes = hostlist::expand(&launch.node_list).map_err(invalid)?;
         let tasks = counts::expand(&launch.tasks_per_node).map_err(invalid)?;
         let cpus = counts::expand(&launch.cpus_per_node).map_err(invalid)?;
+        let usable =
+            Some(&launch.usable_cpus_per_node).filter(|text| !text.is_empty()).unwrap_or(&launch.cpus_per_node);
+        let usable_cpus = counts::expand(usable).map_err(invalid)?;
         let rank = launch.node_rank as usize;
         if rank >= nodes.len() {
             return Err(invalid(format!("nodeRank is {rank}, but nodeList has {} nodes", nodes.len())));
         }
-        if tasks.len() != nodes.len() || cpus.len() != nodes.len() {
+        if [&tasks, &cpus, &usable_cpus].iter().any(|counts| counts.len() != nodes.len()) {
             return Err(invalid("tasksPerNode and cpusPerNode need one count for each node of nodeList"));
         }
         if nodes.len() > 1 && launch.token.is_empty() {
@@ -60,7 +65,7 @@ impl Job {
             return Err(invalid("tasksPerNode adds up to too many tasks"));
         }
         let parts = parts(&launch, nodes.len())?;
-        Ok(Self { own_node: nodes[rank].clone(), tasks, cpus, parts, nodes, launch })
+        Ok(Self { own_node: nodes[rank].clone(), tasks, cpus, usable_cpus, parts, nodes, launch })
     }
 
     pub fn has_script(&self) -> bool {

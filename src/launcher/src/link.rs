@@ -73,8 +73,11 @@ pub async fn receive_bytes(stream: &mut (impl AsyncRead + Unpin), max_bytes: u32
     if length > max_bytes {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mut bytes = vec![0; length as usize];
-    stream.read_exact(&mut bytes).await?;
+    // Memory follows what has come, and not what the other end says is coming.
+    let mut bytes = Vec::with_capacity(length.min(1 << 17) as usize);
+    if stream.take(length.into()).read_to_end(&mut bytes).await? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     Ok(bytes)
 }
 

@@ -14,7 +14,7 @@ mod head;
 mod ids;
 mod install;
 mod job;
-mod limits;
+mod job_variables;
 mod machine;
 mod memory;
 mod messages;
@@ -30,6 +30,7 @@ mod relay;
 mod remote;
 mod run;
 mod script;
+mod search_path;
 mod share;
 mod srun;
 mod step;
@@ -63,6 +64,11 @@ fn main() {
     {
         process::exit(exec::become_program(preamble, program, rest));
     }
+    if let [subcommand, program, rest @ ..] = arguments.as_slice()
+        && subcommand == profile::SUBCOMMAND
+    {
+        process::exit(exec::replace_with(profile::restored(program).args(rest)));
+    }
     if let Some(exit_code) = run_inside_job(&arguments) {
         process::exit(exit_code);
     }
@@ -88,7 +94,7 @@ fn run_inside_job(arguments: &[OsString]) -> Option<i32> {
     let name = Path::new(&own_path).file_name().and_then(OsStr::to_str)?;
     let done = |result: Result<(), error::Error>| result.map(|()| 0).map_err(|error| error.to_string());
     let (name, result) = match (name, arguments.first().and_then(|word| word.to_str())) {
-        ("srun", _) => (name, run::block_on(srun::run(arguments, &places)).map_err(|error| error.to_string())),
+        ("srun", _) => return Some(run::block_on(srun::run(arguments, &places)).unwrap_or_else(srun::give_up)),
         ("scontrol", _) => (name, commands::scontrol(arguments).map(|()| 0)),
         (_, Some("shell")) => ("hpcq", done(commands::shell(&arguments[1..], &places))),
         (_, Some(step::keeper::SUBCOMMAND)) => ("hpcq", done(run::block_on(step::keeper::run(&places)))),

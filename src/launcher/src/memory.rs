@@ -1,6 +1,6 @@
-//! Notices when the kernel kills one of the container's processes for lack of memory.
+//! The kernel kills one of a container's processes when the container runs out of memory.
 //!
-//! On cgroup v1 the rest live on, and the job would hang or seem to succeed.
+//! As in Slurm the others go on, so the launcher must not be the victim, and must remember the kill.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +9,25 @@ use crate::places::Places;
 
 /// On cgroup v2 and v1. A container sees its own cgroup as the root.
 const COUNTER_FILES: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+const SCORE_FILE: &str = "/proc/self/oom_score_adj";
+const HIGHEST_SCORE: i32 = 1000;
+/// More than the launcher takes.
+const LEAD_MEBIBYTES: u64 = 64;
+
+/// The `oom_score_adj` that makes each of the job's processes a likelier victim than this one.
+///
+/// A point counts as a thousandth of the memory limit. The lead is no larger than needed, since the same score decides
+/// among all of a node's pods when the node itself runs out.
+pub fn score_for_tasks(memory_mebibytes: u64) -> Option<i32> {
+    let own: i32 = fs::read_to_string(SCORE_FILE).ok()?.trim().parse().ok()?;
+    let lead = (LEAD_MEBIBYTES * 1000).checked_div(memory_mebibytes)?.clamp(1, 1000) as i32;
+    Some(HIGHEST_SCORE.min(own + lead))
+}
+
+/// Any process may raise its own. A sandbox may lack the file.
+pub fn set_score(score: i32) {
+    let _ = fs::write(SCORE_FILE, score.to_string());
+}
 
 pub struct KillWatch {
     file: Option<PathBuf>,
@@ -19,15 +38,15 @@ impl KillWatch {
     pub fn new(places: &Places) -> Self {
         let file = COUNTER_FILES.iter().map(|file| places.path(file)).find(|file| file.exists());
         let mut watch = Self { file, seen: 0 };
-        watch.has_risen();
+        watch.new_kills();
         watch
     }
 
     /// Since the last call.
-    pub fn has_risen(&mut self) -> bool {
+    pub fn new_kills(&mut self) -> u64 {
         let before = self.seen;
         self.seen = self.read().unwrap_or(before);
-        self.seen > before
+        self.seen.saturating_sub(before)
     }
 
     fn read(&self) -> Option<u64> {

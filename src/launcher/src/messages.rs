@@ -61,6 +61,8 @@ pub enum ToHead {
     Failed {
         failure: Failure,
     },
+    /// The kernel has killed a process here for lack of memory.
+    MemoryKill,
     /// This node's share of the step has ended, and its failures have been sent.
     StepEnded {
         step: Step,

@@ -31,6 +31,7 @@ use crate::{commands, directories, install, pmi};
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// While the job waits for the agent to confine it.
 const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
+const TOO_MANY_TASKS: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE + 1;
 
 pub struct Node<'a> {
     job: &'a Job,
@@ -198,6 +199,10 @@ impl<'a> Node<'a> {
 
     fn prepare(&mut self, addresses: &[IpAddr]) -> Result<Capacity, Error> {
         let (job, places) = (self.job, self.places);
+        // The planner may pack more than a job's own fields show.
+        if let tasks @ TOO_MANY_TASKS.. = job.tasks[job.own_rank()] {
+            return Err(Error::TooManyTasks(tasks));
+        }
         install::write_hosts(places, &job.nodes, addresses)?;
         directories::check_required(&job.launch)?;
         directories::make_users(&job.launch)?;
@@ -263,13 +268,16 @@ impl<'a> Node<'a> {
     }
 
     fn check_memory(&mut self) {
-        if self.memory.has_risen() {
+        let kills = self.memory.new_kills();
+        if kills > 0 {
             let Job { launch, own_node, .. } = self.job;
+            let (id, mebibytes, plural) = (launch.job_id, launch.memory_mebibytes, if kills > 1 { "s" } else { "" });
             say(format_args!(
-                "error: a process was killed for going over the job's {} MiB of memory on node {own_node}",
-                launch.memory_mebibytes
+                "error: Detected {kills} oom_kill event{plural} in job {id}: it went over its {mebibytes} MiB of memory \
+                 on node {own_node}"
             ));
-            self.stop(Ending::OutOfMemory);
+            self.outcome.note_memory_kill(own_node);
+            self.outbox.push(ToHead::MemoryKill);
         }
     }
 
@@ -332,11 +340,10 @@ impl<'a> Node<'a> {
         self.read_control();
         let cause = match ending {
             Ending::TimeLimit => " DUE TO TIME LIMIT",
-            Ending::OutOfMemory => " DUE TO OUT OF MEMORY",
             Ending::PeerLost => " DUE TO NODE FAILURE",
             Ending::Terminated if self.control.preemption_warning => " DUE TO PREEMPTION",
             Ending::Terminated if self.control.requeued => " DUE TO JOB REQUEUE",
-            Ending::Terminated | Ending::Exited | Ending::Unconfined => "",
+            Ending::Terminated | Ending::Exited | Ending::OutOfMemory | Ending::Unconfined => "",
         };
         let (id, node, now) = (self.job.launch.job_id, &self.job.own_node, Timestamp::now());
         say(format_args!("*** JOB {id} ON {node} CANCELLED AT {}{cause} ***", now.strftime("%Y-%m-%dT%H:%M:%S")));

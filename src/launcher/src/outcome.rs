@@ -5,7 +5,9 @@ use hpcq_launcher::protocol::{Ending, Failure, Report};
 /// The exit code when the launcher, not the user's program, is what failed.
 pub const LAUNCHER_FAILED: i32 = 1;
 const TERMINATED: i32 = 128 + 15;
-const KILLED: i32 = 128 + 9;
+pub const KILLED: i32 = 128 + 9;
+/// Slurm's own, which its accounting shows as `0:125`.
+const OUT_OF_MEMORY: i32 = 128 + 125;
 
 const LAST_LINES: usize = 20;
 /// As JSON. It leaves room for the rest of the report in the kubelet's 4096 bytes.
@@ -16,6 +18,8 @@ pub struct Outcome {
     ending: Option<Ending>,
     exit_code: i32,
     first_failure: Option<Failure>,
+    /// The first node on which a process was killed for lack of memory.
+    out_of_memory_on: Option<String>,
 }
 
 impl Outcome {
@@ -23,33 +27,36 @@ impl Outcome {
         self.ending
     }
 
-    /// The first cause stands, except that a memory kill found late explains what looked like a plain exit.
+    /// The first cause stands.
     pub fn end(&mut self, ending: Ending) {
-        if matches!((self.ending, ending), (None, _) | (Some(Ending::Exited), Ending::OutOfMemory)) {
-            self.ending = Some(ending);
-        }
+        self.ending.get_or_insert(ending);
+    }
+
+    pub fn note_memory_kill(&mut self, node: &str) {
+        self.out_of_memory_on.get_or_insert_with(|| node.to_owned());
     }
 
     pub fn fail(&mut self, failure: Failure) {
         self.exit_code = self.exit_code.max(failure.exit_code);
-        // A process with much memory is slow to die, so the tasks that were stopped on its account may end first.
-        let is_victim = self.ending == Some(Ending::OutOfMemory) && failure.exit_code == KILLED;
-        if self.first_failure.as_ref().is_none_or(|first| is_victim && first.exit_code == TERMINATED) {
-            self.first_failure = Some(failure);
-        }
+        self.first_failure.get_or_insert(failure);
     }
 
     /// `complete` is whether every task is known to have run and ended.
     pub fn report(&self, complete: bool) -> Report {
-        let ending = self.ending.unwrap_or_default();
+        let (ending, first_failure) = (self.ending.unwrap_or_default(), self.first_failure.clone());
+        if let (Some(node), Ending::Exited) = (&self.out_of_memory_on, ending) {
+            // A script on another node may have failed on account of it.
+            let own = first_failure.filter(|failure| failure.node == *node);
+            let first_failure = own.or_else(|| Some(failure(None, node, OUT_OF_MEMORY, "")));
+            return Report { ending: Ending::OutOfMemory, exit_code: OUT_OF_MEMORY, first_failure };
+        }
         let exit_code = match (self.exit_code, ending) {
             (0, Ending::TimeLimit) => TERMINATED,
             (0, Ending::Terminated) if !complete => TERMINATED,
-            (0, Ending::OutOfMemory) => KILLED,
             (0, Ending::PeerLost) => LAUNCHER_FAILED,
             (exit_code, _) => exit_code,
         };
-        Report { ending, exit_code, first_failure: self.first_failure.clone() }
+        Report { ending, exit_code, first_failure }
     }
 }
 
@@ -92,12 +99,15 @@ mod tests {
     }
 
     #[test]
-    fn the_victim_of_a_memory_kill_is_blamed_rather_than_the_tasks_stopped_for_it() {
-        let mut outcome = Outcome::default();
-        outcome.end(Ending::OutOfMemory);
-        outcome.fail(failure(Some(0), "n1", TERMINATED, ""));
-        outcome.fail(failure(Some(1), "n2", KILLED, ""));
-        outcome.fail(failure(Some(2), "n2", KILLED, ""));
-        assert_eq!(outcome.report(true).first_failure.unwrap().task, Some(1));
+    fn a_memory_kill_decides_the_end_unless_the_job_is_stopped() {
+        for (ending, reported) in
+            [(Ending::Exited, (Ending::OutOfMemory, 253)), (Ending::TimeLimit, (Ending::TimeLimit, 143))]
+        {
+            let mut outcome = Outcome::default();
+            outcome.note_memory_kill("n2");
+            outcome.end(ending);
+            let report = outcome.report(true);
+            assert_eq!((report.ending, report.exit_code), reported);
+        }
     }
 }

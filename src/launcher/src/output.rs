@@ -74,14 +74,17 @@ impl Log {
     }
 
     /// Writes always go to the end, because other tasks and nodes may share the file.
-    fn open_file(&self, path: &Path, append: bool) -> Result<Self, Error> {
+    fn open_file(&self, path: &Path, append: bool, is_shared: bool) -> Result<Self, Error> {
         let opened = File::options().create(true).append(true).open(path).and_then(|file| {
             if !append && file.metadata()?.is_file() {
                 file.set_len(0)?;
             }
             let path = path.to_owned();
             let complain = move |error| say(format_args!("warning: {}", Error::file("write", &path)(error)));
-            Self::start(file, self.in_use.clone(), complain)
+            match is_shared {
+                true => Self::start(Locking(file), self.in_use.clone(), complain),
+                false => Self::start(file, self.in_use.clone(), complain),
+            }
         });
         opened.map_err(Error::file("open the output file", path))
     }
@@ -115,22 +118,41 @@ impl Log {
     }
 }
 
+/// On NFS two machines that append at once overwrite each other. Under a lock each finds the file's true end.
+struct Locking(File);
+
+impl Write for Locking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // A file system without locks, such as some mounts of Lustre, needs none for this.
+        let _ = self.0.lock();
+        let written = self.0.write_all(bytes);
+        let _ = self.0.unlock();
+        written.map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// Opens each output file once, however many tasks share it.
 pub struct Files {
     log: Log,
     append: bool,
+    /// Other nodes may write the same files.
+    pub are_shared: bool,
     opened: BTreeMap<PathBuf, Log>,
 }
 
 impl Files {
     /// Whoever waits for `log` to be written waits for the files too.
     pub fn new(log: Log, append: bool) -> Self {
-        Self { log, append, opened: BTreeMap::new() }
+        Self { log, append, are_shared: false, opened: BTreeMap::new() }
     }
 
     pub fn open(&mut self, path: &Path) -> Result<Log, Error> {
         if !self.opened.contains_key(path) {
-            self.opened.insert(path.to_owned(), self.log.open_file(path, self.append)?);
+            self.opened.insert(path.to_owned(), self.log.open_file(path, self.append, self.are_shared)?);
         }
         Ok(self.opened[path].clone())
     }

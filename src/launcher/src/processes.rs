@@ -3,7 +3,6 @@
 use std::time::Duration;
 use std::{env, fs, io};
 
-use rustix::fs::Mode;
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
 
 /// What is left when a job or a step ends by itself gets this long before KILL, enough for a `tee` to finish.
@@ -24,13 +23,6 @@ pub fn allow_open_files(count: usize) -> io::Result<()> {
         process::setrlimit(Resource::Nofile, limit)?;
     }
     Ok(())
-}
-
-/// The only call that reads the mask also sets it.
-pub fn umask() -> u32 {
-    let mask = process::umask(Mode::empty());
-    process::umask(mask);
-    mask.bits()
 }
 
 /// Collects every child that has ended, with its exit code. Returns whether any process is left.

@@ -3,8 +3,14 @@
 //! `module` is a shell function, which does not survive `exec`. So a shell script is sourced by the very shell that
 //! read the profile, and only other programs are started from a shell of the launcher's.
 
+use std::env;
+use std::ffi::OsStr;
 use std::path::Path;
+use std::process::Command;
 
+use hpcq_slurm::bytes;
+
+use crate::environment::Variables;
 use crate::error::Error;
 use crate::install;
 use crate::job::Job;
@@ -13,6 +19,9 @@ use crate::places::Places;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 const SYSTEM_SHELL: &str = "/bin/sh";
+/// The launcher between that shell and the program, where it puts back the variables that were [hidden](hide).
+pub const SUBCOMMAND: &str = "restore";
+const HIDDEN: &str = "HPCQ_LAUNCHER_HIDDEN_";
 
 pub struct Profile {
     /// Shell text on one line, so that the user's line numbers stay right.
@@ -40,7 +49,13 @@ impl Profile {
         Ok(Self { prelude, is_empty })
     }
 
-    pub fn around_script(&self, mut interpreter: Vec<String>, script: String, arguments: &[String]) -> Vec<String> {
+    pub fn around_script(
+        &self,
+        mut interpreter: Vec<String>,
+        script: String,
+        arguments: &[String],
+        variables: &mut Variables,
+    ) -> Vec<String> {
         let words: Vec<_> = interpreter.iter().flat_map(|part| part.split_whitespace()).collect();
         let program = words.iter().position(|word| file_name(word) != "env" && !word.starts_with('-'));
         let is_shell = program.is_some_and(|program| SHELLS.contains(&file_name(words[program])));
@@ -48,7 +63,7 @@ impl Profile {
         if !is_shell || self.is_empty && !has_options {
             interpreter.push(script);
             interpreter.extend_from_slice(arguments);
-            return self.around_command(interpreter);
+            return self.around_command(interpreter, variables);
         }
         interpreter.retain(|part| part != "-" && part != "--");
         // The arguments are set afterwards, because a sourced profile would take them for its own.
@@ -57,7 +72,7 @@ impl Profile {
         interpreter
     }
 
-    pub fn around_command(&self, mut command: Vec<String>) -> Vec<String> {
+    pub fn around_command(&self, mut command: Vec<String>, variables: &mut Variables) -> Vec<String> {
         let is_dash_c = |flags: &str| flags.starts_with('-') && !flags.starts_with("--") && flags.contains('c');
         match command.as_mut_slice() {
             _ if self.is_empty => {}
@@ -70,12 +85,39 @@ impl Profile {
                 say(format_args!("warning: the site's profile is left out, because the image has no {SYSTEM_SHELL}"));
             }
             words => {
-                let words: String = words.iter().map(|word| format!(" {}", quote(word))).collect();
+                let restorer = hide(variables).into_iter().flatten().collect::<Vec<_>>();
+                let words: String = restorer.iter().chain(&*words).map(|word| format!(" {}", quote(word))).collect();
                 return vec![SYSTEM_SHELL.into(), "-c".into(), format!("{}; exec{words}", self.prelude)];
             }
         }
         command
     }
+}
+
+/// A shell such as dash drops the variables whose names it could not use, exported bash functions among them. So these
+/// pass it under other names. Returns the words that undo that, if there were any.
+fn hide(variables: &mut Variables) -> Option<[String; 2]> {
+    let is_odd = |name: &String| {
+        name.starts_with(|first: char| first.is_ascii_digit())
+            || name.contains(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+    };
+    let launcher = bytes::os_to_text(env::current_exe().ok()?);
+    let odd = Vec::from_iter(variables.0.extract_if(.., |name, _| is_odd(name)));
+    for (place, (name, value)) in odd.iter().enumerate() {
+        variables.set(&format!("{HIDDEN}{place}"), format!("{name}={value}"));
+    }
+    (!odd.is_empty()).then(|| [launcher, SUBCOMMAND.into()])
+}
+
+pub fn restored(program: &OsStr) -> Command {
+    let mut command = Command::new(program);
+    for (stand_in, entry) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(HIDDEN.as_bytes())) {
+        let entry = bytes::os_to_text(entry);
+        command
+            .env_remove(stand_in)
+            .envs(entry.split_once('=').map(|(name, it)| (bytes::to_os(name), bytes::to_os(it))));
+    }
+    command
 }
 
 fn file_name(path: &str) -> &str {

@@ -5,6 +5,7 @@ use std::io;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use hpcq_launcher::inheritance;
 use hpcq_launcher::protocol::{Launch, Streams};
 use hpcq_slurm::bytes;
 
@@ -19,7 +20,7 @@ use crate::profile::Profile;
 use crate::relay::Style;
 use crate::share::{self, Share, Task};
 use crate::tasks::{Tasks, Wired};
-use crate::{directories, pmi, script, submitter};
+use crate::{directories, job_variables, memory, pmi, script, submitter};
 
 pub struct Program {
     command_line: Vec<String>,
@@ -45,9 +46,12 @@ impl Program {
     ) -> Result<Self, Error> {
         let launch = &job.launch;
         let working_directory = directories::working(launch)?;
+        let submitter = launch.submitter.clone().unwrap_or_default();
+        // The output files are made under it, and every task inherits it.
+        submitter.umask.into_iter().for_each(inheritance::set_umask);
         let mut pmi = None;
-        let tasks = if job.has_script() {
-            vec![Task { variables: environment::of_script(job), ..Task::default() }]
+        let mut tasks = if job.has_script() {
+            vec![Task { variables: job_variables::of_script(job), ..Task::default() }]
         } else {
             let ranks = share::ranks_of_command(job)?;
             let share = Share::of_command(job, ranks[job.own_rank()].clone(), head_address);
@@ -56,7 +60,8 @@ impl Program {
             }
             share.tasks(job, machine)?
         };
-        let files = output::Files::new(log.clone(), launch.streams.append);
+        let mut files = output::Files::new(log.clone(), launch.streams.append);
+        files.are_shared = !job.has_script() && job.nodes.len() > 1;
         let mut opener = Opener { job, log, directory: &working_directory, files };
         let files: Vec<_> = tasks.iter().map(|task| opener.files(task.rank)).collect::<Result<_, _>>()?;
         output::copy_sayings_to(
@@ -64,14 +69,20 @@ impl Program {
         );
         warn_of_lost_directory(job, &working_directory);
 
+        let (limits, held) = inheritance::admit(submitter.limits, submitter.propagate);
+        let memory_score = memory::score_for_tasks(launch.memory_mebibytes);
+        for Task { preamble, .. } in &mut tasks {
+            (preamble.limits, preamble.memory_score) = (limits.clone(), memory_score);
+        }
+        let (mut variables, warnings) = environment::of_job(job, places, &working_directory)?;
+        warnings.into_iter().chain(held).filter(|_| job.is_head()).for_each(say);
         let profile = Profile::prepare(job, places)?;
         let command_line = if job.has_script() {
             let (interpreter, script) = script::prepare(launch, places)?;
-            profile.around_script(interpreter, script, &launch.arguments)
+            profile.around_script(interpreter, script, &launch.arguments, &mut variables)
         } else {
-            profile.around_command(launch.command.clone())
+            profile.around_command(launch.command.clone(), &mut variables)
         };
-        let variables = environment::of_job(job, places, &working_directory)?;
         Ok(Self { command_line, working_directory, variables, pmi, tasks: tasks.into_iter().zip(files).collect() })
     }
 

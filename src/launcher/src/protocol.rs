@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_slurm::limits::Limits;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -69,6 +70,12 @@ pub struct Launch {
     pub tasks_per_node: String,
     /// CPUs on each node, in the same form.
     pub cpus_per_node: String,
+    /// Those of them that tasks may use, in the same form. Empty means all.
+    pub usable_cpus_per_node: String,
+    /// No other job shares its nodes.
+    pub exclusive: bool,
+    /// Slurm's variables for options that the launcher has no other use for.
+    pub option_variables: BTreeMap<String, String>,
     /// This pod's place in `node_list`. Rank 0 is the head.
     pub node_rank: u32,
     pub memory_mebibytes: u64,
@@ -110,6 +117,8 @@ pub struct Launch {
     pub user_directories: Vec<String>,
     /// Where writable volumes that outlive the pod are mounted.
     pub volumes: Vec<String>,
+    /// The same with the read-only ones. The submitter's machine may have these too.
+    pub mounts: Vec<String>,
     /// The job fails at its start if one of these is empty.
     pub required_volumes: Vec<RequiredVolume>,
     /// The script's.
@@ -250,6 +259,11 @@ pub struct Submitter {
     pub directory: Option<String>,
     pub host: Option<String>,
     pub variables: BTreeMap<String, String>,
+    pub umask: Option<u32>,
+    pub limits: Limits,
+    /// The limits were asked for, and not merely inherited.
+    pub propagate: bool,
+    pub nice: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -283,7 +297,14 @@ pub struct Asked {
     pub cpus_per_task: Option<u32>,
     /// Set when memory was given for each CPU, by the job or by its partition's default.
     pub mebibytes_per_cpu: Option<u64>,
+    pub mebibytes_per_gpu: Option<u64>,
     pub gpus_per_task: Option<u32>,
+}
+
+impl Asked {
+    pub fn has_task_count(&self) -> bool {
+        self.tasks || self.tasks_per_node.is_some()
+    }
 }
 
 /// A signal sent once, ahead of the job's end.
@@ -353,6 +374,7 @@ pub enum Ending {
     #[default]
     Exited,
     TimeLimit,
+    /// They ended by themselves, and the kernel had killed a process of the job for lack of memory.
     OutOfMemory,
     /// This launcher, or one that told it so, got TERM.
     Terminated,

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use hpcq_launcher::inheritance;
 use hpcq_launcher::protocol::Binding;
 use hpcq_slurm::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
 use hpcq_slurm::distribution::Distribution;
@@ -16,6 +17,7 @@ use crate::exec::Preamble;
 use crate::ids::comma_list;
 use crate::job::Job;
 use crate::machine::Machine;
+use crate::{install, job_variables};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Share {
@@ -120,6 +122,8 @@ impl Share {
             variables.set("SLURM_LOCALID", local_id);
             let own_gpus: Vec<_> = bound.gpus.iter().map(|gpu| gpus[*gpu as usize]).collect();
             environment::set_visible_gpus(&mut variables, job, &own_gpus);
+            variables
+                .set_if("SLURM_STEP_GPUS", (job.launch.gpus > 0).then(|| environment::gpu_indexes(job, &own_gpus)));
             let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
             let notes = [
                 (unmet && local_id == 0).then(|| {
@@ -155,7 +159,7 @@ impl Share {
     }
 
     fn variables(&self, job: &Job, gpus: &[u32]) -> Variables {
-        let mut variables = Variables::default();
+        let (mut variables, usable) = (Variables::default(), job.usable_cpus[job.own_rank()] as usize);
         variables.set("SLURM_NTASKS", self.task_count);
         variables.set("SLURM_NPROCS", self.task_count);
         // An mpirun that a task starts reads this list together with the two counts below.
@@ -163,21 +167,25 @@ impl Share {
         variables.set("SLURM_NNODES", self.node_count);
         variables.set("SLURM_NODEID", self.node_id);
         variables.set("SLURM_TASKS_PER_NODE", &self.tasks_per_node);
-        variables.set_if("SLURM_CPUS_PER_TASK", self.cpus_per_task);
-        variables.set_if("SLURM_GPUS_PER_TASK", self.gpus_per_task);
+        job_variables::set_per_task(&mut variables, self.cpus_per_task, self.gpus_per_task);
+        variables.set_if("SLURM_CPUS_ON_NODE", self.cpus.as_ref().map(Vec::len).filter(|count| *count < usable));
         variables.set("SLURM_STEP_ID", self.step);
         variables.set("SLURM_STEPID", self.step);
         variables.set("SLURM_STEP_NODELIST", &self.node_list);
         variables.set("SLURM_STEP_NUM_NODES", self.node_count);
         variables.set("SLURM_STEP_NUM_TASKS", self.task_count);
         variables.set("SLURM_STEP_TASKS_PER_NODE", &self.tasks_per_node);
-        variables.set("SLURM_DISTRIBUTION", self.binding.distribution.as_deref().unwrap_or("block"));
+        // With one task to a node both orders are the same, and Slurm names the other.
+        let is_sparse = self.task_count as usize <= self.node_count && self.cpus_per_task.is_none();
+        let usual = if is_sparse { "cyclic" } else { "block" };
+        job_variables::set_distribution(&mut variables, self.binding.distribution.as_deref().unwrap_or(usual));
+        variables.set("SLURM_SRUN_COMM_HOST", self.origin);
+        variables.set("SLURM_JOB_GROUP", install::primary_group(&job.launch.user, &job.launch.groups));
         variables.set("SLURM_GTIDS", comma_list(&self.ranks));
         variables.set("SLURM_LAUNCH_NODE_IPADDR", self.origin);
-        variables.set("SLURM_UMASK", format!("{:04o}", crate::processes::umask()));
+        variables.set("SLURM_UMASK", format!("{:04o}", inheritance::umask()));
         if job.launch.gpus > 0 {
             variables.set("SLURM_GPUS_ON_NODE", gpus.len());
-            variables.set("SLURM_STEP_GPUS", environment::gpu_indexes(job, gpus));
         }
         variables
     }

@@ -1,27 +1,21 @@
 //! Carries the submitter's directory and variables into a container that is not the submitter's machine.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 use hpcq_launcher::protocol::Launch;
-use hpcq_slurm::bytes;
+use hpcq_slurm::{bytes, variables};
 
-use crate::directories;
-use crate::environment::Variables;
+use crate::environment::{self, Variables};
+use crate::{directories, search_path};
 
 /// These describe the submitter's machine or session.
-const LEFT_BEHIND: &str = "HOME USER LOGNAME SHELL PWD OLDPWD SHLVL _ HOSTNAME HOST ENVIRONMENT DISPLAY KUBECONFIG \
-                           LD_PRELOAD XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS ZE_AFFINITY_MASK GPU_DEVICE_ORDINAL \
-                           CUDA_MPS_ACTIVE_THREAD_PERCENTAGE HPCQ_POD_ADDRESS HPCQ_LAUNCHER_ROOT";
-/// These do too, or the job from which this one was submitted.
-const PREFIXES_LEFT_BEHIND: [&str; 8] =
-    ["SLURM_", "SLURMD_", "PMI_", "PMIX_", "FLUX_", "KUBERNETES_", "NVIDIA_", "SSH_"];
-/// Settings for `srun` and its kin, which no job sets.
-const SLURM_SETTINGS: &str =
-    "SLURM_MPI_TYPE SLURM_LABELIO SLURM_KILL_BAD_EXIT SLURM_OVERLAP SLURM_EXACT SLURM_TIME_FORMAT";
-const SEARCH_PATHS: [&str; 5] = ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "MANPATH", "MODULEPATH"];
+const OF_SESSION: &str = "USER LOGNAME _ DISPLAY XAUTHORITY KUBECONFIG XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS \
+    SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY SLURM_CONF";
+const PREFIXES_OF_SESSION: [&str; 3] = ["XDG_SESSION_", "KUBERNETES_SERVICE_", "KUBERNETES_PORT"];
 /// Programs break if these name something that is missing.
-const MUST_EXIST: [&str; 6] = ["TMPDIR", "BASH_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONHOME", "JAVA_HOME"];
+const MUST_EXIST: &str = "TMPDIR SHELL BASH_ENV SSL_CERT_FILE SSL_CERT_DIR PYTHONHOME JAVA_HOME";
 
 /// None if the pod does not have it.
 pub fn directory(launch: &Launch) -> Option<PathBuf> {
@@ -29,39 +23,59 @@ pub fn directory(launch: &Launch) -> Option<PathBuf> {
     (directory.is_absolute() && directories::enter(&directory).is_ok()).then_some(directory)
 }
 
-pub fn carry_over(variables: &mut Variables, exported: &BTreeMap<String, String>, launch: &Launch) {
-    for (name, value) in exported {
-        if is_left_behind(name) {
-            continue;
+/// Returns warnings, which name no value.
+pub fn carry_over(variables: &mut Variables, exported: &BTreeMap<String, String>, launch: &Launch) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, value) in exported.iter().filter(|(name, value)| !is_left_behind(name, value, launch)) {
+        let (present, path) = (variables.get(name), bytes::to_path(value));
+        let is_shared = directories::is_mounted(launch, &path);
+        if name == "TMPDIR" && is_shared {
+            // As Slurm does. If it fails, the variable is left out below.
+            let _ = fs::create_dir(&path);
         }
-        let present = variables.get(name);
-        let is_missing = || value.starts_with('/') && !bytes::to_path(value).exists();
-        match present {
-            Some(present) if SEARCH_PATHS.contains(&name.as_str()) => {
-                variables.set(name, merge(launch, value, &present));
+        let is_missing = || path.is_absolute() && !path.exists();
+        match (name.as_str(), present) {
+            ("HOME", _) if !is_shared || is_missing() => {}
+            ("LD_PRELOAD", _) => warnings.extend(preload(variables, value)),
+            (_, Some(present)) if search_path::is_one(name, value) => {
+                variables.set(name, search_path::merge(value, &present));
             }
-            _ if (present.is_some() || MUST_EXIST.contains(&name.as_str())) && is_missing() => {}
+            _ if is_in(MUST_EXIST, name) && is_missing() => {}
+            // Such as CUDA_HOME, where the image has its own. A path on a volume may be one that the job is to make.
+            (_, Some(_)) if !is_shared && is_missing() => {}
             _ => variables.set(name, value),
         }
     }
+    warnings
 }
 
-fn is_left_behind(name: &str) -> bool {
-    let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
-    let has_prefix = PREFIXES_LEFT_BEHIND.iter().any(|prefix| name.starts_with(prefix));
-    is_in(LEFT_BEHIND) || name.ends_with("_VISIBLE_DEVICES") || has_prefix && !is_in(SLURM_SETTINGS)
+fn is_in(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
 }
 
-/// A directory on a volume is the one that the submitter meant, such as an activated environment, so it comes first.
-/// The submitter's others come last, where `/usr/bin` cannot hide the image's own programs.
-fn merge(launch: &Launch, submitters: &str, present: &str) -> String {
-    let (shared, others): (Vec<_>, Vec<_>) =
-        submitters.split(':').partition(|entry| directories::is_on_volume(launch, Path::new(entry)));
-    let mut merged = Vec::new();
-    for entry in shared.into_iter().chain(present.split(':')).chain(others) {
-        if !entry.is_empty() && !merged.contains(&entry) {
-            merged.push(entry);
+fn is_left_behind(name: &str, value: &str, launch: &Launch) -> bool {
+    let short = |host: &str| host.split('.').next().map(str::to_owned);
+    match name {
+        "HOST" | "HOSTNAME" => launch.submitter.as_ref().and_then(|it| short(it.host.as_ref()?)) == short(value),
+        "ENVIRONMENT" => value == "BATCH",
+        _ => {
+            is_in(OF_SESSION, name)
+                || PREFIXES_OF_SESSION.iter().any(|prefix| name.starts_with(prefix))
+                || environment::is_of_pod(name)
+                || variables::describes_a_job(name)
         }
     }
-    merged.join(":")
+}
+
+/// The loader would complain of a missing library at the start of every program.
+fn preload(variables: &mut Variables, list: &str) -> Option<String> {
+    let is_missing =
+        |library: &&str| library.starts_with('/') && !library.contains('$') && !bytes::to_path(library).exists();
+    let (missing, found): (Vec<_>, Vec<_>) = list.split([':', ' ']).filter(|it| !it.is_empty()).partition(is_missing);
+    if missing.is_empty() {
+        variables.set("LD_PRELOAD", list);
+        return None;
+    }
+    variables.set_if("LD_PRELOAD", Some(found.join(":")).filter(|found| !found.is_empty()));
+    Some(format!("warning: the pod lacks {} of the libraries in LD_PRELOAD, which the job goes without", missing.len()))
 }

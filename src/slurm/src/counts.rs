@@ -3,6 +3,9 @@
 use crate::hostlist::MAX_NAMES;
 use crate::text::{excerpt, number};
 
+/// Each task is a process, with files and memory in the node's launcher.
+pub const MAX_TASKS_ON_A_NODE: u32 = 4096;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("{0:?} is not a count; write counts such as 2(x3),1")]

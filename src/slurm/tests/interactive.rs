@@ -24,7 +24,11 @@ fn read(program: Program, words: &str, variables: &str) -> Result<Outcome, Error
     let (now, read) = ("2027-03-02T10:30:00+01:00[+01:00]".parse().unwrap(), |_: &str| Err("no such file".to_owned()));
     let (context, mut warnings) = (Context { directory: "/home/a", variables: &variables, now, read: &read }, vec![]);
     let line = CommandLine::parse(program, &words, &context, &mut warnings)?;
-    let step = if program == Program::Srun { line.step_arguments(&mut warnings)?.join(" ") } else { String::new() };
+    let step = if program == Program::Srun {
+        line.step_arguments(&BTreeMap::new(), &mut warnings)?.join(" ")
+    } else {
+        String::new()
+    };
     let job = match &line.job {
         Some(id) => id.as_str().into(),
         None => {
@@ -66,9 +70,9 @@ fn in_a_job_that_exists_options_go_to_the_step_as_typed() {
     let ran = srun("-O -m arbitrary -w n1,n1 --gres=none echo a : -b", of_job);
     assert_eq!(ran.job, "4");
     assert_eq!(ran.step, "--distribution=arbitrary --gres=none --nodelist=n1,n1 --overcommit -- echo a : -b");
-    let ran = srun("--jobid=9_2 -I --propagate -n1 : -n2 md", of_job);
-    assert_eq!((ran.job, ran.step.as_str()), ("9_2".into(), "--immediate --ntasks=1 : -n2 md"));
-    assert_eq!(ran.warnings, ["--propagate is ignored: resource limits are the container's"]);
+    let ran = srun("--jobid=9_2 -I --propagate -E -n1 : -n2 md", of_job);
+    assert_eq!((ran.job, ran.step.as_str()), ("9_2".into(), "--immediate --propagate --ntasks=1 : -n2 md"));
+    assert_eq!(ran.warnings, ["--preserve-env is ignored: a task's variables describe its step"]);
 }
 
 #[test]

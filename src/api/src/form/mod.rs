@@ -32,6 +32,13 @@ impl Rule {
         Self(json!({ "rule": rule.to_string(), "messageExpression": message.to_string() }))
     }
 
+    /// Leaves alone the objects that are stored already, which could otherwise not even be cancelled.
+    pub(crate) fn for_new_objects(rule: impl Display, message: impl Display) -> Self {
+        let mut rule = Self::new(format!("oldSelf.hasValue() || {rule}"), message);
+        rule.0["optionalOldSelf"] = true.into();
+        rule
+    }
+
     /// Blames one field of the object that the rule is on.
     pub(crate) fn at(mut self, field: &str) -> Self {
         self.0["fieldPath"] = format!(".{field}").into();

@@ -160,6 +160,12 @@ pub(crate) static REFERENCES: List = List { item: &REFERENCE, max_items: 16 };
 pub(crate) static PAYLOAD_SECRET: Form =
     Form::new(r"^hpcq-(script|variables)-[0-9a-f]{40}$", 64, "the name that sbatch or hpcq convert gave a Secret");
 pub(crate) static PAYLOAD_SECRETS: List = List { item: &PAYLOAD_SECRET, max_items: 5 };
+pub(crate) static UMASK: Form = Form::new(r"^0?[0-7]{1,3}$", 4, "octal digits in quotes, such as '0027'");
+pub(crate) static RESOURCE_LIMITS: Form = Form::new(
+    r"^((AS|CORE|CPU|DATA|FSIZE|MEMLOCK|NOFILE|NPROC|RSS|STACK)=(\d{1,20}|unlimited)(,\b|$))+$",
+    320,
+    "limits by the names of --propagate, in the kernel's units, such as NOFILE=4096,STACK=unlimited",
+);
 pub(crate) static MOUNT_NAME: Form =
     Form::new(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", 48, "lower-case letters, digits and hyphens, such as home");
 pub(crate) static MOUNT_PATH: Form = Form::new(

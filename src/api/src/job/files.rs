@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_slurm::limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -41,6 +42,7 @@ pub struct JobMount {
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Submitter {
     /// The directory that `sbatch` ran in. The job starts there, if it has that directory and no `workingDir`.
     #[schemars(transform = &text::DIRECTORY)]
@@ -53,8 +55,21 @@ pub struct Submitter {
     pub host: Option<String>,
     /// Variables that were exported there, of at most 64 KiB. The job's `env` wins over them. `sbatch` uses
     /// `payload.exported` instead.
-    #[schemars(extend("maxProperties" = rules::MOST_VARIABLES))]
+    #[schemars(extend("maxProperties" = rules::MOST_VARIABLES), transform = rules::submitters_env)]
     pub env: Option<BTreeMap<String, String>>,
+    /// The umask for the job's processes and its output files, such as `'0027'`. Left out, the container's.
+    #[schemars(transform = &text::UMASK)]
+    pub umask: Option<String>,
+    /// Soft limits for the job's processes, in the kernel's units, such as `NOFILE=4096,STACK=unlimited`. Each holds
+    /// up to the container's hard limit. Left out, the container's.
+    #[schemars(transform = &text::RESOURCE_LIMITS)]
+    pub limits: Option<String>,
+    /// `limits` were asked for with `--propagate`. The job's log then names those that the node cannot give, and
+    /// `MEMLOCK` holds even where the container's is unlimited.
+    pub propagate: Option<bool>,
+    /// The nice value that `sbatch` ran with, which the job finds in `SLURM_PRIO_PROCESS`.
+    #[schemars(range(min = -20, max = 19))]
+    pub process_priority: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -83,11 +98,12 @@ impl Submitter {
         text::DIRECTORY.name("directory", &self.directory)?;
         text::DIRECTORY.name("script", &self.script)?;
         text::LINE.name("host", &self.host)?;
+        text::UMASK.read("umask", &self.umask, limits::parse_umask)?;
+        text::RESOURCE_LIMITS.read("limits", &self.limits, limits::parse)?;
         let variables = self.env.iter().flatten();
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
         let bytes: usize = variables.clone().map(|(name, value)| name.len() + value.len()).sum();
-        let small = "must be at most 64 KiB; submit with --export=NONE, or name the variables that the job needs";
-        require(bytes <= rules::WORDS_AND_VARIABLES_BYTES, "env", small)?;
+        require(bytes <= rules::WORDS_AND_VARIABLES_BYTES, "env", rules::SMALL_SUBMITTERS_ENV)?;
         variables.into_iter().try_for_each(|(name, value)| super::meaning::check_variable(name, value))
     }
 }

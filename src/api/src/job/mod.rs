@@ -45,12 +45,13 @@ pub struct HpcJobSpec {
     #[schemars(length(max = rules::MOST_WORDS), transform = rules::command)]
     pub command: Option<Vec<String>>,
     /// Arguments for `script`.
-    #[schemars(length(max = rules::MOST_WORDS))]
+    #[schemars(length(max = rules::MOST_WORDS), transform = rules::arguments)]
     pub arguments: Option<Vec<String>>,
     /// The container image. Left out, the partition's default.
     #[schemars(transform = &text::IMAGE)]
     pub image: Option<String>,
-    /// Environment variables, as a map of names to strings. With `command`, at most 64 KiB.
+    /// Environment variables, as a map of names to strings. With `command` or `arguments`, at most
+    /// 64 KiB.
     #[schemars(extend("maxProperties" = rules::MOST_VARIABLES), transform = rules::env)]
     pub env: Option<BTreeMap<String, String>>,
     /// The directory that the job starts in, as an absolute path.
@@ -128,7 +129,7 @@ pub struct HpcJobSpec {
     /// How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
     #[schemars(transform = &COUNT)]
     pub tasks: Option<u32>,
-    /// How many tasks on each node. With `tasks`, the most on any node.
+    /// How many tasks on each node, up to 4,096. With `tasks`, the most on any node.
     #[schemars(transform = &COUNT)]
     pub tasks_per_node: Option<u32>,
     /// Hardware threads for each task, rounded up to whole cores. Left out, 1.
@@ -230,7 +231,7 @@ pub struct HpcJobSpec {
     pub cancel: Option<bool>,
     /// Requeues, signals, and cancellations of some tasks, each under a name of your choice, such as
     /// `again: {type: Requeue, attempt: 1}`. Each is carried out once, and may then be removed.
-    #[schemars(extend("maxProperties" = actions::MOST_ACTIONS))]
+    #[schemars(extend("maxProperties" = actions::MOST_ACTIONS), transform = rules::actions)]
     pub actions: Option<BTreeMap<String, Action>>,
 }
 
@@ -260,7 +261,7 @@ impl HpcJobSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules::one_gpu_count())]
 pub struct Gpus {
-    /// GPUs for the whole job.
+    /// GPUs for the whole job, and no fewer than its nodes.
     #[schemars(transform = &GPU_COUNT)]
     pub total: Option<u32>,
     /// GPUs on each node.

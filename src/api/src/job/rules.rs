@@ -14,6 +14,7 @@ use crate::form::{Rule, memory, time};
 pub(super) const SCRIPT_BYTES: usize = 128 << 10;
 pub(super) const WORDS_AND_VARIABLES_BYTES: usize = 64 << 10;
 pub(super) const MOST_WORDS: usize = 4096;
+pub(super) const MOST_TASKS_ON_A_NODE: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE;
 pub(super) const MOST_VARIABLES: usize = 1024;
 /// NVIDIA's runtime hands out whatever GPUs this names, past the planner and the bill.
 pub(crate) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";
@@ -24,7 +25,12 @@ pub(super) const SMALL_SCRIPT: &str = "must be at most 128 KiB; submit a larger 
 const SOME_GPUS: &str = "needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory";
 pub(super) const SOME_COMMAND: &str = "must begin with a program, such as command: [hostname]";
 pub(super) const SCRIPT_ARGUMENTS: &str = "go with script; a command takes its own, such as command: [echo, hello]";
-pub(super) const SMALL_ENV: &str = "env and command must be at most 64 KiB together; put the rest in a file";
+pub(super) const SMALL_ENV: &str = "env, command and arguments must be at most 64 KiB together; put the rest in a file";
+pub(super) const SMALL_SUBMITTERS_ENV: &str = "must be at most 64 KiB; submit the job with sbatch, which takes 1 MiB";
+const SHORT_NAMES: &str = "must have names of at most 63 characters, such as save-1";
+const GPU_ON_EACH_NODE: &str =
+    "total counts over all nodes, and must be at least their number; for one on each, write gpus: {perNode: 1}";
+pub(super) const FEW_TASKS: &str = "must be at most 4096, which is the most tasks that one node runs";
 pub(crate) const NO_GPU_VARIABLE: &str =
     "must not set NVIDIA_VISIBLE_DEVICES; ask for GPUs instead, such as gpus: {perNode: 1}";
 pub(super) const ONE_GPU_COUNT: &str =
@@ -70,6 +76,30 @@ pub(super) fn env(schema: &mut Schema) {
     Rule::new(format!("!('{GPU_VARIABLE}' in self)"), NO_GPU_VARIABLE).transform(schema);
 }
 
+pub(super) fn arguments(schema: &mut Schema) {
+    Rule::new(format!("self.map(word, size(word)).sum() <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).transform(schema);
+}
+
+pub(super) fn submitters_env(schema: &mut Schema) {
+    let rule = format!("self.map(name, size(name) + size(self[name])).sum() <= {WORDS_AND_VARIABLES_BYTES}");
+    Rule::new(rule, SMALL_SUBMITTERS_ENV).transform(schema);
+}
+
+pub(super) fn actions(schema: &mut Schema) {
+    Rule::new("self.all(name, size(name) <= 63)", SHORT_NAMES).transform(schema);
+}
+
+/// `least_nodes` is CEL. As in Slurm, no node of a job that asks for GPUs goes without.
+fn gpu_on_each_node(least_nodes: &str) -> String {
+    format!(
+        "!has(self.gpus) || !has(self.gpus.total) || !has(self.nodes) || self.gpus.total == 0 || self.gpus.total >= {least_nodes}"
+    )
+}
+
+pub(super) fn component(schema: &mut Schema) {
+    Rule::new(gpu_on_each_node("self.nodes"), GPU_ON_EACH_NODE).at("gpus").transform(schema);
+}
+
 fn program() -> [Rule; 3] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
     let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
@@ -82,7 +112,7 @@ fn program() -> [Rule; 3] {
     ]
 }
 
-fn size() -> [Rule; 6] {
+fn size() -> [Rule; 7] {
     let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
     let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
     let shorter =
@@ -98,6 +128,7 @@ fn size() -> [Rule; 6] {
         Rule::new(shorter, SHORTER).at("timeMin"),
         Rule::new(format!("{unset} || self.tasks >= {least}"), ENOUGH_TASKS).at("tasks"),
         Rule::new(fit, TASKS_FIT).at("tasks"),
+        Rule::for_new_objects(gpu_on_each_node(&least), GPU_ON_EACH_NODE).at("gpus"),
         Rule::new("!has(self.arrayThrottle) || has(self.array)", SOME_ARRAY).at("arrayThrottle"),
     ]
 }

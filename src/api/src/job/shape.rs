@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use super::{Gpus, HpcJobSpec, rules};
 use crate::form::number::{COUNT, GPU_COUNT};
 use crate::form::{Rule, at_most, memory, text};
-use crate::invalid::section;
+use crate::invalid::{require, section};
 use crate::{IntOrString, Invalid};
 
 pub(super) const MOST_COMPONENTS: usize = 15;
@@ -55,6 +55,7 @@ pub struct Locality {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = Rule::new("!has(self.memory) || !has(self.memoryPerCpu)", ONE_MEMORY))]
+#[schemars(transform = rules::component)]
 pub struct Component {
     /// How many nodes.
     #[schemars(transform = &COUNT)]
@@ -162,6 +163,9 @@ impl Component {
 
 impl HpcJobSpec {
     pub(super) fn node_shape(&self) -> Result<sched::NodeShape, Invalid> {
+        for (field, tasks) in [("tasksPerNode", self.tasks_per_node), ("tasksPerCore", self.tasks_per_core)] {
+            require(tasks.is_none_or(|tasks| tasks <= rules::MOST_TASKS_ON_A_NODE), field, rules::FEW_TASKS)?;
+        }
         Ok(sched::NodeShape {
             sockets_per_node: COUNT.read("socketsPerNode", self.sockets_per_node)?,
             cores_per_socket: COUNT.read("coresPerSocket", self.cores_per_socket)?,

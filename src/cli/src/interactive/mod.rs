@@ -2,6 +2,7 @@
 
 mod allocation;
 mod connection;
+mod files;
 mod queueing;
 mod salloc;
 mod srun;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use hpcq_api::HpcJob;
 use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
+use hpcq_launcher::inheritance;
 use hpcq_launcher::protocol::INSTALLED_BINARY;
 use hpcq_slurm::bytes;
 pub use hpcq_slurm::interactive::Program;
@@ -22,7 +24,7 @@ use rustix::process::Signal;
 use tokio::sync::mpsc;
 
 use crate::slurm::payload::Contents;
-use crate::slurm::prepare;
+use crate::slurm::prepare::{self, chosen_exit_code};
 use crate::slurm::{Words, help, print, read_text, say};
 
 /// For a list of nodes.
@@ -37,7 +39,6 @@ struct Invocation {
     variables: BTreeMap<String, String>,
     /// None for a step of a job that exists.
     job: Option<NewJob>,
-    step_arguments: Vec<String>,
 }
 
 struct NewJob {
@@ -58,19 +59,11 @@ pub fn run(program: Program, Words { words }: Words) -> ExitCode {
         Err(error) => Err(error.into()),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        let error = error.downcast().unwrap_or_else(|error| Error {
-            exit_code: chosen_exit_code("SLURM_EXIT_ERROR"),
-            ..Error::new(format!("error: {error:#}"), "")
-        });
+        let error = error.downcast().unwrap_or_else(|error| Error::new(format!("error: {error:#}"), ""));
         let error = program.reword(error);
         say(name, &error);
-        error.exit_code
+        prepare::exit_code(&error)
     }))
-}
-
-/// Lets a script tell the command's own failure from its program's.
-fn chosen_exit_code(variable: &str) -> u8 {
-    std::env::var(variable).ok().and_then(|code| code.parse().ok()).filter(|code| *code > 0).unwrap_or(1)
 }
 
 impl Invocation {
@@ -91,9 +84,13 @@ impl Invocation {
                 .map(|()| None)
                 .map_err(|error| Error::new("error: Unable to print", error.to_string()));
         }
-        let step_arguments = if program == Program::Srun { line.step_arguments(warnings)? } else { Vec::new() };
+        if program == Program::Srun {
+            line.step_arguments(&BTreeMap::new(), warnings)?;
+            // For the files that it opens itself, too.
+            inheritance::set_umask(prepare::umask()?);
+        }
         let job = line.job.is_none().then(|| new_job(&line, &context, warnings)).transpose()?;
-        Ok(Some(Self { line, directory, variables, job, step_arguments }))
+        Ok(Some(Self { line, directory, variables, job }))
     }
 
     fn carry_out(&self) -> anyhow::Result<u8> {

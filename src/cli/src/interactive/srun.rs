@@ -1,5 +1,6 @@
 //! `hpcq srun`: one step, in a new job or in one that runs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -18,7 +19,7 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
     let (task, ending) = match &invocation.job {
         Some(job) => {
             let mut allocation = Allocation::obtain(invocation, job, signals).await?;
-            let ending = step::run(invocation, &allocation.task, signals).await;
+            let ending = step::run(invocation, &allocation.task, &allocation.variables, signals).await;
             let exit_code = match ending {
                 Ok(Ending::Exited(code) | Ending::JobStopped(code)) => code,
                 _ => 1,
@@ -31,7 +32,7 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
                 task = confirm(invocation.line.job.as_deref().unwrap_or_default()) => task?,
                 _ = signals.recv() => bail!("Interrupted"),
             };
-            let ending = step::run(invocation, &task, signals).await?;
+            let ending = step::run(invocation, &task, &known_of_job(invocation), signals).await?;
             (task, ending)
         }
     };
@@ -53,6 +54,11 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
         (_, Some(JobState::Cancelled | JobState::Timeout | JobState::Preempted)) => TERMINATED,
         _ => chosen_exit_code("SLURM_EXIT_ERROR"),
     })
+}
+
+/// The variables here describe the job only if it is the one that `salloc` holds.
+fn known_of_job(Invocation { line, variables, .. }: &Invocation) -> BTreeMap<String, String> {
+    if variables.get("SLURM_JOB_ID") == line.job.as_ref() { variables.clone() } else { BTreeMap::new() }
 }
 
 async fn confirm(id: &str) -> Result<Task, Error> {

@@ -1,17 +1,21 @@
 //! Joins this process's streams, terminal and signals to a step in a job.
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail};
 use hpcq_launcher::attendance::{Chunks, FromStep, PATIENCE_SECONDS, Request, SERVE_STEP, Stream, ToStep};
+use hpcq_launcher::inheritance;
 use hpcq_launcher::terminal::{self, PatientInput, RawTerminal, Window};
+use hpcq_slurm::limits;
 use hpcq_slurm::options::Setting;
-use rustix::fs::Mode;
-use rustix::process::{Signal, umask};
+use rustix::process::Signal;
 use tokio::sync::oneshot;
 
 use super::allocation::PATIENCE;
 use super::connection::Connection;
+use super::files::Files;
 use super::{Invocation, Signals};
 use crate::queue::pods::Task;
 
@@ -25,7 +29,15 @@ pub enum Ending {
     Lost,
 }
 
-pub async fn run(invocation: &Invocation, task: &Task, signals: &mut Signals) -> anyhow::Result<Ending> {
+/// `of_job` has the variables that describe the job, as far as they are known.
+pub async fn run(
+    invocation: &Invocation,
+    task: &Task,
+    of_job: &BTreeMap<String, String>,
+    signals: &mut Signals,
+) -> anyhow::Result<Ending> {
+    let files = Files::open(&invocation.line, of_job)?;
+    let step_arguments = invocation.line.step_arguments(&files.replaced, &mut Vec::new())?;
     let arguments = [SERVE_STEP, &PATIENCE_SECONDS.to_string()];
     let (mut connection, chunks) = tokio::select! {
         opened = Connection::open(task, &arguments, PATIENCE) => {
@@ -36,15 +48,16 @@ pub async fn run(invocation: &Invocation, task: &Task, signals: &mut Signals) ->
     let mut resizes = hpcq_launcher::signals::listen(&[Signal::WINCH])?;
     let raw = invocation.has("pty").then(RawTerminal::enter).flatten();
     let sender = connection.channel.sender.clone();
-    sender.tell(&ToStep::Start(request(invocation, raw.is_some())));
-    let mut input = terminal::read_ahead(reads_input(invocation).then(|| Box::new(PatientInput) as _))?;
+    sender.tell(&ToStep::Start(request(invocation, step_arguments, raw.is_some())));
+    let typed = || reads_input(invocation).then(|| Box::new(PatientInput) as _);
+    let mut input = terminal::read_ahead(files.input.map(|file| Box::new(file) as _).or_else(typed))?;
     let pouring = sender.clone();
     tokio::spawn(async move {
         while let Some(chunk) = input.recv().await {
             pouring.pour(Stream::Input, &chunk).await;
         }
     });
-    let mut written = write_behind(chunks, raw.is_some() && io::stderr().is_terminal())?;
+    let mut written = write_behind(chunks, [files.output, files.error], raw.is_some() && io::stderr().is_terminal())?;
 
     let (mut interrupts, mut is_lost, mut is_written) = (0, false, false);
     // What came before a loss is still written.
@@ -80,17 +93,17 @@ fn killed_by(signal: Signal) -> Ending {
     Ending::Exited(128 + signal.as_raw() as u8)
 }
 
-fn request(invocation: &Invocation, has_terminal: bool) -> Request {
-    // The only call that reads the mask also sets it.
-    let mask = umask(Mode::empty());
-    umask(mask);
+fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) -> Request {
+    let list = invocation.line.settings.get("propagate").map(Setting::text);
     let chosen = invocation.line.settings.get("workingDir").map(Setting::text);
     Request {
-        arguments: invocation.step_arguments.clone(),
+        arguments,
         variables: invocation.variables.clone(),
         directory: invocation.directory.clone(),
         is_directory_optional: invocation.has("quiet") || chosen.is_some_and(|path| path.starts_with('/')),
-        umask: mask.bits(),
+        umask: inheritance::umask(),
+        limits: inheritance::limits(&limits::chosen(list.unwrap_or("ALL")).unwrap_or_default()),
+        propagate: list.is_some(),
         terminal: has_terminal.then(Window::own),
     }
 }
@@ -102,12 +115,18 @@ fn reads_input(invocation: &Invocation) -> bool {
 }
 
 /// A thread writes, so that a reader that has paused holds up neither signals nor this process's exit.
-fn write_behind(mut chunks: Chunks, is_raw: bool) -> io::Result<oneshot::Receiver<io::Result<()>>> {
+fn write_behind(
+    mut chunks: Chunks,
+    [mut output, mut error]: [Option<File>; 2],
+    is_raw: bool,
+) -> io::Result<oneshot::Receiver<io::Result<()>>> {
     let (report, written) = oneshot::channel();
     let runtime = tokio::runtime::Handle::current();
     let mut write_all = move || {
         while let Some((stream, chunk)) = runtime.block_on(chunks.take()) {
             match stream {
+                Stream::Output if let Some(file) = &mut output => file.write_all(&chunk)?,
+                Stream::Error if let Some(file) = &mut error => file.write_all(&chunk)?,
                 Stream::Error if is_raw => {
                     let lines: Vec<_> = chunk.split(|byte| *byte == b'\n').collect();
                     io::stderr().write_all(&lines.join(&b"\r\n"[..]))?;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Meaning};
-use hpcq_slurm::bytes;
+use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Meaning, Submitter};
+use hpcq_launcher::inheritance;
 use hpcq_slurm::import::object_name;
 use hpcq_slurm::options::request::Part;
-use hpcq_slurm::options::{Context, Error, Settings, Warning};
+use hpcq_slurm::options::{Context, Error, Setting, Settings, Warning};
 use hpcq_slurm::sbatch::{CommandLine, Exported, STANDARD_INPUT, Submission};
+use hpcq_slurm::{bytes, limits};
 
 use super::payload::Contents;
 use super::{Words, help, print, read_text, say};
@@ -50,7 +51,16 @@ pub fn prepare(command: &'static str, Words { words }: Words) -> Result<Prepared
 
 pub fn fail(error: &Error) -> ExitCode {
     say(NAME, error);
-    error.exit_code.into()
+    exit_code(error).into()
+}
+
+/// As in Slurm, `SLURM_EXIT_ERROR` replaces the code of any failure but that of reading an option.
+pub fn exit_code(error: &Error) -> u8 {
+    if error.exit_code == 1 { chosen_exit_code("SLURM_EXIT_ERROR") } else { error.exit_code }
+}
+
+pub fn chosen_exit_code(variable: &str) -> u8 {
+    hpcq_slurm::variables::exit_code(std::env::var(variable).ok())
 }
 
 fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Error> {
@@ -70,12 +80,27 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Er
 pub fn new_job(part: &Part, variables: &mut Exported, settings: &Settings) -> Result<HpcJob, Error> {
     let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
-    spec.submitter.get_or_insert_default().host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
+    describe_process(spec.submitter.get_or_insert_default(), settings)?;
     crate::inside::adopt(&mut spec, &mut variables.inherited, settings);
     let name = object_name(spec.job_name.as_deref().unwrap_or_default());
     let runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
     runnable.meaning().map_err(|invalid| blame(&invalid, part))?;
     Ok(HpcJob::new(&name, spec))
+}
+
+fn describe_process(submitter: &mut Submitter, settings: &Settings) -> Result<(), Error> {
+    let list = settings.get("propagate").map(Setting::text);
+    let limits = inheritance::limits(&limits::chosen(list.unwrap_or("ALL")).unwrap_or_default());
+    submitter.host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
+    submitter.umask = Some(format!("{:04o}", umask()?));
+    submitter.propagate = (list.is_some() && !limits.is_empty()).then_some(true);
+    submitter.limits = (!limits.is_empty()).then(|| limits::format(&limits));
+    submitter.process_priority = rustix::process::getpriority_process(None).ok().filter(|nice| *nice != 0);
+    Ok(())
+}
+
+pub fn umask() -> Result<u32, Error> {
+    inheritance::umask_to_carry().map_err(|advice| Error::new("error: Invalid umask", advice))
 }
 
 pub fn directory() -> Result<String, Error> {

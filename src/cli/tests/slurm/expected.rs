@@ -79,7 +79,7 @@ pub fn spec(shown: &Value) -> Value {
 /// A spec in the units of [`spec`], less what the recording has no option for.
 pub fn comparable(spec: &Value, directory: &str) -> Value {
     let directory = spec["workingDir"].as_str().unwrap_or(directory);
-    let unlisted = ["script", "arguments", "jobName", "submitter", "payload", "hold", "components"];
+    let unlisted = ["script", "arguments", "jobName", "submitter", "payload", "env", "hold", "components"];
     let fields = spec.as_object().unwrap().iter().filter(|(field, _)| !unlisted.contains(&field.as_str()));
     let convert = |field: &str, text: &str| match field {
         "time" | "timeMin" => hpcq_slurm::time::parse_span(text).map_or(json!(text), Value::from),

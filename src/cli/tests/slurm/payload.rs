@@ -27,7 +27,10 @@ fn no_variable_is_printed_in_clear_even_with_verbose() {
 
     assert!(ran.errors.contains("--export=") && !format!("{ran:?}").contains("hunter"), "{ran:?}");
     let Manifest { secrets, exported, assigned, .. } = Manifest::read(&ran.output);
-    assert_eq!((&*exported, &*assigned), (&b"KEY=hunter1\0"[..], &b"FILED=hunter3\0SET=hunter2\0"[..]));
+    assert_eq!(
+        (&*exported, &*assigned),
+        (&b"KEY=hunter1\0"[..], &b"FILED=hunter3\0SET=hunter2\0SLURM_EXPORT_ENV=ALL,SET=hunter2\0"[..])
+    );
     for secret in secrets {
         assert_eq!((secret.immutable, &*secret.labels()["hpcq.io/payload"]), (Some(true), "true"));
         assert_eq!(secret.annotations()["hpcq.io/bytes"], secret.data.as_ref().unwrap()["data"].0.len().to_string());

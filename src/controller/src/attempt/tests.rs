@@ -61,6 +61,16 @@ fn the_charge_runs_from_the_last_start_to_the_last_end_however_late_it_is_seen()
 }
 
 #[test]
+fn a_job_that_went_on_after_a_memory_kill_ends_by_what_stopped_it() {
+    for (ending, state) in [(Ending::OutOfMemory, JobState::OutOfMemory), (Ending::TimeLimit, JobState::Timeout)] {
+        let mut marked = ran(10, 50, ending, 253);
+        marked.progress.out_of_memory = true;
+
+        assert_eq!(verdict(attempt(vec![marked]), 60).state, state);
+    }
+}
+
+#[test]
 fn no_charge_exceeds_the_limit_plus_grace() {
     let found = verdict(attempt(vec![ran(10, 5000, Ending::TimeLimit, 137)]), 5000);
 

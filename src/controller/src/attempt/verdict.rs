@@ -147,7 +147,9 @@ impl Attempt {
             );
             return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
         }
-        let killed = self.slots().find(|slot| slot.progress.out_of_memory);
+        // The runtime marks a container in which any process was killed, though the job went on and was stopped later.
+        let was_stopped = report.is_some_and(|report| !matches!(report.ending, Ending::Exited | Ending::OutOfMemory));
+        let killed = self.slots().find(|slot| slot.progress.out_of_memory && !was_stopped);
         if killed.is_some() || report?.ending == Ending::OutOfMemory {
             let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
             let named = || self.slots().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);

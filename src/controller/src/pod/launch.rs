@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::OpenMode;
 use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
+use hpcq_api::{HpcJobSpec, OpenMode};
 use hpcq_launcher::protocol::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
     Streams, Submitter, User, Warning,
 };
 use hpcq_sched::{GpuCount, IndexSet, Memory, Name, Node, Partition, Pinning, Request, Share, Start, id_list};
 use hpcq_slurm::binding::CpuBind;
-use hpcq_slurm::{array, counts, hostlist};
+use hpcq_slurm::{array, counts, hostlist, limits};
 
 use super::Setting;
 use crate::job::JobRecord;
@@ -22,7 +22,8 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
     let (meaning, spec, terms, index) = (job.meaning(), &job.spec, &start.terms, start.task.index);
     let (snapshot, tasks, identity) = (setting.snapshot, &meaning.tasks.all, &outfit.identity);
     let each_node = |count: fn(&Share) -> u32| counts::compress(&start.shares.iter().map(count).collect::<Vec<_>>());
-    let lasting = outfit.mounts.iter().filter(|mount| mount.claim().is_some() && !mount.read_only);
+    let shared = outfit.mounts.iter().filter(|mount| mount.claim().is_some());
+    let lasting = shared.clone().filter(|mount| !mount.read_only);
     let required = outfit.mounts.iter().filter_map(|mount| {
         let what = match &mount.source {
             Source::Secret(name) => format!("secret {name}"),
@@ -56,7 +57,13 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         strict_groups: outfit.mounts.iter().any(|mount| mount.granted && mount.claim().is_some()),
         node_list: hostlist::compress(hosts),
         tasks_per_node: each_node(|share| share.tasks),
-        cpus_per_node: each_node(|share| if share.cpus > 0 { share.cpus } else { share.cpus_asked }),
+        cpus_per_node: each_node(cpus),
+        usable_cpus_per_node: each_node(|share| match share.threads_per_core {
+            Some(threads) if share.cpus > 0 => share.cpus.min(share.cores.saturating_mul(threads)),
+            _ => cpus(share),
+        }),
+        exclusive: terms.exclusive,
+        option_variables: option_variables(spec, &meaning.request),
         asked: asked(&meaning.request, setting.partition),
         components: components(&meaning.request, start, setting.partition),
         binding: Binding {
@@ -77,6 +84,7 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         profile: outfit.profile.clone(),
         user_directories: outfit.user_directories.clone(),
         volumes: lasting.map(|mount| mount.path.clone()).collect(),
+        mounts: shared.map(|mount| mount.path.clone()).collect(),
         required_volumes: required.collect(),
         working_directory: spec.working_dir.clone(),
         streams: Streams {
@@ -89,6 +97,10 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             directory: submitter.directory,
             host: submitter.host,
             variables: submitter.env.unwrap_or_default(),
+            umask: submitter.umask.and_then(|text| limits::parse_umask(&text).ok()),
+            limits: submitter.limits.and_then(|text| limits::parse(&text).ok()).unwrap_or_default(),
+            propagate: submitter.propagate.unwrap_or_default(),
+            nice: submitter.process_priority.unwrap_or_default(),
         }),
         payload: spec.payload.clone().map_or_else(Payload::default, |payload| Payload {
             script: payload.script.unwrap_or_default(),
@@ -143,6 +155,32 @@ pub fn on_node(rank: u32, node: Option<&Node>, share: &Share) -> OnNode {
     }
 }
 
+fn cpus(share: &Share) -> u32 {
+    if share.cpus > 0 { share.cpus } else { share.cpus_asked }
+}
+
+fn option_variables(spec: &HpcJobSpec, request: &Request) -> BTreeMap<String, String> {
+    // sbatch has put these in `env`, since only it knows which options were typed.
+    let gpus = request.gpus.as_ref().filter(|_| spec.submitter.is_none()).and_then(|gpus| {
+        let (name, count) = match gpus.count {
+            GpuCount::Total(count) => ("SLURM_GPUS", count),
+            GpuCount::PerNode(count) => ("SLURM_GPUS_PER_NODE", count),
+            GpuCount::PerSocket(count) => ("SLURM_GPUS_PER_SOCKET", count),
+            GpuCount::PerTask(_) => return None,
+        };
+        Some((name, count.to_string()))
+    });
+    let shards = request.gres.iter().find(|resource| &*resource.name == "shard");
+    let variables = [
+        gpus,
+        shards.map(|shards| ("SLURM_SHARDS_ON_NODE", shards.count.to_string())),
+        spec.dependency.clone().map(|text| ("SLURM_JOB_DEPENDENCY", text)),
+        spec.image.clone().map(|image| ("SLURM_CONTAINER", image)),
+        spec.open_mode.map(|mode| ("SLURM_OPEN_MODE", if mode == OpenMode::Append { "a" } else { "t" }.into())),
+    ];
+    variables.into_iter().flatten().map(|(name, value)| (name.into(), value)).collect()
+}
+
 fn asked(request: &Request, partition: &Partition) -> Asked {
     Asked {
         tasks: request.tasks.or(request.tasks_per_node).is_some(),
@@ -150,6 +188,10 @@ fn asked(request: &Request, partition: &Partition) -> Asked {
         cpus_per_task: request.cpus_per_task,
         mebibytes_per_cpu: match request.memory.or(partition.defaults.memory) {
             Some(Memory::PerCpu(bytes)) => Some(bytes >> 20),
+            _ => None,
+        },
+        mebibytes_per_gpu: match request.memory {
+            Some(Memory::PerGpu(bytes)) => Some(bytes >> 20),
             _ => None,
         },
         gpus_per_task: match request.gpus.as_ref().map(|gpus| gpus.count) {

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::channel::{Channel, Chunks, Loss, Sender, Stream};
+use crate::inheritance::Limits;
 use crate::terminal::Window;
 
 /// A client that is not heard from for so long is lost.
@@ -58,6 +59,9 @@ pub struct Request {
     /// Say nothing if the pod lacks that directory.
     pub is_directory_optional: bool,
     pub umask: u32,
+    pub limits: Limits,
+    /// The limits were asked for, and not merely inherited.
+    pub propagate: bool,
     /// The client's input is a terminal of this size.
     pub terminal: Option<Window>,
 }

@@ -16,6 +16,8 @@ use crate::share::Share;
 use crate::tasks::Wired;
 
 const MAX_LINE_BYTES: u64 = 4096;
+/// The launcher keeps all that tasks put. Real libraries put a few KiB for each.
+const MAX_PUT_BYTES_PER_TASK: usize = 1 << 20;
 
 struct Request {
     rank: u32,
@@ -30,6 +32,7 @@ pub struct Server {
     library: PathBuf,
     store: HashMap<String, String>,
     unpublished: Entries,
+    put_bytes: usize,
     at_barrier: Vec<oneshot::Sender<String>>,
     /// Held unanswered, so that they wait quietly to be killed.
     aborted: Vec<oneshot::Sender<String>>,
@@ -49,6 +52,7 @@ impl Server {
             library: places.shared(LIBRARY_FILE),
             store: mapping.map(|mapping| ("PMI_process_mapping".into(), mapping)).into_iter().collect(),
             unpublished: Vec::new(),
+            put_bytes: 0,
             at_barrier: Vec::new(),
             aborted: Vec::new(),
             started: false,
@@ -109,7 +113,11 @@ impl Server {
             "get_appnum" => "appnum rc=0 appnum=0".into(),
             "get_universe_size" => format!("universe_size rc=0 size={}", self.task_count),
             "get_my_kvsname" => format!("my_kvsname rc=0 kvsname=step{}", self.step),
+            "put" if self.put_bytes >= MAX_PUT_BYTES_PER_TASK * self.own_tasks => {
+                "put_result rc=-1 msg=more_than_1_MiB_for_each_task".into()
+            }
             "put" => {
+                self.put_bytes += line.len();
                 self.store.insert(field("key=").into(), value.into());
                 self.unpublished.push((field("key=").into(), value.into()));
                 "put_result rc=0".into()

@@ -25,7 +25,7 @@ const TERMINATED: i32 = 128 + Signal::TERM.as_raw();
 /// These describe the first node, or the script as a task, and the client is neither.
 const NOT_FOR_CLIENTS: &str = "SLURM_NODEID SLURM_PROCID SLURM_LOCALID SLURM_GTIDS SLURM_TASK_PID SLURM_PRIO_PROCESS \
     SLURM_TOPOLOGY_ADDR SLURM_TOPOLOGY_ADDR_PATTERN SLURM_CPUS_ON_NODE SLURM_GPUS_ON_NODE SLURM_JOB_GPUS \
-    SLURM_SUBMIT_DIR";
+    SLURM_SUBMIT_DIR SLURM_OOM_KILL_STEP SLURM_JOB_EXCLUSIVE";
 
 pub async fn hold(patience: Duration, client_returns: bool, places: &Places) -> Result<i32, Error> {
     let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;

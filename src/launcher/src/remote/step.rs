@@ -7,10 +7,11 @@ use std::time::Duration;
 use std::{io, iter};
 
 use hpcq_launcher::attendance::{Channel, Chunks, FromStep, Request, Sender, Stream, ToStep};
+use hpcq_launcher::inheritance;
 use hpcq_launcher::protocol::Payload;
 use hpcq_launcher::terminal::{self, Window};
 use hpcq_slurm::bytes;
-use rustix::fs::Mode;
+use hpcq_slurm::variables::{OF_SIZE, OF_STEP};
 use rustix::process::{Pid, Signal};
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -24,6 +25,7 @@ use crate::job::Job;
 use crate::outcome::LAUNCHER_FAILED;
 use crate::places::Places;
 use crate::profile::Profile;
+use crate::srun::variables::ALREADY_READ;
 use crate::{commands, directories, environment, processes, signals, submitter};
 
 const CHUNK_BYTES: usize = 32 * 1024;
@@ -52,6 +54,10 @@ async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Chi
     let mut job = Job::read(places)?;
     let (of_job, submitted_from) = (directories::working(&job.launch)?, submitter::directory(&job.launch));
     let submitted_from = submitted_from.unwrap_or(of_job.clone());
+    let (is_for_this_job, read) =
+        (request.variables.get("SLURM_JOB_ID") == Some(&job.launch.job_id.to_string()), already_read(&request));
+    let sizes = OF_SIZE.iter().filter_map(|(name, _)| Some((*name, request.variables.get(*name)?.clone())));
+    let sizes: Vec<_> = sizes.filter(|_| is_for_this_job).collect();
     // The client takes the submitter's place, so the same rules keep its machine's variables from breaking the image.
     let client = job.launch.submitter.get_or_insert_default();
     (client.directory, client.variables) = (Some(request.directory.clone()), request.variables);
@@ -63,11 +69,19 @@ async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Chi
         preamble.notes.extend(Some(warning).filter(|_| !request.is_directory_optional));
         of_job
     });
-    let mut variables = environment::of_job(&job, places, &directory)?;
+    let (mut variables, warnings) = environment::of_job(&job, places, &directory)?;
+    // Under salloc the user may have changed these.
+    sizes.iter().for_each(|(name, value)| variables.set(name, value));
+    variables.set(ALREADY_READ, read);
+    // The client has applied it.
+    variables.0.remove("SLURM_UMASK");
+    let held;
+    (preamble.limits, held) = inheritance::admit(request.limits, request.propagate);
+    preamble.notes.extend(warnings.into_iter().chain(held).map(|warning| format!("srun: {warning}")));
     variables.set("SLURM_SUBMIT_DIR", bytes::os_to_text(submitted_from));
     let words = iter::once(places.commands().join("srun").display().to_string()).chain(request.arguments).collect();
-    let words = Profile::prepare(&job, places)?.around_command(words);
-    rustix::process::umask(Mode::from_raw_mode(request.umask));
+    let words = Profile::prepare(&job, places)?.around_command(words, &mut variables);
+    inheritance::set_umask(request.umask);
 
     let spawn = || {
         let (ours, theirs) = match request.terminal {
@@ -82,6 +96,12 @@ async fn start(request: Request, chunks: Chunks, places: &Places) -> Result<(Chi
         Ok((command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?, terminal))
     };
     spawn().map_err(Error::Setup)
+}
+
+/// The client has weighed these against its command line, of which a new job has taken a part.
+fn already_read(request: &Request) -> String {
+    let names = OF_STEP.iter().map(|(name, _)| *name).filter(|name| request.variables.contains_key(*name));
+    Vec::from_iter(names).join(" ")
 }
 
 /// Keys that are typed ahead pass untouched, but Ctrl-C works until the step has begun.

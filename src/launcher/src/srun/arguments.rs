@@ -14,7 +14,7 @@ const OPTIONS: &str = "account/A= chdir/D= comment= constraint/C= cpu-bind= cpus
     mem-per-cpu= mem-per-gpu= mpi= no-kill/k? nodelist/w= nodes/N= ntasks/n= ntasks-per-core= ntasks-per-node= \
     ntasks-per-socket= open-mode= output/o= overcommit/O overlap oversubscribe/s pack-group= partition/p= \
     preserve-env/E propagate? pty qos/q= quiet/Q quit-on-interrupt relative/r= reservation= tasks-per-node= \
-    threads-per-core= time/t= unbuffered/u verbose/v version/V wait/W= whole";
+    threads-per-core= time/t= tres-bind= tres-per-task= unbuffered/u verbose/v version/V wait/W= whole";
 
 #[derive(Clone, Copy)]
 struct Known {

@@ -5,7 +5,9 @@ mod options;
 mod plan;
 mod session;
 mod streams;
+pub mod variables;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -14,8 +16,10 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, path};
 
+use hpcq_launcher::inheritance;
 use hpcq_launcher::terminal::RawTerminal;
-use hpcq_slurm::bytes;
+use hpcq_slurm::variables::exit_code;
+use hpcq_slurm::{bytes, limits};
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -25,6 +29,7 @@ use self::options::Options;
 use self::plan::Piece;
 use self::session::Call;
 use self::streams::Ends;
+use crate::environment::Variables;
 use crate::file_names::Names;
 use crate::job::Job;
 use crate::link::{self, MAX_MESSAGE_BYTES};
@@ -33,7 +38,7 @@ use crate::output::{Log, QuitOnBrokenPipe};
 use crate::places::Places;
 use crate::step::ledger::Grant;
 use crate::step::wire::{Answer, Assignment, FromKeeper};
-use crate::{commands, limits, pmi, processes, signals};
+use crate::{commands, pmi, processes, signals};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -41,6 +46,8 @@ pub enum Error {
     Usage(String),
     #[error("Unable to create step for job {job}: {cause}")]
     Refused { job: u64, cause: String },
+    #[error("Unable to create step for job {0}: Requested nodes are busy")]
+    Busy(u64),
     #[error("cannot start a step on {node}, perhaps because the job is ending: {source}")]
     Unreachable { node: String, source: io::Error },
     #[error(transparent)]
@@ -51,6 +58,13 @@ pub enum Error {
 
 pub fn complain(message: impl Display) {
     let _ = io::stderr().write_all(format!("srun: {message}\n").as_bytes());
+}
+
+/// Returns the exit code.
+pub fn give_up(error: Error) -> i32 {
+    complain(format_args!("error: {error}"));
+    let variable = if matches!(error, Error::Busy(_)) { "SLURM_EXIT_IMMEDIATE" } else { "SLURM_EXIT_ERROR" };
+    exit_code(env::var(variable).ok()).into()
 }
 
 struct Step {
@@ -72,7 +86,8 @@ pub async fn run(arguments: &[OsString], places: &Places) -> Result<i32, Error> 
         io::stdout().write_all(answer.as_bytes())?;
         return Ok(0);
     }
-    let limits = limits::current(options.propagate.as_deref().unwrap_or("ALL"));
+    let limits = inheritance::limits(options.propagate.as_deref().unwrap_or(&limits::NAMES));
+    inheritance::set_umask(inheritance::umask_to_carry().map_err(Error::Usage)?);
     processes::allow_open_files(job.nodes.len())?;
     let step = Step { peers: commands::read_peers(places)?, job, options, limits };
     let pieces = plan::pieces(&step.options.groups, &step.job)?;
@@ -125,7 +140,7 @@ impl Step {
         let mut patience = Duration::MAX;
         loop {
             let answer = timeout(patience, link::receive(&mut head, MAX_MESSAGE_BYTES)).await;
-            match answer.map_err(|_| self.refused("Requested nodes are busy"))?.map_err(self.unreachable(0))? {
+            match answer.map_err(|_| Error::Busy(self.job.launch.job_id))?.map_err(self.unreachable(0))? {
                 Answer::Granted(grant) => return Ok((grant, head)),
                 Answer::Refused(cause) => return Err(self.refused(cause)),
                 Answer::Busy => patience = self.options.patience_seconds.map_or(Duration::MAX, Duration::from_secs),
@@ -150,7 +165,7 @@ impl Step {
         let directory = path::absolute(bytes::to_path(options.directory.as_deref().unwrap_or(".")))?;
         let names = Names { job, job_name: &name, step: Some(grant.step), node_id: 0, rank: 0 };
         let (streams, ends) = streams::open(options, &names, &directory, stdout, stderr)?;
-        let (variables, adds_to_jobs_variables) = exported(options.export.as_deref().unwrap_or("ALL"));
+        let (variables, adds_to_pods_variables) = variables::exported(options.export.as_deref().unwrap_or("ALL"));
         let placed = plan::place(pieces, grant, job, job.own_address()?);
         let process_mapping =
             pmi::process_mapping(&Vec::from_iter(placed.iter().map(|placed| placed.share.ranks.clone())));
@@ -169,9 +184,10 @@ impl Step {
                 share,
                 command: piece.command.clone(),
                 variables: variables.clone(),
-                adds_to_jobs_variables,
+                adds_to_pods_variables,
+                option_variables: option_variables(options),
                 directory: directory.clone().into(),
-                umask: processes::umask(),
+                umask: inheritance::umask(),
                 limits: self.limits.clone(),
                 name: name.clone(),
                 streams: streams.clone(),
@@ -191,12 +207,14 @@ impl Step {
     }
 }
 
-/// The variables that `--export` names, and whether they are only some of them.
-fn exported(export: &str) -> (Vec<(OsString, OsString)>, bool) {
-    let is_all = export.split(',').any(|item| item.eq_ignore_ascii_case("ALL"));
-    let named = export.split(',').filter_map(|item| match item.split_once('=') {
-        Some((name, value)) => Some((bytes::to_os(name), bytes::to_os(value))),
-        None => Some((item.into(), env::var_os(item)?)),
-    });
-    (env::vars_os().filter(|_| is_all).chain(named).collect(), !is_all)
+fn option_variables(options: &Options) -> BTreeMap<String, String> {
+    let mut variables = Variables::default();
+    variables.set_if("SLURM_JOB_NAME", options.name.as_ref());
+    variables.set_if("SLURM_NTASKS_PER_NODE", options.groups.first().and_then(|group| group.tasks_per_node));
+    variables.set_if("SLURM_OVERCOMMIT", options.groups.iter().any(|group| group.overcommit).then_some(1));
+    // For an srun outside the job this process only stands in, and the job has that one's value.
+    let is_own = env::var_os(variables::ALREADY_READ).is_none();
+    variables.set_if("SLURM_PRIO_PROCESS", rustix::process::getpriority_process(None).ok().filter(|_| is_own));
+    variables.set("SRUN_DEBUG", 3 + u32::from(options.verbose) - u32::from(options.quiet));
+    variables.0
 }

@@ -6,27 +6,15 @@ use std::{env, fs};
 use hpcq_launcher::protocol::Binding;
 use hpcq_slurm::binding::{CpuBind, GpuBind};
 use hpcq_slurm::distribution::Distribution;
-use hpcq_slurm::hostlist;
 use hpcq_slurm::time::{self, Limit};
+use hpcq_slurm::variables::{Asked, is_on};
+use hpcq_slurm::{hostlist, limits, tres};
 
-use super::{Error, arguments, complain};
+use super::{Error, arguments, complain, variables};
+use crate::ids;
 use crate::job::Job;
 use crate::step::ledger::Gpus;
-use crate::{ids, limits};
 
-/// Variables that stand for options, and lose to the command line.
-const VARIABLES: [(&str, &str); 10] = [
-    ("SRUN_CPUS_PER_TASK", "cpus-per-task"),
-    ("SLURM_CPU_BIND", "cpu-bind"),
-    ("SLURM_GPU_BIND", "gpu-bind"),
-    ("SLURM_HINT", "hint"),
-    ("SLURM_DISTRIBUTION", "distribution"),
-    ("SLURM_MPI_TYPE", "mpi"),
-    ("SLURM_LABELIO", "label"),
-    ("SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"),
-    ("SLURM_OVERLAP", "overlap"),
-    ("SLURM_EXACT", "exact"),
-];
 const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
 
 /// For the whole step.
@@ -38,7 +26,8 @@ pub struct Options {
     pub name: Option<String>,
     pub directory: Option<String>,
     pub export: Option<String>,
-    pub propagate: Option<String>,
+    /// The limits that carry over, if not all.
+    pub propagate: Option<Vec<&'static str>>,
     pub input: Option<String>,
     pub output: Option<String>,
     pub error: Option<String>,
@@ -55,6 +44,7 @@ pub struct Options {
     pub patience_seconds: Option<u64>,
     pub quiet: bool,
     pub verbose: bool,
+    pub omits_repeated_exits: bool,
 }
 
 /// For the tasks between two colons.
@@ -81,14 +71,11 @@ impl Options {
     pub fn parse(arguments: &[OsString], job: &Job) -> Result<Self, Error> {
         let mut options = Self::default();
         let mut inherited = Group::default();
-        for (variable, name) in VARIABLES {
-            // A task finds these set to describe its own step, which says nothing about a new one.
-            let describes_step = env::var_os("SLURM_STEP_ID").is_some() && ["cpu-bind", "distribution"].contains(&name);
-            if let Some(value) = env::var(variable).ok().filter(|value| !value.is_empty() && !describes_step) {
-                let applied = options.apply(&mut inherited, name, Some(&value), job);
-                applied.map_err(|cause| Error::Usage(format!("{variable}: {cause}")))?;
-            }
+        for Asked { variable, option, text } in variables::asked(job) {
+            let applied = options.apply(&mut inherited, option, Some(&text), job);
+            applied.map_err(|cause| Error::Usage(format!("{variable}: {cause}")))?;
         }
+        options.omits_repeated_exits = env::var("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_ok_and(|text| is_on(&text));
         for words in arguments.split(|word| word == ":" && job.parts.len() > 1) {
             let (given, command) = arguments::split(words)?;
             let mut group = Group { command: command.to_vec(), ..inherited.clone() };
@@ -121,11 +108,14 @@ impl Options {
             "job-name" => self.name = owned,
             "chdir" => self.directory = owned,
             "export" => self.export = owned,
-            "propagate" => self.propagate = Some(limits::check_names(value.unwrap_or("ALL"))?),
+            "propagate" => self.propagate = Some(limits::chosen(text)?),
             "input" => self.input = owned,
             "output" => self.output = owned,
             "error" => self.error = owned,
-            "open-mode" => self.append = Some(one_of(text, &["append", "truncate"])? == "append"),
+            "open-mode" => self.append = Some(one_of(text, &["append", "truncate", "a", "t"])?.starts_with('a')),
+            _ if let Some(others) = tres::options(name, text) => {
+                others?.iter().try_for_each(|(name, text)| group.apply(name, text, true))?;
+            }
             "label" => self.label = is_on,
             "unbuffered" => self.unbuffered = true,
             "pty" => self.terminal = true,

@@ -12,6 +12,7 @@ use hpcq_slurm::{counts, hostlist};
 use super::options::{self, Group};
 use super::{Error, complain};
 use crate::job::{Job, Part};
+use crate::job_variables::typed_cpus_per_task;
 use crate::share::{self, Share};
 use crate::step::ledger::{Gpus, Grant, NodeGrant, Want};
 
@@ -94,13 +95,20 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
     let own_cpus_per_task = cpus_for_gpus(group, job, part)?.or(group.cpus_per_task);
     let cpus_per_task = own_cpus_per_task.or(part.asked.cpus_per_task);
     let of_job = part.asked.gpus_per_task.filter(|_| !is_mpi_daemon).map(Gpus::PerTask);
+    // A job of whole nodes that gave no count of tasks has as many as its CPUs allow, once a task's size is known.
+    let is_open = job.launch.exclusive && !part.asked.has_task_count() && !is_mpi_daemon && !arbitrary;
+    let has_count = group.tasks.is_some() || matches!(group.gpus.or(of_job), Some(Gpus::PerTask(_)));
+    let filling =
+        group.cpus_per_task.or(typed_cpus_per_task(job, &part.asked)).filter(|_| is_open && !has_count).and_then(
+            |each| candidates.iter().map(|node| job.usable_cpus[*node] / each.max(1)).min().filter(|tasks| *tasks > 0),
+        );
     let want = Want {
         candidates,
         required,
         arbitrary,
         nodes: group.nodes,
         tasks: group.tasks,
-        tasks_per_node: group.tasks_per_node,
+        tasks_per_node: group.tasks_per_node.or(filling),
         cpus_per_task: cpus_per_task.unwrap_or(1),
         threads_per_core: share::threads_per_core(&binding),
         gpus: group.gpus.or(of_job).unwrap_or_default(),

@@ -41,6 +41,8 @@ pub struct Session<'a> {
     nodes: Vec<Node>,
     rendezvous: Rendezvous,
     exit_code: i32,
+    last_failure: Option<i32>,
+    is_out_of_memory: bool,
     /// Set once `srun` itself ends the tasks, whose exits then say nothing new.
     is_killing: bool,
     was_interrupted: bool,
@@ -90,6 +92,8 @@ pub async fn run(
         nodes,
         rendezvous,
         exit_code: 0,
+        last_failure: None,
+        is_out_of_memory: false,
         is_killing: false,
         was_interrupted: false,
         deadline: None,
@@ -108,7 +112,8 @@ pub async fn run(
             deadline = reach(session.deadline) => session.on_deadline(deadline),
         }
     }
-    Ok(session.exit_code)
+    // As in Slurm, whatever the other tasks did.
+    Ok(if session.is_out_of_memory { 1 } else { session.exit_code })
 }
 
 async fn reach(deadline: Option<(Instant, Deadline)>) -> Deadline {
@@ -135,9 +140,9 @@ impl Session<'_> {
         let name = node.name.clone();
         match report {
             Some(FromKeeper::InputTaken) => node.is_taking_input = false,
-            Some(FromKeeper::Exited { rank, exit_code }) => {
+            Some(FromKeeper::Exited { rank, exit_code, is_out_of_memory }) => {
                 node.running = node.running.saturating_sub(1);
-                self.on_exit(&name, rank, exit_code);
+                self.on_exit(&name, rank, exit_code, is_out_of_memory);
             }
             Some(FromKeeper::Pmi(event)) => {
                 if let Event::Aborted { rank, exit_code } = event {
@@ -160,9 +165,15 @@ impl Session<'_> {
         }
     }
 
-    fn on_exit(&mut self, node: &str, rank: u32, exit_code: i32) {
+    fn on_exit(&mut self, node: &str, rank: u32, exit_code: i32, is_out_of_memory: bool) {
         if exit_code != 0 {
-            self.fail(exit_code, format!("{node}: task {rank}: Exited with exit code {exit_code}"));
+            self.is_out_of_memory |= is_out_of_memory;
+            let is_repeat = self.last_failure.replace(exit_code) == Some(exit_code);
+            if is_out_of_memory {
+                self.fail(exit_code, format!("{node}: task {rank}: Out Of Memory"));
+            } else if !(is_repeat && self.options.omits_repeated_exits) {
+                self.fail(exit_code, format!("{node}: task {rank}: Exited with exit code {exit_code}"));
+            }
             if self.options.kill_on_bad_exit {
                 self.kill();
             }

@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use hpcq_launcher::terminal::{PatientInput, Window};
+use hpcq_slurm::file_pattern;
 
 use super::options::Options;
 use crate::error::Error;
-use crate::file_names::{self, Names};
+use crate::file_names::Names;
 use crate::output::{Files, Log};
 use crate::step::wire::{Input, Streams};
 
@@ -27,11 +28,11 @@ pub fn open(
     stdout: Log,
     stderr: Log,
 ) -> Result<(Streams, Ends), Error> {
-    let on_nodes = |pattern: &Option<String>| pattern.clone().filter(|pattern| file_names::differs_by_task(pattern));
+    let on_nodes = |pattern: &Option<String>| pattern.clone().filter(|pattern| file_pattern::differs_by_task(pattern));
     let append = options.append.unwrap_or(names.job.launch.streams.append);
     let mut files = Files::new(stdout.clone(), append);
     let mut here = |pattern: &Option<String>, otherwise: Log| match pattern {
-        Some(pattern) if !file_names::differs_by_task(pattern) && pattern != "all" => {
+        Some(pattern) if !file_pattern::differs_by_task(pattern) && pattern != "all" => {
             files.open(&directory.join(names.fill(pattern)))
         }
         _ => Ok(otherwise),
@@ -39,7 +40,7 @@ pub fn open(
     let (input, source): (_, Option<Box<dyn Read + Send>>) = match options.input.as_deref() {
         _ if options.terminal => (Input::Task(0), Some(Box::new(PatientInput))),
         None | Some("all") => (Input::AllTasks, Some(Box::new(PatientInput))),
-        Some(pattern) if pattern == "none" || file_names::differs_by_task(pattern) => {
+        Some(pattern) if pattern == "none" || file_pattern::differs_by_task(pattern) => {
             (Input::File(pattern.into()), None)
         }
         Some(text) => match text.parse() {

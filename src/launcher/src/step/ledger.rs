@@ -173,7 +173,7 @@ impl Node {
             (false, true) => self.tasks.max(cpus / self.cost(want)),
             (false, false) => cpus / self.cost(want),
         };
-        Room { planned_tasks: self.tasks, tasks, gpus }
+        Room { planned_tasks: self.tasks, tasks, cpus, gpus }
     }
 
     /// Returns the CPUs that the step may run on.

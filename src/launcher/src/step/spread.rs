@@ -13,6 +13,7 @@ pub struct Room {
     pub planned_tasks: u32,
     /// As far as CPUs go.
     pub tasks: u32,
+    pub cpus: u32,
     pub gpus: u32,
 }
 
@@ -88,6 +89,6 @@ fn limit(want: &Want, room: &Room, nodes: u32) -> u32 {
         Gpus::PerTask(gpus) => room.gpus.checked_div(gpus).unwrap_or(u32::MAX),
         Gpus::Total(gpus) => needing(gpus.div_ceil(nodes)),
     };
-    let most = MAX_TASKS_PER_NODE.max(room.planned_tasks);
+    let most = MAX_TASKS_PER_NODE.max(room.planned_tasks).max(room.cpus);
     room.tasks.min(by_gpus).min(want.tasks_per_node.unwrap_or(most)).min(most)
 }

@@ -1,5 +1,6 @@
 //! What `srun` says to the head and to each node's keeper.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use hpcq_launcher::terminal::Window;
@@ -24,8 +25,10 @@ pub struct Assignment {
     pub share: Share,
     pub command: Vec<OsString>,
     pub variables: Vec<(OsString, OsString)>,
-    /// The variables go on top of those that the job began with, rather than standing alone.
-    pub adds_to_jobs_variables: bool,
+    /// The variables go on top of the pod's own, rather than standing alone.
+    pub adds_to_pods_variables: bool,
+    /// Those that repeat `srun`'s options, and go on top of all.
+    pub option_variables: BTreeMap<String, String>,
     pub directory: OsString,
     pub umask: u32,
     pub limits: Vec<(String, Option<u64>)>,
@@ -83,6 +86,7 @@ pub enum FromKeeper {
     Exited {
         rank: u32,
         exit_code: i32,
+        is_out_of_memory: bool,
     },
     Pmi(pmi::Event),
 }

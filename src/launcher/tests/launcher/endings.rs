@@ -1,4 +1,4 @@
-//! Time limits, cancellation, lost nodes and memory kills.
+//! Time limits, cancellation and lost nodes.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -132,31 +132,5 @@ fn a_lost_launcher_ends_the_job_on_the_other_nodes_and_is_named() {
         assert_eq!((report.ending, report.exit_code), (Ending::PeerLost, 1));
         assert_eq!(report.first_failure.unwrap().node, name);
         assert!(pods.iter().all(|pod| pod.log().contains("got TERM")));
-    }
-}
-
-#[test]
-fn a_memory_kill_on_one_node_ends_the_whole_job() {
-    for (file, others) in [("memory.events", "oom 9\n"), ("memory/memory.oom_control", "oom_kill_disable 0\n")] {
-        let file = format!("/sys/fs/cgroup/{file}");
-        let mut pods: [Pod; 2] = pods(&Launch { command: shell(IDLE), ..launch(2) }, "");
-        pods[1].write(&file, &format!("{others}oom_kill 0\n"));
-        pods[1].control(Control::default());
-        pods.iter_mut().for_each(Pod::start);
-        pods[1].await_log("up");
-
-        pods[1].write(&file, &format!("{others}oom_kill 1\n"));
-        assert_eq!(finish(&mut pods).ending, Ending::OutOfMemory);
-        assert!(pods[1].log().contains("1024 MiB of memory on node n2"), "{}", pods[1].log());
-    }
-}
-
-#[test]
-fn only_a_memory_kill_during_the_job_counts_even_at_its_last_instant() {
-    for (count, ending, exit_code) in [(2, Ending::Exited, 0), (3, Ending::OutOfMemory, 137)] {
-        let [mut pod] = pods(&launch(1), &format!("echo oom_kill {count} > ../sys/fs/cgroup/memory.events"));
-        pod.write("/sys/fs/cgroup/memory.events", "oom_kill 2\n");
-        pod.start();
-        assert_eq!(pod.finish(), Report { ending, exit_code, first_failure: None });
     }
 }

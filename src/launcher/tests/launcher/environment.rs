@@ -145,30 +145,3 @@ fn a_heterogeneous_job_has_variables_for_each_part() {
     finish(&mut pods);
     assert_has(&saved(&pods[2], 4), "SLURM_GTIDS=2,4 SLURM_NTASKS=5 SLURM_CPUS_PER_TASK=2 SLURM_DISTRIBUTION=cyclic");
 }
-
-#[test]
-fn the_submitters_variables_arrive_without_breaking_the_image() {
-    let variables = "PATH=/opt/laptop:/bin:/work/venv/bin HOME=/Users/a TOOL_HOME=/no/such DATA=/no/such BOTH=submitter
-                     SPEC=submitter SLURM_NTASKS=9 SLURM_MPI_TYPE=none CUDA_VISIBLE_DEVICES=3 TMPDIR=/no/such";
-    let variables = variables.split_whitespace().filter_map(|item| item.split_once('='));
-    let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
-    let launch = Launch {
-        submitter: Some(Submitter { directory: Some("/usr".into()), host: Some("login".into()), variables }),
-        site_variables: [("BOTH".into(), "site".into()), ("SCRATCH".into(), "/scratch/user-a".into())].into(),
-        variables: [("SPEC".into(), "job".into())].into(),
-        volumes: vec!["/work".into()],
-        ..launch(1)
-    };
-    let [mut pod] = pods(&launch, SAVE);
-    pod.command.env("TOOL_HOME", "/opt/tool");
-    pod.start();
-    pod.finish();
-    let variables = saved(&pod, 0);
-    assert_has(
-        &variables,
-        "TOOL_HOME=/opt/tool DATA=/no/such BOTH=submitter SPEC=job SCRATCH=/scratch/user-a SLURM_NTASKS PWD=/usr
-         SLURM_MPI_TYPE=none CUDA_VISIBLE_DEVICES SLURM_SUBMIT_DIR=/usr SLURM_SUBMIT_HOST=login",
-    );
-    assert!(variables["PATH"].ends_with("/.hpcq/shared/bin:/work/venv/bin:/usr/bin:/bin:/opt/laptop"));
-    assert_eq!(pod.path("/tmp").to_str().unwrap(), variables["TMPDIR"]);
-}

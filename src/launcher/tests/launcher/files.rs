@@ -98,3 +98,22 @@ fn a_file_that_cannot_be_opened_fails_the_job_and_a_full_one_does_not() {
     let (report, log) = run(&Launch { streams: streams("/dev/full"), ..launch(1) }, "echo ran");
     assert!(report.exit_code == 0 && log.contains("ran\n") && log.contains("No space left"), "{log}");
 }
+
+#[test]
+fn nodes_that_share_an_output_file_write_it_under_a_lock() {
+    let shared = tempfile::NamedTempFile::new().unwrap();
+    shared.as_file().lock().unwrap();
+    let streams = Streams { output: Some(shared.path().display().to_string()), ..Streams::default() };
+    let mut pods: [Pod; 2] = start(&Launch { command: shell("echo line"), streams, ..launch(2) }, "");
+
+    let waits = |pod: &Pod| {
+        let (locks, pid) =
+            (std::fs::read_to_string("/proc/locks").unwrap(), format!(" {} ", pod.pid().as_raw_nonzero()));
+        locks.lines().any(|lock| lock.contains("->") && lock.contains(&pid))
+    };
+    eventually(|| "both launchers to wait for the lock".into(), || pods.iter().all(waits).then_some(()));
+    shared.as_file().unlock().unwrap();
+
+    finish(&mut pods);
+    assert_eq!(std::fs::read_to_string(shared.path()).unwrap(), "line\nline\n");
+}

@@ -6,6 +6,8 @@ mod endings;
 mod environment;
 mod files;
 mod gang;
+mod inheritance;
+mod memory;
 mod mpi;
 mod payload;
 mod pod;

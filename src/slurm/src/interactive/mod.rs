@@ -5,7 +5,7 @@
 
 mod table;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::LazyLock;
 
 use serde_json::json;
@@ -17,6 +17,7 @@ use crate::options::{
     Argument, Context, Dialect, Effect, Error, Origin, Scanned, Setting, Settings, Spec, Warning, Word, scan, values,
 };
 use crate::sbatch::{Exported, default_image, export};
+use crate::variables::{self, Asked};
 
 /// The options of an allocation that a new job's step needs too. It inherits the rest from the job.
 const ALSO_OF_STEP: [&str; 3] = ["workingDir", "quiet", "verbose"];
@@ -83,7 +84,7 @@ impl CommandLine {
         }
         if program == Program::Srun {
             variables.extend(from_variables(if job.is_none() { table::JOB_VARIABLES } else { &[] }, context)?);
-            variables.extend(from_variables(table::STEP_VARIABLES, context)?);
+            variables.extend(from_variables(variables::OF_STEP, context)?);
         }
 
         let mut components = Vec::new();
@@ -151,11 +152,15 @@ impl CommandLine {
 
     /// The variables that a new job has outside its steps, each of which brings its own.
     pub fn exported(&self, context: &Context) -> Result<Exported, Error> {
-        export::select(&self.settings, context)
+        export::select(&self.settings, context, false)
     }
 
-    /// For the srun in the job.
-    pub fn step_arguments(&self, warnings: &mut Vec<Warning>) -> Result<Vec<String>, Error> {
+    /// For the srun in the job. The options in `replaced` get those values, or with none are left out.
+    pub fn step_arguments(
+        &self,
+        replaced: &BTreeMap<&str, Option<&str>>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<String>, Error> {
         if self.command().is_empty() {
             return Err(Error::new("fatal: No command given to execute.", "write srun [OPTION]... PROGRAM"));
         }
@@ -168,6 +173,7 @@ impl CommandLine {
                 match effect {
                     _ if self.job.is_none() && !is_in(table::STEP) && !ALSO_OF_STEP.contains(&key) => {}
                     _ if key == "jobid" => {}
+                    _ if let Some(value) = replaced.get(key) => words.extend(value.map(|it| format!("--{key}={it}"))),
                     Effect::Ignored => warnings.push(setting.warning(format!("is ignored: {help}"))),
                     Effect::Refused if key != "overcommit" => return Err(setting.unsupported(help)),
                     _ => words.push(spell(setting)),
@@ -201,12 +207,10 @@ fn read_as_allocation(typed: &Setting) -> Result<Setting, Error> {
 }
 
 /// What srun's variables of these names ask for.
-fn from_variables(names: &[(&str, &str)], context: &Context) -> Result<Vec<Setting>, Error> {
-    let read = |(name, long): &(&str, &str)| {
-        let option = Program::Srun.dialect().options().find(|option| option.long == *long)?;
-        let text = context.variables.get(*name).filter(|text| !text.is_empty())?;
-        let text = if option.argument == Argument::None { (text != "0").then_some("")? } else { text };
-        Some(Setting::read(option, text, Origin::Variable((*name).to_owned())))
+fn from_variables(names: &[(&'static str, &'static str)], context: &Context) -> Result<Vec<Setting>, Error> {
+    let read = |Asked { variable, option, text }| {
+        let option = Program::Srun.dialect().options().find(|known| known.long == option)?;
+        Some(Setting::read(option, &text, Origin::Variable(variable.to_owned())))
     };
-    names.iter().filter_map(read).collect()
+    variables::options(names, |name| context.variables.get(name).cloned()).into_iter().filter_map(read).collect()
 }

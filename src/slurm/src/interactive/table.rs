@@ -17,11 +17,12 @@ pub const STEP: &[Spec] = &[
     option("pty", "Give the first task a terminal"),
     option("label", "Begin each line with its task's rank").short('l'),
     option("unbuffered", "Pass output on at once").short('u'),
-    option("output", "The file, in the job, for standard output").short('o').takes("PATTERN", anything),
-    option("error", "The file, in the job, for standard error").short('e').takes("PATTERN", anything),
-    option("input", "all, none, a rank, or a file in the job").short('i').takes("SOURCE", anything),
+    option("output", "The file for standard output").short('o').takes("PATTERN", anything),
+    option("error", "The file for standard error").short('e').takes("PATTERN", anything),
+    option("input", "all, none, a rank, or a file").short('i').takes("SOURCE", anything),
     option("open-mode", "append or truncate").takes("MODE", values::open_mode),
     option("export", "The variables that tasks get").takes("ALL|NONE|[ALL,]NAME[=VALUE],...", anything),
+    option("propagate", "The resource limits that carry over, by default all").may_take("LIMITS", values::limits),
     option("mpi", "none, pmi1, pmi2 or list").takes("TYPE", mpi),
     option("kill-on-bad-exit", "A failed task kills the others").short('K').may_take("0|1", anything),
     option("wait", "Kill the others this long after the first task ends").short('W').takes("SECONDS", seconds),
@@ -46,7 +47,6 @@ pub const SRUN: &[Spec] = &[
     option("immediate", "Fail rather than wait longer than this").short('I').may_take("SECONDS", seconds),
     option("cpu_bind", "The same as --cpu-bind").exact().takes("BINDING", anything).key("cpuBind"),
 
-    ignored("propagate", "resource limits are the container's").may_take("LIMITS", anything),
     ignored("preserve-env", "a task's variables describe its step").short('E'),
     ignored("resv-ports", "a pod has all its ports to itself").may_take("N", anything),
     ignored("slurmd-debug", "hpcq logs has the launchers' messages").valued(),
@@ -79,31 +79,6 @@ pub const SALLOC: &[Spec] = &[
     refused("container-workdir", "give it to srun").exact().valued(),
 ];
 
-/// srun's variables for any step, with their options.
-pub const STEP_VARIABLES: &[(&str, &str)] = &[
-    ("SRUN_CPUS_PER_TASK", "cpus-per-task"),
-    ("SLURM_CPU_BIND", "cpu-bind"),
-    ("SLURM_GPU_BIND", "gpu-bind"),
-    ("SLURM_HINT", "hint"),
-    ("SLURM_DISTRIBUTION", "distribution"),
-    ("SLURM_MPI_TYPE", "mpi"),
-    ("SLURM_LABELIO", "label"),
-    ("SLURM_UNBUFFEREDIO", "unbuffered"),
-    ("SLURM_STDINMODE", "input"),
-    ("SLURM_STDOUTMODE", "output"),
-    ("SLURM_STDERRMODE", "error"),
-    ("SLURM_OPEN_MODE", "open-mode"),
-    ("SLURM_EXPORT_ENV", "export"),
-    ("SRUN_EXPORT_ENV", "export"),
-    ("SLURM_REMOTE_CWD", "chdir"),
-    ("SLURM_WORKING_DIR", "chdir"),
-    ("SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"),
-    ("SLURM_WAIT", "wait"),
-    ("SLURM_OVERLAP", "overlap"),
-    ("SLURM_EXACT", "exact"),
-    ("SLURM_IMMEDIATE", "immediate"),
-];
-
 /// srun's variables for a new job, where sbatch has none of that name.
 pub const JOB_VARIABLES: &[(&str, &str)] = &[
     ("SLURM_NNODES", "nodes"),
@@ -111,6 +86,9 @@ pub const JOB_VARIABLES: &[(&str, &str)] = &[
     ("SLURM_NPROCS", "ntasks"),
     ("SLURM_NTASKS", "ntasks"),
     ("SLURM_NTASKS_PER_NODE", "ntasks-per-node"),
+    ("SLURM_NTASKS_PER_CORE", "ntasks-per-core"),
+    ("SLURM_NTASKS_PER_SOCKET", "ntasks-per-socket"),
+    ("SLURM_CPUS_PER_TASK", "cpus-per-task"),
     ("SLURM_NTASKS_PER_GPU", "ntasks-per-gpu"),
     ("SLURM_DEPENDENCY", "dependency"),
     ("SRUN_CONTAINER", "container"),

@@ -4,6 +4,7 @@
 //! one another in order of precedence. [`request`] makes the fields of an HpcJob from the result.
 
 pub(crate) mod begin;
+mod echo;
 mod gpus;
 mod problem;
 pub mod request;
@@ -19,6 +20,7 @@ use serde_json::Value;
 pub use self::problem::{Error, Origin, Warning};
 pub use self::scan::{Scanned, Word, scan};
 use self::values::Parser;
+use crate::{tres, variables};
 
 /// What a command knows of where it runs.
 pub struct Context<'a> {
@@ -47,17 +49,35 @@ impl Dialect {
     pub fn variables(&self, context: &Context) -> Result<Vec<Setting>, Error> {
         let mut settings = Vec::new();
         for option in self.options() {
-            let Some(name) = option.variable.map(|suffix| format!("{}{suffix}", self.prefix)) else { continue };
+            let Some(mut name) = option.variable.map(|suffix| format!("{}{suffix}", self.prefix)) else { continue };
+            // Every command takes this name too, unless it only describes the job that the command runs in.
+            if option.long == "hint" && [&name, "SLURM_JOB_ID"].iter().all(|it| !context.variables.contains_key(*it)) {
+                name = "SLURM_HINT".into();
+            }
             let Some(text) = context.variables.get(&name) else { continue };
             let text = match option.argument {
-                Argument::None if text == "0" || text.eq_ignore_ascii_case("no") => continue,
+                Argument::None if !variables::is_on(text) => continue,
                 Argument::Required(_) if text.is_empty() => continue,
                 Argument::None => "",
                 _ => text,
             };
-            settings.push(Setting::read(option, text, Origin::Variable(name))?);
+            let text = match context.variables.get("SLURM_DIST_PLANESIZE") {
+                Some(size) if option.long == "distribution" && text == "plane" => &format!("plane={size}"),
+                _ => text,
+            };
+            settings.extend(self.read(option, text, Origin::Variable(name))?);
         }
         Ok(settings)
+    }
+
+    /// The option's setting or, if it is another spelling of other options, theirs.
+    fn read(&self, option: &'static Spec, text: &str, origin: Origin) -> Result<Vec<Setting>, Error> {
+        let Some(others) = tres::options(option.long, text) else {
+            return Ok(vec![Setting::read(option, text, origin)?]);
+        };
+        let others = others
+            .map_err(|advice| values::Bad::Specification(advice).into_error(option.long, text, origin.clone()))?;
+        others.iter().map(|(long, text)| Setting::read(self.find(long, long)?, text, origin.clone())).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin, gpus};
+use super::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin, echo, gpus};
 use crate::{hostlist, memory, pasted};
 
 /// The job itself and its further components.
@@ -68,10 +68,14 @@ impl Part {
 
 /// The spec of a job with these parts, of which there is at least one.
 pub fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<Part, Error> {
+    let repeated = echo::variables(parts);
     let mut parts =
         parts.iter().map(|settings| build_part(settings, context, warnings)).collect::<Result<Vec<_>, _>>()?;
     let others = parts.split_off(parts.len().min(1));
     let mut job = parts.pop().unwrap_or_default();
+    if !repeated.is_empty() {
+        job.fields.insert("env".to_owned(), json!(repeated));
+    }
     if others.is_empty() {
         return Ok(job);
     }

@@ -30,7 +30,7 @@ pub fn scan(dialect: &Dialect, mut words: VecDeque<Word>, warnings: &mut Vec<War
     while let Some(word) = next_option(dialect, &mut words, warnings) {
         let read = match word.text.strip_prefix("--") {
             Some("") => break,
-            Some(long) => read_long(dialect, long, &word.origin, &mut words).map(|setting| vec![setting]),
+            Some(long) => read_long(dialect, long, &word.origin, &mut words),
             None => read_cluster(dialect, &word, &mut words),
         };
         settings.extend(read.map_err(|error| with_missing_dash(dialect, &word, error))?);
@@ -61,7 +61,12 @@ fn next_option(dialect: &Dialect, words: &mut VecDeque<Word>, warnings: &mut Vec
     Some(Word { text: mended, ..word })
 }
 
-fn read_long(dialect: &Dialect, text: &str, origin: &Origin, words: &mut VecDeque<Word>) -> Result<Setting, Error> {
+fn read_long(
+    dialect: &Dialect,
+    text: &str,
+    origin: &Origin,
+    words: &mut VecDeque<Word>,
+) -> Result<Vec<Setting>, Error> {
     let (name, attached) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
     let option = dialect.find(name, text).map_err(|error| error.at(origin))?;
     let refuse =
@@ -76,7 +81,7 @@ fn read_long(dialect: &Dialect, text: &str, origin: &Origin, words: &mut VecDequ
         },
         (_, attached) => attached.unwrap_or_default().to_owned(),
     };
-    Setting::read(option, &value, origin.clone())
+    dialect.read(option, &value, origin.clone())
 }
 
 /// Reads `-HN2`: letters up to the first that takes a value.

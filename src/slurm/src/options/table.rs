@@ -120,6 +120,10 @@ pub const ALLOCATION: &[Spec] = &[
     option("ntasks-per-gpu", "Tasks for each GPU").counts(),
     option("gpu-bind", "How tasks are bound to GPUs")
         .takes("BINDING", values::gpu_bind).variable("GPU_BIND").field("gpuBind"),
+    option("tres-per-task", "The same as --cpus-per-task and --gpus-per-task").exact()
+        .takes("cpu=N,gres/gpu=N", values::anything).variable("TRES_PER_TASK"),
+    option("tres-bind", "The same as --gpu-bind").exact()
+        .takes("gres/gpu:BINDING", values::anything).variable("TRES_BIND"),
     option("gres-flags", "enforce-binding keeps cores beside their GPUs")
         .takes("FLAG", values::gres_flags).variable("GRES_FLAGS"),
 
@@ -166,7 +170,7 @@ pub const ALLOCATION: &[Spec] = &[
     refused("cluster-constraint", "choose the cluster with KUBECONFIG").valued(),
     refused("core-spec", "only the site keeps cores back; leave it out").short('S').valued().variable("CORE_SPEC"),
     refused("thread-spec", "only the site keeps cores back; leave it out").valued().variable("THREAD_SPEC"),
-    refused("bb", "there are no burst buffers; copy the data in the script").valued(),
+    refused("bb", "there are no burst buffers; copy the data in the script").valued().variable("BURST_BUFFER"),
     refused("bbf", "there are no burst buffers; copy the data in the script").valued(),
     refused("priority", "priority follows policy; use --qos or --nice").valued(),
     refused("reboot", "nodes are never rebooted for a job; leave it out"),
@@ -191,6 +195,7 @@ pub const BATCH: &[Spec] = &[
     option("export", "The variables that the job gets")
         .takes("ALL|NONE|[ALL,]NAME[=VALUE],...", values::text).variable("EXPORT"),
     option("export-file", "Variables from a file, separated by NUL").takes("FILE|DESCRIPTOR", values::text),
+    option("propagate", "The resource limits that carry over, by default all").may_take("LIMITS", values::limits),
     option("requeue", "Requeue the job if it is preempted or loses a node").variable("REQUEUE").field("requeue"),
     Spec { parse: values::no, ..option("no-requeue", "Never requeue it").variable("NO_REQUEUE").field("requeue") },
     option("wrap", "Run this command in place of a script").takes("COMMAND", values::anything),
@@ -203,7 +208,6 @@ pub const BATCH: &[Spec] = &[
 
     ignored("kill-on-invalid-dep", "a job whose dependency fails stays in the queue until it is cancelled")
         .takes("yes|no", values::switch),
-    ignored("propagate", "resource limits are the container's").may_take("LIMITS", values::anything),
 
     refused("batch", "the script runs on the job's first node; use --constraint").valued().variable("BATCH"),
 ];

@@ -234,6 +234,11 @@ pub fn hint(text: &str) -> Parsed {
     one_of(text, &["compute_bound", "memory_bound", "multithread", "nomultithread"]).map(Value::from)
 }
 
+pub fn limits(text: &str) -> Parsed {
+    let invalid = |advice| Bad::Other(format!("--propagate={} is not valid.", excerpt(text)), advice);
+    crate::limits::chosen(text).map(|_| text.into()).map_err(invalid)
+}
+
 pub fn open_mode(text: &str) -> Parsed {
     // Slurm looks at the first letter only.
     match text.chars().next() {

@@ -1,10 +1,10 @@
 //! Which of the submitter's variables a job gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::bytes;
 use crate::options::{Context, Error, Setting, Settings};
 use crate::text::{excerpt, number};
+use crate::{bytes, variables};
 
 /// Of all variables together, as `env -0` prints them.
 pub const MAX_VARIABLE_BYTES: usize = 1 << 20;
@@ -23,29 +23,33 @@ pub struct Exported {
     pub assigned: BTreeMap<String, String>,
 }
 
-/// No error quotes a value.
-pub(crate) fn select(settings: &Settings, context: &Context) -> Result<Exported, Error> {
+/// A batch job's steps take its `--export` for their default. No error quotes a value.
+pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: bool) -> Result<Exported, Error> {
     let mut exported = Exported::default();
     let file = settings.get("export-file");
     if let Some(setting) = file {
         exported.assigned = read_file(setting, context)?;
     }
     let list = settings.get("export").map_or(if file.is_some() { "NONE" } else { "ALL" }, Setting::text);
+    let (mut named, mut is_all) = (BTreeSet::new(), false);
     for item in items(list) {
         match item.split_once('=') {
             Some((name, value)) => drop(exported.assigned.insert(name.trim().to_owned(), value.to_owned())),
+            None if item.eq_ignore_ascii_case("ALL") => is_all = true,
             None if ["NONE", "NIL"].iter().any(|word| word.eq_ignore_ascii_case(&item)) => {}
-            None => {
-                let wanted =
-                    |name: &str| name == item.trim() || item.eq_ignore_ascii_case("ALL") && travels(name, context);
-                let variables = context.variables.iter().filter(|(name, _)| wanted(name));
-                exported.inherited.extend(variables.map(|(name, value)| (name.clone(), value.clone())));
-            }
+            None => drop(named.insert(item.trim().to_owned())),
         }
     }
+    // Slurm's own always go along.
+    let wanted = |name: &str| named.contains(name) || (is_all || name.starts_with("SLURM_")) && travels(name, context);
+    let chosen = context.variables.iter().filter(|(name, _)| wanted(name));
+    exported.inherited = chosen.map(|(name, value)| (name.clone(), value.clone())).collect();
     exported.inherited.retain(|name, _| !exported.assigned.contains_key(name));
     if let Some(setting) = settings.get("export").or(file) {
         check_assigned(&exported.assigned, setting)?;
+    }
+    if let Some(setting) = settings.get("export").filter(|_| is_for_steps_too) {
+        exported.assigned.entry("SLURM_EXPORT_ENV".into()).or_insert(setting.text().into());
     }
     check_size(&exported)?;
     Ok(exported)
@@ -53,12 +57,16 @@ pub(crate) fn select(settings: &Settings, context: &Context) -> Result<Exported,
 
 /// Some variables describe the job or the pod that sbatch itself runs in, and would mislead the new one.
 fn travels(name: &str, context: &Context) -> bool {
-    let of_a_job = name.starts_with("SLURM") || name == "CUDA_VISIBLE_DEVICES";
-    name != GPU_VARIABLE && !(of_a_job && context.variables.contains_key("SLURM_JOB_ID"))
+    let is_stale = match context.variables.contains_key("SLURM_JOB_ID") {
+        true => variables::may_describe_a_job(name) || name == "CUDA_VISIBLE_DEVICES",
+        false => variables::describes_a_job(name),
+    };
+    // The umask has become the job's own, and would undo a script's `umask` for its steps.
+    !is_stale && ![GPU_VARIABLE, "SLURM_UMASK"].contains(&name)
 }
 
 /// Splits at commas, but not within the quotes that a value may begin with.
-fn items(list: &str) -> Vec<String> {
+pub fn items(list: &str) -> Vec<String> {
     let (mut items, mut item, mut quote) = (Vec::new(), String::new(), None);
     for character in list.chars() {
         match character {
@@ -76,6 +84,9 @@ fn read_file(setting: &Setting, context: &Context) -> Result<BTreeMap<String, St
     let invalid = |advice| setting.error("error: Invalid --export-file specification", advice);
     let path = number(setting.text()).map_or_else(|| setting.text().to_owned(), |number| format!("/dev/fd/{number}"));
     let text = (context.read)(&path).map_err(|cause| invalid(format!("cannot read {path}: {cause}")))?;
+    if !text.contains('\0') && text.trim_end().contains('\n') {
+        return Err(invalid("NUL separates its entries, and not a line break; write the file with env -0".into()));
+    }
     let pair = |(index, entry): (usize, &str)| match entry.split_once('=') {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
         None => Err(invalid(format!("entry {} is not NAME=VALUE; write the file with env -0", index + 1))),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-pub use self::export::{Exported, MAX_VARIABLE_BYTES};
+pub use self::export::{Exported, MAX_VARIABLE_BYTES, items as export_items};
 pub use self::verdict::Verdict;
 use crate::options::request::{self, MOST_PARTS, Part};
 use crate::options::{Context, Dialect, Error, Origin, Scanned, Setting, Settings, Warning, Word, scan, table};
@@ -82,7 +82,14 @@ impl CommandLine {
         let mut settings = Settings::default();
         settings.extend(parts.iter().rev().flat_map(Settings::iter).cloned());
 
-        let variables = export::select(&settings, context)?;
+        let mut variables = export::select(&settings, context, true)?;
+        // A list of names alone is no secret, and spares the job a Secret.
+        if let Some(list) = settings.get("export").map(Setting::text).filter(|list| !list.contains('='))
+            && variables.assigned.get("SLURM_EXPORT_ENV").is_some_and(|assigned| assigned == list)
+        {
+            variables.assigned.remove("SLURM_EXPORT_ENV");
+            job.fields.entry("env").or_insert(json!({}))["SLURM_EXPORT_ENV"] = list.into();
+        }
         let mut submitter = json!({"directory": context.directory});
         if let Some(path) =
             self.words.first().filter(|path| *path != STANDARD_INPUT && !path.contains(char::is_control))

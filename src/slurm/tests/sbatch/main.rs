@@ -22,9 +22,9 @@ impl Outcome {
     #[track_caller]
     fn asked(&self) -> Value {
         let mut spec = self.spec.clone().unwrap();
-        spec.as_object_mut()
-            .unwrap()
-            .retain(|field, value| !["script", "variables", "submitter"].contains(&&**field) && value != "job.sh");
+        spec.as_object_mut().unwrap().retain(|field, value| {
+            !["script", "variables", "env", "submitter"].contains(&&**field) && value != "job.sh"
+        });
         spec
     }
 
@@ -44,6 +44,7 @@ fn run(arguments: &[&str], variables: &[(&str, &str)], script: &str) -> Outcome 
         "./hosts" => Ok("c01\r\nc02 # spare\r\nc01\r\n".to_owned()),
         "variables" => Ok("A=1\0B=two\nlines\0".to_owned()),
         "stray" => Ok("A=1\0hunter2\0".to_owned()),
+        "lines" => Ok("A=1\nB=hunter2\n".to_owned()),
         "large" => Ok(format!("LARGE={}", "x".repeat(128 << 10))),
         _ => Err("no such file".to_owned()),
     };

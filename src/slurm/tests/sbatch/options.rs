@@ -23,6 +23,10 @@ fn options_become_fields() {
         ),
         ("--container-image=docker://nvcr.io#nvidia/cuda:12", json!({"image": "nvcr.io/nvidia/cuda:12"})),
         ("--contai=example.org/md:1", json!({"image": "example.org/md:1"})),
+        (
+            "-n2 --tres-per-task=cpu=4,gres/gpu:v100=1 --tres-bind=gres/gpu:closest",
+            json!({"tasks": 2, "cpusPerTask": 4, "gpus": {"perTask": 1, "type": "v100"}, "gpuBind": "closest"}),
+        ),
         ("--mincpus=8 --ntasks-per-node=2", json!({"tasksPerNode": 2, "cpusPerTask": 4})),
         (
             "--switches=1 --gres-flags=enforce-binding",
@@ -50,6 +54,21 @@ fn several_counts_of_gpus_become_one() {
         ("-n4 --gpus-per-task=2 --cpus-per-gpu=3", json!({"gpus": {"perTask": 2}, "tasks": 4, "cpusPerTask": 6})),
     ] {
         assert_eq!(typed(options).asked(), spec, "{options}");
+    }
+}
+
+#[test]
+fn options_are_repeated_in_variables_as_they_were_typed() {
+    for (options, variables) in [
+        ("--gres=gpu:2", json!(null)),
+        (
+            "--gpus-per-node=v100:2 --cpus-per-gpu=4",
+            json!({"SLURM_GPUS_PER_NODE": "v100:2", "SLURM_CPUS_PER_GPU": "4"}),
+        ),
+        ("--export=NONE -n1 : -G2", json!({"SLURM_EXPORT_ENV": "NONE", "SLURM_GPUS_HET_GROUP_1": "2"})),
+        ("--export=ALL,KEY=private", json!(null)),
+    ] {
+        assert_eq!(typed(options).spec.unwrap()["env"], variables, "{options}");
     }
 }
 
@@ -88,6 +107,8 @@ fn a_mistake_gets_a_suggestion() {
         ("--mem-per-gpu=1G", "needs GPUs"),
         ("--container=/images/md.sif", "from a registry"),
         ("--wrap=true", "in quotes"),
+        ("--propagate=STACKS", "one of AS, CORE"),
+        ("--tres-per-task=license/a=1", "such as cpu=4"),
     ] {
         let error = typed(options).error();
         assert!(error.contains(advice), "{options}: {error}");
@@ -123,6 +144,9 @@ fn the_command_line_beats_variables_and_they_beat_directives() {
         json!({"time": "00:03:00", "partition": "two", "qos": "one", "image": "one", "arguments": ["-t4"]})
     );
     assert_eq!(run(&["job.sh"], &variables[3..], "#!/bin/sh\n").asked(), json!({"image": "two"}));
+    let hinted = [("SLURM_HINT", "nomultithread"), ("SLURM_JOB_ID", "7")];
+    assert_eq!(run(&["job.sh"], &hinted[..1], "#!/bin/sh\n").asked(), json!({"hint": "nomultithread"}));
+    assert_eq!(run(&["job.sh"], &hinted, "#!/bin/sh\n").asked(), json!({}));
     assert!(run(&["job.sh"], &[("SBATCH_TIMELIMIT", "soon")], script).error().contains("SBATCH_TIMELIMIT: \"soon\""));
 }
 
@@ -133,10 +157,16 @@ fn export_chooses_the_variables() {
     };
     let variables = [("A", "1"), ("SLURM_CPU_BIND", "cores"), ("NVIDIA_VISIBLE_DEVICES", "all")];
     assert_eq!(exported("-H", &variables), json!([{"A": "1", "SLURM_CPU_BIND": "cores"}, {}]));
-    assert_eq!(exported("--export=NONE", &variables), json!([{}, {}]));
-    assert_eq!(exported("--export=A,B='x,y',C", &variables), json!([{"A": "1"}, {"B": "x,y"}]));
-    assert_eq!(exported("--export-file=variables", &variables), json!([{}, {"A": "1", "B": "two\nlines"}]));
-    assert_eq!(exported("-H", &[("A", "1"), ("SLURM_JOB_ID", "7"), ("SLURM_NTASKS", "4")]), json!([{"A": "1"}, {}]));
+    assert_eq!(exported("--export=NONE", &variables), json!([{"SLURM_CPU_BIND": "cores"}, {}]));
+    assert_eq!(
+        exported("--export=A,B='x,y',C", &variables[..1]),
+        json!([{"A": "1"}, {"B": "x,y", "SLURM_EXPORT_ENV": "A,B='x,y',C"}])
+    );
+    assert_eq!(exported("--export-file=variables", &variables[..1]), json!([{}, {"A": "1", "B": "two\nlines"}]));
+    assert_eq!(
+        exported("-H", &[("A", "1"), ("SLURM_JOB_ID", "7"), ("SLURM_HINT", "multithread")]),
+        json!([{"A": "1"}, {}])
+    );
 }
 
 #[test]
@@ -148,6 +178,7 @@ fn variables_that_a_job_cannot_have_are_refused_without_their_values() {
         ("-H", &variables[..], "in 1 MiB; unset the largest (LARGEST, "),
         ("--export-file=large", &[], "LARGE takes 131079 bytes"),
         ("--export-file=stray", &[], "entry 2 is not NAME=VALUE"),
+        ("--export-file=lines", &[], "NUL separates its entries"),
         ("--export=ALL,=hunter2", &[], "a value has no name"),
         ("--export=NVIDIA_VISIBLE_DEVICES=hunter2", &[], "ask for GPUs"),
     ] {

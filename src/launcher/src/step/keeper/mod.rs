@@ -19,6 +19,7 @@ use self::wiring::Wiring;
 use super::wire::{Assignment, FromKeeper, ToKeeper};
 use crate::error::Error;
 use crate::link::{self, MAX_MESSAGE_BYTES};
+use crate::outcome::KILLED;
 use crate::output::Log;
 use crate::places::Places;
 use crate::processes::{self, LEFTOVER_GRACE};
@@ -95,12 +96,15 @@ async fn supervise(
     let feeding =
         tokio::spawn(mem::take(&mut wiring.readers).feed(input, move || drop(taken.send(FromKeeper::InputTaken))));
 
-    let mut is_abandoned = false;
+    let (mut is_abandoned, mut memory_kills) = (false, 0);
     while !tasks.all_ended() {
         tokio::select! {
             _ = signals.recv() => drop(tasks.reap()),
             end = tasks.next_end() => {
-                report(FromKeeper::Exited { rank: end.rank.unwrap_or(0), exit_code: end.exit_code });
+                // The count is the whole container's, so only a task that KILL ended is taken for a victim.
+                memory_kills += wiring.memory.new_kills();
+                let is_out_of_memory = end.exit_code == KILLED && memory_kills > 0;
+                report(FromKeeper::Exited { rank: end.rank.unwrap_or(0), exit_code: end.exit_code, is_out_of_memory });
                 if let Some(event) = wiring.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code)) {
                     report(FromKeeper::Pmi(event));
                 }

@@ -1,20 +1,23 @@
 //! Gives a step's tasks their variables, directory and streams.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io, mem};
 
+use hpcq_launcher::inheritance;
+use hpcq_launcher::protocol::Payload;
 use hpcq_launcher::terminal::{self, Window};
-use rustix::fs::Mode;
 
+use crate::environment::Variables;
 use crate::error::Error;
 use crate::file_names::Names;
 use crate::job::Job;
 use crate::machine::Machine;
+use crate::memory::{self, KillWatch};
 use crate::output::{Files, Log};
 use crate::places::Places;
 use crate::relay::{Relay, Style};
@@ -22,7 +25,7 @@ use crate::share::Task;
 use crate::step::input::Readers;
 use crate::step::wire::{Assignment, FromKeeper, Input};
 use crate::tasks::{FILES_PER_TASK, Tasks, Wired};
-use crate::{directories, environment, link, pmi, processes};
+use crate::{directories, environment, job_variables, link, pmi, processes};
 
 pub struct Wiring {
     assignment: Assignment,
@@ -31,6 +34,7 @@ pub struct Wiring {
     tasks: Vec<(Task, Ends)>,
     terminal: Option<OwnedFd>,
     pub readers: Readers,
+    pub memory: KillWatch,
     pub pmi: Option<pmi::Server>,
 }
 
@@ -44,9 +48,11 @@ struct Ends {
 impl Wiring {
     pub fn prepare(assignment: Assignment, places: &Places, log: Log) -> Result<Self, Error> {
         let (job, Assignment { share, streams, .. }) = (Job::read(places)?, &assignment);
-        rustix::process::umask(Mode::from_raw_mode(assignment.umask));
+        inheritance::set_umask(assignment.umask);
         processes::allow_open_files(share.ranks.len() * FILES_PER_TASK).map_err(Error::Setup)?;
         let mut tasks = share.tasks(&job, &Machine::read(&job, places))?;
+        let memory_score = memory::score_for_tasks(job.launch.memory_mebibytes);
+        tasks.iter_mut().for_each(|task| task.preamble.memory_score = memory_score);
         let mut directory = PathBuf::from(&assignment.directory);
         if let Err(error) = directories::enter(&directory) {
             let lost = Error::file("enter", &mem::replace(&mut directory, directories::temporary(places)?))(error);
@@ -81,6 +87,7 @@ impl Wiring {
             tasks: tasks.into_iter().zip(ends).collect(),
             terminal: None,
             readers: Readers::default(),
+            memory: KillWatch::new(places),
             directory,
             assignment,
         })
@@ -153,12 +160,17 @@ fn variables(
 ) -> Result<BTreeMap<OsString, OsString>, Error> {
     let is_local = |name: &OsString| name.to_str().is_some_and(environment::is_local);
     let mut variables: BTreeMap<_, _> =
-        env::vars_os().filter(|(name, _)| assignment.adds_to_jobs_variables || is_local(name)).collect();
-    if assignment.adds_to_jobs_variables {
-        variables.extend(environment::of_job(job, places, directory)?.to_os());
+        env::vars_os().filter(|(name, _)| assignment.adds_to_pods_variables || is_local(name)).collect();
+    if assignment.adds_to_pods_variables {
+        let mut bare = job.clone();
+        bare.launch.payload = Payload::default();
+        bare.launch.submitter.iter_mut().for_each(|submitter| submitter.variables.clear());
+        variables.extend(environment::of_job(&bare, places, directory)?.0.to_os());
     }
     variables.extend(assignment.variables.iter().filter(|(name, _)| !is_local(name)).cloned());
-    variables.extend(environment::of_node(job).to_os());
-    variables.insert("PWD".into(), directory.into());
+    variables.extend(job_variables::of_node(job).to_os());
+    variables.extend(Variables(assignment.option_variables.clone()).to_os());
+    let of_srun = variables.remove(OsStr::new("PWD"));
+    variables.insert("PWD".into(), environment::spelled(directory, of_srun));
     Ok(variables)
 }

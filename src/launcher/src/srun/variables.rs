@@ -1,0 +1,51 @@
+//! The variables that `srun` takes for options, and those that it hands to its tasks.
+
+use std::env;
+use std::ffi::OsString;
+
+use hpcq_slurm::variables::{Asked, OF_SIZE, OF_STEP, options};
+use hpcq_slurm::{bytes, sbatch};
+
+use crate::job::Job;
+use crate::job_variables;
+
+/// Names the variables that an `srun` outside the job has turned into options already.
+pub const ALREADY_READ: &str = "HPCQ_LAUNCHER_READ";
+
+fn value_of(name: &str) -> Option<String> {
+    env::var_os(name).map(bytes::os_to_text)
+}
+
+/// Later ones win, and all lose to the command line.
+pub fn asked(job: &Job) -> Vec<Asked> {
+    let (read, is_in_a_step) = (value_of(ALREADY_READ).unwrap_or_default(), value_of("SLURM_STEP_NUM_TASKS").is_some());
+    let (mut of_job, described) = (job.launch.variables.clone(), job_variables::of_job(job).0);
+    of_job.extend(described.clone());
+    of_job.insert("SLURM_NTASKS".into(), job.tasks.iter().sum::<u32>().to_string());
+
+    // The job's own size is a step's default anyway. As an option it would spoil, say, the count of tasks under -N1.
+    let is_changed = |asked: &Asked| job.parts.len() == 1 && of_job.get(asked.variable) != Some(&asked.text);
+    let is_news = |asked: &Asked| {
+        let describes_step = is_in_a_step && ["cpu-bind", "distribution"].contains(&asked.option);
+        let describes_job =
+            described.get(asked.variable).is_some_and(|text| Some(text) == value_of(asked.variable).as_ref());
+        !describes_step && !describes_job && read.split(' ').all(|name| name != asked.variable)
+    };
+    let sizes = options(OF_SIZE, value_of).into_iter().filter(is_changed);
+    sizes.chain(options(OF_STEP, value_of).into_iter().filter(is_news)).collect()
+}
+
+/// The variables that `--export` chooses, and whether they are only some of `srun`'s.
+///
+/// As in Slurm, its own are always among them, and with `ALL` a variable that is set keeps its value.
+pub fn exported(list: &str) -> (Vec<(OsString, OsString)>, bool) {
+    let items = sbatch::export_items(list);
+    let is_all = items.iter().any(|item| item.eq_ignore_ascii_case("ALL"));
+    let named = items.iter().filter_map(|item| match item.split_once('=') {
+        Some((name, value)) => Some((bytes::to_os(name), bytes::to_os(value))),
+        None => Some((bytes::to_os(item), env::var_os(bytes::to_os(item))?)),
+    });
+    let own = env::vars_os().filter(|(name, _)| is_all || name.as_encoded_bytes().starts_with(b"SLURM_"));
+    let named = named.filter(|(name, _)| !name.is_empty());
+    (if is_all { named.chain(own).collect() } else { own.chain(named).collect() }, !is_all)
+}

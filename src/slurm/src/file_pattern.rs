@@ -1,0 +1,57 @@
+//! Slurm's patterns in the names of output and input files, such as `%x-%j.out`.
+
+use std::path::PathBuf;
+
+use crate::bytes;
+
+/// What Slurm prints for `%a` outside an array.
+pub const NO_INDEX: u64 = u32::MAX as u64 - 1;
+const WIDEST: usize = 10;
+
+/// What a letter stands for.
+pub enum Value {
+    Text(String),
+    Number(u64),
+    /// A job and a step of it.
+    Step(u64, u32),
+}
+
+/// An unknown pattern stays as it is. A backslash anywhere turns all patterns off, and is dropped.
+pub fn fill(pattern: &str, mut value_of: impl FnMut(char) -> Option<Value>) -> PathBuf {
+    if pattern.eq_ignore_ascii_case("none") {
+        return "/dev/null".into();
+    }
+    if pattern.contains('\\') {
+        return bytes::to_path(pattern.replace('\\', ""));
+    }
+    let (mut name, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('%') {
+        name += before;
+        let (width, from_letter) = after.split_at(after.bytes().take_while(u8::is_ascii_digit).count());
+        let (width, mut letters) = (width.parse().unwrap_or(0).min(WIDEST), from_letter.chars());
+        let value = letters.next().and_then(|it| if it == '%' { Some(Value::Text("%".into())) } else { value_of(it) });
+        rest = if value.is_some() { letters.as_str() } else { after };
+        name += &match value {
+            Some(Value::Text(text)) => text,
+            Some(Value::Number(number)) => format!("{number:0width$}"),
+            Some(Value::Step(job, step)) => format!("{job:0width$}.{step}"),
+            None => "%".into(),
+        };
+    }
+    bytes::to_path(name + rest)
+}
+
+/// Whether a pattern has one of these letters.
+pub fn uses(pattern: &str, letters: &str) -> bool {
+    let mut found = false;
+    fill(pattern, |letter| {
+        found |= letters.contains(letter);
+        None
+    });
+    found
+}
+
+/// Whether a pattern names the node or the task.
+pub fn differs_by_task(pattern: &str) -> bool {
+    uses(pattern, "Nnt")
+}
