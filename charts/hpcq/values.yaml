@@ -7,7 +7,7 @@ image:
   # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
 
-# For hpcq's own pods, as [{name: registry-login}]. A job's pod uses its own, or its namespace's default service account's.
+# For hpcq's own pods, as [{name: registry-login}]. A job's pod uses its own and its namespace's default service account's.
 imagePullSecrets: []
 
 # One replica leads, and the others stand by.
@@ -20,7 +20,7 @@ logLevel: info
 resources:
   requests:
     cpu: 250m
-    memory: 256Mi
+    memory: 512Mi
 
 # The nodes that may run the controller.
 nodeSelector: {}
@@ -28,8 +28,8 @@ nodeSelector: {}
 tolerations: []
 # The controller's affinity. Without one, replicas prefer different nodes.
 affinity: {}
-# The priority class of the controller's pods.
-priorityClassName: ""
+# The priority class of the controller's pods. Under a lower one than jobs have, a full node would evict them first.
+priorityClassName: hpcq
 
 # For the controller's and the agent's pods.
 podAnnotations: {}
@@ -37,16 +37,16 @@ podAnnotations: {}
 podLabels: {}
 
 rbac:
-  # Lets every authenticated user read Partitions, QOSes, Accounts, Reservations and the queue, as on a Slurm cluster.
-  # If you turn it off, bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer yourself.
-  everyoneCanView: true
+  # Who may read Partitions, QOSes, Accounts, Reservations and the queue. Left unset, hpcq's users. If true, everybody
+  # whom the API server authenticates. If false, those to whom you bind the ClusterRole hpcq-viewer and the Role hpcq-queue-viewer.
+  everyoneCanView: null
   # Who runs hpcq, as RBAC subjects: [{kind: Group, name: hpc-staff}]. Trust them as you do root on the nodes.
   administrators: []
   # Who may change an Account's members and their shares, by the Account's name: {chem: [{kind: User, name: user-a}]}.
   accountManagers: {}
 
 networkPolicy:
-  # Limits who may connect to the controller. It has an effect only if the cluster's network plugin enforces policies.
+  # Limits who may connect to the controller, which also checks callers' tokens. It has an effect only if the cluster's network plugin enforces policies.
   enabled: true
   # The address ranges that the API server connects to pods from, such as [10.0.0.0/29]. With these or queueClients set,
   # the queue's port admits only them and the pods of kube-system. With neither, it admits every pod.
@@ -80,12 +80,15 @@ agent:
     requests:
       memory: 32Mi
   # The priority class of its pods.
-  priorityClassName: ""
+  priorityClassName: hpcq
   # NVML must open the GPUs' device files, which takes a privileged container. If false, the agent has no capabilities,
   # and learns of NVLink only from a matrix file.
   privileged: true
   # The kubelet's root directory on the nodes.
   kubeletDirectory: /var/lib/kubelet
+  # Installs a seccomp profile for jobs that also allows memory policies (numactl) and process_vm_readv (MPI).
+  # If false, jobs get the runtime's default profile.
+  seccompProfile: true
   # The container runtime's socket on the nodes. Empty means that the agent looks for it.
   runtimeSocket: ""
   devicePlugin:
@@ -171,6 +174,18 @@ settings:
     keepFinishedFor: 24h
     # The oldest are deleted sooner when there are more than this many.
     keepFinishedCount: 10000
+    # How many finished pods a node keeps for their logs, up to 1500. The oldest of the user who has the most go first.
+    keepFinishedPodsPerNode: 500
+    # The most unfinished jobs in the cluster. An array counts as one.
+    maxCount: 150000
+    # The same for one user.
+    maxCountPerUser: 25000
+    # The most that jobs, with their scripts and variables, may take of etcd. Keep it below half of etcd's quota.
+    maxSize: 1Gi
+    # The same for one user. Past half of it, that user's finished jobs expire after 5 minutes.
+    maxSizePerUser: 256Mi
+    # The most processes and threads of a job on a node, for each of its CPUs there. The agent enforces it.
+    processesPerCpu: 4096
     # What tasks are bound to when neither the job, its nodes nor its partition say, such as cores.
     cpuBind: ""
   nodes:

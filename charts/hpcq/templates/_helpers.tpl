@@ -23,3 +23,8 @@ app.kubernetes.io/component: controller
 - name: cannot-create-volumes
   expression: "!authorizer.group('').resource('persistentvolumes').check('create').allowed()"
 {{- end }}
+
+{{- /* Not empty unless rbac.everyoneCanView is set either way. */}}
+{{- define "hpcq.onlyUsersView" -}}
+{{- if not (kindIs "bool" .Values.rbac.everyoneCanView) }}true{{ end }}
+{{- end }}

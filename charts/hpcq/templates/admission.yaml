@@ -2,7 +2,7 @@
 The API server evaluates these by itself, so nothing depends on a running hpcq. They tell requesters apart by their
 rights, not their names, which differ between clusters.
 */}}
-{{- $notes := list "record" "stop" "control" "launch" "script" "confine" }}
+{{- $notes := list "record" "stop" "control" "launch" "script" "confine" "processes" }}
 {{- $keys := printf "['hpcq.io/%s']" (join "', 'hpcq.io/" $notes) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -41,7 +41,8 @@ spec:
     - expression: >-
         oldObject == null || object.spec == oldObject.spec &&
         {{ $keys }}.all(key, object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) &&
-        ['hpcq.io/job', 'hpcq.io/job-id', 'hpcq.io/attempt', 'hpcq.io/node-rank', 'hpcq.io/array-index'].all(key,
+        ['hpcq.io/job', 'hpcq.io/job-id', 'hpcq.io/attempt', 'hpcq.io/node-rank', 'hpcq.io/array-index',
+         'hpcq.io/protected'].all(key,
           object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
         ('hpcq.io/charge' in object.metadata.?finalizers.orValue([])) ==
         ('hpcq.io/charge' in oldObject.metadata.?finalizers.orValue([])) || variables.overrides
@@ -95,16 +96,86 @@ spec:
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
         resources: [secrets]
   matchConditions:
-    - name: asks-for-a-token
-      expression: object.?type.orValue('') == 'kubernetes.io/service-account-token'
     {{- include "hpcq.ordinaryUser" . | nindent 4 }}
+  variables:
+    - name: isPayload
+      expression: object.metadata.?labels[?'hpcq.io/payload'].orValue('') == 'true'
+    - name: wasOwn
+      expression: oldObject != null && oldObject.metadata.?labels[?'hpcq.io/payload'].orValue('') != 'true'
+    - name: full
+      expression: namespaceObject.metadata.?annotations[?'hpcq.io/secrets-full'].orValue('')
   validations:
-    - expression: "false"
+    - expression: oldObject != null || object.?type.orValue('') != 'kubernetes.io/service-account-token'
       reason: Forbidden
       message: a token that never expires would outlive your login; each job gets a token of its own
+    - expression: variables.isPayload || variables.wasOwn || variables.full == ''
+      reason: Forbidden
+      messageExpression: variables.full
+    # The controller reads only metadata, and counts a user's bytes by this annotation. The data is in base64 here.
+    - expression: >-
+        !variables.isPayload || object.?data.orValue({}).all(key, key == 'data' &&
+          size(object.data[key]) * 3 <= 8 + 4 * int(object.metadata.?annotations[?'hpcq.io/bytes'].orValue('0')) &&
+          int(object.metadata.annotations['hpcq.io/bytes']) <= 1048576)
+      reason: Forbidden
+      message: a Secret labelled hpcq.io/payload has the one key data, whose size is in the annotation hpcq.io/bytes
+---
+# The controller sets the annotation while a user, or the cluster, has all the jobs that it may store.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hpcq-queue-limits
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [hpcq.io]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [hpcjobs]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [secrets]
+  validations:
+    - expression: >-
+        !namespaceObject.metadata.?annotations[?'hpcq.io/queue-full'].hasValue() ||
+        request.resource.resource == 'secrets' && !object.metadata.?labels[?'hpcq.io/payload'].hasValue()
+      reason: Forbidden
+      messageExpression: "'QueueFull: ' + namespaceObject.metadata.annotations['hpcq.io/queue-full']"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hpcq-user-tokens
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [serviceaccounts/token]
+        resourceNames: [default]
+  matchConditions:
+    - name: not-a-kubelet
+      expression: "!('system:nodes' in request.userInfo.groups)"
+    - name: has-the-right-from-hpcq
+      expression: >-
+        request.namespace == '{{ .Release.Namespace }}' ||
+        authorizer.group('hpcq.io').resource('hpcjobs').namespace(request.namespace).check('create').allowed()
+    - name: cannot-create-pods
+      expression: "!authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()"
+  validations:
+    - expression: object.spec.?audiences.orValue([]) == ['hpcq'] && object.spec.?expirationSeconds.orValue(3600) <= 3600
+      reason: Forbidden
+      message: you may ask only for a token for the audience hpcq, of at most an hour
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -151,7 +222,7 @@ spec:
         object.metadata.?finalizers.orValue([]).all(name, name in oldObject.metadata.?finalizers.orValue([]))
       reason: Forbidden
       message: only an administrator may change an account's labels, or give it owners or finalizers
-{{- range list "job-pods" "user-claims" "user-secrets" "account-managers" }}
+{{- range list "job-pods" "user-claims" "user-secrets" "queue-limits" "user-tokens" "account-managers" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

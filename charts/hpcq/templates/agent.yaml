@@ -2,6 +2,7 @@
 {{- $agent := .Values.agent }}
 {{- $checks := not (empty $agent.healthCheck.command) }}
 {{- $serves := ne $agent.devicePlugin.mode "Never" }}
+{{- $seccomp := ne (toString $agent.seccompProfile) "false" }}
 {{- $selector := dict "app.kubernetes.io/name" "hpcq" "app.kubernetes.io/component" "agent" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -44,6 +45,9 @@ spec:
             {{- with $agent.runtimeSocket }}
             - {{ print "--runtime-socket=" . | quote }}
             {{- end }}
+            {{- if $seccomp }}
+            - --seccomp-directory=/seccomp
+            {{- end }}
             - --device-plugin={{ $agent.devicePlugin.mode }}
             - --shares-per-gpu={{ int $agent.devicePlugin.sharesPerGpu }}
             {{- if $checks }}
@@ -84,6 +88,10 @@ spec:
           volumeMounts:
             # With propagation it sees a driver that comes later, and keeps no other pod's volume mounted.
             - {name: host, mountPath: /host, readOnly: {{ not $checks }}, mountPropagation: HostToContainer}
+            - {name: cgroups, mountPath: /cgroups}
+            {{- if $seccomp }}
+            - {name: seccomp, mountPath: /seccomp/hpcq}
+            {{- end }}
             {{- if $serves }}
             - {name: device-plugins, mountPath: /device-plugins}
             - {name: cdi, mountPath: /cdi}
@@ -91,6 +99,12 @@ spec:
       volumes:
         - name: host
           hostPath: {path: /, type: Directory}
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- if $seccomp }}
+        - name: seccomp
+          hostPath: {path: {{ print $agent.kubeletDirectory "/seccomp/hpcq" | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- if $serves }}
         # The kubelet has this directory here whatever its root directory is.
         - name: device-plugins

@@ -37,9 +37,13 @@ spec:
             - --launcher-image
             - {{ include "hpcq.image" . | quote }}
             - --metrics-addr
-            - 0.0.0.0:8080
+            - ":8080"
             - --queue-addr
-            - 0.0.0.0:8081
+            - ":8081"
+            - --priority-class=hpcq
+            {{- if include "hpcq.onlyUsersView" . }}
+            - --bind-viewers
+            {{- end }}
             - --log-format
             - json
           env:

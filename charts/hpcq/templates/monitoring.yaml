@@ -15,6 +15,38 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .interval | quote }}
+      authorization:
+        credentials: {name: hpcq-metrics-reader, key: token}
+---
+# Accounts' series need a token that may list Accounts. This one can do no more than any user.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hpcq-metrics-reader
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: hpcq-metrics-reader
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: hpcq-metrics-reader
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hpcq-metrics-reader
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-viewer}
+subjects:
+  - {kind: ServiceAccount, name: hpcq-metrics-reader, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.rules }}

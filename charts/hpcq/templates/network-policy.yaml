@@ -18,7 +18,7 @@ spec:
       {{- include "hpcq.controllerSelector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    # No selector matches the API server, so the port stays open until its addresses are known.
+    # No selector matches the API server, so the port stays open until its addresses are known. Callers need a token anyway.
     - ports: [{port: queue, protocol: TCP}]
       {{- if or $apiServer .Values.networkPolicy.queueClients }}
       from:

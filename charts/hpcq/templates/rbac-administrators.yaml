@@ -43,9 +43,17 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]
+  # For hpcq doctor.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cilium-config]
+    verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list]
@@ -79,8 +87,12 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [services/proxy]
-    resourceNames: ["hpcq-queue:http"]
+    resourceNames: ["hpcq-queue:http", "hpcq-queue:metrics"]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [default]
+    verbs: [create]
 {{- with .Values.rbac.administrators }}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---

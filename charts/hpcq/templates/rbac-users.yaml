@@ -24,6 +24,11 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]
+  # For the queue API. The admission policy hpcq-user-tokens allows no other use.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [default]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -52,7 +57,48 @@ rules:
     resources: [services/proxy]
     resourceNames: ["hpcq-queue:http"]
     verbs: [get]
-{{- if .Values.rbac.everyoneCanView }}
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [default]
+    verbs: [create]
+{{- if include "hpcq.onlyUsersView" . }}
+---
+# The queue checks each caller's token itself, so reaching it gives a stranger nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hpcq-queue-proxy
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["hpcq-queue:http"]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hpcq-queue-proxy
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hpcq-queue-proxy}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- range until 8 }}
+---
+# The controller fills these with whoever holds hpcq-user in some namespace. One holds only some thousands of subjects.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hpcq-users-{{ . }}
+  labels:
+    {{- include "hpcq.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-viewer}
+{{- end }}
+{{- else if .Values.rbac.everyoneCanView }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -12,6 +12,7 @@ spec:
     hpcq.io/leader: "true"
   ports:
     - {name: http, port: 80, targetPort: queue}
+    - {name: metrics, port: 8080, targetPort: metrics}
 ---
 apiVersion: v1
 kind: Service

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use hpcq_api::node_report::{NodeReport, NodeReportSpec};
+use hpcq_api::node_report::{NodeReport, NodeReportSpec, SECCOMP_PROFILE};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
@@ -13,10 +13,10 @@ use crate::host::Host;
 use crate::kubelet::Kubelet;
 use crate::options::Options;
 use crate::plugin::Plugin;
-use crate::publish;
 use crate::report::{self, Facts};
 use crate::runtime::{self, Orders, Runtime};
 use crate::survey::{Surveyor, Wishes};
+use crate::{publish, seccomp};
 
 /// The kubelet's list of what pods hold cannot be watched.
 const POLL: Duration = Duration::from_millis(500);
@@ -29,6 +29,8 @@ struct Parts {
     runtime: watch::Receiver<Option<Runtime>>,
     orders: watch::Sender<Option<Orders>>,
     wanted: watch::Sender<Option<NodeReport>>,
+    /// None if none is wanted.
+    seccomp_profile: Option<std::io::Result<()>>,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -43,7 +45,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (runtime_sender, runtime) = watch::channel(None);
     let (orders, orders_receiver) = watch::channel(None);
     let (wanted, wanted_receiver) = watch::channel(None);
-    let parts = Parts { node, stored: stored.clone(), health, runtime, orders, wanted };
+    let seccomp_profile = options.seccomp_directory.as_deref().map(seccomp::install);
+    let parts = Parts { node, stored: stored.clone(), health, runtime, orders, wanted, seccomp_profile };
     let kubelet = Kubelet::new(host.clone(), &options, config);
 
     let ended = tokio::select! {
@@ -84,7 +87,10 @@ async fn look(
     let settings = kubelet.settings.as_ref();
     let socket = options.runtime_socket.clone().or_else(|| settings.map(|settings| settings.runtime_socket.clone()));
     let confine = settings.is_some_and(|settings| settings.policies.cpu_policy == "none");
-    set(&parts.orders, Some(Orders { socket: socket.unwrap_or_else(|| runtime::USUAL_SOCKET.into()), confine }));
+    let pod_cgroups =
+        settings.is_none_or(|settings| settings.has_pod_cgroups).then(|| options.cgroup_directory.clone());
+    let socket = socket.unwrap_or_else(|| runtime::USUAL_SOCKET.into());
+    set(&parts.orders, Some(Orders { socket, confine, pod_cgroups }));
 
     let choice = plugin.choose(node.labels(), kubelet);
     let wishes = Wishes { serving: choice.serves(), rival_devices: kubelet.resources.rival_devices() };
@@ -103,6 +109,14 @@ async fn look(
     let facts = Facts { survey: &survey, kubelet, runtime: &runtime, choice, shares: options.shares_per_gpu };
     let mut report = NodeReport::new(&options.node_name, NodeReportSpec { unhealthy, ..report::describe(&facts) });
     report.spec.warnings.extend(plugin_warning);
+    match &parts.seccomp_profile {
+        // Unless its socket has been found there, the directory may not be the kubelet's, and no job would start.
+        Some(Ok(())) if kubelet.has_answered => report.spec.seccomp_profile = Some(SECCOMP_PROFILE.into()),
+        Some(Err(error)) => {
+            report.spec.warnings.push(format!("cannot install the seccomp profile, so numactl fails in jobs: {error}"))
+        }
+        _ => {}
+    }
     report.metadata.owner_references = node.owner_ref(&()).map(|owner| vec![owner]);
     Ok(Some(report))
 }

@@ -10,6 +10,7 @@ mod plugin;
 mod publish;
 mod report;
 mod runtime;
+mod seccomp;
 mod survey;
 #[cfg(test)]
 mod testing;

@@ -44,6 +44,12 @@ pub struct Options {
     /// Where the runtime's directory of CDI files is mounted
     #[arg(long, default_value = "/cdi", value_name = "DIR")]
     pub cdi_directory: PathBuf,
+    /// Where the node's /sys/fs/cgroup is mounted, for writing
+    #[arg(long, default_value = "/cgroups", value_name = "DIR")]
+    pub cgroup_directory: PathBuf,
+    /// Where the kubelet's directory of seccomp profiles is mounted; without this, jobs get the runtime's profile
+    #[arg(long, value_name = "DIR")]
+    pub seccomp_directory: Option<PathBuf>,
     /// The time between health checks
     #[arg(long, default_value = "5m", value_name = "SPAN", value_parser = span)]
     pub health_interval: Duration,

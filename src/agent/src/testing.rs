@@ -83,7 +83,11 @@ pub fn kubelet(cpu_policy: &str, topology_policy: &str, options: &[&str]) -> Vie
         memory_policy: "None".into(),
         ..Kubelet::default()
     };
-    View { answers: true, settings: Some(Settings { policies, runtime_socket: String::new() }), ..View::default() }
+    View {
+        answers: true,
+        settings: Some(Settings { policies, runtime_socket: String::new(), has_pod_cgroups: true }),
+        ..View::default()
+    }
 }
 
 /// From resources, each with ids between spaces.

@@ -22,6 +22,8 @@ const MOST_GROUPS: usize = 256;
 pub struct Identity {
     pub login: String,
     pub uid: u32,
+    /// Otherwise it has the uid that all such namespaces share.
+    pub has_own_uid: bool,
     pub gid: u32,
     pub groups: Vec<Group>,
     pub home: String,
@@ -46,6 +48,7 @@ impl Identity {
         let home = text::MOUNT_PATH.name(HOME, &value(HOME))?;
         Ok(Self {
             uid,
+            has_own_uid: value(UID).is_some(),
             gid: value(GID).map_or(Ok(uid), |text| number(GID, &text))?,
             groups: groups.map(Group::read).collect::<Result<_, _>>()?,
             home: home.map_or_else(|| format!("/home/{login}"), |home| home.trim_end_matches('/').to_owned()),

@@ -8,6 +8,7 @@ pub mod crd;
 mod environment;
 mod form;
 pub mod generated;
+pub mod heartbeat;
 pub mod identity;
 mod invalid;
 mod job;
@@ -17,6 +18,7 @@ pub mod node_report;
 pub mod nodes;
 mod partition;
 pub mod payload;
+pub mod provision;
 mod qos;
 pub mod queue;
 mod reservation;
@@ -25,6 +27,7 @@ mod settings;
 pub mod site;
 pub mod status;
 pub mod trial;
+pub mod users;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
@@ -42,7 +45,7 @@ pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec,
 pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec};
 pub use resources::{AllocationUnit, GenericResource, PodExtras};
-pub use settings::Settings;
+pub use settings::{QueueLimits, Settings};
 
 /// What an object means to the planner.
 pub trait Meaning {

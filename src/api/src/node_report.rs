@@ -7,6 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+/// Within the kubelet's directory of seccomp profiles.
+pub const SECCOMP_PROFILE: &str = "hpcq/job.json";
+
 /// What a node is made of, how its kubelet is set up, and what its pods hold.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +36,12 @@ pub struct NodeReportSpec {
     pub kubelet: Option<Kubelet>,
     /// Who holds a job to its CPUs: `Kubelet`, `Agent` or `None`.
     pub pinning: Pinning,
+    /// Whether the agent limits each job's processes, and has the kernel kill only one of them when memory runs out.
+    pub limits_jobs: bool,
+    /// The seccomp profile that the agent has installed for jobs. Left out if they get the runtime's default.
+    pub seccomp_profile: Option<String>,
+    /// The groups that own the GPUs' device files, such as `render`. A job with GPUs is put in them.
+    pub gpu_groups: Vec<u32>,
     /// What may crash the kubelet or misplace jobs, and what could not be found out.
     pub warnings: Vec<String>,
     /// Why the health check fails. Left out while it passes.

@@ -24,6 +24,8 @@ pub const SYSTEM_CORES: &str = "hpcq.io/system-cores";
 pub const SIMULATED_CPUS: &str = "hpcq.io/simulated-cpus";
 /// A pod's annotation with the CPUs and memory nodes that the agent confines it to: `{"cpus":"0-7","mems":"0"}`.
 pub const CONFINE: &str = "hpcq.io/confine";
+/// A pod's annotation with the most processes and threads that the agent lets it have.
+pub const PROCESSES: &str = "hpcq.io/processes";
 
 const MOST_LABELS: usize = 32;
 const MOST_TOLERATIONS: usize = 32;

@@ -12,6 +12,17 @@ use crate::status::JobState;
 
 /// The Service, and its port, that leads to the leader.
 pub const SERVICE: &str = "hpcq-queue:http";
+/// The same Service's port for the leader's metrics.
+pub const METRICS_SERVICE: &str = "hpcq-queue:metrics";
+/// Holds the caller's token. The API server's proxy drops `Authorization`.
+pub const TOKEN_HEADER: &str = "X-Hpcq-Token";
+/// A token for this audience is of no use anywhere else.
+pub const TOKEN_AUDIENCE: &str = "hpcq";
+/// The shortest life that Kubernetes gives a token.
+pub const TOKEN_SECONDS: i64 = 600;
+/// Where a job that has Slurm's commands finds its token.
+pub const TOKEN_DIRECTORY: &str = "/.hpcq/queue";
+pub const TOKEN_FILE: &str = "token";
 
 /// `GET /v1/jobs`: waiting jobs in queue order, then the other unfinished ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]

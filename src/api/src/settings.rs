@@ -19,6 +19,10 @@ pub struct Settings {
     pub node_lost_after: Seconds,
     pub keep_finished_for: Seconds,
     pub keep_finished_count: usize,
+    pub keep_finished_pods_per_node: usize,
+    pub queue_limits: QueueLimits,
+    /// Threads count too.
+    pub processes_per_cpu: u64,
     /// What tasks are bound to when neither job, nodes nor partition say.
     pub cpu_bind: Option<String>,
     pub environment: Environment,
@@ -29,6 +33,20 @@ pub struct Settings {
     pub mail: MailSettings,
 }
 
+/// What may be in etcd, whatever QOSes and Accounts allow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueLimits {
+    /// Unfinished HpcJobs.
+    pub jobs: u64,
+    pub jobs_per_user: u64,
+    /// Of HpcJobs and their Secrets.
+    pub bytes: u64,
+    pub bytes_per_user: u64,
+}
+
+/// A kubelet's list of so many pods is still half of the longest that it can read.
+const MOST_FINISHED_PODS: usize = 1500;
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -38,6 +56,14 @@ impl Default for Settings {
             node_lost_after: Seconds(300),
             keep_finished_for: time::DAY,
             keep_finished_count: 10_000,
+            keep_finished_pods_per_node: 500,
+            queue_limits: QueueLimits {
+                jobs: 150_000,
+                jobs_per_user: 25_000,
+                bytes: 1 << 30,
+                bytes_per_user: 256 << 20,
+            },
+            processes_per_cpu: 4096,
             cpu_bind: None,
             environment: Environment::default(),
             drain_after_failures: 3,
@@ -117,6 +143,12 @@ struct Jobs {
     node_lost_after: Option<IntOrString>,
     keep_finished_for: Option<IntOrString>,
     keep_finished_count: Option<usize>,
+    keep_finished_pods_per_node: Option<usize>,
+    max_count: Option<u64>,
+    max_count_per_user: Option<u64>,
+    max_size: Option<String>,
+    max_size_per_user: Option<String>,
+    processes_per_cpu: Option<u64>,
     cpu_bind: Option<String>,
 }
 
@@ -182,6 +214,18 @@ impl Jobs {
         set(&mut settings.node_lost_after, time::span_with_unit("nodeLostAfter", &self.node_lost_after)?);
         set(&mut settings.keep_finished_for, time::span_with_unit("keepFinishedFor", &self.keep_finished_for)?);
         set(&mut settings.keep_finished_count, self.keep_finished_count);
+        set(&mut settings.keep_finished_pods_per_node, self.keep_finished_pods_per_node);
+        let is_safe = settings.keep_finished_pods_per_node <= MOST_FINISHED_PODS;
+        require(is_safe, "keepFinishedPodsPerNode", "must be at most 1500, or a kubelet may fail to list its pods")?;
+        set(&mut settings.processes_per_cpu, self.processes_per_cpu);
+        require(settings.processes_per_cpu >= 64, "processesPerCpu", "must be at least 64, such as 4096")?;
+        let limits = &mut settings.queue_limits;
+        set(&mut limits.jobs, self.max_count);
+        set(&mut limits.jobs_per_user, self.max_count_per_user);
+        set(&mut limits.bytes, crate::size_bytes("maxSize", &self.max_size)?);
+        set(&mut limits.bytes_per_user, crate::size_bytes("maxSizePerUser", &self.max_size_per_user)?);
+        require(limits.jobs > 0, "maxCount", "must allow a job, such as 150000")?;
+        require(limits.jobs_per_user > 0, "maxCountPerUser", "must allow a job, such as 25000")?;
         settings.cpu_bind = self.cpu_bind.clone().filter(|text| !text.is_empty());
         text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<hpcq_slurm::binding::CpuBind>)?;
         require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")

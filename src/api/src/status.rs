@@ -6,6 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// On an HpcJob. A new value has every term of its dependency judged afresh, even if the text is the same.
+pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
+
 /// Where a job, or one task of an array, stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum JobState {
@@ -51,7 +54,8 @@ pub struct HpcJobStatus {
     /// OutOfMemory or Rejected. An array is Completed only if all its tasks are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<JobState>,
-    /// A code for why the job waits or how it ended: Slurm's, where it has one.
+    /// A code for why the job waits or how it ended: Slurm's, where it has one. Past the first 1,000 waiting jobs and
+    /// each user's first 20, it is not stored anew when it changes; `squeue` and `hpcq why` have the present one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The reason as a sentence that says what to do. For a failed job, the first task that failed and its last lines.
@@ -75,6 +79,9 @@ pub struct HpcJobStatus {
     /// Core-hours charged for the attempts that have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charged_core_hours: Option<f64>,
+    /// The same exactly, in thousandths of a core-second, as the account's ledger counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charged_milli_core_seconds: Option<u64>,
     /// The Partition that it waits or runs in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<String>,
@@ -94,6 +101,12 @@ pub struct HpcJobStatus {
     /// The nodes of its newest attempt, as a Slurm host list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_list: Option<String>,
+    /// What its newest attempt was given in all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated: Option<Allocated>,
+    /// The part of that on its first node, if it has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated_on_first_node: Option<Allocated>,
     /// What its newest attempt has on each node. Nodes that gave the same are listed together, in up to 256 entries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Placement>,
@@ -106,7 +119,7 @@ pub struct HpcJobStatus {
     /// When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible_time: Option<Time>,
-    /// When its tasks started, by the kubelet's clock. For an array, when a task last did.
+    /// When its tasks started. For an array, when a task last did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
     /// When it ended for good. The job expires a set time later.
@@ -118,6 +131,12 @@ pub struct HpcJobStatus {
     /// What is known of each term of spec.dependency. It is kept after the other job has expired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<DependencyStatus>,
+    /// The value of the annotation hpcq.io/dependency-set when those were last judged afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependency_set: Option<String>,
+    /// Why an array's waiting tasks are held. Any change to the spec releases them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_failure: Option<LaunchFailure>,
     /// Complete once the job has succeeded; Failed once it has ended in any other way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -153,6 +172,34 @@ pub struct ArrayStatus {
     /// The first 20 tasks that did not complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TaskFailure>,
+    /// The tasks that ended with each exit code but 0. Past 5,000 ranges of tasks, no more are listed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub exit_codes: BTreeMap<String, String>,
+    /// Its tasks were not all given the same, so `allocated` describes only the newest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sizes_differ: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Allocated {
+    /// How many nodes.
+    pub nodes: u64,
+    /// Hardware threads.
+    pub cpus: u64,
+    /// Whole GPUs.
+    pub gpus: u64,
+    /// Memory, in MiB.
+    pub memory_mebibytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LaunchFailure {
+    /// The task that could not start, and the cause.
+    pub message: String,
+    /// The job's metadata.generation at that time.
+    pub generation: i64,
 }
 
 /// What an attempt has on some of its nodes. Nodes that no agent describes have no entry.

@@ -1,7 +1,7 @@
 //! `hpcq controller`
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,10 +17,16 @@ pub struct Arguments {
     launcher_image: String,
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDR", value_parser = address)]
-    metrics_addr: Option<SocketAddr>,
+    metrics_addr: Option<Addresses>,
     /// Serve the read-only queue API here
     #[arg(long, value_name = "ADDR", value_parser = address)]
-    queue_addr: Option<SocketAddr>,
+    queue_addr: Option<Addresses>,
+    /// The PriorityClass for jobs that may not be preempted
+    #[arg(long, value_name = "NAME")]
+    priority_class: Option<String>,
+    /// Let every user read policy, by filling the chart's ClusterRoleBindings hpcq-users-N
+    #[arg(long)]
+    bind_viewers: bool,
     /// RUST_LOG sets the level
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
@@ -35,11 +41,16 @@ enum LogFormat {
     Json,
 }
 
-/// Takes `:8080` for all interfaces, as other controllers do.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
-    let found = std::net::ToSocketAddrs::to_socket_addrs(&whole).ok().and_then(|mut all| all.next());
-    found.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8080".into())
+/// The first that can be bound is used.
+type Addresses = Vec<SocketAddr>;
+
+/// Takes `:8080` for all interfaces, as other controllers do. An IPv6 socket takes IPv4 too, but a kernel may lack IPv6.
+fn address(text: &str) -> Result<Addresses, String> {
+    let hosts: &[&str] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
+    let found = hosts.iter().flat_map(|host| format!("{host}{text}").to_socket_addrs()).flatten();
+    Some(Vec::from_iter(found))
+        .filter(|found| !found.is_empty())
+        .ok_or("expected HOST:PORT, such as 127.0.0.1:8080".into())
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -63,9 +74,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let options = hpcq_controller::Options {
         settings: arguments.settings,
         launcher_image: arguments.launcher_image,
-        metrics_address: arguments.metrics_addr,
-        queue_address: arguments.queue_addr,
+        metrics_address: arguments.metrics_addr.unwrap_or_default(),
+        queue_address: arguments.queue_addr.unwrap_or_default(),
         pod_name: arguments.pod_name,
+        chart: hpcq_controller::Chart {
+            priority_class: arguments.priority_class,
+            has_viewer_bindings: arguments.bind_viewers,
+        },
     };
     Ok(hpcq_controller::run(crate::cluster::connect().await?, options, stopping).await?)
 }

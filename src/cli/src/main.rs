@@ -57,6 +57,8 @@ enum Command {
     Forward(queue::forward::Arguments),
     /// Say why a job waits, until when, and what would start it sooner
     Why(why::Arguments),
+    /// Print an answer of the queue API as it is
+    Api(queue::api::Arguments),
     #[command(flatten)]
     Admin(admin::Command),
     /// Replay a trace of jobs through the scheduler, to try a policy with no cluster
@@ -92,6 +94,7 @@ fn main() -> ExitCode {
         Command::Import(arguments) => slurm::import::run(arguments),
         Command::Completions(arguments) => completions::run(arguments, Command::command()),
         Command::Why(arguments) => block_on(why::run(arguments)),
+        Command::Api(arguments) => block_on(queue::api::run(arguments)),
         Command::Admin(command) => admin::run(command),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Topology(arguments) => topology::run(arguments),

@@ -1,11 +1,10 @@
 //! `hpcq why`
 
-use anyhow::{Context, bail};
-use hpcq_api::queue::{PriorityParts, QueuedJob, SERVICE, Wait};
+use crate::queue::client::Queue;
+use anyhow::Context;
+use hpcq_api::queue::{PriorityParts, QueuedJob, Wait};
 use hpcq_api::status::HpcJobStatus;
 use jiff::Timestamp;
-use kube::Client;
-use kube::api::GetParams;
 
 use crate::cluster::{self, JobArgument};
 
@@ -33,7 +32,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(status) => status.job_id.context("the job has no id yet; if this lasts, the controller is not running")?,
         None => arguments.job.id().with_context(|| arguments.job.not_found(&client))?,
     };
-    let lines = match (ask(&client, &arguments.controller_namespace, id).await, status) {
+    let lines = match (ask(Queue { client, installed_in: arguments.controller_namespace }, id).await, status) {
         (Ok(job), _) if arguments.json => {
             println!("{}", serde_json::to_string_pretty(&job)?);
             return Ok(());
@@ -53,18 +52,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn ask(client: &Client, namespace: &str, id: u64) -> anyhow::Result<QueuedJob> {
-    let jobs = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/jobs"));
-    match client.request(jobs.get(&id.to_string(), &GetParams::default())?).await {
-        Ok(job) => Ok(job),
-        Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_none() => {
-            bail!("there is no job {id}; it may have expired")
-        }
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            bail!("hpcq is not installed in namespace {namespace}; set --controller-namespace")
-        }
-        Err(error) => Err(cluster::plain(error)),
-    }
+async fn ask(queue: Queue, id: u64) -> anyhow::Result<QueuedJob> {
+    let text = queue.find(&format!("jobs/{id}")).await?;
+    Ok(serde_json::from_str(&text.with_context(|| format!("there is no job {id}; it may have expired"))?)?)
 }
 
 fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {

@@ -1,8 +1,15 @@
 //! The probes and metrics, and on a port of its own the read-only queue API.
 
+mod callers;
+
+pub use self::callers::Callers;
+use self::callers::Refusal;
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -20,7 +27,8 @@ use crate::state::View;
 /// An answer may cost several plans, and readers must leave the scheduler a CPU.
 const ANSWERS_AT_ONCE: usize = 2;
 
-pub fn monitoring(metrics: Metrics, health: Health) -> Router {
+/// Anybody gets the totals of the cluster and its partitions. Accounts' balances need a token.
+pub fn monitoring(metrics: Metrics, health: Health, callers: Callers) -> Router {
     let probe = |passes: fn(&Health) -> bool| {
         let health = health.clone();
         get(
@@ -29,11 +37,14 @@ pub fn monitoring(metrics: Metrics, health: Health) -> Router {
             },
         )
     };
-    // Thousands of accounts take a while to print, and the probes share these threads.
-    let scrape = async move || match tokio::task::spawn_blocking(move || metrics.render()).await {
-        Ok(Ok(text)) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
-        Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    let scrape = async move |headers: HeaderMap| {
+        let with_accounts = callers.may_read_accounts(&headers).await;
+        // Thousands of accounts take a while to print, and the probes share these threads.
+        match tokio::task::spawn_blocking(move || metrics.render(with_accounts)).await {
+            Ok(Ok(text)) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+            Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
     };
     Router::new()
         .route("/healthz", probe(Health::is_alive))
@@ -42,15 +53,30 @@ pub fn monitoring(metrics: Metrics, health: Health) -> Router {
 }
 
 #[derive(Clone)]
-struct Queue {
+struct Shared {
     requests: mpsc::Sender<ViewRequest>,
     turns: Arc<Semaphore>,
+    callers: Callers,
 }
 
-pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
-    let one_job =
-        async |State(queue): State<Queue>, Path(id): Path<u64>| queue.answer(move |view| view.job(JobId(id))).await;
-    let some_records = async |State(queue): State<Queue>, Path(ids): Path<String>| match ids
+/// The queue, for a caller who has shown a token. No route can reach the model in another way.
+struct Queue {
+    shared: Shared,
+    /// The caller's.
+    namespace: String,
+}
+
+impl FromRequestParts<Shared> for Queue {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, shared: &Shared) -> Result<Self, Refusal> {
+        Ok(Self { namespace: shared.callers.namespace(&request.headers).await?, shared: shared.clone() })
+    }
+}
+
+pub fn queue(requests: mpsc::Sender<ViewRequest>, callers: Callers) -> Router {
+    let one_job = async |queue: Queue, Path(id): Path<u64>| queue.answer(move |view| view.job(JobId(id))).await;
+    let some_records = async |queue: Queue, Path(ids): Path<String>| match ids
         .split(',')
         .map(|id| id.parse().map(JobId))
         .collect::<Result<Vec<_>, _>>()
@@ -58,32 +84,24 @@ pub fn queue(requests: mpsc::Sender<ViewRequest>) -> Router {
         Ok(ids) => queue.respond(move |view| record_list(view.records_of(&ids))).await,
         Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
     };
-    let trial =
-        async |State(queue): State<Queue>, Path((namespace, spec)): Path<(String, String)>| match serde_json::from_str(
-            &spec,
-        ) {
-            Ok(spec) => queue.answer(move |view| Some(view.trial(namespace, spec))).await,
-            Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
-        };
+    let trial = async |queue: Queue, Path((namespace, spec)): Path<(String, String)>| match serde_json::from_str(&spec)
+    {
+        Ok(spec) => queue.answer(move |view| Some(view.trial(namespace, spec))).await,
+        Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
+    };
     Router::new()
         .route("/v1/trial/{namespace}/{spec}", get(trial))
-        .route(
-            "/v1/records",
-            get(async |State(queue): State<Queue>| queue.respond(|view| record_list(view.records())).await),
-        )
+        .route("/v1/records", get(async |queue: Queue| queue.respond(|view| record_list(view.records())).await))
         .route("/v1/records/{ids}", get(some_records))
-        .route(
-            "/v1/history",
-            get(async |State(queue): State<Queue>| queue.respond(|view| record_list(view.history())).await),
-        )
-        .route("/v1/cluster", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.cluster())).await))
-        .route("/v1/config", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.config())).await))
-        .route("/v1/policy", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.policy())).await))
-        .route("/v1/jobs", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.jobs())).await))
+        .route("/v1/history", get(async |queue: Queue| queue.respond(|view| record_list(view.history())).await))
+        .route("/v1/cluster", get(async |queue: Queue| queue.answer(|view| Some(view.cluster())).await))
+        .route("/v1/config", get(async |queue: Queue| queue.answer(|view| Some(view.config())).await))
+        .route("/v1/policy", get(async |queue: Queue| queue.answer(|view| Some(view.policy())).await))
+        .route("/v1/jobs", get(async |queue: Queue| queue.answer(|view| Some(view.jobs())).await))
         .route("/v1/jobs/{id}", get(one_job))
-        .route("/v1/accounts", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.accounts())).await))
-        .route("/v1/shares", get(async |State(queue): State<Queue>| queue.answer(|view| Some(view.shares())).await))
-        .with_state(Queue { requests, turns: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)) })
+        .route("/v1/accounts", get(async |queue: Queue| queue.answer(|view| Some(view.accounts())).await))
+        .route("/v1/shares", get(async |queue: Queue| queue.answer(|view| Some(view.shares())).await))
+        .with_state(Shared { requests, callers, turns: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)) })
 }
 
 /// A `RecordList` whose records are made one at a time, since they take several times the memory of their text.
@@ -106,11 +124,18 @@ impl Queue {
     }
 
     async fn respond(self, question: impl FnOnce(&View) -> Response + Send + 'static) -> Response {
-        let turn = self.turns.clone().acquire_owned().await;
+        let turn = self.shared.turns.clone().acquire_owned().await;
         let Some(view) = self.view().await else {
             return (StatusCode::SERVICE_UNAVAILABLE, "this replica is not scheduling; try again in a moment\n")
                 .into_response();
         };
+        let namespace = &self.namespace;
+        if !view.is_user(namespace) && !self.shared.callers.is_own_namespace(namespace) {
+            let message = format!(
+                "namespace {namespace} is no user of hpcq; switch to your own, or ask an administrator to run `hpcq user add`"
+            );
+            return Refusal(StatusCode::FORBIDDEN, message).into_response();
+        }
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             question(&view)
@@ -120,7 +145,7 @@ impl Queue {
 
     async fn view(&self) -> Option<View> {
         let (request, answer) = oneshot::channel();
-        self.requests.send(request).await.ok()?;
+        self.shared.requests.send(request).await.ok()?;
         answer.await.ok()?
     }
 }

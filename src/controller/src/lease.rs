@@ -3,6 +3,8 @@
 //! Every change to the Lease is conditional on its version, and a holder trusts it for a shorter time than others
 //! wait. So a leader that was frozen or cut off knows from its own clock that it must not write.
 
+use crate::clock;
+use hpcq_api::heartbeat::Heartbeat;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -143,11 +145,13 @@ impl Election {
         }
         spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
         spec.renew_time = Some(now);
-        let parameters = PostParams::default();
-        if exists {
-            self.leases.replace(NAME, &parameters, &lease).await?;
-        } else {
-            self.leases.create(&parameters, &lease).await?;
+        let (parameters, sent) = (PostParams::default(), clock::now());
+        let written = match exists {
+            true => self.leases.replace(NAME, &parameters, &lease).await?,
+            false => self.leases.create(&parameters, &lease).await?,
+        };
+        if let Some(heartbeat) = Heartbeat::of(&written) {
+            clock::compare(heartbeat.at, sent, clock::now());
         }
         Ok(true)
     }

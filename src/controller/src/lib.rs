@@ -11,6 +11,7 @@ mod leader_label;
 mod lease;
 mod mail;
 mod metrics;
+mod node_clock;
 mod observe;
 mod outbox;
 mod pod;
@@ -41,10 +42,21 @@ pub struct Options {
     pub settings: Option<PathBuf>,
     /// Holds the launcher that is brought into every job pod.
     pub launcher_image: String,
-    pub metrics_address: Option<SocketAddr>,
-    pub queue_address: Option<SocketAddr>,
+    /// Each is served on the first of its addresses that can be bound, and not at all if it has none.
+    pub metrics_address: Vec<SocketAddr>,
+    pub queue_address: Vec<SocketAddr>,
     /// The pod that this replica runs in, if any.
     pub pod_name: Option<String>,
+    pub chart: Chart,
+}
+
+/// What the chart has installed for the controller to use. Without the chart there is none of it.
+#[derive(Clone, Debug, Default)]
+pub struct Chart {
+    /// For the pods of jobs that may not be preempted.
+    pub priority_class: Option<String>,
+    /// The ClusterRoleBindings that let users read policy are there, to be filled.
+    pub has_viewer_bindings: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -81,11 +93,13 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
     let (mailer, deliver) = mail::Mailer::new(settings.clone(), mail::Login::from_environment(), metrics.mail.clone());
     let courier = tokio::spawn(deliver);
     let (ask_for_view, view_requests) = mpsc::channel(1);
-    let monitoring = http::monitoring(metrics.clone(), health.clone());
-    for (address, routes) in [(options.metrics_address, monitoring), (options.queue_address, http::queue(ask_for_view))]
+    let callers = http::Callers::new(client.clone());
+    let monitoring = http::monitoring(metrics.clone(), health.clone(), callers.clone());
+    for (choices, routes) in
+        [(options.metrics_address, monitoring), (options.queue_address, http::queue(ask_for_view, callers))]
     {
-        let Some(address) = address else { continue };
-        let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        let Some(&address) = choices.last() else { continue };
+        let listener = TcpListener::bind(&choices[..]).await.map_err(|error| Error::Listen(address, error))?;
         background.spawn(async move {
             if let Err(error) = axum::serve(listener, routes).await {
                 error!(%address, %error, "stopped serving");
@@ -100,9 +114,9 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
         "waiting for the lease"
     );
     let mut election = Election::new(client.clone(), identity);
-    let launcher_image = options.launcher_image;
+    let (launcher_image, chart) = (options.launcher_image, options.chart);
     let mut scheduler =
-        Scheduler { client, launcher_image, settings, events, mailer, metrics, health, view_requests, stopping };
+        Scheduler { client, launcher_image, chart, settings, events, mailer, metrics, health, view_requests, stopping };
     let outcome = take_turns(&mut election, &mut scheduler, options.pod_name.as_deref()).await;
     election.resign().await;
     let backlog = scheduler.metrics.mail.backlog.clone();

@@ -144,12 +144,13 @@ impl Metrics {
         *self.census.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(census));
     }
 
-    pub fn render(&self) -> prometheus::Result<String> {
+    pub fn render(&self, with_accounts: bool) -> prometheus::Result<String> {
         let census = self.census.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut families = self.registry.gather();
         if let Some(census) = census {
             families.extend(gauges::of(&census)?.gather());
         }
+        families.retain(|family| with_accounts || !family.name().starts_with("hpcq_account_"));
         TextEncoder::new().encode_to_string(&families)
     }
 }

@@ -19,6 +19,16 @@ pub enum Target {
     /// By uid.
     Claim(String),
     Volume(String),
+    /// By namespace and name.
+    NewClaim(Name, String),
+    /// By uid, as is the next.
+    FinishedPod(String),
+    Secret(String),
+    Namespace(Name),
+    /// By namespace, as is the next.
+    Quota(Name),
+    DisruptionBudget(Name),
+    ViewerBinding(u8),
     Counter,
     Ledger(Name),
     /// By kind and name.
@@ -66,6 +76,15 @@ impl Outbox {
         self.queue.push_back(letter);
     }
 
+    /// Returns whether it was.
+    pub fn post_if_free(&mut self, target: Target, effect: Effect, write: impl FnOnce() -> Write) -> bool {
+        let is_free = self.is_free(&target);
+        if is_free {
+            self.post(target, effect, write());
+        }
+        is_free
+    }
+
     /// For a write that the caller sends itself.
     pub fn address(&mut self, target: Target, effect: Effect, write: Write) -> Letter {
         self.busy.entry(target.clone()).or_default().free_at = None;
@@ -78,6 +97,11 @@ impl Outbox {
 
     pub fn succeeded(&mut self, target: &Target) {
         self.busy.remove(target);
+    }
+
+    /// After a write that succeeded, keeps the next one back for a time.
+    pub fn rest(&mut self, target: Target, pause: Duration) {
+        self.busy.insert(target, Lane { failures: 0, free_at: Some(Instant::now() + pause) });
     }
 
     pub fn failed(&mut self, target: Target) {

@@ -21,6 +21,8 @@ use crate::{Error, clock, observe, store};
 
 /// Observations taken in before a cycle, so that a burst is planned once and cannot starve the cycle.
 const OBSERVATIONS_AT_ONCE: usize = 1000;
+/// Nodes' heartbeats wait for the next cycle, since each would otherwise cause one on an idle cluster.
+const HEARTBEATS_AT_ONCE: usize = 20_000;
 /// A cycle costs as much for one event as for many. Under load, resting so many times its length batches them.
 const REST_FOR_EACH_CYCLE: u32 = 19;
 /// The timer cannot keep a shorter rest, and a lone job should not wait for one.
@@ -33,6 +35,7 @@ pub type ViewRequest = oneshot::Sender<Option<View>>;
 pub struct Scheduler {
     pub client: Client,
     pub launcher_image: String,
+    pub chart: crate::Chart,
     pub settings: watch::Receiver<Settings>,
     pub events: Events,
     pub mailer: Mailer,
@@ -49,6 +52,7 @@ impl Scheduler {
         let surroundings = Surroundings {
             settings: self.settings.borrow_and_update().clone(),
             launcher_image: self.launcher_image.clone(),
+            chart: self.chart.clone(),
             installation: crate::pod::Installation::own(self.client.default_namespace()),
             events: self.events.clone(),
             metrics: self.metrics.clone(),
@@ -56,7 +60,8 @@ impl Scheduler {
         };
         let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
-        let _watches = observe::start(&self.client, &sender, &self.metrics.api_errors);
+        let (heartbeat_sender, mut heartbeats) = mpsc::channel(HEARTBEATS_AT_ONCE);
+        let _watches = observe::start(&self.client, &sender, &heartbeat_sender, &self.metrics.api_errors);
         let mut writes = Dispatcher::new(self.client.clone(), mandate.clone(), self.metrics.clone());
         let (mut answers, mut batch) = (Vec::new(), Vec::new());
         loop {
@@ -78,6 +83,7 @@ impl Scheduler {
                 let (target, effect, answer) = joined?;
                 state.written(target, effect, answer, now);
             }
+            std::iter::from_fn(|| heartbeats.try_recv().ok()).for_each(|heartbeat| state.observe(heartbeat, now));
             let waiting = std::iter::from_fn(|| observations.try_recv().ok());
             batch.extend(waiting.take(OBSERVATIONS_AT_ONCE - batch.len()));
             batch.drain(..).for_each(|observation| state.observe(observation, now));

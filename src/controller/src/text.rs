@@ -1,6 +1,6 @@
 //! Names and messages cut to Kubernetes' limits.
 
-use ring::digest::{SHA256, digest};
+use ring::digest::SHA256;
 use ring::rand::{SystemRandom, generate};
 
 /// `name` if it has at most `limit` bytes; otherwise its start and a digest, so that long names stay distinct.
@@ -8,8 +8,13 @@ pub fn shorten(name: &str, limit: usize) -> String {
     if name.len() <= limit {
         return name.to_owned();
     }
-    let digest = hexadecimal(&digest(&SHA256, name.as_bytes()).as_ref()[..5]);
+    let digest = digest(name);
     format!("{}-{digest}", cut(name, limit - digest.len() - 1).trim_end_matches(['-', '.']))
+}
+
+/// Ten hexadecimal digits.
+pub fn digest(text: &str) -> String {
+    hexadecimal(&ring::digest::digest(&SHA256, text.as_bytes()).as_ref()[..5])
 }
 
 pub fn cut(text: &str, limit: usize) -> &str {

@@ -1,5 +1,9 @@
 //! Every write that scheduling causes, as data, and the one function that carries it out.
 
+use crate::observe::SecretView;
+use hpcq_api::provision::{self, Manifests};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use std::time::Duration;
 
 use hpcq_api::HpcJob;
@@ -22,6 +26,9 @@ pub const OPERATIONS: &[&str] = &[
     "delete_pod",
     "drain_node",
     "bind_claim",
+    "create_claim",
+    "delete_payload",
+    "update_user",
     "store",
     "update_policy_status",
 ];
@@ -60,12 +67,46 @@ pub enum Write {
         name: String,
         patch: Value,
     },
+    CreateClaim {
+        namespace: String,
+        manifests: Manifests,
+    },
+    /// Conditional on its uid and version, since a client changes a Secret just before it names it.
+    DeleteSecret(SecretView),
+    /// One that exists already is left as it is.
+    CreateDisruptionBudget {
+        namespace: String,
+        body: Value,
+    },
+    PatchForUsers {
+        object: ObjectName,
+        patch: Value,
+    },
     Store(Box<ConfigMap>),
     PolicyStatus {
         resource: ApiResource,
         name: String,
         status: Value,
     },
+}
+
+pub struct ObjectName {
+    pub resource: ApiResource,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectName {
+    pub fn of<Kind: Resource<DynamicType = ()>>(namespace: Option<&str>, name: &str) -> Self {
+        Self { resource: ApiResource::erase::<Kind>(&()), namespace: namespace.map(String::from), name: name.into() }
+    }
+
+    fn api(&self, client: Client) -> Api<DynamicObject> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
+            None => Api::all_with(client, &self.resource),
+        }
+    }
 }
 
 pub enum Reply {
@@ -122,6 +163,9 @@ impl Write {
             Self::DeletePod { .. } => "delete_pod",
             Self::PatchNode { .. } => "drain_node",
             Self::PatchClaim { .. } | Self::PatchVolume { .. } => "bind_claim",
+            Self::CreateClaim { .. } => "create_claim",
+            Self::DeleteSecret(_) => "delete_payload",
+            Self::CreateDisruptionBudget { .. } | Self::PatchForUsers { .. } => "update_user",
             Self::Store(_) => "store",
             Self::PolicyStatus { .. } => "update_policy_status",
         }
@@ -174,6 +218,32 @@ impl Write {
                     .patch_metadata(&name, &patch_parameters, &Patch::Merge(patch))
                     .await?;
             }
+            Self::CreateClaim { namespace, manifests: Manifests { volume, claim } } => {
+                // The volume goes first, so that Kubernetes binds the claim as soon as it sees it.
+                if let Some(volume) = volume
+                    && !create::<PersistentVolume>(&client, None, &volume).await?
+                {
+                    let (name, patch) = (
+                        volume["metadata"]["name"].as_str().unwrap_or_default(),
+                        Patch::Merge(provision::release_volume()),
+                    );
+                    Api::<PersistentVolume>::all(client.clone())
+                        .patch_metadata(name, &patch_parameters, &patch)
+                        .await?;
+                }
+                create::<PersistentVolumeClaim>(&client, Some(&namespace), &claim).await?;
+            }
+            Self::DeleteSecret(SecretView { uid, namespace, name, version, .. }) => {
+                let unchanged = DeleteParams::default()
+                    .preconditions(Preconditions { uid: Some(uid), resource_version: Some(version) });
+                Api::<Unread<Secret>>::namespaced(client, &namespace).delete(&name, &unchanged).await?;
+            }
+            Self::CreateDisruptionBudget { namespace, body } => {
+                create::<PodDisruptionBudget>(&client, Some(&namespace), &body).await?;
+            }
+            Self::PatchForUsers { object, patch } => {
+                object.api(client).patch_metadata(&object.name, &patch_parameters, &Patch::Merge(patch)).await?;
+            }
             Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
             Self::PolicyStatus { resource, name, status } => {
                 let patch = Patch::Merge(json!({"status": status}));
@@ -183,6 +253,19 @@ impl Write {
             }
         }
         Ok(Reply::Done)
+    }
+}
+
+/// Returns false if it exists already.
+async fn create<Kind: Resource<DynamicType = ()>>(
+    client: &Client,
+    namespace: Option<&str>,
+    body: &Value,
+) -> Result<bool, Failure> {
+    let request = Request::new(Kind::url_path(&(), namespace)).create(&PostParams::default(), body.to_string().into());
+    match client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map_err(Failure::from) {
+        Err(Failure::Exists) => Ok(false),
+        answer => answer.map(|_| true),
     }
 }
 

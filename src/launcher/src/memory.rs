@@ -9,6 +9,7 @@ use crate::places::Places;
 
 /// On cgroup v2 and v1. A container sees its own cgroup as the root.
 const COUNTER_FILES: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+const GROUP_FILE: &str = "/sys/fs/cgroup/memory.oom.group";
 const SCORE_FILE: &str = "/proc/self/oom_score_adj";
 const HIGHEST_SCORE: i32 = 1000;
 /// More than the launcher takes.
@@ -22,6 +23,11 @@ pub fn score_for_tasks(memory_mebibytes: u64) -> Option<i32> {
     let own: i32 = fs::read_to_string(SCORE_FILE).ok()?.trim().parse().ok()?;
     let lead = (LEAD_MEBIBYTES * 1000).checked_div(memory_mebibytes)?.clamp(1, 1000) as i32;
     Some(HIGHEST_SCORE.min(own + lead))
+}
+
+/// On cgroup v2 the kubelet has the kernel kill all of a container's processes together.
+pub fn kills_all_together(places: &Places) -> bool {
+    fs::read_to_string(places.path(GROUP_FILE)).is_ok_and(|flag| flag.trim() == "1")
 }
 
 /// Any process may raise its own. A sandbox may lack the file.

@@ -15,7 +15,7 @@ use crate::delivery::Delivery;
 use crate::error::Error;
 use crate::job::Job;
 use crate::machine::{self, Machine};
-use crate::memory::KillWatch;
+use crate::memory::{self, KillWatch};
 use crate::messages::{Step, ToHead, ToNode};
 use crate::outcome::{self, LAUNCHER_FAILED, Outcome};
 use crate::output::{Log, say};
@@ -30,6 +30,8 @@ use crate::{commands, directories, install, pmi};
 /// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// While the job waits for the agent to confine it.
+/// A job can do without the agent's change to how memory runs out, so it waits only briefly for one that is down.
+const AGENT_PATIENCE: Duration = Duration::from_secs(10);
 const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
 const TOO_MANY_TASKS: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE + 1;
 
@@ -173,13 +175,15 @@ impl<'a> Node<'a> {
         let Some((addresses, since)) = self.preparing.take().filter(|_| !self.is_stopping()) else { return };
         let launch = &self.job.launch;
         // Confinement comes first: a new set of CPUs undoes binding, and shared memory stays where it was made.
-        if let Some(plan) = launch.confinement.as_ref().filter(|_| !launch.simulated_cpus)
-            && let Some(found) = machine::unconfined(self.places, plan)
-        {
-            let Confinement { cpus, mems, patience_seconds } = plan.clone();
-            let seconds = patience_seconds.unwrap_or(CONFINEMENT_PATIENCE_SECONDS);
-            if since.elapsed().as_secs() >= seconds {
-                return self.refuse(&Error::Unconfined { cpus, mems, seconds, found }, Ending::Unconfined);
+        let plan = launch.confinement.as_ref().filter(|_| !launch.simulated_cpus);
+        let unconfined = plan.and_then(|plan| Some((plan.clone(), machine::unconfined(self.places, plan)?)));
+        let is_early = launch.agent_limits_jobs && since.elapsed() < AGENT_PATIENCE;
+        if unconfined.is_some() || (is_early && memory::kills_all_together(self.places)) {
+            if let Some((Confinement { cpus, mems, patience_seconds }, found)) = unconfined {
+                let seconds = patience_seconds.unwrap_or(CONFINEMENT_PATIENCE_SECONDS);
+                if since.elapsed().as_secs() >= seconds {
+                    return self.refuse(&Error::Unconfined { cpus, mems, seconds, found }, Ending::Unconfined);
+                }
             }
             self.preparing = Some((addresses, since));
             self.next_check = Instant::now() + CHECK_CONFINEMENT_EVERY;

@@ -96,6 +96,8 @@ pub struct Launch {
     pub confinement: Option<Confinement>,
     /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
     pub simulated_cpus: bool,
+    /// The node's agent will undo the kubelet's order to kill every process when one outgrows the job's memory.
+    pub agent_limits_jobs: bool,
     pub binding: Binding,
     /// This pod's GPUs by rising index, where an agent describes the node.
     pub gpu_devices: Vec<GpuDevice>,
@@ -148,16 +150,21 @@ pub struct OnNode {
     pub gpu_devices: Vec<GpuDevice>,
     pub gpu_share_percent: Option<u32>,
     pub threads_per_core: Option<u32>,
+    pub agent_limits_jobs: bool,
+    /// Those that own the GPUs' device files.
+    pub gpu_groups: Vec<u32>,
 }
 
 impl OnNode {
-    pub fn laid_over(self, common: Launch) -> Launch {
+    pub fn laid_over(self, mut common: Launch) -> Launch {
+        common.groups.extend(self.gpu_groups.iter().map(|&gid| Group { name: Some(format!("gpu{gid}")), gid }));
         Launch {
             node_rank: self.node_rank,
             memory_mebibytes: self.memory_mebibytes,
             gpus: self.gpus,
             confinement: self.confinement,
             simulated_cpus: self.simulated_cpus,
+            agent_limits_jobs: self.agent_limits_jobs,
             gpu_devices: self.gpu_devices,
             gpu_share_percent: self.gpu_share_percent,
             binding: Binding { threads_per_core: self.threads_per_core, ..common.binding },

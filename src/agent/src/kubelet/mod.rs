@@ -26,6 +26,7 @@ const USUAL_PORT: u16 = 10250;
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub answers: bool,
+    pub has_answered: bool,
     pub resources: Resources,
     pub settings: Option<Settings>,
     pub resources_warning: Option<String>,
@@ -65,6 +66,7 @@ impl Kubelet {
         let socket = self.host.path(&name);
         let resources = self.read_resources(&socket).await;
         self.view.answers = resources.is_ok();
+        self.view.has_answered |= self.view.answers;
         match resources {
             Ok(resources) => {
                 (self.view.resources, self.view.resources_warning) = (resources, None);

@@ -18,6 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Settings {
     pub policies: node_report::Kubelet,
     pub runtime_socket: String,
+    pub has_pod_cgroups: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,6 +33,8 @@ struct Configuration {
     #[serde(rename = "reservedSystemCPUs")]
     reserved_system_cpus: Option<String>,
     container_runtime_endpoint: Option<String>,
+    #[serde(rename = "cgroupsPerQOS")]
+    cgroups_per_qos: Option<bool>,
 }
 
 impl Settings {
@@ -83,7 +86,11 @@ impl From<Configuration> for Settings {
             memory_policy: or(given.memory_manager_policy, "None"),
             reserved_cpus: given.reserved_system_cpus.unwrap_or_default().replace(' ', ""),
         };
-        Self { policies, runtime_socket: or(given.container_runtime_endpoint, USUAL_SOCKET) }
+        Self {
+            policies,
+            has_pod_cgroups: given.cgroups_per_qos.unwrap_or(true),
+            runtime_socket: or(given.container_runtime_endpoint, USUAL_SOCKET),
+        }
     }
 }
 

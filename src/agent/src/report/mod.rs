@@ -32,7 +32,7 @@ pub fn architecture() -> &'static str {
     }
 }
 
-/// All but the health check's result.
+/// All but the health check's result and the seccomp profile.
 pub fn describe(facts: &Facts) -> NodeReportSpec {
     let topology = &facts.survey.topology;
     let (gpus, kubelet) = (gpus::describe(facts), kubelet(facts));
@@ -64,6 +64,9 @@ pub fn describe(facts: &Facts) -> NodeReportSpec {
             Some("none") if facts.runtime.confines => Pinning::Agent,
             _ => Pinning::None,
         },
+        limits_jobs: facts.runtime.answers,
+        seccomp_profile: None,
+        gpu_groups: facts.survey.device_groups.iter().copied().collect(),
         warnings: warnings::all(facts, kubelet.as_ref()),
         kubelet,
         unhealthy: None,

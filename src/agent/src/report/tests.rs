@@ -25,8 +25,7 @@ fn hold(kubelet: &mut View, pod: &str, held: &[(&str, &str)]) {
 
 #[test]
 fn a_vendors_whole_gpus_replicas_and_mig_instances_are_traced_to_their_gpus() {
-    let (mut survey, mut kubelet) =
-        (survey(&Machine::with_gpus()), kubelet("static", "best-effort", &["full-pcpus-only"]));
+    let (mut survey, mut kubelet) = (survey(&Machine::with_gpus()), kubelet("static", "best-effort", &[]));
     survey.cards[3].mig = Some(vec!["MIG-a".into(), "MIG-b".into()]);
     kubelet.resources.offered = devices(&[
         ("nvidia.com/gpu", "GPU-a"),
@@ -121,18 +120,21 @@ fn each_harmful_setting_has_one_warning_that_says_what_to_change() {
     let (x86, power) = (Machine::with_gpus(), Machine::with_gpus());
     power.write("sys/devices/system/node/online", "0,8,255");
     power.write("sys/devices/system/node/node255/cpulist", "");
-    let whole = ["full-pcpus-only"];
-    let mut split = kubelet("static", "restricted", &whole);
+    let mut split = kubelet("static", "restricted", &[]);
     split.resources.allocatable_cpus = "1-7".parse().unwrap();
     let mut stray = kubelet("none", "none", &[]);
     stray.resources.offered = devices(&[("nvidia.com/mig-1g.5gb", "MIG-x")]);
 
     for (machine, kubelet, expected) in [
-        (&power, kubelet("static", "best-effort", &whole), "will crash on the NUMA ids 255"),
-        (&power, kubelet("static", "none", &whole), "without regard to GPUs; set cpuManagerPolicy and"),
-        (&x86, kubelet("static", "none", &whole), "without regard to GPUs; set topologyManagerPolicy: best-effort"),
-        (&x86, kubelet("static", "best-effort", &[]), "add full-pcpus-only"),
-        (&x86, kubelet("static", "best-effort", &["full-pcpus-only", "align-by-socket"]), "under align-by-socket"),
+        (&power, kubelet("static", "best-effort", &[]), "will crash on the NUMA ids 255"),
+        (&power, kubelet("static", "none", &[]), "without regard to GPUs; set cpuManagerPolicy and"),
+        (&x86, kubelet("static", "none", &[]), "without regard to GPUs; set topologyManagerPolicy: best-effort"),
+        (
+            &x86,
+            kubelet("static", "best-effort", &["full-pcpus-only"]),
+            "may kill running jobs; take full-pcpus-only out",
+        ),
+        (&x86, kubelet("static", "best-effort", &["align-by-socket"]), "under align-by-socket"),
         (&x86, kubelet("none", "single-numa-node", &[]), "may reject pods"),
         (&x86, split, "reserved CPUs 0 are not whole cores; set reservedSystemCPUs: \"0-1\""),
         (&x86, stray, "some devices of nvidia.com/mig-1g.5gb match no GPU"),
@@ -141,4 +143,24 @@ fn each_harmful_setting_has_one_warning_that_says_what_to_change() {
         assert!(matches!(warnings.as_slice(), [only] if only.contains(expected)), "{expected}: {warnings:?}");
     }
     assert_eq!(report(&survey(&power), &kubelet("none", "none", &[]), Choice::Unwanted).warnings, [""; 0]);
+}
+
+#[test]
+fn the_group_of_amds_device_files_is_reported_unless_anybody_may_open_them() {
+    use std::os::unix::fs::{PermissionsExt, chown};
+
+    let machine = Machine::with_gpus();
+    machine.device("0005:04:00.0", "0x120000", "0x1002", 0);
+    // Only root can give a file away, and root's own group is never reported.
+    let gid = Some(rustix::process::getgid().as_raw()).filter(|gid| *gid != 0).unwrap_or(109);
+    let groups = |mode| {
+        for name in ["dev/kfd", "dev/dri/renderD128"] {
+            machine.write(name, "");
+            chown(machine.path(name), None, Some(gid)).unwrap();
+            std::fs::set_permissions(machine.path(name), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        report(&machine.survey(), &kubelet("none", "none", &[]), Choice::Unwanted).gpu_groups
+    };
+
+    assert_eq!([groups(0o660), groups(0o666)], [vec![gid], vec![]]);
 }

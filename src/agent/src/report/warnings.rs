@@ -37,8 +37,12 @@ fn of_kubelet(topology: &Topology, kubelet: &Kubelet) -> Vec<String> {
         let advice = if too_high.is_empty() { "set topologyManagerPolicy: best-effort" } else { leave_to_agent };
         warnings.push(format!("the kubelet picks cores without regard to GPUs; {advice}"));
     }
-    if is_static && topology.cores().any(|core| core.cpus.len() > 1) && !kubelet.has_cpu_option("full-pcpus-only") {
-        warnings.push("pods may share a core's threads; add full-pcpus-only to cpuManagerPolicyOptions".into());
+    if is_static && topology.cores().any(|core| core.cpus.len() > 1) && kubelet.has_cpu_option("full-pcpus-only") {
+        // It admits running pods again, and counts their own cores as taken.
+        warnings.push(
+            "a restart of the kubelet may kill running jobs; take full-pcpus-only out of cpuManagerPolicyOptions"
+                .into(),
+        );
     }
     let reserved: IdSet = kubelet.reserved_cpus.parse().unwrap_or_default();
     let touched = topology.cores().filter(|core| !core.cpus.intersection(&reserved).is_empty());

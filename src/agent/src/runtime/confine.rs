@@ -1,4 +1,5 @@
-//! Holds each job's container to the CPUs and memory nodes that its pod's annotation names.
+//! Holds each job's container to the CPUs and memory nodes that its pod's annotation names, and lets the kernel kill
+//! its processes one at a time when it runs out of memory, as under Slurm.
 //!
 //! The annotation is read from the runtime, so the agent needs no right to read pods, which hold users' scripts.
 
@@ -7,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures::future::join_all;
-use hpcq_api::nodes::CONFINE;
+use hpcq_api::nodes::{CONFINE, PROCESSES};
 use hpcq_hardware::IdSet;
 
-use super::cri::{Container, Cpuset, Cri};
+use super::cri::{Container, Cri, Resources, Sandbox};
 
 const CONTAINER: &str = "job";
+/// On cgroup v2 the kubelet sets this to 1, which kills all of a container's processes together.
+const OOM_GROUP: &str = "memory.oom.group";
 const RETRY: Duration = Duration::from_secs(1);
 /// The kubelet resets a cpuset if it resizes the container.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -44,18 +47,20 @@ struct Record {
 
 impl Confiner {
     /// An error means that the runtime does not answer.
-    pub async fn sweep(&mut self, cri: &Cri) -> anyhow::Result<()> {
-        let running = cri.running_containers(CONTAINER).await?;
+    pub async fn sweep(&mut self, cri: &Cri, jobs: &[Sandbox], pins: bool) -> anyhow::Result<()> {
+        let running = if jobs.is_empty() { Vec::new() } else { cri.running_containers(CONTAINER).await? };
         let (mut before, now) = (std::mem::take(&mut self.0), Instant::now());
-        let looks = running.into_iter().map(|container| {
+        let looks = running.into_iter().filter_map(|container| {
+            let sandbox = jobs.iter().find(|sandbox| sandbox.id == container.sandbox)?;
+            let pod = (sandbox.pod.namespace.clone(), sandbox.pod.name.clone());
             let record = before.remove(&container.id);
-            let mut record = record.unwrap_or_else(|| Record { next_look: Some(now), ..Record::default() });
-            async move {
+            let mut record = record.unwrap_or_else(|| Record { pod, next_look: Some(now), ..Record::default() });
+            Some(async move {
                 if record.next_look.is_some_and(|due| due <= now) {
-                    record.look(cri, &container).await;
+                    record.note(confine(cri, &container, sandbox, pins).await);
                 }
                 (container.id, record)
-            }
+            })
         });
         self.0 = join_all(looks).await.into_iter().collect();
         Ok(())
@@ -74,8 +79,8 @@ impl Confiner {
 }
 
 impl Record {
-    async fn look(&mut self, cri: &Cri, container: &Container) {
-        match self.confine(cri, container).await {
+    fn note(&mut self, outcome: anyhow::Result<Option<Confinement>>) {
+        match outcome {
             Ok(confinement) => {
                 self.next_look = confinement.is_some().then(|| Instant::now() + RECHECK);
                 (self.confinement, self.failures) = (confinement, 0);
@@ -91,21 +96,33 @@ impl Record {
             }
         }
     }
+}
 
-    async fn confine(&mut self, cri: &Cri, container: &Container) -> anyhow::Result<Option<Confinement>> {
-        let sandbox = cri.sandbox(&container.sandbox).await?;
-        self.pod = (sandbox.pod.namespace, sandbox.pod.name);
-        let Some(annotation) = sandbox.annotations.get(CONFINE) else { return Ok(None) };
-        let wanted = Confinement::parse(annotation).with_context(|| format!("its annotation {CONFINE} is wrong"))?;
-        let cpuset = Cpuset { cpus: wanted.cpus.to_string(), mems: wanted.memory_nodes.to_string() };
-        // Setting it again could undo the binding of tasks that are running already.
-        if cri.cpuset(&container.id).await?.as_ref() != Some(&cpuset) {
-            cri.set_cpuset(&container.id, cpuset.clone()).await?;
-            let (namespace, pod) = &self.pod;
-            tracing::info!(namespace, pod, cpus = cpuset.cpus, mems = cpuset.mems, "confined");
-        }
-        Ok(Some(wanted))
+async fn confine(
+    cri: &Cri,
+    container: &Container,
+    sandbox: &Sandbox,
+    pins: bool,
+) -> anyhow::Result<Option<Confinement>> {
+    let annotation = sandbox.annotations.get(CONFINE).filter(|_| pins);
+    let wanted = annotation.map(|text| Confinement::parse(text)).transpose();
+    let wanted = wanted.with_context(|| format!("its annotation {CONFINE} is wrong"))?;
+    let (present, mut changes) = (cri.resources(&container.id).await?, Resources::default());
+    // Setting it again could undo the binding of tasks that are running already.
+    let cpuset = wanted.as_ref().map(|wanted| (wanted.cpus.to_string(), wanted.memory_nodes.to_string()));
+    if let Some(cpuset) = cpuset.filter(|(cpus, mems)| (cpus, mems) != (&present.cpus, &present.mems)) {
+        (changes.cpus, changes.mems) = cpuset;
     }
+    // Only the launcher of a pod with this annotation waits for the change, and goes on after a kill.
+    if sandbox.annotations.contains_key(PROCESSES) && present.unified.get(OOM_GROUP).is_some_and(|flag| flag == "1") {
+        changes.unified.insert(OOM_GROUP.into(), "0".into());
+    }
+    if changes != Resources::default() {
+        cri.update(&container.id, changes.clone()).await?;
+        let (namespace, pod) = (&sandbox.pod.namespace, &sandbox.pod.name);
+        tracing::info!(namespace, pod, cpus = changes.cpus, mems = changes.mems, "confined");
+    }
+    Ok(wanted)
 }
 
 impl Confinement {

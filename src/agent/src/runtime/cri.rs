@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use anyhow::Context;
-
 use crate::grpc::Connection;
 
 const RUNNING: i32 = 1;
+const READY: i32 = 0;
 
 pub struct Cri(pub Connection);
 
@@ -30,21 +29,21 @@ impl Cri {
         Ok(list.containers)
     }
 
-    pub async fn sandbox(&self, id: &str) -> anyhow::Result<Sandbox> {
-        let request = SandboxQuery { id: Some(id.into()) };
+    pub async fn ready_sandboxes(&self) -> anyhow::Result<Vec<Sandbox>> {
+        let request = SandboxQuery { filter: Some(SandboxFilter { state: Some(READY) }) };
         let list: SandboxList = self.0.call("/runtime.v1.RuntimeService/ListPodSandbox", request).await?;
-        list.sandboxes.into_iter().next().context("its pod is gone")
+        Ok(list.sandboxes)
     }
 
-    pub async fn cpuset(&self, container: &str) -> anyhow::Result<Option<Cpuset>> {
+    pub async fn resources(&self, container: &str) -> anyhow::Result<Resources> {
         let answer: StatusAnswer =
             self.0.call("/runtime.v1.RuntimeService/ContainerStatus", container.to_owned()).await?;
-        Ok(answer.status.and_then(|status| status.resources?.linux))
+        Ok(answer.status.and_then(|status| status.resources?.linux).unwrap_or_default())
     }
 
     /// A runtime leaves alone the limits that a request leaves out, as the kubelet's own CPU manager expects.
-    pub async fn set_cpuset(&self, container: &str, cpuset: Cpuset) -> anyhow::Result<()> {
-        let request = Update { container: container.into(), linux: Some(cpuset) };
+    pub async fn update(&self, container: &str, changes: Resources) -> anyhow::Result<()> {
+        let request = Update { container: container.into(), linux: Some(changes) };
         self.0.call("/runtime.v1.RuntimeService/UpdateContainerResources", request).await
     }
 }
@@ -94,7 +93,13 @@ pub struct Container {
 #[derive(prost::Message)]
 struct SandboxQuery {
     #[prost(message, optional, tag = "1")]
-    id: Option<String>,
+    filter: Option<SandboxFilter>,
+}
+
+#[derive(prost::Message)]
+struct SandboxFilter {
+    #[prost(message, optional, tag = "2")]
+    state: Option<i32>,
 }
 
 #[derive(prost::Message)]
@@ -105,6 +110,8 @@ struct SandboxList {
 
 #[derive(prost::Message)]
 pub struct Sandbox {
+    #[prost(string, tag = "1")]
+    pub id: String,
     #[prost(message, required, tag = "2")]
     pub pod: PodName,
     /// The pod's, as they were when it started.
@@ -116,6 +123,8 @@ pub struct Sandbox {
 pub struct PodName {
     #[prost(string, tag = "1")]
     pub name: String,
+    #[prost(string, tag = "2")]
+    pub uid: String,
     #[prost(string, tag = "3")]
     pub namespace: String,
 }
@@ -135,15 +144,18 @@ struct ContainerStatus {
 #[derive(prost::Message)]
 struct ContainerResources {
     #[prost(message, optional, tag = "1")]
-    linux: Option<Cpuset>,
+    linux: Option<Resources>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Cpuset {
+pub struct Resources {
     #[prost(string, tag = "6")]
     pub cpus: String,
     #[prost(string, tag = "7")]
     pub mems: String,
+    /// Files of cgroup v2, and their values.
+    #[prost(map = "string, string", tag = "9")]
+    pub unified: HashMap<String, String>,
 }
 
 #[derive(prost::Message)]
@@ -151,5 +163,5 @@ struct Update {
     #[prost(string, tag = "1")]
     container: String,
     #[prost(message, optional, tag = "2")]
-    linux: Option<Cpuset>,
+    linux: Option<Resources>,
 }

@@ -2,16 +2,20 @@
 
 mod confine;
 mod cri;
+mod processes;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use hpcq_api::nodes::{CONFINE, PROCESSES};
 use tokio::sync::watch;
 
 pub use confine::Confinement;
 
 use self::confine::Confiner;
 use self::cri::Cri;
+use self::processes::ProcessLimits;
 use crate::agent::set;
 use crate::grpc::Connection;
 use crate::host::Host;
@@ -20,7 +24,6 @@ pub const USUAL_SOCKET: &str = "/run/containerd/containerd.sock";
 
 /// A job waits for this loop before it starts.
 const SWEEP: Duration = Duration::from_millis(200);
-const IDLE: Duration = Duration::from_secs(5);
 /// A runtime that restarts is silent for a moment, in which it starts no container either.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -29,10 +32,13 @@ pub struct Orders {
     /// As the node names it, with or without `unix://`.
     pub socket: String,
     pub confine: bool,
+    /// Where the cgroups are mounted, if the kubelet makes one for each pod.
+    pub pod_cgroups: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Runtime {
+    pub answers: bool,
     /// Whether it answers, and the agent confines jobs through it.
     pub confines: bool,
     pub has_cdi: bool,
@@ -61,29 +67,34 @@ pub async fn run(host: Host, mut orders: watch::Receiver<Option<Orders>>, view: 
 
 async fn follow(host: &Host, orders: &Orders, view: &watch::Sender<Option<Runtime>>) {
     let socket = orders.socket.trim_start_matches("unix://");
-    let (mut confiner, mut runtime, mut last_answer) = (Confiner::default(), Runtime::default(), Instant::now());
+    let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
+    let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
     loop {
         let session = async {
             let cri = Cri(Connection::to(&host.path(socket))?);
             loop {
-                if !runtime.confines {
+                if !runtime.answers {
                     runtime.has_cdi = cri.has_cdi().await?;
                 }
-                if orders.confine {
-                    confiner.sweep(&cri).await?;
+                let mut jobs = cri.ready_sandboxes().await?;
+                jobs.retain(|sandbox| [CONFINE, PROCESSES].iter().any(|key| sandbox.annotations.contains_key(*key)));
+                if let Some(cgroups) = &orders.pod_cgroups {
+                    limits.sweep(cgroups, &jobs);
                 }
-                (runtime.confines, last_answer) = (orders.confine, Instant::now());
+                confiner.sweep(&cri, &jobs, orders.confine).await?;
+                (runtime.answers, runtime.confines, last_answer) = (true, orders.confine, Instant::now());
                 (runtime.confined, runtime.warnings) = (confiner.confined(), confiner.warnings());
+                runtime.warnings.extend(limits.warning());
                 set(view, Some(runtime.clone()));
-                tokio::time::sleep(if orders.confine { SWEEP } else { IDLE }).await;
+                tokio::time::sleep(SWEEP).await;
             }
         };
         let Err(error): anyhow::Result<std::convert::Infallible> = session.await;
-        runtime.confines = false;
+        (runtime.answers, runtime.confines) = (false, false);
         if last_answer.elapsed() > PATIENCE {
-            let consequence = if orders.confine { ", so jobs are not pinned" } else { "" };
+            let consequence = if orders.confine { "are not pinned" } else { "may fork without limit" };
             runtime.warnings = vec![format!(
-                "the runtime does not answer at {socket}{consequence}; check agent.runtimeSocket: {error}"
+                "the runtime does not answer at {socket}, so jobs {consequence}; check agent.runtimeSocket: {error}"
             )];
             set(view, Some(runtime.clone()));
         }

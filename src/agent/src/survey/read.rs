@@ -1,5 +1,8 @@
 //! One reading of the node's hardware.
 
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+
 use hpcq_hardware::{GpuMatrix, LinkSource, SysfsError, Topology, Vendor};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -22,6 +25,8 @@ pub struct Survey {
     pub programs: Vec<File>,
     /// Those that every user of a GPU needs.
     pub device_files: Vec<File>,
+    /// The groups that a user of AMD's or Intel's GPUs must be in.
+    pub device_groups: BTreeSet<u32>,
     /// Whether the node has NVML and it could not be used.
     pub nvml_failed: bool,
 }
@@ -83,6 +88,7 @@ impl Survey {
             libraries: driver.iter().flat_map(|driver| driver.libraries(host)).collect(),
             programs: driver.iter().flat_map(|driver| driver.programs(host)).collect(),
             device_files: Vec::new(),
+            device_groups: BTreeSet::new(),
             nvml_failed: matches!(opened, Some(Err(_))),
         };
         Ok((survey, opened.and_then(Result::ok)))
@@ -92,6 +98,12 @@ impl Survey {
     pub fn checked(&self, host: &Host) -> Self {
         let mut survey = self.clone();
         survey.device_files = COMMON_DEVICE_FILES.iter().filter_map(|name| driver::device_file(host, name)).collect();
+        if self.cards.iter().any(|card| !card.is_nvidia) {
+            let renderers = host.names("/dev/dri").into_iter().filter(|name| name.starts_with("renderD"));
+            let files = renderers.map(|name| format!("/dev/dri/{name}")).chain(["/dev/kfd".into()]);
+            let closed = files.flat_map(|file| host.path(file).metadata()).filter(|file| file.mode() & 0o006 != 0o006);
+            survey.device_groups = closed.map(|file| file.gid()).filter(|gid| *gid != 0).collect();
+        }
         let has_control = survey.device_files.iter().any(|(name, _)| name == CONTROL_FILE);
         for card in survey.cards.iter_mut().filter(|card| card.is_nvidia) {
             let name = card.minor.map(|minor| format!("nvidia{minor}"));

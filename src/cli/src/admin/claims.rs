@@ -1,15 +1,13 @@
 //! Which claims the site's mounts need in a user's namespace.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use hpcq_api::{Account, Environment, Identity, Partition, Placeholders, Provision, size_bytes};
 use kube::{Api, Client, ResourceExt};
 
 use crate::cluster::list;
-
-/// Marks a claim that users may not change.
-pub const PROVIDED_LABEL: &str = "hpcq.io/provided";
 
 /// Everything that declares mounts.
 #[derive(Default)]
@@ -23,6 +21,7 @@ pub struct Site {
 pub struct Claim {
     /// With its placeholders filled. `None` if it is left to the administrator, or waits for an account.
     pub provision: Option<Provision>,
+    pub is_made_on_demand: bool,
     pub mount_path: String,
     /// Such as `partition gpu`.
     pub declared_by: String,
@@ -62,13 +61,52 @@ impl Site {
                 environment.check().with_context(|| format!("the environment of {declared_by} is wrong"))?;
                 for mount in environment.mounts.iter().flatten() {
                     let Some(name) = mount.claim_name() else { continue };
-                    let provision = mount.provision.clone().and_then(|provision| fill(provision, &values));
+                    let provision = mount.provision.as_ref().and_then(|provision| fill(provision, values));
                     let (mount_path, declared_by) = (values.fill(&mount.mount_path), declared_by.clone());
-                    add(&mut claims, name, Claim { provision, mount_path, declared_by, level })?;
+                    add(
+                        &mut claims,
+                        name,
+                        Claim {
+                            provision,
+                            is_made_on_demand: mount.is_made_on_demand(identity),
+                            mount_path,
+                            declared_by,
+                            level,
+                        },
+                    )?;
                 }
             }
         }
         Ok(claims)
+    }
+
+    /// Whether a volume that outlives the job holds the user's home, with every account and partition open to them.
+    pub fn gives_lasting_home(&self, namespace: &str, identity: &Identity) -> bool {
+        let accounts: Vec<_> = self.accounts.iter().filter(|account| is_member(account, namespace)).map(Some).collect();
+        let lasts = |account: Option<&Account>, partition: Option<&Partition>| {
+            let levels = [
+                Some(&self.environment),
+                partition.and_then(|it| it.spec.environment.as_ref()),
+                account.and_then(|it| it.spec.environment.as_ref()),
+            ];
+            let name = account.map(|account| account.name_any()).unwrap_or_default();
+            let values = Placeholders { identity, namespace, account: &name, job: 0 };
+            let mounts = Environment::combined(levels.into_iter().flatten()).mounts.unwrap_or_default();
+            let above =
+                mounts.iter().filter(|mount| Path::new(&identity.home).starts_with(values.fill(&mount.mount_path)));
+            above
+                .max_by_key(|mount| values.fill(&mount.mount_path).len())
+                .is_some_and(|mount| mount.claim_name().is_some())
+        };
+        accounts.iter().copied().chain(accounts.is_empty().then_some(None)).all(|account| {
+            let mut open =
+                self.partitions.iter().filter(|partition| self.is_open(partition, namespace, account)).peekable();
+            if open.peek().is_none() {
+                lasts(account, None)
+            } else {
+                open.all(|partition| lasts(account, Some(partition)))
+            }
+        })
     }
 
     fn levels<'a>(&'a self, namespace: &str, account: Option<&'a Account>) -> Vec<(Level, String, &'a Environment)> {
@@ -97,11 +135,8 @@ impl Site {
 }
 
 /// `None` if a path needs an account and the user has none.
-fn fill(mut provision: Provision, values: &Placeholders) -> Option<Provision> {
-    for path in provision.host_path.iter_mut().chain(provision.nfs.as_mut().map(|nfs| &mut nfs.path)) {
-        *path = Some(values.fill(path)).filter(|filled| !filled.contains("{account}"))?;
-    }
-    Some(provision)
+fn fill(provision: &Provision, values: Placeholders) -> Option<Provision> {
+    Some(provision.filled(values)).filter(|filled| !filled.is_for_each_account())
 }
 
 fn add(claims: &mut BTreeMap<String, Claim>, name: &str, claim: Claim) -> anyhow::Result<()> {
@@ -109,12 +144,17 @@ fn add(claims: &mut BTreeMap<String, Claim>, name: &str, claim: Claim) -> anyhow
         None | Some((_, None, _)) => true,
         Some((_, _, None)) => false,
         Some((earlier, _, _)) if earlier.level != claim.level => claim.level > earlier.level,
+        // The controller makes a further claim for the other directory, when a job needs it.
+        Some((_, Some(old), Some(new)))
+            if old.directory().zip(new.directory()).is_some_and(|(old, new)| old != new) =>
+        {
+            false
+        }
         Some((earlier, Some(old), Some(new))) => {
             let volume = |provision: &Provision| Provision { size: None, ..provision.clone() };
             if volume(old) != volume(new) {
                 bail!(
-                    "{} and {} make the claim {name} from different volumes for this user; give each a claim of its \
-                     own, or move {{account}} from provision to subPath",
+                    "{} and {} make the claim {name} from different volumes for this user; give each a claim of its own",
                     earlier.declared_by,
                     claim.declared_by
                 );
@@ -174,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn a_path_with_the_account_in_it_needs_exactly_one() {
+    fn a_path_with_the_account_in_it_is_made_for_the_first_account() {
         let (site, member) = (mount("work", "{hostPath: '/work/{account}/{user}'}"), "{namespaces: [user-a]}");
         let path = |accounts: &[&str]| {
             claims(&site, &[], accounts).map(|found| found["work"].provision.clone().and_then(|made| made.host_path))
@@ -182,6 +222,6 @@ mod tests {
 
         assert_eq!(path(&[]).unwrap(), None);
         assert_eq!(path(&[member]).unwrap().as_deref(), Some("/work/n0/user-a"));
-        assert!(path(&[member, member]).unwrap_err().to_string().contains("from different volumes"));
+        assert_eq!(path(&[member, member]).unwrap().as_deref(), Some("/work/n0/user-a"));
     }
 }

@@ -1,5 +1,6 @@
 //! `scontrol`. One job's failure does not stop the others' change.
 
+use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail, ensure};
@@ -80,6 +81,16 @@ async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow:
     if let Some(name) = missing::<Account>(queue, named("account"), |it| &it.spec.slurm_name).await? {
         return Err(refusal("Invalid account or account/partition combination specified", name));
     }
+    if let Some(term) = unknown_result(queue, named("dependency")).await? {
+        bail!(
+            "Job dependency problem for job {}\n{term} names a job that never existed, was deleted or has expired",
+            job.id
+        );
+    }
+    // The controller's hold after a failed launch ends with any change to the spec, and `hold` may be false already.
+    if fields.get("hold") == Some(&false.into()) && !job.held {
+        queue.change(&job, json!({"hold": null})).await.map_err(|error| about(&job, error))?;
+    }
     if let Some(seconds) = extension {
         let (object, limit) =
             (queue.object(&job).await.map_err(|error| about(&job, error))?, seconds.min(Seconds::LONGEST.0));
@@ -90,6 +101,18 @@ async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow:
         queue.change(&job, fields.into()).await.map_err(|error| about(&job, error))?;
     }
     Ok(())
+}
+
+/// The first term that needs the result of a job which the queue does not know.
+async fn unknown_result(queue: &Queue, dependency: Option<&str>) -> anyhow::Result<Option<Term>> {
+    for term in dependency.and_then(|text| text.parse::<Dependency>().ok()).into_iter().flat_map(|all| all.terms) {
+        if let Term::On { condition: Condition::Succeeded | Condition::Failed, target: Target::Id { job, .. } } = term
+            && queue.records(&[job], true).await?.is_empty()
+        {
+            return Ok(Some(term));
+        }
+    }
+    Ok(None)
 }
 
 /// The first of a list of names that no object of this kind has, in any spelling.

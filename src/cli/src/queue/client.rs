@@ -1,5 +1,9 @@
 //! The queue API, and the HpcJobs behind it.
 
+use super::token;
+use anyhow::Context;
+use hpcq_api::queue::{METRICS_SERVICE, TOKEN_HEADER};
+use hpcq_api::status::DEPENDENCY_SET;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -24,7 +28,7 @@ pub const DENIED: &str = "Access/permission denied";
 
 pub struct Queue {
     pub client: Client,
-    installed_in: String,
+    pub installed_in: String,
 }
 
 impl Queue {
@@ -34,12 +38,21 @@ impl Queue {
     }
 
     pub async fn get<Answer: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answer> {
-        let namespace = &self.installed_in;
-        let request =
-            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/{path}"));
-        let began = Instant::now();
+        serde_json::from_str(&self.text(path).await?).context("cannot read the queue's answer")
+    }
+
+    pub async fn text(&self, path: &str) -> anyhow::Result<String> {
+        self.find(path)
+            .await?
+            .with_context(|| format!("the queue has nothing at /v1/{path}; hpcq may be older than this command"))
+    }
+
+    /// `None` if the queue knows no such thing.
+    pub async fn find(&self, path: &str) -> anyhow::Result<Option<String>> {
+        let (namespace, began) = (&self.installed_in, Instant::now());
+        let url = format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/{path}");
         let answer = loop {
-            let answer = self.client.request(request.list(&ListParams::default())?).await;
+            let answer = self.ask(&url).await;
             let is_final = answer.is_ok() || matches!(&answer, Err(kube::Error::Api(status)) if status.code < 500);
             if is_final || !inside::is_in_a_job() || began.elapsed() > PATIENCE_IN_A_JOB {
                 break answer;
@@ -47,13 +60,45 @@ impl Queue {
             tokio::time::sleep(Duration::from_secs(1)).await;
         };
         match answer {
-            Err(kube::Error::Api(status)) if status.code == 404 => {
+            Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_none() => Ok(None),
+            Err(kube::Error::Api(status)) if status.code == 404 && status.message.starts_with("services") => {
+                bail!("hpcq is not installed in namespace {namespace}; set HPCQ_NAMESPACE")
+            }
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                let own = self.client.default_namespace();
                 bail!(
-                    "hpcq is not installed in namespace {namespace}, or is older than this command; set HPCQ_NAMESPACE"
+                    "{DENIED}: the queue answers only users of hpcq, and you asked as namespace {own} ({})",
+                    status.message
                 )
             }
-            answer => answer.map_err(cluster::plain),
+            answer => answer.map(Some).map_err(cluster::plain),
         }
+    }
+
+    /// The leader's, with those of accounts. Only an administrator can get them this way.
+    pub async fn metrics(&self) -> anyhow::Result<String> {
+        let url = format!("/api/v1/namespaces/{}/services/{METRICS_SERVICE}/proxy/metrics", self.installed_in);
+        self.ask_as(&self.installed_in, &url).await.map_err(cluster::plain)
+    }
+
+    /// An administrator need not be a user, and asks in the name of hpcq's own namespace.
+    async fn ask(&self, url: &str) -> kube::Result<String> {
+        let is_refused =
+            |status: &kube::core::Status| status.code == 403 || status.code == 404 && status.details.is_some();
+        match self.ask_as(self.client.default_namespace(), url).await {
+            Err(kube::Error::Api(refusal)) if is_refused(&refusal) => {
+                match self.ask_as(&self.installed_in, url).await {
+                    Err(kube::Error::Api(status)) if is_refused(&status) => Err(kube::Error::Api(refusal)),
+                    answer => answer,
+                }
+            }
+            answer => answer,
+        }
+    }
+
+    async fn ask_as(&self, namespace: &str, url: &str) -> kube::Result<String> {
+        let request = http::Request::get(url).header(TOKEN_HEADER, token::of(&self.client, namespace).await?);
+        self.client.request_text(request.body(Vec::new()).map_err(kube::Error::HttpError)?).await
     }
 
     /// Those with these ids or, with none, all. In order of id.
@@ -92,7 +137,11 @@ impl Queue {
 
     /// The uid keeps the change from a newer job of the same name.
     pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"uid": job.object_uid}, "spec": fields}));
+        let mut metadata = json!({"uid": job.object_uid});
+        if fields.get("dependency").is_some() {
+            metadata["annotations"] = json!({DEPENDENCY_SET: jiff::Timestamp::now()});
+        }
+        let patch = Patch::Merge(json!({"metadata": metadata, "spec": fields}));
         let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);
         jobs.patch(&job.object_name, &PatchParams::default(), &patch).await.map(drop)
     }

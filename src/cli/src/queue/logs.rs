@@ -55,7 +55,11 @@ async fn print(task: &Task, follow: bool) -> anyhow::Result<()> {
             }
         }
         if !follow || state.is_finished() {
-            let hint = if state.is_finished() { "" } else { " yet; -f waits for it" };
+            let hint = if state.is_finished() {
+                "; it never ran, or its pod has made room for newer ones"
+            } else {
+                " yet; -f waits for it"
+            };
             ensure!(!printed.is_empty(), "{} is {state}, and has no output{hint}", task.title);
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! The commands that show and change the queue, and those that reach into a job.
 
+pub mod api;
 mod cancel;
 mod change;
 pub mod client;
@@ -7,6 +8,7 @@ pub mod forward;
 pub mod logs;
 pub mod pods;
 pub mod shell;
+mod token;
 
 use std::io::Write;
 use std::process::ExitCode;

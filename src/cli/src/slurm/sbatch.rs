@@ -98,7 +98,6 @@ pub async fn admit(
     contents: &Contents,
     exists: &mut bool,
 ) -> Result<(u64, HpcJobStatus), Error> {
-    let refusal = |error| Error::submission(cause(&error), cluster::plain(error).to_string());
     contents.store(&mut job.spec, client).await.map_err(refusal)?;
     let jobs = &Api::default_namespaced(client.clone());
     *exists = true;
@@ -115,6 +114,13 @@ pub async fn admit(
         (None, Some(id)) => Ok((id, status)),
         (None, None) => Err(Error::submission("The job has no id", verdict(&status).message)),
     }
+}
+
+fn refusal(error: kube::Error) -> Error {
+    // The chart's admission policy words it so.
+    let full = if let kube::Error::Api(status) = &error { status.message.split_once("QueueFull: ") } else { None };
+    let full = full.and_then(|(_, message)| Verdict { rejected: true, reason: "QueueFull", message }.refusal());
+    full.unwrap_or_else(|| Error::submission(cause(&error), cluster::plain(error).to_string()))
 }
 
 fn cause(error: &kube::Error) -> &'static str {

@@ -13,8 +13,6 @@ const OVERDUE_SLACK: Seconds = Seconds(5);
 const PEER_SLACK: Seconds = Seconds(15);
 /// Preparing a pod takes a second or two.
 const SLOW_PREPARATION: Seconds = Seconds(30);
-/// Waiting cannot cure these.
-pub(super) const HOPELESS: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
 
 impl Attempt {
     pub fn diagnose(&self, now: Instant, start_deadline: Seconds) -> Option<Stop> {
@@ -89,7 +87,7 @@ impl Attempt {
         let late = now >= self.decided + deadline;
         let within = || hpcq_slurm::time::format(deadline.0);
         match self.obstacle() {
-            Some((node, obstacle)) if HOPELESS.contains(&obstacle.reason.as_str()) => {
+            Some((node, obstacle)) if obstacle.is_hopeless() => {
                 Some((Cause::StartFailed, format!("its pod cannot start on {node} ({obstacle})")))
             }
             Some((node, obstacle)) if late => {
@@ -131,6 +129,15 @@ impl Attempt {
     fn silence(&self) -> Option<String> {
         let (at, node) = self.slots().filter_map(|slot| Some((slot.lost_by?, &slot.share.node))).max()?;
         Some(format!("{node} does not answer; the attempt ends when it is back, or at {}", crate::clock::timestamp(at)))
+    }
+
+    /// What has kept it from starting for longer than a start takes.
+    pub fn hindrance(&self, now: Instant) -> Option<String> {
+        let failed_pull = self.obstacle().filter(|(_, obstacle)| obstacle.is_failed_pull());
+        let failed_pull = failed_pull.map(|(node, obstacle)| format!("its pod cannot start on {node} ({obstacle})"));
+        let other =
+            || self.obstacle().map(|(node, obstacle)| format!("on {node}, {obstacle}")).or_else(|| self.unprepared());
+        failed_pull.or_else(|| (now >= self.decided + SLOW_PREPARATION).then(other)?)
     }
 
     fn obstacle(&self) -> Option<(&str, &Trouble)> {

@@ -6,6 +6,7 @@ mod placement;
 mod suspect;
 #[cfg(test)]
 mod tests;
+mod times;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -38,6 +39,8 @@ pub struct Attempt {
     pub time_limit: Seconds,
     pub started: Option<Instant>,
     pub ended: Option<Instant>,
+    /// The last sign of life of a node that failed under it. Nothing after that is charged.
+    pub free_from: Option<Instant>,
     pub stop: Option<Stop>,
     /// What its owner has sent it. The job's spec holds these, so a new leader has the same.
     pub signals: Vec<SentSignal>,
@@ -59,7 +62,9 @@ pub struct Slot {
     pub presence: Presence,
     pub uid: String,
     pub requests: Capacity,
+    /// Its times are the API server's.
     pub progress: PodProgress,
+    pub reported: times::ReportedTimes,
     pub orders: Orders,
     pub finished: bool,
     pub has_finalizer: bool,
@@ -120,8 +125,15 @@ impl Attempt {
             self.time_limit = self.time_limit.max(Seconds(own.orders.control.time_limit_seconds.unwrap_or(0)));
             slot.orders = own.orders;
         }
-        let started = own.progress.started.or(slot.progress.started);
-        slot.progress = PodProgress { started, ..own.progress };
+        let reported = &mut slot.reported;
+        (reported.created, reported.started, reported.ended) =
+            (own.created, own.progress.started.or(reported.started), own.progress.ended);
+        reported.was_seen_waiting |= reported.started.is_none();
+        slot.progress = PodProgress {
+            started: slot.progress.started,
+            ended: slot.progress.ended.filter(|_| own.progress.ended.is_some()),
+            ..own.progress
+        };
         (slot.name, slot.uid, slot.requests, slot.finished) = (pod.name, pod.uid, pod.requests, pod.finished);
         (slot.confined, slot.has_finalizer, slot.presence) = (own.confined, own.has_finalizer, Presence::Seen);
         if !slot.observed {
@@ -178,6 +190,7 @@ impl Attempt {
     /// When it began to cost, and for how long. `None` until it has ended, and if its tasks never started.
     pub fn billed(&self) -> Option<(Instant, Seconds)> {
         let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
+        let ended = self.free_from.map_or(ended, |free_from| free_from.min(ended));
         Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
     }
 

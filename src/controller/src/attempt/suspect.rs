@@ -3,7 +3,6 @@
 use hpcq_launcher::protocol::{CONFINEMENT_PATIENCE_SECONDS, Ending};
 use hpcq_sched::{Name, Seconds};
 
-use super::diagnose::HOPELESS;
 use super::{Attempt, Slot};
 use crate::pod::Cause;
 
@@ -16,12 +15,16 @@ const BARRIER_SLACK: u64 = 15;
 pub struct Suspect {
     pub node: Name,
     pub fault: Fault,
+    /// The user's volumes or secrets were involved, so it may happen to that user alone.
+    pub may_be_users: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// Nothing of the job's was involved.
     Node,
+    /// The container that brings the launcher could not be pulled or run.
+    Launcher,
     /// The runtime could not start the job's container.
     Sudden,
     /// The start deadline passed.
@@ -30,7 +33,12 @@ pub enum Fault {
 
 impl Attempt {
     pub fn suspect(&self) -> Option<Suspect> {
-        let suspect = |slot: &Slot, fault| Suspect { node: slot.share.node.clone(), fault };
+        let suspect = |slot: &Slot, fault| {
+            let lacks_volume =
+                slot.progress.obstacle.as_ref().is_none_or(|it| it.reason == "CreateContainerConfigError");
+            let may_be_users = fault == Fault::Launcher || fault == Fault::Slow && lacks_volume;
+            Suspect { node: slot.share.node.clone(), fault, may_be_users }
+        };
         if let Some(slot) = self.unconfined() {
             return Some(suspect(slot, Fault::Node));
         }
@@ -44,9 +52,9 @@ impl Attempt {
             (Some(refusal), _) if RACES.iter().any(|race| refusal.reason.starts_with(race)) => return None,
             (Some(_), _) => Fault::Node,
             _ if slot.progress.stranded => return None,
-            (_, Some(obstacle)) if HOPELESS.contains(&obstacle.reason.as_str()) => return None,
             // It shares the job's memory limit.
-            (_, Some(obstacle)) if slot.progress.installer_blocked && obstacle.reason != "OOMKilled" => Fault::Node,
+            (_, Some(obstacle)) if slot.progress.installer_blocked && obstacle.reason != "OOMKilled" => Fault::Launcher,
+            (_, Some(obstacle)) if obstacle.is_hopeless() && !obstacle.is_failed_pull() => return None,
             _ if slot.finished => Fault::Sudden,
             _ => Fault::Slow,
         };

@@ -122,6 +122,17 @@ impl Attempt {
         Verdict { exit_code, started, ended: self.ended, charge: self.charge(), ..verdict }
     }
 
+    /// `srun` and `salloc` cancel their job when they lose it, which is before anybody knows that its node failed.
+    pub fn verdict_for_client(&self) -> Verdict {
+        let verdict = self.verdict();
+        match self.breakdown().filter(|_| verdict.state == JobState::Cancelled && verdict.started.is_some()) {
+            Some(message) => {
+                Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
+            }
+            None => verdict,
+        }
+    }
+
     /// The head's word, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
     fn report(&self) -> Option<Report> {
         let pods = || self.slots().map(|slot| &slot.progress);

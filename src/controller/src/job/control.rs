@@ -114,6 +114,7 @@ impl JobRecord {
             return;
         }
         self.progress.set_states(&tasks, JobState::Pending);
+        self.progress.forget_exit_codes(&tasks);
         self.progress.change_histories(&tasks, |past| History { restarts: past.restarts.saturating_add(1), ..past });
         let status = &mut *self.status;
         (status.end_time, status.exit_code, status.node_list, status.placement) = (None, None, None, Vec::new());

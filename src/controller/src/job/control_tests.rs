@@ -229,3 +229,20 @@ fn a_signal_reaches_only_the_attempt_that_it_names() {
 
     assert_eq!(counts, [1, 0, 0, 0]);
 }
+
+#[test]
+fn an_arrays_charge_is_the_exact_sum_of_its_tasks_across_leaders() {
+    let mut case = Case::accepted(json!({"array": "0-999"}));
+    for index in 0..1000 {
+        case.start(index);
+        let verdict = Verdict::of_stop(&Stop::at_once(Cause::TimeLimit, String::new(), NOW), true, true);
+        case.job.conclude(index, &Verdict { charge: hpcq_sched::Charge(1000), ..verdict }, NOW);
+        if index == 500 {
+            case.store();
+            case.change_leader();
+        }
+    }
+
+    let status = case.job.status_to_store();
+    assert_eq!((status.charged_milli_core_seconds, status.charged_core_hours), (Some(1_000_000), Some(0.277_778)));
+}

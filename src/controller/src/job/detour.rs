@@ -22,6 +22,11 @@ impl Detour {
         self.until = Some(until);
     }
 
+    /// For a job that fits on no other node.
+    pub fn give_up(&mut self, now: Instant) {
+        (self.nodes, self.until) = (Vec::new(), Some(now));
+    }
+
     pub fn lapse(&mut self, now: Instant) {
         if self.until.is_some_and(|until| until <= now) {
             self.nodes.clear();

@@ -1,6 +1,8 @@
 //! The steps of a job's life. Each one that changes what users see counts a revision.
 
+use hpcq_api::status::Allocated;
 use hpcq_api::status::{JobState, Placement, TaskFailure};
+use hpcq_sched::Share;
 use hpcq_sched::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Start, Waiting};
 
 use super::control::admission_of;
@@ -37,7 +39,7 @@ impl JobRecord {
 
     pub fn note_eligibility(&mut self, eligibility: Eligibility) {
         // To the planner, a job that lacks a mount is held. That is seldom its owner's doing.
-        if self.restraint.blocked.is_some() && !self.meaning.held {
+        if (self.restraint.blocked.is_some() || self.launch_trouble().is_some()) && !self.meaning.held {
             return;
         }
         self.meaning.eligibility = eligibility;
@@ -46,11 +48,24 @@ impl JobRecord {
     }
 
     /// Shows why the job waits. Returns when to call again, if a change had to be put off.
-    pub fn wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
+    ///
+    /// A change of policy can change the reason of every job, so it is stored only for those `near_head`.
+    pub fn wait(&mut self, waiting: &Waiting, near_head: bool, now: Instant) -> Option<Instant> {
+        let (revision, had_reason) = (self.revision, self.status.reason.is_some());
+        let again = self.show_wait(waiting, now);
+        let storing = &mut self.storing;
+        storing.reason_is_behind |= self.revision != revision;
+        let is_wanted = near_head || !had_reason || again.is_none() && std::mem::take(&mut storing.owes_reason);
+        self.revision = revision + u64::from(is_wanted && std::mem::take(&mut storing.reason_is_behind));
+        again
+    }
+
+    fn show_wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
         let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
         let own_reason = self.invalid.clone().map(|message| ("InvalidSpec", message));
         let blocked = self.restraint.blocked.clone().filter(|_| !self.meaning.held);
         let own_reason = own_reason.or(blocked.map(|Blocked(code, message)| (code, message)));
+        let own_reason = own_reason.or_else(|| self.launch_trouble().filter(|_| !self.meaning.held));
         if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {
             self.explain(Some((code, message)));
             return None;
@@ -82,6 +97,7 @@ impl JobRecord {
     /// Gives a pending task its next attempt.
     pub fn start(&mut self, start: &Start, node_list: String) -> History {
         let index = start.task.index;
+        self.show_allocation(&start.shares);
         let earlier = self.progress.history(index);
         let history = History { attempts: earlier.attempts.saturating_add(1), ..earlier };
         self.progress.set_history(index, history);
@@ -97,6 +113,15 @@ impl JobRecord {
         self.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
         history
+    }
+
+    fn show_allocation(&mut self, shares: &[Share]) {
+        let (status, whole) = (&mut *self.status, Some(allocated(shares)));
+        let first = shares.get(..1).filter(|_| shares.len() > 1).map(allocated);
+        if let Some(array) = status.array.as_mut().filter(|_| !self.progress.is_untried()) {
+            array.sizes_differ |= (status.allocated, status.allocated_on_first_node) != (whole, first);
+        }
+        (status.allocated, status.allocated_on_first_node) = (whole, first);
     }
 
     /// Whether this is the attempt whose nodes the status shows.
@@ -139,9 +164,14 @@ impl JobRecord {
     /// Ends a task's current attempt. The verdict has been through [`Self::overrule`].
     pub fn conclude(&mut self, index: u32, verdict: &Verdict, now: Instant) {
         self.note_start(verdict.started);
+        self.stuck_task.take_if(|(stuck, _)| stuck.task.index == index);
+        self.storing.owes_reason = true;
         if verdict.charge > Charge(0) {
-            let earlier = Charge::from_core_hours(self.status.charged_core_hours.unwrap_or(0.0));
-            self.status.charged_core_hours = Some(core_hours(earlier + verdict.charge));
+            let status = &mut *self.status;
+            // Rounded hours would drift, if an array's tasks were added to them one by one.
+            let rounded = || Charge::from_core_hours(status.charged_core_hours.unwrap_or(0.0));
+            let total = status.charged_milli_core_seconds.map_or_else(rounded, Charge) + verdict.charge;
+            (status.charged_milli_core_seconds, status.charged_core_hours) = (Some(total.0), Some(core_hours(total)));
         }
         self.revision += 1;
         if verdict.is_asked_requeue() {
@@ -168,6 +198,9 @@ impl JobRecord {
     fn finish_task(&mut self, index: u32, verdict: &Verdict, now: Instant) {
         self.progress.set_state(index, verdict.state);
         self.status.exit_code = self.status.exit_code.max(verdict.exit_code);
+        if let Some(code) = verdict.exit_code.filter(|code| *code != 0 && self.status.array.is_some()) {
+            self.progress.set_exit_code(index, code);
+        }
         let completed = verdict.state == JobState::Completed;
         match &mut self.status.array {
             None => self.explain((!completed).then(|| (verdict.reason.as_str(), verdict.message.clone()))),
@@ -180,7 +213,7 @@ impl JobRecord {
         if self.status.array.is_some() && self.progress.overall().is_finished() {
             self.explain(self.array_ending());
         }
-        self.note_end(verdict.ended.unwrap_or(now));
+        self.note_end(verdict.ended.map_or(now, |ended| ended.min(now + Seconds(2))));
     }
 
     fn array_ending(&self) -> Option<(&'static str, String)> {
@@ -219,7 +252,7 @@ impl JobRecord {
     fn note_start(&mut self, started: Option<Instant>) {
         if started.is_some() {
             self.status.start_time = self.status.start_time.take().max(started.map(clock::time));
-            self.setback = None;
+            (self.setback, self.stuck_task, self.status.launch_failure) = (None, None, None);
         }
     }
 
@@ -227,5 +260,15 @@ impl JobRecord {
         if self.progress.overall().is_finished() {
             self.status.end_time = Some(clock::time(ended));
         }
+    }
+}
+
+fn allocated(shares: &[Share]) -> Allocated {
+    let sum = |amount: fn(&Share) -> u64| shares.iter().map(amount).fold(0, u64::saturating_add);
+    Allocated {
+        nodes: shares.len() as u64,
+        cpus: sum(|share| if share.cpus > 0 { share.cpus } else { share.cpus_asked }.into()),
+        gpus: sum(|share| share.gpus.into()),
+        memory_mebibytes: sum(|share| share.memory_bytes >> 20),
     }
 }

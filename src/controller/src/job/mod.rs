@@ -7,12 +7,16 @@ mod control;
 mod control_tests;
 mod copy_on_write;
 mod detour;
+mod launch_failure;
 mod life;
 mod progress;
 mod shared;
 mod status;
 pub mod tenancy;
 
+use crate::observe::JobView;
+use hpcq_api::status::DEPENDENCY_SET;
+use hpcq_sched::Outcome;
 use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
@@ -33,6 +37,10 @@ use crate::job::tenancy::{Restraint, Route};
 pub struct JobRecord {
     pub uid: String,
     pub spec: HpcJobSpec,
+    /// The room that it takes in etcd.
+    pub bytes: u64,
+    /// What the limits on the queue count it as.
+    pub counted: crate::state::Stored,
     pub warning: Option<Warning>,
     pub actions: Actions,
     pub progress: CopyOnWrite<Progress>,
@@ -52,6 +60,9 @@ pub struct JobRecord {
     pub detour: detour::Detour,
     /// The last attempt that this leader started.
     newest: Option<AttemptId>,
+    /// While no task of an array has run: the one that is slow to start and why, and the one that failed to.
+    stuck_task: Option<(AttemptId, String)>,
+    failed_task: Option<AttemptId>,
     /// The spec in the planner's terms. Its `tasks` are as on arrival.
     meaning: Job,
     /// The extension that the stored status last had, which may be one that has lapsed here.
@@ -100,6 +111,8 @@ impl JobRecord {
         let mut record = Self {
             uid: object.uid().unwrap_or_default(),
             spec: object.spec.clone(),
+            bytes: 0,
+            counted: Default::default(),
             warning: None,
             actions: Actions::default(),
             progress: CopyOnWrite::default(),
@@ -114,6 +127,8 @@ impl JobRecord {
             restraint: Restraint::default(),
             detour: detour::Detour::default(),
             newest: None,
+            stuck_task: None,
+            failed_task: None,
             meaning: unread,
             stored_extension: None,
             version: object.metadata.resource_version.take().unwrap_or_default(),
@@ -126,11 +141,19 @@ impl JobRecord {
         *record.progress = Progress::pending(tasks.unwrap_or_else(|| IndexSet::from([0])));
         match stored {
             Some(status) => record.resume(status, now),
-            None => record.status.array = record.meaning.array.map(|_| ArrayStatus::default()),
+            None => {
+                record.status.array = record.meaning.array.map(|_| ArrayStatus::default());
+                record.status.dependency_set = object.annotations().get(DEPENDENCY_SET).cloned();
+            }
         }
         record.read_extension(&object);
         record.notice_move(now);
+        record.lift_launch_failure_if_edited();
         record
+    }
+
+    pub fn of(id: JobId, JobView { object, bytes }: JobView, now: Instant) -> Self {
+        Self { bytes, ..Self::new(id, object, now) }
     }
 
     fn resume(&mut self, mut status: HpcJobStatus, now: Instant) {
@@ -158,11 +181,28 @@ impl JobRecord {
             self.spec = object.spec.clone();
             self.read_spec(object);
             self.notice_move(now);
+            self.lift_launch_failure_if_edited();
+            self.storing.owes_reason = true;
             if dependency != self.meaning.dependency {
                 self.learn(status::read_outcomes(self.meaning.dependency.as_ref(), &self.status.dependencies));
             }
         }
         edited
+    }
+
+    /// Forgets what is known of each term, if its owner has set the dependency anew. Returns whether it did.
+    ///
+    /// The outcome of a job that has gone since cannot be found again, and so stays.
+    pub fn reset_dependency(&mut self, mark: Option<&String>, exists: impl Fn(JobId) -> bool) -> bool {
+        if mark.is_none() || mark == self.status.dependency_set.as_ref() {
+            return false;
+        }
+        self.status.dependency_set = mark.cloned();
+        let afresh =
+            |known: &Outcome| if known.target.is_none_or(&exists) { Outcome::default() } else { known.clone() };
+        self.learn(self.meaning.outcomes.iter().map(afresh).collect());
+        self.storing.owes_reason = true;
+        true
     }
 
     pub fn adopt_version(&mut self, version: String) -> bool {
@@ -233,7 +273,11 @@ impl JobRecord {
             request,
             submitted: self.status.queued_time.as_ref().map_or(self.meaning.submitted, clock::instant),
             tasks: self.progress.tasks(last_start.map(clock::instant)),
-            held: self.meaning.held || self.invalid.is_some() || self.restraint.blocked.is_some(),
+            held: self.meaning.held
+                || self.invalid.is_some()
+                || self.restraint.blocked.is_some()
+                || self.status.launch_failure.is_some()
+                || self.stuck_task.is_some(),
             retry_at: self.setback.as_ref().map(|setback| setback.retry_at),
             ..self.meaning.clone()
         }

@@ -6,6 +6,9 @@ use hpcq_api::status::{AttemptGroup, HpcJobStatus, JobState};
 use hpcq_sched::{IndexSet, Instant, Tasks};
 use hpcq_slurm::array::{format_indexes, parse_indexes};
 
+/// Of the exit codes' sets together, so that they add little to a status.
+const MOST_EXIT_CODE_RANGES: usize = 5000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct History {
     pub attempts: u32,
@@ -17,11 +20,13 @@ pub struct Progress {
     states: BTreeMap<JobState, IndexSet>,
     /// Tasks that have had no attempt are left out.
     histories: BTreeMap<History, IndexSet>,
+    /// Of an array's finished tasks, but for 0.
+    exit_codes: BTreeMap<i32, IndexSet>,
 }
 
 impl Progress {
     pub fn pending(tasks: IndexSet) -> Self {
-        Self { states: BTreeMap::from([(JobState::Pending, tasks)]), histories: BTreeMap::new() }
+        Self { states: BTreeMap::from([(JobState::Pending, tasks)]), ..Self::default() }
     }
 
     /// The inverse of [`Self::write`].
@@ -42,7 +47,9 @@ impl Progress {
                 parse_indexes(&group.tasks).ok()?,
             ))
         };
+        let exit_code = |(code, tasks): (&String, &String)| Some((code.parse().ok()?, parse_indexes(tasks).ok()?));
         Some(Self {
+            exit_codes: array.exit_codes.iter().filter_map(exit_code).collect(),
             states: array.states.iter().map(state).collect::<Option<_>>()?,
             histories: array.attempts.iter().map(history).collect::<Option<_>>()?,
         })
@@ -63,6 +70,8 @@ impl Progress {
             attempt: history.attempts,
             restart_count: history.restarts,
         };
+        array.exit_codes =
+            self.exit_codes.iter().map(|(code, tasks)| (code.to_string(), format_indexes(tasks))).collect();
         array.attempts = self.histories.iter().map(group).collect();
     }
 
@@ -111,6 +120,21 @@ impl Progress {
             *self.histories.entry(change(history)).or_default() |= &group & tasks;
         }
         self.histories.retain(|_, group| !group.is_empty());
+    }
+
+    pub fn exit_codes(&self) -> &BTreeMap<i32, IndexSet> {
+        &self.exit_codes
+    }
+
+    pub fn set_exit_code(&mut self, index: u32, code: i32) {
+        if self.exit_codes.values().map(IndexSet::items).sum::<usize>() < MOST_EXIT_CODE_RANGES {
+            self.exit_codes.entry(code).or_default().insert(index);
+        }
+    }
+
+    pub fn forget_exit_codes(&mut self, tasks: &IndexSet) {
+        self.exit_codes.values_mut().for_each(|group| *group = &*group - tasks);
+        self.exit_codes.retain(|_, group| !group.is_empty());
     }
 
     /// No task has had an attempt.

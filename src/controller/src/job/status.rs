@@ -25,6 +25,10 @@ pub struct Storing {
     pub depended_on: bool,
     /// Its first attempt did not wait for its status.
     pub started_ahead: bool,
+    /// The reason for its wait has changed, and is not worth a write by itself.
+    pub reason_is_behind: bool,
+    /// Its owner or an attempt has changed it, so its next reason is stored wherever it is in the queue.
+    pub owes_reason: bool,
 }
 
 impl JobRecord {

@@ -29,7 +29,7 @@ fn scrape(site: &Site) -> Metrics {
 }
 
 fn value(metrics: &Metrics, series: &str) -> Option<f64> {
-    metrics.render().unwrap().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    metrics.render(true).unwrap().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
 #[test]
@@ -106,14 +106,14 @@ fn what_a_user_writes_never_becomes_a_label() {
     let metrics = scrape(&site);
 
     assert_eq!(value(&metrics, r#"hpcq_waiting_jobs{reason="InvalidPartition"}"#), Some(1.0));
-    assert!(!metrics.render().unwrap().contains("invented"));
+    assert!(!metrics.render(true).unwrap().contains("invented"));
 }
 
 #[test]
 fn fifty_thousand_jobs_make_no_more_series_than_one() {
     let mut site = Site::with_nodes(1);
     site.submit(job().held());
-    let (series, mut plan) = (scrape(&site).render().unwrap().lines().count(), hpcq_sched::plan(&site.snapshot));
+    let (series, mut plan) = (scrape(&site).render(true).unwrap().lines().count(), hpcq_sched::plan(&site.snapshot));
     for number in 1..50_000 {
         let job = site.submit(job().held().user(&format!("user-{number}")));
         plan.waiting.push(hpcq_sched::Waiting { job, ..plan.waiting[0].clone() });
@@ -124,7 +124,7 @@ fn fifty_thousand_jobs_make_no_more_series_than_one() {
     metrics.show(Census::take(&site.snapshot, &plan, plan.waiting.iter().map(|_| JobState::Pending), &waits));
 
     assert_eq!(value(&metrics, r#"hpcq_partition_waiting_jobs{partition="main"}"#), Some(50_000.0));
-    assert_eq!(metrics.render().unwrap().lines().count(), series);
+    assert_eq!(metrics.render(true).unwrap().lines().count(), series);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn series_begin_at_zero_and_go_with_their_partition_or_account() {
     metrics.attempts.ended(&"passing".into(), Ending { state: Some(JobState::Completed), ..Ending::default() });
     metrics.show(Watcher::default().census(&site.snapshot));
 
-    assert!(!metrics.render().unwrap().contains("passing"));
+    assert!(!metrics.render(true).unwrap().contains("passing"));
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_leader_that_steps_down_reports_what_a_fresh_standby_does() {
 
     metrics.step_down();
 
-    assert_eq!(metrics.render().unwrap(), Metrics::new().unwrap().render().unwrap());
+    assert_eq!(metrics.render(true).unwrap(), Metrics::new().unwrap().render(true).unwrap());
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn the_reference_has_every_metric_with_its_type_and_labels() {
     let (start, end) = (Some(site.now()), Some(site.now() + days(90)));
     site.account("chem").budget = Some(Budget { total: Some(core_hours(1)), start, end, linearize: true });
     site.snapshot.nodes.values_mut().for_each(|node| node.drain = Some("a fan".into()));
-    let text = scrape(&site).render().unwrap();
+    let text = scrape(&site).render(true).unwrap();
 
     let mut lines = text.lines();
     let mut served = BTreeMap::new();

@@ -1,10 +1,14 @@
 //! Watches the cluster, and reduces each object to what the controller needs.
 
+mod job;
+mod namespace;
 mod node;
 mod pod;
 mod quantity;
 mod report;
 pub mod resources;
+mod runtime_class;
+mod secret;
 pub mod storage;
 mod unread;
 mod user;
@@ -14,14 +18,23 @@ use std::fmt::Debug;
 use std::pin::pin;
 
 use futures::StreamExt;
+use hpcq_api::heartbeat::{Heartbeat, NODE_LEASE_NAMESPACE};
 use hpcq_api::{Account, HpcJob, Partition, Qos, Reservation};
+use hpcq_sched::Name;
+pub use job::JobView;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod};
+use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
+pub use namespace::{NamespaceRule, RuleEffect};
 pub use node::{NodeView, reason_line};
 pub use pod::{Orders, OwnPod, PodProgress, PodView, Trouble};
 use prometheus::IntCounterVec;
 pub use report::{Holding, ReportView};
+pub use runtime_class::RuntimeClassView;
+pub use secret::SecretView;
 use serde::de::DeserializeOwned;
 use storage::{ClaimView, ClassView, VolumeView};
 use tokio::sync::mpsc::Sender;
@@ -29,10 +42,10 @@ use tokio::task::JoinSet;
 use tracing::warn;
 use unread::Lean;
 pub use unread::Unread;
-pub use user::UserView;
+pub use user::{Refusals, UserView};
 
 /// How many kinds must be `Listed` before anything is decided.
-pub const KINDS: usize = 12;
+pub const KINDS: usize = 19;
 
 pub enum Observation {
     Node(Change<NodeView>),
@@ -42,7 +55,12 @@ pub enum Observation {
     Claim(Change<ClaimView>),
     Volume(Change<VolumeView>),
     Class(Change<ClassView>),
-    Job(Change<HpcJob>),
+    RuntimeClass(Change<RuntimeClassView>),
+    Rule(Change<NamespaceRule>),
+    Secret(Change<SecretView>),
+    /// A node's name, and its Lease's latest renewal.
+    Heartbeat(Change<(Name, Option<Heartbeat>)>),
+    Job(Change<JobView>),
     Partition(Change<Partition>),
     Qos(Change<Qos>),
     Account(Change<Account>),
@@ -55,16 +73,38 @@ pub enum Observation {
 
 pub enum Change<T> {
     Seen(Box<T>),
-    /// The uid of a pod, a job or a claim, which may return under the same name; the name of anything else.
+    /// The uid of an object in a namespace, which may return under the same name; the name of anything else.
     Gone(String),
 }
 
 /// The watches run until the returned set is dropped.
-pub fn start(client: &Client, sender: &Sender<Observation>, errors: &IntCounterVec) -> JoinSet<()> {
+pub fn start(
+    client: &Client,
+    sender: &Sender<Observation>,
+    heartbeats: &Sender<Observation>,
+    errors: &IntCounterVec,
+) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    let watch = || Watch { client: client.clone(), sender: sender.clone(), errors: errors.clone() };
-    tasks.spawn(watch().run::<Pod, _, _>(|pod| PodView::of(Lean::into_pod(pod)), Observation::Pod));
-    tasks.spawn(watch().run::<HpcJob, _, _>(Lean::into_job, Observation::Job));
+    let watch =
+        || Watch { client: client.clone(), sender: sender.clone(), errors: errors.clone(), fields: String::new() };
+    tasks.spawn(
+        watch().run::<Pod, _, _>(|pod, bytes| PodView { bytes, ..PodView::of(Lean::into_pod(pod)) }, Observation::Pod),
+    );
+    tasks.spawn(
+        watch().run::<HpcJob, _, _>(|job, bytes| JobView { object: Lean::into_job(job), bytes }, Observation::Job),
+    );
+    tasks.spawn(watch().run::<PartialObjectMeta<Secret>, _, _>(SecretView::of, Observation::Secret));
+    let leases =
+        Watch { sender: heartbeats.clone(), fields: format!("metadata.namespace={NODE_LEASE_NAMESPACE}"), ..watch() };
+    tasks.spawn(
+        leases.run_whole(|lease: Lease| (lease.name_any().into(), Heartbeat::of(&lease)), Observation::Heartbeat),
+    );
+    let service_accounts = Watch { fields: "metadata.name=default".into(), ..watch() };
+    tasks.spawn(service_accounts.run_whole(NamespaceRule::of_service_account, Observation::Rule));
+    tasks.spawn(watch().run_whole(NamespaceRule::of_limit_range, Observation::Rule));
+    tasks.spawn(watch().run_whole(NamespaceRule::of_quota, Observation::Rule));
+    tasks.spawn(watch().run_whole(NamespaceRule::of_role_binding, Observation::Rule));
+    tasks.spawn(watch().run_whole(RuntimeClassView::of, Observation::RuntimeClass));
     tasks.spawn(watch().run_whole::<Node, _>(NodeView::of, Observation::Node));
     tasks.spawn(watch().run_whole(ReportView::of, Observation::Report));
     tasks.spawn(watch().run_whole(UserView::of, Observation::User));
@@ -82,6 +122,8 @@ struct Watch {
     client: Client,
     sender: Sender<Observation>,
     errors: IntCounterVec,
+    /// A field selector. An empty one matches all.
+    fields: String,
 }
 
 impl Watch {
@@ -89,19 +131,20 @@ impl Watch {
     where
         Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        self.run::<Kind, _, _>(reduce, wrap).await;
+        self.run::<Kind, _, _>(|object, _| reduce(object), wrap).await;
     }
 
-    async fn run<Kind, Read, View>(self, reduce: fn(Read) -> View, wrap: fn(Change<View>) -> Observation)
+    /// `reduce` also gets the length of the object's text.
+    async fn run<Kind, Read, View>(self, reduce: impl Fn(Read, u64) -> View, wrap: fn(Change<View>) -> Observation)
     where
         Kind: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
         Read: DeserializeOwned,
     {
         let api = Api::<Unread<Kind>>::all(self.client.clone());
-        let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff());
+        let mut events = pin!(watcher(api, watcher::Config::default().fields(&self.fields)).default_backoff());
         let key = |object: &Unread<Kind>| object.namespace().and(object.uid()).unwrap_or_else(|| object.name_any());
         let seen = |object: Unread<Kind>| match object.read() {
-            Ok(read) => wrap(Change::Seen(Box::new(reduce(read)))),
+            Ok(read) => wrap(Change::Seen(Box::new(reduce(read, object.bytes())))),
             Err(error) => Observation::Unreadable(Box::new(object.object_ref(&())), error.to_string()),
         };
         // After a broken watch, only a comparison with the new list shows what was deleted meanwhile.

@@ -22,6 +22,8 @@ pub const MOST_DEVICES: u32 = 1024;
 pub struct NodeView {
     pub node: hpcq_sched::Node,
     pub not_ready_since: Option<Instant>,
+    /// Its kubelet says that it is not ready, so that time is by its own clock.
+    pub has_said_so: bool,
     /// The type and message of each condition that is true.
     pub conditions: Vec<(String, String)>,
     /// Its runtime can be told to give a container no groups from the image.
@@ -34,6 +36,7 @@ impl NodeView {
         let conditions = status.conditions.unwrap_or_default();
         let ready = conditions.iter().find(|condition| condition.type_ == "Ready");
         let is_ready = ready.is_some_and(|condition| condition.status == "True");
+        let has_said_so = ready.is_some_and(|condition| condition.status == "False");
         let troubled =
             conditions.iter().any(|condition| TROUBLE.contains(&&*condition.type_) && condition.status == "True");
         let state = match (is_ready && !troubled, spec.unschedulable == Some(true)) {
@@ -83,6 +86,7 @@ impl NodeView {
         Self {
             node,
             not_ready_since,
+            has_said_so,
             conditions: holding.map(|condition| (condition.type_, condition.message.unwrap_or_default())).collect(),
             strict_groups: status.features.and_then(|features| features.supplemental_groups_policy) == Some(true),
         }

@@ -18,6 +18,8 @@ pub struct PodView {
     pub requests: Capacity,
     /// The kubelet is done with it, so its resources are free.
     pub finished: bool,
+    /// The room that it takes in etcd.
+    pub bytes: u64,
     /// Present on hpcq's own pods only.
     pub own: Option<Box<OwnPod>>,
 }
@@ -82,6 +84,23 @@ impl Trouble {
         !["DeadlineExceeded", "Evicted"].contains(&self.reason.as_str())
     }
 
+    pub fn is_failed_pull(&self) -> bool {
+        ["ErrImagePull", "ImagePullBackOff"].contains(&self.reason.as_str())
+    }
+
+    /// Waiting cannot cure it. Of failed pulls, those are the ones that the registry has answered with a no.
+    pub fn is_hopeless(&self) -> bool {
+        let answers = [
+            ": not found",
+            "manifest unknown",
+            "name unknown",
+            "pull access denied",
+            "access to the resource is denied",
+        ];
+        let is_refused = self.is_failed_pull() && answers.iter().any(|answer| self.message.contains(answer));
+        is_refused || ["InvalidImageName", "ErrImageNeverPull"].contains(&self.reason.as_str())
+    }
+
     /// The kubelet words its evictions for a pod's own limits so, and those for a full node otherwise.
     pub fn is_disk_limit(&self) -> bool {
         let own_limit = ["exceeds the total limit", "exceeded its local ephemeral storage limit", "exceeds the limit"];
@@ -106,6 +125,7 @@ impl PodView {
             uid: pod.metadata.uid.unwrap_or_default(),
             namespace: pod.metadata.namespace.unwrap_or_default().into(),
             name: pod.metadata.name.unwrap_or_default(),
+            bytes: 0,
             own,
         }
     }

@@ -8,12 +8,17 @@ use hpcq_sched::{Core, Gpu, IndexSet, Name, Pinning, Survey, SurveyedGpu};
 
 use super::node::{MOST_CPUS, MOST_DEVICES};
 
+const MOST_GPU_GROUPS: usize = 4;
+
 #[derive(Debug)]
 pub struct ReportView {
     pub node: Name,
     /// `None` if the report makes no sense, which leaves the node a flat count.
     pub hardware: Option<(Vec<Core>, Survey)>,
     pub unhealthy: Option<String>,
+    pub limits_jobs: bool,
+    pub seccomp_profile: Option<String>,
+    pub gpu_groups: Vec<u32>,
     /// By namespace, then by name.
     pods: HashMap<String, HashMap<String, Holding>>,
 }
@@ -37,7 +42,16 @@ impl ReportView {
             let holding = Holding { cpus: read(pod.cpus), gpus: read(pod.gpus) };
             pods.entry(pod.namespace).or_default().insert(pod.name, holding);
         }
-        Self { node: node.into(), hardware, unhealthy: report.spec.unhealthy, pods }
+        Self {
+            node: node.into(),
+            hardware,
+            unhealthy: report.spec.unhealthy,
+            limits_jobs: report.spec.limits_jobs,
+            // A node's word may choose only among what hpcq would give anyway.
+            seccomp_profile: report.spec.seccomp_profile.filter(|name| name == node_report::SECCOMP_PROFILE),
+            gpu_groups: report.spec.gpu_groups.into_iter().filter(|gid| *gid > 0).take(MOST_GPU_GROUPS).collect(),
+            pods,
+        }
     }
 
     pub fn holding(&self, namespace: &str, pod: &str) -> Option<&Holding> {

@@ -1,5 +1,6 @@
 //! Claims, volumes and storage classes, as far as they decide where a job can run.
 
+use hpcq_api::provision::PROVIDED_LABEL;
 use std::collections::BTreeMap;
 
 use hpcq_sched::{Name, Requirement, Selector};
@@ -14,8 +15,6 @@ use super::quantity;
 /// Tells a provisioner where to make a volume that waits for its first consumer.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
-/// On claims that `hpcq user add` made.
-const PROVIDED_LABEL: &str = "hpcq.io/provided";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClaimView {
@@ -47,6 +46,8 @@ pub struct VolumeView {
     pub available: bool,
     /// A pod's `fsGroup` has no effect on it.
     pub keeps_owners: bool,
+    /// In the form of [`hpcq_api::Provision::directory`].
+    pub directory: Option<String>,
     pub class: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub modes: Vec<String>,
@@ -101,6 +102,10 @@ impl VolumeView {
             claim: spec.claim_ref.and_then(|claim| Some((claim.namespace?.into(), claim.name?))),
             assumed: false,
             keeps_owners: spec.host_path.is_some() || spec.nfs.is_some(),
+            directory: spec
+                .host_path
+                .map(|host| host.path)
+                .or(spec.nfs.map(|nfs| format!("{}:{}", nfs.server, nfs.path))),
             available: mountable && volume.status.and_then(|status| status.phase).as_deref() == Some("Available"),
             class: spec.storage_class_name,
             labels: metadata.labels.unwrap_or_default(),

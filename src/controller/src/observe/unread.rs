@@ -24,6 +24,10 @@ pub struct Unread<Kind> {
 }
 
 impl<Kind> Unread<Kind> {
+    pub fn bytes(&self) -> u64 {
+        self.text.get().len() as u64
+    }
+
     pub fn read<Object: DeserializeOwned>(&self) -> serde_json::Result<Object> {
         serde_json::from_str(self.text.get())
     }
@@ -56,6 +60,10 @@ impl<'de, Kind> Deserialize<'de> for Unread<Kind> {
 impl<Kind: Resource<DynamicType = ()>> Resource for Unread<Kind> {
     type DynamicType = ();
     type Scope = Kind::Scope;
+
+    fn metadata_api() -> bool {
+        Kind::metadata_api()
+    }
 
     fn kind(nothing: &()) -> Cow<'_, str> {
         Kind::kind(nothing)

@@ -1,5 +1,6 @@
 //! A Namespace as a user.
 
+use hpcq_api::users::{QUEUE_FULL, SECRETS_FULL};
 use hpcq_api::{Identity, Invalid};
 use hpcq_sched::Name;
 use k8s_openapi::api::core::v1::Namespace;
@@ -9,11 +10,24 @@ use kube::ResourceExt;
 pub struct UserView {
     pub name: Name,
     pub identity: Result<Identity, Invalid>,
+    pub refusals: Refusals,
+}
+
+/// The reasons for which admission refuses more jobs, and more Secrets of the user's own.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Refusals {
+    pub jobs: Option<String>,
+    pub secrets: Option<String>,
 }
 
 impl UserView {
     pub fn of(namespace: Namespace) -> Self {
         let name = namespace.name_any();
-        Self { identity: Identity::read(&name, namespace.annotations()), name: name.into() }
+        let [jobs, secrets] = [QUEUE_FULL, SECRETS_FULL].map(|key| namespace.annotations().get(key).cloned());
+        Self {
+            identity: Identity::read(&name, namespace.annotations()),
+            refusals: Refusals { jobs, secrets },
+            name: name.into(),
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hpcq_api::nodes::CONFINE;
+use hpcq_api::nodes::{CONFINE, PROCESSES};
+use hpcq_api::users::PROTECTED_LABEL;
 use hpcq_api::{PartitionSpec, PodExtras, Settings};
 use hpcq_launcher::packing;
 use hpcq_launcher::protocol::{self, Launch, OnNode, Payload};
-use hpcq_sched::{Name, Partition, Share, Snapshot, Start, Toleration, short_name};
+use hpcq_sched::{Name, Partition, PreemptMode, Share, Snapshot, Start, Toleration, short_name};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
@@ -16,13 +17,16 @@ use super::{
 use crate::attempt::Slot;
 use crate::job::JobRecord;
 use crate::job::tenancy::Outfit;
-use crate::observe::NodeView;
+use crate::observe::{NodeView, ReportView};
 use crate::text::{cut, shorten};
 
 const LONGEST_LABEL: usize = 63;
 const INSTALLER_MEMORY: u64 = 64 << 20;
 /// A fraction of a CPU keeps the pod Guaranteed without taking an exclusive one.
 const INSTALLER_MILLICPUS: u64 = 900;
+/// Node autoscalers leave alone a node that has a pod with these.
+const DO_NOT_EVICT: [(&str, &str); 2] =
+    [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
 
 /// The cluster as it is when a start is decided.
 pub struct Setting<'a> {
@@ -31,7 +35,9 @@ pub struct Setting<'a> {
     pub partition: &'a Partition,
     pub extras: &'a PartitionSpec,
     pub nodes: &'a HashMap<Name, NodeView>,
+    pub reports: &'a HashMap<Name, ReportView>,
     pub launcher_image: &'a str,
+    pub priority_class: Option<&'a str>,
     pub installation: &'a Installation,
 }
 
@@ -61,6 +67,10 @@ pub struct Blueprint {
     packed_script: Vec<(String, String)>,
     tolerations: Vec<Value>,
     extras: PodExtras,
+    /// It may not be preempted, so Kubernetes should not evict it either.
+    is_protected: bool,
+    priority_class: Option<String>,
+    processes_per_cpu: u64,
     outfit: Outfit,
     launch: Launch,
     /// By rank.
@@ -71,6 +81,9 @@ struct Host {
     name: String,
     on_node: OnNode,
     strict_groups: bool,
+    seccomp_profile: Option<String>,
+    /// Its Node lists the partition's GPU resource, if only as zero.
+    lists_gpu_resource: bool,
 }
 
 /// Unique to an attempt, so that a pod of an earlier one is never taken for it.
@@ -89,11 +102,19 @@ pub fn host_names(shares: &[Share]) -> Vec<String> {
 impl Blueprint {
     pub fn new(job: &JobRecord, start: &Start, outfit: Outfit, setting: &Setting) -> Self {
         let (meaning, spec, names) = (job.meaning(), &job.spec, host_names(&start.shares));
-        let host = |((rank, share), name): ((u32, &Share), &String)| Host {
-            name: name.clone(),
-            on_node: launch::on_node(rank, setting.snapshot.nodes.get(&share.node), share),
-            strict_groups: setting.nodes.get(&share.node).is_some_and(|node| node.strict_groups),
+        let host = |((rank, share), name): ((u32, &Share), &String)| {
+            let (view, report) = (setting.nodes.get(&share.node), setting.reports.get(&share.node));
+            Host {
+                name: name.clone(),
+                on_node: launch::on_node(rank, setting.snapshot.nodes.get(&share.node), report, share),
+                strict_groups: view.is_some_and(|view| view.strict_groups),
+                seccomp_profile: report.and_then(|report| report.seccomp_profile.clone()),
+                lists_gpu_resource: view
+                    .is_some_and(|view| view.node.allocatable.devices.contains_key(&setting.partition.gpu_resource)),
+            }
         };
+        let qos = start.terms.qos.as_ref().and_then(|name| setting.snapshot.qoses.get(name));
+        let is_protected = setting.partition.preemption_under(qos).mode == PreemptMode::Never;
         let launch = launch::common(job, start, &names, &outfit, setting);
         let pack_script = |script: &String| packing::to_variables(protocol::SCRIPT_VARIABLE, script.as_bytes());
         Self {
@@ -105,6 +126,9 @@ impl Blueprint {
             packed_script: spec.script.as_ref().map(pack_script).unwrap_or_default(),
             tolerations: tolerations(&setting.partition.tolerations),
             extras: setting.extras.pods.clone().unwrap_or_default(),
+            is_protected,
+            priority_class: setting.priority_class.filter(|_| is_protected).map(String::from),
+            processes_per_cpu: setting.settings.processes_per_cpu,
             launch,
             outfit,
             hosts: (0..).zip(&start.shares).zip(&names).map(host).collect(),
@@ -114,7 +138,7 @@ impl Blueprint {
     pub fn pod(&self, attempt: &AttemptRecord, rank: u32, slot: &Slot) -> Pod {
         let (share, host) = (&slot.share, &self.hosts[rank as usize]);
         let record = Record { attempt: attempt.clone(), rank, share: share.clone() };
-        let (labels, mut annotations) = (self.labels(attempt, rank), self.annotations(host));
+        let (labels, mut annotations) = (self.labels(attempt, rank), self.annotations(host, share));
         let (record, mut orders) = record.store(metadata::size(&labels) + metadata::size(&annotations));
         annotations.insert(RECORD_ANNOTATION.into(), record);
         orders.extend(packing::to_variables(protocol::NODE_VARIABLE, json!(host.on_node).to_string().as_bytes()));
@@ -122,9 +146,10 @@ impl Blueprint {
         // Every node has the variables, for a command's tasks and for a shell that its user opens there.
         let Payload { script, exported, assigned } = &self.launch.payload;
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
-        // A quota would throttle a job that has its CPUs to itself, or shares them by design.
-        let has_quota = host.on_node.confinement.is_none() && share.cpus > 0 && share.millicpus.is_none();
-        let (volumes, mounts) = volumes::for_job(&self.outfit.mounts, &payload, share.memory_bytes);
+        let (volumes, mounts) =
+            volumes::for_job(&self.outfit.mounts, &payload, share.memory_bytes, self.launch.slurm_commands);
+        // Kubernetes adds the service account's only to a pod that names none.
+        let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.outfit.pull_secrets);
         let pod = json!({
             "metadata": {
                 "name": slot.name,
@@ -146,10 +171,11 @@ impl Blueprint {
                 "terminationGracePeriodSeconds": attempt.kill_grace.0.saturating_add(2).min(i32::MAX as u64),
                 "tolerations": self.tolerations,
                 "runtimeClassName": self.extras.runtime_class_name,
-                "imagePullSecrets": self.launch.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
+                "imagePullSecrets": Vec::from_iter(pull_secrets.map(|name| json!({"name": name}))),
+                "priorityClassName": self.priority_class,
                 "securityContext": self.security_context(host),
-                "initContainers": [self.installer(share, has_quota, orders)],
-                "containers": [self.main_container(attempt, share, has_quota, mounts)],
+                "initContainers": [self.installer(host, share, orders)],
+                "containers": [self.main_container(attempt, host, share, mounts)],
                 "volumes": volumes,
             },
         });
@@ -164,13 +190,19 @@ impl Blueprint {
             ("hpcq.io/node-rank", rank.to_string()),
         ];
         let index = self.launch.array.as_ref().map(|task| ("hpcq.io/array-index", task.index.to_string()));
-        labels.into_iter().chain(index).map(|(key, value)| (key.into(), value)).collect()
+        let protected = self.is_protected.then(|| (PROTECTED_LABEL, "true".into()));
+        labels.into_iter().chain(index).chain(protected).map(|(key, value)| (key.into(), value)).collect()
     }
 
     /// But for the record.
-    fn annotations(&self, host: &Host) -> BTreeMap<String, String> {
+    fn annotations(&self, host: &Host, share: &Share) -> BTreeMap<String, String> {
         let mut annotations = self.extras.annotations.clone().unwrap_or_default();
         annotations.insert("kubectl.kubernetes.io/default-container".into(), MAIN_CONTAINER.into());
+        let processes = self.processes_per_cpu.saturating_mul(launch::cpus(share).max(1).into());
+        annotations.insert(PROCESSES.into(), processes.to_string());
+        for (key, value) in DO_NOT_EVICT.into_iter().filter(|_| self.is_protected) {
+            annotations.entry(key.into()).or_insert(value.into());
+        }
         annotations.extend(host.on_node.confinement.iter().map(|plan| (CONFINE.into(), metadata::confinement(plan))));
         annotations
     }
@@ -181,7 +213,7 @@ impl Blueprint {
             "runAsNonRoot": true,
             "runAsUser": identity.uid,
             "runAsGroup": identity.gid,
-            "supplementalGroups": identity.groups.iter().map(|group| group.id).collect::<Vec<_>>(),
+            "supplementalGroups": Vec::from_iter(identity.groups.iter().map(|group| &group.id).chain(&host.on_node.gpu_groups)),
             // A kubelet rejects this where its runtime lacks it. There the launcher checks instead.
             "supplementalGroupsPolicy": host.strict_groups.then_some("Strict"),
             "fsGroup": self.outfit.needs_ownership.then_some(identity.gid),
@@ -190,10 +222,25 @@ impl Blueprint {
         })
     }
 
-    fn installer(&self, share: &Share, has_quota: bool, orders: Vec<(String, String)>) -> Value {
+    fn resources(&self, host: &Host, share: &Share, millicpus: u64, memory_bytes: u64) -> Resources {
+        // A quota would throttle a job that has its CPUs to itself, or shares them by design.
+        let has_quota = host.on_node.confinement.is_none() && share.cpus > 0 && share.millicpus.is_none();
+        let mut resources = Resources::default();
+        let cpu = if has_quota { &mut resources.limits } else { &mut resources.requests };
+        cpu.insert("cpu".into(), format!("{millicpus}m"));
+        // The namespace's default limit would be too low, and one of all the job's CPUs never binds.
+        if !has_quota && self.outfit.needs_cpu_limit {
+            let limit = (u64::from(launch::cpus(share)) * 1000).max(share.cpu_request());
+            resources.limits.insert("cpu".into(), format!("{limit}m"));
+        }
+        resources.limits.extend((memory_bytes > 0).then(|| ("memory".into(), memory_bytes.to_string())));
+        resources
+    }
+
+    fn installer(&self, host: &Host, share: &Share, orders: Vec<(String, String)>) -> Value {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
-        let mut resources = Resources::new(millicpus, has_quota, memory);
+        let mut resources = self.resources(host, share, millicpus, memory);
         // A pod's disk limit is the highest of its containers', so this keeps the command's copy off the user's.
         let disk = self.outfit.container_disk_bytes.filter(|_| self.launch.slurm_commands);
         resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.command_bytes)));
@@ -203,10 +250,14 @@ impl Blueprint {
         container
     }
 
-    fn main_container(&self, attempt: &AttemptRecord, share: &Share, has_quota: bool, mounts: Vec<Value>) -> Value {
-        let mut resources = Resources::new(share.cpu_request(), has_quota, share.memory_bytes);
+    fn main_container(&self, attempt: &AttemptRecord, host: &Host, share: &Share, mounts: Vec<Value>) -> Value {
+        let mut resources = self.resources(host, share, share.cpu_request(), share.memory_bytes);
         let devices = share.extended_resources(&attempt.gpu_resource);
         resources.limits.extend(devices.iter().map(|(name, count)| (name.to_string(), count.to_string())));
+        // For a ResourceQuota to count. A kubelet ignores a resource that its node does not list.
+        if share.exact_gpus && share.gpus > 0 && !host.lists_gpu_resource {
+            resources.limits.insert(attempt.gpu_resource.to_string(), share.gpus.to_string());
+        }
         resources.limit_disk(self.outfit.container_disk_bytes);
         let vendor_picks =
             (share.gpus > 0 && !share.exact_gpus) || devices.keys().any(|name| name.starts_with("nvidia.com/"));
@@ -216,6 +267,9 @@ impl Blueprint {
         variables.extend((!vendor_picks).then(|| json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})));
         let mut container = container(&self.launch.image, resources, mounts, variables);
         (container["name"], container["command"]) = (MAIN_CONTAINER.into(), json!([protocol::INSTALLED_BINARY, "run"]));
+        if let Some(profile) = &host.seccomp_profile {
+            container["securityContext"]["seccompProfile"] = json!({"type": "Localhost", "localhostProfile": profile});
+        }
         container
     }
 }
@@ -228,14 +282,6 @@ struct Resources {
 }
 
 impl Resources {
-    fn new(millicpus: u64, has_quota: bool, memory_bytes: u64) -> Self {
-        let mut resources = Self::default();
-        let cpu = if has_quota { &mut resources.limits } else { &mut resources.requests };
-        cpu.insert("cpu".into(), format!("{millicpus}m"));
-        resources.limits.extend((memory_bytes > 0).then(|| ("memory".into(), memory_bytes.to_string())));
-        resources
-    }
-
     fn limit_disk(&mut self, bytes: Option<u64>) {
         if let Some(bytes) = bytes {
             // The plan does not count disk, so the kubelet must not either.

@@ -15,6 +15,7 @@ use hpcq_slurm::{array, counts, hostlist, limits};
 use super::Setting;
 use crate::job::JobRecord;
 use crate::job::tenancy::{Outfit, Source};
+use crate::observe::ReportView;
 use crate::text::random_token;
 
 /// All but what differs from node to node.
@@ -124,13 +125,16 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
 }
 
 /// What one pod's node adds.
-pub fn on_node(rank: u32, node: Option<&Node>, share: &Share) -> OnNode {
+pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, share: &Share) -> OnNode {
+    let uses_gpus = share.gpus > 0 || share.gpu_shares > 0;
     let plain = OnNode {
         node_rank: rank,
         memory_mebibytes: share.memory_bytes >> 20,
         gpus: share.gpus,
         simulated_cpus: node.and_then(|node| node.labels.get(SIMULATED_CPUS)).is_some_and(|value| value == "true"),
         threads_per_core: share.threads_per_core,
+        agent_limits_jobs: report.is_some_and(|report| report.limits_jobs),
+        gpu_groups: report.filter(|_| uses_gpus).map(|report| report.gpu_groups.clone()).unwrap_or_default(),
         ..OnNode::default()
     };
     let Some((survey, layout)) = node.and_then(|node| node.survey.as_ref()).zip(share.layout.as_ref()) else {
@@ -155,7 +159,7 @@ pub fn on_node(rank: u32, node: Option<&Node>, share: &Share) -> OnNode {
     }
 }
 
-fn cpus(share: &Share) -> u32 {
+pub fn cpus(share: &Share) -> u32 {
     if share.cpus > 0 { share.cpus } else { share.cpus_asked }
 }
 

@@ -46,7 +46,9 @@ fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, 
         partition: &partition,
         extras: &extras,
         nodes: &HashMap::new(),
+        reports: &HashMap::new(),
         launcher_image: "hpcq",
+        priority_class: Some("hpcq"),
         installation: &Installation::default(),
     };
     let attempt = AttemptRecord {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_SECONDS};
 use hpcq_launcher::protocol;
 use serde_json::{Value, json};
 
@@ -14,7 +15,12 @@ pub fn launcher_mounts() -> Vec<Value> {
 }
 
 /// The pod's volumes, and the mounts of the job's container. `payload` names Secrets.
-pub fn for_job(mounts: &[Mount], payload: &BTreeSet<&String>, memory_bytes: u64) -> (Vec<Value>, Vec<Value>) {
+pub fn for_job(
+    mounts: &[Mount],
+    payload: &BTreeSet<&String>,
+    memory_bytes: u64,
+    reads_queue: bool,
+) -> (Vec<Value>, Vec<Value>) {
     let control = json!({"fieldPath": format!("metadata.annotations['{CONTROL_ANNOTATION}']")});
     let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
     let mut volumes = vec![
@@ -28,6 +34,11 @@ pub fn for_job(mounts: &[Mount], payload: &BTreeSet<&String>, memory_bytes: u64)
         let source = |name: &&String| json!({"secret": {"name": name, "optional": true, "items": [{"key": hpcq_api::payload::KEY, "path": name}]}});
         volumes.push(json!({"name": "payload", "projected": {"sources": Vec::from_iter(payload.iter().map(source))}}));
         mounted.push(json!({"name": "payload", "mountPath": protocol::PAYLOAD_DIRECTORY}));
+    }
+    if reads_queue {
+        let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": TOKEN_FILE});
+        volumes.push(json!({"name": "queue", "projected": {"sources": [{"serviceAccountToken": token}]}}));
+        mounted.push(json!({"name": "queue", "mountPath": TOKEN_DIRECTORY}));
     }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});

@@ -1,5 +1,6 @@
 //! Joins attempts to their pods, their jobs and the snapshot.
 
+use super::finished_pods::FinishedPod;
 use std::collections::HashMap;
 
 use hpcq_api::status::JobState;
@@ -20,6 +21,14 @@ impl State {
             if own.has_finalizer {
                 self.books.skip_ids_through(id.task.job.0);
                 self.attempts.entry(id).or_insert_with(|| Attempt::found(pod.namespace.clone(), &own));
+            }
+            match pod.node.clone().filter(|_| pod.finished && !own.has_finalizer && !own.progress.deleting) {
+                Some(node) => {
+                    let (user, name) = (pod.namespace.clone(), pod.name.clone());
+                    self.finished_pods
+                        .see(pod.uid.clone(), FinishedPod { node, user, name, created: own.created, bytes: pod.bytes });
+                }
+                None => self.finished_pods.forget(&pod.uid),
             }
             let belongs = |attempt: &&mut Attempt| {
                 let in_place = attempt.pods.get(&rank).is_none_or(|slot| slot.name == pod.name);
@@ -44,6 +53,7 @@ impl State {
 
     pub(super) fn forget_pod(&mut self, uid: &str) {
         self.discount_foreign_pod(uid);
+        self.finished_pods.forget(uid);
         let slot = self.own_pods.remove(uid).and_then(|(id, rank)| self.attempts.get_mut(&id)?.pods.get_mut(&rank));
         if let Some(slot) = slot {
             slot.presence = Presence::Gone;
@@ -55,7 +65,11 @@ impl State {
         let mut attempts = std::mem::take(&mut self.attempts);
         attempts.retain(|id, attempt| {
             let had_started = attempt.started.is_some();
+            attempt.convert_times(now, |node| self.clocks.get(node));
             attempt.take_stock(now, |node| self.lost_at(node, now));
+            if attempt.ended.is_none() {
+                attempt.note_silences(|node, end| self.fell_silent(node, end));
+            }
             let starting =
                 |job: &JobRecord| job.is_current(*id) && job.progress.state(id.task.index) == Some(JobState::Starting);
             if !had_started && attempt.started.is_some() && self.jobs.get(&id.task.job).is_some_and(|job| starting(job))
@@ -119,6 +133,12 @@ impl State {
         self.not_ready_since.get(node).map(|since| *since + self.settings.node_lost_after)
     }
 
+    /// Without heartbeats, the node is taken to have lived until it was marked as not ready.
+    fn fell_silent(&self, node: &Name, end: Instant) -> Option<Instant> {
+        let last_heartbeat = self.clocks.get(node).and_then(|clock| clock.fell_silent(end));
+        last_heartbeat.into_iter().chain(self.not_ready_since.get(node).copied()).min()
+    }
+
     fn advance(&mut self, attempt: &mut Attempt, now: Instant) {
         let id = attempt.record.id;
         let job = self.jobs.get_mut(&id.task.job).filter(|job| job.uid == attempt.record.job_uid && job.is_current(id));
@@ -152,8 +172,11 @@ impl State {
             self.show_placement(attempt);
         }
         let Some(job) = self.jobs.get_mut(&id.task.job) else { return };
+        let was_troubled = job.launch_trouble().is_some();
+        job.watch_launch(attempt, now);
         if attempt.ended.is_some() {
-            let verdict = job.overrule(id, attempt.verdict());
+            let has_client = self.clients.has(&job.uid);
+            let verdict = job.overrule(id, if has_client { attempt.verdict_for_client() } else { attempt.verdict() });
             job.conclude(id.task.index, &verdict, now);
             attempt.awaits_revision = job.revision;
             self.announce(attempt, &verdict);
@@ -163,7 +186,7 @@ impl State {
         }
         let (state, note) = attempt.standing(now);
         job.follow(id.task.index, state, attempt.started, note);
-        if job.revision != revision {
+        if job.revision != revision || job.launch_trouble().is_some() != was_troubled {
             self.changed_jobs.insert(id.task.job);
         }
     }

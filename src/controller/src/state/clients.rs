@@ -15,6 +15,10 @@ use super::State;
 pub(super) struct Clients(HashMap<String, (String, Instant)>);
 
 impl Clients {
+    pub(super) fn has(&self, uid: &str) -> bool {
+        self.0.contains_key(uid)
+    }
+
     pub(super) fn see(&mut self, uid: &str, job: &HpcJob, now: Instant) {
         match job.annotations().get(HEARTBEAT_ANNOTATION) {
             Some(beat) if self.0.get(uid).is_some_and(|(last, _)| last == beat) => {}

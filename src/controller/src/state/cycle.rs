@@ -1,5 +1,8 @@
 //! One turn of the scheduler: bring the model up to date, plan, and turn the plan into writes.
 
+use hpcq_sched::{Name, Waiting};
+use hpcq_slurm::sbatch::Verdict;
+use std::collections::HashMap;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -14,6 +17,18 @@ use crate::pod::{Cause, Stop};
 const REFUSAL_DELAY: Seconds = Seconds(2);
 /// Priorities drift with age and decay even when nothing happens.
 const REVIEW_EVERY: Seconds = Seconds(30);
+
+/// Only so many waiting jobs have each new reason stored, which bounds the writes that a change of policy causes.
+const REASONS_STORED: usize = 1000;
+const REASONS_STORED_FOR_A_USER: usize = 20;
+
+/// Whether `sbatch` would take the reason for a mistake, such as a partition or nodes that do not exist.
+fn is_refused_at_a_prompt(waiting: &Waiting) -> bool {
+    // Wording a reason is dear, and only two codes need it.
+    let reason = waiting.reason.code();
+    let is_refused = |message: &str| Verdict { rejected: false, reason, message }.refusal().is_some();
+    is_refused("") || ["Reservation", "ReqNodeNotAvail"].contains(&reason) && is_refused(&waiting.reason.to_string())
+}
 
 impl State {
     pub fn cycle(&mut self, now: Instant) {
@@ -37,12 +52,18 @@ impl State {
         self.post_pod_writes(now);
         self.post_bindings();
         self.post_charges();
+        self.post_missing_claims();
+        self.post_access();
         // None of these holds up a job, and once a second folds a burst into one write.
         if new_second {
             self.post_mirrors();
             self.post_drains(now);
             self.cancel_jobs_of_lost_clients(now);
             self.expire_jobs(now);
+            self.finished_pods.post_deletions(self.settings.keep_finished_pods_per_node, &mut self.outbox);
+            self.delete_unused_payloads(now);
+            self.post_refusals();
+            self.forget_clocks_of_removed_nodes(now);
             self.report_each_second(now);
         }
     }
@@ -79,14 +100,15 @@ impl State {
     }
 
     fn apply(&mut self, plan: &Plan, now: Instant) {
-        for id in &plan.accepted {
+        let undecided = self.undecided(plan, now);
+        for id in plan.accepted.iter().filter(|id| !undecided.contains(id)) {
             self.change_job(*id, |job| job.accept());
         }
         for (id, outcomes) in &plan.outcomes {
             self.change_job(*id, |job| job.learn(outcomes.clone()));
             outcomes.iter().filter_map(|outcome| outcome.target).for_each(|target| self.hurry_status(target));
         }
-        for (id, eligibility) in &plan.eligibility {
+        for (id, eligibility) in plan.eligibility.iter().filter(|(id, _)| !undecided.contains(id)) {
             self.change_job(*id, |job| job.note_eligibility(*eligibility));
         }
         for (id, reason) in &plan.rejected {
@@ -100,9 +122,19 @@ impl State {
         }
         let mut next_review =
             plan.review_at.into_iter().chain((!plan.waiting.is_empty()).then(|| now + REVIEW_EVERY)).min();
-        for waiting in &plan.waiting {
+        let mut ahead = HashMap::<Name, usize>::new();
+        for (place, waiting) in plan.waiting.iter().enumerate().filter(|(_, waiting)| !undecided.contains(&waiting.job))
+        {
             let Some(job) = self.jobs.get_mut(&waiting.job) else { continue };
-            next_review = next_review.into_iter().chain(job.wait(waiting, now)).min();
+            if !job.detour.nodes.is_empty() && is_refused_at_a_prompt(waiting) {
+                job.detour.give_up(now);
+                self.changed_jobs.insert(waiting.job);
+                continue;
+            }
+            let own_ahead = ahead.entry(job.meaning().user.clone()).or_default();
+            let near_head = place < REASONS_STORED || *own_ahead < REASONS_STORED_FOR_A_USER;
+            *own_ahead += 1;
+            next_review = next_review.into_iter().chain(job.wait(waiting, near_head, now)).min();
             if job.stored_revision < job.revision && !job.storing.deferred {
                 self.unstored_jobs.insert(waiting.job);
             }
@@ -110,6 +142,32 @@ impl State {
         if let Some(due) = next_review {
             self.replan_at(due);
         }
+    }
+
+    /// The new jobs that name something which is not there, and which a watch may be about to show.
+    fn undecided(&mut self, plan: &Plan, now: Instant) -> HashSet<JobId> {
+        if plan.accepted.is_empty() {
+            return HashSet::new();
+        }
+        let arrivals: HashSet<_> = plan.accepted.iter().collect();
+        let due = |waiting: &Waiting| {
+            let job = self
+                .jobs
+                .get(&waiting.job)
+                .filter(|job| job.status.admission.is_none() && now < job.first_seen + REFUSAL_DELAY)?;
+            let named = [
+                (&job.spec.partition, &waiting.partition),
+                (&job.spec.qos, &waiting.qos),
+                (&job.spec.account, &waiting.account),
+            ];
+            let is_unresolved = named.iter().any(|(asked, found)| asked.is_some() && found.is_none());
+            let lacks = is_unresolved || job.restraint.blocked.is_some() || is_refused_at_a_prompt(waiting);
+            lacks.then_some((waiting.job, job.first_seen + REFUSAL_DELAY))
+        };
+        let undecided: Vec<_> =
+            plan.waiting.iter().filter(|waiting| arrivals.contains(&waiting.job)).filter_map(due).collect();
+        undecided.iter().for_each(|(_, due)| self.replan_at(*due));
+        undecided.into_iter().map(|(id, _)| id).collect()
     }
 
     pub(super) fn change_job(&mut self, id: JobId, change: impl FnOnce(&mut crate::job::JobRecord)) {

@@ -1,5 +1,9 @@
 //! Nodes, what their agents report, and what pods outside any attempt take from them.
 
+use crate::node_clock::NodeClock;
+use hpcq_api::heartbeat::{Heartbeat, describe_offset};
+use hpcq_sched::Instant;
+use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -52,16 +56,45 @@ fn describe(node: &mut Node, report: &ReportView) {
     node.survey = Some(Arc::new(survey));
 }
 
+pub(super) fn reference(node: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some("Node".into()),
+        name: Some(node.into()),
+        ..Default::default()
+    }
+}
+
 impl State {
     pub(super) fn see_node(&mut self, view: NodeView) {
         let name = view.node.name.clone();
-        match view.not_ready_since {
+        let offset = self.clocks.get(&name).filter(|_| view.has_said_so).map_or(0, NodeClock::offset);
+        match view.not_ready_since.map(|since| Instant(since.0 - offset)) {
             // A change from False to Unknown is no new start.
             Some(since) => drop(self.not_ready_since.entry(name.clone()).or_insert(since)),
             None => drop(self.not_ready_since.remove(&name)),
         }
         self.nodes.insert(name.clone(), view);
         self.assemble_node(&name);
+    }
+
+    /// A node's clock outlives the Node, since the last charge of its jobs is worked out after that has gone.
+    pub(super) fn hear_node(&mut self, name: Name, heartbeat: Option<Heartbeat>) {
+        let Some(heartbeat) = heartbeat else { return };
+        let was_off = self.clocks.get(&name).is_some_and(|clock| clock.offset() != 0);
+        let clock = self.clocks.entry(name.clone()).and_modify(|clock| clock.hear(heartbeat));
+        let offset = clock.or_insert_with(|| NodeClock::new(heartbeat)).offset();
+        if offset != 0 && !was_off {
+            let note = format!(
+                "its clock is {}; jobs' limits and charges allow for that, but set it right",
+                describe_offset(offset)
+            );
+            self.events.warning(reference(&name), "ClockSkew", &note);
+        }
+    }
+
+    pub(super) fn forget_clocks_of_removed_nodes(&mut self, now: Instant) {
+        self.clocks.retain(|name, clock| self.nodes.contains_key(name) || !clock.is_long_silent(now));
     }
 
     pub(super) fn forget_node(&mut self, name: &str) {

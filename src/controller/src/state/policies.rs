@@ -1,5 +1,6 @@
 //! Partitions, QOSes, Accounts and Reservations. One that has no meaning counts as absent, so its jobs wait.
 
+use crate::observe::RuntimeClassView;
 use std::collections::{BTreeMap, HashMap};
 
 use hpcq_api::{Account, Meaning, Partition};
@@ -26,7 +27,34 @@ impl State {
             Change::Gone(name) => (name.clone(), None),
         };
         self.outdated.everybody |= replace(&mut self.tenancy.partitions, name.into(), spec);
-        self.change_policy(change, |snapshot| &mut snapshot.partitions, None);
+        self.change_policy(change, |snapshot| &mut snapshot.partitions, Self::meaning_of_partition);
+    }
+
+    /// With what its RuntimeClass adds to each pod.
+    fn meaning_of_partition(&self, partition: &Partition) -> Result<hpcq_sched::Partition, String> {
+        let mut meaning = partition.meaning().map_err(|invalid| invalid.to_string())?;
+        let class =
+            partition.spec.pods.as_ref().and_then(|pods| self.runtime_classes.get(pods.runtime_class_name.as_ref()?));
+        if let Some(class) = class {
+            meaning.overhead = class.overhead;
+            let labels = class.node_labels.iter().cloned();
+            meaning.selector.0.extend(labels.map(|(key, value)| hpcq_sched::Requirement::In(key, vec![value])));
+        }
+        Ok(meaning)
+    }
+
+    pub(super) fn change_runtime_class(&mut self, change: Change<RuntimeClassView>) {
+        match change {
+            Change::Seen(class) => self.runtime_classes.insert(class.name.clone(), *class),
+            Change::Gone(name) => self.runtime_classes.remove(&name),
+        };
+        for (name, spec) in &self.tenancy.partitions {
+            if let Ok(meaning) = self.meaning_of_partition(&Partition::new(name, spec.clone())) {
+                self.snapshot.partitions.insert(name.clone(), meaning);
+            }
+        }
+        self.mirrors.survey_again();
+        self.replan();
     }
 
     pub(super) fn change_account(&mut self, change: Change<Account>) {
@@ -36,15 +64,27 @@ impl State {
         };
         self.outdated.everybody |= replace(&mut self.tenancy.accounts, name.into(), environment);
         // Without its ledger an account's budget cannot be enforced.
-        let damage = match &change {
-            Change::Seen(account) => self.books.damage(&account.name_any()).map(String::from),
-            Change::Gone(_) => None,
-        };
-        self.change_policy(change, |snapshot| &mut snapshot.accounts, damage);
+        self.change_policy(
+            change,
+            |snapshot| &mut snapshot.accounts,
+            |state, account| match state.books.damage(&account.name_any()) {
+                Some(damage) => Err(damage.into()),
+                None => account.meaning().map_err(|invalid| invalid.to_string()),
+            },
+        );
     }
 
-    /// `fault` is a reason to ignore the object that is not in its own spec.
-    pub(super) fn change_policy<K: Policy>(&mut self, change: Change<K>, shelf: Shelf<K>, fault: Option<String>) {
+    pub(super) fn change_plain_policy<K: Policy>(&mut self, change: Change<K>, shelf: Shelf<K>) {
+        self.change_policy(change, shelf, |_, object| object.meaning().map_err(|invalid| invalid.to_string()));
+    }
+
+    /// `read` gives the object's meaning, or the reason to ignore it.
+    fn change_policy<K: Policy>(
+        &mut self,
+        change: Change<K>,
+        shelf: Shelf<K>,
+        read: fn(&Self, &K) -> Result<K::Output, String>,
+    ) {
         let kind = Name::from(K::kind(&()));
         let (name, meaning) = match change {
             Change::Gone(name) => {
@@ -53,7 +93,7 @@ impl State {
             }
             Change::Seen(object) => {
                 let name = Name::from(object.name_any());
-                let meaning = fault.map_or_else(|| object.meaning().map_err(|invalid| invalid.to_string()), Err);
+                let meaning = read(self, &object);
                 let fault = meaning.as_ref().err().map(|cause| format!("ignored until this is corrected: {cause}"));
                 let (resource, shown) = (ApiResource::erase::<K>(&()), serde_json::json!(object.status()));
                 self.mirrors.see((kind, name.clone()), Mirror { resource, shown, fault });

@@ -13,6 +13,7 @@ impl State {
     /// Squares what the last leader recorded with the pods that exist.
     pub(super) fn recover(&mut self, now: Instant) {
         self.adopt_unrecorded_starts(now);
+        self.attempts.values_mut().for_each(|attempt| attempt.convert_times(now, |node| self.clocks.get(node)));
         for job in self.jobs.values_mut() {
             for index in job.progress.tasks_where(JobState::is_active) {
                 let id =
@@ -47,7 +48,8 @@ impl State {
             let record = &attempt.record;
             let is_disowned = attempt.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Abandoned);
             let Some(object) = self.arrivals.get(&record.job_uid) else { continue };
-            let mut job = JobRecord::new(id.task.job, (**object).clone(), now);
+            let mut job = JobRecord::new(id.task.job, object.object.clone(), now);
+            job.bytes = object.bytes;
             let is_first = (id.number, id.task.index, record.pods) == (1, 0, 1) && job.status.array.is_none();
             if !is_first || is_disowned || job.meaning().user != attempt.user || self.jobs.contains_key(&id.task.job) {
                 continue;

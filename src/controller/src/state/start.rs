@@ -54,10 +54,13 @@ impl State {
             partition,
             extras,
             nodes: &self.nodes,
+            reports: &self.reports,
             launcher_image: &self.launcher_image,
+            priority_class: self.chart.priority_class.as_deref(),
             installation: &self.installation,
         };
         self.starts_decided += 1;
+        self.access.protect(&user);
         let attempt = Attempt {
             record,
             user,

@@ -14,6 +14,14 @@ use crate::writes::{Failure, Reply, Write};
 /// Once a pod holds a job's id, its status may wait so many times as long. Mostly `Running` overtakes it by then.
 const PATIENCE_WITH_A_POD: u32 = 6;
 
+/// etcd keeps each version of an object for minutes, so a large job's status is written less often.
+const BYTES_A_SECOND: u64 = 500_000;
+const LARGE_JOB_BYTES: u64 = 32 << 10;
+
+pub(super) fn pause_after(job: &JobRecord) -> Option<Duration> {
+    (job.bytes > LARGE_JOB_BYTES).then(|| Duration::from_millis(job.bytes * 1000 / BYTES_A_SECOND))
+}
+
 /// Jobs whose status can wait, and since when. It is worded only when it is sent, so it is never out of date.
 #[derive(Default)]
 pub(super) struct Deferred {
@@ -101,6 +109,6 @@ impl State {
 }
 
 fn status_write(job: &mut JobRecord) -> Write {
-    job.storing.begun = true;
+    (job.storing.begun, job.storing.reason_is_behind) = (true, false);
     Write::JobStatus { job: job.metadata(), status: Box::new(job.status_to_store()) }
 }

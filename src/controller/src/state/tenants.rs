@@ -1,5 +1,7 @@
 //! Joins jobs to their users and volumes, before a plan for them is applied.
 
+use crate::observe::Refusals;
+use hpcq_api::Provision;
 use std::collections::HashSet;
 
 use hpcq_api::Identity;
@@ -29,10 +31,17 @@ impl State {
 
     pub(super) fn change_user(&mut self, change: Change<UserView>) {
         match change {
-            Change::Gone(name) => drop(self.tenancy.users.remove(name.as_str())),
+            Change::Gone(name) => {
+                self.tenancy.users.remove(name.as_str());
+                self.access.forget_namespace(&name);
+                self.queue_limits.see_namespace(&name.into(), Refusals::default());
+            }
             Change::Seen(user) => {
-                self.outdated.users.insert(user.name.clone());
-                self.tenancy.users.insert(user.name, user.identity);
+                self.queue_limits.see_namespace(&user.name, user.refusals);
+                if self.tenancy.users.get(&user.name) != Some(&user.identity) {
+                    self.outdated.users.insert(user.name.clone());
+                    self.tenancy.users.insert(user.name, user.identity);
+                }
             }
         }
     }
@@ -113,9 +122,14 @@ impl State {
     /// Returns whether the job's restraint has changed.
     pub(super) fn restrain(&mut self, id: JobId) -> bool {
         let Some(job) = self.jobs.get(&id) else { return false };
-        let restraint =
-            self.restraint(job).unwrap_or_else(|blocked| Restraint { blocked: Some(blocked), ..Restraint::default() });
+        let mut missing = Vec::new();
+        let restraint = self
+            .restraint(job, &mut missing)
+            .unwrap_or_else(|blocked| Restraint { blocked: Some(blocked), ..Restraint::default() });
         let changed = restraint != job.restraint;
+        self.missing_claims
+            .0
+            .extend(missing.into_iter().map(|(name, provision)| ((job.meaning().user.clone(), name), provision)));
         if changed {
             self.change_job(id, |job| job.restraint = restraint);
             // A held job whose reason alone has changed looks the same to the planner.
@@ -125,10 +139,17 @@ impl State {
     }
 
     /// All its routes count, or a job with several partitions could swing between them for ever.
-    fn restraint(&self, job: &JobRecord) -> Result<Restraint, Blocked> {
+    /// The claims that the controller is to make for it go in `missing`.
+    fn restraint(&self, job: &JobRecord, missing: &mut Vec<(String, Provision)>) -> Result<Restraint, Blocked> {
         let (meaning, mut restraint) = (job.meaning(), Restraint::default());
-        for route in &job.routes {
-            for mount in &self.tenancy.outfit(&meaning.user, meaning.id.0, &job.spec, route)?.mounts {
+        self.payloads.check(job)?;
+        // Without both it can run nowhere, and the planner's reason says why.
+        for route in job.routes.iter().filter(|route| route.partition.is_some() && route.account.is_some()) {
+            let mounts = self.tenancy.outfit(&meaning.user, meaning.id.0, &job.spec, route)?.mounts;
+            let provisions = mounts.iter().filter_map(|mount| mount.claim().zip(mount.provision.as_ref()));
+            let absent = provisions.filter(|(name, _)| self.tenancy.storage.claim(&meaning.user, name).is_none());
+            missing.extend(absent.map(|(name, provision)| (name.to_owned(), provision.clone())));
+            for mount in &mounts {
                 let holder = |claim: &ClaimView| self.holder(claim);
                 self.tenancy.storage.restrain(&mut restraint, (&meaning.user, &meaning.request), mount, holder)?;
             }

@@ -29,6 +29,7 @@ pub struct View {
     sources: BTreeMap<JobId, records::Source>,
     users: BTreeMap<Name, User>,
     config: Config,
+    user_namespaces: std::collections::HashSet<Name>,
 }
 
 impl State {
@@ -49,11 +50,16 @@ impl State {
             sources: self.jobs.iter().map(|(id, job)| (*id, records::Source::of(job))).collect(),
             users: users.collect(),
             config: policy::config(&self.settings),
+            user_namespaces: self.user_namespaces(),
         })
     }
 }
 
 impl View {
+    pub fn is_user(&self, namespace: &str) -> bool {
+        self.user_namespaces.contains(namespace)
+    }
+
     fn user(&self, namespace: &str) -> User {
         let unknown = || User { namespace: namespace.into(), login: namespace.into(), ..User::default() };
         self.users.get(namespace).cloned().unwrap_or_else(unknown)

@@ -82,7 +82,7 @@ pub const FIELDS: &[Field<Row>] = &[
     field(' ', "cpus-per-task", "CPUS_PER_TASK", |row, _| count(row.job.cpus_per_task)),
     field(' ', "EligibleTime", "ELIGIBLE_TIME", |row, caller| date(row.eligible(), caller)),
     // As `wait` gives it.
-    field(' ', "exit_code", "EXIT_CODE", |row, _| count(row.ending().0.saturating_mul(256) | row.ending().1)),
+    field(' ', "exit_code", "EXIT_CODE", |row, _| row.ending().map(|(code, signal)| count(code.saturating_mul(256) | signal)).unwrap_or_default()),
     field(' ', "Gres", "TRES_PER_NODE", |row, _| gres(&row.job.gres)),
     field(' ', "MaxNodes", "MAX_NODES", |row, _| count(row.job.max_nodes.map_or(row.size().nodes, u64::from))),
     field(' ', "MinTime", "TIME_MIN", |row, _| span(row.job.time_min_seconds, "0:00")),

@@ -125,7 +125,7 @@ pub struct Part {
     pub account: Option<String>,
     pub time_limit_seconds: Option<u64>,
     pub node_list: Option<String>,
-    /// For one task. Once it has ended, known only where its CPUs were pinned.
+    /// For one task. Not kept for the finished tasks of an array whose tasks were given different sizes.
     pub allocated: Option<Size>,
     /// Known while it runs.
     pub on_first_node: Option<Size>,

@@ -92,7 +92,9 @@ impl Row {
     pub fn size(&self) -> Size {
         let hosts = || Some(hostlist::expand(self.part.node_list.as_deref()?).ok()?.len() as u64);
         let asked = self.job.requested;
-        self.part.allocated.unwrap_or_else(|| Size { nodes: hosts().unwrap_or(asked.nodes), ..asked })
+        // While it completes, only the nodes that it still has count.
+        let size = self.part.allocated.unwrap_or(asked);
+        Size { nodes: hosts().unwrap_or(size.nodes), ..size }
     }
 
     pub fn billing(&self) -> Option<f64> {
@@ -115,28 +117,35 @@ impl Row {
         self.part.exit_code.filter(|code| (129..=192).contains(code)).map(|code| code - 128)
     }
 
-    /// The script's code and the signal that ended it.
-    pub fn ending(&self) -> (i32, i32) {
-        match (self.part.state, self.signal()) {
-            (State::OutOfMemory, _) => (0, 125),
-            (state, _) if !state.is_finished() => (0, 0),
-            (_, Some(signal)) => (0, signal),
-            (state, None) => (self.part.exit_code.unwrap_or((state == State::Failed).into()), 0),
-        }
+    /// The script's code and the signal that ended it. `None` for a failed task whose code was not kept.
+    pub fn ending(&self) -> Option<(i32, i32)> {
+        Some(match (self.part.state, self.signal(), self.part.exit_code) {
+            (State::OutOfMemory, ..) => (0, 125),
+            // Slurm notes a node's failure as the status 1, which its listings read as a signal.
+            (State::NodeFail, ..) => (0, 1),
+            (state, ..) if !state.is_finished() => (0, 0),
+            (_, Some(signal), _) => (0, signal),
+            (State::Failed, _, None) if self.job.array.is_some() && !self.part.never_ran => return None,
+            (state, _, code) => (code.unwrap_or((state == State::Failed).into()), 0),
+        })
     }
 
     pub fn script_exit_code(&self) -> String {
-        let (code, signal) = self.ending();
-        format!("{code}:{signal}")
+        self.ending().map(|(code, signal)| format!("{code}:{signal}")).unwrap_or_default()
     }
 
     /// On sacct's line for the job, where one that was stopped has neither a code nor a signal.
     pub fn exit_code(&self) -> String {
-        if matches!(self.part.state, State::Failed | State::OutOfMemory) {
-            self.script_exit_code()
-        } else {
-            "0:0".into()
+        match self.part.state {
+            State::Failed | State::OutOfMemory => self.script_exit_code(),
+            State::NodeFail => "1:0".into(),
+            _ => "0:0".into(),
         }
+    }
+
+    /// It ran, and what it was given is not kept.
+    pub fn size_is_unknown(&self) -> bool {
+        self.part.state.is_finished() && !self.part.never_ran && self.part.allocated.is_none()
     }
 
     pub fn reason(&self) -> &str {

@@ -23,8 +23,8 @@ pub struct Line {
 pub const FIELDS: &[Field<Line>] = &[
     field("Account", 10, |line, _| or_blank(&line.row.part.account)),
     blank("AdminComment", 15),
-    field("AllocCPUS", 10, |line, _| count(line.size().cpus)),
-    field("AllocNodes", 10, |line, _| count(line.allocated().map_or(0, |size| size.nodes))),
+    field("AllocCPUS", 10, |line, _| raw(line.size().map(|size| size.cpus))),
+    field("AllocNodes", 10, |line, _| raw(if line.row.size_is_unknown() { line.nodes() } else { Some(line.allocated().map_or(0, |size| size.nodes)) })),
     field("AllocTRES", 10, |line, _| or_blank(&line.allocated().map(|size| line.resources(size)))),
     blank("AveCPU", 10), blank("AveCPUFreq", 10), blank("AveDiskRead", 14), blank("AveDiskWrite", 14),
     blank("AvePages", 10), blank("AveRSS", 10), blank("AveVMSize", 10),
@@ -39,7 +39,7 @@ pub const FIELDS: &[Field<Line>] = &[
     field("ElapsedRaw", 10, |line, caller| raw(line.row.elapsed(caller))),
     field("Eligible", 19, |line, caller| date(line.unless_script(line.row.eligible()), caller)),
     field("End", 19, |line, caller| date(line.row.part.end.filter(|_| line.row.has_times()), caller)),
-    field("ExitCode", 8, |line, _| text(if line.is_script { line.row.script_exit_code() } else { line.row.exit_code() })),
+    field("ExitCode", 8, |line, _| text(line.exit_code())),
     field("GID", 6, |line, _| line.of_job(|row| count(row.job.user.gid))),
     field("Group", 9, |line, _| line.of_job(|row| text(row.job.user.group()))),
     field("JobID", -12, |line, _| line.step(line.row.name())),
@@ -51,8 +51,8 @@ pub const FIELDS: &[Field<Line>] = &[
     blank("MaxRSS", 10), blank("MaxRSSNode", 10), blank("MaxRSSTask", 10),
     blank("MaxVMSize", 10), blank("MaxVMSizeNode", 14), blank("MaxVMSizeTask", 14),
     blank("MinCPU", 10), blank("MinCPUNode", 10), blank("MinCPUTask", 10),
-    field("NCPUS", 10, |line, _| count(line.size().cpus)),
-    field("NNodes", 8, |line, _| count(line.size().nodes)),
+    field("NCPUS", 10, |line, _| raw(line.size().map(|size| size.cpus))),
+    field("NNodes", 8, |line, _| raw(line.nodes())),
     field("NodeList", 15, |line, _| {
         let nodes = if line.is_script { first_host(&line.row) } else { line.row.part.node_list.clone() };
         text(nodes.unwrap_or("None assigned".into()))
@@ -63,11 +63,11 @@ pub const FIELDS: &[Field<Line>] = &[
     field("QOS", 10, |line, _| line.of_job(|row| or_blank(&row.part.qos))),
     field("Reason", 22, |line, _| line.of_job(|row| text(row.reason()))),
     unknown("ReqCPUFreq", 10), unknown("ReqCPUFreqGov", 13), unknown("ReqCPUFreqMax", 13), unknown("ReqCPUFreqMin", 13),
-    field("ReqCPUS", 8, |line, _| count(line.requested().cpus)),
+    field("ReqCPUS", 8, |line, _| raw(line.requested().map(|size| size.cpus))),
     field("ReqMem", 10, |line, _| {
         line.of_job(|row| or_blank(&row.job.requested.memory_megabytes.map(|amount| line.memory(amount))))
     }),
-    field("ReqNodes", 8, |line, _| count(line.requested().nodes)),
+    field("ReqNodes", 8, |line, _| raw(line.requested().map(|size| size.nodes))),
     field("ReqTRES", 10, |line, _| line.of_job(|row| text(line.resources(row.job.requested)))),
     field("Reservation", 20, |line, _| line.of_job(|row| or_blank(&row.job.reservation))),
     field("Reserved", 10, |line, caller| line.of_job(|row| span(row.waited(row.eligible(), caller)))),
@@ -128,24 +128,37 @@ impl Line {
         }
     }
 
-    fn size(&self) -> Size {
-        let whole = self.row.size();
-        let share = |amount: u64| amount.div_ceil(whole.nodes.max(1));
-        let memory_megabytes = whole.memory_megabytes.map(share);
-        let even = Size { nodes: 1, cpus: share(whole.cpus), gpus: share(whole.gpus), memory_megabytes };
-        if self.is_script { self.row.part.on_first_node.unwrap_or(even) } else { whole }
+    fn exit_code(&self) -> String {
+        match (self.is_script, self.row.part.state) {
+            (false, _) => self.row.exit_code(),
+            // Nobody saw the script end.
+            (true, State::NodeFail) => String::new(),
+            (true, _) => self.row.script_exit_code(),
+        }
     }
 
-    fn requested(&self) -> Size {
-        if self.is_script { self.size() } else { self.row.job.requested }
+    fn size(&self) -> Option<Size> {
+        let part = &self.row.part;
+        let known = if self.is_script { part.on_first_node } else { part.allocated };
+        known.or_else(|| (!self.row.size_is_unknown()).then(|| self.row.size()))
+    }
+
+    fn nodes(&self) -> Option<u64> {
+        let listed =
+            || self.row.part.node_list.as_ref().map(|_| if self.is_script { 1 } else { self.row.size().nodes });
+        self.size().map(|size| size.nodes).or_else(listed)
+    }
+
+    fn requested(&self) -> Option<Size> {
+        if self.is_script { self.size() } else { Some(self.row.job.requested) }
     }
 
     fn allocated(&self) -> Option<Size> {
-        self.row.part.node_list.as_ref().map(|_| self.size())
+        self.size().filter(|_| self.row.part.node_list.is_some() || self.row.part.allocated.is_some())
     }
 
     fn cpu_seconds(&self, caller: &Caller) -> Option<u64> {
-        Some(self.row.elapsed(caller)?.saturating_mul(self.size().cpus))
+        Some(self.row.elapsed(caller)?.saturating_mul(self.size()?.cpus))
     }
 
     fn memory(&self, amount: u64) -> String {

@@ -1,21 +1,27 @@
 //! What the chart installs.
 
+use crate::queue::client::Queue;
 use hpcq_api::{crd, generated};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
-use kube::api::GetParams;
 
 use super::Examination;
 use crate::admin::CONTROLLER;
 use crate::cluster::plain;
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
-const POLICIES: [&str; 4] = ["hpcq-job-pods", "hpcq-user-claims", "hpcq-user-secrets", "hpcq-account-managers"];
+const POLICIES: [&str; 6] = [
+    "hpcq-job-pods",
+    "hpcq-queue-limits",
+    "hpcq-user-tokens",
+    "hpcq-user-claims",
+    "hpcq-user-secrets",
+    "hpcq-account-managers",
+];
 /// Four times the lease's length, which leaves room for clocks that differ.
 const STALE: SignedDuration = SignedDuration::from_secs(60);
 
@@ -65,13 +71,13 @@ pub async fn controller(visit: &mut Examination) -> anyhow::Result<()> {
     if !held.and_then(|spec| spec.renew_time).is_some_and(|time| is_fresh(time.0)) {
         visit.error("no controller holds the lease, so no job starts or is charged", logs);
     } else if counts.is_some() {
-        let path = format!("/api/v1/namespaces/{namespace}/services/{}/proxy/v1", hpcq_api::queue::SERVICE);
-        let request = client.request_text(kube::core::Request::new(path).get("shares", &GetParams::default())?);
-        let answer = tokio::time::timeout(std::time::Duration::from_secs(10), request).await;
-        if let Err(cause) = answer.map_err(anyhow::Error::from).and_then(|answer| answer.map_err(plain)) {
+        let queue = Queue { client, installed_in: namespace };
+        let answer = tokio::time::timeout(std::time::Duration::from_secs(10), queue.text("config")).await;
+        if let Err(cause) = answer.map_err(anyhow::Error::from).flatten() {
             visit.error(
                 format!("the queue API does not answer through the API server, so squeue fails: {cause}"),
-                "let the API server reach the leader's port 8081; see the chart's value networkPolicy.apiServerAddresses",
+                "let the API server reach port 8081 of the controller's pods: in a firewall or security group between the control \
+ plane and the nodes, as on EKS and private GKE, and in the chart's value networkPolicy.apiServerAddresses",
             );
         }
     }
@@ -98,14 +104,6 @@ pub async fn guards(visit: &mut Examination) -> anyhow::Result<()> {
         if policy.is_none() || !actions.iter().any(|action| action == "Deny") {
             visit.error(format!("the admission policy {name} is not in force"), UPGRADE);
         }
-    }
-    let policy = visit.installation.api::<NetworkPolicy>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
-    let rules = policy.and_then(|policy| policy.spec?.ingress);
-    if rules.is_none_or(|rules| rules.iter().any(|rule| rule.from.as_ref().is_none_or(Vec::is_empty))) {
-        visit.warn(
-            "every pod can read the queue API",
-            "set the chart's values networkPolicy.enabled and networkPolicy.apiServerAddresses",
-        );
     }
     Ok(())
 }

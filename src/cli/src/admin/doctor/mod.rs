@@ -1,5 +1,8 @@
 //! `hpcq doctor`. It only reads.
 
+mod cilium;
+mod clocks;
+mod homes;
 mod installation;
 mod nodes;
 mod policy;
@@ -30,7 +33,7 @@ pub struct Arguments {
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Severity {
-    /// Jobs cannot run, charges may be lost, or a user can get round hpcq.
+    /// Jobs cannot run, charges or files may be lost, or a user can get round hpcq.
     Error,
     Warning,
 }
@@ -100,6 +103,9 @@ pub async fn run(Arguments { strict, json, installation }: Arguments) -> anyhow:
     visit.run("policy", json, policy::objects).await;
     visit.run("nodes", json, nodes::availability).await;
     visit.run("agents", json, nodes::agents).await;
+    visit.run("clocks", json, clocks::check).await;
+    visit.run("network", json, cilium::check).await;
+    visit.run("homes", json, homes::check).await;
     visit.run("users", json, users::check).await;
     visit.run("finalizers", json, policy::finalizers).await;
     if json {

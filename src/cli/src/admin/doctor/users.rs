@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_api::provision::PROVIDED_LABEL;
+use hpcq_api::users::USER_ROLE;
 use hpcq_api::{Identity, identity};
-use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, ResourceQuota};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::{Api, ResourceExt};
 
 use super::{Examination, rights};
-use crate::admin::claims::{PROVIDED_LABEL, Site};
-use crate::admin::user::{USER_LABEL, USER_ROLE};
+use crate::admin::claims::Site;
+use crate::admin::user::USER_LABEL;
 use crate::cluster::list;
 
 struct Surroundings {
@@ -64,6 +66,18 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
             }
         }
     }
+    for quota in list(&Api::<ResourceQuota>::all(client.clone()), "").await? {
+        let (namespace, name) = (quota.namespace().unwrap_or_default(), quota.name_any());
+        let mut hard = quota.spec.and_then(|spec| spec.hard).unwrap_or_default().into_keys();
+        if around.members.contains(&namespace)
+            && hard.any(|resource| resource == "secrets" || resource == "count/secrets")
+        {
+            let message = format!(
+                "the quota {namespace}/{name} counts Secrets, and so limits how many different jobs sbatch can submit"
+            );
+            visit.warn(message, "take secrets out of it; hpcq limits each user's Secrets itself");
+        }
+    }
     for (uid, logins) in logins.into_iter().filter(|(_, logins)| logins.len() > 1) {
         let message = format!("{} share uid {uid}, and so each other's files", Vec::from_iter(logins).join(", "));
         visit.warn(message, "give each a uid with `hpcq user add NAME --uid UID`");
@@ -101,8 +115,13 @@ fn check_user(visit: &mut Examination, namespace: &Namespace, identity: &Identit
     for (claim, need) in needed {
         let subject = format!("the claim {name}/{claim}, which {} mounts,", need.declared_by);
         let Some(found) = around.claims.get(&(name.clone(), claim.clone())) else {
-            let by_hand = format!("create it, or give the mount a provision and run `{add}`");
-            visit.error(format!("{subject} is missing"), if need.provision.is_some() { add.clone() } else { by_hand });
+            if !need.is_made_on_demand {
+                let by_hand = format!("create it, or give the mount a provision and run `{add}`");
+                visit.error(
+                    format!("{subject} is missing"),
+                    if need.provision.is_some() { add.clone() } else { by_hand },
+                );
+            }
             continue;
         };
         if found.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost") {

@@ -1,5 +1,6 @@
 //! Writes a user's objects.
 
+use hpcq_api::provision::{PROVIDED_LABEL, release_volume};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -10,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::manifests::Storage;
-use crate::admin::claims::{PROVIDED_LABEL, is_member};
+use crate::admin::claims::is_member;
 use crate::admin::say;
 use crate::cluster::plain;
 
@@ -57,7 +58,7 @@ pub async fn new_storage(client: &Client, storage: &Storage) -> anyhow::Result<(
         let name = volume["metadata"]["name"].as_str().unwrap_or_default();
         // The volume of a user who was removed still waits for the claim that it had then.
         if volumes.get_opt(name).await.map_err(plain)?.is_some() {
-            let patch = Patch::Merge(json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}}));
+            let patch = Patch::Merge(release_volume());
             volumes.patch(name, &PatchParams::default(), &patch).await.map_err(plain)?;
         }
         object(client, volume).await?;

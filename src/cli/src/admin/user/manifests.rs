@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::{AccessMode, Provision, size_bytes};
+use hpcq_api::Provision;
+use hpcq_api::provision::Manifests;
+use hpcq_api::users::{QUOTA, USER_ROLE};
 use k8s_openapi::api::rbac::v1::Subject;
 use serde_json::{Value, json};
 
+use super::USER_LABEL;
 use super::person::Person;
-use super::{USER_LABEL, USER_ROLE};
-use crate::admin::claims::PROVIDED_LABEL;
-
-pub const QUOTA: &str = "hpcq-user";
-/// A claim must ask for something, even of a volume that has no size.
-const NOMINAL_SIZE: u64 = 1 << 30;
 
 pub fn namespace(person: &Person) -> Value {
     let labels = json!({USER_LABEL: "true", "pod-security.kubernetes.io/enforce": "restricted"});
@@ -42,22 +39,13 @@ pub fn network_policy(namespace: &str) -> Value {
 }
 
 /// Users may create these kinds, and each object takes room in etcd. `chosen` replaces the defaults.
+///
+/// Secrets are left to the controller, which can tell a user's own from those of jobs.
 pub fn quota(namespace: &str, chosen: BTreeMap<String, String>) -> Value {
-    let counts = ["secrets", "configmaps", "persistentvolumeclaims"].map(|kind| (kind.to_owned(), "100".to_owned()));
+    let counts = ["configmaps", "persistentvolumeclaims"].map(|kind| (kind.to_owned(), "100".to_owned()));
     let hard: BTreeMap<_, _> = counts.into_iter().chain(chosen).collect();
     let metadata = json!({"name": QUOTA, "namespace": namespace});
     json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}})
-}
-
-/// A size in whole mebibytes, spelt as the API server stores it.
-pub fn quantity(bytes: u64) -> String {
-    let (mut amount, mut unit) = (bytes.div_ceil(1 << 20), "Mi");
-    for larger in ["Gi", "Ti", "Pi", "Ei"] {
-        if amount.is_multiple_of(1024) {
-            (amount, unit) = (amount / 1024, larger);
-        }
-    }
-    format!("{amount}{unit}")
 }
 
 pub struct Storage {
@@ -68,32 +56,6 @@ pub struct Storage {
 }
 
 pub fn storage(namespace: &str, name: &str, provision: &Provision) -> anyhow::Result<Storage> {
-    let size = json!({"storage": quantity(size_bytes("size", &provision.size)?.unwrap_or(NOMINAL_SIZE))});
-    let (mode, labels) = (provision.access_mode.unwrap_or_default(), json!({PROVIDED_LABEL: "true"}));
-    let mut claim = json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-        "metadata": {"name": name, "namespace": namespace, "labels": labels},
-        "spec": {"accessModes": [mode], "resources": {"requests": size}},
-    });
-    if let Some(class) = &provision.storage_class {
-        claim["spec"]["storageClassName"] = json!(class);
-    }
-    // A missing directory is an error, or a node whose mount has failed would take the user's files on its own disk.
-    let host = provision.host_path.as_ref().map(|path| ("hostPath", json!({"path": path, "type": "Directory"})));
-    let nfs = provision.nfs.as_ref().map(|nfs| {
-        ("nfs", json!({"server": nfs.server, "path": nfs.path, "readOnly": mode == AccessMode::ReadOnlyMany}))
-    });
-    let volume = host.or(nfs).map(|(kind, source)| {
-        // A namespace's name has no dot, so no two users' volumes get one name.
-        let volume = format!("hpcq-{namespace}.{name}");
-        (claim["spec"]["volumeName"], claim["spec"]["storageClassName"]) = (json!(volume), json!(""));
-        json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume, "labels": labels},
-            "spec": {
-                "accessModes": [mode], "capacity": size, "persistentVolumeReclaimPolicy": "Retain", kind: source,
-                "claimRef": {"namespace": namespace, "name": name},
-            },
-        })
-    });
+    let Manifests { volume, claim } = provision.manifests(namespace, name)?;
     Ok(Storage { name: name.into(), volume, claim })
 }

@@ -24,8 +24,6 @@ use super::{Installation, read_text, say};
 use crate::cluster;
 
 pub const USER_LABEL: &str = "hpcq.io/user";
-/// The ClusterRole, and its binding in a user's namespace.
-pub const USER_ROLE: &str = "hpcq-user";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -178,7 +176,7 @@ impl Plan {
 
         let mut quota = present.quota.clone();
         let most = size_bytes("--storage-quota", &add.storage_quota)?;
-        quota.extend(most.map(|bytes| ("requests.storage".into(), manifests::quantity(bytes))));
+        quota.extend(most.map(|bytes| ("requests.storage".into(), hpcq_api::provision::quantity(bytes))));
 
         let user = |name: &String| Subject {
             api_group: Some("rbac.authorization.k8s.io".into()),

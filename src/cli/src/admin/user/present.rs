@@ -1,5 +1,6 @@
 //! What the cluster already holds of a user, so that adding them again undoes nothing.
 
+use hpcq_api::users::{QUOTA, USER_ROLE};
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
@@ -8,8 +9,8 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Resource
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::{Api, Client, ResourceExt};
 
+use super::USER_LABEL;
 use super::person::Person;
-use super::{USER_LABEL, USER_ROLE, manifests};
 use crate::cluster::{list, plain};
 
 #[derive(Default)]
@@ -33,7 +34,7 @@ impl Present {
             refuse_if_occupied(client, name).await?;
         }
         let binding = Api::<RoleBinding>::namespaced(client.clone(), name).get_opt(USER_ROLE).await.map_err(plain)?;
-        let quota = Api::<ResourceQuota>::namespaced(client.clone(), name).get_opt(manifests::QUOTA).await;
+        let quota = Api::<ResourceQuota>::namespaced(client.clone(), name).get_opt(QUOTA).await;
         let hard = quota.map_err(plain)?.and_then(|quota| quota.spec?.hard).unwrap_or_default();
         Ok(Self {
             annotations: namespace.metadata.annotations.unwrap_or_default(),

@@ -78,6 +78,12 @@ impl Storage {
         let Some(name) = mount.claim() else { return Ok(()) };
         let Some(claim) = self.claim(user, name).filter(|claim| !claim.deleting) else {
             let remedy = match mount.granted {
+                _ if mount.provision.is_some() => {
+                    return Err(Blocked(
+                        "ClaimNotBound",
+                        format!("claim {name} is being made; if this lasts, tell an administrator"),
+                    ));
+                }
                 true => format!("an administrator can make it with `hpcq user add {user}`"),
                 false => "create it".into(),
             };

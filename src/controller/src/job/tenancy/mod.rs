@@ -1,6 +1,8 @@
 //! What a job is given because of who runs it, where and for which account: an identity, mounts and variables.
 
 mod claims;
+mod provision;
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -8,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub use claims::{Binding, Restraint, Storage};
 use hpcq_api::{
-    Environment, HpcJobSpec, Identity, Invalid, JobMount, PartitionSpec, Placeholders, SiteMount, size_bytes,
+    Environment, HpcJobSpec, Identity, Invalid, JobMount, PartitionSpec, Placeholders, Provision, SiteMount, size_bytes,
 };
 use hpcq_sched::Name;
 
@@ -20,6 +22,7 @@ pub struct Tenancy {
     pub partitions: HashMap<Name, PartitionSpec>,
     pub accounts: HashMap<Name, Environment>,
     pub storage: Storage,
+    pub rules: rules::NamespaceRules,
 }
 
 /// What a job's references came to, as far as they did.
@@ -43,6 +46,9 @@ pub struct Outfit {
     /// A volume of one node is a fresh file system of root's, until the kubelet gives it to the user's group.
     /// It does that to all volumes of a pod, so never beside a shared one that would follow.
     pub needs_ownership: bool,
+    /// Those of the namespace's service account, one of which may open hpcq's own image.
+    pub pull_secrets: Vec<String>,
+    pub needs_cpu_limit: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +59,8 @@ pub struct Mount {
     pub read_only: bool,
     /// An administrator declared it.
     pub granted: bool,
+    /// How the controller makes its claim, if that is missing.
+    pub provision: Option<Provision>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,14 +87,14 @@ impl Tenancy {
         let values = Placeholders { identity, namespace: user, account: route.account.as_deref().unwrap_or("-"), job };
 
         let granted = environment.mounts.as_deref().unwrap_or_default();
-        let mut mounts: Vec<_> = granted.iter().map(|mount| Mount::granted(mount, values)).collect();
+        let mut mounts: Vec<_> = granted.iter().map(|mount| Mount::granted(mount, values, &self.storage)).collect();
         for own in spec.mounts.iter().flatten().map(Mount::own) {
             self.admit(user, &own, &mounts)?;
             mounts.push(own);
         }
         if !mounts.iter().any(|mount| std::path::Path::new(&identity.home).starts_with(&mount.path)) {
             let (path, source) = (identity.home.clone(), Source::Temporary { bytes: None });
-            mounts.push(Mount { path, source, sub_path: None, read_only: false, granted: true });
+            mounts.push(Mount { path, source, sub_path: None, read_only: false, granted: true, provision: None });
         }
         let writable = |mount: &&Mount| !mount.read_only;
         let claims = mounts.iter().filter(writable).filter_map(|mount| self.storage.claim(user, mount.claim()?));
@@ -103,6 +111,8 @@ impl Tenancy {
                 .collect(),
             container_disk_bytes: identity.container_disk_bytes.or(site_limit),
             needs_ownership: !private.is_empty() && shared.iter().all(|claim| self.storage.keeps_owners(claim)),
+            pull_secrets: self.rules.of(user).flat_map(|rule| &rule.pull_secrets).cloned().collect(),
+            needs_cpu_limit: self.rules.of(user).any(|rule| rule.needs_cpu_limit),
             profile: environment.profile.unwrap_or_default(),
             mounts,
         })
@@ -128,14 +138,16 @@ impl Tenancy {
 }
 
 impl Mount {
-    fn granted(mount: &SiteMount, values: Placeholders) -> Self {
+    fn granted(mount: &SiteMount, values: Placeholders, storage: &Storage) -> Self {
+        let (claim, provision) = storage.claim_for(mount, values).unzip();
         let size = mount.temporary.as_ref().and_then(|temporary| size_bytes("size", &temporary.size).ok()?);
         Self {
             path: values.fill(mount.mount_path.trim_end_matches('/')),
-            source: mount.claim_name().map_or(Source::Temporary { bytes: size }, |name| Source::Claim(name.into())),
+            source: claim.map_or(Source::Temporary { bytes: size }, Source::Claim),
             sub_path: mount.sub_path.as_deref().map(|path| values.fill(path)),
             read_only: mount.read_only.unwrap_or_default(),
             granted: true,
+            provision: provision.flatten().filter(|_| mount.is_made_on_demand(values.identity)),
         }
     }
 
@@ -144,7 +156,7 @@ impl Mount {
             .or(mount.secret.clone().map(Source::Secret))
             .unwrap_or_else(|| Source::ConfigMap(mount.config_map.clone().unwrap_or_default()));
         let (path, read_only) = (mount.mount_path.trim_end_matches('/').into(), mount.read_only.unwrap_or_default());
-        Self { path, source, sub_path: mount.sub_path.clone(), read_only, granted: false }
+        Self { path, source, sub_path: mount.sub_path.clone(), read_only, granted: false, provision: None }
     }
 
     pub fn claim(&self) -> Option<&str> {

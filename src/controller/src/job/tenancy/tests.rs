@@ -52,7 +52,8 @@ fn storage(claim: ClaimView, provisions: bool, volumes: &[(&str, &str, u64)]) ->
 
 fn restraint(storage: &Storage, request: &Request, holder: Option<&Node>) -> Result<Restraint, &'static str> {
     let source = Source::Claim("data".into());
-    let mount = Mount { path: "/data".into(), source, sub_path: None, read_only: false, granted: false };
+    let mount =
+        Mount { path: "/data".into(), source, sub_path: None, read_only: false, granted: false, provision: None };
     let mut restraint = Restraint::default();
     storage.restrain(&mut restraint, ("user-a", request), &mount, |_| holder).map_err(|blocked| blocked.0)?;
     Ok(restraint)

@@ -162,7 +162,7 @@ fn a_dependency_that_can_never_be_met_is_told_by_the_leader_that_finds_it() {
     site.fail(first);
     let plan = hpcq_sched::plan(&site.snapshot);
     let mut jobs = BTreeMap::from([(second, Box::new(record(second, json!({"mailType": "INVALID_DEPEND"}))))]);
-    jobs.get_mut(&second).unwrap().wait(&plan.waiting[0], Instant(0));
+    jobs.get_mut(&second).unwrap().wait(&plan.waiting[0], true, Instant(0));
     let mut leader = JobWatch::default();
 
     assert_eq!(leader.look_at_queue(&jobs, &plan)[0].1.subject, "Job_id=2 Name=md Invalid dependency");

@@ -65,7 +65,7 @@ fn observation(object: &Value) -> Observation {
         "QOS" => Observation::Qos(seen(typed(object))),
         "Account" => Observation::Account(seen(typed(object))),
         "Reservation" => Observation::Reservation(seen(typed(object))),
-        "HpcJob" => Observation::Job(seen(typed(object))),
+        "HpcJob" => Observation::Job(seen(typed::<hpcq_api::HpcJob>(object).into())),
         "Pod" => Observation::Pod(seen(PodView::of(typed(object)))),
         other => panic!("no {other} was expected"),
     }
@@ -104,6 +104,7 @@ impl Site {
         let surroundings = Surroundings {
             settings: Settings::from_yaml(settings.as_str().unwrap()).unwrap(),
             launcher_image: "hpcq".into(),
+            chart: Default::default(),
             installation: Default::default(),
             events: Events::new(client, "test".into()).0,
             metrics: Metrics::new().unwrap(),

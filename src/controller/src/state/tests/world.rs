@@ -67,6 +67,7 @@ impl World {
         let surroundings = Surroundings {
             settings: Settings { keep_finished_count: KEPT, ..Settings::default() },
             launcher_image: "hpcq".into(),
+            chart: Default::default(),
             installation: Default::default(),
             events: Events::new(client, "test".into()).0,
             metrics: Metrics::new().unwrap(),
@@ -86,7 +87,7 @@ impl World {
         self.news
             .push(Observation::Partition(seen(object(named(json!({"default": true, "defaults": {"image": "any"}}))))));
         self.news.push(Observation::Account(seen(object(named(json!({"namespaces": ["user-a"]}))))));
-        self.news.extend(self.jobs.values().map(|job| Observation::Job(seen(job.clone()))));
+        self.news.extend(self.jobs.values().map(|job| Observation::Job(seen(job.clone().into()))));
         self.news.extend(self.pods.values().map(|pod| Observation::Pod(seen(PodView::of(pod.clone())))));
         self.news.extend((0..observe::KINDS).map(|_| Observation::Listed));
         self.account_status = Value::Null;
@@ -99,7 +100,7 @@ impl World {
         let metadata = json!({"name": name, "uid": name, "namespace": "user-a", "generation": 1,
             "resourceVersion": self.next_version(), "creationTimestamp": clock::time(self.now)});
         let job: HpcJob = object(json!({"metadata": metadata, "spec": spec}));
-        self.news.push(Observation::Job(seen(job.clone())));
+        self.news.push(Observation::Job(seen(job.clone().into())));
         self.jobs.insert(name.into(), job);
     }
 
@@ -173,7 +174,7 @@ impl World {
                 return Reply::Stored(Some(object));
             }
             Write::PolicyStatus { resource, status, .. } if resource.kind == "Account" => self.account_status = status,
-            Write::PolicyStatus { .. } => {}
+            Write::PolicyStatus { .. } | Write::CreateDisruptionBudget { .. } => {}
             other => panic!("no {} was expected", other.operation()),
         }
         Reply::Done

@@ -68,9 +68,14 @@ impl View {
             default: partition.default,
             state: state.into(),
             max_time_seconds: limits.max_time.map(|limit| limit.0),
-            default_time_seconds: defaults.time.map(|limit| limit.0),
+            default_time_seconds: defaults
+                .time
+                .or(limits.max_time.is_none().then_some(sched::Defaults::TIME))
+                .map(|limit| limit.0),
             default_qos: defaults.qos.as_deref().map(|name| self.qos_name(name)),
-            default_memory_megabytes: defaults.memory.and_then(megabytes),
+            default_memory_megabytes: megabytes(
+                sched::Request::default().memory_with(defaults, partition.gives_whole_nodes()),
+            ),
             min_nodes: limits.minimum.nodes,
             max_nodes: limits.maximum.nodes,
             priority_tier: partition.priority_tier,

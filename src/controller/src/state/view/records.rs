@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hpcq_api::queue::records::{self, Part, Per, Priority, Record, Size, State};
-use hpcq_api::status::{HpcJobStatus, JobState};
+use hpcq_api::status::{Allocated, HpcJobStatus, JobState};
 use hpcq_sched::{AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Request, Share, TaskId, Waiting, short_name};
-use hpcq_slurm::array::{format_indexes, parse_indexes};
+use hpcq_slurm::array::format_indexes;
 use hpcq_slurm::hostlist;
 
 use super::View;
@@ -56,9 +56,9 @@ struct Facts<'a> {
     uid: &'a str,
     progress: &'a Progress,
     stored: Part,
-    exit_codes: BTreeMap<u32, i32>,
-    /// Host lists, each with its CPUs.
-    placement: Vec<[&'a str; 2]>,
+    exit_codes: BTreeMap<i32, IndexSet>,
+    /// What each task was given in all and on its first node, if that is known.
+    given: Option<(Size, Size)>,
     batch: bool,
     held: bool,
 }
@@ -83,21 +83,31 @@ impl<'a> Facts<'a> {
             (stored.start, stored.restarts) =
                 (status.start_time.as_ref().map(|time| time.0), job.progress.history(0).restarts);
         }
-        let exit_codes = failures.filter_map(|failure| Some((failure.index, failure.exit_code?))).collect();
-        let placement = status.placement.iter().filter(|_| status.array.is_none());
-        let placement = placement.map(|it| [it.nodes.as_str(), it.cpus.as_str()]).collect();
-        Self { uid: &job.uid, progress: &job.progress, stored, exit_codes, placement, batch: job.batch, held: job.held }
-    }
-
-    /// What it had, if it was pinned on all its nodes.
-    fn had(&self, requested: Size) -> Option<Size> {
-        let count = |hosts: &str| Some(hostlist::expand(hosts).ok()?.len() as u64);
-        let (mut nodes, mut cpus) = (0, 0);
-        for [hosts, each] in &self.placement {
-            let (hosts, each) = (count(hosts)?, parse_indexes(each).ok().filter(|each| !each.is_empty())?);
-            (nodes, cpus) = (nodes + hosts, cpus + hosts * each.len());
+        let mut exit_codes = job.progress.exit_codes().clone();
+        for (index, code) in failures.filter_map(|failure| Some((failure.index, failure.exit_code?))) {
+            exit_codes.entry(code).or_default().insert(index);
         }
-        (nodes == count(self.stored.node_list.as_deref()?)?).then_some(Size { nodes, cpus, ..requested })
+        let size = |it: Allocated| Size {
+            nodes: it.nodes,
+            cpus: it.cpus,
+            gpus: it.gpus,
+            memory_megabytes: Some(it.memory_mebibytes),
+        };
+        let alike = status.allocated.filter(|_| status.array.as_ref().is_none_or(|array| !array.sizes_differ));
+        let given = alike.map(|whole| (size(whole), size(status.allocated_on_first_node.unwrap_or(whole))));
+        Self { uid: &job.uid, progress: &job.progress, stored, exit_codes, given, batch: job.batch, held: job.held }
+    }
+}
+
+/// Slurm's reason for a task of an array, whose own is not stored.
+fn reason_for_end(state: JobState, exit_code: Option<i32>) -> Option<&'static str> {
+    match state {
+        JobState::Failed if exit_code.is_some() => Some("NonZeroExitCode"),
+        JobState::Timeout => Some("TimeLimit"),
+        JobState::OutOfMemory => Some("OutOfMemory"),
+        JobState::NodeFail => Some("NodeDown"),
+        JobState::Preempted => Some("Preempted"),
+        _ => None,
     }
 }
 
@@ -125,8 +135,8 @@ impl View {
             let (job, facts) = (self.snapshot.jobs.get(&id)?, &Facts::of(self.sources.get(&id)?));
             let (submission, mut parts) =
                 (self.submission(job, facts), self.parts(job, facts, waits.get(&id).copied()));
-            for part in parts.iter_mut().filter(|part| part.state.is_finished()) {
-                part.allocated = facts.had(submission.requested);
+            for part in parts.iter_mut().filter(|part| part.state.is_finished() && !part.never_ran) {
+                (part.allocated, part.on_first_node) = facts.given.unzip();
             }
             Some(Record { job: submission, parts })
         };
@@ -138,10 +148,13 @@ impl View {
         let hosts = |list: &hpcq_sched::HostList| (!list.is_empty()).then(|| list.to_string());
         let partition = facts.stored.partition.as_deref().and_then(|name| self.snapshot.partitions.get(name));
         let defaults = partition.map(|partition| &partition.defaults);
-        let memory = request.memory.or(defaults.and_then(|defaults| defaults.memory)).and_then(megabytes);
+        let is_exclusive = request.exclusive || partition.is_some_and(|partition| partition.gives_whole_nodes());
+        let memory_of =
+            |part: &Request| megabytes(part.memory_with(defaults.unwrap_or(&Default::default()), is_exclusive));
+        let memory = memory_of(request);
         let (mut tasks, mut requested) = size(request, memory);
         for component in &request.components {
-            let (more_tasks, more) = size(component, component.memory.and_then(megabytes));
+            let (more_tasks, more) = size(component, memory_of(component));
             (tasks, requested) = (tasks.saturating_add(more_tasks), sum(requested, more));
         }
         let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
@@ -196,7 +209,9 @@ impl View {
             let part = |tasks: &IndexSet| {
                 let mut part =
                     Part { state, indexes: job.array.map(|_| format_indexes(tasks)), ..facts.stored.clone() };
-                part.reason.take_if(|_| job.array.is_some() && own != JobState::Pending);
+                if job.array.is_some() && own != JobState::Pending {
+                    part.reason = reason_for_end(own, None).map(String::from);
+                }
                 let never_ran = || tasks.iter().all(|index| facts.progress.history(index).attempts == 0);
                 Part { never_ran: own.is_finished() && never_ran(), ..part }
             };
@@ -205,8 +220,13 @@ impl View {
                 parts.extend(tasks.iter().map(task));
                 continue;
             }
-            for (&index, &code) in facts.exit_codes.iter().filter(|(index, _)| tasks.remove(**index)) {
-                parts.push(Part { exit_code: Some(code), ..part(&IndexSet::from([index])) });
+            for (&code, with_code) in facts.exit_codes.iter().filter(|_| own.is_finished()) {
+                let with_code = with_code & &tasks;
+                if !with_code.is_empty() {
+                    let reason = reason_for_end(own, Some(code)).map(String::from);
+                    parts.push(Part { exit_code: Some(code), reason, ..part(&with_code) });
+                    tasks = tasks - with_code;
+                }
             }
             if !tasks.is_empty() {
                 parts.push(if own == JobState::Pending { waiting(part(&tasks), wait) } else { part(&tasks) });
@@ -233,8 +253,9 @@ impl View {
             partition: Some(attempt.terms.partition.to_string()),
             time_limit_seconds: Some(attempt.terms.time_limit.0),
             node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
-            allocated: attempt.shares.iter().map(held).reduce(sum),
-            on_first_node: attempt.shares.first().map(held),
+            // An attempt's shares go one by one as its pods end.
+            allocated: facts.given.map(|given| given.0).or_else(|| attempt.shares.iter().map(held).reduce(sum)),
+            on_first_node: facts.given.map(|given| given.1).or_else(|| attempt.shares.first().map(held)),
             start: attempt.started.map(clock::timestamp),
             restarts: history.restarts,
             ..part

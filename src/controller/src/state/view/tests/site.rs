@@ -95,6 +95,7 @@ impl Site {
         let surroundings = Surroundings {
             settings: Settings { cluster_name: "lab".into(), ..settings },
             launcher_image: "hpcq".into(),
+            chart: Default::default(),
             installation: Default::default(),
             events: Events::new(client, "test".into()).0,
             metrics: Metrics::new().unwrap(),
@@ -121,7 +122,7 @@ impl Site {
     fn change(&mut self, mut job: HpcJob) {
         job.metadata.generation = Some(job.metadata.generation.unwrap_or(0) + 1);
         job.metadata.resource_version = Some(self.next_version());
-        self.news.push(Observation::Job(seen(job.clone())));
+        self.news.push(Observation::Job(seen(job.clone().into())));
         self.jobs.insert(job.name_any(), job);
         self.settle();
     }

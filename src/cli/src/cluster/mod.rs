@@ -1,5 +1,7 @@
 //! Reaching the cluster, and finding a job in it.
 
+mod kubeconfig;
+
 use anyhow::{Context, anyhow};
 use hpcq_api::HpcJob;
 use kube::api::ListParams;
@@ -11,7 +13,7 @@ pub async fn connect() -> anyhow::Result<Client> {
         let config = Config::incluster().context("cannot use the job's service account")?;
         return Ok(Client::try_from(config)?);
     }
-    Client::try_default().await.map_err(|error| anyhow!("cannot find a cluster; set KUBECONFIG ({error})"))
+    Client::try_from(kubeconfig::read().await?).context("cannot use the kubeconfig")
 }
 
 /// The API server's own words, without the client library's dump of its answer.

@@ -1,0 +1,53 @@
+{{- /* OpenShift's default constraints choose each pod's uid themselves, and allow no host paths. */}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+# For the controller's pods and the job pods that it creates: Kubernetes' restricted level, under any uid but root's.
+apiVersion: security.openshift.io/v1
+kind: SecurityContextConstraints
+metadata:
+  name: hpcq
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+allowHostDirVolumePlugin: false
+allowHostIPC: false
+allowHostNetwork: false
+allowHostPID: false
+allowHostPorts: false
+allowPrivilegeEscalation: false
+allowPrivilegedContainer: false
+readOnlyRootFilesystem: false
+requiredDropCapabilities: [ALL]
+runAsUser: {type: MustRunAsNonRoot}
+seLinuxContext: {type: MustRunAs}
+fsGroup: {type: RunAsAny}
+supplementalGroups: {type: RunAsAny}
+seccompProfiles: [runtime/default, localhost/hpcq/job.json]
+volumes: [configMap, downwardAPI, emptyDir, persistentVolumeClaim, projected, secret]
+{{- $grants := dict "hpcq-controller" "hpcq" }}
+{{- if .Values.agent.enabled }}
+{{- $_ := set $grants "hpcq-agent" "privileged" }}
+{{- end }}
+{{- range $account, $constraints := $grants }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $account }}-scc
+  labels:
+    {{- include "hpcq.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [{{ $constraints }}]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $account }}-scc
+  labels:
+    {{- include "hpcq.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $account }}-scc}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,121 @@
+//! Who is calling. A caller shows a token, and the API server says whose it is.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_HEADER};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+/// A token that is revoked, as by the end of its pod, works for at most this much longer.
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
+const MOST_REMEMBERED: usize = 10_000;
+const LONGEST_TOKEN: usize = 8192;
+/// Callers with made-up tokens must not crowd out the scheduler's own requests.
+const REVIEWS_AT_ONCE: usize = 4;
+
+#[derive(Clone)]
+pub struct Callers {
+    client: Client,
+    /// The namespace of each token that passed, and when it did.
+    known: Arc<Mutex<HashMap<String, (String, Instant)>>>,
+    reviews: Arc<Semaphore>,
+}
+
+/// An answer in the form of the API server's own, so that clients show its message.
+pub struct Refusal(pub StatusCode, pub String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": self.0.as_u16(), "message": self.1});
+        (self.0, Json(status)).into_response()
+    }
+}
+
+fn token<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().filter(|token| (1..=LONGEST_TOKEN).contains(&token.len()))
+}
+
+impl Callers {
+    pub fn new(client: Client) -> Self {
+        Self { client, known: Arc::default(), reviews: Arc::new(Semaphore::new(REVIEWS_AT_ONCE)) }
+    }
+
+    /// Only administrators can get a token there.
+    pub fn is_own_namespace(&self, namespace: &str) -> bool {
+        namespace == self.client.default_namespace()
+    }
+
+    /// The namespace whose service account `default` the caller speaks for.
+    pub async fn namespace(&self, headers: &HeaderMap) -> Result<String, Refusal> {
+        let unknown = |cause: &str| {
+            let remedy = format!(
+                "use `hpcq api`, or send the output of `kubectl create token default --audience {TOKEN_AUDIENCE}` in the header {TOKEN_HEADER}"
+            );
+            Refusal(StatusCode::UNAUTHORIZED, format!("{cause}; {remedy}"))
+        };
+        let token = token(headers, TOKEN_HEADER).ok_or_else(|| unknown("the request has no token"))?;
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((namespace, _)) = known().get(token).filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
+            return Ok(namespace.clone());
+        }
+        let user = self.review(token, Some(TOKEN_AUDIENCE)).await;
+        let user =
+            user.map_err(|error| Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the token: {error}")))?;
+        let name = user.and_then(|user| user.username).unwrap_or_default();
+        let namespace = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.strip_suffix(":default"));
+        let namespace = namespace.ok_or_else(|| unknown("the token has expired, or is not for hpcq"))?;
+        let mut known = known();
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.insert(token.into(), (namespace.into(), Instant::now()));
+        Ok(namespace.into())
+    }
+
+    /// An administrator, or a scraper whose ordinary token may list Accounts.
+    pub async fn may_read_accounts(&self, headers: &HeaderMap) -> bool {
+        let Some(bearer) =
+            token(headers, header::AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer "))
+        else {
+            return self.namespace(headers).await.is_ok_and(|namespace| self.is_own_namespace(&namespace));
+        };
+        let Ok(Some(user)) = self.review(bearer, None).await else { return false };
+        let (group, resource, verb) = (Some("hpcq.io".into()), Some("accounts".into()), Some("list".into()));
+        let resource_attributes = Some(ResourceAttributes { group, resource, verb, ..Default::default() });
+        let spec = SubjectAccessReviewSpec {
+            user: user.username,
+            groups: user.groups,
+            uid: user.uid,
+            extra: user.extra,
+            resource_attributes,
+            ..Default::default()
+        };
+        let review = SubjectAccessReview { spec, ..Default::default() };
+        let answer = Api::all(self.client.clone()).create(&PostParams::default(), &review).await;
+        answer.is_ok_and(|answer| answer.status.is_some_and(|status| status.allowed))
+    }
+
+    async fn review(&self, token: &str, audience: Option<&str>) -> kube::Result<Option<UserInfo>> {
+        let _turn = self.reviews.acquire().await;
+        let spec =
+            TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|audience| vec![audience.into()]) };
+        let review = Api::all(self.client.clone())
+            .create(&PostParams::default(), &TokenReview { spec, ..Default::default() })
+            .await?;
+        let status = review.status.filter(|status| status.authenticated == Some(true));
+        // An authenticator that knows nothing of audiences passes a token without naming any.
+        let is_meant = |audiences: &Option<Vec<String>>| {
+            audience.is_none_or(|ours| audiences.iter().flatten().any(|it| it == ours))
+        };
+        Ok(status.filter(|status| is_meant(&status.audiences)).and_then(|status| status.user))
+    }
+}
