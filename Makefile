@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade chaos endurance clients bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -55,6 +55,9 @@ power9: ## Run the ppc64le build on an emulated Power9
 
 upgrade: ## Upgrade the release to this checkout while jobs run, on a fresh cluster, and recount them
 	@e2e/upgrade/run
+
+large-array: ## Run 2,000 tasks of a 1 MB script on one node, on the cluster that is up; TASKS=n changes that
+	@e2e/check e2e a_node_runs_a_large_array --ignored --nocapture
 
 chaos: ## Run 2,000 jobs among faults and recount them; JOBS=n changes that
 	@e2e/chaos

@@ -13,3 +13,8 @@ agent:
     command: [/bin/sh, -c, "! cat /run/hpcq/unhealthy 2>/dev/null"]
     interval: 2s
     timeout: 5s
+settings:
+  environment:
+    mounts:
+      # Each user sees only their own folder of the nodes' shared one.
+      - {name: home, mountPath: "/home/{user}", claim: homes, subPath: "{user}", provision: {hostPath: /var/lib/shared/home}}

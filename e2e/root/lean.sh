@@ -14,7 +14,8 @@ start_lean() { # PROGRAM...
 # These two run until the cluster is removed, which ends every process in its cgroup.
 run_agent() { # NODE
   on "$1" env -i KUBECONFIG="$STATE/pki/admin.kubeconfig" "$STATE/bin/hpcq-agent" run \
-    --node-name "$1" --node-address "$(node_address "$1")" --host-root / --device-plugin never
+    --node-name "$1" --node-address "$(node_address "$1")" --host-root / --device-plugin never \
+    --cgroup-directory /sys/fs/cgroup --seccomp-directory /var/lib/kubelet/seccomp
 }
 
 run_controller() { # OPTION...

@@ -1,7 +1,7 @@
 //! The installed controller, for tests that have the cluster to themselves.
 
 use crate::programs::run;
-use crate::{Tenant, eventually, get, kubectl, repository, try_kubectl, until};
+use crate::{Tenant, eventually, get, kubectl, repository, until};
 
 pub const SYSTEM: &str = "hpcq-system";
 const REPLICAS: &str = "--selector=app.kubernetes.io/component=controller";
@@ -61,13 +61,7 @@ impl<'a> Controller<'a> {
     }
 
     pub fn metrics() -> String {
-        let scrape = || {
-            try_kubectl(&[
-                "get",
-                "--raw",
-                &format!("/api/v1/namespaces/{SYSTEM}/pods/{}:8080/proxy/metrics", Self::leader()),
-            ])
-        };
+        let scrape = || crate::try_run("hpcq", &["api", "/metrics"], "");
         eventually("the metrics", scrape)
     }
 

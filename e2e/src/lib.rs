@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use controller::{Controller, SYSTEM};
 pub use job::Job;
-pub use programs::{cluster, get, hpcq, kubectl, repository, try_kubectl, try_run};
+pub use programs::{cluster, get, hpcq, kubectl, repository, run, try_kubectl, try_run};
 use serde_json::Value;
 pub use tenant::Tenant;
 pub use turn::{Part, Turn};

@@ -76,11 +76,16 @@ impl Tenant {
 
     /// With the user's own rights.
     pub fn hpcq(&self, arguments: &[&str]) -> Result<String, String> {
+        self.hpcq_with(&[], arguments)
+    }
+
+    /// The same, with these variables exported, each as `NAME=VALUE`.
+    pub fn hpcq_with(&self, variables: &[&str], arguments: &[&str]) -> Result<String, String> {
         let mut config: Value =
             serde_json::from_str(&kubectl(&["config", "view", "--minify", "--flatten", "-o=json"])).unwrap();
         config["users"][0]["user"]["as"] = self.name.as_str().into();
         config["contexts"][0]["context"]["namespace"] = self.name.as_str().into();
-        try_run("env", &[&["KUBECONFIG=/dev/stdin", "hpcq"], arguments].concat(), &config.to_string())
+        try_run("env", &[variables, &["KUBECONFIG=/dev/stdin", "hpcq"], arguments].concat(), &config.to_string())
     }
 
     /// Applies a job as the user. `spec` is YAML, laid over a small job in the partition `wide`.

@@ -85,14 +85,24 @@ fn a_job_on_a_lost_node_is_requeued_elsewhere() {
     assert_eq!(job.reaches("Running")["nodeList"], "node-3");
     blocker.open_gate();
 
+    let started = hpcq_e2e::seconds(&job.status()["startTime"]);
+    let last_heartbeat =
+        || hpcq_e2e::seconds(&hpcq_e2e::get(&["lease", "node-3", "-n", "kube-node-lease"])["spec"]["renewTime"]);
+    until("a heartbeat during the job", last_heartbeat, |at| *at > started + 1);
     cluster(&["stop-kubelet", "node-3"]);
+    let stopped = jiff::Timestamp::now().as_second();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| job.reaches("Completed")));
     cluster(&["resume-kubelet", "node-3"]);
 
     let status = outcome.unwrap();
     assert_eq!((&status["nodeList"], &status["attempt"]), (&"node-2".into(), &2.into()));
     until("the lost pod to go", || job.pods().len(), |count| *count == 1);
-    assert!(status["chargedCoreHours"].as_f64().unwrap() * 3600.0 > 20.0, "the lost attempt counts too: {status}");
+    let (start, end) = job.spans()[0];
+    let lost = status["chargedMilliCoreSeconds"].as_i64().unwrap() / 1000 - (end - start);
+    assert!(
+        (2..=stopped - started).contains(&lost),
+        "the lost attempt counts up to its node's last heartbeat: {status}"
+    );
     until(
         "node-3 to be back",
         || hpcq_e2e::get(&["node", "node-3"])["status"]["allocatable"].clone(),

@@ -1,16 +1,25 @@
 //! End-to-end tests: real kubelets, the installed chart and its RBAC, and jobs applied with a user's rights.
 
+mod access;
 mod agent;
 mod arrays;
+mod bounds;
 mod controller;
 mod endings;
+mod eviction;
 mod faults;
+mod kernel;
+mod launch_failures;
 mod mail;
 mod monitoring;
+mod namespaces;
 mod operations;
 mod placement;
+mod platforms;
 mod pods;
 mod preemption;
+mod proxies;
+mod records;
 mod recovery;
 mod release;
 mod security;

@@ -60,7 +60,7 @@ fn the_chart_ships_the_rules_the_dashboards_and_a_service_monitor_on_request() {
 
     let objects = render(&format!("monitoring: {{serviceMonitor: {on}, rules: {on}, dashboards: {on}}}"));
 
-    assert_eq!(objects.len(), render("{}").len() + 3);
+    assert_eq!(objects.len(), render("{}").len() + 6);
     let find = |kind: &str, name: &str| {
         objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
     };

@@ -7,3 +7,4 @@ pub mod node;
 mod plans;
 mod rejections;
 mod resources;
+mod restarts;

@@ -120,9 +120,7 @@ fn nothing_of_another_users_can_be_read(credential: &Credential, other: &str, po
     for command in ["get hpcjob private", "get secrets", &format!("get pod {pod}"), &format!("logs {pod}")] {
         refused(credential.run(&format!("-n {other} {command}")), "Forbidden");
     }
-    let queue =
-        credential.run(&format!("get --raw /api/v1/namespaces/{SYSTEM}/services/hpcq-queue:http/proxy/v1/jobs"));
-    let queue = queue.unwrap();
+    let queue = credential.hpcq(&["api", "/v1/jobs"]).unwrap();
     assert!(queue.contains("\"own\"") && !queue.contains("sleep 600"), "{queue}");
 }
 

@@ -27,14 +27,20 @@ fn a_node_that_cannot_start_jobs_is_drained_and_fails_no_task_of_an_array() {
     cluster(&["tag", "node-3", "localhost/broken:1", &image]);
     let nodes = json!({"matchLabels": {"lab.hpcq.io/pool": "shaped"}});
     user.declare("Partition", &user.name, &json!({"nodeSelector": nodes, "defaults": {"image": image}}).to_string());
-    let submit = |name, spec| user.submit(name, &format!("{{partition: {}, script: 'true', {spec}}}", user.name));
+    let submit = |name: &str, spec| user.submit(name, &format!("{{partition: {}, script: 'true', {spec}}}", user.name));
     submit("proof", "nodeList: node-2").reaches("Completed");
 
     let array = submit("array", "array: 1-6, cpusPerTask: 2");
     let pinned = submit("pinned", "nodeList: node-3");
 
     let annotation = || get(&["node", "node-3"])["metadata"]["annotations"]["hpcq.io/drain"].as_str().map(String::from);
-    let reason = until("node-3 to be drained", annotation, Option::is_some).unwrap();
+    // A failure counts against a node once the same start has succeeded elsewhere.
+    let mut proofs = 0..;
+    let after_a_proof = || {
+        submit(&format!("proof-{}", proofs.next().unwrap()), "nodeList: node-2").reaches("Completed");
+        annotation()
+    };
+    let reason = until("node-3 to be drained", after_a_proof, Option::is_some).unwrap();
     assert!(reason.contains("starts failed") && reason.contains("could not start"), "{reason}");
     array.reaches("Completed");
     pinned.shows("the drain's reason", |status| {
@@ -80,4 +86,21 @@ fn a_partition_gives_its_pods_a_network_and_a_default_binding_that_nodes_overrid
         let launch: serde_json::Value = serde_json::from_slice(&launch).unwrap();
         assert_eq!(launch["binding"]["defaultCpuBind"], binding);
     }
+}
+
+#[test]
+fn a_node_whose_clock_is_off_is_reported() {
+    let user = Tenant::new("clock");
+    let ahead = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(5);
+    let spec = json!({"leaseDurationSeconds": 40, "renewTime": format!("{ahead:.6}")});
+    let metadata = json!({"name": user.name, "namespace": "kube-node-lease"});
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
+
+    try_run("kubectl", &["create", "--filename=-"], &lease.to_string()).unwrap();
+
+    let findings = try_run("sh", &["-c", "hpcq doctor || true"], "").unwrap();
+    let events = || kubectl(&["get", "events", "-A", &format!("--field-selector=involvedObject.name={}", user.name)]);
+    until("an event", events, |events| events.contains("ClockSkew") && events.contains("s ahead of the API server's"));
+    kubectl(&["delete", "lease", "-n", "kube-node-lease", &user.name]);
+    assert!(findings.contains(&format!("clocks: {}: its clock is", user.name)), "{findings}");
 }

@@ -117,3 +117,38 @@ fn a_provisioner_is_told_the_node_of_a_late_claim() {
     job.reaches("Cancelled");
     kubectl(&["delete", "storageclass", &user.name]);
 }
+
+#[test]
+fn a_home_outlives_its_job_and_each_account_of_a_user_has_its_own_directory() {
+    let user = Tenant::new("accounts");
+    let (root, other) = (format!("/var/lib/shared/{}", user.name), format!("{}-b", user.name));
+    cluster(&[
+        "on",
+        "node-2",
+        "mkdir",
+        "-p",
+        "-m",
+        "777",
+        &format!("{root}/{}", user.name),
+        &format!("{root}/{other}"),
+    ]);
+    let mounts =
+        json!([{"name": "work", "mountPath": "/work", "provision": {"hostPath": format!("{root}/{{account}}")}}]);
+    let shaped = json!({"matchLabels": {"lab.hpcq.io/pool": "shaped"}});
+    let partition = json!({"nodeSelector": shaped, "allowUsers": [user.name], "environment": {"mounts": mounts}, "defaults": {"image": "localhost/busybox:1"}});
+    user.declare("Partition", &user.name, &partition.to_string());
+    hpcq(&["user", "add", &user.name, "--adopt", "--share-uid", "--uid=2045", "--subject", &user.name]);
+    user.declare("Account", &other, &json!({"namespaces": [user.name]}).to_string());
+
+    for (name, account, node) in [("first", &user.name, "node-2"), ("second", &other, "node-3")] {
+        let script = "echo $SLURM_JOB_ACCOUNT | tee -a /work/written >>$HOME/kept";
+        let spec = json!({"partition": user.name, "account": account, "nodeList": node, "script": script});
+        user.submit(name, &spec.to_string()).reaches("Completed");
+    }
+
+    let read = |path: String| cluster(&["on", "node-1", "cat", &path]);
+    for account in [&user.name, &other] {
+        assert_eq!(read(format!("{root}/{account}/written")), format!("{account}\n"));
+    }
+    assert_eq!(read(format!("/var/lib/shared/home/{}/kept", user.name)), format!("{}\n{other}\n", user.name));
+}

@@ -1,6 +1,6 @@
 //! Jobs that wait, or are refused, and say why.
 
-use hpcq_e2e::{Job, Part, SYSTEM, Tenant, seconds, until};
+use hpcq_e2e::{Job, Part, Tenant, seconds, until};
 use serde_json::Value;
 
 #[test]
@@ -17,13 +17,7 @@ fn a_job_behind_a_full_node_says_which_job_it_waits_for_and_until_when() {
     let why = user.hpcq(&["why", "second"]).unwrap();
     let (cause, _advice_to_ask) = message.split_once("; hpcq why ").unwrap();
     assert!(why.contains(&format!("{cause}\n")) && why.contains("Starts") && why.contains("fair share"), "{why}");
-    let ask = |path| {
-        user.kubectl(&[
-            "get",
-            "--raw",
-            &format!("/api/v1/namespaces/{SYSTEM}/services/hpcq-queue:http/proxy/v1/{path}"),
-        ])
-    };
+    let ask = |path| user.hpcq(&["api", path]).unwrap();
     let queue = ask("jobs");
     let listed = serde_json::from_str::<Value>(&queue).unwrap()["jobs"].as_array().unwrap().clone();
     let own: Vec<_> = listed.iter().filter(|job| job["user"] == user.name.as_str()).map(|job| &job["name"]).collect();

@@ -11,10 +11,12 @@ impl Prometheus {
     pub fn start(name: &str) -> Self {
         let pod = get(&["pod", "-n", SYSTEM, &Controller::leader()]);
         let target = format!("{}:8080", pod["status"]["podIP"].as_str().unwrap());
+        // Whoever may list Accounts gets their series, and the controller's own account may.
+        let token = hpcq_e2e::kubectl(&["create", "token", "hpcq-controller", "-n", SYSTEM]);
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "2s"},
             "rule_files": [repository(super::RULES)],
-            "scrape_configs": [{"job_name": "hpcq", "static_configs": [{"targets": [target]}]}],
+            "scrape_configs": [{"job_name": "hpcq", "authorization": {"credentials": token.trim()}, "static_configs": [{"targets": [target]}]}],
         });
         let folder = folder(name);
         std::fs::write(folder.join("config.yaml"), config.to_string()).unwrap();

@@ -1,6 +1,6 @@
 //! A node crashes, and is back before it is declared lost.
 
-use hpcq_e2e::{Tenant, finally};
+use hpcq_e2e::{Tenant, finally, get, seconds, until};
 use serde_json::json;
 
 use crate::placement::node::ExtraNode;
@@ -25,12 +25,34 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
         job.reaches("Running");
     }
 
-    nodes[1].undergo("power-off");
-    // By then its other pod has failed, and nothing is known of the cause.
-    finally(|| drop(again.reaches("Completing")), || nodes[1].undergo("power-on"));
+    let started = seconds(&once.status()["startTime"]);
+    let last_heartbeat = || seconds(&get(&["lease", "node-11", "-n", "kube-node-lease"])["spec"]["renewTime"]);
+    until("a heartbeat during the job", last_heartbeat, |at| *at > started);
+
+    let mut crashed = 0;
+    let srun = std::thread::scope(|scope| {
+        let options = ["srun", "-p", &user.name, "-w", "node-11", "--mem=64M", "-J", "attended", "sleep", "600"];
+        let user = &user;
+        let srun = scope.spawn(move || user.hpcq(&options));
+        let state = || user.hpcq(&["squeue", "-h", "-n", "attended", "-o%T"]);
+        let _ = until("srun's job to run", state, |state| state.as_deref() == Ok("RUNNING\n"));
+        nodes[1].undergo("power-off");
+        crashed = jiff::Timestamp::now().as_second();
+        let down = || {
+            // By then its other pod has failed, and nothing is known of the cause.
+            again.reaches("Completing");
+            until("two heartbeats to be missed", || jiff::Timestamp::now().as_second(), |now| *now > crashed + 11);
+        };
+        finally(down, || nodes[1].undergo("power-on"));
+        srun.join().unwrap()
+    });
 
     let failed = once.reaches("NodeFail");
     assert!(failed["message"].as_str().unwrap().contains("node-11") && failed["exitCode"].is_null(), "{failed}");
-    assert!(failed["chargedCoreHours"].as_f64().unwrap() > 0.0, "{failed}");
+    let charged = failed["chargedMilliCoreSeconds"].as_f64().unwrap() / 1000.0 / failed["billing"].as_f64().unwrap();
+    assert!((1..=crashed - started).contains(&(charged.round() as i64)), "{failed}");
+    assert!(srun.is_err());
+    let ended = || user.hpcq(&["sacct", "-XnP", "--name=attended,once", "-o", "State,ExitCode"]).unwrap_or_default();
+    until("both jobs to be recorded as Slurm does", ended, |lines| *lines == "NODE_FAIL|1:0\n".repeat(2));
     assert_eq!(again.reaches("Completed")["restartCount"], 1);
 }

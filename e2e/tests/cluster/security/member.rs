@@ -46,6 +46,14 @@ impl Credential {
         try_run("kubectl", &[&["--token", &self.token, "--namespace", &self.namespace], arguments].concat(), input)
     }
 
+    pub fn hpcq(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut config: Value =
+            serde_json::from_str(&kubectl(&["config", "view", "--minify", "--flatten", "-o=json"])).unwrap();
+        config["users"][0]["user"] = json!({"token": self.token});
+        config["contexts"][0]["context"]["namespace"] = self.namespace.as_str().into();
+        try_run("env", &[&["KUBECONFIG=/dev/stdin", "hpcq"], arguments].concat(), &config.to_string())
+    }
+
     /// `command` is split at spaces.
     pub fn run_with(&self, command: &str, input: &str) -> Result<String, String> {
         self.kubectl(&command.split(' ').collect::<Vec<_>>(), input)

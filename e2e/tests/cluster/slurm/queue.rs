@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 
-use hpcq_e2e::{Tenant, eventually, kubectl, until};
+use hpcq_e2e::{Tenant, eventually, until};
 
 use super::Login;
 
@@ -78,6 +78,6 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     shows(&format!("sacct -nPbj {id},{array_id}"), &format!("{id}|FAILED|3:0\n{id}.batch|FAILED|3:0\n{tasks}"));
     shows("sacct -XnP -o JobID,ExitCode,NodeList", &format!("{id}|3:0|{node}\n{brief}_4|2:0|{node}\n"));
     assert!(server.status()["message"].as_str().unwrap().contains("private-line"));
-    let public = kubectl(&["get", "--raw", "/api/v1/namespaces/hpcq-system/services/hpcq-queue:http/proxy/v1/history"]);
+    let public = hpcq_e2e::hpcq(&["api", "/v1/history"]);
     assert!(public.contains(user) && !public.contains("private-"), "{public}");
 }

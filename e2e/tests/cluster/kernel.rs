@@ -1,0 +1,29 @@
+//! What the agent has the kernel allow and refuse a job.
+
+use hpcq_e2e::{Part, Tenant, cluster, repository, run};
+
+#[test]
+fn a_job_may_set_memory_policies_and_one_that_forks_without_end_leaves_its_node_alone() {
+    let user = Tenant::with(Part::ShapedNodes, "kernel");
+    let folder = tempfile::tempdir().unwrap();
+    let (source, image) = (repository("e2e/tests/cluster/kernel.c"), folder.path().to_str().unwrap());
+    run("cc", &["-static", "-pthread", "-o", &format!("{image}/probe"), source.to_str().unwrap()], "");
+    cluster(&["load", "localhost/kernel:1", image]);
+    let submit = |name: &str| {
+        user.submit(
+            name,
+            &format!("{{image: 'localhost/kernel:1', nodeList: node-3, memory: 256Mi, command: [/probe, {name}]}}"),
+        )
+    };
+
+    let log = submit("threads").prints(" threads");
+
+    // A quarter of the node's 8,192, some of which are the launcher's.
+    let threads: u32 = log.split(' ').next().unwrap().parse().unwrap();
+    assert!((2000..2048).contains(&threads), "{log}");
+    let calls = submit("calls");
+    calls.reaches("Completed");
+    let allowed =
+        ["get_mempolicy", "set_mempolicy", "mbind", "process_vm_readv"].map(|call| format!("{call} allowed\n"));
+    assert_eq!(calls.log(), allowed.concat() + "unshare refused\nkeyctl refused\n");
+}
