@@ -1000,6 +1000,56 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              allocated:
+                description: What its newest attempt was given in all.
+                nullable: true
+                properties:
+                  cpus:
+                    description: Hardware threads.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  gpus:
+                    description: Whole GPUs.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  memoryMebibytes:
+                    description: Memory, in MiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  nodes:
+                    description: How many nodes.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
+              allocatedOnFirstNode:
+                description: The part of that on its first node, if it has several.
+                nullable: true
+                properties:
+                  cpus:
+                    description: Hardware threads.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  gpus:
+                    description: Whole GPUs.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  memoryMebibytes:
+                    description: Memory, in MiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  nodes:
+                    description: How many nodes.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
               array:
                 description: Where the tasks of an array stand.
                 nullable: true
@@ -1028,6 +1078,11 @@ spec:
                       - tasks
                       type: object
                     type: array
+                  exitCodes:
+                    additionalProperties:
+                      type: string
+                    description: The tasks that ended with each exit code but 0. Past 5,000 ranges of tasks, no more are listed.
+                    type: object
                   failures:
                     description: The first 20 tasks that did not complete.
                     items:
@@ -1068,6 +1123,9 @@ spec:
                       - state
                       type: object
                     type: array
+                  sizesDiffer:
+                    description: Its tasks were not all given the same, so `allocated` describes only the newest.
+                    type: boolean
                   states:
                     additionalProperties:
                       type: string
@@ -1093,6 +1151,12 @@ spec:
                 format: double
                 nullable: true
                 type: number
+              chargedMilliCoreSeconds:
+                description: The same exactly, in thousandths of a core-second, as the account's ledger counts.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
               conditions:
                 description: Complete once the job has succeeded; Failed once it has ended in any other way.
                 items:
@@ -1153,6 +1217,10 @@ spec:
                       type: string
                   type: object
                 type: array
+              dependencySet:
+                description: The value of the annotation hpcq.io/dependency-set when those were last judged afresh.
+                nullable: true
+                type: string
               eligibleTime:
                 description: When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.
                 format: date-time
@@ -1183,6 +1251,18 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              launchFailure:
+                description: Why an array's waiting tasks are held. Any change to the spec releases them.
+                nullable: true
+                properties:
+                  generation:
+                    description: The job's metadata.generation at that time.
+                    format: int64
+                    type: integer
+                  message:
+                    description: The task that could not start, and the cause.
+                    type: string
+                type: object
               message:
                 description: The reason as a sentence that says what to do. For a failed job, the first task that failed and its last lines.
                 nullable: true
@@ -1233,7 +1313,7 @@ spec:
                 nullable: true
                 type: string
               reason:
-                description: 'A code for why the job waits or how it ended: Slurm''s, where it has one.'
+                description: 'A code for why the job waits or how it ended: Slurm''s, where it has one. Past the first 1,000 waiting jobs and each user''s first 20, it is not stored anew when it changes; `squeue` and `hpcq why` have the present one.'
                 nullable: true
                 type: string
               restartCount:
@@ -1243,7 +1323,7 @@ spec:
                 nullable: true
                 type: integer
               startTime:
-                description: When its tasks started, by the kubelet's clock. For an array, when a task last did.
+                description: When its tasks started. For an array, when a task last did.
                 format: date-time
                 nullable: true
                 type: string

@@ -45,6 +45,8 @@ class Controller:
         self._config = WORK / "controller.kubeconfig"
         self._config.touch(mode=0o600)
         self._config.write_text(json.dumps(config))
+        options = ["--namespace", NAMESPACE, "--audience", "hpcq", "--duration", "6h"]
+        self._caller = {"X-Hpcq-Token": run("kubectl", "create", "token", "default", *options).strip()}
 
     def _stand_in_for_pod(self) -> str:
         """The chart's pod never runs here. Giving it this machine's address leads the queue's Service to us."""
@@ -57,6 +59,7 @@ class Controller:
 
     def __enter__(self) -> "Controller":
         command = [PROGRAM, "controller", "--pod-name", self._pod, "--metrics-addr", METRICS, "--queue-addr", QUEUE]
+        command += ["--priority-class=hpcq", "--bind-viewers"]
         with (WORK / "controller.log").open("a") as log:
             self._process = subprocess.Popen(command, stderr=log, env={"KUBECONFIG": str(self._config)})
         return self
@@ -67,7 +70,7 @@ class Controller:
 
     def _read(self, place: str) -> str:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{place}") as reply:
+        with opener.open(urllib.request.Request(f"http://{place}", headers=self._caller)) as reply:
             text: str = reply.read().decode()
             return text
 

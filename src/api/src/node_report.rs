@@ -148,7 +148,7 @@ pub enum LinkSource {
 pub struct Kubelet {
     /// `none` or `static`.
     pub cpu_policy: String,
-    /// Such as `full-pcpus-only: "true"`.
+    /// Such as `strict-cpu-reservation: "true"`.
     pub cpu_policy_options: BTreeMap<String, String>,
     /// `none`, `best-effort`, `restricted` or `single-numa-node`.
     pub topology_policy: String,

@@ -29,9 +29,9 @@ use crate::{commands, directories, install, pmi};
 
 /// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-/// While the job waits for the agent to confine it.
 /// A job can do without the agent's change to how memory runs out, so it waits only briefly for one that is down.
 const AGENT_PATIENCE: Duration = Duration::from_secs(10);
+/// While the job waits for the agent to confine it.
 const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
 const TOO_MANY_TASKS: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE + 1;
 

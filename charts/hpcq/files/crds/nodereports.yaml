@@ -110,6 +110,13 @@ spec:
                 description: The ids of NUMA nodes without CPUs, such as an AC922's GPU memory.
                 nullable: true
                 type: string
+              gpuGroups:
+                description: The groups that own the GPUs' device files, such as `render`. A job with GPUs is put in them.
+                items:
+                  format: int64
+                  minimum: 0.0
+                  type: integer
+                type: array
               gpus:
                 description: In order of PCI address.
                 items:
@@ -192,7 +199,7 @@ spec:
                   cpuPolicyOptions:
                     additionalProperties:
                       type: string
-                    description: 'Such as `full-pcpus-only: "true"`.'
+                    description: 'Such as `strict-cpu-reservation: "true"`.'
                     type: object
                   memoryPolicy:
                     description: '`None` or `Static`.'
@@ -212,6 +219,9 @@ spec:
                     description: '`container` or `pod`.'
                     type: string
                 type: object
+              limitsJobs:
+                description: Whether the agent limits each job's processes, and has the kernel kill only one of them when memory runs out.
+                type: boolean
               linkSource:
                 description: 'Where the links come from: `Nvml`, `Matrix`, or `Sysfs`, which does not show NVLink.'
                 enum:
@@ -311,6 +321,10 @@ spec:
                       type: string
                   type: object
                 type: array
+              seccompProfile:
+                description: The seccomp profile that the agent has installed for jobs. Left out if they get the runtime's default.
+                nullable: true
+                type: string
               unhealthy:
                 description: Why the health check fails. Left out while it passes.
                 nullable: true

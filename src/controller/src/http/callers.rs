@@ -49,7 +49,7 @@ impl Callers {
         Self { client, known: Arc::default(), reviews: Arc::new(Semaphore::new(REVIEWS_AT_ONCE)) }
     }
 
-    /// Only administrators can get a token there.
+    /// Administrators get their tokens there, and so do those whom they let view the queue.
     pub fn is_own_namespace(&self, namespace: &str) -> bool {
         namespace == self.client.default_namespace()
     }

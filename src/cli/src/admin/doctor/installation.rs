@@ -76,8 +76,9 @@ pub async fn controller(visit: &mut Examination) -> anyhow::Result<()> {
         if let Err(cause) = answer.map_err(anyhow::Error::from).flatten() {
             visit.error(
                 format!("the queue API does not answer through the API server, so squeue fails: {cause}"),
-                "let the API server reach port 8081 of the controller's pods: in a firewall or security group between the control \
- plane and the nodes, as on EKS and private GKE, and in the chart's value networkPolicy.apiServerAddresses",
+                "let the API server reach port 8081 of the controller's pods: in a firewall or security group between \
+                 the control plane and the nodes, as on EKS and private GKE, and in the chart's value \
+                 networkPolicy.apiServerAddresses",
             );
         }
     }

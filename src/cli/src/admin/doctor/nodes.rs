@@ -62,7 +62,8 @@ pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
     let (client, namespace) = (visit.client.clone(), visit.installation.controller_namespace.clone());
     if visit.installation.api::<DaemonSet>(&client).get_opt(AGENT).await.map_err(plain)?.is_none() {
         visit.warn(
-            "no agent runs, so each CPU counts as a core, and jobs are placed without regard to sockets",
+            "no agent runs, so each CPU counts as a core, jobs are placed without regard to sockets, \
+             and only the kubelet's podPidsLimit bounds their processes",
             "set the chart's value agent.enabled",
         );
         return Ok(());
@@ -81,6 +82,15 @@ pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
             groups.add(&node, "the agent is not ready", &logs);
         } else if !health.reports.contains_key(&node) {
             groups.add(&node, "the agent has written no NodeReport", &logs);
+        }
+    }
+    for node in list(&Api::<Node>::all(client.clone()), "").await? {
+        let gpus = health.reports.get(&node.name_any()).into_iter().flat_map(|report| &report.spec.gpus);
+        let listed = node.status.as_ref().and_then(|status| status.allocatable.as_ref());
+        let mut served = gpus.filter(|gpu| gpu.exact_resource.is_some()).map(|gpu| &gpu.resource);
+        if let Some(resource) = served.find(|resource| listed.is_some_and(|listed| listed.contains_key(*resource))) {
+            let message = format!("it still lists {resource} from another plugin, so no ResourceQuota counts its GPUs");
+            groups.add(&node.name_any(), message, "remove that from the Node's status; docs/nodes.md has the command");
         }
     }
     for (node, report) in &health.reports {

@@ -104,6 +104,7 @@ async fn supervise(
                 // The count is the whole container's, so only a task that KILL ended is taken for a victim.
                 memory_kills += wiring.memory.new_kills();
                 let is_out_of_memory = end.exit_code == KILLED && memory_kills > 0;
+                memory_kills -= u64::from(is_out_of_memory);
                 report(FromKeeper::Exited { rank: end.rank.unwrap_or(0), exit_code: end.exit_code, is_out_of_memory });
                 if let Some(event) = wiring.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code)) {
                     report(FromKeeper::Pmi(event));
