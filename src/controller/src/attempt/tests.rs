@@ -341,7 +341,8 @@ fn a_node_is_to_blame_only_for_what_the_job_had_no_part_in() {
         attempt.suspect().map(|suspect| suspect.fault)
     };
 
-    assert_eq!(fault(None, trouble("StartError", ""), true), Some(Fault::Node));
+    assert_eq!(fault(None, trouble("StartError", ""), true), Some(Fault::Launcher));
+    assert_eq!(fault(trouble("SysctlForbidden", ""), None, false), Some(Fault::Node));
     assert_eq!(fault(None, trouble("StartError", ""), false), Some(Fault::Sudden));
     assert_eq!(fault(None, trouble("OOMKilled", ""), true), Some(Fault::Sudden));
     assert_eq!(fault(None, trouble("InvalidImageName", ""), false), None);
