@@ -18,7 +18,7 @@ rules:
     verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
   # It asks only for their metadata, to count them and to delete those that no job needs. RBAC cannot say that.
   - apiGroups: [""]
     resources: [secrets]

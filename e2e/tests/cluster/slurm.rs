@@ -89,7 +89,7 @@ fn sbatch_runs_a_pasted_script_and_leaves_nothing_of_a_refused_one() {
         (&["-p", "wide", "--mem=900T"], "Requested node configuration is not available"),
     ] {
         let (code, output, errors) = login.sbatch(&[options, &["--wrap=true"]].concat());
-        assert_eq!((code, output.as_str()), (1, ""), "{errors}");
+        assert_eq!((code, output.as_str()), (1, ""), "{options:?}: {errors}");
         assert!(errors.starts_with(&format!("sbatch: error: Batch job submission failed: {cause}\n")), "{errors}");
     }
     assert_eq!(names(), "");

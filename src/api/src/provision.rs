@@ -20,11 +20,6 @@ pub fn volume_name(namespace: &str, claim: &str) -> String {
     format!("hpcq-{namespace}.{claim}")
 }
 
-/// For a volume that outlived its claim, and still waits for that very one.
-pub fn release_volume() -> Value {
-    json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})
-}
-
 /// A size in whole mebibytes, spelt as the API server stores it.
 pub fn quantity(bytes: u64) -> String {
     let (mut amount, mut unit) = (bytes.div_ceil(1 << 20), "Mi");

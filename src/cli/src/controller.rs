@@ -84,3 +84,16 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     Ok(hpcq_controller::run(crate::cluster::connect().await?, options, stopping).await?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_port_is_tried_for_both_families_first() {
+        let texts = |text| Vec::from_iter(address(text).unwrap().iter().map(SocketAddr::to_string));
+
+        assert_eq!(texts(":8080"), ["[::]:8080", "0.0.0.0:8080"]);
+        assert_eq!(texts("[::1]:8080"), ["[::1]:8080"]);
+    }
+}

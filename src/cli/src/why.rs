@@ -1,12 +1,12 @@
 //! `hpcq why`
 
-use crate::queue::client::Queue;
 use anyhow::Context;
 use hpcq_api::queue::{PriorityParts, QueuedJob, Wait};
 use hpcq_api::status::HpcJobStatus;
 use jiff::Timestamp;
 
 use crate::cluster::{self, JobArgument};
+use crate::queue::client::Queue;
 
 #[derive(clap::Args)]
 pub struct Arguments {

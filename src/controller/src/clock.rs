@@ -1,9 +1,10 @@
 //! Between the planner's whole seconds and Kubernetes' times.
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use hpcq_sched::Instant;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 /// How many seconds this machine's clock is ahead of the API server's.
 static OFFSET: AtomicI64 = AtomicI64::new(0);

@@ -2,14 +2,12 @@
 
 mod callers;
 
-pub use self::callers::Callers;
-use self::callers::Refusal;
-use axum::extract::FromRequestParts;
-use axum::http::HeaderMap;
-use axum::http::request::Parts;
 use std::sync::Arc;
 
+use axum::extract::FromRequestParts;
 use axum::extract::Path;
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -19,6 +17,8 @@ use hpcq_sched::JobId;
 use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
+pub use self::callers::Callers;
+use self::callers::Refusal;
 use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::scheduler::ViewRequest;

@@ -3,17 +3,18 @@
 //! Every change to the Lease is conditional on its version, and a holder trusts it for a shorter time than others
 //! wait. So a leader that was frozen or cut off knows from its own clock that it must not write.
 
-use crate::clock;
-use hpcq_api::heartbeat::Heartbeat;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use hpcq_api::heartbeat::Heartbeat;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
+
+use crate::clock;
 
 const NAME: &str = "hpcq-controller";
 const DURATION_SECONDS: u16 = 15;

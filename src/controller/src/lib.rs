@@ -20,6 +20,7 @@ mod settings_file;
 mod state;
 pub mod store;
 mod text;
+mod volume;
 mod writes;
 
 use std::net::SocketAddr;
@@ -35,6 +36,7 @@ use tracing::{error, info, warn};
 use crate::lease::Election;
 pub use crate::pod::{FINALIZER, RECORD_ANNOTATION};
 use crate::scheduler::Scheduler;
+pub use crate::volume::release_volume;
 
 const TIME_TO_FINISH_MAIL: Duration = Duration::from_secs(5);
 

@@ -1,20 +1,19 @@
 //! Every write that scheduling causes, as data, and the one function that carries it out.
 
-use crate::observe::SecretView;
-use hpcq_api::provision::{self, Manifests};
-use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use std::time::Duration;
 
 use hpcq_api::HpcJob;
+use hpcq_api::provision::Manifests;
 use hpcq_api::status::HpcJobStatus;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::observe::Unread;
+use crate::observe::{SecretView, Unread};
+use crate::volume::release_volume;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Every value of [`Write::operation`].
@@ -223,13 +222,7 @@ impl Write {
                 if let Some(volume) = volume
                     && !create::<PersistentVolume>(&client, None, &volume).await?
                 {
-                    let (name, patch) = (
-                        volume["metadata"]["name"].as_str().unwrap_or_default(),
-                        Patch::Merge(provision::release_volume()),
-                    );
-                    Api::<PersistentVolume>::all(client.clone())
-                        .patch_metadata(name, &patch_parameters, &patch)
-                        .await?;
+                    release_volume(&client, volume["metadata"]["name"].as_str().unwrap_or_default()).await?;
                 }
                 create::<PersistentVolumeClaim>(&client, Some(&namespace), &claim).await?;
             }

@@ -1,9 +1,8 @@
 //! What the model says a kubelet does. `e2e/kubelet-check` compares it with real ones.
 
+use TopologyPolicy::{BestEffort, Restricted, SingleNumaNode};
 use hpcq_kubelet::{Admission, BitSet, Config, Core, CpuPolicy, DeviceRequest, Kubelet, Rejection, TopologyPolicy};
 use proptest::prelude::*;
-
-use TopologyPolicy::{BestEffort, Restricted, SingleNumaNode};
 
 fn set(ids: impl IntoIterator<Item = u32>) -> BitSet {
     ids.into_iter().collect()

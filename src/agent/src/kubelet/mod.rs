@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Node;
-
 pub use resources::{Devices, Holding, Resources};
 pub use settings::Settings;
 

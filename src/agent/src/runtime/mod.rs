@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use confine::Confinement;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use tokio::sync::watch;
-
-pub use confine::Confinement;
 
 use self::confine::Confiner;
 use self::cri::Cri;

@@ -10,10 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use tokio::sync::watch;
-
 pub use driver::File;
 pub use read::{Card, Survey};
+use tokio::sync::watch;
 
 use self::driver::Driver;
 use self::nvml::Sentry;

@@ -1,6 +1,5 @@
 //! `scontrol`. One job's failure does not stop the others' change.
 
-use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail, ensure};
@@ -8,6 +7,7 @@ use hpcq_api::queue::records::{Cluster, Job, Record};
 use hpcq_api::status::JobState;
 use hpcq_api::{Account, Action, ActionType, Partition, Qos};
 use hpcq_sched::Seconds;
+use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
 use hpcq_slurm::query::scontrol::{self, Command};
 use hpcq_slurm::query::update::Edit;
 use hpcq_slurm::query::{Caller, Given, JobName, show};

@@ -1,16 +1,15 @@
 //! The queue API, and the HpcJobs behind it.
 
-use super::token;
-use anyhow::Context;
-use hpcq_api::queue::{METRICS_SERVICE, TOKEN_HEADER};
-use hpcq_api::status::DEPENDENCY_SET;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use anyhow::bail;
 use hpcq_api::queue::SERVICE;
 use hpcq_api::queue::records::{Job, Record, RecordList};
+use hpcq_api::queue::{METRICS_SERVICE, TOKEN_HEADER};
+use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
 use hpcq_sched::IndexSet;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -18,6 +17,7 @@ use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::token;
 use crate::{cluster, inside};
 
 /// Keeps a path short enough for any proxy.

@@ -2,8 +2,7 @@
 
 use hpcq_api::status::Allocated;
 use hpcq_api::status::{JobState, Placement, TaskFailure};
-use hpcq_sched::Share;
-use hpcq_sched::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Start, Waiting};
+use hpcq_sched::{AttemptId, Charge, Eligibility, Instant, Outcome, Reason, Seconds, Share, Start, Waiting};
 
 use super::control::admission_of;
 use super::status::{core_hours, write_outcomes};
@@ -63,7 +62,7 @@ impl JobRecord {
     fn show_wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
         let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
         let own_reason = self.invalid.clone().map(|message| ("InvalidSpec", message));
-        let blocked = self.restraint.blocked.clone().filter(|_| !self.meaning.held);
+        let blocked = self.restraint.blocked.clone().filter(|_| !self.meaning.held && waiting.reason == Reason::Held);
         let own_reason = own_reason.or(blocked.map(|Blocked(code, message)| (code, message)));
         let own_reason = own_reason.or_else(|| self.launch_trouble().filter(|_| !self.meaning.held));
         if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {

@@ -14,14 +14,13 @@ mod shared;
 mod status;
 pub mod tenancy;
 
-use crate::observe::JobView;
-use hpcq_api::status::DEPENDENCY_SET;
-use hpcq_sched::Outcome;
 use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
+use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::status::{ArrayStatus, HpcJobStatus, JobState};
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, JobMeaning, Meaning};
+use hpcq_sched::Outcome;
 use hpcq_sched::{AttemptId, IndexSet, Instant, Job, JobId, Reason, Seconds};
 use hpcq_slurm::signal::Warning;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -33,6 +32,7 @@ pub use status::{Storing, core_hours};
 
 use crate::clock;
 use crate::job::tenancy::{Restraint, Route};
+use crate::observe::JobView;
 
 pub struct JobRecord {
     pub uid: String,
@@ -275,9 +275,9 @@ impl JobRecord {
             tasks: self.progress.tasks(last_start.map(clock::instant)),
             held: self.meaning.held
                 || self.invalid.is_some()
-                || self.restraint.blocked.is_some()
                 || self.status.launch_failure.is_some()
                 || self.stuck_task.is_some(),
+            blocked: self.restraint.blocked.is_some(),
             retry_at: self.setback.as_ref().map(|setback| setback.retry_at),
             ..self.meaning.clone()
         }

@@ -1,8 +1,8 @@
 //! Claims, volumes and storage classes, as far as they decide where a job can run.
 
-use hpcq_api::provision::PROVIDED_LABEL;
 use std::collections::BTreeMap;
 
+use hpcq_api::provision::PROVIDED_LABEL;
 use hpcq_sched::{Name, Requirement, Selector};
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;

@@ -1,12 +1,12 @@
 //! Joins attempts to their pods, their jobs and the snapshot.
 
-use super::finished_pods::FinishedPod;
 use std::collections::HashMap;
 
 use hpcq_api::status::JobState;
 use hpcq_sched::{AttemptId, Instant, Name};
 
 use super::State;
+use super::finished_pods::FinishedPod;
 use super::nodes::ForeignPod;
 use crate::attempt::{Attempt, Next, Presence, Slot, Verdict};
 use crate::job::JobRecord;

@@ -1,13 +1,13 @@
 //! One turn of the scheduler: bring the model up to date, plan, and turn the plan into writes.
 
-use hpcq_sched::{Name, Waiting};
-use hpcq_slurm::sbatch::Verdict;
 use std::collections::HashMap;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use hpcq_api::status::JobState;
 use hpcq_sched::{Instant, JobId, Plan, Preemption, Seconds};
+use hpcq_sched::{Name, Waiting};
+use hpcq_slurm::sbatch::Verdict;
 use tracing::error;
 
 use super::State;

@@ -1,15 +1,15 @@
 //! Nodes, what their agents report, and what pods outside any attempt take from them.
 
-use crate::node_clock::NodeClock;
-use hpcq_api::heartbeat::{Heartbeat, describe_offset};
-use hpcq_sched::Instant;
-use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use hpcq_api::heartbeat::{Heartbeat, describe_offset};
+use hpcq_sched::Instant;
 use hpcq_sched::{Capacity, IndexSet, Name, Node, Topology};
+use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::State;
+use crate::node_clock::NodeClock;
 use crate::observe::{Change, NodeView, ReportView, reason_line, resources};
 
 /// Other schedulers' pods, and our own that linger after their attempt has been settled.

@@ -1,6 +1,5 @@
 //! Partitions, QOSes, Accounts and Reservations. One that has no meaning counts as absent, so its jobs wait.
 
-use crate::observe::RuntimeClassView;
 use std::collections::{BTreeMap, HashMap};
 
 use hpcq_api::{Account, Meaning, Partition};
@@ -13,6 +12,7 @@ use serde::Serialize;
 use super::State;
 use super::mirrors::Mirror;
 use crate::observe::Change;
+use crate::observe::RuntimeClassView;
 
 pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq> {}
 

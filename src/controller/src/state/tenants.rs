@@ -1,10 +1,9 @@
 //! Joins jobs to their users and volumes, before a plan for them is applied.
 
-use crate::observe::Refusals;
-use hpcq_api::Provision;
 use std::collections::HashSet;
 
 use hpcq_api::Identity;
+use hpcq_api::Provision;
 use hpcq_sched::{JobId, Name, Node, Plan};
 use serde_json::json;
 
@@ -12,6 +11,7 @@ use super::State;
 use crate::attempt::Attempt;
 use crate::job::JobRecord;
 use crate::job::tenancy::{Binding, Blocked, Restraint, Route};
+use crate::observe::Refusals;
 use crate::observe::storage::{ClaimView, ClassView, SELECTED_NODE, VolumeView};
 use crate::observe::{Change, UserView};
 use crate::outbox::{Effect, Target};

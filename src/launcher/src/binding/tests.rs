@@ -1,8 +1,8 @@
+use hpcq_slurm::binding::{CpuBind, GpuBind};
 use proptest::prelude::*;
 
 use super::*;
 use crate::ids;
-use hpcq_slurm::binding::{CpuBind, GpuBind};
 
 const AC922_GPUS: [Option<u32>; 4] = [Some(0), Some(0), Some(8), Some(8)];
 

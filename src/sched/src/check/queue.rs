@@ -21,7 +21,7 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], found: &
         let mut verdict = require(placed.insert(claim.task), || format!("has task {index} placed twice"))
             .and(require(is_accepted(job), || "is placed without having been accepted".into()))
             .and(require(job.tasks.pending.contains(index), || format!("has no pending task {index}")))
-            .and(require(!job.held, || "is placed while held".into()))
+            .and(require(!job.held && !job.blocked, || "is placed while held".into()))
             .and(require(claim.from >= snapshot.now, || "is booked in the past".into()))
             .and(require(job.begin.max(job.retry_at) <= Some(claim.from), || "is placed before its begin time".into()));
         if claim.is_start {

@@ -21,6 +21,8 @@ pub struct Job {
     pub accepted: bool,
     pub request: Arc<Request>,
     pub held: bool,
+    /// It lacks what the planner does not see, such as a volume. It waits as if held.
+    pub blocked: bool,
     /// Taken off the weighted priority.
     pub nice: u32,
     pub begin: Option<Instant>,

@@ -12,7 +12,7 @@ use super::review::Review;
 use crate::cluster::{narrow, planned_end};
 use crate::dependency::{Dependencies, Gate};
 use crate::model::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Priority, Qos, Waiting};
-use crate::policy::{Catalog, Order, Route, Router, RoutesId, Standing};
+use crate::policy::{Catalog, Named, Order, Route, Router, RoutesId, Standing};
 use crate::reason::Reason;
 
 pub struct Queue<'a> {
@@ -121,7 +121,7 @@ impl<'a> Cycle<'a> {
     fn gate(&self, job: &'a Job, dependencies: &Dependencies<'a>) -> Gate<'a> {
         let later = |at: Option<Instant>| at.filter(|at| *at > self.snapshot.now);
         let closed = |reason| Gate { ready: Cow::Owned(IndexSet::new()), others: Some(reason) };
-        if job.held {
+        if job.held || job.blocked {
             return closed(Reason::Held);
         }
         let gate = dependencies.gate(job);
@@ -186,6 +186,19 @@ impl<'a> Cycle<'a> {
         queue.turns = placed.into_iter().map(|(_, turn)| turn).collect();
     }
 
+    /// A job that no node suits should say so now, and not when its time has come. As in Slurm, a held one need not.
+    fn misfit_behind_gate(&self, candidate: &Candidate<'a>, gate: &Reason, route: usize) -> Option<Reason> {
+        let misfit = |route: &Route<'a>| {
+            let choice = route.choice.as_ref().ok()?;
+            let misfit = choice.shape.misfit(&self.cluster)?.clone();
+            let reason = Reason::Unfit { partition: choice.partition.label(), need: choice.shape.need(), misfit };
+            ["PartitionConfig", "BadConstraints"].contains(&reason.code()).then_some(reason)
+        };
+        let will_open = matches!(gate, Reason::Held | Reason::BeginTime { .. } | Reason::Dependency(_));
+        let applies = will_open && !candidate.job.held && candidate.routes.iter().all(|it| misfit(it).is_some());
+        applies.then(|| misfit(&candidate.routes[route])).flatten()
+    }
+
     /// The reason of each job that still has a pending task, at its first turn.
     pub(super) fn explain(&self, mut queue: Queue<'a>, review: &mut Review) -> Vec<Waiting> {
         let mut waiting = Vec::with_capacity(queue.turns.len());
@@ -193,7 +206,10 @@ impl<'a> Cycle<'a> {
             let own = |reason| Verdict { route: turn.place(), reason, start: None };
             let verdict = match turn.candidate().map(|position| &mut queue.candidates[position]) {
                 None => turn.behind(&self.router).cloned().map(own),
-                Some(it) => it.verdict.take().or(it.held_back.take().map(|reason| own(*reason))),
+                Some(it) => it.verdict.take().or_else(|| {
+                    let reason = *it.held_back.take()?;
+                    Some(own(self.misfit_behind_gate(it, &reason, turn.place()).unwrap_or(reason)))
+                }),
             };
             let Some(verdict) = verdict else { continue };
             review.note_reason(&verdict.reason);

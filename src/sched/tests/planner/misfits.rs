@@ -28,6 +28,27 @@ fn the_resource_is_named_with_the_most_that_there_is() {
 }
 
 #[test]
+fn it_is_told_before_its_turn_unless_it_is_held() {
+    let mut site = wide();
+    let first = site.submit(job().held());
+    let (later, after) = (site.now() + days(1), format!("afterok:{}", first.0));
+    let gated = |job: fn() -> JobBuilder| {
+        [job().begin(later), job().dependency(&after), job().with(|job| job.blocked = true), job().held()]
+    };
+    let ids = [gated(|| job().gpus(3)), gated(|| job().gpus(2))].map(|jobs| jobs.map(|job| site.submit(job)));
+
+    let plan = site.step();
+
+    assert_eq!(
+        ids.map(|ids| ids.map(|id| plan.waiting(id).reason.code())),
+        [
+            ["PartitionConfig", "PartitionConfig", "PartitionConfig", "JobHeldUser"],
+            ["BeginTime", "Dependency", "JobHeldUser", "JobHeldUser"]
+        ]
+    );
+}
+
+#[test]
 fn unequal_nodes_are_described_truly() {
     let mut site = wide();
     site.add_nodes("z", 1, node().cores(32));

@@ -1,6 +1,5 @@
 //! What the chart installs.
 
-use crate::queue::client::Queue;
 use hpcq_api::{crd, generated};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
@@ -12,6 +11,7 @@ use kube::Api;
 use super::Examination;
 use crate::admin::CONTROLLER;
 use crate::cluster::plain;
+use crate::queue::client::Queue;
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
 const POLICIES: [&str; 6] = [

@@ -1,11 +1,12 @@
 //! Writes a user's objects.
 
-use hpcq_api::provision::{PROVIDED_LABEL, release_volume};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use hpcq_api::Account;
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use hpcq_api::provision::PROVIDED_LABEL;
+use hpcq_controller::release_volume;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -54,13 +55,8 @@ where
 
 pub async fn new_storage(client: &Client, storage: &Storage) -> anyhow::Result<()> {
     if let Some(volume) = &storage.volume {
-        let volumes = Api::<PersistentVolume>::all(client.clone());
         let name = volume["metadata"]["name"].as_str().unwrap_or_default();
-        // The volume of a user who was removed still waits for the claim that it had then.
-        if volumes.get_opt(name).await.map_err(plain)?.is_some() {
-            let patch = Patch::Merge(release_volume());
-            volumes.patch(name, &PatchParams::default(), &patch).await.map_err(plain)?;
-        }
+        patiently(|| release_volume(client, name)).await?;
         object(client, volume).await?;
     }
     object(client, &storage.claim).await

@@ -1,10 +1,10 @@
 //! What the cluster already holds of a user, so that adding them again undoes nothing.
 
-use hpcq_api::users::{QUOTA, USER_ROLE};
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
 use hpcq_api::Identity;
+use hpcq_api::users::{QUOTA, USER_ROLE};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, ResourceQuota, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::{Api, Client, ResourceExt};

@@ -1,0 +1,24 @@
+//! Frees a provided volume for the next claim of its name.
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+/// A volume that outlived its claim waits for that very one, by its uid.
+///
+/// The controller and `hpcq user add` may both be making the claim. One that loses its volume is never bound again, so
+/// the uid stays if its claim exists.
+pub async fn release_volume(client: &Client, name: &str) -> kube::Result<()> {
+    let volumes = Api::<PersistentVolume>::all(client.clone());
+    let Some(volume) = volumes.get_opt(name).await? else { return Ok(()) };
+    let version = volume.resource_version();
+    let Some(owner) = volume.spec.and_then(|spec| spec.claim_ref).filter(|it| it.uid.is_some()) else { return Ok(()) };
+    let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &owner.namespace.unwrap_or_default());
+    if claims.get_opt(&owner.name.unwrap_or_default()).await?.is_some_and(|claim| claim.uid() == owner.uid) {
+        return Ok(());
+    }
+    let spec = json!({"claimRef": {"uid": null, "resourceVersion": null}});
+    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": spec}));
+    volumes.patch_metadata(name, &PatchParams::default(), &patch).await.map(drop)
+}
