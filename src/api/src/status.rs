@@ -119,6 +119,9 @@ pub struct HpcJobStatus {
     /// When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible_time: Option<Time>,
+    /// A hold, a dependency or a begin time keeps it back, whatever `reason` names, so it does not age.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ineligible: Option<bool>,
     /// When its tasks started. For an array, when a task last did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,

@@ -1245,6 +1245,10 @@ spec:
                 description: A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`. It lapses when the job's owner requeues or moves the job.
                 nullable: true
                 type: string
+              ineligible:
+                description: A hold, a dependency or a begin time keeps it back, whatever `reason` names, so it does not age.
+                nullable: true
+                type: boolean
               jobId:
                 description: The job's number, unique in the cluster. The tasks of an array count up from it.
                 format: int64

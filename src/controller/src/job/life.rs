@@ -43,6 +43,7 @@ impl JobRecord {
         }
         self.meaning.eligibility = eligibility;
         self.status.eligible_time = eligibility.since().map(clock::time);
+        self.status.ineligible = (eligibility == Eligibility::Barred).then_some(true);
         self.revision += 1;
     }
 

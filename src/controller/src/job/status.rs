@@ -101,6 +101,8 @@ pub fn read_outcomes(dependency: Option<&Dependency>, stored: &[DependencyStatus
 pub fn read_eligibility(status: &HpcJobStatus) -> Eligibility {
     match (&status.eligible_time, status.reason.as_deref()) {
         (Some(since), _) => Eligibility::Since(clock::instant(since)),
+        (None, _) if status.ineligible == Some(true) => Eligibility::Barred,
+        // A status from the first release has only the reason.
         (None, Some("JobHeldUser" | "BeginTime" | "Dependency" | "DependencyNeverSatisfied")) => Eligibility::Barred,
         (None, _) => Eligibility::Always,
     }

@@ -15,6 +15,9 @@ async fn a_job_that_is_released_while_no_leader_watches_ages_from_then_under_eve
         (spec["script"], spec["cpusPerTask"]) = ("true".into(), 2.into());
         world.submit("late", spec);
         world.settle(&mut state);
+        // Such a job is judged after a pause, in case its node is about to be seen.
+        world.now = world.now + Seconds(2);
+        world.settle(&mut state);
         world.now = world.now + Seconds(30 * 86_400);
         let (spec, released) = (&mut world.jobs.get_mut("late").unwrap().spec, world.now);
         (spec.hold, spec.begin, spec.dependency) = (None, None, None);
