@@ -1,5 +1,7 @@
 //! The installed controller, for tests that have the cluster to themselves.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use crate::programs::run;
 use crate::{Tenant, eventually, get, kubectl, repository, until};
 
@@ -74,10 +76,18 @@ impl<'a> Controller<'a> {
 
 impl Drop for Controller<'_> {
     fn drop(&mut self) {
-        self.scale(1);
-        Self::leader();
-        if let Some(values) = &self.original_values {
-            Self::reload(values, &[]);
+        let restore = || {
+            self.scale(1);
+            Self::leader();
+            if let Some(values) = &self.original_values {
+                Self::reload(values, &[]);
+            }
+        };
+        // A second panic would abort every test, and lose what the failed ones printed.
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(restore))
+            && !std::thread::panicking()
+        {
+            resume_unwind(panic);
         }
     }
 }

@@ -29,7 +29,7 @@ fn stored(user: &Tenant, path: &str) -> Vec<String> {
 fn a_user_at_a_limit_is_refused_before_anything_is_stored_and_a_node_keeps_few_finished_pods() {
     let user = Tenant::alone("bounds");
     let mut controller = Controller::borrowed_by(&user);
-    controller.set(&["jobs.maxCountPerUser=3", "jobs.maxSizePerUser=1Mi", "jobs.keepFinishedPodsPerNode=2"]);
+    controller.set(&["jobs.maxCountPerUser=3", "jobs.maxSizePerUser=16Mi", "jobs.keepFinishedPodsPerNode=2"]);
     let submit = || user.hpcq(&["sbatch", "-H", "-p", "wide", "--wrap", "true"]);
     let refusal = |words: &str| {
         let dry_run =
@@ -65,11 +65,12 @@ fn a_user_at_a_limit_is_refused_before_anything_is_stored_and_a_node_keeps_few_f
     let mut large = held("large");
     large["metadata"]["annotations"] = json!({"example.org/filler": "x".repeat(250_000)});
     large["spec"]["cancel"] = true.into();
-    for number in 0..5 {
+    let numbered = |number| {
         large["metadata"]["name"] = format!("large-{number}").into();
-        let _ = create(&user, vec![large.clone()]);
-    }
-    refusal("fill the 1Mi that a user may store");
+        large.clone()
+    };
+    let _ = create(&user, (0..70).map(numbered).collect());
+    refusal("fill the 16Mi that a user may store");
 }
 
 #[test]
