@@ -77,9 +77,11 @@ fn a_runtime_classs_overhead_is_planned_so_that_the_kubelet_refuses_no_pod() {
     until("the partition to have the class's node, less one overhead", size, |size| size == "1 7");
     let submit = |name, fields: &str| user.submit(name, &format!("partition: {}\n{fields}\n{}", user.name, Job::GATED));
 
-    let (first, second) = (submit("first", "cpusPerTask: 4"), submit("second", "cpusPerTask: 3"));
-
+    let first = submit("first", "cpusPerTask: 4");
     first.reaches("Running");
+
+    let second = submit("second", "cpusPerTask: 3");
+
     second.waits_for("Resources");
     first.open_gate();
     second.open_gate();

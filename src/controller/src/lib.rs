@@ -36,7 +36,7 @@ use tracing::{error, info, warn};
 use crate::lease::Election;
 pub use crate::pod::{FINALIZER, RECORD_ANNOTATION};
 use crate::scheduler::Scheduler;
-pub use crate::volume::release_volume;
+pub use crate::volume::prepare_volume;
 
 const TIME_TO_FINISH_MAIL: Duration = Duration::from_secs(5);
 

@@ -1,17 +1,35 @@
-//! Frees a provided volume for the next claim of its name.
+//! Makes a provided volume ready for its claim.
+
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
+const LOOKS: u32 = 40;
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A claim that Kubernetes sees before it has taken in the volume is bound only at its next round, 15 s later.
+pub async fn prepare_volume(client: &Client, name: &str) -> kube::Result<()> {
+    release(client, name).await?;
+    for _ in 0..LOOKS {
+        let status = Api::<PersistentVolume>::all(client.clone()).get(name).await?.status;
+        if matches!(status.and_then(|status| status.phase).as_deref(), Some("Available" | "Bound")) {
+            break;
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(())
+}
+
 /// A volume that outlived its claim waits for that very one, by its uid.
 ///
 /// The controller and `hpcq user add` may both be making the claim. One that loses its volume is never bound again, so
 /// the uid stays if its claim exists.
-pub async fn release_volume(client: &Client, name: &str) -> kube::Result<()> {
+async fn release(client: &Client, name: &str) -> kube::Result<()> {
     let volumes = Api::<PersistentVolume>::all(client.clone());
-    let Some(volume) = volumes.get_opt(name).await? else { return Ok(()) };
+    let volume = volumes.get(name).await?;
     let version = volume.resource_version();
     let Some(owner) = volume.spec.and_then(|spec| spec.claim_ref).filter(|it| it.uid.is_some()) else { return Ok(()) };
     let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &owner.namespace.unwrap_or_default());

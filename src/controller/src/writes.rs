@@ -13,7 +13,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::observe::{SecretView, Unread};
-use crate::volume::release_volume;
+use crate::volume::prepare_volume;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Every value of [`Write::operation`].
@@ -218,11 +218,9 @@ impl Write {
                     .await?;
             }
             Self::CreateClaim { namespace, manifests: Manifests { volume, claim } } => {
-                // The volume goes first, so that Kubernetes binds the claim as soon as it sees it.
-                if let Some(volume) = volume
-                    && !create::<PersistentVolume>(&client, None, &volume).await?
-                {
-                    release_volume(&client, volume["metadata"]["name"].as_str().unwrap_or_default()).await?;
+                if let Some(volume) = volume {
+                    create::<PersistentVolume>(&client, None, &volume).await?;
+                    prepare_volume(&client, volume["metadata"]["name"].as_str().unwrap_or_default()).await?;
                 }
                 create::<PersistentVolumeClaim>(&client, Some(&namespace), &claim).await?;
             }
@@ -249,16 +247,16 @@ impl Write {
     }
 }
 
-/// Returns false if it exists already.
+/// It is no failure that it exists already.
 async fn create<Kind: Resource<DynamicType = ()>>(
     client: &Client,
     namespace: Option<&str>,
     body: &Value,
-) -> Result<bool, Failure> {
+) -> Result<(), Failure> {
     let request = Request::new(Kind::url_path(&(), namespace)).create(&PostParams::default(), body.to_string().into());
     match client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map_err(Failure::from) {
-        Err(Failure::Exists) => Ok(false),
-        answer => answer.map(|_| true),
+        Err(Failure::Exists) => Ok(()),
+        answer => answer.map(drop),
     }
 }
 

@@ -6,8 +6,15 @@ use anyhow::{Context, anyhow};
 use hpcq_api::HpcJob;
 use kube::api::ListParams;
 use kube::{Api, Client, Config};
+use tokio::sync::OnceCell;
 
+/// Reads the kubeconfig only once, since it may be a pipe, or have a login program that asks for a password.
 pub async fn connect() -> anyhow::Result<Client> {
+    static CLIENT: OnceCell<Client> = OnceCell::const_new();
+    CLIENT.get_or_try_init(new_client).await.cloned()
+}
+
+async fn new_client() -> anyhow::Result<Client> {
     // A shared home may hold a kubeconfig, whose login program or address is of no use in a pod.
     if crate::inside::is_in_a_job() && std::env::var_os("KUBECONFIG").is_none() {
         let config = Config::incluster().context("cannot use the job's service account")?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use hpcq_api::Account;
 use hpcq_api::provision::PROVIDED_LABEL;
-use hpcq_controller::release_volume;
+use hpcq_controller::prepare_volume;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
@@ -56,8 +56,8 @@ where
 pub async fn new_storage(client: &Client, storage: &Storage) -> anyhow::Result<()> {
     if let Some(volume) = &storage.volume {
         let name = volume["metadata"]["name"].as_str().unwrap_or_default();
-        patiently(|| release_volume(client, name)).await?;
         object(client, volume).await?;
+        patiently(|| prepare_volume(client, name)).await?;
     }
     object(client, &storage.claim).await
 }
