@@ -34,7 +34,8 @@ fn draining_one_node_of_a_job_requeues_or_fails_all_of_it_within_the_kill_grace(
     let drain = || {
         let drained = jiff::Timestamp::now().as_second();
         let ours = "--pod-selector=hpcq.io/job in (again,once)";
-        kubectl(&["drain", "node-3", ours, "--delete-emptydir-data", "--timeout=180s"]);
+        // An eviction would wait for the jobs to end.
+        kubectl(&["drain", "node-3", ours, "--disable-eviction", "--delete-emptydir-data", "--timeout=180s"]);
         assert!(once.reaches("NodeFail")["message"].as_str().unwrap().contains("node-3"));
         again.shows("a requeue", |status| status["state"] == "Pending" && status["restartCount"] == 1);
         for job in [&again, &once] {
