@@ -17,6 +17,10 @@ fn an_array_with_a_mistyped_image_is_held_after_its_first_failure_and_a_missing_
         .shows("its hold", |status| status["reason"] == "LaunchFailedHeld" && summary(status) == "7 Pending, 1 Failed");
     let message = held["message"].as_str().unwrap();
     assert!(message.contains(&image) && message.contains(&format!("scontrol release {}", array.id())), "{message}");
+    let why = |options: &[&str]| user.hpcq(&[&["why", &array.id().to_string()], options].concat()).unwrap();
+    let (own, public) = (why(&[]), why(&["--json"]));
+    assert!(own.contains(&format!("LaunchFailedHeld: {message}")), "{own}");
+    assert!(public.contains("LaunchFailedHeld") && !public.contains(&image), "{public}");
     user.submit("other", "{nodes: 2, cpusPerTask: 8, command: ['true']}").reaches("Completed");
     for node in ["node-2", "node-3"] {
         cluster(&["tag", node, "localhost/busybox:1", &image]);

@@ -73,6 +73,11 @@ pub struct Wait {
     pub advice: Vec<String>,
 }
 
+impl Wait {
+    /// Stands for a message that names a user's images, claims or Secrets.
+    pub const PRIVATE_MESSAGE: &str = "the job's status has the cause, for those who may read it";
+}
+
 /// `tier`, `over_quota` and `starving` order jobs ahead of `total`, which is the sum of the rest less `nice`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

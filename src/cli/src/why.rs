@@ -65,17 +65,18 @@ fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {
     lines.extend((!terms.is_empty()).then(|| row("Terms", &terms.join(", "))));
     lines.extend(status.and_then(|status| status.array.as_ref()).map(|array| row("Tasks", &array.summary)));
     match &job.waiting {
-        Some(wait) => lines.extend(describe_wait(wait)),
+        Some(wait) => lines.extend(describe_wait(wait, status)),
         None => lines.extend(status.and_then(stored_reason)),
     }
     lines
 }
 
-fn describe_wait(wait: &Wait) -> Vec<String> {
+fn describe_wait(wait: &Wait, status: Option<&HpcJobStatus>) -> Vec<String> {
     let expected = |start: Timestamp| format!("{}, if the jobs ahead run to their limits", start.strftime("%F %T UTC"));
     // A status ends by recommending this very command.
     let message = wait.message.split("; hpcq why ").next().unwrap_or_default();
-    let mut lines = vec![row("Reason", &format!("{}: {message}", wait.reason))];
+    let stored = status.filter(|_| message == Wait::PRIVATE_MESSAGE).and_then(stored_reason);
+    let mut lines = vec![stored.unwrap_or_else(|| row("Reason", &format!("{}: {message}", wait.reason)))];
     lines.extend(wait.estimated_start.map(|start| row("Starts", &expected(start))));
     lines.push(row("Position", &format!("{} in the queue, tier {}", wait.position, wait.priority.tier)));
     lines.push(row("Priority", &describe_priority(&wait.priority)));

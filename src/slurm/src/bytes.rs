@@ -43,6 +43,11 @@ pub fn from_text(text: &str) -> Vec<u8> {
     bytes
 }
 
+/// The same, less the bytes that a terminal could take for a control character, alone or after another.
+pub fn printable(text: &str) -> Vec<u8> {
+    from_text(&text.replace(|character| byte_of(character).is_some_and(|byte| byte < 0xa0), "\u{fffd}"))
+}
+
 /// How many bytes the text stands for.
 pub fn length(text: &str) -> usize {
     text.chars().map(|character| byte_of(character).map_or(character.len_utf8(), |_| 1)).sum()
@@ -74,6 +79,12 @@ mod tests {
     fn utf8_stays_as_it_is() {
         assert_eq!(to_text("caf\u{e9} \u{8a9e} \\x80".as_bytes()), "caf\u{e9} \u{8a9e} \\x80");
         assert!(!is_utf8(&to_text(b"caf\xe9")));
+    }
+
+    #[test]
+    fn latin_1_is_printed_as_it_came_and_cannot_spell_a_control_character() {
+        assert_eq!(printable(&to_text(b"caf\xe9")), b"caf\xe9");
+        assert_eq!(printable("\u{10ffc2}\u{10ff9b}"), b"\xc2\xef\xbf\xbd");
     }
 
     proptest! {

@@ -56,7 +56,7 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
             }
         }
     }
-    print(&text)?;
+    print(&hpcq_slurm::bytes::printable(&text))?;
     Ok(code)
 }
 

@@ -123,7 +123,7 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
             Tool::Sshare => sshare::print(&given, queue.get::<ShareList>("shares").await?.into(), &caller)?,
             Tool::Saldo => saldo::print(&given, balances(queue.get("accounts").await?), &caller)?,
         };
-        print(&text)?;
+        print(&hpcq_slurm::bytes::printable(&text))?;
         // The blank line between two reports also finds out whether anybody still reads.
         let Some(seconds) = given.interval().filter(|_| writeln!(std::io::stdout()).is_ok()) else {
             return Ok(ExitCode::SUCCESS);

@@ -27,8 +27,8 @@ pub struct Words {
 }
 
 /// A reader that has gone, as `head` does, is no failure.
-pub fn print(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> io::Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }

@@ -25,7 +25,7 @@ pub async fn run(job: &HpcJob) -> anyhow::Result<ExitCode> {
             let time = time.to_zoned(TimeZone::system()).strftime("%Y-%m-%dT%H:%M:%S");
             format!("Job 0 to start at {time} using {cpus} processors on nodes {node_list} in partition {partition}")
         }
-        None => format!("Job 0 would wait, with no start in sight ({reason}): {message}"),
+        None => format!("Job 0 would wait ({reason}): {message}"),
     };
     say(NAME, line);
     Ok(ExitCode::SUCCESS)

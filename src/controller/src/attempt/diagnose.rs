@@ -115,7 +115,7 @@ impl Attempt {
 
     pub(super) fn time_limit_message(&self) -> String {
         format!(
-            "reached its time limit of {}; ask for more with spec.time",
+            "reached its time limit of {}; ask for more with --time or spec.time",
             hpcq_slurm::time::format(self.time_limit.0)
         )
     }

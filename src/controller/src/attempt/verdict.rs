@@ -166,8 +166,9 @@ impl Attempt {
             let named = || self.slots().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
             let share = &killed.or_else(named).or(self.slots().next())?.share;
             let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
-            let message =
-                format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with spec.memory");
+            let message = format!(
+                "used more than its {mebibytes} MiB of memory on {node}; ask for more with --mem or spec.memory"
+            );
             return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
         }
         let report = report?;

@@ -60,12 +60,17 @@ impl JobRecord {
         again
     }
 
+    /// What really keeps back a job that the planner takes for held.
+    pub fn own_reason(&self, planned: &Reason) -> Option<(&'static str, String)> {
+        let invalid = self.invalid.clone().map(|message| ("InvalidSpec", message));
+        let blocked = self.restraint.blocked.clone().filter(|_| *planned == Reason::Held);
+        let hindrance = blocked.map(|Blocked(code, message)| (code, message)).or_else(|| self.launch_trouble());
+        invalid.or(hindrance.filter(|_| !self.meaning.held))
+    }
+
     fn show_wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
         let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
-        let own_reason = self.invalid.clone().map(|message| ("InvalidSpec", message));
-        let blocked = self.restraint.blocked.clone().filter(|_| !self.meaning.held && waiting.reason == Reason::Held);
-        let own_reason = own_reason.or(blocked.map(|Blocked(code, message)| (code, message)));
-        let own_reason = own_reason.or_else(|| self.launch_trouble().filter(|_| !self.meaning.held));
+        let own_reason = self.own_reason(&waiting.reason);
         if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {
             self.explain(Some((code, message)));
             return None;

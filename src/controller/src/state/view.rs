@@ -110,6 +110,7 @@ impl View {
             }
             (None, None) => (None, None, None, None),
         };
+        let own_reason = self.sources.get(&job.id).and_then(|source| source.own_reason);
         Some(QueuedJob {
             id: job.id.0,
             user: job.user.to_string(),
@@ -128,7 +129,7 @@ impl View {
                 memory_bytes: shares().map(|share| share.memory_bytes).fold(0, u64::saturating_add),
                 gpus: shares().map(|share| u64::from(share.gpus)).sum(),
             },
-            waiting: waiting.map(|(place, waiting)| wait(place, waiting)),
+            waiting: waiting.map(|(place, waiting)| wait(place, waiting, own_reason)),
         })
     }
 
@@ -165,7 +166,7 @@ impl View {
     }
 }
 
-fn wait(place: usize, waiting: &Waiting) -> Wait {
+fn wait(place: usize, waiting: &Waiting, own_reason: Option<&str>) -> Wait {
     let hpcq_sched::Priority {
         tier,
         over_quota,
@@ -180,9 +181,10 @@ fn wait(place: usize, waiting: &Waiting) -> Wait {
         nice,
     } = waiting.priority;
     let total = waiting.priority.total();
+    let own_reason = own_reason.filter(|_| waiting.reason == hpcq_sched::Reason::Held);
     Wait {
-        reason: waiting.reason.code().into(),
-        message: waiting.reason.to_string(),
+        reason: own_reason.unwrap_or(waiting.reason.code()).into(),
+        message: own_reason.map_or_else(|| waiting.reason.to_string(), |_| Wait::PRIVATE_MESSAGE.into()),
         position: place + 1,
         estimated_start: waiting.estimated_start.map(clock::timestamp),
         priority: PriorityParts {

@@ -191,8 +191,8 @@ impl<'a> Cycle<'a> {
         let misfit = |route: &Route<'a>| {
             let choice = route.choice.as_ref().ok()?;
             let misfit = choice.shape.misfit(&self.cluster)?.clone();
-            let reason = Reason::Unfit { partition: choice.partition.label(), need: choice.shape.need(), misfit };
-            ["PartitionConfig", "BadConstraints"].contains(&reason.code()).then_some(reason)
+            let is_lasting = misfit.is_lasting();
+            is_lasting.then(|| Reason::Unfit { partition: choice.partition.label(), need: choice.shape.need(), misfit })
         };
         let will_open = matches!(gate, Reason::Held | Reason::BeginTime { .. } | Reason::Dependency(_));
         let applies = will_open && !candidate.job.held && candidate.routes.iter().all(|it| misfit(it).is_some());

@@ -48,6 +48,15 @@ impl Reason {
 }
 
 impl Misfit {
+    /// Whether it would remain if every node were in service.
+    pub(crate) fn is_lasting(&self) -> bool {
+        match self {
+            Self::Part(_, misfit) => misfit.is_lasting(),
+            Self::NamedNode(_) => true,
+            other => other.code() != "ReqNodeNotAvail",
+        }
+    }
+
     fn code(&self) -> &'static str {
         match self {
             Self::EmptyPartition | Self::NodesTooSmall(_) | Self::Architectures | Self::Parts => "PartitionConfig",

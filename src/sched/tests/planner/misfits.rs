@@ -35,7 +35,9 @@ fn it_is_told_before_its_turn_unless_it_is_held() {
     let gated = |job: fn() -> JobBuilder| {
         [job().begin(later), job().dependency(&after), job().with(|job| job.blocked = true), job().held()]
     };
-    let ids = [gated(|| job().gpus(3)), gated(|| job().gpus(2))].map(|jobs| jobs.map(|job| site.submit(job)));
+    let requests: [fn() -> JobBuilder; 4] =
+        [|| job().gpus(3), || job().on(&["absent"]), || job().nodes(3), || job().gpus(2)];
+    let ids = requests.map(|request| gated(request).map(|job| site.submit(job)));
 
     let plan = site.step();
 
@@ -43,6 +45,8 @@ fn it_is_told_before_its_turn_unless_it_is_held() {
         ids.map(|ids| ids.map(|id| plan.waiting(id).reason.code())),
         [
             ["PartitionConfig", "PartitionConfig", "PartitionConfig", "JobHeldUser"],
+            ["ReqNodeNotAvail", "ReqNodeNotAvail", "ReqNodeNotAvail", "JobHeldUser"],
+            ["PartitionNodeLimit", "PartitionNodeLimit", "PartitionNodeLimit", "JobHeldUser"],
             ["BeginTime", "Dependency", "JobHeldUser", "JobHeldUser"]
         ]
     );

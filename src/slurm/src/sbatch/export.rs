@@ -109,8 +109,13 @@ fn check_size(Exported { inherited, assigned }: &Exported) -> Result<(), Error> 
     sizes.sort_unstable_by(|one, other| other.cmp(one));
     let (count, total) = (sizes.len(), sizes.iter().map(|(bytes, _)| bytes).sum::<usize>());
     let advice = match sizes.first() {
-        _ if total > MAX_VARIABLE_BYTES || count > MAX_VARIABLES => format!(
-            "{count} variables take {total} bytes, and a job may have {MAX_VARIABLES} in 1 MiB; \
+        _ if count > MAX_VARIABLES => {
+            format!(
+                "there are {count} variables, and a job may have {MAX_VARIABLES}; name those that it needs with --export"
+            )
+        }
+        _ if total > MAX_VARIABLE_BYTES => format!(
+            "{count} variables take {total} bytes, and a job's must fit in 1 MiB; \
              unset the largest ({}), or name those that it needs with --export",
             Vec::from_iter(sizes.iter().take(3).map(|(_, name)| excerpt(name))).join(", "),
         ),

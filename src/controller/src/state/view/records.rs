@@ -36,6 +36,8 @@ pub struct Source {
     asked_partition: Option<String>,
     batch: bool,
     held: bool,
+    /// The code to show in place of the planner's hold.
+    pub(super) own_reason: Option<&'static str>,
 }
 
 impl Source {
@@ -47,6 +49,7 @@ impl Source {
             asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
             batch: job.spec.is_batch(),
             held: job.spec.hold == Some(true),
+            own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
         }
     }
 }
