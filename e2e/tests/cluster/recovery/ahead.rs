@@ -34,6 +34,10 @@ fn awaits_phase(job: &Job, phase: &str) {
 fn a_new_leader_adopts_pods_that_went_ahead_of_their_status_and_no_job_runs_twice() {
     let user = Tenant::alone("ahead");
     let controller = Controller::borrowed_by(&user);
+    // Only a job that starts in its first plan goes ahead, and a user's first job may wait for their home to be bound.
+    let first = user.submit("first", "{nodes: 2, script: 'sleep 1'}");
+    first.reaches("Completed");
+    let before = user.settled_core_seconds();
     let mut jobs = Vec::new();
     let start_and_die = || {
         refuse_statuses(&user);
@@ -57,7 +61,7 @@ fn a_new_leader_adopts_pods_that_went_ahead_of_their_status_and_no_job_runs_twic
 
     runs.reaches("Running");
     runs.open_gate();
-    let mut core_seconds = 0;
+    let mut core_seconds = before;
     for (job, state) in [(runs, "Completed"), (ends, "Completed"), (cancelled, "Cancelled")] {
         let status = job.reaches(state);
         let [pod] = &job.pods()[..] else { panic!("{} should have one pod", job.name) };
