@@ -8,9 +8,9 @@ ARG PROFILE=release
 ARG TARGETARCH
 WORKDIR /source
 COPY . .
-RUN e2e/dist files "$TARGETARCH" /image
+RUN tools/dist files "$TARGETARCH" /image
 
-# IMAGE_SETTINGS in e2e/dist says the same.
+# IMAGE_SETTINGS in tools/dist says the same.
 FROM scratch
 LABEL org.opencontainers.image.title="hpcq" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /image/ /

@@ -9,34 +9,34 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 
 demo: up ## Start the local cluster, and show jobs queue, run and get charged
-	@e2e/demo/run
+	@tools/demo/run
 
 up: ## Start the local cluster with hpcq installed; if it is up, load a new build
-	@e2e/cluster up
+	@tools/cluster up
 
 down: ## Remove the local cluster
-	@e2e/cluster down
+	@tools/cluster down
 
 test: ## Run lint, unit and e2e on a fresh cluster, which replaces this checkout's and is then removed
-	@e2e/check test
+	@tools/check test
 
 lint: ## Run rustfmt, shellcheck, ruff, mypy, helm lint and clippy
-	@e2e/check lint
+	@tools/check lint
 
 unit: ## Run the tests that need no cluster
-	@e2e/check unit
+	@tools/check unit
 
 e2e: ## Run the end-to-end tests on the cluster that is up; TEST=word picks some by name
-	@e2e/check e2e $${TEST:+"$$TEST"}
+	@tools/check e2e $${TEST:+"$$TEST"}
 
 generate: ## Write the CRDs from the Rust types
 	cargo run -p hpcq-api --example generate
 
 image: ## Build the release image with docker, podman or buildah; IMAGE=name:tag names it
-	@e2e/build-image '$(IMAGE)' $(IMAGE_OPTIONS)
+	@tools/build-image '$(IMAGE)' $(IMAGE_OPTIONS)
 
 dist: ## Build the image for amd64 and ppc64le, the chart and the command, in target/dist
-	@e2e/dist
+	@tools/dist
 
 dist-check: ## Install what dist built, outside the checkout, and run a job
 	@e2e/dist-check
@@ -57,7 +57,7 @@ upgrade: ## Upgrade the release to this checkout while jobs run, on a fresh clus
 	@e2e/upgrade/run
 
 large-array: ## Run 2,000 tasks of a 1 MB script on one node, on the cluster that is up; TASKS=n changes that
-	@e2e/check e2e a_node_runs_a_large_array --ignored --nocapture
+	@tools/check e2e a_node_runs_a_large_array --ignored --nocapture
 
 chaos: ## Run 2,000 jobs among faults and recount them; JOBS=n changes that
 	@e2e/chaos
@@ -69,10 +69,10 @@ mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
 	@e2e/mpi
 
 tools: ## Run Snakemake, submitit and torchrun on the cluster that is up; TOOL=name picks one
-	@e2e/tools/run $${TOOL:+"$$TOOL"}
+	@e2e/workflows/run $${TOOL:+"$$TOOL"}
 
 clients: ## Lose the clients of interactive jobs, on the cluster that is up
-	@e2e/check e2e a_lost_client --ignored
+	@tools/check e2e a_lost_client --ignored
 
 bench: ## Measure speed and waits beside their baselines; PART=name picks some
-	@e2e/bench/run $${PART:+"$$PART"}
+	@tools/bench/run $${PART:+"$$PART"}

@@ -54,7 +54,7 @@ pub fn cluster(arguments: &[&str]) -> String {
     // apt fails, rather than waits, while another is updating its lists.
     static INSTALLING: Mutex<()> = Mutex::new(());
     let _only_one = (arguments.first() == Some(&"install")).then(|| INSTALLING.lock());
-    run(&repository("e2e/cluster").to_string_lossy(), arguments, "")
+    run(&repository("tools/cluster").to_string_lossy(), arguments, "")
 }
 
 pub fn repository(path: &str) -> PathBuf {

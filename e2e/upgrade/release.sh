@@ -1,20 +1,20 @@
 # shellcheck shell=bash
 # Builds the released version from the history, and makes a fresh local cluster into a small site that runs it.
 
-# shellcheck source=e2e/lib/common.sh
-. "${BASH_SOURCE[0]%/*}/../lib/common.sh"
-# shellcheck source=e2e/lib/machine.sh
-. "$E2E/lib/machine.sh"
-# shellcheck source=e2e/lib/packages.sh
-. "$E2E/lib/packages.sh"
-# shellcheck source=e2e/lib/tools.sh
-. "$E2E/lib/tools.sh"
-# shellcheck source=e2e/lib/rust.sh
-. "$E2E/lib/rust.sh"
-# shellcheck source=e2e/lib/images.sh
-. "$E2E/lib/images.sh"
-# shellcheck source=e2e/lib/up.sh
-. "$E2E/lib/up.sh"
+# shellcheck source=tools/lib/common.sh
+. "${BASH_SOURCE[0]%/*}/../../tools/lib/common.sh"
+# shellcheck source=tools/lib/machine.sh
+. "$TOOLS/lib/machine.sh"
+# shellcheck source=tools/lib/packages.sh
+. "$TOOLS/lib/packages.sh"
+# shellcheck source=tools/lib/downloads.sh
+. "$TOOLS/lib/downloads.sh"
+# shellcheck source=tools/lib/rust.sh
+. "$TOOLS/lib/rust.sh"
+# shellcheck source=tools/lib/images.sh
+. "$TOOLS/lib/images.sh"
+# shellcheck source=tools/lib/up.sh
+. "$TOOLS/lib/up.sh"
 
 RELEASE_COMMIT=8b7c86f
 # Its files are in source, and its programs in bin.
@@ -48,7 +48,7 @@ install_commands() { # VERSION BINARIES
   local folder=/var/lib/shared/$1 name
   machine on node-1 mkdir -p "$folder"
   machine on node-1 install /dev/stdin "$folder/hpcq" <"$2/hpcq"
-  machine on node-1 install /dev/stdin "$folder/kubectl" <"$TOOLS/kubectl"
+  machine on node-1 install /dev/stdin "$folder/kubectl" <"$DOWNLOADS/kubectl"
   for name in sbatch squeue scancel scontrol sacct; do machine on node-1 ln -s hpcq "$folder/$name"; done
 }
 

@@ -60,7 +60,7 @@ struct Afterwards(&'static [&'static str]);
 
 impl Drop for Afterwards {
     fn drop(&mut self) {
-        let outcome = try_run(&hpcq_e2e::repository("e2e/cluster").to_string_lossy(), self.0, "");
+        let outcome = try_run(&hpcq_e2e::repository("tools/cluster").to_string_lossy(), self.0, "");
         assert!(outcome.is_ok() || std::thread::panicking(), "{outcome:?}");
     }
 }

@@ -73,7 +73,7 @@ impl Machine {
         2 * self.numa_per_socket
     }
 
-    /// For `e2e/cluster add-node`.
+    /// For `tools/cluster add-node`.
     pub fn node_options(&self) -> String {
         let list = |ids: &mut dyn Iterator<Item = u32>| ids.map(|id| id.to_string()).collect::<Vec<_>>().join(",");
         let Self { cores_per_socket, threads, numa_per_socket, gpus, .. } = self;

@@ -84,7 +84,7 @@ impl<'a> ExtraNode<'a> {
         });
     }
 
-    /// Runs one of `e2e/cluster`'s commands on it.
+    /// Runs one of `tools/cluster`'s commands on it.
     pub fn undergo(&self, command: &str) {
         cluster(&format!("{command} {}", self.name));
     }
@@ -108,7 +108,7 @@ impl Drop for ExtraNode<'_> {
         // The kubelet must still be there to end the jobs, or their pods would wait for it.
         let _ = try_kubectl(&["delete", "hpcjobs", "--all", "-n", &self.tenant.name]);
         let _ = try_kubectl(&["delete", "pods", "--all", "--timeout=60s", "-n", &self.tenant.name]);
-        let removed = try_run(&repository("e2e/cluster").to_string_lossy(), &["remove-node", self.name], "");
+        let removed = try_run(&repository("tools/cluster").to_string_lossy(), &["remove-node", self.name], "");
         assert!(std::thread::panicking() || removed.is_ok(), "{removed:?}");
     }
 }

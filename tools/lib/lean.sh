@@ -2,22 +2,22 @@
 # The least cluster that can run a job, for checks that may run in an emulated machine: one unshaped node, with the
 # controller and the agent as plain processes. A check sources this, calls start_lean_cluster, and then uses kubectl.
 
-# shellcheck source=e2e/lib/common.sh
+# shellcheck source=tools/lib/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
-# shellcheck source=e2e/lib/machine.sh
-. "$E2E/lib/machine.sh"
-# shellcheck source=e2e/lib/packages.sh
-. "$E2E/lib/packages.sh"
-# shellcheck source=e2e/lib/tools.sh
-. "$E2E/lib/tools.sh"
-# shellcheck source=e2e/lib/rust.sh
-. "$E2E/lib/rust.sh"
-# shellcheck source=e2e/lib/images.sh
-. "$E2E/lib/images.sh"
-# shellcheck source=e2e/lib/up.sh
-. "$E2E/lib/up.sh"
-# shellcheck source=e2e/lib/containment.sh
-. "$E2E/lib/containment.sh"
+# shellcheck source=tools/lib/machine.sh
+. "$TOOLS/lib/machine.sh"
+# shellcheck source=tools/lib/packages.sh
+. "$TOOLS/lib/packages.sh"
+# shellcheck source=tools/lib/downloads.sh
+. "$TOOLS/lib/downloads.sh"
+# shellcheck source=tools/lib/rust.sh
+. "$TOOLS/lib/rust.sh"
+# shellcheck source=tools/lib/images.sh
+. "$TOOLS/lib/images.sh"
+# shellcheck source=tools/lib/up.sh
+. "$TOOLS/lib/up.sh"
+# shellcheck source=tools/lib/containment.sh
+. "$TOOLS/lib/containment.sh"
 
 NODE=node-1
 
@@ -64,7 +64,7 @@ start_lean_cluster() { # [BINARIES]
   load_image localhost/launcher:1 "$CLUSTER/images/launcher"
   kubectl create --validate=false --filename "$CHECKOUT/crds" >/dev/null
   kubectl wait crd --all --for condition=Established --timeout "${PATIENCE}s" >/dev/null
-  kubectl create --validate=false --filename "$E2E/lib/lean-site.yaml" >/dev/null
+  kubectl create --validate=false --filename "$TOOLS/lib/lean-site.yaml" >/dev/null
   say "Starting the kubelet, the agent and the controller"
   machine resume-kubelet "$NODE"
   machine run-agent "$NODE" &>"$CLUSTER/agent.log" &

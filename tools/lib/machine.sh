@@ -7,7 +7,7 @@ machine() { # COMMAND ARGUMENT...
     sudo true || die "the local cluster needs root, and sudo refused."
   fi
   as_root env PATH="$PATH" TMPDIR="${TMPDIR:-/tmp}" HPCQ_STATE_PARENT="${HPCQ_STATE_PARENT:-}" \
-    HPCQ_MEMORY_MIB="${HPCQ_MEMORY_MIB:-}" GOMAXPROCS="$GOMAXPROCS" HPCQ_ELAPSED="$SECONDS" "$E2E/root/machine" "$@" 9>&-
+    HPCQ_MEMORY_MIB="${HPCQ_MEMORY_MIB:-}" GOMAXPROCS="$GOMAXPROCS" HPCQ_ELAPSED="$SECONDS" "$TOOLS/root/machine" "$@" 9>&-
 }
 
 down() {

@@ -6,7 +6,7 @@ configure_hardware() { # NODE
   local home=$STATE/$1
   mkdir -p "$home/hardware/pci"
   is_shaped || return 0
-  "$E2E/node/fake-hardware" "$home/hardware" "${OPTION[shape]}" "${OPTION[gpus]}" "${OPTION[numa-per-socket]}" "${OPTION[numbering]}"
+  "$TOOLS/node/fake-hardware" "$home/hardware" "${OPTION[shape]}" "${OPTION[gpus]}" "${OPTION[numa-per-socket]}" "${OPTION[numbering]}"
   [[ ${OPTION[gpus]} == 0 || ${OPTION[plugin]} != vendor ]] || cat "$home"/hardware/pci/*/numa_node >"$home/hardware/vendor-gpus"
 }
 

@@ -29,5 +29,5 @@ build_binaries() {
 
 cargo_test() { # unit|e2e ARGUMENT...
   HPCQ_SUITE=$1 workspace_cargo test --no-fail-fast \
-    --config "target.'cfg(all())'.runner = ['bash', '''$E2E/lib/suite-runner''']" "${@:2}"
+    --config "target.'cfg(all())'.runner = ['bash', '''$TOOLS/lib/suite-runner''']" "${@:2}"
 }

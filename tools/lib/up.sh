@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The steps of `make up`. They run as the user, and call e2e/root/machine for what needs root.
+# The steps of `make up`. They run as the user, and call tools/root/machine for what needs root.
 
 PACKAGES=("${RUST_PACKAGES[@]}" runc containernetworking-plugins busybox-static iproute2 openssl)
 
@@ -35,7 +35,7 @@ write_access() { # BINARIES
   link_tool "$1/hpcq"
   {
     printf 'export KUBECONFIG=%q\n' "$CLUSTER/kubeconfig"
-    printf "export PATH=%q:\"\$PATH\"\n" "$TOOLS"
+    printf "export PATH=%q:\"\$PATH\"\n" "$DOWNLOADS"
     echo "export NO_PROXY=\"$API,\${NO_PROXY:-\${no_proxy:-}}\""
     echo "export no_proxy=\"\$NO_PROXY\""
   } >"$CLUSTER/env"
@@ -60,13 +60,13 @@ install_chart() {
     --selector 'owner=helm,name=hpcq,status in (pending-install,pending-upgrade)' >/dev/null
   # The tag never changes, so the annotation is what restarts the controller and the agents on a new build.
   helm upgrade --install hpcq "$CHECKOUT/charts/hpcq" --namespace hpcq-system --create-namespace \
-    --values "$E2E/values.yaml" --set-string "podAnnotations.lab\.hpcq\.io/image-id=$image" \
+    --values "$TOOLS/values.yaml" --set-string "podAnnotations.lab\.hpcq\.io/image-id=$image" \
     --wait --timeout "${PATIENCE}s" >/dev/null &
   local helm=$!
   watch_for_crashes "$helm" "$image"
   wait "$helm"
   kubectl wait crd --all --for condition=Established --timeout "${PATIENCE}s" >/dev/null
-  kubectl apply --filename "$E2E/site.yaml" >&2
+  kubectl apply --filename "$TOOLS/site.yaml" >&2
 }
 
 # Helm would wait out its whole timeout for a pod that cannot start.

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Finds or fetches Kubernetes and Helm, and links them into target/tools.
 
-# shellcheck source=e2e/lib/runtime.sh
-. "$E2E/lib/runtime.sh"
+# shellcheck source=tools/lib/runtime.sh
+. "$TOOLS/lib/runtime.sh"
 
 KUBERNETES_VERSION=1.34.3
 HELM_VERSION=4.2.0
@@ -85,8 +85,8 @@ cache() ( # ENTRY FETCHER
 )
 
 link_tool() { # PATH
-  mkdir -p "$TOOLS"
-  ln -sf "$(realpath --no-symlinks "$1")" "$TOOLS/"
+  mkdir -p "$DOWNLOADS"
+  ln -sf "$(realpath --no-symlinks "$1")" "$DOWNLOADS/"
 }
 
 install_kubernetes() {

@@ -18,8 +18,9 @@ esac
 
 CHECKOUT=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 E2E=$CHECKOUT/e2e
+TOOLS=$CHECKOUT/tools
 CLUSTER=$CHECKOUT/target/cluster
-TOOLS=$CHECKOUT/target/tools
+DOWNLOADS=$CHECKOUT/target/tools
 # Debian leaves these out of an ordinary user's PATH.
 PATH=$PATH:/usr/sbin:/sbin
 

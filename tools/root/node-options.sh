@@ -29,10 +29,10 @@ parse_options() { # WORD...
   local name form
   while (($#)); do
     name=${1#--}
-    [[ $1 == --?* && ${forms[$name]:-} ]] || die "a node has no option '$1'. See \`e2e/cluster help\`."
+    [[ $1 == --?* && ${forms[$name]:-} ]] || die "a node has no option '$1'. See \`tools/cluster help\`."
     (($# > 1)) || die "$1 needs a value."
     form="^(${forms[$name]})$"
-    [[ $2 =~ $form ]] || die "$1 cannot be '$2'. See \`e2e/cluster help\`."
+    [[ $2 =~ $form ]] || die "$1 cannot be '$2'. See \`tools/cluster help\`."
     if [[ $name == label ]]; then LABELS+=("$2"); else OPTION[$name]=$2; fi
     shift 2
   done

@@ -43,7 +43,7 @@ check_packages() { # PACKAGE...
 install_packages() ( # PACKAGE...
   [[ -n $(missing_packages "$@") ]] || exit 0
   # Tests that run side by side take turns, since `apt-get update` does not wait for its lock.
-  exec 8<"$E2E/lib"
+  exec 8<"$TOOLS/lib"
   flock 8
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || exit 0

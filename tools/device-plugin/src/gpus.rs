@@ -1,4 +1,4 @@
-//! The stand-in GPUs. They are linked as `e2e/node/fake-hardware` describes them.
+//! The stand-in GPUs. They are linked as `tools/node/fake-hardware` describes them.
 
 use std::cmp::Reverse;
 

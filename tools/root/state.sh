@@ -45,8 +45,8 @@ create_state() { # PROGRAM...
   # Each user's first job makes that user's home in it.
   mkdir -m 1777 "$STATE/shared/home"
   # The cluster must outlive an edit of these scripts, and a `cargo clean`.
-  cp "$E2E"/node/{mount-cgroups,init,runc-fold} "$@" "$STATE/bin/"
-  cp --no-dereference "$TOOLS"/{kube*,containerd*,ctr,etcd} "$STATE/bin/"
+  cp "$TOOLS"/node/{mount-cgroups,init,runc-fold} "$@" "$STATE/bin/"
+  cp --no-dereference "$DOWNLOADS"/{kube*,containerd*,ctr,etcd} "$STATE/bin/"
   ln -s "$(type -P runc)" "$STATE/bin/"
 }
 

@@ -43,7 +43,7 @@ cargo_for() { # ARCHITECTURE SUBCOMMAND ARGUMENT...
   local target options=()
   target=$(rust_target "$1")
   [[ $1 == "$ARCH" ]] || options=(--config "target.$target.linker = '$(c_compiler "$1")'")
-  RUSTFLAGS="${RUSTFLAGS:+$RUSTFLAGS }-C target-feature=+crt-static" RUSTC_WORKSPACE_WRAPPER=$E2E/lib/dynamic-agent \
+  RUSTFLAGS="${RUSTFLAGS:+$RUSTFLAGS }-C target-feature=+crt-static" RUSTC_WORKSPACE_WRAPPER=$TOOLS/lib/dynamic-agent \
     CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$CHECKOUT/target} \
     cargo "$2" --locked --manifest-path "$CHECKOUT/Cargo.toml" --profile "$PROFILE" --target "$target" "${options[@]}" "${@:3}"
 }
