@@ -40,7 +40,7 @@ fn every_alert_passes_its_unit_test_and_has_a_runbook_entry() {
     promtool(&["check", "rules", "--lint-fatal", repository(RULES).to_str().unwrap()], "");
     promtool(&["test", "rules", repository(unit_tests).to_str().unwrap()], "");
 
-    let (rules, runbook, unit_tests) = (rules(), read("docs/runbook.md"), read(unit_tests));
+    let (rules, runbook, unit_tests) = (rules(), read("docs/admin/runbook.md"), read(unit_tests));
     let alerts: Vec<_> = each(&rules["groups"][0], "rules").map(|rule| rule["alert"].as_str().unwrap()).collect();
     assert_eq!(runbook.lines().filter_map(|line| line.strip_prefix("### ")).collect::<Vec<_>>(), alerts);
     for alert in alerts {

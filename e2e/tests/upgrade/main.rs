@@ -77,7 +77,7 @@ fn start_work(site: &mut Site) -> BTreeMap<&'static str, Order> {
     orders
 }
 
-/// As docs/install.md says to, with the site's own values.
+/// As docs/admin/install.md says to, with the site's own values.
 fn upgrade() {
     println!("Upgrading");
     let [chart, values] =

@@ -1,4 +1,4 @@
-//! docs/values.md is made from the comments in the chart's values.yaml. HPCQ_WRITE=1 makes this test rewrite it.
+//! docs/reference/values.md is made from the comments in the chart's values.yaml. HPCQ_WRITE=1 makes this test rewrite it.
 
 use std::path::PathBuf;
 
@@ -7,9 +7,9 @@ use serde_json::Value;
 const INTRODUCTION: &str = "\
 # Chart values
 
-Generated from [`values.yaml`](../charts/hpcq/values.yaml) by `HPCQ_WRITE=1 cargo test -p hpcq --test values`. Helm
-refuses an unknown name or a malformed value. [storage.md](storage.md) describes `settings.environment`, and
-[mail.md](mail.md) `settings.mail`.
+Generated from [`values.yaml`](../../charts/hpcq/values.yaml) by `HPCQ_WRITE=1 cargo test -p hpcq --test values`. Helm
+refuses an unknown name or a malformed value. [storage.md](../admin/storage.md) describes `settings.environment`, and
+[mail.md](../admin/mail.md) `settings.mail`.
 ";
 const HEADER: &str = "\n| Value | Default | Meaning |\n|---|---|---|\n";
 
@@ -72,9 +72,9 @@ fn the_reference_describes_every_value_of_the_chart() {
     }
 
     if std::env::var_os("HPCQ_WRITE").is_some() {
-        std::fs::write(repository("docs/values.md"), &page).unwrap();
+        std::fs::write(repository("docs/reference/values.md"), &page).unwrap();
     }
-    assert!(read("docs/values.md") == page, "docs/values.md is stale; run this test with HPCQ_WRITE=1");
+    assert!(read("docs/reference/values.md") == page, "docs/reference/values.md is stale; run this test with HPCQ_WRITE=1");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Times one full plan of a busy machine like Marconi100, and of one some times as large. See docs/performance.md.
+//! Times one full plan of a busy machine like Marconi100, and of one some times as large. See docs/dev/performance.md.
 //!
 //! It takes the multiple as its argument, and prints the nodes, the jobs, the median milliseconds and the peak MiB.
 

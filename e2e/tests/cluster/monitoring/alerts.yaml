@@ -13,7 +13,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No replica of the controller leads, so no job starts.
-              runbook: docs/runbook.md#hpcqnoleader
+              runbook: docs/admin/runbook.md#hpcqnoleader
   - interval: 1m
     input_series:
       - {series: 'hpcq_leader{pod="a"}', values: '1x30'}
@@ -27,7 +27,7 @@ tests:
           - exp_labels: {severity: critical, pod: a}
             exp_annotations:
               summary: The leader is not scheduling.
-              runbook: docs/runbook.md#hpcqschedulerstalled
+              runbook: docs/admin/runbook.md#hpcqschedulerstalled
   - interval: 1m
     input_series:
       - {series: 'hpcq_leader_start_timestamp_seconds{pod="a"}', values: '1x9 0x9 1200+60x10'}
@@ -40,7 +40,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The leader has changed more than 4 times in an hour.
-              runbook: docs/runbook.md#hpcqleaderflapping
+              runbook: docs/admin/runbook.md#hpcqleaderflapping
   - interval: 1m
     input_series:
       - {series: 'hpcq_plan_violations_total', values: '0x10 1x10'}
@@ -52,7 +52,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The checker threw out a part of a plan, which is a bug in hpcq.
-              runbook: docs/runbook.md#hpcqplanviolation
+              runbook: docs/admin/runbook.md#hpcqplanviolation
   - interval: 1m
     input_series:
       - {series: 'hpcq_plan_duration_seconds_bucket{le="1.024"}', values: '0+10x20 200x39'}
@@ -66,7 +66,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A tenth of plans take more than 4 seconds.
-              runbook: docs/runbook.md#hpcqplansslow
+              runbook: docs/admin/runbook.md#hpcqplansslow
   - interval: 1m
     input_series:
       - {series: 'hpcq_api_writes_total{operation="store"}', values: '0+10x60'}
@@ -79,7 +79,7 @@ tests:
           - exp_labels: {severity: warning, operation: store}
             exp_annotations:
               summary: More than a quarter of store writes fail.
-              runbook: docs/runbook.md#hpcqwritesfailing
+              runbook: docs/admin/runbook.md#hpcqwritesfailing
   - interval: 1m
     input_series:
       - {series: 'hpcq_api_errors_total{operation="watch"}', values: '0 0 20x18 22+2x30'}
@@ -91,7 +91,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The controller's watches keep failing, so it may plan on old facts.
-              runbook: docs/runbook.md#hpcqwatchesfailing
+              runbook: docs/admin/runbook.md#hpcqwatchesfailing
   - interval: 1m
     input_series:
       - {series: 'hpcq_uncharged_attempts', values: '2x20 0 1x40'}
@@ -103,7 +103,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Charges have been waiting for a ledger for 30 minutes.
-              runbook: docs/runbook.md#hpcqchargesdelayed
+              runbook: docs/admin/runbook.md#hpcqchargesdelayed
   - interval: 1m
     input_series:
       - {series: 'hpcq_stuck_attempts', values: '1x10 0 1x30'}
@@ -115,7 +115,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Pods of jobs that are over still hold resources.
-              runbook: docs/runbook.md#hpcqattemptsstuck
+              runbook: docs/admin/runbook.md#hpcqattemptsstuck
   - interval: 1m
     input_series:
       - {series: 'hpcq_attempts_started_total{partition="gpu"}', values: '0+2x60'}
@@ -130,7 +130,7 @@ tests:
           - exp_labels: {severity: warning, partition: gpu}
             exp_annotations:
               summary: More than a quarter of the starts in partition gpu are rolled back.
-              runbook: docs/runbook.md#hpcqlaunchesfailing
+              runbook: docs/admin/runbook.md#hpcqlaunchesfailing
   - interval: 1m
     input_series:
       - {series: 'hpcq_partition_ready_nodes{partition="gpu"}', values: '0x40'}
@@ -143,7 +143,7 @@ tests:
           - exp_labels: {severity: critical, partition: gpu}
             exp_annotations:
               summary: Jobs wait in partition gpu, and none of its nodes takes any.
-              runbook: docs/runbook.md#hpcqpartitionunavailable
+              runbook: docs/admin/runbook.md#hpcqpartitionunavailable
   - interval: 1m
     input_series:
       - {series: 'hpcq_nodes{state="down"}', values: '0x20 2x20'}
@@ -156,7 +156,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Nodes that are in a partition are down.
-              runbook: docs/runbook.md#hpcqnodesdown
+              runbook: docs/admin/runbook.md#hpcqnodesdown
   - interval: 1m
     input_series:
       - {series: 'hpcq_node_drained{node="n1"}', values: '1x30'}
@@ -169,7 +169,7 @@ tests:
           - exp_labels: {severity: warning, node: n1}
             exp_annotations:
               summary: Node n1 is drained.
-              runbook: docs/runbook.md#hpcqnodedrained
+              runbook: docs/admin/runbook.md#hpcqnodedrained
   - interval: 1m
     input_series:
       - {series: 'hpcq_partition_longest_wait_seconds{partition="gpu"}', values: '600000+60x160'}
@@ -181,7 +181,7 @@ tests:
           - exp_labels: {severity: info, partition: gpu}
             exp_annotations:
               summary: A job has waited more than a week for room in partition gpu.
-              runbook: docs/runbook.md#hpcqlongwait
+              runbook: docs/admin/runbook.md#hpcqlongwait
   - interval: 1m
     input_series:
       - {series: 'hpcq_gpu_attempts_total{partition="gpu",alignment="aligned"}', values: '0+2x120'}
@@ -195,7 +195,7 @@ tests:
           - exp_labels: {severity: warning, partition: gpu}
             exp_annotations:
               summary: More than a tenth of the GPU jobs in partition gpu run away from their GPUs.
-              runbook: docs/runbook.md#hpcqgpujobsmisplaced
+              runbook: docs/admin/runbook.md#hpcqgpujobsmisplaced
   - interval: 1m
     input_series:
       - {series: 'hpcq_placement_mismatches_total{partition="gpu"}', values: '0 1x19 2+1x20'}
@@ -207,7 +207,7 @@ tests:
           - exp_labels: {severity: warning, partition: gpu}
             exp_annotations:
               summary: Pods in partition gpu get other CPUs or GPUs than planned.
-              runbook: docs/runbook.md#hpcqplacementmismatch
+              runbook: docs/admin/runbook.md#hpcqplacementmismatch
   - interval: 1m
     input_series:
       - {series: 'hpcq_account_budget_core_seconds{account="chem"}', values: '100x60'}
@@ -223,7 +223,7 @@ tests:
           - exp_labels: {severity: info, account: chem}
             exp_annotations:
               summary: Account chem has jobs waiting, and has used 95% of its budget.
-              runbook: docs/runbook.md#hpcqbudgetnearlyspent
+              runbook: docs/admin/runbook.md#hpcqbudgetnearlyspent
   - interval: 1m
     input_series:
       - {series: 'hpcq_mail_backlog', values: '5x60'}
@@ -236,7 +236,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Mail is waiting, and none gets through.
-              runbook: docs/runbook.md#hpcqmailstuck
+              runbook: docs/admin/runbook.md#hpcqmailstuck
   - interval: 1m
     input_series:
       - {series: 'hpcq_mails_total{outcome="sent"}', values: '0+1x10 10x29'}
@@ -250,4 +250,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Mail is being dropped, or most of it is refused.
-              runbook: docs/runbook.md#hpcqmaillost
+              runbook: docs/admin/runbook.md#hpcqmaillost

@@ -67,7 +67,7 @@ fn read<Kind: DeserializeOwned + Meaning>(object: &Value) -> Result<Kind::Output
         .map_err(|error| Invalid::at_path(&error))?;
     // The types imply these two and do not store them.
     match unknown.iter().find(|path| !["apiVersion", "kind"].contains(&path.as_str())) {
-        Some(path) => Err(Invalid::new(path, "is not a known field; docs/fields.md lists them")),
+        Some(path) => Err(Invalid::new(path, "is not a known field; docs/reference/fields.md lists them")),
         None => parsed.meaning(),
     }
 }

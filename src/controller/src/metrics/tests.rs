@@ -177,6 +177,6 @@ fn the_reference_has_every_metric_with_its_type_and_labels() {
         let labels: BTreeSet<_> = cells[3].split(['`', ',', ' ']).filter(|label| !label.is_empty()).collect();
         (cells[1], (cells[2], labels))
     };
-    let reference = include_str!("../../../../docs/monitoring.md").lines().filter(|line| line.starts_with("| `hpcq_"));
+    let reference = include_str!("../../../../docs/admin/monitoring.md").lines().filter(|line| line.starts_with("| `hpcq_"));
     assert_eq!(reference.map(row).collect::<BTreeMap<_, _>>(), served);
 }

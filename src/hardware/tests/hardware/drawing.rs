@@ -21,7 +21,7 @@ fn an_ac922_is_drawn_as_the_manual_shows() {
 
     let drawing = node.draw();
 
-    assert!(include_str!("../../../../docs/topology.md").contains(&drawing), "\n{drawing}");
+    assert!(include_str!("../../../../docs/admin/topology.md").contains(&drawing), "\n{drawing}");
 }
 
 #[test]

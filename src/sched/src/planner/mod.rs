@@ -1,4 +1,4 @@
-//! One scheduling cycle. `docs/scheduling-internals.md` describes the algorithm and its bounds.
+//! One scheduling cycle. `docs/dev/scheduling-internals.md` describes the algorithm and its bounds.
 
 mod admit;
 mod book;

@@ -1,4 +1,4 @@
-//! The code of each reason. Every string in this file is a row of `docs/reasons.md`.
+//! The code of each reason. Every string in this file is a row of `docs/reference/reasons.md`.
 
 use super::{Breach, Fault, Kind, Measure, Misfit, Reason, Scope};
 

@@ -90,12 +90,12 @@ pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
         let mut served = gpus.filter(|gpu| gpu.exact_resource.is_some()).map(|gpu| &gpu.resource);
         if let Some(resource) = served.find(|resource| listed.is_some_and(|listed| listed.contains_key(*resource))) {
             let message = format!("it still lists {resource} from another plugin, so no ResourceQuota counts its GPUs");
-            groups.add(&node.name_any(), message, "remove that from the Node's status; docs/nodes.md has the command");
+            groups.add(&node.name_any(), message, "remove that from the Node's status; docs/admin/nodes.md has the command");
         }
     }
     for (node, report) in &health.reports {
         for warning in &report.spec.warnings {
-            groups.add(node, warning, "change the node's set-up as that says; docs/nodes.md has the details");
+            groups.add(node, warning, "change the node's set-up as that says; docs/admin/nodes.md has the details");
         }
         if report.spec.pinning == Pinning::None {
             let remedy = "set the kubelet's cpuManagerPolicy to static, or give the agent agent.runtimeSocket";
