@@ -1,4 +1,4 @@
-//! Writes the CRDs, the chart's copy of them, and the field reference.
+//! Writes the CRDs and the field reference.
 
 use std::fs;
 use std::path::Path;

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 
 use hpcq_api::{crd, generated};
@@ -11,10 +12,17 @@ fn generated_files_are_up_to_date() {
         let current = fs::read_to_string(repository().join(path)).is_ok_and(|stored| stored == *text);
         assert!(current, "{} is stale; run `{}`", path.display(), generated::COMMAND);
     }
-    for directory in generated::CRD_DIRECTORIES {
-        let stored = fs::read_dir(repository().join(directory)).unwrap().count();
-        assert_eq!(stored, crd::all().len(), "{directory} holds a file that is not generated");
-    }
+}
+
+#[test]
+fn crds_links_to_each_of_the_charts_definitions_and_neither_holds_anything_else() {
+    let files_in = |directory: &str| -> BTreeSet<_> {
+        let entries = fs::read_dir(repository().join(directory)).unwrap();
+        entries.map(|entry| entry.unwrap().path().canonicalize().unwrap()).collect()
+    };
+
+    assert_eq!(files_in(generated::CRD_DIRECTORY).len(), crd::all().len());
+    assert_eq!(files_in("crds"), files_in(generated::CRD_DIRECTORY));
 }
 
 #[test]
