@@ -82,7 +82,7 @@ fn a_partition_gives_its_pods_a_network_and_a_default_binding_that_nodes_overrid
         assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"]["lab.hpcq.io/hca"], "1");
         let variables = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
         let variable = |name: &str| variables.iter().find(|it| it["name"] == name)?["value"].as_str().map(String::from);
-        let launch = hpcq_launcher::packing::from_variables("HPCQ_LAUNCH", variable).unwrap();
+        let launch = hpcq_protocol::packing::from_variables("HPCQ_LAUNCH", variable).unwrap();
         let launch: serde_json::Value = serde_json::from_slice(&launch).unwrap();
         assert_eq!(launch["binding"]["defaultCpuBind"], binding);
     }

@@ -71,7 +71,7 @@ pub enum PluginMode {
 }
 
 fn span(text: &str) -> Result<Duration, String> {
-    match hpcq_slurm::time::parse_span(text) {
+    match hpcq_types::time::parse_span(text) {
         Ok(0) => Err("must be longer than zero, such as 30s".into()),
         Ok(seconds) => Ok(Duration::from_secs(seconds)),
         Err(error) => Err(error.to_string()),

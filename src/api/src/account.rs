@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -121,21 +121,21 @@ fn quota_is_computable() -> Rule {
 }
 
 impl Budget {
-    fn read(&self) -> Result<Option<sched::Budget>, Invalid> {
-        let total = CORE_HOURS.read("coreHours", self.core_hours)?.map(sched::Charge::from_core_hours);
+    fn read(&self) -> Result<Option<types::Budget>, Invalid> {
+        let total = CORE_HOURS.read("coreHours", self.core_hours)?.map(types::Charge::from_core_hours);
         let (start, last_day) = (time::midnight("start", &self.start)?, time::midnight("end", &self.end)?);
         require(last_day.is_none() || start <= last_day, "end", IN_ORDER)?;
         let linearize = self.linearize.unwrap_or_default();
         require(!linearize || total.is_some() && start.is_some() && last_day.is_some(), "linearize", NEEDS_QUOTA)?;
-        Ok(Some(sched::Budget { total, start, end: last_day.map(|midnight| midnight + time::DAY), linearize }))
+        Ok(Some(types::Budget { total, start, end: last_day.map(|midnight| midnight + time::DAY), linearize }))
     }
 }
 
 impl AccountUser {
-    fn read(&self) -> Result<sched::Member, Invalid> {
-        Ok(sched::Member {
+    fn read(&self) -> Result<types::Member, Invalid> {
+        Ok(types::Member {
             shares: RANK.read("shares", self.shares)?,
-            job_limits: sched::JobLimits {
+            job_limits: types::JobLimits {
                 // "Unlimited" has to replace the account's maximum, so it cannot be left unset.
                 max_time: time::request("maxTime", &self.max_time)?,
                 ..limits::job_limits(&self.max_time, &None, &self.per_job)?
@@ -146,7 +146,7 @@ impl AccountUser {
 }
 
 impl AccountSpec {
-    fn members(&self, namespaces: &[sched::Name]) -> Result<BTreeMap<sched::Name, sched::Member>, Invalid> {
+    fn members(&self, namespaces: &[types::Name]) -> Result<BTreeMap<types::Name, types::Member>, Invalid> {
         let users = self.users.as_deref().unwrap_or_default();
         at_most(MOST_USERS, "users", users.len())?;
         let mut members = BTreeMap::new();
@@ -159,10 +159,10 @@ impl AccountSpec {
         Ok(members)
     }
 
-    fn read(&self, name: sched::Name) -> Result<sched::Account, Invalid> {
+    fn read(&self, name: types::Name) -> Result<types::Account, Invalid> {
         let users = text::NAMESPACES.read("namespaces", &self.namespaces)?.unwrap_or_default();
         section("environment", &self.environment, Environment::check)?;
-        Ok(sched::Account {
+        Ok(types::Account {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
             members: self.members(&users)?,
@@ -179,7 +179,7 @@ impl AccountSpec {
 }
 
 impl Meaning for Account {
-    type Output = sched::Account;
+    type Output = types::Account;
 
     fn meaning(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))

@@ -1,6 +1,6 @@
 //! What a partition's jobs cost.
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -53,13 +53,13 @@ fn weights_match_mode() -> Rule {
 }
 
 impl Billing {
-    pub(crate) fn read(&self) -> Result<sched::Billing, Invalid> {
+    pub(crate) fn read(&self) -> Result<types::Billing, Invalid> {
         let weight = |field, value| FACTOR.thousandths(field, value).map(Option::unwrap_or_default);
         match (self.mode.unwrap_or_default(), &self.weights) {
-            (BillingMode::LargestShare, None) => Ok(sched::Billing::LargestShare),
-            (BillingMode::Free, None) => Ok(sched::Billing::Free),
+            (BillingMode::LargestShare, None) => Ok(types::Billing::LargestShare),
+            (BillingMode::Free, None) => Ok(types::Billing::Free),
             (mode @ (BillingMode::WeightedSum | BillingMode::WeightedMax), Some(weights)) => {
-                Ok(sched::Billing::Weighted {
+                Ok(types::Billing::Weighted {
                     core: weight("weights.core", weights.core)?,
                     memory_gibibyte: weight("weights.memoryGiB", weights.memory_gibibyte)?,
                     gpu: weight("weights.gpu", weights.gpu)?,

@@ -1,6 +1,6 @@
 //! What a Lease tells of the clock of the machine that renews it.
 
-use hpcq_sched::Instant;
+use hpcq_types::Instant;
 use k8s_openapi::api::coordination::v1::Lease;
 
 /// Where kubelets keep their Leases, each under its node's name.

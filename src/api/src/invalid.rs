@@ -12,35 +12,35 @@ pub struct Invalid {
 }
 
 impl Invalid {
-    pub(crate) fn new(field: &str, problem: impl Display) -> Self {
+    pub fn new(field: &str, problem: impl Display) -> Self {
         Self { field: field.to_owned(), problem: problem.to_string() }
     }
 
     /// Messages are stored in status, so only the start of a long value is quoted.
-    pub(crate) fn value(field: &str, value: &str, problem: impl Display) -> Self {
+    pub fn value(field: &str, value: &str, problem: impl Display) -> Self {
         const QUOTED: usize = 60;
         let start: String = value.chars().take(QUOTED).collect();
         let ellipsis = if start.len() < value.len() { "..." } else { "" };
         Self::new(field, format!("{start:?}{ellipsis} {problem}"))
     }
 
-    pub(crate) fn at_path(error: &serde_path_to_error::Error<impl Display>) -> Self {
+    pub fn at_path(error: &serde_path_to_error::Error<impl Display>) -> Self {
         Self::new(&error.path().to_string(), error.inner())
     }
 
-    pub(crate) fn within(self, parent: &str) -> Self {
+    pub fn within(self, parent: &str) -> Self {
         // A path of "." is the parent itself.
         let field = format!("{parent}.{}", self.field).trim_end_matches('.').to_owned();
         Self { field, ..self }
     }
 }
 
-pub(crate) fn require(holds: bool, field: &str, problem: &str) -> Result<(), Invalid> {
+pub fn require(holds: bool, field: &str, problem: &str) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(field, problem)) }
 }
 
 /// Reads an optional section, whose errors then carry its name.
-pub(crate) fn section<Section, Output: Default>(
+pub fn section<Section, Output: Default>(
     field: &str,
     section: &Option<Section>,
     read: impl FnOnce(&Section) -> Result<Output, Invalid>,

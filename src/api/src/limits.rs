@@ -1,6 +1,6 @@
 //! Limits on one job and on several together, as Partitions, QOSes and Accounts declare them.
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -70,8 +70,8 @@ fn limit(field: &str, value: Option<u32>) -> Result<Option<u64>, Invalid> {
 }
 
 impl JobSize {
-    fn read(&self) -> Result<sched::Amounts, Invalid> {
-        Ok(sched::Amounts {
+    fn read(&self) -> Result<types::Amounts, Invalid> {
+        Ok(types::Amounts {
             nodes: limit("nodes", self.nodes)?,
             cores: limit("cores", self.cores)?,
             cpus: limit("cpus", self.cpus)?,
@@ -82,10 +82,10 @@ impl JobSize {
     }
 }
 
-pub(crate) fn group_limits(field: &str, limits: &Option<GroupLimits>) -> Result<sched::GroupLimits, Invalid> {
+pub(crate) fn group_limits(field: &str, limits: &Option<GroupLimits>) -> Result<types::GroupLimits, Invalid> {
     section(field, limits, |limits| {
         let GroupLimits { nodes, cores, cpus, gpus, memory, tasks, running_jobs, submitted_jobs } = limits.clone();
-        Ok(sched::GroupLimits {
+        Ok(types::GroupLimits {
             amounts: JobSize { nodes, cores, cpus, gpus, memory, tasks }.read()?,
             running_jobs: limit("runningJobs", running_jobs)?,
             submitted_jobs: limit("submittedJobs", submitted_jobs)?,
@@ -106,19 +106,19 @@ pub(crate) fn job_limits(
     max_time: &Option<impl Text>,
     minimum: &Option<JobSize>,
     maximum: &Option<JobSize>,
-) -> Result<sched::JobLimits, Invalid> {
+) -> Result<types::JobLimits, Invalid> {
     let minimum = section("minPerJob", minimum, JobSize::read)?;
     let maximum = section("perJob", maximum, JobSize::read)?;
-    let amounts = |size: sched::Amounts| [size.nodes, size.cores, size.cpus, size.gpus, size.memory_bytes, size.tasks];
+    let amounts = |size: types::Amounts| [size.nodes, size.cores, size.cpus, size.gpus, size.memory_bytes, size.tasks];
     let in_order =
         amounts(minimum).into_iter().zip(amounts(maximum)).all(|(least, most)| most.is_none() || least <= most);
     require(in_order, "minPerJob", SIZES_IN_ORDER)?;
-    Ok(sched::JobLimits { max_time: time::bound("maxTime", max_time)?, minimum, maximum })
+    Ok(types::JobLimits { max_time: time::bound("maxTime", max_time)?, minimum, maximum })
 }
 
 /// Reads the fields `allowAccounts` and `allowUsers`.
-pub(crate) fn access(accounts: &Option<Vec<String>>, users: &Option<Vec<String>>) -> Result<sched::Access, Invalid> {
-    Ok(sched::Access {
+pub(crate) fn access(accounts: &Option<Vec<String>>, users: &Option<Vec<String>>) -> Result<types::Access, Invalid> {
+    Ok(types::Access {
         accounts: text::NAMES.read("allowAccounts", accounts)?,
         users: text::NAMESPACES.read("allowUsers", users)?,
     })

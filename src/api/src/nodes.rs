@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use k8s_openapi::api::core::v1::Toleration;
 use schemars::transform::Transform;
 use schemars::{JsonSchema, Schema, json_schema};
@@ -73,34 +73,34 @@ fn values_match_operator() -> Rule {
 }
 
 impl LabelRequirement {
-    fn read(&self) -> Result<sched::Requirement, Invalid> {
+    fn read(&self) -> Result<types::Requirement, Invalid> {
         text::LABEL_KEY.check("key", &self.key)?;
         text::LABEL_VALUES.read("values", &self.values)?;
         let (key, values) = (self.key.clone(), self.values.clone().unwrap_or_default());
         match (self.operator, values.is_empty()) {
-            (LabelOperator::In, false) => Ok(sched::Requirement::In(key, values)),
-            (LabelOperator::NotIn, false) => Ok(sched::Requirement::NotIn(key, values)),
-            (LabelOperator::Exists, true) => Ok(sched::Requirement::Exists(key)),
-            (LabelOperator::DoesNotExist, true) => Ok(sched::Requirement::DoesNotExist(key)),
+            (LabelOperator::In, false) => Ok(types::Requirement::In(key, values)),
+            (LabelOperator::NotIn, false) => Ok(types::Requirement::NotIn(key, values)),
+            (LabelOperator::Exists, true) => Ok(types::Requirement::Exists(key)),
+            (LabelOperator::DoesNotExist, true) => Ok(types::Requirement::DoesNotExist(key)),
             _ => Err(Invalid::new("values", VALUES)),
         }
     }
 }
 
 /// Reads the field `nodeSelector`.
-pub(crate) fn selector(selector: &Option<NodeSelector>) -> Result<sched::Selector, Invalid> {
+pub(crate) fn selector(selector: &Option<NodeSelector>) -> Result<types::Selector, Invalid> {
     section("nodeSelector", selector, |selector| {
         at_most(MOST_LABELS, "matchLabels", selector.match_labels.iter().flatten().count())?;
         at_most(MOST_LABELS, "matchExpressions", selector.match_expressions.iter().flatten().count())?;
         let labels = selector.match_labels.iter().flatten().map(|(key, value)| {
             text::LABEL_KEY.check("matchLabels", key)?;
             text::LABEL_VALUE.check("matchLabels", value)?;
-            Ok(sched::Requirement::In(key.clone(), vec![value.clone()]))
+            Ok(types::Requirement::In(key.clone(), vec![value.clone()]))
         });
         let expressions = selector.match_expressions.iter().flatten();
         let expressions =
             expressions.map(|expression| expression.read().map_err(|error| error.within("matchExpressions")));
-        labels.chain(expressions).collect::<Result<_, _>>().map(sched::Selector)
+        labels.chain(expressions).collect::<Result<_, _>>().map(types::Selector)
     })
 }
 
@@ -139,13 +139,13 @@ pub(crate) fn tolerations_schema(schema: &mut Schema) {
 }
 
 /// Reads the field `tolerations`.
-pub(crate) fn tolerations(tolerations: &Option<Vec<Toleration>>) -> Result<Vec<sched::Toleration>, Invalid> {
+pub(crate) fn tolerations(tolerations: &Option<Vec<Toleration>>) -> Result<Vec<types::Toleration>, Invalid> {
     let tolerations = tolerations.as_deref().unwrap_or_default();
     at_most(MOST_TOLERATIONS, "tolerations", tolerations.len())?;
     tolerations.iter().map(|each| toleration(each).map_err(|error| error.within("tolerations"))).collect()
 }
 
-fn toleration(toleration: &Toleration) -> Result<sched::Toleration, Invalid> {
+fn toleration(toleration: &Toleration) -> Result<types::Toleration, Invalid> {
     let Toleration { key, operator, value, effect, toleration_seconds } = toleration.clone();
     text::LABEL_KEY.name("key", &key)?;
     text::LABEL_VALUE.name("value", &value)?;
@@ -155,11 +155,11 @@ fn toleration(toleration: &Toleration) -> Result<sched::Toleration, Invalid> {
     require(toleration_seconds.is_none() || effect.as_deref() == Some("NoExecute"), "effect", EVICTION)?;
     let (any_value, value) = (operator.as_deref() == Some("Exists"), value.unwrap_or_default());
     require(if any_value { value.is_empty() } else { key.is_some() }, "operator", ANY_VALUE)?;
-    Ok(sched::Toleration { key, value: (!any_value).then_some(value), effect })
+    Ok(types::Toleration { key, value: (!any_value).then_some(value), effect })
 }
 
 /// Reads a Slurm host list.
-pub(crate) fn host_list(field: &str, list: &Option<String>) -> Result<Option<Vec<sched::Name>>, Invalid> {
-    let names = text::HOST_LIST.read(field, list, hpcq_slurm::hostlist::expand)?;
+pub fn host_list(field: &str, list: &Option<String>) -> Result<Option<Vec<types::Name>>, Invalid> {
+    let names = text::HOST_LIST.read(field, list, hpcq_types::hostlist::expand)?;
     Ok(names.map(|names| names.into_iter().map(Into::into).collect()))
 }

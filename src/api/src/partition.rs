@@ -1,6 +1,6 @@
 //! The Partition kind.
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use k8s_openapi::api::core::v1::Toleration;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -152,8 +152,8 @@ pub struct JobDefaults {
 }
 
 impl JobDefaults {
-    fn read(&self) -> Result<sched::Defaults, Invalid> {
-        Ok(sched::Defaults {
+    fn read(&self) -> Result<types::Defaults, Invalid> {
+        Ok(types::Defaults {
             time: time::request("time", &self.time)?,
             memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
             qos: text::NAME.name("qos", &self.qos)?,
@@ -170,12 +170,12 @@ pub(crate) fn preemptibility(
     mode: PreemptMode,
     grace: &Option<IntOrString>,
     minimum_run_time: &Option<IntOrString>,
-) -> Result<sched::Preemptibility, Invalid> {
-    Ok(sched::Preemptibility {
+) -> Result<types::Preemptibility, Invalid> {
+    Ok(types::Preemptibility {
         mode: match mode {
-            PreemptMode::Never => sched::PreemptMode::Never,
-            PreemptMode::Requeue => sched::PreemptMode::Requeue,
-            PreemptMode::Cancel => sched::PreemptMode::Cancel,
+            PreemptMode::Never => types::PreemptMode::Never,
+            PreemptMode::Requeue => types::PreemptMode::Requeue,
+            PreemptMode::Cancel => types::PreemptMode::Cancel,
         },
         grace: time::span_with_unit("graceTime", grace)?.unwrap_or_default(),
         minimum_run_time: time::span("minRunTime", minimum_run_time)?.unwrap_or_default(),
@@ -183,22 +183,22 @@ pub(crate) fn preemptibility(
 }
 
 impl PartitionSpec {
-    fn read(&self, name: sched::Name) -> Result<sched::Partition, Invalid> {
+    fn read(&self, name: types::Name) -> Result<types::Partition, Invalid> {
         let gpu_resource = text::RESOURCE.name("gpuResource", &self.gpu_resource)?;
         section("environment", &self.environment, Environment::check)?;
-        text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<hpcq_slurm::binding::CpuBind>)?;
+        text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
         let nothing = self.allocation_unit == Some(AllocationUnit::Memory) && self.allocate_memory == Some(false);
         require(!nothing, "allocateMemory", resources::SOMETHING)?;
-        Ok(sched::Partition {
+        Ok(types::Partition {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
             selector: nodes::selector(&self.node_selector)?,
             tolerations: nodes::tolerations(&self.tolerations)?,
             default: self.default.unwrap_or_default(),
             state: match self.state.unwrap_or_default() {
-                PartitionState::Up => sched::PartitionState::Up,
-                PartitionState::Down => sched::PartitionState::Down,
-                PartitionState::Draining => sched::PartitionState::Draining,
+                PartitionState::Up => types::PartitionState::Up,
+                PartitionState::Down => types::PartitionState::Down,
+                PartitionState::Draining => types::PartitionState::Draining,
             },
             priority_tier: RANK.read("priorityTier", self.priority_tier)?.unwrap_or(1),
             priority: RANK.read("priority", self.priority)?.unwrap_or_default(),
@@ -216,13 +216,13 @@ impl PartitionSpec {
             generic_resources: resources::generic(&self.generic_resources)?,
             pod_resources: section("pods", &self.pods, PodExtras::read)?,
             // It is the RuntimeClass's, which the controller looks up.
-            overhead: sched::Overhead::default(),
+            overhead: types::Overhead::default(),
         })
     }
 }
 
 impl Meaning for Partition {
-    type Output = sched::Partition;
+    type Output = types::Partition;
 
     fn meaning(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))

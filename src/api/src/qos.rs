@@ -1,6 +1,6 @@
 //! The QOS kind.
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -78,11 +78,11 @@ fn times_have_a_mode() -> Rule {
 }
 
 impl QosSpec {
-    fn read(&self, name: sched::Name) -> Result<sched::Qos, Invalid> {
+    fn read(&self, name: types::Name) -> Result<types::Qos, Invalid> {
         let has_times = self.grace_time.is_some() || self.min_run_time.is_some();
         require(self.preempt_mode.is_some() || !has_times, "preemptMode", NEEDS_MODE)?;
         let preemption = self.preempt_mode.map(|mode| preemptibility(mode, &self.grace_time, &self.min_run_time));
-        Ok(sched::Qos {
+        Ok(types::Qos {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
             priority: RANK.read("priority", self.priority)?.unwrap_or_default(),
@@ -102,7 +102,7 @@ impl QosSpec {
 }
 
 impl Meaning for Qos {
-    type Output = sched::Qos;
+    type Output = types::Qos;
 
     fn meaning(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))

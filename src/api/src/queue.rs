@@ -2,7 +2,7 @@
 
 mod own;
 
-pub use hpcq_slurm::query::records;
+use hpcq_protocol::records;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! The Reservation kind.
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use kube::{CustomResource, ResourceExt};
 use schemars::transform::Transform;
 use schemars::{JsonSchema, Schema};
@@ -69,14 +69,14 @@ fn rules(schema: &mut Schema) {
 }
 
 impl ReservationSpec {
-    fn read(&self, name: sched::Name) -> Result<sched::Reservation, Invalid> {
+    fn read(&self, name: types::Name) -> Result<types::Reservation, Invalid> {
         let start = time::instant("start", &self.start)?.ok_or_else(|| Invalid::new("start", NEEDS_START))?;
         let end = match (time::instant("end", &self.end)?, time::span("duration", &self.duration)?) {
             (Some(end), None) => require(start < end, "end", AFTER_START).map(|()| end)?,
             (None, Some(span)) => require(span.0 > 0, "duration", SOME_TIME).map(|()| start + span)?,
             _ => return Err(Invalid::new("end", ONE_END)),
         };
-        Ok(sched::Reservation {
+        Ok(types::Reservation {
             name,
             slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
             start,
@@ -90,7 +90,7 @@ impl ReservationSpec {
 }
 
 impl Meaning for Reservation {
-    type Output = sched::Reservation;
+    type Output = types::Reservation;
 
     fn meaning(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched as sched;
+use hpcq_types as types;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -84,7 +84,7 @@ fn one_kind() -> Rule {
     Rule::new(format!("{kinds}.filter(set, set).size() <= 1"), ONE_KIND)
 }
 
-impl From<AllocationUnit> for sched::AllocationUnit {
+impl From<AllocationUnit> for types::AllocationUnit {
     fn from(unit: AllocationUnit) -> Self {
         match unit {
             AllocationUnit::Thread => Self::Thread,
@@ -98,25 +98,25 @@ impl From<AllocationUnit> for sched::AllocationUnit {
 }
 
 /// Reads the field `genericResources`.
-pub(crate) fn generic(list: &Option<Vec<GenericResource>>) -> Result<Vec<sched::GenericResource>, Invalid> {
+pub(crate) fn generic(list: &Option<Vec<GenericResource>>) -> Result<Vec<types::GenericResource>, Invalid> {
     let list = list.as_deref().unwrap_or_default();
     at_most(MOST_RESOURCES, "genericResources", list.len())?;
     list.iter().map(|each| each.read().map_err(|error| error.within("genericResources"))).collect()
 }
 
 impl GenericResource {
-    fn read(&self) -> Result<sched::GenericResource, Invalid> {
+    fn read(&self) -> Result<types::GenericResource, Invalid> {
         text::GENERIC_NAME.check("name", &self.name)?;
         let resource = text::RESOURCE.name("resource", &self.resource)?;
         let (consumed, shares_gpu) = (self.consumed.unwrap_or(true), self.shares_gpu.unwrap_or_default());
         let kinds = [resource.is_some(), shares_gpu, !consumed];
         require(kinds.into_iter().filter(|set| *set).count() <= 1, "resource", ONE_KIND)?;
-        Ok(sched::GenericResource { name: self.name.as_str().into(), resource, consumed, shares_gpu })
+        Ok(types::GenericResource { name: self.name.as_str().into(), resource, consumed, shares_gpu })
     }
 }
 
 impl PodExtras {
-    pub(crate) fn read(&self) -> Result<BTreeMap<sched::Name, u32>, Invalid> {
+    pub(crate) fn read(&self) -> Result<BTreeMap<types::Name, u32>, Invalid> {
         text::REFERENCE.name("runtimeClassName", &self.runtime_class_name)?;
         let annotations = self.annotations.iter().flatten();
         let bytes: usize = annotations.clone().map(|(key, value)| key.len() + value.len()).sum();

@@ -1,6 +1,6 @@
 //! The cluster-wide settings file, which the chart makes from its `settings` value.
 
-use hpcq_sched::{self as sched, Seconds};
+use hpcq_types::{self as types, Seconds};
 use serde::Deserialize;
 
 use crate::form::{text, time};
@@ -12,7 +12,7 @@ use crate::{Environment, IntOrString, Invalid};
 #[serde(try_from = "File")]
 pub struct Settings {
     pub cluster_name: String,
-    pub planner: sched::Settings,
+    pub planner: types::Settings,
     /// How long a job's pods have to come up.
     pub start_deadline: Seconds,
     /// How long a node may be silent before its jobs count as lost.
@@ -51,7 +51,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             cluster_name: "hpcq".to_owned(),
-            planner: sched::Settings::default(),
+            planner: types::Settings::default(),
             start_deadline: Seconds(600),
             node_lost_after: Seconds(300),
             keep_finished_for: time::DAY,
@@ -79,7 +79,7 @@ impl Settings {
         Self::from_value(serde_yaml::from_str(text).map_err(|error| Invalid::new("settings", error))?)
     }
 
-    pub(crate) fn from_value(value: serde_yaml::Value) -> Result<Self, Invalid> {
+    pub fn from_value(value: serde_yaml::Value) -> Result<Self, Invalid> {
         let file = serde_path_to_error::deserialize::<_, Option<File>>(value).map_err(|error| Invalid::at_path(&error));
         file.and_then(|file| Self::try_from(file.unwrap_or_default())).map_err(|error| error.within("settings"))
     }
@@ -178,11 +178,11 @@ fn set<Value>(setting: &mut Value, value: Option<Value>) {
 }
 
 impl Scheduling {
-    fn apply(&self, planner: &mut sched::Settings) -> Result<(), Invalid> {
+    fn apply(&self, planner: &mut types::Settings) -> Result<(), Invalid> {
         let order = self.order.map(|order| match order {
-            Order::ShortFirst => sched::Order::ShortFirst,
-            Order::Priority => sched::Order::Priority,
-            Order::Arrival => sched::Order::Arrival,
+            Order::ShortFirst => types::Order::ShortFirst,
+            Order::Priority => types::Order::Priority,
+            Order::Arrival => types::Order::Arrival,
         });
         set(&mut planner.order, order);
         if let Some(weights) = &self.weights {
@@ -227,7 +227,7 @@ impl Jobs {
         require(limits.jobs > 0, "maxCount", "must allow a job, such as 150000")?;
         require(limits.jobs_per_user > 0, "maxCountPerUser", "must allow a job, such as 25000")?;
         settings.cpu_bind = self.cpu_bind.clone().filter(|text| !text.is_empty());
-        text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<hpcq_slurm::binding::CpuBind>)?;
+        text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
         require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
     }
 }

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, bail};
 use hpcq_api::HpcJob;
-use hpcq_sched::Seconds;
-use hpcq_slurm::time;
+use hpcq_types::{Seconds, time};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 

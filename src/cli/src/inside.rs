@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use hpcq_api::HpcJobSpec;
-use hpcq_launcher::payload::read_variables;
-use hpcq_launcher::protocol::{INPUT_DIRECTORY, LAUNCH_FILE, Launch, SHARED_DIRECTORY};
+use hpcq_protocol::launch::{INPUT_DIRECTORY, LAUNCH_FILE, Launch, SHARED_DIRECTORY};
+use hpcq_protocol::payload::read_variables;
 use hpcq_slurm::options::Settings;
 
 pub fn is_in_a_job() -> bool {

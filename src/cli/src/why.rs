@@ -59,7 +59,7 @@ async fn ask(queue: Queue, id: u64) -> anyhow::Result<QueuedJob> {
 
 fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {
     let mut lines = vec![format!("Job {} ({}/{}) is {}.", job.id, job.user, job.name, job.state)];
-    let limit = job.time_limit_seconds.map(hpcq_slurm::time::format);
+    let limit = job.time_limit_seconds.map(hpcq_types::time::format);
     let terms = [("partition", &job.partition), ("QOS", &job.qos), ("account", &job.account), ("time limit", &limit)];
     let terms: Vec<_> = terms.iter().filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?))).collect();
     lines.extend((!terms.is_empty()).then(|| row("Terms", &terms.join(", "))));

@@ -74,7 +74,10 @@ fn the_reference_describes_every_value_of_the_chart() {
     if std::env::var_os("HPCQ_WRITE").is_some() {
         std::fs::write(repository("docs/reference/values.md"), &page).unwrap();
     }
-    assert!(read("docs/reference/values.md") == page, "docs/reference/values.md is stale; run this test with HPCQ_WRITE=1");
+    assert!(
+        read("docs/reference/values.md") == page,
+        "docs/reference/values.md is stale; run this test with HPCQ_WRITE=1"
+    );
 }
 
 #[test]

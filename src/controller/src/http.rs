@@ -4,16 +4,14 @@ mod callers;
 
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
-use axum::extract::Path;
-use axum::http::HeaderMap;
+use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use hpcq_api::queue::records::Record;
-use hpcq_sched::JobId;
+use hpcq_protocol::records::Record;
+use hpcq_types::JobId;
 use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 

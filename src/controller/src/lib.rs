@@ -17,6 +17,7 @@ mod outbox;
 mod pod;
 mod scheduler;
 mod settings_file;
+pub mod site;
 mod state;
 pub mod store;
 mod text;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use attempts::{AttemptMetrics, Ending};
 pub use census::{Alignment, Census};
 use hpcq_api::status::JobState;
-use hpcq_sched::Instant;
+use hpcq_types::Instant;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,

@@ -1,7 +1,7 @@
 //! What a node's heartbeats tell: how far off its clock is, and when it last gave a sign of life.
 
 use hpcq_api::heartbeat::{CLOCK_TOLERANCE_SECONDS, Heartbeat};
-use hpcq_sched::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds};
 
 /// No request takes so long, so a change this large means that the clock was set.
 const STEP_SECONDS: i64 = 60;

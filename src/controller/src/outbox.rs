@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use hpcq_sched::{AttemptId, JobId, Name};
+use hpcq_types::{AttemptId, JobId, Name};
 
 use crate::observe::Orders;
 use crate::writes::Write;

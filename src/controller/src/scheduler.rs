@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hpcq_api::Settings;
-use hpcq_sched::Seconds;
+use hpcq_types::Seconds;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_sched::{Name, Usage};
+use hpcq_types::{Name, Usage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
@@ -85,7 +85,7 @@ pub fn object(name: &str, version: Option<String>, content: &impl Serialize) -> 
 
 #[cfg(test)]
 mod tests {
-    use hpcq_sched::Charge;
+    use hpcq_types::Charge;
 
     use super::*;
 

@@ -10,8 +10,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::INSTALLED_COMMAND;
-use hpcq_slurm::{bytes, hostlist};
+use hpcq_protocol::launch::INSTALLED_COMMAND;
+use hpcq_types::{bytes, hostlist};
 use jiff::Timestamp;
 
 use crate::error::Error;

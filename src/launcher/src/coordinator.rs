@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 
-use hpcq_launcher::protocol::{Ending, Report};
+use hpcq_protocol::launch::{Ending, Report};
 
 use crate::messages::{Step, ToHead, ToNode};
 use crate::outcome::{self, Outcome};

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hpcq_launcher::protocol::{Recipients, SentSignal};
+use hpcq_protocol::launch::{Recipients, SentSignal};
 use rustix::process::{Pid, Signal};
 
 use crate::job::Job;

@@ -5,8 +5,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use hpcq_launcher::protocol::Launch;
-use hpcq_slurm::bytes;
+use hpcq_protocol::launch::Launch;
+use hpcq_types::bytes;
 use rustix::fs::Access;
 use rustix::process::geteuid;
 

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs};
 
-use hpcq_launcher::payload::{Kind, read_variables};
-use hpcq_slurm::bytes;
+use hpcq_protocol::payload::{Kind, read_variables};
+use hpcq_types::bytes;
 
 use crate::error::Error;
 use crate::ids::comma_list;

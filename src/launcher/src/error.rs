@@ -4,8 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use hpcq_launcher::protocol::POD_ADDRESS_VARIABLE;
-use hpcq_slurm::counts::MAX_TASKS_ON_A_NODE;
+use hpcq_protocol::launch::POD_ADDRESS_VARIABLE;
+use hpcq_types::counts::MAX_TASKS_ON_A_NODE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,7 +33,7 @@ pub enum Error {
     #[error("the job has {0} tasks on one node, which runs at most {MAX_TASKS_ON_A_NODE}; ask for more nodes")]
     TooManyTasks(u32),
     #[error(transparent)]
-    Payload(#[from] hpcq_launcher::payload::Error),
+    Payload(#[from] hpcq_protocol::payload::Error),
     #[error("the job has not started yet")]
     NotStarted,
     #[error("cannot set up the launcher's process: {0}")]

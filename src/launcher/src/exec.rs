@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command};
 
-use hpcq_launcher::inheritance::{self, Limits};
+use hpcq_launcher::inheritance;
+use hpcq_types::limits::Limits;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use hpcq_launcher::protocol::Report;
+use hpcq_protocol::launch::Report;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 

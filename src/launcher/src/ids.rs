@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_slurm::binding::MAX_IDS;
+use hpcq_types::binding::MAX_IDS;
 
 /// Reads the kernel's form, such as `0-7,16`.
 pub fn parse(text: &str) -> Option<BTreeSet<u32>> {

@@ -4,8 +4,7 @@
 
 use std::env;
 
-pub use hpcq_slurm::limits::Limits;
-use hpcq_slurm::limits::{self, NAMES};
+use hpcq_types::limits::{self, Limits, NAMES};
 use rustix::fs::Mode;
 use rustix::process::{self, Resource, getrlimit, setrlimit};
 

@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hpcq_launcher::packing;
-use hpcq_launcher::protocol::{
+use hpcq_protocol::launch::{
     Group, IMAGE_COMMAND, INSTALLED_BINARY, INSTALLED_COMMAND, LAUNCH_FILE, LAUNCH_VARIABLE, Launch, NODE_VARIABLE,
     OnNode, SCRIPT_FILE, SCRIPT_VARIABLE, User,
 };
+use hpcq_protocol::packing;
 
 use crate::error::Error;
 use crate::ids;

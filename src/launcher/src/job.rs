@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 use std::{env, fs};
 
-use hpcq_launcher::protocol::{Asked, Component, LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE};
-use hpcq_slurm::{counts, hostlist};
+use hpcq_protocol::launch::{Asked, Component, LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE};
+use hpcq_types::{counts, hostlist};
 
 use crate::error::Error;
 use crate::places::Places;

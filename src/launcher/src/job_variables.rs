@@ -1,7 +1,7 @@
 //! The variables in which Slurm describes a job to its processes.
 
-use hpcq_launcher::protocol::Asked;
-use hpcq_slurm::{counts, hostlist};
+use hpcq_protocol::launch::Asked;
+use hpcq_types::{counts, hostlist};
 
 use crate::environment::{self, Variables};
 use crate::job::{Job, Part};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use hpcq_launcher::protocol::Confinement;
+use hpcq_protocol::launch::Confinement;
 
 use crate::binding::{self, Cpu};
 use crate::ids;

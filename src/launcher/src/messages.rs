@@ -12,7 +12,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use hpcq_launcher::protocol::{Ending, Failure, Report};
+use hpcq_protocol::launch::{Ending, Failure, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::pmi;

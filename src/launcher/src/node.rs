@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hpcq_launcher::protocol::{CONFINEMENT_PATIENCE_SECONDS, Confinement, Control, Ending, Failure, Report, Warning};
+use hpcq_protocol::launch::{CONFINEMENT_PATIENCE_SECONDS, Confinement, Control, Ending, Failure, Report, Warning};
 use jiff::Timestamp;
 use rustix::process::Signal;
 use tokio::net::TcpStream;
@@ -33,7 +33,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(250);
 const AGENT_PATIENCE: Duration = Duration::from_secs(10);
 /// While the job waits for the agent to confine it.
 const CHECK_CONFINEMENT_EVERY: Duration = Duration::from_millis(20);
-const TOO_MANY_TASKS: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE + 1;
+const TOO_MANY_TASKS: u32 = hpcq_types::counts::MAX_TASKS_ON_A_NODE + 1;
 
 pub struct Node<'a> {
     job: &'a Job,

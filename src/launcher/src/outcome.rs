@@ -1,6 +1,6 @@
 //! Adds up what happened into a [`Report`].
 
-use hpcq_launcher::protocol::{Ending, Failure, Report};
+use hpcq_protocol::launch::{Ending, Failure, Report};
 
 /// The exit code when the launcher, not the user's program, is what failed.
 pub const LAUNCHER_FAILED: i32 = 1;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use hpcq_launcher::protocol::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, PAYLOAD_DIRECTORY, SHARED_DIRECTORY};
+use hpcq_protocol::launch::{CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, PAYLOAD_DIRECTORY, SHARED_DIRECTORY};
 
 const ROOT_VARIABLE: &str = "HPCQ_LAUNCHER_ROOT";
 

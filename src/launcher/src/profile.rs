@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
-use hpcq_slurm::bytes;
+use hpcq_types::bytes;
 
 use crate::environment::Variables;
 use crate::error::Error;

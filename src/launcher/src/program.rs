@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::{Launch, Streams};
-use hpcq_slurm::bytes;
+use hpcq_protocol::launch::{Launch, Streams};
+use hpcq_types::bytes;
 
 use crate::environment::{self, Variables};
 use crate::error::Error;

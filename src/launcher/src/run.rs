@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fs, io};
 
-use hpcq_launcher::protocol::{Ending, Launch, REPORT_PATH, Report};
+use hpcq_protocol::launch::{Ending, Launch, REPORT_PATH, Report};
 use tokio::time::timeout;
 
 use crate::error::Error;

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use hpcq_launcher::payload::Kind;
-use hpcq_launcher::protocol::{Launch, SCRIPT_FILE};
-use hpcq_slurm::bytes;
+use hpcq_protocol::launch::{Launch, SCRIPT_FILE};
+use hpcq_protocol::payload::Kind;
+use hpcq_types::bytes;
 
 use crate::error::Error;
 use crate::install;

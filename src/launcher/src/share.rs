@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::Binding;
-use hpcq_slurm::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
-use hpcq_slurm::distribution::Distribution;
-use hpcq_slurm::{counts, hostlist};
+use hpcq_protocol::launch::Binding;
+use hpcq_types::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
+use hpcq_types::distribution::Distribution;
+use hpcq_types::{counts, hostlist};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::{self, Bound, Cpu, Request};

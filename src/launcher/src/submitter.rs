@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use hpcq_launcher::protocol::Launch;
-use hpcq_slurm::{bytes, variables};
+use hpcq_protocol::launch::Launch;
+use hpcq_slurm::variables;
+use hpcq_types::bytes;
 
 use crate::environment::{self, Variables};
 use crate::{directories, search_path};

@@ -5,31 +5,23 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::thread;
 use std::time::Duration;
 
+use hpcq_protocol::interactive::Window;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, Termios, Winsize};
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 const CHUNK_BYTES: usize = 32 * 1024;
 const CHECK_FOREGROUND_EVERY: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Window {
-    pub rows: u16,
-    pub columns: u16,
+/// The usual size, if standard input is not a terminal.
+pub fn own_window() -> Window {
+    let size = termios::tcgetwinsize(io::stdin());
+    size.map_or(Window { rows: 24, columns: 80 }, |size| Window { rows: size.ws_row, columns: size.ws_col })
 }
 
-impl Window {
-    /// The usual size, if standard input is not a terminal.
-    pub fn own() -> Self {
-        let size = termios::tcgetwinsize(io::stdin());
-        size.map_or(Self { rows: 24, columns: 80 }, |size| Self { rows: size.ws_row, columns: size.ws_col })
-    }
-
-    pub fn apply_to(self, terminal: impl AsFd) {
-        let size = Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 };
-        let _ = termios::tcsetwinsize(terminal, size);
-    }
+pub fn set_window(terminal: impl AsFd, window: Window) {
+    let size = Winsize { ws_row: window.rows, ws_col: window.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let _ = termios::tcsetwinsize(terminal, size);
 }
 
 /// While it lives, keys go to the task's terminal untouched.

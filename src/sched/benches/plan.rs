@@ -7,7 +7,8 @@ use std::time::Instant as Clock;
 
 use fastrand::Rng;
 use hpcq_sched::testing::{GIB, JobBuilder, Site, ac922, job, minutes, names};
-use hpcq_sched::{Name, Snapshot, check, plan};
+use hpcq_sched::{Snapshot, check, plan};
+use hpcq_types::Name;
 
 const RACKS: u32 = 49;
 const NODES_IN_A_RACK: u32 = 20;
@@ -32,7 +33,7 @@ fn shape(random: &mut Rng) -> (JobBuilder, u32) {
 
 fn busy_site(multiple: u32) -> Snapshot {
     let (mut site, mut random) = (Site::with_nodes(0), Rng::with_seed(1));
-    site.settings().order = hpcq_sched::Order::default();
+    site.settings().order = hpcq_types::Order::default();
     site.settings().topology_labels = names(&["rack"]);
     for rack in (0..RACKS * multiple).map(|rack| format!("r{rack:03}")) {
         site.add_nodes(&format!("{rack}n"), NODES_IN_A_RACK, ac922().label("rack", &rack));
@@ -56,7 +57,7 @@ fn busy_site(multiple: u32) -> Snapshot {
         }
         let planned = plan(&site.snapshot);
         site.apply(&planned);
-        site.snapshot.now = site.now() + hpcq_sched::Seconds(37);
+        site.snapshot.now = site.now() + hpcq_types::Seconds(37);
     }
     for _ in 0..WAITING * multiple {
         submit(&mut site);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hpcq_slurm::time;
+use hpcq_types::{Job, JobId, NodeRange, PartitionState, Request, Seconds, time};
 
-use crate::model::{Job, JobId, NodeRange, PartitionState, Plan, Request, Seconds, Snapshot, Start, Waiting};
+use crate::model::{Plan, Snapshot, Start, Waiting};
 use crate::policy::Named;
 use crate::reason::{Fault, Reason, count};
 use crate::{balances, plan};

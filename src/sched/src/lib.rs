@@ -1,6 +1,5 @@
 //! The scheduling core: a [`Snapshot`] goes in and a [`Plan`] comes out, with no clock and no I/O.
 
-mod calendar;
 pub mod check;
 mod cluster;
 mod dependency;

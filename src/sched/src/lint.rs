@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::{Account, Name, Partition, Qos, Reservation, short_name};
 use itertools::Itertools;
 
 use crate::cluster::{covers, untolerated};
-use crate::model::{Account, Name, Node, Partition, Qos, Reservation, Snapshot, short_name};
+use crate::model::{Node, Snapshot};
 use crate::policy::{Catalog, Named, find};
 use crate::reason::{Kind, some_of};
 
@@ -82,7 +83,7 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
             .push(format!("partition {first} is a default too and is first by name, so jobs that name none go there"));
     }
     if let Some((time, most)) = defaults.time.zip(partition.job_limits.max_time).filter(|(time, most)| time > most) {
-        let (time, most) = (hpcq_slurm::time::format(time.0), hpcq_slurm::time::format(most.0));
+        let (time, most) = (hpcq_types::time::format(time.0), hpcq_types::time::format(most.0));
         messages.push(format!("its default time, {time}, is above its maximum, so jobs that give none get {most}"));
     }
     messages.extend(no_usable_node(snapshot, partition));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::bytes;
+use hpcq_types::bytes;
 
 /// What Slurm prints for `%a` outside an array.
 pub const NO_INDEX: u64 = u32::MAX as u64 - 1;

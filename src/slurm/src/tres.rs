@@ -1,6 +1,6 @@
 //! `--tres-per-task` and `--tres-bind`, which are newer spellings of other options.
 
-use crate::text::excerpt;
+use hpcq_types::text::excerpt;
 
 /// The options that one of the two stands for, each with its value. None for any other option.
 pub fn options(long: &str, text: &str) -> Option<Result<Vec<(&'static str, String)>, String>> {

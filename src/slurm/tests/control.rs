@@ -1,11 +1,11 @@
 //! Which tasks scancel and scontrol act on, and what they ask for.
 
-use hpcq_slurm::IndexSet;
+use hpcq_protocol::records::Record;
 use hpcq_slurm::options::{Dialect, Error};
-use hpcq_slurm::query::records::Record;
 use hpcq_slurm::query::scancel::{self, Scancel};
 use hpcq_slurm::query::scontrol::{self, Command};
 use hpcq_slurm::query::{Caller, Given};
+use hpcq_types::IndexSet;
 use serde_json::{Value, json};
 
 fn caller(variables: &[(&str, &str)]) -> Caller {

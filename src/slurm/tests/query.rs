@@ -1,7 +1,7 @@
 //! The layouts of the queue's commands. The expected lines are what Slurm 22.05.8 printed for like jobs and nodes.
 
+use hpcq_protocol::records::Record;
 use hpcq_slurm::options::Dialect;
-use hpcq_slurm::query::records::Record;
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, scancel, sinfo, squeue};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

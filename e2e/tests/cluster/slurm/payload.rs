@@ -4,7 +4,7 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hpcq_e2e::{Controller, Job, SYSTEM, get, kubectl, try_kubectl, try_run};
-use hpcq_launcher::packing::decompress;
+use hpcq_protocol::packing::decompress;
 use serde_json::{Value, json};
 
 use super::session::User;

@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use hpcq_e2e::{Job, Tenant, eventually, kubectl, until};
-use hpcq_launcher::terminal::{self, Window};
+use hpcq_launcher::terminal;
+use hpcq_protocol::interactive::Window;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -65,7 +66,7 @@ impl User {
     /// In a terminal of 30 rows and 90 columns.
     pub fn start(&self, line: &str) -> Session {
         let (ours, theirs) = terminal::open().unwrap();
-        Window { rows: 30, columns: 90 }.apply_to(&ours);
+        hpcq_launcher::terminal::set_window(&ours, Window { rows: 30, columns: 90 });
         let mut command = self.shell(&["/usr/bin/setsid", "--ctty", "sh", "-c", &format!("exec {line}")]);
         let copy = || Stdio::from(theirs.try_clone().unwrap());
         let process = command.stdin(copy()).stdout(copy()).stderr(copy()).spawn().unwrap();

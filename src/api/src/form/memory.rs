@@ -1,6 +1,6 @@
 //! Amounts of memory. K, M, G, T and P are powers of 1024 in any spelling, as in Slurm.
 
-use hpcq_sched::Memory;
+use hpcq_types::Memory;
 
 use super::{Form, Rule, Text};
 use crate::{IntOrString, Invalid};
@@ -10,13 +10,12 @@ const UNITS: &str = "kmgtp";
 const LEAST: u64 = 16 << 20;
 const MOST: u64 = 1 << 60;
 
-pub(crate) const ONE_FORM: &str = "set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi";
+pub const ONE_FORM: &str = "set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi";
 
-pub(crate) static AMOUNT: Form =
-    Form::new(r"(?i)^\d+(\.\d+)?[kmgtp]i?b?$", 24, "an amount with a unit, such as 1900Mi or 4G")
-        .integer("false")
-        .further(in_range);
-pub(crate) static PER_NODE: Form = Form::new(
+pub static AMOUNT: Form = Form::new(r"(?i)^\d+(\.\d+)?[kmgtp]i?b?$", 24, "an amount with a unit, such as 1900Mi or 4G")
+    .integer("false")
+    .further(in_range);
+pub static PER_NODE: Form = Form::new(
     r"(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$",
     24,
     "an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node",
@@ -33,7 +32,7 @@ fn in_range() -> Rule {
     Rule::new(rule, "must be from 16Mi to 1024Pi, such as 4Gi")
 }
 
-pub(crate) fn one_form() -> Rule {
+pub fn one_form() -> Rule {
     Rule::new(
         "has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory)",
         ONE_FORM,
@@ -52,12 +51,12 @@ fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{text} is not from 16Mi to 1024Pi; write an amount such as 4Gi"))
 }
 
-pub(crate) fn amount(field: &str, value: &Option<impl Text>) -> Result<Option<u64>, Invalid> {
+pub fn amount(field: &str, value: &Option<impl Text>) -> Result<Option<u64>, Invalid> {
     AMOUNT.read(field, value, bytes)
 }
 
 /// Reads the fields `memory`, `memoryPerCpu` and `memoryPerGpu`.
-pub(crate) fn request(
+pub fn request(
     per_node: &Option<IntOrString>,
     per_cpu: &Option<IntOrString>,
     per_gpu: &Option<IntOrString>,

@@ -1,17 +1,17 @@
 //! The forms that values take. Each is declared once, and gives both the API server's rule and the reader's check.
 
-pub(crate) mod memory;
-pub(crate) mod number;
+pub mod memory;
+pub mod number;
 #[cfg(test)]
 mod tests;
-pub(crate) mod text;
-pub(crate) mod time;
+pub mod text;
+pub mod time;
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::OnceLock;
 
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::Schema;
 use schemars::transform::Transform;
@@ -20,27 +20,27 @@ use serde_json::{Value, json};
 use crate::{IntOrString, Invalid};
 
 /// A CEL rule for the API server, with what it says when it refuses.
-pub(crate) struct Rule(Value);
+pub struct Rule(Value);
 
 impl Rule {
-    pub(crate) fn new(rule: impl Display, message: impl Display) -> Self {
+    pub fn new(rule: impl Display, message: impl Display) -> Self {
         Self(json!({ "rule": rule.to_string(), "message": message.to_string() }))
     }
 
     /// `message` is an expression too.
-    pub(crate) fn with_worked_out_message(rule: impl Display, message: impl Display) -> Self {
+    pub fn with_worked_out_message(rule: impl Display, message: impl Display) -> Self {
         Self(json!({ "rule": rule.to_string(), "messageExpression": message.to_string() }))
     }
 
     /// Leaves alone the objects that are stored already, which could otherwise not even be cancelled.
-    pub(crate) fn for_new_objects(rule: impl Display, message: impl Display) -> Self {
+    pub fn for_new_objects(rule: impl Display, message: impl Display) -> Self {
         let mut rule = Self::new(format!("oldSelf.hasValue() || {rule}"), message);
         rule.0["optionalOldSelf"] = true.into();
         rule
     }
 
     /// Blames one field of the object that the rule is on.
-    pub(crate) fn at(mut self, field: &str) -> Self {
+    pub fn at(mut self, field: &str) -> Self {
         self.0["fieldPath"] = format!(".{field}").into();
         self
     }
@@ -55,7 +55,7 @@ impl Transform for Rule {
 }
 
 /// A field's value as text.
-pub(crate) trait Text {
+pub trait Text {
     fn text(&self) -> Cow<'_, str>;
 }
 
@@ -78,7 +78,7 @@ impl Text for IntOrString {
 ///
 /// Kubernetes 1.33 prices a rule on a field that takes a number or a string as if the string were 3 MiB long. Such a
 /// field's pattern must therefore stay under about 120 characters, and the field cannot be in a list.
-pub(crate) struct Form {
+pub struct Form {
     pattern: &'static str,
     max_length: usize,
     /// Completes "must be".
@@ -106,18 +106,18 @@ impl Form {
     }
 
     /// The CEL test that the string `subject` has this form.
-    pub(crate) fn test(&self, subject: &str) -> String {
+    pub fn test(&self, subject: &str) -> String {
         format!("{subject}.matches(r'{}')", self.pattern)
     }
 
     /// The schema of a string of this form.
-    pub(crate) fn schema(mut self: &Self) -> Schema {
+    pub fn schema(mut self: &Self) -> Schema {
         let mut schema = schemars::json_schema!({ "type": "string" });
         self.transform(&mut schema);
         schema
     }
 
-    pub(crate) fn check(&self, field: &str, text: &str) -> Result<(), Invalid> {
+    pub fn check(&self, field: &str, text: &str) -> Result<(), Invalid> {
         if text.chars().nth(self.max_length).is_some() {
             return Err(Invalid::value(field, text, format!("is longer than {} characters", self.max_length)));
         }
@@ -131,7 +131,7 @@ impl Form {
     }
 
     /// Checks the form, then parses. The parser's error gives its own example.
-    pub(crate) fn read<Output, Cause: Display>(
+    pub fn read<Output, Cause: Display>(
         &self,
         field: &str,
         value: &Option<impl Text>,
@@ -142,7 +142,7 @@ impl Form {
         parse(&text).map(Some).map_err(|cause| Invalid::new(field, cause))
     }
 
-    pub(crate) fn name(&self, field: &str, value: &Option<impl Text>) -> Result<Option<Name>, Invalid> {
+    pub fn name(&self, field: &str, value: &Option<impl Text>) -> Result<Option<Name>, Invalid> {
         self.read(field, value, |text| Ok::<_, std::convert::Infallible>(text.into()))
     }
 }
@@ -162,13 +162,13 @@ impl Transform for &Form {
 }
 
 /// A bounded list of texts of one form.
-pub(crate) struct List {
+pub struct List {
     item: &'static Form,
     max_items: usize,
 }
 
 impl List {
-    pub(crate) fn read(&self, field: &str, list: &Option<Vec<String>>) -> Result<Option<Vec<Name>>, Invalid> {
+    pub fn read(&self, field: &str, list: &Option<Vec<String>>) -> Result<Option<Vec<Name>>, Invalid> {
         let Some(list) = list else { return Ok(None) };
         at_most(self.max_items, field, list.len())?;
         let read = |text: &String| self.item.check(field, text).map(|()| text.as_str().into());
@@ -185,7 +185,7 @@ impl Transform for &List {
     }
 }
 
-pub(crate) fn at_most(limit: usize, field: &str, entries: usize) -> Result<(), Invalid> {
+pub fn at_most(limit: usize, field: &str, entries: usize) -> Result<(), Invalid> {
     if entries > limit {
         return Err(Invalid::new(field, format!("has {entries} entries, and may have at most {limit}")));
     }

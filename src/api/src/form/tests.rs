@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use hpcq_slurm::constraint::{self, Constraint};
-use hpcq_slurm::dependency::{self, Dependency};
-use hpcq_slurm::signal::Warning;
-use hpcq_slurm::{array, hostlist};
+use hpcq_types::constraint::{self, Constraint};
+use hpcq_types::dependency::{self, Dependency};
+use hpcq_types::signal::Warning;
+use hpcq_types::{array, hostlist};
 
 use super::{Form, memory, text, time};
 
@@ -27,9 +27,9 @@ fn agree<Cause: Debug>(form: &Form, pieces: &str, length: usize, parse: impl Fn(
 #[test]
 fn times_that_pass_their_pattern_parse() {
     let pieces = "1~0~1-~:1~:~d~h~1m~1s~UNLIMITED";
-    agree(&time::LIMIT, pieces, 4, |text| hpcq_slurm::time::parse(text).map(drop));
-    agree(&time::SPAN, pieces, 4, |text| hpcq_slurm::time::parse_span(text).map(drop));
-    agree(&time::SPAN_WITH_UNIT, pieces, 4, |text| hpcq_slurm::time::parse_span(text).map(drop));
+    agree(&time::LIMIT, pieces, 4, |text| hpcq_types::time::parse(text).map(drop));
+    agree(&time::SPAN, pieces, 4, |text| hpcq_types::time::parse_span(text).map(drop));
+    agree(&time::SPAN_WITH_UNIT, pieces, 4, |text| hpcq_types::time::parse_span(text).map(drop));
 }
 
 #[test]

@@ -1,28 +1,28 @@
 //! Time limits, spans, dates and instants.
 
-use hpcq_sched::{Instant, Seconds};
-use hpcq_slurm::time::{self, Limit};
+use hpcq_types::time::{self, Limit};
+use hpcq_types::{Instant, Seconds};
 use jiff::Timestamp;
 
 use super::{Form, Rule, Text};
 use crate::Invalid;
 
-pub(crate) const DAY: Seconds = Seconds(86_400);
+pub const DAY: Seconds = Seconds(86_400);
 
-pub(crate) static LIMIT: Form = Form::new(
+pub static LIMIT: Form = Form::new(
     r"^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?|(?i:unlimited|infinite))$",
     32,
     "a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited",
 )
 .further(within_a_year);
-pub(crate) static SPAN: Form = Form::new(
+pub static SPAN: Form = Form::new(
     r"^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$",
     32,
     "a span such as 45s, 10m, 1:30:00 or 2-12:00:00 (days first); a bare number is minutes",
 )
 .further(within_a_year);
 /// For a span that Slurm counts in seconds, where a bare number would mislead either way.
-pub(crate) static SPAN_WITH_UNIT: Form = Form::new(
+pub static SPAN_WITH_UNIT: Form = Form::new(
     r"^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$",
     32,
     "a span with a unit, such as 120s or 2m",
@@ -31,18 +31,17 @@ pub(crate) static SPAN_WITH_UNIT: Form = Form::new(
 .further(within_a_year);
 
 /// Tools that rewrite YAML turn an unquoted date into its midnight.
-pub(crate) static DATE: Form =
-    Form::new(r"^\d{4}-\d\d-\d\d(T00:00:00Z)?$", 32, "a date such as 2027-12-31").further(|| {
-        let rule = r"!self.matches(r'^\d{4}-\d\d-\d\d') || !format.date().validate(self.substring(0, 10)).hasValue()";
-        Rule::new(rule, "must be a day of the calendar, year first and day last, such as 2027-12-31")
-    });
-pub(crate) static INSTANT: Form = Form::new(
+pub static DATE: Form = Form::new(r"^\d{4}-\d\d-\d\d(T00:00:00Z)?$", 32, "a date such as 2027-12-31").further(|| {
+    let rule = r"!self.matches(r'^\d{4}-\d\d-\d\d') || !format.date().validate(self.substring(0, 10)).hasValue()";
+    Rule::new(rule, "must be a day of the calendar, year first and day last, such as 2027-12-31")
+});
+pub static INSTANT: Form = Form::new(
     r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$",
     40,
     "a time with its zone, such as 2027-03-02T14:00:00Z or 2027-03-02T15:00:00+01:00",
 )
 .further(on_the_calendar);
-pub(crate) static BEGIN: Form = Form::new(
+pub static BEGIN: Form = Form::new(
     concat!(
         r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)",
         r"|now(\+\b((\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?))?)$",
@@ -67,7 +66,7 @@ fn on_the_calendar() -> Rule {
 }
 
 /// CEL for the seconds in a limit or a span, as a double. "Unlimited" comes to zero.
-pub(crate) fn seconds(subject: &str) -> String {
+pub fn seconds(subject: &str) -> String {
     let by_position = format!(
         "({subject}.contains('-') ? [86400.0, 3600.0, 60.0, 1.0] : \
          size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])"
@@ -97,12 +96,12 @@ fn limit(field: &str, value: &Option<impl Text>) -> Result<Option<Option<Seconds
 }
 
 /// A time that is asked for. "Unlimited" is the longest.
-pub(crate) fn request(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
+pub fn request(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
     Ok(limit(field, value)?.map(|limit| limit.unwrap_or(Seconds::LONGEST)))
 }
 
 /// A bound on time. "Unlimited" is no bound.
-pub(crate) fn bound(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
+pub fn bound(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
     Ok(limit(field, value)?.flatten())
 }
 
@@ -110,11 +109,11 @@ fn parse_span(text: &str) -> Result<Seconds, String> {
     bounded(text, time::parse_span(text).map_err(|error| error.to_string())?)
 }
 
-pub(crate) fn span(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
+pub fn span(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
     SPAN.read(field, value, parse_span)
 }
 
-pub(crate) fn span_with_unit(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
+pub fn span_with_unit(field: &str, value: &Option<impl Text>) -> Result<Option<Seconds>, Invalid> {
     SPAN_WITH_UNIT.read(field, value, parse_span)
 }
 
@@ -125,12 +124,12 @@ fn parse_instant(text: &str) -> Result<Instant, String> {
     Ok(Instant(timestamp.as_second()))
 }
 
-pub(crate) fn instant(field: &str, value: &Option<String>) -> Result<Option<Instant>, Invalid> {
+pub fn instant(field: &str, value: &Option<String>) -> Result<Option<Instant>, Invalid> {
     INSTANT.read(field, value, parse_instant)
 }
 
 /// The midnight, in UTC, at which a date begins.
-pub(crate) fn midnight(field: &str, value: &Option<String>) -> Result<Option<Instant>, Invalid> {
+pub fn midnight(field: &str, value: &Option<String>) -> Result<Option<Instant>, Invalid> {
     DATE.read(field, value, |text| {
         let date: Result<jiff::civil::Date, _> = text.trim_end_matches("T00:00:00Z").parse();
         let since_epoch = date.map(|date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_secs());
@@ -138,7 +137,7 @@ pub(crate) fn midnight(field: &str, value: &Option<String>) -> Result<Option<Ins
     })
 }
 
-pub(crate) fn begin(field: &str, value: &Option<String>, created: Instant) -> Result<Option<Instant>, Invalid> {
+pub fn begin(field: &str, value: &Option<String>, created: Instant) -> Result<Option<Instant>, Invalid> {
     BEGIN.read(field, value, |text| match text.strip_prefix("now+") {
         Some(span) => parse_span(span).map(|span| created + span),
         None if text == "now" => Ok(created),

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::IndexSet;
-use hpcq_slurm::{array, signal};
+use hpcq_types::{IndexSet, array, signal};
 use schemars::transform::Transform;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};

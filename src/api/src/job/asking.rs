@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::IndexSet;
-use hpcq_slurm::array::{format_indexes, parse_indexes};
+use hpcq_types::IndexSet;
+use hpcq_types::array::{format_indexes, parse_indexes};
 use jiff::Timestamp;
 
 use super::{Action, ActionType, HpcJob};

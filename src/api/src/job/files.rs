@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_slurm::limits;
+use hpcq_types::limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;

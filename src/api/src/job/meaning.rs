@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hpcq_sched::{self as sched, GpuCount, IndexSet, Instant, NodeRange};
-use hpcq_slurm::signal::Warning;
+use hpcq_types::signal::Warning;
+use hpcq_types::{self as types, GpuCount, IndexSet, Instant, NodeRange};
 use kube::ResourceExt;
 
 use super::{Gpus, HpcJob, HpcJobSpec, rules};
@@ -18,7 +18,7 @@ const NO_NUL: &str = "must not hold a NUL character, which no program can be giv
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobMeaning {
     /// As it arrives: with no id, not accepted, and every task pending.
-    pub job: sched::Job,
+    pub job: types::Job,
     pub warning: Option<Warning>,
 }
 
@@ -35,15 +35,15 @@ impl HpcJob {
         let spec = &self.spec;
         spec.check_program()?;
         spec.check_files()?;
-        let name: sched::Name = self.name_any().into();
+        let name: types::Name = self.name_any().into();
         let submitted = Instant(self.metadata.creation_timestamp.as_ref().map_or(0, |created| created.0.as_second()));
         let throttle = LIMIT.read("arrayThrottle", spec.array_throttle)?.map(|most| (most > 0).then_some(most));
         require(throttle.is_none() || spec.array.is_some(), "arrayThrottle", rules::SOME_ARRAY)?;
-        let (array, indexes) = match text::ARRAY.read("array", &spec.array, hpcq_slurm::array::parse)? {
-            Some(array) => (Some(sched::Array { throttle: throttle.unwrap_or(array.throttle) }), array.indexes),
+        let (array, indexes) = match text::ARRAY.read("array", &spec.array, hpcq_types::array::parse)? {
+            Some(array) => (Some(types::Array { throttle: throttle.unwrap_or(array.throttle) }), array.indexes),
             None => (None, IndexSet::from_iter([0_u32])),
         };
-        let job = sched::Job {
+        let job = types::Job {
             user: self.namespace().unwrap_or_default().into(),
             job_name: text::JOB_NAME.name("jobName", &spec.job_name)?.unwrap_or_else(|| name.clone()),
             name,
@@ -53,7 +53,7 @@ impl HpcJob {
             nice: RANK.read("nice", spec.nice)?.unwrap_or_default(),
             begin: time::begin("begin", &spec.begin, submitted)?,
             array,
-            tasks: sched::Tasks { all: indexes.clone(), pending: indexes, ..Default::default() },
+            tasks: types::Tasks { all: indexes.clone(), pending: indexes, ..Default::default() },
             dependency: text::DEPENDENCY.read("dependency", &spec.dependency, str::parse)?,
             ..Default::default()
         };
@@ -86,9 +86,9 @@ impl HpcJobSpec {
         text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)
     }
 
-    pub(super) fn request(&self) -> Result<sched::Request, Invalid> {
+    pub(super) fn request(&self) -> Result<types::Request, Invalid> {
         let partitions = text::PARTITIONS.name("partition", &self.partition)?;
-        let request = sched::Request {
+        let request = types::Request {
             partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
             qos: text::NAME.name("qos", &self.qos)?,
             account: text::NAME.name("account", &self.account)?,
@@ -103,10 +103,10 @@ impl HpcJobSpec {
             gpus: section("gpus", &self.gpus, Gpus::read)?,
             constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
             required_nodes: text::HOST_LIST
-                .read("nodeList", &self.node_list, sched::HostList::parse)?
+                .read("nodeList", &self.node_list, types::HostList::parse)?
                 .unwrap_or_default(),
             excluded_nodes: text::HOST_LIST
-                .read("excludeNodes", &self.exclude_nodes, sched::HostList::parse)?
+                .read("excludeNodes", &self.exclude_nodes, types::HostList::parse)?
                 .unwrap_or_default(),
             exclusive: self.exclusive.unwrap_or_default(),
             interactive: self.interactive.unwrap_or_default(),
@@ -137,7 +137,7 @@ pub(super) fn check_variable(name: &str, value: &str) -> Result<(), Invalid> {
 }
 
 impl Gpus {
-    fn read(&self) -> Result<Option<sched::GpuRequest>, Invalid> {
+    fn read(&self) -> Result<Option<types::GpuRequest>, Invalid> {
         let (field, form, number): (_, fn(u32) -> GpuCount, _) =
             match (self.total, self.per_node, self.per_socket, self.per_task) {
                 (Some(number), None, None, None) => ("total", GpuCount::Total, number),
@@ -148,7 +148,7 @@ impl Gpus {
             };
         GPU_COUNT.read(field, Some(number))?;
         let model = text::GPU_TYPE.name("type", &self.model)?;
-        Ok((number > 0).then(|| sched::GpuRequest { count: form(number), model }))
+        Ok((number > 0).then(|| types::GpuRequest { count: form(number), model }))
     }
 }
 

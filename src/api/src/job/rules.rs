@@ -14,7 +14,7 @@ use crate::form::{Rule, memory, time};
 pub(super) const SCRIPT_BYTES: usize = 128 << 10;
 pub(super) const WORDS_AND_VARIABLES_BYTES: usize = 64 << 10;
 pub(super) const MOST_WORDS: usize = 4096;
-pub(super) const MOST_TASKS_ON_A_NODE: u32 = hpcq_slurm::counts::MAX_TASKS_ON_A_NODE;
+pub(super) const MOST_TASKS_ON_A_NODE: u32 = hpcq_types::counts::MAX_TASKS_ON_A_NODE;
 pub(super) const MOST_VARIABLES: usize = 1024;
 /// NVIDIA's runtime hands out whatever GPUs this names, past the planner and the bill.
 pub(crate) const GPU_VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";

@@ -1,8 +1,8 @@
 //! Where in a node, and in the network, a job's tasks go.
 
-use hpcq_sched as sched;
-use hpcq_slurm::binding::{CpuBind, GpuBind};
-use hpcq_slurm::distribution::{Distribution, OverNodes};
+use hpcq_types as types;
+use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::distribution::{Distribution, OverNodes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -128,12 +128,12 @@ impl Hint {
 }
 
 impl Locality {
-    pub(crate) fn read(&self) -> Result<sched::Locality, Invalid> {
+    pub(crate) fn read(&self) -> Result<types::Locality, Invalid> {
         let insistence = |given| match given {
-            Insistence::Required => sched::Insistence::Required,
-            Insistence::Preferred => sched::Insistence::Preferred,
+            Insistence::Required => types::Insistence::Required,
+            Insistence::Preferred => types::Insistence::Preferred,
         };
-        Ok(sched::Locality {
+        Ok(types::Locality {
             node: self.node.map(insistence),
             network: self.network.map(insistence),
             level: text::LABEL_KEY.name("level", &self.level)?,
@@ -143,7 +143,7 @@ impl Locality {
 }
 
 impl Component {
-    fn read(&self) -> Result<sched::Request, Invalid> {
+    fn read(&self) -> Result<types::Request, Invalid> {
         let nodes = COUNT.read("nodes", self.nodes)?.map(|count| IntOrString::String(count.to_string()));
         let spec = HpcJobSpec {
             nodes,
@@ -162,47 +162,47 @@ impl Component {
 }
 
 impl HpcJobSpec {
-    pub(super) fn node_shape(&self) -> Result<sched::NodeShape, Invalid> {
+    pub(super) fn node_shape(&self) -> Result<types::NodeShape, Invalid> {
         for (field, tasks) in [("tasksPerNode", self.tasks_per_node), ("tasksPerCore", self.tasks_per_core)] {
             require(tasks.is_none_or(|tasks| tasks <= rules::MOST_TASKS_ON_A_NODE), field, rules::FEW_TASKS)?;
         }
-        Ok(sched::NodeShape {
+        Ok(types::NodeShape {
             sockets_per_node: COUNT.read("socketsPerNode", self.sockets_per_node)?,
             cores_per_socket: COUNT.read("coresPerSocket", self.cores_per_socket)?,
             threads_per_core: COUNT.read("threadsPerCore", self.threads_per_core)?,
             tasks_per_core: COUNT.read("tasksPerCore", self.tasks_per_core)?,
             tasks_per_socket: COUNT.read("tasksPerSocket", self.tasks_per_socket)?,
             hint: self.hint.map(|hint| match hint {
-                Hint::ComputeBound => sched::Hint::ComputeBound,
-                Hint::MemoryBound => sched::Hint::MemoryBound,
-                Hint::Multithread => sched::Hint::Multithread,
-                Hint::NoMultithread => sched::Hint::NoMultithread,
+                Hint::ComputeBound => types::Hint::ComputeBound,
+                Hint::MemoryBound => types::Hint::MemoryBound,
+                Hint::Multithread => types::Hint::Multithread,
+                Hint::NoMultithread => types::Hint::NoMultithread,
             }),
         })
     }
 
     /// Of binding and distribution, only this bears on a plan. The rest is checked here and left to the launcher.
-    pub(super) fn spread(&self) -> Result<Option<sched::Spread>, Invalid> {
+    pub(super) fn spread(&self) -> Result<Option<types::Spread>, Invalid> {
         text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<CpuBind>)?;
         text::GPU_BIND.read("gpuBind", &self.gpu_bind, str::parse::<GpuBind>)?;
         let distribution = text::DISTRIBUTION.read("distribution", &self.distribution, str::parse::<Distribution>)?;
         Ok(match distribution.and_then(|distribution| distribution.nodes) {
             None => None,
-            Some(OverNodes::Block) => Some(sched::Spread::Block),
-            Some(OverNodes::Cyclic) => Some(sched::Spread::Cyclic),
-            Some(OverNodes::Plane(size)) => Some(sched::Spread::Plane(size)),
+            Some(OverNodes::Block) => Some(types::Spread::Block),
+            Some(OverNodes::Cyclic) => Some(types::Spread::Cyclic),
+            Some(OverNodes::Plane(size)) => Some(types::Spread::Plane(size)),
             Some(OverNodes::Arbitrary) => return Err(Invalid::new("distribution", "only srun takes arbitrary")),
         })
     }
 
-    pub(super) fn generic_resources(&self) -> Result<Vec<sched::Gres>, Invalid> {
+    pub(super) fn generic_resources(&self) -> Result<Vec<types::Gres>, Invalid> {
         let read = |list: &str| list.split(',').map(generic_resource).collect::<Result<Vec<_>, _>>();
         let mut all = text::GENERIC_RESOURCES.read("gres", &self.gres, read)?.unwrap_or_default();
         all.retain(|resource| resource.count > 0);
         Ok(all)
     }
 
-    pub(super) fn further_parts(&self) -> Result<Vec<sched::Request>, Invalid> {
+    pub(super) fn further_parts(&self) -> Result<Vec<types::Request>, Invalid> {
         let components = self.components.as_deref().unwrap_or_default();
         at_most(MOST_COMPONENTS, "components", components.len())?;
         let read = |(index, part): (usize, &Component)| {
@@ -211,13 +211,13 @@ impl HpcJobSpec {
         components.iter().enumerate().map(read).collect()
     }
 
-    pub(super) fn wanted_locality(&self) -> Result<sched::Locality, Invalid> {
+    pub(super) fn wanted_locality(&self) -> Result<types::Locality, Invalid> {
         section("locality", &self.locality, Locality::read)
     }
 }
 
 /// Reads `NAME[:TYPE][:COUNT]`.
-fn generic_resource(text: &str) -> Result<sched::Gres, String> {
+fn generic_resource(text: &str) -> Result<types::Gres, String> {
     let words: Vec<_> = text.split(':').collect();
     let (name, kind, amount) = match words[..] {
         [name] => (name, None, Some(1)),
@@ -229,7 +229,7 @@ fn generic_resource(text: &str) -> Result<sched::Gres, String> {
         return Err("GPUs have a field of their own, such as gpus: {perNode: 1}".into());
     }
     let count = amount.ok_or_else(|| format!("{text} must end in a count, such as bandwidth:lustre:4G"))?;
-    Ok(sched::Gres { name: name.into(), kind: kind.map(Into::into), count })
+    Ok(types::Gres { name: name.into(), kind: kind.map(Into::into), count })
 }
 
 /// K, M, G, T and P are powers of 1024, as in Slurm.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_slurm::array::{format_indexes, parse_indexes};
-use hpcq_slurm::hostlist;
+use hpcq_protocol::records::{Part, Private, Record};
+use hpcq_types::array::{format_indexes, parse_indexes};
+use hpcq_types::hostlist;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
 use kube::ResourceExt;
 
-use super::records::{Part, Private, Record};
 use crate::HpcJob;
 
 type ByRank<'a> = BTreeMap<u32, &'a Pod>;
@@ -57,7 +57,7 @@ pub fn add_task_times<'a>(records: &mut [Record], pods: impl IntoIterator<Item =
                     described.push(index);
                 }
             }
-            let left = all - hpcq_slurm::IndexSet::from_iter(described);
+            let left = all - hpcq_types::IndexSet::from_iter(described);
             part.indexes = Some(format_indexes(&left));
             !left.is_empty()
         });

@@ -1,5 +1,5 @@
 use hpcq_api::{Action, ActionType, Actions, HpcJob, Meaning, SignalTarget};
-use hpcq_sched::IndexSet;
+use hpcq_types::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 use std::fs;
 
 use hpcq_api::{HpcJob, Invalid, JobMeaning, Meaning};
-use hpcq_sched::{
+use hpcq_types::{
     GpuCount, GpuRequest, Hint, IndexSet, Insistence, Instant, Locality, Memory, NodeRange, NodeShape, Request,
     Seconds, Spread,
 };
@@ -49,8 +49,8 @@ fn every_part_of_a_request_reaches_the_planner() {
         memory: Some(Memory::PerGpu(2 << 30)),
         gpus: Some(GpuRequest { count: GpuCount::PerSocket(1), model: Some("3090".into()) }),
         constraint: Some("ib".parse().unwrap()),
-        required_nodes: hpcq_sched::HostList::parse("n[1-2]").unwrap(),
-        excluded_nodes: hpcq_sched::HostList::parse("n9").unwrap(),
+        required_nodes: hpcq_types::HostList::parse("n[1-2]").unwrap(),
+        excluded_nodes: hpcq_types::HostList::parse("n9").unwrap(),
         exclusive: true,
         interactive: true,
         requeue: Some(false),

@@ -6,7 +6,6 @@ mod generated;
 mod jobs;
 mod policy;
 mod settings;
-mod site_files;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,5 @@
 use hpcq_api::{Account, Partition, Qos, Reservation};
-use hpcq_sched::{self as sched, Charge, Instant, Requirement, Seconds};
+use hpcq_types::{self as types, Charge, Instant, Requirement, Seconds};
 
 use crate::{assert_refused, read};
 
@@ -7,7 +7,7 @@ const DAY: i64 = 86_400;
 
 #[test]
 fn an_empty_partition_is_open_unlimited_and_in_the_first_tier() {
-    let expected = sched::Partition {
+    let expected = types::Partition {
         name: "example".into(),
         priority_tier: 1,
         gpu_resource: "nvidia.com/gpu".into(),
@@ -33,8 +33,8 @@ fn selectors_and_tolerations_mean_what_they_do_in_kubernetes() {
         [Requirement::In("a".into(), vec!["b".into()]), Requirement::NotIn("c".into(), vec!["d".into()])];
     assert_eq!(partition.selector.0, requirements);
     let empty_value =
-        sched::Toleration { key: Some("k".into()), value: Some(String::new()), effect: Some("NoSchedule".into()) };
-    assert_eq!(partition.tolerations, [sched::Toleration::default(), empty_value]);
+        types::Toleration { key: Some("k".into()), value: Some(String::new()), effect: Some("NoSchedule".into()) };
+    assert_eq!(partition.tolerations, [types::Toleration::default(), empty_value]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn weights_and_factors_become_thousandths() {
     let partition = read::<Partition>("billing: {mode: WeightedMax, weights: {memoryGiB: 0.25, gpu: 8}}").unwrap();
     assert_eq!(
         partition.billing,
-        sched::Billing::Weighted { core: 0, memory_gibibyte: 250, gpu: 8000, largest_only: true }
+        types::Billing::Weighted { core: 0, memory_gibibyte: 250, gpu: 8000, largest_only: true }
     );
     assert_eq!(read::<Qos>("usageFactor: 0.1").unwrap().usage_factor, Some(100));
 }
@@ -51,7 +51,7 @@ fn weights_and_factors_become_thousandths() {
 fn a_qos_replaces_the_partitions_preemption_only_if_it_has_a_mode() {
     assert_eq!(read::<Qos>("").unwrap().preemption, None);
     let expected =
-        sched::Preemptibility { mode: sched::PreemptMode::Cancel, grace: Seconds(20), minimum_run_time: Seconds(600) };
+        types::Preemptibility { mode: types::PreemptMode::Cancel, grace: Seconds(20), minimum_run_time: Seconds(600) };
     assert_eq!(read::<Qos>("preemptMode: Cancel, graceTime: 20s, minRunTime: 10").unwrap().preemption, Some(expected));
 }
 
@@ -59,7 +59,7 @@ fn a_qos_replaces_the_partitions_preemption_only_if_it_has_a_mode() {
 fn a_budget_includes_its_last_day() {
     let account = read::<Account>("budget: {coreHours: 1.5, start: 1970-01-02, end: '1970-01-02T00:00:00Z'}").unwrap();
     let (start, end) = (Some(Instant(DAY)), Some(Instant(2 * DAY)));
-    assert_eq!(account.budget, Some(sched::Budget { total: Some(Charge(5_400_000)), start, end, linearize: false }));
+    assert_eq!(account.budget, Some(types::Budget { total: Some(Charge(5_400_000)), start, end, linearize: false }));
 }
 
 #[test]

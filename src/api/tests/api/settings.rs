@@ -1,5 +1,5 @@
 use hpcq_api::{Environment, Settings};
-use hpcq_sched::{self as sched, Seconds};
+use hpcq_types::{self as types, Seconds};
 
 use crate::{assert_refused, repository};
 
@@ -37,9 +37,9 @@ nodes: {drainAfterFailures: 16, drainOnConditions: [KernelDeadlock]}
 environment: {profile: module purge}
 jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14,
   cpuBind: cores}";
-    let planner = sched::Settings {
-        order: sched::Order::Arrival,
-        weights: sched::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6, brevity: 17 },
+    let planner = types::Settings {
+        order: types::Order::Arrival,
+        weights: types::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6, brevity: 17 },
         seniority_age: Seconds(18),
         max_age: Seconds(86_400),
         starvation_age: Seconds(5400),
@@ -50,7 +50,7 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
         stuck_after: Seconds(540),
         topology_labels: vec!["switch".into(), "rack".into()],
         locality_wait: Seconds(15),
-        ..sched::Settings::default()
+        ..types::Settings::default()
     };
     let expected = Settings {
         cluster_name: "g2".into(),

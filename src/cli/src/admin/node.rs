@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use hpcq_api::node_report::NodeReport;
 use hpcq_api::nodes::DRAIN;
-use hpcq_slurm::hostlist;
+use hpcq_types::hostlist;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
@@ -86,7 +86,7 @@ fn resolve(all: &[Node], lists: &[String]) -> anyhow::Result<Vec<String>> {
     let (known, mut names): (Vec<_>, _) = (all.iter().map(ResourceExt::name_any).collect(), Vec::new());
     for list in lists {
         for given in hostlist::expand(list)? {
-            let short: Vec<_> = known.iter().filter(|name| hpcq_sched::short_name(name) == given).collect();
+            let short: Vec<_> = known.iter().filter(|name| hpcq_types::short_name(name) == given).collect();
             names.push(match short[..] {
                 _ if known.contains(&given) => given,
                 [only] => only.clone(),

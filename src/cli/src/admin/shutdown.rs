@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long)]
     yes: bool,
     /// How long to wait, such as 90s or 10m
-    #[arg(long, default_value = "4m", value_name = "TIME", value_parser = hpcq_slurm::time::parse_span)]
+    #[arg(long, default_value = "4m", value_name = "TIME", value_parser = hpcq_types::time::parse_span)]
     timeout: u64,
     #[command(flatten)]
     installation: Installation,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_launcher::attendance::{FromHolder, PATIENCE_SECONDS, REACH_HOLDER, ToHolder};
+use hpcq_protocol::interactive::{FromHolder, PATIENCE_SECONDS, REACH_HOLDER, ToHolder};
 use hpcq_slurm::options::Error;
 use tokio::time::{Instant, sleep, timeout};
 

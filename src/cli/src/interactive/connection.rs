@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use hpcq_launcher::attendance::{Channel, Chunks};
-use hpcq_launcher::protocol::INSTALLED_BINARY;
+use hpcq_launcher::channel::{Channel, Chunks};
+use hpcq_protocol::launch::INSTALLED_BINARY;
 use kube::api::{AttachParams, AttachedProcess};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;

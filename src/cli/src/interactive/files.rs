@@ -8,10 +8,10 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use hpcq_slurm::bytes;
 use hpcq_slurm::file_pattern::{self, NO_INDEX, Value};
 use hpcq_slurm::interactive::CommandLine;
 use hpcq_slurm::options::Setting;
+use hpcq_types::bytes;
 
 #[derive(Default)]
 pub struct Files {

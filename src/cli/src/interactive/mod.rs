@@ -12,13 +12,13 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use hpcq_api::HpcJob;
-use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
 use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::INSTALLED_BINARY;
-use hpcq_slurm::bytes;
+use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
+use hpcq_protocol::launch::INSTALLED_BINARY;
 pub use hpcq_slurm::interactive::Program;
 use hpcq_slurm::interactive::{CommandLine, MPI_TYPES};
 use hpcq_slurm::options::{Context, Error, Setting, Warning};
+use hpcq_types::bytes;
 use kube::ResourceExt;
 use rustix::process::Signal;
 use tokio::sync::mpsc;

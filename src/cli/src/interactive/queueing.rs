@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
+use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
 use hpcq_slurm::options::Error;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use hpcq_api::status::JobState;
-use hpcq_slurm::bytes;
 use hpcq_slurm::options::Setting;
+use hpcq_types::bytes;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 

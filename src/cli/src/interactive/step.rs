@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail};
-use hpcq_launcher::attendance::{Chunks, FromStep, PATIENCE_SECONDS, Request, SERVE_STEP, Stream, ToStep};
+use hpcq_launcher::channel::{Chunks, Stream};
 use hpcq_launcher::inheritance;
-use hpcq_launcher::terminal::{self, PatientInput, RawTerminal, Window};
-use hpcq_slurm::limits;
+use hpcq_launcher::terminal::{self, PatientInput, RawTerminal};
+use hpcq_protocol::interactive::{FromStep, PATIENCE_SECONDS, Request, SERVE_STEP, ToStep};
 use hpcq_slurm::options::Setting;
+use hpcq_types::limits;
 use rustix::process::Signal;
 use tokio::sync::oneshot;
 
@@ -76,7 +77,7 @@ pub async fn run(
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(killed_by(Signal::PIPE)),
                 Err(error) => return Err(error).context("cannot write the step's output"),
             },
-            Some(_) = resizes.recv() => sender.tell(&ToStep::Resize(Window::own())),
+            Some(_) = resizes.recv() => sender.tell(&ToStep::Resize(hpcq_launcher::terminal::own_window())),
             Some(signal) = signals.recv() => {
                 interrupts += u32::from(signal == Signal::INT);
                 if is_lost || interrupts == MOST_INTERRUPTS {
@@ -104,7 +105,7 @@ fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) 
         umask: inheritance::umask(),
         limits: inheritance::limits(&limits::chosen(list.unwrap_or("ALL")).unwrap_or_default()),
         propagate: list.is_some(),
-        terminal: has_terminal.then(Window::own),
+        terminal: has_terminal.then(hpcq_launcher::terminal::own_window),
     }
 }
 

@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail, ensure};
-use hpcq_api::queue::records::{Cluster, Job, Record};
 use hpcq_api::status::JobState;
 use hpcq_api::{Account, Action, ActionType, Partition, Qos};
-use hpcq_sched::Seconds;
-use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
+use hpcq_protocol::records::{Cluster, Job, Record};
 use hpcq_slurm::query::scontrol::{self, Command};
 use hpcq_slurm::query::update::Edit;
 use hpcq_slurm::query::{Caller, Given, JobName, show};
+use hpcq_types::Seconds;
+use hpcq_types::dependency::{Condition, Dependency, Target, Term};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -56,7 +56,7 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
             }
         }
     }
-    print(&hpcq_slurm::bytes::printable(&text))?;
+    print(&hpcq_types::bytes::printable(&text))?;
     Ok(code)
 }
 

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use anyhow::bail;
-use hpcq_api::queue::SERVICE;
-use hpcq_api::queue::records::{Job, Record, RecordList};
-use hpcq_api::queue::{METRICS_SERVICE, TOKEN_HEADER};
+use anyhow::{Context, bail};
+use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
 use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
-use hpcq_sched::IndexSet;
+use hpcq_protocol::records::{Job, Record, RecordList};
+use hpcq_types::IndexSet;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;

@@ -14,8 +14,8 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hpcq_api::queue::records::{Balance, Record};
 use hpcq_api::queue::{AccountList, ShareList};
+use hpcq_protocol::records::{Balance, Record};
 use hpcq_slurm::options::{Dialect, Error};
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
 use jiff::Zoned;
@@ -123,7 +123,7 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
             Tool::Sshare => sshare::print(&given, queue.get::<ShareList>("shares").await?.into(), &caller)?,
             Tool::Saldo => saldo::print(&given, balances(queue.get("accounts").await?), &caller)?,
         };
-        print(&hpcq_slurm::bytes::printable(&text))?;
+        print(&hpcq_types::bytes::printable(&text))?;
         // The blank line between two reports also finds out whether anybody still reads.
         let Some(seconds) = given.interval().filter(|_| writeln!(std::io::stdout()).is_ok()) else {
             return Ok(ExitCode::SUCCESS);

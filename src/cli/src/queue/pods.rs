@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_slurm::array::parse_indexes;
+use hpcq_types::array::parse_indexes;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, stdin, stdout};
 
 use anyhow::Context;
 use futures::SinkExt;
-use hpcq_launcher::protocol::INSTALLED_BINARY;
 use hpcq_launcher::terminal::RawTerminal;
+use hpcq_protocol::launch::INSTALLED_BINARY;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::{AttachParams, AttachedProcess, TerminalSize};
 use rustix::termios;

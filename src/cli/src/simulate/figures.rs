@@ -1,7 +1,7 @@
 //! The rows that the terminal and the report both show.
 
-use hpcq_sched::Seconds;
 use hpcq_sched::simulate::Summary;
+use hpcq_types::Seconds;
 
 use super::swf::Trace;
 

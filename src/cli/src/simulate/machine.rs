@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hpcq_sched::simulate::Submission;
-use hpcq_sched::{
-    Account, Instant, Job, JobId, Memory, Name, Partition, Request, Seconds, Snapshot, Tasks, partition_size,
-};
+use hpcq_sched::{Snapshot, partition_size};
+use hpcq_types::{Account, Instant, Job, JobId, Memory, Name, Partition, Request, Seconds, Tasks};
 
 use super::swf::{Trace, TraceJob};
 use super::{Arguments, processors};
@@ -49,7 +48,7 @@ impl Machine {
 
     fn of_site(directory: &Path, arguments: &Arguments) -> Result<Self> {
         let path = directory.display();
-        let site = hpcq_api::site::load(directory).map_err(|error| anyhow!("cannot read the site: {error}"))?;
+        let site = hpcq_controller::site::load(directory).map_err(|error| anyhow!("cannot read the site: {error}"))?;
         let partition = match find("partition", &site.partitions, &arguments.partition, |it| &it.slurm_name)? {
             Some(partition) => partition,
             None => site.partitions.values().find(|partition| partition.default).with_context(|| {

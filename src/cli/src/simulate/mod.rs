@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hpcq_sched::simulate::{Replay, simulate_with};
-use hpcq_sched::{Instant, Seconds, Snapshot, plan};
+use hpcq_sched::{Snapshot, plan};
+use hpcq_types::{Instant, Seconds};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::machine::Machine;

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use hpcq_sched::Seconds;
 use hpcq_sched::simulate::placement::{Count, Figures, Placer, Study, Trial};
+use hpcq_types::Seconds;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::figures::duration;

@@ -1,7 +1,7 @@
 //! Plots as SVG. Their text is all ours: nothing from a trace or a manifest is drawn.
 
 use anyhow::Result;
-use hpcq_sched::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 

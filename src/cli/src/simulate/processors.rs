@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hpcq_sched::{Capacity, Node, Partition, Plan, Snapshot, Topology};
+use hpcq_sched::{Capacity, Node, Plan, Snapshot, Topology};
+use hpcq_types::Partition;
 
 /// One node with a core for each processor: any processors will do for a job, and nothing else is scarce.
 pub fn site(count: u32) -> Snapshot {
@@ -33,7 +34,7 @@ pub fn plan(site: &Snapshot, processors: u64) -> Plan {
 #[cfg(test)]
 mod tests {
     use hpcq_sched::simulate::{simulate, simulate_with};
-    use hpcq_sched::{Order, Seconds, Settings};
+    use hpcq_types::{Order, Seconds, Settings};
 
     use crate::simulate::machine::Machine;
     use crate::simulate::swf::{Trace, TraceJob};

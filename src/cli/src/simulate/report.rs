@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hpcq_sched::simulate::{Record, Replay, Run, Spread, Summary};
-use hpcq_sched::{Name, Seconds};
+use hpcq_types::{Name, Seconds};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
 

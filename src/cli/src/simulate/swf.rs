@@ -7,7 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use hpcq_sched::Seconds;
+use hpcq_types::Seconds;
 
 const FIELDS: usize = 18;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

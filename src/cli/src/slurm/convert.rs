@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use hpcq_api::Meaning;
-use hpcq_slurm::bytes;
+use hpcq_types::bytes;
 
 use super::payload::random_text;
 use super::prepare::{NAME, Prepared, prepare};

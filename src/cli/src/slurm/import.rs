@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use hpcq_api::{Account, Meaning, Partition, Qos, Settings, nodes};
 use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Site, Sources};
-use hpcq_slurm::{hostlist, memory};
+use hpcq_types::{hostlist, memory};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 

@@ -15,7 +15,7 @@ use std::path::Path;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use encoding_rs::{Encoding, UTF_8};
-use hpcq_slurm::bytes;
+use hpcq_types::bytes;
 
 /// A command line that is read by Slurm's rules, not clap's.
 #[derive(clap::Args)]
@@ -64,6 +64,6 @@ pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
     }
     Ok(match Encoding::for_bom(&bytes) {
         Some((encoding, _)) if encoding != UTF_8 => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
-        _ => hpcq_slurm::bytes::to_text(&bytes),
+        _ => hpcq_types::bytes::to_text(&bytes),
     })
 }

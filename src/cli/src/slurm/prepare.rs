@@ -10,7 +10,7 @@ use hpcq_slurm::import::object_name;
 use hpcq_slurm::options::request::Part;
 use hpcq_slurm::options::{Context, Error, Setting, Settings, Warning};
 use hpcq_slurm::sbatch::{CommandLine, Exported, STANDARD_INPUT, Submission};
-use hpcq_slurm::{bytes, limits};
+use hpcq_types::{bytes, limits};
 
 use super::payload::Contents;
 use super::{Words, help, print, read_text, say};

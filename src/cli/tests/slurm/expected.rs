@@ -1,6 +1,6 @@
 //! The HpcJob that means what Slurm made of a submission. It is built from the recording alone.
 
-use hpcq_slurm::{IndexSet, array, hostlist};
+use hpcq_types::{IndexSet, array, hostlist};
 use serde_json::{Value, json};
 
 /// `shown` is `scontrol show job`, and its `options` are those that `sbatch -v` listed.
@@ -82,9 +82,9 @@ pub fn comparable(spec: &Value, directory: &str) -> Value {
     let unlisted = ["script", "arguments", "jobName", "submitter", "payload", "env", "hold", "components"];
     let fields = spec.as_object().unwrap().iter().filter(|(field, _)| !unlisted.contains(&field.as_str()));
     let convert = |field: &str, text: &str| match field {
-        "time" | "timeMin" => hpcq_slurm::time::parse_span(text).map_or(json!(text), Value::from),
+        "time" | "timeMin" => hpcq_types::time::parse_span(text).map_or(json!(text), Value::from),
         "memory" | "memoryPerCpu" | "memoryPerGpu" => {
-            json!(hpcq_slurm::memory::parse(text.trim_end_matches('i')).unwrap())
+            json!(hpcq_types::memory::parse(text.trim_end_matches('i')).unwrap())
         }
         "array" => {
             let array::Array { indexes, throttle } = array::parse(text).unwrap();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use hpcq_api::HpcJob;
-use hpcq_launcher::payload::Kind;
+use hpcq_protocol::payload::Kind;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 

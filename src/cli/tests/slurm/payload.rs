@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
 use hpcq_api::Meaning;
-use hpcq_slurm::bytes;
+use hpcq_types::bytes;
 use kube::ResourceExt;
 
 use crate::manifest::Manifest;

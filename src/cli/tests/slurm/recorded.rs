@@ -10,9 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hpcq_api::Meaning;
-use hpcq_launcher::payload::read_variables;
-use hpcq_sched::{Instant, Job, JobId, Seconds, Snapshot, plan};
+use hpcq_protocol::payload::read_variables;
+use hpcq_sched::{Snapshot, plan};
 use hpcq_slurm::sbatch::Verdict;
+use hpcq_types::{Instant, Job, JobId, Seconds};
 use serde_json::{Value, json};
 
 use crate::manifest::Manifest;
@@ -61,7 +62,7 @@ fn every_recorded_submission_agrees_with_slurm_or_is_a_known_difference() {
     let directory = scratch.path().canonicalize().unwrap();
     let imported = hpcq(&directory, &["import", REFERENCE, "--image=example.org/base:1", "--out=site"]);
     assert_eq!(imported.code, 0, "{imported:?}");
-    let site = hpcq_api::site::load(&directory.join("site")).unwrap();
+    let site = hpcq_controller::site::load(&directory.join("site")).unwrap();
 
     let mut known: BTreeMap<_, _> = DIFFERENCES.iter().map(|(name, _, answer)| (*name, *answer)).collect();
     let mut wrong = Vec::new();
@@ -123,8 +124,8 @@ fn submit(case: &Value, directory: &Path, site: &Snapshot) -> (Ran, Value) {
 
 fn fate(
     state: &str,
-    account: Option<&hpcq_sched::Name>,
-    qos: Option<&hpcq_sched::Name>,
+    account: Option<&hpcq_types::Name>,
+    qos: Option<&hpcq_types::Name>,
     limit: Option<Seconds>,
 ) -> Value {
     let minutes =

@@ -1,7 +1,7 @@
 //! Finds, from its pods alone, whether an attempt has to be stopped.
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds};
 
 use super::{Attempt, Presence, Slot};
 use crate::observe::Trouble;
@@ -85,7 +85,7 @@ impl Attempt {
             return Some((Cause::RolledBack, format!("its pod on {node} was cut short, as when a node restarts")));
         }
         let late = now >= self.decided + deadline;
-        let within = || hpcq_slurm::time::format(deadline.0);
+        let within = || hpcq_types::time::format(deadline.0);
         match self.obstacle() {
             Some((node, obstacle)) if obstacle.is_hopeless() => {
                 Some((Cause::StartFailed, format!("its pod cannot start on {node} ({obstacle})")))
@@ -116,7 +116,7 @@ impl Attempt {
     pub(super) fn time_limit_message(&self) -> String {
         format!(
             "reached its time limit of {}; ask for more with --time or spec.time",
-            hpcq_slurm::time::format(self.time_limit.0)
+            hpcq_types::time::format(self.time_limit.0)
         )
     }
 

@@ -11,8 +11,9 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use hpcq_launcher::protocol::{Ending, SentSignal};
-use hpcq_sched::{Capacity, Charge, Instant, Name, Phase, Seconds, Share};
+use hpcq_protocol::launch::{Ending, SentSignal};
+use hpcq_sched::Capacity;
+use hpcq_types::{Charge, Instant, Name, Phase, Seconds, Share};
 pub use suspect::{Fault, Suspect};
 pub use verdict::{Next, Verdict};
 
@@ -203,7 +204,7 @@ impl Attempt {
         format!("{}/{}/{}", self.record.job_uid, self.record.id.task.index, self.record.id.number)
     }
 
-    pub fn for_planner(&self, charged: bool) -> hpcq_sched::Attempt {
+    pub fn for_planner(&self, charged: bool) -> hpcq_types::Attempt {
         let preemptor = match self.stop {
             Some(Stop { cause: Cause::Preempted { by, .. }, .. }) => Some(by),
             _ => None,
@@ -218,13 +219,13 @@ impl Attempt {
             }
             _ => Phase::Ended,
         };
-        let terms = hpcq_sched::Terms { time_limit: self.time_limit, ..self.record.terms.clone() };
+        let terms = hpcq_types::Terms { time_limit: self.time_limit, ..self.record.terms.clone() };
         let committed = match self.ended {
             None => terms.rate.over(self.time_limit),
             Some(_) if charged => Charge(0),
             Some(_) => self.charge(),
         };
         let (id, user, gpu_resource) = (self.record.id, self.user.clone(), self.record.gpu_resource.clone());
-        hpcq_sched::Attempt { id, user, terms, shares, gpu_resource, started: self.started, phase, committed }
+        hpcq_types::Attempt { id, user, terms, shares, gpu_resource, started: self.started, phase, committed }
     }
 }

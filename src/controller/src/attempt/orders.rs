@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use hpcq_launcher::protocol::Control;
-use hpcq_sched::{Instant, Name, Seconds};
+use hpcq_protocol::launch::Control;
+use hpcq_types::{Instant, Name, Seconds};
 use serde_json::{Value, json};
 
 use super::{Attempt, Presence, Slot};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::status::{Placement, PlacementSource};
-use hpcq_sched::{Name, Node, Pinning, id_list, is_aligned, short_name};
+use hpcq_sched::{Node, Pinning, is_aligned};
+use hpcq_types::{Name, id_list, short_name};
 
 use super::{Attempt, Slot};
 use crate::observe::Holding;
@@ -61,7 +62,7 @@ impl Attempt {
         }
         groups
             .into_iter()
-            .map(|(entry, names)| Placement { nodes: hpcq_slurm::hostlist::compress(&names), ..entry })
+            .map(|(entry, names)| Placement { nodes: hpcq_types::hostlist::compress(&names), ..entry })
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Which node a failed start happened on, and whether the job could have been the cause.
 
-use hpcq_launcher::protocol::{CONFINEMENT_PATIENCE_SECONDS, Ending};
-use hpcq_sched::{Name, Seconds};
+use hpcq_protocol::launch::{CONFINEMENT_PATIENCE_SECONDS, Ending};
+use hpcq_types::{Name, Seconds};
 
 use super::{Attempt, Slot};
 use crate::pod::Cause;

@@ -1,8 +1,8 @@
 //! The rules for charges and verdicts, on what the kubelet might report.
 
 use hpcq_api::status::JobState;
-use hpcq_launcher::protocol::{Ending, Report};
-use hpcq_sched::{Rate, TaskId, Terms};
+use hpcq_protocol::launch::{Ending, Report};
+use hpcq_types::{Rate, TaskId, Terms};
 
 use super::*;
 use crate::observe::Trouble;

@@ -1,6 +1,6 @@
 //! Turns the times that kubelets report into the API server's, by which limits and charges are counted.
 
-use hpcq_sched::{Instant, Name};
+use hpcq_types::{Instant, Name};
 
 use super::{Attempt, Slot};
 use crate::node_clock::NodeClock;
@@ -74,7 +74,7 @@ impl Attempt {
 #[cfg(test)]
 mod tests {
     use hpcq_api::heartbeat::Heartbeat;
-    use hpcq_sched::{Rate, Seconds, Terms};
+    use hpcq_types::{Rate, Seconds, Terms};
 
     use super::*;
     use crate::attempt::Presence;

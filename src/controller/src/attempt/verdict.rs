@@ -1,8 +1,8 @@
 //! What an ended attempt means for its task.
 
 use hpcq_api::status::JobState;
-use hpcq_launcher::protocol::{Ending, Failure, Report};
-use hpcq_sched::{Charge, Instant};
+use hpcq_protocol::launch::{Ending, Failure, Report};
+use hpcq_types::{Charge, Instant};
 
 use super::{Attempt, Slot};
 use crate::observe::Trouble;
@@ -163,7 +163,7 @@ impl Attempt {
         let killed = self.slots().find(|slot| slot.progress.out_of_memory && !was_stopped);
         if killed.is_some() || report?.ending == Ending::OutOfMemory {
             let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
-            let named = || self.slots().find(|slot| Some(hpcq_sched::short_name(&slot.share.node)) == failed_on);
+            let named = || self.slots().find(|slot| Some(hpcq_types::short_name(&slot.share.node)) == failed_on);
             let share = &killed.or_else(named).or(self.slots().next())?.share;
             let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
             let message = format!(

@@ -5,8 +5,9 @@
 
 use hpcq_api::status::{Admission, JobState};
 use hpcq_api::{HpcJobSpec, SignalTarget};
-use hpcq_launcher::protocol::{Recipients, SentSignal};
-use hpcq_sched::{AttemptId, Instant, Reason};
+use hpcq_protocol::launch::{Recipients, SentSignal};
+use hpcq_sched::Reason;
+use hpcq_types::{AttemptId, Instant};
 
 use super::{History, JobRecord};
 use crate::attempt::{Next, Verdict};

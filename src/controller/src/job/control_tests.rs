@@ -2,7 +2,8 @@
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, IndexSet, Instant, JobId, Outcome, Seconds, Start, TaskId};
+use hpcq_sched::Start;
+use hpcq_types::{AttemptId, IndexSet, Instant, JobId, Outcome, Seconds, TaskId};
 use serde_json::{Value, json};
 
 use super::JobRecord;
@@ -236,7 +237,7 @@ fn an_arrays_charge_is_the_exact_sum_of_its_tasks_across_leaders() {
     for index in 0..1000 {
         case.start(index);
         let verdict = Verdict::of_stop(&Stop::at_once(Cause::TimeLimit, String::new(), NOW), true, true);
-        case.job.conclude(index, &Verdict { charge: hpcq_sched::Charge(1000), ..verdict }, NOW);
+        case.job.conclude(index, &Verdict { charge: hpcq_types::Charge(1000), ..verdict }, NOW);
         if index == 500 {
             case.store();
             case.change_leader();

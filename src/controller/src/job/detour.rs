@@ -1,6 +1,6 @@
 //! The nodes that a job keeps off for a while, because it could not start there.
 
-use hpcq_sched::{Instant, Name};
+use hpcq_types::{Instant, Name};
 
 #[derive(Default)]
 pub struct Detour {

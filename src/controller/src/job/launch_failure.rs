@@ -3,7 +3,7 @@
 //! While one task is stuck, the others wait. Once one has failed, the others are held. Both end when any task runs.
 
 use hpcq_api::status::LaunchFailure;
-use hpcq_sched::Instant;
+use hpcq_types::Instant;
 
 use super::JobRecord;
 use crate::attempt::Attempt;

@@ -1,8 +1,8 @@
 //! The steps of a job's life. Each one that changes what users see counts a revision.
 
-use hpcq_api::status::Allocated;
-use hpcq_api::status::{JobState, Placement, TaskFailure};
-use hpcq_sched::{AttemptId, Charge, Eligibility, Instant, Outcome, Reason, Seconds, Share, Start, Waiting};
+use hpcq_api::status::{Allocated, JobState, Placement, TaskFailure};
+use hpcq_sched::{Reason, Start, Waiting};
+use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Share};
 
 use super::control::admission_of;
 use super::status::{core_hours, write_outcomes};
@@ -85,14 +85,14 @@ impl JobRecord {
             }
         }
         let before = self.status.clone();
-        let text = |name: &Option<hpcq_sched::Name>| name.as_deref().map(String::from);
+        let text = |name: &Option<hpcq_types::Name>| name.as_deref().map(String::from);
         let status = &mut *self.status;
         (status.reason, status.message) = (Some(waiting.reason.code().into()), Some(waiting.reason.to_string()));
         status.estimated_start = estimate;
         if self.progress.overall() == JobState::Pending {
             (status.partition, status.qos) = (text(&waiting.partition), text(&waiting.qos));
             status.account = text(&waiting.account);
-            status.time_limit = waiting.time_limit.map(|limit| hpcq_slurm::time::format(limit.0));
+            status.time_limit = waiting.time_limit.map(|limit| hpcq_types::time::format(limit.0));
         }
         self.revision += u64::from(self.status != before);
         self.shown = Some(Shown { reason: waiting.reason.clone(), at: now });
@@ -113,7 +113,7 @@ impl JobRecord {
         let (status, terms) = (&mut *self.status, &start.terms);
         (status.partition, status.account) = (Some(terms.partition.to_string()), Some(terms.account.to_string()));
         status.qos = terms.qos.as_deref().map(String::from);
-        status.time_limit = Some(hpcq_slurm::time::format(terms.time_limit.0));
+        status.time_limit = Some(hpcq_types::time::format(terms.time_limit.0));
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
         self.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
@@ -162,7 +162,7 @@ impl JobRecord {
     }
 
     pub fn show_time_limit(&mut self, limit: Seconds) {
-        self.status.time_limit = Some(hpcq_slurm::time::format(limit.0));
+        self.status.time_limit = Some(hpcq_types::time::format(limit.0));
         self.revision += 1;
     }
 

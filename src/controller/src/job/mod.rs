@@ -17,12 +17,11 @@ pub mod tenancy;
 use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
-use hpcq_api::status::DEPENDENCY_SET;
-use hpcq_api::status::{ArrayStatus, HpcJobStatus, JobState};
+use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, JobMeaning, Meaning};
-use hpcq_sched::Outcome;
-use hpcq_sched::{AttemptId, IndexSet, Instant, Job, JobId, Reason, Seconds};
-use hpcq_slurm::signal::Warning;
+use hpcq_sched::Reason;
+use hpcq_types::signal::Warning;
+use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
@@ -234,10 +233,10 @@ impl JobRecord {
             return;
         }
         self.status.extended_time = stored;
-        let limit = self.status.extended_time.as_deref().and_then(|text| hpcq_slurm::time::parse(text).ok());
+        let limit = self.status.extended_time.as_deref().and_then(|text| hpcq_types::time::parse(text).ok());
         self.extended_time = limit.map(|limit| match limit {
-            hpcq_slurm::time::Limit::Seconds(seconds) => Seconds(seconds).min(Seconds::LONGEST),
-            hpcq_slurm::time::Limit::Unlimited => Seconds::LONGEST,
+            hpcq_types::time::Limit::Seconds(seconds) => Seconds(seconds).min(Seconds::LONGEST),
+            hpcq_types::time::Limit::Unlimited => Seconds::LONGEST,
         });
     }
 
@@ -265,7 +264,7 @@ impl JobRecord {
             let request = Arc::make_mut(&mut request);
             self.restraint.apply(request);
             let required = &request.required_nodes;
-            let is_required = |node: &str| required.contains(node) || required.contains(hpcq_sched::short_name(node));
+            let is_required = |node: &str| required.contains(node) || required.contains(hpcq_types::short_name(node));
             let avoided = self.detour.nodes.iter().filter(|node| !is_required(node));
             request.excluded_nodes = request.excluded_nodes.with(avoided);
         }

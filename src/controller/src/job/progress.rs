@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::status::{AttemptGroup, HpcJobStatus, JobState};
-use hpcq_sched::{IndexSet, Instant, Tasks};
-use hpcq_slurm::array::{format_indexes, parse_indexes};
+use hpcq_types::array::{format_indexes, parse_indexes};
+use hpcq_types::{IndexSet, Instant, Tasks};
 
 /// Of the exit codes' sets together, so that they add little to a status.
 const MOST_EXIT_CODE_RANGES: usize = 5000;
@@ -219,7 +219,7 @@ mod tests {
 
     #[test]
     fn the_most_scattered_array_still_fits_one_object() {
-        let tasks = hpcq_slurm::array::parse("0-99999").unwrap().indexes;
+        let tasks = hpcq_types::array::parse("0-99999").unwrap().indexes;
         let mut progress = Progress::pending(tasks.clone());
         let mut random = 1u64;
         for index in tasks.iter() {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use hpcq_sched::{Job, Request};
+use hpcq_types::{Job, Request};
 
 use super::JobRecord;
 

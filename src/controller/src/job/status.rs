@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use hpcq_api::status::{DependencyStatus, HpcJobStatus, JobState};
-use hpcq_sched::{Charge, Eligibility, JobId, Outcome};
-use hpcq_slurm::array::{format_indexes, parse_indexes};
-use hpcq_slurm::dependency::Dependency;
+use hpcq_types::array::{format_indexes, parse_indexes};
+use hpcq_types::dependency::Dependency;
+use hpcq_types::{Charge, Eligibility, JobId, Outcome};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::JobRecord;

@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use hpcq_sched::{Account, Name, Snapshot};
+use hpcq_sched::Snapshot;
+use hpcq_types::{Account, Name};
 
 use super::{Notice, wording};
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hpcq_api::mail::{MailType, MailTypes};
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Instant, JobId, Plan, Reason};
+use hpcq_sched::{Plan, Reason};
+use hpcq_types::{AttemptId, Instant, JobId};
 
 use super::Notice;
 use super::wording::{self, About};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hpcq_api::mail::{self, MailSettings};
-use hpcq_sched::{Instant, Name, Seconds};
+use hpcq_types::{Instant, Name, Seconds};
 
 const HOUR: Seconds = Seconds(3600);
 

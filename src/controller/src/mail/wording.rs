@@ -1,7 +1,7 @@
 //! What mails say. Subjects have the shape of Slurm's, for the filters that users already have.
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Account, Charge, Seconds};
+use hpcq_types::{Account, Charge, Seconds};
 
 use crate::attempt::{Attempt, Verdict};
 use crate::clock;
@@ -110,7 +110,7 @@ impl About<'_> {
         };
         let nodes = self.attempt.map(|attempt| {
             let shares: Vec<_> = attempt.slots().map(|slot| slot.share.clone()).collect();
-            hpcq_slurm::hostlist::compress(&crate::pod::host_names(&shares))
+            hpcq_types::hostlist::compress(&crate::pod::host_names(&shares))
         });
         let facts = [
             ("Job", Some(id.to_string())),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Charge, Name, Seconds};
+use hpcq_types::{Charge, Name, Seconds};
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 
 use super::{Alignment, ENDINGS, add, counter};

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{
-    Attempt, Balance, Charge, Instant, JobId, Name, Node, NodeState, PartitionSize, Phase, Plan, Reason, Seconds,
-    Share, Snapshot,
-};
+use hpcq_sched::{Balance, Node, NodeState, PartitionSize, Plan, Reason, Snapshot};
+use hpcq_types::{Attempt, Charge, Instant, JobId, Name, Phase, Seconds, Share};
 
 use super::Waits;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::{Charge, Name};
+use hpcq_types::{Charge, Name};
 use prometheus::{Gauge, GaugeVec, Opts, Registry};
 
 use super::census::{AccountFigures, Census, PartitionFigures};

@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_sched::testing::{Site, core_hours, days, hours, job, minutes, node};
-use hpcq_sched::{Budget, Layout, Seconds, Snapshot, Survey, SurveyedGpu};
+use hpcq_sched::{Snapshot, Survey, SurveyedGpu};
+use hpcq_types::{Budget, Layout, Seconds};
 
 use super::*;
 
@@ -177,6 +178,7 @@ fn the_reference_has_every_metric_with_its_type_and_labels() {
         let labels: BTreeSet<_> = cells[3].split(['`', ',', ' ']).filter(|label| !label.is_empty()).collect();
         (cells[1], (cells[2], labels))
     };
-    let reference = include_str!("../../../../docs/admin/monitoring.md").lines().filter(|line| line.starts_with("| `hpcq_"));
+    let reference =
+        include_str!("../../../../docs/admin/monitoring.md").lines().filter(|line| line.starts_with("| `hpcq_"));
     assert_eq!(reference.map(row).collect::<BTreeMap<_, _>>(), served);
 }

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use hpcq_sched::{Instant, Job, JobId, Plan, Reason, Seconds};
+use hpcq_sched::{Plan, Reason};
+use hpcq_types::{Instant, Job, JobId, Seconds};
 
 /// It is not stored, so a new leader goes by each job's age in the queue.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! The objects in a namespace that bear on its jobs' pods, and on who its users are.
 
 use hpcq_api::users::{QUOTA, USER_ROLE};
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::ResourceExt;

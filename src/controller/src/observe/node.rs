@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hpcq_api::{GPU_TYPE_LABELS, nodes};
-use hpcq_sched::{Gpu, Instant, Name, NodeState, Taint, Topology};
+use hpcq_sched::{Gpu, NodeState, Topology};
+use hpcq_types::{Instant, Name, Taint};
 use k8s_openapi::api::core::v1::Node;
 
 use super::resources;

@@ -1,7 +1,8 @@
 //! The little of a pod that the controller keeps.
 
-use hpcq_launcher::protocol::{Control, Report};
-use hpcq_sched::{Capacity, Instant, Name};
+use hpcq_protocol::launch::{Control, Report};
+use hpcq_sched::Capacity;
+use hpcq_types::{Instant, Name};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use serde::de::DeserializeOwned;
 

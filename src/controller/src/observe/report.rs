@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use hpcq_api::node_report::{self, NodeReport, NodeReportSpec};
 use hpcq_sched::kubelet::Config;
-use hpcq_sched::{Core, Gpu, IndexSet, Name, Pinning, Survey, SurveyedGpu};
+use hpcq_sched::{Core, Gpu, Pinning, Survey, SurveyedGpu};
+use hpcq_types::{IndexSet, Name};
 
 use super::node::{MOST_CPUS, MOST_DEVICES};
 
@@ -60,7 +61,7 @@ impl ReportView {
 }
 
 fn ids(list: &str) -> Option<IndexSet> {
-    let ids = hpcq_slurm::array::parse_indexes(list).ok()?;
+    let ids = hpcq_types::array::parse_indexes(list).ok()?;
     ids.last().is_none_or(|last| u64::from(last) < MOST_CPUS).then_some(ids)
 }
 

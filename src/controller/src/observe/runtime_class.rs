@@ -1,6 +1,6 @@
 //! What a RuntimeClass adds to each pod that names it.
 
-use hpcq_sched::Overhead;
+use hpcq_types::Overhead;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::ResourceExt;
 

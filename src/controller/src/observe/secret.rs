@@ -1,7 +1,7 @@
 //! A Secret's metadata. The controller never reads a Secret's data.
 
 use hpcq_api::payload;
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;

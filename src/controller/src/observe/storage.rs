@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::provision::PROVIDED_LABEL;
-use hpcq_sched::{Name, Requirement, Selector};
+use hpcq_types::{Name, Requirement, Selector};
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;

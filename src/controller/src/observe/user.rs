@@ -2,7 +2,7 @@
 
 use hpcq_api::users::{QUEUE_FULL, SECRETS_FULL};
 use hpcq_api::{Identity, Invalid};
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 

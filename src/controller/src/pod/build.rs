@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use hpcq_api::users::PROTECTED_LABEL;
 use hpcq_api::{PartitionSpec, PodExtras, Settings};
-use hpcq_launcher::packing;
-use hpcq_launcher::protocol::{self, Launch, OnNode, Payload};
-use hpcq_sched::{Name, Partition, PreemptMode, Share, Snapshot, Start, Toleration, short_name};
+use hpcq_protocol::launch::{self as protocol, Launch, OnNode, Payload};
+use hpcq_protocol::packing;
+use hpcq_sched::{Snapshot, Start};
+use hpcq_types::{Name, Partition, PreemptMode, Share, Toleration, short_name};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
 use hpcq_api::{HpcJobSpec, OpenMode};
-use hpcq_launcher::protocol::{
+use hpcq_protocol::launch::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
     Streams, Submitter, User, Warning,
 };
-use hpcq_sched::{GpuCount, IndexSet, Memory, Name, Node, Partition, Pinning, Request, Share, Start, id_list};
-use hpcq_slurm::binding::CpuBind;
-use hpcq_slurm::{array, counts, hostlist, limits};
+use hpcq_sched::{Node, Pinning, Start};
+use hpcq_types::binding::CpuBind;
+use hpcq_types::{
+    GpuCount, IndexSet, Memory, Name, Partition, Request, Share, array, counts, hostlist, id_list, limits,
+};
 
 use super::Setting;
 use crate::job::JobRecord;

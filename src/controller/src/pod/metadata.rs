@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hpcq_launcher::packing;
-use hpcq_launcher::protocol::{Confinement, SentSignal};
+use hpcq_protocol::launch::{Confinement, SentSignal};
+use hpcq_protocol::packing;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 //!
 //! These are stored formats: a new field needs a default.
 
-use hpcq_sched::{AttemptId, Instant, Name, Seconds, Share, TaskId, Terms};
+use hpcq_types::{AttemptId, Instant, Name, Seconds, Share, TaskId, Terms};
 use serde::{Deserialize, Serialize};
 
 /// Keeps a pod, and the kubelet's times in it, until its attempt is charged.
@@ -78,7 +78,7 @@ impl Stop {
 
 #[cfg(test)]
 mod tests {
-    use hpcq_sched::{JobId, Rate};
+    use hpcq_types::{JobId, Rate};
 
     use super::*;
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use hpcq_api::{HpcJob, Identity, Meaning, PartitionSpec, Settings};
-use hpcq_launcher::packing;
-use hpcq_launcher::protocol::{Control, LAUNCH_VARIABLE, Launch, Recipients, SCRIPT_VARIABLE, SentSignal};
+use hpcq_protocol::launch::{Control, LAUNCH_VARIABLE, Launch, Recipients, SCRIPT_VARIABLE, SentSignal};
+use hpcq_protocol::packing;
 use hpcq_sched::testing::node;
-use hpcq_sched::{AttemptId, Instant, JobId, Layout, Name, Rate, Seconds, Share, Snapshot, Start, TaskId, Terms};
+use hpcq_sched::{Snapshot, Start};
+use hpcq_types::{AttemptId, Instant, JobId, Layout, Name, Rate, Seconds, Share, TaskId, Terms};
 use k8s_openapi::api::core::v1::{EnvVar, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};

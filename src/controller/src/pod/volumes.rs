@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_SECONDS};
-use hpcq_launcher::protocol;
+use hpcq_protocol::launch;
 use serde_json::{Value, json};
 
 use super::CONTROL_ANNOTATION;
@@ -11,7 +11,7 @@ use crate::job::tenancy::{Mount, Source};
 
 /// What both containers mount.
 pub fn launcher_mounts() -> Vec<Value> {
-    vec![json!({"name": "shared", "mountPath": protocol::SHARED_DIRECTORY})]
+    vec![json!({"name": "shared", "mountPath": launch::SHARED_DIRECTORY})]
 }
 
 /// The pod's volumes, and the mounts of the job's container. `payload` names Secrets.
@@ -26,14 +26,14 @@ pub fn for_job(
     let mut volumes = vec![
         json!({"name": "shared", "emptyDir": {}}),
         json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}}),
-        json!({"name": "input", "downwardAPI": {"items": [{"path": protocol::CONTROL_FILE, "fieldRef": control}]}}),
+        json!({"name": "input", "downwardAPI": {"items": [{"path": launch::CONTROL_FILE, "fieldRef": control}]}}),
     ];
     let mut mounted = launcher_mounts();
-    mounted.push(json!({"name": "input", "mountPath": protocol::INPUT_DIRECTORY}));
+    mounted.push(json!({"name": "input", "mountPath": launch::INPUT_DIRECTORY}));
     if !payload.is_empty() {
         let source = |name: &&String| json!({"secret": {"name": name, "optional": true, "items": [{"key": hpcq_api::payload::KEY, "path": name}]}});
         volumes.push(json!({"name": "payload", "projected": {"sources": Vec::from_iter(payload.iter().map(source))}}));
-        mounted.push(json!({"name": "payload", "mountPath": protocol::PAYLOAD_DIRECTORY}));
+        mounted.push(json!({"name": "payload", "mountPath": launch::PAYLOAD_DIRECTORY}));
     }
     if reads_queue {
         let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": TOKEN_FILE});
@@ -42,7 +42,7 @@ pub fn for_job(
     }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
-    mounted.extend(protocol::ETC_FILES.map(etc));
+    mounted.extend(launch::ETC_FILES.map(etc));
     for (position, mount) in mounts.iter().enumerate() {
         // A kubelet hangs on a pod that has one claim as two volumes.
         let same_claim = |earlier: &Mount| mount.claim().is_some() && earlier.source == mount.source;

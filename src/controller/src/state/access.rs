@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use hpcq_api::users::{PROTECTED_LABEL, QUOTA};
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde_json::json;

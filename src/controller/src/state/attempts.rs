@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Instant, Name};
+use hpcq_types::{AttemptId, Instant, Name};
 
 use super::State;
 use super::finished_pods::FinishedPod;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::JobState;
-use hpcq_launcher::attendance::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
-use hpcq_sched::{Instant, Seconds};
+use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
+use hpcq_types::{Instant, Seconds};
 use kube::ResourceExt;
 
 use super::State;

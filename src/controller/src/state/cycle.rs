@@ -1,13 +1,12 @@
 //! One turn of the scheduler: bring the model up to date, plan, and turn the plan into writes.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Instant, JobId, Plan, Preemption, Seconds};
-use hpcq_sched::{Name, Waiting};
-use hpcq_slurm::sbatch::Verdict;
+use hpcq_protocol::mistake::Mistake;
+use hpcq_sched::{Plan, Preemption, Waiting};
+use hpcq_types::{Instant, JobId, Name, Seconds};
 use tracing::error;
 
 use super::State;
@@ -24,10 +23,7 @@ const REASONS_STORED_FOR_A_USER: usize = 20;
 
 /// Whether `sbatch` would take the reason for a mistake, such as a partition or nodes that do not exist.
 fn is_refused_at_a_prompt(waiting: &Waiting) -> bool {
-    // Wording a reason is dear, and only two codes need it.
-    let reason = waiting.reason.code();
-    let is_refused = |message: &str| Verdict { rejected: false, reason, message }.refusal().is_some();
-    is_refused("") || ["Reservation", "ReqNodeNotAvail"].contains(&reason) && is_refused(&waiting.reason.to_string())
+    Mistake::of(waiting.reason.code(), || waiting.reason.to_string()).is_some()
 }
 
 impl State {

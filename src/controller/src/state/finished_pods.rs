@@ -5,7 +5,7 @@
 
 use std::collections::{BinaryHeap, HashMap};
 
-use hpcq_sched::{Instant, Name};
+use hpcq_types::{Instant, Name};
 
 use crate::outbox::{Effect, Outbox, Target};
 use crate::writes::Write;

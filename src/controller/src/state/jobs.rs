@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hpcq_api::status::{DEPENDENCY_SET, JobState};
-use hpcq_sched::{Instant, JobId, Seconds};
+use hpcq_types::{Instant, JobId, Seconds};
 use kube::ResourceExt;
 
 use super::State;

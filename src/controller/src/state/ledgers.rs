@@ -4,7 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use hpcq_sched::{Charge, JobId, Name, Snapshot};
+use hpcq_sched::Snapshot;
+use hpcq_types::{Charge, JobId, Name};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use tracing::error;

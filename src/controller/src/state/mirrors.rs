@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use hpcq_api::status::{AccountStatus, MonthUsage, PartitionStatus, UserUsage};
-use hpcq_sched::{Balance, Name, Snapshot, Usage};
+use hpcq_sched::{Balance, Snapshot};
+use hpcq_types::{Name, Usage};
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 

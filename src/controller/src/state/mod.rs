@@ -27,7 +27,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use hpcq_api::Settings;
-use hpcq_sched::{AttemptId, Instant, JobId, Name, Plan, Snapshot};
+use hpcq_sched::{Plan, Snapshot};
+use hpcq_types::{AttemptId, Instant, JobId, Name};
 use k8s_openapi::api::core::v1::ConfigMap;
 pub use queue_limits::Stored;
 pub use report::Reporter;

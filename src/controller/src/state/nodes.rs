@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hpcq_api::heartbeat::{Heartbeat, describe_offset};
-use hpcq_sched::Instant;
-use hpcq_sched::{Capacity, IndexSet, Name, Node, Topology};
+use hpcq_sched::{Capacity, Node, Topology};
+use hpcq_types::{IndexSet, Instant, Name};
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::State;

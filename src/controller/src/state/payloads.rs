@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use hpcq_sched::{Instant, JobId, Name, Seconds};
+use hpcq_types::{Instant, JobId, Name, Seconds};
 
 use super::State;
 use super::queue_limits::Stored;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use hpcq_api::{Account, Meaning, Partition};
-use hpcq_sched::{Name, Snapshot};
+use hpcq_sched::Snapshot;
+use hpcq_types::Name;
 use kube::api::ApiResource;
 use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
@@ -11,8 +12,7 @@ use serde::Serialize;
 
 use super::State;
 use super::mirrors::Mirror;
-use crate::observe::Change;
-use crate::observe::RuntimeClassView;
+use crate::observe::{Change, RuntimeClassView};
 
 pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq> {}
 
@@ -31,14 +31,14 @@ impl State {
     }
 
     /// With what its RuntimeClass adds to each pod.
-    fn meaning_of_partition(&self, partition: &Partition) -> Result<hpcq_sched::Partition, String> {
+    fn meaning_of_partition(&self, partition: &Partition) -> Result<hpcq_types::Partition, String> {
         let mut meaning = partition.meaning().map_err(|invalid| invalid.to_string())?;
         let class =
             partition.spec.pods.as_ref().and_then(|pods| self.runtime_classes.get(pods.runtime_class_name.as_ref()?));
         if let Some(class) = class {
             meaning.overhead = class.overhead;
             let labels = class.node_labels.iter().cloned();
-            meaning.selector.0.extend(labels.map(|(key, value)| hpcq_sched::Requirement::In(key, vec![value])));
+            meaning.selector.0.extend(labels.map(|(key, value)| hpcq_types::Requirement::In(key, vec![value])));
         }
         Ok(meaning)
     }

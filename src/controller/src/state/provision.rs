@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::Provision;
-use hpcq_sched::Name;
+use hpcq_types::Name;
 
 use super::State;
 use crate::outbox::{Effect, Target};

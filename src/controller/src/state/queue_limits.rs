@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use hpcq_api::QueueLimits as Limits;
 use hpcq_api::provision::quantity;
 use hpcq_api::users::{MOST_OWN_SECRETS, QUEUE_FULL, SECRETS_FULL};
-use hpcq_sched::Name;
+use hpcq_types::Name;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
 

@@ -1,7 +1,8 @@
 //! What a new leader makes of its predecessor's work.
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Instant, Start, TaskId};
+use hpcq_sched::Start;
+use hpcq_types::{AttemptId, Instant, TaskId};
 
 use super::State;
 use crate::attempt::Verdict;
@@ -55,7 +56,7 @@ impl State {
                 continue;
             }
             let shares: Vec<_> = attempt.slots().map(|slot| slot.share.clone()).collect();
-            let nodes = hpcq_slurm::hostlist::compress(&host_names(&shares));
+            let nodes = hpcq_types::hostlist::compress(&host_names(&shares));
             job.accept();
             job.start(&Start { task: id.task, terms: record.terms.clone(), shares }, nodes);
             self.arrivals.remove(&record.job_uid);

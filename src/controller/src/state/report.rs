@@ -5,7 +5,7 @@ mod mail;
 use std::collections::HashSet;
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Instant, JobId, Seconds};
+use hpcq_types::{Instant, JobId, Seconds};
 
 use super::State;
 use crate::attempt::{Attempt, Next, Verdict};

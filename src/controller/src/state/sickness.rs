@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use hpcq_api::nodes::DRAIN;
-use hpcq_sched::{Instant, JobId, Name, Seconds};
+use hpcq_types::{Instant, JobId, Name, Seconds};
 use serde_json::json;
 
 use super::State;

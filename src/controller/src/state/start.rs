@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::{AttemptId, Instant, Pinning, Share, Start};
+use hpcq_sched::{Pinning, Start};
+use hpcq_types::{AttemptId, Instant, Share};
 
 use super::State;
 use super::attempts::describe;
@@ -28,7 +29,7 @@ impl State {
         let (user, task_id) = (job.meaning().user.clone(), job.task_id(start.task.index));
         let Ok(outfit) = self.tenancy.outfit(&user, task_id, &job.spec, &route) else { return };
 
-        let nodes = hpcq_slurm::hostlist::compress(&host_names(&start.shares));
+        let nodes = hpcq_types::hostlist::compress(&host_names(&start.shares));
         job.storing.started_ahead = job.may_start_ahead(start.shares.len());
         let id = AttemptId { task: start.task, number: job.start(start, nodes.clone()).attempts };
         let slot = |(rank, share): (u32, &Share)| {

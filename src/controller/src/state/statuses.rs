@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use hpcq_sched::{AttemptId, JobId, TaskId};
+use hpcq_types::{AttemptId, JobId, TaskId};
 
 use super::State;
 use crate::attempt::Presence;

@@ -2,18 +2,17 @@
 
 use std::collections::HashSet;
 
-use hpcq_api::Identity;
-use hpcq_api::Provision;
-use hpcq_sched::{JobId, Name, Node, Plan};
+use hpcq_api::{Identity, Provision};
+use hpcq_sched::{Node, Plan};
+use hpcq_types::{JobId, Name};
 use serde_json::json;
 
 use super::State;
 use crate::attempt::Attempt;
 use crate::job::JobRecord;
 use crate::job::tenancy::{Binding, Blocked, Restraint, Route};
-use crate::observe::Refusals;
 use crate::observe::storage::{ClaimView, ClassView, SELECTED_NODE, VolumeView};
-use crate::observe::{Change, UserView};
+use crate::observe::{Change, Refusals, UserView};
 use crate::outbox::{Effect, Target};
 use crate::writes::Write;
 

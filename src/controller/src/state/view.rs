@@ -10,12 +10,13 @@ mod trial;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hpcq_api::queue::records::{Config, User};
 use hpcq_api::queue::{
     AccountBalance, AccountList, Holding, JobList, PriorityParts, QueuedJob, Share, ShareList, Wait,
 };
 use hpcq_api::status::JobState;
-use hpcq_sched::{AttemptId, Instant, Job, JobId, Name, Phase, Plan, Snapshot, TaskId, Waiting};
+use hpcq_protocol::records::{Config, User};
+use hpcq_sched::{Plan, Snapshot, Waiting};
+use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Phase, TaskId};
 
 use super::State;
 use super::mirrors::account_status;

@@ -1,6 +1,6 @@
 //! Which GPUs a task sees, and where it should run to be near them.
 
-use hpcq_slurm::binding::GpuBindKind;
+use hpcq_types::binding::GpuBindKind;
 
 use super::{Cpu, Outside, Request, resolve};
 use crate::ids::sorted;

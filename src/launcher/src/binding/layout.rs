@@ -1,6 +1,6 @@
 //! Deals a node's hardware threads out to its tasks.
 
-use hpcq_slurm::distribution::WithinNode;
+use hpcq_types::distribution::WithinNode;
 
 use super::{Cpu, Request, cores, threads_per_core};
 use crate::ids::sorted;

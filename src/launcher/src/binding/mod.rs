@@ -5,8 +5,8 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
-use hpcq_slurm::binding::{CpuBindKind, GpuBindKind, List};
-use hpcq_slurm::distribution::Distribution;
+use hpcq_types::binding::{CpuBindKind, GpuBindKind, List};
+use hpcq_types::distribution::Distribution;
 
 use crate::ids::{ranges, sorted};
 

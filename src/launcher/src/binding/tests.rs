@@ -1,4 +1,4 @@
-use hpcq_slurm::binding::{CpuBind, GpuBind};
+use hpcq_types::binding::{CpuBind, GpuBind};
 use proptest::prelude::*;
 
 use super::*;

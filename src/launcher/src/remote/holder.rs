@@ -5,7 +5,8 @@ use std::env;
 use std::future::pending;
 use std::time::Duration;
 
-use hpcq_launcher::attendance::{Channel, FromHolder, Loss, ToHolder};
+use hpcq_launcher::channel::{Channel, Loss};
+use hpcq_protocol::interactive::{FromHolder, ToHolder};
 use rustix::process::Signal;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};

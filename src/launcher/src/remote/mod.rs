@@ -1,4 +1,4 @@
-//! The pod's side of `srun` and `salloc` outside a job. See [`hpcq_launcher::attendance`].
+//! The pod's side of `srun` and `salloc` outside a job. See [`hpcq_protocol::interactive`].
 
 mod holder;
 mod step;
@@ -6,7 +6,7 @@ mod step;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use hpcq_launcher::attendance::{HOLD, REACH_HOLDER, RETURNS, SERVE_STEP};
+use hpcq_protocol::interactive::{HOLD, REACH_HOLDER, RETURNS, SERVE_STEP};
 use tokio::time::{Instant, sleep};
 
 use crate::error::Error;

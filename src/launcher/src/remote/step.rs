@@ -6,12 +6,12 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{io, iter};
 
-use hpcq_launcher::attendance::{Channel, Chunks, FromStep, Request, Sender, Stream, ToStep};
-use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::Payload;
-use hpcq_launcher::terminal::{self, Window};
-use hpcq_slurm::bytes;
+use hpcq_launcher::channel::{Channel, Chunks, Sender, Stream};
+use hpcq_launcher::{inheritance, terminal};
+use hpcq_protocol::interactive::{FromStep, Request, ToStep, Window};
+use hpcq_protocol::launch::Payload;
 use hpcq_slurm::variables::{OF_SIZE, OF_STEP};
+use hpcq_types::bytes;
 use rustix::process::{Pid, Signal};
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -111,7 +111,7 @@ fn open_terminal(window: Window) -> io::Result<(OwnedFd, OwnedFd)> {
     modes.make_raw();
     modes.local_modes |= LocalModes::ISIG;
     termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-    window.apply_to(&ours);
+    hpcq_launcher::terminal::set_window(&ours, window);
     Ok((ours, theirs))
 }
 
@@ -143,7 +143,7 @@ async fn attend(mut child: Child, terminal: Option<OwnedFd>, channel: &mut Chann
                 ToStep::Signal(number) => if let Some(signal) = Signal::from_named_raw(number) {
                     processes::signal(pid.as_slice(), signal);
                 },
-                ToStep::Resize(window) => terminal.iter().for_each(|terminal| window.apply_to(terminal)),
+                ToStep::Resize(window) => terminal.iter().for_each(|terminal| hpcq_launcher::terminal::set_window(terminal, window)),
                 ToStep::Start(_) => {}
             },
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use hpcq_slurm::bytes;
+use hpcq_types::bytes;
 
 use super::Error;
 

@@ -8,18 +8,18 @@ mod streams;
 pub mod variables;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{self, Path};
 use std::time::Duration;
-use std::{env, path};
 
 use hpcq_launcher::inheritance;
 use hpcq_launcher::terminal::RawTerminal;
 use hpcq_slurm::variables::exit_code;
-use hpcq_slurm::{bytes, limits};
+use hpcq_types::{bytes, limits};
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

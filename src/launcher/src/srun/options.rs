@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::{env, fs};
 
-use hpcq_launcher::protocol::Binding;
-use hpcq_slurm::binding::{CpuBind, GpuBind};
-use hpcq_slurm::distribution::Distribution;
-use hpcq_slurm::time::{self, Limit};
+use hpcq_protocol::launch::Binding;
+use hpcq_slurm::tres;
 use hpcq_slurm::variables::{Asked, is_on};
-use hpcq_slurm::{hostlist, limits, tres};
+use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::distribution::Distribution;
+use hpcq_types::time::{self, Limit};
+use hpcq_types::{hostlist, limits};
 
 use super::{Error, arguments, complain, variables};
 use crate::ids;

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::Path;
 
-use hpcq_launcher::protocol::Binding;
-use hpcq_slurm::distribution::{Distribution, OverNodes};
-use hpcq_slurm::{counts, hostlist};
+use hpcq_protocol::launch::Binding;
+use hpcq_types::distribution::{Distribution, OverNodes};
+use hpcq_types::{counts, hostlist};
 
 use super::options::{self, Group};
 use super::{Error, complain};

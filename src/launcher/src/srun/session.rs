@@ -4,7 +4,7 @@ use std::future::pending;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use hpcq_launcher::terminal::{self, Window};
+use hpcq_launcher::terminal;
 use rustix::process::Signal;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -199,7 +199,7 @@ impl Session<'_> {
 
     fn on_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::WINCH => self.tell_all(&ToKeeper::Resize(Window::own())),
+            Signal::WINCH => self.tell_all(&ToKeeper::Resize(hpcq_launcher::terminal::own_window())),
             Signal::CHILD => {}
             Signal::INT if std::mem::replace(&mut self.was_interrupted, true) => self.signal(Signal::KILL),
             Signal::TERM => self.terminate(),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use hpcq_launcher::terminal::{PatientInput, Window};
+use hpcq_launcher::terminal::PatientInput;
 use hpcq_slurm::file_pattern;
 
 use super::options::Options;
@@ -59,7 +59,7 @@ pub fn open(
         append,
         labelled: options.label,
         unbuffered: options.unbuffered,
-        terminal: options.terminal.then(Window::own),
+        terminal: options.terminal.then(hpcq_launcher::terminal::own_window),
     };
     Ok((streams, Ends { input: source, output: here(&options.output, stdout)?, error: here(&options.error, stderr)? }))
 }

@@ -3,8 +3,9 @@
 use std::env;
 use std::ffi::OsString;
 
+use hpcq_slurm::sbatch;
 use hpcq_slurm::variables::{Asked, OF_SIZE, OF_STEP, options};
-use hpcq_slurm::{bytes, sbatch};
+use hpcq_types::bytes;
 
 use crate::job::Job;
 use crate::job_variables;

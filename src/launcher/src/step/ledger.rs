@@ -87,7 +87,7 @@ impl Capacity {
     pub fn new(job: &Job, machine: &Machine) -> Self {
         let gpus = machine.gpus.clone();
         if !machine.owns_cpus {
-            let count = job.own_cpus().min(hpcq_slurm::binding::MAX_IDS);
+            let count = job.own_cpus().min(hpcq_types::binding::MAX_IDS);
             return Self { cpus: vec![0; count as usize], threads_per_core: 1, gpus };
         }
         let threads_per_core = binding::threads_per_core(&machine.cpus) as u32;

@@ -1,4 +1,4 @@
-use hpcq_launcher::protocol::Launch;
+use hpcq_protocol::launch::Launch;
 
 use super::ledger::*;
 use crate::ids::ranges;

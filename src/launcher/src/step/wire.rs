@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use hpcq_launcher::terminal::Window;
+use hpcq_protocol::interactive::Window;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Grant;

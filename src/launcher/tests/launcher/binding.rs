@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 
 use crate::environment::{SAVE, assert_has, saved};
 use crate::pod::*;

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 
 use crate::pod::*;
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use rustix::process::Signal;
 
 use crate::pod::*;

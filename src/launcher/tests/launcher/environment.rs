@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 
 use crate::pod::*;
 

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::MetadataExt;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 

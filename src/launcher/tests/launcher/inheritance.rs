@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use rustix::process::{Resource, getrlimit};
 
 use crate::environment::{SAVE, assert_has, saved};

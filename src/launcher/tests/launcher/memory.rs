@@ -1,6 +1,6 @@
 //! A process that the kernel kills for lack of memory. A file stands where the container's count of such kills is.
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 
 use crate::pod::*;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use tempfile::TempDir;
 
 use crate::pod::*;

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use hpcq_launcher::payload::Kind;
-use hpcq_launcher::protocol::*;
-use hpcq_slurm::bytes;
+use hpcq_protocol::launch::*;
+use hpcq_protocol::payload::Kind;
+use hpcq_types::bytes;
 
 use crate::pod::*;
 

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use hpcq_launcher::packing::to_variables;
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
+use hpcq_protocol::packing::to_variables;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 

@@ -3,9 +3,10 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use hpcq_launcher::attendance::*;
-use hpcq_launcher::protocol::Launch;
-use hpcq_launcher::terminal::Window;
+use hpcq_launcher::channel::{Channel, Chunks, Stream};
+use hpcq_protocol::interactive::Window;
+use hpcq_protocol::interactive::*;
+use hpcq_protocol::launch::Launch;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 use tokio::process::{Child, Command};

@@ -1,6 +1,6 @@
 //! Signals that leave the job running.
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use rustix::process::Signal;
 
 use crate::pod::*;

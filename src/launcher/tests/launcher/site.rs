@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 use std::process::Command;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 
 use crate::pod::*;
 

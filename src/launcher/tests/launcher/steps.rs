@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 
-use hpcq_launcher::protocol::*;
+use hpcq_protocol::launch::*;
 use rustix::process::Signal;
 use serde_json::json;
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use hpcq_kubelet::{BitSet, TopologyPolicy};
+use hpcq_types::{AllocationUnit, Hint, Insistence, Layout, Share};
 
 use super::resource::threads_per_core;
 use super::{Claim, Verdict, require};
-use crate::model::{AllocationUnit, Core, Hint, Insistence, Layout, Node, Pinning, Share, Snapshot, Survey};
+use crate::model::{Core, Node, Pinning, Snapshot, Survey};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     claim.shares.iter().try_for_each(|share| {

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::{Amounts, Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Terms};
+
 use super::{Claim, Findings, Rule, Verdict, require};
-use crate::model::{Amounts, Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Snapshot, Terms};
+use crate::model::Snapshot;
 
 const UNITS: [&str; 7] = ["nodes", "cores", "CPUs", "GPUs", "bytes", "tasks", "running jobs"];
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use hpcq_types::{ARCHITECTURE_LABEL, Insistence, Share};
+
 use super::{Claim, Verdict, require};
-use crate::model::{ARCHITECTURE_LABEL, Insistence, Share, Snapshot};
+use crate::model::Snapshot;
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, defaults) = (&claim.job.request, &claim.partition.defaults);

@@ -17,10 +17,11 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use crate::model::{
-    Account, Instant, Job, JobId, Name, Partition, Plan, Qos, Request, Reservation, Seconds, Share, Snapshot, TaskId,
-    Terms,
+use hpcq_types::{
+    Account, Instant, Job, JobId, Name, Partition, Qos, Request, Reservation, Seconds, Share, TaskId, Terms,
 };
+
+use crate::model::{Plan, Snapshot};
 
 /// Everything that is wrong with `plan` as an answer to `snapshot`.
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use hpcq_types::{
+    FEATURE_LABEL_PREFIX, Name, Requirement, Reservation, Selector, Share, Taint, Toleration, short_name,
+};
+
 use super::terms::lists_account;
 use super::{Claim, Findings, Referent, Rule, Verdict, require};
-use crate::model::{
-    FEATURE_LABEL_PREFIX, Gpu, Name, Node, NodeState, Requirement, Reservation, Selector, Share, Snapshot, Taint,
-    Toleration, short_name,
-};
+use crate::model::{Gpu, Node, NodeState, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
     for claim in claims {

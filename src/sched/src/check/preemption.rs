@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::{Attempt, Phase, PreemptMode, Terms};
+
 use super::space::Space;
 use super::{Claim, Findings, Referent, Rule, Verdict, require};
-use crate::model::{Attempt, Phase, Plan, PreemptMode, Preemption, Snapshot, Terms};
+use crate::model::{Plan, Preemption, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &Space, found: &mut Findings) {
     let bookings: BTreeMap<_, _> = claims.iter().filter(|it| !it.is_start).map(|it| (it.task, it)).collect();

@@ -3,10 +3,11 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_slurm::dependency::Term;
+use hpcq_types::dependency::Term;
+use hpcq_types::{Job, JobId, Name};
 
 use super::{Claim, Findings, Rule, Verdict, require};
-use crate::model::{Job, JobId, Name, Plan, Snapshot};
+use crate::model::{Plan, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], found: &mut Findings) {
     let admitted = admission(snapshot, plan, found);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use hpcq_types::{AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Request, Share, gres_count};
+
 use super::resource::{pinning, threads_per_core, usable_memory};
 use super::{Claim, Verdict, require};
-use crate::model::{
-    AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Node, Pinning, Request, Share, Snapshot, gres_count,
-};
+use crate::model::{Node, Pinning, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let shares = claim.shares;

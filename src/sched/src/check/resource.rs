@@ -1,6 +1,8 @@
 //! What a node has and a share takes, of each thing that must not be given out twice.
 
-use crate::model::{GRES_LABEL_PREFIX, Name, Node, Pinning, Share, gres_count};
+use hpcq_types::{GRES_LABEL_PREFIX, Name, Share, gres_count};
+
+use crate::model::{Node, Pinning};
 
 pub(super) fn pinning(node: &Node) -> Pinning {
     node.survey.as_ref().map_or(Pinning::None, |survey| survey.pinning)

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::{Attempt, AttemptId, IndexSet, Instant, Name, Phase, Seconds, Share, TaskId};
+
 use super::resource::{Resource, amounts};
 use super::{Claim, Findings, Rule};
-use crate::model::{Attempt, AttemptId, IndexSet, Instant, Name, Node, Phase, Plan, Seconds, Share, Snapshot, TaskId};
+use crate::model::{Node, Plan, Snapshot};
 
 const NEVER: Instant = Instant(i64::MAX);
 

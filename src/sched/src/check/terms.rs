@@ -1,7 +1,9 @@
 //! A claim's partition, QOS, account and time limit are what the job asked for, and are open to it.
 
+use hpcq_types::{Access, Account, Name, Partition, PartitionState, Qos, Seconds};
+
 use super::{Claim, Referent, Verdict, require};
-use crate::model::{Access, Account, Name, Partition, PartitionState, Qos, Seconds, Snapshot};
+use crate::model::Snapshot;
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, terms, partition) = (&claim.job.request, claim.terms, claim.partition);

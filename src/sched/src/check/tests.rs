@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use hpcq_slurm::constraint::Constraint;
-use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
+use hpcq_types::constraint::Constraint;
+use hpcq_types::dependency::{Condition, Dependency, Target, Term};
 
 use super::{Rule, check};
 use crate::model::*;
 use crate::reason::Reason;
+use hpcq_types::*;
 
 const GPU: &str = "nvidia.com/gpu";
 const NOW: Instant = Instant(10_000);

@@ -1,7 +1,9 @@
 //! What a share needs besides CPUs, memory and GPUs: generic resources, and those that its partition gives every pod.
 
+use hpcq_types::{GRES_LABEL_PREFIX, Gres, Name, Partition, Share};
+
 use super::{Cluster, HostId, View};
-use crate::model::{GRES_LABEL_PREFIX, Gres, Name, Node, Partition, Share};
+use crate::model::Node;
 use crate::reason::Misfit;
 
 #[derive(Clone, Debug)]
@@ -104,7 +106,7 @@ impl Extra {
             let rest = label.strip_prefix(GRES_LABEL_PREFIX)?.strip_prefix(&*self.name)?;
             let kind = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
             let serves = self.kind.as_ref().is_none_or(|own| kind.is_some_and(|kind| kind.eq_ignore_ascii_case(own)));
-            serves.then(|| (&**label, crate::model::gres_count(value).unwrap_or(0)))
+            serves.then(|| (&**label, hpcq_types::gres_count(value).unwrap_or(0)))
         })
     }
 }

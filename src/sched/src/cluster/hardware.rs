@@ -1,11 +1,10 @@
 //! What a node has for a partition's jobs.
 
+use hpcq_types::{Name, Overhead, Partition, Share, Taint};
 use smallvec::SmallVec;
 
 use super::Load;
-use crate::model::{
-    Capacity, Name, Node, NodeState, Overhead, Partition, Pinning, Share, Snapshot, SurveyedGpu, Taint,
-};
+use crate::model::{Capacity, Node, NodeState, Pinning, Snapshot, SurveyedGpu};
 use crate::reason::Outage;
 use crate::seat::{GpuSet, Machine, Machines, gpu_set};
 

@@ -15,15 +15,14 @@ use std::rc::Rc;
 use foldhash::HashMap;
 pub use hardware::{Hardware, PartitionSize, Room, narrow, partition_size, untolerated};
 use hpcq_kubelet::BitSet;
+use hpcq_types::{Attempt, GRES_LABEL_PREFIX, Instant, JobId, Name, Phase, Reservation, Seconds, Share, TaskId};
 use network::Network;
 pub use pool::{Filter, Member, OpenMember, Pool, Pools};
 use scene::Holding;
 pub use scene::Scene;
 pub use timeline::{Device, Load, Timeline, Window};
 
-use crate::model::{
-    Attempt, GRES_LABEL_PREFIX, Instant, JobId, Name, Node, Phase, Reservation, Seconds, Share, Snapshot, TaskId,
-};
+use crate::model::{Node, Snapshot};
 use crate::seat::{Machine, Machines, Want};
 
 /// An index into [`Cluster::hosts`], which are in order of name.

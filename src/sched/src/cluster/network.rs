@@ -1,10 +1,10 @@
 //! Which rack, switch or the like each node is in.
 
 use foldhash::HashMap;
+use hpcq_types::Name;
 use smallvec::SmallVec;
 
 use super::{Host, narrow};
-use crate::model::Name;
 
 /// By level, widest first, and then by host.
 pub struct Network(pub Vec<Vec<u32>>);

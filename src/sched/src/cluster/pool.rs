@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use hpcq_slurm::constraint::Constraint;
+use hpcq_types::constraint::Constraint;
+use hpcq_types::{Gres, HostList, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
 use itertools::Itertools;
 
 use super::extras::Extras;
 use super::hardware::outage;
 use super::sieve::{Sieve, no_match, of_type};
 use super::{Cluster, Device, Hardware, Host, HostId};
-use crate::model::{Gres, HostList, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
 use crate::reason::{Misfit, Outage};
 
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,10 @@
 //! held: it depends on who came before. So a booking keeps its [`Want`], and the node's bookings are replayed in order.
 
 use hpcq_kubelet::BitSet;
+use hpcq_types::{Instant, Layout};
 
 use super::{Cluster, HolderId, Host, HostId, View, Window};
-use crate::model::{Instant, Layout, Pinning};
+use crate::model::Pinning;
 use crate::reason::Snag;
 use crate::seat::{Free, GpuSet, Machine, NumaMemory, Seat, Seating, Want, gpu_set, indexes};
 
@@ -36,7 +37,7 @@ impl Holding {
     }
 }
 
-pub fn cpu_set(ids: &crate::model::IndexSet) -> BitSet {
+pub fn cpu_set(ids: &hpcq_types::IndexSet) -> BitSet {
     // No kernel has such ids, and a bit set is as large as its highest.
     ids.iter().take_while(|id| *id < 1 << 16).collect()
 }

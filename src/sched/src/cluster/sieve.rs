@@ -1,11 +1,12 @@
 //! The parts of a request that rule nodes out, whatever runs on them.
 
-use hpcq_slurm::constraint::Constraint;
+use hpcq_types::constraint::Constraint;
+use hpcq_types::{HostList, Name, NodeShape, Reservation, Selector};
 use itertools::Itertools;
 
 use super::extras::{Extra, GpuShares};
 use super::{Hardware, covers};
-use crate::model::{HostList, Name, Node, NodeShape, Pinning, Reservation, Selector};
+use crate::model::{Node, Pinning};
 use crate::policy::Named;
 use crate::reason::{Misfit, Unmatched};
 use crate::seat::{GpuSet, gpu_set, indexes};

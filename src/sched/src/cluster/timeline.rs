@@ -1,9 +1,9 @@
 //! One node's load over time, stored as the instants at which it changes.
 
+use hpcq_types::{Instant, Seconds};
 use smallvec::SmallVec;
 
 use super::HolderId;
-use crate::model::{Instant, Seconds};
 
 /// From `start` up to, but not including, `end`.
 #[derive(Clone, Copy, Debug)]

@@ -1,10 +1,10 @@
 //! Finding the arrival that would close a cycle of dependencies.
 
 use foldhash::{HashMap, HashSet};
-use hpcq_slurm::dependency::Term;
+use hpcq_types::dependency::Term;
+use hpcq_types::{Job, JobId};
 
 use super::Dependencies;
-use crate::model::{Job, JobId};
 
 /// Which accepted jobs wait for which.
 #[derive(Default)]

@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 
 pub use cycles::Graph;
 use foldhash::HashMap;
-use hpcq_slurm::dependency::{Condition, Target, Term};
+use hpcq_types::dependency::{Condition, Target, Term};
+use hpcq_types::{IndexSet, Job, JobId, Outcome};
 
 use crate::cluster::narrow;
-use crate::model::{IndexSet, Job, JobId, Outcome, Snapshot};
+use crate::model::Snapshot;
 use crate::reason::{Awaited, Reason, Unmet};
 
 pub struct Dependencies<'a> {

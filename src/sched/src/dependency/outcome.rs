@@ -1,9 +1,9 @@
 //! What a dependency term's target shows, recorded so that it outlives the target.
 
-use hpcq_slurm::dependency::{Condition, Target};
+use hpcq_types::dependency::{Condition, Target};
+use hpcq_types::{Attempt, AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds, TaskId};
 
 use super::Dependencies;
-use crate::model::{Attempt, AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds, TaskId};
 
 /// Where the tasks that a term is about stand.
 struct Progress {

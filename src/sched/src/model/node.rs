@@ -3,13 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{HostList, IndexSet, Name, Survey};
+use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, short_name};
 
-/// A label under this prefix, unless its value is `false`, gives its node a feature for constraints.
-pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
-/// `NAME` or `NAME.TYPE` after this prefix is a label that counts a generic resource.
-pub const GRES_LABEL_PREFIX: &str = "gres.hpcq.io/";
-pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
+use super::Survey;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -41,13 +37,6 @@ pub enum NodeState {
     Cordoned,
     /// Not ready, or under pressure that makes its kubelet refuse pods.
     Down,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Taint {
-    pub key: String,
-    pub value: String,
-    pub effect: String,
 }
 
 /// Amounts as the kubelet counts them.
@@ -99,31 +88,6 @@ impl Topology {
     }
 }
 
-/// A Kubernetes label selector. With no requirement it selects every node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Selector(pub Vec<Requirement>);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Requirement {
-    In(String, Vec<String>),
-    NotIn(String, Vec<String>),
-    Exists(String),
-    DoesNotExist(String),
-}
-
-/// A Kubernetes toleration. `None` matches anything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Toleration {
-    pub key: Option<String>,
-    pub value: Option<String>,
-    pub effect: Option<String>,
-}
-
-/// A node's name in host lists: its first DNS label.
-pub fn short_name(node: &str) -> &str {
-    node.split('.').next().unwrap_or(node)
-}
-
 impl Node {
     /// Whether `name` is its full or its short name.
     pub fn is_called(&self, name: &str) -> bool {
@@ -160,40 +124,5 @@ impl Gpu {
             let mut words = own.split(|letter: char| !letter.is_alphanumeric());
             own.eq_ignore_ascii_case(model) || words.any(|word| word.eq_ignore_ascii_case(model))
         })
-    }
-}
-
-impl Selector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|requirement| match requirement {
-            Requirement::In(key, values) => labels.get(key).is_some_and(|value| values.contains(value)),
-            Requirement::NotIn(key, values) => !labels.get(key).is_some_and(|value| values.contains(value)),
-            Requirement::Exists(key) => labels.contains_key(key),
-            Requirement::DoesNotExist(key) => !labels.contains_key(key),
-        })
-    }
-}
-
-/// As `kubectl taint` takes it.
-impl std::fmt::Display for Taint {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(formatter, "{}{equals}{}:{}", self.key, self.value, self.effect)
-    }
-}
-
-/// In the form of a taint, without the parts that match anything.
-impl std::fmt::Display for Toleration {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.key.as_deref().unwrap_or("*"))?;
-        self.value.iter().filter(|value| !value.is_empty()).try_for_each(|value| write!(formatter, "={value}"))?;
-        self.effect.iter().try_for_each(|effect| write!(formatter, ":{effect}"))
-    }
-}
-
-impl Toleration {
-    pub fn tolerates(&self, taint: &Taint) -> bool {
-        let allows = |own: &Option<String>, theirs: &str| own.as_deref().is_none_or(|own| own == theirs);
-        allows(&self.key, &taint.key) && allows(&self.value, &taint.value) && allows(&self.effect, &taint.effect)
     }
 }

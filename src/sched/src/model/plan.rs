@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{AttemptId, Eligibility, Instant, JobId, Name, Outcome, Seconds, Share, TaskId, Terms};
+use hpcq_types::{AttemptId, Eligibility, Instant, JobId, Name, Outcome, Seconds, Share, TaskId, Terms};
+
 use crate::reason::Reason;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,9 +11,9 @@ pub struct Plan {
     /// New arrivals that policy admits. They may start in this same plan.
     pub accepted: Vec<JobId>,
     pub rejected: BTreeMap<JobId, Reason>,
-    /// Only those that changed. Store them as [`Job::outcomes`](super::Job::outcomes).
+    /// Only those that changed. Store them as [`Job::outcomes`](hpcq_types::Job::outcomes).
     pub outcomes: BTreeMap<JobId, Vec<Outcome>>,
-    /// Only where it changed. Store it as [`Job::eligibility`](super::Job::eligibility).
+    /// Only where it changed. Store it as [`Job::eligibility`](hpcq_types::Job::eligibility).
     pub eligibility: Vec<(JobId, Eligibility)>,
     pub starts: Vec<Start>,
     pub preemptions: Vec<Preemption>,

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{
-    Account, Attempt, AttemptId, Booking, Instant, Job, JobId, Name, Node, Partition, Plan, Qos, Reservation, Settings,
-    TaskId, Usage,
+use hpcq_types::{
+    Account, Attempt, AttemptId, Instant, Job, JobId, Name, Partition, Qos, Reservation, Settings, TaskId, Usage,
 };
+
+use super::{Booking, Node, Plan};
 
 /// Kept up to date event by event. Maps of named things are keyed by the object's own name.
 #[derive(Clone, Debug, Default)]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use hpcq_types::{Job, JobId, PartitionState};
 
 use super::Cycle;
 use crate::dependency::{Dependencies, Graph};
-use crate::model::{Job, JobId, PartitionState};
 use crate::policy::{Group, GroupKey, Named, Obstacle, Route};
 use crate::reason::{Measure, Reason};
 

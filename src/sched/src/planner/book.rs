@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use hpcq_types::{Instant, Job, Reservation};
+
 use super::Cycle;
 use super::fit::{Miss, Placement};
 use crate::cluster::{HolderId, Member, View};
-use crate::model::{Instant, Job, Reservation};
 use crate::policy::{Catalog, Choice, Named};
 use crate::reason::{Reason, Release, Reserved};
 use crate::shape::placement::{Offer, Supply};

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use hpcq_types::{IndexSet, Instant, Job};
+
 use crate::cluster::HolderId;
 use crate::dependency::Gate;
-use crate::model::{IndexSet, Instant, Job};
 use crate::policy::Route;
 use crate::reason::Reason;
 

@@ -1,5 +1,7 @@
 //! Recording what a task is given, in the plan and in what the rest of the cycle sees.
 
+use hpcq_types::{Instant, JobId, Share, TaskId};
+
 use super::book::Slot;
 use super::candidate::{Candidate, Verdict};
 use super::fit::Placement;
@@ -7,7 +9,7 @@ use super::preempt::Eviction;
 use super::schedule::Pass;
 use super::spare::Evicted;
 use crate::cluster::{Holder, HolderId};
-use crate::model::{Booking, Instant, JobId, Preemption, Share, Start, TaskId};
+use crate::model::{Booking, Preemption, Start};
 use crate::policy::Choice;
 use crate::reason::Reason;
 

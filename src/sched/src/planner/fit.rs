@@ -1,8 +1,10 @@
 //! Turning offers of room into shares that limits and budget allow.
 
+use hpcq_types::{IndexSet, Rate, Seconds, Share};
+
 use super::Cycle;
 use crate::cluster::{HostId, View, narrow};
-use crate::model::{IndexSet, Pinning, Rate, Seconds, Share};
+use crate::model::Pinning;
 use crate::policy::{Choice, Named, Totals, billing};
 use crate::reason::{Breach, Fault, Reason};
 use crate::seat::Want;

@@ -1,10 +1,11 @@
 //! A bounded wait for the locality that a job prefers.
 
+use hpcq_types::{Instant, Job};
+
 use super::book::Slot;
 use super::fit::Placement;
 use super::schedule::{Pass, Step};
 use super::start::Recall;
-use crate::model::{Instant, Job};
 use crate::policy::Choice;
 use crate::reason::Reason;
 

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use hpcq_types::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, TaskId};
+
 use super::Cycle;
 use super::fit::Placement;
 use super::victims::{Prey, Search};
 use crate::cluster::{Holder, HolderId, Window};
-use crate::model::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, Snapshot, TaskId};
+use crate::model::Snapshot;
 use crate::policy::{Catalog, Choice};
 
 #[derive(Clone)]

@@ -2,8 +2,9 @@
 //!
 //! Other nodes might do as well for that job, but would move the bookings behind it and make their estimates untrue.
 
+use hpcq_types::{Instant, TaskId};
+
 use super::Cycle;
-use crate::model::{Instant, TaskId};
 use crate::shape::placement::Offer;
 
 impl Cycle<'_> {

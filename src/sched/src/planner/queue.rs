@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use hpcq_types::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Qos};
 
 use super::Cycle;
 use super::candidate::{Candidate, Verdict};
 use super::review::Review;
 use crate::cluster::{narrow, planned_end};
 use crate::dependency::{Dependencies, Gate};
-use crate::model::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Priority, Qos, Waiting};
+use crate::model::{Priority, Waiting};
 use crate::policy::{Catalog, Named, Order, Route, Router, RoutesId, Standing};
 use crate::reason::Reason;
 
@@ -88,7 +89,7 @@ impl<'a> Cycle<'a> {
         let (now, entangled) = (self.snapshot.now, self.entangled_jobs());
         for &job in jobs {
             review.note_job(job, dependencies);
-            let (id, standing) = (self.router.find(&mut self.cluster, job), job.standing(now));
+            let (id, standing) = (self.router.find(&mut self.cluster, job), Standing::of(job, now));
             let (routes, gate) = (self.router.get(id), self.gate(job, dependencies));
             queue.eligibility.extend(new_eligibility(job, &gate, now).map(|new| (job.id, new)));
             let is_free = gate.others.is_none() && !gate.ready.is_empty() && !entangled.contains(&job.id);

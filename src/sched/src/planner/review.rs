@@ -1,9 +1,11 @@
 //! When time alone may next change the plan.
 
+use hpcq_types::{Instant, Job, Order};
+
 use super::preempt::preemptibility;
 use crate::cluster::due;
 use crate::dependency::Dependencies;
-use crate::model::{Instant, Job, Order, Snapshot};
+use crate::model::Snapshot;
 use crate::reason::Reason;
 
 pub struct Review<'a> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use hpcq_types::{Instant, Job, JobId, PartitionState, TaskId};
 use itertools::Itertools;
 
 use super::Cycle;
@@ -13,7 +14,7 @@ use super::fit::{Miss, Placement};
 use super::preempt::{Eviction, preemptibility};
 use super::queue::Queue;
 use super::start::Recall;
-use crate::model::{Booking, Instant, Job, JobId, PartitionState, TaskId};
+use crate::model::Booking;
 use crate::policy::{Choice, Named, Obstacle, Route};
 use crate::reason::Reason;
 

@@ -6,21 +6,13 @@
 use std::ptr;
 
 use foldhash::{HashMap, HashSet};
+use hpcq_types::{Instant, Order, TaskId};
 
 use super::Cycle;
 use super::queue::Queue;
 use super::schedule::Pass;
-use crate::model::{Instant, Job, Order, TaskId};
 use crate::policy::Choice;
 use crate::reason::Reason;
-
-impl Job {
-    /// An array that has just started a task is not being passed over.
-    pub(super) fn passed_over_since(&self, now: Instant) -> Instant {
-        let waiting = self.waiting_since(now);
-        self.tasks.last_start.map_or(waiting, |start| start.max(waiting))
-    }
-}
 
 impl<'a> Cycle<'a> {
     /// Only one job a pool, so that a long queue is still ordered by QOS and fair share.

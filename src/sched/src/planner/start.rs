@@ -1,9 +1,10 @@
 //! Finding room now.
 
+use hpcq_types::Seconds;
+
 use super::Cycle;
 use super::fit::{Miss, Placement};
 use crate::cluster::{OpenMember, Pool, View, Window};
-use crate::model::Seconds;
 use crate::policy::Choice;
 
 impl<'a> Cycle<'a> {

@@ -1,14 +1,15 @@
 //! Keeps a job that has waited very long from losing a shared allowance, piece by piece, to smaller jobs.
 
+use hpcq_types::Job;
+
 use super::fit::Placement;
 use super::schedule::Pass;
-use crate::model::Job;
 use crate::policy::{Choice, Route};
 use crate::reason::{Fault, Reason};
 
 impl<'a> Pass<'_, 'a> {
     fn is_starving(&self, job: &Job, route: &Route<'a>) -> bool {
-        self.cycle.router.priorities.of_job(job.standing(self.cycle.snapshot.now), route).starving
+        self.cycle.router.priorities.of_job(crate::policy::Standing::of(job, self.cycle.snapshot.now), route).starving
     }
 
     /// Later jobs may take no more of the allowance that it waits for, so that enough of it comes free.

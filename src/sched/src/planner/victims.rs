@@ -5,12 +5,12 @@
 
 use std::cmp::Reverse;
 
+use hpcq_types::{Attempt, Instant, Seconds, TaskId};
 use itertools::Itertools;
 
 use super::Cycle;
 use super::fit::Placement;
 use crate::cluster::{HolderId, View, Window};
-use crate::model::{Attempt, Instant, Seconds, TaskId};
 use crate::policy::Choice;
 use crate::shape::placement::{self, Offer};
 use crate::shape::{Demand, Portion};

@@ -1,7 +1,8 @@
 //! What a job costs while it runs.
 
+use hpcq_types::{Billing, Qos, Rate, Share, scale};
+
 use crate::cluster::Hardware;
-use crate::model::{Billing, Qos, Rate, Share};
 
 const THOUSANDTHS: u64 = 1000;
 
@@ -34,10 +35,4 @@ pub fn rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: boo
 
 pub fn with_usage_factor(rate: Rate, qos: Option<&Qos>) -> Rate {
     qos.and_then(|qos| qos.usage_factor).map_or(rate, |factor| Rate(scale(rate.0, factor, THOUSANDTHS)))
-}
-
-/// `amount * part / whole`, rounded down. It is zero where `whole` is.
-pub fn scale(amount: u64, part: u64, whole: u64) -> u64 {
-    let scaled = (u128::from(amount) * u128::from(part)).checked_div(whole.into()).unwrap_or(0);
-    scaled.try_into().unwrap_or(u64::MAX)
 }

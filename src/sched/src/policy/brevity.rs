@@ -1,6 +1,6 @@
 //! The factor by which small, short jobs go first. It counts in doublings, since run times span many of those.
 
-use crate::model::Seconds;
+use hpcq_types::Seconds;
 
 /// A year on a million cores has this many doublings of cost.
 const DEAREST: f64 = 48.0;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::billing::scale;
+use hpcq_types::{Account, Billing, Budget, Charge, Name, Rate, Seconds};
+
 use super::{Choice, Named};
-use crate::model::{Account, Billing, Budget, Charge, Name, Rate, Seconds, Snapshot};
+use crate::model::Snapshot;
 use crate::reason::Reason;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,16 +26,6 @@ pub struct Balance {
 pub fn balances(snapshot: &Snapshot) -> BTreeMap<Name, Balance> {
     let budgets = Budgets::new(snapshot);
     snapshot.accounts.iter().map(|(name, account)| (name.clone(), budgets.balance(account))).collect()
-}
-
-impl Budget {
-    /// Thirty days' worth of the total, in whole core-hours. The days are counted from the first date to the last.
-    pub fn month_quota(&self) -> Option<Charge> {
-        const CORE_HOUR: u64 = 3_600_000;
-        let total = self.total.filter(|_| self.linearize)?;
-        let days = ((self.end? - self.start?).0 / 86_400).saturating_sub(1).max(1);
-        Some(Charge(scale(total.0, 30, days) / CORE_HOUR * CORE_HOUR))
-    }
 }
 
 pub struct Budgets<'a> {

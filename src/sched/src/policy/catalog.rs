@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Access, Account, Name, Partition, Qos, Reservation, Snapshot};
+use hpcq_types::{Access, Account, Name, Partition, Qos, Reservation};
+
+use crate::model::Snapshot;
 use crate::reason::{Kind, Reason};
 
 /// An object that has a Slurm name beside its own.

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hpcq_types::{Account, Charge, Name};
 use itertools::Itertools;
 
 use super::Catalog;
-use crate::model::{Account, Charge, Name, Snapshot};
+use crate::model::Snapshot;
 
 /// An account, or a user in an account.
 #[derive(Clone, Debug, PartialEq)]

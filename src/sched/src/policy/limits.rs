@@ -1,8 +1,9 @@
 //! Limits on a single job.
 
+use hpcq_types::{Account, Amounts, JobLimits, Name, Partition, Qos, Seconds, Share};
+
 use super::Named;
 use crate::cluster::narrow;
-use crate::model::{Account, Amounts, JobLimits, Name, Partition, Qos, Seconds, Share};
 use crate::reason::{Breach, Fault, Measure, Scope};
 use crate::shape::NodeBounds;
 
@@ -57,20 +58,6 @@ impl Totals {
             (Measure::Tasks, self.tasks, bounds.tasks),
         ];
         all.into_iter().filter_map(|(measure, amount, bound)| Some((measure, amount, bound?)))
-    }
-}
-
-impl Amounts {
-    /// These bounds, and those of `general` where these have none.
-    pub(crate) fn or(self, general: Self) -> Self {
-        Self {
-            nodes: self.nodes.or(general.nodes),
-            cores: self.cores.or(general.cores),
-            cpus: self.cpus.or(general.cpus),
-            gpus: self.gpus.or(general.gpus),
-            memory_bytes: self.memory_bytes.or(general.memory_bytes),
-            tasks: self.tasks.or(general.tasks),
-        }
     }
 }
 

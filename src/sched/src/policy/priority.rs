@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use super::billing::scale;
+use hpcq_types::{Account, Instant, Job, JobId, Name, scale};
+
 use super::budget::month_consumed;
 use super::fair_tree::FairTree;
 use super::{Route, brevity};
 use crate::cluster::narrow;
-use crate::model::{self, Account, Instant, Job, JobId, Name, Priority, Snapshot};
+use crate::model::{Priority, Snapshot};
 
 /// A place in the queue; lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +78,7 @@ impl<'a> Priorities<'a> {
     pub fn of_route(&self, route: &Route, user: &Name) -> Priority {
         let settings = &self.snapshot.settings;
         let tier = route.partition.map_or(0, |partition| partition.priority_tier);
-        if settings.order == model::Order::Arrival {
+        if settings.order == hpcq_types::Order::Arrival {
             return Priority { tier, ..Priority::default() };
         }
         let weights = settings.weights;
@@ -99,7 +100,7 @@ impl<'a> Priorities<'a> {
 
     pub fn of_job(&self, job: Standing, route: &Route) -> Priority {
         let settings = &self.snapshot.settings;
-        if settings.order == model::Order::Arrival {
+        if settings.order == hpcq_types::Order::Arrival {
             return route.priority;
         }
         let waited = self.snapshot.now - job.waiting_since;
@@ -114,7 +115,7 @@ impl<'a> Priorities<'a> {
 
     fn brevity_weight(&self) -> u32 {
         let settings = &self.snapshot.settings;
-        if settings.order == model::Order::ShortFirst { settings.weights.brevity } else { 0 }
+        if settings.order == hpcq_types::Order::ShortFirst { settings.weights.brevity } else { 0 }
     }
 
     fn brevity(&self, route: &Route, user: &Name) -> u32 {
@@ -153,9 +154,9 @@ impl<'a> Priorities<'a> {
     }
 }
 
-impl Job {
-    pub(crate) fn standing(&self, now: Instant) -> Standing {
-        Standing { waiting_since: self.waiting_since(now), nice: self.nice }
+impl Standing {
+    pub fn of(job: &Job, now: Instant) -> Self {
+        Self { waiting_since: job.waiting_since(now), nice: job.nice }
     }
 }
 

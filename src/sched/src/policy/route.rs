@@ -5,16 +5,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
+use hpcq_types::{
+    Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Qos, Rate, Request, Reservation, Seconds,
+    Terms,
+};
 use itertools::Itertools;
 
 use super::catalog::find;
 use super::sizing::{Sizer, Subject};
 use super::{Catalog, Group, Limits, Named, Priorities};
 use crate::cluster::{Cluster, narrow};
-use crate::model::{
-    Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Priority, Qos, Rate, Request, Reservation,
-    Seconds, Snapshot, Terms,
-};
+use crate::model::{Priority, Snapshot};
 use crate::reason::{Kind, Reason};
 use crate::shape::Shape;
 

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use hpcq_types::{Insistence, Partition, Request, Reservation};
+
 use crate::cluster::{Cluster, Filter, Pools};
-use crate::model::{Insistence, Partition, Pinning, Request, Reservation};
+use crate::model::Pinning;
 use crate::shape::{Demand, MOST_PARTS, NodeBounds, Reach, Shape, Shapes};
 
 #[derive(Default)]

@@ -1,9 +1,10 @@
 //! Limits on several jobs together, and what those jobs hold.
 
 use foldhash::{HashMap, HashSet};
+use hpcq_types::{Account, GroupLimits, JobId, Name, Phase, Qos, Share};
 
 use super::{Named, Totals};
-use crate::model::{Account, GroupLimits, JobId, Name, Phase, Qos, Share, Snapshot};
+use crate::model::Snapshot;
 use crate::reason::{Breach, Fault, Measure, Scope};
 
 /// The scope, the QOS or account that sets the limit, and the user or account that it is counted for.

@@ -1,6 +1,6 @@
 //! The details that reasons carry.
 
-use crate::model::{Instant, JobId, Memory, Name};
+use hpcq_types::{Instant, JobId, Memory, Name};
 
 /// A kind of object that a job may name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

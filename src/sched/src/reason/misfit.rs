@@ -4,10 +4,10 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use hpcq_kubelet::Rejection;
-use hpcq_slurm::constraint::Constraint;
+use hpcq_types::constraint::Constraint;
+use hpcq_types::{HostList, JobId, Name, NodeShape, Taint, Toleration};
 
 use super::words::{count, first_of, size, some_of};
-use crate::model::{HostList, JobId, Name, NodeShape, Taint, Toleration};
 
 /// Large details are shared, because every job of a shape gets a copy.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,11 +10,10 @@ mod words;
 
 use std::sync::Arc;
 
+use hpcq_types::{Charge, Instant, JobId, Name, Rate};
 pub use kinds::*;
 pub use misfit::*;
 pub(crate) use words::{count, some_of};
-
-use crate::model::{Charge, Instant, JobId, Name, Rate};
 
 /// Names are the ones that users type: the Slurm name, where an object has one.
 #[derive(Clone, Debug, PartialEq)]

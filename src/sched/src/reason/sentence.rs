@@ -2,9 +2,10 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use hpcq_types::Memory;
+
 use super::words::{count, size};
 use super::{Awaited, Breach, Exclusive, Fault, Kind, Measure, Need, Reason, Release, Reserved, Scope, Unmet};
-use crate::model::Memory;
 
 /// Only a trial shows what would help.
 const SOONER: &str = "hpcq why checks whether a change would start it now";
@@ -231,7 +232,7 @@ impl Display for Breach {
 impl Measure {
     fn amount(self, amount: u64) -> String {
         match self {
-            Self::Time => format!("a time limit of {}", hpcq_slurm::time::format(amount)),
+            Self::Time => format!("a time limit of {}", hpcq_types::time::format(amount)),
             Self::Nodes => count(amount, "node"),
             Self::Cores => count(amount, "core"),
             Self::Cpus => count(amount, "CPU"),

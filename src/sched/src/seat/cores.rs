@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use hpcq_kubelet::BitSet;
+use hpcq_types::scale;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::machine::Zone;
 use super::{Free, GpuSet, Grain, Machine, NumaMemory, Want, indexes};
-use crate::policy::billing::scale;
 
 /// How many cores or threads each zone has, and gives.
 struct Quota<'m> {

@@ -1,12 +1,13 @@
 //! Whether a job's parts of a node lie as close together as that node allows.
 
 use hpcq_kubelet::BitSet;
+use hpcq_types::Share;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{GpuSet, Machine, gpu_set, indexes};
 use crate::cluster::narrow;
-use crate::model::{Node, Share};
+use crate::model::Node;
 
 /// Whether its CPUs, memory and GPUs span no more sockets and NUMA nodes than their amounts need, its CPUs are beside
 /// its GPUs, and its GPUs are linked as far as the node's are. `None` if it has no CPUs that are known by id.

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hpcq_kubelet::{BitSet, Kubelet};
+use hpcq_types::scale;
 use itertools::Itertools;
 
 use super::{Free, GpuSet, NumaMemory, Seating, Want};
 use crate::cluster::narrow;
 use crate::model::{Core, Node, Pinning, Survey, Topology};
-use crate::policy::billing::scale;
 
 /// The cores that share a socket and a NUMA node.
 #[derive(Default)]

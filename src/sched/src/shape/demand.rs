@@ -1,8 +1,10 @@
 //! A request's size with its defaults filled in, and what that comes to on one node.
 
+use hpcq_types::{AllocationUnit, GpuCount, Memory, Name, Request, Share, Spread};
+
 use super::packing::Packing;
 use crate::cluster::{Hardware, Pool, Room, narrow};
-use crate::model::{AllocationUnit, GpuCount, Memory, Name, Pinning, Request, Share, Spread};
+use crate::model::Pinning;
 use crate::reason::Need;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

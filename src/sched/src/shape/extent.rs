@@ -1,8 +1,9 @@
 //! The least and the most that a shape can hold, for judging limits before it has nodes.
 
+use hpcq_types::{AllocationUnit, Memory, Name, Rate, Share};
+
 use super::{Demand, Shape};
 use crate::cluster::{Hardware, narrow};
-use crate::model::{AllocationUnit, Memory, Name, Rate, Share};
 use crate::policy::{Totals, billing};
 
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use hpcq_types::Instant;
+
 use super::placement::{self, Offer, Supply};
 use super::{Demand, Occasion, Shape, shortfall};
 use crate::cluster::{Cluster, Member, Room, View, narrow, untolerated};
-use crate::model::Instant;
 use crate::reason::{Misfit, Outage, Shortfall, Untolerated};
 
 const BARE: View = View { without_foreign: true, ..View::IDLE };

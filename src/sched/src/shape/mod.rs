@@ -17,11 +17,11 @@ pub use arrange::Occasion;
 pub use demand::{Demand, NodeBounds, Portion, Reach};
 pub use extent::Extent;
 use foldhash::HashMap;
+use hpcq_types::{Instant, Memory, Seconds};
 use placement::Offer;
 use seating::IdleAnswer;
 
 use crate::cluster::{Cluster, Member, Pool, View};
-use crate::model::{Instant, Memory, Seconds};
 use crate::reason::{Breach, Exclusive, Measure, Misfit, Need};
 
 /// A job's parts are bits of [`Offer::parts`].

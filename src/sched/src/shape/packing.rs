@@ -1,7 +1,9 @@
 //! How tasks lie on cores and sockets, and what the partition's unit of allocation rounds that up to.
 
+use hpcq_types::{AllocationUnit, Hint, NodeShape};
+
 use crate::cluster::{Hardware, Room, narrow};
-use crate::model::{AllocationUnit, Hint, NodeShape, Pinning};
+use crate::model::Pinning;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Packing {

@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
+use hpcq_types::Instant;
+
 use super::{Demand, Portion};
 use crate::cluster::{HostId, Member, Room};
-use crate::model::Instant;
 
 /// A node with room for part of a job.
 #[derive(Clone, Copy, Debug)]

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use hpcq_types::{AllocationUnit, GpuCount, Layout, Name, Share, scale};
+
 use super::placement::Offer;
 use super::{Demand, Portion, Shape};
 use crate::cluster::{Cluster, Hardware, Member, Room, Scene, View, narrow};
-use crate::model::{AllocationUnit, GpuCount, Layout, Name, Pinning, Share};
-use crate::policy::billing::scale;
+use crate::model::Pinning;
 use crate::reason::Snag;
 use crate::seat::{Grain, Machine, Seat, Want, indexes};
 

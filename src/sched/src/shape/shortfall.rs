@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use hpcq_types::Memory;
+
 use super::misfit::fits;
 use super::{Demand, Shape};
 use crate::cluster::{Cluster, Member, Room, narrow};
-use crate::model::Memory;
 use crate::reason::{Shortfall, Stock};
 
 #[derive(Clone, Copy)]

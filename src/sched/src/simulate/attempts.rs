@@ -1,7 +1,9 @@
 //! Starting, preempting, ending and charging attempts.
 
+use hpcq_types::{Attempt, AttemptId, Charge, Instant, Phase, Share};
+
 use super::{Ending, Fate, Run, Simulation};
-use crate::model::{Attempt, AttemptId, Charge, Instant, Phase, Preemption, Share, Start};
+use crate::model::{Preemption, Start};
 
 /// Two QOSes that may preempt each other could trade places for ever. A task is not requeued past this.
 const MOST_ATTEMPTS: u32 = 1000;

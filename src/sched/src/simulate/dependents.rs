@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_slurm::dependency::{Target, Term};
-
-use crate::model::{Job, JobId};
+use hpcq_types::dependency::{Target, Term};
+use hpcq_types::{Job, JobId};
 
 #[derive(Default)]
 pub(super) struct Dependents {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_types::Job;
+
 use super::{Fate, Simulation};
-use crate::model::{Job, Plan, Snapshot};
+use crate::model::{Plan, Snapshot};
 
 /// A queue shorter than this costs too little to search.
 const SHORT_QUEUE: usize = 64;

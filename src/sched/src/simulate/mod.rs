@@ -13,11 +13,12 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use hpcq_types::{AttemptId, Instant, Job, JobId, Seconds};
 pub use record::{Ending, Fate, Record, Replay, Run};
 pub use summary::{Spread, Summary};
 
 use self::dependents::Dependents;
-use crate::model::{AttemptId, Instant, Job, JobId, Plan, Seconds, Snapshot};
+use crate::model::{Plan, Snapshot};
 
 /// A job as it arrives, and what will really become of each of its tasks.
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Instant, JobId, Name, Seconds, Terms, Usage};
+use hpcq_types::{Instant, JobId, Name, Seconds, Terms, Usage};
+
 use crate::reason::Reason;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_types::Seconds;
+
 use super::{Ending, Fate, Record, Replay, Run};
-use crate::model::Seconds;
 use crate::reason::Reason;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::minutes;
-use crate::model::{
+use hpcq_types::{
     Array, GpuCount, GpuRequest, Gres, HostList, IndexSet, Insistence, Instant, Job, JobId, Memory, NodeRange,
     NodeShape, Request, Seconds, Tasks,
 };
+
+use super::minutes;
 
 /// A job of `user-a` that has an image and asks for nothing else.
 pub fn job() -> JobBuilder {
@@ -72,7 +73,7 @@ impl JobBuilder {
 
     /// As in `0-99%10`.
     pub fn array(self, text: &str) -> Self {
-        let array = hpcq_slurm::array::parse(text).expect("an array");
+        let array = hpcq_types::array::parse(text).expect("an array");
         self.indexes(array.indexes).with(|job| job.array = Some(Array { throttle: array.throttle }))
     }
 

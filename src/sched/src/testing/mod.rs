@@ -19,12 +19,11 @@ mod node;
 mod planned;
 mod site;
 
+use hpcq_types::{Charge, Instant, Name, Seconds};
 pub use job::{JobBuilder, job};
 pub use node::{NodeBuilder, ac922, node};
 pub use planned::Planned;
 pub use site::Site;
-
-use crate::model::{Charge, Instant, Name, Seconds};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use hpcq_kubelet::{Config, CpuPolicy, TopologyPolicy};
+use hpcq_types::FEATURE_LABEL_PREFIX;
 
 use super::{GIB, GPU};
-use crate::model::{Capacity, FEATURE_LABEL_PREFIX, Gpu, Node, Pinning, Survey, SurveyedGpu, Topology};
+use crate::model::{Capacity, Gpu, Node, Pinning, Survey, SurveyedGpu, Topology};
 
 /// One core, 64 GiB and no GPU, all allocatable.
 pub fn node() -> NodeBuilder {

@@ -2,7 +2,9 @@
 
 use std::ops::Deref;
 
-use crate::model::{Instant, JobId, Plan, Seconds, Share, Start, Waiting, id_list};
+use hpcq_types::{Instant, JobId, Seconds, Share, id_list};
+
+use crate::model::{Plan, Start, Waiting};
 use crate::reason::Reason;
 
 /// A plan that the checker has passed.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{GPU, JobBuilder, NodeBuilder, Planned, date, hours, names, node};
-use crate::model::{
-    Account, Attempt, AttemptId, Instant, Job, JobId, Node, Order, Partition, Phase, Plan, Qos, Reservation, Seconds,
-    Settings, Snapshot, TaskId,
+use hpcq_types::{
+    Account, Attempt, AttemptId, Instant, Job, JobId, Order, Partition, Phase, Qos, Reservation, Seconds, Settings,
+    TaskId,
 };
+
+use super::{GPU, JobBuilder, NodeBuilder, Planned, date, hours, names, node};
+use crate::model::{Node, Plan, Snapshot};
 
 #[derive(Clone)]
 pub struct Site {

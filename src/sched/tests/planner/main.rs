@@ -33,6 +33,7 @@ mod victims;
 
 use hpcq_sched::testing::*;
 use hpcq_sched::*;
+use hpcq_types::*;
 
 /// Nodes that carry the label `pool=NAME`.
 fn pool(name: &str) -> Selector {

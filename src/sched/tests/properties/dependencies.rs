@@ -1,8 +1,8 @@
 //! The checker trusts the outcomes that the planner records. These are judged here, against what really ran.
 
 use hpcq_sched::simulate::{Ending, Fate, Record, Replay, Run};
-use hpcq_sched::*;
-use hpcq_slurm::dependency::{Condition, Target, Term};
+use hpcq_types::dependency::{Condition, Target, Term};
+use hpcq_types::*;
 use proptest::prelude::*;
 
 use crate::sites::plain_site;

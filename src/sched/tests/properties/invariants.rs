@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hpcq_sched::simulate::{Cycle, Ending, Fate, simulate};
 use hpcq_sched::*;
+use hpcq_types::*;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;

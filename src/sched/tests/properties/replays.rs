@@ -2,7 +2,8 @@
 
 use hpcq_sched::simulate::{Ending, Fate, Record, simulate};
 use hpcq_sched::*;
-use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
+use hpcq_types::dependency::{Condition, Dependency, Target, Term};
+use hpcq_types::*;
 
 use crate::checked_replay;
 use crate::sites::{START, plain_site};

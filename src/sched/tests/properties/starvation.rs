@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hpcq_sched::simulate::Fate;
 use hpcq_sched::*;
+use hpcq_types::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 

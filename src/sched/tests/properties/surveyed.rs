@@ -7,6 +7,7 @@ use hpcq_sched::kubelet::{BitSet, DeviceRequest, Kubelet, TopologyPolicy};
 use hpcq_sched::simulate::{Cycle, Fate, simulate};
 use hpcq_sched::testing::{self, NodeBuilder, Site};
 use hpcq_sched::*;
+use hpcq_types::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hpcq_sched::simulate::Submission;
-use hpcq_sched::*;
-use hpcq_slurm::constraint::Constraint;
-use hpcq_slurm::dependency::{Condition, Dependency, Target, Term};
+use hpcq_types::constraint::Constraint;
+use hpcq_types::dependency::{Condition, Dependency, Target, Term};
+use hpcq_types::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -141,7 +141,7 @@ pub(super) fn default_memory(record: &mut Record, spec: &mut Value, notes: &mut 
         if let Some(defaults) = spec.get_mut("defaults").and_then(Value::as_object_mut) {
             defaults.retain(|field, _| !field.starts_with("memory"));
         }
-        spec["defaults"][field] = crate::memory::quantity(megabytes).into();
+        spec["defaults"][field] = hpcq_types::memory::quantity(megabytes).into();
     }
     Ok(())
 }

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hpcq_types::text::excerpt;
+
 use super::record::{Pair, Record};
 use super::{Error, MAX_BYTES, Reader};
 use crate::options::Origin;
 use crate::pasted;
-use crate::text::excerpt;
 
 const MOST_FILES: usize = 10_000;
 const DEEPEST: usize = 32;

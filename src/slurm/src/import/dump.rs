@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use hpcq_types::text::excerpt;
+
 use super::record::{Pair, Record};
 use super::{Error, Notes, conf};
 use crate::options::Origin;
-use crate::text::excerpt;
 
 pub(super) const ROOT: &str = "root";
 

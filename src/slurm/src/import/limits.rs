@@ -21,7 +21,7 @@ pub(super) fn resources(
             "cpu" => ("cpus", pair.number()?.map(Value::from)),
             "node" => ("nodes", pair.number()?.map(Value::from)),
             "gres/gpu" => ("gpus", pair.number()?.map(Value::from)),
-            "mem" => ("memory", memory(&pair)?.map(|amount| crate::memory::quantity(amount).into())),
+            "mem" => ("memory", memory(&pair)?.map(|amount| hpcq_types::memory::quantity(amount).into())),
             _ => {
                 list.skip(notes, item);
                 continue;

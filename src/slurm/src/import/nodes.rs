@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::hostlist::MAX_NAMES;
+use hpcq_types::text::excerpt;
 use serde_json::{Value, json};
 
 use super::names::is_label;
 use super::record::{Pair, Record};
 use super::{Error, Notes};
-use crate::hostlist::MAX_NAMES;
-use crate::text::excerpt;
 
 const FEATURE: &str = "feature.hpcq.io/";
 const GRES: &str = "gres.hpcq.io/";

@@ -113,14 +113,15 @@ fn limits(line: &mut Record, spec: &mut Value, accounting: &Accounting, notes: &
     put(spec, "minPerJob.nodes", line.number("MinNodes")?.filter(|least| *least > 1));
     if spec.pointer("/perJob/nodes").is_some_and(|most| most == 1) {
         let megabytes = line.take("MaxMemPerNode").map_or(Ok(None), |pair| pair.memory())?;
-        put(spec, "perJob.memory", megabytes.filter(|most| *most > 0).map(crate::memory::quantity));
+        put(spec, "perJob.memory", megabytes.filter(|most| *most > 0).map(hpcq_types::memory::quantity));
     }
     let Some(pair) = line.take("QOS").filter(|pair| !pair.is(&["", "n/a"])) else { return Ok(()) };
     let Some(qos) = accounting.qoses.get(&pair.value.to_ascii_lowercase()).map(|qos| &qos.object["spec"]) else {
         pair.note(notes, "is not carried over: no file defines that QOS");
         return Ok(());
     };
-    let seconds = |spec: &Value| spec.get("maxTime")?.as_str().and_then(|limit| crate::time::parse_span(limit).ok());
+    let seconds =
+        |spec: &Value| spec.get("maxTime")?.as_str().and_then(|limit| hpcq_types::time::parse_span(limit).ok());
     if seconds(qos).is_some_and(|limit| seconds(spec).is_none_or(|own| limit < own)) {
         spec["maxTime"] = qos["maxTime"].clone();
     }

@@ -1,10 +1,11 @@
 //! `Key=value` pairs that are taken one by one, so that what is left is what was not carried over.
 
+use hpcq_types::text::{excerpt, number};
+use hpcq_types::time::{self, Limit};
+use hpcq_types::{hostlist, memory};
+
 use super::{Error, Notes};
 use crate::options::Origin;
-use crate::text::{excerpt, number};
-use crate::time::{self, Limit};
-use crate::{hostlist, memory};
 
 #[derive(Clone, Debug)]
 pub(super) struct Pair {

@@ -1,11 +1,11 @@
 //! The options that srun and salloc have besides those of any allocation.
 
+use hpcq_types::text::{excerpt, number};
 use serde_json::Value;
 
 use crate::options::Spec;
 use crate::options::table::{ignored, option, refused};
 use crate::options::values::{self, Bad, Parsed, anything};
-use crate::text::{excerpt, number};
 
 pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n";
 const NO_HOOKS: &str = "run it from a script that srun starts";
@@ -115,5 +115,5 @@ fn mpi(text: &str) -> Parsed {
 }
 
 fn signal(text: &str) -> Parsed {
-    crate::signal::parse(if text.is_empty() { "TERM" } else { text }).map(Value::from).map_err(Bad::Specification)
+    hpcq_types::signal::parse(if text.is_empty() { "TERM" } else { text }).map(Value::from).map_err(Bad::Specification)
 }

@@ -1,9 +1,8 @@
 //! Slurm's ways to name a moment, such as `16:00`, `tomorrow`, `now+2hours` or `2027-03-02T14:00`.
 
+use hpcq_types::text::number;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, Zoned};
-
-use crate::text::number;
 
 pub(crate) const FORMS: &str = "write now+2hours, 16:00, 4:00PM, noon, tomorrow, 03/02/27 or 2027-03-02T14:00";
 
@@ -21,7 +20,7 @@ pub(crate) fn moment(text: &str, now: &Zoned) -> Option<Timestamp> {
     let text = text.trim().to_ascii_lowercase();
     let Some(offset) = text.strip_prefix("now").map(str::trim_start) else { return by_calendar(&text, now, false) };
     let ahead = from_now(&offset.replacen('-', "+", 1))?;
-    let seconds = ahead.strip_prefix("now+").map_or(Ok(0), crate::time::parse_span).ok()?;
+    let seconds = ahead.strip_prefix("now+").map_or(Ok(0), hpcq_types::time::parse_span).ok()?;
     let seconds = i64::try_from(seconds).ok()? * if offset.starts_with('-') { -1 } else { 1 };
     Timestamp::from_second(now.timestamp().as_second() + seconds).ok()
 }

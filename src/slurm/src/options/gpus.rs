@@ -1,11 +1,11 @@
 //! Generic resources and GPUs. Slurm takes several counts of GPUs at once, and an HpcJob takes one.
 
+use hpcq_types::text::{excerpt, number};
 use serde_json::json;
 
 use super::request::Part;
 use super::values::{Bad, MOST};
 use super::{Error, Setting, Settings, Warning};
-use crate::text::{excerpt, number};
 
 const INVALID: &str = "Invalid generic resource (gres) specification";
 

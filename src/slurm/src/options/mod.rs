@@ -24,7 +24,7 @@ use crate::{tres, variables};
 
 /// What a command knows of where it runs.
 pub struct Context<'a> {
-    /// Absolute. Like the variables and the files, it may stand for [bytes](crate::bytes) that are not UTF-8.
+    /// Absolute. Like the variables and the files, it may stand for [bytes](hpcq_types::bytes) that are not UTF-8.
     pub directory: &'a str,
     pub variables: &'a BTreeMap<String, String>,
     pub now: Zoned,

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_types::{hostlist, memory};
 use serde_json::{Map, Value, json};
 
 use super::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin, echo, gpus};
-use crate::{hostlist, memory, pasted};
+use crate::pasted;
 
 /// The job itself and its further components.
 pub const MOST_PARTS: usize = 16;

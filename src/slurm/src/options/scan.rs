@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
+use hpcq_types::text::excerpt;
+
 use super::{Argument, Dialect, Error, Origin, Setting, Spec, Warning};
 use crate::pasted;
-use crate::text::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word {
@@ -161,7 +162,7 @@ impl Dialect {
         ];
         let name = excerpt(name).to_ascii_lowercase().replace('_', "-");
         let synonym = SYNONYMS.iter().find(|(other, _)| *other == name).map(|(_, ours)| *ours);
-        match synonym.or_else(|| crate::text::nearest(&name, self.options().map(|option| option.long))) {
+        match synonym.or_else(|| hpcq_types::text::nearest(&name, self.options().map(|option| option.long))) {
             Some(long) => format!("did you mean --{long}?"),
             None => self.see_help(),
         }

@@ -2,16 +2,16 @@
 
 use std::fmt::Display;
 
+use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::constraint::Constraint;
+use hpcq_types::dependency::Dependency;
+use hpcq_types::distribution::Distribution;
+use hpcq_types::text::{excerpt, nearest, number};
+use hpcq_types::time::{self, Limit};
+use hpcq_types::{array, memory, signal};
 use serde_json::{Value, json};
 
 use super::{Error, Origin};
-use crate::binding::{CpuBind, GpuBind};
-use crate::constraint::Constraint;
-use crate::dependency::Dependency;
-use crate::distribution::Distribution;
-use crate::text::{excerpt, nearest, number};
-use crate::time::Limit;
-use crate::{array, memory, signal, time};
 
 pub type Parsed = Result<Value, Bad>;
 pub type Parser = fn(&str) -> Parsed;
@@ -236,7 +236,7 @@ pub fn hint(text: &str) -> Parsed {
 
 pub fn limits(text: &str) -> Parsed {
     let invalid = |advice| Bad::Other(format!("--propagate={} is not valid.", excerpt(text)), advice);
-    crate::limits::chosen(text).map(|_| text.into()).map_err(invalid)
+    hpcq_types::limits::chosen(text).map(|_| text.into()).map_err(invalid)
 }
 
 pub fn open_mode(text: &str) -> Parsed {

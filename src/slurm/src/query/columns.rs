@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering;
 
+use hpcq_types::text::{nearest, number};
+
 use super::{Caller, Given, invalid, printable};
 use crate::options::Error;
-use crate::text::{nearest, number};
 
 const WIDEST: u64 = 4096;
 const LONG_FORM_WIDTH: usize = 20;

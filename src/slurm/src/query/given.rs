@@ -99,7 +99,7 @@ impl Given {
 
     pub(super) fn hosts(&self, key: &str) -> Result<Vec<String>, Error> {
         let text = self.joined(key);
-        crate::hostlist::expand(&text).map_err(|error| invalid("node name", &text, error.to_string()))
+        hpcq_types::hostlist::expand(&text).map_err(|error| invalid("node name", &text, error.to_string()))
     }
 
     /// The seconds between two reports, if they are to repeat.

@@ -1,12 +1,12 @@
 //! What squeue can print.
 
+use hpcq_protocol::records::State;
+use hpcq_types::time;
 use jiff::Timestamp;
 
 use super::columns::{Cell, Field, count, field, or_null, ranked, text};
-use super::records::State;
 use super::row::Row;
 use super::{Caller, files, megabytes};
-use crate::time;
 
 /// Those that come from the HpcJob itself, and so only for the caller's own.
 pub const PRIVATE: [&str; 6] = ["Command", "WorkDir", "Comment", "StdIn", "StdOut", "StdErr"];
@@ -116,7 +116,7 @@ pub fn priority(row: &Row) -> i64 {
 }
 
 pub fn first_host(row: &Row) -> Option<String> {
-    crate::hostlist::expand(row.part.node_list.as_deref()?).ok()?.into_iter().next()
+    hpcq_types::hostlist::expand(row.part.node_list.as_deref()?).ok()?.into_iter().next()
 }
 
 pub fn or_any(count: Option<u32>) -> String {

@@ -4,7 +4,6 @@ mod columns;
 mod files;
 mod given;
 mod job_fields;
-pub mod records;
 mod row;
 mod rows;
 pub mod sacct;
@@ -90,7 +89,7 @@ fn json(key: &str, items: impl serde::Serialize) -> String {
 }
 
 fn invalid(what: &str, text: &str, advice: impl Into<String>) -> Error {
-    Error::new(format!("error: Invalid {what}: {}", crate::text::excerpt(text)), advice)
+    Error::new(format!("error: Invalid {what}: {}", hpcq_types::text::excerpt(text)), advice)
 }
 
 fn commas(items: impl IntoIterator<Item = Option<String>>) -> String {

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
+use hpcq_protocol::records::{Job, Part, Private, Size, State};
+use hpcq_types::array::format_indexes;
+use hpcq_types::{IndexSet, hostlist};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::records::{Job, Part, Private, Size, State};
 use super::{Caller, commas, megabytes};
-use crate::array::format_indexes;
-use crate::{IndexSet, hostlist};
 
 #[derive(Clone)]
 pub(super) struct Row {

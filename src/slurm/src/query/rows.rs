@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::records::{Job, Part, Record, State};
+use hpcq_protocol::records::{Job, Part, Record, State};
+use hpcq_types::array::parse_indexes;
+use hpcq_types::text::number;
+use hpcq_types::{IndexSet, hostlist};
+
 use super::row::Row;
 use super::{Caller, Given, admits, invalid};
-use crate::array::parse_indexes;
 use crate::options::Error;
-use crate::text::number;
-use crate::{IndexSet, hostlist};
 
 /// A job as users name it: `41`, `41_3` or `41_[1-5]`.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +27,7 @@ impl JobName {
         }
         let (id, tasks) = text.split_once('_').unwrap_or((text, "*"));
         let id = number(id).filter(|id| (1..u64::MAX).contains(id)).ok_or_else(|| bad("write 41, 41_3 or 41_[1-5]"))?;
-        let array = (tasks != "*").then(|| crate::array::parse(tasks)).transpose();
+        let array = (tasks != "*").then(|| hpcq_types::array::parse(tasks)).transpose();
         Ok(Self { id, indexes: array.map_err(|error| bad(&error.to_string()))?.map(|array| array.indexes) })
     }
 

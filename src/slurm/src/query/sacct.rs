@@ -1,10 +1,11 @@
 //! `sacct`
 
+use hpcq_protocol::records::{Record, State};
+use hpcq_types::text::excerpt;
 use jiff::Timestamp;
 
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::PRIVATE;
-use super::records::{Record, State};
 use super::row::{Row, to_json};
 use super::rows::{Filter, indexes};
 use super::sacct_fields::{FIELDS, Line};
@@ -12,7 +13,6 @@ use super::table::{self, Table};
 use super::{Caller, Given, JobName, invalid};
 use crate::options::table::{ignored, option, refused};
 use crate::options::{Dialect, Error, Origin, Spec, Warning, begin};
-use crate::text::excerpt;
 
 const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 const BRIEF: &str = "JobID,State,ExitCode";

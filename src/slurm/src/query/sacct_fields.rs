@@ -1,14 +1,14 @@
 //! What sacct can print, on a job's line and on its script's.
 
+use hpcq_protocol::records::{Size, State};
+use hpcq_types::time;
 use jiff::Timestamp;
 
 use super::columns::{Cell, count, text};
 use super::job_fields::{first_host, or_blank};
-use super::records::{Size, State};
 use super::row::Row;
 use super::table::{Field, field};
 use super::{Caller, megabytes};
-use crate::time;
 
 pub struct Line {
     pub row: Row,

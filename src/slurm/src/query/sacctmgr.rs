@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use hpcq_protocol::records::{Amounts, Association, Policy, Qos};
+use hpcq_types::text::excerpt;
+use hpcq_types::time;
+
 use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON};
 use super::job_fields::or_blank;
-use super::records::{Amounts, Association, Policy, Qos};
 use super::scontrol::{cannot, is};
 use super::table::{Field, Table, field};
 use super::{Caller, Given, admits, commas, json, megabytes};
 use crate::options::table::{ignored, option};
 use crate::options::{Dialect, Error, Spec};
-use crate::text::excerpt;
-use crate::time;
 
 pub const COMMANDS: &str = "Commands:
   show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]";

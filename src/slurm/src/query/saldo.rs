@@ -1,8 +1,9 @@
 //! `saldo`, CINECA's command for the balances of accounts.
 
+use hpcq_protocol::records::Balance;
+
 use super::columns::{Cell, Field, Layout, field, text};
 use super::given::{COMMON, JSON, valued};
-use super::records::Balance;
 use super::{Caller, Given, admits, json};
 use crate::options::table::{option, refused};
 use crate::options::{Dialect, Error, Spec};

@@ -1,15 +1,16 @@
 //! `scancel`
 
+use hpcq_protocol::records::{Job, Part, Record, State};
+use hpcq_types::array::format_indexes;
+use hpcq_types::text::excerpt;
+use hpcq_types::{IndexSet, signal};
+
 use super::given::{COMMON, ONE_CLUSTER, valued};
-use super::records::{Job, Part, Record, State};
 use super::rows::{Filter, indexes};
 use super::scontrol::find;
 use super::{Caller, Given, JobName};
-use crate::array::format_indexes;
 use crate::options::table::{option, refused};
 use crate::options::{Dialect, Error, Spec};
-use crate::text::excerpt;
-use crate::{IndexSet, signal};
 
 /// Slurm's number for a refusal, less the multiples of 256 that an exit code cannot hold.
 pub const ACCESS_DENIED: u8 = 210;

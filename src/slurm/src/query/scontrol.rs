@@ -1,15 +1,16 @@
 //! `scontrol`: its commands, and the jobs that they are for.
 
+use hpcq_protocol::records::{Job, Record};
+use hpcq_types::text::{excerpt, number};
+use hpcq_types::{IndexSet, hostlist};
+
 use super::given::{COMMON, JSON, ONE_CLUSTER};
-use super::records::{Job, Record};
 use super::rows::Filter;
 use super::scancel::tasks_of;
 use super::update::Change;
 use super::{Caller, Given, JobName, invalid};
 use crate::options::table::{ignored, option, refused};
 use crate::options::{Dialect, Error, Spec};
-use crate::text::{excerpt, number};
-use crate::{IndexSet, hostlist};
 
 pub const COMMANDS: &str = "Commands:
   show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | config

@@ -3,16 +3,17 @@
 mod job;
 mod site;
 
+use hpcq_protocol::records::{Cluster, Node, NodeState, Partition, Per, Record};
+use hpcq_types::{hostlist, time};
+
 pub(super) use self::site::reservation_table;
 pub use self::site::{config, reservations};
 use super::columns::or_null;
-use super::records::{Cluster, Node, NodeState, Partition, Per, Record};
 use super::row::to_json;
 use super::rows::Filter;
 use super::sinfo::list;
 use super::{Caller, Given, JobName, admits, commas, json, megabytes, printable, same_name};
 use crate::options::Error;
-use crate::{hostlist, time};
 
 pub(super) fn unknown_job() -> Error {
     Error::new("slurm_load_jobs error: Invalid job id specified", "there is no such job; it may have expired")

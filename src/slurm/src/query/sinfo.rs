@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use hpcq_protocol::records::{Cluster, Node, NodeState, Partition};
+use hpcq_types::hostlist;
+use hpcq_types::text::excerpt;
+
 use super::columns::{Cell, Field, Layout, Order, count, field, ranked, text};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::span;
-use super::records::{Cluster, Node, NodeState, Partition};
 use super::{Caller, Given, SLURM_VERSION, admits, show};
-use crate::hostlist;
 use crate::options::table::{ignored, option, refused};
 use crate::options::{Dialect, Error, Spec, values};
-use crate::text::excerpt;
 
 pub const DIALECT: Dialect = Dialect { command: "sinfo", prefix: "SINFO_", tables: &[OPTIONS, COMMON] };
 

@@ -1,8 +1,9 @@
 //! `sprio`
 
+use hpcq_protocol::records::{Config, Priority, Record, State, Weights};
+
 use super::columns::{Cell, Field, Layout, Order, count, field, or_null, text};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
-use super::records::{Config, Priority, Record, State, Weights};
 use super::row::{Row, to_json};
 use super::rows::Filter;
 use super::{Caller, Given, job_fields};

@@ -1,9 +1,10 @@
 //! `squeue`
 
+use hpcq_protocol::records::{Record, State};
+
 use super::columns::{Layout, Order};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::{FIELDS, PRIVATE};
-use super::records::{Record, State};
 use super::row::{Row, to_json};
 use super::rows::Filter;
 use super::{Caller, Given};

@@ -1,8 +1,9 @@
 //! `sshare`
 
+use hpcq_protocol::records::Share;
+
 use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON, valued};
-use super::records::Share;
 use super::table::{self, Field, Table, field};
 use super::{Caller, Given, admits, json};
 use crate::options::table::{ignored, option, refused};

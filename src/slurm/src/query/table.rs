@@ -1,11 +1,12 @@
 //! The ruled tables of sacct and sshare, and their parsable forms.
 
+use hpcq_types::text::excerpt;
+
 use super::columns::{Reader, unknown_field, width};
 use super::given::valued;
 use super::{Caller, Given, printable};
 use crate::options::table::option;
 use crate::options::{Error, Spec};
-use crate::text::excerpt;
 
 pub const OPTIONS: &[Spec] = &[
     valued("format", 'o', "FIELDS", "The fields, each with an optional %WIDTH").variable("FORMAT"),

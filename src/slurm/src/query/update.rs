@@ -1,14 +1,14 @@
 //! `scontrol update`, `hold` and `release`: the fields that they change.
 
+use hpcq_protocol::records::{Job, Record, State};
+use hpcq_types::text::number;
+use hpcq_types::time;
 use serde_json::{Map, Value};
 
-use super::records::{Job, Record, State};
 use super::scancel::choose;
 use super::scontrol::{cannot, find, is};
 use super::{Caller, JobName, invalid};
 use crate::options::{Error, Origin, Setting, begin};
-use crate::text::number;
-use crate::time;
 
 /// Slurm's key, the fewest letters of it that will do, sbatch's option for the same value, and the spec's field.
 const AS_IN_SBATCH: [(&str, usize, &str, &str); 11] = [

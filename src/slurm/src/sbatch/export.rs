@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::options::{Context, Error, Setting, Settings};
-use crate::text::{excerpt, number};
-use crate::{bytes, variables};
+use hpcq_protocol::payload::MAX_VARIABLE_BYTES;
+use hpcq_types::bytes;
+use hpcq_types::text::{excerpt, number};
 
-/// Of all variables together, as `env -0` prints them.
-pub const MAX_VARIABLE_BYTES: usize = 1 << 20;
+use crate::options::{Context, Error, Setting, Settings};
+use crate::variables;
+
 /// A program starts with 2 MiB of variables at most, of which each takes 8 bytes more for its pointer.
 const MAX_VARIABLES: usize = 32_768;
 /// The kernel starts no program with a longer one.

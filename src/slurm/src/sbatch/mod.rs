@@ -6,14 +6,14 @@ mod verdict;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
+use hpcq_types::text::excerpt;
 use serde_json::json;
 
-pub use self::export::{Exported, MAX_VARIABLE_BYTES, items as export_items};
+pub use self::export::{Exported, items as export_items};
 pub use self::verdict::Verdict;
 use crate::options::request::{self, MOST_PARTS, Part};
 use crate::options::{Context, Dialect, Error, Origin, Scanned, Setting, Settings, Warning, Word, scan, table};
 use crate::script::Script;
-use crate::text::excerpt;
 
 pub const DIALECT: Dialect =
     Dialect { command: "sbatch", prefix: "SBATCH_", tables: &[table::ALLOCATION, table::BATCH] };

@@ -1,9 +1,10 @@
 //! The controller's first word on a job, as sbatch reports it.
 
+use hpcq_protocol::mistake::Mistake;
+
 use crate::options::Error;
 
 const POLICY: &str = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
-const NO_SUCH_NODES: &str = "Requested node configuration is not available";
 
 /// What a job's status says once the controller has seen it.
 #[derive(Clone, Copy, Debug)]
@@ -17,20 +18,19 @@ impl Verdict<'_> {
     /// The controller lets a job wait for a partition or for nodes that are not there, since manifests come in any
     /// order. At a prompt that is a mistake, which Slurm refuses.
     pub fn refusal(&self) -> Option<Error> {
-        let cause = match (self.reason, self.rejected) {
-            ("InvalidPartition", _) => "Invalid partition name specified",
-            ("InvalidQOS", _) | ("QOSNotAllowed", true) => "Invalid qos specification",
-            ("InvalidAccount", _) | ("AccountNotAllowed", true) => {
+        let cause = match (self.reason, Mistake::of(self.reason, || self.message)) {
+            (_, None) if !self.rejected => return None,
+            (_, Some(Mistake::Partition)) => "Invalid partition name specified",
+            (_, Some(Mistake::Qos)) | ("QOSNotAllowed", _) => "Invalid qos specification",
+            (_, Some(Mistake::Account)) | ("AccountNotAllowed", _) => {
                 "Invalid account or account/partition combination specified"
             }
-            ("NoImage", _) => {
+            (_, Some(Mistake::Image)) => {
                 let advice = "the partition has no default image; name one with --container-image or in HPCQ_IMAGE";
                 return Some(Error::submission("No container image specified", advice));
             }
-            ("Reservation", _) if self.message.contains("does not exist") => "Requested reservation is invalid",
-            ("PartitionConfig" | "BadConstraints", _) => NO_SUCH_NODES,
-            ("ReqNodeNotAvail", _) if self.message.contains("is not in") => NO_SUCH_NODES,
-            (_, false) => return None,
+            (_, Some(Mistake::Reservation)) => "Requested reservation is invalid",
+            (_, Some(Mistake::Nodes)) => "Requested node configuration is not available",
             ("PartitionTimeLimit", _) => "Requested time limit is invalid (missing or exceeds some limit)",
             ("PartitionNodeLimit", _) => "Node count specification invalid",
             ("MaxMemPerLimit", _) => "Memory required by task is not available",

@@ -6,12 +6,12 @@ mod pbs;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::options::{Dialect, Error, Origin, Warning, Word};
-use crate::text::excerpt;
-use crate::{bytes, pasted};
+use hpcq_types::bytes;
+use hpcq_types::text::excerpt;
 
-/// Slurm's own default.
-pub const MAX_BYTES: usize = 4 << 20;
+use crate::options::{Dialect, Error, Origin, Warning, Word};
+use crate::pasted;
+
 const DIRECTIVE: &str = "#SBATCH";
 
 #[derive(Clone, Debug, Default)]
@@ -129,7 +129,7 @@ fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
         error: line must start with #! followed by the path to an interpreter.\n\
         error: For instance: #!/bin/sh";
     const SAVE: &str = "check that the file was saved, or give a command with --wrap";
-    if bytes::length(text) > MAX_BYTES {
+    if bytes::length(text) > hpcq_protocol::payload::MAX_SCRIPT_BYTES {
         let advice = "a script may have 4 MiB; put the rest in a file that it runs";
         Err(Error::submission("Pathname of a file, directory or other parameter too long", advice))
     } else if text.is_empty() {

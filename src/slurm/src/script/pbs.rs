@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use hpcq_types::text::excerpt;
+
 use crate::options::{Warning, Word};
-use crate::text::excerpt;
 
 const TAKE_NO_VALUE: &str = "fhIVXz";
 

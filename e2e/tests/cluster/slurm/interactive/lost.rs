@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use hpcq_launcher::attendance::{PATIENCE_SECONDS, REACH_HOLDER};
+use hpcq_protocol::interactive::{PATIENCE_SECONDS, REACH_HOLDER};
 use rustix::process::Signal;
 
 use crate::slurm::session::User;

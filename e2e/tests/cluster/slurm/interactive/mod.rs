@@ -2,7 +2,7 @@
 
 mod lost;
 
-use hpcq_launcher::terminal::Window;
+use hpcq_protocol::interactive::Window;
 use rustix::process::Signal;
 use rustix::termios::{LocalModes, tcgetattr};
 
@@ -67,7 +67,7 @@ fn a_terminal_resizes_and_a_killed_srun_ends_its_job_and_the_shells_in_it() {
     let watch =
         "trap \"echo \\$(hostname) \\$(stty size); exit\" WINCH; echo ready $((1 + 1)); while sleep 0.1; do :; done";
     srun.types(&format!("srun -r1 -n1 --pty sh -c '{watch}'\n")).shows("ready 2");
-    Window { rows: 41, columns: 101 }.apply_to(&srun.terminal);
+    hpcq_launcher::terminal::set_window(&srun.terminal, Window { rows: 41, columns: 101 });
     srun.shows("node-3 41 101");
 
     let job = user.job("pty");

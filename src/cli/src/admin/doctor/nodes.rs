@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::node_report::Pinning;
-use hpcq_slurm::hostlist;
+use hpcq_types::hostlist;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt};
@@ -90,7 +90,11 @@ pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
         let mut served = gpus.filter(|gpu| gpu.exact_resource.is_some()).map(|gpu| &gpu.resource);
         if let Some(resource) = served.find(|resource| listed.is_some_and(|listed| listed.contains_key(*resource))) {
             let message = format!("it still lists {resource} from another plugin, so no ResourceQuota counts its GPUs");
-            groups.add(&node.name_any(), message, "remove that from the Node's status; docs/admin/nodes.md has the command");
+            groups.add(
+                &node.name_any(),
+                message,
+                "remove that from the Node's status; docs/admin/nodes.md has the command",
+            );
         }
     }
     for (node, report) in &health.reports {

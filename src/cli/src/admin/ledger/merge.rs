@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::status::AccountStatus;
 use hpcq_controller::store::Ledger;
-use hpcq_sched::{Charge, Seconds, Usage, UserUsage};
+use hpcq_types::{Charge, Seconds, Usage, UserUsage};
 
 /// An Account's status is rounded to a millionth of a core-hour.
 const ROUNDING: Charge = Charge(4);
@@ -103,7 +103,7 @@ fn usage_of(status: &AccountStatus) -> Usage {
 
 #[cfg(test)]
 mod tests {
-    use hpcq_sched::{Instant, Rate};
+    use hpcq_types::{Instant, Rate};
 
     use super::*;
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hpcq_sched::{Name, Node, NodeRange, Request, Requirement, Selector};
+use hpcq_sched::Node;
+use hpcq_types::{Name, NodeRange, Request, Requirement, Selector};
 
 use super::{Blocked, Mount};
 use crate::observe::storage::{ClaimView, ClassView, HOSTNAME_LABEL, VolumeView};

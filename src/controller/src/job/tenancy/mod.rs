@@ -12,7 +12,7 @@ pub use claims::{Binding, Restraint, Storage};
 use hpcq_api::{
     Environment, HpcJobSpec, Identity, Invalid, JobMount, PartitionSpec, Placeholders, Provision, SiteMount, size_bytes,
 };
-use hpcq_sched::Name;
+use hpcq_types::Name;
 
 /// What the planner has no use for in users and policy.
 #[derive(Default)]

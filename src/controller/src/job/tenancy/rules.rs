@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hpcq_sched::Name;
+use hpcq_types::Name;
 
 use crate::observe::{NamespaceRule, RuleEffect};
 

@@ -1,6 +1,7 @@
 //! Mounts, and where they let a job run.
 
-use hpcq_sched::{Node, Request, Requirement, Selector};
+use hpcq_sched::Node;
+use hpcq_types::{Request, Requirement, Selector};
 
 use super::*;
 use crate::observe::storage::{ClaimView, ClassView, HOSTNAME_LABEL, VolumeView};

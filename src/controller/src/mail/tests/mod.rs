@@ -4,7 +4,7 @@ mod occasions;
 use hpcq_api::Settings;
 use hpcq_api::mail::MailSettings;
 use hpcq_sched::testing::{Site, core_hours};
-use hpcq_sched::{Budget, Instant, Usage};
+use hpcq_types::{Budget, Instant, Usage};
 
 use super::*;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::status::JobState;
 use hpcq_sched::testing::{Site, job};
-use hpcq_sched::{AttemptId, Instant, JobId, Seconds, TaskId};
+use hpcq_types::{AttemptId, Instant, JobId, Seconds, TaskId};
 use serde_json::{Value, json};
 
 use crate::attempt::{Attempt, Next, Verdict};

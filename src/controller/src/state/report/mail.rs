@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_sched::{Instant, JobId, Name};
+use hpcq_types::{Instant, JobId, Name};
 
 use crate::mail::{Notice, Recipients, own_address};
 use crate::state::State;

@@ -1,6 +1,6 @@
 //! A job's age in the queue outlives the leader.
 
-use hpcq_sched::Seconds;
+use hpcq_types::Seconds;
 use serde_json::json;
 
 use super::world::World;

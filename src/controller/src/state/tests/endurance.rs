@@ -1,6 +1,6 @@
 //! A long life and then a restart. HPCQ_ENDURANCE_JOBS says how many jobs.
 
-use hpcq_sched::Charge;
+use hpcq_types::Charge;
 use serde_json::json;
 
 use super::world::{KEPT, NODES, World};

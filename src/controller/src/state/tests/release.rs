@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::Settings;
-use hpcq_sched::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::clock;
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::observe::storage::{ClaimView, VolumeView};
-use crate::observe::{Change, NodeView, Observation, PodView, ReportView, UserView};
+use crate::observe::{self, Change, NodeView, Observation, PodView, ReportView, UserView};
 use crate::state::{Reporter, State, Surroundings};
 use crate::writes::{Reply, Write};
-use crate::{clock, observe};
 
 /// The objects, and what the model's writes make of them.
 #[derive(Clone)]

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::{HpcJob, Settings};
-use hpcq_sched::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::clock;
 use crate::events::Events;
 use crate::metrics::Metrics;
-use crate::observe::{Change, NodeView, Observation, PodView, UserView};
+use crate::observe::{self, Change, NodeView, Observation, PodView, UserView};
 use crate::outbox::Letter;
 use crate::state::{Reporter, State, Surroundings};
 use crate::writes::{Reply, Write};
-use crate::{clock, observe};
 
 /// Each runs one job an hour, on its one core.
 pub const NODES: usize = 40;

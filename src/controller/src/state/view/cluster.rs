@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use hpcq_api::queue::records::{self, Cluster, NodeState, Size};
-use hpcq_sched::{
-    self as sched, FEATURE_LABEL_PREFIX, Name, Node, Partition, PartitionState, Pinning, PreemptMode, Reservation,
-    Share,
-};
+use hpcq_protocol::records::{self, Cluster, NodeState, Size};
+use hpcq_sched::{self as sched, Node, Pinning};
+use hpcq_types::{FEATURE_LABEL_PREFIX, Name, Partition, PartitionState, PreemptMode, Reservation, Share};
 
 use super::View;
 use super::records::{held, megabytes, sum};
@@ -44,7 +42,7 @@ impl View {
 
     fn reservation(&self, reservation: &Reservation) -> records::Reservation {
         let nodes = self.snapshot.nodes.values().filter(|node| covers(reservation, node));
-        let mut nodes: Vec<String> = nodes.map(|node| sched::short_name(&node.name).into()).collect();
+        let mut nodes: Vec<String> = nodes.map(|node| hpcq_types::short_name(&node.name).into()).collect();
         nodes.sort_by_cached_key(|name| host_order(name));
         records::Reservation {
             name: reservation.slurm_name.as_ref().unwrap_or(&reservation.name).to_string(),
@@ -70,11 +68,11 @@ impl View {
             max_time_seconds: limits.max_time.map(|limit| limit.0),
             default_time_seconds: defaults
                 .time
-                .or(limits.max_time.is_none().then_some(sched::Defaults::TIME))
+                .or(limits.max_time.is_none().then_some(hpcq_types::Defaults::TIME))
                 .map(|limit| limit.0),
             default_qos: defaults.qos.as_deref().map(|name| self.qos_name(name)),
             default_memory_megabytes: megabytes(
-                sched::Request::default().memory_with(defaults, partition.gives_whole_nodes()),
+                hpcq_types::Request::default().memory_with(defaults, partition.gives_whole_nodes()),
             ),
             min_nodes: limits.minimum.nodes,
             max_nodes: limits.maximum.nodes,
@@ -135,7 +133,7 @@ impl View {
         let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
         let (gpus, gres, gres_used) = gpus(node, &holding);
         Some(records::Node {
-            name: sched::short_name(&node.name).into(),
+            name: hpcq_types::short_name(&node.name).into(),
             partitions: partitions.iter().map(|partition| self.partition_name(&partition.name)).collect(),
             state,
             reason,
@@ -177,7 +175,7 @@ fn covers(reservation: &Reservation, node: &Node) -> bool {
 fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
     let surveyed: Vec<_> = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
     let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
-    let mut models: BTreeMap<String, [sched::IndexSet; 2]> = BTreeMap::new();
+    let mut models: BTreeMap<String, [hpcq_types::IndexSet; 2]> = BTreeMap::new();
     for (index, gpu) in (0..).zip(&all) {
         let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
         let [indexes, sockets] = models.entry(model).or_default();
@@ -185,13 +183,13 @@ fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
         sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
     }
     let layouts = holding.shares.iter().filter_map(|share| share.layout.as_ref());
-    let taken = layouts.fold(sched::IndexSet::new(), |taken, layout| taken | &layout.gpus);
-    let describe = |(model, [indexes, sockets]): (&String, &[sched::IndexSet; 2])| {
-        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sched::id_list(sockets)) };
+    let taken = layouts.fold(hpcq_types::IndexSet::new(), |taken, layout| taken | &layout.gpus);
+    let describe = |(model, [indexes, sockets]): (&String, &[hpcq_types::IndexSet; 2])| {
+        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", hpcq_types::id_list(sockets)) };
         let taken = &taken & indexes;
         // On a node with no agent, only the count is known.
         let count = if models.len() == 1 { taken.len().max(holding.size.gpus) } else { taken.len() };
-        let which = if taken.is_empty() { "N/A".into() } else { sched::id_list(&taken) };
+        let which = if taken.is_empty() { "N/A".into() } else { hpcq_types::id_list(&taken) };
         (format!("gpu:{model}{}{near}", indexes.len()), format!("gpu:{model}{count}(IDX:{which})"))
     };
     let (gres, used) = models.iter().map(describe).unzip();

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::Settings;
-use hpcq_api::queue::records::{self, Amounts, Association, Config, Limits, Policy, Weights};
-use hpcq_sched::{self as sched, Account, Catalog, GroupLimits, JobLimits, Name, Order, Qos};
+use hpcq_protocol::records::{self, Amounts, Association, Config, Limits, Policy, Weights};
+use hpcq_sched::Catalog;
+use hpcq_types::{Account, GroupLimits, JobLimits, Name, Order, Qos};
 
 use super::View;
 use super::cluster::preempt_mode;
@@ -12,7 +13,7 @@ use crate::job::core_hours;
 
 pub fn config(settings: &Settings) -> Config {
     let planner = &settings.planner;
-    let sched::Weights { age, size, partition, qos, fair_share, quota, brevity } = planner.weights;
+    let hpcq_types::Weights { age, size, partition, qos, fair_share, quota, brevity } = planner.weights;
     let brevity = if planner.order == Order::ShortFirst { brevity } else { 0 };
     Config {
         cluster: settings.cluster_name.clone(),
@@ -111,7 +112,7 @@ fn of_jobs(limits: &JobLimits) -> Limits {
     }
 }
 
-fn amounts(&sched::Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks }: &sched::Amounts) -> Amounts {
+fn amounts(&hpcq_types::Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks }: &hpcq_types::Amounts) -> Amounts {
     Amounts { nodes, cores, cpus, gpus, memory_megabytes: memory_bytes.map(|it| it >> 20), tasks, ..Amounts::default() }
 }
 

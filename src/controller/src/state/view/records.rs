@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use hpcq_api::queue::records::{self, Part, Per, Priority, Record, Size, State};
 use hpcq_api::status::{Allocated, HpcJobStatus, JobState};
-use hpcq_sched::{AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Request, Share, TaskId, Waiting, short_name};
-use hpcq_slurm::array::format_indexes;
-use hpcq_slurm::hostlist;
+use hpcq_protocol::records::{self, Part, Per, Priority, Record, Size, State};
+use hpcq_sched::Waiting;
+use hpcq_types::array::format_indexes;
+use hpcq_types::{AttemptId, GpuCount, IndexSet, Job, JobId, Memory, Request, Share, TaskId, hostlist, short_name};
 
 use super::View;
 use crate::clock;
@@ -75,7 +75,7 @@ impl<'a> Facts<'a> {
             partition: status.partition.clone().or_else(|| job.asked_partition.clone()),
             qos: status.qos.clone(),
             account: status.account.clone(),
-            time_limit_seconds: status.time_limit.as_deref().and_then(|text| hpcq_slurm::time::parse_span(text).ok()),
+            time_limit_seconds: status.time_limit.as_deref().and_then(|text| hpcq_types::time::parse_span(text).ok()),
             billing: status.billing,
             end: status.end_time.as_ref().map(|time| time.0),
             ..Part::default()
@@ -148,7 +148,7 @@ impl View {
 
     fn submission(&self, job: &Job, facts: &Facts) -> records::Job {
         let request = &job.request;
-        let hosts = |list: &hpcq_sched::HostList| (!list.is_empty()).then(|| list.to_string());
+        let hosts = |list: &hpcq_types::HostList| (!list.is_empty()).then(|| list.to_string());
         let partition = facts.stored.partition.as_deref().and_then(|name| self.snapshot.partitions.get(name));
         let defaults = partition.map(|partition| &partition.defaults);
         let is_exclusive = request.exclusive || partition.is_some_and(|partition| partition.gives_whole_nodes());
@@ -270,7 +270,7 @@ impl View {
 fn open_terms(job: &Job) -> Option<String> {
     let dependency = job.dependency.as_ref()?;
     let describe = |(place, term): (usize, _)| match job.outcomes.get(place) {
-        Some(hpcq_sched::Outcome { met, not_before: None, .. }) if job.tasks.pending.is_subset(met) => None,
+        Some(hpcq_types::Outcome { met, not_before: None, .. }) if job.tasks.pending.is_subset(met) => None,
         Some(outcome) if !outcome.never.is_disjoint(&job.tasks.pending) => Some(format!("{term}(failed)")),
         _ => (!job.tasks.pending.is_empty()).then(|| format!("{term}(unfulfilled)")),
     };

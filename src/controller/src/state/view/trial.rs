@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use hpcq_api::trial::{Trial, TrialStart};
 use hpcq_api::{HpcJob, HpcJobSpec, Meaning};
-use hpcq_sched::{Instant, Job, JobId, Plan, Reason, Share, Terms, short_name};
+use hpcq_sched::{Plan, Reason};
+use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
 
 use super::{View, records};
 use crate::clock;
@@ -59,7 +60,7 @@ impl View {
         TrialStart {
             time: clock::timestamp(time),
             cpus: shares.iter().map(|share| records::held(share).cpus).sum(),
-            node_list: hpcq_slurm::hostlist::compress(&hosts),
+            node_list: hpcq_types::hostlist::compress(&hosts),
             partition: self.partition_name(&terms.partition),
         }
     }

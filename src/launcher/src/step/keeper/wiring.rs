@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io, mem};
 
-use hpcq_launcher::inheritance;
-use hpcq_launcher::protocol::Payload;
-use hpcq_launcher::terminal::{self, Window};
+use hpcq_launcher::{inheritance, terminal};
+use hpcq_protocol::interactive::Window;
+use hpcq_protocol::launch::Payload;
 
-use crate::environment::Variables;
+use crate::environment::{self, Variables};
 use crate::error::Error;
 use crate::file_names::Names;
 use crate::job::Job;
@@ -25,7 +25,7 @@ use crate::share::Task;
 use crate::step::input::Readers;
 use crate::step::wire::{Assignment, FromKeeper, Input};
 use crate::tasks::{FILES_PER_TASK, Tasks, Wired};
-use crate::{directories, environment, job_variables, link, pmi, processes};
+use crate::{directories, job_variables, link, pmi, processes};
 
 pub struct Wiring {
     assignment: Assignment,
@@ -101,7 +101,7 @@ impl Wiring {
 
     pub fn resize(&self, window: Window) {
         if let Some(terminal) = &self.terminal {
-            window.apply_to(terminal);
+            hpcq_launcher::terminal::set_window(terminal, window);
         }
     }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{IndexSet, Instant, Layout, Name, Node, Share, Snapshot, Topology};
+use hpcq_types::{IndexSet, Instant, Layout, Name, Share};
+
+use crate::model::{Node, Snapshot, Topology};
 use crate::seat::Machine;
 
 /// On each node, what jobs hold and until when.

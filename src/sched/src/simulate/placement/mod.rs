@@ -5,11 +5,13 @@ mod workload;
 
 use std::collections::BTreeSet;
 
+use hpcq_types::{Instant, Name, Partition, Seconds, Share};
+
 use self::first_fit::FirstFit;
 use self::workload::Workload;
 use super::{Cycle, Spread, simulate};
 use crate::cluster::Hardware;
-use crate::model::{Instant, Name, Partition, Pinning, Seconds, Share, Snapshot};
+use crate::model::{Pinning, Snapshot};
 use crate::seat::Machine;
 
 /// The site begins idle, so the figures leave out this much.
@@ -130,7 +132,7 @@ impl Trial {
         Figures { waits, ..figures }
     }
 
-    fn count(&self, figures: &mut Figures, id: crate::JobId, shares: &[Share], now: Instant) {
+    fn count(&self, figures: &mut Figures, id: hpcq_types::JobId, shares: &[Share], now: Instant) {
         let (job, class) = (&self.workload.jobs[&id], &self.workload.classes[&id]);
         let held = (now + job.run_time).min(self.measured.end) - now.max(self.measured.start);
         figures.utilisation.part += class.size * held.0;

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use hpcq_types::{Account, GpuCount, GpuRequest, Job, JobId, Name, NodeRange, Partition, Request, Seconds, Tasks};
 
 use super::{Study, Unsuitable};
 use crate::cluster::Hardware;
-use crate::model::{
-    Account, GpuCount, GpuRequest, Job, JobId, Name, NodeRange, Partition, Request, Seconds, Snapshot, Tasks,
-};
+use crate::model::Snapshot;
 use crate::simulate::Submission;
 
 /// No manifest can have this name.

@@ -1,11 +1,12 @@
 //! The site's settings and reservations.
 
+use hpcq_protocol::records::{Cluster, Config, Reservation};
+use hpcq_types::{array, hostlist, time};
+
 use super::paragraph;
 use crate::options::Error;
-use crate::query::records::{Cluster, Config, Reservation};
 use crate::query::sinfo::list;
 use crate::query::{Caller, Given, admits, json, printable};
-use crate::{array, hostlist, time};
 
 const NO_RESERVATIONS: &str = "No reservations in the system\n";
 

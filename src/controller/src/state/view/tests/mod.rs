@@ -4,11 +4,11 @@ mod site;
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::Instant;
 use hpcq_slurm::options::{Context, Dialect, Error};
 use hpcq_slurm::query::scontrol::{self, Command};
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, show, sinfo, sprio, squeue, sshare};
 use hpcq_slurm::sbatch::CommandLine;
+use hpcq_types::Instant;
 
 use self::site::Site;
 use crate::clock;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hpcq_api::queue::records::Record;
 use hpcq_api::{HpcJob, Settings, nodes};
-use hpcq_sched::{Instant, JobId};
+use hpcq_protocol::records::Record;
 use hpcq_slurm::import::{self, NodeGroup, Sources};
+use hpcq_types::{Instant, JobId};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;

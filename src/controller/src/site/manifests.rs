@@ -1,0 +1,74 @@
+//! Reads a file of manifests as strictly as the API server would.
+
+use std::collections::BTreeMap;
+
+use hpcq_api::form::text;
+use hpcq_api::invalid::require;
+use hpcq_api::{Account, HpcJob, Invalid, Meaning, Partition, Qos, Reservation};
+use hpcq_sched::Snapshot;
+use hpcq_types::Name;
+use kube::Resource;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Cause;
+
+pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Cause> {
+    for (document, number) in serde_yaml::Deserializer::from_str(text).zip(1..) {
+        let mut yaml = serde_yaml::Value::deserialize(document)?;
+        yaml.apply_merge()?;
+        // By way of JSON, as kubectl goes, so that a number is not taken where a string belongs.
+        let object: Value = serde_yaml::from_value(yaml)?;
+        let objects = match (object["kind"].as_str(), object["items"].as_array()) {
+            (Some("List"), Some(items)) => items.as_slice(),
+            _ => std::slice::from_ref(&object),
+        };
+        for object in objects.iter().filter(|object| !object.is_null()) {
+            let name = match (object["kind"].as_str(), object["metadata"]["name"].as_str()) {
+                (Some(kind), Some(name)) => format!("{kind} {name}"),
+                _ => format!("document {number}"),
+            };
+            add_object(site, object).map_err(|invalid| Cause::Object { object: name, invalid })?;
+        }
+    }
+    Ok(())
+}
+
+fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
+    let (version, kind) = (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str());
+    let kinds = "must be Partition, QOS, Account, Reservation or HpcJob";
+    let added = match kind {
+        Some("Partition") => insert::<Partition>(&mut site.partitions, object),
+        Some("QOS") => insert::<Qos>(&mut site.qoses, object),
+        Some("Account") => insert::<Account>(&mut site.accounts, object),
+        Some("Reservation") => insert::<Reservation>(&mut site.reservations, object),
+        Some("HpcJob") => read::<HpcJob>(object).map(drop),
+        // Namespaces, claims and the like are nothing to the planner.
+        Some(_) if !version.is_empty() && !version.starts_with("hpcq.") => return Ok(()),
+        _ => return Err(Invalid::new("kind", kinds)),
+    };
+    require(version == Partition::api_version(&()), "apiVersion", "must be hpcq.io/v1alpha1").and(added)
+}
+
+fn insert<Kind: DeserializeOwned + Meaning>(
+    objects: &mut BTreeMap<Name, Kind::Output>,
+    object: &Value,
+) -> Result<(), Invalid> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    text::OBJECT_NAME.check("metadata.name", name)?;
+    let earlier = objects.insert(name.into(), read::<Kind>(object)?);
+    require(earlier.is_none(), "metadata.name", "is used twice; give each object of a kind its own name")
+}
+
+fn read<Kind: DeserializeOwned + Meaning>(object: &Value) -> Result<Kind::Output, Invalid> {
+    let mut unknown = Vec::new();
+    let mut note = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
+    let parsed: Kind = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note))
+        .map_err(|error| Invalid::at_path(&error))?;
+    // The types imply these two and do not store them.
+    match unknown.iter().find(|path| !["apiVersion", "kind"].contains(&path.as_str())) {
+        Some(path) => Err(Invalid::new(path, "is not a known field; docs/reference/fields.md lists them")),
+        None => parsed.meaning(),
+    }
+}

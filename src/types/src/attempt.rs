@@ -1,0 +1,129 @@
+//! Work that holds resources, or has not been charged yet.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Charge, Instant, Layout, Name, Overhead, Rate, Seconds, TaskId};
+
+/// Its job may be gone, and so may its partition, QOS or account.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub user: Name,
+    pub terms: Terms,
+    /// Only what it still holds: a share is dropped when the kubelet has finished with its pod.
+    pub shares: Vec<Share>,
+    pub gpu_resource: Name,
+    /// When its tasks started; `None` while its pods come up.
+    pub started: Option<Instant>,
+    pub phase: Phase,
+    /// What it may yet cost its account. Zero once the charge is in the account's usage.
+    pub committed: Charge,
+}
+
+/// What a start settled. Names are objects' own, never their Slurm names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    pub partition: Name,
+    pub qos: Option<Name>,
+    pub account: Name,
+    pub reservation: Option<Name>,
+    pub time_limit: Seconds,
+    pub rate: Rate,
+    pub requeue: bool,
+    /// No other job may share its nodes.
+    pub exclusive: bool,
+}
+
+/// What an attempt has on one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    pub node: Name,
+    pub tasks: u32,
+    /// Rounded up, where it has only some threads of a core.
+    pub cores: u32,
+    /// The threads that it has to itself. With none, it shares the node's CPUs with jobs like it.
+    pub cpus: u32,
+    /// What counts against a `cpus` limit.
+    pub cpus_asked: u32,
+    /// Zero where memory is not allocated: the pod then has no memory request or limit.
+    pub memory_bytes: u64,
+    pub gpus: u32,
+    /// Which part of a heterogeneous job it is for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub component: u32,
+    /// How many threads of each core its tasks may use, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads_per_core: Option<u32>,
+    /// The fewest sockets that its options allow it, if they say.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub fewest_sockets: u32,
+    /// What the pod requests, if not all of `cpus`. Read it through [`Share::cpu_request`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub millicpus: Option<u64>,
+    /// On a surveyed node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Box<Layout>>,
+    /// What `gpus` count as, if not the partition's resource: MIG instances, for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_resource: Option<Name>,
+    /// `resources` name each of its GPUs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact_gpus: bool,
+    /// Its parts of one GPU, where `gpus` is zero. Under hpcq's device plugin, `layout` says which.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub gpu_shares: u32,
+    /// Extended resources. Read them through [`Share::extended_resources`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<Name, u32>,
+    /// What it consumes of the counts in the node's labels, by `NAME` or `NAME.TYPE`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<Name, u64>,
+    #[serde(default, skip_serializing_if = "Overhead::is_none")]
+    pub overhead: Overhead,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Share {
+    /// The millicpus for the pod to request. Where the agent pins, the kubelet cannot admit a whole CPU for each.
+    pub fn cpu_request(&self) -> u64 {
+        self.millicpus.unwrap_or(u64::from(self.cpus) * 1000)
+    }
+
+    /// A part of a GPU counts as a whole one, so that a limit of none keeps a user off them.
+    pub fn gpus_for_limits(&self) -> u32 {
+        self.gpus.max((self.gpu_shares > 0).into())
+    }
+
+    /// All that the pod must request of device plugins, GPUs included, given the partition's GPU resource.
+    pub fn extended_resources(&self, gpu_resource: &Name) -> BTreeMap<Name, u32> {
+        let mut resources = self.resources.clone();
+        if self.gpus > 0 && !self.exact_gpus {
+            let count = resources.entry(self.gpu_resource.as_ref().unwrap_or(gpu_resource).clone()).or_default();
+            *count = count.saturating_add(self.gpus);
+        }
+        resources
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// Should be gone by its start, plus its limit, plus the kill grace.
+    #[default]
+    Active,
+    /// On its way out, and no use as a victim.
+    Stopping {
+        /// When it should be gone. Long past this it is stuck, and nothing is planned on its resources.
+        gone_by: Instant,
+        /// The task that its resources are held for.
+        preemptor: Option<TaskId>,
+    },
+    /// Over. It counts against no limit, and any share that is left is held for an unknown time.
+    Ended,
+}

@@ -1,0 +1,41 @@
+//! The values that every part of hpcq speaks of. It uses no other crate of ours, no Kubernetes, no clock and no I/O.
+//!
+//! Start with `units` (ids, times and charges), then `job` (what a user asks for), `policy` (partitions, QOSes and
+//! accounts) and `attempt` (what a job was given). Each public module reads and prints one of Slurm's small languages.
+
+pub mod array;
+mod attempt;
+pub mod binding;
+pub mod bytes;
+mod calendar;
+pub mod constraint;
+pub mod counts;
+pub mod dependency;
+pub mod distribution;
+pub mod hostlist;
+mod index_set;
+mod job;
+mod labels;
+mod layout;
+pub mod limits;
+pub mod memory;
+mod policy;
+mod resources;
+mod settings;
+pub mod signal;
+pub mod text;
+pub mod time;
+mod units;
+mod usage;
+
+pub use attempt::*;
+pub use hostlist::HostList;
+pub use index_set::IndexSet;
+pub use job::*;
+pub use labels::*;
+pub use layout::*;
+pub use policy::*;
+pub use resources::*;
+pub use settings::*;
+pub use units::*;
+pub use usage::*;

@@ -1,0 +1,259 @@
+//! What administrators declare. Every reference to one of these accepts `name` or `slurm_name`, or else
+//! `name` with underscores for hyphens.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocationUnit, Charge, GenericResource, Instant, Locality, Memory, Name, Overhead, Seconds, Selector, Toleration,
+    scale,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Partition {
+    pub name: Name,
+    pub slurm_name: Option<Name>,
+    pub selector: Selector,
+    pub tolerations: Vec<Toleration>,
+    pub default: bool,
+    pub state: PartitionState,
+    pub priority_tier: u32,
+    /// Its part in the weighted priority, relative to the highest.
+    pub priority: u32,
+    pub preemption: Preemptibility,
+    pub job_limits: JobLimits,
+    pub defaults: Defaults,
+    pub access: Access,
+    /// `None` is open to all.
+    pub allowed_qoses: Option<Vec<Name>>,
+    /// Every job gets whole nodes.
+    pub exclusive: bool,
+    /// Where interactive jobs sent here go instead.
+    pub interactive_twin: Option<Name>,
+    pub billing: Billing,
+    pub gpu_resource: Name,
+    pub unit: AllocationUnit,
+    /// Memory is not allocated, except where the kubelet pins, which it does only for pods with a memory limit.
+    pub shares_memory: bool,
+    pub generic_resources: Vec<GenericResource>,
+    /// Extended resources that each of its pods requests.
+    pub pod_resources: BTreeMap<Name, u32>,
+    pub overhead: Overhead,
+}
+
+impl Partition {
+    /// What a vendor's plugin would call GPUs of this type, if they were MIG instances or shared ones.
+    pub fn resources_of_type(&self, model: &str) -> [String; 2] {
+        let (resource, model) = (&*self.gpu_resource, model.to_lowercase());
+        let vendor = resource.split_once('/').map_or(resource, |(vendor, _)| vendor);
+        [format!("{vendor}/mig-{}", model.strip_prefix("mig-").unwrap_or(&model)), format!("{resource}.{model}")]
+    }
+
+    /// How its jobs of this QOS fare as victims.
+    pub fn preemption_under(&self, qos: Option<&Qos>) -> Preemptibility {
+        qos.and_then(|qos| qos.preemption).unwrap_or(self.preemption)
+    }
+
+    pub fn gives_whole_nodes(&self) -> bool {
+        self.exclusive || self.unit == AllocationUnit::Node
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PartitionState {
+    #[default]
+    Up,
+    /// Accepts jobs and starts none.
+    Down,
+    /// Starts the jobs that it has and refuses new ones.
+    Draining,
+}
+
+/// How jobs fare as victims.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preemptibility {
+    pub mode: PreemptMode,
+    /// Between the warning and TERM.
+    pub grace: Seconds,
+    pub minimum_run_time: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PreemptMode {
+    #[default]
+    Never,
+    /// Requeued if the job allows it, and ended otherwise.
+    Requeue,
+    Cancel,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Defaults {
+    pub time: Option<Seconds>,
+    pub memory: Option<Memory>,
+    pub qos: Option<Name>,
+    pub requeue: Option<bool>,
+    pub image: Option<Name>,
+    /// Those that `image` has. Empty is all.
+    pub architectures: Vec<Name>,
+    pub locality: Locality,
+}
+
+impl Defaults {
+    /// Where there is neither a default time nor a longest one.
+    pub const TIME: Seconds = Seconds(3600);
+    /// Where there is no default memory.
+    pub const MEMORY: Memory = Memory::PerNode(1 << 30);
+}
+
+/// Who may use something. `None` is open to all; where both are set, both must allow the job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Access {
+    /// An account stands for those below it too.
+    pub accounts: Option<Vec<Name>>,
+    pub users: Option<Vec<Name>>,
+}
+
+/// Weights are in thousandths of a core.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Billing {
+    /// On each node, the largest of the job's core, memory and GPU shares, times the node's physical cores.
+    #[default]
+    LargestShare,
+    /// On each node, the sum of the weighted amounts, or only the largest.
+    Weighted { core: u64, memory_gibibyte: u64, gpu: u64, largest_only: bool },
+    /// Costs nothing, and stays open to spent and expired accounts.
+    Free,
+}
+
+/// Bounds on amounts, summed over nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub nodes: Option<u64>,
+    /// Physical cores held.
+    pub cores: Option<u64>,
+    /// Threads that the tasks asked for; all of a node's, for an exclusive job.
+    pub cpus: Option<u64>,
+    pub gpus: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub tasks: Option<u64>,
+}
+
+impl Amounts {
+    /// These bounds, and those of `general` where these have none.
+    pub fn or(self, general: Self) -> Self {
+        Self {
+            nodes: self.nodes.or(general.nodes),
+            cores: self.cores.or(general.cores),
+            cpus: self.cpus.or(general.cpus),
+            gpus: self.gpus.or(general.gpus),
+            memory_bytes: self.memory_bytes.or(general.memory_bytes),
+            tasks: self.tasks.or(general.tasks),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobLimits {
+    pub max_time: Option<Seconds>,
+    pub minimum: Amounts,
+    pub maximum: Amounts,
+}
+
+/// Bounds on several jobs together. Each task of an array counts as a job, and a node counts once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GroupLimits {
+    pub amounts: Amounts,
+    pub running_jobs: Option<u64>,
+    /// Waiting and running.
+    pub submitted_jobs: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Qos {
+    pub name: Name,
+    pub slurm_name: Option<Name>,
+    pub priority: u32,
+    pub job_limits: JobLimits,
+    pub per_user: GroupLimits,
+    pub per_account: GroupLimits,
+    pub total: GroupLimits,
+    /// The partition's `max_time` does not apply.
+    pub lifts_partition_time: bool,
+    /// The partition's smallest and largest job do not apply.
+    pub lifts_partition_size: bool,
+    pub access: Access,
+    /// Thousandths that multiply the rate; `None` is 1000.
+    pub usage_factor: Option<u64>,
+    /// Its jobs start whatever is left of the budget, as long as the account is in date.
+    pub ignores_budget: bool,
+    /// QOSes whose jobs its own may preempt, in the same tier or a lower one.
+    pub preempts: Vec<Name>,
+    /// For its jobs as victims, in place of their partition's.
+    pub preemption: Option<Preemptibility>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Account {
+    pub name: Name,
+    pub slurm_name: Option<Name>,
+    /// Who may charge it.
+    pub users: BTreeSet<Name>,
+    /// Chosen for a job that names none, when several are open to its user.
+    pub default: bool,
+    /// Shapes fair share and access lists. Budgets and limits are each account's own.
+    pub parent: Option<Name>,
+    pub shares: u32,
+    pub budget: Option<Budget>,
+    pub job_limits: JobLimits,
+    pub per_user: GroupLimits,
+    pub total: GroupLimits,
+    pub members: BTreeMap<Name, Member>,
+}
+
+/// One user's terms in an account. Each limit that is set replaces the account's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    /// `None` is 1.
+    pub shares: Option<u32>,
+    pub job_limits: JobLimits,
+    pub per_user: GroupLimits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// `None` is unlimited within the dates.
+    pub total: Option<Charge>,
+    /// Midnight before the first day.
+    pub start: Option<Instant>,
+    /// Midnight after the last day.
+    pub end: Option<Instant>,
+    /// Priority falls as the month's quota is used.
+    pub linearize: bool,
+}
+
+impl Budget {
+    /// Thirty days' worth of the total, in whole core-hours. The days are counted from the first date to the last.
+    pub fn month_quota(&self) -> Option<Charge> {
+        const CORE_HOUR: u64 = 3_600_000;
+        let total = self.total.filter(|_| self.linearize)?;
+        let days = ((self.end? - self.start?).0 / 86_400).saturating_sub(1).max(1);
+        Some(Charge(scale(total.0, 30, days) / CORE_HOUR * CORE_HOUR))
+    }
+}
+
+/// Nodes set aside for a time. With no account and no user it is for maintenance.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reservation {
+    pub name: Name,
+    pub slurm_name: Option<Name>,
+    pub start: Instant,
+    pub end: Instant,
+    pub selector: Selector,
+    /// Full or short names that narrow the selector; `None` does not.
+    pub nodes: Option<Vec<Name>>,
+    /// A job that names the reservation may use it if either list has its account or its user.
+    pub accounts: Vec<Name>,
+    pub users: Vec<Name>,
+}
