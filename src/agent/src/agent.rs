@@ -8,15 +8,16 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
 
+use crate::channel::set;
 use crate::health::{self, Health};
 use crate::host::Host;
 use crate::kubelet::Kubelet;
 use crate::options::Options;
 use crate::plugin::Plugin;
-use crate::report::{self, Facts};
-use crate::runtime::{self, Orders, Runtime};
-use crate::survey::{Surveyor, Wishes};
-use crate::{publish, seccomp};
+use crate::report::facts::Facts;
+use crate::runtime::{self, Runtime, RuntimeSettings};
+use crate::survey::{SurveyOptions, Surveyor};
+use crate::{publish, report, seccomp};
 
 /// The kubelet's list of what pods hold cannot be watched.
 const POLL: Duration = Duration::from_millis(500);
@@ -27,7 +28,7 @@ struct Parts {
     stored: watch::Receiver<Option<NodeReport>>,
     health: watch::Receiver<Health>,
     runtime: watch::Receiver<Option<Runtime>>,
-    orders: watch::Sender<Option<Orders>>,
+    orders: watch::Sender<Option<RuntimeSettings>>,
     wanted: watch::Sender<Option<NodeReport>>,
     /// None if none is wanted.
     seccomp_profile: Option<std::io::Result<()>>,
@@ -90,11 +91,12 @@ async fn look(
     let pod_cgroups =
         settings.is_none_or(|settings| settings.has_pod_cgroups).then(|| options.cgroup_directory.clone());
     let socket = socket.unwrap_or_else(|| runtime::USUAL_SOCKET.into());
-    set(&parts.orders, Some(Orders { socket, confine, pod_cgroups }));
+    set(&parts.orders, Some(RuntimeSettings { socket, confine, pod_cgroups }));
 
     let choice = plugin.choose(node.labels(), kubelet);
-    let wishes = Wishes { serving: choice.serves(), rival_devices: kubelet.resources.rival_devices() };
-    let Some(survey) = surveyor.ask(wishes)? else { return Ok(None) };
+    let survey_options =
+        SurveyOptions { serving: choice.serves(), other_plugins_devices: kubelet.resources.other_plugins_devices() };
+    let Some(survey) = surveyor.ask(survey_options)? else { return Ok(None) };
     let Some(runtime) = parts.runtime.borrow().clone() else { return Ok(None) };
     let plugin_warning = plugin.offer(choice, &survey, runtime.has_cdi);
     if plugin.is_registering(&kubelet.resources) {
@@ -127,13 +129,4 @@ fn log_new_warnings(before: Option<&NodeReport>, now: &NodeReportSpec) {
             tracing::warn!("{warning}");
         }
     }
-}
-
-/// Wakes the receivers only for a new value.
-pub fn set<Value: PartialEq>(sender: &watch::Sender<Value>, value: Value) -> bool {
-    sender.send_if_modified(|held| {
-        let differs = *held != value;
-        *held = value;
-        differs
-    })
 }

@@ -58,6 +58,16 @@ impl Host {
     }
 }
 
+/// As Kubernetes names it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        other => other,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use crate::testing::Machine;

@@ -1,6 +1,11 @@
 //! The node agent: it describes its node in a NodeReport, confines jobs, offers GPUs and runs the health check.
+//!
+//! Start at `agent`, the loop that joins the parts. `survey` reads the hardware, `kubelet` asks the kubelet, `report` words
+//! what they found and `publish` stores it. `plugin` is the device plugin, and `runtime` sets jobs' cgroups through the
+//! container runtime. In the API server it writes only its own node's report.
 
 mod agent;
+mod channel;
 mod grpc;
 mod health;
 mod host;

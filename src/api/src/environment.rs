@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::{Rule, at_most, memory, text};
+use crate::form::memory::{self, size_bytes};
+use crate::form::{Rule, at_most, text};
 use crate::invalid::{require, section};
 use crate::job::rules::{GPU_VARIABLE, NO_GPU_VARIABLE};
 use crate::{Identity, Invalid};
@@ -121,11 +122,6 @@ fn one_source() -> Rule {
 
 fn one_volume() -> Rule {
     Rule::new("[has(self.storageClass), has(self.hostPath), has(self.nfs)].filter(set, set).size() <= 1", ONE_VOLUME)
-}
-
-/// The bytes in an amount such as `16Gi` or `16G`, which are the same.
-pub fn size_bytes(field: &str, size: &Option<String>) -> Result<Option<u64>, Invalid> {
-    memory::amount(field, size)
 }
 
 impl Environment {

@@ -1,4 +1,7 @@
-//! hpcq's custom resources, their validation, and their meaning in the planner's terms.
+//! hpcq's custom resources, their validation, and their meaning in the planner's terms. It does no I/O.
+//!
+//! Start with `job`, then `partition`, `qos` and `account`. [`form`] declares each kind of value once, for both the
+//! API server's rule and the reader's check. [`status`] is what the controller reports.
 //!
 //! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Meaning`] reads it.
 
@@ -30,7 +33,8 @@ pub mod users;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
-pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary, size_bytes};
+pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
+pub use form::memory::size_bytes;
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{

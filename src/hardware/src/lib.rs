@@ -1,7 +1,7 @@
 //! A node's hardware: sockets, NUMA nodes, cores, memory, GPUs and the links between them.
 //!
 //! [`Topology::read`] reads sysfs. Sysfs knows nothing of NVLink, which [`Topology::add_gpu_matrix`] takes from the
-//! output of `nvidia-smi topo -m`.
+//! output of `nvidia-smi topo -m`. [`draw`] and [`report`] show the result as text and as JSON. It only reads files.
 
 mod draw;
 mod ids;
@@ -12,9 +12,11 @@ mod report;
 mod sysfs;
 mod topology;
 
+pub use draw::draw;
 pub use ids::{IdSet, IdSetError};
 pub use link::{GpuLink, Link, LinkSource};
 pub use matrix::{GpuMatrix, MatrixError, MatrixGpu};
+pub use report::report;
 pub use sysfs::{SysfsError, SysfsProblem};
 pub use topology::{Core, Gpu, NumaNode, Topology, Vendor};
 

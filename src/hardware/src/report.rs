@@ -62,42 +62,40 @@ struct Link {
     nvlinks: Option<u8>,
 }
 
-impl Topology {
-    /// What `hpcq topology --json` prints.
-    pub fn report(&self) -> impl Serialize + use<> {
-        let numa = |node: &NumaNode| Numa {
-            id: node.id,
-            socket: node.sockets().only(),
-            memory_bytes: node.memory_bytes,
-            cpu_list: node.cpus(),
-            cores: node.cores.iter().map(|core| Core { socket: core.socket, cpu_list: core.cpus.clone() }).collect(),
-        };
-        let cpuless = |node: &NumaNode| CpulessNuma { id: node.id, memory_bytes: node.memory_bytes };
-        let gpus = self.gpus.iter().enumerate().map(|(index, gpu)| Gpu {
-            index,
-            pci_address: gpu.pci_address.clone(),
-            vendor: gpu.vendor.map(|vendor| vendor.to_string()),
-            numa_node: gpu.numa_node,
-            cpu_list: Some(gpu.nearby_cpus.clone()).filter(|cpus| !cpus.is_empty()),
-        });
-        let links = self.gpu_links.iter().map(|pair| Link {
-            gpus: pair.gpus,
-            link: pair.link.to_string(),
-            nvlinks: (self.gpu_link_source != LinkSource::Sysfs).then_some(pair.link.nvlinks()),
-        });
-        Report {
-            sockets: self.sockets().len(),
-            cores: self.cores().count(),
-            cpus: self.cpus().len(),
-            numa_nodes: self.numa_nodes.len(),
-            memory_bytes: self.memory_bytes(),
-            cpu_list: self.cpus(),
-            numa: self.numa_nodes.iter().map(numa).collect(),
-            cpuless_numa: self.cpuless_numa_nodes.iter().map(cpuless).collect(),
-            gpus: gpus.collect(),
-            gpu_links: links.collect(),
-            gpu_link_source: self.gpu_link_source,
-            warnings: self.warnings.clone(),
-        }
+/// What `hpcq topology --json` prints.
+pub fn report(topology: &Topology) -> impl Serialize + use<> {
+    let numa = |node: &NumaNode| Numa {
+        id: node.id,
+        socket: node.sockets().only(),
+        memory_bytes: node.memory_bytes,
+        cpu_list: node.cpus(),
+        cores: node.cores.iter().map(|core| Core { socket: core.socket, cpu_list: core.cpus.clone() }).collect(),
+    };
+    let cpuless = |node: &NumaNode| CpulessNuma { id: node.id, memory_bytes: node.memory_bytes };
+    let gpus = topology.gpus.iter().enumerate().map(|(index, gpu)| Gpu {
+        index,
+        pci_address: gpu.pci_address.clone(),
+        vendor: gpu.vendor.map(|vendor| vendor.to_string()),
+        numa_node: gpu.numa_node,
+        cpu_list: Some(gpu.nearby_cpus.clone()).filter(|cpus| !cpus.is_empty()),
+    });
+    let links = topology.gpu_links.iter().map(|pair| Link {
+        gpus: pair.gpus,
+        link: pair.link.to_string(),
+        nvlinks: (topology.gpu_link_source != LinkSource::Sysfs).then_some(pair.link.nvlinks()),
+    });
+    Report {
+        sockets: topology.sockets().len(),
+        cores: topology.cores().count(),
+        cpus: topology.cpus().len(),
+        numa_nodes: topology.numa_nodes.len(),
+        memory_bytes: topology.memory_bytes(),
+        cpu_list: topology.cpus(),
+        numa: topology.numa_nodes.iter().map(numa).collect(),
+        cpuless_numa: topology.cpuless_numa_nodes.iter().map(cpuless).collect(),
+        gpus: gpus.collect(),
+        gpu_links: links.collect(),
+        gpu_link_source: topology.gpu_link_source,
+        warnings: topology.warnings.clone(),
     }
 }

@@ -58,6 +58,23 @@ impl IndexSet {
         if runs.is_empty() { Self::new() } else { Self(runs.into()) }
     }
 
+    /// Reads the kernel's form for CPUs and NUMA nodes, such as `0-3,8`, with ids up to 65535.
+    pub fn from_kernel_list(text: &str) -> Option<Self> {
+        let range = |item: &str| {
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
+            (first <= last).then(|| u32::from(first)..=u32::from(last))
+        };
+        if text.is_empty() { Some(Self::new()) } else { text.split(',').map(range).collect() }
+    }
+
+    /// Prints the kernel's form, which has no steps.
+    pub fn kernel_list(&self) -> String {
+        let text =
+            |(first, last): (u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        self.ranges().map(|range| text(range.into_inner())).collect::<Vec<_>>().join(",")
+    }
+
     /// Each unbroken range, in order.
     pub fn ranges(&self) -> impl Iterator<Item = RangeInclusive<u32>> + Clone {
         self.0.iter().flat_map(|run| run.ranges())

@@ -24,8 +24,7 @@ pub struct Layout {
 
 /// In the kernel's form, such as `0-3,8`.
 pub fn id_list(ids: &IndexSet) -> String {
-    let text = |(first, last): (u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
-    ids.ranges().map(|range| text(range.into_inner())).collect::<Vec<_>>().join(",")
+    ids.kernel_list()
 }
 
 mod list {

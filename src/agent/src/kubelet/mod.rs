@@ -17,8 +17,8 @@ use crate::host::Host;
 use crate::options::Options;
 
 /// A kubelet that restarts is silent for a moment, which is not worth a report.
-const PATIENCE: Duration = Duration::from_secs(20);
-const SECOND_TRY: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 const USUAL_PORT: u16 = 10250;
 
 /// While the kubelet is silent, this is its last word.
@@ -42,11 +42,11 @@ pub struct Kubelet {
     last_answer: Instant,
     /// When the running kubelet made its socket. Its settings cannot change until it makes another.
     life: Option<(i64, i64)>,
-    inquiry: Inquiry,
+    settings_request: SettingsRequest,
 }
 
 /// Into the running kubelet's settings.
-enum Inquiry {
+enum SettingsRequest {
     OpenSince(Instant),
     RefusedAt(Instant),
     Answered,
@@ -55,8 +55,18 @@ enum Inquiry {
 impl Kubelet {
     pub fn new(host: Host, options: &Options, config: kube::Config) -> Self {
         let (directory, address, now) = (options.kubelet_directory.clone(), options.node_address, Instant::now());
-        let (view, inquiry) = (View::default(), Inquiry::OpenSince(now));
-        Self { host, directory, address, config, connection: None, view, last_answer: now, life: None, inquiry }
+        let (view, settings_request) = (View::default(), SettingsRequest::OpenSince(now));
+        Self {
+            host,
+            directory,
+            address,
+            config,
+            connection: None,
+            view,
+            last_answer: now,
+            life: None,
+            settings_request,
+        }
     }
 
     /// None while a kubelet that has just started, or been found, may yet tell its settings.
@@ -72,12 +82,12 @@ impl Kubelet {
                 self.last_answer = Instant::now();
                 let life = std::fs::metadata(&socket).ok().map(|socket| (socket.ctime(), socket.ctime_nsec()));
                 if std::mem::replace(&mut self.life, life) != life {
-                    self.inquiry = Inquiry::OpenSince(Instant::now());
+                    self.settings_request = SettingsRequest::OpenSince(Instant::now());
                 }
                 self.read_settings(node).await;
-                (!matches!(self.inquiry, Inquiry::OpenSince(_))).then_some(&self.view)
+                (!matches!(self.settings_request, SettingsRequest::OpenSince(_))).then_some(&self.view)
             }
-            Err(error) if self.last_answer.elapsed() > PATIENCE => {
+            Err(error) if self.last_answer.elapsed() > TIMEOUT => {
                 self.view.resources_warning.get_or_insert_with(|| {
                     format!(
                         "the kubelet does not answer at {}; check agent.kubeletDirectory: {error:#}",
@@ -98,9 +108,9 @@ impl Kubelet {
     }
 
     async fn read_settings(&mut self, node: &Node) {
-        match self.inquiry {
-            Inquiry::Answered => return,
-            Inquiry::RefusedAt(then) if then.elapsed() < SECOND_TRY => return,
+        match self.settings_request {
+            SettingsRequest::Answered => return,
+            SettingsRequest::RefusedAt(then) if then.elapsed() < RETRY_AFTER => return,
             _ => {}
         }
         let endpoint =
@@ -110,10 +120,12 @@ impl Kubelet {
         let error = match Settings::ask(self.config.clone(), address).await {
             Ok(settings) => {
                 (self.view.settings, self.view.settings_warning) = (Some(settings), None);
-                self.inquiry = Inquiry::Answered;
+                self.settings_request = SettingsRequest::Answered;
                 return;
             }
-            Err(_) if matches!(self.inquiry, Inquiry::OpenSince(then) if then.elapsed() < PATIENCE) => return,
+            Err(_) if matches!(self.settings_request, SettingsRequest::OpenSince(then) if then.elapsed() < TIMEOUT) => {
+                return;
+            }
             Err(error) => error,
         };
         let from_files = Settings::from_files(&self.host, &self.directory);
@@ -124,6 +136,6 @@ impl Kubelet {
         self.view.settings = from_files.ok();
         self.view.settings_warning =
             Some(format!("the kubelet does not tell its settings at /configz ({error}), so {consequence}"));
-        self.inquiry = Inquiry::RefusedAt(Instant::now());
+        self.settings_request = SettingsRequest::RefusedAt(Instant::now());
     }
 }

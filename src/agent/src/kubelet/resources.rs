@@ -60,13 +60,13 @@ impl Resources {
     }
 
     /// The ids under which another plugin offers, or has given out, NVIDIA's GPUs.
-    pub fn rival_devices(&self) -> BTreeSet<String> {
+    pub fn other_plugins_devices(&self) -> BTreeSet<String> {
         // NVIDIA's network operator has resources under nvidia.com too, and its GPU plugin can rename its own.
-        let is_rival = |(resource, id): &(&str, &str)| {
+        let is_other_plugins = |(resource, id): &(&str, &str)| {
             ["nvidia.com/gpu", "nvidia.com/mig-"].iter().any(|start| resource.starts_with(start))
                 || ["GPU-", "MIG-"].iter().any(|start| id.starts_with(start))
         };
-        self.devices().into_iter().filter(is_rival).map(|(_, id)| id.to_owned()).collect()
+        self.devices().into_iter().filter(is_other_plugins).map(|(_, id)| id.to_owned()).collect()
     }
 }
 

@@ -11,15 +11,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::server::Server;
+use crate::host::architecture;
 use crate::kubelet::{Resources, View};
 use crate::options::{Options, PluginMode};
-use crate::report::architecture;
 use crate::survey::Survey;
 
 const LABEL: &str = "hpcq.io/device-plugin";
 const CDI_FILE: &str = "hpcq.io-gpu.json";
 /// For how many of the kubelet's answers a vendor's plugin must be gone. It also is while either of them restarts.
-const RIVAL_ABSENCE: u32 = 30;
+const OTHER_PLUGIN_ABSENCE: u32 = 30;
 const REGISTRATION: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub struct Plugin {
     directory: PathBuf,
     cdi_directory: PathBuf,
     /// The answers still to wait for.
-    rival_absence: u32,
+    other_plugin_absence: u32,
     servers: BTreeMap<String, Server>,
     last_start: Instant,
 }
@@ -54,21 +54,21 @@ impl Plugin {
             shares: options.shares_per_gpu,
             directory: options.plugin_directory.clone(),
             cdi_directory: options.cdi_directory.clone(),
-            rival_absence: 0,
+            other_plugin_absence: 0,
             servers: BTreeMap::new(),
             last_start: Instant::now(),
         }
     }
 
     pub fn choose(&mut self, labels: &BTreeMap<String, String>, kubelet: &View) -> Choice {
-        if !kubelet.resources.rival_devices().is_empty() {
-            self.rival_absence = RIVAL_ABSENCE;
+        if !kubelet.resources.other_plugins_devices().is_empty() {
+            self.other_plugin_absence = OTHER_PLUGIN_ABSENCE;
         } else if kubelet.answers {
-            self.rival_absence = self.rival_absence.saturating_sub(1);
+            self.other_plugin_absence = self.other_plugin_absence.saturating_sub(1);
         }
         match is_wanted(self.mode, labels.get(LABEL).map(String::as_str), architecture()) {
             false => Choice::Unwanted,
-            true if self.rival_absence > 0 => Choice::Yields,
+            true if self.other_plugin_absence > 0 => Choice::Yields,
             true => Choice::Serves,
         }
     }

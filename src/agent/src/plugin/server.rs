@@ -19,12 +19,12 @@ use tower::service_fn;
 
 use super::messages::{AllocateRequest, AllocateResponse, Registration};
 use super::offer::Offer;
-use crate::agent::set;
+use crate::channel::set;
 use crate::grpc::Connection;
 
 const POLL: Duration = Duration::from_millis(500);
 /// From registering until the kubelet must have asked for the list.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Dropping it ends the kubelet's list, which withdraws the resource.
 pub struct Server {
@@ -92,7 +92,7 @@ async fn serve(directory: &Path, registration: &Registration, service: Service) 
         let () = kubelet.call("/v1beta1.Registration/Register", registration.clone()).await?;
         tracing::info!(resource = registration.resource, "registered with the kubelet");
         let since = Instant::now();
-        while socket.exists() && (Arc::weak_count(&lists) > 0 || since.elapsed() < PATIENCE) {
+        while socket.exists() && (Arc::weak_count(&lists) > 0 || since.elapsed() < TIMEOUT) {
             tokio::time::sleep(POLL).await;
         }
         Ok(())

@@ -48,7 +48,7 @@ fn it_yields_to_a_vendors_plugin_until_that_has_been_gone_for_a_while() {
     assert_eq!(plugin.choose(&labels, &view), Choice::Yields);
 
     view.resources.offered.clear();
-    assert!((1..RIVAL_ABSENCE).all(|_| plugin.choose(&labels, &view) == Choice::Yields));
+    assert!((1..OTHER_PLUGIN_ABSENCE).all(|_| plugin.choose(&labels, &view) == Choice::Yields));
     assert_eq!(plugin.choose(&labels, &view), Choice::Serves);
 }
 

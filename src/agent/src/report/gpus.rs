@@ -4,7 +4,7 @@ use hpcq_api::DEFAULT_GPU_RESOURCE;
 use hpcq_api::node_report::Gpu;
 use hpcq_hardware::Vendor;
 
-use super::{Facts, count, list};
+use super::facts::{Facts, count, list};
 use crate::plugin::offer;
 use crate::survey::{Card, Survey};
 

@@ -1,36 +1,17 @@
 //! Makes a report from what the agent's parts have found. Nothing here reads or writes anything.
 
+pub mod facts;
 mod gpus;
 #[cfg(test)]
 mod tests;
 mod warnings;
 
 use hpcq_api::node_report::{Core, Counts, Kubelet, Link, LinkSource, NodeReportSpec, NumaNode, Pinning, Pod};
-use hpcq_hardware::{self as hardware, IdSet, Topology};
+use hpcq_hardware::{self as hardware, Topology};
 
-use crate::kubelet::{Devices, Holding, View};
-use crate::plugin::Choice;
-use crate::runtime::Runtime;
-use crate::survey::Survey;
-
-pub struct Facts<'a> {
-    pub survey: &'a Survey,
-    pub kubelet: &'a View,
-    pub runtime: &'a Runtime,
-    pub choice: Choice,
-    /// Of each GPU, under hpcq's plugin.
-    pub shares: u32,
-}
-
-/// As Kubernetes names it.
-pub fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        other => other,
-    }
-}
+use self::facts::{Facts, count, list};
+use crate::host::architecture;
+use crate::kubelet::{Devices, Holding};
 
 /// All but the health check's result and the seccomp profile.
 pub fn describe(facts: &Facts) -> NodeReportSpec {
@@ -113,12 +94,4 @@ fn pods(facts: &Facts) -> Vec<Pod> {
         devices: devices.into_iter().map(|(resource, ids)| (resource, ids.into_iter().collect())).collect(),
     });
     pods.collect()
-}
-
-fn list(ids: &IdSet) -> Option<String> {
-    (!ids.is_empty()).then(|| ids.to_string())
-}
-
-fn count(number: usize) -> u32 {
-    number.try_into().unwrap_or(u32::MAX)
 }

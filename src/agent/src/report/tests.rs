@@ -1,7 +1,10 @@
 use serde_json::json;
 
 use super::*;
-use crate::runtime::Confinement;
+use crate::kubelet::View;
+use crate::plugin::Choice;
+use crate::runtime::{Confinement, Runtime};
+use crate::survey::Survey;
 use crate::testing::{Machine, devices, kubelet};
 
 /// With UUIDs `GPU-a` to `GPU-d`, and nothing to warn of.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use hpcq_api::node_report::Kubelet;
 use hpcq_hardware::{IdSet, Topology};
 
-use super::{Facts, count, gpus};
+use super::facts::{Facts, count};
+use super::gpus;
 use crate::plugin::{Choice, offer};
 
 /// The topology manager keeps NUMA nodes in a mask of 64 bits.

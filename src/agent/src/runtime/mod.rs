@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use self::confine::Confiner;
 use self::cri::Cri;
 use self::processes::ProcessLimits;
-use crate::agent::set;
+use crate::channel::set;
 use crate::grpc::Connection;
 use crate::host::Host;
 
@@ -24,10 +24,10 @@ pub const USUAL_SOCKET: &str = "/run/containerd/containerd.sock";
 /// A job waits for this loop before it starts.
 const SWEEP: Duration = Duration::from_millis(200);
 /// A runtime that restarts is silent for a moment, in which it starts no container either.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Orders {
+pub struct RuntimeSettings {
     /// As the node names it, with or without `unix://`.
     pub socket: String,
     pub confine: bool,
@@ -47,7 +47,11 @@ pub struct Runtime {
 }
 
 /// Follows orders until the agent ends.
-pub async fn run(host: Host, mut orders: watch::Receiver<Option<Orders>>, view: watch::Sender<Option<Runtime>>) {
+pub async fn run(
+    host: Host,
+    mut orders: watch::Receiver<Option<RuntimeSettings>>,
+    view: watch::Sender<Option<Runtime>>,
+) {
     loop {
         let current = orders.borrow_and_update().clone();
         view.send_replace(None);
@@ -64,7 +68,7 @@ pub async fn run(host: Host, mut orders: watch::Receiver<Option<Orders>>, view: 
     }
 }
 
-async fn follow(host: &Host, orders: &Orders, view: &watch::Sender<Option<Runtime>>) {
+async fn follow(host: &Host, orders: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
     let socket = orders.socket.trim_start_matches("unix://");
     let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
     let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
@@ -90,7 +94,7 @@ async fn follow(host: &Host, orders: &Orders, view: &watch::Sender<Option<Runtim
         };
         let Err(error): anyhow::Result<std::convert::Infallible> = session.await;
         (runtime.answers, runtime.confines) = (false, false);
-        if last_answer.elapsed() > PATIENCE {
+        if last_answer.elapsed() > TIMEOUT {
             let consequence = if orders.confine { "are not pinned" } else { "may fork without limit" };
             runtime.warnings = vec![format!(
                 "the runtime does not answer at {socket}, so jobs {consequence}; check agent.runtimeSocket: {error}"

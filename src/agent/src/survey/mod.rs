@@ -1,5 +1,6 @@
 //! Watches the node's hardware, on a thread of its own because a sick GPU can hang any call to its driver.
 
+mod card;
 mod driver;
 mod nvml;
 mod read;
@@ -10,30 +11,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+pub use card::Card;
 pub use driver::File;
-pub use read::{Card, Survey};
+pub use read::Survey;
 use tokio::sync::watch;
 
 use self::driver::Driver;
-use self::nvml::Sentry;
-use crate::agent::set;
+use self::nvml::FaultWatch;
+use crate::channel::set;
 use crate::host::Host;
 
 const CHECK: Duration = Duration::from_secs(1);
 /// After a reading that something was wrong with.
-const SECOND_TRY: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 const HUNG: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wishes {
+pub struct SurveyOptions {
     /// NVML stays open only for hpcq's own plugin. Elsewhere that would block a vendor's upgrades and changes to MIG.
     pub serving: bool,
     /// When these change, MIG instances may have.
-    pub rival_devices: BTreeSet<String>,
+    pub other_plugins_devices: BTreeSet<String>,
 }
 
 pub struct Surveyor {
-    wishes: watch::Sender<Option<Wishes>>,
+    survey_options: watch::Sender<Option<SurveyOptions>>,
     latest: watch::Receiver<Option<(Survey, Instant)>>,
 }
 
@@ -41,14 +43,14 @@ impl Surveyor {
     pub fn start(host: Host) -> anyhow::Result<Self> {
         // Without the CPUs there is nothing to report, and the node is better off as one that has no agent.
         hpcq_hardware::Topology::read(&host.root).context("cannot read the node's hardware")?;
-        let ((wishes, wishes_receiver), (sender, latest)) = (watch::channel(None), watch::channel(None));
+        let ((survey_options, wishes_receiver), (sender, latest)) = (watch::channel(None), watch::channel(None));
         std::thread::Builder::new().name("survey".into()).spawn(move || run(&host, &wishes_receiver, &sender))?;
-        Ok(Self { wishes, latest })
+        Ok(Self { survey_options, latest })
     }
 
     /// None until the first reading is done.
-    pub fn ask(&self, wishes: Wishes) -> anyhow::Result<Option<Survey>> {
-        set(&self.wishes, Some(wishes));
+    pub fn ask(&self, survey_options: SurveyOptions) -> anyhow::Result<Option<Survey>> {
+        set(&self.survey_options, Some(survey_options));
         if self.latest.has_changed().is_err() {
             bail!("the survey of the hardware stopped");
         }
@@ -67,12 +69,16 @@ fn signs(host: &Host) -> impl PartialEq + use<> {
     (texts, host.names("/sys/bus/pci/devices"), host.names("/proc/driver/nvidia/gpus"), Driver::find(host))
 }
 
-fn run(host: &Host, wishes: &watch::Receiver<Option<Wishes>>, latest: &watch::Sender<Option<(Survey, Instant)>>) {
+fn run(
+    host: &Host,
+    survey_options: &watch::Receiver<Option<SurveyOptions>>,
+    latest: &watch::Sender<Option<(Survey, Instant)>>,
+) {
     let mut last: Option<Survey> = None;
     // By PCI address. Only a restart of the agent forgives one.
     let mut faults = BTreeMap::new();
     while !latest.is_closed() {
-        let Some(wished) = wishes.borrow().clone() else {
+        let Some(wished) = survey_options.borrow().clone() else {
             std::thread::sleep(CHECK / 10);
             continue;
         };
@@ -89,11 +95,11 @@ fn run(host: &Host, wishes: &watch::Receiver<Option<Wishes>>, latest: &watch::Se
             }
             (Err(error), None) => return tracing::error!(%error, "cannot read the node's hardware"),
         };
-        let post = |card: &Card| Some((card.address.clone(), Sentry::post(nvml.as_ref()?, &card.address)?));
-        let sentries: Vec<_> = survey.cards.iter().filter(|card| card.is_nvidia).filter_map(post).collect();
+        let post = |card: &Card| Some((card.address.clone(), FaultWatch::start(nvml.as_ref()?, &card.address)?));
+        let fault_watches: Vec<_> = survey.cards.iter().filter(|card| card.is_nvidia).filter_map(post).collect();
         loop {
-            for (address, sentry) in &sentries {
-                if let Some(fault) = sentry.fault() {
+            for (address, fault_watch) in &fault_watches {
+                if let Some(fault) = fault_watch.fault() {
                     faults.entry(address.clone()).or_insert(fault);
                 }
             }
@@ -103,7 +109,7 @@ fn run(host: &Host, wishes: &watch::Receiver<Option<Wishes>>, latest: &watch::Se
             }
             latest.send_replace(Some((checked, Instant::now())));
             std::thread::sleep(CHECK);
-            let stale = wishes.borrow().as_ref() != Some(&wished) || (!whole && began.elapsed() > SECOND_TRY);
+            let stale = survey_options.borrow().as_ref() != Some(&wished) || (!whole && began.elapsed() > RETRY_AFTER);
             if stale || latest.is_closed() || signs(host) != seen {
                 break;
             }

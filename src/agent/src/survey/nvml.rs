@@ -90,14 +90,14 @@ fn ends(device: &Device, host: &Host, topology: &Topology) -> Ends {
 }
 
 /// Listens for one GPU's faults.
-pub struct Sentry<'nvml> {
+pub struct FaultWatch<'nvml> {
     device: Device<'nvml>,
     /// None for a GPU that sends none.
     events: Option<EventSet<'nvml>>,
 }
 
-impl<'nvml> Sentry<'nvml> {
-    pub fn post(nvml: &'nvml Nvml, address: &str) -> Option<Self> {
+impl<'nvml> FaultWatch<'nvml> {
+    pub fn start(nvml: &'nvml Nvml, address: &str) -> Option<Self> {
         let device = nvml.device_by_pci_bus_id(address).ok()?;
         let events = nvml.create_event_set().ok();
         let events = events.and_then(|set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).ok());

@@ -7,6 +7,7 @@ use hpcq_hardware::{GpuMatrix, LinkSource, SysfsError, Topology, Vendor};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
+use super::card::Card;
 use super::driver::{self, Driver, File};
 use super::nvml;
 use crate::host::Host;
@@ -29,23 +30,6 @@ pub struct Survey {
     pub device_groups: BTreeSet<u32>,
     /// Whether the node has NVML and it could not be used.
     pub nvml_failed: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Card {
-    /// Empty for a GPU that only a matrix tells of.
-    pub address: String,
-    pub is_nvidia: bool,
-    pub uuid: Option<String>,
-    pub model: Option<String>,
-    /// The N of `/dev/nvidiaN`, which need not be its index.
-    pub minor: Option<u32>,
-    /// Such as `card1`.
-    pub drm_name: Option<String>,
-    /// The UUIDs of its instances, if it is in MIG mode.
-    pub mig: Option<Vec<String>>,
-    pub device_file: Option<File>,
-    pub problem: Option<String>,
 }
 
 impl Survey {

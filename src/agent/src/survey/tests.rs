@@ -62,7 +62,7 @@ fn a_fault_or_a_lost_gpu_is_unhealthy_for_good_but_a_programs_error_is_not() {
     let wait_for = |serving, wanted: &dyn Fn(&Survey) -> bool| {
         let began = Instant::now();
         loop {
-            match surveyor.ask(Wishes { serving, rival_devices: BTreeSet::new() }).unwrap() {
+            match surveyor.ask(SurveyOptions { serving, other_plugins_devices: BTreeSet::new() }).unwrap() {
                 Some(survey) if wanted(&survey) => return survey,
                 other => assert!(began.elapsed() < HUNG, "{other:?}"),
             }

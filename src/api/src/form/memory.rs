@@ -76,3 +76,8 @@ pub fn request(
         _ => Err(Invalid::new("memory", ONE_FORM)),
     }
 }
+
+/// The bytes in an amount such as `16Gi` or `16G`, which are the same.
+pub fn size_bytes(field: &str, size: &Option<String>) -> Result<Option<u64>, Invalid> {
+    amount(field, size)
+}

@@ -8,7 +8,6 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::HpcJobSpec;
 use crate::Invalid;
 use crate::form::number::ATTEMPT;
 use crate::form::{Rule, text};
@@ -96,17 +95,7 @@ impl Action {
 }
 
 impl Actions {
-    pub fn of(spec: &HpcJobSpec) -> Self {
-        let mut actions = Self::default();
-        for (name, action) in spec.actions.iter().flatten() {
-            if let Err(fault) = actions.add(name, action) {
-                actions.faults.push(fault.within(&format!("spec.actions.{name:.63}")));
-            }
-        }
-        actions
-    }
-
-    fn add(&mut self, name: &str, action: &Action) -> Result<(), Invalid> {
+    pub(super) fn add(&mut self, name: &str, action: &Action) -> Result<(), Invalid> {
         text::ACTION_NAME.check("", name)?;
         let tasks = action.indexes()?;
         let signal = text::SIGNAL_NAME.read("signal", &action.signal, signal::parse)?;

@@ -7,11 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{HpcJobSpec, rules};
+use super::rules;
 use crate::Invalid;
 use crate::form::{Rule, at_most, text};
-use crate::invalid::{require, section};
-use crate::mail::{self, MailTypes};
+use crate::invalid::require;
 
 pub(super) const MOST_MOUNTS: usize = 32;
 const ONE_SOURCE: &str = "set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}";
@@ -84,7 +83,7 @@ fn one_source() -> Rule {
 }
 
 impl JobMount {
-    fn check(&self) -> Result<(), Invalid> {
+    pub(super) fn check(&self) -> Result<(), Invalid> {
         text::MOUNT_PATH.check("mountPath", &self.mount_path)?;
         text::SUB_PATH.name("subPath", &self.sub_path)?;
         let sources = [("claim", &self.claim), ("secret", &self.secret), ("configMap", &self.config_map)];
@@ -94,7 +93,7 @@ impl JobMount {
 }
 
 impl Submitter {
-    fn check(&self) -> Result<(), Invalid> {
+    pub(super) fn check(&self) -> Result<(), Invalid> {
         text::DIRECTORY.name("directory", &self.directory)?;
         text::DIRECTORY.name("script", &self.script)?;
         text::LINE.name("host", &self.host)?;
@@ -104,24 +103,14 @@ impl Submitter {
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
         let bytes: usize = variables.clone().map(|(name, value)| name.len() + value.len()).sum();
         require(bytes <= rules::WORDS_AND_VARIABLES_BYTES, "env", rules::SMALL_SUBMITTERS_ENV)?;
-        variables.into_iter().try_for_each(|(name, value)| super::meaning::check_variable(name, value))
+        variables.into_iter().try_for_each(|(name, value)| check_variable(name, value))
     }
 }
 
-impl HpcJobSpec {
-    pub(super) fn check_files(&self) -> Result<(), Invalid> {
-        let mounts = self.mounts.as_deref().unwrap_or_default();
-        at_most(MOST_MOUNTS, "mounts", mounts.len())?;
-        for (index, mount) in mounts.iter().enumerate() {
-            mount.check().map_err(|error| error.within(&format!("mounts[{index}]")))?;
-        }
-        text::REFERENCES.read("imagePullSecrets", &self.image_pull_secrets)?;
-        for (field, pattern) in [("output", &self.output), ("error", &self.error), ("input", &self.input)] {
-            text::FILE_PATTERN.name(field, pattern)?;
-        }
-        text::LINE.name("comment", &self.comment)?;
-        text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
-        text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
-        section("submitter", &self.submitter, Submitter::check)
-    }
+pub const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
+
+pub(super) fn check_variable(name: &str, value: &str) -> Result<(), Invalid> {
+    text::VARIABLE.check("env", name)?;
+    require(name != rules::GPU_VARIABLE, "env", rules::NO_GPU_VARIABLE)?;
+    require(!value.contains('\0'), "env", NO_NUL)
 }

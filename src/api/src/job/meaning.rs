@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use hpcq_types::signal::Warning;
-use hpcq_types::{self as types, GpuCount, IndexSet, Instant, NodeRange};
+use hpcq_types::{self as types, IndexSet, Instant};
 use kube::ResourceExt;
 
-use super::{Gpus, HpcJob, HpcJobSpec, rules};
-use crate::form::number::{COUNT, GPU_COUNT, LIMIT, RANK};
-use crate::form::{at_most, memory, text, time};
+use super::actions::Actions;
+use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
+use super::spec::HpcJobSpec;
+use super::{HpcJob, rules};
+use crate::form::number::{LIMIT, RANK};
+use crate::form::{at_most, text, time};
 use crate::invalid::{require, section};
+use crate::mail::{self, MailTypes};
 use crate::payload::Payload;
 use crate::{Invalid, Meaning};
-
-const NO_NUL: &str = "must not hold a NUL character, which no program can be given";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobMeaning {
@@ -86,76 +88,31 @@ impl HpcJobSpec {
         text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)
     }
 
-    pub(super) fn request(&self) -> Result<types::Request, Invalid> {
-        let partitions = text::PARTITIONS.name("partition", &self.partition)?;
-        let request = types::Request {
-            partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
-            qos: text::NAME.name("qos", &self.qos)?,
-            account: text::NAME.name("account", &self.account)?,
-            reservation: text::NAME.name("reservation", &self.reservation)?,
-            time: time::request("time", &self.time)?,
-            time_min: time::bound("timeMin", &self.time_min)?,
-            nodes: text::NODES.read("nodes", &self.nodes, node_range)?,
-            tasks: COUNT.read("tasks", self.tasks)?,
-            tasks_per_node: COUNT.read("tasksPerNode", self.tasks_per_node)?,
-            cpus_per_task: COUNT.read("cpusPerTask", self.cpus_per_task)?,
-            memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
-            gpus: section("gpus", &self.gpus, Gpus::read)?,
-            constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
-            required_nodes: text::HOST_LIST
-                .read("nodeList", &self.node_list, types::HostList::parse)?
-                .unwrap_or_default(),
-            excluded_nodes: text::HOST_LIST
-                .read("excludeNodes", &self.exclude_nodes, types::HostList::parse)?
-                .unwrap_or_default(),
-            exclusive: self.exclusive.unwrap_or_default(),
-            interactive: self.interactive.unwrap_or_default(),
-            requeue: self.requeue,
-            has_image: text::IMAGE.name("image", &self.image)?.is_some(),
-            shape: self.node_shape()?,
-            spread: self.spread()?,
-            gres: self.generic_resources()?,
-            architecture: text::ARCHITECTURE.name("architecture", &self.architecture)?,
-            locality: self.wanted_locality()?,
-            node_filters: Vec::new(),
-            components: self.further_parts()?,
-        };
-        require(request.time.is_none() || request.time_min <= request.time, "timeMin", rules::SHORTER)?;
-        if let (Some(tasks), Some(nodes)) = (request.tasks, request.nodes) {
-            require(tasks >= nodes.min, "tasks", rules::ENOUGH_TASKS)?;
-            let fits = request.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes.max));
-            require(fits, "tasks", rules::TASKS_FIT)?;
+    fn check_files(&self) -> Result<(), Invalid> {
+        let mounts = self.mounts.as_deref().unwrap_or_default();
+        at_most(MOST_MOUNTS, "mounts", mounts.len())?;
+        for (index, mount) in mounts.iter().enumerate() {
+            mount.check().map_err(|error| error.within(&format!("mounts[{index}]")))?;
         }
-        Ok(request)
+        text::REFERENCES.read("imagePullSecrets", &self.image_pull_secrets)?;
+        for (field, pattern) in [("output", &self.output), ("error", &self.error), ("input", &self.input)] {
+            text::FILE_PATTERN.name(field, pattern)?;
+        }
+        text::LINE.name("comment", &self.comment)?;
+        text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
+        text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
+        section("submitter", &self.submitter, Submitter::check)
     }
 }
 
-pub(super) fn check_variable(name: &str, value: &str) -> Result<(), Invalid> {
-    text::VARIABLE.check("env", name)?;
-    require(name != rules::GPU_VARIABLE, "env", rules::NO_GPU_VARIABLE)?;
-    require(!value.contains('\0'), "env", NO_NUL)
-}
-
-impl Gpus {
-    fn read(&self) -> Result<Option<types::GpuRequest>, Invalid> {
-        let (field, form, number): (_, fn(u32) -> GpuCount, _) =
-            match (self.total, self.per_node, self.per_socket, self.per_task) {
-                (Some(number), None, None, None) => ("total", GpuCount::Total, number),
-                (None, Some(number), None, None) => ("perNode", GpuCount::PerNode, number),
-                (None, None, Some(number), None) => ("perSocket", GpuCount::PerSocket, number),
-                (None, None, None, Some(number)) => ("perTask", GpuCount::PerTask, number),
-                _ => return Err(Invalid::new("perNode", rules::ONE_GPU_COUNT)),
-            };
-        GPU_COUNT.read(field, Some(number))?;
-        let model = text::GPU_TYPE.name("type", &self.model)?;
-        Ok((number > 0).then(|| types::GpuRequest { count: form(number), model }))
-    }
-}
-
-fn node_range(text: &str) -> Result<NodeRange, String> {
-    let (min, max) = text.split_once('-').unwrap_or((text, text));
-    match (min.parse(), max.parse()) {
-        (Ok(min), Ok(max)) if min <= max => Ok(NodeRange { min, max }),
-        _ => Err(format!("{text} does not go from least to most; write a range such as 2-4")),
+impl Actions {
+    pub fn of(spec: &HpcJobSpec) -> Self {
+        let mut actions = Self::default();
+        for (name, action) in spec.actions.iter().flatten() {
+            if let Err(fault) = actions.add(name, action) {
+                actions.faults.push(fault.within(&format!("spec.actions.{name:.63}")));
+            }
+        }
+        actions
     }
 }

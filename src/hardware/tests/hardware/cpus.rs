@@ -69,7 +69,7 @@ fn a_kernel_without_numa_has_one_node_over_all_sockets() {
 
     assert_eq!(counts(&node), [2, 1, 4, 8]);
     assert!(node.warnings[0].contains("system/node is missing"), "{:?}", node.warnings);
-    assert!(node.draw().contains("Sockets 0-1"));
+    assert!(hpcq_hardware::draw(&node, &[]).contains("Sockets 0-1"));
 }
 
 #[test]
