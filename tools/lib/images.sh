@@ -44,8 +44,11 @@ chart_version() { sed -n 's/^appVersion: "\(.*\)"/\1/p' "$CHECKOUT/charts/hpcq/C
 # The image that the Dockerfile describes, from static binaries. Prints its id.
 load_hpcq() { # BINARIES TAG
   local root=$CLUSTER/images/hpcq binaries=$1 version=$2 program
+  rm -rf "$root"
   mkdir -p "$root"
-  for program in hpcq hpcq-launcher hpcq-agent; do
+  for program in hpcq hpcq-client hpcq-launcher hpcq-agent; do
+    # The release that `make upgrade` starts from has no separate client.
+    [[ $program != hpcq-client || -e $binaries/$program ]] || continue
     is_static "$binaries/$program" || die "$binaries/$program is missing, or is not statically linked."
     strip -o "$root/$program" "$binaries/$program" || return
   done

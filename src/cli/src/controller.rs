@@ -82,7 +82,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             has_viewer_bindings: arguments.bind_viewers,
         },
     };
-    Ok(hpcq_controller::run(crate::cluster::connect().await?, options, stopping).await?)
+    Ok(hpcq_controller::run(hpcq_client::cluster::connect().await?, options, stopping).await?)
 }
 
 #[cfg(test)]

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use hpcq_api::{Account, Meaning, Partition, Qos, Settings, nodes};
+use hpcq_client::console::{print, read_text, say, yaml};
 use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Site, Sources};
 use hpcq_types::{hostlist, memory};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-
-use super::{print, read_text, say, yaml};
 
 const NODES_IN_A_COMMAND: usize = 200;
 

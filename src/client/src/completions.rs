@@ -5,7 +5,7 @@ use clap::Arg;
 use clap_complete::Shell;
 
 use crate::interactive::Program;
-use crate::slurm;
+use crate::{console, help};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,19 +17,17 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
     // These read their own options, so clap has to be told of them.
     let describe = |hpcq: clap::Command, name| {
-        hpcq.mut_subcommand(name, |plain| {
-            slurm::help::describe(name).about(plain.get_about().cloned().unwrap_or_default())
-        })
+        hpcq.mut_subcommand(name, |plain| help::describe(name).about(plain.get_about().cloned().unwrap_or_default()))
     };
     let hpcq = ["sbatch", "convert"].into_iter().fold(hpcq, describe);
     let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::dialect).into_iter().fold(hpcq, |hpcq, dialect| {
         hpcq.mut_subcommand(dialect.command, |plain| {
-            slurm::help::describe_tool(dialect).about(plain.get_about().cloned().unwrap_or_default())
+            help::describe_tool(dialect).about(plain.get_about().cloned().unwrap_or_default())
         })
     });
     let hpcq = [Program::Srun, Program::Salloc].into_iter().fold(hpcq, |hpcq, program| {
         hpcq.mut_subcommand(program.dialect().command, |plain| {
-            slurm::help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
+            help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
         })
     });
     let words = ["show", "hold", "release", "requeue", "requeuehold", "update", "ping"];
@@ -42,5 +40,5 @@ pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
     };
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
     clap_complete::generate(arguments.shell, &mut command, name, &mut script);
-    Ok(slurm::print(&String::from_utf8(script)?)?)
+    Ok(console::print(&String::from_utf8(script)?)?)
 }

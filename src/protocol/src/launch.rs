@@ -14,8 +14,8 @@ pub const IMAGE_BINARY: &str = "/hpcq-launcher";
 pub const SHARED_DIRECTORY: &str = "/.hpcq/shared";
 /// The launcher inside the job's container, which runs it with `run`.
 pub const INSTALLED_BINARY: &str = "/.hpcq/shared/launcher";
-/// The `hpcq` command inside hpcq's image.
-pub const IMAGE_COMMAND: &str = "/hpcq";
+/// The `hpcq` command for jobs, inside hpcq's image.
+pub const IMAGE_COMMAND: &str = "/hpcq-client";
 /// Its copy in the job's container, if the job has [`Launch::slurm_commands`].
 pub const INSTALLED_COMMAND: &str = "/.hpcq/shared/hpcq";
 /// Files that `install` writes in [`SHARED_DIRECTORY`], each mounted over its namesake in `/etc`.

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use hpcq_api::{Account, Environment, Identity, Partition, Placeholders, Provision, size_bytes};
+use hpcq_client::cluster::list;
 use kube::{Api, Client, ResourceExt};
-
-use crate::cluster::list;
 
 /// Everything that declares mounts.
 #[derive(Default)]

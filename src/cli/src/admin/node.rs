@@ -6,13 +6,14 @@ use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use hpcq_api::node_report::NodeReport;
 use hpcq_api::nodes::DRAIN;
+use hpcq_client::cluster::{self, list, plain};
 use hpcq_types::hostlist;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
-use super::{AT_ONCE, Installation, say, unreleased_pods};
-use crate::cluster::{self, list, plain};
+use super::installation::{AT_ONCE, Installation, unreleased_pods};
+use super::text::say;
 
 const LONGEST_REASON: usize = 256;
 

@@ -8,14 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt};
 use hpcq_api::nodes::DRAIN;
+use hpcq_client::cluster::{self, list, plain};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
+use super::installation::{AT_ONCE, CONTROLLER, Installation, unreleased_pods};
 use super::node::set_drain;
-use super::{AT_ONCE, CONTROLLER, Installation, say, unreleased_pods};
-use crate::cluster::{self, list, plain};
+use super::text::say;
 
 const REASON: &str = "hpcq is shutting down";
 const POLL: Duration = Duration::from_millis(500);

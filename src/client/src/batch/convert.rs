@@ -7,7 +7,7 @@ use hpcq_types::bytes;
 
 use super::payload::random_text;
 use super::prepare::{NAME, Prepared, prepare};
-use super::{Words, print, say, yaml};
+use crate::console::{Words, print, say, yaml};
 
 /// `kubectl apply` keeps a copy of each object, as Base64, in an annotation of at most 256 KiB.
 const MOST_APPLIED_BYTES: usize = 190 << 10;

@@ -13,7 +13,8 @@ use hpcq_slurm::sbatch::{CommandLine, Exported, STANDARD_INPUT, Submission};
 use hpcq_types::{bytes, limits};
 
 use super::payload::Contents;
-use super::{Words, help, print, read_text, say};
+use crate::console::{Words, print, read_text, say};
+use crate::help;
 
 /// For a script, a list of nodes or a file of variables, each of which has a lower limit of its own.
 const MOST_BYTES: usize = 16 << 20;

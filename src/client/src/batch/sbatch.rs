@@ -15,8 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use super::payload::Contents;
 use super::prepare::{NAME, Prepared, fail, prepare};
-use super::{Words, print, say};
 use crate::cluster;
+use crate::console::{Words, print, say};
+use crate::runtime::block_on;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const TIME_TO_WITHDRAW: Duration = Duration::from_secs(10);
@@ -26,7 +27,7 @@ const UNREACHABLE: &str = "Unable to contact slurm controller (connect failure)"
 const SIGNAL_EXIT: u8 = 130;
 
 pub fn run(words: Words) -> ExitCode {
-    match prepare(NAME, words).map(|prepared| crate::block_on(submit(prepared))) {
+    match prepare(NAME, words).map(|prepared| block_on(submit(prepared))) {
         Ok(Ok(code)) | Err(code) => code,
         Ok(Err(error)) => {
             fail(&error.downcast().unwrap_or_else(|error| Error::submission(UNREACHABLE, format!("{error:#}"))))

@@ -8,7 +8,7 @@ use hpcq_slurm::sbatch::Verdict;
 use jiff::tz::TimeZone;
 
 use super::prepare::NAME;
-use super::say;
+use crate::console::say;
 use crate::queue::client::Queue;
 
 /// Slurm names an id that no job will have. None is taken here, so it is 0.

@@ -10,8 +10,8 @@ use hpcq_slurm::options::Error;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::Connection;
+use super::invocation::{Invocation, NewJob, Signals};
 use super::queueing::Ticket;
-use super::{Invocation, NewJob, Signals};
 use crate::cluster;
 use crate::queue::pods::{Place, Task};
 

@@ -12,8 +12,9 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Invocation, NewJob, Signals, chosen_exit_code};
-use crate::slurm::sbatch::{admit, verdict};
+use super::invocation::{Invocation, NewJob, Signals};
+use crate::batch::prepare::chosen_exit_code;
+use crate::batch::sbatch::{admit, verdict};
 
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(30);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(10);

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
 use super::allocation::{Allocation, await_end, describe};
-use super::{Invocation, Signals};
+use super::invocation::{Invocation, Signals};
 
 /// After such a wait the user may be looking elsewhere.
 const LONG_WAIT: Duration = Duration::from_secs(10);

@@ -8,8 +8,9 @@ use hpcq_api::status::JobState;
 use hpcq_slurm::options::Error;
 
 use super::allocation::{Allocation, await_end, describe};
+use super::invocation::{Invocation, Signals};
 use super::step::{self, Ending};
-use super::{Invocation, Signals, chosen_exit_code};
+use crate::batch::prepare::chosen_exit_code;
 use crate::queue::pods::{Place, Task};
 
 const PAUSE: Duration = Duration::from_millis(300);

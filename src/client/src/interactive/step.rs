@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use super::allocation::PATIENCE;
 use super::connection::Connection;
 use super::files::Files;
-use super::{Invocation, Signals};
+use super::invocation::{Invocation, Signals};
 use crate::queue::pods::Task;
 
 /// The first interrupt goes to the tasks and the second kills them. Another means that the job does not answer.

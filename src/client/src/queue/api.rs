@@ -1,7 +1,7 @@
 //! `hpcq api`
 
 use super::client::Queue;
-use crate::slurm::print;
+use crate::console::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::client::{DENIED, Queue};
 use crate::cluster;
-use crate::slurm::say;
+use crate::console::say;
 
 pub async fn scancel(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::Result<ExitCode> {
     let (command, mut code) = (Scancel::new(given, caller)?, 0_u8);

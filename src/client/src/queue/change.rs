@@ -15,7 +15,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::client::{DENIED, Queue, ask};
-use crate::slurm::{print, say};
+use crate::console::{print, say};
 use crate::{cluster, extend};
 
 pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::Result<ExitCode> {

@@ -35,7 +35,7 @@ pub async fn run(Arguments { place, ports }: Arguments) -> anyhow::Result<()> {
     for (local, remote) in ports {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, local)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {local}; try 0:{remote}"))?;
-        crate::slurm::print(&format!("{} leads to port {remote} of {}\n", listener.local_addr()?, task.title))?;
+        crate::console::print(&format!("{} leads to port {remote} of {}\n", listener.local_addr()?, task.title))?;
         servers.push(serve(listener, &task.api, &pod, remote));
     }
     tokio::select! {

@@ -23,7 +23,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 
 use self::client::Queue;
-use crate::slurm::{Words, help, print, say};
+use crate::console::{Words, print, say};
+use crate::help;
+use crate::runtime::block_on;
 
 /// Keeps a selector short enough for any proxy.
 const ARRAYS_AT_ONCE: usize = 100;
@@ -70,7 +72,7 @@ impl Tool {
 }
 
 pub fn run(tool: Tool, Words { words }: Words) -> ExitCode {
-    crate::block_on(execute(tool, words)).unwrap_or_else(|error| {
+    block_on(execute(tool, words)).unwrap_or_else(|error| {
         let known = error.downcast_ref::<Error>();
         say(tool.dialect().command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
         known.map_or(1, |error| error.exit_code).into()

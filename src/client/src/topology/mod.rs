@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use hpcq_hardware::{GpuMatrix, Topology};
 
+use crate::runtime::block_on;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A node of the cluster, as its agent reports it; by default this machine
@@ -27,7 +29,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     if let Some(node) = &arguments.node {
-        return crate::block_on(async {
+        return block_on(async {
             let node = reported::Node::fetch(node).await?;
             print(
                 &node.topology,
@@ -41,7 +43,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(path) if path == Path::new("-") => add_matrix(&mut topology, Ok(io::stdin())).context("standard input")?,
         Some(path) => add_matrix(&mut topology, File::open(path)).with_context(|| path.display().to_string())?,
     }
-    let text = if arguments.json { serde_json::to_string_pretty(&topology.report())? } else { topology.draw() };
+    let text = if arguments.json {
+        serde_json::to_string_pretty(&hpcq_hardware::report(&topology))?
+    } else {
+        hpcq_hardware::draw(&topology, &[])
+    };
     print(&topology, &text)
 }
 

@@ -28,7 +28,7 @@ impl Node {
 
     /// The keys that a machine's own topology has, and the report's.
     pub fn json(&self) -> Value {
-        let mut json = json!(self.topology.report());
+        let mut json = json!(hpcq_hardware::report(&self.topology));
         for (entry, gpu) in json["gpus"].as_array_mut().into_iter().flatten().zip(&self.report.gpus) {
             (entry["model"], entry["uuid"]) = (json!(gpu.model), json!(gpu.uuid));
             (entry["healthy"], entry["problem"]) = (json!(gpu.healthy), json!(gpu.problem));
@@ -47,7 +47,7 @@ impl Node {
         lines.push(String::new());
         lines.extend(self.pod_lines());
         let below: Vec<String> = lines.iter().map(|line| printable(line)).collect();
-        format!("{}\n{}", self.topology.draw_with(&notes), below.join("\n"))
+        format!("{}\n{}", hpcq_hardware::draw(&self.topology, &notes), below.join("\n"))
     }
 
     fn notes(&self, gpu: &report::Gpu) -> Vec<String> {

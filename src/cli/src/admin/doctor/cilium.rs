@@ -1,13 +1,13 @@
 //! Cilium makes an identity for each set of pod labels, and has room for 65,535. Unless it is told to leave some out,
 //! every pod of every job has a set of its own.
 
+use hpcq_client::cluster::plain;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::ListParams;
 use regex::Regex;
 
-use super::Examination;
-use crate::cluster::plain;
+use super::findings::Examination;
 
 const OF_ONE_POD: [&str; 4] = ["hpcq.io/job-id", "hpcq.io/attempt", "hpcq.io/node-rank", "hpcq.io/array-index"];
 /// Users' network policies select by this one.

@@ -1,11 +1,11 @@
 //! Nodes whose clocks are off.
 
 use hpcq_api::heartbeat::{CLOCK_TOLERANCE_SECONDS, Heartbeat, NODE_LEASE_NAMESPACE, describe_offset};
+use hpcq_client::cluster::list;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 
-use super::Examination;
-use crate::cluster::list;
+use super::findings::Examination;
 
 pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
     for lease in list(&Api::<Lease>::namespaced(visit.client.clone(), NODE_LEASE_NAMESPACE), "").await? {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::Identity;
+use hpcq_client::cluster::list;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
-use super::Examination;
+use super::findings::Examination;
 use crate::admin::claims::{Site, is_member};
-use crate::cluster::list;
 
 const REMEDY: &str = "add a mount to the chart's value settings.environment.mounts, such as \
     {name: home, mountPath: \"/home/{user}\", provision: {hostPath: \"/gpfs/home/{user}\"}}";

@@ -1,6 +1,8 @@
 //! What the chart installs.
 
 use hpcq_api::{crd, generated};
+use hpcq_client::cluster::plain;
+use hpcq_client::queue::client::Queue;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -8,10 +10,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
 
-use super::Examination;
-use crate::admin::CONTROLLER;
-use crate::cluster::plain;
-use crate::queue::client::Queue;
+use super::findings::Examination;
+use crate::admin::installation::CONTROLLER;
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
 const POLICIES: [&str; 6] = [

@@ -2,6 +2,7 @@
 
 mod cilium;
 mod clocks;
+mod findings;
 mod homes;
 mod installation;
 mod nodes;
@@ -10,13 +11,14 @@ mod rights;
 mod users;
 
 use anyhow::ensure;
+use hpcq_client::cluster::{self, plain};
 use k8s_openapi::api::core::v1::Namespace;
+use kube::Api;
 use kube::api::ListParams;
-use kube::{Api, Client};
-use serde::Serialize;
 
-use super::{Installation, say};
-use crate::cluster::{self, plain};
+use self::findings::{Examination, Severity};
+use super::installation::Installation;
+use super::text::say;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,64 +30,6 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     installation: Installation,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Severity {
-    /// Jobs cannot run, charges or files may be lost, or a user can get round hpcq.
-    Error,
-    Warning,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    check: &'static str,
-    severity: Severity,
-    message: String,
-    remedy: String,
-}
-
-/// One visit to a cluster.
-struct Examination {
-    client: Client,
-    installation: Installation,
-    check: &'static str,
-    findings: Vec<Finding>,
-}
-
-impl Examination {
-    fn error(&mut self, message: impl Into<String>, remedy: impl Into<String>) {
-        self.find(Severity::Error, message.into(), remedy.into());
-    }
-
-    fn warn(&mut self, message: impl Into<String>, remedy: impl Into<String>) {
-        self.find(Severity::Warning, message.into(), remedy.into());
-    }
-
-    fn find(&mut self, severity: Severity, message: String, remedy: String) {
-        self.findings.push(Finding { check: self.check, severity, message, remedy });
-    }
-
-    /// A check that cannot be made is a finding, and the others go on.
-    async fn run(&mut self, name: &'static str, quiet: bool, check: impl AsyncFnOnce(&mut Self) -> anyhow::Result<()>) {
-        let earlier = self.findings.len();
-        self.check = name;
-        if let Err(error) = check(self).await {
-            let remedy = "mend the findings above, and run this with the role hpcq-administrator";
-            self.error(format!("cannot check: {error:#}"), remedy);
-        }
-        if quiet {
-            return;
-        }
-        if self.findings.len() == earlier {
-            say(&format!("ok       {name}"));
-        }
-        for Finding { severity, message, remedy, .. } in self.findings.iter().skip(earlier) {
-            say(&format!("{}  {name}: {message}", if *severity == Severity::Error { "ERROR  " } else { "warning" }));
-            say(&format!("         To mend it: {remedy}"));
-        }
-    }
 }
 
 pub async fn run(Arguments { strict, json, installation }: Arguments) -> anyhow::Result<()> {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::node_report::Pinning;
+use hpcq_client::cluster::{list, plain};
 use hpcq_types::hostlist;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt};
 
-use super::Examination;
+use super::findings::Examination;
 use crate::admin::node::{Health, Kind};
-use crate::cluster::{list, plain};
 
 const AGENT: &str = "hpcq-agent";
 

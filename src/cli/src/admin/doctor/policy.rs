@@ -1,16 +1,16 @@
 //! Partitions, QOSes, Accounts and Reservations; ledgers; and what waits to be deleted.
 
 use hpcq_api::{Account, HpcJob, Partition, Qos, Reservation};
+use hpcq_client::cluster::{list, plain};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
-use super::Examination;
-use crate::admin::ledger::Books;
-use crate::admin::unreleased_pods;
-use crate::cluster::{list, plain};
+use super::findings::Examination;
+use crate::admin::installation::unreleased_pods;
+use crate::admin::ledger::backup::Ledgers;
 
 const RESTORE: &str = "run `hpcq ledger restore` with the latest backup";
 /// A charge takes about a second, and a change of leader 15.
@@ -49,13 +49,13 @@ pub async fn objects(visit: &mut Examination) -> anyhow::Result<()> {
 pub async fn ledgers(visit: &mut Examination) -> anyhow::Result<()> {
     // A status follows its ledger, so it is read first.
     let accounts = list(&Api::<Account>::all(visit.client.clone()), "").await?;
-    let books = Books::read(&visit.client, &visit.installation).await?;
-    for damage in &books.damaged {
+    let ledgers = Ledgers::read(&visit.client, &visit.installation).await?;
+    for damage in &ledgers.damaged {
         visit.error(damage, RESTORE);
     }
     for account in accounts {
         let (name, used) = (account.name_any(), account.status.map_or(0.0, |status| status.consumed_core_hours));
-        if used > 0.0 && books.ledgers.iter().all(|ledger| *ledger.account != *name) {
+        if used > 0.0 && ledgers.ledgers.iter().all(|ledger| *ledger.account != *name) {
             let message = format!("account {name} has used {used} core-hours, but has no ledger that can be read");
             visit.error(message, format!("{RESTORE}, before the controller restarts and forgets that figure"));
         }

@@ -1,14 +1,14 @@
 //! Rights by which a user would get round hpcq, as the API server itself judges them.
 
 use futures::{StreamExt, TryStreamExt};
+use hpcq_client::cluster::plain;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-use super::Examination;
-use crate::admin::AT_ONCE;
-use crate::cluster::plain;
+use super::findings::Examination;
+use crate::admin::installation::AT_ONCE;
 
 struct Right {
     verb: &'static str,

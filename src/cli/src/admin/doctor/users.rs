@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use hpcq_api::provision::PROVIDED_LABEL;
 use hpcq_api::users::USER_ROLE;
 use hpcq_api::{Identity, identity};
+use hpcq_client::cluster::list;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, ResourceQuota};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::{Api, ResourceExt};
 
-use super::{Examination, rights};
+use super::findings::Examination;
+use super::rights;
 use crate::admin::claims::Site;
-use crate::admin::user::USER_LABEL;
-use crate::cluster::list;
+use crate::admin::user::person::USER_LABEL;
 
 struct Surroundings {
     site: Site,

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail};
 use hpcq_api::Account;
+use hpcq_client::cluster::plain;
 use hpcq_controller::store::{self, COUNTER_NAME, Counter, Ledger, Unreadable};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -10,10 +11,10 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Backup;
+use super::backup::Backup;
 use super::merge::{Outcome, merge};
-use crate::admin::{Installation, say};
-use crate::cluster::plain;
+use crate::admin::installation::Installation;
+use crate::admin::text::say;
 
 const TRIES: usize = 20;
 

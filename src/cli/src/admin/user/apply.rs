@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use hpcq_api::Account;
 use hpcq_api::provision::PROVIDED_LABEL;
+use hpcq_client::cluster::plain;
 use hpcq_controller::prepare_volume;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
@@ -13,8 +14,7 @@ use serde_json::{Value, json};
 
 use super::manifests::Storage;
 use crate::admin::claims::is_member;
-use crate::admin::say;
-use crate::cluster::plain;
+use crate::admin::text::say;
 
 const TRIES: u32 = 20;
 /// Until Kubernetes has counted what a new quota covers, which takes a while on a busy cluster.

@@ -1,8 +1,10 @@
 //! The system's directory of users. A static program cannot load NSS modules, so `getent` asks for it.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Context, bail};
+use hpcq_api::{Identity, Invalid};
 
 pub struct Entry {
     pub uid: String,
@@ -38,9 +40,7 @@ pub fn look_up(login: &str) -> anyhow::Result<Entry> {
 fn group(id: &str, database: &str) -> String {
     let name = database.lines().find(|line| line.split(':').nth(2) == Some(id)).and_then(|line| line.split(':').next());
     match name.map(|name| format!("{name}={id}")) {
-        Some(named) if !named.contains(',') && super::person::check(hpcq_api::identity::GROUPS, &named).is_ok() => {
-            named
-        }
+        Some(named) if !named.contains(',') && check(hpcq_api::identity::GROUPS, &named).is_ok() => named,
         _ => id.to_owned(),
     }
 }
@@ -54,4 +54,9 @@ fn getent(database: &str, keys: &[&str]) -> anyhow::Result<String> {
         bail!("getent {database} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Whether one annotation has a good value.
+pub fn check(key: &str, value: &str) -> Result<(), Invalid> {
+    Identity::read("any", &BTreeMap::from([(key.into(), value.into())])).map(drop)
 }

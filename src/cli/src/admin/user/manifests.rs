@@ -8,8 +8,7 @@ use hpcq_api::users::{QUOTA, USER_ROLE};
 use k8s_openapi::api::rbac::v1::Subject;
 use serde_json::{Value, json};
 
-use super::USER_LABEL;
-use super::person::Person;
+use super::person::{Person, USER_LABEL};
 
 pub fn namespace(person: &Person) -> Value {
     let labels = json!({USER_LABEL: "true", "pod-security.kubernetes.io/enforce": "restricted"});

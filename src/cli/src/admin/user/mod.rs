@@ -1,96 +1,34 @@
 //! `hpcq user`
 
 mod apply;
+mod arguments;
 mod directory;
 mod manifests;
-mod person;
+pub mod person;
 mod present;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use hpcq_api::identity::UID;
 use hpcq_api::{Settings, size_bytes};
+use hpcq_client::cluster;
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
+use self::arguments::Add;
 use self::manifests::Storage;
 use self::person::Person;
 use self::present::Present;
 use super::claims::{Site, is_member, is_named};
-use super::{Installation, read_text, say};
-use crate::cluster;
-
-pub const USER_LABEL: &str = "hpcq.io/user";
+use super::text::{read_text, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a user's namespace, role binding, network policy, quota and claims; or bring them up to date
     Add(Box<Add>),
-}
-
-#[derive(clap::Args)]
-pub struct Add {
-    /// The login name
-    name: String,
-    /// The user's namespace; by default the login name, in lower case and with hyphens
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// The name that Kubernetes knows the user by, such as oidc:user-a; by default the login name. May be repeated
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    subject: Vec<String>,
-    /// Add the user to this Account. May be repeated
-    #[arg(short = 'A', long)]
-    account: Vec<String>,
-    /// The uid; with it, the system's directory is not asked
-    #[arg(long)]
-    uid: Option<String>,
-    /// The primary group's id; with --uid, by default the same number
-    #[arg(long)]
-    gid: Option<String>,
-    /// The groups, such as chem=2001,2002
-    #[arg(long, value_name = "LIST")]
-    groups: Option<String>,
-    /// Read the uid and groups of an existing user from the directory again
-    #[arg(long, conflicts_with = "uid")]
-    refresh: bool,
-    /// The home directory in jobs
-    #[arg(long, value_name = "PATH")]
-    home: Option<String>,
-    /// Where the user's mail goes
-    #[arg(long, value_name = "ADDRESS")]
-    mail: Option<String>,
-    /// This user's limit on container disk, such as 100Gi
-    #[arg(long, value_name = "SIZE")]
-    container_disk: Option<String>,
-    /// This user's size for a claim, such as home=16Gi. May be repeated
-    #[arg(long, value_name = "CLAIM=SIZE", value_parser = claim_size)]
-    size: Vec<(String, String)>,
-    /// The most that all claims in the namespace may ask for together, the site's included
-    #[arg(long, value_name = "SIZE")]
-    storage_quota: Option<String>,
-    /// Take over a namespace that holds other workloads, or a claim that hpcq did not make
-    #[arg(long)]
-    adopt: bool,
-    /// Accept a uid that another user has
-    #[arg(long)]
-    share_uid: bool,
-    /// Print the manifests, and change nothing
-    #[arg(long, visible_alias = "dry-run")]
-    print: bool,
-    /// With --print: take the site's mounts from this file of chart values, and read no cluster
-    #[arg(long, value_name = "FILE", requires = "print", conflicts_with = "account")]
-    values: Option<PathBuf>,
-    #[command(flatten)]
-    installation: Installation,
-}
-
-fn claim_size(text: &str) -> anyhow::Result<(String, String)> {
-    let (claim, size) = text.split_once('=').context("expected a claim's name and a size, such as home=16Gi")?;
-    size_bytes(claim, &Some(size.into()))?;
-    Ok((claim.into(), size.into()))
 }
 
 pub async fn run(Command::Add(add): Command) -> anyhow::Result<()> {

@@ -5,20 +5,17 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
-use hpcq_api::{Identity, Invalid, mail};
+use hpcq_api::{Identity, mail};
+use kube::ResourceExt;
 
-use super::{Add, directory};
+use super::arguments::Add;
+use super::directory::{self, check};
 use crate::admin::claims::Site;
 
 pub struct Person {
     pub namespace: String,
     pub annotations: BTreeMap<String, String>,
     pub identity: Identity,
-}
-
-/// Whether one annotation has a good value.
-pub fn check(key: &str, value: &str) -> Result<(), Invalid> {
-    Identity::read("any", &BTreeMap::from([(key.into(), value.into())])).map(drop)
 }
 
 pub fn namespace(add: &Add) -> anyhow::Result<String> {
@@ -73,3 +70,5 @@ impl Person {
         Ok(Self { namespace, annotations, identity })
     }
 }
+
+pub const USER_LABEL: &str = "hpcq.io/user";

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{bail, ensure};
 use hpcq_api::Identity;
 use hpcq_api::users::{QUOTA, USER_ROLE};
+use hpcq_client::cluster::{list, plain};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, ResourceQuota, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::{Api, Client, ResourceExt};
 
-use super::USER_LABEL;
-use super::person::Person;
-use crate::cluster::{list, plain};
+use super::person::{Person, USER_LABEL};
 
 #[derive(Default)]
 pub struct Present {

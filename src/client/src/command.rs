@@ -1,0 +1,99 @@
+//! The subcommands that any user may run, and how a program chooses one.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::console::Words;
+use crate::runtime::block_on;
+use crate::{batch, completions, interactive, queue, topology, why};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Submit a batch script, with Slurm's options
+    Sbatch(Words),
+    /// Run a program in a new job, or as a step of one that runs
+    Srun(Words),
+    /// Hold a job for as long as a shell or a command runs on this machine
+    Salloc(Words),
+    /// Print the HpcJob that sbatch would submit, with no cluster
+    Convert(Words),
+    /// List jobs in the queue
+    Squeue(Words),
+    /// List partitions and their nodes
+    Sinfo(Words),
+    /// Cancel jobs
+    Scancel(Words),
+    /// Show jobs, nodes and partitions; hold, release and change jobs
+    Scontrol(Words),
+    /// List jobs, finished ones too, until they expire
+    Sacct(Words),
+    /// Show the fair share tree
+    Sshare(Words),
+    /// Show the parts of waiting jobs' priorities
+    Sprio(Words),
+    /// Show accounts' balances
+    Saldo(Words),
+    /// Show accounts, their users and QOSes
+    Sacctmgr(Words),
+    /// Print a job's output
+    Logs(queue::logs::Arguments),
+    /// Open a shell, or run a command, in a running job
+    Shell(queue::shell::Arguments),
+    /// Reach a running job's ports from this machine
+    Forward(queue::forward::Arguments),
+    /// Say why a job waits, until when, and what would start it sooner
+    Why(why::Arguments),
+    /// Print an answer of the queue API as it is
+    Api(queue::api::Arguments),
+    /// Draw a node's sockets, NUMA nodes, cores and GPUs
+    Topology(topology::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Arguments),
+}
+
+/// `Program` is the whole command line's parser, which may have more subcommands than these.
+pub fn run<Program: Parser>(command: Command) -> ExitCode {
+    exit_code(match command {
+        Command::Sbatch(words) => return batch::sbatch::run(words),
+        Command::Srun(words) => return interactive::run(interactive::Program::Srun, words),
+        Command::Salloc(words) => return interactive::run(interactive::Program::Salloc, words),
+        Command::Convert(words) => return batch::convert::run(words),
+        Command::Squeue(words) => return queue::run(queue::Tool::Squeue, words),
+        Command::Sinfo(words) => return queue::run(queue::Tool::Sinfo, words),
+        Command::Scancel(words) => return queue::run(queue::Tool::Scancel, words),
+        Command::Scontrol(words) => return queue::run(queue::Tool::Scontrol, words),
+        Command::Sacct(words) => return queue::run(queue::Tool::Sacct, words),
+        Command::Sshare(words) => return queue::run(queue::Tool::Sshare, words),
+        Command::Sprio(words) => return queue::run(queue::Tool::Sprio, words),
+        Command::Saldo(words) => return queue::run(queue::Tool::Saldo, words),
+        Command::Sacctmgr(words) => return queue::run(queue::Tool::Sacctmgr, words),
+        Command::Logs(arguments) => block_on(queue::logs::run(arguments)),
+        Command::Shell(arguments) => block_on(queue::shell::run(arguments)),
+        Command::Forward(arguments) => block_on(queue::forward::run(arguments)),
+        Command::Why(arguments) => block_on(why::run(arguments)),
+        Command::Api(arguments) => block_on(queue::api::run(arguments)),
+        Command::Topology(arguments) => topology::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments, Program::command()),
+    })
+}
+
+/// Prints the error, if there is one.
+pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
+    outcome.inspect_err(|error| eprintln!("hpcq: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// A link that has a subcommand's name, such as `sbatch`, runs that subcommand.
+pub fn parse<Program: Parser>() -> Program {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let name = words.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default().to_owned();
+    let mut command = Program::command();
+    if command.find_subcommand(&name).is_some() {
+        words.splice(..1, ["hpcq".into(), name.into()]);
+    } else if name == "kubectl-hpcq" {
+        command = command.bin_name("kubectl hpcq");
+    }
+    Program::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+}

@@ -1,0 +1,96 @@
+//! What `srun` or `salloc` was asked for.
+
+use std::collections::BTreeMap;
+
+use hpcq_api::HpcJob;
+use hpcq_launcher::inheritance;
+use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
+use hpcq_protocol::launch::INSTALLED_BINARY;
+use hpcq_slurm::interactive::{CommandLine, MPI_TYPES, Program};
+use hpcq_slurm::options::{Context, Error, Setting, Warning};
+use hpcq_types::bytes;
+use kube::ResourceExt;
+use rustix::process::Signal;
+use tokio::sync::mpsc;
+
+use crate::batch::payload::Contents;
+use crate::batch::prepare;
+use crate::console::{print, read_text, say};
+use crate::help;
+
+/// For a list of nodes.
+const MOST_FILE_BYTES: usize = 1 << 20;
+
+pub type Signals = mpsc::UnboundedReceiver<Signal>;
+
+/// What was asked for, checked as far as it can be without the cluster.
+pub struct Invocation {
+    pub line: CommandLine,
+    pub directory: String,
+    pub variables: BTreeMap<String, String>,
+    /// None for a step of a job that exists.
+    pub job: Option<NewJob>,
+}
+
+pub struct NewJob {
+    pub object: HpcJob,
+    pub contents: Contents,
+}
+
+impl Invocation {
+    /// None if it only had to print something.
+    pub fn read(program: Program, words: &[String], warnings: &mut Vec<Warning>) -> Result<Option<Self>, Error> {
+        let (directory, variables) = (prepare::directory()?, prepare::variables());
+        let read = |path: &str| read_text(&bytes::to_path(path), MOST_FILE_BYTES);
+        let context = Context { directory: &directory, variables: &variables, now: jiff::Zoned::now(), read: &read };
+        let line = CommandLine::parse(program, words, &context, warnings)?;
+        let answer = match () {
+            () if line.settings.has("help") => help::describe_interactive(program).render_help().to_string(),
+            () if line.settings.has("version") => help::VERSION.into(),
+            () if line.settings.get("mpi").map(Setting::text) == Some("list") => MPI_TYPES.into(),
+            () => String::new(),
+        };
+        if !answer.is_empty() {
+            return print(&answer)
+                .map(|()| None)
+                .map_err(|error| Error::new("error: Unable to print", error.to_string()));
+        }
+        if program == Program::Srun {
+            line.step_arguments(&BTreeMap::new(), warnings)?;
+            // For the files that it opens itself, too.
+            inheritance::set_umask(prepare::umask()?);
+        }
+        let job = line.job.is_none().then(|| new_job(&line, &context, warnings)).transpose()?;
+        Ok(Some(Self { line, directory, variables, job }))
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.line.settings.has(key)
+    }
+
+    pub fn is_salloc(&self) -> bool {
+        self.line.program == Program::Salloc
+    }
+
+    /// What `--quiet` leaves out.
+    pub fn remark(&self, message: impl std::fmt::Display) {
+        if !self.has("quiet") {
+            self.complain(message);
+        }
+    }
+
+    pub fn complain(&self, message: impl std::fmt::Display) {
+        say(self.line.program.dialect().command, message);
+    }
+}
+
+fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -> Result<NewJob, Error> {
+    let (part, mut variables) = (line.submission(context, warnings)?, line.exported(context)?);
+    let mut object = prepare::new_job(&part, &mut variables, &line.settings)?;
+    let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
+    object.spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
+    object.spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());
+    object.spec.output = Some("/dev/null".into());
+    object.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
+    Ok(NewJob { object, contents: Contents { script: None, variables } })
+}
