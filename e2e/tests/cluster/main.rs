@@ -28,5 +28,6 @@ mod slurm;
 mod steps;
 mod storage;
 mod throttling;
+mod tutorials;
 mod validation;
 mod waiting;
