@@ -20,13 +20,13 @@ pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
         hpcq.mut_subcommand(name, |plain| help::describe(name).about(plain.get_about().cloned().unwrap_or_default()))
     };
     let hpcq = ["sbatch", "convert"].into_iter().fold(hpcq, describe);
-    let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::dialect).into_iter().fold(hpcq, |hpcq, dialect| {
-        hpcq.mut_subcommand(dialect.command, |plain| {
-            help::describe_tool(dialect).about(plain.get_about().cloned().unwrap_or_default())
+    let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::syntax).into_iter().fold(hpcq, |hpcq, syntax| {
+        hpcq.mut_subcommand(syntax.command, |plain| {
+            help::describe_tool(syntax).about(plain.get_about().cloned().unwrap_or_default())
         })
     });
     let hpcq = [Program::Srun, Program::Salloc].into_iter().fold(hpcq, |hpcq, program| {
-        hpcq.mut_subcommand(program.dialect().command, |plain| {
+        hpcq.mut_subcommand(program.syntax().command, |plain| {
             help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
         })
     });

@@ -2,19 +2,17 @@
 
 use clap::{Arg, ArgAction, Command, ValueHint};
 use hpcq_slurm::interactive::Program;
-use hpcq_slurm::options::{Argument, Dialect, Effect, Spec};
-use hpcq_slurm::sbatch::{DIALECT, IMAGE_VARIABLE};
-
-/// Tools read the second word to learn which options they may use.
-pub const VERSION: &str = concat!("slurm 22.05.8 (hpcq ", env!("CARGO_PKG_VERSION"), ")\n");
+use hpcq_slurm::options::commands::SBATCH;
+use hpcq_slurm::options::{Argument, Definition, Effect, Syntax};
+use hpcq_slurm::variables::IMAGE_VARIABLE;
 
 pub fn describe(name: &'static str) -> Command {
-    let honoured = DIALECT.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
+    let honoured = SBATCH.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
     let script = Arg::new("script").value_name("SCRIPT [ARGUMENT]").num_args(0..).value_hint(ValueHint::FilePath);
     let notes = format!(
         "{IMAGE_VARIABLE} names the image of jobs that name none.\n\nIgnored, with a warning:\n{}\nRefused:\n{}",
-        list(&DIALECT, Effect::Ignored),
-        list(&DIALECT, Effect::Refused)
+        list(&SBATCH, Effect::Ignored),
+        list(&SBATCH, Effect::Refused)
     );
     Command::new(name)
         .disable_help_flag(true)
@@ -24,24 +22,24 @@ pub fn describe(name: &'static str) -> Command {
 }
 
 /// For one of the commands that show and change the queue.
-pub fn describe_tool(dialect: &Dialect) -> Command {
-    let honoured = dialect.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
+pub fn describe_tool(syntax: &Syntax) -> Command {
+    let honoured = syntax.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
     let sections = [("Ignored, with a warning", Effect::Ignored), ("Refused", Effect::Refused)];
-    let sections = sections.map(|(title, effect)| (title, list(dialect, effect)));
+    let sections = sections.map(|(title, effect)| (title, list(syntax, effect)));
     let notes = sections.iter().filter(|(_, list)| !list.is_empty()).map(|(title, list)| format!("{title}:\n{list}"));
     let notes = notes.collect::<Vec<_>>().join("\n");
-    Command::new(dialect.command).disable_help_flag(true).args(honoured.map(argument)).after_help(notes)
+    Command::new(syntax.command).disable_help_flag(true).args(honoured.map(argument)).after_help(notes)
 }
 
 pub fn describe_interactive(program: Program) -> Command {
     let words = Arg::new("program").value_name("PROGRAM [ARGUMENT]").num_args(0..).value_hint(ValueHint::CommandName);
-    describe_tool(&program.dialect()).arg(words.help(match program {
+    describe_tool(program.syntax()).arg(words.help(match program {
         Program::Srun => "What each task runs",
         Program::Salloc => "What to run on this machine; by default your shell",
     }))
 }
 
-fn argument(option: &Spec) -> Arg {
+fn argument(option: &Definition) -> Arg {
     let argument = Arg::new(option.long).long(option.long).short(option.short).help(option.help);
     match option.argument {
         Argument::None | Argument::Optional("") => argument.action(ArgAction::SetTrue),
@@ -50,7 +48,7 @@ fn argument(option: &Spec) -> Arg {
     }
 }
 
-fn list(dialect: &Dialect, effect: Effect) -> String {
-    let options = dialect.options().filter(|option| option.effect == effect);
+fn list(syntax: &Syntax, effect: Effect) -> String {
+    let options = syntax.options().filter(|option| option.effect == effect);
     options.map(|option| format!("  --{:<21}{}\n", option.long, option.help)).collect()
 }

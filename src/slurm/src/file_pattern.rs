@@ -16,13 +16,15 @@ pub enum Value {
     Step(u64, u32),
 }
 
+/// The file that a pattern names.
+pub fn fill(pattern: &str, value_of: impl FnMut(char) -> Option<Value>) -> PathBuf {
+    if pattern.eq_ignore_ascii_case("none") { "/dev/null".into() } else { bytes::to_path(expand(pattern, value_of)) }
+}
+
 /// An unknown pattern stays as it is. A backslash anywhere turns all patterns off, and is dropped.
-pub fn fill(pattern: &str, mut value_of: impl FnMut(char) -> Option<Value>) -> PathBuf {
-    if pattern.eq_ignore_ascii_case("none") {
-        return "/dev/null".into();
-    }
+pub(crate) fn expand(pattern: &str, mut value_of: impl FnMut(char) -> Option<Value>) -> String {
     if pattern.contains('\\') {
-        return bytes::to_path(pattern.replace('\\', ""));
+        return pattern.replace('\\', "");
     }
     let (mut name, mut rest) = (String::new(), pattern);
     while let Some((before, after)) = rest.split_once('%') {
@@ -38,13 +40,13 @@ pub fn fill(pattern: &str, mut value_of: impl FnMut(char) -> Option<Value>) -> P
             None => "%".into(),
         };
     }
-    bytes::to_path(name + rest)
+    name + rest
 }
 
 /// Whether a pattern has one of these letters.
 pub fn uses(pattern: &str, letters: &str) -> bool {
     let mut found = false;
-    fill(pattern, |letter| {
+    expand(pattern, |letter| {
         found |= letters.contains(letter);
         None
     });

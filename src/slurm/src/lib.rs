@@ -1,12 +1,30 @@
-//! Slurm's text formats, parsed and printed with no I/O.
+//! Slurm's text, in and out: options, batch scripts, the listings of squeue and its kin, and `slurm.conf`.
+//!
+//! Nothing here does I/O, reads a clock or knows Kubernetes' types. Callers pass in the variables, the time and a way
+//! to read files, so the launcher can use this crate, and its tests need no cluster.
+//!
+//! To follow a job from the command line, read in this order:
+//!
+//! 1. [`options`]: the one table of options of sbatch, srun and salloc, and how words are read by it.
+//! 2. [`variables`] and `script`: the other places that options come from.
+//! 3. [`request`] and [`export`]: from options to an HpcJob's spec, and to the variables that the job gets.
+//! 4. The commands: [`sbatch`], [`interactive`] for salloc and srun outside a job, and [`in_job`] for srun inside one.
+//!
+//! The rest stands alone: [`query`] has the commands that show and change the queue, [`import`] turns a Slurm cluster's
+//! configuration into manifests, and [`file_pattern`] fills in names such as `%x-%j.out`.
 
+pub mod export;
 pub mod file_pattern;
 pub mod import;
+pub mod in_job;
 pub mod interactive;
 pub mod options;
 mod pasted;
 pub mod query;
+pub mod request;
 pub mod sbatch;
-pub mod script;
-pub mod tres;
+mod script;
 pub mod variables;
+
+/// What `--version` prints. Tools read the second word to learn which options they may use.
+pub const VERSION: &str = concat!("slurm 22.05.8 (hpcq ", env!("CARGO_PKG_VERSION"), ")\n");

@@ -21,7 +21,8 @@ pub(crate) fn mend_spaces(text: &str) -> String {
     visible.map(|character| if is_odd_space(character) { ' ' } else { character }).collect()
 }
 
-/// Without a byte-order mark, and with line feeds only. A lone carriage return in such a file is data, and stays.
+/// Drops a byte-order mark, and makes every line end a line feed. In a file that has line feeds, a lone carriage return
+/// is data, and stays.
 pub(crate) fn mend_line_ends(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}');
     if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") }

@@ -1,18 +1,39 @@
-//! Slurm's variables: those that describe a job, and those that stand for options of `srun`.
+//! Slurm's variables: those that describe a job, and those that stand for options.
+
+use crate::options::commands::{SBATCH, SRUN};
+use crate::options::{Argument, Context, Error, Origin, Setting, Syntax};
+
+/// Names the image for jobs that name none.
+pub const IMAGE_VARIABLE: &str = "HPCQ_IMAGE";
 
 /// A job or a step sets these, whatever its submitter had.
-const FACTS: &str = "SLURM_JOBID SLURM_STEPID SLURM_NODELIST SLURM_NNODES SLURM_NPROCS SLURM_NODEID SLURM_PROCID \
+const JOB_NAMES: &str = "SLURM_JOBID SLURM_STEPID SLURM_NODELIST SLURM_NNODES SLURM_NPROCS SLURM_NODEID SLURM_PROCID \
     SLURM_LOCALID SLURM_GTIDS SLURM_TASK_PID SLURM_TASKS_PER_NODE SLURM_PRIO_PROCESS SLURM_CLUSTER_NAME \
     SLURM_RESTART_COUNT SLURM_LAUNCH_NODE_IPADDR SLURM_NODE_ALIASES SLURM_SHARDS_ON_NODE SLURM_CONTAINER \
     SLURM_OOM_KILL_STEP SLURM_TRES_PER_TASK SLURM_WORKING_CLUSTER SLURM_STEP_ID SLURM_STEP_GPUS SLURM_STEP_NODELIST \
     SLURM_STEP_TASKS_PER_NODE SLURM_STEP_LAUNCHER_PORT SLURM_HET_SIZE SLURM_PACK_SIZE SLURMD_NODENAME SRUN_DEBUG";
-const PREFIXES_OF_FACTS: &str = "SLURM_JOB_ SLURM_STEP_NUM_ SLURM_ARRAY_ SLURM_SUBMIT_ SLURM_TOPOLOGY_ \
+const JOB_PREFIXES: &str = "SLURM_JOB_ SLURM_STEP_NUM_ SLURM_ARRAY_ SLURM_SUBMIT_ SLURM_TOPOLOGY_ \
     SLURM_SRUN_COMM_ SLURM_NTASKS SLURM_CPUS_ SLURM_GPUS SLURM_MEM_PER_ SLURM_CPU_BIND_";
 /// A user may set these for `srun`, and a job or a step sets them if it was given the option.
 const SETTINGS: &str = "SLURM_CPU_BIND SLURM_GPU_BIND SLURM_TRES_BIND SLURM_HINT SLURM_DISTRIBUTION \
     SLURM_DIST_PLANESIZE SLURM_THREADS_PER_CORE SLURM_OPEN_MODE SLURM_EXPORT_ENV SLURM_UMASK";
 
-/// For any step, with their options. Of two for one option, the later wins.
+/// srun's variables for a new job, each with its option, besides those that the table of options names.
+pub const OF_NEW_JOB: &[(&str, &str)] = &[
+    ("SLURM_NNODES", "nodes"),
+    ("SLURM_JOB_NUM_NODES", "nodes"),
+    ("SLURM_NPROCS", "ntasks"),
+    ("SLURM_NTASKS", "ntasks"),
+    ("SLURM_NTASKS_PER_NODE", "ntasks-per-node"),
+    ("SLURM_NTASKS_PER_CORE", "ntasks-per-core"),
+    ("SLURM_NTASKS_PER_SOCKET", "ntasks-per-socket"),
+    ("SLURM_CPUS_PER_TASK", "cpus-per-task"),
+    ("SLURM_NTASKS_PER_GPU", "ntasks-per-gpu"),
+    ("SLURM_DEPENDENCY", "dependency"),
+    ("SRUN_CONTAINER", "container"),
+];
+
+/// srun's variables for any step. In each of these lists, of two that bear on one thing the later wins.
 pub const OF_STEP: &[(&str, &str)] = &[
     ("SRUN_CPUS_PER_TASK", "cpus-per-task"),
     ("SLURM_CPU_BIND", "cpu-bind"),
@@ -51,7 +72,8 @@ pub const OF_STEP: &[(&str, &str)] = &[
     ("SLURM_TASK_EPILOG", "task-epilog"),
 ];
 
-/// For a step's size. A job sets most of these too, so only the `srun` in its pod can tell which a user has changed.
+/// srun's variables for a step's size. A job sets most of these too, so only the srun in its pod can tell which a user
+/// has changed.
 pub const OF_SIZE: &[(&str, &str)] = &[
     ("SLURM_JOB_NUM_NODES", "nodes"),
     ("SLURM_NTASKS", "ntasks"),
@@ -68,9 +90,6 @@ pub const OF_SIZE: &[(&str, &str)] = &[
     ("SLURM_TRES_BIND", "tres-bind"),
 ];
 
-/// The options above that take no value.
-const FLAGS: [&str; 6] = ["label", "unbuffered", "overlap", "overcommit", "exact", "verbose"];
-
 /// An option that a variable asks for.
 #[derive(Debug, PartialEq)]
 pub struct Asked {
@@ -79,10 +98,11 @@ pub struct Asked {
     pub text: String,
 }
 
-/// Such a variable in a submitter's environment is left from another job, and would mislead the new one.
+/// Whether a job sets this variable. In a submitter's environment it is left from another job, and would mislead the
+/// new one.
 pub fn describes_a_job(name: &str) -> bool {
-    FACTS.split(' ').any(|fact| fact == name)
-        || PREFIXES_OF_FACTS.split(' ').any(|prefix| name.starts_with(prefix))
+    JOB_NAMES.split(' ').any(|known| known == name)
+        || JOB_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
         || name.starts_with("SLURM_") && name.contains("_HET_GROUP_")
 }
 
@@ -96,11 +116,11 @@ pub fn is_on(text: &str) -> bool {
     !["0", "no", "false", "off"].iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
 }
 
-/// What the variables of a table ask for, in its order.
+/// What the variables of one of srun's lists ask for, in its order.
 pub fn options(table: &[(&'static str, &'static str)], value_of: impl Fn(&str) -> Option<String>) -> Vec<Asked> {
     let read = |&(variable, option): &(&'static str, &'static str)| {
         let text = match value_of(variable)? {
-            text if FLAGS.contains(&option) => is_on(&text).then(String::new)?,
+            text if SRUN.named(option)?.argument == Argument::None => is_on(&text).then(String::new)?,
             text if text.is_empty() => return None,
             text if option == "distribution" && text == "plane" => {
                 format!("plane={}", value_of("SLURM_DIST_PLANESIZE").unwrap_or_default())
@@ -112,7 +132,46 @@ pub fn options(table: &[(&'static str, &'static str)], value_of: impl Fn(&str) -
     table.iter().filter_map(read).collect()
 }
 
-/// From a variable such as `SLURM_EXIT_ERROR`, by which a script tells a command's own failure from its program's.
+/// The same, as settings of srun outside a job.
+pub(crate) fn srun_settings(table: &[(&'static str, &'static str)], context: &Context) -> Result<Vec<Setting>, Error> {
+    let read = |Asked { variable, option, text }| {
+        Some(Setting::read(SRUN.named(option)?, &text, &Origin::Variable(variable.to_owned())))
+    };
+    options(table, |name| context.variables.get(name).cloned()).into_iter().filter_map(read).collect()
+}
+
+/// What a command's variables ask for, by the names that the table of options gives them.
+pub(crate) fn settings(syntax: &Syntax, context: &Context) -> Result<Vec<Setting>, Error> {
+    let mut settings = Vec::new();
+    for option in syntax.options() {
+        let Some(mut name) = syntax.variable(option) else { continue };
+        // Every command takes this name too, unless it only describes the job that the command runs in.
+        if option.long == "hint" && [&name, "SLURM_JOB_ID"].iter().all(|it| !context.variables.contains_key(*it)) {
+            name = "SLURM_HINT".into();
+        }
+        let Some(text) = context.variables.get(&name) else { continue };
+        let text = match option.argument {
+            Argument::None if !is_on(text) => continue,
+            Argument::Required(_) if text.is_empty() => continue,
+            Argument::None => "",
+            _ => text,
+        };
+        let text = match context.variables.get("SLURM_DIST_PLANESIZE") {
+            Some(size) if option.long == "distribution" && text == "plane" => &format!("plane={size}"),
+            _ => text,
+        };
+        settings.extend(Setting::expand(syntax, option, text, &Origin::Variable(name))?);
+    }
+    Ok(settings)
+}
+
+pub(crate) fn default_image(context: &Context) -> Result<Option<Setting>, Error> {
+    let given = SBATCH.named("container-image").zip(context.variables.get(IMAGE_VARIABLE));
+    given.map(|(option, image)| Setting::read(option, image, &Origin::Variable(IMAGE_VARIABLE.to_owned()))).transpose()
+}
+
+/// The exit code that a variable such as `SLURM_EXIT_ERROR` chooses.
+/// By it a script tells a command's own failure from its program's.
 pub fn exit_code(value: Option<String>) -> u8 {
     value.and_then(|code| code.parse().ok()).filter(|code| *code > 0).unwrap_or(1)
 }

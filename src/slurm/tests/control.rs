@@ -1,10 +1,10 @@
 //! Which tasks scancel and scontrol act on, and what they ask for.
 
 use hpcq_protocol::records::Record;
-use hpcq_slurm::options::{Dialect, Error};
+use hpcq_slurm::options::{Error, Syntax};
 use hpcq_slurm::query::scancel::{self, Scancel};
 use hpcq_slurm::query::scontrol::{self, Command};
-use hpcq_slurm::query::{Caller, Given};
+use hpcq_slurm::query::{Caller, Given, selection};
 use hpcq_types::IndexSet;
 use serde_json::{Value, json};
 
@@ -13,9 +13,9 @@ fn caller(variables: &[(&str, &str)]) -> Caller {
     Caller { namespace: "user-a".into(), now: jiff::Zoned::default(), variables }
 }
 
-fn given(dialect: &Dialect, line: &str) -> Given {
+fn given(syntax: &Syntax, line: &str) -> Given {
     let words: Vec<_> = line.split(' ').map(String::from).collect();
-    Given::parse(dialect, &words, &Default::default(), &mut Vec::new()).unwrap()
+    Given::parse(syntax, &words, &Default::default(), &mut Vec::new()).unwrap()
 }
 
 fn records() -> Vec<Record> {
@@ -30,11 +30,11 @@ fn records() -> Vec<Record> {
 }
 
 fn scancel(line: &str) -> Result<Scancel, Error> {
-    Scancel::new(&given(&scancel::DIALECT, line), &caller(&[]))
+    Scancel::new(&given(&scancel::SYNTAX, line), &caller(&[]))
 }
 
 fn update(line: &str) -> Result<(Value, Option<u64>), String> {
-    let edit = Command::parse(&given(&scontrol::DIALECT, line), &caller(&[])).and_then(|command| match command {
+    let edit = Command::parse(&given(&scontrol::SYNTAX, line), &caller(&[])).and_then(|command| match command {
         Command::Change(names, change) => change.apply(&names[0], &records()),
         other => panic!("{other:?}"),
     });
@@ -61,8 +61,8 @@ fn kill_cancels_and_an_unknown_or_empty_signal_does_not() {
 
 #[test]
 fn the_first_task_of_an_array_requeues_only_itself() {
-    let requeued = |line, variables: &[_]| match Command::parse(&given(&scontrol::DIALECT, line), &caller(variables)) {
-        Ok(Command::Requeue { names, hold }) => (scontrol::tasks_named(&names[0], &records()).unwrap().1, hold),
+    let requeued = |line, variables: &[_]| match Command::parse(&given(&scontrol::SYNTAX, line), &caller(variables)) {
+        Ok(Command::Requeue { names, hold }) => (selection::tasks_named(&names[0], &records()).unwrap().1, hold),
         other => panic!("{other:?}"),
     };
     let inside = [("SLURM_JOB_ID", "7"), ("SLURM_ARRAY_JOB_ID", "7"), ("SLURM_ARRAY_TASK_ID", "1")];

@@ -108,7 +108,7 @@ fn a_mistake_is_refused_before_anything_is_submitted() {
 }
 
 fn word() -> impl Strategy<Value = String> {
-    let longs = [Program::Srun, Program::Salloc].map(|program| program.dialect().options().map(|option| option.long));
+    let longs = [Program::Srun, Program::Salloc].map(|program| program.syntax().options().map(|option| option.long));
     let value = "([-:,%@=_/.\\[\\]\u{a0}\u{2013}]|[0-9]|[0-9]{20}|gpu|B:|\\PC){0,4}";
     prop_oneof![
         3 => (prop::sample::select(Vec::from_iter(longs.into_iter().flatten())), value)

@@ -1,7 +1,7 @@
 //! The layouts of the queue's commands. The expected lines are what Slurm 22.05.8 printed for like jobs and nodes.
 
 use hpcq_protocol::records::Record;
-use hpcq_slurm::options::Dialect;
+use hpcq_slurm::options::Syntax;
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, scancel, sinfo, squeue};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -12,9 +12,9 @@ fn caller() -> Caller {
     Caller { namespace: "user-a".into(), now, variables: Default::default() }
 }
 
-fn given(dialect: &Dialect, words: &[&str]) -> Given {
+fn given(syntax: &Syntax, words: &[&str]) -> Given {
     let words: Vec<_> = words.iter().map(ToString::to_string).collect();
-    Given::parse(dialect, &words, &caller().variables, &mut Vec::new()).unwrap()
+    Given::parse(syntax, &words, &caller().variables, &mut Vec::new()).unwrap()
 }
 
 fn records() -> Vec<Record> {
@@ -31,7 +31,7 @@ fn records() -> Vec<Record> {
 
 #[test]
 fn squeue_lists_by_partition_with_waiting_jobs_first() {
-    let given = given(&squeue::DIALECT, &[]);
+    let given = given(&squeue::SYNTAX, &[]);
     let printed = squeue::Squeue::new(&given, &caller()).unwrap().print(records(), &caller()).unwrap();
     let expected = [
         "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)",
@@ -44,7 +44,7 @@ fn squeue_lists_by_partition_with_waiting_jobs_first() {
 
 #[test]
 fn sacct_rules_its_table_and_marks_what_it_cuts() {
-    let printed = sacct::Sacct::new(&given(&sacct::DIALECT, &["-j5"]), &caller()).unwrap().print(records(), &caller());
+    let printed = sacct::Sacct::new(&given(&sacct::SYNTAX, &["-j5"]), &caller()).unwrap().print(records(), &caller());
     let expected = [
         "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode ",
         "------------ ---------- ---------- ---------- ---------- ---------- -------- ",
@@ -59,7 +59,7 @@ fn a_task_is_eligible_from_its_jobs_release_unless_it_started_earlier() {
     records[1].job.submitted = "2027-03-02T11:00:00Z".parse().unwrap();
     records[1].job.released = "2027-03-02T12:00:05Z".parse().ok();
     records[1].parts[1].reason = Some("Priority".into());
-    let given = given(&squeue::DIALECT, &["-h", "-j7", "-O", "EligibleTime"]);
+    let given = given(&squeue::SYNTAX, &["-h", "-j7", "-O", "EligibleTime"]);
     let printed = squeue::Squeue::new(&given, &caller()).unwrap().print(records, &caller()).unwrap();
     assert_eq!(printed.split_whitespace().collect::<Vec<_>>(), ["2027-03-02T12:00:05", "2027-03-02T11:00:00"]);
 }
@@ -69,7 +69,7 @@ fn sinfo_has_a_line_for_each_state() {
     let node = |name: &str, state: &str| json!({"name": name, "state": state, "partitions": ["m100_usr_prod"]});
     let cluster = json!({"partitions": [{"name": "m100_usr_prod", "state": "up", "maxTimeSeconds": 86_400}],
         "nodes": [node("g1", "mixed"), node("g2", "idle"), node("g3", "drained")]});
-    let given = given(&sinfo::DIALECT, &[]);
+    let given = given(&sinfo::SYNTAX, &[]);
     let printed = sinfo::Sinfo::new(&given).unwrap().print(from_value(cluster).unwrap(), &caller());
     let expected = [
         "PARTITION     AVAIL  TIMELIMIT  NODES  STATE NODELIST",
@@ -82,7 +82,7 @@ fn sinfo_has_a_line_for_each_state() {
 
 #[test]
 fn scancel_never_takes_more_than_was_named() {
-    let command = |words: &[&str]| scancel::Scancel::new(&given(&scancel::DIALECT, words), &caller());
+    let command = |words: &[&str]| scancel::Scancel::new(&given(&scancel::SYNTAX, words), &caller());
     let chosen =
         |words: &[&str]| -> Vec<_> { command(words).unwrap().choose(records()).iter().map(|it| it.name()).collect() };
     assert_eq!(chosen(&["--me"]), ["5", "7"]);
@@ -109,14 +109,14 @@ proptest! {
     ) {
         let (caller, mut records) = (caller(), records());
         records[1].job.private = from_value(json!({"output": value, "directory": "/"})).unwrap();
-        let parse = |dialect, words: &[String]| Given::parse(dialect, words, &caller.variables, &mut Vec::new());
+        let parse = |syntax, words: &[String]| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
         let words = [option + &value];
 
-        let _ = parse(&squeue::DIALECT, &words).and_then(|it| squeue::Squeue::new(&it, &caller)?.print(records.clone(), &caller));
-        let _ = parse(&sacct::DIALECT, &words).and_then(|it| sacct::Sacct::new(&it, &caller)).map(|it| it.print(records.clone(), &caller));
-        let _ = parse(&sinfo::DIALECT, &words).and_then(|it| sinfo::Sinfo::new(&it).map(drop));
-        let _ = parse(&sacctmgr::DIALECT, &["show".into(), "user".into(), value]).and_then(|it| sacctmgr::Sacctmgr::new(&it));
-        let shown = hpcq_slurm::query::show::jobs(Vec::new(), records, &given(&squeue::DIALECT, &[]), &caller);
+        let _ = parse(&squeue::SYNTAX, &words).and_then(|it| squeue::Squeue::new(&it, &caller)?.print(records.clone(), &caller));
+        let _ = parse(&sacct::SYNTAX, &words).and_then(|it| sacct::Sacct::new(&it, &caller)).map(|it| it.print(records.clone(), &caller));
+        let _ = parse(&sinfo::SYNTAX, &words).and_then(|it| sinfo::Sinfo::new(&it).map(drop));
+        let _ = parse(&sacctmgr::SYNTAX, &["show".into(), "user".into(), value]).and_then(|it| sacctmgr::Sacctmgr::new(&it));
+        let shown = hpcq_slurm::query::show::jobs(Vec::new(), records, &given(&squeue::SYNTAX, &[]), &caller);
         prop_assert!(shown.unwrap().contains("\n   StdOut=/"));
     }
 }

@@ -3,7 +3,7 @@
 use hpcq_api::HpcJobSpec;
 use hpcq_api::payload::{self, LABEL, LABEL_VALUE, SALT_ANNOTATION, USED_ANNOTATION};
 use hpcq_protocol::payload::{Kind, Piece, write_variables};
-use hpcq_slurm::sbatch::Exported;
+use hpcq_slurm::export::Exported;
 use hpcq_types::bytes;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, PartialObjectMeta, Patch, PatchParams, PostParams};

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Meaning, Submitter};
 use hpcq_launcher::inheritance;
+use hpcq_slurm::export::Exported;
 use hpcq_slurm::import::object_name;
-use hpcq_slurm::options::request::Part;
 use hpcq_slurm::options::{Context, Error, Setting, Settings, Warning};
-use hpcq_slurm::sbatch::{CommandLine, Exported, STANDARD_INPUT, Submission};
+use hpcq_slurm::request::JobSpec;
+use hpcq_slurm::sbatch::{CommandLine, STANDARD_INPUT, Submission};
 use hpcq_types::{bytes, limits};
 
 use super::payload::Contents;
@@ -34,7 +35,7 @@ pub fn prepare(command: &'static str, Words { words }: Words) -> Result<Prepared
     let outcome = CommandLine::parse(&words, &mut warnings).and_then(|line| {
         let text = match (line.get("help"), line.get("version")) {
             (Some(_), _) => help::describe(command).render_help().to_string(),
-            (_, Some(_)) => help::VERSION.to_owned(),
+            (_, Some(_)) => hpcq_slurm::VERSION.to_owned(),
             _ => return build(&line, &mut warnings).map(Some),
         };
         print(&text).map(|()| None).map_err(|error| Error::new("error: Unable to print", error.to_string()))
@@ -78,7 +79,7 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Er
 }
 
 /// It has passed every check, but lacks its script.
-pub fn new_job(part: &Part, variables: &mut Exported, settings: &Settings) -> Result<HpcJob, Error> {
+pub fn new_job(part: &JobSpec, variables: &mut Exported, settings: &Settings) -> Result<HpcJob, Error> {
     let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
     describe_process(spec.submitter.get_or_insert_default(), settings)?;
@@ -114,7 +115,7 @@ pub fn variables() -> BTreeMap<String, String> {
 }
 
 /// Traces a field's fault to the option and the line that it comes from.
-fn blame(invalid: &Invalid, part: &Part) -> Error {
+fn blame(invalid: &Invalid, part: &JobSpec) -> Error {
     match invalid.field.split(['.', '[']).nth(1).and_then(|field| part.sources.get(field)) {
         Some(setting) => {
             Error::new(format!("error: Invalid --{} specification", setting.option.long), &invalid.problem)

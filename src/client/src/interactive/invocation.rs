@@ -6,7 +6,8 @@ use hpcq_api::HpcJob;
 use hpcq_launcher::inheritance;
 use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
 use hpcq_protocol::launch::INSTALLED_BINARY;
-use hpcq_slurm::interactive::{CommandLine, MPI_TYPES, Program};
+use hpcq_slurm::interactive::{CommandLine, Program};
+use hpcq_slurm::options::values::MPI_TYPES;
 use hpcq_slurm::options::{Context, Error, Setting, Warning};
 use hpcq_types::bytes;
 use kube::ResourceExt;
@@ -46,7 +47,7 @@ impl Invocation {
         let line = CommandLine::parse(program, words, &context, warnings)?;
         let answer = match () {
             () if line.settings.has("help") => help::describe_interactive(program).render_help().to_string(),
-            () if line.settings.has("version") => help::VERSION.into(),
+            () if line.settings.has("version") => hpcq_slurm::VERSION.into(),
             () if line.settings.get("mpi").map(Setting::text) == Some("list") => MPI_TYPES.into(),
             () => String::new(),
         };
@@ -80,7 +81,7 @@ impl Invocation {
     }
 
     pub fn complain(&self, message: impl std::fmt::Display) {
-        say(self.line.program.dialect().command, message);
+        say(self.line.program.syntax().command, message);
     }
 }
 

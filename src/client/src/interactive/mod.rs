@@ -21,7 +21,7 @@ use crate::console::{Words, say};
 use crate::runtime::block_on;
 
 pub fn run(program: Program, Words { words }: Words) -> ExitCode {
-    let (name, mut warnings) = (program.dialect().command, Vec::new());
+    let (name, mut warnings) = (program.syntax().command, Vec::new());
     let invocation = Invocation::read(program, &words, &mut warnings);
     if !invocation.as_ref().is_ok_and(|read| read.as_ref().is_none_or(|read| read.has("quiet"))) {
         warnings.dedup();

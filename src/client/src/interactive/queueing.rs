@@ -63,7 +63,8 @@ impl<'a> Ticket<'a> {
         let (mut has_queued, mut has_been_slow) = (false, false);
         loop {
             let message = status.message.clone().unwrap_or_default();
-            let is_late = invocation.line.patience().is_some_and(|seconds| submitted.elapsed().as_secs() >= seconds);
+            let is_late =
+                invocation.line.immediate_seconds().is_some_and(|seconds| submitted.elapsed().as_secs() >= seconds);
             match status.state.unwrap_or(JobState::Pending) {
                 JobState::Running => break,
                 JobState::Pending if is_late => {

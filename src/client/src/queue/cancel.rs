@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use hpcq_api::{Action, ActionType, SignalTarget};
-use hpcq_slurm::query::scancel::{ACCESS_DENIED, Choice, Scancel};
+use hpcq_slurm::query::scancel::{ACCESS_DENIED, Scancel};
+use hpcq_slurm::query::selection::Choice;
 use hpcq_slurm::query::{Caller, Given};
 use serde_json::json;
 

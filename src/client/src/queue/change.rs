@@ -6,9 +6,9 @@ use anyhow::{anyhow, bail, ensure};
 use hpcq_api::status::JobState;
 use hpcq_api::{Account, Action, ActionType, Partition, Qos};
 use hpcq_protocol::records::{Cluster, Job, Record};
-use hpcq_slurm::query::scontrol::{self, Command};
+use hpcq_slurm::query::scontrol::Command;
 use hpcq_slurm::query::update::Edit;
-use hpcq_slurm::query::{Caller, Given, JobName, show};
+use hpcq_slurm::query::{Caller, Given, JobName, selection, show};
 use hpcq_types::Seconds;
 use hpcq_types::dependency::{Condition, Dependency, Target, Term};
 use kube::{Api, Resource, ResourceExt};
@@ -132,7 +132,7 @@ where
 }
 
 async fn requeue(queue: &Queue, name: &JobName, records: &[Record], hold: bool) -> anyhow::Result<()> {
-    let (job, named) = scontrol::tasks_named(name, records)?;
+    let (job, named) = selection::tasks_named(name, records)?;
     let object = queue.object(&job).await.map_err(|error| about(&job, error))?;
     let (status, id) = (object.status.clone().unwrap_or_default(), name.id);
     let waiting = status.tasks_where(|state| state == JobState::Pending);

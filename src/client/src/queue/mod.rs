@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use hpcq_api::queue::{AccountList, ShareList};
 use hpcq_protocol::records::{Balance, Record};
-use hpcq_slurm::options::{Dialect, Error};
+use hpcq_slurm::options::{Error, Syntax};
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
 use jiff::Zoned;
 use k8s_openapi::api::core::v1::Pod;
@@ -56,17 +56,17 @@ impl Tool {
         Self::Saldo,
     ];
 
-    pub fn dialect(self) -> &'static Dialect {
+    pub fn syntax(self) -> &'static Syntax {
         match self {
-            Self::Squeue => &squeue::DIALECT,
-            Self::Sinfo => &sinfo::DIALECT,
-            Self::Scancel => &scancel::DIALECT,
-            Self::Scontrol => &scontrol::DIALECT,
-            Self::Sacct => &sacct::DIALECT,
-            Self::Sacctmgr => &sacctmgr::DIALECT,
-            Self::Sshare => &sshare::DIALECT,
-            Self::Sprio => &sprio::DIALECT,
-            Self::Saldo => &saldo::DIALECT,
+            Self::Squeue => &squeue::SYNTAX,
+            Self::Sinfo => &sinfo::SYNTAX,
+            Self::Scancel => &scancel::SYNTAX,
+            Self::Scontrol => &scontrol::SYNTAX,
+            Self::Sacct => &sacct::SYNTAX,
+            Self::Sacctmgr => &sacctmgr::SYNTAX,
+            Self::Sshare => &sshare::SYNTAX,
+            Self::Sprio => &sprio::SYNTAX,
+            Self::Saldo => &saldo::SYNTAX,
         }
     }
 }
@@ -74,7 +74,7 @@ impl Tool {
 pub fn run(tool: Tool, Words { words }: Words) -> ExitCode {
     block_on(execute(tool, words)).unwrap_or_else(|error| {
         let known = error.downcast_ref::<Error>();
-        say(tool.dialect().command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
+        say(tool.syntax().command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
         known.map_or(1, |error| error.exit_code).into()
     })
 }
@@ -84,8 +84,8 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut caller = Caller { namespace: String::new(), now: Zoned::now(), variables: variables.collect() };
     let mut warnings = Vec::new();
-    let given = Given::parse(tool.dialect(), &words, &caller.variables, &mut warnings)?;
-    warnings.iter().for_each(|warning| say(tool.dialect().command, format_args!("Warning: {warning}")));
+    let given = Given::parse(tool.syntax(), &words, &caller.variables, &mut warnings)?;
+    warnings.iter().for_each(|warning| say(tool.syntax().command, format_args!("Warning: {warning}")));
     if let Some(text) = without_cluster(tool, &given, &caller)? {
         print(&text)?;
         return Ok(ExitCode::SUCCESS);
@@ -136,12 +136,12 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
 }
 
 fn without_cluster(tool: Tool, given: &Given, caller: &Caller) -> Result<Option<String>, Error> {
-    let usage = || help::describe_tool(tool.dialect()).render_help();
+    let usage = || help::describe_tool(tool.syntax()).render_help();
     Ok(match tool {
         Tool::Scontrol if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
         Tool::Sacctmgr if given.has("help") => Some(format!("{}\n{}\n", usage(), sacctmgr::COMMANDS)),
         _ if given.has("help") => Some(usage().to_string()),
-        _ if given.has("version") => Some(help::VERSION.into()),
+        _ if given.has("version") => Some(hpcq_slurm::VERSION.into()),
         Tool::Sacct if given.has("helpformat") => Some(sacct::fields()),
         Tool::Sshare if given.has("helpformat") => Some(sshare::fields()),
         Tool::Scontrol => match scontrol::Command::parse(given, caller)? {

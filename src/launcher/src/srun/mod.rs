@@ -1,6 +1,5 @@
 //! `srun` inside a job: starts a step's tasks on the job's nodes, and stands in for them until they end.
 
-mod arguments;
 mod options;
 mod plan;
 mod session;
@@ -110,8 +109,8 @@ pub async fn run(arguments: &[OsString], places: &Places) -> Result<i32, Error> 
 
 /// As under an `salloc` that this job runs. Only the cluster knows the way to another job.
 fn is_for_another(arguments: &[OsString], job: &Job) -> bool {
-    let given = arguments::split(arguments).map(|(given, _)| given).unwrap_or_default();
-    let named = given.into_iter().rfind(|(name, _)| *name == "jobid").and_then(|(_, id)| id);
+    let given = hpcq_slurm::in_job::split(arguments).map(|(given, _)| given).unwrap_or_default();
+    let named = given.into_iter().rfind(|given| given.option.long == "jobid").and_then(|given| given.value);
     let id = named.or_else(|| env::var("SLURM_JOB_ID").ok()).filter(|id| !id.is_empty());
     id.is_some_and(|id| id != job.launch.job_id.to_string())
 }

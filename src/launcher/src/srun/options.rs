@@ -1,22 +1,24 @@
-//! What `srun` was asked to do.
+//! What `srun` was asked to do. `hpcq_slurm`'s table says which options it has here, and this file what each does.
 
 use std::ffi::OsString;
 use std::{env, fs};
 
 use hpcq_protocol::launch::Binding;
-use hpcq_slurm::tres;
+use hpcq_slurm::in_job;
+use hpcq_slurm::options::values::{HINTS, MPI_TYPES, NO_PMIX};
+use hpcq_slurm::options::{InJob, Occurrence, tres};
 use hpcq_slurm::variables::{Asked, is_on};
 use hpcq_types::binding::{CpuBind, GpuBind};
 use hpcq_types::distribution::Distribution;
 use hpcq_types::time::{self, Limit};
 use hpcq_types::{hostlist, limits};
 
-use super::{Error, arguments, complain, variables};
+use super::{Error, complain, variables};
 use crate::ids;
 use crate::job::Job;
 use crate::step::ledger::Gpus;
 
-const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
+const UNSUPPORTED: &str = "it is not supported inside a job";
 
 /// For the whole step.
 #[derive(Debug, Default)]
@@ -73,15 +75,20 @@ impl Options {
         let mut options = Self::default();
         let mut inherited = Group::default();
         for Asked { variable, option, text } in variables::asked(job) {
-            let applied = options.apply(&mut inherited, option, Some(&text), job);
+            let applied = options.apply(&mut inherited, option, Some(&text), job.launch.job_id);
             applied.map_err(|cause| Error::Usage(format!("{variable}: {cause}")))?;
         }
         options.omits_repeated_exits = env::var("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_ok_and(|text| is_on(&text));
         for words in arguments.split(|word| word == ":" && job.parts.len() > 1) {
-            let (given, command) = arguments::split(words)?;
+            let (given, command) = in_job::split(words).map_err(Error::Usage)?;
             let mut group = Group { command: command.to_vec(), ..inherited.clone() };
-            for (name, value) in given {
-                let applied = options.apply(&mut group, name, value.as_deref(), job);
+            for Occurrence { option, value } in given {
+                let name = option.long;
+                if let InJob::Ignored(why) = option.in_job {
+                    complain(format_args!("warning: --{name} is ignored: {why}"));
+                    continue;
+                }
+                let applied = options.apply(&mut group, name, value.as_deref(), job.launch.job_id);
                 applied.map_err(|cause| Error::Usage(format!("--{name}: {cause}")))?;
             }
             options.groups.push(group);
@@ -100,12 +107,12 @@ impl Options {
         Ok(options)
     }
 
-    fn apply(&mut self, group: &mut Group, name: &str, value: Option<&str>, job: &Job) -> Result<(), String> {
+    fn apply(&mut self, group: &mut Group, name: &str, value: Option<&str>, job_id: u64) -> Result<(), String> {
         let (text, is_on) = (value.unwrap_or_default(), value != Some("0"));
         let owned = Some(text.to_owned());
         match name {
-            "help" => self.answer = Some(arguments::usage()),
-            "version" => self.answer = Some(format!("slurm 22.05.8 (hpcq {})\n", env!("CARGO_PKG_VERSION"))),
+            "help" => self.answer = Some(in_job::usage()),
+            "version" => self.answer = Some(hpcq_slurm::VERSION.into()),
             "job-name" => self.name = owned,
             "chdir" => self.directory = owned,
             "export" => self.export = owned,
@@ -132,26 +139,14 @@ impl Options {
                 }
             }
             "mpi" => match text {
-                "list" => self.answer = Some(hpcq_slurm::interactive::MPI_TYPES.into()),
-                _ if text.starts_with("pmix") => {
-                    return Err(
-                        "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes".into()
-                    );
-                }
+                "list" => self.answer = Some(MPI_TYPES.into()),
+                _ if text.starts_with("pmix") => return Err(NO_PMIX.into()),
                 _ => self.without_pmi = one_of(text, &["none", "pmi1", "pmi2"])? == "none",
             },
-            "jobid" if text == job.launch.job_id.to_string() => {}
+            "jobid" if text == job_id.to_string() => {}
             "jobid" => return Err("all parts of a step are in one job; give it once, before the first colon".into()),
-            "mem" | "mem-per-cpu" | "mem-per-gpu" | "mem-bind" => {
-                complain(format_args!("warning: --{name} is ignored: steps share all of the job's memory"));
-            }
             // An interrupt always goes straight to the tasks.
             "disable-status" | "quit-on-interrupt" => {}
-            "preserve-env" => complain("warning: --preserve-env is ignored: a task's variables describe its step"),
-            "oversubscribe" => complain("warning: --oversubscribe is ignored: --overlap shares CPUs with other steps"),
-            "account" | "comment" | "constraint" | "no-kill" | "partition" | "qos" | "reservation" => {
-                complain(format_args!("warning: --{name} is ignored: it is for a new job, and this is a step"));
-            }
             _ => group.apply(name, text, is_on)?,
         }
         Ok(())
@@ -206,7 +201,7 @@ impl Group {
             "whole" => self.exact = Some(false),
             "overlap" | "external-launcher" => self.overlap = is_on,
             "overcommit" => self.overcommit = true,
-            _ => return Err("it is not supported inside a job".into()),
+            _ => return Err(UNSUPPORTED.into()),
         }
         Ok(())
     }
@@ -242,4 +237,19 @@ fn gpu_count(text: &str) -> Result<u32, String> {
 fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
     let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
     chosen.copied().ok_or_else(|| format!("{text:?} is not one of {}", choices.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use hpcq_slurm::options::commands::SRUN_IN_JOB;
+
+    use super::*;
+
+    #[test]
+    fn every_option_that_the_table_offers_is_applied() {
+        for option in SRUN_IN_JOB.options().filter(|option| option.in_job == InJob::Applied) {
+            let applied = Options::default().apply(&mut Group::default(), option.long, Some("1"), 1);
+            assert_ne!(applied, Err(UNSUPPORTED.into()), "--{}", option.long);
+        }
+    }
 }

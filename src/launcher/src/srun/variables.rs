@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 
-use hpcq_slurm::sbatch;
+use hpcq_slurm::export;
 use hpcq_slurm::variables::{Asked, OF_SIZE, OF_STEP, options};
 use hpcq_types::bytes;
 
@@ -40,7 +40,7 @@ pub fn asked(job: &Job) -> Vec<Asked> {
 ///
 /// As in Slurm, its own are always among them, and with `ALL` a variable that is set keeps its value.
 pub fn exported(list: &str) -> (Vec<(OsString, OsString)>, bool) {
-    let items = sbatch::export_items(list);
+    let items = export::items(list);
     let is_all = items.iter().any(|item| item.eq_ignore_ascii_case("ALL"));
     let named = items.iter().filter_map(|item| match item.split_once('=') {
         Some((name, value)) => Some((bytes::to_os(name), bytes::to_os(value))),

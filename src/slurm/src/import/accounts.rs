@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::dump::{Database, Entity, ROOT};
+use super::output::{Error, Manifest, Notes, put};
 use super::record::{Pair, Record};
-use super::{Error, Manifest, Notes, limits, names, put, qoses};
+use super::{limits, names, qoses};
 
-const DEEPEST: usize = 64;
+/// A longer chain of parents is taken for a loop.
+const MAX_DEPTH: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Accounting {
     pub accounts: Vec<Manifest>,
     /// By Slurm's name.
     pub qoses: BTreeMap<String, Manifest>,
-    /// Each account, then those above it.
+    /// For each account: itself, its parent, and so on up to the root.
     pub lineages: BTreeMap<String, Vec<String>>,
     pub default_qos: Option<String>,
 }
@@ -80,13 +82,13 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
     }
 
     let start = Inherited { limits: json!({}), qoses: BTreeSet::from([qoses::NORMAL.to_owned()]), default_qos: None };
-    let (mut terms, mut specs) = (BTreeMap::<&str, Inherited>::new(), BTreeMap::new());
+    let (mut by_account, mut specs) = (BTreeMap::<&str, Inherited>::new(), BTreeMap::new());
     let mut from_the_top: Vec<_> = lineages.iter().collect();
     from_the_top.sort_by_key(|(_, lineage)| lineage.len());
     let parents: BTreeSet<_> = lineages.values().filter_map(|lineage| lineage.get(1)).collect();
     for (name, lineage) in from_the_top {
         let Entity { mut record, origin } = accounts.remove(name).unwrap_or_default();
-        let mut inherited = lineage.get(1).and_then(|parent| terms.get(parent.as_str())).unwrap_or(&start).clone();
+        let mut inherited = lineage.get(1).and_then(|parent| by_account.get(parent.as_str())).unwrap_or(&start).clone();
         inherited.apply(&mut record, notes)?;
         let mut spec = inherited.limits.clone();
         put(&mut spec, "parent", lineage.get(1).filter(|parent| *parent != ROOT).cloned());
@@ -101,14 +103,14 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
         }
         record.take("Description|Organization|Comment|Classification");
         record.finish(notes);
-        terms.insert(name, inherited);
+        by_account.insert(name, inherited);
         specs.insert(name.clone(), (spec, origin));
     }
 
-    let (mut grants, mut defaults) = (Vec::new(), BTreeMap::<String, (BTreeSet<String>, Option<String>)>::new());
+    let (mut associations, mut defaults) = (Vec::new(), BTreeMap::<String, (BTreeSet<String>, Option<String>)>::new());
     for ((user, account), Entity { mut record, origin }) in users {
         let (Some((spec, _)), Some(inherited), Some(namespace)) =
-            (specs.get_mut(&account), terms.get(account.as_str()), namespaces.get(&user))
+            (specs.get_mut(&account), by_account.get(account.as_str()), namespaces.get(&user))
         else {
             return Err(Error::new(&origin, format!("user {user} is in the account {account}, which no line defines")));
         };
@@ -126,7 +128,12 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
         *default = record.take("DefaultAccount").map(|pair| pair.value.to_ascii_lowercase()).or(default.take());
         record.take("Comment");
         record.finish(notes);
-        grants.push(qoses::Grant { namespace: namespace.clone(), account, qoses: own.qoses, default: own.default_qos });
+        associations.push(qoses::Association {
+            namespace: namespace.clone(),
+            account,
+            qoses: own.qoses,
+            default: own.default_qos,
+        });
     }
     for account in choose_defaults(&defaults, notes) {
         specs.get_mut(account).into_iter().for_each(|(spec, _)| spec["default"] = true.into());
@@ -137,7 +144,7 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
     let manifest = |(name, (spec, origin)): (String, _)| {
         Manifest::new("Account", account_names.get(&name).unwrap_or(&name), &name, spec, &origin)
     };
-    let (qoses, default_qos) = qoses::read(qoses, &grants, cluster, notes)?;
+    let (qoses, default_qos) = qoses::read(qoses, &associations, cluster, notes)?;
     Ok(Accounting {
         accounts: specs.into_iter().map(manifest).collect(),
         qoses,
@@ -162,7 +169,7 @@ fn lineages(accounts: &mut BTreeMap<String, Entity>) -> Result<BTreeMap<String, 
         let mut lineage = vec![name.clone()];
         while let Some(last) = lineage.last().filter(|last| *last != ROOT) {
             match parents.get(last) {
-                _ if lineage.len() > DEEPEST => {
+                _ if lineage.len() > MAX_DEPTH => {
                     return Err(Error::new(&entity.origin, format!("the parents of {name} form a loop")));
                 }
                 Some(parent) => lineage.push(parent.clone()),
@@ -179,7 +186,7 @@ fn lineages(accounts: &mut BTreeMap<String, Entity>) -> Result<BTreeMap<String, 
     accounts.iter().map(lineage).collect()
 }
 
-/// Left out where it is the default.
+/// The fair-share weight, unless it is the default of 1.
 fn shares(record: &mut Record, notes: &mut Notes) -> Result<Option<u32>, Error> {
     // A dump writes `parent` as the largest number.
     match record.take("Fairshare|Share|Shares") {
@@ -191,7 +198,7 @@ fn shares(record: &mut Record, notes: &mut Notes) -> Result<Option<u32>, Error> 
     }
 }
 
-/// In hours of billing. A limit in CPU minutes stands in where there is none in billing.
+/// `GrpTRESMins` in hours: its limit on billing, or else its limit on CPUs.
 fn budget(record: &mut Record, notes: &mut Notes) -> Result<Option<f64>, Error> {
     let Some(list) = record.take("GrpTRESMins") else { return Ok(None) };
     let items = list.lowercase_items();
@@ -204,7 +211,7 @@ fn budget(record: &mut Record, notes: &mut Notes) -> Result<Option<f64>, Error> 
     Ok(Some((minutes as f64 / 60.0 * 1000.0).round() / 1000.0))
 }
 
-/// Slurm has a default account for each user, and hpcq a mark on the account.
+/// The accounts to mark as `default`. Slurm has a default account for each user, and hpcq a mark on the account.
 fn choose_defaults<'a>(
     users: &'a BTreeMap<String, (BTreeSet<String>, Option<String>)>,
     notes: &mut Notes,

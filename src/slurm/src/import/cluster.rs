@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::output::{Error, Notes, put};
 use super::record::{Pair, Record};
-use super::{Error, Notes, put};
 
 /// The starts of keys about Slurm's own daemons, which Kubernetes takes the place of.
-const PLUMBING: &str = "accountingstorage acctgather auth backup communication controladdr controlmachine credtype \
+const DAEMON_KEYS: &str = "accountingstorage acctgather auth backup communication controladdr controlmachine credtype \
     cryptotype debugflags firstjobid grestypes inactivelimit jobacctgather jobcomp jobcredential launchparameters \
     logtimeformat mailprog maxjobcount maxjobid messagetimeout minjobage mpidefault mpiparams plugindir proctracktype \
     returntoservice slurmctld slurmd slurmsched slurmuser srunportrange statesavelocation switchtype taskplugin \
@@ -27,7 +27,7 @@ pub(super) struct Cluster {
     pub preempt_mode: Option<&'static str>,
     /// In seconds.
     pub exempt_time: Option<u64>,
-    /// A job pays for its dearest resource, not for their sum.
+    /// A job pays for its most expensive resource, not for their sum.
     pub bills_largest: bool,
     pub packs_threads: bool,
 }
@@ -126,7 +126,7 @@ fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes)
     Ok(())
 }
 
-/// One form replaces any other that `spec` has.
+/// Reads the default memory, per CPU, GPU or node. It replaces any other form that `spec` has.
 pub(super) fn default_memory(record: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<(), Error> {
     const FORMS: [(&str, &str); 3] =
         [("DefMemPerCPU", "memoryPerCpu"), ("DefMemPerNode", "memory"), ("DefMemPerGPU", "memoryPerGpu")];
@@ -167,7 +167,7 @@ pub(super) fn allocation_unit(pair: &Pair, spec: &mut Value, notes: &mut Notes) 
     }
 }
 
-/// The outer `None` leaves it to the cluster, and the inner one is "off".
+/// Reads `PreemptMode`. The outer `None` leaves it to the cluster, and the inner one is "off".
 pub(super) fn preempt_mode(record: &mut Record, notes: &mut Notes) -> Result<Option<Option<&'static str>>, Error> {
     let Some(pair) = record.take("PreemptMode").filter(|pair| !pair.is(&["", "cluster"])) else { return Ok(None) };
     let mut mode = None;
@@ -192,7 +192,7 @@ fn finish(mut record: Record, notes: &mut Notes) {
     }
     let is_plumbing = |pair: &mut Pair| {
         let key = pair.key.to_ascii_lowercase();
-        PLUMBING.split_whitespace().any(|start| key.starts_with(start))
+        DAEMON_KEYS.split_whitespace().any(|start| key.starts_with(start))
             && !key.ends_with("prolog")
             && !key.ends_with("epilog")
     };

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use hpcq_types::text::excerpt;
 
+use super::input::{MAX_BYTES, Reader};
+use super::output::Error;
 use super::record::{Pair, Record};
-use super::{Error, MAX_BYTES, Reader};
 use crate::options::Origin;
 use crate::pasted;
 
-const MOST_FILES: usize = 10_000;
-const DEEPEST: usize = 32;
-const MOST_PAIRS: usize = 256;
+const MAX_FILES: usize = 10_000;
+const MAX_DEPTH: usize = 32;
+const MAX_PAIRS: usize = 256;
 
-/// With plain spaces, dashes and line ends.
+/// A file's text, with plain spaces, dashes, quotes and line ends.
 pub(super) fn text(path: &Path, wanted_at: &Origin, read: Reader) -> Result<String, Error> {
     let text = read(path).map_err(|cause| Error::new(wanted_at, format!("cannot read {}: {cause}", path.display())))?;
     let text = pasted::mend_spaces(&pasted::mend_line_ends(&text)).replace(pasted::is_dash, "-");
@@ -24,16 +25,18 @@ pub(super) fn text(path: &Path, wanted_at: &Origin, read: Reader) -> Result<Stri
 /// A record for each line, with included files in their places.
 pub(super) fn read(path: &Path, read: Reader) -> Result<Vec<Record>, Error> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    let mut walk =
-        Walk { read, folder, records: Vec::new(), open: Vec::new(), cluster: String::new(), files: 0, bytes: 0 };
-    walk.add(path, &text(path, &Origin::CommandLine, read)?)?;
-    Ok(walk.records)
+    let mut includes =
+        Includes { read, folder, records: Vec::new(), open: Vec::new(), cluster: String::new(), files: 0, bytes: 0 };
+    includes.add(path, &text(path, &Origin::CommandLine, read)?)?;
+    Ok(includes.records)
 }
 
-struct Walk<'a> {
+/// Follows `Include` lines.
+struct Includes<'a> {
     read: Reader<'a>,
     folder: &'a Path,
     records: Vec<Record>,
+    /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
     /// For `%c` in an included file's name.
     cluster: String,
@@ -41,7 +44,7 @@ struct Walk<'a> {
     bytes: usize,
 }
 
-impl Walk<'_> {
+impl Includes<'_> {
     fn add(&mut self, path: &Path, text: &str) -> Result<(), Error> {
         self.open.push(path.to_owned());
         for (origin, line) in lines(path, text, &[]) {
@@ -68,18 +71,18 @@ impl Walk<'_> {
             Ok(text) => (named, text),
             Err(error) => (beside.clone(), text(&beside, origin, self.read).map_err(|_| error)?),
         };
-        if self.open.contains(&path) || self.open.len() > DEEPEST {
+        if self.open.contains(&path) || self.open.len() > MAX_DEPTH {
             return Err(Error::new(origin, format!("{} includes itself; remove this line", path.display())));
         }
         (self.files, self.bytes) = (self.files + 1, self.bytes + text.len());
-        if self.files > MOST_FILES || self.bytes > MAX_BYTES {
-            return Err(Error::new(origin, format!("the includes come to more than {MOST_FILES} files or 64 MiB")));
+        if self.files > MAX_FILES || self.bytes > MAX_BYTES {
+            return Err(Error::new(origin, format!("the includes come to more than {MAX_FILES} files or 64 MiB")));
         }
         self.add(&path, &text)
     }
 }
 
-/// Without comments and blank lines, and with continued lines joined. A `#` between `quotes` starts no comment.
+/// A file's lines, without comments and blanks, and with continued ones joined. A `#` in `quotes` starts no comment.
 pub(super) fn lines(path: &Path, text: &str, quotes: &[char]) -> Vec<(Origin, String)> {
     let name: Arc<str> = path.display().to_string().into();
     let mut lines: Vec<(Origin, String)> = Vec::new();
@@ -120,8 +123,8 @@ pub(super) fn pairs(line: &str, origin: &Origin) -> Result<Record, Error> {
             Some(quote @ ('"' | '\'')) => value[1..].split_once(quote).ok_or_else(|| bad("lacks a closing quote"))?,
             _ => value.split_at(value_end(value)),
         };
-        if record.pairs.len() == MOST_PAIRS {
-            return Err(Error::new(origin, format!("the line has more than {MOST_PAIRS} settings")));
+        if record.pairs.len() == MAX_PAIRS {
+            return Err(Error::new(origin, format!("the line has more than {MAX_PAIRS} settings")));
         }
         record.pairs.push(Pair::new(key, value, origin));
         rest = unread.trim_start();

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use hpcq_types::text::excerpt;
 
+use super::conf;
+use super::output::{Error, Notes};
 use super::record::{Pair, Record};
-use super::{Error, Notes, conf};
 use crate::options::Origin;
 
 pub(super) const ROOT: &str = "root";

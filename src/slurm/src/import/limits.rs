@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::output::{Error, Notes, put};
 use super::record::{Pair, Record};
-use super::{Error, Notes, put};
 
 /// Reads a list such as `cpu=4,mem=8G,gres/gpu=1` into the group of limits at `field`.
 pub(super) fn resources(
@@ -41,7 +41,7 @@ fn memory(pair: &Pair) -> Result<Option<u64>, Error> {
     }
 }
 
-/// Where several keys bear on one field, the tightest holds.
+/// Reads each key's number into its field. Where several keys bear on one field, the tightest holds.
 pub(super) fn counts(record: &mut Record, spec: &mut Value, fields: &[(&str, &str)]) -> Result<(), Error> {
     for (keys, field) in fields {
         let earlier = spec.pointer(&format!("/{}", field.replace('.', "/"))).and_then(Value::as_u64);

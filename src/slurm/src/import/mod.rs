@@ -1,44 +1,33 @@
 //! A Slurm cluster's configuration, as hpcq's manifests, settings and node labels.
+//!
+//! `conf` and `dump` read the files into `record`s. `cluster`, `nodes`, `topology`, `accounts` and `partitions` then
+//! take from those what hpcq has a place for, in that order, and note what is left.
 
 mod accounts;
 mod cluster;
 mod conf;
 mod dump;
+mod input;
 mod limits;
 mod names;
 mod nodes;
+mod output;
 mod partitions;
 mod qoses;
 mod record;
 mod topology;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::input::{MAX_BYTES, Reader, Sources};
 pub use self::names::object_name;
 pub use self::nodes::NodeGroup;
+pub use self::output::{Error, Manifest};
+use self::output::{Notes, put};
 use self::record::Record;
 use crate::options::{Origin, Warning};
-
-/// The most that one file may hold, and the most that all of a configuration's includes may.
-pub const MAX_BYTES: usize = 64 << 20;
-
-/// Gives a file's text, or why not.
-pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<String, String>;
-
-#[derive(Clone, Debug, Default)]
-pub struct Sources {
-    pub slurm_conf: PathBuf,
-    pub gres_conf: Option<PathBuf>,
-    pub topology_conf: Option<PathBuf>,
-    /// sacctmgr's dumps, commands and tables of QOSes.
-    pub accounting: Vec<PathBuf>,
-    /// Each partition's default.
-    pub image: Option<String>,
-    /// Partitions choose their nodes by a label of their own, not by name.
-    pub by_label: bool,
-}
 
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -48,53 +37,6 @@ pub struct Site {
     pub nodes: Vec<NodeGroup>,
     /// What was not carried over, or not exactly.
     pub notes: Vec<Warning>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Manifest {
-    pub object: Value,
-    pub origin: Origin,
-}
-
-impl Manifest {
-    fn new(kind: &str, name: &str, slurm_name: &str, mut spec: Value, origin: &Origin) -> Self {
-        put(&mut spec, "slurmName", (name != slurm_name).then_some(slurm_name));
-        let object = json!({"apiVersion": "hpcq.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        Self { object, origin: origin.clone() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{origin}{text}")]
-pub struct Error {
-    pub origin: Origin,
-    pub text: String,
-}
-
-impl Error {
-    fn new(origin: &Origin, text: impl Into<String>) -> Self {
-        Self { origin: origin.clone(), text: text.into() }
-    }
-}
-
-#[derive(Default)]
-struct Notes(Vec<Warning>);
-
-impl Notes {
-    fn add(&mut self, origin: &Origin, text: impl Into<String>) {
-        self.0.push(Warning::new(origin, text));
-    }
-
-    fn general(&mut self, text: impl Into<String>) {
-        self.add(&Origin::CommandLine, text);
-    }
-}
-
-/// Sets a field by its dotted path, if there is a value for it.
-fn put(object: &mut Value, path: &str, value: Option<impl Into<Value>>) {
-    if let Some(value) = value {
-        *path.split('.').fold(object, |object, key| &mut object[key]) = value.into();
-    }
 }
 
 pub fn import(sources: &Sources, read: Reader) -> Result<Site, Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Leaves room for a number after it.
+/// The longest name that leaves room, in Kubernetes' 63 characters, for a number after it.
 const LONGEST: usize = 56;
 
 /// A name for an object: lower-case letters, digits and hyphens.
@@ -14,7 +14,7 @@ pub fn object_name(text: &str) -> String {
     if name.is_empty() { "unnamed".to_owned() } else { name.trim_end_matches('-').to_owned() }
 }
 
-/// Gives each of a kind's names its own. One that is already allowed stays as it is.
+/// Maps Slurm's names to object names, no two the same. A name that Kubernetes allows stays as it is.
 pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, String> {
     let names: BTreeSet<_> = names.into_iter().collect();
     let mut taken: BTreeSet<String> =

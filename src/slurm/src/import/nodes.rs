@@ -7,14 +7,14 @@ use hpcq_types::text::excerpt;
 use serde_json::{Value, json};
 
 use super::names::is_label;
+use super::output::{Error, Notes};
 use super::record::{Pair, Record};
-use super::{Error, Notes};
 
 const FEATURE: &str = "feature.hpcq.io/";
 const GRES: &str = "gres.hpcq.io/";
 const GPU_TYPE: &str = "hpcq.io/gpu-type";
 
-/// Equal nodes. Every name and label is one that Kubernetes allows.
+/// Nodes that are alike. Every name and label is one that Kubernetes allows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeGroup {
     pub names: Vec<String>,
@@ -35,7 +35,7 @@ pub(super) struct Nodes {
     sets: BTreeMap<String, Vec<String>>,
     /// As a Partition's `genericResources` has them.
     generic: BTreeMap<String, Value>,
-    /// The nodes that have each of those.
+    /// For each generic resource, the nodes that have it.
     holders: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -90,7 +90,7 @@ impl Nodes {
         }
     }
 
-    /// Those that any of these nodes has.
+    /// The generic resources that any of these nodes has.
     pub fn generic_resources(&self, names: &[String]) -> Vec<Value> {
         let is_held =
             |name: &str| self.holders.get(name).is_some_and(|holders| names.iter().any(|node| holders.contains(node)));
@@ -186,7 +186,7 @@ impl Nodes {
                 resource["sharesGpu"] = true.into();
                 pair.note(notes, "needs hpcq's device plugin, with the chart's agent.devicePlugin.sharesPerGpu set");
             } else {
-                super::put(&mut resource, "consumed", (!consumed).then_some(false));
+                super::output::put(&mut resource, "consumed", (!consumed).then_some(false));
                 node.labels.insert(format!("{GRES}{key}"), count.to_ascii_uppercase());
             }
             self.holders.entry(name.clone()).or_default().extend(names.iter().cloned());

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 use super::accounts::Accounting;
 use super::cluster::{self, Cluster, Preemption};
 use super::dump::ROOT;
+use super::input::Sources;
+use super::names;
 use super::nodes::{self, Nodes};
+use super::output::{Error, Manifest, Notes, put};
 use super::record::{Pair, Record};
-use super::{Error, Manifest, Notes, Sources, names, put};
 
-/// As many values as a selector takes.
-const MOST_NAMED: usize = 1000;
+/// The most nodes that a node selector can name.
+const MAX_NAMED_NODES: usize = 1000;
 const MOST_PARTITIONS: usize = 1000;
 
 pub(super) fn read(
@@ -73,7 +75,7 @@ pub(super) fn read(
 }
 
 fn selector(partition: &str, members: &[String], by_label: bool, nodes: &mut Nodes) -> Value {
-    if by_label || !(1..=MOST_NAMED).contains(&members.len()) {
+    if by_label || !(1..=MAX_NAMED_NODES).contains(&members.len()) {
         let label = format!("partition.hpcq.io/{partition}");
         nodes.change(members, |node| drop(node.labels.insert(label.clone(), "true".to_owned())));
         return json!({"matchLabels": {label: "true"}});
@@ -93,7 +95,7 @@ fn allocation(line: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<
         _ => {}
     }
     cluster::default_memory(line, spec, notes)?;
-    // Slurm gives a job that does not say all of a node's memory.
+    // In Slurm, a job that asks for no amount of memory gets all of a node's.
     let has_default = spec
         .get("defaults")
         .and_then(Value::as_object)
@@ -196,7 +198,7 @@ fn access(line: &mut Record, spec: &mut Value, accounting: &Accounting, notes: &
     }
 }
 
-/// Slurm bills each thread, and hpcq each core.
+/// Reads `TRESBillingWeights`. Slurm bills each thread, and hpcq each core.
 fn billing(list: Option<Pair>, threads: u32, largest: bool, notes: &mut Notes) -> Result<Value, Error> {
     let Some(list) = list.filter(|list| list.items().next().is_some()) else {
         return Ok(json!({"mode": "WeightedSum", "weights": {"core": f64::from(threads)}}));

@@ -6,35 +6,36 @@ use serde_json::{Value, json};
 
 use super::cluster::{self, Cluster, Preemption};
 use super::dump::Entity;
+use super::output::{Error, Manifest, Notes, put};
 use super::record::Record;
-use super::{Error, Manifest, Notes, limits, names, put};
+use super::{limits, names};
 
 /// Every Slurm database has it.
 pub(super) const NORMAL: &str = "normal";
 
-/// One user in one account.
-pub(super) struct Grant {
+/// One user in one account, with the QOSes that they may use there.
+pub(super) struct Association {
     pub namespace: String,
     pub account: String,
     pub qoses: BTreeSet<String>,
     pub default: Option<String>,
 }
 
-impl Grant {
+impl Association {
     fn default(&self) -> &str {
         self.default.as_ref().or(self.qoses.first().filter(|_| self.qoses.len() == 1)).map_or(NORMAL, String::as_str)
     }
 }
 
-/// Also returns the one that most users have by default.
+/// The manifests by Slurm's name, and the QOS that most users have by default.
 pub(super) fn read(
     mut qoses: BTreeMap<String, Entity>,
-    grants: &[Grant],
+    associations: &[Association],
     cluster: &Cluster,
     notes: &mut Notes,
 ) -> Result<(BTreeMap<String, Manifest>, String), Error> {
-    let default = most_common_default(grants, notes);
-    for name in grants.iter().flat_map(|grant| &grant.qoses).chain([&default]) {
+    let default = most_common_default(associations, notes);
+    for name in associations.iter().flat_map(|association| &association.qoses).chain([&default]) {
         if !qoses.contains_key(name) && name != NORMAL {
             notes.general(format!(
                 "QOS {name} is made with no limits; give the output of sacctmgr -P show qos with --accounts"
@@ -47,9 +48,9 @@ pub(super) fn read(
     let object_names = names::distinct(qoses.keys());
     let mut manifests = BTreeMap::new();
     for ((name, Entity { mut record, origin }), object_name) in qoses.into_iter().zip(object_names.values()) {
-        let mut spec = terms(&mut record, notes)?;
+        let mut spec = read_spec(&mut record, notes)?;
         preemption(&mut record, &mut spec, victims.contains(&name), cluster, notes)?;
-        access(&name, grants, &mut spec, notes);
+        access(&name, associations, &mut spec, notes);
         record.take("Description|ID");
         record.finish(notes);
         manifests.insert(name.clone(), Manifest::new("QOS", object_name, &name, spec, &origin));
@@ -57,13 +58,13 @@ pub(super) fn read(
     Ok((manifests, default))
 }
 
-fn most_common_default(grants: &[Grant], notes: &mut Notes) -> String {
+fn most_common_default(associations: &[Association], notes: &mut Notes) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
-    grants.iter().for_each(|grant| *counts.entry(grant.default()).or_default() += 1);
+    associations.iter().for_each(|association| *counts.entry(association.default()).or_default() += 1);
     let common =
         counts.into_iter().max_by_key(|(name, count)| (*count, *name == NORMAL)).map_or(NORMAL, |(name, _)| name);
-    for grant in grants.iter().filter(|grant| grant.default() != common) {
-        let (user, own) = (&grant.namespace, grant.default());
+    for association in associations.iter().filter(|association| association.default() != common) {
+        let (user, own) = (&association.namespace, association.default());
         notes.general(format!(
             "the default QOS of {user} is {common}, as for all, and not {own}; they can set SBATCH_QOS"
         ));
@@ -71,7 +72,8 @@ fn most_common_default(grants: &[Grant], notes: &mut Notes) -> String {
     common.to_owned()
 }
 
-fn terms(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
+/// A QOS's priority, limits and flags.
+fn read_spec(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
     let mut spec = json!({});
     put(&mut spec, "priority", record.number("Priority")?.filter(|priority| *priority > 0));
     limits::per_job(record, &mut spec, notes)?;
@@ -133,18 +135,21 @@ fn preemption(
     Ok(())
 }
 
-/// Slurm grants to a user in an account, and hpcq to a list of users and a list of accounts.
-fn access(name: &str, grants: &[Grant], spec: &mut Value, notes: &mut Notes) {
-    let (granted, denied): (Vec<_>, Vec<_>) = grants.iter().partition(|grant| grant.qoses.contains(name));
+/// Slurm allows a QOS to a user in an account, and hpcq to a list of users and a list of accounts.
+fn access(name: &str, associations: &[Association], spec: &mut Value, notes: &mut Notes) {
+    let (granted, denied): (Vec<_>, Vec<_>) =
+        associations.iter().partition(|association| association.qoses.contains(name));
     if denied.is_empty() {
         return;
     }
-    let users: BTreeSet<_> = granted.iter().map(|grant| &grant.namespace).collect();
-    let accounts: BTreeSet<_> = granted.iter().map(|grant| &grant.account).collect();
+    let users: BTreeSet<_> = granted.iter().map(|association| &association.namespace).collect();
+    let accounts: BTreeSet<_> = granted.iter().map(|association| &association.account).collect();
     spec["allowUsers"] = json!(users);
-    let elsewhere: Vec<_> = denied.iter().filter(|grant| users.contains(&grant.namespace)).collect();
+    let elsewhere: Vec<_> = denied.iter().filter(|association| users.contains(&association.namespace)).collect();
     put(spec, "allowAccounts", (!elsewhere.is_empty()).then(|| json!(accounts)));
-    for Grant { namespace, account, .. } in elsewhere.into_iter().filter(|grant| accounts.contains(&grant.account)) {
+    for Association { namespace, account, .. } in
+        elsewhere.into_iter().filter(|association| accounts.contains(&association.account))
+    {
         notes.general(format!("{namespace} may now use QOS {name} in the account {account} too"));
     }
 }

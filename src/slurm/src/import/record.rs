@@ -4,7 +4,7 @@ use hpcq_types::text::{excerpt, number};
 use hpcq_types::time::{self, Limit};
 use hpcq_types::{hostlist, memory};
 
-use super::{Error, Notes};
+use super::output::{Error, Notes};
 use crate::options::Origin;
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ impl Pair {
         notes.add(&self.origin, format!("{}={} {text}", excerpt(&self.key), excerpt(&self.value)));
     }
 
-    /// Notes one item of a list.
+    /// Notes that one item of a list is not carried over.
     pub fn skip(&self, notes: &mut Notes, item: &str) {
         notes.add(&self.origin, format!("{} in {} is not carried over", excerpt(item), excerpt(&self.key)));
     }
@@ -70,6 +70,7 @@ impl Pair {
     }
 }
 
+/// The pairs of one line, or of several lines about one thing.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Record {
     pub pairs: Vec<Pair>,
@@ -94,7 +95,7 @@ impl Record {
         Self { pairs }
     }
 
-    /// `keys` are a key's spellings, joined by `|`.
+    /// Removes a key, and gives its last value. `keys` are its spellings, joined by `|`.
     pub fn take(&mut self, keys: &str) -> Option<Pair> {
         self.pairs.extract_if(.., |pair| keys.split('|').any(|key| key.eq_ignore_ascii_case(&pair.key))).last()
     }
@@ -111,7 +112,7 @@ impl Record {
         time::parse_span(&pair.value).map(Some).map_err(|error| pair.error(error))
     }
 
-    /// In a form that manifests take.
+    /// A time limit as manifests write it, or `None` for no limit.
     pub fn time_limit(&mut self, keys: &str) -> Result<Option<String>, Error> {
         let Some(pair) = self.take(keys).filter(|pair| !pair.is(&["", "none"])) else { return Ok(None) };
         match time::parse(&pair.value).map_err(|error| pair.error(error))? {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::is_label;
 use super::nodes::Nodes;
+use super::output::{Error, Notes};
 use super::record::Record;
-use super::{Error, Notes};
 use crate::options::Origin;
 
 /// As many as the setting `topologyLabels` takes.
-const MOST_LEVELS: usize = 8;
+const MAX_LEVELS: usize = 8;
 
 /// Returns the labels' keys, widest first.
 pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) -> Result<Vec<String>, Error> {
@@ -35,8 +35,8 @@ pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) ->
     }
     let mut levels = Vec::new();
     while !switch_of_node.is_empty() {
-        if levels.len() == MOST_LEVELS {
-            let text = format!("the switches in topology.conf form a loop, or more than {MOST_LEVELS} levels");
+        if levels.len() == MAX_LEVELS {
+            let text = format!("the switches in topology.conf form a loop, or more than {MAX_LEVELS} levels");
             return Err(Error::new(&Origin::CommandLine, text));
         }
         let key = format!("topology.hpcq.io/level-{}", levels.len());

@@ -6,7 +6,7 @@ use jiff::{Timestamp, Zoned};
 
 pub(crate) const FORMS: &str = "write now+2hours, 16:00, 4:00PM, noon, tomorrow, 03/02/27 or 2027-03-02T14:00";
 
-/// In the form of an HpcJob's `begin`. A time of day is in the zone of `now`, and means its next occurrence.
+/// Gives the value of an HpcJob's `begin`. A time of day is in the zone of `now`, and means its next occurrence.
 pub(crate) fn parse(text: &str, now: &Zoned) -> Option<String> {
     let text = text.trim().to_ascii_lowercase();
     if let Some(offset) = text.strip_prefix("now") {

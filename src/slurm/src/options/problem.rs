@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hpcq_types::text::excerpt;
+
+/// Where something was written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     #[default]
@@ -68,5 +71,44 @@ impl Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}{}", self.origin, self.text)
+    }
+}
+
+/// Why a value is refused, by the kind of answer that Slurm gives. The last text is the advice.
+#[derive(Debug)]
+pub enum BadValue {
+    /// "Invalid --OPTION specification".
+    Specification(String),
+    /// It is not a count from 1 to this.
+    Number(u64),
+    /// With its own headline, and the exit code of a usage error.
+    Usage(String, String),
+    /// Slurm's controller would have refused the job, for this cause.
+    Submission(&'static str, String),
+    /// Slurm takes it, and hpcq cannot.
+    Unsupported(String),
+    /// With its own headline.
+    Other(String, String),
+}
+
+impl BadValue {
+    pub(super) fn into_error(self, long: &str, text: &str, origin: &Origin) -> Error {
+        let error = match self {
+            Self::Specification(advice) => Error::new(format!("error: Invalid --{long} specification"), advice).usage(),
+            Self::Number(most) => Error::new(
+                format!("error: Invalid numeric value {:?} for --{long}.", excerpt(text)),
+                format!("write a whole number from 1 to {most}, such as --{long}=2"),
+            ),
+            Self::Usage(headline, advice) => Error::new(format!("error: {headline}"), advice).usage(),
+            Self::Submission(cause, advice) => Error::submission(cause, advice),
+            Self::Unsupported(advice) => Error::new(format!("error: hpcq cannot honour --{long}"), advice),
+            Self::Other(headline, advice) => Error::new(format!("error: {headline}"), advice),
+        };
+        let advice = match text {
+            _ if text.starts_with('=') => format!("write --{long}=VALUE: no space around =, and no = after a letter"),
+            _ if text.contains('$') => format!("{}; variables are not expanded in a directive", error.advice),
+            _ => error.advice,
+        };
+        Error { advice, ..error }.at(origin)
     }
 }

@@ -11,48 +11,21 @@ use hpcq_types::time::{self, Limit};
 use hpcq_types::{array, memory, signal};
 use serde_json::{Value, json};
 
-use super::{Error, Origin};
+use super::BadValue;
 
-pub type Parsed = Result<Value, Bad>;
+/// Null means that the option asks for nothing, and takes back an earlier use of it.
+pub type Parsed = Result<Value, BadValue>;
 pub type Parser = fn(&str) -> Parsed;
 
-/// Why a value is refused, by the kind of answer that Slurm gives. The last text is the advice.
-#[derive(Debug)]
-pub enum Bad {
-    Specification(String),
-    Number,
-    Usage(String, String),
-    Submission(&'static str, String),
-    Unsupported(String),
-    Other(String, String),
-}
+pub const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
+/// What `--mpi=list` prints.
+pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n";
+pub const NO_PMIX: &str = "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes";
+/// The largest count of tasks, CPUs or GPUs.
+pub(super) const MAX_COUNT: u64 = 1_000_000;
 
-impl Bad {
-    pub(super) fn into_error(self, long: &str, text: &str, origin: Origin) -> Error {
-        let error = match self {
-            Self::Specification(advice) => Error::new(format!("error: Invalid --{long} specification"), advice).usage(),
-            Self::Number => Error::new(
-                format!("error: Invalid numeric value {:?} for --{long}.", excerpt(text)),
-                format!("write a whole number from 1 to {MOST}, such as --{long}=2"),
-            ),
-            Self::Usage(headline, advice) => Error::new(format!("error: {headline}"), advice).usage(),
-            Self::Submission(cause, advice) => Error::submission(cause, advice),
-            Self::Unsupported(advice) => Error::new(format!("error: hpcq cannot honour --{long}"), advice),
-            Self::Other(headline, advice) => Error::new(format!("error: {headline}"), advice),
-        };
-        let advice = match text {
-            _ if text.starts_with('=') => format!("write --{long}=VALUE: no space around =, and no = after a letter"),
-            _ if text.contains('$') => format!("{}; variables are not expanded in a directive", error.advice),
-            _ => error.advice,
-        };
-        Error { origin, advice, ..error }
-    }
-}
-
-pub(super) const MOST: u64 = 1_000_000;
-
-fn specification(error: impl Display) -> Bad {
-    Bad::Specification(error.to_string())
+fn specification(error: impl Display) -> BadValue {
+    BadValue::Specification(error.to_string())
 }
 
 /// Scripts often pass an empty variable for "none", as in `--dependency=$AFTER`.
@@ -60,7 +33,7 @@ fn unless_empty(text: &str, parse: impl FnOnce(&str) -> Parsed) -> Parsed {
     if text.trim().is_empty() { Ok(Value::Null) } else { parse(text.trim()) }
 }
 
-fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, Bad> {
+fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, BadValue> {
     words.iter().copied().find(|word| word.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
         let guess = nearest(text, words.iter().copied()).map(|word| format!("; did you mean {word}?"));
         specification(format!("{:?} is not one of {}{}", excerpt(text), words.join(", "), guess.unwrap_or_default()))
@@ -84,21 +57,22 @@ pub fn anything(text: &str) -> Parsed {
     Ok(text.into())
 }
 
-/// For an option that "no" turns off.
+/// Yes or no, where "no" is the same as leaving the option out.
 pub fn switch(text: &str) -> Parsed {
     Ok(if matches!(one_of(text, &["yes", "1", "no", "off", "0"])?, "yes" | "1") { true.into() } else { Value::Null })
 }
 
+/// The same, where no value means yes.
 pub fn bare_switch(text: &str) -> Parsed {
     switch(if text.is_empty() { "yes" } else { text })
 }
 
 fn positive(text: &str) -> Option<u64> {
-    number(text.trim().trim_start_matches('+')).filter(|count| (1..=MOST).contains(count))
+    number(text.trim().trim_start_matches('+')).filter(|count| (1..=MAX_COUNT).contains(count))
 }
 
 pub fn count(text: &str) -> Parsed {
-    positive(text).map(Value::from).ok_or(Bad::Number)
+    positive(text).map(Value::from).ok_or(BadValue::Number(MAX_COUNT))
 }
 
 /// `2`, `2-4` or `*`, of which only the least matters.
@@ -121,21 +95,21 @@ pub fn nodes(text: &str) -> Parsed {
     let advice = || "write a count such as 2, or a range from least to most such as 2-4".to_owned();
     let read = |part: &str| {
         let (digits, unit) = part.strip_suffix(['k', 'K']).map_or((part, 1), |digits| (digits, 1024));
-        let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MOST);
-        count.ok_or_else(|| Bad::Usage(format!("{:?} is not a valid node count", excerpt(part)), advice()))
+        let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MAX_COUNT);
+        count.ok_or_else(|| BadValue::Usage(format!("{:?} is not a valid node count", excerpt(part)), advice()))
     };
     let (least, most) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
     match (read(least)?, read(most)?) {
         (least, most) if most < least => {
-            Err(Bad::Usage(format!("Maximum node count {most} is less than minimum node count {least}"), advice()))
+            Err(BadValue::Usage(format!("Maximum node count {most} is less than minimum node count {least}"), advice()))
         }
-        (0, _) => Err(Bad::Submission("Node count specification invalid", advice())),
+        (0, _) => Err(BadValue::Submission("Node count specification invalid", advice())),
         (least, most) if least == most => Ok(least.into()),
         (least, most) => Ok(format!("{least}-{most}").into()),
     }
 }
 
-/// Slurm has no units, and rounds up to a minute.
+/// As in Slurm, a limit has no units and is rounded up to a minute.
 pub fn time_limit(text: &str) -> Parsed {
     const FORMS: &str = "write minutes (90), MM:SS, HH:MM:SS (1:30:00), D-HH, D-HH:MM or D-HH:MM:SS";
     match time::parse(text) {
@@ -163,7 +137,7 @@ fn is_name(text: &str) -> bool {
 }
 
 fn name(text: &str, cause: &'static str) -> Parsed {
-    let bad = || Bad::Submission(cause, format!("{:?} is not a name; write one such as gpu_short", excerpt(text)));
+    let bad = || BadValue::Submission(cause, format!("{:?} is not a name; write one such as gpu_short", excerpt(text)));
     unless_empty(text, |text| if is_name(text) { Ok(text.into()) } else { Err(bad()) })
 }
 
@@ -187,7 +161,7 @@ pub fn reservation(text: &str) -> Parsed {
 
 pub fn array(text: &str) -> Parsed {
     unless_empty(text, |text| {
-        let bad = |error: array::Error| Bad::Submission("Invalid job array specification", error.to_string());
+        let bad = |error: array::Error| BadValue::Submission("Invalid job array specification", error.to_string());
         let parsed = array::parse(text).map_err(bad)?;
         let throttle = parsed.throttle.map(|most| format!("%{most}")).unwrap_or_default();
         let indexes = text.split('%').next().unwrap_or_default();
@@ -200,24 +174,27 @@ pub fn dependency(text: &str) -> Parsed {
     unless_empty(text, |text| match text.parse::<Dependency>() {
         _ if text == "0" => Ok(Value::Null),
         Ok(dependency) => Ok(dependency.to_string().into()),
-        Err(error) => Err(Bad::Submission("Job dependency problem", error.to_string())),
+        Err(error) => Err(BadValue::Submission("Job dependency problem", error.to_string())),
     })
 }
 
 pub fn constraint(text: &str) -> Parsed {
     unless_empty(text, |text| match text.parse::<Constraint>() {
         Ok(constraint) => Ok(constraint.to_string().into()),
-        Err(error) => Err(Bad::Submission("Invalid feature specification", error.to_string())),
+        Err(error) => Err(BadValue::Submission("Invalid feature specification", error.to_string())),
     })
 }
 
-pub fn signal(text: &str) -> Parsed {
+/// `[B:]signal[@seconds]`
+pub fn warning_signal(text: &str) -> Parsed {
     text.parse::<signal::Warning>().map(|_| text.trim().to_ascii_uppercase().into()).map_err(specification)
 }
 
 pub fn distribution(text: &str) -> Parsed {
     if text.to_ascii_lowercase().starts_with("arbitrary") {
-        return Err(Bad::Unsupported("a job's tasks are not laid out by a file; use block, cyclic or plane=N".into()));
+        return Err(BadValue::Unsupported(
+            "a job's tasks are not laid out by a file; use block, cyclic or plane=N".into(),
+        ));
     }
     text.parse::<Distribution>().map(|parsed| parsed.to_string().into()).map_err(specification)
 }
@@ -231,11 +208,11 @@ pub fn gpu_bind(text: &str) -> Parsed {
 }
 
 pub fn hint(text: &str) -> Parsed {
-    one_of(text, &["compute_bound", "memory_bound", "multithread", "nomultithread"]).map(Value::from)
+    one_of(text, &HINTS).map(Value::from)
 }
 
 pub fn limits(text: &str) -> Parsed {
-    let invalid = |advice| Bad::Other(format!("--propagate={} is not valid.", excerpt(text)), advice);
+    let invalid = |advice| BadValue::Other(format!("--propagate={} is not valid.", excerpt(text)), advice);
     hpcq_types::limits::chosen(text).map(|_| text.into()).map_err(invalid)
 }
 
@@ -277,7 +254,7 @@ pub fn nice(text: &str) -> Parsed {
     match text.trim().parse::<i64>() {
         _ if text.is_empty() => Ok(100.into()),
         Ok(nice @ 0..=2_147_483_645) => Ok(nice.into()),
-        Ok(..0) => Err(Bad::Submission("Invalid --nice value", advice.into())),
+        Ok(..0) => Err(BadValue::Submission("Invalid --nice value", advice.into())),
         _ => Err(specification(advice)),
     }
 }
@@ -285,7 +262,7 @@ pub fn nice(text: &str) -> Parsed {
 pub fn exclusive(text: &str) -> Parsed {
     match text.to_ascii_lowercase().as_str() {
         "" | "exclusive" => Ok(true.into()),
-        "user" | "mcs" | "topo" => Err(Bad::Unsupported(
+        "user" | "mcs" | "topo" => Err(BadValue::Unsupported(
             "a node is shared with everybody or with nobody; write --exclusive, which pays for whole nodes".into(),
         )),
         _ => Err(specification("write --exclusive, with no value")),
@@ -310,16 +287,30 @@ pub fn image(text: &str) -> Parsed {
     unless_empty(text, |text| {
         if text.starts_with(['/', '.', '~']) || [".sif", ".sqsh", ".simg"].iter().any(|end| text.ends_with(end)) {
             let advice = "images come from a registry, not from a file; push it, and name it as in example.org/md:1";
-            return Err(Bad::Unsupported(advice.into()));
+            return Err(BadValue::Unsupported(advice.into()));
         }
         Ok(text.trim_start_matches("docker://").replacen('#', "/", 1).into())
     })
 }
 
-pub fn gres(text: &str) -> Parsed {
-    super::gpus::parse_gres(text).map(|entries| if entries.is_empty() { Value::Null } else { text.into() })
+pub fn seconds(text: &str) -> Parsed {
+    let is_valid = text.is_empty() || number(text).is_some_and(|seconds| seconds <= u32::MAX.into());
+    is_valid.then(|| text.into()).ok_or_else(|| BadValue::Specification("write a whole number of seconds".into()))
 }
 
-pub fn gpus(text: &str) -> Parsed {
-    super::gpus::parse_gpus(text).map(|_| text.into())
+pub fn job_id(text: &str) -> Parsed {
+    let is_valid = text.splitn(2, '_').all(|part| number(part).is_some());
+    is_valid.then(|| text.into()).ok_or_else(|| BadValue::Specification("write an id such as 41, or 41_3".into()))
+}
+
+pub fn mpi(text: &str) -> Parsed {
+    match text.to_ascii_lowercase() {
+        known if ["none", "pmi1", "pmi2", "list"].contains(&known.as_str()) => Ok(known.into()),
+        other if other.starts_with("pmix") => Err(BadValue::Unsupported(NO_PMIX.into())),
+        _ => Err(BadValue::Specification(format!("{:?} is not one of none, pmi1, pmi2, list", excerpt(text)))),
+    }
+}
+
+pub fn kill_signal(text: &str) -> Parsed {
+    signal::parse(if text.is_empty() { "TERM" } else { text }).map(Value::from).map_err(BadValue::Specification)
 }

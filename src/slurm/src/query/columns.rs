@@ -7,7 +7,7 @@ use hpcq_types::text::{nearest, number};
 use super::{Caller, Given, invalid, printable};
 use crate::options::Error;
 
-const WIDEST: u64 = 4096;
+const MAX_WIDTH: u64 = 4096;
 const LONG_FORM_WIDTH: usize = 20;
 
 /// A value, which sorts by its rank before its text.
@@ -34,8 +34,13 @@ pub fn or_null(value: &Option<String>) -> Cell {
     text(value.as_deref().unwrap_or("(null)"))
 }
 
+pub fn list(items: &[String]) -> Cell {
+    text(if items.is_empty() { "(null)".into() } else { items.join(",") })
+}
+
 pub type Reader<Row> = fn(&Row, &Caller) -> Cell;
 
+/// Something that a column can show.
 pub struct Field<Row> {
     /// For `--format`; a space if it has none.
     pub letter: char,
@@ -45,7 +50,7 @@ pub struct Field<Row> {
     pub read: Reader<Row>,
     /// A value that is too wide pushes the rest of its line along.
     uncut: bool,
-    /// The least that `%#` makes of it.
+    /// The least width of a column that `%#` fits to its values.
     narrowest: usize,
 }
 
@@ -96,8 +101,8 @@ fn size(text: &str) -> Result<(Option<usize>, bool, &str), Error> {
 }
 
 pub fn width(digits: &str) -> Result<usize, Error> {
-    let width = number(digits).filter(|width| *width <= WIDEST);
-    width.map(|width| width as usize).ok_or_else(|| invalid("field width", digits, format!("write 0 to {WIDEST}")))
+    let width = number(digits).filter(|width| *width <= MAX_WIDTH);
+    width.map(|width| width as usize).ok_or_else(|| invalid("field width", digits, format!("write 0 to {MAX_WIDTH}")))
 }
 
 pub fn unknown_field<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
@@ -175,19 +180,19 @@ impl<Row> Layout<Row> {
     }
 }
 
-/// Fields, each with whether it falls.
+/// A sort order: fields, each with whether it is descending.
 pub struct Order<Row: 'static>(Vec<(&'static Field<Row>, bool)>);
 
 impl<Row> Order<Row> {
     /// Such as `P,-t`.
     pub fn parse(fields: &'static [Field<Row>], text: &str) -> Result<Self, Error> {
-        let (mut keys, mut falling) = (Vec::new(), false);
+        let (mut keys, mut descending) = (Vec::new(), false);
         for letter in text.chars().filter(|letter| !",+# ".contains(*letter)) {
             if letter != '-' {
                 let field = by_letter(fields, letter);
-                keys.push((field.ok_or_else(|| invalid("sort specification", text, letters(fields)))?, falling));
+                keys.push((field.ok_or_else(|| invalid("sort specification", text, letters(fields)))?, descending));
             }
-            falling = letter == '-';
+            descending = letter == '-';
         }
         Ok(Self(keys))
     }

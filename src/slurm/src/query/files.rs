@@ -1,9 +1,7 @@
 //! Where a job's standard streams go, as squeue and scontrol name them.
 
 use super::row::Row;
-
-/// What Slurm shows for the index of anything but one task of an array.
-const NO_INDEX: u32 = u32::MAX - 1;
+use crate::file_pattern::{self, NO_INDEX, Value};
 
 /// Input, output and error, as absolute paths. Only the owner knows them.
 pub fn patterns(row: &Row) -> Option<[String; 3]> {
@@ -20,25 +18,13 @@ pub fn patterns(row: &Row) -> Option<[String; 3]> {
 
 /// Patterns that differ from node to node or from task to task stay as they are.
 pub fn fill(pattern: &str, row: &Row) -> String {
-    if pattern.contains('\\') {
-        return pattern.replace('\\', "");
-    }
-    let index = row.tasks.first().filter(|_| row.job.array.is_some() && row.tasks.len() == 1).unwrap_or(NO_INDEX);
-    let (mut name, mut rest) = (String::new(), pattern);
-    while let Some((before, after)) = rest.split_once('%') {
-        let (digits, from_letter) = after.split_at(after.bytes().take_while(u8::is_ascii_digit).count());
-        let (width, mut letters) = (digits.parse().unwrap_or(0).min(10), from_letter.chars());
-        let value = match letters.next() {
-            Some('%') => Some("%".into()),
-            Some('A') => Some(format!("{:0width$}", row.job.id)),
-            Some('a') => Some(format!("{index:0width$}")),
-            Some('j' | 'J') => Some(format!("{:0width$}", row.id)),
-            Some('u') => Some(row.job.user.login.clone()),
-            Some('x') => Some(row.job.name.clone()),
-            _ => None,
-        };
-        name = name + before + value.as_deref().unwrap_or("%");
-        rest = if value.is_some() { letters.as_str() } else { after };
-    }
-    name + rest
+    let index = row.tasks.first().filter(|_| row.job.array.is_some() && row.tasks.len() == 1);
+    file_pattern::expand(pattern, |letter| match letter {
+        'A' => Some(Value::Number(row.job.id)),
+        'a' => Some(Value::Number(index.map_or(NO_INDEX, u64::from))),
+        'j' | 'J' => Some(Value::Number(row.id)),
+        'u' => Some(Value::Text(row.job.user.login.clone())),
+        'x' => Some(Value::Text(row.job.name.clone())),
+        _ => None,
+    })
 }

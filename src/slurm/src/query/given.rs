@@ -1,16 +1,18 @@
 //! A command line, with the variables that stand for options.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+
+use hpcq_types::text::excerpt;
 
 use super::invalid;
-use crate::options::table::option;
-use crate::options::values::{self, Bad, Parsed};
-use crate::options::{Argument, Dialect, Effect, Error, Origin, Setting, Spec, Warning, Word, scan};
+use crate::options::definition::option;
+use crate::options::values::{self, Parsed};
+use crate::options::{Argument, BadValue, Definition, Error, Origin, Setting, Syntax, Warning, Word, scan};
 
 pub(super) const ONE_CLUSTER: &str = "hpcq has no federations; choose a cluster with your kubectl context";
 
 /// What every one of these commands takes.
-pub(super) const COMMON: &[Spec] = &[
+pub(super) const COMMON: &[Definition] = &[
     option("clusters", "Only `all`, which is the one cluster").short('M').takes("all", all_clusters),
     option("local", "Only this cluster, as always"),
     option("help", "Print this"),
@@ -18,16 +20,26 @@ pub(super) const COMMON: &[Spec] = &[
     option("version", "Print the version").short('V'),
 ];
 
-pub(super) const JSON: Spec = option("json", "Print JSON, in hpcq's own schema").exact();
+pub(super) const JSON: Definition = option("json", "Print JSON, in hpcq's own schema").exact();
 
 fn all_clusters(text: &str) -> Parsed {
-    if text == "all" { values::yes(text) } else { Err(Bad::Unsupported(ONE_CLUSTER.into())) }
+    if text == "all" { values::yes(text) } else { Err(BadValue::Unsupported(ONE_CLUSTER.into())) }
 }
 
-pub(super) const fn valued(long: &'static str, letter: char, value: &'static str, help: &'static str) -> Spec {
+pub(super) const fn valued(long: &'static str, letter: char, value: &'static str, help: &'static str) -> Definition {
     option(long, help).short(letter).takes(value, values::anything)
 }
 
+/// Whether `word` is `full`, or at least `least` letters of it.
+pub(super) fn abbreviates(word: &str, full: &str, least: usize) -> bool {
+    word.len() >= least && full.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+}
+
+pub(super) fn unsupported(what: &str, advice: &str) -> Error {
+    Error::new(format!("error: hpcq cannot honour {}", excerpt(what)), advice)
+}
+
+/// What a command was given, on its command line and in variables.
 #[derive(Debug)]
 pub struct Given {
     typed: Vec<Setting>,
@@ -39,37 +51,33 @@ pub struct Given {
 impl Given {
     /// Options may follow operands.
     pub fn parse(
-        dialect: &Dialect,
+        syntax: &Syntax,
         words: &[String],
         variables: &BTreeMap<String, String>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, Error> {
         let mut given = Self { typed: Vec::new(), inherited: Vec::new(), operands: Vec::new() };
-        let mut words: VecDeque<_> = words.iter().map(|word| Word::typed(word)).collect();
+        let mut words = Word::of_command_line(words);
         while !words.is_empty() {
-            let scanned = scan(dialect, words, warnings).map_err(|error| Error { exit_code: 1, ..error })?;
+            let scanned = scan(syntax, words, warnings).map_err(|error| Error { exit_code: 1, ..error })?;
             given.typed.extend(scanned.settings);
             words = scanned.rest;
             given.operands.extend(words.pop_front().map(|word| word.text));
         }
-        for option in dialect.options() {
-            let Some(name) = option.variable.map(|suffix| format!("{}{suffix}", dialect.prefix)) else { continue };
+        for option in syntax.options() {
+            let Some(name) = syntax.variable(option) else { continue };
             let is_set = |text: &&String| !text.is_empty() || option.argument == Argument::None;
             if let Some(text) = variables.get(&name).filter(is_set) {
-                given.inherited.push(Setting::read(option, text, Origin::Variable(name))?);
+                given.inherited.push(Setting::read(option, text, &Origin::Variable(name))?);
             }
         }
         for setting in given.typed.iter().chain(&given.inherited) {
-            match setting.option.effect {
-                Effect::Refused => return Err(setting.unsupported(setting.option.help)),
-                Effect::Ignored => warnings.push(setting.warning(format_args!("is ignored: {}", setting.option.help))),
-                Effect::Field | Effect::Indirect => {}
-            }
+            setting.check_effect(warnings)?;
         }
         Ok(given)
     }
 
-    /// The command line hides a variable.
+    /// Every use of the option on the command line, or else in variables.
     fn all(&self, key: &str) -> Vec<&Setting> {
         let is_wanted = |setting: &&Setting| setting.option.key == key;
         let typed: Vec<_> = self.typed.iter().filter(is_wanted).collect();

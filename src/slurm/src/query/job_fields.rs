@@ -8,7 +8,7 @@ use super::columns::{Cell, Field, count, field, or_null, ranked, text};
 use super::row::Row;
 use super::{Caller, files, megabytes};
 
-/// Those that come from the HpcJob itself, and so only for the caller's own.
+/// The fields that are read from the HpcJob itself, and so are known only for the caller's own jobs.
 pub const PRIVATE: [&str; 6] = ["Command", "WorkDir", "Comment", "StdIn", "StdOut", "StdErr"];
 
 #[rustfmt::skip]
@@ -58,7 +58,7 @@ pub const FIELDS: &[Field<Row>] = &[
         (_, State::Pending | State::Failed | State::Timeout) => text(format!("({})", row.reason())),
         (nodes, _) => or_blank(nodes),
     }),
-    // It has long been blank, and keeps the others' places in `%all`.
+    // Slurm prints nothing for this letter, but it still takes a column in `%all`.
     field('s', "", "", |_, _| text("")),
     field('S', "StartTime", "START_TIME", |row, caller| date(row.start(), caller)),
     field('t', "StateCompact", "ST", |row, _| ranked(row.part.state as u8, row.part.state.names()[1])),
@@ -72,7 +72,7 @@ pub const FIELDS: &[Field<Row>] = &[
     field('X', "CoreSpec", "CORE_SPEC", |_, _| text("N/A")),
     field('x', "ExcNodes", "EXC_NODES", |row, _| or_blank(&row.job.excluded_nodes)),
     field('y', "Nice", "NICE", |row, _| count(row.job.nice)),
-    // A booking's nodes change from one plan to the next, so none are promised.
+    // The nodes planned for a waiting job change from one cycle to the next, so none are shown.
     field('Y', "SchedNodes", "SCHEDNODES", |_, _| or_null(&None)),
     field('z', "sct", "S:C:T", |row, _| text(row.job.shape.map(or_any).join(":"))),
     field('Z', "WorkDir", "WORK_DIR", |row, _| or_null(&row.private(|own| &own.directory))),
@@ -81,7 +81,7 @@ pub const FIELDS: &[Field<Row>] = &[
     field(' ', "Deadline", "DEADLINE", |_, _| text("N/A")),
     field(' ', "cpus-per-task", "CPUS_PER_TASK", |row, _| count(row.job.cpus_per_task)),
     field(' ', "EligibleTime", "ELIGIBLE_TIME", |row, caller| date(row.eligible(), caller)),
-    // As `wait` gives it.
+    // A wait status: the exit code times 256, plus the signal.
     field(' ', "exit_code", "EXIT_CODE", |row, _| row.ending().map(|(code, signal)| count(code.saturating_mul(256) | signal)).unwrap_or_default()),
     field(' ', "Gres", "TRES_PER_NODE", |row, _| gres(&row.job.gres)),
     field(' ', "MaxNodes", "MAX_NODES", |row, _| count(row.job.max_nodes.map_or(row.size().nodes, u64::from))),
@@ -110,7 +110,7 @@ pub fn or_blank(value: &Option<String>) -> Cell {
     text(value.as_deref().unwrap_or_default())
 }
 
-/// Tools know a held job by its zero, and expect nothing below that.
+/// The priority to show. Tools take 0 for a held job, and expect nothing below that.
 pub fn priority(row: &Row) -> i64 {
     row.part.priority.filter(|_| !row.job.held).map_or(0, |priority| priority.total.max(0))
 }
@@ -123,7 +123,7 @@ pub fn or_any(count: Option<u32>) -> String {
     count.map_or("*".into(), |count| count.to_string())
 }
 
-/// On any one node.
+/// The fewest CPUs that the job needs on any one node.
 pub fn least_cpus(row: &Row) -> u64 {
     u64::from(row.job.cpus_per_task) * u64::from(row.job.tasks_per_node.unwrap_or(1))
 }
@@ -143,7 +143,7 @@ fn memory(row: &Row) -> Cell {
     amount.map_or_else(|| text("0"), |amount| ranked(amount, megabytes(amount)))
 }
 
-/// What is not known sorts last.
+/// A time, which sorts last if it is not known.
 fn date(moment: Option<Timestamp>, caller: &Caller) -> Cell {
     moment.map_or_else(|| ranked(i64::MAX, "N/A"), |moment| ranked(moment.as_second(), caller.date(moment)))
 }

@@ -1,17 +1,21 @@
 //! The commands that show and change the queue: their options, and how they lay out what the queue API tells them.
+//!
+//! Each command has a file of its name, with its options. They share [`Given`], the parsed command line; `filter` and
+//! `row`, which turn the API's records into lines; and two kinds of layout, `columns` and `table`.
 
 mod columns;
 mod files;
+mod filter;
 mod given;
 mod job_fields;
 mod row;
-mod rows;
 pub mod sacct;
 mod sacct_fields;
 pub mod sacctmgr;
 pub mod saldo;
 pub mod scancel;
 pub mod scontrol;
+pub mod selection;
 pub mod show;
 pub mod sinfo;
 pub mod sprio;
@@ -24,8 +28,8 @@ use std::collections::BTreeMap;
 
 use jiff::{Timestamp, Zoned};
 
+pub use self::filter::JobName;
 pub use self::given::Given;
-pub use self::rows::JobName;
 use crate::options::Error;
 
 /// The release whose commands these follow.
@@ -43,7 +47,7 @@ impl Caller {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// In the caller's zone, as `SLURM_TIME_FORMAT` says.
+    /// A time in the caller's zone, as `SLURM_TIME_FORMAT` says.
     fn date(&self, moment: Timestamp) -> String {
         const STANDARD: &str = "%Y-%m-%dT%H:%M:%S";
         let local = moment.to_zoned(self.now.time_zone().clone());
@@ -74,12 +78,12 @@ fn same_name(left: &str, right: &str) -> bool {
     left.bytes().map(plain).eq(right.bytes().map(plain))
 }
 
-/// An empty filter admits everything.
+/// Whether a list of wanted names has this one. An empty list admits every name.
 fn admits(filter: &[String], name: &str) -> bool {
     filter.is_empty() || filter.iter().any(|wanted| same_name(wanted, name))
 }
 
-/// A job's name is another user's text, which must not drive the terminal or start a line.
+/// Replaces control characters, so that another user's text, such as a job's name, cannot drive the terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

@@ -12,7 +12,7 @@ use super::{Caller, commas, megabytes};
 
 #[derive(Clone)]
 pub(super) struct Row {
-    /// The task's own, or the array's if the row has several.
+    /// The task's own id, or the array's if the row has several tasks.
     pub id: u64,
     pub job: Rc<Job>,
     pub part: Rc<Part>,
@@ -41,7 +41,8 @@ impl Row {
         self.part.start.filter(|_| self.part.state != State::Pending)
     }
 
-    /// The queue keeps none for the finished tasks of an array. Their owner may find them in their pods.
+    /// Whether its start and end are known. The queue keeps neither for an array's finished tasks, though their owner
+    /// may find them in their pods.
     pub fn has_times(&self) -> bool {
         self.job.array.is_none() || !self.part.state.is_finished() || self.part.start.is_some() || self.part.never_ran
     }
@@ -51,13 +52,13 @@ impl Row {
         self.has_times().then(|| self.started().map_or(0, |start| seconds_between(start, end)))
     }
 
-    /// From `since` until it started or was cancelled.
+    /// The seconds from `since` until it started or was cancelled.
     pub fn waited(&self, since: Option<Timestamp>, caller: &Caller) -> Option<u64> {
         let until = self.started().or(self.part.end).unwrap_or(caller.now.timestamp());
         self.has_times().then(|| since.map_or(0, |since| seconds_between(since, until)))
     }
 
-    /// From when only the queue keeps it waiting. `None` while it is held, or waits for other jobs or its own tasks.
+    /// When it became free to start. `None` while it is held, or waits for other jobs or for its array's throttle.
     pub fn eligible(&self) -> Option<Timestamp> {
         let is_blocked = match self.part.state {
             State::Pending => {
@@ -70,7 +71,7 @@ impl Row {
         (!is_blocked).then(|| self.job.submitted.max(self.job.begin.max(released).unwrap_or_default()))
     }
 
-    /// When it started or should. As in Slurm, one that was cancelled first started as it ended.
+    /// When it started, or is expected to. As in Slurm, a job that was cancelled while it waited starts at its end.
     pub fn start(&self) -> Option<Timestamp> {
         match self.part.state {
             State::Pending if self.reason() == "BeginTime" => self.part.start.or(self.job.begin),
@@ -101,7 +102,7 @@ impl Row {
         self.part.billing.map(f64::floor)
     }
 
-    /// In the order of squeue and scontrol.
+    /// Such as `cpu=4,mem=8G,node=1`, in the order of squeue and scontrol.
     pub fn resources(&self) -> String {
         let size = self.size();
         commas([
@@ -134,7 +135,7 @@ impl Row {
         self.ending().map(|(code, signal)| format!("{code}:{signal}")).unwrap_or_default()
     }
 
-    /// On sacct's line for the job, where one that was stopped has neither a code nor a signal.
+    /// The exit code on sacct's line for the job, where one that was stopped has neither a code nor a signal.
     pub fn exit_code(&self) -> String {
         match self.part.state {
             State::Failed | State::OutOfMemory => self.script_exit_code(),

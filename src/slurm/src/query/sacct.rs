@@ -4,15 +4,15 @@ use hpcq_protocol::records::{Record, State};
 use hpcq_types::text::excerpt;
 use jiff::Timestamp;
 
+use super::filter::{Filter, indexes};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::PRIVATE;
 use super::row::{Row, to_json};
-use super::rows::{Filter, indexes};
 use super::sacct_fields::{FIELDS, Line};
 use super::table::{self, Table};
 use super::{Caller, Given, JobName, invalid};
-use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Origin, Spec, Warning, begin};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Origin, Syntax, Warning, begin};
 
 const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 const BRIEF: &str = "JobID,State,ExitCode";
@@ -39,47 +39,47 @@ const FROM_PODS: [&str; 11] = [
 ];
 const USE_FORMAT: &str = "print that field with --format, and filter the lines";
 
-pub const DIALECT: Dialect = Dialect { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("accounts", 'A', "NAMES", "Only jobs of these accounts").key("account"),
     option("allclusters", "Every cluster, which is this one").short('L'),
     option("allocations", "No lines for scripts").short('X'),
     option("allusers", "Everybody's jobs").short('a'),
     option("brief", "Only the id, the state and the exit code").short('b'),
-    option("delimiter", "What --parsable puts in place of |").valued(),
+    option("delimiter", "What --parsable puts in place of |").takes_text(),
     valued("endtime", 'E', "TIME", "Only jobs from before then"),
-    option("fields", "The same as --format").valued().key("format"),
+    option("fields", "The same as --format").takes_text().key("format"),
     valued("jobs", 'j', "IDS", "Only these jobs, such as 41,42_3,43.batch"),
     JSON,
     option("long", "More fields").short('l'),
-    option("name", "Only jobs with these names").valued(),
+    option("name", "Only jobs with these names").takes_text(),
     option("noconvert", "Memory in megabytes"),
     valued("nodelist", 'N', "HOSTS", "Only jobs on these nodes"),
     valued("partition", 'r', "NAMES", "Only jobs in these partitions"),
     valued("qos", 'q', "NAMES", "Only jobs with these QOSes"),
     valued("starttime", 'S', "TIME", "Only jobs from after then, such as now-2days; by default midnight"),
     valued("state", 's', "STATES", "Only jobs that were in these states in that time").key("states"),
-    option("uid", "The same as --user").valued().key("user"),
-    option("units", "Memory in K, M, G, T or P").valued(),
+    option("uid", "The same as --user").takes_text().key("user"),
+    option("units", "Memory in K, M, G, T or P").takes_text(),
     valued("user", 'u', "USERS", "Only jobs of these logins, namespaces or uids"),
     ignored("duplicates", "only a job's last attempt is kept").short('D'),
     ignored("verbose", "there is no more to tell").short('v'),
-    refused("associations", "use --accounts and --user").short('x').valued(),
+    refused("associations", "use --accounts and --user").short('x').takes_text(),
     refused("batch-script", "use kubectl get hpcjob NAME -o jsonpath={.spec.script}").short('B'),
     refused("completion", "hpcq has no job completion log").short('c'),
-    refused("constraints", USE_FORMAT).short('C').valued(),
+    refused("constraints", USE_FORMAT).short('C').takes_text(),
     refused("federation", ONE_CLUSTER),
-    refused("file", "hpcq has no job completion log").short('f').valued(),
-    refused("gid", USE_FORMAT).short('g').valued(),
-    refused("group", USE_FORMAT).valued(),
-    refused("ncpus", USE_FORMAT).short('I').valued(),
-    refused("nnodes", USE_FORMAT).short('i').valued(),
-    refused("reason", USE_FORMAT).short('R').valued(),
-    refused("timelimit-max", USE_FORMAT).short('K').valued(),
-    refused("timelimit-min", USE_FORMAT).short('k').valued(),
+    refused("file", "hpcq has no job completion log").short('f').takes_text(),
+    refused("gid", USE_FORMAT).short('g').takes_text(),
+    refused("group", USE_FORMAT).takes_text(),
+    refused("ncpus", USE_FORMAT).short('I').takes_text(),
+    refused("nnodes", USE_FORMAT).short('i').takes_text(),
+    refused("reason", USE_FORMAT).short('R').takes_text(),
+    refused("timelimit-max", USE_FORMAT).short('K').takes_text(),
+    refused("timelimit-min", USE_FORMAT).short('k').takes_text(),
     refused("truncate", "times are always the job's own").short('T'),
-    refused("wckeys", "hpcq has no workload keys").short('W').valued(),
+    refused("wckeys", "hpcq has no workload keys").short('W').takes_text(),
     refused("yaml", "use --json"),
 ];
 

@@ -12,7 +12,7 @@ use super::{Caller, megabytes};
 
 pub struct Line {
     pub row: Row,
-    /// The step `.batch`.
+    /// It is the line of the step `.batch`, and not of the job.
     pub is_script: bool,
     /// `K`, `M`, `G`, `T` or `P`, in place of the unit that suits each amount.
     pub unit: Option<char>,
@@ -94,12 +94,12 @@ pub const FIELDS: &[Field<Line>] = &[
     field("WorkDir", 20, |line, _| line.of_job(|row| or_blank(&row.private(|own| &own.directory)))),
 ];
 
-/// hpcq measures no use. Nor does a Slurm with no plugin for it, so scripts cope with blanks.
+/// A field of measured use, which hpcq lacks. So does a Slurm with no plugin for it, and scripts cope with blanks.
 const fn blank(name: &'static str, width: isize) -> Field<Line> {
     field(name, width, |_, _| Cell::default())
 }
 
-/// No job can ask for a frequency.
+/// A field for a CPU frequency, which no job can ask for.
 const fn unknown(name: &'static str, width: isize) -> Field<Line> {
     field(name, width, |_, _| text("Unknown"))
 }
@@ -109,7 +109,7 @@ impl Line {
         if self.is_script { Cell::default() } else { read(&self.row) }
     }
 
-    /// A step is submitted as it starts.
+    /// `moment` on the job's line. On the script's it is the start, since a step is submitted as it starts.
     fn unless_script(&self, moment: Option<Timestamp>) -> Option<Timestamp> {
         if self.is_script { self.row.started() } else { moment }
     }
@@ -118,7 +118,7 @@ impl Line {
         text(if self.is_script { job + ".batch" } else { job })
     }
 
-    /// Slurm's database knows no state between waiting and the end but one, and tools take any other for an end.
+    /// As Slurm's database has it: a job that has started is `RUNNING` until it ends. Tools take any other for an end.
     fn state(&self) -> State {
         match self.row.part.state {
             State::Configuring | State::Completing => State::Running,

@@ -8,20 +8,19 @@ use hpcq_types::text::excerpt;
 use hpcq_types::time;
 
 use super::columns::{Cell, count, text};
-use super::given::{COMMON, JSON};
+use super::given::{COMMON, JSON, abbreviates, unsupported};
 use super::job_fields::or_blank;
-use super::scontrol::{cannot, is};
 use super::table::{Field, Table, field};
 use super::{Caller, Given, admits, commas, json, megabytes};
-use crate::options::table::{ignored, option};
-use crate::options::{Dialect, Error, Spec};
+use crate::options::definition::{ignored, option};
+use crate::options::{Definition, Error, Syntax};
 
 pub const COMMANDS: &str = "Commands:
   show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]";
 
-pub const DIALECT: Dialect = Dialect { command: "sacctmgr", prefix: "SACCTMGR_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "sacctmgr", prefix: "SACCTMGR_", tables: &[OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     option("associations", "The same as WithAssoc").short('s'),
     option("immediate", "Ask nothing, as always").short('i'),
     JSON,
@@ -34,7 +33,7 @@ const OPTIONS: &[Spec] = &[
 ];
 
 const USER: &str = "User,DefaultAccount,Admin";
-const USER_TERMS: &str = "User,DefaultAccount,Admin,Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,\
+const USER_WITH_ASSOCIATIONS: &str = "User,DefaultAccount,Admin,Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,\
     MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS";
 const ASSOCIATION: &str = "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,\
     MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins";
@@ -42,63 +41,63 @@ const QOS: &str = "Name,Priority,GraceTime,Preempt,PreemptExemptTime,PreemptMode
     GrpTRESMins,GrpTRESRunMins,GrpJobs,GrpSubmit,GrpWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxWall,MaxTRESPU,MaxJobsPU,\
     MaxSubmitPU,MaxTRESPA,MaxJobsPA,MaxSubmitPA,MinTRES";
 
-/// A QOS's line has its limits in `terms`.
+/// One line of any listing. That of a QOS has its limits in `assoc` too, so that one field serves both.
 #[derive(Default)]
 struct Line {
     cluster: Rc<str>,
-    terms: Association,
+    assoc: Association,
     qos: Option<Qos>,
 }
 
 #[rustfmt::skip]
 const FIELDS: &[Field<Line>] = &[
-    field("Account", 10, |line: &Line, _| text(&line.terms.account)),
+    field("Account", 10, |line: &Line, _| text(&line.assoc.account)),
     field("Admin", 9, |_: &Line, _| text("None")).also("AdminLevel"),
     field("Cluster", 10, |line, _| text(&*line.cluster)),
-    field("Def Acct", 10, |line: &Line, _| or_blank(&line.terms.default_account)).also("DefaultAccount"),
+    field("Def Acct", 10, |line: &Line, _| or_blank(&line.assoc.default_account)).also("DefaultAccount"),
     unset("Def QOS", 9).also("DefaultQOS"),
-    field("Descr", 20, |line: &Line, _| text(&line.terms.account)).also("Description"),
+    field("Descr", 20, |line: &Line, _| text(&line.assoc.account)).also("Description"),
     // Every limit is enforced as with this flag.
     field("Flags", 40, |line, _| line.of_qos(|_| text("DenyOnLimit"))),
     field("GraceTime", 10, |line, _| line.of_qos(|qos| text(time::format_padded(qos.grace_seconds)))),
-    field("GrpJobs", 7, |line, _| number(line.terms.limits.total.running_jobs)),
-    field("GrpSubmit", 9, |line: &Line, _| number(line.terms.limits.total.submitted_jobs)).also("GrpSubmitJobs"),
-    field("GrpTRES", 13, |line, _| resources(line.terms.limits.total)),
+    field("GrpJobs", 7, |line, _| number(line.assoc.limits.total.running_jobs)),
+    field("GrpSubmit", 9, |line: &Line, _| number(line.assoc.limits.total.submitted_jobs)).also("GrpSubmitJobs"),
+    field("GrpTRES", 13, |line, _| resources(line.assoc.limits.total)),
     field("GrpTRESMins", 13, |line, _| {
-        or_blank(&line.terms.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
+        or_blank(&line.assoc.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
     }),
     unset("GrpTRESRunMins", 13), unset("GrpWall", 11), unset("MaxCPUMins", 11),
-    field("MaxCPUs", 8, |line, _| number(line.terms.limits.per_job.cpus)),
-    field("MaxJobs", 7, |line, _| number(line.terms.limits.per_user.running_jobs)),
-    field("MaxJobsPA", 9, |line: &Line, _| number(line.terms.limits.per_account.running_jobs)).also("MaxJobsPerAccount"),
-    field("MaxJobsPU", 9, |line: &Line, _| number(line.terms.limits.per_user.running_jobs)).also("MaxJobsPerUser"),
-    field("MaxNodes", 8, |line, _| number(line.terms.limits.per_job.nodes)),
-    field("MaxSubmit", 9, |line: &Line, _| number(line.terms.limits.per_user.submitted_jobs)).also("MaxSubmitJobs"),
-    field("MaxSubmitPA", 11, |line: &Line, _| number(line.terms.limits.per_account.submitted_jobs)).also("MaxSubmitJobsPerAccount"),
-    field("MaxSubmitPU", 11, |line: &Line, _| number(line.terms.limits.per_user.submitted_jobs)).also("MaxSubmitJobsPerUser"),
-    field("MaxTRES", 13, |line: &Line, _| resources(line.terms.limits.per_job)).also("MaxTRESPerJob"),
+    field("MaxCPUs", 8, |line, _| number(line.assoc.limits.per_job.cpus)),
+    field("MaxJobs", 7, |line, _| number(line.assoc.limits.per_user.running_jobs)),
+    field("MaxJobsPA", 9, |line: &Line, _| number(line.assoc.limits.per_account.running_jobs)).also("MaxJobsPerAccount"),
+    field("MaxJobsPU", 9, |line: &Line, _| number(line.assoc.limits.per_user.running_jobs)).also("MaxJobsPerUser"),
+    field("MaxNodes", 8, |line, _| number(line.assoc.limits.per_job.nodes)),
+    field("MaxSubmit", 9, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobs"),
+    field("MaxSubmitPA", 11, |line: &Line, _| number(line.assoc.limits.per_account.submitted_jobs)).also("MaxSubmitJobsPerAccount"),
+    field("MaxSubmitPU", 11, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobsPerUser"),
+    field("MaxTRES", 13, |line: &Line, _| resources(line.assoc.limits.per_job)).also("MaxTRESPerJob"),
     unset("MaxTRESMins", 13),
-    field("MaxTRESPA", 13, |line: &Line, _| resources(line.terms.limits.per_account)).also("MaxTRESPerAccount"),
+    field("MaxTRESPA", 13, |line: &Line, _| resources(line.assoc.limits.per_account)).also("MaxTRESPerAccount"),
     unset("MaxTRESPerNode", 14),
-    field("MaxTRESPU", 13, |line: &Line, _| resources(line.terms.limits.per_user)).also("MaxTRESPerUser"),
-    field("MaxWall", 11, |line: &Line, _| or_blank(&line.terms.limits.max_time_seconds.map(time::format_padded))).also("MaxWallDurationPerJob"),
-    field("MinTRES", 13, |line: &Line, _| resources(line.terms.limits.min_per_job)).also("MinTRESPerJob"),
+    field("MaxTRESPU", 13, |line: &Line, _| resources(line.assoc.limits.per_user)).also("MaxTRESPerUser"),
+    field("MaxWall", 11, |line: &Line, _| or_blank(&line.assoc.limits.max_time_seconds.map(time::format_padded))).also("MaxWallDurationPerJob"),
+    field("MinTRES", 13, |line: &Line, _| resources(line.assoc.limits.min_per_job)).also("MinTRESPerJob"),
     field("Name", 10, |line, _| line.of_qos(|qos| text(&qos.name))),
-    field("Org", 20, |line: &Line, _| text(&line.terms.account)).also("Organization"),
-    field("ParentName", 10, |line, _| or_blank(&line.terms.parent)),
+    field("Org", 20, |line: &Line, _| text(&line.assoc.account)).also("Organization"),
+    field("ParentName", 10, |line, _| or_blank(&line.assoc.parent)),
     unset("Partition", 10),
     field("Preempt", 10, |line, _| line.of_qos(|qos| text(qos.preempts.join(",")))),
     unset("PreemptExemptTime", 19),
     field("PreemptMode", 11, |line, _| line.of_qos(|qos| text(qos.preempt_mode.as_deref().unwrap_or("cluster").to_lowercase()))),
     field("Priority", 10, |line, _| line.of_qos(|qos| count(qos.priority))),
-    field("QOS", 20, |line: &Line, _| text(line.terms.qoses.join(","))).also("QOSLevel"),
-    field("Share", 9, |line: &Line, _| count(line.terms.shares)).also("FairShare"),
+    field("QOS", 20, |line: &Line, _| text(line.assoc.qoses.join(","))).also("QOSLevel"),
+    field("Share", 9, |line: &Line, _| count(line.assoc.shares)).also("FairShare"),
     field("UsageFactor", 11, |line, _| line.of_qos(|qos| text(format!("{:.6}", qos.usage_factor)))),
     unset("UsageThres", 10),
-    field("User", 10, |line, _| line.terms.user.as_ref().map(|user| text(&user.login)).unwrap_or_default()),
+    field("User", 10, |line, _| line.assoc.user.as_ref().map(|user| text(&user.login)).unwrap_or_default()),
 ];
 
-/// hpcq has no such setting there.
+/// A field for a setting that hpcq lacks.
 const fn unset(name: &'static str, width: isize) -> Field<Line> {
     field(name, width, |_, _| Cell::default())
 }
@@ -144,16 +143,16 @@ impl Sacctmgr {
     pub fn new(given: &Given) -> Result<Self, Error> {
         let mut words = given.operands.iter().map(String::as_str);
         let verb = words.next().ok_or_else(|| Error::new("error: No command given", COMMANDS))?;
-        if !is(verb, "show", 3) && !is(verb, "list", 1) {
+        if !abbreviates(verb, "show", 3) && !abbreviates(verb, "list", 1) {
             let advice = "it can only show; administrators change Accounts and QOSes with kubectl";
-            return Err(cannot(verb, advice));
+            return Err(unsupported(verb, advice));
         }
         let entity = match words.next().unwrap_or_default() {
-            word if is(word, "accounts", 2) => Entity::Account,
-            word if is(word, "associations", 2) => Entity::Association,
-            word if is(word, "clusters", 2) => Entity::Cluster,
-            word if is(word, "qos", 1) => Entity::Qos,
-            word if is(word, "users", 1) => Entity::User,
+            word if abbreviates(word, "accounts", 2) => Entity::Account,
+            word if abbreviates(word, "associations", 2) => Entity::Association,
+            word if abbreviates(word, "clusters", 2) => Entity::Cluster,
+            word if abbreviates(word, "qos", 1) => Entity::Qos,
+            word if abbreviates(word, "users", 1) => Entity::User,
             _ => return Err(Error::new("No valid entity in list command", COMMANDS)),
         };
         let mut with_associations = entity == Entity::Association || given.has("associations");
@@ -161,18 +160,20 @@ impl Sacctmgr {
         for word in words.filter(|word| !word.eq_ignore_ascii_case("where")) {
             let (key, value) = word.split_once('=').unwrap_or(("name", word));
             let list = match entity {
-                _ if is(word, "withassociations", 5) => {
+                _ if abbreviates(word, "withassociations", 5) => {
                     with_associations = true;
                     continue;
                 }
-                _ if is(key, "format", 1) => &mut format,
-                _ if is(key, "clusters", 1) => &mut clusters,
-                Entity::Cluster if is(key, "names", 1) => &mut clusters,
-                Entity::Qos if is(key, "names", 1) => &mut qoses,
-                Entity::User if is(key, "names", 1) => &mut users,
-                Entity::Account if is(key, "names", 1) => &mut accounts,
-                Entity::Account | Entity::Association | Entity::User if is(key, "users", 1) => &mut users,
-                Entity::Account | Entity::Association | Entity::User if is(key, "accounts", 1) => &mut accounts,
+                _ if abbreviates(key, "format", 1) => &mut format,
+                _ if abbreviates(key, "clusters", 1) => &mut clusters,
+                Entity::Cluster if abbreviates(key, "names", 1) => &mut clusters,
+                Entity::Qos if abbreviates(key, "names", 1) => &mut qoses,
+                Entity::User if abbreviates(key, "names", 1) => &mut users,
+                Entity::Account if abbreviates(key, "names", 1) => &mut accounts,
+                Entity::Account | Entity::Association | Entity::User if abbreviates(key, "users", 1) => &mut users,
+                Entity::Account | Entity::Association | Entity::User if abbreviates(key, "accounts", 1) => {
+                    &mut accounts
+                }
                 _ => return Err(Error::new(format!("Unknown condition: {}", excerpt(word)), COMMANDS)),
             };
             list.extend(value.split(',').filter(|item| !item.is_empty()).map(String::from));
@@ -181,7 +182,7 @@ impl Sacctmgr {
             (Entity::Cluster, _) => "Cluster",
             (Entity::Qos, _) => QOS,
             (Entity::User, false) => USER,
-            (Entity::User, true) => USER_TERMS,
+            (Entity::User, true) => USER_WITH_ASSOCIATIONS,
             (Entity::Account, false) => "Account,Descr,Org",
             (Entity::Account | Entity::Association, _) => ASSOCIATION,
         };
@@ -193,23 +194,23 @@ impl Sacctmgr {
     pub fn print(&self, Policy { cluster, mut associations, mut qoses }: Policy, caller: &Caller) -> String {
         let is_here = admits(&self.clusters, &cluster);
         qoses.retain(|qos| is_here && admits(&self.qoses, &qos.name));
-        associations.retain(|terms| {
-            let is_wanted = match &terms.user {
+        associations.retain(|assoc| {
+            let is_wanted = match &assoc.user {
                 Some(user) => user.is_among(&self.users),
                 None => self.users.is_empty() && self.entity != Entity::User,
             };
-            is_here && is_wanted && admits(&self.accounts, &terms.account)
+            is_here && is_wanted && admits(&self.accounts, &assoc.account)
         });
-        let owner = |terms: &Association| match &terms.user {
+        let owner = |assoc: &Association| match &assoc.user {
             Some(user) if self.entity == Entity::User => user.login.clone(),
-            _ => terms.account.clone(),
+            _ => assoc.account.clone(),
         };
         associations.sort_by_cached_key(owner);
         let mut seen = BTreeSet::new();
-        associations.retain(|terms| self.with_associations || seen.insert(owner(terms)));
+        associations.retain(|assoc| self.with_associations || seen.insert(owner(assoc)));
 
         let cluster: Rc<str> = cluster.into();
-        let line = |terms, qos| Line { cluster: cluster.clone(), terms, qos };
+        let line = |assoc, qos| Line { cluster: cluster.clone(), assoc, qos };
         let of_qos = |qos: Qos| line(Association { limits: qos.limits, ..Association::default() }, Some(qos));
         let lines: Vec<_> = match self.entity {
             Entity::Cluster if self.json => return json("clusters", Vec::from_iter(is_here.then_some(&*cluster))),
@@ -217,7 +218,7 @@ impl Sacctmgr {
             _ if self.json => return json("associations", associations),
             Entity::Cluster => is_here.then(|| line(Association::default(), None)).into_iter().collect(),
             Entity::Qos => qoses.into_iter().map(of_qos).collect(),
-            _ => associations.into_iter().map(|terms| line(terms, None)).collect(),
+            _ => associations.into_iter().map(|assoc| line(assoc, None)).collect(),
         };
         self.table.print(&lines, caller)
     }

@@ -5,14 +5,14 @@ use hpcq_protocol::records::Balance;
 use super::columns::{Cell, Field, Layout, field, text};
 use super::given::{COMMON, JSON, valued};
 use super::{Caller, Given, admits, json};
-use crate::options::table::{option, refused};
-use crate::options::{Dialect, Error, Spec};
+use crate::options::definition::{option, refused};
+use crate::options::{Definition, Error, Syntax};
 
 const FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12q %.14m %.12r";
 
-pub const DIALECT: Dialect = Dialect { command: "saldo", prefix: "SALDO_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "saldo", prefix: "SALDO_", tables: &[OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("account", 'a', "NAMES", "These accounts, whoever may use them"),
     option("balance", "List balances in core-hours, as always").short('b'),
     JSON,

@@ -1,30 +1,29 @@
 //! `scancel`
 
-use hpcq_protocol::records::{Job, Part, Record, State};
-use hpcq_types::array::format_indexes;
+use hpcq_protocol::records::{Record, State};
+use hpcq_types::signal;
 use hpcq_types::text::excerpt;
-use hpcq_types::{IndexSet, signal};
 
+use super::filter::Filter;
 use super::given::{COMMON, ONE_CLUSTER, valued};
-use super::rows::{Filter, indexes};
-use super::scontrol::find;
+use super::selection::{Choice, choose, find};
 use super::{Caller, Given, JobName};
-use crate::options::table::{option, refused};
-use crate::options::{Dialect, Error, Spec};
+use crate::options::definition::{option, refused};
+use crate::options::{Definition, Error, Syntax};
 
-/// Slurm's number for a refusal, less the multiples of 256 that an exit code cannot hold.
+/// The exit code for another user's job: Slurm's error number, modulo 256.
 pub const ACCESS_DENIED: u8 = 210;
 const KILL: i32 = 9;
 
-pub const DIALECT: Dialect = Dialect { command: "scancel", prefix: "SCANCEL_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "scancel", prefix: "SCANCEL_", tables: &[OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("account", 'A', "NAME", "Only jobs of this account").variable("ACCOUNT"),
     option("batch", "Send the signal to the script's shell only").short('b'),
     option("ctld", "Go through the controller, as always"),
     option("full", "Send the signal to the script and its children too").short('f'),
     option("interactive", "Ask about each job").short('i'),
-    option("jobname", "The same as --name").valued().key("name"),
+    option("jobname", "The same as --name").takes_text().key("name"),
     option("me", "Only your own jobs"),
     valued("name", 'n', "NAME", "Only jobs with this name").variable("NAME"),
     valued("nodelist", 'w', "HOSTS", "Only jobs on these nodes"),
@@ -37,24 +36,14 @@ const OPTIONS: &[Spec] = &[
     valued("user", 'u', "USER", "Only jobs of this login, namespace or uid").variable("USER"),
     option("verbose", "Name each job that is cancelled").short('v'),
     refused("hurry", "hpcq has no burst buffers").short('H'),
-    refused("sibling", ONE_CLUSTER).valued(),
-    refused("wckey", "hpcq has no workload keys").valued(),
+    refused("sibling", ONE_CLUSTER).takes_text(),
+    refused("wckey", "hpcq has no workload keys").takes_text(),
 ];
 
 pub struct Scancel {
     filter: Filter,
     /// To send in place of a cancellation.
     pub signal: Option<i32>,
-}
-
-/// The tasks of one job that a command is for. A job that is no array is the one task 0.
-#[derive(Debug)]
-pub struct Choice {
-    pub job: Job,
-    pub tasks: IndexSet,
-    /// No unfinished task is left out.
-    pub is_whole: bool,
-    pub(super) has_all_waiting: bool,
 }
 
 impl Scancel {
@@ -101,29 +90,4 @@ impl Scancel {
         let named = self.filter.jobs.iter().filter(|_| self.signal.is_some());
         named.filter(|name| !is_reached(name)).map(|name| name.id).collect()
     }
-}
-
-impl Choice {
-    /// Such as `41`, `41_3` or `41_[3-5]`.
-    pub fn name(&self) -> String {
-        match (self.is_whole, self.tasks.len()) {
-            (true, _) => self.job.id.to_string(),
-            (_, 1) => format!("{}_{}", self.job.id, format_indexes(&self.tasks)),
-            _ => format!("{}_[{}]", self.job.id, format_indexes(&self.tasks)),
-        }
-    }
-}
-
-pub(super) fn tasks_of(filter: &Filter, record: Record) -> IndexSet {
-    filter.rows(vec![record], false).iter().flat_map(|row| row.tasks.ranges()).collect()
-}
-
-/// `None` if the filter takes no unfinished task of the job.
-pub(super) fn choose(filter: &Filter, mut record: Record) -> Option<Choice> {
-    record.parts.retain(|part| !part.state.is_finished());
-    let (job, parts, tasks) = (record.job.clone(), record.parts.clone(), tasks_of(filter, record));
-    let is_taken = |part: &Part| indexes(&part.indexes).is_subset(&tasks);
-    let is_whole = parts.iter().all(is_taken);
-    let has_all_waiting = parts.iter().filter(|part| part.state == State::Pending).all(is_taken);
-    (!tasks.is_empty()).then_some(Choice { job, tasks, is_whole, has_all_waiting })
 }

@@ -7,16 +7,16 @@ use hpcq_protocol::records::{Cluster, Node, NodeState, Partition};
 use hpcq_types::hostlist;
 use hpcq_types::text::excerpt;
 
-use super::columns::{Cell, Field, Layout, Order, count, field, ranked, text};
+use super::columns::{Cell, Field, Layout, Order, count, field, list, ranked, text};
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::span;
 use super::{Caller, Given, SLURM_VERSION, admits, show};
-use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Spec, values};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Syntax, values};
 
-pub const DIALECT: Dialect = Dialect { command: "sinfo", prefix: "SINFO_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "sinfo", prefix: "SINFO_", tables: &[OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     option("all", "Every partition, as always").short('a'),
     option("dead", "Only nodes that are down").short('d'),
     option("exact", "Group only nodes of the same size").short('e'),
@@ -113,7 +113,7 @@ const FIELDS: &[Field<Line>] = &[
 ];
 
 impl Line {
-    /// For a field that splits lines, so that any node speaks for all.
+    /// The value of a field by which lines are split, and on which all of a line's nodes therefore agree.
     fn each(&self, read: fn(&Node) -> Cell) -> Cell {
         self.nodes.first().map_or_else(|| text("n/a"), |node| read(node))
     }
@@ -152,10 +152,6 @@ fn cpu_use(node: &Node) -> [u64; 3] {
 
 fn slashed(counts: &[u64]) -> Cell {
     ranked(counts.first().copied().unwrap_or(0), counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/"))
-}
-
-pub(super) fn list(items: &[String]) -> Cell {
-    text(if items.is_empty() { "(null)".into() } else { items.join(",") })
 }
 
 /// Slurm's long and short names, in the order of [`NodeState`].

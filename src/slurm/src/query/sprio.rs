@@ -3,18 +3,18 @@
 use hpcq_protocol::records::{Config, Priority, Record, State, Weights};
 
 use super::columns::{Cell, Field, Layout, Order, count, field, or_null, text};
+use super::filter::Filter;
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::row::{Row, to_json};
-use super::rows::Filter;
 use super::{Caller, Given, job_fields};
-use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Spec, values};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Syntax, values};
 
 const LONG: &str = "%.15i %9r %.8u %.10Y %.10S %.10A %.10B %.10F %.10J %.10P %.10Q %.11N %.20T";
 
-pub const DIALECT: Dialect = Dialect { command: "sprio", prefix: "SPRIO_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "sprio", prefix: "SPRIO_", tables: &[OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("format", 'o', "FORMAT", "The columns by letter, such as \"%i %Y\"").variable("FORMAT"),
     option("jobs", "Only these jobs").short('j').may_take("IDS", values::anything),
     JSON,

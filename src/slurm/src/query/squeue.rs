@@ -3,22 +3,22 @@
 use hpcq_protocol::records::{Record, State};
 
 use super::columns::{Layout, Order};
+use super::filter::Filter;
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::{FIELDS, PRIVATE};
 use super::row::{Row, to_json};
-use super::rows::Filter;
 use super::{Caller, Given};
-use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Spec, values};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Syntax, values};
 
 const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
 const START: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
 
-pub const DIALECT: Dialect = Dialect { command: "squeue", prefix: "SQUEUE_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "squeue", prefix: "SQUEUE_", tables: &[OPTIONS, COMMON] };
 
 #[rustfmt::skip]
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("account", 'A', "NAMES", "Only jobs of these accounts").variable("ACCOUNT"),
     option("all", "Jobs of every partition, as always").short('a'),
     option("array", "One line for each task of an array").short('r').variable("ARRAY"),
@@ -40,13 +40,13 @@ const OPTIONS: &[Spec] = &[
     option("start", "Waiting jobs, with when they should start"),
     valued("states", 't', "STATES", "Only jobs in these states, or all").variable("STATES"),
     valued("user", 'u', "USERS", "Only jobs of these logins, namespaces or uids").variable("USERS"),
-    option("users", "The same as --user").valued().key("user"),
+    option("users", "The same as --user").takes_text().key("user"),
     ignored("noconvert", "amounts are always exact"),
     ignored("priority", "a job is listed once, in the partition where it would start").short('P'),
     ignored("verbose", "there is no more to tell").short('v'),
     refused("array-unique", "use --array"),
     refused("federation", ONE_CLUSTER),
-    refused("licenses", "hpcq has no licenses").short('L').valued(),
+    refused("licenses", "hpcq has no licenses").short('L').takes_text(),
     refused("sibling", ONE_CLUSTER),
     refused("steps", "steps are known only inside their job").short('s').may_take("IDS", values::anything),
     refused("yaml", "use --json"),

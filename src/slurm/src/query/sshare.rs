@@ -6,16 +6,15 @@ use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON, valued};
 use super::table::{self, Field, Table, field};
 use super::{Caller, Given, admits, json};
-use crate::options::table::{ignored, option, refused};
-use crate::options::{Dialect, Error, Spec};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Syntax};
 
 const DEFAULT: &str = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare";
 const LONG: &str = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS";
 
-pub const DIALECT: Dialect =
-    Dialect { command: "sshare", prefix: "SSHARE_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
+pub const SYNTAX: Syntax = Syntax { command: "sshare", prefix: "SSHARE_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
 
-const OPTIONS: &[Spec] = &[
+const OPTIONS: &[Definition] = &[
     valued("accounts", 'A', "NAMES", "Only these accounts"),
     option("all", "Every user").short('a'),
     JSON,

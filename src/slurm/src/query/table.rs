@@ -5,10 +5,10 @@ use hpcq_types::text::excerpt;
 use super::columns::{Reader, unknown_field, width};
 use super::given::valued;
 use super::{Caller, Given, printable};
-use crate::options::table::option;
-use crate::options::{Error, Spec};
+use crate::options::definition::option;
+use crate::options::{Definition, Error};
 
-pub const OPTIONS: &[Spec] = &[
+pub const OPTIONS: &[Definition] = &[
     valued("format", 'o', "FIELDS", "The fields, each with an optional %WIDTH").variable("FORMAT"),
     option("helpformat", "List the fields").short('e'),
     option("noheader", "Print no header").short('n'),

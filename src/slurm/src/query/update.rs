@@ -5,24 +5,25 @@ use hpcq_types::text::number;
 use hpcq_types::time;
 use serde_json::{Map, Value};
 
-use super::scancel::choose;
-use super::scontrol::{cannot, find, is};
+use super::given::{abbreviates, unsupported};
+use super::selection::{choose, find};
 use super::{Caller, JobName, invalid};
+use crate::options::commands::SBATCH;
 use crate::options::{Error, Origin, Setting, begin};
 
-/// Slurm's key, the fewest letters of it that will do, sbatch's option for the same value, and the spec's field.
-const AS_IN_SBATCH: [(&str, usize, &str, &str); 11] = [
-    ("timelimit", 5, "time", "time"),
-    ("timemin", 5, "time-min", "timeMin"),
-    ("comment", 3, "comment", "comment"),
-    ("mailtype", 5, "mail-type", "mailType"),
-    ("mailuser", 5, "mail-user", "mailUser"),
-    ("jobname", 4, "job-name", "jobName"),
-    ("name", 2, "job-name", "jobName"),
-    ("partition", 2, "partition", "partition"),
-    ("qos", 2, "qos", "qos"),
-    ("account", 1, "account", "account"),
-    ("dependency", 1, "dependency", "dependency"),
+/// Slurm's key, the fewest letters of it that will do, and sbatch's option for the same field.
+const AS_IN_SBATCH: [(&str, usize, &str); 11] = [
+    ("timelimit", 5, "time"),
+    ("timemin", 5, "time-min"),
+    ("comment", 3, "comment"),
+    ("mailtype", 5, "mail-type"),
+    ("mailuser", 5, "mail-user"),
+    ("jobname", 4, "job-name"),
+    ("name", 2, "job-name"),
+    ("partition", 2, "partition"),
+    ("qos", 2, "qos"),
+    ("account", 1, "account"),
+    ("dependency", 1, "dependency"),
 ];
 const ONLY_WHILE_WAITING: [&str; 7] = ["timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
 const CHANGEABLE: &str = "only TimeLimit, TimeMin, StartTime, Partition, QOS, Account, Dependency, Requeue, JobName, \
@@ -56,32 +57,36 @@ impl Change {
         // Both `TimeLimit+=10` and `TimeLimit=+10`.
         let (name, signed) =
             (key.trim_end_matches(['+', '-']), format!("{}{value}", key.trim_start_matches(char::is_alphabetic)));
-        if is(name, "timelimit", 5) && signed.starts_with(['+', '-']) && value != "-1" {
+        if abbreviates(name, "timelimit", 5) && signed.starts_with(['+', '-']) && value != "-1" {
             let span = time::parse_span(&signed[1..]).map_err(|error| invalid(name, value, error.to_string()))?;
             self.more_time = Some(span.cast_signed() * if signed.starts_with('-') { -1 } else { 1 });
             return Ok(());
         }
-        let (field, value) = match AS_IN_SBATCH.iter().find(|(full, least, ..)| is(key, full, *least)) {
-            Some((.., long, field)) => {
-                let setting = Setting::read(crate::sbatch::DIALECT.find(long, long)?, value, Origin::CommandLine);
-                (*field, setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?.value)
+        let known = AS_IN_SBATCH.iter().find(|(full, least, _)| abbreviates(key, full, *least));
+        let (field, value) = match known.and_then(|(.., long)| SBATCH.named(long)) {
+            Some(option) => {
+                let setting = Setting::read(option, value, &Origin::CommandLine);
+                (option.key, setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?.value)
             }
-            None if is(key, "nice", 2) => ("nice", whole("write 0 or more")?.into()),
-            None if is(key, "arraytaskthrottle", 10) => {
+            None if abbreviates(key, "nice", 2) => ("nice", whole("write 0 or more")?.into()),
+            None if abbreviates(key, "arraytaskthrottle", 10) => {
                 ("arrayThrottle", whole("write 0 for no limit, or more")?.into())
             }
-            None if is(key, "requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
-            None if is(key, "starttime", 2) || is(key, "eligibletime", 2) => {
+            None if abbreviates(key, "requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
+            None if abbreviates(key, "starttime", 2) || abbreviates(key, "eligibletime", 2) => {
                 // In a spec `now` is the job's creation, so the moment is settled here.
                 let is_relative = value.trim().to_ascii_lowercase().starts_with("now");
                 let moment = || begin::moment(value, &caller.now).map(|moment| moment.to_string());
                 let moment = if is_relative { moment() } else { begin::parse(value, &caller.now) };
                 ("begin", moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
             }
-            None if is(key, "nodename", 5) || is(key, "partitionname", 10) || is(key, "reservationname", 12) => {
-                return Err(cannot(key, "administrators change nodes, partitions and reservations with kubectl"));
+            None if abbreviates(key, "nodename", 5)
+                || abbreviates(key, "partitionname", 10)
+                || abbreviates(key, "reservationname", 12) =>
+            {
+                return Err(unsupported(key, "administrators change nodes, partitions and reservations with kubectl"));
             }
-            None => return Err(cannot(&format!("a change of {key}"), CHANGEABLE)),
+            None => return Err(unsupported(&format!("a change of {key}"), CHANGEABLE)),
         };
         self.fields.insert(field.into(), value);
         Ok(())
@@ -97,7 +102,7 @@ impl Change {
         let is_hold = self.fields.keys().eq(["hold"]) && self.more_time.is_none();
         if !(choice.is_whole || is_hold && choice.has_all_waiting) {
             let advice = format!("its tasks share one spec; give {} alone, for all", record.job.id);
-            return Err(cannot(&format!("a change to some tasks of array {}", record.job.id), &advice));
+            return Err(unsupported(&format!("a change to some tasks of array {}", record.job.id), &advice));
         }
         let mut edit = Edit { job: choice.job, fields: self.fields.clone(), extension: None };
         let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished());

@@ -1,6 +1,5 @@
 //! sbatch: a command line, an environment and a script in, and an HpcJob's spec out.
 
-pub(crate) mod export;
 mod verdict;
 
 use std::collections::VecDeque;
@@ -9,20 +8,18 @@ use std::path::{Path, PathBuf};
 use hpcq_types::text::excerpt;
 use serde_json::json;
 
-pub use self::export::{Exported, items as export_items};
 pub use self::verdict::Verdict;
-use crate::options::request::{self, MOST_PARTS, Part};
-use crate::options::{Context, Dialect, Error, Origin, Scanned, Setting, Settings, Warning, Word, scan, table};
+use crate::export::{self, Exported};
+use crate::options::commands::SBATCH;
+use crate::options::{Context, Error, Scanned, Setting, Settings, Warning, Word, scan};
+use crate::request::{self, JobSpec};
 use crate::script::Script;
+use crate::variables;
 
-pub const DIALECT: Dialect =
-    Dialect { command: "sbatch", prefix: "SBATCH_", tables: &[table::ALLOCATION, table::BATCH] };
-/// The image for jobs that name none.
-pub const IMAGE_VARIABLE: &str = "HPCQ_IMAGE";
 /// The name under which [`Context::read`] is asked for standard input.
 pub const STANDARD_INPUT: &str = "-";
 /// Bounds the work on a script, since one word can stand for a large array.
-const MOST_WORDS: usize = 500;
+const MAX_WORDS: usize = 500;
 
 #[derive(Debug)]
 pub struct CommandLine {
@@ -33,8 +30,8 @@ pub struct CommandLine {
 
 #[derive(Debug)]
 pub struct Submission {
-    /// But for its script and variables.
-    pub job: Part,
+    /// The spec, without the script and the variables, which travel in Secrets.
+    pub job: JobSpec,
     pub script: String,
     pub variables: Exported,
     /// The options in force, for those that steer the command itself.
@@ -43,10 +40,10 @@ pub struct Submission {
 
 impl CommandLine {
     pub fn parse(arguments: &[String], warnings: &mut Vec<Warning>) -> Result<Self, Error> {
-        let mut words: VecDeque<_> = arguments.iter().map(|argument| Word::typed(argument)).collect();
+        let mut words = Word::of_command_line(arguments);
         let mut components = Vec::new();
         loop {
-            let Scanned { settings, rest } = scan(&DIALECT, words, warnings)?;
+            let Scanned { settings, rest } = scan(&SBATCH, words, warnings)?;
             components.push(settings);
             words = rest;
             if words.pop_front_if(|word| word.text == ":").is_none() {
@@ -63,15 +60,14 @@ impl CommandLine {
     pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<Submission, Error> {
         let (name, script) = self.script(context, warnings)?;
         let count = script.components.len().max(self.components.len());
-        if count > MOST_PARTS {
-            let advice = format!("a job may have {MOST_PARTS} components; merge those of one shape");
-            return Err(Error::submission("Too many components", advice));
-        }
-        let variables = DIALECT.variables(context)?;
+        request::check_component_count(count)?;
+        let variables = variables::settings(&SBATCH, context)?;
         let mut parts = vec![Settings::default(); count];
         for (index, part) in parts.iter_mut().enumerate() {
             let given = || variables.iter().chain(self.components.get(index).into_iter().flatten()).cloned();
-            part.extend(default_image(context).filter(|_| index == 0).transpose()?);
+            if index == 0 {
+                part.extend(variables::default_image(context)?);
+            }
             part.extend(directives(script.components.get(index).cloned().unwrap_or_default(), warnings)?);
             if index == 0 && !part.has("ignore-pbs") && !given().any(|setting| setting.option.key == "ignore-pbs") {
                 part.extend(directives(script.pbs_words(warnings)?, warnings)?);
@@ -79,8 +75,7 @@ impl CommandLine {
             part.extend(given());
         }
         let mut job = request::build(&parts, context, warnings)?;
-        let mut settings = Settings::default();
-        settings.extend(parts.iter().rev().flat_map(Settings::iter).cloned());
+        let settings = Settings::of_job(parts.iter());
 
         let mut variables = export::select(&settings, context, true)?;
         // A list of names alone is no secret, and spares the job a Secret.
@@ -106,7 +101,7 @@ impl CommandLine {
         Ok(Submission { job, script: script.text, variables, settings })
     }
 
-    /// With the name that the job has by default.
+    /// The job's default name, and its script.
     fn script(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<(&str, Script), Error> {
         let path = self.words.first().map(String::as_str);
         if let Some(wrap) = self.get("wrap") {
@@ -123,22 +118,16 @@ impl CommandLine {
         };
         let unreadable = |cause| Error::new(format!("error: Unable to open file {label}"), cause);
         let text = (context.read)(path).map_err(unreadable)?;
-        Ok((name, Script::read(&DIALECT, label, &text, warnings)?))
+        Ok((name, Script::read(label, &text, warnings)?))
     }
-}
-
-pub(crate) fn default_image(context: &Context) -> Option<Result<Setting, Error>> {
-    let option = DIALECT.options().find(|option| option.key == "image")?;
-    let image = context.variables.get(IMAGE_VARIABLE)?;
-    Some(Setting::read(option, image, Origin::Variable(IMAGE_VARIABLE.to_owned())))
 }
 
 fn directives(words: VecDeque<Word>, warnings: &mut Vec<Warning>) -> Result<Vec<Setting>, Error> {
-    if let Some(word) = words.get(MOST_WORDS) {
-        let advice = format!("directives may have {MOST_WORDS} words; remove those that later ones replace");
+    if let Some(word) = words.get(MAX_WORDS) {
+        let advice = format!("directives may have {MAX_WORDS} words; remove those that later ones replace");
         return Err(Error::new("error: Too many directives in batch script", advice).at(&word.origin));
     }
-    let Scanned { settings, rest } = scan(&DIALECT, words, warnings)?;
+    let Scanned { settings, rest } = scan(&SBATCH, words, warnings)?;
     if let Some(word) = rest.front() {
         let headline = format!("error: Invalid directive found in batch script: {}", excerpt(&word.text));
         let advice = "put # before a comment, quotes around a value with spaces, and no space around =";

@@ -1,4 +1,4 @@
-//! The controller's first word on a job, as sbatch reports it.
+//! Whether the controller accepted a new job, in the words of Slurm's sbatch.
 
 use hpcq_protocol::mistake::Mistake;
 
@@ -15,8 +15,8 @@ pub struct Verdict<'a> {
 }
 
 impl Verdict<'_> {
-    /// The controller lets a job wait for a partition or for nodes that are not there, since manifests come in any
-    /// order. At a prompt that is a mistake, which Slurm refuses.
+    /// The error with which the command withdraws the job, if any. The controller lets a job wait for a partition or
+    /// nodes that do not exist, since manifests come in any order. At a prompt that is a mistake, which Slurm refuses.
     pub fn refusal(&self) -> Option<Error> {
         let cause = match (self.reason, Mistake::of(self.reason, || self.message)) {
             (_, None) if !self.rejected => return None,

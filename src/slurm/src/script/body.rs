@@ -1,7 +1,7 @@
 //! The commands of a pasted shell script. Only what the shell reads as syntax is mended: quoted text and
 //! here-documents are the user's data, and other languages are left whole.
 
-use super::{DIRECTIVE, Notes};
+use super::notes::Notes;
 use crate::options::Origin;
 use crate::pasted;
 
@@ -16,7 +16,7 @@ pub(super) struct Body {
 }
 
 impl Body {
-    /// In another encoding than UTF-8, what looks like a dash or a space may be part of any character.
+    /// Only a shell script in UTF-8 is mended. In another encoding, what looks like a dash may be part of a character.
     pub(super) fn new(first_line: &str, is_utf8: bool) -> Self {
         let is_shell = first_line.split(['/', ' ', '\t']).any(|word| SHELLS.contains(&word));
         Self { is_mended: is_shell && is_utf8, quote: None, terminator: None }
@@ -29,7 +29,7 @@ impl Body {
             }
             return line.to_owned();
         }
-        if self.quote.is_none() && line.starts_with(DIRECTIVE) {
+        if self.quote.is_none() && line.starts_with("#SBATCH") {
             notes.once(at, "an #SBATCH after the first command is a comment, and was ignored");
         }
         if !self.is_mended {

@@ -1,6 +1,7 @@
 //! Batch scripts as people save them, and the directives in them.
 
 mod body;
+mod notes;
 mod pbs;
 
 use std::collections::VecDeque;
@@ -9,14 +10,16 @@ use std::sync::Arc;
 use hpcq_types::bytes;
 use hpcq_types::text::excerpt;
 
-use crate::options::{Dialect, Error, Origin, Warning, Word};
+use self::notes::Notes;
+use crate::options::commands::SBATCH;
+use crate::options::{Error, Origin, Warning, Word};
 use crate::pasted;
 
 const DIRECTIVE: &str = "#SBATCH";
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    /// As it would be had nothing been done to it on the way.
+    /// With its line ends, spaces and dashes mended.
     pub text: String,
     /// The words of the `#SBATCH` lines, for each component of the job.
     pub components: Vec<VecDeque<Word>>,
@@ -24,27 +27,12 @@ pub struct Script {
     pbs: Vec<Word>,
 }
 
-/// Warns once of each kind of damage, at the first line that has it.
-struct Notes<'a> {
-    warnings: &'a mut Vec<Warning>,
-    said: Vec<&'static str>,
-}
-
-impl Notes<'_> {
-    fn once(&mut self, origin: &Origin, text: &'static str) {
-        if !self.said.contains(&text) {
-            self.said.push(text);
-            self.warnings.push(Warning::new(origin, text));
-        }
-    }
-}
-
 impl Script {
     /// `name` is for messages.
-    pub fn read(dialect: &Dialect, name: &str, saved: &str, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
+    pub fn read(name: &str, saved: &str, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
         let name: Arc<str> = name.into();
         let at = |index: usize| Origin::Line(name.clone(), index + 1);
-        let mut notes = Notes { warnings, said: Vec::new() };
+        let mut notes = Notes::new(warnings);
         let text = pasted::mend_line_ends(saved);
         check(&text, at)?;
         if saved.starts_with('\u{feff}') {
@@ -59,7 +47,7 @@ impl Script {
         let mut lines = text.split_inclusive('\n').enumerate().peekable();
         let in_header = |line: &str| matches!(pasted::mend_spaces(line).trim_start().chars().next(), None | Some('#'));
         while let Some((index, line)) = lines.next_if(|(_, line)| in_header(line)) {
-            script.add_header_line(dialect, line, &at(index), &mut notes)?;
+            script.add_header_line(line, &at(index), &mut notes)?;
         }
         let mut body = body::Body::new(script.text.lines().next().unwrap_or_default(), bytes::is_utf8(&text));
         for (index, line) in lines {
@@ -81,13 +69,13 @@ impl Script {
         Ok(pbs::translate(words, warnings))
     }
 
-    fn add_header_line(&mut self, dialect: &Dialect, saved: &str, at: &Origin, notes: &mut Notes) -> Result<(), Error> {
+    fn add_header_line(&mut self, saved: &str, at: &Origin, notes: &mut Notes) -> Result<(), Error> {
         let mut line = pasted::mend_spaces(saved);
         if line != saved {
             notes.once(at, pasted::SPACES);
         }
         if let Some(typed) = line.strip_prefix(DIRECTIVE) {
-            let mended = mend_dashes(dialect, typed);
+            let mended = mend_dashes(typed);
             if mended != typed {
                 notes.once(at, pasted::DASHES);
             }
@@ -147,8 +135,8 @@ fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
     }
 }
 
-/// Leaves quotes and comments alone, where a dash may be meant.
-fn mend_dashes(dialect: &Dialect, line: &str) -> String {
+/// Puts hyphens back in a directive. It leaves quotes and comments alone, where a dash may be meant.
+fn mend_dashes(line: &str) -> String {
     let mut mended = String::new();
     let (mut quote, mut in_comment) = (None, false);
     for word in line.split_inclusive(char::is_whitespace) {
@@ -158,7 +146,7 @@ fn mend_dashes(dialect: &Dialect, line: &str) -> String {
         // The first dash is left to the option's name, which tells one hyphen from two.
         let inner = bare.trim_start_matches(pasted::is_dash);
         let bare = format!("{}{}", &bare[..bare.len() - inner.len()], inner.replace(pasted::is_dash, "-"));
-        mended.extend([&pasted::mend_option(&bare, |name| dialect.begins_a_long_option(name)), space, closed]);
+        mended.extend([&pasted::mend_option(&bare, |name| SBATCH.begins_a_long_option(name)), space, closed]);
         for character in closed.chars() {
             match (quote, character) {
                 (None, '#') => in_comment = true,
@@ -171,8 +159,8 @@ fn mend_dashes(dialect: &Dialect, line: &str) -> String {
     mended
 }
 
-/// Slurm's rules, which are not the shell's: `#` begins a comment even inside a word, and a backslash does not keep a
-/// space from ending one.
+/// Splits a directive into words by Slurm's rules, which are not the shell's: `#` begins a comment even inside a word,
+/// and a backslash does not keep a space from ending one.
 fn split(line: &str, origin: &Origin) -> Result<Vec<Word>, Error> {
     let mut words = Vec::new();
     let (mut word, mut quote, mut escaped) = (None::<String>, None, false);

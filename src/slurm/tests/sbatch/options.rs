@@ -1,7 +1,5 @@
-use std::collections::BTreeSet;
-
+use hpcq_slurm::options::commands::SBATCH;
 use hpcq_slurm::options::{Argument, Effect};
-use hpcq_slurm::sbatch::DIALECT;
 use serde_json::json;
 
 use crate::{run, typed};
@@ -117,7 +115,7 @@ fn a_mistake_gets_a_suggestion() {
 
 #[test]
 fn no_option_that_hpcq_lacks_passes_in_silence() {
-    for option in DIALECT.options() {
+    for option in SBATCH.options() {
         let value = if matches!(option.argument, Argument::Required(_)) { "=1" } else { "" };
         let outcome = typed(&format!("--{}{value}", option.long));
         match option.effect {
@@ -126,13 +124,6 @@ fn no_option_that_hpcq_lacks_passes_in_silence() {
             Effect::Field | Effect::Indirect => {}
         }
     }
-}
-
-#[test]
-fn no_name_or_letter_is_used_twice() {
-    let letters = DIALECT.options().filter_map(|option| option.short).map(String::from);
-    let names: Vec<_> = DIALECT.options().map(|option| option.long.to_owned()).chain(letters).collect();
-    assert_eq!(BTreeSet::from_iter(&names).len(), names.len());
 }
 
 #[test]

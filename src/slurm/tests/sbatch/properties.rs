@@ -1,4 +1,4 @@
-use hpcq_slurm::sbatch::DIALECT;
+use hpcq_slurm::options::commands::SBATCH;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -17,7 +17,7 @@ const WHOLE: [(&str, char, &str); 6] = [
 ];
 
 fn word() -> impl Strategy<Value = String> {
-    let longs: Vec<_> = DIALECT.options().map(|option| option.long).collect();
+    let longs: Vec<_> = SBATCH.options().map(|option| option.long).collect();
     let sizes =
         longs.iter().copied().filter(|long| ["gpu", "task", "nodes", "cpus"].iter().any(|word| long.contains(word)));
     prop_oneof![

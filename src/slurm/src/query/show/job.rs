@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{null, per, span};
+use super::layout::{null, per, span};
 use crate::query::row::Row;
 use crate::query::{Caller, Given, files, job_fields, megabytes};
 

@@ -3,14 +3,14 @@
 use hpcq_protocol::records::{Cluster, Config, Reservation};
 use hpcq_types::{array, hostlist, time};
 
-use super::paragraph;
+use super::layout::paragraph;
 use crate::options::Error;
-use crate::query::sinfo::list;
+use crate::query::columns::list;
 use crate::query::{Caller, Given, admits, json, printable};
 
 const NO_RESERVATIONS: &str = "No reservations in the system\n";
 
-/// Only the keys that mean something here.
+/// `scontrol show config`, with only the keys that mean something in hpcq.
 pub fn config(config: &Config, given: &Given, caller: &Caller) -> String {
     if given.has("json") {
         return json("config", config);

@@ -4,7 +4,7 @@ mod site;
 
 use std::collections::BTreeMap;
 
-use hpcq_slurm::options::{Context, Dialect, Error};
+use hpcq_slurm::options::{Context, Error, Syntax};
 use hpcq_slurm::query::scontrol::{self, Command};
 use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, show, sinfo, sprio, squeue, sshare};
 use hpcq_slurm::sbatch::CommandLine;
@@ -25,21 +25,21 @@ fn words(line: &str) -> Vec<String> {
 }
 
 fn query(site: &Site, command: &str, words: &[String], caller: &Caller) -> Result<String, Error> {
-    let given = |dialect: &Dialect| Given::parse(dialect, words, &caller.variables, &mut Vec::new());
+    let given = |syntax: &Syntax| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
     let (view, records) = (site.view(), |ids: &[u64]| site.records(ids, &caller.namespace));
     match command {
         "squeue" => {
-            let given = given(&squeue::DIALECT)?;
+            let given = given(&squeue::SYNTAX)?;
             let squeue = squeue::Squeue::new(&given, caller)?;
             squeue.print(records(&squeue.ids()), caller)
         }
-        "sacct" => sacct::Sacct::new(&given(&sacct::DIALECT)?, caller).map(|it| it.print(records(&it.ids()), caller)),
-        "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::DIALECT)?)?.print(view.policy(), caller)),
-        "sinfo" => Ok(sinfo::Sinfo::new(&given(&sinfo::DIALECT)?)?.print(view.cluster(), caller)),
-        "sprio" => sprio::Sprio::new(&given(&sprio::DIALECT)?, &view.config(), caller)?.print(records(&[]), caller),
-        "sshare" => sshare::print(&given(&sshare::DIALECT)?, view.shares().into(), caller),
+        "sacct" => sacct::Sacct::new(&given(&sacct::SYNTAX)?, caller).map(|it| it.print(records(&it.ids()), caller)),
+        "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::SYNTAX)?)?.print(view.policy(), caller)),
+        "sinfo" => Ok(sinfo::Sinfo::new(&given(&sinfo::SYNTAX)?)?.print(view.cluster(), caller)),
+        "sprio" => sprio::Sprio::new(&given(&sprio::SYNTAX)?, &view.config(), caller)?.print(records(&[]), caller),
+        "sshare" => sshare::print(&given(&sshare::SYNTAX)?, view.shares().into(), caller),
         _ => {
-            let given = given(&scontrol::DIALECT)?;
+            let given = given(&scontrol::SYNTAX)?;
             match Command::parse(&given, caller)? {
                 Command::ShowJobs(names) => show::jobs(names, records(&[]), &given, caller),
                 Command::ShowNodes(names) => show::nodes(&names, &view.cluster(), &given),

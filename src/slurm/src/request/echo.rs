@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Settings;
+use crate::options::Settings;
 
 const REPEATED: [(&str, &str); 5] = [
     ("gpus", "SLURM_GPUS"),
@@ -17,7 +17,7 @@ const REPEATED: [(&str, &str); 5] = [
     ("ntasks-per-gpu", "SLURM_NTASKS_PER_GPU"),
 ];
 
-/// Given each part of the job. The plain names describe the first.
+/// From the settings of each component. Names without `_HET_GROUP_` describe the first.
 pub fn variables(parts: &[Settings]) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     for (index, settings) in parts.iter().enumerate() {

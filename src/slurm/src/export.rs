@@ -24,7 +24,8 @@ pub struct Exported {
     pub assigned: BTreeMap<String, String>,
 }
 
-/// A batch job's steps take its `--export` for their default. No error quotes a value.
+/// Applies `--export` and `--export-file`. With `is_for_steps_too`, the job's steps take the same `--export` for their
+/// default, as a batch job's do. No error quotes a value, which may be a secret.
 pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: bool) -> Result<Exported, Error> {
     let mut exported = Exported::default();
     let file = settings.get("export-file");
@@ -42,7 +43,8 @@ pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: b
         }
     }
     // Slurm's own always go along.
-    let wanted = |name: &str| named.contains(name) || (is_all || name.starts_with("SLURM_")) && travels(name, context);
+    let wanted =
+        |name: &str| named.contains(name) || (is_all || name.starts_with("SLURM_")) && may_be_copied(name, context);
     let chosen = context.variables.iter().filter(|(name, _)| wanted(name));
     exported.inherited = chosen.map(|(name, value)| (name.clone(), value.clone())).collect();
     exported.inherited.retain(|name, _| !exported.assigned.contains_key(name));
@@ -56,8 +58,9 @@ pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: b
     Ok(exported)
 }
 
-/// Some variables describe the job or the pod that sbatch itself runs in, and would mislead the new one.
-fn travels(name: &str, context: &Context) -> bool {
+/// Whether a variable may be copied to the job. Some describe the job or the pod that sbatch itself runs in, and would
+/// mislead the new one.
+fn may_be_copied(name: &str, context: &Context) -> bool {
     let is_stale = match context.variables.contains_key("SLURM_JOB_ID") {
         true => variables::may_describe_a_job(name) || name == "CUDA_VISIBLE_DEVICES",
         false => variables::describes_a_job(name),

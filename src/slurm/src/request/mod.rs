@@ -1,77 +1,46 @@
-//! From options to the fields of an HpcJob.
+//! From settings to the fields of an HpcJob.
+//!
+//! Most options are one field each, which the table names. The code here is for those that bear on one another.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod echo;
+mod gpus;
+mod spec;
+
+use std::collections::BTreeSet;
 
 use hpcq_types::{hostlist, memory};
 use serde_json::{Map, Value, json};
 
-use super::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin, echo, gpus};
+pub use self::spec::JobSpec;
+use crate::options::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin};
 use crate::pasted;
 
-/// The job itself and its further components.
-pub const MOST_PARTS: usize = 16;
+/// The most components of a heterogeneous job, counting the first.
+const MAX_COMPONENTS: usize = 16;
 /// A container with less cannot start.
 const LEAST_MEGABYTES: u64 = 16;
 
-/// The fields that each part of a heterogeneous job has of its own.
+/// The fields that each component of a heterogeneous job has of its own.
 const OWN_FIELDS: [&str; 9] =
     ["nodes", "tasks", "tasksPerNode", "cpusPerTask", "memory", "memoryPerCpu", "gpus", "gres", "constraint"];
-/// The fields that any part may set for the whole job, with no effect on the size of the others.
+/// The fields that any component may set for the whole job, with no effect on the size of the others.
 const COMMON_FIELDS: [&str; 8] = ["time", "account", "qos", "image", "begin", "hold", "requeue", "dependency"];
-/// The first part's stand for all, and nothing is lost if another's differ.
+/// The fields that only describe the job. The first component's are kept, and others that differ draw a warning.
 const LABEL_FIELDS: [&str; 6] = ["jobName", "comment", "output", "error", "mailType", "mailUser"];
 
-/// An HpcJob's spec, holding only what was asked for.
-#[derive(Clone, Debug, Default)]
-pub struct Part {
-    pub fields: Map<String, Value>,
-    /// The option that each field comes from.
-    pub sources: BTreeMap<String, Setting>,
+pub(crate) fn check_component_count(count: usize) -> Result<(), Error> {
+    if count > MAX_COMPONENTS {
+        let advice = format!("a job may have {MAX_COMPONENTS} components; merge those of one shape");
+        return Err(Error::submission("Too many components", advice));
+    }
+    Ok(())
 }
 
-impl Part {
-    pub(crate) fn set(&mut self, field: &str, value: impl Into<Value>, source: &Setting) {
-        self.fields.insert(field.to_owned(), value.into());
-        self.sources.insert(field.to_owned(), source.clone());
-    }
-
-    pub(super) fn set_default(&mut self, field: &str, value: impl Into<Value>, source: &Setting) {
-        if !self.fields.contains_key(field) {
-            self.set(field, value, source);
-        }
-    }
-
-    pub(super) fn number(&self, field: &str) -> Option<u64> {
-        self.fields.get(field)?.as_u64()
-    }
-
-    /// The least and the most.
-    pub(super) fn nodes(&self) -> Option<(u64, u64)> {
-        self.number("nodes").map(|count| (count, count)).or_else(|| {
-            let (least, most) = self.fields.get("nodes")?.as_str()?.split_once('-')?;
-            least.parse().ok().zip(most.parse().ok())
-        })
-    }
-
-    pub(super) fn least_nodes(&self) -> u64 {
-        self.nodes().map_or(1, |(least, _)| least)
-    }
-
-    pub(super) fn tasks(&self) -> Option<u64> {
-        self.number("tasks").or_else(|| Some(self.number("tasksPerNode")?.saturating_mul(self.least_nodes())))
-    }
-
-    pub(super) fn least_tasks_per_node(&self) -> u64 {
-        let most_nodes = self.nodes().map_or(1, |(_, most)| most);
-        self.number("tasksPerNode").or_else(|| Some(self.number("tasks")? / most_nodes)).unwrap_or(1).max(1)
-    }
-}
-
-/// The spec of a job with these parts, of which there is at least one.
-pub fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<Part, Error> {
+/// The spec of a job, from the settings of each of its components. There is at least one.
+pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
     let repeated = echo::variables(parts);
     let mut parts =
-        parts.iter().map(|settings| build_part(settings, context, warnings)).collect::<Result<Vec<_>, _>>()?;
+        parts.iter().map(|settings| build_component(settings, context, warnings)).collect::<Result<Vec<_>, _>>()?;
     let others = parts.split_off(parts.len().min(1));
     let mut job = parts.pop().unwrap_or_default();
     if !repeated.is_empty() {
@@ -85,12 +54,12 @@ pub fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>)
         return Err(Error::submission("Invalid job array specification", advice).at(&array.origin));
     }
     let mut components = Vec::new();
-    for Part { fields, sources } in others {
+    for JobSpec { fields, sources } in others {
         let (own, shared): (Map<_, _>, Map<_, _>) =
             fields.into_iter().partition(|(field, _)| OWN_FIELDS.contains(&&**field));
         for (field, value) in shared {
             if let Some(source) = sources.get(&field) {
-                share(&mut job, &field, value, source, warnings)?;
+                merge_into_job(&mut job, &field, value, source, warnings)?;
             }
         }
         components.push(own);
@@ -99,9 +68,9 @@ pub fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>)
     Ok(job)
 }
 
-/// Takes in what a later part says of the whole job.
-fn share(
-    job: &mut Part,
+/// Merges a field of a later component that can only hold for the whole job.
+fn merge_into_job(
+    job: &mut JobSpec,
     field: &str,
     value: Value,
     source: &Setting,
@@ -119,14 +88,12 @@ fn share(
     Ok(())
 }
 
-fn build_part(settings: &Settings, context: &Context, warnings: &mut Vec<Warning>) -> Result<Part, Error> {
-    let mut part = Part::default();
+fn build_component(settings: &Settings, context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
+    let mut part = JobSpec::default();
     for setting in settings.iter() {
-        match setting.option.effect {
-            Effect::Field => part.set(setting.option.key, setting.value.clone(), setting),
-            Effect::Indirect => {}
-            Effect::Ignored => warnings.push(setting.warning(format!("is ignored: {}", setting.option.help))),
-            Effect::Refused => return Err(setting.unsupported(setting.option.help)),
+        setting.check_effect(warnings)?;
+        if setting.option.effect == Effect::Field {
+            part.set(setting.option.key, setting.value.clone(), setting);
         }
     }
     if let Some(setting) = settings.get("workingDir") {
@@ -153,7 +120,7 @@ fn build_part(settings: &Settings, context: &Context, warnings: &mut Vec<Warning
         return Err(setting.error(headline, "--mem-per-gpu needs GPUs to count; ask for some, or use --mem"));
     }
     apply_locality(settings, &mut part, warnings);
-    if let Some((setting, least)) = settings.get("mincpus").zip(settings.number("mincpus")) {
+    if let Some((setting, least)) = settings.with_number("mincpus") {
         let each = least.div_ceil(part.least_tasks_per_node());
         if each > part.number("cpusPerTask").unwrap_or(1) {
             part.set("cpusPerTask", each, setting);
@@ -168,7 +135,7 @@ fn absolute(directory: &str, path: &str) -> String {
     format!("/{}", steps.join("/"))
 }
 
-fn apply_memory(settings: &Settings, part: &mut Part, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+fn apply_memory(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
     let forms = [("mem", "memory"), ("mem-per-cpu", "memoryPerCpu"), ("mem-per-gpu", "memoryPerGpu")];
     let mut given =
         forms.into_iter().filter_map(|(key, field)| Some((field, settings.get(key)?, settings.number(key)?)));
@@ -189,7 +156,7 @@ fn apply_memory(settings: &Settings, part: &mut Part, warnings: &mut Vec<Warning
     Ok(())
 }
 
-fn fit_nodes_to_tasks(part: &mut Part, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+fn fit_nodes_to_tasks(part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
     let (Some((least, most)), Some(tasks)) = (part.nodes(), part.number("tasks")) else { return Ok(()) };
     let Some(source) = part.sources.get("tasks").cloned() else { return Ok(()) };
     if tasks < least {
@@ -222,7 +189,7 @@ fn read_nodes(setting: &Setting, context: &Context) -> Result<Vec<String>, Error
     Ok(names)
 }
 
-fn apply_node_lists(settings: &Settings, context: &Context, part: &mut Part) -> Result<(), Error> {
+fn apply_node_lists(settings: &Settings, context: &Context, part: &mut JobSpec) -> Result<(), Error> {
     let mut read = |field| {
         let Some(setting) = settings.get(field) else { return Ok(BTreeSet::new()) };
         let names = read_nodes(setting, context)?;
@@ -246,7 +213,7 @@ fn apply_node_lists(settings: &Settings, context: &Context, part: &mut Part) -> 
     }
 }
 
-fn apply_locality(settings: &Settings, part: &mut Part, warnings: &mut Vec<Warning>) {
+fn apply_locality(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) {
     let mut locality = json!({});
     if let Some(setting) = settings.get("gres-flags") {
         locality["node"] = setting.value.clone();

@@ -1,108 +1,33 @@
 //! Generic resources and GPUs. Slurm takes several counts of GPUs at once, and an HpcJob takes one.
 
-use hpcq_types::text::{excerpt, number};
 use serde_json::json;
 
-use super::request::Part;
-use super::values::{Bad, MOST};
-use super::{Error, Setting, Settings, Warning};
+use super::spec::JobSpec;
+use crate::options::gres::{Entry, INVALID, parse_gpus, parse_gres};
+use crate::options::{Error, Setting, Settings, Warning};
 
-const INVALID: &str = "Invalid generic resource (gres) specification";
-
-/// `name[:type][:count]`
-pub(super) struct Entry<'a> {
-    text: &'a str,
-    name: &'a str,
-    model: Option<&'a str>,
-    count: u64,
-}
-
-impl Entry<'_> {
-    /// At least one site's guide spells it in the plural.
-    fn is_gpu(&self) -> bool {
-        ["gpu", "gpus"].iter().any(|name| name.eq_ignore_ascii_case(self.name))
-    }
-}
-
-fn amount(text: &str) -> Option<u64> {
-    let units = ['k', 'm', 'g', 't', 'p'].into_iter().zip(1..);
-    let lower = text.to_ascii_lowercase();
-    let mut scaled =
-        units.filter_map(|(unit, power)| number(lower.strip_suffix(unit)?)?.checked_mul(1 << (10 * power)));
-    number(text).or_else(|| scaled.next())
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
-}
-
-fn is_fraction(text: &str) -> bool {
-    text.contains('.') && text.chars().all(|character| character.is_ascii_digit() || character == '.')
-}
-
-fn entry<'a>(text: &'a str, name: &'a str, rest: &[&'a str]) -> Option<Entry<'a>> {
-    let (model, count) = match *rest {
-        [] => (None, 1),
-        [last] if last.starts_with('-') || is_fraction(last) => return None,
-        // No count of GPUs has a unit, but a model may look like one: 16g.
-        [last] if name.eq_ignore_ascii_case("gpu") && number(last).is_none() => (Some(last), 1),
-        [last] => amount(last).map_or((Some(last), 1), |count| (None, count)),
-        [model, count] => (Some(model), amount(count)?),
-        _ => return None,
-    };
-    let entry = Entry { text, name, model, count };
-    (is_word(name) && model.is_none_or(is_word) && (count <= MOST || !entry.is_gpu())).then_some(entry)
-}
-
-pub(super) fn parse_gres(text: &str) -> Result<Vec<Entry<'_>>, Bad> {
-    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none"));
-    let entries = items.map(|item| {
-        let item = item.trim_start_matches("gres:").trim_start_matches("gres/");
-        let parts: Vec<_> = item.split(':').collect();
-        parts.split_first().and_then(|(name, rest)| entry(item, name, rest)).ok_or_else(|| {
-            let advice =
-                format!("{:?} is not NAME[:TYPE][:COUNT]; write one such as gpu:2 or gpu:v100:2", excerpt(item));
-            Bad::Other(INVALID.into(), advice)
-        })
-    });
-    let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
-    if entries.iter().filter(|entry| entry.is_gpu()).count() > 1 { Err(one_type()) } else { Ok(entries) }
-}
-
-pub(super) fn parse_gpus(text: &str) -> Result<Entry<'_>, Bad> {
-    if text.contains(',') {
-        return Err(one_type());
-    }
-    let parts: Vec<_> = text.trim().trim_start_matches("gpu:").split(':').collect();
-    let advice = || format!("{:?} is not [TYPE:]COUNT; write one such as 2 or v100:2", excerpt(text));
-    entry(text, "gpu", &parts).ok_or_else(|| Bad::Other(INVALID.into(), advice()))
-}
-
-fn one_type() -> Bad {
-    Bad::Unsupported("a job's GPUs are of one type or of any; write one count, such as gpu:v100:2 or gpu:2".into())
-}
-
+/// A count of GPUs, and the option that gave it.
 #[derive(Clone, Copy)]
-struct Asked<'a> {
+struct GpuCount<'a> {
     count: u64,
     model: Option<&'a str>,
     setting: &'a Setting,
 }
 
-impl Asked<'_> {
+impl GpuCount<'_> {
     fn invalid(&self, cause: &str, advice: impl Into<String>) -> Error {
         self.setting.error(format!("error: {cause}\nerror: {INVALID}"), advice)
     }
 }
 
-fn asked<'a>(settings: &'a Settings, key: &str) -> Option<Asked<'a>> {
+fn asked<'a>(settings: &'a Settings, key: &str) -> Option<GpuCount<'a>> {
     let setting = settings.get(key)?;
     let Entry { count, model, .. } = parse_gpus(setting.text()).ok()?;
-    (count > 0).then_some(Asked { count, model, setting })
+    (count > 0).then_some(GpuCount { count, model, setting })
 }
 
 /// Sets `gres`, and returns the GPUs on each node.
-fn apply_gres<'a>(settings: &'a Settings, part: &mut Part, warnings: &mut Vec<Warning>) -> Option<Asked<'a>> {
+fn apply_gres<'a>(settings: &'a Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Option<GpuCount<'a>> {
     let per_node = asked(settings, "gpus-per-node");
     let Some(setting) = settings.get("gres") else { return per_node };
     let entries = parse_gres(setting.text()).unwrap_or_default();
@@ -118,16 +43,16 @@ fn apply_gres<'a>(settings: &'a Settings, part: &mut Part, warnings: &mut Vec<Wa
     if let Some(other) = per_node.filter(|other| other.count != gpus.count) {
         warnings.push(other.setting.warning("is ignored: --gres gives the GPUs on each node"));
     }
-    Some(Asked { count: gpus.count, model: gpus.model.or(per_node.and_then(|other| other.model)), setting })
+    Some(GpuCount { count: gpus.count, model: gpus.model.or(per_node.and_then(|other| other.model)), setting })
 }
 
-pub(super) fn apply(settings: &Settings, part: &mut Part, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+pub(super) fn apply(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
     let per_node = apply_gres(settings, part, warnings);
     let [mut total, per_socket, per_task] =
         ["gpus", "gpus-per-socket", "gpus-per-task"].map(|key| asked(settings, key));
-    let tasks_per_gpu = settings.get("ntasks-per-gpu").zip(settings.number("ntasks-per-gpu"));
+    let tasks_per_gpu = settings.with_number("ntasks-per-gpu");
     if let (Some((setting, each)), Some(tasks), None) = (tasks_per_gpu, part.tasks(), total.or(per_node).or(per_task)) {
-        total = Some(Asked { count: tasks.div_ceil(each), model: None, setting });
+        total = Some(GpuCount { count: tasks.div_ceil(each), model: None, setting });
     }
     check(part, [total, per_node, per_socket], per_task)?;
     let counts = [("perNode", per_node), ("total", total), ("perSocket", per_socket), ("perTask", per_task)];
@@ -178,10 +103,10 @@ pub(super) fn apply(settings: &Settings, part: &mut Part, warnings: &mut Vec<War
         }
         part.set_default("gpuBind", binding, setting);
     }
-    if let Some((setting, each)) = settings.get("cpus-per-gpu").zip(settings.number("cpus-per-gpu")) {
+    if let Some((setting, each)) = settings.with_number("cpus-per-gpu") {
         if part.number("cpusPerTask").is_some() {
             let cause = "--cpus-per-gpu is mutually exclusive with --cpus-per-task";
-            return Err(Asked { setting, ..kept }.invalid(cause, "keep one of them"));
+            return Err(GpuCount { setting, ..kept }.invalid(cause, "keep one of them"));
         }
         let sharers = match field {
             "perTask" => 1,
@@ -193,8 +118,8 @@ pub(super) fn apply(settings: &Settings, part: &mut Part, warnings: &mut Vec<War
     Ok(())
 }
 
-/// Slurm's own checks. `nested` goes from the widest count to the narrowest.
-fn check(part: &Part, nested: [Option<Asked>; 3], per_task: Option<Asked>) -> Result<(), Error> {
+/// The checks that Slurm makes. `nested` goes from the widest count to the narrowest.
+fn check(part: &JobSpec, nested: [Option<GpuCount>; 3], per_task: Option<GpuCount>) -> Result<(), Error> {
     let [total, per_node, per_socket] = nested;
     let given: Vec<_> = nested.into_iter().flatten().collect();
     if let Some([_, narrow]) = given.windows(2).find(|pair| pair[0].count < pair[1].count) {
@@ -217,7 +142,7 @@ fn check(part: &Part, nested: [Option<Asked>; 3], per_task: Option<Asked>) -> Re
     Ok(())
 }
 
-fn fix_nodes(part: &mut Part, total: Asked, per_node: u64) -> Result<(), Error> {
+fn fix_nodes(part: &mut JobSpec, total: GpuCount, per_node: u64) -> Result<(), Error> {
     let nodes = total.count / per_node;
     let allowed = part.nodes().is_none_or(|(least, most)| (least..=most).contains(&nodes));
     if !total.count.is_multiple_of(per_node) || !allowed {

@@ -1,25 +1,20 @@
 //! srun outside a job, and salloc: a command line in, and a job's spec and its step's arguments out.
 //!
-//! In a job that exists, srun's options are for the job's own srun to judge. So each value is first kept as it was
-//! typed, and read as an allocation's only for a new job.
-
-mod table;
+//! srun submits a job unless it is given one, and passes its step's options on to the srun inside that job, which
+//! judges them. So values are first kept as they were typed, and parsed only for a new job.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::LazyLock;
 
 use serde_json::json;
 
-pub use self::table::MPI_TYPES;
-use crate::options::request::{self, MOST_PARTS, Part};
-use crate::options::table::ALLOCATION;
-use crate::options::{
-    Argument, Context, Dialect, Effect, Error, Origin, Scanned, Setting, Settings, Spec, Warning, Word, scan, values,
-};
-use crate::sbatch::{Exported, default_image, export};
-use crate::variables::{self, Asked};
+use crate::export::{self, Exported};
+use crate::options::commands::{SALLOC, SRUN};
+use crate::options::table::{self, Scope};
+use crate::options::{Argument, Context, Effect, Error, Scanned, Setting, Settings, Syntax, Warning, Word, scan};
+use crate::request::{self, JobSpec};
+use crate::variables;
 
-/// The options of an allocation that a new job's step needs too. It inherits the rest from the job.
+/// The keys of a new job's options that its step needs too. The step inherits the rest from the job.
 const ALSO_OF_STEP: [&str; 3] = ["workingDir", "quiet", "verbose"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,18 +24,10 @@ pub enum Program {
 }
 
 impl Program {
-    pub fn dialect(self) -> Dialect {
-        fn as_typed(own: &[Spec]) -> Vec<Spec> {
-            let shared = ALLOCATION.iter().filter(|option| own.iter().all(|other| other.long != option.long));
-            shared.map(|option| Spec { parse: values::anything, ..*option }).collect()
-        }
-        static OF_SRUN: LazyLock<Vec<Spec>> = LazyLock::new(|| as_typed(table::SRUN));
-        static OF_SALLOC: LazyLock<Vec<Spec>> = LazyLock::new(|| as_typed(table::SALLOC));
-        static SRUN: LazyLock<[&[Spec]; 4]> = LazyLock::new(|| [table::STEP, table::WITHIN, table::SRUN, &OF_SRUN]);
-        static SALLOC: LazyLock<[&[Spec]; 2]> = LazyLock::new(|| [table::SALLOC, &OF_SALLOC]);
+    pub fn syntax(self) -> &'static Syntax {
         match self {
-            Self::Srun => Dialect { command: "srun", prefix: "SLURM_", tables: &*SRUN },
-            Self::Salloc => Dialect { command: "salloc", prefix: "SALLOC_", tables: &*SALLOC },
+            Self::Srun => &SRUN,
+            Self::Salloc => &SALLOC,
         }
     }
 
@@ -58,6 +45,7 @@ pub struct CommandLine {
     pub job: Option<String>,
     /// The options in force, for those that steer the command itself.
     pub settings: Settings,
+    /// Each component's settings and command.
     components: Vec<(Settings, Vec<String>)>,
 }
 
@@ -68,23 +56,24 @@ impl CommandLine {
         context: &Context,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, Error> {
-        let dialect = program.dialect();
-        let mut scanned = scan(&dialect, arguments.iter().map(|word| Word::typed(word)).collect(), warnings)?;
+        let syntax = program.syntax();
+        let mut scanned = scan(syntax, Word::of_command_line(arguments), warnings)?;
         let mut job = Settings::default();
         if program == Program::Srun {
-            job.extend(from_variables(&[("SLURM_JOBID", "jobid"), ("SLURM_JOB_ID", "jobid")], context)?);
+            job.extend(variables::srun_settings(&[("SLURM_JOBID", "jobid"), ("SLURM_JOB_ID", "jobid")], context)?);
             job.extend(scanned.settings.iter().cloned());
         }
         let job = job.get("jobid").map(|setting| setting.text().to_owned());
         let mut variables = Vec::new();
-        // In a job these describe it, and ask for nothing.
+        // If a job exists, these variables describe it, and ask for nothing.
         if job.is_none() {
-            variables.extend(default_image(context).transpose()?);
-            variables.extend(dialect.variables(context)?);
+            variables.extend(variables::default_image(context)?);
+            variables.extend(variables::settings(syntax, context)?);
         }
         if program == Program::Srun {
-            variables.extend(from_variables(if job.is_none() { table::JOB_VARIABLES } else { &[] }, context)?);
-            variables.extend(from_variables(variables::OF_STEP, context)?);
+            variables
+                .extend(variables::srun_settings(if job.is_none() { variables::OF_NEW_JOB } else { &[] }, context)?);
+            variables.extend(variables::srun_settings(variables::OF_STEP, context)?);
         }
 
         let mut components = Vec::new();
@@ -94,19 +83,14 @@ impl CommandLine {
             let reach = if program == Program::Srun { rest.len() } else { 1 };
             let colon = rest.iter().take(reach).position(|word| word.text == ":").filter(|_| job.is_none());
             let later = colon.map(|colon| rest.drain(colon..).skip(1).collect::<VecDeque<_>>());
-            let mut settings = Settings::default();
-            settings.extend(variables.iter().cloned().chain(typed));
+            let settings: Settings = variables.iter().cloned().chain(typed).collect();
             components.push((settings, rest.into_iter().map(|word| word.text).collect()));
             let Some(later) = later else { break };
-            if components.len() == MOST_PARTS {
-                let advice = format!("a job may have {MOST_PARTS} components; merge those of one shape");
-                return Err(Error::submission("Too many components", advice));
-            }
+            request::check_component_count(components.len() + 1)?;
             variables.retain(|setting| setting.option.key != "image");
-            scanned = scan(&dialect, later, warnings)?;
+            scanned = scan(syntax, later, warnings)?;
         }
-        let mut settings = Settings::default();
-        settings.extend(components.iter().rev().flat_map(|(settings, _)| settings.iter()).cloned());
+        let settings = Settings::of_job(components.iter().map(|(settings, _)| settings));
         Ok(Self { program, job, settings, components })
     }
 
@@ -115,14 +99,14 @@ impl CommandLine {
         self.components.last().map_or(&[], |(_, command)| command)
     }
 
-    /// How long the job may wait, in seconds.
-    pub fn patience(&self) -> Option<u64> {
+    /// How long the job may wait to start.
+    pub fn immediate_seconds(&self) -> Option<u64> {
         self.settings.get("immediate").map(|setting| setting.text().parse().unwrap_or(0))
     }
 
-    /// A new job's fields, but for its script.
-    pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<Part, Error> {
-        if let Some(setting) = table::WITHIN.iter().find_map(|option| self.settings.get(option.key)) {
+    /// A new job's spec, without its script.
+    pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
+        if let Some(setting) = table::options(&[Scope::ExistingJob]).find_map(|option| self.settings.get(option.key)) {
             return Err(setting.unsupported("it is for a step of a job that exists; add --jobid, or use salloc first"));
         }
         if let Some(setting) = self.settings.get("signal").filter(|it| it.text().trim().starts_with(['B', 'b']))
@@ -132,10 +116,8 @@ impl CommandLine {
         }
         let mut parts = Vec::new();
         for (typed, _) in &self.components {
-            let read = typed.iter().filter(|setting| setting.option.key != "workingDir").map(read_as_allocation);
-            let mut part = Settings::default();
-            part.extend(read.collect::<Result<Vec<_>, _>>()?);
-            parts.push(part);
+            let read = typed.iter().filter(|setting| setting.option.key != "workingDir").map(parse_for_job);
+            parts.push(read.collect::<Result<Settings, _>>()?);
         }
         let mut job = request::build(&parts, context, warnings)?;
         let program = self.components.iter().find_map(|(_, command)| command.first()?.rsplit('/').next());
@@ -155,7 +137,8 @@ impl CommandLine {
         export::select(&self.settings, context, false)
     }
 
-    /// For the srun in the job. The options in `replaced` get those values, or with none are left out.
+    /// The arguments for the srun inside the job. An option in `replaced` gets the value there, or is left out if that
+    /// is `None`.
     pub fn step_arguments(
         &self,
         replaced: &BTreeMap<&str, Option<&str>>,
@@ -168,14 +151,13 @@ impl CommandLine {
         for (settings, command) in &self.components {
             let mut words = Vec::new();
             for setting in settings.iter() {
-                let Spec { key, effect, help, .. } = *setting.option;
-                let is_in = |table: &[Spec]| table.iter().any(|option| option.key == key);
-                match effect {
-                    _ if self.job.is_none() && !is_in(table::STEP) && !ALSO_OF_STEP.contains(&key) => {}
-                    _ if key == "jobid" => {}
+                let key = setting.option.key;
+                let is_of_step = ALSO_OF_STEP.contains(&key) || table::options(&[Scope::Step]).any(|it| it.key == key);
+                match setting.option.effect {
+                    _ if key == "jobid" || self.job.is_none() && !is_of_step => {}
                     _ if let Some(value) = replaced.get(key) => words.extend(value.map(|it| format!("--{key}={it}"))),
-                    Effect::Ignored => warnings.push(setting.warning(format!("is ignored: {help}"))),
-                    Effect::Refused if key != "overcommit" => return Err(setting.unsupported(help)),
+                    // A step may be overcommitted, though a job may not.
+                    Effect::Ignored | Effect::Refused if key != "overcommit" => setting.check_effect(warnings)?,
                     _ => words.push(spell(setting)),
                 }
             }
@@ -190,6 +172,7 @@ impl CommandLine {
     }
 }
 
+/// The setting as one word of a command line.
 fn spell(setting: &Setting) -> String {
     let name = if setting.option.key == "workingDir" { "chdir" } else { setting.option.long };
     match (setting.option.argument, setting.text()) {
@@ -198,19 +181,11 @@ fn spell(setting: &Setting) -> String {
     }
 }
 
-fn read_as_allocation(typed: &Setting) -> Result<Setting, Error> {
+/// Parses a value that was kept as it was typed.
+fn parse_for_job(typed: &Setting) -> Result<Setting, Error> {
     let long = typed.option.long.replace('_', "-");
-    match ALLOCATION.iter().find(|option| option.long == long && option.key == typed.option.key) {
-        Some(option) => Setting::read(option, typed.text(), typed.origin.clone()),
+    match table::options(&[Scope::Job]).find(|option| option.long == long && option.key == typed.option.key) {
+        Some(option) => Setting::read(option, typed.text(), &typed.origin),
         None => Ok(typed.clone()),
     }
-}
-
-/// What srun's variables of these names ask for.
-fn from_variables(names: &[(&'static str, &'static str)], context: &Context) -> Result<Vec<Setting>, Error> {
-    let read = |Asked { variable, option, text }| {
-        let option = Program::Srun.dialect().options().find(|known| known.long == option)?;
-        Some(Setting::read(option, &text, Origin::Variable(variable.to_owned())))
-    };
-    variables::options(names, |name| context.variables.get(name).cloned()).into_iter().filter_map(read).collect()
 }

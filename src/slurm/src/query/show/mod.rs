@@ -1,43 +1,23 @@
 //! What `scontrol show` prints.
 
 mod job;
+mod layout;
 mod site;
 
-use hpcq_protocol::records::{Cluster, Node, NodeState, Partition, Per, Record};
-use hpcq_types::{hostlist, time};
+use hpcq_protocol::records::{Cluster, Node, NodeState, Partition, Record};
+use hpcq_types::hostlist;
 
+use self::layout::{paragraph, per, span};
 pub(super) use self::site::reservation_table;
 pub use self::site::{config, reservations};
-use super::columns::or_null;
+use super::columns::list;
+use super::filter::Filter;
 use super::row::to_json;
-use super::rows::Filter;
-use super::sinfo::list;
-use super::{Caller, Given, JobName, admits, commas, json, megabytes, printable, same_name};
+use super::{Caller, Given, JobName, admits, commas, json, megabytes, same_name};
 use crate::options::Error;
 
 pub(super) fn unknown_job() -> Error {
     Error::new("slurm_load_jobs error: Invalid job id specified", "there is no such job; it may have expired")
-}
-
-fn paragraph(lines: Vec<String>, given: &Given) -> String {
-    let lines: Vec<_> = lines.iter().map(|line| printable(line)).collect();
-    if given.has("oneliner") { lines.join(" ") + "\n" } else { lines.join("\n   ") + "\n\n" }
-}
-
-fn null(value: &Option<String>) -> String {
-    or_null(value).text
-}
-
-fn span(seconds: Option<u64>, absent: &str) -> String {
-    seconds.map_or(absent.into(), time::format_padded)
-}
-
-fn per(unit: Per) -> &'static str {
-    match unit {
-        Per::Node => "Node",
-        Per::Cpu => "CPU",
-        Per::Gpu => "GPU",
-    }
 }
 
 pub fn jobs(names: Vec<JobName>, records: Vec<Record>, given: &Given, caller: &Caller) -> Result<String, Error> {

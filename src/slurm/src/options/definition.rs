@@ -1,0 +1,129 @@
+//! One row of a table of options, and the words in which rows are written.
+
+use super::values::{self, Parser};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Definition {
+    pub long: &'static str,
+    pub short: Option<char>,
+    pub argument: Argument,
+    pub parse: Parser,
+    /// Its variable's name, after the command's prefix.
+    pub variable: Option<&'static str>,
+    /// The name under which its setting is kept. Options with the same key replace one another.
+    pub key: &'static str,
+    pub effect: Effect,
+    pub in_job: InJob,
+    /// What it does or, if hpcq does not honour it, why not.
+    pub help: &'static str,
+    /// It cannot be abbreviated. That keeps an option that Slurm lacks from making Slurm's abbreviations ambiguous.
+    pub exact: bool,
+}
+
+/// Whether an option takes a value, and what the help calls that value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    None,
+    Required(&'static str),
+    /// Given only after `=`, or straight after the letter.
+    Optional(&'static str),
+}
+
+/// What a command does with an option. For srun inside a job, [`InJob`] says so instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Its value is that of the HpcJob's field named by its key.
+    Field,
+    /// It bears on other fields, or on the command itself.
+    Indirect,
+    /// The job does the same work without it, so it only draws a warning.
+    Ignored,
+    Refused,
+}
+
+/// What srun inside a job does with an option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InJob {
+    /// It is no option there.
+    Unknown,
+    /// The launcher applies it to the step, in its `srun/options.rs`.
+    Applied,
+    /// It draws a warning, which gives this reason.
+    Ignored(&'static str),
+}
+
+/// An option with no value, which the command itself acts on.
+pub const fn option(long: &'static str, help: &'static str) -> Definition {
+    Definition {
+        long,
+        short: None,
+        argument: Argument::None,
+        parse: values::yes,
+        variable: None,
+        key: long,
+        effect: Effect::Indirect,
+        in_job: InJob::Unknown,
+        help,
+        exact: false,
+    }
+}
+
+pub const fn ignored(long: &'static str, why: &'static str) -> Definition {
+    Definition { effect: Effect::Ignored, ..option(long, why) }
+}
+
+pub const fn refused(long: &'static str, advice: &'static str) -> Definition {
+    Definition { effect: Effect::Refused, ..option(long, advice) }
+}
+
+impl Definition {
+    pub const fn short(self, letter: char) -> Self {
+        Self { short: Some(letter), ..self }
+    }
+
+    pub const fn takes(self, name: &'static str, parse: Parser) -> Self {
+        Self { argument: Argument::Required(name), parse, ..self }
+    }
+
+    pub const fn may_take(self, name: &'static str, parse: Parser) -> Self {
+        Self { argument: Argument::Optional(name), parse, ..self }
+    }
+
+    pub const fn takes_text(self) -> Self {
+        self.takes("VALUE", values::text)
+    }
+
+    pub const fn takes_count(self) -> Self {
+        self.takes("N", values::count)
+    }
+
+    /// For an option such as `--no-requeue`, whose value is false.
+    pub const fn negates(self) -> Self {
+        Self { parse: values::no, ..self }
+    }
+
+    pub const fn variable(self, suffix: &'static str) -> Self {
+        Self { variable: Some(suffix), ..self }
+    }
+
+    /// Its value goes to this field of the HpcJob's spec.
+    pub const fn field(self, key: &'static str) -> Self {
+        Self { key, effect: Effect::Field, ..self }
+    }
+
+    pub const fn key(self, key: &'static str) -> Self {
+        Self { key, ..self }
+    }
+
+    pub const fn exact(self) -> Self {
+        Self { exact: true, ..self }
+    }
+
+    pub const fn in_job(self) -> Self {
+        Self { in_job: InJob::Applied, ..self }
+    }
+
+    pub const fn ignored_in_job(self, why: &'static str) -> Self {
+        Self { in_job: InJob::Ignored(why), ..self }
+    }
+}

@@ -1,0 +1,92 @@
+//! The grammar of `--gres`, and of the options that count GPUs.
+
+use hpcq_types::text::{excerpt, number};
+use serde_json::Value;
+
+use super::BadValue;
+use super::values::{MAX_COUNT, Parsed};
+
+pub const INVALID: &str = "Invalid generic resource (gres) specification";
+
+/// One resource: `name[:type][:count]`.
+pub struct Entry<'a> {
+    pub text: &'a str,
+    pub name: &'a str,
+    pub model: Option<&'a str>,
+    pub count: u64,
+}
+
+impl Entry<'_> {
+    /// At least one site's guide spells it in the plural.
+    pub fn is_gpu(&self) -> bool {
+        ["gpu", "gpus"].iter().any(|name| name.eq_ignore_ascii_case(self.name))
+    }
+}
+
+fn amount(text: &str) -> Option<u64> {
+    let units = ['k', 'm', 'g', 't', 'p'].into_iter().zip(1..);
+    let lower = text.to_ascii_lowercase();
+    let mut scaled =
+        units.filter_map(|(unit, power)| number(lower.strip_suffix(unit)?)?.checked_mul(1 << (10 * power)));
+    number(text).or_else(|| scaled.next())
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
+}
+
+fn is_fraction(text: &str) -> bool {
+    text.contains('.') && text.chars().all(|character| character.is_ascii_digit() || character == '.')
+}
+
+fn entry<'a>(text: &'a str, name: &'a str, rest: &[&'a str]) -> Option<Entry<'a>> {
+    let (model, count) = match *rest {
+        [] => (None, 1),
+        [last] if last.starts_with('-') || is_fraction(last) => return None,
+        // No count of GPUs has a unit, but a model may look like one: 16g.
+        [last] if name.eq_ignore_ascii_case("gpu") && number(last).is_none() => (Some(last), 1),
+        [last] => amount(last).map_or((Some(last), 1), |count| (None, count)),
+        [model, count] => (Some(model), amount(count)?),
+        _ => return None,
+    };
+    let entry = Entry { text, name, model, count };
+    (is_word(name) && model.is_none_or(is_word) && (count <= MAX_COUNT || !entry.is_gpu())).then_some(entry)
+}
+
+pub fn parse_gres(text: &str) -> Result<Vec<Entry<'_>>, BadValue> {
+    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none"));
+    let entries = items.map(|item| {
+        let item = item.trim_start_matches("gres:").trim_start_matches("gres/");
+        let parts: Vec<_> = item.split(':').collect();
+        parts.split_first().and_then(|(name, rest)| entry(item, name, rest)).ok_or_else(|| {
+            let advice =
+                format!("{:?} is not NAME[:TYPE][:COUNT]; write one such as gpu:2 or gpu:v100:2", excerpt(item));
+            BadValue::Other(INVALID.into(), advice)
+        })
+    });
+    let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
+    if entries.iter().filter(|entry| entry.is_gpu()).count() > 1 { Err(one_type()) } else { Ok(entries) }
+}
+
+pub fn parse_gpus(text: &str) -> Result<Entry<'_>, BadValue> {
+    if text.contains(',') {
+        return Err(one_type());
+    }
+    let parts: Vec<_> = text.trim().trim_start_matches("gpu:").split(':').collect();
+    let advice = || format!("{:?} is not [TYPE:]COUNT; write one such as 2 or v100:2", excerpt(text));
+    entry(text, "gpu", &parts).ok_or_else(|| BadValue::Other(INVALID.into(), advice()))
+}
+
+fn one_type() -> BadValue {
+    BadValue::Unsupported("a job's GPUs are of one type or of any; write one count, such as gpu:v100:2 or gpu:2".into())
+}
+
+/// The value of `--gres`. It stays as it was typed, since it is read together with the other counts of GPUs.
+pub fn list(text: &str) -> Parsed {
+    parse_gres(text).map(|entries| if entries.is_empty() { Value::Null } else { text.into() })
+}
+
+/// The value of `--gpus` and its kin, likewise.
+pub fn gpus(text: &str) -> Parsed {
+    parse_gpus(text).map(|_| text.into())
+}
