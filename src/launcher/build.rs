@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const SOURCE: &str = "src/pmi/library.c";
+const SOURCE: &str = "src/step/pmi/library.c";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");

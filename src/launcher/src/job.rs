@@ -8,9 +8,9 @@ use hpcq_protocol::launch::{Asked, Component, LAUNCH_FILE, Launch, POD_ADDRESS_V
 use hpcq_types::{counts, hostlist};
 
 use crate::error::Error;
-use crate::places::Places;
+use crate::paths::Paths;
 
-/// Every rank is held in memory.
+/// A bound is needed because every rank is held in memory.
 const MAX_TASKS: u32 = 1 << 24;
 
 #[derive(Clone, Debug)]
@@ -18,28 +18,29 @@ pub struct Job {
     pub launch: Launch,
     /// In rank order, and never empty.
     pub nodes: Vec<String>,
-    /// On each node.
+    /// How many tasks each node has.
     pub tasks: Vec<u32>,
-    /// On each node.
+    /// How many CPUs each node has.
     pub cpus: Vec<u32>,
-    /// Those of them that tasks may use, which is what Slurm counts.
+    /// How many of those tasks may use, which is what Slurm counts.
     pub usable_cpus: Vec<u32>,
     /// One, unless the job is heterogeneous.
     pub parts: Vec<Part>,
     pub own_node: String,
 }
 
+/// One component of a heterogeneous job, or the whole of any other job.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// Places in [`Job::nodes`]. Never empty.
+    /// Indexes into [`Job::nodes`]. Never empty.
     pub nodes: Range<usize>,
     pub memory_mebibytes: u64,
     pub asked: Asked,
 }
 
 impl Job {
-    pub fn read(places: &Places) -> Result<Self, Error> {
-        let path = places.shared(LAUNCH_FILE);
+    pub fn read(paths: &Paths) -> Result<Self, Error> {
+        let path = paths.shared(LAUNCH_FILE);
         let json = fs::read(&path).map_err(Error::file("read", &path))?;
         Self::new(serde_json::from_slice(&json).map_err(invalid)?)
     }

@@ -1,7 +1,10 @@
-//! The first process of every job pod. This library is what a user's commands share with it.
+//! What a user's commands share with the launcher. The launcher itself is this package's binary: start at `main.rs`.
+//!
+//! - [`link`] frames messages, and [`channel`] adds streams and heartbeats for `srun` and `salloc` outside a job.
+//! - [`signals`], [`terminal`] and [`inheritance`] deal with the calling process's signals, terminal, umask and limits.
+//!
+//! They touch only the calling process and the connections that they are given.
 
-pub mod channel;
-pub mod inheritance;
-pub mod link;
-pub mod signals;
-pub mod terminal;
+mod common;
+
+pub use self::common::{channel, inheritance, link, signals, terminal};

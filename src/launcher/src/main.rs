@@ -1,50 +1,50 @@
-//! The first process of every job pod. It is linked statically and assumes nothing of the image around it.
+//! The first process of every job pod, and the commands that it offers inside a job.
+//!
+//! It is linked statically and assumes nothing of the image around it. It touches the pod's files and processes and
+//! talks to the job's other launchers, but never to Kubernetes: its orders come in files, and its report goes in one.
+//!
+//! Each layer uses only those before it in this list. To follow a job from start to end, begin with [`run`].
+//!
+//! 1. [`error`], [`exit_code`], [`paths`] and [`job`]: the launch order, and where things are.
+//! 2. [`binding`]: which CPUs and GPUs each task gets.
+//! 3. [`pod`]: the container's hardware, directories and files.
+//! 4. [`tasks`]: starting, signalling and reaping processes, and copying their output.
+//! 5. [`environment`]: the variables and the command line that the user's processes get.
+//! 6. [`step`]: dividing a job among its steps, and running one step's tasks on a node.
+//! 7. [`run`]: the pod's first process, which meets the other nodes, runs the job and reports how it ended.
+//! 8. [`commands`] and [`srun`]: `install`, `shell`, `scontrol` and `srun`.
+//! 9. [`interactive`]: the pod's side of `srun` and `salloc` outside a job.
 
 mod binding;
 mod commands;
-mod coordinator;
-mod delivery;
-mod directories;
-mod door;
 mod environment;
 mod error;
-mod exec;
-mod file_names;
-mod head;
-mod ids;
-mod install;
+mod exit_code;
+mod interactive;
 mod job;
-mod job_variables;
-mod machine;
-mod memory;
-mod messages;
-mod node;
-mod outcome;
-mod output;
-mod places;
-mod pmi;
-mod processes;
-mod profile;
-mod program;
-mod relay;
-mod remote;
+mod paths;
+mod pod;
 mod run;
-mod script;
-mod search_path;
-mod share;
 mod srun;
 mod step;
-mod submitter;
 mod tasks;
-mod worker;
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::convert::Infallible;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
 use std::{env, process};
 
-use hpcq_launcher::{link, signals};
+use hpcq_protocol::interactive::{HOLD, REACH_HOLDER, RETURNS, SERVE_STEP};
 
-use crate::places::Places;
+use crate::environment::profile;
+use crate::error::Error;
+use crate::exit_code::LAUNCHER_FAILED;
+use crate::interactive::keepalive;
+use crate::paths::Paths;
+use crate::step::runner;
+use crate::tasks::exec;
+use crate::tasks::output::say;
 
 const USAGE: &str = "\
 Usage: hpcq-launcher install|run|shell
@@ -58,50 +58,77 @@ The controller puts this program in each job's pods.
 Under the names srun and scontrol it is those commands, for use inside a job.";
 
 fn main() {
+    let own_path = PathBuf::from(env::args_os().next().unwrap_or_default());
     let arguments: Vec<_> = env::args_os().skip(1).collect();
-    if let [subcommand, preamble, program, rest @ ..] = arguments.as_slice()
-        && subcommand == exec::SUBCOMMAND
-    {
-        process::exit(exec::become_program(preamble, program, rest));
-    }
-    if let [subcommand, program, rest @ ..] = arguments.as_slice()
-        && subcommand == profile::SUBCOMMAND
-    {
-        process::exit(exec::replace_with(profile::restored(program).args(rest)));
-    }
-    if let Some(exit_code) = run_inside_job(&arguments) {
-        process::exit(exit_code);
-    }
-    remote::run(&arguments, &Places::inherited());
     let words: Vec<_> = arguments.iter().map(|argument| argument.to_str().unwrap_or_default()).collect();
-    let parsed = words.split_first().and_then(|(subcommand, flags)| Some((*subcommand, Places::from_flags(flags)?)));
-    let (result, places) = match parsed {
-        Some(("install", places)) => (install::install(&places).map(|()| 0), places),
-        Some(("run", places)) => (run::run(&places), places),
-        Some(("--help" | "-h", _)) => return println!("{USAGE}"),
-        Some(("--version" | "-V", _)) => return println!("hpcq-launcher {}", env!("CARGO_PKG_VERSION")),
-        _ => {
-            eprintln!("{USAGE}");
-            process::exit(2);
+    let paths = Paths::inherited();
+    let exit_code = match (own_path.file_name().and_then(OsStr::to_str), words.as_slice()) {
+        // The launcher starts these two itself, on the way to a task's program.
+        (_, [exec::SUBCOMMAND, _, _, ..]) => exec::become_program(&arguments[1], &arguments[2], &arguments[3..]),
+        (_, [profile::SUBCOMMAND, _, ..]) => exec::replace_with(profile::restored(&arguments[1]).args(&arguments[2..])),
+
+        (Some("srun"), _) => block_on(srun::run(&arguments, &paths)).unwrap_or_else(srun::report_error),
+        (Some("scontrol"), _) => exit_code_of("scontrol", commands::scontrol(&arguments)),
+        (_, ["shell", ..]) => exit_code_of("hpcq", commands::shell(&arguments[1..], &paths)),
+        (_, [runner::SUBCOMMAND, ..]) => exit_code_of("hpcq", block_on(runner::run(&paths))),
+
+        (_, [HOLD, _script, timeout, rest @ ..]) if let (Some(timeout), [] | [RETURNS]) = (seconds(timeout), rest) => {
+            exit_after(keepalive::run(timeout, !rest.is_empty(), &paths))
         }
+        (_, [REACH_HOLDER]) => exit_after(keepalive::connect(&paths)),
+        (_, [SERVE_STEP, timeout]) if let Some(timeout) = seconds(timeout) => {
+            exit_after(interactive::step::serve(timeout, &paths))
+        }
+
+        (_, [subcommand, flags @ ..]) if let Some(paths) = Paths::from_flags(flags) => as_container(subcommand, &paths),
+        _ => usage_error(),
     };
-    process::exit(result.unwrap_or_else(|error| run::give_up(&places, &error)));
+    process::exit(exit_code);
 }
 
-/// Returns the exit code, or none if this is not one of the commands that a running job uses.
-fn run_inside_job(arguments: &[OsString]) -> Option<i32> {
-    let (places, own_path) = (Places::inherited(), env::args_os().next()?);
-    let name = Path::new(&own_path).file_name().and_then(OsStr::to_str)?;
-    let done = |result: Result<(), error::Error>| result.map(|()| 0).map_err(|error| error.to_string());
-    let (name, result) = match (name, arguments.first().and_then(|word| word.to_str())) {
-        ("srun", _) => return Some(run::block_on(srun::run(arguments, &places)).unwrap_or_else(srun::give_up)),
-        ("scontrol", _) => (name, commands::scontrol(arguments).map(|()| 0)),
-        (_, Some("shell")) => ("hpcq", done(commands::shell(&arguments[1..], &places))),
-        (_, Some(step::keeper::SUBCOMMAND)) => ("hpcq", done(run::block_on(step::keeper::run(&places)))),
-        _ => return None,
+/// The subcommands that are a container's own command. Their errors go in the pod's report too.
+fn as_container(subcommand: &str, paths: &Paths) -> i32 {
+    let result = match subcommand {
+        "install" => commands::install(paths).map(|()| 0),
+        "run" => block_on(run::run(paths)),
+        "--help" | "-h" => {
+            println!("{USAGE}");
+            Ok(0)
+        }
+        "--version" | "-V" => {
+            println!("hpcq-launcher {}", env!("CARGO_PKG_VERSION"));
+            Ok(0)
+        }
+        _ => Ok(usage_error()),
     };
-    Some(result.unwrap_or_else(|cause| {
-        eprintln!("{name}: error: {cause}");
-        outcome::LAUNCHER_FAILED
-    }))
+    result.unwrap_or_else(|error| run::report_error(paths, &error))
+}
+
+fn usage_error() -> i32 {
+    eprintln!("{USAGE}");
+    2
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()))
+}
+
+fn exit_code_of(command: &str, result: Result<(), impl std::fmt::Display>) -> i32 {
+    let Err(cause) = result else { return 0 };
+    eprintln!("{command}: error: {cause}");
+    LAUNCHER_FAILED
+}
+
+fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Setup)?.block_on(work)
+}
+
+/// Exits from within the runtime, which would otherwise wait for a read of standard input.
+fn exit_after(work: impl Future<Output = Result<i32, Error>>) -> ! {
+    let fail = |error| {
+        say(format_args!("error: {error}"));
+        LAUNCHER_FAILED
+    };
+    let Err(error) = block_on::<Infallible, Error>(async { process::exit(work.await.unwrap_or_else(fail)) });
+    process::exit(fail(error))
 }

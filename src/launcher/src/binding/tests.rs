@@ -2,13 +2,13 @@ use hpcq_types::binding::{CpuBind, GpuBind};
 use proptest::prelude::*;
 
 use super::*;
-use crate::ids;
+use crate::environment::comma_list;
 
 const AC922_GPUS: [Option<u32>; 4] = [Some(0), Some(0), Some(8), Some(8)];
 
 fn part(all: impl Iterator<Item = Cpu>, allowed: &str) -> Vec<Cpu> {
-    let allowed = ids::parse(allowed).unwrap();
-    let mut cpus: Vec<_> = all.filter(|cpu| allowed.contains(&cpu.id)).collect();
+    let allowed = IndexSet::from_kernel_list(allowed).unwrap();
+    let mut cpus: Vec<_> = all.filter(|cpu| allowed.contains(cpu.id)).collect();
     cpus.sort();
     cpus
 }
@@ -31,13 +31,18 @@ fn spread(request: Request, distribution: &str) -> Request {
     Request { distribution: distribution.parse().unwrap(), ..request }
 }
 
+fn ranges(ids: &[u32]) -> String {
+    assert!(ids.is_sorted_by(|id, next| id < next), "{ids:?}");
+    IndexSet::from_iter(ids.iter().copied()).kernel_list()
+}
+
 fn cpus_of(cpus: &[Cpu], request: &Request) -> String {
     bind(cpus, &[], request).unwrap().iter().map(|bound| ranges(&bound.cpus)).collect::<Vec<_>>().join(" ")
 }
 
 fn with_gpus(cpus: &[Cpu], request: Request, gpu_bind: &str) -> String {
     let request = Request { gpu_bind: gpu_bind.parse::<GpuBind>().unwrap().kind, ..request };
-    let describe = |bound: &Bound| format!("{}/{}", ranges(&bound.cpus), ranges(&bound.gpus));
+    let describe = |bound: &Bound| format!("{}/{}", ranges(&bound.cpus), bound.gpus.kernel_list());
     bind(cpus, &AC922_GPUS, &request).unwrap().iter().map(describe).collect::<Vec<_>>().join(" ")
 }
 
@@ -176,12 +181,12 @@ proptest! {
         tasks_per_core in proptest::option::of(1..4_u32),
         cpu_bind in "threads|cores|sockets|ldoms|rank|rank_ldom|quiet",
     ) {
-        let cpus = if is_power { ac922 } else { interleaved }(&ids::comma_list(allowed));
+        let cpus = if is_power { ac922 } else { interleaved }(&comma_list(allowed));
         prop_assume!(!cpus.is_empty());
         let request = Request { tasks_per_core, ..spread(request(tasks, cpus_per_task, &cpu_bind), &distribution) };
         let bound = bind(&cpus, &AC922_GPUS, &request).unwrap();
         prop_assert!(bound.len() == tasks && bound.iter().all(|task| !task.cpus.is_empty()));
-        let used = sorted(bound.into_iter().flat_map(|task| task.cpus));
+        let used = std::collections::BTreeSet::from_iter(bound.into_iter().flat_map(|task| task.cpus));
         prop_assert!(used.iter().all(|id| cpus.iter().any(|cpu| cpu.id == *id)));
         if cpu_bind == "threads" && tasks * cpus_per_task <= cpus.len() {
             prop_assert_eq!(used.len(), tasks * cpus_per_task);

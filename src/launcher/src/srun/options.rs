@@ -8,15 +8,15 @@ use hpcq_slurm::in_job;
 use hpcq_slurm::options::values::{HINTS, MPI_TYPES, NO_PMIX};
 use hpcq_slurm::options::{InJob, Occurrence, tres};
 use hpcq_slurm::variables::{Asked, is_on};
-use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::binding::{CpuBind, GpuBind, MAX_IDS};
 use hpcq_types::distribution::Distribution;
 use hpcq_types::time::{self, Limit};
-use hpcq_types::{hostlist, limits};
+use hpcq_types::{IndexSet, hostlist, limits};
 
 use super::{Error, complain, variables};
-use crate::ids;
+use crate::environment::comma_list;
 use crate::job::Job;
-use crate::step::ledger::Gpus;
+use crate::step::request::Gpus;
 
 const UNSUPPORTED: &str = "it is not supported inside a job";
 
@@ -158,7 +158,7 @@ impl Group {
         let binding = &mut self.binding;
         match name {
             "het-group" | "pack-group" => {
-                let parts = ids::parse(text).filter(|parts| !parts.is_empty());
+                let parts = parts(text).filter(|parts| !parts.is_empty());
                 self.parts =
                     Some(Vec::from_iter(parts.ok_or_else(|| format!("{text:?} is not a list such as 0,2-3"))?));
             }
@@ -214,7 +214,16 @@ pub fn hosts(text: &str) -> Result<Vec<String>, String> {
     }
     let file = fs::read_to_string(text).map_err(|error| format!("cannot read {text}: {error}"))?;
     let lines = file.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
-    hostlist::expand(&ids::comma_list(lines.flat_map(str::split_whitespace))).map_err(describe)
+    hostlist::expand(&comma_list(lines.flat_map(str::split_whitespace))).map_err(describe)
+}
+
+/// A list such as `0,2-3`. Unlike the kernel's lists, it may have blanks around it and a comma at its end.
+fn parts(text: &str) -> Option<IndexSet> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.parse::<u32>().ok()?..=last.parse().ok().filter(|last| *last < MAX_IDS)?)
+    };
+    text.trim().split_terminator(',').map(range).collect()
 }
 
 fn describe(error: impl ToString) -> String {

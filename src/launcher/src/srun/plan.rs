@@ -1,4 +1,4 @@
-//! Turns options into what the head is asked for, and its grant into each node's share.
+//! Turns options into what the head is asked for, and its grant into each node's layout.
 
 use std::env;
 use std::ffi::OsString;
@@ -11,17 +11,17 @@ use hpcq_types::{counts, hostlist};
 
 use super::options::{self, Group};
 use super::{Error, complain};
+use crate::environment::job_variables::typed_cpus_per_task;
 use crate::job::{Job, Part};
-use crate::job_variables::typed_cpus_per_task;
-use crate::share::{self, Share};
-use crate::step::ledger::{Gpus, Grant, NodeGrant, Want};
+use crate::step::layout::{self, NodeLayout};
+use crate::step::request::{Gpus, Grant, NodeGrant, StepRequest};
 
 /// What the various `mpirun`s start on each node. These place and bind the real tasks, so they get the whole node.
 const MPI_DAEMONS: [&str; 4] = ["orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"];
 
 /// The step's tasks in one part of the job.
 pub struct Piece {
-    pub want: Want,
+    pub request: StepRequest,
     pub command: Vec<OsString>,
     pub is_mpi_daemon: bool,
     binding: Binding,
@@ -33,13 +33,13 @@ pub struct Placed<'a> {
     /// In [`Job::nodes`].
     pub node: usize,
     pub piece: &'a Piece,
-    pub share: Share,
+    pub layout: NodeLayout,
 }
 
 pub fn pieces(groups: &[Group], job: &Job) -> Result<Vec<Piece>, Error> {
     let (mut pieces, mut used) = (Vec::new(), Vec::new());
-    for (place, group) in (0..).zip(groups) {
-        for part in group.parts.clone().unwrap_or_else(|| vec![place]) {
+    for (index, group) in (0..).zip(groups) {
+        for part in group.parts.clone().unwrap_or_else(|| vec![index]) {
             if part as usize >= job.parts.len() || used.contains(&part) {
                 let last = job.parts.len() - 1;
                 return Err(Error::Usage(format!(
@@ -61,10 +61,10 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         true => Binding { cpu_bind: Some("none".into()), ..Binding::default() },
         false => inherit(group.binding.clone(), job.launch.binding.clone()),
     };
-    let distribution: Distribution = share::parse("distribution", &binding.distribution)?;
+    let distribution: Distribution = layout::parse("distribution", &binding.distribution)?;
     let arbitrary = distribution.nodes == Some(OverNodes::Arbitrary);
 
-    let place = |name: &String| {
+    let index_of = |name: &String| {
         let found = part.nodes.clone().find(|node| job.nodes[*node] == *name);
         let nodes = || hostlist::compress(&job.nodes[part.nodes.clone()]);
         found.ok_or_else(|| Error::Usage(format!("{name} is not among the job's nodes, {}", nodes())))
@@ -75,7 +75,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         }
         _ => group.node_list.clone(),
     };
-    let mut required: Vec<_> = listed.iter().map(place).collect::<Result<_, _>>()?;
+    let mut required: Vec<_> = listed.iter().map(index_of).collect::<Result<_, _>>()?;
     if arbitrary {
         let tasks = group.tasks.map_or(required.len().max(1), |tasks| tasks as usize);
         if required.len() < tasks {
@@ -102,7 +102,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         group.cpus_per_task.or(typed_cpus_per_task(job, &part.asked)).filter(|_| is_open && !has_count).and_then(
             |each| candidates.iter().map(|node| job.usable_cpus[*node] / each.max(1)).min().filter(|tasks| *tasks > 0),
         );
-    let want = Want {
+    let request = StepRequest {
         candidates,
         required,
         arbitrary,
@@ -110,7 +110,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         tasks: group.tasks,
         tasks_per_node: group.tasks_per_node.or(filling),
         cpus_per_task: cpus_per_task.unwrap_or(1),
-        threads_per_core: share::threads_per_core(&binding),
+        threads_per_core: layout::threads_per_core(&binding),
         gpus: group.gpus.or(of_job).unwrap_or_default(),
         pack: distribution.pack == Some(true),
         exact: !is_mpi_daemon && group.exact.unwrap_or(own_cpus_per_task.is_some()),
@@ -118,7 +118,7 @@ fn piece(group: &Group, job: &Job, part: usize) -> Result<Piece, Error> {
         overcommit: group.overcommit,
     };
     Ok(Piece {
-        want,
+        request,
         command: find_program(group.command.clone()),
         is_mpi_daemon,
         binding,
@@ -185,7 +185,7 @@ pub fn place<'a>(pieces: &'a [Piece], grant: Grant, job: &Job, origin: IpAddr) -
     for (piece, granted) in pieces.iter().zip(grant.parts) {
         let first: u32 = tasks[..placed.len()].iter().sum();
         for (ranks, NodeGrant { node, cpus, gpus, .. }) in ranks(piece, &granted).into_iter().zip(granted) {
-            let share = Share {
+            let layout = NodeLayout {
                 step: grant.step,
                 node_list: node_list.clone(),
                 tasks_per_node: tasks_per_node.clone(),
@@ -195,22 +195,22 @@ pub fn place<'a>(pieces: &'a [Piece], grant: Grant, job: &Job, origin: IpAddr) -
                 node_id: placed.len(),
                 ranks: ranks.into_iter().map(|rank| first + rank).collect(),
                 cpus_per_task: piece.cpus_per_task,
-                gpus_per_task: if let Gpus::PerTask(gpus @ 1..) = piece.want.gpus { Some(gpus) } else { None },
+                gpus_per_task: if let Gpus::PerTask(gpus @ 1..) = piece.request.gpus { Some(gpus) } else { None },
                 binding: piece.binding.clone(),
                 cpus: Some(cpus),
                 gpus,
             };
-            placed.push(Placed { node, piece, share });
+            placed.push(Placed { node, piece, layout });
         }
     }
     placed
 }
 
 fn ranks(piece: &Piece, granted: &[NodeGrant]) -> Vec<Vec<u32>> {
-    if !piece.want.arbitrary {
+    if !piece.request.arbitrary {
         return piece.distribution.ranks(&Vec::from_iter(granted.iter().map(|granted| granted.tasks)));
     }
     let listed =
-        |node| (0..).zip(&piece.want.required).filter(move |(_, listed)| **listed == node).map(|(rank, _)| rank);
+        |node| (0..).zip(&piece.request.required).filter(move |(_, listed)| **listed == node).map(|(rank, _)| rank);
     granted.iter().map(|granted| listed(granted.node).collect()).collect()
 }

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use hpcq_launcher::link::{self, Link, MAX_MESSAGE_BYTES};
 use hpcq_launcher::terminal;
 use rustix::process::Signal;
 use tokio::io::BufReader;
@@ -13,15 +14,14 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::options::Options;
-use super::streams::Ends;
-use crate::link::{self, Link, MAX_MESSAGE_BYTES};
-use crate::outcome::LAUNCHER_FAILED;
-use crate::output::Log;
-use crate::pmi::{Decision, Event, Rendezvous};
-use crate::step::wire::{FromKeeper, ToKeeper};
+use super::streams::OwnStreams;
+use crate::exit_code::{LAUNCHER_FAILED, TERMINATED};
+use crate::step::messages::{FromRunner, ToRunner};
+use crate::step::pmi::{Decision, Event, Rendezvous};
+use crate::tasks::output::Log;
 
 /// A node that is ready to start its tasks.
-pub struct Call {
+pub struct ReadyNode {
     pub name: String,
     pub tasks: usize,
     pub stream: TcpStream,
@@ -31,7 +31,9 @@ struct Node {
     name: String,
     /// None once it has hung up.
     link: Option<Link>,
+    /// How many of its tasks have not exited.
     running: usize,
+    /// It has not acknowledged the last chunk of input yet.
     is_taking_input: bool,
 }
 
@@ -47,8 +49,8 @@ pub struct Session<'a> {
     is_killing: bool,
     was_interrupted: bool,
     deadline: Option<(Instant, Deadline)>,
-    /// They queue behind the tasks' own errors, without making the session wait.
-    remarks: mpsc::UnboundedSender<String>,
+    /// `srun`'s own lines. They queue behind the tasks' own errors, without making the session wait.
+    messages: mpsc::UnboundedSender<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,30 +63,30 @@ enum Deadline {
 pub async fn run(
     options: &Options,
     kill_grace: Duration,
-    calls: Vec<Call>,
-    (ends, stderr): (Ends, Log),
+    nodes: Vec<ReadyNode>,
+    (streams, stderr): (OwnStreams, Log),
     signals: &mut mpsc::UnboundedReceiver<Signal>,
 ) -> io::Result<i32> {
     let (sender, mut inbox) = mpsc::unbounded_channel();
-    let connect = |(place, Call { name, tasks, stream })| {
+    let connect = |(index, ReadyNode { name, tasks, stream })| {
         let ((reader, writer), sender) = (stream.into_split(), sender.clone());
-        let logs = [ends.output.clone(), ends.error.clone()];
+        let logs = [streams.output.clone(), streams.error.clone()];
         tokio::spawn(async move {
-            let _ = listen(reader, logs, |report| drop(sender.send((place, Some(report))))).await;
-            let _ = sender.send((place, None));
+            let _ = read_reports(reader, logs, |report| drop(sender.send((index, Some(report))))).await;
+            let _ = sender.send((index, None));
         });
         Node { name, link: Some(Link::writing(writer)), running: tasks, is_taking_input: false }
     };
-    let nodes: Vec<_> = calls.into_iter().enumerate().map(connect).collect();
-    let (remarks, mut unwritten) = mpsc::unbounded_channel::<String>();
+    let nodes: Vec<_> = nodes.into_iter().enumerate().map(connect).collect();
+    let (messages, mut unwritten) = mpsc::unbounded_channel::<String>();
     // A raw terminal does not return to the left by itself.
     let line_end = if options.terminal && io::stderr().is_terminal() { "\r\n" } else { "\n" };
     tokio::spawn(async move {
-        while let Some(remark) = unwritten.recv().await {
-            stderr.write(format!("srun: {remark}{line_end}").into_bytes()).await;
+        while let Some(message) = unwritten.recv().await {
+            stderr.write(format!("srun: {message}{line_end}").into_bytes()).await;
         }
     });
-    let mut input = terminal::read_ahead(ends.input)?;
+    let mut input = terminal::read_ahead(streams.input)?;
     let rendezvous = Rendezvous::new(nodes.len());
     let mut session = Session {
         options,
@@ -97,59 +99,63 @@ pub async fn run(
         is_killing: false,
         was_interrupted: false,
         deadline: None,
-        remarks,
+        messages,
     };
-    session.tell_all(&ToKeeper::Start);
+    session.tell_all(&ToRunner::Start);
     if let Some(seconds) = options.time_limit_seconds {
         session.set_deadline(Duration::from_secs(seconds), Deadline::TimeLimit);
     }
     while session.nodes.iter().any(|node| node.link.is_some()) {
         let has_room = session.nodes.iter().all(|node| !node.is_taking_input);
         tokio::select! {
-            Some((place, report)) = inbox.recv() => session.receive(place, report),
+            Some((index, report)) = inbox.recv() => session.receive(index, report),
             Some(signal) = signals.recv() => session.on_signal(signal),
             Some(chunk) = input.recv(), if has_room => session.pass_input(&chunk),
-            deadline = reach(session.deadline) => session.on_deadline(deadline),
+            deadline = await_deadline(session.deadline) => session.on_deadline(deadline),
         }
     }
-    // As in Slurm, whatever the other tasks did.
+    // As in Slurm, running out of memory gives 1, whatever the other tasks did.
     Ok(if session.is_out_of_memory { 1 } else { session.exit_code })
 }
 
-async fn reach(deadline: Option<(Instant, Deadline)>) -> Deadline {
+async fn await_deadline(deadline: Option<(Instant, Deadline)>) -> Deadline {
     let Some((instant, deadline)) = deadline else { return pending().await };
     sleep_until(instant).await;
     deadline
 }
 
 /// Output is written from here, so that a slow reader holds up the tasks but not the session.
-async fn listen(reader: OwnedReadHalf, [output, error]: [Log; 2], deliver: impl Fn(FromKeeper)) -> io::Result<()> {
+async fn read_reports(
+    reader: OwnedReadHalf,
+    [output, error]: [Log; 2],
+    deliver: impl Fn(FromRunner),
+) -> io::Result<()> {
     let mut reader = BufReader::new(reader);
     loop {
         match link::receive(&mut reader, MAX_MESSAGE_BYTES).await? {
-            FromKeeper::Output => output.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
-            FromKeeper::Error => error.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
+            FromRunner::Output => output.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
+            FromRunner::Error => error.write(link::receive_bytes(&mut reader, MAX_MESSAGE_BYTES).await?).await,
             report => deliver(report),
         }
     }
 }
 
 impl Session<'_> {
-    fn receive(&mut self, place: usize, report: Option<FromKeeper>) {
-        let node = &mut self.nodes[place];
+    fn receive(&mut self, index: usize, report: Option<FromRunner>) {
+        let node = &mut self.nodes[index];
         let name = node.name.clone();
         match report {
-            Some(FromKeeper::InputTaken) => node.is_taking_input = false,
-            Some(FromKeeper::Exited { rank, exit_code, is_out_of_memory }) => {
+            Some(FromRunner::InputTaken) => node.is_taking_input = false,
+            Some(FromRunner::Exited { rank, exit_code, is_out_of_memory }) => {
                 node.running = node.running.saturating_sub(1);
                 self.on_exit(&name, rank, exit_code, is_out_of_memory);
             }
-            Some(FromKeeper::Pmi(event)) => {
+            Some(FromRunner::Pmi(event)) => {
                 if let Event::Aborted { rank, exit_code } = event {
                     self.fail(exit_code, format!("{name}: task {rank}: aborted with exit code {exit_code}"));
                 }
                 match self.rendezvous.receive(event) {
-                    Some(Decision::Release(entries)) => self.tell_all(&ToKeeper::Release(entries)),
+                    Some(Decision::Release(entries)) => self.tell_all(&ToRunner::Release(entries)),
                     Some(Decision::End) => self.kill(),
                     None => {}
                 }
@@ -186,20 +192,20 @@ impl Session<'_> {
     fn fail(&mut self, exit_code: i32, message: String) {
         if !self.is_killing {
             self.exit_code = self.exit_code.max(exit_code);
-            let _ = self.remarks.send(format!("error: {message}"));
+            let _ = self.messages.send(format!("error: {message}"));
         }
     }
 
     fn kill(&mut self) {
         if !std::mem::replace(&mut self.is_killing, true) && self.nodes.iter().any(|node| node.running > 0) {
-            let _ = self.remarks.send("Terminating the step's other tasks".into());
+            let _ = self.messages.send("Terminating the step's other tasks".into());
             self.signal(Signal::KILL);
         }
     }
 
     fn on_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::WINCH => self.tell_all(&ToKeeper::Resize(hpcq_launcher::terminal::own_window())),
+            Signal::WINCH => self.tell_all(&ToRunner::Resize(terminal::own_window())),
             Signal::CHILD => {}
             Signal::INT if std::mem::replace(&mut self.was_interrupted, true) => self.signal(Signal::KILL),
             Signal::TERM => self.terminate(),
@@ -212,7 +218,7 @@ impl Session<'_> {
         match deadline {
             Deadline::Kill => self.signal(Signal::KILL),
             Deadline::TimeLimit => {
-                self.fail(128 + Signal::TERM.as_raw(), "*** STEP CANCELLED DUE TO TIME LIMIT ***".into());
+                self.fail(TERMINATED, "*** STEP CANCELLED DUE TO TIME LIMIT ***".into());
                 self.terminate();
             }
         }
@@ -224,7 +230,7 @@ impl Session<'_> {
         self.set_deadline(self.kill_grace, Deadline::Kill);
     }
 
-    /// The earliest stands.
+    /// Only the earliest deadline counts.
     fn set_deadline(&mut self, after: Duration, deadline: Deadline) {
         if let Some(instant) = Instant::now().checked_add(after)
             && self.deadline.is_none_or(|(earlier, _)| instant < earlier)
@@ -234,7 +240,7 @@ impl Session<'_> {
     }
 
     fn pass_input(&mut self, chunk: &[u8]) {
-        let frames = [link::message(&ToKeeper::Input), link::frame(chunk)].concat();
+        let frames = [link::message(&ToRunner::Input), link::frame(chunk)].concat();
         for node in self.nodes.iter_mut().filter(|node| node.running > 0) {
             if let Some(link) = &node.link {
                 link.send_frames(frames.clone());
@@ -244,10 +250,10 @@ impl Session<'_> {
     }
 
     fn signal(&self, signal: Signal) {
-        self.tell_all(&ToKeeper::Signal(signal.as_raw()));
+        self.tell_all(&ToRunner::Signal(signal.as_raw()));
     }
 
-    fn tell_all(&self, order: &ToKeeper) {
+    fn tell_all(&self, order: &ToRunner) {
         let frames = link::message(order);
         self.nodes.iter().filter_map(|node| node.link.as_ref()).for_each(|link| link.send_frames(frames.clone()));
     }

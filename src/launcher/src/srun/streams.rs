@@ -9,11 +9,11 @@ use hpcq_slurm::file_pattern;
 
 use super::options::Options;
 use crate::error::Error;
-use crate::file_names::Names;
-use crate::output::{Files, Log};
-use crate::step::wire::{Input, Streams};
+use crate::pod::file_names::Names;
+use crate::step::messages::{Input, Streams};
+use crate::tasks::output::{Files, Log};
 
-pub struct Ends {
+pub struct OwnStreams {
     /// None when no task reads from `srun`.
     pub input: Option<Box<dyn Read + Send>>,
     pub output: Log,
@@ -27,7 +27,7 @@ pub fn open(
     directory: &Path,
     stdout: Log,
     stderr: Log,
-) -> Result<(Streams, Ends), Error> {
+) -> Result<(Streams, OwnStreams), Error> {
     let on_nodes = |pattern: &Option<String>| pattern.clone().filter(|pattern| file_pattern::differs_by_task(pattern));
     let append = options.append.unwrap_or(names.job.launch.streams.append);
     let mut files = Files::new(stdout.clone(), append);
@@ -61,5 +61,8 @@ pub fn open(
         unbuffered: options.unbuffered,
         terminal: options.terminal.then(hpcq_launcher::terminal::own_window),
     };
-    Ok((streams, Ends { input: source, output: here(&options.output, stdout)?, error: here(&options.error, stderr)? }))
+    Ok((
+        streams,
+        OwnStreams { input: source, output: here(&options.output, stdout)?, error: here(&options.error, stderr)? },
+    ))
 }

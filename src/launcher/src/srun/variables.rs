@@ -7,8 +7,8 @@ use hpcq_slurm::export;
 use hpcq_slurm::variables::{Asked, OF_SIZE, OF_STEP, options};
 use hpcq_types::bytes;
 
+use crate::environment::job_variables;
 use crate::job::Job;
-use crate::job_variables;
 
 /// Names the variables that an `srun` outside the job has turned into options already.
 pub const ALREADY_READ: &str = "HPCQ_LAUNCHER_READ";
@@ -17,7 +17,7 @@ fn value_of(name: &str) -> Option<String> {
     env::var_os(name).map(bytes::os_to_text)
 }
 
-/// Later ones win, and all lose to the command line.
+/// The options that variables ask for. Later ones win, and all lose to the command line.
 pub fn asked(job: &Job) -> Vec<Asked> {
     let (read, is_in_a_step) = (value_of(ALREADY_READ).unwrap_or_default(), value_of("SLURM_STEP_NUM_TASKS").is_some());
     let (mut of_job, described) = (job.launch.variables.clone(), job_variables::of_job(job).0);

@@ -1,16 +1,21 @@
-//! The launchers' side of `srun`.
+//! Job steps: the launchers' side of `srun`.
 //!
-//! `srun` asks the head's [`Allocator`] for CPUs and GPUs, and holds them as long as that connection. It then calls
-//! each of the step's nodes, whose launcher hands the connection to a new process, the [`keeper`] of those tasks.
+//! 1. `srun` sends a [`request`] to the head's [`Allocator`], which grants CPUs and GPUs from the job's [`resources`].
+//!    The step holds them as long as that connection lasts.
+//! 2. `srun` sends each of the step's nodes its [`layout`]. The node's launcher hands the connection to a new process,
+//!    the step's [`runner`], which starts the tasks and serves them [`pmi`].
+//!
 //! So a step's output never holds up the job's own messages, and a step ends when its `srun` does.
 
 mod allocator;
-mod input;
-pub mod keeper;
-pub mod ledger;
+pub mod layout;
+pub mod messages;
+pub mod pmi;
+pub mod request;
+pub mod resources;
 #[cfg(test)]
-mod ledger_tests;
+mod resources_tests;
+pub mod runner;
 mod spread;
-pub mod wire;
 
-pub use allocator::Allocator;
+pub use self::allocator::Allocator;

@@ -120,9 +120,9 @@ fn strangers_are_turned_away_and_the_job_runs() {
     pods[0].start();
     let _silent: Vec<_> = (0..300).map(|_| call(&pods[0])).collect();
     let nonsense = [b"GET / HTTP/1.1\r\n\r\n".to_vec(), frame(&json!([1])), join(&"long".repeat(2000), 1)];
-    for knock in [join("wrong", 1), join("", 1), join("secret", 0), join("secret", 2)].iter().chain(&nonsense) {
+    for hello in [join("wrong", 1), join("", 1), join("secret", 0), join("secret", 2)].iter().chain(&nonsense) {
         let mut stream = call(&pods[0]);
-        let _ = stream.write_all(knock);
+        let _ = stream.write_all(hello);
         assert_eq!(stream.read(&mut [0]).unwrap_or(0), 0);
     }
     pods[1].control(Control::default());

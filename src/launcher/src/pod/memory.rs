@@ -1,0 +1,63 @@
+//! Running out of memory, when the kernel kills one of the container's processes.
+//!
+//! As in Slurm the others go on, so the launcher must not be the victim, and must remember the kill.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::paths::Paths;
+
+/// On cgroup v2 and v1. A container sees its own cgroup as the root.
+const COUNTER_FILES: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+const GROUP_FILE: &str = "/sys/fs/cgroup/memory.oom.group";
+const SCORE_FILE: &str = "/proc/self/oom_score_adj";
+const HIGHEST_SCORE: i32 = 1000;
+/// How much larger each task is made to look. It is more than the launcher takes.
+const LEAD_MEBIBYTES: u64 = 64;
+
+/// The `oom_score_adj` that makes each of the job's processes a likelier victim than this one.
+///
+/// A point counts as a thousandth of the memory limit. The lead is no larger than needed, since the same score decides
+/// among all of a node's pods when the node itself runs out.
+pub fn score_for_tasks(memory_mebibytes: u64) -> Option<i32> {
+    let own: i32 = fs::read_to_string(SCORE_FILE).ok()?.trim().parse().ok()?;
+    let lead = (LEAD_MEBIBYTES * 1000).checked_div(memory_mebibytes)?.clamp(1, 1000) as i32;
+    Some(HIGHEST_SCORE.min(own + lead))
+}
+
+/// Whether the kernel would kill all of the container's processes together, as the kubelet has it do on cgroup v2.
+pub fn kills_all_together(paths: &Paths) -> bool {
+    fs::read_to_string(paths.path(GROUP_FILE)).is_ok_and(|flag| flag.trim() == "1")
+}
+
+/// Sets this process's `oom_score_adj`, which any process may raise. A sandbox may lack the file.
+pub fn set_score(score: i32) {
+    let _ = fs::write(SCORE_FILE, score.to_string());
+}
+
+/// Follows the kernel's count of the container's processes that it killed.
+pub struct OomKills {
+    file: Option<PathBuf>,
+    seen: u64,
+}
+
+impl OomKills {
+    pub fn new(paths: &Paths) -> Self {
+        let file = COUNTER_FILES.iter().map(|file| paths.path(file)).find(|file| file.exists());
+        let mut watch = Self { file, seen: 0 };
+        watch.new_kills();
+        watch
+    }
+
+    /// Since the last call.
+    pub fn new_kills(&mut self) -> u64 {
+        let before = self.seen;
+        self.seen = self.read().unwrap_or(before);
+        self.seen.saturating_sub(before)
+    }
+
+    fn read(&self) -> Option<u64> {
+        let text = fs::read_to_string(self.file.as_ref()?).ok()?;
+        text.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+    }
+}

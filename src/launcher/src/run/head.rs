@@ -1,0 +1,93 @@
+//! The first node's launcher: it carries messages between the coordinator, its own node and the others.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use hpcq_launcher::link::Link;
+use hpcq_protocol::launch::Report;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::paths::Paths;
+use crate::run::coordinator::Coordinator;
+use crate::run::listener::{Listener, Purpose};
+use crate::run::messages::{Step, ToHead, ToNode};
+use crate::run::node::Node;
+use crate::step::Allocator;
+use crate::step::resources::Resources;
+use crate::tasks::output::say;
+
+/// How long after KILL the head waits for a node whose processes will not die.
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
+type Inbox = mpsc::UnboundedReceiver<(u32, Option<ToHead>)>;
+
+pub async fn run(job: &Job, paths: &Paths, node: &mut Node<'_>) -> Result<Report, Error> {
+    let address = job.own_address()?;
+    let mut coordinator =
+        Coordinator::new(job.nodes.clone(), if job.has_script() { Step::Batch } else { Step::Tasks(0) });
+    coordinator.join(0, address);
+    // A job of one node has no callers from outside its pod.
+    let own = if coordinator.all_joined() { (Ipv4Addr::LOCALHOST.into(), 0) } else { (address, paths.port) };
+    let mut listener = Listener::open(own.into(), &job.launch.token).await?;
+    node.listener_address = Some(listener.address);
+    let mut allocator = None;
+    let mut links = BTreeMap::new();
+    let (sender, mut inbox) = mpsc::unbounded_channel();
+    loop {
+        exchange(&mut coordinator, node, &links);
+        if coordinator.all_gone() || node.is_overdue(STOP_TIMEOUT) {
+            break;
+        }
+        tokio::select! {
+            () = node.work() => {}
+            (purpose, stream) = listener.accept() => match purpose {
+                Purpose::Join { rank, address } => if coordinator.join(rank, address) {
+                    let sender = sender.clone();
+                    links.insert(rank, Link::open(stream, move |message| drop(sender.send((rank, message)))));
+                },
+                Purpose::Allocate => if let Some(capacities) = coordinator.capacities() {
+                    let allocator = allocator.get_or_insert_with(|| Allocator::new(Resources::new(job, capacities)));
+                    tokio::spawn(allocator.clone().serve(stream));
+                },
+                Purpose::Step => node.start_step_runner(stream),
+            },
+            Some((rank, message)) = inbox.recv() => match message {
+                Some(message) => coordinator.receive(rank, message),
+                None => {
+                    say(format_args!("error: lost the connection to node {}", job.nodes[rank as usize]));
+                    links.remove(&rank);
+                    coordinator.lose(rank);
+                }
+            },
+        }
+    }
+    drop((listener, sender));
+    let report = coordinator.report();
+    finish_workers(links, inbox, &report).await;
+    Ok(report)
+}
+
+/// Delivers messages until neither the coordinator nor the head's own node has more to say.
+fn exchange(coordinator: &mut Coordinator, node: &mut Node<'_>, links: &BTreeMap<u32, Link>) {
+    loop {
+        node.outbox.drain(..).for_each(|message| coordinator.receive(0, message));
+        match coordinator.outbox.pop_front() {
+            Some((0, message)) => node.receive(message),
+            Some((rank, message)) => links.get(&rank).into_iter().for_each(|link| link.send(&message)),
+            None => return,
+        }
+    }
+}
+
+/// Sends the workers the report, and waits for them to hang up, because the pod's network goes when
+/// the head exits, with whatever is unsent.
+async fn finish_workers(links: BTreeMap<u32, Link>, mut inbox: Inbox, report: &Report) {
+    for link in links.into_values() {
+        link.send(&ToNode::Finish { report: report.clone() });
+    }
+    let _ = timeout(Duration::from_secs(5), async { while inbox.recv().await.is_some() {} }).await;
+}

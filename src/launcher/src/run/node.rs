@@ -1,0 +1,302 @@
+//! One pod's part in the job. It stops by itself at the time limit or on TERM, whether or not the head answers.
+
+use std::mem;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hpcq_protocol::launch::{Control, Ending, Failure, Report};
+use jiff::Timestamp;
+use rustix::process::Signal;
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::messages::{Step, ToHead, ToNode};
+use super::notifier::Notifier;
+use super::outcome::{self, Outcome};
+use super::prepare::{awaits_agent, prepare};
+use super::program::Program;
+use crate::error::Error;
+use crate::job::Job;
+use crate::paths::Paths;
+use crate::pod::memory::OomKills;
+use crate::step::{pmi, runner};
+use crate::tasks::Tasks;
+use crate::tasks::output::{Log, say};
+use crate::tasks::processes::{self, LEFTOVER_GRACE};
+
+/// How often the clock, the control file and the memory counter are read. Each time interrupts a task.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+/// The same while the job waits for the node's agent.
+const CHECK_AGENT_EVERY: Duration = Duration::from_millis(20);
+
+pub struct Node<'a> {
+    job: &'a Job,
+    paths: &'a Paths,
+    log: Log,
+    /// Where the head listens, if this is the head.
+    pub listener_address: Option<SocketAddr>,
+
+    signals: mpsc::UnboundedReceiver<Signal>,
+    control: Control,
+    memory: OomKills,
+    next_check: Instant,
+
+    phase: Phase,
+    /// A stop can begin in any phase.
+    stopping: Option<Stopping>,
+    tasks: Tasks,
+    pmi: Option<pmi::Server>,
+    notifier: Notifier,
+    /// This node's own view, for when the head gives no report.
+    outcome: Outcome,
+    pub outbox: Vec<ToHead>,
+}
+
+enum Phase {
+    /// Not all nodes have joined the head yet.
+    Joining,
+    /// All nodes have joined, and this one waits for its agent.
+    Preparing { addresses: Arc<[IpAddr]>, since: Instant },
+    /// It waits for the others. In a job with a script, only the head has a program.
+    Ready(Option<Box<Program>>),
+    /// `running` is the main step, until the head has been told of its end here.
+    Started { at: Instant, running: Option<Step> },
+}
+
+struct Stopping {
+    since: Instant,
+    /// How long after `since` KILL is sent.
+    grace: Duration,
+    /// No process is left, and the head has been told.
+    done: bool,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(job: &'a Job, paths: &'a Paths, signals: mpsc::UnboundedReceiver<Signal>, log: Log) -> Self {
+        Self {
+            job,
+            paths,
+            log,
+            listener_address: None,
+            signals,
+            control: Control::default(),
+            memory: OomKills::new(paths),
+            next_check: Instant::now(),
+            phase: Phase::Joining,
+            stopping: None,
+            tasks: Tasks::default(),
+            pmi: None,
+            notifier: Notifier::default(),
+            outcome: Outcome::default(),
+            outbox: Vec::new(),
+        }
+    }
+
+    /// Waits for the next thing to happen in the pod, and deals with it. Safe to cancel.
+    pub async fn work(&mut self) {
+        tokio::select! {
+            Some(signal) = self.signals.recv() => match signal {
+                Signal::TERM => self.stop(Ending::Terminated),
+                Signal::CHILD => {}
+                other => processes::signal(&self.tasks.pids(), other),
+            },
+            end = self.tasks.next_end() => if end.exit_code != 0 {
+                self.check_memory();
+                self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
+                let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
+                self.outbox.extend(event.map(|event| ToHead::Pmi { event }));
+            },
+            event = pmi::Server::next_event(&mut self.pmi) => self.outbox.push(ToHead::Pmi { event }),
+            () = sleep_until(self.next_check) => self.check(),
+        }
+        self.report_progress();
+    }
+
+    pub fn receive(&mut self, message: ToNode) {
+        match message {
+            ToNode::Prepare { addresses } => {
+                self.phase = Phase::Preparing { addresses, since: Instant::now() };
+                self.get_ready();
+            }
+            ToNode::Start { step } if !self.is_stopping() => self.start(step),
+            ToNode::Release { entries } => {
+                if let Some(pmi) = &mut self.pmi {
+                    pmi.release(entries);
+                }
+            }
+            ToNode::Stop { ending } => self.stop(ending),
+            _ => {}
+        }
+        self.report_progress();
+    }
+
+    /// Hands an `srun`'s connection to a new step runner. It learns of a refusal when the connection closes.
+    pub fn start_step_runner(&self, stream: TcpStream) {
+        if !self.is_stopping()
+            && let Err(error) = runner::spawn(stream, self.paths)
+        {
+            say(format_args!("error: cannot start a step: {error}"));
+        }
+    }
+
+    pub fn lose_head(&mut self) {
+        let head = &self.job.nodes[0];
+        say(format_args!("error: lost the connection to node {head}"));
+        // Only the head knew how the job's other tasks exited.
+        if matches!(self.outcome.ending(), None | Some(Ending::Exited)) {
+            self.outcome = Outcome::default();
+            self.outcome.fail(outcome::lost_peer(head));
+        }
+        self.stop(Ending::PeerLost);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_some()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopping.as_ref().is_some_and(|stopping| stopping.done)
+    }
+
+    /// Whether the job's full grace, and then `extra`, have passed since this node began to stop.
+    pub fn is_overdue(&self, extra: Duration) -> bool {
+        self.stopping.as_ref().is_some_and(|stopping| stopping.since.elapsed() >= stopping.grace.saturating_add(extra))
+    }
+
+    pub fn own_report(&self) -> Report {
+        self.outcome.report(false)
+    }
+
+    fn get_ready(&mut self) {
+        let (Phase::Preparing { addresses, since }, None) = (&self.phase, &self.stopping) else { return };
+        match awaits_agent(self.job, self.paths, since.elapsed()) {
+            Ok(true) => self.next_check = Instant::now() + CHECK_AGENT_EVERY,
+            Err(error) => self.refuse(&error, Ending::Unconfined),
+            Ok(false) => match prepare(self.job, self.paths, addresses, self.listener_address, &self.log) {
+                Ok((capacity, program)) => {
+                    self.phase = Phase::Ready(program.map(Box::new));
+                    self.outbox.push(ToHead::Ready { capacity });
+                }
+                Err(error) => self.refuse(&error, Ending::Exited),
+            },
+        }
+    }
+
+    /// Fails the job before anything has run.
+    fn refuse(&mut self, error: &Error, ending: Ending) {
+        say(format_args!("error: {error}"));
+        self.fail(outcome::launcher_failure(&self.job.own_node, error));
+        self.stop(ending);
+    }
+
+    fn start(&mut self, step: Step) {
+        let started = Phase::Started { at: Instant::now(), running: Some(step) };
+        if let Phase::Ready(Some(program)) = mem::replace(&mut self.phase, started) {
+            self.pmi = program.start(&mut self.tasks);
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.outcome.fail(failure.clone());
+        self.outbox.push(ToHead::Failed { failure });
+    }
+
+    /// Reaps, and tells the head when the main step has ended here, and when a stop has left no process.
+    fn report_progress(&mut self) {
+        let processes_left = self.tasks.reap();
+        if !self.tasks.all_ended() {
+            return;
+        }
+        if let Phase::Started { running, .. } = &mut self.phase
+            && let Some(step) = running.take()
+        {
+            self.outbox.push(ToHead::StepEnded { step });
+        }
+        if !processes_left && let Some(stopping @ Stopping { done: false, .. }) = &mut self.stopping {
+            stopping.done = true;
+            self.check_memory();
+            self.outbox.push(ToHead::Stopped);
+        }
+    }
+
+    fn check(&mut self) {
+        self.next_check = Instant::now() + CHECK_EVERY;
+        self.read_control();
+        self.check_memory();
+        self.get_ready();
+        if let Phase::Started { at, .. } = self.phase {
+            self.notifier.send(&self.control.signals, self.job, &self.tasks.pids());
+            if !self.is_stopping() {
+                return self.check_time(at.elapsed().as_secs());
+            }
+        }
+        if self.is_overdue(Duration::ZERO) {
+            processes::signal_all(Signal::KILL);
+        }
+    }
+
+    fn read_control(&mut self) {
+        if let Some(control) = self.paths.read_control() {
+            self.control = control;
+        }
+    }
+
+    fn check_memory(&mut self) {
+        let kills = self.memory.new_kills();
+        if kills > 0 {
+            let Job { launch, own_node, .. } = self.job;
+            let (id, mebibytes, plural) = (launch.job_id, launch.memory_mebibytes, if kills > 1 { "s" } else { "" });
+            say(format_args!(
+                "error: Detected {kills} oom_kill event{plural} in job {id}: it went over its {mebibytes} MiB of memory \
+                 on node {own_node}"
+            ));
+            self.outcome.note_memory_kill(own_node);
+            self.outbox.push(ToHead::MemoryKill);
+        }
+    }
+
+    fn check_time(&mut self, elapsed_seconds: u64) {
+        let launch = &self.job.launch;
+        let limit = self.control.time_limit_seconds.unwrap_or(launch.time_limit_seconds);
+        let seconds_left = limit.saturating_sub(elapsed_seconds);
+        if let Some(warning) = launch.warning.as_ref().filter(|warning| seconds_left <= warning.seconds_before) {
+            self.notifier.warn(warning, self.job, &self.tasks.pids());
+        }
+        if seconds_left == 0 {
+            self.stop(Ending::TimeLimit);
+        } else if self.control.preemption_warning {
+            self.notifier.announce_preemption(self.job, &self.tasks.pids());
+        }
+    }
+
+    fn stop(&mut self, ending: Ending) {
+        self.outcome.end(ending);
+        self.outbox.push(ToHead::Stop { ending });
+        if self.is_stopping() {
+            return;
+        }
+        let mut grace = LEFTOVER_GRACE;
+        if !matches!(ending, Ending::Exited | Ending::Unconfined) {
+            grace = Duration::from_secs(self.job.launch.kill_grace_seconds);
+            self.announce_stop(ending);
+            processes::signal_all(Signal::CONT);
+            processes::signal_all(Signal::TERM);
+        }
+        self.stopping = Some(Stopping { since: Instant::now(), grace, done: false });
+    }
+
+    fn announce_stop(&mut self, ending: Ending) {
+        self.read_control();
+        let cause = match ending {
+            Ending::TimeLimit => " DUE TO TIME LIMIT",
+            Ending::PeerLost => " DUE TO NODE FAILURE",
+            Ending::Terminated if self.control.preemption_warning => " DUE TO PREEMPTION",
+            Ending::Terminated if self.control.requeued => " DUE TO JOB REQUEUE",
+            Ending::Terminated | Ending::Exited | Ending::OutOfMemory | Ending::Unconfined => "",
+        };
+        let (id, node, now) = (self.job.launch.job_id, &self.job.own_node, Timestamp::now());
+        say(format_args!("*** JOB {id} ON {node} CANCELLED AT {}{cause} ***", now.strftime("%Y-%m-%dT%H:%M:%S")));
+    }
+}

@@ -1,0 +1,111 @@
+use hpcq_protocol::launch::Launch;
+use hpcq_types::IndexSet;
+
+use super::request::*;
+use super::resources::*;
+use crate::job::Job;
+
+/// Nodes of 4 cores with 2 threads each, half of them and one of two GPUs on each NUMA node.
+fn resources(tasks_per_node: &str) -> Resources {
+    let launch = Launch {
+        node_list: "n[1-3]".into(),
+        tasks_per_node: tasks_per_node.into(),
+        cpus_per_node: "8(x3)".into(),
+        token: "secret".into(),
+        ..Launch::default()
+    };
+    let capacity = Capacity { cpus: vec![0, 0, 0, 0, 8, 8, 8, 8], threads_per_core: 2, gpus: vec![Some(0), Some(8)] };
+    Resources::new(&Job::new(launch).unwrap(), vec![capacity; 3])
+}
+
+fn request(tasks: impl Into<Option<u32>>) -> StepRequest {
+    StepRequest { candidates: vec![0, 1, 2], tasks: tasks.into(), cpus_per_task: 1, ..StepRequest::default() }
+}
+
+fn on_first(tasks: u32) -> StepRequest {
+    StepRequest { required: vec![0], exact: true, ..request(tasks) }
+}
+
+fn take(resources: &mut Resources, request: StepRequest) -> Option<Vec<NodeGrant>> {
+    Some(resources.take(&[request]).unwrap()?.parts.concat())
+}
+
+fn tasks(resources: &mut Resources, request: StepRequest) -> Vec<(usize, u32)> {
+    take(resources, request).unwrap().iter().map(|grant| (grant.node, grant.tasks)).collect()
+}
+
+fn cpus(resources: &mut Resources, request: StepRequest) -> Option<String> {
+    let cpus = take(resources, request)?.remove(0).cpus;
+    assert!(cpus.is_sorted_by(|cpu, next| cpu < next), "{cpus:?}");
+    Some(IndexSet::from_iter(cpus).kernel_list())
+}
+
+#[test]
+fn options_choose_nodes_and_tasks() {
+    for (request, expected) in [
+        (request(None), vec![(0, 4), (1, 3), (2, 1)]),
+        (request(8), vec![(0, 4), (1, 3), (2, 1)]),
+        (request(2), vec![(0, 1), (1, 1)]),
+        (request(5), vec![(0, 2), (1, 2), (2, 1)]),
+        (StepRequest { pack: true, ..request(10) }, vec![(0, 8), (1, 2)]),
+        (StepRequest { nodes: Some((1, 1)), ..request(None) }, vec![(0, 4)]),
+        (StepRequest { nodes: Some((3, 3)), ..request(2) }, vec![(0, 1), (1, 1)]),
+        (StepRequest { nodes: Some((2, 2)), required: vec![2], ..request(2) }, vec![(0, 1), (2, 1)]),
+        (StepRequest { tasks_per_node: Some(2), ..request(None) }, vec![(0, 2), (1, 2), (2, 2)]),
+        (StepRequest { cpus_per_task: 4, ..request(None) }, vec![(0, 2), (1, 2), (2, 1)]),
+        (StepRequest { arbitrary: true, required: vec![2, 0, 2], ..request(3) }, vec![(0, 1), (2, 2)]),
+        (StepRequest { overcommit: true, ..on_first(20) }, vec![(0, 20)]),
+        (StepRequest { gpus: Gpus::Total(1), ..request(2) }, vec![(0, 2)]),
+    ] {
+        assert_eq!(tasks(&mut resources("4,3,1"), request.clone()), expected, "{request:?}");
+    }
+}
+
+#[test]
+fn a_step_that_could_never_fit_is_refused() {
+    for request in [
+        request(25),
+        StepRequest { overcommit: true, ..request(u32::MAX) },
+        StepRequest { nodes: Some((4, 4)), ..request(None) },
+        StepRequest { candidates: Vec::new(), ..request(1) },
+        StepRequest { required: vec![0, 1], ..request(1) },
+        StepRequest { cpus_per_task: u32::MAX, threads_per_core: Some(1), ..request(1) },
+        StepRequest { threads_per_core: Some(1), ..on_first(5) },
+        StepRequest { tasks_per_node: Some(9), ..request(None) },
+        StepRequest { gpus: Gpus::PerTask(1), ..request(7) },
+        StepRequest { gpus: Gpus::Total(7), ..request(3) },
+    ] {
+        assert!(resources("4,3,1").take(std::slice::from_ref(&request)).is_err(), "{request:?}");
+    }
+}
+
+#[test]
+fn concurrent_steps_get_cores_of_their_own_and_wait_when_there_are_none() {
+    let mut resources = resources("4(x3)");
+    assert_eq!(cpus(&mut resources, on_first(1)).unwrap(), "0-1");
+    assert_eq!(cpus(&mut resources, StepRequest { exact: false, ..on_first(1) }).unwrap(), "2-7");
+    assert_eq!(cpus(&mut resources, on_first(2)).unwrap(), "4-7");
+    assert_eq!(cpus(&mut resources, on_first(1)), None);
+    assert_eq!(cpus(&mut resources, request(None)), None);
+    assert_eq!(cpus(&mut resources, StepRequest { overlap: true, ..request(None) }).unwrap(), "0-7");
+    assert_eq!(tasks(&mut resources, request(3)), [(1, 2), (2, 1)]);
+    resources.release(1);
+    assert_eq!(cpus(&mut resources, on_first(1)).unwrap(), "2-3");
+}
+
+#[test]
+fn steps_share_cores_when_the_jobs_tasks_do() {
+    let mut resources = resources("8(x3)");
+    assert_eq!([(); 2].map(|()| cpus(&mut resources, on_first(1)).unwrap()), ["0", "1"]);
+}
+
+#[test]
+fn a_step_gets_a_gpu_of_its_own_and_cpus_beside_it() {
+    let mut resources = resources("2(x3)");
+    let request = StepRequest { gpus: Gpus::PerTask(1), ..on_first(1) };
+    for (gpu, cpus) in [(0, [0, 1]), (1, [4, 5])] {
+        let expected = NodeGrant { node: 0, tasks: 1, cpus: cpus.into(), gpus: Some(vec![gpu]) };
+        assert_eq!(take(&mut resources, request.clone()).unwrap(), [expected]);
+    }
+    assert_eq!(take(&mut resources, request), None);
+}

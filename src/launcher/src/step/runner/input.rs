@@ -1,0 +1,48 @@
+//! Hands what `srun` reads to the tasks of one node.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+
+/// So many chunks wait for a task that does not read, before it holds up those that do.
+const WAITING_CHUNKS: usize = 512;
+const END_OF_FILE_KEY: u8 = 4;
+
+/// The tasks that read from `srun`.
+#[derive(Default)]
+pub struct Readers(Vec<mpsc::Sender<Arc<[u8]>>>);
+
+impl Readers {
+    /// `sink` is a pipe or a terminal.
+    pub fn add(&mut self, sink: OwnedFd) -> io::Result<()> {
+        let is_terminal = rustix::termios::isatty(&sink);
+        rustix::io::ioctl_fionbio(&sink, true)?;
+        let mut sink = pipe::Sender::from_owned_fd_unchecked(sink)?;
+        let (sender, mut chunks) = mpsc::channel::<Arc<[u8]>>(WAITING_CHUNKS);
+        tokio::spawn(async move {
+            while let Some(chunk) = chunks.recv().await
+                && sink.write_all(&chunk).await.is_ok()
+            {}
+            if is_terminal {
+                let _ = sink.write_all(&[END_OF_FILE_KEY]).await;
+            }
+        });
+        self.0.push(sender);
+        Ok(())
+    }
+
+    /// Passes chunks on until an empty one, and calls `taken` after each.
+    pub async fn feed(self, mut chunks: mpsc::UnboundedReceiver<Vec<u8>>, taken: impl Fn()) {
+        while let Some(chunk) = chunks.recv().await.filter(|chunk| !chunk.is_empty()) {
+            let chunk = Arc::<[u8]>::from(chunk);
+            for reader in &self.0 {
+                let _ = reader.send(chunk.clone()).await;
+            }
+            taken();
+        }
+    }
+}
