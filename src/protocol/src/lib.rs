@@ -1,7 +1,11 @@
 //! What crosses a process boundary. It holds forms and their encodings, and uses neither Kubernetes nor a runtime.
+//! Its only I/O is reading a payload's files.
 //!
-//! [`launch`] goes between the controller and a pod's launcher, [`packing`] and [`payload`] carry its large parts,
-//! [`interactive`] goes between `srun` or `salloc` and the launcher, and [`records`] are the queue API's answers.
+//! - [`launch`] goes between the controller and a pod's launcher. [`packing`] and [`payload`] carry its large parts.
+//! - [`interactive`] goes between the launcher and an `srun` or `salloc` outside the job.
+//! - [`records`] are the queue API's answers. [`mistake`] picks out the reason codes for which `sbatch` refuses a job.
+//!
+//! Pods and clients outlive an upgrade of the controller, so no name in JSON, variable or path here may change.
 
 pub mod interactive;
 pub mod launch;

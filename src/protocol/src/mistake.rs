@@ -12,7 +12,7 @@ pub enum Mistake {
 }
 
 impl Mistake {
-    /// From a reason code and its sentence. The sentence is dear to word, and only two codes need it.
+    /// From a reason code and its sentence. The sentence costs time to write, so it is asked for only if needed.
     pub fn of<Text: AsRef<str>>(reason: &str, message: impl FnOnce() -> Text) -> Option<Self> {
         match reason {
             "InvalidPartition" => Some(Self::Partition),

@@ -33,13 +33,13 @@ pub fn decompress(compressed: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
 pub fn to_variables(prefix: &str, bytes: &[u8]) -> Vec<(String, String)> {
     let compressed = compress(bytes, "");
     let pieces = compressed.chunks(VARIABLE_BYTES / 4 * 3).map(|piece| BASE64_STANDARD.encode(piece));
-    pieces.enumerate().map(|(place, piece)| (format!("{prefix}_{place}"), piece)).collect()
+    pieces.enumerate().map(|(index, piece)| (format!("{prefix}_{index}"), piece)).collect()
 }
 
 /// Empty if there is no such variable.
 pub fn from_variables(prefix: &str, variable: impl Fn(&str) -> Option<String>) -> io::Result<Vec<u8>> {
     let mut compressed = Vec::new();
-    for piece in (0..).map_while(|place| variable(&format!("{prefix}_{place}"))) {
+    for piece in (0..).map_while(|index| variable(&format!("{prefix}_{index}"))) {
         BASE64_STANDARD.decode_vec(piece, &mut compressed).map_err(io::Error::other)?;
     }
     if compressed.is_empty() { Ok(compressed) } else { decompress(&compressed, MAX_BYTES) }

@@ -15,7 +15,7 @@ use crate::packing;
 pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 /// Of all variables together, as `env -0` prints them.
 pub const MAX_VARIABLE_BYTES: usize = 1 << 20;
-/// What a Secret holds.
+/// The most that a Secret holds.
 const SECRET_BYTES: usize = 1 << 20;
 /// So much fits in one however badly it compresses.
 const SAFE_BYTES: usize = 1_000_000;
@@ -34,7 +34,7 @@ pub struct Piece {
     pub data: Vec<u8>,
 }
 
-/// No message quotes the content.
+/// No message quotes the content, which may be secret.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the Secret {0}, which holds the job's {1}, is missing; submit the job again")]

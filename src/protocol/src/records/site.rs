@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::User;
+use super::accounts::User;
 
 /// `GET /v1/config`
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Policy {
     pub qoses: Vec<Qos>,
 }
 
-/// An account, or one user's place in it.
+/// An account, or one user's membership of it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Association {

@@ -1,0 +1,44 @@
+//! What the controller tells a launcher that is running.
+
+use serde::{Deserialize, Serialize};
+
+/// What changes while a pod runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Control {
+    /// The head pod's address. The head learns the other addresses as their launchers join it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub head_address: Option<String>,
+    /// Replaces [`Launch::time_limit_seconds`](super::Launch::time_limit_seconds).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit_seconds: Option<u64>,
+    /// The job is being preempted, and the controller will stop it when its grace time is over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub preemption_warning: bool,
+    /// The job is being stopped so that it can be queued again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub requeued: bool,
+    /// What the job's owner has sent it lately, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<SentSignal>,
+}
+
+/// A signal from the job's owner. It is sent once, however long it stays in [`Control`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SentSignal {
+    pub name: String,
+    pub number: i32,
+    pub recipients: Recipients,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Recipients {
+    /// The tasks of the command, and of steps.
+    #[default]
+    Tasks,
+    /// The script's own process, or the command's tasks.
+    Script,
+    /// Both, and all that the script has started.
+    All,
+}

@@ -1,0 +1,141 @@
+//! The launch order.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::settings::{
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
+    User, Warning,
+};
+
+/// What one pod of an attempt is to run. Fixed when the pod is created.
+///
+/// The user's words, variables and paths may stand for [bytes](hpcq_types::bytes) that are not UTF-8.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Launch {
+    pub cluster: String,
+    /// For a task of an array, the task's own id.
+    pub job_id: u64,
+    pub job_name: String,
+    pub partition: String,
+    pub account: String,
+    pub qos: Option<String>,
+    pub reservation: Option<String>,
+    /// How many earlier attempts ran.
+    pub restart_count: u32,
+    pub array: Option<ArrayTask>,
+    pub user: User,
+    /// Short names of all nodes, in rank order, as a Slurm host list.
+    pub node_list: String,
+    /// Tasks on each node, in Slurm's form: `2(x3),1`.
+    pub tasks_per_node: String,
+    /// CPUs on each node, in the same form.
+    pub cpus_per_node: String,
+    /// Those of them that tasks may use, in the same form. Empty means all.
+    pub usable_cpus_per_node: String,
+    /// No other job shares its nodes.
+    pub exclusive: bool,
+    /// Slurm's variables for options that the launcher has no other use for.
+    pub option_variables: BTreeMap<String, String>,
+    /// This pod's index in `node_list`. Rank 0 is the head.
+    pub node_rank: u32,
+    pub memory_mebibytes: u64,
+    pub gpus: u32,
+    pub asked: Asked,
+    /// Run as every task. Empty when the job has a script.
+    pub command: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub working_directory: Option<String>,
+    /// Counted from when the tasks start.
+    pub time_limit_seconds: u64,
+    /// Between TERM and KILL.
+    pub kill_grace_seconds: u64,
+    pub warning: Option<Warning>,
+    /// The secret by which the attempt's launchers know each other.
+    pub token: String,
+    /// Set where the agent pins CPUs. Nothing of the user's runs until the container has exactly these.
+    pub confinement: Option<Confinement>,
+    /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
+    pub simulated_cpus: bool,
+    /// The node's agent will undo the kubelet's order to kill every process when one outgrows the job's memory.
+    pub agent_limits_jobs: bool,
+    pub binding: Binding,
+    /// This pod's GPUs by rising index, where an agent describes the node.
+    pub gpu_devices: Vec<GpuDevice>,
+    /// Such as `nvidia.com/gpu`. Its vendor decides which variable names a task's GPUs.
+    pub gpu_resource: String,
+    /// How much of one GPU the job has, if it has a share of one.
+    pub gpu_share_percent: Option<u32>,
+    /// Every part of a heterogeneous job, the first included. Empty for other jobs.
+    pub components: Vec<Component>,
+    /// The user's groups, for `/etc/group`. The primary one may be among them.
+    pub groups: Vec<Group>,
+    /// Refuse to run in any other group. Some runtimes add those that the image's `/etc/group` lists.
+    pub strict_groups: bool,
+    /// The administrators' variables, with their placeholders filled in.
+    pub site_variables: BTreeMap<String, String>,
+    /// Shell text that is sourced before the script or command.
+    pub profile: String,
+    /// Made with mode 0700 before the job starts.
+    pub user_directories: Vec<String>,
+    /// Where writable volumes that outlive the pod are mounted.
+    pub volumes: Vec<String>,
+    /// The same with the read-only ones. The submitter's machine may have these too.
+    pub mounts: Vec<String>,
+    /// The job fails at its start if one of these is empty.
+    pub required_volumes: Vec<RequiredVolume>,
+    /// The script's arguments.
+    pub arguments: Vec<String>,
+    pub streams: Streams,
+    pub submitter: Option<Submitter>,
+    pub payload: Payload,
+    /// The job is given `hpcq`, and with it `sbatch` and the other commands that reach the cluster.
+    pub slurm_commands: bool,
+    /// Where those commands find the queue API.
+    pub controller_namespace: String,
+    /// The job's own image, as the default for the jobs that it submits.
+    pub image: String,
+    pub image_pull_secrets: Vec<String>,
+}
+
+/// The fields of [`Launch`] that differ from node to node. They travel apart, so that the rest is
+/// compressed only once for any number of nodes.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OnNode {
+    pub node_rank: u32,
+    pub memory_mebibytes: u64,
+    pub gpus: u32,
+    pub confinement: Option<Confinement>,
+    pub simulated_cpus: bool,
+    pub gpu_devices: Vec<GpuDevice>,
+    pub gpu_share_percent: Option<u32>,
+    pub threads_per_core: Option<u32>,
+    pub agent_limits_jobs: bool,
+    /// The groups that own the GPUs' device files.
+    pub gpu_groups: Vec<u32>,
+}
+
+impl OnNode {
+    /// The whole order for this node.
+    pub fn laid_over(self, mut common: Launch) -> Launch {
+        common.groups.extend(self.gpu_groups.iter().map(|&gid| Group { name: Some(format!("gpu{gid}")), gid }));
+        Launch {
+            node_rank: self.node_rank,
+            memory_mebibytes: self.memory_mebibytes,
+            gpus: self.gpus,
+            confinement: self.confinement,
+            simulated_cpus: self.simulated_cpus,
+            agent_limits_jobs: self.agent_limits_jobs,
+            gpu_devices: self.gpu_devices,
+            gpu_share_percent: self.gpu_share_percent,
+            binding: Binding { threads_per_core: self.threads_per_core, ..common.binding },
+            ..common
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What every user may know of jobs.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::accounts::User;
+
+/// `GET /v1/records` has the unfinished jobs, `/v1/records/ID,ID` those jobs, and `/v1/history` all that are kept.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RecordList {
+    pub jobs: Vec<Record>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub job: Job,
+    /// One for each task that has nodes, and one for each group of other tasks that are in the same state.
+    pub parts: Vec<Part>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Job {
+    pub id: u64,
+    pub name: String,
+    pub cluster: String,
+    pub user: User,
+    /// It runs a script on its first node, rather than a command as every task.
+    pub batch: bool,
+    pub held: bool,
+    /// The HpcJob, in the user's namespace.
+    pub object_name: String,
+    pub object_uid: String,
+    pub submitted: Timestamp,
+    pub begin: Option<Timestamp>,
+    /// When a hold, a dependency or a begin time last ceased to keep it back.
+    pub released: Option<Timestamp>,
+    /// All the indexes of an array.
+    pub array: Option<String>,
+    pub throttle: Option<u32>,
+    /// The terms that do not hold yet, such as `afterok:41(unfulfilled)`.
+    pub dependency: Option<String>,
+    pub features: Option<String>,
+    pub reservation: Option<String>,
+    pub required_nodes: Option<String>,
+    pub excluded_nodes: Option<String>,
+    pub nice: u32,
+    pub exclusive: bool,
+    pub requeue: bool,
+    pub time_min_seconds: Option<u64>,
+    pub tasks: u64,
+    pub tasks_per_node: Option<u32>,
+    pub cpus_per_task: u32,
+    pub max_nodes: Option<u32>,
+    /// The fewest sockets, cores of each and threads of each that its nodes must have.
+    pub shape: [Option<u32>; 3],
+    /// The least that it asked for.
+    pub requested: Size,
+    /// As it asked: for each node, CPU or GPU.
+    pub memory_megabytes: Option<(u64, Per)>,
+    /// For each node, such as `gpu:v100:2`.
+    pub gres: Option<String>,
+    pub gres_per_job: Option<String>,
+    pub gres_per_task: Option<String>,
+    /// A client fills this in from its user's own HpcJobs. The queue API never does.
+    pub private: Option<Private>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Per {
+    Node,
+    Cpu,
+    Gpu,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Size {
+    pub nodes: u64,
+    pub cpus: u64,
+    pub gpus: u64,
+    pub memory_megabytes: Option<u64>,
+}
+
+/// What only a job's owner may know.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Private {
+    pub command: Option<String>,
+    pub directory: Option<String>,
+    pub comment: Option<String>,
+    pub input: Option<String>,
+    pub output: Option<String>,
+    pub error: Option<String>,
+    /// Host lists, each with its CPUs and GPU indexes.
+    pub placement: Vec<[String; 3]>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Part {
+    /// Its tasks, if the job is an array.
+    pub indexes: Option<String>,
+    pub state: State,
+    /// A code, never a message.
+    pub reason: Option<String>,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub account: Option<String>,
+    pub time_limit_seconds: Option<u64>,
+    pub node_list: Option<String>,
+    /// For one task. Not kept for the finished tasks of an array whose tasks were given different sizes.
+    pub allocated: Option<Size>,
+    /// Known while it runs.
+    pub on_first_node: Option<Size>,
+    pub billing: Option<f64>,
+    /// An estimate while it waits. Not kept for the finished tasks of an array.
+    pub start: Option<Timestamp>,
+    /// For the finished tasks of an array, when the whole array ended.
+    pub end: Option<Timestamp>,
+    /// Its tasks ended while they waited.
+    pub never_ran: bool,
+    pub exit_code: Option<i32>,
+    pub restarts: u32,
+    pub priority: Option<Priority>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum State {
+    #[default]
+    Pending,
+    Configuring,
+    Running,
+    Completing,
+    Completed,
+    Cancelled,
+    Failed,
+    Timeout,
+    NodeFail,
+    Preempted,
+    OutOfMemory,
+}
+
+impl State {
+    pub fn is_finished(self) -> bool {
+        self > Self::Completing
+    }
+
+    /// Slurm's long and short names.
+    pub fn names(self) -> [&'static str; 2] {
+        match self {
+            Self::Pending => ["PENDING", "PD"],
+            Self::Configuring => ["CONFIGURING", "CF"],
+            Self::Running => ["RUNNING", "R"],
+            Self::Completing => ["COMPLETING", "CG"],
+            Self::Completed => ["COMPLETED", "CD"],
+            Self::Cancelled => ["CANCELLED", "CA"],
+            Self::Failed => ["FAILED", "F"],
+            Self::Timeout => ["TIMEOUT", "TO"],
+            Self::NodeFail => ["NODE_FAIL", "NF"],
+            Self::Preempted => ["PREEMPTED", "PR"],
+            Self::OutOfMemory => ["OUT_OF_MEMORY", "OOM"],
+        }
+    }
+}
+
+/// Weighted parts. `total` is their sum, less the job's `nice`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Priority {
+    /// 1 is the head of the queue.
+    pub position: usize,
+    pub total: i64,
+    pub age: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub fair_share: u32,
+    pub quota: u32,
+    pub brevity: u32,
+}
