@@ -35,7 +35,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, process};
 
-use hpcq_protocol::interactive::{HOLD, REACH_HOLDER, RETURNS, SERVE_STEP};
+use hpcq_protocol::interactive::{HOLD, REACH_KEEPALIVE, RETURNS, SERVE_STEP};
 
 use crate::environment::profile;
 use crate::error::Error;
@@ -75,7 +75,7 @@ fn main() {
         (_, [HOLD, _script, timeout, rest @ ..]) if let (Some(timeout), [] | [RETURNS]) = (seconds(timeout), rest) => {
             exit_after(keepalive::run(timeout, !rest.is_empty(), &paths))
         }
-        (_, [REACH_HOLDER]) => exit_after(keepalive::connect(&paths)),
+        (_, [REACH_KEEPALIVE]) => exit_after(keepalive::connect(&paths)),
         (_, [SERVE_STEP, timeout]) if let Some(timeout) = seconds(timeout) => {
             exit_after(interactive::step::serve(timeout, &paths))
         }

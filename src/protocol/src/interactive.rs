@@ -1,6 +1,6 @@
 //! What `srun` and `salloc` outside a job say to the launcher in its first pod, over an exec connection.
 //!
-//! An interactive job's script is the holder, which keeps the job alive while its client is. Each step has a
+//! An interactive job's script is the keepalive, which runs for as long as its client is there. Each step has a
 //! connection of its own, to a process that runs the pod's `srun` for it.
 
 use std::collections::BTreeMap;
@@ -9,21 +9,22 @@ use hpcq_types::limits::Limits;
 use serde::{Deserialize, Serialize};
 
 /// A client that is not heard from for so long is lost.
-pub const PATIENCE_SECONDS: u64 = 60;
+pub const CLIENT_TIMEOUT_SECONDS: u64 = 60;
 /// On an HpcJob. Its client changes the value while the job waits, and the controller cancels the job if that stops.
 pub const HEARTBEAT_ANNOTATION: &str = "hpcq.io/heartbeat";
 
-/// The launcher as the script's interpreter. The script's arguments are the patience in seconds, and maybe [`RETURNS`].
+/// The launcher's subcommand that is the keepalive, named in the script's `#!` line. The script's arguments are the
+/// timeout in seconds, and maybe [`RETURNS`].
 pub const HOLD: &str = "hold";
-/// The client calls again if its connection closes, so only silence ends the job.
+/// The client connects again if its connection closes, so only silence ends the job.
 pub const RETURNS: &str = "client-returns";
-/// The launcher as a pipe to the holder.
-pub const REACH_HOLDER: &str = "reach-holder";
-/// The launcher as a step's end of the connection. Its argument is the patience in seconds.
+/// The subcommand that joins its standard streams to the keepalive.
+pub const REACH_KEEPALIVE: &str = "reach-holder";
+/// The subcommand that runs a step for the client. Its argument is the timeout in seconds.
 pub const SERVE_STEP: &str = "serve-step";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum ToHolder {
+pub enum ToKeepalive {
     /// The job ends with this exit code.
     Release(i32),
     /// The job goes on with no client.
@@ -31,7 +32,7 @@ pub enum ToHolder {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum FromHolder {
+pub enum FromKeepalive {
     /// All nodes are ready for steps. These variables describe the job.
     Granted(BTreeMap<String, String>),
     Done,

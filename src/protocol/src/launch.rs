@@ -53,4 +53,4 @@ pub const REPORT_PATH: &str = "/dev/termination-log";
 /// Where each launcher listens: the first node's for the others, and all for `srun`.
 pub const HEAD_PORT: u16 = 6818;
 /// How long a launcher waits for its [`Confinement`], unless that says otherwise.
-pub const CONFINEMENT_PATIENCE_SECONDS: u64 = 30;
+pub const CONFINEMENT_TIMEOUT_SECONDS: u64 = 30;

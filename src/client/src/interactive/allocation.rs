@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_protocol::interactive::{FromHolder, PATIENCE_SECONDS, REACH_HOLDER, ToHolder};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromKeepalive, REACH_KEEPALIVE, ToKeepalive};
 use hpcq_slurm::options::Error;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -15,9 +15,9 @@ use super::queueing::Ticket;
 use crate::cluster;
 use crate::queue::pods::{Place, Task};
 
-pub const PATIENCE: Duration = Duration::from_secs(PATIENCE_SECONDS);
+pub const PATIENCE: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS);
 /// Leaves salloc the time to call again before the job gives it up.
-const SALLOC_PATIENCE: Duration = Duration::from_secs(PATIENCE_SECONDS / 3);
+const SALLOC_PATIENCE: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS / 3);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -26,7 +26,7 @@ pub struct Allocation<'a> {
     pub task: Task,
     /// Those that describe the job.
     pub variables: BTreeMap<String, String>,
-    holder: Option<Connection<FromHolder>>,
+    holder: Option<Connection<FromKeepalive>>,
 }
 
 impl<'a> Allocation<'a> {
@@ -65,23 +65,23 @@ impl<'a> Allocation<'a> {
 
     /// The job ends with this code or, if its holder is out of reach, is cancelled.
     pub async fn release(&mut self, exit_code: u8) {
-        if !self.order(ToHolder::Release(exit_code.into())).await {
+        if !self.order(ToKeepalive::Release(exit_code.into())).await {
             self.ticket.cancel().await;
         }
     }
 
     pub async fn detach(&mut self) -> anyhow::Result<()> {
-        if !self.order(ToHolder::Detach).await {
+        if !self.order(ToKeepalive::Detach).await {
             self.ticket.cancel().await;
             bail!("lost the connection to job {}", self.ticket.id);
         }
         Ok(())
     }
 
-    async fn order(&mut self, order: ToHolder) -> bool {
+    async fn order(&mut self, order: ToKeepalive) -> bool {
         let Some(mut holder) = self.holder.take() else { return false };
         holder.channel.sender.tell(&order);
-        matches!(timeout(ANSWER_PATIENCE, holder.channel.receive()).await, Ok(Ok(FromHolder::Done)))
+        matches!(timeout(ANSWER_PATIENCE, holder.channel.receive()).await, Ok(Ok(FromKeepalive::Done)))
     }
 }
 
@@ -89,14 +89,14 @@ impl<'a> Allocation<'a> {
 async fn hold(
     task: &Task,
     invocation: &Invocation,
-) -> anyhow::Result<(Connection<FromHolder>, BTreeMap<String, String>)> {
+) -> anyhow::Result<(Connection<FromKeepalive>, BTreeMap<String, String>)> {
     let (patience, deadline) =
         (if invocation.is_salloc() { SALLOC_PATIENCE } else { PATIENCE }, Instant::now() + PATIENCE);
     loop {
         let call = async {
-            let (mut holder, _) = Connection::open(task, &[REACH_HOLDER], patience).await?;
+            let (mut holder, _) = Connection::open(task, &[REACH_KEEPALIVE], patience).await?;
             match holder.channel.receive().await {
-                Ok(FromHolder::Granted(variables)) => Ok((holder, variables)),
+                Ok(FromKeepalive::Granted(variables)) => Ok((holder, variables)),
                 _ => bail!("its first pod does not answer"),
             }
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::HpcJob;
 use hpcq_launcher::inheritance;
-use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, HOLD, PATIENCE_SECONDS, RETURNS};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION, HOLD, RETURNS};
 use hpcq_protocol::launch::INSTALLED_BINARY;
 use hpcq_slurm::interactive::{CommandLine, Program};
 use hpcq_slurm::options::values::MPI_TYPES;
@@ -90,7 +90,7 @@ fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -
     let mut object = prepare::new_job(&part, &mut variables, &line.settings)?;
     let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
     object.spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
-    object.spec.arguments = Some([PATIENCE_SECONDS.to_string()].into_iter().chain(returns).collect());
+    object.spec.arguments = Some([CLIENT_TIMEOUT_SECONDS.to_string()].into_iter().chain(returns).collect());
     object.spec.output = Some("/dev/null".into());
     object.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
     Ok(NewJob { object, contents: Contents { script: None, variables } })

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
-use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION};
 use hpcq_slurm::options::Error;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
@@ -18,7 +18,7 @@ use crate::batch::sbatch::{admit, verdict};
 
 const ADMISSION_PATIENCE: Duration = Duration::from_secs(30);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(PATIENCE_SECONDS / 4);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS / 4);
 const PAUSE_WHILE_PENDING: Duration = Duration::from_secs(1);
 const PAUSE_WHILE_STARTING: Duration = Duration::from_millis(200);
 /// A start that takes longer, as when an image is pulled, is remarked on.
@@ -139,7 +139,7 @@ impl<'a> Ticket<'a> {
             Ok(Ok(_)) => {}
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => {}
             _ => self.invocation.complain(format_args!(
-                "job {} could not be cancelled, and ends by itself {PATIENCE_SECONDS} s after this command",
+                "job {} could not be cancelled, and ends by itself {CLIENT_TIMEOUT_SECONDS} s after this command",
                 self.id
             )),
         }

@@ -7,8 +7,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, bail};
 use hpcq_launcher::channel::{Chunks, Stream};
 use hpcq_launcher::inheritance;
-use hpcq_launcher::terminal::{self, PatientInput, RawTerminal};
-use hpcq_protocol::interactive::{FromStep, PATIENCE_SECONDS, Request, SERVE_STEP, ToStep};
+use hpcq_launcher::terminal::{self, ForegroundInput, RawTerminal};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromStep, Request, SERVE_STEP, ToStep};
 use hpcq_slurm::options::Setting;
 use hpcq_types::limits;
 use rustix::process::Signal;
@@ -39,7 +39,7 @@ pub async fn run(
 ) -> anyhow::Result<Ending> {
     let files = Files::open(&invocation.line, of_job)?;
     let step_arguments = invocation.line.step_arguments(&files.replaced, &mut Vec::new())?;
-    let arguments = [SERVE_STEP, &PATIENCE_SECONDS.to_string()];
+    let arguments = [SERVE_STEP, &CLIENT_TIMEOUT_SECONDS.to_string()];
     let (mut connection, chunks) = tokio::select! {
         opened = Connection::open(task, &arguments, PATIENCE) => {
             opened.with_context(|| format!("Unable to create step for {}", task.title))?
@@ -50,12 +50,12 @@ pub async fn run(
     let raw = invocation.has("pty").then(RawTerminal::enter).flatten();
     let sender = connection.channel.sender.clone();
     sender.tell(&ToStep::Start(request(invocation, step_arguments, raw.is_some())));
-    let typed = || reads_input(invocation).then(|| Box::new(PatientInput) as _);
+    let typed = || reads_input(invocation).then(|| Box::new(ForegroundInput) as _);
     let mut input = terminal::read_ahead(files.input.map(|file| Box::new(file) as _).or_else(typed))?;
     let pouring = sender.clone();
     tokio::spawn(async move {
         while let Some(chunk) = input.recv().await {
-            pouring.pour(Stream::Input, &chunk).await;
+            pouring.send_chunk(Stream::Input, &chunk).await;
         }
     });
     let mut written = write_behind(chunks, [files.output, files.error], raw.is_some() && io::stderr().is_terminal())?;

@@ -1,6 +1,6 @@
 //! Which node a failed start happened on, and whether the job could have been the cause.
 
-use hpcq_protocol::launch::{CONFINEMENT_PATIENCE_SECONDS, Ending};
+use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Ending};
 use hpcq_types::{Name, Seconds};
 
 use super::{Attempt, Slot};
@@ -65,9 +65,9 @@ impl Attempt {
     ///
     /// A job could forge its launcher's word. It cannot run that long without the agent reporting it confined.
     pub fn unconfined(&self) -> Option<&Slot> {
-        let brief = self.end()? - self.started? <= Seconds(CONFINEMENT_PATIENCE_SECONDS + BARRIER_SLACK);
+        let brief = self.end()? - self.started? <= Seconds(CONFINEMENT_TIMEOUT_SECONDS + BARRIER_SLACK);
         let waited = |slot: &&Slot| {
-            let (progress, patience) = (&slot.progress, Seconds(CONFINEMENT_PATIENCE_SECONDS - CLOCK_SLACK));
+            let (progress, patience) = (&slot.progress, Seconds(CONFINEMENT_TIMEOUT_SECONDS - CLOCK_SLACK));
             let says_so = progress.report.as_ref().is_some_and(|report| report.ending == Ending::Unconfined);
             let long_enough = progress.ended.zip(progress.started).is_some_and(|(end, start)| end - start >= patience);
             slot.confined && !slot.observed && says_so && long_enough

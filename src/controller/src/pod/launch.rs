@@ -147,7 +147,7 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
         let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
         let mems = if layout.numa_nodes.is_empty() { String::new() } else { id_list(&mems) };
-        Confinement { cpus: id_list(&layout.cpus), mems, patience_seconds: None }
+        Confinement { cpus: id_list(&layout.cpus), mems, timeout_seconds: None }
     });
     let gpu = |index: u32| survey.gpus.get(index as usize);
     let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };

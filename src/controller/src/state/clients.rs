@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hpcq_api::HpcJob;
 use hpcq_api::status::JobState;
-use hpcq_protocol::interactive::{HEARTBEAT_ANNOTATION, PATIENCE_SECONDS};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION};
 use hpcq_types::{Instant, Seconds};
 use kube::ResourceExt;
 
@@ -35,13 +35,13 @@ impl State {
             let Some(job) = self.job_ids.get(uid).and_then(|id| self.jobs.get(id)) else {
                 return self.arrivals.contains_key(uid);
             };
-            if *since + Seconds(PATIENCE_SECONDS) <= now && job.has_pending() {
+            if *since + Seconds(CLIENT_TIMEOUT_SECONDS) <= now && job.has_pending() {
                 lost.push(job.id());
             }
             job.status.end_time.is_none()
         });
         for id in lost {
-            let message = format!("its srun or salloc was not heard from for {PATIENCE_SECONDS} s");
+            let message = format!("its srun or salloc was not heard from for {CLIENT_TIMEOUT_SECONDS} s");
             self.change_job(id, |job| job.end_pending(JobState::Cancelled, "Cancelled", &message, now));
         }
     }

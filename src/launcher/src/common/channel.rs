@@ -114,7 +114,7 @@ impl<Incoming: DeserializeOwned + Send + 'static> Channel<Incoming> {
     }
 
     /// Waits for the other end to hang up, since the last messages of a process that exits first may be dropped.
-    pub async fn part(mut self) {
+    pub async fn close(mut self) {
         let _ = timeout(LONGEST_SILENCE, async { while self.receive().await.is_ok() {} }).await;
     }
 }
@@ -126,7 +126,7 @@ impl Sender {
     }
 
     /// Sends a chunk once the window has room. An empty chunk ends the stream.
-    pub async fn pour(&self, stream: Stream, chunk: &[u8]) {
+    pub async fn send_chunk(&self, stream: Stream, chunk: &[u8]) {
         if let Ok(permit) = self.permits.acquire().await {
             permit.forget();
             let _ = self.frames.send([link::message(&Packet::<()>::Chunk(stream)), link::frame(chunk)].concat());
@@ -134,7 +134,7 @@ impl Sender {
     }
 
     /// Waits until the other end has taken every chunk, or is lost.
-    pub async fn settle(&self) {
+    pub async fn flush(&self) {
         let _ = self.permits.acquire_many(WINDOW).await;
     }
 }

@@ -45,9 +45,9 @@ impl Drop for RawTerminal {
 }
 
 /// Standard input, which waits for the foreground. To read a terminal from the background would stop `srun ./a &`.
-pub struct PatientInput;
+pub struct ForegroundInput;
 
-impl Read for PatientInput {
+impl Read for ForegroundInput {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp()) {
             thread::sleep(CHECK_FOREGROUND_EVERY);

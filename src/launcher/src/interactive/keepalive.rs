@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hpcq_launcher::channel::{Channel, Loss};
 use hpcq_launcher::signals;
-use hpcq_protocol::interactive::{FromHolder, ToHolder};
+use hpcq_protocol::interactive::{FromKeepalive, ToKeepalive};
 use rustix::process::Signal;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -32,13 +32,13 @@ pub async fn run(timeout: Duration, client_returns: bool, paths: &Paths) -> Resu
     let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
     let path = paths.shared(SOCKET);
     let listener = UnixListener::bind(&path).map_err(Error::file("listen on", &path))?;
-    let (mut client, mut deadline) = (None::<Channel<ToHolder>>, Instant::now() + timeout);
+    let (mut client, mut deadline) = (None::<Channel<ToKeepalive>>, Instant::now() + timeout);
     loop {
         let has_client = client.is_some();
         let order = tokio::select! {
             accepted = listener.accept() => {
                 let (reader, writer) = accepted.map_err(Error::file("listen on", &path))?.0.into_split();
-                client.insert(Channel::open(reader, writer, timeout).0).sender.tell(&FromHolder::Granted(variables()));
+                client.insert(Channel::open(reader, writer, timeout).0).sender.tell(&FromKeepalive::Granted(variables()));
                 continue;
             }
             order = async { match &mut client { Some(client) => client.receive().await, None => pending().await } } => order,
@@ -58,12 +58,12 @@ pub async fn run(timeout: Duration, client_returns: bool, paths: &Paths) -> Resu
             }
         };
         if let Some(client) = client {
-            client.sender.tell(&FromHolder::Done);
-            client.part().await;
+            client.sender.tell(&FromKeepalive::Done);
+            client.close().await;
         }
         return Ok(match order {
-            ToHolder::Release(exit_code) => exit_code,
-            ToHolder::Detach => {
+            ToKeepalive::Release(exit_code) => exit_code,
+            ToKeepalive::Detach => {
                 terminated(&mut signals).await;
                 TERMINATED
             }

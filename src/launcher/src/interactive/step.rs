@@ -46,7 +46,7 @@ pub async fn serve(timeout: Duration, paths: &Paths) -> Result<i32, Error> {
         }
     };
     channel.sender.tell(&answer);
-    channel.part().await;
+    channel.close().await;
     Ok(0)
 }
 
@@ -130,7 +130,7 @@ async fn supervise(mut child: Child, terminal: Option<OwnedFd>, channel: &mut Ch
     let (sender, output, errors) = (channel.sender.clone(), child.stdout.take()?, child.stderr.take()?);
     let mut copying = std::pin::pin!(async {
         tokio::join!(copy(output, Stream::Output, &sender), copy(errors, Stream::Error, &sender));
-        sender.settle().await;
+        sender.flush().await;
     });
     let mut is_copied = false;
     loop {
@@ -156,6 +156,6 @@ async fn supervise(mut child: Child, terminal: Option<OwnedFd>, channel: &mut Ch
 async fn copy(mut source: impl AsyncRead + Unpin, stream: Stream, sender: &Sender) {
     let mut buffer = vec![0; CHUNK_BYTES];
     while let Ok(count @ 1..) = source.read(&mut buffer).await {
-        sender.pour(stream, &buffer[..count]).await;
+        sender.send_chunk(stream, &buffer[..count]).await;
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
-use hpcq_protocol::launch::{CONFINEMENT_PATIENCE_SECONDS, Confinement};
+use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Confinement};
 use hpcq_types::counts::MAX_TASKS_ON_A_NODE;
 
 use super::program::Program;
@@ -34,8 +34,8 @@ pub fn awaits_agent(job: &Job, paths: &Paths, waited: Duration) -> Result<bool, 
     if let Some(plan) = launch.confinement.as_ref().filter(|_| !launch.simulated_cpus)
         && let Some(found) = machine::unconfined(paths, plan)
     {
-        let Confinement { cpus, mems, patience_seconds } = plan.clone();
-        let seconds = patience_seconds.unwrap_or(CONFINEMENT_PATIENCE_SECONDS);
+        let Confinement { cpus, mems, timeout_seconds } = plan.clone();
+        let seconds = timeout_seconds.unwrap_or(CONFINEMENT_TIMEOUT_SECONDS);
         return if waited.as_secs() < seconds {
             Ok(true)
         } else {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use hpcq_launcher::terminal::PatientInput;
+use hpcq_launcher::terminal::ForegroundInput;
 use hpcq_slurm::file_pattern;
 
 use super::options::Options;
@@ -38,13 +38,13 @@ pub fn open(
         _ => Ok(otherwise),
     };
     let (input, source): (_, Option<Box<dyn Read + Send>>) = match options.input.as_deref() {
-        _ if options.terminal => (Input::Task(0), Some(Box::new(PatientInput))),
-        None | Some("all") => (Input::AllTasks, Some(Box::new(PatientInput))),
+        _ if options.terminal => (Input::Task(0), Some(Box::new(ForegroundInput))),
+        None | Some("all") => (Input::AllTasks, Some(Box::new(ForegroundInput))),
         Some(pattern) if pattern == "none" || file_pattern::differs_by_task(pattern) => {
             (Input::File(pattern.into()), None)
         }
         Some(text) => match text.parse() {
-            Ok(rank) => (Input::Task(rank), Some(Box::new(PatientInput))),
+            Ok(rank) => (Input::Task(rank), Some(Box::new(ForegroundInput))),
             Err(_) => {
                 let path = directory.join(names.fill(text));
                 (Input::AllTasks, Some(Box::new(File::open(&path).map_err(Error::file("open the input file", &path))?)))

@@ -9,8 +9,8 @@ use crate::pod::*;
 
 const SHOW_CPUS: &str = "echo $SLURM_PROCID on $(grep Cpus_allowed_list /proc/self/status | cut -f2)";
 
-fn confined(nodes: u32, patience_seconds: u64) -> Launch {
-    let plan = Confinement { cpus: "4-5,6".into(), mems: "8".into(), patience_seconds: Some(patience_seconds) };
+fn confined(nodes: u32, timeout_seconds: u64) -> Launch {
+    let plan = Confinement { cpus: "4-5,6".into(), mems: "8".into(), timeout_seconds: Some(timeout_seconds) };
     Launch { confinement: Some(plan), profile: "echo profile".into(), ..launch(nodes) }
 }
 

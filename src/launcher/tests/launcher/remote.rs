@@ -39,18 +39,18 @@ fn call<Incoming: DeserializeOwned + Send + 'static>(pod: &Pod, arguments: &[&st
     Client { channel, chunks, process, seen: Default::default() }
 }
 
-async fn attend(pod: &Pod) -> Client<FromHolder> {
-    let mut client = call(pod, &[REACH_HOLDER]);
-    let Ok(FromHolder::Granted(variables)) = client.channel.receive().await else { panic!("{}", pod.log()) };
+async fn attend(pod: &Pod) -> Client<FromKeepalive> {
+    let mut client = call(pod, &[REACH_KEEPALIVE]);
+    let Ok(FromKeepalive::Granted(variables)) = client.channel.receive().await else { panic!("{}", pod.log()) };
     assert_eq!((&*variables["SLURM_JOB_ID"], &*variables["SLURM_JOB_NODELIST"]), ("7", "n[1-2]"));
     assert!(!variables.contains_key("SLURM_PROCID") && !variables.contains_key("PATH"));
     client
 }
 
-async fn order(pod: &Pod, order: ToHolder) {
+async fn order(pod: &Pod, order: ToKeepalive) {
     let mut client = attend(pod).await;
     client.channel.sender.tell(&order);
-    assert_eq!(client.channel.receive().await, Ok(FromHolder::Done));
+    assert_eq!(client.channel.receive().await, Ok(FromKeepalive::Done));
 }
 
 fn step(pod: &Pod, options: &str, code: &str, request: Request) -> Client<FromStep> {
@@ -92,26 +92,26 @@ async fn a_step_has_its_clients_input_and_variables_and_the_job_ends_with_the_co
     let code = "echo $MINE $SLURM_JOB_ID $SLURMD_NODENAME $(umask) $(wc -c); echo aside >&2; exit 3";
     let mut client = step(&pods[0], "-r1 -n1", code, request);
     for chunk in [&[0; 30_000][..]; 100].into_iter().chain([&[][..]]) {
-        client.channel.sender.pour(Stream::Input, chunk).await;
+        client.channel.sender.send_chunk(Stream::Input, chunk).await;
     }
     assert_eq!(client.follow(None).await, Some(3));
     assert_eq!(client.seen[0], "a b 7 n2 0027 3000000\n");
     assert!(client.seen[1].starts_with("srun: warning: the job's pods lack /no/such"), "{:?}", client.seen);
     assert!(client.seen[1].ends_with("\naside\nsrun: error: n2: task 0: Exited with exit code 3\n"));
-    order(&pods[0], ToHolder::Release(3)).await;
+    order(&pods[0], ToKeepalive::Release(3)).await;
     assert_eq!(finish(&mut pods).exit_code, 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_signal_gets_past_input_and_output_that_nobody_reads() {
     let pods = held(&["120"]);
-    let _holder = attend(&pods[0]).await;
+    let _keepalive = attend(&pods[0]).await;
     let code = "trap 'touch got; exit 5' USR1; echo up; yes & while :; do sleep 0.05; done";
     let mut client = step(&pods[0], "-n1", code, at_home(&pods[0]));
     client.follow(Some("up")).await;
     let sender = client.channel.sender.clone();
     let chunk = [0; 32 << 10];
-    while tokio::time::timeout(Duration::from_millis(500), sender.pour(Stream::Input, &chunk)).await.is_ok() {}
+    while tokio::time::timeout(Duration::from_millis(500), sender.send_chunk(Stream::Input, &chunk)).await.is_ok() {}
     sender.tell(&ToStep::Signal(Signal::USR1.as_raw()));
     eventually(|| "the trap".into(), || pods[0].path("/home/got").exists().then_some(()));
     assert_eq!(client.follow(None).await, Some(5));
@@ -120,21 +120,21 @@ async fn a_signal_gets_past_input_and_output_that_nobody_reads() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_terminal_resizes_and_takes_control_keys() {
     let pods = held(&["120"]);
-    let _holder = attend(&pods[0]).await;
+    let _keepalive = attend(&pods[0]).await;
     let code = "trap 'stty size' WINCH; trap 'exit 6' INT; stty size; while :; do sleep 0.05; done";
     let request = Request { terminal: Some(Window { rows: 30, columns: 90 }), ..at_home(&pods[0]) };
     let mut client = step(&pods[0], "-n1 --pty", code, request);
     client.follow(Some("30 90\r\n")).await;
     client.channel.sender.tell(&ToStep::Resize(Window { rows: 40, columns: 100 }));
     client.follow(Some("40 100\r\n")).await;
-    client.channel.sender.pour(Stream::Input, b"\x03").await;
+    client.channel.sender.send_chunk(Stream::Input, b"\x03").await;
     assert_eq!(client.follow(None).await, Some(6));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_step_ends_with_its_connection_or_with_the_process_that_serves_it() {
     let pods = held(&["120"]);
-    let _holder = attend(&pods[0]).await;
+    let _keepalive = attend(&pods[0]).await;
     for is_killed in [false, true] {
         let mut client = step(&pods[0], "-n1", "echo $$; exec sleep 300", at_home(&pods[0]));
         client.follow(Some("\n")).await;
@@ -163,7 +163,7 @@ async fn a_job_ends_when_its_client_never_comes_falls_silent_or_hangs_up() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_detached_job_outlives_its_client_until_it_is_stopped() {
     let mut pods = held(&["3600"]);
-    order(&pods[0], ToHolder::Detach).await;
+    order(&pods[0], ToKeepalive::Detach).await;
     let mut client = step(&pods[0], "-n2", "echo in", at_home(&pods[0]));
     assert_eq!((client.follow(None).await, client.seen[0].as_str()), (Some(0), "in\nin\n"));
     pods[0].signal(Signal::TERM);

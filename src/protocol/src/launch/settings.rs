@@ -26,8 +26,9 @@ pub struct Confinement {
     pub cpus: String,
     /// Empty when memory is not confined.
     pub mems: String,
-    /// Replaces [the default](super::CONFINEMENT_PATIENCE_SECONDS).
-    pub patience_seconds: Option<u64>,
+    /// Replaces [the default](super::CONFINEMENT_TIMEOUT_SECONDS).
+    #[serde(rename = "patienceSeconds")]
+    pub timeout_seconds: Option<u64>,
 }
 
 /// How tasks are laid out and bound. Text is in Slurm's form.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use hpcq_protocol::interactive::{PATIENCE_SECONDS, REACH_HOLDER};
+use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, REACH_KEEPALIVE};
 use rustix::process::Signal;
 
 use crate::slurm::session::User;
@@ -16,7 +16,7 @@ fn a_lost_client_ends_its_waiting_job_and_a_patient_one_keeps_it() {
     killed.shows("queued and waiting").signal(Signal::KILL);
     let since = Instant::now();
     let status = user.job("killed").reaches("Cancelled");
-    assert!(since.elapsed().as_secs() < PATIENCE_SECONDS + 30);
+    assert!(since.elapsed().as_secs() < CLIENT_TIMEOUT_SECONDS + 30);
     assert!(status["message"].as_str().unwrap().contains("not heard from"), "{status}");
 
     user.job("patient").edit("hold: false");
@@ -33,7 +33,7 @@ fn a_lost_client_ends_its_running_job_unless_it_calls_again_or_has_let_go() {
     assert_eq!(code, 0, "{errors}");
     let mut returning = user.start("salloc -J returning -K sleep 600");
     returning.shows("Granted");
-    let cut = format!("kill -9 $(ps | awk \"/launcher {REACH_HOLDER}$/ {{ print \\$1 }}\")");
+    let cut = format!("kill -9 $(ps | awk \"/launcher {REACH_KEEPALIVE}$/ {{ print \\$1 }}\")");
     assert_eq!(user.run(&format!("hpcq shell {} -- sh -c '{cut}'", user.job("returning").id())).0, 0);
 
     // A process that is stopped leaves its connection open and silent, as a cut cable does.
@@ -45,7 +45,7 @@ fn a_lost_client_ends_its_running_job_unless_it_calls_again_or_has_let_go() {
     for name in ["silent", "killed"] {
         assert_eq!(user.job(name).reaches("Failed")["exitCode"], 129);
     }
-    assert!(since.elapsed().as_secs() < PATIENCE_SECONDS + 30);
+    assert!(since.elapsed().as_secs() < CLIENT_TIMEOUT_SECONDS + 30);
     silent.signal(Signal::CONT);
     assert_eq!(silent.exit_code(), Some(1));
 
