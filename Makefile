@@ -20,7 +20,7 @@ down: ## Remove the local cluster
 test: ## Run lint, unit and e2e on a fresh cluster, which replaces this checkout's and is then removed
 	@tools/check test
 
-lint: ## Run rustfmt, shellcheck, ruff, mypy, helm lint and clippy
+lint: ## Run rustfmt, shellcheck, ruff, mypy, helm lint, clippy and the check of layers
 	@tools/check lint
 
 unit: ## Run the tests that need no cluster
