@@ -17,12 +17,12 @@ pub use tenant::Tenant;
 pub use turn::{Part, Turn};
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Waits until `probe` succeeds. Its error says what it saw instead.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match probe() {
             Ok(found) => return found,

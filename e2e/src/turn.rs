@@ -5,12 +5,12 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 /// The shaped nodes have room for so many tests at once.
-const SEATS: u32 = 4;
+const MOST_SHARERS: u32 = 4;
 
-static SEATING: Mutex<Seating> = Mutex::new(Seating { sharers: 0, sharers_waiting: 0, held: Vec::new() });
+static TURNS: Mutex<Turns> = Mutex::new(Turns { sharers: 0, sharers_waiting: 0, held: Vec::new() });
 static CHANGED: Condvar = Condvar::new();
 
-struct Seating {
+struct Turns {
     sharers: u32,
     sharers_waiting: u32,
     held: Vec<Part>,
@@ -35,21 +35,20 @@ pub struct Turn {
 
 impl Turn {
     pub fn shared() -> Self {
-        let mut seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
-        seating.sharers_waiting += 1;
-        let is_busy = |seating: &mut Seating| seating.sharers >= SEATS || !seating.held.is_empty();
-        seating = CHANGED.wait_while(seating, is_busy).unwrap_or_else(PoisonError::into_inner);
-        seating.sharers_waiting -= 1;
-        seating.sharers += 1;
+        let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.sharers_waiting += 1;
+        let is_busy = |turns: &mut Turns| turns.sharers >= MOST_SHARERS || !turns.held.is_empty();
+        turns = CHANGED.wait_while(turns, is_busy).unwrap_or_else(PoisonError::into_inner);
+        turns.sharers_waiting -= 1;
+        turns.sharers += 1;
         Self { part: None, began: Instant::now() }
     }
 
     pub fn with(part: Part) -> Self {
-        let seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
+        let turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
         let clashes = |held: &Part| *held == part || *held == Part::Everything || part == Part::Everything;
-        let is_busy =
-            |seating: &mut Seating| seating.sharers + seating.sharers_waiting > 0 || seating.held.iter().any(clashes);
-        CHANGED.wait_while(seating, is_busy).unwrap_or_else(PoisonError::into_inner).held.push(part);
+        let is_busy = |turns: &mut Turns| turns.sharers + turns.sharers_waiting > 0 || turns.held.iter().any(clashes);
+        CHANGED.wait_while(turns, is_busy).unwrap_or_else(PoisonError::into_inner).held.push(part);
         Self { part: Some(part), began: Instant::now() }
     }
 }
@@ -61,9 +60,9 @@ impl Drop for Turn {
         if seconds > 0 {
             let _ = writeln!(std::io::stderr(), "{seconds:4} s for {}", test.name().unwrap_or("a test"));
         }
-        let mut seating = SEATING.lock().unwrap_or_else(PoisonError::into_inner);
-        seating.sharers -= u32::from(self.part.is_none());
-        seating.held.retain(|held| Some(*held) != self.part);
+        let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.sharers -= u32::from(self.part.is_none());
+        turns.held.retain(|held| Some(*held) != self.part);
         CHANGED.notify_all();
     }
 }

@@ -19,7 +19,7 @@ use crate::runtime::{self, Runtime, RuntimeSettings};
 use crate::survey::{SurveyOptions, Surveyor};
 use crate::{publish, report, seccomp};
 
-/// The kubelet's list of what pods hold cannot be watched.
+/// How often the kubelet is asked what pods hold, since that cannot be watched.
 const POLL: Duration = Duration::from_millis(500);
 
 /// The gathering loop's ends of the channels to the other parts.
@@ -28,9 +28,9 @@ struct Parts {
     stored: watch::Receiver<Option<NodeReport>>,
     health: watch::Receiver<Health>,
     runtime: watch::Receiver<Option<Runtime>>,
-    orders: watch::Sender<Option<RuntimeSettings>>,
+    runtime_settings: watch::Sender<Option<RuntimeSettings>>,
     wanted: watch::Sender<Option<NodeReport>>,
-    /// None if none is wanted.
+    /// How installing the seccomp profile went, if one is wanted.
     seccomp_profile: Option<std::io::Result<()>>,
 }
 
@@ -44,10 +44,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (stored_sender, stored) = watch::channel(None);
     let (health_sender, health) = watch::channel(Health::Unchecked);
     let (runtime_sender, runtime) = watch::channel(None);
-    let (orders, orders_receiver) = watch::channel(None);
+    let (runtime_settings, runtime_settings_receiver) = watch::channel(None);
     let (wanted, wanted_receiver) = watch::channel(None);
     let seccomp_profile = options.seccomp_directory.as_deref().map(seccomp::install);
-    let parts = Parts { node, stored: stored.clone(), health, runtime, orders, wanted, seccomp_profile };
+    let parts = Parts { node, stored: stored.clone(), health, runtime, runtime_settings, wanted, seccomp_profile };
     let kubelet = Kubelet::new(host.clone(), &options, config);
 
     let ended = tokio::select! {
@@ -55,7 +55,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         () = publish::follow(nodes, &options.node_name, node_sender) => "the watch of its Node",
         () = publish::follow(reports.clone(), &options.node_name, stored_sender) => "the watch of its report",
         () = publish::run(reports, wanted_receiver, stored) => "the writer of its report",
-        () = runtime::run(host, orders_receiver, runtime_sender) => "confinement",
+        () = runtime::run(host, runtime_settings_receiver, runtime_sender) => "confinement",
         () = health::run(&options, health_sender) => "the health check",
     };
     bail!("{ended} stopped")
@@ -91,7 +91,7 @@ async fn look(
     let pod_cgroups =
         settings.is_none_or(|settings| settings.has_pod_cgroups).then(|| options.cgroup_directory.clone());
     let socket = socket.unwrap_or_else(|| runtime::USUAL_SOCKET.into());
-    set(&parts.orders, Some(RuntimeSettings { socket, confine, pod_cgroups }));
+    set(&parts.runtime_settings, Some(RuntimeSettings { socket, confine, pod_cgroups }));
 
     let choice = plugin.choose(node.labels(), kubelet);
     let survey_options =

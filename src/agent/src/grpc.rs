@@ -9,14 +9,14 @@ use tonic::transport::{Channel, Endpoint};
 use tonic_prost::ProstCodec;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// The kubelet's own limit for the runtime's answers.
+/// The largest answer that is taken, which is the kubelet's own limit.
 const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Connection(Channel);
 
 impl Connection {
-    /// It connects at the first call, and again whenever the server has restarted.
+    /// A connection that is made at the first call, and again whenever the server has restarted.
     pub fn to(socket: &Path) -> anyhow::Result<Self> {
         let endpoint = Endpoint::try_from(format!("unix://{}", socket.display()));
         Ok(Self(endpoint.with_context(|| format!("{} cannot name a socket", socket.display()))?.connect_lazy()))
@@ -38,7 +38,7 @@ impl Connection {
     }
 }
 
-/// Of a device or of memory, in the kubelet's APIs.
+/// The NUMA nodes of a device or of memory, in the kubelet's APIs.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct TopologyInfo {
     #[prost(message, repeated, tag = "1")]

@@ -18,8 +18,8 @@ use crate::options::Options;
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const KEPT_BYTES: usize = 8192;
 const MOST_CHARACTERS: usize = 256;
-/// A process that the check leaves behind may hold its output open for ever.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long output is read after the check has ended. A process that it leaves behind may hold the pipe open for ever.
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -28,7 +28,7 @@ pub enum Health {
     Fails(String),
 }
 
-/// Checks until the agent ends.
+/// Runs the health check at intervals, until the agent ends.
 pub async fn run(options: &Options, health: watch::Sender<Health>) {
     if options.health_check.is_empty() {
         health.send_replace(Health::Passes);
@@ -51,7 +51,7 @@ pub async fn run(options: &Options, health: watch::Sender<Health>) {
     }
 }
 
-/// Returns only if the program cannot be run.
+/// Replaces this process by the program, with the node's root directory. Returns only if that fails.
 pub fn become_command(root: &Path, program: &str, arguments: &[String]) -> anyhow::Error {
     let entered = std::os::unix::fs::chroot(root).context("cannot enter the node's root directory");
     entered.err().unwrap_or_else(|| {
@@ -60,7 +60,7 @@ pub fn become_command(root: &Path, program: &str, arguments: &[String]) -> anyho
     })
 }
 
-/// Also gives the process, if it had to be killed.
+/// Runs one check. It also returns the process if that had to be killed, since it may not die at once.
 async fn check(command: Command, limit: Duration) -> (Health, Option<Child>) {
     let (mut child, mut output) = match start(command) {
         Ok(started) => started,
@@ -84,7 +84,7 @@ async fn check(command: Command, limit: Duration) -> (Health, Option<Child>) {
     let verdict = match ending {
         Ok(status) if status.success() => Health::Passes,
         Ok(status) => {
-            let _ = timeout(LAST_WORDS, keep_tail(&mut output, &mut tail)).await;
+            let _ = timeout(OUTPUT_GRACE, keep_tail(&mut output, &mut tail)).await;
             Health::Fails(last_line(&tail).unwrap_or_else(|| format!("the health check ended with {status}")))
         }
         Err(error) => Health::Fails(format!("cannot wait for the health check: {error}")),
@@ -92,7 +92,7 @@ async fn check(command: Command, limit: Duration) -> (Health, Option<Child>) {
     (verdict, None)
 }
 
-/// Both outputs share a pipe, which keeps their lines in order.
+/// Starts the check with both outputs on one pipe, which keeps their lines in order.
 fn start(mut command: Command) -> std::io::Result<(Child, pipe::Receiver)> {
     let (reader, writer) = std::io::pipe()?;
     let output = pipe::Receiver::from_owned_fd(reader.into())?;
@@ -108,7 +108,7 @@ async fn keep_tail(output: &mut pipe::Receiver, tail: &mut Vec<u8>) {
     }
 }
 
-/// It ends up on users' terminals, as the reason for a drain.
+/// The check's last line, made safe to print, since users see it as the reason for a drain.
 fn last_line(output: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(output);
     let line = text.lines().map(str::trim).rfind(|line| !line.is_empty())?;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The kernel's own limit.
+/// The most symbolic links that are followed in one path, which is the kernel's own limit.
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ impl Host {
         self.inside(self.resolve(&path).as_deref().unwrap_or(path.as_ref()))
     }
 
-    /// For a file that a node need not have.
+    /// The text of one of the node's files, if the node has it.
     pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
         fs::read_to_string(self.path(path)).ok()
     }
@@ -58,7 +58,7 @@ impl Host {
     }
 }
 
-/// As Kubernetes names it.
+/// This machine's architecture, as Kubernetes names it.
 pub fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",

@@ -30,7 +30,7 @@ where
     }
 }
 
-/// Writes until the agent ends. A change to the stored report by anyone else is undone.
+/// Keeps the stored report as wanted until the agent ends, which undoes any change by others.
 pub async fn run(
     api: Api<NodeReport>,
     mut wanted: watch::Receiver<Option<NodeReport>>,

@@ -14,7 +14,8 @@ use crate::{Identity, Invalid};
 
 const MOST_MOUNTS: usize = 32;
 const MOST_VARIABLES: usize = 256;
-/// Every pod carries three levels of it.
+/// The most for one level's variables. It is small, because each pod carries the site's, its partition's and its
+/// account's.
 const MOST_BYTES: usize = 8 << 10;
 const ONE_SOURCE: &str = "a temporary mount takes no claim, provision or subPath, such as temporary: {size: 10Gi}";
 const ONE_VOLUME: &str = "set at most one of storageClass, hostPath and nfs, such as hostPath: /gpfs/home/{user}";

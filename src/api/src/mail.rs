@@ -11,7 +11,8 @@ pub use types::{MailType, MailTypes, UnknownMailType};
 
 const MOST_RECIPIENTS: usize = 8;
 const LONGEST_ADDRESS: usize = 254;
-/// Narrower than the standard: a server may read `%`, `!` or quotes as a route to another domain.
+/// The part of an address before the `@`. It is narrower than the standard, since a server may read `%`, `!` or quotes
+/// as a route.
 const NAME: &str = r"\w[\w'+=-]*(\.[\w'+=-]+)*";
 const DOMAIN: &str = r"[A-Za-z0-9]+((-+|\.)[A-Za-z0-9]+)*";
 

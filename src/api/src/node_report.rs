@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-/// Within the kubelet's directory of seccomp profiles.
+/// The path of jobs' profile, within the kubelet's directory of seccomp profiles.
 pub const SECCOMP_PROFILE: &str = "hpcq/job.json";
 
 /// What a node is made of, how its kubelet is set up, and what its pods hold.

@@ -13,7 +13,7 @@ use crate::Invalid;
 use crate::form::text;
 use crate::invalid::require;
 
-/// With the value [`LABEL_VALUE`], on each such Secret. The controller deletes those that no job names.
+/// The label of each such Secret, with the value [`LABEL_VALUE`]. The controller deletes those that no job names.
 pub const LABEL: &str = "hpcq.io/payload";
 pub const LABEL_VALUE: &str = "true";
 /// The size of the Secret's data, in decimal, for readers of its metadata.

@@ -48,7 +48,7 @@ impl Provision {
         self.host_path.clone().or_else(|| self.nfs.as_ref().map(|nfs| format!("{}:{}", nfs.server, nfs.path)))
     }
 
-    /// Each of a user's accounts then has a claim of its own.
+    /// Whether each of a user's accounts gets a claim of its own.
     pub fn is_for_each_account(&self) -> bool {
         self.directory().is_some_and(|directory| directory.contains("{account}"))
     }
@@ -61,7 +61,7 @@ impl Provision {
         filled
     }
 
-    /// Its placeholders must have been filled.
+    /// The claim and its volume. The placeholders must have been filled.
     pub fn manifests(&self, namespace: &str, name: &str) -> Result<Manifests, Invalid> {
         let size = json!({"storage": quantity(size_bytes("size", &self.size)?.unwrap_or(NOMINAL_SIZE))});
         let (mode, labels) = (self.access_mode.unwrap_or_default(), json!({PROVIDED_LABEL: "true"}));

@@ -133,7 +133,7 @@ pub struct Share {
     pub depth: u32,
     pub shares: u32,
     pub normalized_shares: f64,
-    /// After decay.
+    /// Usage after decay.
     pub usage_core_hours: f64,
     pub effective_usage: f64,
     /// A user's rank, from just above 0 to 1.

@@ -39,12 +39,12 @@ pub struct QueueLimits {
     /// Unfinished HpcJobs.
     pub jobs: u64,
     pub jobs_per_user: u64,
-    /// Of HpcJobs and their Secrets.
+    /// The most bytes of HpcJobs and their Secrets.
     pub bytes: u64,
     pub bytes_per_user: u64,
 }
 
-/// A kubelet's list of so many pods is still half of the longest that it can read.
+/// The highest `keepFinishedPodsPerNode`. A kubelet's list of so many pods is half of the longest that it can read.
 const MOST_FINISHED_PODS: usize = 1500;
 
 impl Default for Settings {

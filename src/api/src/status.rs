@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// On an HpcJob. A new value has every term of its dependency judged afresh, even if the text is the same.
+/// An annotation of an HpcJob. A new value has every term of its dependency judged afresh, even if the text is the
+/// same.
 pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
 
 /// Where a job, or one task of an array, stands.
@@ -27,7 +28,7 @@ pub enum JobState {
 }
 
 impl JobState {
-    /// It has pods.
+    /// Whether a job in this state has pods.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Starting | Self::Running | Self::Completing)
     }

@@ -26,7 +26,7 @@ pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> io::Result<()> {
     }
 }
 
-/// To standard error. Messages quote files that others may have written, which must not drive the terminal.
+/// Prints to standard error. Control characters are replaced, since messages quote files that others may have written.
 pub fn say(command: &str, message: impl Display) {
     for line in message.to_string().lines() {
         // A terminal that has hung up must not keep a command from cleaning up.

@@ -31,7 +31,7 @@ pub fn adopt(spec: &mut HpcJobSpec, inherited: &mut BTreeMap<String, String>, se
     });
 }
 
-/// Those of the image, the kubelet and device plugins, which are all that the launcher itself has.
+/// The variables from the image, the kubelet and device plugins. The launcher, as process 1, has just those.
 fn variables_of_pod() -> BTreeMap<String, String> {
     read_variables(&fs::read("/proc/1/environ").unwrap_or_default())
 }

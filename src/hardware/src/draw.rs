@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{Gpu, IdSet, Link, LinkSource, NumaNode, Topology};
 
 const WIDTH: usize = 80;
-/// Between a box's borders and their margins.
+/// The width of the text in a box.
 const INSIDE: usize = WIDTH - 4;
 /// As many columns of six characters as fit beside the rows' labels.
 const LINK_COLUMNS: usize = 12;

@@ -20,9 +20,9 @@ pub use report::report;
 pub use sysfs::{SysfsError, SysfsProblem};
 pub use topology::{Core, Gpu, NumaNode, Topology, Vendor};
 
-/// Links grow with the square of this.
+/// The most GPUs in a node. The number of links grows with its square.
 const MOST_GPUS: usize = 256;
-/// Of any one file.
+/// The most that is read of any one file.
 const MOST_BYTES: u64 = 1 << 20;
 
 /// Outside text for a message: short, and with nothing that a terminal would act on.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// As text it has the name that `nvidia-smi topo -m` uses.
+/// How two GPUs are joined. As text it has the name that `nvidia-smi topo -m` uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     /// So many bonded NVLinks.

@@ -152,7 +152,7 @@ struct Header {
     gpus: usize,
     /// GPUs and NICs.
     devices: usize,
-    /// Of CPU Affinity, NUMA Affinity and GPU NUMA ID, which newer drivers add in that order.
+    /// How many of CPU Affinity, NUMA Affinity and GPU NUMA ID it has. Newer drivers add them in that order.
     trailing_columns: usize,
     /// Where the heading NUMA Affinity starts in the line.
     numa_start: Option<usize>,

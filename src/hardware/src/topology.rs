@@ -6,11 +6,11 @@ use crate::{GpuLink, IdSet, Link, LinkSource};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topology {
-    /// Those with CPUs, by id. Each core is in exactly one.
+    /// The NUMA nodes with CPUs, by id. Each core is in exactly one.
     pub numa_nodes: Vec<NumaNode>,
-    /// Such as an AC922's GPU memory. Their memory is not the node's to give to jobs.
+    /// NUMA nodes without CPUs, such as an AC922's GPU memory. Jobs are not given their memory.
     pub cpuless_numa_nodes: Vec<NumaNode>,
-    /// By PCI address, which is the order of `nvidia-smi`.
+    /// In order of PCI address, as `nvidia-smi` has them.
     pub gpus: Vec<Gpu>,
     /// Each pair once, in order. A pair whose link is unknown is left out.
     pub gpu_links: Vec<GpuLink>,
@@ -23,7 +23,7 @@ pub struct Topology {
 pub struct NumaNode {
     pub id: u32,
     pub memory_bytes: Option<u64>,
-    /// By lowest CPU.
+    /// In order of their lowest CPU.
     pub cores: Vec<Core>,
 }
 
@@ -36,7 +36,7 @@ pub struct Core {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gpu {
-    /// None for a GPU that only a matrix tells of.
+    /// `None` for a GPU that is known only from the output of `nvidia-smi topo -m`.
     pub pci_address: Option<String>,
     pub vendor: Option<Vendor>,
     /// The NUMA node with CPUs that it hangs from, if there is just one.
@@ -96,7 +96,7 @@ impl Topology {
         self.cores().flat_map(|core| core.cpus.iter()).collect()
     }
 
-    /// Of the NUMA nodes with CPUs. None if that of any is unknown.
+    /// The memory of the NUMA nodes with CPUs. `None` if that of any is unknown.
     pub fn memory_bytes(&self) -> Option<u64> {
         self.numa_nodes.iter().try_fold(0, |sum: u64, node| sum.checked_add(node.memory_bytes?))
     }

@@ -16,12 +16,12 @@ use crate::grpc::Connection;
 use crate::host::Host;
 use crate::options::Options;
 
-/// A kubelet that restarts is silent for a moment, which is not worth a report.
+/// How long the kubelet may be silent before that is reported. One that restarts is silent for a moment.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 const USUAL_PORT: u16 = 10250;
 
-/// While the kubelet is silent, this is its last word.
+/// What the kubelet last answered. It is kept while the kubelet is silent.
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub answers: bool,
@@ -45,7 +45,7 @@ pub struct Kubelet {
     settings_request: SettingsRequest,
 }
 
-/// Into the running kubelet's settings.
+/// How far the request for the running kubelet's settings has got.
 enum SettingsRequest {
     OpenSince(Instant),
     RefusedAt(Instant),
@@ -69,7 +69,7 @@ impl Kubelet {
         }
     }
 
-    /// None while a kubelet that has just started, or been found, may yet tell its settings.
+    /// Asks the kubelet. `None` while one that has just started, or just been found, may yet tell its settings.
     pub async fn look(&mut self, node: &Node) -> Option<&View> {
         let name = self.directory.join("pod-resources/kubelet.sock");
         let socket = self.host.path(&name);

@@ -11,11 +11,11 @@ pub type Devices = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Resources {
-    /// Those that the static CPU manager may give to a pod alone.
+    /// The CPUs that the static CPU manager may give to a pod alone.
     pub allocatable_cpus: IdSet,
     /// The healthy ones, held or not.
     pub offered: Devices,
-    /// By namespace and name. Pods that hold nothing are left out.
+    /// What each pod holds, by namespace and name. Pods that hold nothing are left out.
     pub pods: BTreeMap<(String, String), Holding>,
 }
 

@@ -56,7 +56,7 @@ impl Settings {
         }
     }
 
-    /// For a kubelet without debugging handlers, which has no `/configz`.
+    /// Reads the settings from the kubelet's files, for one without debugging handlers, which has no `/configz`.
     pub fn from_files(host: &Host, directory: &Path) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]

@@ -18,7 +18,8 @@ use crate::survey::Survey;
 
 const LABEL: &str = "hpcq.io/device-plugin";
 const CDI_FILE: &str = "hpcq.io-gpu.json";
-/// For how many of the kubelet's answers a vendor's plugin must be gone. It also is while either of them restarts.
+/// For how many of the kubelet's answers a vendor's plugin must be missing to count as gone. A restart of either hides
+/// it briefly.
 const OTHER_PLUGIN_ABSENCE: u32 = 30;
 const REGISTRATION: Duration = Duration::from_secs(3);
 
@@ -26,7 +27,7 @@ const REGISTRATION: Duration = Duration::from_secs(3);
 pub enum Choice {
     Unwanted,
     Serves,
-    /// It is wanted, but a vendor's plugin has the GPUs.
+    /// hpcq's plugin is wanted, but a vendor's has the GPUs.
     Yields,
 }
 

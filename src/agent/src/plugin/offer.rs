@@ -12,13 +12,14 @@ use crate::grpc::{NumaNode, TopologyInfo};
 use crate::survey::{Card, File, Survey};
 
 const CDI_KIND: &str = "hpcq.io/gpu";
-/// The loader searches the first on Debian and its kin, and the second on Red Hat's, so no variable has to name them.
+/// Where a driver's libraries are mounted. Debian's loader searches the first and Red Hat's the second, so no variable
+/// is needed.
 const LIBRARY_DIRECTORIES: [&str; 2] = ["/usr/lib", "/usr/lib64"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     pub list: DeviceList,
-    /// Or why the GPU cannot be had.
+    /// What a container gets, or why the GPU cannot be had.
     pub grant: Result<Grant, String>,
 }
 
@@ -41,7 +42,7 @@ pub fn obstacle(card: &Card) -> Option<String> {
     card.problem.clone().or_else(mig)
 }
 
-/// By resource. A GPU's id is its PCI address, which stays the same with or without NVML.
+/// What to offer, by resource. A GPU's id is its PCI address, which stays the same with or without NVML.
 pub fn offers(survey: &Survey, shares: u32, through_cdi: bool) -> BTreeMap<String, Offer> {
     let mut offers = BTreeMap::new();
     for (index, (card, gpu)) in survey.cards.iter().zip(&survey.topology.gpus).enumerate() {

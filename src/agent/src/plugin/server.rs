@@ -23,7 +23,7 @@ use crate::channel::set;
 use crate::grpc::Connection;
 
 const POLL: Duration = Duration::from_millis(500);
-/// From registering until the kubelet must have asked for the list.
+/// How soon after registering the kubelet must have asked for the list of devices.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Dropping it ends the kubelet's list, which withdraws the resource.
@@ -79,7 +79,7 @@ impl Drop for Server {
     }
 }
 
-/// Returns when the kubelet has forgotten the plugin, as it does when it restarts.
+/// Registers, and serves until the kubelet has forgotten the plugin, as it does when it restarts.
 async fn serve(directory: &Path, registration: &Registration, service: Service) -> anyhow::Result<()> {
     let socket = directory.join(&registration.endpoint);
     // If one that is in the way stays, binding says so.

@@ -12,7 +12,7 @@ pub struct Facts<'a> {
     pub kubelet: &'a View,
     pub runtime: &'a Runtime,
     pub choice: Choice,
-    /// Of each GPU, under hpcq's plugin.
+    /// How many shares of each GPU hpcq's plugin offers.
     pub shares: u32,
 }
 

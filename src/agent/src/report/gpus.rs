@@ -51,7 +51,7 @@ pub fn owner(survey: &Survey, resource: &str, id: &str) -> Option<usize> {
     })
 }
 
-/// Without the number of a replica or an instance, as in `GPU-8f6c::2` and `nvidia0/gi1`.
+/// A device's id without the number of a replica or an instance, as in `GPU-8f6c::2` and `nvidia0/gi1`.
 fn whole(id: &str) -> &str {
     let id = id.split("::").next().unwrap_or(id);
     id.split('/').next().unwrap_or(id)
@@ -91,7 +91,7 @@ pub fn describe(facts: &Facts) -> Vec<Gpu> {
     gpus.collect()
 }
 
-/// Returns its problem.
+/// Fills in a GPU that hpcq's plugin serves, and returns its problem, if any.
 fn under_own_plugin(facts: &Facts, index: usize, card: &Card, gpu: &mut Gpu) -> Option<String> {
     let resource = offer::exact_resource(index);
     let known = facts.kubelet.resources.offers(&resource, &card.address);
@@ -102,7 +102,7 @@ fn under_own_plugin(facts: &Facts, index: usize, card: &Card, gpu: &mut Gpu) -> 
     offer::obstacle(card).or_else(|| (!known).then(|| "the kubelet has not taken it from hpcq's device plugin".into()))
 }
 
-/// Returns its problem. The vendor's plugin judges its health, since the kubelet gives out whatever that one offers.
+/// The same under a vendor's plugin. That one judges its health, since the kubelet gives out whatever it offers.
 fn under_vendors_plugin(facts: &Facts, devices: &[(&str, &str)], card: &Card, gpu: &mut Gpu) -> Option<String> {
     let is_part = |resource: &str, id: &str| card.mig.is_some() || whole(id) != id || resource.contains("/mig-");
     match devices {

@@ -13,7 +13,7 @@ use self::facts::{Facts, count, list};
 use crate::host::architecture;
 use crate::kubelet::{Devices, Holding};
 
-/// All but the health check's result and the seccomp profile.
+/// The node's report, without the health check's result and the seccomp profile.
 pub fn describe(facts: &Facts) -> NodeReportSpec {
     let topology = &facts.survey.topology;
     let (gpus, kubelet) = (gpus::describe(facts), kubelet(facts));

@@ -17,20 +17,20 @@ const CONTAINER: &str = "job";
 /// On cgroup v2 the kubelet sets this to 1, which kills all of a container's processes together.
 const OOM_GROUP: &str = "memory.oom.group";
 const RETRY: Duration = Duration::from_secs(1);
-/// The kubelet resets a cpuset if it resizes the container.
+/// How often a confined container is checked again, since the kubelet resets its cpuset if it resizes it.
 const RECHECK: Duration = Duration::from_secs(10);
-/// The first try fails for a job that ends at once.
+/// Failures that pass without a warning, since the first try fails for a job that ends at once.
 const TRIES_BEFORE_WARNING: u32 = 3;
 const MOST_WARNINGS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Confinement {
     pub cpus: IdSet,
-    /// Empty for any.
+    /// The NUMA nodes for its memory; empty for any.
     pub memory_nodes: IdSet,
 }
 
-/// By container id.
+/// Confines containers to their CPUs, and remembers each by its id.
 #[derive(Default)]
 pub struct Confiner(BTreeMap<String, Record>);
 
@@ -39,7 +39,7 @@ struct Record {
     /// Namespace and name.
     pod: (String, String),
     confinement: Option<Confinement>,
-    /// None if the pod asks for nothing.
+    /// When to check it again. `None` if the pod asks for no confinement.
     next_look: Option<Instant>,
     failures: u32,
     error: String,

@@ -21,14 +21,14 @@ use crate::host::Host;
 
 pub const USUAL_SOCKET: &str = "/run/containerd/containerd.sock";
 
-/// A job waits for this loop before it starts.
+/// How often containers are listed. It is short, because a job waits for this loop before it starts.
 const SWEEP: Duration = Duration::from_millis(200);
-/// A runtime that restarts is silent for a moment, in which it starts no container either.
+/// How long the runtime may be silent before that is reported. One that restarts starts no container meanwhile either.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuntimeSettings {
-    /// As the node names it, with or without `unix://`.
+    /// The runtime's socket as the node names it, with or without `unix://`.
     pub socket: String,
     pub confine: bool,
     /// Where the cgroups are mounted, if the kubelet makes one for each pod.
@@ -41,35 +41,35 @@ pub struct Runtime {
     /// Whether it answers, and the agent confines jobs through it.
     pub confines: bool,
     pub has_cdi: bool,
-    /// By namespace and name.
+    /// What each pod has been confined to, by namespace and name.
     pub confined: BTreeMap<(String, String), Confinement>,
     pub warnings: Vec<String>,
 }
 
-/// Follows orders until the agent ends.
+/// Confines and limits jobs' pods under the latest settings, until the agent ends.
 pub async fn run(
     host: Host,
-    mut orders: watch::Receiver<Option<RuntimeSettings>>,
+    mut runtime_settings: watch::Receiver<Option<RuntimeSettings>>,
     view: watch::Sender<Option<Runtime>>,
 ) {
     loop {
-        let current = orders.borrow_and_update().clone();
+        let current = runtime_settings.borrow_and_update().clone();
         view.send_replace(None);
         let work = async {
             match &current {
-                Some(orders) => follow(&host, orders, &view).await,
+                Some(runtime_settings) => follow(&host, runtime_settings, &view).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             () = work => return,
-            changed = orders.changed() => if changed.is_err() { return },
+            changed = runtime_settings.changed() => if changed.is_err() { return },
         }
     }
 }
 
-async fn follow(host: &Host, orders: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
-    let socket = orders.socket.trim_start_matches("unix://");
+async fn follow(host: &Host, runtime_settings: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
+    let socket = runtime_settings.socket.trim_start_matches("unix://");
     let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
     let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
     loop {
@@ -81,11 +81,11 @@ async fn follow(host: &Host, orders: &RuntimeSettings, view: &watch::Sender<Opti
                 }
                 let mut jobs = cri.ready_sandboxes().await?;
                 jobs.retain(|sandbox| [CONFINE, PROCESSES].iter().any(|key| sandbox.annotations.contains_key(*key)));
-                if let Some(cgroups) = &orders.pod_cgroups {
+                if let Some(cgroups) = &runtime_settings.pod_cgroups {
                     limits.sweep(cgroups, &jobs);
                 }
-                confiner.sweep(&cri, &jobs, orders.confine).await?;
-                (runtime.answers, runtime.confines, last_answer) = (true, orders.confine, Instant::now());
+                confiner.sweep(&cri, &jobs, runtime_settings.confine).await?;
+                (runtime.answers, runtime.confines, last_answer) = (true, runtime_settings.confine, Instant::now());
                 (runtime.confined, runtime.warnings) = (confiner.confined(), confiner.warnings());
                 runtime.warnings.extend(limits.warning());
                 set(view, Some(runtime.clone()));
@@ -95,7 +95,7 @@ async fn follow(host: &Host, orders: &RuntimeSettings, view: &watch::Sender<Opti
         let Err(error): anyhow::Result<std::convert::Infallible> = session.await;
         (runtime.answers, runtime.confines) = (false, false);
         if last_answer.elapsed() > TIMEOUT {
-            let consequence = if orders.confine { "are not pinned" } else { "may fork without limit" };
+            let consequence = if runtime_settings.confine { "are not pinned" } else { "may fork without limit" };
             runtime.warnings = vec![format!(
                 "the runtime does not answer at {socket}, so jobs {consequence}; check agent.runtimeSocket: {error}"
             )];

@@ -15,21 +15,21 @@ use walkdir::WalkDir;
 use super::cri::Sandbox;
 
 const LIMIT_FILE: &str = "pids.max";
-/// systemd puts back its own value when it reloads.
+/// How often a limit is checked again, since systemd puts back its own value when it reloads.
 const RECHECK: Duration = Duration::from_secs(10);
 /// Whatever its CPUs, a job gets at most one in so many of the processes that all pods may have.
 const NODE_PARTS: u64 = 4;
-/// The kernel's own limit.
+/// The highest limit that the kernel takes.
 const MOST_PROCESSES: u64 = 1 << 22;
 
-/// By pod uid.
+/// Limits the processes of jobs' pods, and remembers each by its uid.
 #[derive(Default)]
 pub struct ProcessLimits(HashMap<String, Record>);
 
 struct Record {
     cgroup: Option<PathBuf>,
     next_look: Instant,
-    /// Since the last success. One alone may be of a pod that has just ended.
+    /// Failures since the last success. One alone may come from a pod that has just ended.
     errors: u32,
     error: String,
 }

@@ -12,10 +12,11 @@ const ENOSYS: u32 = 38;
 const AF_VSOCK: u32 = 40;
 /// Every `CLONE_NEW...` flag of `clone`.
 const NEW_NAMESPACES: u32 = 0x7e02_0000;
-/// Linux and its 32-bit form, each with and without an old version number, and the query.
+/// The arguments of `personality` that are allowed: Linux and its 32-bit form, with and without an old version number,
+/// and the query.
 const PERSONALITIES: [u32; 5] = [0, 8, 0x2_0000, 0x2_0008, u32::MAX];
 
-/// In the kubelet's directory of profiles. A container that starts meanwhile reads the old file or the new.
+/// Writes the profile in the kubelet's directory. A container that starts meanwhile reads the old file or the new.
 pub fn install(directory: &Path) -> io::Result<()> {
     let path = directory.join(SECCOMP_PROFILE);
     let draft = path.with_extension("new");

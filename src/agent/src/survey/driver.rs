@@ -37,7 +37,7 @@ pub type File = (String, PathBuf);
 pub struct Driver {
     root: &'static Path,
     directory: PathBuf,
-    /// It has the driver's version in its name, so an upgrade makes this another driver.
+    /// The path of CUDA or NVML. It has the driver's version in its name, so after an upgrade two `Driver`s differ.
     main_library: PathBuf,
 }
 

@@ -22,7 +22,7 @@ use crate::channel::set;
 use crate::host::Host;
 
 const CHECK: Duration = Duration::from_secs(1);
-/// After a reading that something was wrong with.
+/// How soon the hardware is read again after a reading that had a fault.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 const HUNG: Duration = Duration::from_secs(120);
 
@@ -30,7 +30,7 @@ const HUNG: Duration = Duration::from_secs(120);
 pub struct SurveyOptions {
     /// NVML stays open only for hpcq's own plugin. Elsewhere that would block a vendor's upgrades and changes to MIG.
     pub serving: bool,
-    /// When these change, MIG instances may have.
+    /// The devices that a vendor's plugin offers. When they change, MIG instances may have changed too.
     pub other_plugins_devices: BTreeSet<String>,
 }
 
@@ -48,7 +48,7 @@ impl Surveyor {
         Ok(Self { survey_options, latest })
     }
 
-    /// None until the first reading is done.
+    /// The latest survey, or `None` until the first is done.
     pub fn ask(&self, survey_options: SurveyOptions) -> anyhow::Result<Option<Survey>> {
         set(&self.survey_options, Some(survey_options));
         if self.latest.has_changed().is_err() {

@@ -27,7 +27,7 @@ pub fn open(library: &Path) -> Result<Nvml, NvmlError> {
 /// Where a GPU's NVLinks end.
 #[derive(Default)]
 struct Ends {
-    /// By the other GPU's index.
+    /// The number of links to each other GPU, by its index.
     gpus: BTreeMap<usize, u8>,
     switches: u8,
 }
@@ -92,7 +92,7 @@ fn ends(device: &Device, host: &Host, topology: &Topology) -> Ends {
 /// Listens for one GPU's faults.
 pub struct FaultWatch<'nvml> {
     device: Device<'nvml>,
-    /// None for a GPU that sends none.
+    /// NVML's events, for a GPU that sends any.
     events: Option<EventSet<'nvml>>,
 }
 
@@ -107,7 +107,7 @@ impl<'nvml> FaultWatch<'nvml> {
         Some(Self { device, events })
     }
 
-    /// Since the last call.
+    /// A fault that has come up since the last call.
     pub fn fault(&self) -> Option<String> {
         let mut events = std::iter::from_fn(|| self.events.as_ref()?.wait(0).ok()).take(MOST_EVENTS_AT_ONCE);
         let xid = events.find_map(|event| match event.event_data? {

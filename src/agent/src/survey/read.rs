@@ -24,7 +24,7 @@ pub struct Survey {
     pub cards: Vec<Card>,
     pub libraries: Vec<File>,
     pub programs: Vec<File>,
-    /// Those that every user of a GPU needs.
+    /// The device files that every user of a GPU needs.
     pub device_files: Vec<File>,
     /// The groups that a user of AMD's or Intel's GPUs must be in.
     pub device_groups: BTreeSet<u32>,
@@ -33,7 +33,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Also gives NVML, if it could be opened.
+    /// Reads the hardware. It also returns NVML, if that could be opened.
     pub fn read(host: &Host, before: Option<&Survey>) -> Result<(Self, Option<Nvml>), SysfsError> {
         let mut topology = Topology::read(&host.root)?;
         // A GPU that leaves the bus keeps its index, or the others' resources would change under running jobs.
@@ -114,7 +114,7 @@ fn add_matrix(host: &Host, topology: &mut Topology) {
     }
 }
 
-/// With what the kernel's modules say, which takes no privilege.
+/// The GPUs as the kernel's modules describe them, which takes no privilege.
 fn cards(host: &Host, topology: &Topology) -> Vec<Card> {
     let has_module = host.resolve("/proc/driver/nvidia/gpus").is_some();
     let mut positions = 0..;

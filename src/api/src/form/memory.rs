@@ -6,7 +6,7 @@ use super::{Form, Rule, Text};
 use crate::{IntOrString, Invalid};
 
 const UNITS: &str = "kmgtp";
-/// A container with less cannot even start.
+/// The least memory that a job may ask for, since a container with less cannot even start.
 const LEAST: u64 = 16 << 20;
 const MOST: u64 = 1 << 60;
 

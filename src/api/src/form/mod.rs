@@ -32,7 +32,7 @@ impl Rule {
         Self(json!({ "rule": rule.to_string(), "messageExpression": message.to_string() }))
     }
 
-    /// Leaves alone the objects that are stored already, which could otherwise not even be cancelled.
+    /// A rule for new objects only. Stored ones that break it could otherwise not even be cancelled.
     pub fn for_new_objects(rule: impl Display, message: impl Display) -> Self {
         let mut rule = Self::new(format!("oldSelf.hasValue() || {rule}"), message);
         rule.0["optionalOldSelf"] = true.into();

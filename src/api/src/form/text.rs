@@ -142,7 +142,7 @@ pub static SIGNAL_NAME: Form = Form::new(
     16,
     "a signal's name or a number from 1 to 31, such as USR1",
 );
-/// Short, because the API server prices its rule for every action that a job may have.
+/// The longest list of tasks in an action. It is short, because the API server prices its rule once for every action.
 pub const LONGEST_TASKS: usize = 256;
 pub static TASKS: Form =
     Form::new(r"^(\d+(-\d+(:\d+)?)?(,\b|$))+$", LONGEST_TASKS, "indexes and ranges in quotes, such as '3' or '3-7,9'");

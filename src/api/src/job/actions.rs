@@ -12,7 +12,7 @@ use crate::Invalid;
 use crate::form::number::ATTEMPT;
 use crate::form::{Rule, text};
 
-/// Every running task of a large array may ask for its own requeue at once.
+/// The most actions in a spec. Every running task of a large array may ask for its own requeue at once.
 pub(super) const MOST_ACTIONS: usize = 2048;
 const NEEDS_ATTEMPT: &str =
     "must be set for Requeue and Signal, and not for Cancel; give status.attempt, such as {type: Requeue, attempt: 1}";

@@ -10,7 +10,7 @@ use super::{Action, ActionType, HpcJob};
 use crate::form::text::LONGEST_TASKS;
 use crate::status::{HpcJobStatus, JobState};
 
-/// Nothing tells that a signal has arrived, so its entry stays this long.
+/// How long a signal's action stays in the spec, since nothing tells that it has arrived.
 const SIGNAL_KEPT_MICROSECONDS: i64 = 600_000_000;
 
 impl HpcJob {

@@ -19,7 +19,7 @@ use crate::{Invalid, Meaning};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobMeaning {
-    /// As it arrives: with no id, not accepted, and every task pending.
+    /// The job as it arrives: with no id, not accepted, and every task pending.
     pub job: types::Job,
     pub warning: Option<Warning>,
 }

@@ -94,7 +94,8 @@ impl HpcJobSpec {
         })
     }
 
-    /// Of binding and distribution, only this bears on a plan. The rest is checked here and left to the launcher.
+    /// How tasks are spread over nodes. The rest of binding and distribution is only checked here, and left to the
+    /// launcher.
     fn spread(&self) -> Result<Option<types::Spread>, Invalid> {
         text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<CpuBind>)?;
         text::GPU_BIND.read("gpuBind", &self.gpu_bind, str::parse::<GpuBind>)?;

@@ -146,7 +146,7 @@ pub(crate) fn changes(schema: &mut Schema) {
     unchanged(&excuse, FREE_WHILE_WAITING, complaint).transform(schema);
 }
 
-/// Only a write to the status can change the state, and that cannot change the spec, which is dear to compare.
+/// CEL for "the state has changed". Such a write is to the status, so the spec, which is dear to compare, is the same.
 const NEW_STATE: &str = "has(self.status) && has(self.status.state) \
     && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state)";
 

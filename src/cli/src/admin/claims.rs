@@ -18,11 +18,12 @@ pub struct Site {
 
 #[derive(Clone, Debug)]
 pub struct Claim {
-    /// With its placeholders filled. `None` if it is left to the administrator, or waits for an account.
+    /// How to make the claim, with placeholders filled. `None` if it is left to the administrator, or waits for an
+    /// account.
     pub provision: Option<Provision>,
     pub is_made_on_demand: bool,
     pub mount_path: String,
-    /// Such as `partition gpu`.
+    /// Where the mount is declared, such as `partition gpu`.
     pub declared_by: String,
     level: Level,
 }
@@ -49,7 +50,8 @@ impl Site {
         Ok(Self { environment, partitions, accounts })
     }
 
-    /// By name. Where levels name the same claim, the narrowest says how it is made.
+    /// The claims that a user needs, by name. If the site, a partition and an account name the same one, the narrowest
+    /// says how it is made.
     pub fn claims(&self, namespace: &str, identity: &Identity) -> anyhow::Result<BTreeMap<String, Claim>> {
         let own: Vec<_> = self.accounts.iter().filter(|account| is_member(account, namespace)).collect();
         let mut claims = BTreeMap::new();

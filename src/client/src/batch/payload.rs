@@ -15,13 +15,13 @@ const RANDOM_DIGITS: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct Contents {
-    /// None if the spec has it.
+    /// The script, unless the spec holds it.
     pub script: Option<String>,
     pub variables: Exported,
 }
 
 impl Contents {
-    /// Also names them in the spec.
+    /// Packs the contents into Secrets, and names those in the spec.
     pub fn secrets(&self, spec: &mut HpcJobSpec, salt: &str) -> Vec<Secret> {
         let mut secrets = Vec::new();
         let mut pack = |kind: Kind, content: Vec<u8>| {
@@ -40,7 +40,7 @@ impl Contents {
         secrets
     }
 
-    /// In the client's namespace. Those of a job that is then refused go as those of any other job do.
+    /// Stores the Secrets in the client's namespace. If the job is then refused, the controller deletes them as unused.
     pub async fn store(&self, spec: &mut HpcJobSpec, client: &Client) -> kube::Result<()> {
         let secrets = self.secrets(spec, &shared_salt(client).await?);
         futures::future::try_join_all(secrets.iter().map(|secret| store(secret, client))).await.map(drop)

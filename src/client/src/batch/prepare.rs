@@ -17,19 +17,19 @@ use super::payload::Contents;
 use crate::console::{Words, print, read_text, say};
 use crate::help;
 
-/// For a script, a list of nodes or a file of variables, each of which has a lower limit of its own.
+/// The most that is read of any file. A script, a list of nodes and a file of variables each have a lower limit too.
 const MOST_BYTES: usize = 16 << 20;
-/// Messages begin as Slurm's do, under either name.
+/// The prefix of messages, also under `convert`, since tools look for Slurm's.
 pub const NAME: &str = "sbatch";
 
 pub struct Prepared {
-    /// Named after its job name, and with no script or variables yet.
+    /// The job, named after its job name. It has no script or variables yet.
     pub job: HpcJob,
     pub contents: Contents,
     pub settings: Settings,
 }
 
-/// Says what there is to say. The error is how to exit, also after the help has been printed.
+/// Reads and checks a submission, and prints its warnings. `Err` is the exit code after an error or the help.
 pub fn prepare(command: &'static str, Words { words }: Words) -> Result<Prepared, ExitCode> {
     let mut warnings = Vec::new();
     let outcome = CommandLine::parse(&words, &mut warnings).and_then(|line| {

@@ -154,7 +154,7 @@ fn unresolved(spec: &HpcJobSpec, status: &HpcJobStatus) -> Option<Error> {
     Verdict { rejected: false, reason, message: &format!("{kind} {name} does not exist; check the name") }.refusal()
 }
 
-/// Outlasts an API server that is away, but not one that says no.
+/// Waits for the wanted status. It tries again while the API server is unreachable, but not after a refusal.
 async fn poll(jobs: &Api<HpcJob>, name: &str, wanted: fn(&HpcJobStatus) -> bool) -> Result<HpcJobStatus, String> {
     let mut pause = FIRST_PAUSE;
     loop {

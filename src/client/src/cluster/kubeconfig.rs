@@ -61,7 +61,8 @@ fn proxy_for(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> anyhow:
     proxy.parse().map(Some).with_context(|| format!("{name} is not an address such as http://proxy.example.org:3128"))
 }
 
-/// One entry of NO_PROXY: `*`, a network, an address, a domain with its subdomains, or after a dot only those.
+/// Whether one entry of NO_PROXY covers a host. It may be `*`, a network, an address, a domain, or `.domain` for
+/// subdomains only.
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
     let address = host.parse::<IpAddr>().ok();
     if let Ok(network) = entry.parse::<IpNet>() {

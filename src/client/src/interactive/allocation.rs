@@ -24,13 +24,13 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub struct Allocation<'a> {
     pub ticket: Ticket<'a>,
     pub task: Task,
-    /// Those that describe the job.
+    /// The variables that describe the job, such as `SLURM_JOB_ID`.
     pub variables: BTreeMap<String, String>,
     holder: Option<Connection<FromKeepalive>>,
 }
 
 impl<'a> Allocation<'a> {
-    /// Returns once steps can start.
+    /// Submits the job, and returns once steps can start in it.
     pub async fn obtain(invocation: &'a Invocation, job: &NewJob, signals: &mut Signals) -> anyhow::Result<Self> {
         let client = cluster::connect().await?;
         let (ticket, status) = Ticket::submit(invocation, job, client, signals).await?;
@@ -114,7 +114,7 @@ async fn hold(
     }
 }
 
-/// None unless the job is known to be over.
+/// The job's final status, if it is known to have ended.
 async fn end_of(task: &Task) -> Option<HpcJobStatus> {
     let deleted = || HpcJobStatus {
         state: Some(JobState::Cancelled),
@@ -125,7 +125,7 @@ async fn end_of(task: &Task) -> Option<HpcJobStatus> {
     status.state.is_some_and(JobState::is_finished).then_some(status)
 }
 
-/// For a job that seems to be ending. None if it does not do so soon.
+/// Waits a short time for the final status of a job that seems to be ending.
 pub async fn await_end(task: &Task) -> Option<HpcJobStatus> {
     let watch = async {
         loop {

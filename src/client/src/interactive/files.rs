@@ -57,7 +57,7 @@ impl Files {
     }
 }
 
-/// None unless it is a file whose name can be told here.
+/// The path that a pattern gives, if it names a file and can be filled in outside the job.
 fn own_path(pattern: &str, key: &str, line: &CommandLine, of_job: &BTreeMap<String, String>) -> Option<PathBuf> {
     let is_rank = key == "input" && pattern.parse::<u32>().is_ok();
     if ["", "all", "none"].contains(&pattern) || is_rank || file_pattern::differs_by_task(pattern) {

@@ -19,7 +19,7 @@ use crate::batch::prepare;
 use crate::console::{print, read_text, say};
 use crate::help;
 
-/// For a list of nodes.
+/// The most that is read of a file that lists nodes.
 const MOST_FILE_BYTES: usize = 1 << 20;
 
 pub type Signals = mpsc::UnboundedReceiver<Signal>;
@@ -29,7 +29,7 @@ pub struct Invocation {
     pub line: CommandLine,
     pub directory: String,
     pub variables: BTreeMap<String, String>,
-    /// None for a step of a job that exists.
+    /// The job to submit, unless this is a step of a job that exists.
     pub job: Option<NewJob>,
 }
 
@@ -39,7 +39,7 @@ pub struct NewJob {
 }
 
 impl Invocation {
-    /// None if it only had to print something.
+    /// Reads and checks a command line. `None` if it only asked for text, such as the help.
     pub fn read(program: Program, words: &[String], warnings: &mut Vec<Warning>) -> Result<Option<Self>, Error> {
         let (directory, variables) = (prepare::directory()?, prepare::variables());
         let read = |path: &str| read_text(&bytes::to_path(path), MOST_FILE_BYTES);

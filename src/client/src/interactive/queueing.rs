@@ -118,7 +118,7 @@ impl<'a> Ticket<'a> {
         }
     }
 
-    /// None while the API server is away.
+    /// The job's status, after renewing any heartbeat. `None` while the API server is unreachable.
     async fn look(&self, heartbeat: Option<u64>) -> anyhow::Result<Option<HpcJobStatus>> {
         let request = async {
             let Some(heartbeat) = heartbeat else { return self.jobs.get(&self.name).await };

@@ -14,7 +14,7 @@ use tokio::process::{Child, Command};
 use super::allocation::{Allocation, await_end, describe};
 use super::invocation::{Invocation, Signals};
 
-/// After such a wait the user may be looking elsewhere.
+/// A wait after which the bell rings, since the user may be looking elsewhere.
 const LONG_WAIT: Duration = Duration::from_secs(10);
 
 pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Result<u8> {

@@ -109,7 +109,7 @@ fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) 
     }
 }
 
-/// Otherwise the input is left for the next command, as in a loop over its lines.
+/// Whether the step gets standard input. If not, the input is left for the next command, as in a loop over its lines.
 fn reads_input(invocation: &Invocation) -> bool {
     let source = invocation.line.settings.get("input").map_or("all", Setting::text);
     invocation.has("pty") || source == "all" || source.parse::<u32>().is_ok()

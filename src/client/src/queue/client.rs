@@ -18,9 +18,10 @@ use serde_json::{Value, json};
 use super::token;
 use crate::{cluster, inside};
 
-/// Keeps a path short enough for any proxy.
+/// The most job ids in one request, which keeps its path short enough for any proxy.
 const IDS_AT_ONCE: usize = 300;
-/// Nobody is there to run a job's command again, so it outlasts a change of leader.
+/// How long a command in a job tries to reach the queue. Nobody is there to run it again, so this outlasts a change of
+/// leader.
 const PATIENCE_IN_A_JOB: Duration = Duration::from_secs(60);
 pub const DENIED: &str = "Access/permission denied";
 
@@ -99,7 +100,7 @@ impl Queue {
         self.client.request_text(request.body(Vec::new()).map_err(kube::Error::HttpError)?).await
     }
 
-    /// Those with these ids or, with none, all. In order of id.
+    /// The jobs with these ids, in order of id. No ids means every job.
     pub async fn records(&self, ids: &[u64], finished_too: bool) -> anyhow::Result<Vec<Record>> {
         if ids.is_empty() {
             return Ok(self.get::<RecordList>(if finished_too { "history" } else { "records" }).await?.jobs);

@@ -45,7 +45,7 @@ pub async fn run(Arguments { place, ports }: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Outlasts an API server that is away.
+/// Waits until the pod has ended, and keeps waiting while the API server is unreachable.
 async fn ended(pods: &Api<Pod>, name: &str) {
     while pods.get_opt(name).await.map_or(true, |pod| pod.is_some_and(|pod| container_state(&pod).running.is_some())) {
         tokio::time::sleep(PAUSE).await;

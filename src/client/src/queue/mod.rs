@@ -27,7 +27,7 @@ use crate::console::{Words, print, say};
 use crate::help;
 use crate::runtime::block_on;
 
-/// Keeps a selector short enough for any proxy.
+/// The most arrays in one label selector, which keeps it short enough for any proxy.
 const ARRAYS_AT_ONCE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -36,7 +36,7 @@ pub struct Task {
 }
 
 impl Place {
-    /// In the current context's namespace.
+    /// A job in the current context's namespace.
     pub fn of(job: String) -> Self {
         Self { job, namespace: None, node: None }
     }
@@ -86,7 +86,7 @@ impl Task {
         Ok(serde_json::from_value(state.into())?)
     }
 
-    /// Of the newest attempt, by rank.
+    /// The pods of the newest attempt, by rank.
     pub async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
         let number = |pod: &Pod, label: &str| pod.labels().get(label).and_then(|text| text.parse::<u32>().ok());
         let mut pods =

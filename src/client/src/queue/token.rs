@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-/// For a namespace's service account `default`. A job has its own already, which the kubelet keeps fresh.
+/// A token of the namespace's service account `default`. A job has one already, which the kubelet keeps fresh.
 pub async fn of(client: &Client, namespace: &str) -> kube::Result<String> {
     if namespace == client.default_namespace()
         && let Ok(token) = std::fs::read_to_string(format!("{TOKEN_DIRECTORY}/{TOKEN_FILE}"))

@@ -7,16 +7,16 @@ use kube::Api;
 use kube::api::ListParams;
 use regex::Regex;
 
-use super::findings::Examination;
+use super::findings::Checks;
 
 const OF_ONE_POD: [&str; 4] = ["hpcq.io/job-id", "hpcq.io/attempt", "hpcq.io/node-rank", "hpcq.io/array-index"];
-/// Users' network policies select by this one.
+/// The label that users' network policies select by, so Cilium must keep it.
 const OF_THE_JOB: &str = "hpcq.io/job";
 const PATTERN: &str = r"!hpcq\.io/(job-id|attempt|node-rank|array-index)";
 
-pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
+pub async fn check(checks: &mut Checks) -> anyhow::Result<()> {
     let by_name = ListParams::default().fields("metadata.name=cilium-config");
-    for map in Api::<ConfigMap>::all(visit.client.clone()).list(&by_name).await.map_err(plain)? {
+    for map in Api::<ConfigMap>::all(checks.client.clone()).list(&by_name).await.map_err(plain)? {
         // A user may make a ConfigMap of any name, but not in these.
         if !matches!(map.metadata.namespace.as_deref(), Some("kube-system" | "cilium" | "cilium-system")) {
             continue;
@@ -24,19 +24,20 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
         let patterns = map.data.unwrap_or_default().remove("labels").unwrap_or_default();
         if !counts(&patterns, OF_THE_JOB) {
             let message = format!("Cilium ignores the label {OF_THE_JOB}, so users' network policies select no pod");
-            visit.error(
+            checks.error(
                 message,
                 format!(r"add `hpcq\.io/job$` to Cilium's value `labels`, or exclude only `{PATTERN}`"),
             );
         } else if OF_ONE_POD.iter().any(|label| counts(&patterns, label)) {
             let message = "Cilium makes an identity for each pod of a job, and a large array would use them all up";
-            visit.error(message, format!("add `{PATTERN}` to Cilium's value `labels`, and restart Cilium"));
+            checks.error(message, format!("add `{PATTERN}` to Cilium's value `labels`, and restart Cilium"));
         }
     }
     Ok(())
 }
 
-/// As Cilium decides. Patterns match from the start, and one with `!` excludes unless an including one matches more.
+/// Whether Cilium counts a label. Patterns match from the start, and one with `!` excludes unless an including one
+/// matches more.
 fn counts(patterns: &str, label: &str) -> bool {
     let patterns = patterns.split([' ', ',', '\n']).filter(|pattern| !pattern.is_empty());
     let patterns = patterns.map(|pattern| pattern.trim_start_matches("k8s:").trim_start_matches("any:"));

@@ -5,10 +5,10 @@ use hpcq_client::cluster::list;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 
-use super::findings::Examination;
+use super::findings::Checks;
 
-pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
-    for lease in list(&Api::<Lease>::namespaced(visit.client.clone(), NODE_LEASE_NAMESPACE), "").await? {
+pub async fn check(checks: &mut Checks) -> anyhow::Result<()> {
+    for lease in list(&Api::<Lease>::namespaced(checks.client.clone(), NODE_LEASE_NAMESPACE), "").await? {
         let offset = Heartbeat::of(&lease).map_or(0, |heartbeat| heartbeat.clock_offset);
         if offset.abs() > CLOCK_TOLERANCE_SECONDS {
             let message = format!(
@@ -16,7 +16,7 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
                 lease.name_any(),
                 describe_offset(offset)
             );
-            visit.warn(message, "run chrony or another time service on it");
+            checks.warn(message, "run chrony or another time service on it");
         }
     }
     Ok(())

@@ -22,15 +22,15 @@ pub struct Finding {
     pub remedy: String,
 }
 
-/// One visit to a cluster.
-pub struct Examination {
+/// One run of the checks, with what they have found so far.
+pub struct Checks {
     pub client: Client,
     pub installation: Installation,
     pub check: &'static str,
     pub findings: Vec<Finding>,
 }
 
-impl Examination {
+impl Checks {
     pub fn error(&mut self, message: impl Into<String>, remedy: impl Into<String>) {
         self.find(Severity::Error, message.into(), remedy.into());
     }

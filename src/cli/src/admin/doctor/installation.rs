@@ -10,7 +10,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
 
-use super::findings::Examination;
+use super::findings::Checks;
 use crate::admin::installation::CONTROLLER;
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
@@ -22,59 +22,62 @@ const POLICIES: [&str; 6] = [
     "hpcq-user-secrets",
     "hpcq-account-managers",
 ];
-/// Four times the lease's length, which leaves room for clocks that differ.
+/// The age at which the leader's Lease counts as abandoned: four times its length, which leaves room for clocks that
+/// differ.
 const STALE: SignedDuration = SignedDuration::from_secs(60);
 
-pub async fn definitions(visit: &mut Examination) -> anyhow::Result<()> {
-    let api = Api::<CustomResourceDefinition>::all(visit.client.clone());
+pub async fn definitions(checks: &mut Checks) -> anyhow::Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(checks.client.clone());
     for expected in crd::all() {
         let name = expected["metadata"]["name"].as_str().unwrap_or_default();
         let Some(found) = api.get_opt(name).await.map_err(plain)? else {
-            visit.error(format!("the CRD {name} is missing"), UPGRADE);
+            checks.error(format!("the CRD {name} is missing"), UPGRADE);
             continue;
         };
         let found = serde_json::json!(found);
         let present = generated::fields(&found);
         let mut fields = generated::fields(&expected).into_iter();
         if let Some(field) = fields.find(|field| present.iter().all(|other| other.path != field.path)) {
-            visit.error(format!("the CRD {name} is older than this command, and lacks {}", field.path), UPGRADE);
+            checks.error(format!("the CRD {name} is older than this command, and lacks {}", field.path), UPGRADE);
         }
     }
     Ok(())
 }
 
-pub async fn controller(visit: &mut Examination) -> anyhow::Result<()> {
-    let (client, namespace) = (visit.client.clone(), visit.installation.controller_namespace.clone());
+pub async fn controller(checks: &mut Checks) -> anyhow::Result<()> {
+    let (client, namespace) = (checks.client.clone(), checks.installation.controller_namespace.clone());
     let logs = format!(
         "see `kubectl describe pods` and `kubectl logs`, with `-n {namespace} -l app.kubernetes.io/component=controller`"
     );
-    let deployment = visit.installation.api::<Deployment>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
+    let deployment = checks.installation.api::<Deployment>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
     let scale = format!("kubectl scale deployment {CONTROLLER} -n {namespace} --replicas 2");
     let counts = deployment.map(|found| {
         (found.spec.and_then(|spec| spec.replicas), found.status.and_then(|status| status.ready_replicas))
     });
     match counts.map(|(wanted, ready)| (wanted.unwrap_or(1), ready.unwrap_or(0))) {
-        None => visit.warn(
+        None => checks.warn(
             format!("there is no Deployment {CONTROLLER} in namespace {namespace}"),
             "install the chart, or set --controller-namespace",
         ),
-        Some((0, _)) => visit.error("the controller is scaled to zero", scale),
-        Some((_, 0)) => visit.error("no replica is ready", &logs),
-        Some((wanted, ready)) if ready < wanted => visit.warn(format!("{ready} of {wanted} replicas are ready"), &logs),
-        Some((1, _)) => visit.warn("there is no standby replica", "set the chart's value replicas to 2"),
+        Some((0, _)) => checks.error("the controller is scaled to zero", scale),
+        Some((_, 0)) => checks.error("no replica is ready", &logs),
+        Some((wanted, ready)) if ready < wanted => {
+            checks.warn(format!("{ready} of {wanted} replicas are ready"), &logs)
+        }
+        Some((1, _)) => checks.warn("there is no standby replica", "set the chart's value replicas to 2"),
         Some(_) => {}
     }
 
-    let lease = visit.installation.api::<Lease>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
+    let lease = checks.installation.api::<Lease>(&client).get_opt(CONTROLLER).await.map_err(plain)?;
     let held = lease.and_then(|lease| lease.spec).filter(|spec| spec.holder_identity.is_some());
     let is_fresh = |time: Timestamp| Timestamp::now().duration_since(time) < STALE;
     if !held.and_then(|spec| spec.renew_time).is_some_and(|time| is_fresh(time.0)) {
-        visit.error("no controller holds the lease, so no job starts or is charged", logs);
+        checks.error("no controller holds the lease, so no job starts or is charged", logs);
     } else if counts.is_some() {
         let queue = Queue { client, installed_in: namespace };
         let answer = tokio::time::timeout(std::time::Duration::from_secs(10), queue.text("config")).await;
         if let Err(cause) = answer.map_err(anyhow::Error::from).flatten() {
-            visit.error(
+            checks.error(
                 format!("the queue API does not answer through the API server, so squeue fails: {cause}"),
                 "let the API server reach port 8081 of the controller's pods: in a firewall or security group between \
                  the control plane and the nodes, as on EKS and private GKE, and in the chart's value \
@@ -85,25 +88,25 @@ pub async fn controller(visit: &mut Examination) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn settings(visit: &mut Examination) -> anyhow::Result<()> {
-    match visit.installation.settings(&visit.client).await {
+pub async fn settings(checks: &mut Checks) -> anyhow::Result<()> {
+    match checks.installation.settings(&checks.client).await {
         Err(error) if error.downcast_ref::<hpcq_api::Invalid>().is_some() => {
-            visit.error(format!("{error:#}"), "correct the chart's values, and run `helm upgrade`");
+            checks.error(format!("{error:#}"), "correct the chart's values, and run `helm upgrade`");
             Ok(())
         }
         other => other.map(drop),
     }
 }
 
-pub async fn guards(visit: &mut Examination) -> anyhow::Result<()> {
-    let client = visit.client.clone();
+pub async fn guards(checks: &mut Checks) -> anyhow::Result<()> {
+    let client = checks.client.clone();
     for name in POLICIES {
         let policy = Api::<ValidatingAdmissionPolicy>::all(client.clone()).get_opt(name).await.map_err(plain)?;
         let binding =
             Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).get_opt(name).await.map_err(plain)?;
         let actions = binding.and_then(|binding| binding.spec?.validation_actions).unwrap_or_default();
         if policy.is_none() || !actions.iter().any(|action| action == "Deny") {
-            visit.error(format!("the admission policy {name} is not in force"), UPGRADE);
+            checks.error(format!("the admission policy {name} is not in force"), UPGRADE);
         }
     }
     Ok(())

@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::ListParams;
 
-use self::findings::{Examination, Severity};
+use self::findings::{Checks, Severity};
 use super::installation::Installation;
 use super::text::say;
 
@@ -38,25 +38,25 @@ pub async fn run(Arguments { strict, json, installation }: Arguments) -> anyhow:
     let namespaces = Api::<Namespace>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
     let is_forbidden = matches!(namespaces, Err(kube::Error::Api(status)) if status.code == 403);
     ensure!(!is_forbidden, "this needs the role hpcq-administrator; to learn why a job waits, run `hpcq why JOB`");
-    let mut visit = Examination { client, installation, check: "", findings: Vec::new() };
-    visit.run("definitions", json, installation::definitions).await;
-    visit.run("controller", json, installation::controller).await;
-    visit.run("settings", json, installation::settings).await;
-    visit.run("guards", json, installation::guards).await;
-    visit.run("ledgers", json, policy::ledgers).await;
-    visit.run("policy", json, policy::objects).await;
-    visit.run("nodes", json, nodes::availability).await;
-    visit.run("agents", json, nodes::agents).await;
-    visit.run("clocks", json, clocks::check).await;
-    visit.run("network", json, cilium::check).await;
-    visit.run("homes", json, homes::check).await;
-    visit.run("users", json, users::check).await;
-    visit.run("finalizers", json, policy::finalizers).await;
+    let mut checks = Checks { client, installation, check: "", findings: Vec::new() };
+    checks.run("definitions", json, installation::definitions).await;
+    checks.run("controller", json, installation::controller).await;
+    checks.run("settings", json, installation::settings).await;
+    checks.run("guards", json, installation::guards).await;
+    checks.run("ledgers", json, policy::ledgers).await;
+    checks.run("policy", json, policy::objects).await;
+    checks.run("nodes", json, nodes::availability).await;
+    checks.run("agents", json, nodes::agents).await;
+    checks.run("clocks", json, clocks::check).await;
+    checks.run("network", json, cilium::check).await;
+    checks.run("homes", json, homes::check).await;
+    checks.run("users", json, users::check).await;
+    checks.run("finalizers", json, policy::finalizers).await;
     if json {
-        serde_json::to_string_pretty(&visit.findings)?.lines().for_each(say);
+        serde_json::to_string_pretty(&checks.findings)?.lines().for_each(say);
     }
-    let errors = visit.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    let warnings = visit.findings.len() - errors;
+    let errors = checks.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let warnings = checks.findings.len() - errors;
     ensure!(errors == 0 && (warnings == 0 || !strict), "errors: {errors}, warnings: {warnings}");
     Ok(())
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt};
 
-use super::findings::Examination;
+use super::findings::Checks;
 use crate::admin::node::{Health, Kind};
 
 const AGENT: &str = "hpcq-agent";
@@ -23,17 +23,17 @@ impl Groups {
         self.0.entry((message.into(), remedy.into())).or_default().push(node.into());
     }
 
-    fn report(self, visit: &mut Examination) {
+    fn report(self, checks: &mut Checks) {
         for ((message, remedy), nodes) in self.0 {
             let nodes = hostlist::compress(&nodes);
-            visit.warn(format!("{nodes}: {message}"), remedy.replace("NODES", &format!("'{nodes}'")));
+            checks.warn(format!("{nodes}: {message}"), remedy.replace("NODES", &format!("'{nodes}'")));
         }
     }
 }
 
-pub async fn availability(visit: &mut Examination) -> anyhow::Result<()> {
-    let nodes = list(&Api::<Node>::all(visit.client.clone()), "").await?;
-    let (health, mut groups) = (Health::read(&visit.client, &visit.installation).await?, Groups::default());
+pub async fn availability(checks: &mut Checks) -> anyhow::Result<()> {
+    let nodes = list(&Api::<Node>::all(checks.client.clone()), "").await?;
+    let (health, mut groups) = (Health::read(&checks.client, &checks.installation).await?, Groups::default());
     for node in &nodes {
         let features = node.status.as_ref().and_then(|status| status.features.as_ref());
         if features.and_then(|features| features.supplemental_groups_policy) != Some(true) {
@@ -51,27 +51,27 @@ pub async fn availability(visit: &mut Examination) -> anyhow::Result<()> {
             groups.add(&node.name_any(), format!("{state}: {}", obstacle.reason), remedy);
         }
     }
-    groups.report(visit);
+    groups.report(checks);
     if nodes.iter().all(|node| !health.obstacles(node).is_empty()) {
-        visit.error("no node takes jobs", "see `hpcq node list`");
+        checks.error("no node takes jobs", "see `hpcq node list`");
     }
     Ok(())
 }
 
-pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
-    let (client, namespace) = (visit.client.clone(), visit.installation.controller_namespace.clone());
-    if visit.installation.api::<DaemonSet>(&client).get_opt(AGENT).await.map_err(plain)?.is_none() {
-        visit.warn(
+pub async fn agents(checks: &mut Checks) -> anyhow::Result<()> {
+    let (client, namespace) = (checks.client.clone(), checks.installation.controller_namespace.clone());
+    if checks.installation.api::<DaemonSet>(&client).get_opt(AGENT).await.map_err(plain)?.is_none() {
+        checks.warn(
             "no agent runs, so each CPU counts as a core, jobs are placed without regard to sockets, \
              and only the kubelet's podPidsLimit bounds their processes",
             "set the chart's value agent.enabled",
         );
         return Ok(());
     }
-    let (health, mut groups) = (Health::read(&client, &visit.installation).await?, Groups::default());
-    let pods = list(&visit.installation.api::<Pod>(&client), "app.kubernetes.io/component=agent").await?;
+    let (health, mut groups) = (Health::read(&client, &checks.installation).await?, Groups::default());
+    let pods = list(&checks.installation.api::<Pod>(&client), "app.kubernetes.io/component=agent").await?;
     if pods.is_empty() {
-        visit.warn("the agent has no pods", format!("see `kubectl describe daemonset {AGENT} -n {namespace}`"));
+        checks.warn("the agent has no pods", format!("see `kubectl describe daemonset {AGENT} -n {namespace}`"));
     }
     let logs = format!("see `kubectl describe pods` and `kubectl logs` for that node's {AGENT} pod in {namespace}");
     for pod in pods {
@@ -114,6 +114,6 @@ pub async fn agents(visit: &mut Examination) -> anyhow::Result<()> {
             );
         }
     }
-    groups.report(visit);
+    groups.report(checks);
     Ok(())
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::rbac::v1::Subject;
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-use super::findings::Examination;
+use super::findings::Checks;
 use crate::admin::installation::AT_ONCE;
 
 struct Right {
@@ -18,7 +18,8 @@ struct Right {
 }
 
 const UNBILLED: &str = "and so run under any uid, outside the queue and the bill";
-/// Of the kinds that make pods, Jobs stand for the rest, since roles tend to grant them together.
+/// The rights that no user should have. Jobs stand for all kinds that make pods, since roles tend to grant them
+/// together.
 const RIGHTS: [Right; 3] = [
     Right { verb: "create", group: "", resource: "pods", effect: UNBILLED },
     Right { verb: "create", group: "batch", resource: "jobs", effect: UNBILLED },
@@ -26,14 +27,14 @@ const RIGHTS: [Right; 3] = [
 ];
 
 /// `holders` are the subjects that have the user role, each with its namespace.
-pub async fn check(visit: &mut Examination, holders: &[(String, Subject)]) -> anyhow::Result<()> {
-    let client = visit.client.clone();
+pub async fn check(checks: &mut Checks, holders: &[(String, Subject)]) -> anyhow::Result<()> {
+    let client = checks.client.clone();
     let reviews = futures::stream::iter(holders).map(|(namespace, subject)| first_excess(&client, namespace, subject));
     let excesses: Vec<_> = reviews.buffered(AT_ONCE).try_collect().await?;
     for ((namespace, subject), excess) in holders.iter().zip(excesses) {
         let Some((Right { verb, resource, effect, .. }, grant)) = excess else { continue };
         let message = format!("{} {} can {verb} {resource} in {namespace}, {effect}", subject.kind, subject.name);
-        visit.error(message, format!("remove the binding that grants it ({grant})"));
+        checks.error(message, format!("remove the binding that grants it ({grant})"));
     }
     Ok(())
 }

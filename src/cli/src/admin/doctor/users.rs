@@ -11,7 +11,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::{Api, ResourceExt};
 
-use super::findings::Examination;
+use super::findings::Checks;
 use super::rights;
 use crate::admin::claims::Site;
 use crate::admin::user::person::USER_LABEL;
@@ -21,13 +21,13 @@ struct Surroundings {
     members: BTreeSet<String>,
     bound: BTreeSet<String>,
     isolated: BTreeSet<String>,
-    /// By namespace and name.
+    /// Every claim, by namespace and name.
     claims: BTreeMap<(String, String), PersistentVolumeClaim>,
 }
 
-pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
-    let client = visit.client.clone();
-    let settings = visit.installation.settings(&client).await?.unwrap_or_default();
+pub async fn check(checks: &mut Checks) -> anyhow::Result<()> {
+    let client = checks.client.clone();
+    let settings = checks.installation.settings(&client).await?.unwrap_or_default();
     let site = Site::read(&client, settings.environment).await?;
     let mut bindings = list(&Api::<RoleBinding>::all(client.clone()), "").await?;
     bindings.retain(|binding| serde_json::json!(binding.role_ref)["name"] == USER_ROLE);
@@ -46,7 +46,7 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
     let existing: BTreeSet<_> = namespaces.iter().map(ResourceExt::name_any).collect();
     for name in around.members.difference(&existing) {
         let remedy = format!("run `hpcq user add {name}`, or take it off the Account");
-        visit.warn(format!("an Account lists the namespace {name}, which does not exist"), remedy);
+        checks.warn(format!("an Account lists the namespace {name}, which does not exist"), remedy);
     }
     let mut logins = BTreeMap::<u32, BTreeSet<String>>::new();
     for namespace in namespaces.iter().filter(|namespace| namespace.metadata.deletion_timestamp.is_none()) {
@@ -59,11 +59,11 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
         }
         match Identity::read(&name, namespace.annotations()) {
             Ok(identity) => {
-                check_user(visit, namespace, &identity, &around);
+                check_user(checks, namespace, &identity, &around);
                 logins.entry(identity.uid).or_default().insert(identity.login);
             }
             Err(invalid) => {
-                visit.error(format!("{name} cannot run jobs: {invalid}"), format!("kubectl edit namespace {name}"));
+                checks.error(format!("{name} cannot run jobs: {invalid}"), format!("kubectl edit namespace {name}"));
             }
         }
     }
@@ -76,26 +76,26 @@ pub async fn check(visit: &mut Examination) -> anyhow::Result<()> {
             let message = format!(
                 "the quota {namespace}/{name} counts Secrets, and so limits how many different jobs sbatch can submit"
             );
-            visit.warn(message, "take secrets out of it; hpcq limits each user's Secrets itself");
+            checks.warn(message, "take secrets out of it; hpcq limits each user's Secrets itself");
         }
     }
     for (uid, logins) in logins.into_iter().filter(|(_, logins)| logins.len() > 1) {
         let message = format!("{} share uid {uid}, and so each other's files", Vec::from_iter(logins).join(", "));
-        visit.warn(message, "give each a uid with `hpcq user add NAME --uid UID`");
+        checks.warn(message, "give each a uid with `hpcq user add NAME --uid UID`");
     }
 
     let holders = bindings.into_iter().flat_map(|binding| {
         let namespace = binding.namespace().unwrap_or_default();
         binding.subjects.into_iter().flatten().map(move |subject| (namespace.clone(), subject))
     });
-    rights::check(visit, &holders.collect::<Vec<_>>()).await
+    rights::check(checks, &holders.collect::<Vec<_>>()).await
 }
 
-fn check_user(visit: &mut Examination, namespace: &Namespace, identity: &Identity, around: &Surroundings) {
+fn check_user(checks: &mut Checks, namespace: &Namespace, identity: &Identity, around: &Surroundings) {
     let (name, login) = (namespace.name_any(), &identity.login);
     let add = if *login == name { format!("hpcq user add {name}") } else { format!("hpcq user add {login} -n {name}") };
     if !around.members.contains(&name) {
-        visit.warn(format!("no Account lists {name}, so its jobs wait"), format!("{add} --account ACCOUNT"));
+        checks.warn(format!("no Account lists {name}, so its jobs wait"), format!("{add} --account ACCOUNT"));
     }
     let security = namespace.labels().get("pod-security.kubernetes.io/enforce");
     let parts = [
@@ -106,19 +106,19 @@ fn check_user(visit: &mut Examination, namespace: &Namespace, identity: &Identit
     ];
     let lacking: Vec<_> = parts.into_iter().filter(|(present, _)| !present).map(|(_, part)| part).collect();
     if !lacking.is_empty() {
-        visit.warn(format!("{name} has no {}", lacking.join(", no ")), &add);
+        checks.warn(format!("{name} has no {}", lacking.join(", no ")), &add);
     }
 
     let needed = match around.site.claims(&name, identity) {
         Ok(needed) => needed,
-        Err(error) => return visit.error(format!("{name}: {error:#}"), "correct that environment's mounts"),
+        Err(error) => return checks.error(format!("{name}: {error:#}"), "correct that environment's mounts"),
     };
     for (claim, need) in needed {
         let subject = format!("the claim {name}/{claim}, which {} mounts,", need.declared_by);
         let Some(found) = around.claims.get(&(name.clone(), claim.clone())) else {
             if !need.is_made_on_demand {
                 let by_hand = format!("create it, or give the mount a provision and run `{add}`");
-                visit.error(
+                checks.error(
                     format!("{subject} is missing"),
                     if need.provision.is_some() { add.clone() } else { by_hand },
                 );
@@ -126,10 +126,10 @@ fn check_user(visit: &mut Examination, namespace: &Namespace, identity: &Identit
             continue;
         };
         if found.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost") {
-            visit.error(format!("{subject} has lost its volume"), format!("delete the claim, then run `{add}`"));
+            checks.error(format!("{subject} has lost its volume"), format!("delete the claim, then run `{add}`"));
         } else if !found.labels().contains_key(PROVIDED_LABEL) {
             let remedy = format!("if it is as it should be: kubectl label pvc {claim} -n {name} {PROVIDED_LABEL}=true");
-            visit.warn(format!("{subject} can be replaced by its user"), remedy);
+            checks.warn(format!("{subject} can be replaced by its user"), remedy);
         }
     }
 }

@@ -6,7 +6,7 @@ use hpcq_api::status::AccountStatus;
 use hpcq_controller::store::Ledger;
 use hpcq_types::{Charge, Seconds, Usage, UserUsage};
 
-/// An Account's status is rounded to a millionth of a core-hour.
+/// The error to allow for, since an Account's status is rounded to a millionth of a core-hour.
 const ROUNDING: Charge = Charge(4);
 
 #[derive(Debug, PartialEq)]

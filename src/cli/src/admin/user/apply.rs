@@ -17,7 +17,7 @@ use crate::admin::claims::is_member;
 use crate::admin::text::say;
 
 const TRIES: u32 = 20;
-/// Until Kubernetes has counted what a new quota covers, which takes a while on a busy cluster.
+/// How often to try a write while Kubernetes counts what a new quota covers, which takes a while on a busy cluster.
 const TRIES_FOR_A_NEW_QUOTA: u32 = 240;
 
 pub async fn object(client: &Client, manifest: &Value) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ use hpcq_api::{Identity, Invalid};
 pub struct Entry {
     pub uid: String,
     pub gid: String,
-    /// As the namespace's annotation has them.
+    /// The groups in the form of the namespace's annotation, such as `chem=2001,2002`.
     pub groups: String,
     pub home: String,
 }

@@ -87,7 +87,8 @@ struct Plan {
     person: Person,
     groundwork: [Value; 3],
     storage: Vec<Storage>,
-    /// Goes last, so that the user cannot make a claim under a name that the site is about to use.
+    /// The user's rights. They are applied last, so that the user cannot take a claim's name that the site is about to
+    /// use.
     role_binding: Value,
 }
 
