@@ -1,4 +1,4 @@
-//! The docs lead somewhere: every link in a page, and every page that the code names.
+//! The docs lead somewhere: every link in a page, every path that a page names, and every page that the code names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,18 +7,22 @@ use std::path::{Path, PathBuf};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-/// A page, as a file that is no page names it.
+/// A path of the repository in a page's code, and the next character, which tells whether it begins a pattern.
+const PATH_IN_A_PAGE: &str = r"(?:^|[ \n=(])((?:charts|crds|docs|e2e|manifests|src|tools)/[A-Za-z0-9_./-]*)(.?)";
+/// A page in any other file.
 const PAGE_IN_A_FILE: &str = r"docs/[A-Za-z0-9_/-]+\.md(?:#[A-Za-z0-9_-]+)?";
 
 #[derive(Default)]
 struct Page {
     anchors: BTreeSet<String>,
     links: Vec<String>,
+    /// The text of its code spans and code blocks.
+    code: Vec<String>,
 }
 
 impl Page {
     fn parse(text: &str) -> Self {
-        let (mut page, mut heading) = (Self::default(), String::new());
+        let (mut page, mut heading, mut is_in_code) = (Self::default(), String::new(), false);
         for event in Parser::new_ext(text, Options::ENABLE_TABLES) {
             match event {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
@@ -26,7 +30,13 @@ impl Page {
                 }
                 Event::Start(Tag::Heading { .. }) => heading.clear(),
                 Event::End(TagEnd::Heading(_)) => page.add_anchor(&heading),
-                Event::Text(text) | Event::Code(text) => heading += &text,
+                Event::Start(Tag::CodeBlock(_)) => is_in_code = true,
+                Event::End(TagEnd::CodeBlock) => is_in_code = false,
+                Event::Text(text) if !is_in_code => heading += &text,
+                Event::Text(code) | Event::Code(code) => {
+                    heading += &code;
+                    page.code.push(code.to_string());
+                }
                 _ => {}
             }
         }
@@ -69,7 +79,7 @@ fn resolves(link: &str, folder: &Path, file: &Path) -> bool {
 
 /// Each reference under `root` that leads nowhere, as `FILE: REFERENCE`.
 fn broken_references(root: &Path) -> Vec<String> {
-    let page_in_a_file = Regex::new(PAGE_IN_A_FILE).unwrap();
+    let (path_in_a_page, page_in_a_file) = (Regex::new(PATH_IN_A_PAGE).unwrap(), Regex::new(PAGE_IN_A_FILE).unwrap());
     let (mut files, mut broken) = (BTreeMap::new(), Vec::new());
     read_files(root, &mut files);
     for (file, text) in &files {
@@ -86,12 +96,17 @@ fn broken_references(root: &Path) -> Vec<String> {
         for link in page.links.iter().filter(|link| !link.contains(':')) {
             check(link, file.parent().unwrap());
         }
+        for found in page.code.iter().flat_map(|code| path_in_a_page.captures_iter(code)) {
+            if !found[1].contains("NAME") && !["*", "{", "<", "$"].contains(&&found[2]) {
+                check(found[1].trim_end_matches('.'), root);
+            }
+        }
     }
     broken
 }
 
 #[test]
-fn every_link_leads_somewhere() {
+fn every_link_and_named_path_leads_somewhere() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
     assert!(root.join("docs/README.md").exists());
 
@@ -108,14 +123,15 @@ fn a_missing_file_or_anchor_is_found_in_a_page_and_in_a_script() {
     write("docs/a.md", "# A job's `id`\n## Twice\n## Twice\n```sh\n# Comment\n```\n[up](../README.md) [in](#gone)\n");
     write(
         "README.md",
-        "[good](docs/a.md#a-jobs-id) [good](docs/a.md#twice-1) [web](https://example.org/b.md)\n\n\
-         | [bad](docs/b.md) | [bad](docs/a.md#comment) |\n|---|---|\n",
+        "[good](docs/a.md#a-jobs-id) [good](docs/a.md#twice-1) [web](https://example.org/b.md) `docs/a.md` `e2e/NAME`\n\n\
+         | [bad](docs/b.md) | [bad](docs/a.md#comment) | `tools/gone up` |\n|---|---|---|\n",
     );
     write("script", "# See docs/a.md#twice, docs/a.md#thrice and docs/c.md.\n");
 
     let expected = [
         "README.md: docs/b.md",
         "README.md: docs/a.md#comment",
+        "README.md: tools/gone",
         "docs/a.md: #gone",
         "script: docs/a.md#thrice",
         "script: docs/c.md",
