@@ -154,11 +154,14 @@ fn follow_as_an_administrator() {
     page.shows("sacctmgr", &["gpu up", "node-4", "short 00:30:00 gres/gpu=2"]);
     // The ledger outlives the Account, so it may hold an earlier run's charges.
     let before = consumed(&until("the Account to be known", balance, |it| it["remainingCoreHours"].is_number()));
-    page.runs("hpcq user add", &["account/ocean lists ada", "ada is uid 2601 and gid 2601, in namespace ada."]);
+    page.runs(
+        "hpcq user add",
+        &["account/ocean lists student", "student is uid 2601 and gid 2601, in namespace student."],
+    );
     page.runs("kubectl create token", &[]);
     page.shows("saldo", &["ocean - - 500"]);
     page.is_refused("-t 2:00:00", &["QOSMaxWallDurationPerJobLimit", "30:00"]);
-    page.runs("--gres=gpu:2", &["uid=2601(ada)", "/dev/nvidia", r#""aligned":true"#]);
+    page.runs("--gres=gpu:2", &["uid=2601(student)", "/dev/nvidia", r#""aligned":true"#]);
     page.runs("hpcq node drain", &["node-4 drained: new cables"]);
     page.shows("sinfo -R", &["node-4 drained 0 new cables\n", "\nnew cables "]);
     page.runs("hpcq why", &["ReqNodeNotAvail", "node node-4 is drained (new cables)"]);
@@ -166,15 +169,15 @@ fn follow_as_an_administrator() {
     until("the jobs to be charged", balance, |it| consumed(it) > before && it["committedCoreHours"] == 0);
     page.runs("hpcq ledger backup", &["ocean 500", "saved the job id counter"]);
     page.shows("hpcq doctor", &["ok ledgers", "ok homes"]);
-    page.runs("kubectl delete", &[r#"namespace "ada" deleted"#, r#""ocean" deleted"#]);
+    page.runs("kubectl delete", &[r#"namespace "student" deleted"#, r#""ocean" deleted"#]);
     page.ends();
 }
 
 /// The tutorial's last step does most of this, if the test gets that far.
 fn remove_what_the_administrator_made() {
     let _ = try_run("hpcq", &["node", "resume", "node-4"], "");
-    let _ = try_kubectl(&["delete", "hpcjobs,pods", "--all", "--timeout=120s", "-n", "ada"]);
-    let objects = ["namespace/ada", "partition/gpu", "qos/short", "account/ocean"];
+    let _ = try_kubectl(&["delete", "hpcjobs,pods", "--all", "--timeout=120s", "-n", "student"]);
+    let objects = ["namespace/student", "partition/gpu", "qos/short", "account/ocean"];
     let _ = try_kubectl(&[&["delete", "--wait=false", "--ignore-not-found"], &objects[..]].concat());
-    remove_home("ada");
+    remove_home("student");
 }
