@@ -11,17 +11,16 @@ mod policy;
 pub mod reason;
 mod seat;
 mod shape;
-pub mod simulate;
 #[cfg(feature = "testing")]
 pub mod testing;
 
 pub use check::{Violation, check};
-pub use cluster::{PartitionSize, partition_size};
+pub use cluster::{Hardware, PartitionSize, partition_size};
 pub use explain::{Explanation, explain};
 pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
-pub use planner::plan;
+pub use planner::{plan, plan_with_ranks};
 pub use policy::{Balance, Catalog, FairShare, balances, fair_tree};
 pub use reason::Reason;
-pub use seat::is_aligned;
+pub use seat::{Machine, is_aligned};

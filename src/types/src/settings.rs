@@ -26,8 +26,6 @@ pub struct Settings {
     pub topology_labels: Vec<Name>,
     /// The longest that a job waits for the locality that it prefers.
     pub locality_wait: Seconds,
-    /// Nodes are taken in order of name. The simulator compares with this; no setting turns it on.
-    pub first_fit: bool,
     /// Jobs that [`Order::ShortFirst`] does not protect get an estimate. A replay has nobody to read one.
     pub forecasts: bool,
 }
@@ -79,7 +77,6 @@ impl Default for Settings {
             stuck_after: Seconds(120),
             topology_labels: Vec::new(),
             locality_wait: Seconds(4 * 3600),
-            first_fit: false,
             forecasts: true,
         }
     }

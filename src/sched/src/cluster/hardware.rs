@@ -61,6 +61,11 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    /// What a node has for a partition's jobs, beside other schedulers' pods.
+    pub fn in_partition(node: &Node, partition: &Partition) -> Self {
+        Self::of(node, Machine::of(node).as_ref(), &partition.gpu_resource, partition.overhead, true)
+    }
+
     pub fn of(
         node: &Node,
         machine: Option<&Machine>,

@@ -22,7 +22,7 @@ use scene::Holding;
 pub use scene::Scene;
 pub use timeline::{Device, Load, Timeline, Window};
 
-use crate::model::{Node, Snapshot};
+use crate::model::{Node, Rank, Snapshot};
 use crate::seat::{Machine, Machines, Want};
 
 /// An index into [`Cluster::hosts`], which are in order of name.
@@ -70,7 +70,8 @@ pub struct Holder<'a> {
 pub struct Cluster<'a> {
     pub now: Instant,
     pub kill_grace: Seconds,
-    pub first_fit: bool,
+    /// A caller's own ranking of nodes, in place of the planner's.
+    pub rerank: Option<fn(Rank) -> Rank>,
     pub hosts: Vec<Host<'a>>,
     /// How often each host's load has changed.
     pub versions: Vec<u32>,
@@ -119,7 +120,7 @@ impl<'a> Cluster<'a> {
         let mut cluster = Self {
             now,
             kill_grace: snapshot.settings.kill_grace,
-            first_fit: snapshot.settings.first_fit,
+            rerank: None,
             hosts: snapshot.nodes.values().map(host).collect(),
             versions: vec![0; snapshot.nodes.len()],
             holders: Vec::with_capacity(snapshot.attempts.len()),

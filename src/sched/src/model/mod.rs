@@ -2,10 +2,12 @@
 
 mod node;
 mod plan;
+mod rank;
 mod snapshot;
 mod survey;
 
 pub use node::*;
 pub use plan::*;
+pub use rank::*;
 pub use snapshot::*;
 pub use survey::*;

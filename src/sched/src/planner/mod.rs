@@ -19,11 +19,20 @@ mod victims;
 
 use crate::cluster::Cluster;
 use crate::dependency::Dependencies;
-use crate::model::{Booking, Plan, Snapshot};
+use crate::model::{Booking, Plan, Rank, Snapshot};
 use crate::policy::{Budgets, Router, Tally};
 
 /// Decides what starts, what is preempted, what is booked, and why the rest waits. One snapshot gives one plan.
 pub fn plan(snapshot: &Snapshot) -> Plan {
+    run_cycle(snapshot, None)
+}
+
+/// As [`plan`], with each node's rank passed through `rerank`, so that another choice of nodes can be compared.
+pub fn plan_with_ranks(snapshot: &Snapshot, rerank: fn(Rank) -> Rank) -> Plan {
+    run_cycle(snapshot, Some(rerank))
+}
+
+fn run_cycle(snapshot: &Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Plan {
     // One pass, since a long queue does not fit the CPU's cache.
     let (mut pending, mut arrivals, mut dependents) = (Vec::with_capacity(snapshot.jobs.len()), Vec::new(), Vec::new());
     for job in snapshot.jobs.values().map(|job| &**job).filter(|job| !job.tasks.pending.is_empty()) {
@@ -36,6 +45,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
     let dependencies = Dependencies::settle(snapshot, &dependents);
     let (mut cycle, mut review) = (Cycle::new(snapshot), review::Review::new(snapshot));
+    cycle.cluster.rerank = rerank;
     let admission = cycle.admit(pending, arrivals, &dependencies);
     let mut queue = cycle.order(&admission.queued, &dependencies, &mut review);
     let decisions = cycle.schedule(&mut queue);

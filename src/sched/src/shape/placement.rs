@@ -6,6 +6,7 @@ use hpcq_types::Instant;
 
 use super::{Demand, Portion};
 use crate::cluster::{HostId, Member, Room};
+use crate::model::Rank;
 
 /// A node with room for part of a job.
 #[derive(Clone, Copy, Debug)]
@@ -15,28 +16,6 @@ pub struct Offer<'p> {
     pub rank: Rank,
     /// A bit for each part of a heterogeneous job that it could serve.
     pub parts: u16,
-}
-
-/// Lower is better, field by field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    /// For callers with a stronger preference, such as fewer victims.
-    pub penalty: (u64, u64),
-    /// Its cores would be missed by jobs that need its GPUs.
-    strands_gpus: bool,
-    /// How far from aligned the share would be.
-    pub flaws: u32,
-    /// It is outside the racks that the job is best in.
-    pub domain: u32,
-    /// A gap before a booking is of no use to longer jobs, so it is filled first.
-    free_until: Instant,
-    /// A booking takes the nodes that free up last, which leaves the idle ones for backfill.
-    pub free_from: Reverse<Instant>,
-    /// Of linked GPUs and whole sockets.
-    pub breaks: u32,
-    free_gpus: u32,
-    free_cores: u32,
-    host: HostId,
 }
 
 impl<'p> Offer<'p> {
@@ -55,11 +34,6 @@ impl<'p> Offer<'p> {
             host: member.host,
         };
         Some(Self { member, portion, rank, parts: 0 })
-    }
-
-    /// Leaves only the order of names.
-    pub fn forget_merits(&mut self) {
-        self.rank = Rank { strands_gpus: false, free_until: Instant::NEVER, free_gpus: 0, free_cores: 0, ..self.rank };
     }
 
     /// What counts for more than its place in the network. Lower is better.

@@ -41,8 +41,8 @@ impl Shape<'_> {
             reserved.filter(|at| *at >= view.window.end).fold(host.timeline.next_taking(view.window.end), Ord::min)
         })
         .ok_or(None)?;
-        if cluster.first_fit {
-            offer.forget_merits();
+        if let Some(rerank) = cluster.rerank {
+            offer.rank = rerank(offer.rank);
         }
         if !self.pool.extras.counted.is_empty() {
             self.pool.extras.take(cluster, member.host, view, &mut Share::default()).map_err(|_| Snag::Resources)?;

@@ -27,7 +27,6 @@ mod reservations;
 mod short_first;
 mod spelling;
 mod starvation;
-mod study;
 mod units;
 mod victims;
 

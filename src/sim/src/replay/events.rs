@@ -1,0 +1,104 @@
+//! The loop of a replay: advance to the next event, plan, and apply the plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hpcq_sched::{Plan, Snapshot};
+use hpcq_types::{Instant, JobId};
+
+use super::never_starts;
+use super::record::{Fate, Record, Replay};
+use super::state::{Simulation, Submission};
+
+/// One planning cycle, before its plan is applied.
+pub struct Cycle<'a> {
+    pub snapshot: &'a Snapshot,
+    pub plan: &'a Plan,
+    /// How many jobs have finished, been rejected, or been found never to start.
+    pub settled: usize,
+}
+
+/// Runs `workload` on `site`, which starts idle, until nothing more can happen. Each job takes its key as its id.
+pub fn simulate(site: Snapshot, workload: BTreeMap<JobId, Submission>, observe: impl FnMut(Cycle)) -> Replay {
+    simulate_with(hpcq_sched::plan, site, workload, observe)
+}
+
+/// As [`simulate`], with `planner` in place of [`hpcq_sched::plan`].
+pub fn simulate_with(
+    planner: impl Fn(&Snapshot) -> Plan,
+    site: Snapshot,
+    workload: BTreeMap<JobId, Submission>,
+    mut observe: impl FnMut(Cycle),
+) -> Replay {
+    let mut simulation = Simulation::new(site, workload);
+    let mut next = simulation.arrivals.front().map(|job| job.submitted);
+    while let Some(now) = next {
+        simulation.advance_to(now);
+        let plan = planner(&simulation.snapshot);
+        observe(Cycle { snapshot: &simulation.snapshot, plan: &plan, settled: simulation.settled });
+        simulation.apply(&plan);
+        simulation.snapshot.remember_bookings(&plan);
+        never_starts::withdraw(&mut simulation, &plan);
+        next = simulation.next_event(&plan);
+        if next.is_none() {
+            for waiting in plan.waiting {
+                simulation.settle(waiting.job, Fate::NeverStarted(waiting.reason));
+            }
+        }
+    }
+    Replay { jobs: simulation.records, usage: simulation.snapshot.usage }
+}
+
+impl Simulation {
+    fn advance_to(&mut self, now: Instant) {
+        self.snapshot.now = now;
+        for victim in self.gone_victims.drain(..) {
+            self.snapshot.attempts.remove(&victim);
+        }
+        while let Some(&(_, attempt)) = self.ends_by_time.first().filter(|(end, _)| *end <= now) {
+            self.ends_by_time.pop_first();
+            self.end(attempt);
+        }
+        while let Some(job) = self.arrivals.pop_front_if(|job| job.submitted <= now) {
+            let record = Record { user: job.user.clone(), submitted: job.submitted, runs: Vec::new(), fate: Fate::Ran };
+            self.records.insert(job.id, record);
+            self.snapshot.jobs.insert(job.id, Arc::new(job));
+        }
+    }
+
+    fn apply(&mut self, plan: &Plan) {
+        for &id in &plan.accepted {
+            self.update(id, |job| job.accepted = true);
+        }
+        for (&id, outcomes) in &plan.outcomes {
+            self.update(id, |job| job.outcomes = outcomes.clone());
+        }
+        for &(id, eligibility) in &plan.eligibility {
+            self.update(id, |job| job.eligibility = eligibility);
+        }
+        for (&id, reason) in &plan.rejected {
+            self.update(id, |job| {
+                job.tasks.failed = std::mem::take(&mut job.tasks.pending);
+                job.accepted = true;
+            });
+            self.settle(id, Fate::Rejected(reason.clone()));
+        }
+        plan.starts.iter().for_each(|start| self.start(start));
+        plan.preemptions.iter().for_each(|preemption| self.preempt(preemption));
+    }
+
+    fn next_event(&self, plan: &Plan) -> Option<Instant> {
+        let now = self.snapshot.now;
+        // A start or a refusal may be just what a dependent job waits for.
+        let news = self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty());
+        if news || !self.gone_victims.is_empty() {
+            return Some(now);
+        }
+        let events = [self.ends_by_time.first().map(|(end, _)| *end), self.arrivals.front().map(|job| job.submitted)];
+        let event = events.into_iter().flatten().min();
+        // Priorities go on changing for ever, but on an idle site only a date can let a job start.
+        let review =
+            plan.review_at.filter(|at| *at > now && (event.is_some() || never_starts::date_ahead(&self.snapshot)));
+        event.into_iter().chain(review).min()
+    }
+}

@@ -1,0 +1,78 @@
+//! What happened in a replay.
+
+use std::collections::BTreeMap;
+
+use hpcq_sched::Reason;
+use hpcq_types::{Instant, JobId, Name, Seconds, Terms, Usage};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Replay {
+    pub jobs: BTreeMap<JobId, Record>,
+    /// By account, at the end.
+    pub usage: BTreeMap<Name, Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub user: Name,
+    pub submitted: Instant,
+    /// In the order that they ended.
+    pub runs: Vec<Run>,
+    pub fate: Fate,
+}
+
+/// What became of a job in the end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    /// Every task ran to an end.
+    Ran,
+    Rejected(Reason),
+    /// A task can never start.
+    NeverStarted(Reason),
+}
+
+/// One attempt at one task.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub index: u32,
+    pub start: Instant,
+    pub end: Instant,
+    pub cores: u64,
+    pub terms: Terms,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Completed,
+    Failed,
+    Timeout,
+    /// Preempted, to run again.
+    Requeued,
+    /// Preempted for good.
+    Preempted,
+}
+
+impl Record {
+    /// The last attempt of each task that came to an end.
+    pub fn final_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.ending != Ending::Requeued)
+    }
+
+    /// Time lost to preemption counts as waiting.
+    pub fn wait(&self, run: &Run) -> Seconds {
+        run.start - self.submitted
+    }
+
+    /// How many times its run time the task took from submission. Runs under 10 s count as 10 s, or they would decide
+    /// every average.
+    pub fn bounded_slowdown(&self, run: &Run) -> f64 {
+        ((run.end - self.submitted).0 as f64 / run.length().0.max(10) as f64).max(1.0)
+    }
+}
+
+impl Run {
+    pub fn length(&self) -> Seconds {
+        self.end - self.start
+    }
+}

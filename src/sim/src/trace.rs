@@ -1,0 +1,83 @@
+//! Replays a trace, and writes the results.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hpcq_sched::{Snapshot, plan};
+use hpcq_types::Instant;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::machine::Machine;
+use crate::replay::{Replay, simulate_with};
+use crate::swf::{self, Trace};
+use crate::{processors, report};
+
+/// The files of one replay.
+pub struct Files {
+    /// In the Standard Workload Format, plain or gzipped.
+    pub trace: PathBuf,
+    /// Where the settings were read from, so that no result overwrites them.
+    pub settings: Option<PathBuf>,
+    /// Where to write each job's start, as CSV.
+    pub schedule: Option<PathBuf>,
+    /// Where to write the HTML page.
+    pub report: Option<PathBuf>,
+}
+
+/// Replays the trace on the machine, prints the figures, and writes the files that are asked for.
+pub fn replay_trace(mut machine: Machine, files: &Files) -> Result<()> {
+    let path = files.trace.display();
+    let trace = swf::read(&files.trace, machine.cores).with_context(|| format!("cannot read the trace {path}"))?;
+    let dropped: String = trace.dropped.iter().map(|(cause, count)| format!("; {count} with {cause}")).collect();
+    ensure!(!trace.jobs.is_empty(), "{path} has no job to replay{dropped}");
+    check_outputs(files)?;
+
+    let workload = machine.admit(&trace);
+    let is_site = machine.partition().is_some();
+    let Machine { site, cores, origin, description, policy, .. } = machine;
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left")?;
+    let progress = ProgressBar::new(workload.len() as u64).with_style(style);
+    let planner = |site: &Snapshot| if is_site { plan(site) } else { processors::plan(site, cores) };
+    let replay = simulate_with(planner, site, workload, |cycle| progress.set_position(cycle.settled as u64));
+    progress.finish_and_clear();
+
+    let summary = replay.summary(cores);
+    let mut rows = vec![("Trace", path.to_string()), ("Machine", description), ("Policy", policy)];
+    rows.extend(report::trace_rows(&trace).into_iter().chain(report::summary_rows(&summary)));
+    // Each result is attempted, so that a closed pipe or a full disk does not lose the others.
+    let printed = rows.iter().try_for_each(|(label, value)| writeln!(io::stdout(), "{label:<25}{value}"));
+    let scheduled = write(files.schedule.as_deref(), || Ok(schedule(&trace, &replay, origin)));
+    let reported = write(files.report.as_deref(), || report::page(&rows, &replay, &summary, cores));
+    scheduled.and(reported).and(printed.context("cannot print the figures"))
+}
+
+/// Fails before the long run, and leaves an earlier result whole until there is a new one.
+fn check_outputs(files: &Files) -> Result<()> {
+    let inputs = [Some(&files.trace), files.settings.as_ref()];
+    let mut used: Vec<PathBuf> = inputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    for path in [&files.schedule, &files.report].into_iter().flatten() {
+        let opened = OpenOptions::new().append(true).create(true).open(path);
+        opened.with_context(|| format!("cannot write {}", path.display()))?;
+        if let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) {
+            ensure!(!used.contains(&real), "{} is named twice, and would be overwritten", path.display());
+            used.push(real);
+        }
+    }
+    Ok(())
+}
+
+fn write(path: Option<&Path>, content: impl FnOnce() -> Result<String>) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    fs::write(path, content()?).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn schedule(trace: &Trace, replay: &Replay, origin: Instant) -> String {
+    let mut csv = String::from("job,start\n");
+    // Ids were given out in the trace's order.
+    for (job, record) in trace.jobs.iter().zip(replay.jobs.values()) {
+        csv.extend(record.final_runs().map(|run| format!("{},{}\n", job.number, run.start.0 - origin.0)));
+    }
+    csv
+}
