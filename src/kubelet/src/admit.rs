@@ -12,7 +12,8 @@ use crate::{BitSet, Config, Core, CpuPolicy, DeviceGrant, DeviceRequest, Topolog
 /// The kubelet keeps NUMA ids as bits of one word.
 const NUMA_ID_LIMIT: u32 = 64;
 
-/// One kind of node. Make it once; it holds nothing that changes as pods come and go.
+/// A model of the kubelet on one kind of node. It holds nothing that changes as pods come and go, so it can be made
+/// once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kubelet {
     config: Config,
@@ -25,9 +26,10 @@ pub struct Kubelet {
     on_unreserved_cores: BitSet,
 }
 
+/// What a pod gets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Admission {
-    /// The pod's own. None under the CPU policy `none`.
+    /// The CPUs that it has to itself. Empty under the CPU policy `none`.
     pub cpus: BitSet,
     /// One for each request, in order.
     pub devices: SmallVec<[DeviceGrant; 2]>,

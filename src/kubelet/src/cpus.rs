@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::BitSet;
 
+/// A physical core.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Core {
     pub socket: u32,
@@ -66,35 +67,35 @@ impl Layout {
     /// Takes `count` of `free`, or all if there are no more: whole outer groups, whole inner groups, whole cores, and
     /// then threads. Each pass fixes its order as it begins.
     pub fn take(&self, free: &BitSet, count: u32) -> BitSet {
-        let mut taking = Taking { free: free.clone(), needed: count };
+        let mut picking = Picking { free: free.clone(), needed: count };
         let size = |cpus: &BitSet, is_socket| if is_socket { self.cpus_per_socket } else { cpus.len() };
         for outer in fullest_first(&self.outer, |outer| &outer.cpus, free) {
-            taking.take_whole(&outer.cpus, size(&outer.cpus, self.sockets_are_outer));
+            picking.take_whole(&outer.cpus, size(&outer.cpus, self.sockets_are_outer));
         }
-        for inner in self.inner_groups(&taking) {
-            taking.take_whole(&inner.cpus, size(&inner.cpus, !self.sockets_are_outer));
+        for inner in self.inner_groups(&picking) {
+            picking.take_whole(&inner.cpus, size(&inner.cpus, !self.sockets_are_outer));
         }
         // Whole cores tie, so they go by id.
-        for core in self.inner_groups(&taking).into_iter().flat_map(|inner| &inner.cores) {
-            if taking.needed == 0 {
+        for core in self.inner_groups(&picking).into_iter().flat_map(|inner| &inner.cores) {
+            if picking.needed == 0 {
                 break;
             }
-            taking.take_whole(core, self.cpus_per_core);
+            picking.take_whole(core, self.cpus_per_core);
         }
-        for inner in self.inner_groups(&taking) {
-            for core in fullest_first(&inner.cores, |core| core, &taking.free) {
-                taking.take_threads(core);
+        for inner in self.inner_groups(&picking) {
+            for core in fullest_first(&inner.cores, |core| core, &picking.free) {
+                picking.take_threads(core);
             }
         }
-        free.difference(&taking.free)
+        free.difference(&picking.free)
     }
 
-    fn inner_groups(&self, taking: &Taking) -> SmallVec<[&Inner; 8]> {
-        if taking.needed == 0 {
+    fn inner_groups(&self, picking: &Picking) -> SmallVec<[&Inner; 8]> {
+        if picking.needed == 0 {
             return SmallVec::new();
         }
-        let outer = fullest_first(&self.outer, |outer| &outer.cpus, &taking.free);
-        outer.flat_map(|outer| fullest_first(&outer.inner, |inner| &inner.cpus, &taking.free)).collect()
+        let outer = fullest_first(&self.outer, |outer| &outer.cpus, &picking.free);
+        outer.flat_map(|outer| fullest_first(&outer.inner, |inner| &inner.cpus, &picking.free)).collect()
     }
 }
 
@@ -110,12 +111,13 @@ fn fullest_first<'a, Group>(
     order.into_iter().map(|(_, index)| &groups[index as usize])
 }
 
-struct Taking {
+/// A pick under way: the CPUs that are still free, and how many more are needed.
+struct Picking {
     free: BitSet,
     needed: u32,
 }
 
-impl Taking {
+impl Picking {
     fn take_whole(&mut self, group: &BitSet, size: u32) {
         if size <= self.needed && group.overlap(&self.free) == size && group.len() == size {
             self.free.remove_all(group);

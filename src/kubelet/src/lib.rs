@@ -4,6 +4,9 @@
 //! CPU. The topology manager's two scopes, `container` and `pod`, treat such a pod alike. Totals of memory and pods are
 //! the caller's to check, and the memory manager's policy is taken to be `None`.
 //!
+//! Read `admit` first. It follows the kubelet's own order: the topology manager (`hints`), the device manager
+//! (`devices`) and the CPU manager (`cpus`). The crate does no I/O, and uses no other crate of ours.
+//!
 //! ```
 //! use hpcq_kubelet::{BitSet, Config, Kubelet, TopologyPolicy};
 //!

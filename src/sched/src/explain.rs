@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hpcq_types::{Job, JobId, NodeRange, PartitionState, Request, Seconds, time};
 
+use crate::catalog::Named;
 use crate::model::{Plan, Snapshot, Start, Waiting};
-use crate::policy::Named;
 use crate::reason::{Fault, Reason, count};
 use crate::{balances, plan};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use hpcq_types::{Account, Name, Partition, Qos, Reservation, short_name};
 use itertools::Itertools;
 
+use crate::catalog::{Catalog, Named, find};
 use crate::cluster::{covers, untolerated};
 use crate::model::{Node, Snapshot};
-use crate::policy::{Catalog, Named, find};
 use crate::reason::{Kind, some_of};
 
 /// Something about one object that is probably not meant.

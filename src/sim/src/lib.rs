@@ -7,8 +7,8 @@
 //! 3. `report` prints a replay's figures and draws its plots.
 //! 4. [`placement`] generates GPU jobs, and compares the planner's placement of them with first fit.
 //!
-//! It reads and writes the files that it is given, and prints. It uses no Kubernetes and no async runtime, so its caller
-//! reads a site's manifests. The planner's property tests are in this crate, since they run on replays.
+//! It reads and writes the files that it is given, and prints. It uses no Kubernetes and no async runtime, so its
+//! caller reads a site's manifests. The planner's property tests are in this crate, since they run on replays.
 
 mod machine;
 pub mod placement;

@@ -94,7 +94,7 @@ impl Machine {
         }
         // A trace's run times already include any cleaning up.
         settings.kill_grace = Seconds(0);
-        settings.forecasts = false;
+        settings.estimates = false;
         if !words.is_empty() {
             self.policy = words.join(", ");
         }

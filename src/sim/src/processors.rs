@@ -54,7 +54,7 @@ mod tests {
             }
         };
         let trace = Trace { jobs: (1..=400).map(job).collect(), ..Trace::default() };
-        let usual = Settings { forecasts: false, ..Settings::default() };
+        let usual = Settings { estimates: false, ..Settings::default() };
         for settings in [usual.clone(), usual.clone().easy(), Settings { order: Order::Priority, ..usual }] {
             let mut machine = Machine::of_processors(16);
             let workload = machine.admit(&trace);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AttemptId, Charge, Instant, Layout, Name, Overhead, Rate, Seconds, TaskId};
 
-/// Its job may be gone, and so may its partition, QOS or account.
+/// One try at running a task. Its job may have been deleted, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attempt {
     pub id: AttemptId,
@@ -22,7 +22,8 @@ pub struct Attempt {
     pub committed: Charge,
 }
 
-/// What a start settled. Names are objects' own, never their Slurm names.
+/// The partition, QOS, account, time limit and rate that a task was started under. Names are the objects' own, never
+/// their Slurm names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
@@ -64,13 +65,13 @@ pub struct Share {
     /// What the pod requests, if not all of `cpus`. Read it through [`Share::cpu_request`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub millicpus: Option<u64>,
-    /// On a surveyed node.
+    /// Its CPUs, NUMA nodes and GPUs by id, on a node that has an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Box<Layout>>,
     /// What `gpus` count as, if not the partition's resource: MIG instances, for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_resource: Option<Name>,
-    /// `resources` name each of its GPUs.
+    /// Each of its GPUs is requested as an extended resource of its own, in `resources`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact_gpus: bool,
     /// Its parts of one GPU, where `gpus` is zero. Under hpcq's device plugin, `layout` says which.
@@ -117,7 +118,7 @@ pub enum Phase {
     /// Should be gone by its start, plus its limit, plus the kill grace.
     #[default]
     Active,
-    /// On its way out, and no use as a victim.
+    /// It has been told to stop, so preempting it gains nothing.
     Stopping {
         /// When it should be gone. Long past this it is stuck, and nothing is planned on its resources.
         gone_by: Instant,

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::constraint::Constraint;
 use crate::dependency::Dependency;
-use crate::{Defaults, Gres, HostList, IndexSet, Instant, JobId, Locality, Name, NodeShape, Seconds, Selector, Spread};
+use crate::{
+    Defaults, Gres, HostList, IndexSet, Instant, JobId, Locality, Memory, Name, NodeShape, Seconds, Selector, Spread,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
@@ -16,16 +18,16 @@ pub struct Job {
     /// Slurm's job name, which `singleton` compares.
     pub job_name: Name,
     pub submitted: Instant,
-    /// It has passed [`Plan::accepted`](super::Plan::accepted), so policy can no longer refuse it.
+    /// The planner has accepted it, so policy can no longer reject it.
     pub accepted: bool,
     pub request: Arc<Request>,
     pub held: bool,
-    /// It lacks what the planner does not see, such as a volume. It waits as if held.
+    /// It lacks something that the planner does not see, such as a volume. It waits as if held.
     pub blocked: bool,
     /// Taken off the weighted priority.
     pub nice: u32,
     pub begin: Option<Instant>,
-    /// As the last plan left it.
+    /// As the last plan found it.
     pub eligibility: Eligibility,
     /// The end of the pause after a start that failed.
     pub retry_at: Option<Instant>,
@@ -37,7 +39,8 @@ pub struct Job {
 }
 
 impl Job {
-    /// Its age counts from then. Otherwise a job could sit out the starvation age on hold, and overtake every other.
+    /// When its age starts to count. Time on hold does not count, or a job could wait out the starvation age there and
+    /// overtake every other.
     pub fn waiting_since(&self, now: Instant) -> Instant {
         let eligible = match self.eligibility {
             Eligibility::Always => self.submitted,
@@ -47,14 +50,15 @@ impl Job {
         self.begin.unwrap_or(self.submitted).max(self.submitted).max(eligible)
     }
 
-    /// An array that has just started a task is not being passed over.
+    /// As [`Job::waiting_since`], but no earlier than its last start: an array that is starting tasks is not being
+    /// passed over.
     pub fn passed_over_since(&self, now: Instant) -> Instant {
         let waiting = self.waiting_since(now);
         self.tasks.last_start.map_or(waiting, |start| start.max(waiting))
     }
 }
 
-/// Whether a hold, a dependency or a begin time keeps back all of a job's pending tasks.
+/// Whether a hold, a dependency or a begin time keeps back all of a job's pending tasks, and since when none has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Eligibility {
     #[default]
@@ -125,13 +129,13 @@ pub struct Request {
     pub memory: Option<Memory>,
     pub gpus: Option<GpuRequest>,
     pub constraint: Option<Constraint>,
-    /// Full or short names of nodes that must all be among its own.
+    /// Full or short names of nodes that it must get.
     pub required_nodes: HostList,
     pub excluded_nodes: HostList,
     pub exclusive: bool,
     pub interactive: bool,
     pub requeue: Option<bool>,
-    /// Without one it needs a partition that has a default.
+    /// It names an image. Otherwise it needs a partition that has a default image.
     pub has_image: bool,
     pub shape: NodeShape,
     pub spread: Option<Spread>,
@@ -164,17 +168,6 @@ impl Request {
 pub struct NodeRange {
     pub min: u32,
     pub max: u32,
-}
-
-/// In bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Memory {
-    PerNode(u64),
-    /// For each thread of the cores held.
-    PerCpu(u64),
-    PerGpu(u64),
-    /// All that the node can give.
-    WholeNode,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::IndexSet;
 
-/// The very parts of a surveyed node that a job has: as planned, until the agent reports otherwise.
+/// The ids that a job has on a node with an agent: as planned, until the agent reports otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Layout {
@@ -22,7 +22,7 @@ pub struct Layout {
     pub memory: Vec<(u32, u64)>,
 }
 
-/// In the kernel's form, such as `0-3,8`.
+/// A set of ids in the kernel's form, such as `0-3,8`.
 pub fn id_list(ids: &IndexSet) -> String {
     ids.kernel_list()
 }

@@ -50,7 +50,7 @@ impl Partition {
         [format!("{vendor}/mig-{}", model.strip_prefix("mig-").unwrap_or(&model)), format!("{resource}.{model}")]
     }
 
-    /// How its jobs of this QOS fare as victims.
+    /// The terms on which its jobs of this QOS can be preempted. The QOS's own come first.
     pub fn preemption_under(&self, qos: Option<&Qos>) -> Preemptibility {
         qos.and_then(|qos| qos.preemption).unwrap_or(self.preemption)
     }
@@ -70,7 +70,7 @@ pub enum PartitionState {
     Draining,
 }
 
-/// How jobs fare as victims.
+/// The terms on which a job can be preempted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemptibility {
     pub mode: PreemptMode,
@@ -95,7 +95,7 @@ pub struct Defaults {
     pub qos: Option<Name>,
     pub requeue: Option<bool>,
     pub image: Option<Name>,
-    /// Those that `image` has. Empty is all.
+    /// The architectures that `image` runs on. Empty is all.
     pub architectures: Vec<Name>,
     pub locality: Locality,
 }
@@ -190,7 +190,7 @@ pub struct Qos {
     pub ignores_budget: bool,
     /// QOSes whose jobs its own may preempt, in the same tier or a lower one.
     pub preempts: Vec<Name>,
-    /// For its jobs as victims, in place of their partition's.
+    /// The terms on which its jobs can be preempted, in place of their partition's.
     pub preemption: Option<Preemptibility>,
 }
 

@@ -18,6 +18,17 @@ pub enum AllocationUnit {
     Memory,
 }
 
+/// An amount of memory in bytes, and what it is counted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    PerNode(u64),
+    /// For each thread of the cores held.
+    PerCpu(u64),
+    PerGpu(u64),
+    /// All that the node can give.
+    WholeNode,
+}
+
 /// As the options of these names in Slurm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeShape {
@@ -49,12 +60,13 @@ pub enum Spread {
     Plane(u32),
 }
 
-/// What a job leaves out is its partition's default.
+/// How close together a job wants its resources. What it leaves out is its partition's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Locality {
-    /// Left out, it is `Preferred` for a job with GPUs. Any other job takes the best that is free.
+    /// CPUs, memory and GPUs aligned inside each node. Left out, a job with GPUs prefers that, and any other takes the
+    /// best that is free.
     pub node: Option<Insistence>,
-    /// Left out, the job takes the best that is free.
+    /// Nodes in few racks or switches. Left out, the job takes the best that is free.
     pub network: Option<Insistence>,
     /// One of [`Settings::topology_labels`](crate::Settings::topology_labels); by default the narrowest.
     pub level: Option<Name>,
@@ -62,6 +74,7 @@ pub struct Locality {
     pub domains: Option<u32>,
 }
 
+/// Whether a job only prefers some locality, or requires it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Insistence {
     /// It waits for up to [`Settings::locality_wait`](crate::Settings::locality_wait).
@@ -96,9 +109,9 @@ impl Overhead {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GenericResource {
     pub name: Name,
-    /// A device plugin's. Without it, and unless it shares a GPU, node labels count it.
+    /// Its extended resource. Without one, and unless it shares a GPU, node labels count it.
     pub resource: Option<Name>,
-    /// Otherwise a node only has to have as many, however many jobs ask.
+    /// Whether jobs use it up. If not, a node only has to have the count asked for, however many jobs ask.
     pub consumed: bool,
     /// It counts parts of one GPU.
     pub shares_gpu: bool,

@@ -20,20 +20,21 @@ pub struct Settings {
     pub backfill_depth: u32,
     /// Between TERM and KILL.
     pub kill_grace: Seconds,
-    /// How long past its end an attempt is waited for before plans go round it.
+    /// How long past its end an attempt is waited for. After that it is stuck, and nothing is planned on its resources.
     pub stuck_after: Seconds,
     /// Node labels that name the parts of the network, widest first.
     pub topology_labels: Vec<Name>,
     /// The longest that a job waits for the locality that it prefers.
     pub locality_wait: Seconds,
-    /// Jobs that [`Order::ShortFirst`] does not protect get an estimate. A replay has nobody to read one.
-    pub forecasts: bool,
+    /// Whether jobs that [`Order::ShortFirst`] does not book during its pass still get an estimated start. The
+    /// simulator turns it off, since nobody reads them there.
+    pub estimates: bool,
 }
 
 /// The order within a tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
-    /// As `Priority`, with a weight for brevity, and with backfill behind few jobs.
+    /// As `Priority`, with a weight that favours short jobs, and with few bookings for backfill to respect.
     #[default]
     ShortFirst,
     /// Monthly quota, then very long waits, then weighted priority.
@@ -77,7 +78,7 @@ impl Default for Settings {
             stuck_after: Seconds(120),
             topology_labels: Vec::new(),
             locality_wait: Seconds(4 * 3600),
-            forecasts: true,
+            estimates: true,
         }
     }
 }

@@ -22,12 +22,12 @@ pub struct UserUsage {
     /// What fair share counts, as it stood at `decayed_at`.
     pub decayed: Charge,
     pub decayed_at: Instant,
-    /// A geometric mean of its attempts' run times, in which each counts as much as all before it.
+    /// A running geometric mean of the user's run times, in which the latest counts as much as all before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub typical_run: Option<Seconds>,
 }
 
-/// A run that ends sooner says no more about the next one.
+/// Shorter runs count as this long in `typical_run`, so that a few instant failures do not decide it.
 const SHORTEST_RUN: Seconds = Seconds(10);
 
 impl Usage {

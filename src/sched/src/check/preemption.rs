@@ -1,4 +1,4 @@
-//! Every victim is fair game, and needed.
+//! Every victim may be preempted by its preemptor, and is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

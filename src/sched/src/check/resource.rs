@@ -29,8 +29,8 @@ pub(super) enum Resource<'a> {
     Device(&'a Name),
     /// What a label counts.
     Count(&'a Name),
-    /// There are [`ALL`] on a node. An exclusive job takes them all, and any other takes one.
-    Seats,
+    /// Keeps exclusive jobs alone. A node has [`ALL`], an exclusive job takes them all, and any other job takes one.
+    Exclusivity,
     /// Too many to count one by one, so sets of them are compared.
     Cpu(u32),
     /// A job takes [`ALL`] of it, or one if it has only shares, which count as devices.
@@ -60,7 +60,7 @@ impl Resource<'_> {
             }
             Self::Cpu(_) => 1,
             Self::Gpu(index) if node.foreign_gpus.contains(index) => 0,
-            Self::SharedCpus | Self::Seats | Self::Gpu(_) => ALL,
+            Self::SharedCpus | Self::Exclusivity | Self::Gpu(_) => ALL,
         }
     }
 
@@ -72,7 +72,7 @@ impl Resource<'_> {
             Self::Memory => "too little memory".into(),
             Self::Pods => "room for too few pods".into(),
             Self::Device(name) | Self::Count(name) => format!("too few {name}"),
-            Self::Seats => "an exclusive job beside another".into(),
+            Self::Exclusivity => "an exclusive job beside another".into(),
             Self::Cpu(id) => format!("CPU {id} given twice"),
             Self::Gpu(index) => format!("GPU {index} given twice"),
         }
@@ -86,7 +86,7 @@ pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusiv
         (Resource::Millicpus, share.cpu_request().saturating_add(share.overhead.millicpus)),
         (Resource::Memory, share.memory_bytes.saturating_add(share.overhead.memory_bytes)),
         (Resource::Pods, 1),
-        (Resource::Seats, if exclusive { ALL } else { 1 }),
+        (Resource::Exclusivity, if exclusive { ALL } else { 1 }),
     ];
     if !share.exact_gpus {
         amounts.push((Resource::Device(share.gpu_resource.as_ref().unwrap_or(gpu)), share.gpus.into()));

@@ -4,14 +4,16 @@ use hpcq_types::{GRES_LABEL_PREFIX, Gres, Name, Partition, Share};
 
 use super::{Cluster, HostId, View};
 use crate::model::Node;
+use crate::number::to_u32;
 use crate::reason::Misfit;
 
+/// An amount of one counted resource that a share needs.
 #[derive(Clone, Debug)]
 pub struct Extra {
     /// The generic resource's name, or else the device plugin's.
     pub name: Name,
     pub kind: Option<Name>,
-    /// Without one, labels count it.
+    /// Its extended resource. Without one, node labels count it.
     resource: Option<Name>,
     pub count: u64,
     consumed: bool,
@@ -49,7 +51,7 @@ impl Extras {
             };
             let resource = known.resource.clone();
             if known.shares_gpu {
-                let shares = GpuShares { name: name.clone(), count: super::narrow(count), model: kind, resource };
+                let shares = GpuShares { name: name.clone(), count: to_u32(count), model: kind, resource };
                 if shares.resource.is_some() {
                     let resource = shares.resource.clone();
                     extras.counted.push(Extra { name, kind: None, resource, count, consumed: true, for_all: false });
@@ -77,7 +79,7 @@ impl Extras {
                 let stock = extra.most_on(node).saturating_sub(foreign.unwrap_or(0).into());
                 let own = share.resources.entry(resource.clone()).or_default();
                 has_room(resource, stock, (*own).into()).then_some(()).ok_or(extra)?;
-                *own += super::narrow(extra.count);
+                *own += to_u32(extra.count);
             } else {
                 let own = |label: &str| share.counts.get(&label[GRES_LABEL_PREFIX.len()..]).copied().unwrap_or(0);
                 let (label, _) =
@@ -100,7 +102,7 @@ impl Extra {
         }
     }
 
-    /// Those that could serve it, with their counts. A request without a type takes any one type.
+    /// The node's labels that could supply it, with their counts. A request without a type takes any one type.
     fn labels<'n>(&self, node: &'n Node) -> impl Iterator<Item = (&'n str, u64)> {
         node.labels.iter().filter_map(|(label, value)| {
             let rest = label.strip_prefix(GRES_LABEL_PREFIX)?.strip_prefix(&*self.name)?;

@@ -4,11 +4,12 @@ use hpcq_types::{Name, Overhead, Partition, Share, Taint};
 use smallvec::SmallVec;
 
 use super::Load;
+use crate::assign::{GpuSet, Machine, Machines, cpu_set, gpu_set};
 use crate::model::{Capacity, Node, NodeState, Pinning, Snapshot, SurveyedGpu};
+use crate::number::to_u32;
 use crate::reason::Outage;
-use crate::seat::{GpuSet, Machine, Machines, gpu_set};
 
-/// What is free on a node, by count. On a surveyed node it is the most that may be free by id.
+/// What is free on a node, by count. On a surveyed node, fewer may be usable once ids are considered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Room {
     pub cores: u32,
@@ -35,7 +36,7 @@ impl Room {
 pub struct Hardware {
     pub threads_per_core: u32,
     pub sockets: u32,
-    /// Those reserved for the system too.
+    /// All its cores, including those reserved for the system.
     pub cores: u32,
     pub gpus: u32,
     /// The parts into which all its GPUs are cut.
@@ -43,20 +44,22 @@ pub struct Hardware {
     pub memory_bytes: u64,
     /// What hpcq's jobs may have between them.
     pub usable: Room,
-    /// Of each of the partition's pods. `usable` leaves room for one.
+    /// The overhead of each of the partition's pods. `usable` leaves room for one.
     pub overhead: Overhead,
-    /// The CPU requests that the kubelet admits beside one such overhead.
+    /// The CPU requests that the kubelet admits, after one pod's overhead.
     pub millicpus: u32,
     pub pinning: Pinning,
     /// A job can have only some threads of a core.
     pub splits_cores: bool,
     /// The fewest and the most usable cores of a socket.
     pub socket_cores: (u32, u32),
-    /// The GPUs that are known by index; of those, the ones that jobs may have; and of those, the ones of the type asked.
+    /// The GPUs that are known by index.
     pub surveyed_gpus: GpuSet,
+    /// Of those, the ones that jobs may have.
     pub usable_gpus: GpuSet,
+    /// Of those, the ones of the type that the request asks for.
     pub eligible_gpus: GpuSet,
-    /// The plan picks among them.
+    /// The plan picks the GPUs, and not a vendor's device plugin.
     pub names_gpus: bool,
 }
 
@@ -77,14 +80,14 @@ impl Hardware {
         let (topology, allocatable) = (&node.topology, &node.allocatable);
         let foreign = if with_foreign { &node.foreign } else { &nothing };
         let (sockets, threads_per_core) = match machine {
-            Some(machine) => (narrow(machine.sockets.len()), machine.threads),
+            Some(machine) => (to_u32(machine.sockets.len()), machine.threads),
             None => sockets_and_threads(node),
         };
-        let cores = narrow(topology.cores.len());
-        let gpus = narrow(topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).count());
+        let cores = to_u32(topology.cores.len());
+        let gpus = to_u32(topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).count());
         let millicpus = allocatable.millicpus.saturating_sub(foreign.millicpus);
         let has_overhead_room = overhead.millicpus <= millicpus;
-        let millicpus = narrow(millicpus.saturating_sub(overhead.millicpus));
+        let millicpus = to_u32(millicpus.saturating_sub(overhead.millicpus));
         let requestable = millicpus / 1000;
         let usable_cores = cores.min(requestable / threads_per_core);
         let usable = Room {
@@ -131,7 +134,7 @@ impl Hardware {
             return;
         }
         let (cores, cpus) = if with_foreign && !node.foreign_cpus.is_empty() {
-            let left = machine.usable.difference(&super::scene::cpu_set(&node.foreign_cpus));
+            let left = machine.usable.difference(&cpu_set(&node.foreign_cpus));
             (machine.whole_cores(&left), left.len())
         } else {
             (machine.usable_cores, machine.usable.len())
@@ -171,7 +174,7 @@ impl Hardware {
         self.gpu_shares = machine.survey.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
     }
 
-    /// As if its GPUs were only counted.
+    /// The same hardware, with its GPUs known by count and not by index.
     pub fn counted(&self) -> Self {
         Self { surveyed_gpus: 0, usable_gpus: 0, eligible_gpus: 0, names_gpus: false, ..*self }
     }
@@ -189,7 +192,7 @@ impl Hardware {
         Room {
             cores: usable.cores.min(cpus / self.threads_per_core),
             cpus,
-            gpus: usable.gpus.saturating_sub(narrow(load.devices)),
+            gpus: usable.gpus.saturating_sub(to_u32(load.devices)),
             memory_bytes: usable.memory_bytes.saturating_sub(load.memory_bytes),
             pods: if load.exclusive > 0 || lacks_overhead_room { 0 } else { usable.pods.saturating_sub(load.pods) },
             occupied: load.pods > 0,
@@ -206,17 +209,12 @@ fn sockets_and_threads(node: &Node) -> (u32, u32) {
     let mut sockets = SmallVec::<[u32; 8]>::new();
     let mut threads_per_core = 1;
     for core in &node.topology.cores {
-        threads_per_core = threads_per_core.max(narrow(core.cpus.len()));
+        threads_per_core = threads_per_core.max(to_u32(core.cpus.len()));
         if !sockets.contains(&core.socket) {
             sockets.push(core.socket);
         }
     }
-    (narrow(sockets.len()), threads_per_core)
-}
-
-/// A count as `u32`, stopping at the largest.
-pub fn narrow(count: impl TryInto<u32>) -> u32 {
-    count.try_into().unwrap_or(u32::MAX)
+    (to_u32(sockets.len()), threads_per_core)
 }
 
 /// What keeps the partition's pods off the node.

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use hpcq_types::Name;
 use smallvec::SmallVec;
 
-use super::{Host, narrow};
+use super::Host;
+use crate::number::to_u32;
 
 /// By level, widest first, and then by host.
 pub struct Network(pub Vec<Vec<u32>>);
@@ -21,7 +22,7 @@ impl Network {
             for (position, host) in hosts.iter().enumerate() {
                 let path: SmallVec<[_; 3]> = labels[..=depth].iter().map(|it| host.node.labels.get(&**it)).collect();
                 let alone = (is_used && path[depth].is_none()).then_some(position);
-                let next = narrow(ids.len());
+                let next = to_u32(ids.len());
                 level.push(*ids.entry((path, alone)).or_insert(next));
             }
             levels.push(level);

@@ -10,10 +10,11 @@ use itertools::Itertools;
 
 use super::extras::Extras;
 use super::hardware::outage;
-use super::sieve::{Sieve, no_match, of_type};
-use super::{Cluster, Device, Hardware, Host, HostId};
+use super::node_filter::{NodeFilter, no_match, of_type};
+use super::{Cluster, Device, Hardware, Host, HostId, Room, View, Window};
 use crate::reason::{Misfit, Outage};
 
+/// A node of a pool.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
     pub host: HostId,
@@ -21,21 +22,23 @@ pub struct Member {
     pub outage: Option<Outage>,
 }
 
-/// A ready member as it was last looked at.
+/// A ready member that had a free core when it was last looked at.
 pub struct OpenMember {
+    /// Its index in [`Pool::ready`].
     pub position: usize,
     pub host: HostId,
-    /// From [`Cluster::versions`].
+    /// Its entry in [`Cluster::versions`] at that time.
     pub version: Option<u32>,
     pub free_gpus: u32,
 }
 
+/// The nodes that a request may use.
 pub struct Pool<'a> {
     /// Tells pools apart within one cycle.
     pub id: usize,
     pub partition: &'a Partition,
     pub reservation: Option<&'a Reservation>,
-    /// What its GPUs count as: the partition's resource, unless their type names another.
+    /// The extended resource of its GPUs: the partition's, unless their type names another.
     pub gpu_name: &'a Name,
     pub gpu_resource: Device,
     gpu_model: Option<&'a str>,
@@ -43,14 +46,15 @@ pub struct Pool<'a> {
     /// In order of host.
     pub ready: Vec<Member>,
     pub unavailable: Vec<Member>,
-    /// Each sort of node once, ready or not.
+    /// The distinct hardware among its nodes, ready or not.
     pub kinds: Vec<Hardware>,
     pub mixes_architectures: bool,
     /// Nodes that the job must have.
     pub required: Vec<HostId>,
     /// Set if no job could use the pool, whatever its size.
     pub misfit: Option<Misfit>,
-    /// Ready members that may still have a free core now. A full cluster is thus searched once in a cycle.
+    /// Ready members that may still have a free core now. Full ones drop out, so a full cluster is searched once in a
+    /// cycle.
     pub open: RefCell<Vec<OpenMember>>,
 }
 
@@ -60,7 +64,17 @@ impl Pool<'_> {
         host.reservations.iter().copied().filter(|held| self.reservation.is_none_or(|own| own.name != held.name))
     }
 
-    /// The place of a host among the ready members.
+    /// What stays free on a member of the pool throughout the view's window.
+    pub fn room(&self, cluster: &Cluster, member: &Member, view: View) -> Room {
+        let host = &cluster.hosts[member.host];
+        let is_reserved = |held: &Reservation| view.window.meets(Window { start: held.start, end: held.end });
+        if !view.is_after_all_work() && self.foreign_reservations(host).any(is_reserved) {
+            return Room::default();
+        }
+        member.hardware.less(host.timeline.peak(view.window, self.gpu_resource, |holder| view.is_gone(holder)))
+    }
+
+    /// The index of a host among the ready members.
     pub fn position(&self, host: HostId) -> Option<usize> {
         self.ready.binary_search_by_key(&host, |member| member.host).ok()
     }
@@ -76,7 +90,7 @@ impl Pool<'_> {
 
 /// All of a request that bears on its choice of nodes.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Filter<'a> {
+pub struct NodeCriteria<'a> {
     excluded: Option<&'a HostList>,
     architecture: Option<&'a Name>,
     image_architectures: &'a [Name],
@@ -91,7 +105,7 @@ pub struct Filter<'a> {
     required: Option<&'a HostList>,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> NodeCriteria<'a> {
     /// What holds for every part of a job.
     pub fn common(request: &'a Request, partition: &'a Partition) -> Self {
         let (own, default) = (&request.locality, &partition.defaults.locality);
@@ -119,23 +133,28 @@ impl<'a> Filter<'a> {
         }
     }
 
-    fn sieves(&self, reservation: Option<&'a Reservation>, resource: &'a str, extras: &'a Extras) -> Vec<Sieve<'a>> {
-        let sieves = [
-            reservation.map(Sieve::Reservation),
-            self.constraint.map(Sieve::Constraint),
-            self.gpu_model.map(|model| Sieve::GpuType { model, resource }),
-            self.excluded.map(Sieve::Excluded),
-            self.architecture.map(Sieve::Architecture),
-            (!self.image_architectures.is_empty()).then_some(Sieve::ImageArchitectures(self.image_architectures)),
-            (!self.volumes.is_empty()).then_some(Sieve::Volumes(self.volumes)),
-            (self.shape != NodeShape::default()).then_some(Sieve::Shape(self.shape)),
-            extras.gpu_shares.as_ref().map(Sieve::GpuShares),
-            self.needs_pinning.then_some(Sieve::Pinning),
+    fn filters(
+        &self,
+        reservation: Option<&'a Reservation>,
+        resource: &'a str,
+        extras: &'a Extras,
+    ) -> Vec<NodeFilter<'a>> {
+        let filters = [
+            reservation.map(NodeFilter::Reservation),
+            self.constraint.map(NodeFilter::Constraint),
+            self.gpu_model.map(|model| NodeFilter::GpuType { model, resource }),
+            self.excluded.map(NodeFilter::Excluded),
+            self.architecture.map(NodeFilter::Architecture),
+            (!self.image_architectures.is_empty()).then_some(NodeFilter::ImageArchitectures(self.image_architectures)),
+            (!self.volumes.is_empty()).then_some(NodeFilter::Volumes(self.volumes)),
+            (self.shape != NodeShape::default()).then_some(NodeFilter::Shape(self.shape)),
+            extras.gpu_shares.as_ref().map(NodeFilter::GpuShares),
+            self.needs_pinning.then_some(NodeFilter::Pinning),
         ];
-        sieves.into_iter().flatten().chain(extras.counted.iter().map(Sieve::Extra)).collect()
+        filters.into_iter().flatten().chain(extras.counted.iter().map(NodeFilter::Extra)).collect()
     }
 
-    /// What the request gets wrong, whatever nodes there are.
+    /// The request's other resources, or the mistake in it that no node could mend.
     fn extras(&self, partition: &Partition, labels: &[Name]) -> Result<Extras, Misfit> {
         if let Some(level) = self.level.filter(|level| !labels.contains(level)) {
             return Err(Misfit::UnknownLevel { name: level.clone(), known: labels.into() });
@@ -148,11 +167,12 @@ impl<'a> Filter<'a> {
     }
 }
 
+/// Makes each distinct pool once in a cycle.
 #[derive(Default)]
 pub struct Pools<'a> {
     /// By partition and GPU resource.
     members: HashMap<(&'a str, &'a str), Vec<Member>>,
-    pools: HashMap<(&'a str, Option<&'a str>, Filter<'a>), Rc<Pool<'a>>>,
+    pools: HashMap<(&'a str, Option<&'a str>, NodeCriteria<'a>), Rc<Pool<'a>>>,
 }
 
 impl<'a> Pools<'a> {
@@ -161,17 +181,17 @@ impl<'a> Pools<'a> {
         cluster: &mut Cluster<'a>,
         partition: &'a Partition,
         reservation: Option<&'a Reservation>,
-        mut filter: Filter<'a>,
+        mut criteria: NodeCriteria<'a>,
     ) -> Rc<Pool<'a>> {
-        let key = (&*partition.name, reservation.map(|reservation| &*reservation.name), filter.clone());
+        let key = (&*partition.name, reservation.map(|reservation| &*reservation.name), criteria.clone());
         if let Some(pool) = self.pools.get(&key) {
             return pool.clone();
         }
-        let named = filter.gpu_model.and_then(|model| resource_of_type(cluster, partition, model));
-        filter.gpu_model.take_if(|_| named.is_some());
+        let named = criteria.gpu_model.and_then(|model| resource_of_type(cluster, partition, model));
+        criteria.gpu_model.take_if(|_| named.is_some());
         let gpu_name = named.unwrap_or(&partition.gpu_resource);
         let gpu_resource = cluster.device(gpu_name);
-        let (extras, mut misfit) = match filter.extras(partition, cluster.topology_labels) {
+        let (extras, mut misfit) = match criteria.extras(partition, cluster.topology_labels) {
             Ok(extras) => (extras, None),
             Err(misfit) => (Extras::default(), Some(misfit)),
         };
@@ -180,14 +200,14 @@ impl<'a> Pools<'a> {
         let all =
             self.members.entry((&partition.name, gpu_name)).or_insert_with(|| members(cluster, partition, gpu_name));
         let mut matching = all.clone();
-        let sieves = filter.sieves(reservation, gpu_name, &extras);
-        matching.retain(|member| sieves.iter().all(|sieve| sieve.passes((node(member), &member.hardware))));
+        let filters = criteria.filters(reservation, gpu_name, &extras);
+        matching.retain(|member| filters.iter().all(|filter| filter.passes((node(member), &member.hardware))));
         for member in &mut matching {
-            narrow_gpus(&mut member.hardware, &cluster.hosts[member.host], filter.gpu_model, &extras);
+            narrow_gpus(&mut member.hardware, &cluster.hosts[member.host], criteria.gpu_model, &extras);
         }
 
         let mut required = Vec::new();
-        for name in filter.required.into_iter().flat_map(HostList::names) {
+        for name in criteria.required.into_iter().flat_map(HostList::names) {
             let exact = matching.iter().find(|member| *node(member).name == name);
             let Some(member) = exact.or_else(|| matching.iter().find(|member| node(member).is_called(&name))) else {
                 misfit = misfit.or(Some(Misfit::NamedNode(name.into())));
@@ -199,7 +219,7 @@ impl<'a> Pools<'a> {
         required.dedup();
         let misfit = misfit.or_else(|| match (all.is_empty(), matching.is_empty()) {
             (true, _) => Some(Misfit::EmptyPartition),
-            (_, true) => no_match(&sieves, all.iter().map(|member| (node(member), &member.hardware)).collect()),
+            (_, true) => no_match(&filters, all.iter().map(|member| (node(member), &member.hardware)).collect()),
             _ => None,
         });
 
@@ -220,7 +240,7 @@ impl<'a> Pools<'a> {
             reservation,
             gpu_name,
             gpu_resource,
-            gpu_model: filter.gpu_model,
+            gpu_model: criteria.gpu_model,
             extras,
             open: RefCell::new(matching.iter().enumerate().map(open).collect()),
             ready: matching,
@@ -254,6 +274,7 @@ fn resource_of_type<'a>(cluster: &Cluster<'a>, partition: &Partition, model: &st
     nodes.find_map(|node| names.iter().find_map(|name| Some(node.allocatable.devices.get_key_value(&**name)?.0)))
 }
 
+/// Restricts a node's GPUs to the type and the shares that the request asks for.
 fn narrow_gpus(hardware: &mut Hardware, host: &Host, model: Option<&str>, extras: &Extras) {
     let shares = extras.gpu_shares.as_ref();
     if let Some(model) = model.or(shares.and_then(|shares| shares.model.as_deref())) {

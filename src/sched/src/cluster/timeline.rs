@@ -3,7 +3,8 @@
 use hpcq_types::{Instant, Seconds};
 use smallvec::SmallVec;
 
-use super::HolderId;
+/// An attempt, a start or a booking, by its index among the holders of one cycle.
+pub type HolderId = u32;
 
 /// From `start` up to, but not including, `end`.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +36,7 @@ pub struct Load {
     pub pods: u32,
     /// How many of those pods allow no neighbour.
     pub exclusive: u32,
-    /// How many have no CPUs of their own.
+    /// How many of those pods have no CPUs of their own.
     pub floating: u32,
 }
 
@@ -71,6 +72,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Adds a load for the length of a window.
     pub fn hold(&mut self, holder: HolderId, window: Window, load: Load, device: Device) {
         self.last_taking = self.last_taking.max(Some(window.start));
         for (at, takes) in [(window.start, true), (window.end, false)] {
@@ -107,7 +109,7 @@ impl Timeline {
         peak.combine(load, u32::max, u64::max)
     }
 
-    /// Nothing is held from then on.
+    /// Whether nothing is held from `at` on.
     pub fn is_over_by(&self, at: Instant) -> bool {
         self.changes.last().is_none_or(|last| last.at <= at)
     }
@@ -121,7 +123,7 @@ impl Timeline {
         self.changes.len() > 16
     }
 
-    /// The end of the last unbroken spell of `too_full` that reaches into the window.
+    /// When the node stops being `too_full`: the end of the last unbroken such stretch that reaches into the window.
     pub fn full_until(&self, window: Window, device: Device, too_full: impl Fn(Load) -> bool) -> Instant {
         let (mut load, mut until) = (Load::default(), window.start);
         for (change, next) in self.changes.iter().zip(self.changes.iter().skip(1)) {

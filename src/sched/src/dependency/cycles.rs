@@ -49,7 +49,7 @@ impl Dependencies<'_> {
     /// The jobs whose fate this one has yet to learn.
     fn open_targets(&self, job: &Job) -> Vec<JobId> {
         let targets = self.terms(job).filter_map(|(term, outcome)| match term {
-            Term::Singleton => self.namesake(job),
+            Term::Singleton => self.earlier_of_same_name(job),
             Term::On { .. } => outcome.target.filter(|_| outcome.met.len() + outcome.never.len() < job.tasks.all.len()),
         });
         targets.collect()

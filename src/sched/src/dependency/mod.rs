@@ -12,13 +12,13 @@ use foldhash::HashMap;
 use hpcq_types::dependency::{Condition, Target, Term};
 use hpcq_types::{IndexSet, Job, JobId, Outcome};
 
-use crate::cluster::narrow;
 use crate::model::Snapshot;
+use crate::number::to_u32;
 use crate::reason::{Awaited, Reason, Unmet};
 
 pub struct Dependencies<'a> {
     snapshot: &'a Snapshot,
-    /// The outcomes that this cycle added to.
+    /// The new outcomes of each job for which this cycle learned something.
     pub changed: BTreeMap<JobId, Vec<Outcome>>,
     /// By user and object name; the latest, where a name was used again.
     by_name: OnceCell<HashMap<(&'a str, &'a str), &'a Job>>,
@@ -27,7 +27,7 @@ pub struct Dependencies<'a> {
 }
 
 /// A job's pending tasks that may run, and why the others may not.
-pub struct Gate<'a> {
+pub struct Readiness<'a> {
     pub ready: Cow<'a, IndexSet>,
     pub others: Option<Reason>,
 }
@@ -72,8 +72,8 @@ impl<'a> Dependencies<'a> {
         self.by_name.get_or_init(index).get(&(user, name)).copied()
     }
 
-    /// The earlier job that keeps a singleton waiting.
-    fn namesake(&self, job: &Job) -> Option<JobId> {
+    /// The user's earlier unfinished job of the same name, which keeps a `singleton` waiting.
+    fn earlier_of_same_name(&self, job: &Job) -> Option<JobId> {
         let first = self.first_unfinished.get_or_init(|| {
             let unfinished = self.snapshot.jobs.values().rev().filter(|job| job.tasks.unfinished() > 0);
             unfinished.map(|job| ((&*job.user, &*job.job_name), job.id)).collect()
@@ -81,10 +81,10 @@ impl<'a> Dependencies<'a> {
         first.get(&(&*job.user, &*job.job_name)).copied().filter(|first| *first < job.id)
     }
 
-    pub fn gate(&self, job: &'a Job) -> Gate<'a> {
+    pub fn readiness(&self, job: &'a Job) -> Readiness<'a> {
         let pending = &job.tasks.pending;
         let Some(dependency) = job.dependency.as_ref().filter(|dependency| !dependency.terms.is_empty()) else {
-            return Gate { ready: Cow::Borrowed(pending), others: None };
+            return Readiness { ready: Cow::Borrowed(pending), others: None };
         };
         let states: Vec<_> = self.terms(job).map(|(term, outcome)| self.state(job, term, outcome)).collect();
         let in_all = |part: fn(&State) -> &IndexSet| states.iter().fold(pending.clone(), |set, it| &set & part(it));
@@ -99,7 +99,7 @@ impl<'a> Dependencies<'a> {
         let unmet = |task: u32, is_cause: &dyn Fn(&State) -> bool| {
             let mut causes = states.iter().filter(|state| is_cause(state));
             let awaited = self.for_task(causes.next()?.awaited.clone(), task);
-            let alternatives = if dependency.any { narrow(causes.count()) } else { 0 };
+            let alternatives = if dependency.any { to_u32(causes.count()) } else { 0 };
             Some(Unmet { stuck: stuck.filter(|_| matches!(awaited, Awaited::Counterpart(_))), awaited, alternatives })
         };
         let others = if let Some(task) = (&blocked - &never).first() {
@@ -109,10 +109,10 @@ impl<'a> Dependencies<'a> {
                 .and_then(|task| unmet(task, &|state| state.never.contains(task)))
                 .map(Reason::DependencyNeverSatisfied)
         };
-        Gate { ready: Cow::Owned(ready), others }
+        Readiness { ready: Cow::Owned(ready), others }
     }
 
-    /// A task with no counterpart waits for the whole target.
+    /// What one task waits for. Under `aftercorr`, a task whose index the target lacks waits for the whole target.
     fn for_task(&self, awaited: Awaited, task: u32) -> Awaited {
         let lacks = |target: &Job| target.array.is_none() || !target.tasks.all.contains(task);
         match awaited {
@@ -125,9 +125,9 @@ impl<'a> Dependencies<'a> {
         let unmet = |awaited| State { met: IndexSet::new(), never: IndexSet::new(), awaited };
         let Term::On { condition, target } = term else {
             // It is not recorded, since a namesake may be requeued.
-            return match self.namesake(job) {
-                Some(earlier) => unmet(Awaited::Namesake(earlier)),
-                None => State { met: job.tasks.all.clone(), ..unmet(Awaited::Namesake(job.id)) },
+            return match self.earlier_of_same_name(job) {
+                Some(earlier) => unmet(Awaited::SameName(earlier)),
+                None => State { met: job.tasks.all.clone(), ..unmet(Awaited::SameName(job.id)) },
             };
         };
         let id = match (target, outcome.target) {

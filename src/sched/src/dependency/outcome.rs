@@ -64,7 +64,7 @@ impl<'a> Dependencies<'a> {
         }
     }
 
-    /// The only job that could own the id.
+    /// The only job that could own the id. An array's tasks have the ids just above its own.
     fn owner(&self, id: JobId) -> Option<&'a Job> {
         self.snapshot.jobs.range(..=id).next_back().map(|(_, job)| &**job)
     }

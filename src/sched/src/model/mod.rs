@@ -5,9 +5,11 @@ mod plan;
 mod rank;
 mod snapshot;
 mod survey;
+mod topology;
 
 pub use node::*;
 pub use plan::*;
 pub use rank::*;
 pub use snapshot::*;
 pub use survey::*;
+pub use topology::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, short_name};
 
-use super::Survey;
+use super::{Survey, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -18,15 +18,15 @@ pub struct Node {
     pub allocatable: Capacity,
     /// Requested by pods that are not hpcq's, whose end nobody knows.
     pub foreign: Capacity,
-    /// Why it takes no new job, though it may be ready.
+    /// The reason, if it is drained: it then takes no new job, though it may be ready.
     pub drain: Option<Name>,
-    /// `None` where no agent describes it, and it is a flat count.
+    /// What its agent found. Without it the node is flat: only counts of cores and GPUs are known, and no ids.
     pub survey: Option<Arc<Survey>>,
     /// How many cores are kept back where the agent pins.
     pub system_cores: u32,
-    /// The CPUs that those other pods have to themselves.
+    /// The CPUs that other schedulers' pods have to themselves.
     pub foreign_cpus: IndexSet,
-    /// The indexes of the GPUs that they hold, whole or in part.
+    /// The indexes of the GPUs that other schedulers' pods hold, whole or in part.
     pub foreign_gpus: IndexSet,
 }
 
@@ -48,44 +48,6 @@ pub struct Capacity {
     pub pods: u32,
     /// By extended resource, such as `nvidia.com/gpu`.
     pub devices: BTreeMap<Name, u32>,
-}
-
-/// The hardware, cores reserved for the system included.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Topology {
-    pub cores: Vec<Core>,
-    pub gpus: Vec<Gpu>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Core {
-    pub socket: u32,
-    pub numa_node: u32,
-    /// Its hardware threads.
-    pub cpus: Vec<u32>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Gpu {
-    pub resource: Name,
-    /// Such as `v100` or `Tesla-V100-SXM2-16GB`.
-    pub model: Option<Name>,
-    pub numa_node: Option<u32>,
-}
-
-impl Topology {
-    /// Equal sockets with a NUMA node each. A node that nothing describes is `uniform(1, cpus, 1)`.
-    pub fn uniform(sockets: u32, cores_per_socket: u32, threads_per_core: u32) -> Self {
-        let core = |index: u32| {
-            let socket = index / cores_per_socket;
-            Core {
-                socket,
-                numa_node: socket,
-                cpus: (index * threads_per_core..(index + 1) * threads_per_core).collect(),
-            }
-        };
-        Self { cores: (0..sockets * cores_per_socket).map(core).collect(), gpus: Vec::new() }
-    }
 }
 
 impl Node {
@@ -114,15 +76,5 @@ impl Node {
 
     pub fn has_feature(&self, feature: &str) -> bool {
         self.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
-    }
-}
-
-impl Gpu {
-    /// Whether `model` is its whole model or one of its words, in any letter case.
-    pub fn is_model(&self, model: &str) -> bool {
-        self.model.as_deref().is_some_and(|own| {
-            let mut words = own.split(|letter: char| !letter.is_alphanumeric());
-            own.eq_ignore_ascii_case(model) || words.any(|word| word.eq_ignore_ascii_case(model))
-        })
     }
 }

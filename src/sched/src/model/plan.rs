@@ -42,7 +42,7 @@ pub struct Preemption {
     pub grace: Seconds,
 }
 
-/// A future start that nothing later in the plan delays.
+/// A future start that nothing later in the plan delays. Slurm calls it a backfill reservation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Booking {
     pub task: TaskId,
@@ -66,7 +66,8 @@ pub struct Waiting {
     pub job: JobId,
     pub reason: Reason,
     pub estimated_start: Option<Instant>,
-    /// What its references and defaults come to, as far as they resolve. Of several partitions, the one it is booked in.
+    /// This and the next three are the job's references and defaults, as far as they resolve. A job that lists several
+    /// partitions shows the one that it is booked in.
     pub partition: Option<Name>,
     pub qos: Option<Name>,
     pub account: Option<Name>,

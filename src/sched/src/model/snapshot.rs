@@ -24,7 +24,7 @@ pub struct Snapshot {
     /// Finished jobs too, as long as a dependency could name them.
     pub jobs: BTreeMap<JobId, Arc<Job>>,
     pub attempts: BTreeMap<AttemptId, Attempt>,
-    /// The last plan's, which only break ties between nodes. Losing them does no harm.
+    /// The last plan's bookings. They only break ties between nodes, so losing them does no harm.
     pub bookings: BTreeMap<TaskId, Booking>,
 }
 

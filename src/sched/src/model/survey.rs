@@ -1,4 +1,4 @@
-//! What a node's agent found.
+//! What a node's agent found. A node that has this is called surveyed, and its CPUs and GPUs are planned by id.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +11,17 @@ use super::Gpu;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Survey {
     pub pinning: Pinning,
-    /// Its policies and reserved CPUs. They count whoever pins: a topology policy judges devices too.
+    /// The kubelet's policies and reserved CPUs. They matter even where the agent pins, since a topology policy also
+    /// applies to devices.
     pub kubelet: Config,
     /// In bytes, by NUMA node. If any with CPUs is missing, a job's memory may be on all of them.
     pub numa_memory: BTreeMap<u32, u64>,
     pub cpuless_numa_nodes: Vec<u32>,
-    /// A GPU's index is its place here. For the resources that these count as, they replace the topology's.
+    /// By index. For their extended resources, these replace the GPUs of the topology.
     pub gpus: Vec<SurveyedGpu>,
 }
 
-/// Who holds a job to its CPUs.
+/// What confines a job to its CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pinning {
     #[default]
@@ -38,9 +39,9 @@ pub struct SurveyedGpu {
     pub healthy: bool,
     /// How many NVLinks join it to each other GPU, by index.
     pub links: BTreeMap<u32, u32>,
-    /// Gives this very GPU. Without it the device plugin picks.
+    /// The extended resource that gives this one GPU. Without it, the device plugin picks a GPU.
     pub exact_resource: Option<Name>,
-    /// Gives parts of this GPU, of which there are `shares`.
+    /// The extended resource that gives parts of this GPU, of which there are `shares`.
     pub share_resource: Option<Name>,
     pub shares: u32,
 }

@@ -1,13 +1,14 @@
-//! Judging arrivals. Only policy refuses a job, and only here.
+//! Accepts or rejects new jobs. Only policy rejects a job, and only here.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use hpcq_types::{Job, JobId, PartitionState};
 
-use super::Cycle;
+use super::cycle::Cycle;
+use crate::catalog::Named;
 use crate::dependency::{Dependencies, Graph};
-use crate::policy::{Group, GroupKey, Named, Obstacle, Route};
+use crate::policy::{Group, GroupKey, Obstacle, Route};
 use crate::reason::{Measure, Reason};
 
 #[derive(Default)]
@@ -21,76 +22,73 @@ pub struct Admission<'a> {
 /// Unfinished tasks in each group that limits them.
 type Submitted<'a> = HashMap<GroupKey<'a>, u64>;
 
-impl<'a> Cycle<'a> {
-    pub(super) fn admit(
-        &mut self,
-        mut pending: Vec<&'a Job>,
-        arrivals: Vec<&'a Job>,
-        dependencies: &Dependencies,
-    ) -> Admission<'a> {
-        let mut admission = Admission::default();
-        let mut graph = Graph::default();
-        if arrivals.iter().any(|job| job.dependency.is_some()) {
-            pending.iter().filter(|job| job.accepted).for_each(|job| graph.add(dependencies, job));
-        }
-        // Counted only once an arrival is subject to such a limit.
-        let mut submitted = None;
+pub fn admit<'a>(
+    cycle: &mut Cycle<'a>,
+    mut pending: Vec<&'a Job>,
+    arrivals: Vec<&'a Job>,
+    dependencies: &Dependencies,
+) -> Admission<'a> {
+    let mut admission = Admission::default();
+    let mut graph = Graph::default();
+    if arrivals.iter().any(|job| job.dependency.is_some()) {
+        pending.iter().filter(|job| job.accepted).for_each(|job| graph.add(dependencies, job));
+    }
+    // Counted only once an arrival is subject to such a limit.
+    let mut submitted = None;
 
-        for job in arrivals {
-            let routes = self.router.routes(&mut self.cluster, job);
-            if submitted.is_none() && !counted_in(job, &routes).is_empty() {
-                submitted = Some(self.count_submitted(&admission.accepted));
+    for job in arrivals {
+        let routes = cycle.router.routes(&mut cycle.cluster, job);
+        if submitted.is_none() && !counted_in(job, &routes).is_empty() {
+            submitted = Some(count_submitted(cycle, &admission.accepted));
+        }
+        let mut refusals = routes.iter().map(|route| refusal(cycle, job, route, submitted.as_ref()));
+        let refusal = refusals.next().flatten().filter(|_| refusals.all(|refusal| refusal.is_some()));
+        let refusal = refusal.or_else(|| dependencies.unknown_target(job));
+        match refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? })) {
+            Some(reason) => {
+                admission.rejected.insert(job.id, reason);
             }
-            let mut refusals = routes.iter().map(|route| self.refusal(job, route, submitted.as_ref()));
-            let refusal = refusals.next().flatten().filter(|_| refusals.all(|refusal| refusal.is_some()));
-            let refusal = refusal.or_else(|| dependencies.unknown_target(job));
-            match refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? })) {
-                Some(reason) => {
-                    admission.rejected.insert(job.id, reason);
-                }
-                None => {
-                    admission.accepted.push(job.id);
-                    graph.add(dependencies, job);
-                    submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
-                }
+            None => {
+                admission.accepted.push(job.id);
+                graph.add(dependencies, job);
+                submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
             }
         }
-        if !admission.rejected.is_empty() {
-            pending.retain(|job| !admission.rejected.contains_key(&job.id));
-        }
-        Admission { queued: pending, ..admission }
     }
+    if !admission.rejected.is_empty() {
+        pending.retain(|job| !admission.rejected.contains_key(&job.id));
+    }
+    Admission { queued: pending, ..admission }
+}
 
-    fn refusal(&self, job: &Job, route: &Route<'a>, submitted: Option<&Submitted<'a>>) -> Option<Reason> {
-        if let Some(partition) = route.partition.filter(|partition| partition.state == PartitionState::Draining) {
-            return Some(Reason::PartitionDraining { partition: partition.label() });
-        }
-        let choice = match &route.choice {
-            Ok(choice) => choice,
-            Err(Obstacle::Absence(_)) => return None,
-            Err(Obstacle::Policy(reason)) => return Some(reason.clone()),
-        };
-        if let Err(reason @ (Reason::AccountExpired { .. } | Reason::BudgetSpent { .. })) = self.budgets.is_open(choice)
-        {
-            return Some(reason);
-        }
-        choice.groups.iter().find_map(|group| {
-            let held = submitted?.get(&group.key).copied().unwrap_or(0);
-            let verdict =
-                group.allows(Measure::SubmittedJobs, held, job.tasks.unfinished(), group.limits.submitted_jobs?);
-            verdict.err().map(Reason::Limit)
-        })
+/// Why policy rejects the job on this route. A job is rejected only if all its routes do.
+fn refusal<'a>(cycle: &Cycle<'a>, job: &Job, route: &Route<'a>, submitted: Option<&Submitted<'a>>) -> Option<Reason> {
+    if let Some(partition) = route.partition.filter(|partition| partition.state == PartitionState::Draining) {
+        return Some(Reason::PartitionDraining { partition: partition.label() });
     }
+    let choice = match &route.choice {
+        Ok(choice) => choice,
+        Err(Obstacle::Absence(_)) => return None,
+        Err(Obstacle::Policy(reason)) => return Some(reason.clone()),
+    };
+    if let Err(reason @ (Reason::AccountExpired { .. } | Reason::BudgetSpent { .. })) = cycle.budgets.is_open(choice) {
+        return Some(reason);
+    }
+    choice.groups.iter().find_map(|group| {
+        let held = submitted?.get(&group.key).copied().unwrap_or(0);
+        let allowed = group.allows(Measure::SubmittedJobs, held, job.tasks.unfinished(), group.limits.submitted_jobs?);
+        allowed.err().map(Reason::Limit)
+    })
+}
 
-    fn count_submitted(&mut self, just_accepted: &[JobId]) -> Submitted<'a> {
-        let mut submitted = Submitted::default();
-        for job in self.snapshot.jobs.values().filter(|job| job.tasks.unfinished() > 0) {
-            if job.accepted || just_accepted.binary_search(&job.id).is_ok() {
-                count(&mut submitted, job, &self.router.routes(&mut self.cluster, job));
-            }
+fn count_submitted<'a>(cycle: &mut Cycle<'a>, just_accepted: &[JobId]) -> Submitted<'a> {
+    let mut submitted = Submitted::default();
+    for job in cycle.snapshot.jobs.values().filter(|job| job.tasks.unfinished() > 0) {
+        if job.accepted || just_accepted.binary_search(&job.id).is_ok() {
+            count(&mut submitted, job, &cycle.router.routes(&mut cycle.cluster, job));
         }
-        submitted
     }
+    submitted
 }
 
 fn count<'a>(submitted: &mut Submitted<'a>, job: &'a Job, routes: &[Route<'a>]) {

@@ -1,40 +1,44 @@
-//! Finding the earliest later time at which a job has room.
+//! Finds the earliest later time at which a job has room, and words why it waits until then.
 
 use std::cmp::Reverse;
 
 use hpcq_types::{Instant, Job, Reservation};
 
-use super::Cycle;
-use super::fit::{Miss, Placement};
+use super::cycle::Cycle;
+use super::fit::fit;
+use super::placement::{Miss, Placement};
+use crate::catalog::{Catalog, Named};
 use crate::cluster::{HolderId, Member, View};
-use crate::policy::{Catalog, Choice, Named};
+use crate::policy::Choice;
 use crate::reason::{Reason, Release, Reserved};
-use crate::shape::placement::{Offer, Supply};
+use crate::shape::node_choice::{Offer, Supply};
 
+/// A future start, and where it would be.
 pub struct Slot<'a> {
     pub start: Instant,
     pub placement: Placement,
     pub cause: Cause<'a>,
-    /// The reason to give if only the job's wish for locality keeps it from starting sooner.
-    pub sooner_apart: Option<Reason>,
+    /// The reason to give, if only the job's preferred locality keeps it from starting sooner.
+    pub locality_reason: Option<Reason>,
 }
 
 /// What makes room at some time.
 #[derive(Clone, Copy)]
 pub enum Cause<'a> {
     Release(HolderId),
-    /// Once this booking has its ids, a job can no longer get them first.
-    Seated(HolderId),
+    /// This booking begins and gets its ids, so a job that starts later can no longer take them.
+    IdsAssigned(HolderId),
     ReservationEnds(&'a Reservation),
     OwnReservationBegins(&'a Reservation),
 }
 
-/// What each ready member offered when it was last looked at. Until its next opening it can only offer less.
+/// What each ready member offered when it was last looked at. It can only offer less until it next gains room.
 struct Sweep<'s, 'a> {
     cycle: &'s Cycle<'a>,
     choice: &'s Choice<'a>,
     offers: Vec<Option<Offer<'s>>>,
-    /// Before then it offers nothing. This spares a node with hundreds of jobs a search at each one's end.
+    /// For each member, a time before which it offers nothing. This spares a node with hundreds of jobs a search at the
+    /// end of each.
     full_until: Vec<Instant>,
     supply: Supply,
 }
@@ -75,112 +79,115 @@ impl Sweep<'_, '_> {
             }
         }
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
-        self.cycle.favour_promised(&mut offers, at);
+        self.cycle.prefer_previous_nodes(&mut offers, at);
         let view = View::of(self.cycle.cluster.window(at, self.choice.time_limit));
-        self.cycle.fit(self.choice, &mut offers, (view, self.choice.time_limit))
+        fit(self.cycle, self.choice, &mut offers, (view, self.choice.time_limit))
     }
 }
 
-impl<'a> Cycle<'a> {
-    /// Sweeps through the times at which a node gains room, keeping a total that says when a fit is worth trying.
-    pub(super) fn find_slot(&self, choice: &Choice<'a>, latest: Instant) -> Result<Slot<'a>, Reason> {
-        let (pool, now) = (&choice.shape.pool, self.cluster.now);
-        let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
-        let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
-        let mut sweep = Sweep { cycle: self, choice, offers, full_until, supply: Supply::default() };
-        let mut openings = Vec::with_capacity(pool.ready.len());
-        for (position, member) in pool.ready.iter().enumerate() {
-            sweep.look(position, earliest);
-            let host = &self.cluster.hosts[member.host];
-            let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
-            let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
-            let seatings = host.forecasts().map(|(at, holder)| (at, Cause::Seated(holder)));
-            let later = releases
-                .chain(ends)
-                .chain(seatings)
-                .filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
-            openings.extend(later.map(|(at, cause)| (at, position, cause)));
-            if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
-                openings.push((earliest, position, Cause::OwnReservationBegins(own)));
-            }
-        }
-        openings.sort_by_key(|(at, ..)| *at);
-
-        let mut obstacle = Reason::Resources { need: choice.shape.need(), release: None };
-        for together in openings.chunk_by(|left, right| left.0 == right.0) {
-            let (start, _, first_cause) = together[0];
-            if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
-                obstacle = Reason::ReservationTooShort { reservation: own.label(), end: own.end };
-                break;
-            }
-            together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
-            match sweep.fit(start) {
-                Ok(placement) => {
-                    let is_used = |member: usize| {
-                        let name = &self.cluster.hosts[pool.ready[member].host].node.name;
-                        placement.shares.binary_search_by_key(&name, |share| &share.node).is_ok()
-                    };
-                    let cause = together.iter().find(|(_, member, _)| is_used(*member)).map_or(first_cause, |it| it.2);
-                    return Ok(Slot { start, placement, cause, sooner_apart: None });
-                }
-                Err(Miss::Allowance(reason)) => return Err(reason),
-                Err(Miss::Size(breach)) => obstacle = Reason::Limit(breach),
-                Err(Miss::NoRoom) => {}
-            }
-        }
-        Err(obstacle)
-    }
-
-    /// Whether the time of a slot stays put as the clock moves.
-    pub(super) fn is_firm(&self, slot: &Slot) -> bool {
-        match slot.cause {
-            Cause::Release(holder) | Cause::Seated(holder) => self.cluster.holder(holder).firm,
-            Cause::ReservationEnds(_) | Cause::OwnReservationBegins(_) => true,
+/// The first slot up to `latest`. It sweeps through the times at which a node gains room, and tries a fit only when the
+/// offers add up to enough.
+pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) -> Result<Slot<'a>, Reason> {
+    let (pool, now) = (&choice.shape.pool, cycle.cluster.now);
+    let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
+    let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
+    let mut sweep = Sweep { cycle, choice, offers, full_until, supply: Supply::default() };
+    let mut openings = Vec::with_capacity(pool.ready.len());
+    for (position, member) in pool.ready.iter().enumerate() {
+        sweep.look(position, earliest);
+        let host = &cycle.cluster.hosts[member.host];
+        let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
+        let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
+        let assignments = host.predicted_starts().map(|(at, holder)| (at, Cause::IdsAssigned(holder)));
+        let later = releases
+            .chain(ends)
+            .chain(assignments)
+            .filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
+        openings.extend(later.map(|(at, cause)| (at, position, cause)));
+        if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
+            openings.push((earliest, position, Cause::OwnReservationBegins(own)));
         }
     }
+    openings.sort_by_key(|(at, ..)| *at);
 
-    /// `first` says that no job is ahead of this one in its partition.
-    pub(super) fn slot_reason(&self, job: &Job, choice: &Choice<'a>, slot: &Slot, first: bool) -> Reason {
-        if let Some(reason) = &slot.sooner_apart {
-            return reason.clone();
+    let mut obstacle = Reason::Resources { need: choice.shape.need(), release: None };
+    for together in openings.chunk_by(|left, right| left.0 == right.0) {
+        let (start, _, first_cause) = together[0];
+        if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
+            obstacle = Reason::ReservationTooShort { reservation: own.label(), end: own.end };
+            break;
         }
-        match slot.cause {
-            Cause::Release(holder) => {
-                let holder = self.cluster.holder(holder);
-                let need = choice.shape.need();
-                let release =
-                    Some(Release { job: holder.job, own: holder.job == job.id, at: holder.firm.then_some(slot.start) });
-                match first && holder.window.start == self.cluster.now {
-                    true => Reason::Resources { need, release },
-                    false => Reason::Priority { need, release },
-                }
+        together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
+        match sweep.fit(start) {
+            Ok(placement) => {
+                let is_used = |member: usize| {
+                    let name = &cycle.cluster.hosts[pool.ready[member].host].node.name;
+                    placement.shares.binary_search_by_key(&name, |share| &share.node).is_ok()
+                };
+                let cause = together.iter().find(|(_, member, _)| is_used(*member)).map_or(first_cause, |it| it.2);
+                return Ok(Slot { start, placement, cause, locality_reason: None });
             }
-            Cause::Seated(_) => Reason::Priority { need: choice.shape.need(), release: None },
-            Cause::ReservationEnds(last) => Reason::NodesReserved(self.reserved(job, choice, slot, last).into()),
-            Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+            Err(Miss::Allowance(reason)) => return Err(reason),
+            Err(Miss::Size(breach)) => obstacle = Reason::Limit(breach),
+            Err(Miss::NoRoom) => {}
         }
     }
+    Err(obstacle)
+}
 
-    /// The reservation that ends last sets the time of a slot, but it may be an earlier one that stops the job now.
-    fn reserved(&self, job: &Job, choice: &Choice<'a>, slot: &Slot, last: &Reservation) -> Reserved {
-        let hosts = slot.placement.shares.iter().filter_map(|share| self.cluster.host_named(&share.node));
-        let on_its_nodes = hosts.flat_map(|host| choice.shape.pool.foreign_reservations(&self.cluster.hosts[host]));
-        let before = on_its_nodes.filter(|held| held.start < last.start);
-        let first = before.min_by_key(|held| (held.start, &held.name)).unwrap_or(last);
+/// Whether the time of a slot stays the same as the clock moves.
+pub fn has_fixed_start(cycle: &Cycle, slot: &Slot) -> bool {
+    match slot.cause {
+        Cause::Release(holder) | Cause::IdsAssigned(holder) => cycle.cluster.holder(holder).has_fixed_end,
+        Cause::ReservationEnds(_) | Cause::OwnReservationBegins(_) => true,
+    }
+}
 
-        // A job that names no account would be given one that the reservation admits.
-        let is_open = |held: &&Reservation| {
-            let admits = |account| Catalog(self.snapshot).is_guest(held, &job.user, account);
-            let mut own = self.snapshot.accounts.values().filter(|account| account.users.contains(&job.user));
-            admits(choice.account) || job.request.account.is_none() && !held.accounts.is_empty() && own.any(admits)
-        };
-        Reserved {
-            reservation: first.label(),
-            start: first.start,
-            end: first.end,
-            begun: first.start <= self.cluster.now,
-            last: (first.name != last.name).then(|| (last.label(), last.end)),
-            open: [first, last].into_iter().find(is_open).map(Named::label),
+/// Why the job waits until its slot. `first` says that no job is ahead of it in its partition.
+pub fn slot_reason<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: &Slot, first: bool) -> Reason {
+    if let Some(reason) = &slot.locality_reason {
+        return reason.clone();
+    }
+    match slot.cause {
+        Cause::Release(holder) => {
+            let holder = cycle.cluster.holder(holder);
+            let need = choice.shape.need();
+            let release = Some(Release {
+                job: holder.job,
+                own: holder.job == job.id,
+                at: holder.has_fixed_end.then_some(slot.start),
+            });
+            match first && holder.window.start == cycle.cluster.now {
+                true => Reason::Resources { need, release },
+                false => Reason::Priority { need, release },
+            }
         }
+        Cause::IdsAssigned(_) => Reason::Priority { need: choice.shape.need(), release: None },
+        Cause::ReservationEnds(last) => Reason::NodesReserved(reserved(cycle, job, choice, slot, last).into()),
+        Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+    }
+}
+
+/// The reservations to name in the reason. The one that ends last sets the slot's time, but an earlier one may be what
+/// stops the job now.
+fn reserved<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: &Slot, last: &Reservation) -> Reserved {
+    let hosts = slot.placement.shares.iter().filter_map(|share| cycle.cluster.host_named(&share.node));
+    let on_its_nodes = hosts.flat_map(|host| choice.shape.pool.foreign_reservations(&cycle.cluster.hosts[host]));
+    let before = on_its_nodes.filter(|held| held.start < last.start);
+    let first = before.min_by_key(|held| (held.start, &held.name)).unwrap_or(last);
+
+    // A job that names no account would be given one that the reservation admits.
+    let is_open = |held: &&Reservation| {
+        let admits = |account| Catalog(cycle.snapshot).may_use(held, &job.user, account);
+        let mut own = cycle.snapshot.accounts.values().filter(|account| account.users.contains(&job.user));
+        admits(choice.account) || job.request.account.is_none() && !held.accounts.is_empty() && own.any(admits)
+    };
+    Reserved {
+        reservation: first.label(),
+        start: first.start,
+        end: first.end,
+        begun: first.start <= cycle.cluster.now,
+        last: (first.name != last.name).then(|| (last.label(), last.end)),
+        open: [first, last].into_iter().find(is_open).map(Named::label),
     }
 }

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use hpcq_types::{IndexSet, Instant, Job};
 
 use crate::cluster::HolderId;
-use crate::dependency::Gate;
+use crate::dependency::Readiness;
 use crate::policy::Route;
 use crate::reason::Reason;
 
+/// A job that is being tried, with what its tasks have been given so far.
 pub struct Candidate<'a> {
     pub job: &'a Job,
     pub routes: Rc<[Route<'a>]>,
@@ -20,19 +21,19 @@ pub struct Candidate<'a> {
     pub started: u64,
     /// Tasks that have room held for them while their victims stop.
     pub preempting: u64,
-    /// The booking of the first task in `ready`: its place among the bookings, and its holder.
+    /// The booking of the first task in `ready`: its index among the bookings, and its holder.
     pub booking: Option<(usize, HolderId)>,
-    pub verdict: Option<Verdict>,
+    pub wait: Option<WaitReason>,
 }
 
 /// Why a job waits in one of its partitions.
-pub struct Verdict {
+pub struct WaitReason {
     pub route: usize,
     pub reason: Reason,
     pub start: Option<Instant>,
 }
 
-impl Verdict {
+impl WaitReason {
     /// Lower is closer to running.
     fn distance(&self) -> (bool, bool, Instant) {
         let preempting = matches!(self.reason, Reason::Preempting { .. });
@@ -44,31 +45,32 @@ impl Verdict {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(job: &'a Job, routes: Rc<[Route<'a>]>, Gate { ready, others }: Gate<'a>) -> Self {
+    pub fn new(job: &'a Job, routes: Rc<[Route<'a>]>, Readiness { ready, others }: Readiness<'a>) -> Self {
         let held_back = others.map(Box::new);
-        Self { job, routes, ready, held_back, started: 0, preempting: 0, booking: None, verdict: None }
+        Self { job, routes, ready, held_back, started: 0, preempting: 0, booking: None, wait: None }
     }
 
-    /// Of several verdicts, the most hopeful stands.
-    pub fn waits(&mut self, verdict: Verdict) {
-        if self.verdict.as_ref().is_none_or(|earlier| verdict.distance() < earlier.distance()) {
-            self.verdict = Some(verdict);
+    /// Records why it waits. Of several partitions' reasons, the one that is closest to running is kept.
+    pub fn waits(&mut self, wait: WaitReason) {
+        if self.wait.as_ref().is_none_or(|earlier| wait.distance() < earlier.distance()) {
+            self.wait = Some(wait);
         }
     }
 
-    /// Takes a task out of those to be tried. What was found so far was about that task.
+    /// Removes a task from those to be tried, and forgets why that task waited.
     pub fn take(&mut self, index: u32) {
         self.ready.to_mut().remove(index);
-        self.verdict.take_if(|verdict| !matches!(verdict.reason, Reason::Preempting { .. }));
+        self.wait.take_if(|wait| !matches!(wait.reason, Reason::Preempting { .. }));
     }
 
-    /// It waits for room, and has not been booked.
+    /// Whether it waits for room and has not been booked.
     pub fn lacks_estimate(&self) -> bool {
-        self.verdict.as_ref().is_some_and(|verdict| {
-            verdict.start.is_none() && matches!(verdict.reason, Reason::Priority { .. } | Reason::Resources { .. })
+        self.wait.as_ref().is_some_and(|wait| {
+            wait.start.is_none() && matches!(wait.reason, Reason::Priority { .. } | Reason::Resources { .. })
         })
     }
 
+    /// The reason to wait, if an array already runs as many tasks as it may.
     pub fn throttled(&self) -> Option<Reason> {
         let (limit, tasks) = (self.job.array?.throttle?, &self.job.tasks);
         let running = tasks.unfinished().saturating_sub(tasks.pending.len()) + self.started + self.preempting;

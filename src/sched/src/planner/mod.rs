@@ -1,26 +1,30 @@
 //! One scheduling cycle. `docs/dev/scheduling-internals.md` describes the algorithm and its bounds.
+//!
+//! The steps are `admit`, `order`, `schedule` and `waiting`. For each task, `schedule` tries `start`, and then `book`
+//! and `preempt`.
 
 mod admit;
 mod book;
 mod candidate;
-mod decisions;
+mod cycle;
 mod fit;
-mod patience;
+mod locality;
+mod order;
+mod pass;
+mod placement;
 mod preempt;
-mod promise;
 mod queue;
 mod review;
 mod schedule;
 mod short_first;
-mod spare;
 mod start;
 mod starving;
-mod victims;
+mod waiting;
 
-use crate::cluster::Cluster;
+use self::cycle::Cycle;
+use self::review::Review;
 use crate::dependency::Dependencies;
-use crate::model::{Booking, Plan, Rank, Snapshot};
-use crate::policy::{Budgets, Router, Tally};
+use crate::model::{Plan, Rank, Snapshot};
 
 /// Decides what starts, what is preempted, what is booked, and why the rest waits. One snapshot gives one plan.
 pub fn plan(snapshot: &Snapshot) -> Plan {
@@ -44,13 +48,12 @@ fn run_cycle(snapshot: &Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Plan {
         return Plan::default();
     }
     let dependencies = Dependencies::settle(snapshot, &dependents);
-    let (mut cycle, mut review) = (Cycle::new(snapshot), review::Review::new(snapshot));
-    cycle.cluster.rerank = rerank;
-    let admission = cycle.admit(pending, arrivals, &dependencies);
-    let mut queue = cycle.order(&admission.queued, &dependencies, &mut review);
-    let decisions = cycle.schedule(&mut queue);
+    let (mut cycle, mut review) = (Cycle::new(snapshot, rerank), Review::new(snapshot));
+    let admission = admit::admit(&mut cycle, pending, arrivals, &dependencies);
+    let mut queue = order::order(&mut cycle, &admission.queued, &dependencies, &mut review);
+    let decisions = schedule::schedule(&mut cycle, &mut queue);
     let eligibility = std::mem::take(&mut queue.eligibility);
-    let waiting = cycle.explain(queue, &mut review);
+    let waiting = waiting::list_waiting(&cycle, queue, &mut review);
 
     Plan {
         review_at: review.next(),
@@ -62,31 +65,5 @@ fn run_cycle(snapshot: &Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Plan {
         preemptions: decisions.preemptions,
         bookings: decisions.bookings.into_iter().flatten().collect(),
         waiting,
-    }
-}
-
-/// The snapshot with this cycle's decisions laid over it.
-struct Cycle<'a> {
-    snapshot: &'a Snapshot,
-    cluster: Cluster<'a>,
-    router: Router<'a>,
-    tally: Tally<'a>,
-    budgets: Budgets<'a>,
-    /// What the last plan booked for the task whose turn it is.
-    promise: Option<&'a Booking>,
-    evicted: Vec<spare::Evicted<'a>>,
-}
-
-impl<'a> Cycle<'a> {
-    fn new(snapshot: &'a Snapshot) -> Self {
-        Self {
-            snapshot,
-            cluster: Cluster::new(snapshot),
-            router: Router::new(snapshot),
-            tally: Tally::new(snapshot),
-            budgets: Budgets::new(snapshot),
-            promise: None,
-            evicted: Vec::new(),
-        }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use hpcq_types::{Account, Billing, Budget, Charge, Name, Rate, Seconds};
 
-use super::{Choice, Named};
+use super::Choice;
+use crate::catalog::Named;
 use crate::model::Snapshot;
 use crate::reason::Reason;
 
@@ -12,9 +13,9 @@ use crate::reason::Reason;
 pub struct Balance {
     /// `None` is unlimited.
     pub total: Option<Charge>,
-    /// By attempts that have been charged.
+    /// What ended attempts have been charged.
     pub consumed: Charge,
-    /// By the others, to their time limits.
+    /// What the other attempts would cost if they ran to their time limits.
     pub committed: Charge,
     pub remaining: Option<Charge>,
     /// Only a linearized budget has one.
@@ -69,7 +70,7 @@ impl<'a> Budgets<'a> {
         }
     }
 
-    /// Whether the account is out of date or spent, whatever the job costs.
+    /// Fails if the account is outside its dates or spent, whatever the job costs.
     pub fn is_open(&self, choice: &Choice) -> Result<(), Reason> {
         let Some(budget) = budget_for(choice) else { return Ok(()) };
         let (now, account) = (self.snapshot.now, || choice.account.label());
@@ -84,6 +85,7 @@ impl<'a> Budgets<'a> {
         }
     }
 
+    /// Fails if the account could not pay for the job to its time limit, beside what is committed.
     pub fn affords(&self, choice: &Choice, rate: impl FnOnce() -> Rate, time_limit: Seconds) -> Result<(), Reason> {
         self.is_open(choice)?;
         let Some(total) = budget_for(choice).and_then(|budget| budget.total) else { return Ok(()) };

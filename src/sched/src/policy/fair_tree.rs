@@ -1,4 +1,4 @@
-//! Fair Tree: every user of an account that is better served ranks below every user of its sibling.
+//! Slurm's Fair Tree: if an account has used less for its shares than its sibling, all its users rank higher.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use hpcq_types::{Account, Charge, Name};
 use itertools::Itertools;
 
-use super::Catalog;
+use crate::catalog::Catalog;
 use crate::model::Snapshot;
 
 /// An account, or a user in an account.
@@ -34,26 +34,30 @@ pub struct FairShare {
 /// Every account, followed by its users and then by the accounts below it.
 pub fn fair_tree(snapshot: &Snapshot) -> Vec<FairShare> {
     let tree = FairTree::new(snapshot);
-    let part = |amount: f64, whole: f64| if whole > 0.0 { amount / whole } else { 0.0 };
-    let row = |branch: &Branch, own: Stake, whole: Whole| FairShare {
+    let part = |amount: f64, totals: f64| if totals > 0.0 { amount / totals } else { 0.0 };
+    let row = |branch: &Branch, own: Association, totals: SiblingTotals| FairShare {
         account: branch.name.clone(),
         user: None,
         depth: branch.depth,
         shares: own.shares,
-        normalized_shares: part(own.shares.into(), whole.shares),
+        normalized_shares: part(own.shares.into(), totals.shares),
         usage: own.usage,
-        effective_usage: part(own.usage.0 as f64, whole.usage),
-        level: own.level(whole),
+        effective_usage: part(own.usage.0 as f64, totals.usage),
+        level: own.level(totals),
         factor: None,
     };
     let mut rows = Vec::new();
     for branch in &tree.branches {
-        rows.push(row(branch, branch.stake, branch.parent.map_or(tree.top, |parent| tree.branches[parent].whole)));
-        rows.extend(branch.users.iter().map(|&(user, stake)| FairShare {
+        rows.push(row(
+            branch,
+            branch.association,
+            branch.parent.map_or(tree.top, |parent| tree.branches[parent].totals),
+        ));
+        rows.extend(branch.users.iter().map(|&(user, association)| FairShare {
             user: Some(user.clone()),
             depth: branch.depth + 1,
-            factor: Some(tree.factor_of(branch, stake)),
-            ..row(branch, stake, branch.whole)
+            factor: Some(tree.factor_of(branch, association)),
+            ..row(branch, association, branch.totals)
         }));
     }
     rows
@@ -64,85 +68,87 @@ pub struct FairTree<'a> {
     /// Each account comes before those below it.
     branches: Vec<Branch<'a>>,
     by_name: HashMap<&'a Name, usize>,
-    top: Whole,
-    contests: Vec<Contest>,
+    top: SiblingTotals,
+    rankings: Vec<Ranking>,
     users: usize,
 }
 
+/// An account in the tree.
 struct Branch<'a> {
     name: &'a Name,
     parent: Option<usize>,
     depth: u32,
-    stake: Stake,
+    association: Association,
     /// What its users and the accounts below it are compared by.
-    whole: Whole,
+    totals: SiblingTotals,
     /// In order of name.
-    users: Vec<(&'a Name, Stake)>,
+    users: Vec<(&'a Name, Association)>,
     below: Vec<usize>,
-    /// Those of the accounts below it too.
+    /// How many users it and the accounts below it have.
     all_users: usize,
-    /// The one that its own users are in.
-    contest: usize,
+    /// The index of the ranking that its own users are in.
+    ranking: usize,
 }
 
-/// What an account or a user is entitled to, and has had.
+/// As in Slurm, an account or a user in an account: its shares, and its decayed usage.
 #[derive(Clone, Copy)]
-struct Stake {
+struct Association {
     shares: u32,
     usage: Charge,
 }
 
-/// The siblings' shares, and their parent's usage.
+/// What siblings are measured against: the sum of their shares, and their parent's usage.
 #[derive(Clone, Copy, Default)]
-struct Whole {
+struct SiblingTotals {
     shares: f64,
     usage: f64,
 }
 
-impl Stake {
-    fn level(self, whole: Whole) -> f64 {
+impl Association {
+    fn level(self, totals: SiblingTotals) -> f64 {
         match (self.shares, self.usage.0) {
             (0, _) => 0.0,
             (_, 0) => f64::INFINITY,
             // One division, so that equal ratios tie exactly.
-            (shares, usage) => f64::from(shares) * whole.usage / (whole.shares * usage as f64),
+            (shares, usage) => f64::from(shares) * totals.usage / (totals.shares * usage as f64),
         }
     }
 }
 
-/// The children of accounts that are tied, ranked together. Levels are never negative, so they sort as their bits do.
+/// Siblings in order of level. The children of tied accounts are ranked together, as in Slurm. A level is kept as the
+/// bits of its `f64`, which sort as it does, since it is never negative.
 #[derive(Default)]
-struct Contest {
-    /// Users who rank above all of it.
+struct Ranking {
+    /// How many users rank above all of these.
     ahead: usize,
-    /// Users who are tied with those accounts, and so rank with its best.
-    guests: usize,
+    /// How many users are tied with the parent accounts, and so rank with the best of these.
+    tied_users: usize,
     best: u64,
-    /// Rising. An account's is there once for each user in or below it.
+    /// In rising order. An account's level occurs once for each user in or below it.
     levels: Vec<u64>,
 }
 
-impl Contest {
+impl Ranking {
     fn count_above(&self, level: u64) -> usize {
         self.levels.len() - self.levels.partition_point(|other| *other <= level)
     }
 
     fn ahead_of(&self, level: u64) -> usize {
-        self.ahead + if level == self.best { 0 } else { self.guests + self.count_above(level) }
+        self.ahead + if level == self.best { 0 } else { self.tied_users + self.count_above(level) }
     }
 
-    /// The contest among the children of its accounts at this level, which have so many users.
+    /// The ranking for the children of its accounts at this level, which have `users` users.
     fn below(&self, level: u64, users: usize) -> Self {
         let tied = self.levels.len() - self.count_above(level) - self.levels.partition_point(|other| *other < level);
-        let guests = tied - users + if level == self.best { self.guests } else { 0 };
-        Self { ahead: self.ahead_of(level), guests, ..Self::default() }
+        let tied_users = tied - users + if level == self.best { self.tied_users } else { 0 };
+        Self { ahead: self.ahead_of(level), tied_users, ..Self::default() }
     }
 }
 
 impl<'a> FairTree<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let (branches, by_name, contests) = (Vec::new(), HashMap::default(), Vec::new());
-        let mut tree = Self { branches, by_name, top: Whole::default(), contests, users: 0 };
+        let (branches, by_name, rankings) = (Vec::new(), HashMap::default(), Vec::new());
+        let mut tree = Self { branches, by_name, top: SiblingTotals::default(), rankings, users: 0 };
         let below = accounts_by_parent(snapshot);
         let accounts_below = |parent| below.get(&parent).into_iter().flatten().rev().copied();
         let mut next: Vec<_> = accounts_below(None).map(|account| (account, None)).collect();
@@ -152,18 +158,18 @@ impl<'a> FairTree<'a> {
         }
         tree.count_running(snapshot);
         tree.add_up();
-        tree.hold_contests();
+        tree.rank();
         tree
     }
 
-    /// 0 for one who is not in the account.
+    /// A user's fair-share factor in an account, from 0 to 1. It is 0 for one who is not a member.
     pub fn factor(&self, account: &Name, user: &Name) -> f64 {
         let Some(branch) = self.by_name.get(account).map(|branch| &self.branches[*branch]) else { return 0.0 };
         branch.place_of(user).map_or(0.0, |place| self.factor_of(branch, branch.users[place].1))
     }
 
-    fn factor_of(&self, branch: &Branch, user: Stake) -> f64 {
-        let ahead = self.contests[branch.contest].ahead_of(user.level(branch.whole).to_bits());
+    fn factor_of(&self, branch: &Branch, user: Association) -> f64 {
+        let ahead = self.rankings[branch.ranking].ahead_of(user.level(branch.totals).to_bits());
         (self.users - ahead) as f64 / self.users as f64
     }
 
@@ -176,7 +182,7 @@ impl<'a> FairTree<'a> {
         let mut add = |user, usage| {
             let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
             all_shares += u64::from(shares);
-            users.push((user, Stake { shares, usage }));
+            users.push((user, Association { shares, usage }));
         };
         for (name, used) in charged {
             let used = used.decayed_by(now, half_life);
@@ -203,12 +209,12 @@ impl<'a> FairTree<'a> {
             name: &account.name,
             parent,
             depth: parent.map_or(0, |parent| self.branches[parent].depth + 1),
-            stake: Stake { shares: account.shares, usage },
-            whole: Whole { shares: all_shares as f64, usage: 0.0 },
+            association: Association { shares: account.shares, usage },
+            totals: SiblingTotals { shares: all_shares as f64, usage: 0.0 },
             all_users: users.len(),
             users,
             below: Vec::new(),
-            contest: 0,
+            ranking: 0,
         });
         own
     }
@@ -219,54 +225,57 @@ impl<'a> FairTree<'a> {
             let (branch, now) = (&mut self.branches[*branch], snapshot.now);
             let so_far = attempt.terms.rate.over(now - attempt.started.unwrap_or(now)).min(attempt.committed);
             let user = branch.place_of(&attempt.user).map(|place| &mut branch.users[place].1);
-            user.into_iter().chain([&mut branch.stake]).for_each(|stake| stake.usage = stake.usage + so_far);
+            user.into_iter()
+                .chain([&mut branch.association])
+                .for_each(|association| association.usage = association.usage + so_far);
         }
     }
 
     fn add_up(&mut self) {
         let mut everything = Charge(0);
         for own in (0..self.branches.len()).rev() {
-            let Branch { parent, stake, all_users, .. } = self.branches[own];
-            self.branches[own].whole.usage = stake.usage.0 as f64;
+            let Branch { parent, association, all_users, .. } = self.branches[own];
+            self.branches[own].totals.usage = association.usage.0 as f64;
             let Some(parent) = parent.map(|parent| &mut self.branches[parent]) else {
-                everything = everything + stake.usage;
-                self.top.shares += f64::from(stake.shares);
+                everything = everything + association.usage;
+                self.top.shares += f64::from(association.shares);
                 continue;
             };
-            parent.stake.usage = parent.stake.usage + stake.usage;
-            parent.whole.shares += f64::from(stake.shares);
+            parent.association.usage = parent.association.usage + association.usage;
+            parent.totals.shares += f64::from(association.shares);
             parent.all_users += all_users;
         }
         self.top.usage = everything.0 as f64;
     }
 
-    /// Depth first, by falling level. Tied accounts are merged, and a user tied with one ranks with its best user.
-    fn hold_contests(&mut self) {
+    /// Ranks the tree depth first, by falling level. Tied accounts are merged, and a user tied with one ranks with its
+    /// best user.
+    fn rank(&mut self) {
         let at_the_top: Vec<_> = (0..self.branches.len()).filter(|own| self.branches[*own].parent.is_none()).collect();
-        let mut next = vec![(Contest::default(), Vec::<usize>::new(), at_the_top)];
-        while let Some((mut contest, parents, accounts)) = next.pop() {
+        let mut next = vec![(Ranking::default(), Vec::<usize>::new(), at_the_top)];
+        while let Some((mut ranking, parents, accounts)) = next.pop() {
             for parent in parents {
-                let Branch { users, whole, contest: own, .. } = &mut self.branches[parent];
-                contest.levels.extend(users.iter().map(|(_, stake)| stake.level(*whole).to_bits()));
-                *own = self.contests.len();
+                let Branch { users, totals, ranking: own, .. } = &mut self.branches[parent];
+                ranking.levels.extend(users.iter().map(|(_, association)| association.level(*totals).to_bits()));
+                *own = self.rankings.len();
             }
             let level = |own: usize| {
-                let Branch { parent, stake, .. } = self.branches[own];
-                (stake.level(parent.map_or(self.top, |parent| self.branches[parent].whole)).to_bits(), own)
+                let Branch { parent, association, .. } = self.branches[own];
+                (association.level(parent.map_or(self.top, |parent| self.branches[parent].totals)).to_bits(), own)
             };
             let accounts: Vec<_> = accounts.into_iter().map(level).sorted_unstable().collect();
             for &(level, own) in &accounts {
-                contest.levels.extend(std::iter::repeat_n(level, self.branches[own].all_users));
+                ranking.levels.extend(std::iter::repeat_n(level, self.branches[own].all_users));
             }
-            contest.levels.sort_unstable();
-            contest.best = contest.levels.last().max(accounts.last().map(|(level, _)| level)).copied().unwrap_or(0);
+            ranking.levels.sort_unstable();
+            ranking.best = ranking.levels.last().max(accounts.last().map(|(level, _)| level)).copied().unwrap_or(0);
             for tied in accounts.chunk_by(|one, other| one.0 == other.0) {
                 let branches = || tied.iter().map(|(_, own)| &self.branches[*own]);
-                let below = contest.below(tied[0].0, branches().map(|branch| branch.all_users).sum());
+                let below = ranking.below(tied[0].0, branches().map(|branch| branch.all_users).sum());
                 let children = branches().flat_map(|branch| &branch.below).copied().collect();
                 next.push((below, tied.iter().map(|(_, own)| *own).collect(), children));
             }
-            self.contests.push(contest);
+            self.rankings.push(ranking);
         }
     }
 }

@@ -1,20 +1,22 @@
-//! What administrators' objects mean for a job: who may run what, at what price, and in what order.
+//! What administrators' objects mean for a job: who may run what, within which limits, and in what order.
+//!
+//! The `router` resolves a request into one `route` for each partition, and checks access. The other modules each hold
+//! one kind of rule. What a job costs is in [`crate::billing`].
 
-pub mod billing;
 mod brevity;
 mod budget;
-mod catalog;
 mod fair_tree;
-mod limits;
+mod group_limits;
+mod job_limits;
 mod priority;
 mod route;
+mod router;
 mod sizing;
-mod tally;
 
 pub use budget::{Balance, Budgets, balances};
-pub use catalog::{Catalog, Named, find};
 pub use fair_tree::{FairShare, fair_tree};
-pub use limits::{Limits, Totals};
-pub use priority::{Order, Priorities, Standing};
-pub use route::{Choice, Obstacle, Route, Router, RoutesId};
-pub use tally::{Group, GroupKey, Tally};
+pub use group_limits::{Group, GroupKey, GroupUsage};
+pub use job_limits::Limits;
+pub use priority::{JobFactors, Priorities, QueueKey};
+pub use route::{Choice, Obstacle, Route};
+pub use router::{Router, RoutesId};

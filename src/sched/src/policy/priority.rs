@@ -8,12 +8,12 @@ use hpcq_types::{Account, Instant, Job, JobId, Name, scale};
 use super::budget::month_consumed;
 use super::fair_tree::FairTree;
 use super::{Route, brevity};
-use crate::cluster::narrow;
 use crate::model::{Priority, Snapshot};
+use crate::number::to_u32;
 
-/// A place in the queue; lower goes first.
+/// The sort key of the queue. Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Order {
+pub struct QueueKey {
     tier: Reverse<u32>,
     over_quota: bool,
     weighted: Reverse<i64>,
@@ -21,8 +21,8 @@ pub struct Order {
     job: JobId,
 }
 
-impl Order {
-    /// Such a job goes by arrival alone.
+impl QueueKey {
+    /// Above every weighted priority, so that starving and senior jobs go first, in order of arrival.
     const PROMOTED: Reverse<i64> = Reverse(i64::MAX);
 
     pub fn of(job: &Job, priority: &Priority) -> Self {
@@ -48,9 +48,9 @@ impl Order {
     }
 }
 
-/// All that a job's priority takes from the job itself.
+/// The inputs to priority that differ between jobs with the same request.
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct JobFactors {
     pub waiting_since: Instant,
     nice: u32,
 }
@@ -98,7 +98,8 @@ impl<'a> Priorities<'a> {
         }
     }
 
-    pub fn of_job(&self, job: Standing, route: &Route) -> Priority {
+    /// A route's priority, with one job's age and nice value added.
+    pub fn of_job(&self, job: JobFactors, route: &Route) -> Priority {
         let settings = &self.snapshot.settings;
         if settings.order == hpcq_types::Order::Arrival {
             return route.priority;
@@ -154,12 +155,12 @@ impl<'a> Priorities<'a> {
     }
 }
 
-impl Standing {
+impl JobFactors {
     pub fn of(job: &Job, now: Instant) -> Self {
         Self { waiting_since: job.waiting_since(now), nice: job.nice }
     }
 }
 
 fn weigh(weight: u32, part: u64, whole: u64) -> u32 {
-    narrow(scale(weight.into(), part.min(whole), whole))
+    to_u32(scale(weight.into(), part.min(whole), whole))
 }

@@ -1,27 +1,16 @@
-//! What a request comes to in each partition that it lists: its references, its defaults, and what stands in its way.
+//! What a request comes to in one partition: its references, its defaults, and what stands in its way.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
-use hpcq_types::{
-    Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Qos, Rate, Request, Reservation, Seconds,
-    Terms,
-};
-use itertools::Itertools;
+use hpcq_types::{Account, Partition, PreemptMode, Qos, Rate, Seconds, Terms};
 
-use super::catalog::find;
-use super::sizing::{Sizer, Subject};
-use super::{Catalog, Group, Limits, Named, Priorities};
-use crate::cluster::{Cluster, narrow};
-use crate::model::{Priority, Snapshot};
-use crate::reason::{Kind, Reason};
+use super::{Group, Limits};
+use crate::model::Priority;
+use crate::reason::Reason;
 use crate::shape::Shape;
 
-const USUAL_REQUESTS: usize = 4096;
-
-/// One partition of a request, as far as it resolves.
+/// A request in one partition, with as many of its references as resolve.
 pub struct Route<'a> {
     pub partition: Option<&'a Partition>,
     pub qos: Option<&'a Qos>,
@@ -31,6 +20,7 @@ pub struct Route<'a> {
     pub choice: Result<Choice<'a>, Obstacle>,
 }
 
+/// Why a route has no [`Choice`].
 pub enum Obstacle {
     /// Something that the job needs does not exist yet.
     Absence(Reason),
@@ -45,21 +35,22 @@ pub struct Choice<'a> {
     pub qos: Option<&'a Qos>,
     pub account: &'a Account,
     pub time_limit: Seconds,
-    /// What it would settle for in order to start now.
+    /// The shortest time limit that the job would take in order to start now.
     pub shortest: Seconds,
-    requeue: bool,
+    pub(super) requeue: bool,
     pub shape: Rc<Shape<'a>>,
     pub limits: Limits,
     pub groups: Vec<Group<'a>>,
-    /// Why no job with this choice can start or be booked in the rest of the cycle.
-    pub settled: OnceCell<Reason>,
-    /// The same with the locality that the job prefers, if it would wait for that.
-    pub keen: Option<Box<Choice<'a>>>,
+    /// Set once no job with this choice can start or be booked in the rest of the cycle, so that the others need no
+    /// search.
+    pub wait_reason: OnceCell<Reason>,
+    /// The same choice restricted to the locality that the job prefers, if it would wait for that.
+    pub preferred: Option<Box<Choice<'a>>>,
 }
 
 impl Choice<'_> {
     pub fn is_preemptible(&self) -> bool {
-        self.qos.and_then(|qos| qos.preemption).unwrap_or(self.partition.preemption).mode != PreemptMode::Never
+        self.partition.preemption_under(self.qos).mode != PreemptMode::Never
     }
 
     pub fn terms(&self, time_limit: Seconds, rate: Rate) -> Terms {
@@ -74,251 +65,4 @@ impl Choice<'_> {
             exclusive: self.shape.demand.exclusive,
         }
     }
-}
-
-/// Stands for all routes of one user's request, within one cycle.
-#[derive(Clone, Copy)]
-pub struct RoutesId(u32);
-
-/// Resolves each distinct request of each user once in a cycle.
-pub struct Router<'a> {
-    snapshot: &'a Snapshot,
-    pub priorities: Priorities<'a>,
-    routes: Vec<Rc<[Route<'a>]>>,
-    by_content: HashMap<(&'a str, &'a Request), RoutesId>,
-    /// Equal names and requests are mostly one allocation, which saves hashing them.
-    by_address: HashMap<(*const u8, *const Request), RoutesId>,
-    accounts_of_user: HashMap<&'a str, Rc<[&'a Account]>>,
-    sizer: Sizer<'a>,
-}
-
-impl<'a> Router<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        // A table that grows hashes every request again.
-        let expected = snapshot.jobs.len().min(USUAL_REQUESTS);
-        Self {
-            snapshot,
-            priorities: Priorities::new(snapshot),
-            routes: Vec::with_capacity(expected),
-            by_content: HashMap::with_capacity(expected),
-            by_address: HashMap::with_capacity(expected),
-            accounts_of_user: HashMap::default(),
-            sizer: Sizer::default(),
-        }
-    }
-
-    /// At least one, in the order listed.
-    pub fn routes(&mut self, cluster: &mut Cluster<'a>, job: &'a Job) -> Rc<[Route<'a>]> {
-        let id = self.find(cluster, job);
-        self.get(id).clone()
-    }
-
-    pub fn get(&self, id: RoutesId) -> &Rc<[Route<'a>]> {
-        &self.routes[id.0 as usize]
-    }
-
-    pub fn find(&mut self, cluster: &mut Cluster<'a>, job: &'a Job) -> RoutesId {
-        let address = (job.user.as_ptr(), Arc::as_ptr(&job.request));
-        if let Some(id) = self.by_address.get(&address) {
-            return *id;
-        }
-        let next = RoutesId(narrow(self.routes.len()));
-        let id = *self.by_content.entry((&job.user, &job.request)).or_insert(next);
-        if id.0 == next.0 {
-            let routes = match job.request.partitions.as_slice() {
-                [] => Rc::new([self.route(cluster, job, None)]) as Rc<[_]>,
-                names => names.iter().map(|name| self.route(cluster, job, Some(name))).collect(),
-            };
-            self.routes.push(routes);
-        }
-        if Arc::strong_count(&job.request) > 1 {
-            self.by_address.insert(address, id);
-        }
-        id
-    }
-
-    fn route(&mut self, cluster: &mut Cluster<'a>, job: &'a Job, partition: Option<&Name>) -> Route<'a> {
-        let mut route = Route {
-            partition: None,
-            qos: None,
-            account: None,
-            time_limit: job.request.time,
-            priority: Priority::default(),
-            choice: Err(Obstacle::Absence(Reason::NoDefaultPartition)),
-        };
-        route.choice = self.resolve(cluster, job, partition, &mut route);
-        route.priority = self.priorities.of_route(&route, &job.user);
-        route
-    }
-
-    /// Notes each reference in `route` as it resolves.
-    fn resolve(
-        &mut self,
-        cluster: &mut Cluster<'a>,
-        job: &'a Job,
-        partition: Option<&Name>,
-        route: &mut Route<'a>,
-    ) -> Result<Choice<'a>, Obstacle> {
-        let (snapshot, request, user) = (self.snapshot, &*job.request, &job.user);
-        let partition = *route.partition.insert(self.partition(request, partition).map_err(Obstacle::Absence)?);
-        let qos = request.qos.as_ref().or(partition.defaults.qos.as_ref());
-        let qos = qos.map(|name| find(&snapshot.qoses, name)).transpose().map_err(Obstacle::Absence)?;
-        route.qos = qos;
-        let reservation = request.reservation.as_ref().map(|name| find(&snapshot.reservations, name));
-        let reservation = reservation.transpose().map_err(Obstacle::Absence)?;
-        let is_open = |account| access(Catalog(snapshot), user, account, partition, qos, reservation);
-        let account = *route.account.insert(self.account(job, is_open).map_err(Obstacle::Absence)?);
-
-        let limits = Limits::new(partition, qos, account, user);
-        let time_limit = *route.time_limit.insert(time_limit(request, partition, limits.max_time()));
-        is_open(account).map_err(|reason| Obstacle::Policy(self.for_all_accounts(job, reason, is_open)))?;
-
-        let subject = Subject { request, partition, reservation, bounds: limits.node_bounds() };
-        let shape = self.sizer.shape(cluster, subject);
-        let groups = Group::all(qos, Some(account), &account.name, user);
-        if !(limits.is_empty() && groups.is_empty()) {
-            let extent = shape.extent();
-            limits
-                .check(time_limit, extent.least, extent.most)
-                .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least)))
-                .map_err(|breach| Obstacle::Policy(Reason::Limit(shape.blame(breach))))?;
-        }
-
-        let settled = if partition.state == PartitionState::Down {
-            Reason::PartitionDown { partition: partition.label() }.into()
-        } else if !request.has_image && partition.defaults.image.is_none() {
-            Reason::NoImage { partition: partition.label() }.into()
-        } else {
-            OnceCell::new()
-        };
-        let shortest = request.time_min.map_or(time_limit, |least| least.clamp(Seconds(1), time_limit));
-        let requeue = request.requeue.or(partition.defaults.requeue).unwrap_or(true);
-        let keen = self.sizer.keen(cluster, subject, &shape).filter(|_| !self.may_preempt(partition, qos));
-        let choice = Choice {
-            partition,
-            qos,
-            account,
-            time_limit,
-            shortest,
-            requeue,
-            shape,
-            limits,
-            groups,
-            settled,
-            keen: None,
-        };
-        Ok(Choice { keen: keen.map(|shape| Box::new(Choice { shape, ..choice.clone() })), ..choice })
-    }
-
-    /// Such a job does not wait for locality: others would take the room that it passed over, only to be its victims.
-    fn may_preempt(&self, partition: &Partition, qos: Option<&Qos>) -> bool {
-        let Snapshot { partitions, qoses, .. } = self.snapshot;
-        let by_qos = || qoses.values().any(|qos| qos.preemption.is_some_and(|terms| terms.mode != PreemptMode::Never));
-        let mut lower = partitions.values().filter(|other| other.priority_tier < partition.priority_tier);
-        qos.is_some_and(|qos| !qos.preempts.is_empty())
-            || lower.any(|other| other.preemption.mode != PreemptMode::Never || by_qos())
-    }
-
-    fn partition(&self, request: &Request, name: Option<&Name>) -> Result<&'a Partition, Reason> {
-        let partitions = &self.snapshot.partitions;
-        let partition = match name {
-            Some(name) => find(partitions, name)?,
-            None => partitions.values().find(|partition| partition.default).ok_or(Reason::NoDefaultPartition)?,
-        };
-        match &partition.interactive_twin {
-            Some(twin) if request.interactive => find(partitions, twin),
-            _ => Ok(partition),
-        }
-    }
-
-    /// The account that the job names, or else the only or default one that is open to it.
-    fn account(
-        &mut self,
-        job: &'a Job,
-        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
-    ) -> Result<&'a Account, Reason> {
-        let accounts = &self.snapshot.accounts;
-        if let Some(name) = &job.request.account {
-            return find(accounts, name);
-        }
-        let listing = || accounts.values().filter(|account| account.users.contains(&job.user)).collect();
-        let own = self.accounts_of_user.entry(&job.user).or_insert_with(listing);
-        if let [only] = **own {
-            return Ok(only);
-        }
-        let open = || own.iter().copied().filter(|account| is_open(account).is_ok());
-        match (open().next(), open().nth(1)) {
-            (Some(only), None) => Ok(only),
-            (Some(_), Some(_)) => open()
-                .find(|account| account.default)
-                .ok_or_else(|| Reason::AmbiguousAccount { user: job.user.clone() }),
-            // An account that the lists admit shows best what else shuts the job out.
-            (None, _) => {
-                let is_barred = |account| matches!(is_open(account), Err(Reason::AccountNotAllowed { .. }));
-                let closest = own.iter().copied().min_by_key(|account| (is_barred(*account), !account.default));
-                closest.ok_or_else(|| Reason::NoAccount { user: job.user.clone() })
-            }
-        }
-    }
-
-    /// A job that left the choice among several accounts open is not told of just one.
-    fn for_all_accounts(
-        &self,
-        job: &Job,
-        reason: Reason,
-        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
-    ) -> Reason {
-        let own = self.accounts_of_user.get(&*job.user).filter(|own| own.len() > 1 && job.request.account.is_none());
-        let (Some(own), Reason::AccountNotAllowed { kind, .. }) = (own, &reason) else { return reason };
-        let barriers = own.iter().filter_map(|account| match is_open(account) {
-            Err(Reason::AccountNotAllowed { kind, name, .. }) => Some((kind, name)),
-            _ => None,
-        });
-        Reason::NoAccountAllowed { kind: *kind, barriers: barriers.sorted().dedup().collect(), user: job.user.clone() }
-    }
-}
-
-fn access<'a>(
-    catalog: Catalog<'a>,
-    user: &Name,
-    account: &'a Account,
-    partition: &Partition,
-    qos: Option<&Qos>,
-    reservation: Option<&Reservation>,
-) -> Result<(), Reason> {
-    if !account.users.contains(user) {
-        return Err(Reason::UserNotAllowed { kind: Kind::Account, name: account.label(), user: user.clone() });
-    }
-    catalog.admits(partition, &partition.access, user, account)?;
-    if let Some(qos) = qos {
-        catalog.admits(qos, &qos.access, user, account)?;
-    }
-    if partition
-        .allowed_qoses
-        .as_ref()
-        .is_some_and(|allowed| !qos.is_some_and(|qos| qos.is_among(allowed, &catalog.0.qoses)))
-    {
-        return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });
-    }
-    match reservation {
-        Some(held) if held.users.is_empty() && held.accounts.is_empty() => {
-            Err(Reason::Maintenance { reservation: held.label() })
-        }
-        Some(held) if !catalog.is_guest(held, user, account) => {
-            Err(Reason::AccountNotAllowed { kind: Kind::Reservation, name: held.label(), account: account.label() })
-        }
-        _ => Ok(()),
-    }
-}
-
-fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>) -> Seconds {
-    let longest = maximum.map_or(Seconds::LONGEST, |maximum| maximum.min(Seconds::LONGEST));
-    let limit = match request.time {
-        Some(time) if time >= Seconds::LONGEST || request.time_min.is_some_and(|least| least <= longest) => {
-            time.min(longest)
-        }
-        Some(time) => time,
-        None => partition.defaults.time.or(maximum).unwrap_or(Defaults::TIME).min(longest),
-    };
-    limit.max(Seconds(1))
 }

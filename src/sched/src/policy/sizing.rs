@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use hpcq_types::{Insistence, Partition, Request, Reservation};
 
-use crate::cluster::{Cluster, Filter, Pools};
+use crate::cluster::{Cluster, NodeCriteria, Pools};
 use crate::model::Pinning;
-use crate::shape::{Demand, MOST_PARTS, NodeBounds, Reach, Shape, Shapes};
+use crate::shape::{Demand, MOST_PARTS, NodeBounds, Shape, Shapes, SpanLimit};
 
+/// Turns requests into shapes, and shares equal pools and shapes within a cycle.
 #[derive(Default)]
 pub struct Sizer<'a> {
     pools: Pools<'a>,
@@ -16,7 +17,7 @@ pub struct Sizer<'a> {
 
 /// A request in a partition.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct PartitionRequest<'a> {
     pub request: &'a Request,
     pub partition: &'a Partition,
     pub reservation: Option<&'a Reservation>,
@@ -24,17 +25,17 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Sizer<'a> {
-    pub fn shape(&mut self, cluster: &mut Cluster<'a>, subject: Subject<'a>) -> Rc<Shape<'a>> {
-        let Subject { request, partition, reservation, bounds } = subject;
-        let common = Filter::common(request, partition);
+    pub fn shape(&mut self, cluster: &mut Cluster<'a>, asked: PartitionRequest<'a>) -> Rc<Shape<'a>> {
+        let PartitionRequest { request, partition, reservation, bounds } = asked;
+        let common = NodeCriteria::common(request, partition);
         let exclusive = request.exclusive || partition.gives_whole_nodes();
-        let (aligned, reach) = locality(cluster, subject, Insistence::Required);
+        let (aligned, span_limit) = locality(cluster, asked, Insistence::Required);
         let is_heterogeneous = !request.components.is_empty();
         let mut part = |part: &'a Request| {
             let pool = self.pools.get(cluster, partition, reservation, common.clone().for_part(part));
-            // Limits on nodes are for the whole job, and a part that took all that it could would leave the others none.
+            // Limits on nodes apply to the whole job. No part takes all the nodes that it could, or others get none.
             let demand = Demand::new(part, exclusive, &pool, if is_heterogeneous { NodeBounds::NONE } else { bounds });
-            let demand = Demand { aligned, reach, widest: demand.widest && !is_heterogeneous, ..demand };
+            let demand = Demand { aligned, span_limit, widest: demand.widest && !is_heterogeneous, ..demand };
             self.shapes.get(pool, demand, Vec::new())
         };
         if !is_heterogeneous {
@@ -46,20 +47,25 @@ impl<'a> Sizer<'a> {
         self.shapes.get(pool, demand, parts)
     }
 
-    /// The same shape held to the locality that the job prefers, if that asks more of it.
-    pub fn keen(&mut self, cluster: &Cluster<'a>, subject: Subject<'a>, shape: &Shape<'a>) -> Option<Rc<Shape<'a>>> {
-        let (node, reach) = locality(cluster, subject, Insistence::Preferred);
-        let is_unsaid = subject.request.locality.node.or(subject.partition.defaults.locality.node).is_none();
+    /// The same shape restricted to the locality that the job prefers. `None` if that is no stricter.
+    pub fn preferred(
+        &mut self,
+        cluster: &Cluster<'a>,
+        asked: PartitionRequest<'a>,
+        shape: &Shape<'a>,
+    ) -> Option<Rc<Shape<'a>>> {
+        let (node, span_limit) = locality(cluster, asked, Insistence::Preferred);
+        let is_unsaid = asked.request.locality.node.or(asked.partition.defaults.locality.node).is_none();
         let mut stricter = |shape: &Shape<'a>| {
             let (demand, kinds) = (shape.demand, &shape.pool.kinds);
             let is_known = kinds.iter().any(|kind| kind.pinning != Pinning::None || kind.surveyed_gpus != 0);
             let has_gpus = demand.gpus.is_some() || demand.gpu_shares > 0;
             let aligned = demand.aligned || is_known && !demand.exclusive && (node || is_unsaid && has_gpus);
-            let reach = demand.reach.or(reach.filter(|_| demand.max_nodes > 1));
-            let is_stricter = (aligned, reach) != (demand.aligned, demand.reach);
+            let span_limit = demand.span_limit.or(span_limit.filter(|_| demand.max_nodes > 1));
+            let is_stricter = (aligned, span_limit) != (demand.aligned, demand.span_limit);
             // More nodes than it needs are no way to be close together.
             let most = if demand.widest || !is_stricter { u32::MAX } else { demand.fewest_nodes(kinds) };
-            let demand = Demand { aligned, reach, max_nodes: demand.max_nodes.min(most), ..demand };
+            let demand = Demand { aligned, span_limit, max_nodes: demand.max_nodes.min(most), ..demand };
             is_stricter.then(|| self.shapes.get(shape.pool.clone(), demand, Vec::new()))
         };
         if shape.parts.is_empty() {
@@ -67,19 +73,23 @@ impl<'a> Sizer<'a> {
         }
         let parts: Vec<_> = shape.parts.iter().map(|part| stricter(part)).collect();
         parts.iter().any(Option::is_some).then(|| {
-            let parts = parts.into_iter().zip(&shape.parts).map(|(keen, usual)| keen.unwrap_or_else(|| usual.clone()));
+            let parts = parts
+                .into_iter()
+                .zip(&shape.parts)
+                .map(|(preferred, usual)| preferred.unwrap_or_else(|| usual.clone()));
             self.shapes.get(shape.pool.clone(), shape.demand, parts.collect())
         })
     }
 }
 
-/// What the job asks for with this insistence: alignment in a node, and a reach in the network.
-fn locality(cluster: &Cluster, subject: Subject, insistence: Insistence) -> (bool, Option<Reach>) {
-    let (own, default) = (&subject.request.locality, &subject.partition.defaults.locality);
+/// What the job asks for with this insistence: whether it must be aligned in a node, and how far it may span the
+/// network.
+fn locality(cluster: &Cluster, asked: PartitionRequest, insistence: Insistence) -> (bool, Option<SpanLimit>) {
+    let (own, default) = (&asked.request.locality, &asked.partition.defaults.locality);
     let (label, domains) = (own.level.as_ref().or(default.level.as_ref()), own.domains.or(default.domains));
     let implied = (label.is_some() || domains.is_some()).then_some(Insistence::Preferred);
     let level = cluster.topology_labels.iter().rposition(|known| label.is_none_or(|label| label == known));
     let level = level.filter(|_| own.network.or(default.network).or(implied) == Some(insistence));
-    let reach = level.map(|level| Reach { level, domains: domains.map(|domains| domains.max(1)) });
-    (own.node.or(default.node) == Some(insistence), reach)
+    let span_limit = level.map(|level| SpanLimit { level, domains: domains.map(|domains| domains.max(1)) });
+    (own.node.or(default.node) == Some(insistence), span_limit)
 }

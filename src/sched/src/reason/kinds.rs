@@ -47,7 +47,7 @@ pub enum Awaited {
     /// The end of the delay after a job started.
     Delay(JobId, Instant),
     /// An earlier job of the same name.
-    Namesake(JobId),
+    SameName(JobId),
     /// A job that has not been seen yet.
     Submission(Name),
 }

@@ -5,6 +5,7 @@
 mod code;
 mod kinds;
 mod misfit;
+mod misfit_sentence;
 mod sentence;
 mod words;
 

@@ -291,7 +291,7 @@ impl Display for Awaited {
             Self::Counterpart(job) => write!(formatter, "the corresponding task of job {job} to succeed"),
             Self::Failure(job) => write!(formatter, "job {job} to fail"),
             Self::Delay(job, until) => write!(formatter, "its delay after job {job}, which ends at {until}"),
-            Self::Namesake(job) => write!(formatter, "job {job}, which has the same name, to end"),
+            Self::SameName(job) => write!(formatter, "job {job}, which has the same name, to end"),
             Self::Submission(name) => write!(formatter, "a job named {name} to be submitted in its namespace"),
         }
     }

@@ -2,37 +2,38 @@
 
 use itertools::Itertools;
 
-use super::placement::{self, Offer};
-use super::seating::Placed;
+use super::node_choice::{self, Offer};
+use super::offer::Placed;
 use super::{Demand, Shape, domains};
-use crate::cluster::{Cluster, View, narrow};
+use crate::cluster::{Cluster, View};
 use crate::model::Booking;
+use crate::number::to_u32;
 
-/// Where and when a job is being placed.
+/// The cluster and the time for which a job is being placed.
 #[derive(Clone, Copy)]
-pub struct Occasion<'o> {
+pub struct Context<'o> {
     pub cluster: &'o Cluster<'o>,
     pub view: View<'o>,
     /// What the last plan booked for the job at this very time.
-    pub promise: Option<&'o Booking>,
+    pub previous_booking: Option<&'o Booking>,
 }
 
 impl Shape<'_> {
-    /// In order of host. It reorders the offers.
+    /// Chooses among the offers, which it reorders, and returns the shares in order of host.
     pub fn arrange<'p>(
         &'p self,
         demand: &Demand,
         offers: &mut [Offer<'p>],
-        occasion: Occasion,
+        context: Context,
     ) -> Option<Vec<Placed<'p>>> {
         let on_one = |offers: &mut [Offer<'p>]| match self.parts.is_empty() {
-            true => self.arrange_part(demand, offers, occasion),
-            false => self.arrange_parts(offers, occasion),
+            true => self.arrange_part(demand, offers, context),
+            false => self.arrange_parts(offers, context),
         };
         if !self.pool.mixes_architectures || demand.max_nodes == 1 {
             return on_one(offers);
         }
-        let architecture = |offer: &Offer| occasion.cluster.hosts[offer.member.host].architecture;
+        let architecture = |offer: &Offer| context.cluster.hosts[offer.member.host].architecture;
         offers.sort_unstable_by_key(|offer| (architecture(offer), offer.rank));
         let groups = offers.chunk_by_mut(|one, other| architecture(one) == architecture(other));
         // The group whose last needed node is best goes first. A range of nodes takes the most that it can get.
@@ -47,16 +48,16 @@ impl Shape<'_> {
         &self,
         demand: &Demand,
         mut offers: &mut [Offer<'p>],
-        occasion: Occasion,
+        context: Context,
     ) -> Option<Vec<Placed<'p>>> {
-        let Occasion { cluster, view, promise } = occasion;
+        let Context { cluster, view, previous_booking } = context;
         loop {
             let taken = self.choose(demand, offers, cluster)?;
-            let dealt = placement::deal(demand, &offers[..taken]);
+            let dealt = node_choice::deal(demand, &offers[..taken]);
             let place = |(position, portion): (usize, _)| {
                 let member = offers[position].member;
-                let promised = promise.and_then(|promise| promise.share_on(&cluster.hosts[member.host].node.name));
-                let layout = promised.and_then(|share| share.layout.as_deref());
+                let previous = previous_booking.and_then(|it| it.share_on(&cluster.hosts[member.host].node.name));
+                let layout = previous.and_then(|share| share.layout.as_deref());
                 self.place(demand, cluster, (member, portion), view, layout).map_err(|_| position)
             };
             match dealt.into_iter().enumerate().map(place).collect() {
@@ -73,26 +74,26 @@ impl Shape<'_> {
     /// Moves the offers to take to the front, and says how many they are.
     fn choose(&self, demand: &Demand, offers: &mut [Offer], cluster: &Cluster) -> Option<usize> {
         let levels = if demand.max_nodes > 1 { &cluster.network().0[..] } else { &[] };
-        match demand.reach.filter(|reach| reach.level < levels.len()) {
+        match demand.span_limit.filter(|span_limit| span_limit.level < levels.len()) {
             None => domains::choose_near(levels, demand, &self.pool.required, offers),
-            Some(reach) => {
-                let most = reach.domains.unwrap_or_else(|| self.fewest_domains(cluster, reach.level));
-                domains::choose_within((levels, reach.level, most), demand, &self.pool.required, offers)
+            Some(span_limit) => {
+                let most = span_limit.domains.unwrap_or_else(|| self.fewest_domains(cluster, span_limit.level));
+                domains::choose_within((levels, span_limit.level, most), demand, &self.pool.required, offers)
             }
         }
     }
 
-    /// On the nodes that are ready, once all work on them has ended.
+    /// The fewest domains of this level that the shape needs on the ready nodes, once all work has ended.
     fn fewest_domains(&self, cluster: &Cluster, level: usize) -> u32 {
         *self.fewest_domains.get_or_init(|| {
-            let occasion = Occasion { cluster, view: View::AFTER_ALL_WORK, promise: None };
-            let offers = self.pool.ready.iter().filter_map(|member| self.offer(cluster, member, occasion.view));
+            let context = Context { cluster, view: View::AFTER_ALL_WORK, previous_booking: None };
+            let offers = self.pool.ready.iter().filter_map(|member| self.offer(cluster, member, context.view));
             let mut offers: Vec<_> = offers.collect();
-            let (mut too_few, mut enough) = (0, narrow(offers.len()).max(1));
+            let (mut too_few, mut enough) = (0, to_u32(offers.len()).max(1));
             while enough - too_few > 1 {
                 let middle = too_few.midpoint(enough);
-                let reach = Some(super::demand::Reach { level, domains: Some(middle) });
-                match self.arrange(&Demand { reach, ..self.demand }, &mut offers, occasion) {
+                let span_limit = Some(super::demand::SpanLimit { level, domains: Some(middle) });
+                match self.arrange(&Demand { span_limit, ..self.demand }, &mut offers, context) {
                     Some(_) => enough = middle,
                     None => too_few = middle,
                 }
@@ -101,17 +102,18 @@ impl Shape<'_> {
         })
     }
 
-    /// The part with the least choice goes first, and leaves the others the nodes that they have most need of.
-    fn arrange_parts<'p>(&'p self, offers: &[Offer<'p>], occasion: Occasion) -> Option<Vec<Placed<'p>>> {
+    /// Places the parts of a heterogeneous job one by one, the one with the least choice first. On a retry, each avoids
+    /// the nodes that later parts could use.
+    fn arrange_parts<'p>(&'p self, offers: &[Offer<'p>], context: Context) -> Option<Vec<Placed<'p>>> {
         let own = |(number, part): (usize, &'p std::rc::Rc<Shape>)| {
             let again = |any: &Offer| {
                 let member = &part.pool.ready[part.pool.position(any.member.host)?];
-                let mut offer = part.offer(occasion.cluster, member, occasion.view)?;
+                let mut offer = part.offer(context.cluster, member, context.view)?;
                 (offer.rank.penalty, offer.rank.free_from) = (any.rank.penalty, any.rank.free_from);
-                // A node that another part was promised is kept for that part.
-                let node = &occasion.cluster.hosts[member.host].node.name;
-                let promised = occasion.promise.and_then(|promise| promise.share_on(node));
-                offer.rank.penalty.0 += u64::from(promised.is_some_and(|share| share.component as usize != number)) * 2;
+                // A node that the last plan booked for another part is kept for that part.
+                let node = &context.cluster.hosts[member.host].node.name;
+                let previous = context.previous_booking.and_then(|it| it.share_on(node));
+                offer.rank.penalty.0 += u64::from(previous.is_some_and(|share| share.component as usize != number)) * 2;
                 Some(Offer { parts: any.parts, ..offer })
             };
             (number, offers.iter().filter(|offer| offer.parts >> number & 1 == 1).filter_map(again).collect::<Vec<_>>())
@@ -133,8 +135,8 @@ impl Shape<'_> {
                         .for_each(|offer| offer.rank.penalty = ((offer.parts & later).count_ones().into(), 0));
                 }
                 let part = &self.parts[*number];
-                let Some(mut shares) = part.arrange_part(&part.demand, &mut left, occasion) else { return true };
-                shares.iter_mut().for_each(|placed| placed.share.component = narrow(*number));
+                let Some(mut shares) = part.arrange_part(&part.demand, &mut left, context) else { return true };
+                shares.iter_mut().for_each(|placed| placed.share.component = to_u32(*number));
                 placed.append(&mut shares);
                 false
             });

@@ -3,17 +3,19 @@
 use hpcq_types::{AllocationUnit, GpuCount, Memory, Name, Request, Share, Spread};
 
 use super::packing::Packing;
-use crate::cluster::{Hardware, Pool, Room, narrow};
+use crate::cluster::{Hardware, Pool, Room};
 use crate::model::Pinning;
+use crate::number::to_u32;
 use crate::reason::Need;
 
+/// A job's size, with its defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     pub min_nodes: u32,
     pub max_nodes: u32,
     /// It takes as many nodes as it can get, rather than as few as will do.
     pub widest: bool,
-    /// `None` is the same number on every node.
+    /// In total. `None` is the same number on every node.
     pub tasks: Option<u32>,
     pub min_tasks_per_node: u32,
     pub max_tasks_per_node: u32,
@@ -22,21 +24,21 @@ pub struct Demand {
     pub dealt_by: u32,
     pub memory: Memory,
     pub gpus: Option<GpuCount>,
-    /// Of one GPU on each node.
+    /// Parts of one GPU, on each node.
     pub gpu_shares: u32,
     pub exclusive: bool,
     pub shares_memory: bool,
-    /// On a surveyed node, only an aligned seat will do.
+    /// On a surveyed node, its CPUs, memory and GPUs must be aligned.
     pub aligned: bool,
-    pub reach: Option<Reach>,
+    pub span_limit: Option<SpanLimit>,
 }
 
 /// How far a job may spread through the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Reach {
-    /// A place among the topology labels.
+pub struct SpanLimit {
+    /// An index into the topology labels.
     pub level: usize,
-    /// `None` is the fewest that it would need on idle nodes.
+    /// How many racks or switches of that level. `None` is the fewest that it would need on idle nodes.
     pub domains: Option<u32>,
 }
 
@@ -53,7 +55,7 @@ impl NodeBounds {
     pub const NONE: Self = Self { default: 1, min: 1, max: u32::MAX };
 }
 
-/// The most that a node could take of a job.
+/// The part of a job that one node could take, or is dealt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Portion {
     pub tasks: u32,
@@ -92,9 +94,9 @@ impl Demand {
             exclusive,
             shares_memory: pool.partition.shares_memory && !exclusive && unit != AllocationUnit::Memory,
             aligned: false,
-            reach: None,
+            span_limit: None,
         };
-        demand.count_nodes(request, narrow(pool.required.len()), bounds);
+        demand.count_nodes(request, to_u32(pool.required.len()), bounds);
         // A limit that the job cannot keep to is left for the limit to report.
         if demand.min_nodes < demand.max_nodes && demand.fewest_nodes(&pool.kinds) <= bounds.max {
             demand.max_nodes = demand.max_nodes.min(bounds.max);
@@ -143,7 +145,7 @@ impl Demand {
         }
     }
 
-    /// The same demand, passing over nodes whose free part is too small to help even beside the largest.
+    /// Raises the fewest tasks on a node, to pass over nodes that are too full to help even beside the largest others.
     pub fn tightened(mut self, kinds: &[Hardware]) -> Self {
         if let (Some(tasks), Some(largest)) = (self.tasks, self.largest_portion(kinds)) {
             let elsewhere = self.max_nodes.saturating_sub(1).saturating_mul(largest.tasks);
@@ -182,12 +184,12 @@ impl Demand {
         if let Some(GpuCount::Total(gpus)) = self.gpus { gpus } else { 0 }
     }
 
-    /// Each node has one of a total, unless there are too few to go round.
+    /// Of a total number of GPUs each node has at least one, unless there are fewer GPUs than nodes.
     fn min_gpus_per_node(&self) -> u32 {
         (self.total_gpus() >= self.min_nodes).into()
     }
 
-    /// A node with fewer free is of no use to it.
+    /// A node with fewer free GPUs than this is of no use to the job.
     pub fn fewest_gpus_on_a_node(&self) -> u32 {
         match self.gpus {
             None | Some(GpuCount::PerSocket(_)) => 0,
@@ -207,6 +209,7 @@ impl Demand {
         }
     }
 
+    /// The most of the job that fits in this room. `None` if not even the smallest portion does.
     pub fn portion(&self, hardware: &Hardware, room: Room) -> Option<Portion> {
         if room.pods == 0 || room.gpus < self.fewest_gpus_on_a_node() || self.exclusive && room.occupied {
             return None;
@@ -222,7 +225,7 @@ impl Demand {
         // Memory that is not allocated need only be there.
         let memory_bytes =
             room.memory_bytes.max(if self.holds_memory(hardware) { 0 } else { hardware.usable.memory_bytes });
-        let within_memory = |each: u64| memory_bytes.checked_div(each).map_or(u32::MAX, narrow);
+        let within_memory = |each: u64| memory_bytes.checked_div(each).map_or(u32::MAX, to_u32);
         let all_cpus = u64::from(room.cores) * u64::from(self.packing.threads(hardware));
         match self.memory {
             Memory::PerCpu(bytes) if !self.exclusive => {
@@ -240,7 +243,7 @@ impl Demand {
         (tasks >= self.min_tasks_per_node).then_some(Portion { tasks, gpus: gpus.min(self.total_gpus()) })
     }
 
-    /// The kubelet pins only pods that have a memory limit.
+    /// Whether memory is allocated to it there. It always is where the kubelet pins, since that needs a memory limit.
     pub fn holds_memory(&self, hardware: &Hardware) -> bool {
         !self.shares_memory || hardware.pinning == Pinning::Kubelet
     }
@@ -258,7 +261,7 @@ impl Demand {
                 self.gpus_asked(hardware, tasks, gpus),
             ),
         };
-        let cpus = narrow(cpus);
+        let cpus = to_u32(cpus);
         Share {
             node,
             tasks,

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::Demand;
-use super::placement::{Offer, Supply, choose};
-use crate::cluster::{HostId, narrow};
+use super::node_choice::{Offer, Supply, choose};
+use crate::cluster::HostId;
+use crate::number::to_u32;
 
 /// Each host's domain, by level, widest first.
 pub type Levels<'n> = &'n [Vec<u32>];
@@ -70,7 +71,7 @@ pub fn choose_within(
 ) -> Option<usize> {
     let domain = |offer: &Offer| levels[level][offer.member.host];
     let taken = choose_near(levels, demand, required, offers)?;
-    if narrow(offers[..taken].iter().map(domain).unique().count()) <= most {
+    if to_u32(offers[..taken].iter().map(domain).unique().count()) <= most {
         return Some(taken);
     }
     let mut supplies = HashMap::<u32, Supply>::default();

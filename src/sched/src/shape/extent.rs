@@ -2,9 +2,10 @@
 
 use hpcq_types::{AllocationUnit, Memory, Name, Rate, Share};
 
-use super::{Demand, Shape};
-use crate::cluster::{Hardware, narrow};
-use crate::policy::{Totals, billing};
+use super::{Demand, Totals};
+use crate::billing;
+use crate::cluster::{Hardware, Pool};
+use crate::number::to_u32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
@@ -15,23 +16,22 @@ pub struct Extent {
 }
 
 impl Extent {
-    pub fn of(shape: &Shape) -> Self {
-        let together = |sum: Self, part: Self| Self {
-            least: sum.least.combine(part.least, u64::saturating_add),
-            most: sum.most.combine(part.most, u64::saturating_add),
-            least_rate: Rate(sum.least_rate.0.saturating_add(part.least_rate.0)),
-        };
-        shape.parts.iter().map(|part| *part.extent()).reduce(together).unwrap_or_else(|| Self::of_one(shape))
+    /// Two parts of a heterogeneous job together.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            least: self.least.combine(other.least, u64::saturating_add),
+            most: self.most.combine(other.most, u64::saturating_add),
+            least_rate: Rate(self.least_rate.0.saturating_add(other.least_rate.0)),
+        }
     }
 
-    fn of_one(shape: &Shape) -> Self {
-        let demand = &shape.demand;
-        let kinds = shape.pool.kinds.iter();
+    pub fn of(demand: &Demand, pool: &Pool) -> Self {
+        let kinds = pool.kinds.iter();
         let hosts: Vec<_> = kinds.filter_map(|kind| Some((kind, demand.portion(kind, kind.usable)?))).collect();
         if hosts.is_empty() {
             return Self::without_nodes(demand);
         }
-        let fewest_nodes = demand.fewest_nodes(&shape.pool.kinds).min(demand.max_nodes).max(demand.min_nodes);
+        let fewest_nodes = demand.fewest_nodes(&pool.kinds).min(demand.max_nodes).max(demand.min_nodes);
 
         let mut extent = Self { least: Totals::UNBOUNDED, most: Totals::default(), least_rate: Rate(u64::MAX) };
         for (kind, portion) in hosts {
@@ -40,8 +40,8 @@ impl Extent {
             extent.least = extent.least.combine(totals(demand, kind, &unit, fewest_nodes), u64::min);
             extent.most = extent.most.combine(totals(demand, kind, &unit, most_nodes), u64::max);
 
-            let rate = |share: &Share| billing::rate(shape.pool.partition.billing, kind, share, demand.exclusive).0;
-            let cpus = narrow(demand.packing.on_any_sockets().cpus_for(kind, demand.tasks_on(fewest_nodes)));
+            let rate = |share: &Share| billing::rate(pool.partition.billing, kind, share, demand.exclusive).0;
+            let cpus = to_u32(demand.packing.on_any_sockets().cpus_for(kind, demand.tasks_on(fewest_nodes)));
             let by_tasks =
                 if demand.exclusive || unit.cpus == 0 { 0 } else { rate(&Share { cpus, ..Share::default() }) };
             // Each node's rate is rounded down on its own.

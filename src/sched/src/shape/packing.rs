@@ -2,8 +2,9 @@
 
 use hpcq_types::{AllocationUnit, Hint, NodeShape};
 
-use crate::cluster::{Hardware, Room, narrow};
+use crate::cluster::{Hardware, Room};
 use crate::model::Pinning;
+use crate::number::to_u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Packing {
@@ -54,7 +55,7 @@ impl Packing {
         }
     }
 
-    /// On any node at all.
+    /// The fewest cores that these tasks need on any hardware.
     pub fn fewest_cores(&self, tasks: u64) -> u64 {
         match self.tasks_per_core {
             _ if self.unit == AllocationUnit::Memory => 0,
@@ -73,7 +74,7 @@ impl Packing {
         self.by_socket(tasks, |tasks| self.times(hardware, tasks, self.threads(hardware)))
     }
 
-    /// Tasks on different sockets cannot share a core.
+    /// Sums `threads_for` over the sockets that the tasks need, since tasks on different sockets cannot share a core.
     fn by_socket(&self, tasks: u64, threads_for: impl Fn(u64) -> u64) -> u64 {
         let most = u64::from(self.tasks_per_socket);
         if tasks <= most {
@@ -95,7 +96,7 @@ impl Packing {
         if together <= self.tasks_per_socket {
             return together;
         }
-        let socket = narrow(self.usable_for(hardware, self.tasks_per_socket.into()));
+        let socket = to_u32(self.usable_for(hardware, self.tasks_per_socket.into()));
         (usable / socket)
             .saturating_mul(self.tasks_per_socket)
             .saturating_add(self.tasks_together(hardware, usable % socket))
@@ -112,6 +113,7 @@ impl Packing {
         }
     }
 
+    /// How many tasks fit in this room.
     pub fn tasks_in(&self, hardware: &Hardware, room: Room) -> u32 {
         let is_whole = room.cores >= hardware.usable.cores;
         let cores = match self.unit {
@@ -142,7 +144,7 @@ impl Packing {
         }
     }
 
-    /// Zero if any number will do.
+    /// How many sockets these tasks need under the limit for each. Zero if any number will do.
     pub fn fewest_sockets(&self, tasks: u32) -> u32 {
         if tasks > self.tasks_per_socket { tasks.div_ceil(self.tasks_per_socket) } else { 0 }
     }

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use hpcq_types::Memory;
+use hpcq_types::{Instant, Memory};
 
-use super::misfit::fits;
+use super::node_choice::{self, Offer};
 use super::{Demand, Shape};
-use crate::cluster::{Cluster, Member, Room, narrow};
+use crate::cluster::{Cluster, Member, Room};
+use crate::number::to_u32;
 use crate::reason::{Shortfall, Stock};
 
 #[derive(Clone, Copy)]
@@ -48,7 +49,7 @@ impl Resource {
 
 pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<Member>) -> Shortfall {
     let is_required = |member: &Member| shape.pool.required.contains(&member.host);
-    if narrow(shape.pool.required.len()) >= demand.max_nodes {
+    if to_u32(shape.pool.required.len()) >= demand.max_nodes {
         members.retain(is_required);
     }
     let loose = Demand { packing: demand.packing.on_any_sockets(), ..*demand };
@@ -71,13 +72,19 @@ pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<
     }
     match small.first().map(stock) {
         Some(most) if large.is_empty() => return Shortfall::EveryNode(most),
-        Some(next) if narrow(large.len()) < demand.min_nodes => {
-            return Shortfall::LargeNodes { nodes: narrow(large.len()), next };
+        Some(next) if to_u32(large.len()) < demand.min_nodes => {
+            return Shortfall::LargeNodes { nodes: to_u32(large.len()), next };
         }
         _ => {}
     }
     let spanned = &large[..large.len().min(demand.max_nodes as usize)];
     let held: u64 = spanned.iter().filter_map(portion).map(|portion| u64::from(portion.tasks)).sum();
     let tasks = demand.tasks.filter(|asked| held < u64::from(*asked)).map(|_| held);
-    Shortfall::Total { nodes: narrow(spanned.len()), most: resource.stock(spanned), tasks }
+    Shortfall::Total { nodes: to_u32(spanned.len()), most: resource.stock(spanned), tasks }
+}
+
+/// Whether there would be enough, by count alone.
+pub fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
+    let offers = members.iter().filter_map(|member| Offer::new(demand, member, room(member), || Instant::NEVER));
+    node_choice::choose(demand, &shape.pool.required, &mut offers.collect::<Vec<_>>()).is_some()
 }

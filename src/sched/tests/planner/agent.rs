@@ -199,7 +199,7 @@ fn under_a_vendors_plugin_the_cores_follow_the_gpus_that_it_will_pick() {
 }
 
 #[test]
-fn a_gpu_job_waits_for_a_linked_pair_that_is_due_within_its_patience() {
+fn a_gpu_job_waits_for_a_linked_pair_that_is_due_within_the_locality_wait() {
     let mut site = split_for(hours(1));
     let id = site.submit(job().cpus(8).gpus(2));
 
@@ -216,7 +216,7 @@ fn a_gpu_job_waits_for_a_linked_pair_that_is_due_within_its_patience() {
 }
 
 #[test]
-fn a_gpu_job_starts_apart_if_no_pair_is_due_within_its_patience() {
+fn a_gpu_job_starts_apart_if_no_pair_is_due_within_the_locality_wait() {
     let site = split_for(hours(5));
 
     let (id, plan) = site.trial(job().cpus(8).gpus(2));

@@ -6,6 +6,7 @@ mod agent;
 mod arrays;
 mod backfill;
 mod budgets;
+mod checker;
 mod defaults;
 mod dependencies;
 mod explain;

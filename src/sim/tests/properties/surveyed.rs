@@ -119,7 +119,6 @@ fn assert_admitted(Cycle { snapshot, plan, .. }: &Cycle) {
         let (Some(survey), Some(layout)) = (&node.survey, share.layout.as_deref()) else { continue };
         let held = pods.entry(&share.node).or_default();
         let cores = node.topology.cores.iter().cloned();
-        let cores = cores.map(|Core { socket, numa_node, cpus }| kubelet::Core { socket, numa_node, cpus });
         let numa_nodes: Vec<_> = survey.gpus.iter().map(|it| it.gpu.numa_node).collect();
         let is_free =
             |index: &u32| survey.gpus[*index as usize].healthy && held.iter().all(|it| !it.gpus.contains(*index));

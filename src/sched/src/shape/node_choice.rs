@@ -24,9 +24,9 @@ impl<'p> Offer<'p> {
         let rank = Rank {
             penalty: (0, 0),
             strands_gpus: demand.gpus.is_none() && demand.gpu_shares == 0 && room.gpus > 0,
-            flaws: 0,
+            misalignment: 0,
             domain: 0,
-            breaks: 0,
+            fragmentation: 0,
             free_until: free_until(),
             free_from: Reverse(Instant::default()),
             free_gpus: room.gpus,
@@ -36,15 +36,15 @@ impl<'p> Offer<'p> {
         Some(Self { member, portion, rank, parts: 0 })
     }
 
-    /// What counts for more than its place in the network. Lower is better.
+    /// The part of its rank that matters more than its place in the network. Lower is better.
     pub fn merit(&self, demand: &Demand) -> impl Ord + use<> {
         let is_counted = demand.widest || demand.min_nodes == demand.max_nodes;
         let size = if is_counted { (0, 0) } else { (self.portion.gpus, self.portion.tasks) };
-        (self.rank.penalty, self.rank.strands_gpus, Reverse(size), self.rank.flaws)
+        (self.rank.penalty, self.rank.strands_gpus, Reverse(size), self.rank.misalignment)
     }
 }
 
-/// What some offers come to.
+/// The sum of some offers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Supply {
     pub nodes: u32,
@@ -64,7 +64,7 @@ impl std::iter::Sum for Supply {
 }
 
 impl Supply {
-    /// Larger goes further for the job.
+    /// A key by which the larger supply is the one that holds more of this job.
     pub fn size(&self, demand: &Demand) -> (u64, u64, u32) {
         (
             self.gpus,
@@ -143,7 +143,7 @@ fn take<Key: Ord>(demand: &Demand, offers: &mut [Offer], fixed: usize, key: impl
     Some(if demand.widest { most } else { enough + 1 })
 }
 
-/// Every node has its least, and the rest is dealt as the job's distribution says.
+/// Divides the job among the chosen nodes: each gets the smallest portion, and the rest goes by the job's distribution.
 pub fn deal(demand: &Demand, chosen: &[Offer]) -> Vec<Portion> {
     let mut dealt = vec![demand.smallest_portion(); chosen.len()];
     spread(&mut dealt, chosen, demand.tasks.unwrap_or(0), demand.dealt_by, |portion| &mut portion.tasks);

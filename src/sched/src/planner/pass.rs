@@ -1,17 +1,47 @@
-//! Recording what a task is given, in the plan and in what the rest of the cycle sees.
+//! The state of one pass through the queue. It records each decision in the plan, and in what later jobs see.
 
+use foldhash::HashSet;
 use hpcq_types::{Instant, JobId, Share, TaskId};
 
-use super::book::Slot;
-use super::candidate::{Candidate, Verdict};
-use super::fit::Placement;
-use super::preempt::Eviction;
-use super::schedule::Pass;
-use super::spare::Evicted;
+use super::book::{Slot, has_fixed_start, slot_reason};
+use super::candidate::{Candidate, WaitReason};
+use super::cycle::Cycle;
+use super::placement::Placement;
+use super::preempt::{Evicted, Eviction, preemptibility};
 use crate::cluster::{Holder, HolderId};
 use crate::model::{Booking, Preemption, Start};
 use crate::policy::Choice;
 use crate::reason::Reason;
+
+/// The most new preemptors in one cycle. Each preemption brings another cycle, which takes up the rest.
+const PREEMPTORS_IN_A_CYCLE: u32 = 100;
+
+pub struct Pass<'c, 'a> {
+    pub cycle: &'c mut Cycle<'a>,
+    pub decisions: Decisions,
+    /// The preemptions that this pass has decided.
+    pub evicted: Vec<Evicted<'a>>,
+    /// How many more searches for room may fail, by the backfill depth.
+    pub tries_left: u32,
+    /// How many more tasks may be booked, by the reservation depth.
+    pub bookings_left: u32,
+    pub preemptors_left: u32,
+    pub lowest_preemptible_tier: Option<u32>,
+    /// Partitions in which a job already waits for room.
+    pub contended: HashSet<&'a str>,
+    /// Pools in which a job was booked for its weighted priority.
+    pub protected_pools: HashSet<usize>,
+    /// The entry that is being tried is of a starving or senior job.
+    pub is_promoted: bool,
+}
+
+/// What a task can do in one partition.
+pub enum Step<'a> {
+    Start(Placement),
+    Preempt(Eviction<'a>),
+    Book(Slot<'a>),
+    Wait(Reason),
+}
 
 #[derive(Default)]
 pub struct Decisions {
@@ -21,7 +51,24 @@ pub struct Decisions {
     pub bookings: Vec<Option<Booking>>,
 }
 
-impl<'a> Pass<'_, 'a> {
+impl<'c, 'a> Pass<'c, 'a> {
+    pub fn new(cycle: &'c mut Cycle<'a>) -> Self {
+        let snapshot = cycle.snapshot;
+        let preemptible = snapshot.attempts.values().filter_map(|attempt| preemptibility(snapshot, attempt));
+        Self {
+            cycle,
+            decisions: Decisions::default(),
+            evicted: Vec::new(),
+            tries_left: snapshot.settings.backfill_depth.max(1),
+            bookings_left: snapshot.settings.reservation_depth,
+            preemptors_left: PREEMPTORS_IN_A_CYCLE,
+            lowest_preemptible_tier: preemptible.map(|(_, tier)| tier).min(),
+            contended: HashSet::default(),
+            protected_pools: HashSet::default(),
+            is_promoted: false,
+        }
+    }
+
     pub fn start(&mut self, candidate: &mut Candidate, task: TaskId, choice: &Choice<'a>, placement: Placement) {
         let holder = self.holder(task, choice, &placement, self.cycle.cluster.now);
         self.cycle.cluster.hold(holder, &placement.shares, &[]);
@@ -32,7 +79,7 @@ impl<'a> Pass<'_, 'a> {
         self.decisions.starts.push(Start { task, terms, shares: by_part(placement) });
     }
 
-    /// `stopping` is the victim to name if there is no new one.
+    /// Takes the victims and books the preemptor. Its reason names `stopping` if there is no new victim.
     pub fn preempt(
         &mut self,
         candidate: &mut Candidate,
@@ -43,44 +90,46 @@ impl<'a> Pass<'_, 'a> {
         stopping: JobId,
     ) {
         let Eviction { victims, start, placement } = eviction.clone();
-        let placement = self.cycle.as_booking(placement);
+        let placement = placement.into_booking(&self.cycle.cluster);
         for victim in &victims {
             self.cycle.cluster.evict(victim.holder, victim.gone_by, task);
             let (requeue, grace) = (victim.requeue, victim.grace);
             self.decisions.preemptions.push(Preemption { victim: victim.attempt.id, preemptor: task, requeue, grace });
         }
         let booked = self.holder(task, choice, &placement, start);
-        let mut guard = Holder { guard: true, ..booked };
-        (guard.window.start, guard.window.end) = (self.cycle.cluster.now, start);
+        let mut placeholder = Holder { is_placeholder: true, ..booked };
+        (placeholder.window.start, placeholder.window.end) = (self.cycle.cluster.now, start);
         let holder = self.cycle.cluster.hold(booked, &placement.shares, &placement.wants);
-        self.cycle.cluster.hold(guard, &placement.shares, &[]);
+        self.cycle.cluster.hold(placeholder, &placement.shares, &[]);
         self.count(choice, &placement);
         if !victims.is_empty() {
-            self.cycle.evicted.push(Evicted { shape: choice.shape.clone(), eviction, holder });
+            self.evicted.push(Evicted { shape: choice.shape.clone(), eviction, holder });
         }
 
         candidate.take(task.index);
         candidate.preempting += 1;
         let victim = victims.iter().map(|victim| victim.attempt.id.task.job).min().unwrap_or(stopping);
         let reason = Reason::Preempting { need: choice.shape.need(), victim };
-        candidate.waits(Verdict { route, reason, start: Some(start) });
+        candidate.waits(WaitReason { route, reason, start: Some(start) });
         self.record_booking(task, choice, start, placement);
     }
 
     pub fn book(&mut self, candidate: &mut Candidate, task: TaskId, route: usize, choice: &Choice<'a>, slot: Slot) {
         let first = self.contended.insert(&choice.partition.name);
-        let reason = self.cycle.slot_reason(candidate.job, choice, &slot, first);
-        candidate.waits(Verdict { route, reason, start: Some(slot.start) });
-        let holder =
-            Holder { firm: self.cycle.is_firm(&slot), ..self.holder(task, choice, &slot.placement, slot.start) };
-        let placement = self.cycle.as_booking(slot.placement);
+        let reason = slot_reason(self.cycle, candidate.job, choice, &slot, first);
+        candidate.waits(WaitReason { route, reason, start: Some(slot.start) });
+        let holder = Holder {
+            has_fixed_end: has_fixed_start(self.cycle, &slot),
+            ..self.holder(task, choice, &slot.placement, slot.start)
+        };
+        let placement = slot.placement.into_booking(&self.cycle.cluster);
         let holder = self.cycle.cluster.hold(holder, &placement.shares, &placement.wants);
         candidate.booking = Some((self.decisions.bookings.len(), holder));
         self.bookings_left -= 1;
         self.record_booking(task, choice, slot.start, placement);
     }
 
-    /// Takes a booking out, to be given up or put back.
+    /// Takes a booking off its nodes, to be given up or put back.
     pub fn lift(&mut self, place: usize, holder: HolderId) -> Option<(usize, HolderId, Booking)> {
         let booking = self.decisions.bookings[place].take()?;
         self.cycle.cluster.lift(holder, &booking.shares);
@@ -99,19 +148,19 @@ impl<'a> Pass<'_, 'a> {
         Holder {
             job: task.job,
             window: self.cycle.cluster.window(start, placement.time_limit),
-            firm: false,
+            has_fixed_end: false,
             exclusive: choice.shape.demand.exclusive,
             gpu_resource: &choice.partition.gpu_resource,
             attempt: None,
             leaving: false,
             preemptor: None,
-            guard: false,
+            is_placeholder: false,
         }
     }
 
     /// Counts a task against its limits and its budget.
     fn count(&mut self, choice: &Choice<'a>, placement: &Placement) {
-        self.cycle.tally.add(&choice.groups, &placement.shares);
+        self.cycle.group_usage.add(&choice.groups, &placement.shares);
         self.cycle.budgets.commit(&choice.account.name, placement.rate.over(placement.time_limit));
     }
 

@@ -28,7 +28,7 @@ pub trait Named: Sized {
         slurm_name.unwrap_or(name).clone()
     }
 
-    /// `all` is every object of its kind.
+    /// Whether one of the references means this object. `all` is every object of its kind.
     fn is_among(&self, references: &[Name], all: &BTreeMap<Name, Self>) -> bool {
         let (name, slurm_name) = self.names();
         references.iter().any(|reference| {
@@ -55,8 +55,8 @@ macro_rules! named {
 }
 named!(Partition, Qos, Account, Reservation);
 
-/// An object's own name wins over another's Slurm name, and that over a name with hyphens for the underscores. Another
-/// letter case comes last.
+/// The object that a reference means. It tries, in order: the object's own name, its Slurm name, the name with hyphens
+/// for underscores, and another letter case.
 pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> Result<&'a T, Reason> {
     let by_slurm_name = || objects.values().find(|object| object.names().1 == Some(reference));
     objects
@@ -67,6 +67,7 @@ pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> R
         .ok_or_else(|| Reason::Missing { kind: T::KIND, name: reference.clone() })
 }
 
+/// Answers questions that span several policy objects.
 #[derive(Clone, Copy)]
 pub struct Catalog<'a>(pub &'a Snapshot);
 
@@ -92,7 +93,8 @@ impl<'a> Catalog<'a> {
         Ok(())
     }
 
-    pub fn is_guest(self, reservation: &Reservation, user: &Name, account: &'a Account) -> bool {
+    /// Whether a reservation lists the user or the account.
+    pub fn may_use(self, reservation: &Reservation, user: &Name, account: &'a Account) -> bool {
         reservation.users.contains(user) || self.lists(&reservation.accounts, account)
     }
 
@@ -110,7 +112,8 @@ impl<'a> Catalog<'a> {
         reached
     }
 
-    /// A listing that leads back to the QOS itself has no effect, or their jobs would preempt each other for ever.
+    /// Whether jobs of `qos` may preempt those of `victim`. Not if the victim's list leads back to `qos`, or they would
+    /// preempt each other for ever.
     pub fn preempts(self, qos: &Qos, victim: &'a Qos) -> bool {
         victim.is_among(&qos.preempts, &self.0.qoses) && !self.below(victim).iter().any(|lower| lower.name == qos.name)
     }

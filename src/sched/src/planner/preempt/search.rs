@@ -5,44 +5,32 @@
 
 use std::cmp::Reverse;
 
-use hpcq_types::{Attempt, Instant, Seconds, TaskId};
+use hpcq_types::TaskId;
 use itertools::Itertools;
 
-use super::Cycle;
-use super::fit::Placement;
-use crate::cluster::{HolderId, View, Window};
+use super::eviction::Victim;
+use crate::cluster::{View, Window};
+use crate::planner::cycle::Cycle;
+use crate::planner::fit::fit;
+use crate::planner::placement::Placement;
 use crate::policy::Choice;
-use crate::shape::placement::{self, Offer};
+use crate::shape::node_choice::{self, Offer};
 use crate::shape::{Demand, Portion};
 
 /// How many nodes the exhaustive search may look at for one preemptor.
 const EXHAUSTIVE_WORK: usize = 50_000;
 
-/// An attempt that the job may preempt.
-#[derive(Clone)]
-pub struct Prey<'a> {
-    pub holder: HolderId,
-    pub attempt: &'a Attempt,
-    pub requeue: bool,
-    pub grace: Seconds,
-    pub gone_by: Instant,
-    /// In core-seconds.
-    pub work_lost: u64,
-    /// Its nodes, as places among the pool's ready members.
-    pub members: Vec<usize>,
-}
-
-/// Victims are places in `prey`.
+/// A search for one task's victims. A victim is given as its index in `eligible`.
 pub struct Search<'s, 'a> {
     cycle: &'s Cycle<'a>,
     choice: &'s Choice<'a>,
     task: TaskId,
     window: Window,
-    /// In order of work lost.
-    prey: &'s [Prey<'a>],
+    /// The attempts that it may preempt, in order of work lost.
+    eligible: &'s [Victim<'a>],
     /// By holder: what is leaving, and the victims that are being tried.
     gone: Vec<bool>,
-    /// By member, once the `gone` have gone.
+    /// What each member offers without the holders that are `gone`.
     offers: Vec<Option<Offer<'s>>>,
 }
 
@@ -52,10 +40,10 @@ impl<'s, 'a> Search<'s, 'a> {
         choice: &'s Choice<'a>,
         task: TaskId,
         window: Window,
-        prey: &'s [Prey<'a>],
+        eligible: &'s [Victim<'a>],
         leaving: Vec<bool>,
     ) -> Self {
-        let mut search = Self { cycle, choice, task, window, prey, gone: leaving, offers: Vec::new() };
+        let mut search = Self { cycle, choice, task, window, eligible, gone: leaving, offers: Vec::new() };
         search.offers = (0..choice.shape.pool.ready.len()).map(|member| search.offer(member)).collect();
         search
     }
@@ -64,7 +52,7 @@ impl<'s, 'a> Search<'s, 'a> {
         if let Some(placement) = self.fit() {
             return Some((Vec::new(), placement));
         }
-        let everyone: Vec<_> = (0..self.prey.len()).collect();
+        let everyone: Vec<_> = (0..self.eligible.len()).collect();
         self.with(&everyone)?;
         let greedy = self.greedy().filter(|victims| self.with(victims).is_some());
         let pruned = self.prune(greedy.unwrap_or(everyone));
@@ -86,12 +74,12 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     fn mark(&mut self, victims: &[usize], gone: bool) {
-        victims.iter().for_each(|victim| self.gone[self.prey[*victim].holder as usize] = gone);
+        victims.iter().for_each(|victim| self.gone[self.eligible[*victim].holder as usize] = gone);
     }
 
     fn set(&mut self, victims: &[usize], gone: bool) {
         self.mark(victims, gone);
-        for member in victims.iter().flat_map(|victim| &self.prey[*victim].members).sorted_unstable().dedup() {
+        for member in victims.iter().flat_map(|victim| &self.eligible[*victim].members).sorted_unstable().dedup() {
             self.offers[*member] = self.offer(*member);
         }
     }
@@ -99,9 +87,10 @@ impl<'s, 'a> Search<'s, 'a> {
     fn fit(&self) -> Option<Placement> {
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
         let gone = |holder| self.gone[holder as usize];
-        self.cycle.fit(self.choice, &mut offers, (View::of(self.window).without(&gone), self.choice.time_limit)).ok()
+        fit(self.cycle, self.choice, &mut offers, (View::of(self.window).without(&gone), self.choice.time_limit)).ok()
     }
 
+    /// The job's placement if these victims go.
     fn with(&mut self, victims: &[usize]) -> Option<Placement> {
         self.set(victims, true);
         let placement = self.fit();
@@ -113,23 +102,24 @@ impl<'s, 'a> Search<'s, 'a> {
     fn greedy(&mut self) -> Option<Vec<usize>> {
         let shape = &self.choice.shape;
         let mut on_member = vec![Vec::new(); self.offers.len()];
-        for (victim, prey) in self.prey.iter().enumerate() {
-            prey.members.iter().for_each(|member| on_member[*member].push(victim));
+        for (index, victim) in self.eligible.iter().enumerate() {
+            victim.members.iter().for_each(|member| on_member[*member].push(index));
         }
         let mut offers = Vec::new();
         for (member, victims) in on_member.iter_mut().enumerate() {
             let Some(mut offer) = self.clear(member, victims) else { continue };
             // A victim on several nodes is paid for by as many of them as the job can use.
-            let part = |victim: &usize| 1000 / self.prey[*victim].members.len().min(shape.demand.max_nodes as usize);
+            let part =
+                |victim: &usize| 1000 / self.eligible[*victim].members.len().min(shape.demand.max_nodes as usize);
             offer.rank.penalty = (victims.iter().map(part).sum::<usize>() as u64, self.work_lost(victims));
             offers.push(offer);
         }
-        let chosen = placement::choose(&Demand { widest: false, ..shape.demand }, &shape.pool.required, &mut offers)?;
+        let chosen = node_choice::choose(&Demand { widest: false, ..shape.demand }, &shape.pool.required, &mut offers)?;
         let place = |offer: &Offer| shape.pool.position(offer.member.host);
         Some(chosen.iter().filter_map(place).flat_map(|member| &on_member[member]).copied().unique().collect())
     }
 
-    /// The most that one node can offer. `victims` is cut to few that are enough for it.
+    /// The most that one node can offer without `victims`, which is cut down to a few that are enough for that.
     fn clear(&mut self, member: usize, victims: &mut Vec<usize>) -> Option<Offer<'s>> {
         let all = victims.clone();
         self.mark(&all, true);
@@ -161,10 +151,11 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// Sparing small jobs first leaves few large ones as victims.
     fn sort_for_sparing(&self, victims: &mut [usize]) {
-        let cores = |prey: &Prey| prey.attempt.shares.iter().map(|share| u64::from(share.cores)).sum::<u64>();
-        victims.sort_by_cached_key(|victim| (cores(&self.prey[*victim]), Reverse(*victim)));
+        let cores = |victim: &Victim| victim.attempt.shares.iter().map(|share| u64::from(share.cores)).sum::<u64>();
+        victims.sort_by_cached_key(|victim| (cores(&self.eligible[*victim]), Reverse(*victim)));
     }
 
+    /// Drops each victim without which the job still fits.
     fn prune(&mut self, mut victims: Vec<usize>) -> Vec<usize> {
         self.set(&victims, true);
         self.sort_for_sparing(&mut victims);
@@ -178,10 +169,11 @@ impl<'s, 'a> Search<'s, 'a> {
         victims
     }
 
+    /// Tries smaller and cheaper sets exhaustively, within [`EXHAUSTIVE_WORK`].
     fn improve(&mut self, mut best: Vec<usize>) -> Vec<usize> {
         let mut tries = EXHAUSTIVE_WORK / self.offers.len().max(16);
         for size in 1..=best.len() {
-            for victims in (0..self.prey.len()).combinations(size) {
+            for victims in (0..self.eligible.len()).combinations(size) {
                 if tries == 0 || size > best.len() {
                     return best;
                 }
@@ -196,6 +188,6 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     fn work_lost(&self, victims: &[usize]) -> u64 {
-        victims.iter().fold(0, |sum, victim| sum.saturating_add(self.prey[*victim].work_lost))
+        victims.iter().fold(0, |sum, victim| sum.saturating_add(self.eligible[*victim].work_lost))
     }
 }

@@ -3,14 +3,15 @@
 use foldhash::{HashMap, HashSet};
 use hpcq_types::{Account, GroupLimits, JobId, Name, Phase, Qos, Share};
 
-use super::{Named, Totals};
+use crate::catalog::Named;
 use crate::model::Snapshot;
 use crate::reason::{Breach, Fault, Measure, Scope};
+use crate::shape::Totals;
 
 /// The scope, the QOS or account that sets the limit, and the user or account that it is counted for.
 pub type GroupKey<'a> = (Scope, &'a str, &'a str);
 
-/// Jobs that share an allowance.
+/// Jobs that count against one limit together, such as a user's in a QOS.
 #[derive(Clone)]
 pub struct Group<'a> {
     pub key: GroupKey<'a>,
@@ -19,7 +20,7 @@ pub struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    /// The groups of such a job that have any limit.
+    /// The groups that a job of this QOS, account and user belongs to, leaving out those with no limit.
     pub fn all(qos: Option<&'a Qos>, account: Option<&'a Account>, account_name: &'a str, user: &'a str) -> Vec<Self> {
         let mut groups = Vec::new();
         let mut add = |key, owner: &dyn Fn() -> Name, limits: GroupLimits| {
@@ -65,6 +66,7 @@ impl<'a> Group<'a> {
         bounded.try_for_each(|((measure, asked, limit), (_, held, _))| self.allows(measure, held, asked, limit))
     }
 
+    /// Judges a job as if nothing else of the group ran.
     pub fn admits_alone(&self, job: Totals) -> Result<(), Breach> {
         // A limit of no running jobs pauses a group; it is no fault of the job's size.
         let mut bounded = job.beside(&self.limits.amounts);
@@ -83,21 +85,21 @@ struct Held {
 
 /// What each group's attempts hold, with those that this cycle starts.
 #[derive(Default)]
-pub struct Tally<'a> {
+pub struct GroupUsage<'a> {
     groups: HashMap<GroupKey<'a>, Held>,
     nothing: Held,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> GroupUsage<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut tally = Self::default();
+        let mut group_usage = Self::default();
         for attempt in snapshot.attempts.values().filter(|attempt| attempt.phase != Phase::Ended) {
             let terms = &attempt.terms;
             let qos = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
             let groups = Group::all(qos, snapshot.accounts.get(&terms.account), &terms.account, &attempt.user);
-            tally.add(&groups, &attempt.shares);
+            group_usage.add(&groups, &attempt.shares);
         }
-        tally
+        group_usage
     }
 
     pub fn add(&mut self, groups: &[Group<'a>], shares: &[Share]) {
@@ -111,6 +113,7 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Keeps the measure that a starving job waits for from all later jobs of its groups.
     pub fn claim(&mut self, groups: &[Group<'a>], breach: &Breach, job: JobId) {
         for group in groups.iter().filter(|group| group.key.0 == breach.scope) {
             let claims = &mut self.groups.entry(group.key).or_default().claims;
@@ -149,7 +152,7 @@ impl<'a> Tally<'a> {
         })
     }
 
-    /// For how many of the groups that limit nodes this would be one more.
+    /// How many of the groups that limit nodes do not hold this node yet.
     pub fn newly_held_by(&self, groups: &[Group<'a>], node: &Name) -> u64 {
         let limited = groups.iter().filter(|group| group.limits.amounts.nodes.is_some());
         limited.filter(|group| !self.held(group).nodes.contains(node)).count() as u64

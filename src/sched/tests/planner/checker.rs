@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use hpcq_sched::check::Rule;
+use hpcq_sched::*;
 use hpcq_types::constraint::Constraint;
 use hpcq_types::dependency::{Condition, Dependency, Target, Term};
-
-use super::{Rule, check};
-use crate::model::*;
-use crate::reason::Reason;
 use hpcq_types::*;
 
 const GPU: &str = "nvidia.com/gpu";

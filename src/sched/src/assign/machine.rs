@@ -9,32 +9,34 @@ use foldhash::HashMap;
 use hpcq_kubelet::{BitSet, Kubelet};
 use hpcq_types::scale;
 use itertools::Itertools;
+use smallvec::SmallVec;
 
-use super::{Free, GpuSet, NumaMemory, Seating, Want};
-use crate::cluster::narrow;
-use crate::model::{Core, Node, Pinning, Survey, Topology};
+use super::{AssignResult, FreeIds, GpuSet, NumaMemory, Want, gpu_set, indexes};
+use crate::model::{Core, Node, Pinning, Survey, SurveyedGpu, Topology};
+use crate::number::to_u32;
 
 /// The cores that share a socket and a NUMA node.
 #[derive(Default)]
 pub struct Zone {
-    /// A place in [`Machine::sockets`].
+    /// An index into [`Machine::sockets`].
     pub socket: usize,
     pub numa_node: u32,
-    /// Those with a thread that jobs may have.
+    /// The CPUs of each core that has a thread that jobs may have.
     pub cores: Vec<BitSet>,
     pub usable: BitSet,
     pub all: BitSet,
 }
 
+/// A surveyed node's CPUs, memory and GPUs as bit sets, whatever runs on it.
 pub struct Machine {
     pub survey: Arc<Survey>,
     topology: Arc<Topology>,
     system_cores: u32,
     memory_bytes: u64,
-    /// What a core counts for. Where cores differ the agent promises the fewest, and the kubelet is asked for the most.
+    /// Threads in a core. Where cores differ, it is the fewest if the agent pins and otherwise the most.
     pub threads: u32,
     pub zones: Vec<Zone>,
-    /// The CPUs of each that jobs may have.
+    /// For each socket, the CPUs that jobs may have.
     pub sockets: Vec<BitSet>,
     pub usable: BitSet,
     pub usable_cores: u32,
@@ -43,21 +45,22 @@ pub struct Machine {
     pub(super) all_cpus: BitSet,
     /// What jobs may have of each NUMA node. Empty unless the agent pins and knows them all.
     pub memory: NumaMemory,
-    /// Its device plugin gives the very GPUs that a pod names.
+    /// Its device plugin is hpcq's, which gives a pod exactly the GPUs that it names.
     pub names_gpus: bool,
     /// GPUs that are joined by NVLink, or where there is none, that share a NUMA node.
     pub(super) groups: Vec<GpuSet>,
     kubelet: OnceCell<Kubelet>,
-    pub(super) seats: RefCell<HashMap<(Want, Free), Seating>>,
+    /// The answers of [`Machine::assign`] so far.
+    pub(super) assignments: RefCell<HashMap<(Want, FreeIds), AssignResult>>,
 }
 
 impl Machine {
     pub fn of(node: &Node) -> Option<Self> {
         let survey = node.survey.clone()?;
         let cores = &node.topology.cores;
-        let threads = cores.iter().map(|core| narrow(core.cpus.len()));
+        let threads = cores.iter().map(|core| to_u32(core.cpus.len()));
         let threads = if survey.pinning == Pinning::Agent { threads.min() } else { threads.max() };
-        let kept = kept_back(node, &survey);
+        let kept = system_cpus(node, &survey);
 
         let socket_ids: Vec<_> = cores.iter().map(|core| core.socket).sorted_unstable().dedup().collect();
         let mut zones = BTreeMap::<_, Zone>::new();
@@ -87,7 +90,7 @@ impl Machine {
             names_gpus: survey.gpus.iter().any(|gpu| gpu.exact_resource.is_some()),
             groups: Vec::new(),
             kubelet: OnceCell::new(),
-            seats: RefCell::default(),
+            assignments: RefCell::default(),
             survey,
             zones,
             sockets,
@@ -106,7 +109,7 @@ impl Machine {
             && node.topology == self.topology
     }
 
-    /// Whether the kubelet or a vendor's plugin picks something, so that it depends on who came before.
+    /// Whether the kubelet or a vendor's plugin picks some ids. Those depend on the order in which pods arrive.
     pub fn is_predicted(&self) -> bool {
         self.survey.pinning == Pinning::Kubelet || !self.names_gpus && !self.survey.gpus.is_empty()
     }
@@ -124,7 +127,7 @@ impl Machine {
         self.zones.iter().map(|zone| zone.whole_cores(cpus)).sum()
     }
 
-    /// What these CPUs count for, which is fewer than they are where some cores have more threads than others.
+    /// How many CPUs these count as: no core counts for more than [`Machine::threads`].
     pub fn nominal(&self, cpus: &BitSet) -> u32 {
         self.zones.iter().flat_map(|zone| &zone.cores).map(|core| core.overlap(cpus).min(self.threads)).sum()
     }
@@ -133,10 +136,55 @@ impl Machine {
         self.zones.iter().filter(|zone| zone.all.overlap(cpus) > 0).map(|zone| zone.numa_node)
     }
 
+    pub fn free_sockets(&self, free: &BitSet) -> impl Iterator<Item = &BitSet> {
+        self.sockets.iter().filter(|socket| !socket.is_empty() && socket.overlap(free) == socket.len())
+    }
+
+    pub fn gpus_where(&self, test: impl Fn(&SurveyedGpu) -> bool) -> GpuSet {
+        gpu_set((0..).zip(&self.survey.gpus).filter(|(_, gpu)| test(gpu)).map(|(index, _)| index))
+    }
+
+    /// How many NVLinks join two GPUs. Either of the two may list them.
+    pub(super) fn links(&self, one: u32, other: u32) -> u32 {
+        let listed = |from: u32, to| self.survey.gpus.get(from as usize)?.links.get(&to).copied();
+        listed(one, other).or_else(|| listed(other, one)).unwrap_or(0)
+    }
+
+    pub(super) fn links_to(&self, gpu: u32, set: GpuSet) -> u64 {
+        indexes(set).map(|other| u64::from(self.links(gpu, other))).sum()
+    }
+
+    pub(super) fn links_within(&self, set: GpuSet) -> u64 {
+        indexes(set).map(|gpu| self.links_to(gpu, set)).sum()
+    }
+
+    /// A GPU's socket and NUMA node. `None` unless it is attached to a NUMA node that has CPUs.
+    pub(super) fn place_of(&self, gpu: u32) -> Option<(usize, u32)> {
+        let numa_node = self.survey.gpus.get(gpu as usize)?.gpu.numa_node?;
+        self.zones.iter().find(|zone| zone.numa_node == numa_node).map(|zone| (zone.socket, numa_node))
+    }
+
+    /// Splits a set into its NVLink-connected parts, counting only links between its own members.
+    pub(super) fn connected_parts(&self, set: GpuSet) -> SmallVec<[GpuSet; 8]> {
+        split(set, |gpu, part| self.links_to(gpu, part) > 0)
+    }
+
+    fn find_groups(&self) -> Vec<GpuSet> {
+        let all = self.gpus_where(|_| true);
+        if self.links_within(all) > 0 {
+            return self.connected_parts(all).into_vec();
+        }
+        split(all, |gpu, part| self.place_of(gpu) == self.place_of(part.trailing_zeros())).into_vec()
+    }
+
+    /// All GPUs of the groups that these belong to.
+    pub(super) fn neighbours(&self, set: GpuSet) -> GpuSet {
+        self.groups.iter().filter(|group| *group & set != 0).fold(0, |all, group| all | group)
+    }
+
     pub(super) fn kubelet(&self) -> &Kubelet {
         self.kubelet.get_or_init(|| {
             let cores = self.topology.cores.iter().cloned();
-            let cores = cores.map(|Core { socket, numa_node, cpus }| hpcq_kubelet::Core { socket, numa_node, cpus });
             Kubelet::new(cores, self.survey.cpuless_numa_nodes.iter().copied(), self.survey.kubelet.clone())
         })
     }
@@ -144,25 +192,25 @@ impl Machine {
 
 impl Zone {
     pub fn whole_cores(&self, cpus: &BitSet) -> u32 {
-        narrow(self.cores.iter().filter(|core| core.overlap(cpus) == core.len()).count())
+        to_u32(self.cores.iter().filter(|core| core.overlap(cpus) == core.len()).count())
     }
 }
 
-/// The CPUs that no job gets.
-fn kept_back(node: &Node, survey: &Survey) -> BitSet {
+/// The CPUs that are kept for the system.
+fn system_cpus(node: &Node, survey: &Survey) -> BitSet {
     let (cores, reserved) = (&node.topology.cores, &survey.kubelet.reserved);
     let is_reserved = |core: &Core| core.cpus.iter().any(|cpu| reserved.contains(*cpu));
     match survey.pinning {
         Pinning::None => BitSet::new(),
         Pinning::Kubelet if !survey.kubelet.whole_cores_only => reserved.clone(),
         Pinning::Kubelet => cores.iter().filter(|core| is_reserved(core)).flat_map(|core| core.cpus.clone()).collect(),
-        // Those that the kubelet is told of, and then the first of each socket in turn.
+        // The kubelet's reserved cores first, and then the lowest core of each socket in turn.
         Pinning::Agent => {
             let mut seen = BTreeMap::<u32, u32>::new();
             let mut turn = |core: &Core| *seen.entry(core.socket).and_modify(|turn| *turn += 1).or_default();
             let ranked = cores.iter().map(|core| ((!is_reserved(core), turn(core), core.socket), &core.cpus));
             ranked
-                .k_smallest(node.system_cores.min(narrow(cores.len())) as usize)
+                .k_smallest(node.system_cores.min(to_u32(cores.len())) as usize)
                 .flat_map(|(_, cpus)| cpus.clone())
                 .collect()
         }
@@ -173,12 +221,26 @@ fn memory(node: &Node, survey: &Survey, zones: &[Zone]) -> Option<NumaMemory> {
     let ids = zones.iter().map(|zone| zone.numa_node).sorted_unstable().dedup();
     let installed: NumaMemory = ids.map(|id| Some((id, *survey.numa_memory.get(&id)?))).collect::<Option<_>>()?;
     let total = installed.iter().fold(0, |sum: u64, (_, bytes)| sum.saturating_add(*bytes));
-    // Twin NUMA nodes differ a little, and half of the node's memory should fit on either.
+    // Equal NUMA nodes differ a little in size. 1/32 of slack lets half of the node's memory fit on either of two.
     let for_jobs = |bytes: u64| scale(scale(node.allocatable.memory_bytes, bytes, total), 33, 32).min(bytes);
     (survey.pinning == Pinning::Agent).then(|| installed.iter().map(|&(id, bytes)| (id, for_jobs(bytes))).collect())
 }
 
-/// The kinds of node seen last. Like nodes have like names, so they come in runs.
+/// Splits a set into parts, growing each for as long as a GPU `joins` it.
+fn split(mut left: GpuSet, joins: impl Fn(u32, GpuSet) -> bool) -> SmallVec<[GpuSet; 8]> {
+    let mut parts = SmallVec::new();
+    while left != 0 {
+        let mut part = 1 << left.trailing_zeros();
+        while let Some(next) = indexes(left & !part).find(|gpu| joins(*gpu, part)) {
+            part |= 1 << next;
+        }
+        left &= !part;
+        parts.push(part);
+    }
+    parts
+}
+
+/// Shares one [`Machine`] among equal nodes. Only the last few are compared, since equal nodes have neighbouring names.
 #[derive(Default)]
 pub struct Machines(Vec<Rc<Machine>>);
 

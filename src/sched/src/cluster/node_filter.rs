@@ -6,13 +6,14 @@ use itertools::Itertools;
 
 use super::extras::{Extra, GpuShares};
 use super::{Hardware, covers};
+use crate::assign::{GpuSet, gpu_set, indexes};
+use crate::catalog::Named;
 use crate::model::{Node, Pinning};
-use crate::policy::Named;
 use crate::reason::{Misfit, Unmatched};
-use crate::seat::{GpuSet, gpu_set, indexes};
 
+/// One condition that a node must meet.
 #[derive(Clone, Copy)]
-pub enum Sieve<'a> {
+pub enum NodeFilter<'a> {
     Reservation(&'a Reservation),
     Constraint(&'a Constraint),
     GpuType { model: &'a str, resource: &'a str },
@@ -27,10 +28,10 @@ pub enum Sieve<'a> {
 }
 
 /// A node, and what it has for the request's partition.
-pub type Subject<'a> = (&'a Node, &'a Hardware);
+pub type NodeWithHardware<'a> = (&'a Node, &'a Hardware);
 
-impl Sieve<'_> {
-    pub fn passes(self, (node, hardware): Subject) -> bool {
+impl NodeFilter<'_> {
+    pub fn passes(self, (node, hardware): NodeWithHardware) -> bool {
         match self {
             Self::Reservation(reservation) => covers(reservation, node),
             Self::Constraint(constraint) => constraint.matches(&|feature| node.has_feature(feature)),
@@ -57,13 +58,14 @@ impl Sieve<'_> {
             Self::Extra(extra) => extra.most_on(node) >= extra.count,
             Self::GpuShares(GpuShares { resource: Some(resource), model, .. }) => model
                 .as_ref()
-                .is_none_or(|model| Sieve::GpuType { model, resource }.passes((node, &hardware.counted()))),
+                .is_none_or(|model| NodeFilter::GpuType { model, resource }.passes((node, &hardware.counted()))),
             Self::GpuShares(shares) => most_shares((node, hardware), shares) >= shares.count,
             Self::Pinning => hardware.pinning != Pinning::None,
         }
     }
 
-    fn unmatched(self, nodes: &[Subject]) -> Unmatched {
+    /// What to tell a user whose job this filter leaves with no node.
+    fn unmatched(self, nodes: &[NodeWithHardware]) -> Unmatched {
         match self {
             Self::Reservation(reservation) => Unmatched::Reservation(reservation.label()),
             Self::Constraint(constraint) => Unmatched::Constraint(constraint.clone()),
@@ -102,23 +104,23 @@ pub fn of_type(node: &Node, gpus: GpuSet, model: &str) -> GpuSet {
     gpu_set(indexes(gpus).filter(|index| node.gpu_has_type(*index, model)))
 }
 
-fn most_shares((node, hardware): Subject, shares: &GpuShares) -> u32 {
+fn most_shares((node, hardware): NodeWithHardware, shares: &GpuShares) -> u32 {
     let all = hardware.surveyed_gpus;
     let gpus = indexes(shares.model.as_ref().map_or(all, |model| of_type(node, all, model)));
     let gpus = gpus.filter_map(|index| node.survey.as_ref()?.gpus.get(index as usize));
     gpus.filter(|gpu| gpu.share_resource.is_some()).map(|gpu| gpu.shares).max().unwrap_or(0)
 }
 
-/// The sieve that no node passes, or else the one that takes the last of them.
-pub fn no_match(sieves: &[Sieve], mut nodes: Vec<Subject>) -> Option<Misfit> {
-    let blame = |sieve: &Sieve, nodes: &[Subject], alone| {
-        let is_fatal = !nodes.iter().any(|node| sieve.passes(*node));
-        is_fatal.then(|| Misfit::NoMatch { part: sieve.unmatched(nodes).into(), alone })
+/// Why no node is left: the filter that no node passes, or else the one that removes the last of them.
+pub fn no_match(filters: &[NodeFilter], mut nodes: Vec<NodeWithHardware>) -> Option<Misfit> {
+    let blame = |filter: &NodeFilter, nodes: &[NodeWithHardware], alone| {
+        let is_fatal = !nodes.iter().any(|node| filter.passes(*node));
+        is_fatal.then(|| Misfit::NoMatch { part: filter.unmatched(nodes).into(), alone })
     };
-    sieves.iter().find_map(|sieve| blame(sieve, &nodes, true)).or_else(|| {
-        sieves.iter().find_map(|sieve| {
-            let misfit = blame(sieve, &nodes, false);
-            nodes.retain(|node| sieve.passes(*node));
+    filters.iter().find_map(|filter| blame(filter, &nodes, true)).or_else(|| {
+        filters.iter().find_map(|filter| {
+            let misfit = blame(filter, &nodes, false);
+            nodes.retain(|node| filter.passes(*node));
             misfit
         })
     })

@@ -1,0 +1,17 @@
+//! Assigns ids inside one surveyed node: which CPUs, memory and GPUs a share gets.
+//!
+//! The planner picks what hpcq can enforce: CPUs where the agent pins, and GPUs under hpcq's device plugin. For the
+//! rest it asks `hpcq_kubelet` what the kubelet will pick. Read `types` first, and then `best`.
+
+mod alignment;
+mod best;
+mod cpus;
+mod gpus;
+mod machine;
+mod sets;
+mod types;
+
+pub use alignment::is_aligned;
+pub use machine::{Machine, Machines};
+pub use sets::{GpuSet, cpu_set, gpu_set, indexes};
+pub use types::{AssignResult, Assignment, CpuUnit, FreeIds, NumaMemory, Want};

@@ -1,0 +1,101 @@
+//! One node during a cycle, and the attempts, starts and bookings that hold parts of it.
+
+use std::rc::Rc;
+
+use hpcq_kubelet::BitSet;
+use hpcq_types::{Attempt, Instant, JobId, Layout, Name, Phase, Reservation, Seconds, TaskId};
+
+use super::{HolderId, Timeline, Window};
+use crate::assign::{GpuSet, Machine, NumaMemory, Want, cpu_set, gpu_set};
+use crate::model::{Node, Snapshot};
+
+/// A node's index among the hosts of one cycle, which are in order of name.
+pub type HostId = usize;
+
+pub struct Host<'a> {
+    pub node: &'a Node,
+    pub architecture: Option<&'a str>,
+    pub timeline: Timeline,
+    /// `None` on a flat node.
+    pub machine: Option<Rc<Machine>>,
+    /// The ids that are held, in order of start.
+    pub(super) holdings: Vec<Holding>,
+    pub(super) foreign_cpus: BitSet,
+    /// The reservations that cover it and have not ended.
+    pub reservations: Vec<&'a Reservation>,
+}
+
+impl Host<'_> {
+    /// When each booking begins whose ids the kubelet or a vendor's plugin will pick.
+    pub fn predicted_starts(&self) -> impl Iterator<Item = (Instant, HolderId)> {
+        self.holdings.iter().filter(|it| it.predicted.is_some()).map(|it| (it.window.start, it.holder))
+    }
+}
+
+/// What holds room on nodes for a time: an attempt, a start or a booking.
+#[derive(Clone, Copy)]
+pub struct Holder<'a> {
+    pub job: JobId,
+    pub window: Window,
+    /// Its end does not move with the clock, so a reason may quote it.
+    pub has_fixed_end: bool,
+    pub exclusive: bool,
+    pub gpu_resource: &'a Name,
+    pub attempt: Option<&'a Attempt>,
+    /// It is already stopping or about to end, so preempting it gains nothing.
+    pub leaving: bool,
+    pub preemptor: Option<TaskId>,
+    /// It only keeps a preemptor's room free, from now until the booked start.
+    pub is_placeholder: bool,
+}
+
+/// The ids that a holder has on one node.
+#[derive(Clone)]
+pub struct Holding {
+    pub holder: HolderId,
+    pub window: Window,
+    pub(super) cpus: BitSet,
+    pub(super) gpus: GpuSet,
+    /// It has only a part of its GPU.
+    pub shares_gpu: bool,
+    pub(super) memory: NumaMemory,
+    /// What a booking wants, if the kubelet or a vendor's plugin has yet to pick its ids.
+    pub predicted: Option<Want>,
+}
+
+impl Holding {
+    pub fn new(holder: HolderId, window: Window, layout: &Layout) -> Self {
+        let (cpus, gpus) = (cpu_set(&layout.cpus), gpu_set(layout.gpus.iter()));
+        let memory = NumaMemory::from_slice(&layout.memory);
+        Self { holder, window, cpus, gpus, shares_gpu: false, memory, predicted: None }
+    }
+
+    pub(super) fn memory_on(&self, numa_node: u32) -> u64 {
+        self.memory.iter().find(|(id, _)| *id == numa_node).map_or(0, |(_, bytes)| *bytes)
+    }
+}
+
+/// When an attempt should be gone, or `None` if nobody knows.
+pub fn due(attempt: &Attempt, snapshot: &Snapshot) -> Option<Instant> {
+    match attempt.phase {
+        Phase::Active => {
+            Some(attempt.started.unwrap_or(snapshot.now) + attempt.terms.time_limit + snapshot.settings.kill_grace)
+        }
+        Phase::Stopping { gone_by, .. } => Some(gone_by),
+        Phase::Ended => None,
+    }
+}
+
+/// When plans take an attempt to be gone: just after now while it is overdue, and never once it is stuck.
+pub fn planned_end(attempt: &Attempt, snapshot: &Snapshot) -> Instant {
+    match due(attempt, snapshot) {
+        Some(due) if snapshot.now < due + snapshot.settings.stuck_after => due.max(snapshot.now + Seconds(1)),
+        _ => Instant::NEVER,
+    }
+}
+
+/// Whether the node is one of the reservation's.
+pub fn covers(reservation: &Reservation, node: &Node) -> bool {
+    reservation.selector.matches(&node.labels)
+        && reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)))
+}

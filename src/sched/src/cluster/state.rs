@@ -1,0 +1,199 @@
+//! All nodes and all that holds them. A cycle adds each of its decisions here, so that later ones see it.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use foldhash::HashMap;
+use hpcq_types::{GRES_LABEL_PREFIX, Instant, Name, Phase, Seconds, Share, TaskId};
+
+use super::host::Holding;
+use super::network::Network;
+use super::{Device, Holder, HolderId, Host, HostId, Load, Timeline, View, Window, covers, due, planned_end};
+use crate::assign::{Machines, Want, cpu_set};
+use crate::model::{Node, Rank, Snapshot};
+use crate::number::to_u32;
+
+pub struct Cluster<'a> {
+    pub now: Instant,
+    pub kill_grace: Seconds,
+    /// A caller's own ranking of nodes, in place of the planner's.
+    pub rerank: Option<fn(Rank) -> Rank>,
+    pub hosts: Vec<Host<'a>>,
+    /// For each host, a counter that rises whenever its load changes.
+    pub versions: Vec<u32>,
+    holders: Vec<Holder<'a>>,
+    by_name: HashMap<&'a str, HostId>,
+    devices: HashMap<Name, Device>,
+    predicted: HashMap<(HolderId, HostId), Want>,
+    pub topology_labels: &'a [Name],
+    network: OnceCell<Network>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(snapshot: &'a Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Self {
+        let now = snapshot.now;
+        let reservations: Vec<_> =
+            snapshot.reservations.values().filter(|held| held.end > now.max(held.start)).collect();
+        let mut machines = Machines::default();
+        let host = |node: &'a Node| Host {
+            node,
+            architecture: node.architecture(),
+            machine: machines.get(node),
+            holdings: Vec::new(),
+            foreign_cpus: cpu_set(&node.foreign_cpus),
+            timeline: Timeline::default(),
+            reservations: reservations.iter().copied().filter(|reservation| covers(reservation, node)).collect(),
+        };
+        let mut cluster = Self {
+            now,
+            kill_grace: snapshot.settings.kill_grace,
+            rerank,
+            hosts: snapshot.nodes.values().map(host).collect(),
+            versions: vec![0; snapshot.nodes.len()],
+            holders: Vec::with_capacity(snapshot.attempts.len()),
+            by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),
+            devices: HashMap::default(),
+            predicted: HashMap::default(),
+            topology_labels: &snapshot.settings.topology_labels,
+            network: OnceCell::new(),
+        };
+        for attempt in snapshot.attempts.values() {
+            let end = planned_end(attempt, snapshot);
+            let (settled, preemptor) = match attempt.phase {
+                Phase::Stopping { preemptor, .. } => (true, preemptor),
+                _ => (attempt.started.is_some(), None),
+            };
+            let holder = Holder {
+                job: attempt.id.task.job,
+                window: Window { start: now, end },
+                has_fixed_end: settled && due(attempt, snapshot) == Some(end),
+                exclusive: attempt.terms.exclusive,
+                gpu_resource: &attempt.gpu_resource,
+                attempt: Some(attempt),
+                leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + cluster.kill_grace),
+                preemptor,
+                is_placeholder: false,
+            };
+            cluster.hold(holder, &attempt.shares, &[]);
+        }
+        cluster
+    }
+
+    pub fn host_named(&self, name: &str) -> Option<HostId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn holder(&self, id: HolderId) -> &Holder<'a> {
+        &self.holders[id as usize]
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = (HolderId, &Holder<'a>)> {
+        (0..).zip(&self.holders)
+    }
+
+    /// What a job with this time limit occupies if it starts at `start`.
+    pub fn window(&self, start: Instant, time_limit: Seconds) -> Window {
+        Window { start, end: start + (time_limit + self.kill_grace).max(Seconds(1)) }
+    }
+
+    /// The id that stands for a counted resource in this cycle.
+    pub fn device(&mut self, name: &str) -> Device {
+        self.devices.get(name).copied().unwrap_or_else(|| {
+            let next = to_u32(self.devices.len());
+            self.devices.insert(name.into(), next);
+            next
+        })
+    }
+
+    pub fn network(&self) -> &Network {
+        self.network.get_or_init(|| Network::new(&self.hosts, self.topology_labels))
+    }
+
+    /// Adds a holder and puts its shares on their nodes. `predicted` has the wants of a booking whose ids the plan does
+    /// not pick.
+    pub fn hold(&mut self, holder: Holder<'a>, shares: &[Share], predicted: &[(HostId, Want)]) -> HolderId {
+        let id = to_u32(self.holders.len());
+        self.holders.push(holder);
+        self.predicted.extend(predicted.iter().map(|&(host, want)| ((id, host), want)));
+        self.put_back(id, shares);
+        id
+    }
+
+    /// Takes a holder's shares off their nodes.
+    pub fn lift(&mut self, id: HolderId, shares: &[Share]) {
+        for share in shares {
+            if let Some(host) = self.host_named(&share.node) {
+                self.versions[host] += 1;
+                self.hosts[host].timeline.remove(id);
+                self.hosts[host].holdings.retain(|holding| holding.holder != id);
+            }
+        }
+    }
+
+    /// Puts a known holder's shares on their nodes.
+    pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
+        let Holder { window, exclusive, gpu_resource, .. } = *self.holder(id);
+        let usual = self.device(gpu_resource);
+        for share in shares {
+            let Some(host) = self.host_named(&share.node) else { continue };
+            let load = Load {
+                cpus: share.cpus,
+                millicpus: to_u32(share.cpu_request().saturating_add(share.overhead.millicpus)),
+                devices: share.gpus.into(),
+                memory_bytes: share.memory_bytes.saturating_add(share.overhead.memory_bytes),
+                pods: 1,
+                exclusive: exclusive.into(),
+                floating: (share.cpus == 0).into(),
+            };
+            let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.device(name));
+            self.versions[host] += 1;
+            self.hosts[host].timeline.hold(id, window, load, gpus);
+            self.hold_extras(id, host, share);
+
+            if let Some(layout) = &share.layout {
+                let mut holding = Holding::new(id, window, layout);
+                (holding.shares_gpu, holding.predicted) =
+                    (share.gpu_shares > 0, self.predicted.get(&(id, host)).copied());
+                let holdings = &mut self.hosts[host].holdings;
+                let place = holdings.partition_point(|other| (other.window.start, other.holder) < (window.start, id));
+                holdings.insert(place, holding);
+            }
+        }
+    }
+
+    fn hold_extras(&mut self, id: HolderId, host: HostId, share: &Share) {
+        let (window, node) = (self.holder(id).window, self.hosts[host].node);
+        // A GPU that is held by name is in the layout already.
+        let is_gpu =
+            |name: &Name| node.survey.iter().flat_map(|it| &it.gpus).any(|it| it.exact_resource.as_ref() == Some(name));
+        let resources = share.resources.iter().filter(|(name, _)| !is_gpu(name));
+        let resources = resources.map(|(name, count)| (Cow::from(&**name), u64::from(*count)));
+        let counts = share.counts.iter().map(|(name, count)| (format!("{GRES_LABEL_PREFIX}{name}").into(), *count));
+        for (name, devices) in resources.chain(counts) {
+            let device = self.device(&name);
+            self.hosts[host].timeline.hold(id, window, Load { devices, ..Load::default() }, device);
+        }
+    }
+
+    /// Notes that an attempt is preempted and will be gone by `end`.
+    pub fn evict(&mut self, id: HolderId, end: Instant, preemptor: TaskId) {
+        let holder = &mut self.holders[id as usize];
+        (holder.has_fixed_end, holder.leaving, holder.preemptor) = (false, true, Some(preemptor));
+        self.move_end(id, end);
+    }
+
+    /// Changes when an attempt gives its shares back.
+    pub fn move_end(&mut self, id: HolderId, end: Instant) {
+        let holder = &mut self.holders[id as usize];
+        holder.window.end = end;
+        let shares = holder.attempt.map_or(&[][..], |attempt| &attempt.shares);
+        self.lift(id, shares);
+        self.put_back(id, shares);
+    }
+
+    /// The most that is held during the view's window of an extended resource, or of a resource that a label counts.
+    pub fn peak_of(&self, host: HostId, name: &str, view: View) -> u64 {
+        let peak = |device: &Device| self.hosts[host].timeline.peak(view.window, *device, |it| view.is_gone(it));
+        self.devices.get(name).map_or(0, |device| peak(device).devices)
+    }
+}

@@ -1,0 +1,48 @@
+//! The result of looking for room: where a job would go, or why there is nowhere.
+
+use hpcq_types::{IndexSet, Rate, Seconds, Share};
+
+use crate::assign::Want;
+use crate::cluster::{Cluster, HostId};
+use crate::model::Pinning;
+use crate::reason::{Breach, Reason};
+
+/// Shares that policy allows a task, with the time limit and the rate that go with them.
+#[derive(Clone)]
+pub struct Placement {
+    /// In order of node name.
+    pub shares: Vec<Share>,
+    /// What each share on a surveyed node asked for, in order of host.
+    pub wants: Vec<(HostId, Want)>,
+    pub is_aligned: bool,
+    pub time_limit: Seconds,
+    pub rate: Rate,
+}
+
+impl Placement {
+    /// Drops the ids that the kubelet or a vendor's plugin will pick, since a booking cannot hold those.
+    pub fn into_booking(mut self, cluster: &Cluster) -> Self {
+        let machine = |host: HostId| cluster.hosts[host].machine.as_deref();
+        self.wants.retain(|(host, _)| machine(*host).is_some_and(|machine| machine.is_predicted()));
+        for share in &mut self.shares {
+            let Some(layout) = &mut share.layout else { continue };
+            let Some(machine) = cluster.host_named(&share.node).and_then(machine) else { continue };
+            if machine.survey.pinning == Pinning::Kubelet {
+                (layout.cpus, layout.numa_nodes) = (IndexSet::new(), IndexSet::new());
+            }
+            if !machine.names_gpus {
+                layout.gpus = IndexSet::new();
+            }
+        }
+        self
+    }
+}
+
+/// Why no placement was found.
+pub enum Miss {
+    NoRoom,
+    /// The room that there is would make the job too large or too small. Other room may not.
+    Size(Breach),
+    /// Other jobs use up an allowance or the budget.
+    Allowance(Reason),
+}

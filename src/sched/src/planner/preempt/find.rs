@@ -1,0 +1,103 @@
+//! Which attempts a job may preempt, and when it would then start.
+
+use std::cmp::Reverse;
+
+use hpcq_types::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, TaskId};
+
+use super::eviction::{Eviction, Victim};
+use super::search::Search;
+use super::spare::drop_needless;
+use crate::catalog::Catalog;
+use crate::cluster::{Holder, HolderId, Window};
+use crate::model::Snapshot;
+use crate::planner::cycle::Cycle;
+use crate::policy::Choice;
+
+/// The terms on which an attempt can be preempted, and its tier. `None` if it cannot be.
+pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preemptibility, u32)> {
+    let partition = snapshot.partitions.get(&attempt.terms.partition)?;
+    let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+    let terms = partition.preemption_under(qos);
+    (attempt.phase == Phase::Active && terms.mode != PreemptMode::Never).then_some((terms, partition.priority_tier))
+}
+
+/// Whether any attempt ranks below jobs with this choice. It spares most jobs the search.
+pub fn outranks_any(choice: &Choice, lowest_preemptible_tier: Option<u32>) -> bool {
+    let tier = choice.partition.priority_tier;
+    let by_qos = choice.qos.is_some_and(|qos| !qos.preempts.is_empty());
+    lowest_preemptible_tier.is_some_and(|lowest| lowest < tier || lowest == tier && by_qos)
+}
+
+/// The holder as a victim, if this job may preempt it and it is on the job's nodes.
+fn as_victim<'a>(
+    cycle: &Cycle<'a>,
+    choice: &Choice<'a>,
+    task: TaskId,
+    id: HolderId,
+    holder: &Holder<'a>,
+) -> Option<Victim<'a>> {
+    let (snapshot, now) = (cycle.snapshot, cycle.cluster.now);
+    let attempt = holder.attempt.filter(|_| holder.job != task.job && holder.window.end != Instant::NEVER)?;
+    let (terms, tier) = preemptibility(snapshot, attempt)?;
+    let by_qos = || {
+        let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+        choice.qos.zip(qos).is_some_and(|(own, theirs)| Catalog(snapshot).preempts(own, theirs))
+    };
+    let own_tier = choice.partition.priority_tier;
+    let run_time = now - attempt.started.unwrap_or(now);
+    if !(tier < own_tier || tier == own_tier && by_qos()) || run_time < terms.minimum_run_time {
+        return None;
+    }
+
+    let members = attempt.shares.iter().filter_map(|share| {
+        let host = cycle.cluster.host_named(&share.node)?;
+        choice.shape.pool.position(host)
+    });
+    let members: Vec<_> = members.collect();
+    let cores: u64 = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
+    // Tasks that have not started have nothing to save.
+    let grace = if attempt.started.is_some() { terms.grace } else { Seconds(0) };
+    (!members.is_empty()).then(|| Victim {
+        holder: id,
+        attempt,
+        requeue: terms.mode == PreemptMode::Requeue && attempt.terms.requeue,
+        grace,
+        gone_by: cycle.cluster.window(now, grace).end,
+        work_lost: cores.saturating_mul(run_time.0),
+        members,
+    })
+}
+
+/// The best victims for a task, or `None` if it would not fit even without all that it may preempt.
+pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -> Option<Eviction<'a>> {
+    let (cluster, pool) = (&cycle.cluster, &choice.shape.pool);
+    let mut eligible = Vec::new();
+    let mut leaving = Vec::new();
+    for (id, holder) in cluster.holders() {
+        let found = if holder.leaving { None } else { as_victim(cycle, choice, task, id, holder) };
+        let ends_first = found.as_ref().is_some_and(|found| holder.window.end <= found.gone_by);
+        leaving.push(holder.leaving || ends_first);
+        eligible.extend(found.filter(|_| !ends_first));
+    }
+    eligible.sort_by_key(|victim| (victim.work_lost, Reverse(victim.holder)));
+
+    // The room is held from now, so that nothing takes the idle part, to the latest that the job could end.
+    let releases = pool.ready.iter().flat_map(|member| cluster.hosts[member.host].timeline.releases());
+    let departures = releases.filter(|(_, holder)| leaving[*holder as usize]).map(|(at, _)| at);
+    let latest = departures.chain(eligible.iter().map(|victim| victim.gone_by)).max()?;
+    let window = Window { start: cluster.now, end: cluster.window(latest, choice.time_limit).end };
+    let mut search = Search::new(cycle, choice, task, window, &eligible, leaving.clone());
+    let (chosen, placement) = search.run()?;
+
+    let hosts = placement.shares.iter().filter_map(|share| cluster.host_named(&share.node));
+    let releases = hosts.flat_map(|host| cluster.hosts[host].timeline.releases());
+    let departures = releases.filter(|(_, holder)| leaving[*holder as usize]).map(|(at, _)| at);
+    let start = departures.chain(chosen.iter().map(|victim| eligible[*victim].gone_by)).max();
+    let start = start.unwrap_or(cluster.now + Seconds(1));
+    if pool.reservation.is_some_and(|own| cluster.now < own.start || start + choice.time_limit > own.end) {
+        return None;
+    }
+    let victims = chosen.into_iter().map(|victim| eligible[victim].clone()).collect();
+    let mut eviction = Eviction { victims, start, placement };
+    drop_needless(cluster, &choice.shape, &mut eviction).then_some(eviction)
+}
