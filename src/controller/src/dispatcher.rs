@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use kube::Client;
 use tokio::task::{JoinError, JoinSet};
 
-use crate::lease::Mandate;
+use crate::lease::LeaseDeadline;
 use crate::metrics::Metrics;
-use crate::outbox::{Effect, Letter, Target};
+use crate::outbox::{Effect, PendingWrite, Target};
 use crate::state::State;
 use crate::writes::{Failure, Reply, Write};
 
@@ -25,68 +25,71 @@ const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 
 pub type Answer = (Target, Effect, Result<Reply, Failure>);
 
+/// Writes take turns by their class.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Sort {
+enum Class {
     Pod,
     Deferred,
     Other,
 }
 
-struct Traffic {
-    /// By sort.
+/// Counts the unanswered writes, and decides which may go next.
+struct InFlight {
+    /// By class.
     unanswered: [usize; 3],
     /// Since when some pod has been on its way.
     pods_since: Instant,
+    /// When the time without pods begins to count as a gap.
     gap_from: Instant,
 }
 
-/// What `Traffic` needs of the model.
+/// What `InFlight` needs of the model.
 trait Source {
-    fn take_urgent(&mut self) -> Option<Letter>;
-    fn take_deferred(&mut self, least_wait: Duration) -> Option<Letter>;
+    fn take_urgent(&mut self) -> Option<PendingWrite>;
+    fn take_deferred(&mut self, least_wait: Duration) -> Option<PendingWrite>;
 }
 
 impl Source for State {
-    fn take_urgent(&mut self) -> Option<Letter> {
-        self.outbox.take()
+    fn take_urgent(&mut self) -> Option<PendingWrite> {
+        self.outbox().take()
     }
 
-    fn take_deferred(&mut self, least_wait: Duration) -> Option<Letter> {
+    fn take_deferred(&mut self, least_wait: Duration) -> Option<PendingWrite> {
         self.take_deferred_status(least_wait)
     }
 }
 
-impl Traffic {
+impl InFlight {
     fn new(now: Instant) -> Self {
         Self { unanswered: [0; 3], pods_since: now, gap_from: now }
     }
 
-    fn admit(&mut self, source: &mut impl Source, now: Instant) -> Option<(Sort, Letter)> {
-        let (pods, deferred) = (self.unanswered[Sort::Pod as usize], self.unanswered[Sort::Deferred as usize]);
+    fn admit(&mut self, source: &mut impl Source, now: Instant) -> Option<(Class, PendingWrite)> {
+        let (pods, deferred) = (self.unanswered[Class::Pod as usize], self.unanswered[Class::Deferred as usize]);
         if self.unanswered.iter().sum::<usize>() >= CONCURRENT_WRITES {
             return None;
         }
-        let (sort, letter) = if deferred < CONCURRENT_WRITES / 2
+        let (class, pending) = if deferred < CONCURRENT_WRITES / 2
             && let Some(overdue) = source.take_deferred(LONGEST_DEFERRAL)
         {
-            (Sort::Deferred, overdue)
+            (Class::Deferred, overdue)
         } else if let Some(urgent) = source.take_urgent() {
-            (if matches!(urgent.write, Write::CreatePod { .. }) { Sort::Pod } else { Sort::Other }, urgent)
+            (if matches!(urgent.write, Write::CreatePod { .. }) { Class::Pod } else { Class::Other }, urgent)
         } else if pods == 0 && now >= self.gap_from && deferred < DEFERRED_IN_A_GAP {
-            (Sort::Deferred, source.take_deferred(Duration::ZERO)?)
+            (Class::Deferred, source.take_deferred(Duration::ZERO)?)
         } else {
             return None;
         };
-        if (sort, pods) == (Sort::Pod, 0) {
+        if (class, pods) == (Class::Pod, 0) {
             self.pods_since = now;
         }
-        self.unanswered[sort as usize] += 1;
-        Some((sort, letter))
+        self.unanswered[class as usize] += 1;
+        Some((class, pending))
     }
 
-    fn release(&mut self, sort: Sort, now: Instant) {
-        self.unanswered[sort as usize] -= 1;
-        if sort == Sort::Pod {
+    fn release(&mut self, class: Class, now: Instant) {
+        self.unanswered[class as usize] -= 1;
+        if class == Class::Pod {
             self.gap_from = now + (now - self.pods_since).min(LONGEST_WAIT_FOR_A_GAP);
         }
     }
@@ -95,17 +98,17 @@ impl Traffic {
 /// Dropping it ends every write.
 pub struct Dispatcher {
     client: Client,
-    mandate: Mandate,
+    deadline: LeaseDeadline,
     metrics: Metrics,
-    writes: JoinSet<(Sort, Answer)>,
-    traffic: Traffic,
+    writes: JoinSet<(Class, Answer)>,
+    in_flight: InFlight,
     last_sent: Instant,
 }
 
 impl Dispatcher {
-    pub fn new(client: Client, mandate: Mandate, metrics: Metrics) -> Self {
+    pub fn new(client: Client, deadline: LeaseDeadline, metrics: Metrics) -> Self {
         let now = Instant::now();
-        Self { client, mandate, metrics, writes: JoinSet::new(), traffic: Traffic::new(now), last_sent: now }
+        Self { client, deadline, metrics, writes: JoinSet::new(), in_flight: InFlight::new(now), last_sent: now }
     }
 
     pub fn unanswered(&self) -> usize {
@@ -114,15 +117,15 @@ impl Dispatcher {
 
     /// When there may be more to send although nothing has happened.
     pub fn next_gap(&self) -> Option<Instant> {
-        Some(self.traffic.gap_from).filter(|from| *from > self.last_sent)
+        Some(self.in_flight.gap_from).filter(|from| *from > self.last_sent)
     }
 
     /// Sends all that there is room for.
     pub fn send(&mut self, state: &mut State) {
         self.last_sent = Instant::now();
-        while let Some((sort, letter)) = self.traffic.admit(state, self.last_sent) {
-            let delivery = deliver(letter, self.client.clone(), self.mandate.clone(), self.metrics.clone());
-            self.writes.spawn(async move { (sort, delivery.await) });
+        while let Some((class, pending)) = self.in_flight.admit(state, self.last_sent) {
+            let delivery = deliver(pending, self.client.clone(), self.deadline.clone(), self.metrics.clone());
+            self.writes.spawn(async move { (class, delivery.await) });
         }
     }
 
@@ -141,7 +144,7 @@ impl Dispatcher {
     /// Sends what is left, since a job whose first status is never stored gets a new id from the next leader.
     pub async fn finish(mut self, state: &mut State) {
         loop {
-            self.traffic.gap_from = Instant::now();
+            self.in_flight.gap_from = Instant::now();
             self.send(state);
             if self.unanswered() == 0 || self.answer().await.is_err() {
                 return;
@@ -149,20 +152,20 @@ impl Dispatcher {
         }
     }
 
-    fn receive(&mut self, joined: Result<(Sort, Answer), JoinError>) -> Result<Answer, JoinError> {
-        let (sort, answer) = joined?;
-        self.traffic.release(sort, Instant::now());
+    fn receive(&mut self, joined: Result<(Class, Answer), JoinError>) -> Result<Answer, JoinError> {
+        let (class, answer) = joined?;
+        self.in_flight.release(class, Instant::now());
         Ok(answer)
     }
 }
 
 async fn deliver(
-    Letter { target, effect, write }: Letter,
+    PendingWrite { target, effect, write }: PendingWrite,
     client: Client,
-    mandate: Mandate,
+    deadline: LeaseDeadline,
     metrics: Metrics,
 ) -> Answer {
-    if !mandate.holds() {
+    if !deadline.holds() {
         return (target, effect, Err(Failure::Unknown("this replica no longer leads".into())));
     }
     let operation = write.operation();
@@ -187,38 +190,38 @@ mod tests {
         statuses_waited: Duration,
     }
 
-    fn letter(left: &mut usize, write: Write) -> Option<Letter> {
+    fn pending(left: &mut usize, write: Write) -> Option<PendingWrite> {
         *left = left.checked_sub(1)?;
-        Some(Letter { target: Target::Counter, effect: Effect::Stored, write })
+        Some(PendingWrite { target: Target::Counter, effect: Effect::Stored, write })
     }
 
     impl Source for Waiting {
-        fn take_urgent(&mut self) -> Option<Letter> {
-            letter(&mut self.pods, Write::CreatePod { namespace: String::new(), body: String::new() })
+        fn take_urgent(&mut self) -> Option<PendingWrite> {
+            pending(&mut self.pods, Write::CreatePod { namespace: String::new(), body: String::new() })
         }
 
-        fn take_deferred(&mut self, least_wait: Duration) -> Option<Letter> {
+        fn take_deferred(&mut self, least_wait: Duration) -> Option<PendingWrite> {
             let status = Write::JobStatus { job: Default::default(), status: Box::default() };
-            (self.statuses_waited >= least_wait).then(|| letter(&mut self.statuses, status))?
+            (self.statuses_waited >= least_wait).then(|| pending(&mut self.statuses, status))?
         }
     }
 
-    fn sent(traffic: &mut Traffic, waiting: &mut Waiting, now: Instant) -> Vec<Sort> {
-        std::iter::from_fn(|| Some(traffic.admit(waiting, now)?.0)).collect()
+    fn sent(in_flight: &mut InFlight, waiting: &mut Waiting, now: Instant) -> Vec<Class> {
+        std::iter::from_fn(|| Some(in_flight.admit(waiting, now)?.0)).collect()
     }
 
     #[test]
     fn statuses_wait_until_no_pod_has_been_on_its_way_for_as_long_as_the_last_ones_took() {
         let began = Instant::now();
         let at = |milliseconds| began + Duration::from_millis(milliseconds);
-        let (mut traffic, mut waiting) =
-            (Traffic::new(began), Waiting { pods: 1, statuses: 100, ..Waiting::default() });
-        assert_eq!(sent(&mut traffic, &mut waiting, at(100)), [Sort::Pod]);
+        let (mut in_flight, mut waiting) =
+            (InFlight::new(began), Waiting { pods: 1, statuses: 100, ..Waiting::default() });
+        assert_eq!(sent(&mut in_flight, &mut waiting, at(100)), [Class::Pod]);
 
-        traffic.release(Sort::Pod, at(110));
+        in_flight.release(Class::Pod, at(110));
 
-        assert_eq!(sent(&mut traffic, &mut waiting, at(119)), []);
-        assert_eq!(sent(&mut traffic, &mut waiting, at(120)), [Sort::Deferred; 4]);
+        assert_eq!(sent(&mut in_flight, &mut waiting, at(119)), []);
+        assert_eq!(sent(&mut in_flight, &mut waiting, at(120)), [Class::Deferred; 4]);
     }
 
     #[test]
@@ -226,6 +229,9 @@ mod tests {
         let (now, mut waiting) =
             (Instant::now(), Waiting { pods: 1000, statuses: 1000, statuses_waited: LONGEST_DEFERRAL });
 
-        assert_eq!(sent(&mut Traffic::new(now), &mut waiting, now), [[Sort::Deferred; 16], [Sort::Pod; 16]].concat());
+        assert_eq!(
+            sent(&mut InFlight::new(now), &mut waiting, now),
+            [[Class::Deferred; 16], [Class::Pod; 16]].concat()
+        );
     }
 }

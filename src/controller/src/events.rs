@@ -32,10 +32,10 @@ impl Events {
         let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
         // Not kube's Recorder, which folds events of one reason together and would hide all but a job's first attempt.
         let publish = async move {
-            let mut rations = Rations::default();
+            let mut limit = RateLimit::default();
             while let Some(event) = receiver.recv().await {
                 let namespace = event.metadata.namespace.as_deref().unwrap_or("default");
-                if event.type_.as_deref() == Some("Normal") && !rations.take(namespace, Instant::now()) {
+                if event.type_.as_deref() == Some("Normal") && !limit.take(namespace, Instant::now()) {
                     continue;
                 }
                 let events = Api::namespaced(client.clone(), namespace);
@@ -47,6 +47,11 @@ impl Events {
             }
         };
         (Self(sender), publish)
+    }
+
+    #[cfg(test)]
+    pub fn discarded() -> Self {
+        Self(mpsc::channel(BACKLOG).0)
     }
 
     pub fn normal(&self, object: ObjectReference, reason: &str, note: &str) {
@@ -84,9 +89,9 @@ impl Events {
 
 /// When each namespace will have its whole burst again.
 #[derive(Default)]
-struct Rations(HashMap<String, Instant>);
+struct RateLimit(HashMap<String, Instant>);
 
-impl Rations {
+impl RateLimit {
     fn take(&mut self, namespace: &str, now: Instant) -> bool {
         self.0.retain(|_, restored| *restored > now);
         let restored = self.0.entry(namespace.into()).or_insert(now);
@@ -102,8 +107,8 @@ mod tests {
 
     #[test]
     fn one_users_burst_is_thinned_out_and_costs_others_no_event() {
-        let (mut rations, now) = (Rations::default(), Instant::now());
-        let mut granted = |namespace, at| (0..100).filter(|_| rations.take(namespace, at)).count();
+        let (mut limit, now) = (RateLimit::default(), Instant::now());
+        let mut granted = |namespace, at| (0..100).filter(|_| limit.take(namespace, at)).count();
 
         assert_eq!([granted("a", now), granted("b", now), granted("a", now + ROUTINE_PERIOD * 2)], [30, 30, 2]);
     }

@@ -20,7 +20,7 @@ use self::callers::Refusal;
 use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::scheduler::ViewRequest;
-use crate::state::View;
+use crate::view::{View, cluster, policy, queue, records, trial};
 
 /// An answer may cost several plans, and readers must leave the scheduler a CPU.
 const ANSWERS_AT_ONCE: usize = 2;
@@ -73,32 +73,35 @@ impl FromRequestParts<Shared> for Queue {
 }
 
 pub fn queue(requests: mpsc::Sender<ViewRequest>, callers: Callers) -> Router {
-    let one_job = async |queue: Queue, Path(id): Path<u64>| queue.answer(move |view| view.job(JobId(id))).await;
+    let one_job = async |queue: Queue, Path(id): Path<u64>| queue.answer(move |view| queue::job(view, JobId(id))).await;
     let some_records = async |queue: Queue, Path(ids): Path<String>| match ids
         .split(',')
         .map(|id| id.parse().map(JobId))
         .collect::<Result<Vec<_>, _>>()
     {
-        Ok(ids) => queue.respond(move |view| record_list(view.records_of(&ids))).await,
+        Ok(ids) => queue.respond(move |view| record_list(records::with_ids(view, &ids))).await,
         Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
     };
     let trial = async |queue: Queue, Path((namespace, spec)): Path<(String, String)>| match serde_json::from_str(&spec)
     {
-        Ok(spec) => queue.answer(move |view| Some(view.trial(namespace, spec))).await,
+        Ok(spec) => queue.answer(move |view| Some(trial::of(view, namespace, spec))).await,
         Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
     };
     Router::new()
         .route("/v1/trial/{namespace}/{spec}", get(trial))
-        .route("/v1/records", get(async |queue: Queue| queue.respond(|view| record_list(view.records())).await))
+        .route(
+            "/v1/records",
+            get(async |queue: Queue| queue.respond(|view| record_list(records::unfinished(view))).await),
+        )
         .route("/v1/records/{ids}", get(some_records))
-        .route("/v1/history", get(async |queue: Queue| queue.respond(|view| record_list(view.history())).await))
-        .route("/v1/cluster", get(async |queue: Queue| queue.answer(|view| Some(view.cluster())).await))
+        .route("/v1/history", get(async |queue: Queue| queue.respond(|view| record_list(records::history(view))).await))
+        .route("/v1/cluster", get(async |queue: Queue| queue.answer(|view| Some(cluster::of(view))).await))
         .route("/v1/config", get(async |queue: Queue| queue.answer(|view| Some(view.config())).await))
-        .route("/v1/policy", get(async |queue: Queue| queue.answer(|view| Some(view.policy())).await))
-        .route("/v1/jobs", get(async |queue: Queue| queue.answer(|view| Some(view.jobs())).await))
+        .route("/v1/policy", get(async |queue: Queue| queue.answer(|view| Some(policy::of(view))).await))
+        .route("/v1/jobs", get(async |queue: Queue| queue.answer(|view| Some(queue::jobs(view))).await))
         .route("/v1/jobs/{id}", get(one_job))
-        .route("/v1/accounts", get(async |queue: Queue| queue.answer(|view| Some(view.accounts())).await))
-        .route("/v1/shares", get(async |queue: Queue| queue.answer(|view| Some(view.shares())).await))
+        .route("/v1/accounts", get(async |queue: Queue| queue.answer(|view| Some(queue::accounts(view))).await))
+        .route("/v1/shares", get(async |queue: Queue| queue.answer(|view| Some(queue::shares(view))).await))
         .with_state(Shared { requests, callers, turns: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)) })
 }
 

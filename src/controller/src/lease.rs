@@ -23,11 +23,11 @@ const RENEW_EVERY: Duration = Duration::from_secs(3);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// The right to write, for as long as it is renewed.
+/// The time until which this replica may write. Each renewal of the Lease moves it on.
 #[derive(Clone)]
-pub struct Mandate(Arc<Mutex<Instant>>);
+pub struct LeaseDeadline(Arc<Mutex<Instant>>);
 
-impl Mandate {
+impl LeaseDeadline {
     pub fn holds(&self) -> bool {
         Instant::now() < self.end()
     }
@@ -50,13 +50,13 @@ impl Election {
     }
 
     /// Waits until this replica leads, calling `reached` whenever the API server has answered.
-    pub async fn win(&mut self, reached: impl Fn()) -> Mandate {
+    pub async fn win(&mut self, reached: impl Fn()) -> LeaseDeadline {
         loop {
             let asked = Instant::now();
             match self.try_to_hold().await {
                 Some(true) => {
                     reached();
-                    return Mandate(Arc::new(Mutex::new(asked + TRUSTED_FOR)));
+                    return LeaseDeadline(Arc::new(Mutex::new(asked + TRUSTED_FOR)));
                 }
                 Some(false) => reached(),
                 None => {}
@@ -65,18 +65,18 @@ impl Election {
         }
     }
 
-    /// Renews the mandate, and returns when it has lapsed.
-    pub async fn keep(&mut self, mandate: &Mandate) {
+    /// Renews the Lease again and again, and returns when it is lost.
+    pub async fn keep(&mut self, deadline: &LeaseDeadline) {
         let mut pause = RENEW_EVERY;
         loop {
             sleep(pause).await;
             let asked = Instant::now();
-            let renewed = tokio::time::timeout_at(mandate.end(), self.try_to_hold()).await;
+            let renewed = tokio::time::timeout_at(deadline.end(), self.try_to_hold()).await;
             match renewed {
-                // A write may have been skipped in a gap, so a mandate never resumes.
-                _ if !mandate.holds() => return,
+                // A write may have been skipped since the deadline passed, so a late renewal does not count.
+                _ if !deadline.holds() => return,
                 Ok(Some(true)) => {
-                    *mandate.0.lock().unwrap_or_else(PoisonError::into_inner) = asked + TRUSTED_FOR;
+                    *deadline.0.lock().unwrap_or_else(PoisonError::into_inner) = asked + TRUSTED_FOR;
                     pause = RENEW_EVERY;
                 }
                 Ok(None) => pause = RETRY_EVERY,

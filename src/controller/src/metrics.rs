@@ -3,6 +3,7 @@
 mod attempts;
 mod census;
 mod gauges;
+mod registry;
 #[cfg(test)]
 mod tests;
 mod waits;
@@ -11,21 +12,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use attempts::{AttemptMetrics, Ending};
 pub use census::{Alignment, Census};
-use hpcq_api::status::JobState;
 use hpcq_types::Instant;
-use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     exponential_buckets,
 };
 pub use waits::Waits;
 
+use self::registry::{ENDINGS, add, counter, registry};
 use crate::writes::OPERATIONS;
-
-const ENDINGS: [JobState; 8] = {
-    use JobState::{Cancelled, Completed, Failed, NodeFail, OutOfMemory, Preempted, Rejected, Timeout};
-    [Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory, Rejected]
-};
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -53,20 +48,6 @@ pub struct MailMetrics {
     pub limited: IntCounter,
     pub errors: IntCounter,
     pub backlog: IntGauge,
-}
-
-fn registry() -> prometheus::Result<Registry> {
-    Registry::new_custom(Some("hpcq".into()), None)
-}
-
-fn add<T: Collector + Clone + 'static>(to: &Registry, metric: prometheus::Result<T>) -> prometheus::Result<T> {
-    let metric = metric?;
-    to.register(Box::new(metric.clone()))?;
-    Ok(metric)
-}
-
-fn counter(to: &Registry, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
-    add(to, IntCounterVec::new(Opts::new(name, help), labels))
 }
 
 impl Metrics {

@@ -3,7 +3,7 @@
 use hpcq_api::heartbeat::{CLOCK_TOLERANCE_SECONDS, Heartbeat};
 use hpcq_types::{Instant, Seconds};
 
-/// No request takes so long, so a change this large means that the clock was set.
+/// A change of offset this large means that the clock was set, since no request takes so long.
 const STEP_SECONDS: i64 = 60;
 /// A node that comes back reports its lost containers within this time of its first heartbeat.
 const TIME_TO_REPORT: Seconds = Seconds(60);
@@ -11,7 +11,7 @@ const TIME_TO_REPORT: Seconds = Seconds(60);
 #[derive(Clone, Debug)]
 pub struct NodeClock {
     last: Heartbeat,
-    /// The latest few. A slow request makes one too low, so the highest counts.
+    /// The latest few offsets of its clock. A slow request makes one too low, so the highest counts.
     offsets: [i64; 3],
     /// The heartbeats before and after the latest gap.
     silence: Option<(Instant, Instant)>,

@@ -11,6 +11,7 @@ use crate::writes::Write;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
+/// The object that a write changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     Job(JobId),
@@ -47,7 +48,8 @@ pub enum Effect {
     Stored,
 }
 
-pub struct Letter {
+/// A write that has yet to be sent. Its answer comes back with the same target and effect.
+pub struct PendingWrite {
     pub target: Target,
     pub effect: Effect,
     pub write: Write,
@@ -55,12 +57,13 @@ pub struct Letter {
 
 #[derive(Default)]
 pub struct Outbox {
-    queue: VecDeque<Letter>,
-    busy: HashMap<Target, Lane>,
+    queue: VecDeque<PendingWrite>,
+    busy: HashMap<Target, Busy>,
 }
 
+/// An object that has a write under way, or is in the pause after one.
 #[derive(Default)]
-struct Lane {
+struct Busy {
     failures: u32,
     /// `None` while a write is queued or on its way.
     free_at: Option<Instant>,
@@ -68,15 +71,15 @@ struct Lane {
 
 impl Outbox {
     pub fn is_free(&self, target: &Target) -> bool {
-        self.busy.get(target).is_none_or(|lane| lane.free_at.is_some_and(|free_at| free_at <= Instant::now()))
+        self.busy.get(target).is_none_or(|busy| busy.free_at.is_some_and(|free_at| free_at <= Instant::now()))
     }
 
     pub fn post(&mut self, target: Target, effect: Effect, write: Write) {
-        let letter = self.address(target, effect, write);
-        self.queue.push_back(letter);
+        let pending = self.mark_busy(target, effect, write);
+        self.queue.push_back(pending);
     }
 
-    /// Returns whether it was.
+    /// Returns whether it was posted.
     pub fn post_if_free(&mut self, target: Target, effect: Effect, write: impl FnOnce() -> Write) -> bool {
         let is_free = self.is_free(&target);
         if is_free {
@@ -85,13 +88,13 @@ impl Outbox {
         is_free
     }
 
-    /// For a write that the caller sends itself.
-    pub fn address(&mut self, target: Target, effect: Effect, write: Write) -> Letter {
+    /// For a write that the caller sends itself, and so does not go through the queue.
+    pub fn mark_busy(&mut self, target: Target, effect: Effect, write: Write) -> PendingWrite {
         self.busy.entry(target.clone()).or_default().free_at = None;
-        Letter { target, effect, write }
+        PendingWrite { target, effect, write }
     }
 
-    pub fn take(&mut self) -> Option<Letter> {
+    pub fn take(&mut self) -> Option<PendingWrite> {
         self.queue.pop_front()
     }
 
@@ -101,19 +104,25 @@ impl Outbox {
 
     /// After a write that succeeded, keeps the next one back for a time.
     pub fn rest(&mut self, target: Target, pause: Duration) {
-        self.busy.insert(target, Lane { failures: 0, free_at: Some(Instant::now() + pause) });
+        self.busy.insert(target, Busy { failures: 0, free_at: Some(Instant::now() + pause) });
     }
 
     pub fn failed(&mut self, target: Target) {
-        let lane = self.busy.entry(target).or_default();
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(lane.failures)).min(LONGEST_PAUSE);
-        *lane = Lane { failures: lane.failures.saturating_add(1), free_at: Some(Instant::now() + pause) };
+        let busy = self.busy.entry(target).or_default();
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(busy.failures)).min(LONGEST_PAUSE);
+        *busy = Busy { failures: busy.failures.saturating_add(1), free_at: Some(Instant::now() + pause) };
+    }
+
+    /// As if every pause were over.
+    #[cfg(test)]
+    pub fn end_pauses(&mut self) {
+        self.busy.retain(|_, busy| busy.free_at.is_none());
     }
 
     /// When a retry next falls due. Forgets targets that nobody came back for.
     pub fn next_retry(&mut self) -> Option<Instant> {
         let now = Instant::now();
-        self.busy.retain(|_, lane| lane.free_at.is_none_or(|free_at| now < free_at + LONGEST_PAUSE));
-        self.busy.values().filter_map(|lane| lane.free_at).filter(|free_at| *free_at > now).min()
+        self.busy.retain(|_, busy| busy.free_at.is_none_or(|free_at| now < free_at + LONGEST_PAUSE));
+        self.busy.values().filter_map(|busy| busy.free_at).filter(|free_at| *free_at > now).min()
     }
 }

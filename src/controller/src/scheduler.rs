@@ -13,15 +13,17 @@ use tracing::{info, warn};
 use crate::dispatcher::Dispatcher;
 use crate::events::Events;
 use crate::health::Health;
-use crate::lease::Mandate;
+use crate::lease::LeaseDeadline;
 use crate::mail::Mailer;
 use crate::metrics::Metrics;
-use crate::state::{Reporter, State, Surroundings, View};
+use crate::pod::Installation;
+use crate::state::{Setup, State};
+use crate::view::View;
 use crate::{Error, clock, observe, store};
 
 /// Observations taken in before a cycle, so that a burst is planned once and cannot starve the cycle.
 const OBSERVATIONS_AT_ONCE: usize = 1000;
-/// Nodes' heartbeats wait for the next cycle, since each would otherwise cause one on an idle cluster.
+/// Nodes' heartbeats have a queue of their own that wakes nobody, or each would cause a cycle on an idle cluster.
 const HEARTBEATS_AT_ONCE: usize = 20_000;
 /// A cycle costs as much for one event as for many. Under load, resting so many times its length batches them.
 const REST_FOR_EACH_CYCLE: u32 = 19;
@@ -30,12 +32,12 @@ const SHORTEST_REST: Duration = Duration::from_millis(5);
 const LONGEST_REST: Duration = Duration::from_millis(500);
 const TIME_TO_FINISH_WRITES: Duration = Duration::from_secs(5);
 
+/// A reader asks for the view that the last cycle left. `None` while the leader has not read every kind.
 pub type ViewRequest = oneshot::Sender<Option<View>>;
 
 pub struct Scheduler {
     pub client: Client,
-    pub launcher_image: String,
-    pub chart: crate::Chart,
+    pub installation: Installation,
     pub settings: watch::Receiver<Settings>,
     pub events: Events,
     pub mailer: Mailer,
@@ -47,26 +49,24 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Schedules until the process is told to stop. Dropping the future ends every watch and write.
-    pub async fn lead(&mut self, mandate: &Mandate) -> Result<(), Error> {
+    pub async fn lead(&mut self, deadline: &LeaseDeadline) -> Result<(), Error> {
         let Some(stored) = self.read_store().await else { return Ok(()) };
-        let surroundings = Surroundings {
+        let setup = Setup {
             settings: self.settings.borrow_and_update().clone(),
-            launcher_image: self.launcher_image.clone(),
-            chart: self.chart.clone(),
-            installation: crate::pod::Installation::own(self.client.default_namespace()),
+            installation: self.installation.clone(),
             events: self.events.clone(),
             metrics: self.metrics.clone(),
-            reporter: Reporter::new(self.mailer.clone()),
+            mailer: Some(self.mailer.clone()),
         };
-        let mut state = State::new(surroundings, &stored).map_err(Error::Counter)?;
+        let mut state = State::new(setup, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
         let (heartbeat_sender, mut heartbeats) = mpsc::channel(HEARTBEATS_AT_ONCE);
         let _watches = observe::start(&self.client, &sender, &heartbeat_sender, &self.metrics.api_errors);
-        let mut writes = Dispatcher::new(self.client.clone(), mandate.clone(), self.metrics.clone());
+        let mut writes = Dispatcher::new(self.client.clone(), deadline.clone(), self.metrics.clone());
         let (mut answers, mut batch) = (Vec::new(), Vec::new());
         loop {
             let next_second = tokio::time::Instant::now() + clock::until(clock::now() + Seconds(1));
-            let earlier = state.outbox.next_retry().into_iter().chain(writes.next_gap());
+            let earlier = state.outbox().next_retry().into_iter().chain(writes.next_gap());
             let wake = earlier.fold(next_second, |wake, other| wake.min(other.into()));
             tokio::select! {
                 _ = observations.recv_many(&mut batch, OBSERVATIONS_AT_ONCE) => {}

@@ -56,11 +56,11 @@ impl Attempt {
                         continue;
                     }
                     slot.presence = Presence::Requested;
-                    let body = json!(blueprint.pod(&self.record, *rank, slot)).to_string();
+                    let body = json!(blueprint.pod(&self.record, *rank, &slot.name, &slot.share)).to_string();
                     (Effect::Created, Write::CreatePod { namespace: namespace(), body })
                 }
                 // The cause goes first, so that no leader mistakes our own deletion for a disruption.
-                (Presence::Seen, _) if slot.over_at.is_none() && slot.orders_for(&orders) != slot.orders => {
+                (Presence::Seen, _) if slot.end.over_at.is_none() && slot.orders_for(&orders) != slot.sent.orders => {
                     let orders = slot.orders_for(&orders);
                     let write = patch(order_patch(&orders));
                     (Effect::Ordered(orders), write)
@@ -101,10 +101,10 @@ impl Attempt {
                     format!("the API server refused its pod: {}", crate::text::cut(&failure.to_string(), 1000));
                 self.stop.get_or_insert(Stop::at_once(cause, message, now));
             }
-            (Effect::Ordered(orders), None | Some(Failure::NotFound)) => slot.orders = orders,
+            (Effect::Ordered(orders), None | Some(Failure::NotFound)) => slot.sent.orders = orders,
             (Effect::Deleted, Some(Failure::NotFound)) if unseen => slot.presence = Presence::Gone,
-            (Effect::Deleted, None | Some(Failure::NotFound)) => slot.deletion_sent = true,
-            (Effect::Released, None | Some(Failure::NotFound)) => slot.release_sent = true,
+            (Effect::Deleted, None | Some(Failure::NotFound)) => slot.sent.deletion = true,
+            (Effect::Released, None | Some(Failure::NotFound)) => slot.sent.release = true,
             _ => return false,
         }
         true
@@ -118,26 +118,6 @@ impl Attempt {
             slot.presence == Presence::Gone || let_go
         };
         self.ended.is_some() && self.slots().all(settled)
-    }
-}
-
-impl Slot {
-    /// A deadline does not interrupt an image pull, so only a started pod is halted by one.
-    fn orders_for(&self, orders: &Orders) -> Orders {
-        let head_address = orders.control.head_address.clone().or(self.orders.control.head_address.clone());
-        let halted = self.orders.halted || (orders.halted && self.progress.started.is_some());
-        Orders { control: Control { head_address, ..orders.control.clone() }, stop: orders.stop.clone(), halted }
-    }
-
-    fn needs_deletion(&self, is_due: bool, never_ran: bool) -> bool {
-        let no_log = self.progress.started.is_none() && (is_due || never_ran);
-        // A pod on a lost node, or one that turns up late, must not run on once its attempt is over.
-        let left_behind = self.holds_resources() && self.over_at.is_some();
-        (no_log || left_behind) && !self.deletion_sent && !self.progress.deleting
-    }
-
-    fn needs_release(&self) -> bool {
-        self.has_finalizer && !self.release_sent
     }
 }
 

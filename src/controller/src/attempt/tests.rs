@@ -2,7 +2,7 @@
 
 use hpcq_api::status::JobState;
 use hpcq_protocol::launch::{Ending, Report};
-use hpcq_types::{Rate, TaskId, Terms};
+use hpcq_types::{Charge, Phase, Rate, TaskId, Terms};
 
 use super::*;
 use crate::observe::Trouble;
@@ -37,15 +37,15 @@ fn ran(from: i64, to: i64, ending: Ending, exit_code: i32) -> Slot {
 }
 
 fn observe(attempt: &mut Attempt, now: i64, lost_at: Option<i64>) {
-    attempt.take_stock(Instant(now), |_| lost_at.map(Instant));
-    attempt.stop = attempt.stop.take().or(attempt.diagnose(Instant(now), START_DEADLINE));
+    attempt.note_progress(Instant(now), |_| lost_at.map(Instant));
+    attempt.stop = attempt.stop.take().or(diagnose::needed_stop(attempt, Instant(now), START_DEADLINE));
     attempt.ended = attempt.end();
 }
 
 fn verdict(mut attempt: Attempt, now: i64) -> Verdict {
     observe(&mut attempt, now, None);
     assert!(attempt.ended.is_some());
-    attempt.verdict()
+    verdict::of(&attempt)
 }
 
 fn preempted(decided: i64, due: i64) -> Option<Stop> {
@@ -103,7 +103,7 @@ fn a_lost_node_ends_the_charge_when_it_is_declared_lost_but_frees_nothing() {
 
     observe(&mut attempt, 90, Some(60));
 
-    let found = attempt.verdict();
+    let found = verdict::of(&attempt);
     assert_eq!(
         (found.state, found.next, found.charge),
         (JobState::NodeFail, Next::Restart, Rate(2000).over(Seconds(50)))
@@ -260,11 +260,11 @@ fn an_attempt_that_waits_for_a_silent_node_names_it_and_can_be_cancelled() {
     observe(&mut attempt, 20, None);
     observe(&mut attempt, 70, Some(360));
     let silence = "node-7 does not answer; the attempt ends when it is back, or at 1970-01-01T00:06:00Z";
-    assert_eq!(attempt.standing(Instant(70)), (JobState::Completing, Some(("NodeDown", silence.into()))));
+    assert_eq!(diagnose::task_state(&attempt, Instant(70)), (JobState::Completing, Some(("NodeDown", silence.into()))));
 
     attempt.stop_as_asked(Stop::at_once(Cause::Cancelled, "cancelled".into(), Instant(80)));
 
-    assert_eq!(attempt.standing(Instant(80)).1, Some(("Cancelled", format!("cancelled; {silence}"))));
+    assert_eq!(diagnose::task_state(&attempt, Instant(80)).1, Some(("Cancelled", format!("cancelled; {silence}"))));
 }
 
 #[test]
@@ -277,7 +277,7 @@ fn a_pod_that_a_crash_strands_is_tried_again_long_before_the_start_deadline_and_
     observe(&mut attempt, 30, None);
 
     assert_eq!(attempt.stop.as_ref().unwrap().cause, Cause::RolledBack);
-    assert!(attempt.suspect().is_none());
+    assert!(suspect::of(&attempt).is_none());
 }
 
 #[test]
@@ -317,10 +317,10 @@ fn a_pod_that_waited_in_vain_for_the_agent_is_rolled_back_uncharged() {
     let mut attempt = attempt(vec![Slot { confined: true, ..ran(10, 40, Ending::Unconfined, 1) }]);
     observe(&mut attempt, 41, None);
 
-    let found = attempt.verdict();
+    let found = verdict::of(&attempt);
 
     assert_eq!((found.next, found.charge, found.started), (Next::Retry, Charge(0), None));
-    assert_eq!(attempt.suspect().unwrap().fault, Fault::Node);
+    assert_eq!(suspect::of(&attempt).unwrap().fault, Fault::Node);
 }
 
 #[test]
@@ -338,7 +338,7 @@ fn a_node_is_to_blame_only_for_what_the_job_had_no_part_in() {
         let progress = PodProgress { refusal, obstacle, installer_blocked, ..PodProgress::default() };
         let mut attempt = attempt(vec![Slot { finished: true, progress, ..waiting() }]);
         observe(&mut attempt, 5, None);
-        attempt.suspect().map(|suspect| suspect.fault)
+        suspect::of(&attempt).map(|suspect| suspect.fault)
     };
 
     assert_eq!(fault(None, trouble("StartError", ""), true), Some(Fault::Launcher));
@@ -366,7 +366,7 @@ fn a_pod_whose_volumes_stay_unmounted_says_where_to_look() {
     let progress = PodProgress { unprepared: true, ..PodProgress::default() };
     let attempt = attempt(vec![Slot { name: "md-7-1-0".into(), progress, ..waiting() }]);
 
-    assert_eq!(attempt.standing(Instant(5)).1, None);
-    assert!(attempt.standing(Instant(30)).1.unwrap().1.contains("pod/md-7-1-0"));
-    assert!(attempt.diagnose(Instant(600), START_DEADLINE).unwrap().message.contains("volumes"));
+    assert_eq!(diagnose::task_state(&attempt, Instant(5)).1, None);
+    assert!(diagnose::task_state(&attempt, Instant(30)).1.unwrap().1.contains("pod/md-7-1-0"));
+    assert!(diagnose::needed_stop(&attempt, Instant(600), START_DEADLINE).unwrap().message.contains("volumes"));
 }

@@ -4,7 +4,7 @@ use hpcq_api::status::JobState;
 use hpcq_protocol::launch::{Ending, Failure, Report};
 use hpcq_types::{Charge, Instant};
 
-use super::{Attempt, Slot};
+use super::{Attempt, Slot, diagnose};
 use crate::observe::Trouble;
 use crate::pod::{Cause, Stop};
 
@@ -78,7 +78,8 @@ impl Verdict {
         Self { state: JobState::Cancelled, next: Next::Nothing, reason, message, ..self.clone() }
     }
 
-    /// A task that goes back to the queue anyway, such as a victim, keeps its verdict and so its age.
+    /// The verdict once its owner has asked for a requeue. A task that goes back to the queue anyway, such as a
+    /// victim, keeps its verdict and so its age.
     pub fn requeued(self) -> Self {
         if self.next != Next::Nothing {
             return self;
@@ -92,108 +93,108 @@ impl Verdict {
     }
 }
 
-impl Attempt {
-    pub fn verdict(&self) -> Verdict {
-        let started = self.started.filter(|_| self.unconfined().is_none());
-        let ran = started.is_some();
-        let report = self.report().filter(|_| ran);
-        let report = report.as_ref();
-        let exit_code = report.map(|report| report.exit_code);
-        let exit_code =
-            exit_code.or_else(|| self.slots().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
-        let stopped = |stop: &Stop| Verdict::of_stop(stop, ran, self.record.terms.requeue);
-        let verdict = match (&self.stop, self.own_ending(report)) {
-            // A job that saves its state and exits when warned has not finished.
-            (Some(stop), Some(own))
-                if stop.has_warning() && self.ended >= Some(stop.decided) && own.state != JobState::Timeout =>
-            {
-                stopped(stop)
-            }
-            (Some(stop), _) if stop.cause == Cause::Requeued => stopped(stop),
-            (_, Some(own)) => own,
-            (Some(stop), None) => stopped(stop),
-            (None, None) => self.unexplained(exit_code),
-        };
-        // A job's tasks fail long before the silence of one of their nodes is explained.
-        let verdict = match self.breakdown().filter(|_| ran && verdict.reason == NON_ZERO_EXIT) {
-            Some(message) => stopped(&Stop::at_once(Cause::Disrupted, message, self.decided)),
-            None => verdict,
-        };
-        Verdict { exit_code, started, ended: self.ended, charge: self.charge(), ..verdict }
-    }
-
-    /// `srun` and `salloc` cancel their job when they lose it, which is before anybody knows that its node failed.
-    pub fn verdict_for_client(&self) -> Verdict {
-        let verdict = self.verdict();
-        match self.breakdown().filter(|_| verdict.state == JobState::Cancelled && verdict.started.is_some()) {
-            Some(message) => {
-                Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
-            }
-            None => verdict,
-        }
-    }
-
-    /// The head's word, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
-    fn report(&self) -> Option<Report> {
-        let pods = || self.slots().map(|slot| &slot.progress);
-        pods().find_map(|pod| pod.report.clone()).or_else(|| {
-            let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
-            let undisturbed = self.stop.is_none() && pods().all(|pod| pod.refusal.is_none());
-            undisturbed.then_some(Report { ending: Ending::Exited, exit_code, first_failure: None })
-        })
-    }
-
-    /// An end that the job came to by itself, whatever was decided for it meanwhile.
-    fn own_ending(&self, report: Option<&Report>) -> Option<Verdict> {
-        self.started?;
-        let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
-        if let Some((slot, refusal)) =
-            self.slots().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
+/// How the attempt ended, and what follows for its task. The owner's own requests are applied later, by its job.
+pub fn of(attempt: &Attempt) -> Verdict {
+    let started = attempt.started.filter(|_| attempt.unconfined().is_none());
+    let ran = started.is_some();
+    let report = launcher_report(attempt).filter(|_| ran);
+    let report = report.as_ref();
+    let exit_code = report.map(|report| report.exit_code);
+    let exit_code =
+        exit_code.or_else(|| attempt.slots().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
+    let stopped = |stop: &Stop| Verdict::of_stop(stop, ran, attempt.record.terms.requeue);
+    let verdict = match (&attempt.stop, own_ending(attempt, report)) {
+        // A job that saves its state and exits when warned has not finished.
+        (Some(stop), Some(own))
+            if stop.has_warning() && attempt.ended >= Some(stop.decided) && own.state != JobState::Timeout =>
         {
-            let limit =
-                if refusal.message.contains("EmptyDir") { "a temporary mount's size" } else { "its container disk" };
-            let message = format!(
-                "outgrew {limit} on {}; keep large files on a claim, such as scratch ({refusal})",
-                slot.share.node
-            );
-            return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
+            stopped(stop)
         }
-        // The runtime marks a container in which any process was killed, though the job went on and was stopped later.
-        let was_stopped = report.is_some_and(|report| !matches!(report.ending, Ending::Exited | Ending::OutOfMemory));
-        let killed = self.slots().find(|slot| slot.progress.out_of_memory && !was_stopped);
-        if killed.is_some() || report?.ending == Ending::OutOfMemory {
-            let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
-            let named = || self.slots().find(|slot| Some(hpcq_types::short_name(&slot.share.node)) == failed_on);
-            let share = &killed.or_else(named).or(self.slots().next())?.share;
-            let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
-            let message = format!(
-                "used more than its {mebibytes} MiB of memory on {node}; ask for more with --mem or spec.memory"
-            );
-            return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
-        }
-        let report = report?;
-        match (report.ending, report.exit_code) {
-            (Ending::TimeLimit, _) => Some(Verdict::new(JobState::Timeout, "TimeLimit", self.time_limit_message())),
-            (Ending::Exited, 0) => Some(Verdict::new(JobState::Completed, "Completed", "completed".into())),
-            (Ending::Exited | Ending::Unconfined, code) => {
-                let message =
-                    report.first_failure.as_ref().map_or_else(|| format!("exited with code {code}"), describe);
-                Some(Verdict::new(JobState::Failed, NON_ZERO_EXIT, message))
-            }
-            _ => None,
-        }
-    }
+        (Some(stop), _) if stop.cause == Cause::Requeued => stopped(stop),
+        (_, Some(own)) => own,
+        (Some(stop), None) => stopped(stop),
+        (None, None) => unexplained(attempt, exit_code),
+    };
+    // A job's tasks fail long before the silence of one of their nodes is explained.
+    let verdict = match diagnose::infrastructure_failure(attempt).filter(|_| ran && verdict.reason == NON_ZERO_EXIT) {
+        Some(message) => stopped(&Stop::at_once(Cause::Disrupted, message, attempt.decided)),
+        None => verdict,
+    };
+    Verdict { exit_code, started, ended: attempt.ended, charge: attempt.charge(), ..verdict }
+}
 
-    /// The launcher was killed, or stopped by something that left no mark on the pod.
-    fn unexplained(&self, exit_code: Option<i32>) -> Verdict {
-        let refused = self.slots().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
-        let message = match (refused, exit_code) {
-            (Some((node, refusal)), _) => format!("{node} ended its pod ({refusal})"),
-            (None, Some(code)) => format!("was stopped from outside hpcq, with exit code {code}; see its pods' logs"),
-            (None, None) => "was stopped from outside hpcq; see its pods' logs".into(),
-        };
-        Verdict::new(JobState::Failed, NON_ZERO_EXIT, message)
+/// The verdict for a job of `srun` or `salloc`. They cancel their job when they lose the connection to it, which is
+/// before anybody knows that its node failed.
+pub fn of_interactive(attempt: &Attempt) -> Verdict {
+    let verdict = of(attempt);
+    match diagnose::infrastructure_failure(attempt)
+        .filter(|_| verdict.state == JobState::Cancelled && verdict.started.is_some())
+    {
+        Some(message) => {
+            Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
+        }
+        None => verdict,
     }
+}
+
+/// The head's report, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
+fn launcher_report(attempt: &Attempt) -> Option<Report> {
+    let pods = || attempt.slots().map(|slot| &slot.progress);
+    pods().find_map(|pod| pod.report.clone()).or_else(|| {
+        let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
+        let undisturbed = attempt.stop.is_none() && pods().all(|pod| pod.refusal.is_none());
+        undisturbed.then_some(Report { ending: Ending::Exited, exit_code, first_failure: None })
+    })
+}
+
+/// An end that the job came to by itself, whatever was decided for it meanwhile.
+fn own_ending(attempt: &Attempt, report: Option<&Report>) -> Option<Verdict> {
+    attempt.started?;
+    let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
+    if let Some((slot, refusal)) =
+        attempt.slots().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
+    {
+        let limit =
+            if refusal.message.contains("EmptyDir") { "a temporary mount's size" } else { "its container disk" };
+        let message =
+            format!("outgrew {limit} on {}; keep large files on a claim, such as scratch ({refusal})", slot.share.node);
+        return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
+    }
+    // The runtime marks a container in which any process was killed, though the job went on and was stopped later.
+    let was_stopped = report.is_some_and(|report| !matches!(report.ending, Ending::Exited | Ending::OutOfMemory));
+    let killed = attempt.slots().find(|slot| slot.progress.out_of_memory && !was_stopped);
+    if killed.is_some() || report?.ending == Ending::OutOfMemory {
+        let failed_on = report.and_then(|report| report.first_failure.as_ref()).map(|failure| &*failure.node);
+        let named = || attempt.slots().find(|slot| Some(hpcq_types::short_name(&slot.share.node)) == failed_on);
+        let share = &killed.or_else(named).or(attempt.slots().next())?.share;
+        let (mebibytes, node) = (share.memory_bytes >> 20, &share.node);
+        let message =
+            format!("used more than its {mebibytes} MiB of memory on {node}; ask for more with --mem or spec.memory");
+        return Some(Verdict::new(JobState::OutOfMemory, "OutOfMemory", message));
+    }
+    let report = report?;
+    match (report.ending, report.exit_code) {
+        (Ending::TimeLimit, _) => {
+            Some(Verdict::new(JobState::Timeout, "TimeLimit", diagnose::time_limit_message(attempt)))
+        }
+        (Ending::Exited, 0) => Some(Verdict::new(JobState::Completed, "Completed", "completed".into())),
+        (Ending::Exited | Ending::Unconfined, code) => {
+            let message = report.first_failure.as_ref().map_or_else(|| format!("exited with code {code}"), describe);
+            Some(Verdict::new(JobState::Failed, NON_ZERO_EXIT, message))
+        }
+        _ => None,
+    }
+}
+
+/// The launcher was killed, or stopped by something that left no mark on the pod.
+fn unexplained(attempt: &Attempt, exit_code: Option<i32>) -> Verdict {
+    let refused = attempt.slots().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
+    let message = match (refused, exit_code) {
+        (Some((node, refusal)), _) => format!("{node} ended its pod ({refusal})"),
+        (None, Some(code)) => format!("was stopped from outside hpcq, with exit code {code}; see its pods' logs"),
+        (None, None) => "was stopped from outside hpcq; see its pods' logs".into(),
+    };
+    Verdict::new(JobState::Failed, NON_ZERO_EXIT, message)
 }
 
 fn describe(failure: &Failure) -> String {

@@ -3,12 +3,13 @@
 //! None of it gains the job anything. It ages anew, loses an extension, and passes policy's judgement again wherever
 //! it would otherwise get round a limit on submitted jobs.
 
+use hpcq_api::SignalTarget;
 use hpcq_api::status::{Admission, JobState};
-use hpcq_api::{HpcJobSpec, SignalTarget};
 use hpcq_protocol::launch::{Recipients, SentSignal};
 use hpcq_sched::Reason;
 use hpcq_types::{AttemptId, Instant};
 
+use super::status::admission_of;
 use super::{History, JobRecord};
 use crate::attempt::{Next, Verdict};
 use crate::clock;
@@ -16,10 +17,6 @@ use crate::pod::{Cause, Stop};
 
 /// A pod's annotations are small, and the earlier ones have long arrived.
 const SIGNALS_AT_ONCE: usize = 64;
-
-pub(super) fn admission_of(spec: &HpcJobSpec) -> Admission {
-    Admission { partition: spec.partition.clone(), qos: spec.qos.clone(), account: spec.account.clone(), due: false }
-}
 
 impl JobRecord {
     pub fn is_task_cancelled(&self, index: u32) -> bool {
@@ -50,7 +47,8 @@ impl JobRecord {
         if self.is_cancelled() { Verdict::CANCELLED } else { "cancelled through spec.actions" }
     }
 
-    /// What its owner asked for has the last word. A job that asks to be requeued often exits before it can be stopped.
+    /// Corrects a verdict by a cancellation or requeue that the owner asked for. A job that asks to be requeued often
+    /// exits before it can be stopped.
     pub fn overrule(&self, attempt: AttemptId, verdict: Verdict) -> Verdict {
         let index = attempt.task.index;
         match self.is_task_cancelled(index) {
@@ -77,8 +75,8 @@ impl JobRecord {
         signals
     }
 
-    /// Carries out what concerns tasks that have no pods.
-    pub fn obey(&mut self, now: Instant) {
+    /// Carries out the cancellations and requeues of tasks that have no pods.
+    pub fn apply_actions(&mut self, now: Instant) {
         if self.is_cancelled() {
             return self.end_pending(JobState::Cancelled, "Cancelled", Verdict::CANCELLED, now);
         }
@@ -99,12 +97,12 @@ impl JobRecord {
                 self.explain(None);
             }
             self.progress.set_states(&cancelled, JobState::Cancelled);
-            // Any status makes a job accepted, so an arrival's waits until it is.
+            // To the next leader any stored status means accepted, so a new job's is not written until it is.
             self.revision += u64::from(self.status.admission.is_some());
         }
     }
 
-    /// Only once the whole job has ended, since limits do not count the running tasks of a job that awaits admission.
+    /// Waits for the whole job to end, since limits do not count the running tasks of a job that awaits admission.
     fn requeue_finished_tasks(&mut self, now: Instant) {
         if self.actions.requeued.is_empty() || !self.progress.overall().is_finished() {
             return;
@@ -135,9 +133,17 @@ impl JobRecord {
         }
     }
 
+    /// Any change that its owner makes to the spec releases an array that a failed launch holds, as `scontrol release` does.
+    pub(super) fn lift_launch_failure_if_edited(&mut self) {
+        if self.status.launch_failure.as_ref().is_some_and(|failure| Some(failure.generation) != self.generation) {
+            (self.status.launch_failure, self.launches.backoff) = (None, None);
+            self.revision += 1;
+        }
+    }
+
     fn await_admission(&mut self, now: Instant) {
         self.status.admission = Some(Admission { due: true, ..admission_of(&self.spec) });
-        self.meaning.accepted = false;
+        self.parsed.accepted = false;
         self.routes.clear();
         self.join_queue_anew(now);
     }
@@ -148,7 +154,7 @@ impl JobRecord {
         self.revision += 1;
     }
 
-    /// Shows why policy does not take it back. It is judged again in every plan.
+    /// Shows why policy refuses a job that was moved or requeued. It is judged again in every plan.
     pub fn wait_for_admission(&mut self, refusal: &Reason) {
         self.explain(Some((refusal.code(), refusal.to_string())));
     }

@@ -46,7 +46,7 @@ impl Case {
         self.object["spec"][field] = value;
         self.object["metadata"]["generation"] = (self.object["metadata"]["generation"].as_i64().unwrap() + 1).into();
         self.job.update(&read(&self.object), NOW);
-        self.job.obey(NOW);
+        self.job.apply_actions(NOW);
     }
 
     fn store(&mut self) {
@@ -55,7 +55,7 @@ impl Case {
 
     fn change_leader(&mut self) {
         self.job = JobRecord::new(JobId(7), read(&self.object), NOW);
-        self.job.obey(NOW);
+        self.job.apply_actions(NOW);
     }
 
     fn start(&mut self, index: u32) -> AttemptId {
@@ -67,7 +67,7 @@ impl Case {
         let verdict = Verdict::of_stop(&Stop::at_once(cause, String::new(), NOW), true, true);
         let verdict = self.job.overrule(id, Verdict { started: Some(CREATED), ..verdict });
         self.job.conclude(id.task.index, &verdict, NOW);
-        self.job.obey(NOW);
+        self.job.apply_actions(NOW);
     }
 
     fn standing(&self, index: u32) -> (JobState, u32) {
@@ -210,7 +210,7 @@ fn a_move_is_judged_even_if_it_came_with_a_fault_or_raced_a_start() {
 fn what_was_learned_of_a_dependency_stays_with_its_term() {
     let mut case = Case::accepted(json!({"dependency": "afterok:1,afterok:2"}));
     let met = Outcome { target: Some(JobId(2)), met: IndexSet::from([0]), ..Outcome::default() };
-    case.job.learn(vec![Outcome { never: IndexSet::from([0]), ..Outcome::default() }, met.clone()]);
+    case.job.set_outcomes(vec![Outcome { never: IndexSet::from([0]), ..Outcome::default() }, met.clone()]);
     case.store();
 
     case.edit("dependency", "afterok:2,afterok:3".into());

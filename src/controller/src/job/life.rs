@@ -1,47 +1,46 @@
 //! The steps of a job's life. Each one that changes what users see counts a revision.
 
-use hpcq_api::status::{Allocated, JobState, Placement, TaskFailure};
+use hpcq_api::status::{Allocated, JobState, LaunchFailure, Placement, TaskFailure};
 use hpcq_sched::{Reason, Start, Waiting};
 use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Share};
 
-use super::control::admission_of;
-use super::status::{core_hours, write_outcomes};
-use super::{History, JobRecord, Setback, Shown};
-use crate::attempt::{Next, Verdict};
+use super::status::{admission_of, core_hours, write_outcomes};
+use super::{History, JobRecord, Shown};
+use crate::attempt::{Attempt, Next, Verdict};
 use crate::clock;
-use crate::job::tenancy::Blocked;
+use crate::tenancy::Blocked;
 use crate::text::cut;
 
 /// A waiting job's estimate moves often, and is not worth a write each time.
 const REWORDING_PAUSE: Seconds = Seconds(10);
-const LONGEST_RETRY_PAUSE: u64 = 300;
 const FAILURES_KEPT: usize = 20;
 const LONGEST_TASK_MESSAGE: usize = 1000;
 
 impl JobRecord {
     pub fn accept(&mut self) {
-        // The planner has judged an earlier spec, not this one.
+        // While the spec is invalid the planner sees the last valid one, so its acceptance is not of this one.
         if self.invalid.is_some() && self.awaits_admission() {
             return;
         }
-        self.meaning.accepted = true;
+        self.parsed.accepted = true;
         self.status.admission.get_or_insert_with(|| admission_of(&self.spec)).due = false;
         self.revision += 1;
     }
 
-    pub fn learn(&mut self, outcomes: Vec<Outcome>) {
-        self.status.dependencies = write_outcomes(self.meaning.dependency.as_ref(), &outcomes);
-        self.meaning.outcomes = outcomes;
-        // Any status makes a job accepted, so an arrival's waits until it is.
+    /// Keeps what the planner has found out about each term of its dependency.
+    pub fn set_outcomes(&mut self, outcomes: Vec<Outcome>) {
+        self.status.dependencies = write_outcomes(self.parsed.dependency.as_ref(), &outcomes);
+        self.parsed.outcomes = outcomes;
+        // To the next leader any stored status means accepted, so a new job's is not written until it is.
         self.revision += u64::from(self.status.admission.is_some());
     }
 
     pub fn note_eligibility(&mut self, eligibility: Eligibility) {
-        // To the planner, a job that lacks a mount is held. That is seldom its owner's doing.
-        if (self.restraint.blocked.is_some() || self.launch_trouble().is_some()) && !self.meaning.held {
+        // A job that lacks a mount or cannot launch looks held. That is seldom its owner's doing, so it keeps its age.
+        if (self.restrictions.blocked.is_some() || self.launch_trouble().is_some()) && !self.parsed.held {
             return;
         }
-        self.meaning.eligibility = eligibility;
+        self.parsed.eligibility = eligibility;
         self.status.eligible_time = eligibility.since().map(clock::time);
         self.status.ineligible = (eligibility == Eligibility::Barred).then_some(true);
         self.revision += 1;
@@ -63,15 +62,15 @@ impl JobRecord {
     /// What really keeps back a job that the planner takes for held.
     pub fn own_reason(&self, planned: &Reason) -> Option<(&'static str, String)> {
         let invalid = self.invalid.clone().map(|message| ("InvalidSpec", message));
-        let blocked = self.restraint.blocked.clone().filter(|_| *planned == Reason::Held);
+        let blocked = self.restrictions.blocked.clone().filter(|_| *planned == Reason::Held);
         let hindrance = blocked.map(|Blocked(code, message)| (code, message)).or_else(|| self.launch_trouble());
-        invalid.or(hindrance.filter(|_| !self.meaning.held))
+        invalid.or(hindrance.filter(|_| !self.parsed.held))
     }
 
     fn show_wait(&mut self, waiting: &Waiting, now: Instant) -> Option<Instant> {
-        let setback = self.setback.as_ref().filter(|setback| now < setback.retry_at);
+        let backoff = self.launches.backoff.as_ref().filter(|backoff| now < backoff.retry_at);
         let own_reason = self.own_reason(&waiting.reason);
-        if let Some((code, message)) = own_reason.or(setback.map(|setback| ("LaunchFailed", setback.message.clone()))) {
+        if let Some((code, message)) = own_reason.or(backoff.map(|backoff| ("LaunchFailed", backoff.message.clone()))) {
             self.explain(Some((code, message)));
             return None;
         }
@@ -115,7 +114,7 @@ impl JobRecord {
         status.qos = terms.qos.as_deref().map(String::from);
         status.time_limit = Some(hpcq_types::time::format(terms.time_limit.0));
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
-        self.newest = Some(AttemptId { task: start.task, number: history.attempts });
+        self.launches.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
         history
     }
@@ -131,7 +130,7 @@ impl JobRecord {
 
     /// Whether this is the attempt whose nodes the status shows.
     pub fn is_newest(&self, attempt: AttemptId) -> bool {
-        self.is_current(attempt) && (self.status.array.is_none() || self.newest == Some(attempt))
+        self.is_current(attempt) && (self.status.array.is_none() || self.launches.newest == Some(attempt))
     }
 
     /// Returns whether that is a change.
@@ -147,6 +146,21 @@ impl JobRecord {
         let index = attempt.task.index;
         self.progress.state(index).is_some_and(JobState::is_active)
             && self.progress.history(index).attempts == attempt.number
+    }
+
+    /// Holds an array whose first task has failed to start, and keeps its other tasks from trying meanwhile.
+    pub fn watch_launch(&mut self, attempt: &mut Attempt, now: Instant) {
+        if self.status.array.is_none() || self.status.start_time.is_some() || attempt.started.is_some() {
+            return;
+        }
+        if let Some(message) = self.launches.watch(attempt, self.status.launch_failure.is_some(), now) {
+            self.status.launch_failure = Some(LaunchFailure { message, generation: self.generation.unwrap_or(0) });
+            self.revision += 1;
+        }
+    }
+
+    pub fn launch_trouble(&self) -> Option<(&'static str, String)> {
+        self.launches.trouble(self.id(), self.status.launch_failure.as_ref())
     }
 
     /// Follows a current attempt. `note` is a reason code and its sentence.
@@ -169,7 +183,7 @@ impl JobRecord {
     /// Ends a task's current attempt. The verdict has been through [`Self::overrule`].
     pub fn conclude(&mut self, index: u32, verdict: &Verdict, now: Instant) {
         self.note_start(verdict.started);
-        self.stuck_task.take_if(|(stuck, _)| stuck.task.index == index);
+        self.launches.stuck_task.take_if(|(stuck, _)| stuck.task.index == index);
         self.storing.owes_reason = true;
         if verdict.charge > Charge(0) {
             let status = &mut *self.status;
@@ -189,12 +203,7 @@ impl JobRecord {
                 self.progress.set_history(index, History { restarts: history.restarts.saturating_add(1), ..history });
             }
             Next::Retry if verdict.is_asked_requeue() => {}
-            Next::Retry => {
-                let count = self.setback.as_ref().map_or(1, |setback| setback.count.saturating_add(1));
-                let retry_at = now + Seconds(2u64.saturating_pow(count).min(LONGEST_RETRY_PAUSE));
-                let message = format!("{}; it will be tried again at {}", verdict.message, clock::timestamp(retry_at));
-                self.setback = Some(Setback { count, retry_at, message });
-            }
+            Next::Retry => self.launches.back_off(&verdict.message, now),
         }
         self.progress.set_state(index, JobState::Pending);
         (self.status.node_list, self.status.placement, self.shown) = (None, Vec::new(), None);
@@ -257,7 +266,7 @@ impl JobRecord {
     fn note_start(&mut self, started: Option<Instant>) {
         if started.is_some() {
             self.status.start_time = self.status.start_time.take().max(started.map(clock::time));
-            (self.setback, self.stuck_task, self.status.launch_failure) = (None, None, None);
+            (self.launches.backoff, self.launches.stuck_task, self.status.launch_failure) = (None, None, None);
         }
     }
 
@@ -272,7 +281,7 @@ fn allocated(shares: &[Share]) -> Allocated {
     let sum = |amount: fn(&Share) -> u64| shares.iter().map(amount).fold(0, u64::saturating_add);
     Allocated {
         nodes: shares.len() as u64,
-        cpus: sum(|share| if share.cpus > 0 { share.cpus } else { share.cpus_asked }.into()),
+        cpus: sum(|share| crate::pod::cpus(share).into()),
         gpus: sum(|share| share.gpus.into()),
         memory_mebibytes: sum(|share| share.memory_bytes >> 20),
     }

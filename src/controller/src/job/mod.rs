@@ -6,13 +6,11 @@ mod control;
 #[cfg(test)]
 mod control_tests;
 mod copy_on_write;
-mod detour;
-mod launch_failure;
+mod interner;
+mod launches;
 mod life;
 mod progress;
-mod shared;
 mod status;
-pub mod tenancy;
 
 use std::sync::Arc;
 
@@ -21,62 +19,48 @@ use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, JobMeaning, Meaning};
 use hpcq_sched::Reason;
 use hpcq_types::signal::Warning;
-use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds};
+use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Name, Outcome, Seconds};
+pub use interner::Interner;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
+use launches::Launches;
 pub use progress::{History, Progress};
-pub use shared::Shared;
 pub use status::{Storing, core_hours};
 
 use crate::clock;
-use crate::job::tenancy::{Restraint, Route};
 use crate::observe::JobView;
+use crate::tenancy::{Restrictions, Route};
 
+#[derive(Default)]
 pub struct JobRecord {
     pub uid: String,
+    pub first_seen: Instant,
+
+    // These change together, when the owner edits the spec.
     pub spec: HpcJobSpec,
-    /// The room that it takes in etcd.
-    pub bytes: u64,
-    /// What the limits on the queue count it as.
-    pub counted: crate::state::Stored,
+    generation: Option<i64>,
     pub warning: Option<Warning>,
     pub actions: Actions,
+    /// Why the spec cannot be read.
+    pub invalid: Option<String>,
+
+    /// The spec in the planner's terms, with what plans have decided about it. Its `tasks` are as on arrival.
+    parsed: Job,
     pub progress: CopyOnWrite<Progress>,
     pub status: CopyOnWrite<HpcJobStatus>,
-    pub extended_time: Option<Seconds>,
-    pub first_seen: Instant,
     /// Counts changes to `status` and `progress`.
     pub revision: u64,
-    /// The newest revision that the API server has.
-    pub stored_revision: u64,
     pub storing: Storing,
-    /// Why the spec, or the stored status, has no meaning.
-    pub invalid: Option<String>,
-    /// The partitions and accounts that plans have taken it to, and what its mounts there call for.
-    pub routes: Vec<Route>,
-    pub restraint: Restraint,
-    pub detour: detour::Detour,
-    /// The last attempt that this leader started.
-    newest: Option<AttemptId>,
-    /// While no task of an array has run: the one that is slow to start and why, and the one that failed to.
-    stuck_task: Option<(AttemptId, String)>,
-    failed_task: Option<AttemptId>,
-    /// The spec in the planner's terms. Its `tasks` are as on arrival.
-    meaning: Job,
+    shown: Option<Shown>,
+    /// A longer time limit, which an administrator has granted.
+    pub extended_time: Option<Seconds>,
     /// The extension that the stored status last had, which may be one that has lapsed here.
     stored_extension: Option<String>,
-    version: String,
-    generation: Option<i64>,
-    setback: Option<Setback>,
-    shown: Option<Shown>,
-}
-
-/// Starts that have failed in a row.
-struct Setback {
-    count: u32,
-    retry_at: Instant,
-    message: String,
+    /// The partitions and accounts that plans have taken it to, and what its mounts there call for.
+    pub routes: Vec<Route>,
+    pub restrictions: Restrictions,
+    pub launches: Launches,
 }
 
 /// The planner's reason, as last put in status.
@@ -107,41 +91,23 @@ impl JobRecord {
             submitted: object.creation_timestamp().as_ref().map_or(now, clock::instant),
             ..Job::default()
         };
+        let version = object.metadata.resource_version.take().unwrap_or_default();
         let mut record = Self {
             uid: object.uid().unwrap_or_default(),
-            spec: object.spec.clone(),
-            bytes: 0,
-            counted: Default::default(),
-            warning: None,
-            actions: Actions::default(),
-            progress: CopyOnWrite::default(),
-            status: HpcJobStatus { job_id: Some(id.0), ..HpcJobStatus::default() }.into(),
-            extended_time: None,
             first_seen: now,
-            revision: 0,
-            stored_revision: 0,
-            storing: Storing { begun: stored.is_some(), ..Storing::default() },
-            invalid: None,
-            routes: Vec::new(),
-            restraint: Restraint::default(),
-            detour: detour::Detour::default(),
-            newest: None,
-            stuck_task: None,
-            failed_task: None,
-            meaning: unread,
-            stored_extension: None,
-            version: object.metadata.resource_version.take().unwrap_or_default(),
-            generation: None,
-            setback: None,
-            shown: None,
+            spec: object.spec.clone(),
+            parsed: unread,
+            status: HpcJobStatus { job_id: Some(id.0), ..HpcJobStatus::default() }.into(),
+            storing: Storing { version, begun: stored.is_some(), ..Storing::default() },
+            ..Self::default()
         };
         record.read_spec(&object);
-        let tasks = Some(record.meaning.tasks.all.clone()).filter(|tasks| !tasks.is_empty());
+        let tasks = Some(record.parsed.tasks.all.clone()).filter(|tasks| !tasks.is_empty());
         *record.progress = Progress::pending(tasks.unwrap_or_else(|| IndexSet::from([0])));
         match stored {
             Some(status) => record.resume(status, now),
             None => {
-                record.status.array = record.meaning.array.map(|_| ArrayStatus::default());
+                record.status.array = record.parsed.array.map(|_| ArrayStatus::default());
                 record.status.dependency_set = object.annotations().get(DEPENDENCY_SET).cloned();
             }
         }
@@ -152,13 +118,15 @@ impl JobRecord {
     }
 
     pub fn of(id: JobId, JobView { object, bytes }: JobView, now: Instant) -> Self {
-        Self { bytes, ..Self::new(id, object, now) }
+        let mut record = Self::new(id, object, now);
+        record.storing.bytes = bytes;
+        record
     }
 
     fn resume(&mut self, mut status: HpcJobStatus, now: Instant) {
-        self.meaning.accepted = !status.admission.get_or_insert_with(|| control::admission_of(&self.spec)).due;
-        self.meaning.outcomes = status::read_outcomes(self.meaning.dependency.as_ref(), &status.dependencies);
-        self.meaning.eligibility = status::read_eligibility(&status);
+        self.parsed.accepted = !status.admission.get_or_insert_with(|| status::admission_of(&self.spec)).due;
+        self.parsed.outcomes = status::read_outcomes(self.parsed.dependency.as_ref(), &status.dependencies);
+        self.parsed.eligibility = status::read_eligibility(&status);
         let progress = Progress::read(&status);
         *self.status = status;
         match progress {
@@ -176,14 +144,14 @@ impl JobRecord {
         self.read_extension(object);
         let edited = object.metadata.generation != self.generation;
         if edited {
-            let dependency = self.meaning.dependency.clone();
+            let dependency = self.parsed.dependency.clone();
             self.spec = object.spec.clone();
             self.read_spec(object);
             self.notice_move(now);
             self.lift_launch_failure_if_edited();
             self.storing.owes_reason = true;
-            if dependency != self.meaning.dependency {
-                self.learn(status::read_outcomes(self.meaning.dependency.as_ref(), &self.status.dependencies));
+            if dependency != self.parsed.dependency {
+                self.set_outcomes(status::read_outcomes(self.parsed.dependency.as_ref(), &self.status.dependencies));
             }
         }
         edited
@@ -199,15 +167,15 @@ impl JobRecord {
         self.status.dependency_set = mark.cloned();
         let afresh =
             |known: &Outcome| if known.target.is_none_or(&exists) { Outcome::default() } else { known.clone() };
-        self.learn(self.meaning.outcomes.iter().map(afresh).collect());
+        self.set_outcomes(self.parsed.outcomes.iter().map(afresh).collect());
         self.storing.owes_reason = true;
         true
     }
 
     pub fn adopt_version(&mut self, version: String) -> bool {
-        let newer = version_number(&version) >= version_number(&self.version);
+        let newer = version_number(&version) >= version_number(&self.storing.version);
         if newer {
-            self.version = version;
+            self.storing.version = version;
         }
         newer
     }
@@ -218,15 +186,15 @@ impl JobRecord {
         self.actions = Actions::of(&object.spec);
         match object.meaning() {
             Ok(JobMeaning { job, warning }) => {
-                let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.meaning);
-                self.meaning = Job { id, accepted, eligibility, outcomes, ..job };
+                let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.parsed);
+                self.parsed = Job { id, accepted, eligibility, outcomes, ..job };
                 (self.warning, self.invalid) = (warning, None);
             }
             Err(invalid) => self.invalid = Some(invalid.to_string()),
         }
     }
 
-    /// The one field of status that somebody else writes.
+    /// Reads `extendedTime`, the one field of status that somebody else writes.
     fn read_extension(&mut self, object: &HpcJob) {
         let stored = object.status.as_ref().and_then(|status| status.extended_time.clone());
         if std::mem::replace(&mut self.stored_extension, stored.clone()) == stored {
@@ -240,17 +208,21 @@ impl JobRecord {
         });
     }
 
-    pub fn meaning(&self) -> &Job {
-        &self.meaning
+    pub fn user(&self) -> &Name {
+        &self.parsed.user
+    }
+
+    pub fn parsed(&self) -> &Job {
+        &self.parsed
     }
 
     pub fn id(&self) -> JobId {
-        self.meaning.id
+        self.parsed.id
     }
 
     /// The id of one task: the job's own, plus the task's place in the array.
     pub fn task_id(&self, index: u32) -> u64 {
-        self.id().0.saturating_add(self.meaning.tasks.all.count_below(index))
+        self.id().0.saturating_add(self.parsed.tasks.all.count_below(index))
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -259,38 +231,76 @@ impl JobRecord {
 
     pub fn for_planner(&self) -> Job {
         let last_start = self.status.start_time.as_ref().or(self.status.end_time.as_ref());
-        let mut request = self.meaning.request.clone();
-        if self.restraint != Restraint::default() || !self.detour.nodes.is_empty() {
+        let mut request = self.parsed.request.clone();
+        if self.restrictions != Restrictions::default() || !self.launches.avoided.nodes.is_empty() {
             let request = Arc::make_mut(&mut request);
-            self.restraint.apply(request);
+            self.restrictions.apply(request);
             let required = &request.required_nodes;
             let is_required = |node: &str| required.contains(node) || required.contains(hpcq_types::short_name(node));
-            let avoided = self.detour.nodes.iter().filter(|node| !is_required(node));
+            let avoided = self.launches.avoided.nodes.iter().filter(|node| !is_required(node));
             request.excluded_nodes = request.excluded_nodes.with(avoided);
         }
         Job {
             request,
-            submitted: self.status.queued_time.as_ref().map_or(self.meaning.submitted, clock::instant),
+            submitted: self.status.queued_time.as_ref().map_or(self.parsed.submitted, clock::instant),
             tasks: self.progress.tasks(last_start.map(clock::instant)),
-            held: self.meaning.held
+            held: self.parsed.held
                 || self.invalid.is_some()
                 || self.status.launch_failure.is_some()
-                || self.stuck_task.is_some(),
-            blocked: self.restraint.blocked.is_some(),
-            retry_at: self.setback.as_ref().map(|setback| setback.retry_at),
-            ..self.meaning.clone()
+                || self.launches.stuck_task.is_some(),
+            blocked: self.restrictions.blocked.is_some(),
+            retry_at: self.launches.backoff.as_ref().map(|backoff| backoff.retry_at),
+            ..self.parsed.clone()
         }
+    }
+
+    /// Whether an attempt's pods need not wait for the status, because the next leader could do without it.
+    ///
+    /// One pod is then all that there is to know. And while no status holds the job's id, another leader would give it
+    /// another, so that their pods cannot be taken for each other.
+    pub fn may_start_ahead(&self, pods: usize) -> bool {
+        let is_plain = self.status.array.is_none() && self.parsed.dependency.is_none();
+        pods == 1 && is_plain && !self.storing.begun && self.progress.is_untried()
+    }
+
+    /// Whether its status may be deferred: neither a pod, a dependency nor a command waits for it.
+    pub fn status_can_wait(&self) -> bool {
+        let id_is_awaited = self.storing.revision == 0 && (self.spec.submitter.is_some() || self.storing.depended_on);
+        let only_informs = match self.progress.overall() {
+            JobState::Pending => self.progress.is_untried(),
+            // Commands inside a job look it up by its id.
+            JobState::Starting => {
+                self.storing.started_ahead && self.progress.history(0).attempts == 1 && !self.spec.has_slurm_commands()
+            }
+            _ => false,
+        };
+        only_informs && !id_is_awaited && self.parsed.dependency.is_none()
+    }
+
+    /// The status has changed since it was last stored.
+    pub fn is_unstored(&self) -> bool {
+        self.storing.revision < self.revision
+    }
+
+    pub fn status_to_store(&self) -> HpcJobStatus {
+        status::to_store(&self.status, &self.progress)
     }
 
     /// Enough to address this very object at the version last seen.
     pub fn metadata(&self) -> ObjectMeta {
         ObjectMeta {
-            namespace: Some(self.meaning.user.to_string()),
-            name: Some(self.meaning.name.to_string()),
+            namespace: Some(self.parsed.user.to_string()),
+            name: Some(self.parsed.name.to_string()),
             uid: Some(self.uid.clone()),
-            resource_version: Some(self.version.clone()),
+            resource_version: Some(self.storing.version.clone()),
             ..ObjectMeta::default()
         }
+    }
+
+    /// Names one of its attempts, as in `job 7_2, attempt 1`.
+    pub fn describe(&self, id: AttemptId) -> String {
+        let task = self.status.array.as_ref().map(|_| format!("_{}", id.task.index)).unwrap_or_default();
+        format!("job {}{task}, attempt {}", id.task.job, id.number)
     }
 
     pub fn reference(&self) -> ObjectReference {

@@ -6,9 +6,10 @@ use hpcq_api::status::{AttemptGroup, HpcJobStatus, JobState};
 use hpcq_types::array::{format_indexes, parse_indexes};
 use hpcq_types::{IndexSet, Instant, Tasks};
 
-/// Of the exit codes' sets together, so that they add little to a status.
+/// The most ranges of indexes that all exit codes together may list, so that they add little to a status.
 const MOST_EXIT_CODE_RANGES: usize = 5000;
 
+/// How many attempts a task has had, and how many of those ran and were requeued.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct History {
     pub attempts: u32,
@@ -20,7 +21,7 @@ pub struct Progress {
     states: BTreeMap<JobState, IndexSet>,
     /// Tasks that have had no attempt are left out.
     histories: BTreeMap<History, IndexSet>,
-    /// Of an array's finished tasks, but for 0.
+    /// An array's finished tasks by their exit code, unless that is 0.
     exit_codes: BTreeMap<i32, IndexSet>,
 }
 
@@ -113,7 +114,7 @@ impl Progress {
         found.fold(IndexSet::new(), |all, tasks| all | tasks)
     }
 
-    /// For tasks that have had an attempt.
+    /// Changes only those of the tasks that have had an attempt.
     pub fn change_histories(&mut self, tasks: &IndexSet, change: impl Fn(History) -> History) {
         for (history, group) in std::mem::take(&mut self.histories) {
             *self.histories.entry(history).or_default() |= &group - tasks;
@@ -153,7 +154,7 @@ impl Progress {
         }
     }
 
-    /// Returns whether there was any.
+    /// Gives all pending tasks this state. Returns whether there was any.
     pub fn end_pending(&mut self, state: JobState) -> bool {
         let pending = self.states.remove(&JobState::Pending);
         pending.map(|pending| *self.states.entry(state).or_default() |= pending).is_some()

@@ -2,26 +2,38 @@
 
 use std::collections::HashMap;
 
-use hpcq_api::status::{DependencyStatus, HpcJobStatus, JobState};
+use hpcq_api::HpcJobSpec;
+use hpcq_api::status::{Admission, DependencyStatus, HpcJobStatus, JobState};
 use hpcq_types::array::{format_indexes, parse_indexes};
 use hpcq_types::dependency::Dependency;
 use hpcq_types::{Charge, Eligibility, JobId, Outcome};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::JobRecord;
+use super::Progress;
 use crate::clock;
+use crate::footprint::Footprint;
 
 /// To a millionth, which still shows a core's single second.
 pub fn core_hours(charge: Charge) -> f64 {
     (charge.core_hours() * 1e6).round() / 1e6
 }
 
-/// What bears on when a job's status is written.
+/// What the API server has of a job, and what bears on when its status is written next.
 #[derive(Default)]
 pub struct Storing {
+    /// The newest revision of the status that the API server has.
+    pub revision: u64,
+    /// The object's resource version, as last seen or written.
+    pub(super) version: String,
+    /// The room that it takes in etcd.
+    pub bytes: u64,
+    /// What the limits on the queue count it as.
+    pub counted: Footprint,
     /// Some status may have reached the API server.
     pub begun: bool,
+    /// It is in the queue of statuses that can wait.
     pub deferred: bool,
+    /// Another job is about to store its id.
     pub depended_on: bool,
     /// Its first attempt did not wait for its status.
     pub started_ahead: bool,
@@ -31,46 +43,21 @@ pub struct Storing {
     pub owes_reason: bool,
 }
 
-impl JobRecord {
-    /// Whether an attempt's pods need not wait for the status, because the next leader could do without it.
-    ///
-    /// One pod is then all that there is to know. And while no status holds the job's id, another leader would give it
-    /// another, so that their pods cannot be taken for each other.
-    pub fn may_start_ahead(&self, pods: usize) -> bool {
-        let is_plain = self.status.array.is_none() && self.meaning.dependency.is_none();
-        pods == 1 && is_plain && !self.storing.begun && self.progress.is_untried()
-    }
-
-    /// Neither a pod, a dependency nor a command waits for it.
-    pub fn status_can_wait(&self) -> bool {
-        let id_is_awaited = self.stored_revision == 0 && (self.spec.submitter.is_some() || self.storing.depended_on);
-        let only_informs = match self.progress.overall() {
-            JobState::Pending => self.progress.is_untried(),
-            // Commands inside a job look it up by its id.
-            JobState::Starting => {
-                self.storing.started_ahead && self.progress.history(0).attempts == 1 && !self.spec.has_slurm_commands()
-            }
-            _ => false,
-        };
-        only_informs && !id_is_awaited && self.meaning.dependency.is_none()
-    }
-
-    pub fn status_to_store(&self) -> HpcJobStatus {
-        let mut status = HpcJobStatus::clone(&self.status);
-        self.progress.write(&mut status);
-        let state = self.progress.overall();
-        let ending = status.end_time.clone().map(|ended| Condition {
-            type_: if state == JobState::Completed { "Complete" } else { "Failed" }.into(),
-            status: "True".into(),
-            reason: state.to_string(),
-            message: status.message.as_deref().and_then(|text| text.lines().next()).unwrap_or_default().into(),
-            last_transition_time: ended,
-            // `kubectl wait` passes over a condition of an older generation, and only a requeue takes this one away.
-            observed_generation: None,
-        });
-        status.conditions = ending.into_iter().collect();
-        status
-    }
+pub fn to_store(status: &HpcJobStatus, progress: &Progress) -> HpcJobStatus {
+    let mut status = status.clone();
+    progress.write(&mut status);
+    let state = progress.overall();
+    let ending = status.end_time.clone().map(|ended| Condition {
+        type_: if state == JobState::Completed { "Complete" } else { "Failed" }.into(),
+        status: "True".into(),
+        reason: state.to_string(),
+        message: status.message.as_deref().and_then(|text| text.lines().next()).unwrap_or_default().into(),
+        last_transition_time: ended,
+        // `kubectl wait` passes over a condition of an older generation, and only a requeue takes this one away.
+        observed_generation: None,
+    });
+    status.conditions = ending.into_iter().collect();
+    status
 }
 
 pub fn write_outcomes(dependency: Option<&Dependency>, outcomes: &[Outcome]) -> Vec<DependencyStatus> {
@@ -85,7 +72,7 @@ pub fn write_outcomes(dependency: Option<&Dependency>, outcomes: &[Outcome]) -> 
     stored.collect()
 }
 
-/// By each term's text, since the dependency may have been changed since.
+/// Matches stored outcomes to terms by their text, since the owner may have changed the dependency.
 pub fn read_outcomes(dependency: Option<&Dependency>, stored: &[DependencyStatus]) -> Vec<Outcome> {
     let outcome = |term: &DependencyStatus| Outcome {
         target: term.job_id.map(JobId),
@@ -106,4 +93,9 @@ pub fn read_eligibility(status: &HpcJobStatus) -> Eligibility {
         (None, Some("JobHeldUser" | "BeginTime" | "Dependency" | "DependencyNeverSatisfied")) => Eligibility::Barred,
         (None, _) => Eligibility::Always,
     }
+}
+
+/// The terms under which policy accepts a job. A later change to them is a move.
+pub fn admission_of(spec: &HpcJobSpec) -> Admission {
+    Admission { partition: spec.partition.clone(), qos: spec.qos.clone(), account: spec.account.clone(), due: false }
 }

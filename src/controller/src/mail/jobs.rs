@@ -43,7 +43,7 @@ fn ending_word(job: &JobRecord, state: JobState) -> Option<&'static str> {
 }
 
 impl JobWatch {
-    /// An array that is told as one hears only of the first task to which it happens.
+    /// Whether to send a mail. Without `ARRAY_TASKS`, an array gets one only for the first task to which it happens.
     fn is_news(&mut self, job: &JobRecord, event: MailType) -> bool {
         wants(job, event) && (!is_told_as_one(job) || self.told.insert((job.id(), event)))
     }
@@ -81,7 +81,7 @@ impl JobWatch {
         Some(About { job, attempt: None, as_summary }.job_ended(word, state))
     }
 
-    /// A new leader takes the warnings that are already due for sent.
+    /// Warnings of the time limit. A new leader assumes that those already due have been sent.
     pub fn look_at_clocks(
         &mut self,
         jobs: &BTreeMap<JobId, Box<JobRecord>>,

@@ -1,7 +1,7 @@
 //! Mail about jobs and budgets. The scheduler only puts it in a queue, and another task talks to the server.
 
 mod budgets;
-mod courier;
+mod delivery;
 mod jobs;
 mod recipients;
 mod server;
@@ -19,16 +19,10 @@ pub use server::Login;
 use tokio::sync::{mpsc, watch};
 pub use wording::Notice;
 
+use self::server::Mail;
 use crate::metrics::MailMetrics;
 
 const LONGEST_BACKLOG: i64 = 10_000;
-
-/// One recipient each, so that a bad address costs nobody else their copy.
-struct Mail {
-    to: String,
-    notice: Notice,
-    written: SystemTime,
-}
 
 #[derive(Clone)]
 pub struct Mailer {
@@ -44,7 +38,7 @@ impl Mailer {
         metrics: MailMetrics,
     ) -> (Self, impl Future<Output = ()>) {
         let (queue, arrivals) = mpsc::unbounded_channel();
-        (Self { queue, metrics: metrics.clone() }, courier::run(arrivals, settings, login, metrics))
+        (Self { queue, metrics: metrics.clone() }, delivery::run(arrivals, settings, login, metrics))
     }
 
     /// Never waits. The bound is here and not on the channel, because mail that waits for another try counts too.

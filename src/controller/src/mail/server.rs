@@ -1,6 +1,6 @@
 //! One delivery over SMTP.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hpcq_api::mail::{self, MailSettings};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue, MIME_VERSION_1_0};
@@ -9,7 +9,7 @@ use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 
-use super::Mail;
+use super::Notice;
 use crate::text::random_token;
 
 /// lettre's own timeout covers only the connecting.
@@ -18,6 +18,13 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const NOT_THE_MAILS_FAULT: [u16; 6] = [421, 454, 530, 534, 535, 538];
 
 type Transport = AsyncSmtpTransport<Tokio1Executor>;
+
+/// One recipient each, so that a bad address costs nobody else their copy.
+pub struct Mail {
+    pub to: String,
+    pub notice: Notice,
+    pub written: SystemTime,
+}
 
 #[derive(Clone)]
 pub struct Login(Credentials);

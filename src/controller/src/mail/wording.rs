@@ -28,7 +28,7 @@ impl Notice {
     }
 }
 
-/// Rounded down. Nothing is a part of a whole of zero.
+/// Rounded down, and 0 if the whole is 0.
 pub fn percent(part: u64, whole: u64) -> u32 {
     (u128::from(part) * 100).checked_div(whole.into()).map_or(0, |percent| percent.try_into().unwrap_or(u32::MAX))
 }
@@ -63,7 +63,7 @@ pub struct About<'a> {
 impl About<'_> {
     pub fn began(&self) -> Notice {
         let started = self.attempt.and_then(|attempt| attempt.started);
-        let queued = started.map(|started| started - self.job.meaning().submitted).unwrap_or_default();
+        let queued = started.map(|started| started - self.job.parsed().submitted).unwrap_or_default();
         self.notice(&format!("Began, Queued time {}", span(queued)), None)
     }
 
@@ -100,23 +100,20 @@ impl About<'_> {
     }
 
     fn notice(&self, event: &str, message: Option<&str>) -> Notice {
-        let (job, meaning, status) = (self.job, self.job.meaning(), &self.job.status);
-        let (id, name) = (job.id(), inline(&meaning.job_name, LONGEST_NAME));
+        let (job, parsed, status) = (self.job, self.job.parsed(), &self.job.status);
+        let (id, name) = (job.id(), inline(&parsed.job_name, LONGEST_NAME));
         let index = self.attempt.map(|attempt| attempt.record.id.task.index).filter(|_| status.array.is_some());
         let which = match index {
             _ if self.as_summary => format!("Array Summary Job_id={id}_* ({id})"),
             Some(index) => format!("Array Task Job_id={id}_{index} ({})", job.task_id(index)),
             None => format!("Job_id={id}"),
         };
-        let nodes = self.attempt.map(|attempt| {
-            let shares: Vec<_> = attempt.slots().map(|slot| slot.share.clone()).collect();
-            hpcq_types::hostlist::compress(&crate::pod::host_names(&shares))
-        });
+        let nodes = self.attempt.map(|attempt| crate::pod::node_list(&attempt.shares()));
         let facts = [
             ("Job", Some(id.to_string())),
             ("Task", index.map(|index| index.to_string())),
             ("Name", Some(name.clone())),
-            ("User", Some(meaning.user.to_string())),
+            ("User", Some(parsed.user.to_string())),
             ("Event", Some(event.into())),
             // The lines after the first are the job's own output, which only its owner may read.
             ("Details", message.and_then(|message| message.lines().next()).map(String::from)),
@@ -127,7 +124,7 @@ impl About<'_> {
             ("Time limit", status.time_limit.clone()),
             ("Charged", status.charged_core_hours.map(|hours| format!("{hours:.2} core-hours"))),
         ];
-        let more = format!("For more: kubectl get hpcjob {} -n {} -o yaml", meaning.name, meaning.user);
+        let more = format!("For more: kubectl get hpcjob {} -n {} -o yaml", parsed.name, parsed.user);
         Notice { subject: format!("{which} Name={name} {event}"), body: body(facts, &more) }
     }
 }

@@ -7,7 +7,8 @@ use hpcq_api::status::JobState;
 use hpcq_types::{Charge, Name, Seconds};
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 
-use super::{Alignment, ENDINGS, add, counter};
+use super::census::Alignment;
+use super::registry::{ENDINGS, add, counter};
 
 const WAITS: [f64; 13] =
     [1.0, 10.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 14_400.0, 43_200.0, 86_400.0, 259_200.0, 604_800.0];

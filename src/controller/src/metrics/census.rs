@@ -68,7 +68,7 @@ impl Held {
     }
 }
 
-/// Ordered so that an attempt is as its worst share.
+/// Whether CPUs and GPUs are near each other. Ordered from best to worst, since an attempt counts as its worst share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alignment {
     Aligned,
@@ -113,7 +113,7 @@ impl Census {
             taken: snapshot.now,
             jobs: [Pending, Starting, Running, Completing]
                 .into_iter()
-                .chain(super::ENDINGS)
+                .chain(super::registry::ENDINGS)
                 .map(|it| (it, 0))
                 .collect(),
             // So that an empty queue shows as zero, and not as a gap.
@@ -202,7 +202,7 @@ fn lacks_only_room(reason: &Reason) -> bool {
     matches!(reason.code(), "Resources" | "Priority")
 }
 
-/// What somebody decided comes before what merely follows from it, such as a drained node being switched off.
+/// A drained node counts as drained even if it is down, since it may have been switched off for that reason.
 fn state(node: &Node) -> &'static str {
     match node.state {
         _ if node.drain.is_some() => "drained",

@@ -6,7 +6,7 @@ use hpcq_types::{Charge, Name};
 use prometheus::{Gauge, GaugeVec, Opts, Registry};
 
 use super::census::{AccountFigures, Census, PartitionFigures};
-use super::{add, registry};
+use super::registry::{add, registry};
 
 /// A name, its help, and how to read it. An object without the figure has no series.
 type Row<Figures> = (&'static str, &'static str, fn(&Figures) -> Option<f64>);

@@ -30,7 +30,7 @@ impl Waits {
         }
     }
 
-    /// An array's other tasks have been waiting all along.
+    /// A requeued job's wait begins anew, unless it is an array whose other tasks have been waiting all along.
     pub fn requeued(&mut self, job: &Job, now: Instant) {
         if job.tasks.pending.is_empty() {
             self.held_back_until.insert(job.id, now);

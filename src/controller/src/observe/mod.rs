@@ -46,6 +46,7 @@ pub use user::{Refusals, UserView};
 /// How many kinds must be `Listed` before anything is decided.
 pub const KINDS: usize = 19;
 
+/// One piece of news from a watch.
 pub enum Observation {
     Node(Change<NodeView>),
     Report(Change<ReportView>),

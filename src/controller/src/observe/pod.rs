@@ -73,6 +73,7 @@ pub struct PodProgress {
     pub installer_blocked: bool,
 }
 
+/// A kubelet's reason and message for what went wrong with a pod or a container.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
     pub reason: String,

@@ -48,7 +48,7 @@ impl ReportView {
             hardware,
             unhealthy: report.spec.unhealthy,
             limits_jobs: report.spec.limits_jobs,
-            // A node's word may choose only among what hpcq would give anyway.
+            // Only hpcq's own profile is accepted, so that a node cannot weaken its jobs' confinement.
             seccomp_profile: report.spec.seccomp_profile.filter(|name| name == node_report::SECCOMP_PROFILE),
             gpu_groups: report.spec.gpu_groups.into_iter().filter(|gid| *gid > 0).take(MOST_GPU_GROUPS).collect(),
             pods,

@@ -1,24 +1,18 @@
 //! Builds an attempt's pods. Of a user's spec only names and paths reach a pod's own fields; the launcher applies the rest.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
+use hpcq_api::PodExtras;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use hpcq_api::users::PROTECTED_LABEL;
-use hpcq_api::{PartitionSpec, PodExtras, Settings};
 use hpcq_protocol::launch::{self as protocol, Launch, OnNode, Payload};
 use hpcq_protocol::packing;
-use hpcq_sched::{Snapshot, Start};
-use hpcq_types::{Name, Partition, PreemptMode, Share, Toleration, short_name};
+use hpcq_types::{Name, Share, short_name};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::{
-    AttemptRecord, FINALIZER, INIT_CONTAINER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, launch, metadata, volumes,
-};
-use crate::attempt::Slot;
-use crate::job::JobRecord;
-use crate::job::tenancy::Outfit;
-use crate::observe::{NodeView, ReportView};
+use super::{AttemptRecord, FINALIZER, INIT_CONTAINER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, metadata, volumes};
+use crate::tenancy::JobEnvironment;
 use crate::text::{cut, shorten};
 
 const LONGEST_LABEL: usize = 63;
@@ -29,62 +23,39 @@ const INSTALLER_MILLICPUS: u64 = 900;
 const DO_NOT_EVICT: [(&str, &str); 2] =
     [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
 
-/// The cluster as it is when a start is decided.
-pub struct Setting<'a> {
-    pub snapshot: &'a Snapshot,
-    pub settings: &'a Settings,
-    pub partition: &'a Partition,
-    pub extras: &'a PartitionSpec,
-    pub nodes: &'a HashMap<Name, NodeView>,
-    pub reports: &'a HashMap<Name, ReportView>,
-    pub launcher_image: &'a str,
-    pub priority_class: Option<&'a str>,
-    pub installation: &'a Installation,
-}
-
-/// What it takes to give a job the `hpcq` command.
-#[derive(Default)]
-pub struct Installation {
-    pub namespace: String,
-    pub command_bytes: u64,
-}
-
-impl Installation {
-    /// The controller is that same program.
-    pub fn own(namespace: &str) -> Self {
-        let program = std::env::current_exe().and_then(std::fs::metadata);
-        Self { namespace: namespace.into(), command_bytes: program.map_or(0, |program| program.len()) }
-    }
-}
-
 /// All that it takes to make an attempt's pods.
 pub struct Blueprint {
-    job: String,
-    namespace: Name,
-    launcher_image: String,
-    command_bytes: u64,
+    pub(super) job: String,
+    pub(super) namespace: Name,
+    pub(super) launcher_image: String,
+    pub(super) command_bytes: u64,
     /// The launch order and an inline script, as variables of the init container.
-    packed_launch: Vec<(String, String)>,
-    packed_script: Vec<(String, String)>,
-    tolerations: Vec<Value>,
-    extras: PodExtras,
+    pub(super) packed_launch: Vec<(String, String)>,
+    pub(super) packed_script: Vec<(String, String)>,
+    pub(super) tolerations: Vec<Value>,
+    pub(super) extras: PodExtras,
     /// It may not be preempted, so Kubernetes should not evict it either.
-    is_protected: bool,
-    priority_class: Option<String>,
-    processes_per_cpu: u64,
-    outfit: Outfit,
-    launch: Launch,
+    pub(super) is_protected: bool,
+    pub(super) priority_class: Option<String>,
+    pub(super) processes_per_cpu: u64,
+    pub(super) environment: JobEnvironment,
+    pub(super) launch: Launch,
     /// By rank.
-    hosts: Vec<Host>,
+    pub(super) hosts: Vec<Host>,
 }
 
-struct Host {
-    name: String,
-    on_node: OnNode,
-    strict_groups: bool,
-    seccomp_profile: Option<String>,
+pub(super) struct Host {
+    pub(super) name: String,
+    pub(super) on_node: OnNode,
+    pub(super) strict_groups: bool,
+    pub(super) seccomp_profile: Option<String>,
     /// Its Node lists the partition's GPU resource, if only as zero.
-    lists_gpu_resource: bool,
+    pub(super) lists_gpu_resource: bool,
+}
+
+/// The CPUs that a job has on one node: those it was given, or where it shares the node's, those it asked for.
+pub fn cpus(share: &Share) -> u32 {
+    if share.cpus > 0 { share.cpus } else { share.cpus_asked }
 }
 
 /// Unique to an attempt, so that a pod of an earlier one is never taken for it.
@@ -100,44 +71,14 @@ pub fn host_names(shares: &[Share]) -> Vec<String> {
     shares.iter().map(|share| shorten(&name(&share.node), LONGEST_LABEL)).collect()
 }
 
-impl Blueprint {
-    pub fn new(job: &JobRecord, start: &Start, outfit: Outfit, setting: &Setting) -> Self {
-        let (meaning, spec, names) = (job.meaning(), &job.spec, host_names(&start.shares));
-        let host = |((rank, share), name): ((u32, &Share), &String)| {
-            let (view, report) = (setting.nodes.get(&share.node), setting.reports.get(&share.node));
-            Host {
-                name: name.clone(),
-                on_node: launch::on_node(rank, setting.snapshot.nodes.get(&share.node), report, share),
-                strict_groups: view.is_some_and(|view| view.strict_groups),
-                seccomp_profile: report.and_then(|report| report.seccomp_profile.clone()),
-                lists_gpu_resource: view
-                    .is_some_and(|view| view.node.allocatable.devices.contains_key(&setting.partition.gpu_resource)),
-            }
-        };
-        let qos = start.terms.qos.as_ref().and_then(|name| setting.snapshot.qoses.get(name));
-        let is_protected = setting.partition.preemption_under(qos).mode == PreemptMode::Never;
-        let launch = launch::common(job, start, &names, &outfit, setting);
-        let pack_script = |script: &String| packing::to_variables(protocol::SCRIPT_VARIABLE, script.as_bytes());
-        Self {
-            job: meaning.name.to_string(),
-            namespace: meaning.user.clone(),
-            launcher_image: setting.launcher_image.into(),
-            command_bytes: setting.installation.command_bytes,
-            packed_launch: packing::to_variables(protocol::LAUNCH_VARIABLE, json!(launch).to_string().as_bytes()),
-            packed_script: spec.script.as_ref().map(pack_script).unwrap_or_default(),
-            tolerations: tolerations(&setting.partition.tolerations),
-            extras: setting.extras.pods.clone().unwrap_or_default(),
-            is_protected,
-            priority_class: setting.priority_class.filter(|_| is_protected).map(String::from),
-            processes_per_cpu: setting.settings.processes_per_cpu,
-            launch,
-            outfit,
-            hosts: (0..).zip(&start.shares).zip(&names).map(host).collect(),
-        }
-    }
+/// The host names as one Slurm host list, such as `n[1-4]`.
+pub fn node_list(shares: &[Share]) -> String {
+    hpcq_types::hostlist::compress(&host_names(shares))
+}
 
-    pub fn pod(&self, attempt: &AttemptRecord, rank: u32, slot: &Slot) -> Pod {
-        let (share, host) = (&slot.share, &self.hosts[rank as usize]);
+impl Blueprint {
+    pub fn pod(&self, attempt: &AttemptRecord, rank: u32, name: &str, share: &Share) -> Pod {
+        let host = &self.hosts[rank as usize];
         let record = Record { attempt: attempt.clone(), rank, share: share.clone() };
         let (labels, mut annotations) = (self.labels(attempt, rank), self.annotations(host, share));
         let (record, mut orders) = record.store(metadata::size(&labels) + metadata::size(&annotations));
@@ -148,12 +89,12 @@ impl Blueprint {
         let Payload { script, exported, assigned } = &self.launch.payload;
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
         let (volumes, mounts) =
-            volumes::for_job(&self.outfit.mounts, &payload, share.memory_bytes, self.launch.slurm_commands);
+            volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, self.launch.slurm_commands);
         // Kubernetes adds the service account's only to a pod that names none.
-        let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.outfit.pull_secrets);
+        let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         let pod = json!({
             "metadata": {
-                "name": slot.name,
+                "name": name,
                 "namespace": self.namespace,
                 "labels": labels,
                 "annotations": annotations,
@@ -195,11 +136,11 @@ impl Blueprint {
         labels.into_iter().chain(index).chain(protected).map(|(key, value)| (key.into(), value)).collect()
     }
 
-    /// But for the record.
+    /// All but the one that holds the record.
     fn annotations(&self, host: &Host, share: &Share) -> BTreeMap<String, String> {
         let mut annotations = self.extras.annotations.clone().unwrap_or_default();
         annotations.insert("kubectl.kubernetes.io/default-container".into(), MAIN_CONTAINER.into());
-        let processes = self.processes_per_cpu.saturating_mul(launch::cpus(share).max(1).into());
+        let processes = self.processes_per_cpu.saturating_mul(cpus(share).max(1).into());
         annotations.insert(PROCESSES.into(), processes.to_string());
         for (key, value) in DO_NOT_EVICT.into_iter().filter(|_| self.is_protected) {
             annotations.entry(key.into()).or_insert(value.into());
@@ -209,7 +150,7 @@ impl Blueprint {
     }
 
     fn security_context(&self, host: &Host) -> Value {
-        let identity = &self.outfit.identity;
+        let identity = &self.environment.identity;
         json!({
             "runAsNonRoot": true,
             "runAsUser": identity.uid,
@@ -217,8 +158,8 @@ impl Blueprint {
             "supplementalGroups": Vec::from_iter(identity.groups.iter().map(|group| &group.id).chain(&host.on_node.gpu_groups)),
             // A kubelet rejects this where its runtime lacks it. There the launcher checks instead.
             "supplementalGroupsPolicy": host.strict_groups.then_some("Strict"),
-            "fsGroup": self.outfit.needs_ownership.then_some(identity.gid),
-            "fsGroupChangePolicy": self.outfit.needs_ownership.then_some("OnRootMismatch"),
+            "fsGroup": self.environment.needs_ownership.then_some(identity.gid),
+            "fsGroupChangePolicy": self.environment.needs_ownership.then_some("OnRootMismatch"),
             "seccompProfile": {"type": "RuntimeDefault"},
         })
     }
@@ -230,8 +171,8 @@ impl Blueprint {
         let cpu = if has_quota { &mut resources.limits } else { &mut resources.requests };
         cpu.insert("cpu".into(), format!("{millicpus}m"));
         // The namespace's default limit would be too low, and one of all the job's CPUs never binds.
-        if !has_quota && self.outfit.needs_cpu_limit {
-            let limit = (u64::from(launch::cpus(share)) * 1000).max(share.cpu_request());
+        if !has_quota && self.environment.needs_cpu_limit {
+            let limit = (u64::from(cpus(share)) * 1000).max(share.cpu_request());
             resources.limits.insert("cpu".into(), format!("{limit}m"));
         }
         resources.limits.extend((memory_bytes > 0).then(|| ("memory".into(), memory_bytes.to_string())));
@@ -243,7 +184,7 @@ impl Blueprint {
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
         let mut resources = self.resources(host, share, millicpus, memory);
         // A pod's disk limit is the highest of its containers', so this keeps the command's copy off the user's.
-        let disk = self.outfit.container_disk_bytes.filter(|_| self.launch.slurm_commands);
+        let disk = self.environment.container_disk_bytes.filter(|_| self.launch.slurm_commands);
         resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.command_bytes)));
         let variables = orders.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
         let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), variables);
@@ -259,7 +200,7 @@ impl Blueprint {
         if share.exact_gpus && share.gpus > 0 && !host.lists_gpu_resource {
             resources.limits.insert(attempt.gpu_resource.to_string(), share.gpus.to_string());
         }
-        resources.limit_disk(self.outfit.container_disk_bytes);
+        resources.limit_disk(self.environment.container_disk_bytes);
         let vendor_picks =
             (share.gpus > 0 && !share.exact_gpus) || devices.keys().any(|name| name.starts_with("nvidia.com/"));
         let address = json!({"fieldRef": {"fieldPath": "status.podIP"}});
@@ -300,15 +241,4 @@ fn container(image: &str, resources: Resources, mounts: Vec<Value>, variables: V
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": mounts,
     })
-}
-
-fn tolerations(of_partition: &[Toleration]) -> Vec<Value> {
-    let declared = of_partition.iter().map(|Toleration { key, value, effect }| {
-        json!({"key": key, "value": value, "effect": effect, "operator": if value.is_some() { "Equal" } else { "Exists" }})
-    });
-    // hpcq's own setting, not Kubernetes' five minutes, decides when a silent node is lost.
-    let silent = ["not-ready", "unreachable"].map(
-        |taint| json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": "NoExecute"}),
-    );
-    declared.chain(silent).collect()
 }

@@ -14,20 +14,26 @@ use hpcq_types::{
     GpuCount, IndexSet, Memory, Name, Partition, Request, Share, array, counts, hostlist, id_list, limits,
 };
 
-use super::Setting;
+use super::{StartContext, cpus};
 use crate::job::JobRecord;
-use crate::job::tenancy::{Outfit, Source};
 use crate::observe::ReportView;
+use crate::tenancy::{JobEnvironment, Source};
 use crate::text::random_token;
 
 /// All but what differs from node to node.
-pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit, setting: &Setting) -> Launch {
-    let (meaning, spec, terms, index) = (job.meaning(), &job.spec, &start.terms, start.task.index);
-    let (snapshot, tasks, identity) = (setting.snapshot, &meaning.tasks.all, &outfit.identity);
+pub fn common(
+    job: &JobRecord,
+    start: &Start,
+    hosts: &[String],
+    environment: &JobEnvironment,
+    context: &StartContext,
+) -> Launch {
+    let (parsed, spec, terms, index) = (job.parsed(), &job.spec, &start.terms, start.task.index);
+    let (snapshot, tasks, identity) = (context.snapshot, &parsed.tasks.all, &environment.identity);
     let each_node = |count: fn(&Share) -> u32| counts::compress(&start.shares.iter().map(count).collect::<Vec<_>>());
-    let shared = outfit.mounts.iter().filter(|mount| mount.claim().is_some());
+    let shared = environment.mounts.iter().filter(|mount| mount.claim().is_some());
     let lasting = shared.clone().filter(|mount| !mount.read_only);
-    let required = outfit.mounts.iter().filter_map(|mount| {
+    let required = environment.mounts.iter().filter_map(|mount| {
         let what = match &mount.source {
             Source::Secret(name) => format!("secret {name}"),
             Source::ConfigMap(name) => format!("config map {name}"),
@@ -37,17 +43,17 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         Some(RequiredVolume { path: mount.path.clone(), what })
     });
     Launch {
-        cluster: setting.settings.cluster_name.clone(),
+        cluster: context.settings.cluster_name.clone(),
         job_id: job.task_id(index),
-        job_name: meaning.job_name.to_string(),
+        job_name: parsed.job_name.to_string(),
         partition: slurm_name(&snapshot.partitions, &terms.partition, |found| &found.slurm_name),
         account: slurm_name(&snapshot.accounts, &terms.account, |found| &found.slurm_name),
         qos: terms.qos.as_ref().map(|name| slurm_name(&snapshot.qoses, name, |found| &found.slurm_name)),
         reservation: (terms.reservation.as_ref())
             .map(|name| slurm_name(&snapshot.reservations, name, |found| &found.slurm_name)),
         restart_count: job.progress.history(index).restarts,
-        array: meaning.array.map(|_| ArrayTask {
-            job_id: meaning.id.0,
+        array: parsed.array.map(|_| ArrayTask {
+            job_id: parsed.id.0,
             index,
             count: u32::try_from(tasks.len()).unwrap_or(u32::MAX),
             min: tasks.first().unwrap_or(index),
@@ -57,7 +63,7 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         user: User { name: identity.login.clone(), uid: identity.uid, gid: identity.gid, home: identity.home.clone() },
         groups: identity.groups.iter().map(|group| Group { name: group.name.clone(), gid: group.id }).collect(),
         // Other groups matter only where other people's files are.
-        strict_groups: outfit.mounts.iter().any(|mount| mount.granted && mount.claim().is_some()),
+        strict_groups: environment.mounts.iter().any(|mount| mount.granted && mount.claim().is_some()),
         node_list: hostlist::compress(hosts),
         tasks_per_node: each_node(|share| share.tasks),
         cpus_per_node: each_node(cpus),
@@ -66,12 +72,12 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             _ => cpus(share),
         }),
         exclusive: terms.exclusive,
-        option_variables: option_variables(spec, &meaning.request),
-        asked: asked(&meaning.request, setting.partition),
-        components: components(&meaning.request, start, setting.partition),
+        option_variables: option_variables(spec, &parsed.request),
+        asked: asked(&parsed.request, context.partition),
+        components: components(&parsed.request, start, context.partition),
         binding: Binding {
             cpu_bind: spec.cpu_bind.clone(),
-            default_cpu_bind: default_cpu_bind(start, setting),
+            default_cpu_bind: default_cpu_bind(start, context),
             gpu_bind: spec.gpu_bind.clone(),
             distribution: spec.distribution.clone(),
             threads_per_core: None,
@@ -79,13 +85,13 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
             tasks_per_socket: spec.tasks_per_socket,
             hint: spec.hint.map(|hint| hint.name().into()),
         },
-        gpu_resource: setting.partition.gpu_resource.to_string(),
+        gpu_resource: context.partition.gpu_resource.to_string(),
         command: spec.command.clone().unwrap_or_default(),
         arguments: spec.arguments.clone().unwrap_or_default(),
         variables: spec.env.clone().unwrap_or_default(),
-        site_variables: outfit.variables.clone(),
-        profile: outfit.profile.clone(),
-        user_directories: outfit.user_directories.clone(),
+        site_variables: environment.variables.clone(),
+        profile: environment.profile.clone(),
+        user_directories: environment.user_directories.clone(),
         volumes: lasting.map(|mount| mount.path.clone()).collect(),
         mounts: shared.map(|mount| mount.path.clone()).collect(),
         required_volumes: required.collect(),
@@ -119,8 +125,8 @@ pub fn common(job: &JobRecord, start: &Start, hosts: &[String], outfit: &Outfit,
         }),
         token: random_token(),
         slurm_commands: spec.has_slurm_commands(),
-        controller_namespace: setting.installation.namespace.clone(),
-        image: spec.image.as_deref().or(setting.partition.defaults.image.as_deref()).unwrap_or_default().into(),
+        controller_namespace: context.installation.namespace.clone(),
+        image: spec.image.as_deref().or(context.partition.defaults.image.as_deref()).unwrap_or_default().into(),
         image_pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
         ..Launch::default()
     }
@@ -159,10 +165,6 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         gpu_share_percent: shared.map(|gpu| share.gpu_shares.saturating_mul(100).div_ceil(gpu.shares.max(1))),
         ..plain
     }
-}
-
-pub fn cpus(share: &Share) -> u32 {
-    if share.cpus > 0 { share.cpus } else { share.cpus_asked }
 }
 
 fn option_variables(spec: &HpcJobSpec, request: &Request) -> BTreeMap<String, String> {
@@ -218,11 +220,11 @@ fn components(request: &Request, start: &Start, partition: &Partition) -> Vec<Co
 }
 
 /// The nodes' choice if they all agree, then the partition's, then the cluster's.
-fn default_cpu_bind(start: &Start, setting: &Setting) -> Option<String> {
-    let mut choices = start.shares.iter().map(|share| setting.snapshot.nodes.get(&share.node)?.labels.get(CPU_BIND));
+fn default_cpu_bind(start: &Start, context: &StartContext) -> Option<String> {
+    let mut choices = start.shares.iter().map(|share| context.snapshot.nodes.get(&share.node)?.labels.get(CPU_BIND));
     let first = choices.next().flatten().filter(|choice| choice.parse::<CpuBind>().is_ok());
     let agreed = first.filter(|_| choices.all(|choice| choice == first));
-    agreed.or(setting.extras.cpu_bind.as_ref()).or(setting.settings.cpu_bind.as_ref()).cloned()
+    agreed.or(context.extras.cpu_bind.as_ref()).or(context.settings.cpu_bind.as_ref()).cloned()
 }
 
 /// Scripts know policy objects by their Slurm names.

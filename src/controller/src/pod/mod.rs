@@ -1,6 +1,8 @@
 //! hpcq's own pods: how they are built, and the notes that they carry.
 
+mod blueprint;
 mod build;
+mod context;
 mod launch;
 pub mod metadata;
 mod notes;
@@ -8,7 +10,8 @@ mod notes;
 mod tests;
 mod volumes;
 
-pub use build::{Blueprint, Installation, Setting, host_names, pod_name};
+pub use build::{Blueprint, cpus, node_list, pod_name};
+pub use context::{Installation, StartContext};
 pub use notes::*;
 
 /// The container that runs the job.

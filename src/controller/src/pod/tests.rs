@@ -13,9 +13,8 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::attempt::Slot;
 use crate::job::JobRecord;
-use crate::job::tenancy::{Route, Tenancy};
+use crate::tenancy::{Route, Tenancy};
 use crate::text::random_token;
 
 const TASK: TaskId = TaskId { job: JobId(u64::MAX / 2), index: 4_000_000 };
@@ -39,18 +38,18 @@ fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, 
     let (job, user) = (JobRecord::new(TASK.job, object, Instant(0)), Name::from("user-a"));
     let site = extras.environment.clone().unwrap_or_default();
     let users = HashMap::from([(user.clone(), Identity::read(&user, &BTreeMap::new()))]);
-    let outfit = Tenancy { users, site, ..Tenancy::default() }.outfit(&user, 7, &job.spec, &Route::default()).unwrap();
+    let environment =
+        Tenancy { users, site, ..Tenancy::default() }.job_environment(&user, 7, &job.spec, &Route::default()).unwrap();
     let head = node().agent_pins().named(&shares[0].node);
-    let setting = Setting {
+    let chart = crate::Chart { priority_class: Some("hpcq".into()), ..Default::default() };
+    let context = StartContext {
         snapshot: &Snapshot { nodes: [(shares[0].node.clone(), head)].into(), ..Snapshot::default() },
         settings: &Settings::default(),
         partition: &partition,
         extras: &extras,
         nodes: &HashMap::new(),
         reports: &HashMap::new(),
-        launcher_image: "hpcq",
-        priority_class: Some("hpcq"),
-        installation: &Installation::default(),
+        installation: &Installation { launcher_image: "hpcq".into(), chart, ..Installation::default() },
     };
     let attempt = AttemptRecord {
         job_uid: noise(36),
@@ -60,10 +59,10 @@ fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, 
         ..AttemptRecord::default()
     };
     let start = Start { task: TASK, terms, shares };
-    let blueprint = Blueprint::new(&job, &start, outfit, &setting);
+    let blueprint = Blueprint::new(&job, &start, environment, &context);
     [0, attempt.pods - 1].map(|rank| {
         let share = start.shares[rank as usize].clone();
-        let pod = blueprint.pod(&attempt, rank, &Slot { share: share.clone(), ..Slot::default() });
+        let pod = blueprint.pod(&attempt, rank, "", &share);
         (pod, Record { attempt: attempt.clone(), rank, share })
     })
 }
@@ -111,8 +110,8 @@ fn labels_and_annotations_stay_under_4_kib_for_the_largest_job_on_the_largest_si
         "jobName": noise(1024), "workingDir": path(), "output": path(), "error": path(), "input": path(),
         "mounts": mounts, "imagePullSecrets": Vec::from_iter((0..16).map(|_| noise(253))), "array": "4000000",
     });
-    let environment = json!({"env": variables(256, 8 << 10), "profile": noise(8 << 10)});
-    let extras = json!({"pods": {"annotations": variables(32, 1 << 10)}, "environment": environment});
+    let of_site = json!({"env": variables(256, 8 << 10), "profile": noise(8 << 10)});
+    let extras = json!({"pods": {"annotations": variables(32, 1 << 10)}, "environment": of_site});
     let name = || Name::from(noise(253));
     let terms = Terms {
         partition: name(),

@@ -7,7 +7,7 @@ use hpcq_protocol::launch;
 use serde_json::{Value, json};
 
 use super::CONTROL_ANNOTATION;
-use crate::job::tenancy::{Mount, Source};
+use crate::tenancy::{Mount, Source};
 
 /// What both containers mount.
 pub fn launcher_mounts() -> Vec<Value> {

@@ -3,6 +3,7 @@
 //! The directory holds manifests, a `nodes.toml` that stands in for the cluster's nodes and, if the site has settings
 //! of its own, the chart's values as `helm.values`. kubectl passes over those two.
 
+mod error;
 mod manifests;
 mod nodes;
 mod survey;
@@ -10,6 +11,7 @@ mod survey;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+pub use error::{Cause, SiteError};
 use hpcq_api::{Invalid, Settings};
 use hpcq_sched::Snapshot;
 
@@ -17,29 +19,6 @@ const NODES_FILE: &str = "nodes.toml";
 const VALUES_FILE: &str = "helm.values";
 /// What `kubectl apply -f DIRECTORY` reads.
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", file.display())]
-pub struct SiteError {
-    pub file: PathBuf,
-    pub cause: Cause,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Cause {
-    #[error(transparent)]
-    Unreadable(#[from] io::Error),
-    #[error(transparent)]
-    Yaml(#[from] serde_yaml::Error),
-    #[error(transparent)]
-    Toml(#[from] toml::de::Error),
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-    #[error("{object}: {invalid}")]
-    Object { object: String, invalid: Invalid },
-    #[error("no manifest here has a Partition; a site needs at least one")]
-    NoPartition,
-}
 
 /// The site with no job and no usage, at time zero.
 pub fn load(directory: &Path) -> Result<Snapshot, SiteError> {

@@ -13,7 +13,7 @@ use crate::metrics::{MailMetrics, Metrics};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-struct PostOffice {
+struct MailServer {
     listener: TcpListener,
     settings: watch::Sender<Settings>,
     mailer: Mailer,
@@ -29,12 +29,12 @@ fn notice(subject: &str) -> Notice {
     Notice { subject: subject.into(), body: "text\n.\nmore\n".into() }
 }
 
-impl PostOffice {
+impl MailServer {
     async fn open() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (settings, metrics) = (watch::Sender::new(settings(&listener, "None")), Metrics::new().unwrap().mail);
-        let (mailer, courier) = Mailer::new(settings.subscribe(), None, metrics.clone());
-        tokio::spawn(courier);
+        let (mailer, delivery) = Mailer::new(settings.subscribe(), None, metrics.clone());
+        tokio::spawn(delivery);
         Self { listener, settings, mailer, metrics }
     }
 
@@ -75,69 +75,69 @@ impl PostOffice {
 
 #[tokio::test]
 async fn a_subject_cannot_add_a_header_or_a_recipient() {
-    let office = PostOffice::open().await;
+    let smtp = MailServer::open().await;
 
-    office.mailer.post("a@example.org".into(), notice("x\r\nBcc: b@example.com\r\n\r\nforged"));
+    smtp.mailer.post("a@example.org".into(), notice("x\r\nBcc: b@example.com\r\n\r\nforged"));
 
-    let heard = office.serve("250 fine").await;
+    let heard = smtp.serve("250 fine").await;
     assert_eq!(heard.matches("RCPT TO").count(), 1, "{heard}");
     assert!(!heard.contains("\nBcc:") && !heard.contains("\nforged"), "{heard}");
     assert!(heard.contains("\r\n\r\ntext\r\n..\r\nmore\r\n"), "{heard}");
-    assert_eq!(office.outcomes().await, [1, 0, 0]);
+    assert_eq!(smtp.outcomes().await, [1, 0, 0]);
 }
 
 #[tokio::test]
 async fn a_mail_that_is_put_off_or_refused_holds_up_no_other() {
-    let office = PostOffice::open().await;
+    let smtp = MailServer::open().await;
     for name in ["later", "never", "now"] {
-        office.mailer.post(format!("{name}@example.org"), notice("subject"));
+        smtp.mailer.post(format!("{name}@example.org"), notice("subject"));
     }
 
-    assert!(office.serve("450 greylisted").await.contains("<later@"));
-    assert!(office.serve("550 no such user").await.contains("<never@"));
-    assert!(office.serve("250 fine").await.contains("<now@"));
-    assert!(office.serve("250 fine").await.contains("<later@"));
-    assert_eq!(office.outcomes().await, [2, 1, 0]);
+    assert!(smtp.serve("450 greylisted").await.contains("<later@"));
+    assert!(smtp.serve("550 no such user").await.contains("<never@"));
+    assert!(smtp.serve("250 fine").await.contains("<now@"));
+    assert!(smtp.serve("250 fine").await.contains("<later@"));
+    assert_eq!(smtp.outcomes().await, [2, 1, 0]);
 }
 
 #[tokio::test]
 async fn mail_outlasts_a_server_that_hangs_up_or_wants_a_login() {
-    let office = PostOffice::open().await;
-    office.mailer.post("a@example.org".into(), notice("subject"));
+    let smtp = MailServer::open().await;
+    smtp.mailer.post("a@example.org".into(), notice("subject"));
 
-    drop(office.listener.accept().await.unwrap());
-    office.serve("530 log in first").await;
-    office.serve("250 fine").await;
+    drop(smtp.listener.accept().await.unwrap());
+    smtp.serve("530 log in first").await;
+    smtp.serve("250 fine").await;
 
-    assert_eq!((office.outcomes().await, office.metrics.errors.get()), ([1, 0, 0], 2));
+    assert_eq!((smtp.outcomes().await, smtp.metrics.errors.get()), ([1, 0, 0], 2));
 }
 
 #[tokio::test]
 async fn a_silent_server_fills_the_backlog_and_no_more() {
-    let office = PostOffice::open().await;
-    let post = || office.mailer.post("a@example.org".into(), notice("subject"));
+    let smtp = MailServer::open().await;
+    let post = || smtp.mailer.post("a@example.org".into(), notice("subject"));
     post();
-    let unanswered = office.listener.accept().await.unwrap();
+    let unanswered = smtp.listener.accept().await.unwrap();
 
     (0..LONGEST_BACKLOG + 4).for_each(|_| post());
 
-    assert_eq!((office.metrics.backlog.get(), office.metrics.dropped.get()), (LONGEST_BACKLOG, 5));
-    office.settings.send_replace(Settings::default());
+    assert_eq!((smtp.metrics.backlog.get(), smtp.metrics.dropped.get()), (LONGEST_BACKLOG, 5));
+    smtp.settings.send_replace(Settings::default());
     drop(unanswered);
-    assert_eq!(office.outcomes().await, [0, 0, LONGEST_BACKLOG as u64 + 5]);
+    assert_eq!(smtp.outcomes().await, [0, 0, LONGEST_BACKLOG as u64 + 5]);
 }
 
 #[tokio::test]
 async fn nothing_is_sent_in_the_clear_that_should_not_be() {
-    let office = PostOffice::open().await;
+    let smtp = MailServer::open().await;
     let mail = Mail { to: "a@example.org".into(), notice: notice("subject"), written: std::time::SystemTime::now() };
-    let server = |tls| Server::new(settings(&office.listener, tls).mail, Some(Login::new("hpcq", "made-up\n")));
+    let server = |tls| Server::new(settings(&smtp.listener, tls).mail, Some(Login::new("hpcq", "made-up\n")));
 
     let failure = server("None").deliver(&mail).await.unwrap_err();
     assert!(failure.to_string().contains("never sent in the clear"), "{failure}");
 
     let mut strict = server("StartTls");
-    let (outcome, heard) = tokio::join!(strict.deliver(&mail), office.serve("250 fine"));
+    let (outcome, heard) = tokio::join!(strict.deliver(&mail), smtp.serve("250 fine"));
     assert!(matches!(outcome, Err(Failure::Unavailable(_))), "{outcome:?}");
     assert!(!heard.contains("AUTH") && !heard.contains("MAIL FROM"), "{heard}");
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::world::World;
 use crate::clock;
 
-#[tokio::test]
-async fn a_job_that_is_released_while_no_leader_watches_ages_from_then_under_every_later_one() {
+#[test]
+fn a_job_that_is_released_while_no_leader_watches_ages_from_then_under_every_later_one() {
     for mut spec in [json!({"hold": true}), json!({"begin": "now+2400h"}), json!({"dependency": "afterok:absent"})] {
         let mut world = World::new();
         let mut state = world.elect_leader();
@@ -26,7 +26,7 @@ async fn a_job_that_is_released_while_no_leader_watches_ages_from_then_under_eve
             world.now = released + Seconds(days * 86_400);
             let state = world.elect_leader();
 
-            assert_eq!(state.plan.waiting[0].priority.age, age);
+            assert_eq!(state.context.planner.plan().waiting[0].priority.age, age);
             assert_eq!(world.jobs["late"].status.as_ref().unwrap().eligible_time, Some(clock::time(released)));
         }
     }

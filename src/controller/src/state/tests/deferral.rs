@@ -33,8 +33,8 @@ fn stored_at_once(jobs: &[(&str, Value)]) -> Vec<String> {
     world.jobs.values().filter(|job| job.status.is_some()).map(ResourceExt::name_any).collect()
 }
 
-#[tokio::test]
-async fn the_status_of_a_waiting_job_is_deferred_unless_a_command_or_a_dependency_needs_its_id() {
+#[test]
+fn the_status_of_a_waiting_job_is_deferred_unless_a_command_or_a_dependency_needs_its_id() {
     let jobs = [
         ("applied", json!({"hold": true, "script": "true"})),
         ("by-sbatch", json!({"hold": true, "script": "true", "submitter": {"host": "login"}})),
@@ -45,8 +45,8 @@ async fn the_status_of_a_waiting_job_is_deferred_unless_a_command_or_a_dependenc
     assert_eq!(stored_at_once(&jobs), ["by-sbatch", "target", "waits-for-target"]);
 }
 
-#[tokio::test]
-async fn a_deferred_status_is_written_once_with_all_that_has_happened() {
+#[test]
+fn a_deferred_status_is_written_once_with_all_that_has_happened() {
     let (mut world, mut state) = busy();
     world.submit("held", json!({"hold": true, "script": "true"}));
     world.settle(&mut state);
@@ -57,11 +57,11 @@ async fn a_deferred_status_is_written_once_with_all_that_has_happened() {
     world.settle(&mut state);
 
     assert_eq!(status(&world, "held").reason.as_deref(), Some("JobHeldUser"));
-    assert!(state.take_any_letter().is_none());
+    assert!(state.take_any_write().is_none());
 }
 
-#[tokio::test]
-async fn a_status_that_would_hold_the_only_copy_of_an_id_goes_before_that_of_a_job_with_a_pod() {
+#[test]
+fn a_status_that_would_hold_the_only_copy_of_an_id_goes_before_that_of_a_job_with_a_pod() {
     let (mut world, mut state) = busy();
     world.is_pulling = true;
     for (name, spec) in [("ahead", plain()), ("held", json!({"hold": true, "script": "true"}))] {
@@ -69,8 +69,8 @@ async fn a_status_that_would_hold_the_only_copy_of_an_id_goes_before_that_of_a_j
         world.settle(&mut state);
     }
 
-    let letters = std::iter::from_fn(|| state.take_deferred_status(Duration::ZERO));
-    let states = letters.map(|letter| match letter.write {
+    let writes = std::iter::from_fn(|| state.take_deferred_status(Duration::ZERO));
+    let states = writes.map(|pending| match pending.write {
         Write::JobStatus { status, .. } => status.state,
         _ => None,
     });
@@ -78,8 +78,8 @@ async fn a_status_that_would_hold_the_only_copy_of_an_id_goes_before_that_of_a_j
     assert_eq!(states.collect::<Vec<_>>(), [Some(JobState::Pending), Some(JobState::Starting)]);
 }
 
-#[tokio::test]
-async fn a_job_whose_status_was_lost_keeps_its_id_and_runs_and_is_charged_once() {
+#[test]
+fn a_job_whose_status_was_lost_keeps_its_id_and_runs_and_is_charged_once() {
     for ends_before_the_election in [false, true] {
         let (mut world, mut state) = busy();
         world.submit("ahead", plain());

@@ -21,22 +21,11 @@ impl World {
     }
 
     fn assert_bounded(&self, state: &State) {
-        let of_finished_jobs = [
-            self.jobs.len(),
-            self.pods.len(),
-            state.jobs.len(),
-            state.job_ids.len(),
-            state.finished_jobs.len(),
-            state.snapshot.jobs.len(),
-        ];
+        let ([records, uids, finished, arrivals, unstored], snapshot) = (state.jobs.sizes(), state.context.snapshot());
+        let of_finished_jobs = [self.jobs.len(), self.pods.len(), records, uids, finished, snapshot.jobs.len()];
         assert_eq!(of_finished_jobs, [self.submitted.min(KEPT); 6]);
-        let of_work_in_hand = [
-            state.arrivals.len(),
-            state.unstored_jobs.len(),
-            state.attempts.len(),
-            state.own_pods.len(),
-            state.snapshot.attempts.len(),
-        ];
+        let [attempts, own_pods] = state.attempts.sizes();
+        let of_work_in_hand = [arrivals, unstored, attempts, own_pods, snapshot.attempts.len()];
         assert_eq!(of_work_in_hand, [0; 5]);
         let stored = json!(self.stored).to_string();
         assert!(stored.len() < 2000, "{stored}");
@@ -64,8 +53,8 @@ fn resident_kibibytes() -> u64 {
     status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
 }
 
-#[tokio::test]
-async fn after_many_jobs_and_a_restart_objects_and_memory_are_bounded_and_totals_are_intact() {
+#[test]
+fn after_many_jobs_and_a_restart_objects_and_memory_are_bounded_and_totals_are_intact() {
     let count = std::env::var("HPCQ_ENDURANCE_JOBS").map_or(JOBS_BY_DEFAULT, |count| count.parse().unwrap());
     let mut world = World::new();
     let mut state = world.elect_leader();

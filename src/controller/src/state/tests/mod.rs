@@ -1,5 +1,6 @@
 mod age;
 mod deferral;
 mod endurance;
+mod faults;
 mod release;
 mod world;

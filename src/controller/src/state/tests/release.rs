@@ -9,11 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::clock;
-use crate::events::Events;
-use crate::metrics::Metrics;
 use crate::observe::storage::{ClaimView, VolumeView};
 use crate::observe::{self, Change, NodeView, Observation, PodView, ReportView, UserView};
-use crate::state::{Reporter, State, Surroundings};
+use crate::state::{Setup, State};
 use crate::writes::{Reply, Write};
 
 /// The objects, and what the model's writes make of them.
@@ -98,20 +96,10 @@ impl Site {
     }
 
     fn elect_leader(&mut self) -> State {
-        // The task that would send events is dropped, so this client is never used.
-        let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
         let settings = &stored::<Value>("settings")[0]["data"]["settings.yaml"];
-        let surroundings = Surroundings {
-            settings: Settings::from_yaml(settings.as_str().unwrap()).unwrap(),
-            launcher_image: "hpcq".into(),
-            chart: Default::default(),
-            installation: Default::default(),
-            events: Events::new(client, "test".into()).0,
-            metrics: Metrics::new().unwrap(),
-            reporter: Reporter::default(),
-        };
+        let setup = Setup::for_tests(Settings::from_yaml(settings.as_str().unwrap()).unwrap());
         let ledgers: Vec<ConfigMap> = self.ledgers.values().map(typed).collect();
-        let mut state = State::new(surroundings, &ledgers).unwrap();
+        let mut state = State::new(setup, &ledgers).unwrap();
         let fixed = ["nodes", "users", "policy"].map(stored::<Vec<Value>>).concat();
         let objects = fixed.iter().chain(self.jobs.values()).chain(self.pods.values());
         for observation in objects.map(observation).chain((0..observe::KINDS).map(|_| Observation::Listed)) {
@@ -129,7 +117,7 @@ impl Site {
             while std::mem::take(&mut has_written) {
                 self.changed.drain(..).for_each(|object| state.observe(observation(&object), now));
                 state.cycle(now);
-                while let Some(next) = state.take_any_letter() {
+                while let Some(next) = state.take_any_write() {
                     state.written(next.target, next.effect, Ok(self.carry_out(next.write)), now);
                     has_written = true;
                 }
@@ -243,8 +231,8 @@ fn history(job: &Value) -> Value {
     FIELDS.map(|field| (field, job["status"][field].clone())).into_iter().chain(of_array).collect()
 }
 
-#[tokio::test]
-async fn a_new_leader_keeps_every_job_and_running_attempt_of_the_release() {
+#[test]
+fn a_new_leader_keeps_every_job_and_running_attempt_of_the_release() {
     let before = Site::as_stored();
     let mut site = before.clone();
     let states: BTreeSet<_> = site.jobs.values().map(|job| job["status"]["state"].as_str()).collect();
@@ -261,8 +249,8 @@ async fn a_new_leader_keeps_every_job_and_running_attempt_of_the_release() {
     assert_eq!(site.written(""), ["release charged-not-released-27-1-0", "release ended-not-charged-28-1-0"]);
 }
 
-#[tokio::test]
-async fn an_attempt_that_the_release_charged_is_not_charged_again_and_one_that_it_missed_is_charged_once() {
+#[test]
+fn an_attempt_that_the_release_charged_is_not_charged_again_and_one_that_it_missed_is_charged_once() {
     let before = Site::as_stored();
     let mut site = before.clone();
     let missed = before.recount("geology", |pod| pod.starts_with("ended-not-charged"));
@@ -277,8 +265,8 @@ async fn an_attempt_that_the_release_charged_is_not_charged_again_and_one_that_i
     }
 }
 
-#[tokio::test]
-async fn the_work_that_the_release_left_runs_once_and_the_ledgers_equal_a_recount() {
+#[test]
+fn the_work_that_the_release_left_runs_once_and_the_ledgers_equal_a_recount() {
     let before = Site::as_stored();
     let mut site = before.clone();
     let mut state = site.elect_leader();
@@ -305,8 +293,8 @@ async fn the_work_that_the_release_left_runs_once_and_the_ledgers_equal_a_recoun
     }
 }
 
-#[tokio::test]
-async fn a_new_job_gets_an_id_that_the_release_cannot_have_given() {
+#[test]
+fn a_new_job_gets_an_id_that_the_release_cannot_have_given() {
     let mut site = Site::as_stored();
     let mut state = site.elect_leader();
     let metadata = json!({"name": "new", "uid": "new", "namespace": "ada", "generation": 1, "resourceVersion": "1",

@@ -10,11 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::clock;
-use crate::events::Events;
-use crate::metrics::Metrics;
 use crate::observe::{self, Change, NodeView, Observation, PodView, UserView};
-use crate::outbox::Letter;
-use crate::state::{Reporter, State, Surroundings};
+use crate::outbox::PendingWrite;
+use crate::state::{Setup, State};
 use crate::writes::{Reply, Write};
 
 /// Each runs one job an hour, on its one core.
@@ -39,7 +37,7 @@ pub struct World {
     /// New pods stay `Pending`.
     pub is_pulling: bool,
     /// For the model's next cycle.
-    news: Vec<Observation>,
+    pub news: Vec<Observation>,
 }
 
 fn object<T: DeserializeOwned>(value: Value) -> T {
@@ -62,18 +60,8 @@ impl World {
     }
 
     pub fn elect_leader(&mut self) -> State {
-        // The task that would send events is dropped, so this client is never used.
-        let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
-        let surroundings = Surroundings {
-            settings: Settings { keep_finished_count: KEPT, ..Settings::default() },
-            launcher_image: "hpcq".into(),
-            chart: Default::default(),
-            installation: Default::default(),
-            events: Events::new(client, "test".into()).0,
-            metrics: Metrics::new().unwrap(),
-            reporter: Reporter::default(),
-        };
-        let mut state = State::new(surroundings, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
+        let setup = Setup::for_tests(Settings { keep_finished_count: KEPT, ..Settings::default() });
+        let mut state = State::new(setup, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
         self.news.clear();
         for number in 0..NODES {
             let size = json!({"cpu": "1", "memory": "8Gi", "pods": "110"});
@@ -122,15 +110,15 @@ impl World {
             while std::mem::take(&mut has_written) {
                 self.news.drain(..).for_each(|observation| state.observe(observation, now));
                 state.cycle(now);
-                while let Some(Letter { target, effect, write }) =
-                    if self.is_busy { state.outbox.take() } else { state.take_any_letter() }
+                while let Some(PendingWrite { target, effect, write }) =
+                    if self.is_busy { state.outbox().take() } else { state.take_any_write() }
                 {
                     state.written(target, effect, Ok(self.carry_out(write)), now);
                     has_written = true;
                 }
             }
         }
-        state.outbox.next_retry();
+        state.outbox().next_retry();
     }
 
     fn next_version(&mut self) -> String {
@@ -138,7 +126,7 @@ impl World {
         self.version.to_string()
     }
 
-    fn carry_out(&mut self, write: Write) -> Reply {
+    pub fn carry_out(&mut self, write: Write) -> Reply {
         let version = self.next_version();
         match write {
             Write::JobStatus { job, status } => {

@@ -1,0 +1,82 @@
+//! What an attempt costs. Only times that the job cannot forge count.
+
+use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Ending};
+use hpcq_types::{Charge, Instant, Name, Phase, Seconds};
+
+use super::{Attempt, Slot};
+use crate::pod::{Cause, Stop};
+
+/// Seconds allowed for the rounding of the kubelet's times, and for the launchers to meet at the barrier.
+const CLOCK_SLACK: u64 = 2;
+const BARRIER_SLACK: u64 = 15;
+
+impl Attempt {
+    /// When it began to cost, and for how long. `None` until it has ended, and if its tasks never started.
+    pub fn billed(&self) -> Option<(Instant, Seconds)> {
+        let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
+        let ended = self.free_from.map_or(ended, |free_from| free_from.min(ended));
+        Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
+    }
+
+    pub fn charge(&self) -> Charge {
+        self.billed().map_or(Charge(0), |(_, span)| self.record.terms.rate.over(span))
+    }
+
+    /// Names it in its account's ledger.
+    pub fn ledger_key(&self) -> String {
+        format!("{}/{}/{}", self.record.job_uid, self.record.id.task.index, self.record.id.number)
+    }
+
+    /// Ends the charge at the last sign of life of a node that failed under it. `fell_silent` gives that time for a
+    /// node whose container was found dead, or was given up, at some later time.
+    pub fn note_silences(&mut self, fell_silent: impl Fn(&Name, Instant) -> Option<Instant>) {
+        let silence = |slot: &Slot| {
+            let refused = slot.progress.refusal.as_ref().is_some_and(|refusal| refusal.is_of_admission());
+            let end = slot.progress.ended.or(slot.end.over_at).filter(|_| slot.end.over_at.is_some())?;
+            (slot.end.node_lost || slot.progress.exit_code.is_none() || refused)
+                .then(|| fell_silent(&slot.share.node, end))?
+        };
+        self.free_from = self.slots().filter_map(silence).chain(self.free_from).min();
+    }
+
+    /// The pod that waited in vain for the agent, so that nothing of the user's ran anywhere.
+    ///
+    /// A job could forge its launcher's report to run for free, so the times must fit too: a job that had really run
+    /// for that long would have been reported by the agent as confined.
+    pub fn unconfined(&self) -> Option<&Slot> {
+        let brief = self.end()? - self.started? <= Seconds(CONFINEMENT_TIMEOUT_SECONDS + BARRIER_SLACK);
+        let waited = |slot: &&Slot| {
+            let (progress, patience) = (&slot.progress, Seconds(CONFINEMENT_TIMEOUT_SECONDS - CLOCK_SLACK));
+            let says_so = progress.report.as_ref().is_some_and(|report| report.ending == Ending::Unconfined);
+            let long_enough = progress.ended.zip(progress.started).is_some_and(|(end, start)| end - start >= patience);
+            slot.confined && !slot.observed && says_so && long_enough
+        };
+        self.slots().find(waited).filter(|_| brief)
+    }
+
+    /// What it holds, and what it commits of its account's budget until the ledger has it as `charged`.
+    pub fn for_planner(&self, charged: bool) -> hpcq_types::Attempt {
+        let preemptor = match self.stop {
+            Some(Stop { cause: Cause::Preempted { by, .. }, .. }) => Some(by),
+            _ => None,
+        };
+        let shares: Vec<_> =
+            self.slots().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect();
+        let phase = match (&self.stop, self.ended) {
+            (None, None) => Phase::Active,
+            // A victim that has just gone keeps the claim alive for the plan that starts its preemptor.
+            (Some(stop), ended) if ended.is_none() || (preemptor.is_some() && shares.is_empty()) => {
+                Phase::Stopping { gone_by: stop.due + self.record.kill_grace, preemptor }
+            }
+            _ => Phase::Ended,
+        };
+        let terms = hpcq_types::Terms { time_limit: self.time_limit, ..self.record.terms.clone() };
+        let committed = match self.ended {
+            None => terms.rate.over(self.time_limit),
+            Some(_) if charged => Charge(0),
+            Some(_) => self.charge(),
+        };
+        let (id, user, gpu_resource) = (self.record.id, self.user.clone(), self.record.gpu_resource.clone());
+        hpcq_types::Attempt { id, user, terms, shares, gpu_resource, started: self.started, phase, committed }
+    }
+}

@@ -1,0 +1,128 @@
+//! Charges: each account's ledger, in which each attempt is counted once.
+//!
+//! A ledger write is always the stored ledger plus whatever it still lacks, so it can be lost or repeated safely.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use hpcq_types::{Charge, Name};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use tracing::error;
+
+use super::{Context, Planner};
+use crate::attempt::Attempt;
+use crate::outbox::{Effect, Target};
+use crate::store::{self, COUNTER_NAME, Ledger, ledger_name};
+use crate::writes::Write;
+
+#[derive(Default)]
+pub struct Ledgers {
+    ledgers: BTreeMap<Name, Stored>,
+    /// Ledgers that cannot be read, and so must never be overwritten, by the object's name.
+    damaged: HashMap<String, String>,
+}
+
+/// A ledger as the API server has it.
+#[derive(Default)]
+struct Stored {
+    content: Ledger,
+    /// `None` if it is not there.
+    version: Option<String>,
+}
+
+impl Ledgers {
+    /// `objects` are the controller's own ConfigMaps.
+    pub fn open(objects: &[ConfigMap], planner: &mut Planner) -> Self {
+        let mut ledgers = Self::default();
+        for object in objects.iter().filter(|object| object.name_any() != COUNTER_NAME) {
+            ledgers.take_in_ledger(object, planner);
+        }
+        ledgers
+    }
+
+    fn take_in_ledger(&mut self, object: &ConfigMap, planner: &mut Planner) {
+        match store::read::<Ledger>(object) {
+            // A copy under another name is somebody's backup.
+            Ok(ledger) if ledger_name(&ledger.account) != object.name_any() => {}
+            Ok(ledger) => {
+                planner.set_usage(ledger.account.clone(), ledger.usage.clone());
+                self.ledgers
+                    .insert(ledger.account.clone(), Stored { content: ledger, version: object.resource_version() });
+            }
+            Err(unreadable) => {
+                let name = object.name_any();
+                let damage =
+                    format!("ConfigMap {name} cannot be read ({unreadable}); restore it and restart the controller");
+                error!("{damage}");
+                self.damaged.insert(name, damage);
+            }
+        }
+    }
+
+    /// Why the account's ledger cannot be read, if it cannot.
+    pub fn damage(&self, account: &str) -> Option<&str> {
+        self.damaged.get(&ledger_name(account)).map(String::as_str)
+    }
+
+    /// Whether the stored ledger has the attempt. True as well for an ended attempt that costs nothing.
+    pub fn has_charged(&self, attempt: &Attempt) -> bool {
+        let ledger = || self.ledgers.get(&attempt.record.terms.account);
+        attempt.ended.is_some()
+            && (attempt.charge() == Charge(0)
+                || ledger().is_some_and(|ledger| ledger.content.charged.contains(&attempt.ledger_key())))
+    }
+
+    /// Adds the charges of ended attempts, and drops the keys of released ones.
+    pub fn post_charges<'a>(&mut self, attempts: impl Iterator<Item = &'a Attempt>, context: &mut Context) {
+        let mut ended: BTreeMap<Name, Vec<&Attempt>> = BTreeMap::new();
+        let with_keys = self.ledgers.iter().filter(|(_, ledger)| !ledger.content.charged.is_empty());
+        ended.extend(with_keys.map(|(account, _)| (account.clone(), Vec::new())));
+        // After a change of leader an attempt may be charged and yet not known to have ended, so all keep their keys.
+        for attempt in attempts {
+            let account = &attempt.record.terms.account;
+            if attempt.ended.is_some() || ended.contains_key(account) {
+                ended.entry(account.clone()).or_default().push(attempt);
+            }
+        }
+        for (account, attempts) in ended {
+            let target = Target::Ledger(account.clone());
+            if !context.outbox.is_free(&target) || self.damage(&account).is_some() {
+                continue;
+            }
+            let blank = || {
+                let origins = [crate::text::random_token()].into();
+                Stored { content: Ledger { account: account.clone(), origins, ..Ledger::default() }, version: None }
+            };
+            let stored = self.ledgers.entry(account.clone()).or_insert_with(blank);
+            let mut ledger = Ledger { charged: BTreeSet::new(), ..stored.content.clone() };
+            for attempt in attempts {
+                let key = attempt.ledger_key();
+                if stored.content.charged.contains(&key) {
+                    ledger.charged.insert(key);
+                } else if let Some((start, span)) = attempt.billed().filter(|_| attempt.charge() > Charge(0)) {
+                    let (rate, half_life) = (attempt.record.terms.rate, context.settings.planner.half_life);
+                    ledger.usage.record(&attempt.user, start, span, rate, half_life);
+                    ledger.charged.insert(key);
+                }
+            }
+            if ledger != stored.content {
+                let object = store::object(&ledger_name(&account), stored.version.clone(), &ledger);
+                context.outbox.post(target, Effect::Stored, Write::Store(Box::new(object)));
+            }
+        }
+    }
+
+    /// Takes in a ledger as it is after a write, whether that won or lost. Returns false if it cannot be used.
+    pub fn stored(&mut self, account: &Name, object: Option<&ConfigMap>, planner: &mut Planner) -> bool {
+        match object {
+            Some(object) => self.take_in_ledger(object, planner),
+            // Somebody deleted it. The next write brings it back whole.
+            None => self.ledgers.entry(account.clone()).or_default().version = None,
+        }
+        planner.replan();
+        self.ledgers.get(account).is_some_and(|ledger| ledger.version == object.and_then(ResourceExt::resource_version))
+    }
+}

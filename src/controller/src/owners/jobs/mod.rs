@@ -1,0 +1,234 @@
+//! Every HpcJob, from its arrival until it is deleted.
+//!
+//! This file takes in the objects. `updates` changes jobs as plans and time call for, and `statuses` stores them.
+
+mod clients;
+mod ids;
+mod payloads;
+mod queue_limits;
+mod statuses;
+#[cfg(test)]
+mod tests;
+mod updates;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use hpcq_api::status::{DEPENDENCY_SET, JobState};
+use hpcq_types::{Instant, JobId};
+pub use ids::JobIds;
+use kube::ResourceExt;
+
+use self::clients::Clients;
+use self::payloads::Payloads;
+use self::queue_limits::QueueLimits;
+use super::Context;
+use crate::clock;
+use crate::footprint::Footprint;
+use crate::job::{Interner, JobRecord, ids_needed, version_number};
+use crate::observe::{Change, JobView, SecretView};
+use crate::tenancy::Blocked;
+
+#[derive(Default)]
+pub struct Jobs {
+    /// Boxed, since a tree that grows at one end leaves half of each node empty.
+    records: BTreeMap<JobId, Box<JobRecord>>,
+    by_uid: HashMap<String, JobId>,
+    /// Jobs that have no id yet, by uid.
+    arrivals: HashMap<String, Box<JobView>>,
+    /// Jobs whose record is ahead of the snapshot.
+    changed: BTreeSet<JobId>,
+    unstored: Unstored,
+    /// Finished jobs, oldest first.
+    finished: BTreeSet<(Instant, JobId)>,
+    /// Jobs that keep off some node, by when they may try it again.
+    avoiding: BTreeSet<(Instant, JobId)>,
+    interner: Interner,
+    clients: Clients,
+    payloads: Payloads,
+    pub ids: JobIds,
+    pub queue_limits: QueueLimits,
+}
+
+/// A job whose record may be ahead of the API server is in one of these.
+#[derive(Default)]
+struct Unstored {
+    /// The next cycle looks at them.
+    due: BTreeSet<JobId>,
+    /// Jobs whose status can wait, and since when. It is worded only when it is sent, so it is never out of date.
+    deferred: VecDeque<(std::time::Instant, JobId)>,
+    /// Deferred ones that had a pod when their turn came.
+    passed_over: VecDeque<(std::time::Instant, JobId)>,
+}
+
+fn recount(job: &mut JobRecord, limits: &mut QueueLimits) {
+    let unfinished_jobs = job.status.end_time.is_none().into();
+    let counted = Footprint { unfinished_jobs, bytes: job.storing.bytes, own_secrets: 0 };
+    let before = std::mem::replace(&mut job.storing.counted, counted);
+    limits.recount(job.user(), before, counted);
+}
+
+fn warn_of_faulty_action(job: &JobRecord, context: &Context) {
+    if let Some(fault) = job.actions.faults.first() {
+        context.events.warning(job.reference(), "InvalidAction", &fault.to_string());
+    }
+}
+
+impl Jobs {
+    pub fn new(ids: JobIds) -> Self {
+        Self { ids, ..Self::default() }
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&JobRecord> {
+        self.records.get(&id).map(|job| &**job)
+    }
+
+    pub fn all(&self) -> &BTreeMap<JobId, Box<JobRecord>> {
+        &self.records
+    }
+
+    /// Changes a job, and sees to it that the planner and the API server follow.
+    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut JobRecord)) {
+        if let Some(job) = self.records.get_mut(&id) {
+            change(job);
+            self.changed.insert(id);
+        }
+    }
+
+    /// For work that mostly changes nothing. Call [`Self::mark_changed`] if it does.
+    pub fn get_mut(&mut self, id: JobId) -> Option<&mut JobRecord> {
+        self.records.get_mut(&id).map(|job| &mut **job)
+    }
+
+    pub fn mark_changed(&mut self, id: JobId) {
+        self.changed.insert(id);
+    }
+
+    /// A job that has no id yet.
+    pub fn arrival(&self, uid: &str) -> Option<&JobView> {
+        self.arrivals.get(uid).map(|view| &**view)
+    }
+
+    /// Whether an `srun` or `salloc` waits on the job.
+    pub fn has_client(&self, uid: &str) -> bool {
+        self.clients.has(uid)
+    }
+
+    pub fn check_payloads(&self, job: &JobRecord) -> Result<(), Blocked> {
+        self.payloads.check(job)
+    }
+
+    /// Returns the jobs whose script or variables have come or gone.
+    pub fn change_secret(&mut self, change: Change<SecretView>, now: Instant) -> BTreeSet<JobId> {
+        self.payloads.change(change, &mut self.queue_limits, now)
+    }
+
+    pub fn see(&mut self, view: Box<JobView>, context: &mut Context, now: Instant) {
+        let (object, uid) = (&view.object, view.object.uid().unwrap_or_default());
+        if object.metadata.deletion_timestamp.is_some() {
+            return self.forget(&uid, context);
+        }
+        self.clients.see(&uid, object, now);
+        if let Some(id) = self.by_uid.get(&uid).copied() {
+            let Some(job) = self.records.get_mut(&id) else { return };
+            let edited = job.update(object, now);
+            job.storing.bytes = view.bytes;
+            recount(job, &mut self.queue_limits);
+            let mark = object.annotations().get(DEPENDENCY_SET);
+            if job.reset_dependency(mark, |target| context.snapshot().jobs.contains_key(&target)) || edited {
+                self.changed.insert(id);
+                warn_of_faulty_action(job, context);
+            }
+            return;
+        }
+        match object.status.as_ref().and_then(|status| status.job_id).map(JobId) {
+            Some(id) if !self.records.contains_key(&id) => {
+                self.ids.skip_through(id.0.saturating_add(ids_needed(object) - 1));
+                let mark = object.annotations().get(DEPENDENCY_SET).cloned();
+                let mut job = JobRecord::of(id, *view, now);
+                // It was set while nobody led. The other jobs are not all known yet, so none is taken to have gone.
+                job.reset_dependency(mark.as_ref(), |_| true);
+                self.add(job, context);
+            }
+            _ => drop(self.arrivals.insert(uid, view)),
+        }
+    }
+
+    /// Takes in a job that has its id, and so is no longer an arrival.
+    pub fn add(&mut self, mut job: JobRecord, context: &Context) {
+        self.arrivals.remove(&job.uid);
+        self.by_uid.insert(job.uid.clone(), job.id());
+        self.changed.insert(job.id());
+        self.payloads.add_job(&job);
+        recount(&mut job, &mut self.queue_limits);
+        warn_of_faulty_action(&job, context);
+        self.records.insert(job.id(), Box::new(job));
+    }
+
+    pub fn forget(&mut self, uid: &str, context: &mut Context) {
+        self.arrivals.remove(uid);
+        let Some(job) = self.by_uid.remove(uid).and_then(|id| self.records.remove(&id)) else { return };
+        if let Some(ended) = &job.status.end_time {
+            self.finished.remove(&(clock::instant(ended), job.id()));
+        }
+        self.payloads.remove_job(&job);
+        self.queue_limits.recount(job.user(), job.storing.counted, Footprint::default());
+        context.planner.remove_job(job.id());
+    }
+
+    /// Numbers new jobs in the order that they were created, and rejects those that are past a limit on the queue.
+    pub fn number_arrivals(&mut self, context: &mut Context, now: Instant) {
+        let mut arrivals: Vec<_> = self.arrivals.drain().collect();
+        arrivals.sort_by_cached_key(|(_, job)| {
+            let version = job.object.metadata.resource_version.as_deref().unwrap_or_default();
+            (job.object.creation_timestamp(), version_number(version))
+        });
+        let mut lacking = 0;
+        for (uid, view) in arrivals {
+            let needed = ids_needed(&view.object);
+            let Some(id) = (lacking == 0).then(|| self.ids.take(needed)).flatten() else {
+                lacking += needed;
+                self.arrivals.insert(uid, view);
+                continue;
+            };
+            let mut job = JobRecord::of(id, *view, now);
+            if let Some(refusal) = self.queue_limits.turn_away(job.user(), &context.settings.queue_limits) {
+                job.end_pending(JobState::Rejected, "QueueFull", &refusal, now);
+            }
+            self.add(job, context);
+        }
+        if lacking > 0 {
+            self.ids.reserve(lacking, &mut context.outbox);
+        }
+    }
+
+    /// Acts on what users changed, and brings the snapshot up to date. `ended` hears once of each job that ends.
+    pub fn refresh(&mut self, context: &mut Context, now: Instant, mut ended: impl FnMut(&JobRecord, &Context)) {
+        for id in std::mem::take(&mut self.changed) {
+            let Some(job) = self.records.get_mut(&id) else { continue };
+            let had_ended = job.status.end_time.as_ref().map(clock::instant);
+            job.apply_actions(now);
+            if let Some(end) = had_ended.filter(|_| job.status.end_time.is_none()) {
+                self.finished.remove(&(end, id));
+            }
+            if let Some(invalid) = job.invalid.clone().filter(|_| job.status.admission.is_none()) {
+                job.end_pending(JobState::Rejected, "InvalidSpec", &invalid, now);
+                context.events.warning(job.reference(), "Rejected", &invalid);
+            }
+            let end = job.status.end_time.as_ref().map(clock::instant);
+            // A job with no revision ended under an earlier leader.
+            let is_news = end.is_some_and(|end| self.finished.insert((end, id))) && job.revision > 0;
+            self.unstored.due.insert(id);
+            recount(job, &mut self.queue_limits);
+            context.planner.set_job(self.interner.for_planner(job));
+            if is_news {
+                ended(job, context);
+            }
+        }
+    }
+
+    /// Of the records, the uids, the finished jobs, the arrivals and the statuses that are due.
+    #[cfg(test)]
+    pub fn sizes(&self) -> [usize; 5] {
+        [self.records.len(), self.by_uid.len(), self.finished.len(), self.arrivals.len(), self.unstored.due.len()]
+    }
+}

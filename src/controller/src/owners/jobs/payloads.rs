@@ -1,0 +1,107 @@
+//! The Secrets that hold jobs' scripts and variables. Each goes once no job names it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use hpcq_types::{Instant, JobId, Name, Seconds};
+
+use super::queue_limits::QueueLimits;
+use crate::footprint::Footprint;
+use crate::job::JobRecord;
+use crate::observe::{Change, SecretView};
+use crate::outbox::{Effect, Outbox, Target};
+use crate::tenancy::Blocked;
+use crate::writes::Write;
+
+/// How long a Secret stays that no job names. A client writes it before its job, and gives up in half this time.
+const UNUSED_FOR: Seconds = Seconds(60);
+const DELETIONS_AT_ONCE: usize = 100;
+
+/// A Secret's namespace and name.
+type Key = (Name, String);
+
+#[derive(Default)]
+pub struct Payloads {
+    /// Every Secret of the cluster, by uid.
+    secrets: HashMap<String, SecretView>,
+    /// The uid of each that is labelled as a payload.
+    present: HashMap<Key, String>,
+    named_by: HashMap<Key, BTreeSet<JobId>>,
+    /// Those that are present and that no job names, and since when.
+    unused: HashMap<Key, Instant>,
+}
+
+fn keys(job: &JobRecord) -> impl Iterator<Item = Key> {
+    job.spec.payload_secrets().map(|name| (job.user().clone(), name.to_owned()))
+}
+
+impl Payloads {
+    pub fn add_job(&mut self, job: &JobRecord) {
+        for key in keys(job) {
+            self.unused.remove(&key);
+            self.named_by.entry(key).or_default().insert(job.id());
+        }
+    }
+
+    pub fn remove_job(&mut self, job: &JobRecord) {
+        for key in keys(job) {
+            if self.named_by.get_mut(&key).is_some_and(|jobs| jobs.remove(&job.id()) && jobs.is_empty()) {
+                self.named_by.remove(&key);
+                // Its time is counted from the next look, since a deletion comes with no time.
+                self.unused.extend(self.present.contains_key(&key).then_some((key, Instant(i64::MAX))));
+            }
+        }
+    }
+
+    pub fn check(&self, job: &JobRecord) -> Result<(), Blocked> {
+        let Some((_, name)) = keys(job).find(|key| !self.present.contains_key(key)) else { return Ok(()) };
+        let message =
+            format!("Secret {name}, which holds its script or variables, does not exist; submit the job again");
+        Err(Blocked("PayloadNotFound", message))
+    }
+
+    fn add(&mut self, secret: SecretView, now: Instant) {
+        if secret.payload_bytes.is_some() {
+            let key = (secret.namespace.clone(), secret.name.clone());
+            self.unused.extend((!self.named_by.contains_key(&key)).then(|| (key.clone(), now)));
+            self.present.insert(key, secret.uid.clone());
+        }
+        self.secrets.insert(secret.uid.clone(), secret);
+    }
+
+    fn remove(&mut self, uid: &str) -> Option<SecretView> {
+        let secret = self.secrets.remove(uid)?;
+        let key = (secret.namespace.clone(), secret.name.clone());
+        // After a broken watch, a new Secret of the same name is seen before the old one is missed.
+        if self.present.get(&key).is_some_and(|present| present == uid) {
+            self.present.remove(&key);
+            self.unused.remove(&key);
+        }
+        Some(secret)
+    }
+
+    /// Returns the jobs whose script or variables have come or gone.
+    pub fn change(&mut self, change: Change<SecretView>, limits: &mut QueueLimits, now: Instant) -> BTreeSet<JobId> {
+        let (before, after) = match change {
+            Change::Seen(secret) => (self.remove(&secret.uid), Some(*secret)),
+            Change::Gone(uid) => (self.remove(&uid), None),
+        };
+        let weight = |secret: &Option<SecretView>| secret.as_ref().map(Footprint::secret).unwrap_or_default();
+        let is_payload = |secret: &Option<SecretView>| secret.as_ref().is_some_and(|it| it.payload_bytes.is_some());
+        let Some(key) = after.iter().chain(&before).next().map(|it| (it.namespace.clone(), it.name.clone())) else {
+            return BTreeSet::new();
+        };
+        limits.recount(&key.0, weight(&before), weight(&after));
+        let has_come_or_gone = is_payload(&before) != is_payload(&after);
+        after.into_iter().for_each(|secret| self.add(secret, now));
+        self.named_by.get(&key).filter(|_| has_come_or_gone).cloned().unwrap_or_default()
+    }
+
+    pub fn delete_unused(&mut self, outbox: &mut Outbox, now: Instant) {
+        self.unused.values_mut().for_each(|since| *since = now.min(*since));
+        let due = self.unused.iter().filter(|(_, since)| **since + UNUSED_FOR <= now);
+        for secret in due.filter_map(|(key, _)| self.secrets.get(self.present.get(key)?)).take(DELETIONS_AT_ONCE) {
+            let write = || Write::DeleteSecret(secret.clone());
+            outbox.post_if_free(Target::Secret(secret.uid.clone()), Effect::Deleted, write);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Limits on what users keep in etcd, so that nobody can fill it.
+//!
+//! A job that arrives past a limit is rejected, but by then it is stored. So the user's Namespace also gets an
+//! annotation, for which an admission policy refuses further jobs and Secrets.
+
+use std::collections::{BTreeSet, HashMap};
+
+use hpcq_api::QueueLimits as Limits;
+use hpcq_api::provision::quantity;
+use hpcq_api::users::{MOST_OWN_SECRETS, QUEUE_FULL, SECRETS_FULL};
+use hpcq_types::Name;
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::json;
+
+use crate::footprint::Footprint;
+use crate::observe::Refusals;
+use crate::outbox::{Effect, Target};
+use crate::owners::Context;
+use crate::tenancy::Tenancy;
+use crate::writes::{ObjectName, Write};
+
+#[derive(Default)]
+pub struct QueueLimits {
+    cluster: Footprint,
+    users: HashMap<Name, Footprint>,
+    /// The annotations of the Namespaces that have any.
+    shown: HashMap<Name, Refusals>,
+    /// Those whose annotations may be wrong.
+    unsettled: BTreeSet<Name>,
+    /// Those that had a job rejected. While the cluster is full only they are annotated, which bounds the writes.
+    turned_away: BTreeSet<Name>,
+}
+
+impl QueueLimits {
+    pub(super) fn recount(&mut self, user: &Name, before: Footprint, after: Footprint) {
+        if before == after {
+            return;
+        }
+        self.cluster.replace(before, after);
+        let own = self.users.entry(user.clone()).or_default();
+        own.replace(before, after);
+        if *own == Footprint::default() {
+            self.users.remove(user);
+        }
+        self.unsettled.insert(user.clone());
+    }
+
+    pub fn see_namespace(&mut self, name: &Name, refusals: Refusals) {
+        match refusals == Refusals::default() {
+            true => self.shown.remove(name),
+            false => self.shown.insert(name.clone(), refusals),
+        };
+        self.unsettled.insert(name.clone());
+    }
+
+    /// Why one more job of this user is too many.
+    pub fn turn_away(&mut self, user: &Name, limits: &Limits) -> Option<String> {
+        let refusal = self.own_refusal(user, limits).or_else(|| self.cluster_refusal(limits))?;
+        self.turned_away.insert(user.clone());
+        Some(refusal)
+    }
+
+    /// Whether the user's finished jobs should go early, to leave room for new ones.
+    pub fn is_short_of_room(&self, user: &str, limits: &Limits) -> bool {
+        self.own(user).bytes > limits.bytes_per_user / 2 || self.cluster.bytes > limits.bytes / 4 * 3
+    }
+
+    pub fn is_anybody_short_of_room(&self, limits: &Limits) -> bool {
+        self.users.keys().any(|user| self.is_short_of_room(user, limits))
+    }
+
+    fn own(&self, user: &str) -> Footprint {
+        self.users.get(user).copied().unwrap_or_default()
+    }
+
+    fn own_refusal(&self, user: &str, limits: &Limits) -> Option<String> {
+        let (own, remedy) = (self.own(user), "wait for some to end, cancel some, or submit many as one array");
+        if own.unfinished_jobs >= limits.jobs_per_user {
+            return Some(format!(
+                "{user} has the {} unfinished jobs that a user may have; {remedy}",
+                limits.jobs_per_user
+            ));
+        }
+        let size = || quantity(limits.bytes_per_user);
+        (own.bytes >= limits.bytes_per_user).then(|| {
+            format!("{user}'s jobs, scripts and variables fill the {} that a user may store; {remedy}", size())
+        })
+    }
+
+    fn cluster_refusal(&self, limits: &Limits) -> Option<String> {
+        let remedy = "try again later, or tell an administrator";
+        if self.cluster.unfinished_jobs >= limits.jobs {
+            return Some(format!("the cluster has the {} unfinished jobs that it may have; {remedy}", limits.jobs));
+        }
+        (self.cluster.bytes >= limits.bytes).then(|| {
+            format!(
+                "jobs, scripts and variables fill the {} that the cluster may store; {remedy}",
+                quantity(limits.bytes)
+            )
+        })
+    }
+
+    fn wanted(&self, user: &Name, limits: &Limits) -> Refusals {
+        let was_refused =
+            self.turned_away.contains(user) || self.shown.get(user).is_some_and(|shown| shown.jobs.is_some());
+        let secrets =
+            || format!("{user} has the {MOST_OWN_SECRETS} Secrets of their own that a user may have; delete some");
+        Refusals {
+            jobs: self.own_refusal(user, limits).or_else(|| self.cluster_refusal(limits).filter(|_| was_refused)),
+            secrets: (self.own(user).own_secrets >= MOST_OWN_SECRETS).then(secrets),
+        }
+    }
+
+    /// Annotates the Namespaces of users who are at a limit, and clears those of users who no longer are.
+    pub fn post_refusals(&mut self, tenancy: &Tenancy, context: &mut Context) {
+        let limits = &context.settings.queue_limits;
+        let mut names = std::mem::take(&mut self.unsettled);
+        names.extend(self.shown.keys().chain(&self.turned_away).cloned());
+        let shown = |name: &Name| self.shown.get(name).cloned().unwrap_or_default();
+        let mut wrong: Vec<_> = names
+            .into_iter()
+            .map(|name| (self.wanted(&name, limits), name))
+            .filter(|(wanted, name)| *wanted != shown(name))
+            .collect();
+        self.turned_away.clear();
+        if wrong.is_empty() {
+            return;
+        }
+        // Other namespaces' Secrets are none of hpcq's business.
+        let users = tenancy.user_namespaces(context.snapshot());
+        wrong.retain(|(wanted, name)| {
+            tenancy.users.contains_key(name)
+                && (wanted.secrets.is_none() || users.contains(name) || self.shown.contains_key(name))
+        });
+        for (Refusals { jobs, secrets }, name) in wrong {
+            context.outbox.post_if_free(Target::Namespace(name.clone()), Effect::Stored, || {
+                let patch = json!({"metadata": {"annotations": {QUEUE_FULL: jobs, SECRETS_FULL: secrets}}});
+                Write::PatchForUsers { object: ObjectName::of::<Namespace>(None, &name), patch }
+            });
+            self.unsettled.insert(name);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The planner's input, its last plan, and when the next one is due.
+//!
+//! Each owner keeps its part of the snapshot up to date, its own unconfirmed writes included. So a cycle in which
+//! nothing has changed makes no plan.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use hpcq_api::Settings;
+use hpcq_sched::{Node, Plan, Snapshot};
+use hpcq_types::{Attempt, AttemptId, Instant, Job, JobId, Name, Usage};
+use tracing::error;
+
+use crate::metrics::Metrics;
+
+/// Picks out the snapshot's Partitions, QOSes, Accounts or Reservations.
+pub type PolicyMap<T> = fn(&mut Snapshot) -> &mut BTreeMap<Name, T>;
+
+#[derive(Default)]
+pub struct Planner {
+    snapshot: Snapshot,
+    plan: Arc<Plan>,
+    /// `None` while nothing could change the plan.
+    due: Option<Instant>,
+    site_version: u64,
+}
+
+impl Planner {
+    pub fn new(settings: &Settings) -> Self {
+        Self { snapshot: Snapshot { settings: settings.planner.clone(), ..Snapshot::default() }, ..Self::default() }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// Counts changes to nodes and policy, for those who keep what they work out from them.
+    pub fn site_version(&self) -> u64 {
+        self.site_version
+    }
+
+    pub fn replan(&mut self) {
+        self.replan_at(Instant(0));
+    }
+
+    pub fn replan_at(&mut self, due: Instant) {
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// Whether a plan is due. If so, the caller must make one.
+    pub fn take_due(&mut self, now: Instant) -> bool {
+        self.due.take_if(|due| *due <= now).is_some()
+    }
+
+    /// A plan without the starts and preemptions that the checker faults.
+    pub fn make_plan(&self, metrics: &Metrics) -> Plan {
+        let _timer = metrics.plan_duration.start_timer();
+        let mut plan = hpcq_sched::plan(&self.snapshot);
+        if plan.starts.is_empty() && plan.preemptions.is_empty() {
+            return plan;
+        }
+        let mut at_fault = HashSet::new();
+        for violation in hpcq_sched::check(&self.snapshot, &plan) {
+            error!(%violation, "the plan breaks an invariant; this is a bug in hpcq");
+            metrics.plan_violations.inc();
+            at_fault.extend(violation.job());
+        }
+        leave_out(&mut plan, &at_fault);
+        plan
+    }
+
+    pub fn keep_plan(&mut self, plan: Plan) {
+        self.snapshot.remember_bookings(&plan);
+        self.plan = Arc::new(plan);
+    }
+
+    /// Returns whether that is another second.
+    pub fn set_time(&mut self, now: Instant) -> bool {
+        std::mem::replace(&mut self.snapshot.now, now) != now
+    }
+
+    pub fn set_settings(&mut self, settings: &Settings) {
+        self.snapshot.settings = settings.planner.clone();
+        self.replan();
+    }
+
+    pub(super) fn set_job(&mut self, job: Job) {
+        if self.snapshot.jobs.get(&job.id).is_none_or(|known| **known != job) {
+            self.snapshot.jobs.insert(job.id, Arc::new(job));
+            self.replan();
+        }
+    }
+
+    pub(super) fn remove_job(&mut self, id: JobId) {
+        self.snapshot.jobs.remove(&id);
+        self.replan();
+    }
+
+    /// For what the plan itself has decided, and so calls for no new one.
+    pub(super) fn set_planned_attempt(&mut self, attempt: Attempt) {
+        self.snapshot.attempts.insert(attempt.id, attempt);
+    }
+
+    pub fn set_attempt(&mut self, attempt: Attempt) {
+        if self.snapshot.attempts.get(&attempt.id) != Some(&attempt) {
+            self.snapshot.attempts.insert(attempt.id, attempt);
+            self.replan();
+        }
+    }
+
+    pub fn remove_attempt(&mut self, id: AttemptId) {
+        self.snapshot.attempts.remove(&id);
+        self.replan();
+    }
+
+    pub(super) fn set_usage(&mut self, account: Name, usage: Usage) {
+        self.snapshot.usage.insert(account, usage);
+    }
+
+    pub(super) fn set_node(&mut self, node: Node) {
+        if self.snapshot.nodes.get(&node.name) != Some(&node) {
+            self.snapshot.nodes.insert(node.name.clone(), node);
+            self.note_site_change();
+        }
+    }
+
+    pub(super) fn remove_node(&mut self, name: &str) {
+        self.snapshot.nodes.remove(name);
+        self.note_site_change();
+    }
+
+    /// Lets `count` set what other schedulers' pods take of a node.
+    pub(super) fn count_foreign_use(&mut self, name: &str, count: impl FnOnce(&mut Node)) {
+        let Some(node) = self.snapshot.nodes.get_mut(name) else { return };
+        let taken = |node: &Node| (node.foreign.clone(), node.foreign_cpus.clone(), node.foreign_gpus.clone());
+        let before = taken(node);
+        count(node);
+        if taken(node) != before {
+            self.replan();
+        }
+    }
+
+    /// `None` removes it.
+    pub(super) fn set_policy<T: PartialEq>(&mut self, map: PolicyMap<T>, name: Name, policy: Option<T>) {
+        let all = map(&mut self.snapshot);
+        if all.get(&name) != policy.as_ref() {
+            match policy {
+                Some(policy) => all.insert(name, policy),
+                None => all.remove(&name),
+            };
+            self.note_site_change();
+        }
+    }
+
+    pub(super) fn note_site_change(&mut self) {
+        self.site_version += 1;
+        self.replan();
+    }
+}
+
+/// Keeps these jobs from starting or preempting by this plan.
+pub fn leave_out(plan: &mut Plan, jobs: &HashSet<JobId>) {
+    plan.starts.retain(|start| !jobs.contains(&start.task.job));
+    plan.preemptions.retain(|preemption| !jobs.contains(&preemption.preemptor.job));
+}

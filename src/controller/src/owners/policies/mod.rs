@@ -1,0 +1,118 @@
+//! Partitions, QOSes, Accounts and Reservations. One that is invalid counts as absent, so its jobs wait.
+
+mod statuses;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use hpcq_api::{Account, Meaning, Partition};
+use hpcq_types::Name;
+use kube::api::ApiResource;
+use kube::core::object::HasStatus;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+pub use statuses::account_status;
+
+use self::statuses::{PolicyStatus, PolicyStatuses};
+use super::planner::PolicyMap;
+use super::{Ledgers, Planner, Users};
+use crate::observe::{Change, RuntimeClassView};
+
+pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq> {}
+
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq>> Policy for K {}
+
+#[derive(Default)]
+pub struct Policies {
+    runtime_classes: HashMap<String, RuntimeClassView>,
+    pub statuses: PolicyStatuses,
+}
+
+impl Policies {
+    pub fn change_partition(&mut self, change: Change<Partition>, users: &mut Users, planner: &mut Planner) {
+        match &change {
+            Change::Seen(partition) => users.set_partition(partition.name_any().into(), Some(partition.spec.clone())),
+            Change::Gone(name) => users.set_partition(name.as_str().into(), None),
+        }
+        self.change_with(change, |snapshot| &mut snapshot.partitions, Self::read_partition, planner);
+    }
+
+    /// With what its RuntimeClass adds to each pod.
+    fn read_partition(&self, object: &Partition) -> Result<hpcq_types::Partition, String> {
+        let mut partition = read(object)?;
+        let class =
+            object.spec.pods.as_ref().and_then(|pods| self.runtime_classes.get(pods.runtime_class_name.as_ref()?));
+        if let Some(class) = class {
+            partition.overhead = class.overhead;
+            let labels = class.node_labels.iter().cloned();
+            partition.selector.0.extend(labels.map(|(key, value)| hpcq_types::Requirement::In(key, vec![value])));
+        }
+        Ok(partition)
+    }
+
+    pub fn change_runtime_class(&mut self, change: Change<RuntimeClassView>, users: &Users, planner: &mut Planner) {
+        match change {
+            Change::Seen(class) => self.runtime_classes.insert(class.name.clone(), *class),
+            Change::Gone(name) => self.runtime_classes.remove(&name),
+        };
+        for (name, spec) in &users.tenancy().partitions {
+            if let Ok(partition) = self.read_partition(&Partition::new(name, spec.clone())) {
+                planner.set_policy(|snapshot| &mut snapshot.partitions, name.clone(), Some(partition));
+            }
+        }
+        planner.note_site_change();
+    }
+
+    pub fn change_account(
+        &mut self,
+        change: Change<Account>,
+        users: &mut Users,
+        ledgers: &Ledgers,
+        planner: &mut Planner,
+    ) {
+        match &change {
+            Change::Seen(account) => users.set_account(account.name_any().into(), account.spec.environment.clone()),
+            Change::Gone(name) => users.set_account(name.as_str().into(), None),
+        }
+        // Without its ledger an account's budget cannot be enforced.
+        let read_account = |_: &Self, account: &Account| match ledgers.damage(&account.name_any()) {
+            Some(damage) => Err(damage.into()),
+            None => read(account),
+        };
+        self.change_with(change, |snapshot| &mut snapshot.accounts, read_account, planner);
+    }
+
+    /// For the kinds that concern the planner alone.
+    pub fn change<K: Policy>(&mut self, change: Change<K>, map: PolicyMap<K::Output>, planner: &mut Planner) {
+        self.change_with(change, map, |_, object| read(object), planner);
+    }
+
+    /// `read` gives the object in the planner's terms, or the reason to ignore it.
+    fn change_with<K: Policy>(
+        &mut self,
+        change: Change<K>,
+        map: PolicyMap<K::Output>,
+        read: impl FnOnce(&Self, &K) -> Result<K::Output, String>,
+        planner: &mut Planner,
+    ) {
+        let kind = Name::from(K::kind(&()));
+        match change {
+            Change::Gone(name) => {
+                self.statuses.forget(&(kind, name.as_str().into()));
+                planner.set_policy(map, name.into(), None);
+            }
+            Change::Seen(object) => {
+                let (name, policy) = (Name::from(object.name_any()), read(self, &object));
+                let fault = policy.as_ref().err().map(|cause| format!("ignored until this is corrected: {cause}"));
+                let (resource, shown) = (ApiResource::erase::<K>(&()), serde_json::json!(object.status()));
+                self.statuses.see((kind, name.clone()), PolicyStatus { resource, shown, fault });
+                planner.set_policy(map, name, policy.ok());
+            }
+        }
+    }
+}
+
+fn read<K: Policy>(object: &K) -> Result<K::Output, String> {
+    object.meaning().map_err(|invalid| invalid.to_string())
+}

@@ -1,0 +1,128 @@
+//! The statuses of Partitions, QOSes, Accounts and Reservations, which only repeat what is kept elsewhere.
+
+use std::collections::HashMap;
+
+use hpcq_api::status::{AccountStatus, MonthUsage, PartitionStatus, UserUsage};
+use hpcq_sched::{Balance, Snapshot};
+use hpcq_types::{Name, Usage};
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+
+use crate::job::core_hours;
+use crate::outbox::{Effect, Target};
+use crate::owners::Context;
+use crate::writes::Write;
+
+/// An object's kind and name.
+pub type PolicyKey = (Name, Name);
+
+const MOST_WARNINGS: usize = 20;
+
+#[derive(Default)]
+pub struct PolicyStatuses {
+    objects: HashMap<PolicyKey, PolicyStatus>,
+    facts: Option<SiteFacts>,
+}
+
+pub struct PolicyStatus {
+    pub resource: ApiResource,
+    /// What its status is believed to be.
+    pub shown: Value,
+    /// Why the planner does not know it.
+    pub fault: Option<String>,
+}
+
+/// What changes only with nodes and policy.
+#[derive(Default)]
+struct SiteFacts {
+    /// The planner's, when they were worked out.
+    site_version: u64,
+    warnings: HashMap<PolicyKey, Vec<String>>,
+    partitions: HashMap<Name, PartitionStatus>,
+}
+
+impl SiteFacts {
+    fn of(snapshot: &Snapshot, site_version: u64) -> Self {
+        let mut facts = Self { site_version, ..Self::default() };
+        for concern in hpcq_sched::lint(snapshot) {
+            facts.warnings.entry((concern.kind.into(), concern.name)).or_default().push(concern.message);
+        }
+        for (name, partition) in &snapshot.partitions {
+            let hpcq_sched::PartitionSize { nodes, ready_nodes, cores, gpus } =
+                hpcq_sched::partition_size(snapshot, partition);
+            facts
+                .partitions
+                .insert(name.clone(), PartitionStatus { nodes, ready_nodes, cores, gpus, warnings: Vec::new() });
+        }
+        facts
+    }
+}
+
+impl PolicyStatuses {
+    pub(super) fn see(&mut self, key: PolicyKey, known: PolicyStatus) {
+        self.objects.insert(key, known);
+    }
+
+    pub(super) fn forget(&mut self, key: &PolicyKey) {
+        self.objects.remove(key);
+    }
+
+    pub fn post(&mut self, context: &mut Context) {
+        let (snapshot, version) = (context.planner.snapshot(), context.planner.site_version());
+        let balances = hpcq_sched::balances(snapshot);
+        self.facts.take_if(|facts| facts.site_version != version);
+        let facts = self.facts.get_or_insert_with(|| SiteFacts::of(snapshot, version));
+        for (key @ (kind, name), known) in &mut self.objects {
+            let figures = match &**kind {
+                "Account" => balances.get(name).map(|balance| json!(account_status(balance, snapshot.usage.get(name)))),
+                "Partition" => facts.partitions.get(name).map(|status| json!(status)),
+                _ => None,
+            };
+            let warnings = known.fault.iter().chain(facts.warnings.get(key).into_iter().flatten()).take(MOST_WARNINGS);
+            let warnings = Some(warnings.collect::<Vec<_>>()).filter(|warnings| !warnings.is_empty());
+            let status = with_warnings(figures.unwrap_or_else(|| known.shown.clone()), json!(warnings));
+            let target = Target::Policy(key.clone());
+            if status != with_warnings(known.shown.clone(), known.shown["warnings"].clone())
+                && context.outbox.is_free(&target)
+            {
+                known.shown = status.clone();
+                let write = Write::PolicyStatus { resource: known.resource.clone(), name: name.to_string(), status };
+                context.outbox.post(target, Effect::Stored, write);
+            }
+        }
+    }
+
+    /// After a failure the status is unknown, so it is written again. Returns `succeeded`.
+    pub fn written(&mut self, key: &PolicyKey, succeeded: bool) -> bool {
+        if let Some(known) = self.objects.get_mut(key).filter(|_| !succeeded) {
+            known.shown = json!({"warnings": "unknown"});
+        }
+        succeeded
+    }
+}
+
+pub fn account_status(balance: &Balance, usage: Option<&Usage>) -> AccountStatus {
+    let months = usage.into_iter().flat_map(|usage| &usage.months);
+    let users = usage.into_iter().flat_map(|usage| &usage.users);
+    AccountStatus {
+        consumed_core_hours: core_hours(balance.consumed),
+        committed_core_hours: core_hours(balance.committed),
+        remaining_core_hours: balance.remaining.map(core_hours),
+        month_quota_core_hours: balance.month_quota.map(core_hours),
+        month_consumed_core_hours: core_hours(balance.month_consumed),
+        usage_by_month: months
+            .map(|(month, charge)| MonthUsage { month: month.clone(), core_hours: core_hours(*charge) })
+            .collect(),
+        usage_by_user: users
+            .map(|(user, usage)| UserUsage { namespace: user.to_string(), core_hours: core_hours(usage.consumed) })
+            .collect(),
+        warnings: Vec::new(),
+    }
+}
+
+/// A merge patch removes a list only by naming it as null.
+fn with_warnings(status: Value, warnings: Value) -> Value {
+    let mut status = if status.is_object() { status } else { json!({}) };
+    status["warnings"] = warnings;
+    status
+}

@@ -1,0 +1,119 @@
+//! Tells Prometheus and mail readers what has happened. It only reads the other owners.
+
+mod outgoing;
+
+use hpcq_api::status::JobState;
+use hpcq_types::{Instant, Seconds};
+
+use self::outgoing::Outgoing;
+use super::{Attempts, Context, Jobs, Users};
+use crate::attempt::{Attempt, Next, Verdict};
+use crate::job::JobRecord;
+use crate::mail::{BudgetWatch, JobWatch, Mailer};
+use crate::metrics::{Alignment, Census, Ending, Waits};
+use crate::pod::Cause;
+
+/// A census visits every job, attempt and node of each partition. Each so many of them add a second between two.
+const VISITS_A_SECOND: usize = 10_000;
+const LONGEST_CENSUS_PAUSE: Seconds = Seconds(10);
+
+#[derive(Default)]
+pub struct Reporter {
+    last_census: Option<Instant>,
+    waits: Waits,
+    jobs: JobWatch,
+    budgets: BudgetWatch,
+    mail: Outgoing,
+}
+
+impl Reporter {
+    pub fn new(mailer: Option<Mailer>) -> Self {
+        Self { mail: Outgoing::new(mailer), ..Self::default() }
+    }
+
+    /// The plan has given it nodes.
+    pub fn attempt_placed(&self, attempt: &Attempt, context: &Context, now: Instant) {
+        let job = context.snapshot().jobs.get(&attempt.record.id.task.job);
+        let waited = job.map(|job| self.waits.of(job, now)).unwrap_or_default();
+        context.metrics.attempts.given_nodes(&attempt.record.terms.partition, waited);
+    }
+
+    /// Its tasks have started. Called once for each attempt, also across leaders.
+    pub fn attempt_running(
+        &mut self,
+        attempt: &Attempt,
+        job: &JobRecord,
+        users: &Users,
+        context: &Context,
+        now: Instant,
+    ) {
+        let launched_in = attempt.started.unwrap_or(now) - attempt.decided;
+        context.metrics.attempts.running(&attempt.record.terms.partition, launched_in);
+        if let Some(notice) = self.jobs.began(job, attempt) {
+            self.mail.about_job(job, notice, users, context, now);
+        }
+    }
+
+    /// `outcome` is its job, and the verdict that the job has taken in. There is none if the job was deleted.
+    pub fn attempt_ended(
+        &mut self,
+        attempt: &Attempt,
+        outcome: Option<(&JobRecord, &Verdict)>,
+        users: &Users,
+        context: &Context,
+        now: Instant,
+    ) {
+        let (state, next) = outcome.map_or((JobState::Cancelled, Next::Nothing), |(_, it)| (it.state, it.next));
+        let is_victim = attempt.stop.as_ref().is_some_and(|stop| matches!(stop.cause, Cause::Preempted { .. }));
+        let shares = || attempt.slots().map(|slot| &slot.share);
+        let ran_on_gpus = attempt.started.is_some() && shares().any(|share| share.gpus > 0 || share.gpu_shares > 0);
+        let ending = Ending {
+            state: (next != Next::Retry).then_some(state),
+            preempted: (is_victim && state == JobState::Preempted).then(|| attempt.charge()),
+            alignment: ran_on_gpus.then(|| Alignment::of(context.snapshot(), shares())),
+        };
+        context.metrics.attempts.ended(&attempt.record.terms.partition, ending);
+
+        let Some((job, verdict)) = outcome else { return };
+        if let Some(planned) = context.snapshot().jobs.get(&job.id()).filter(|_| next != Next::Nothing) {
+            self.waits.requeued(planned, now);
+        }
+        for notice in self.jobs.attempt_ended(job, attempt, verdict) {
+            self.mail.about_job(job, notice, users, context, now);
+        }
+    }
+
+    /// All its tasks are over, whether or not any ran. Called once for each job, also across leaders.
+    pub fn job_ended(&mut self, job: &JobRecord, users: &Users, context: &Context, now: Instant) {
+        context.metrics.jobs_ended.with_label_values(&[job.progress.overall().to_string()]).inc();
+        if let Some(notice) = JobWatch::job_ended(job) {
+            self.mail.about_job(job, notice, users, context, now);
+        }
+    }
+
+    /// Publishes a census for the metrics, and sends the mail that no single event causes.
+    pub fn each_second(&mut self, jobs: &Jobs, attempts: &Attempts, users: &Users, context: &Context, now: Instant) {
+        let (snapshot, plan, jobs, attempts) = (context.snapshot(), context.planner.plan(), jobs.all(), attempts.all());
+        // Not left to the census: a charge that nobody has looked at when the leader changes is never told.
+        for (account, notice) in self.budgets.look(snapshot, &context.settings.mail.budget.thresholds) {
+            self.mail.about_budget(account, notice, users, context);
+        }
+        let visits = jobs.len() + attempts.len() + snapshot.nodes.len() * snapshot.partitions.len();
+        let pause = Seconds((visits / VISITS_A_SECOND) as u64).min(LONGEST_CENSUS_PAUSE);
+        // A clock that was set back must not stop the figures.
+        if self.last_census.is_some_and(|last| last <= now && now <= last + pause) {
+            return;
+        }
+        self.last_census = Some(now);
+        self.waits.follow(plan, now);
+        let states = jobs.values().map(|job| job.progress.overall());
+        context.metrics.show(Census::take(snapshot, plan, states, &self.waits));
+
+        let mut notices = self.jobs.look_at_clocks(jobs, attempts, now);
+        notices.extend(self.jobs.look_at_queue(jobs, plan));
+        for (job, notice) in notices.into_iter().filter_map(|(id, notice)| Some((jobs.get(&id)?, notice))) {
+            self.mail.about_job(job, notice, users, context, now);
+        }
+        self.mail.keep_jobs(|id| jobs.contains_key(id));
+    }
+}

@@ -1,0 +1,165 @@
+//! Moves each attempt on as far as its pods allow, and its job with it.
+
+use hpcq_api::status::JobState;
+use hpcq_types::Instant;
+
+use super::State;
+use crate::attempt::{Attempt, Next, Slot, Verdict, diagnose, verdict};
+use crate::job::JobRecord;
+use crate::owners::{Context, Jobs, Ledgers, Nodes, Reporter, Users};
+use crate::pod::{Cause, Stop};
+
+pub fn advance_attempts(state: &mut State, now: Instant) {
+    let State { context, jobs, attempts, nodes, users, ledgers, reporter, .. } = state;
+    let mut step = Advance { context, jobs, nodes, users, ledgers, reporter, now };
+    attempts.retain(|attempt| step.advance(attempt));
+}
+
+/// The owners that hear of what happens to an attempt.
+struct Advance<'a> {
+    context: &'a mut Context,
+    jobs: &'a mut Jobs,
+    nodes: &'a mut Nodes,
+    users: &'a mut Users,
+    ledgers: &'a Ledgers,
+    reporter: &'a mut Reporter,
+    now: Instant,
+}
+
+impl Advance<'_> {
+    /// Returns false once the attempt is charged and released, and so can be forgotten.
+    fn advance(&mut self, attempt: &mut Attempt) -> bool {
+        self.read_pods(attempt);
+        if attempt.ended.is_none() {
+            self.follow_job(attempt);
+        }
+        let (charged, planner) = (self.ledgers.has_charged(attempt), &mut self.context.planner);
+        if charged && attempt.is_released() {
+            self.nodes.count_lingering_pods(attempt, planner);
+            self.users.note_claims_moved(attempt);
+            planner.remove_attempt(attempt.record.id);
+            return false;
+        }
+        planner.set_attempt(attempt.for_planner(charged));
+        true
+    }
+
+    /// Works out from its pods and their nodes whether it has started, and what it got.
+    fn read_pods(&mut self, attempt: &mut Attempt) {
+        let (id, now, had_started) = (attempt.record.id, self.now, attempt.started.is_some());
+        attempt.convert_times(now, |node| self.nodes.clock(node));
+        attempt.note_progress(now, |node| self.nodes.lost_at(node, self.context, now));
+        if attempt.ended.is_none() {
+            attempt.note_silences(|node, end| self.nodes.fell_silent(node, end));
+        }
+        if !had_started
+            && attempt.started.is_some()
+            && let Some(job) = self.jobs.get(id.task.job)
+            && job.is_current(id)
+            && job.progress.state(id.task.index) == Some(JobState::Starting)
+        {
+            self.reporter.attempt_running(attempt, job, self.users, self.context, now);
+        }
+        let newly_observed = self.observe_placement(attempt);
+        if attempt.started.is_some() && (newly_observed || !had_started) {
+            self.nodes.note_start(attempt, self.jobs.get(id.task.job), self.context);
+        }
+    }
+
+    /// Takes in what the agents say its pods got. Returns whether there was any news.
+    fn observe_placement(&mut self, attempt: &mut Attempt) -> bool {
+        let (snapshot, mut news) = (self.context.snapshot(), false);
+        for slot in attempt.pods.values_mut().filter(|slot| slot.awaits_observation()) {
+            let report = self.nodes.reports().get(&slot.share.node);
+            let holding = report.and_then(|report| report.holding(&attempt.user, &slot.name));
+            let Some((holding, node)) = holding.zip(snapshot.nodes.get(&slot.share.node)) else { continue };
+            if slot.observe(holding, node) {
+                tracing::info!(pod = slot.name, "a pod got other CPUs or GPUs than planned");
+                self.context.metrics.attempts.mismatch(&attempt.record.terms.partition);
+            }
+            news |= slot.observed;
+        }
+        // One write for all nodes. Those that never report show when the attempt ends.
+        if news && !attempt.slots().any(Slot::awaits_observation) {
+            self.jobs.show_placement(attempt, snapshot);
+        }
+        news
+    }
+
+    /// Passes on what the job's owner asks for, stops the attempt if need be, and shows the job where it stands.
+    fn follow_job(&mut self, attempt: &mut Attempt) {
+        let (id, now) = (attempt.record.id, self.now);
+        let job = self.jobs.get_mut(id.task.job).filter(|job| job.uid == attempt.record.job_uid && job.is_current(id));
+        let Some(job) = job else { return self.abandon(attempt) };
+        let revision = job.revision;
+        if let Some(extended) = job.extended_time.filter(|extended| *extended > attempt.time_limit) {
+            attempt.time_limit = extended;
+            job.show_time_limit(extended);
+        }
+        attempt.signals = job.signals_for(id);
+        if let Some(asked) = job.asked_stop(id, now) {
+            attempt.stop_as_asked(asked);
+        }
+        if attempt.stop.as_ref().is_none_or(|stop| now < stop.due)
+            && let Some(stop) = diagnose::needed_stop(attempt, now, self.context.settings.start_deadline)
+        {
+            attempt.stop = Some(stop);
+            if let Some(node) = self.nodes.note_stop(attempt, job, self.context, now) {
+                self.jobs.avoid_node(id.task.job, node, now);
+            }
+        }
+        attempt.ended = attempt.end();
+        if attempt.ended.is_some() && attempt.slots().any(|slot| slot.observed) {
+            self.jobs.show_placement(attempt, self.context.snapshot());
+        }
+        let Some(job) = self.jobs.get_mut(id.task.job) else { return };
+        let was_troubled = job.launch_trouble().is_some();
+        job.watch_launch(attempt, now);
+        if attempt.ended.is_some() {
+            return self.conclude(attempt);
+        }
+        let (state, note) = diagnose::task_state(attempt, now);
+        job.follow(id.task.index, state, attempt.started, note);
+        if job.revision != revision || job.launch_trouble().is_some() != was_troubled {
+            self.jobs.mark_changed(id.task.job);
+        }
+    }
+
+    /// Stops an attempt that no job waits on. It is still charged.
+    fn abandon(&mut self, attempt: &mut Attempt) {
+        if attempt.stop.as_ref().is_none_or(|stop| self.now < stop.due) {
+            let message = "its job was deleted or has moved on".into();
+            attempt.stop = Some(Stop::at_once(Cause::Abandoned, message, self.now));
+        }
+        attempt.ended = attempt.end();
+        if attempt.ended.is_some() && self.jobs.get(attempt.record.id.task.job).is_none() {
+            self.reporter.attempt_ended(attempt, None, self.users, self.context, self.now);
+        }
+    }
+
+    /// Gives the job the verdict on an attempt that has just ended.
+    fn conclude(&mut self, attempt: &mut Attempt) {
+        let (id, has_client) = (attempt.record.id, self.jobs.has_client(&attempt.record.job_uid));
+        self.jobs.change(id.task.job, |job| {
+            let verdict = if has_client { verdict::of_interactive(attempt) } else { verdict::of(attempt) };
+            let verdict = job.overrule(id, verdict);
+            job.conclude(id.task.index, &verdict, self.now);
+            attempt.awaits_revision = job.revision;
+            announce(attempt, job, &verdict, self.context);
+            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.users, self.context, self.now);
+        });
+    }
+}
+
+fn announce(attempt: &Attempt, job: &JobRecord, verdict: &Verdict, Context { events, .. }: &Context) {
+    let ending = if verdict.next == Next::Retry { "RolledBack".into() } else { verdict.state.to_string() };
+    let note = format!("{}: {}", job.describe(attempt.record.id), verdict.message);
+    match (verdict.state, verdict.next) {
+        _ if verdict.is_asked_requeue() => events.normal(job.reference(), "Requeued", &note),
+        // An array's events would bury all others.
+        (JobState::Completed, _) if job.status.array.is_some() => {}
+        (JobState::Completed | JobState::Cancelled, _) => events.normal(job.reference(), &ending, &note),
+        (_, Next::Restart) => events.warning(job.reference(), "Requeued", &note),
+        _ => events.warning(job.reference(), &ending, &note),
+    }
+}

@@ -1,0 +1,112 @@
+//! Hands each observation, and the answer to each write, to its owner.
+
+use std::time::Duration;
+
+use hpcq_api::Settings;
+use hpcq_types::Instant;
+use tracing::warn;
+
+use super::{State, recover};
+use crate::observe::{Change, Observation};
+use crate::outbox::{Effect, Target};
+use crate::writes::{Failure, Reply};
+
+/// How long a watch may take to show a write of ours.
+const TIME_TO_SHOW: Duration = Duration::from_secs(2);
+
+impl State {
+    pub fn change_settings(&mut self, settings: Settings) {
+        self.context.planner.set_settings(&settings);
+        self.users.set_site(settings.environment.clone());
+        self.context.settings = settings;
+        self.attempts.note_new_settings();
+        self.nodes.refresh_all(&mut self.context);
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Instant) {
+        let Self { context, jobs, attempts, nodes, users, policies, ledgers, .. } = self;
+        let planner = &mut context.planner;
+        match observation {
+            Observation::Node(Change::Seen(node)) => nodes.see(*node, context),
+            Observation::Node(Change::Gone(name)) => nodes.forget(&name, planner),
+            Observation::Report(change) => nodes.change_report(change, context),
+            Observation::Heartbeat(Change::Seen(lease)) => nodes.see_heartbeat(lease.0, lease.1, context),
+            Observation::Heartbeat(Change::Gone(_)) => {}
+            Observation::User(change) => users.change_user(change, jobs),
+            Observation::Claim(change) => users.change_claim(change),
+            Observation::Volume(change) => users.change_volume(change),
+            Observation::Class(change) => users.change_class(change),
+            Observation::Rule(change) => users.change_rule(change),
+            Observation::Pod(Change::Seen(pod)) => attempts.see_pod(*pod, &mut jobs.ids, nodes, planner),
+            Observation::Pod(Change::Gone(uid)) => attempts.forget_pod(&uid, nodes, planner),
+            Observation::Job(Change::Seen(job)) => jobs.see(job, context, now),
+            Observation::Job(Change::Gone(uid)) => jobs.forget(&uid, context),
+            Observation::Secret(change) => {
+                for id in jobs.change_secret(change, now) {
+                    users.restrict(id, jobs, attempts, planner);
+                }
+            }
+            Observation::Partition(change) => policies.change_partition(change, users, planner),
+            Observation::RuntimeClass(change) => policies.change_runtime_class(change, users, planner),
+            Observation::Account(change) => policies.change_account(change, users, ledgers, planner),
+            Observation::Qos(change) => policies.change(change, |snapshot| &mut snapshot.qoses, planner),
+            Observation::Reservation(change) => policies.change(change, |snapshot| &mut snapshot.reservations, planner),
+            Observation::Unreadable(object, error) => context.events.warning(*object, "Unreadable", &error),
+            Observation::Listed => {
+                self.kinds_listed += 1;
+                if self.is_synchronized() {
+                    recover::recover(self, now);
+                }
+            }
+        }
+    }
+
+    /// Takes in the API server's answer to a write, and decides how soon its object may have the next.
+    pub fn written(&mut self, target: Target, effect: Effect, answer: Result<Reply, Failure>, now: Instant) {
+        if let Err(failure @ (Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_))) = &answer {
+            warn!(?target, %failure, "a write failed");
+        }
+        let has_succeeded = answer.is_ok();
+        let settled = self.tell_owner(&target, effect, answer, now);
+        let outbox = &mut self.context.outbox;
+        match &target {
+            Target::Job(id) if settled && let Some(pause) = self.jobs.pause_after_write(*id) => {
+                outbox.rest(target, pause)
+            }
+            _ if settled => outbox.succeeded(&target),
+            // It is in the model until the watch shows the write, and must not be made again meanwhile.
+            Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_)
+                if has_succeeded =>
+            {
+                outbox.rest(target, TIME_TO_SHOW)
+            }
+            _ => outbox.failed(target),
+        }
+    }
+
+    /// Returns whether the owner now knows what the object holds, so that it will not make the same write again.
+    fn tell_owner(&mut self, target: &Target, effect: Effect, answer: Result<Reply, Failure>, now: Instant) -> bool {
+        match (target, answer) {
+            (Target::Pod(id, rank), answer) => self.attempts.written(*id, *rank, effect, answer.as_ref().err(), now),
+            (Target::Job(id), answer) => self.jobs.written(*id, effect, answer),
+            (Target::Counter, Ok(Reply::Stored(object))) => self.jobs.ids.stored(object.as_deref()),
+            (Target::Ledger(account), Ok(Reply::Stored(object))) => {
+                self.ledgers.stored(account, object.as_deref(), &mut self.context.planner)
+            }
+            (Target::Policy(key), answer) => self.policies.statuses.written(key, answer.is_ok()),
+            (Target::Node(name), Ok(_)) => {
+                self.nodes.drain_stored(name);
+                true
+            }
+            (
+                Target::Claim(_)
+                | Target::Volume(_)
+                | Target::ViewerBinding(_)
+                | Target::Quota(_)
+                | Target::DisruptionBudget(_),
+                answer,
+            ) => answer.inspect_err(|_| self.users.write_failed(target)).is_ok(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a new leader makes of its predecessor's work. It runs once, when every kind has been read.
+
+use hpcq_api::status::JobState;
+use hpcq_sched::{Snapshot, Start};
+use hpcq_types::{AttemptId, Instant, TaskId};
+
+use super::State;
+use crate::attempt::Verdict;
+use crate::clock;
+use crate::job::JobRecord;
+use crate::owners::{Attempts, Context, Jobs};
+use crate::pod::{Cause, Stop, node_list};
+
+/// Squares what the last leader recorded with the pods that exist.
+pub fn recover(state: &mut State, now: Instant) {
+    let State { context, jobs, attempts, nodes, .. } = state;
+    adopt_unrecorded_starts(jobs, attempts, context, now);
+    attempts.convert_times(nodes, now);
+    for id in Vec::from_iter(jobs.all().keys().copied()) {
+        jobs.change(id, |job| find_attempts(job, attempts, context.snapshot(), now));
+    }
+    context.planner.replan();
+}
+
+/// A task whose status says that it is under way either has its pods, or loses that attempt.
+fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Snapshot, now: Instant) {
+    for index in job.progress.tasks_where(JobState::is_active) {
+        let id = AttemptId { task: TaskId { job: job.id(), index }, number: job.progress.history(index).attempts };
+        let ran = job.progress.state(index) == Some(JobState::Running);
+        match attempts.get_mut(id) {
+            Some(attempt) if ran => attempt.assume_started(job.status.start_time.as_ref().map(clock::instant)),
+            Some(_) => {}
+            None => {
+                let message = "its pods were missing after a change of leader".into();
+                let stop = Stop::at_once(Cause::RolledBack, message, now);
+                let partition = job.status.partition.as_deref().and_then(|name| snapshot.partitions.get(name));
+                let requeue = job.parsed().request.requeue.or(partition.and_then(|found| found.defaults.requeue));
+                let verdict = job.overrule(id, Verdict::of_stop(&stop, ran, requeue.unwrap_or(true)));
+                job.conclude(index, &verdict, now);
+            }
+        }
+    }
+}
+
+/// A job with no status may have a pod that went ahead of it. The pod's record then gives the job's id and terms.
+fn adopt_unrecorded_starts(jobs: &mut Jobs, attempts: &Attempts, context: &Context, now: Instant) {
+    for (id, attempt) in attempts.all() {
+        let record = &attempt.record;
+        let is_abandoned = attempt.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Abandoned);
+        let Some(arrival) = jobs.arrival(&record.job_uid) else { continue };
+        let mut job = JobRecord::new(id.task.job, arrival.object.clone(), now);
+        job.storing.bytes = arrival.bytes;
+        let is_first = (id.number, id.task.index, record.pods) == (1, 0, 1) && job.status.array.is_none();
+        if !is_first || is_abandoned || *job.user() != attempt.user || jobs.get(id.task.job).is_some() {
+            continue;
+        }
+        let start = Start { task: id.task, terms: record.terms.clone(), shares: attempt.shares() };
+        job.accept();
+        job.start(&start, node_list(&start.shares));
+        jobs.add(job, context);
+        jobs.show_placement(attempt, context.snapshot());
+    }
+}

@@ -1,0 +1,189 @@
+//! Partitions and nodes as sinfo shows them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use hpcq_protocol::records::{self, Cluster, NodeState, Size};
+use hpcq_sched::{self as sched, Node, Pinning};
+use hpcq_types::{FEATURE_LABEL_PREFIX, Name, Partition, PartitionState, PreemptMode, Reservation, Share};
+
+use super::View;
+use super::records::{held, megabytes, sum};
+use crate::clock;
+
+/// What attempts hold of one node.
+#[derive(Default)]
+struct Holding<'a> {
+    size: Size,
+    is_whole: bool,
+    shares: Vec<&'a Share>,
+}
+
+pub fn of(view: &View) -> Cluster {
+    let mut holdings: HashMap<&Name, Holding> = HashMap::new();
+    for attempt in view.snapshot.attempts.values() {
+        for share in &attempt.shares {
+            let holding = holdings.entry(&share.node).or_default();
+            holding.size = if holding.shares.is_empty() { held(share) } else { sum(holding.size, held(share)) };
+            holding.is_whole |= attempt.terms.exclusive;
+            holding.shares.push(share);
+        }
+    }
+    let booked: HashSet<_> = view.plan.bookings.iter().flat_map(|it| &it.shares).map(|it| &it.node).collect();
+    let describe = |node: &Node| {
+        node_record(view, node, holdings.remove(&node.name).unwrap_or_default(), booked.contains(&node.name))
+    };
+    let mut nodes: Vec<_> = view.snapshot.nodes.values().filter_map(describe).collect();
+    nodes.sort_by_cached_key(|node| host_order(&node.name));
+    let mut partitions: Vec<_> = view.snapshot.partitions.values().map(|it| partition_record(view, it)).collect();
+    partitions.sort_by_key(|partition| !partition.default);
+    let to_come = view.snapshot.reservations.values().filter(|it| view.snapshot.now < it.end);
+    Cluster { partitions, nodes, reservations: to_come.map(|it| reservation_record(view, it)).collect() }
+}
+
+fn reservation_record(view: &View, reservation: &Reservation) -> records::Reservation {
+    let nodes = view.snapshot.nodes.values().filter(|node| covers(reservation, node));
+    let mut nodes: Vec<String> = nodes.map(|node| hpcq_types::short_name(&node.name).into()).collect();
+    nodes.sort_by_cached_key(|name| host_order(name));
+    records::Reservation {
+        name: reservation.slurm_name.as_ref().unwrap_or(&reservation.name).to_string(),
+        start: clock::timestamp(reservation.start),
+        end: clock::timestamp(reservation.end),
+        nodes,
+        accounts: reservation.accounts.iter().map(|name| view.account_name(name)).collect(),
+        users: reservation.users.iter().map(|name| view.user(name).login).collect(),
+    }
+}
+
+fn partition_record(view: &View, partition: &Partition) -> records::Partition {
+    let (limits, defaults) = (&partition.job_limits, &partition.defaults);
+    let state = match partition.state {
+        PartitionState::Up => "up",
+        PartitionState::Down => "down",
+        PartitionState::Draining => "drain",
+    };
+    records::Partition {
+        name: view.partition_name(&partition.name),
+        default: partition.default,
+        state: state.into(),
+        max_time_seconds: limits.max_time.map(|limit| limit.0),
+        default_time_seconds: defaults
+            .time
+            .or(limits.max_time.is_none().then_some(hpcq_types::Defaults::TIME))
+            .map(|limit| limit.0),
+        default_qos: defaults.qos.as_deref().map(|name| view.qos_name(name)),
+        default_memory_megabytes: megabytes(
+            hpcq_types::Request::default().memory_with(defaults, partition.gives_whole_nodes()),
+        ),
+        min_nodes: limits.minimum.nodes,
+        max_nodes: limits.maximum.nodes,
+        priority_tier: partition.priority_tier,
+        priority: partition.priority,
+        preempt_mode: preempt_mode(partition.preemption.mode),
+        grace_seconds: partition.preemption.grace.0,
+        exclusive: partition.gives_whole_nodes(),
+        accounts: partition.access.accounts.as_ref().map(|all| all.iter().map(|it| view.account_name(it)).collect()),
+        qoses: partition.allowed_qoses.as_ref().map(|all| all.iter().map(|it| view.qos_name(it)).collect()),
+    }
+}
+
+/// `None` if it is in no partition.
+fn node_record(view: &View, node: &Node, holding: Holding, booked: bool) -> Option<records::Node> {
+    let (allocated, whole) = (holding.size, holding.is_whole);
+    let partitions: Vec<_> = view.snapshot.partitions.values().filter(|it| it.selector.matches(&node.labels)).collect();
+    let first = partitions.first()?;
+    let cores = &node.topology.cores;
+    let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
+    let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
+    let sockets = cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len().max(1) as u64;
+    let usable_cpus = match node.survey.as_ref().map(|survey| survey.pinning) {
+        Some(Pinning::Agent) => cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len()),
+        _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
+    };
+    let barrier = |partition: &Partition| {
+        node.taints.iter().find(|taint| !partition.tolerations.iter().any(|it| it.tolerates(taint)))
+    };
+    let taint = barrier(first).filter(|_| partitions.iter().all(|partition| barrier(partition).is_some()));
+    let reason = match node.state {
+        sched::NodeState::Down => Some("Not responding".into()),
+        _ if node.drain.is_some() => node.drain.as_deref().map(String::from),
+        sched::NodeState::Cordoned => Some("cordoned".into()),
+        sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
+    };
+    let now = clock::now();
+    let reservation =
+        view.snapshot.reservations.values().find(|it| (it.start..it.end).contains(&now) && covers(it, node));
+    let state = match (allocated.nodes > 0, reservation) {
+        _ if node.state == sched::NodeState::Down => NodeState::Down,
+        (true, _) if reason.is_some() => NodeState::Draining,
+        (false, _) if reason.is_some() => NodeState::Drained,
+        (true, _) if whole || allocated.cpus >= usable_cpus => NodeState::Allocated,
+        (true, _) => NodeState::Mixed,
+        (false, Some(it)) if it.accounts.is_empty() && it.users.is_empty() => NodeState::Maintenance,
+        (false, Some(_)) => NodeState::Reserved,
+        (false, None) if booked => NodeState::Planned,
+        (false, None) => NodeState::Idle,
+    };
+    let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
+    let (gpus, gres, gres_used) = gpus(node, &holding);
+    Some(records::Node {
+        name: hpcq_types::short_name(&node.name).into(),
+        partitions: partitions.iter().map(|partition| view.partition_name(&partition.name)).collect(),
+        state,
+        reason,
+        architecture: node.architecture().map(String::from),
+        sockets,
+        cores_per_socket: cores.len() as u64 / sockets,
+        threads_per_core: threads,
+        cpus,
+        usable_cpus,
+        memory_megabytes: node.allocatable.memory_bytes >> 20,
+        features: features.filter(|feature| node.has_feature(feature)).map(String::from).collect(),
+        gres,
+        gres_used,
+        gpus,
+        allocated,
+    })
+}
+
+pub fn preempt_mode(mode: PreemptMode) -> String {
+    match mode {
+        PreemptMode::Never => "OFF".into(),
+        PreemptMode::Requeue => "REQUEUE".into(),
+        PreemptMode::Cancel => "CANCEL".into(),
+    }
+}
+
+/// A sort key that puts `n9` before `n10`, for names that are in alphabetical order already.
+fn host_order(name: &str) -> (String, usize) {
+    (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len())
+}
+
+fn covers(reservation: &Reservation, node: &Node) -> bool {
+    let is_named = reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)));
+    is_named && reservation.selector.matches(&node.labels)
+}
+
+/// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.
+fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
+    let surveyed: Vec<_> = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
+    let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
+    let mut models: BTreeMap<String, [hpcq_types::IndexSet; 2]> = BTreeMap::new();
+    for (index, gpu) in (0..).zip(&all) {
+        let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
+        let [indexes, sockets] = models.entry(model).or_default();
+        indexes.insert(index);
+        sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
+    }
+    let layouts = holding.shares.iter().filter_map(|share| share.layout.as_ref());
+    let taken = layouts.fold(hpcq_types::IndexSet::new(), |taken, layout| taken | &layout.gpus);
+    let describe = |(model, [indexes, sockets]): (&String, &[hpcq_types::IndexSet; 2])| {
+        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", hpcq_types::id_list(sockets)) };
+        let taken = &taken & indexes;
+        // On a node with no agent, only the count is known.
+        let count = if models.len() == 1 { taken.len().max(holding.size.gpus) } else { taken.len() };
+        let which = if taken.is_empty() { "N/A".into() } else { hpcq_types::id_list(&taken) };
+        (format!("gpu:{model}{}{near}", indexes.len()), format!("gpu:{model}{count}(IDX:{which})"))
+    };
+    let (gres, used) = models.iter().map(describe).unzip();
+    (all.len() as u64, gres, used)
+}

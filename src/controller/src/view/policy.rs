@@ -1,0 +1,114 @@
+//! Accounts and QOSes as sacctmgr shows them.
+
+use std::collections::BTreeMap;
+
+use hpcq_protocol::records::{self, Amounts, Association, Limits, Policy};
+use hpcq_sched::Catalog;
+use hpcq_types::{Account, GroupLimits, JobLimits, Name, Qos};
+
+use super::View;
+use super::cluster::preempt_mode;
+use crate::job::core_hours;
+
+pub fn of(view: &View) -> Policy {
+    let mut open: BTreeMap<&Name, Vec<&Account>> = BTreeMap::new();
+    for account in view.snapshot.accounts.values() {
+        account.users.iter().for_each(|user| open.entry(user).or_default().push(account));
+    }
+    let default_account = |user: &Name| {
+        let all = open.get(user)?;
+        all.iter().find(|account| account.default || all.len() == 1).map(|it| view.account_name(&it.name))
+    };
+    let mut associations = Vec::new();
+    for account in view.snapshot.accounts.values() {
+        associations.push(association(view, account, None));
+        associations.extend(account.users.iter().map(|user| Association {
+            default_account: default_account(user),
+            ..association(view, account, Some(user))
+        }));
+    }
+    let qoses = view.snapshot.qoses.values().map(|qos| qos_record(view, qos)).collect();
+    Policy { cluster: view.config.cluster.clone(), associations, qoses }
+}
+
+fn association(view: &View, account: &Account, user: Option<&Name>) -> Association {
+    let catalog = Catalog(&view.snapshot);
+    let is_open = |qos: &&Qos| {
+        qos.access.users.as_ref().is_none_or(|users| user.is_some_and(|user| users.contains(user)))
+            && qos.access.accounts.as_ref().is_none_or(|accounts| catalog.lists(accounts, account))
+    };
+    let member = user.and_then(|user| account.members.get(user));
+    let mut limits = Limits { per_user: group(&account.per_user), ..of_jobs(&account.job_limits) };
+    if let Some(member) = member {
+        let own = of_jobs(&member.job_limits);
+        limits.max_time_seconds = tighter(limits.max_time_seconds, own.max_time_seconds);
+        limits.per_job = tightest(limits.per_job, own.per_job);
+        limits.per_user = tightest(limits.per_user, group(&member.per_user));
+    }
+    // What a user's jobs may hold together is, to Slurm, a group limit on that user's line.
+    limits.total = match user {
+        Some(_) => Amounts { running_jobs: None, submitted_jobs: None, ..limits.per_user },
+        None => group(&account.total),
+    };
+    Association {
+        account: view.account_name(&account.name),
+        parent: catalog.parent(account).filter(|_| user.is_none()).map(|parent| view.account_name(&parent.name)),
+        user: user.map(|user| view.user(user)),
+        default_account: None,
+        shares: if user.is_some() { member.and_then(|member| member.shares).unwrap_or(1) } else { account.shares },
+        budget_core_hours: account.budget.filter(|_| user.is_none()).and_then(|it| it.total).map(core_hours),
+        qoses: view.snapshot.qoses.values().filter(is_open).map(|qos| view.qos_name(&qos.name)).collect(),
+        limits,
+    }
+}
+
+fn qos_record(view: &View, qos: &Qos) -> records::Qos {
+    records::Qos {
+        name: view.qos_name(&qos.name),
+        priority: qos.priority,
+        usage_factor: qos.usage_factor.unwrap_or(1000) as f64 / 1000.0,
+        grace_seconds: qos.preemption.as_ref().map_or(0, |preemption| preemption.grace.0),
+        preempts: qos.preempts.iter().map(|name| view.qos_name(name)).collect(),
+        preempt_mode: qos.preemption.as_ref().map(|preemption| preempt_mode(preemption.mode)),
+        limits: Limits {
+            per_user: group(&qos.per_user),
+            per_account: group(&qos.per_account),
+            total: group(&qos.total),
+            ..of_jobs(&qos.job_limits)
+        },
+    }
+}
+
+fn of_jobs(limits: &JobLimits) -> Limits {
+    Limits {
+        max_time_seconds: limits.max_time.map(|limit| limit.0),
+        min_per_job: amounts(&limits.minimum),
+        per_job: amounts(&limits.maximum),
+        ..Limits::default()
+    }
+}
+
+fn amounts(&hpcq_types::Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks }: &hpcq_types::Amounts) -> Amounts {
+    Amounts { nodes, cores, cpus, gpus, memory_megabytes: memory_bytes.map(|it| it >> 20), tasks, ..Amounts::default() }
+}
+
+fn group(limits: &GroupLimits) -> Amounts {
+    Amounts { running_jobs: limits.running_jobs, submitted_jobs: limits.submitted_jobs, ..amounts(&limits.amounts) }
+}
+
+fn tighter(left: Option<u64>, right: Option<u64>) -> Option<u64> {
+    left.into_iter().chain(right).min()
+}
+
+fn tightest(left: Amounts, right: Amounts) -> Amounts {
+    Amounts {
+        nodes: tighter(left.nodes, right.nodes),
+        cores: tighter(left.cores, right.cores),
+        cpus: tighter(left.cpus, right.cpus),
+        gpus: tighter(left.gpus, right.gpus),
+        memory_megabytes: tighter(left.memory_megabytes, right.memory_megabytes),
+        tasks: tighter(left.tasks, right.tasks),
+        running_jobs: tighter(left.running_jobs, right.running_jobs),
+        submitted_jobs: tighter(left.submitted_jobs, right.submitted_jobs),
+    }
+}

@@ -1,0 +1,61 @@
+//! Plans a job that has not been submitted, on a copy of the snapshot.
+
+use std::sync::Arc;
+
+use hpcq_api::trial::{Trial, TrialStart};
+use hpcq_api::{HpcJob, HpcJobSpec, Meaning};
+use hpcq_sched::{Plan, Reason};
+use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
+
+use super::{View, records};
+use crate::clock;
+
+/// Later than every real job, as a new one is.
+const ID: JobId = JobId(1 << 62);
+/// A job further down the queue than this gets no estimate.
+const DEEPEST_ESTIMATE: usize = 1000;
+
+pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
+    let (mut object, mut snapshot) = (HpcJob::new("trial", spec), view.snapshot.clone());
+    (object.metadata.namespace, object.metadata.creation_timestamp) =
+        (Some(namespace), Some(clock::time(snapshot.now)));
+    match object.meaning() {
+        Ok(meaning) => drop(snapshot.jobs.insert(ID, Arc::new(Job { id: ID, ..meaning.job }))),
+        Err(invalid) => {
+            return Trial { rejected: true, reason: "InvalidSpec".into(), message: invalid.to_string(), start: None };
+        }
+    }
+    let plan = hpcq_sched::plan(&snapshot);
+    if let Some(reason) = plan.rejected.get(&ID) {
+        return Trial { rejected: true, ..because(reason) };
+    }
+    if let Some(start) = plan.starts.iter().find(|start| start.task.job == ID) {
+        return Trial { start: Some(trial_start(view, snapshot.now, &start.terms, &start.shares)), ..Trial::default() };
+    }
+    let Some(place) = plan.waiting.iter().position(|waiting| waiting.job == ID) else { return Trial::default() };
+    let booked = |plan: &Plan| {
+        let booking = plan.bookings.iter().find(|booking| booking.task.job == ID)?;
+        Some(trial_start(view, booking.start, &booking.terms, &booking.shares))
+    };
+    let start = booked(&plan).or_else(|| {
+        let (depth, settings) = ((place + 1).min(DEEPEST_ESTIMATE) as u32, &mut snapshot.settings);
+        settings.reservation_depth = settings.reservation_depth.max(depth);
+        settings.backfill_depth = settings.backfill_depth.max(depth);
+        booked(&hpcq_sched::plan(&snapshot))
+    });
+    Trial { start, ..because(&plan.waiting[place].reason) }
+}
+
+fn trial_start(view: &View, time: Instant, terms: &Terms, shares: &[Share]) -> TrialStart {
+    let hosts: Vec<_> = shares.iter().map(|share| short_name(&share.node)).collect();
+    TrialStart {
+        time: clock::timestamp(time),
+        cpus: shares.iter().map(|share| records::held(share).cpus).sum(),
+        node_list: hpcq_types::hostlist::compress(&hosts),
+        partition: view.partition_name(&terms.partition),
+    }
+}
+
+fn because(reason: &Reason) -> Trial {
+    Trial { reason: reason.code().into(), message: reason.to_string(), ..Trial::default() }
+}
