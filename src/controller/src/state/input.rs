@@ -24,6 +24,7 @@ impl State {
     }
 
     pub fn observe(&mut self, observation: Observation, now: Instant) {
+        let is_synchronized = self.is_synchronized();
         let Self { context, jobs, attempts, nodes, users, policies, ledgers, .. } = self;
         let planner = &mut context.planner;
         match observation {
@@ -39,7 +40,12 @@ impl State {
             Observation::Rule(change) => users.change_rule(change),
             Observation::Pod(Change::Seen(pod)) => attempts.see_pod(*pod, &mut jobs.ids, nodes, planner),
             Observation::Pod(Change::Gone(uid)) => attempts.forget_pod(&uid, nodes, planner),
-            Observation::Job(Change::Seen(job)) => jobs.see(job, context, now),
+            Observation::Job(Change::Seen(job)) => {
+                // A former leader's write can arrive after the takeover, and tell of a start that has no pod.
+                if let Some(id) = jobs.see(job, context, now).filter(|_| is_synchronized) {
+                    jobs.change(id, |job| recover::find_attempts(job, attempts, context.snapshot(), now));
+                }
+            }
             Observation::Job(Change::Gone(uid)) => jobs.forget(&uid, context),
             Observation::Secret(change) => {
                 for id in jobs.change_secret(change, now) {

@@ -1,4 +1,4 @@
-//! What a new leader makes of its predecessor's work. It runs once, when every kind has been read.
+//! What a new leader makes of its predecessor's work.
 
 use hpcq_api::status::JobState;
 use hpcq_sched::{Snapshot, Start};
@@ -11,10 +11,11 @@ use crate::job::JobRecord;
 use crate::owners::{Attempts, Context, Jobs};
 use crate::pod::{Cause, Stop, node_list};
 
-/// Squares what the last leader recorded with the pods that exist.
+/// Squares what the last leader recorded with the pods that exist. It runs once, when every kind has been read.
 pub fn recover(state: &mut State, now: Instant) {
     let State { context, jobs, attempts, nodes, .. } = state;
     adopt_unrecorded_starts(jobs, attempts, context, now);
+    jobs.note_takeover();
     attempts.convert_times(nodes, now);
     for id in Vec::from_iter(jobs.all().keys().copied()) {
         jobs.change(id, |job| find_attempts(job, attempts, context.snapshot(), now));
@@ -23,7 +24,7 @@ pub fn recover(state: &mut State, now: Instant) {
 }
 
 /// A task whose status says that it is under way either has its pods, or loses that attempt.
-fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Snapshot, now: Instant) {
+pub fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Snapshot, now: Instant) {
     for index in job.progress.tasks_where(JobState::is_active) {
         let id = AttemptId { task: TaskId { job: job.id(), index }, number: job.progress.history(index).attempts };
         let ran = job.progress.state(index) == Some(JobState::Running);

@@ -11,7 +11,7 @@ mod statuses;
 mod tests;
 mod updates;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use hpcq_api::status::{DEPENDENCY_SET, JobState};
 use hpcq_types::{Instant, JobId};
@@ -58,6 +58,8 @@ struct Unstored {
     deferred: VecDeque<(std::time::Instant, JobId)>,
     /// Deferred ones that had a pod when their turn came.
     passed_over: VecDeque<(std::time::Instant, JobId)>,
+    /// Arrivals that the last leader may have numbered, by uid. Its status for one may still be on its way.
+    inherited: HashSet<String>,
 }
 
 fn recount(job: &mut JobRecord, limits: &mut QueueLimits) {
@@ -122,14 +124,29 @@ impl Jobs {
         self.payloads.change(change, &mut self.queue_limits, now)
     }
 
-    pub fn see(&mut self, view: Box<JobView>, context: &mut Context, now: Instant) {
+    /// Call once every job has been listed.
+    pub fn note_takeover(&mut self) {
+        self.unstored.inherited = self.arrivals.keys().cloned().collect();
+    }
+
+    /// Returns the job's id if it is new here and has a status already, which another leader wrote.
+    pub fn see(&mut self, view: Box<JobView>, context: &mut Context, now: Instant) -> Option<JobId> {
         let (object, uid) = (&view.object, view.object.uid().unwrap_or_default());
         if object.metadata.deletion_timestamp.is_some() {
-            return self.forget(&uid, context);
+            self.forget(&uid, context);
+            return None;
+        }
+        let stored_id = object.status.as_ref().and_then(|status| status.job_id).map(JobId);
+        // The last leader's status came before ours. Its id may have been shown to the user, so it stands.
+        let is_unstored = |job: &JobRecord| job.storing.revision == 0 && !job.storing.started_ahead;
+        if stored_id.is_some_and(|id| !self.records.contains_key(&id))
+            && self.by_uid.get(&uid).and_then(|id| self.get(*id)).is_some_and(is_unstored)
+        {
+            self.forget(&uid, context);
         }
         self.clients.see(&uid, object, now);
         if let Some(id) = self.by_uid.get(&uid).copied() {
-            let Some(job) = self.records.get_mut(&id) else { return };
+            let job = self.records.get_mut(&id)?;
             let edited = job.update(object, now);
             job.storing.bytes = view.bytes;
             recount(job, &mut self.queue_limits);
@@ -138,9 +155,9 @@ impl Jobs {
                 self.changed.insert(id);
                 warn_of_faulty_action(job, context);
             }
-            return;
+            return None;
         }
-        match object.status.as_ref().and_then(|status| status.job_id).map(JobId) {
+        match stored_id {
             Some(id) if !self.records.contains_key(&id) => {
                 self.ids.skip_through(id.0.saturating_add(ids_needed(object) - 1));
                 let mark = object.annotations().get(DEPENDENCY_SET).cloned();
@@ -148,8 +165,12 @@ impl Jobs {
                 // It was set while nobody led. The other jobs are not all known yet, so none is taken to have gone.
                 job.reset_dependency(mark.as_ref(), |_| true);
                 self.add(job, context);
+                Some(id)
             }
-            _ => drop(self.arrivals.insert(uid, view)),
+            _ => {
+                self.arrivals.insert(uid, view);
+                None
+            }
         }
     }
 
@@ -191,6 +212,8 @@ impl Jobs {
                 continue;
             };
             let mut job = JobRecord::of(id, *view, now);
+            // Then no pod goes ahead of its status, so only the id that is stored first is ever used.
+            job.storing.begun |= self.unstored.inherited.remove(&uid);
             if let Some(refusal) = self.queue_limits.turn_away(job.user(), &context.settings.queue_limits) {
                 job.end_pending(JobState::Rejected, "QueueFull", &refusal, now);
             }

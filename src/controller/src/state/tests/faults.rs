@@ -108,3 +108,48 @@ fn a_job_runs_and_is_charged_once_whichever_write_goes_wrong() {
         assert!(writes >= 7, "{fault:?} struck only {writes} writes");
     }
 }
+
+/// The first status that a leader sends for the job, which is kept from the API server. Other writes go through.
+fn withhold_status(life: &mut Life) -> PendingWrite {
+    loop {
+        let now = life.world.now;
+        life.world.news.drain(..).for_each(|observation| life.state.observe(observation, now));
+        life.state.cycle(now);
+        let pending = life.state.take_any_write().expect("a status");
+        if matches!(pending.write, Write::JobStatus { .. }) {
+            return pending;
+        }
+        let answer = life.carry_out(pending.write);
+        life.state.written(pending.target, pending.effect, answer, now);
+    }
+}
+
+#[test]
+fn a_status_that_the_last_leader_stores_after_the_takeover_keeps_its_id_and_the_job_runs_once() {
+    let late_states = [(true, JobState::Pending), (false, JobState::Starting)];
+    for (is_held, late_state) in late_states {
+        let mut world = World::new();
+        world.submit("md", json!({"time": "2:00:00", "script": "true", "hold": is_held}));
+        let state = world.start_leader();
+        let mut life = Life { world, state, fault: Fault::WriteIsLost, writes_left: None };
+        let late = withhold_status(&mut life);
+        life.state = life.world.start_leader();
+        let own = withhold_status(&mut life);
+        assert!(life.state.take_any_write().is_none_or(|next| !matches!(next.write, Write::CreatePod { .. })));
+        assert!(life.world.pods.is_empty(), "a pod went ahead under an id that is not final");
+
+        life.carry_out(late.write).unwrap();
+        let stored = life.world.jobs["md"].status.clone().unwrap();
+        let conflict = life.carry_out(own.write);
+        life.state.written(own.target, own.effect, conflict, life.world.now);
+        life.settle();
+        life.world.now = life.world.now + Seconds(5);
+        life.settle();
+
+        let status = life.world.jobs["md"].status.as_ref().unwrap();
+        let state = if is_held { JobState::Pending } else { JobState::Running };
+        assert_eq!((stored.state, status.job_id, status.state), (Some(late_state), stored.job_id, Some(state)));
+        let pod_ids = life.world.pods.values().map(|pod| pod.labels()["hpcq.io/job-id"].parse().ok());
+        assert_eq!(Vec::from_iter(pod_ids), Vec::from_iter((!is_held).then_some(stored.job_id)));
+    }
+}

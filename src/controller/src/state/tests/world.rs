@@ -60,6 +60,13 @@ impl World {
     }
 
     pub fn elect_leader(&mut self) -> State {
+        let mut state = self.start_leader();
+        self.settle(&mut state);
+        state
+    }
+
+    /// A leader that has yet to read the news, which list everything.
+    pub fn start_leader(&mut self) -> State {
         let setup = Setup::for_tests(Settings { keep_finished_count: KEPT, ..Settings::default() });
         let mut state = State::new(setup, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
         self.news.clear();
@@ -79,7 +86,6 @@ impl World {
         self.news.extend(self.pods.values().map(|pod| Observation::Pod(seen(PodView::of(pod.clone())))));
         self.news.extend((0..observe::KINDS).map(|_| Observation::Listed));
         self.account_status = Value::Null;
-        self.settle(&mut state);
         state
     }
 
