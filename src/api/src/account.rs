@@ -12,7 +12,7 @@ use crate::form::number::{CORE_HOURS, RANK};
 use crate::form::{Rule, at_most, text, time};
 use crate::invalid::{require, section};
 use crate::status::AccountStatus;
-use crate::{Environment, GroupLimits, IntOrString, Invalid, JobSize, Meaning, limits};
+use crate::{Environment, GroupLimits, IntOrString, Invalid, JobSize, Validate, limits};
 
 const MOST_USERS: usize = 1000;
 const LISTED: &str =
@@ -178,10 +178,10 @@ impl AccountSpec {
     }
 }
 
-impl Meaning for Account {
+impl Validate for Account {
     type Output = types::Account;
 
-    fn meaning(&self) -> Result<Self::Output, Invalid> {
+    fn validate(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
     }
 }

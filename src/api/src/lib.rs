@@ -3,7 +3,7 @@
 //! Start with `job`, then `partition`, `qos` and `account`. [`form`] declares each kind of value once, for both the
 //! API server's rule and the reader's check. [`status`] is what the controller reports.
 //!
-//! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Meaning`] reads it.
+//! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Validate`] reads it.
 
 mod account;
 mod billing;
@@ -38,8 +38,8 @@ pub use form::memory::size_bytes;
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
-    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMeaning,
-    JobMount, Locality, OpenMode, SignalAction, SignalTarget, Submitter,
+    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMount,
+    Locality, OpenMode, SignalAction, SignalTarget, Submitter, ValidJob,
 };
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};
@@ -50,9 +50,9 @@ pub use reservation::{Reservation, ReservationSpec};
 pub use resources::{AllocationUnit, GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
 
-/// What an object means to the planner.
-pub trait Meaning {
+/// Checks an object, and reads it into the planner's terms.
+pub trait Validate {
     type Output;
 
-    fn meaning(&self) -> Result<Self::Output, Invalid>;
+    fn validate(&self) -> Result<Self::Output, Invalid>;
 }

@@ -12,8 +12,8 @@ use crate::form::{memory, text, time};
 use crate::invalid::{require, section};
 use crate::status::PartitionStatus;
 use crate::{
-    AllocationUnit, Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, Meaning,
-    NodeSelector, PodExtras, limits, nodes, resources,
+    AllocationUnit, Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, NodeSelector,
+    PodExtras, Validate, limits, nodes, resources,
 };
 
 pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
@@ -221,10 +221,10 @@ impl PartitionSpec {
     }
 }
 
-impl Meaning for Partition {
+impl Validate for Partition {
     type Output = types::Partition;
 
-    fn meaning(&self) -> Result<Self::Output, Invalid> {
+    fn validate(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
     }
 }

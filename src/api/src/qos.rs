@@ -11,7 +11,7 @@ use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::partition::preemptibility;
 use crate::status::QosStatus;
-use crate::{GroupLimits, IntOrString, Invalid, JobSize, Meaning, PreemptMode, limits};
+use crate::{GroupLimits, IntOrString, Invalid, JobSize, PreemptMode, Validate, limits};
 
 const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as preemptMode: Requeue";
 
@@ -101,10 +101,10 @@ impl QosSpec {
     }
 }
 
-impl Meaning for Qos {
+impl Validate for Qos {
     type Output = types::Qos;
 
-    fn meaning(&self) -> Result<Self::Output, Invalid> {
+    fn validate(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
     }
 }

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::status::ReservationStatus;
-use crate::{IntOrString, Invalid, Meaning, NodeSelector, nodes};
+use crate::{IntOrString, Invalid, NodeSelector, Validate, nodes};
 
 const NEEDS_START: &str = "is required, such as start: 2027-03-02T08:00:00Z";
 const ONE_END: &str = "set exactly one of end and duration, such as duration: 8h";
@@ -89,10 +89,10 @@ impl ReservationSpec {
     }
 }
 
-impl Meaning for Reservation {
+impl Validate for Reservation {
     type Output = types::Reservation;
 
-    fn meaning(&self) -> Result<Self::Output, Invalid> {
+    fn validate(&self) -> Result<Self::Output, Invalid> {
         self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
     }
 }

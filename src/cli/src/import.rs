@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use hpcq_api::{Account, Meaning, Partition, Qos, Settings, nodes};
+use hpcq_api::{Account, Partition, Qos, Settings, Validate, nodes};
 use hpcq_client::console::{print, read_text, say, yaml};
 use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Site, Sources};
 use hpcq_types::{hostlist, memory};
@@ -84,11 +84,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 /// Checked as the controller would check it, so that what is printed can be applied.
 fn manifest(Manifest { object, origin }: &Manifest) -> anyhow::Result<String> {
-    fn checked<Kind: DeserializeOwned + serde::Serialize + Meaning>(
+    fn checked<Kind: DeserializeOwned + serde::Serialize + Validate>(
         object: &serde_json::Value,
     ) -> anyhow::Result<String> {
         let typed: Kind = serde_json::from_value(object.clone())?;
-        typed.meaning()?;
+        typed.validate()?;
         yaml(&typed)
     }
     let kind = object["kind"].as_str().unwrap_or_default();

@@ -22,11 +22,6 @@ pub struct Layout {
     pub memory: Vec<(u32, u64)>,
 }
 
-/// A set of ids in the kernel's form, such as `0-3,8`.
-pub fn id_list(ids: &IndexSet) -> String {
-    ids.kernel_list()
-}
-
 mod list {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
@@ -34,7 +29,7 @@ mod list {
     use super::IndexSet;
 
     pub fn serialize<S: Serializer>(ids: &IndexSet, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&super::id_list(ids))
+        serializer.serialize_str(&ids.kernel_list())
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexSet, D::Error> {

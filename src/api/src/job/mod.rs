@@ -1,16 +1,16 @@
-//! The HpcJob kind: its fields in `spec`, their rules for the API server in `rules`, and their reading in `meaning`.
+//! The HpcJob kind: its fields in `spec`, their rules for the API server in `rules`, and their reading in `validate`.
 
 mod actions;
 mod asking;
 mod files;
-mod meaning;
 mod request;
 pub(crate) mod rules;
 mod shape;
 mod spec;
+mod validate;
 
 pub use self::actions::{Action, ActionType, Actions, SignalAction, SignalTarget};
 pub use self::files::{JobMount, OpenMode, Submitter};
-pub use self::meaning::JobMeaning;
 pub use self::shape::{Component, ComponentGpus, Gpus, Hint, Insistence, Locality};
 pub use self::spec::{HpcJob, HpcJobSpec};
+pub use self::validate::ValidJob;

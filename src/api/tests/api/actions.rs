@@ -1,4 +1,4 @@
-use hpcq_api::{Action, ActionType, Actions, HpcJob, Meaning, SignalTarget};
+use hpcq_api::{Action, ActionType, Actions, HpcJob, SignalTarget, Validate};
 use hpcq_types::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ fn actions_add_up_and_a_faulty_one_spoils_neither_the_others_nor_the_job() {
     assert_eq!((actions.signals[0].signal, actions.signals[0].target), (10, SignalTarget::All));
     let blamed: Vec<_> = actions.faults.iter().map(|fault| fault.field.as_str()).collect();
     assert_eq!(blamed, ["spec.actions.c.tasks", "spec.actions.f.attempt", "spec.actions.g h"]);
-    assert!(job.meaning().is_ok());
+    assert!(job.validate().is_ok());
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn only_actions_that_have_done_their_work_are_removed() {
 
 #[test]
 fn the_throttle_of_an_array_can_be_replaced() {
-    let throttle = |spec| job(spec, "").meaning().map(|meaning| meaning.job.array.unwrap().throttle);
+    let throttle = |spec| job(spec, "").validate().map(|meaning| meaning.job.array.unwrap().throttle);
 
     assert_eq!(throttle("array: 0-9%2, arrayThrottle: 5"), Ok(Some(5)));
     assert_eq!(throttle("array: 0-9%2, arrayThrottle: 0"), Ok(None));

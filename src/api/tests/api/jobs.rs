@@ -1,6 +1,6 @@
 use std::fs;
 
-use hpcq_api::{HpcJob, Invalid, JobMeaning, Meaning};
+use hpcq_api::{HpcJob, Invalid, ValidJob, Validate};
 use hpcq_types::{
     GpuCount, GpuRequest, Hint, IndexSet, Insistence, Instant, Locality, Memory, NodeRange, NodeShape, Request,
     Seconds, Spread,
@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::{assert_refused, read, repository};
 
-fn job(fields: &str) -> Result<JobMeaning, Invalid> {
+fn job(fields: &str) -> Result<ValidJob, Invalid> {
     read::<HpcJob>(&format!("command: [hostname], {fields}"))
 }
 
@@ -19,7 +19,7 @@ fn request(fields: &str) -> Request {
 
 #[test]
 fn a_bare_job_asks_for_nothing_and_has_one_pending_task() {
-    let JobMeaning { job, warning } = job("").unwrap();
+    let ValidJob { job, warning } = job("").unwrap();
     assert_eq!((&*job.user, &*job.name, &*job.job_name), ("user-a", "example", "example"));
     assert_eq!((job.submitted, job.accepted, job.array, warning), (Instant(1000), false, None, None));
     assert_eq!(*job.request, Request::default());
@@ -79,7 +79,7 @@ fn every_part_of_a_request_reaches_the_planner() {
 #[test]
 fn the_rest_of_a_job_reaches_the_planner() {
     let fields = "jobName: md run 3, hold: true, nice: 7, array: 0-8:4%2, dependency: afterok:41, signal: B:USR1@90";
-    let JobMeaning { job, warning } = job(fields).unwrap();
+    let ValidJob { job, warning } = job(fields).unwrap();
     assert_eq!((&*job.job_name, job.held, job.nice), ("md run 3", true, 7));
     assert_eq!((job.array.unwrap().throttle, job.tasks.pending), (Some(2), IndexSet::from_iter([0, 4, 8])));
     assert_eq!((job.dependency, warning), ("afterok:41".parse().ok(), "B:USR1@90".parse().ok()));
@@ -175,7 +175,7 @@ fn the_example_jobs_are_valid_and_take_the_partitions_image() {
     let mut jobs = 0;
     for file in fs::read_dir(repository().join("manifests/jobs")).unwrap() {
         for document in serde_yaml::Deserializer::from_str(&fs::read_to_string(file.unwrap().path()).unwrap()) {
-            assert!(!HpcJob::deserialize(document).unwrap().meaning().unwrap().job.request.has_image);
+            assert!(!HpcJob::deserialize(document).unwrap().validate().unwrap().job.request.has_image);
             jobs += 1;
         }
     }

@@ -10,7 +10,7 @@ mod settings;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
-use hpcq_api::{Invalid, Meaning};
+use hpcq_api::{Invalid, Validate};
 use serde::de::DeserializeOwned;
 
 fn repository() -> PathBuf {
@@ -18,9 +18,9 @@ fn repository() -> PathBuf {
 }
 
 /// The meaning of an object whose spec has these fields, in YAML's flow style. It was created at second 1000.
-fn read<Kind: DeserializeOwned + Meaning>(fields: &str) -> Result<Kind::Output, Invalid> {
+fn read<Kind: DeserializeOwned + Validate>(fields: &str) -> Result<Kind::Output, Invalid> {
     let metadata = "{name: example, namespace: user-a, creationTimestamp: '1970-01-01T00:16:40Z'}";
-    serde_yaml::from_str::<Kind>(&format!("{{metadata: {metadata}, spec: {{{fields}}}}}")).unwrap().meaning()
+    serde_yaml::from_str::<Kind>(&format!("{{metadata: {metadata}, spec: {{{fields}}}}}")).unwrap().validate()
 }
 
 #[track_caller]

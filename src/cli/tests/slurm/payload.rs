@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use hpcq_api::Meaning;
+use hpcq_api::Validate;
 use hpcq_types::bytes;
 use kube::ResourceExt;
 
@@ -78,7 +78,7 @@ fn a_script_may_have_4_mib_and_no_more() {
     script.push(b'x');
     let refused = convert(&script);
 
-    assert!(manifest.script == script[..4 << 20] && manifest.job.meaning().is_ok());
+    assert!(manifest.script == script[..4 << 20] && manifest.job.validate().is_ok());
     assert!(manifest.secrets.iter().all(|secret| secret.data.as_ref().unwrap()["data"].0.len() <= 1 << 20));
     assert!(refused.code == 1 && refused.errors.contains("a script may have 4 MiB"), "{}", refused.errors);
 }

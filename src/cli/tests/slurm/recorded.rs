@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use hpcq_api::Meaning;
+use hpcq_api::Validate;
 use hpcq_protocol::payload::read_variables;
 use hpcq_sched::{Snapshot, plan};
 use hpcq_slurm::sbatch::Verdict;
@@ -94,7 +94,7 @@ fn submit(case: &Value, directory: &Path, site: &Snapshot) -> (Ran, Value) {
 
     let mut object = Manifest::read(&ran.output).job;
     object.metadata.namespace = Some("user-a".to_owned());
-    let job = object.meaning().unwrap().job;
+    let job = object.validate().unwrap().job;
     let mut snapshot = Snapshot { now: Instant(0), ..site.clone() };
     for id in HELD_JOBS.map(|id| JobId(id.parse().unwrap())) {
         snapshot.jobs.insert(id, Arc::new(Job { id, held: true, accepted: true, dependency: None, ..job.clone() }));

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use hpcq_api::Meaning;
+use hpcq_api::Validate;
 use hpcq_types::bytes;
 
 use super::payload::random_text;
@@ -29,7 +29,7 @@ pub fn run(words: Words) -> ExitCode {
 /// The Secrets, then the job. A script stays in the job, where it can be read and changed, if the job can hold it.
 fn manifest(Prepared { mut job, mut contents, .. }: Prepared) -> anyhow::Result<String> {
     job.spec.script = contents.script.take();
-    if job.meaning().is_err() || !job.spec.script.as_deref().is_some_and(bytes::is_utf8) {
+    if job.validate().is_err() || !job.spec.script.as_deref().is_some_and(bytes::is_utf8) {
         contents.script = job.spec.script.take();
     }
     let secrets = contents.secrets(&mut job.spec, &random_text());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Meaning, Submitter};
+use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Submitter, Validate};
 use hpcq_launcher::inheritance;
 use hpcq_slurm::export::Exported;
 use hpcq_slurm::import::object_name;
@@ -86,7 +86,7 @@ pub fn new_job(part: &JobSpec, variables: &mut Exported, settings: &Settings) ->
     crate::inside::adopt(&mut spec, &mut variables.inherited, settings);
     let name = object_name(spec.job_name.as_deref().unwrap_or_default());
     let runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
-    runnable.meaning().map_err(|invalid| blame(&invalid, part))?;
+    runnable.validate().map_err(|invalid| blame(&invalid, part))?;
     Ok(HpcJob::new(&name, spec))
 }
 

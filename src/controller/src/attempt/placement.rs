@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::status::{Placement, PlacementSource};
 use hpcq_sched::{Node, is_aligned};
-use hpcq_types::{Name, id_list, short_name};
+use hpcq_types::{Name, short_name};
 
 use super::Attempt;
 
@@ -17,9 +17,9 @@ pub fn of(attempt: &Attempt, nodes: &BTreeMap<Name, Node>) -> Vec<Placement> {
         let Some((layout, node)) = slot.share.layout.as_ref().zip(nodes.get(&slot.share.node)) else { continue };
         let entry = Placement {
             nodes: String::new(),
-            cpus: id_list(&layout.cpus),
-            numa_nodes: id_list(&layout.numa_nodes),
-            gpus: id_list(&layout.gpus),
+            cpus: layout.cpus.kernel_list(),
+            numa_nodes: layout.numa_nodes.kernel_list(),
+            gpus: layout.gpus.kernel_list(),
             aligned: is_aligned(node, &slot.share).unwrap_or(false),
             source: if slot.observed { PlacementSource::Observed } else { PlacementSource::Planned },
         };

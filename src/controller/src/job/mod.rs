@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
 use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
-use hpcq_api::{Actions, HpcJob, HpcJobSpec, JobMeaning, Meaning};
+use hpcq_api::{Actions, HpcJob, HpcJobSpec, ValidJob, Validate};
 use hpcq_sched::Reason;
 use hpcq_types::signal::Warning;
 use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Name, Outcome, Seconds};
@@ -71,7 +71,7 @@ struct Shown {
 
 /// How many ids a job takes.
 pub fn ids_needed(object: &HpcJob) -> u64 {
-    object.meaning().map_or(1, |meaning| meaning.job.tasks.all.len())
+    object.validate().map_or(1, |meaning| meaning.job.tasks.all.len())
 }
 
 /// Resource versions of one kind only ever count up.
@@ -184,8 +184,8 @@ impl JobRecord {
         self.generation = object.metadata.generation;
         self.shown = None;
         self.actions = Actions::of(&object.spec);
-        match object.meaning() {
-            Ok(JobMeaning { job, warning }) => {
+        match object.validate() {
+            Ok(ValidJob { job, warning }) => {
                 let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.parsed);
                 self.parsed = Job { id, accepted, eligibility, outcomes, ..job };
                 (self.warning, self.invalid) = (warning, None);

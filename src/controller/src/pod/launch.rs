@@ -10,9 +10,7 @@ use hpcq_protocol::launch::{
 };
 use hpcq_sched::{Node, Pinning, Start};
 use hpcq_types::binding::CpuBind;
-use hpcq_types::{
-    GpuCount, IndexSet, Memory, Name, Partition, Request, Share, array, counts, hostlist, id_list, limits,
-};
+use hpcq_types::{GpuCount, IndexSet, Memory, Name, Partition, Request, Share, array, counts, hostlist, limits};
 
 use super::{StartContext, cpus};
 use crate::job::JobRecord;
@@ -152,8 +150,8 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         // On an AC922 the GPUs' own memory is NUMA nodes without CPUs, and CUDA fails without them.
         let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
         let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
-        let mems = if layout.numa_nodes.is_empty() { String::new() } else { id_list(&mems) };
-        Confinement { cpus: id_list(&layout.cpus), mems, timeout_seconds: None }
+        let mems = if layout.numa_nodes.is_empty() { String::new() } else { mems.kernel_list() };
+        Confinement { cpus: layout.cpus.kernel_list(), mems, timeout_seconds: None }
     });
     let gpu = |index: u32| survey.gpus.get(index as usize);
     let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };

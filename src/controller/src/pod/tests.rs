@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hpcq_api::{HpcJob, Identity, Meaning, PartitionSpec, Settings};
+use hpcq_api::{HpcJob, Identity, PartitionSpec, Settings, Validate};
 use hpcq_protocol::launch::{Control, LAUNCH_VARIABLE, Launch, Recipients, SCRIPT_VARIABLE, SentSignal};
 use hpcq_protocol::packing;
 use hpcq_sched::testing::node;
@@ -32,9 +32,9 @@ fn variables(count: usize, bytes: usize) -> Value {
 /// The first and the last pod, each with the record that it should carry.
 fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, Record); 2] {
     let object: HpcJob = serde_json::from_value(json!({"metadata": {"name": noise(253)}, "spec": spec})).unwrap();
-    object.meaning().unwrap();
+    object.validate().unwrap();
     let extras: PartitionSpec = serde_json::from_value(extras).unwrap();
-    let partition = hpcq_api::Partition::new("batch", extras.clone()).meaning().unwrap();
+    let partition = hpcq_api::Partition::new("batch", extras.clone()).validate().unwrap();
     let (job, user) = (JobRecord::new(TASK.job, object, Instant(0)), Name::from("user-a"));
     let site = extras.environment.clone().unwrap_or_default();
     let users = HashMap::from([(user.clone(), Identity::read(&user, &BTreeMap::new()))]);

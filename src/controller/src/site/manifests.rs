@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::form::text;
 use hpcq_api::invalid::require;
-use hpcq_api::{Account, HpcJob, Invalid, Meaning, Partition, Qos, Reservation};
+use hpcq_api::{Account, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 use kube::Resource;
@@ -51,7 +51,7 @@ fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
     require(version == Partition::api_version(&()), "apiVersion", "must be hpcq.io/v1alpha1").and(added)
 }
 
-fn insert<Kind: DeserializeOwned + Meaning>(
+fn insert<Kind: DeserializeOwned + Validate>(
     objects: &mut BTreeMap<Name, Kind::Output>,
     object: &Value,
 ) -> Result<(), Invalid> {
@@ -61,7 +61,7 @@ fn insert<Kind: DeserializeOwned + Meaning>(
     require(earlier.is_none(), "metadata.name", "is used twice; give each object of a kind its own name")
 }
 
-fn read<Kind: DeserializeOwned + Meaning>(object: &Value) -> Result<Kind::Output, Invalid> {
+fn read<Kind: DeserializeOwned + Validate>(object: &Value) -> Result<Kind::Output, Invalid> {
     let mut unknown = Vec::new();
     let mut note = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
     let parsed: Kind = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note))
@@ -69,6 +69,6 @@ fn read<Kind: DeserializeOwned + Meaning>(object: &Value) -> Result<Kind::Output
     // The types imply these two and do not store them.
     match unknown.iter().find(|path| !["apiVersion", "kind"].contains(&path.as_str())) {
         Some(path) => Err(Invalid::new(path, "is not a known field; docs/reference/fields.md lists them")),
-        None => parsed.meaning(),
+        None => parsed.validate(),
     }
 }

@@ -177,11 +177,11 @@ fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
     let layouts = holding.shares.iter().filter_map(|share| share.layout.as_ref());
     let taken = layouts.fold(hpcq_types::IndexSet::new(), |taken, layout| taken | &layout.gpus);
     let describe = |(model, [indexes, sockets]): (&String, &[hpcq_types::IndexSet; 2])| {
-        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", hpcq_types::id_list(sockets)) };
+        let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sockets.kernel_list()) };
         let taken = &taken & indexes;
         // On a node with no agent, only the count is known.
         let count = if models.len() == 1 { taken.len().max(holding.size.gpus) } else { taken.len() };
-        let which = if taken.is_empty() { "N/A".into() } else { hpcq_types::id_list(&taken) };
+        let which = if taken.is_empty() { "N/A".into() } else { taken.kernel_list() };
         (format!("gpu:{model}{}{near}", indexes.len()), format!("gpu:{model}{count}(IDX:{which})"))
     };
     let (gres, used) = models.iter().map(describe).unzip();

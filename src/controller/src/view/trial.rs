@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hpcq_api::trial::{Trial, TrialStart};
-use hpcq_api::{HpcJob, HpcJobSpec, Meaning};
+use hpcq_api::{HpcJob, HpcJobSpec, Validate};
 use hpcq_sched::{Plan, Reason};
 use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
 
@@ -19,7 +19,7 @@ pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
     let (mut object, mut snapshot) = (HpcJob::new("trial", spec), view.snapshot.clone());
     (object.metadata.namespace, object.metadata.creation_timestamp) =
         (Some(namespace), Some(clock::time(snapshot.now)));
-    match object.meaning() {
+    match object.validate() {
         Ok(meaning) => drop(snapshot.jobs.insert(ID, Arc::new(Job { id: ID, ..meaning.job }))),
         Err(invalid) => {
             return Trial { rejected: true, reason: "InvalidSpec".into(), message: invalid.to_string(), start: None };

@@ -9,7 +9,7 @@ mod octopus;
 
 use std::path::{Path, PathBuf};
 
-use hpcq_api::{HpcJob, Meaning};
+use hpcq_api::{HpcJob, Validate};
 use hpcq_sched::Start;
 use hpcq_sched::testing::{self, JobBuilder, Site};
 use hpcq_types::Order;
@@ -29,10 +29,10 @@ fn load(name: &str) -> Site {
 }
 
 /// `metadata` and `fields` are in YAML's flow style.
-fn object<Kind: DeserializeOwned + Meaning>(metadata: &str, fields: &str) -> Kind::Output {
+fn object<Kind: DeserializeOwned + Validate>(metadata: &str, fields: &str) -> Kind::Output {
     serde_yaml::from_str::<Kind>(&format!("{{metadata: {{{metadata}}}, spec: {{{fields}}}}}"))
         .unwrap()
-        .meaning()
+        .validate()
         .unwrap()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use hpcq_types::{Instant, JobId, Seconds, Share, id_list};
+use hpcq_types::{Instant, JobId, Seconds, Share};
 
 use crate::model::{Plan, Start, Waiting};
 use crate::reason::Reason;
@@ -58,7 +58,7 @@ impl Planned {
     #[track_caller]
     pub fn ids(&self, job: JobId) -> [String; 3] {
         let layout = self.share(job).layout.as_ref().expect("a surveyed node");
-        [&layout.cpus, &layout.numa_nodes, &layout.gpus].map(id_list)
+        [&layout.cpus, &layout.numa_nodes, &layout.gpus].map(hpcq_types::IndexSet::kernel_list)
     }
 
     /// How long after the plan's time the job is booked.

@@ -59,7 +59,7 @@ fn a_part_leaves_another_the_only_node_that_suits_it_and_the_first_part_has_the_
     let (id, plan) = site.trial(job().beside(job().constraint("fast")).beside(job().gpus(2)));
 
     assert_eq!(plan.nodes(id), ["z1", "n1", "a1"]);
-    assert_eq!(id_list(&plan.start(id).shares[2].layout.as_ref().unwrap().gpus), "0-1");
+    assert_eq!(plan.start(id).shares[2].layout.as_ref().unwrap().gpus.kernel_list(), "0-1");
 }
 
 #[test]

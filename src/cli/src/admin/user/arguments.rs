@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use hpcq_api::size_bytes;
-use kube::ResourceExt;
 
 use crate::admin::installation::Installation;
 

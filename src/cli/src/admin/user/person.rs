@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
 use hpcq_api::{Identity, mail};
-use kube::ResourceExt;
 
 use super::arguments::Add;
 use super::directory::{self, check};

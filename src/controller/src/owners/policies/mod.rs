@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::HashMap;
 
-use hpcq_api::{Account, Meaning, Partition};
+use hpcq_api::{Account, Partition, Validate};
 use hpcq_types::Name;
 use kube::api::ApiResource;
 use kube::core::object::HasStatus;
@@ -19,9 +19,9 @@ use super::planner::PolicyMap;
 use super::{Ledgers, Planner, Users};
 use crate::observe::{Change, RuntimeClassView};
 
-pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq> {}
+pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Validate<Output: PartialEq> {}
 
-impl<K: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Meaning<Output: PartialEq>> Policy for K {}
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Validate<Output: PartialEq>> Policy for K {}
 
 #[derive(Default)]
 pub struct Policies {
@@ -114,5 +114,5 @@ impl Policies {
 }
 
 fn read<K: Policy>(object: &K) -> Result<K::Output, String> {
-    object.meaning().map_err(|invalid| invalid.to_string())
+    object.validate().map_err(|invalid| invalid.to_string())
 }

@@ -68,7 +68,7 @@ impl World {
     /// A leader that has yet to read the news, which list everything.
     pub fn start_leader(&mut self) -> State {
         let setup = Setup::for_tests(Settings { keep_finished_count: KEPT, ..Settings::default() });
-        let mut state = State::new(setup, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
+        let state = State::new(setup, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
         self.news.clear();
         for number in 0..NODES {
             let size = json!({"cpu": "1", "memory": "8Gi", "pods": "110"});

@@ -15,25 +15,25 @@ use crate::form::{at_most, text, time};
 use crate::invalid::{require, section};
 use crate::mail::{self, MailTypes};
 use crate::payload::Payload;
-use crate::{Invalid, Meaning};
+use crate::{Invalid, Validate};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct JobMeaning {
+pub struct ValidJob {
     /// The job as it arrives: with no id, not accepted, and every task pending.
     pub job: types::Job,
     pub warning: Option<Warning>,
 }
 
-impl Meaning for HpcJob {
-    type Output = JobMeaning;
+impl Validate for HpcJob {
+    type Output = ValidJob;
 
-    fn meaning(&self) -> Result<JobMeaning, Invalid> {
+    fn validate(&self) -> Result<ValidJob, Invalid> {
         self.read().map_err(|error| error.within("spec"))
     }
 }
 
 impl HpcJob {
-    fn read(&self) -> Result<JobMeaning, Invalid> {
+    fn read(&self) -> Result<ValidJob, Invalid> {
         let spec = &self.spec;
         spec.check_program()?;
         spec.check_files()?;
@@ -59,7 +59,7 @@ impl HpcJob {
             dependency: text::DEPENDENCY.read("dependency", &spec.dependency, str::parse)?,
             ..Default::default()
         };
-        Ok(JobMeaning { job, warning: text::SIGNAL.read("signal", &spec.signal, str::parse)? })
+        Ok(ValidJob { job, warning: text::SIGNAL.read("signal", &spec.signal, str::parse)? })
     }
 }
 
