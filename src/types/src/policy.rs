@@ -212,6 +212,28 @@ pub struct Account {
     pub members: BTreeMap<Name, Member>,
 }
 
+impl Account {
+    /// The limits on one job of a user.
+    pub fn job_limits_of(&self, user: &str) -> JobLimits {
+        let general = self.job_limits;
+        self.members.get(user).map_or(general, |member| JobLimits {
+            max_time: member.job_limits.max_time.or(general.max_time),
+            minimum: member.job_limits.minimum.or(general.minimum),
+            maximum: member.job_limits.maximum.or(general.maximum),
+        })
+    }
+
+    /// The limits on a user's jobs together.
+    pub fn group_limits_of(&self, user: &str) -> GroupLimits {
+        let general = self.per_user;
+        self.members.get(user).map_or(general, |member| GroupLimits {
+            amounts: member.per_user.amounts.or(general.amounts),
+            running_jobs: member.per_user.running_jobs.or(general.running_jobs),
+            submitted_jobs: member.per_user.submitted_jobs.or(general.submitted_jobs),
+        })
+    }
+}
+
 /// One user's terms in an account. Each limit that is set replaces the account's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {

@@ -38,13 +38,9 @@ fn association(view: &View, account: &Account, user: Option<&Name>) -> Associati
             && qos.access.accounts.as_ref().is_none_or(|accounts| catalog.lists(accounts, account))
     };
     let member = user.and_then(|user| account.members.get(user));
-    let mut limits = Limits { per_user: group(&account.per_user), ..of_jobs(&account.job_limits) };
-    if let Some(member) = member {
-        let own = of_jobs(&member.job_limits);
-        limits.max_time_seconds = tighter(limits.max_time_seconds, own.max_time_seconds);
-        limits.per_job = tightest(limits.per_job, own.per_job);
-        limits.per_user = tightest(limits.per_user, group(&member.per_user));
-    }
+    let job_limits = user.map_or(account.job_limits, |user| account.job_limits_of(user));
+    let per_user = user.map_or(account.per_user, |user| account.group_limits_of(user));
+    let mut limits = Limits { per_user: group(&per_user), ..of_jobs(&job_limits) };
     // What a user's jobs may hold together is, to Slurm, a group limit on that user's line.
     limits.total = match user {
         Some(_) => Amounts { running_jobs: None, submitted_jobs: None, ..limits.per_user },
@@ -94,21 +90,4 @@ fn amounts(&hpcq_types::Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks 
 
 fn group(limits: &GroupLimits) -> Amounts {
     Amounts { running_jobs: limits.running_jobs, submitted_jobs: limits.submitted_jobs, ..amounts(&limits.amounts) }
-}
-
-fn tighter(left: Option<u64>, right: Option<u64>) -> Option<u64> {
-    left.into_iter().chain(right).min()
-}
-
-fn tightest(left: Amounts, right: Amounts) -> Amounts {
-    Amounts {
-        nodes: tighter(left.nodes, right.nodes),
-        cores: tighter(left.cores, right.cores),
-        cpus: tighter(left.cpus, right.cpus),
-        gpus: tighter(left.gpus, right.gpus),
-        memory_megabytes: tighter(left.memory_megabytes, right.memory_megabytes),
-        tasks: tighter(left.tasks, right.tasks),
-        running_jobs: tighter(left.running_jobs, right.running_jobs),
-        submitted_jobs: tighter(left.submitted_jobs, right.submitted_jobs),
-    }
 }

@@ -34,13 +34,7 @@ impl<'a> Group<'a> {
             add((Scope::QosTotal, &qos.name, ""), &|| qos.label(), qos.total);
         }
         if let Some(account) = account {
-            let general = account.per_user;
-            let per_user = account.members.get(user).map_or(general, |member| GroupLimits {
-                amounts: member.per_user.amounts.or(general.amounts),
-                running_jobs: member.per_user.running_jobs.or(general.running_jobs),
-                submitted_jobs: member.per_user.submitted_jobs.or(general.submitted_jobs),
-            });
-            add((Scope::AccountUser, account_name, user), &|| account.label(), per_user);
+            add((Scope::AccountUser, account_name, user), &|| account.label(), account.group_limits_of(user));
             add((Scope::AccountTotal, account_name, ""), &|| account.label(), account.total);
         }
         groups

@@ -20,19 +20,13 @@ impl Limits {
         if qos.is_some_and(|qos| qos.lifts_partition_size) {
             of_partition = JobLimits { max_time: of_partition.max_time, ..JobLimits::default() };
         }
-        let general = account.job_limits;
-        let of_account = account.members.get(user).map_or(general, |member| JobLimits {
-            max_time: member.job_limits.max_time.or(general.max_time),
-            minimum: member.job_limits.minimum.or(general.minimum),
-            maximum: member.job_limits.maximum.or(general.maximum),
-        });
 
         let mut limits = Self(Vec::new());
         limits.add(Scope::PartitionJob, partition, of_partition);
         if let Some(qos) = qos {
             limits.add(Scope::QosJob, qos, qos.job_limits);
         }
-        limits.add(Scope::AccountJob, account, of_account);
+        limits.add(Scope::AccountJob, account, account.job_limits_of(user));
         limits
     }
 

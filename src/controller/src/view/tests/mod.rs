@@ -124,3 +124,16 @@ fn an_ending_job_is_completing_and_tasks_that_never_ran_took_no_time() {
     let ended = run(&mut site, user, "sacct -nP -j2 -o state,elapsed,start");
     assert_eq!(ended.lines().next(), Some("CANCELLED|00:00:00|None"));
 }
+
+#[test]
+fn sacctmgr_shows_a_users_own_limits_even_where_they_are_above_the_accounts() {
+    let mut site = Site::import();
+    let own = serde_json::json!({"namespace": "user-b", "maxTime": "2:00:00", "perUser": {"runningJobs": 10}});
+    let spec = serde_json::json!({"namespaces": ["user-a", "user-b"], "maxTime": "1:00:00",
+        "perUser": {"runningJobs": 2, "submittedJobs": 50}, "users": [own]});
+    site.declare_account("students", spec);
+
+    let shown = run(&mut site, "user-a", "sacctmgr -nP show assoc account=students format=User,MaxJobs,MaxSubmit,MaxWall");
+
+    assert_eq!(shown, "|2|50|01:00:00\nuser-a|2|50|01:00:00\nuser-b|10|50|02:00:00\n");
+}

@@ -102,6 +102,11 @@ impl Site {
         self.change(object(json!({"metadata": metadata, "spec": spec})));
     }
 
+    pub fn declare_account(&mut self, name: &str, spec: Value) {
+        self.news.push(Observation::Account(seen(object(json!({"metadata": {"name": name}, "spec": spec})))));
+        self.settle();
+    }
+
     pub fn cancel(&mut self, id: &str) {
         let mut job = self.jobs[&format!("job-{id}")].clone();
         job.spec.cancel = Some(true);
