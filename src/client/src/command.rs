@@ -46,7 +46,7 @@ pub enum Command {
     Forward(queue::forward::Arguments),
     /// Say why a job waits, until when, and what would start it sooner
     Why(why::Arguments),
-    /// Print an answer of the queue API as it is
+    /// Print the queue API's raw answer for a path, such as /v1/jobs
     Api(queue::api::Arguments),
     /// Draw a node's sockets, NUMA nodes, cores and GPUs
     Topology(topology::Arguments),

@@ -75,7 +75,7 @@ pub fn device_file(host: &Host, name: &str) -> Option<File> {
     Some((name.to_owned(), path))
 }
 
-/// Absolute links under a driver's root start from that root.
+/// Follows the symbolic links in a path as if the driver's root were `/`.
 fn resolve(host: &Host, root: &Path, path: &Path) -> Option<PathBuf> {
     let resolved = Host { root: host.path(root) }.resolve(path)?;
     Some(root.join(resolved.strip_prefix("/").ok()?))

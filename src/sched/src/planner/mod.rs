@@ -1,7 +1,7 @@
 //! One scheduling cycle. `docs/dev/scheduling-internals.md` describes the algorithm and its bounds.
 //!
 //! The steps are `admit`, `order`, `schedule` and `waiting`. For each task, `schedule` tries `start`, and then `book`
-//! and `preempt`.
+//! and `preempt`. A start behind a booking is backfill, and `start` sees to it that it delays none.
 
 mod admit;
 mod book;

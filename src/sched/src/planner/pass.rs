@@ -31,7 +31,7 @@ pub struct Pass<'c, 'a> {
     pub contended: HashSet<&'a str>,
     /// Pools in which a job was booked for its weighted priority.
     pub protected_pools: HashSet<usize>,
-    /// The entry that is being tried is of a starving or senior job.
+    /// The job being tried was moved ahead for its long wait, so it is booked even if its pool has a booking.
     pub is_promoted: bool,
 }
 

@@ -42,6 +42,7 @@ fn find_start_for<'a>(
     if open.len() >= nodes {
         open.retain_mut(|member| is_still_open(cycle, &shape.pool, member));
     }
+    // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
     let (view, gpus) = (View::of(cycle.cluster.window(now, time_limit)), shape.demand.fewest_gpus_on_a_node());
     let likely = open.iter().filter(|member| member.free_gpus >= gpus);
     let mut offers = Vec::new();

@@ -130,7 +130,7 @@ impl Record {
         }
     }
 
-    /// Notes every pair that was not taken, but for those that set nothing.
+    /// Notes each pair that the import did not use as not carried over, unless its value is empty or unlimited.
     pub fn finish(self, notes: &mut Notes) {
         for pair in self.pairs.iter().filter(|pair| !pair.is_unlimited()) {
             pair.note(notes, "is not carried over");

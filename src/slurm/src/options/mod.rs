@@ -3,7 +3,7 @@
 //! - [`table`] has a [`Definition`] of every option of sbatch, srun and salloc, and [`values`] their values' grammar.
 //! - [`commands`] takes each command's [`Syntax`] from that table.
 //! - `getopt` reads one word by a syntax, and [`scan`] a command line or a script's directives, into [`Setting`]s.
-//! - [`Settings`] lays those over one another in order of precedence.
+//! - [`Settings`] lays those over one another, and the later wins. `sbatch` decides their order, in `submission`.
 
 pub(crate) mod begin;
 pub mod commands;

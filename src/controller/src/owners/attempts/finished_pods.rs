@@ -1,4 +1,4 @@
-//! Finished pods are kept for their logs, but only so many.
+//! Finished pods are kept for their logs, but only `keepFinishedPodsPerNode` of them on each node.
 //!
 //! A kubelet lists all of its node's pods, finished ones too, in one message of at most 16 MiB. A node whose list is
 //! longer never recovers.

@@ -127,12 +127,12 @@ impl StartFailures {
         Some(Finding { node, is_counted, is_avoided: is_retried && (may_be_users || !is_confirmed) })
     }
 
-    /// A node is drained at `allowed` confirmed failures, and never if that is 0.
-    pub fn reason_to_drain(&self, node: &Name, allowed: usize, snapshot: &Snapshot) -> Option<String> {
+    /// A node is drained at `limit` confirmed failures, which is the setting `drainAfterFailures`, and never if that is 0.
+    pub fn reason_to_drain(&self, node: &Name, limit: usize, snapshot: &Snapshot) -> Option<String> {
         let failures = self.failures.get(node)?.iter().filter(|it| it.unconfirmed.is_none());
         let (last, count) = (&failures.clone().next_back()?.message, failures.count());
         let is_drained = snapshot.nodes.get(node).is_none_or(|node| node.drain.is_some());
-        if allowed == 0 || count < allowed || is_drained {
+        if limit == 0 || count < limit || is_drained {
             return None;
         }
         // When most nodes fail, the cause is elsewhere, and resuming each by hand would add to the harm.

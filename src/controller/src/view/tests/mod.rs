@@ -133,7 +133,8 @@ fn sacctmgr_shows_a_users_own_limits_even_where_they_are_above_the_accounts() {
         "perUser": {"runningJobs": 2, "submittedJobs": 50}, "users": [own]});
     site.declare_account("students", spec);
 
-    let shown = run(&mut site, "user-a", "sacctmgr -nP show assoc account=students format=User,MaxJobs,MaxSubmit,MaxWall");
+    let shown =
+        run(&mut site, "user-a", "sacctmgr -nP show assoc account=students format=User,MaxJobs,MaxSubmit,MaxWall");
 
     assert_eq!(shown, "|2|50|01:00:00\nuser-a|2|50|01:00:00\nuser-b|10|50|02:00:00\n");
 }
