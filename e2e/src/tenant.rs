@@ -104,22 +104,22 @@ impl Tenant {
         get(&["account", &self.name])["status"].clone()
     }
 
-    /// Waits until no pod awaits a charge and the Account shows the ledger. Returns the core-seconds consumed.
+    /// Waits until no pod awaits a charge and the Account shows the ledger. Returns the whole core-seconds consumed.
     #[track_caller]
     pub fn settled_core_seconds(&self) -> i64 {
         let finalizers = || kubectl(&["get", "pods", "-n", &self.name, "-o=jsonpath={.items[*].metadata.finalizers}"]);
         until("every pod to be released", finalizers, String::is_empty);
         let ledger = get(&["configmap", "-n", crate::SYSTEM, &format!("hpcq-ledger-{}", self.name)]);
         let ledger: Value = serde_json::from_str(ledger["data"]["data.json"].as_str().unwrap()).unwrap();
-        let stored = ledger["usage"]["consumed"].as_i64().unwrap() / 1000;
-        let shown =
-            |balance: &Value| balance["consumedCoreHours"].as_f64().map(|hours| (hours * 3600.0).round() as i64);
-        until(
-            "the Account to mirror its ledger",
-            || self.balance(),
-            |balance| shown(balance) == Some(stored) && balance["committedCoreHours"] == 0,
-        );
-        stored
+        let stored = ledger["usage"]["consumed"].as_i64().unwrap();
+        // The ledger counts thousandths of a core-second, and the Account rounds to a millionth of a core-hour.
+        let exact = stored as f64 / 3.6e6;
+        let mirrors = |balance: &Value| {
+            balance["consumedCoreHours"].as_f64().is_some_and(|hours| (hours - exact).abs() < 1e-6)
+                && balance["committedCoreHours"] == 0
+        };
+        until("the Account to mirror its ledger", || self.balance(), mirrors);
+        stored / 1000
     }
 
     fn dump(&self) {
