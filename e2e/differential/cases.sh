@@ -197,7 +197,8 @@ END
 case_signals() {
   cat >listen <<'END'
 for signal in USR1 USR2 URG; do trap "echo $signal >>$1" $signal; done
-trap "echo TERM >>$1; exit" TERM
+# A task may get a second TERM, which its srun passes on.
+trap "trap : TERM; echo TERM >>$1; exit" TERM
 touch "$1"
 # It waits with no child, which a signal could end.
 mkfifo "$1.idle"
