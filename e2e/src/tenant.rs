@@ -109,9 +109,14 @@ impl Tenant {
     pub fn settled_core_seconds(&self) -> i64 {
         let finalizers = || kubectl(&["get", "pods", "-n", &self.name, "-o=jsonpath={.items[*].metadata.finalizers}"]);
         until("every pod to be released", finalizers, String::is_empty);
-        let ledger = get(&["configmap", "-n", crate::SYSTEM, &format!("hpcq-ledger-{}", self.name)]);
-        let ledger: Value = serde_json::from_str(ledger["data"]["data.json"].as_str().unwrap()).unwrap();
-        let stored = ledger["usage"]["consumed"].as_i64().unwrap();
+        let name = format!("hpcq-ledger-{}", self.name);
+        let data = r"-o=jsonpath={.data.data\.json}";
+        let ledger = kubectl(&["get", "configmap", "-n", crate::SYSTEM, &name, "--ignore-not-found", data]);
+        let stored = match ledger.as_str() {
+            // The first charge makes the ledger, and a job that starts and ends within one second costs nothing.
+            "" => 0,
+            ledger => serde_json::from_str::<Value>(ledger).unwrap()["usage"]["consumed"].as_i64().unwrap(),
+        };
         // The ledger counts thousandths of a core-second, and the Account rounds to a millionth of a core-hour.
         let exact = stored as f64 / 3.6e6;
         let mirrors = |balance: &Value| {

@@ -1,6 +1,6 @@
 //! What one user, or one change of policy, can put in etcd or on a node.
 
-use hpcq_e2e::{Controller, Tenant, eventually, get, kubectl, try_run, until};
+use hpcq_e2e::{Controller, Job, Tenant, eventually, get, kubectl, try_run, until};
 use serde_json::{Value, json};
 
 fn create(user: &Tenant, objects: Vec<Value>) -> Result<String, String> {
@@ -109,7 +109,7 @@ fn a_jobs_secrets_go_with_the_last_job_that_names_them_and_a_job_without_them_wa
     user.kubectl(&["delete", "hpcjobs", &name(&first), &name(&alone)]);
     user.kubectl(&["delete", &script(&robbed)]);
 
-    let robbed = hpcq_e2e::Job { tenant: &user, name: name(&robbed) };
+    let robbed = Job { tenant: &user, name: name(&robbed) };
     let secrets = until(
         "the unused Secret to go",
         || user.kubectl(&["get", "secrets", "-o=name"]),
@@ -140,7 +140,11 @@ fn a_change_of_policy_rewrites_only_the_head_of_a_long_queue_and_squeue_has_ever
     let stored_with = |reason: &str| stored(&user, "status.reason").iter().filter(|it| *it == reason).count();
     declare("Down");
     let spec = json!({"partition": user.name, "image": "any", "command": ["true"]});
-    create(&user, (0..JOBS).map(|number| job(&format!("j{number}"), spec.clone())).collect()).unwrap();
+    let numbered = |number: usize| job(&format!("j{number}"), spec.clone());
+    create(&user, (0..1000).map(numbered).collect()).unwrap();
+    // Until the user's home is bound that is each job's reason, and behind the head it would stay stored.
+    Job { tenant: &user, name: "j0".into() }.waits_for("PartitionDown");
+    create(&user, (1000..JOBS).map(numbered).collect()).unwrap();
     until("every first status", || stored_with("PartitionDown"), |count| *count == JOBS);
 
     declare("Up");

@@ -1,6 +1,6 @@
 //! The ways that a job ends.
 
-use hpcq_e2e::{Controller, Job, Tenant, hpcq, kubectl, launcher_seconds, until};
+use hpcq_e2e::{Controller, Job, Tenant, hpcq, kubectl, launcher_seconds, seconds, until};
 
 #[test]
 fn exit_3_fails_the_job_and_status_names_the_task_its_node_and_its_last_lines() {
@@ -107,8 +107,10 @@ fn a_cancelled_job_gets_term_and_keeps_its_record_its_log_and_its_charge() {
 #[test]
 fn a_deleted_job_is_stopped_and_charged_and_a_new_account_of_the_same_name_resets_nothing() {
     let user = Tenant::new("delete");
-    let job = user.submit("doomed", "script: 'sleep 2; echo started; sleep 600'");
-    job.prints("started");
+    let job = user.submit("doomed", "script: 'sleep 600'");
+    // A charge counts from the start that the runtime notes, which may be later than the script's.
+    let started = seconds(&job.reaches("Running")["startTime"]);
+    until("the job to cost something", || jiff::Timestamp::now().as_second(), |now| *now >= started + 2);
     until("a commitment", || user.balance(), |balance| balance["committedCoreHours"].as_f64() > Some(0.16));
 
     user.kubectl(&["delete", "hpcjob", "doomed"]);

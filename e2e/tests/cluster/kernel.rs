@@ -1,10 +1,11 @@
 //! What the agent has the kernel allow and refuse a job.
 
-use hpcq_e2e::{Part, Tenant, cluster, repository, run};
+use hpcq_e2e::{Tenant, cluster, repository, run};
 
 #[test]
 fn a_job_may_set_memory_policies_and_one_that_forks_without_end_leaves_its_node_alone() {
-    let user = Tenant::with(Part::ShapedNodes, "kernel");
+    // It loads an image into every node, so none may be removed meanwhile.
+    let user = Tenant::alone("kernel");
     let folder = tempfile::tempdir().unwrap();
     let (source, image) = (repository("e2e/tests/cluster/kernel.c"), folder.path().to_str().unwrap());
     run("cc", &["-static", "-pthread", "-o", &format!("{image}/probe"), source.to_str().unwrap()], "");

@@ -1,19 +1,12 @@
 //! What the API server accepts and refuses, given only the CRDs.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use hpcq_e2e::{Turn, try_kubectl, try_run};
 
 /// Standard output, or standard error if kubectl fails.
 fn kubectl(arguments: &[&str], input: &str) -> Result<String, String> {
     // Some tests restart the API server.
-    let _turn = hpcq_e2e::Turn::shared();
-    let mut command = Command::new("kubectl");
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().expect("kubectl is on PATH");
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    let _turn = Turn::shared();
+    try_run("kubectl", arguments, input)
 }
 
 /// `fields` are lines of the spec, separated by `; `.
@@ -324,19 +317,23 @@ fn reservations_are_checked() {
 }
 
 /// A job that never starts: it is held, and its namespace has no account.
-struct StoredJob(String);
+struct StoredJob {
+    namespace: String,
+    /// For as long as the job exists, since a test that ran in between could make it expire.
+    _turn: Turn,
+}
 
 impl StoredJob {
     fn new(purpose: &str, fields: &str) -> Self {
-        let job = Self(format!("validation-{purpose}-{}", std::process::id()));
-        kubectl(&["create", "namespace", &job.0], "").unwrap();
-        kubectl(&["apply", "-n", &job.0, "-f", "-"], &manifest("HpcJob", "job", &format!("hold: true; {fields}")))
-            .unwrap();
+        let job = Self { namespace: format!("validation-{purpose}-{}", std::process::id()), _turn: Turn::shared() };
+        try_kubectl(&["create", "namespace", &job.namespace]).unwrap();
+        let held = manifest("HpcJob", "job", &format!("hold: true; {fields}"));
+        try_run("kubectl", &["apply", "-n", &job.namespace, "-f", "-"], &held).unwrap();
         job
     }
 
     fn patch(&self, option: &str, patch: &str) -> Result<String, String> {
-        kubectl(&["patch", "hpcjob", "job", "-n", &self.0, "--type=merge", option, "-p", patch], "")
+        try_kubectl(&["patch", "hpcjob", "job", "-n", &self.namespace, "--type=merge", option, "-p", patch])
     }
 
     fn try_change(&self, fields: &str) -> Result<String, String> {
@@ -346,7 +343,7 @@ impl StoredJob {
 
 impl Drop for StoredJob {
     fn drop(&mut self) {
-        if let Err(error) = kubectl(&["delete", "namespace", &self.0, "--wait=false"], "") {
+        if let Err(error) = try_kubectl(&["delete", "namespace", &self.namespace, "--wait=false"]) {
             eprintln!("{error}");
         }
     }
@@ -376,6 +373,7 @@ fn a_job_that_no_longer_waits_keeps_its_times_and_stays_cancelled() {
     for fields in ["cancel: false", "cancel: null"] {
         assert!(job.try_change(fields).unwrap_err().contains("cannot be undone"));
     }
-    let selected = kubectl(&["get", "hj", "-n", &job.0, "--field-selector=status.state=Cancelled", "-o", "name"], "");
+    let selected =
+        try_kubectl(&["get", "hj", "-n", &job.namespace, "--field-selector=status.state=Cancelled", "-o", "name"]);
     assert_eq!(selected.unwrap(), "hpcjob.hpcq.io/job\n");
 }

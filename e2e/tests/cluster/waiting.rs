@@ -113,7 +113,9 @@ fn cordons_and_other_schedulers_pods_are_respected() {
 
     hpcq_e2e::without_node_2(|| {
         let job = user.submit("patient", "script: 'true'");
-        let waiting = job.shows("a reason", |status| status["reason"].is_string());
+        // A user's first job may wait for their home before it looks for a node.
+        let lacks_room = |status: &Value| status["reason"].is_string() && status["reason"] != "ClaimNotBound";
+        let waiting = job.shows("a reason", lacks_room);
         hpcq_e2e::kubectl(&["delete", "-n", "default", "pod", pod]);
         let finished = job.reaches("Completed");
 
@@ -132,7 +134,8 @@ fn a_mistake_in_policy_shows_as_a_warning_until_it_is_corrected() {
             &format!("{{start: '2100-01-01T00:00:00Z', duration: 1h, nodeList: '{nodes}'}}"),
         )
     };
-    let listing = || user.kubectl(&["get", "reservation", &user.name]);
+    // A new user is refused until the controller has given them the right to read policy.
+    let listing = || user.try_kubectl(&["get", "reservation", &user.name]).unwrap_or_else(|refusal| refusal);
 
     declare("node-[3-2]");
     until("the fault", listing, |listed| listed.contains("ignored until this is corrected: spec.nodeList"));

@@ -52,7 +52,8 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
     let charged = failed["chargedMilliCoreSeconds"].as_f64().unwrap() / 1000.0 / failed["billing"].as_f64().unwrap();
     assert!((1..=crashed - started).contains(&(charged.round() as i64)), "{failed}");
     assert!(srun.is_err());
-    let ended = || user.hpcq(&["sacct", "-XnP", "--name=attended,once", "-o", "State,ExitCode"]).unwrap_or_default();
+    let listing = ["sacct", "-XnP", "-S", "now-1hour", "--name=attended,once", "-o", "State,ExitCode"];
+    let ended = || user.hpcq(&listing).unwrap_or_default();
     until("both jobs to be recorded as Slurm does", ended, |lines| *lines == "NODE_FAIL|1:0\n".repeat(2));
     assert_eq!(again.reaches("Completed")["restartCount"], 1);
 }
