@@ -16,11 +16,11 @@ use crate::writes::{Failure, Reply, Write};
 
 /// The client waits out a 429 as the API server asks, so a throttled write keeps its place and holds up the rest.
 const CONCURRENT_WRITES: usize = 32;
-/// Deferred statuses fill the gaps between pods, so many at a time.
+/// How many deferred statuses may be on their way in a gap, which is a time when no pod is being created.
 const DEFERRED_IN_A_GAP: usize = 4;
 /// A gap counts once it has lasted as long as the pods before it took, since a burst has short ones between its cycles.
 const LONGEST_WAIT_FOR_A_GAP: Duration = Duration::from_millis(500);
-/// From then on a status yields to nothing, and may take half of the places.
+/// A status that has waited this long goes ahead of pods, in up to half of the concurrent writes.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 
 pub type Answer = (Target, Effect, Result<Reply, Failure>);
@@ -123,9 +123,9 @@ impl Dispatcher {
     /// Sends all that there is room for.
     pub fn send(&mut self, state: &mut State) {
         self.last_sent = Instant::now();
-        while let Some((class, pending)) = self.in_flight.admit(state, self.last_sent) {
-            let delivery = deliver(pending, self.client.clone(), self.deadline.clone(), self.metrics.clone());
-            self.writes.spawn(async move { (class, delivery.await) });
+        while let Some((class, PendingWrite { target, effect, write })) = self.in_flight.admit(state, self.last_sent) {
+            let delivery = deliver(write, self.client.clone(), self.deadline.clone(), self.metrics.clone());
+            self.writes.spawn(async move { (class, (target, effect, delivery.await)) });
         }
     }
 
@@ -159,14 +159,9 @@ impl Dispatcher {
     }
 }
 
-async fn deliver(
-    PendingWrite { target, effect, write }: PendingWrite,
-    client: Client,
-    deadline: LeaseDeadline,
-    metrics: Metrics,
-) -> Answer {
+async fn deliver(write: Write, client: Client, deadline: LeaseDeadline, metrics: Metrics) -> Result<Reply, Failure> {
     if !deadline.holds() {
-        return (target, effect, Err(Failure::Unknown("this replica no longer leads".into())));
+        return Err(Failure::Unknown("this replica no longer leads".into()));
     }
     let operation = write.operation();
     metrics.api_writes.with_label_values(&[operation]).inc();
@@ -176,7 +171,7 @@ async fn deliver(
     if let Err(Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_)) = answer {
         metrics.api_errors.with_label_values(&[operation]).inc();
     }
-    (target, effect, answer)
+    answer
 }
 
 #[cfg(test)]

@@ -49,11 +49,6 @@ impl Events {
         (Self(sender), publish)
     }
 
-    #[cfg(test)]
-    pub fn discarded() -> Self {
-        Self(mpsc::channel(BACKLOG).0)
-    }
-
     pub fn normal(&self, object: ObjectReference, reason: &str, note: &str) {
         self.emit(object, "Normal", reason, note);
     }
@@ -87,7 +82,7 @@ impl Events {
     }
 }
 
-/// When each namespace will have its whole burst again.
+/// A token bucket for each namespace, kept as the time at which it is full again.
 #[derive(Default)]
 struct RateLimit(HashMap<String, Instant>);
 
@@ -104,6 +99,12 @@ impl RateLimit {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Events {
+        pub fn discarded() -> Self {
+            Self(mpsc::channel(BACKLOG).0)
+        }
+    }
 
     #[test]
     fn one_users_burst_is_thinned_out_and_costs_others_no_event() {

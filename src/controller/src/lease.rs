@@ -3,14 +3,14 @@
 //! Every change to the Lease is conditional on its version, and a holder trusts it for a shorter time than others
 //! wait. So a leader that was frozen or cut off knows from its own clock that it must not write.
 
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hpcq_api::heartbeat::Heartbeat;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
@@ -25,15 +25,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The time until which this replica may write. Each renewal of the Lease moves it on.
 #[derive(Clone)]
-pub struct LeaseDeadline(Arc<Mutex<Instant>>);
+pub struct LeaseDeadline(watch::Sender<Instant>);
 
 impl LeaseDeadline {
     pub fn holds(&self) -> bool {
-        Instant::now() < self.end()
-    }
-
-    fn end(&self) -> Instant {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        Instant::now() < *self.0.borrow()
     }
 }
 
@@ -53,13 +49,8 @@ impl Election {
     pub async fn win(&mut self, reached: impl Fn()) -> LeaseDeadline {
         loop {
             let asked = Instant::now();
-            match self.try_to_hold().await {
-                Some(true) => {
-                    reached();
-                    return LeaseDeadline(Arc::new(Mutex::new(asked + TRUSTED_FOR)));
-                }
-                Some(false) => reached(),
-                None => {}
+            if self.try_to_hold().await.inspect(|_| reached()) == Some(true) {
+                return LeaseDeadline(watch::Sender::new(asked + TRUSTED_FOR));
             }
             sleep(RETRY_EVERY).await;
         }
@@ -70,13 +61,12 @@ impl Election {
         let mut pause = RENEW_EVERY;
         loop {
             sleep(pause).await;
-            let asked = Instant::now();
-            let renewed = tokio::time::timeout_at(deadline.end(), self.try_to_hold()).await;
-            match renewed {
+            let (asked, end) = (Instant::now(), *deadline.0.borrow());
+            match tokio::time::timeout_at(end, self.try_to_hold()).await {
                 // A write may have been skipped since the deadline passed, so a late renewal does not count.
                 _ if !deadline.holds() => return,
                 Ok(Some(true)) => {
-                    *deadline.0.lock().unwrap_or_else(PoisonError::into_inner) = asked + TRUSTED_FOR;
+                    deadline.0.send_replace(asked + TRUSTED_FOR);
                     pause = RENEW_EVERY;
                 }
                 Ok(None) => pause = RETRY_EVERY,
@@ -123,12 +113,8 @@ impl Election {
     }
 
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
-        let found = self.leases.get_opt(NAME).await?;
-        let exists = found.is_some();
-        let mut lease = found.unwrap_or_else(|| Lease {
-            metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
-            spec: None,
-        });
+        let mut lease = self.leases.get_opt(NAME).await?.unwrap_or_default();
+        lease.metadata.name = Some(NAME.into());
         let version = lease.metadata.resource_version.clone();
         let since = self.seen.take().filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((version, since));
@@ -147,9 +133,9 @@ impl Election {
         spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
         spec.renew_time = Some(now);
         let (parameters, sent) = (PostParams::default(), clock::now());
-        let written = match exists {
-            true => self.leases.replace(NAME, &parameters, &lease).await?,
-            false => self.leases.create(&parameters, &lease).await?,
+        let written = match lease.metadata.resource_version {
+            Some(_) => self.leases.replace(NAME, &parameters, &lease).await?,
+            None => self.leases.create(&parameters, &lease).await?,
         };
         if let Some(heartbeat) = Heartbeat::of(&written) {
             clock::compare(heartbeat.at, sent, clock::now());

@@ -12,7 +12,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// The object that a write changes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Job(JobId),
     Pod(AttemptId, u32),
@@ -45,6 +45,7 @@ pub enum Effect {
     Ordered(Orders),
     Deleted,
     Released,
+    /// Any other write. Its target says all that there is to know.
     Stored,
 }
 
@@ -79,11 +80,11 @@ impl Outbox {
         self.queue.push_back(pending);
     }
 
-    /// Returns whether it was posted.
-    pub fn post_if_free(&mut self, target: Target, effect: Effect, write: impl FnOnce() -> Write) -> bool {
+    /// For a write whose effect is [`Effect::Stored`]. Returns whether it was posted.
+    pub fn post_if_free(&mut self, target: Target, write: Write) -> bool {
         let is_free = self.is_free(&target);
         if is_free {
-            self.post(target, effect, write());
+            self.post(target, Effect::Stored, write);
         }
         is_free
     }
@@ -113,16 +114,20 @@ impl Outbox {
         *busy = Busy { failures: busy.failures.saturating_add(1), free_at: Some(Instant::now() + pause) };
     }
 
-    /// As if every pause were over.
-    #[cfg(test)]
-    pub fn end_pauses(&mut self) {
-        self.busy.retain(|_, busy| busy.free_at.is_none());
-    }
-
     /// When a retry next falls due. Forgets targets that nobody came back for.
     pub fn next_retry(&mut self) -> Option<Instant> {
         let now = Instant::now();
         self.busy.retain(|_, busy| busy.free_at.is_none_or(|free_at| now < free_at + LONGEST_PAUSE));
         self.busy.values().filter_map(|busy| busy.free_at).filter(|free_at| *free_at > now).min()
+    }
+}
+
+#[cfg(test)]
+mod testing {
+    impl super::Outbox {
+        /// As if every pause were over.
+        pub fn end_pauses(&mut self) {
+            self.busy.retain(|_, busy| busy.free_at.is_none());
+        }
     }
 }

@@ -11,6 +11,7 @@ use tracing::{error, info, warn};
 use crate::lease::Election;
 use crate::pod::Installation;
 use crate::scheduler::Scheduler;
+use crate::state::Setup;
 use crate::{Error, Options, clock, events, health, http, leader_label, mail, metrics, settings_file, text};
 
 const TIME_TO_FINISH_MAIL: Duration = Duration::from_secs(5);
@@ -46,21 +47,18 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
         });
     }
 
-    info!(
-        version = env!("CARGO_PKG_VERSION"),
-        identity,
-        namespace = client.default_namespace(),
-        "waiting for the lease"
-    );
+    let namespace = client.default_namespace();
+    info!(version = env!("CARGO_PKG_VERSION"), identity, namespace, "waiting for the lease");
     let mut election = Election::new(client.clone(), identity);
-    let installation = Installation::own(client.default_namespace(), options.launcher_image, options.chart);
-    let mut scheduler =
-        Scheduler { client, installation, settings, events, mailer, metrics, health, view_requests, stopping };
+    let installation = Installation::own(namespace, options.launcher_image, options.chart);
+    let first = settings.borrow().clone();
+    let setup = Setup { settings: first, installation, events, metrics: metrics.clone(), mailer: Some(mailer) };
+    let mut scheduler = Scheduler { client, setup, settings, health, view_requests, stopping };
     let outcome = take_turns(&mut election, &mut scheduler, options.pod_name.as_deref()).await;
     election.resign().await;
-    let backlog = scheduler.metrics.mail.backlog.clone();
-    scheduler.metrics.step_down();
+    metrics.step_down();
     drop(scheduler);
+    let backlog = &metrics.mail.backlog;
     if tokio::time::timeout(TIME_TO_FINISH_MAIL, delivery).await.is_err() || backlog.get() > 0 {
         warn!(mails = backlog.get(), "stopping with mail undelivered");
     }
@@ -77,14 +75,14 @@ async fn take_turns(election: &mut Election, scheduler: &mut Scheduler, pod_name
             _ = scheduler.stopping.wait_for(|stopping| *stopping) => return Ok(()),
         };
         info!("leading");
-        scheduler.metrics.step_up(clock::now());
+        scheduler.setup.metrics.step_up(clock::now());
         let label = leader_label::claim(scheduler.client.clone(), pod_name);
         tokio::select! {
             outcome = scheduler.lead(&deadline) => return outcome,
             () = election.keep(&deadline) => warn!("lost the lease; standing by"),
             () = then_idle(label) => {}
         }
-        scheduler.metrics.step_down();
+        scheduler.setup.metrics.step_down();
         scheduler.health.stand_by();
     }
 }

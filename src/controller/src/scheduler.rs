@@ -8,15 +8,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::sync::{mpsc, oneshot, watch};
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::dispatcher::Dispatcher;
-use crate::events::Events;
 use crate::health::Health;
 use crate::lease::LeaseDeadline;
-use crate::mail::Mailer;
-use crate::metrics::Metrics;
-use crate::pod::Installation;
 use crate::state::{Setup, State};
 use crate::view::View;
 use crate::{Error, clock, observe, store};
@@ -25,7 +21,7 @@ use crate::{Error, clock, observe, store};
 const OBSERVATIONS_AT_ONCE: usize = 1000;
 /// Nodes' heartbeats have a queue of their own that wakes nobody, or each would cause a cycle on an idle cluster.
 const HEARTBEATS_AT_ONCE: usize = 20_000;
-/// A cycle costs as much for one event as for many. Under load, resting so many times its length batches them.
+/// A cycle costs as much for one event as for many. So under load the task rests for this many times a cycle's length.
 const REST_FOR_EACH_CYCLE: u32 = 19;
 /// The timer cannot keep a shorter rest, and a lone job should not wait for one.
 const SHORTEST_REST: Duration = Duration::from_millis(5);
@@ -37,11 +33,8 @@ pub type ViewRequest = oneshot::Sender<Option<View>>;
 
 pub struct Scheduler {
     pub client: Client,
-    pub installation: Installation,
+    pub setup: Setup,
     pub settings: watch::Receiver<Settings>,
-    pub events: Events,
-    pub mailer: Mailer,
-    pub metrics: Metrics,
     pub health: Health,
     pub view_requests: mpsc::Receiver<ViewRequest>,
     pub stopping: watch::Receiver<bool>,
@@ -51,18 +44,13 @@ impl Scheduler {
     /// Schedules until the process is told to stop. Dropping the future ends every watch and write.
     pub async fn lead(&mut self, deadline: &LeaseDeadline) -> Result<(), Error> {
         let Some(stored) = self.read_store().await else { return Ok(()) };
-        let setup = Setup {
-            settings: self.settings.borrow_and_update().clone(),
-            installation: self.installation.clone(),
-            events: self.events.clone(),
-            metrics: self.metrics.clone(),
-            mailer: Some(self.mailer.clone()),
-        };
+        let setup = Setup { settings: self.settings.borrow_and_update().clone(), ..self.setup.clone() };
+        let metrics = setup.metrics.clone();
         let mut state = State::new(setup, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
         let (heartbeat_sender, mut heartbeats) = mpsc::channel(HEARTBEATS_AT_ONCE);
-        let _watches = observe::start(&self.client, &sender, &heartbeat_sender, &self.metrics.api_errors);
-        let mut writes = Dispatcher::new(self.client.clone(), deadline.clone(), self.metrics.clone());
+        let _watches = observe::start(&self.client, &sender, &heartbeat_sender, &metrics.api_errors);
+        let mut writes = Dispatcher::new(self.client.clone(), deadline.clone(), metrics.clone());
         let (mut answers, mut batch) = (Vec::new(), Vec::new());
         loop {
             let next_second = tokio::time::Instant::now() + clock::until(clock::now() + Seconds(1));
@@ -77,8 +65,8 @@ impl Scheduler {
                 () = tokio::time::sleep_until(wake) => {}
                 _ = self.stopping.wait_for(|stopping| *stopping) => break,
             }
-            let timer = self.metrics.cycle_duration.start_timer();
-            let (now, was_synchronized) = (clock::now(), state.is_synchronized());
+            let timer = metrics.cycle_duration.start_timer();
+            let now = clock::now();
             for joined in answers.drain(..).chain(std::iter::from_fn(|| writes.ready_answer())) {
                 let (target, effect, answer) = joined?;
                 state.written(target, effect, answer, now);
@@ -87,9 +75,6 @@ impl Scheduler {
             let waiting = std::iter::from_fn(|| observations.try_recv().ok());
             batch.extend(waiting.take(OBSERVATIONS_AT_ONCE - batch.len()));
             batch.drain(..).for_each(|observation| state.observe(observation, now));
-            if state.is_synchronized() && !was_synchronized {
-                info!("read every kind; scheduling");
-            }
             let began = tokio::time::Instant::now();
             state.cycle(now);
             timer.observe_duration();
@@ -112,11 +97,10 @@ impl Scheduler {
 
     /// `None` if the process is told to stop first.
     async fn read_store(&mut self) -> Option<Vec<ConfigMap>> {
-        let (objects, ours) =
-            (Api::<ConfigMap>::default_namespaced(self.client.clone()), ListParams::default().labels(store::LABEL));
+        let objects = Api::<ConfigMap>::default_namespaced(self.client.clone());
         let read = async {
             loop {
-                match objects.list(&ours).await {
+                match objects.list(&ListParams::default().labels(store::LABEL)).await {
                     Ok(list) => return list.items,
                     Err(error) => warn!(%error, "could not read the ledgers"),
                 }

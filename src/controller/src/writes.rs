@@ -5,32 +5,36 @@ use std::time::Duration;
 use hpcq_api::HpcJob;
 use hpcq_api::provision::Manifests;
 use hpcq_api::status::HpcJobStatus;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret};
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::observe::{SecretView, Unread};
+use crate::observe::Unread;
 use crate::volume::prepare_volume;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Every value of [`Write::operation`].
-pub const OPERATIONS: &[&str] = &[
-    "update_job_status",
-    "delete_job",
-    "create_pod",
-    "patch_pod",
-    "delete_pod",
-    "drain_node",
-    "bind_claim",
-    "create_claim",
-    "delete_payload",
-    "update_user",
-    "store",
-    "update_policy_status",
-];
+
+/// What a write is for. Its name is a label of the metrics.
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Operation {
+    UpdateJobStatus,
+    DeleteJob,
+    CreatePod,
+    PatchPod,
+    DeletePod,
+    DrainNode,
+    BindClaim,
+    CreateClaim,
+    DeletePayload,
+    UpdateUser,
+    Store,
+    UpdatePolicyStatus,
+}
+
+pub const OPERATIONS: &[&str] = <Operation as strum::VariantNames>::VARIANTS;
 
 pub enum Write {
     /// Conditional on the uid and version in `job`.
@@ -38,74 +42,41 @@ pub enum Write {
         job: ObjectMeta,
         status: Box<HpcJobStatus>,
     },
-    DeleteJob(ObjectMeta),
     /// As JSON, since a burst queues hundreds and a `Pod` takes several times the memory.
     CreatePod {
         namespace: String,
         body: String,
     },
-    PatchPod {
-        namespace: String,
-        name: String,
-        patch: Value,
-    },
-    DeletePod {
-        namespace: String,
-        name: String,
-    },
-    PatchNode {
-        name: String,
-        patch: Value,
-    },
-    PatchClaim {
-        namespace: String,
-        name: String,
-        patch: Value,
-    },
-    PatchVolume {
-        name: String,
-        patch: Value,
-    },
-    CreateClaim {
-        namespace: String,
-        manifests: Manifests,
-    },
-    /// Conditional on its uid and version, since a client changes a Secret just before it names it.
-    DeleteSecret(SecretView),
-    /// One that exists already is left as it is.
-    CreateDisruptionBudget {
-        namespace: String,
-        body: Value,
-    },
-    PatchForUsers {
-        object: ObjectName,
-        patch: Value,
-    },
+    /// A claim in this namespace, after its volume if it has one.
+    CreateClaim(String, Manifests),
+    /// An object that exists already is left as it is.
+    Create(Operation, Object, Value),
+    /// A merge patch.
+    Patch(Operation, Object, Value),
+    /// A strategic merge patch, which can remove our finalizer and leave the others.
+    PatchPod(Object, Value),
+    Delete(Operation, Object, DeleteParams),
+    /// A ledger or the counter of job ids. It is conditional on the ConfigMap's version.
     Store(Box<ConfigMap>),
-    PolicyStatus {
-        resource: ApiResource,
-        name: String,
-        status: Value,
-    },
+    PolicyStatus(Object, Value),
 }
 
-pub struct ObjectName {
-    pub resource: ApiResource,
-    pub namespace: Option<String>,
+/// Where an object is in the API server.
+#[derive(Clone)]
+pub struct Object {
+    /// The URL of its kind, within its namespace.
+    pub collection: Request,
     pub name: String,
 }
 
-impl ObjectName {
+impl Object {
     pub fn of<Kind: Resource<DynamicType = ()>>(namespace: Option<&str>, name: &str) -> Self {
-        Self { resource: ApiResource::erase::<Kind>(&()), namespace: namespace.map(String::from), name: name.into() }
+        Self { collection: collection::<Kind>(namespace), name: name.into() }
     }
+}
 
-    fn api(&self, client: Client) -> Api<DynamicObject> {
-        match &self.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
-            None => Api::all_with(client, &self.resource),
-        }
-    }
+fn collection<Kind: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
+    Request::new(Kind::url_path(&(), namespace))
 }
 
 pub enum Reply {
@@ -152,22 +123,17 @@ impl From<kube::Error> for Failure {
 }
 
 impl Write {
-    /// A metric's label.
+    /// One of [`OPERATIONS`].
     pub fn operation(&self) -> &'static str {
-        match self {
-            Self::JobStatus { .. } => "update_job_status",
-            Self::DeleteJob(_) => "delete_job",
-            Self::CreatePod { .. } => "create_pod",
-            Self::PatchPod { .. } => "patch_pod",
-            Self::DeletePod { .. } => "delete_pod",
-            Self::PatchNode { .. } => "drain_node",
-            Self::PatchClaim { .. } | Self::PatchVolume { .. } => "bind_claim",
-            Self::CreateClaim { .. } => "create_claim",
-            Self::DeleteSecret(_) => "delete_payload",
-            Self::CreateDisruptionBudget { .. } | Self::PatchForUsers { .. } => "update_user",
-            Self::Store(_) => "store",
-            Self::PolicyStatus { .. } => "update_policy_status",
-        }
+        <&str>::from(match self {
+            Self::JobStatus { .. } => Operation::UpdateJobStatus,
+            Self::CreatePod { .. } => Operation::CreatePod,
+            Self::CreateClaim(..) => Operation::CreateClaim,
+            Self::PatchPod(..) => Operation::PatchPod,
+            Self::Store(_) => Operation::Store,
+            Self::PolicyStatus(..) => Operation::UpdatePolicyStatus,
+            Self::Create(operation, ..) | Self::Patch(operation, ..) | Self::Delete(operation, ..) => *operation,
+        })
     }
 
     pub async fn send(self, client: Client) -> Result<Reply, Failure> {
@@ -176,87 +142,45 @@ impl Write {
     }
 
     async fn request(self, client: Client) -> Result<Reply, Failure> {
-        let jobs = |job: &ObjectMeta| {
-            Api::<Unread<HpcJob>>::namespaced(client.clone(), job.namespace.as_deref().unwrap_or_default())
-        };
-        let pods = |namespace: &str| Api::<Pod>::namespaced(client.clone(), namespace);
-        let (post, patch_parameters) = (PostParams::default(), PatchParams::default());
-        match self {
+        let (post, options) = (PostParams::default(), PatchParams::default());
+        let request = match self {
             Self::JobStatus { job, status } => {
+                let jobs = Api::<Unread<HpcJob>>::namespaced(client, job.namespace.as_deref().unwrap_or_default());
                 let (version, kind) = (HpcJob::api_version(&()), HpcJob::kind(&()));
                 let body = json!({"apiVersion": version, "kind": kind, "metadata": job, "status": status});
                 let name = job.name.as_deref().unwrap_or_default();
-                let written = jobs(&job).replace_subresource("status", name, &post, &body).await?;
+                let written = jobs.replace_subresource("status", name, &post, &body).await?;
                 return Ok(Reply::Version(written.resource_version().unwrap_or_default()));
             }
-            Self::DeleteJob(job) => {
-                let same_job = Preconditions { uid: job.uid.clone(), resource_version: None };
-                let parameters = DeleteParams::background().preconditions(same_job);
-                jobs(&job).delete(job.name.as_deref().unwrap_or_default(), &parameters).await?;
-            }
-            Self::CreatePod { namespace, body } => {
-                let request = Request::new(Pod::url_path(&(), Some(&namespace))).create(&post, body.into());
-                // The watch brings the pod, so the answer is not worth reading.
-                client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
-            }
-            Self::PatchPod { namespace, name, patch } => {
-                pods(&namespace).patch_metadata(&name, &patch_parameters, &Patch::Strategic(patch)).await?;
-            }
-            Self::DeletePod { namespace, name } => {
-                drop(pods(&namespace).delete(&name, &DeleteParams::default()).await?)
-            }
-            Self::PatchNode { name, patch } => {
-                Api::<Node>::all(client).patch_metadata(&name, &patch_parameters, &Patch::Merge(patch)).await?;
-            }
-            Self::PatchClaim { namespace, name, patch } => {
-                let claims = Api::<PersistentVolumeClaim>::namespaced(client, &namespace);
-                claims.patch_metadata(&name, &patch_parameters, &Patch::Merge(patch)).await?;
-            }
-            Self::PatchVolume { name, patch } => {
-                Api::<PersistentVolume>::all(client)
-                    .patch_metadata(&name, &patch_parameters, &Patch::Merge(patch))
-                    .await?;
-            }
-            Self::CreateClaim { namespace, manifests: Manifests { volume, claim } } => {
+            Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
+            Self::CreateClaim(namespace, Manifests { volume, claim }) => {
                 if let Some(volume) = volume {
-                    create::<PersistentVolume>(&client, None, &volume).await?;
+                    create(&client, collection::<PersistentVolume>(None), &volume).await?;
                     prepare_volume(&client, volume["metadata"]["name"].as_str().unwrap_or_default()).await?;
                 }
-                create::<PersistentVolumeClaim>(&client, Some(&namespace), &claim).await?;
+                return create(&client, collection::<PersistentVolumeClaim>(Some(&namespace)), &claim).await;
             }
-            Self::DeleteSecret(SecretView { uid, namespace, name, version, .. }) => {
-                let unchanged = DeleteParams::default()
-                    .preconditions(Preconditions { uid: Some(uid), resource_version: Some(version) });
-                Api::<Unread<Secret>>::namespaced(client, &namespace).delete(&name, &unchanged).await?;
+            Self::Create(_, object, body) => return create(&client, object.collection, &body).await,
+            Self::CreatePod { namespace, body } => collection::<Pod>(Some(&namespace)).create(&post, body.into()),
+            Self::Patch(_, it, patch) => it.collection.patch_metadata(&it.name, &options, &Patch::Merge(patch)),
+            Self::PatchPod(it, patch) => it.collection.patch_metadata(&it.name, &options, &Patch::Strategic(patch)),
+            Self::Delete(_, it, conditions) => it.collection.delete(&it.name, &conditions),
+            Self::PolicyStatus(it, status) => {
+                it.collection.patch_subresource("status", &it.name, &options, &Patch::Merge(json!({"status": status})))
             }
-            Self::CreateDisruptionBudget { namespace, body } => {
-                create::<PodDisruptionBudget>(&client, Some(&namespace), &body).await?;
-            }
-            Self::PatchForUsers { object, patch } => {
-                object.api(client).patch_metadata(&object.name, &patch_parameters, &Patch::Merge(patch)).await?;
-            }
-            Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
-            Self::PolicyStatus { resource, name, status } => {
-                let patch = Patch::Merge(json!({"status": status}));
-                Api::<DynamicObject>::all_with(client, &resource)
-                    .patch_status(&name, &patch_parameters, &patch)
-                    .await?;
-            }
-        }
+        };
+        // A watch brings the result, so the answer is not worth parsing.
+        client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
         Ok(Reply::Done)
     }
 }
 
-/// It is no failure that it exists already.
-async fn create<Kind: Resource<DynamicType = ()>>(
-    client: &Client,
-    namespace: Option<&str>,
-    body: &Value,
-) -> Result<(), Failure> {
-    let request = Request::new(Kind::url_path(&(), namespace)).create(&PostParams::default(), body.to_string().into());
+/// It is no failure that the object exists already.
+async fn create(client: &Client, collection: Request, body: &Value) -> Result<Reply, Failure> {
+    let request = collection.create(&PostParams::default(), body.to_string().into());
     match client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map_err(Failure::from) {
-        Err(Failure::Exists) => Ok(()),
-        answer => answer.map(drop),
+        Ok(_) | Err(Failure::Exists) => Ok(Reply::Done),
+        Err(failure) => Err(failure),
     }
 }
 

@@ -2,9 +2,10 @@
 
 use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Ending};
 use hpcq_types::{Charge, Instant, Name, Phase, Seconds};
+use itertools::Itertools;
 
 use super::{Attempt, Slot};
-use crate::pod::{Cause, Stop};
+use crate::pod::Cause;
 
 /// Seconds allowed for the rounding of the kubelet's times, and for the launchers to meet at the barrier.
 const CLOCK_SLACK: u64 = 2;
@@ -46,9 +47,9 @@ impl Attempt {
     pub fn unconfined(&self) -> Option<&Slot> {
         let brief = self.end()? - self.started? <= Seconds(CONFINEMENT_TIMEOUT_SECONDS + BARRIER_SLACK);
         let waited = |slot: &&Slot| {
-            let (progress, patience) = (&slot.progress, Seconds(CONFINEMENT_TIMEOUT_SECONDS - CLOCK_SLACK));
+            let (progress, timeout) = (&slot.progress, Seconds(CONFINEMENT_TIMEOUT_SECONDS - CLOCK_SLACK));
             let says_so = progress.report.as_ref().is_some_and(|report| report.ending == Ending::Unconfined);
-            let long_enough = progress.ended.zip(progress.started).is_some_and(|(end, start)| end - start >= patience);
+            let long_enough = progress.ended.zip(progress.started).is_some_and(|(end, start)| end - start >= timeout);
             slot.confined && !slot.observed && says_so && long_enough
         };
         self.slots().find(waited).filter(|_| brief)
@@ -56,15 +57,14 @@ impl Attempt {
 
     /// What it holds, and what it commits of its account's budget until the ledger has it as `charged`.
     pub fn for_planner(&self, charged: bool) -> hpcq_types::Attempt {
-        let preemptor = match self.stop {
-            Some(Stop { cause: Cause::Preempted { by, .. }, .. }) => Some(by),
+        let preemptor = match self.cause() {
+            Some(Cause::Preempted { by, .. }) => Some(by),
             _ => None,
         };
-        let shares: Vec<_> =
-            self.slots().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect();
+        let shares = self.slots().filter(|slot| slot.holds_resources()).map(|slot| slot.share.clone()).collect_vec();
         let phase = match (&self.stop, self.ended) {
             (None, None) => Phase::Active,
-            // A victim that has just gone keeps the claim alive for the plan that starts its preemptor.
+            // A victim that has just ended still names its preemptor, so that the next plan gives the room to that.
             (Some(stop), ended) if ended.is_none() || (preemptor.is_some() && shares.is_empty()) => {
                 Phase::Stopping { gone_by: stop.due + self.record.kill_grace, preemptor }
             }

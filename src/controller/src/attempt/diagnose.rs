@@ -1,7 +1,7 @@
 //! Finds, from its pods alone, whether an attempt has to be stopped.
 
 use hpcq_api::status::JobState;
-use hpcq_types::{Instant, Seconds};
+use hpcq_types::{Instant, Seconds, time};
 
 use super::{Attempt, Presence, Slot};
 use crate::observe::Trouble;
@@ -16,18 +16,15 @@ const SLOW_PREPARATION: Seconds = Seconds(30);
 
 /// The stop that its pods call for, if any.
 pub fn needed_stop(attempt: &Attempt, now: Instant, start_deadline: Seconds) -> Option<Stop> {
-    let (cause, message) = lack_of_confinement(attempt)
+    let unconfined = |slot: &Slot| format!("the agent on {} did not confine its pod in time", slot.share.node);
+    let (cause, message) = (attempt.unconfined().map(|slot| (Cause::RolledBack, unconfined(slot))))
         .or_else(|| disruption(attempt))
         .or_else(|| start_failure(attempt, now, start_deadline))
         .or_else(|| overrun(attempt, now))?;
     Some(Stop::at_once(cause, message, now))
 }
 
-pub(super) fn is_disrupted(attempt: &Attempt) -> bool {
-    disruption(attempt).is_some()
-}
-
-fn disruption(attempt: &Attempt) -> Option<(Cause, String)> {
+pub(super) fn disruption(attempt: &Attempt) -> Option<(Cause, String)> {
     let removed = |slot: &Slot| {
         let is_removed = !slot.end.node_lost && (slot.progress.disrupted || slot.presence == Presence::Gone);
         is_removed.then(|| format!("pod {} on {} was deleted or evicted", slot.name, slot.share.node))
@@ -55,11 +52,6 @@ pub(super) fn infrastructure_failure(attempt: &Attempt) -> Option<String> {
     attempt.slots().find_map(of_node).or_else(|| is_split.then(|| "its nodes lost the connection to each other".into()))
 }
 
-fn lack_of_confinement(attempt: &Attempt) -> Option<(Cause, String)> {
-    let node = &attempt.unconfined()?.share.node;
-    Some((Cause::RolledBack, format!("the agent on {node} did not confine its pod in time")))
-}
-
 fn start_failure(attempt: &Attempt, now: Instant, deadline: Seconds) -> Option<(Cause, String)> {
     if attempt.started.is_some() {
         return None;
@@ -73,13 +65,12 @@ fn start_failure(attempt: &Attempt, now: Instant, deadline: Seconds) -> Option<(
         });
     }
     // A busy kubelet may make a sound pod look stranded for a moment.
-    if let Some(slot) = attempt.slots().find(|slot| slot.progress.stranded && now >= attempt.decided + SLOW_PREPARATION)
-    {
+    if let Some(slot) = attempt.slots().find(|slot| slot.progress.stranded && is_slow(attempt, now)) {
         let node = &slot.share.node;
         return Some((Cause::RolledBack, format!("its pod on {node} was cut short, as when a node restarts")));
     }
     let late = now >= attempt.decided + deadline;
-    let within = || hpcq_types::time::format(deadline.0);
+    let within = || time::format(deadline.0);
     match first_obstacle(attempt) {
         Some((node, obstacle)) if obstacle.is_hopeless() => {
             Some((Cause::StartFailed, format!("its pod cannot start on {node} ({obstacle})")))
@@ -108,10 +99,11 @@ fn overrun(attempt: &Attempt, now: Instant) -> Option<(Cause, String)> {
 }
 
 pub(super) fn time_limit_message(attempt: &Attempt) -> String {
-    format!(
-        "reached its time limit of {}; ask for more with --time or spec.time",
-        hpcq_types::time::format(attempt.time_limit.0)
-    )
+    format!("reached its time limit of {}; ask for more with --time or spec.time", time::format(attempt.time_limit.0))
+}
+
+fn is_slow(attempt: &Attempt, now: Instant) -> bool {
+    now >= attempt.decided + SLOW_PREPARATION
 }
 
 fn unprepared(attempt: &Attempt) -> Option<String> {
@@ -127,12 +119,12 @@ fn silent_node(attempt: &Attempt) -> Option<String> {
 
 /// What has kept it from starting for longer than a start takes.
 pub fn start_delay(attempt: &Attempt, now: Instant) -> Option<String> {
-    let failed_pull = first_obstacle(attempt).filter(|(_, obstacle)| obstacle.is_failed_pull());
-    let failed_pull = failed_pull.map(|(node, obstacle)| format!("its pod cannot start on {node} ({obstacle})"));
-    let other = || {
-        first_obstacle(attempt).map(|(node, obstacle)| format!("on {node}, {obstacle}")).or_else(|| unprepared(attempt))
-    };
-    failed_pull.or_else(|| (now >= attempt.decided + SLOW_PREPARATION).then(other)?)
+    match first_obstacle(attempt) {
+        Some((node, pull)) if pull.is_failed_pull() => Some(format!("its pod cannot start on {node} ({pull})")),
+        _ if !is_slow(attempt, now) => None,
+        Some((node, obstacle)) => Some(format!("on {node}, {obstacle}")),
+        None => unprepared(attempt),
+    }
 }
 
 fn first_obstacle(attempt: &Attempt) -> Option<(&str, &Trouble)> {
@@ -142,19 +134,17 @@ fn first_obstacle(attempt: &Attempt) -> Option<(&str, &Trouble)> {
 
 /// Its task's state while it lasts, with a reason code and sentence if there is something to tell.
 pub fn task_state(attempt: &Attempt, now: Instant) -> (JobState, Option<(&str, String)>) {
-    let state = match (&attempt.stop, attempt.started) {
-        (Some(stop), _) if now >= stop.due => JobState::Completing,
-        (_, Some(_)) => JobState::Running,
-        (_, None) => JobState::Starting,
+    let state = match attempt.started {
+        _ if attempt.is_stopping(now) => JobState::Completing,
+        Some(_) => JobState::Running,
+        None => JobState::Starting,
     };
-    let stopping = attempt.stop.as_ref().map(|stop| match (silent_node(attempt), stop.cause) {
-        (Some(silence), Cause::PeerEnded) => (Cause::Disrupted.code(), silence),
-        (Some(silence), cause) => (cause.code(), format!("{}; {silence}", stop.message)),
-        (None, cause) => (cause.code(), stop.message.clone()),
-    });
-    let held_up =
-        || first_obstacle(attempt).map(|(node, obstacle)| (obstacle.reason.as_str(), format!("on {node}, {obstacle}")));
-    let slow =
-        || (now >= attempt.decided + SLOW_PREPARATION).then(|| Some(("PodNotPrepared", unprepared(attempt)?)))?;
-    (state, stopping.or_else(held_up).or_else(slow))
+    let note = match (&attempt.stop, silent_node(attempt), first_obstacle(attempt)) {
+        (Some(stop), Some(silence), _) if stop.cause == Cause::PeerEnded => Some((Cause::Disrupted.code(), silence)),
+        (Some(stop), Some(silence), _) => Some((stop.cause.code(), format!("{}; {silence}", stop.message))),
+        (Some(stop), None, _) => Some((stop.cause.code(), stop.message.clone())),
+        (None, _, Some((node, obstacle))) => Some((obstacle.reason.as_str(), format!("on {node}, {obstacle}"))),
+        (None, _, None) => unprepared(attempt).filter(|_| is_slow(attempt, now)).map(|cause| ("PodNotPrepared", cause)),
+    };
+    (state, note)
 }

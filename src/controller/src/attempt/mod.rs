@@ -59,7 +59,7 @@ impl Attempt {
     }
 
     /// In order of rank.
-    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
         self.pods.values().map(|slot| &**slot)
     }
 
@@ -67,6 +67,17 @@ impl Attempt {
         self.slots().map(|slot| slot.share.clone()).collect()
     }
 
+    /// Why it is to be stopped, if it is.
+    pub fn cause(&self) -> Option<Cause> {
+        self.stop.as_ref().map(|stop| stop.cause)
+    }
+
+    /// Whether it has a stop whose grace time is over.
+    pub fn is_stopping(&self, now: Instant) -> bool {
+        self.stop.as_ref().is_some_and(|stop| now >= stop.due)
+    }
+
+    /// Takes in one of its pods as the watch shows it.
     pub fn see(&mut self, pod: PodView, own: OwnPod) {
         let slot = self.pods.entry(own.record.rank).or_default();
         // Later the cache may lag behind our own patches, so orders are read only from a pod that is news.
@@ -96,8 +107,8 @@ impl Attempt {
 
     /// Takes in the times that kubelets have reported since the last call.
     pub fn convert_times<'a>(&mut self, now: Instant, clock: impl Fn(&Name) -> Option<&'a NodeClock>) {
-        for slot in self.pods.values_mut().filter(|slot| slot.reported.is_ahead_of(&slot.progress)) {
-            slot.reported.convert(&mut slot.progress, now, clock(&slot.share.node).map(NodeClock::offset));
+        for slot in self.pods.values_mut() {
+            slot.reported.convert(&mut slot.progress, now, || clock(&slot.share.node).map(NodeClock::offset));
         }
     }
 
@@ -106,13 +117,12 @@ impl Attempt {
         for slot in self.pods.values_mut().filter(|slot| slot.end.over_at.is_none()) {
             slot.note_end(now, lost_at(&slot.share.node));
         }
-        let starts = self.slots().map(|slot| slot.progress.started);
-        if self.started.is_none() && self.is_whole() && starts.clone().all(|start| start.is_some()) {
-            self.started = starts.max().flatten();
+        if self.started.is_none() && self.is_whole() && self.slots().all(|slot| slot.progress.started.is_some()) {
+            self.assume_started(None);
         }
     }
 
-    /// For an attempt that is known to have run, though its pods no longer show all their starts.
+    /// Takes the last start that its pods show, or else the one in its job's status. Some pods may be gone by now.
     pub fn assume_started(&mut self, recorded: Option<Instant>) {
         self.started = self.slots().filter_map(|slot| slot.progress.started).max().or(recorded);
     }

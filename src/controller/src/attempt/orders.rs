@@ -4,19 +4,22 @@ use std::collections::HashMap;
 
 use hpcq_protocol::launch::Control;
 use hpcq_types::{Instant, Name, Seconds};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use super::{Attempt, Presence, Slot};
 use crate::observe::Orders;
 use crate::outbox::{Effect, Outbox, Target};
 use crate::pod::{CONTROL_ANNOTATION, Cause, FINALIZER, STOP_ANNOTATION, Stop, metadata};
-use crate::writes::{Failure, Write};
+use crate::text::cut;
+use crate::writes::{Failure, Object, Operation, Write};
 
 /// How long a pod that cannot be created holds up those planned after it.
 const LONGEST_TURN: Seconds = Seconds(10);
 
 impl Attempt {
-    /// The nodes on which later starts wait for its pod to be created.
+    /// The nodes that take pods in the plan's order, and on which later starts wait for its pod to be created.
     pub fn turns(&self, now: Instant) -> impl Iterator<Item = &Name> {
         let creating = self.blueprint.is_some() && self.stop.is_none() && now < self.decided + LONGEST_TURN;
         let slots = creating.then(|| self.slots()).into_iter().flatten();
@@ -34,17 +37,14 @@ impl Attempt {
         charged: bool,
         next: &HashMap<Name, u64>,
     ) {
-        let (orders, is_due) = (self.orders(now), self.stop.as_ref().is_some_and(|stop| now >= stop.due));
+        let wanted = self.orders(now);
         for (rank, slot) in &mut self.pods {
             let target = Target::Pod(self.record.id, *rank);
             if !outbox.is_free(&target) {
                 continue;
             }
-            let (namespace, name) = (|| self.user.to_string(), || slot.name.clone());
-            let patch = |patch| Write::PatchPod { namespace: namespace(), name: name(), patch };
-            // The head has no use for its own address.
-            let head_address = orders.control.head_address.clone().filter(|_| *rank > 0);
-            let orders = Orders { control: Control { head_address, ..orders.control.clone() }, ..orders.clone() };
+            let pod = || Object::of::<Pod>(Some(&self.user), &slot.name);
+            let orders = slot.orders_for(&wanted, *rank);
             let (effect, write) = match (slot.presence, &self.blueprint) {
                 (Presence::Gone, _) => continue,
                 (Presence::Wanted, _) if self.stop.is_some() => {
@@ -57,19 +57,19 @@ impl Attempt {
                     }
                     slot.presence = Presence::Requested;
                     let body = json!(blueprint.pod(&self.record, *rank, &slot.name, &slot.share)).to_string();
-                    (Effect::Created, Write::CreatePod { namespace: namespace(), body })
+                    (Effect::Created, Write::CreatePod { namespace: self.user.to_string(), body })
                 }
                 // The cause goes first, so that no leader mistakes our own deletion for a disruption.
-                (Presence::Seen, _) if slot.end.over_at.is_none() && slot.orders_for(&orders) != slot.sent.orders => {
-                    let orders = slot.orders_for(&orders);
-                    let write = patch(order_patch(&orders));
+                (Presence::Seen, _) if slot.end.over_at.is_none() && orders != slot.sent.orders => {
+                    let write = Write::PatchPod(pod(), order_patch(&orders));
                     (Effect::Ordered(orders), write)
                 }
-                _ if slot.needs_deletion(is_due, self.ended.is_some() && self.started.is_none()) => {
-                    (Effect::Deleted, Write::DeletePod { namespace: namespace(), name: name() })
+                _ if slot.needs_deletion(wanted.halted || self.ended.is_some() && self.started.is_none()) => {
+                    (Effect::Deleted, Write::Delete(Operation::DeletePod, pod(), DeleteParams::default()))
                 }
                 (Presence::Seen, _) if self.ended.is_some() && recorded && charged && slot.needs_release() => {
-                    (Effect::Released, patch(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}})))
+                    let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}});
+                    (Effect::Released, Write::PatchPod(pod(), patch))
                 }
                 _ => continue,
             };
@@ -82,14 +82,14 @@ impl Attempt {
             head_address: self.pods.get(&0).and_then(|head| head.progress.address.clone()),
             time_limit_seconds: (self.time_limit != self.record.terms.time_limit).then_some(self.time_limit.0),
             preemption_warning: self.stop.as_ref().is_some_and(Stop::has_warning),
-            requeued: self.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Requeued),
+            requeued: self.cause() == Some(Cause::Requeued),
             signals: metadata::signals_that_fit(&self.signals),
         };
-        Orders { control, stop: self.stop.clone(), halted: self.stop.as_ref().is_some_and(|stop| now >= stop.due) }
+        Orders { control, stop: self.stop.clone(), halted: self.is_stopping(now) }
     }
 
     /// Takes in how a write to one of its pods went. Returns false if that write should be retried after a pause.
-    pub fn written(&mut self, rank: u32, effect: Effect, failure: Option<&Failure>, now: Instant) -> bool {
+    pub fn written(&mut self, rank: u32, effect: Effect, failure: Option<Failure>, now: Instant) -> bool {
         let Some(slot) = self.pods.get_mut(&rank) else { return true };
         let unseen = slot.presence != Presence::Seen;
         match (effect, failure) {
@@ -97,8 +97,7 @@ impl Attempt {
             (Effect::Created, None | Some(Failure::Exists)) => {}
             (Effect::Created, Some(failure @ (Failure::Invalid(_) | Failure::Refused(_) | Failure::NotFound))) => {
                 let cause = if matches!(failure, Failure::Invalid(_)) { Cause::StartFailed } else { Cause::RolledBack };
-                let message =
-                    format!("the API server refused its pod: {}", crate::text::cut(&failure.to_string(), 1000));
+                let message = format!("the API server refused its pod: {}", cut(&failure.to_string(), 1000));
                 self.stop.get_or_insert(Stop::at_once(cause, message, now));
             }
             (Effect::Ordered(orders), None | Some(Failure::NotFound)) => slot.sent.orders = orders,
@@ -112,12 +111,7 @@ impl Attempt {
 
     /// Nothing more can be learned from it or has to be done for it.
     pub fn is_released(&self) -> bool {
-        let settled = |slot: &Slot| {
-            let let_go =
-                slot.presence == Presence::Seen && !slot.has_finalizer && (slot.finished || slot.progress.deleting);
-            slot.presence == Presence::Gone || let_go
-        };
-        self.ended.is_some() && self.slots().all(settled)
+        self.ended.is_some() && self.slots().all(Slot::is_released)
     }
 }
 

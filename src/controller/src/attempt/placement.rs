@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::status::{Placement, PlacementSource};
 use hpcq_sched::{Node, is_aligned};
-use hpcq_types::{Name, short_name};
+use hpcq_types::{Name, hostlist, short_name};
 
 use super::Attempt;
 
@@ -30,8 +30,5 @@ pub fn of(attempt: &Attempt, nodes: &BTreeMap<Name, Node>) -> Vec<Placement> {
             None => {}
         }
     }
-    groups
-        .into_iter()
-        .map(|(entry, names)| Placement { nodes: hpcq_types::hostlist::compress(&names), ..entry })
-        .collect()
+    groups.into_iter().map(|(entry, names)| Placement { nodes: hostlist::compress(&names), ..entry }).collect()
 }

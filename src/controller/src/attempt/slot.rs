@@ -120,14 +120,17 @@ impl Slot {
 
     /// The attempt's orders as they apply to this pod. A deadline does not interrupt an image pull, so only a started
     /// pod is halted by one.
-    pub(super) fn orders_for(&self, orders: &Orders) -> Orders {
-        let head_address = orders.control.head_address.clone().or(self.sent.orders.control.head_address.clone());
+    pub(super) fn orders_for(&self, orders: &Orders, rank: u32) -> Orders {
+        // The head has no use for its own address.
+        let head_address = orders.control.head_address.clone().filter(|_| rank > 0);
+        let head_address = head_address.or(self.sent.orders.control.head_address.clone());
         let halted = self.sent.orders.halted || (orders.halted && self.progress.started.is_some());
         Orders { control: Control { head_address, ..orders.control.clone() }, stop: orders.stop.clone(), halted }
     }
 
-    pub(super) fn needs_deletion(&self, is_due: bool, never_ran: bool) -> bool {
-        let no_log = self.progress.started.is_none() && (is_due || never_ran);
+    /// `is_unwanted`: its attempt is being stopped, or has ended without a start. A pod with a log is kept even so.
+    pub(super) fn needs_deletion(&self, is_unwanted: bool) -> bool {
+        let no_log = self.progress.started.is_none() && is_unwanted;
         // A pod on a lost node, or one that turns up late, must not run on once its attempt is over.
         let left_behind = self.holds_resources() && self.end.over_at.is_some();
         (no_log || left_behind) && !self.sent.deletion && !self.progress.deleting
@@ -135,5 +138,10 @@ impl Slot {
 
     pub(super) fn needs_release(&self) -> bool {
         self.has_finalizer && !self.sent.release
+    }
+
+    pub(super) fn is_released(&self) -> bool {
+        let is_let_go = !self.has_finalizer && (self.finished || self.progress.deleting);
+        self.presence == Presence::Gone || self.presence == Presence::Seen && is_let_go
     }
 }

@@ -7,6 +7,7 @@ use crate::pod::Cause;
 
 /// A kubelet gives these when another pod got there first.
 const RACES: [&str; 5] = ["OutOf", "TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "Evicted"];
+
 pub struct Suspect {
     pub node: Name,
     pub fault: Fault,
@@ -36,8 +37,8 @@ pub fn of(attempt: &Attempt) -> Option<Suspect> {
     if let Some(slot) = attempt.unconfined() {
         return Some(suspect(slot, Fault::Node));
     }
-    let failed = matches!(attempt.stop.as_ref()?.cause, Cause::RolledBack | Cause::StartFailed);
-    if !failed || attempt.started.is_some() || diagnose::is_disrupted(attempt) {
+    let failed = matches!(attempt.cause()?, Cause::RolledBack | Cause::StartFailed);
+    if !failed || attempt.started.is_some() || diagnose::disruption(attempt).is_some() {
         return None;
     }
     let unstarted = attempt.slots().filter(|slot| slot.progress.started.is_none());

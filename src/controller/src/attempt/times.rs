@@ -22,25 +22,22 @@ pub struct ReportedTimes {
 }
 
 impl ReportedTimes {
-    /// Each time is converted once, when it is first seen.
-    pub fn convert(&mut self, progress: &mut PodProgress, now: Instant, offset: Option<i64>) {
+    /// Each time is converted once, when it is first seen. `offset` tells how far the node's clock is ahead.
+    pub fn convert(&mut self, progress: &mut PodProgress, now: Instant, offset: impl Fn() -> Option<i64>) {
         if let (Some(started), None) = (self.started, progress.started) {
-            let converted = Instant(started.0 - offset.unwrap_or(0));
+            self.offset_at_start = offset();
+            let converted = Instant(started.0 - self.offset_at_start.unwrap_or(0));
             // Whatever the heartbeats say, a container starts after its pod is made and before its start is seen.
             let is_possible = (self.created.0 - ROUNDING_SECONDS..=now.0 + ROUNDING_SECONDS).contains(&converted.0);
             let nearest = if self.was_seen_waiting { now } else { converted.max(self.created).min(now) };
-            (progress.started, self.offset_at_start) = (Some(if is_possible { converted } else { nearest }), offset);
+            progress.started = Some(if is_possible { converted } else { nearest });
         }
         if let (Some(ended), None) = (self.ended, progress.ended) {
-            let was_set =
-                offset.zip(self.offset_at_start).is_some_and(|(now, then)| (now - then).abs() > CLOCK_WAS_SET_SECONDS);
+            let change = offset().zip(self.offset_at_start).map(|(now, then)| (now - then).abs());
+            let was_set = change > Some(CLOCK_WAS_SET_SECONDS);
             let as_start = self.started.zip(progress.started).map(|(reported, converted)| reported.0 - converted.0);
-            let converted = Instant(ended.0 - as_start.filter(|_| !was_set).or(offset).unwrap_or(0));
+            let converted = Instant(ended.0 - as_start.filter(|_| !was_set).or_else(offset).unwrap_or(0));
             progress.ended = Some(converted.max(progress.started.unwrap_or(converted)));
         }
-    }
-
-    pub fn is_ahead_of(&self, converted: &PodProgress) -> bool {
-        self.started.is_some() && converted.started.is_none() || self.ended.is_some() && converted.ended.is_none()
     }
 }

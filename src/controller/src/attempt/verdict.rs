@@ -2,9 +2,9 @@
 
 use hpcq_api::status::JobState;
 use hpcq_protocol::launch::{Ending, Failure, Report};
-use hpcq_types::{Charge, Instant};
+use hpcq_types::{Charge, Instant, Name};
 
-use super::{Attempt, Slot, diagnose};
+use super::{Attempt, diagnose};
 use crate::observe::Trouble;
 use crate::pod::{Cause, Stop};
 
@@ -48,9 +48,6 @@ impl Cause {
 }
 
 impl Verdict {
-    pub const CANCELLED: &str = "cancelled through spec.cancel";
-    pub const REQUEUED: &str = "requeued through spec.actions";
-
     fn new(state: JobState, reason: &str, message: String) -> Self {
         let (next, reason, charge) = (Next::Nothing, reason.into(), Charge(0));
         Self { state, next, reason, message, exit_code: None, started: None, ended: None, charge }
@@ -73,21 +70,6 @@ impl Verdict {
         Self { next, ..Self::new(state, stop.cause.code(), stop.message.clone()) }
     }
 
-    pub fn cancelled(&self, message: &str) -> Self {
-        let (reason, message) = (Cause::Cancelled.code().into(), message.into());
-        Self { state: JobState::Cancelled, next: Next::Nothing, reason, message, ..self.clone() }
-    }
-
-    /// The verdict once its owner has asked for a requeue. A task that goes back to the queue anyway, such as a
-    /// victim, keeps its verdict and so its age.
-    pub fn requeued(self) -> Self {
-        if self.next != Next::Nothing {
-            return self;
-        }
-        let next = if self.started.is_some() { Next::Restart } else { Next::Retry };
-        Self { next, reason: Cause::Requeued.code().into(), message: Self::REQUEUED.into(), ..self }
-    }
-
     pub fn is_asked_requeue(&self) -> bool {
         self.reason == Cause::Requeued.code()
     }
@@ -99,9 +81,8 @@ pub fn of(attempt: &Attempt) -> Verdict {
     let ran = started.is_some();
     let report = launcher_report(attempt).filter(|_| ran);
     let report = report.as_ref();
-    let exit_code = report.map(|report| report.exit_code);
-    let exit_code =
-        exit_code.or_else(|| attempt.slots().filter_map(|slot| slot.progress.exit_code).max()).filter(|_| ran);
+    let highest = || attempt.slots().filter_map(|slot| slot.progress.exit_code).max();
+    let exit_code = report.map(|report| report.exit_code).or_else(highest).filter(|_| ran);
     let stopped = |stop: &Stop| Verdict::of_stop(stop, ran, attempt.record.terms.requeue);
     let verdict = match (&attempt.stop, own_ending(attempt, report)) {
         // A job that saves its state and exits when warned has not finished.
@@ -127,14 +108,9 @@ pub fn of(attempt: &Attempt) -> Verdict {
 /// before anybody knows that its node failed.
 pub fn of_interactive(attempt: &Attempt) -> Verdict {
     let verdict = of(attempt);
-    match diagnose::infrastructure_failure(attempt)
-        .filter(|_| verdict.state == JobState::Cancelled && verdict.started.is_some())
-    {
-        Some(message) => {
-            Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
-        }
-        None => verdict,
-    }
+    let was_cancelled = verdict.state == JobState::Cancelled && verdict.started.is_some();
+    let Some(message) = diagnose::infrastructure_failure(attempt).filter(|_| was_cancelled) else { return verdict };
+    Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
 }
 
 /// The head's report, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
@@ -150,14 +126,10 @@ fn launcher_report(attempt: &Attempt) -> Option<Report> {
 /// An end that the job came to by itself, whatever was decided for it meanwhile.
 fn own_ending(attempt: &Attempt, report: Option<&Report>) -> Option<Verdict> {
     attempt.started?;
-    let full = |slot: &&Slot| slot.progress.refusal.as_ref().is_some_and(Trouble::is_disk_limit);
-    if let Some((slot, refusal)) =
-        attempt.slots().find(full).and_then(|slot| Some((slot, slot.progress.refusal.as_ref()?)))
-    {
-        let limit =
-            if refusal.message.contains("EmptyDir") { "a temporary mount's size" } else { "its container disk" };
-        let message =
-            format!("outgrew {limit} on {}; keep large files on a claim, such as scratch ({refusal})", slot.share.node);
+    if let Some((node, refusal)) = refusals(attempt).find(|(_, refusal)| refusal.is_disk_limit()) {
+        let is_mount = refusal.message.contains("EmptyDir");
+        let limit = if is_mount { "a temporary mount's size" } else { "its container disk" };
+        let message = format!("outgrew {limit} on {node}; keep large files on a claim, such as scratch ({refusal})");
         return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
     }
     // The runtime marks a container in which any process was killed, though the job went on and was stopped later.
@@ -188,13 +160,17 @@ fn own_ending(attempt: &Attempt, report: Option<&Report>) -> Option<Verdict> {
 
 /// The launcher was killed, or stopped by something that left no mark on the pod.
 fn unexplained(attempt: &Attempt, exit_code: Option<i32>) -> Verdict {
-    let refused = attempt.slots().find_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)));
-    let message = match (refused, exit_code) {
+    let message = match (refusals(attempt).next(), exit_code) {
         (Some((node, refusal)), _) => format!("{node} ended its pod ({refusal})"),
         (None, Some(code)) => format!("was stopped from outside hpcq, with exit code {code}; see its pods' logs"),
         (None, None) => "was stopped from outside hpcq; see its pods' logs".into(),
     };
     Verdict::new(JobState::Failed, NON_ZERO_EXIT, message)
+}
+
+/// The nodes whose kubelet turned its pod away or evicted it, and why.
+fn refusals(attempt: &Attempt) -> impl Iterator<Item = (&Name, &Trouble)> {
+    attempt.slots().filter_map(|slot| Some((&slot.share.node, slot.progress.refusal.as_ref()?)))
 }
 
 fn describe(failure: &Failure) -> String {

@@ -1,22 +1,22 @@
 //! What its owner does to a job after submitting it: `spec.actions`, and a move to other terms.
 //!
-//! None of it gains the job anything. It ages anew, loses an extension, and passes policy's judgement again wherever
-//! it would otherwise get round a limit on submitted jobs.
+//! None of it may give the job an advantage. So its age starts again, it loses an extended time limit, and policy
+//! admits it again wherever it could otherwise get round a limit on submitted jobs.
 
 use hpcq_api::SignalTarget;
 use hpcq_api::status::{Admission, JobState};
 use hpcq_protocol::launch::{Recipients, SentSignal};
-use hpcq_sched::Reason;
 use hpcq_types::{AttemptId, Instant};
 
+use super::JobRecord;
 use super::status::admission_of;
-use super::{History, JobRecord};
 use crate::attempt::{Next, Verdict};
 use crate::clock;
 use crate::pod::{Cause, Stop};
 
-/// A pod's annotations are small, and the earlier ones have long arrived.
+/// Only the newest signals are passed on. A pod's annotations are small, and the earlier ones have long arrived.
 const SIGNALS_AT_ONCE: usize = 64;
+const REQUEUED: &str = "requeued through spec.actions";
 
 impl JobRecord {
     pub fn is_task_cancelled(&self, index: u32) -> bool {
@@ -33,7 +33,7 @@ impl JobRecord {
         let (cause, message) = if self.is_task_cancelled(attempt.task.index) {
             (Cause::Cancelled, self.cancellation())
         } else if self.actions.requeues(attempt.task.index, attempt.number) {
-            (Cause::Requeued, Verdict::REQUEUED)
+            (Cause::Requeued, REQUEUED)
         } else if self.awaits_admission() {
             // The move was stored before this start could be.
             (Cause::Requeued, "its partition, QOS or account was changed as it was given nodes")
@@ -43,19 +43,24 @@ impl JobRecord {
         Some(Stop::at_once(cause, message.into(), now))
     }
 
-    pub(super) fn cancellation(&self) -> &'static str {
-        if self.is_cancelled() { Verdict::CANCELLED } else { "cancelled through spec.actions" }
+    fn cancellation(&self) -> &'static str {
+        if self.is_cancelled() { "cancelled through spec.cancel" } else { "cancelled through spec.actions" }
     }
 
     /// Corrects a verdict by a cancellation or requeue that the owner asked for. A job that asks to be requeued often
     /// exits before it can be stopped.
     pub fn overrule(&self, attempt: AttemptId, verdict: Verdict) -> Verdict {
-        let index = attempt.task.index;
-        match self.is_task_cancelled(index) {
-            true if verdict.next != Next::Nothing => verdict.cancelled(self.cancellation()),
-            false if self.actions.requeues(index, attempt.number) => verdict.requeued(),
-            _ => verdict,
-        }
+        let (index, returns) = (attempt.task.index, verdict.next != Next::Nothing);
+        let (state, next, cause, message) = match self.is_task_cancelled(index) {
+            true if returns => (JobState::Cancelled, Next::Nothing, Cause::Cancelled, self.cancellation()),
+            // A task that returns to the queue anyway, such as a victim, keeps its verdict and so its age.
+            false if !returns && self.actions.requeues(index, attempt.number) => {
+                let next = if verdict.started.is_some() { Next::Restart } else { Next::Retry };
+                (verdict.state, next, Cause::Requeued, REQUEUED)
+            }
+            _ => return verdict,
+        };
+        Verdict { state, next, reason: cause.code().into(), message: message.into(), ..verdict }
     }
 
     pub fn signals_for(&self, attempt: AttemptId) -> Vec<SentSignal> {
@@ -78,7 +83,7 @@ impl JobRecord {
     /// Carries out the cancellations and requeues of tasks that have no pods.
     pub fn apply_actions(&mut self, now: Instant) {
         if self.is_cancelled() {
-            return self.end_pending(JobState::Cancelled, "Cancelled", Verdict::CANCELLED, now);
+            return self.end_pending(JobState::Cancelled, "Cancelled", self.cancellation(), now);
         }
         self.cancel_waiting_tasks(now);
         self.requeue_finished_tasks(now);
@@ -88,7 +93,7 @@ impl JobRecord {
         if self.actions.cancelled.is_empty() {
             return;
         }
-        let waiting = self.progress.tasks_where(|state| state == JobState::Pending);
+        let waiting = self.progress.pending_tasks();
         let cancelled = &waiting & &self.actions.cancelled;
         if cancelled == self.progress.tasks_where(|state| !state.is_finished()) {
             self.end_pending(JobState::Cancelled, "Cancelled", self.cancellation(), now);
@@ -112,9 +117,7 @@ impl JobRecord {
         if tasks.is_empty() {
             return;
         }
-        self.progress.set_states(&tasks, JobState::Pending);
-        self.progress.forget_exit_codes(&tasks);
-        self.progress.change_histories(&tasks, |past| History { restarts: past.restarts.saturating_add(1), ..past });
+        self.progress.requeue(&tasks);
         let status = &mut *self.status;
         (status.end_time, status.exit_code, status.node_list, status.placement) = (None, None, None, Vec::new());
         if let Some(array) = &mut status.array {
@@ -150,12 +153,7 @@ impl JobRecord {
 
     pub(super) fn join_queue_anew(&mut self, now: Instant) {
         self.status.queued_time = Some(clock::time(now));
-        (self.status.extended_time, self.extended_time) = (None, None);
+        self.status.extended_time = None;
         self.revision += 1;
-    }
-
-    /// Shows why policy refuses a job that was moved or requeued. It is judged again in every plan.
-    pub fn wait_for_admission(&mut self, refusal: &Reason) {
-        self.explain(Some((refusal.code(), refusal.to_string())));
     }
 }

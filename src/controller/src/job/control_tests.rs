@@ -127,13 +127,13 @@ fn an_extension_does_not_outlive_a_requeue() {
     case.store();
     case.object["status"]["extendedTime"] = "9:00:00".into();
     case.edit("actions", requeue(1));
-    assert_eq!(case.job.extended_time, Some(Seconds(9 * 3600)));
+    assert_eq!(case.job.extended_time(), Some(Seconds(9 * 3600)));
 
     case.end(first, Cause::Requeued);
     // The stored status has not caught up.
     case.edit("nice", 1.into());
 
-    assert_eq!((case.job.extended_time, case.job.status_to_store().extended_time), (None, None));
+    assert_eq!((case.job.extended_time(), case.job.status_to_store().extended_time), (None, None));
 }
 
 #[test]

@@ -1,22 +1,15 @@
 //! A value that readers share until its owner changes it.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::DerefMut;
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Deref)]
+#[deref(forward)]
 pub struct CopyOnWrite<T>(Arc<T>);
 
 impl<T> From<T> for CopyOnWrite<T> {
     fn from(value: T) -> Self {
         Self(Arc::new(value))
-    }
-}
-
-impl<T> Deref for CopyOnWrite<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
     }
 }
 

@@ -2,10 +2,10 @@
 
 use hpcq_api::status::{Allocated, JobState, LaunchFailure, Placement, TaskFailure};
 use hpcq_sched::{Reason, Start, Waiting};
-use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Share};
+use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Share, time};
 
 use super::status::{admission_of, core_hours, write_outcomes};
-use super::{History, JobRecord, Shown};
+use super::{History, JobRecord};
 use crate::attempt::{Attempt, Next, Verdict};
 use crate::clock;
 use crate::tenancy::Blocked;
@@ -59,7 +59,7 @@ impl JobRecord {
         again
     }
 
-    /// What really keeps back a job that the planner takes for held.
+    /// The reason code and sentence for a job that the planner sees as held, although its owner has not held it.
     pub fn own_reason(&self, planned: &Reason) -> Option<(&'static str, String)> {
         let invalid = self.invalid.clone().map(|message| ("InvalidSpec", message));
         let blocked = self.restrictions.blocked.clone().filter(|_| *planned == Reason::Held);
@@ -75,12 +75,12 @@ impl JobRecord {
             return None;
         }
         let estimate = waiting.estimated_start.map(clock::time);
-        if let Some(shown) = &self.shown {
-            if shown.reason == waiting.reason && self.status.estimated_start == estimate {
+        if let Some((shown, at)) = &self.shown {
+            if *shown == waiting.reason && self.status.estimated_start == estimate {
                 return None;
             }
-            if shown.reason.code() == waiting.reason.code() && now < shown.at + REWORDING_PAUSE {
-                return Some(shown.at + REWORDING_PAUSE);
+            if shown.code() == waiting.reason.code() && now < *at + REWORDING_PAUSE {
+                return Some(*at + REWORDING_PAUSE);
             }
         }
         let before = self.status.clone();
@@ -91,10 +91,10 @@ impl JobRecord {
         if self.progress.overall() == JobState::Pending {
             (status.partition, status.qos) = (text(&waiting.partition), text(&waiting.qos));
             status.account = text(&waiting.account);
-            status.time_limit = waiting.time_limit.map(|limit| hpcq_types::time::format(limit.0));
+            status.time_limit = waiting.time_limit.map(|limit| time::format(limit.0));
         }
         self.revision += u64::from(self.status != before);
-        self.shown = Some(Shown { reason: waiting.reason.clone(), at: now });
+        self.shown = Some((waiting.reason.clone(), now));
         None
     }
 
@@ -106,13 +106,13 @@ impl JobRecord {
         let history = History { attempts: earlier.attempts.saturating_add(1), ..earlier };
         self.progress.set_history(index, history);
         self.progress.set_state(index, JobState::Starting);
-        if !self.has_pending() {
+        if self.progress.pending_tasks().is_empty() {
             self.explain(None);
         }
         let (status, terms) = (&mut *self.status, &start.terms);
         (status.partition, status.account) = (Some(terms.partition.to_string()), Some(terms.account.to_string()));
         status.qos = terms.qos.as_deref().map(String::from);
-        status.time_limit = Some(hpcq_types::time::format(terms.time_limit.0));
+        status.time_limit = Some(time::format(terms.time_limit.0));
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
         self.launches.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
@@ -163,7 +163,7 @@ impl JobRecord {
         self.launches.trouble(self.id(), self.status.launch_failure.as_ref())
     }
 
-    /// Follows a current attempt. `note` is a reason code and its sentence.
+    /// Shows the state of a task that has an attempt under way. `note` is a reason code and its sentence.
     pub fn follow(&mut self, index: u32, state: JobState, started: Option<Instant>, note: Option<(&str, String)>) {
         if self.progress.state(index) != Some(state) {
             self.progress.set_state(index, state);
@@ -176,7 +176,7 @@ impl JobRecord {
     }
 
     pub fn show_time_limit(&mut self, limit: Seconds) {
-        self.status.time_limit = Some(hpcq_types::time::format(limit.0));
+        self.status.time_limit = Some(time::format(limit.0));
         self.revision += 1;
     }
 
@@ -199,8 +199,8 @@ impl JobRecord {
         match verdict.next {
             Next::Nothing => return self.finish_task(index, verdict, now),
             Next::Restart => {
-                let history = self.progress.history(index);
-                self.progress.set_history(index, History { restarts: history.restarts.saturating_add(1), ..history });
+                let history = self.progress.history(index).restarted();
+                self.progress.set_history(index, history);
             }
             Next::Retry if verdict.is_asked_requeue() => {}
             Next::Retry => self.launches.back_off(&verdict.message, now),
@@ -243,7 +243,9 @@ impl JobRecord {
 
     /// Ends the tasks that wait, for a refusal or a cancellation.
     pub fn end_pending(&mut self, state: JobState, code: &str, message: &str, now: Instant) {
-        if self.progress.end_pending(state) {
+        let pending = self.progress.pending_tasks();
+        if !pending.is_empty() {
+            self.progress.set_states(&pending, state);
             self.accept();
             self.revision += 1;
             self.explain(Some((code, message.into())));
@@ -251,11 +253,8 @@ impl JobRecord {
         }
     }
 
-    pub fn has_pending(&self) -> bool {
-        !self.progress.tasks_where(|state| state == JobState::Pending).is_empty()
-    }
-
-    pub(super) fn explain(&mut self, note: Option<(&str, String)>) {
+    /// Sets or clears the reason code and the sentence in its status.
+    pub fn explain(&mut self, note: Option<(&str, String)>) {
         let (reason, message) = note.map(|(code, message)| (code.to_owned(), message)).unzip();
         let status = &mut *self.status;
         self.revision +=

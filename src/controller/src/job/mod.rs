@@ -19,6 +19,7 @@ use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, ValidJob, Validate};
 use hpcq_sched::Reason;
 use hpcq_types::signal::Warning;
+use hpcq_types::time::{self, Limit};
 use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Name, Outcome, Seconds};
 pub use interner::Interner;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -52,10 +53,9 @@ pub struct JobRecord {
     /// Counts changes to `status` and `progress`.
     pub revision: u64,
     pub storing: Storing,
-    shown: Option<Shown>,
-    /// A longer time limit, which an administrator has granted.
-    pub extended_time: Option<Seconds>,
-    /// The extension that the stored status last had, which may be one that has lapsed here.
+    /// The planner's reason that was last put in the status, and when.
+    shown: Option<(Reason, Instant)>,
+    /// The `extendedTime` that the stored status last had. A requeue may have ended it here since.
     stored_extension: Option<String>,
     /// The partitions and accounts that plans have taken it to, and what its mounts there call for.
     pub routes: Vec<Route>,
@@ -63,15 +63,9 @@ pub struct JobRecord {
     pub launches: Launches,
 }
 
-/// The planner's reason, as last put in status.
-struct Shown {
-    reason: Reason,
-    at: Instant,
-}
-
 /// How many ids a job takes.
 pub fn ids_needed(object: &HpcJob) -> u64 {
-    object.validate().map_or(1, |meaning| meaning.job.tasks.all.len())
+    object.validate().map_or(1, |valid| valid.job.tasks.all.len())
 }
 
 /// Resource versions of one kind only ever count up.
@@ -114,6 +108,8 @@ impl JobRecord {
         record.read_extension(&object);
         record.notice_move(now);
         record.lift_launch_failure_if_edited();
+        // It may have been set while nobody led. The other jobs are not all known yet, so none is taken to have gone.
+        record.reset_dependency(&object, |_| true);
         record
     }
 
@@ -160,7 +156,8 @@ impl JobRecord {
     /// Forgets what is known of each term, if its owner has set the dependency anew. Returns whether it did.
     ///
     /// The outcome of a job that has gone since cannot be found again, and so stays.
-    pub fn reset_dependency(&mut self, mark: Option<&String>, exists: impl Fn(JobId) -> bool) -> bool {
+    pub fn reset_dependency(&mut self, object: &HpcJob, exists: impl Fn(JobId) -> bool) -> bool {
+        let mark = object.annotations().get(DEPENDENCY_SET);
         if mark.is_none() || mark == self.status.dependency_set.as_ref() {
             return false;
         }
@@ -197,15 +194,17 @@ impl JobRecord {
     /// Reads `extendedTime`, the one field of status that somebody else writes.
     fn read_extension(&mut self, object: &HpcJob) {
         let stored = object.status.as_ref().and_then(|status| status.extended_time.clone());
-        if std::mem::replace(&mut self.stored_extension, stored.clone()) == stored {
-            return;
+        if std::mem::replace(&mut self.stored_extension, stored.clone()) != stored {
+            self.status.extended_time = stored;
         }
-        self.status.extended_time = stored;
-        let limit = self.status.extended_time.as_deref().and_then(|text| hpcq_types::time::parse(text).ok());
-        self.extended_time = limit.map(|limit| match limit {
-            hpcq_types::time::Limit::Seconds(seconds) => Seconds(seconds).min(Seconds::LONGEST),
-            hpcq_types::time::Limit::Unlimited => Seconds::LONGEST,
-        });
+    }
+
+    /// A longer time limit, which an administrator has granted.
+    pub fn extended_time(&self) -> Option<Seconds> {
+        match time::parse(self.status.extended_time.as_deref()?).ok()? {
+            Limit::Seconds(seconds) => Some(Seconds(seconds).min(Seconds::LONGEST)),
+            Limit::Unlimited => Some(Seconds::LONGEST),
+        }
     }
 
     pub fn user(&self) -> &Name {

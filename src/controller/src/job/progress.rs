@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hpcq_api::status::{AttemptGroup, HpcJobStatus, JobState};
 use hpcq_types::array::{format_indexes, parse_indexes};
 use hpcq_types::{IndexSet, Instant, Tasks};
+use itertools::Itertools;
 
 /// The most ranges of indexes that all exit codes together may list, so that they add little to a status.
 const MOST_EXIT_CODE_RANGES: usize = 5000;
@@ -14,6 +15,12 @@ const MOST_EXIT_CODE_RANGES: usize = 5000;
 pub struct History {
     pub attempts: u32,
     pub restarts: u32,
+}
+
+impl History {
+    pub fn restarted(self) -> Self {
+        Self { restarts: self.restarts.saturating_add(1), ..self }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,8 +40,8 @@ impl Progress {
     /// The inverse of [`Self::write`].
     pub fn read(status: &HpcJobStatus) -> Option<Self> {
         let Some(array) = &status.array else {
-            let mut progress =
-                Self { states: BTreeMap::from([(status.state?, IndexSet::from([0]))]), ..Self::default() };
+            let mut progress = Self::default();
+            progress.set_state(0, status.state?);
             let (attempts, restarts) = (status.attempt.unwrap_or(0), status.restart_count.unwrap_or(0));
             progress.set_history(0, History { attempts, restarts });
             return Some(progress);
@@ -43,10 +50,8 @@ impl Progress {
             Some((serde_json::from_value(name.as_str().into()).ok()?, parse_indexes(tasks).ok()?))
         };
         let history = |group: &AttemptGroup| {
-            Some((
-                History { attempts: group.attempt, restarts: group.restart_count },
-                parse_indexes(&group.tasks).ok()?,
-            ))
+            let history = History { attempts: group.attempt, restarts: group.restart_count };
+            Some((history, parse_indexes(&group.tasks).ok()?))
         };
         let exit_code = |(code, tasks): (&String, &String)| Some((code.parse().ok()?, parse_indexes(tasks).ok()?));
         Some(Self {
@@ -60,8 +65,8 @@ impl Progress {
         status.state = Some(self.overall());
         let Some(array) = &mut status.array else {
             let History { attempts, restarts } = self.history(0);
-            (status.attempt, status.restart_count) =
-                ((attempts > 0).then_some(attempts), (restarts > 0).then_some(restarts));
+            status.attempt = (attempts > 0).then_some(attempts);
+            status.restart_count = (restarts > 0).then_some(restarts);
             return;
         };
         array.summary = self.summary();
@@ -77,8 +82,7 @@ impl Progress {
     }
 
     pub fn summary(&self) -> String {
-        let counts: Vec<_> = self.states.iter().map(|(state, tasks)| format!("{} {state}", tasks.len())).collect();
-        counts.join(", ")
+        self.states.iter().map(|(state, tasks)| format!("{} {state}", tasks.len())).join(", ")
     }
 
     /// The state of the job as a whole.
@@ -100,12 +104,10 @@ impl Progress {
         self.states.entry(state).or_default().insert(index);
     }
 
+    /// `tasks` must not be empty.
     pub fn set_states(&mut self, tasks: &IndexSet, state: JobState) {
-        for group in self.states.values_mut() {
-            *group = &*group - tasks;
-        }
+        remove_all(&mut self.states, tasks);
         *self.states.entry(state).or_default() |= tasks;
-        self.states.retain(|_, group| !group.is_empty());
     }
 
     /// Of the tasks listed under each number of attempts, those that have had exactly so many.
@@ -114,11 +116,13 @@ impl Progress {
         found.fold(IndexSet::new(), |all, tasks| all | tasks)
     }
 
-    /// Changes only those of the tasks that have had an attempt.
-    pub fn change_histories(&mut self, tasks: &IndexSet, change: impl Fn(History) -> History) {
+    /// Sends finished tasks, which have all had an attempt, back to the queue, and counts a restart for each.
+    pub fn requeue(&mut self, tasks: &IndexSet) {
+        self.set_states(tasks, JobState::Pending);
+        remove_all(&mut self.exit_codes, tasks);
         for (history, group) in std::mem::take(&mut self.histories) {
             *self.histories.entry(history).or_default() |= &group - tasks;
-            *self.histories.entry(change(history)).or_default() |= &group & tasks;
+            *self.histories.entry(history.restarted()).or_default() |= &group & tasks;
         }
         self.histories.retain(|_, group| !group.is_empty());
     }
@@ -131,11 +135,6 @@ impl Progress {
         if self.exit_codes.values().map(IndexSet::items).sum::<usize>() < MOST_EXIT_CODE_RANGES {
             self.exit_codes.entry(code).or_default().insert(index);
         }
-    }
-
-    pub fn forget_exit_codes(&mut self, tasks: &IndexSet) {
-        self.exit_codes.values_mut().for_each(|group| *group = &*group - tasks);
-        self.exit_codes.retain(|_, group| !group.is_empty());
     }
 
     /// No task has had an attempt.
@@ -154,10 +153,8 @@ impl Progress {
         }
     }
 
-    /// Gives all pending tasks this state. Returns whether there was any.
-    pub fn end_pending(&mut self, state: JobState) -> bool {
-        let pending = self.states.remove(&JobState::Pending);
-        pending.map(|pending| *self.states.entry(state).or_default() |= pending).is_some()
+    pub fn pending_tasks(&self) -> IndexSet {
+        self.tasks_where(|state| state == JobState::Pending)
     }
 
     pub fn tasks_where(&self, wanted: impl Fn(JobState) -> bool) -> IndexSet {
@@ -167,7 +164,7 @@ impl Progress {
     pub fn tasks(&self, last_start: Option<Instant>) -> Tasks {
         Tasks {
             all: self.tasks_where(|_| true),
-            pending: self.tasks_where(|state| state == JobState::Pending),
+            pending: self.pending_tasks(),
             succeeded: self.tasks_where(|state| state == JobState::Completed),
             failed: self.tasks_where(|state| state.is_finished() && state != JobState::Completed),
             last_start,
@@ -181,6 +178,11 @@ fn find<Key: Copy>(groups: &BTreeMap<Key, IndexSet>, index: u32) -> Option<Key> 
 
 fn remove<Key: Ord>(groups: &mut BTreeMap<Key, IndexSet>, index: u32) {
     groups.retain(|_, tasks| !(tasks.remove(index) && tasks.is_empty()));
+}
+
+fn remove_all<Key: Ord>(groups: &mut BTreeMap<Key, IndexSet>, tasks: &IndexSet) {
+    groups.values_mut().for_each(|group| *group = &*group - tasks);
+    groups.retain(|_, group| !group.is_empty());
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub struct Storing {
     pub counted: Footprint,
     /// Some status may have reached the API server.
     pub begun: bool,
-    /// It is in the queue of statuses that can wait.
+    /// It is in the queue of deferred statuses.
     pub deferred: bool,
     /// Another job is about to store its id.
     pub depended_on: bool,

@@ -13,8 +13,8 @@ use tracing::error;
 
 use crate::metrics::Metrics;
 
-/// Picks out the snapshot's Partitions, QOSes, Accounts or Reservations.
-pub type PolicyMap<T> = fn(&mut Snapshot) -> &mut BTreeMap<Name, T>;
+/// Picks out the snapshot's nodes, Partitions, QOSes, Accounts or Reservations.
+pub type SiteMap<T> = fn(&mut Snapshot) -> &mut BTreeMap<Name, T>;
 
 #[derive(Default)]
 pub struct Planner {
@@ -88,16 +88,23 @@ impl Planner {
         self.replan();
     }
 
-    pub(super) fn set_job(&mut self, job: Job) {
-        if self.snapshot.jobs.get(&job.id).is_none_or(|known| **known != job) {
-            self.snapshot.jobs.insert(job.id, Arc::new(job));
+    /// `None` removes it, as in the next two.
+    pub(super) fn set_job(&mut self, id: JobId, job: Option<Job>) {
+        if replace(&mut self.snapshot.jobs, id, job.map(Arc::new)) {
             self.replan();
         }
     }
 
-    pub(super) fn remove_job(&mut self, id: JobId) {
-        self.snapshot.jobs.remove(&id);
-        self.replan();
+    pub fn set_attempt(&mut self, id: AttemptId, attempt: Option<Attempt>) {
+        if replace(&mut self.snapshot.attempts, id, attempt) {
+            self.replan();
+        }
+    }
+
+    pub(super) fn set_in_site<T: PartialEq>(&mut self, map: SiteMap<T>, name: Name, value: Option<T>) {
+        if replace(map(&mut self.snapshot), name, value) {
+            self.note_site_change();
+        }
     }
 
     /// For what the plan itself has decided, and so calls for no new one.
@@ -105,32 +112,8 @@ impl Planner {
         self.snapshot.attempts.insert(attempt.id, attempt);
     }
 
-    pub fn set_attempt(&mut self, attempt: Attempt) {
-        if self.snapshot.attempts.get(&attempt.id) != Some(&attempt) {
-            self.snapshot.attempts.insert(attempt.id, attempt);
-            self.replan();
-        }
-    }
-
-    pub fn remove_attempt(&mut self, id: AttemptId) {
-        self.snapshot.attempts.remove(&id);
-        self.replan();
-    }
-
     pub(super) fn set_usage(&mut self, account: Name, usage: Usage) {
         self.snapshot.usage.insert(account, usage);
-    }
-
-    pub(super) fn set_node(&mut self, node: Node) {
-        if self.snapshot.nodes.get(&node.name) != Some(&node) {
-            self.snapshot.nodes.insert(node.name.clone(), node);
-            self.note_site_change();
-        }
-    }
-
-    pub(super) fn remove_node(&mut self, name: &str) {
-        self.snapshot.nodes.remove(name);
-        self.note_site_change();
     }
 
     /// Lets `count` set what other schedulers' pods take of a node.
@@ -144,22 +127,20 @@ impl Planner {
         }
     }
 
-    /// `None` removes it.
-    pub(super) fn set_policy<T: PartialEq>(&mut self, map: PolicyMap<T>, name: Name, policy: Option<T>) {
-        let all = map(&mut self.snapshot);
-        if all.get(&name) != policy.as_ref() {
-            match policy {
-                Some(policy) => all.insert(name, policy),
-                None => all.remove(&name),
-            };
-            self.note_site_change();
-        }
-    }
-
     pub(super) fn note_site_change(&mut self) {
         self.site_version += 1;
         self.replan();
     }
+}
+
+/// Returns whether that is a change.
+fn replace<K: Ord, V: PartialEq>(all: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
+    match value {
+        _ if all.get(&key) == value.as_ref() => return false,
+        Some(value) => all.insert(key, value),
+        None => all.remove(&key),
+    };
+    true
 }
 
 /// Keeps these jobs from starting or preempting by this plan.

@@ -37,10 +37,10 @@ impl Advance<'_> {
         if charged && attempt.is_released() {
             self.nodes.count_lingering_pods(attempt, planner);
             self.users.note_claims_moved(attempt);
-            planner.remove_attempt(attempt.record.id);
+            planner.set_attempt(attempt.record.id, None);
             return false;
         }
-        planner.set_attempt(attempt.for_planner(charged));
+        planner.set_attempt(attempt.record.id, Some(attempt.for_planner(charged)));
         true
     }
 
@@ -52,16 +52,16 @@ impl Advance<'_> {
         if attempt.ended.is_none() {
             attempt.note_silences(|node, end| self.nodes.fell_silent(node, end));
         }
-        if !had_started
-            && attempt.started.is_some()
+        let has_just_started = !had_started && attempt.started.is_some();
+        if has_just_started
             && let Some(job) = self.jobs.get(id.task.job)
             && job.is_current(id)
             && job.progress.state(id.task.index) == Some(JobState::Starting)
         {
-            self.reporter.attempt_running(attempt, job, self.users, self.context, now);
+            self.reporter.attempt_running(attempt, job, self.context, now);
         }
         let newly_observed = self.observe_placement(attempt);
-        if attempt.started.is_some() && (newly_observed || !had_started) {
+        if has_just_started || newly_observed && attempt.started.is_some() {
             self.nodes.note_start(attempt, self.jobs.get(id.task.job), self.context);
         }
     }
@@ -92,7 +92,7 @@ impl Advance<'_> {
         let job = self.jobs.get_mut(id.task.job).filter(|job| job.uid == attempt.record.job_uid && job.is_current(id));
         let Some(job) = job else { return self.abandon(attempt) };
         let revision = job.revision;
-        if let Some(extended) = job.extended_time.filter(|extended| *extended > attempt.time_limit) {
+        if let Some(extended) = job.extended_time().filter(|extended| *extended > attempt.time_limit) {
             attempt.time_limit = extended;
             job.show_time_limit(extended);
         }
@@ -100,7 +100,7 @@ impl Advance<'_> {
         if let Some(asked) = job.asked_stop(id, now) {
             attempt.stop_as_asked(asked);
         }
-        if attempt.stop.as_ref().is_none_or(|stop| now < stop.due)
+        if !attempt.is_stopping(now)
             && let Some(stop) = diagnose::needed_stop(attempt, now, self.context.settings.start_deadline)
         {
             attempt.stop = Some(stop);
@@ -127,13 +127,13 @@ impl Advance<'_> {
 
     /// Stops an attempt that no job waits on. It is still charged.
     fn abandon(&mut self, attempt: &mut Attempt) {
-        if attempt.stop.as_ref().is_none_or(|stop| self.now < stop.due) {
+        if !attempt.is_stopping(self.now) {
             let message = "its job was deleted or has moved on".into();
             attempt.stop = Some(Stop::at_once(Cause::Abandoned, message, self.now));
         }
         attempt.ended = attempt.end();
         if attempt.ended.is_some() && self.jobs.get(attempt.record.id.task.job).is_none() {
-            self.reporter.attempt_ended(attempt, None, self.users, self.context, self.now);
+            self.reporter.attempt_ended(attempt, None, self.context, self.now);
         }
     }
 
@@ -146,7 +146,7 @@ impl Advance<'_> {
             job.conclude(id.task.index, &verdict, self.now);
             attempt.awaits_revision = job.revision;
             announce(attempt, job, &verdict, self.context);
-            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.users, self.context, self.now);
+            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.context, self.now);
         });
     }
 }

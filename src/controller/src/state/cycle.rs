@@ -26,11 +26,11 @@ impl State {
             self.tidy_up(now);
             self.reporter.each_second(&self.jobs, &self.attempts, &self.users, &self.context, now);
         }
+        self.reporter.send_mail(&self.jobs, &self.users, &self.context, now);
     }
 
     fn refresh_jobs(&mut self, now: Instant) {
-        let Self { context, jobs, users, reporter, .. } = self;
-        jobs.refresh(context, now, |job, context| reporter.job_ended(job, users, context, now));
+        self.jobs.refresh(&mut self.context, now, |job, context| self.reporter.job_ended(job, context));
     }
 
     /// Plans once more if the first plan shows that jobs have mounts that bear on it.
@@ -79,7 +79,7 @@ impl State {
         jobs.retry_avoided_nodes(now);
         jobs.cancel_those_of_lost_clients(now);
         jobs.expire(context, now);
-        attempts.delete_excess_finished_pods(context);
+        attempts.finished_pods.post_deletions(context.settings.keep_finished_pods_per_node, &mut context.outbox);
         jobs.delete_unused_payloads(context, now);
         jobs.queue_limits.post_refusals(users.tenancy(), context);
         nodes.forget_old_clocks(now);

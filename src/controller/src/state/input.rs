@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hpcq_api::Settings;
 use hpcq_types::Instant;
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::{State, recover};
 use crate::observe::{Change, Observation};
@@ -19,7 +19,7 @@ impl State {
         self.context.planner.set_settings(&settings);
         self.users.set_site(settings.environment.clone());
         self.context.settings = settings;
-        self.attempts.note_new_settings();
+        self.attempts.finished_pods.look_again();
         self.nodes.refresh_all(&mut self.context);
     }
 
@@ -48,7 +48,7 @@ impl State {
             }
             Observation::Job(Change::Gone(uid)) => jobs.forget(&uid, context),
             Observation::Secret(change) => {
-                for id in jobs.change_secret(change, now) {
+                for id in jobs.payloads.change(change, &mut jobs.queue_limits, now) {
                     users.restrict(id, jobs, attempts, planner);
                 }
             }
@@ -61,6 +61,7 @@ impl State {
             Observation::Listed => {
                 self.kinds_listed += 1;
                 if self.is_synchronized() {
+                    info!("read every kind; scheduling");
                     recover::recover(self, now);
                 }
             }
@@ -72,28 +73,28 @@ impl State {
         if let Err(failure @ (Failure::Invalid(_) | Failure::Refused(_) | Failure::Unknown(_))) = &answer {
             warn!(?target, %failure, "a write failed");
         }
-        let has_succeeded = answer.is_ok();
-        let settled = self.tell_owner(&target, effect, answer, now);
-        let outbox = &mut self.context.outbox;
-        match &target {
-            Target::Job(id) if settled && let Some(pause) = self.jobs.pause_after_write(*id) => {
-                outbox.rest(target, pause)
+        let is_settled = self.tell_owner(&target, effect, answer, now);
+        let pause = match &target {
+            Target::Job(id) => self.jobs.pause_after_write(*id),
+            // The model changes only when the watch shows these writes, and they must not be made again meanwhile.
+            Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_) => {
+                Some(TIME_TO_SHOW)
             }
-            _ if settled => outbox.succeeded(&target),
-            // It is in the model until the watch shows the write, and must not be made again meanwhile.
-            Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_)
-                if has_succeeded =>
-            {
-                outbox.rest(target, TIME_TO_SHOW)
-            }
-            _ => outbox.failed(target),
+            _ => None,
+        };
+        match pause {
+            _ if !is_settled => self.context.outbox.failed(target),
+            Some(pause) => self.context.outbox.rest(target, pause),
+            None => self.context.outbox.succeeded(&target),
         }
     }
 
-    /// Returns whether the owner now knows what the object holds, so that it will not make the same write again.
+    /// Returns false if the object's next write has to wait, as after a failure.
     fn tell_owner(&mut self, target: &Target, effect: Effect, answer: Result<Reply, Failure>, now: Instant) -> bool {
         match (target, answer) {
-            (Target::Pod(id, rank), answer) => self.attempts.written(*id, *rank, effect, answer.as_ref().err(), now),
+            (Target::Pod(id, rank), answer) => {
+                self.attempts.get_mut(*id).is_none_or(|attempt| attempt.written(*rank, effect, answer.err(), now))
+            }
             (Target::Job(id), answer) => self.jobs.written(*id, effect, answer),
             (Target::Counter, Ok(Reply::Stored(object))) => self.jobs.ids.stored(object.as_deref()),
             (Target::Ledger(account), Ok(Reply::Stored(object))) => {
@@ -104,15 +105,7 @@ impl State {
                 self.nodes.drain_stored(name);
                 true
             }
-            (
-                Target::Claim(_)
-                | Target::Volume(_)
-                | Target::ViewerBinding(_)
-                | Target::Quota(_)
-                | Target::DisruptionBudget(_),
-                answer,
-            ) => answer.inspect_err(|_| self.users.write_failed(target)).is_ok(),
-            _ => false,
+            (_, answer) => answer.inspect_err(|_| self.users.write_failed(target)).is_ok(),
         }
     }
 }

@@ -40,20 +40,13 @@ pub struct State {
 }
 
 /// What a leader is given.
+#[derive(Clone)]
 pub struct Setup {
     pub settings: Settings,
     pub installation: Installation,
     pub events: Events,
     pub metrics: Metrics,
     pub mailer: Option<Mailer>,
-}
-
-#[cfg(test)]
-impl Setup {
-    pub fn for_tests(settings: Settings) -> Self {
-        let installation = Installation { launcher_image: "hpcq".into(), ..Installation::default() };
-        Self { settings, installation, events: Events::discarded(), metrics: Metrics::new().unwrap(), mailer: None }
-    }
 }
 
 impl State {
@@ -88,11 +81,6 @@ impl State {
     /// A job's status that nothing waits for, and that has itself waited at least so long.
     pub fn take_deferred_status(&mut self, least_wait: Duration) -> Option<PendingWrite> {
         self.jobs.take_deferred_status(least_wait, |job| self.attempts.has_first_pod(job), &mut self.context.outbox)
-    }
-
-    #[cfg(test)]
-    pub fn take_any_write(&mut self) -> Option<PendingWrite> {
-        self.outbox().take().or_else(|| self.take_deferred_status(Duration::ZERO))
     }
 
     /// What the last cycle left, for a reader on another task.

@@ -8,10 +8,11 @@ use super::State;
 use crate::attempt::Verdict;
 use crate::clock;
 use crate::job::JobRecord;
+use crate::observe::JobView;
 use crate::owners::{Attempts, Context, Jobs};
 use crate::pod::{Cause, Stop, node_list};
 
-/// Squares what the last leader recorded with the pods that exist. It runs once, when every kind has been read.
+/// Reconciles what the last leader stored with the pods that exist. It runs once, when every kind has been read.
 pub fn recover(state: &mut State, now: Instant) {
     let State { context, jobs, attempts, nodes, .. } = state;
     adopt_unrecorded_starts(jobs, attempts, context, now);
@@ -47,10 +48,9 @@ pub fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Sn
 fn adopt_unrecorded_starts(jobs: &mut Jobs, attempts: &Attempts, context: &Context, now: Instant) {
     for (id, attempt) in attempts.all() {
         let record = &attempt.record;
-        let is_abandoned = attempt.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Abandoned);
+        let is_abandoned = attempt.cause() == Some(Cause::Abandoned);
         let Some(arrival) = jobs.arrival(&record.job_uid) else { continue };
-        let mut job = JobRecord::new(id.task.job, arrival.object.clone(), now);
-        job.storing.bytes = arrival.bytes;
+        let mut job = JobRecord::of(id.task.job, JobView { object: arrival.object.clone(), bytes: arrival.bytes }, now);
         let is_first = (id.number, id.task.index, record.pods) == (1, 0, 1) && job.status.array.is_none();
         if !is_first || is_abandoned || *job.user() != attempt.user || jobs.get(id.task.job).is_some() {
             continue;

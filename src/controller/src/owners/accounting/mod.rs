@@ -44,16 +44,16 @@ impl Ledgers {
     }
 
     fn take_in_ledger(&mut self, object: &ConfigMap, planner: &mut Planner) {
+        let name = object.name_any();
         match store::read::<Ledger>(object) {
             // A copy under another name is somebody's backup.
-            Ok(ledger) if ledger_name(&ledger.account) != object.name_any() => {}
+            Ok(ledger) if ledger_name(&ledger.account) != name => {}
             Ok(ledger) => {
                 planner.set_usage(ledger.account.clone(), ledger.usage.clone());
-                self.ledgers
-                    .insert(ledger.account.clone(), Stored { content: ledger, version: object.resource_version() });
+                let version = object.resource_version();
+                self.ledgers.insert(ledger.account.clone(), Stored { content: ledger, version });
             }
             Err(unreadable) => {
-                let name = object.name_any();
                 let damage =
                     format!("ConfigMap {name} cannot be read ({unreadable}); restore it and restart the controller");
                 error!("{damage}");

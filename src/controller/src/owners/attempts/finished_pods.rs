@@ -6,9 +6,12 @@
 use std::collections::{BinaryHeap, HashMap};
 
 use hpcq_types::{Instant, Name};
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DeleteParams;
 
-use crate::outbox::{Effect, Outbox, Target};
-use crate::writes::Write;
+use crate::outbox::{Outbox, Target};
+use crate::writes::{Object, Operation, Write};
 
 /// The room that all finished pods may take in etcd. An ordinary one has 10 kB, and one with a long script 200 kB.
 const MOST_BYTES: u64 = 256 << 20;
@@ -35,6 +38,7 @@ impl FinishedPods {
         self.is_unchecked |= self.pods.insert(uid, pod).is_none();
     }
 
+    /// For when the limit may be another.
     pub fn look_again(&mut self) {
         self.is_unchecked = true;
     }
@@ -47,17 +51,17 @@ impl FinishedPods {
         if !self.is_unchecked {
             return;
         }
-        let mut by_node = HashMap::<&Name, Vec<_>>::new();
-        self.pods.iter().for_each(|entry| by_node.entry(&entry.1.node).or_default().push(entry));
-        let mut excess: Vec<_> =
-            by_node.into_values().flat_map(|pods| past_limit(pods, |_| 1, most_on_a_node as u64)).collect();
+        let by_node = self.pods.iter().map(|(uid, pod)| (&pod.node, (uid, pod))).into_group_map();
+        let mut excess =
+            by_node.into_values().flat_map(|pods| past_limit(pods, |_| 1, most_on_a_node as u64)).collect_vec();
         if excess.is_empty() {
             excess = past_limit(self.pods.iter().collect(), |pod| pod.bytes, MOST_BYTES);
         }
         self.is_unchecked = !excess.is_empty();
         for (uid, pod) in excess.into_iter().take(DELETIONS_AT_ONCE) {
-            let write = || Write::DeletePod { namespace: pod.user.to_string(), name: pod.name.clone() };
-            outbox.post_if_free(Target::FinishedPod(uid.clone()), Effect::Deleted, write);
+            let object = Object::of::<Pod>(Some(&pod.user), &pod.name);
+            let write = Write::Delete(Operation::DeletePod, object, DeleteParams::default());
+            outbox.post_if_free(Target::FinishedPod(uid.clone()), write);
         }
     }
 }
@@ -103,7 +107,9 @@ mod tests {
             );
         }
         finished.post_deletions(most_on_a_node, &mut outbox);
-        let name = |write| if let Write::DeletePod { name, .. } = write { name } else { panic!("not a deletion") };
+        let name = |write| {
+            if let Write::Delete(Operation::DeletePod, pod, _) = write { pod.name } else { panic!("not a deletion") }
+        };
         std::iter::from_fn(|| outbox.take()).map(|pending| name(pending.write)).collect()
     }
 

@@ -7,23 +7,22 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 
 use hpcq_sched::Preemption;
-use hpcq_types::{AttemptId, Instant, JobId, Name, TaskId};
+use hpcq_types::{AttemptId, Instant, JobId, TaskId};
+use itertools::Itertools;
 
 use self::finished_pods::{FinishedPod, FinishedPods};
-use super::nodes::ForeignPod;
-use super::{Context, JobIds, Jobs, Nodes, Planner};
+use super::{JobIds, Jobs, Nodes, Planner};
 use crate::attempt::{Attempt, Presence};
 use crate::observe::PodView;
-use crate::outbox::{Effect, Outbox};
+use crate::outbox::Outbox;
 use crate::pod::{Cause, Stop};
-use crate::writes::Failure;
 
 #[derive(Default)]
 pub struct Attempts {
     attempts: BTreeMap<AttemptId, Attempt>,
     /// The attempt and rank of each pod that has one, by uid.
     own_pods: HashMap<String, (AttemptId, u32)>,
-    finished_pods: FinishedPods,
+    pub finished_pods: FinishedPods,
     starts_decided: u64,
 }
 
@@ -51,11 +50,10 @@ impl Attempts {
 
     pub fn preempt(&mut self, preemption: &Preemption, planner: &mut Planner, now: Instant) {
         let Some(victim) = self.attempts.get_mut(&preemption.victim) else { return };
-        let by = preemption.preemptor;
+        let Preemption { preemptor: by, requeue, grace, .. } = *preemption;
         // An attempt whose tasks have not started has nothing to save.
-        let due = if victim.started.is_some() { now + preemption.grace } else { now };
-        let (cause, message) =
-            (Cause::Preempted { by, requeue: preemption.requeue }, format!("preempted by job {}", by.job));
+        let due = if victim.started.is_some() { now + grace } else { now };
+        let (cause, message) = (Cause::Preempted { by, requeue }, format!("preempted by job {}", by.job));
         victim.stop.get_or_insert(Stop { cause, message, decided: now, due });
         planner.set_planned_attempt(victim.for_planner(false));
         planner.replan();
@@ -63,13 +61,9 @@ impl Attempts {
 
     /// Lets `keep` change each attempt, and forgets those for which it returns false.
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Attempt) -> bool) {
-        self.attempts.retain(|_, attempt| {
-            let is_kept = keep(attempt);
-            if !is_kept {
-                attempt.slots().for_each(|slot| _ = self.own_pods.remove(&slot.uid));
-            }
-            is_kept
-        });
+        for (_, attempt) in self.attempts.extract_if(.., |_, attempt| !keep(attempt)) {
+            attempt.slots().for_each(|slot| _ = self.own_pods.remove(&slot.uid));
+        }
     }
 
     pub fn convert_times(&mut self, nodes: &Nodes, now: Instant) {
@@ -105,13 +99,7 @@ impl Attempts {
                 return;
             }
         }
-        match pod.node.take().filter(|_| !pod.finished) {
-            Some(node) => {
-                let PodView { uid, namespace, name, requests, .. } = pod;
-                nodes.add_foreign_pod(uid, node, ForeignPod { namespace, name, requests }, planner);
-            }
-            None => nodes.remove_foreign_pod(&pod.uid, planner),
-        }
+        nodes.see_foreign_pod(pod, planner);
     }
 
     pub fn forget_pod(&mut self, uid: &str, nodes: &mut Nodes, planner: &mut Planner) {
@@ -131,45 +119,13 @@ impl Attempts {
         outbox: &mut Outbox,
         now: Instant,
     ) {
-        let mut next = HashMap::<Name, u64>::new();
-        for attempt in self.attempts.values() {
-            for node in attempt.turns(now) {
-                let first = next.entry(node.clone()).or_insert(u64::MAX);
-                *first = attempt.sequence.min(*first);
-            }
-        }
+        let turns = self.attempts.values().flat_map(|it| it.turns(now).map(|node| (node.clone(), it.sequence)));
+        let next = turns.into_grouping_map().min();
         for attempt in self.attempts.values_mut() {
             let job = jobs.get(attempt.record.id.task.job);
             let recorded = job.is_none_or(|job| job.storing.revision >= attempt.awaits_revision);
             let charged = is_charged(attempt);
             attempt.post_writes(outbox, now, recorded, charged, &next);
         }
-    }
-
-    /// Takes in how a write to a pod went. Returns false if that write should be retried after a pause.
-    pub fn written(
-        &mut self,
-        id: AttemptId,
-        rank: u32,
-        effect: Effect,
-        failure: Option<&Failure>,
-        now: Instant,
-    ) -> bool {
-        self.get_mut(id).is_none_or(|attempt| attempt.written(rank, effect, failure, now))
-    }
-
-    pub fn delete_excess_finished_pods(&mut self, context: &mut Context) {
-        self.finished_pods.post_deletions(context.settings.keep_finished_pods_per_node, &mut context.outbox);
-    }
-
-    /// The limit on finished pods may be another.
-    pub fn note_new_settings(&mut self) {
-        self.finished_pods.look_again();
-    }
-
-    /// Of the attempts, and of their pods.
-    #[cfg(test)]
-    pub fn sizes(&self) -> [usize; 2] {
-        [self.attempts.len(), self.own_pods.len()]
     }
 }

@@ -5,8 +5,18 @@ use hpcq_types::{Seconds, Share};
 
 use super::*;
 use crate::observe::{OwnPod, PodProgress};
+use crate::outbox::Effect;
+use crate::owners::Context;
 use crate::owners::testing::*;
 use crate::pod::Record;
+use crate::writes::Failure;
+
+impl Attempts {
+    /// Of the attempts, and of their pods.
+    pub fn sizes(&self) -> [usize; 2] {
+        [self.attempts.len(), self.own_pods.len()]
+    }
+}
 
 struct Leader {
     attempts: Attempts,
@@ -57,7 +67,7 @@ impl Leader {
     }
 
     fn answer(&mut self, effect: Effect, failure: Option<Failure>) -> bool {
-        self.attempts.written(attempt_record(7).id, 0, effect, failure.as_ref(), NOW)
+        self.attempts.get_mut(attempt_record(7).id).is_none_or(|attempt| attempt.written(0, effect, failure, NOW))
     }
 
     fn foreign_pods(&self) -> u32 {

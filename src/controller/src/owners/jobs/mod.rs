@@ -2,7 +2,6 @@
 //!
 //! This file takes in the objects. `updates` changes jobs as plans and time call for, and `statuses` stores them.
 
-mod clients;
 mod ids;
 mod payloads;
 mod queue_limits;
@@ -13,20 +12,19 @@ mod updates;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use hpcq_api::status::{DEPENDENCY_SET, JobState};
+use hpcq_api::status::JobState;
+use hpcq_protocol::interactive::HEARTBEAT_ANNOTATION;
 use hpcq_types::{Instant, JobId};
 pub use ids::JobIds;
 use kube::ResourceExt;
 
-use self::clients::Clients;
 use self::payloads::Payloads;
 use self::queue_limits::QueueLimits;
 use super::Context;
 use crate::clock;
 use crate::footprint::Footprint;
 use crate::job::{Interner, JobRecord, ids_needed, version_number};
-use crate::observe::{Change, JobView, SecretView};
-use crate::tenancy::Blocked;
+use crate::observe::JobView;
 
 #[derive(Default)]
 pub struct Jobs {
@@ -43,8 +41,9 @@ pub struct Jobs {
     /// Jobs that keep off some node, by when they may try it again.
     avoiding: BTreeSet<(Instant, JobId)>,
     interner: Interner,
-    clients: Clients,
-    payloads: Payloads,
+    /// The last heartbeat of each job's `srun` or `salloc`, by uid, and when this leader first saw it.
+    heartbeats: HashMap<String, (String, Instant)>,
+    pub payloads: Payloads,
     pub ids: JobIds,
     pub queue_limits: QueueLimits,
 }
@@ -112,16 +111,7 @@ impl Jobs {
 
     /// Whether an `srun` or `salloc` waits on the job.
     pub fn has_client(&self, uid: &str) -> bool {
-        self.clients.has(uid)
-    }
-
-    pub fn check_payloads(&self, job: &JobRecord) -> Result<(), Blocked> {
-        self.payloads.check(job)
-    }
-
-    /// Returns the jobs whose script or variables have come or gone.
-    pub fn change_secret(&mut self, change: Change<SecretView>, now: Instant) -> BTreeSet<JobId> {
-        self.payloads.change(change, &mut self.queue_limits, now)
+        self.heartbeats.contains_key(uid)
     }
 
     /// Call once every job has been listed.
@@ -136,42 +126,37 @@ impl Jobs {
             self.forget(&uid, context);
             return None;
         }
+        match object.annotations().get(HEARTBEAT_ANNOTATION) {
+            Some(beat) if self.heartbeats.get(&uid).is_some_and(|(last, _)| last == beat) => {}
+            Some(beat) => drop(self.heartbeats.insert(uid.clone(), (beat.clone(), now))),
+            None => drop(self.heartbeats.remove(&uid)),
+        }
         let stored_id = object.status.as_ref().and_then(|status| status.job_id).map(JobId);
-        // The last leader's status came before ours. Its id may have been shown to the user, so it stands.
-        let is_unstored = |job: &JobRecord| job.storing.revision == 0 && !job.storing.started_ahead;
-        if stored_id.is_some_and(|id| !self.records.contains_key(&id))
-            && self.by_uid.get(&uid).and_then(|id| self.get(*id)).is_some_and(is_unstored)
-        {
-            self.forget(&uid, context);
-        }
-        self.clients.see(&uid, object, now);
-        if let Some(id) = self.by_uid.get(&uid).copied() {
-            let job = self.records.get_mut(&id)?;
-            let edited = job.update(object, now);
-            job.storing.bytes = view.bytes;
-            recount(job, &mut self.queue_limits);
-            let mark = object.annotations().get(DEPENDENCY_SET);
-            if job.reset_dependency(mark, |target| context.snapshot().jobs.contains_key(&target)) || edited {
-                self.changed.insert(id);
-                warn_of_faulty_action(job, context);
+        let new_id = stored_id.filter(|id| !self.records.contains_key(id));
+        match (self.by_uid.get(&uid).and_then(|id| self.records.get_mut(id)), new_id) {
+            // The last leader's status came before ours. Its id may have been shown to the user, so it stands.
+            (Some(job), Some(_)) if job.storing.revision == 0 && !job.storing.started_ahead => {
+                self.forget(&uid, context)
             }
+            (Some(job), _) => {
+                let edited = job.update(object, now);
+                job.storing.bytes = view.bytes;
+                recount(job, &mut self.queue_limits);
+                if job.reset_dependency(object, |target| context.snapshot().jobs.contains_key(&target)) || edited {
+                    self.changed.insert(job.id());
+                    warn_of_faulty_action(job, context);
+                }
+                return None;
+            }
+            (None, _) => {}
+        }
+        let Some(id) = new_id else {
+            self.arrivals.insert(uid, view);
             return None;
-        }
-        match stored_id {
-            Some(id) if !self.records.contains_key(&id) => {
-                self.ids.skip_through(id.0.saturating_add(ids_needed(object) - 1));
-                let mark = object.annotations().get(DEPENDENCY_SET).cloned();
-                let mut job = JobRecord::of(id, *view, now);
-                // It was set while nobody led. The other jobs are not all known yet, so none is taken to have gone.
-                job.reset_dependency(mark.as_ref(), |_| true);
-                self.add(job, context);
-                Some(id)
-            }
-            _ => {
-                self.arrivals.insert(uid, view);
-                None
-            }
-        }
+        };
+        self.ids.skip_through(id.0.saturating_add(ids_needed(object) - 1));
+        self.add(JobRecord::of(id, *view, now), context);
+        Some(id)
     }
 
     /// Takes in a job that has its id, and so is no longer an arrival.
@@ -193,7 +178,7 @@ impl Jobs {
         }
         self.payloads.remove_job(&job);
         self.queue_limits.recount(job.user(), job.storing.counted, Footprint::default());
-        context.planner.remove_job(job.id());
+        context.planner.set_job(job.id(), None);
     }
 
     /// Numbers new jobs in the order that they were created, and rejects those that are past a limit on the queue.
@@ -242,16 +227,10 @@ impl Jobs {
             let is_news = end.is_some_and(|end| self.finished.insert((end, id))) && job.revision > 0;
             self.unstored.due.insert(id);
             recount(job, &mut self.queue_limits);
-            context.planner.set_job(self.interner.for_planner(job));
+            context.planner.set_job(id, Some(self.interner.for_planner(job)));
             if is_news {
                 ended(job, context);
             }
         }
-    }
-
-    /// Of the records, the uids, the finished jobs, the arrivals and the statuses that are due.
-    #[cfg(test)]
-    pub fn sizes(&self) -> [usize; 5] {
-        [self.records.len(), self.by_uid.len(), self.finished.len(), self.arrivals.len(), self.unstored.due.len()]
     }
 }

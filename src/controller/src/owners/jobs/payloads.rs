@@ -3,14 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 
 use hpcq_types::{Instant, JobId, Name, Seconds};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, Preconditions};
 
 use super::queue_limits::QueueLimits;
 use crate::footprint::Footprint;
 use crate::job::JobRecord;
 use crate::observe::{Change, SecretView};
-use crate::outbox::{Effect, Outbox, Target};
+use crate::outbox::{Outbox, Target};
 use crate::tenancy::Blocked;
-use crate::writes::Write;
+use crate::writes::{Object, Operation, Write};
 
 /// How long a Secret stays that no job names. A client writes it before its job, and gives up in half this time.
 const UNUSED_FOR: Seconds = Seconds(60);
@@ -100,8 +102,13 @@ impl Payloads {
         self.unused.values_mut().for_each(|since| *since = now.min(*since));
         let due = self.unused.iter().filter(|(_, since)| **since + UNUSED_FOR <= now);
         for secret in due.filter_map(|(key, _)| self.secrets.get(self.present.get(key)?)).take(DELETIONS_AT_ONCE) {
-            let write = || Write::DeleteSecret(secret.clone());
-            outbox.post_if_free(Target::Secret(secret.uid.clone()), Effect::Deleted, write);
+            // A client changes a Secret just before it names it in a job, which makes this deletion fail.
+            let unchanged =
+                Preconditions { uid: Some(secret.uid.clone()), resource_version: Some(secret.version.clone()) };
+            let object = Object::of::<Secret>(Some(&secret.namespace), &secret.name);
+            let write =
+                Write::Delete(Operation::DeletePayload, object, DeleteParams::default().preconditions(unchanged));
+            outbox.post_if_free(Target::Secret(secret.uid.clone()), write);
         }
     }
 }

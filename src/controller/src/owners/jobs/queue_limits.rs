@@ -3,6 +3,7 @@
 //! A job that arrives past a limit is rejected, but by then it is stored. So the user's Namespace also gets an
 //! annotation, for which an admission policy refuses further jobs and Secrets.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
 use hpcq_api::QueueLimits as Limits;
@@ -14,10 +15,10 @@ use serde_json::json;
 
 use crate::footprint::Footprint;
 use crate::observe::Refusals;
-use crate::outbox::{Effect, Target};
+use crate::outbox::Target;
 use crate::owners::Context;
 use crate::tenancy::Tenancy;
-use crate::writes::{ObjectName, Write};
+use crate::writes::{Object, Operation, Write};
 
 #[derive(Default)]
 pub struct QueueLimits {
@@ -75,29 +76,22 @@ impl QueueLimits {
 
     fn own_refusal(&self, user: &str, limits: &Limits) -> Option<String> {
         let (own, remedy) = (self.own(user), "wait for some to end, cancel some, or submit many as one array");
-        if own.unfinished_jobs >= limits.jobs_per_user {
-            return Some(format!(
-                "{user} has the {} unfinished jobs that a user may have; {remedy}",
-                limits.jobs_per_user
-            ));
+        let Limits { jobs_per_user: jobs, bytes_per_user: bytes, .. } = *limits;
+        if own.unfinished_jobs >= jobs {
+            return Some(format!("{user} has the {jobs} unfinished jobs that a user may have; {remedy}"));
         }
-        let size = || quantity(limits.bytes_per_user);
-        (own.bytes >= limits.bytes_per_user).then(|| {
-            format!("{user}'s jobs, scripts and variables fill the {} that a user may store; {remedy}", size())
-        })
+        let full =
+            || format!("{user}'s jobs, scripts and variables fill the {} that a user may store", quantity(bytes));
+        (own.bytes >= bytes).then(|| format!("{}; {remedy}", full()))
     }
 
     fn cluster_refusal(&self, limits: &Limits) -> Option<String> {
-        let remedy = "try again later, or tell an administrator";
-        if self.cluster.unfinished_jobs >= limits.jobs {
-            return Some(format!("the cluster has the {} unfinished jobs that it may have; {remedy}", limits.jobs));
+        let (Limits { jobs, bytes, .. }, remedy) = (limits, "try again later, or tell an administrator");
+        if self.cluster.unfinished_jobs >= *jobs {
+            return Some(format!("the cluster has the {jobs} unfinished jobs that it may have; {remedy}"));
         }
-        (self.cluster.bytes >= limits.bytes).then(|| {
-            format!(
-                "jobs, scripts and variables fill the {} that the cluster may store; {remedy}",
-                quantity(limits.bytes)
-            )
-        })
+        let full = || format!("jobs, scripts and variables fill the {} that the cluster may store", quantity(*bytes));
+        (self.cluster.bytes >= *bytes).then(|| format!("{}; {remedy}", full()))
     }
 
     fn wanted(&self, user: &Name, limits: &Limits) -> Refusals {
@@ -113,31 +107,21 @@ impl QueueLimits {
 
     /// Annotates the Namespaces of users who are at a limit, and clears those of users who no longer are.
     pub fn post_refusals(&mut self, tenancy: &Tenancy, context: &mut Context) {
-        let limits = &context.settings.queue_limits;
         let mut names = std::mem::take(&mut self.unsettled);
         names.extend(self.shown.keys().chain(&self.turned_away).cloned());
-        let shown = |name: &Name| self.shown.get(name).cloned().unwrap_or_default();
-        let mut wrong: Vec<_> = names
-            .into_iter()
-            .map(|name| (self.wanted(&name, limits), name))
-            .filter(|(wanted, name)| *wanted != shown(name))
-            .collect();
-        self.turned_away.clear();
-        if wrong.is_empty() {
-            return;
-        }
-        // Other namespaces' Secrets are none of hpcq's business.
-        let users = tenancy.user_namespaces(context.snapshot());
-        wrong.retain(|(wanted, name)| {
-            tenancy.users.contains_key(name)
-                && (wanted.secrets.is_none() || users.contains(name) || self.shown.contains_key(name))
-        });
-        for (Refusals { jobs, secrets }, name) in wrong {
-            context.outbox.post_if_free(Target::Namespace(name.clone()), Effect::Stored, || {
-                let patch = json!({"metadata": {"annotations": {QUEUE_FULL: jobs, SECRETS_FULL: secrets}}});
-                Write::PatchForUsers { object: ObjectName::of::<Namespace>(None, &name), patch }
-            });
+        let users = LazyCell::new(|| tenancy.user_namespaces(context.planner.snapshot()));
+        for name in names.into_iter().filter(|name| tenancy.users.contains_key(name)) {
+            let (wanted, shown) = (self.wanted(&name, &context.settings.queue_limits), self.shown.get(&name));
+            // The Secrets of a namespace that is no user are none of hpcq's business.
+            let is_foreign = || wanted.secrets.is_some() && shown.is_none() && !users.contains(&name);
+            if wanted == shown.cloned().unwrap_or_default() || is_foreign() {
+                continue;
+            }
+            let patch = json!({"metadata": {"annotations": {QUEUE_FULL: wanted.jobs, SECRETS_FULL: wanted.secrets}}});
+            let write = Write::Patch(Operation::UpdateUser, Object::of::<Namespace>(None, &name), patch);
+            context.outbox.post_if_free(Target::Namespace(name.clone()), write);
             self.unsettled.insert(name);
         }
+        self.turned_away.clear();
     }
 }

@@ -11,7 +11,7 @@ use crate::job::JobRecord;
 use crate::outbox::{Effect, Outbox, PendingWrite, Target};
 use crate::writes::{Failure, Reply, Write};
 
-/// Once a pod holds a job's id, its status may wait so many times as long. Mostly `Running` overtakes it by then.
+/// Once a pod holds a job's id, its status may wait this many times as long. Mostly `Running` overtakes it by then.
 const LONGER_WITH_A_POD: u32 = 6;
 
 /// etcd keeps each version of an object for minutes, so a large job's status is written less often.

@@ -8,7 +8,14 @@ use serde_json::json;
 use super::*;
 use crate::outbox::{PendingWrite, Target};
 use crate::owners::testing::*;
-use crate::writes::{Failure, Reply, Write};
+use crate::writes::{Failure, Operation, Reply, Write};
+
+impl Jobs {
+    /// Of the records, the uids, the finished jobs, the arrivals and the statuses that are due.
+    pub fn sizes(&self) -> [usize; 5] {
+        [self.records.len(), self.by_uid.len(), self.finished.len(), self.arrivals.len(), self.unstored.due.len()]
+    }
+}
 
 struct Leader {
     jobs: Jobs,
@@ -188,5 +195,5 @@ fn a_finished_job_expires_only_once_its_end_is_stored() {
     leader.cycle();
     leader.jobs.expire(&mut leader.context, later);
 
-    assert!(matches!(only_write(&mut leader.context).write, Write::DeleteJob(_)));
+    assert!(matches!(only_write(&mut leader.context).write, Write::Delete(Operation::DeleteJob, ..)));
 }

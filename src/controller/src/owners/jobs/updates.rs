@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hpcq_api::HpcJob;
 use hpcq_api::status::JobState;
 use hpcq_protocol::interactive::CLIENT_TIMEOUT_SECONDS;
 use hpcq_protocol::mistake::Mistake;
 use hpcq_sched::{Plan, Reason, Waiting};
 use hpcq_types::{Instant, JobId, Name, Seconds};
+use kube::api::{DeleteParams, Preconditions};
 
 use super::Jobs;
 use crate::outbox::{Effect, Target};
 use crate::owners::{Context, Planner};
-use crate::writes::Write;
+use crate::writes::{Object, Operation, Write};
 
 /// How long a new job is spared a refusal. Each kind has its own watch, so a job can overtake the policy that was
 /// applied just before it.
@@ -37,8 +39,8 @@ fn is_a_mistake(waiting: &Waiting) -> bool {
 }
 
 impl Jobs {
-    /// The new jobs that name something which is not there, and which a watch may be about to show. The plan's word on
-    /// them is passed over for now.
+    /// The new jobs that name something which is not there, and which a watch may be about to show. What the plan says
+    /// of them is ignored for now.
     pub fn undecided(&self, plan: &Plan, planner: &mut Planner, now: Instant) -> HashSet<JobId> {
         if plan.accepted.is_empty() {
             return HashSet::new();
@@ -79,8 +81,9 @@ impl Jobs {
 
     fn reject(&mut self, id: JobId, reason: &Reason, context: &mut Context, now: Instant) {
         let Some(job) = self.get(id) else { return };
+        // A job that was moved or requeued is not rejected. It waits, and each plan judges it again.
         if job.awaits_admission() {
-            self.change(id, |job| job.wait_for_admission(reason));
+            self.change(id, |job| job.explain(Some((reason.code(), reason.to_string()))));
             return context.planner.replan_at(now + REVIEW_EVERY);
         }
         let due = job.first_seen + REFUSAL_DELAY;
@@ -131,9 +134,18 @@ impl Jobs {
         }
     }
 
+    /// Cancels the waiting jobs whose `srun` or `salloc` has gone. Once a job runs, its launcher watches the client.
     pub fn cancel_those_of_lost_clients(&mut self, now: Instant) {
-        let job_of = |uid: &str| self.records.get(self.by_uid.get(uid)?).map(|job| &**job);
-        for id in self.clients.find_lost(job_of, |uid| self.arrivals.contains_key(uid), now) {
+        let mut lost = Vec::new();
+        self.heartbeats.retain(|uid, (_, seen)| {
+            let job = self.by_uid.get(uid).and_then(|id| self.records.get(id));
+            let Some(job) = job else { return self.arrivals.contains_key(uid) };
+            if *seen + Seconds(CLIENT_TIMEOUT_SECONDS) <= now && !job.progress.pending_tasks().is_empty() {
+                lost.push(job.id());
+            }
+            job.status.end_time.is_none()
+        });
+        for id in lost {
             let message = format!("its srun or salloc was not heard from for {CLIENT_TIMEOUT_SECONDS} s");
             self.change(id, |job| job.end_pending(JobState::Cancelled, "Cancelled", &message, now));
         }
@@ -162,7 +174,10 @@ impl Jobs {
         let ready = |id: &JobId| !self.unstored.due.contains(id) && outbox.is_free(&Target::Job(*id));
         let ready: Vec<_> = due.into_iter().filter(ready).take(EXPIRIES_AT_ONCE).collect();
         for job in ready.into_iter().filter_map(|id| self.get(id)) {
-            outbox.post(Target::Job(job.id()), Effect::Deleted, Write::DeleteJob(job.metadata()));
+            let same_job = Preconditions { uid: Some(job.uid.clone()), resource_version: None };
+            let object = Object::of::<HpcJob>(Some(job.user()), &job.parsed().name);
+            let write = Write::Delete(Operation::DeleteJob, object, DeleteParams::background().preconditions(same_job));
+            outbox.post(Target::Job(job.id()), Effect::Deleted, write);
         }
     }
 

@@ -5,25 +5,19 @@ use std::collections::HashMap;
 use hpcq_sched::{Capacity, Node};
 use hpcq_types::{IndexSet, Name};
 
-use crate::observe::{ReportView, resources};
+use crate::observe::{PodView, ReportView, resources};
 
 #[derive(Default)]
 pub struct ForeignPods {
     /// Each pod's node, by uid.
     nodes: HashMap<String, Name>,
-    by_node: HashMap<Name, HashMap<String, ForeignPod>>,
-}
-
-pub struct ForeignPod {
-    pub namespace: Name,
-    pub name: String,
-    pub requests: Capacity,
+    by_node: HashMap<Name, HashMap<String, PodView>>,
 }
 
 impl ForeignPods {
-    pub fn insert(&mut self, uid: String, node: Name, pod: ForeignPod) {
-        self.nodes.insert(uid.clone(), node.clone());
-        self.by_node.entry(node).or_default().insert(uid, pod);
+    pub fn insert(&mut self, node: Name, pod: PodView) {
+        self.nodes.insert(pod.uid.clone(), node.clone());
+        self.by_node.entry(node).or_default().insert(pod.uid.clone(), pod);
     }
 
     /// Returns its node.

@@ -8,12 +8,11 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use foreign_pods::ForeignPod;
 use hpcq_api::heartbeat::{Heartbeat, describe_offset};
 use hpcq_api::nodes::DRAIN;
 use hpcq_sched::{Node, Topology};
 use hpcq_types::{Instant, Name};
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use serde_json::json;
 
 use self::foreign_pods::ForeignPods;
@@ -22,9 +21,9 @@ use super::{Context, Planner};
 use crate::attempt::Attempt;
 use crate::job::JobRecord;
 use crate::node_clock::NodeClock;
-use crate::observe::{Change, NodeView, ReportView, reason_line};
-use crate::outbox::{Effect, Target};
-use crate::writes::Write;
+use crate::observe::{Change, NodeView, PodView, ReportView, reason_line};
+use crate::outbox::Target;
+use crate::writes::{Object, Operation, Write};
 
 #[derive(Default)]
 pub struct Nodes {
@@ -83,7 +82,7 @@ impl Nodes {
         self.views.remove(name);
         self.start_failures.forget(name);
         self.draining.remove(name);
-        planner.remove_node(name);
+        planner.set_in_site(|snapshot| &mut snapshot.nodes, name.into(), None);
     }
 
     pub fn change_report(&mut self, change: Change<ReportView>, context: &mut Context) {
@@ -128,11 +127,15 @@ impl Nodes {
             .or(unhealthy)
             .or(condition.map(|(kind, message)| format!("{kind}: {message}")));
         node.drain = node.drain.or(trouble.as_deref().map(reason_line));
-        context.planner.set_node(node);
+        context.planner.set_in_site(|snapshot| &mut snapshot.nodes, node.name.clone(), Some(node));
     }
 
-    pub(super) fn add_foreign_pod(&mut self, uid: String, node: Name, pod: ForeignPod, planner: &mut Planner) {
-        self.foreign_pods.insert(uid, node.clone(), pod);
+    /// A pod that belongs to no attempt takes room from when it has a node until it has finished.
+    pub(super) fn see_foreign_pod(&mut self, pod: PodView, planner: &mut Planner) {
+        let Some(node) = pod.node.clone().filter(|_| !pod.finished) else {
+            return self.remove_foreign_pod(&pod.uid, planner);
+        };
+        self.foreign_pods.insert(node.clone(), pod);
         self.recount(&node, planner);
     }
 
@@ -145,9 +148,9 @@ impl Nodes {
     /// The pods of a settled attempt that have yet to finish keep their room, as foreign ones.
     pub fn count_lingering_pods(&mut self, attempt: &Attempt, planner: &mut Planner) {
         for slot in attempt.slots().filter(|slot| slot.holds_resources()) {
-            let (namespace, name, requests) = (attempt.user.clone(), slot.name.clone(), slot.requests.clone());
-            let pod = ForeignPod { namespace, name, requests };
-            self.add_foreign_pod(slot.uid.clone(), slot.share.node.clone(), pod, planner);
+            let (uid, namespace, name) = (slot.uid.clone(), attempt.user.clone(), slot.name.clone());
+            let (node, requests) = (Some(slot.share.node.clone()), slot.requests.clone());
+            self.see_foreign_pod(PodView { uid, namespace, name, node, requests, ..PodView::default() }, planner);
         }
     }
 
@@ -189,10 +192,9 @@ impl Nodes {
 
     pub fn post_drains(&mut self, context: &mut Context) {
         for (node, reason) in &self.draining {
-            context.outbox.post_if_free(Target::Node(node.clone()), Effect::Stored, || {
-                let patch = json!({"metadata": {"annotations": {DRAIN: reason}}});
-                Write::PatchNode { name: node.to_string(), patch }
-            });
+            let patch = json!({"metadata": {"annotations": {DRAIN: reason}}});
+            let write = Write::Patch(Operation::DrainNode, Object::of::<core::Node>(None, node), patch);
+            context.outbox.post_if_free(Target::Node(node.clone()), write);
         }
         self.start_failures.forget_drained(context.snapshot());
     }
@@ -224,10 +226,6 @@ fn add_hardware(node: &mut Node, report: &ReportView) {
 }
 
 fn reference(node: &str) -> ObjectReference {
-    ObjectReference {
-        api_version: Some("v1".into()),
-        kind: Some("Node".into()),
-        name: Some(node.into()),
-        ..Default::default()
-    }
+    let (api_version, kind) = (Some("v1".into()), Some("Node".into()));
+    ObjectReference { api_version, kind, name: Some(node.into()), ..ObjectReference::default() }
 }

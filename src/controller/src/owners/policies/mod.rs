@@ -8,16 +8,16 @@ use std::collections::HashMap;
 
 use hpcq_api::{Account, Partition, Validate};
 use hpcq_types::Name;
-use kube::api::ApiResource;
 use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 pub use statuses::account_status;
 
 use self::statuses::{PolicyStatus, PolicyStatuses};
-use super::planner::PolicyMap;
+use super::planner::SiteMap;
 use super::{Ledgers, Planner, Users};
 use crate::observe::{Change, RuntimeClassView};
+use crate::writes::Object;
 
 pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Validate<Output: PartialEq> {}
 
@@ -31,10 +31,8 @@ pub struct Policies {
 
 impl Policies {
     pub fn change_partition(&mut self, change: Change<Partition>, users: &mut Users, planner: &mut Planner) {
-        match &change {
-            Change::Seen(partition) => users.set_partition(partition.name_any().into(), Some(partition.spec.clone())),
-            Change::Gone(name) => users.set_partition(name.as_str().into(), None),
-        }
+        let (name, partition) = parts(&change);
+        users.set_partition(name, partition.map(|partition| partition.spec.clone()));
         self.change_with(change, |snapshot| &mut snapshot.partitions, Self::read_partition, planner);
     }
 
@@ -58,7 +56,7 @@ impl Policies {
         };
         for (name, spec) in &users.tenancy().partitions {
             if let Ok(partition) = self.read_partition(&Partition::new(name, spec.clone())) {
-                planner.set_policy(|snapshot| &mut snapshot.partitions, name.clone(), Some(partition));
+                planner.set_in_site(|snapshot| &mut snapshot.partitions, name.clone(), Some(partition));
             }
         }
         planner.note_site_change();
@@ -71,10 +69,8 @@ impl Policies {
         ledgers: &Ledgers,
         planner: &mut Planner,
     ) {
-        match &change {
-            Change::Seen(account) => users.set_account(account.name_any().into(), account.spec.environment.clone()),
-            Change::Gone(name) => users.set_account(name.as_str().into(), None),
-        }
+        let (name, account) = parts(&change);
+        users.set_account(name, account.and_then(|account| account.spec.environment.clone()));
         // Without its ledger an account's budget cannot be enforced.
         let read_account = |_: &Self, account: &Account| match ledgers.damage(&account.name_any()) {
             Some(damage) => Err(damage.into()),
@@ -84,7 +80,7 @@ impl Policies {
     }
 
     /// For the kinds that concern the planner alone.
-    pub fn change<K: Policy>(&mut self, change: Change<K>, map: PolicyMap<K::Output>, planner: &mut Planner) {
+    pub fn change<K: Policy>(&mut self, change: Change<K>, map: SiteMap<K::Output>, planner: &mut Planner) {
         self.change_with(change, map, |_, object| read(object), planner);
     }
 
@@ -92,24 +88,27 @@ impl Policies {
     fn change_with<K: Policy>(
         &mut self,
         change: Change<K>,
-        map: PolicyMap<K::Output>,
+        map: SiteMap<K::Output>,
         read: impl FnOnce(&Self, &K) -> Result<K::Output, String>,
         planner: &mut Planner,
     ) {
-        let kind = Name::from(K::kind(&()));
-        match change {
-            Change::Gone(name) => {
-                self.statuses.forget(&(kind, name.as_str().into()));
-                planner.set_policy(map, name.into(), None);
-            }
-            Change::Seen(object) => {
-                let (name, policy) = (Name::from(object.name_any()), read(self, &object));
-                let fault = policy.as_ref().err().map(|cause| format!("ignored until this is corrected: {cause}"));
-                let (resource, shown) = (ApiResource::erase::<K>(&()), serde_json::json!(object.status()));
-                self.statuses.see((kind, name.clone()), PolicyStatus { resource, shown, fault });
-                planner.set_policy(map, name, policy.ok());
-            }
-        }
+        let (name, object) = parts(&change);
+        let policy = object.map(|object| read(self, object));
+        let status = object.zip(policy.as_ref()).map(|(object, policy)| PolicyStatus {
+            object: Object::of::<K>(None, &name),
+            shown: serde_json::json!(object.status()),
+            fault: policy.as_ref().err().map(|cause| format!("ignored until this is corrected: {cause}")),
+        });
+        self.statuses.set((K::kind(&()).into(), name.clone()), status);
+        planner.set_in_site(map, name, policy.and_then(Result::ok));
+    }
+}
+
+/// The object's name, and the object unless it is gone.
+fn parts<K: Policy>(change: &Change<K>) -> (Name, Option<&K>) {
+    match change {
+        Change::Seen(object) => (object.name_any().into(), Some(&**object)),
+        Change::Gone(name) => (name.as_str().into(), None),
     }
 }
 

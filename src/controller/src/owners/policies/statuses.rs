@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use hpcq_api::status::{AccountStatus, MonthUsage, PartitionStatus, UserUsage};
-use hpcq_sched::{Balance, Snapshot};
+use hpcq_sched::{Balance, PartitionSize, Snapshot};
 use hpcq_types::{Name, Usage};
-use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use crate::job::core_hours;
-use crate::outbox::{Effect, Target};
+use crate::outbox::Target;
 use crate::owners::Context;
-use crate::writes::Write;
+use crate::writes::{Object, Write};
 
 /// An object's kind and name.
 pub type PolicyKey = (Name, Name);
@@ -25,7 +24,7 @@ pub struct PolicyStatuses {
 }
 
 pub struct PolicyStatus {
-    pub resource: ApiResource,
+    pub object: Object,
     /// What its status is believed to be.
     pub shown: Value,
     /// Why the planner does not know it.
@@ -48,23 +47,21 @@ impl SiteFacts {
             facts.warnings.entry((concern.kind.into(), concern.name)).or_default().push(concern.message);
         }
         for (name, partition) in &snapshot.partitions {
-            let hpcq_sched::PartitionSize { nodes, ready_nodes, cores, gpus } =
-                hpcq_sched::partition_size(snapshot, partition);
-            facts
-                .partitions
-                .insert(name.clone(), PartitionStatus { nodes, ready_nodes, cores, gpus, warnings: Vec::new() });
+            let PartitionSize { nodes, ready_nodes, cores, gpus } = hpcq_sched::partition_size(snapshot, partition);
+            let status = PartitionStatus { nodes, ready_nodes, cores, gpus, warnings: Vec::new() };
+            facts.partitions.insert(name.clone(), status);
         }
         facts
     }
 }
 
 impl PolicyStatuses {
-    pub(super) fn see(&mut self, key: PolicyKey, known: PolicyStatus) {
-        self.objects.insert(key, known);
-    }
-
-    pub(super) fn forget(&mut self, key: &PolicyKey) {
-        self.objects.remove(key);
+    /// `None` forgets the object.
+    pub(super) fn set(&mut self, key: PolicyKey, known: Option<PolicyStatus>) {
+        match known {
+            Some(known) => self.objects.insert(key, known),
+            None => self.objects.remove(&key),
+        };
     }
 
     pub fn post(&mut self, context: &mut Context) {
@@ -81,13 +78,10 @@ impl PolicyStatuses {
             let warnings = known.fault.iter().chain(facts.warnings.get(key).into_iter().flatten()).take(MOST_WARNINGS);
             let warnings = Some(warnings.collect::<Vec<_>>()).filter(|warnings| !warnings.is_empty());
             let status = with_warnings(figures.unwrap_or_else(|| known.shown.clone()), json!(warnings));
-            let target = Target::Policy(key.clone());
-            if status != with_warnings(known.shown.clone(), known.shown["warnings"].clone())
-                && context.outbox.is_free(&target)
-            {
-                known.shown = status.clone();
-                let write = Write::PolicyStatus { resource: known.resource.clone(), name: name.to_string(), status };
-                context.outbox.post(target, Effect::Stored, write);
+            let write = || Write::PolicyStatus(known.object.clone(), status.clone());
+            let is_behind = status != with_warnings(known.shown.clone(), known.shown["warnings"].clone());
+            if is_behind && context.outbox.post_if_free(Target::Policy(key.clone()), write()) {
+                known.shown = status;
             }
         }
     }

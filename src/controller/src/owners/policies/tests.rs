@@ -33,7 +33,7 @@ impl Leader {
     }
 
     fn write_status(&mut self, succeeds: bool) -> Value {
-        let Write::PolicyStatus { status, .. } = only_write(self.post()).write else { panic!("not a status") };
+        let Write::PolicyStatus(_, status) = only_write(self.post()).write else { panic!("not a status") };
         self.policies.statuses.written(&("Partition".into(), "batch".into()), succeeds);
         status
     }

@@ -3,17 +3,17 @@
 mod outgoing;
 
 use hpcq_api::status::JobState;
-use hpcq_types::{Instant, Seconds};
+use hpcq_types::{Instant, JobId, Seconds};
 
 use self::outgoing::Outgoing;
 use super::{Attempts, Context, Jobs, Users};
 use crate::attempt::{Attempt, Next, Verdict};
 use crate::job::JobRecord;
-use crate::mail::{BudgetWatch, JobWatch, Mailer};
+use crate::mail::{BudgetWatch, JobWatch, Mailer, Notice};
 use crate::metrics::{Alignment, Census, Ending, Waits};
 use crate::pod::Cause;
 
-/// A census visits every job, attempt and node of each partition. Each so many of them add a second between two.
+/// A census visits every job, attempt and node of each partition. For each so many visits, the next waits a second.
 const VISITS_A_SECOND: usize = 10_000;
 const LONGEST_CENSUS_PAUSE: Seconds = Seconds(10);
 
@@ -23,6 +23,8 @@ pub struct Reporter {
     waits: Waits,
     jobs: JobWatch,
     budgets: BudgetWatch,
+    /// What this cycle has found to tell about jobs.
+    notices: Vec<(JobId, Notice)>,
     mail: Outgoing,
 }
 
@@ -39,19 +41,10 @@ impl Reporter {
     }
 
     /// Its tasks have started. Called once for each attempt, also across leaders.
-    pub fn attempt_running(
-        &mut self,
-        attempt: &Attempt,
-        job: &JobRecord,
-        users: &Users,
-        context: &Context,
-        now: Instant,
-    ) {
+    pub fn attempt_running(&mut self, attempt: &Attempt, job: &JobRecord, context: &Context, now: Instant) {
         let launched_in = attempt.started.unwrap_or(now) - attempt.decided;
         context.metrics.attempts.running(&attempt.record.terms.partition, launched_in);
-        if let Some(notice) = self.jobs.began(job, attempt) {
-            self.mail.about_job(job, notice, users, context, now);
-        }
+        self.notices.extend(self.jobs.began(job, attempt).map(|notice| (job.id(), notice)));
     }
 
     /// `outcome` is its job, and the verdict that the job has taken in. There is none if the job was deleted.
@@ -59,12 +52,11 @@ impl Reporter {
         &mut self,
         attempt: &Attempt,
         outcome: Option<(&JobRecord, &Verdict)>,
-        users: &Users,
         context: &Context,
         now: Instant,
     ) {
         let (state, next) = outcome.map_or((JobState::Cancelled, Next::Nothing), |(_, it)| (it.state, it.next));
-        let is_victim = attempt.stop.as_ref().is_some_and(|stop| matches!(stop.cause, Cause::Preempted { .. }));
+        let is_victim = matches!(attempt.cause(), Some(Cause::Preempted { .. }));
         let shares = || attempt.slots().map(|slot| &slot.share);
         let ran_on_gpus = attempt.started.is_some() && shares().any(|share| share.gpus > 0 || share.gpu_shares > 0);
         let ending = Ending {
@@ -78,17 +70,13 @@ impl Reporter {
         if let Some(planned) = context.snapshot().jobs.get(&job.id()).filter(|_| next != Next::Nothing) {
             self.waits.requeued(planned, now);
         }
-        for notice in self.jobs.attempt_ended(job, attempt, verdict) {
-            self.mail.about_job(job, notice, users, context, now);
-        }
+        self.notices.extend(self.jobs.attempt_ended(job, attempt, verdict).into_iter().map(|it| (job.id(), it)));
     }
 
     /// All its tasks are over, whether or not any ran. Called once for each job, also across leaders.
-    pub fn job_ended(&mut self, job: &JobRecord, users: &Users, context: &Context, now: Instant) {
+    pub fn job_ended(&mut self, job: &JobRecord, context: &Context) {
         context.metrics.jobs_ended.with_label_values(&[job.progress.overall().to_string()]).inc();
-        if let Some(notice) = JobWatch::job_ended(job) {
-            self.mail.about_job(job, notice, users, context, now);
-        }
+        self.notices.extend(JobWatch::job_ended(job).map(|notice| (job.id(), notice)));
     }
 
     /// Publishes a census for the metrics, and sends the mail that no single event causes.
@@ -109,11 +97,15 @@ impl Reporter {
         let states = jobs.values().map(|job| job.progress.overall());
         context.metrics.show(Census::take(snapshot, plan, states, &self.waits));
 
-        let mut notices = self.jobs.look_at_clocks(jobs, attempts, now);
-        notices.extend(self.jobs.look_at_queue(jobs, plan));
-        for (job, notice) in notices.into_iter().filter_map(|(id, notice)| Some((jobs.get(&id)?, notice))) {
+        self.notices.extend(self.jobs.look_at_clocks(jobs, attempts, now));
+        self.notices.extend(self.jobs.look_at_queue(jobs, plan));
+        self.mail.keep_jobs(|id| jobs.contains_key(id));
+    }
+
+    /// Hands this cycle's mail about jobs to the mailer.
+    pub fn send_mail(&mut self, jobs: &Jobs, users: &Users, context: &Context, now: Instant) {
+        for (job, notice) in self.notices.drain(..).filter_map(|(id, notice)| Some((jobs.get(id)?, notice))) {
             self.mail.about_job(job, notice, users, context, now);
         }
-        self.mail.keep_jobs(|id| jobs.contains_key(id));
     }
 }

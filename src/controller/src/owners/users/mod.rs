@@ -20,6 +20,7 @@ use crate::observe::storage::{ClaimView, ClassView, VolumeView};
 use crate::observe::{Change, NamespaceRule, Refusals, UserView};
 use crate::tenancy::Tenancy;
 
+#[derive(Default)]
 pub struct Users {
     tenancy: Tenancy,
     outdated: Outdated,
@@ -37,12 +38,8 @@ struct Outdated {
 
 impl Users {
     pub fn new(site: Environment, has_viewer_bindings: bool) -> Self {
-        Self {
-            tenancy: Tenancy { site, ..Tenancy::default() },
-            outdated: Outdated::default(),
-            missing_claims: BTreeMap::new(),
-            access: Access::new(has_viewer_bindings),
-        }
+        let tenancy = Tenancy { site, ..Tenancy::default() };
+        Self { tenancy, access: Access::new(has_viewer_bindings), ..Self::default() }
     }
 
     pub fn tenancy(&self) -> &Tenancy {
@@ -50,7 +47,8 @@ impl Users {
     }
 
     pub fn set_site(&mut self, site: Environment) {
-        (self.tenancy.site, self.outdated.everybody) = (site, true);
+        self.tenancy.site = site;
+        self.outdated.everybody = true;
     }
 
     pub(super) fn set_partition(&mut self, name: Name, spec: Option<PartitionSpec>) {

@@ -1,13 +1,14 @@
 //! What the controller writes for users: their claims, the bindings of those, and their access.
 
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use serde_json::json;
 
 use super::Users;
-use crate::observe::storage::SELECTED_NODE;
+use crate::observe::storage::{SELECTED_NODE, VolumeView};
 use crate::outbox::{Effect, Outbox, Target};
 use crate::owners::{Attempts, Context};
 use crate::tenancy::Binding;
-use crate::writes::Write;
+use crate::writes::{Object, Operation, Write};
 
 impl Users {
     /// Binds the late claims of attempts that are starting. Each write is taken as done until it fails.
@@ -17,37 +18,36 @@ impl Users {
                 let storage = &mut self.tenancy.storage;
                 let node = attempt.pods.get(&0).and_then(|head| context.planner.snapshot().nodes.get(&head.share.node));
                 let Some((claim, node)) = storage.claim(&attempt.user, name).zip(node) else { continue };
-                let (namespace, uid) = (attempt.user.to_string(), claim.uid.clone());
-                let (target, write) = match storage.binding(claim, node) {
+                let (user, uid) = (&attempt.user, &claim.uid);
+                let (target, object, patch) = match storage.binding(claim, node) {
                     None => continue,
                     Some(Binding::Provision) => {
                         let patch = json!({"metadata": {"uid": uid, "annotations": {SELECTED_NODE: node.name}}});
-                        (Target::Claim(uid), Write::PatchClaim { namespace, name: name.clone(), patch })
+                        (Target::Claim(uid.clone()), Object::of::<PersistentVolumeClaim>(Some(user), name), patch)
                     }
-                    Some(Binding::Volume(volume)) => {
-                        let owner = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": uid});
+                    Some(Binding::Volume(VolumeView { name: volume, version, .. })) => {
+                        let owner = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": user, "name": name, "uid": uid});
                         // Kubernetes frees such a volume again if its claim ends up with another.
                         let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
-                        let metadata = json!({"resourceVersion": volume.version, "annotations": annotations});
+                        let metadata = json!({"resourceVersion": version, "annotations": annotations});
                         let patch = json!({"metadata": metadata, "spec": {"claimRef": owner}});
-                        (Target::Volume(volume.name.clone()), Write::PatchVolume { name: volume.name.clone(), patch })
+                        (Target::Volume(volume.clone()), Object::of::<PersistentVolume>(None, volume), patch)
                     }
                 };
-                if !context.outbox.is_free(&target) {
+                if !context.outbox.post_if_free(target.clone(), Write::Patch(Operation::BindClaim, object, patch)) {
                     continue;
                 }
                 match &target {
-                    Target::Claim(uid) => storage
-                        .claim_by_uid(uid)
-                        .into_iter()
-                        .for_each(|claim| claim.selected_node = Some(node.name.to_string())),
-                    Target::Volume(volume) => storage.volumes.get_mut(volume).into_iter().for_each(|volume| {
-                        (volume.claim, volume.assumed) = (Some((attempt.user.clone(), name.clone())), true)
-                    }),
+                    Target::Claim(uid) if let Some(claim) = storage.claim_by_uid(uid) => {
+                        claim.selected_node = Some(node.name.to_string());
+                    }
+                    Target::Volume(volume) if let Some(volume) = storage.volumes.get_mut(volume) => {
+                        volume.claim = Some((user.clone(), name.clone()));
+                        volume.assumed = true;
+                    }
                     _ => {}
                 }
                 self.outdated.everybody = true;
-                context.outbox.post(target, Effect::Stored, write);
             }
         }
     }
@@ -61,7 +61,7 @@ impl Users {
                 && outbox.is_free(&target)
                 && let Ok(manifests) = provision.manifests(user, name)
             {
-                outbox.post(target, Effect::Created, Write::CreateClaim { namespace: user.to_string(), manifests });
+                outbox.post(target, Effect::Created, Write::CreateClaim(user.to_string(), manifests));
             }
             is_missing
         });
@@ -75,12 +75,14 @@ impl Users {
     pub fn write_failed(&mut self, target: &Target) {
         let storage = &mut self.tenancy.storage;
         match target {
-            Target::Claim(uid) => storage.claim_by_uid(uid).into_iter().for_each(|claim| claim.selected_node = None),
-            Target::Volume(name) => {
-                let assumed = storage.volumes.get_mut(name).filter(|volume| volume.assumed);
-                assumed.into_iter().for_each(|volume| volume.claim = None);
+            Target::Claim(uid) if let Some(claim) = storage.claim_by_uid(uid) => claim.selected_node = None,
+            Target::Volume(name) if let Some(volume) = storage.volumes.get_mut(name).filter(|it| it.assumed) => {
+                volume.claim = None
             }
-            _ => self.access.write_failed(target),
+            Target::ViewerBinding(_) | Target::Quota(_) | Target::DisruptionBudget(_) => {
+                self.access.write_failed(target)
+            }
+            _ => {}
         }
     }
 }

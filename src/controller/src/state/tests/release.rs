@@ -12,7 +12,7 @@ use crate::clock;
 use crate::observe::storage::{ClaimView, VolumeView};
 use crate::observe::{self, Change, NodeView, Observation, PodView, ReportView, UserView};
 use crate::state::{Setup, State};
-use crate::writes::{Reply, Write};
+use crate::writes::{Object, Operation, Reply, Write};
 
 /// The objects, and what the model's writes make of them.
 #[derive(Clone)]
@@ -145,15 +145,17 @@ impl Site {
                 self.changed.push(pod.clone());
                 self.pods.insert(name(&pod).into(), pod);
             }
-            Write::PatchPod { name, patch, .. } if patch.to_string().contains("finalizers") => {
+            Write::PatchPod(Object { name, .. }, patch) if patch.to_string().contains("finalizers") => {
                 let pod = self.pods.get_mut(&name).unwrap();
                 pod["metadata"]["finalizers"].take();
                 self.changed.push(pod.clone());
                 self.pod_writes.push(format!("release {name}"));
             }
-            Write::PatchPod { name, patch, .. } => self.pod_writes.push(format!("patch {name} with {patch}")),
-            Write::DeletePod { name, .. } => self.pod_writes.push(format!("delete {name}")),
-            Write::DeleteJob(job) => panic!("{:?} was deleted", job.name),
+            Write::PatchPod(Object { name, .. }, patch) => self.pod_writes.push(format!("patch {name} with {patch}")),
+            Write::Delete(Operation::DeletePod, Object { name, .. }, _) => {
+                self.pod_writes.push(format!("delete {name}"))
+            }
+            Write::Delete(Operation::DeleteJob, job, _) => panic!("{:?} was deleted", job.name),
             _ => {}
         }
         Reply::Done

@@ -13,7 +13,7 @@ use crate::clock;
 use crate::observe::{self, Change, NodeView, Observation, PodView, UserView};
 use crate::outbox::PendingWrite;
 use crate::state::{Setup, State};
-use crate::writes::{Reply, Write};
+use crate::writes::{Object, Operation, Reply, Write};
 
 /// Each runs one job an hour, on its one core.
 pub const NODES: usize = 40;
@@ -140,8 +140,7 @@ impl World {
                 (job.status, job.metadata.resource_version) = (Some(*status), Some(version.clone()));
                 return Reply::Version(version);
             }
-            Write::DeleteJob(job) => {
-                let name = job.name.unwrap();
+            Write::Delete(Operation::DeleteJob, Object { name, .. }, _) => {
                 let pod = self.jobs.remove(&name).and(self.pods.remove(&name)).unwrap();
                 assert!(pod.finalizers().is_empty(), "{name} expired before it was charged");
                 self.news
@@ -156,7 +155,7 @@ impl World {
                 self.news.push(Observation::Pod(seen(PodView::of(pod.clone()))));
                 assert!(self.pods.insert(pod.labels()["hpcq.io/job"].clone(), pod).is_none(), "a job ran twice");
             }
-            Write::PatchPod { name, patch, .. } => {
+            Write::PatchPod(Object { name, .. }, patch) => {
                 assert!(patch.to_string().contains("finalizers"), "nothing but a release was expected: {patch}");
                 let pod = self.pods.values_mut().find(|pod| pod.metadata.name.as_ref() == Some(&name)).unwrap();
                 pod.metadata.finalizers = None;
@@ -167,8 +166,10 @@ impl World {
                 self.stored.insert(object.name_any(), (*object).clone());
                 return Reply::Stored(Some(object));
             }
-            Write::PolicyStatus { resource, status, .. } if resource.kind == "Account" => self.account_status = status,
-            Write::PolicyStatus { .. } | Write::CreateDisruptionBudget { .. } => {}
+            Write::PolicyStatus(object, status) if object.collection.url_path.ends_with("/accounts") => {
+                self.account_status = status
+            }
+            Write::PolicyStatus(..) | Write::Create(Operation::UpdateUser, ..) => {}
             other => panic!("no {} was expected", other.operation()),
         }
         Reply::Done

@@ -17,7 +17,7 @@ use crate::observe::{self, Change, NodeView, Observation, PodView, ReportView, U
 use crate::outbox::PendingWrite;
 use crate::state::{Setup, State};
 use crate::view::{View, records};
-use crate::writes::{Reply, Write};
+use crate::writes::{Object, Reply, Write};
 
 const REFERENCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/slurm/reference");
 
@@ -198,7 +198,7 @@ impl Site {
                     (Some(pod.name_any()), Some(clock::time(self.now)));
                 self.pods.entry(pod.name_any()).or_insert(pod)
             }
-            Write::PatchPod { name, patch, .. } if patch.to_string().contains("finalizers") => {
+            Write::PatchPod(Object { name, .. }, patch) if patch.to_string().contains("finalizers") => {
                 let pod = self.pods.get_mut(&name).unwrap();
                 pod.metadata.finalizers = None;
                 pod
