@@ -17,7 +17,7 @@ const BACKLOG: usize = 256;
 /// Routine events leave the rest of the backlog to warnings.
 const ROUTINE_BACKLOG: usize = 32;
 const PAUSE: Duration = Duration::from_millis(50);
-/// A namespace may have so many routine events at once, and then one in each period. In a burst of jobs, an event for
+/// A namespace may have this many routine events at once, and then one in each period. In a burst of jobs, an event for
 /// each would be a quarter of all writes.
 const ROUTINE_BURST: u32 = 30;
 const ROUTINE_PERIOD: Duration = Duration::from_secs(1);

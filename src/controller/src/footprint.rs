@@ -1,7 +1,5 @@
 //! What one object, one user or the cluster counts for against the limits on what is kept in etcd.
 
-use crate::observe::SecretView;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Footprint {
     /// An array is one.
@@ -13,14 +11,6 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn secret(secret: &SecretView) -> Self {
-        Self {
-            unfinished_jobs: 0,
-            bytes: secret.payload_bytes.unwrap_or(0),
-            own_secrets: secret.payload_bytes.is_none().into(),
-        }
-    }
-
     pub fn replace(&mut self, before: Self, after: Self) {
         self.unfinished_jobs = (self.unfinished_jobs + after.unfinished_jobs).saturating_sub(before.unfinished_jobs);
         self.bytes = (self.bytes + after.bytes).saturating_sub(before.bytes);

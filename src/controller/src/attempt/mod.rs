@@ -80,7 +80,7 @@ impl Attempt {
     /// Takes in one of its pods as the watch shows it.
     pub fn see(&mut self, pod: PodView, own: OwnPod) {
         let slot = self.pods.entry(own.record.rank).or_default();
-        // Later the cache may lag behind our own patches, so orders are read only from a pod that is news.
+        // The watch may lag behind our own patches, so orders are read only from a pod that another leader created.
         if slot.presence == Presence::Wanted {
             self.stop = self.stop.take().or(own.orders.stop.clone());
             self.time_limit = self.time_limit.max(Seconds(own.orders.control.time_limit_seconds.unwrap_or(0)));
@@ -128,7 +128,7 @@ impl Attempt {
     }
 
     /// Stops it now, as its owner asks. That can cut short a victim's grace time. If the owner asks for a requeue, the
-    /// cause stays preemption, so that the preemptor keeps its claim on the room.
+    /// cause stays preemption, so that the room is still held for the preemptor.
     pub fn stop_as_asked(&mut self, asked: Stop) {
         match &mut self.stop {
             Some(stop) if (stop.cause, asked.cause) == (Cause::PeerEnded, Cause::Cancelled) => *stop = asked,

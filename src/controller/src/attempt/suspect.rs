@@ -47,7 +47,7 @@ pub fn of(attempt: &Attempt) -> Option<Suspect> {
         (Some(refusal), _) if RACES.iter().any(|race| refusal.reason.starts_with(race)) => return None,
         (Some(_), _) => Fault::Node,
         _ if slot.progress.stranded => return None,
-        // It shares the job's memory limit.
+        // The init container has the job's memory limit, so running out of that may be the job's doing.
         (_, Some(obstacle)) if slot.progress.installer_blocked && obstacle.reason != "OOMKilled" => Fault::Launcher,
         (_, Some(obstacle)) if obstacle.is_hopeless() && !obstacle.is_failed_pull() => return None,
         _ if slot.finished => Fault::Sudden,

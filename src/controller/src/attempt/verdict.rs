@@ -96,7 +96,7 @@ pub fn of(attempt: &Attempt) -> Verdict {
         (Some(stop), None) => stopped(stop),
         (None, None) => unexplained(attempt, exit_code),
     };
-    // A job's tasks fail long before the silence of one of their nodes is explained.
+    // When a node dies, the tasks on the others fail long before it is declared lost. That is no failure of the job.
     let verdict = match diagnose::infrastructure_failure(attempt).filter(|_| ran && verdict.reason == NON_ZERO_EXIT) {
         Some(message) => stopped(&Stop::at_once(Cause::Disrupted, message, attempt.decided)),
         None => verdict,

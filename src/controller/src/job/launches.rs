@@ -33,7 +33,7 @@ pub struct Backoff {
 }
 
 impl Launches {
-    /// Looks at an attempt of an array of which no task has run, and sends it back to the queue if another task has
+    /// Looks at an attempt of an array in which no task has run yet, and sends it back to the queue if another task has
     /// shown the same trouble. Returns a message if this is the failure that holds the array.
     pub(super) fn watch(&mut self, attempt: &mut Attempt, is_held: bool, now: Instant) -> Option<String> {
         let id = attempt.record.id;

@@ -2,6 +2,7 @@
 
 use hpcq_api::Settings;
 use hpcq_sched::Snapshot;
+use hpcq_types::Instant;
 
 use super::Planner;
 use crate::events::Events;
@@ -23,5 +24,10 @@ impl Context {
 
     pub fn snapshot(&self) -> &Snapshot {
         self.planner.snapshot()
+    }
+
+    /// The time of this cycle.
+    pub fn now(&self) -> Instant {
+        self.snapshot().now
     }
 }

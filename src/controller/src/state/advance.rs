@@ -58,7 +58,7 @@ impl Advance<'_> {
             && job.is_current(id)
             && job.progress.state(id.task.index) == Some(JobState::Starting)
         {
-            self.reporter.attempt_running(attempt, job, self.context, now);
+            self.reporter.attempt_running(attempt, job, self.context);
         }
         let newly_observed = self.observe_placement(attempt);
         if has_just_started || newly_observed && attempt.started.is_some() {
@@ -104,7 +104,7 @@ impl Advance<'_> {
             && let Some(stop) = diagnose::needed_stop(attempt, now, self.context.settings.start_deadline)
         {
             attempt.stop = Some(stop);
-            if let Some(node) = self.nodes.note_stop(attempt, job, self.context, now) {
+            if let Some(node) = self.nodes.note_stop(attempt, job, self.context) {
                 self.jobs.avoid_node(id.task.job, node, now);
             }
         }
@@ -133,7 +133,7 @@ impl Advance<'_> {
         }
         attempt.ended = attempt.end();
         if attempt.ended.is_some() && self.jobs.get(attempt.record.id.task.job).is_none() {
-            self.reporter.attempt_ended(attempt, None, self.context, self.now);
+            self.reporter.attempt_ended(attempt, None, self.context);
         }
     }
 
@@ -146,7 +146,7 @@ impl Advance<'_> {
             job.conclude(id.task.index, &verdict, self.now);
             attempt.awaits_revision = job.revision;
             announce(attempt, job, &verdict, self.context);
-            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.context, self.now);
+            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.context);
         });
     }
 }

@@ -67,8 +67,7 @@ impl State {
         attempts.post_pod_writes(jobs, |attempt| ledgers.has_charged(attempt), &mut context.outbox, now);
         users.post_bindings(attempts, context);
         ledgers.post_charges(attempts.all().values(), context);
-        users.post_missing_claims(&mut context.outbox);
-        users.post_access(&mut context.outbox);
+        users.post_provisions(&mut context.outbox);
     }
 
     /// None of this holds up a job, and doing it once a second folds a burst into one write.

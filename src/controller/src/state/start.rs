@@ -61,6 +61,6 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
     users.note_start(&attempt);
     jobs.show_placement(&attempt, snapshot);
     jobs.mark_changed(start.task.job);
-    reporter.attempt_placed(&attempt, context, now);
+    reporter.attempt_placed(&attempt, context);
     attempts.add(attempt, &mut context.planner);
 }

@@ -197,7 +197,7 @@ impl Jobs {
                 continue;
             };
             let mut job = JobRecord::of(id, *view, now);
-            // Then no pod goes ahead of its status, so only the id that is stored first is ever used.
+            // If the last leader may have numbered it, its pod waits for its status. So only the id stored first is used.
             job.storing.begun |= self.unstored.inherited.remove(&uid);
             if let Some(refusal) = self.queue_limits.turn_away(job.user(), &context.settings.queue_limits) {
                 job.end_pending(JobState::Rejected, "QueueFull", &refusal, now);

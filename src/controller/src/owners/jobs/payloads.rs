@@ -36,6 +36,14 @@ fn keys(job: &JobRecord) -> impl Iterator<Item = Key> {
     job.spec.payload_secrets().map(|name| (job.user().clone(), name.to_owned()))
 }
 
+fn footprint(secret: Option<&SecretView>) -> Footprint {
+    match secret.map(|secret| secret.payload_bytes) {
+        Some(Some(bytes)) => Footprint { bytes, ..Footprint::default() },
+        Some(None) => Footprint { own_secrets: 1, ..Footprint::default() },
+        None => Footprint::default(),
+    }
+}
+
 impl Payloads {
     pub fn add_job(&mut self, job: &JobRecord) {
         for key in keys(job) {
@@ -48,7 +56,7 @@ impl Payloads {
         for key in keys(job) {
             if self.named_by.get_mut(&key).is_some_and(|jobs| jobs.remove(&job.id()) && jobs.is_empty()) {
                 self.named_by.remove(&key);
-                // Its time is counted from the next look, since a deletion comes with no time.
+                // The time is not known here. The next call of `delete_unused` replaces this with its own.
                 self.unused.extend(self.present.contains_key(&key).then_some((key, Instant(i64::MAX))));
             }
         }
@@ -61,40 +69,25 @@ impl Payloads {
         Err(Blocked("PayloadNotFound", message))
     }
 
-    fn add(&mut self, secret: SecretView, now: Instant) {
-        if secret.payload_bytes.is_some() {
-            let key = (secret.namespace.clone(), secret.name.clone());
-            self.unused.extend((!self.named_by.contains_key(&key)).then(|| (key.clone(), now)));
-            self.present.insert(key, secret.uid.clone());
-        }
-        self.secrets.insert(secret.uid.clone(), secret);
-    }
-
-    fn remove(&mut self, uid: &str) -> Option<SecretView> {
-        let secret = self.secrets.remove(uid)?;
-        let key = (secret.namespace.clone(), secret.name.clone());
-        // After a broken watch, a new Secret of the same name is seen before the old one is missed.
-        if self.present.get(&key).is_some_and(|present| present == uid) {
-            self.present.remove(&key);
-            self.unused.remove(&key);
-        }
-        Some(secret)
-    }
-
     /// Returns the jobs whose script or variables have come or gone.
     pub fn change(&mut self, change: Change<SecretView>, limits: &mut QueueLimits, now: Instant) -> BTreeSet<JobId> {
         let (before, after) = match change {
-            Change::Seen(secret) => (self.remove(&secret.uid), Some(*secret)),
-            Change::Gone(uid) => (self.remove(&uid), None),
+            Change::Seen(secret) => (self.secrets.insert(secret.uid.clone(), (*secret).clone()), Some(*secret)),
+            Change::Gone(uid) => (self.secrets.remove(&uid), None),
         };
-        let weight = |secret: &Option<SecretView>| secret.as_ref().map(Footprint::secret).unwrap_or_default();
-        let is_payload = |secret: &Option<SecretView>| secret.as_ref().is_some_and(|it| it.payload_bytes.is_some());
-        let Some(key) = after.iter().chain(&before).next().map(|it| (it.namespace.clone(), it.name.clone())) else {
-            return BTreeSet::new();
-        };
-        limits.recount(&key.0, weight(&before), weight(&after));
-        let has_come_or_gone = is_payload(&before) != is_payload(&after);
-        after.into_iter().for_each(|secret| self.add(secret, now));
+        let Some(secret) = after.as_ref().or(before.as_ref()) else { return BTreeSet::new() };
+        limits.recount(&secret.namespace, footprint(before.as_ref()), footprint(after.as_ref()));
+        let key = (secret.namespace.clone(), secret.name.clone());
+        let was_present = self.present.contains_key(&key);
+        if after.as_ref().is_some_and(|secret| secret.payload_bytes.is_some()) {
+            self.present.insert(key.clone(), secret.uid.clone());
+            self.unused.extend((!self.named_by.contains_key(&key)).then(|| (key.clone(), now)));
+        } else if self.present.get(&key) == Some(&secret.uid) {
+            // The uid must match: after a broken watch, a new Secret of this name is seen before the old one is missed.
+            self.present.remove(&key);
+            self.unused.remove(&key);
+        }
+        let has_come_or_gone = was_present != self.present.contains_key(&key);
         self.named_by.get(&key).filter(|_| has_come_or_gone).cloned().unwrap_or_default()
     }
 

@@ -24,7 +24,7 @@ use crate::writes::{Object, Operation, Write};
 pub struct QueueLimits {
     cluster: Footprint,
     users: HashMap<Name, Footprint>,
-    /// The annotations of the Namespaces that have any.
+    /// The refusals that Namespaces are annotated with, for those that have any.
     shown: HashMap<Name, Refusals>,
     /// Those whose annotations may be wrong.
     unsettled: BTreeSet<Name>,

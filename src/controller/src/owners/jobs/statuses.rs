@@ -67,7 +67,7 @@ impl Jobs {
         self.unstored.passed_over.pop_front_if(|(since, _)| since.elapsed() >= least_wait).map(|(_, job)| job)
     }
 
-    /// Another job is about to store this one's id, which would mean nothing to the next leader.
+    /// Another job is about to store this one's id. Unless this one stores it too, the next leader would give it another.
     pub(super) fn hurry_status(&mut self, id: JobId) {
         if let Some(job) = self.records.get_mut(&id).filter(|job| job.is_unstored()) {
             job.storing.depended_on = true;

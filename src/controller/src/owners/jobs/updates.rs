@@ -21,7 +21,7 @@ const REFUSAL_DELAY: Seconds = Seconds(2);
 /// How often to plan while jobs wait, since priorities drift with age and decay even when nothing happens.
 const REVIEW_EVERY: Seconds = Seconds(30);
 
-/// Only so many waiting jobs have each new reason stored, which bounds the writes that a change of policy causes.
+/// Only this many waiting jobs have each new reason stored, which bounds the writes that a change of policy causes.
 const REASONS_STORED: usize = 1000;
 const REASONS_STORED_FOR_A_USER: usize = 20;
 

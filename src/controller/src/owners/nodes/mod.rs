@@ -158,7 +158,7 @@ impl Nodes {
         planner.count_foreign_use(name, |node| self.foreign_pods.count(node, self.reports.get(name)));
     }
 
-    /// An attempt has started. That clears its nodes, and may show that others were at fault.
+    /// An attempt has started. That shows its nodes to be sound, and may show that others were at fault.
     pub fn note_start(&mut self, attempt: &Attempt, job: Option<&JobRecord>, context: &mut Context) {
         for node in self.start_failures.note_success(attempt, job, context.snapshot()) {
             self.drain_if_failing(&node, context);
@@ -167,14 +167,8 @@ impl Nodes {
 
     /// An attempt has just been stopped. If a node may be why it could not start, its stop becomes one that is tried
     /// again. Returns the node that the job should keep off, if any.
-    pub fn note_stop(
-        &mut self,
-        attempt: &mut Attempt,
-        job: &JobRecord,
-        context: &mut Context,
-        now: Instant,
-    ) -> Option<Name> {
-        let finding = self.start_failures.note_failure(attempt, job, context.snapshot(), now)?;
+    pub fn note_stop(&mut self, attempt: &mut Attempt, job: &JobRecord, context: &mut Context) -> Option<Name> {
+        let finding = self.start_failures.note_failure(attempt, job, context.snapshot())?;
         if finding.is_counted {
             self.drain_if_failing(&finding.node, context);
         }

@@ -25,7 +25,7 @@ pub struct StartFailures {
     successes: HashMap<StartKind, (Instant, Vec<Name>)>,
 }
 
-/// All that decides whether a job which brings no image or mount of its own can start.
+/// For a job that brings no image or mount of its own, only these and the node decide whether it can start.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct StartKind {
     user: Name,
@@ -75,7 +75,7 @@ impl StartFailures {
         self.failures.retain(|node, _| snapshot.nodes.get(node).is_some_and(|node| node.drain.is_none()));
     }
 
-    /// Clears each node on which the attempt's container has started and, where the agent pins, is confined.
+    /// Forgets the failures of each node on which the attempt's container has started and, where the agent pins, is confined.
     /// Returns the other nodes whose failures this confirms.
     pub fn note_success(&mut self, attempt: &Attempt, job: Option<&JobRecord>, snapshot: &Snapshot) -> Vec<Name> {
         for slot in attempt.slots().filter(|slot| !slot.confined || slot.observed) {
@@ -93,13 +93,7 @@ impl StartFailures {
     }
 
     /// Looks into a start that has just failed. If the node may be why, the task is tried again elsewhere.
-    pub fn note_failure(
-        &mut self,
-        attempt: &mut Attempt,
-        job: &JobRecord,
-        snapshot: &Snapshot,
-        now: Instant,
-    ) -> Option<Finding> {
+    pub fn note_failure(&mut self, attempt: &mut Attempt, job: &JobRecord, snapshot: &Snapshot) -> Option<Finding> {
         let Suspect { node, fault, may_be_users } = suspect::of(attempt)?;
         let kind = StartKind::of(attempt, job, snapshot);
         let success = kind.as_ref().and_then(|kind| self.successes.get(kind));
@@ -107,7 +101,7 @@ impl StartFailures {
             success.is_some_and(|(started, nodes)| *started >= attempt.decided && !nodes.contains(&node));
         let is_confirmed = fault == Fault::Node || works_elsewhere;
         let has_worked = success.is_some() || job.status.start_time.is_some();
-        let first_doubt = fault == Fault::Sudden && job.launches.avoided.is_only_from(&node, now);
+        let first_doubt = fault == Fault::Sudden && job.launches.avoided.is_only_from(&node, snapshot.now);
         let stop = attempt.stop.as_mut()?;
         let is_retried =
             is_confirmed || has_worked || first_doubt || fault == Fault::Launcher || stop.cause == Cause::RolledBack;

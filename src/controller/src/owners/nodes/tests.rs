@@ -31,7 +31,7 @@ impl Leader {
             slot.progress.refusal = Some(Trouble { reason: "SysctlForbidden".into(), message: String::new() });
             let (pods, stop) = ([(0, slot.into())].into(), Some(Stop::at_once(Cause::RolledBack, "no".into(), NOW)));
             let mut attempt = Attempt { record: attempt_record(7), pods, stop, ..Attempt::default() };
-            self.nodes.note_stop(&mut attempt, &job, &mut self.context, NOW);
+            self.nodes.note_stop(&mut attempt, &job, &mut self.context);
         }
     }
 

@@ -31,7 +31,7 @@ pub struct PolicyStatus {
     pub fault: Option<String>,
 }
 
-/// What changes only with nodes and policy.
+/// Warnings and partitions' sizes. They are dear to work out, and change only with nodes and policy.
 #[derive(Default)]
 struct SiteFacts {
     /// The planner's, when they were worked out.

@@ -34,27 +34,21 @@ impl Reporter {
     }
 
     /// The plan has given it nodes.
-    pub fn attempt_placed(&self, attempt: &Attempt, context: &Context, now: Instant) {
+    pub fn attempt_placed(&self, attempt: &Attempt, context: &Context) {
         let job = context.snapshot().jobs.get(&attempt.record.id.task.job);
-        let waited = job.map(|job| self.waits.of(job, now)).unwrap_or_default();
+        let waited = job.map(|job| self.waits.of(job, context.now())).unwrap_or_default();
         context.metrics.attempts.given_nodes(&attempt.record.terms.partition, waited);
     }
 
     /// Its tasks have started. Called once for each attempt, also across leaders.
-    pub fn attempt_running(&mut self, attempt: &Attempt, job: &JobRecord, context: &Context, now: Instant) {
-        let launched_in = attempt.started.unwrap_or(now) - attempt.decided;
+    pub fn attempt_running(&mut self, attempt: &Attempt, job: &JobRecord, context: &Context) {
+        let launched_in = attempt.started.unwrap_or(context.now()) - attempt.decided;
         context.metrics.attempts.running(&attempt.record.terms.partition, launched_in);
         self.notices.extend(self.jobs.began(job, attempt).map(|notice| (job.id(), notice)));
     }
 
     /// `outcome` is its job, and the verdict that the job has taken in. There is none if the job was deleted.
-    pub fn attempt_ended(
-        &mut self,
-        attempt: &Attempt,
-        outcome: Option<(&JobRecord, &Verdict)>,
-        context: &Context,
-        now: Instant,
-    ) {
+    pub fn attempt_ended(&mut self, attempt: &Attempt, outcome: Option<(&JobRecord, &Verdict)>, context: &Context) {
         let (state, next) = outcome.map_or((JobState::Cancelled, Next::Nothing), |(_, it)| (it.state, it.next));
         let is_victim = matches!(attempt.cause(), Some(Cause::Preempted { .. }));
         let shares = || attempt.slots().map(|slot| &slot.share);
@@ -68,7 +62,7 @@ impl Reporter {
 
         let Some((job, verdict)) = outcome else { return };
         if let Some(planned) = context.snapshot().jobs.get(&job.id()).filter(|_| next != Next::Nothing) {
-            self.waits.requeued(planned, now);
+            self.waits.requeued(planned, context.now());
         }
         self.notices.extend(self.jobs.attempt_ended(job, attempt, verdict).into_iter().map(|it| (job.id(), it)));
     }

@@ -14,7 +14,7 @@ use crate::outbox::{Effect, Outbox, Target};
 use crate::tenancy::NamespaceRules;
 use crate::writes::{Object, Operation, Write};
 
-/// The chart makes so many ClusterRoleBindings, since one object holds only some thousands of users.
+/// The chart makes this many ClusterRoleBindings, since one object holds only some thousands of users.
 const VIEWER_BINDINGS: u8 = 8;
 const DISRUPTION_BUDGET: &str = "hpcq-jobs";
 

@@ -93,10 +93,9 @@ impl Users {
             Change::Seen(volume) => (volumes.insert(volume.name.clone(), (*volume).clone()), Some(*volume)),
         };
         for volume in before.into_iter().chain(after) {
-            match volume.claim {
-                Some((user, _)) => drop(self.outdated.users.insert(user)),
-                None => self.outdated.everybody = true,
-            }
+            // A free volume could go to anybody's claim.
+            self.outdated.everybody |= volume.claim.is_none();
+            self.outdated.users.extend(volume.claim.map(|(user, _)| user));
         }
     }
 

@@ -90,7 +90,7 @@ impl Users {
         changed
     }
 
-    /// All its routes count, or a job with several partitions could swing between them for ever.
+    /// Every partition and account that a plan has given it counts, or a job with several could swing between them.
     /// The claims that the controller is to make for it go in `missing`.
     fn restrictions(
         &self,

@@ -79,14 +79,14 @@ fn a_late_conflict_does_not_free_a_volume_that_another_claim_has_won() {
 fn a_disruption_budget_is_written_once_and_again_only_after_a_failure() {
     let (mut users, mut context) = (users(), context());
     users.note_start(&starting());
-    users.post_access(&mut context.outbox);
+    users.post_provisions(&mut context.outbox);
     let target = only_write(&mut context).target;
 
     users.note_start(&starting());
-    users.post_access(&mut context.outbox);
+    users.post_provisions(&mut context.outbox);
     assert_no_write(&mut context);
     users.write_failed(&target);
-    users.post_access(&mut context.outbox);
+    users.post_provisions(&mut context.outbox);
 
     assert_eq!(only_write(&mut context).target, Target::DisruptionBudget("user-a".into()));
 }
@@ -95,12 +95,12 @@ fn a_disruption_budget_is_written_once_and_again_only_after_a_failure() {
 fn a_late_failure_is_not_retried_for_a_namespace_that_has_gone() {
     let (mut users, mut context) = (users(), context());
     users.note_start(&starting());
-    users.post_access(&mut context.outbox);
+    users.post_provisions(&mut context.outbox);
     let target = only_write(&mut context).target;
 
     users.change_user(Change::Gone("user-a".into()), &mut Jobs::default());
     users.write_failed(&target);
-    users.post_access(&mut context.outbox);
+    users.post_provisions(&mut context.outbox);
 
     assert_no_write(&mut context);
 }

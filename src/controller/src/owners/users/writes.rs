@@ -52,8 +52,8 @@ impl Users {
         }
     }
 
-    /// Makes the claims that waiting jobs lack, where a mount's `provision` says how.
-    pub fn post_missing_claims(&mut self, outbox: &mut Outbox) {
+    /// Makes the claims that waiting jobs lack, where a mount's `provision` says how, and then what `access` lists.
+    pub fn post_provisions(&mut self, outbox: &mut Outbox) {
         self.missing_claims.retain(|(user, name), provision| {
             let is_missing = self.tenancy.users.contains_key(user) && self.tenancy.storage.claim(user, name).is_none();
             let target = Target::NewClaim(user.clone(), name.clone());
@@ -65,9 +65,6 @@ impl Users {
             }
             is_missing
         });
-    }
-
-    pub fn post_access(&mut self, outbox: &mut Outbox) {
         self.access.post(&self.tenancy.rules, outbox);
     }
 
