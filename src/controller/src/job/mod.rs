@@ -162,11 +162,15 @@ impl JobRecord {
             return false;
         }
         self.status.dependency_set = mark.cloned();
-        let afresh =
-            |known: &Outcome| if known.target.is_none_or(&exists) { Outcome::default() } else { known.clone() };
+        self.forget_outcomes(|target| target.is_none_or(&exists));
+        true
+    }
+
+    /// Has the planner work out again the terms of its dependency whose target is `outdated`.
+    pub fn forget_outcomes(&mut self, outdated: impl Fn(Option<JobId>) -> bool) {
+        let afresh = |known: &Outcome| if outdated(known.target) { Outcome::default() } else { known.clone() };
         self.set_outcomes(self.parsed.outcomes.iter().map(afresh).collect());
         self.storing.owes_reason = true;
-        true
     }
 
     pub fn adopt_version(&mut self, version: String) -> bool {

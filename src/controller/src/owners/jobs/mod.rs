@@ -136,7 +136,9 @@ impl Jobs {
         match (self.by_uid.get(&uid).and_then(|id| self.records.get_mut(id)), new_id) {
             // The last leader's status came before ours. Its id may have been shown to the user, so it stands.
             (Some(job), Some(_)) if job.storing.revision == 0 && !job.storing.started_ahead => {
-                self.forget(&uid, context)
+                let dropped = job.id();
+                self.forget(&uid, context);
+                self.reopen_dependencies_on(dropped);
             }
             (Some(job), _) => {
                 let edited = job.update(object, now);
@@ -157,6 +159,16 @@ impl Jobs {
         self.ids.skip_through(id.0.saturating_add(ids_needed(object) - 1));
         self.add(JobRecord::of(id, *view, now), context);
         Some(id)
+    }
+
+    /// Jobs that depend on this id would take their target for deleted. The next plan finds it again by its name.
+    fn reopen_dependencies_on(&mut self, dropped: JobId) {
+        for (id, job) in &mut self.records {
+            if job.parsed().outcomes.iter().any(|outcome| outcome.target == Some(dropped)) {
+                job.forget_outcomes(|target| target == Some(dropped));
+                self.changed.insert(*id);
+            }
+        }
     }
 
     /// Takes in a job that has its id, and so is no longer an arrival.

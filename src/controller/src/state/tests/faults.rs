@@ -55,8 +55,9 @@ impl Life {
     /// Holds each write to its condition, and lets the watch show the job.
     fn carry_out(&mut self, write: Write) -> Result<Reply, Failure> {
         let world = &mut self.world;
+        let name = if let Write::JobStatus { job, .. } = &write { job.name.clone().unwrap() } else { "md".into() };
         match &write {
-            Write::JobStatus { job, .. } if job.resource_version != world.jobs["md"].resource_version() => {
+            Write::JobStatus { job, .. } if job.resource_version != world.jobs[&name].resource_version() => {
                 return Err(Failure::Conflict);
             }
             Write::Store(object) => {
@@ -68,7 +69,7 @@ impl Life {
             _ => {}
         }
         let reply = world.carry_out(write);
-        world.news.push(Observation::Job(Change::Seen(Box::new(world.jobs["md"].clone().into()))));
+        world.news.push(Observation::Job(Change::Seen(Box::new(world.jobs[&name].clone().into()))));
         Ok(reply)
     }
 }
@@ -152,4 +153,24 @@ fn a_status_that_the_last_leader_stores_after_the_takeover_keeps_its_id_and_the_
         let pod_ids = life.world.pods.values().map(|pod| pod.labels()["hpcq.io/job-id"].parse().ok());
         assert_eq!(Vec::from_iter(pod_ids), Vec::from_iter((!is_held).then_some(stored.job_id)));
     }
+}
+
+#[test]
+fn a_dependency_follows_its_target_to_the_id_that_the_last_leader_stores_late() {
+    let mut world = World::new();
+    world.submit("md", json!({"script": "true", "hold": true}));
+    let state = world.start_leader();
+    let mut life = Life { world, state, fault: Fault::WriteIsLost, writes_left: None };
+    let late = withhold_status(&mut life);
+    life.world.submit("next", json!({"script": "true", "dependency": "afterok:md"}));
+    life.state = life.world.start_leader();
+    let own = withhold_status(&mut life);
+
+    life.carry_out(late.write).unwrap();
+    let conflict = life.carry_out(own.write);
+    life.state.written(own.target, own.effect, conflict, life.world.now);
+    life.settle();
+
+    let [target, next] = ["md", "next"].map(|name| life.world.jobs[name].status.clone().unwrap());
+    assert_eq!((next.dependencies[0].job_id, next.reason.as_deref()), (target.job_id, Some("Dependency")));
 }
