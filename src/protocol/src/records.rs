@@ -8,4 +8,4 @@ mod site;
 pub use self::accounts::{Balance, Share, User};
 pub use self::cluster::{Cluster, Node, NodeState, Partition};
 pub use self::jobs::{Job, Part, Per, Priority, Private, Record, RecordList, Size, State};
-pub use self::site::{Amounts, Association, Config, Limits, Policy, Qos, Reservation, Weights};
+pub use self::site::{Association, Config, Limits, Policy, Qos, Reservation, Weights};

@@ -1,7 +1,8 @@
 //! The values that every part of hpcq speaks of. It uses no other crate of ours, no Kubernetes, no clock and no I/O.
 //!
 //! Start with `units` (ids, times and charges), then `job` (what a user asks for), `policy` (partitions, QOSes and
-//! accounts) and `attempt` (what a job was given). Each public module reads and prints one of Slurm's small languages.
+//! accounts), [`policy_limits`] and `attempt` (what a job was given). Each other public module reads and prints one of
+//! Slurm's small languages.
 
 pub mod array;
 mod attempt;
@@ -20,6 +21,7 @@ mod layout;
 pub mod limits;
 pub mod memory;
 mod policy;
+pub mod policy_limits;
 mod resources;
 mod settings;
 pub mod signal;
@@ -35,6 +37,7 @@ pub use job::*;
 pub use labels::*;
 pub use layout::*;
 pub use policy::*;
+pub use policy_limits::{Amounts, GroupLimits, JobLimits};
 pub use resources::*;
 pub use settings::*;
 pub use units::*;

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationUnit, Charge, GenericResource, Instant, Locality, Memory, Name, Overhead, Seconds, Selector, Toleration,
-    scale,
+    AllocationUnit, Charge, GenericResource, GroupLimits, Instant, JobLimits, Locality, Memory, Name, Overhead,
+    Seconds, Selector, Toleration, scale,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -127,49 +127,6 @@ pub enum Billing {
     Free,
 }
 
-/// Bounds on amounts, summed over nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Amounts {
-    pub nodes: Option<u64>,
-    /// Physical cores held.
-    pub cores: Option<u64>,
-    /// Threads that the tasks asked for; all of a node's, for an exclusive job.
-    pub cpus: Option<u64>,
-    pub gpus: Option<u64>,
-    pub memory_bytes: Option<u64>,
-    pub tasks: Option<u64>,
-}
-
-impl Amounts {
-    /// These bounds, and those of `general` where these have none.
-    pub fn or(self, general: Self) -> Self {
-        Self {
-            nodes: self.nodes.or(general.nodes),
-            cores: self.cores.or(general.cores),
-            cpus: self.cpus.or(general.cpus),
-            gpus: self.gpus.or(general.gpus),
-            memory_bytes: self.memory_bytes.or(general.memory_bytes),
-            tasks: self.tasks.or(general.tasks),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct JobLimits {
-    pub max_time: Option<Seconds>,
-    pub minimum: Amounts,
-    pub maximum: Amounts,
-}
-
-/// Bounds on several jobs together. Each task of an array counts as a job, and a node counts once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GroupLimits {
-    pub amounts: Amounts,
-    pub running_jobs: Option<u64>,
-    /// Waiting and running.
-    pub submitted_jobs: Option<u64>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Qos {
     pub name: Name,
@@ -215,26 +172,16 @@ pub struct Account {
 impl Account {
     /// The limits on one job of a user.
     pub fn job_limits_of(&self, user: &str) -> JobLimits {
-        let general = self.job_limits;
-        self.members.get(user).map_or(general, |member| JobLimits {
-            max_time: member.job_limits.max_time.or(general.max_time),
-            minimum: member.job_limits.minimum.or(general.minimum),
-            maximum: member.job_limits.maximum.or(general.maximum),
-        })
+        self.members.get(user).map_or(self.job_limits, |member| member.job_limits.or(self.job_limits))
     }
 
     /// The limits on a user's jobs together.
     pub fn group_limits_of(&self, user: &str) -> GroupLimits {
-        let general = self.per_user;
-        self.members.get(user).map_or(general, |member| GroupLimits {
-            amounts: member.per_user.amounts.or(general.amounts),
-            running_jobs: member.per_user.running_jobs.or(general.running_jobs),
-            submitted_jobs: member.per_user.submitted_jobs.or(general.submitted_jobs),
-        })
+        self.members.get(user).map_or(self.per_user, |member| member.per_user.or(self.per_user))
     }
 }
 
-/// One user's terms in an account. Each limit that is set replaces the account's.
+/// One user's shares and limits in an account. Each limit that is set replaces the account's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     /// `None` is 1.

@@ -1,5 +1,7 @@
 //! Cluster-wide policy.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Name, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +44,9 @@ pub enum Order {
     Arrival,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The most that each part adds to a job's priority. The queue API sends this as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Weights {
     pub age: u32,
     pub size: u32,

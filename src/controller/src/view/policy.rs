@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_protocol::records::{self, Amounts, Association, Limits, Policy};
+use hpcq_protocol::records::{self, Association, Limits, Policy};
 use hpcq_sched::Catalog;
 use hpcq_types::{Account, GroupLimits, JobLimits, Name, Qos};
 
@@ -40,12 +40,8 @@ fn association(view: &View, account: &Account, user: Option<&Name>) -> Associati
     let member = user.and_then(|user| account.members.get(user));
     let job_limits = user.map_or(account.job_limits, |user| account.job_limits_of(user));
     let per_user = user.map_or(account.per_user, |user| account.group_limits_of(user));
-    let mut limits = Limits { per_user: group(&per_user), ..of_jobs(&job_limits) };
     // What a user's jobs may hold together is, to Slurm, a group limit on that user's line.
-    limits.total = match user {
-        Some(_) => Amounts { running_jobs: None, submitted_jobs: None, ..limits.per_user },
-        None => group(&account.total),
-    };
+    let total = if user.is_some() { GroupLimits::on(per_user.amounts) } else { account.total };
     Association {
         account: view.account_name(&account.name),
         parent: catalog.parent(account).filter(|_| user.is_none()).map(|parent| view.account_name(&parent.name)),
@@ -54,11 +50,12 @@ fn association(view: &View, account: &Account, user: Option<&Name>) -> Associati
         shares: if user.is_some() { member.and_then(|member| member.shares).unwrap_or(1) } else { account.shares },
         budget_core_hours: account.budget.filter(|_| user.is_none()).and_then(|it| it.total).map(core_hours),
         qoses: view.snapshot.qoses.values().filter(is_open).map(|qos| view.qos_name(&qos.name)).collect(),
-        limits,
+        limits: Limits { per_user, total, ..of_jobs(&job_limits) },
     }
 }
 
 fn qos_record(view: &View, qos: &Qos) -> records::Qos {
+    let Qos { per_user, per_account, total, .. } = *qos;
     records::Qos {
         name: view.qos_name(&qos.name),
         priority: qos.priority,
@@ -66,28 +63,15 @@ fn qos_record(view: &View, qos: &Qos) -> records::Qos {
         grace_seconds: qos.preemption.as_ref().map_or(0, |preemption| preemption.grace.0),
         preempts: qos.preempts.iter().map(|name| view.qos_name(name)).collect(),
         preempt_mode: qos.preemption.as_ref().map(|preemption| preempt_mode(preemption.mode)),
-        limits: Limits {
-            per_user: group(&qos.per_user),
-            per_account: group(&qos.per_account),
-            total: group(&qos.total),
-            ..of_jobs(&qos.job_limits)
-        },
+        limits: Limits { per_user, per_account, total, ..of_jobs(&qos.job_limits) },
     }
 }
 
 fn of_jobs(limits: &JobLimits) -> Limits {
     Limits {
         max_time_seconds: limits.max_time.map(|limit| limit.0),
-        min_per_job: amounts(&limits.minimum),
-        per_job: amounts(&limits.maximum),
+        min_per_job: GroupLimits::on(limits.minimum),
+        per_job: GroupLimits::on(limits.maximum),
         ..Limits::default()
     }
-}
-
-fn amounts(&hpcq_types::Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks }: &hpcq_types::Amounts) -> Amounts {
-    Amounts { nodes, cores, cpus, gpus, memory_megabytes: memory_bytes.map(|it| it >> 20), tasks, ..Amounts::default() }
-}
-
-fn group(limits: &GroupLimits) -> Amounts {
-    Amounts { running_jobs: limits.running_jobs, submitted_jobs: limits.submitted_jobs, ..amounts(&limits.amounts) }
 }

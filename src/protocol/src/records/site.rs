@@ -1,5 +1,7 @@
 //! What every user may know of the site's settings and policy.
 
+use hpcq_types::GroupLimits;
+pub use hpcq_types::Weights;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -19,18 +21,6 @@ pub struct Config {
     pub half_life_seconds: u64,
     pub max_age_seconds: u64,
     pub weights: Weights,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Weights {
-    pub age: u32,
-    pub size: u32,
-    pub partition: u32,
-    pub qos: u32,
-    pub fair_share: u32,
-    pub quota: u32,
-    pub brevity: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -88,22 +78,9 @@ pub struct Qos {
 #[serde(default, rename_all = "camelCase")]
 pub struct Limits {
     pub max_time_seconds: Option<u64>,
-    pub min_per_job: Amounts,
-    pub per_job: Amounts,
-    pub per_user: Amounts,
-    pub per_account: Amounts,
-    pub total: Amounts,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Amounts {
-    pub nodes: Option<u64>,
-    pub cores: Option<u64>,
-    pub cpus: Option<u64>,
-    pub gpus: Option<u64>,
-    pub memory_megabytes: Option<u64>,
-    pub tasks: Option<u64>,
-    pub running_jobs: Option<u64>,
-    pub submitted_jobs: Option<u64>,
+    pub min_per_job: GroupLimits,
+    pub per_job: GroupLimits,
+    pub per_user: GroupLimits,
+    pub per_account: GroupLimits,
+    pub total: GroupLimits,
 }

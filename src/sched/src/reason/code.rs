@@ -1,4 +1,6 @@
-//! The code of each reason. Every string in this file is a row of `docs/reference/reasons.md`.
+//! The code of each reason. Every string in this file, and every code in [`LIMITS`], is in `docs/reference/reasons.md`.
+
+use hpcq_types::policy_limits::LIMITS;
 
 use super::{Breach, Fault, Kind, Measure, Misfit, Reason, Scope};
 
@@ -82,56 +84,16 @@ impl Misfit {
 
 impl Breach {
     fn code(&self) -> &'static str {
-        // Slurm counts cores and tasks as CPUs.
-        let by_amount = |nodes, cpus, gpus, memory| match self.measure {
-            Measure::Nodes => nodes,
-            Measure::Gpus => gpus,
-            Measure::Memory => memory,
-            _ => cpus,
-        };
-        let too_small = self.fault == Fault::TooSmall;
-        match (self.scope, self.measure) {
-            (Scope::PartitionJob, Measure::Time) => "PartitionTimeLimit",
-            (Scope::PartitionJob, Measure::Nodes) => "PartitionNodeLimit",
-            (Scope::PartitionJob, Measure::Memory) if !too_small => "MaxMemPerLimit",
-            (Scope::PartitionJob, _) => "PartitionConfig",
-
-            (Scope::QosJob, Measure::Time) => "QOSMaxWallDurationPerJobLimit",
-            (Scope::QosJob, _) if too_small => {
-                by_amount("QOSMinNode", "QOSMinCpuNotSatisfied", "QOSMinGRES", "QOSMinMemory")
-            }
-            (Scope::QosJob, _) => {
-                by_amount("QOSMaxNodePerJobLimit", "QOSMaxCpuPerJobLimit", "QOSMaxGRESPerJob", "QOSMaxMemoryPerJob")
-            }
-            (Scope::QosUser, Measure::RunningJobs) => "QOSMaxJobsPerUserLimit",
-            (Scope::QosUser, Measure::SubmittedJobs) => "QOSMaxSubmitJobPerUserLimit",
-            (Scope::QosUser, _) => {
-                by_amount("QOSMaxNodePerUserLimit", "QOSMaxCpuPerUserLimit", "QOSMaxGRESPerUser", "QOSMaxMemoryPerUser")
-            }
-            (Scope::QosAccount, Measure::RunningJobs) => "MaxJobsPerAccount",
-            (Scope::QosAccount, Measure::SubmittedJobs) => "MaxSubmitJobsPerAccount",
-            (Scope::QosAccount, _) => {
-                by_amount("MaxNodePerAccount", "MaxCpuPerAccount", "MaxGRESPerAccount", "MaxMemoryPerAccount")
-            }
-            (Scope::QosTotal, Measure::RunningJobs) => "QOSGrpJobsLimit",
-            (Scope::QosTotal, Measure::SubmittedJobs) => "QOSGrpSubmitJobsLimit",
-            (Scope::QosTotal, _) => by_amount("QOSGrpNodeLimit", "QOSGrpCpuLimit", "QOSGrpGRES", "QOSGrpMemLimit"),
-
-            (Scope::AccountJob, Measure::Time) => "AssocMaxWallDurationPerJobLimit",
-            (Scope::AccountJob, _) if too_small => "AssocMinPerJob",
-            (Scope::AccountJob, _) => by_amount(
-                "AssocMaxNodePerJobLimit",
-                "AssocMaxCpuPerJobLimit",
-                "AssocMaxGRESPerJob",
-                "AssocMaxMemPerJob",
-            ),
-            (Scope::AccountUser, Measure::RunningJobs) => "AssocMaxJobsLimit",
-            (Scope::AccountUser, Measure::SubmittedJobs) => "AssocMaxSubmitJobLimit",
-            (Scope::AccountTotal, Measure::RunningJobs) => "AssocGrpJobsLimit",
-            (Scope::AccountTotal, Measure::SubmittedJobs) => "AssocGrpSubmitJobsLimit",
-            (Scope::AccountUser | Scope::AccountTotal, _) => {
-                by_amount("AssocGrpNodeLimit", "AssocGrpCpuLimit", "AssocGrpGRES", "AssocGrpMemLimit")
-            }
+        let row = |measure| LIMITS.iter().find(|(own, scope, ..)| (*own, *scope) == (measure, self.scope));
+        match (self.fault, self.scope, self.measure) {
+            (Fault::TooSmall, Scope::QosJob, Measure::Nodes) => "QOSMinNode",
+            (Fault::TooSmall, Scope::QosJob, Measure::Gpus) => "QOSMinGRES",
+            (Fault::TooSmall, Scope::QosJob, Measure::Memory) => "QOSMinMemory",
+            (Fault::TooSmall, Scope::QosJob, _) => "QOSMinCpuNotSatisfied",
+            (Fault::TooSmall, Scope::AccountJob, _) => "AssocMinPerJob",
+            (Fault::TooSmall, Scope::PartitionJob, Measure::Memory) => "PartitionConfig",
+            // Only a partition has no code for CPUs.
+            _ => row(self.measure).or_else(|| row(Measure::Cpus)).map_or("PartitionConfig", |(_, _, code, _)| *code),
         }
     }
 }

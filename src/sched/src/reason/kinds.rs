@@ -1,24 +1,69 @@
-//! The details that reasons carry.
+//! The details that reasons carry. Each displays as its part of a sentence.
 
+use std::fmt::{self, Formatter};
+
+use derive_more::Display;
+use hpcq_types::text::optional;
 use hpcq_types::{Instant, JobId, Memory, Name};
 
+use super::words::{count, size};
+
 /// A kind of object that a job may name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
+#[display(rename_all = "lowercase")]
 pub enum Kind {
     Partition,
+    #[display("QOS")]
     Qos,
     Account,
     Reservation,
 }
 
 /// The first term of a dependency that holds a task back.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+#[display("waits for {awaited}{}", match alternatives {
+    0 => String::new(),
+    _ => format!(", or for {} in its dependency", count(*alternatives, "other alternative")),
+})]
 pub struct Unmet {
     pub awaited: Awaited,
     /// Other terms, any one of which would do as well.
     pub alternatives: u32,
     /// The first of an array's tasks that can never run, where its tasks are judged one by one.
     pub stuck: Option<u32>,
+}
+
+impl Unmet {
+    pub(super) fn never_met(&self) -> String {
+        let never = if self.alternatives > 0 { "none of which can still" } else { "which can no longer" };
+        match self.stuck {
+            None => format!("{self}, {never} happen; cancel it and submit it again"),
+            Some(task) => {
+                format!("its task {task} {self}, {never} happen; cancel the stuck tasks and submit them again")
+            }
+        }
+    }
+}
+
+/// What a dependency term is about.
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+pub enum Awaited {
+    #[display("job {_0} to start")]
+    Start(JobId),
+    #[display("job {_0} to end")]
+    End(JobId),
+    #[display("job {_0} to succeed")]
+    Success(JobId),
+    #[display("the corresponding task of job {_0} to succeed")]
+    Counterpart(JobId),
+    #[display("job {_0} to fail")]
+    Failure(JobId),
+    #[display("its delay after job {_0}, which ends at {_1}")]
+    Delay(JobId, Instant),
+    #[display("job {_0}, which has the same name, to end")]
+    SameName(JobId),
+    #[display("a job named {_0} to be submitted in its namespace")]
+    Submission(Name),
 }
 
 /// The reservations on the nodes that a job is booked on.
@@ -35,82 +80,26 @@ pub struct Reserved {
     pub open: Option<Name>,
 }
 
-/// What a dependency term is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Awaited {
-    Start(JobId),
-    End(JobId),
-    Success(JobId),
-    /// The success of the task that has the same index.
-    Counterpart(JobId),
-    Failure(JobId),
-    /// The end of the delay after a job started.
-    Delay(JobId, Instant),
-    /// An earlier job of the same name.
-    SameName(JobId),
-    /// A job that has not been seen yet.
-    Submission(Name),
-}
-
-/// A limit, and the request that it stops.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Breach {
-    pub scope: Scope,
-    /// The partition, QOS or account that sets it.
-    pub owner: Name,
-    pub measure: Measure,
-    pub fault: Fault,
-    pub limit: u64,
-    /// What the job itself needs.
-    pub asked: u64,
-    /// Set if it needs that much only because it gets whole nodes.
-    pub exclusive: Option<Exclusive>,
-}
-
-/// Who asks that a job get whole nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exclusive {
-    Job,
-    Partition,
-}
-
-/// Who sets a limit, and over which jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scope {
-    PartitionJob,
-    QosJob,
-    QosUser,
-    QosAccount,
-    QosTotal,
-    AccountJob,
-    AccountUser,
-    AccountTotal,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
-    Time,
-    Nodes,
-    Cores,
-    Cpus,
-    Gpus,
-    Memory,
-    Tasks,
-    RunningJobs,
-    SubmittedJobs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    TooSmall,
-    /// The job alone is past the limit.
-    TooLarge,
-    /// Other jobs use the allowance.
-    InUse,
+impl fmt::Display for Reserved {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        let Self { reservation, start, end, .. } = self;
+        write!(formatter, "reservation {reservation} holds its nodes from {start} to {end}")?;
+        if let Some((last, end)) = &self.last {
+            write!(formatter, ", and reservation {last} holds some until {end}")?;
+        }
+        if !self.begun {
+            write!(formatter, "; it cannot run to its limit before {reservation} begins, so try a shorter time limit")?;
+        } else if self.open.is_none() {
+            write!(formatter, "; wait, or use other nodes")?;
+        }
+        let advice = ": to run on those nodes alone, name it in spec.reservation";
+        formatter.write_str(&optional("; it may use ", self.open.as_ref(), advice))
+    }
 }
 
 /// The least that a job can run on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{}{}", self.processors(), optional(" (", self.memory_or_parts(), ")"))]
 pub struct Need {
     /// `None` where it takes as many as it must.
     pub nodes: Option<u32>,
@@ -122,6 +111,31 @@ pub struct Need {
     pub parts: u32,
 }
 
+impl Need {
+    fn processors(&self) -> String {
+        let gpus = (self.gpus > 0).then(|| count(self.gpus, "GPU"));
+        let both = count(self.cpus, "CPU") + &optional(" and ", gpus, "");
+        match (self.nodes, self.exclusive) {
+            (Some(nodes), true) if self.cpus == u64::from(nodes) && self.gpus == 0 => count(nodes, "whole node"),
+            (Some(nodes), true) => format!("{} with {both}", count(nodes, "whole node")),
+            (None, true) => format!("whole nodes with {both}"),
+            (Some(nodes), false) => format!("{both} on {}", count(nodes, "node")),
+            (None, false) => both,
+        }
+    }
+
+    fn memory_or_parts(&self) -> Option<String> {
+        match self.memory {
+            _ if self.parts > 1 => Some(format!("in {} parts", self.parts)),
+            Memory::PerNode(bytes) => Some(size(bytes) + " a node"),
+            Memory::PerCpu(bytes) => Some(size(bytes) + " a CPU"),
+            Memory::PerGpu(bytes) => Some(size(bytes) + " a GPU"),
+            Memory::WholeNode => (!self.exclusive).then(|| "all of a node's memory".into()),
+        }
+    }
+}
+
+/// Why a node takes no job for now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
     Down,
@@ -131,7 +145,12 @@ pub enum Outage {
 }
 
 /// The job whose end makes room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display(
+    "{} frees the last of that {}",
+    if *own { format!("another task of this array (job {job})") } else { format!("job {job}") },
+    at.map_or("when it ends".into(), |at| format!("at {at}"))
+)]
 pub struct Release {
     pub job: JobId,
     /// It is the waiting array itself.

@@ -1,153 +1,136 @@
-//! Why a job waits or is refused.
+//! Why a job waits or is refused. Each reason displays as a sentence: what the job waits for, until when, and what to
+//! do. `code` has Slurm's names for them.
 //!
 //! A reason is written to status whenever it changes, so it holds nothing that moves with the clock or the queue.
 
 mod code;
 mod kinds;
+mod limit;
 mod misfit;
 mod misfit_sentence;
-mod sentence;
 mod words;
 
 use std::sync::Arc;
 
+use derive_more::Display;
+pub use hpcq_types::policy_limits::{Measure, Scope};
+use hpcq_types::text::optional;
 use hpcq_types::{Charge, Instant, JobId, Name, Rate};
+use itertools::Itertools;
 pub use kinds::*;
+pub use limit::*;
 pub use misfit::*;
 pub(crate) use words::{count, some_of};
 
+const NO_ACTION: &str = "no action is needed";
+const ASK_FOR_ACCESS: &str = "use another, or ask an administrator for access";
+/// Only a trial shows what would help.
+const TRY_WHY: &str = "hpcq why checks whether a change would start it now";
+
 /// Names are the ones that users type: the Slurm name, where an object has one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
 pub enum Reason {
+    #[display("held; release it with scontrol release, or set spec.hold to false")]
     Held,
-    BeginTime {
-        at: Instant,
-    },
-    /// The pause after a start that failed.
-    Retry {
-        at: Instant,
-    },
-    /// Its last attempt is still stopping.
+    #[display("waits for its begin time, {at}; {NO_ACTION}")]
+    BeginTime { at: Instant },
+    #[display("its last start failed; it is tried again at {at}")]
+    Retry { at: Instant },
+    #[display("waits for the pods of its last attempt to exit; {NO_ACTION}")]
     Cleaning,
-    /// An allowance that it shares is kept for a job that has waited very long.
-    BehindStarving {
-        job: JobId,
-    },
-    ArrayThrottle {
-        limit: u32,
-    },
+    #[display("shares a limit with job {job}, which has waited very long and goes first; {NO_ACTION}")]
+    BehindStarving { job: JobId },
+    #[display("the array may run {} at once; the next starts when fewer are running", count(*limit, "task"))]
+    ArrayThrottle { limit: u32 },
 
+    #[display("{_0}{}", optional("; its task ", _0.stuck, " is the first whose dependency can no longer be met"))]
     Dependency(Unmet),
+    #[display("{}", _0.never_met())]
     DependencyNeverSatisfied(Unmet),
-    DependencyUnknown {
-        term: Name,
-    },
-    DependencyCycle {
-        through: JobId,
-    },
+    #[display(
+        "{term} names a job that never existed, was deleted or has expired, so its result is unknown; check the id"
+    )]
+    DependencyUnknown { term: Name },
+    #[display("depends on itself, through job {through}; submit it without that dependency")]
+    DependencyCycle { through: JobId },
 
-    Missing {
-        kind: Kind,
-        name: Name,
-    },
+    #[display("{kind} {name} does not exist; check the name, or ask an administrator to create it")]
+    Missing { kind: Kind, name: Name },
+    #[display("there is no default partition; name one, or ask an administrator to mark one as the default")]
     NoDefaultPartition,
-    NoAccount {
-        user: Name,
-    },
-    AmbiguousAccount {
-        user: Name,
-    },
-    NoImage {
-        partition: Name,
-    },
+    #[display("no account lists namespace {user}; ask an administrator to add it to one")]
+    NoAccount { user: Name },
+    #[display("namespace {user} may charge several accounts and none is the default; name one in spec.account")]
+    AmbiguousAccount { user: Name },
+    #[display("it names no image and partition {partition} has no default; set spec.image")]
+    NoImage { partition: Name },
 
-    UserNotAllowed {
-        kind: Kind,
-        name: Name,
-        user: Name,
-    },
-    AccountNotAllowed {
-        kind: Kind,
-        name: Name,
-        account: Name,
-    },
+    #[display("{kind} {name} is not open to namespace {user}; {ASK_FOR_ACCESS}")]
+    UserNotAllowed { kind: Kind, name: Name, user: Name },
+    #[display("{kind} {name} is not open to account {account}; {ASK_FOR_ACCESS}")]
+    AccountNotAllowed { kind: Kind, name: Name, account: Name },
     /// Each of the user's accounts is shut out by one of the `barriers`; the default or first, by one of this kind.
-    NoAccountAllowed {
-        kind: Kind,
-        barriers: Arc<[(Kind, Name)]>,
-        user: Name,
-    },
-    /// The reservation that it names lists nobody.
-    Maintenance {
-        reservation: Name,
-    },
-    QosNotAllowed {
-        partition: Name,
-        qos: Option<Name>,
-    },
-    PartitionDown {
-        partition: Name,
-    },
-    PartitionDraining {
-        partition: Name,
-    },
+    #[display(
+        "none of the accounts of namespace {user} may use {}; {ASK_FOR_ACCESS}",
+        barriers.iter().map(|(kind, name)| format!("{kind} {name}")).join(" with ")
+    )]
+    NoAccountAllowed { kind: Kind, barriers: Arc<[(Kind, Name)]>, user: Name },
+    #[display(
+        "reservation {reservation} is for maintenance, and nobody can run in it; submit it without the reservation"
+    )]
+    Maintenance { reservation: Name },
+    #[display("partition {partition} {}", match qos {
+        Some(qos) => format!("does not allow QOS {qos}; use another QOS or partition"),
+        None => "takes only jobs with a QOS that it lists; name one in spec.qos".into(),
+    })]
+    QosNotAllowed { partition: Name, qos: Option<Name> },
+    #[display("partition {partition} is down; wait for an administrator to bring it up, or use another")]
+    PartitionDown { partition: Name },
+    #[display("partition {partition} is draining and takes no new jobs; use another")]
+    PartitionDraining { partition: Name },
+    #[display("{_0}")]
     Limit(Breach),
 
-    AccountNotStarted {
-        account: Name,
-        start: Instant,
-    },
-    AccountExpired {
-        account: Name,
-        end: Instant,
-    },
-    BudgetSpent {
-        account: Name,
-    },
-    BudgetShort {
-        account: Name,
-        rate: Rate,
-        cost: Charge,
-        /// There would be enough if no other job of the account were running.
-        committed: bool,
-    },
+    #[display("the budget of account {account} opens at {start}; wait, or use another account")]
+    AccountNotStarted { account: Name, start: Instant },
+    #[display("account {account} expired at {end}; use another, or ask an administrator to extend it")]
+    AccountExpired { account: Name, end: Instant },
+    #[display("account {account} has spent its budget; use another, or ask an administrator for more hours")]
+    BudgetSpent { account: Name },
+    /// `committed` says that there would be enough if no other job of the account were running.
+    #[display(
+        "could cost {:.2} core-hours, more than account {account} has left; lower its time limit or size, or {}",
+        cost.core_hours(),
+        if *committed { "wait for running jobs to return unused time" } else { "ask an administrator for more hours" }
+    )]
+    BudgetShort { account: Name, rate: Rate, cost: Charge, committed: bool },
 
-    /// The reservation that it names is yet to begin.
-    ReservationAhead {
-        reservation: Name,
-        start: Instant,
-    },
-    /// It cannot finish inside the reservation that it names.
-    ReservationTooShort {
-        reservation: Name,
-        end: Instant,
-    },
+    #[display("waits for reservation {reservation} to begin at {start}; {NO_ACTION}")]
+    ReservationAhead { reservation: Name, start: Instant },
+    #[display(
+        "cannot finish inside reservation {reservation}, which ends at {end}; lower its time limit, \
+         or submit it without the reservation"
+    )]
+    ReservationTooShort { reservation: Name, end: Instant },
     /// It would run into a reservation that is not its own.
     NodesReserved(Arc<Reserved>),
 
-    Unfit {
-        partition: Name,
-        need: Need,
-        misfit: Misfit,
-    },
+    #[display("needs {need}, but {}", misfit.sentence(partition))]
+    Unfit { partition: Name, need: Need, misfit: Misfit },
     /// It is next in its partition.
-    Resources {
-        need: Need,
-        release: Option<Release>,
-    },
-    /// Other jobs go first.
-    Priority {
-        need: Need,
-        release: Option<Release>,
-    },
-    /// It could start sooner with its parts further apart, and will not wait past `until`.
-    Locality {
-        need: Need,
-        network: bool,
-        until: Instant,
-    },
-    Preempting {
-        need: Need,
-        victim: JobId,
-    },
+    #[display(
+        "needs {need}; {}; {TRY_WHY}",
+        release.map_or("waits for running jobs to end".into(), |release| release.to_string())
+    )]
+    Resources { need: Need, release: Option<Release> },
+    #[display("needs {need}; other jobs go first{}; {TRY_WHY}", optional(", and ", *release, ""))]
+    Priority { need: Need, release: Option<Release> },
+    /// It could start sooner with its parts further apart.
+    #[display(
+        "needs {need}; it waits for {} that are close together, until {until} at the latest; {NO_ACTION}",
+        if *network { "nodes" } else { "CPUs, memory and GPUs" }
+    )]
+    Locality { need: Need, network: bool, until: Instant },
+    #[display("needs {need}; job {victim} is being preempted for it, and it starts when the room is free")]
+    Preempting { need: Need, victim: JobId },
 }

@@ -6,6 +6,7 @@ use crate::*;
 fn the_manual_lists_every_code_and_no_other() {
     let source = include_str!("../../src/reason/code.rs");
     let mut codes: Vec<_> = source.split('"').skip(1).step_by(2).collect();
+    codes.extend(hpcq_types::policy_limits::LIMITS.iter().map(|(_, _, code, _)| *code));
     let rows = include_str!("../../../../docs/reference/reasons.md").lines().filter(|line| line.starts_with("| `"));
     let first_cells = rows.filter_map(|row| row.split('|').nth(1));
     let mut listed: Vec<_> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();

@@ -34,9 +34,7 @@ struct Inherited {
 impl Inherited {
     fn apply(&mut self, record: &mut Record, notes: &mut Notes) -> Result<(), Error> {
         let mut own = json!({});
-        limits::per_job(record, &mut own, notes)?;
-        let jobs = [("MaxJobs", "perUser.runningJobs"), ("MaxSubmit|MaxSubmitJobs", "perUser.submittedJobs")];
-        limits::counts(record, &mut own, &jobs)?;
+        limits::inherited(record, &mut own, notes)?;
         for (field, value) in own.as_object().into_iter().flatten() {
             match value.as_object() {
                 Some(group) => group.iter().for_each(|(limit, value)| self.limits[field][limit] = value.clone()),

@@ -76,20 +76,7 @@ fn most_common_default(associations: &[Association], notes: &mut Notes) -> Strin
 fn read_spec(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
     let mut spec = json!({});
     put(&mut spec, "priority", record.number("Priority")?.filter(|priority| *priority > 0));
-    limits::per_job(record, &mut spec, notes)?;
-    limits::group(record, &mut spec, "total", notes)?;
-    limits::resources(record, "MinTRES|MinTRESPerJob", &mut spec, "minPerJob", notes)?;
-    limits::resources(record, "MaxTRESPU|MaxTRESPerUser", &mut spec, "perUser", notes)?;
-    limits::resources(record, "MaxTRESPA|MaxTRESPerAccount", &mut spec, "perAccount", notes)?;
-    let counts = [
-        ("MaxJobs|MaxJobsPU|MaxJobsPerUser", "perUser.runningJobs"),
-        ("MaxSubmit|MaxSubmitJobs|MaxSubmitPU|MaxSubmitJobsPU|MaxSubmitJobsPerUser", "perUser.submittedJobs"),
-        ("MaxJobsPA|MaxJobsPerAccount", "perAccount.runningJobs"),
-        ("MaxSubmitPA|MaxSubmitJobsPA|MaxSubmitJobsPerAccount", "perAccount.submittedJobs"),
-        ("MaxCPUsPU|MaxCPUsPerUser", "perUser.cpus"),
-        ("MaxNodesPU|MaxNodesPerUser", "perUser.nodes"),
-    ];
-    limits::counts(record, &mut spec, &counts)?;
+    limits::of_qos(record, &mut spec, notes)?;
     if let Some(pair) = record.take("UsageFactor") {
         let factor = pair.value.parse::<f64>().ok().filter(|factor| factor.is_finite());
         let factor = factor.ok_or_else(|| pair.error("write a number, such as 0.5"))?;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use hpcq_protocol::records::{Amounts, Association, Policy, Qos};
+use hpcq_protocol::records::{Association, Policy, Qos};
 use hpcq_types::text::excerpt;
-use hpcq_types::time;
+use hpcq_types::{Amounts, GroupLimits, time};
 
 use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON, abbreviates, unsupported};
@@ -67,11 +67,11 @@ const FIELDS: &[Field<Line>] = &[
         or_blank(&line.assoc.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
     }),
     unset("GrpTRESRunMins", 13), unset("GrpWall", 11), unset("MaxCPUMins", 11),
-    field("MaxCPUs", 8, |line, _| number(line.assoc.limits.per_job.cpus)),
+    field("MaxCPUs", 8, |line, _| number(line.assoc.limits.per_job.amounts.cpus)),
     field("MaxJobs", 7, |line, _| number(line.assoc.limits.per_user.running_jobs)),
     field("MaxJobsPA", 9, |line: &Line, _| number(line.assoc.limits.per_account.running_jobs)).also("MaxJobsPerAccount"),
     field("MaxJobsPU", 9, |line: &Line, _| number(line.assoc.limits.per_user.running_jobs)).also("MaxJobsPerUser"),
-    field("MaxNodes", 8, |line, _| number(line.assoc.limits.per_job.nodes)),
+    field("MaxNodes", 8, |line, _| number(line.assoc.limits.per_job.amounts.nodes)),
     field("MaxSubmit", 9, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobs"),
     field("MaxSubmitPA", 11, |line: &Line, _| number(line.assoc.limits.per_account.submitted_jobs)).also("MaxSubmitJobsPerAccount"),
     field("MaxSubmitPU", 11, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobsPerUser"),
@@ -112,9 +112,11 @@ fn number(limit: Option<u64>) -> Cell {
     limit.map(count).unwrap_or_default()
 }
 
-fn resources(Amounts { nodes, cores, cpus, gpus, memory_megabytes, tasks, .. }: Amounts) -> Cell {
+/// A list of TRES, such as `cpu=4,mem=8G`.
+fn resources(limits: GroupLimits) -> Cell {
+    let Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks } = limits.amounts;
     let item = |name: &str, limit: Option<u64>| limit.map(|limit| format!("{name}={limit}"));
-    let memory = memory_megabytes.map(|amount| format!("mem={}", megabytes(amount)));
+    let memory = memory_bytes.map(|bytes| format!("mem={}", megabytes(bytes >> 20)));
     let (cores, cpus, gpus) = (item("core", cores), item("cpu", cpus), item("gres/gpu", gpus));
     text(commas([cores, cpus, gpus, memory, item("node", nodes), item("task", tasks)]))
 }
