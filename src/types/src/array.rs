@@ -1,5 +1,9 @@
 //! Job arrays, such as `0-99%10`.
 
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
 use crate::IndexSet;
 use crate::text::{excerpt, number};
 
@@ -59,10 +63,8 @@ pub fn parse_indexes(text: &str) -> Result<IndexSet, Error> {
     let mut ranges = Vec::new();
     for item in text.split(',') {
         match parse_range(item.trim())? {
-            (first, last, 1) => ranges.push(first..=last),
-            (first, last, step) => {
-                ranges.extend((first..=last).step_by(step).take(MAX_RANGES + 1).map(|index| index..=index));
-            }
+            (range, 1) => ranges.push(range),
+            (range, step) => ranges.extend(range.step_by(step).take(MAX_RANGES + 1).map(|index| index..=index)),
         }
         if ranges.len() > MAX_RANGES {
             return Err(Error::TooManyTasks);
@@ -72,7 +74,7 @@ pub fn parse_indexes(text: &str) -> Result<IndexSet, Error> {
     if indexes.len() > u64::from(MAX_TASKS) { Err(Error::TooManyTasks) } else { Ok(indexes) }
 }
 
-fn parse_range(item: &str) -> Result<(u32, u32, usize), Error> {
+fn parse_range(item: &str) -> Result<(RangeInclusive<u32>, usize), Error> {
     let (first, rest) = item.split_once('-').unwrap_or((item, item));
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
     let read = |field| match number(field) {
@@ -83,7 +85,7 @@ fn parse_range(item: &str) -> Result<(u32, u32, usize), Error> {
         (first, last, _) if first > last => Err(Error::Backwards(excerpt(item))),
         (_, last, _) if last > MAX_INDEX => Err(Error::IndexTooHigh(excerpt(item))),
         (_, _, 0) => Err(Error::ZeroStep(excerpt(item))),
-        (first, last, step) => Ok((first, last, step as usize)),
+        (first, last, step) => Ok((first..=last, step as usize)),
     }
 }
 
@@ -94,9 +96,5 @@ pub fn format_indexes(indexes: &IndexSet) -> String {
 
 /// `SLURM_ARRAY_TASK_STEP`: the distance between indexes if it is always the same, else 1.
 pub fn step(indexes: &IndexSet) -> u32 {
-    let mut gaps = indexes.iter().zip(indexes.iter().skip(1)).map(|(index, next)| next - index);
-    match gaps.next() {
-        Some(first @ 2..) if gaps.all(|gap| gap == first) => first,
-        _ => 1,
-    }
+    indexes.iter().tuple_windows().map(|(index, next)| next - index).all_equal_value().unwrap_or(1)
 }

@@ -1,9 +1,11 @@
 //! The values of `--cpu-bind` and `--gpu-bind`.
 
-use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use crate::text::{excerpt, number};
+use derive_more::with_trait::Display;
+use itertools::{Itertools, chain};
+
+use crate::text::{excerpt, number, optional, positive};
 
 /// Linux allows no more CPUs than this, so no id or mask needs more.
 pub const MAX_IDS: u32 = 8192;
@@ -13,15 +15,32 @@ const CPU_FORMS: &str = "none, threads, cores, sockets, ldoms, boards, rank, ran
 const GPU_FORMS: &str = "none, closest, single:TASKS, per_task:GPUS, map_gpu:LIST or mask_gpu:LIST";
 
 /// Such as `verbose,cores` or `map_cpu:0,4`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct CpuBind {
+pub type CpuBind = Bind<CpuBindKind>;
+/// Such as `closest` or `verbose,map_gpu:3,1`.
+pub type GpuBind = Bind<GpuBindKind>;
+
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq, Hash)]
+#[display(bound(K: Display))]
+#[display("{}", match (verbose, kind) {
+    (true, kind) => format!("verbose{}", optional(",", kind.as_ref(), "")),
+    (false, kind) => kind.as_ref().map_or("quiet".into(), K::to_string),
+})]
+pub struct Bind<K> {
     pub verbose: bool,
     /// None when the text says only `verbose` or `quiet`, which leaves the choice to the defaults.
-    pub kind: Option<CpuBindKind>,
+    pub kind: Option<K>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A way to bind.
+pub trait Kind: Sized {
+    /// Reads a word, with the values after its colon.
+    fn parse(word: &str, values: &[&str]) -> Result<Self, Error>;
+}
+
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq, Hash)]
+#[display(rename_all = "snake_case")]
 pub enum CpuBindKind {
+    #[default]
     None,
     Threads,
     Cores,
@@ -31,34 +50,67 @@ pub enum CpuBindKind {
     Boards,
     Rank,
     RankLdom,
+    #[display("map_cpu:{}", _0.print(format_id))]
     MapCpu(List),
+    #[display("mask_cpu:{}", _0.print(format_mask))]
     MaskCpu(List),
+    #[display("map_ldom:{}", _0.print(format_id))]
     MapLdom(List),
+    #[display("mask_ldom:{}", _0.print(format_mask))]
     MaskLdom(List),
 }
 
-/// Such as `closest` or `verbose,map_gpu:3,1`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GpuBind {
-    pub verbose: bool,
-    pub kind: Option<GpuBindKind>,
+impl Kind for CpuBindKind {
+    fn parse(word: &str, values: &[&str]) -> Result<Self, Error> {
+        match (word, values) {
+            ("no" | "none" | "off", []) => Ok(Self::None),
+            ("thread" | "threads", []) => Ok(Self::Threads),
+            ("core" | "cores", []) => Ok(Self::Cores),
+            ("socket" | "sockets", []) => Ok(Self::Sockets),
+            ("ldom" | "ldoms", []) => Ok(Self::Ldoms),
+            ("board" | "boards", []) => Ok(Self::Boards),
+            ("rank", []) => Ok(Self::Rank),
+            ("rank_ldom", []) => Ok(Self::RankLdom),
+            ("map_cpu" | "mapcpu", [_, ..]) => List::parse(values, parse_id).map(Self::MapCpu),
+            ("mask_cpu" | "maskcpu", [_, ..]) => List::parse(values, parse_mask).map(Self::MaskCpu),
+            ("map_ldom" | "mapldom", [_, ..]) => List::parse(values, parse_id).map(Self::MapLdom),
+            ("mask_ldom" | "maskldom", [_, ..]) => List::parse(values, parse_mask).map(Self::MaskLdom),
+            _ => Err(Error::Unknown(excerpt(word), CPU_FORMS)),
+        }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq, Hash)]
+#[display(rename_all = "snake_case")]
 pub enum GpuBindKind {
+    #[default]
     None,
     Closest,
     /// This many tasks to each GPU.
+    #[display("single:{_0}")]
     Single(u32),
     /// This many GPUs to each task.
+    #[display("per_task:{_0}")]
     PerTask(u32),
+    #[display("map_gpu:{}", _0.print(format_id))]
     Map(List),
+    #[display("mask_gpu:{}", _0.print(format_mask))]
     Mask(List),
 }
 
-/// Rising ids for each of a node's tasks in turn, each entry with how many tasks it serves. Never empty.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct List(Vec<(Vec<u32>, u32)>);
+impl Kind for GpuBindKind {
+    fn parse(word: &str, values: &[&str]) -> Result<Self, Error> {
+        match (word, values) {
+            ("none", []) => Ok(Self::None),
+            ("closest", []) => Ok(Self::Closest),
+            ("single", [tasks]) => count(tasks).map(Self::Single),
+            ("per_task", [gpus]) => count(gpus).map(Self::PerTask),
+            ("map_gpu", [_, ..]) => List::parse(values, parse_id).map(Self::Map),
+            ("mask_gpu", [_, ..]) => List::parse(values, parse_mask).map(Self::Mask),
+            _ => Err(Error::Unknown(excerpt(word), GPU_FORMS)),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -75,6 +127,43 @@ pub enum Error {
     #[error("the binding is longer than {MAX_TEXT_BYTES} bytes")]
     TooLong,
 }
+
+impl<K: Kind> FromStr for Bind<K> {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(Error::TooLong);
+        }
+        let text = text.to_ascii_lowercase();
+        let mut items = text.split(',').map(str::trim).peekable();
+        let mut bind = Self { verbose: false, kind: None };
+        // Commas part both the words and the values of a list.
+        let is_value = |item: &&str| {
+            item.starts_with(|first: char| first.is_ascii_digit())
+                || item.chars().all(|character| character.is_ascii_hexdigit() || character == '*')
+        };
+        while let Some(item) = items.next() {
+            let (word, values) = match item.split_once([':', '=']) {
+                Some((word, first)) => (word.trim(), chain([first], items.peeking_take_while(is_value)).collect()),
+                None => (item, Vec::new()),
+            };
+            match item {
+                "v" | "verbose" => bind.verbose = true,
+                "q" | "quiet" => bind.verbose = false,
+                _ if bind.kind.replace(K::parse(word, &values)?).is_some() => {
+                    return Err(Error::Several(excerpt(word)));
+                }
+                _ => {}
+            }
+        }
+        Ok(bind)
+    }
+}
+
+/// Rising ids for each of a node's tasks in turn, each entry with how many tasks it serves. Never empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct List(Vec<(Vec<u32>, u32)>);
 
 impl List {
     /// The list starts again when a node has more tasks than it has entries.
@@ -96,12 +185,8 @@ impl List {
         items.iter().map(entry).collect::<Result<_, _>>().map(Self)
     }
 
-    fn print(&self, name: &str, value: fn(&[u32]) -> String) -> String {
-        let entries = self.0.iter().map(|(ids, repeats)| match repeats {
-            1 => value(ids),
-            _ => format!("{}*{repeats}", value(ids)),
-        });
-        format!("{name}:{}", entries.collect::<Vec<_>>().join(","))
+    fn print(&self, value: fn(&[u32]) -> String) -> String {
+        self.0.iter().map(|(ids, repeats)| value(ids) + &optional("*", (*repeats > 1).then_some(repeats), "")).join(",")
     }
 }
 
@@ -135,135 +220,7 @@ fn parse_mask(text: &str) -> Result<Vec<u32>, Error> {
 }
 
 fn count(text: &str) -> Result<u32, Error> {
-    let count = number(text.trim()).and_then(|count| u32::try_from(count).ok());
-    count.filter(|count| *count > 0).ok_or_else(|| Error::Count(excerpt(text)))
-}
-
-/// Splits the text into words, each with the values after its colon, and has `kind` read all but the verbosity.
-fn parse<K>(text: &str, kind: fn(&str, &[&str]) -> Result<K, Error>) -> Result<(bool, Option<K>), Error> {
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(Error::TooLong);
-    }
-    let text = text.to_ascii_lowercase();
-    let mut items = text.split(',').map(str::trim).peekable();
-    let (mut verbose, mut chosen) = (false, None);
-    let is_value = |item: &&str| {
-        item.starts_with(|first: char| first.is_ascii_digit())
-            || item.chars().all(|character| character.is_ascii_hexdigit() || character == '*')
-    };
-    while let Some(item) = items.next() {
-        let (word, mut values) = match item.split_once([':', '=']) {
-            Some((word, first)) => (word.trim(), vec![first]),
-            None => (item, Vec::new()),
-        };
-        if !values.is_empty() {
-            values.extend(std::iter::from_fn(|| items.next_if(is_value)));
-        }
-        match item {
-            "v" | "verbose" => verbose = true,
-            "q" | "quiet" => verbose = false,
-            _ if chosen.replace(kind(word, &values)?).is_some() => return Err(Error::Several(excerpt(word))),
-            _ => {}
-        }
-    }
-    Ok((verbose, chosen))
-}
-
-fn print(formatter: &mut Formatter<'_>, verbose: bool, kind: Option<impl Display>) -> fmt::Result {
-    match (verbose, kind) {
-        (true, Some(kind)) => write!(formatter, "verbose,{kind}"),
-        (false, Some(kind)) => write!(formatter, "{kind}"),
-        (true, None) => formatter.write_str("verbose"),
-        (false, None) => formatter.write_str("quiet"),
-    }
-}
-
-impl FromStr for CpuBind {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let (verbose, kind) = parse(text, |word, values| {
-            Ok(match (word, values) {
-                ("no" | "none" | "off", []) => CpuBindKind::None,
-                ("thread" | "threads", []) => CpuBindKind::Threads,
-                ("core" | "cores", []) => CpuBindKind::Cores,
-                ("socket" | "sockets", []) => CpuBindKind::Sockets,
-                ("ldom" | "ldoms", []) => CpuBindKind::Ldoms,
-                ("board" | "boards", []) => CpuBindKind::Boards,
-                ("rank", []) => CpuBindKind::Rank,
-                ("rank_ldom", []) => CpuBindKind::RankLdom,
-                ("map_cpu" | "mapcpu", [_, ..]) => CpuBindKind::MapCpu(List::parse(values, parse_id)?),
-                ("mask_cpu" | "maskcpu", [_, ..]) => CpuBindKind::MaskCpu(List::parse(values, parse_mask)?),
-                ("map_ldom" | "mapldom", [_, ..]) => CpuBindKind::MapLdom(List::parse(values, parse_id)?),
-                ("mask_ldom" | "maskldom", [_, ..]) => CpuBindKind::MaskLdom(List::parse(values, parse_mask)?),
-                _ => return Err(Error::Unknown(excerpt(word), CPU_FORMS)),
-            })
-        })?;
-        Ok(Self { verbose, kind })
-    }
-}
-
-impl FromStr for GpuBind {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let (verbose, kind) = parse(text, |word, values| {
-            Ok(match (word, values) {
-                ("none", []) => GpuBindKind::None,
-                ("closest", []) => GpuBindKind::Closest,
-                ("single", [tasks]) => GpuBindKind::Single(count(tasks)?),
-                ("per_task", [gpus]) => GpuBindKind::PerTask(count(gpus)?),
-                ("map_gpu", [_, ..]) => GpuBindKind::Map(List::parse(values, parse_id)?),
-                ("mask_gpu", [_, ..]) => GpuBindKind::Mask(List::parse(values, parse_mask)?),
-                _ => return Err(Error::Unknown(excerpt(word), GPU_FORMS)),
-            })
-        })?;
-        Ok(Self { verbose, kind })
-    }
-}
-
-impl Display for CpuBind {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        print(formatter, self.verbose, self.kind.as_ref())
-    }
-}
-
-impl Display for GpuBind {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        print(formatter, self.verbose, self.kind.as_ref())
-    }
-}
-
-impl Display for CpuBindKind {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&match self {
-            Self::None => "none".into(),
-            Self::Threads => "threads".into(),
-            Self::Cores => "cores".into(),
-            Self::Sockets => "sockets".into(),
-            Self::Ldoms => "ldoms".into(),
-            Self::Boards => "boards".into(),
-            Self::Rank => "rank".into(),
-            Self::RankLdom => "rank_ldom".into(),
-            Self::MapCpu(list) => list.print("map_cpu", format_id),
-            Self::MaskCpu(list) => list.print("mask_cpu", format_mask),
-            Self::MapLdom(list) => list.print("map_ldom", format_id),
-            Self::MaskLdom(list) => list.print("mask_ldom", format_mask),
-        })
-    }
-}
-
-impl Display for GpuBindKind {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&match self {
-            Self::None => "none".into(),
-            Self::Closest => "closest".into(),
-            Self::Single(tasks) => format!("single:{tasks}"),
-            Self::PerTask(gpus) => format!("per_task:{gpus}"),
-            Self::Map(list) => list.print("map_gpu", format_id),
-            Self::Mask(list) => list.print("mask_gpu", format_mask),
-        })
-    }
+    positive(text.trim()).ok_or_else(|| Error::Count(excerpt(text)))
 }
 
 #[cfg(test)]

@@ -1,18 +1,22 @@
 //! Expressions over node features, such as `ib&(intel|amd)`.
 
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
+use itertools::Itertools;
 
 use crate::text::excerpt;
 
-pub const MAX_LENGTH: usize = 4096;
+const MAX_LENGTH: usize = 4096;
 /// Bounds recursion, here and in whatever walks a parsed expression.
 const MAX_DEPTH: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Constraint {
     Feature(String),
+    #[display("{}", _0.iter().map(Self::as_operand).join("&"))]
     All(Vec<Constraint>),
+    #[display("{}", _0.iter().map(Self::as_operand).join("|"))]
     Any(Vec<Constraint>),
 }
 
@@ -23,6 +27,10 @@ impl Constraint {
             Self::All(parts) => parts.iter().all(|part| part.matches(has_feature)),
             Self::Any(parts) => parts.iter().any(|part| part.matches(has_feature)),
         }
+    }
+
+    fn as_operand(&self) -> String {
+        if let Self::Feature(name) = self { name.clone() } else { format!("({self})") }
     }
 
     fn depth(&self) -> usize {
@@ -106,20 +114,5 @@ fn parse_operand(text: &str, depth: usize) -> Result<(Constraint, &str), Error> 
         ("", "") => Err(Error::MissingFeature),
         ("", rest) => Err(Error::Unexpected(excerpt(rest))),
         (name, rest) => Ok((Constraint::Feature(name.to_owned()), rest.trim_start())),
-    }
-}
-
-impl fmt::Display for Constraint {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (parts, operator) = match self {
-            Self::Feature(name) => return formatter.write_str(name),
-            Self::All(parts) => (parts, "&"),
-            Self::Any(parts) => (parts, "|"),
-        };
-        let print = |part: &Self| match part {
-            Self::Feature(name) => name.clone(),
-            group => format!("({group})"),
-        };
-        formatter.write_str(&parts.iter().map(print).collect::<Vec<_>>().join(operator))
     }
 }

@@ -1,13 +1,16 @@
 //! Job dependencies, such as `afterok:41:42,singleton`.
 
-use std::fmt;
 use std::str::FromStr;
 
-use crate::text::{excerpt, number};
+use derive_more::Display;
+use itertools::Itertools;
+
+use crate::text::{excerpt, number, optional};
 
 pub const MAX_TERMS: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
+#[display("{}", terms.iter().join(if *any { "?" } else { "," }))]
 pub struct Dependency {
     /// One for each job named, so `afterok:1:2` is two terms.
     pub terms: Vec<Term>,
@@ -15,33 +18,38 @@ pub struct Dependency {
     pub any: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Term {
     /// No earlier job of the same user and job name is unfinished.
+    #[display("singleton")]
     Singleton,
-    On {
-        condition: Condition,
-        target: Target,
-    },
+    #[display("{condition}:{target}{}", match condition {
+        Condition::Started { delay_minutes: delay @ 1.. } => format!("+{delay}"),
+        _ => String::new(),
+    })]
+    On { condition: Condition, target: Target },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Condition {
-    /// `after`: this long since the target started or was cancelled.
+    /// This long since the target started or was cancelled.
+    #[display("after")]
     Started { delay_minutes: u32 },
-    /// `afterany`
+    #[display("afterany")]
     Ended,
-    /// `afterok`
+    #[display("afterok")]
     Succeeded,
-    /// `afternotok`
+    #[display("afternotok")]
     Failed,
-    /// `aftercorr`: the target's task of the same index succeeded.
+    /// The target's task of the same index succeeded.
+    #[display("aftercorr")]
     CounterpartSucceeded,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Target {
     /// `41`, or `41_3` for one task of an array.
+    #[display("{job}{}", optional("_", *task, ""))]
     Id { job: u64, task: Option<u32> },
     /// An HpcJob of the same namespace.
     Name(String),
@@ -139,35 +147,4 @@ fn is_name(text: &str) -> bool {
         allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
     };
     text.len() <= 253 && number(text).is_none() && text.split('.').all(is_label)
-}
-
-impl fmt::Display for Dependency {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let terms: Vec<_> = self.terms.iter().map(Term::to_string).collect();
-        formatter.write_str(&terms.join(if self.any { "?" } else { "," }))
-    }
-}
-
-impl fmt::Display for Term {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::On { condition, target } = self else { return formatter.write_str("singleton") };
-        match condition {
-            Condition::Started { delay_minutes: 0 } => write!(formatter, "after:{target}"),
-            Condition::Started { delay_minutes } => write!(formatter, "after:{target}+{delay_minutes}"),
-            Condition::Ended => write!(formatter, "afterany:{target}"),
-            Condition::Succeeded => write!(formatter, "afterok:{target}"),
-            Condition::Failed => write!(formatter, "afternotok:{target}"),
-            Condition::CounterpartSucceeded => write!(formatter, "aftercorr:{target}"),
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id { job, task: None } => write!(formatter, "{job}"),
-            Self::Id { job, task: Some(task) } => write!(formatter, "{job}_{task}"),
-            Self::Name(name) => formatter.write_str(name),
-        }
-    }
 }

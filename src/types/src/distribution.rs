@@ -1,12 +1,18 @@
 //! The value of `--distribution`, such as `cyclic:block`, and the order of ranks that it gives.
 
-use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use crate::text::{excerpt, number};
+use derive_more::Display;
+
+use crate::text::{excerpt, positive};
 
 /// Each part is none where the text has `*` or nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Hash)]
+#[display(
+    "{}{}",
+    [level(*nodes), level(*sockets), level(*cores)].join(":").trim_end_matches(":*"),
+    pack.map_or("", |pack| if pack { ",Pack" } else { ",NoPack" })
+)]
 pub struct Distribution {
     pub nodes: Option<OverNodes>,
     pub sockets: Option<WithinNode>,
@@ -15,22 +21,30 @@ pub struct Distribution {
     pub pack: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+fn level(level: Option<impl ToString>) -> String {
+    level.map_or("*".into(), |level| level.to_string())
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
+#[display(rename_all = "lowercase")]
 pub enum OverNodes {
     Block,
     Cyclic,
     /// This many ranks to each node in turn.
+    #[display("plane={_0}")]
     Plane(u32),
     /// A list names each rank's node.
     Arbitrary,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum WithinNode {
     Block,
     /// Tasks take turns, and each task's CPUs stay together.
     Cyclic,
     /// The CPUs of one task take turns too.
+    #[strum(serialize = "fcyclic")]
     FullCyclic,
 }
 
@@ -84,16 +98,13 @@ impl FromStr for Distribution {
             "cyclic" => Some(OverNodes::Cyclic),
             "arbitrary" | "hostfile" => Some(OverNodes::Arbitrary),
             other => {
-                let size = other.strip_prefix("plane=").and_then(number).and_then(|size| u32::try_from(size).ok());
-                Some(OverNodes::Plane(size.filter(|size| *size > 0).ok_or_else(|| Error::Nodes(excerpt(other)))?))
+                let size = other.strip_prefix("plane=").and_then(positive);
+                Some(OverNodes::Plane(size.ok_or_else(|| Error::Nodes(excerpt(other)))?))
             }
         };
         let mut within = || match levels.next() {
             None | Some("*") => Ok(None),
-            Some("block") => Ok(Some(WithinNode::Block)),
-            Some("cyclic") => Ok(Some(WithinNode::Cyclic)),
-            Some("fcyclic") => Ok(Some(WithinNode::FullCyclic)),
-            Some(other) => Err(Error::WithinNode(excerpt(other))),
+            Some(word) => word.parse().map(Some).map_err(|_| Error::WithinNode(excerpt(word))),
         };
         let pack = match pack {
             None => None,
@@ -102,28 +113,6 @@ impl FromStr for Distribution {
             Some(other) => return Err(Error::Pack(excerpt(other))),
         };
         Ok(Self { nodes, sockets: within()?, cores: within()?, pack })
-    }
-}
-
-impl Display for Distribution {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        match self.nodes {
-            None => formatter.write_str("*"),
-            Some(OverNodes::Block) => formatter.write_str("block"),
-            Some(OverNodes::Cyclic) => formatter.write_str("cyclic"),
-            Some(OverNodes::Plane(size)) => write!(formatter, "plane={size}"),
-            Some(OverNodes::Arbitrary) => formatter.write_str("arbitrary"),
-        }?;
-        let levels = [self.sockets, self.cores];
-        for level in &levels[..levels.iter().rposition(Option::is_some).map_or(0, |last| last + 1)] {
-            formatter.write_str(match level {
-                None => ":*",
-                Some(WithinNode::Block) => ":block",
-                Some(WithinNode::Cyclic) => ":cyclic",
-                Some(WithinNode::FullCyclic) => ":fcyclic",
-            })?;
-        }
-        formatter.write_str(self.pack.map_or("", |pack| if pack { ",Pack" } else { ",NoPack" }))
     }
 }
 

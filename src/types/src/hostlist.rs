@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use crate::text::{excerpt, number};
 
 pub const MAX_NAMES: usize = 65_536;
@@ -50,6 +52,10 @@ impl Run {
         is_padded_alike && number(digits).is_some_and(|value| (self.first..=self.last).contains(&value))
     }
 
+    fn numbers(&self) -> impl Iterator<Item = String> + Clone {
+        (self.first..=self.last).map(|value| self.print(value))
+    }
+
     fn print(&self, value: u64) -> String {
         format!("{value:0width$}", width = self.width)
     }
@@ -67,10 +73,8 @@ impl Pattern {
         let (mut groups, mut tail, mut longest) = (Vec::new(), text, 0);
         while let Some((prefix, rest)) = tail.split_once('[') {
             let (inside, after) = rest.split_once(']').ok_or_else(|| Error::Unclosed(excerpt(text)))?;
-            let runs = inside
-                .split(',')
-                .map(|run| Run::parse(run.trim()).ok_or_else(|| Error::Range(excerpt(run))))
-                .collect::<Result<Vec<_>, _>>()?;
+            let run = |text: &str| Run::parse(text.trim()).ok_or_else(|| Error::Range(excerpt(text)));
+            let runs: Vec<_> = inside.split(',').map(run).try_collect()?;
             longest += prefix.len() + runs.iter().map(|run| run.print(run.last).len()).max().unwrap_or(0);
             groups.push((prefix.to_owned(), runs));
             tail = after;
@@ -85,24 +89,17 @@ impl Pattern {
     }
 
     fn count(&self) -> u64 {
-        self.groups.iter().map(|(_, runs)| count(runs)).fold(1, u64::saturating_mul)
+        let numbers = |runs: &[Run]| runs.iter().map(Run::count).fold(0, u64::saturating_add);
+        self.groups.iter().map(|(_, runs)| numbers(runs)).fold(1, u64::saturating_mul)
     }
 
     /// The last group counts fastest.
-    fn name(&self, mut place: u64) -> String {
-        let mut name = self.tail.clone();
-        for (prefix, runs) in self.groups.iter().rev() {
-            let mut within = place % count(runs);
-            place /= count(runs);
-            for run in runs {
-                if within < run.count() {
-                    name.insert_str(0, &format!("{prefix}{}", run.print(run.first + within)));
-                    break;
-                }
-                within -= run.count();
-            }
-        }
-        name
+    fn names(&self) -> impl Iterator<Item = String> {
+        let groups = self
+            .groups
+            .iter()
+            .map(|(prefix, runs)| runs.iter().flat_map(Run::numbers).map(move |number| format!("{prefix}{number}")));
+        groups.multi_cartesian_product().map(|parts| parts.concat() + &self.tail)
     }
 
     fn has(&self, name: &str) -> bool {
@@ -119,10 +116,6 @@ impl Pattern {
         }
         rests.contains(&self.tail.as_str())
     }
-}
-
-fn count(runs: &[Run]) -> u64 {
-    runs.iter().map(Run::count).fold(0, u64::saturating_add)
 }
 
 /// A list that is never expanded, so that its memory follows the length of its text.
@@ -150,7 +143,7 @@ impl HostList {
 
     /// In order, repeats included.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flat_map(|pattern| (0..pattern.count()).map(|place| pattern.name(place)))
+        self.0.iter().flat_map(Pattern::names)
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -175,16 +168,14 @@ impl HostList {
 
 impl fmt::Display for HostList {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let group = |(prefix, runs): &(String, Vec<Run>)| {
-            format!("{prefix}[{}]", runs.iter().map(Run::to_string).collect::<Vec<_>>().join(","))
-        };
+        let group = |(prefix, runs): &(String, Vec<Run>)| format!("{prefix}[{}]", runs.iter().join(","));
         // Neighbours that were written out are folded, as Slurm does.
         let items = self.0.chunk_by(|left, right| left.groups.is_empty() && right.groups.is_empty());
         let item = |patterns: &[Pattern]| match patterns {
             [only] if !only.groups.is_empty() => only.groups.iter().map(group).collect(),
             _ => compress(&patterns.iter().map(|pattern| &pattern.tail).collect::<Vec<_>>()),
         };
-        formatter.write_str(&items.map(item).collect::<Vec<_>>().join(","))
+        formatter.write_str(&items.map(item).join(","))
     }
 }
 
@@ -211,7 +202,7 @@ pub fn compress<S: AsRef<str>>(names: &[S]) -> String {
         [(prefix, digits)] => format!("{prefix}{}", digits.unwrap_or_default()),
         [(prefix, _), ..] => format!("{prefix}[{}]", print_runs(item.iter().filter_map(|name| name.1))),
     };
-    items.map(print).collect::<Vec<_>>().join(",")
+    items.map(print).join(",")
 }
 
 fn split_number(name: &str) -> (&str, Option<&str>) {
@@ -227,7 +218,7 @@ fn print_runs<'a>(numbers: impl Iterator<Item = &'a str>) -> String {
             _ => runs.extend(Run::parse(digits)),
         }
     }
-    runs.iter().map(Run::to_string).collect::<Vec<_>>().join(",")
+    runs.iter().join(",")
 }
 
 /// Sorts names as `scontrol show hostlistsorted` does: a shorter number goes first, so `n2` comes before `n10`.

@@ -1,19 +1,29 @@
 //! Sets of small numbers: an array's tasks, CPUs, GPUs.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, RangeInclusive, Sub};
 use std::sync::Arc;
 
+use derive_more::Display;
+use itertools::Itertools;
 use range_set_blaze::{CheckSortedDisjoint, RangeSetBlaze, SortedDisjoint};
 
-/// Kept as Slurm writes it, so `0-199998:2` takes no more memory than `0-9`. A clone shares that memory.
+/// Kept and displayed as Slurm writes it, such as `1-3,10-14:2,20`. So `0-199998:2` takes no more memory than `0-9`. A
+/// clone shares that memory.
 ///
 /// Equal sets have equal runs, because every set is built by [`IndexSet::from_ranges`].
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, Display, PartialEq, Eq, Hash)]
+#[display("{}", _0.iter().join(","))]
 pub struct IndexSet(Arc<[Run]>);
 
 /// `first-last:step`. A step above 1 joins at least three indexes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Display, PartialEq, Eq, Hash)]
+#[display("{}", match step {
+    _ if first == last => first.to_string(),
+    1 => format!("{first}-{last}"),
+    _ => format!("{first}-{last}:{step}"),
+})]
 struct Run {
     first: u32,
     last: u32,
@@ -23,6 +33,10 @@ struct Run {
 impl Run {
     fn of(range: RangeInclusive<u32>) -> Self {
         Self { first: *range.start(), last: *range.end(), step: 1 }
+    }
+
+    fn is_lone(self) -> bool {
+        self.first == self.last
     }
 
     fn ranges(self) -> impl Iterator<Item = RangeInclusive<u32>> + Clone {
@@ -40,15 +54,10 @@ impl IndexSet {
     fn from_ranges(ranges: impl Iterator<Item = RangeInclusive<u32>>) -> Self {
         let mut runs = Vec::<Run>::new();
         for next in ranges.map(Run::of) {
-            let is_lone = |run: &Run| run.first == run.last;
+            let follows = |run: &Run, step: u32| next.is_lone() && next.first - run.last == step;
             match &mut runs[..] {
-                [.., run] if is_lone(&next) && run.step > 1 && next.first - run.last == run.step => {
-                    run.last = next.last
-                }
-                [.., one, two]
-                    if [&*one, two, &next].into_iter().all(is_lone)
-                        && two.first - one.first == next.first - two.first =>
-                {
+                [.., run] if run.step > 1 && follows(run, run.step) => run.last = next.last,
+                [.., one, two] if one.is_lone() && two.is_lone() && follows(two, two.first - one.first) => {
                     *one = Run { first: one.first, last: next.last, step: two.first - one.first };
                     runs.pop();
                 }
@@ -70,9 +79,7 @@ impl IndexSet {
 
     /// Prints the kernel's form, which has no steps.
     pub fn kernel_list(&self) -> String {
-        let text =
-            |(first, last): (u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
-        self.ranges().map(|range| text(range.into_inner())).collect::<Vec<_>>().join(",")
+        self.ranges().map(Run::of).join(",")
     }
 
     /// Each unbroken range, in order.
@@ -188,7 +195,7 @@ impl IndexSet {
 /// An operator for sets and for references to them, on either side.
 macro_rules! operator {
     ($name:ident, $method:ident, $operation:ident) => {
-        impl<Other: std::borrow::Borrow<IndexSet>> $name<Other> for &IndexSet {
+        impl<Other: Borrow<IndexSet>> $name<Other> for &IndexSet {
             type Output = IndexSet;
 
             fn $method(self, other: Other) -> IndexSet {
@@ -196,7 +203,7 @@ macro_rules! operator {
             }
         }
 
-        impl<Other: std::borrow::Borrow<IndexSet>> $name<Other> for IndexSet {
+        impl<Other: Borrow<IndexSet>> $name<Other> for IndexSet {
             type Output = IndexSet;
 
             fn $method(self, other: Other) -> IndexSet {
@@ -210,13 +217,13 @@ operator!(BitOr, bitor, union);
 operator!(BitAnd, bitand, intersection);
 operator!(Sub, sub, difference);
 
-impl<Other: std::borrow::Borrow<IndexSet>> BitOrAssign<Other> for IndexSet {
+impl<Other: Borrow<IndexSet>> BitOrAssign<Other> for IndexSet {
     fn bitor_assign(&mut self, other: Other) {
         *self = self.union(other.borrow());
     }
 }
 
-impl<Other: std::borrow::Borrow<IndexSet>> BitAndAssign<Other> for IndexSet {
+impl<Other: Borrow<IndexSet>> BitAndAssign<Other> for IndexSet {
     fn bitand_assign(&mut self, other: Other) {
         *self = self.intersection(other.borrow());
     }
@@ -252,20 +259,6 @@ impl IntoIterator for IndexSet {
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter().collect::<Vec<_>>().into_iter()
-    }
-}
-
-/// Such as `1-3,10-14:2,20`.
-impl fmt::Display for IndexSet {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(place, &Run { first, last, step })| {
-            formatter.write_str(if place > 0 { "," } else { "" })?;
-            match step {
-                _ if first == last => write!(formatter, "{first}"),
-                1 => write!(formatter, "{first}-{last}"),
-                _ => write!(formatter, "{first}-{last}:{step}"),
-            }
-        })
     }
 }
 

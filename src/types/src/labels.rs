@@ -2,13 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
+
+use crate::text::optional;
+
 /// A label under this prefix, unless its value is `false`, gives its node a feature for constraints.
 pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
 /// `NAME` or `NAME.TYPE` after this prefix is a label that counts a generic resource.
 pub const GRES_LABEL_PREFIX: &str = "gres.hpcq.io/";
 pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// It displays as `kubectl taint` takes it.
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq)]
+#[display("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })]
 pub struct Taint {
     pub key: String,
     pub value: String,
@@ -27,8 +33,14 @@ pub enum Requirement {
     DoesNotExist(String),
 }
 
-/// A Kubernetes toleration. `None` matches anything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// A Kubernetes toleration. `None` matches anything. It displays as a taint, without those parts.
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq)]
+#[display(
+    "{}{}{}",
+    key.as_deref().unwrap_or("*"),
+    optional("=", value.as_ref().filter(|value| !value.is_empty()), ""),
+    optional(":", effect.as_ref(), "")
+)]
 pub struct Toleration {
     pub key: Option<String>,
     pub value: Option<String>,
@@ -48,23 +60,6 @@ impl Selector {
             Requirement::Exists(key) => labels.contains_key(key),
             Requirement::DoesNotExist(key) => !labels.contains_key(key),
         })
-    }
-}
-
-/// As `kubectl taint` takes it.
-impl std::fmt::Display for Taint {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(formatter, "{}{equals}{}:{}", self.key, self.value, self.effect)
-    }
-}
-
-/// In the form of a taint, without the parts that match anything.
-impl std::fmt::Display for Toleration {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.key.as_deref().unwrap_or("*"))?;
-        self.value.iter().filter(|value| !value.is_empty()).try_for_each(|value| write!(formatter, "={value}"))?;
-        self.effect.iter().try_for_each(|effect| write!(formatter, ":{effect}"))
     }
 }
 

@@ -43,11 +43,8 @@ impl FromStr for Warning {
         };
         let signal = parse_signal(name).ok_or_else(|| Error::Signal(excerpt(name)))?;
         let seconds_before = number(seconds).filter(|seconds| *seconds <= MAX_SECONDS_BEFORE);
-        Ok(Self {
-            signal,
-            seconds_before: seconds_before.ok_or_else(|| Error::Seconds(excerpt(seconds)))?,
-            batch_shell,
-        })
+        let seconds_before = seconds_before.ok_or_else(|| Error::Seconds(excerpt(seconds)))?;
+        Ok(Self { signal, seconds_before, batch_shell })
     }
 }
 
