@@ -1,7 +1,6 @@
 //! Slurm's Fair Tree: if an account has used less for its shares than its sibling, all its users rank higher.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -34,56 +33,48 @@ pub struct FairShare {
 /// Every account, followed by its users and then by the accounts below it.
 pub fn fair_tree(snapshot: &Snapshot) -> Vec<FairShare> {
     let tree = FairTree::new(snapshot);
-    let part = |amount: f64, totals: f64| if totals > 0.0 { amount / totals } else { 0.0 };
-    let row = |branch: &Branch, own: Association, totals: SiblingTotals| FairShare {
-        account: branch.name.clone(),
-        user: None,
-        depth: branch.depth,
-        shares: own.shares,
-        normalized_shares: part(own.shares.into(), totals.shares),
-        usage: own.usage,
-        effective_usage: part(own.usage.0 as f64, totals.usage),
-        level: own.level(totals),
-        factor: None,
-    };
+    let part = |amount: u64, total: u64| if total > 0 { amount as f64 / total as f64 } else { 0.0 };
     let mut rows = Vec::new();
-    for branch in &tree.branches {
-        rows.push(row(
-            branch,
-            branch.association,
-            branch.parent.map_or(tree.top, |parent| tree.branches[parent].totals),
-        ));
-        rows.extend(branch.users.iter().map(|&(user, association)| FairShare {
-            user: Some(user.clone()),
-            depth: branch.depth + 1,
-            factor: Some(tree.factor_of(branch, association)),
-            ..row(branch, association, branch.totals)
-        }));
+    for branch in &tree.branches[1..] {
+        let row = |parent: &Branch, own: Association, user: Option<&Name>| FairShare {
+            account: branch.name.into(),
+            user: user.cloned(),
+            depth: parent.depth,
+            shares: own.shares,
+            normalized_shares: part(own.shares.into(), parent.child_shares),
+            usage: own.usage,
+            effective_usage: part(own.usage.0, parent.own.usage.0),
+            level: parent.level_of(own),
+            factor: user.map(|user| tree.factor(branch.name, user)),
+        };
+        rows.push(row(&tree.branches[branch.parent], branch.own, None));
+        rows.extend(branch.users.iter().map(|&(user, own)| row(branch, own, Some(user))));
     }
     rows
 }
 
 /// It is made in every cycle, where few users have jobs. So a user's rank is worked out only when it is asked for.
 pub struct FairTree<'a> {
-    /// Each account comes before those below it.
+    /// The root, and then the accounts, each before those below it.
     branches: Vec<Branch<'a>>,
-    by_name: HashMap<&'a Name, usize>,
-    top: SiblingTotals,
+    by_name: HashMap<&'a str, usize>,
     rankings: Vec<Ranking>,
-    users: usize,
 }
 
-/// An account in the tree.
+const ROOT: usize = 0;
+
+/// An account in the tree, or the root.
+#[derive(Default)]
 struct Branch<'a> {
-    name: &'a Name,
-    parent: Option<usize>,
+    name: &'a str,
+    parent: usize,
     depth: u32,
-    association: Association,
-    /// What its users and the accounts below it are compared by.
-    totals: SiblingTotals,
+    own: Association,
     /// In order of name.
     users: Vec<(&'a Name, Association)>,
     below: Vec<usize>,
+    /// The sum for its users and the accounts just below it.
+    child_shares: u64,
     /// How many users it and the accounts below it have.
     all_users: usize,
     /// The index of the ranking that its own users are in.
@@ -91,26 +82,44 @@ struct Branch<'a> {
 }
 
 /// As in Slurm, an account or a user in an account: its shares, and its decayed usage.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Association {
     shares: u32,
     usage: Charge,
 }
 
-/// What siblings are measured against: the sum of their shares, and their parent's usage.
-#[derive(Clone, Copy, Default)]
-struct SiblingTotals {
-    shares: f64,
-    usage: f64,
-}
+impl<'a> Branch<'a> {
+    /// An account and its users, with what they have been charged.
+    fn new(snapshot: &'a Snapshot, account: &'a Account) -> Self {
+        let mut branch =
+            Self { name: &account.name, users: Vec::with_capacity(account.users.len()), ..Self::default() };
+        let charged = snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users);
+        // Equal names are mostly one allocation, which saves comparing them.
+        let order = |one: &Name, other: &Name| if Arc::ptr_eq(one, other) { Ordering::Equal } else { one.cmp(other) };
+        for pair in account.users.iter().merge_join_by(charged, |user, (name, _)| order(user, name)) {
+            let (user, used) = pair.left_and_right();
+            let usage = used.map_or(Charge(0), |(_, used)| used.decayed_by(snapshot.now, snapshot.settings.half_life));
+            // Those who have left the account still count against it.
+            branch.own.usage = branch.own.usage + usage;
+            let Some(user) = user else { continue };
+            let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
+            branch.child_shares += u64::from(shares);
+            branch.users.push((user, Association { shares, usage }));
+        }
+        Self { own: Association { shares: account.shares, ..branch.own }, all_users: branch.users.len(), ..branch }
+    }
 
-impl Association {
-    fn level(self, totals: SiblingTotals) -> f64 {
-        match (self.shares, self.usage.0) {
+    fn place_of(&self, user: &Name) -> Option<usize> {
+        self.users.binary_search_by_key(&user, |(name, _)| name).ok()
+    }
+
+    /// Slurm's `LevelFS` of one of its users, or of an account just below it.
+    fn level_of(&self, child: Association) -> f64 {
+        match (child.shares, child.usage.0) {
             (0, _) => 0.0,
             (_, 0) => f64::INFINITY,
             // One division, so that equal ratios tie exactly.
-            (shares, usage) => f64::from(shares) * totals.usage / (totals.shares * usage as f64),
+            (shares, usage) => f64::from(shares) * self.own.usage.0 as f64 / (self.child_shares as f64 * usage as f64),
         }
     }
 }
@@ -147,15 +156,8 @@ impl Ranking {
 
 impl<'a> FairTree<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let (branches, by_name, rankings) = (Vec::new(), HashMap::default(), Vec::new());
-        let mut tree = Self { branches, by_name, top: SiblingTotals::default(), rankings, users: 0 };
-        let below = accounts_by_parent(snapshot);
-        let accounts_below = |parent| below.get(&parent).into_iter().flatten().rev().copied();
-        let mut next: Vec<_> = accounts_below(None).map(|account| (account, None)).collect();
-        while let Some((account, parent)) = next.pop() {
-            let branch = tree.add(snapshot, account, parent);
-            next.extend(accounts_below(Some(&account.name)).map(|child| (child, Some(branch))));
-        }
+        let mut tree = Self { branches: vec![Branch::default()], by_name: HashMap::default(), rankings: Vec::new() };
+        tree.add_accounts(snapshot);
         tree.count_running(snapshot);
         tree.add_up();
         tree.rank();
@@ -163,137 +165,79 @@ impl<'a> FairTree<'a> {
     }
 
     /// A user's fair-share factor in an account, from 0 to 1. It is 0 for one who is not a member.
-    pub fn factor(&self, account: &Name, user: &Name) -> f64 {
+    pub fn factor(&self, account: &str, user: &Name) -> f64 {
         let Some(branch) = self.by_name.get(account).map(|branch| &self.branches[*branch]) else { return 0.0 };
-        branch.place_of(user).map_or(0.0, |place| self.factor_of(branch, branch.users[place].1))
+        let Some(place) = branch.place_of(user) else { return 0.0 };
+        let ahead = self.rankings[branch.ranking].ahead_of(branch.level_of(branch.users[place].1).to_bits());
+        (self.branches[ROOT].all_users - ahead) as f64 / self.branches[ROOT].all_users as f64
     }
 
-    fn factor_of(&self, branch: &Branch, user: Association) -> f64 {
-        let ahead = self.rankings[branch.ranking].ahead_of(user.level(branch.totals).to_bits());
-        (self.users - ahead) as f64 / self.users as f64
-    }
-
-    /// Adds an account and its users, with what they have been charged.
-    fn add(&mut self, snapshot: &'a Snapshot, account: &'a Account, parent: Option<usize>) -> usize {
-        let (mut users, mut usage, mut all_shares) = (Vec::with_capacity(account.users.len()), Charge(0), 0);
-        let charged = snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users);
-        let (mut members, now, half_life) =
-            (account.users.iter().peekable(), snapshot.now, snapshot.settings.half_life);
-        let mut add = |user, usage| {
-            let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
-            all_shares += u64::from(shares);
-            users.push((user, Association { shares, usage }));
-        };
-        for (name, used) in charged {
-            let used = used.decayed_by(now, half_life);
-            // Those who have left the account still count against it.
-            usage = usage + used;
-            while let Some(user) = members.peek().copied() {
-                let order = if Arc::ptr_eq(user, name) { Ordering::Equal } else { user.cmp(name) };
-                if order.is_le() {
-                    add(user, if order.is_eq() { used } else { Charge(0) });
-                    members.next();
-                }
-                if order.is_ge() {
-                    break;
-                }
-            }
+    /// An account whose parent is absent, or that is its own ancestor, is just below the root.
+    fn add_accounts(&mut self, snapshot: &'a Snapshot) {
+        let (catalog, mut below) = (Catalog(snapshot), HashMap::<_, Vec<_>>::default());
+        for account in snapshot.accounts.values().rev() {
+            let itself = std::slice::from_ref(&account.name);
+            let parent = catalog.parent(account).filter(|parent| !catalog.lists(itself, parent));
+            below.entry(parent.map(|parent| &parent.name)).or_default().push(account);
         }
-        members.for_each(|user| add(user, Charge(0)));
-
-        let own = self.branches.len();
-        parent.iter().for_each(|parent| self.branches[*parent].below.push(own));
-        self.by_name.insert(&account.name, own);
-        self.users += users.len();
-        self.branches.push(Branch {
-            name: &account.name,
-            parent,
-            depth: parent.map_or(0, |parent| self.branches[parent].depth + 1),
-            association: Association { shares: account.shares, usage },
-            totals: SiblingTotals { shares: all_shares as f64, usage: 0.0 },
-            all_users: users.len(),
-            users,
-            below: Vec::new(),
-            ranking: 0,
-        });
-        own
+        let mut children = |name, own| below.remove(&name).into_iter().flatten().map(move |child| (child, own));
+        let mut next: Vec<_> = children(None, ROOT).collect();
+        while let Some((account, parent)) = next.pop() {
+            let (own, depth) = (self.branches.len(), self.branches[parent].depth + 1);
+            self.branches.push(Branch { parent, depth, ..Branch::new(snapshot, account) });
+            self.branches[parent].below.push(own);
+            self.by_name.insert(&account.name, own);
+            next.extend(children(Some(&account.name), own));
+        }
     }
 
     fn count_running(&mut self, snapshot: &Snapshot) {
         for attempt in snapshot.attempts.values() {
-            let Some(branch) = self.by_name.get(&attempt.terms.account) else { continue };
+            let Some(branch) = self.by_name.get(&*attempt.terms.account) else { continue };
             let (branch, now) = (&mut self.branches[*branch], snapshot.now);
             let so_far = attempt.terms.rate.over(now - attempt.started.unwrap_or(now)).min(attempt.committed);
-            let user = branch.place_of(&attempt.user).map(|place| &mut branch.users[place].1);
-            user.into_iter()
-                .chain([&mut branch.association])
-                .for_each(|association| association.usage = association.usage + so_far);
+            branch.own.usage = branch.own.usage + so_far;
+            if let Some((_, user)) = branch.place_of(&attempt.user).map(|place| &mut branch.users[place]) {
+                user.usage = user.usage + so_far;
+            }
         }
     }
 
     fn add_up(&mut self) {
-        let mut everything = Charge(0);
-        for own in (0..self.branches.len()).rev() {
-            let Branch { parent, association, all_users, .. } = self.branches[own];
-            self.branches[own].totals.usage = association.usage.0 as f64;
-            let Some(parent) = parent.map(|parent| &mut self.branches[parent]) else {
-                everything = everything + association.usage;
-                self.top.shares += f64::from(association.shares);
-                continue;
-            };
-            parent.association.usage = parent.association.usage + association.usage;
-            parent.totals.shares += f64::from(association.shares);
+        for child in (1..self.branches.len()).rev() {
+            let Branch { parent, own, all_users, .. } = self.branches[child];
+            let parent = &mut self.branches[parent];
+            parent.own.usage = parent.own.usage + own.usage;
+            parent.child_shares += u64::from(own.shares);
             parent.all_users += all_users;
         }
-        self.top.usage = everything.0 as f64;
     }
 
     /// Ranks the tree depth first, by falling level. Tied accounts are merged, and a user tied with one ranks with its
     /// best user.
     fn rank(&mut self) {
-        let at_the_top: Vec<_> = (0..self.branches.len()).filter(|own| self.branches[*own].parent.is_none()).collect();
-        let mut next = vec![(Ranking::default(), Vec::<usize>::new(), at_the_top)];
-        while let Some((mut ranking, parents, accounts)) = next.pop() {
+        let mut next = vec![(Ranking::default(), vec![ROOT])];
+        while let Some((mut ranking, parents)) = next.pop() {
+            let mut accounts = Vec::new();
             for parent in parents {
-                let Branch { users, totals, ranking: own, .. } = &mut self.branches[parent];
-                ranking.levels.extend(users.iter().map(|(_, association)| association.level(*totals).to_bits()));
-                *own = self.rankings.len();
+                self.branches[parent].ranking = self.rankings.len();
+                let parent = &self.branches[parent];
+                let level = |child| parent.level_of(child).to_bits();
+                ranking.levels.extend(parent.users.iter().map(|(_, user)| level(*user)));
+                accounts.extend(parent.below.iter().map(|child| (level(self.branches[*child].own), *child)));
             }
-            let level = |own: usize| {
-                let Branch { parent, association, .. } = self.branches[own];
-                (association.level(parent.map_or(self.top, |parent| self.branches[parent].totals)).to_bits(), own)
-            };
-            let accounts: Vec<_> = accounts.into_iter().map(level).sorted_unstable().collect();
-            for &(level, own) in &accounts {
-                ranking.levels.extend(std::iter::repeat_n(level, self.branches[own].all_users));
-            }
+            accounts.sort_unstable();
+            let users_of = |(_, account): &(u64, usize)| self.branches[*account].all_users;
+            ranking
+                .levels
+                .extend(accounts.iter().flat_map(|account| std::iter::repeat_n(account.0, users_of(account))));
             ranking.levels.sort_unstable();
             ranking.best = ranking.levels.last().max(accounts.last().map(|(level, _)| level)).copied().unwrap_or(0);
             for tied in accounts.chunk_by(|one, other| one.0 == other.0) {
-                let branches = || tied.iter().map(|(_, own)| &self.branches[*own]);
-                let below = ranking.below(tied[0].0, branches().map(|branch| branch.all_users).sum());
-                let children = branches().flat_map(|branch| &branch.below).copied().collect();
-                next.push((below, tied.iter().map(|(_, own)| *own).collect(), children));
+                let below = ranking.below(tied[0].0, tied.iter().map(users_of).sum());
+                next.push((below, tied.iter().map(|(_, account)| *account).collect()));
             }
             self.rankings.push(ranking);
         }
     }
-}
-
-impl Branch<'_> {
-    fn place_of(&self, user: &Name) -> Option<usize> {
-        self.users.binary_search_by_key(&user, |(name, _)| name).ok()
-    }
-}
-
-/// An account whose parent is absent, or that is its own ancestor, is at the top.
-fn accounts_by_parent(snapshot: &Snapshot) -> BTreeMap<Option<&Name>, Vec<&Account>> {
-    let catalog = Catalog(snapshot);
-    let mut below = BTreeMap::<_, Vec<_>>::new();
-    for account in snapshot.accounts.values() {
-        let itself = std::slice::from_ref(&account.name);
-        let parent = catalog.parent(account).filter(|parent| !catalog.lists(itself, parent));
-        below.entry(parent.map(|parent| &parent.name)).or_default().push(account);
-    }
-    below
 }
