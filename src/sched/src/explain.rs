@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hpcq_types::text::optional;
 use hpcq_types::{Job, JobId, NodeRange, PartitionState, Request, Seconds, time};
 
 use crate::catalog::Named;
@@ -29,10 +30,7 @@ pub fn explain(snapshot: &Snapshot, id: JobId) -> Option<Explanation> {
     let mut waiting = planned.waiting[position].clone();
     let mut trial = Trial { snapshot: snapshot.clone(), job };
 
-    let queued = matches!(
-        waiting.reason,
-        Reason::Priority { .. } | Reason::Resources { .. } | Reason::Locality { .. } | Reason::ReservationAhead { .. }
-    );
+    let queued = waits_for_nodes(&waiting.reason) || matches!(waiting.reason, Reason::ReservationAhead { .. });
     if queued && waiting.estimated_start.is_none() {
         waiting = trial.estimate(position).unwrap_or(waiting);
     }
@@ -60,14 +58,15 @@ fn depends_on_request(reason: &Reason) -> bool {
     )
 }
 
+fn waits_for_nodes(reason: &Reason) -> bool {
+    matches!(reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::Locality { .. })
+}
+
 fn only_waits_its_turn(waiting: &Waiting) -> bool {
     match &waiting.reason {
-        Reason::Priority { .. }
-        | Reason::Resources { .. }
-        | Reason::Locality { .. }
-        | Reason::BehindStarving { .. } => true,
+        Reason::BehindStarving { .. } => true,
         Reason::Limit(breach) => breach.fault == Fault::InUse,
-        _ => waiting.estimated_start.is_some(),
+        other => waits_for_nodes(other) || waiting.estimated_start.is_some(),
     }
 }
 
@@ -121,7 +120,7 @@ impl Trial<'_> {
     fn place(&self, start: &Start) -> String {
         let partition = self.snapshot.partitions.get(&start.terms.partition);
         let partition = partition.filter(|_| self.job.request.partitions.len() > 1);
-        partition.map(|partition| format!(" in partition {}", partition.label())).unwrap_or_default()
+        optional(" in partition ", partition.map(Named::label), "")
     }
 
     fn shorter(&mut self, waiting: &Waiting) -> Option<String> {
@@ -141,20 +140,15 @@ impl Trial<'_> {
 
     fn elsewhere(&mut self, snapshot: &Snapshot, waiting: &Waiting) -> Vec<String> {
         let listed = &self.job.request.partitions;
-        let others = snapshot.partitions.values();
-        let others = others.filter(|other| {
-            !other.is_among(listed, &snapshot.partitions) && waiting.partition.as_ref() != Some(&other.name)
-        });
+        let others = snapshot.partitions.values().filter(|other| !other.is_among(listed, &snapshot.partitions));
         // A job that moves is a new arrival there.
-        let open = others.filter(|other| other.state == PartitionState::Up);
+        let open = others.filter(|it| it.state == PartitionState::Up && waiting.partition.as_ref() != Some(&it.name));
+        let limit = |there: Option<Seconds>| {
+            let changed = there.filter(|_| there != waiting.time_limit);
+            optional(", with a time limit of ", changed.map(|limit| time::format(limit.0)), "")
+        };
         let advice = open.take(MOST_PARTITIONS_TRIED).filter_map(|other| {
             let plan = self.plan(|request| request.partitions = vec![other.name.clone()]);
-            let limit = |there: Option<Seconds>| match there {
-                Some(there) if Some(there) != waiting.time_limit => {
-                    format!(", with a time limit of {}", time::format(there.0))
-                }
-                _ => String::new(),
-            };
             if let Some(start) = plan.starts.iter().find(|start| start.task.job == self.job.id) {
                 let limit = limit(Some(start.terms.time_limit));
                 return Some(format!("In partition {} it would start now{limit}.", other.label()));

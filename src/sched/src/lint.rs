@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Account, Name, Partition, Qos, Reservation, short_name};
+use hpcq_types::{Account, Name, Partition, Qos, Reservation, short_name, time};
 use itertools::Itertools;
 
 use crate::catalog::{Catalog, Named, find};
 use crate::cluster::{covers, untolerated};
 use crate::model::{Node, Snapshot};
-use crate::reason::{Kind, some_of};
+use crate::reason::some_of;
 
 /// Something about one object that is probably not meant.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,21 +22,14 @@ pub struct Concern {
 
 /// In order of kind, as listed in [`Concern::kind`], and then of name.
 pub fn lint(snapshot: &Snapshot) -> Vec<Concern> {
-    let mut concerns = Vec::new();
-    concerns.extend(each(&snapshot.partitions, |it| partition(snapshot, it)));
-    concerns.extend(each(&snapshot.qoses, |it| qos(snapshot, it)));
-    concerns.extend(each(&snapshot.accounts, |it| account(snapshot, it)));
-    concerns.extend(each(&snapshot.reservations, |it| reservation(snapshot, it)));
-    concerns
+    let partitions = each("Partition", &snapshot.partitions, |it| partition(snapshot, it));
+    let qoses = each("QOS", &snapshot.qoses, |it| qos(snapshot, it));
+    let accounts = each("Account", &snapshot.accounts, |it| account(snapshot, it));
+    let reservations = each("Reservation", &snapshot.reservations, |it| reservation(snapshot, it));
+    [partitions, qoses, accounts, reservations].concat()
 }
 
-fn each<T: Named>(objects: &BTreeMap<Name, T>, messages: impl Fn(&T) -> Vec<String>) -> Vec<Concern> {
-    let kind = match T::KIND {
-        Kind::Partition => "Partition",
-        Kind::Qos => "QOS",
-        Kind::Account => "Account",
-        Kind::Reservation => "Reservation",
-    };
+fn each<T: Named>(kind: &'static str, objects: &BTreeMap<Name, T>, check: impl Fn(&T) -> Vec<String>) -> Vec<Concern> {
     let (mut concerns, mut slurm_names) = (Vec::new(), BTreeMap::new());
     for (name, object) in objects {
         let shadowed = object.names().1.and_then(|alias| {
@@ -45,7 +38,7 @@ fn each<T: Named>(objects: &BTreeMap<Name, T>, messages: impl Fn(&T) -> Vec<Stri
             (winner != name)
                 .then(|| format!("slurmName {alias} also names {} {winner}, so a job that gives it gets that", T::KIND))
         });
-        let messages = shadowed.into_iter().chain(messages(object));
+        let messages = shadowed.into_iter().chain(check(object));
         concerns.extend(messages.map(|message| Concern { kind, name: name.clone(), message }));
     }
     concerns
@@ -74,44 +67,37 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
         unknown_accounts(snapshot, partition.access.accounts.iter().flatten()),
     ]
     .concat();
-    if partition.default
-        && let Some(first) = snapshot.partitions.values().find(|other| other.default)
-        && first.name != partition.name
-    {
-        let first = &first.name;
+    let first_default = snapshot.partitions.values().find(|other| other.default).map(|first| &first.name);
+    if let Some(first) = first_default.filter(|first| partition.default && **first != partition.name) {
         messages
             .push(format!("partition {first} is a default too and is first by name, so jobs that name none go there"));
     }
     if let Some((time, most)) = defaults.time.zip(partition.job_limits.max_time).filter(|(time, most)| time > most) {
-        let (time, most) = (hpcq_types::time::format(time.0), hpcq_types::time::format(most.0));
+        let (time, most) = (time::format(time.0), time::format(most.0));
         messages.push(format!("its default time, {time}, is above its maximum, so jobs that give none get {most}"));
     }
-    messages.extend(no_usable_node(snapshot, partition));
-    messages.extend(lacking_hardware(snapshot, partition));
+    let nodes: Vec<_> = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)).collect();
+    messages.extend(no_usable_node(&nodes, partition));
+    let levels = &snapshot.settings.topology_labels;
+    if let Some(level) = defaults.locality.level.as_ref().filter(|level| !levels.contains(level)) {
+        messages.push(format!("its default locality.level, {level}, is not in topologyLabels, so its jobs wait"));
+    }
+    if !nodes.is_empty() {
+        messages.extend(lacking_hardware(&nodes, partition));
+    }
     messages
 }
 
-fn no_usable_node(snapshot: &Snapshot, partition: &Partition) -> Option<String> {
-    let mut nodes = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels));
-    let Some(first) = nodes.next() else { return Some("it selects no node, so its jobs wait".to_owned()) };
-    let taint = untolerated(first, partition).filter(|_| nodes.all(|node| untolerated(node, partition).is_some()))?;
+fn no_usable_node(nodes: &[&Node], partition: &Partition) -> Option<String> {
+    let Some(Node { name, .. }) = nodes.first() else { return Some("it selects no node, so its jobs wait".into()) };
+    let taint = nodes.iter().map(|node| untolerated(node, partition)).collect::<Option<Vec<_>>>()?[0];
     Some(format!(
-        "each of its nodes has a taint that it does not tolerate, such as {taint} on {}, so its jobs wait",
-        first.name
+        "each of its nodes has a taint that it does not tolerate, such as {taint} on {name}, so its jobs wait"
     ))
 }
 
-fn lacking_hardware(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
-    let nodes: Vec<_> = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)).collect();
+fn lacking_hardware(nodes: &[&Node], partition: &Partition) -> Vec<String> {
     let (defaults, mut messages) = (&partition.defaults, Vec::new());
-    if let Some(level) =
-        defaults.locality.level.as_ref().filter(|level| !snapshot.settings.topology_labels.contains(level))
-    {
-        messages.push(format!("its default locality.level, {level}, is not in topologyLabels, so its jobs wait"));
-    }
-    if nodes.is_empty() {
-        return messages;
-    }
     let runs_image = |node: &&Node| defaults.architectures.iter().any(|name| Some(&**name) == node.architecture());
     if !defaults.architectures.is_empty() && !nodes.iter().any(runs_image) {
         messages.push("none of its nodes is of defaults.architectures, so jobs with no image of their own wait".into());

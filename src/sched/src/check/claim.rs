@@ -1,12 +1,14 @@
 //! A start or a booking, with the job and the partition that it names.
 
-use hpcq_types::{Instant, Job, Name, Partition, Request, Share, TaskId, Terms};
+use hpcq_types::{Instant, Job, Name, Partition, Qos, Request, Share, TaskId, Terms};
 
-/// A start or a booking.
+/// What the plan gives one task, from one time until another.
 pub(super) struct Claim<'a> {
     pub(super) task: TaskId,
     pub(super) job: &'a Job,
     pub(super) partition: &'a Partition,
+    /// `None` too if `terms` names one that does not exist.
+    pub(super) qos: Option<&'a Qos>,
     pub(super) terms: &'a Terms,
     pub(super) shares: &'a [Share],
     pub(super) is_start: bool,

@@ -11,21 +11,17 @@ use crate::model::{Core, Node, Pinning, Snapshot, Survey};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     claim.shares.iter().try_for_each(|share| {
-        let Some((node, survey)) = snapshot.nodes.get(&share.node).and_then(|it| Some((it, it.survey.as_deref()?)))
-        else {
-            return require(!requires_alignment(claim), || {
-                format!("requires locality, which {} cannot give", share.node)
-            });
+        let (name, node) = (&share.node, snapshot.nodes.get(&share.node));
+        let Some((node, survey)) = node.and_then(|node| Some((node, node.survey.as_deref()?))) else {
+            return require!(!requires_alignment(claim), "requires locality, which {name} cannot give");
         };
-        let layout = share.layout.as_deref().ok_or_else(|| format!("has no layout on {}", node.name))?;
+        let layout = share.layout.as_deref().ok_or_else(|| format!("has no layout on {name}"))?;
         let verdict = cpus(claim, share, node, survey, layout).and(gpus(claim, share, survey, layout));
-        verdict.map_err(|detail| format!("{detail} on {}", node.name))?;
+        verdict.map_err(|detail| format!("{detail} on {name}"))?;
         // Alignment is a definition rather than a rule, so this much is shared with the planner.
         let is_aligned = || survey.pinning != Pinning::None && crate::is_aligned(node, share) != Some(false);
         let is_foreseen = claim.is_start || layout.gpus.len() >= u64::from(share.gpus);
-        require(!requires_alignment(claim) || !is_foreseen || is_aligned(), || {
-            format!("is not aligned on {}", node.name)
-        })
+        require!(!requires_alignment(claim) || !is_foreseen || is_aligned(), "is not aligned on {name}")
     })
 }
 
@@ -33,66 +29,66 @@ fn requires_alignment(claim: &Claim) -> bool {
     claim.job.request.locality.node.or(claim.partition.defaults.locality.node) == Some(Insistence::Required)
 }
 
-/// Whether an attempt may stand in a booking's way on this node without holding anything that is booked.
+/// Whether a booking needs more of this node than its own CPUs and GPUs, such as a whole socket. An attempt can then be
+/// in its way without holding any of them.
 pub(super) fn needs_more_than_ids(claim: &Claim, node: &Node, claims_there: usize) -> bool {
     let (shape, Some(survey)) = (claim.job.request.shape, &node.survey) else { return false };
-    let judges = matches!(survey.kubelet.topology_policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode);
+    let kubelet_aligns =
+        matches!(survey.kubelet.topology_policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode);
     let by_socket = claim.partition.unit == AllocationUnit::Socket
         || shape.tasks_per_socket.is_some()
         || shape.hint == Some(Hint::MemoryBound);
     // The threads that are free may lie on different cores.
     let splits = survey.pinning == Pinning::Kubelet && !survey.kubelet.whole_cores_only && threads_per_core(node) > 1;
     let others_pick = survey.pinning == Pinning::Kubelet || survey.gpus.iter().any(|gpu| gpu.exact_resource.is_none());
-    requires_alignment(claim) || judges || splits || others_pick && (by_socket || claims_there > 1)
+    requires_alignment(claim) || kubelet_aligns || splits || others_pick && (by_socket || claims_there > 1)
 }
 
 fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Layout) -> Verdict {
     let is_settled = survey.pinning == Pinning::Agent || survey.pinning == Pinning::Kubelet && claim.is_start;
     if !is_settled {
-        return require(layout.cpus.is_empty(), || "has CPUs by id that nothing would hold it to".into());
+        return require!(layout.cpus.is_empty(), "has CPUs by id that nothing would hold it to");
     }
     // No kernel has such ids, and a bit set is as large as its highest.
     let own: BitSet = layout.cpus.iter().take_while(|cpu| *cpu < 1 << 16).collect();
     let held = |core: &Core| core.cpus.iter().filter(|cpu| own.contains(**cpu)).count() as u64;
     let cores = || node.topology.cores.iter().filter(|core| held(core) > 0);
-    require(cores().map(held).sum::<u64>() == layout.cpus.len(), || "has CPUs that do not exist".into())?;
+    require!(cores().map(held).sum::<u64>() == layout.cpus.len(), "has CPUs that do not exist")?;
     let threads = threads_per_core(node);
     let counted: u64 = cores().map(|core| held(core).min(threads)).sum();
     let enough = (counted..=layout.cpus.len()).contains(&share.cpus.into());
-    require(enough, || format!("counts {} CPUs and has {}", share.cpus, layout.cpus.len()))?;
+    require!(enough, "counts {} CPUs and has {}", share.cpus, layout.cpus.len())?;
     let is_near = |core: &Core| layout.numa_nodes.contains(core.numa_node);
-    require(cores().all(is_near), || "may not use the memory beside its CPUs".into())?;
+    require!(cores().all(is_near), "may not use the memory beside its CPUs")?;
 
     let is_whole = cores().all(|core| held(core) == core.cpus.len() as u64);
     if survey.pinning == Pinning::Kubelet {
         let is_reserved = own.overlap(&survey.kubelet.reserved) > 0;
-        require(!is_reserved, || "has a CPU that the kubelet keeps".into())?;
+        require!(!is_reserved, "has a CPU that the kubelet keeps")?;
     } else {
-        require(is_whole || claim.partition.unit == AllocationUnit::Thread, || "has part of a core".into())?;
+        require!(is_whole || claim.partition.unit == AllocationUnit::Thread, "has part of a core")?;
         let set_aside = layout.memory.iter().all(|(id, _)| layout.numa_nodes.contains(*id));
-        require(set_aside, || "may not use the memory that is set aside for it".into())?;
+        require!(set_aside, "may not use the memory that is set aside for it")?;
     }
     let sockets: BTreeSet<_> = cores().map(|core| core.socket).collect();
     let is_spread = share.cpus == 0 || claim.terms.exclusive || claim.partition.unit == AllocationUnit::Board;
     let part = claim.parts().nth(share.component as usize);
     let fewest =
         part.and_then(|(part, _)| part.shape.tasks_per_socket).map_or(0, |most| share.tasks.div_ceil(most.max(1)));
-    require(is_spread || sockets.len() >= fewest as usize, || "has too many tasks on a socket".into())
+    require!(is_spread || sockets.len() >= fewest as usize, "has too many tasks on a socket")
 }
 
 fn gpus(claim: &Claim, share: &Share, survey: &Survey, layout: &Layout) -> Verdict {
     for index in layout.gpus.iter() {
         let gpu = survey.gpus.get(index as usize).ok_or_else(|| format!("has GPU {index}, which does not exist"))?;
-        require(gpu.healthy, || format!("has GPU {index}, which is not healthy"))?;
-        require(gpu.gpu.resource == *claim.gpu_resource(share), || format!("has GPU {index} of another resource"))?;
+        require!(gpu.healthy, "has GPU {index}, which is not healthy")?;
+        require!(gpu.gpu.resource == *claim.gpu_resource(share), "has GPU {index} of another resource")?;
         let (name, count) =
             if share.gpus > 0 { (&gpu.exact_resource, 1) } else { (&gpu.share_resource, share.gpu_shares) };
         let is_requested = name.as_ref().is_none_or(|name| share.resources.get(name) == Some(&count));
-        require(is_requested, || format!("does not request GPU {index}"))?;
+        require!(is_requested, "does not request GPU {index}")?;
     }
     let is_counted = !share.exact_gpus && layout.gpus.is_empty();
     let wanted = if share.gpus == 0 && share.gpu_shares > 0 { 1 } else { share.gpus };
-    require(is_counted || layout.gpus.len() == u64::from(wanted), || {
-        format!("counts {wanted} GPUs and has {}", layout.gpus.len())
-    })
+    require!(is_counted || layout.gpus.len() == u64::from(wanted), "counts {wanted} GPUs and has {}", layout.gpus.len())
 }

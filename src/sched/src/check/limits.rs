@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Amounts, Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Terms};
+use derive_more::with_trait::Display;
+use hpcq_types::{Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Terms};
+use itertools::{Itertools, izip};
 
 use super::{Claim, Findings, Rule, Verdict, require};
 use crate::model::Snapshot;
 
+/// What limits count. [`Tally::add`] and [`bounds`] give them in this order.
 const UNITS: [&str; 7] = ["nodes", "cores", "CPUs", "GPUs", "bytes", "tasks", "running jobs"];
 
-/// One for each of [`UNITS`].
-type Bounds = [Option<u64>; 7];
+type Counts = [u64; UNITS.len()];
+type Bounds = [Option<u64>; UNITS.len()];
 
 pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
     for claim in claims {
@@ -38,7 +41,7 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
             tally.add(claim.shares);
             // What was over a lowered limit before, and has not grown, is not this start's doing.
             let grown = std::array::from_fn(|unit| bounds[unit].filter(|_| tally.amounts[unit] > before[unit]));
-            found.note(claim, Rule::Limit, at_most(tally.amounts, grown, &group));
+            found.note(claim, Rule::Limit, at_most(tally.amounts, grown, group));
         }
         let sum = committed.entry(&claim.terms.account).or_default();
         *sum = *sum + claim.terms.rate.over(claim.terms.time_limit);
@@ -47,74 +50,71 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
 }
 
 /// The jobs that match each field that is set.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Display, PartialEq, Eq, PartialOrd, Ord)]
+#[display("{}", [("user", user), ("account", account), ("QOS", qos)]
+    .into_iter()
+    .filter_map(|(kind, name)| name.map(|name| format!("{kind} {name}")))
+    .join(" in "))]
 struct Group<'a> {
     qos: Option<&'a Name>,
     account: Option<&'a Name>,
     user: Option<&'a Name>,
 }
 
-impl std::fmt::Display for Group<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let fields = [("user", self.user), ("account", self.account), ("QOS", self.qos)];
-        let fields: Vec<_> = fields.iter().filter_map(|(kind, name)| Some(format!("{kind} {}", (*name)?))).collect();
-        formatter.write_str(&fields.join(" in "))
-    }
-}
-
+/// What some jobs hold together.
 #[derive(Default)]
 struct Tally<'a> {
     nodes: BTreeSet<&'a Name>,
-    amounts: [u64; 7],
+    amounts: Counts,
 }
 
 impl<'a> Tally<'a> {
+    /// Adds one job.
     fn add(&mut self, shares: &'a [Share]) {
-        for share in shares {
-            let new_node = self.nodes.insert(&share.node).into();
-            let Share { cores, cpus_asked, memory_bytes, tasks, .. } = *share;
-            let gpus = if share.gpu_shares > 0 { share.gpus.max(1) } else { share.gpus };
-            let added = [new_node, cores.into(), cpus_asked.into(), gpus.into(), memory_bytes, tasks.into()];
-            for (sum, amount) in self.amounts.iter_mut().zip(added) {
-                *sum = sum.saturating_add(amount);
-            }
-        }
-        self.amounts[6] += 1;
+        let sum = |amount: fn(&Share) -> u64| shares.iter().map(amount).fold(0, u64::saturating_add);
+        let added = [
+            shares.iter().filter(|share| self.nodes.insert(&share.node)).count() as u64,
+            sum(|share| share.cores.into()),
+            sum(|share| share.cpus_asked.into()),
+            sum(|share| share.gpus.max(share.gpu_shares.min(1)).into()),
+            sum(|share| share.memory_bytes),
+            sum(|share| share.tasks.into()),
+            1,
+        ];
+        self.amounts = std::array::from_fn(|unit| self.amounts[unit].saturating_add(added[unit]));
     }
 }
 
-fn bounds(amounts: &Amounts, running_jobs: Option<u64>) -> Bounds {
-    [amounts.nodes, amounts.cores, amounts.cpus, amounts.gpus, amounts.memory_bytes, amounts.tasks, running_jobs]
-}
-
-/// A member's own bounds, and the account's where the member has none.
-fn overlay(own: Option<Bounds>, general: Bounds) -> Bounds {
-    std::array::from_fn(|unit| own.and_then(|own| own[unit]).or(general[unit]))
+/// A member's own bounds, and the general ones where the member has none.
+fn bounds(own: Option<GroupLimits>, general: GroupLimits) -> Bounds {
+    let [own, general] = [own.unwrap_or_default(), general].map(|GroupLimits { amounts, running_jobs, .. }| {
+        [amounts.nodes, amounts.cores, amounts.cpus, amounts.gpus, amounts.memory_bytes, amounts.tasks, running_jobs]
+    });
+    std::array::from_fn(|unit| own[unit].or(general[unit]))
 }
 
 fn limited_groups<'a>(snapshot: &Snapshot, user: &'a Name, terms: &'a Terms) -> Vec<(Group<'a>, Bounds)> {
-    let of = |limits: &GroupLimits| bounds(&limits.amounts, limits.running_jobs);
     let mut groups = Vec::new();
     if let Some(qos) = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name)) {
         let all = Group { qos: terms.qos.as_ref(), account: None, user: None };
-        groups.push((all, of(&qos.total)));
-        groups.push((Group { user: Some(user), ..all }, of(&qos.per_user)));
-        groups.push((Group { account: Some(&terms.account), ..all }, of(&qos.per_account)));
+        groups.push((all, bounds(None, qos.total)));
+        groups.push((Group { user: Some(user), ..all }, bounds(None, qos.per_user)));
+        groups.push((Group { account: Some(&terms.account), ..all }, bounds(None, qos.per_account)));
     }
     if let Some(account) = snapshot.accounts.get(&terms.account) {
         let all = Group { qos: None, account: Some(&terms.account), user: None };
-        let own = account.members.get(user).map(|member| of(&member.per_user));
-        groups.push((all, of(&account.total)));
-        groups.push((Group { user: Some(user), ..all }, overlay(own, of(&account.per_user))));
+        let own = account.members.get(user).map(|member| member.per_user);
+        groups.push((all, bounds(None, account.total)));
+        groups.push((Group { user: Some(user), ..all }, bounds(own, account.per_user)));
     }
     groups.retain(|(_, bounds)| bounds.iter().any(Option::is_some));
     groups
 }
 
-fn at_most(amounts: [u64; 7], bounds: Bounds, whose: &dyn std::fmt::Display) -> Verdict {
-    amounts.into_iter().zip(bounds).zip(UNITS).try_for_each(|((amount, bound), unit)| match bound {
-        Some(most) if amount > most => Err(format!("makes {amount} {unit}, and the limit for {whose} is {most}")),
-        _ => Ok(()),
+fn at_most(amounts: Counts, bounds: Bounds, whose: impl Display) -> Verdict {
+    izip!(amounts, bounds, UNITS).try_for_each(|(amount, bound, unit)| {
+        let most = bound.unwrap_or(u64::MAX);
+        require!(amount <= most, "makes {amount} {unit}, and the limit for {whose} is {most}")
     })
 }
 
@@ -123,16 +123,16 @@ fn job_limits(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     size.add(claim.shares);
     let within = |whose: &str, own: Option<&JobLimits>, general: &JobLimits| {
         let max_time = own.and_then(|own| own.max_time).or(general.max_time);
-        require(max_time.is_none_or(|most| claim.terms.time_limit <= most), || format!("is too long for {whose}"))?;
-        let least = overlay(own.map(|own| bounds(&own.minimum, None)), bounds(&general.minimum, None));
+        require!(max_time.is_none_or(|most| claim.terms.time_limit <= most), "is too long for {whose}")?;
+        let least = bounds(own.map(|own| GroupLimits::on(own.minimum)), GroupLimits::on(general.minimum));
         let large_enough = size.amounts.into_iter().zip(least).all(|(amount, least)| Some(amount) >= least);
-        require(large_enough, || format!("is too small for {whose}"))?;
-        let most = overlay(own.map(|own| bounds(&own.maximum, None)), bounds(&general.maximum, None));
-        at_most(size.amounts, most, &whose)
+        require!(large_enough, "is too small for {whose}")?;
+        let most = bounds(own.map(|own| GroupLimits::on(own.maximum)), GroupLimits::on(general.maximum));
+        at_most(size.amounts, most, whose)
     };
 
     let mut partition = claim.partition.job_limits;
-    if let Some(qos) = claim.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name)) {
+    if let Some(qos) = claim.qos {
         within("its QOS", None, &qos.job_limits)?;
         if qos.lifts_partition_time {
             partition.max_time = None;
@@ -152,11 +152,10 @@ fn budget(snapshot: &Snapshot, claim: &Claim, committed: Charge) -> Verdict {
     let budget = snapshot.accounts.get(name).and_then(|account| account.budget);
     let Some(budget) = budget.filter(|_| claim.partition.billing != Billing::Free) else { return Ok(()) };
     let in_date = budget.start <= Some(snapshot.now) && budget.end.is_none_or(|end| snapshot.now < end);
-    require(in_date, || format!("starts outside the dates of account {name}"))?;
+    require!(in_date, "starts outside the dates of account {name}")?;
 
-    let qos = claim.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
-    let exempt = claim.terms.rate.0 == 0 || qos.is_some_and(|qos| qos.ignores_budget);
+    let exempt = claim.terms.rate.0 == 0 || claim.qos.is_some_and(|qos| qos.ignores_budget);
     let consumed = snapshot.usage.get(name).map(|usage| usage.consumed).unwrap_or_default();
     let affordable = budget.total.is_none_or(|total| consumed + committed <= total);
-    require(exempt || affordable, || format!("could overspend the budget of account {name}"))
+    require!(exempt || affordable, "could overspend the budget of account {name}")
 }

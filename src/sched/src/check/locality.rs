@@ -11,13 +11,13 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, defaults) = (&claim.job.request, &claim.partition.defaults);
     let label = |share: &Share, key: &str| snapshot.nodes.get(&share.node)?.labels.get(key).map(String::as_str);
     let architectures: BTreeSet<_> = claim.shares.iter().map(|share| label(share, ARCHITECTURE_LABEL)).collect();
-    require(architectures.len() <= 1, || "is on several architectures".into())?;
+    require!(architectures.len() <= 1, "is on several architectures")?;
     if let Some(own) = architectures.first() {
         let asked = request.architecture.as_deref().is_none_or(|asked| *own == Some(asked));
-        require(asked, || "is on an architecture that it did not ask for".into())?;
+        require!(asked, "is on an architecture that it did not ask for")?;
         let image = &defaults.architectures;
         let runs = request.has_image || image.is_empty() || image.iter().any(|name| *own == Some(name));
-        require(runs, || "is on an architecture that its image lacks".into())?;
+        require!(runs, "is on an architecture that its image lacks")?;
     }
 
     let (own, default, levels) = (&request.locality, &defaults.locality, &snapshot.settings.topology_labels);
@@ -26,6 +26,6 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let Some((level, most)) = level.zip(own.domains.or(default.domains)).filter(|_| is_required) else { return Ok(()) };
     claim.parts().try_for_each(|(_, shares)| {
         let spanned = shares.iter().map(|share| label(share, level)).collect::<BTreeSet<_>>().len();
-        require(spanned <= most.max(1) as usize, || format!("spans {spanned} of {level}, and allows {most}"))
+        require!(spanned <= most.max(1) as usize, "spans {spanned} of {level}, and allows {most}")
     })
 }

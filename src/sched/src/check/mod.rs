@@ -20,7 +20,7 @@ mod violation;
 
 use claim::Claim;
 use hpcq_types::Seconds;
-use names::Referent;
+use names::means;
 use violation::{Findings, Verdict, require};
 pub use violation::{Rule, Violation};
 
@@ -61,7 +61,8 @@ fn claims<'a>(snapshot: &'a Snapshot, plan: &'a Plan, found: &mut Findings) -> V
         };
         let from = booked.unwrap_or(snapshot.now);
         let until = from + (terms.time_limit + snapshot.settings.kill_grace).max(Seconds(1));
-        claims.push(Claim { task, job, partition, terms, shares, is_start: booked.is_none(), from, until });
+        let qos = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+        claims.push(Claim { task, job, partition, qos, terms, shares, is_start: booked.is_none(), from, until });
     }
     claims
 }

@@ -1,31 +1,20 @@
 //! Which object a name means. This repeats the planner's rules on purpose.
 
-use hpcq_types::{Account, Name, Partition, Qos, Reservation};
+use std::collections::BTreeMap;
 
-use crate::model::Snapshot;
+use hpcq_types::Name;
 
-/// An object that a job or another object can refer to by name.
-pub(super) trait Referent {
-    fn is_meant_by(&self, reference: &Name, snapshot: &Snapshot) -> bool;
+use crate::catalog::Named;
+use crate::reason::Kind;
+
+/// Whether `reference` means `object`, among `all` of its kind.
+pub(super) fn means<T: Named>(reference: &Name, object: &T, all: &BTreeMap<Name, T>) -> bool {
+    let is_exact = |it: &T| it.names().0 == reference || it.names().1 == Some(reference);
+    let is_respelt = || {
+        let ((name, slurm_name), hyphenated) = (object.names(), reference.replace('_', "-"));
+        let in_any_case =
+            hyphenated.eq_ignore_ascii_case(name) || slurm_name.is_some_and(|it| it.eq_ignore_ascii_case(reference));
+        hyphenated == **name || in_any_case && matches!(T::KIND, Kind::Qos | Kind::Account)
+    };
+    is_exact(object) || is_respelt() && !all.values().any(is_exact)
 }
-
-macro_rules! referent {
-    ($($kind:ident in $all:ident, any_case: $any_case:literal);*) => {$(
-        impl Referent for $kind {
-            fn is_meant_by(&self, reference: &Name, snapshot: &Snapshot) -> bool {
-                let is_exact = |it: &Self| it.name == *reference || it.slurm_name.as_ref() == Some(reference);
-                if is_exact(self) {
-                    return true;
-                }
-                let hyphenated = reference.replace('_', "-");
-                let in_any_case = hyphenated.eq_ignore_ascii_case(&self.name)
-                    || self.slurm_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(reference));
-                (hyphenated == *self.name || $any_case && in_any_case) && !snapshot.$all.values().any(is_exact)
-            }
-        }
-    )*};
-}
-referent!(
-    Partition in partitions, any_case: false; Qos in qoses, any_case: true;
-    Account in accounts, any_case: true; Reservation in reservations, any_case: false
-);

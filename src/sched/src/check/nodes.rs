@@ -7,7 +7,7 @@ use hpcq_types::{
 };
 
 use super::terms::lists_account;
-use super::{Claim, Findings, Referent, Rule, Verdict, require};
+use super::{Claim, Findings, Rule, Verdict, means, require};
 use crate::model::{Gpu, Node, NodeState, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
@@ -16,9 +16,9 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
         found.note(claim, Rule::Reservation, reservation_is_right(snapshot, claim));
     }
     for reservation in snapshot.reservations.values().filter(|reservation| reservation.end > snapshot.now) {
-        let listed = reservation.nodes.as_deref().map(Hosts::new);
+        let listed: Option<BTreeSet<&str>> = reservation.nodes.as_ref().map(|all| all.iter().map(|it| &**it).collect());
         let covers = |name: &Name| {
-            listed.as_ref().is_none_or(|listed| listed.has(name))
+            listed.as_ref().is_none_or(|listed| listed.contains(&**name) || listed.contains(short_name(name)))
                 && snapshot.nodes.get(name).is_some_and(|node| selects(&reservation.selector, node))
         };
         for claim in claims {
@@ -27,25 +27,12 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
     }
 }
 
-/// Full or short names of nodes.
-struct Hosts<'a>(BTreeSet<&'a str>);
-
-impl<'a> Hosts<'a> {
-    fn new(names: &'a [Name]) -> Self {
-        Self(names.iter().map(|name| &**name).collect())
-    }
-
-    fn has(&self, node: &str) -> bool {
-        self.0.contains(node) || self.0.contains(short_name(node))
-    }
-}
-
 fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, partition) = (&claim.job.request, claim.partition);
     let (excluded, mut missing) = (&request.excluded_nodes, BTreeSet::from_iter(request.required_nodes.names()));
     for (part, share) in claim.parts().flat_map(|(part, shares)| shares.iter().map(move |share| (part, share))) {
         let node = snapshot.nodes.get(&share.node).ok_or_else(|| format!("is on {}, which is no node", share.node))?;
-        let must = |holds: bool, otherwise: &str| require(holds, || format!("is on {}, which {otherwise}", node.name));
+        let must = |holds: bool, otherwise: &str| require!(holds, "is on {}, which {otherwise}", node.name);
         must(node.state == NodeState::Ready, "is not ready")?;
         must(node.drain.is_none(), "is drained")?;
         let reaches = |any: &Vec<Selector>| any.iter().any(|selector| selects(selector, node));
@@ -94,9 +81,8 @@ fn selects(selector: &Selector, node: &Node) -> bool {
 
 fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
     let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
-    tolerations
-        .iter()
-        .any(|it| fits(&it.key, &taint.key) && fits(&it.value, &taint.value) && fits(&it.effect, &taint.effect))
+    let Taint { key, value, effect } = taint;
+    tolerations.iter().any(|it| fits(&it.key, key) && fits(&it.value, value) && fits(&it.effect, effect))
 }
 
 fn is_model(gpu: &Gpu, wanted: &str) -> bool {
@@ -110,21 +96,21 @@ fn reservation_is_right(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         (Some(asked), Some(given)) => (asked, given),
         _ => return Err("does not have the reservation that it asked for".into()),
     };
-    let reservation = snapshot.reservations.get(given).filter(|found| found.is_meant_by(asked, snapshot));
+    let reservation = snapshot.reservations.get(given).filter(|it| means(asked, *it, &snapshot.reservations));
     let reservation = reservation.ok_or_else(|| format!("asked for reservation {asked} and got {given}"))?;
     let listed = reservation.users.contains(&claim.job.user)
         || lists_account(snapshot, &reservation.accounts, &claim.terms.account);
-    require(listed, || format!("may not use reservation {given}"))?;
+    require!(listed, "may not use reservation {given}")?;
     let inside = reservation.start <= claim.from && claim.from + claim.terms.time_limit <= reservation.end;
-    require(inside, || format!("runs outside the time of reservation {given}"))
+    require!(inside, "runs outside the time of reservation {given}")
 }
 
 fn respects(claim: &Claim, reservation: &Reservation, covers: &impl Fn(&Name) -> bool) -> Verdict {
     let name = &reservation.name;
     let mut nodes = claim.shares.iter().map(|share| &share.node);
     if claim.terms.reservation.as_ref() == Some(name) {
-        return require(nodes.all(covers), || format!("has a node outside reservation {name}"));
+        return require!(nodes.all(covers), "has a node outside reservation {name}");
     }
     let overlaps = claim.from.max(reservation.start) < claim.until.min(reservation.end);
-    require(!(overlaps && nodes.any(covers)), || format!("has a node that reservation {name} sets aside"))
+    require!(!(overlaps && nodes.any(covers)), "has a node that reservation {name} sets aside")
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Attempt, Phase, PreemptMode, Terms};
+use hpcq_types::{Attempt, Phase, PreemptMode};
 
 use super::space::Space;
-use super::{Claim, Findings, Referent, Rule, Verdict, require};
+use super::{Claim, Findings, Rule, Verdict, means, require};
 use crate::model::{Plan, Preemption, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &Space, found: &mut Findings) {
@@ -15,9 +15,9 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &
         let verdict = match (snapshot.attempts.get(&preemption.victim), bookings.get(&preemption.preemptor)) {
             (None, _) => Err("has no such attempt".into()),
             (_, None) => Err("makes room that is not booked".into()),
-            (Some(victim), Some(booking)) => require(taken.insert(victim.id), || "is taken twice".into())
+            (Some(victim), Some(booking)) => require!(taken.insert(victim.id), "is taken twice")
                 .and(allowed(snapshot, preemption, victim, booking))
-                .and(require(!space.could_spare(victim), || "could be spared".into())),
+                .and(require!(!space.could_spare(victim), "could be spared")),
         };
         if let Err(detail) = verdict {
             let detail = format!("preempts job {}, which {detail}", preemption.victim.task.job);
@@ -27,20 +27,20 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &
 }
 
 fn allowed(snapshot: &Snapshot, preemption: &Preemption, victim: &Attempt, booking: &Claim) -> Verdict {
-    require(victim.phase == Phase::Active, || "is already stopping".into())?;
-    let qos_of = |terms: &Terms| terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
-    let (qos, partition) = (qos_of(&victim.terms), snapshot.partitions.get(&victim.terms.partition));
+    require!(victim.phase == Phase::Active, "is already stopping")?;
+    let qos = victim.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+    let partition = snapshot.partitions.get(&victim.terms.partition);
     let policy = qos.and_then(|qos| qos.preemption).or(partition.map(|it| it.preemption)).unwrap_or_default();
-    require(policy.mode != PreemptMode::Never, || "is not preemptible".into())?;
+    require!(policy.mode != PreemptMode::Never, "is not preemptible")?;
 
     let (tier, own_tier) = (partition.map_or(0, |partition| partition.priority_tier), booking.partition.priority_tier);
-    let preempts = qos_of(booking.terms).map_or(&[][..], |own| &own.preempts);
-    let listed = qos.is_some_and(|qos| preempts.iter().any(|name| qos.is_meant_by(name, snapshot)));
-    require(own_tier > tier || (own_tier == tier && listed), || "does not rank below it".into())?;
+    let preempts = booking.qos.map_or(&[][..], |own| &own.preempts);
+    let listed = qos.is_some_and(|qos| preempts.iter().any(|name| means(name, qos, &snapshot.qoses)));
+    require!(own_tier > tier || (own_tier == tier && listed), "does not rank below it")?;
 
     let run_time = snapshot.now - victim.started.unwrap_or(snapshot.now);
-    require(run_time >= policy.minimum_run_time, || "has not had its minimum run time".into())?;
-    require(victim.started.is_none() || preemption.grace >= policy.grace, || "is denied its grace time".into())?;
+    require!(run_time >= policy.minimum_run_time, "has not had its minimum run time")?;
+    require!(victim.started.is_none() || preemption.grace >= policy.grace, "is denied its grace time")?;
     let requeue = policy.mode == PreemptMode::Requeue && victim.terms.requeue;
-    require(preemption.requeue == requeue, || format!("should {}be requeued", if requeue { "" } else { "not " }))
+    require!(preemption.requeue == requeue, "should {}be requeued", if requeue { "" } else { "not " })
 }

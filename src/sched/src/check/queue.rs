@@ -19,12 +19,12 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], found: &
     let mut started = BTreeMap::<JobId, u64>::new();
     for claim in claims {
         let (job, index) = (claim.job, claim.task.index);
-        let mut verdict = require(placed.insert(claim.task), || format!("has task {index} placed twice"))
-            .and(require(is_accepted(job), || "is placed without having been accepted".into()))
-            .and(require(job.tasks.pending.contains(index), || format!("has no pending task {index}")))
-            .and(require(!job.held && !job.blocked, || "is placed while held".into()))
-            .and(require(claim.from >= snapshot.now, || "is booked in the past".into()))
-            .and(require(job.begin.max(job.retry_at) <= Some(claim.from), || "is placed before its begin time".into()));
+        let mut verdict = require!(placed.insert(claim.task), "has task {index} placed twice")
+            .and(require!(is_accepted(job), "is placed without having been accepted"))
+            .and(require!(job.tasks.pending.contains(index), "has no pending task {index}"))
+            .and(require!(!job.held && !job.blocked, "is placed while held"))
+            .and(require!(claim.from >= snapshot.now, "is booked in the past"))
+            .and(require!(job.begin.max(job.retry_at) <= Some(claim.from), "is placed before its begin time"));
         if claim.is_start {
             let count = started.entry(job.id).or_default();
             *count += 1;
@@ -74,7 +74,7 @@ fn unfinished_tasks(job: &Job) -> u64 {
 fn throttle(job: &Job, started: u64) -> Verdict {
     let Some(throttle) = job.array.and_then(|array| array.throttle) else { return Ok(()) };
     let running = unfinished_tasks(job).saturating_sub(job.tasks.pending.len()) + started;
-    require(running <= u64::from(throttle), || format!("would run {running} tasks with a throttle of {throttle}"))
+    require!(running <= u64::from(throttle), "would run {running} tasks with a throttle of {throttle}")
 }
 
 fn first_unfinished_of_each_name<'a>(snapshot: &'a Snapshot, plan: &Plan) -> BTreeMap<(&'a Name, &'a Name), JobId> {
@@ -100,5 +100,5 @@ fn dependency(snapshot: &Snapshot, plan: &Plan, claim: &Claim, is_single: &impl 
     };
     let mut terms = dependency.terms.iter().enumerate();
     let met = if dependency.any { terms.any(holds) } else { terms.all(holds) };
-    require(met, || "starts before its dependency is met".into())
+    require!(met, "starts before its dependency is met")
 }

@@ -12,47 +12,43 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let shares = claim.shares;
     let in_order = shares.is_sorted_by_key(|share| (share.component, &share.node));
     let nodes: BTreeSet<_> = shares.iter().map(|share| &share.node).collect();
-    require(in_order && nodes.len() == shares.len(), || "has nodes twice or out of order".into())?;
+    require!(in_order && nodes.len() == shares.len(), "has nodes twice or out of order")?;
     let asked_for: usize = claim.parts().map(|(_, shares)| shares.len()).sum();
-    require(asked_for == shares.len(), || "has a part that it did not ask for".into())?;
+    require!(asked_for == shares.len(), "has a part that it did not ask for")?;
     claim.parts().try_for_each(|(request, shares)| part(snapshot, claim, request, shares))
 }
 
 fn part(snapshot: &Snapshot, claim: &Claim, request: &Request, shares: &[Share]) -> Verdict {
-    require(!shares.is_empty(), || "has no node".into())?;
+    require!(!shares.is_empty(), "has no node")?;
 
     let total = |amount: fn(&Share) -> u32| shares.iter().map(|share| u64::from(amount(share))).sum::<u64>();
     let (tasks, gpus, nodes) = (total(|share| share.tasks), total(|share| share.gpus), shares.len());
     if let Some(asked) = request.tasks {
-        require(tasks == u64::from(asked), || format!("has {tasks} of its {asked} tasks placed"))?;
+        require!(tasks == u64::from(asked), "has {tasks} of its {asked} tasks placed")?;
     }
     if let Some(range) = request.nodes {
         // As in Slurm, a job gets no more nodes than it has tasks.
         let least = range.min.min(request.tasks.unwrap_or(u32::MAX)) as usize;
         let most = (range.max as usize).max(request.required_nodes.len());
-        require((least..=most).contains(&nodes), || format!("asked for {least} to {most} nodes and got {nodes}"))?;
+        require!((least..=most).contains(&nodes), "asked for {least} to {most} nodes and got {nodes}")?;
     }
     if let Some(GpuCount::Total(asked)) = request.gpus.as_ref().map(|gpus| gpus.count) {
-        require(gpus >= u64::from(asked), || format!("asked for {asked} GPUs and got {gpus}"))?;
+        require!(gpus >= u64::from(asked), "asked for {asked} GPUs and got {gpus}")?;
     }
     // A node that does not exist is reported with the other rules for nodes.
-    shares.iter().try_for_each(|share| {
-        snapshot
-            .nodes
-            .get(&share.node)
-            .map_or(Ok(()), |node| enough(claim, request, share, node).and(extras(claim, request, share, node)))
-    })
+    let mut placed = shares.iter().filter_map(|share| Some((share, snapshot.nodes.get(&share.node)?)));
+    placed.try_for_each(|(share, node)| enough(claim, request, share, node).and(extras(claim, request, share, node)))
 }
 
 fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdict {
     let at_least = |what: &str, given: u64, needed: u64| {
-        require(given >= needed, || format!("needs {needed} {what} on {} and got {given}", node.name))
+        require!(given >= needed, "needs {needed} {what} on {} and got {given}", node.name)
     };
     let tasks = u64::from(share.tasks);
     at_least("tasks", tasks, 1)?;
     match (request.tasks_per_node, request.tasks) {
         (Some(each), None) => at_least("tasks", tasks, each.into())?,
-        (Some(most), Some(_)) => require(share.tasks <= most, || format!("has over {most} tasks on {}", node.name))?,
+        (Some(most), Some(_)) => require!(share.tasks <= most, "has over {most} tasks on {}", node.name)?,
         (None, _) => {}
     }
 
@@ -70,20 +66,14 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     let splits_cores = unit == AllocationUnit::Thread && pinning(node) != Pinning::None;
     if unit != AllocationUnit::Memory || claim.terms.exclusive {
         at_least("cores", share.cores.into(), cores)?;
-        at_least(
-            "CPUs",
-            share.cpus.into(),
-            if splits_cores { tasks * cpus_per_task } else { u64::from(share.cores) * threads },
-        )?;
+        let cpus = if splits_cores { tasks * cpus_per_task } else { u64::from(share.cores) * threads };
+        at_least("CPUs", share.cpus.into(), cpus)?;
     }
     let sockets = node.topology.cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len() as u64;
     at_least("sockets", sockets, shape.sockets_per_node.unwrap_or(0).into())?;
     at_least("sockets", sockets, shape.tasks_per_socket.map_or(0, |most| tasks.div_ceil(most.max(1).into())))?;
-    at_least(
-        "cores in a socket",
-        node.topology.cores.len() as u64 / sockets.max(1),
-        shape.cores_per_socket.unwrap_or(0).into(),
-    )?;
+    let cores_per_socket = node.topology.cores.len() as u64 / sockets.max(1);
+    at_least("cores in a socket", cores_per_socket, shape.cores_per_socket.unwrap_or(0).into())?;
     at_least("threads in a core", threads, shape.threads_per_core.unwrap_or(0).into())?;
     at_least("CPUs counted against limits", share.cpus_asked.into(), tasks * cpus_per_task)?;
 
@@ -115,9 +105,9 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
 /// Generic resources, and those that the partition gives every pod.
 fn extras(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdict {
     let has = |name: &str, given: u64, needed: u64| {
-        require(given >= needed, || format!("needs {needed} of {name} on {} and got {given}", node.name))
+        require!(given >= needed, "needs {needed} of {name} on {} and got {given}", node.name)
     };
-    require(share.overhead == claim.partition.overhead, || "leaves out its pods' overhead".into())?;
+    require!(share.overhead == claim.partition.overhead, "leaves out its pods' overhead")?;
     let requested = |resource| u64::from(share.resources.get(resource).copied().unwrap_or(0));
     for (resource, count) in &claim.partition.pod_resources {
         has(resource, requested(resource), (*count).into())?;

@@ -1,5 +1,6 @@
 //! What a node has and a share takes, of each thing that must not be given out twice.
 
+use derive_more::Display;
 use hpcq_types::{GRES_LABEL_PREFIX, Name, Share, gres_count};
 
 use crate::model::{Node, Pinning};
@@ -17,23 +18,33 @@ pub(super) fn usable_memory(node: &Node) -> u64 {
     node.allocatable.memory_bytes.saturating_sub(node.foreign.memory_bytes)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// It displays as what is wrong with a node that has too little of it.
+#[derive(Clone, Copy, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Resource<'a> {
+    #[display("too few cores")]
     Cpus,
     /// Taken by jobs that have no CPUs of their own, and never held beside [`Resource::Cpus`].
+    #[display("jobs that share all CPUs beside jobs with their own")]
     SharedCpus,
-    /// What the kubelet admits.
+    #[display("more CPU requested than its kubelet admits")]
     Millicpus,
+    #[display("too little memory")]
     Memory,
+    #[display("room for too few pods")]
     Pods,
+    #[display("too few {_0}")]
     Device(&'a Name),
     /// What a label counts.
+    #[display("too few {_0}")]
     Count(&'a Name),
-    /// Keeps exclusive jobs alone. A node has [`ALL`], an exclusive job takes them all, and any other job takes one.
+    /// A node has [`ALL`], an exclusive job takes them all, and any other job takes one.
+    #[display("an exclusive job beside another")]
     Exclusivity,
     /// Too many to count one by one, so sets of them are compared.
+    #[display("CPU {_0} given twice")]
     Cpu(u32),
     /// A job takes [`ALL`] of it, or one if it has only shares, which count as devices.
+    #[display("GPU {_0} given twice")]
     Gpu(u32),
 }
 
@@ -61,20 +72,6 @@ impl Resource<'_> {
             Self::Cpu(_) => 1,
             Self::Gpu(index) if node.foreign_gpus.contains(index) => 0,
             Self::SharedCpus | Self::Exclusivity | Self::Gpu(_) => ALL,
-        }
-    }
-
-    pub(super) fn shortage(self) -> String {
-        match self {
-            Self::Cpus => "too few cores".into(),
-            Self::SharedCpus => "jobs that share all CPUs beside jobs with their own".into(),
-            Self::Millicpus => "more CPU requested than its kubelet admits".into(),
-            Self::Memory => "too little memory".into(),
-            Self::Pods => "room for too few pods".into(),
-            Self::Device(name) | Self::Count(name) => format!("too few {name}"),
-            Self::Exclusivity => "an exclusive job beside another".into(),
-            Self::Cpu(id) => format!("CPU {id} given twice"),
-            Self::Gpu(index) => format!("GPU {index} given twice"),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_types::{Attempt, AttemptId, IndexSet, Instant, Name, Phase, Seconds, Share, TaskId};
+use itertools::Itertools;
 
+use super::layout::needs_more_than_ids;
 use super::resource::{Resource, amounts};
 use super::{Claim, Findings, Rule};
 use crate::model::{Node, Plan, Snapshot};
-
-const NEVER: Instant = Instant(i64::MAX);
 
 #[derive(Clone, Copy)]
 enum Holder<'a> {
@@ -54,6 +54,7 @@ impl<'a> Hold<'a> {
     }
 }
 
+/// Who holds what on the nodes that the plan uses.
 pub(super) struct Space<'a> {
     snapshot: &'a Snapshot,
     /// On each node: starts, then bookings in the order that they were made, then attempts.
@@ -74,7 +75,8 @@ impl<'a> Space<'a> {
         let graces: BTreeMap<AttemptId, Seconds> = plan.preemptions.iter().map(|it| (it.victim, it.grace)).collect();
         for attempt in snapshot.attempts.values() {
             let evicted = graces.get(&attempt.id).map(|grace| (*grace + snapshot.settings.kill_grace).max(Seconds(1)));
-            let until = expected_end(snapshot, attempt).min(evicted.map_or(NEVER, |span| snapshot.now + span));
+            let end = expected_end(snapshot, attempt);
+            let until = evicted.map_or(end, |span| end.min(snapshot.now + span));
             for share in &attempt.shares {
                 if let Some(holds) = holds.get_mut(&share.node) {
                     holds.push(Hold { holder: Holder::Attempt(attempt), share, from: snapshot.now, until });
@@ -96,8 +98,8 @@ impl<'a> Space<'a> {
                 let users = || holds.iter().filter(|hold| hold.uses(node, resource, at)).filter_map(Hold::claim);
                 let any_start = users().any(|claim| claim.is_start);
                 for claim in users().filter(|claim| claim.is_start == any_start) {
-                    let (shortage, wait) = (resource.shortage(), (at - self.snapshot.now).0);
-                    found.add(claim.job.id, Rule::Space, format!("is on {name}, which has {shortage} in {wait} s"));
+                    let wait = (at - self.snapshot.now).0;
+                    found.add(claim.job.id, Rule::Space, format!("is on {name}, which has {resource} in {wait} s"));
                 }
             }
         }
@@ -109,13 +111,10 @@ impl<'a> Space<'a> {
             let (Some(node), Some(holds)) = (self.snapshot.nodes.get(&share.node), self.holds.get(&share.node)) else {
                 return true;
             };
-            let mut preemptors = (0..holds.len()).filter(|position| self.is_preemptor(&holds[*position]));
-            preemptors.all(|position| {
-                let is_plain = |claim| {
-                    !super::layout::needs_more_than_ids(claim, node, holds.iter().filter_map(Hold::claim).count())
-                };
-                holds[position].claim().is_some_and(is_plain) && self.fits_beside(victim, node, holds, position)
-            })
+            let claims_there = holds.iter().filter_map(Hold::claim).count();
+            let is_plain = |claim| !needs_more_than_ids(claim, node, claims_there);
+            let mut preemptors = holds.iter().positions(|hold| self.is_preemptor(hold));
+            preemptors.all(|own| holds[own].claim().is_some_and(is_plain) && self.fits_beside(victim, node, holds, own))
         })
     }
 
@@ -136,9 +135,7 @@ impl<'a> Space<'a> {
             Holder::Claim(_) if position > own => None,
             _ => Some(hold),
         });
-        !shortages(node, &kept.collect::<Vec<_>>())
-            .into_iter()
-            .any(|(at, resource)| holds[own].uses(node, resource, at))
+        !shortages(node, &kept.collect_vec()).into_iter().any(|(at, resource)| holds[own].uses(node, resource, at))
     }
 }
 
@@ -147,9 +144,9 @@ fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
     let end = match attempt.phase {
         Phase::Active => attempt.started.unwrap_or(now) + attempt.terms.time_limit + settings.kill_grace,
         Phase::Stopping { gone_by, .. } => gone_by,
-        Phase::Ended => return NEVER,
+        Phase::Ended => return Instant::NEVER,
     };
-    if now >= end + settings.stuck_after { NEVER } else { end.max(now + Seconds(1)) }
+    if now >= end + settings.stuck_after { Instant::NEVER } else { end.max(now + Seconds(1)) }
 }
 
 /// Each time at which a hold begins and more of something is held than the node has.
@@ -163,9 +160,8 @@ fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)
         let Some(own) = hold.cpus() else { continue };
         let meeting = lasting.clone().take(position).filter(|other| other.from < hold.until && hold.from < other.until);
         let others = meeting.filter_map(|other| Some((other.from.max(hold.from), other.cpus()?)));
-        for (at, theirs) in
-            others.chain([(hold.from, &node.foreign_cpus)]).filter(|(_, theirs)| !own.is_disjoint(theirs))
-        {
+        let others = others.chain([(hold.from, &node.foreign_cpus)]);
+        for (at, theirs) in others.filter(|(_, theirs)| !own.is_disjoint(theirs)) {
             shortages.extend((own & theirs).first().map(|id| (at, Resource::Cpu(id))));
         }
     }

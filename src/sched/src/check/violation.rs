@@ -52,9 +52,13 @@ pub enum Rule {
 /// The first thing that is wrong, worded to follow "job 41".
 pub(super) type Verdict = Result<(), String>;
 
-pub(super) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err(otherwise()) }
+/// A [`Verdict`], from a condition and the arguments of `format!` for when it does not hold.
+macro_rules! require {
+    ($holds:expr, $($otherwise:tt)+) => {
+        if $holds { Verdict::Ok(()) } else { Verdict::Err(format!($($otherwise)+)) }
+    };
 }
+pub(super) use require;
 
 #[derive(Default)]
 pub(super) struct Findings(pub(super) Vec<Violation>);

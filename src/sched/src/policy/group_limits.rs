@@ -68,6 +68,7 @@ impl<'a> Group<'a> {
     }
 }
 
+/// What the running jobs of a group hold.
 #[derive(Default)]
 struct Held {
     jobs: u64,
@@ -120,9 +121,8 @@ impl<'a> GroupUsage<'a> {
     /// The job, if any, that has claimed an amount of which this one needs some.
     pub fn claimant(&self, groups: &[Group<'a>], least: Totals) -> Option<JobId> {
         groups.iter().find_map(|group| {
-            let needs = |claimed| {
-                least.beside(&group.limits.amounts).any(|(measure, asked, _)| measure == claimed && asked > 0)
-            };
+            let needed = || least.beside(&group.limits.amounts).filter(|(_, asked, _)| *asked > 0);
+            let needs = |claimed| needed().any(|(measure, ..)| measure == claimed);
             self.held(group).claims.iter().find(|(measure, _)| needs(*measure)).map(|(_, job)| *job)
         })
     }
@@ -133,11 +133,11 @@ impl<'a> GroupUsage<'a> {
 
     /// Judges a job that has no nodes yet, in the best case.
     pub fn may_admit(&self, groups: &[Group<'a>], least: Totals, exclusive: bool) -> Result<(), Breach> {
-        groups
-            .iter()
-            .try_for_each(|group| group.admits(self.held(group), least, if exclusive { 0 } else { least.nodes }))
+        let shared_nodes = if exclusive { 0 } else { least.nodes };
+        groups.iter().try_for_each(|group| group.admits(self.held(group), least, shared_nodes))
     }
 
+    /// Judges a job on the nodes that it would get.
     pub fn admits(&self, groups: &[Group<'a>], shares: &[Share]) -> Result<(), Breach> {
         groups.iter().try_for_each(|group| {
             let held = self.held(group);

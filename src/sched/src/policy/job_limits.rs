@@ -58,18 +58,13 @@ impl Limits {
         for (scope, owner, limits) in &self.0 {
             let time = limits.max_time.map(|limit| (Measure::Time, time.0, limit.0));
             let over = time.into_iter().chain(least.beside(&limits.maximum)).find(|(_, asked, limit)| asked > limit);
-            let under = || most.beside(&limits.minimum).find(|(_, asked, limit)| asked < limit);
-            let found = over.map(|over| (Fault::TooLarge, over)).or_else(|| Some((Fault::TooSmall, under()?)));
-            if let Some((fault, (measure, asked, limit))) = found {
-                return Err(Breach {
-                    scope: *scope,
-                    owner: owner.clone(),
-                    measure,
-                    fault,
-                    limit,
-                    asked,
-                    exclusive: None,
-                });
+            let breach = |fault, (measure, asked, limit)| {
+                Err(Breach { scope: *scope, owner: owner.clone(), measure, fault, limit, asked, exclusive: None })
+            };
+            if let Some(over) = over {
+                return breach(Fault::TooLarge, over);
+            } else if let Some(under) = most.beside(&limits.minimum).find(|(_, asked, limit)| asked < limit) {
+                return breach(Fault::TooSmall, under);
             }
         }
         Ok(())

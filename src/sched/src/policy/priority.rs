@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use hpcq_types::{Account, Instant, Job, JobId, Name, scale};
+use hpcq_types::{Account, Instant, Job, JobId, Name, Order, scale};
 
 use super::budget::month_consumed;
 use super::fair_tree::FairTree;
@@ -78,7 +78,7 @@ impl<'a> Priorities<'a> {
     pub fn of_route(&self, route: &Route, user: &Name) -> Priority {
         let settings = &self.snapshot.settings;
         let tier = route.partition.map_or(0, |partition| partition.priority_tier);
-        if settings.order == hpcq_types::Order::Arrival {
+        if settings.order == Order::Arrival {
             return Priority { tier, ..Priority::default() };
         }
         let weights = settings.weights;
@@ -101,7 +101,7 @@ impl<'a> Priorities<'a> {
     /// A route's priority, with one job's age and nice value added.
     pub fn of_job(&self, job: JobFactors, route: &Route) -> Priority {
         let settings = &self.snapshot.settings;
-        if settings.order == hpcq_types::Order::Arrival {
+        if settings.order == Order::Arrival {
             return route.priority;
         }
         let waited = self.snapshot.now - job.waiting_since;
@@ -116,7 +116,7 @@ impl<'a> Priorities<'a> {
 
     fn brevity_weight(&self) -> u32 {
         let settings = &self.snapshot.settings;
-        if settings.order == hpcq_types::Order::ShortFirst { settings.weights.brevity } else { 0 }
+        if settings.order == Order::ShortFirst { settings.weights.brevity } else { 0 }
     }
 
     fn brevity(&self, route: &Route, user: &Name) -> u32 {
@@ -131,14 +131,10 @@ impl<'a> Priorities<'a> {
     fn size(&self, route: &Route) -> u32 {
         let (weight, nodes) = (self.snapshot.settings.weights.size, &self.snapshot.nodes);
         let Some(choice) = route.choice.as_ref().ok().filter(|_| weight > 0) else { return 0 };
-        let all_cpus =
-            || nodes.values().fold(0, |sum: u64, node| sum.saturating_add(node.allocatable.millicpus / 1000));
+        let cpus = nodes.values().map(|node| node.allocatable.millicpus / 1000);
+        let all_cpus = *self.cluster_cpus.get_or_init(|| cpus.fold(0, u64::saturating_add));
         let least = choice.shape.extent().least;
-        weigh(weight, least.nodes, nodes.len() as u64).max(weigh(
-            weight,
-            least.cpus,
-            *self.cluster_cpus.get_or_init(all_cpus),
-        ))
+        weigh(weight, least.nodes, nodes.len() as u64).max(weigh(weight, least.cpus, all_cpus))
     }
 
     fn fair_share(&self, account: &Account, user: &Name) -> u32 {

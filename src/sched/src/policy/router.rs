@@ -21,6 +21,9 @@ use crate::reason::{Kind, Reason};
 /// How many distinct requests the tables have room for at first.
 const USUAL_REQUESTS: usize = 4096;
 
+/// Nothing, or why a job may not use something.
+type Admitted = Result<(), Reason>;
+
 /// Stands for all routes of one user's request, within one cycle.
 #[derive(Clone, Copy)]
 pub struct RoutesId(u32);
@@ -178,11 +181,7 @@ impl<'a> Router<'a> {
     }
 
     /// The account that the job names, or else the only or default one that is open to it.
-    fn account(
-        &mut self,
-        job: &'a Job,
-        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
-    ) -> Result<&'a Account, Reason> {
+    fn account(&mut self, job: &'a Job, is_open: impl Fn(&'a Account) -> Admitted) -> Result<&'a Account, Reason> {
         let accounts = &self.snapshot.accounts;
         if let Some(name) = &job.request.account {
             return find(accounts, name);
@@ -192,28 +191,21 @@ impl<'a> Router<'a> {
         if let [only] = **own {
             return Ok(only);
         }
-        let open = || own.iter().copied().filter(|account| is_open(account).is_ok());
-        match (open().next(), open().nth(1)) {
-            (Some(only), None) => Ok(only),
-            (Some(_), Some(_)) => open()
-                .find(|account| account.default)
-                .ok_or_else(|| Reason::AmbiguousAccount { user: job.user.clone() }),
-            // An account that the lists admit shows best what else shuts the job out.
-            (None, _) => {
+        let (open, user) = (own.iter().copied().filter(|account| is_open(account).is_ok()), || job.user.clone());
+        match open.at_most_one() {
+            Ok(Some(only)) => Ok(only),
+            Err(mut open) => open.find(|it| it.default).ok_or_else(|| Reason::AmbiguousAccount { user: user() }),
+            // None is open. One that the access lists admit shows best what else shuts the job out.
+            Ok(None) => {
                 let is_barred = |account| matches!(is_open(account), Err(Reason::AccountNotAllowed { .. }));
                 let closest = own.iter().copied().min_by_key(|account| (is_barred(*account), !account.default));
-                closest.ok_or_else(|| Reason::NoAccount { user: job.user.clone() })
+                closest.ok_or_else(|| Reason::NoAccount { user: user() })
             }
         }
     }
 
     /// Widens a refusal of one account to all of the user's, if the job named none.
-    fn for_all_accounts(
-        &self,
-        job: &Job,
-        reason: Reason,
-        is_open: impl Fn(&'a Account) -> Result<(), Reason>,
-    ) -> Reason {
+    fn for_all_accounts(&self, job: &Job, reason: Reason, is_open: impl Fn(&'a Account) -> Admitted) -> Reason {
         let own = self.accounts_of_user.get(&*job.user).filter(|own| own.len() > 1 && job.request.account.is_none());
         let (Some(own), Reason::AccountNotAllowed { kind, .. }) = (own, &reason) else { return reason };
         let barriers = own.iter().filter_map(|account| match is_open(account) {
@@ -232,7 +224,7 @@ fn access<'a>(
     partition: &Partition,
     qos: Option<&Qos>,
     reservation: Option<&Reservation>,
-) -> Result<(), Reason> {
+) -> Admitted {
     if !account.users.contains(user) {
         return Err(Reason::UserNotAllowed { kind: Kind::Account, name: account.label(), user: user.clone() });
     }
@@ -240,11 +232,8 @@ fn access<'a>(
     if let Some(qos) = qos {
         catalog.admits(qos, &qos.access, user, account)?;
     }
-    if partition
-        .allowed_qoses
-        .as_ref()
-        .is_some_and(|allowed| !qos.is_some_and(|qos| qos.is_among(allowed, &catalog.0.qoses)))
-    {
+    let is_listed = |allowed: &[Name]| qos.is_some_and(|qos| qos.is_among(allowed, &catalog.0.qoses));
+    if !partition.allowed_qoses.as_deref().is_none_or(is_listed) {
         return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });
     }
     match reservation {
@@ -260,10 +249,9 @@ fn access<'a>(
 
 fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>) -> Seconds {
     let longest = maximum.map_or(Seconds::LONGEST, |maximum| maximum.min(Seconds::LONGEST));
+    let takes_longest = request.time_min.is_some_and(|least| least <= longest);
     let limit = match request.time {
-        Some(time) if time >= Seconds::LONGEST || request.time_min.is_some_and(|least| least <= longest) => {
-            time.min(longest)
-        }
+        Some(time) if time >= Seconds::LONGEST || takes_longest => time.min(longest),
         Some(time) => time,
         None => partition.defaults.time.or(maximum).unwrap_or(Defaults::TIME).min(longest),
     };

@@ -72,13 +72,9 @@ impl<'a> Sizer<'a> {
             return stricter(shape);
         }
         let parts: Vec<_> = shape.parts.iter().map(|part| stricter(part)).collect();
-        parts.iter().any(Option::is_some).then(|| {
-            let parts = parts
-                .into_iter()
-                .zip(&shape.parts)
-                .map(|(preferred, usual)| preferred.unwrap_or_else(|| usual.clone()));
-            self.shapes.get(shape.pool.clone(), shape.demand, parts.collect())
-        })
+        let or_usual = |(preferred, usual): (&Option<Rc<Shape<'a>>>, _)| preferred.as_ref().unwrap_or(usual).clone();
+        let all = || parts.iter().zip(&shape.parts).map(or_usual).collect();
+        parts.iter().any(Option::is_some).then(|| self.shapes.get(shape.pool.clone(), shape.demand, all()))
     }
 }
 
