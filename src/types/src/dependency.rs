@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::text::{excerpt, number, optional};
 
-pub const MAX_TERMS: usize = 1000;
+const MAX_TERMS: usize = 1000;
 
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
 #[display("{}", terms.iter().join(if *any { "?" } else { "," }))]

@@ -22,6 +22,7 @@ pub struct Layout {
     pub memory: Vec<(u32, u64)>,
 }
 
+/// A set as a string, such as `0-3,8`.
 mod list {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};

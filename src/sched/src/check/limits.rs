@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use derive_more::with_trait::Display;
 use hpcq_types::{Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Terms};
 use itertools::{Itertools, izip};
 
@@ -41,7 +40,7 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
             tally.add(claim.shares);
             // What was over a lowered limit before, and has not grown, is not this start's doing.
             let grown = std::array::from_fn(|unit| bounds[unit].filter(|_| tally.amounts[unit] > before[unit]));
-            found.note(claim, Rule::Limit, at_most(tally.amounts, grown, group));
+            found.note(claim, Rule::Limit, at_most(tally.amounts, grown, || group.describe()));
         }
         let sum = committed.entry(&claim.terms.account).or_default();
         *sum = *sum + claim.terms.rate.over(claim.terms.time_limit);
@@ -50,15 +49,18 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
 }
 
 /// The jobs that match each field that is set.
-#[derive(Clone, Copy, Display, PartialEq, Eq, PartialOrd, Ord)]
-#[display("{}", [("user", user), ("account", account), ("QOS", qos)]
-    .into_iter()
-    .filter_map(|(kind, name)| name.map(|name| format!("{kind} {name}")))
-    .join(" in "))]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Group<'a> {
     qos: Option<&'a Name>,
     account: Option<&'a Name>,
     user: Option<&'a Name>,
+}
+
+impl Group<'_> {
+    fn describe(&self) -> String {
+        let fields = [("user", self.user), ("account", self.account), ("QOS", self.qos)];
+        fields.into_iter().filter_map(|(kind, name)| Some(format!("{kind} {}", name?))).join(" in ")
+    }
 }
 
 /// What some jobs hold together.
@@ -111,10 +113,10 @@ fn limited_groups<'a>(snapshot: &Snapshot, user: &'a Name, terms: &'a Terms) -> 
     groups
 }
 
-fn at_most(amounts: Counts, bounds: Bounds, whose: impl Display) -> Verdict {
+fn at_most(amounts: Counts, bounds: Bounds, whose: impl Fn() -> String) -> Verdict {
     izip!(amounts, bounds, UNITS).try_for_each(|(amount, bound, unit)| {
         let most = bound.unwrap_or(u64::MAX);
-        require!(amount <= most, "makes {amount} {unit}, and the limit for {whose} is {most}")
+        require!(amount <= most, "makes {amount} {unit}, and the limit for {} is {most}", whose())
     })
 }
 
@@ -128,7 +130,7 @@ fn job_limits(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         let large_enough = size.amounts.into_iter().zip(least).all(|(amount, least)| Some(amount) >= least);
         require!(large_enough, "is too small for {whose}")?;
         let most = bounds(own.map(|own| GroupLimits::on(own.maximum)), GroupLimits::on(general.maximum));
-        at_most(size.amounts, most, whose)
+        at_most(size.amounts, most, || whose.into())
     };
 
     let mut partition = claim.partition.job_limits;

@@ -6,6 +6,7 @@ use hpcq_types::Seconds;
 const LARGEST_LOG_COST: f64 = 48.0;
 /// A wait of this many seconds makes up for a cost that is twice as high.
 const WAIT_FOR_A_DOUBLING: f64 = 10.0 * 3600.0;
+/// How many such doublings a wait can make up for.
 const MOST_FOR_WAITING: f64 = 16.0;
 
 /// The part that comes from the request. `typical_run` is from the user's past jobs, and not this job's own run time.

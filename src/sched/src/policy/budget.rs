@@ -29,9 +29,9 @@ pub fn balances(snapshot: &Snapshot) -> BTreeMap<Name, Balance> {
     snapshot.accounts.iter().map(|(name, account)| (name.clone(), budgets.balance(account))).collect()
 }
 
+/// Each account's budget, with what running attempts and this cycle's starts may yet cost it.
 pub struct Budgets<'a> {
     snapshot: &'a Snapshot,
-    /// By attempts, and by what this cycle has started.
     committed: BTreeMap<&'a str, Charge>,
 }
 
@@ -104,7 +104,7 @@ pub fn month_consumed(snapshot: &Snapshot, account: &Account) -> Charge {
     usage.and_then(|usage| usage.months.get(&snapshot.now.month())).copied().unwrap_or_default()
 }
 
-/// As much of the account's budget as binds this job.
+/// The account's budget as it applies to this job: none in a free partition, and only its dates under some QOSes.
 fn budget_for(choice: &Choice) -> Option<Budget> {
     let budget = choice.account.budget.filter(|_| choice.partition.billing != Billing::Free)?;
     let ignores_total = choice.qos.is_some_and(|qos| qos.ignores_budget);

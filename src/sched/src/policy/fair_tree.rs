@@ -227,15 +227,15 @@ impl<'a> FairTree<'a> {
                 accounts.extend(parent.below.iter().map(|child| (level(self.branches[*child].own), *child)));
             }
             accounts.sort_unstable();
-            let users_of = |(_, account): &(u64, usize)| self.branches[*account].all_users;
-            ranking
-                .levels
-                .extend(accounts.iter().flat_map(|account| std::iter::repeat_n(account.0, users_of(account))));
+            let users_of = |account: usize| self.branches[account].all_users;
+            for &(level, account) in &accounts {
+                ranking.levels.extend(std::iter::repeat_n(level, users_of(account)));
+            }
             ranking.levels.sort_unstable();
             ranking.best = ranking.levels.last().max(accounts.last().map(|(level, _)| level)).copied().unwrap_or(0);
             for tied in accounts.chunk_by(|one, other| one.0 == other.0) {
-                let below = ranking.below(tied[0].0, tied.iter().map(users_of).sum());
-                next.push((below, tied.iter().map(|(_, account)| *account).collect()));
+                let parents: Vec<_> = tied.iter().map(|(_, account)| *account).collect();
+                next.push((ranking.below(tied[0].0, parents.iter().copied().map(users_of).sum()), parents));
             }
             self.rankings.push(ranking);
         }

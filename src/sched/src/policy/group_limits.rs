@@ -15,6 +15,7 @@ pub type GroupKey<'a> = (Scope, &'a str, &'a str);
 #[derive(Clone)]
 pub struct Group<'a> {
     pub key: GroupKey<'a>,
+    /// The name that users know its QOS or account by.
     owner: Name,
     pub limits: GroupLimits,
 }
@@ -74,7 +75,7 @@ struct Held {
     jobs: u64,
     totals: Totals,
     nodes: HashSet<Name>,
-    /// Measures that are kept for a starving job.
+    /// Limits that a starving job waits for, of which later jobs may take no more.
     claims: Vec<(Measure, JobId)>,
 }
 
@@ -108,7 +109,7 @@ impl<'a> GroupUsage<'a> {
         }
     }
 
-    /// Keeps the measure that a starving job waits for from all later jobs of its groups.
+    /// Notes the limit that a starving job waits for, so that later jobs of the group take no more of it.
     pub fn claim(&mut self, groups: &[Group<'a>], breach: &Breach, job: JobId) {
         for group in groups.iter().filter(|group| group.key.0 == breach.scope) {
             let claims = &mut self.groups.entry(group.key).or_default().claims;
@@ -118,7 +119,7 @@ impl<'a> GroupUsage<'a> {
         }
     }
 
-    /// The job, if any, that has claimed an amount of which this one needs some.
+    /// The starving job, if any, that waits for a limit of which a job of this size would take some.
     pub fn claimant(&self, groups: &[Group<'a>], least: Totals) -> Option<JobId> {
         groups.iter().find_map(|group| {
             let needed = || least.beside(&group.limits.amounts).filter(|(_, asked, _)| *asked > 0);

@@ -1,4 +1,4 @@
-//! What a request comes to in one partition: its references, its defaults, and what stands in its way.
+//! A request resolved for one partition: its QOS, account and time limit, and how it can run or why it cannot.
 
 use std::cell::OnceCell;
 use std::rc::Rc;

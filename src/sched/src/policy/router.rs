@@ -24,7 +24,7 @@ const USUAL_REQUESTS: usize = 4096;
 /// Nothing, or why a job may not use something.
 type Admitted = Result<(), Reason>;
 
-/// Stands for all routes of one user's request, within one cycle.
+/// Identifies the routes of one user's request, within one cycle.
 #[derive(Clone, Copy)]
 pub struct RoutesId(u32);
 
@@ -99,7 +99,7 @@ impl<'a> Router<'a> {
         route
     }
 
-    /// Notes each reference in `route` as it resolves.
+    /// Fills in `route` as far as it gets, so that a job that cannot run still shows its partition, QOS and account.
     fn resolve(
         &mut self,
         cluster: &mut Cluster<'a>,
@@ -204,7 +204,7 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// Widens a refusal of one account to all of the user's, if the job named none.
+    /// For a job that names no account, turns "this account may not" into "none of the user's accounts may".
     fn for_all_accounts(&self, job: &Job, reason: Reason, is_open: impl Fn(&'a Account) -> Admitted) -> Reason {
         let own = self.accounts_of_user.get(&*job.user).filter(|own| own.len() > 1 && job.request.account.is_none());
         let (Some(own), Reason::AccountNotAllowed { kind, .. }) = (own, &reason) else { return reason };

@@ -155,6 +155,6 @@ pub struct Release {
     pub job: JobId,
     /// It is the waiting array itself.
     pub own: bool,
-    /// `None` while the time still moves with the clock, as when that job is starting or overdue.
+    /// `None` while that job is starting or overdue, since the time would change in every cycle.
     pub at: Option<Instant>,
 }

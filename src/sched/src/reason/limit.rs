@@ -51,32 +51,30 @@ impl Breach {
             Scope::AccountUser => (Kind::Account, "for this user"),
             Scope::AccountTotal => (Kind::Account, "in all"),
         };
-        let (owner, limit, asked) = (&self.owner, self.amount(self.limit), self.amount(self.asked));
-        let (allows, another) = (format!("{kind} {owner} allows {limit} {whom}"), format!("use another {kind}"));
-        let whole_nodes = "exclusive use takes all of a node's";
+        let (owner, limit) = (format!("{kind} {}", self.owner), format!("{} {whom}", self.amount(self.limit)));
+        let (allows, another) = (format!("{owner} allows {limit}"), format!("use another {kind}"));
         let (cause, remedy) = match self.exclusive {
-            None => (String::new(), format!("ask for less, or {another}")),
-            Some(Exclusive::Job) => (format!(" ({whole_nodes})"), format!("submit it without exclusive, or {another}")),
+            None => ("", format!("ask for less, or {another}")),
+            Some(Exclusive::Job) => {
+                (" (exclusive use takes all of a node's)", format!("submit it without exclusive, or {another}"))
+            }
             Some(Exclusive::Partition) => (
-                format!(" (its partition is exclusive, and {whole_nodes})"),
+                " (its partition is exclusive, and exclusive use takes all of a node's)",
                 "use a partition that shares nodes".into(),
             ),
         };
+        let needs = format!("needs {}", self.amount(self.asked));
         match (self.fault, self.measure) {
             (Fault::TooSmall, _) => {
-                format!(
-                    "needs {asked}, but {kind} {owner} requires at least {limit} {whom}; ask for more, or {another}"
-                )
+                format!("{needs}, but {owner} requires at least {limit}; ask for more, or {another}")
             }
             (Fault::TooLarge, Measure::RunningJobs) => {
                 format!("{allows}; {another}, or wait for an administrator to raise that")
             }
-            (Fault::TooLarge, _) => format!("needs {asked}{cause}, but {allows}; {remedy}"),
+            (Fault::TooLarge, _) => format!("{needs}{cause}, but {allows}; {remedy}"),
             (Fault::InUse, Measure::SubmittedJobs) => format!("{allows}; submit it again when some have ended"),
             (Fault::InUse, Measure::RunningJobs) => format!("{allows}; it can start when fewer than that are running"),
-            (Fault::InUse, _) => {
-                format!("needs {asked}{cause}, and {allows}; it can start when jobs that use them end")
-            }
+            (Fault::InUse, _) => format!("{needs}{cause}, and {allows}; it can start when jobs that use them end"),
         }
     }
 

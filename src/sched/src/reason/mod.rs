@@ -24,7 +24,7 @@ pub(crate) use words::{count, some_of};
 
 const NO_ACTION: &str = "no action is needed";
 const ASK_FOR_ACCESS: &str = "use another, or ask an administrator for access";
-/// Only a trial shows what would help.
+/// The planner does not know what would help. `explain` finds that by trying.
 const TRY_WHY: &str = "hpcq why checks whether a change would start it now";
 
 /// Names are the ones that users type: the Slurm name, where an object has one.
