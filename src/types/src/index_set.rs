@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, RangeInclusive, Sub};
+use std::ops::{BitAnd, BitOr, BitOrAssign, RangeInclusive, Sub};
 use std::sync::Arc;
 
 use derive_more::Display;
@@ -220,12 +220,6 @@ operator!(Sub, sub, difference);
 impl<Other: Borrow<IndexSet>> BitOrAssign<Other> for IndexSet {
     fn bitor_assign(&mut self, other: Other) {
         *self = self.union(other.borrow());
-    }
-}
-
-impl<Other: Borrow<IndexSet>> BitAndAssign<Other> for IndexSet {
-    fn bitand_assign(&mut self, other: Other) {
-        *self = self.intersection(other.borrow());
     }
 }
 

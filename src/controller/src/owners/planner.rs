@@ -67,7 +67,7 @@ impl Planner {
         for violation in hpcq_sched::check(&self.snapshot, &plan) {
             error!(%violation, "the plan breaks an invariant; this is a bug in hpcq");
             metrics.plan_violations.inc();
-            at_fault.extend(violation.job());
+            at_fault.insert(violation.job);
         }
         leave_out(&mut plan, &at_fault);
         plan

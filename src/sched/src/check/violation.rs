@@ -7,20 +7,10 @@ use super::claim::Claim;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("job {job} {detail}")]
 pub struct Violation {
-    rule: Rule,
-    job: JobId,
-    detail: String,
-}
-
-impl Violation {
+    pub rule: Rule,
     /// The job whose starts and preemptions must not be applied. For a wrong victim, that is the preemptor.
-    pub fn job(&self) -> Option<JobId> {
-        Some(self.job)
-    }
-
-    pub fn rule(&self) -> Rule {
-        self.rule
-    }
+    pub job: JobId,
+    detail: String,
 }
 
 /// The kind of promise that a plan breaks.

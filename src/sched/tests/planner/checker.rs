@@ -166,8 +166,8 @@ fn caught(rule: Rule, job: u64, changes: &[fn(&mut Case)]) {
         let mut case = Case::sound();
         change(&mut case);
         let found = check(&case.site, &case.plan);
-        assert!(found.iter().all(|violation| violation.rule() == rule), "change {position}: {found:?}");
-        assert!(found.iter().any(|violation| violation.job() == Some(JobId(job))), "change {position}: {found:?}");
+        assert!(found.iter().all(|violation| violation.rule == rule), "change {position}: {found:?}");
+        assert!(found.iter().any(|violation| violation.job == JobId(job)), "change {position}: {found:?}");
     }
 }
 

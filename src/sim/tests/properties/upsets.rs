@@ -193,7 +193,7 @@ proptest! {
         upset(site, workload, NUMBERS, &changes, |snapshot, plan| {
             assert!(plan.waiting.iter().all(|waiting| !waiting.reason.to_string().is_empty()));
             let violations = check(snapshot, plan);
-            assert!(violations.iter().all(|found| found.rule() != check::Rule::Reason), "{violations:?}");
+            assert!(violations.iter().all(|found| found.rule != check::Rule::Reason), "{violations:?}");
         });
     }
 }
