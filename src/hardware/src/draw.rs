@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::link::PCIE_LINKS;
 use crate::{Gpu, IdSet, Link, LinkSource, NumaNode, Topology};
 
 const WIDTH: usize = 80;
@@ -56,7 +57,7 @@ fn numa_lines(topology: &Topology, node: &NumaNode, gpu_notes: &[Vec<String>]) -
     let mut lines = vec![format!("NUMA node {}: {cores}, {cpus}, {}", node.id, memory(node.memory_bytes))];
     // One width for the whole node keeps the cores in columns.
     let width = topology.cores().map(|core| core.cpus.to_string().len()).max().unwrap_or_default();
-    let cells: Vec<String> = node.cores.iter().map(|core| format!("[{:>width$}]", core.cpus)).collect();
+    let cells: Vec<String> = node.cores.iter().map(|core| format!("[{:>width$}]", core.cpus.to_string())).collect();
     lines.extend(wrapped(cells.iter().map(String::as_str), "  ", INSIDE));
     lines.extend(gpu_lines(topology, Some(node.id), gpu_notes));
     lines
@@ -84,7 +85,7 @@ fn gpu_lines(topology: &Topology, node: Option<u32>, notes: &[Vec<String>]) -> V
 fn link_lines(topology: &Topology) -> Vec<String> {
     let gpus: Vec<usize> = (0..topology.gpus.len()).collect();
     let mut lines = Vec::new();
-    let mut meanings = BTreeMap::new();
+    let mut shown = Vec::new();
     for columns in gpus.chunks(LINK_COLUMNS) {
         let headings: String = columns.iter().map(|gpu| format!("{:>6}", format!("GPU{gpu}"))).collect();
         lines.extend([String::new(), format!("{:6}{headings}", "")]);
@@ -94,30 +95,27 @@ fn link_lines(topology: &Topology) -> Vec<String> {
                 let link = topology.link(row, column);
                 let cell = link.map_or("?".to_owned(), |link| link.to_string());
                 line += &format!("{:>6}", if row == column { "-" } else { &cell });
-                meanings.extend((row != column).then(|| meaning(link)));
+                shown.extend((row != column).then_some(link));
             }
             lines.push(line);
         }
     }
     lines.push(String::new());
-    lines.extend(meanings.into_values().map(str::to_owned));
+    lines.extend(legend(&shown));
     if topology.gpu_link_source == LinkSource::Sysfs {
         lines.push("Sysfs shows only PCIe. For NVLink, give `nvidia-smi topo -m` to --gpu-matrix.".to_owned());
     }
     lines
 }
 
-/// A line of the legend, after its place there: the nearest link first.
-fn meaning(link: Option<Link>) -> (u8, &'static str) {
-    match link {
-        Some(Link::NvLink(_)) => (0, "NV#   so many NVLinks"),
-        Some(Link::PcieSwitch) => (1, "PIX   through one PCIe switch"),
-        Some(Link::PcieSwitches) => (2, "PXB   through several PCIe switches"),
-        Some(Link::HostBridge) => (3, "PHB   through a PCIe host bridge"),
-        Some(Link::WithinNumaNode) => (4, "NODE  between host bridges of one NUMA node"),
-        Some(Link::AcrossNumaNodes) => (5, "SYS   between NUMA nodes"),
-        None => (6, "?     unknown"),
-    }
+/// Explains the kinds of link that are shown, the nearest first.
+fn legend(shown: &[Option<Link>]) -> Vec<String> {
+    let nvlink =
+        shown.iter().flatten().any(|link| matches!(link, Link::NvLink(_))).then_some(("NV#", "so many NVLinks"));
+    let pcie =
+        PCIE_LINKS.iter().filter(|(link, ..)| shown.contains(&Some(*link))).map(|(_, name, text)| (*name, *text));
+    let unknown = shown.contains(&None).then_some(("?", "unknown"));
+    nvlink.into_iter().chain(pcie).chain(unknown).map(|(name, meaning)| format!("{name:6}{meaning}")).collect()
 }
 
 fn boxed(title: &str, content: &[String]) -> Vec<String> {

@@ -1,33 +1,26 @@
 //! Sets of CPUs or NUMA nodes, in the kernel's two notations.
 
-use std::fmt;
-use std::ops::Deref;
 use std::str::FromStr;
 
+use anyhow::{Context, Result};
+use derive_more::{Deref, Display};
 use hpcq_types::IndexSet;
 
 use crate::quoted;
 
 /// An [`IndexSet`] of CPUs or NUMA nodes. As text, and in JSON, it has the kernel's form, such as `0-3,8`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deref, Display)]
+#[display("{}", _0.kernel_list())]
 pub struct IdSet(IndexSet);
-
-#[derive(Debug, thiserror::Error)]
-pub enum IdSetError {
-    #[error("{} is not a list such as 0-3,8 with ids up to 65535", quoted(.0))]
-    List(String),
-    #[error("{} is not a mask such as ff,0000ffff with ids up to 65535", quoted(.0))]
-    Mask(String),
-}
 
 impl IdSet {
     /// Reads hexadecimal words of 32 bits, the highest first.
-    pub fn from_mask(text: &str) -> Result<Self, IdSetError> {
-        let wrong = || IdSetError::Mask(text.to_owned());
+    pub fn from_mask(text: &str) -> Result<Self> {
+        let wrong = || format!("{} is not a mask such as ff,0000ffff with ids up to 65535", quoted(text));
         let mut ids = Vec::new();
         for (position, word) in text.rsplit(',').enumerate() {
-            let first = u32::from(u16::try_from(position * 32).map_err(|_| wrong())?);
-            let word = u32::from_str_radix(word, 16).map_err(|_| wrong())?;
+            let first = u32::from(u16::try_from(position * 32).ok().with_context(wrong)?);
+            let word = u32::from_str_radix(word, 16).ok().with_context(wrong)?;
             ids.extend((0..32).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
         }
         Ok(ids.into_iter().collect())
@@ -41,29 +34,12 @@ impl IdSet {
         self.0.is_empty()
     }
 
-    /// The id, if there is exactly one.
-    pub fn only(&self) -> Option<u32> {
-        self.0.first().filter(|_| self.len() == 1)
-    }
-
     pub fn intersection(&self, other: &Self) -> Self {
         Self(&self.0 & &other.0)
     }
 
     pub fn difference(&self, other: &Self) -> Self {
         Self(&self.0 - &other.0)
-    }
-
-    pub fn union(&self, other: &Self) -> Self {
-        Self(&self.0 | &other.0)
-    }
-}
-
-impl Deref for IdSet {
-    type Target = IndexSet;
-
-    fn deref(&self) -> &IndexSet {
-        &self.0
     }
 }
 
@@ -74,16 +50,11 @@ impl FromIterator<u32> for IdSet {
 }
 
 impl FromStr for IdSet {
-    type Err = IdSetError;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, IdSetError> {
-        IndexSet::from_kernel_list(text).map(Self).ok_or_else(|| IdSetError::List(text.to_owned()))
-    }
-}
-
-impl fmt::Display for IdSet {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(&self.0.kernel_list())
+    fn from_str(text: &str) -> Result<Self> {
+        let wrong = || format!("{} is not a list such as 0-3,8 with ids up to 65535", quoted(text));
+        IndexSet::from_kernel_list(text).map(Self).with_context(wrong)
     }
 }
 

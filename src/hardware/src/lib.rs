@@ -2,6 +2,8 @@
 //!
 //! [`Topology::read`] reads sysfs. Sysfs knows nothing of NVLink, which [`Topology::add_gpu_matrix`] takes from the
 //! output of `nvidia-smi topo -m`. [`draw`] and [`report`] show the result as text and as JSON. It only reads files.
+//!
+//! Each error is one line for a person to read, which names the file or the line that is wrong.
 
 mod draw;
 mod ids;
@@ -13,11 +15,10 @@ mod sysfs;
 mod topology;
 
 pub use draw::draw;
-pub use ids::{IdSet, IdSetError};
+pub use ids::IdSet;
 pub use link::{GpuLink, Link, LinkSource};
-pub use matrix::{GpuMatrix, MatrixError, MatrixGpu};
+pub use matrix::{GpuMatrix, MatrixGpu};
 pub use report::report;
-pub use sysfs::{SysfsError, SysfsProblem};
 pub use topology::{Core, Gpu, NumaNode, Topology, Vendor};
 
 /// The most GPUs in a node. The number of links grows with its square.

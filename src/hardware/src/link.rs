@@ -30,17 +30,23 @@ pub enum LinkSource {
     Nvml,
 }
 
+/// The paths over PCIe, the nearest first, each with its name and its meaning.
+pub const PCIE_LINKS: [(Link, &str, &str); 5] = [
+    (Link::PcieSwitch, "PIX", "through one PCIe switch"),
+    (Link::PcieSwitches, "PXB", "through several PCIe switches"),
+    (Link::HostBridge, "PHB", "through a PCIe host bridge"),
+    (Link::WithinNumaNode, "NODE", "between host bridges of one NUMA node"),
+    (Link::AcrossNumaNodes, "SYS", "between NUMA nodes"),
+];
+
 impl Link {
     pub fn from_name(name: &str) -> Option<Self> {
-        Some(match name {
-            "PIX" => Self::PcieSwitch,
-            "PXB" => Self::PcieSwitches,
-            "PHB" => Self::HostBridge,
-            "NODE" => Self::WithinNumaNode,
-            // Old drivers print SOC.
-            "SYS" | "SOC" => Self::AcrossNumaNodes,
-            _ => Self::NvLink(name.strip_prefix("NV")?.parse().ok().filter(|count| *count > 0)?),
-        })
+        // Old drivers print SOC.
+        let name = if name == "SOC" { "SYS" } else { name };
+        match name.strip_prefix("NV") {
+            Some(count) => count.parse().ok().filter(|count| *count > 0).map(Self::NvLink),
+            None => PCIE_LINKS.iter().find(|(_, known, _)| *known == name).map(|(link, ..)| *link),
+        }
     }
 
     pub fn nvlinks(self) -> u8 {
@@ -50,13 +56,9 @@ impl Link {
 
 impl fmt::Display for Link {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::NvLink(count) => return write!(formatter, "NV{count}"),
-            Self::PcieSwitch => "PIX",
-            Self::PcieSwitches => "PXB",
-            Self::HostBridge => "PHB",
-            Self::WithinNumaNode => "NODE",
-            Self::AcrossNumaNodes => "SYS",
-        })
+        match PCIE_LINKS.iter().find(|(link, ..)| link == self) {
+            Some((_, name, _)) => formatter.write_str(name),
+            None => write!(formatter, "NV{}", self.nvlinks()),
+        }
     }
 }

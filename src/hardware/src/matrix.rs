@@ -1,9 +1,13 @@
 //! Reads the output of `nvidia-smi topo -m`, as it is printed, saved or pasted.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::str::FromStr;
 
-use crate::{GpuLink, IdSet, IdSetError, Link, MOST_BYTES, MOST_GPUS, quoted};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use crate::{GpuLink, IdSet, Link, MOST_BYTES, MOST_GPUS, quoted};
+
+const EXPECTED: &str = "the output of `nvidia-smi topo -m`";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuMatrix {
@@ -20,58 +24,20 @@ pub struct MatrixGpu {
     pub numa_nodes: IdSet,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum MatrixError {
-    #[error(transparent)]
-    Unreadable(#[from] io::Error),
-    #[error("larger than 1 MiB, so not the output of `nvidia-smi topo -m`")]
-    TooLarge,
-    #[error("more than {MOST_GPUS} GPUs")]
-    TooManyGpus,
-    #[error("empty; expected the output of `nvidia-smi topo -m`")]
-    Empty,
-    #[error("no row starts with GPU0, so this is not the output of `nvidia-smi topo -m`; it starts with {}", quoted(.0))]
-    NoRows(String),
-    #[error("line {line}: a second header; give the matrix of one node")]
-    SecondHeader { line: usize },
-    #[error("line {line}: expected the row of GPU{expected}, not of GPU{found}")]
-    OutOfOrder { line: usize, expected: usize, found: usize },
-    #[error("GPU{0} has a column but no row")]
-    MissingRow(usize),
-    #[error("GPU{0} has a row but no column in the header")]
-    MissingColumn(usize),
-    #[error("line {line}: the row ends after {found} of {expected} links")]
-    ShortRow { line: usize, found: usize, expected: usize },
-    #[error("line {line}: {} is not a link such as NV2, PIX, PXB, PHB, NODE or SYS", quoted(found))]
-    UnknownLink { line: usize, found: String },
-    #[error("line {line}: expected X where GPU{gpu} meets itself")]
-    Diagonal { line: usize, gpu: usize },
-    #[error("line {line}: the link to GPU{other} is {here}, but that GPU's row says {there}")]
-    Asymmetric { line: usize, other: usize, here: Link, there: Link },
-    #[error("line {line}: affinity {problem}")]
-    Affinity { line: usize, problem: IdSetError },
-    #[error("line {line}: {number} could be a CPU or a NUMA node; keep the matrix's header line")]
-    Ambiguous { line: usize, number: u32 },
-    #[error(
-        "the matrix has {matrix} GPUs but sysfs has {sysfs} of NVIDIA's; run nvidia-smi on that node, where it sees them all"
-    )]
-    OtherNode { matrix: usize, sysfs: usize },
-}
-
 impl GpuMatrix {
-    pub fn read(input: impl Read) -> Result<Self, MatrixError> {
+    pub fn read(input: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
-        if input.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
-            return Err(MatrixError::TooLarge);
-        }
+        let size = input.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(size as u64 <= MOST_BYTES, "larger than 1 MiB, so not {EXPECTED}");
         encoding_rs::UTF_8.decode(&bytes).0.parse()
     }
 }
 
 impl FromStr for GpuMatrix {
-    type Err = MatrixError;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, MatrixError> {
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(!text.trim().is_empty(), "empty; expected {EXPECTED}");
         let plain = without_escapes(text);
         let (mut header, mut rows, mut other_rows) = (None, Vec::new(), 0);
         for (number, text) in (1..).zip(plain.lines().flat_map(|line| line.split('\r'))) {
@@ -81,20 +47,21 @@ impl FromStr for GpuMatrix {
             match gpu_number(first) {
                 None => other_rows += usize::from(Link::from_name(second).is_some()),
                 Some(0) if !rest.iter().any(|word| is_cell(word)) => {
-                    if header.replace(Header::of(&line)).is_some() {
-                        return Err(MatrixError::SecondHeader { line: number });
-                    }
+                    ensure!(header.is_none(), "line {number}: a second header; give the matrix of one node");
+                    header = Some(Header::of(&line));
                 }
-                Some(MOST_GPUS..) => return Err(MatrixError::TooManyGpus),
+                Some(MOST_GPUS..) => bail!("more than {MOST_GPUS} GPUs"),
                 Some(found) if found == rows.len() => rows.push(line),
-                Some(found) => return Err(MatrixError::OutOfOrder { line: number, expected: rows.len(), found }),
+                Some(found) => bail!("line {number}: expected the row of GPU{}, not of GPU{found}", rows.len()),
             }
         }
+        let missing_row = format!("GPU{} has a column but no row", rows.len());
         match &header {
-            Some(header) if header.gpus > rows.len() => return Err(MatrixError::MissingRow(rows.len())),
-            Some(header) if header.gpus < rows.len() => return Err(MatrixError::MissingColumn(header.gpus)),
-            None if text.trim().is_empty() => return Err(MatrixError::Empty),
-            None if rows.is_empty() => return Err(MatrixError::NoRows(text.trim().to_owned())),
+            Some(header) if header.gpus > rows.len() => bail!(missing_row),
+            Some(Header { gpus, .. }) if *gpus < rows.len() => bail!("GPU{gpus} has a row but no column in the header"),
+            None if rows.is_empty() => {
+                bail!("no row starts with GPU0, so this is not {EXPECTED}; it starts with {}", quoted(text.trim()))
+            }
             _ => {}
         }
 
@@ -104,21 +71,21 @@ impl FromStr for GpuMatrix {
             None => rows[0].words[1..].iter().take_while(|word| is_cell(word)).count().max(rows.len()),
         };
         for (gpu, row) in rows.iter().enumerate() {
-            let line = row.number;
-            let short = MatrixError::ShortRow { line, found: row.words.len() - 1, expected: devices };
-            let cells = row.words.get(1..=devices).ok_or(short)?;
-            if cells[gpu] != "X" {
-                return Err(MatrixError::Diagonal { line, gpu });
-            }
+            let (line, found) = (row.number, row.words.len() - 1);
+            ensure!(found >= devices, "line {line}: the row ends after {found} of {devices} links");
+            ensure!(row.words[1 + gpu] == "X", "line {line}: expected X where GPU{gpu} meets itself");
             for other in (0..devices).filter(|other| *other != gpu) {
                 let link = row.link(other)?;
                 match rows.get(other) {
                     Some(_) if gpu < other => matrix.links.push(GpuLink { gpus: [gpu, other], link }),
-                    Some(earlier) if earlier.link(gpu)? != link => {
-                        return Err(MatrixError::Asymmetric { line, other, here: link, there: earlier.link(gpu)? });
+                    Some(earlier)
+                        if let there = earlier.link(gpu)?
+                            && there != link =>
+                    {
+                        bail!("line {line}: the link to GPU{other} is {link}, but that GPU's row says {there}")
                     }
                     // No NIC has NVLink.
-                    None if header.is_none() && link.nvlinks() > 0 => return Err(MatrixError::MissingRow(rows.len())),
+                    None if header.is_none() && link.nvlinks() > 0 => bail!(missing_row),
                     _ => {}
                 }
             }
@@ -177,13 +144,15 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    fn link(&self, column: usize) -> Result<Link, MatrixError> {
+    fn link(&self, column: usize) -> Result<Link> {
         let word = self.words.get(column + 1).copied().unwrap_or_default();
-        Link::from_name(word).ok_or_else(|| MatrixError::UnknownLink { line: self.number, found: word.to_owned() })
+        let examples = "NV2, PIX, PXB, PHB, NODE or SYS";
+        Link::from_name(word)
+            .with_context(|| format!("line {}: {} is not a link such as {examples}", self.number, quoted(word)))
     }
 
     /// Reads what follows the links. Any of these cells may be empty, and the driver pads them with extra tabs.
-    fn affinities(&self, devices: usize, header: Option<&Header>) -> Result<MatrixGpu, MatrixError> {
+    fn affinities(&self, devices: usize, header: Option<&Header>) -> Result<MatrixGpu> {
         let line = self.number;
         let values = &self.words[devices + 1..];
         let Some(first) = values.first() else { return Ok(MatrixGpu::default()) };
@@ -195,14 +164,16 @@ impl Line<'_> {
             (_, 1, _) => false,
             (_, 2.., number) => header.is_some() || number.is_ok(),
             (Some(header), _, number) => number.is_ok() || header.numa_start.is_some_and(|numa| start >= numa),
-            (None, _, Ok(number)) if values.len() < 3 => return Err(MatrixError::Ambiguous { line, number }),
+            (None, _, Ok(number)) if values.len() < 3 => {
+                bail!("line {line}: {number} could be a CPU or a NUMA node; keep the matrix's header line")
+            }
             (None, ..) => false,
         };
         // In a row that is short of yet another value, this one may be the id of the GPU's own memory.
         let complete = header.is_none_or(|header| values.len() + usize::from(no_cpus) >= header.trailing_columns);
         let ids = |value: Option<&&str>| match value {
             None | Some(&"N/A") => Ok(IdSet::default()),
-            Some(value) => value.parse().map_err(|problem| MatrixError::Affinity { line, problem }),
+            Some(value) => value.parse().map_err(|problem| anyhow!("line {line}: affinity {problem}")),
         };
         Ok(MatrixGpu {
             cpus: ids(values.first().filter(|_| !no_cpus))?,

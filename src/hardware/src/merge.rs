@@ -1,20 +1,24 @@
 //! Joins what `nvidia-smi` says to what sysfs says.
 
-use crate::{Gpu, GpuLink, GpuMatrix, IdSet, LinkSource, MatrixError, Topology, Vendor};
+use anyhow::{Result, bail};
+
+use crate::{Gpu, GpuLink, GpuMatrix, IdSet, LinkSource, Topology, Vendor};
 
 impl Topology {
     /// Takes the matrix's links, and its affinities for GPUs whose NUMA node sysfs does not give.
     ///
     /// The matrix has no PCI addresses, so its rows are paired with NVIDIA's GPUs in order of address. If sysfs shows
     /// none, they are added. After an error nothing has changed.
-    pub fn add_gpu_matrix(&mut self, matrix: &GpuMatrix) -> Result<(), MatrixError> {
+    pub fn add_gpu_matrix(&mut self, matrix: &GpuMatrix) -> Result<()> {
         let may_be_nvidia = |index: &usize| matches!(self.gpus[*index].vendor, Some(Vendor::NVIDIA) | None);
         let mut indices: Vec<usize> = (0..self.gpus.len()).filter(may_be_nvidia).collect();
         if indices.is_empty() {
             indices.extend((self.gpus.len()..).take(matrix.gpus.len()));
             self.gpus.resize(self.gpus.len() + indices.len(), Gpu::default());
         } else if indices.len() != matrix.gpus.len() {
-            return Err(MatrixError::OtherNode { matrix: matrix.gpus.len(), sysfs: indices.len() });
+            let counts =
+                format!("the matrix has {} GPUs but sysfs has {} of NVIDIA's", matrix.gpus.len(), indices.len());
+            bail!("{counts}; run nvidia-smi on that node, where it sees them all");
         }
 
         let mut misfits = Vec::new();

@@ -1,5 +1,6 @@
 //! The JSON of `hpcq topology`. Scripts read these keys, so they are apart from the types that may change.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::{IdSet, LinkSource, NumaNode, Topology};
@@ -66,7 +67,7 @@ struct Link {
 pub fn report(topology: &Topology) -> impl Serialize + use<> {
     let numa = |node: &NumaNode| Numa {
         id: node.id,
-        socket: node.sockets().only(),
+        socket: node.sockets().iter().exactly_one().ok(),
         memory_bytes: node.memory_bytes,
         cpu_list: node.cpus(),
         cores: node.cores.iter().map(|core| Core { socket: core.socket, cpu_list: core.cpus.clone() }).collect(),

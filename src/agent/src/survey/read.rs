@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
-use hpcq_hardware::{GpuMatrix, LinkSource, SysfsError, Topology, Vendor};
+use hpcq_hardware::{GpuMatrix, LinkSource, Topology, Vendor};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
@@ -34,7 +34,7 @@ pub struct Survey {
 
 impl Survey {
     /// Reads the hardware. It also returns NVML, if that could be opened.
-    pub fn read(host: &Host, before: Option<&Survey>) -> Result<(Self, Option<Nvml>), SysfsError> {
+    pub fn read(host: &Host, before: Option<&Survey>) -> anyhow::Result<(Self, Option<Nvml>)> {
         let mut topology = Topology::read(&host.root)?;
         // A GPU that leaves the bus keeps its index, or the others' resources would change under running jobs.
         if let Some(before) = before.map(|before| &before.topology) {

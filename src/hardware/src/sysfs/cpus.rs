@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, SysfsError, SysfsProblem};
+use anyhow::{Result, ensure};
+
+use super::file;
 use crate::{Core, IdSet};
 
 /// The cores with an online CPU, by lowest CPU.
-pub(super) fn read(directory: &Path, warnings: &mut Vec<String>) -> Result<Vec<Core>, SysfsError> {
+pub fn read(directory: &Path, warnings: &mut Vec<String>) -> Result<Vec<Core>> {
     let path = directory.join("online");
     let online = file::list(&path)?;
-    if online.is_empty() {
-        return Err(SysfsProblem::NoCpus.at(&path));
-    }
+    ensure!(!online.is_empty(), file::error(&path, "lists no CPU"));
     let cpus = Cpus { directory, online };
     // `core_id` will not do: it repeats within a socket that has two dies.
     let threads = cpus.groups("thread_siblings_list")?;
@@ -21,7 +21,7 @@ pub(super) fn read(directory: &Path, warnings: &mut Vec<String>) -> Result<Vec<C
     for (first, threads) in threads {
         let socket = sockets[&first];
         if let Some(stray) = threads.iter().find(|cpu| sockets[cpu] != socket) {
-            return Err(SysfsProblem::Disagrees(first).at(&cpus.path(stray, "physical_package_id")));
+            return Err(disagreement(&cpus.path(stray, "physical_package_id"), first));
         }
         cores.push(Core { socket, cpus: threads });
     }
@@ -29,6 +29,10 @@ pub(super) fn read(directory: &Path, warnings: &mut Vec<String>) -> Result<Vec<C
         warnings.push(format!("{} disagrees with {}, which the counts follow", other.display(), path.display()));
     }
     Ok(cores)
+}
+
+fn disagreement(path: &Path, other_cpu: u32) -> anyhow::Error {
+    file::error(path, format!("disagrees with the same file of CPU {other_cpu}"))
 }
 
 struct Cpus<'a> {
@@ -42,24 +46,20 @@ impl Cpus<'_> {
     }
 
     /// Divides the online CPUs by a list of siblings that each has. The key is a group's lowest CPU.
-    fn groups(&self, name: &str) -> Result<BTreeMap<u32, IdSet>, SysfsError> {
+    fn groups(&self, name: &str) -> Result<BTreeMap<u32, IdSet>> {
         let mut groups = BTreeMap::new();
         let mut leaders = BTreeMap::new();
         for cpu in self.online.iter() {
             let path = self.path(cpu, name);
             let siblings = file::list(&path)?.intersection(&self.online);
-            if !siblings.contains(cpu) {
-                return Err(SysfsProblem::NotOwnSibling(cpu).at(&path));
-            }
+            ensure!(siblings.contains(cpu), file::error(&path, format!("does not list CPU {cpu} itself")));
             if let Some(leader) = leaders.get(&cpu) {
-                if groups[leader] != siblings {
-                    return Err(SysfsProblem::Disagrees(*leader).at(&path));
-                }
+                ensure!(groups[leader] == siblings, disagreement(&path, *leader));
                 continue;
             }
             for sibling in siblings.iter() {
                 if let Some(leader) = leaders.insert(sibling, cpu) {
-                    return Err(SysfsProblem::Disagrees(leader).at(&path));
+                    return Err(disagreement(&path, leader));
                 }
             }
             groups.insert(cpu, siblings);
@@ -68,7 +68,7 @@ impl Cpus<'_> {
     }
 
     /// The socket of every online CPU.
-    fn sockets(&self) -> Result<BTreeMap<u32, u32>, SysfsError> {
+    fn sockets(&self) -> Result<BTreeMap<u32, u32>> {
         let mut sockets = BTreeMap::new();
         for cpu in self.online.iter() {
             let Some(socket) = file::id(&self.path(cpu, "physical_package_id"))? else {
@@ -82,13 +82,13 @@ impl Cpus<'_> {
         Ok(sockets)
     }
 
-    /// A CPU's own `online` file that the list of online CPUs belies, as where a container is shown a shorter list.
-    fn contradiction(&self) -> Result<Option<PathBuf>, SysfsError> {
+    /// A CPU's own `online` file that contradicts the list of online CPUs, as where a container is shown a shorter list.
+    fn contradiction(&self) -> Result<Option<PathBuf>> {
         let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix("cpu")?.parse().ok();
+        let is_online = |text: &str| ["0", "1"].contains(&text).then(|| text == "1");
         for cpu in file::entries(self.directory)?.iter().filter_map(number).collect::<IdSet>().iter() {
             let path = self.directory.join(format!("cpu{cpu}/online"));
-            let state =
-                file::optional(file::value(&path, "0 or 1", |text| ["0", "1"].contains(&text).then(|| text == "1")))?;
+            let state = file::optional(&path, |path| file::value(path, "0 or 1", is_online))?;
             if state.is_some_and(|online| online != self.online.contains(cpu)) {
                 return Ok(Some(path));
             }

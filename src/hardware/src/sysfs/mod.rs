@@ -7,13 +7,13 @@ mod pci;
 
 use std::path::Path;
 
-pub use file::{SysfsError, SysfsProblem};
+use anyhow::Result;
 
 use crate::{LinkSource, Topology};
 
 impl Topology {
     /// Reads `root/sys`.
-    pub fn read(root: &Path) -> Result<Self, SysfsError> {
+    pub fn read(root: &Path) -> Result<Self> {
         let system = root.join("sys/devices/system");
         let mut warnings = Vec::new();
         let cores = cpus::read(&system.join("cpu"), &mut warnings)?;

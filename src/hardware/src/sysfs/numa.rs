@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use super::file::{self, SysfsError, SysfsProblem};
+use anyhow::{Result, ensure};
+
+use super::file;
 use crate::{Core, IdSet, NumaNode};
 
 /// Shares the cores out among the online NUMA nodes.
-pub(super) fn read(
-    directory: &Path,
-    mut cores: Vec<Core>,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<NumaNode>, SysfsError> {
-    if file::optional(file::entries(directory))?.is_none() {
+pub fn read(directory: &Path, mut cores: Vec<Core>, warnings: &mut Vec<String>) -> Result<Vec<NumaNode>> {
+    if file::optional(directory, file::entries)?.is_none() {
         warnings.push(format!(
             "{} is missing, as under a kernel without NUMA: all CPUs count as NUMA node 0, and memory is unknown",
             directory.display()
@@ -20,32 +18,29 @@ pub(super) fn read(
     }
     let online_path = directory.join("online");
     let online_cpus = cpus_of(&cores);
-    let mut taken = IdSet::default();
     let mut nodes = Vec::new();
     for id in file::list(&online_path)?.iter() {
         let path = directory.join(format!("node{id}/cpulist"));
         // Power lists offline CPUs here too.
         let cpus = file::list(&path)?.intersection(&online_cpus);
-        if let Some(cpu) = cpus.intersection(&taken).iter().next() {
-            return Err(SysfsProblem::InTwoNumaNodes(cpu).at(&path));
+        if let Some(cpu) = cpus.difference(&cpus_of(&cores)).first() {
+            return Err(file::error(&path, format!("lists CPU {cpu}, which another NUMA node has too")));
         }
-        taken = taken.union(&cpus);
         let own: Vec<Core> = cores.extract_if(.., |core| core.cpus.iter().any(|cpu| cpus.contains(cpu))).collect();
         if let Some(core) = own.iter().find(|core| !core.cpus.difference(&cpus).is_empty()) {
-            return Err(SysfsProblem::SplitsCore(core.cpus.clone()).at(&path));
+            return Err(file::error(&path, format!("lists only some threads of the core with CPUs {}", core.cpus)));
         }
 
         let path = directory.join(format!("node{id}/meminfo"));
         let expected = "a table with a line such as \"Node 0 MemTotal: 1024 kB\"";
-        let memory_bytes = file::optional(file::value(&path, expected, |text| text.lines().find_map(total_bytes)))?;
+        let memory_bytes = file::optional(&path, |path| file::value(path, expected, total_bytes))?;
         if memory_bytes.is_none() {
             warnings.push(format!("{} is missing, so that memory is unknown", path.display()));
         }
         nodes.push(NumaNode { id, memory_bytes, cores: own });
     }
-    if !cores.is_empty() {
-        return Err(SysfsProblem::InNoNumaNode(cpus_of(&cores)).at(&online_path));
-    }
+    let problem = format!("none of these NUMA nodes has the online CPUs {} in its cpulist", cpus_of(&cores));
+    ensure!(cores.is_empty(), file::error(&online_path, problem));
     Ok(nodes)
 }
 
@@ -53,7 +48,7 @@ fn cpus_of(cores: &[Core]) -> IdSet {
     cores.iter().flat_map(|core| core.cpus.iter()).collect()
 }
 
-fn total_bytes(line: &str) -> Option<u64> {
-    let (_, amount) = line.split_once("MemTotal:")?;
-    amount.trim().strip_suffix("kB")?.trim().parse::<u64>().ok()?.checked_mul(1024)
+fn total_bytes(table: &str) -> Option<u64> {
+    let mut amounts = table.lines().filter_map(|line| line.split_once("MemTotal:")?.1.trim().strip_suffix("kB"));
+    amounts.find_map(|amount| amount.trim().parse::<u64>().ok()?.checked_mul(1024))
 }

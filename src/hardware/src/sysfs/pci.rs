@@ -3,8 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, SysfsError, SysfsProblem};
-use crate::{Gpu, GpuLink, IdSet, Link, MOST_GPUS, Topology, Vendor};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::file;
+use crate::{Gpu, GpuLink, IdSet, Link, MOST_GPUS, Topology, Vendor, quoted};
 
 // PCI classes, without the programming interface.
 const VGA: u32 = 0x0300;
@@ -25,16 +28,13 @@ struct Device {
     vendor: Option<Vendor>,
 }
 
-pub(super) fn add_gpus(directory: &Path, topology: &mut Topology) -> Result<(), SysfsError> {
-    let Some(paths) = file::optional(file::entries(directory))? else {
+pub fn add_gpus(directory: &Path, topology: &mut Topology) -> Result<()> {
+    let Some(paths) = file::optional(directory, file::entries)? else {
         topology.warnings.push(format!("{} is missing, so sysfs shows no GPUs", directory.display()));
         return Ok(());
     };
-    let mut devices: Vec<Device> =
-        paths.into_iter().filter_map(|path| gpu_at(path).transpose()).collect::<Result<_, _>>()?;
-    if devices.len() > MOST_GPUS {
-        return Err(SysfsProblem::TooManyGpus.at(directory));
-    }
+    let mut devices: Vec<Device> = paths.into_iter().map(gpu_at).flatten_ok().try_collect()?;
+    ensure!(devices.len() <= MOST_GPUS, file::error(directory, format!("more than {MOST_GPUS} GPUs")));
     devices.sort_by_key(|device| device.address);
     if let Some(device) = devices.iter().find(|device| device.vendor.is_none()) {
         topology.warnings.push(format!(
@@ -48,22 +48,21 @@ pub(super) fn add_gpus(directory: &Path, topology: &mut Topology) -> Result<(), 
     }
 
     let routes: Vec<_> = devices.iter().map(|device| route(&device.path)).collect();
-    for gpus in (0..devices.len()).flat_map(|one| (one + 1..devices.len()).map(move |other| [one, other])) {
-        let [one, other] = gpus;
+    for (one, other) in (0..devices.len()).tuple_combinations() {
         let nodes = topology.gpus[one].numa_node.zip(topology.gpus[other].numa_node);
         let two_domains = devices[one].address[0] != devices[other].address[0];
         let link = match (routes[one].as_ref().zip(routes[other].as_ref()), nodes) {
-            (Some((one, other)), _) if one.first() == other.first() => Link::under_one_host_bridge(one, other),
+            (Some((one, other)), _) if one.first() == other.first() => link_under_one_host_bridge(one, other),
             (_, Some((one, other))) if one != other => Link::AcrossNumaNodes,
             (routes, Some(_)) if routes.is_some() || two_domains => Link::WithinNumaNode,
             _ => continue,
         };
-        topology.gpu_links.push(GpuLink { gpus, link });
+        topology.gpu_links.push(GpuLink { gpus: [one, other], link });
     }
     Ok(())
 }
 
-fn gpu_at(path: PathBuf) -> Result<Option<Device>, SysfsError> {
+fn gpu_at(path: PathBuf) -> Result<Option<Device>> {
     let class = hexadecimal::<u32>(&path.join("class"), "a PCI class such as 0x030200", 6)? >> 8;
     // A virtual function is a slice of a GPU that is counted already.
     if ![VGA, THREE_D, OTHER_DISPLAY, ACCELERATOR].contains(&class) || path.join("physfn").is_symlink() {
@@ -71,8 +70,8 @@ fn gpu_at(path: PathBuf) -> Result<Option<Device>, SysfsError> {
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let address =
-        address(&name).ok_or_else(|| SysfsProblem::Malformed { found: name, expected: "a PCI address" }.at(&path))?;
-    let id = |name| file::optional(hexadecimal::<u16>(&path.join(name), "a PCI id such as 0x10de", 4));
+        address(&name).ok_or_else(|| file::error(&path, format!("{} is not a PCI address", quoted(&name))))?;
+    let id = |name| file::optional(&path.join(name), |path| hexadecimal::<u16>(path, "a PCI id such as 0x10de", 4));
     let vendor = id("vendor")?.map(Vendor);
     // BMCs and hypervisors have display adapters of many makes, so it is the makers of GPUs that are listed.
     let is_gpu = match vendor {
@@ -84,18 +83,17 @@ fn gpu_at(path: PathBuf) -> Result<Option<Device>, SysfsError> {
     Ok(is_gpu.then_some(Device { address, path, vendor }))
 }
 
-fn describe(device: &Device, topology: &mut Topology) -> Result<Gpu, SysfsError> {
-    let cpus = match file::optional(file::list(&device.path.join("local_cpulist")))? {
-        Some(cpus) => cpus,
-        None => file::optional(file::parse(&device.path.join("local_cpus"), |text| Ok(IdSet::from_mask(text)?)))?
-            .unwrap_or_default(),
+fn describe(device: &Device, topology: &mut Topology) -> Result<Gpu> {
+    let cpus = match file::optional(&device.path.join("local_cpulist"), file::list)? {
+        None => file::optional(&device.path.join("local_cpus"), |path| file::parse(path, IdSet::from_mask))?,
+        listed => listed,
     };
+    let cpus = cpus.unwrap_or_default();
     let path = device.path.join("numa_node");
-    let mut node = file::optional(file::id(&path))?.flatten();
+    let mut node = file::optional(&path, file::id)?.flatten();
     if let Some(id) = node.filter(|id| topology.numa_nodes.iter().all(|node| node.id != *id)) {
-        if topology.cpuless_numa_nodes.iter().all(|node| node.id != id) {
-            return Err(SysfsProblem::UnknownNumaNode(id).at(&path));
-        }
+        let is_online = topology.cpuless_numa_nodes.iter().any(|node| node.id == id);
+        ensure!(is_online, file::error(&path, format!("NUMA node {id} is not online")));
         // A node without CPUs says nothing of which are near, so the device's own list must.
         node = node.filter(|_| cpus.is_empty());
     }
@@ -111,7 +109,7 @@ fn describe(device: &Device, topology: &mut Topology) -> Result<Gpu, SysfsError>
     Ok(Gpu { pci_address, vendor: device.vendor, numa_node, nearby_cpus })
 }
 
-fn hexadecimal<Number: TryFrom<u32>>(path: &Path, expected: &'static str, digits: usize) -> Result<Number, SysfsError> {
+fn hexadecimal<Number: TryFrom<u32>>(path: &Path, expected: &str, digits: usize) -> Result<Number> {
     file::value(path, expected, |text| {
         let text = text.strip_prefix("0x").filter(|text| text.len() == digits)?;
         u32::from_str_radix(text, 16).ok()?.try_into().ok()
@@ -131,14 +129,12 @@ fn route(device: &Path) -> Option<Vec<String>> {
     (!route.is_empty()).then_some(route)
 }
 
-impl Link {
-    fn under_one_host_bridge(one: &[String], other: &[String]) -> Self {
-        let shared = one.iter().zip(other).take_while(|(one, other)| one == other).count();
-        // Below the switch that they share, each has a downstream port and then the GPU itself.
-        match (shared, one.len().max(other.len()) - shared) {
-            (1, _) => Self::HostBridge,
-            (_, ..=2) => Self::PcieSwitch,
-            _ => Self::PcieSwitches,
-        }
+fn link_under_one_host_bridge(one: &[String], other: &[String]) -> Link {
+    let shared = one.iter().zip(other).take_while(|(one, other)| one == other).count();
+    // Below the switch that they share, each has a downstream port and then the GPU itself.
+    match (shared, one.len().max(other.len()) - shared) {
+        (1, _) => Link::HostBridge,
+        (_, ..=2) => Link::PcieSwitch,
+        _ => Link::PcieSwitches,
     }
 }

@@ -1,6 +1,6 @@
 use std::os::unix::fs::symlink;
 
-use hpcq_hardware::{Link, MatrixError, Topology, Vendor};
+use hpcq_hardware::{Link, Topology, Vendor};
 
 use crate::machine::{Machine, NVIDIA, THREE_D, VGA, ac922_matrix, matrix};
 
@@ -103,7 +103,7 @@ fn a_matrix_with_another_number_of_gpus_is_refused_and_changes_nothing() {
 
     let outcome = node.add_gpu_matrix(&matrix(2, |_, _| "NV2", |_| "").parse().unwrap());
 
-    assert!(matches!(outcome, Err(MatrixError::OtherNode { matrix: 2, sysfs: 4 })));
+    assert!(outcome.unwrap_err().to_string().starts_with("the matrix has 2 GPUs but sysfs has 4 "));
     assert_eq!(node, before);
 }
 

@@ -28,10 +28,10 @@ impl Machine {
                     machine.write(&format!("cpu/cpu{cpu}/topology/physical_package_id"), socket);
                     machine.write(&format!("cpu/cpu{cpu}/topology/core_id"), core);
                 }
-                cpus = cpus.union(&siblings);
+                cpus = cpus.iter().chain(siblings.iter()).collect();
             }
             machine.numa_node(*node, &cpus, 128);
-            online = online.union(&cpus);
+            online = online.iter().chain(cpus.iter()).collect();
         }
         machine.write("cpu/online", online);
         machine.write("node/online", nodes.iter().map(|(node, _)| *node).collect::<IdSet>());

@@ -1,4 +1,4 @@
-use hpcq_hardware::{GpuMatrix, MatrixError};
+use hpcq_hardware::GpuMatrix;
 
 use crate::machine::{ac922_matrix, matrix};
 
@@ -105,5 +105,5 @@ fn a_matrix_that_is_cut_short_anywhere_is_refused_or_has_every_link() {
 
 #[test]
 fn endless_input_is_refused() {
-    assert!(matches!(GpuMatrix::read(std::io::repeat(b' ')), Err(MatrixError::TooLarge)));
+    assert!(GpuMatrix::read(std::io::repeat(b' ')).unwrap_err().to_string().starts_with("larger than 1 MiB"));
 }
