@@ -3,10 +3,8 @@
 use tokio::sync::watch;
 
 /// Wakes the receivers only for a new value.
-pub fn set<Value: PartialEq>(sender: &watch::Sender<Value>, value: Value) -> bool {
-    sender.send_if_modified(|held| {
-        let differs = *held != value;
-        *held = value;
-        differs
-    })
+pub fn set<Value: PartialEq>(sender: &watch::Sender<Value>, value: Value) {
+    if *sender.borrow() != value {
+        sender.send_replace(value);
+    }
 }

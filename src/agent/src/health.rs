@@ -23,15 +23,14 @@ const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
-    Unchecked,
     Passes,
     Fails(String),
 }
 
 /// Runs the health check at intervals, until the agent ends.
-pub async fn run(options: &Options, health: watch::Sender<Health>) {
+pub async fn run(options: &Options, health: &watch::Sender<Option<Health>>) {
     if options.health_check.is_empty() {
-        health.send_replace(Health::Passes);
+        health.send_replace(Some(Health::Passes));
         return std::future::pending().await;
     }
     loop {
@@ -40,7 +39,7 @@ pub async fn run(options: &Options, health: watch::Sender<Health>) {
         command.args(["on-host", "--"]).arg(&options.host_root).args(&options.health_check);
         command.env_clear().env("PATH", PATH).env("NODE_NAME", &options.node_name);
         let (verdict, overdue) = check(command, options.health_timeout).await;
-        if health.send_replace(verdict.clone()) != verdict {
+        if health.send_replace(Some(verdict.clone())).as_ref() != Some(&verdict) {
             tracing::info!(?verdict, "the health check has a new result");
         }
         // One that hangs on a dead file system outlives SIGKILL, and more of them would only pile up.

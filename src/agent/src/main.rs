@@ -33,13 +33,9 @@ fn main() -> ExitCode {
         Command::Run(options) => run(*options),
         Command::OnHost { root, program, arguments } => Err(health::become_command(&root, &program, &arguments)),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("hpcq-agent: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("hpcq-agent: {error:#}");
+    ExitCode::FAILURE
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -4,6 +4,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::host::Host;
+
 /// hpcq's node agent.
 #[derive(clap::Parser)]
 #[command(name = "hpcq-agent", version)]
@@ -15,7 +17,7 @@ pub enum Command {
     OnHost { root: PathBuf, program: String, arguments: Vec<String> },
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Options {
     /// The name of this Node
     #[arg(long, env = "NODE_NAME", value_name = "NAME")]
@@ -59,6 +61,12 @@ pub struct Options {
     /// The health check: a program on the node, and its arguments
     #[arg(last = true, value_name = "COMMAND")]
     pub health_check: Vec<String>,
+}
+
+impl Options {
+    pub fn host(&self) -> Host {
+        Host { root: self.host_root.clone() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

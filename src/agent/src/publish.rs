@@ -17,7 +17,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Mirrors one object until the agent ends.
-pub async fn follow<Kind>(api: Api<Kind>, name: &str, mirror: watch::Sender<Option<Kind>>)
+pub async fn follow<Kind>(api: Api<Kind>, name: &str, mirror: &watch::Sender<Option<Kind>>)
 where
     Kind: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
@@ -56,12 +56,9 @@ pub async fn run(
                 }
             }
         }
-        let changed = tokio::select! {
-            changed = wanted.changed() => changed,
-            changed = stored.changed() => changed,
-        };
-        if changed.is_err() {
-            return;
+        tokio::select! {
+            _ = wanted.changed() => {}
+            _ = stored.changed() => {}
         }
     }
 }

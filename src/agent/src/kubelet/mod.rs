@@ -3,9 +3,9 @@
 mod resources;
 mod settings;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Node;
@@ -13,7 +13,6 @@ pub use resources::{Devices, Holding, Resources};
 pub use settings::Settings;
 
 use crate::grpc::Connection;
-use crate::host::Host;
 use crate::options::Options;
 
 /// How long the kubelet may be silent before that is reported. One that restarts is silent for a moment.
@@ -32,16 +31,14 @@ pub struct View {
     pub settings_warning: Option<String>,
 }
 
-pub struct Kubelet {
-    host: Host,
-    directory: PathBuf,
-    address: IpAddr,
+pub struct Kubelet<'a> {
+    options: &'a Options,
     config: kube::Config,
     connection: Option<Connection>,
     view: View,
     last_answer: Instant,
     /// When the running kubelet made its socket. Its settings cannot change until it makes another.
-    life: Option<(i64, i64)>,
+    socket_created: Option<(i64, i64)>,
     settings_request: SettingsRequest,
 }
 
@@ -52,27 +49,23 @@ enum SettingsRequest {
     Answered,
 }
 
-impl Kubelet {
-    pub fn new(host: Host, options: &Options, config: kube::Config) -> Self {
-        let (directory, address, now) = (options.kubelet_directory.clone(), options.node_address, Instant::now());
-        let (view, settings_request) = (View::default(), SettingsRequest::OpenSince(now));
+impl<'a> Kubelet<'a> {
+    pub fn new(options: &'a Options, config: kube::Config) -> Self {
         Self {
-            host,
-            directory,
-            address,
+            options,
             config,
             connection: None,
-            view,
-            last_answer: now,
-            life: None,
-            settings_request,
+            view: View::default(),
+            last_answer: Instant::now(),
+            socket_created: None,
+            settings_request: SettingsRequest::OpenSince(Instant::now()),
         }
     }
 
     /// Asks the kubelet. `None` while one that has just started, or just been found, may yet tell its settings.
     pub async fn look(&mut self, node: &Node) -> Option<&View> {
-        let name = self.directory.join("pod-resources/kubelet.sock");
-        let socket = self.host.path(&name);
+        let name = self.options.kubelet_directory.join("pod-resources/kubelet.sock");
+        let socket = self.options.host().path(&name);
         let resources = self.read_resources(&socket).await;
         self.view.answers = resources.is_ok();
         self.view.has_answered |= self.view.answers;
@@ -80,27 +73,25 @@ impl Kubelet {
             Ok(resources) => {
                 (self.view.resources, self.view.resources_warning) = (resources, None);
                 self.last_answer = Instant::now();
-                let life = std::fs::metadata(&socket).ok().map(|socket| (socket.ctime(), socket.ctime_nsec()));
-                if std::mem::replace(&mut self.life, life) != life {
+                let created = std::fs::metadata(&socket).ok().map(|socket| (socket.ctime(), socket.ctime_nsec()));
+                if std::mem::replace(&mut self.socket_created, created) != created {
                     self.settings_request = SettingsRequest::OpenSince(Instant::now());
                 }
                 self.read_settings(node).await;
                 (!matches!(self.settings_request, SettingsRequest::OpenSince(_))).then_some(&self.view)
             }
             Err(error) if self.last_answer.elapsed() > TIMEOUT => {
-                self.view.resources_warning.get_or_insert_with(|| {
-                    format!(
-                        "the kubelet does not answer at {}; check agent.kubeletDirectory: {error:#}",
-                        name.display()
-                    )
-                });
+                let problem = format!("the kubelet does not answer at {}", name.display());
+                self.view
+                    .resources_warning
+                    .get_or_insert(format!("{problem}; check agent.kubeletDirectory: {error:#}"));
                 Some(&self.view)
             }
             Err(_) => None,
         }
     }
 
-    async fn read_resources(&mut self, socket: &std::path::Path) -> anyhow::Result<Resources> {
+    async fn read_resources(&mut self, socket: &Path) -> anyhow::Result<Resources> {
         let connection = self.connection.take().map_or_else(|| Connection::to(socket), Ok)?;
         let resources = Resources::read(&connection).await?;
         self.connection = Some(connection);
@@ -116,7 +107,7 @@ impl Kubelet {
         let endpoint =
             node.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
         let port = endpoint.and_then(|endpoint| endpoint.port.try_into().ok()).filter(|port| *port != 0);
-        let address = SocketAddr::new(self.address, port.unwrap_or(USUAL_PORT));
+        let address = SocketAddr::new(self.options.node_address, port.unwrap_or(USUAL_PORT));
         let error = match Settings::ask(self.config.clone(), address).await {
             Ok(settings) => {
                 (self.view.settings, self.view.settings_warning) = (Some(settings), None);
@@ -128,7 +119,7 @@ impl Kubelet {
             }
             Err(error) => error,
         };
-        let from_files = Settings::from_files(&self.host, &self.directory);
+        let from_files = Settings::from_files(&self.options.host(), &self.options.kubelet_directory);
         let consequence = match &from_files {
             Ok(_) => "they come from its config.yaml, which flags may override".to_owned(),
             Err(error) => format!("jobs are not pinned ({error:#})"),

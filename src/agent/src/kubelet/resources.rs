@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_hardware::IdSet;
 
-use crate::grpc::{Connection, TopologyInfo};
+use crate::grpc::{Connection, List, TopologyInfo};
 
 /// Ids by resource.
 pub type Devices = BTreeMap<String, BTreeSet<String>>;
@@ -28,16 +28,16 @@ pub struct Holding {
 
 impl Resources {
     pub(super) async fn read(kubelet: &Connection) -> anyhow::Result<Self> {
-        let (list, allocatable): (List, Allocatable) = tokio::try_join!(
+        let (list, allocatable): (List<Pod>, Allocatable) = tokio::try_join!(
             kubelet.call("/v1.PodResourcesLister/List", ()),
             kubelet.call("/v1.PodResourcesLister/GetAllocatableResources", ()),
         )?;
-        let pods = list.pods.into_iter().map(|pod| {
+        let pods = list.0.into_iter().map(|pod| {
             let containers = || pod.containers.iter();
-            let memory = containers().flat_map(|container| &container.memory).flat_map(|memory| &memory.topology);
+            let memory = containers().flat_map(|container| &container.memory);
             let holding = Holding {
                 cpus: ids(containers().flat_map(|container| container.cpu_ids.iter().copied())),
-                memory_nodes: ids(memory.flat_map(|topology| &topology.nodes).map(|node| node.id)),
+                memory_nodes: ids(memory.flat_map(|memory| memory.numa_nodes.0.iter().copied())),
                 devices: by_resource(containers().flat_map(|container| &container.devices)),
             };
             ((pod.namespace, pod.name), holding)
@@ -92,12 +92,6 @@ struct Allocatable {
 }
 
 #[derive(prost::Message)]
-struct List {
-    #[prost(message, repeated, tag = "1")]
-    pods: Vec<Pod>,
-}
-
-#[derive(prost::Message)]
 struct Pod {
     #[prost(string, tag = "1")]
     name: String,
@@ -127,6 +121,6 @@ struct DeviceGroup {
 
 #[derive(prost::Message)]
 struct Memory {
-    #[prost(message, optional, tag = "3")]
-    topology: Option<TopologyInfo>,
+    #[prost(message, required, tag = "3")]
+    numa_nodes: TopologyInfo,
 }

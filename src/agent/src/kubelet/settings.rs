@@ -68,7 +68,7 @@ impl Settings {
             parse().with_context(|| path.display().to_string())
         }
         let configuration: Configuration = read(host, &directory.join("config.yaml"))?;
-        // The agent must never confine where the kubelet pins, so this one policy is taken from the kubelet's own hand.
+        // The agent must never confine where the kubelet pins, so this one policy is read from the kubelet's checkpoint.
         let checkpoint: Checkpoint = read(host, &directory.join("cpu_manager_state"))?;
         Ok(Configuration { cpu_manager_policy: Some(checkpoint.policy_name), ..configuration }.into())
     }

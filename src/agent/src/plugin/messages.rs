@@ -16,12 +16,6 @@ pub struct Registration {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct DeviceList {
-    #[prost(message, repeated, tag = "1")]
-    pub devices: Vec<Device>,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
 pub struct Device {
     #[prost(string, tag = "1")]
     pub id: String,
@@ -32,21 +26,9 @@ pub struct Device {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct AllocateRequest {
-    #[prost(message, repeated, tag = "1")]
-    pub containers: Vec<ContainerRequest>,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
 pub struct ContainerRequest {
     #[prost(string, repeated, tag = "1")]
     pub ids: Vec<String>,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct AllocateResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub containers: Vec<Grant>,
 }
 
 /// What a container gets.
@@ -58,8 +40,9 @@ pub struct Grant {
     pub mounts: Vec<Mount>,
     #[prost(message, repeated, tag = "3")]
     pub device_files: Vec<DeviceFile>,
+    /// Their names in the Container Device Interface.
     #[prost(message, repeated, tag = "5")]
-    pub cdi_devices: Vec<CdiDevice>,
+    pub cdi_devices: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -80,10 +63,4 @@ pub struct DeviceFile {
     pub host_path: String,
     #[prost(string, tag = "3")]
     pub permissions: String,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct CdiDevice {
-    #[prost(string, tag = "1")]
-    pub name: String,
 }

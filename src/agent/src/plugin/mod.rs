@@ -7,7 +7,6 @@ mod server;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::server::Server;
@@ -38,10 +37,7 @@ impl Choice {
 }
 
 pub struct Plugin {
-    mode: PluginMode,
-    shares: u32,
-    directory: PathBuf,
-    cdi_directory: PathBuf,
+    options: Options,
     /// The answers still to wait for.
     other_plugin_absence: u32,
     servers: BTreeMap<String, Server>,
@@ -50,15 +46,7 @@ pub struct Plugin {
 
 impl Plugin {
     pub fn new(options: &Options) -> Self {
-        Self {
-            mode: options.device_plugin,
-            shares: options.shares_per_gpu,
-            directory: options.plugin_directory.clone(),
-            cdi_directory: options.cdi_directory.clone(),
-            other_plugin_absence: 0,
-            servers: BTreeMap::new(),
-            last_start: Instant::now(),
-        }
+        Self { options: options.clone(), other_plugin_absence: 0, servers: BTreeMap::new(), last_start: Instant::now() }
     }
 
     pub fn choose(&mut self, labels: &BTreeMap<String, String>, kubelet: &View) -> Choice {
@@ -67,7 +55,7 @@ impl Plugin {
         } else if kubelet.answers {
             self.other_plugin_absence = self.other_plugin_absence.saturating_sub(1);
         }
-        match is_wanted(self.mode, labels.get(LABEL).map(String::as_str), architecture()) {
+        match is_wanted(self.options.device_plugin, labels.get(LABEL).map(String::as_str), architecture()) {
             false => Choice::Unwanted,
             true if self.other_plugin_absence > 0 => Choice::Yields,
             true => Choice::Serves,
@@ -83,19 +71,18 @@ impl Plugin {
         // A runtime refuses a specification with no devices.
         let written =
             (has_cdi && survey.cards.iter().any(|card| card.device_file.is_some())).then(|| self.write_cdi(survey));
-        let offers = offer::offers(survey, self.shares, matches!(written, Some(Ok(()))));
+        let offers = offer::offers(survey, self.options.shares_per_gpu, matches!(written, Some(Ok(()))));
         self.servers.retain(|resource, _| offers.contains_key(resource));
         for (resource, offer) in offers {
             if let Some(server) = self.servers.get(&resource) {
                 server.update(offer);
             } else {
-                self.servers.insert(resource.clone(), Server::start(&self.directory, &resource, offer));
+                self.servers.insert(resource.clone(), Server::start(&self.options.plugin_directory, &resource, offer));
                 self.last_start = Instant::now();
             }
         }
-        written?
-            .err()
-            .map(|error| format!("GPUs are delivered without CDI, since {CDI_FILE} cannot be written: {error}"))
+        let error = written?.err()?;
+        Some(format!("GPUs are delivered without CDI, since {CDI_FILE} cannot be written: {error}"))
     }
 
     /// Whether the kubelet is about to list resources that were offered a moment ago.
@@ -106,7 +93,8 @@ impl Plugin {
     }
 
     fn write_cdi(&self, survey: &Survey) -> std::io::Result<()> {
-        let (path, text) = (self.cdi_directory.join(CDI_FILE), offer::cdi_specification(survey).to_string());
+        let path = self.options.cdi_directory.join(CDI_FILE);
+        let text = offer::cdi_specification(survey).to_string();
         if std::fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
             return Ok(());
         }

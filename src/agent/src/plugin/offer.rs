@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::messages::{CdiDevice, Device, DeviceFile, DeviceList, Grant, Mount};
-use crate::grpc::{NumaNode, TopologyInfo};
+use super::messages::{Device, DeviceFile, Grant, Mount};
+use crate::grpc::List;
 use crate::survey::{Card, File, Survey};
 
 const CDI_KIND: &str = "hpcq.io/gpu";
@@ -18,7 +18,7 @@ const LIBRARY_DIRECTORIES: [&str; 2] = ["/usr/lib", "/usr/lib64"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
-    pub list: DeviceList,
+    pub devices: Vec<Device>,
     /// What a container gets, or why the GPU cannot be had.
     pub grant: Result<Grant, String>,
 }
@@ -53,9 +53,9 @@ pub fn offers(survey: &Survey, shares: u32, through_cdi: bool) -> BTreeMap<Strin
         let device = |id| Device {
             id,
             health: if grant.is_ok() { "Healthy" } else { "Unhealthy" }.into(),
-            topology: gpu.numa_node.map(|id| TopologyInfo { nodes: vec![NumaNode { id: id.into() }] }),
+            topology: gpu.numa_node.map(|id| List(vec![id.into()])),
         };
-        let offer = |devices| Offer { list: DeviceList { devices }, grant: grant.clone() };
+        let offer = |devices| Offer { devices, grant: grant.clone() };
         offers.insert(exact_resource(index), offer(vec![device(card.address.clone())]));
         if shares > 0 {
             let devices = (0..shares).map(|share| device(format!("{}::{share}", card.address)));
@@ -72,8 +72,7 @@ fn grant(survey: &Survey, index: usize, card: &Card, through_cdi: bool) -> Grant
         ("NVIDIA_VISIBLE_DEVICES".into(), "void".into()),
     ]);
     if through_cdi {
-        let cdi_devices = vec![CdiDevice { name: format!("{CDI_KIND}=gpu-{index}") }];
-        return Grant { variables, cdi_devices, ..Grant::default() };
+        return Grant { variables, cdi_devices: vec![format!("{CDI_KIND}=gpu-{index}")], ..Grant::default() };
     }
     let device_files = card.device_file.iter().chain(&survey.device_files).map(device_file).collect();
     Grant { variables, device_files, mounts: mounts(survey), ..Grant::default() }

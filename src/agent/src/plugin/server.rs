@@ -17,10 +17,10 @@ use tonic::{Request, Response, Status};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::messages::{AllocateRequest, AllocateResponse, Registration};
+use super::messages::{ContainerRequest, Grant, Registration};
 use super::offer::Offer;
 use crate::channel::set;
-use crate::grpc::Connection;
+use crate::grpc::{Connection, List};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How soon after registering the kubelet must have asked for the list of devices.
@@ -116,7 +116,7 @@ impl Service {
                     let counted = Arc::downgrade(&self.lists);
                     let lists = WatchStream::new(self.offer.clone()).map(move |offer| {
                         let _held_by_the_stream = &counted;
-                        Ok(offer.list)
+                        Ok(List(offer.devices))
                     });
                     ready(Ok(Response::new(lists)))
                 });
@@ -131,14 +131,14 @@ impl Service {
         })
     }
 
-    fn allocate(&self, request: &AllocateRequest) -> Result<AllocateResponse, Status> {
+    fn allocate(&self, List(containers): &List<ContainerRequest>) -> Result<List<Grant>, Status> {
         let offer = self.offer.borrow();
-        let mut ids = request.containers.iter().flat_map(|container| &container.ids);
-        if let Some(unknown) = ids.find(|id| offer.list.devices.iter().all(|device| device.id != **id)) {
+        let mut ids = containers.iter().flat_map(|container| &container.ids);
+        if let Some(unknown) = ids.find(|id| offer.devices.iter().all(|device| device.id != **id)) {
             return Err(Status::not_found(format!("there is no GPU {unknown}")));
         }
         let grant =
             offer.grant.clone().map_err(|problem| Status::unavailable(format!("the GPU is unhealthy: {problem}")))?;
-        Ok(AllocateResponse { containers: vec![grant; request.containers.len()] })
+        Ok(List(vec![grant; containers.len()]))
     }
 }

@@ -77,7 +77,7 @@ fn shares_are_as_healthy_as_their_gpu_and_mig_mode_is_not_served() {
     let offers = offer::offers(&survey, 2, false);
 
     let listed = |name: &str| -> Vec<_> {
-        offers[name].list.devices.iter().map(|device| format!("{} {}", device.id, device.health)).collect()
+        offers[name].devices.iter().map(|device| format!("{} {}", device.id, device.health)).collect()
     };
     assert_eq!(listed("hpcq.io/gpu-0-share"), ["0001:04:00.0::0 Healthy", "0001:04:00.0::1 Healthy"]);
     assert_eq!(listed("hpcq.io/gpu-1-share"), ["0002:04:00.0::0 Unhealthy", "0002:04:00.0::1 Unhealthy"]);
@@ -98,6 +98,6 @@ async fn with_cdi_a_grant_names_a_device_of_the_written_specification() {
     assert_eq!(written["devices"][3], json!({"name": "gpu-3", "containerEdits": {"deviceNodes": [node]}}));
     assert_eq!(written["containerEdits"]["mounts"][0]["containerPath"], "/usr/lib/libcuda.so.1");
     let grant = offer::offers(&survey, 0, true)["hpcq.io/gpu-3"].grant.clone().unwrap();
-    assert_eq!(grant.cdi_devices[0].name, format!("{}=gpu-3", written["kind"].as_str().unwrap()));
+    assert_eq!(grant.cdi_devices[0], format!("{}=gpu-3", written["kind"].as_str().unwrap()));
     assert!(grant.mounts.is_empty() && grant.device_files.is_empty());
 }

@@ -3,6 +3,7 @@
 use hpcq_api::DEFAULT_GPU_RESOURCE;
 use hpcq_api::node_report::Gpu;
 use hpcq_hardware::Vendor;
+use itertools::Itertools;
 
 use super::facts::{Facts, count, list};
 use crate::plugin::offer;
@@ -33,21 +34,17 @@ pub fn owner(survey: &Survey, resource: &str, id: &str) -> Option<usize> {
     by_name.or_else(|| {
         // Any plugin might number its devices, so a number counts only under a GPU's resource.
         let vendor = vendor_of(resource)?;
-        let cards = survey.cards.iter().zip(&survey.topology.gpus).enumerate();
-        let mut cards =
-            cards.filter(|(_, (_, gpu))| gpu.vendor == Some(vendor)).map(|(index, (card, _))| (index, card));
-        let found = if let Some(minor) = whole.strip_prefix("nvidia") {
+        let mut of_vendor = survey.topology.gpus.iter().positions(|gpu| gpu.vendor == Some(vendor));
+        if let Some(minor) = whole.strip_prefix("nvidia") {
             let minor = minor.parse().ok()?;
-            cards.find(|(_, card)| card.minor == Some(minor))
+            of_vendor.find(|index| survey.cards[*index].minor == Some(minor))
         } else if whole.starts_with("card") {
-            cards.find(|(_, card)| card.drm_name.as_deref() == whole.split('-').next())
+            of_vendor.find(|index| survey.cards[*index].drm_name.as_deref() == whole.split('-').next())
         } else {
             // NVIDIA's plugin, told to use indexes, writes a MIG instance as GPU:INSTANCE.
-            cards.nth(
-                whole.trim_start_matches("gpu-").split(':').next()?.parse().ok().filter(|_| !whole.contains('.'))?,
-            )
-        };
-        found.map(|(index, _)| index)
+            let number = whole.trim_start_matches("gpu-").split(':').next()?.parse().ok()?;
+            of_vendor.nth(number).filter(|_| !whole.contains('.'))
+        }
     })
 }
 
@@ -59,15 +56,10 @@ fn whole(id: &str) -> &str {
 
 pub fn describe(facts: &Facts) -> Vec<Gpu> {
     let survey = facts.survey;
-    let mut vendors_devices = vec![Vec::new(); survey.cards.len()];
-    for (resource, id) in facts.kubelet.resources.devices() {
-        let index = owner(survey, resource, id).filter(|_| !resource.starts_with(OWN_RESOURCES));
-        if let Some(devices) = index.and_then(|index| vendors_devices.get_mut(index)) {
-            devices.push((resource, id));
-        }
-    }
-    let all = survey.cards.iter().zip(&survey.topology.gpus).zip(vendors_devices).enumerate();
-    let gpus = all.map(|(index, ((card, hardware), devices))| {
+    let devices = facts.kubelet.resources.devices().into_iter();
+    let of_vendors = devices.filter(|(resource, _)| !resource.starts_with(OWN_RESOURCES));
+    let mut by_gpu = of_vendors.into_group_map_by(|(resource, id)| owner(survey, resource, id));
+    let gpus = survey.cards.iter().zip(&survey.topology.gpus).enumerate().map(|(index, (card, hardware))| {
         let usual = VENDORS.iter().find(|(vendor, ..)| hardware.vendor == Some(*vendor));
         let mut gpu = Gpu {
             index: count(index),
@@ -83,7 +75,7 @@ pub fn describe(facts: &Facts) -> Vec<Gpu> {
         gpu.problem = if facts.choice.serves() && offer::is_served(card) {
             under_own_plugin(facts, index, card, &mut gpu)
         } else {
-            under_vendors_plugin(facts, &devices, card, &mut gpu)
+            under_vendors_plugin(facts, &by_gpu.remove(&Some(index)).unwrap_or_default(), card, &mut gpu)
         };
         gpu.healthy = gpu.problem.is_none();
         gpu
@@ -109,9 +101,11 @@ fn under_vendors_plugin(facts: &Facts, devices: &[(&str, &str)], card: &Card, gp
         [(resource, id)] if !is_part(resource, id) => {
             (gpu.resource, gpu.device_id) = ((*resource).into(), Some((*id).into()))
         }
-        _ => devices
-            .iter()
-            .for_each(|(resource, id)| gpu.parts.entry((*resource).into()).or_default().push((*id).into())),
+        _ => {
+            for (resource, id) in devices {
+                gpu.parts.entry((*resource).into()).or_default().push((*id).into());
+            }
+        }
     }
     let resources = &facts.kubelet.resources;
     let mut held =

@@ -30,9 +30,8 @@ fn of_kubelet(topology: &Topology, kubelet: &Kubelet) -> Vec<String> {
     let too_high: IdSet = ids.filter(|id| *id > HIGHEST_NUMA_ID).collect();
     let leave_to_agent = "set cpuManagerPolicy and topologyManagerPolicy to none, so that the agent pins jobs";
     if aligns && !too_high.is_empty() {
-        warnings.push(format!(
-            "the kubelet will crash on the NUMA ids {too_high} under a topology policy; {leave_to_agent}"
-        ));
+        let problem = format!("the kubelet will crash on the NUMA ids {too_high} under a topology policy");
+        warnings.push(format!("{problem}; {leave_to_agent}"));
     }
     if is_static && !aligns && topology.numa_nodes.len() > 1 && !topology.gpus.is_empty() {
         let advice = if too_high.is_empty() { "set topologyManagerPolicy: best-effort" } else { leave_to_agent };
@@ -40,10 +39,8 @@ fn of_kubelet(topology: &Topology, kubelet: &Kubelet) -> Vec<String> {
     }
     if is_static && topology.cores().any(|core| core.cpus.len() > 1) && kubelet.has_cpu_option("full-pcpus-only") {
         // It admits running pods again, and counts their own cores as taken.
-        warnings.push(
-            "a restart of the kubelet may kill running jobs; take full-pcpus-only out of cpuManagerPolicyOptions"
-                .into(),
-        );
+        let advice = "take full-pcpus-only out of cpuManagerPolicyOptions";
+        warnings.push(format!("a restart of the kubelet may kill running jobs; {advice}"));
     }
     let reserved: IdSet = kubelet.reserved_cpus.parse().unwrap_or_default();
     let touched = topology.cores().filter(|core| !core.cpus.intersection(&reserved).is_empty());
@@ -82,11 +79,8 @@ fn unmodelled(kubelet: &Kubelet) -> Vec<String> {
 fn of_gpus(facts: &Facts) -> Vec<String> {
     let (survey, mut warnings) = (facts.survey, Vec::new());
     if facts.choice == Choice::Yields {
-        warnings.push(
-            "a vendor's device plugin has the GPUs, so hpcq's stays off; remove that plugin from the node, \
-             or label the node hpcq.io/device-plugin=false"
-                .into(),
-        );
+        let advice = "remove that plugin from the node, or label the node hpcq.io/device-plugin=false";
+        warnings.push(format!("a vendor's device plugin has the GPUs, so hpcq's stays off; {advice}"));
     }
     if facts.choice.serves() && survey.cards.iter().any(offer::is_served) {
         let has_uvm = survey.device_files.iter().any(|(name, _)| name == "nvidia-uvm");
@@ -102,9 +96,8 @@ fn of_gpus(facts: &Facts) -> Vec<String> {
     let strays = devices
         .filter(|(resource, id)| gpus::vendor_of(resource).is_some() && gpus::owner(survey, resource, id).is_none());
     for resource in strays.map(|(resource, _)| resource).collect::<BTreeSet<_>>() {
-        warnings.push(format!(
-            "some devices of {resource} match no GPU, so their place is unknown; MIG instances need NVML"
-        ));
+        let problem = format!("some devices of {resource} match no GPU, so their place is unknown");
+        warnings.push(format!("{problem}; MIG instances need NVML"));
     }
     let gpus = survey.topology.gpus.iter().enumerate();
     let unplaced: IdSet = gpus.filter(|(_, gpu)| gpu.numa_node.is_none()).map(|(index, _)| count(index)).collect();

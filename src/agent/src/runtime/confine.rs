@@ -11,7 +11,7 @@ use futures::future::join_all;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use hpcq_hardware::IdSet;
 
-use super::cri::{Container, Cri, Resources, Sandbox};
+use super::cri::{Cri, Resources, Sandbox};
 
 const CONTAINER: &str = "job";
 /// On cgroup v2 the kubelet sets this to 1, which kills all of a container's processes together.
@@ -57,7 +57,7 @@ impl Confiner {
             let mut record = record.unwrap_or_else(|| Record { pod, next_look: Some(now), ..Record::default() });
             Some(async move {
                 if record.next_look.is_some_and(|due| due <= now) {
-                    record.note(confine(cri, &container, sandbox, pins).await);
+                    record.note(confine(cri, &container.id, sandbox, pins).await);
                 }
                 (container.id, record)
             })
@@ -98,16 +98,11 @@ impl Record {
     }
 }
 
-async fn confine(
-    cri: &Cri,
-    container: &Container,
-    sandbox: &Sandbox,
-    pins: bool,
-) -> anyhow::Result<Option<Confinement>> {
+async fn confine(cri: &Cri, container: &str, sandbox: &Sandbox, pins: bool) -> anyhow::Result<Option<Confinement>> {
     let annotation = sandbox.annotations.get(CONFINE).filter(|_| pins);
     let wanted = annotation.map(|text| Confinement::parse(text)).transpose();
     let wanted = wanted.with_context(|| format!("its annotation {CONFINE} is wrong"))?;
-    let (present, mut changes) = (cri.resources(&container.id).await?, Resources::default());
+    let (present, mut changes) = (cri.resources(container).await?, Resources::default());
     // Setting it again could undo the binding of tasks that are running already.
     let cpuset = wanted.as_ref().map(|wanted| (wanted.cpus.to_string(), wanted.memory_nodes.to_string()));
     if let Some(cpuset) = cpuset.filter(|(cpus, mems)| (cpus, mems) != (&present.cpus, &present.mems)) {
@@ -118,7 +113,7 @@ async fn confine(
         changes.unified.insert(OOM_GROUP.into(), "0".into());
     }
     if changes != Resources::default() {
-        cri.update(&container.id, changes.clone()).await?;
+        cri.update(container, changes.clone()).await?;
         let (namespace, pod) = (&sandbox.pod.namespace, &sandbox.pod.name);
         tracing::info!(namespace, pod, cpus = changes.cpus, mems = changes.mems, "confined");
     }

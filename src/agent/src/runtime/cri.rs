@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::grpc::Connection;
+use crate::grpc::{Connection, List, One};
 
 const RUNNING: i32 = 1;
 const READY: i32 = 0;
@@ -23,32 +23,30 @@ impl Cri {
     }
 
     pub async fn running_containers(&self, name: &str) -> anyhow::Result<Vec<Container>> {
-        let labels = [("io.kubernetes.container.name".into(), name.into())].into();
-        let request = ContainerQuery { filter: Some(ContainerFilter { state: Some(RUNNING), labels }) };
-        let list: ContainerList = self.0.call("/runtime.v1.RuntimeService/ListContainers", request).await?;
-        Ok(list.containers)
+        let container_labels = [("io.kubernetes.container.name".into(), name.into())].into();
+        let filter = One(Filter { state: RUNNING, container_labels });
+        let List(containers) = self.0.call("/runtime.v1.RuntimeService/ListContainers", filter).await?;
+        Ok(containers)
     }
 
     pub async fn ready_sandboxes(&self) -> anyhow::Result<Vec<Sandbox>> {
-        let request = SandboxQuery { filter: Some(SandboxFilter { state: Some(READY) }) };
-        let list: SandboxList = self.0.call("/runtime.v1.RuntimeService/ListPodSandbox", request).await?;
-        Ok(list.sandboxes)
+        let filter = One(Filter { state: READY, ..Filter::default() });
+        let List(sandboxes) = self.0.call("/runtime.v1.RuntimeService/ListPodSandbox", filter).await?;
+        Ok(sandboxes)
     }
 
     pub async fn resources(&self, container: &str) -> anyhow::Result<Resources> {
-        let answer: StatusAnswer =
+        let One(ContainerStatus { resources: One(linux) }) =
             self.0.call("/runtime.v1.RuntimeService/ContainerStatus", container.to_owned()).await?;
-        Ok(answer.status.and_then(|status| status.resources?.linux).unwrap_or_default())
+        Ok(linux)
     }
 
     /// A runtime leaves alone the limits that a request leaves out, as the kubelet's own CPU manager expects.
     pub async fn update(&self, container: &str, changes: Resources) -> anyhow::Result<()> {
-        let request = Update { container: container.into(), linux: Some(changes) };
+        let request = Update { container: container.into(), linux: changes };
         self.0.call("/runtime.v1.RuntimeService/UpdateContainerResources", request).await
     }
 }
-
-// A bare bool, number or string travels as a message that has it as field 1.
 
 #[derive(prost::Message)]
 struct Version {
@@ -62,24 +60,13 @@ struct Status {
     info: HashMap<String, String>,
 }
 
+/// Chooses containers or sandboxes.
 #[derive(prost::Message)]
-struct ContainerQuery {
-    #[prost(message, optional, tag = "1")]
-    filter: Option<ContainerFilter>,
-}
-
-#[derive(prost::Message)]
-struct ContainerFilter {
-    #[prost(message, optional, tag = "2")]
-    state: Option<i32>,
+struct Filter {
+    #[prost(message, required, tag = "2")]
+    state: i32,
     #[prost(map = "string, string", tag = "4")]
-    labels: HashMap<String, String>,
-}
-
-#[derive(prost::Message)]
-struct ContainerList {
-    #[prost(message, repeated, tag = "1")]
-    containers: Vec<Container>,
+    container_labels: HashMap<String, String>,
 }
 
 #[derive(prost::Message)]
@@ -88,24 +75,6 @@ pub struct Container {
     pub id: String,
     #[prost(string, tag = "2")]
     pub sandbox: String,
-}
-
-#[derive(prost::Message)]
-struct SandboxQuery {
-    #[prost(message, optional, tag = "1")]
-    filter: Option<SandboxFilter>,
-}
-
-#[derive(prost::Message)]
-struct SandboxFilter {
-    #[prost(message, optional, tag = "2")]
-    state: Option<i32>,
-}
-
-#[derive(prost::Message)]
-struct SandboxList {
-    #[prost(message, repeated, tag = "1")]
-    sandboxes: Vec<Sandbox>,
 }
 
 #[derive(prost::Message)]
@@ -130,21 +99,9 @@ pub struct PodName {
 }
 
 #[derive(prost::Message)]
-struct StatusAnswer {
-    #[prost(message, optional, tag = "1")]
-    status: Option<ContainerStatus>,
-}
-
-#[derive(prost::Message)]
 struct ContainerStatus {
-    #[prost(message, optional, tag = "16")]
-    resources: Option<ContainerResources>,
-}
-
-#[derive(prost::Message)]
-struct ContainerResources {
-    #[prost(message, optional, tag = "1")]
-    linux: Option<Resources>,
+    #[prost(message, required, tag = "16")]
+    resources: One<Resources>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -162,6 +119,6 @@ pub struct Resources {
 struct Update {
     #[prost(string, tag = "1")]
     container: String,
-    #[prost(message, optional, tag = "2")]
-    linux: Option<Resources>,
+    #[prost(message, required, tag = "2")]
+    linux: Resources,
 }

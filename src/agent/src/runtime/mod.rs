@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use confine::Confinement;
+use futures::future::OptionFuture;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use tokio::sync::watch;
 
 use self::confine::Confiner;
 use self::cri::Cri;
 use self::processes::ProcessLimits;
-use crate::channel::set;
 use crate::grpc::Connection;
 use crate::host::Host;
 
@@ -49,27 +49,22 @@ pub struct Runtime {
 /// Confines and limits jobs' pods under the latest settings, until the agent ends.
 pub async fn run(
     host: Host,
-    mut runtime_settings: watch::Receiver<Option<RuntimeSettings>>,
-    view: watch::Sender<Option<Runtime>>,
+    mut settings: watch::Receiver<Option<RuntimeSettings>>,
+    view: &watch::Sender<Option<Runtime>>,
 ) {
     loop {
-        let current = runtime_settings.borrow_and_update().clone();
+        let current = settings.borrow_and_update().clone();
         view.send_replace(None);
-        let work = async {
-            match &current {
-                Some(runtime_settings) => follow(&host, runtime_settings, &view).await,
-                None => std::future::pending().await,
-            }
-        };
+        let work = OptionFuture::from(current.as_ref().map(|settings| follow(&host, settings, view)));
         tokio::select! {
-            () = work => return,
-            changed = runtime_settings.changed() => if changed.is_err() { return },
+            Some(()) = work => return,
+            _ = settings.changed() => {}
         }
     }
 }
 
-async fn follow(host: &Host, runtime_settings: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
-    let socket = runtime_settings.socket.trim_start_matches("unix://");
+async fn follow(host: &Host, settings: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
+    let socket = settings.socket.trim_start_matches("unix://");
     let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
     let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
     loop {
@@ -81,25 +76,25 @@ async fn follow(host: &Host, runtime_settings: &RuntimeSettings, view: &watch::S
                 }
                 let mut jobs = cri.ready_sandboxes().await?;
                 jobs.retain(|sandbox| [CONFINE, PROCESSES].iter().any(|key| sandbox.annotations.contains_key(*key)));
-                if let Some(cgroups) = &runtime_settings.pod_cgroups {
+                if let Some(cgroups) = &settings.pod_cgroups {
                     limits.sweep(cgroups, &jobs);
                 }
-                confiner.sweep(&cri, &jobs, runtime_settings.confine).await?;
-                (runtime.answers, runtime.confines, last_answer) = (true, runtime_settings.confine, Instant::now());
+                confiner.sweep(&cri, &jobs, settings.confine).await?;
+                (runtime.answers, runtime.confines, last_answer) = (true, settings.confine, Instant::now());
                 (runtime.confined, runtime.warnings) = (confiner.confined(), confiner.warnings());
                 runtime.warnings.extend(limits.warning());
-                set(view, Some(runtime.clone()));
+                view.send_replace(Some(runtime.clone()));
                 tokio::time::sleep(SWEEP).await;
             }
         };
         let Err(error): anyhow::Result<std::convert::Infallible> = session.await;
         (runtime.answers, runtime.confines) = (false, false);
         if last_answer.elapsed() > TIMEOUT {
-            let consequence = if runtime_settings.confine { "are not pinned" } else { "may fork without limit" };
+            let consequence = if settings.confine { "are not pinned" } else { "may fork without limit" };
             runtime.warnings = vec![format!(
                 "the runtime does not answer at {socket}, so jobs {consequence}; check agent.runtimeSocket: {error}"
             )];
-            set(view, Some(runtime.clone()));
+            view.send_replace(Some(runtime.clone()));
         }
         tokio::time::sleep(SWEEP).await;
     }

@@ -31,7 +31,7 @@ fn profile() -> Value {
     let allow_if = |name: &str, test: &str, value: u32| json!({"names": [name], "action": "SCMP_ACT_ALLOW", "args": [{"index": 0, "op": test, "value": value}]});
     let mut rules = vec![
         json!({"names": names, "action": "SCMP_ACT_ALLOW"}),
-        // A virtual machine's host is beyond every network policy.
+        // A vsock reaches a virtual machine's host, and no network policy applies to it.
         allow_if("socket", "SCMP_CMP_NE", AF_VSOCK),
         allow_if("clone", "SCMP_CMP_MASKED_EQ", NEW_NAMESPACES),
         // A filter cannot read its flags. Told that there is no such call, glibc uses `clone`.

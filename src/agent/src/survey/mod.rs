@@ -10,7 +10,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 pub use card::Card;
 pub use driver::File;
 pub use read::Survey;
@@ -18,7 +18,6 @@ use tokio::sync::watch;
 
 use self::driver::Driver;
 use self::nvml::FaultWatch;
-use crate::channel::set;
 use crate::host::Host;
 
 const CHECK: Duration = Duration::from_secs(1);
@@ -43,17 +42,15 @@ impl Surveyor {
     pub fn start(host: Host) -> anyhow::Result<Self> {
         // Without the CPUs there is nothing to report, and the node is better off as one that has no agent.
         hpcq_hardware::Topology::read(&host.root).context("cannot read the node's hardware")?;
-        let ((survey_options, wishes_receiver), (sender, latest)) = (watch::channel(None), watch::channel(None));
-        std::thread::Builder::new().name("survey".into()).spawn(move || run(&host, &wishes_receiver, &sender))?;
+        let ((survey_options, asked), (sender, latest)) = (watch::channel(None), watch::channel(None));
+        std::thread::Builder::new().name("survey".into()).spawn(move || run(&host, &asked, &sender))?;
         Ok(Self { survey_options, latest })
     }
 
     /// The latest survey, or `None` until the first is done.
     pub fn ask(&self, survey_options: SurveyOptions) -> anyhow::Result<Option<Survey>> {
-        set(&self.survey_options, Some(survey_options));
-        if self.latest.has_changed().is_err() {
-            bail!("the survey of the hardware stopped");
-        }
+        self.survey_options.send_replace(Some(survey_options));
+        ensure!(self.latest.has_changed().is_ok(), "the survey of the hardware stopped");
         let Some((mut survey, made)) = self.latest.borrow().clone() else { return Ok(None) };
         if made.elapsed() > HUNG {
             survey.cards.iter_mut().for_each(|card| card.problem = Some("its driver does not answer".into()));
@@ -63,7 +60,7 @@ impl Surveyor {
 }
 
 /// What is cheap to look at, and changes when the hardware should be read again.
-fn signs(host: &Host) -> impl PartialEq + use<> {
+fn fingerprint(host: &Host) -> impl PartialEq + use<> {
     let lists = ["/sys/devices/system/cpu/online", "/sys/devices/system/node/online"];
     let texts: Vec<_> = lists.iter().chain(&read::MATRIX_FILES).map(|name| host.text(name)).collect();
     (texts, host.names("/sys/bus/pci/devices"), host.names("/proc/driver/nvidia/gpus"), Driver::find(host))
@@ -75,18 +72,18 @@ fn run(
     latest: &watch::Sender<Option<(Survey, Instant)>>,
 ) {
     let mut last: Option<Survey> = None;
-    // By PCI address. Only a restart of the agent forgives one.
+    // By PCI address. A fault stays until the agent restarts.
     let mut faults = BTreeMap::new();
     while !latest.is_closed() {
-        let Some(wished) = survey_options.borrow().clone() else {
+        let Some(asked) = survey_options.borrow().clone() else {
             std::thread::sleep(CHECK / 10);
             continue;
         };
-        let (seen, began) = (signs(host), Instant::now());
-        let (survey, nvml, whole) = match (Survey::read(host, last.as_ref()), &last) {
+        let (seen, began) = (fingerprint(host), Instant::now());
+        let (survey, nvml, is_sound) = match (Survey::read(host, last.as_ref()), &last) {
             (Ok((survey, nvml)), _) => {
-                let whole = !survey.nvml_failed && survey.cards.iter().all(|card| card.problem.is_none());
-                (last.insert(survey).clone(), nvml.filter(|_| wished.serving), whole)
+                let is_sound = !survey.nvml_failed && survey.cards.iter().all(|card| card.problem.is_none());
+                (last.insert(survey).clone(), nvml.filter(|_| asked.serving), is_sound)
             }
             (Err(error), Some(last)) => {
                 let mut survey = last.clone();
@@ -95,8 +92,8 @@ fn run(
             }
             (Err(error), None) => return tracing::error!(%error, "cannot read the node's hardware"),
         };
-        let post = |card: &Card| Some((card.address.clone(), FaultWatch::start(nvml.as_ref()?, &card.address)?));
-        let fault_watches: Vec<_> = survey.cards.iter().filter(|card| card.is_nvidia).filter_map(post).collect();
+        let watch = |card: &Card| Some((card.address.clone(), FaultWatch::start(nvml.as_ref()?, &card.address)?));
+        let fault_watches: Vec<_> = survey.cards.iter().filter(|card| card.is_nvidia).filter_map(watch).collect();
         loop {
             for (address, fault_watch) in &fault_watches {
                 if let Some(fault) = fault_watch.fault() {
@@ -109,8 +106,9 @@ fn run(
             }
             latest.send_replace(Some((checked, Instant::now())));
             std::thread::sleep(CHECK);
-            let stale = survey_options.borrow().as_ref() != Some(&wished) || (!whole && began.elapsed() > RETRY_AFTER);
-            if stale || latest.is_closed() || signs(host) != seen {
+            let stale =
+                survey_options.borrow().as_ref() != Some(&asked) || (!is_sound && began.elapsed() > RETRY_AFTER);
+            if stale || latest.is_closed() || fingerprint(host) != seen {
                 break;
             }
         }
