@@ -1,21 +1,23 @@
-//! A checked [`Launch`], with its lists expanded.
+//! The job as one pod sees it: a checked [`Launch`], with its lists expanded, and where the pod's files are.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 use std::{env, fs};
 
+use anyhow::{anyhow, ensure};
 use hpcq_protocol::launch::{Asked, Component, LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE};
 use hpcq_types::{counts, hostlist};
 
-use crate::error::Error;
+use crate::error::{self, Result, invalid_order};
 use crate::paths::Paths;
 
 /// A bound is needed because every rank is held in memory.
-const MAX_TASKS: u32 = 1 << 24;
+const MAX_TASKS: u64 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub struct Job {
     pub launch: Launch,
+    pub paths: Paths,
     /// In rank order, and never empty.
     pub nodes: Vec<String>,
     /// How many tasks each node has.
@@ -39,34 +41,30 @@ pub struct Part {
 }
 
 impl Job {
-    pub fn read(paths: &Paths) -> Result<Self, Error> {
+    pub fn read(paths: &Paths) -> Result<Self> {
         let path = paths.shared(LAUNCH_FILE);
-        let json = fs::read(&path).map_err(Error::file("read", &path))?;
-        Self::new(serde_json::from_slice(&json).map_err(invalid)?)
+        let json = fs::read(&path).map_err(error::file("read", &path))?;
+        let launch = serde_json::from_slice(&json).map_err(invalid_order)?;
+        Self::new(launch, paths.clone()).map_err(invalid_order)
     }
 
-    pub fn new(launch: Launch) -> Result<Self, Error> {
-        let nodes = hostlist::expand(&launch.node_list).map_err(invalid)?;
-        let tasks = counts::expand(&launch.tasks_per_node).map_err(invalid)?;
-        let cpus = counts::expand(&launch.cpus_per_node).map_err(invalid)?;
-        let usable =
-            Some(&launch.usable_cpus_per_node).filter(|text| !text.is_empty()).unwrap_or(&launch.cpus_per_node);
-        let usable_cpus = counts::expand(usable).map_err(invalid)?;
-        let rank = launch.node_rank as usize;
-        if rank >= nodes.len() {
-            return Err(invalid(format!("nodeRank is {rank}, but nodeList has {} nodes", nodes.len())));
-        }
-        if [&tasks, &cpus, &usable_cpus].iter().any(|counts| counts.len() != nodes.len()) {
-            return Err(invalid("tasksPerNode and cpusPerNode need one count for each node of nodeList"));
-        }
-        if nodes.len() > 1 && launch.token.is_empty() {
-            return Err(invalid("a job of several nodes needs a token"));
-        }
-        if tasks.iter().map(|count| u64::from(*count)).sum::<u64>() > MAX_TASKS.into() {
-            return Err(invalid("tasksPerNode adds up to too many tasks"));
-        }
+    pub fn new(launch: Launch, paths: Paths) -> Result<Self> {
+        let nodes = hostlist::expand(&launch.node_list)?;
+        let tasks = counts::expand(&launch.tasks_per_node)?;
+        let cpus = counts::expand(&launch.cpus_per_node)?;
+        let usable = &launch.usable_cpus_per_node;
+        let usable_cpus = if usable.is_empty() { cpus.clone() } else { counts::expand(usable)? };
+        let rank = launch.node.rank as usize;
+        ensure!(rank < nodes.len(), "nodeRank is {rank}, but nodeList has {} nodes", nodes.len());
+        let are_complete = [&tasks, &cpus, &usable_cpus].iter().all(|counts| counts.len() == nodes.len());
+        ensure!(are_complete, "tasksPerNode and cpusPerNode need one count for each node of nodeList");
+        ensure!(nodes.len() == 1 || !launch.token.is_empty(), "a job of several nodes needs a token");
+        ensure!(
+            tasks.iter().copied().map(u64::from).sum::<u64>() <= MAX_TASKS,
+            "tasksPerNode adds up to too many tasks"
+        );
         let parts = parts(&launch, nodes.len())?;
-        Ok(Self { own_node: nodes[rank].clone(), tasks, cpus, usable_cpus, parts, nodes, launch })
+        Ok(Self { own_node: nodes[rank].clone(), tasks, cpus, usable_cpus, parts, nodes, launch, paths })
     }
 
     pub fn has_script(&self) -> bool {
@@ -74,11 +72,11 @@ impl Job {
     }
 
     pub fn is_head(&self) -> bool {
-        self.launch.node_rank == 0
+        self.launch.node.rank == 0
     }
 
     pub fn own_rank(&self) -> usize {
-        self.launch.node_rank as usize
+        self.launch.node.rank as usize
     }
 
     pub fn own_cpus(&self) -> u32 {
@@ -90,18 +88,19 @@ impl Job {
     }
 
     /// A job of one node can do without a pod address.
-    pub fn own_address(&self) -> Result<IpAddr, Error> {
+    pub fn own_address(&self) -> Result<IpAddr> {
         let text = env::var(POD_ADDRESS_VARIABLE).unwrap_or_default();
         if text.is_empty() && self.nodes.len() == 1 {
             return Ok(Ipv4Addr::LOCALHOST.into());
         }
-        text.parse().map_err(|_| Error::PodAddress(text))
+        let expected = "the pod's IP address, such as 10.0.0.5";
+        text.parse().map_err(|_| anyhow!("{POD_ADDRESS_VARIABLE} must hold {expected}, but holds {text:?}"))
     }
 }
 
-fn parts(launch: &Launch, nodes: usize) -> Result<Vec<Part>, Error> {
+fn parts(launch: &Launch, nodes: usize) -> Result<Vec<Part>> {
     if launch.components.is_empty() {
-        let (memory_mebibytes, asked) = (launch.memory_mebibytes, launch.asked.clone());
+        let (memory_mebibytes, asked) = (launch.node.memory_mebibytes, launch.asked.clone());
         return Ok(vec![Part { nodes: 0..nodes, memory_mebibytes, asked }]);
     }
     let mut end = 0;
@@ -110,12 +109,7 @@ fn parts(launch: &Launch, nodes: usize) -> Result<Vec<Part>, Error> {
         Part { nodes: end - nodes as usize..end, memory_mebibytes, asked }
     };
     let parts: Vec<_> = launch.components.iter().cloned().map(part).collect();
-    if end != nodes || parts.iter().any(|part| part.nodes.is_empty()) {
-        return Err(invalid("each component needs a node, and together they need those of nodeList"));
-    }
+    let are_complete = end == nodes && parts.iter().all(|part| !part.nodes.is_empty());
+    ensure!(are_complete, "each component needs a node, and together they need those of nodeList");
     Ok(parts)
-}
-
-fn invalid(cause: impl ToString) -> Error {
-    Error::Launch(cause.to_string())
 }

@@ -4,14 +4,17 @@ use std::fs::Permissions;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
+use anyhow::Context;
 use hpcq_protocol::launch::{
     CONTROL_FILE, Control, HEAD_PORT, INPUT_DIRECTORY, INSTALLED_COMMAND, PAYLOAD_DIRECTORY, SHARED_DIRECTORY,
 };
 use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::error::{self, NOT_STARTED, Result};
 
 const ROOT_VARIABLE: &str = "HPCQ_LAUNCHER_ROOT";
 const PEERS_FILE: &str = "peers";
@@ -72,30 +75,36 @@ impl Paths {
 
     /// None while the controller has nothing to say.
     pub fn read_control(&self) -> Option<Control> {
-        serde_json::from_slice(&fs::read(self.path(INPUT_DIRECTORY).join(CONTROL_FILE)).ok()?).ok()
+        read_json(&self.path(INPUT_DIRECTORY).join(CONTROL_FILE))
     }
 
     /// Records that the job begins on this node now, and where each node's launcher listens.
-    pub fn write_start_and_peers(&self, peers: &[SocketAddr]) -> Result<(), Error> {
-        write_file(&self.shared(START_FILE), Timestamp::now().as_second().to_string(), 0o644)?;
-        let (path, json) = (self.shared(PEERS_FILE), serde_json::to_vec(peers).map_err(io::Error::from));
-        json.and_then(|json| fs::write(&path, json)).map_err(Error::file("write", &path))
+    pub fn write_start_and_peers(&self, peers: &[SocketAddr]) -> Result<()> {
+        write_json(&self.shared(START_FILE), Timestamp::now().as_second())?;
+        write_json(&self.shared(PEERS_FILE), peers)
     }
 
     /// Where each node's launcher listens. It fails until all have met.
-    pub fn read_peers(&self) -> Result<Vec<SocketAddr>, Error> {
-        let json = fs::read(self.shared(PEERS_FILE)).ok();
-        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(Error::NotStarted)
+    pub fn read_peers(&self) -> Result<Vec<SocketAddr>> {
+        read_json(&self.shared(PEERS_FILE)).context(NOT_STARTED)
     }
 
     /// When the job began on this node, in seconds since 1970.
     pub fn read_start(&self) -> Option<u64> {
-        fs::read_to_string(self.shared(START_FILE)).ok()?.parse().ok()
+        read_json(&self.shared(START_FILE))
     }
 }
 
-pub fn write_file(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<(), Error> {
+pub fn write_file(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     fs::write(path, content)
         .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .map_err(Error::file("write", path))
+        .map_err(error::file("write", path))
+}
+
+pub fn write_json(path: &Path, content: impl Serialize) -> Result<()> {
+    fs::write(path, serde_json::to_vec(&content)?).map_err(error::file("write", path))
+}
+
+pub fn read_json<Content: DeserializeOwned>(path: &Path) -> Option<Content> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
 }

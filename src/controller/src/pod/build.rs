@@ -1,6 +1,6 @@
 //! Builds an attempt's pods. Of a user's spec only names and paths reach a pod's own fields; the launcher applies the rest.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use hpcq_api::PodExtras;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
@@ -8,9 +8,11 @@ use hpcq_api::users::PROTECTED_LABEL;
 use hpcq_protocol::launch::{self as protocol, Launch, OnNode, Payload};
 use hpcq_protocol::packing;
 use hpcq_types::{Name, Share, short_name};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
+use super::context::Installation;
 use super::{AttemptRecord, FINALIZER, INIT_CONTAINER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, metadata, volumes};
 use crate::tenancy::JobEnvironment;
 use crate::text::{cut, shorten};
@@ -27,8 +29,7 @@ const DO_NOT_EVICT: [(&str, &str); 2] =
 pub struct Blueprint {
     pub(super) job: String,
     pub(super) namespace: Name,
-    pub(super) launcher_image: String,
-    pub(super) command_bytes: u64,
+    pub(super) installation: Installation,
     /// The launch order and an inline script, as variables of the init container.
     pub(super) packed_launch: Vec<(String, String)>,
     pub(super) packed_script: Vec<(String, String)>,
@@ -36,7 +37,6 @@ pub struct Blueprint {
     pub(super) extras: PodExtras,
     /// It may not be preempted, so Kubernetes should not evict it either.
     pub(super) is_protected: bool,
-    pub(super) priority_class: Option<String>,
     pub(super) processes_per_cpu: u64,
     pub(super) environment: JobEnvironment,
     pub(super) launch: Launch,
@@ -65,9 +65,8 @@ pub fn pod_name(job: &str, task_id: u64, attempt: u32, rank: u32) -> String {
 
 /// The nodes' short names, or their whole names as one label where short ones would clash.
 pub fn host_names(shares: &[Share]) -> Vec<String> {
-    let distinct: HashSet<_> = shares.iter().map(|share| short_name(&share.node)).collect();
-    let name =
-        |node: &str| if distinct.len() == shares.len() { short_name(node).into() } else { node.replace('.', "-") };
+    let are_distinct = shares.iter().map(|share| short_name(&share.node)).all_unique();
+    let name = |node: &str| if are_distinct { short_name(node).into() } else { node.replace('.', "-") };
     shares.iter().map(|share| shorten(&name(&share.node), LONGEST_LABEL)).collect()
 }
 
@@ -90,7 +89,7 @@ impl Blueprint {
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
         let (volumes, mounts) =
             volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, self.launch.slurm_commands);
-        // Kubernetes adds the service account's only to a pod that names none.
+        // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         let pod = json!({
             "metadata": {
@@ -114,7 +113,7 @@ impl Blueprint {
                 "tolerations": self.tolerations,
                 "runtimeClassName": self.extras.runtime_class_name,
                 "imagePullSecrets": Vec::from_iter(pull_secrets.map(|name| json!({"name": name}))),
-                "priorityClassName": self.priority_class,
+                "priorityClassName": self.installation.chart.priority_class.as_ref().filter(|_| self.is_protected),
                 "securityContext": self.security_context(host),
                 "initContainers": [self.installer(host, share, orders)],
                 "containers": [self.main_container(attempt, host, share, mounts)],
@@ -170,7 +169,7 @@ impl Blueprint {
         let mut resources = Resources::default();
         let cpu = if has_quota { &mut resources.limits } else { &mut resources.requests };
         cpu.insert("cpu".into(), format!("{millicpus}m"));
-        // The namespace's default limit would be too low, and one of all the job's CPUs never binds.
+        // The namespace would add a default limit, which is too low. A limit of all the job's CPUs never throttles it.
         if !has_quota && self.environment.needs_cpu_limit {
             let limit = (u64::from(cpus(share)) * 1000).max(share.cpu_request());
             resources.limits.insert("cpu".into(), format!("{limit}m"));
@@ -183,12 +182,13 @@ impl Blueprint {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
         let mut resources = self.resources(host, share, millicpus, memory);
-        // A pod's disk limit is the highest of its containers', so this keeps the command's copy off the user's.
+        // A pod's disk limit is the highest of its containers', so raising this one makes room for the copy of `hpcq`.
         let disk = self.environment.container_disk_bytes.filter(|_| self.launch.slurm_commands);
-        resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.command_bytes)));
+        resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.installation.command_bytes)));
         let variables = orders.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-        let mut container = container(&self.launcher_image, resources, volumes::launcher_mounts(), variables);
-        (container["name"], container["command"]) = (INIT_CONTAINER.into(), json!([protocol::IMAGE_BINARY, "install"]));
+        let image = &self.installation.launcher_image;
+        let mut container = container(INIT_CONTAINER, image, resources, volumes::launcher_mounts(), variables);
+        container["command"] = json!([protocol::IMAGE_BINARY, "install"]);
         container
     }
 
@@ -207,8 +207,8 @@ impl Blueprint {
         let mut variables = vec![json!({"name": protocol::POD_ADDRESS_VARIABLE, "valueFrom": address})];
         // CUDA images ask NVIDIA's runtime for every GPU, which would bypass the plan and the bill.
         variables.extend((!vendor_picks).then(|| json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})));
-        let mut container = container(&self.launch.image, resources, mounts, variables);
-        (container["name"], container["command"]) = (MAIN_CONTAINER.into(), json!([protocol::INSTALLED_BINARY, "run"]));
+        let mut container = container(MAIN_CONTAINER, &self.launch.image, resources, mounts, variables);
+        container["command"] = json!([protocol::INSTALLED_BINARY, "run"]);
         if let Some(profile) = &host.seccomp_profile {
             container["securityContext"]["seccompProfile"] = json!({"type": "Localhost", "localhostProfile": profile});
         }
@@ -233,8 +233,9 @@ impl Resources {
     }
 }
 
-fn container(image: &str, resources: Resources, mounts: Vec<Value>, variables: Vec<Value>) -> Value {
+fn container(name: &str, image: &str, resources: Resources, mounts: Vec<Value>, variables: Vec<Value>) -> Value {
     json!({
+        "name": name,
         "image": image,
         "env": variables,
         "resources": resources,

@@ -34,11 +34,7 @@ impl Installation {
     /// The controller is that same program.
     pub fn own(namespace: &str, launcher_image: String, chart: Chart) -> Self {
         let program = std::env::current_exe().and_then(std::fs::metadata);
-        Self {
-            namespace: namespace.into(),
-            launcher_image,
-            chart,
-            command_bytes: program.map_or(0, |program| program.len()),
-        }
+        let command_bytes = program.map_or(0, |program| program.len());
+        Self { namespace: namespace.into(), launcher_image, chart, command_bytes }
     }
 }

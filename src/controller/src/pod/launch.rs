@@ -134,7 +134,7 @@ pub fn common(
 pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, share: &Share) -> OnNode {
     let uses_gpus = share.gpus > 0 || share.gpu_shares > 0;
     let plain = OnNode {
-        node_rank: rank,
+        rank,
         memory_mebibytes: share.memory_bytes >> 20,
         gpus: share.gpus,
         simulated_cpus: node.and_then(|node| node.labels.get(SIMULATED_CPUS)).is_some_and(|value| value == "true"),

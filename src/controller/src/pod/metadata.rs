@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use hpcq_protocol::launch::{Confinement, SentSignal};
 use hpcq_protocol::packing;
+use hpcq_types::IndexSet;
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
@@ -16,7 +18,7 @@ use crate::text::cut;
 pub const MAX_BYTES: usize = 4096;
 const SIGNAL_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 400;
-/// Kept free for the two annotations that come while the pod runs: the above, and the other fields of each.
+/// Kept free for the control and stop annotations, which come later: their signals, their message, and 400 for the rest.
 const LATER_BYTES: usize = SIGNAL_BYTES + MESSAGE_BYTES + 400;
 const LIST_BYTES: usize = 256;
 const RECORD_VARIABLE: &str = "HPCQ_RECORD";
@@ -61,13 +63,13 @@ impl Stop {
     }
 }
 
-/// Those that fit, newest first. Repeats give way before others, as a process takes two that come at once for one.
+/// The newest signals that fit in the annotation, in their order. Repeats of a signal are dropped first, since the
+/// kernel merges those that arrive together anyway.
 pub fn signals_that_fit(oldest_first: &[SentSignal]) -> Vec<SentSignal> {
-    let (mut places, mut seen, mut room) =
-        (Vec::from_iter(oldest_first.iter().enumerate()), HashSet::new(), SIGNAL_BYTES);
-    places.reverse();
+    let mut seen = HashSet::new();
     let (distinct, repeats): (Vec<_>, Vec<_>) =
-        places.into_iter().partition(|(_, signal)| seen.insert((signal.number, signal.recipients)));
+        oldest_first.iter().enumerate().rev().partition(|(_, signal)| seen.insert((signal.number, signal.recipients)));
+    let mut room = SIGNAL_BYTES;
     let fits = |(_, signal): &(usize, &SentSignal)| {
         room.checked_sub(json!(signal).to_string().len() + 1).map(|left| room = left).is_some()
     };
@@ -86,14 +88,8 @@ pub(super) fn confinement(Confinement { cpus, mems, .. }: &Confinement) -> Strin
 
 /// In the kernel's form: hexadecimal words of 32 bits, the highest first.
 fn mask(list: &str) -> String {
-    let mut words: Vec<u32> = Vec::new();
-    for range in list.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        for id in first.parse::<usize>().ok().zip(last.parse().ok()).into_iter().flat_map(|(first, last)| first..=last)
-        {
-            words.resize(words.len().max(id / 32 + 1), 0);
-            words[id / 32] |= 1 << (id % 32);
-        }
-    }
-    Vec::from_iter(words.iter().rev().map(|word| format!("{word:x}"))).join(",")
+    let ids = IndexSet::from_kernel_list(list).unwrap_or_default();
+    let mut words = vec![0_u32; ids.last().unwrap_or(0) as usize / 32 + 1];
+    ids.iter().for_each(|id| words[id as usize / 32] |= 1 << (id % 32));
+    words.iter().rev().map(|word| format!("{word:x}")).join(",")
 }

@@ -28,15 +28,14 @@ pub fn of_job(job: &Job) -> Variables {
 pub fn of_node(job: &Job) -> Variables {
     let (launch, mut variables) = (&job.launch, of_part(job, job.own_part()));
     variables.set("SLURM_NODEID", job.own_rank() - job.own_part().nodes.start);
-    variables.set("SLURMD_NODENAME", &job.own_node);
-    variables.set("SLURM_TOPOLOGY_ADDR", &job.own_node);
+    variables.set_each(&["SLURMD_NODENAME", "SLURM_TOPOLOGY_ADDR"], &job.own_node);
     variables.set("SLURM_CPUS_ON_NODE", job.usable_cpus[job.own_rank()]);
-    if launch.gpus > 0 {
-        let all = Vec::from_iter(0..launch.gpus);
+    if launch.node.gpus > 0 {
+        let all = Vec::from_iter(0..launch.node.gpus);
         set_visible_gpus(&mut variables, job, &all);
-        variables.set("SLURM_GPUS_ON_NODE", launch.gpus);
+        variables.set("SLURM_GPUS_ON_NODE", launch.node.gpus);
         variables.set("SLURM_JOB_GPUS", gpu_indexes(job, &all));
-        variables.set_if("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", launch.gpu_share_percent);
+        variables.set_if("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", launch.node.gpu_share_percent);
     }
     variables
 }
@@ -45,9 +44,7 @@ pub fn of_script(job: &Job) -> Variables {
     let mut variables = Variables::default();
     variables.set("ENVIRONMENT", "BATCH");
     variables.set("HOSTNAME", &job.own_node);
-    for name in ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"] {
-        variables.set(name, 0);
-    }
+    variables.set_each(&["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"], 0);
     variables
 }
 
@@ -84,15 +81,12 @@ fn of_part(job: &Job, Part { nodes, memory_mebibytes, asked }: &Part) -> Variabl
     variables.set("SLURM_JOB_PARTITION", &launch.partition);
     variables.set("SLURM_JOB_ACCOUNT", &launch.account);
     variables.set_if("SLURM_JOB_QOS", launch.qos.as_ref());
-    variables.set("SLURM_JOB_NODELIST", &node_list);
-    variables.set("SLURM_NODELIST", &node_list);
-    variables.set("SLURM_JOB_NUM_NODES", nodes.len());
-    variables.set("SLURM_NNODES", nodes.len());
+    variables.set_each(&["SLURM_JOB_NODELIST", "SLURM_NODELIST"], &node_list);
+    variables.set_each(&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], nodes.len());
     variables.set("SLURM_JOB_CPUS_PER_NODE", counts::compress(cpus));
     if asked.has_task_count() {
         variables.set("SLURM_TASKS_PER_NODE", counts::compress(tasks));
-        variables.set("SLURM_NTASKS", tasks.iter().sum::<u32>());
-        variables.set("SLURM_NPROCS", tasks.iter().sum::<u32>());
+        variables.set_each(&["SLURM_NTASKS", "SLURM_NPROCS"], tasks.iter().sum::<u32>());
     } else {
         // As many as the CPUs have room for. These are the slots that mpirun fills.
         let slots = cpus.iter().map(|cpus| (cpus / typed_cpus_per_task(job, asked).unwrap_or(1).max(1)).max(1));
@@ -150,7 +144,7 @@ fn set_identity(variables: &mut Variables, job: &Job) {
 ///
 /// It sets one vendor's variable only: AMD's libraries obey NVIDIA's too, and would apply the choice twice.
 pub fn set_visible_gpus(variables: &mut Variables, job: &Job, gpus: &[u32]) {
-    if job.launch.gpus == 0 {
+    if job.launch.node.gpus == 0 {
         return;
     }
     let name = match job.launch.gpu_resource.split('/').next() {
@@ -167,5 +161,7 @@ pub fn set_visible_gpus(variables: &mut Variables, job: &Job, gpus: &[u32]) {
 
 /// Lists the container's GPUs by their numbers on the node, where those are known.
 pub fn gpu_indexes(job: &Job, gpus: &[u32]) -> String {
-    comma_list(gpus.iter().map(|gpu| job.launch.gpu_devices.get(*gpu as usize).map_or(*gpu, |device| device.index)))
+    comma_list(
+        gpus.iter().map(|gpu| job.launch.node.gpu_devices.get(*gpu as usize).map_or(*gpu, |device| device.index)),
+    )
 }

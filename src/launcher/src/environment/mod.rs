@@ -18,9 +18,8 @@ use hpcq_protocol::payload::{Kind, read_variables};
 use hpcq_types::bytes;
 
 pub use self::variables::{Variables, comma_list, is_listed, is_local};
-use crate::error::Error;
+use crate::error::Result;
 use crate::job::Job;
-use crate::paths::Paths;
 use crate::pod::directories;
 
 /// The `PATH` for an image that sets none.
@@ -31,13 +30,13 @@ const REMOTE_SHELLS: (&str, &str) = ("OMPI_MCA_plm_rsh_agent", "ssh : rsh : fals
 /// What every process of the job gets, with warnings for its log.
 ///
 /// Later values win: the defaults, the site's, the submitter's, the job's, Slurm's.
-pub fn of_job(job: &Job, paths: &Paths, working_directory: &Path) -> Result<(Variables, Vec<String>), Error> {
-    let (launch, mut variables) = (&job.launch, Variables::default());
+pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<String>)> {
+    let Job { launch, paths, .. } = job;
+    let mut variables = Variables::default();
     let stored = |secrets| Kind::Variables.unpack(&paths.payload(), secrets).map(|content| read_variables(&content));
     let mut exported = launch.submitter.as_ref().map(|submitter| submitter.variables.clone()).unwrap_or_default();
     exported.extend(stored(&launch.payload.exported)?);
-    variables.set("USER", &launch.user.name);
-    variables.set("LOGNAME", &launch.user.name);
+    variables.set_each(&["USER", "LOGNAME"], &launch.user.name);
     variables.set("HOME", &launch.user.home);
     variables.set("TMPDIR", directories::temporary(paths)?.display());
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));

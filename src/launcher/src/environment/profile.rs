@@ -9,11 +9,12 @@ use std::path::Path;
 use std::process::Command;
 
 use hpcq_types::bytes;
+use itertools::Itertools;
 
 use super::variables::Variables;
-use crate::error::Error;
+use crate::error::Result;
 use crate::job::Job;
-use crate::paths::{Paths, write_file};
+use crate::paths::write_file;
 use crate::tasks::output::say;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
@@ -22,75 +23,64 @@ const SYSTEM_SHELL: &str = "/bin/sh";
 pub const SUBCOMMAND: &str = "restore";
 const HIDDEN: &str = "HPCQ_LAUNCHER_HIDDEN_";
 
-pub struct Profile {
-    /// Shell text on one line, so that the user's line numbers stay right.
-    prelude: String,
-    is_empty: bool,
+/// The command line for the job's script.
+pub fn around_script(
+    job: &Job,
+    mut interpreter: Vec<String>,
+    script: String,
+    variables: &mut Variables,
+) -> Result<Vec<String>> {
+    let words: Vec<_> = interpreter.iter().flat_map(|part| part.split_whitespace()).collect();
+    let program = words.iter().position(|word| file_name(word) != "env" && !word.starts_with('-'));
+    let is_shell = program.is_some_and(|program| SHELLS.contains(&file_name(words[program])));
+    let has_options = program.is_some_and(|program| program + 1 < words.len());
+    if !is_shell || job.launch.profile.trim().is_empty() && !has_options {
+        return around_command(job, [interpreter, vec![script], job.launch.arguments.clone()].concat(), variables);
+    }
+    interpreter.retain(|part| part != "-" && part != "--");
+    // The arguments are set afterwards, because a sourced profile would take them for its own.
+    let arguments: String = job.launch.arguments.iter().map(|argument| format!(" {}", quote(argument))).collect();
+    interpreter.extend(["-c".into(), format!("{}; set --{arguments}; . \"$0\"", prelude(job)?), script]);
+    Ok(interpreter)
 }
 
-impl Profile {
-    pub fn prepare(job: &Job, paths: &Paths) -> Result<Self, Error> {
-        let (path, text) = (paths.shared("profile"), &job.launch.profile);
-        let is_empty = text.trim().is_empty();
-        let commands = quote(&paths.commands().to_string_lossy());
-        // A login shell's /etc/profile may have reset PATH.
-        let mend_path = format!("case :$PATH: in *:{commands}:*) ;; *) PATH={commands}:$PATH ;; esac");
-        // A shell that is opened later must not rewrite it under a script that is reading it.
-        if !path.exists() {
-            write_file(&path, format!("{}\n\n{mend_path}\n", text.replace("\r\n", "\n")), 0o644)?;
+pub fn around_command(job: &Job, mut command: Vec<String>, variables: &mut Variables) -> Result<Vec<String>> {
+    let is_dash_c = |flags: &str| flags.starts_with('-') && !flags.starts_with("--") && flags.contains('c');
+    match command.as_mut_slice() {
+        _ if job.launch.profile.trim().is_empty() => {}
+        [shell, flags, text, ..]
+            if SHELLS.contains(&file_name(shell)) && is_dash_c(flags) && !text.starts_with('-') =>
+        {
+            *text = format!("{}; {text}", prelude(job)?);
         }
-        // The script's own -e, -u and -x are not for the profile, nor the profile's for the script.
-        let prelude = format!(
-            "{{ hpcq_options=$-; set +eux; }} 2>/dev/null; . {}; set +eux; \
-             for hpcq_option in e u x; do case $hpcq_options in *$hpcq_option*) set -$hpcq_option ;; esac; done",
-            quote(&path.to_string_lossy())
-        );
-        Ok(Self { prelude, is_empty })
+        _ if !Path::new(SYSTEM_SHELL).exists() => {
+            say(format_args!("warning: the site's profile is left out, because the image has no {SYSTEM_SHELL}"));
+        }
+        words => {
+            let restorer = hide(variables);
+            let words = restorer.iter().flatten().chain(&*words).map(|word| quote(word)).join(" ");
+            return Ok(vec![SYSTEM_SHELL.into(), "-c".into(), format!("{}; exec {words}", prelude(job)?)]);
+        }
     }
+    Ok(command)
+}
 
-    pub fn around_script(
-        &self,
-        mut interpreter: Vec<String>,
-        script: String,
-        arguments: &[String],
-        variables: &mut Variables,
-    ) -> Vec<String> {
-        let words: Vec<_> = interpreter.iter().flat_map(|part| part.split_whitespace()).collect();
-        let program = words.iter().position(|word| file_name(word) != "env" && !word.starts_with('-'));
-        let is_shell = program.is_some_and(|program| SHELLS.contains(&file_name(words[program])));
-        let has_options = program.is_some_and(|program| program + 1 < words.len());
-        if !is_shell || self.is_empty && !has_options {
-            interpreter.push(script);
-            interpreter.extend_from_slice(arguments);
-            return self.around_command(interpreter, variables);
-        }
-        interpreter.retain(|part| part != "-" && part != "--");
-        // The arguments are set afterwards, because a sourced profile would take them for its own.
-        let arguments: String = arguments.iter().map(|argument| format!(" {}", quote(argument))).collect();
-        interpreter.extend(["-c".into(), format!("{}; set --{arguments}; . \"$0\"", self.prelude), script]);
-        interpreter
+/// Saves the profile. Returns the shell text that sources it, on one line, so that the user's line numbers stay right.
+fn prelude(job: &Job) -> Result<String> {
+    let path = job.paths.shared("profile");
+    let commands = quote(&job.paths.commands().to_string_lossy());
+    // A login shell's /etc/profile may have reset PATH.
+    let mend_path = format!("case :$PATH: in *:{commands}:*) ;; *) PATH={commands}:$PATH ;; esac");
+    // A shell that is opened later must not rewrite it under a script that is reading it.
+    if !path.exists() {
+        write_file(&path, format!("{}\n\n{mend_path}\n", job.launch.profile.replace("\r\n", "\n")), 0o644)?;
     }
-
-    pub fn around_command(&self, mut command: Vec<String>, variables: &mut Variables) -> Vec<String> {
-        let is_dash_c = |flags: &str| flags.starts_with('-') && !flags.starts_with("--") && flags.contains('c');
-        match command.as_mut_slice() {
-            _ if self.is_empty => {}
-            [shell, flags, text, ..]
-                if SHELLS.contains(&file_name(shell)) && is_dash_c(flags) && !text.starts_with('-') =>
-            {
-                *text = format!("{}; {text}", self.prelude);
-            }
-            _ if !Path::new(SYSTEM_SHELL).exists() => {
-                say(format_args!("warning: the site's profile is left out, because the image has no {SYSTEM_SHELL}"));
-            }
-            words => {
-                let restorer = hide(variables).into_iter().flatten().collect::<Vec<_>>();
-                let words: String = restorer.iter().chain(&*words).map(|word| format!(" {}", quote(word))).collect();
-                return vec![SYSTEM_SHELL.into(), "-c".into(), format!("{}; exec{words}", self.prelude)];
-            }
-        }
-        command
-    }
+    // The script's own -e, -u and -x are not for the profile, nor the profile's for the script.
+    Ok(format!(
+        "{{ hpcq_options=$-; set +eux; }} 2>/dev/null; . {}; set +eux; \
+         for hpcq_option in e u x; do case $hpcq_options in *$hpcq_option*) set -$hpcq_option ;; esac; done",
+        quote(&path.to_string_lossy())
+    ))
 }
 
 /// A shell such as dash drops the variables whose names it could not use, exported bash functions among them. So these
@@ -113,9 +103,8 @@ pub fn restored(program: &OsStr) -> Command {
     let mut command = Command::new(program);
     for (stand_in, entry) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(HIDDEN.as_bytes())) {
         let entry = bytes::os_to_text(entry);
-        command
-            .env_remove(stand_in)
-            .envs(entry.split_once('=').map(|(name, it)| (bytes::to_os(name), bytes::to_os(it))));
+        let original = entry.split_once('=').map(|(name, value)| (bytes::to_os(name), bytes::to_os(value)));
+        command.env_remove(stand_in).envs(original);
     }
     command
 }

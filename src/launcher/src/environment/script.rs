@@ -2,23 +2,24 @@
 
 use std::fs;
 
-use hpcq_protocol::launch::{Launch, SCRIPT_FILE};
+use hpcq_protocol::launch::SCRIPT_FILE;
 use hpcq_protocol::payload::Kind;
 use hpcq_types::bytes;
 
-use crate::error::Error;
-use crate::paths::{Paths, write_file};
+use crate::error::{self, Result};
+use crate::job::Job;
+use crate::paths::write_file;
 use crate::tasks::output::say;
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const BYTE_ORDER_MARK: char = '\u{feff}';
 /// How much of a script is searched for its `#!` line. The kernel reads far less.
 const START_BYTES: usize = 16 << 10;
 
 /// Saves a copy to run. Returns its interpreter and its path.
-pub fn prepare(launch: &Launch, paths: &Paths) -> Result<(Vec<String>, String), Error> {
+pub fn prepare(Job { launch, paths, .. }: &Job) -> Result<(Vec<String>, String)> {
     let inline = paths.shared(SCRIPT_FILE);
     let script = match launch.payload.script.as_slice() {
-        [] => clean(&fs::read(&inline).map_err(Error::file("read", &inline))?),
+        [] => clean(&fs::read(&inline).map_err(error::file("read", &inline))?),
         secrets => Kind::Script.unpack(&paths.payload(), secrets)?,
     };
     let copy = paths.shared("slurm_script");
@@ -29,14 +30,14 @@ pub fn prepare(launch: &Launch, paths: &Paths) -> Result<(Vec<String>, String), 
 
 /// Removes a Windows editor's marks from a script in a manifest. `sbatch` does the same to the scripts that it stores.
 fn clean(script: &[u8]) -> Vec<u8> {
-    if script.starts_with(BYTE_ORDER_MARK) {
+    let text = bytes::to_text(script);
+    if text.starts_with(BYTE_ORDER_MARK) {
         say("warning: the script starts with a byte-order mark, which was removed");
     }
-    let text = bytes::to_text(script);
     if text.contains("\r\n") {
         say("warning: the script has Windows line ends (CRLF), which were changed to LF");
     }
-    bytes::from_text(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    bytes::from_text(&text.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n"))
 }
 
 /// Reads `#!` as the kernel does, a program and at most one argument, so that an error can name the program.

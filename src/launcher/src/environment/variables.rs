@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::OsString;
 
 use hpcq_types::bytes;
+use itertools::Itertools;
 
 #[derive(Clone, Debug, Default)]
 pub struct Variables(pub BTreeMap<String, String>);
@@ -12,6 +13,11 @@ pub struct Variables(pub BTreeMap<String, String>);
 impl Variables {
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    /// For a value that Slurm gives under several names.
+    pub fn set_each(&mut self, names: &[&str], value: impl ToString) {
+        names.iter().for_each(|name| self.set(name, value.to_string()));
     }
 
     pub fn set_if(&mut self, name: &str, value: Option<impl ToString>) {
@@ -56,5 +62,5 @@ pub fn is_listed(list: &str, name: &str) -> bool {
 }
 
 pub fn comma_list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+    items.into_iter().map(|item| item.to_string()).join(",")
 }

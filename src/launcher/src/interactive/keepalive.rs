@@ -9,14 +9,14 @@ use hpcq_launcher::channel::{Channel, Loss};
 use hpcq_launcher::signals;
 use hpcq_protocol::interactive::{FromKeepalive, ToKeepalive};
 use rustix::process::Signal;
-use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::io;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::once_started;
 use crate::environment::is_listed;
-use crate::error::Error;
+use crate::error::{self, Result};
 use crate::exit_code::{HUNG_UP, TERMINATED};
 use crate::paths::Paths;
 use crate::tasks::output::say;
@@ -28,16 +28,16 @@ const NOT_FOR_CLIENTS: &str = "SLURM_NODEID SLURM_PROCID SLURM_LOCALID SLURM_GTI
     SLURM_SUBMIT_DIR SLURM_OOM_KILL_STEP SLURM_JOB_EXCLUSIVE";
 
 /// A client that is silent for `timeout` is lost. So is one that hangs up, unless `client_returns`.
-pub async fn run(timeout: Duration, client_returns: bool, paths: &Paths) -> Result<i32, Error> {
-    let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+pub async fn run(timeout: Duration, client_returns: bool, paths: &Paths) -> Result<i32> {
+    let mut signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     let path = paths.shared(SOCKET);
-    let listener = UnixListener::bind(&path).map_err(Error::file("listen on", &path))?;
+    let listener = UnixListener::bind(&path).map_err(error::file("listen on", &path))?;
     let (mut client, mut deadline) = (None::<Channel<ToKeepalive>>, Instant::now() + timeout);
     loop {
         let has_client = client.is_some();
         let order = tokio::select! {
             accepted = listener.accept() => {
-                let (reader, writer) = accepted.map_err(Error::file("listen on", &path))?.0.into_split();
+                let (reader, writer) = accepted.map_err(error::file("listen on", &path))?.0.into_split();
                 client.insert(Channel::open(reader, writer, timeout).0).sender.tell(&FromKeepalive::Granted(variables()));
                 continue;
             }
@@ -82,23 +82,16 @@ fn variables() -> BTreeMap<String, String> {
 }
 
 /// Joins standard input and output to the running script, until either side hangs up.
-pub async fn connect(paths: &Paths) -> Result<i32, Error> {
+pub async fn connect(paths: &Paths) -> Result<i32> {
     // When the job is stopped every process in its pod gets TERM.
-    let _signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+    let _signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     let stream = once_started(|| std::os::unix::net::UnixStream::connect(paths.shared(SOCKET)).ok()).await?;
-    let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)).map_err(Error::Setup)?;
-    let ((mut from_script, mut to_script), mut input) = (stream.into_split(), io::stdin());
-    let answer = async {
-        let (mut output, mut buffer) = (io::stdout(), [0; 4096]);
-        while let count @ 1.. = from_script.read(&mut buffer).await? {
-            output.write_all(&buffer[..count]).await?;
-            output.flush().await?;
-        }
-        io::Result::Ok(())
-    };
+    let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)).map_err(error::setup)?;
+    let (mut from_script, mut to_script) = stream.into_split();
+    let (mut input, mut output) = (io::stdin(), io::stdout());
     tokio::select! {
         _ = io::copy(&mut input, &mut to_script) => {}
-        _ = answer => {}
+        _ = io::copy(&mut from_script, &mut output) => {}
     }
     Ok(0)
 }

@@ -19,22 +19,21 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use super::once_started;
-use crate::environment::profile::Profile;
-use crate::environment::{self};
-use crate::error::Error;
+use crate::environment::{self, profile};
+use crate::error::{self, Result};
 use crate::exit_code::LAUNCHER_FAILED;
 use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::directories;
 use crate::srun::variables::ALREADY_READ;
 use crate::tasks::exec::TaskSetup;
-use crate::tasks::processes;
+use crate::tasks::{input, processes};
 
 const CHUNK_BYTES: usize = 32 * 1024;
 
 /// When this process ends, `srun` is killed, and with it the step.
-pub async fn serve(timeout: Duration, paths: &Paths) -> Result<i32, Error> {
-    let mut signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+pub async fn serve(timeout: Duration, paths: &Paths) -> Result<i32> {
+    let mut signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     let (mut channel, chunks) = Channel::open(tokio::io::stdin(), tokio::io::stdout(), timeout);
     let Ok(ToStep::Start(request)) = channel.receive().await else { return Ok(LAUNCHER_FAILED) };
     let answer = match start(request, chunks, paths).await {
@@ -51,7 +50,7 @@ pub async fn serve(timeout: Duration, paths: &Paths) -> Result<i32, Error> {
 }
 
 /// Starts the pod's `srun`. Also returns our end of its terminal, if it has one.
-async fn start(request: Request, chunks: Chunks, paths: &Paths) -> Result<(Child, Option<OwnedFd>), Error> {
+async fn start(request: Request, chunks: Chunks, paths: &Paths) -> Result<(Child, Option<OwnedFd>)> {
     once_started(|| paths.read_peers().ok()).await?;
     let mut job = Job::read(paths)?;
     let (of_job, submitted_from) = (directories::working(&job.launch)?, directories::of_submitter(&job.launch));
@@ -71,7 +70,7 @@ async fn start(request: Request, chunks: Chunks, paths: &Paths) -> Result<(Child
         setup.notes.extend(Some(warning).filter(|_| !request.is_directory_optional));
         of_job
     });
-    let (mut variables, warnings) = environment::of_job(&job, paths, &directory)?;
+    let (mut variables, warnings) = environment::of_job(&job, &directory)?;
     // Under salloc the user may have changed these.
     sizes.iter().for_each(|(name, value)| variables.set(name, value));
     variables.set(ALREADY_READ, read);
@@ -82,22 +81,21 @@ async fn start(request: Request, chunks: Chunks, paths: &Paths) -> Result<(Child
     setup.notes.extend(warnings.into_iter().chain(limit_warning).map(|warning| format!("srun: {warning}")));
     variables.set("SLURM_SUBMIT_DIR", bytes::os_to_text(submitted_from));
     let words = iter::once(paths.commands().join("srun").display().to_string()).chain(request.arguments).collect();
-    let words = Profile::prepare(&job, paths)?.around_command(words, &mut variables);
+    let words = profile::around_command(&job, words, &mut variables)?;
     inheritance::set_umask(request.umask);
 
-    let spawn = || {
+    let spawn = || -> io::Result<_> {
         let (ours, theirs) = match request.terminal {
             Some(window) => open_terminal(window)?,
             None => io::pipe().map(|(reader, writer)| (writer.into(), reader.into()))?,
         };
         let terminal = request.terminal.map(|_| ours.try_clone()).transpose()?;
-        rustix::io::ioctl_fionbio(&ours, true)?;
-        tokio::spawn(feed(chunks, pipe::Sender::from_owned_fd_unchecked(ours)?));
+        tokio::spawn(feed(chunks, input::sender(ours)?));
         let mut command = Command::from(setup.command()?);
         command.args(words.iter().map(bytes::to_os)).envs(variables.to_os()).current_dir(directory);
         Ok((command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?, terminal))
     };
-    spawn().map_err(Error::Setup)
+    spawn().map_err(error::setup)
 }
 
 /// Names the variables that the client has turned into options already. The pod's `srun` must not read them again,

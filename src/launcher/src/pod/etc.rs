@@ -1,28 +1,26 @@
 //! The files that are mounted over `hosts`, `passwd` and `group` in `/etc`, to name the job's nodes and user.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::net::IpAddr;
 
 use hpcq_protocol::launch::{Group, User};
 
-use crate::error::Error;
+use crate::error::Result;
 use crate::paths::{Paths, write_file};
 
 const LOCAL_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 const NOBODY: u32 = 65_534;
 
-pub fn create(paths: &Paths, user: &User, groups: &[Group]) -> Result<(), Error> {
+pub fn create(paths: &Paths, user: &User, groups: &[Group]) -> Result<()> {
     write_file(&paths.shared("hosts"), LOCAL_HOSTS, 0o644)?;
     write_file(&paths.shared("passwd"), passwd(user), 0o644)?;
     write_file(&paths.shared("group"), group(user, groups), 0o644)
 }
 
 /// Writes in place, because a mount of one file would not follow a rename.
-pub fn write_hosts(paths: &Paths, nodes: &[String], addresses: &[IpAddr]) -> Result<(), Error> {
+pub fn write_hosts(paths: &Paths, nodes: &[String], addresses: &[IpAddr]) -> Result<()> {
     let lines: String = nodes.iter().zip(addresses).map(|(node, address)| format!("{address}\t{node}\n")).collect();
-    let path = paths.shared("hosts");
-    fs::write(&path, format!("{LOCAL_HOSTS}{lines}")).map_err(Error::file("write", &path))
+    write_file(&paths.shared("hosts"), format!("{LOCAL_HOSTS}{lines}"), 0o644)
 }
 
 /// The job's user comes first in both files, and so wins if it shares a name or a number with a standard entry.

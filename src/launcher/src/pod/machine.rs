@@ -21,14 +21,14 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn read(job: &Job, paths: &Paths) -> Self {
-        let launch = &job.launch;
-        let gpus = (0..launch.gpus as usize).map(|gpu| launch.gpu_devices.get(gpu)?.numa_node).collect();
-        if launch.simulated_cpus {
+    pub fn read(job: &Job) -> Self {
+        let Job { launch, paths, .. } = job;
+        let gpus = (0..launch.node.gpus as usize).map(|gpu| launch.node.gpu_devices.get(gpu)?.numa_node).collect();
+        if launch.node.simulated_cpus {
             return Self { gpus, ..Self::default() };
         }
         let allowed = IndexSet::from_kernel_list(&allowed(paths, "Cpus")).unwrap_or_default();
-        let owns_cpus = launch.confinement.is_some() || (1..=u64::from(job.own_cpus())).contains(&allowed.len());
+        let owns_cpus = launch.node.confinement.is_some() || (1..=u64::from(job.own_cpus())).contains(&allowed.len());
         let cpus = binding::limit_threads(&topology(paths, &allowed), launch.binding.threads_per_core);
         Self { cpus, owns_cpus, gpus }
     }

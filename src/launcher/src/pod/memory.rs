@@ -12,7 +12,7 @@ const COUNTER_FILES: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgrou
 const GROUP_FILE: &str = "/sys/fs/cgroup/memory.oom.group";
 const SCORE_FILE: &str = "/proc/self/oom_score_adj";
 const HIGHEST_SCORE: i32 = 1000;
-/// How much larger each task is made to look. It is more than the launcher takes.
+/// How much larger each task is made to look to the kernel, which kills the largest. The launcher is smaller than this.
 const LEAD_MEBIBYTES: u64 = 64;
 
 /// The `oom_score_adj` that makes each of the job's processes a likelier victim than this one.
@@ -52,12 +52,8 @@ impl OomKills {
     /// Since the last call.
     pub fn new_kills(&mut self) -> u64 {
         let before = self.seen;
-        self.seen = self.read().unwrap_or(before);
+        let text = self.file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        self.seen = text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(before);
         self.seen.saturating_sub(before)
-    }
-
-    fn read(&self) -> Option<u64> {
-        let text = fs::read_to_string(self.file.as_ref()?).ok()?;
-        text.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
     }
 }

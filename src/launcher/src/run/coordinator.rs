@@ -10,6 +10,7 @@ use crate::run::outcome::{self, Outcome};
 use crate::step::pmi::{Decision, Event, Rendezvous};
 use crate::step::resources::Capacity;
 
+#[derive(Default)]
 pub struct Coordinator {
     nodes: Vec<String>,
     /// The job is over when this step is.
@@ -30,18 +31,7 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub fn new(nodes: Vec<String>, main_step: Step) -> Self {
-        Self {
-            rendezvous: Rendezvous::new(nodes.len()),
-            is_aborted: false,
-            nodes,
-            main_step,
-            addresses: BTreeMap::new(),
-            ready: BTreeMap::new(),
-            ended: BTreeSet::new(),
-            gone: BTreeSet::new(),
-            outcome: Outcome::default(),
-            outbox: VecDeque::new(),
-        }
+        Self { rendezvous: Rendezvous::new(nodes.len()), nodes, main_step, ..Self::default() }
     }
 
     /// Returns false for a rank that is taken or is not the job's.
@@ -53,7 +43,7 @@ impl Coordinator {
         self.outbox.push_back((rank, ToNode::Welcome));
         match self.outcome.ending() {
             Some(ending) => self.outbox.push_back((rank, ToNode::Stop { ending })),
-            None if self.all_joined() => {
+            None if self.addresses.len() == self.nodes.len() => {
                 self.tell_all(&ToNode::Prepare { addresses: self.addresses.values().copied().collect() });
             }
             None => {}
@@ -61,17 +51,11 @@ impl Coordinator {
         true
     }
 
-    pub fn all_joined(&self) -> bool {
-        self.addresses.len() == self.nodes.len()
-    }
-
     pub fn receive(&mut self, rank: u32, message: ToHead) {
         match message {
             ToHead::Ready { capacity } => {
-                if self.ready.insert(rank, capacity).is_none()
-                    && self.ready.len() == self.nodes.len()
-                    && self.outcome.ending().is_none()
-                {
+                let is_last = self.ready.insert(rank, capacity).is_none() && self.ready.len() == self.nodes.len();
+                if is_last && self.outcome.ending().is_none() {
                     self.tell_all(&ToNode::Start { step: self.main_step });
                 }
             }
@@ -101,12 +85,8 @@ impl Coordinator {
             return;
         }
         if let Event::Aborted { rank, exit_code: exit_code @ 1.. } = event {
-            self.outcome.fail(outcome::failure(
-                Some(rank),
-                &self.nodes[node as usize],
-                exit_code,
-                "it called MPI_Abort",
-            ));
+            let node = &self.nodes[node as usize];
+            self.outcome.fail(outcome::failure(Some(rank), node, exit_code, "it called MPI_Abort"));
         }
         match self.rendezvous.receive(event) {
             Some(Decision::Release(entries)) => self.tell_all(&ToNode::Release { entries }),

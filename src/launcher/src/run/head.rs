@@ -1,7 +1,7 @@
 //! The first node's launcher: it carries messages between the coordinator, its own node and the others.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use hpcq_launcher::link::Link;
@@ -9,9 +9,7 @@ use hpcq_protocol::launch::Report;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::error::Error;
 use crate::job::Job;
-use crate::paths::Paths;
 use crate::run::coordinator::Coordinator;
 use crate::run::listener::{Listener, Purpose};
 use crate::run::messages::{Step, ToHead, ToNode};
@@ -25,15 +23,11 @@ pub const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 type Inbox = mpsc::UnboundedReceiver<(u32, Option<ToHead>)>;
 
-pub async fn run(job: &Job, paths: &Paths, node: &mut Node<'_>) -> Result<Report, Error> {
-    let address = job.own_address()?;
-    let mut coordinator =
-        Coordinator::new(job.nodes.clone(), if job.has_script() { Step::Batch } else { Step::Tasks(0) });
+/// `address` is this pod's.
+pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut Node<'_>) -> Report {
+    let main_step = if job.has_script() { Step::Batch } else { Step::Tasks(0) };
+    let mut coordinator = Coordinator::new(job.nodes.clone(), main_step);
     coordinator.join(0, address);
-    // A job of one node has no callers from outside its pod.
-    let own = if coordinator.all_joined() { (Ipv4Addr::LOCALHOST.into(), 0) } else { (address, paths.port) };
-    let mut listener = Listener::open(own.into(), &job.launch.token).await?;
-    node.listener_address = Some(listener.address);
     let mut allocator = None;
     let mut links = BTreeMap::new();
     let (sender, mut inbox) = mpsc::unbounded_channel();
@@ -68,7 +62,7 @@ pub async fn run(job: &Job, paths: &Paths, node: &mut Node<'_>) -> Result<Report
     drop((listener, sender));
     let report = coordinator.report();
     finish_workers(links, inbox, &report).await;
-    Ok(report)
+    report
 }
 
 /// Delivers messages until neither the coordinator nor the head's own node has more to say.

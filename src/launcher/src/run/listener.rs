@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use anyhow::{Result, anyhow};
 use hpcq_launcher::link;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
-
-use crate::error::Error;
 
 /// How many connections may wait for their [`Hello`]. Past this the oldest is dropped, so that silent ones cannot use
 /// up the open files. A launcher that is dropped connects again.
@@ -49,9 +48,10 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn open(address: SocketAddr, token: &str) -> Result<Self, Error> {
+    pub async fn open(address: SocketAddr, token: &str) -> Result<Self> {
         let bound = TcpListener::bind(address).await.and_then(|socket| Ok((socket.local_addr()?, socket)));
-        let (address, socket) = bound.map_err(|source| Error::Listen { address, source })?;
+        let fail = |cause| anyhow!("cannot listen for the job's other nodes on {address}: {cause}");
+        let (address, socket) = bound.map_err(fail)?;
         Ok(Self { address, socket, token: token.to_owned(), pending: JoinSet::new(), oldest_first: VecDeque::new() })
     }
 

@@ -18,10 +18,11 @@ use serde::{Deserialize, Serialize};
 use crate::step::pmi;
 use crate::step::resources::Capacity;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Step {
     /// The script, which runs only on the head.
+    #[default]
     Batch,
     /// Tasks across the nodes. A job's command is step 0.
     Tasks(u32),

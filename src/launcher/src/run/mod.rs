@@ -15,38 +15,46 @@ mod prepare;
 mod program;
 mod worker;
 
+use std::io;
+use std::net::Ipv4Addr;
 use std::time::Duration;
-use std::{fs, io};
 
+use anyhow::bail;
 use hpcq_launcher::signals;
 use hpcq_protocol::launch::{Ending, Launch, REPORT_PATH, Report};
 use tokio::time::timeout;
 
+use self::listener::Listener;
 use self::node::Node;
-use crate::error::Error;
+use crate::error::{self, Error, Result};
 use crate::exit_code::LAUNCHER_FAILED;
 use crate::job::Job;
-use crate::paths::Paths;
+use crate::paths::{Paths, write_json};
+use crate::step::running::FILES_PER_TASK;
 use crate::tasks::output::{self, Log, say};
-use crate::tasks::{FILES_PER_TASK, processes};
+use crate::tasks::processes;
 
 /// How long the last output may take to reach a slow log.
 const LOG_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the job's exit code.
-pub async fn run(paths: &Paths) -> Result<i32, Error> {
-    let signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
+pub async fn run(paths: &Paths) -> Result<i32> {
+    let signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     let job = Job::read(paths)?;
     check_groups(&job.launch)?;
     let open_files = job.nodes.len() + FILES_PER_TASK * job.tasks[job.own_rank()] as usize + listener::MAX_PENDING;
-    processes::allow_open_files(open_files).map_err(Error::Setup)?;
-    processes::adopt_orphans().map_err(Error::Setup)?;
-    let (log, mut written) = Log::open(io::stdout()).map_err(Error::Setup)?;
+    processes::allow_open_files(open_files).map_err(error::setup)?;
+    processes::adopt_orphans().map_err(error::setup)?;
+    let (log, mut written) = Log::open(io::stdout()).map_err(error::setup)?;
 
-    let mut node = Node::new(&job, paths, signals, log);
+    let address = job.own_address()?;
+    // A job of one node has no callers from outside its pod.
+    let own = if job.nodes.len() == 1 { (Ipv4Addr::LOCALHOST.into(), 0) } else { (address, paths.port) };
+    let listener = Listener::open(own.into(), &job.launch.token).await?;
+    let mut node = Node::new(&job, listener.address, signals, log);
     let report = match job.is_head() {
-        true => head::run(&job, paths, &mut node).await?,
-        false => worker::run(&job, paths, &mut node).await?,
+        true => head::run(&job, address, listener, &mut node).await,
+        false => worker::run(&job, address, listener, &mut node).await,
     };
     write_report(paths, &report);
     drop(node);
@@ -56,13 +64,14 @@ pub async fn run(paths: &Paths) -> Result<i32, Error> {
 }
 
 /// Refuses to run in a group that is not the user's, which would open other people's files on shared storage.
-fn check_groups(launch: &Launch) -> Result<(), Error> {
+fn check_groups(launch: &Launch) -> Result<()> {
     if !launch.strict_groups {
         return Ok(());
     }
-    let held = rustix::process::getgroups().map_err(|error| Error::Setup(error.into()))?;
+    let held = rustix::process::getgroups().map_err(error::setup)?;
     let is_foreign = |gid: &u32| *gid != launch.user.gid && launch.groups.iter().all(|group| group.gid != *gid);
-    held.iter().map(|gid| gid.as_raw()).find(is_foreign).map_or(Ok(()), |gid| Err(Error::ForeignGroup(gid)))
+    let Some(gid) = held.iter().map(|gid| gid.as_raw()).find(is_foreign) else { return Ok(()) };
+    bail!("the job would run in group {gid}, which is not the user's; remove the user from the image's /etc/group")
 }
 
 /// Explains an error in the log and in the report. Returns the exit code.
@@ -75,8 +84,7 @@ pub fn report_error(paths: &Paths, error: &Error) -> i32 {
 }
 
 fn write_report(paths: &Paths, report: &Report) {
-    let path = paths.path(REPORT_PATH);
-    if let Err(error) = serde_json::to_vec(report).map_err(Into::into).and_then(|json| fs::write(&path, json)) {
-        say(format_args!("warning: {}", Error::file("write", &path)(error)));
+    if let Err(error) = write_json(&paths.path(REPORT_PATH), report) {
+        say(format_args!("warning: {error}"));
     }
 }

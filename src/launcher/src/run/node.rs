@@ -16,13 +16,11 @@ use super::messages::{Step, ToHead, ToNode};
 use super::notifier::Notifier;
 use super::outcome::{self, Outcome};
 use super::prepare::{awaits_agent, prepare};
-use super::program::Program;
 use crate::error::Error;
 use crate::job::Job;
-use crate::paths::Paths;
 use crate::pod::memory::OomKills;
-use crate::step::{pmi, runner};
-use crate::tasks::Tasks;
+use crate::step::runner;
+use crate::step::running::{Event, Program, Tasks};
 use crate::tasks::output::{Log, say};
 use crate::tasks::processes::{self, LEFTOVER_GRACE};
 
@@ -33,10 +31,8 @@ const CHECK_AGENT_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Node<'a> {
     job: &'a Job,
-    paths: &'a Paths,
     log: Log,
-    /// Where the head listens, if this is the head.
-    pub listener_address: Option<SocketAddr>,
+    listener_address: SocketAddr,
 
     signals: mpsc::UnboundedReceiver<Signal>,
     control: Control,
@@ -47,7 +43,6 @@ pub struct Node<'a> {
     /// A stop can begin in any phase.
     stopping: Option<Stopping>,
     tasks: Tasks,
-    pmi: Option<pmi::Server>,
     notifier: Notifier,
     /// This node's own view, for when the head gives no report.
     outcome: Outcome,
@@ -74,20 +69,18 @@ struct Stopping {
 }
 
 impl<'a> Node<'a> {
-    pub fn new(job: &'a Job, paths: &'a Paths, signals: mpsc::UnboundedReceiver<Signal>, log: Log) -> Self {
+    pub fn new(job: &'a Job, listener_address: SocketAddr, signals: mpsc::UnboundedReceiver<Signal>, log: Log) -> Self {
         Self {
             job,
-            paths,
             log,
-            listener_address: None,
+            listener_address,
             signals,
             control: Control::default(),
-            memory: OomKills::new(paths),
+            memory: OomKills::new(&job.paths),
             next_check: Instant::now(),
             phase: Phase::Joining,
             stopping: None,
-            tasks: Tasks::default(),
-            pmi: None,
+            tasks: Tasks::none(),
             notifier: Notifier::default(),
             outcome: Outcome::default(),
             outbox: Vec::new(),
@@ -102,13 +95,14 @@ impl<'a> Node<'a> {
                 Signal::CHILD => {}
                 other => processes::signal(&self.tasks.pids(), other),
             },
-            end = self.tasks.next_end() => if end.exit_code != 0 {
-                self.check_memory();
-                self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
-                let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
-                self.outbox.extend(event.map(|event| ToHead::Pmi { event }));
+            event = self.tasks.next_event() => match event {
+                Event::Ended(end, of_pmi) => if end.exit_code != 0 {
+                    self.check_memory();
+                    self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
+                    self.outbox.extend(of_pmi.map(|event| ToHead::Pmi { event }));
+                },
+                Event::Pmi(event) => self.outbox.push(ToHead::Pmi { event }),
             },
-            event = pmi::Server::next_event(&mut self.pmi) => self.outbox.push(ToHead::Pmi { event }),
             () = sleep_until(self.next_check) => self.check(),
         }
         self.report_progress();
@@ -121,11 +115,7 @@ impl<'a> Node<'a> {
                 self.get_ready();
             }
             ToNode::Start { step } if !self.is_stopping() => self.start(step),
-            ToNode::Release { entries } => {
-                if let Some(pmi) = &mut self.pmi {
-                    pmi.release(entries);
-                }
-            }
+            ToNode::Release { entries } => self.tasks.release(entries),
             ToNode::Stop { ending } => self.stop(ending),
             _ => {}
         }
@@ -135,7 +125,7 @@ impl<'a> Node<'a> {
     /// Hands an `srun`'s connection to a new step runner. It learns of a refusal when the connection closes.
     pub fn start_step_runner(&self, stream: TcpStream) {
         if !self.is_stopping()
-            && let Err(error) = runner::spawn(stream, self.paths)
+            && let Err(error) = runner::spawn(stream, &self.job.paths)
         {
             say(format_args!("error: cannot start a step: {error}"));
         }
@@ -171,10 +161,10 @@ impl<'a> Node<'a> {
 
     fn get_ready(&mut self) {
         let (Phase::Preparing { addresses, since }, None) = (&self.phase, &self.stopping) else { return };
-        match awaits_agent(self.job, self.paths, since.elapsed()) {
+        match awaits_agent(self.job, since.elapsed()) {
             Ok(true) => self.next_check = Instant::now() + CHECK_AGENT_EVERY,
             Err(error) => self.refuse(&error, Ending::Unconfined),
-            Ok(false) => match prepare(self.job, self.paths, addresses, self.listener_address, &self.log) {
+            Ok(false) => match prepare(self.job, addresses, self.listener_address, &self.log) {
                 Ok((capacity, program)) => {
                     self.phase = Phase::Ready(program.map(Box::new));
                     self.outbox.push(ToHead::Ready { capacity });
@@ -194,7 +184,7 @@ impl<'a> Node<'a> {
     fn start(&mut self, step: Step) {
         let started = Phase::Started { at: Instant::now(), running: Some(step) };
         if let Phase::Ready(Some(program)) = mem::replace(&mut self.phase, started) {
-            self.pmi = program.start(&mut self.tasks);
+            self.tasks = Tasks::start(*program, self.job);
         }
     }
 
@@ -238,7 +228,7 @@ impl<'a> Node<'a> {
     }
 
     fn read_control(&mut self) {
-        if let Some(control) = self.paths.read_control() {
+        if let Some(control) = self.job.paths.read_control() {
             self.control = control;
         }
     }
@@ -247,7 +237,8 @@ impl<'a> Node<'a> {
         let kills = self.memory.new_kills();
         if kills > 0 {
             let Job { launch, own_node, .. } = self.job;
-            let (id, mebibytes, plural) = (launch.job_id, launch.memory_mebibytes, if kills > 1 { "s" } else { "" });
+            let (id, mebibytes, plural) =
+                (launch.job_id, launch.node.memory_mebibytes, if kills > 1 { "s" } else { "" });
             say(format_args!(
                 "error: Detected {kills} oom_kill event{plural} in job {id}: it went over its {mebibytes} MiB of memory \
                  on node {own_node}"

@@ -73,17 +73,10 @@ fn recipients(wanted: Recipients, job: &Job, own: &[Pid]) -> Vec<Pid> {
         Recipients::Script => own.to_vec(),
         Recipients::Tasks if job.has_script() => processes::tasks_of_steps(own),
         Recipients::Tasks => [own, &processes::tasks_of_steps(own)].concat(),
-        Recipients::All => [own, &descendants(own), &processes::tasks_of_steps(own)].concat(),
+        Recipients::All => {
+            // `srun` would pass the signal to its tasks a second time.
+            let others = processes::descendants(own, |child| !processes::is_launcher(child));
+            [own, &others, &processes::tasks_of_steps(own)].concat()
+        }
     }
-}
-
-/// Leaves out `srun`, which would pass the signal to its tasks a second time.
-fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
-    let (mut all, mut generation) = (Vec::new(), ancestors.to_vec());
-    while !generation.is_empty() {
-        generation = processes::children_of(&generation);
-        generation.retain(|child| !processes::is_launcher(child));
-        all.extend(&generation);
-    }
-    all
 }

@@ -1,6 +1,6 @@
 //! The launcher of every node but the first: it joins the head and does as it is told.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -10,7 +10,6 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::error::Error;
 use crate::job::Job;
 use crate::paths::Paths;
 use crate::run::head;
@@ -32,14 +31,13 @@ enum Disconnect {
     Lost,
 }
 
-pub async fn run(job: &Job, paths: &Paths, node: &mut Node<'_>) -> Result<Report, Error> {
-    let address = job.own_address()?;
-    let join =
-        Hello { token: job.launch.token.clone(), purpose: Purpose::Join { rank: job.launch.node_rank, address } };
-    let mut listener = Listener::open(SocketAddr::new(address, paths.port), &job.launch.token).await?;
-    while let Some(stream) = connect(paths, node).await {
+/// `address` is this pod's.
+pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut Node<'_>) -> Report {
+    let purpose = Purpose::Join { rank: job.launch.node.rank, address };
+    let join = Hello { token: job.launch.token.clone(), purpose };
+    while let Some(stream) = connect(&job.paths, node).await {
         match follow(stream, &join, &mut listener, node).await {
-            Disconnect::Finished(report) => return Ok(report),
+            Disconnect::Finished(report) => return report,
             Disconnect::Refused => {}
             Disconnect::Lost => node.lose_head(),
         }
@@ -47,7 +45,7 @@ pub async fn run(job: &Job, paths: &Paths, node: &mut Node<'_>) -> Result<Report
     while !node.is_stopped() && !node.is_overdue(STOP_TIMEOUT) {
         node.work().await;
     }
-    Ok(node.own_report())
+    node.own_report()
 }
 
 /// Tries until it succeeds or the node begins to stop.

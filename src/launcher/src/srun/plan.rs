@@ -137,7 +137,7 @@ fn cpus_for_gpus(group: &Group, job: &Job, part: &Part) -> Result<Option<u32>, E
         Gpus::PerTask(gpus) => (gpus, 1),
         Gpus::Total(gpus) => (gpus, group.tasks.unwrap_or(on_a_node.saturating_mul(nodes))),
         Gpus::PerNode(gpus) => (gpus, on_a_node),
-        Gpus::Shared => (job.launch.gpus, on_a_node),
+        Gpus::Shared => (job.launch.node.gpus, on_a_node),
     };
     match gpus {
         0 => Err(Error::Usage("--cpus-per-gpu needs GPUs to count; use --cpus-per-task".into())),

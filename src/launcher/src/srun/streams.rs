@@ -8,7 +8,7 @@ use hpcq_launcher::terminal::ForegroundInput;
 use hpcq_slurm::file_pattern;
 
 use super::options::Options;
-use crate::error::Error;
+use crate::error::{self, Error};
 use crate::pod::file_names::Names;
 use crate::step::messages::{Input, Streams};
 use crate::tasks::output::{Files, Log};
@@ -47,7 +47,7 @@ pub fn open(
             Ok(rank) => (Input::Task(rank), Some(Box::new(ForegroundInput))),
             Err(_) => {
                 let path = directory.join(names.fill(text));
-                (Input::AllTasks, Some(Box::new(File::open(&path).map_err(Error::file("open the input file", &path))?)))
+                (Input::AllTasks, Some(Box::new(File::open(&path).map_err(error::file("open the input file", &path))?)))
             }
         },
     };

@@ -1,8 +1,10 @@
 //! One node's part in a step, and from that each task's CPUs, GPUs and variables.
 
+use std::fmt::Display;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use anyhow::anyhow;
 use hpcq_launcher::inheritance;
 use hpcq_protocol::launch::Binding;
 use hpcq_types::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
@@ -12,11 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::binding::{self, Bound, Cpu, Request};
 use crate::environment::{Variables, comma_list, job_variables};
-use crate::error::Error;
+use crate::error::Result;
 use crate::job::Job;
 use crate::pod::etc;
 use crate::pod::machine::Machine;
 use crate::tasks::exec::TaskSetup;
+
+const CANNOT_BIND: &str = "cannot bind the tasks";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeLayout {
@@ -49,13 +53,13 @@ pub struct Task {
 }
 
 /// Reads an option in Slurm's form.
-pub fn parse<T: FromStr<Err: ToString> + Default>(name: &str, text: &Option<String>) -> Result<T, Error> {
+pub fn parse<T: FromStr<Err: Display> + Default>(name: &str, text: &Option<String>) -> Result<T> {
     let parsed = text.as_deref().map(str::parse).transpose();
-    Ok(parsed.map_err(|error: T::Err| Error::Binding(format!("{name}: {}", error.to_string())))?.unwrap_or_default())
+    Ok(parsed.map_err(|error: T::Err| anyhow!("{CANNOT_BIND}: {name}: {error}"))?.unwrap_or_default())
 }
 
 /// Each node's ranks when the whole job is one step. The parts of a heterogeneous job follow one another.
-pub fn ranks_of_command(job: &Job) -> Result<Vec<Vec<u32>>, Error> {
+pub fn ranks_of_command(job: &Job) -> Result<Vec<Vec<u32>>> {
     let distribution: Distribution = parse("distribution", &job.launch.binding.distribution)?;
     let of_part = job.parts.iter().flat_map(|part| {
         let first: u32 = job.tasks[..part.nodes.start].iter().sum();
@@ -86,7 +90,7 @@ impl NodeLayout {
         }
     }
 
-    pub fn tasks(&self, job: &Job, machine: &Machine) -> Result<Vec<Task>, Error> {
+    pub fn tasks(&self, job: &Job, machine: &Machine) -> Result<Vec<Task>> {
         let asked: CpuBind = parse("cpu-bind", &self.binding.cpu_bind)?;
         let of_site: CpuBind = parse("the site's cpu-bind", &self.binding.default_cpu_bind)?;
         let gpu_bind: GpuBind = parse("gpu-bind", &self.binding.gpu_bind)?;
@@ -107,14 +111,16 @@ impl NodeLayout {
         };
         let threads = threads_per_core(&self.binding);
         let cpus = binding::limit_threads(&self.cpus(machine, asked.kind.as_ref()), threads);
-        let gpus = self.gpus.clone().unwrap_or_else(|| (0..job.launch.gpus).collect());
+        let gpus = self.gpus.clone().unwrap_or_else(|| (0..job.launch.node.gpus).collect());
         let gpu_nodes: Vec<_> = gpus.iter().map(|gpu| *machine.gpus.get(*gpu as usize)?).collect();
-        let bound = binding::bind(&cpus, &gpu_nodes, &request).map_err(|error| Error::Binding(error.to_string()))?;
+        let bound = binding::bind(&cpus, &gpu_nodes, &request).map_err(|error| anyhow!("{CANNOT_BIND}: {error}"))?;
 
         let verbose = asked.verbose || of_site.verbose;
         let is_bound = !cpus.is_empty() && request.cpu_bind != Some(CpuBindKind::None);
-        let mut common = self.variables(job, &gpus);
+        let mut common = self.variables(job);
         set_cpu_bind(&mut common, verbose, is_bound.then_some(&bound));
+        let has_gpus = job.launch.node.gpus > 0;
+        common.set_if("SLURM_GPUS_ON_NODE", has_gpus.then_some(gpus.len()));
         let unmet = cpus.is_empty() && asked.kind.is_some_and(|kind| kind != CpuBindKind::None);
         let task = |(local_id, (rank, bound)): (usize, (&u32, Bound))| {
             let mut variables = common.clone();
@@ -122,12 +128,11 @@ impl NodeLayout {
             variables.set("SLURM_LOCALID", local_id);
             let own_gpus: Vec<_> = bound.gpus.iter().map(|gpu| gpus[gpu as usize]).collect();
             job_variables::set_visible_gpus(&mut variables, job, &own_gpus);
-            variables
-                .set_if("SLURM_STEP_GPUS", (job.launch.gpus > 0).then(|| job_variables::gpu_indexes(job, &own_gpus)));
+            variables.set_if("SLURM_STEP_GPUS", has_gpus.then(|| job_variables::gpu_indexes(job, &own_gpus)));
             let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
             let notes = [
                 (unmet && local_id == 0).then(|| {
-                    let cause = match job.launch.simulated_cpus {
+                    let cause = match job.launch.node.simulated_cpus {
                         true => "the node's CPUs are simulated",
                         false => "the node gives jobs no CPUs of their own",
                     };
@@ -159,35 +164,25 @@ impl NodeLayout {
         }
     }
 
-    fn variables(&self, job: &Job, gpus: &[u32]) -> Variables {
+    fn variables(&self, job: &Job) -> Variables {
         let (mut variables, usable) = (Variables::default(), job.usable_cpus[job.own_rank()] as usize);
-        variables.set("SLURM_NTASKS", self.task_count);
-        variables.set("SLURM_NPROCS", self.task_count);
+        variables.set_each(&["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"], self.task_count);
         // An mpirun that a task starts reads this list together with the two counts below.
-        variables.set("SLURM_NODELIST", &self.node_list);
-        variables.set("SLURM_NNODES", self.node_count);
+        variables.set_each(&["SLURM_NODELIST", "SLURM_STEP_NODELIST"], &self.node_list);
+        variables.set_each(&["SLURM_NNODES", "SLURM_STEP_NUM_NODES"], self.node_count);
         variables.set("SLURM_NODEID", self.node_id);
-        variables.set("SLURM_TASKS_PER_NODE", &self.tasks_per_node);
+        variables.set_each(&["SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"], &self.tasks_per_node);
         job_variables::set_per_task(&mut variables, self.cpus_per_task, self.gpus_per_task);
         variables.set_if("SLURM_CPUS_ON_NODE", self.cpus.as_ref().map(Vec::len).filter(|count| *count < usable));
-        variables.set("SLURM_STEP_ID", self.step);
-        variables.set("SLURM_STEPID", self.step);
-        variables.set("SLURM_STEP_NODELIST", &self.node_list);
-        variables.set("SLURM_STEP_NUM_NODES", self.node_count);
-        variables.set("SLURM_STEP_NUM_TASKS", self.task_count);
-        variables.set("SLURM_STEP_TASKS_PER_NODE", &self.tasks_per_node);
-        // With one task to a node both orders are the same, and Slurm names the other.
+        variables.set_each(&["SLURM_STEP_ID", "SLURM_STEPID"], self.step);
+        // With at most one task on each node, block and cyclic are the same order, and Slurm calls it cyclic.
         let is_sparse = self.task_count as usize <= self.node_count && self.cpus_per_task.is_none();
         let usual = if is_sparse { "cyclic" } else { "block" };
         job_variables::set_distribution(&mut variables, self.binding.distribution.as_deref().unwrap_or(usual));
-        variables.set("SLURM_SRUN_COMM_HOST", self.origin);
+        variables.set_each(&["SLURM_SRUN_COMM_HOST", "SLURM_LAUNCH_NODE_IPADDR"], self.origin);
         variables.set("SLURM_JOB_GROUP", etc::primary_group(&job.launch.user, &job.launch.groups));
         variables.set("SLURM_GTIDS", comma_list(&self.ranks));
-        variables.set("SLURM_LAUNCH_NODE_IPADDR", self.origin);
         variables.set("SLURM_UMASK", format!("{:04o}", inheritance::umask()));
-        if job.launch.gpus > 0 {
-            variables.set("SLURM_GPUS_ON_NODE", gpus.len());
-        }
         variables
     }
 }

@@ -3,7 +3,7 @@
 //! 1. `srun` sends a [`request`] to the head's [`Allocator`], which grants CPUs and GPUs from the job's [`resources`].
 //!    The step holds them as long as that connection lasts.
 //! 2. `srun` sends each of the step's nodes its [`layout`]. The node's launcher hands the connection to a new process,
-//!    the step's [`runner`], which starts the tasks and serves them [`pmi`].
+//!    the step's [`runner`], which keeps the tasks [`running`] and serves them [`pmi`].
 //!
 //! So a step's output never holds up the job's own messages, and a step ends when its `srun` does.
 
@@ -16,6 +16,7 @@ pub mod resources;
 #[cfg(test)]
 mod resources_tests;
 pub mod runner;
+pub mod running;
 mod spread;
 
 pub use self::allocator::Allocator;

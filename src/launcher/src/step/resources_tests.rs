@@ -4,6 +4,7 @@ use hpcq_types::IndexSet;
 use super::request::*;
 use super::resources::*;
 use crate::job::Job;
+use crate::paths::Paths;
 
 /// Nodes of 4 cores with 2 threads each, half of them and one of two GPUs on each NUMA node.
 fn resources(tasks_per_node: &str) -> Resources {
@@ -15,7 +16,7 @@ fn resources(tasks_per_node: &str) -> Resources {
         ..Launch::default()
     };
     let capacity = Capacity { cpus: vec![0, 0, 0, 0, 8, 8, 8, 8], threads_per_core: 2, gpus: vec![Some(0), Some(8)] };
-    Resources::new(&Job::new(launch).unwrap(), vec![capacity; 3])
+    Resources::new(&Job::new(launch, Paths::inherited()).unwrap(), vec![capacity; 3])
 }
 
 fn request(tasks: impl Into<Option<u32>>) -> StepRequest {

@@ -1,15 +1,26 @@
-//! The running tasks that one process has started.
+//! Starts a node's tasks and follows them. It serves the job's script, its command and the steps of `srun` alike.
 
-use std::collections::HashMap;
-use std::io;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::process::Command;
+use std::{io, mem};
 
-use rustix::io::{FdFlags, fcntl_setfd};
+use hpcq_launcher::terminal;
+use hpcq_protocol::interactive::Window;
+use hpcq_types::limits::Limits;
 use rustix::process::Pid;
 use tokio::sync::{mpsc, watch};
 
+use super::layout::Task;
+use super::pmi;
 use crate::exit_code::CANNOT_RUN;
+use crate::job::Job;
+use crate::pod::memory;
+use crate::tasks::exec::TaskSetup;
+use crate::tasks::input::Readers;
 use crate::tasks::output::{Log, say};
 use crate::tasks::processes;
 use crate::tasks::relay::{Relay, Style};
@@ -17,13 +28,48 @@ use crate::tasks::relay::{Relay, Style};
 /// The open files that a task costs the launcher: its streams, their files, and its PMI socket.
 pub const FILES_PER_TASK: usize = 6;
 
+/// A node's tasks, checked and with their files open, so that they can start once every node is ready.
+pub struct Program {
+    pub command_line: Vec<OsString>,
+    /// The whole environment, but for each task's own variables.
+    pub variables: BTreeMap<OsString, OsString>,
+    pub directory: PathBuf,
+    pub limits: Limits,
+    pub tasks: Vec<(Task, TaskStreams)>,
+    pub pmi: Option<pmi::Server>,
+}
+
+pub struct TaskStreams {
+    pub input: TaskInput,
+    pub output: Vec<Log>,
+    /// None when both streams share one pipe, which keeps their order.
+    pub error: Option<Vec<Log>>,
+    pub style: Style,
+}
+
+pub enum TaskInput {
+    File(File),
+    Srun,
+    /// All three streams are a terminal, whose keys come from `srun`.
+    Terminal(Window),
+}
+
 pub struct Tasks {
     /// The tasks that are not reaped yet, so that no other process can have their ids. Each gets its exit code here.
     alive: HashMap<Pid, watch::Sender<i32>>,
-    /// How many were started, and not yet returned by [`Self::next_end`].
+    /// How many were started, and not yet returned by [`Self::next_event`].
     unreported: usize,
-    end_sender: mpsc::UnboundedSender<TaskEnd>,
-    ends: mpsc::UnboundedReceiver<TaskEnd>,
+    ends: (mpsc::UnboundedSender<TaskEnd>, mpsc::UnboundedReceiver<TaskEnd>),
+    pmi: Option<pmi::Server>,
+    pub readers: Readers,
+    /// Our end of a task's terminal.
+    pub terminal: Option<OwnedFd>,
+}
+
+pub enum Event {
+    /// A task has ended and its output is read. A PMI event comes with it if that may break an MPI program.
+    Ended(TaskEnd, Option<pmi::Event>),
+    Pmi(pmi::Event),
 }
 
 pub struct TaskEnd {
@@ -33,70 +79,74 @@ pub struct TaskEnd {
     pub last_lines: String,
 }
 
-/// A task that is ready to start.
-pub struct TaskCommand {
-    pub command: Command,
-    pub output: Relay,
-    /// None when both streams share one pipe, which keeps their order.
-    pub error: Option<Relay>,
-    /// A socket that stays open in this task, and in no other.
-    pub inherited: Option<OwnedFd>,
-}
-
-impl TaskCommand {
-    pub fn new(mut command: Command, output: Vec<Log>, error: Option<Vec<Log>>, style: &Style) -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        command.stdout(writer.try_clone()?).stderr(writer);
-        let mut task =
-            Self { command, output: Relay::new(reader.into(), output, style.clone())?, error: None, inherited: None };
-        if let Some(logs) = error {
-            let (reader, writer) = io::pipe()?;
-            task.command.stderr(writer);
-            task.error = Some(Relay::new(reader.into(), logs, style.clone())?);
-        }
-        Ok(task)
-    }
-}
-
-impl Default for Tasks {
-    fn default() -> Self {
-        let (end_sender, ends) = mpsc::unbounded_channel();
-        Self { alive: HashMap::new(), unreported: 0, end_sender, ends }
-    }
-}
-
 impl Tasks {
-    /// A task that cannot start ends like any other.
-    pub fn start(&mut self, rank: Option<u32>, task: io::Result<TaskCommand>) {
-        self.unreported += 1;
-        if let Err(error) = task.and_then(|task| self.spawn(rank, task)) {
-            let line = format!("error: cannot start a process for the job: {error}");
-            say(&line);
-            let _ = self.end_sender.send(TaskEnd { rank, exit_code: CANNOT_RUN, last_lines: format!("hpcq: {line}") });
-        }
+    pub fn none() -> Self {
+        let ends = mpsc::unbounded_channel();
+        Self { alive: HashMap::new(), unreported: 0, ends, pmi: None, readers: Readers::default(), terminal: None }
     }
 
-    fn spawn(
-        &mut self,
-        rank: Option<u32>,
-        TaskCommand { mut command, mut output, mut error, inherited }: TaskCommand,
-    ) -> io::Result<()> {
-        inherited.iter().try_for_each(|socket| fcntl_setfd(socket, FdFlags::empty()))?;
+    /// A task that cannot start ends like any other.
+    pub fn start(mut program: Program, job: &Job) -> Self {
+        let mut running = Self { pmi: program.pmi.take(), unreported: program.tasks.len(), ..Self::none() };
+        let memory_score = memory::score_for_tasks(job.launch.node.memory_mebibytes);
+        for (mut task, streams) in mem::take(&mut program.tasks) {
+            let terminal = matches!(streams.input, TaskInput::Terminal(_));
+            task.setup = TaskSetup { terminal, memory_score, limits: program.limits.clone(), ..task.setup };
+            if let Err(error) = running.spawn(&program, &task, streams) {
+                let line = format!("error: cannot start a process for the job: {error}");
+                say(&line);
+                let end = TaskEnd { rank: task.rank, exit_code: CANNOT_RUN, last_lines: format!("hpcq: {line}") };
+                let _ = running.ends.0.send(end);
+            }
+        }
+        running
+    }
+
+    fn spawn(&mut self, program: &Program, task: &Task, streams: TaskStreams) -> io::Result<()> {
+        let mut command = task.setup.command()?;
+        command.args(&program.command_line).current_dir(&program.directory);
+        command.env_clear().envs(&program.variables).envs(task.variables.to_os());
+        let (output, error) = self.connect(&mut command, streams)?;
+        // It is closed here before the next task starts, so only this one inherits it.
+        let _socket = self.pmi.as_ref().zip(task.rank).map(|(pmi, rank)| pmi.attach(rank, &mut command)).transpose()?;
         let (exit_sender, exit) = watch::channel(0);
         self.alive.insert(Pid::from_child(&command.spawn()?), exit_sender);
-        let end_sender = self.end_sender.clone();
+        let (rank, ends) = (task.rank, self.ends.0.clone());
         tokio::spawn(async move {
-            let errors = async { Some(error.as_mut()?.follow(exit.clone()).await) };
+            let errors = async { Some(error?.follow(exit.clone()).await) };
             let (printed, errors) = tokio::join!(output.follow(exit.clone()), errors);
             let last_lines = errors.filter(|errors| !errors.is_empty()).unwrap_or(printed);
-            let _ = end_sender.send(TaskEnd { rank, exit_code: *exit.borrow(), last_lines });
-            tokio::join!(output.drain(), async {
-                if let Some(error) = &mut error {
-                    error.drain().await;
-                }
-            });
+            let _ = ends.send(TaskEnd { rank, exit_code: *exit.borrow(), last_lines });
         });
         Ok(())
+    }
+
+    /// Gives a command its streams. Returns the relays of its output and its errors.
+    fn connect(&mut self, command: &mut Command, streams: TaskStreams) -> io::Result<(Relay, Option<Relay>)> {
+        let TaskStreams { input, output, error, style } = streams;
+        match input {
+            TaskInput::File(file) => command.stdin(file),
+            TaskInput::Srun => {
+                let (reader, writer) = io::pipe()?;
+                self.readers.add(writer.into())?;
+                command.stdin(reader)
+            }
+            TaskInput::Terminal(window) => {
+                let (ours, theirs) = terminal::open()?;
+                terminal::set_window(&ours, window);
+                command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+                self.readers.add(ours.try_clone()?)?;
+                self.terminal = Some(ours.try_clone()?);
+                return Ok((Relay::new(ours, output, Style::AtOnce)?, None));
+            }
+        };
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        let output = Relay::new(reader.into(), output, style.clone())?;
+        let Some(error) = error else { return Ok((output, None)) };
+        let (reader, writer) = io::pipe()?;
+        command.stderr(writer);
+        Ok((output, Some(Relay::new(reader.into(), error, style)?)))
     }
 
     /// Reaps tasks and orphans alike. Returns whether any process is left.
@@ -108,11 +158,23 @@ impl Tasks {
         })
     }
 
-    /// Waits for a task to end and its output to be read. Safe to cancel.
-    pub async fn next_end(&mut self) -> TaskEnd {
-        let Some(end) = self.ends.recv().await else { return std::future::pending().await };
-        self.unreported -= 1;
-        end
+    /// Safe to cancel.
+    pub async fn next_event(&mut self) -> Event {
+        tokio::select! {
+            Some(end) = self.ends.1.recv() => {
+                self.unreported -= 1;
+                let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
+                Event::Ended(end, event)
+            }
+            Some(event) = async { self.pmi.as_mut()?.next_event().await } => Event::Pmi(event),
+        }
+    }
+
+    /// Ends a barrier of an MPI program.
+    pub fn release(&mut self, entries: pmi::Entries) {
+        if let Some(pmi) = &mut self.pmi {
+            pmi.release(entries);
+        }
     }
 
     pub fn all_ended(&self) -> bool {

@@ -12,16 +12,20 @@ use tokio::sync::mpsc;
 const WAITING_CHUNKS: usize = 512;
 const END_OF_FILE_KEY: u8 = 4;
 
+/// Our end of a pipe or a terminal, to write to without blocking.
+pub fn sender(sink: OwnedFd) -> io::Result<pipe::Sender> {
+    rustix::io::ioctl_fionbio(&sink, true)?;
+    pipe::Sender::from_owned_fd_unchecked(sink)
+}
+
 /// The tasks that read from `srun`.
 #[derive(Default)]
 pub struct Readers(Vec<mpsc::Sender<Arc<[u8]>>>);
 
 impl Readers {
-    /// `sink` is a pipe or a terminal.
     pub fn add(&mut self, sink: OwnedFd) -> io::Result<()> {
         let is_terminal = rustix::termios::isatty(&sink);
-        rustix::io::ioctl_fionbio(&sink, true)?;
-        let mut sink = pipe::Sender::from_owned_fd_unchecked(sink)?;
+        let mut sink = sender(sink)?;
         let (sender, mut chunks) = mpsc::channel::<Arc<[u8]>>(WAITING_CHUNKS);
         tokio::spawn(async move {
             while let Some(chunk) = chunks.recv().await

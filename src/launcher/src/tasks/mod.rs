@@ -1,12 +1,11 @@
-//! Starts processes, signals and reaps them, and copies their output.
+//! A task's process and its streams.
 //!
-//! [`Tasks`] starts each as a copy of the launcher, which [`exec`] turns into the user's program. A [`relay`] copies
-//! what it prints to the [`output`] logs. [`processes`] reaches every process in the pod, orphans included.
+//! Each task starts as a copy of the launcher, which [`exec`] turns into the user's program. [`input`] hands it what
+//! `srun` reads, and a [`relay`] copies what it prints to the [`output`] logs. [`processes`] reaches every process in
+//! the pod, orphans included.
 
 pub mod exec;
+pub mod input;
 pub mod output;
 pub mod processes;
 pub mod relay;
-mod running;
-
-pub use self::running::{FILES_PER_TASK, TaskCommand, Tasks};

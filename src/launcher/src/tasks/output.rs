@@ -6,14 +6,14 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::thread;
+use std::{mem, thread};
 
 use hpcq_launcher::link;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
-use crate::error::Error;
+use crate::error::{self, Result};
 
 const WAITING_CHUNKS: usize = 16;
 
@@ -32,8 +32,8 @@ pub fn say(message: impl Display) {
 
 /// From now on the launcher's own lines go to this file too.
 pub fn copy_messages_to(file: Option<Log>) {
-    if let Ok(mut sayings) = ERROR_FILE.lock() {
-        *sayings = file;
+    if let Ok(mut copy) = ERROR_FILE.lock() {
+        *copy = file;
     }
 }
 
@@ -53,7 +53,7 @@ impl Log {
     /// The receiver closes when this log and those made from it are gone, and all is written.
     pub fn open(writer: impl Write + Send + 'static) -> io::Result<(Self, mpsc::Receiver<()>)> {
         let (in_use, written) = mpsc::channel(1);
-        Ok((Self::start(writer, in_use, |_| {})?, written))
+        Ok((Self::start(in_use, flushing(writer))?, written))
     }
 
     /// Like [`Self::open`], for a connection. Once the connection is lost, output is dropped.
@@ -71,7 +71,7 @@ impl Log {
 
     /// A second log, for which this one's receiver waits too.
     pub fn another(&self, writer: impl Write + Send + 'static) -> io::Result<Self> {
-        Self::start(writer, self.in_use.clone(), |_| {})
+        Self::start(self.in_use.clone(), flushing(writer))
     }
 
     /// The same log, for one of several streams that share a connection.
@@ -79,38 +79,14 @@ impl Log {
         Self { header: Some(header), ..self.clone() }
     }
 
-    /// Writes always go to the end, because other tasks and nodes may share the file.
-    fn open_file(&self, path: &Path, append: bool, is_shared: bool) -> Result<Self, Error> {
-        let opened = File::options().create(true).append(true).open(path).and_then(|file| {
-            if !append && file.metadata()?.is_file() {
-                file.set_len(0)?;
-            }
-            let path = path.to_owned();
-            let complain = move |error| say(format_args!("warning: {}", Error::file("write", &path)(error)));
-            match is_shared {
-                true => Self::start(Locking(file), self.in_use.clone(), complain),
-                false => Self::start(file, self.in_use.clone(), complain),
-            }
-        });
-        opened.map_err(Error::file("open the output file", path))
-    }
-
-    fn start(
-        mut writer: impl Write + Send + 'static,
-        in_use: mpsc::Sender<()>,
-        on_first_error: impl FnOnce(io::Error) + Send + 'static,
-    ) -> io::Result<Self> {
+    fn start(in_use: mpsc::Sender<()>, mut write: impl FnMut(&[u8]) + Send + 'static) -> io::Result<Self> {
         let (chunks, mut waiting) = mpsc::channel::<Vec<u8>>(WAITING_CHUNKS);
-        let (still_writing, mut on_first_error) = (in_use.clone(), Some(on_first_error));
+        let still_writing = in_use.clone();
         thread::Builder::new().spawn(move || {
             while let Some(chunk) = waiting.blocking_recv() {
-                if let Err(error) = writer.write_all(&chunk).and_then(|()| writer.flush())
-                    && let Some(complain) = on_first_error.take()
-                {
-                    complain(error);
-                }
+                write(&chunk);
             }
-            drop((writer, still_writing));
+            drop((write, still_writing));
         })?;
         Ok(Self { chunks, in_use, header: None })
     }
@@ -124,21 +100,9 @@ impl Log {
     }
 }
 
-/// On NFS two machines that append at once overwrite each other. Under a lock each finds the file's true end.
-struct Locking(File);
-
-impl Write for Locking {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // A file system without locks, such as some mounts of Lustre, needs none for this.
-        let _ = self.0.lock();
-        let written = self.0.write_all(bytes);
-        let _ = self.0.unlock();
-        written.map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
+/// Writes each chunk at once. What a broken stream refuses is dropped.
+fn flushing(mut writer: impl Write) -> impl FnMut(&[u8]) {
+    move |chunk| drop(writer.write_all(chunk).and_then(|()| writer.flush()))
 }
 
 /// Opens each output file once, however many tasks share it.
@@ -156,11 +120,34 @@ impl Files {
         Self { log, append, are_shared: false, opened: BTreeMap::new() }
     }
 
-    pub fn open(&mut self, path: &Path) -> Result<Log, Error> {
+    pub fn open(&mut self, path: &Path) -> Result<Log> {
         if !self.opened.contains_key(path) {
-            self.opened.insert(path.to_owned(), self.log.open_file(path, self.append, self.are_shared)?);
+            self.opened.insert(path.to_owned(), self.start(path).map_err(error::file("open the output file", path))?);
         }
         Ok(self.opened[path].clone())
+    }
+
+    /// Writes always go to the end, because other tasks and nodes may share the file.
+    fn start(&self, path: &Path) -> io::Result<Log> {
+        let mut file = File::options().create(true).append(true).open(path)?;
+        if !self.append && file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
+        let (path, is_shared) = (path.to_owned(), self.are_shared);
+        let mut has_warned = false;
+        Log::start(self.log.in_use.clone(), move |chunk| {
+            // On NFS two machines that append at once overwrite each other, unless they lock. A file system without
+            // locks, such as some mounts of Lustre, needs none for this.
+            let is_locked = is_shared && file.lock().is_ok();
+            if let Err(cause) = file.write_all(chunk)
+                && !mem::replace(&mut has_warned, true)
+            {
+                say(format_args!("warning: {}", error::file("write", &path)(cause)));
+            }
+            if is_locked {
+                let _ = file.unlock();
+            }
+        })
     }
 }
 

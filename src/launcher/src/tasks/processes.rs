@@ -1,7 +1,7 @@
 //! Finds, signals and reaps the pod's processes.
 
 use std::time::Duration;
-use std::{env, fs, io};
+use std::{env, fs, io, iter};
 
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
 
@@ -29,15 +29,13 @@ pub fn allow_open_files(count: usize) -> io::Result<()> {
 pub fn reap(mut ended: impl FnMut(Pid, i32)) -> bool {
     loop {
         match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) => ended(pid, status.exit_status().unwrap_or_else(|| killed_by(status))),
+            Ok(Some((pid, status))) => {
+                ended(pid, status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0)))
+            }
             Ok(None) => return true,
             Err(_) => return false,
         }
     }
-}
-
-fn killed_by(status: process::WaitStatus) -> i32 {
-    128 + status.terminating_signal().unwrap_or(0)
 }
 
 pub fn signal(pids: &[Pid], signal: Signal) {
@@ -54,12 +52,14 @@ pub fn signal_all(sent: Signal) {
         let _ = process::kill_process_group(Pid::INIT, sent);
         return;
     }
-    let mut generation = vec![process::getpid()];
+    signal(&descendants(&[process::getpid()], |_| true), sent);
+}
+
+/// Parents come before their children. A process that `counts` refuses is left out, with its own descendants.
+pub fn descendants(ancestors: &[Pid], counts: impl Fn(&Pid) -> bool) -> Vec<Pid> {
     let family = parents();
-    while !generation.is_empty() {
-        generation = children_in(&family, &generation);
-        signal(&generation, sent);
-    }
+    let next = |generation: &Vec<Pid>| Some(children_in(&family, generation).into_iter().filter(&counts).collect());
+    iter::successors(Some(ancestors.to_vec()), next).skip(1).take_while(|pids| !pids.is_empty()).flatten().collect()
 }
 
 /// Whether it runs this program, such as `srun`, or a step runner.

@@ -44,8 +44,8 @@ impl Relay {
         Ok(Self { style, pipe, logs, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
     }
 
-    /// Copies until the task exits, and returns its last lines.
-    pub async fn follow(&mut self, mut exit: watch::Receiver<i32>) -> String {
+    /// Returns the task's last lines once it has exited. Copying goes on for the processes that it left behind.
+    pub async fn follow(mut self, mut exit: watch::Receiver<i32>) -> String {
         loop {
             tokio::select! {
                 biased;
@@ -54,11 +54,12 @@ impl Relay {
             }
         }
         self.catch_up().await;
-        String::from_utf8_lossy(&self.tail).into_owned()
+        let last_lines = String::from_utf8_lossy(&self.tail).into_owned();
+        tokio::spawn(self.drain());
+        last_lines
     }
 
-    /// Copies for the processes that the task left behind.
-    pub async fn drain(&mut self) {
+    async fn drain(mut self) {
         while self.pipe.is_some() {
             let ready = self.read().await;
             self.write(ready).await;

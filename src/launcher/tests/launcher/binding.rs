@@ -11,7 +11,7 @@ const SHOW_CPUS: &str = "echo $SLURM_PROCID on $(grep Cpus_allowed_list /proc/se
 
 fn confined(nodes: u32, timeout_seconds: u64) -> Launch {
     let plan = Confinement { cpus: "4-5,6".into(), mems: "8".into(), timeout_seconds: Some(timeout_seconds) };
-    Launch { confinement: Some(plan), profile: "echo profile".into(), ..launch(nodes) }
+    Launch { node: OnNode { confinement: Some(plan), ..node() }, profile: "echo profile".into(), ..launch(nodes) }
 }
 
 fn bound(cpu_bind: &str, tasks: usize) -> Launch {
@@ -54,7 +54,8 @@ fn one_unconfined_node_keeps_the_job_from_running_anywhere() {
 
 #[test]
 fn simulated_cpus_are_neither_awaited_nor_bound() {
-    let launch = Launch { simulated_cpus: true, command: shell("echo $SLURM_CPU_BIND"), ..confined(1, 0) };
+    let mut launch = Launch { command: shell("echo $SLURM_CPU_BIND"), ..confined(1, 0) };
+    launch.node.simulated_cpus = true;
     assert_eq!(run_on("900", &launch), (Report::default(), "profile\nquiet,none\n".into()));
 }
 
@@ -98,8 +99,7 @@ fn a_task_is_put_on_the_numa_node_of_its_gpu() {
     let device = |index, numa_node| GpuDevice { index, numa_node: Some(numa_node) };
     let launch = Launch {
         command: shell(&format!("{SAVE}; {SHOW_CPUS}")),
-        gpus: 2,
-        gpu_devices: vec![device(1, 0), device(3, 8)],
+        node: OnNode { gpu_devices: vec![device(1, 0), device(3, 8)], ..with_gpus(2) },
         gpu_resource: "amd.com/gpu".into(),
         binding: Binding { gpu_bind: Some("map_gpu:1".into()), ..bound("cores", 1).binding },
         ..launch(1)
@@ -118,6 +118,6 @@ fn a_task_is_put_on_the_numa_node_of_its_gpu() {
 
 #[test]
 fn a_share_of_a_gpu_limits_its_threads() {
-    let launch = Launch { gpus: 1, gpu_share_percent: Some(50), ..launch(1) };
+    let launch = Launch { node: OnNode { gpu_share_percent: Some(50), ..with_gpus(1) }, ..launch(1) };
     assert_eq!(run(&launch, "echo $CUDA_VISIBLE_DEVICES $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").1, "0 50\n");
 }

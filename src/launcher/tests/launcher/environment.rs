@@ -56,7 +56,7 @@ fn a_script_gets_a_variable_for_each_thing_that_it_asked_for() {
         qos: Some("debug".into()),
         reservation: Some("course".into()),
         restart_count: 1,
-        gpus: 2,
+        node: with_gpus(2),
         ..launch(2)
     };
     let mut pods: [Pod; 2] = start(&launch, SAVE);
@@ -105,7 +105,8 @@ fn each_task_gets_its_slice_of_the_gpus_that_the_plugin_named() {
         [("", Some(2), "2,3"), ("a,b,c,d", Some(2), "c,d"), ("a,b,c,d", None, "a,b,c,d")]
     {
         let asked = Asked { gpus_per_task, ..Asked::default() };
-        let launch = Launch { command: shell(SAVE), tasks_per_node: "2".into(), gpus: 4, asked, ..launch(1) };
+        let launch =
+            Launch { command: shell(SAVE), tasks_per_node: "2".into(), node: with_gpus(4), asked, ..launch(1) };
         let [mut pod] = pods(&launch, "");
         pod.command.envs([("CUDA_VISIBLE_DEVICES", of_plugin), ("NVIDIA_VISIBLE_DEVICES", "kept")]);
         pod.start();

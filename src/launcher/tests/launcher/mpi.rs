@@ -45,7 +45,8 @@ fn a_task_that_aborts_or_dies_ends_those_that_wait_for_it() {
 
 #[test]
 fn the_daemons_of_mpirun_get_no_pmi_and_every_gpu() {
-    let launch = Launch { gpus: 2, asked: Asked { gpus_per_task: Some(1), ..Asked::default() }, ..four_tasks() };
+    let launch =
+        Launch { node: with_gpus(2), asked: Asked { gpus_per_task: Some(1), ..Asked::default() }, ..four_tasks() };
     let script =
         "printf '#!/bin/sh\\necho $SLURM_NODEID $CUDA_VISIBLE_DEVICES $PMI_FD' > hydra_pmi_proxy; chmod +x hydra*
         srun -N 2 -n 2 --input none ./hydra_pmi_proxy | sort";

@@ -28,12 +28,20 @@ pub fn launch(nodes: u32) -> Launch {
         node_list: format!("n[1-{nodes}]"),
         tasks_per_node: format!("1(x{nodes})"),
         cpus_per_node: format!("4(x{nodes})"),
-        memory_mebibytes: 1024,
+        node: node(),
         time_limit_seconds: 3600,
         kill_grace_seconds: 3600,
         token: "secret".into(),
         ..Launch::default()
     }
+}
+
+pub fn node() -> OnNode {
+    OnNode { memory_mebibytes: 1024, ..OnNode::default() }
+}
+
+pub fn with_gpus(gpus: u32) -> OnNode {
+    OnNode { gpus, ..node() }
 }
 
 pub fn shell(code: &str) -> Vec<String> {
@@ -68,7 +76,8 @@ pub fn pods<const N: usize>(launch: &Launch, script: &str) -> [Pod; N] {
     // The addresses are this process's alone and the port this job's, so tests that run together never meet.
     static NEXT_PORT: AtomicU16 = AtomicU16::new(21_000);
     let head = SocketAddr::from((address_of(0), NEXT_PORT.fetch_add(1, Ordering::Relaxed)));
-    std::array::from_fn(|rank| Pod::new(Launch { node_rank: rank as u32, ..launch.clone() }, script, head))
+    let node = |rank| OnNode { rank: rank as u32, ..launch.node.clone() };
+    std::array::from_fn(|rank| Pod::new(Launch { node: node(rank), ..launch.clone() }, script, head))
 }
 
 /// Starts a job's pods, and tells them where their head is.
@@ -109,9 +118,9 @@ impl Pod {
         }
         launch.user.home = pod.path("/home").display().to_string();
         pod.write(&format!("{SHARED_DIRECTORY}/{LAUNCH_FILE}"), &serde_json::to_string(&launch).unwrap());
-        pod.write(&format!("{SHARED_DIRECTORY}/{SCRIPT_FILE}"), if launch.node_rank == 0 { script } else { "" });
+        pod.write(&format!("{SHARED_DIRECTORY}/{SCRIPT_FILE}"), if launch.node.rank == 0 { script } else { "" });
         pod.write(&format!("{INPUT_DIRECTORY}/{CONTROL_FILE}"), "");
-        let address = address_of(launch.node_rank).to_string();
+        let address = address_of(launch.node.rank).to_string();
         let log = File::options().create(true).append(true).open(pod.path("/log")).unwrap();
         pod.command.env_clear().env("PATH", "/usr/bin:/bin").env(POD_ADDRESS_VARIABLE, address).current_dir("/");
         pod.command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);

@@ -100,14 +100,14 @@ fn srun_exits_with_the_highest_code_and_the_job_with_its_scripts() {
 fn concurrent_steps_run_on_free_nodes_with_gpus_of_their_own() {
     let meet = "touch $SLURMD_NODENAME-$CUDA_VISIBLE_DEVICES; until [ $(ls | wc -l) = 4 ]; do sleep 0.05; done";
     let script = format!("for step in 1 2 3 4; do srun -n1 --gpus=1 sh -c '{meet}' & done; wait; echo *");
-    assert_eq!(log_of(&Launch { gpus: 2, ..four_tasks() }, &script), "n1-0 n1-1 n2-0 n2-1\n");
+    assert_eq!(log_of(&Launch { node: with_gpus(2), ..four_tasks() }, &script), "n1-0 n1-1 n2-0 n2-1\n");
 }
 
 #[test]
 fn cpus_for_each_gpu_count_the_steps_gpus_or_else_the_jobs() {
     let script = "for size in '-n1 --gpus=1' '-n1 -N1' '-n2 -N1'; do
         srun $size --cpus-per-gpu=2 printenv SLURM_CPUS_PER_TASK | xargs; done";
-    assert_eq!(log_of(&Launch { gpus: 2, ..four_tasks() }, script), "2\n4\n2 2\n");
+    assert_eq!(log_of(&Launch { node: with_gpus(2), ..four_tasks() }, script), "2\n4\n2 2\n");
 }
 
 #[test]

@@ -41,10 +41,8 @@ pub struct Launch {
     pub exclusive: bool,
     /// Slurm's variables for options that the launcher has no other use for.
     pub option_variables: BTreeMap<String, String>,
-    /// This pod's index in `node_list`. Rank 0 is the head.
-    pub node_rank: u32,
-    pub memory_mebibytes: u64,
-    pub gpus: u32,
+    #[serde(flatten)]
+    pub node: OnNode,
     pub asked: Asked,
     /// Run as every task. Empty when the job has a script.
     pub command: Vec<String>,
@@ -57,19 +55,9 @@ pub struct Launch {
     pub warning: Option<Warning>,
     /// The secret by which the attempt's launchers know each other.
     pub token: String,
-    /// Set where the agent pins CPUs. Nothing of the user's runs until the container has exactly these.
-    pub confinement: Option<Confinement>,
-    /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
-    pub simulated_cpus: bool,
-    /// The node's agent will undo the kubelet's order to kill every process when one outgrows the job's memory.
-    pub agent_limits_jobs: bool,
     pub binding: Binding,
-    /// This pod's GPUs by rising index, where an agent describes the node.
-    pub gpu_devices: Vec<GpuDevice>,
     /// Such as `nvidia.com/gpu`. Its vendor decides which variable names a task's GPUs.
     pub gpu_resource: String,
-    /// How much of one GPU the job has, if it has a share of one.
-    pub gpu_share_percent: Option<u32>,
     /// Every part of a heterogeneous job, the first included. Empty for other jobs.
     pub components: Vec<Component>,
     /// The user's groups, for `/etc/group`. The primary one may be among them.
@@ -102,40 +90,38 @@ pub struct Launch {
     pub image_pull_secrets: Vec<String>,
 }
 
-/// The fields of [`Launch`] that differ from node to node. They travel apart, so that the rest is
-/// compressed only once for any number of nodes.
+/// The part of [`Launch`] that differs from node to node. It travels apart, so that the rest is compressed only once for
+/// any number of nodes.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OnNode {
-    pub node_rank: u32,
+    /// This pod's index in [`Launch::node_list`]. Rank 0 is the head.
+    #[serde(rename = "nodeRank")]
+    pub rank: u32,
     pub memory_mebibytes: u64,
     pub gpus: u32,
+    /// Set where the agent pins CPUs. Nothing of the user's runs until the container has exactly these.
     pub confinement: Option<Confinement>,
+    /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
     pub simulated_cpus: bool,
+    /// This pod's GPUs by rising index, where an agent describes the node.
     pub gpu_devices: Vec<GpuDevice>,
+    /// How much of one GPU the job has, if it has a share of one.
     pub gpu_share_percent: Option<u32>,
+    /// Becomes [`Binding::threads_per_core`].
     pub threads_per_core: Option<u32>,
+    /// The node's agent will undo the kubelet's order to kill every process when one outgrows the job's memory.
     pub agent_limits_jobs: bool,
-    /// The groups that own the GPUs' device files.
+    /// The groups that own the GPUs' device files. They are added to [`Launch::groups`].
     pub gpu_groups: Vec<u32>,
 }
 
-impl OnNode {
-    /// The whole order for this node.
-    pub fn laid_over(self, mut common: Launch) -> Launch {
-        common.groups.extend(self.gpu_groups.iter().map(|&gid| Group { name: Some(format!("gpu{gid}")), gid }));
-        Launch {
-            node_rank: self.node_rank,
-            memory_mebibytes: self.memory_mebibytes,
-            gpus: self.gpus,
-            confinement: self.confinement,
-            simulated_cpus: self.simulated_cpus,
-            agent_limits_jobs: self.agent_limits_jobs,
-            gpu_devices: self.gpu_devices,
-            gpu_share_percent: self.gpu_share_percent,
-            binding: Binding { threads_per_core: self.threads_per_core, ..common.binding },
-            ..common
-        }
+impl Launch {
+    /// Completes the order for one node.
+    pub fn on(mut self, node: OnNode) -> Self {
+        self.groups.extend(node.gpu_groups.iter().map(|&gid| Group { name: Some(format!("gpu{gid}")), gid }));
+        self.binding.threads_per_core = node.threads_per_core;
+        Self { node, ..self }
     }
 }

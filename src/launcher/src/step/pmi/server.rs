@@ -1,11 +1,12 @@
 //! Answers the PMI-1 requests of one node's tasks, each a line on a socket that the task inherits.
 
 use std::collections::{HashMap, HashSet};
-use std::future::pending;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
+use std::process::Command;
 use std::{io, mem};
 
+use rustix::io::{FdFlags, fcntl_setfd};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
@@ -13,7 +14,6 @@ use tokio::sync::{mpsc, oneshot};
 use super::rendezvous::{Entries, Event};
 use crate::paths::Paths;
 use crate::step::layout::NodeLayout;
-use crate::tasks::TaskCommand;
 
 /// Where [`LIBRARY`](super::LIBRARY) is written in the shared volume.
 pub const LIBRARY_FILE: &str = "libpmi.so";
@@ -29,9 +29,7 @@ struct Request {
 }
 
 pub struct Server {
-    step: u32,
-    task_count: u32,
-    own_tasks: usize,
+    layout: NodeLayout,
     library: PathBuf,
     store: HashMap<String, String>,
     unpublished: Entries,
@@ -49,9 +47,7 @@ impl Server {
     pub fn new(layout: &NodeLayout, mapping: Option<String>, paths: &Paths) -> Self {
         let (request_sender, requests) = mpsc::unbounded_channel();
         Self {
-            step: layout.step,
-            task_count: layout.task_count,
-            own_tasks: layout.ranks.len(),
+            layout: layout.clone(),
             library: paths.shared(LIBRARY_FILE),
             store: mapping.map(|mapping| ("PMI_process_mapping".into(), mapping)).into_iter().collect(),
             unpublished: Vec::new(),
@@ -65,30 +61,28 @@ impl Server {
         }
     }
 
-    /// Gives a task its socket, and the variables by which its MPI library finds that.
-    pub fn attach(&self, rank: u32, mut task: TaskCommand) -> io::Result<TaskCommand> {
+    /// Gives a task its socket, and the variables by which its MPI library finds that. Returns the task's end.
+    pub fn attach(&self, rank: u32, command: &mut Command) -> io::Result<OwnedFd> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         tokio::spawn(serve_task(UnixStream::from_std(ours)?, rank, self.request_sender.clone()));
         // Open MPI loads a PMI library only for Flux. The id's upper half keeps concurrent steps' files apart.
-        let flux_id = (self.step % 0x7fff + 1) << 16;
-        let numbers = [("PMI_RANK", rank), ("PMI_SIZE", self.task_count), ("FLUX_JOB_ID", flux_id)];
-        task.command.envs(numbers.map(|(name, number)| (name, number.to_string())));
-        task.command.env("PMI_FD", theirs.as_raw_fd().to_string()).env("FLUX_PMI_LIBRARY_PATH", &self.library);
-        task.inherited = Some(theirs.into());
-        Ok(task)
+        let flux_id = (self.layout.step % 0x7fff + 1) << 16;
+        let numbers = [("PMI_RANK", rank), ("PMI_SIZE", self.layout.task_count), ("FLUX_JOB_ID", flux_id)];
+        command.envs(numbers.map(|(name, number)| (name, number.to_string())));
+        command.env("PMI_FD", theirs.as_raw_fd().to_string()).env("FLUX_PMI_LIBRARY_PATH", &self.library);
+        fcntl_setfd(&theirs, FdFlags::empty())?;
+        Ok(theirs.into())
     }
 
     /// Answers requests until one concerns other nodes. Safe to cancel.
-    pub async fn next_event(server: &mut Option<Self>) -> Event {
-        while let Some(server) = server
-            && let Some(request) = server.requests.recv().await
-        {
-            if let Some(event) = server.answer(request) {
-                return event;
+    pub async fn next_event(&mut self) -> Option<Event> {
+        loop {
+            let request = self.requests.recv().await?;
+            if let Some(event) = self.answer(request) {
+                return Some(event);
             }
         }
-        pending().await
     }
 
     pub fn release(&mut self, entries: Entries) {
@@ -115,9 +109,9 @@ impl Server {
             }
             "get_maxes" => format!("maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={MAX_VALUE_BYTES}"),
             "get_appnum" => "appnum rc=0 appnum=0".into(),
-            "get_universe_size" => format!("universe_size rc=0 size={}", self.task_count),
-            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname=step{}", self.step),
-            "put" if self.put_bytes >= MAX_PUT_BYTES_PER_TASK * self.own_tasks => {
+            "get_universe_size" => format!("universe_size rc=0 size={}", self.layout.task_count),
+            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname=step{}", self.layout.step),
+            "put" if self.put_bytes >= MAX_PUT_BYTES_PER_TASK * self.layout.ranks.len() => {
                 "put_result rc=-1 msg=more_than_1_MiB_for_each_task".into()
             }
             "put" => {
@@ -132,8 +126,8 @@ impl Server {
             },
             "barrier_in" => {
                 self.at_barrier.push(answer);
-                return (self.at_barrier.len() == self.own_tasks)
-                    .then(|| Event::Fence(mem::take(&mut self.unpublished)));
+                let is_last = self.at_barrier.len() == self.layout.ranks.len();
+                return is_last.then(|| Event::Fence(mem::take(&mut self.unpublished)));
             }
             "abort" => {
                 self.aborted.push(answer);

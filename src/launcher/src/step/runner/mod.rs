@@ -2,8 +2,7 @@
 //!
 //! Its standard input is the connection to `srun`.
 
-mod input;
-mod prepared;
+mod program;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -12,7 +11,7 @@ use std::time::Duration;
 use std::{env, io, mem};
 
 use hpcq_launcher::link::{self, MAX_MESSAGE_BYTES};
-use hpcq_launcher::signals;
+use hpcq_launcher::{signals, terminal};
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
@@ -20,13 +19,13 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use self::prepared::PreparedStep;
 use super::messages::{Assignment, FromRunner, ToRunner};
-use crate::error::Error;
+use super::running::{Event, TaskEnd, Tasks};
+use crate::error::{self, Result};
 use crate::exit_code::KILLED;
+use crate::job::Job;
 use crate::paths::Paths;
-use crate::step::pmi;
-use crate::tasks::Tasks;
+use crate::pod::memory::OomKills;
 use crate::tasks::output::Log;
 use crate::tasks::processes::{self, LEFTOVER_GRACE};
 
@@ -42,13 +41,13 @@ pub fn spawn(stream: TcpStream, paths: &Paths) -> io::Result<()> {
     command.spawn().map(drop)
 }
 
-pub async fn run(paths: &Paths) -> Result<(), Error> {
+pub async fn run(paths: &Paths) -> Result<i32> {
     // When the job is stopped its tasks get the signal themselves, and the runner stays to carry their last output.
-    let signals = signals::listen(&signals::HANDLED).map_err(Error::Setup)?;
-    processes::adopt_orphans().map_err(Error::Setup)?;
-    let (mut reader, writer) = connection().map_err(Error::Setup)?.into_split();
+    let signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
+    processes::adopt_orphans().map_err(error::setup)?;
+    let (mut reader, writer) = connection().map_err(error::setup)?.into_split();
     let (log, mut written) = Log::to_connection(writer);
-    let Ok(assignment) = link::receive::<Assignment>(&mut reader, MAX_MESSAGE_BYTES).await else { return Ok(()) };
+    let Ok(assignment) = link::receive::<Assignment>(&mut reader, MAX_MESSAGE_BYTES).await else { return Ok(0) };
 
     // Reports queue behind the output that came before them, without making the runner wait.
     let (reports, mut unsent) = mpsc::unbounded_channel();
@@ -59,11 +58,12 @@ pub async fn run(paths: &Paths) -> Result<(), Error> {
         }
     });
     let mut reading = None;
-    match PreparedStep::prepare(assignment, paths, log) {
-        Ok(step) => {
+    match Job::read(paths).and_then(|job| Ok((program::prepare(assignment, &job, log)?, job))) {
+        Ok((program, job)) => {
+            let memory = OomKills::new(paths);
             let _ = reports.send(FromRunner::Ready);
             if let Ok(ToRunner::Start) = link::receive(&mut reader, MAX_MESSAGE_BYTES).await {
-                reading = Some(supervise(step, reader, signals, &reports).await);
+                reading = Some(supervise(Tasks::start(program, &job), memory, reader, signals, &reports).await);
             }
         }
         Err(error) => drop(reports.send(FromRunner::Refused(error.to_string()))),
@@ -74,7 +74,7 @@ pub async fn run(paths: &Paths) -> Result<(), Error> {
     if let Some(reading) = reading {
         let _ = reading.await;
     }
-    Ok(())
+    Ok(0)
 }
 
 fn connection() -> io::Result<TcpStream> {
@@ -86,41 +86,37 @@ fn connection() -> io::Result<TcpStream> {
 
 /// Returns when no process is left, with the task that reads the connection until `srun` closes it.
 async fn supervise(
-    mut step: PreparedStep,
+    mut tasks: Tasks,
+    mut memory: OomKills,
     reader: OwnedReadHalf,
     mut signals: mpsc::UnboundedReceiver<Signal>,
     reports: &Reports,
 ) -> JoinHandle<io::Result<()>> {
     let report = |report| drop(reports.send(report));
-    let mut tasks = Tasks::default();
-    step.start(&mut tasks);
     let ((order_sender, mut orders), (input_sender, input)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let reading = tokio::spawn(read_orders(reader, order_sender, input_sender));
-    let taken = reports.clone();
-    let feeding =
-        tokio::spawn(mem::take(&mut step.readers).feed(input, move || drop(taken.send(FromRunner::InputTaken))));
+    let (readers, taken) = (mem::take(&mut tasks.readers), reports.clone());
+    let feeding = tokio::spawn(readers.feed(input, move || drop(taken.send(FromRunner::InputTaken))));
 
     let (mut is_abandoned, mut memory_kills) = (false, 0);
     while !tasks.all_ended() {
         tokio::select! {
             _ = signals.recv() => drop(tasks.reap()),
-            end = tasks.next_end() => {
-                // The count is the whole container's, so only a task that KILL ended is taken for a victim.
-                memory_kills += step.memory.new_kills();
-                let is_out_of_memory = end.exit_code == KILLED && memory_kills > 0;
-                memory_kills -= u64::from(is_out_of_memory);
-                report(FromRunner::Exited { rank: end.rank.unwrap_or(0), exit_code: end.exit_code, is_out_of_memory });
-                if let Some(event) = step.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code)) {
-                    report(FromRunner::Pmi(event));
+            event = tasks.next_event() => match event {
+                Event::Ended(TaskEnd { rank, exit_code, .. }, of_pmi) => {
+                    // The count is the whole container's, so only a task that KILL ended is taken for a victim.
+                    memory_kills += memory.new_kills();
+                    let is_out_of_memory = exit_code == KILLED && memory_kills > 0;
+                    memory_kills -= u64::from(is_out_of_memory);
+                    report(FromRunner::Exited { rank: rank.unwrap_or(0), exit_code, is_out_of_memory });
+                    of_pmi.into_iter().map(FromRunner::Pmi).for_each(report);
                 }
-            }
-            event = pmi::Server::next_event(&mut step.pmi) => report(FromRunner::Pmi(event)),
+                Event::Pmi(event) => report(FromRunner::Pmi(event)),
+            },
             order = orders.recv(), if !is_abandoned => match order {
                 Some(ToRunner::Signal(number)) => pass_on(&tasks, number),
-                Some(ToRunner::Resize(window)) => step.resize(window),
-                Some(ToRunner::Release(entries)) => if let Some(pmi) = &mut step.pmi {
-                    pmi.release(entries);
-                },
+                Some(ToRunner::Resize(window)) => tasks.terminal.iter().for_each(|ours| terminal::set_window(ours, window)),
+                Some(ToRunner::Release(entries)) => tasks.release(entries),
                 Some(ToRunner::Start | ToRunner::Input) => {}
                 None => {
                     is_abandoned = true;
