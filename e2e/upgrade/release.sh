@@ -70,6 +70,8 @@ start_release() {
   trap remove_after_check EXIT
   start_cluster "$RELEASE/bin"
   say "Installing the release"
+  # The release's launcher must be told which nodes are shaped.
+  kubectl label nodes node-{2,3,4} hpcq.io/simulated-cpus=true >/dev/null
   # Under a tag of its own, so that a later image never stands in for it.
   load_hpcq "$RELEASE/bin" "$RELEASE_COMMIT" >/dev/null
   helm install hpcq "$RELEASE/source/charts/hpcq" --namespace hpcq-system --create-namespace \

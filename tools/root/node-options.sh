@@ -38,7 +38,6 @@ parse_options() { # WORD...
   done
   check_options
   LABELS+=("lab.hpcq.io/pool=${OPTION[pool]}")
-  ! is_shaped || LABELS+=(hpcq.io/simulated-cpus=true)
   [[ ${OPTION[plugin]} != hpcq ]] || LABELS+=(hpcq.io/device-plugin=true)
 }
 

@@ -20,8 +20,6 @@ pub const DRAIN: &str = "hpcq.io/drain";
 pub const CPU_BIND: &str = "hpcq.io/cpu-bind";
 /// A label with the number of cores that jobs leave to the system, where the agent pins.
 pub const SYSTEM_CORES: &str = "hpcq.io/system-cores";
-/// A label, `true` on a test node whose kubelet is shown CPUs that the machine lacks. Its tasks are not bound.
-pub const SIMULATED_CPUS: &str = "hpcq.io/simulated-cpus";
 /// A pod's annotation with the CPUs and memory nodes that the agent confines it to: `{"cpus":"0-7","mems":"0"}`.
 pub const CONFINE: &str = "hpcq.io/confine";
 /// A pod's annotation with the most processes and threads that the agent lets it have.

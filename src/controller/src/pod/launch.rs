@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::nodes::{CPU_BIND, SIMULATED_CPUS};
+use hpcq_api::nodes::CPU_BIND;
 use hpcq_api::{HpcJobSpec, OpenMode};
 use hpcq_protocol::launch::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
@@ -137,7 +137,6 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         rank,
         memory_mebibytes: share.memory_bytes >> 20,
         gpus: share.gpus,
-        simulated_cpus: node.and_then(|node| node.labels.get(SIMULATED_CPUS)).is_some_and(|value| value == "true"),
         threads_per_core: share.threads_per_core,
         agent_limits_jobs: report.is_some_and(|report| report.limits_jobs),
         gpu_groups: report.filter(|_| uses_gpus).map(|report| report.gpu_groups.clone()).unwrap_or_default(),

@@ -3,9 +3,10 @@
 use hpcq_types::IndexSet;
 use hpcq_types::binding::{CpuBindKind, GpuBindKind, List};
 use hpcq_types::distribution::Distribution;
+use serde::{Deserialize, Serialize};
 
 /// A hardware thread. Sorting puts the threads of a core, and the cores of a socket, next to each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cpu {
     pub socket: u32,
     pub numa_node: u32,

@@ -3,14 +3,19 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use anyhow::{Context, Result};
 use hpcq_protocol::launch::Confinement;
 use hpcq_types::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use crate::binding::{self, Cpu};
+use crate::error::NOT_STARTED;
 use crate::job::Job;
-use crate::paths::Paths;
+use crate::paths::{Paths, read_json, write_json};
 
-#[derive(Clone, Debug, Default)]
+const FILE: &str = "machine";
+
+#[derive(Serialize, Deserialize)]
 pub struct Machine {
     /// The CPUs that tasks may use, with the threads of a core and the cores of a socket next to each other.
     pub cpus: Vec<Cpu>,
@@ -21,16 +26,19 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn read(job: &Job) -> Self {
+    /// Looks once, when the job starts, and saves the result: the head grants steps their CPUs by index into it.
+    pub fn discover(job: &Job) -> Result<Self> {
         let Job { launch, paths, .. } = job;
         let gpus = (0..launch.node.gpus as usize).map(|gpu| launch.node.gpu_devices.get(gpu)?.numa_node).collect();
-        if launch.node.simulated_cpus {
-            return Self { gpus, ..Self::default() };
-        }
         let allowed = IndexSet::from_kernel_list(&allowed(paths, "Cpus")).unwrap_or_default();
         let owns_cpus = launch.node.confinement.is_some() || (1..=u64::from(job.own_cpus())).contains(&allowed.len());
         let cpus = binding::limit_threads(&topology(paths, &allowed), launch.binding.threads_per_core);
-        Self { cpus, owns_cpus, gpus }
+        let machine = Self { cpus, owns_cpus, gpus };
+        write_json(&paths.shared(FILE), &machine).map(|()| machine)
+    }
+
+    pub fn saved(paths: &Paths) -> Result<Self> {
+        read_json(&paths.shared(FILE)).context(NOT_STARTED)
     }
 }
 

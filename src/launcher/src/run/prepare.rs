@@ -32,7 +32,7 @@ const HPCQ_COMMANDS: &str = "hpcq sacct sacctmgr saldo salloc sbatch scancel sin
 ///
 /// Confinement must come first: a new set of CPUs undoes binding, and shared memory stays where it was made.
 pub fn awaits_agent(Job { launch, paths, .. }: &Job, waited: Duration) -> Result<bool> {
-    if let Some(plan) = launch.node.confinement.as_ref().filter(|_| !launch.node.simulated_cpus)
+    if let Some(plan) = &launch.node.confinement
         && let Some(found) = machine::unconfined(paths, plan)
     {
         let Confinement { cpus, mems, timeout_seconds } = plan.clone();
@@ -64,7 +64,7 @@ pub fn prepare(job: &Job, addresses: &[IpAddr], own: SocketAddr, log: &Log) -> R
     fs::write(&library, pmi::LIBRARY).map_err(error::file("write", &library))?;
     let peers: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, paths.port)).collect();
     paths.write_start_and_peers(if job.nodes.len() == 1 { std::slice::from_ref(&own) } else { &peers })?;
-    let machine = Machine::read(job);
+    let machine = Machine::discover(job)?;
     let head_address = addresses.first().filter(|_| job.is_head() || !job.has_script());
     let program = head_address.map(|address| program::prepare(job, &machine, *address, log)).transpose()?;
     Ok((Capacity::new(job, &machine), program))

@@ -122,6 +122,8 @@ impl NodeLayout {
         let has_gpus = job.launch.node.gpus > 0;
         common.set_if("SLURM_GPUS_ON_NODE", has_gpus.then_some(gpus.len()));
         let unmet = cpus.is_empty() && asked.kind.is_some_and(|kind| kind != CpuBindKind::None);
+        let cause = "the node gives jobs no CPUs of their own";
+        let unbound = unmet.then(|| format!("hpcq: warning: tasks on {} are not bound: {cause}", job.own_node));
         let task = |(local_id, (rank, bound)): (usize, (&u32, Bound))| {
             let mut variables = common.clone();
             variables.set("SLURM_PROCID", rank);
@@ -131,13 +133,7 @@ impl NodeLayout {
             variables.set_if("SLURM_STEP_GPUS", has_gpus.then(|| job_variables::gpu_indexes(job, &own_gpus)));
             let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
             let notes = [
-                (unmet && local_id == 0).then(|| {
-                    let cause = match job.launch.node.simulated_cpus {
-                        true => "the node's CPUs are simulated",
-                        false => "the node gives jobs no CPUs of their own",
-                    };
-                    format!("hpcq: warning: tasks on {} are not bound: {cause}", job.own_node)
-                }),
+                unbound.clone().filter(|_| local_id == 0),
                 verbose.then(|| match is_bound {
                     true => format!("cpu-bind=MASK - {who} [{{pid}}]: mask {} set", format_mask(&bound.cpus)),
                     false => format!("cpu-bind=NONE - {who} [{{pid}}]: not bound"),

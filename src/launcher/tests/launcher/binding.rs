@@ -53,10 +53,21 @@ fn one_unconfined_node_keeps_the_job_from_running_anywhere() {
 }
 
 #[test]
-fn simulated_cpus_are_neither_awaited_nor_bound() {
-    let mut launch = Launch { command: shell("echo $SLURM_CPU_BIND"), ..confined(1, 0) };
-    launch.node.simulated_cpus = true;
-    assert_eq!(run_on("900", &launch), (Report::default(), "profile\nquiet,none\n".into()));
+fn where_the_kernel_names_no_cpus_nothing_is_bound() {
+    let launch = Launch { command: shell("echo $SLURM_CPU_BIND"), ..launch(1) };
+    let [mut pod] = pods(&launch, "");
+    pod.confine("", "");
+    pod.start();
+    assert_eq!((pod.finish(), pod.log()), (Report::default(), "quiet,none\n".into()));
+}
+
+#[test]
+fn a_step_is_bound_among_the_cpus_that_the_job_started_with() {
+    let cpu = real_cpus().remove(0);
+    let [mut pod] = pods(&launch(1), &format!("rm ../proc/self/status; srun sh -c '{SHOW_CPUS}'"));
+    pod.confine(&cpu, "0");
+    pod.start();
+    assert_eq!((pod.finish(), pod.log()), (Report::default(), format!("0 on {cpu}\n")));
 }
 
 #[test]

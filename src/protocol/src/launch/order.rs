@@ -103,8 +103,6 @@ pub struct OnNode {
     pub gpus: u32,
     /// Set where the agent pins CPUs. Nothing of the user's runs until the container has exactly these.
     pub confinement: Option<Confinement>,
-    /// The node's CPUs are not real, so the launcher neither awaits confinement nor binds.
-    pub simulated_cpus: bool,
     /// This pod's GPUs by rising index, where an agent describes the node.
     pub gpu_devices: Vec<GpuDevice>,
     /// How much of one GPU the job has, if it has a share of one.

@@ -27,7 +27,7 @@ pub fn prepare(assignment: Assignment, job: &Job, log: Log) -> Result<Program> {
     let layout = &assignment.layout;
     inheritance::set_umask(assignment.umask);
     processes::allow_open_files(layout.ranks.len() * FILES_PER_TASK).map_err(error::setup)?;
-    let mut tasks = layout.tasks(job, &Machine::read(job))?;
+    let mut tasks = layout.tasks(job, &Machine::saved(&job.paths)?)?;
     let mut directory = PathBuf::from(&assignment.directory);
     if let Err(cause) = directories::check_access(&directory) {
         let lost = error::file("enter", &mem::replace(&mut directory, directories::temporary(&job.paths)?))(cause);
