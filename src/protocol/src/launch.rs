@@ -9,12 +9,14 @@ mod order;
 mod report;
 mod settings;
 
+pub use hpcq_types::signal::Warning;
+
 pub use self::control::{Control, Recipients, SentSignal};
 pub use self::order::{Launch, OnNode};
 pub use self::report::{Ending, Failure, Report};
 pub use self::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
-    User, Warning,
+    User,
 };
 
 /// The launcher inside hpcq's image. The init container runs it with `install`.

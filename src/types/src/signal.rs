@@ -13,7 +13,9 @@ const NAMES: [&str; 31] = [
 const MAX_SIGNAL: i32 = NAMES.len() as i32;
 const MAX_SECONDS_BEFORE: u64 = 65_535;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A signal sent once, ahead of the job's end. Launch orders hold it as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Warning {
     pub signal: i32,
     pub seconds_before: u64,

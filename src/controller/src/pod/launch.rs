@@ -6,7 +6,7 @@ use hpcq_api::nodes::CPU_BIND;
 use hpcq_api::{HpcJobSpec, OpenMode};
 use hpcq_protocol::launch::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
-    Streams, Submitter, User, Warning,
+    Streams, Submitter, User,
 };
 use hpcq_sched::{Node, Pinning, Start};
 use hpcq_types::binding::CpuBind;
@@ -116,11 +116,7 @@ pub fn common(
         }),
         time_limit_seconds: terms.time_limit.0,
         kill_grace_seconds: snapshot.settings.kill_grace.0,
-        warning: job.warning.as_ref().map(|warning| Warning {
-            signal: warning.signal,
-            seconds_before: warning.seconds_before,
-            batch_shell: warning.batch_shell,
-        }),
+        warning: job.warning.clone(),
         token: random_token(),
         slurm_commands: spec.has_slurm_commands(),
         controller_namespace: context.installation.namespace.clone(),

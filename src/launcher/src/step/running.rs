@@ -59,7 +59,8 @@ pub struct Tasks {
     alive: HashMap<Pid, watch::Sender<i32>>,
     /// How many were started, and not yet returned by [`Self::next_event`].
     unreported: usize,
-    ends: (mpsc::UnboundedSender<TaskEnd>, mpsc::UnboundedReceiver<TaskEnd>),
+    end_sender: mpsc::UnboundedSender<TaskEnd>,
+    ends: mpsc::UnboundedReceiver<TaskEnd>,
     pmi: Option<pmi::Server>,
     pub readers: Readers,
     /// Our end of a task's terminal.
@@ -81,8 +82,9 @@ pub struct TaskEnd {
 
 impl Tasks {
     pub fn none() -> Self {
-        let ends = mpsc::unbounded_channel();
-        Self { alive: HashMap::new(), unreported: 0, ends, pmi: None, readers: Readers::default(), terminal: None }
+        let (end_sender, ends) = mpsc::unbounded_channel();
+        let readers = Readers::default();
+        Self { alive: HashMap::new(), unreported: 0, end_sender, ends, pmi: None, readers, terminal: None }
     }
 
     /// A task that cannot start ends like any other.
@@ -96,7 +98,7 @@ impl Tasks {
                 let line = format!("error: cannot start a process for the job: {error}");
                 say(&line);
                 let end = TaskEnd { rank: task.rank, exit_code: CANNOT_RUN, last_lines: format!("hpcq: {line}") };
-                let _ = running.ends.0.send(end);
+                let _ = running.end_sender.send(end);
             }
         }
         running
@@ -111,7 +113,7 @@ impl Tasks {
         let _socket = self.pmi.as_ref().zip(task.rank).map(|(pmi, rank)| pmi.attach(rank, &mut command)).transpose()?;
         let (exit_sender, exit) = watch::channel(0);
         self.alive.insert(Pid::from_child(&command.spawn()?), exit_sender);
-        let (rank, ends) = (task.rank, self.ends.0.clone());
+        let (rank, ends) = (task.rank, self.end_sender.clone());
         tokio::spawn(async move {
             let errors = async { Some(error?.follow(exit.clone()).await) };
             let (printed, errors) = tokio::join!(output.follow(exit.clone()), errors);
@@ -161,7 +163,7 @@ impl Tasks {
     /// Safe to cancel.
     pub async fn next_event(&mut self) -> Event {
         tokio::select! {
-            Some(end) = self.ends.1.recv() => {
+            Some(end) = self.ends.recv() => {
                 self.unreported -= 1;
                 let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
                 Event::Ended(end, event)

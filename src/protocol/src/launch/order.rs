@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_types::signal::Warning;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
-    User, Warning,
+    User,
 };
 
 /// What one pod of an attempt is to run. Fixed when the pod is created.

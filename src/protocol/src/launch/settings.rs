@@ -149,13 +149,3 @@ impl Asked {
         self.tasks || self.tasks_per_node.is_some()
     }
 }
-
-/// A signal sent once, ahead of the job's end.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Warning {
-    pub signal: i32,
-    pub seconds_before: u64,
-    /// For the script's own shell, not for tasks.
-    pub batch_shell: bool,
-}

@@ -11,7 +11,8 @@ use std::time::Duration;
 use std::{env, io, mem};
 
 use hpcq_launcher::link::{self, MAX_MESSAGE_BYTES};
-use hpcq_launcher::{signals, terminal};
+use hpcq_launcher::signals;
+use hpcq_launcher::terminal::set_window;
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
@@ -115,7 +116,7 @@ async fn supervise(
             },
             order = orders.recv(), if !is_abandoned => match order {
                 Some(ToRunner::Signal(number)) => pass_on(&tasks, number),
-                Some(ToRunner::Resize(window)) => tasks.terminal.iter().for_each(|ours| terminal::set_window(ours, window)),
+                Some(ToRunner::Resize(window)) => tasks.terminal.iter().for_each(|ours| set_window(ours, window)),
                 Some(ToRunner::Release(entries)) => tasks.release(entries),
                 Some(ToRunner::Start | ToRunner::Input) => {}
                 None => {
