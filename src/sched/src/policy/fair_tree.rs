@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hpcq_types::{Account, Charge, Name};
-use itertools::Itertools;
 
 use crate::catalog::Catalog;
 use crate::model::Snapshot;
@@ -91,22 +90,32 @@ struct Association {
 impl<'a> Branch<'a> {
     /// An account and its users, with what they have been charged.
     fn new(snapshot: &'a Snapshot, account: &'a Account) -> Self {
-        let mut branch =
-            Self { name: &account.name, users: Vec::with_capacity(account.users.len()), ..Self::default() };
-        let charged = snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users);
-        // Equal names are mostly one allocation, which saves comparing them.
-        let order = |one: &Name, other: &Name| if Arc::ptr_eq(one, other) { Ordering::Equal } else { one.cmp(other) };
-        for pair in account.users.iter().merge_join_by(charged, |user, (name, _)| order(user, name)) {
-            let (user, used) = pair.left_and_right();
-            let usage = used.map_or(Charge(0), |(_, used)| used.decayed_by(snapshot.now, snapshot.settings.half_life));
-            // Those who have left the account still count against it.
-            branch.own.usage = branch.own.usage + usage;
-            let Some(user) = user else { continue };
+        let (mut users, mut usage, mut child_shares) = (Vec::with_capacity(account.users.len()), Charge(0), 0);
+        let mut add = |user, usage| {
             let shares = account.members.get(user).and_then(|member| member.shares).unwrap_or(1);
-            branch.child_shares += u64::from(shares);
-            branch.users.push((user, Association { shares, usage }));
+            child_shares += u64::from(shares);
+            users.push((user, Association { shares, usage }));
+        };
+        // Both lists are in order of name. A plain loop merges them measurably faster than `merge_join_by`.
+        let mut members = account.users.iter().peekable();
+        for (name, used) in snapshot.usage.get(&account.name).into_iter().flat_map(|usage| &usage.users) {
+            let used = used.decayed_by(snapshot.now, snapshot.settings.half_life);
+            // Those who have left the account still count against it.
+            usage = usage + used;
+            while let Some(user) = members.peek().copied() {
+                let order = if Arc::ptr_eq(user, name) { Ordering::Equal } else { user.cmp(name) };
+                if order.is_le() {
+                    add(user, if order.is_eq() { used } else { Charge(0) });
+                    members.next();
+                }
+                if order.is_ge() {
+                    break;
+                }
+            }
         }
-        Self { own: Association { shares: account.shares, ..branch.own }, all_users: branch.users.len(), ..branch }
+        members.for_each(|user| add(user, Charge(0)));
+        let own = Association { shares: account.shares, usage };
+        Self { name: &account.name, own, child_shares, all_users: users.len(), users, ..Self::default() }
     }
 
     fn place_of(&self, user: &Name) -> Option<usize> {

@@ -244,3 +244,16 @@ fn bad_counts_are_refused() {
     assert_refused(counts::expand, &["2(x0)", "2(3)", "2(x3", "2,", "4294967296"].map(|text| (text, "not a count")));
     assert_refused(counts::expand, &[("1(x65536),1", "more than"), ("1(x99999999999999999999)", "more than")]);
 }
+
+#[test]
+fn limits_are_sent_flat_with_memory_in_megabytes() {
+    let sent = serde_json::json!({
+        "nodes": 1, "cores": null, "cpus": 3, "gpus": null, "memoryMegabytes": 5, "tasks": null,
+        "runningJobs": null, "submittedJobs": 8,
+    });
+
+    let limits: hpcq_types::GroupLimits = serde_json::from_value(sent.clone()).unwrap();
+
+    assert_eq!((limits.amounts.memory_bytes, limits.submitted_jobs), (Some(5 << 20), Some(8)));
+    assert_eq!(serde_json::json!(limits), sent);
+}
