@@ -1,28 +1,24 @@
 //! The reasons for a wait that show a mistake in the request, so that `sbatch` refuses the job at once.
 
-/// What a waiting job names or needs that is not there.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mistake {
-    Partition,
-    Qos,
-    Account,
-    Image,
-    Reservation,
-    Nodes,
-}
+pub const INVALID_PARTITION: &str = "Invalid partition name specified";
+pub const INVALID_QOS: &str = "Invalid qos specification";
+pub const INVALID_ACCOUNT: &str = "Invalid account or account/partition combination specified";
+pub const INVALID_RESERVATION: &str = "Requested reservation is invalid";
+pub const NO_SUCH_NODES: &str = "Requested node configuration is not available";
+pub const NO_IMAGE: &str = "No container image specified";
 
-impl Mistake {
-    /// From a reason code and its sentence. The sentence costs time to write, so it is asked for only if needed.
-    pub fn of<Text: AsRef<str>>(reason: &str, message: impl FnOnce() -> Text) -> Option<Self> {
-        match reason {
-            "InvalidPartition" => Some(Self::Partition),
-            "InvalidQOS" => Some(Self::Qos),
-            "InvalidAccount" => Some(Self::Account),
-            "NoImage" => Some(Self::Image),
-            "Reservation" => message().as_ref().contains("does not exist").then_some(Self::Reservation),
-            "PartitionConfig" | "BadConstraints" => Some(Self::Nodes),
-            "ReqNodeNotAvail" => message().as_ref().contains("is not in").then_some(Self::Nodes),
-            _ => None,
-        }
+/// Slurm's words for what a waiting job names or needs that is not there, from a reason code and its sentence.
+///
+/// The sentence costs time to write, so it is asked for only if needed.
+pub fn cause<Text: AsRef<str>>(reason: &str, message: impl FnOnce() -> Text) -> Option<&'static str> {
+    match reason {
+        "InvalidPartition" => Some(INVALID_PARTITION),
+        "InvalidQOS" => Some(INVALID_QOS),
+        "InvalidAccount" => Some(INVALID_ACCOUNT),
+        "NoImage" => Some(NO_IMAGE),
+        "Reservation" => message().as_ref().contains("does not exist").then_some(INVALID_RESERVATION),
+        "PartitionConfig" | "BadConstraints" => Some(NO_SUCH_NODES),
+        "ReqNodeNotAvail" => message().as_ref().contains("is not in").then_some(NO_SUCH_NODES),
+        _ => None,
     }
 }

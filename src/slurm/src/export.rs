@@ -32,7 +32,7 @@ pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: b
     if let Some(setting) = file {
         exported.assigned = read_file(setting, context)?;
     }
-    let list = settings.get("export").map_or(if file.is_some() { "NONE" } else { "ALL" }, Setting::text);
+    let list = settings.text("export").unwrap_or(if file.is_some() { "NONE" } else { "ALL" });
     let (mut named, mut is_all) = (BTreeSet::new(), false);
     for item in items(list) {
         match item.split_once('=') {
@@ -45,11 +45,15 @@ pub(crate) fn select(settings: &Settings, context: &Context, is_for_steps_too: b
     // Slurm's own always go along.
     let wanted =
         |name: &str| named.contains(name) || (is_all || name.starts_with("SLURM_")) && may_be_copied(name, context);
-    let chosen = context.variables.iter().filter(|(name, _)| wanted(name));
+    let chosen = context.variables.iter().filter(|(name, _)| wanted(name) && !exported.assigned.contains_key(*name));
     exported.inherited = chosen.map(|(name, value)| (name.clone(), value.clone())).collect();
-    exported.inherited.retain(|name, _| !exported.assigned.contains_key(name));
     if let Some(setting) = settings.get("export").or(file) {
-        check_assigned(&exported.assigned, setting)?;
+        if exported.assigned.contains_key("") {
+            return Err(setting.invalid("a value has no name; write NAME=VALUE"));
+        }
+        if exported.assigned.contains_key(GPU_VARIABLE) {
+            return Err(setting.invalid("NVIDIA_VISIBLE_DEVICES is hpcq's to set; ask for GPUs instead"));
+        }
     }
     if let Some(setting) = settings.get("export").filter(|_| is_for_steps_too) {
         exported.assigned.entry("SLURM_EXPORT_ENV".into()).or_insert(setting.text().into());
@@ -85,26 +89,16 @@ pub fn items(list: &str) -> Vec<String> {
 }
 
 fn read_file(setting: &Setting, context: &Context) -> Result<BTreeMap<String, String>, Error> {
-    let invalid = |advice| setting.error("error: Invalid --export-file specification", advice);
     let path = number(setting.text()).map_or_else(|| setting.text().to_owned(), |number| format!("/dev/fd/{number}"));
-    let text = (context.read)(&path).map_err(|cause| invalid(format!("cannot read {path}: {cause}")))?;
+    let text = (context.read)(&path).map_err(|cause| setting.invalid(format!("cannot read {path}: {cause}")))?;
     if !text.contains('\0') && text.trim_end().contains('\n') {
-        return Err(invalid("NUL separates its entries, and not a line break; write the file with env -0".into()));
+        return Err(setting.invalid("NUL separates its entries, and not a line break; write the file with env -0"));
     }
     let pair = |(index, entry): (usize, &str)| match entry.split_once('=') {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Err(invalid(format!("entry {} is not NAME=VALUE; write the file with env -0", index + 1))),
+        None => Err(setting.invalid(format!("entry {} is not NAME=VALUE; write the file with env -0", index + 1))),
     };
     text.split('\0').enumerate().filter(|(_, entry)| !entry.trim().is_empty()).map(pair).collect()
-}
-
-fn check_assigned(assigned: &BTreeMap<String, String>, setting: &Setting) -> Result<(), Error> {
-    let advice = match () {
-        () if assigned.contains_key("") => "a value has no name; write NAME=VALUE",
-        () if assigned.contains_key(GPU_VARIABLE) => "NVIDIA_VISIBLE_DEVICES is hpcq's to set; ask for GPUs instead",
-        () => return Ok(()),
-    };
-    Err(setting.error(format!("error: Invalid --{} specification", setting.option.long), advice))
 }
 
 fn check_size(Exported { inherited, assigned }: &Exported) -> Result<(), Error> {

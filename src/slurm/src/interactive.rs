@@ -5,8 +5,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use serde_json::json;
-
 use crate::export::{self, Exported};
 use crate::options::commands::{SALLOC, SRUN};
 use crate::options::table::{self, Scope};
@@ -58,22 +56,19 @@ impl CommandLine {
     ) -> Result<Self, Error> {
         let syntax = program.syntax();
         let mut scanned = scan(syntax, Word::of_command_line(arguments), warnings)?;
-        let mut job = Settings::default();
+        let (mut job, mut variables) = (None, Vec::new());
         if program == Program::Srun {
-            job.extend(variables::srun_settings(&[("SLURM_JOBID", "jobid"), ("SLURM_JOB_ID", "jobid")], context)?);
-            job.extend(scanned.settings.iter().cloned());
+            let of_job = variables::srun_settings(&[("SLURM_JOBID", "jobid"), ("SLURM_JOB_ID", "jobid")], context)?;
+            job = Settings([of_job, scanned.settings.clone()].concat()).text("jobid").map(str::to_owned);
         }
-        let job = job.get("jobid").map(|setting| setting.text().to_owned());
-        let mut variables = Vec::new();
         // If a job exists, these variables describe it, and ask for nothing.
         if job.is_none() {
             variables.extend(variables::default_image(context)?);
             variables.extend(variables::settings(syntax, context)?);
         }
         if program == Program::Srun {
-            variables
-                .extend(variables::srun_settings(if job.is_none() { variables::OF_NEW_JOB } else { &[] }, context)?);
-            variables.extend(variables::srun_settings(variables::OF_STEP, context)?);
+            let of_new_job = if job.is_none() { variables::OF_NEW_JOB } else { &[] };
+            variables.extend(variables::srun_settings(&[of_new_job, &variables::OF_STEP[..]].concat(), context)?);
         }
 
         let mut components = Vec::new();
@@ -83,7 +78,7 @@ impl CommandLine {
             let reach = if program == Program::Srun { rest.len() } else { 1 };
             let colon = rest.iter().take(reach).position(|word| word.text == ":").filter(|_| job.is_none());
             let later = colon.map(|colon| rest.drain(colon..).skip(1).collect::<VecDeque<_>>());
-            let settings: Settings = variables.iter().cloned().chain(typed).collect();
+            let settings = Settings([variables.clone(), typed].concat());
             components.push((settings, rest.into_iter().map(|word| word.text).collect()));
             let Some(later) = later else { break };
             request::check_component_count(components.len() + 1)?;
@@ -99,13 +94,8 @@ impl CommandLine {
         self.components.last().map_or(&[], |(_, command)| command)
     }
 
-    /// How long the job may wait to start.
-    pub fn immediate_seconds(&self) -> Option<u64> {
-        self.settings.get("immediate").map(|setting| setting.text().parse().unwrap_or(0))
-    }
-
-    /// A new job's spec, without its script.
-    pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
+    /// A new job's spec, without its script, and the variables that it has outside its steps, each of which brings its own.
+    pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<(JobSpec, Exported), Error> {
         if let Some(setting) = table::options(&[Scope::ExistingJob]).find_map(|option| self.settings.get(option.key)) {
             return Err(setting.unsupported("it is for a step of a job that exists; add --jobid, or use salloc first"));
         }
@@ -117,7 +107,7 @@ impl CommandLine {
         let mut parts = Vec::new();
         for (typed, _) in &self.components {
             let read = typed.iter().filter(|setting| setting.option.key != "workingDir").map(parse_for_job);
-            parts.push(read.collect::<Result<Settings, _>>()?);
+            parts.push(Settings(read.collect::<Result<_, _>>()?));
         }
         let mut job = request::build(&parts, context, warnings)?;
         let program = self.components.iter().find_map(|(_, command)| command.first()?.rsplit('/').next());
@@ -126,15 +116,9 @@ impl CommandLine {
             Program::Salloc if self.settings.has("no-shell") => "no-shell",
             Program::Salloc => "interactive",
         };
-        job.fields.entry("jobName").or_insert(name.into());
-        job.fields.insert("requeue".into(), false.into());
-        job.fields.insert("submitter".into(), json!({"directory": context.directory}));
-        Ok(job)
-    }
-
-    /// The variables that a new job has outside its steps, each of which brings its own.
-    pub fn exported(&self, context: &Context) -> Result<Exported, Error> {
-        export::select(&self.settings, context, false)
+        job.shared.entry("jobName").or_insert(name.into());
+        job.shared.insert("requeue", false.into());
+        Ok((job, export::select(&self.settings, context, false)?))
     }
 
     /// The arguments for the srun inside the job. An option in `replaced` gets the value there, or is left out if that

@@ -7,7 +7,7 @@
 //!
 //! 1. [`options`]: the one table of options of sbatch, srun and salloc, and how words are read by it.
 //! 2. [`variables`] and `script`: the other places that options come from.
-//! 3. [`request`] and [`export`]: from options to an HpcJob's spec, and to the variables that the job gets.
+//! 3. [`request`] and [`export`]: from options to a typed spec, and to the variables that the job gets.
 //! 4. The commands: [`sbatch`], [`interactive`] for salloc and srun outside a job, and [`in_job`] for srun inside one.
 //!
 //! The rest stands alone: [`query`] has the commands that show and change the queue, [`import`] turns a Slurm cluster's

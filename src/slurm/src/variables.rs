@@ -1,7 +1,9 @@
 //! Slurm's variables: those that describe a job, and those that stand for options.
 
+use std::sync::LazyLock;
+
 use crate::options::commands::{SBATCH, SRUN};
-use crate::options::{Argument, Context, Error, Origin, Setting, Syntax};
+use crate::options::{Argument, Context, Definition, Error, Origin, Setting, Syntax};
 
 /// Names the image for jobs that name none.
 pub const IMAGE_VARIABLE: &str = "HPCQ_IMAGE";
@@ -34,43 +36,9 @@ pub const OF_NEW_JOB: &[(&str, &str)] = &[
 ];
 
 /// srun's variables for any step. In each of these lists, of two that bear on one thing the later wins.
-pub const OF_STEP: &[(&str, &str)] = &[
-    ("SRUN_CPUS_PER_TASK", "cpus-per-task"),
-    ("SLURM_CPU_BIND", "cpu-bind"),
-    ("SLURM_GPU_BIND", "gpu-bind"),
-    ("SLURM_HINT", "hint"),
-    ("SLURM_THREADS_PER_CORE", "threads-per-core"),
-    ("SLURM_DISTRIBUTION", "distribution"),
-    ("SLURM_GRES", "gres"),
-    ("SLURM_TIMELIMIT", "time"),
-    ("SLURM_MPI_TYPE", "mpi"),
-    ("SLURM_LABELIO", "label"),
-    ("SLURM_UNBUFFEREDIO", "unbuffered"),
-    ("SLURM_STDINMODE", "input"),
-    ("SLURM_STDOUTMODE", "output"),
-    ("SLURM_STDERRMODE", "error"),
-    ("SRUN_INPUT", "input"),
-    ("SRUN_OUTPUT", "output"),
-    ("SRUN_ERROR", "error"),
-    ("SLURM_OPEN_MODE", "open-mode"),
-    ("SLURM_EXPORT_ENV", "export"),
-    ("SRUN_EXPORT_ENV", "export"),
-    ("SLURM_REMOTE_CWD", "chdir"),
-    ("SLURM_WORKING_DIR", "chdir"),
-    ("SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"),
-    ("SLURM_WAIT", "wait"),
-    ("SLURM_OVERLAP", "overlap"),
-    ("SLURM_OVERCOMMIT", "overcommit"),
-    ("SLURM_EXACT", "exact"),
-    ("SLURM_EXCLUSIVE", "exclusive"),
-    ("SLURM_IMMEDIATE", "immediate"),
-    ("SLURM_DEBUG", "verbose"),
-    ("SLURM_BCAST", "bcast"),
-    ("SLURM_PROLOG", "prolog"),
-    ("SLURM_EPILOG", "epilog"),
-    ("SLURM_TASK_PROLOG", "task-prolog"),
-    ("SLURM_TASK_EPILOG", "task-epilog"),
-];
+pub static OF_STEP: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
+    SRUN.options().flat_map(|option| option.step_variables.iter().map(move |name| (*name, option.long))).collect()
+});
 
 /// srun's variables for a step's size. A job sets most of these too, so only the srun in its pod can tell which a user
 /// has changed.
@@ -91,10 +59,9 @@ pub const OF_SIZE: &[(&str, &str)] = &[
 ];
 
 /// An option that a variable asks for.
-#[derive(Debug, PartialEq)]
 pub struct Asked {
     pub variable: &'static str,
-    pub option: &'static str,
+    pub option: &'static Definition,
     pub text: String,
 }
 
@@ -116,28 +83,31 @@ pub fn is_on(text: &str) -> bool {
     !["0", "no", "false", "off"].iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
 }
 
+/// The text that a variable gives its option, unless the variable is unset or asks for nothing.
+fn text_for(option: &Definition, variable: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+    match value_of(variable)? {
+        text if option.argument == Argument::None => is_on(&text).then(String::new),
+        text if option.long == "distribution" && text == "plane" => {
+            Some(value_of("SLURM_DIST_PLANESIZE").map_or(text, |size| format!("plane={size}")))
+        }
+        text => Some(text).filter(|text| !text.is_empty() || matches!(option.argument, Argument::Optional(_))),
+    }
+}
+
 /// What the variables of one of srun's lists ask for, in its order.
-pub fn options(table: &[(&'static str, &'static str)], value_of: impl Fn(&str) -> Option<String>) -> Vec<Asked> {
-    let read = |&(variable, option): &(&'static str, &'static str)| {
-        let text = match value_of(variable)? {
-            text if SRUN.named(option)?.argument == Argument::None => is_on(&text).then(String::new)?,
-            text if text.is_empty() => return None,
-            text if option == "distribution" && text == "plane" => {
-                format!("plane={}", value_of("SLURM_DIST_PLANESIZE").unwrap_or_default())
-            }
-            text => text,
-        };
-        Some(Asked { variable, option, text })
+pub fn options(list: &[(&'static str, &'static str)], value_of: impl Fn(&str) -> Option<String>) -> Vec<Asked> {
+    let read = |&(variable, long): &(&'static str, &'static str)| {
+        let option = SRUN.named(long)?;
+        let text = text_for(option, variable, &value_of)?;
+        (!text.is_empty() || option.argument == Argument::None).then_some(Asked { variable, option, text })
     };
-    table.iter().filter_map(read).collect()
+    list.iter().filter_map(read).collect()
 }
 
 /// The same, as settings of srun outside a job.
-pub(crate) fn srun_settings(table: &[(&'static str, &'static str)], context: &Context) -> Result<Vec<Setting>, Error> {
-    let read = |Asked { variable, option, text }| {
-        Some(Setting::read(SRUN.named(option)?, &text, &Origin::Variable(variable.to_owned())))
-    };
-    options(table, |name| context.variables.get(name).cloned()).into_iter().filter_map(read).collect()
+pub(crate) fn srun_settings(list: &[(&'static str, &'static str)], context: &Context) -> Result<Vec<Setting>, Error> {
+    let asked = options(list, |name| context.variables.get(name).cloned());
+    asked.iter().map(|it| Setting::read(it.option, &it.text, &Origin::Variable(it.variable.to_owned()))).collect()
 }
 
 /// What a command's variables ask for, by the names that the table of options gives them.
@@ -149,18 +119,9 @@ pub(crate) fn settings(syntax: &Syntax, context: &Context) -> Result<Vec<Setting
         if option.long == "hint" && [&name, "SLURM_JOB_ID"].iter().all(|it| !context.variables.contains_key(*it)) {
             name = "SLURM_HINT".into();
         }
-        let Some(text) = context.variables.get(&name) else { continue };
-        let text = match option.argument {
-            Argument::None if !is_on(text) => continue,
-            Argument::Required(_) if text.is_empty() => continue,
-            Argument::None => "",
-            _ => text,
-        };
-        let text = match context.variables.get("SLURM_DIST_PLANESIZE") {
-            Some(size) if option.long == "distribution" && text == "plane" => &format!("plane={size}"),
-            _ => text,
-        };
-        settings.extend(Setting::expand(syntax, option, text, &Origin::Variable(name))?);
+        if let Some(text) = text_for(option, &name, |name| context.variables.get(name).cloned()) {
+            settings.extend(Setting::expand(syntax, option, &text, &Origin::Variable(name))?);
+        }
     }
     Ok(settings)
 }

@@ -32,7 +32,8 @@ fn read(program: Program, words: &str, variables: &str) -> Result<Outcome, Error
     let job = match &line.job {
         Some(id) => id.as_str().into(),
         None => {
-            let mut fields = line.submission(&context, &mut warnings).map_err(|error| program.reword(error))?.fields;
+            let (spec, _) = line.submission(&context, &mut warnings).map_err(|error| program.reword(error))?;
+            let mut fields = json!(spec).as_object().cloned().unwrap();
             assert_eq!(fields.remove("requeue"), Some(false.into()));
             assert_eq!(fields.remove("submitter"), Some(json!({"directory": "/home/a"})));
             fields.into()

@@ -64,7 +64,7 @@ fn row(option: &Definition) -> [String; 5] {
     };
     let in_job = match option.in_job {
         InJob::Unknown => "",
-        InJob::Applied => "applied",
+        InJob::Applied(_) => "applied",
         InJob::Ignored(_) => "ignored",
     };
     let field = code((option.effect == Effect::Field).then_some(option.key));
@@ -87,7 +87,7 @@ fn section(section: &Section) -> String {
 fn ignored_in_job() -> String {
     let rows = SRUN_IN_JOB.options().filter_map(|option| match option.in_job {
         InJob::Ignored(why) => Some([format!("`--{}`", option.long), why.into()]),
-        InJob::Unknown | InJob::Applied => None,
+        InJob::Unknown | InJob::Applied(_) => None,
     });
     format!("\n## Why srun ignores an option inside a job\n{}", table(["Option", "Why"], rows))
 }
@@ -96,7 +96,7 @@ fn variables_of_srun() -> String {
     let mut text = String::from("\n## Other variables of srun\n\nOf two in a row, the later wins.\n");
     for (title, list) in [
         ("For a new job", OF_NEW_JOB),
-        ("For any step", OF_STEP),
+        ("For any step", &OF_STEP[..]),
         ("Inside a job, if changed from the job's own", OF_SIZE),
     ] {
         let mut by_option = BTreeMap::<_, Vec<_>>::new();
@@ -120,7 +120,7 @@ fn the_reference_describes_every_option() {
     assert!(stored == page, "{PAGE} is stale; run this test with HPCQ_WRITE=1");
 }
 
-/// A spec is built as JSON, from which a misspelt field would be dropped in silence.
+/// The table names fields by text, and an HpcJob would drop a misspelt one in silence.
 #[test]
 fn every_field_in_the_table_is_one_of_an_hpcjob() {
     let crd: Value = serde_yaml::from_slice(&std::fs::read(repository("crds/hpcjobs.yaml")).unwrap()).unwrap();
@@ -141,7 +141,7 @@ fn no_command_uses_a_name_or_a_letter_twice() {
 
 #[test]
 fn every_variable_of_srun_stands_for_one_of_its_options() {
-    for (variable, option) in [OF_NEW_JOB, OF_STEP, OF_SIZE].concat() {
+    for (variable, option) in [OF_NEW_JOB, &OF_STEP[..], OF_SIZE].concat() {
         assert!(SRUN.named(option).is_some(), "{variable}");
     }
 }

@@ -62,7 +62,7 @@ fn rules(schema: &mut Schema) {
     Rule::new("!has(self.target) || has(self.signal)", ONLY_SIGNALS).at("target").transform(schema);
 }
 
-/// What all of a job's actions come to.
+/// All of a job's actions, read and grouped by kind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Actions {
     pub cancelled: IndexSet,
@@ -70,7 +70,7 @@ pub struct Actions {
     pub requeued: BTreeMap<u32, IndexSet>,
     /// In order of name.
     pub signals: Vec<SignalAction>,
-    /// Actions with no meaning, which keep neither the job nor the others from going on.
+    /// What is wrong with the invalid actions. They are skipped, and the job and its other actions go on.
     pub faults: Vec<Invalid>,
 }
 

@@ -1,4 +1,4 @@
-//! What a job brings along: its own volumes, and where it was submitted.
+//! An HpcJob's own volumes, and its description of the process that submitted it.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! The HpcJob kind: its fields in `spec`, their rules for the API server in `rules`, and their reading in `validate`.
 
+mod action_patch;
 mod actions;
-mod asking;
 mod files;
 mod request;
 pub(crate) mod rules;

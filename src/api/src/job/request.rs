@@ -7,26 +7,17 @@ use hpcq_types::{self as types, NodeRange};
 use super::rules;
 use super::shape::{Component, Gpus, Hint, Locality, MOST_COMPONENTS};
 use super::spec::HpcJobSpec;
+use crate::Invalid;
 use crate::form::number::COUNT;
 use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
-use crate::{IntOrString, Invalid};
 
 impl Component {
     fn read(&self) -> Result<types::Request, Invalid> {
-        let nodes = COUNT.read("nodes", self.nodes)?.map(|count| IntOrString::String(count.to_string()));
-        let spec = HpcJobSpec {
-            nodes,
-            tasks: self.tasks,
-            tasks_per_node: self.tasks_per_node,
-            cpus_per_task: self.cpus_per_task,
-            memory: self.memory.clone().map(IntOrString::String),
-            memory_per_cpu: self.memory_per_cpu.clone().map(IntOrString::String),
-            gpus: self.gpus.clone().map(Gpus::from),
-            gres: self.gres.clone(),
-            constraint: self.constraint.clone(),
-            ..HpcJobSpec::default()
-        };
+        COUNT.read("nodes", self.nodes)?;
+        // Each of its fields is one of a spec's too, and means the same there.
+        let spec: HpcJobSpec =
+            serde_json::from_value(serde_json::json!(self)).map_err(|error| Invalid::new("", error))?;
         spec.request()
     }
 }
@@ -34,6 +25,7 @@ impl Component {
 impl HpcJobSpec {
     pub(super) fn request(&self) -> Result<types::Request, Invalid> {
         let partitions = text::PARTITIONS.name("partition", &self.partition)?;
+        let hosts = |field, list: &Option<String>| text::HOST_LIST.read(field, list, types::HostList::parse);
         let request = types::Request {
             partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
             qos: text::NAME.name("qos", &self.qos)?,
@@ -48,12 +40,8 @@ impl HpcJobSpec {
             memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
             gpus: section("gpus", &self.gpus, Gpus::read)?,
             constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
-            required_nodes: text::HOST_LIST
-                .read("nodeList", &self.node_list, types::HostList::parse)?
-                .unwrap_or_default(),
-            excluded_nodes: text::HOST_LIST
-                .read("excludeNodes", &self.exclude_nodes, types::HostList::parse)?
-                .unwrap_or_default(),
+            required_nodes: hosts("nodeList", &self.node_list)?.unwrap_or_default(),
+            excluded_nodes: hosts("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
             exclusive: self.exclusive.unwrap_or_default(),
             interactive: self.interactive.unwrap_or_default(),
             requeue: self.requeue,
@@ -62,9 +50,9 @@ impl HpcJobSpec {
             spread: self.spread()?,
             gres: self.generic_resources()?,
             architecture: text::ARCHITECTURE.name("architecture", &self.architecture)?,
-            locality: self.wanted_locality()?,
+            locality: section("locality", &self.locality, Locality::read)?,
             node_filters: Vec::new(),
-            components: self.further_parts()?,
+            components: self.read_components()?,
         };
         require(request.time.is_none() || request.time_min <= request.time, "timeMin", rules::SHORTER)?;
         if let (Some(tasks), Some(nodes)) = (request.tasks, request.nodes) {
@@ -89,7 +77,7 @@ impl HpcJobSpec {
                 Hint::ComputeBound => types::Hint::ComputeBound,
                 Hint::MemoryBound => types::Hint::MemoryBound,
                 Hint::Multithread => types::Hint::Multithread,
-                Hint::NoMultithread => types::Hint::NoMultithread,
+                Hint::Nomultithread => types::Hint::NoMultithread,
             }),
         })
     }
@@ -116,17 +104,13 @@ impl HpcJobSpec {
         Ok(all)
     }
 
-    fn further_parts(&self) -> Result<Vec<types::Request>, Invalid> {
+    fn read_components(&self) -> Result<Vec<types::Request>, Invalid> {
         let components = self.components.as_deref().unwrap_or_default();
         at_most(MOST_COMPONENTS, "components", components.len())?;
         let read = |(index, part): (usize, &Component)| {
             part.read().map_err(|error| error.within(&format!("components[{index}]")))
         };
         components.iter().enumerate().map(read).collect()
-    }
-
-    fn wanted_locality(&self) -> Result<types::Locality, Invalid> {
-        section("locality", &self.locality, Locality::read)
     }
 }
 

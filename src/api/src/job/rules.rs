@@ -141,17 +141,17 @@ pub(crate) fn changes(schema: &mut Schema) {
     let complaint = "cannot be changed; delete the job and apply it again, or give it a new name";
     unchanged(NEW_STATE, fixed, complaint).at("spec").transform(schema);
 
-    let excuse = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {NEW_STATE}");
+    let unless = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {NEW_STATE}");
     let complaint = "can be changed only while the job is Pending; cancel the job and submit a new one";
-    unchanged(&excuse, FREE_WHILE_WAITING, complaint).transform(schema);
+    unchanged(&unless, FREE_WHILE_WAITING, complaint).transform(schema);
 }
 
-/// CEL for "the state has changed". Such a write is to the status, so the spec, which is dear to compare, is the same.
+/// CEL for "the state has changed". Such a write is to the status, so the costly comparison of specs is skipped.
 const NEW_STATE: &str = "has(self.status) && has(self.status.state) \
     && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state)";
 
 /// One rule for all these fields of the spec, whose message names the first that has changed.
-fn unchanged(excuse: &str, fields: impl IntoIterator<Item: Display>, complaint: &str) -> Rule {
+fn unchanged(unless: &str, fields: impl IntoIterator<Item: Display>, complaint: &str) -> Rule {
     let (mut tests, mut blame) = (Vec::new(), String::new());
     for field in fields {
         let (new, old) = (format!("self.spec.{field}"), format!("oldSelf.spec.{field}"));
@@ -160,7 +160,7 @@ fn unchanged(excuse: &str, fields: impl IntoIterator<Item: Display>, complaint: 
         tests.push(test);
     }
     Rule::with_worked_out_message(
-        format!("{excuse} || self.spec == oldSelf.spec || {}", tests.join(" && ")),
+        format!("{unless} || self.spec == oldSelf.spec || {}", tests.join(" && ")),
         format!("'spec' + ({blame}'') + ': {complaint}'"),
     )
 }

@@ -1,4 +1,4 @@
-//! Where in a node, and in the network, a job's tasks go.
+//! The parts of an HpcJob's spec for GPUs, for locality and for the components of a heterogeneous job.
 
 use hpcq_types::{self as types, GpuCount};
 use schemars::JsonSchema;
@@ -13,16 +13,14 @@ use crate::{IntOrString, Invalid};
 pub(super) const MOST_COMPONENTS: usize = 15;
 const ONE_MEMORY: &str = "set only one of memory and memoryPerCpu, such as memory: 4Gi";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Hint {
-    #[serde(rename = "compute_bound")]
     ComputeBound,
-    #[serde(rename = "memory_bound")]
     MemoryBound,
-    #[serde(rename = "multithread")]
     Multithread,
-    #[serde(rename = "nomultithread")]
-    NoMultithread,
+    Nomultithread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -106,21 +104,10 @@ pub struct ComponentGpus {
     pub model: Option<String>,
 }
 
-impl From<ComponentGpus> for Gpus {
-    fn from(ComponentGpus { total, per_node, per_socket, per_task, model }: ComponentGpus) -> Self {
-        Self { total, per_node, per_socket, per_task, model: model.map(IntOrString::String) }
-    }
-}
-
 impl Hint {
     /// As Slurm spells it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::ComputeBound => "compute_bound",
-            Self::MemoryBound => "memory_bound",
-            Self::Multithread => "multithread",
-            Self::NoMultithread => "nomultithread",
-        }
+        self.into()
     }
 }
 

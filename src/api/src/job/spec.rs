@@ -17,7 +17,8 @@ use crate::form::{memory, text, time};
 use crate::payload::Payload;
 use crate::status::HpcJobStatus;
 
-const HOLDER_START: &str = "#!/.hpcq/shared/launcher ";
+/// How the script of `srun` and `salloc` begins.
+const KEEPALIVE_SCRIPT: &str = "#!/.hpcq/shared/launcher ";
 
 /// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `jobName`, `comment`, `mailType`,
 /// `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
@@ -240,7 +241,7 @@ impl HpcJobSpec {
 
     /// Whether it runs a script of its user's. That of `srun` and `salloc` is the launcher, and only holds the nodes.
     pub fn is_batch(&self) -> bool {
-        self.has_script() && !self.script.as_ref().is_some_and(|script| script.starts_with(HOLDER_START))
+        self.has_script() && !self.script.as_ref().is_some_and(|script| script.starts_with(KEEPALIVE_SCRIPT))
     }
 
     /// The names of the Secrets that it needs, in its own namespace. One may come twice.

@@ -13,7 +13,7 @@ use serde_json::json;
 
 const RANDOM_DIGITS: usize = 32;
 
-#[derive(Clone, Default)]
+/// What of a job travels in Secrets.
 pub struct Contents {
     /// The script, unless the spec holds it.
     pub script: Option<String>,

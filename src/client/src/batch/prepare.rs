@@ -1,14 +1,13 @@
-//! What sbatch and convert share: from the command line to an HpcJob that has passed its checks.
+//! From a command line to an HpcJob that has passed its checks.
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use hpcq_api::{HpcJob, HpcJobSpec, Invalid, Submitter, Validate};
+use hpcq_api::{HpcJob, HpcJobSpec, Submitter, Validate};
 use hpcq_launcher::inheritance;
-use hpcq_slurm::export::Exported;
 use hpcq_slurm::import::object_name;
-use hpcq_slurm::options::{Context, Error, Setting, Settings, Warning};
+use hpcq_slurm::options::{Context, Error, Settings, Warning};
 use hpcq_slurm::request::JobSpec;
 use hpcq_slurm::sbatch::{CommandLine, STANDARD_INPUT, Submission};
 use hpcq_types::{bytes, limits};
@@ -22,50 +21,51 @@ const MOST_BYTES: usize = 16 << 20;
 /// The prefix of messages, also under `convert`, since tools look for Slurm's.
 pub const NAME: &str = "sbatch";
 
-pub struct Prepared {
-    /// The job, named after its job name. It has no script or variables yet.
-    pub job: HpcJob,
+pub struct NewJob {
+    /// Named after its job name. It has no script or variables yet.
+    pub object: HpcJob,
     pub contents: Contents,
-    pub settings: Settings,
 }
 
-/// Reads and checks a submission, and prints its warnings. `Err` is the exit code after an error or the help.
-pub fn prepare(command: &'static str, Words { words }: Words) -> Result<Prepared, ExitCode> {
+/// Reads and checks sbatch's command line, and prints its warnings. `Err` is the exit code after an error or the help.
+pub fn prepare(command: &'static str, Words { words }: Words) -> Result<(NewJob, Settings), ExitCode> {
     let mut warnings = Vec::new();
-    let outcome = CommandLine::parse(&words, &mut warnings).and_then(|line| {
-        let text = match (line.get("help"), line.get("version")) {
-            (Some(_), _) => help::describe(command).render_help().to_string(),
-            (_, Some(_)) => hpcq_slurm::VERSION.to_owned(),
-            _ => return build(&line, &mut warnings).map(Some),
-        };
-        print(&text).map(|()| None).map_err(|error| Error::new("error: Unable to print", error.to_string()))
+    let outcome = CommandLine::parse(&words, &mut warnings).and_then(|line| match () {
+        () if line.get("help").is_some() => answer(&help::describe(command).render_help().to_string()),
+        () if line.get("version").is_some() => answer(hpcq_slurm::VERSION),
+        () => build(&line, &mut warnings).map(Some),
     });
-    let settings = outcome.as_ref().ok().and_then(Option::as_ref).map(|prepared| &prepared.settings);
-    if !settings.is_some_and(|settings| settings.has("quiet")) {
-        warnings.dedup();
-        warnings.iter().for_each(|warning| say(NAME, format_args!("Warning: {warning}")));
+    let settings = if let Ok(Some((_, settings))) = &outcome { settings } else { &Settings::default() };
+    if !settings.has("quiet") {
+        warn(NAME, warnings);
     }
-    for setting in settings.filter(|settings| settings.has("verbose")).iter().flat_map(|settings| settings.iter()) {
-        say(NAME, setting);
+    if settings.has("verbose") {
+        settings.iter().for_each(|setting| say(NAME, setting));
     }
-    outcome.map_err(|error| fail(&error))?.ok_or(ExitCode::SUCCESS)
+    outcome.map_err(|error| fail(NAME, &error))?.ok_or(ExitCode::SUCCESS)
 }
 
-pub fn fail(error: &Error) -> ExitCode {
-    say(NAME, error);
-    exit_code(error).into()
+/// Prints text that was asked for in place of a job, such as the help.
+pub fn answer<Job>(text: &str) -> Result<Option<Job>, Error> {
+    print(text).map(|()| None).map_err(|error| Error::new("error: Unable to print", error.to_string()))
+}
+
+pub fn warn(command: &str, mut warnings: Vec<Warning>) {
+    warnings.dedup();
+    warnings.iter().for_each(|warning| say(command, format_args!("Warning: {warning}")));
 }
 
 /// As in Slurm, `SLURM_EXIT_ERROR` replaces the code of any failure but that of reading an option.
-pub fn exit_code(error: &Error) -> u8 {
-    if error.exit_code == 1 { chosen_exit_code("SLURM_EXIT_ERROR") } else { error.exit_code }
+pub fn fail(command: &str, error: &Error) -> ExitCode {
+    say(command, error);
+    ExitCode::from(if error.exit_code == 1 { chosen_exit_code("SLURM_EXIT_ERROR") } else { error.exit_code })
 }
 
 pub fn chosen_exit_code(variable: &str) -> u8 {
     hpcq_slurm::variables::exit_code(std::env::var(variable).ok())
 }
 
-fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Error> {
+fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<(NewJob, Settings), Error> {
     let read = |path: &str| {
         if path == STANDARD_INPUT && std::io::stdin().is_terminal() {
             say(NAME, "reading the script from the terminal; end it with Ctrl-D");
@@ -73,32 +73,41 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<Prepared, Er
         read_text(&bytes::to_path(path), MOST_BYTES)
     };
     let context = Context { directory: &directory()?, variables: &variables(), now: jiff::Zoned::now(), read: &read };
-    let Submission { job: part, script, mut variables, settings } = line.submission(&context, warnings)?;
-    let job = new_job(&part, &mut variables, &settings)?;
-    Ok(Prepared { job, contents: Contents { script: Some(script), variables }, settings })
+    let Submission { job, script, variables, settings } = line.submission(&context, warnings)?;
+    Ok((new_job(&job, Contents { script: Some(script), variables }, &settings)?, settings))
 }
 
-/// It has passed every check, but lacks its script.
-pub fn new_job(part: &JobSpec, variables: &mut Exported, settings: &Settings) -> Result<HpcJob, Error> {
-    let mut spec: HpcJobSpec = serde_json::from_value(part.fields.clone().into())
+pub fn new_job(asked: &JobSpec, mut contents: Contents, settings: &Settings) -> Result<NewJob, Error> {
+    let mut spec: HpcJobSpec = serde_json::to_value(asked)
+        .and_then(serde_json::from_value)
         .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
     describe_process(spec.submitter.get_or_insert_default(), settings)?;
-    crate::inside::adopt(&mut spec, &mut variables.inherited, settings);
+    crate::inside::adopt(&mut spec, &mut contents.variables.inherited, settings);
     let name = object_name(spec.job_name.as_deref().unwrap_or_default());
     let runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
-    runnable.validate().map_err(|invalid| blame(&invalid, part))?;
-    Ok(HpcJob::new(&name, spec))
+    // A field's fault is traced to the option and the line that it comes from.
+    runnable.validate().map_err(|invalid| {
+        match invalid.field.split(['.', '[']).nth(1).and_then(|it| asked.sources.get(it)) {
+            Some(setting) => setting.invalid(invalid.problem),
+            None => Error::submission("Invalid job specification", invalid.to_string()),
+        }
+    })?;
+    Ok(NewJob { object: HpcJob::new(&name, spec), contents })
 }
 
 fn describe_process(submitter: &mut Submitter, settings: &Settings) -> Result<(), Error> {
-    let list = settings.get("propagate").map(Setting::text);
-    let limits = inheritance::limits(&limits::chosen(list.unwrap_or("ALL")).unwrap_or_default());
+    let limits = carried_limits(settings);
     submitter.host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
     submitter.umask = Some(format!("{:04o}", umask()?));
-    submitter.propagate = (list.is_some() && !limits.is_empty()).then_some(true);
+    submitter.propagate = (settings.has("propagate") && !limits.is_empty()).then_some(true);
     submitter.limits = (!limits.is_empty()).then(|| limits::format(&limits));
     submitter.process_priority = rustix::process::getpriority_process(None).ok().filter(|nice| *nice != 0);
     Ok(())
+}
+
+/// This process's limits that `--propagate` chooses.
+pub fn carried_limits(settings: &Settings) -> limits::Limits {
+    inheritance::limits(&limits::chosen(settings.text("propagate").unwrap_or("ALL")).unwrap_or_default())
 }
 
 pub fn umask() -> Result<u32, Error> {
@@ -112,15 +121,4 @@ pub fn directory() -> Result<String, Error> {
 
 pub fn variables() -> BTreeMap<String, String> {
     std::env::vars_os().map(|(name, value)| (bytes::os_to_text(name), bytes::os_to_text(value))).collect()
-}
-
-/// Traces a field's fault to the option and the line that it comes from.
-fn blame(invalid: &Invalid, part: &JobSpec) -> Error {
-    match invalid.field.split(['.', '[']).nth(1).and_then(|field| part.sources.get(field)) {
-        Some(setting) => {
-            Error::new(format!("error: Invalid --{} specification", setting.option.long), &invalid.problem)
-                .at(&setting.origin)
-        }
-        None => Error::submission("Invalid job specification", invalid.to_string()),
-    }
 }

@@ -10,101 +10,99 @@ use hpcq_slurm::options::Error;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::Connection;
-use super::invocation::{Invocation, NewJob, Signals};
-use super::queueing::Ticket;
-use crate::cluster;
+use super::invocation::{Invocation, Signals};
+use super::queueing::QueuedJob;
+use crate::batch::admission::REQUEST_TIMEOUT;
+use crate::batch::prepare::NewJob;
 use crate::queue::pods::{Place, Task};
 
-pub const PATIENCE: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS);
-/// Leaves salloc the time to call again before the job gives it up.
-const SALLOC_PATIENCE: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS / 3);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS);
+/// Shorter, so that salloc has the time to connect again before the job gives it up.
+const SALLOC_TIMEOUT: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS / 3);
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Allocation<'a> {
-    pub ticket: Ticket<'a>,
+    pub job: QueuedJob<'a>,
     pub task: Task,
     /// The variables that describe the job, such as `SLURM_JOB_ID`.
     pub variables: BTreeMap<String, String>,
-    holder: Option<Connection<FromKeepalive>>,
+    keepalive: Option<Connection<FromKeepalive>>,
 }
 
 impl<'a> Allocation<'a> {
     /// Submits the job, and returns once steps can start in it.
     pub async fn obtain(invocation: &'a Invocation, job: &NewJob, signals: &mut Signals) -> anyhow::Result<Self> {
-        let client = cluster::connect().await?;
-        let (ticket, status) = Ticket::submit(invocation, job, client, signals).await?;
-        let held = async {
-            ticket.await_start(status).await?;
-            let task = Place::of(ticket.id.to_string()).find().await?;
-            let held = hold(&task, invocation).await?;
-            anyhow::Ok((task, held))
+        let (job, status) = QueuedJob::submit(invocation, job, signals).await?;
+        let started = async {
+            job.await_start(status).await?;
+            let task = Place::of(job.id.to_string()).find().await?;
+            anyhow::Ok((connect(&task, invocation).await?, task))
         };
         let stop = if invocation.is_salloc() { ".\nJob aborted due to signal" } else { "" };
-        let held = tokio::select! {
-            held = held => held,
-            _ = signals.recv() => Err(Error::new(format!("Job allocation {} has been revoked{stop}", ticket.id), "").into()),
+        let started = tokio::select! {
+            started = started => started,
+            _ = signals.recv() => Err(Error::new(format!("Job allocation {} has been revoked{stop}", job.id), "").into()),
         };
-        if held.is_err() {
-            ticket.cancel().await;
+        if started.is_err() {
+            job.cancel().await;
         }
-        held.map(|(task, (holder, variables))| Self { ticket, task, variables, holder: Some(holder) })
+        started.map(|((keepalive, variables), task)| Self { job, task, variables, keepalive: Some(keepalive) })
     }
 
-    /// Calls again whenever the connection drops. Returns when the job is over or out of reach. Safe to cancel.
+    /// Connects again whenever the connection drops. Returns when the job is over or out of reach. Safe to cancel.
     pub async fn ended(&mut self) {
         loop {
-            if let Some(holder) = &mut self.holder {
-                while holder.channel.receive().await.is_ok() {}
+            if let Some(keepalive) = &mut self.keepalive {
+                while keepalive.channel.receive().await.is_ok() {}
             }
-            self.holder = None;
-            let Ok((holder, _)) = hold(&self.task, self.ticket.invocation).await else { return };
-            self.holder = Some(holder);
+            self.keepalive = None;
+            let Ok((keepalive, _)) = connect(&self.task, self.job.invocation).await else { return };
+            self.keepalive = Some(keepalive);
         }
     }
 
-    /// The job ends with this code or, if its holder is out of reach, is cancelled.
+    /// The job ends with this code or, if its keepalive is out of reach, is cancelled.
     pub async fn release(&mut self, exit_code: u8) {
         if !self.order(ToKeepalive::Release(exit_code.into())).await {
-            self.ticket.cancel().await;
+            self.job.cancel().await;
         }
     }
 
     pub async fn detach(&mut self) -> anyhow::Result<()> {
         if !self.order(ToKeepalive::Detach).await {
-            self.ticket.cancel().await;
-            bail!("lost the connection to job {}", self.ticket.id);
+            self.job.cancel().await;
+            bail!("lost the connection to job {}", self.job.id);
         }
         Ok(())
     }
 
     async fn order(&mut self, order: ToKeepalive) -> bool {
-        let Some(mut holder) = self.holder.take() else { return false };
-        holder.channel.sender.tell(&order);
-        matches!(timeout(ANSWER_PATIENCE, holder.channel.receive()).await, Ok(Ok(FromKeepalive::Done)))
+        let Some(mut keepalive) = self.keepalive.take() else { return false };
+        keepalive.channel.sender.tell(&order);
+        matches!(timeout(REQUEST_TIMEOUT, keepalive.channel.receive()).await, Ok(Ok(FromKeepalive::Done)))
     }
 }
 
-/// Tries for as long as the job would wait.
-async fn hold(
+/// Connects to the job's keepalive, and gets the job's variables. It tries for as long as the job would wait.
+async fn connect(
     task: &Task,
     invocation: &Invocation,
 ) -> anyhow::Result<(Connection<FromKeepalive>, BTreeMap<String, String>)> {
-    let (patience, deadline) =
-        (if invocation.is_salloc() { SALLOC_PATIENCE } else { PATIENCE }, Instant::now() + PATIENCE);
+    let silence = if invocation.is_salloc() { SALLOC_TIMEOUT } else { CLIENT_TIMEOUT };
+    let deadline = Instant::now() + CLIENT_TIMEOUT;
     loop {
         let call = async {
-            let (mut holder, _) = Connection::open(task, &[REACH_KEEPALIVE], patience).await?;
-            match holder.channel.receive().await {
-                Ok(FromKeepalive::Granted(variables)) => Ok((holder, variables)),
+            let (mut keepalive, _) = Connection::open(task, &[REACH_KEEPALIVE], silence).await?;
+            match keepalive.channel.receive().await {
+                Ok(FromKeepalive::Granted(variables)) => Ok((keepalive, variables)),
                 _ => bail!("its first pod does not answer"),
             }
         };
         let error = match call.await {
-            Ok(held) => return Ok(held),
+            Ok(connected) => return Ok(connected),
             Err(error) => error,
         };
-        if let Ok(Some(end)) = timeout(ANSWER_PATIENCE, end_of(task)).await {
+        if let Ok(Some(end)) = timeout(REQUEST_TIMEOUT, end_of(task)).await {
             bail!("{}", describe(task, &end));
         }
         if Instant::now() >= deadline {
@@ -135,7 +133,7 @@ pub async fn await_end(task: &Task) -> Option<HpcJobStatus> {
             sleep(PAUSE).await;
         }
     };
-    timeout(ANSWER_PATIENCE, watch).await.ok()
+    timeout(REQUEST_TIMEOUT, watch).await.ok()
 }
 
 pub fn describe(task: &Task, end: &HpcJobStatus) -> String {

@@ -21,20 +21,20 @@ pub struct Connection<Incoming> {
 }
 
 impl<Incoming: DeserializeOwned + Send + 'static> Connection<Incoming> {
-    /// `arguments` are the launcher's.
-    pub async fn open(task: &Task, arguments: &[&str], patience: Duration) -> anyhow::Result<(Self, Chunks)> {
+    /// `arguments` are the launcher's. The connection counts as lost after so long a `silence`.
+    pub async fn open(task: &Task, arguments: &[&str], silence: Duration) -> anyhow::Result<(Self, Chunks)> {
         let parameters = AttachParams::default().container(CONTAINER).stdin(true).stdout(true).stderr(true);
         let parameters = parameters.max_stdin_buf_size(BUFFER_BYTES).max_stdout_buf_size(BUFFER_BYTES);
         let call = async {
             let words = [&[INSTALLED_BINARY], arguments].concat();
             task.api.exec(&task.running_pod().await?, words, &parameters).await.map_err(cluster::plain)
         };
-        let mut process = timeout(patience, call).await.context("the cluster does not answer")??;
+        let mut process = timeout(silence, call).await.context("the cluster does not answer")??;
         let streams = process.stdout().zip(process.stdin()).zip(process.stderr());
         let ((reader, writer), mut errors) = streams.context("the cluster opened no stream")?;
         // Only the launcher's own complaints come this way.
         tokio::spawn(async move { tokio::io::copy(&mut errors, &mut tokio::io::stderr()).await });
-        let (channel, chunks) = Channel::open(reader, writer, patience);
+        let (channel, chunks) = Channel::open(reader, writer, silence);
         Ok((Self { channel, _process: process }, chunks))
     }
 }

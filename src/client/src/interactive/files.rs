@@ -10,22 +10,20 @@ use std::path::PathBuf;
 use anyhow::Context;
 use hpcq_slurm::file_pattern::{self, NO_INDEX, Value};
 use hpcq_slurm::interactive::CommandLine;
-use hpcq_slurm::options::Setting;
 use hpcq_types::bytes;
 
-#[derive(Default)]
 pub struct Files {
     pub input: Option<File>,
     pub output: Option<File>,
     pub error: Option<File>,
-    /// What the job's `srun` gets in place of these options. None is nothing.
+    /// What the job's `srun` gets in place of these options. None leaves the option out.
     pub replaced: BTreeMap<&'static str, Option<&'static str>>,
 }
 
 impl Files {
     /// `of_job` has the variables that describe the job.
     pub fn open(line: &CommandLine, of_job: &BTreeMap<String, String>) -> anyhow::Result<Self> {
-        let text = |key: &str| line.settings.get(key).map(Setting::text);
+        let text = |key: &str| line.settings.text(key);
         let is_append = text("open-mode") == Some("append");
         let open = |key: &str| {
             let Some(path) = text(key).and_then(|pattern| own_path(pattern, key, line, of_job)) else {
@@ -40,20 +38,17 @@ impl Files {
                 opened => opened.map(Some).with_context(|| format!("Could not open {key} file {}", path.display())),
             }
         };
-        let mut files = Self { input: open("input")?, output: open("output")?, ..Self::default() };
         let is_merged = text("error").is_none() || text("error") == text("output");
-        if !is_merged {
-            files.error = open("error")?;
-        }
+        let (input, output) = (open("input")?, open("output")?);
+        let error = if is_merged { None } else { open("error")? };
         // `all` sends a stream to this process. Errors follow output unless they are told otherwise.
-        files.replaced.extend(files.input.as_ref().map(|_| ("input", None)));
-        files.replaced.extend(files.output.as_ref().map(|_| ("output", is_merged.then_some("all"))));
-        match (&files.output, &files.error) {
-            (Some(_), _) if is_merged => files.replaced.insert("error", None),
-            (_, Some(_)) => files.replaced.insert("error", Some("all")),
-            _ => None,
-        };
-        Ok(files)
+        let replaced = [
+            input.as_ref().map(|_| ("input", None)),
+            output.as_ref().map(|_| ("output", is_merged.then_some("all"))),
+            output.as_ref().filter(|_| is_merged).map(|_| ("error", None)),
+            error.as_ref().map(|_| ("error", Some("all"))),
+        ];
+        Ok(Self { replaced: replaced.into_iter().flatten().collect(), input, output, error })
     }
 }
 
@@ -67,7 +62,7 @@ fn own_path(pattern: &str, key: &str, line: &CommandLine, of_job: &BTreeMap<Stri
     let (id, index) = (number("SLURM_JOB_ID"), number("SLURM_JOB_ID").map(|_| number("SLURM_ARRAY_TASK_ID")));
     // A new job has only this step.
     let step = line.job.is_none().then_some(0);
-    let name = line.settings.get("jobName").map(Setting::text).or(of_job.get("SLURM_JOB_NAME").map(String::as_str));
+    let name = line.settings.text("jobName").or(of_job.get("SLURM_JOB_NAME").map(String::as_str));
     let mut is_known = true;
     let path = file_pattern::fill(pattern, |letter| {
         let value = match letter {
@@ -84,5 +79,5 @@ fn own_path(pattern: &str, key: &str, line: &CommandLine, of_job: &BTreeMap<Stri
         is_known &= value.is_some();
         value
     });
-    is_known.then(|| bytes::to_path(line.settings.get("workingDir").map_or(".", Setting::text)).join(path))
+    is_known.then(|| bytes::to_path(line.settings.text("workingDir").unwrap_or(".")).join(path))
 }

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::HpcJob;
 use hpcq_launcher::inheritance;
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION, HOLD, RETURNS};
 use hpcq_protocol::launch::INSTALLED_BINARY;
 use hpcq_slurm::interactive::{CommandLine, Program};
 use hpcq_slurm::options::values::MPI_TYPES;
-use hpcq_slurm::options::{Context, Error, Setting, Warning};
+use hpcq_slurm::options::{Context, Error, Warning};
 use hpcq_types::bytes;
 use kube::ResourceExt;
 use rustix::process::Signal;
 use tokio::sync::mpsc;
 
 use crate::batch::payload::Contents;
-use crate::batch::prepare;
-use crate::console::{print, read_text, say};
+use crate::batch::prepare::{self, NewJob, answer};
+use crate::console::{read_text, say};
 use crate::help;
 
 /// The most that is read of a file that lists nodes.
@@ -33,11 +32,6 @@ pub struct Invocation {
     pub job: Option<NewJob>,
 }
 
-pub struct NewJob {
-    pub object: HpcJob,
-    pub contents: Contents,
-}
-
 impl Invocation {
     /// Reads and checks a command line. `None` if it only asked for text, such as the help.
     pub fn read(program: Program, words: &[String], warnings: &mut Vec<Warning>) -> Result<Option<Self>, Error> {
@@ -45,16 +39,13 @@ impl Invocation {
         let read = |path: &str| read_text(&bytes::to_path(path), MOST_FILE_BYTES);
         let context = Context { directory: &directory, variables: &variables, now: jiff::Zoned::now(), read: &read };
         let line = CommandLine::parse(program, words, &context, warnings)?;
-        let answer = match () {
-            () if line.settings.has("help") => help::describe_interactive(program).render_help().to_string(),
-            () if line.settings.has("version") => hpcq_slurm::VERSION.into(),
-            () if line.settings.get("mpi").map(Setting::text) == Some("list") => MPI_TYPES.into(),
-            () => String::new(),
-        };
-        if !answer.is_empty() {
-            return print(&answer)
-                .map(|()| None)
-                .map_err(|error| Error::new("error: Unable to print", error.to_string()));
+        match () {
+            () if line.settings.has("help") => {
+                return answer(&help::describe_interactive(program).render_help().to_string());
+            }
+            () if line.settings.has("version") => return answer(hpcq_slurm::VERSION),
+            () if line.settings.text("mpi") == Some("list") => return answer(MPI_TYPES),
+            () => {}
         }
         if program == Program::Srun {
             line.step_arguments(&BTreeMap::new(), warnings)?;
@@ -73,7 +64,7 @@ impl Invocation {
         self.line.program == Program::Salloc
     }
 
-    /// What `--quiet` leaves out.
+    /// Prints a message, unless `--quiet` was given.
     pub fn remark(&self, message: impl std::fmt::Display) {
         if !self.has("quiet") {
             self.complain(message);
@@ -85,13 +76,15 @@ impl Invocation {
     }
 }
 
+/// A job whose script is the launcher's keepalive.
 fn new_job(line: &CommandLine, context: &Context, warnings: &mut Vec<Warning>) -> Result<NewJob, Error> {
-    let (part, mut variables) = (line.submission(context, warnings)?, line.exported(context)?);
-    let mut object = prepare::new_job(&part, &mut variables, &line.settings)?;
+    let (spec, variables) = line.submission(context, warnings)?;
+    let NewJob { mut object, contents } =
+        prepare::new_job(&spec, Contents { script: None, variables }, &line.settings)?;
     let returns = (line.program == Program::Salloc).then(|| RETURNS.to_owned());
     object.spec.script = Some(format!("#!{INSTALLED_BINARY} {HOLD}\n"));
     object.spec.arguments = Some([CLIENT_TIMEOUT_SECONDS.to_string()].into_iter().chain(returns).collect());
     object.spec.output = Some("/dev/null".into());
     object.annotations_mut().insert(HEARTBEAT_ANNOTATION.into(), "0".into());
-    Ok(NewJob { object, contents: Contents { script: None, variables } })
+    Ok(NewJob { object, contents })
 }

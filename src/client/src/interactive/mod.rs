@@ -16,28 +16,23 @@ use hpcq_slurm::options::Error;
 use rustix::process::Signal;
 
 use self::invocation::Invocation;
-use crate::batch::prepare::{self};
-use crate::console::{Words, say};
+use crate::batch::prepare;
+use crate::console::Words;
 use crate::runtime::block_on;
 
 pub fn run(program: Program, Words { words }: Words) -> ExitCode {
     let (name, mut warnings) = (program.syntax().command, Vec::new());
     let invocation = Invocation::read(program, &words, &mut warnings);
     if !invocation.as_ref().is_ok_and(|read| read.as_ref().is_none_or(|read| read.has("quiet"))) {
-        warnings.dedup();
-        warnings.iter().for_each(|warning| say(name, format_args!("Warning: {warning}")));
+        prepare::warn(name, warnings);
     }
-    let outcome = match invocation {
-        Ok(None) => Ok(0),
-        Ok(Some(invocation)) => carry_out(&invocation),
-        Err(error) => Err(error.into()),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        let error = error.downcast().unwrap_or_else(|error| Error::new(format!("error: {error:#}"), ""));
-        let error = program.reword(error);
-        say(name, &error);
-        prepare::exit_code(&error)
-    }))
+    match invocation.map_err(anyhow::Error::from).and_then(|read| read.as_ref().map_or(Ok(0), carry_out)) {
+        Ok(code) => code.into(),
+        Err(error) => {
+            let error = error.downcast().unwrap_or_else(|error| Error::new(format!("error: {error:#}"), ""));
+            prepare::fail(name, &program.reword(error))
+        }
+    }
 }
 
 fn carry_out(invocation: &Invocation) -> anyhow::Result<u8> {

@@ -1,73 +1,61 @@
 //! From submitting an interactive job until it runs. Whatever ends the wait early also ends the job.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION};
 use hpcq_slurm::options::Error;
-use kube::api::{DeleteParams, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::invocation::{Invocation, NewJob, Signals};
-use crate::batch::prepare::chosen_exit_code;
-use crate::batch::sbatch::{admit, verdict};
+use super::invocation::{Invocation, Signals};
+use crate::batch::admission::{REQUEST_TIMEOUT, Submitted, is_done_or_gone, verdict};
+use crate::batch::prepare::{NewJob, chosen_exit_code};
+use crate::cluster;
 
-const ADMISSION_PATIENCE: Duration = Duration::from_secs(30);
-const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(CLIENT_TIMEOUT_SECONDS / 4);
 const PAUSE_WHILE_PENDING: Duration = Duration::from_secs(1);
 const PAUSE_WHILE_STARTING: Duration = Duration::from_millis(200);
 /// A start that takes longer, as when an image is pulled, is remarked on.
 const USUAL_START: Duration = Duration::from_secs(10);
-const UNREACHABLE: &str = "Unable to contact slurm controller (connect failure)";
 
-/// A job that has been submitted.
-pub struct Ticket<'a> {
+/// An interactive job that the controller has accepted.
+pub struct QueuedJob<'a> {
     pub invocation: &'a Invocation,
     pub id: u64,
-    pub name: String,
-    jobs: Api<HpcJob>,
+    submitted: Submitted,
 }
 
-impl<'a> Ticket<'a> {
+impl<'a> QueuedJob<'a> {
     pub async fn submit(
         invocation: &'a Invocation,
-        NewJob { object, contents }: &NewJob,
-        client: Client,
+        job: &NewJob,
         signals: &mut Signals,
-    ) -> Result<(Self, HpcJobStatus), Error> {
-        let mut job = object.clone();
-        // Chosen here and not by the API server, so that the job can be withdrawn even if the answer is lost.
-        let name = format!("{:.40}-{:010x}", job.name_any(), RandomState::new().hash_one(0) >> 24);
-        job.metadata.name = Some(name.clone());
-        let (jobs, mut exists) = (Api::default_namespaced(client.clone()), false);
-        let silent = Error::submission(UNREACHABLE, "no answer came in 30 s; try again, or tell an administrator");
+    ) -> anyhow::Result<(Self, HpcJobStatus)> {
+        let mut submitted = Submitted::new(cluster::connect().await?, job);
         let admitted = tokio::select! {
-            admitted = timeout(ADMISSION_PATIENCE, admit(&client, job, contents, &mut exists)) => admitted.unwrap_or(Err(silent)),
+            admitted = submitted.admit(job) => admitted,
             _ = signals.recv() => Err(Error::new("Job aborted due to signal", "")),
         };
-        if admitted.is_err() && exists {
+        if admitted.is_err() {
             // Should this fail, the job ends for lack of a client.
-            let _ = timeout(REQUEST_PATIENCE, jobs.delete(&name, &DeleteParams::default())).await;
+            submitted.withdraw().await;
         }
-        admitted.map(|(id, status)| (Self { invocation, id, name, jobs }, status))
+        Ok(admitted.map(|(id, status)| (Self { invocation, id, submitted }, status))?)
     }
 
     pub async fn await_start(&self, mut status: HpcJobStatus) -> anyhow::Result<()> {
         let (Self { invocation, id, .. }, submitted) = (self, Instant::now());
+        let longest_wait =
+            invocation.line.settings.text("immediate").map(|seconds| seconds.parse::<u64>().unwrap_or(0));
         let (mut last_heartbeat, mut starting_since) = (submitted, None);
         let (mut has_queued, mut has_been_slow) = (false, false);
         loop {
             let message = status.message.clone().unwrap_or_default();
-            let is_late =
-                invocation.line.immediate_seconds().is_some_and(|seconds| submitted.elapsed().as_secs() >= seconds);
             match status.state.unwrap_or(JobState::Pending) {
                 JobState::Running => break,
-                JobState::Pending if is_late => {
+                JobState::Pending if longest_wait.is_some_and(|seconds| submitted.elapsed().as_secs() >= seconds) => {
                     let busy = Error::new("error: Unable to allocate resources: Requested nodes are busy", message);
                     return Err(Error { exit_code: chosen_exit_code("SLURM_EXIT_IMMEDIATE"), ..busy }.into());
                 }
@@ -93,10 +81,10 @@ impl<'a> Ticket<'a> {
                     return Err(Error { headline: format!("{cause}\n{}", over.headline), ..over }.into());
                 }
             }
-            let is_brisk = starting_since.is_some() && !has_been_slow;
-            sleep(if is_brisk { PAUSE_WHILE_STARTING } else { PAUSE_WHILE_PENDING }).await;
+            let is_about_to_run = starting_since.is_some() && !has_been_slow;
+            sleep(if is_about_to_run { PAUSE_WHILE_STARTING } else { PAUSE_WHILE_PENDING }).await;
             let heartbeat = (last_heartbeat.elapsed() >= HEARTBEAT_EVERY).then(|| submitted.elapsed().as_secs());
-            if let Some(newer) = self.look(heartbeat).await? {
+            if let Some(newer) = self.fetch_status(heartbeat).await? {
                 status = newer;
                 last_heartbeat = heartbeat.map_or(last_heartbeat, |_| Instant::now());
             }
@@ -113,19 +101,20 @@ impl<'a> Ticket<'a> {
             invocation.remark(format_args!("Pending job allocation {id}"));
         }
         invocation.remark(format_args!("job {id} queued and waiting for resources"));
-        if verdict(status).is_worrying() {
+        if verdict(status).may_never_start() {
             invocation.remark(format_args!("Warning: it cannot start as things stand: {}", verdict(status).message));
         }
     }
 
     /// The job's status, after renewing any heartbeat. `None` while the API server is unreachable.
-    async fn look(&self, heartbeat: Option<u64>) -> anyhow::Result<Option<HpcJobStatus>> {
+    async fn fetch_status(&self, heartbeat: Option<u64>) -> anyhow::Result<Option<HpcJobStatus>> {
+        let Submitted { jobs, name, .. } = &self.submitted;
         let request = async {
-            let Some(heartbeat) = heartbeat else { return self.jobs.get(&self.name).await };
+            let Some(heartbeat) = heartbeat else { return jobs.get(name).await };
             let change = json!({"metadata": {"annotations": {HEARTBEAT_ANNOTATION: heartbeat.to_string()}}});
-            self.jobs.patch(&self.name, &PatchParams::default(), &Patch::Merge(change)).await
+            jobs.patch(name, &PatchParams::default(), &Patch::Merge(change)).await
         };
-        match timeout(REQUEST_PATIENCE, request).await {
+        match timeout(REQUEST_TIMEOUT, request).await {
             Ok(Ok(job)) => Ok(job.status),
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => anyhow::bail!("job {} was deleted", self.id),
             Ok(Err(kube::Error::Api(status))) if [401, 403].contains(&status.code) => anyhow::bail!(status.message),
@@ -134,14 +123,12 @@ impl<'a> Ticket<'a> {
     }
 
     pub async fn cancel(&self) {
-        let (parameters, change) = (PatchParams::default(), Patch::Merge(json!({"spec": {"cancel": true}})));
-        match timeout(REQUEST_PATIENCE, self.jobs.patch(&self.name, &parameters, &change)).await {
-            Ok(Ok(_)) => {}
-            Ok(Err(kube::Error::Api(status))) if status.code == 404 => {}
-            _ => self.invocation.complain(format_args!(
-                "job {} could not be cancelled, and ends by itself {CLIENT_TIMEOUT_SECONDS} s after this command",
-                self.id
-            )),
+        let Self { invocation, id, submitted: Submitted { jobs, name, .. } } = self;
+        let change = Patch::Merge(json!({"spec": {"cancel": true}}));
+        if !is_done_or_gone(jobs.patch(name, &PatchParams::default(), &change)).await {
+            invocation.complain(format_args!(
+                "job {id} could not be cancelled, and ends by itself {CLIENT_TIMEOUT_SECONDS} s after this command"
+            ));
         }
     }
 }

@@ -20,12 +20,12 @@ const LONG_WAIT: Duration = Duration::from_secs(10);
 pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Result<u8> {
     let (line, began) = (&invocation.line, Instant::now());
     ensure!(!invocation.has("no-shell") || line.command().is_empty(), "--no-shell runs no command; leave one out");
-    let directory = line.settings.get("workingDir").map_or(".", Setting::text);
+    let directory = line.settings.text("workingDir").unwrap_or(".");
     ensure!(bytes::to_path(directory).is_dir(), "chdir({directory}): there is no such directory on this machine");
     let job = invocation.job.as_ref().context("salloc starts a new job only")?;
     let mut allocation = Allocation::obtain(invocation, job, signals).await?;
-    let id = allocation.ticket.id;
-    let rings = line.settings.get("bell").map_or(began.elapsed() >= LONG_WAIT, |bell| bell.value == true);
+    let id = allocation.job.id;
+    let rings = line.settings.get("bell").map_or(began.elapsed() >= LONG_WAIT, Setting::is_on);
     if rings && io::stderr().is_terminal() {
         let _ = io::stderr().write_all(b"\x07");
     }
@@ -47,12 +47,12 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
             return Ok(1);
         }
     };
-    let mut is_held = true;
+    let mut has_job = true;
     let status = loop {
         tokio::select! {
             status = child.wait() => break status?,
-            () = allocation.ended(), if is_held => {
-                is_held = false;
+            () = allocation.ended(), if has_job => {
+                has_job = false;
                 announce_end(&allocation).await;
                 let chosen = line.settings.number("kill-command").and_then(|number| number.try_into().ok());
                 chosen.and_then(Signal::from_named_raw).into_iter().for_each(|signal| send(&child, signal));
@@ -62,7 +62,7 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
                 Signal::INT | Signal::QUIT => {}
                 Signal::HUP | Signal::TERM => {
                     send(&child, signal);
-                    if std::mem::take(&mut is_held) {
+                    if std::mem::take(&mut has_job) {
                         relinquish(&mut allocation, 128 + signal.as_raw() as u8).await;
                     }
                 }
@@ -70,7 +70,7 @@ pub async fn run(invocation: &Invocation, signals: &mut Signals) -> anyhow::Resu
             },
         }
     };
-    if is_held {
+    if has_job {
         relinquish(&mut allocation, status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8).await;
     }
     Ok(status.code().unwrap_or(1) as u8)
@@ -83,13 +83,13 @@ fn send(child: &Child, signal: Signal) {
 }
 
 async fn relinquish(allocation: &mut Allocation<'_>, exit_code: u8) {
-    allocation.ticket.invocation.remark(format_args!("Relinquishing job allocation {}", allocation.ticket.id));
+    allocation.job.invocation.remark(format_args!("Relinquishing job allocation {}", allocation.job.id));
     allocation.release(exit_code).await;
 }
 
-async fn announce_end(Allocation { ticket, task, .. }: &Allocation<'_>) {
-    let id = ticket.id;
-    ticket.invocation.complain(match await_end(task).await {
+async fn announce_end(Allocation { job, task, .. }: &Allocation<'_>) {
+    let id = job.id;
+    job.invocation.complain(match await_end(task).await {
         Some(end) if end.state == Some(JobState::Timeout) => {
             format!("Job {id} has exceeded its time limit and its allocation has been revoked.")
         }

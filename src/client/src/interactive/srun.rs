@@ -63,10 +63,8 @@ fn known_of_job(Invocation { line, variables, .. }: &Invocation) -> BTreeMap<Str
 }
 
 async fn confirm(id: &str) -> Result<Task, Error> {
-    let refuse = |headline: String| Error {
-        exit_code: chosen_exit_code("SLURM_EXIT_ERROR"),
-        ..Error::new(headline, format!("Check SLURM_JOB_ID environment variable. Expired or invalid job {id}"))
-    };
+    let advice = format!("Check SLURM_JOB_ID environment variable. Expired or invalid job {id}");
+    let refuse = |headline: String| Error::new(headline, &advice);
     let unconfirmed = |cause: String| refuse(format!("error: Unable to confirm allocation for job {id}: {cause}"));
     let task = Place::of(id.to_owned()).find().await.map_err(|error| unconfirmed(format!("{error:#}")))?;
     loop {

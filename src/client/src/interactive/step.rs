@@ -9,15 +9,14 @@ use hpcq_launcher::channel::{Chunks, Stream};
 use hpcq_launcher::inheritance;
 use hpcq_launcher::terminal::{self, ForegroundInput, RawTerminal};
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromStep, Request, SERVE_STEP, ToStep};
-use hpcq_slurm::options::Setting;
-use hpcq_types::limits;
 use rustix::process::Signal;
 use tokio::sync::oneshot;
 
-use super::allocation::PATIENCE;
+use super::allocation::CLIENT_TIMEOUT;
 use super::connection::Connection;
 use super::files::Files;
 use super::invocation::{Invocation, Signals};
+use crate::batch::prepare::carried_limits;
 use crate::queue::pods::Task;
 
 /// The first interrupt goes to the tasks and the second kills them. Another means that the job does not answer.
@@ -41,7 +40,7 @@ pub async fn run(
     let step_arguments = invocation.line.step_arguments(&files.replaced, &mut Vec::new())?;
     let arguments = [SERVE_STEP, &CLIENT_TIMEOUT_SECONDS.to_string()];
     let (mut connection, chunks) = tokio::select! {
-        opened = Connection::open(task, &arguments, PATIENCE) => {
+        opened = Connection::open(task, &arguments, CLIENT_TIMEOUT) => {
             opened.with_context(|| format!("Unable to create step for {}", task.title))?
         }
         Some(signal) = signals.recv() => return Ok(killed_by(signal)),
@@ -52,10 +51,10 @@ pub async fn run(
     sender.tell(&ToStep::Start(request(invocation, step_arguments, raw.is_some())));
     let typed = || reads_input(invocation).then(|| Box::new(ForegroundInput) as _);
     let mut input = terminal::read_ahead(files.input.map(|file| Box::new(file) as _).or_else(typed))?;
-    let pouring = sender.clone();
+    let input_sender = sender.clone();
     tokio::spawn(async move {
         while let Some(chunk) = input.recv().await {
-            pouring.send_chunk(Stream::Input, &chunk).await;
+            input_sender.send_chunk(Stream::Input, &chunk).await;
         }
     });
     let mut written = write_behind(chunks, [files.output, files.error], raw.is_some() && io::stderr().is_terminal())?;
@@ -95,23 +94,22 @@ fn killed_by(signal: Signal) -> Ending {
 }
 
 fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) -> Request {
-    let list = invocation.line.settings.get("propagate").map(Setting::text);
-    let chosen = invocation.line.settings.get("workingDir").map(Setting::text);
+    let chosen = invocation.line.settings.text("workingDir");
     Request {
         arguments,
         variables: invocation.variables.clone(),
         directory: invocation.directory.clone(),
         is_directory_optional: invocation.has("quiet") || chosen.is_some_and(|path| path.starts_with('/')),
         umask: inheritance::umask(),
-        limits: inheritance::limits(&limits::chosen(list.unwrap_or("ALL")).unwrap_or_default()),
-        propagate: list.is_some(),
+        limits: carried_limits(&invocation.line.settings),
+        propagate: invocation.has("propagate"),
         terminal: has_terminal.then(hpcq_launcher::terminal::own_window),
     }
 }
 
 /// Whether the step gets standard input. If not, the input is left for the next command, as in a loop over its lines.
 fn reads_input(invocation: &Invocation) -> bool {
-    let source = invocation.line.settings.get("input").map_or("all", Setting::text);
+    let source = invocation.line.settings.text("input").unwrap_or("all");
     invocation.has("pty") || source == "all" || source.parse::<u32>().is_ok()
 }
 

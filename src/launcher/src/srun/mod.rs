@@ -1,13 +1,14 @@
 //! `srun` inside a job: starts a step's tasks on the job's nodes, and stands in for them until they end.
 //!
-//! It reads its [`options`], makes a [`plan`] for the head to grant, opens its [`streams`], has every node get ready,
+//! It reads its options by `hpcq_slurm`'s table, makes a [`plan`] for the head to grant, opens its [`streams`], has every node get ready,
 //! and then follows the tasks in a [`session`].
 
 mod error;
-mod options;
 mod plan;
 mod session;
 mod streams;
+#[cfg(test)]
+mod tests;
 pub mod variables;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use hpcq_launcher::link::{self, MAX_MESSAGE_BYTES};
 use hpcq_launcher::terminal::RawTerminal;
 use hpcq_launcher::{inheritance, signals};
+use hpcq_slurm::in_job::{self, CommandLine};
 use hpcq_types::{bytes, limits};
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -29,8 +31,7 @@ use tokio::time::timeout;
 
 pub use self::error::report_error;
 use self::error::{Error, complain};
-use self::options::Options;
-use self::plan::Piece;
+use self::plan::StepPart;
 use self::session::ReadyNode;
 use self::streams::OwnStreams;
 use crate::commands;
@@ -47,7 +48,7 @@ use crate::tasks::processes;
 
 struct Step {
     job: Job,
-    options: Options,
+    line: CommandLine,
     /// Where each node's launcher listens.
     peers: Vec<SocketAddr>,
     limits: limits::Limits,
@@ -56,42 +57,47 @@ struct Step {
 /// Returns the step's exit code.
 pub async fn run(arguments: &[OsString], paths: &Paths) -> Result<i32, Error> {
     let job = Job::read(paths)?;
-    if is_for_another(arguments, &job) {
+    let words = Vec::from_iter(arguments.iter().map(bytes::os_to_text));
+    let id = job.launch.job_id.to_string();
+    // Only `hpcq` can reach another job, as under an `salloc` that this job runs.
+    let named = in_job::job_named_by(&words).or_else(|| env::var("SLURM_JOB_ID").ok());
+    if named.is_some_and(|named| !named.is_empty() && named != id) {
         return Err(Error::Usage(commands::hand_over("srun", arguments)));
     }
-    let options = Options::parse(arguments, &job)?;
-    if let Some(answer) = &options.answer {
+    let mut warnings = Vec::new();
+    let components = words.split(|word| word == ":" && job.parts.len() > 1);
+    let line = CommandLine::parse(components, &variables::asked(&job), &mut warnings);
+    warnings.iter().for_each(|warning| complain(format_args!("warning: {warning}")));
+    let line = line.map_err(Error::Usage)?;
+    if line.job_ids().any(|named| named != id) {
+        let cause = "--jobid: all parts of a step are in one job; give it once, before the first colon";
+        return Err(Error::Usage(cause.into()));
+    }
+    if let Some(answer) = line.answer() {
         io::stdout().write_all(answer.as_bytes())?;
         return Ok(0);
     }
-    let limits = inheritance::limits(options.propagate.as_deref().unwrap_or(&limits::NAMES));
+    let limits =
+        inheritance::limits(&limits::chosen(line.settings.text("propagate").unwrap_or("ALL")).unwrap_or_default());
     inheritance::set_umask(inheritance::umask_to_carry().map_err(Error::Usage)?);
     processes::allow_open_files(job.nodes.len())?;
-    let step = Step { peers: paths.read_peers()?, job, options, limits };
-    let pieces = plan::pieces(&step.options.groups, &step.job)?;
-    let (grant, mut allocation) = step.allocate(&pieces).await?;
+    let step = Step { peers: paths.read_peers()?, job, line, limits };
+    let parts = plan::parts(&step.line, &step.job)?;
+    let (grant, mut allocation) = step.allocate(&parts).await?;
 
     let (stdout, mut written) = Log::open(QuitOnBrokenPipe(io::stdout()))?;
     let stderr = stdout.another(io::stderr())?;
-    let (nodes, own_streams) = step.prepare(&pieces, grant, stdout, stderr.clone()).await?;
+    let (nodes, own_streams) = step.prepare(&parts, grant, stdout, stderr.clone()).await?;
     // Until here a signal ends srun as it would any program, and with it the step.
     let mut signals = signals::listen(&[&signals::HANDLED[..], &[Signal::WINCH]].concat())?;
-    let _terminal = step.options.terminal.then(RawTerminal::enter);
+    let _terminal = step.line.settings.has("pty").then(RawTerminal::enter);
     let kill_grace = Duration::from_secs(step.job.launch.kill_grace_seconds);
-    let exit_code = session::run(&step.options, kill_grace, nodes, (own_streams, stderr), &mut signals).await?;
+    let exit_code = session::run(&step.line.settings, kill_grace, nodes, (own_streams, stderr), &mut signals).await?;
     // The head hangs up once it has freed the step's CPUs, so the next step finds them free.
     let _ = allocation.shutdown().await;
     let _ = allocation.read_u8().await;
     written.recv().await;
     Ok(exit_code)
-}
-
-/// Whether the step is for another job, as under an `salloc` that this job runs. Only `hpcq` can reach that job.
-fn is_for_another(arguments: &[OsString], job: &Job) -> bool {
-    let given = hpcq_slurm::in_job::split(arguments).map(|(given, _)| given).unwrap_or_default();
-    let named = given.into_iter().rfind(|given| given.option.long == "jobid").and_then(|given| given.value);
-    let id = named.or_else(|| env::var("SLURM_JOB_ID").ok()).filter(|id| !id.is_empty());
-    id.is_some_and(|id| id != job.launch.job_id.to_string())
 }
 
 impl Step {
@@ -112,8 +118,8 @@ impl Step {
     }
 
     /// Asks the head for CPUs and GPUs. The step holds them until the connection closes.
-    async fn allocate(&self, pieces: &[Piece]) -> Result<(Grant, TcpStream), Error> {
-        let requests = link::message(&Vec::from_iter(pieces.iter().map(|piece| &piece.request)));
+    async fn allocate(&self, parts: &[StepPart]) -> Result<(Grant, TcpStream), Error> {
+        let requests = link::message(&Vec::from_iter(parts.iter().map(|part| &part.request)));
         let mut head = self.connect(0, Purpose::Allocate, requests).await.map_err(self.unreachable(0))?;
         let mut wait = Duration::MAX;
         loop {
@@ -121,9 +127,11 @@ impl Step {
             match answer.map_err(|_| Error::Busy(self.job.launch.job_id))?.map_err(self.unreachable(0))? {
                 Answer::Granted(grant) => return Ok((grant, head)),
                 Answer::Refused(cause) => return Err(self.refused(cause)),
-                Answer::Busy => wait = self.options.patience_seconds.map_or(Duration::MAX, Duration::from_secs),
+                Answer::Busy => {
+                    wait = self.line.settings.number("immediate").map_or(Duration::MAX, Duration::from_secs)
+                }
             }
-            if !self.options.quiet {
+            if !self.line.settings.has("quiet") {
                 complain("waiting for the job's other steps to free CPUs or GPUs; --overlap shares them instead");
             }
         }
@@ -132,44 +140,44 @@ impl Step {
     /// Has every node get ready, so that all of the step's tasks start or none does.
     async fn prepare(
         &self,
-        pieces: &[Piece],
+        parts: &[StepPart],
         grant: Grant,
         stdout: Log,
         stderr: Log,
     ) -> Result<(Vec<ReadyNode>, OwnStreams), Error> {
-        let Self { job, options, .. } = self;
-        let program = pieces.first().and_then(|piece| Path::new(piece.command.first()?).file_name());
-        let name = options.name.clone().unwrap_or_else(|| job.launch.job_name.clone());
-        let directory = path::absolute(bytes::to_path(options.directory.as_deref().unwrap_or(".")))?;
-        let names = Names { job, job_name: &name, step: Some(grant.step), node_id: 0, rank: 0 };
-        let (streams, own_streams) = streams::open(options, &names, &directory, stdout, stderr)?;
-        let (variables, adds_to_pods_variables) = variables::exported(options.export.as_deref().unwrap_or("ALL"));
-        let placed = plan::place(pieces, grant, job, job.own_address()?);
+        let Self { job, line: CommandLine { settings, .. }, .. } = self;
+        let program = parts.first().and_then(|part| Path::new(part.command.first()?).file_name());
+        let name = settings.text("jobName").unwrap_or(&job.launch.job_name);
+        let directory = path::absolute(bytes::to_path(settings.text("workingDir").unwrap_or(".")))?;
+        let names = Names { job, job_name: name, step: Some(grant.step), node_id: 0, rank: 0 };
+        let (streams, own_streams) = streams::open(settings, &names, &directory, stdout, stderr)?;
+        let (variables, adds_to_pods_variables) = variables::exported(settings.text("export").unwrap_or("ALL"));
+        let placed = plan::place(parts, grant, job, job.own_address()?);
         let process_mapping =
             pmi::process_mapping(&Vec::from_iter(placed.iter().map(|placed| placed.layout.ranks.clone())));
 
         let mut nodes = Vec::new();
-        for plan::Placed { node, piece, layout } in placed {
+        for plan::Placed { node, part, layout } in placed {
             let (node_name, tasks) = (job.nodes[node].clone(), layout.ranks.len());
-            if options.verbose {
+            if settings.has("verbose") {
                 let (id, step, program) = (job.launch.job_id, layout.step, program.unwrap_or_default().display());
                 complain(format_args!("launching StepId={id}.{step} ({program}) on host {node_name}, {tasks} tasks"));
             }
             // A shell in a terminal is more likely to run mpirun than to be an MPI program.
             let may_run_mpirun =
-                options.terminal || piece.is_mpi_daemon || pmi::is_for_mpirun(&piece.command, layout.task_count);
+                settings.has("pty") || part.is_mpi_daemon || pmi::is_for_mpirun(&part.command, layout.task_count);
             let assignment = Assignment {
                 layout,
-                command: piece.command.clone(),
+                command: part.command.clone(),
                 variables: variables.clone(),
                 adds_to_pods_variables,
-                option_variables: option_variables(options),
+                option_variables: option_variables(&self.line),
                 directory: directory.clone().into(),
                 umask: inheritance::umask(),
                 limits: self.limits.clone(),
-                name: name.clone(),
+                name: name.to_owned(),
                 streams: streams.clone(),
-                serves_pmi: !options.without_pmi && !may_run_mpirun,
+                serves_pmi: settings.text("mpi") != Some("none") && !may_run_mpirun,
                 process_mapping: process_mapping.clone(),
             };
             let stream = self.connect(node, Purpose::Step, link::message(&assignment)).await;
@@ -185,14 +193,14 @@ impl Step {
     }
 }
 
-fn option_variables(options: &Options) -> BTreeMap<String, String> {
+fn option_variables(CommandLine { settings, components }: &CommandLine) -> BTreeMap<String, String> {
     let mut variables = Variables::default();
-    variables.set_if("SLURM_JOB_NAME", options.name.as_ref());
-    variables.set_if("SLURM_NTASKS_PER_NODE", options.groups.first().and_then(|group| group.tasks_per_node));
-    variables.set_if("SLURM_OVERCOMMIT", options.groups.iter().any(|group| group.overcommit).then_some(1));
-    // For an srun outside the job this process only stands in, and the job has that one's value.
+    variables.set_if("SLURM_JOB_NAME", settings.text("jobName"));
+    variables.set_if("SLURM_NTASKS_PER_NODE", components.first().and_then(|(first, _)| first.count("tasksPerNode")));
+    variables.set_if("SLURM_OVERCOMMIT", settings.has("overcommit").then_some(1));
+    // When this process runs for an srun outside the job, the job has that one's priority already.
     let is_own = env::var_os(variables::ALREADY_READ).is_none();
     variables.set_if("SLURM_PRIO_PROCESS", rustix::process::getpriority_process(None).ok().filter(|_| is_own));
-    variables.set("SRUN_DEBUG", 3 + u32::from(options.verbose) - u32::from(options.quiet));
+    variables.set("SRUN_DEBUG", 3 + u32::from(settings.has("verbose")) - u32::from(settings.has("quiet")));
     variables.0
 }

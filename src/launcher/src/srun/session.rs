@@ -1,11 +1,14 @@
 //! A running step, as `srun` sees it.
 
+use std::env;
 use std::future::pending;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use hpcq_launcher::link::{self, Link, MAX_MESSAGE_BYTES};
 use hpcq_launcher::terminal;
+use hpcq_slurm::options::{Setting, Settings};
+use hpcq_slurm::variables::is_on;
 use rustix::process::Signal;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -13,7 +16,6 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::options::Options;
 use super::streams::OwnStreams;
 use crate::exit_code::{LAUNCHER_FAILED, TERMINATED};
 use crate::step::messages::{FromRunner, ToRunner};
@@ -37,8 +39,8 @@ struct Node {
     is_taking_input: bool,
 }
 
-pub struct Session<'a> {
-    options: &'a Options,
+struct Session<'a> {
+    settings: &'a Settings,
     kill_grace: Duration,
     nodes: Vec<Node>,
     rendezvous: Rendezvous,
@@ -61,7 +63,7 @@ enum Deadline {
 
 /// Starts the tasks, and returns the step's exit code when all is over and their output is read.
 pub async fn run(
-    options: &Options,
+    settings: &Settings,
     kill_grace: Duration,
     nodes: Vec<ReadyNode>,
     (streams, stderr): (OwnStreams, Log),
@@ -80,7 +82,7 @@ pub async fn run(
     let nodes: Vec<_> = nodes.into_iter().enumerate().map(connect).collect();
     let (messages, mut unwritten) = mpsc::unbounded_channel::<String>();
     // A raw terminal does not return to the left by itself.
-    let line_end = if options.terminal && io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let line_end = if settings.has("pty") && io::stderr().is_terminal() { "\r\n" } else { "\n" };
     tokio::spawn(async move {
         while let Some(message) = unwritten.recv().await {
             stderr.write(format!("srun: {message}{line_end}").into_bytes()).await;
@@ -89,7 +91,7 @@ pub async fn run(
     let mut input = terminal::read_ahead(streams.input)?;
     let rendezvous = Rendezvous::new(nodes.len());
     let mut session = Session {
-        options,
+        settings,
         kill_grace,
         nodes,
         rendezvous,
@@ -102,7 +104,7 @@ pub async fn run(
         messages,
     };
     session.tell_all(&ToRunner::Start);
-    if let Some(seconds) = options.time_limit_seconds {
+    if let Some(seconds) = settings.number("time") {
         session.set_deadline(Duration::from_secs(seconds), Deadline::TimeLimit);
     }
     while session.nodes.iter().any(|node| node.link.is_some()) {
@@ -177,14 +179,14 @@ impl Session<'_> {
             let is_repeat = self.last_failure.replace(exit_code) == Some(exit_code);
             if is_out_of_memory {
                 self.fail(exit_code, format!("{node}: task {rank}: Out Of Memory"));
-            } else if !(is_repeat && self.options.omits_repeated_exits) {
+            } else if !(is_repeat && env::var("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_ok_and(|text| is_on(&text))) {
                 self.fail(exit_code, format!("{node}: task {rank}: Exited with exit code {exit_code}"));
             }
-            if self.options.kill_on_bad_exit {
+            if self.settings.get("kill-on-bad-exit").is_some_and(Setting::is_on) {
                 self.kill();
             }
         }
-        if let Some(seconds) = self.options.wait_seconds {
+        if let Some(seconds) = self.settings.number("wait").filter(|seconds| *seconds > 0) {
             self.set_deadline(Duration::from_secs(seconds), Deadline::Kill);
         }
     }

@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::Path;
 
 use hpcq_launcher::terminal::ForegroundInput;
-use hpcq_slurm::file_pattern;
+use hpcq_slurm::file_pattern::differs_by_task;
+use hpcq_slurm::options::Settings;
 
-use super::options::Options;
 use crate::error::{self, Error};
 use crate::pod::file_names::Names;
 use crate::step::messages::{Input, Streams};
@@ -22,47 +22,39 @@ pub struct OwnStreams {
 
 /// A file that all tasks share is opened here, so that it has one writer. The others are opened on their nodes.
 pub fn open(
-    options: &Options,
+    settings: &Settings,
     names: &Names<'_>,
     directory: &Path,
     stdout: Log,
     stderr: Log,
 ) -> Result<(Streams, OwnStreams), Error> {
-    let on_nodes = |pattern: &Option<String>| pattern.clone().filter(|pattern| file_pattern::differs_by_task(pattern));
-    let append = options.append.unwrap_or(names.job.launch.streams.append);
-    let mut files = Files::new(stdout.clone(), append);
-    let mut here = |pattern: &Option<String>, otherwise: Log| match pattern {
-        Some(pattern) if !file_pattern::differs_by_task(pattern) && pattern != "all" => {
+    let (input, source): (_, Option<Box<dyn Read + Send>>) = match settings.text("input").unwrap_or("all") {
+        _ if settings.has("pty") => (Input::Task(0), Some(Box::new(ForegroundInput))),
+        "all" => (Input::AllTasks, Some(Box::new(ForegroundInput))),
+        pattern if pattern == "none" || differs_by_task(pattern) => (Input::File(pattern.into()), None),
+        text if let Ok(rank) = text.parse() => (Input::Task(rank), Some(Box::new(ForegroundInput))),
+        pattern => {
+            let path = directory.join(names.fill(pattern));
+            (Input::AllTasks, Some(Box::new(File::open(&path).map_err(error::file("open the input file", &path))?)))
+        }
+    };
+    let (output, error) = (settings.text("output"), settings.text("error"));
+    let streams = Streams {
+        input,
+        output: output.filter(|pattern| differs_by_task(pattern)).map(str::to_owned),
+        error: error.filter(|pattern| differs_by_task(pattern)).map(str::to_owned),
+        merged: output.is_some() && (error.is_none() || error == output),
+        append: settings.text("open-mode").map_or(names.job.launch.streams.append, |mode| mode == "append"),
+        labelled: settings.has("label"),
+        unbuffered: settings.has("unbuffered"),
+        terminal: settings.has("pty").then(hpcq_launcher::terminal::own_window),
+    };
+    let mut files = Files::new(stdout.clone(), streams.append);
+    let mut here = |pattern: Option<&str>, otherwise: Log| match pattern {
+        Some(pattern) if !differs_by_task(pattern) && pattern != "all" => {
             files.open(&directory.join(names.fill(pattern)))
         }
         _ => Ok(otherwise),
     };
-    let (input, source): (_, Option<Box<dyn Read + Send>>) = match options.input.as_deref() {
-        _ if options.terminal => (Input::Task(0), Some(Box::new(ForegroundInput))),
-        None | Some("all") => (Input::AllTasks, Some(Box::new(ForegroundInput))),
-        Some(pattern) if pattern == "none" || file_pattern::differs_by_task(pattern) => {
-            (Input::File(pattern.into()), None)
-        }
-        Some(text) => match text.parse() {
-            Ok(rank) => (Input::Task(rank), Some(Box::new(ForegroundInput))),
-            Err(_) => {
-                let path = directory.join(names.fill(text));
-                (Input::AllTasks, Some(Box::new(File::open(&path).map_err(error::file("open the input file", &path))?)))
-            }
-        },
-    };
-    let streams = Streams {
-        input,
-        output: on_nodes(&options.output),
-        error: on_nodes(&options.error),
-        merged: options.output.is_some() && (options.error.is_none() || options.error == options.output),
-        append,
-        labelled: options.label,
-        unbuffered: options.unbuffered,
-        terminal: options.terminal.then(hpcq_launcher::terminal::own_window),
-    };
-    Ok((
-        streams,
-        OwnStreams { input: source, output: here(&options.output, stdout)?, error: here(&options.error, stderr)? },
-    ))
+    Ok((streams, OwnStreams { input: source, output: here(output, stdout)?, error: here(error, stderr)? }))
 }

@@ -26,14 +26,14 @@ pub fn asked(job: &Job) -> Vec<Asked> {
 
     // The job's own size is a step's default anyway. As an option it would spoil, say, the count of tasks under -N1.
     let is_changed = |asked: &Asked| job.parts.len() == 1 && of_job.get(asked.variable) != Some(&asked.text);
-    let is_news = |asked: &Asked| {
-        let describes_step = is_in_a_step && ["cpu-bind", "distribution"].contains(&asked.option);
+    let is_the_users = |asked: &Asked| {
+        let describes_step = is_in_a_step && ["cpu-bind", "distribution"].contains(&asked.option.long);
         let describes_job =
             described.get(asked.variable).is_some_and(|text| Some(text) == value_of(asked.variable).as_ref());
         !describes_step && !describes_job && read.split(' ').all(|name| name != asked.variable)
     };
     let sizes = options(OF_SIZE, value_of).into_iter().filter(is_changed);
-    sizes.chain(options(OF_STEP, value_of).into_iter().filter(is_news)).collect()
+    sizes.chain(options(&OF_STEP, value_of).into_iter().filter(is_the_users)).collect()
 }
 
 /// The variables that `--export` chooses, and whether they are only some of `srun`'s.

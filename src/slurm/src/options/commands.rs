@@ -2,11 +2,13 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
+
 use super::table::{self, Scope};
 use super::{Definition, InJob, Syntax, values};
 
 pub static SBATCH: LazyLock<Syntax> =
-    LazyLock::new(|| syntax("sbatch", "SBATCH_", table::options(&[Scope::Job, Scope::Sbatch]).copied().collect()));
+    LazyLock::new(|| syntax("sbatch", "SBATCH_", table::options(&[Scope::Job, Scope::Sbatch]).copied()));
 
 /// srun outside a job.
 pub static SRUN: LazyLock<Syntax> =
@@ -16,23 +18,26 @@ pub static SALLOC: LazyLock<Syntax> = LazyLock::new(|| syntax("salloc", "SALLOC_
 
 /// srun inside a job. Its options are in alphabetical order, and any may be abbreviated.
 pub static SRUN_IN_JOB: LazyLock<Syntax> = LazyLock::new(|| {
-    let known = table::TABLE.iter().flat_map(|section| section.options).filter(|it| it.in_job != InJob::Unknown);
-    let mut options: Vec<_> = known.map(|option| Definition { exact: false, ..*option }).collect();
-    options.sort_by_key(|option| option.long);
-    syntax("srun", "SLURM_", options)
+    let all = table::TABLE.iter().flat_map(|section| section.options);
+    let options = all.filter_map(|option| match option.in_job {
+        InJob::Unknown => None,
+        InJob::Applied(parse) => Some(Definition { exact: false, parse, ..*option }),
+        InJob::Ignored(_) => Some(Definition { exact: false, ..*option }),
+    });
+    syntax("srun", "SLURM_", options.sorted_by_key(|option| option.long))
 });
 
 /// A command's own options, then those of any job that it has no row of its own for.
 ///
 /// The latter keep their values as they were typed, since a step takes some that a job does not, such as
 /// `--distribution=arbitrary`. They are parsed once it is known that they are for a new job.
-fn with_job_options(own: &[Scope]) -> Vec<Definition> {
-    let is_shared = |option: &&Definition| table::options(own).all(|other| other.long != option.long);
+fn with_job_options(own: &[Scope]) -> impl Iterator<Item = Definition> {
+    let is_shared = move |option: &&Definition| table::options(own).all(|other| other.long != option.long);
     let shared = table::options(&[Scope::Job]).filter(is_shared);
-    table::options(own).copied().chain(shared.map(|option| Definition { parse: values::anything, ..*option })).collect()
+    table::options(own).copied().chain(shared.map(|option| Definition { parse: values::anything, ..*option }))
 }
 
 /// Runs once for each static, whose options live as long as the program.
-fn syntax(command: &'static str, prefix: &'static str, options: Vec<Definition>) -> Syntax {
-    Syntax { command, prefix, tables: vec![&*options.leak()].leak() }
+fn syntax(command: &'static str, prefix: &'static str, options: impl Iterator<Item = Definition>) -> Syntax {
+    Syntax { command, prefix, tables: vec![&*options.collect_vec().leak()].leak() }
 }

@@ -1,4 +1,4 @@
-//! One row of a table of options, and the words in which rows are written.
+//! A table of options: its rows, the words in which they are written, and the rows of one command.
 
 use super::values::{self, Parser};
 
@@ -10,6 +10,8 @@ pub struct Definition {
     pub parse: Parser,
     /// Its variable's name, after the command's prefix.
     pub variable: Option<&'static str>,
+    /// The full names of the variables that stand for it in any step of srun. Of two, the later wins.
+    pub step_variables: &'static [&'static str],
     /// The name under which its setting is kept. Options with the same key replace one another.
     pub key: &'static str,
     pub effect: Effect,
@@ -42,12 +44,12 @@ pub enum Effect {
 }
 
 /// What srun inside a job does with an option.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum InJob {
     /// It is no option there.
     Unknown,
-    /// The launcher applies it to the step, in its `srun/options.rs`.
-    Applied,
+    /// The launcher's srun applies it to the step. Its value has this grammar there.
+    Applied(Parser),
     /// It draws a warning, which gives this reason.
     Ignored(&'static str),
 }
@@ -60,6 +62,7 @@ pub const fn option(long: &'static str, help: &'static str) -> Definition {
         argument: Argument::None,
         parse: values::yes,
         variable: None,
+        step_variables: &[],
         key: long,
         effect: Effect::Indirect,
         in_job: InJob::Unknown,
@@ -99,11 +102,15 @@ impl Definition {
 
     /// For an option such as `--no-requeue`, whose value is false.
     pub const fn negates(self) -> Self {
-        Self { parse: values::no, ..self }
+        Self { parse: |_| Ok(false.into()), ..self }
     }
 
     pub const fn variable(self, suffix: &'static str) -> Self {
         Self { variable: Some(suffix), ..self }
+    }
+
+    pub const fn step_variables(self, names: &'static [&'static str]) -> Self {
+        Self { step_variables: names, ..self }
     }
 
     /// Its value goes to this field of the HpcJob's spec.
@@ -119,11 +126,45 @@ impl Definition {
         Self { exact: true, ..self }
     }
 
+    /// srun takes it inside a job too, by the grammar given so far.
     pub const fn in_job(self) -> Self {
-        Self { in_job: InJob::Applied, ..self }
+        self.in_job_as(self.parse)
+    }
+
+    pub const fn in_job_as(self, parse: Parser) -> Self {
+        Self { in_job: InJob::Applied(parse), ..self }
     }
 
     pub const fn ignored_in_job(self, why: &'static str) -> Self {
         Self { in_job: InJob::Ignored(why), ..self }
+    }
+}
+
+/// The options that one command takes.
+pub struct Syntax {
+    pub command: &'static str,
+    /// What the names of its variables begin with, such as `SBATCH_`.
+    pub prefix: &'static str,
+    pub tables: &'static [&'static [Definition]],
+}
+
+impl Syntax {
+    /// In the order of the command's help.
+    pub fn options(&self) -> impl Iterator<Item = &'static Definition> + use<> {
+        self.tables.iter().copied().flatten()
+    }
+
+    /// The option with exactly this long name.
+    pub fn named(&self, long: &str) -> Option<&'static Definition> {
+        self.options().find(|option| option.long == long)
+    }
+
+    /// The variable that stands for an option, such as `SBATCH_PARTITION`.
+    pub fn variable(&self, option: &Definition) -> Option<String> {
+        option.variable.map(|suffix| format!("{}{suffix}", self.prefix))
+    }
+
+    pub(crate) fn begins_a_long_option(&self, name: &str) -> bool {
+        self.options().any(|option| option.long.starts_with(name))
     }
 }

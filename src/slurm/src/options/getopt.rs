@@ -1,13 +1,11 @@
 //! Reads one word of options by the rules of GNU getopt. Every command does so here, and words its own errors.
 
+use itertools::Itertools;
+
 use super::{Argument, Definition, Syntax};
 
-/// One use of an option, with its value as it was typed.
-#[derive(Debug)]
-pub struct Occurrence {
-    pub option: &'static Definition,
-    pub value: Option<String>,
-}
+/// One use of an option, with its value as it was typed. That is empty if there was none.
+pub type Occurrence = (&'static Definition, String);
 
 pub enum Mistake {
     /// A long name that begins no option's, or those of these several.
@@ -24,23 +22,20 @@ pub fn read(
     word: &str,
     mut next_word: impl FnMut() -> Option<String>,
 ) -> Result<Vec<Occurrence>, Mistake> {
-    let mut with_value = |option: &'static Definition, letter, attached: Option<&str>| {
-        let value = match (option.argument, attached) {
-            (Argument::None, Some(_)) => return Err(Mistake::UnwantedValue(option.long)),
-            (Argument::Required(name), None) => {
-                Some(next_word().ok_or(Mistake::MissingValue(option.long, letter, name))?)
-            }
-            _ => attached.map(String::from),
-        };
-        Ok(Occurrence { option, value })
+    let mut with_value = |option: &'static Definition, letter, attached: Option<&str>| match (option.argument, attached)
+    {
+        (Argument::None, Some(_)) => Err(Mistake::UnwantedValue(option.long)),
+        (Argument::Required(name), None) => {
+            next_word().map(|value| (option, value)).ok_or(Mistake::MissingValue(option.long, letter, name))
+        }
+        _ => Ok((option, attached.unwrap_or_default().to_owned())),
     };
     if let Some(long) = word.strip_prefix("--") {
         let (name, attached) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
         return Ok(vec![with_value(by_name(syntax, name)?, None, attached)?]);
     }
     let mut occurrences = Vec::new();
-    let mut letters = word.chars();
-    letters.next();
+    let mut letters = word.chars().skip(1);
     while let Some(letter) = letters.next() {
         let option = syntax.options().find(|option| option.short == Some(letter));
         let option = option.ok_or(Mistake::UnknownLetter(letter))?;
@@ -57,11 +52,9 @@ fn by_name(syntax: &Syntax, name: &str) -> Result<&'static Definition, Mistake> 
     if let Some(option) = syntax.named(name) {
         return Ok(option);
     }
-    let mut matches: Vec<_> =
-        syntax.options().filter(|option| !option.exact && option.long.starts_with(name)).collect();
-    matches.sort_by_key(|option| option.long);
+    let matches = syntax.options().filter(|option| !option.exact && option.long.starts_with(name)).collect_vec();
     match matches.as_slice() {
         [only] => Ok(only),
-        others => Err(Mistake::Name(name.to_owned(), others.iter().map(|option| option.long).collect())),
+        others => Err(Mistake::Name(name.to_owned(), others.iter().map(|option| option.long).sorted().collect())),
     }
 }

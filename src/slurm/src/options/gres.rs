@@ -1,12 +1,11 @@
-//! The grammar of `--gres`, and of the options that count GPUs.
+//! The grammar of `--gres`, of the options that count GPUs, and of their newer spellings `--tres-*`.
 
 use hpcq_types::text::{excerpt, number};
-use serde_json::Value;
 
-use super::BadValue;
 use super::values::{MAX_COUNT, Parsed};
+use super::{BadValue, Error, Value};
 
-pub const INVALID: &str = "Invalid generic resource (gres) specification";
+pub const INVALID: &str = "error: Invalid generic resource (gres) specification";
 
 /// One resource: `name[:type][:count]`.
 pub struct Entry<'a> {
@@ -58,11 +57,8 @@ pub fn parse_gres(text: &str) -> Result<Vec<Entry<'_>>, BadValue> {
     let entries = items.map(|item| {
         let item = item.trim_start_matches("gres:").trim_start_matches("gres/");
         let parts: Vec<_> = item.split(':').collect();
-        parts.split_first().and_then(|(name, rest)| entry(item, name, rest)).ok_or_else(|| {
-            let advice =
-                format!("{:?} is not NAME[:TYPE][:COUNT]; write one such as gpu:2 or gpu:v100:2", excerpt(item));
-            BadValue::Other(INVALID.into(), advice)
-        })
+        let entry = parts.split_first().and_then(|(name, rest)| entry(item, name, rest));
+        entry.ok_or_else(|| malformed(item, "NAME[:TYPE][:COUNT]; write one such as gpu:2 or gpu:v100:2"))
     });
     let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
     if entries.iter().filter(|entry| entry.is_gpu()).count() > 1 { Err(one_type()) } else { Ok(entries) }
@@ -73,8 +69,11 @@ pub fn parse_gpus(text: &str) -> Result<Entry<'_>, BadValue> {
         return Err(one_type());
     }
     let parts: Vec<_> = text.trim().trim_start_matches("gpu:").split(':').collect();
-    let advice = || format!("{:?} is not [TYPE:]COUNT; write one such as 2 or v100:2", excerpt(text));
-    entry(text, "gpu", &parts).ok_or_else(|| BadValue::Other(INVALID.into(), advice()))
+    entry(text, "gpu", &parts).ok_or_else(|| malformed(text, "[TYPE:]COUNT; write one such as 2 or v100:2"))
+}
+
+fn malformed(text: &str, form: &str) -> BadValue {
+    Error::new(INVALID, format!("{:?} is not {form}", excerpt(text))).into()
 }
 
 fn one_type() -> BadValue {
@@ -83,10 +82,29 @@ fn one_type() -> BadValue {
 
 /// The value of `--gres`. It stays as it was typed, since it is read together with the other counts of GPUs.
 pub fn list(text: &str) -> Parsed {
-    parse_gres(text).map(|entries| if entries.is_empty() { Value::Null } else { text.into() })
+    parse_gres(text).map(|entries| if entries.is_empty() { Value::Unset } else { text.into() })
 }
 
 /// The value of `--gpus` and its kin, likewise.
 pub fn gpus(text: &str) -> Parsed {
     parse_gpus(text).map(|_| text.into())
+}
+
+/// The options that one stands for, each with its value. Any but `--tres-per-task` and `--tres-bind` stands for itself.
+pub fn expand_tres(long: &'static str, text: &str) -> Result<Vec<(&'static str, String)>, BadValue> {
+    let bad = |text, advice| BadValue::Specification(format!("{:?} {advice}", excerpt(text)));
+    let per_task = |item| {
+        let after = |name| Some(str::strip_prefix(item, name)?.strip_prefix(['=', ':'])?.replace('=', ":"));
+        match (after("cpu"), after("gres/gpu")) {
+            (Some(cpus), _) => Ok(("cpus-per-task", cpus)),
+            (_, Some(gpus)) => Ok(("gpus-per-task", gpus)),
+            _ => Err(bad(item, "is not a count of CPUs or GPUs; write one such as cpu=4,gres/gpu=1")),
+        }
+    };
+    match (long, text.strip_prefix("gres/gpu:")) {
+        ("tres-per-task", _) => text.split(',').filter(|item| !item.is_empty()).map(per_task).collect(),
+        ("tres-bind", Some(binding)) if !binding.contains('+') => Ok(vec![("gpu-bind", binding.to_owned())]),
+        ("tres-bind", _) => Err(bad(text, "does not bind GPUs alone; write one such as gres/gpu:closest")),
+        _ => Ok(vec![(long, text.to_owned())]),
+    }
 }

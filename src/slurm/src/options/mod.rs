@@ -1,9 +1,10 @@
 //! Command-line options, read as Slurm reads them.
 //!
-//! - [`table`] has a [`Definition`] of every option of sbatch, srun and salloc, and [`values`] their values' grammar.
-//! - [`commands`] takes each command's [`Syntax`] from that table.
+//! - [`table`] has a [`Definition`] of every option of sbatch, srun and salloc, and [`commands`] takes each command's
+//!   [`Syntax`] from it.
 //! - `getopt` reads one word by a syntax, and [`scan`] a command line or a script's directives, into [`Setting`]s.
-//! - [`Settings`] lays those over one another, and the later wins. `sbatch` decides their order, in `submission`.
+//! - A setting's [`Value`] is read by a grammar in [`values`], `gres` or, where a step's differs, `step`.
+//! - [`Settings`] lays settings over one another, and the later wins.
 
 pub(crate) mod begin;
 pub mod commands;
@@ -14,15 +15,14 @@ pub(crate) mod gres;
 mod problem;
 mod scan;
 mod setting;
-mod syntax;
+mod step;
 pub mod table;
-pub mod tres;
+mod value;
 pub mod values;
 
 pub use self::context::Context;
-pub use self::definition::{Argument, Definition, Effect, InJob};
-pub use self::getopt::Occurrence;
+pub use self::definition::{Argument, Definition, Effect, InJob, Syntax};
 pub use self::problem::{BadValue, Error, Origin, Warning};
 pub use self::scan::{Scanned, Word, scan};
 pub use self::setting::{Setting, Settings};
-pub use self::syntax::Syntax;
+pub use self::value::{Nodes, Value};

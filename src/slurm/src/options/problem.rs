@@ -1,29 +1,21 @@
 //! Errors and warnings: Slurm's words first, for tools that look for them, then the place and what to do.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::{Display, From};
 use hpcq_types::text::excerpt;
 
-/// Where something was written.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Where something was written. It displays as the start of a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Display)]
 pub enum Origin {
     #[default]
+    #[display("")]
     CommandLine,
+    #[display("{_0}: ")]
     Variable(String),
     /// Lines count from 1.
+    #[display("{_0}: line {_1}: ")]
     Line(Arc<str>, usize),
-}
-
-/// As the start of a message.
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CommandLine => Ok(()),
-            Self::Variable(name) => write!(formatter, "{name}: "),
-            Self::Line(file, line) => write!(formatter, "{file}: line {line}: "),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,7 +48,8 @@ impl Error {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("{origin}{text}")]
 pub struct Warning {
     pub origin: Origin,
     pub text: String,
@@ -68,47 +61,30 @@ impl Warning {
     }
 }
 
-impl fmt::Display for Warning {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", self.origin, self.text)
-    }
-}
-
-/// Why a value is refused, by the kind of answer that Slurm gives. The last text is the advice.
-#[derive(Debug)]
+/// Why a value is refused, by the kind of answer that Slurm gives.
+#[derive(Debug, From)]
 pub enum BadValue {
-    /// "Invalid --OPTION specification".
+    /// "Invalid --OPTION specification", with this advice.
     Specification(String),
     /// It is not a count from 1 to this.
     Number(u64),
-    /// With its own headline, and the exit code of a usage error.
-    Usage(String, String),
-    /// Slurm's controller would have refused the job, for this cause.
-    Submission(&'static str, String),
-    /// Slurm takes it, and hpcq cannot.
+    /// Slurm takes it, and hpcq cannot. The text is the advice.
     Unsupported(String),
-    /// With its own headline.
-    Other(String, String),
+    /// An answer that does not name the option.
+    #[from]
+    Other(Error),
 }
 
 impl BadValue {
-    pub(super) fn into_error(self, long: &str, text: &str, origin: &Origin) -> Error {
-        let error = match self {
+    pub(crate) fn into_error(self, long: &str, text: &str) -> Error {
+        match self {
             Self::Specification(advice) => Error::new(format!("error: Invalid --{long} specification"), advice).usage(),
             Self::Number(most) => Error::new(
                 format!("error: Invalid numeric value {:?} for --{long}.", excerpt(text)),
                 format!("write a whole number from 1 to {most}, such as --{long}=2"),
             ),
-            Self::Usage(headline, advice) => Error::new(format!("error: {headline}"), advice).usage(),
-            Self::Submission(cause, advice) => Error::submission(cause, advice),
             Self::Unsupported(advice) => Error::new(format!("error: hpcq cannot honour --{long}"), advice),
-            Self::Other(headline, advice) => Error::new(format!("error: {headline}"), advice),
-        };
-        let advice = match text {
-            _ if text.starts_with('=') => format!("write --{long}=VALUE: no space around =, and no = after a letter"),
-            _ if text.contains('$') => format!("{}; variables are not expanded in a directive", error.advice),
-            _ => error.advice,
-        };
-        Error { advice, ..error }.at(origin)
+            Self::Other(error) => error,
+        }
     }
 }

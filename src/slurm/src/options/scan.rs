@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use hpcq_types::text::excerpt;
 
-use super::getopt::{self, Mistake, Occurrence};
+use super::getopt::{self, Mistake};
 use super::{Error, Origin, Setting, Syntax, Warning};
 use crate::pasted;
 
@@ -35,11 +35,22 @@ pub fn scan(syntax: &Syntax, mut words: VecDeque<Word>, warnings: &mut Vec<Warni
             break;
         }
         let read = read_word(syntax, &word, &mut words);
-        settings.extend(read.map_err(|error| with_missing_dash(syntax, &word, error))?);
-        if let Some(long) = lacks_a_dash(syntax, &word) {
-            let text = format!("{:?} is read as a short option; --{long} takes two dashes", excerpt(&word.text));
-            warnings.push(Warning::new(&word.origin, text));
+        // A word such as `-nodes=2` was meant to be a long option.
+        let meant = word.text.strip_prefix('-').and_then(|text| syntax.named(text.split('=').next()?));
+        match (meant, &read, excerpt(&word.text)) {
+            (None, ..) => {}
+            (Some(_), Err(error), typed) => {
+                return Err(Error {
+                    advice: format!("a long option takes two dashes; write -{typed}"),
+                    ..error.clone()
+                });
+            }
+            (Some(option), Ok(_), typed) => {
+                let text = format!("{typed:?} is read as a short option; --{} takes two dashes", option.long);
+                warnings.push(Warning::new(&word.origin, text));
+            }
         }
+        settings.extend(read?);
     }
     Ok(Scanned { settings, rest: words })
 }
@@ -66,23 +77,25 @@ fn next_option(syntax: &Syntax, words: &mut VecDeque<Word>, warnings: &mut Vec<W
 fn read_word(syntax: &Syntax, word: &Word, rest: &mut VecDeque<Word>) -> Result<Vec<Setting>, Error> {
     let read = getopt::read(syntax, &word.text, || rest.pop_front().map(|word| word.text));
     let mut settings = Vec::new();
-    for Occurrence { option, value } in read.map_err(|mistake| explain(syntax, word, mistake))? {
-        settings.extend(Setting::expand(syntax, option, &value.unwrap_or_default(), &word.origin)?);
+    for (option, value) in read.map_err(|mistake| explain(syntax, word, mistake))? {
+        settings.extend(Setting::expand(syntax, option, &value, &word.origin)?);
     }
     Ok(settings)
 }
 
 fn explain(syntax: &Syntax, word: &Word, mistake: Mistake) -> Error {
+    let see_help = format!("{} --help lists the options", syntax.command);
     let typed = excerpt(word.text.strip_prefix("--").unwrap_or_default());
     let (headline, advice) = match mistake {
         Mistake::Name(name, matches) if matches.is_empty() || name.is_empty() => {
-            (format!("unrecognized option '--{typed}'"), suggest(syntax, &name))
+            let guess = suggest(syntax, &name).map(|long| format!("did you mean --{long}?"));
+            (format!("unrecognized option '--{typed}'"), guess.unwrap_or(see_help))
         }
         Mistake::Name(_, matches) => (
             format!("option '--{typed}' is ambiguous; possibilities: '--{}'", matches.join("' '--")),
             "write the option's name in full".into(),
         ),
-        Mistake::UnknownLetter(letter) => (format!("invalid option -- {letter:?}"), see_help(syntax)),
+        Mistake::UnknownLetter(letter) => (format!("invalid option -- {letter:?}"), see_help),
         Mistake::UnwantedValue(long) => {
             (format!("option '--{long}' doesn't allow an argument"), format!("write --{long} alone"))
         }
@@ -96,20 +109,7 @@ fn explain(syntax: &Syntax, word: &Word, mistake: Mistake) -> Error {
     Error::new(headline, advice).usage().at(&word.origin)
 }
 
-/// The long option that a word such as `-nodes=2` was meant to be.
-fn lacks_a_dash(syntax: &Syntax, word: &Word) -> Option<&'static str> {
-    let name = word.text.strip_prefix('-')?.split('=').next()?;
-    syntax.named(name).map(|option| option.long)
-}
-
-fn with_missing_dash(syntax: &Syntax, word: &Word, error: Error) -> Error {
-    match lacks_a_dash(syntax, word) {
-        Some(_) => Error { advice: format!("a long option takes two dashes; write -{}", excerpt(&word.text)), ..error },
-        None => error,
-    }
-}
-
-fn suggest(syntax: &Syntax, name: &str) -> String {
+fn suggest(syntax: &Syntax, name: &str) -> Option<&'static str> {
     // Other schedulers' words, which no measure of spelling would find.
     const SYNONYMS: [(&str, &str); 7] = [
         ("walltime", "time"),
@@ -122,12 +122,5 @@ fn suggest(syntax: &Syntax, name: &str) -> String {
     ];
     let name = excerpt(name).to_ascii_lowercase().replace('_', "-");
     let synonym = SYNONYMS.iter().find(|(other, _)| *other == name).map(|(_, ours)| *ours);
-    match synonym.or_else(|| hpcq_types::text::nearest(&name, syntax.options().map(|option| option.long))) {
-        Some(long) => format!("did you mean --{long}?"),
-        None => see_help(syntax),
-    }
-}
-
-fn see_help(syntax: &Syntax) -> String {
-    format!("{} --help lists the options", syntax.command)
+    synonym.or_else(|| hpcq_types::text::nearest(&name, syntax.options().map(|option| option.long)))
 }

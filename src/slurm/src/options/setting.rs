@@ -1,26 +1,26 @@
 //! Options with their values, and which of them are in force.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
-use serde_json::Value;
+use itertools::Itertools;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use super::{BadValue, Definition, Effect, Error, Origin, Syntax, Warning, tres};
+use super::{BadValue, Definition, Effect, Error, Origin, Syntax, Value, Warning, gres};
 
 /// An option as it was given.
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub option: &'static Definition,
-    /// Null takes back an earlier setting.
     pub value: Value,
     pub origin: Origin,
 }
 
 impl Setting {
     pub fn read(option: &'static Definition, text: &str, origin: &Origin) -> Result<Self, Error> {
-        match (option.parse)(text) {
-            Ok(value) => Ok(Self { option, value, origin: origin.clone() }),
-            Err(bad) => Err(bad.into_error(option.long, text, origin)),
-        }
+        let value = (option.parse)(text).map_err(|bad| refusal(bad, option.long, text).at(origin))?;
+        Ok(Self { option, value, origin: origin.clone() })
     }
 
     /// The option's setting or, if it is another spelling of other options, theirs.
@@ -30,12 +30,8 @@ impl Setting {
         text: &str,
         origin: &Origin,
     ) -> Result<Vec<Self>, Error> {
-        let others = match tres::options(option.long, text) {
-            None => return Ok(vec![Self::read(option, text, origin)?]),
-            Some(Err(advice)) => return Err(BadValue::Specification(advice).into_error(option.long, text, origin)),
-            Some(Ok(others)) => others,
-        };
-        others.iter().filter_map(|(long, text)| Some(Self::read(syntax.named(long)?, text, origin))).collect()
+        let meant = gres::expand_tres(option.long, text).map_err(|bad| refusal(bad, option.long, text).at(origin))?;
+        meant.iter().filter_map(|(long, text)| Some(Self::read(syntax.named(long)?, text, origin))).collect()
     }
 
     /// Warns if the option is ignored, and fails if it is refused.
@@ -48,16 +44,25 @@ impl Setting {
         Ok(())
     }
 
+    /// Empty unless its value is text.
     pub fn text(&self) -> &str {
-        self.value.as_str().unwrap_or_default()
+        if let Value::Text(text) = &self.value { text } else { "" }
     }
 
-    pub(crate) fn warning(&self, text: impl std::fmt::Display) -> Warning {
-        Warning { origin: self.origin.clone(), text: format!("--{} {text}", self.option.long) }
+    pub fn is_on(&self) -> bool {
+        self.value == Value::Flag(true)
     }
 
-    pub(crate) fn error(&self, headline: impl Into<String>, advice: impl Into<String>) -> Error {
+    pub(crate) fn warning(&self, text: impl fmt::Display) -> Warning {
+        Warning::new(&self.origin, format!("--{} {text}", self.option.long))
+    }
+
+    pub fn error(&self, headline: impl Into<String>, advice: impl Into<String>) -> Error {
         Error::new(headline, advice).at(&self.origin)
+    }
+
+    pub fn invalid(&self, advice: impl Into<String>) -> Error {
+        self.error(format!("error: Invalid --{} specification", self.option.long), advice)
     }
 
     pub(crate) fn unsupported(&self, advice: impl Into<String>) -> Error {
@@ -65,30 +70,54 @@ impl Setting {
     }
 }
 
+/// The error for a bad value, with advice on two common slips.
+fn refusal(bad: BadValue, long: &str, text: &str) -> Error {
+    let mut error = bad.into_error(long, text);
+    if text.starts_with('=') {
+        error.advice = format!("write --{long}=VALUE: no space around =, and no = after a letter");
+    } else if text.contains('$') {
+        error.advice += "; variables are not expanded in a directive";
+    }
+    error
+}
+
 /// For `--verbose`, which often ends in a log. So it leaves out what may hold a script or a variable's value.
-impl std::fmt::Display for Setting {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_private = self.option.key == "wrap" || self.option.key == "export" && self.text().contains('=');
-        let value = if is_private { "...".to_owned() } else { self.value.to_string() };
+        let value = if is_private { "...".to_owned() } else { json!(self.value).to_string() };
         write!(formatter, "{}--{}={value}", self.origin, self.option.long)
     }
 }
 
-/// The setting in force for each key.
+/// Settings in the order in which they were given. For each key, the last is in force.
 #[derive(Clone, Debug, Default)]
-pub struct Settings(BTreeMap<&'static str, Setting>);
+pub struct Settings(pub(crate) Vec<Setting>);
 
 impl Settings {
+    /// The one in force among options that replace one another.
+    pub fn last_of(&self, keys: &[&str]) -> Option<&Setting> {
+        self.0.iter().rfind(|setting| keys.contains(&setting.option.key)).filter(|last| last.value != Value::Unset)
+    }
+
     pub fn get(&self, key: &str) -> Option<&Setting> {
-        self.0.get(key)
+        self.last_of(&[key])
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.get(key).is_some()
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key).map(Setting::text)
     }
 
     pub fn number(&self, key: &str) -> Option<u64> {
         self.get(key)?.value.as_u64()
+    }
+
+    pub fn count(&self, key: &str) -> Option<u32> {
+        self.number(key)?.try_into().ok()
     }
 
     /// A numeric setting, with its number.
@@ -98,31 +127,20 @@ impl Settings {
 
     /// Those of a whole heterogeneous job. Where its components differ, the first wins.
     pub(crate) fn of_job<'a>(components: impl DoubleEndedIterator<Item = &'a Self>) -> Self {
-        components.rev().flat_map(Self::iter).cloned().collect()
+        Self(components.rev().flat_map(Self::iter).cloned().collect())
     }
 
+    /// Those in force, in the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = &Setting> {
-        self.0.values()
+        self.0.iter().map(|setting| setting.option.key).sorted().dedup().filter_map(|key| self.get(key))
     }
-}
 
-/// Later settings win.
-impl Extend<Setting> for Settings {
-    fn extend<Given: IntoIterator<Item = Setting>>(&mut self, settings: Given) {
-        for setting in settings {
-            if setting.value.is_null() {
-                self.0.remove(setting.option.key);
-            } else {
-                self.0.insert(setting.option.key, setting);
-            }
+    /// `base`, with each field that has a setting's key for its name replaced by that setting's value.
+    pub fn laid_over<Fields: Serialize + DeserializeOwned>(&self, base: &Fields) -> serde_json::Result<Fields> {
+        let mut fields = serde_json::to_value(base)?;
+        for setting in self.iter() {
+            fields[setting.option.key] = json!(setting.value);
         }
-    }
-}
-
-impl FromIterator<Setting> for Settings {
-    fn from_iter<Given: IntoIterator<Item = Setting>>(given: Given) -> Self {
-        let mut settings = Self::default();
-        settings.extend(given);
-        settings
+        serde_json::from_value(fields)
     }
 }

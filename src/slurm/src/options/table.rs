@@ -4,8 +4,11 @@
 //! and `.in_job()` offers it to srun inside a job. An option has two rows only where it differs between commands.
 //! docs/reference/options.md is generated from here, by tests/reference.rs.
 
+use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::distribution::Distribution;
+
 use super::definition::{ignored, option, refused};
-use super::{Definition, gres, values};
+use super::{Definition, gres, step, values};
 
 /// In the order of each command's help.
 pub const TABLE: &[Section] = &[
@@ -64,8 +67,8 @@ const NO_COPIES: &str = "put the program in the image or on a volume";
 
 #[rustfmt::skip]
 const GENERAL: Section = section("Name, account and image", Scope::Job, &[
-    option("job-name", "The job's name").short('J')
-        .takes("NAME", values::text).variable("JOB_NAME").field("jobName").in_job(),
+    option("job-name", "The job's name").short('J').takes("NAME", values::text).variable("JOB_NAME").field("jobName")
+        .in_job_as(values::anything),
     option("comment", "A note on the job").takes("TEXT", values::text).field("comment").ignored_in_job(FOR_A_NEW_JOB),
     option("partition", "The partition, or several").short('p')
         .takes("NAMES", values::partitions).variable("PARTITION").field("partition").ignored_in_job(FOR_A_NEW_JOB),
@@ -78,14 +81,15 @@ const GENERAL: Section = section("Name, account and image", Scope::Job, &[
     option("container-image", "The image to run in").exact().takes("IMAGE", values::image).field("image"),
     option("container", "The same as --container-image")
         .takes("IMAGE", values::image).variable("CONTAINER").field("image"),
-    option("chdir", "The working directory").short('D').takes("DIRECTORY", values::text).key("workingDir").in_job(),
+    option("chdir", "The working directory").short('D').takes("DIRECTORY", values::text).key("workingDir")
+        .in_job_as(values::anything).step_variables(&["SLURM_REMOTE_CWD", "SLURM_WORKING_DIR"]),
     option("container-workdir", "The same as --chdir").exact().takes("DIRECTORY", values::text).key("workingDir"),
 ]);
 
 #[rustfmt::skip]
 const TIME: Section = section("Time, order and mail", Scope::Job, &[
-    option("time", "The time limit").short('t')
-        .takes("TIME", values::time_limit).variable("TIMELIMIT").field("time").in_job(),
+    option("time", "The time limit").short('t').takes("TIME", values::time_limit).variable("TIMELIMIT").field("time")
+        .in_job_as(step::time_limit).step_variables(&["SLURM_TIMELIMIT"]),
     option("time-min", "The shortest limit that will do").takes("TIME", values::time_limit).field("timeMin"),
     option("begin", "The earliest start").short('b').takes("WHEN", values::text),
     option("dependency", "Jobs to wait for").short('d').takes("LIST", values::dependency).field("dependency"),
@@ -99,26 +103,33 @@ const TIME: Section = section("Time, order and mail", Scope::Job, &[
 
 #[rustfmt::skip]
 const TASKS: Section = section("Tasks, CPUs and memory", Scope::Job, &[
-    option("nodes", "How many nodes").short('N').takes("LEAST[-MOST]", values::nodes).field("nodes").in_job(),
-    option("ntasks", "How many tasks").short('n').takes_count().field("tasks").in_job(),
-    option("ntasks-per-node", "Tasks on each node").takes_count().field("tasksPerNode").in_job(),
-    option("tasks-per-node", "The same as --ntasks-per-node").takes_count().field("tasksPerNode").in_job(),
-    option("ntasks-per-socket", "The most tasks on a socket").takes_count().field("tasksPerSocket").in_job(),
-    option("ntasks-per-core", "The most tasks on a core").takes_count().field("tasksPerCore").in_job(),
-    option("cpus-per-task", "CPUs for each task").short('c').takes_count().field("cpusPerTask").in_job(),
+    option("nodes", "How many nodes").short('N').takes("LEAST[-MOST]", values::nodes).field("nodes")
+        .in_job_as(step::nodes),
+    option("ntasks", "How many tasks").short('n').takes_count().field("tasks").in_job_as(step::count),
+    option("ntasks-per-node", "Tasks on each node").takes_count().field("tasksPerNode").in_job_as(step::count),
+    option("tasks-per-node", "The same as --ntasks-per-node").takes_count().field("tasksPerNode")
+        .in_job_as(step::count),
+    option("ntasks-per-socket", "The most tasks on a socket").takes_count().field("tasksPerSocket")
+        .in_job_as(step::count),
+    option("ntasks-per-core", "The most tasks on a core").takes_count().field("tasksPerCore").in_job_as(step::count),
+    option("cpus-per-task", "CPUs for each task").short('c').takes_count().field("cpusPerTask")
+        .in_job_as(step::count).step_variables(&["SRUN_CPUS_PER_TASK"]),
     option("mincpus", "The fewest CPUs on each node").takes_count(),
     option("sockets-per-node", "Sockets that a node must have").takes("N", values::least).field("socketsPerNode"),
     option("cores-per-socket", "Cores that a socket must have").takes("N", values::least).field("coresPerSocket"),
     option("threads-per-core", "Threads to use on each core")
-        .takes("N", values::least).variable("THREADS_PER_CORE").field("threadsPerCore").in_job(),
+        .takes("N", values::least).variable("THREADS_PER_CORE").field("threadsPerCore")
+        .in_job_as(step::count).step_variables(&["SLURM_THREADS_PER_CORE"]),
     option("extra-node-info", "The three above at once").short('B')
         .takes("SOCKETS[:CORES[:THREADS]]", values::node_shape),
     option("hint", "compute_bound, memory_bound, multithread or nomultithread")
-        .takes("HINT", values::hint).variable("HINT").field("hint").in_job(),
+        .takes("HINT", values::hint).variable("HINT").field("hint")
+        .in_job_as(step::hint).step_variables(&["SLURM_HINT"]),
     option("distribution", "How ranks are laid over nodes and sockets").short('m')
-        .takes("ORDER", values::distribution).variable("DISTRIBUTION").field("distribution").in_job(),
+        .takes("ORDER", values::distribution).variable("DISTRIBUTION").field("distribution")
+        .in_job_as(values::written_in::<Distribution>).step_variables(&["SLURM_DISTRIBUTION"]),
     option("cpu-bind", "How tasks are bound to CPUs").exact()
-        .takes("BINDING", values::cpu_bind).field("cpuBind").in_job(),
+        .takes("BINDING", values::written_in::<CpuBind>).field("cpuBind").in_job().step_variables(&["SLURM_CPU_BIND"]),
     option("mem", "Memory on each node; 0 for all of it")
         .takes("SIZE", values::megabytes).variable("MEM_PER_NODE").ignored_in_job(SHARED_MEMORY),
     option("mem-per-cpu", "Memory for each CPU")
@@ -129,15 +140,19 @@ const TASKS: Section = section("Tasks, CPUs and memory", Scope::Job, &[
 
 #[rustfmt::skip]
 const GPUS: Section = section("GPUs", Scope::Job, &[
-    option("gres", "Generic resources on each node").takes("NAME[:TYPE][:N],...", gres::list).variable("GRES").in_job(),
-    option("gpus", "GPUs in all").short('G').takes("[TYPE:]N", gres::gpus).variable("GPUS").in_job(),
-    option("gpus-per-node", "GPUs on each node").takes("[TYPE:]N", gres::gpus).variable("GPUS_PER_NODE").in_job(),
+    option("gres", "Generic resources on each node").takes("NAME[:TYPE][:N],...", gres::list).variable("GRES")
+        .in_job_as(values::anything).step_variables(&["SLURM_GRES"]),
+    option("gpus", "GPUs in all").short('G').takes("[TYPE:]N", gres::gpus).variable("GPUS").in_job_as(step::gpus),
+    option("gpus-per-node", "GPUs on each node").takes("[TYPE:]N", gres::gpus).variable("GPUS_PER_NODE")
+        .in_job_as(step::gpus),
     option("gpus-per-socket", "GPUs on each socket").takes("[TYPE:]N", gres::gpus).variable("GPUS_PER_SOCKET"),
-    option("gpus-per-task", "GPUs for each task").takes("[TYPE:]N", gres::gpus).variable("GPUS_PER_TASK").in_job(),
-    option("cpus-per-gpu", "CPUs for each GPU").takes_count().variable("CPUS_PER_GPU").in_job(),
+    option("gpus-per-task", "GPUs for each task").takes("[TYPE:]N", gres::gpus).variable("GPUS_PER_TASK")
+        .in_job_as(step::gpus),
+    option("cpus-per-gpu", "CPUs for each GPU").takes_count().variable("CPUS_PER_GPU").in_job_as(step::count),
     option("ntasks-per-gpu", "Tasks for each GPU").takes_count(),
     option("gpu-bind", "How tasks are bound to GPUs")
-        .takes("BINDING", values::gpu_bind).variable("GPU_BIND").field("gpuBind").in_job(),
+        .takes("BINDING", values::written_in::<GpuBind>).variable("GPU_BIND").field("gpuBind")
+        .in_job().step_variables(&["SLURM_GPU_BIND"]),
     option("tres-per-task", "The same as --cpus-per-task and --gpus-per-task").exact()
         .takes("cpu=N,gres/gpu=N", values::anything).variable("TRES_PER_TASK").in_job(),
     option("tres-bind", "The same as --gpu-bind").exact()
@@ -154,15 +169,16 @@ const NODES: Section = section("Choice of nodes", Scope::Job, &[
     option("nodefile", "The same, from a file").short('F').takes("FILE", values::text).key("nodeList"),
     option("exclude", "Nodes that it must not have").short('x')
         .takes("NODES", values::text).key("excludeNodes").in_job(),
-    option("exclusive", "Take whole nodes")
-        .may_take("", values::exclusive).variable("EXCLUSIVE").field("exclusive").in_job(),
+    option("exclusive", "Take whole nodes").may_take("", values::exclusive).variable("EXCLUSIVE").field("exclusive")
+        .in_job_as(step::switch).step_variables(&["SLURM_EXCLUSIVE"]),
     option("switches", "Prefer nodes under this few switches").takes("N", values::switches).variable("REQ_SWITCH"),
 ]);
 
 #[rustfmt::skip]
 const MESSAGES: Section = section("Messages", Scope::Job, &[
     option("quiet", "Print only errors").short('Q').in_job(),
-    option("verbose", "Print the options as they were read").short('v').variable("DEBUG").in_job(),
+    option("verbose", "Print the options as they were read").short('v').variable("DEBUG")
+        .in_job().step_variables(&["SLURM_DEBUG"]),
     option("help", "Print this help").short('h').in_job(),
     option("usage", "The same as --help").key("help"),
     option("version", "Print the version").short('V').in_job(),
@@ -193,7 +209,7 @@ const UNSUPPORTED: Section = section("What hpcq lacks", Scope::Job, &[
         .may_take("MODE", values::anything).variable("GET_USER_ENV"),
 
     refused("overcommit", "each task gets CPUs of its own; ask for fewer tasks, or leave it out").short('O')
-        .variable("OVERCOMMIT").in_job(),
+        .variable("OVERCOMMIT").in_job().step_variables(&["SLURM_OVERCOMMIT"]),
     refused("deadline", "a job waits until it starts or is cancelled; leave it out").takes_text(),
     refused("licenses", "licences are not counted; leave it out").short('L').takes_text(),
     refused("clusters", "choose the cluster with KUBECONFIG").short('M').takes_text().variable("CLUSTERS"),
@@ -259,41 +275,48 @@ const SALLOC: Section = section("Allocations", Scope::Salloc, &[
 #[rustfmt::skip]
 const STEP: Section = section("Steps", Scope::Step, &[
     option("pty", "Give the first task a terminal").in_job(),
-    option("label", "Begin each line with its task's rank").short('l').in_job(),
-    option("unbuffered", "Pass output on at once").short('u').in_job(),
-    option("output", "The file for standard output").short('o').takes("PATTERN", values::anything).in_job(),
-    option("error", "The file for standard error").short('e').takes("PATTERN", values::anything).in_job(),
-    option("input", "all, none, a rank, or a file").short('i').takes("SOURCE", values::anything).in_job(),
-    option("open-mode", "append or truncate").takes("MODE", values::open_mode).in_job(),
-    option("export", "The variables that tasks get")
-        .takes("ALL|NONE|[ALL,]NAME[=VALUE],...", values::anything).in_job(),
+    option("label", "Begin each line with its task's rank").short('l').in_job().step_variables(&["SLURM_LABELIO"]),
+    option("unbuffered", "Pass output on at once").short('u').in_job().step_variables(&["SLURM_UNBUFFEREDIO"]),
+    option("output", "The file for standard output").short('o').takes("PATTERN", values::anything)
+        .in_job().step_variables(&["SLURM_STDOUTMODE", "SRUN_OUTPUT"]),
+    option("error", "The file for standard error").short('e').takes("PATTERN", values::anything)
+        .in_job().step_variables(&["SLURM_STDERRMODE", "SRUN_ERROR"]),
+    option("input", "all, none, a rank, or a file").short('i').takes("SOURCE", values::anything)
+        .in_job().step_variables(&["SLURM_STDINMODE", "SRUN_INPUT"]),
+    option("open-mode", "append or truncate").takes("MODE", values::open_mode)
+        .in_job_as(step::open_mode).step_variables(&["SLURM_OPEN_MODE"]),
+    option("export", "The variables that tasks get").takes("ALL|NONE|[ALL,]NAME[=VALUE],...", values::anything)
+        .in_job().step_variables(&["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"]),
     option("propagate", "The resource limits that carry over, by default all")
         .may_take("LIMITS", values::limits).in_job(),
-    option("mpi", "none, pmi1, pmi2 or list").takes("TYPE", values::mpi).in_job(),
-    option("kill-on-bad-exit", "A failed task kills the others").short('K').may_take("0|1", values::anything).in_job(),
-    option("wait", "Kill the others this long after the first task ends").short('W')
-        .takes("SECONDS", values::seconds).in_job(),
-    option("exact", "Run only on the CPUs that the step holds").in_job(),
+    option("mpi", "none, pmi1, pmi2 or list").takes("TYPE", values::mpi)
+        .in_job_as(step::mpi).step_variables(&["SLURM_MPI_TYPE"]),
+    option("kill-on-bad-exit", "A failed task kills the others").short('K').may_take("0|1", values::anything)
+        .in_job_as(step::switch).step_variables(&["SLURM_KILL_BAD_EXIT"]),
+    option("wait", "Kill the others this long after the first task ends").short('W').takes("SECONDS", values::seconds)
+        .in_job_as(step::number).step_variables(&["SLURM_WAIT"]),
+    option("exact", "Run only on the CPUs that the step holds").in_job().step_variables(&["SLURM_EXACT"]),
     option("whole", "Run on the job's idle CPUs too").in_job(),
-    option("overlap", "Share CPUs and GPUs with other steps").in_job(),
+    option("overlap", "Share CPUs and GPUs with other steps").in_job().step_variables(&["SLURM_OVERLAP"]),
     option("disable-status", "An interrupt goes straight to the tasks, as it always does").short('X').in_job(),
     option("quit-on-interrupt", "The same as --disable-status").in_job(),
 ]);
 
 #[rustfmt::skip]
 const EXISTING_JOB: Section = section("Steps of a job that exists", Scope::ExistingJob, &[
-    option("jobid", "Start a step in this job, or in this task of an array").takes("ID", values::job_id).in_job(),
-    option("relative", "With --jobid, skip this many of the job's nodes").short('r')
-        .takes("N", values::anything).in_job(),
-    option("het-group", "With --jobid, the parts of a heterogeneous job to use")
-        .takes("LIST", values::anything).in_job(),
-    option("pack-group", "The same as --het-group").takes("LIST", values::anything).in_job(),
+    option("jobid", "Start a step in this job, or in this task of an array").takes("ID", values::job_id)
+        .in_job_as(values::anything),
+    option("relative", "With --jobid, skip this many of the job's nodes").short('r').takes("N", values::anything)
+        .in_job_as(step::number),
+    option("het-group", "With --jobid, the parts of a heterogeneous job to use").takes("LIST", values::anything)
+        .in_job_as(step::components),
+    option("pack-group", "The same as --het-group").takes("LIST", values::anything).in_job_as(step::components),
 ]);
 
 #[rustfmt::skip]
 const SRUN: Section = section("Other options of srun", Scope::Srun, &[
-    option("immediate", "Fail rather than wait longer than this").short('I')
-        .may_take("SECONDS", values::seconds).in_job(),
+    option("immediate", "Fail rather than wait longer than this").short('I').may_take("SECONDS", values::seconds)
+        .in_job_as(step::seconds).step_variables(&["SLURM_IMMEDIATE"]),
     option("cpu_bind", "The same as --cpu-bind").exact().takes("BINDING", values::anything).key("cpuBind"),
 
     ignored("preserve-env", OWN_VARIABLES).short('E').ignored_in_job(OWN_VARIABLES),
@@ -302,14 +325,14 @@ const SRUN: Section = section("Other options of srun", Scope::Srun, &[
     ignored("threads", "all nodes are called at once").short('T').takes_text(),
 
     refused("multi-prog", "start a script that chooses by SLURM_PROCID"),
-    refused("bcast", NO_COPIES).may_take("PATH", values::anything),
+    refused("bcast", NO_COPIES).may_take("PATH", values::anything).step_variables(&["SLURM_BCAST"]),
     refused("bcast-exclude", NO_COPIES).takes_text(),
     refused("compress", NO_COPIES).may_take("TYPE", values::anything),
     refused("send-libs", NO_COPIES).may_take("yes|no", values::anything),
-    refused("prolog", "run it before srun").takes_text(),
-    refused("epilog", "run it after srun").takes_text(),
-    refused("task-prolog", NO_HOOKS).takes_text(),
-    refused("task-epilog", NO_HOOKS).takes_text(),
+    refused("prolog", "run it before srun").takes_text().step_variables(&["SLURM_PROLOG"]),
+    refused("epilog", "run it after srun").takes_text().step_variables(&["SLURM_EPILOG"]),
+    refused("task-prolog", NO_HOOKS).takes_text().step_variables(&["SLURM_TASK_PROLOG"]),
+    refused("task-epilog", NO_HOOKS).takes_text().step_variables(&["SLURM_TASK_EPILOG"]),
     refused("no-allocate", "every task runs in a job; leave it out").short('Z'),
     refused("test-only", "only a job in the queue has an estimate; use --immediate, or hpcq why"),
 ]);

@@ -1,36 +1,41 @@
 //! The grammar of each option's value. A parser gives the value in the form that an HpcJob takes.
 
 use std::fmt::Display;
+use std::str::FromStr;
 
-use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_protocol::mistake::{INVALID_ACCOUNT, INVALID_PARTITION, INVALID_QOS, INVALID_RESERVATION};
 use hpcq_types::constraint::Constraint;
 use hpcq_types::dependency::Dependency;
 use hpcq_types::distribution::Distribution;
 use hpcq_types::text::{excerpt, nearest, number};
 use hpcq_types::time::{self, Limit};
 use hpcq_types::{array, memory, signal};
-use serde_json::{Value, json};
+use itertools::Itertools;
 
-use super::BadValue;
+use super::{BadValue, Error, Nodes, Value};
 
-/// Null means that the option asks for nothing, and takes back an earlier use of it.
 pub type Parsed = Result<Value, BadValue>;
 pub type Parser = fn(&str) -> Parsed;
 
-pub const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
+pub(super) const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
 /// What `--mpi=list` prints.
 pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n";
-pub const NO_PMIX: &str = "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes";
+const NO_PMIX: &str = "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes";
 /// The largest count of tasks, CPUs or GPUs.
 pub(super) const MAX_COUNT: u64 = 1_000_000;
 
-fn specification(error: impl Display) -> BadValue {
-    BadValue::Specification(error.to_string())
+pub(super) fn specification(advice: impl Display) -> BadValue {
+    BadValue::Specification(advice.to_string())
+}
+
+/// What Slurm's controller would have refused, for this cause.
+fn submission(cause: &str, advice: impl Display) -> BadValue {
+    Error::submission(cause, advice.to_string()).into()
 }
 
 /// Scripts often pass an empty variable for "none", as in `--dependency=$AFTER`.
 fn unless_empty(text: &str, parse: impl FnOnce(&str) -> Parsed) -> Parsed {
-    if text.trim().is_empty() { Ok(Value::Null) } else { parse(text.trim()) }
+    if text.trim().is_empty() { Ok(Value::Unset) } else { parse(text.trim()) }
 }
 
 fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, BadValue> {
@@ -44,12 +49,8 @@ pub fn yes(_: &str) -> Parsed {
     Ok(true.into())
 }
 
-pub fn no(_: &str) -> Parsed {
-    Ok(false.into())
-}
-
 pub fn text(text: &str) -> Parsed {
-    Ok(if text.is_empty() { Value::Null } else { text.into() })
+    Ok(if text.is_empty() { Value::Unset } else { text.into() })
 }
 
 /// For an option that counts even with no value.
@@ -59,7 +60,7 @@ pub fn anything(text: &str) -> Parsed {
 
 /// Yes or no, where "no" is the same as leaving the option out.
 pub fn switch(text: &str) -> Parsed {
-    Ok(if matches!(one_of(text, &["yes", "1", "no", "off", "0"])?, "yes" | "1") { true.into() } else { Value::Null })
+    Ok(if matches!(one_of(text, &["yes", "1", "no", "off", "0"])?, "yes" | "1") { true.into() } else { Value::Unset })
 }
 
 /// The same, where no value means yes.
@@ -78,7 +79,7 @@ pub fn count(text: &str) -> Parsed {
 /// `2`, `2-4` or `*`, of which only the least matters.
 pub fn least(text: &str) -> Parsed {
     match text.split_once('-') {
-        _ if text == "*" => Ok(Value::Null),
+        _ if text == "*" => Ok(Value::Unset),
         Some((least, most)) if most == "*" || positive(least) <= positive(most) => count(least),
         _ => count(text),
     }
@@ -86,41 +87,38 @@ pub fn least(text: &str) -> Parsed {
 
 /// `sockets[:cores[:threads]]`
 pub fn node_shape(text: &str) -> Parsed {
-    let parts: Result<Vec<_>, _> = text.split(':').take(4).map(|part| unless_empty(part, least)).collect();
-    let bad = || specification("write sockets:cores:threads, each a number or *, such as 2:8:1");
-    parts.ok().filter(|parts| parts.len() <= 3).map(Value::from).ok_or_else(bad)
+    match text.split(':').take(4).map(|part| unless_empty(part, least)).collect::<Result<Vec<_>, _>>() {
+        Ok(parts) if parts.len() <= 3 => Ok(Value::List(parts)),
+        _ => Err(specification("write sockets:cores:threads, each a number or *, such as 2:8:1")),
+    }
 }
 
 pub fn nodes(text: &str) -> Parsed {
-    let advice = || "write a count such as 2, or a range from least to most such as 2-4".to_owned();
+    const ADVICE: &str = "write a count such as 2, or a range from least to most such as 2-4";
+    let usage = |headline: String| BadValue::Other(Error::new(format!("error: {headline}"), ADVICE).usage());
     let read = |part: &str| {
         let (digits, unit) = part.strip_suffix(['k', 'K']).map_or((part, 1), |digits| (digits, 1024));
         let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MAX_COUNT);
-        count.ok_or_else(|| BadValue::Usage(format!("{:?} is not a valid node count", excerpt(part)), advice()))
+        count.ok_or_else(|| usage(format!("{:?} is not a valid node count", excerpt(part))))
     };
     let (least, most) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
     match (read(least)?, read(most)?) {
         (least, most) if most < least => {
-            Err(BadValue::Usage(format!("Maximum node count {most} is less than minimum node count {least}"), advice()))
+            Err(usage(format!("Maximum node count {most} is less than minimum node count {least}")))
         }
-        (0, _) => Err(BadValue::Submission("Node count specification invalid", advice())),
-        (least, most) if least == most => Ok(least.into()),
-        (least, most) => Ok(format!("{least}-{most}").into()),
+        (0, _) => Err(submission("Node count specification invalid", ADVICE)),
+        (least, most) => Ok(Value::Nodes(Nodes { least, most })),
     }
 }
 
 /// As in Slurm, a limit has no units and is rounded up to a minute.
 pub fn time_limit(text: &str) -> Parsed {
     const FORMS: &str = "write minutes (90), MM:SS, HH:MM:SS (1:30:00), D-HH, D-HH:MM or D-HH:MM:SS";
+    let rounded = |seconds: u64| time::format_padded(seconds.next_multiple_of(60));
     match time::parse(text) {
         Ok(Limit::Unlimited) => Ok("UNLIMITED".into()),
-        Ok(Limit::Seconds(seconds)) => {
-            let rounded = time::format_padded(seconds.next_multiple_of(60));
-            if text.contains(char::is_alphabetic) {
-                return Err(specification(format!("a time has no units; write {rounded}")));
-            }
-            Ok(rounded.into())
-        }
+        Ok(Limit::Seconds(seconds)) if !text.contains(char::is_alphabetic) => Ok(rounded(seconds).into()),
+        Ok(Limit::Seconds(seconds)) => Err(specification(format!("a time has no units; write {}", rounded(seconds)))),
         Err(time::Error::Malformed(text)) => Err(specification(format!("{text:?} is not a time; {FORMS}"))),
         Err(error) => Err(specification(error)),
     }
@@ -136,33 +134,32 @@ fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_') && text.chars().all(allowed)
 }
 
-fn name(text: &str, cause: &'static str) -> Parsed {
-    let bad = || BadValue::Submission(cause, format!("{:?} is not a name; write one such as gpu_short", excerpt(text)));
+fn name(text: &str, cause: &str) -> Parsed {
+    let bad = || submission(cause, format!("{:?} is not a name; write one such as gpu_short", excerpt(text)));
     unless_empty(text, |text| if is_name(text) { Ok(text.into()) } else { Err(bad()) })
 }
 
 pub fn partitions(text: &str) -> Parsed {
     let names: Vec<_> = text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-    names.iter().try_for_each(|each| name(each, "Invalid partition name specified").map(drop))?;
+    names.iter().try_for_each(|each| name(each, INVALID_PARTITION).map(drop))?;
     self::text(&names.join(","))
 }
 
 pub fn account(text: &str) -> Parsed {
-    name(text, "Invalid account or account/partition combination specified")
+    name(text, INVALID_ACCOUNT)
 }
 
 pub fn qos(text: &str) -> Parsed {
-    name(text, "Invalid qos specification")
+    name(text, INVALID_QOS)
 }
 
 pub fn reservation(text: &str) -> Parsed {
-    name(text, "Requested reservation is invalid")
+    name(text, INVALID_RESERVATION)
 }
 
 pub fn array(text: &str) -> Parsed {
     unless_empty(text, |text| {
-        let bad = |error: array::Error| BadValue::Submission("Invalid job array specification", error.to_string());
-        let parsed = array::parse(text).map_err(bad)?;
+        let parsed = array::parse(text).map_err(|error| submission("Invalid job array specification", error))?;
         let throttle = parsed.throttle.map(|most| format!("%{most}")).unwrap_or_default();
         let indexes = text.split('%').next().unwrap_or_default();
         let indexes = indexes.replace(|character: char| character.is_whitespace() || "[]".contains(character), "");
@@ -170,19 +167,26 @@ pub fn array(text: &str) -> Parsed {
     })
 }
 
+/// The text as `Language` writes it, if it is in that language.
+fn normalized<Language: FromStr + Display>(text: &str) -> Result<Value, Language::Err> {
+    text.parse::<Language>().map(|parsed| parsed.to_string().into())
+}
+
+/// For one of Slurm's small languages, such as `written_in::<CpuBind>`.
+pub fn written_in<Language: FromStr<Err: Display> + Display>(text: &str) -> Parsed {
+    normalized::<Language>(text).map_err(specification)
+}
+
 pub fn dependency(text: &str) -> Parsed {
-    unless_empty(text, |text| match text.parse::<Dependency>() {
-        _ if text == "0" => Ok(Value::Null),
-        Ok(dependency) => Ok(dependency.to_string().into()),
-        Err(error) => Err(BadValue::Submission("Job dependency problem", error.to_string())),
+    unless_empty(text, |text| match text {
+        "0" => Ok(Value::Unset),
+        _ => normalized::<Dependency>(text).map_err(|error| submission("Job dependency problem", error)),
     })
 }
 
 pub fn constraint(text: &str) -> Parsed {
-    unless_empty(text, |text| match text.parse::<Constraint>() {
-        Ok(constraint) => Ok(constraint.to_string().into()),
-        Err(error) => Err(BadValue::Submission("Invalid feature specification", error.to_string())),
-    })
+    let invalid = |error| submission("Invalid feature specification", error);
+    unless_empty(text, |text| normalized::<Constraint>(text).map_err(invalid))
 }
 
 /// `[B:]signal[@seconds]`
@@ -192,19 +196,10 @@ pub fn warning_signal(text: &str) -> Parsed {
 
 pub fn distribution(text: &str) -> Parsed {
     if text.to_ascii_lowercase().starts_with("arbitrary") {
-        return Err(BadValue::Unsupported(
-            "a job's tasks are not laid out by a file; use block, cyclic or plane=N".into(),
-        ));
+        let advice = "a job's tasks are not laid out by a file; use block, cyclic or plane=N";
+        return Err(BadValue::Unsupported(advice.into()));
     }
-    text.parse::<Distribution>().map(|parsed| parsed.to_string().into()).map_err(specification)
-}
-
-pub fn cpu_bind(text: &str) -> Parsed {
-    text.parse::<CpuBind>().map(|parsed| parsed.to_string().into()).map_err(specification)
-}
-
-pub fn gpu_bind(text: &str) -> Parsed {
-    text.parse::<GpuBind>().map(|parsed| parsed.to_string().into()).map_err(specification)
+    written_in::<Distribution>(text)
 }
 
 pub fn hint(text: &str) -> Parsed {
@@ -212,8 +207,8 @@ pub fn hint(text: &str) -> Parsed {
 }
 
 pub fn limits(text: &str) -> Parsed {
-    let invalid = |advice| BadValue::Other(format!("--propagate={} is not valid.", excerpt(text)), advice);
-    hpcq_types::limits::chosen(text).map(|_| text.into()).map_err(invalid)
+    let invalid = |advice| Error::new(format!("error: --propagate={} is not valid.", excerpt(text)), advice);
+    Ok(hpcq_types::limits::chosen(text).map(|_| text.into()).map_err(invalid)?)
 }
 
 pub fn open_mode(text: &str) -> Parsed {
@@ -226,35 +221,20 @@ pub fn open_mode(text: &str) -> Parsed {
 }
 
 pub fn mail_types(text: &str) -> Parsed {
-    const TYPES: [&str; 13] = [
-        "NONE",
-        "BEGIN",
-        "END",
-        "FAIL",
-        "REQUEUE",
-        "ALL",
-        "INVALID_DEPEND",
-        "STAGE_OUT",
-        "TIME_LIMIT",
-        "TIME_LIMIT_90",
-        "TIME_LIMIT_80",
-        "TIME_LIMIT_50",
-        "ARRAY_TASKS",
-    ];
-    let mut types = Vec::new();
-    for word in text.split(',').filter(|word| !word.trim().is_empty()) {
-        let word = one_of(word, &TYPES)?;
-        types.extend((!types.contains(&word)).then_some(word));
-    }
-    if types.contains(&"NONE") { Ok(Value::Null) } else { self::text(&types.join(",")) }
+    const TYPES: &str = "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT \
+        TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50 ARRAY_TASKS";
+    let known = TYPES.split(' ').collect_vec();
+    let words = text.split(',').filter(|word| !word.trim().is_empty());
+    let types: Vec<_> = words.map(|word| one_of(word, &known)).try_collect()?;
+    if types.contains(&"NONE") { Ok(Value::Unset) } else { self::text(&types.iter().unique().join(",")) }
 }
 
 pub fn nice(text: &str) -> Parsed {
     let advice = "write a number from 0 to 2147483645, which is taken off the job's priority";
     match text.trim().parse::<i64>() {
-        _ if text.is_empty() => Ok(100.into()),
-        Ok(nice @ 0..=2_147_483_645) => Ok(nice.into()),
-        Ok(..0) => Err(BadValue::Submission("Invalid --nice value", advice.into())),
+        _ if text.is_empty() => Ok(Value::Number(100)),
+        Ok(nice @ 0..=2_147_483_645) => Ok(nice.unsigned_abs().into()),
+        Ok(..0) => Err(submission("Invalid --nice value", advice)),
         _ => Err(specification(advice)),
     }
 }
@@ -279,7 +259,7 @@ pub fn switches(text: &str) -> Parsed {
     let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
     let count = positive(count).ok_or_else(|| specification("write a number of switches, such as 1 or 1@30:00"))?;
     wait.map(time::parse).transpose().map_err(specification)?;
-    Ok(json!({"count": count, "waits": wait.is_some()}))
+    Ok(Value::Switches { count, waits: wait.is_some() })
 }
 
 /// Also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
@@ -295,22 +275,23 @@ pub fn image(text: &str) -> Parsed {
 
 pub fn seconds(text: &str) -> Parsed {
     let is_valid = text.is_empty() || number(text).is_some_and(|seconds| seconds <= u32::MAX.into());
-    is_valid.then(|| text.into()).ok_or_else(|| BadValue::Specification("write a whole number of seconds".into()))
+    is_valid.then(|| text.into()).ok_or_else(|| specification("write a whole number of seconds"))
 }
 
 pub fn job_id(text: &str) -> Parsed {
     let is_valid = text.splitn(2, '_').all(|part| number(part).is_some());
-    is_valid.then(|| text.into()).ok_or_else(|| BadValue::Specification("write an id such as 41, or 41_3".into()))
+    is_valid.then(|| text.into()).ok_or_else(|| specification("write an id such as 41, or 41_3"))
 }
 
 pub fn mpi(text: &str) -> Parsed {
     match text.to_ascii_lowercase() {
         known if ["none", "pmi1", "pmi2", "list"].contains(&known.as_str()) => Ok(known.into()),
         other if other.starts_with("pmix") => Err(BadValue::Unsupported(NO_PMIX.into())),
-        _ => Err(BadValue::Specification(format!("{:?} is not one of none, pmi1, pmi2, list", excerpt(text)))),
+        _ => Err(specification(format!("{:?} is not one of none, pmi1, pmi2, list", excerpt(text)))),
     }
 }
 
 pub fn kill_signal(text: &str) -> Parsed {
-    signal::parse(if text.is_empty() { "TERM" } else { text }).map(Value::from).map_err(BadValue::Specification)
+    let signal = signal::parse(if text.is_empty() { "TERM" } else { text }).map_err(specification)?;
+    Ok(Value::Number(signal.unsigned_abs().into()))
 }

@@ -66,7 +66,8 @@ impl Change {
         let (field, value) = match known.and_then(|(.., long)| SBATCH.named(long)) {
             Some(option) => {
                 let setting = Setting::read(option, value, &Origin::CommandLine);
-                (option.key, setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?.value)
+                let setting = setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?;
+                (option.key, serde_json::json!(setting.value))
             }
             None if abbreviates(key, "nice", 2) => ("nice", whole("write 0 or more")?.into()),
             None if abbreviates(key, "arraytaskthrottle", 10) => {

@@ -1,18 +1,18 @@
-//! From settings to the fields of an HpcJob.
+//! From settings to the spec of an HpcJob.
 //!
 //! Most options are one field each, which the table names. The code here is for those that bear on one another.
 
-mod echo;
 mod gpus;
 mod spec;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_protocol::mistake::NO_SUCH_NODES;
 use hpcq_types::{hostlist, memory};
-use serde_json::{Map, Value, json};
+use itertools::Itertools;
 
 pub use self::spec::JobSpec;
-use crate::options::{Context, Effect, Error, Origin, Setting, Settings, Warning, begin};
+use crate::options::{Context, Effect, Error, Nodes, Origin, Setting, Settings, Value, Warning, begin, gres};
 use crate::pasted;
 
 /// The most components of a heterogeneous job, counting the first.
@@ -20,9 +20,6 @@ const MAX_COMPONENTS: usize = 16;
 /// A container with less cannot start.
 const LEAST_MEGABYTES: u64 = 16;
 
-/// The fields that each component of a heterogeneous job has of its own.
-const OWN_FIELDS: [&str; 9] =
-    ["nodes", "tasks", "tasksPerNode", "cpusPerTask", "memory", "memoryPerCpu", "gpus", "gres", "constraint"];
 /// The fields that any component may set for the whole job, with no effect on the size of the others.
 const COMMON_FIELDS: [&str; 8] = ["time", "account", "qos", "image", "begin", "hold", "requeue", "dependency"];
 /// The fields that only describe the job. The first component's are kept, and others that differ draw a warning.
@@ -38,47 +35,55 @@ pub(crate) fn check_component_count(count: usize) -> Result<(), Error> {
 
 /// The spec of a job, from the settings of each of its components. There is at least one.
 pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
-    let repeated = echo::variables(parts);
-    let mut parts =
-        parts.iter().map(|settings| build_component(settings, context, warnings)).collect::<Result<Vec<_>, _>>()?;
-    let others = parts.split_off(parts.len().min(1));
-    let mut job = parts.pop().unwrap_or_default();
-    if !repeated.is_empty() {
-        job.fields.insert("env".to_owned(), json!(repeated));
-    }
-    if others.is_empty() {
-        return Ok(job);
-    }
-    if let Some(array) = others.iter().chain([&job]).find_map(|part| part.sources.get("array")) {
+    let built: Vec<_> = parts.iter().map(|settings| build_component(settings, context, warnings)).try_collect()?;
+    let mut built = built.into_iter();
+    let mut job = JobSpec { env: repeated_in_variables(parts), ..built.next().unwrap_or_default() };
+    job.submitter.directory = context.directory.to_owned();
+    if let [first, others @ ..] = parts
+        && let Some(array) = others.iter().find_map(|part| part.get("array")).or(first.get("array"))
+        && !others.is_empty()
+    {
         let advice = "a heterogeneous job cannot be an array; submit it once for each index";
         return Err(Error::submission("Invalid job array specification", advice).at(&array.origin));
     }
-    let mut components = Vec::new();
-    for JobSpec { fields, sources } in others {
-        let (own, shared): (Map<_, _>, Map<_, _>) =
-            fields.into_iter().partition(|(field, _)| OWN_FIELDS.contains(&&**field));
+    for JobSpec { size, shared, sources, .. } in built {
         for (field, value) in shared {
-            if let Some(source) = sources.get(&field) {
-                merge_into_job(&mut job, &field, value, source, warnings)?;
-            }
+            merge_into_job(&mut job, field, value, &sources[field], warnings)?;
         }
-        components.push(own);
+        job.components.push(size);
     }
-    job.fields.insert("components".to_owned(), components.into());
     Ok(job)
+}
+
+/// The variables in which Slurm repeats options as they were typed. Names without `_HET_GROUP_` describe the first part.
+///
+/// They go in the job's `env`, since its other fields cannot tell: `--gres=gpu:2` and `--gpus-per-node=2` are the same
+/// job, but only the second sets a variable.
+fn repeated_in_variables(parts: &[Settings]) -> BTreeMap<String, String> {
+    const REPEATED: [&str; 5] = ["gpus", "gpus-per-node", "gpus-per-socket", "cpus-per-gpu", "ntasks-per-gpu"];
+    let mut variables = BTreeMap::new();
+    for (index, settings) in parts.iter().enumerate() {
+        for setting in REPEATED.iter().filter_map(|key| settings.get(key)) {
+            let name = format!("SLURM_{}", setting.option.key.to_ascii_uppercase().replace('-', "_"));
+            let text = setting.value.as_u64().map_or_else(|| setting.text().to_owned(), |count| count.to_string());
+            variables.extend((parts.len() > 1).then(|| (format!("{name}_HET_GROUP_{index}"), text.clone())));
+            variables.extend((index == 0).then_some((name, text)));
+        }
+    }
+    variables
 }
 
 /// Merges a field of a later component that can only hold for the whole job.
 fn merge_into_job(
     job: &mut JobSpec,
-    field: &str,
+    field: &'static str,
     value: Value,
     source: &Setting,
     warnings: &mut Vec<Warning>,
 ) -> Result<(), Error> {
     let in_script = |setting: &Setting| matches!(setting.origin, Origin::Line(..));
     match job.sources.get(field) {
-        Some(first) if job.fields.get(field) == Some(&value) || in_script(source) && !in_script(first) => {}
+        Some(first) if job.shared.get(field) == Some(&value) || in_script(source) && !in_script(first) => {}
         None if COMMON_FIELDS.contains(&field) || LABEL_FIELDS.contains(&field) => job.set(field, value, source),
         Some(_) if LABEL_FIELDS.contains(&field) => {
             warnings.push(source.warning("is ignored: the first component's stands for the whole job"));
@@ -100,29 +105,27 @@ fn build_component(settings: &Settings, context: &Context, warnings: &mut Vec<Wa
         part.set("workingDir", absolute(context.directory, setting.text()), setting);
     }
     if let Some(setting) = settings.get("begin") {
-        let bad = || setting.error("error: Invalid --begin specification", begin::FORMS).usage();
+        let bad = || setting.invalid(begin::FORMS).usage();
         part.set("begin", begin::parse(setting.text(), &context.now).ok_or_else(bad)?, setting);
     }
-    if let Some(setting) = settings.get("extra-node-info") {
-        let counts = setting.value.as_array().into_iter().flatten().map(Value::as_u64);
+    if let Some(setting @ Setting { value: Value::List(counts), .. }) = settings.get("extra-node-info") {
         for (field, count) in ["socketsPerNode", "coresPerSocket", "threadsPerCore"].into_iter().zip(counts) {
-            count.into_iter().for_each(|count| part.set_default(field, count, setting));
+            count.as_u64().into_iter().for_each(|count| part.set_default(field, count, setting));
         }
     }
     apply_memory(settings, &mut part, warnings)?;
-    fit_nodes_to_tasks(&mut part, warnings)?;
+    fit_nodes_to_tasks(settings, &mut part, warnings)?;
     apply_node_lists(settings, context, &mut part)?;
     gpus::apply(settings, &mut part, warnings)?;
     if let Some(setting) = part.sources.get("memoryPerGpu")
-        && !["gpus", "exclusive"].iter().any(|field| part.fields.contains_key(*field))
+        && !(part.size.gpus.is_some() || part.shared.contains_key("exclusive"))
     {
-        let headline = "error: Invalid generic resource (gres) specification";
-        return Err(setting.error(headline, "--mem-per-gpu needs GPUs to count; ask for some, or use --mem"));
+        return Err(setting.error(gres::INVALID, "--mem-per-gpu needs GPUs to count; ask for some, or use --mem"));
     }
     apply_locality(settings, &mut part, warnings);
     if let Some((setting, least)) = settings.with_number("mincpus") {
-        let each = least.div_ceil(part.least_tasks_per_node());
-        if each > part.number("cpusPerTask").unwrap_or(1) {
+        let each = least.div_ceil(part.size.least_tasks_per_node());
+        if each > part.size.cpus_per_task.unwrap_or(1) {
             part.set("cpusPerTask", each, setting);
         }
     }
@@ -146,7 +149,7 @@ fn apply_memory(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warn
         return Err(if other.origin == Origin::CommandLine { setting } else { other }.error(headline, advice));
     }
     match megabytes {
-        0 => part.set("memory", 0, setting),
+        0 => part.set("memory", megabytes, setting),
         _ => part.set(field, memory::quantity(megabytes.max(LEAST_MEGABYTES)), setting),
     }
     if (1..LEAST_MEGABYTES).contains(&megabytes) {
@@ -156,43 +159,42 @@ fn apply_memory(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warn
     Ok(())
 }
 
-fn fit_nodes_to_tasks(part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
-    let (Some((least, most)), Some(tasks)) = (part.nodes(), part.number("tasks")) else { return Ok(()) };
-    let Some(source) = part.sources.get("tasks").cloned() else { return Ok(()) };
+fn fit_nodes_to_tasks(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+    let Some((Nodes { least, most }, (source, tasks))) = part.size.nodes.zip(settings.with_number("tasks")) else {
+        return Ok(());
+    };
     if tasks < least {
         let text = format!("can't run {tasks} processes on {least} nodes, setting nnodes to {tasks}");
         warnings.push(Warning::new(&Origin::CommandLine, text));
-        part.set("nodes", tasks, &source);
+        part.set_node_count(tasks, source);
     }
-    match part.number("tasksPerNode") {
+    match part.size.tasks_per_node {
         Some(each) if tasks > each * most => {
             let advice =
                 format!("{tasks} tasks do not fit on {most} nodes at {each} a node; leave out one of the three");
-            Err(Error::submission("Requested node configuration is not available", advice).at(&source.origin))
+            Err(Error::submission(NO_SUCH_NODES, advice).at(&source.origin))
         }
         _ => Ok(()),
     }
 }
 
-/// As in Slurm, a list with a slash in it is the name of a file.
-fn read_nodes(setting: &Setting, context: &Context) -> Result<Vec<String>, Error> {
-    let invalid = |advice: String| Error::submission("Invalid node name specified", advice).at(&setting.origin);
-    let mut list = setting.text().to_owned();
-    if setting.option.long == "nodefile" || list.contains('/') {
-        let text = (context.read)(&list).map_err(|cause| invalid(format!("cannot read {list}: {cause}")))?;
-        let text = pasted::mend_line_ends(&text);
-        list = text.lines().filter_map(|line| line.split('#').next()).collect::<Vec<_>>().join(",");
+/// The names in a host list, or in the file that holds one. As in Slurm, a list with a slash in it is a file's name.
+pub fn hosts(list: &str, is_file: bool, read: &dyn Fn(&str) -> Result<String, String>) -> Result<Vec<String>, String> {
+    let mut list = list.to_owned();
+    if is_file || list.contains('/') {
+        let text = read(&list).map_err(|cause| format!("cannot read {list}: {cause}"))?;
+        list = pasted::mend_line_ends(&text).lines().filter_map(|line| line.split('#').next()).join(",");
     }
-    let mut names = hostlist::expand(&list).map_err(|error| invalid(error.to_string()))?;
-    let mut seen = BTreeSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    Ok(names)
+    hostlist::expand(&list).map_err(|error| error.to_string())
 }
 
 fn apply_node_lists(settings: &Settings, context: &Context, part: &mut JobSpec) -> Result<(), Error> {
+    let invalid =
+        |advice, setting: &Setting| Error::submission("Invalid node name specified", advice).at(&setting.origin);
     let mut read = |field| {
         let Some(setting) = settings.get(field) else { return Ok(BTreeSet::new()) };
-        let names = read_nodes(setting, context)?;
+        let names = hosts(setting.text(), setting.option.long == "nodefile", context.read);
+        let names = names.map_err(|advice| invalid(advice, setting))?.into_iter().unique().collect_vec();
         if !names.is_empty() {
             part.set(field, hostlist::compress(&names), setting);
         }
@@ -201,11 +203,10 @@ fn apply_node_lists(settings: &Settings, context: &Context, part: &mut JobSpec) 
     let (required, excluded) = (read("nodeList")?, read("excludeNodes")?);
     let Some(setting) = settings.get("nodeList") else { return Ok(()) };
     if let Some(name) = required.intersection(&excluded).next() {
-        let advice = format!("{name} is both asked for and excluded; take it off one list");
-        return Err(Error::submission("Invalid node name specified", advice).at(&setting.origin));
+        return Err(invalid(format!("{name} is both asked for and excluded; take it off one list"), setting));
     }
-    match part.nodes() {
-        Some((_, most)) if required.len() as u64 > most => Err(setting.error(
+    match part.size.nodes {
+        Some(Nodes { most, .. }) if required.len() as u64 > most => Err(setting.error(
             format!("error: invalid number of nodes (-N {}-{most})", required.len()),
             "the job gets every node that it names; name fewer, or --exclude the others",
         )),
@@ -214,17 +215,11 @@ fn apply_node_lists(settings: &Settings, context: &Context, part: &mut JobSpec) 
 }
 
 fn apply_locality(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) {
-    let mut locality = json!({});
-    if let Some(setting) = settings.get("gres-flags") {
-        locality["node"] = setting.value.clone();
-        part.set("locality", locality.clone(), setting);
-    }
-    if let Some(setting) = settings.get("switches") {
-        locality["network"] = "Preferred".into();
-        locality["domains"] = setting.value["count"].clone();
-        part.set("locality", locality, setting);
-        if setting.value["waits"] == true {
-            warnings.push(setting.warning("is a preference, and the job does not wait for it"));
-        }
+    let node = settings.text("gres-flags").map(str::to_owned);
+    if let Some(setting @ Setting { value: Value::Switches { count, waits }, .. }) = settings.get("switches") {
+        part.set("locality", Value::Locality { node, network: Some("Preferred"), domains: Some(*count) }, setting);
+        warnings.extend(waits.then(|| setting.warning("is a preference, and the job does not wait for it")));
+    } else if let Some(setting) = settings.get("gres-flags") {
+        part.set("locality", Value::Locality { node, network: None, domains: None }, setting);
     }
 }

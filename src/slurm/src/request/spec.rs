@@ -1,56 +1,113 @@
-//! The spec that is being built.
+//! The spec that options build. It serializes as an HpcJob's, whose own type needs Kubernetes' crates.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_with::skip_serializing_none;
 
-use crate::options::Setting;
+use crate::options::{Nodes, Setting, Value};
 
-/// An HpcJob's spec, holding only what was asked for.
-///
-/// It is JSON because the typed `HpcJobSpec` needs Kubernetes' crates, which the launcher, a user of this crate, must
-/// not link. A test holds the table's fields to the CRD.
-#[derive(Clone, Debug, Default)]
+/// It holds only what was asked for.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct JobSpec {
-    pub fields: Map<String, Value>,
-    /// The option that each field comes from.
-    pub sources: BTreeMap<String, Setting>,
+    /// That of the job, or of its first component.
+    #[serde(flatten)]
+    pub size: Size,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Size>,
+    /// The fields that all components share, by the names in the table of options. A test holds those to the CRD.
+    #[serde(flatten)]
+    pub shared: BTreeMap<&'static str, Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    pub submitter: Submitter,
+    /// The option that each field comes from, to blame for a bad value.
+    #[serde(skip)]
+    pub sources: BTreeMap<&'static str, Setting>,
+}
+
+/// What each component of a heterogeneous job has of its own.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    pub nodes: Option<Nodes>,
+    pub tasks: Option<u64>,
+    pub tasks_per_node: Option<u64>,
+    pub cpus_per_task: Option<u64>,
+    /// A quantity, or the number 0 for all of it.
+    pub memory: Option<Value>,
+    pub memory_per_cpu: Option<String>,
+    pub gpus: Option<Gpus>,
+    pub gres: Option<String>,
+    pub constraint: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Gpus {
+    #[serde(flatten)]
+    pub count: GpuCount,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GpuCount {
+    Total(u64),
+    PerNode(u64),
+    PerSocket(u64),
+    PerTask(u64),
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Submitter {
+    pub directory: String,
+    pub script: Option<std::path::PathBuf>,
 }
 
 impl JobSpec {
-    pub(crate) fn set(&mut self, field: &str, value: impl Into<Value>, source: &Setting) {
-        self.fields.insert(field.to_owned(), value.into());
-        self.sources.insert(field.to_owned(), source.clone());
+    /// Sets the field that has this name in an HpcJob.
+    pub(super) fn set(&mut self, field: &'static str, value: impl Into<Value>, source: &Setting) {
+        self.sources.insert(field, source.clone());
+        match (field, value.into()) {
+            ("nodes", Value::Nodes(nodes)) => self.size.nodes = Some(nodes),
+            ("tasks", Value::Number(tasks)) => self.size.tasks = Some(tasks),
+            ("tasksPerNode", Value::Number(tasks)) => self.size.tasks_per_node = Some(tasks),
+            ("cpusPerTask", Value::Number(cpus)) => self.size.cpus_per_task = Some(cpus),
+            ("memory", memory) => self.size.memory = Some(memory),
+            ("memoryPerCpu", Value::Text(memory)) => self.size.memory_per_cpu = Some(memory),
+            ("gres", Value::Text(gres)) => self.size.gres = Some(gres),
+            ("constraint", Value::Text(constraint)) => self.size.constraint = Some(constraint),
+            (_, value) => drop(self.shared.insert(field, value)),
+        }
     }
 
-    pub(super) fn set_default(&mut self, field: &str, value: impl Into<Value>, source: &Setting) {
-        if !self.fields.contains_key(field) {
+    pub(super) fn set_default(&mut self, field: &'static str, value: impl Into<Value>, source: &Setting) {
+        if !self.sources.contains_key(field) {
             self.set(field, value, source);
         }
     }
 
-    pub(super) fn number(&self, field: &str) -> Option<u64> {
-        self.fields.get(field)?.as_u64()
+    pub(super) fn set_node_count(&mut self, count: u64, source: &Setting) {
+        self.set("nodes", Value::Nodes(Nodes { least: count, most: count }), source);
     }
+}
 
-    /// The fewest nodes and the most.
-    pub(super) fn nodes(&self) -> Option<(u64, u64)> {
-        self.number("nodes").map(|count| (count, count)).or_else(|| {
-            let (least, most) = self.fields.get("nodes")?.as_str()?.split_once('-')?;
-            least.parse().ok().zip(most.parse().ok())
-        })
-    }
-
+impl Size {
     pub(super) fn least_nodes(&self) -> u64 {
-        self.nodes().map_or(1, |(least, _)| least)
+        self.nodes.map_or(1, |nodes| nodes.least)
     }
 
-    pub(super) fn tasks(&self) -> Option<u64> {
-        self.number("tasks").or_else(|| Some(self.number("tasksPerNode")?.saturating_mul(self.least_nodes())))
+    pub(super) fn least_tasks(&self) -> Option<u64> {
+        self.tasks.or_else(|| Some(self.tasks_per_node?.saturating_mul(self.least_nodes())))
     }
 
     pub(super) fn least_tasks_per_node(&self) -> u64 {
-        let most_nodes = self.nodes().map_or(1, |(_, most)| most);
-        self.number("tasksPerNode").or_else(|| Some(self.number("tasks")? / most_nodes)).unwrap_or(1).max(1)
+        let most_nodes = self.nodes.map_or(1, |nodes| nodes.most);
+        self.tasks_per_node.or_else(|| Some(self.tasks? / most_nodes)).unwrap_or(1).max(1)
     }
 }

@@ -3,10 +3,9 @@
 mod verdict;
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hpcq_types::text::excerpt;
-use serde_json::json;
 
 pub use self::verdict::Verdict;
 use crate::export::{self, Exported};
@@ -66,38 +65,29 @@ impl CommandLine {
         for (index, part) in parts.iter_mut().enumerate() {
             let given = || variables.iter().chain(self.components.get(index).into_iter().flatten()).cloned();
             if index == 0 {
-                part.extend(variables::default_image(context)?);
+                part.0.extend(variables::default_image(context)?);
             }
-            part.extend(directives(script.components.get(index).cloned().unwrap_or_default(), warnings)?);
+            part.0.extend(directives(script.components.get(index).cloned().unwrap_or_default(), warnings)?);
             if index == 0 && !part.has("ignore-pbs") && !given().any(|setting| setting.option.key == "ignore-pbs") {
-                part.extend(directives(script.pbs_words(warnings)?, warnings)?);
+                part.0.extend(directives(script.pbs_words(warnings)?, warnings)?);
             }
-            part.extend(given());
+            part.0.extend(given());
         }
         let mut job = request::build(&parts, context, warnings)?;
         let settings = Settings::of_job(parts.iter());
 
         let mut variables = export::select(&settings, context, true)?;
         // A list of names alone is no secret, and spares the job a Secret.
-        if let Some(list) = settings.get("export").map(Setting::text).filter(|list| !list.contains('='))
+        if let Some(list) = settings.text("export").filter(|list| !list.contains('='))
             && variables.assigned.get("SLURM_EXPORT_ENV").is_some_and(|assigned| assigned == list)
         {
             variables.assigned.remove("SLURM_EXPORT_ENV");
-            job.fields.entry("env").or_insert(json!({}))["SLURM_EXPORT_ENV"] = list.into();
+            job.env.insert("SLURM_EXPORT_ENV".into(), list.into());
         }
-        let mut submitter = json!({"directory": context.directory});
-        if let Some(path) =
-            self.words.first().filter(|path| *path != STANDARD_INPUT && !path.contains(char::is_control))
-        {
-            submitter["script"] = json!(Path::new(context.directory).join(path).components().collect::<PathBuf>());
-        }
-        job.fields.insert("submitter".to_owned(), submitter);
-        job.fields.entry("jobName").or_insert(name.into());
-        if let [_, arguments @ ..] = self.words.as_slice()
-            && !arguments.is_empty()
-        {
-            job.fields.insert("arguments".to_owned(), arguments.into());
-        }
+        let path = self.words.first().filter(|path| *path != STANDARD_INPUT && !path.contains(char::is_control));
+        job.submitter.script = path.map(|path| Path::new(context.directory).join(path).components().collect());
+        job.arguments = self.words.iter().skip(1).cloned().collect();
+        job.shared.entry("jobName").or_insert(name.into());
         Ok(Submission { job, script: script.text, variables, settings })
     }
 

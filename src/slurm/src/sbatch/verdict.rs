@@ -1,6 +1,6 @@
 //! Whether the controller accepted a new job, in the words of Slurm's sbatch.
 
-use hpcq_protocol::mistake::Mistake;
+use hpcq_protocol::mistake::{self, INVALID_ACCOUNT, INVALID_QOS, NO_IMAGE};
 
 use crate::options::Error;
 
@@ -18,19 +18,15 @@ impl Verdict<'_> {
     /// The error with which the command withdraws the job, if any. The controller lets a job wait for a partition or
     /// nodes that do not exist, since manifests come in any order. At a prompt that is a mistake, which Slurm refuses.
     pub fn refusal(&self) -> Option<Error> {
-        let cause = match (self.reason, Mistake::of(self.reason, || self.message)) {
+        let cause = match (self.reason, mistake::cause(self.reason, || self.message)) {
             (_, None) if !self.rejected => return None,
-            (_, Some(Mistake::Partition)) => "Invalid partition name specified",
-            (_, Some(Mistake::Qos)) | ("QOSNotAllowed", _) => "Invalid qos specification",
-            (_, Some(Mistake::Account)) | ("AccountNotAllowed", _) => {
-                "Invalid account or account/partition combination specified"
-            }
-            (_, Some(Mistake::Image)) => {
+            (_, Some(NO_IMAGE)) => {
                 let advice = "the partition has no default image; name one with --container-image or in HPCQ_IMAGE";
-                return Some(Error::submission("No container image specified", advice));
+                return Some(Error::submission(NO_IMAGE, advice));
             }
-            (_, Some(Mistake::Reservation)) => "Requested reservation is invalid",
-            (_, Some(Mistake::Nodes)) => "Requested node configuration is not available",
+            (_, Some(cause)) => cause,
+            ("QOSNotAllowed", _) => INVALID_QOS,
+            ("AccountNotAllowed", _) => INVALID_ACCOUNT,
             ("PartitionTimeLimit", _) => "Requested time limit is invalid (missing or exceeds some limit)",
             ("PartitionNodeLimit", _) => "Node count specification invalid",
             ("MaxMemPerLimit", _) => "Memory required by task is not available",
@@ -47,7 +43,7 @@ impl Verdict<'_> {
     }
 
     /// The job is in the queue, but may stay there until somebody acts.
-    pub fn is_worrying(&self) -> bool {
+    pub fn may_never_start(&self) -> bool {
         let of_the_job = ["PartitionNodeLimit", "DependencyNeverSatisfied", "AssocGrpBillingMinutes"];
         let of_the_site = ["PartitionDown", "InvalidUser", "InvalidMount", "ClaimNotFound"];
         of_the_job.contains(&self.reason) || of_the_site.contains(&self.reason)

@@ -1,8 +1,7 @@
 //! The commands of a pasted shell script. Only what the shell reads as syntax is mended: quoted text and
 //! here-documents are the user's data, and other languages are left whole.
 
-use super::notes::Notes;
-use crate::options::Origin;
+use crate::options::{Origin, Warning};
 use crate::pasted;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
@@ -22,7 +21,7 @@ impl Body {
         Self { is_mended: is_shell && is_utf8, quote: None, terminator: None }
     }
 
-    pub(super) fn mend(&mut self, line: &str, at: &Origin, notes: &mut Notes) -> String {
+    pub(super) fn mend(&mut self, line: &str, at: &Origin, warnings: &mut Vec<Warning>) -> String {
         if let Some(terminator) = &self.terminator {
             if line.trim() == terminator {
                 self.terminator = None;
@@ -30,7 +29,7 @@ impl Body {
             return line.to_owned();
         }
         if self.quote.is_none() && line.starts_with("#SBATCH") {
-            notes.once(at, "an #SBATCH after the first command is a comment, and was ignored");
+            warn_once(warnings, at, "an #SBATCH after the first command is a comment, and was ignored");
         }
         if !self.is_mended {
             return line.to_owned();
@@ -54,13 +53,13 @@ impl Body {
                     }
                 }
                 (None, _) if pasted::is_odd_space(character) => {
-                    notes.once(at, pasted::SPACES);
+                    warn_once(warnings, at, pasted::SPACES);
                     replacement = Some(pasted::mend_spaces(&rest[..used]));
                 }
                 (None, _) if starts_word && pasted::is_dash(character) => {
                     let after = rest.trim_start_matches(pasted::is_dash);
                     used = rest.len() - after.len();
-                    replacement = hyphens(&rest[..used], after, at, notes).map(str::to_owned);
+                    replacement = hyphens(&rest[..used], after, at, warnings).map(str::to_owned);
                 }
                 _ => {}
             }
@@ -80,7 +79,7 @@ fn terminator(text: &str) -> Option<String> {
 }
 
 /// What the dashes in front of a word stand for, where its form leaves no doubt.
-fn hyphens(dashes: &str, after: &str, at: &Origin, notes: &mut Notes) -> Option<&'static str> {
+fn hyphens(dashes: &str, after: &str, at: &Origin, warnings: &mut Vec<Warning>) -> Option<&'static str> {
     if dashes.is_ascii() || !after.starts_with(|first: char| first.is_ascii_alphabetic()) {
         return None;
     }
@@ -91,6 +90,15 @@ fn hyphens(dashes: &str, after: &str, at: &Origin, notes: &mut Notes) -> Option<
         (1, _) if tail.starts_with('=') => Some("--"),
         _ => None,
     };
-    notes.once(at, if hyphens.is_some() { pasted::DASHES } else { UNCLEAR });
+    warn_once(warnings, at, if hyphens.is_some() { pasted::DASHES } else { UNCLEAR });
     hyphens
+}
+
+/// Warns of each kind of damage to a script once, at the first line that has it.
+pub(super) fn warn_once(warnings: &mut Vec<Warning>, at: &Origin, text: &str) {
+    // The command line may have drawn the same warning.
+    let is_of_script = |origin: &Origin| matches!(origin, Origin::Line(..));
+    if !warnings.iter().any(|said| said.text == text && is_of_script(&said.origin) == is_of_script(at)) {
+        warnings.push(Warning::new(at, text));
+    }
 }

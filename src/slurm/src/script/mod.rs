@@ -1,7 +1,6 @@
 //! Batch scripts as people save them, and the directives in them.
 
 mod body;
-mod notes;
 mod pbs;
 
 use std::collections::VecDeque;
@@ -10,7 +9,7 @@ use std::sync::Arc;
 use hpcq_types::bytes;
 use hpcq_types::text::excerpt;
 
-use self::notes::Notes;
+use self::body::{Body, warn_once};
 use crate::options::commands::SBATCH;
 use crate::options::{Error, Origin, Warning, Word};
 use crate::pasted;
@@ -32,26 +31,25 @@ impl Script {
     pub fn read(name: &str, saved: &str, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
         let name: Arc<str> = name.into();
         let at = |index: usize| Origin::Line(name.clone(), index + 1);
-        let mut notes = Notes::new(warnings);
         let text = pasted::mend_line_ends(saved);
         check(&text, at)?;
         if saved.starts_with('\u{feff}') {
-            notes.once(&at(0), "the byte-order mark was removed");
+            warn_once(warnings, &at(0), "the byte-order mark was removed");
         }
         if text.len() != saved.trim_start_matches('\u{feff}').len() || text.contains('\n') != saved.contains('\n') {
             let first = saved.split('\n').position(|line| line.ends_with('\r')).unwrap_or(0);
-            notes.once(&at(first), "DOS or Mac line breaks (CRLF, CR) were changed to Unix ones");
+            warn_once(warnings, &at(first), "DOS or Mac line breaks (CRLF, CR) were changed to Unix ones");
         }
 
         let mut script = Self { components: vec![VecDeque::new()], ..Self::default() };
         let mut lines = text.split_inclusive('\n').enumerate().peekable();
         let in_header = |line: &str| matches!(pasted::mend_spaces(line).trim_start().chars().next(), None | Some('#'));
         while let Some((index, line)) = lines.next_if(|(_, line)| in_header(line)) {
-            script.add_header_line(line, &at(index), &mut notes)?;
+            script.add_header_line(line, &at(index), warnings)?;
         }
-        let mut body = body::Body::new(script.text.lines().next().unwrap_or_default(), bytes::is_utf8(&text));
+        let mut body = Body::new(script.text.lines().next().unwrap_or_default(), bytes::is_utf8(&text));
         for (index, line) in lines {
-            script.text += &body.mend(line, &at(index), &mut notes);
+            script.text += &body.mend(line, &at(index), warnings);
         }
         Ok(script)
     }
@@ -69,41 +67,41 @@ impl Script {
         Ok(pbs::translate(words, warnings))
     }
 
-    fn add_header_line(&mut self, saved: &str, at: &Origin, notes: &mut Notes) -> Result<(), Error> {
+    fn add_header_line(&mut self, saved: &str, at: &Origin, warnings: &mut Vec<Warning>) -> Result<(), Error> {
         let mut line = pasted::mend_spaces(saved);
         if line != saved {
-            notes.once(at, pasted::SPACES);
+            warn_once(warnings, at, pasted::SPACES);
         }
         if let Some(typed) = line.strip_prefix(DIRECTIVE) {
             let mended = mend_dashes(typed);
             if mended != typed {
-                notes.once(at, pasted::DASHES);
+                warn_once(warnings, at, pasted::DASHES);
             }
             for word in split(&mended, at)? {
-                self.add_word(word, notes);
+                self.add_word(word, warnings);
             }
             line = format!("{DIRECTIVE}{mended}");
         } else if let Some(typed) = line.strip_prefix("#PBS") {
             self.pbs.push(Word { text: typed.to_owned(), origin: at.clone() });
         } else if line.starts_with("#BSUB") {
-            notes.once(at, "#BSUB lines are not read; write them as #SBATCH lines");
+            warn_once(warnings, at, "#BSUB lines are not read; write them as #SBATCH lines");
         } else if line.trim_start().starts_with(DIRECTIVE) {
-            notes.once(at, "an indented #SBATCH is a comment, and was ignored");
+            warn_once(warnings, at, "an indented #SBATCH is a comment, and was ignored");
         } else if ["#sbatch -", "#slurm -"].iter().any(|start| line.to_ascii_lowercase().starts_with(start)) {
-            notes.once(at, "only #SBATCH, in capitals, begins a directive; this line was ignored");
+            warn_once(warnings, at, "only #SBATCH, in capitals, begins a directive; this line was ignored");
         }
         self.text += &line;
         Ok(())
     }
 
-    fn add_word(&mut self, word: Word, notes: &mut Notes) {
+    fn add_word(&mut self, word: Word, warnings: &mut Vec<Warning>) {
         if word.text.contains(['\u{201c}', '\u{201d}', '\u{2018}']) {
-            notes.once(&word.origin, "curly quotes do not quote, and are part of the value; use \" or '");
+            warn_once(warnings, &word.origin, "curly quotes do not quote, and are part of the value; use \" or '");
         }
         let separator = ["hetjob", "packjob"].into_iter().find(|name| name.eq_ignore_ascii_case(&word.text));
         if separator == Some("packjob") {
             let text = "the \"packjob\" component separator is being deprecated. Please, use \"hetjob\" instead.";
-            notes.once(&Origin::CommandLine, text);
+            warn_once(warnings, &Origin::CommandLine, text);
         }
         match self.components.last_mut() {
             Some(component) if separator.is_none() => component.push_back(word),

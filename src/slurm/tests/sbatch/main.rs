@@ -54,7 +54,7 @@ fn run(arguments: &[&str], variables: &[(&str, &str)], script: &str) -> Outcome 
     let submission =
         CommandLine::parse(&arguments, &mut warnings).and_then(|line| line.submission(&context, &mut warnings));
     let spec = submission.map(|Submission { job, script, variables, .. }| {
-        let mut spec = Value::from(job.fields);
+        let mut spec = json!(job);
         (spec["script"], spec["variables"]) = (script.into(), json!([variables.inherited, variables.assigned]));
         spec
     });

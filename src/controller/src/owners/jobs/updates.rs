@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use hpcq_api::HpcJob;
 use hpcq_api::status::JobState;
 use hpcq_protocol::interactive::CLIENT_TIMEOUT_SECONDS;
-use hpcq_protocol::mistake::Mistake;
+use hpcq_protocol::mistake;
 use hpcq_sched::{Plan, Reason, Waiting};
 use hpcq_types::{Instant, JobId, Name, Seconds};
 use kube::api::{DeleteParams, Preconditions};
@@ -35,7 +35,7 @@ const KEPT_AT_LEAST: Seconds = Seconds(300);
 
 /// Whether `sbatch` would take the reason for a mistake, such as a partition or nodes that do not exist.
 fn is_a_mistake(waiting: &Waiting) -> bool {
-    Mistake::of(waiting.reason.code(), || waiting.reason.to_string()).is_some()
+    mistake::cause(waiting.reason.code(), || waiting.reason.to_string()).is_some()
 }
 
 impl Jobs {

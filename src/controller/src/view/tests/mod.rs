@@ -66,8 +66,8 @@ fn run(site: &mut Site, user: &str, line: &str) -> String {
             let context = Context { directory, variables: &variables, now, read: &|path| Err(path.into()) };
             let submission = CommandLine::parse(&words, &mut Vec::new()).unwrap().submission(&context, &mut Vec::new());
             let mut submission = submission.unwrap();
-            submission.job.fields.insert("script".into(), submission.script.into());
-            site.submit(user, submission.job.fields.into());
+            submission.job.shared.insert("script", submission.script.into());
+            site.submit(user, serde_json::json!(submission.job));
         }
         "scancel" => site.cancel(&words[0]),
         _ => {

@@ -45,10 +45,11 @@ impl HpcJob {
             let tasks = self.spec.array.as_ref().map(|_| text);
             (format!("{}-{salt:x}-{place}", now.as_microsecond()), Some(Action { tasks, attempt, ..action.clone() }))
         });
-        self.spent_actions(&attempts, now).map(|name| (name, None)).chain(added).collect()
+        self.finished_actions(&attempts, now).map(|name| (name, None)).chain(added).collect()
     }
 
-    fn spent_actions(&self, attempts: &BTreeMap<u32, IndexSet>, now: Timestamp) -> impl Iterator<Item = String> {
+    /// The names of the actions that can no longer affect any task.
+    fn finished_actions(&self, attempts: &BTreeMap<u32, IndexSet>, now: Timestamp) -> impl Iterator<Item = String> {
         let [to_cancel, to_requeue, to_signal] =
             [ActionType::Cancel, ActionType::Requeue, ActionType::Signal].map(|kind| self.open_to(kind));
         let waiting = &to_cancel - &to_signal;
@@ -83,7 +84,7 @@ fn pieces(tasks: &IndexSet) -> Vec<String> {
     pieces
 }
 
-/// A job that is no array is the one task 0.
+/// A job that is not an array counts as one task, with index 0.
 impl HpcJobStatus {
     pub fn tasks_where(&self, wanted: impl Fn(JobState) -> bool) -> IndexSet {
         let Some(array) = &self.array else {

@@ -1,0 +1,87 @@
+//! The grammars that differ for srun inside a job. A step takes more than a job does, such as a time in seconds or a
+//! count of no GPUs.
+
+use hpcq_types::IndexSet;
+use hpcq_types::binding::MAX_IDS;
+use hpcq_types::time::{self, Limit};
+
+use super::values::{self, HINTS, Parsed, specification};
+use super::{BadValue, Nodes, Value};
+
+fn at_least(least: u32, text: &str, expected: &str) -> Result<u64, BadValue> {
+    let number = text.trim().parse::<u32>().ok().filter(|number| *number >= least);
+    number.map(u64::from).ok_or_else(|| specification(format!("{text:?} is not {expected}")))
+}
+
+fn positive(text: &str) -> Result<u64, BadValue> {
+    at_least(1, text, "a count of 1 or more")
+}
+
+fn one_of(text: &str, choices: &[&'static str]) -> Result<&'static str, BadValue> {
+    let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
+    chosen.copied().ok_or_else(|| specification(format!("{text:?} is not one of {}", choices.join(", "))))
+}
+
+pub fn number(text: &str) -> Parsed {
+    at_least(0, text, "a whole number").map(Value::Number)
+}
+
+pub fn count(text: &str) -> Parsed {
+    positive(text).map(Value::Number)
+}
+
+/// No value means 0.
+pub fn seconds(text: &str) -> Parsed {
+    number(if text.is_empty() { "0" } else { text })
+}
+
+/// Any value but 0 turns it on.
+pub fn switch(text: &str) -> Parsed {
+    Ok(Value::Flag(text != "0"))
+}
+
+/// A type may come first. A job has only one on a node.
+pub fn gpus(text: &str) -> Parsed {
+    number(text.rsplit(':').next().unwrap_or(text))
+}
+
+pub fn nodes(text: &str) -> Parsed {
+    let (least, most) = text.split_once('-').unwrap_or((text, text));
+    match (positive(least)?, positive(most)?) {
+        (least, most) if least <= most => Ok(Value::Nodes(Nodes { least, most })),
+        _ => Err(specification(format!("{text:?} is not a rising range"))),
+    }
+}
+
+/// In seconds.
+pub fn time_limit(text: &str) -> Parsed {
+    match time::parse(text).map_err(specification)? {
+        Limit::Seconds(seconds) => Ok(seconds.into()),
+        Limit::Unlimited => Ok(Value::Unset),
+    }
+}
+
+pub fn hint(text: &str) -> Parsed {
+    one_of(text, &HINTS).map(Value::from)
+}
+
+pub fn open_mode(text: &str) -> Parsed {
+    values::open_mode(one_of(text, &["append", "truncate", "a", "t"])?)
+}
+
+pub fn mpi(text: &str) -> Parsed {
+    let is_special = text == "list" || text.starts_with("pmix");
+    values::mpi(if is_special { text } else { one_of(text, &["none", "pmi1", "pmi2"])? })
+}
+
+/// A list such as `0,2-3`. Unlike the kernel's lists, it may have blanks around it and a comma at its end.
+pub fn components(text: &str) -> Parsed {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.parse::<u32>().ok()?..=last.parse().ok().filter(|last| *last < MAX_IDS)?)
+    };
+    match text.trim().split_terminator(',').map(range).collect::<Option<IndexSet>>() {
+        Some(list) if !list.is_empty() => Ok(Value::List(list.iter().map(|index| u64::from(index).into()).collect())),
+        _ => Err(specification(format!("{text:?} is not a list such as 0,2-3"))),
+    }
+}
