@@ -7,6 +7,7 @@ use std::path::Path;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use encoding_rs::{Encoding, UTF_8};
+use hpcq_slurm::options::TOO_LARGE;
 use hpcq_types::bytes;
 
 /// A command line that is read by Slurm's rules, not clap's.
@@ -52,7 +53,7 @@ pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
         .and_then(|source| source.take(most_bytes as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
     if bytes.len() > most_bytes {
-        return Err(format!("it is larger than {} MiB", most_bytes >> 20));
+        return Err(format!("{TOO_LARGE} {} MiB", most_bytes >> 20));
     }
     Ok(match Encoding::for_bom(&bytes) {
         Some((encoding, _)) if encoding != UTF_8 => encoding.decode_without_bom_handling(&bytes).0.into_owned(),

@@ -47,6 +47,14 @@ fn a_value_that_the_cluster_would_refuse_is_traced_to_its_line() {
 }
 
 #[test]
+fn a_script_too_large_to_read_is_told_the_limit_on_scripts() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::File::create(scratch.path().join("job.sh")).unwrap().set_len(60 << 20).unwrap();
+    let ran = hpcq(scratch.path(), &["convert", "job.sh"]);
+    assert!(ran.code == 1 && ran.errors.contains("a script may have 4 MiB"), "{ran:?}");
+}
+
+#[test]
 fn sbatch_with_no_cluster_says_so() {
     let scratch = tempfile::tempdir().unwrap();
     let ran = run(command(HPCQ, scratch.path(), &["sbatch", "--wrap=true"]).env("KUBECONFIG", "absent"), b"");

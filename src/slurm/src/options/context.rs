@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Zoned;
 
+/// How the cause begins when a file is too large to read at all.
+pub const TOO_LARGE: &str = "it is larger than";
+
 /// Where and when a command runs.
 pub struct Context<'a> {
     /// The working directory, as an absolute path. Like the variables and the files, it may stand for

@@ -20,7 +20,7 @@ pub mod table;
 mod value;
 pub mod values;
 
-pub use self::context::Context;
+pub use self::context::{Context, TOO_LARGE};
 pub use self::definition::{Argument, Definition, Effect, InJob, Syntax};
 pub use self::problem::{BadValue, Error, Origin, Warning};
 pub use self::scan::{Scanned, Word, scan};

@@ -10,9 +10,9 @@ use hpcq_types::text::excerpt;
 pub use self::verdict::Verdict;
 use crate::export::{self, Exported};
 use crate::options::commands::SBATCH;
-use crate::options::{Context, Error, Scanned, Setting, Settings, Warning, Word, scan};
+use crate::options::{Context, Error, Scanned, Setting, Settings, TOO_LARGE, Warning, Word, scan};
 use crate::request::{self, JobSpec};
-use crate::script::Script;
+use crate::script::{self, Script};
 use crate::variables;
 
 /// The name under which [`Context::read`] is asked for standard input.
@@ -106,8 +106,10 @@ impl CommandLine {
             STANDARD_INPUT => ("sbatch", "standard input"),
             _ => (path.rsplit('/').next().unwrap_or(path), path),
         };
-        let unreadable = |cause| Error::new(format!("error: Unable to open file {label}"), cause);
-        let text = (context.read)(path).map_err(unreadable)?;
+        let text = (context.read)(path).map_err(|cause| match cause.starts_with(TOO_LARGE) {
+            true => script::too_large(),
+            false => Error::new(format!("error: Unable to open file {label}"), cause),
+        })?;
         Ok((name, Script::read(label, &text, warnings)?))
     }
 }

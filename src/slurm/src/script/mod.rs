@@ -110,14 +110,18 @@ impl Script {
     }
 }
 
+pub fn too_large() -> Error {
+    let advice = "a script may have 4 MiB; put the rest in a file that it runs";
+    Error::submission("Pathname of a file, directory or other parameter too long", advice)
+}
+
 fn check(text: &str, at: impl Fn(usize) -> Origin) -> Result<(), Error> {
     const NO_SCRIPT: &str = "error: This does not look like a batch script.  The first\n\
         error: line must start with #! followed by the path to an interpreter.\n\
         error: For instance: #!/bin/sh";
     const SAVE: &str = "check that the file was saved, or give a command with --wrap";
     if bytes::length(text) > hpcq_protocol::payload::MAX_SCRIPT_BYTES {
-        let advice = "a script may have 4 MiB; put the rest in a file that it runs";
-        Err(Error::submission("Pathname of a file, directory or other parameter too long", advice))
+        Err(too_large())
     } else if text.is_empty() {
         Err(Error::new("error: Batch script is empty!", SAVE))
     } else if text.trim().is_empty() {
