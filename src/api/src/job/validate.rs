@@ -81,8 +81,11 @@ impl HpcJobSpec {
         at_most(rules::MOST_WORDS, "arguments", self.arguments.iter().flatten().count())?;
         let (words, variables) = (self.command.iter().chain(&self.arguments).flatten(), self.env.iter().flatten());
         at_most(rules::MOST_VARIABLES, "env", variables.clone().count())?;
-        let texts = words.clone().chain(variables.clone().flat_map(|(name, value)| [name, value]));
-        require(texts.map(String::len).sum::<usize>() <= rules::WORDS_AND_VARIABLES_BYTES, "env", rules::SMALL_ENV)?;
+        let word_bytes: usize = words.clone().map(String::len).sum();
+        let variable_bytes: usize = variables.clone().map(|(name, value)| name.len() + value.len()).sum();
+        let words_field = if self.command.is_some() { "command" } else { "arguments" };
+        let larger = if word_bytes > variable_bytes { words_field } else { "env" };
+        require(word_bytes + variable_bytes <= rules::WORDS_AND_VARIABLES_BYTES, larger, rules::SMALL_ENV)?;
         require(!words.clone().any(|word| word.contains('\0')), "command", NO_NUL)?;
         variables.into_iter().try_for_each(|(name, value)| check_variable(name, value))?;
         text::DIRECTORY.name("workingDir", &self.working_dir).map(drop)

@@ -161,6 +161,9 @@ fn limits_on_text_count_bytes() {
     assert!(script(64 << 10).is_ok());
     assert_refused(script((64 << 10) + 1), "spec.script", "128 KiB");
     assert_refused(job(&format!("env: {{A: {}}}", "é".repeat(32 << 10))), "spec.env", "64 KiB");
+    let word = "x".repeat(65 << 10);
+    assert_refused(read::<HpcJob>(&format!("command: [echo, {word}]")), "spec.command", "64 KiB");
+    assert_refused(read::<HpcJob>(&format!("script: a, arguments: [{word}]")), "spec.arguments", "64 KiB");
     assert_refused(job(&format!("jobName: {}", "x".repeat(100_000))), "spec.jobName", "longer than 1024");
 }
 
