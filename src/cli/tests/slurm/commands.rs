@@ -55,6 +55,13 @@ fn a_script_too_large_to_read_is_told_the_limit_on_scripts() {
 }
 
 #[test]
+fn a_later_component_may_ask_for_all_of_a_nodes_memory() {
+    let scratch = tempfile::tempdir().unwrap();
+    let ran = hpcq(scratch.path(), &["convert", "-n1", ":", "--mem=0", "--wrap=true"]);
+    assert!(ran.code == 0 && ran.output.contains("- memory: all"), "{ran:?}");
+}
+
+#[test]
 fn sbatch_with_no_cluster_says_so() {
     let scratch = tempfile::tempdir().unwrap();
     let ran = run(command(HPCQ, scratch.path(), &["sbatch", "--wrap=true"]).env("KUBECONFIG", "absent"), b"");

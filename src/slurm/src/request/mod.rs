@@ -46,9 +46,13 @@ pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Wa
         let advice = "a heterogeneous job cannot be an array; submit it once for each index";
         return Err(Error::submission("Invalid job array specification", advice).at(&array.origin));
     }
-    for JobSpec { size, shared, sources, .. } in built {
+    for JobSpec { mut size, shared, sources, .. } in built {
         for (field, value) in shared {
             merge_into_job(&mut job, field, value, &sources[field], warnings)?;
+        }
+        // A component's memory cannot be a number.
+        if size.memory == Some(Value::Number(0)) {
+            size.memory = Some("all".into());
         }
         job.components.push(size);
     }
