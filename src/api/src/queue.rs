@@ -24,13 +24,7 @@ pub const TOKEN_SECONDS: i64 = 600;
 pub const TOKEN_DIRECTORY: &str = "/.hpcq/queue";
 pub const TOKEN_FILE: &str = "token";
 
-/// `GET /v1/jobs`: waiting jobs in queue order, then the other unfinished ones.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobList {
-    pub jobs: Vec<QueuedJob>,
-}
-
-/// `GET /v1/jobs/ID`
+/// `GET /v1/jobs/ID`. `/v1/jobs` lists the waiting jobs in queue order, then the other unfinished ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct QueuedJob {
@@ -86,72 +80,21 @@ pub struct PriorityParts {
     pub over_quota: bool,
     pub starving: bool,
     pub total: i64,
-    pub age: u32,
-    pub size: u32,
-    pub partition: u32,
-    pub qos: u32,
-    pub fair_share: u32,
-    pub quota: u32,
-    #[serde(default)]
-    pub brevity: u32,
+    #[serde(flatten)]
+    pub parts: records::Weights,
     pub nice: u32,
 }
 
-/// `GET /v1/accounts`
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AccountList {
-    pub accounts: Vec<AccountBalance>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// An item of `GET /v1/accounts`.
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountBalance {
     pub name: String,
-    pub slurm_name: Option<String>,
-    #[serde(default)]
+    pub slurm_name: String,
     pub users: Vec<records::User>,
     pub budget_core_hours: Option<f64>,
     pub first_day: Option<Date>,
     pub last_day: Option<Date>,
     #[serde(flatten)]
     pub balance: crate::status::AccountStatus,
-}
-
-/// `GET /v1/shares`: the fair share tree, depth first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ShareList {
-    pub shares: Vec<Share>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Share {
-    pub account: String,
-    pub slurm_name: Option<String>,
-    pub user: Option<String>,
-    pub identity: Option<records::User>,
-    pub depth: u32,
-    pub shares: u32,
-    pub normalized_shares: f64,
-    /// Usage after decay.
-    pub usage_core_hours: f64,
-    pub effective_usage: f64,
-    /// A user's rank, from just above 0 to 1.
-    pub factor: Option<f64>,
-}
-
-impl From<ShareList> for Vec<records::Share> {
-    fn from(list: ShareList) -> Self {
-        let convert = |share: Share| records::Share {
-            account: share.slurm_name.unwrap_or(share.account),
-            user: share.identity,
-            depth: share.depth,
-            shares: share.shares,
-            normalized_shares: share.normalized_shares,
-            usage_core_hours: share.usage_core_hours,
-            effective_usage: share.effective_usage,
-            factor: share.factor,
-        };
-        list.shares.into_iter().map(convert).collect()
-    }
 }

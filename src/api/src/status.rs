@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
 
 /// Where a job, or one task of an array, stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, strum::EnumIter,
+)]
 pub enum JobState {
     Pending,
     Starting,

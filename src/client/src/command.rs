@@ -20,24 +20,8 @@ pub enum Command {
     Salloc(Words),
     /// Print the HpcJob that sbatch would submit, with no cluster
     Convert(Words),
-    /// List jobs in the queue
-    Squeue(Words),
-    /// List partitions and their nodes
-    Sinfo(Words),
-    /// Cancel jobs
-    Scancel(Words),
-    /// Show jobs, nodes and partitions; hold, release and change jobs
-    Scontrol(Words),
-    /// List jobs, finished ones too, until they expire
-    Sacct(Words),
-    /// Show the fair share tree
-    Sshare(Words),
-    /// Show the parts of waiting jobs' priorities
-    Sprio(Words),
-    /// Show accounts' balances
-    Saldo(Words),
-    /// Show accounts, their users and QOSes
-    Sacctmgr(Words),
+    #[command(flatten)]
+    Queue(queue::Tool),
     /// Print a job's output
     Logs(queue::logs::Arguments),
     /// Open a shell, or run a command, in a running job
@@ -61,15 +45,7 @@ pub fn run<Program: Parser>(command: Command) -> ExitCode {
         Command::Srun(words) => return interactive::run(interactive::Program::Srun, words),
         Command::Salloc(words) => return interactive::run(interactive::Program::Salloc, words),
         Command::Convert(words) => return batch::convert::run(words),
-        Command::Squeue(words) => return queue::run(queue::Tool::Squeue, words),
-        Command::Sinfo(words) => return queue::run(queue::Tool::Sinfo, words),
-        Command::Scancel(words) => return queue::run(queue::Tool::Scancel, words),
-        Command::Scontrol(words) => return queue::run(queue::Tool::Scontrol, words),
-        Command::Sacct(words) => return queue::run(queue::Tool::Sacct, words),
-        Command::Sshare(words) => return queue::run(queue::Tool::Sshare, words),
-        Command::Sprio(words) => return queue::run(queue::Tool::Sprio, words),
-        Command::Saldo(words) => return queue::run(queue::Tool::Saldo, words),
-        Command::Sacctmgr(words) => return queue::run(queue::Tool::Sacctmgr, words),
+        Command::Queue(tool) => return queue::run(&tool),
         Command::Logs(arguments) => block_on(queue::logs::run(arguments)),
         Command::Shell(arguments) => block_on(queue::shell::run(arguments)),
         Command::Forward(arguments) => block_on(queue::forward::run(arguments)),

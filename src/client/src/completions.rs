@@ -3,8 +3,10 @@
 use anyhow::Context;
 use clap::Arg;
 use clap_complete::Shell;
+use strum::IntoEnumIterator;
 
 use crate::interactive::Program;
+use crate::queue::Tool;
 use crate::{console, help};
 
 #[derive(clap::Args)]
@@ -14,22 +16,15 @@ pub struct Arguments {
     command: Option<String>,
 }
 
-pub fn run(arguments: Arguments, hpcq: clap::Command) -> anyhow::Result<()> {
+pub fn run(arguments: Arguments, mut hpcq: clap::Command) -> anyhow::Result<()> {
     // These read their own options, so clap has to be told of them.
-    let describe = |hpcq: clap::Command, name| {
-        hpcq.mut_subcommand(name, |plain| help::describe(name).about(plain.get_about().cloned().unwrap_or_default()))
-    };
-    let hpcq = ["sbatch", "convert"].into_iter().fold(hpcq, describe);
-    let hpcq = crate::queue::Tool::ALL.map(crate::queue::Tool::syntax).into_iter().fold(hpcq, |hpcq, syntax| {
-        hpcq.mut_subcommand(syntax.command, |plain| {
-            help::describe_tool(syntax).about(plain.get_about().cloned().unwrap_or_default())
-        })
-    });
-    let hpcq = [Program::Srun, Program::Salloc].into_iter().fold(hpcq, |hpcq, program| {
-        hpcq.mut_subcommand(program.syntax().command, |plain| {
-            help::describe_interactive(program).about(plain.get_about().cloned().unwrap_or_default())
-        })
-    });
+    let batch = ["sbatch", "convert"].map(help::describe);
+    let interactive = [Program::Srun, Program::Salloc].map(help::describe_interactive);
+    let tools = Tool::iter().map(|tool| help::describe_tool(tool.parts().0));
+    for described in batch.into_iter().chain(tools).chain(interactive) {
+        let name = described.get_name().to_owned();
+        hpcq = hpcq.mut_subcommand(name, |plain| described.about(plain.get_about().cloned().unwrap_or_default()));
+    }
     let words = ["show", "hold", "release", "requeue", "requeuehold", "update", "ping"];
     let things = ["job", "node", "partition", "reservation", "config", "hostnames", "hostlist"];
     let operands = [Arg::new("command").value_parser(words), Arg::new("entity").value_parser(things)];

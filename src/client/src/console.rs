@@ -6,12 +6,11 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use encoding_rs::{Encoding, UTF_8};
 use hpcq_slurm::options::TOO_LARGE;
 use hpcq_types::bytes;
 
 /// A command line that is read by Slurm's rules, not clap's.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(disable_help_flag = true)]
 pub struct Words {
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -30,10 +29,9 @@ pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> io::Result<()> {
 /// Prints to standard error. Control characters are replaced, since messages quote files that others may have written.
 pub fn say(command: &str, message: impl Display) {
     for line in message.to_string().lines() {
-        // A terminal that has hung up must not keep a command from cleaning up.
         let line = String::from_utf8_lossy(&bytes::from_text(line)).replace(char::is_control, "\u{fffd}");
-        let line = format!("{command}: {line}\n");
-        let _ = io::stderr().write_all(line.as_bytes());
+        // A terminal that has hung up must not keep a command from cleaning up.
+        let _ = io::stderr().write_all(format!("{command}: {line}\n").as_bytes());
     }
 }
 
@@ -44,19 +42,20 @@ pub fn yaml(value: &impl serde::Serialize) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string_with_options(value, options)?)
 }
 
-/// `-` is standard input. A byte-order mark is kept, for the caller to warn of.
+/// `-` is standard input. UTF-16 is known by its byte-order mark, which is kept for the caller to warn of.
 pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
+    let open = || File::open(path).map_err(|error| error.to_string());
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(open()?) };
     let mut bytes = Vec::new();
-    let source: io::Result<Box<dyn Read>> =
-        if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
-    source
-        .and_then(|source| source.take(most_bytes as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| error.to_string())?;
+    source.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.len() > most_bytes {
         return Err(format!("{TOO_LARGE} {} MiB", most_bytes >> 20));
     }
-    Ok(match Encoding::for_bom(&bytes) {
-        Some((encoding, _)) if encoding != UTF_8 => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
-        _ => hpcq_types::bytes::to_text(&bytes),
-    })
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return Ok(hpcq_types::bytes::to_text(&bytes)),
+    };
+    let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(char::REPLACEMENT_CHARACTER as u16, unit));
+    Ok(String::from_utf16_lossy(&Vec::from_iter(units)))
 }

@@ -5,30 +5,19 @@ use hpcq_slurm::interactive::Program;
 use hpcq_slurm::options::commands::SBATCH;
 use hpcq_slurm::options::{Argument, Definition, Effect, Syntax};
 use hpcq_slurm::variables::IMAGE_VARIABLE;
+use itertools::Itertools;
 
+/// For sbatch, or a command that takes its options.
 pub fn describe(name: &'static str) -> Command {
-    let honoured = SBATCH.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
     let script = Arg::new("script").value_name("SCRIPT [ARGUMENT]").num_args(0..).value_hint(ValueHint::FilePath);
-    let notes = format!(
-        "{IMAGE_VARIABLE} names the image of jobs that name none.\n\nIgnored, with a warning:\n{}\nRefused:\n{}",
-        list(&SBATCH, Effect::Ignored),
-        list(&SBATCH, Effect::Refused)
-    );
-    Command::new(name)
-        .disable_help_flag(true)
-        .args(honoured.map(argument))
-        .arg(script.help("Left out, it is read from standard input"))
-        .after_help(notes)
+    let notes = format!("{IMAGE_VARIABLE} names the image of jobs that name none.\n\n{}", not_honoured(&SBATCH));
+    describe_tool(&SBATCH).name(name).arg(script.help("Left out, it is read from standard input")).after_help(notes)
 }
 
-/// For one of the commands that show and change the queue.
+/// A command's options, without its operands.
 pub fn describe_tool(syntax: &Syntax) -> Command {
     let honoured = syntax.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
-    let sections = [("Ignored, with a warning", Effect::Ignored), ("Refused", Effect::Refused)];
-    let sections = sections.map(|(title, effect)| (title, list(syntax, effect)));
-    let notes = sections.iter().filter(|(_, list)| !list.is_empty()).map(|(title, list)| format!("{title}:\n{list}"));
-    let notes = notes.collect::<Vec<_>>().join("\n");
-    Command::new(syntax.command).disable_help_flag(true).args(honoured.map(argument)).after_help(notes)
+    Command::new(syntax.command).disable_help_flag(true).args(honoured.map(argument)).after_help(not_honoured(syntax))
 }
 
 pub fn describe_interactive(program: Program) -> Command {
@@ -48,7 +37,12 @@ fn argument(option: &Definition) -> Arg {
     }
 }
 
-fn list(syntax: &Syntax, effect: Effect) -> String {
-    let options = syntax.options().filter(|option| option.effect == effect);
-    options.map(|option| format!("  --{:<21}{}\n", option.long, option.help)).collect()
+fn not_honoured(syntax: &Syntax) -> String {
+    let section = |(title, effect)| {
+        let options = syntax.options().filter(|option| option.effect == effect);
+        let list: String = options.map(|option| format!("  --{:<21}{}\n", option.long, option.help)).collect();
+        (!list.is_empty()).then(|| format!("{title}:\n{list}"))
+    };
+    let sections = [("Ignored, with a warning", Effect::Ignored), ("Refused", Effect::Refused)];
+    sections.into_iter().filter_map(section).join("\n")
 }

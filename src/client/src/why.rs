@@ -3,9 +3,12 @@
 use anyhow::Context;
 use hpcq_api::queue::{PriorityParts, QueuedJob, Wait};
 use hpcq_api::status::HpcJobStatus;
+use hpcq_protocol::records::Weights;
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::cluster::{self, JobArgument};
+use crate::console::print;
 use crate::queue::client::Queue;
 
 #[derive(clap::Args)]
@@ -33,10 +36,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         None => arguments.job.id().with_context(|| arguments.job.not_found(&client))?,
     };
     let lines = match (ask(Queue { client, installed_in: arguments.controller_namespace }, id).await, status) {
-        (Ok(job), _) if arguments.json => {
-            println!("{}", serde_json::to_string_pretty(&job)?);
-            return Ok(());
-        }
+        (Ok(job), _) if arguments.json => return Ok(print(&(serde_json::to_string_pretty(&job)? + "\n"))?),
         (Ok(job), status) => describe(&job, status.as_ref()),
         (Err(error), Some(status)) if !arguments.json => {
             eprintln!("hpcq: showing the job's own status, because the queue API did not answer: {error}");
@@ -85,14 +85,15 @@ fn describe_wait(wait: &Wait, status: Option<&HpcJobStatus>) -> Vec<String> {
 }
 
 fn describe_priority(priority: &PriorityParts) -> String {
-    let PriorityParts { total, age, size, partition, qos, fair_share, quota, brevity, nice, .. } = priority;
+    let PriorityParts { total, nice, parts, .. } = priority;
+    let Weights { age, size, partition, qos, fair_share, quota, brevity } = parts;
     let sum = format!(
         "{total} = age {age} + size {size} + partition {partition} + QOS {qos} + fair share {fair_share} \
          + quota {quota} + brevity {brevity} - nice {nice}"
     );
     let over_quota = priority.over_quota.then_some("behind accounts that have monthly quota left");
     let starving = priority.starving.then_some("moved ahead for its long wait");
-    [Some(sum.as_str()), over_quota, starving].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    [Some(sum.as_str()), over_quota, starving].into_iter().flatten().join("; ")
 }
 
 fn stored_reason(status: &HpcJobStatus) -> Option<String> {

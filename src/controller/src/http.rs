@@ -8,9 +8,8 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
-use hpcq_protocol::records::Record;
 use hpcq_types::JobId;
 use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -29,11 +28,10 @@ const ANSWERS_AT_ONCE: usize = 2;
 pub fn monitoring(metrics: Metrics, health: Health, callers: Callers) -> Router {
     let probe = |passes: fn(&Health) -> bool| {
         let health = health.clone();
-        get(
-            async move || {
-                if passes(&health) { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "failing\n") }
-            },
-        )
+        get(async move || match passes(&health) {
+            true => (StatusCode::OK, "ok\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "failing\n"),
+        })
     };
     let scrape = async move |headers: HeaderMap| {
         let with_accounts = callers.may_read_accounts(&headers).await;
@@ -73,42 +71,49 @@ impl FromRequestParts<Shared> for Queue {
 }
 
 pub fn queue(requests: mpsc::Sender<ViewRequest>, callers: Callers) -> Router {
-    let one_job = async |queue: Queue, Path(id): Path<u64>| queue.answer(move |view| queue::job(view, JobId(id))).await;
-    let some_records = async |queue: Queue, Path(ids): Path<String>| match ids
-        .split(',')
-        .map(|id| id.parse().map(JobId))
-        .collect::<Result<Vec<_>, _>>()
-    {
-        Ok(ids) => queue.respond(move |view| record_list(records::with_ids(view, &ids))).await,
-        Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
-    };
-    let trial = async |queue: Queue, Path((namespace, spec)): Path<(String, String)>| match serde_json::from_str(&spec)
-    {
-        Ok(spec) => queue.answer(move |view| Some(trial::of(view, namespace, spec))).await,
-        Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
-    };
     Router::new()
-        .route("/v1/trial/{namespace}/{spec}", get(trial))
-        .route(
-            "/v1/records",
-            get(async |queue: Queue| queue.respond(|view| record_list(records::unfinished(view))).await),
-        )
+        .route("/v1/records", from_view(|view| list("jobs", records::unfinished(view))))
         .route("/v1/records/{ids}", get(some_records))
-        .route("/v1/history", get(async |queue: Queue| queue.respond(|view| record_list(records::history(view))).await))
-        .route("/v1/cluster", get(async |queue: Queue| queue.answer(|view| Some(cluster::of(view))).await))
-        .route("/v1/config", get(async |queue: Queue| queue.answer(|view| Some(view.config())).await))
-        .route("/v1/policy", get(async |queue: Queue| queue.answer(|view| Some(policy::of(view))).await))
-        .route("/v1/jobs", get(async |queue: Queue| queue.answer(|view| Some(queue::jobs(view))).await))
+        .route("/v1/history", from_view(|view| list("jobs", records::history(view))))
+        .route("/v1/cluster", from_view(|view| Json(cluster::of(view)).into_response()))
+        .route("/v1/config", from_view(|view| Json(&view.config).into_response()))
+        .route("/v1/policy", from_view(|view| Json(policy::of(view)).into_response()))
+        .route("/v1/jobs", from_view(|view| list("jobs", queue::jobs(view))))
         .route("/v1/jobs/{id}", get(one_job))
-        .route("/v1/accounts", get(async |queue: Queue| queue.answer(|view| Some(queue::accounts(view))).await))
-        .route("/v1/shares", get(async |queue: Queue| queue.answer(|view| Some(queue::shares(view))).await))
+        .route("/v1/accounts", from_view(|view| list("accounts", queue::accounts(view))))
+        .route("/v1/shares", from_view(|view| list("shares", queue::shares(view))))
+        .route("/v1/trial/{namespace}/{spec}", get(try_job))
         .with_state(Shared { requests, callers, turns: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)) })
 }
 
-/// A `RecordList` whose records are made one at a time, since they take several times the memory of their text.
-fn record_list(records: impl Iterator<Item = Record>) -> Response {
-    let mut text = Vec::from(r#"{"jobs":"#);
-    if serde_json::Serializer::new(&mut text).collect_seq(records).is_err() {
+/// A route that takes no parameter.
+fn from_view(question: fn(&View) -> Response) -> MethodRouter<Shared> {
+    get(async move |queue: Queue| queue.answer(question).await)
+}
+
+async fn one_job(queue: Queue, Path(id): Path<u64>) -> Response {
+    let unknown = (StatusCode::NOT_FOUND, "no such job\n");
+    queue.answer(move |view| queue::job(view, JobId(id)).map(Json).ok_or(unknown).into_response()).await
+}
+
+async fn some_records(queue: Queue, Path(ids): Path<String>) -> Response {
+    match ids.split(',').map(|id| id.parse().map(JobId)).collect::<Result<Vec<_>, _>>() {
+        Ok(ids) => queue.answer(move |view| list("jobs", records::with_ids(view, &ids))).await,
+        Err(_) => (StatusCode::BAD_REQUEST, "write job ids, joined by commas\n").into_response(),
+    }
+}
+
+async fn try_job(queue: Queue, Path((namespace, spec)): Path<(String, String)>) -> Response {
+    match serde_json::from_str(&spec) {
+        Ok(spec) => queue.answer(move |view| Json(trial::of(view, namespace, spec)).into_response()).await,
+        Err(error) => (StatusCode::BAD_REQUEST, format!("write a job's spec as JSON: {error}\n")).into_response(),
+    }
+}
+
+/// `{"KEY": [ITEMS]}`. The items are made one at a time, since they take several times the memory of their text.
+fn list(key: &str, items: impl Iterator<Item: Serialize>) -> Response {
+    let mut text = format!(r#"{{"{key}":"#).into_bytes();
+    if serde_json::Serializer::new(&mut text).collect_seq(items).is_err() {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     }
     text.push(b'}');
@@ -116,25 +121,16 @@ fn record_list(records: impl Iterator<Item = Record>) -> Response {
 }
 
 impl Queue {
-    async fn answer<T: Serialize>(self, question: impl FnOnce(&View) -> Option<T> + Send + 'static) -> Response {
-        self.respond(|view| match question(view) {
-            Some(found) => Json(found).into_response(),
-            None => (StatusCode::NOT_FOUND, "no such job\n").into_response(),
-        })
-        .await
-    }
-
-    async fn respond(self, question: impl FnOnce(&View) -> Response + Send + 'static) -> Response {
+    async fn answer(self, question: impl FnOnce(&View) -> Response + Send + 'static) -> Response {
         let turn = self.shared.turns.clone().acquire_owned().await;
         let Some(view) = self.view().await else {
             return (StatusCode::SERVICE_UNAVAILABLE, "this replica is not scheduling; try again in a moment\n")
                 .into_response();
         };
         let namespace = &self.namespace;
-        if !view.is_user(namespace) && !self.shared.callers.is_own_namespace(namespace) {
-            let message = format!(
-                "namespace {namespace} is no user of hpcq; switch to your own, or ask an administrator to run `hpcq user add`"
-            );
+        if !view.user_namespaces.contains(&**namespace) && !self.shared.callers.is_own_namespace(namespace) {
+            let remedy = "switch to your own, or ask an administrator to run `hpcq user add`";
+            let message = format!("namespace {namespace} is no user of hpcq; {remedy}");
             return Refusal(StatusCode::FORBIDDEN, message).into_response();
         }
         let work = tokio::task::spawn_blocking(move || {

@@ -5,7 +5,16 @@ mod cluster;
 mod jobs;
 mod site;
 
+use serde::Deserialize;
+
 pub use self::accounts::{Balance, Share, User};
 pub use self::cluster::{Cluster, Node, NodeState, Partition};
-pub use self::jobs::{Job, Part, Per, Priority, Private, Record, RecordList, Size, State};
+pub use self::jobs::{Job, Part, Per, Priority, Private, Record, Size, State};
 pub use self::site::{Association, Config, Limits, Policy, Qos, Reservation, Weights};
+
+/// An answer that is a list, under a key that names its items.
+#[derive(Deserialize)]
+pub struct List<Item> {
+    #[serde(alias = "jobs", alias = "accounts", alias = "shares")]
+    pub items: Vec<Item>,
+}

@@ -1,11 +1,45 @@
 //! The layouts of the queue's commands. The expected lines are what Slurm 22.05.8 printed for like jobs and nodes.
 
+use futures::FutureExt;
 use hpcq_protocol::records::Record;
-use hpcq_slurm::options::Syntax;
-use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, scancel, sinfo, squeue};
+use hpcq_slurm::options::{Error, Syntax};
+use hpcq_slurm::query::show::Entity;
+use hpcq_slurm::query::{Caller, Given, JobName, Source, sacct, sacctmgr, scancel, sinfo, squeue};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{from_value, json};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, from_value, json};
+
+/// A queue that has these jobs, and gives this answer at every other path.
+struct Fixed(Vec<Record>, Value);
+
+impl Source for Fixed {
+    type Error = Error;
+
+    async fn get<Answer: DeserializeOwned>(&self, _: &str) -> Result<Answer, Error> {
+        Ok(from_value(self.1.clone()).unwrap())
+    }
+
+    async fn records(&self, _: &[JobName], _: bool) -> Result<Vec<Record>, Error> {
+        Ok(self.0.clone())
+    }
+
+    async fn add_private(&self, _: &mut [Record]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn add_task_times(&self, _: &mut [Record]) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+fn queue(records: Vec<Record>) -> Fixed {
+    Fixed(records, json!({}))
+}
+
+fn output(command: impl Future<Output = Result<String, Error>>) -> Result<String, Error> {
+    command.now_or_never().unwrap()
+}
 
 fn caller() -> Caller {
     let now = "2027-03-02T12:00:07Z".parse::<jiff::Timestamp>().unwrap().to_zoned(jiff::tz::TimeZone::UTC);
@@ -32,7 +66,7 @@ fn records() -> Vec<Record> {
 #[test]
 fn squeue_lists_by_partition_with_waiting_jobs_first() {
     let given = given(&squeue::SYNTAX, &[]);
-    let printed = squeue::Squeue::new(&given, &caller()).unwrap().print(records(), &caller()).unwrap();
+    let printed = output(squeue::print(&queue(records()), &given, &caller())).unwrap();
     let expected = [
         "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)",
         "         7_[3-5%2] m100_usr_      arr   user-a PD       0:00      1 (JobArrayTaskLimit)",
@@ -44,7 +78,7 @@ fn squeue_lists_by_partition_with_waiting_jobs_first() {
 
 #[test]
 fn sacct_rules_its_table_and_marks_what_it_cuts() {
-    let printed = sacct::Sacct::new(&given(&sacct::SYNTAX, &["-j5"]), &caller()).unwrap().print(records(), &caller());
+    let printed = output(sacct::print(&queue(records()), &given(&sacct::SYNTAX, &["-j5"]), &caller(), drop)).unwrap();
     let expected = [
         "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode ",
         "------------ ---------- ---------- ---------- ---------- ---------- -------- ",
@@ -60,7 +94,7 @@ fn a_task_is_eligible_from_its_jobs_release_unless_it_started_earlier() {
     records[1].job.released = "2027-03-02T12:00:05Z".parse().ok();
     records[1].parts[1].reason = Some("Priority".into());
     let given = given(&squeue::SYNTAX, &["-h", "-j7", "-O", "EligibleTime"]);
-    let printed = squeue::Squeue::new(&given, &caller()).unwrap().print(records, &caller()).unwrap();
+    let printed = output(squeue::print(&queue(records), &given, &caller())).unwrap();
     assert_eq!(printed.split_whitespace().collect::<Vec<_>>(), ["2027-03-02T12:00:05", "2027-03-02T11:00:00"]);
 }
 
@@ -70,7 +104,7 @@ fn sinfo_has_a_line_for_each_state() {
     let cluster = json!({"partitions": [{"name": "m100_usr_prod", "state": "up", "maxTimeSeconds": 86_400}],
         "nodes": [node("g1", "mixed"), node("g2", "idle"), node("g3", "drained")]});
     let given = given(&sinfo::SYNTAX, &[]);
-    let printed = sinfo::Sinfo::new(&given).unwrap().print(from_value(cluster).unwrap(), &caller());
+    let printed = output(sinfo::print(&Fixed(Vec::new(), cluster), &given, &caller())).unwrap();
     let expected = [
         "PARTITION     AVAIL  TIMELIMIT  NODES  STATE NODELIST",
         "m100_usr_prod    up 1-00:00:00      1  drain g3",
@@ -110,13 +144,13 @@ proptest! {
         let (caller, mut records) = (caller(), records());
         records[1].job.private = from_value(json!({"output": value, "directory": "/"})).unwrap();
         let parse = |syntax, words: &[String]| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
-        let words = [option + &value];
+        let (words, queue) = ([option + &value], queue(records));
 
-        let _ = parse(&squeue::SYNTAX, &words).and_then(|it| squeue::Squeue::new(&it, &caller)?.print(records.clone(), &caller));
-        let _ = parse(&sacct::SYNTAX, &words).and_then(|it| sacct::Sacct::new(&it, &caller)).map(|it| it.print(records.clone(), &caller));
-        let _ = parse(&sinfo::SYNTAX, &words).and_then(|it| sinfo::Sinfo::new(&it).map(drop));
+        let _ = parse(&squeue::SYNTAX, &words).and_then(|it| output(squeue::print(&queue, &it, &caller)));
+        let _ = parse(&sacct::SYNTAX, &words).and_then(|it| output(sacct::print(&queue, &it, &caller, drop)));
+        let _ = parse(&sinfo::SYNTAX, &words).and_then(|it| output(sinfo::print(&queue, &it, &caller)));
         let _ = parse(&sacctmgr::SYNTAX, &["show".into(), "user".into(), value]).and_then(|it| sacctmgr::Sacctmgr::new(&it));
-        let shown = hpcq_slurm::query::show::jobs(Vec::new(), records, &given(&squeue::SYNTAX, &[]), &caller);
+        let shown = output(Entity::Jobs(Vec::new()).print(&queue, &given(&squeue::SYNTAX, &[]), &caller));
         prop_assert!(shown.unwrap().contains("\n   StdOut=/"));
     }
 }

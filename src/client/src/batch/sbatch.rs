@@ -6,6 +6,7 @@ use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_api::trial::{self, Trial, TrialStart};
 use hpcq_launcher::signals;
+use hpcq_slurm::query::Source;
 use hpcq_slurm::options::{Error, Settings};
 use hpcq_slurm::sbatch::Verdict;
 use jiff::tz::TimeZone;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use hpcq_api::{Action, ActionType, SignalTarget};
 use hpcq_slurm::query::scancel::{ACCESS_DENIED, Scancel};
 use hpcq_slurm::query::selection::Choice;
-use hpcq_slurm::query::{Caller, Given};
+use hpcq_slurm::query::{Caller, Given, Source};
 use serde_json::json;
 
 use super::client::{DENIED, Queue};
@@ -14,22 +14,20 @@ use crate::console::say;
 
 pub async fn scancel(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::Result<ExitCode> {
     let (command, mut code) = (Scancel::new(given, caller)?, 0_u8);
-    let records = queue.records(&command.ids(), false).await?;
+    let records = queue.records(command.jobs(), false).await?;
     for id in command.unreachable(&records) {
         say("scancel", format_args!("error: Kill job error on job id {id}: Job is not running"));
         code = 1;
     }
     for choice in command.choose(records) {
         let (verb, name) = (if command.signal.is_some() { "Signal" } else { "Cancel" }, choice.name());
-        if given.has("interactive")
-            && !confirm(&format!("{verb} job_id={name} name={}", choice.job.name.escape_debug()))?
-        {
+        let question = format!("{verb} job_id={name} name={}", choice.job.name.escape_debug());
+        if given.has("interactive") && !confirm(&question)? {
             continue;
         }
-        match command.signal.filter(|_| given.has("verbose")) {
-            Some(signal) => say("scancel", format_args!("Signal {signal} to job {name}")),
-            None if given.has("verbose") => say("scancel", format_args!("Terminating job {name}")),
-            None => {}
+        if given.has("verbose") {
+            let action = command.signal.map_or("Terminating".into(), |signal| format!("Signal {signal} to"));
+            say("scancel", format_args!("{action} job {name}"));
         }
         let (cause, failure) = match carry_out(queue, &choice, command.signal, given).await {
             Ok(()) => continue,

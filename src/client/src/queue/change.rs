@@ -8,10 +8,11 @@ use hpcq_api::{Account, Action, ActionType, Partition, Qos};
 use hpcq_protocol::records::{Cluster, Job, Record};
 use hpcq_slurm::query::scontrol::Command;
 use hpcq_slurm::query::update::Edit;
-use hpcq_slurm::query::{Caller, Given, JobName, selection, show};
+use hpcq_slurm::query::{Caller, Given, JobName, Source, same_name, selection};
 use hpcq_types::Seconds;
 use hpcq_types::dependency::{Condition, Dependency, Target, Term};
-use kube::{Api, Resource, ResourceExt};
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use super::client::{DENIED, Queue, ask};
@@ -19,8 +20,7 @@ use crate::console::{print, say};
 use crate::{cluster, extend};
 
 pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::Result<ExitCode> {
-    let ids = |names: &[JobName]| names.iter().map(|name| name.id).collect::<Vec<_>>();
-    let (mut code, mut text) = (ExitCode::SUCCESS, String::new());
+    let mut code = ExitCode::SUCCESS;
     let mut report = |outcome: anyhow::Result<()>| {
         if let Err(error) = outcome {
             say("scontrol", error);
@@ -28,35 +28,25 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
         }
     };
     match Command::parse(given, caller)? {
-        Command::Print(answer) => text = answer,
+        Command::Print(answer) => print(&answer)?,
+        Command::Show(entity) => print(&hpcq_types::bytes::printable(&entity.print(queue, given, caller).await?))?,
         Command::Ping => {
-            text = queue.get::<Cluster>("cluster").await.map(|_| "Slurmctld(primary) at hpcq is UP\n".into())?
-        }
-        Command::ShowNodes(names) => text = show::nodes(&names, &queue.get("cluster").await?, given)?,
-        Command::ShowPartitions(names) => text = show::partitions(&names, &queue.get("cluster").await?, given)?,
-        Command::ShowReservations(names) => {
-            text = show::reservations(&names, &queue.get("cluster").await?, given, caller)?
-        }
-        Command::ShowConfig => text = show::config(&queue.get("config").await?, given, caller),
-        Command::ShowJobs(names) => {
-            let mut records = queue.records(&ids(&names), false).await?;
-            queue.add_private(&mut records).await?;
-            text = show::jobs(names, records, given, caller)?;
+            queue.get::<Cluster>("cluster").await?;
+            print("Slurmctld(primary) at hpcq is UP\n")?;
         }
         Command::Change(names, change) => {
-            let records = queue.records(&ids(&names), false).await?;
+            let records = queue.records(&names, false).await?;
             for name in &names {
                 report(async { update(queue, change.apply(name, &records)?).await }.await);
             }
         }
         Command::Requeue { names, hold } => {
-            let records = queue.records(&ids(&names), false).await?;
+            let records = queue.records(&names, false).await?;
             for name in &names {
                 report(requeue(queue, name, &records, hold).await);
             }
         }
     }
-    print(&hpcq_types::bytes::printable(&text))?;
     Ok(code)
 }
 
@@ -68,37 +58,33 @@ fn about(job: &Job, error: kube::Error) -> anyhow::Error {
 }
 
 async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow::Result<()> {
+    let (id, failed) = (job.id, |error| about(&job, error));
     // A job would wait for a misspelt name, and have lost its age by the time that it was mended.
     let named = |field: &str| fields.get(field).and_then(Value::as_str);
-    let refusal =
-        |cause: &str, name: &str| anyhow!("{cause} for job {}\n{name} does not exist; check the name", job.id);
-    if let Some(name) = missing::<Partition>(queue, named("partition"), |it| &it.spec.slurm_name).await? {
-        return Err(refusal("Invalid partition name specified", name));
-    }
-    if let Some(name) = missing::<Qos>(queue, named("qos"), |it| &it.spec.slurm_name).await? {
-        return Err(refusal("Invalid qos specification", name));
-    }
-    if let Some(name) = missing::<Account>(queue, named("account"), |it| &it.spec.slurm_name).await? {
-        return Err(refusal("Invalid account or account/partition combination specified", name));
+    let kinds = [
+        ("partition", ApiResource::erase::<Partition>(&()), "Invalid partition name specified"),
+        ("qos", ApiResource::erase::<Qos>(&()), "Invalid qos specification"),
+        ("account", ApiResource::erase::<Account>(&()), "Invalid account or account/partition combination specified"),
+    ];
+    for (field, kind, cause) in kinds {
+        if let Some(name) = missing(queue, &kind, named(field)).await? {
+            bail!("{cause} for job {id}\n{name} does not exist; check the name");
+        }
     }
     if let Some(term) = unknown_result(queue, named("dependency")).await? {
-        bail!(
-            "Job dependency problem for job {}\n{term} names a job that never existed, was deleted or has expired",
-            job.id
-        );
+        bail!("Job dependency problem for job {id}\n{term} names a job that never existed, was deleted or has expired");
     }
     // The controller's hold after a failed launch ends with any change to the spec, and `hold` may be false already.
     if fields.get("hold") == Some(&false.into()) && !job.held {
-        queue.change(&job, json!({"hold": null})).await.map_err(|error| about(&job, error))?;
+        queue.change(&job, json!({"hold": null})).await.map_err(failed)?;
     }
     if let Some(seconds) = extension {
-        let (object, limit) =
-            (queue.object(&job).await.map_err(|error| about(&job, error))?, seconds.min(Seconds::LONGEST.0));
-        let advise = |error| anyhow!("{}\nonly an administrator can extend a running job", about(&job, error));
-        extend::grant(&queue.client, &object, limit).await.map_err(advise)?;
+        let object = queue.object(&job).await.map_err(failed)?;
+        let advise = |error| anyhow!("{}\nonly an administrator can extend a running job", failed(error));
+        extend::grant(&queue.client, &object, seconds.min(Seconds::LONGEST.0)).await.map_err(advise)?;
     }
     if !fields.is_empty() {
-        queue.change(&job, fields.into()).await.map_err(|error| about(&job, error))?;
+        queue.change(&job, fields.into()).await.map_err(failed)?;
     }
     Ok(())
 }
@@ -107,7 +93,7 @@ async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow:
 async fn unknown_result(queue: &Queue, dependency: Option<&str>) -> anyhow::Result<Option<Term>> {
     for term in dependency.and_then(|text| text.parse::<Dependency>().ok()).into_iter().flat_map(|all| all.terms) {
         if let Term::On { condition: Condition::Succeeded | Condition::Failed, target: Target::Id { job, .. } } = term
-            && queue.records(&[job], true).await?.is_empty()
+            && queue.records(&[JobName { id: job, indexes: None }], true).await?.is_empty()
         {
             return Ok(Some(term));
         }
@@ -116,19 +102,11 @@ async fn unknown_result(queue: &Queue, dependency: Option<&str>) -> anyhow::Resu
 }
 
 /// The first of a list of names that no object of this kind has, in any spelling.
-async fn missing<'a, Kind>(
-    queue: &Queue,
-    names: Option<&'a str>,
-    slurm_name: fn(&Kind) -> &Option<String>,
-) -> anyhow::Result<Option<&'a str>>
-where
-    Kind: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
-{
+async fn missing<'a>(queue: &Queue, kind: &ApiResource, names: Option<&'a str>) -> anyhow::Result<Option<&'a str>> {
     let Some(names) = names else { return Ok(None) };
-    let all = cluster::list(&Api::<Kind>::all(queue.client.clone()), "").await?;
-    let plain = |name: &str| name.to_ascii_lowercase().replace('_', "-");
-    let known: Vec<_> = all.iter().flat_map(|it| [Some(it.name_any()), slurm_name(it).clone()]).flatten().collect();
-    Ok(names.split(',').find(|name| !known.iter().any(|other| plain(other) == plain(name))))
+    let all = cluster::list(&Api::<DynamicObject>::all_with(queue.client.clone(), kind), "").await?;
+    let known = all.iter().flat_map(|it| [it.metadata.name.as_deref(), it.data["spec"]["slurmName"].as_str()]);
+    Ok(names.split(',').find(|name| !known.clone().flatten().any(|other| same_name(other, name))))
 }
 
 async fn requeue(queue: &Queue, name: &JobName, records: &[Record], hold: bool) -> anyhow::Result<()> {
@@ -153,13 +131,10 @@ async fn requeue(queue: &Queue, name: &JobName, records: &[Record], hold: bool) 
         fields["hold"] = true.into();
     }
     queue.change(&job, fields).await.map_err(|error| about(&job, error))?;
-    if !status.state.is_some_and(JobState::is_finished)
-        && !tasks.is_disjoint(&status.tasks_where(JobState::is_finished))
-    {
-        say(
-            "scontrol",
-            format_args!("Warning: finished tasks of array {} are requeued once its others have ended", job.id),
-        );
+    let has_ended = status.state.is_some_and(JobState::is_finished);
+    if !has_ended && !tasks.is_disjoint(&status.tasks_where(JobState::is_finished)) {
+        let warning = format!("Warning: finished tasks of array {} are requeued once its others have ended", job.id);
+        say("scontrol", warning);
     }
     Ok(())
 }

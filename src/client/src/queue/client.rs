@@ -5,24 +5,31 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
+use hpcq_api::queue::{
+    METRICS_SERVICE, SERVICE, TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_HEADER, TOKEN_SECONDS,
+};
 use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
-use hpcq_protocol::records::{Job, Record, RecordList};
+use hpcq_protocol::records::{Job, List, Record};
+use hpcq_slurm::query::{JobName, Source};
 use hpcq_types::IndexSet;
-use kube::api::{ListParams, Patch, PatchParams};
+use itertools::Itertools;
+use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::token;
 use crate::{cluster, inside};
 
 /// The most job ids in one request, which keeps its path short enough for any proxy.
 const IDS_AT_ONCE: usize = 300;
+/// The same for the arrays in one label selector.
+const ARRAYS_AT_ONCE: usize = 100;
 /// How long a command in a job tries to reach the queue. Nobody is there to run it again, so this outlasts a change of
 /// leader.
-const PATIENCE_IN_A_JOB: Duration = Duration::from_secs(60);
+const RETRY_IN_A_JOB_FOR: Duration = Duration::from_secs(60);
 pub const DENIED: &str = "Access/permission denied";
 
 pub struct Queue {
@@ -36,14 +43,9 @@ impl Queue {
         Ok(Self { client: cluster::connect().await?, installed_in })
     }
 
-    pub async fn get<Answer: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answer> {
-        serde_json::from_str(&self.text(path).await?).context("cannot read the queue's answer")
-    }
-
     pub async fn text(&self, path: &str) -> anyhow::Result<String> {
-        self.find(path)
-            .await?
-            .with_context(|| format!("the queue has nothing at /v1/{path}; hpcq may be older than this command"))
+        let found = self.find(path).await?;
+        found.with_context(|| format!("the queue has nothing at /v1/{path}; hpcq may be older than this command"))
     }
 
     /// `None` if the queue knows no such thing.
@@ -53,7 +55,7 @@ impl Queue {
         let answer = loop {
             let answer = self.ask(&url).await;
             let is_final = answer.is_ok() || matches!(&answer, Err(kube::Error::Api(status)) if status.code < 500);
-            if is_final || !inside::is_in_a_job() || began.elapsed() > PATIENCE_IN_A_JOB {
+            if is_final || !inside::is_in_a_job() || began.elapsed() > RETRY_IN_A_JOB_FOR {
                 break answer;
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -64,11 +66,8 @@ impl Queue {
                 bail!("hpcq is not installed in namespace {namespace}; set HPCQ_NAMESPACE")
             }
             Err(kube::Error::Api(status)) if status.code == 403 => {
-                let own = self.client.default_namespace();
-                bail!(
-                    "{DENIED}: the queue answers only users of hpcq, and you asked as namespace {own} ({})",
-                    status.message
-                )
+                let (own, cause) = (self.client.default_namespace(), &status.message);
+                bail!("{DENIED}: the queue answers only users of hpcq, and you asked as namespace {own} ({cause})")
             }
             answer => answer.map(Some).map_err(cluster::plain),
         }
@@ -82,52 +81,36 @@ impl Queue {
 
     /// An administrator need not be a user, and asks in the name of hpcq's own namespace.
     async fn ask(&self, url: &str) -> kube::Result<String> {
-        let is_refused =
-            |status: &kube::core::Status| status.code == 403 || status.code == 404 && status.details.is_some();
-        match self.ask_as(self.client.default_namespace(), url).await {
-            Err(kube::Error::Api(refusal)) if is_refused(&refusal) => {
-                match self.ask_as(&self.installed_in, url).await {
-                    Err(kube::Error::Api(status)) if is_refused(&status) => Err(kube::Error::Api(refusal)),
-                    answer => answer,
-                }
-            }
-            answer => answer,
+        let is_refused = |answer: &kube::Result<String>| match answer {
+            Err(kube::Error::Api(status)) => status.code == 403 || status.code == 404 && status.details.is_some(),
+            _ => false,
+        };
+        let as_user = self.ask_as(self.client.default_namespace(), url).await;
+        if !is_refused(&as_user) {
+            return as_user;
         }
+        let as_administrator = self.ask_as(&self.installed_in, url).await;
+        if is_refused(&as_administrator) { as_user } else { as_administrator }
     }
 
     async fn ask_as(&self, namespace: &str, url: &str) -> kube::Result<String> {
-        let request = http::Request::get(url).header(TOKEN_HEADER, token::of(&self.client, namespace).await?);
+        let request = http::Request::get(url).header(TOKEN_HEADER, self.token(namespace).await?);
         self.client.request_text(request.body(Vec::new()).map_err(kube::Error::HttpError)?).await
     }
 
-    /// The jobs with these ids, in order of id. No ids means every job.
-    pub async fn records(&self, ids: &[u64], finished_too: bool) -> anyhow::Result<Vec<Record>> {
-        if ids.is_empty() {
-            return Ok(self.get::<RecordList>(if finished_too { "history" } else { "records" }).await?.jobs);
+    /// A token of the namespace's service account `default`. A job has one already, which the kubelet keeps fresh.
+    async fn token(&self, namespace: &str) -> kube::Result<String> {
+        if namespace == self.client.default_namespace()
+            && let Ok(token) = std::fs::read_to_string(format!("{TOKEN_DIRECTORY}/{TOKEN_FILE}"))
+        {
+            return Ok(token);
         }
-        let mut found = BTreeMap::new();
-        for ids in ids.chunks(IDS_AT_ONCE) {
-            let ids: Vec<_> = ids.iter().map(u64::to_string).collect();
-            let list: RecordList = self.get(&format!("records/{}", ids.join(","))).await?;
-            found.extend(list.jobs.into_iter().map(|record| (record.job.id, record)));
-        }
-        Ok(found.into_values().collect())
-    }
-
-    /// Adds what only the owner may see, for the caller's own jobs.
-    pub async fn add_private(&self, records: &mut [Record]) -> anyhow::Result<()> {
-        let parameters = match &*records {
-            _ if !records.iter().any(|it| it.job.user.namespace == self.client.default_namespace()) => return Ok(()),
-            [only] => ListParams::default().fields(&format!("status.jobId={}", only.job.id)),
-            _ => ListParams::default(),
-        };
-        let own =
-            Api::<HpcJob>::default_namespaced(self.client.clone()).list(&parameters).await.map_err(cluster::plain)?;
-        let mut own: BTreeMap<_, _> = own.into_iter().map(|job| (job.uid().unwrap_or_default(), job)).collect();
-        for record in records {
-            record.job.private = own.remove(&record.job.object_uid).map(hpcq_api::queue::private);
-        }
-        Ok(())
+        let audiences = vec![TOKEN_AUDIENCE.into()];
+        let spec = TokenRequestSpec { audiences, expiration_seconds: Some(TOKEN_SECONDS), ..Default::default() };
+        let request = TokenRequest { spec, ..Default::default() };
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let answer = accounts.create_token_request("default", &PostParams::default(), &request).await?;
+        Ok(answer.status.map(|status| status.token).unwrap_or_default())
     }
 
     pub async fn object(&self, job: &Job) -> kube::Result<HpcJob> {
@@ -143,6 +126,53 @@ impl Queue {
         let patch = Patch::Merge(json!({"metadata": metadata, "spec": fields}));
         let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);
         jobs.patch(&job.object_name, &PatchParams::default(), &patch).await.map(drop)
+    }
+}
+
+impl Source for Queue {
+    type Error = anyhow::Error;
+
+    async fn get<Answer: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answer> {
+        serde_json::from_str(&self.text(path).await?).context("cannot read the queue's answer")
+    }
+
+    async fn records(&self, jobs: &[JobName], finished_too: bool) -> anyhow::Result<Vec<Record>> {
+        if jobs.is_empty() {
+            return Ok(self.get::<List<_>>(if finished_too { "history" } else { "records" }).await?.items);
+        }
+        let mut found = BTreeMap::new();
+        for jobs in jobs.chunks(IDS_AT_ONCE) {
+            let list: List<Record> = self.get(&format!("records/{}", jobs.iter().map(|job| job.id).join(","))).await?;
+            found.extend(list.items.into_iter().map(|record| (record.job.id, record)));
+        }
+        Ok(found.into_values().collect())
+    }
+
+    async fn add_private(&self, records: &mut [Record]) -> anyhow::Result<()> {
+        let parameters = match &*records {
+            _ if !records.iter().any(|it| it.job.user.namespace == self.client.default_namespace()) => return Ok(()),
+            [only] => ListParams::default().fields(&format!("status.jobId={}", only.job.id)),
+            _ => ListParams::default(),
+        };
+        let jobs = Api::<HpcJob>::default_namespaced(self.client.clone());
+        let own = jobs.list(&parameters).await.map_err(cluster::plain)?;
+        let mut own: BTreeMap<_, _> = own.into_iter().map(|job| (job.uid().unwrap_or_default(), job)).collect();
+        for record in records {
+            record.job.private = own.remove(&record.job.object_uid).map(hpcq_api::queue::private);
+        }
+        Ok(())
+    }
+
+    async fn add_task_times(&self, records: &mut [Record]) -> anyhow::Result<()> {
+        let own = records.iter().filter(|record| record.job.user.namespace == self.client.default_namespace());
+        let arrays = own.filter(|it| it.job.array.is_some() && it.parts.iter().any(|part| part.state.is_finished()));
+        let ids: Vec<_> = arrays.map(|record| record.job.id).collect();
+        let pods = Api::<Pod>::default_namespaced(self.client.clone());
+        for ids in ids.chunks(ARRAYS_AT_ONCE) {
+            let pods = cluster::list(&pods, &format!("hpcq.io/job-id in ({})", ids.iter().join(","))).await?;
+            hpcq_api::queue::add_task_times(records, &pods);
+        }
+        Ok(())
     }
 }
 

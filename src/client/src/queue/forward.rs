@@ -56,14 +56,14 @@ async fn serve(listener: TcpListener, pods: &Api<Pod>, pod: &str, port: u16) -> 
     loop {
         let ((connection, _), pods, pod) = (listener.accept().await?, pods.clone(), pod.to_owned());
         tokio::spawn(async move {
-            if let Err(error) = carry(connection, pods, pod, port).await {
+            if let Err(error) = forward(connection, pods, pod, port).await {
                 eprintln!("hpcq: port {port}: {error:#}");
             }
         });
     }
 }
 
-async fn carry(mut connection: TcpStream, pods: Api<Pod>, pod: String, port: u16) -> anyhow::Result<()> {
+async fn forward(mut connection: TcpStream, pods: Api<Pod>, pod: String, port: u16) -> anyhow::Result<()> {
     let mut tunnel = pods.portforward(&pod, &[port]).await.map_err(cluster::plain)?;
     let mut stream = tunnel.take_stream(port).context("the cluster opened no stream")?;
     let refusal = tunnel.take_error(port).context("the cluster opened no stream")?;

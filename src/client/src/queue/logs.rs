@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures::AsyncBufReadExt;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::ResourceExt;
 use kube::api::LogParams;
 
@@ -25,40 +26,32 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { place, follow }: Arguments) -> anyhow::Result<()> {
+    let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match print(&place.find().await?, follow).await {
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
-            Ok(())
-        }
+        Err(error) if error.downcast_ref().is_some_and(is_unread) => Ok(()),
         other => other,
     }
 }
 
 async fn print(task: &Task, follow: bool) -> anyhow::Result<()> {
+    // The time of the last line that was printed of each pod.
     let mut printed: HashMap<String, Option<Timestamp>> = HashMap::new();
     loop {
         // Read before the logs, so that the pass which sees the end also sees the last line.
         let state = task.state().await?;
+        let has_run = |container: ContainerState| container.running.is_some() || container.terminated.is_some();
         let pods = task.pods().await?;
-        let have_run = pods.iter().map(|pod| (pod.name_any(), container_state(pod)));
-        let have_run = have_run.filter(|(_, container)| container.running.is_some() || container.terminated.is_some());
-        let copies: Vec<_> = have_run
-            .map(|(pod, _)| {
-                let after = printed.get(&pod).copied().flatten();
-                copy(task, pod, after, follow)
-            })
-            .collect();
-        if follow {
-            printed.extend(futures::future::try_join_all(copies).await?);
-        } else {
-            for copy in copies {
-                printed.extend([copy.await?]);
-            }
+        let names: Vec<_> = pods.iter().filter(|pod| has_run(container_state(pod))).map(Pod::name_any).collect();
+        // Streams that are followed last as long as their pods, so all are read at once.
+        for names in names.chunks(if follow { usize::MAX } else { 1 }) {
+            let copies = names.iter().map(|pod| copy(task, pod, printed.get(pod).copied().flatten(), follow));
+            let times = futures::future::try_join_all(copies).await?;
+            printed.extend(names.iter().cloned().zip(times));
         }
         if !follow || state.is_finished() {
-            let hint = if state.is_finished() {
-                "; it never ran, or its pod has made room for newer ones"
-            } else {
-                " yet; -f waits for it"
+            let hint = match state.is_finished() {
+                true => "; it never ran, or its pod has made room for newer ones",
+                false => " yet; -f waits for it",
             };
             ensure!(!printed.is_empty(), "{} is {state}, and has no output{hint}", task.title);
             return Ok(());
@@ -68,17 +61,12 @@ async fn print(task: &Task, follow: bool) -> anyhow::Result<()> {
 }
 
 /// A kubelet closes an idle stream, so each pass goes on from the time of the last line of the one before.
-async fn copy(
-    task: &Task,
-    pod: String,
-    after: Option<Timestamp>,
-    follow: bool,
-) -> anyhow::Result<(String, Option<Timestamp>)> {
+async fn copy(task: &Task, pod: &str, after: Option<Timestamp>, follow: bool) -> anyhow::Result<Option<Timestamp>> {
     // The API server reads this in whole seconds, and it must not be rounded up.
     let since_time = after.and_then(|after| Timestamp::from_second(after.as_second()).ok());
     let parameters =
         LogParams { container: Some(CONTAINER.into()), follow, timestamps: true, since_time, ..LogParams::default() };
-    let mut stream = Box::pin(task.api.log_stream(&pod, &parameters).await.map_err(cluster::plain)?);
+    let mut stream = Box::pin(task.api.log_stream(pod, &parameters).await.map_err(cluster::plain)?);
     let (mut line, mut last) = (Vec::new(), after);
     while stream.read_until(b'\n', &mut line).await? > 0 {
         let mut parts = line.splitn(2, |byte| *byte == b' ');
@@ -90,5 +78,5 @@ async fn copy(
         line.clear();
     }
     io::stdout().flush()?;
-    Ok((pod, last))
+    Ok(last)
 }

@@ -8,84 +8,77 @@ pub mod forward;
 pub mod logs;
 pub mod pods;
 pub mod shell;
-mod token;
 
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hpcq_api::queue::{AccountList, ShareList};
-use hpcq_protocol::records::{Balance, Record};
-use hpcq_slurm::options::{Error, Syntax};
-use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare};
+use hpcq_slurm::options::{Error, Syntax, Warning};
+use hpcq_slurm::query::{
+    Caller, Given, Source, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare,
+};
 use jiff::Zoned;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 
 use self::client::Queue;
 use crate::console::{Words, print, say};
 use crate::help;
 use crate::runtime::block_on;
 
-/// The most arrays in one label selector, which keeps it short enough for any proxy.
-const ARRAYS_AT_ONCE: usize = 100;
-
-#[derive(Clone, Copy, PartialEq)]
+#[derive(clap::Subcommand, strum::EnumIter)]
 pub enum Tool {
-    Squeue,
-    Sinfo,
-    Scancel,
-    Scontrol,
-    Sacct,
-    Sacctmgr,
-    Sshare,
-    Sprio,
-    Saldo,
+    /// List jobs in the queue
+    Squeue(Words),
+    /// List partitions and their nodes
+    Sinfo(Words),
+    /// Cancel jobs
+    Scancel(Words),
+    /// Show jobs, nodes and partitions; hold, release and change jobs
+    Scontrol(Words),
+    /// List jobs, finished ones too, until they expire
+    Sacct(Words),
+    /// Show the fair share tree
+    Sshare(Words),
+    /// Show the parts of waiting jobs' priorities
+    Sprio(Words),
+    /// Show accounts' balances
+    Saldo(Words),
+    /// Show accounts, their users and QOSes
+    Sacctmgr(Words),
 }
 
 impl Tool {
-    pub const ALL: [Self; 9] = [
-        Self::Squeue,
-        Self::Sinfo,
-        Self::Scancel,
-        Self::Scontrol,
-        Self::Sacct,
-        Self::Sacctmgr,
-        Self::Sshare,
-        Self::Sprio,
-        Self::Saldo,
-    ];
-
-    pub fn syntax(self) -> &'static Syntax {
+    /// Its options, and what it was given.
+    pub fn parts(&self) -> (&'static Syntax, &Words) {
         match self {
-            Self::Squeue => &squeue::SYNTAX,
-            Self::Sinfo => &sinfo::SYNTAX,
-            Self::Scancel => &scancel::SYNTAX,
-            Self::Scontrol => &scontrol::SYNTAX,
-            Self::Sacct => &sacct::SYNTAX,
-            Self::Sacctmgr => &sacctmgr::SYNTAX,
-            Self::Sshare => &sshare::SYNTAX,
-            Self::Sprio => &sprio::SYNTAX,
-            Self::Saldo => &saldo::SYNTAX,
+            Self::Squeue(words) => (&squeue::SYNTAX, words),
+            Self::Sinfo(words) => (&sinfo::SYNTAX, words),
+            Self::Scancel(words) => (&scancel::SYNTAX, words),
+            Self::Scontrol(words) => (&scontrol::SYNTAX, words),
+            Self::Sacct(words) => (&sacct::SYNTAX, words),
+            Self::Sshare(words) => (&sshare::SYNTAX, words),
+            Self::Sprio(words) => (&sprio::SYNTAX, words),
+            Self::Saldo(words) => (&saldo::SYNTAX, words),
+            Self::Sacctmgr(words) => (&sacctmgr::SYNTAX, words),
         }
     }
 }
 
-pub fn run(tool: Tool, Words { words }: Words) -> ExitCode {
-    block_on(execute(tool, words)).unwrap_or_else(|error| {
+pub fn run(tool: &Tool) -> ExitCode {
+    block_on(execute(tool)).unwrap_or_else(|error| {
         let known = error.downcast_ref::<Error>();
-        say(tool.syntax().command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
+        say(tool.parts().0.command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
         known.map_or(1, |error| error.exit_code).into()
     })
 }
 
-async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let mut caller = Caller { namespace: String::new(), now: Zoned::now(), variables: variables.collect() };
+async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
+    let (syntax, Words { words }) = tool.parts();
+    let warn = |warning: Warning| say(syntax.command, format_args!("Warning: {warning}"));
+    let variables = std::env::vars_os().map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut caller = Caller { namespace: String::new(), now: Zoned::now(), variables: variables.flatten().collect() };
     let mut warnings = Vec::new();
-    let given = Given::parse(tool.syntax(), &words, &caller.variables, &mut warnings)?;
-    warnings.iter().for_each(|warning| say(tool.syntax().command, format_args!("Warning: {warning}")));
+    let given = Given::parse(syntax, words, &caller.variables, &mut warnings)?;
+    warnings.into_iter().for_each(warn);
     if let Some(text) = without_cluster(tool, &given, &caller)? {
         print(&text)?;
         return Ok(ExitCode::SUCCESS);
@@ -94,36 +87,15 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
     caller.namespace = queue.client.default_namespace().into();
     loop {
         let text = match tool {
-            Tool::Scancel => return cancel::scancel(&queue, &given, &caller).await,
-            Tool::Scontrol => return change::scontrol(&queue, &given, &caller).await,
-            Tool::Squeue => {
-                let command = squeue::Squeue::new(&given, &caller)?;
-                let mut records = queue.records(&command.ids(), command.needs_finished()).await?;
-                if command.needs_private() {
-                    queue.add_private(&mut records).await?;
-                }
-                command.print(records, &caller)?
-            }
-            Tool::Sacct => {
-                let command = sacct::Sacct::new(&given, &caller)?;
-                command.warnings.iter().for_each(|warning| say("sacct", format_args!("Warning: {warning}")));
-                let mut records = queue.records(&command.ids(), true).await?;
-                if command.needs_pods() {
-                    add_task_times(&queue, &mut records, &caller).await?;
-                }
-                if command.needs_private() {
-                    queue.add_private(&mut records).await?;
-                }
-                command.print(records, &caller)
-            }
-            Tool::Sacctmgr => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
-            Tool::Sinfo => sinfo::Sinfo::new(&given)?.print(queue.get("cluster").await?, &caller),
-            Tool::Sprio => {
-                let command = sprio::Sprio::new(&given, &queue.get("config").await?, &caller)?;
-                command.print(queue.records(&[], false).await?, &caller)?
-            }
-            Tool::Sshare => sshare::print(&given, queue.get::<ShareList>("shares").await?.into(), &caller)?,
-            Tool::Saldo => saldo::print(&given, balances(queue.get("accounts").await?), &caller)?,
+            Tool::Scancel(_) => return cancel::scancel(&queue, &given, &caller).await,
+            Tool::Scontrol(_) => return change::scontrol(&queue, &given, &caller).await,
+            Tool::Squeue(_) => squeue::print(&queue, &given, &caller).await?,
+            Tool::Sinfo(_) => sinfo::print(&queue, &given, &caller).await?,
+            Tool::Sprio(_) => sprio::print(&queue, &given, &caller).await?,
+            Tool::Sshare(_) => sshare::print(&queue, &given, &caller).await?,
+            Tool::Saldo(_) => saldo::print(&queue, &given, &caller).await?,
+            Tool::Sacctmgr(_) => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
+            Tool::Sacct(_) => sacct::print(&queue, &given, &caller, warn).await?,
         };
         print(&hpcq_types::bytes::printable(&text))?;
         // The blank line between two reports also finds out whether anybody still reads.
@@ -135,48 +107,19 @@ async fn execute(tool: Tool, words: Vec<String>) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn without_cluster(tool: Tool, given: &Given, caller: &Caller) -> Result<Option<String>, Error> {
-    let usage = || help::describe_tool(tool.syntax()).render_help();
+fn without_cluster(tool: &Tool, given: &Given, caller: &Caller) -> Result<Option<String>, Error> {
+    let usage = || help::describe_tool(tool.parts().0).render_help();
     Ok(match tool {
-        Tool::Scontrol if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
-        Tool::Sacctmgr if given.has("help") => Some(format!("{}\n{}\n", usage(), sacctmgr::COMMANDS)),
+        Tool::Scontrol(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
+        Tool::Sacctmgr(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), sacctmgr::COMMANDS)),
         _ if given.has("help") => Some(usage().to_string()),
         _ if given.has("version") => Some(hpcq_slurm::VERSION.into()),
-        Tool::Sacct if given.has("helpformat") => Some(sacct::fields()),
-        Tool::Sshare if given.has("helpformat") => Some(sshare::fields()),
-        Tool::Scontrol => match scontrol::Command::parse(given, caller)? {
+        Tool::Sacct(_) if given.has("helpformat") => Some(sacct::fields()),
+        Tool::Sshare(_) if given.has("helpformat") => Some(sshare::fields()),
+        Tool::Scontrol(_) => match scontrol::Command::parse(given, caller)? {
             scontrol::Command::Print(text) => Some(text),
             _ => None,
         },
         _ => None,
     })
-}
-
-/// Reads the pods of the caller's own arrays.
-async fn add_task_times(queue: &Queue, records: &mut [Record], caller: &Caller) -> anyhow::Result<()> {
-    let is_wanted = |Record { job, parts }: &&Record| {
-        job.user.namespace == caller.namespace && job.array.is_some() && parts.iter().any(|it| it.state.is_finished())
-    };
-    let ids: Vec<_> = records.iter().filter(is_wanted).map(|record| record.job.id.to_string()).collect();
-    let pods = Api::<Pod>::default_namespaced(queue.client.clone());
-    for ids in ids.chunks(ARRAYS_AT_ONCE) {
-        let pods = crate::cluster::list(&pods, &format!("hpcq.io/job-id in ({})", ids.join(","))).await?;
-        hpcq_api::queue::add_task_times(records, &pods);
-    }
-    Ok(())
-}
-
-fn balances(list: AccountList) -> Vec<Balance> {
-    let convert = |account: hpcq_api::queue::AccountBalance| Balance {
-        account: account.slurm_name.unwrap_or(account.name),
-        users: account.users,
-        start: account.first_day,
-        end: account.last_day,
-        total: account.budget_core_hours,
-        consumed: account.balance.consumed_core_hours,
-        committed: account.balance.committed_core_hours,
-        month_total: account.balance.month_quota_core_hours,
-        month_consumed: account.balance.month_consumed_core_hours,
-    };
-    list.accounts.into_iter().map(convert).collect()
 }

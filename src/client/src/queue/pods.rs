@@ -55,16 +55,13 @@ impl Place {
         let job = found.with_context(|| format!("namespace {namespace} has no job {wanted:?}; it may have expired"))?;
         let status = job.status.clone().unwrap_or_default();
         let id = status.job_id.context("the controller has not seen this job yet")?;
-        let (mut title, mut selector) = (format!("job {id}"), format!("hpcq.io/job-id={id}"));
-        match (index, &status.array) {
+        let of_job = format!("hpcq.io/job-id={id}");
+        let (title, selector) = match (index, &status.array) {
             (None, Some(_)) => bail!("job {id} is an array; name one of its tasks, as {id}_INDEX"),
             (Some(_), None) => bail!("job {id} is not an array"),
-            (Some(index), Some(_)) => {
-                title += &format!("_{index}");
-                selector += &format!(",hpcq.io/array-index={index}");
-            }
-            (None, None) => {}
-        }
+            (Some(index), _) => (format!("job {id}_{index}"), format!("{of_job},hpcq.io/array-index={index}")),
+            (None, _) => (format!("job {id}"), of_job),
+        };
         Ok(Task { api, title, jobs, name: job.name_any(), index, selector, node: self.node })
     }
 }
@@ -89,8 +86,7 @@ impl Task {
     /// The pods of the newest attempt, by rank.
     pub async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
         let number = |pod: &Pod, label: &str| pod.labels().get(label).and_then(|text| text.parse::<u32>().ok());
-        let mut pods =
-            self.api.list(&ListParams::default().labels(&self.selector)).await.map_err(cluster::plain)?.items;
+        let mut pods = cluster::list(&self.api, &self.selector).await?;
         let newest = pods.iter().filter_map(|pod| number(pod, "hpcq.io/attempt")).max();
         pods.retain(|pod| number(pod, "hpcq.io/attempt") == newest);
         pods.sort_by_key(|pod| number(pod, "hpcq.io/node-rank"));

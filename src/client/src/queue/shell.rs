@@ -32,7 +32,7 @@ pub async fn run(Arguments { place, command }: Arguments) -> anyhow::Result<()> 
     let words: Vec<_> = [INSTALLED_BINARY.to_owned(), "shell".to_owned()].into_iter().chain(command).collect();
     let parameters = AttachParams::default().container(CONTAINER).stdin(true).stdout(true).stderr(!tty).tty(tty);
     let process = task.api.exec(&pod, words, &parameters).await.map_err(cluster::plain)?;
-    let code = attend(process, tty).await.unwrap_or_else(|error| {
+    let code = connect_streams(process, tty).await.unwrap_or_else(|error| {
         eprintln!("hpcq: {error:#}");
         1
     });
@@ -40,7 +40,7 @@ pub async fn run(Arguments { place, command }: Arguments) -> anyhow::Result<()> 
     std::process::exit(code)
 }
 
-async fn attend(mut process: AttachedProcess, tty: bool) -> anyhow::Result<i32> {
+async fn connect_streams(mut process: AttachedProcess, tty: bool) -> anyhow::Result<i32> {
     let mut terminated = signal(SignalKind::terminate())?;
     let _terminal = tty.then(RawTerminal::enter);
     if let Some(mut sizes) = process.terminal_size() {

@@ -3,12 +3,13 @@
 mod reported;
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use hpcq_hardware::{GpuMatrix, Topology};
 
+use crate::console;
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
@@ -27,39 +28,28 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    if let Some(node) = &arguments.node {
-        return block_on(async {
-            let node = reported::Node::fetch(node).await?;
-            print(
-                &node.topology,
-                &if arguments.json { serde_json::to_string_pretty(&node.json())? } else { node.draw() },
-            )
-        });
+pub fn run(Arguments { node, root, gpu_matrix, json }: Arguments) -> anyhow::Result<()> {
+    if let Some(name) = node {
+        let node = block_on(reported::Node::fetch(&name))?;
+        return print(&node.topology, if json { serde_json::to_string_pretty(&node.json())? } else { node.draw() });
     }
-    let mut topology = Topology::read(&arguments.root)?;
-    match arguments.gpu_matrix.as_deref() {
+    let mut topology = Topology::read(&root)?;
+    match gpu_matrix.as_deref() {
         None => {}
         Some(path) if path == Path::new("-") => add_matrix(&mut topology, Ok(io::stdin())).context("standard input")?,
         Some(path) => add_matrix(&mut topology, File::open(path)).with_context(|| path.display().to_string())?,
     }
-    let text = if arguments.json {
-        serde_json::to_string_pretty(&hpcq_hardware::report(&topology))?
-    } else {
-        hpcq_hardware::draw(&topology, &[])
-    };
-    print(&topology, &text)
+    match json {
+        true => print(&topology, serde_json::to_string_pretty(&hpcq_hardware::report(&topology))?),
+        false => print(&topology, hpcq_hardware::draw(&topology, &[])),
+    }
 }
 
-fn print(topology: &Topology, text: &str) -> anyhow::Result<()> {
+fn print(topology: &Topology, text: String) -> anyhow::Result<()> {
     for warning in &topology.warnings {
         eprintln!("hpcq: warning: {warning}");
     }
-    match writeln!(io::stdout(), "{text}") {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("standard output"),
-    }
+    console::print(&(text + "\n")).context("standard output")
 }
 
 fn add_matrix(topology: &mut Topology, input: io::Result<impl io::Read>) -> anyhow::Result<()> {

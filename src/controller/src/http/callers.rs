@@ -57,9 +57,8 @@ impl Callers {
     /// The namespace whose service account `default` the caller speaks for.
     pub async fn namespace(&self, headers: &HeaderMap) -> Result<String, Refusal> {
         let unknown = |cause: &str| {
-            let remedy = format!(
-                "use `hpcq api`, or send the output of `kubectl create token default --audience {TOKEN_AUDIENCE}` in the header {TOKEN_HEADER}"
-            );
+            let command = format!("kubectl create token default --audience {TOKEN_AUDIENCE}");
+            let remedy = format!("use `hpcq api`, or send the output of `{command}` in the header {TOKEN_HEADER}");
             Refusal(StatusCode::UNAUTHORIZED, format!("{cause}; {remedy}"))
         };
         let token = token(headers, TOKEN_HEADER).ok_or_else(|| unknown("the request has no token"))?;
@@ -67,9 +66,8 @@ impl Callers {
         if let Some((namespace, _)) = known().get(token).filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
             return Ok(namespace.clone());
         }
-        let user = self.review(token, Some(TOKEN_AUDIENCE)).await;
-        let user =
-            user.map_err(|error| Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the token: {error}")))?;
+        let unchecked = |error| Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the token: {error}"));
+        let user = self.review(token, Some(TOKEN_AUDIENCE)).await.map_err(unchecked)?;
         let name = user.and_then(|user| user.username).unwrap_or_default();
         let namespace = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.strip_suffix(":default"));
         let namespace = namespace.ok_or_else(|| unknown("the token has expired, or is not for hpcq"))?;
@@ -83,22 +81,16 @@ impl Callers {
 
     /// An administrator, or a scraper whose ordinary token may list Accounts.
     pub async fn may_read_accounts(&self, headers: &HeaderMap) -> bool {
-        let Some(bearer) =
-            token(headers, header::AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer "))
-        else {
+        let authorization = token(headers, header::AUTHORIZATION.as_str());
+        let Some(bearer) = authorization.and_then(|value| value.strip_prefix("Bearer ")) else {
             return self.namespace(headers).await.is_ok_and(|namespace| self.is_own_namespace(&namespace));
         };
-        let Ok(Some(user)) = self.review(bearer, None).await else { return false };
+        let Ok(Some(UserInfo { username: user, groups, uid, extra })) = self.review(bearer, None).await else {
+            return false;
+        };
         let (group, resource, verb) = (Some("hpcq.io".into()), Some("accounts".into()), Some("list".into()));
         let resource_attributes = Some(ResourceAttributes { group, resource, verb, ..Default::default() });
-        let spec = SubjectAccessReviewSpec {
-            user: user.username,
-            groups: user.groups,
-            uid: user.uid,
-            extra: user.extra,
-            resource_attributes,
-            ..Default::default()
-        };
+        let spec = SubjectAccessReviewSpec { user, groups, uid, extra, resource_attributes, ..Default::default() };
         let review = SubjectAccessReview { spec, ..Default::default() };
         let answer = Api::all(self.client.clone()).create(&PostParams::default(), &review).await;
         answer.is_ok_and(|answer| answer.status.is_some_and(|status| status.allowed))
@@ -106,16 +98,12 @@ impl Callers {
 
     async fn review(&self, token: &str, audience: Option<&str>) -> kube::Result<Option<UserInfo>> {
         let _turn = self.reviews.acquire().await;
-        let spec =
-            TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|audience| vec![audience.into()]) };
-        let review = Api::all(self.client.clone())
-            .create(&PostParams::default(), &TokenReview { spec, ..Default::default() })
-            .await?;
-        let status = review.status.filter(|status| status.authenticated == Some(true));
+        let spec = TokenReviewSpec { token: Some(token.into()), audiences: audience.map(|ours| vec![ours.into()]) };
+        let review = TokenReview { spec, ..Default::default() };
+        let review = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
+        let status = review.status.unwrap_or_default();
         // An authenticator that knows nothing of audiences passes a token without naming any.
-        let is_meant = |audiences: &Option<Vec<String>>| {
-            audience.is_none_or(|ours| audiences.iter().flatten().any(|it| it == ours))
-        };
-        Ok(status.filter(|status| is_meant(&status.audiences)).and_then(|status| status.user))
+        let is_meant = audience.is_none_or(|ours| status.audiences.iter().flatten().any(|it| it == ours));
+        Ok(status.user.filter(|_| is_meant && status.authenticated == Some(true)))
     }
 }

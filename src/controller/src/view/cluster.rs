@@ -1,33 +1,23 @@
 //! Partitions and nodes as sinfo shows them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use hpcq_protocol::records::{self, Cluster, NodeState, Size};
+use hpcq_protocol::records::{self, Cluster, NodeState};
 use hpcq_sched::{self as sched, Node, Pinning};
-use hpcq_types::{FEATURE_LABEL_PREFIX, Name, Partition, PartitionState, PreemptMode, Reservation, Share};
+use hpcq_types::{Attempt, FEATURE_LABEL_PREFIX, IndexSet, Partition, PartitionState, PreemptMode, Reservation, Share};
+use itertools::Itertools;
 
 use super::View;
-use super::records::{held, megabytes, sum};
+use super::sizes::{held, megabytes, sum};
 use crate::clock;
 
 /// What attempts hold of one node.
-#[derive(Default)]
-struct Holding<'a> {
-    size: Size,
-    is_whole: bool,
-    shares: Vec<&'a Share>,
-}
+type Holdings<'a> = Vec<(&'a Attempt, &'a Share)>;
 
 pub fn of(view: &View) -> Cluster {
-    let mut holdings: HashMap<&Name, Holding> = HashMap::new();
-    for attempt in view.snapshot.attempts.values() {
-        for share in &attempt.shares {
-            let holding = holdings.entry(&share.node).or_default();
-            holding.size = if holding.shares.is_empty() { held(share) } else { sum(holding.size, held(share)) };
-            holding.is_whole |= attempt.terms.exclusive;
-            holding.shares.push(share);
-        }
-    }
+    let attempts = view.snapshot.attempts.values();
+    let shares = attempts.flat_map(|attempt| attempt.shares.iter().map(move |share| (attempt, share)));
+    let mut holdings = shares.into_group_map_by(|(_, share)| share.node.clone());
     let booked: HashSet<_> = view.plan.bookings.iter().flat_map(|it| &it.shares).map(|it| &it.node).collect();
     let describe = |node: &Node| {
         node_record(view, node, holdings.remove(&node.name).unwrap_or_default(), booked.contains(&node.name))
@@ -56,6 +46,8 @@ fn reservation_record(view: &View, reservation: &Reservation) -> records::Reserv
 
 fn partition_record(view: &View, partition: &Partition) -> records::Partition {
     let (limits, defaults) = (&partition.job_limits, &partition.defaults);
+    let default_time = defaults.time.or(limits.max_time.is_none().then_some(hpcq_types::Defaults::TIME));
+    let default_memory = hpcq_types::Request::default().memory_with(defaults, partition.gives_whole_nodes());
     let state = match partition.state {
         PartitionState::Up => "up",
         PartitionState::Down => "down",
@@ -66,14 +58,9 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
         default: partition.default,
         state: state.into(),
         max_time_seconds: limits.max_time.map(|limit| limit.0),
-        default_time_seconds: defaults
-            .time
-            .or(limits.max_time.is_none().then_some(hpcq_types::Defaults::TIME))
-            .map(|limit| limit.0),
+        default_time_seconds: default_time.map(|limit| limit.0),
         default_qos: defaults.qos.as_deref().map(|name| view.qos_name(name)),
-        default_memory_megabytes: megabytes(
-            hpcq_types::Request::default().memory_with(defaults, partition.gives_whole_nodes()),
-        ),
+        default_memory_megabytes: megabytes(default_memory),
         min_nodes: limits.minimum.nodes,
         max_nodes: limits.maximum.nodes,
         priority_tier: partition.priority_tier,
@@ -87,36 +74,36 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
 }
 
 /// `None` if it is in no partition.
-fn node_record(view: &View, node: &Node, holding: Holding, booked: bool) -> Option<records::Node> {
-    let (allocated, whole) = (holding.size, holding.is_whole);
+fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Option<records::Node> {
+    let allocated = holdings.iter().map(|(_, share)| held(share)).reduce(sum).unwrap_or_default();
+    let is_taken_whole = holdings.iter().any(|(attempt, _)| attempt.terms.exclusive);
     let partitions: Vec<_> = view.snapshot.partitions.values().filter(|it| it.selector.matches(&node.labels)).collect();
     let first = partitions.first()?;
     let cores = &node.topology.cores;
     let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
     let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
-    let sockets = cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len().max(1) as u64;
+    let sockets = cores.iter().map(|core| core.socket).unique().count().max(1) as u64;
     let usable_cpus = match node.survey.as_ref().map(|survey| survey.pinning) {
         Some(Pinning::Agent) => cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len()),
         _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
     };
-    let barrier = |partition: &Partition| {
+    let untolerated = |partition: &Partition| {
         node.taints.iter().find(|taint| !partition.tolerations.iter().any(|it| it.tolerates(taint)))
     };
-    let taint = barrier(first).filter(|_| partitions.iter().all(|partition| barrier(partition).is_some()));
+    let taint = untolerated(first).filter(|_| partitions.iter().all(|partition| untolerated(partition).is_some()));
     let reason = match node.state {
         sched::NodeState::Down => Some("Not responding".into()),
         _ if node.drain.is_some() => node.drain.as_deref().map(String::from),
         sched::NodeState::Cordoned => Some("cordoned".into()),
         sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
     };
-    let now = clock::now();
-    let reservation =
-        view.snapshot.reservations.values().find(|it| (it.start..it.end).contains(&now) && covers(it, node));
+    let is_in_force = |it: &&Reservation| (it.start..it.end).contains(&clock::now()) && covers(it, node);
+    let reservation = view.snapshot.reservations.values().find(is_in_force);
     let state = match (allocated.nodes > 0, reservation) {
         _ if node.state == sched::NodeState::Down => NodeState::Down,
         (true, _) if reason.is_some() => NodeState::Draining,
         (false, _) if reason.is_some() => NodeState::Drained,
-        (true, _) if whole || allocated.cpus >= usable_cpus => NodeState::Allocated,
+        (true, _) if is_taken_whole || allocated.cpus >= usable_cpus => NodeState::Allocated,
         (true, _) => NodeState::Mixed,
         (false, Some(it)) if it.accounts.is_empty() && it.users.is_empty() => NodeState::Maintenance,
         (false, Some(_)) => NodeState::Reserved,
@@ -124,7 +111,7 @@ fn node_record(view: &View, node: &Node, holding: Holding, booked: bool) -> Opti
         (false, None) => NodeState::Idle,
     };
     let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
-    let (gpus, gres, gres_used) = gpus(node, &holding);
+    let (gpus, gres, gres_used) = gpus(node, &holdings, allocated.gpus);
     Some(records::Node {
         name: hpcq_types::short_name(&node.name).into(),
         partitions: partitions.iter().map(|partition| view.partition_name(&partition.name)).collect(),
@@ -164,23 +151,23 @@ fn covers(reservation: &Reservation, node: &Node) -> bool {
 }
 
 /// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.
-fn gpus(node: &Node, holding: &Holding) -> (u64, Vec<String>, Vec<String>) {
+fn gpus(node: &Node, holdings: &Holdings, held: u64) -> (u64, Vec<String>, Vec<String>) {
     let surveyed: Vec<_> = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
     let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
-    let mut models: BTreeMap<String, [hpcq_types::IndexSet; 2]> = BTreeMap::new();
+    let mut models: BTreeMap<String, [IndexSet; 2]> = BTreeMap::new();
     for (index, gpu) in (0..).zip(&all) {
         let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
         let [indexes, sockets] = models.entry(model).or_default();
         indexes.insert(index);
         sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
     }
-    let layouts = holding.shares.iter().filter_map(|share| share.layout.as_ref());
-    let taken = layouts.fold(hpcq_types::IndexSet::new(), |taken, layout| taken | &layout.gpus);
-    let describe = |(model, [indexes, sockets]): (&String, &[hpcq_types::IndexSet; 2])| {
+    let layouts = holdings.iter().filter_map(|(_, share)| share.layout.as_ref());
+    let taken = layouts.fold(IndexSet::new(), |taken, layout| taken | &layout.gpus);
+    let describe = |(model, [indexes, sockets]): (&String, &[IndexSet; 2])| {
         let near = if sockets.is_empty() { String::new() } else { format!("(S:{})", sockets.kernel_list()) };
         let taken = &taken & indexes;
         // On a node with no agent, only the count is known.
-        let count = if models.len() == 1 { taken.len().max(holding.size.gpus) } else { taken.len() };
+        let count = if models.len() == 1 { taken.len().max(held) } else { taken.len() };
         let which = if taken.is_empty() { "N/A".into() } else { taken.kernel_list() };
         (format!("gpu:{model}{}{near}", indexes.len()), format!("gpu:{model}{count}(IDX:{which})"))
     };

@@ -4,9 +4,11 @@
 //! looks at must not pay for a copy of 50,000 jobs.
 
 pub mod cluster;
+mod parts;
 pub mod policy;
 pub mod queue;
 pub mod records;
+mod sizes;
 #[cfg(test)]
 mod tests;
 pub mod trial;
@@ -15,7 +17,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use hpcq_api::Settings;
-use hpcq_api::status::{HpcJobStatus, JobState};
+use hpcq_api::status::HpcJobStatus;
 use hpcq_protocol::records::{Config, User, Weights};
 use hpcq_sched::{Plan, Snapshot};
 use hpcq_types::{Job, JobId, Name, Order};
@@ -28,8 +30,9 @@ pub struct View {
     plan: Arc<Plan>,
     jobs: BTreeMap<JobId, JobCopy>,
     users: BTreeMap<Name, User>,
-    config: Config,
-    user_namespaces: HashSet<Name>,
+    pub config: Config,
+    /// Those that may read the queue.
+    pub user_namespaces: HashSet<Name>,
 }
 
 /// What a view keeps of a job besides its entry in the snapshot. It shares what is large with the job.
@@ -43,20 +46,6 @@ struct JobCopy {
     held: bool,
     /// The code to show in place of the planner's hold.
     own_reason: Option<&'static str>,
-}
-
-impl JobCopy {
-    fn of(job: &JobRecord) -> Self {
-        Self {
-            uid: job.uid.clone(),
-            progress: job.progress.clone(),
-            status: job.status.clone(),
-            asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
-            batch: job.spec.is_batch(),
-            held: job.spec.hold == Some(true),
-            own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
-        }
-    }
 }
 
 impl View {
@@ -73,22 +62,23 @@ impl View {
             let user = User { namespace: name.to_string(), login: it.login.clone(), uid: it.uid, gid: it.gid, group };
             Some((name.clone(), user))
         };
+        let copy = |job: &JobRecord| JobCopy {
+            uid: job.uid.clone(),
+            progress: job.progress.clone(),
+            status: job.status.clone(),
+            asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
+            batch: job.spec.is_batch(),
+            held: job.spec.hold == Some(true),
+            own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
+        };
         Self {
             snapshot: snapshot.clone(),
             plan,
-            jobs: jobs.map(|job| (job.id(), JobCopy::of(job))).collect(),
+            jobs: jobs.map(|job| (job.id(), copy(job))).collect(),
             users: tenancy.users.keys().filter_map(user).collect(),
             config: config(settings),
             user_namespaces: tenancy.user_namespaces(snapshot),
         }
-    }
-
-    pub fn config(&self) -> Config {
-        self.config.clone()
-    }
-
-    fn state(&self, id: JobId) -> Option<JobState> {
-        Some(self.jobs.get(&id)?.progress.overall())
     }
 
     fn unfinished_jobs(&self) -> impl Iterator<Item = JobId> {
@@ -99,10 +89,6 @@ impl View {
     fn job_with_id(&self, id: JobId) -> Option<&Job> {
         let (first, job) = self.snapshot.jobs.range(..=id).next_back()?;
         (id.0 - first.0 < job.tasks.all.len()).then_some(job)
-    }
-
-    pub fn is_user(&self, namespace: &str) -> bool {
-        self.user_namespaces.contains(namespace)
     }
 
     fn user(&self, namespace: &str) -> User {
@@ -139,4 +125,9 @@ fn config(settings: &Settings) -> Config {
         max_age_seconds: planner.max_age.0,
         weights: Weights { age, size, partition, qos, fair_share, quota, brevity },
     }
+}
+
+fn weighted_parts(priority: hpcq_sched::Priority) -> Weights {
+    let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, brevity, .. } = priority;
+    Weights { age, size, partition, qos, fair_share, quota, brevity }
 }

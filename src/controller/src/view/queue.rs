@@ -2,23 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_api::queue::{
-    AccountBalance, AccountList, Holding, JobList, PriorityParts, QueuedJob, Share, ShareList, Wait,
-};
+use hpcq_api::queue::{AccountBalance, Holding, PriorityParts, QueuedJob, Wait};
+use hpcq_protocol::records::Share;
 use hpcq_sched::Waiting;
 use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Phase, TaskId};
+use itertools::Itertools;
 
-use super::View;
+use super::{View, weighted_parts};
 use crate::clock;
 use crate::job::core_hours;
 use crate::owners::account_status;
 
-pub fn jobs(view: &View) -> JobList {
+pub fn jobs(view: &View) -> impl Iterator<Item = QueuedJob> {
     let waits = view.plan.waiting.iter().enumerate().map(|(place, waiting)| (waiting.job, Some((place, waiting))));
     let waiting: BTreeSet<_> = view.plan.waiting.iter().map(|waiting| waiting.job).collect();
-    let others = view.unfinished_jobs().filter(|id| !waiting.contains(id));
-    let all = waits.chain(others.map(|id| (id, None)));
-    JobList { jobs: all.filter_map(|(id, waiting)| queued_job(view, view.snapshot.jobs.get(&id)?, waiting)).collect() }
+    let others = view.unfinished_jobs().filter(move |id| !waiting.contains(id)).map(|id| (id, None));
+    waits.chain(others).filter_map(|(id, waiting)| queued_job(view, view.snapshot.jobs.get(&id)?, waiting))
 }
 
 /// `id` may be that of an array's task.
@@ -38,18 +37,16 @@ fn queued_job(view: &View, job: &Job, waiting: Option<(usize, &Waiting)>) -> Opt
     let shares = || attempts.iter().flat_map(|attempt| &attempt.shares);
     let (partition, qos, account, time_limit) = match (waiting, attempts.first().map(|attempt| &attempt.terms)) {
         (Some((_, it)), _) => (it.partition.as_ref(), it.qos.as_ref(), it.account.as_ref(), it.time_limit),
-        (None, Some(terms)) => {
-            (Some(&terms.partition), terms.qos.as_ref(), Some(&terms.account), Some(terms.time_limit))
-        }
+        (None, Some(it)) => (Some(&it.partition), it.qos.as_ref(), Some(&it.account), Some(it.time_limit)),
         (None, None) => (None, None, None, None),
     };
-    let own_reason = view.jobs.get(&job.id).and_then(|copy| copy.own_reason);
+    let copy = view.jobs.get(&job.id)?;
     Some(QueuedJob {
         id: job.id.0,
         user: job.user.to_string(),
         name: job.name.to_string(),
         job_name: job.job_name.to_string(),
-        state: view.state(job.id)?,
+        state: copy.progress.overall(),
         submitted: clock::timestamp(job.submitted),
         partition: partition.map(ToString::to_string),
         qos: qos.map(ToString::to_string),
@@ -57,35 +54,34 @@ fn queued_job(view: &View, job: &Job, waiting: Option<(usize, &Waiting)>) -> Opt
         time_limit_seconds: time_limit.map(|limit| limit.0),
         pending_tasks: job.tasks.pending.len(),
         holds: Holding {
-            nodes: shares().map(|share| &share.node).collect::<BTreeSet<_>>().len() as u64,
+            nodes: shares().map(|share| &share.node).unique().count() as u64,
             cores: shares().map(|share| u64::from(share.cores)).sum(),
             memory_bytes: shares().map(|share| share.memory_bytes).fold(0, u64::saturating_add),
             gpus: shares().map(|share| u64::from(share.gpus)).sum(),
         },
-        waiting: waiting.map(|(place, waiting)| wait(place, waiting, own_reason)),
+        waiting: waiting.map(|(place, waiting)| wait(place, waiting, copy.own_reason)),
     })
 }
 
-pub fn accounts(view: &View) -> AccountList {
+pub fn accounts(view: &View) -> impl Iterator<Item = AccountBalance> {
     let budget = |name: &Name| view.snapshot.accounts.get(name).and_then(|it| it.budget).unwrap_or_default();
     let members = |name: &Name| view.snapshot.accounts.get(name).into_iter().flat_map(|account| &account.users);
     let day = |moment: Instant| clock::timestamp(moment).to_zoned(jiff::tz::TimeZone::UTC).date();
-    let describe = |(name, balance): (Name, hpcq_sched::Balance)| AccountBalance {
-        slurm_name: Some(view.account_name(&name)),
+    hpcq_sched::balances(&view.snapshot).into_iter().map(move |(name, balance)| AccountBalance {
+        slurm_name: view.account_name(&name),
         users: members(&name).map(|user| view.user(user)).collect(),
         first_day: budget(&name).start.map(day),
         last_day: budget(&name).end.map(|midnight| day(Instant(midnight.0.saturating_sub(1)))),
         budget_core_hours: balance.total.map(core_hours),
         balance: account_status(&balance, view.snapshot.usage.get(&name)),
         name: name.to_string(),
-    };
-    AccountList { accounts: hpcq_sched::balances(&view.snapshot).into_iter().map(describe).collect() }
+    })
 }
 
-pub fn shares(view: &View) -> ShareList {
-    let describe = |row: hpcq_sched::FairShare| Share {
+pub fn shares(view: &View) -> impl Iterator<Item = Share> {
+    hpcq_sched::fair_tree(&view.snapshot).into_iter().map(|row| Share {
         account: row.account.to_string(),
-        slurm_name: Some(view.account_name(&row.account)),
+        slurm_name: view.account_name(&row.account),
         user: row.user.as_deref().map(String::from),
         identity: row.user.as_deref().map(|user| view.user(user)),
         depth: row.depth,
@@ -94,45 +90,19 @@ pub fn shares(view: &View) -> ShareList {
         usage_core_hours: core_hours(row.usage),
         effective_usage: row.effective_usage,
         factor: row.factor,
-    };
-    ShareList { shares: hpcq_sched::fair_tree(&view.snapshot).into_iter().map(describe).collect() }
+    })
 }
 
 fn wait(place: usize, waiting: &Waiting, own_reason: Option<&str>) -> Wait {
-    let hpcq_sched::Priority {
-        tier,
-        over_quota,
-        starving,
-        age,
-        size,
-        partition,
-        qos,
-        fair_share,
-        quota,
-        brevity,
-        nice,
-    } = waiting.priority;
-    let total = waiting.priority.total();
+    let hpcq_sched::Priority { tier, over_quota, starving, nice, .. } = waiting.priority;
+    let (total, parts) = (waiting.priority.total(), weighted_parts(waiting.priority));
     let own_reason = own_reason.filter(|_| waiting.reason == hpcq_sched::Reason::Held);
     Wait {
         reason: own_reason.unwrap_or(waiting.reason.code()).into(),
         message: own_reason.map_or_else(|| waiting.reason.to_string(), |_| Wait::PRIVATE_MESSAGE.into()),
         position: place + 1,
         estimated_start: waiting.estimated_start.map(clock::timestamp),
-        priority: PriorityParts {
-            tier,
-            over_quota,
-            starving,
-            total,
-            age,
-            size,
-            partition,
-            qos,
-            fair_share,
-            quota,
-            brevity,
-            nice,
-        },
+        priority: PriorityParts { tier, over_quota, starving, total, parts, nice },
         advice: Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use hpcq_api::{HpcJob, HpcJobSpec, Validate};
 use hpcq_sched::{Plan, Reason};
 use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
 
-use super::{View, records};
+use super::{View, sizes};
 use crate::clock;
 
 /// Later than every real job, as a new one is.
@@ -17,10 +17,10 @@ const DEEPEST_ESTIMATE: usize = 1000;
 
 pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
     let (mut object, mut snapshot) = (HpcJob::new("trial", spec), view.snapshot.clone());
-    (object.metadata.namespace, object.metadata.creation_timestamp) =
-        (Some(namespace), Some(clock::time(snapshot.now)));
+    object.metadata.namespace = Some(namespace);
+    object.metadata.creation_timestamp = Some(clock::time(snapshot.now));
     match object.validate() {
-        Ok(meaning) => drop(snapshot.jobs.insert(ID, Arc::new(Job { id: ID, ..meaning.job }))),
+        Ok(valid) => drop(snapshot.jobs.insert(ID, Arc::new(Job { id: ID, ..valid.job }))),
         Err(invalid) => {
             return Trial { rejected: true, reason: "InvalidSpec".into(), message: invalid.to_string(), start: None };
         }
@@ -50,7 +50,7 @@ fn trial_start(view: &View, time: Instant, terms: &Terms, shares: &[Share]) -> T
     let hosts: Vec<_> = shares.iter().map(|share| short_name(&share.node)).collect();
     TrialStart {
         time: clock::timestamp(time),
-        cpus: shares.iter().map(|share| records::held(share).cpus).sum(),
+        cpus: shares.iter().map(|share| sizes::held(share).cpus).sum(),
         node_list: hpcq_types::hostlist::compress(&hosts),
         partition: view.partition_name(&terms.partition),
     }

@@ -26,32 +26,46 @@ impl User {
     }
 }
 
-/// An account's budget and use, in core-hours.
-#[derive(Clone, Debug, Default, Serialize)]
+/// What saldo reads of an account in `GET /v1/accounts`, in core-hours. `saldo --json` prints the shorter names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Balance {
+    #[serde(alias = "slurmName")]
     pub account: String,
     pub users: Vec<User>,
+    #[serde(alias = "firstDay")]
     pub start: Option<jiff::civil::Date>,
+    #[serde(alias = "lastDay")]
     pub end: Option<jiff::civil::Date>,
+    #[serde(alias = "budgetCoreHours")]
     pub total: Option<f64>,
+    #[serde(alias = "consumedCoreHours")]
     pub consumed: f64,
+    #[serde(alias = "committedCoreHours")]
     pub committed: f64,
+    #[serde(alias = "monthQuotaCoreHours")]
     pub month_total: Option<f64>,
+    #[serde(alias = "monthConsumedCoreHours")]
     pub month_consumed: f64,
 }
 
-/// A line of the fair share tree.
-#[derive(Clone, Debug, Default, Serialize)]
+/// A line of the fair share tree, which `GET /v1/shares` lists depth first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Share {
+    /// The Account's name in Kubernetes.
     pub account: String,
-    pub user: Option<User>,
+    pub slurm_name: String,
+    /// The namespace, on a user's line.
+    pub user: Option<String>,
+    pub identity: Option<User>,
     /// Zero for a top-level account.
     pub depth: u32,
     pub shares: u32,
     pub normalized_shares: f64,
+    /// Usage after decay.
     pub usage_core_hours: f64,
     pub effective_usage: f64,
+    /// A user's rank, from just above 0 to 1.
     pub factor: Option<f64>,
 }

@@ -5,13 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::accounts::User;
+use super::site::Weights;
 
 /// `GET /v1/records` has the unfinished jobs, `/v1/records/ID,ID` those jobs, and `/v1/history` all that are kept.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RecordList {
-    pub jobs: Vec<Record>,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]
@@ -69,10 +65,12 @@ pub struct Job {
     pub private: Option<Private>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 pub enum Per {
     Node,
+    #[strum(to_string = "CPU")]
     Cpu,
+    #[strum(to_string = "GPU")]
     Gpu,
 }
 
@@ -129,7 +127,7 @@ pub struct Part {
     pub priority: Option<Priority>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum State {
     #[default]
@@ -169,18 +167,13 @@ impl State {
     }
 }
 
-/// Weighted parts. `total` is their sum, less the job's `nice`.
+/// `total` is the sum of the weighted parts, less the job's `nice`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Priority {
     /// 1 is the head of the queue.
     pub position: usize,
     pub total: i64,
-    pub age: u32,
-    pub size: u32,
-    pub partition: u32,
-    pub qos: u32,
-    pub fair_share: u32,
-    pub quota: u32,
-    pub brevity: u32,
+    #[serde(flatten)]
+    pub parts: Weights,
 }

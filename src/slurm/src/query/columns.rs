@@ -1,17 +1,19 @@
 //! The format strings and sort orders of squeue, sinfo and sprio.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 
 use hpcq_types::text::{nearest, number};
+use itertools::Itertools;
 
 use super::{Caller, Given, invalid, printable};
 use crate::options::Error;
 
 const MAX_WIDTH: u64 = 4096;
-const LONG_FORM_WIDTH: usize = 20;
+const LONG_FORM_WIDTH: &str = "20";
 
 /// A value, which sorts by its rank before its text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{text}")]
 pub struct Cell {
     pub rank: i128,
     pub text: String,
@@ -79,6 +81,9 @@ pub struct Column<Row: 'static> {
 pub struct Layout<Row: 'static> {
     prefix: String,
     pub columns: Vec<Column<Row>>,
+    header: bool,
+    /// The date goes above the header.
+    pub is_dated: bool,
 }
 
 fn by_letter<Row>(fields: &'static [Field<Row>], letter: char) -> Option<&'static Field<Row>> {
@@ -109,63 +114,61 @@ pub fn unknown_field<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clon
     let known = known.filter(|name| !name.is_empty());
     match nearest(name, known.clone()) {
         Some(near) => format!("did you mean {near}?"),
-        None => format!("hpcq has the fields {}", known.collect::<Vec<_>>().join(", ")),
+        None => format!("hpcq has the fields {}", known.format(", ")),
     }
+}
+
+/// Reads `.18i ` of the format `%.18i %j`.
+fn column_by_letter<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Column<Row>, Error> {
+    let (width, right, rest) = size(piece)?;
+    let mut rest = rest.chars();
+    let field = rest.next().and_then(|letter| by_letter(fields, letter));
+    let field = field.ok_or_else(|| invalid("format specification", &format!("%{piece}"), letters(fields)))?;
+    Ok(Column { field, width, right, suffix: rest.as_str().to_owned() })
+}
+
+/// Reads `JobID:.10` of the format `JobID:.10,Name:|`.
+fn column_by_name<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Column<Row>, Error> {
+    let (name, rest) = piece.split_once(':').unwrap_or((piece, LONG_FORM_WIDTH));
+    let (width, right, suffix) = size(rest)?;
+    let field = fields.iter().find(|field| !name.is_empty() && field.name.eq_ignore_ascii_case(name));
+    let advice = || unknown_field(name, fields.iter().map(|field| field.name));
+    let field = field.ok_or_else(|| invalid("format specification", name, advice()))?;
+    Ok(Column { field, width, right, suffix: suffix.to_owned() })
 }
 
 impl<Row> Layout<Row> {
     /// What `--format` or `--Format` asks for, or else `default`.
     pub fn choose(fields: &'static [Field<Row>], given: &Given, default: &str) -> Result<Self, Error> {
-        match given.last("format") {
-            Some(setting) if setting.option.long == "Format" => Self::by_names(fields, setting.text()),
-            Some(setting) if setting.option.long == "format" => Self::by_letters(fields, setting.text()),
-            _ => Self::by_letters(fields, default),
-        }
-    }
-
-    /// Such as `%.18i %j`.
-    fn by_letters(fields: &'static [Field<Row>], format: &str) -> Result<Self, Error> {
-        if format.eq_ignore_ascii_case("%all") {
-            let all = ('a'..='z').chain('A'..='Z').filter(|letter| by_letter(fields, *letter).is_some());
-            let all = all.map(|letter| format!("%{letter}"));
-            return Self::by_letters(fields, &all.collect::<Vec<_>>().join("|"));
-        }
-        let mut pieces = format.split('%');
-        let prefix = pieces.next().unwrap_or_default().to_owned();
-        let column = |piece: &str| {
-            let (width, right, rest) = size(piece)?;
-            let mut rest = rest.chars();
-            let field = rest.next().and_then(|letter| by_letter(fields, letter));
-            let field = field.ok_or_else(|| invalid("format specification", &format!("%{piece}"), letters(fields)))?;
-            Ok(Column { field, width, right, suffix: rest.as_str().to_owned() })
+        let all = ('a'..='z').chain('A'..='Z').filter(|letter| by_letter(fields, *letter).is_some());
+        let all = format!("%{}", all.format("|%"));
+        let (by_names, format) = match given.last("format").map(|setting| (setting.option.long, setting.text())) {
+            Some(("Format", names)) => (true, names),
+            Some(("format", letters)) => (false, if letters.eq_ignore_ascii_case("%all") { &*all } else { letters }),
+            _ => (false, default),
         };
-        Ok(Self { prefix, columns: pieces.map(column).collect::<Result<_, Error>>()? })
-    }
-
-    /// Such as `JobID:.10,Name:|`.
-    fn by_names(fields: &'static [Field<Row>], format: &str) -> Result<Self, Error> {
-        let column = |piece: &str| {
-            let (name, (width, right, suffix)) = match piece.split_once(':') {
-                Some((name, rest)) => (name, size(rest)?),
-                None => (piece, (Some(LONG_FORM_WIDTH), false, "")),
-            };
-            let field = fields.iter().find(|field| !name.is_empty() && field.name.eq_ignore_ascii_case(name));
-            let advice = || unknown_field(name, fields.iter().map(|field| field.name));
-            let field = field.ok_or_else(|| invalid("format specification", name, advice()))?;
-            Ok(Column { field, width, right, suffix: suffix.to_owned() })
+        let (prefix, columns) = if by_names {
+            let pieces = format.split(',').filter(|piece| !piece.is_empty());
+            (String::new(), pieces.map(|piece| column_by_name(fields, piece)).try_collect()?)
+        } else {
+            let mut pieces = format.split('%');
+            let prefix = pieces.next().unwrap_or_default().to_owned();
+            (prefix, pieces.map(|piece| column_by_letter(fields, piece)).try_collect()?)
         };
-        let pieces = format.split(',').filter(|piece| !piece.is_empty());
-        Ok(Self { prefix: String::new(), columns: pieces.map(column).collect::<Result<_, Error>>()? })
+        Ok(Self { prefix, columns, header: !given.has("noheader"), is_dated: given.has("iterate") })
     }
 
-    pub fn print(&self, rows: &[Row], header: bool, caller: &Caller) -> String {
+    pub fn print(&self, rows: &[Row], caller: &Caller) -> String {
         let value = |column: &Column<Row>, row: &Row| printable(&(column.field.read)(row, caller).text);
         let widest = |column: &Column<Row>| {
             rows.iter().map(|row| value(column, row).chars().count()).fold(column.field.narrowest, usize::max)
         };
         let widths: Vec<_> = self.columns.iter().map(|column| column.width.unwrap_or_else(|| widest(column))).collect();
         let mut output = String::new();
-        for row in header.then_some(None).into_iter().chain(rows.iter().map(Some)) {
+        if self.header && self.is_dated {
+            output = format!("{}\n", caller.now.strftime("%a %b %d %H:%M:%S %Y"));
+        }
+        for row in self.header.then_some(None).into_iter().chain(rows.iter().map(Some)) {
             output += &self.prefix;
             for (column, &width) in self.columns.iter().zip(&widths) {
                 let value = row.map_or_else(|| column.field.header.to_owned(), |row| value(column, row));
@@ -198,14 +201,12 @@ impl<Row> Order<Row> {
     }
 
     /// Rows that compare equal keep their order.
-    pub fn sort(&self, rows: Vec<Row>, caller: &Caller) -> Vec<Row> {
-        let keys = |row: &Row| self.0.iter().map(|(field, _)| (field.read)(row, caller)).collect::<Vec<_>>();
-        let mut keyed: Vec<_> = rows.into_iter().map(|row| (keys(&row), row)).collect();
-        keyed.sort_by(|(left, _), (right, _)| {
-            let pairs = left.iter().zip(right).zip(&self.0);
-            let mut orders = pairs.map(|((left, right), key)| if key.1 { right.cmp(left) } else { left.cmp(right) });
-            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-        });
-        keyed.into_iter().map(|(_, row)| row).collect()
+    pub fn sort(&self, rows: &mut [Row], caller: &Caller) {
+        for (field, descending) in self.0.iter().rev() {
+            match descending {
+                true => rows.sort_by_cached_key(|row| Reverse((field.read)(row, caller))),
+                false => rows.sort_by_cached_key(|row| (field.read)(row, caller)),
+            }
+        }
     }
 }

@@ -7,7 +7,10 @@ use hpcq_protocol::records::{Job, Part, Record, State};
 use hpcq_types::array::parse_indexes;
 use hpcq_types::text::number;
 use hpcq_types::{IndexSet, hostlist};
+use itertools::Itertools;
+use strum::IntoEnumIterator;
 
+use super::given::hosts;
 use super::row::Row;
 use super::{Caller, Given, admits, invalid};
 use crate::options::Error;
@@ -50,9 +53,7 @@ impl JobName {
         match (&self.indexes, self.id.checked_sub(job.id)) {
             (None, Some(0)) => IndexSet::from_iter([0..=u32::MAX]),
             (Some(indexes), Some(0)) if job.array.is_some() => indexes.clone(),
-            (None, Some(place)) => {
-                usize::try_from(place).ok().and_then(|at| all.get(at)).copied().into_iter().collect()
-            }
+            (None, Some(place)) => all.get(place as usize).copied().into_iter().collect(),
             _ => IndexSet::new(),
         }
     }
@@ -80,14 +81,15 @@ pub(super) struct Filter {
 
 impl Filter {
     pub fn new(given: &Given, caller: &Caller) -> Result<Self, Error> {
-        Self::of_jobs(
-            JobName::parse_list(&format!("{},{}", given.joined("jobs"), given.operands.join(",")))?,
-            given,
-            caller,
-        )
+        let jobs = JobName::parse_list(&format!("{},{}", given.joined("jobs"), given.operands.join(",")))?;
+        Self::with_jobs(jobs, given, caller)
     }
 
-    pub fn of_jobs(jobs: Vec<JobName>, given: &Given, caller: &Caller) -> Result<Self, Error> {
+    pub fn only(jobs: Vec<JobName>) -> Self {
+        Self { jobs, ..Self::default() }
+    }
+
+    pub fn with_jobs(jobs: Vec<JobName>, given: &Given, caller: &Caller) -> Result<Self, Error> {
         Ok(Self {
             jobs,
             users: given.list("user"),
@@ -97,13 +99,9 @@ impl Filter {
             accounts: given.list("account"),
             qoses: given.list("qos"),
             reservations: given.list("reservation"),
-            nodes: given.hosts("nodelist")?.into_iter().collect(),
+            nodes: hosts("node name", &given.joined("nodelist"))?.into_iter().collect(),
             states: states(&given.list("states"))?,
         })
-    }
-
-    pub fn ids(&self) -> Vec<u64> {
-        self.jobs.iter().map(|job| job.id).collect()
     }
 
     fn admits_job(&self, job: &Job) -> bool {
@@ -132,19 +130,14 @@ impl Filter {
             for part in parts.into_iter().filter(|part| self.admits_part(part)).map(Rc::new) {
                 let own = indexes(&part.indexes);
                 let tasks = named.as_ref().map_or_else(|| own.clone(), |named| named & &own);
+                let is_group = part.state == State::Pending && !each_task;
                 let row = |tasks: IndexSet| {
                     let only = tasks.first().filter(|_| tasks.len() == 1);
                     let place = only.and_then(|index| all.binary_search(&index).ok()).unwrap_or(0);
-                    let is_group = part.state == State::Pending && !each_task;
-                    Row {
-                        id: job.id.saturating_add(place as u64),
-                        job: job.clone(),
-                        part: part.clone(),
-                        tasks,
-                        is_group,
-                    }
+                    let id = job.id.saturating_add(place as u64);
+                    Row { id, job: job.clone(), part: part.clone(), tasks, is_group }
                 };
-                if part.state == State::Pending && !each_task {
+                if is_group {
                     rows.extend((!tasks.is_empty()).then(|| row(tasks)));
                 } else {
                     rows.extend(tasks.iter().map(|index| row(IndexSet::from([index]))));
@@ -157,38 +150,21 @@ impl Filter {
 }
 
 fn states(names: &[String]) -> Result<Option<Vec<State>>, Error> {
-    use State::{
-        Cancelled, Completed, Completing, Configuring, Failed, NodeFail, OutOfMemory, Pending, Preempted, Running,
-        Timeout,
-    };
-    const ALL: [State; 11] = [
-        Pending,
-        Configuring,
-        Running,
-        Completing,
-        Completed,
-        Cancelled,
-        Failed,
-        Timeout,
-        NodeFail,
-        Preempted,
-        OutOfMemory,
-    ];
     /// Slurm's other states, which no job here is ever in.
     const NEVER: &str = "S SUSPENDED ST STOPPED BF BOOT_FAIL DL DEADLINE RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
         RQ REQUEUED RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT";
     let mut states = Vec::new();
     for (typed, name) in names.iter().map(|name| (name, name.to_ascii_uppercase())) {
         let before = states.len();
-        states.extend(ALL.into_iter().filter(|state| name == "ALL" || state.names().contains(&name.as_str())));
+        states.extend(State::iter().filter(|state| name == "ALL" || state.names().contains(&name.as_str())));
         if states.len() == before && !NEVER.split(' ').any(|other| other == name) {
-            let known = ALL.map(|state| state.names()[0]).join(",");
+            let known = State::iter().map(|state| state.names()[0]).join(",");
             return Err(invalid("job state specified", typed, format!("Valid job states include: {known}")));
         }
     }
     // As in Slurm, a job whose nodes are being readied is running.
-    if states.contains(&Running) {
-        states.push(Configuring);
+    if states.contains(&State::Running) {
+        states.push(State::Configuring);
     }
     Ok((!names.is_empty()).then_some(states))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_types::text::excerpt;
+use itertools::Itertools;
 
 use super::invalid;
 use crate::options::definition::option;
@@ -35,6 +36,10 @@ pub(super) fn abbreviates(word: &str, full: &str, least: usize) -> bool {
     word.len() >= least && full.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
 }
 
+pub(super) fn hosts(what: &str, list: &str) -> Result<Vec<String>, Error> {
+    hpcq_types::hostlist::expand(list).map_err(|error| invalid(what, list, error.to_string()))
+}
+
 pub(super) fn unsupported(what: &str, advice: &str) -> Error {
     Error::new(format!("error: hpcq cannot honour {}", excerpt(what)), advice)
 }
@@ -42,8 +47,8 @@ pub(super) fn unsupported(what: &str, advice: &str) -> Error {
 /// What a command was given, on its command line and in variables.
 #[derive(Debug)]
 pub struct Given {
-    typed: Vec<Setting>,
-    inherited: Vec<Setting>,
+    /// In order, without the variables that the command line overrides.
+    settings: Vec<Setting>,
     /// The words that are no options.
     pub operands: Vec<String>,
 }
@@ -56,32 +61,25 @@ impl Given {
         variables: &BTreeMap<String, String>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, Error> {
-        let mut given = Self { typed: Vec::new(), inherited: Vec::new(), operands: Vec::new() };
+        let (mut settings, mut inherited, mut operands) = (Vec::new(), Vec::new(), Vec::new());
         let mut words = Word::of_command_line(words);
         while !words.is_empty() {
             let scanned = scan(syntax, words, warnings).map_err(|error| Error { exit_code: 1, ..error })?;
-            given.typed.extend(scanned.settings);
+            settings.extend(scanned.settings);
             words = scanned.rest;
-            given.operands.extend(words.pop_front().map(|word| word.text));
+            operands.extend(words.pop_front().map(|word| word.text));
         }
         for option in syntax.options() {
             let Some(name) = syntax.variable(option) else { continue };
             let is_set = |text: &&String| !text.is_empty() || option.argument == Argument::None;
             if let Some(text) = variables.get(&name).filter(is_set) {
-                given.inherited.push(Setting::read(option, text, &Origin::Variable(name))?);
+                inherited.push(Setting::read(option, text, &Origin::Variable(name))?);
             }
         }
-        for setting in given.typed.iter().chain(&given.inherited) {
-            setting.check_effect(warnings)?;
-        }
-        Ok(given)
-    }
-
-    /// Every use of the option on the command line, or else in variables.
-    fn all(&self, key: &str) -> Vec<&Setting> {
-        let is_wanted = |setting: &&Setting| setting.option.key == key;
-        let typed: Vec<_> = self.typed.iter().filter(is_wanted).collect();
-        if typed.is_empty() { self.inherited.iter().filter(is_wanted).collect() } else { typed }
+        settings.iter().chain(&inherited).try_for_each(|setting| setting.check_effect(warnings))?;
+        inherited.retain(|variable| settings.iter().all(|typed| typed.option.key != variable.option.key));
+        settings.append(&mut inherited);
+        Ok(Self { settings, operands })
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -89,7 +87,7 @@ impl Given {
     }
 
     pub(super) fn last(&self, key: &str) -> Option<&Setting> {
-        self.all(key).pop()
+        self.settings.iter().rfind(|setting| setting.option.key == key)
     }
 
     pub(super) fn text(&self, key: &str) -> Option<&str> {
@@ -98,16 +96,11 @@ impl Given {
 
     /// Every use of the option, joined by commas.
     pub(super) fn joined(&self, key: &str) -> String {
-        self.all(key).into_iter().map(Setting::text).collect::<Vec<_>>().join(",")
+        self.settings.iter().filter(|setting| setting.option.key == key).map(Setting::text).join(",")
     }
 
     pub(super) fn list(&self, key: &str) -> Vec<String> {
         self.joined(key).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
-    }
-
-    pub(super) fn hosts(&self, key: &str) -> Result<Vec<String>, Error> {
-        let text = self.joined(key);
-        hpcq_types::hostlist::expand(&text).map_err(|error| invalid("node name", &text, error.to_string()))
     }
 
     /// The seconds between two reports, if they are to repeat.

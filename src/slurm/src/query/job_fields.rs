@@ -16,7 +16,7 @@ pub const FIELDS: &[Field<Row>] = &[
     field('a', "Account", "ACCOUNT", |row, _| or_null(&row.part.account)),
     field('A', "JobID", "JOBID", |row, _| count(row.id)),
     field('b', "tres-per-node", "TRES_PER_NODE", |row, _| gres(&row.job.gres)),
-    field('B', "BatchHost", "EXEC_HOST", |row, _| text(first_host(row).unwrap_or("n/a".into()))),
+    field('B', "BatchHost", "EXEC_HOST", |row, _| text(row.first_host().unwrap_or("n/a".into()))),
     field('c', "MinCpus", "MIN_CPUS", |row, _| count(least_cpus(row))),
     field('C', "NumCPUs", "CPUS", |row, _| count(row.size().cpus)),
     field('d', "MinTmpDisk", "MIN_TMP_DISK", |_, _| count(0)),
@@ -113,10 +113,6 @@ pub fn or_blank(value: &Option<String>) -> Cell {
 /// The priority to show. Tools take 0 for a held job, and expect nothing below that.
 pub fn priority(row: &Row) -> i64 {
     row.part.priority.filter(|_| !row.job.held).map_or(0, |priority| priority.total.max(0))
-}
-
-pub fn first_host(row: &Row) -> Option<String> {
-    hpcq_types::hostlist::expand(row.part.node_list.as_deref()?).ok()?.into_iter().next()
 }
 
 pub fn or_any(count: Option<u32>) -> String {

@@ -1,7 +1,8 @@
 //! The commands that show and change the queue: their options, and how they lay out what the queue API tells them.
 //!
-//! Each command has a file of its name, with its options. They share [`Given`], the parsed command line; `filter` and
-//! `row`, which turn the API's records into lines; and two kinds of layout, `columns` and `table`.
+//! Each command has a file of its name, with its options. A listing's `print` reads the command line, which is
+//! [`Given`], and asks a [`Source`] for records. `filter` and `row` turn those into lines, and `columns` or `table`
+//! lays them out.
 
 mod columns;
 mod files;
@@ -18,6 +19,7 @@ pub mod scontrol;
 pub mod selection;
 pub mod show;
 pub mod sinfo;
+mod source;
 pub mod sprio;
 pub mod squeue;
 pub mod sshare;
@@ -26,10 +28,12 @@ pub mod update;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::{Timestamp, Zoned};
 
 pub use self::filter::JobName;
 pub use self::given::Given;
+pub use self::source::Source;
 use crate::options::Error;
 
 /// The release whose commands these follow.
@@ -65,15 +69,10 @@ impl Caller {
         };
         jiff::fmt::strtime::format(format, &local).unwrap_or_else(|_| local.strftime(STANDARD).to_string())
     }
-
-    /// What long listings begin with.
-    fn date_line(&self) -> String {
-        format!("{}\n", self.now.strftime("%a %b %d %H:%M:%S %Y"))
-    }
 }
 
 /// Slurm's names of accounts and the like have no case, and a Kubernetes name has a hyphen for an underscore.
-fn same_name(left: &str, right: &str) -> bool {
+pub fn same_name(left: &str, right: &str) -> bool {
     let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
     left.bytes().map(plain).eq(right.bytes().map(plain))
 }
@@ -97,7 +96,7 @@ fn invalid(what: &str, text: &str, advice: impl Into<String>) -> Error {
 }
 
 fn commas(items: impl IntoIterator<Item = Option<String>>) -> String {
-    items.into_iter().flatten().collect::<Vec<_>>().join(",")
+    items.into_iter().flatten().join(",")
 }
 
 /// Such as `7600M`, `4G` or `62.50G`: in the largest unit that gives a whole number or a half.

@@ -89,17 +89,19 @@ impl Row {
         }
     }
 
-    /// What it has, or else what it asked for.
-    pub fn size(&self) -> Size {
-        let hosts = || Some(hostlist::expand(self.part.node_list.as_deref()?).ok()?.len() as u64);
-        let asked = self.job.requested;
-        // While it completes, only the nodes that it still has count.
-        let size = self.part.allocated.unwrap_or(asked);
-        Size { nodes: hosts().unwrap_or(size.nodes), ..size }
+    fn hosts(&self) -> Option<Vec<String>> {
+        hostlist::expand(self.part.node_list.as_deref()?).ok()
     }
 
-    pub fn billing(&self) -> Option<f64> {
-        self.part.billing.map(f64::floor)
+    pub fn first_host(&self) -> Option<String> {
+        self.hosts()?.into_iter().next()
+    }
+
+    /// What it has, or else what it asked for.
+    pub fn size(&self) -> Size {
+        let size = self.part.allocated.unwrap_or(self.job.requested);
+        // While it completes, only the nodes that it still has count.
+        Size { nodes: self.hosts().map_or(size.nodes, |hosts| hosts.len() as u64), ..size }
     }
 
     /// Such as `cpu=4,mem=8G,node=1`, in the order of squeue and scontrol.
@@ -109,7 +111,7 @@ impl Row {
             Some(format!("cpu={}", size.cpus)),
             size.memory_megabytes.map(|amount| format!("mem={}", megabytes(amount))),
             Some(format!("node={}", size.nodes)),
-            self.billing().map(|billing| format!("billing={billing}")),
+            self.part.billing.map(|billing| format!("billing={}", billing.floor())),
             (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
         ])
     }
@@ -135,32 +137,12 @@ impl Row {
         self.ending().map(|(code, signal)| format!("{code}:{signal}")).unwrap_or_default()
     }
 
-    /// The exit code on sacct's line for the job, where one that was stopped has neither a code nor a signal.
-    pub fn exit_code(&self) -> String {
-        match self.part.state {
-            State::Failed | State::OutOfMemory => self.script_exit_code(),
-            State::NodeFail => "1:0".into(),
-            _ => "0:0".into(),
-        }
-    }
-
-    /// It ran, and what it was given is not kept.
-    pub fn size_is_unknown(&self) -> bool {
-        self.part.state.is_finished() && !self.part.never_ran && self.part.allocated.is_none()
-    }
-
     pub fn reason(&self) -> &str {
         self.part.reason.as_deref().unwrap_or("None")
     }
 
     pub fn private(&self, read: fn(&Private) -> &Option<String>) -> Option<String> {
         read(self.job.private.as_ref()?).clone()
-    }
-
-    pub fn json(&self) -> Value {
-        let indexes = self.job.array.as_ref().map(|_| format_indexes(&self.tasks));
-        let objects = [json!(*self.job), json!(*self.part), json!({"taskId": self.id, "indexes": indexes})];
-        Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
     }
 }
 
@@ -169,5 +151,10 @@ fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
 }
 
 pub(super) fn to_json(rows: &[Row]) -> String {
-    super::json("jobs", rows.iter().map(Row::json).collect::<Vec<_>>())
+    let flat = |row: &Row| {
+        let indexes = row.job.array.as_ref().map(|_| format_indexes(&row.tasks));
+        let objects = [json!(*row.job), json!(*row.part), json!({"taskId": row.id, "indexes": indexes})];
+        Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
+    };
+    super::json("jobs", Vec::from_iter(rows.iter().map(flat)))
 }

@@ -1,6 +1,6 @@
 //! `sacct`
 
-use hpcq_protocol::records::{Record, State};
+use hpcq_protocol::records::State;
 use hpcq_types::text::excerpt;
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use super::job_fields::PRIVATE;
 use super::row::{Row, to_json};
 use super::sacct_fields::{FIELDS, Line};
 use super::table::{self, Table};
-use super::{Caller, Given, JobName, invalid};
+use super::{Caller, Given, JobName, Source, invalid};
 use crate::options::definition::{ignored, option, refused};
 use crate::options::{Definition, Error, Origin, Syntax, Warning, begin};
 
@@ -24,19 +24,7 @@ const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,Max
     TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,\
     TRESUsageOutTot";
 /// Fields that a finished task of an array has only if its pods are read.
-const FROM_PODS: [&str; 11] = [
-    "AllocNodes",
-    "AllocTRES",
-    "CPUTime",
-    "CPUTimeRAW",
-    "Elapsed",
-    "ElapsedRaw",
-    "End",
-    "ExitCode",
-    "NodeList",
-    "Reserved",
-    "Start",
-];
+const IN_PODS: &str = "AllocNodes,AllocTRES,CPUTime,CPUTimeRAW,Elapsed,ElapsedRaw,End,ExitCode,NodeList,Reserved,Start";
 const USE_FORMAT: &str = "print that field with --format, and filter the lines";
 
 pub const SYNTAX: Syntax = Syntax { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
@@ -87,98 +75,35 @@ pub fn fields() -> String {
     table::list_fields(FIELDS)
 }
 
-pub struct Sacct {
-    filter: Filter,
-    /// Those of the filter's jobs that were named with no step.
-    whole: Vec<JobName>,
-    /// Those that were named with no step, or with `.batch`.
-    scripts: Vec<JobName>,
-    states: Option<Vec<State>>,
-    table: Table<Line>,
-    json: bool,
-    with_scripts: bool,
-    unit: Option<char>,
+/// The time that `--starttime` and `--endtime` span, and the states that `--state` asks for within it.
+struct Period {
     since: Option<Timestamp>,
     /// Whether `since` was asked for.
     has_start: bool,
     until: Option<Timestamp>,
-    pub warnings: Vec<Warning>,
+    states: Option<Vec<State>>,
+    /// Jobs were named. As in Slurm, one that may not start yet is listed only then.
+    by_name: bool,
 }
 
-impl Sacct {
-    pub fn new(given: &Given, caller: &Caller) -> Result<Self, Error> {
-        given.without_operands()?;
-        let (mut jobs, mut whole, mut scripts, mut warnings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for item in JobName::split_list(&given.joined("jobs")) {
-            let (job, step) = item.split_once('.').unwrap_or((item, ""));
-            let job = JobName::parse(job).map_err(|error| Error {
-                headline: format!("fatal: Bad job/step specified: {}", excerpt(item)),
-                ..error
-            })?;
-            whole.extend(step.is_empty().then(|| job.clone()));
-            if step.is_empty() || step == "batch" {
-                scripts.push(job.clone());
-            } else {
-                let text = format!("{} has no line: hpcq keeps no record of srun's steps", excerpt(item));
-                warnings.push(Warning::new(&Origin::CommandLine, text));
-            }
-            jobs.push(job);
-        }
-        let mut filter = Filter::of_jobs(jobs, given, caller)?;
-        if filter.jobs.is_empty() && filter.users.is_empty() && !given.has("allusers") {
-            filter.namespace = Some(caller.namespace.clone());
-        }
-        let moment = |key: &str| {
-            let advice = "write now-2days, 16:00, 03/02/27 or 2027-03-02T14:00";
-            let read =
-                |text| begin::moment(text, &caller.now).ok_or_else(|| invalid("time specification", text, advice));
-            given.text(key).map(read).transpose()
-        };
-        let midnight = begin::moment("today", &caller.now).filter(|_| filter.jobs.is_empty());
-        let (start, until) = (moment("starttime")?, moment("endtime")?);
+impl Period {
+    /// Takes the states out of the filter, which would compare them only with a job's present one.
+    fn new(filter: &mut Filter, given: &Given, caller: &Caller) -> Result<Self, Error> {
+        let advice = "write now-2days, 16:00, 03/02/27 or 2027-03-02T14:00";
+        let read = |text| begin::moment(text, &caller.now).ok_or_else(|| invalid("time specification", text, advice));
+        let start = given.text("starttime").map(read).transpose()?;
+        let until = given.text("endtime").map(read).transpose()?;
         if let Some((start, until)) = start.zip(until).filter(|(start, until)| until < start) {
             let (start, until) = (caller.date(start), caller.date(until));
             let headline = format!("error: Start time ({start}) requested is after end time ({until}).");
             return Err(Error::new(headline, "swap -S and -E"));
         }
-        let unit = given.text("units").map(|text| match text.to_ascii_uppercase().chars().next() {
-            Some(unit) if "KMGTP".contains(unit) => Ok(unit),
-            _ => Err(invalid("unit", text, "write K, M, G, T or P")),
-        });
-        let default = [("long", LONG), ("brief", BRIEF)].into_iter().find(|(key, _)| given.has(key));
-        Ok(Self {
-            states: filter.states.take(),
-            filter,
-            whole,
-            scripts,
-            table: Table::new(FIELDS, given, default.map_or(DEFAULT, |(_, format)| format))?,
-            json: given.has("json"),
-            with_scripts: !given.has("allocations"),
-            unit: unit.transpose()?.or(given.has("noconvert").then_some('M')),
-            since: start.or(midnight.filter(|midnight| until.is_none_or(|until| *midnight <= until))),
-            has_start: start.is_some(),
-            until,
-            warnings,
-        })
+        let by_name = !filter.jobs.is_empty();
+        let midnight = begin::moment("today", &caller.now).filter(|_| !by_name);
+        let since = start.or(midnight.filter(|midnight| until.is_none_or(|until| *midnight <= until)));
+        Ok(Self { since, has_start: start.is_some(), until, states: filter.states.take(), by_name })
     }
 
-    pub fn ids(&self) -> Vec<u64> {
-        self.filter.ids()
-    }
-
-    pub fn needs_private(&self) -> bool {
-        self.prints_any(&PRIVATE)
-    }
-
-    pub fn needs_pods(&self) -> bool {
-        self.with_scripts || self.prints_any(&FROM_PODS)
-    }
-
-    fn prints_any(&self, names: &[&str]) -> bool {
-        self.json || self.table.columns.iter().any(|(field, _)| names.contains(&field.name))
-    }
-
-    /// As in Slurm, a job that may not start yet is listed only if it is named.
     fn admits(&self, row: &Row, now: Timestamp) -> bool {
         // This machine's clock may be behind the cluster's.
         let until = self.until.unwrap_or(now.max(row.started().unwrap_or(row.job.submitted)));
@@ -192,28 +117,71 @@ impl Sacct {
             State::Running => matches!(state, State::Running | State::Completing),
             _ => state == *wanted && self.until.zip(end).is_none_or(|(until, end)| end <= until),
         };
-        let from = if self.filter.jobs.is_empty() { row.eligible() } else { Some(row.job.submitted) };
+        let from = if self.by_name { Some(row.job.submitted) } else { row.eligible() };
         overlaps(from, end) && self.states.as_ref().is_none_or(|states| states.iter().any(was))
     }
+}
 
-    pub fn print(&self, records: Vec<Record>, caller: &Caller) -> String {
-        let mut rows = self.filter.rows(records, false);
-        rows.retain(|row| self.admits(row, caller.now.timestamp()));
-        if self.json {
-            return to_json(&rows);
-        }
-        let mut lines = Vec::new();
-        for row in rows {
-            let is_among = |names: &[JobName]| {
-                let all = || Vec::from_iter(indexes(&row.job.array));
-                names.len() == self.filter.jobs.len()
-                    || names.iter().any(|name| !name.tasks_of(&row.job, &all()).is_disjoint(&row.tasks))
-            };
-            let has_run = row.started().is_some() || row.part.state == State::Completed;
-            let has_script = self.with_scripts && row.job.batch && has_run && is_among(&self.scripts);
-            let wanted = [(false, is_among(&self.whole)), (true, has_script)].into_iter().filter(|(_, wanted)| *wanted);
-            lines.extend(wanted.map(|(is_script, _)| Line { row: row.clone(), is_script, unit: self.unit }));
-        }
-        self.table.print(&lines, caller)
+/// Reads `41` or `41.batch`. The step is empty if none is named.
+fn job_and_step(item: &str) -> Result<(JobName, &str), Error> {
+    let (job, step) = item.split_once('.').unwrap_or((item, ""));
+    let headline = format!("fatal: Bad job/step specified: {}", excerpt(item));
+    Ok((JobName::parse(job).map_err(|error| Error { headline, ..error })?, step))
+}
+
+fn unit(given: &Given) -> Result<Option<char>, Error> {
+    let Some(text) = given.text("units") else { return Ok(given.has("noconvert").then_some('M')) };
+    let unit = text.to_ascii_uppercase().chars().next().filter(|unit| "KMGTP".contains(*unit));
+    unit.map(Some).ok_or_else(|| invalid("unit", text, "write K, M, G, T or P"))
+}
+
+pub async fn print<Queue: Source>(
+    queue: &Queue,
+    given: &Given,
+    caller: &Caller,
+    warn: impl Fn(Warning),
+) -> Result<String, Queue::Error> {
+    given.without_operands()?;
+    let jobs = given.joined("jobs");
+    let named: Vec<_> = JobName::split_list(&jobs).map(job_and_step).collect::<Result<_, _>>()?;
+    let mut filter = Filter::with_jobs(named.iter().map(|(job, _)| job.clone()).collect(), given, caller)?;
+    if named.is_empty() && filter.users.is_empty() && !given.has("allusers") {
+        filter.namespace = Some(caller.namespace.clone());
     }
+    let period = Period::new(&mut filter, given, caller)?;
+    let default = [("long", LONG), ("brief", BRIEF)].into_iter().find(|(key, _)| given.has(key));
+    let table = Table::new(FIELDS, given, default.map_or(DEFAULT, |(_, format)| format))?;
+    let (unit, with_scripts) = (unit(given)?, !given.has("allocations"));
+    for (item, _) in JobName::split_list(&jobs).zip(&named).filter(|(_, (_, step))| !["", "batch"].contains(step)) {
+        let text = format!("{} has no line: hpcq keeps no record of srun's steps", excerpt(item));
+        warn(Warning::new(&Origin::CommandLine, text));
+    }
+
+    let prints = |name: &str| given.has("json") || table.columns.iter().any(|(field, _)| field.name == name);
+    let mut records = queue.records(&filter.jobs, true).await?;
+    if with_scripts || IN_PODS.split(',').any(prints) {
+        queue.add_task_times(&mut records).await?;
+    }
+    if PRIVATE.into_iter().any(prints) {
+        queue.add_private(&mut records).await?;
+    }
+    let mut rows = filter.rows(records, false);
+    rows.retain(|row| period.admits(row, caller.now.timestamp()));
+    if given.has("json") {
+        return Ok(to_json(&rows));
+    }
+    let mut lines = Vec::new();
+    for row in rows {
+        let all_tasks = || Vec::from_iter(indexes(&row.job.array));
+        let has = |job: &JobName| !job.tasks_of(&row.job, &all_tasks()).is_disjoint(&row.tasks);
+        let is_named = |steps: &[&str]| {
+            named.iter().all(|(_, step)| steps.contains(step))
+                || named.iter().any(|(job, step)| steps.contains(step) && has(job))
+        };
+        let has_run = row.started().is_some() || row.part.state == State::Completed;
+        let has_script = with_scripts && row.job.batch && has_run && is_named(&["", "batch"]);
+        lines.extend(is_named(&[""]).then(|| Line { row: row.clone(), is_script: false, unit }));
+        lines.extend(has_script.then_some(Line { row, is_script: true, unit }));
+    }
+    Ok(table.print(&lines, caller))
 }

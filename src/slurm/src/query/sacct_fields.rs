@@ -5,7 +5,7 @@ use hpcq_types::time;
 use jiff::Timestamp;
 
 use super::columns::{Cell, count, text};
-use super::job_fields::{first_host, or_blank};
+use super::job_fields::or_blank;
 use super::row::Row;
 use super::table::{Field, field};
 use super::{Caller, megabytes};
@@ -24,7 +24,7 @@ pub const FIELDS: &[Field<Line>] = &[
     field("Account", 10, |line, _| or_blank(&line.row.part.account)),
     blank("AdminComment", 15),
     field("AllocCPUS", 10, |line, _| raw(line.size().map(|size| size.cpus))),
-    field("AllocNodes", 10, |line, _| raw(if line.row.size_is_unknown() { line.nodes() } else { Some(line.allocated().map_or(0, |size| size.nodes)) })),
+    field("AllocNodes", 10, |line, _| raw(if line.size_is_unknown() { line.nodes() } else { Some(line.allocated().map_or(0, |size| size.nodes)) })),
     field("AllocTRES", 10, |line, _| or_blank(&line.allocated().map(|size| line.resources(size)))),
     blank("AveCPU", 10), blank("AveCPUFreq", 10), blank("AveDiskRead", 14), blank("AveDiskWrite", 14),
     blank("AvePages", 10), blank("AveRSS", 10), blank("AveVMSize", 10),
@@ -54,7 +54,7 @@ pub const FIELDS: &[Field<Line>] = &[
     field("NCPUS", 10, |line, _| raw(line.size().map(|size| size.cpus))),
     field("NNodes", 8, |line, _| raw(line.nodes())),
     field("NodeList", 15, |line, _| {
-        let nodes = if line.is_script { first_host(&line.row) } else { line.row.part.node_list.clone() };
+        let nodes = if line.is_script { line.row.first_host() } else { line.row.part.node_list.clone() };
         text(nodes.unwrap_or("None assigned".into()))
     }),
     field("NTasks", 8, |line, _| raw(line.is_script.then_some(1))),
@@ -128,25 +128,31 @@ impl Line {
         }
     }
 
+    /// On the job's line, one that was stopped has neither a code nor a signal.
     fn exit_code(&self) -> String {
         match (self.is_script, self.row.part.state) {
-            (false, _) => self.row.exit_code(),
             // Nobody saw the script end.
             (true, State::NodeFail) => String::new(),
-            (true, _) => self.row.script_exit_code(),
+            (false, State::NodeFail) => "1:0".into(),
+            (true, _) | (false, State::Failed | State::OutOfMemory) => self.row.script_exit_code(),
+            (false, _) => "0:0".into(),
         }
+    }
+
+    /// It ran, and what it was given is not kept.
+    fn size_is_unknown(&self) -> bool {
+        self.row.part.state.is_finished() && !self.row.part.never_ran && self.row.part.allocated.is_none()
     }
 
     fn size(&self) -> Option<Size> {
         let part = &self.row.part;
         let known = if self.is_script { part.on_first_node } else { part.allocated };
-        known.or_else(|| (!self.row.size_is_unknown()).then(|| self.row.size()))
+        known.or_else(|| (!self.size_is_unknown()).then(|| self.row.size()))
     }
 
     fn nodes(&self) -> Option<u64> {
-        let listed =
-            || self.row.part.node_list.as_ref().map(|_| if self.is_script { 1 } else { self.row.size().nodes });
-        self.size().map(|size| size.nodes).or_else(listed)
+        let listed = if self.is_script { 1 } else { self.row.size().nodes };
+        self.size().map(|size| size.nodes).or(self.row.part.node_list.is_some().then_some(listed))
     }
 
     fn requested(&self) -> Option<Size> {
@@ -162,21 +168,19 @@ impl Line {
     }
 
     fn memory(&self, amount: u64) -> String {
-        let Some((unit, power)) = self.unit.and_then(|unit| Some((unit, "KMGTP".find(unit)?))) else {
-            return megabytes(amount);
-        };
+        let Some(unit) = self.unit else { return megabytes(amount) };
+        let power = "KMGTP".find(unit).unwrap_or(1);
         super::scaled(amount as f64 * 1024_f64.powi(1 - power as i32), unit)
     }
 
     fn resources(&self, size: Size) -> String {
-        let items = [
-            self.row.billing().filter(|_| !self.is_script).map(|billing| format!("billing={billing}")),
+        super::commas([
+            self.row.part.billing.filter(|_| !self.is_script).map(|billing| format!("billing={}", billing.floor())),
             Some(format!("cpu={}", size.cpus)),
             (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
             size.memory_megabytes.map(|amount| format!("mem={}", self.memory(amount))),
             Some(format!("node={}", size.nodes)),
-        ];
-        super::commas(items)
+        ])
     }
 }
 

@@ -1,12 +1,12 @@
 //! `saldo`, CINECA's command for the balances of accounts.
 
-use hpcq_protocol::records::Balance;
+use hpcq_protocol::records::{Balance, List};
 
 use super::columns::{Cell, Field, Layout, field, text};
 use super::given::{COMMON, JSON, valued};
-use super::{Caller, Given, admits, json};
+use super::{Caller, Given, Source, admits, json};
 use crate::options::definition::{option, refused};
-use crate::options::{Definition, Error, Syntax};
+use crate::options::{Definition, Syntax};
 
 const FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12q %.14m %.12r";
 
@@ -46,7 +46,8 @@ fn hours(amount: Option<f64>) -> Cell {
     text(amount.map_or("-".into(), |amount| format!("{amount:.0}")))
 }
 
-pub fn print(given: &Given, mut balances: Vec<Balance>, caller: &Caller) -> Result<String, Error> {
+pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
+    let List::<Balance> { items: mut balances } = queue.get("accounts").await?;
     given.without_operands()?;
     let (accounts, users) = (given.list("account"), given.list("user"));
     balances.retain(|balance| {
@@ -60,5 +61,5 @@ pub fn print(given: &Given, mut balances: Vec<Balance>, caller: &Caller) -> Resu
     if given.has("json") {
         return Ok(json("accounts", balances));
     }
-    Ok(Layout::choose(FIELDS, given, FORMAT)?.print(&balances, !given.has("noheader"), caller))
+    Ok(Layout::choose(FIELDS, given, FORMAT)?.print(&balances, caller))
 }

@@ -68,8 +68,8 @@ impl Scancel {
         Ok(Self { filter, signal: signal.transpose()?.filter(|signal| *signal != KILL) })
     }
 
-    pub fn ids(&self) -> Vec<u64> {
-        self.filter.ids()
+    pub fn jobs(&self) -> &[JobName] {
+        &self.filter.jobs
     }
 
     /// The unfinished tasks that are meant. Only those with nodes can have a signal.

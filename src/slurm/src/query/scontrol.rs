@@ -3,7 +3,8 @@
 use hpcq_types::text::{excerpt, number};
 use hpcq_types::{IndexSet, hostlist};
 
-use super::given::{COMMON, JSON, ONE_CLUSTER, abbreviates, unsupported};
+use super::given::{COMMON, JSON, ONE_CLUSTER, abbreviates, hosts, unsupported};
+use super::show::Entity;
 use super::update::Change;
 use super::{Caller, Given, JobName, invalid};
 use crate::options::definition::{ignored, option, refused};
@@ -33,21 +34,14 @@ const OPTIONS: &[Definition] = &[
     refused("uid", "you act as the user of your kubectl context").short('u').takes_text(),
 ];
 
+/// What scontrol is to do. `Print` holds an answer that needs no cluster.
 #[derive(Debug, PartialEq)]
 pub enum Command {
-    /// The answer needs no cluster.
     Print(String),
     Ping,
-    ShowJobs(Vec<JobName>),
-    ShowNodes(Vec<String>),
-    ShowPartitions(Vec<String>),
-    ShowReservations(Vec<String>),
-    ShowConfig,
+    Show(Entity),
     Change(Vec<JobName>, Change),
-    Requeue {
-        names: Vec<JobName>,
-        hold: bool,
-    },
+    Requeue { names: Vec<JobName>, hold: bool },
 }
 
 impl Command {
@@ -61,63 +55,50 @@ impl Command {
             });
             some_jobs(&names.collect::<Vec<_>>().join(","))
         };
-        let hold = |held| Ok(Self::Change(jobs()?, Change::hold(held)));
-        let requeue = |hold| {
-            Ok(Self::Requeue { names: jobs()?.into_iter().map(|name| as_own_task(name, caller)).collect(), hold })
-        };
-        match verb.as_str() {
-            verb if abbreviates(verb, "show", 3) => Self::show(rest, caller),
-            verb if abbreviates(verb, "hold", 4) || abbreviates(verb, "uhold", 5) => hold(true),
-            verb if abbreviates(verb, "release", 3) => hold(false),
-            verb if abbreviates(verb, "update", 1) => Self::update(rest, caller),
-            verb if abbreviates(verb, "ping", 3) => Ok(Self::Ping),
-            verb if abbreviates(verb, "requeue", 3) => requeue(false),
-            verb if abbreviates(verb, "requeuehold", 8) => requeue(true),
-            verb if abbreviates(verb, "suspend", 3) || abbreviates(verb, "resume", 3) => {
-                Err(unsupported(verb, "jobs cannot be suspended"))
-            }
-            verb if abbreviates(verb, "top", 3) => {
-                Err(unsupported(verb, "give your other jobs a higher Nice with scontrol update"))
-            }
-            verb if abbreviates(verb, "write", 5) => {
-                Err(unsupported(verb, "for a job's script, use kubectl get hpcjob NAME -o jsonpath={.spec.script}"))
-            }
-            verb => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),
+        let own_tasks = |names: Vec<JobName>| names.into_iter().map(|name| as_own_task(name, caller)).collect();
+        let is = |full, least| abbreviates(verb, full, least);
+        let script = "for a job's script, use kubectl get hpcjob NAME -o jsonpath={.spec.script}";
+        match verb {
+            _ if is("show", 3) => Self::show(rest, caller),
+            _ if is("hold", 4) || is("uhold", 5) => Ok(Self::Change(jobs()?, Change::hold(true))),
+            _ if is("release", 3) => Ok(Self::Change(jobs()?, Change::hold(false))),
+            _ if is("update", 1) => Self::update(rest, caller),
+            _ if is("ping", 3) => Ok(Self::Ping),
+            _ if is("requeue", 3) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: false }),
+            _ if is("requeuehold", 8) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: true }),
+            _ if is("suspend", 3) || is("resume", 3) => Err(unsupported(verb, "jobs cannot be suspended")),
+            _ if is("top", 3) => Err(unsupported(verb, "give your other jobs a higher Nice with scontrol update")),
+            _ if is("write", 5) => Err(unsupported(verb, script)),
+            _ => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),
         }
     }
 
     fn show(words: &[String], caller: &Caller) -> Result<Self, Error> {
         let words = words.join(" ");
         let (entity, names) = words.split_once([' ', '=']).unwrap_or((&words, ""));
-        let hosts = |text: &str| hostlist::expand(text).map_err(|error| invalid("hostlist", text, error.to_string()));
-        let some_hosts = |text: &str| match hosts(text)? {
+        let some_hosts = |text: &str| match hosts("hostlist", text)? {
             hosts if hosts.is_empty() => Err(Error::new("host list is empty", "name some hosts, such as n[1-4]")),
             hosts => Ok(hosts),
         };
+        let own_hosts = caller.variable("SLURM_JOB_NODELIST").or(caller.variable("SLURM_NODELIST"));
+        let own_hosts = own_hosts.filter(|_| names.is_empty());
         let listed = || names.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect();
-        if abbreviates(entity, "jobs", 1) || abbreviates(entity, "jobid", 1) {
-            Ok(Self::ShowJobs(JobName::parse_list(names)?))
-        } else if abbreviates(entity, "nodes", 1) || abbreviates(entity, "nodename", 1) {
-            Ok(Self::ShowNodes(hosts(names)?))
-        } else if abbreviates(entity, "partitions", 1) || abbreviates(entity, "partitionname", 1) {
-            Ok(Self::ShowPartitions(listed()))
-        } else if abbreviates(entity, "hostnames", 5) {
-            let own = caller.variable("SLURM_JOB_NODELIST").or(caller.variable("SLURM_NODELIST"));
-            let hosts = some_hosts(own.filter(|_| names.is_empty()).unwrap_or(names))?;
-            Ok(Self::Print(hosts.join("\n") + "\n"))
-        } else if abbreviates(entity, "hostlistsorted", 5) {
-            let mut hosts = some_hosts(names)?;
-            if !abbreviates(entity, "hostlist", 5) {
+        let is = |full, least| abbreviates(entity, full, least);
+        Ok(match entity {
+            _ if is("jobs", 1) || is("jobid", 1) => Self::Show(Entity::Jobs(JobName::parse_list(names)?)),
+            _ if is("nodes", 1) || is("nodename", 1) => Self::Show(Entity::Nodes(hosts("hostlist", names)?)),
+            _ if is("partitions", 1) || is("partitionname", 1) => Self::Show(Entity::Partitions(listed())),
+            _ if is("reservations", 1) || is("reservationname", 1) => Self::Show(Entity::Reservations(listed())),
+            _ if is("config", 1) && names.is_empty() => Self::Show(Entity::Config),
+            _ if is("hostnames", 5) => Self::Print(some_hosts(own_hosts.unwrap_or(names))?.join("\n") + "\n"),
+            _ if is("hostlist", 5) => Self::Print(hostlist::compress(&some_hosts(names)?) + "\n"),
+            _ if is("hostlistsorted", 5) => {
+                let mut hosts = some_hosts(names)?;
                 hostlist::sort(&mut hosts);
+                Self::Print(hostlist::compress(&hosts) + "\n")
             }
-            Ok(Self::Print(hostlist::compress(&hosts) + "\n"))
-        } else if abbreviates(entity, "reservations", 1) || abbreviates(entity, "reservationname", 1) {
-            Ok(Self::ShowReservations(listed()))
-        } else if abbreviates(entity, "config", 1) && names.is_empty() {
-            Ok(Self::ShowConfig)
-        } else {
-            Err(Error::new(format!("invalid entity:{} for keyword:show", excerpt(entity)), COMMANDS))
-        }
+            _ => return Err(Error::new(format!("invalid entity:{} for keyword:show", excerpt(entity)), COMMANDS)),
+        })
     }
 
     fn update(words: &[String], caller: &Caller) -> Result<Self, Error> {

@@ -45,8 +45,7 @@ pub(super) fn choose(filter: &Filter, mut record: Record) -> Option<Choice> {
 
 /// The record that `name` means, and a filter for the tasks that it names.
 pub(super) fn find<'a>(name: &JobName, records: &'a [Record]) -> Result<(&'a Record, Filter), Error> {
-    let mut filter = Filter::default();
-    filter.jobs.push(name.clone());
+    let filter = Filter::only(vec![name.clone()]);
     let record = records.iter().rfind(|record| record.job.id <= name.id);
     let record = record.filter(|&record| !filter.rows(vec![record.clone()], false).is_empty());
     let unknown = || Error::new(format!("Invalid job id specified for job {}", name.id), "it may have expired");

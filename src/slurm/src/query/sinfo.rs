@@ -6,11 +6,12 @@ use std::rc::Rc;
 use hpcq_protocol::records::{Cluster, Node, NodeState, Partition};
 use hpcq_types::hostlist;
 use hpcq_types::text::excerpt;
+use itertools::Itertools;
 
 use super::columns::{Cell, Field, Layout, Order, count, field, list, ranked, text};
-use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
+use super::given::{COMMON, JSON, ONE_CLUSTER, hosts, valued};
 use super::job_fields::span;
-use super::{Caller, Given, SLURM_VERSION, admits, show};
+use super::{Caller, Given, SLURM_VERSION, Source, admits, show};
 use crate::options::definition::{ignored, option, refused};
 use crate::options::{Definition, Error, Syntax, values};
 
@@ -151,7 +152,7 @@ fn cpu_use(node: &Node) -> [u64; 3] {
 }
 
 fn slashed(counts: &[u64]) -> Cell {
-    ranked(counts.first().copied().unwrap_or(0), counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/"))
+    ranked(counts.first().copied().unwrap_or(0), counts.iter().join("/"))
 }
 
 /// Slurm's long and short names, in the order of [`NodeState`].
@@ -182,104 +183,84 @@ fn is_in_state(node: &Node, name: &str) -> bool {
     name == "all" || STATES[node.state as usize].contains(&name) || wider.contains(&name)
 }
 
-pub struct Sinfo<'a> {
-    given: &'a Given,
-    hosts: BTreeSet<String>,
-    states: Vec<String>,
-    layout: Layout<Line>,
-    order: Order<Line>,
-    /// The order began with `#P`.
-    keeps_partitions_order: bool,
+/// The states that `--states` names, in lower case. None means any.
+fn wanted_states(given: &Given) -> Result<Vec<String>, Error> {
+    let states: Vec<_> = given.list("states").iter().map(|name| name.to_ascii_lowercase()).collect();
+    let others = ["all", "no_respond", "comp", "completing", "fail", "future", "unk", "unknown"];
+    if let Some(name) = states.iter().find(|name| !STATES.iter().flatten().chain(&others).any(|known| known == name)) {
+        let advice = format!("write {}", STATES.map(|names| names[1]).join(", "));
+        return Err(Error::new(format!("error: Bad state string: {:?}", excerpt(name)), advice));
+    }
+    Ok(if states.is_empty() && given.has("list-reasons") { vec!["down".into(), "drain".into()] } else { states })
 }
 
-impl<'a> Sinfo<'a> {
-    pub fn new(given: &'a Given) -> Result<Self, Error> {
-        given.without_operands()?;
-        let (default, order) = match ["summarize", "Node", "list-reasons", "long"].map(|key| given.has(key)) {
-            [true, ..] => ("%#P %.5a %.10l %.16F %N", "#P"),
-            [_, true, _, false] => ("%#N %.6D %.#P %6t", ""),
-            [_, true, _, true] => ("%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E", ""),
-            [_, _, true, false] => ("%20E %9u %19H %N", "E"),
-            [_, _, true, true] => ("%20E %12u %19H %6t %N", "E"),
-            [.., true] => ("%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", "#P,-t"),
-            _ => ("%#P %.5a %.10l %.6D %.6t %N", "#P,-t"),
-        };
-        let mut states: Vec<_> = given.list("states").iter().map(|name| name.to_ascii_lowercase()).collect();
-        let others = ["all", "no_respond", "comp", "completing", "fail", "future", "unk", "unknown"];
-        let is_known = |name: &str| STATES.as_flattened().contains(&name) || others.contains(&name);
-        if let Some(name) = states.iter().find(|name| !is_known(name)) {
-            return Err(Error::new(
-                format!("error: Bad state string: {:?}", excerpt(name)),
-                format!("write {}", STATES.map(|names| names[1]).join(", ")),
-            ));
-        }
-        if states.is_empty() && given.has("list-reasons") {
-            states = vec!["down".into(), "drain".into()];
-        }
-        let (layout, hosts) = (Layout::choose(FIELDS, given, default)?, given.hosts("nodes")?.into_iter().collect());
-        let order = given.text("sort").unwrap_or(order);
-        let keeps_partitions_order = order.starts_with("#P");
-        let order = Order::parse(FIELDS, order.strip_prefix("#P").unwrap_or(order))?;
-        Ok(Self { given, hosts, states, layout, order, keeps_partitions_order })
-    }
+pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
+    given.without_operands()?;
+    let (format, order) = match ["summarize", "Node", "list-reasons", "long"].map(|key| given.has(key)) {
+        [true, ..] => ("%#P %.5a %.10l %.16F %N", "#P"),
+        [_, true, _, false] => ("%#N %.6D %.#P %6t", ""),
+        [_, true, _, true] => ("%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E", ""),
+        [_, _, true, false] => ("%20E %9u %19H %N", "E"),
+        [_, _, true, true] => ("%20E %12u %19H %6t %N", "E"),
+        [.., true] => ("%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", "#P,-t"),
+        _ => ("%#P %.5a %.10l %.6D %.6t %N", "#P,-t"),
+    };
+    let (states, wanted) = (wanted_states(given)?, given.list("partition"));
+    let mut layout = Layout::choose(FIELDS, given, format)?;
+    layout.is_dated |= given.has("long");
+    let hosts = BTreeSet::from_iter(hosts("node name", &given.joined("nodes"))?);
+    let sort = given.text("sort").unwrap_or(order);
+    let order = Order::parse(FIELDS, sort.strip_prefix("#P").unwrap_or(sort))?;
 
-    fn admits(&self, node: &Node) -> bool {
-        (self.hosts.is_empty() || self.hosts.contains(&node.name))
-            && (self.states.is_empty() || self.states.iter().any(|name| is_in_state(node, name)))
-            && !self.given.has(if node.state == NodeState::Down { "responding" } else { "dead" })
+    let mut cluster: Cluster = queue.get("cluster").await?;
+    cluster.partitions.retain(|partition| admits(&wanted, &partition.name));
+    cluster.nodes.retain(|node| {
+        (hosts.is_empty() || hosts.contains(&node.name))
+            && (states.is_empty() || states.iter().any(|name| is_in_state(node, name)))
+            && !given.has(if node.state == NodeState::Down { "responding" } else { "dead" })
+            && node.partitions.iter().any(|name| admits(&wanted, name))
+    });
+    if given.has("json") {
+        return Ok(format!("{:#}\n", serde_json::json!(cluster)));
     }
+    if given.has("reservation") {
+        return Ok(show::reservation_table(&cluster.reservations, !given.has("noheader"), caller));
+    }
+    let partitions: Vec<_> = cluster.partitions.into_iter().map(Rc::new).collect();
+    let mut lines = Vec::new();
+    for node in cluster.nodes.into_iter().map(Rc::new) {
+        let own = partitions.iter().filter(|partition| node.partitions.contains(&partition.name));
+        lines.extend(own.map(|partition| Line { partition: partition.clone(), nodes: vec![node.clone()] }));
+    }
+    let has_partitions = layout.columns.iter().any(|column| column.field.header == "PARTITION");
+    if !given.has("Node") {
+        let used: BTreeSet<_> = lines.iter().map(|line| line.partition.name.clone()).collect();
+        lines = group(lines, &layout, given.has("exact"), caller);
+        let empty = partitions.iter().filter(|partition| has_partitions && !used.contains(&partition.name));
+        lines.extend(empty.map(|partition| Line { partition: partition.clone(), nodes: Vec::new() }));
+    }
+    order.sort(&mut lines, caller);
+    // `#P` is the order in which the cluster lists its partitions.
+    if sort.starts_with("#P") && has_partitions {
+        lines.sort_by_cached_key(|line| partitions.iter().position(|it| Rc::ptr_eq(it, &line.partition)));
+    }
+    Ok(layout.print(&lines, caller))
+}
 
-    /// The cluster's nodes are in the order of a sorted host list.
-    pub fn print(&self, Cluster { mut partitions, mut nodes, reservations }: Cluster, caller: &Caller) -> String {
-        let header = !self.given.has("noheader");
-        let wanted = self.given.list("partition");
-        partitions.retain(|partition| admits(&wanted, &partition.name));
-        nodes.retain(|node| self.admits(node) && node.partitions.iter().any(|name| admits(&wanted, name)));
-        if self.given.has("json") {
-            return format!("{:#}\n", serde_json::json!(Cluster { partitions, nodes, reservations }));
+/// Joins lines of one node each, which come in the order of a sorted host list, where they look alike.
+fn group(singles: Vec<Line>, layout: &Layout<Line>, exact: bool, caller: &Caller) -> Vec<Line> {
+    let splits = |name: &str| !TOTALS.contains(&name) && (exact || !SIZES.contains(&name));
+    let keys: Vec<_> = layout.columns.iter().filter(|column| splits(column.field.name)).collect();
+    let (mut lines, mut places) = (Vec::<Line>::new(), BTreeMap::new());
+    for single in singles {
+        let key: Vec<_> = keys.iter().map(|column| (column.field.read)(&single, caller)).collect();
+        let place = *places.entry(key).or_insert(lines.len());
+        match lines.get_mut(place) {
+            Some(line) => line.nodes.extend(single.nodes),
+            None => lines.push(single),
         }
-        if self.given.has("reservation") {
-            return show::reservation_table(&reservations, header, caller);
-        }
-        let partitions: Vec<_> = partitions.into_iter().map(Rc::new).collect();
-        let mut singles = Vec::new();
-        for node in nodes.into_iter().map(Rc::new) {
-            let own = partitions.iter().filter(|partition| node.partitions.contains(&partition.name));
-            singles.extend(own.map(|partition| Line { partition: partition.clone(), nodes: vec![node.clone()] }));
-        }
-        let mut lines = singles;
-        let has_partitions = self.layout.columns.iter().any(|column| column.field.header == "PARTITION");
-        if !self.given.has("Node") {
-            let used: BTreeSet<_> = lines.iter().map(|line| line.partition.name.clone()).collect();
-            lines = self.group(lines, caller);
-            if has_partitions {
-                let empty = partitions.iter().filter(|partition| !used.contains(&partition.name));
-                lines.extend(empty.map(|partition| Line { partition: partition.clone(), nodes: Vec::new() }));
-            }
-        }
-        let mut lines = self.order.sort(lines, caller);
-        if self.keeps_partitions_order && has_partitions {
-            lines.sort_by_cached_key(|line| partitions.iter().position(|it| Rc::ptr_eq(it, &line.partition)));
-        }
-        let is_dated = header && (self.given.has("long") || self.given.has("iterate"));
-        let date = if is_dated { caller.date_line() } else { String::new() };
-        date + &self.layout.print(&lines, header, caller)
     }
-
-    fn group(&self, singles: Vec<Line>, caller: &Caller) -> Vec<Line> {
-        let splits = |name: &str| !TOTALS.contains(&name) && (self.given.has("exact") || !SIZES.contains(&name));
-        let keys: Vec<_> = self.layout.columns.iter().filter(|column| splits(column.field.name)).collect();
-        let (mut lines, mut places) = (Vec::<Line>::new(), BTreeMap::new());
-        for single in singles {
-            let key: Vec<_> = keys.iter().map(|column| (column.field.read)(&single, caller)).collect();
-            let place = *places.entry(key).or_insert(lines.len());
-            match lines.get_mut(place) {
-                Some(line) => line.nodes.extend(single.nodes),
-                None => lines.push(single),
-            }
-        }
-        // A node of several partitions counts once.
-        lines.iter_mut().for_each(|line| line.nodes.dedup_by(|left, right| Rc::ptr_eq(left, right)));
-        lines
-    }
+    // A node of several partitions counts once.
+    lines.iter_mut().for_each(|line| line.nodes.dedup_by(|left, right| Rc::ptr_eq(left, right)));
+    lines
 }

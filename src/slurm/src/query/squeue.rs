@@ -1,15 +1,15 @@
 //! `squeue`
 
-use hpcq_protocol::records::{Record, State};
+use hpcq_protocol::records::State;
 
 use super::columns::{Layout, Order};
 use super::filter::Filter;
 use super::given::{COMMON, JSON, ONE_CLUSTER, valued};
 use super::job_fields::{FIELDS, PRIVATE};
-use super::row::{Row, to_json};
-use super::{Caller, Given};
+use super::row::to_json;
+use super::{Caller, Given, Source, show};
 use crate::options::definition::{ignored, option, refused};
-use crate::options::{Definition, Error, Syntax, values};
+use crate::options::{Definition, Syntax, values};
 
 const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
@@ -52,55 +52,29 @@ const OPTIONS: &[Definition] = &[
     refused("yaml", "use --json"),
 ];
 
-pub struct Squeue<'a> {
-    given: &'a Given,
-    filter: Filter,
-    layout: Layout<Row>,
-    order: Order<Row>,
-}
+pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
+    let unfinished = vec![State::Pending, State::Configuring, State::Running, State::Completing];
+    let (format, order, states) = match (given.has("start"), given.has("format")) {
+        (true, _) => (START, "S,i", vec![State::Pending]),
+        (false, true) => (LONG, "P,t", unfinished),
+        (false, false) => (DEFAULT, "P,t", unfinished),
+    };
+    let mut filter = Filter::new(given, caller)?;
+    let finished_too = filter.states.get_or_insert(states).iter().any(|state| state.is_finished());
+    let order = Order::parse(FIELDS, given.text("sort").unwrap_or(order))?;
+    let mut layout = Layout::choose(FIELDS, given, format)?;
+    layout.is_dated |= given.last("format").is_some_and(|setting| setting.option.long == "long");
 
-impl<'a> Squeue<'a> {
-    pub fn new(given: &'a Given, caller: &Caller) -> Result<Self, Error> {
-        let (mut filter, start) = (Filter::new(given, caller)?, given.has("start"));
-        let unfinished = [State::Pending, State::Configuring, State::Running, State::Completing];
-        filter.states.get_or_insert_with(|| if start { vec![State::Pending] } else { unfinished.into() });
-        let default = if start {
-            START
-        } else if given.has("format") {
-            LONG
-        } else {
-            DEFAULT
-        };
-        let order = Order::parse(FIELDS, given.text("sort").unwrap_or(if start { "S,i" } else { "P,t" }))?;
-        Ok(Self { given, filter, layout: Layout::choose(FIELDS, given, default)?, order })
+    let mut records = queue.records(&filter.jobs, finished_too).await?;
+    if filter.jobs.len() == 1 && records.is_empty() {
+        return Err(show::unknown_job().into());
     }
-
-    pub fn ids(&self) -> Vec<u64> {
-        self.filter.ids()
+    if given.has("json") || layout.columns.iter().any(|column| PRIVATE.contains(&column.field.name)) {
+        queue.add_private(&mut records).await?;
     }
-
-    pub fn needs_finished(&self) -> bool {
-        self.filter.states.iter().flatten().any(|state| state.is_finished())
-    }
-
-    pub fn needs_private(&self) -> bool {
-        self.given.has("json") || self.layout.columns.iter().any(|column| PRIVATE.contains(&column.field.name))
-    }
-
-    pub fn print(&self, records: Vec<Record>, caller: &Caller) -> Result<String, Error> {
-        if self.filter.jobs.len() == 1 && records.is_empty() {
-            return Err(super::show::unknown_job());
-        }
-        let mut rows = self.filter.rows(records, self.given.has("array"));
-        // Tiers and quotas come before priority, so the planner's own order is the true one.
-        rows.sort_by_key(|row| (row.eligible().is_none(), row.part.priority.map(|priority| priority.position)));
-        let rows = self.order.sort(rows, caller);
-        if self.given.has("json") {
-            return Ok(to_json(&rows));
-        }
-        let header = !self.given.has("noheader");
-        let is_long = self.given.last("format").is_some_and(|setting| setting.option.long == "long");
-        let date = if header && (is_long || self.given.has("iterate")) { caller.date_line() } else { String::new() };
-        Ok(date + &self.layout.print(&rows, header, caller))
-    }
+    let mut rows = filter.rows(records, given.has("array"));
+    // Tiers and quotas come before priority, so the planner's own order is the true one.
+    rows.sort_by_key(|row| (row.eligible().is_none(), row.part.priority.map(|priority| priority.position)));
+    order.sort(&mut rows, caller);
+    Ok(if given.has("json") { to_json(&rows) } else { layout.print(&rows, caller) })
 }

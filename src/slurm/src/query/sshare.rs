@@ -1,13 +1,13 @@
 //! `sshare`
 
-use hpcq_protocol::records::Share;
+use hpcq_protocol::records::{List, Share};
 
 use super::columns::{Cell, count, text};
 use super::given::{COMMON, JSON, valued};
 use super::table::{self, Field, Table, field};
-use super::{Caller, Given, admits, json};
+use super::{Caller, Given, Source, admits, json};
 use crate::options::definition::{ignored, option, refused};
-use crate::options::{Definition, Error, Syntax};
+use crate::options::{Definition, Syntax};
 
 const DEFAULT: &str = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare";
 const LONG: &str = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS";
@@ -46,10 +46,10 @@ fn fraction(value: f64) -> Cell {
 
 #[rustfmt::skip]
 const FIELDS: &[Field<Line>] = &[
-    field("Account", -20, |line, _| text(line.share.as_ref().map_or("root".into(), |share| {
-        format!("{}{}", " ".repeat(line.indent), share.account)
-    }))),
-    field("User", 10, |line, _| line.cell(|share| Some(text(&share.user.as_ref()?.login)))),
+    field("Account", -20, |line, _| {
+        text(" ".repeat(line.indent) + line.share.as_ref().map_or("root", |share| &share.slurm_name))
+    }),
+    field("User", 10, |line, _| line.cell(|share| Some(text(&share.identity.as_ref()?.login)))),
     field("RawShares", 10, |line, _| line.cell(|share| Some(count(share.shares)))),
     field("NormShares", 11, |line, _| fraction(line.share.as_ref().map_or(0.0, |share| share.normalized_shares))),
     field("RawUsage", 11, |line, _| {
@@ -69,7 +69,8 @@ pub fn fields() -> String {
     table::list_fields(FIELDS)
 }
 
-pub fn print(given: &Given, shares: Vec<Share>, caller: &Caller) -> Result<String, Error> {
+pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
+    let List::<Share> { items: shares } = queue.get("shares").await?;
     given.without_operands()?;
     let table = Table::new(FIELDS, given, if given.has("long") { LONG } else { DEFAULT })?;
     let (accounts, users) = (given.list("accounts"), given.list("users"));
@@ -80,19 +81,33 @@ pub fn print(given: &Given, shares: Vec<Share>, caller: &Caller) -> Result<Strin
     // Whether each account above this line is shown.
     let mut above = Vec::new();
     for share in shares {
-        let is_wanted = match &share.user {
+        let is_wanted = match &share.identity {
             None => !given.has("Users"),
             Some(user) if users.is_empty() => given.has("all") || user.namespace == caller.namespace,
             Some(user) => user.is_among(&users),
         };
-        let is_shown = is_wanted && admits(&accounts, &share.account);
+        let is_shown = is_wanted && admits(&accounts, &share.slurm_name);
         above.truncate(share.depth as usize);
         let indent = usize::from(has_root) + above.iter().filter(|is_shown| **is_shown).count();
         above.push(is_shown);
         lines.extend(is_shown.then_some(Line { share: Some(share), indent, usage }));
     }
     if given.has("json") {
-        return Ok(json("shares", Vec::from_iter(lines.into_iter().filter_map(|line| line.share))));
+        return Ok(json("shares", Vec::from_iter(lines.into_iter().filter_map(|line| line.share).map(as_json))));
     }
     Ok(table.print(&lines, caller))
+}
+
+/// `--json` knows accounts and users only as Slurm does.
+fn as_json(share: Share) -> serde_json::Value {
+    serde_json::json!({
+        "account": share.slurm_name,
+        "user": share.identity,
+        "depth": share.depth,
+        "shares": share.shares,
+        "normalizedShares": share.normalized_shares,
+        "usageCoreHours": share.usage_core_hours,
+        "effectiveUsage": share.effective_usage,
+        "factor": share.factor,
+    })
 }

@@ -1,9 +1,10 @@
 //! The ruled tables of sacct and sshare, and their parsable forms.
 
 use hpcq_types::text::excerpt;
+use itertools::Itertools;
 
 use super::columns::{Reader, unknown_field, width};
-use super::given::valued;
+use super::given::{abbreviates, valued};
 use super::{Caller, Given, printable};
 use crate::options::definition::option;
 use crate::options::{Definition, Error};
@@ -43,10 +44,7 @@ pub struct Table<Row: 'static> {
 }
 
 pub fn list_fields<Row>(fields: &[Field<Row>]) -> String {
-    let line = |four: &[Field<Row>]| {
-        four.iter().map(|field| format!("{:<19}", field.name)).collect::<Vec<_>>().join(" ") + "\n"
-    };
-    fields.chunks(4).map(line).collect()
+    fields.chunks(4).map(|four| four.iter().map(|field| format!("{:<19}", field.name)).join(" ") + "\n").collect()
 }
 
 impl<Row> Table<Row> {
@@ -55,21 +53,18 @@ impl<Row> Table<Row> {
         let format = Some(given.joined("format")).filter(|format| !format.is_empty());
         let mut columns = Vec::new();
         for item in format.as_deref().unwrap_or(default).split([',', ' ']).filter(|item| !item.is_empty()) {
-            let (name, size) = item.split_once('%').map_or((item, None), |(name, size)| (name, Some(size)));
-            let size = size.map(|size| match size.strip_prefix('-') {
-                Some(digits) => width(digits).map(|width| -width.cast_signed()),
-                None => width(size).map(usize::cast_signed),
-            });
-            let size = size.transpose()?;
+            let (name, size) = match item.split_once('%') {
+                Some((name, size)) if size.starts_with('-') => (name, Some(-width(&size[1..])?.cast_signed())),
+                Some((name, size)) => (name, Some(width(size)?.cast_signed())),
+                None => (item, None),
+            };
             if name.eq_ignore_ascii_case("all") {
                 columns.extend(fields.iter().map(|field| (field, size.unwrap_or(field.width))));
                 continue;
             }
-            let starts = |known: &str| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
-            let is_meant = |field: &&Field<Row>| !name.is_empty() && (starts(field.name) || starts(field.alias));
-            let is_shortened =
-                |field: &&Field<Row>| ![field.name, field.alias].iter().any(|it| it.eq_ignore_ascii_case(name));
-            let Some(field) = fields.iter().filter(is_meant).min_by_key(is_shortened) else {
+            let is_it = |field: &&Field<Row>| [field.name, field.alias].iter().any(|it| it.eq_ignore_ascii_case(name));
+            let starts = |field: &&Field<Row>| [field.name, field.alias].iter().any(|it| abbreviates(name, it, 1));
+            let Some(field) = fields.iter().find(is_it).or_else(|| fields.iter().find(starts)) else {
                 let advice = unknown_field(name, fields.iter().map(|field| field.alias));
                 return Err(Error::new(format!("error: Invalid field requested: \"{}\"", excerpt(name)), advice));
             };
@@ -98,7 +93,7 @@ impl<Row> Table<Row> {
     fn line(&self, value: impl Fn(&Field<Row>, usize) -> String) -> String {
         let values = self.columns.iter().map(|(field, width)| (value(field, width.unsigned_abs()), *width));
         if let Some((delimiter, at_end)) = &self.parsable {
-            let line = values.map(|(value, _)| value).collect::<Vec<_>>().join(delimiter);
+            let line = values.map(|(value, _)| value).join(delimiter);
             return format!("{line}{}\n", if *at_end { delimiter.as_str() } else { "" });
         }
         let fit = |(value, signed): (String, isize)| match signed.unsigned_abs() {

@@ -54,37 +54,33 @@ impl Change {
 
     pub(super) fn set(&mut self, key: &str, value: &str, caller: &Caller) -> Result<(), Error> {
         let whole = |advice| number(value).ok_or_else(|| invalid(&format!("{key} value"), value, advice));
+        let is = |full, least| abbreviates(key, full, least);
         // Both `TimeLimit+=10` and `TimeLimit=+10`.
-        let (name, signed) =
-            (key.trim_end_matches(['+', '-']), format!("{}{value}", key.trim_start_matches(char::is_alphabetic)));
+        let name = key.trim_end_matches(['+', '-']);
+        let signed = format!("{}{value}", key.trim_start_matches(char::is_alphabetic));
         if abbreviates(name, "timelimit", 5) && signed.starts_with(['+', '-']) && value != "-1" {
             let span = time::parse_span(&signed[1..]).map_err(|error| invalid(name, value, error.to_string()))?;
             self.more_time = Some(span.cast_signed() * if signed.starts_with('-') { -1 } else { 1 });
             return Ok(());
         }
-        let known = AS_IN_SBATCH.iter().find(|(full, least, _)| abbreviates(key, full, *least));
+        let known = AS_IN_SBATCH.iter().find(|(full, least, _)| is(*full, *least));
         let (field, value) = match known.and_then(|(.., long)| SBATCH.named(long)) {
             Some(option) => {
                 let setting = Setting::read(option, value, &Origin::CommandLine);
                 let setting = setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?;
                 (option.key, serde_json::json!(setting.value))
             }
-            None if abbreviates(key, "nice", 2) => ("nice", whole("write 0 or more")?.into()),
-            None if abbreviates(key, "arraytaskthrottle", 10) => {
-                ("arrayThrottle", whole("write 0 for no limit, or more")?.into())
-            }
-            None if abbreviates(key, "requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
-            None if abbreviates(key, "starttime", 2) || abbreviates(key, "eligibletime", 2) => {
+            None if is("nice", 2) => ("nice", whole("write 0 or more")?.into()),
+            None if is("arraytaskthrottle", 10) => ("arrayThrottle", whole("write 0 for no limit, or more")?.into()),
+            None if is("requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
+            None if is("starttime", 2) || is("eligibletime", 2) => {
                 // In a spec `now` is the job's creation, so the moment is settled here.
                 let is_relative = value.trim().to_ascii_lowercase().starts_with("now");
                 let moment = || begin::moment(value, &caller.now).map(|moment| moment.to_string());
                 let moment = if is_relative { moment() } else { begin::parse(value, &caller.now) };
                 ("begin", moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
             }
-            None if abbreviates(key, "nodename", 5)
-                || abbreviates(key, "partitionname", 10)
-                || abbreviates(key, "reservationname", 12) =>
-            {
+            None if is("nodename", 5) || is("partitionname", 10) || is("reservationname", 12) => {
                 return Err(unsupported(key, "administrators change nodes, partitions and reservations with kubectl"));
             }
             None => return Err(unsupported(&format!("a change of {key}"), CHANGEABLE)),
@@ -110,8 +106,8 @@ impl Change {
         let limit = unfinished().filter_map(|part| part.time_limit_seconds).max();
         if let Some(more) = self.more_time {
             let changed = limit.and_then(|limit| limit.checked_add_signed(more)).filter(|limit| *limit > 0);
-            let changed =
-                changed.ok_or_else(|| refuse("Invalid time limit", "give the whole limit, such as TimeLimit=30"))?;
+            let advice = "give the whole limit, such as TimeLimit=30";
+            let changed = changed.ok_or_else(|| refuse("Invalid time limit", advice))?;
             edit.fields.insert("time".into(), time::format_padded(changed).into());
         }
         if unfinished().all(|part| part.state == State::Pending) {

@@ -4,14 +4,18 @@ mod site;
 
 use std::collections::BTreeMap;
 
+use futures::FutureExt;
+use hpcq_protocol::records::Record;
 use hpcq_slurm::options::{Context, Error, Syntax};
 use hpcq_slurm::query::scontrol::{self, Command};
-use hpcq_slurm::query::{Caller, Given, sacct, sacctmgr, show, sinfo, sprio, squeue, sshare};
+use hpcq_slurm::query::{Caller, Given, JobName, Source, sacct, sacctmgr, saldo, sinfo, sprio, squeue, sshare};
 use hpcq_slurm::sbatch::CommandLine;
-use hpcq_types::Instant;
+use hpcq_types::{Instant, JobId};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use self::site::Site;
-use super::{cluster, policy, queue};
+use super::{cluster, policy, queue, records};
 use crate::clock;
 
 const SESSION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/view/tests/session.txt");
@@ -25,27 +29,66 @@ fn words(line: &str) -> Vec<String> {
         .collect()
 }
 
-fn query(site: &Site, command: &str, words: &[String], caller: &Caller) -> Result<String, Error> {
-    let given = |syntax: &Syntax| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
-    let (view, records) = (site.view(), |ids: &[u64]| site.records(ids, &caller.namespace));
-    match command {
-        "squeue" => {
-            let given = given(&squeue::SYNTAX)?;
-            let squeue = squeue::Squeue::new(&given, caller)?;
-            squeue.print(records(&squeue.ids()), caller)
+/// The site as one user's commands find it. Here every listing gets the times of arrays' finished tasks, for
+/// which the client reads pods only when sacct asks.
+struct Queue<'a> {
+    site: &'a Site,
+    user: &'a str,
+}
+
+impl Source for Queue<'_> {
+    type Error = Error;
+
+    async fn get<Answer: DeserializeOwned>(&self, path: &str) -> Result<Answer, Error> {
+        let view = self.site.view();
+        let answer = match path {
+            "cluster" => json!(cluster::of(&view)),
+            "config" => json!(view.config),
+            "accounts" => json!({path: Vec::from_iter(queue::accounts(&view))}),
+            "shares" => json!({path: Vec::from_iter(queue::shares(&view))}),
+            _ => panic!("nothing is at {path}"),
+        };
+        Ok(serde_json::from_value(answer).unwrap())
+    }
+
+    async fn records(&self, jobs: &[JobName], finished_too: bool) -> Result<Vec<Record>, Error> {
+        let (view, ids) = (self.site.view(), Vec::from_iter(jobs.iter().map(|job| JobId(job.id))));
+        let mut records: Vec<_> = match ids.is_empty() {
+            true if finished_too => records::history(&view).collect(),
+            true => records::unfinished(&view).collect(),
+            false => records::with_ids(&view, &ids).collect(),
+        };
+        hpcq_api::queue::add_task_times(&mut records, self.site.pods.values());
+        Ok(serde_json::from_str(&json!(records).to_string()).unwrap())
+    }
+
+    async fn add_private(&self, records: &mut [Record]) -> Result<(), Error> {
+        for record in records.iter_mut().filter(|record| record.job.user.namespace == self.user) {
+            record.job.private = Some(hpcq_api::queue::private(self.site.jobs[&record.job.object_name].clone()));
         }
-        "sacct" => sacct::Sacct::new(&given(&sacct::SYNTAX)?, caller).map(|it| it.print(records(&it.ids()), caller)),
-        "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::SYNTAX)?)?.print(policy::of(&view), caller)),
-        "sinfo" => Ok(sinfo::Sinfo::new(&given(&sinfo::SYNTAX)?)?.print(cluster::of(&view), caller)),
-        "sprio" => sprio::Sprio::new(&given(&sprio::SYNTAX)?, &view.config(), caller)?.print(records(&[]), caller),
-        "sshare" => sshare::print(&given(&sshare::SYNTAX)?, queue::shares(&view).into(), caller),
+        Ok(())
+    }
+
+    async fn add_task_times(&self, _: &mut [Record]) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+async fn query(site: &Site, command: &str, words: &[String], caller: &Caller) -> Result<String, Error> {
+    let given = |syntax: &Syntax| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
+    let queue = &Queue { site, user: &caller.namespace };
+    match command {
+        "squeue" => squeue::print(queue, &given(&squeue::SYNTAX)?, caller).await,
+        "sacct" => sacct::print(queue, &given(&sacct::SYNTAX)?, caller, drop).await,
+        "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::SYNTAX)?)?.print(policy::of(&site.view()), caller)),
+        "saldo" => saldo::print(queue, &given(&saldo::SYNTAX)?, caller).await,
+        "sinfo" => sinfo::print(queue, &given(&sinfo::SYNTAX)?, caller).await,
+        "sprio" => sprio::print(queue, &given(&sprio::SYNTAX)?, caller).await,
+        "sshare" => sshare::print(queue, &given(&sshare::SYNTAX)?, caller).await,
         _ => {
             let given = given(&scontrol::SYNTAX)?;
             match Command::parse(&given, caller)? {
-                Command::ShowJobs(names) => show::jobs(names, records(&[]), &given, caller),
-                Command::ShowNodes(names) => show::nodes(&names, &cluster::of(&view), &given),
-                Command::ShowPartitions(names) => show::partitions(&names, &cluster::of(&view), &given),
-                Command::ShowReservations(names) => show::reservations(&names, &cluster::of(&view), &given, caller),
+                Command::Show(entity) => entity.print(queue, &given, caller).await,
                 other => panic!("{other:?} cannot be replayed"),
             }
         }
@@ -71,7 +114,8 @@ fn run(site: &mut Site, user: &str, line: &str) -> String {
         }
         "scancel" => site.cancel(&words[0]),
         _ => {
-            let answer = query(site, &command, &words, &Caller { namespace: user.into(), now, variables });
+            let caller = Caller { namespace: user.into(), now, variables };
+            let answer = query(site, &command, &words, &caller).now_or_never().unwrap();
             return answer.unwrap_or_else(|error| format!("{command}: {}\n(exit {})", error.headline, error.exit_code));
         }
     }
@@ -137,4 +181,20 @@ fn sacctmgr_shows_a_users_own_limits_even_where_they_are_above_the_accounts() {
         run(&mut site, "user-a", "sacctmgr -nP show assoc account=students format=User,MaxJobs,MaxSubmit,MaxWall");
 
     assert_eq!(shown, "|2|50|01:00:00\nuser-a|2|50|01:00:00\nuser-b|10|50|02:00:00\n");
+}
+
+#[test]
+fn saldo_reads_a_budget_from_the_queues_answer() {
+    let mut site = Site::import();
+    site.now = Instant(1_798_231_690);
+    let budget = json!({"coreHours": 730, "start": "2026-01-01", "end": "2027-12-31", "linearize": true});
+    site.declare_account("grant-1", json!({"slurmName": "Grant_1", "namespaces": ["user-a"], "budget": budget}));
+    run(&mut site, "user-a", "sbatch -A Grant_1 -c2 -t60 --wrap true");
+
+    let shown: serde_json::Value = run(&mut site, "user-a", "saldo --json -a grant_1").parse().unwrap();
+
+    let account = &shown["accounts"][0];
+    let fields = ["account", "start", "end", "total"].map(|key| &account[key]);
+    assert_eq!(json!(fields), json!(["Grant_1", "2026-01-01", "2027-12-31", 730.0]));
+    assert!(["committed", "monthTotal"].iter().all(|key| account[key].as_f64() > Some(0.0)), "{account}");
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use hpcq_api::{HpcJob, Settings, nodes};
-use hpcq_protocol::records::Record;
 use hpcq_slurm::import::{self, NodeGroup, Sources};
-use hpcq_types::{Instant, JobId};
+use hpcq_types::Instant;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -26,8 +25,8 @@ pub struct Site {
     state: State,
     version: u64,
     /// By name, which is also the uid, as for pods.
-    jobs: BTreeMap<String, HpcJob>,
-    pods: BTreeMap<String, Pod>,
+    pub jobs: BTreeMap<String, HpcJob>,
+    pub pods: BTreeMap<String, Pod>,
     news: Vec<Observation>,
 }
 
@@ -148,18 +147,6 @@ impl Site {
 
     pub fn view(&self) -> View {
         self.state.view().unwrap()
-    }
-
-    /// As the command gathers them for `user`.
-    pub fn records(&self, ids: &[u64], user: &str) -> Vec<Record> {
-        let (view, ids) = (self.view(), Vec::from_iter(ids.iter().copied().map(JobId)));
-        let mut records: Vec<_> =
-            if ids.is_empty() { records::history(&view).collect() } else { records::with_ids(&view, &ids).collect() };
-        for record in records.iter_mut().filter(|record| record.job.user.namespace == user) {
-            record.job.private = Some(hpcq_api::queue::private(self.jobs[&record.job.object_name].clone()));
-        }
-        hpcq_api::queue::add_task_times(&mut records, self.pods.values());
-        records
     }
 
     pub fn settle(&mut self) {

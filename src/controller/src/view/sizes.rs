@@ -1,0 +1,48 @@
+//! What a job asks for and what it holds, in Slurm's units.
+
+use hpcq_protocol::records::{Per, Size};
+use hpcq_types::{GpuCount, Memory, Request, Share};
+
+pub fn held(share: &Share) -> Size {
+    let cpus = crate::pod::cpus(share);
+    Size { nodes: 1, cpus: cpus.into(), gpus: share.gpus.into(), memory_megabytes: Some(share.memory_bytes >> 20) }
+}
+
+pub fn sum(left: Size, right: Size) -> Size {
+    Size {
+        nodes: left.nodes.saturating_add(right.nodes),
+        cpus: left.cpus.saturating_add(right.cpus),
+        gpus: left.gpus.saturating_add(right.gpus),
+        memory_megabytes: left.memory_megabytes.zip(right.memory_megabytes).map(|both| both.0.saturating_add(both.1)),
+    }
+}
+
+pub fn megabytes(memory: Memory) -> Option<(u64, Per)> {
+    match memory {
+        Memory::PerNode(bytes) => Some((bytes >> 20, Per::Node)),
+        Memory::PerCpu(bytes) => Some((bytes >> 20, Per::Cpu)),
+        Memory::PerGpu(bytes) => Some((bytes >> 20, Per::Gpu)),
+        Memory::WholeNode => None,
+    }
+}
+
+/// Its tasks, and the least that they need.
+pub fn requested(request: &Request, memory: Option<(u64, Per)>) -> (u64, Size) {
+    let for_tasks = request.tasks.zip(request.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
+    let nodes = u64::from(request.nodes.map_or(1, |range| range.min).max(for_tasks));
+    let tasks = request.tasks.map_or(nodes * u64::from(request.tasks_per_node.unwrap_or(1)), u64::from);
+    let cpus = tasks.saturating_mul(request.cpus_per_task.unwrap_or(1).into());
+    let gpus = request.gpu_count().map_or(0, |count| match count {
+        GpuCount::Total(count) => count.into(),
+        GpuCount::PerNode(count) | GpuCount::PerSocket(count) => nodes.saturating_mul(count.into()),
+        GpuCount::PerTask(count) => tasks.saturating_mul(count.into()),
+    });
+    let memory_megabytes = memory.map(|(amount, per)| {
+        amount.saturating_mul(match per {
+            Per::Node => nodes,
+            Per::Cpu => cpus,
+            Per::Gpu => gpus,
+        })
+    });
+    (tasks, Size { nodes, cpus, gpus, memory_megabytes })
+}
