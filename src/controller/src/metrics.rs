@@ -12,14 +12,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use attempts::{AttemptMetrics, Ending};
 pub use census::{Alignment, Census};
+use hpcq_api::status::JobState;
 use hpcq_types::Instant;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     exponential_buckets,
 };
+use strum::IntoEnumIterator;
 pub use waits::Waits;
 
-use self::registry::{ENDINGS, add, counter, registry};
+use self::registry::{add, counter, registry};
 use crate::writes::OPERATIONS;
 
 #[derive(Clone)]
@@ -54,56 +56,43 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = registry()?;
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
-        // `increase` misses the first step of a series that did not begin at zero.
-        let from_zero = |name, help, label, values: &[&str]| {
-            let counter = counter(&registry, name, help, &[label])?;
-            values.iter().for_each(|value| counter.with_label_values(&[value]).reset());
-            prometheus::Result::Ok(counter)
+        let count = |name, help| add(&registry, IntCounter::new(name, help));
+        let duration = |name, help, buckets: &[f64]| {
+            add(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into())))
         };
-        let duration = |name, help, first, factor, count| {
-            let options = HistogramOpts::new(name, help).buckets(exponential_buckets(first, factor, count)?);
-            add(&registry, Histogram::with_opts(options))
-        };
+        let (of_cycles, of_writes) = (exponential_buckets(0.000_25, 4.0, 9)?, exponential_buckets(0.004, 2.0, 14)?);
         let build = IntGaugeVec::new(Opts::new("build_info", "Always 1; the label gives the version."), &["version"]);
         add(&registry, build)?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-        let endings = ENDINGS.map(|state| state.to_string());
-        let endings = endings.each_ref().map(String::as_str);
-        let requests = [OPERATIONS, &["watch"]].concat();
-        let mails = counter(&registry, "mails_total", "Mails, by what became of them.", &["outcome"])?;
-        let violations = IntCounter::new("plan_violations_total", "Faults that the checker found in plans.");
-        Ok(Self {
+        let by = |label, name, help| counter(&registry, name, help, &[label]);
+        let mails = by("outcome", "mails_total", "Mails, by what became of them.")?;
+        let metrics = Self {
             census: Arc::default(),
             leader: gauge("leader", "1 on the replica that schedules.")?,
             leader_since: gauge("leader_start_timestamp_seconds", "When this replica began to lead; 0 on a standby.")?,
             attempts: Arc::new(AttemptMetrics::new(&registry)?),
-            jobs_ended: from_zero("jobs_ended_total", "HpcJobs that ended for good, and how.", "state", &endings)?,
-            cycle_duration: duration(
-                "cycle_duration_seconds",
-                "Time for one turn of the scheduler.",
-                0.000_25,
-                4.0,
-                9,
-            )?,
-            plan_duration: duration("plan_duration_seconds", "Time to make and check one plan.", 0.000_25, 4.0, 9)?,
-            plan_violations: add(&registry, violations)?,
-            api_writes: from_zero(
-                "api_writes_total",
-                "Writes sent, apart from events and the lease.",
-                "operation",
-                OPERATIONS,
-            )?,
-            api_write_duration: duration("api_write_duration_seconds", "Time until a write's answer.", 0.004, 2.0, 14)?,
-            api_errors: from_zero("api_errors_total", "Failed writes and watches.", "operation", &requests)?,
+            jobs_ended: by("state", "jobs_ended_total", "HpcJobs that ended for good, and how.")?,
+            cycle_duration: duration("cycle_duration_seconds", "Time for one turn of the scheduler.", &of_cycles)?,
+            plan_duration: duration("plan_duration_seconds", "Time to make and check one plan.", &of_cycles)?,
+            plan_violations: count("plan_violations_total", "Faults that the checker found in plans.")?,
+            api_writes: by("operation", "api_writes_total", "Writes sent, apart from events and the lease.")?,
+            api_write_duration: duration("api_write_duration_seconds", "Time until a write's answer.", &of_writes)?,
+            api_errors: by("operation", "api_errors_total", "Failed writes and watches.")?,
             mail: MailMetrics {
                 sent: mails.with_label_values(&["sent"]),
                 refused: mails.with_label_values(&["refused"]),
                 dropped: mails.with_label_values(&["dropped"]),
                 limited: mails.with_label_values(&["limited"]),
-                errors: add(&registry, IntCounter::new("mail_errors_total", "Deliveries that failed for now."))?,
+                errors: count("mail_errors_total", "Deliveries that failed for now.")?,
                 backlog: gauge("mail_backlog", "Mails that wait for the mail server.")?,
             },
             registry,
-        })
+        };
+        // `increase` misses the first step of a series that did not begin at zero.
+        let from_zero = |counter: &IntCounterVec, value: &str| counter.with_label_values(&[value]).reset();
+        JobState::iter().filter(|it| it.is_finished()).for_each(|it| from_zero(&metrics.jobs_ended, &it.to_string()));
+        OPERATIONS.iter().for_each(|operation| from_zero(&metrics.api_writes, operation));
+        OPERATIONS.iter().chain(&["watch"]).for_each(|operation| from_zero(&metrics.api_errors, operation));
+        Ok(metrics)
     }
 
     pub fn step_up(&self, now: Instant) {
@@ -121,7 +110,9 @@ impl Metrics {
 
     pub fn show(&self, census: Census) {
         self.attempts.keep_partitions(|name| census.partitions.contains_key(name));
-        census.partitions.keys().for_each(|name| self.attempts.open_partition(name));
+        for name in census.partitions.keys() {
+            self.attempts.open(name);
+        }
         *self.census.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(census));
     }
 

@@ -1,7 +1,7 @@
 //! When an account's budget passes a threshold.
 //!
-//! Only a leader charges, so every threshold is passed under some leader's eyes. What a new one finds passed already
-//! is therefore old news, and nothing needs to be stored.
+//! Only a leader charges, so some leader sees each threshold being passed. One that a new leader finds passed has
+//! therefore had its mail, and nothing needs to be stored.
 
 use std::collections::HashMap;
 

@@ -17,7 +17,7 @@ const WARNINGS: [(u32, MailType); 3] =
 
 #[derive(Default)]
 pub struct JobWatch {
-    /// What is told only once for a job.
+    /// The mails that a job gets only once, and has had.
     told: HashSet<(JobId, MailType)>,
     /// The percentage of its limit that each attempt had used at the last look.
     time_used: HashMap<AttemptId, u32>,
@@ -56,7 +56,7 @@ impl JobWatch {
         (wants(job, MailType::Begin) && !is_repeat).then(|| about(job, attempt).began())
     }
 
-    /// The job has taken the verdict in.
+    /// The job's status shows the verdict already.
     pub fn attempt_ended(&mut self, job: &JobRecord, attempt: &Attempt, verdict: &Verdict) -> Vec<Notice> {
         let Some(state) = job.progress.state(attempt.record.id.task.index) else { return Vec::new() };
         let mut notices = Vec::new();

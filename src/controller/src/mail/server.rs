@@ -42,16 +42,13 @@ impl Login {
     }
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, derive_more::Display)]
 pub enum Failure {
     /// This mail will never be taken.
-    #[error("{0}")]
     Refused(String),
     /// This mail may be taken later, and others now.
-    #[error("{0}")]
     Deferred(String),
     /// No mail can be sent for now.
-    #[error("{0}")]
     Unavailable(String),
 }
 

@@ -1,7 +1,8 @@
 //! What mails say. Subjects have the shape of Slurm's, for the filters that users already have.
 
 use hpcq_api::status::JobState;
-use hpcq_types::{Account, Charge, Seconds};
+use hpcq_types::{Account, Charge, Instant, Seconds, time};
+use itertools::Itertools;
 
 use crate::attempt::{Attempt, Verdict};
 use crate::clock;
@@ -38,21 +39,6 @@ fn inline(text: &str, limit: usize) -> String {
     cut(text, limit).replace(|letter: char| letter.is_control() || letter.is_whitespace(), " ")
 }
 
-fn span(Seconds(seconds): Seconds) -> String {
-    let (days, clock) = (seconds / 86_400, [seconds / 3600 % 24, seconds / 60 % 60, seconds % 60]);
-    let clock = clock.map(|part| format!("{part:02}")).join(":");
-    if days > 0 { format!("{days}-{clock}") } else { clock }
-}
-
-/// As Slurm spells it.
-fn shouted(state: JobState) -> String {
-    match state {
-        JobState::NodeFail => "NODE_FAIL".into(),
-        JobState::OutOfMemory => "OUT_OF_MEMORY".into(),
-        other => other.to_string().to_uppercase(),
-    }
-}
-
 pub struct About<'a> {
     pub job: &'a JobRecord,
     pub attempt: Option<&'a Attempt>,
@@ -64,19 +50,21 @@ impl About<'_> {
     pub fn began(&self) -> Notice {
         let started = self.attempt.and_then(|attempt| attempt.started);
         let queued = started.map(|started| started - self.job.parsed().submitted).unwrap_or_default();
-        self.notice(&format!("Began, Queued time {}", span(queued)), None)
+        self.notice(&format!("Began, Queued time {}", time::format_padded(queued.0)), None)
     }
 
     pub fn requeued(&self, verdict: &Verdict) -> Notice {
-        self.notice(&format!("Requeued{}, {}", run_time(verdict), shouted(verdict.state)), Some(&verdict.message))
+        let event = outcome("Requeued", verdict.started.zip(verdict.ended), Some(verdict.state), None);
+        self.notice(&event, Some(&verdict.message))
     }
 
     pub fn timed_out(&self, verdict: &Verdict) -> Notice {
-        self.notice(&format!("Reached time limit{}", run_time(verdict)), Some(&verdict.message))
+        let event = outcome("Reached time limit", verdict.started.zip(verdict.ended), None, None);
+        self.notice(&event, Some(&verdict.message))
     }
 
     pub fn time_used(&self, percent: u32, ran: Seconds) -> Notice {
-        self.notice(&format!("Reached {percent}% of time limit, Run time {}", span(ran)), None)
+        self.notice(&format!("Reached {percent}% of time limit, Run time {}", time::format_padded(ran.0)), None)
     }
 
     pub fn invalid_dependency(&self, why: &str) -> Notice {
@@ -84,19 +72,17 @@ impl About<'_> {
     }
 
     pub fn task_ended(&self, word: &str, state: JobState, verdict: &Verdict) -> Notice {
-        let event = format!("{word}{}, {}{}", run_time(verdict), shouted(state), exit_code(verdict.exit_code));
+        let event = outcome(word, verdict.started.zip(verdict.ended), Some(state), verdict.exit_code);
         self.notice(&event, Some(&verdict.message))
     }
 
     pub fn job_ended(&self, word: &str, state: JobState) -> Notice {
         let status = &self.job.status;
         // A job that waits again has lost its nodes, and its start is an earlier attempt's.
-        let ran = !self.as_summary && status.node_list.is_some();
-        let times = status.start_time.as_ref().zip(status.end_time.as_ref()).filter(|_| ran);
-        let time =
-            times.map(|(start, end)| format!(", Run time {}", span(clock::instant(end) - clock::instant(start))));
-        let event = format!("{word}{}, {}{}", time.unwrap_or_default(), shouted(state), exit_code(status.exit_code));
-        self.notice(&event, status.message.as_deref())
+        let has_run = !self.as_summary && status.node_list.is_some();
+        let start = status.start_time.as_ref().filter(|_| has_run).map(clock::instant);
+        let run = start.zip(status.end_time.as_ref().map(clock::instant));
+        self.notice(&outcome(word, run, Some(state), status.exit_code), status.message.as_deref())
     }
 
     fn notice(&self, event: &str, message: Option<&str>) -> Notice {
@@ -129,13 +115,15 @@ impl About<'_> {
     }
 }
 
-fn run_time(verdict: &Verdict) -> String {
-    let times = verdict.started.zip(verdict.ended);
-    times.map(|(started, ended)| format!(", Run time {}", span(ended - started))).unwrap_or_default()
-}
-
-fn exit_code(code: Option<i32>) -> String {
-    code.map(|code| format!(", ExitCode {code}")).unwrap_or_default()
+/// Such as `Failed, Run time 00:01:30, OUT_OF_MEMORY, ExitCode 1`.
+fn outcome(word: &str, run: Option<(Instant, Instant)>, state: Option<JobState>, exit_code: Option<i32>) -> String {
+    let run_time = run.map(|(started, ended)| format!("Run time {}", time::format_padded((ended - started).0)));
+    let state = state.map(|state| match state {
+        JobState::NodeFail => "NODE_FAIL".into(),
+        JobState::OutOfMemory => "OUT_OF_MEMORY".into(),
+        other => other.to_string().to_uppercase(),
+    });
+    [Some(word.into()), run_time, state, exit_code.map(|code| format!("ExitCode {code}"))].iter().flatten().join(", ")
 }
 
 fn body<const COUNT: usize>(facts: [(&str, Option<String>); COUNT], last_line: &str) -> String {
@@ -152,9 +140,7 @@ pub fn budget(account: &Account, passed: u32, consumed: Charge, total: Charge) -
         ("Consumed", hours(consumed)),
         ("Left", hours(total - consumed)),
     ];
-    let more = format!(
-        "A job starts only if what is left covers its whole time limit.\nFor more: kubectl get account {} -o yaml",
-        account.name
-    );
+    let rule = "A job starts only if what is left covers its whole time limit.";
+    let more = format!("{rule}\nFor more: kubectl get account {} -o yaml", account.name);
     Notice { subject: format!("Account={name} Used {passed}% of its budget"), body: body(facts, &more) }
 }

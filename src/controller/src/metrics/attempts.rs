@@ -6,9 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use hpcq_api::status::JobState;
 use hpcq_types::{Charge, Name, Seconds};
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
+use strum::IntoEnumIterator;
 
 use super::census::Alignment;
-use super::registry::{ENDINGS, add, counter};
+use super::registry::{add, counter};
 
 const WAITS: [f64; 13] =
     [1.0, 10.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 14_400.0, 43_200.0, 86_400.0, 259_200.0, 604_800.0];
@@ -62,22 +63,25 @@ impl AttemptMetrics {
         for counter in [&self.started, &self.preemptions, &self.mismatches] {
             visit(counter, &[partition]);
         }
-        for state in ENDINGS.iter().filter(|state| **state != JobState::Rejected) {
+        for state in JobState::iter().filter(|state| state.is_finished() && *state != JobState::Rejected) {
             visit(&self.ended, &[partition, &state.to_string()]);
         }
         visit(&self.ended, &[partition, ROLLED_BACK]);
-        for alignment in Alignment::ALL {
-            visit(&self.with_gpus, &[partition, alignment.label()]);
+        for alignment in Alignment::iter() {
+            visit(&self.with_gpus, &[partition, alignment.into()]);
         }
     }
 
-    pub fn open_partition(&self, partition: &Name) {
+    /// Starts its series at zero, and returns their label. An attempt may outlive its partition, whose series the next
+    /// census then removes again.
+    pub fn open<'a>(&self, partition: &'a Name) -> [&'a str; 1] {
         if self.partitions.lock().unwrap_or_else(PoisonError::into_inner).insert(partition.clone()) {
             self.each_counter(partition, |counter, labels| drop(counter.with_label_values(labels)));
             self.preempted_work.with_label_values(&[partition]);
             self.wait.with_label_values(&[partition]);
             self.launch.with_label_values(&[partition]);
         }
+        [partition]
     }
 
     pub fn keep_partitions(&self, exists: impl Fn(&Name) -> bool) {
@@ -91,28 +95,22 @@ impl AttemptMetrics {
         }
     }
 
-    /// An attempt may outlive its partition, whose series the next census then removes again.
-    fn labels<'a>(&self, partition: &'a Name) -> [&'a str; 1] {
-        self.open_partition(partition);
-        [partition]
-    }
-
     pub fn given_nodes(&self, partition: &Name, waited: Seconds) {
-        let labels = self.labels(partition);
+        let labels = self.open(partition);
         self.started.with_label_values(&labels).inc();
         self.wait.with_label_values(&labels).observe(waited.0 as f64);
     }
 
     pub fn running(&self, partition: &Name, launched_in: Seconds) {
-        self.launch.with_label_values(&self.labels(partition)).observe(launched_in.0 as f64);
+        self.launch.with_label_values(&self.open(partition)).observe(launched_in.0 as f64);
     }
 
     pub fn mismatch(&self, partition: &Name) {
-        self.mismatches.with_label_values(&self.labels(partition)).inc();
+        self.mismatches.with_label_values(&self.open(partition)).inc();
     }
 
     pub fn ended(&self, partition: &Name, ending: Ending) {
-        let [partition] = self.labels(partition);
+        let [partition] = self.open(partition);
         let state = ending.state.map_or_else(|| ROLLED_BACK.into(), |state| state.to_string());
         self.ended.with_label_values(&[partition, &state]).inc();
         if let Some(charge) = ending.preempted {
@@ -120,7 +118,7 @@ impl AttemptMetrics {
             self.preempted_work.with_label_values(&[partition]).inc_by(super::gauges::core_seconds(charge));
         }
         if let Some(alignment) = ending.alignment {
-            self.with_gpus.with_label_values(&[partition, alignment.label()]).inc();
+            self.with_gpus.with_label_values(&[partition, alignment.into()]).inc();
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The cluster in figures, at one moment. Only objects that exist, which administrators make, are named in it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Balance, Node, NodeState, PartitionSize, Plan, Reason, Snapshot};
+use hpcq_sched::{Balance, Node, NodeState, PartitionSize, Plan, Snapshot};
 use hpcq_types::{Attempt, Charge, Instant, JobId, Name, Phase, Seconds, Share};
+use itertools::Itertools;
+use strum::IntoEnumIterator;
 
 use super::Waits;
 
@@ -49,7 +51,7 @@ pub struct Work {
     pub held: Held,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Held {
     pub cores: u64,
     pub gpus: u64,
@@ -57,19 +59,16 @@ pub struct Held {
 }
 
 impl Held {
-    fn of(share: &Share) -> Self {
-        Self { cores: share.cores.into(), gpus: share.gpus.into(), memory_bytes: share.memory_bytes }
-    }
-
-    fn add(&mut self, more: Self) {
-        self.cores += more.cores;
-        self.gpus += more.gpus;
-        self.memory_bytes = self.memory_bytes.saturating_add(more.memory_bytes);
+    fn add(&mut self, share: &Share) {
+        self.cores += u64::from(share.cores);
+        self.gpus += u64::from(share.gpus);
+        self.memory_bytes = self.memory_bytes.saturating_add(share.memory_bytes);
     }
 }
 
 /// Whether CPUs and GPUs are near each other. Ordered from best to worst, since an attempt counts as its worst share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Alignment {
     Aligned,
     Unknown,
@@ -77,68 +76,46 @@ pub enum Alignment {
 }
 
 impl Alignment {
-    pub const ALL: [Self; 3] = [Self::Aligned, Self::Unknown, Self::Misplaced];
-
     pub fn of<'a>(snapshot: &Snapshot, shares: impl Iterator<Item = &'a Share>) -> Self {
-        let judge = |share: &Share| match snapshot
-            .nodes
-            .get(&share.node)
-            .and_then(|node| hpcq_sched::is_aligned(node, share))
-        {
-            Some(true) => Self::Aligned,
-            Some(false) => Self::Misplaced,
-            None => Self::Unknown,
-        };
-        shares.map(judge).max().unwrap_or(Self::Unknown)
-    }
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Aligned => "aligned",
-            Self::Unknown => "unknown",
-            Self::Misplaced => "misplaced",
-        }
+        let is_aligned = |share: &Share| hpcq_sched::is_aligned(snapshot.nodes.get(&share.node)?, share);
+        let judge = |is_aligned| if is_aligned { Self::Aligned } else { Self::Misplaced };
+        shares.map(|share| is_aligned(share).map_or(Self::Unknown, judge)).max().unwrap_or(Self::Unknown)
     }
 }
 
 impl Census {
     /// `states` has an entry for each job.
     pub fn take(snapshot: &Snapshot, plan: &Plan, states: impl Iterator<Item = JobState>, waits: &Waits) -> Self {
-        use JobState::{Completing, Pending, Running, Starting};
         let account = |(name, balance): (Name, Balance)| {
             let end = snapshot.accounts.get(&name).and_then(|account| account.budget?.end);
             (name, AccountFigures { balance, end, work: Work::default() })
         };
+        let partition = |(name, partition): (&Name, _)| {
+            let size = hpcq_sched::partition_size(snapshot, partition);
+            (name.clone(), PartitionFigures { size, ..PartitionFigures::default() })
+        };
         let mut census = Self {
             taken: snapshot.now,
-            jobs: [Pending, Starting, Running, Completing]
-                .into_iter()
-                .chain(super::registry::ENDINGS)
-                .map(|it| (it, 0))
-                .collect(),
+            jobs: JobState::iter().map(|state| (state, 0)).collect(),
             // So that an empty queue shows as zero, and not as a gap.
             reasons: [("Priority", 0), ("Resources", 0)].into(),
             nodes: ["ready", "drained", "cordoned", "down"].map(|state| (state, 0)).into(),
-            partitions: snapshot.partitions.keys().map(|name| (name.clone(), PartitionFigures::default())).collect(),
+            partitions: snapshot.partitions.iter().map(partition).collect(),
             accounts: hpcq_sched::balances(snapshot).into_iter().map(account).collect(),
             ..Self::default()
         };
         states.for_each(|state| *census.jobs.entry(state).or_default() += 1);
         census.count_queue(snapshot, plan, waits);
-        let mut by_node = HashMap::<&str, Held>::new();
-        for attempt in snapshot.attempts.values() {
-            census.count_attempt(snapshot, attempt);
-            attempt.shares.iter().for_each(|share| by_node.entry(&share.node).or_default().add(Held::of(share)));
-        }
-        census.count_nodes(snapshot, &by_node);
+        snapshot.attempts.values().for_each(|attempt| census.count_attempt(snapshot, attempt));
+        census.count_nodes(snapshot);
         census
     }
 
+    /// The counts of the partition and of the account, where they exist.
     fn work(&mut self, partition: Option<&Name>, account: Option<&Name>) -> impl Iterator<Item = &mut Work> {
         let partition = partition.and_then(|name| self.partitions.get_mut(name)).map(|figures| &mut figures.work);
-        partition
-            .into_iter()
-            .chain(account.and_then(|name| self.accounts.get_mut(name)).map(|figures| &mut figures.work))
+        let account = account.and_then(|name| self.accounts.get_mut(name)).map(|figures| &mut figures.work);
+        partition.into_iter().chain(account)
     }
 
     fn count_queue(&mut self, snapshot: &Snapshot, plan: &Plan, waits: &Waits) {
@@ -149,7 +126,9 @@ impl Census {
                 work.waiting_jobs += 1;
                 work.waiting_tasks += job.tasks.pending.len();
             }
-            let partition = waiting.partition.as_ref().filter(|_| lacks_only_room(&waiting.reason));
+            // A limit or a budget can hold a job for weeks, which says nothing about how crowded its partition is.
+            let lacks_only_room = matches!(waiting.reason.code(), "Resources" | "Priority");
+            let partition = waiting.partition.as_ref().filter(|_| lacks_only_room);
             if let Some(figures) = partition.and_then(|name| self.partitions.get_mut(name)) {
                 figures.longest_wait = figures.longest_wait.max(waits.of(job, snapshot.now));
             }
@@ -160,7 +139,7 @@ impl Census {
         let (terms, is_over) = (&attempt.terms, attempt.phase == Phase::Ended);
         for work in self.work(Some(&terms.partition), Some(&terms.account)) {
             work.attempts += u64::from(!is_over);
-            attempt.shares.iter().for_each(|share| work.held.add(Held::of(share)));
+            attempt.shares.iter().for_each(|share| work.held.add(share));
         }
         let is_overdue = match attempt.phase {
             Phase::Stopping { gone_by, .. } => gone_by + snapshot.settings.stuck_after <= snapshot.now,
@@ -176,17 +155,16 @@ impl Census {
         }
     }
 
-    fn count_nodes(&mut self, snapshot: &Snapshot, held: &HashMap<&str, Held>) {
-        // Both maps have the same keys.
-        for (partition, figures) in snapshot.partitions.values().zip(self.partitions.values_mut()) {
-            figures.size = hpcq_sched::partition_size(snapshot, partition);
-        }
+    fn count_nodes(&mut self, snapshot: &Snapshot) {
+        let shares = snapshot.attempts.values().flat_map(|attempt| &attempt.shares);
+        let shares = shares.map(|share| (&share.node, share)).into_group_map();
         for node in snapshot.nodes.values() {
-            let (held, mut is_used) = (held.get(&*node.name).copied().unwrap_or_default(), false);
+            let mut is_used = false;
+            // Both maps have the same keys.
             let all = snapshot.partitions.values().zip(self.partitions.values_mut());
             for (_, figures) in all.filter(|(partition, _)| partition.selector.matches(&node.labels)) {
                 figures.memory_bytes = figures.memory_bytes.saturating_add(node.allocatable.memory_bytes);
-                figures.occupied.add(held);
+                shares.get(&node.name).into_iter().flatten().for_each(|share| figures.occupied.add(share));
                 is_used = true;
             }
             if is_used {
@@ -195,11 +173,6 @@ impl Census {
             }
         }
     }
-}
-
-/// A limit or a budget can hold a job for weeks, which says nothing about how crowded its partition is.
-fn lacks_only_room(reason: &Reason) -> bool {
-    matches!(reason.code(), "Resources" | "Priority")
 }
 
 /// A drained node counts as drained even if it is down, since it may have been switched off for that reason.

@@ -1,25 +1,18 @@
-//! What every group of metrics needs to register its series.
+//! Makes metrics, and registers them under the prefix `hpcq_`.
 
-use hpcq_api::status::JobState;
 use prometheus::core::Collector;
-use prometheus::{IntCounterVec, Opts, Registry};
+use prometheus::{IntCounterVec, Opts, Registry, Result};
 
-/// The states in which a job can end.
-pub const ENDINGS: [JobState; 8] = {
-    use JobState::{Cancelled, Completed, Failed, NodeFail, OutOfMemory, Preempted, Rejected, Timeout};
-    [Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory, Rejected]
-};
-
-pub fn registry() -> prometheus::Result<Registry> {
+pub fn registry() -> Result<Registry> {
     Registry::new_custom(Some("hpcq".into()), None)
 }
 
-pub fn add<T: Collector + Clone + 'static>(to: &Registry, metric: prometheus::Result<T>) -> prometheus::Result<T> {
+pub fn add<Metric: Collector + Clone + 'static>(to: &Registry, metric: Result<Metric>) -> Result<Metric> {
     let metric = metric?;
     to.register(Box::new(metric.clone()))?;
     Ok(metric)
 }
 
-pub fn counter(to: &Registry, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
+pub fn counter(to: &Registry, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
     add(to, IntCounterVec::new(Opts::new(name, help), labels))
 }

@@ -1,6 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_api::status::JobState;
 use hpcq_sched::testing::{Site, core_hours, days, hours, job, minutes, node};
 use hpcq_sched::{Snapshot, Survey, SurveyedGpu};
 use hpcq_types::{Budget, Layout, Seconds};
