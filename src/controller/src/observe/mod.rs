@@ -14,6 +14,7 @@ mod unread;
 mod user;
 
 use std::collections::HashSet;
+use std::convert::identity;
 use std::fmt::Debug;
 use std::pin::pin;
 
@@ -23,8 +24,8 @@ use hpcq_api::{Account, HpcJob, Partition, Qos, Reservation};
 use hpcq_types::Name;
 pub use job::JobView;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, ObjectReference, Pod, Secret};
-use kube::core::PartialObjectMeta;
+use k8s_openapi::api::core::v1::{ObjectReference, Pod, Secret};
+use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 pub use namespace::{NamespaceRule, RuleEffect};
@@ -46,7 +47,7 @@ pub use user::{Refusals, UserView};
 /// How many kinds must be `Listed` before anything is decided.
 pub const KINDS: usize = 19;
 
-/// One piece of news from a watch.
+/// One event of a watch.
 pub enum Observation {
     Node(Change<NodeView>),
     Report(Change<ReportView>),
@@ -84,37 +85,35 @@ pub fn start(
     heartbeats: &Sender<Observation>,
     errors: &IntCounterVec,
 ) -> JoinSet<()> {
-    let mut tasks = JoinSet::new();
-    let watch =
+    let all =
         || Watch { client: client.clone(), sender: sender.clone(), errors: errors.clone(), fields: String::new() };
-    tasks.spawn(
-        watch().run::<Pod, _, _>(|pod, bytes| PodView { bytes, ..PodView::of(Lean::into_pod(pod)) }, Observation::Pod),
-    );
-    tasks.spawn(
-        watch().run::<HpcJob, _, _>(|job, bytes| JobView { object: Lean::into_job(job), bytes }, Observation::Job),
-    );
-    tasks.spawn(watch().run::<PartialObjectMeta<Secret>, _, _>(SecretView::of, Observation::Secret));
-    let leases =
-        Watch { sender: heartbeats.clone(), fields: format!("metadata.namespace={NODE_LEASE_NAMESPACE}"), ..watch() };
-    tasks.spawn(
-        leases.run_whole(|lease: Lease| (lease.name_any().into(), Heartbeat::of(&lease)), Observation::Heartbeat),
-    );
-    let service_accounts = Watch { fields: "metadata.name=default".into(), ..watch() };
+    let of_nodes = format!("metadata.namespace={NODE_LEASE_NAMESPACE}");
+    let leases = Watch { sender: heartbeats.clone(), fields: of_nodes, ..all() };
+    let service_accounts = Watch { fields: "metadata.name=default".into(), ..all() };
+    let pod = |pod, bytes| PodView { bytes, ..PodView::of(Lean::into_pod(pod)) };
+    let job = |job, bytes| JobView { object: Lean::into_job(job), bytes };
+    let heartbeat = |lease: Lease| (lease.name_any().into(), Heartbeat::of(&lease));
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(all().run::<Pod, DynamicObject, _, _>(pod, Observation::Pod));
+    tasks.spawn(all().run::<HpcJob, DynamicObject, _, _>(job, Observation::Job));
+    tasks.spawn(all().run::<Secret, PartialObjectMeta<DynamicObject>, _, _>(SecretView::of, Observation::Secret));
+    tasks.spawn(leases.run_whole(heartbeat, Observation::Heartbeat));
     tasks.spawn(service_accounts.run_whole(NamespaceRule::of_service_account, Observation::Rule));
-    tasks.spawn(watch().run_whole(NamespaceRule::of_limit_range, Observation::Rule));
-    tasks.spawn(watch().run_whole(NamespaceRule::of_quota, Observation::Rule));
-    tasks.spawn(watch().run_whole(NamespaceRule::of_role_binding, Observation::Rule));
-    tasks.spawn(watch().run_whole(RuntimeClassView::of, Observation::RuntimeClass));
-    tasks.spawn(watch().run_whole::<Node, _>(NodeView::of, Observation::Node));
-    tasks.spawn(watch().run_whole(ReportView::of, Observation::Report));
-    tasks.spawn(watch().run_whole(UserView::of, Observation::User));
-    tasks.spawn(watch().run_whole(ClaimView::of, Observation::Claim));
-    tasks.spawn(watch().run_whole(VolumeView::of, Observation::Volume));
-    tasks.spawn(watch().run_whole(ClassView::of, Observation::Class));
-    tasks.spawn(watch().run_whole(std::convert::identity, Observation::Partition));
-    tasks.spawn(watch().run_whole(std::convert::identity, Observation::Qos));
-    tasks.spawn(watch().run_whole(std::convert::identity, Observation::Account));
-    tasks.spawn(watch().run_whole(std::convert::identity, Observation::Reservation));
+    tasks.spawn(all().run_whole(NamespaceRule::of_limit_range, Observation::Rule));
+    tasks.spawn(all().run_whole(NamespaceRule::of_quota, Observation::Rule));
+    tasks.spawn(all().run_whole(NamespaceRule::of_role_binding, Observation::Rule));
+    tasks.spawn(all().run_whole(RuntimeClassView::of, Observation::RuntimeClass));
+    tasks.spawn(all().run_whole(NodeView::of, Observation::Node));
+    tasks.spawn(all().run_whole(ReportView::of, Observation::Report));
+    tasks.spawn(all().run_whole(UserView::of, Observation::User));
+    tasks.spawn(all().run_whole(ClaimView::of, Observation::Claim));
+    tasks.spawn(all().run_whole(VolumeView::of, Observation::Volume));
+    tasks.spawn(all().run_whole(ClassView::of, Observation::Class));
+    tasks.spawn(all().run_whole(identity, Observation::Partition));
+    tasks.spawn(all().run_whole(identity, Observation::Qos));
+    tasks.spawn(all().run_whole(identity, Observation::Account));
+    tasks.spawn(all().run_whole(identity, Observation::Reservation));
     tasks
 }
 
@@ -129,27 +128,33 @@ struct Watch {
 impl Watch {
     async fn run_whole<Kind, View>(self, reduce: fn(Kind) -> View, wrap: fn(Change<View>) -> Observation)
     where
-        Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+        Kind: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        self.run::<Kind, _, _>(|object, _| reduce(object), wrap).await;
+        self.run::<Kind, DynamicObject, _, _>(|object, _| reduce(object), wrap).await;
     }
 
-    /// `reduce` also gets the length of the object's text.
-    async fn run<Kind, Read, View>(self, reduce: impl Fn(Read, u64) -> View, wrap: fn(Change<View>) -> Observation)
-    where
-        Kind: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+    /// `reduce` also gets the length of the object's text. `Sent` says whether the API server sends whole objects or
+    /// their metadata. It is dynamic, so that kube's watcher is not compiled anew for each kind.
+    async fn run<Kind, Sent, Read, View>(
+        self,
+        reduce: impl Fn(Read, u64) -> View,
+        wrap: fn(Change<View>) -> Observation,
+    ) where
+        Kind: Resource<DynamicType = ()>,
+        Sent: Resource<DynamicType = ApiResource> + Clone + Debug + Send + 'static,
         Read: DeserializeOwned,
     {
-        let api = Api::<Unread<Kind>>::all(self.client.clone());
+        let kind = ApiResource::erase::<Kind>(&());
+        let api = Api::<Unread<Sent>>::all_with(self.client.clone(), &kind);
         let mut events = pin!(watcher(api, watcher::Config::default().fields(&self.fields)).default_backoff());
-        let key = |object: &Unread<Kind>| object.namespace().and(object.uid()).unwrap_or_else(|| object.name_any());
-        let seen = |object: Unread<Kind>| match object.read() {
+        let key = |object: &Unread<Sent>| object.namespace().and(object.uid()).unwrap_or_else(|| object.name_any());
+        let seen = |object: Unread<Sent>| match object.read() {
             Ok(read) => wrap(Change::Seen(Box::new(reduce(read, object.bytes())))),
-            Err(error) => Observation::Unreadable(Box::new(object.object_ref(&())), error.to_string()),
+            Err(error) => Observation::Unreadable(Box::new(object.object_ref(&kind)), error.to_string()),
         };
         // After a broken watch, only a comparison with the new list shows what was deleted meanwhile.
         let (mut known, mut unconfirmed) = (HashSet::new(), HashSet::new());
-        let mut listed = false;
+        let mut listed = Some(Observation::Listed);
         while let Some(event) = events.next().await {
             let mut observations = Vec::new();
             match event {
@@ -165,13 +170,11 @@ impl Watch {
                 }
                 Ok(watcher::Event::InitDone) => {
                     observations.extend(unconfirmed.drain().map(|key| wrap(Change::Gone(key))));
-                    if !std::mem::replace(&mut listed, true) {
-                        observations.push(Observation::Listed);
-                    }
+                    observations.extend(listed.take());
                 }
                 Err(error) => {
                     self.errors.with_label_values(&["watch"]).inc();
-                    warn!(kind = %Kind::kind(&()), %error, "the watch failed and will be retried");
+                    warn!(kind = %kind.kind, %error, "the watch failed and will be retried");
                 }
             }
             for observation in observations {

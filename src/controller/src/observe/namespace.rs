@@ -33,29 +33,22 @@ impl NamespaceRule {
 
     pub fn of_service_account(account: ServiceAccount) -> Self {
         let secrets = account.image_pull_secrets.iter().flatten().filter(|_| account.name_any() == "default");
-        Self::new(
-            &account,
-            RuleEffect { pull_secrets: secrets.map(|secret| secret.name.clone()).collect(), ..RuleEffect::default() },
-        )
+        let pull_secrets = secrets.map(|secret| secret.name.clone()).collect();
+        Self::new(&account, RuleEffect { pull_secrets, ..RuleEffect::default() })
     }
 
     pub fn of_limit_range(range: LimitRange) -> Self {
         let limits = range.spec.iter().flat_map(|spec| &spec.limits);
-        let mut bounds =
-            limits.flat_map(|limit| [&limit.default, &limit.max, &limit.max_limit_request_ratio]).flatten();
-        Self::new(
-            &range,
-            RuleEffect { needs_cpu_limit: bounds.any(|bound| bound.contains_key("cpu")), ..RuleEffect::default() },
-        )
+        let bounds = limits.flat_map(|limit| [&limit.default, &limit.max, &limit.max_limit_request_ratio]);
+        let needs_cpu_limit = bounds.flatten().any(|bound| bound.contains_key("cpu"));
+        Self::new(&range, RuleEffect { needs_cpu_limit, ..RuleEffect::default() })
     }
 
     pub fn of_quota(quota: ResourceQuota) -> Self {
         let hard = |resource: &str| Some(quota.spec.as_ref()?.hard.as_ref()?.get(resource)?.0.as_str());
+        let needs_cpu_limit = hard("limits.cpu").is_some();
         let is_outdated_quota = quota.name_any() == QUOTA && hard("secrets") == Some("100");
-        Self::new(
-            &quota,
-            RuleEffect { needs_cpu_limit: hard("limits.cpu").is_some(), is_outdated_quota, ..RuleEffect::default() },
-        )
+        Self::new(&quota, RuleEffect { needs_cpu_limit, is_outdated_quota, ..RuleEffect::default() })
     }
 
     pub fn of_role_binding(binding: RoleBinding) -> Self {

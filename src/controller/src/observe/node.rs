@@ -15,7 +15,7 @@ const STATE_TAINT_PREFIX: &str = "node.kubernetes.io/";
 const STATE_TAINTS: [&str; 6] =
     ["unschedulable", "not-ready", "unreachable", "memory-pressure", "disk-pressure", "pid-pressure"];
 const TROUBLE: [&str; 4] = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
-/// Past these a count is a mistake, or not one of devices, and must not cost memory.
+/// Each CPU and device gets an entry in memory, so counts are bounded. A larger one is a mistake, or counts no devices.
 pub const MOST_CPUS: u64 = 16_384;
 pub const MOST_DEVICES: u32 = 1024;
 
@@ -23,7 +23,7 @@ pub const MOST_DEVICES: u32 = 1024;
 pub struct NodeView {
     pub node: hpcq_sched::Node,
     pub not_ready_since: Option<Instant>,
-    /// Its kubelet says that it is not ready, so that time is by its own clock.
+    /// Its own kubelet reported that it is not ready, so `not_ready_since` is by the node's clock.
     pub has_said_so: bool,
     /// The type and message of each condition that is true.
     pub conditions: Vec<(String, String)>,
@@ -37,16 +37,14 @@ impl NodeView {
         let conditions = status.conditions.unwrap_or_default();
         let ready = conditions.iter().find(|condition| condition.type_ == "Ready");
         let is_ready = ready.is_some_and(|condition| condition.status == "True");
-        let has_said_so = ready.is_some_and(|condition| condition.status == "False");
-        let troubled =
-            conditions.iter().any(|condition| TROUBLE.contains(&&*condition.type_) && condition.status == "True");
+        let holding = conditions.iter().filter(|condition| condition.status == "True");
+        let troubled = holding.clone().any(|condition| TROUBLE.contains(&&*condition.type_));
         let state = match (is_ready && !troubled, spec.unschedulable == Some(true)) {
             (false, _) => NodeState::Down,
             (true, true) => NodeState::Cordoned,
             (true, false) => NodeState::Ready,
         };
         let changed = ready.and_then(|condition| condition.last_transition_time.as_ref());
-        let not_ready_since = changed.filter(|_| !is_ready).map(clock::instant);
 
         let mirrors_state =
             |key: &str| key.strip_prefix(STATE_TAINT_PREFIX).is_some_and(|key| STATE_TAINTS.contains(&key));
@@ -67,28 +65,22 @@ impl NodeView {
             topology.gpus.extend(std::iter::repeat_n(gpu, count as usize));
         }
 
-        let name = node.metadata.name.unwrap_or_default().into();
-        let topology = Arc::new(topology);
         let annotations = node.metadata.annotations.unwrap_or_default();
-        let drain = annotations.get(nodes::DRAIN).map(|reason| reason_line(reason));
-        let system_cores = labels.get(nodes::SYSTEM_CORES).and_then(|count| count.parse().ok()).unwrap_or(0);
-        let node = hpcq_sched::Node {
-            name,
-            labels,
-            taints,
-            state,
-            topology,
-            allocatable,
-            drain,
-            system_cores,
-            ..Default::default()
-        };
-        let holding = conditions.into_iter().filter(|condition| condition.status == "True");
         Self {
-            node,
-            not_ready_since,
-            has_said_so,
-            conditions: holding.map(|condition| (condition.type_, condition.message.unwrap_or_default())).collect(),
+            node: hpcq_sched::Node {
+                name: node.metadata.name.unwrap_or_default().into(),
+                drain: annotations.get(nodes::DRAIN).map(|reason| reason_line(reason)),
+                system_cores: labels.get(nodes::SYSTEM_CORES).and_then(|count| count.parse().ok()).unwrap_or(0),
+                topology: Arc::new(topology),
+                labels,
+                taints,
+                state,
+                allocatable,
+                ..Default::default()
+            },
+            not_ready_since: changed.filter(|_| !is_ready).map(clock::instant),
+            has_said_so: ready.is_some_and(|condition| condition.status == "False"),
+            conditions: holding.map(|it| (it.type_.clone(), it.message.clone().unwrap_or_default())).collect(),
             strict_groups: status.features.and_then(|features| features.supplemental_groups_policy) == Some(true),
         }
     }

@@ -74,7 +74,8 @@ pub struct PodProgress {
 }
 
 /// A kubelet's reason and message for what went wrong with a pod or a container.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{reason}: {}", crate::text::cut(message, 600))]
 pub struct Trouble {
     pub reason: String,
     pub message: String,
@@ -92,14 +93,9 @@ impl Trouble {
 
     /// Waiting cannot cure it. Of failed pulls, those are the ones that the registry has answered with a no.
     pub fn is_hopeless(&self) -> bool {
-        let answers = [
-            ": not found",
-            "manifest unknown",
-            "name unknown",
-            "pull access denied",
-            "access to the resource is denied",
-        ];
-        let is_refused = self.is_failed_pull() && answers.iter().any(|answer| self.message.contains(answer));
+        let no_image = [": not found", "manifest unknown", "name unknown"];
+        let no_access = ["pull access denied", "access to the resource is denied"];
+        let is_refused = self.is_failed_pull() && no_image.iter().chain(&no_access).any(|it| self.message.contains(it));
         is_refused || ["InvalidImageName", "ErrImageNeverPull"].contains(&self.reason.as_str())
     }
 
@@ -107,12 +103,6 @@ impl Trouble {
     pub fn is_disk_limit(&self) -> bool {
         let own_limit = ["exceeds the total limit", "exceeded its local ephemeral storage limit", "exceeds the limit"];
         self.reason == "Evicted" && own_limit.iter().any(|words| self.message.contains(words))
-    }
-}
-
-impl std::fmt::Display for Trouble {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}: {}", self.reason, crate::text::cut(&self.message, 600))
     }
 }
 
@@ -165,17 +155,13 @@ fn progress(status: &PodStatus) -> PodProgress {
     let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let main = containers().find(|container| container.name == MAIN_CONTAINER);
     let state = main.and_then(|container| container.state.as_ref());
-    let running = state.and_then(|state| state.running.as_ref());
     // A kubelet that has lost sight of a container reports an end with no times, and may keep the real one as "last".
-    let endings = [state, main.and_then(|container| container.last_state.as_ref())];
-    let ending =
-        endings.into_iter().filter_map(|state| state?.terminated.as_ref()).find(|end| end.finished_at.is_some());
-    let started =
-        running.and_then(|running| running.started_at.as_ref()).or(ending.and_then(|end| end.started_at.as_ref()));
-    let mut conditions = status.conditions.iter().flatten();
-    let unprepared = conditions
-        .clone()
-        .any(|condition| condition.type_ == "PodReadyToStartContainers" && condition.status == "False");
+    let states = [state, main.and_then(|container| container.last_state.as_ref())];
+    let ending = states.iter().flatten().flat_map(|state| &state.terminated).find(|end| end.finished_at.is_some());
+    let running_since = state.and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    let started = running_since.or(ending.and_then(|end| end.started_at.as_ref()));
+    let has = |kind: &str, is: &str| status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == is);
+    let unprepared = has("PodReadyToStartContainers", "False");
     let obstacle_in_any = containers().find_map(obstacle);
     let had_sandbox = containers().any(|container| container.container_id.is_some());
     PodProgress {
@@ -189,17 +175,13 @@ fn progress(status: &PodStatus) -> PodProgress {
         report: ending.and_then(|end| serde_json::from_str(end.message.as_ref()?).ok()),
         deleting: false,
         forced_out: None,
-        disrupted: conditions.any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True"),
+        disrupted: has("DisruptionTarget", "True"),
         refusal: (status.reason.clone().filter(|_| status.phase.as_deref() == Some("Failed")))
             .map(|reason| Trouble { reason, message: status.message.clone().unwrap_or_default() }),
         unprepared,
         stranded: unprepared && had_sandbox && started.is_none() && obstacle_in_any.is_none(),
         obstacle: obstacle_in_any,
-        installer_blocked: status
-            .init_container_statuses
-            .iter()
-            .flatten()
-            .any(|container| obstacle(container).is_some()),
+        installer_blocked: status.init_container_statuses.iter().flatten().any(|init| obstacle(init).is_some()),
     }
 }
 

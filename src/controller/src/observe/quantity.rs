@@ -19,8 +19,7 @@ fn value(Quantity(text): &Quantity) -> f64 {
         "m" => 1e-3,
         "" => 1.0,
         suffix => {
-            let power =
-                "kMGTPE".chars().position(|letter| suffix.to_uppercase().starts_with(letter.to_ascii_uppercase()));
+            let power = "KMGTPE".find(&suffix[..1].to_ascii_uppercase());
             let base: f64 = if suffix.ends_with('i') { 1024.0 } else { 1000.0 };
             power.map_or(0.0, |power| base.powi(power as i32 + 1))
         }

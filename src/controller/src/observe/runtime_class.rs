@@ -17,15 +17,8 @@ pub struct RuntimeClassView {
 impl RuntimeClassView {
     pub fn of(class: RuntimeClass) -> Self {
         let fixed = resources::capacity(class.overhead.as_ref().and_then(|overhead| overhead.pod_fixed.as_ref()));
-        Self {
-            name: class.name_any(),
-            overhead: Overhead { millicpus: fixed.millicpus, memory_bytes: fixed.memory_bytes },
-            node_labels: class
-                .scheduling
-                .and_then(|scheduling| scheduling.node_selector)
-                .into_iter()
-                .flatten()
-                .collect(),
-        }
+        let overhead = Overhead { millicpus: fixed.millicpus, memory_bytes: fixed.memory_bytes };
+        let selector = class.scheduling.as_ref().and_then(|scheduling| scheduling.node_selector.clone());
+        Self { name: class.name_any(), overhead, node_labels: selector.into_iter().flatten().collect() }
     }
 }

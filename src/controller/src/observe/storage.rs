@@ -95,17 +95,16 @@ impl VolumeView {
         let (metadata, spec) = (volume.metadata, volume.spec.unwrap_or_default());
         let terms = spec.node_affinity.and_then(|affinity| affinity.required).map(|nodes| nodes.node_selector_terms);
         let mountable = spec.volume_mode.as_deref() != Some("Block") && metadata.deletion_timestamp.is_none();
+        let export = spec.nfs.map(|nfs| format!("{}:{}", nfs.server, nfs.path));
+        let directory = spec.host_path.map(|host| host.path).or(export);
         Self {
             name: metadata.name.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
             nodes: terms.into_iter().flatten().map(selector).collect(),
             claim: spec.claim_ref.and_then(|claim| Some((claim.namespace?.into(), claim.name?))),
             assumed: false,
-            keeps_owners: spec.host_path.is_some() || spec.nfs.is_some(),
-            directory: spec
-                .host_path
-                .map(|host| host.path)
-                .or(spec.nfs.map(|nfs| format!("{}:{}", nfs.server, nfs.path))),
+            keeps_owners: directory.is_some(),
+            directory,
             available: mountable && volume.status.and_then(|status| status.phase).as_deref() == Some("Available"),
             class: spec.storage_class_name,
             labels: metadata.labels.unwrap_or_default(),
@@ -148,7 +147,7 @@ fn selector(term: NodeSelectorTerm) -> Selector {
             "In" => Requirement::In(key, test.values.unwrap_or_default()),
             "NotIn" => Requirement::NotIn(key, test.values.unwrap_or_default()),
             "DoesNotExist" => Requirement::DoesNotExist(key),
-            // For Gt and Lt the kubelet has the last word.
+            // Gt and Lt are left to the kubelet, which checks them as it mounts the volume.
             _ => Requirement::Exists(key),
         }
     };

@@ -57,28 +57,28 @@ impl<'de, Kind> Deserialize<'de> for Unread<Kind> {
     }
 }
 
-impl<Kind: Resource<DynamicType = ()>> Resource for Unread<Kind> {
-    type DynamicType = ();
+impl<Kind: Resource> Resource for Unread<Kind> {
+    type DynamicType = Kind::DynamicType;
     type Scope = Kind::Scope;
 
     fn metadata_api() -> bool {
         Kind::metadata_api()
     }
 
-    fn kind(nothing: &()) -> Cow<'_, str> {
-        Kind::kind(nothing)
+    fn kind(dynamic: &Kind::DynamicType) -> Cow<'_, str> {
+        Kind::kind(dynamic)
     }
 
-    fn group(nothing: &()) -> Cow<'_, str> {
-        Kind::group(nothing)
+    fn group(dynamic: &Kind::DynamicType) -> Cow<'_, str> {
+        Kind::group(dynamic)
     }
 
-    fn version(nothing: &()) -> Cow<'_, str> {
-        Kind::version(nothing)
+    fn version(dynamic: &Kind::DynamicType) -> Cow<'_, str> {
+        Kind::version(dynamic)
     }
 
-    fn plural(nothing: &()) -> Cow<'_, str> {
-        Kind::plural(nothing)
+    fn plural(dynamic: &Kind::DynamicType) -> Cow<'_, str> {
+        Kind::plural(dynamic)
     }
 
     fn meta(&self) -> &ObjectMeta {

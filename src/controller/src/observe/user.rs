@@ -24,10 +24,7 @@ impl UserView {
     pub fn of(namespace: Namespace) -> Self {
         let name = namespace.name_any();
         let [jobs, secrets] = [QUEUE_FULL, SECRETS_FULL].map(|key| namespace.annotations().get(key).cloned());
-        Self {
-            identity: Identity::read(&name, namespace.annotations()),
-            refusals: Refusals { jobs, secrets },
-            name: name.into(),
-        }
+        let identity = Identity::read(&name, namespace.annotations());
+        Self { name: name.into(), identity, refusals: Refusals { jobs, secrets } }
     }
 }

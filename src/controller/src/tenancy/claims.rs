@@ -78,16 +78,12 @@ impl Storage {
     ) -> Result<(), Blocked> {
         let Some(name) = mount.claim() else { return Ok(()) };
         let Some(claim) = self.claim(user, name).filter(|claim| !claim.deleting) else {
-            let remedy = match mount.granted {
-                _ if mount.provision.is_some() => {
-                    return Err(Blocked(
-                        "ClaimNotBound",
-                        format!("claim {name} is being made; if this lasts, tell an administrator"),
-                    ));
-                }
-                true => format!("an administrator can make it with `hpcq user add {user}`"),
-                false => "create it".into(),
-            };
+            if mount.provision.is_some() {
+                let message = format!("claim {name} is being made; if this lasts, tell an administrator");
+                return Err(Blocked("ClaimNotBound", message));
+            }
+            let by_administrator = format!("an administrator can make it with `hpcq user add {user}`");
+            let remedy = if mount.granted { &by_administrator } else { "create it" };
             return Err(Blocked("ClaimNotFound", format!("it mounts claim {name}, which does not exist; {remedy}")));
         };
         let mut filters = vec![self.reach(claim)?];
@@ -100,15 +96,11 @@ impl Storage {
             restrictions.one_node = true;
             let holder = holder(claim);
             if holder.is_some() && claim.modes.iter().any(|mode| mode == "ReadWriteOncePod") {
-                return Err(Blocked(
-                    "ClaimInUse",
-                    format!("claim {name} takes one pod at a time; wait for the job that has it"),
-                ));
+                let message = format!("claim {name} takes one pod at a time; wait for the job that has it");
+                return Err(Blocked("ClaimInUse", message));
             }
-            let hostname = holder.and_then(|node| node.labels.get(HOSTNAME_LABEL));
-            filters.extend(
-                hostname.map(|name| vec![Selector(vec![Requirement::In(HOSTNAME_LABEL.into(), vec![name.clone()])])]),
-            );
+            let only = |host: &String| Selector(vec![Requirement::In(HOSTNAME_LABEL.into(), vec![host.clone()])]);
+            filters.extend(holder.and_then(|node| node.labels.get(HOSTNAME_LABEL)).map(|host| vec![only(host)]));
         }
         for filter in filters {
             if !filter.is_empty() && !restrictions.node_filters.contains(&filter) {

@@ -96,16 +96,13 @@ impl Tenancy {
         let writable = |mount: &&Mount| !mount.read_only;
         let claims = mounts.iter().filter(writable).filter_map(|mount| self.storage.claim(user, mount.claim()?));
         let (private, shared): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.is_for_one_node());
+        let directories = granted.iter().flat_map(|mount| &mount.user_directory);
         let variables = environment.env.iter().flatten();
         let site_limit = size_bytes("containerDisk", &environment.container_disk).unwrap_or_default();
         Ok(JobEnvironment {
             identity: identity.clone(),
             variables: variables.map(|(name, value)| (name.clone(), values.fill(value))).collect(),
-            user_directories: granted
-                .iter()
-                .flat_map(|mount| &mount.user_directory)
-                .map(|path| values.fill(path))
-                .collect(),
+            user_directories: directories.map(|path| values.fill(path)).collect(),
             container_disk_bytes: identity.container_disk_bytes.or(site_limit),
             needs_ownership: !private.is_empty() && shared.iter().all(|claim| self.storage.keeps_owners(claim)),
             pull_secrets: self.rules.of(user).flat_map(|rule| &rule.pull_secrets).cloned().collect(),

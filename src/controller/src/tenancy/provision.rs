@@ -18,19 +18,13 @@ impl Storage {
         let provision = declared.filled(values);
         let Some(directory) = provision.directory() else { return Some((name.into(), Some(provision))) };
         let volume = volume_name(values.namespace, name);
-        let is_right = match self.claim(values.namespace, name) {
+        let is_right = match (self.claim(values.namespace, name), self.volumes.get(&volume)) {
             // An administrator made it by hand, for every job of the user.
-            Some(claim) if claim.volume.as_ref() != Some(&volume) => !declared.is_for_each_account(),
-            _ => self
-                .volumes
-                .get(&volume)
-                .map_or(!declared.is_for_each_account(), |found| found.directory.as_ref() == Some(&directory)),
+            (Some(claim), _) if claim.volume.as_ref() != Some(&volume) => !declared.is_for_each_account(),
+            (_, Some(found)) => found.directory.as_ref() == Some(&directory),
+            (_, None) => !declared.is_for_each_account(),
         };
-        let name = if is_right {
-            name.into()
-        } else {
-            format!("{}-{}", cut(name, LONGEST_STEM).trim_end_matches(['-', '.']), digest(&directory))
-        };
-        Some((name, Some(provision)))
+        let stem = cut(name, LONGEST_STEM).trim_end_matches(['-', '.']);
+        Some((if is_right { name.into() } else { format!("{stem}-{}", digest(&directory)) }, Some(provision)))
     }
 }

@@ -1,4 +1,4 @@
-//! What the service accounts, limit ranges, quotas and role bindings of each namespace come to.
+//! The effects on jobs of each namespace's service account, limit ranges, quotas and role bindings.
 
 use std::collections::{BTreeMap, HashMap};
 
