@@ -94,7 +94,7 @@ impl CommandLine {
         self.components.last().map_or(&[], |(_, command)| command)
     }
 
-    /// A new job's spec, without its script, and the variables that it has outside its steps, each of which brings its own.
+    /// A new job's spec, without its script, and the variables that the job has. Each step brings its own.
     pub fn submission(&self, context: &Context, warnings: &mut Vec<Warning>) -> Result<(JobSpec, Exported), Error> {
         if let Some(setting) = table::options(&[Scope::ExistingJob]).find_map(|option| self.settings.get(option.key)) {
             return Err(setting.unsupported("it is for a step of a job that exists; add --jobid, or use salloc first"));

@@ -35,9 +35,10 @@ pub fn run(words: Words) -> ExitCode {
 async fn submit(job: &NewJob, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mut submitted = Submitted::new(cluster::connect().await?, job);
     let mut signals = signals::listen(&[Signal::INT, Signal::TERM, Signal::HUP])?;
+    let interrupted = Error { exit_code: SIGNAL_EXIT, ..Error::submission("Interrupted", "the job is withdrawn") };
     let admitted = tokio::select! {
         admitted = submitted.admit(job) => admitted,
-        _ = signals.recv() => Err(Error { exit_code: SIGNAL_EXIT, ..Error::submission("Interrupted", "the job is withdrawn") }),
+        _ = signals.recv() => Err(interrupted),
     };
     let (id, status) = match admitted {
         Ok(admitted) => admitted,

@@ -39,9 +39,10 @@ impl<'a> Allocation<'a> {
             anyhow::Ok((connect(&task, invocation).await?, task))
         };
         let stop = if invocation.is_salloc() { ".\nJob aborted due to signal" } else { "" };
+        let revoked = Error::new(format!("Job allocation {} has been revoked{stop}", job.id), "");
         let started = tokio::select! {
             started = started => started,
-            _ = signals.recv() => Err(Error::new(format!("Job allocation {} has been revoked{stop}", job.id), "").into()),
+            _ = signals.recv() => Err(revoked.into()),
         };
         if started.is_err() {
             job.cancel().await;

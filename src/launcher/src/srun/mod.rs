@@ -1,7 +1,7 @@
 //! `srun` inside a job: starts a step's tasks on the job's nodes, and stands in for them until they end.
 //!
-//! It reads its options by `hpcq_slurm`'s table, makes a [`plan`] for the head to grant, opens its [`streams`], has every node get ready,
-//! and then follows the tasks in a [`session`].
+//! It reads its options by `hpcq_slurm`'s table, makes a [`plan`] for the head to grant, opens its [`streams`], has
+//! every node get ready, and then follows the tasks in a [`session`].
 
 mod error;
 mod plan;

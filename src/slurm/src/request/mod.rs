@@ -59,7 +59,7 @@ pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Wa
     Ok(job)
 }
 
-/// The variables in which Slurm repeats options as they were typed. Names without `_HET_GROUP_` describe the first part.
+/// The variables in which Slurm repeats options as they were typed. Those without `_HET_GROUP_` are the first part's.
 ///
 /// They go in the job's `env`, since its other fields cannot tell: `--gres=gpu:2` and `--gpus-per-node=2` are the same
 /// job, but only the second sets a variable.
