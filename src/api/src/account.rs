@@ -158,30 +158,27 @@ impl AccountSpec {
         }
         Ok(members)
     }
-
-    fn read(&self, name: types::Name) -> Result<types::Account, Invalid> {
-        let users = text::NAMESPACES.read("namespaces", &self.namespaces)?.unwrap_or_default();
-        section("environment", &self.environment, Environment::check)?;
-        Ok(types::Account {
-            name,
-            slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
-            members: self.members(&users)?,
-            users: users.into_iter().collect(),
-            default: self.default.unwrap_or_default(),
-            parent: text::NAME.name("parent", &self.parent)?,
-            shares: RANK.read("shares", self.shares)?.unwrap_or(1),
-            budget: section("budget", &self.budget, Budget::read)?,
-            job_limits: limits::job_limits(&self.max_time, &None, &self.per_job)?,
-            per_user: limits::group_limits("perUser", &self.per_user)?,
-            total: limits::group_limits("total", &self.total)?,
-        })
-    }
 }
 
 impl Validate for Account {
     type Output = types::Account;
 
-    fn validate(&self) -> Result<Self::Output, Invalid> {
-        self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
+    fn read_spec(&self) -> Result<types::Account, Invalid> {
+        let spec = &self.spec;
+        let users = text::NAMESPACES.read("namespaces", &spec.namespaces)?.unwrap_or_default();
+        section("environment", &spec.environment, Environment::check)?;
+        Ok(types::Account {
+            name: self.name_any().into(),
+            slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
+            members: spec.members(&users)?,
+            users: users.into_iter().collect(),
+            default: spec.default.unwrap_or_default(),
+            parent: text::NAME.name("parent", &spec.parent)?,
+            shares: RANK.read("shares", spec.shares)?.unwrap_or(1),
+            budget: section("budget", &spec.budget, Budget::read)?,
+            job_limits: limits::job_limits(&spec.max_time, &None, &spec.per_job)?,
+            per_user: limits::group_limits("perUser", &spec.per_user)?,
+            total: limits::group_limits("total", &spec.total)?,
+        })
     }
 }

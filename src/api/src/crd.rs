@@ -1,5 +1,6 @@
 //! The CustomResourceDefinitions, as they are installed.
 
+use itertools::Itertools;
 use kube::CustomResourceExt;
 use schemars::Schema;
 use serde_json::{Value, json};
@@ -10,158 +11,146 @@ use crate::{Account, HpcJob, Partition, Qos, Reservation, job};
 /// Where a definition keeps its object's schema.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-/// A column of `kubectl get`: its heading, type and path, and whether it takes `-o wide`.
-struct Column(&'static str, &'static str, &'static str, Shown);
+/// A column of `kubectl get`: its heading, type, path and priority.
+struct Column(&'static str, &'static str, &'static str, u8);
 
-enum Shown {
-    Always,
-    Wide,
-}
+const ALWAYS: u8 = 0;
+/// The priority of a column that only `-o wide` shows.
+const WIDE: u8 = 1;
 
-use Shown::{Always, Wide};
-
-const AGE: Column = Column("Age", "date", ".metadata.creationTimestamp", Always);
-const WARNING: Column = Column("Warning", "string", ".status.warnings[0]", Always);
-const SLURM_NAME: Column = Column("Slurm-Name", "string", ".spec.slurmName", Wide);
+const AGE: Column = Column("Age", "date", ".metadata.creationTimestamp", ALWAYS);
+const WARNING: Column = Column("Warning", "string", ".status.warnings[0]", ALWAYS);
+const SLURM_NAME: Column = Column("Slurm-Name", "string", ".spec.slurmName", WIDE);
 
 const JOB_COLUMNS: &[Column] = &[
-    Column("Id", "integer", ".status.jobId", Always),
-    Column("Partition", "string", ".status.partition", Always),
-    Column("State", "string", ".status.state", Always),
-    Column("Reason", "string", ".status.reason", Always),
-    Column("Nodes", "string", ".status.nodeList", Always),
+    Column("Id", "integer", ".status.jobId", ALWAYS),
+    Column("Partition", "string", ".status.partition", ALWAYS),
+    Column("State", "string", ".status.state", ALWAYS),
+    Column("Reason", "string", ".status.reason", ALWAYS),
+    Column("Nodes", "string", ".status.nodeList", ALWAYS),
     AGE,
-    Column("Account", "string", ".status.account", Wide),
-    Column("QOS", "string", ".status.qos", Wide),
-    Column("Limit", "string", ".status.timeLimit", Wide),
-    Column("Estimated-Start", "string", ".status.estimatedStart", Wide),
-    Column("Array", "string", ".status.array.summary", Wide),
-    Column("Exit", "integer", ".status.exitCode", Wide),
-    Column("Charged", "number", ".status.chargedCoreHours", Wide),
-    Column("Message", "string", ".status.message", Wide),
+    Column("Account", "string", ".status.account", WIDE),
+    Column("QOS", "string", ".status.qos", WIDE),
+    Column("Limit", "string", ".status.timeLimit", WIDE),
+    Column("Estimated-Start", "string", ".status.estimatedStart", WIDE),
+    Column("Array", "string", ".status.array.summary", WIDE),
+    Column("Exit", "integer", ".status.exitCode", WIDE),
+    Column("Charged", "number", ".status.chargedCoreHours", WIDE),
+    Column("Message", "string", ".status.message", WIDE),
 ];
 
 const PARTITION_COLUMNS: &[Column] = &[
-    Column("Default", "boolean", ".spec.default", Always),
-    Column("State", "string", ".spec.state", Always),
-    Column("Tier", "integer", ".spec.priorityTier", Always),
-    Column("Max-Time", "string", ".spec.maxTime", Always),
-    Column("Nodes", "integer", ".status.nodes", Always),
-    Column("Ready", "integer", ".status.readyNodes", Always),
-    Column("Cores", "integer", ".status.cores", Always),
-    Column("GPUs", "integer", ".status.gpus", Always),
+    Column("Default", "boolean", ".spec.default", ALWAYS),
+    Column("State", "string", ".spec.state", ALWAYS),
+    Column("Tier", "integer", ".spec.priorityTier", ALWAYS),
+    Column("Max-Time", "string", ".spec.maxTime", ALWAYS),
+    Column("Nodes", "integer", ".status.nodes", ALWAYS),
+    Column("Ready", "integer", ".status.readyNodes", ALWAYS),
+    Column("Cores", "integer", ".status.cores", ALWAYS),
+    Column("GPUs", "integer", ".status.gpus", ALWAYS),
     AGE,
     WARNING,
-    Column("Preempt", "string", ".spec.preemptMode", Wide),
-    Column("Billing", "string", ".spec.billing.mode", Wide),
+    Column("Preempt", "string", ".spec.preemptMode", WIDE),
+    Column("Billing", "string", ".spec.billing.mode", WIDE),
     SLURM_NAME,
 ];
 
 const QOS_COLUMNS: &[Column] = &[
-    Column("Priority", "integer", ".spec.priority", Always),
-    Column("Max-Time", "string", ".spec.maxTime", Always),
-    Column("Per-Job", "string", ".spec.perJob", Always),
-    Column("Per-User", "string", ".spec.perUser", Always),
+    Column("Priority", "integer", ".spec.priority", ALWAYS),
+    Column("Max-Time", "string", ".spec.maxTime", ALWAYS),
+    Column("Per-Job", "string", ".spec.perJob", ALWAYS),
+    Column("Per-User", "string", ".spec.perUser", ALWAYS),
     AGE,
     WARNING,
-    Column("Per-Account", "string", ".spec.perAccount", Wide),
-    Column("Total", "string", ".spec.total", Wide),
-    Column("Usage-Factor", "number", ".spec.usageFactor", Wide),
+    Column("Per-Account", "string", ".spec.perAccount", WIDE),
+    Column("Total", "string", ".spec.total", WIDE),
+    Column("Usage-Factor", "number", ".spec.usageFactor", WIDE),
     SLURM_NAME,
 ];
 
 const ACCOUNT_COLUMNS: &[Column] = &[
-    Column("Budget", "number", ".spec.budget.coreHours", Always),
-    Column("Consumed", "number", ".status.consumedCoreHours", Always),
-    Column("Committed", "number", ".status.committedCoreHours", Always),
-    Column("Remaining", "number", ".status.remainingCoreHours", Always),
-    Column("End", "string", ".spec.budget.end", Always),
+    Column("Budget", "number", ".spec.budget.coreHours", ALWAYS),
+    Column("Consumed", "number", ".status.consumedCoreHours", ALWAYS),
+    Column("Committed", "number", ".status.committedCoreHours", ALWAYS),
+    Column("Remaining", "number", ".status.remainingCoreHours", ALWAYS),
+    Column("End", "string", ".spec.budget.end", ALWAYS),
     AGE,
     WARNING,
-    Column("Month-Quota", "number", ".status.monthQuotaCoreHours", Wide),
-    Column("Month-Consumed", "number", ".status.monthConsumedCoreHours", Wide),
-    Column("Parent", "string", ".spec.parent", Wide),
-    Column("Shares", "integer", ".spec.shares", Wide),
+    Column("Month-Quota", "number", ".status.monthQuotaCoreHours", WIDE),
+    Column("Month-Consumed", "number", ".status.monthConsumedCoreHours", WIDE),
+    Column("Parent", "string", ".spec.parent", WIDE),
+    Column("Shares", "integer", ".spec.shares", WIDE),
     SLURM_NAME,
 ];
 
 const RESERVATION_COLUMNS: &[Column] = &[
-    Column("Start", "string", ".spec.start", Always),
-    Column("End", "string", ".spec.end", Always),
-    Column("Duration", "string", ".spec.duration", Always),
-    Column("Nodes", "string", ".spec.nodeList", Always),
-    Column("Accounts", "string", ".spec.accounts", Always),
+    Column("Start", "string", ".spec.start", ALWAYS),
+    Column("End", "string", ".spec.end", ALWAYS),
+    Column("Duration", "string", ".spec.duration", ALWAYS),
+    Column("Nodes", "string", ".spec.nodeList", ALWAYS),
+    Column("Accounts", "string", ".spec.accounts", ALWAYS),
     AGE,
     WARNING,
-    Column("Users", "string", ".spec.users", Wide),
-    Column("Selector", "string", ".spec.nodeSelector", Wide),
+    Column("Users", "string", ".spec.users", WIDE),
+    Column("Selector", "string", ".spec.nodeSelector", WIDE),
     SLURM_NAME,
 ];
 
 const NODE_REPORT_COLUMNS: &[Column] = &[
-    Column("Arch", "string", ".spec.architecture", Always),
-    Column("Sockets", "integer", ".spec.counts.sockets", Always),
-    Column("Cores", "integer", ".spec.counts.cores", Always),
-    Column("CPUs", "integer", ".spec.counts.cpus", Always),
-    Column("GPUs", "integer", ".spec.counts.gpus", Always),
-    Column("Healthy-GPUs", "integer", ".spec.counts.healthyGpus", Always),
-    Column("Pinning", "string", ".spec.pinning", Always),
+    Column("Arch", "string", ".spec.architecture", ALWAYS),
+    Column("Sockets", "integer", ".spec.counts.sockets", ALWAYS),
+    Column("Cores", "integer", ".spec.counts.cores", ALWAYS),
+    Column("CPUs", "integer", ".spec.counts.cpus", ALWAYS),
+    Column("GPUs", "integer", ".spec.counts.gpus", ALWAYS),
+    Column("Healthy-GPUs", "integer", ".spec.counts.healthyGpus", ALWAYS),
+    Column("Pinning", "string", ".spec.pinning", ALWAYS),
     AGE,
-    Column("Unhealthy", "string", ".spec.unhealthy", Always),
-    Column("Warning", "string", ".spec.warnings[0]", Always),
-    Column("CPU-Policy", "string", ".spec.kubelet.cpuPolicy", Wide),
-    Column("Topology-Policy", "string", ".spec.kubelet.topologyPolicy", Wide),
-    Column("Reserved", "string", ".spec.kubelet.reservedCpus", Wide),
+    Column("Unhealthy", "string", ".spec.unhealthy", ALWAYS),
+    Column("Warning", "string", ".spec.warnings[0]", ALWAYS),
+    Column("CPU-Policy", "string", ".spec.kubelet.cpuPolicy", WIDE),
+    Column("Topology-Policy", "string", ".spec.kubelet.topologyPolicy", WIDE),
+    Column("Reserved", "string", ".spec.kubelet.reservedCpus", WIDE),
 ];
 
 /// Every kind's definition, as JSON. Install these, and not `crd()`, which lacks the columns and some rules.
 pub fn all() -> Vec<Value> {
+    let mut jobs = definition::<HpcJob>(JOB_COLUMNS, job::rules::changes);
+    jobs["spec"]["versions"][0]["selectableFields"] =
+        json!([{ "jsonPath": ".status.state" }, { "jsonPath": ".status.jobId" }]);
     vec![
-        job_definition(),
-        partition_definition(),
-        definition::<Qos>(QOS_COLUMNS),
-        definition::<Account>(ACCOUNT_COLUMNS),
-        definition::<Reservation>(RESERVATION_COLUMNS),
-        definition::<NodeReport>(NODE_REPORT_COLUMNS),
+        jobs,
+        definition::<Partition>(PARTITION_COLUMNS, partition_defaults),
+        definition::<Qos>(QOS_COLUMNS, |_| {}),
+        definition::<Account>(ACCOUNT_COLUMNS, |_| {}),
+        definition::<Reservation>(RESERVATION_COLUMNS, |_| {}),
+        definition::<NodeReport>(NODE_REPORT_COLUMNS, |_| {}),
     ]
 }
 
-fn job_definition() -> Value {
-    let mut definition = definition::<HpcJob>(JOB_COLUMNS);
-    definition["spec"]["versions"][0]["selectableFields"] =
-        json!([{ "jsonPath": ".status.state" }, { "jsonPath": ".status.jobId" }]);
-    if let Some(Ok(schema)) = definition.pointer_mut(SCHEMA).map(<&mut Schema>::try_from) {
-        job::rules::changes(schema);
-    }
-    definition
-}
-
-fn partition_definition() -> Value {
-    let mut definition = definition::<Partition>(PARTITION_COLUMNS);
-    if let Some(fields) = definition.pointer_mut(&format!("{SCHEMA}/properties/spec/properties")) {
-        // Their columns would otherwise be blank for most partitions.
+/// Without these defaults, two columns would be blank for most partitions.
+fn partition_defaults(schema: &mut Schema) {
+    if let Some(fields) = schema.pointer_mut("/properties/spec/properties") {
         fields["state"]["default"] = "Up".into();
         fields["priorityTier"]["default"] = 1.into();
     }
-    definition
 }
 
-fn definition<Kind: CustomResourceExt>(columns: &[Column]) -> Value {
+fn definition<Kind: CustomResourceExt>(columns: &[Column], amend: fn(&mut Schema)) -> Value {
     let mut definition = json!(Kind::crd());
-    let columns = columns.iter().map(|Column(name, kind, path, shown)| {
-        json!({ "name": name, "type": kind, "jsonPath": path, "priority": i32::from(matches!(shown, Wide)) })
-    });
+    let columns = columns.iter().map(
+        |Column(name, kind, path, wide)| json!({ "name": name, "type": kind, "jsonPath": path, "priority": wide }),
+    );
     definition["spec"]["versions"][0]["additionalPrinterColumns"] = columns.collect();
-    if let Some(schema) = definition.pointer_mut(SCHEMA) {
+    if let Some(Ok(schema)) = definition.pointer_mut(SCHEMA).map(<&mut Schema>::try_from) {
         tidy(schema);
+        amend(schema);
     }
     definition
 }
 
 /// Takes out what schemars adds and the API server should not see.
-fn tidy(schema: &mut Value) {
-    let Some(schema) = schema.as_object_mut() else { return };
-    // A schema default would hide a Partition's.
+fn tidy(schema: &mut Schema) {
+    // A default in a job's schema would hide its Partition's.
     schema.remove("default");
     // The API server refuses null even where an enum lists it. Where it is not allowed, it is dropped as if left out.
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
@@ -173,13 +162,7 @@ fn tidy(schema: &mut Value) {
         schema.insert("format".into(), "int64".into());
     }
     if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
+        *description = description.split_whitespace().join(" ");
     }
-    for (key, value) in schema {
-        match (key.as_str(), value) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(tidy),
-            ("items" | "additionalProperties", inner) => tidy(inner),
-            _ => {}
-        }
-    }
+    schemars::transform::transform_subschemas(&mut tidy, schema);
 }

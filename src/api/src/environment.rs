@@ -6,11 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::memory::{self, size_bytes};
-use crate::form::{Rule, at_most, text};
+use crate::form::{Rule, at_most, memory, text};
 use crate::invalid::{require, section};
 use crate::job::rules::{GPU_VARIABLE, NO_GPU_VARIABLE};
-use crate::{Identity, Invalid};
+use crate::{Identity, Invalid, size_bytes};
 
 const MOST_MOUNTS: usize = 32;
 const MOST_VARIABLES: usize = 256;

@@ -22,7 +22,7 @@ const MOST_GROUPS: usize = 256;
 pub struct Identity {
     pub login: String,
     pub uid: u32,
-    /// False if it has the uid that all namespaces without one share.
+    /// False if the namespace names no uid, and so shares the default one with others.
     pub has_own_uid: bool,
     pub gid: u32,
     pub groups: Vec<Group>,

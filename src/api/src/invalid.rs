@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Deserializer};
+
 /// A value that hpcq cannot use. Its message names the field and gives a right example.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {problem}")]
@@ -24,10 +26,6 @@ impl Invalid {
         Self::new(field, format!("{start:?}{ellipsis} {problem}"))
     }
 
-    pub fn at_path(error: &serde_path_to_error::Error<impl Display>) -> Self {
-        Self::new(&error.path().to_string(), error.inner())
-    }
-
     pub fn within(self, parent: &str) -> Self {
         // A path of "." is the parent itself.
         let field = format!("{parent}.{}", self.field).trim_end_matches('.').to_owned();
@@ -46,4 +44,14 @@ pub fn section<Section, Output: Default>(
     read: impl FnOnce(&Section) -> Result<Output, Invalid>,
 ) -> Result<Output, Invalid> {
     section.as_ref().map_or_else(|| Ok(Output::default()), read).map_err(|error| error.within(field))
+}
+
+/// Deserializes a value, and lists the paths of the fields that its type does not know.
+pub fn deserialize<'de, Output: Deserialize<'de>>(
+    input: impl Deserializer<'de>,
+) -> Result<(Output, Vec<String>), Invalid> {
+    let mut unknown = Vec::new();
+    let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace(".?", ""));
+    let output = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(input, &mut note));
+    Ok((output.map_err(|error| Invalid::new(&error.path().to_string(), error.inner()))?, unknown))
 }

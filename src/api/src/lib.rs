@@ -34,7 +34,7 @@ pub mod users;
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
 pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
-pub use form::memory::size_bytes;
+pub use form::memory::amount as size_bytes;
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
@@ -44,15 +44,20 @@ pub use job::{
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};
 pub use nodes::{GPU_TYPE_LABELS, LabelOperator, LabelRequirement, NodeSelector};
-pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec, PartitionState, PreemptMode};
+pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec};
 pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec};
-pub use resources::{AllocationUnit, GenericResource, PodExtras};
+pub use resources::{GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
 
 /// Checks an object, and reads it into the planner's terms.
 pub trait Validate {
     type Output;
 
-    fn validate(&self) -> Result<Self::Output, Invalid>;
+    /// An error names its field from within the spec.
+    fn read_spec(&self) -> Result<Self::Output, Invalid>;
+
+    fn validate(&self) -> Result<Self::Output, Invalid> {
+        self.read_spec().map_err(|error| error.within("spec"))
+    }
 }

@@ -3,37 +3,22 @@
 mod settings;
 mod types;
 
-use std::sync::LazyLock;
-
-use regex::bytes::{Regex, RegexBuilder};
 pub use settings::{BudgetMail, MailSettings, Tls};
 pub use types::{MailType, MailTypes, UnknownMailType};
+
+use crate::form::Pattern;
 
 const MOST_RECIPIENTS: usize = 8;
 const LONGEST_ADDRESS: usize = 254;
 /// The part of an address before the `@`. It is narrower than the standard, since a server may read `%`, `!` or quotes
 /// as a route.
-const NAME: &str = r"\w[\w'+=-]*(\.[\w'+=-]+)*";
-const DOMAIN: &str = r"[A-Za-z0-9]+((-+|\.)[A-Za-z0-9]+)*";
-
-fn whole(pattern: &str) -> Regex {
-    RegexBuilder::new(&format!("^{pattern}$")).unicode(false).build().expect("patterns are constants")
-}
-
-fn is_name(text: &str) -> bool {
-    static FORM: LazyLock<Regex> = LazyLock::new(|| whole(NAME));
-    text.len() <= 64 && FORM.is_match(text.as_bytes())
-}
-
-fn is_domain(text: &str) -> bool {
-    static FORM: LazyLock<Regex> = LazyLock::new(|| whole(DOMAIN));
-    text.len() <= LONGEST_ADDRESS && FORM.is_match(text.as_bytes())
-}
+static NAME: Pattern = Pattern::new(r"^\w[\w'+=-]*(\.[\w'+=-]+)*$", 64, "a login name");
+static DOMAIN: Pattern = Pattern::new(r"^[A-Za-z0-9]+((-+|\.)[A-Za-z0-9]+)*$", LONGEST_ADDRESS, "a domain");
 
 /// Whether it is one bare address, such as `user-a@example.org`.
 pub fn is_address(text: &str) -> bool {
     text.len() <= LONGEST_ADDRESS
-        && text.split_once('@').is_some_and(|(name, domain)| is_name(name) && is_domain(domain))
+        && text.split_once('@').is_some_and(|(name, domain)| NAME.accepts(name) && DOMAIN.accepts(domain))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +28,7 @@ pub struct BadRecipients;
 /// Reads a job's `mailUser`. A name without a domain is in the site's.
 pub fn recipients(text: &str) -> Result<Vec<&str>, BadRecipients> {
     let all: Vec<_> = text.split(',').map(str::trim).take(MOST_RECIPIENTS + 1).collect();
-    let good = all.len() <= MOST_RECIPIENTS && all.iter().all(|one| is_address(one) || is_name(one));
+    let good = all.len() <= MOST_RECIPIENTS && all.iter().all(|one| is_address(one) || NAME.accepts(one));
     if good { Ok(all) } else { Err(BadRecipients) }
 }
 

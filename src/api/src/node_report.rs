@@ -190,18 +190,9 @@ pub struct Pod {
 }
 
 impl Kubelet {
-    /// Whether an option of the CPU manager is on.
+    /// Whether an option of the CPU manager is on, in any spelling that the kubelet takes.
     pub fn has_cpu_option(&self, name: &str) -> bool {
-        self.cpu_policy_options.get(name).is_some_and(|value| is_true(value))
+        let value = self.cpu_policy_options.get(name).map(String::as_str);
+        matches!(value, Some("1" | "t" | "T" | "true" | "TRUE" | "True"))
     }
-
-    /// Whether an option of the topology manager is on.
-    pub fn has_topology_option(&self, name: &str) -> bool {
-        self.topology_policy_options.get(name).is_some_and(|value| is_true(value))
-    }
-}
-
-/// The spellings that the kubelet takes.
-fn is_true(value: &str) -> bool {
-    ["1", "t", "T", "true", "TRUE", "True"].contains(&value)
 }

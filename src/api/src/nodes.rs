@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::{Rule, at_most, text};
+use crate::form::{Rule, at_most, list, text};
 use crate::invalid::{Invalid, require, section};
 
 /// Where a node names its GPUs' model. The first that it has counts.
@@ -26,7 +26,7 @@ pub const CONFINE: &str = "hpcq.io/confine";
 pub const PROCESSES: &str = "hpcq.io/processes";
 
 const MOST_LABELS: usize = 32;
-const MOST_TOLERATIONS: usize = 32;
+pub(crate) const MOST_TOLERATIONS: usize = 32;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -89,16 +89,19 @@ impl LabelRequirement {
 pub(crate) fn selector(selector: &Option<NodeSelector>) -> Result<types::Selector, Invalid> {
     section("nodeSelector", selector, |selector| {
         at_most(MOST_LABELS, "matchLabels", selector.match_labels.iter().flatten().count())?;
-        at_most(MOST_LABELS, "matchExpressions", selector.match_expressions.iter().flatten().count())?;
-        let labels = selector.match_labels.iter().flatten().map(|(key, value)| {
+        let mut requirements = Vec::new();
+        for (key, value) in selector.match_labels.iter().flatten() {
             text::LABEL_KEY.check("matchLabels", key)?;
             text::LABEL_VALUE.check("matchLabels", value)?;
-            Ok(types::Requirement::In(key.clone(), vec![value.clone()]))
-        });
-        let expressions = selector.match_expressions.iter().flatten();
-        let expressions =
-            expressions.map(|expression| expression.read().map_err(|error| error.within("matchExpressions")));
-        labels.chain(expressions).collect::<Result<_, _>>().map(types::Selector)
+            requirements.push(types::Requirement::In(key.clone(), vec![value.clone()]));
+        }
+        requirements.extend(list(
+            MOST_LABELS,
+            "matchExpressions",
+            &selector.match_expressions,
+            LabelRequirement::read,
+        )?);
+        Ok(types::Selector(requirements))
     })
 }
 
@@ -136,14 +139,7 @@ pub(crate) fn tolerations_schema(schema: &mut Schema) {
     schema.insert("maxItems".into(), MOST_TOLERATIONS.into());
 }
 
-/// Reads the field `tolerations`.
-pub(crate) fn tolerations(tolerations: &Option<Vec<Toleration>>) -> Result<Vec<types::Toleration>, Invalid> {
-    let tolerations = tolerations.as_deref().unwrap_or_default();
-    at_most(MOST_TOLERATIONS, "tolerations", tolerations.len())?;
-    tolerations.iter().map(|each| toleration(each).map_err(|error| error.within("tolerations"))).collect()
-}
-
-fn toleration(toleration: &Toleration) -> Result<types::Toleration, Invalid> {
+pub(crate) fn toleration(toleration: &Toleration) -> Result<types::Toleration, Invalid> {
     let Toleration { key, operator, value, effect, toleration_seconds } = toleration.clone();
     text::LABEL_KEY.name("key", &key)?;
     text::LABEL_VALUE.name("value", &value)?;

@@ -1,6 +1,6 @@
 //! The Partition kind.
 
-use hpcq_types as types;
+use hpcq_types::{self as types, AllocationUnit, PartitionState, PreemptMode};
 use k8s_openapi::api::core::v1::Toleration;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -8,15 +8,17 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::form::number::RANK;
-use crate::form::{memory, text, time};
+use crate::form::{Rule, list, memory, text, time};
 use crate::invalid::{require, section};
+use crate::resources::MOST_RESOURCES;
 use crate::status::PartitionStatus;
 use crate::{
-    AllocationUnit, Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, NodeSelector,
-    PodExtras, Validate, limits, nodes, resources,
+    Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, NodeSelector, PodExtras, Validate,
+    limits, nodes,
 };
 
 pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
+const ALLOCATES_NOTHING: &str = "cannot be false with allocationUnit: Memory, which allocates nothing else";
 
 /// Which nodes the partition has, who may use them, and on what terms.
 #[skip_serializing_none]
@@ -26,7 +28,7 @@ pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
 #[kube(doc = "A queue over a set of nodes, with its limits, defaults and prices. Partitions may overlap.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
-#[schemars(transform = resources::allocates_something())]
+#[schemars(transform = allocates_something())]
 pub struct PartitionSpec {
     /// A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
     #[schemars(transform = &text::NAME)]
@@ -40,6 +42,7 @@ pub struct PartitionSpec {
     pub default: Option<bool>,
     /// `Up` (the default). `Down` accepts jobs and starts none. `Draining` starts those that it has and rejects
     /// new ones.
+    #[schemars(with = "Option<String>", extend("enum" = ["Up", "Down", "Draining"]))]
     pub state: Option<PartitionState>,
     /// Jobs of a higher tier start first, and preempt those of lower tiers whose `preemptMode` allows it. Left out, 1.
     #[schemars(transform = &RANK)]
@@ -49,6 +52,7 @@ pub struct PartitionSpec {
     pub priority: Option<u32>,
     /// What happens to its jobs as victims. `Never` (the default) protects them. `Requeue` requeues those that allow
     /// it and ends the others. `Cancel` ends them.
+    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel"]))]
     pub preempt_mode: Option<PreemptMode>,
     /// The time between a victim's warning and its TERM, such as `120s`. Left out, none.
     #[schemars(transform = &time::SPAN_WITH_UNIT)]
@@ -86,6 +90,7 @@ pub struct PartitionSpec {
     pub gpu_resource: Option<String>,
     /// What requests are rounded up to: `Thread`, `Core` (the default), `Socket`, `Board` or `Node`. With `Memory`,
     /// jobs share a node's CPUs and only its memory is handed out.
+    #[schemars(with = "Option<String>", extend("enum" = ["Thread", "Core", "Socket", "Board", "Node", "Memory"]))]
     pub allocation_unit: Option<AllocationUnit>,
     /// False gives jobs no memory limit and sets none aside, except where the kubelet pins. Left out, true.
     pub allocate_memory: Option<bool>,
@@ -93,7 +98,7 @@ pub struct PartitionSpec {
     #[schemars(transform = &text::CPU_BIND)]
     pub cpu_bind: Option<String>,
     /// What its jobs may ask for in `gres`.
-    #[schemars(length(max = resources::MOST_RESOURCES))]
+    #[schemars(length(max = MOST_RESOURCES))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub generic_resources: Option<Vec<GenericResource>>,
     /// What its pods get, such as a fast network.
@@ -103,20 +108,9 @@ pub struct PartitionSpec {
     pub environment: Option<Environment>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum PartitionState {
-    #[default]
-    Up,
-    Down,
-    Draining,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum PreemptMode {
-    #[default]
-    Never,
-    Requeue,
-    Cancel,
+fn allocates_something() -> Rule {
+    let rule = "self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'";
+    Rule::new(rule, ALLOCATES_NOTHING).at("allocateMemory")
 }
 
 #[skip_serializing_none]
@@ -172,59 +166,51 @@ pub(crate) fn preemptibility(
     minimum_run_time: &Option<IntOrString>,
 ) -> Result<types::Preemptibility, Invalid> {
     Ok(types::Preemptibility {
-        mode: match mode {
-            PreemptMode::Never => types::PreemptMode::Never,
-            PreemptMode::Requeue => types::PreemptMode::Requeue,
-            PreemptMode::Cancel => types::PreemptMode::Cancel,
-        },
+        mode,
         grace: time::span_with_unit("graceTime", grace)?.unwrap_or_default(),
         minimum_run_time: time::span("minRunTime", minimum_run_time)?.unwrap_or_default(),
     })
 }
 
-impl PartitionSpec {
-    fn read(&self, name: types::Name) -> Result<types::Partition, Invalid> {
-        let gpu_resource = text::RESOURCE.name("gpuResource", &self.gpu_resource)?;
-        section("environment", &self.environment, Environment::check)?;
-        text::CPU_BIND.read("cpuBind", &self.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
-        let nothing = self.allocation_unit == Some(AllocationUnit::Memory) && self.allocate_memory == Some(false);
-        require(!nothing, "allocateMemory", resources::SOMETHING)?;
-        Ok(types::Partition {
-            name,
-            slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
-            selector: nodes::selector(&self.node_selector)?,
-            tolerations: nodes::tolerations(&self.tolerations)?,
-            default: self.default.unwrap_or_default(),
-            state: match self.state.unwrap_or_default() {
-                PartitionState::Up => types::PartitionState::Up,
-                PartitionState::Down => types::PartitionState::Down,
-                PartitionState::Draining => types::PartitionState::Draining,
-            },
-            priority_tier: RANK.read("priorityTier", self.priority_tier)?.unwrap_or(1),
-            priority: RANK.read("priority", self.priority)?.unwrap_or_default(),
-            preemption: preemptibility(self.preempt_mode.unwrap_or_default(), &self.grace_time, &self.min_run_time)?,
-            job_limits: limits::job_limits(&self.max_time, &self.min_per_job, &self.per_job)?,
-            defaults: section("defaults", &self.defaults, JobDefaults::read)?,
-            access: limits::access(&self.allow_accounts, &self.allow_users)?,
-            allowed_qoses: text::NAMES.read("allowQoses", &self.allow_qoses)?,
-            exclusive: self.exclusive.unwrap_or_default(),
-            interactive_twin: text::NAME.name("interactivePartition", &self.interactive_partition)?,
-            billing: section("billing", &self.billing, Billing::read)?,
-            gpu_resource: gpu_resource.unwrap_or_else(|| DEFAULT_GPU_RESOURCE.into()),
-            unit: self.allocation_unit.unwrap_or_default().into(),
-            shares_memory: self.allocate_memory == Some(false),
-            generic_resources: resources::generic(&self.generic_resources)?,
-            pod_resources: section("pods", &self.pods, PodExtras::read)?,
-            // It is the RuntimeClass's, which the controller looks up.
-            overhead: types::Overhead::default(),
-        })
-    }
-}
-
 impl Validate for Partition {
     type Output = types::Partition;
 
-    fn validate(&self) -> Result<Self::Output, Invalid> {
-        self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
+    fn read_spec(&self) -> Result<types::Partition, Invalid> {
+        let spec = &self.spec;
+        let gpu_resource = text::RESOURCE.name("gpuResource", &spec.gpu_resource)?;
+        section("environment", &spec.environment, Environment::check)?;
+        text::CPU_BIND.read("cpuBind", &spec.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
+        let nothing = spec.allocation_unit == Some(AllocationUnit::Memory) && spec.allocate_memory == Some(false);
+        require(!nothing, "allocateMemory", ALLOCATES_NOTHING)?;
+        Ok(types::Partition {
+            name: self.name_any().into(),
+            slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
+            selector: nodes::selector(&spec.node_selector)?,
+            tolerations: list(nodes::MOST_TOLERATIONS, "tolerations", &spec.tolerations, nodes::toleration)?,
+            default: spec.default.unwrap_or_default(),
+            state: spec.state.unwrap_or_default(),
+            priority_tier: RANK.read("priorityTier", spec.priority_tier)?.unwrap_or(1),
+            priority: RANK.read("priority", spec.priority)?.unwrap_or_default(),
+            preemption: preemptibility(spec.preempt_mode.unwrap_or_default(), &spec.grace_time, &spec.min_run_time)?,
+            job_limits: limits::job_limits(&spec.max_time, &spec.min_per_job, &spec.per_job)?,
+            defaults: section("defaults", &spec.defaults, JobDefaults::read)?,
+            access: limits::access(&spec.allow_accounts, &spec.allow_users)?,
+            allowed_qoses: text::NAMES.read("allowQoses", &spec.allow_qoses)?,
+            exclusive: spec.exclusive.unwrap_or_default(),
+            interactive_twin: text::NAME.name("interactivePartition", &spec.interactive_partition)?,
+            billing: section("billing", &spec.billing, Billing::read)?,
+            gpu_resource: gpu_resource.unwrap_or_else(|| DEFAULT_GPU_RESOURCE.into()),
+            unit: spec.allocation_unit.unwrap_or_default(),
+            shares_memory: spec.allocate_memory == Some(false),
+            generic_resources: list(
+                MOST_RESOURCES,
+                "genericResources",
+                &spec.generic_resources,
+                GenericResource::read,
+            )?,
+            pod_resources: section("pods", &spec.pods, PodExtras::read)?,
+            // It is the RuntimeClass's, which the controller looks up.
+            overhead: types::Overhead::default(),
+        })
     }
 }

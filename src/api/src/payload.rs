@@ -1,11 +1,9 @@
 //! The Secrets that hold a job's script and its submitter's variables. Jobs with the same content share them.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -30,19 +28,15 @@ pub const KEY: &str = "data";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Payload {
     /// The Secrets that hold the script, of at most 4 MiB, in place of `script`.
-    #[schemars(transform = &text::PAYLOAD_SECRETS, transform = not_empty)]
+    #[schemars(length(min = 1), transform = &text::PAYLOAD_SECRETS)]
     pub script: Option<Vec<String>>,
     /// Those that hold the variables that the submitter exported. They count as `submitter.env` does.
-    #[schemars(transform = &text::PAYLOAD_SECRETS, transform = not_empty)]
+    #[schemars(length(min = 1), transform = &text::PAYLOAD_SECRETS)]
     pub exported: Option<Vec<String>>,
     /// Those that hold the variables that were given a value for this job, as by `--export=A=b`. They count as `env`
     /// does.
-    #[schemars(transform = &text::PAYLOAD_SECRETS, transform = not_empty)]
+    #[schemars(length(min = 1), transform = &text::PAYLOAD_SECRETS)]
     pub assigned: Option<Vec<String>>,
-}
-
-fn not_empty(schema: &mut Schema) {
-    schema.insert("minItems".into(), 1.into());
 }
 
 impl Payload {
@@ -70,7 +64,7 @@ pub fn secret(name: String, data: Vec<u8>, salt: &str) -> Secret {
             ..ObjectMeta::default()
         },
         immutable: Some(true),
-        data: Some(BTreeMap::from([(KEY.into(), ByteString(data))])),
+        data: Some([(KEY.into(), ByteString(data))].into()),
         ..Secret::default()
     }
 }

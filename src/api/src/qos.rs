@@ -1,6 +1,6 @@
 //! The QOS kind.
 
-use hpcq_types as types;
+use hpcq_types::{self as types, PreemptMode};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,8 @@ use crate::form::number::{FACTOR, RANK};
 use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::partition::preemptibility;
-use crate::status::QosStatus;
-use crate::{GroupLimits, IntOrString, Invalid, JobSize, PreemptMode, Validate, limits};
+use crate::status::PolicyStatus;
+use crate::{GroupLimits, IntOrString, Invalid, JobSize, Validate, limits};
 
 const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as preemptMode: Requeue";
 
@@ -19,7 +19,7 @@ const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as pree
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "QOS", root = "Qos", singular = "qos", plural = "qoses")]
-#[kube(shortname = "hq", category = "hpcq", status = "QosStatus", derive = "PartialEq", derive = "Default")]
+#[kube(shortname = "hq", category = "hpcq", status = "PolicyStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "A quality of service: a priority, with limits for a job, a user, an account and all its jobs together.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
@@ -64,6 +64,7 @@ pub struct QosSpec {
     pub preempts: Option<Vec<String>>,
     /// What happens to its jobs as victims: `Never`, `Requeue` or `Cancel`. If set, this, `graceTime` and `minRunTime`
     /// replace all three of the partition's.
+    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel"]))]
     pub preempt_mode: Option<PreemptMode>,
     /// The time between a victim's warning and its TERM, such as `120s`. Needs `preemptMode`.
     #[schemars(transform = &time::SPAN_WITH_UNIT)]
@@ -77,34 +78,29 @@ fn times_have_a_mode() -> Rule {
     Rule::new("has(self.preemptMode) || !has(self.graceTime) && !has(self.minRunTime)", NEEDS_MODE).at("preemptMode")
 }
 
-impl QosSpec {
-    fn read(&self, name: types::Name) -> Result<types::Qos, Invalid> {
-        let has_times = self.grace_time.is_some() || self.min_run_time.is_some();
-        require(self.preempt_mode.is_some() || !has_times, "preemptMode", NEEDS_MODE)?;
-        let preemption = self.preempt_mode.map(|mode| preemptibility(mode, &self.grace_time, &self.min_run_time));
-        Ok(types::Qos {
-            name,
-            slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
-            priority: RANK.read("priority", self.priority)?.unwrap_or_default(),
-            job_limits: limits::job_limits(&self.max_time, &self.min_per_job, &self.per_job)?,
-            per_user: limits::group_limits("perUser", &self.per_user)?,
-            per_account: limits::group_limits("perAccount", &self.per_account)?,
-            total: limits::group_limits("total", &self.total)?,
-            lifts_partition_time: self.lifts_partition_time.unwrap_or_default(),
-            lifts_partition_size: self.lifts_partition_size.unwrap_or_default(),
-            access: limits::access(&self.allow_accounts, &self.allow_users)?,
-            usage_factor: FACTOR.thousandths("usageFactor", self.usage_factor)?,
-            ignores_budget: self.ignores_budget.unwrap_or_default(),
-            preempts: text::NAMES.read("preempts", &self.preempts)?.unwrap_or_default(),
-            preemption: preemption.transpose()?,
-        })
-    }
-}
-
 impl Validate for Qos {
     type Output = types::Qos;
 
-    fn validate(&self) -> Result<Self::Output, Invalid> {
-        self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
+    fn read_spec(&self) -> Result<types::Qos, Invalid> {
+        let spec = &self.spec;
+        let has_times = spec.grace_time.is_some() || spec.min_run_time.is_some();
+        require(spec.preempt_mode.is_some() || !has_times, "preemptMode", NEEDS_MODE)?;
+        let preemption = spec.preempt_mode.map(|mode| preemptibility(mode, &spec.grace_time, &spec.min_run_time));
+        Ok(types::Qos {
+            name: self.name_any().into(),
+            slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
+            priority: RANK.read("priority", spec.priority)?.unwrap_or_default(),
+            job_limits: limits::job_limits(&spec.max_time, &spec.min_per_job, &spec.per_job)?,
+            per_user: limits::group_limits("perUser", &spec.per_user)?,
+            per_account: limits::group_limits("perAccount", &spec.per_account)?,
+            total: limits::group_limits("total", &spec.total)?,
+            lifts_partition_time: spec.lifts_partition_time.unwrap_or_default(),
+            lifts_partition_size: spec.lifts_partition_size.unwrap_or_default(),
+            access: limits::access(&spec.allow_accounts, &spec.allow_users)?,
+            usage_factor: FACTOR.thousandths("usageFactor", spec.usage_factor)?,
+            ignores_budget: spec.ignores_budget.unwrap_or_default(),
+            preempts: text::NAMES.read("preempts", &spec.preempts)?.unwrap_or_default(),
+            preemption: preemption.transpose()?,
+        })
     }
 }

@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::form::{Rule, text, time};
 use crate::invalid::require;
-use crate::status::ReservationStatus;
+use crate::status::PolicyStatus;
 use crate::{IntOrString, Invalid, NodeSelector, Validate, nodes};
 
 const NEEDS_START: &str = "is required, such as start: 2027-03-02T08:00:00Z";
@@ -21,7 +21,7 @@ const SOME_TIME: &str = "must be longer than zero, such as 8h";
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "Reservation", shortname = "resv", category = "hpcq")]
-#[kube(status = "ReservationStatus", derive = "PartialEq", derive = "Default")]
+#[kube(status = "PolicyStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Nodes set aside for a time: for named accounts and users or, with neither, for maintenance.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules)]
@@ -68,31 +68,26 @@ fn rules(schema: &mut Schema) {
     Rule::new(some_time, SOME_TIME).at("duration").transform(schema);
 }
 
-impl ReservationSpec {
-    fn read(&self, name: types::Name) -> Result<types::Reservation, Invalid> {
-        let start = time::instant("start", &self.start)?.ok_or_else(|| Invalid::new("start", NEEDS_START))?;
-        let end = match (time::instant("end", &self.end)?, time::span("duration", &self.duration)?) {
+impl Validate for Reservation {
+    type Output = types::Reservation;
+
+    fn read_spec(&self) -> Result<types::Reservation, Invalid> {
+        let spec = &self.spec;
+        let start = time::instant("start", &spec.start)?.ok_or_else(|| Invalid::new("start", NEEDS_START))?;
+        let end = match (time::instant("end", &spec.end)?, time::span("duration", &spec.duration)?) {
             (Some(end), None) => require(start < end, "end", AFTER_START).map(|()| end)?,
             (None, Some(span)) => require(span.0 > 0, "duration", SOME_TIME).map(|()| start + span)?,
             _ => return Err(Invalid::new("end", ONE_END)),
         };
         Ok(types::Reservation {
-            name,
-            slurm_name: text::NAME.name("slurmName", &self.slurm_name)?,
+            name: self.name_any().into(),
+            slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
             start,
             end,
-            selector: nodes::selector(&self.node_selector)?,
-            nodes: nodes::host_list("nodeList", &self.node_list)?,
-            accounts: text::NAMES.read("accounts", &self.accounts)?.unwrap_or_default(),
-            users: text::NAMESPACES.read("users", &self.users)?.unwrap_or_default(),
+            selector: nodes::selector(&spec.node_selector)?,
+            nodes: nodes::host_list("nodeList", &spec.node_list)?,
+            accounts: text::NAMES.read("accounts", &spec.accounts)?.unwrap_or_default(),
+            users: text::NAMESPACES.read("users", &spec.users)?.unwrap_or_default(),
         })
-    }
-}
-
-impl Validate for Reservation {
-    type Output = types::Reservation;
-
-    fn validate(&self) -> Result<Self::Output, Invalid> {
-        self.spec.read(self.name_any().into()).map_err(|error| error.within("spec"))
     }
 }

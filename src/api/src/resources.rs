@@ -1,4 +1,4 @@
-//! What a partition hands out, beyond cores, memory and GPUs, and in which units.
+//! What a partition hands out beyond cores, memory and GPUs.
 
 use std::collections::BTreeMap;
 
@@ -16,22 +16,10 @@ pub(crate) const MOST_RESOURCES: usize = 32;
 /// The partition's part of the 4 KiB that a pod's labels and annotations may come to.
 const ANNOTATION_BYTES: usize = 1 << 10;
 const SMALL_ANNOTATIONS: &str = "must be at most 1 KiB together, keys included";
-pub(crate) const SOMETHING: &str = "cannot be false with allocationUnit: Memory, which allocates nothing else";
 const ONE_KIND: &str =
     "resource, sharesGpu: true and consumed: false exclude each other, such as {name: mps, sharesGpu: true}";
 const RESOURCE_NAMES: &str = "must have device plugins' resources, such as rdma/hca: 1";
 const FOREIGN_ANNOTATIONS: &str = "must not begin with hpcq.io/; an example is k8s.v1.cni.cncf.io/networks: ib";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum AllocationUnit {
-    Thread,
-    #[default]
-    Core,
-    Socket,
-    Board,
-    Node,
-    Memory,
-}
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,11 +58,6 @@ pub struct PodExtras {
     pub runtime_class_name: Option<String>,
 }
 
-pub(crate) fn allocates_something() -> Rule {
-    Rule::new("self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'", SOMETHING)
-        .at("allocateMemory")
-}
-
 fn small_annotations() -> Rule {
     Rule::new(format!("self.map(key, size(key) + size(self[key])).sum() <= {ANNOTATION_BYTES}"), SMALL_ANNOTATIONS)
 }
@@ -84,28 +67,8 @@ fn one_kind() -> Rule {
     Rule::new(format!("{kinds}.filter(set, set).size() <= 1"), ONE_KIND)
 }
 
-impl From<AllocationUnit> for types::AllocationUnit {
-    fn from(unit: AllocationUnit) -> Self {
-        match unit {
-            AllocationUnit::Thread => Self::Thread,
-            AllocationUnit::Core => Self::Core,
-            AllocationUnit::Socket => Self::Socket,
-            AllocationUnit::Board => Self::Board,
-            AllocationUnit::Node => Self::Node,
-            AllocationUnit::Memory => Self::Memory,
-        }
-    }
-}
-
-/// Reads the field `genericResources`.
-pub(crate) fn generic(list: &Option<Vec<GenericResource>>) -> Result<Vec<types::GenericResource>, Invalid> {
-    let list = list.as_deref().unwrap_or_default();
-    at_most(MOST_RESOURCES, "genericResources", list.len())?;
-    list.iter().map(|each| each.read().map_err(|error| error.within("genericResources"))).collect()
-}
-
 impl GenericResource {
-    fn read(&self) -> Result<types::GenericResource, Invalid> {
+    pub(crate) fn read(&self) -> Result<types::GenericResource, Invalid> {
         text::GENERIC_NAME.check("name", &self.name)?;
         let resource = text::RESOURCE.name("resource", &self.resource)?;
         let (consumed, shares_gpu) = (self.consumed.unwrap_or(true), self.shares_gpu.unwrap_or_default());

@@ -4,12 +4,11 @@ use hpcq_types::{self as types, Seconds};
 use serde::Deserialize;
 
 use crate::form::{text, time};
-use crate::invalid::{require, section};
+use crate::invalid::{deserialize, require, section};
 use crate::mail::MailSettings;
-use crate::{Environment, IntOrString, Invalid};
+use crate::{Environment, IntOrString, Invalid, size_bytes};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "File")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub cluster_name: String,
     pub planner: types::Settings,
@@ -49,27 +48,7 @@ const MOST_FINISHED_PODS: usize = 1500;
 
 impl Default for Settings {
     fn default() -> Self {
-        Self {
-            cluster_name: "hpcq".to_owned(),
-            planner: types::Settings::default(),
-            start_deadline: Seconds(600),
-            node_lost_after: Seconds(300),
-            keep_finished_for: time::DAY,
-            keep_finished_count: 10_000,
-            keep_finished_pods_per_node: 500,
-            queue_limits: QueueLimits {
-                jobs: 150_000,
-                jobs_per_user: 25_000,
-                bytes: 1 << 30,
-                bytes_per_user: 256 << 20,
-            },
-            processes_per_cpu: 4096,
-            cpu_bind: None,
-            environment: Environment::default(),
-            drain_after_failures: 3,
-            drain_on_conditions: Vec::new(),
-            mail: MailSettings::default(),
-        }
+        File::default().read().expect("the defaults are valid")
     }
 }
 
@@ -80,17 +59,14 @@ impl Settings {
     }
 
     pub fn from_value(value: serde_yaml::Value) -> Result<Self, Invalid> {
-        let file = serde_path_to_error::deserialize::<_, Option<File>>(value).map_err(|error| Invalid::at_path(&error));
-        file.and_then(|file| Self::try_from(file.unwrap_or_default())).map_err(|error| error.within("settings"))
+        let read = deserialize::<Option<File>>(value).and_then(|(file, _)| file.unwrap_or_default().read());
+        read.map_err(|error| error.within("settings"))
     }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    rename_all = "camelCase",
-    deny_unknown_fields,
-    expecting = "a map with clusterName, scheduling, jobs, nodes, environment or mail"
-)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(expecting = "a map with clusterName, scheduling, jobs, nodes, environment or mail")]
 struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
@@ -100,10 +76,10 @@ struct File {
     mail: Option<MailSettings>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {order: Priority}")]
 struct Scheduling {
-    order: Option<Order>,
+    order: Option<types::Order>,
     weights: Option<Weights>,
     max_age: Option<IntOrString>,
     starvation_age: Option<IntOrString>,
@@ -116,14 +92,7 @@ struct Scheduling {
     locality_wait: Option<IntOrString>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-enum Order {
-    ShortFirst,
-    Priority,
-    Arrival,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {age: 1000}")]
 struct Weights {
     age: Option<u32>,
@@ -135,7 +104,7 @@ struct Weights {
     brevity: Option<u32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {killGrace: 30s}")]
 struct Jobs {
     kill_grace: Option<IntOrString>,
@@ -152,101 +121,95 @@ struct Jobs {
     cpu_bind: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {drainAfterFailures: 3}")]
 struct Nodes {
     drain_after_failures: Option<u32>,
     drain_on_conditions: Option<Vec<String>>,
 }
 
-/// A resource may have fields of a later release, so its type lets them pass. In this file they are mistakes.
-fn environment(value: &serde_yaml::Value) -> Result<Environment, Invalid> {
-    let mut unknown = None;
-    let mut note = |path: serde_ignored::Path| unknown = Some(path.to_string().replace(".?", ""));
-    let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value.clone(), &mut note));
-    let environment: Environment = read.map_err(|error| Invalid::at_path(&error))?;
-    match unknown {
-        Some(path) => Err(Invalid::new(&path, "is no field; see `kubectl explain partition.spec.environment`")),
-        None => environment.check().map(|()| environment),
-    }
-}
-
-fn set<Value>(setting: &mut Value, value: Option<Value>) {
-    if let Some(value) = value {
-        *setting = value;
+impl File {
+    fn read(self) -> Result<Settings, Invalid> {
+        text::NAME.name("clusterName", &self.cluster_name)?;
+        let mut planner = self.scheduling.unwrap_or_default().read().map_err(|error| error.within("scheduling"))?;
+        let jobs = self.jobs.unwrap_or_default();
+        let nodes = self.nodes.unwrap_or_default();
+        planner.kill_grace = span("jobs.killGrace", &jobs.kill_grace, planner.kill_grace)?;
+        let settings = Settings {
+            cluster_name: self.cluster_name.unwrap_or_else(|| "hpcq".into()),
+            planner,
+            start_deadline: span("jobs.startDeadline", &jobs.start_deadline, Seconds(600))?,
+            node_lost_after: span("jobs.nodeLostAfter", &jobs.node_lost_after, Seconds(300))?,
+            keep_finished_for: span("jobs.keepFinishedFor", &jobs.keep_finished_for, time::DAY)?,
+            keep_finished_count: jobs.keep_finished_count.unwrap_or(10_000),
+            keep_finished_pods_per_node: jobs.keep_finished_pods_per_node.unwrap_or(500),
+            queue_limits: QueueLimits {
+                jobs: jobs.max_count.unwrap_or(150_000),
+                jobs_per_user: jobs.max_count_per_user.unwrap_or(25_000),
+                bytes: size_bytes("jobs.maxSize", &jobs.max_size)?.unwrap_or(1 << 30),
+                bytes_per_user: size_bytes("jobs.maxSizePerUser", &jobs.max_size_per_user)?.unwrap_or(256 << 20),
+            },
+            processes_per_cpu: jobs.processes_per_cpu.unwrap_or(4096),
+            cpu_bind: jobs.cpu_bind.filter(|text| !text.is_empty()),
+            environment: section("environment", &self.environment, environment)?,
+            drain_after_failures: nodes.drain_after_failures.unwrap_or(3),
+            drain_on_conditions: nodes.drain_on_conditions.unwrap_or_default(),
+            mail: self.mail.unwrap_or_default(),
+        };
+        check_jobs(&settings).map_err(|error| error.within("jobs"))?;
+        settings.mail.check().map_err(|error| Invalid::new("mail", error))?;
+        Ok(settings)
     }
 }
 
 impl Scheduling {
-    fn apply(&self, planner: &mut types::Settings) -> Result<(), Invalid> {
-        let order = self.order.map(|order| match order {
-            Order::ShortFirst => types::Order::ShortFirst,
-            Order::Priority => types::Order::Priority,
-            Order::Arrival => types::Order::Arrival,
-        });
-        set(&mut planner.order, order);
-        if let Some(weights) = &self.weights {
-            set(&mut planner.weights.age, weights.age);
-            set(&mut planner.weights.size, weights.size);
-            set(&mut planner.weights.partition, weights.partition);
-            set(&mut planner.weights.qos, weights.qos);
-            set(&mut planner.weights.fair_share, weights.fair_share);
-            set(&mut planner.weights.quota, weights.quota);
-            set(&mut planner.weights.brevity, weights.brevity);
-        }
-        set(&mut planner.max_age, time::span_with_unit("maxAge", &self.max_age)?);
-        set(&mut planner.starvation_age, time::span_with_unit("starvationAge", &self.starvation_age)?);
-        set(&mut planner.seniority_age, time::span_with_unit("seniorityAge", &self.seniority_age)?);
-        set(&mut planner.half_life, time::span_with_unit("halfLife", &self.half_life)?);
-        set(&mut planner.reservation_depth, self.reservation_depth);
-        set(&mut planner.backfill_depth, self.backfill_depth);
-        set(&mut planner.stuck_after, time::span_with_unit("stuckAfter", &self.stuck_after)?);
-        set(&mut planner.topology_labels, text::TOPOLOGY_LABELS.read("topologyLabels", &self.topology_labels)?);
-        set(&mut planner.locality_wait, time::span_with_unit("localityWait", &self.locality_wait)?);
-        Ok(())
+    fn read(self) -> Result<types::Settings, Invalid> {
+        let default = types::Settings::default();
+        let weights = self.weights.unwrap_or_default();
+        Ok(types::Settings {
+            order: self.order.unwrap_or(default.order),
+            weights: types::Weights {
+                age: weights.age.unwrap_or(default.weights.age),
+                size: weights.size.unwrap_or(default.weights.size),
+                partition: weights.partition.unwrap_or(default.weights.partition),
+                qos: weights.qos.unwrap_or(default.weights.qos),
+                fair_share: weights.fair_share.unwrap_or(default.weights.fair_share),
+                quota: weights.quota.unwrap_or(default.weights.quota),
+                brevity: weights.brevity.unwrap_or(default.weights.brevity),
+            },
+            max_age: span("maxAge", &self.max_age, default.max_age)?,
+            starvation_age: span("starvationAge", &self.starvation_age, default.starvation_age)?,
+            seniority_age: span("seniorityAge", &self.seniority_age, default.seniority_age)?,
+            half_life: span("halfLife", &self.half_life, default.half_life)?,
+            reservation_depth: self.reservation_depth.unwrap_or(default.reservation_depth),
+            backfill_depth: self.backfill_depth.unwrap_or(default.backfill_depth),
+            stuck_after: span("stuckAfter", &self.stuck_after, default.stuck_after)?,
+            topology_labels: text::TOPOLOGY_LABELS.read("topologyLabels", &self.topology_labels)?.unwrap_or_default(),
+            locality_wait: span("localityWait", &self.locality_wait, default.locality_wait)?,
+            ..default
+        })
     }
 }
 
-impl Jobs {
-    fn apply(&self, settings: &mut Settings) -> Result<(), Invalid> {
-        set(&mut settings.planner.kill_grace, time::span_with_unit("killGrace", &self.kill_grace)?);
-        set(&mut settings.start_deadline, time::span_with_unit("startDeadline", &self.start_deadline)?);
-        set(&mut settings.node_lost_after, time::span_with_unit("nodeLostAfter", &self.node_lost_after)?);
-        set(&mut settings.keep_finished_for, time::span_with_unit("keepFinishedFor", &self.keep_finished_for)?);
-        set(&mut settings.keep_finished_count, self.keep_finished_count);
-        set(&mut settings.keep_finished_pods_per_node, self.keep_finished_pods_per_node);
-        let is_safe = settings.keep_finished_pods_per_node <= MOST_FINISHED_PODS;
-        require(is_safe, "keepFinishedPodsPerNode", "must be at most 1500, or a kubelet may fail to list its pods")?;
-        set(&mut settings.processes_per_cpu, self.processes_per_cpu);
-        require(settings.processes_per_cpu >= 64, "processesPerCpu", "must be at least 64, such as 4096")?;
-        let limits = &mut settings.queue_limits;
-        set(&mut limits.jobs, self.max_count);
-        set(&mut limits.jobs_per_user, self.max_count_per_user);
-        set(&mut limits.bytes, crate::size_bytes("maxSize", &self.max_size)?);
-        set(&mut limits.bytes_per_user, crate::size_bytes("maxSizePerUser", &self.max_size_per_user)?);
-        require(limits.jobs > 0, "maxCount", "must allow a job, such as 150000")?;
-        require(limits.jobs_per_user > 0, "maxCountPerUser", "must allow a job, such as 25000")?;
-        settings.cpu_bind = self.cpu_bind.clone().filter(|text| !text.is_empty());
-        text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
-        require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
-    }
+fn span(field: &str, value: &Option<IntOrString>, default: Seconds) -> Result<Seconds, Invalid> {
+    Ok(time::span_with_unit(field, value)?.unwrap_or(default))
 }
 
-impl TryFrom<File> for Settings {
-    type Error = Invalid;
+fn check_jobs(settings: &Settings) -> Result<(), Invalid> {
+    let is_safe = settings.keep_finished_pods_per_node <= MOST_FINISHED_PODS;
+    require(is_safe, "keepFinishedPodsPerNode", "must be at most 1500, or a kubelet may fail to list its pods")?;
+    require(settings.processes_per_cpu >= 64, "processesPerCpu", "must be at least 64, such as 4096")?;
+    require(settings.queue_limits.jobs > 0, "maxCount", "must allow a job, such as 150000")?;
+    require(settings.queue_limits.jobs_per_user > 0, "maxCountPerUser", "must allow a job, such as 25000")?;
+    text::CPU_BIND.read("cpuBind", &settings.cpu_bind, str::parse::<types::binding::CpuBind>)?;
+    require(settings.start_deadline.0 > 0, "startDeadline", "must leave pods time to come up, such as 10m")
+}
 
-    fn try_from(file: File) -> Result<Self, Invalid> {
-        let mut settings = Self::default();
-        text::NAME.name("clusterName", &file.cluster_name)?;
-        set(&mut settings.cluster_name, file.cluster_name);
-        section("scheduling", &file.scheduling, |scheduling| scheduling.apply(&mut settings.planner))?;
-        section("jobs", &file.jobs, |jobs| jobs.apply(&mut settings))?;
-        if let Some(nodes) = file.nodes {
-            set(&mut settings.drain_after_failures, nodes.drain_after_failures);
-            set(&mut settings.drain_on_conditions, nodes.drain_on_conditions);
-        }
-        settings.environment = section("environment", &file.environment, environment)?;
-        set(&mut settings.mail, file.mail);
-        Ok(settings)
+/// `Environment` ignores unknown fields, since a Partition may have those of a later release. Here they are mistakes.
+fn environment(value: &serde_yaml::Value) -> Result<Environment, Invalid> {
+    let (environment, unknown) = deserialize::<Environment>(value.clone())?;
+    match unknown.last() {
+        Some(path) => Err(Invalid::new(path, "is no field; see `kubectl explain partition.spec.environment`")),
+        None => environment.check().map(|()| environment),
     }
 }

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 /// An annotation of an HpcJob. A new value has every term of its dependency judged afresh, even if the text is the
 /// same.
 pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
 
 /// Where a job, or one task of an array, stands.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, strum::EnumIter,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Display, strum::EnumIter)]
 pub enum JobState {
     Pending,
     Starting,
@@ -40,125 +41,90 @@ impl JobState {
     }
 }
 
-impl std::fmt::Display for JobState {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Debug::fmt(self, formatter)
-    }
-}
-
 /// What has become of the job.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HpcJobStatus {
     /// The job's number, unique in the cluster. The tasks of an array count up from it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub job_id: Option<u64>,
     /// Pending, Starting, Running or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail,
     /// OutOfMemory or Rejected. An array is Completed only if all its tasks are.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<JobState>,
     /// A code for why the job waits or how it ended: Slurm's, where it has one. Past the first 1,000 waiting jobs and
     /// each user's first 20, it is not stored anew when it changes; `squeue` and `hpcq why` have the present one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The reason as a sentence that says what to do. For a failed job, the first task that failed and its last lines.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// When it should start if every job runs to its limit. Set near the head of the queue; `hpcq why` goes deeper.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_start: Option<Time>,
     /// How often the job has been given nodes. Its newest pods carry this as the label hpcq.io/attempt.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
     /// How many attempts ran and were then requeued.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_count: Option<u32>,
     /// The script's exit code, or the highest of the tasks'. A signal counts as 128 plus its number.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// Core-hours charged for each hour that the job, or one task of an array, runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub billing: Option<f64>,
     /// Core-hours charged for the attempts that have ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub charged_core_hours: Option<f64>,
     /// The same exactly, in thousandths of a core-second, as the account's ledger counts.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub charged_milli_core_seconds: Option<u64>,
     /// The Partition that it waits or runs in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<String>,
     /// The QOS that applies to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub qos: Option<String>,
     /// The Account that it charges.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
     /// The time limit in force, in Slurm's form.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<String>,
     /// A longer time limit for its running attempts, such as 2-00:00:00. An administrator sets it with `hpcq extend`.
     /// It lapses when the job's owner requeues or moves the job.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub extended_time: Option<String>,
     /// The nodes of its newest attempt, as a Slurm host list.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node_list: Option<String>,
     /// What its newest attempt was given in all.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allocated: Option<Allocated>,
     /// The part of that on its first node, if it has several.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allocated_on_first_node: Option<Allocated>,
     /// What its newest attempt has on each node. Nodes that gave the same are listed together, in up to 256 entries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Placement>,
     /// What it had asked for when policy last judged it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Admission>,
     /// When its owner last requeued it, or changed its partition, QOS or account. Its age in the queue counts from then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub queued_time: Option<Time>,
     /// When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible_time: Option<Time>,
     /// A hold, a dependency or a begin time keeps it back, whatever `reason` names, so it does not age.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ineligible: Option<bool>,
     /// When its tasks started. For an array, when a task last did.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
     /// When it ended for good. The job expires a set time later.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub end_time: Option<Time>,
     /// Where the tasks of an array stand.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<ArrayStatus>,
     /// What is known of each term of spec.dependency. It is kept after the other job has expired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<DependencyStatus>,
     /// The value of the annotation hpcq.io/dependency-set when those were last judged afresh.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub dependency_set: Option<String>,
     /// Why an array's waiting tasks are held. Any change to the spec releases them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_failure: Option<LaunchFailure>,
     /// Complete once the job has succeeded; Failed once it has ended in any other way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Admission {
     /// Its spec.partition.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<String>,
     /// Its spec.qos.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub qos: Option<String>,
     /// Its spec.account.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
     /// It was moved, or requeued after its end, and waits until policy would accept it as a new job.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -264,13 +230,13 @@ pub struct TaskFailure {
 }
 
 /// One term of a dependency.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DependencyStatus {
     /// The term, such as afterok:41.
     pub term: String,
     /// The job that it was found to mean.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub job_id: Option<u64>,
     /// This job's tasks for which it holds. A job that is no array has the one task 0.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -279,7 +245,6 @@ pub struct DependencyStatus {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub never: String,
     /// When the delay of an `after` term is over.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
 }
 
@@ -346,16 +311,7 @@ pub struct PartitionStatus {
 /// What the controller makes of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct QosStatus {
-    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-}
-
-/// What the controller makes of it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ReservationStatus {
+pub struct PolicyStatus {
     /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

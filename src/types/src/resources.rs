@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Name;
 
 /// The least of a node that a partition gives a job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AllocationUnit {
     Thread,
     #[default]

@@ -34,7 +34,7 @@ pub struct Settings {
 }
 
 /// The order within a tier.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 pub enum Order {
     /// As `Priority`, with a weight that favours short jobs, and with few bookings for backfill to respect.
     #[default]

@@ -1,8 +1,9 @@
 //! Amounts of memory. K, M, G, T and P are powers of 1024 in any spelling, as in Slurm.
 
 use hpcq_types::Memory;
+use itertools::Itertools;
 
-use super::{Form, Rule, Text};
+use super::{Pattern, Rule, Text};
 use crate::{IntOrString, Invalid};
 
 const UNITS: &str = "kmgtp";
@@ -12,10 +13,11 @@ const MOST: u64 = 1 << 60;
 
 pub const ONE_FORM: &str = "set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi";
 
-pub static AMOUNT: Form = Form::new(r"(?i)^\d+(\.\d+)?[kmgtp]i?b?$", 24, "an amount with a unit, such as 1900Mi or 4G")
-    .integer("false")
-    .further(in_range);
-pub static PER_NODE: Form = Form::new(
+pub static AMOUNT: Pattern =
+    Pattern::new(r"(?i)^\d+(\.\d+)?[kmgtp]i?b?$", 24, "an amount with a unit, such as 1900Mi or 4G")
+        .integer("false")
+        .further(in_range);
+pub static PER_NODE: Pattern = Pattern::new(
     r"(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$",
     24,
     "an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node",
@@ -51,6 +53,7 @@ fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{text} is not from 16Mi to 1024Pi; write an amount such as 4Gi"))
 }
 
+/// The bytes in an amount such as `16Gi` or `16G`, which are the same.
 pub fn amount(field: &str, value: &Option<impl Text>) -> Result<Option<u64>, Invalid> {
     AMOUNT.read(field, value, bytes)
 }
@@ -61,23 +64,11 @@ pub fn request(
     per_cpu: &Option<IntOrString>,
     per_gpu: &Option<IntOrString>,
 ) -> Result<Option<Memory>, Invalid> {
-    let per_node = PER_NODE.read("memory", per_node, |text| {
-        if text == "0" || text.eq_ignore_ascii_case("all") {
-            Ok(Memory::WholeNode)
-        } else {
-            bytes(text).map(Memory::PerNode)
-        }
+    let per_node = PER_NODE.read("memory", per_node, |text| match text.to_ascii_lowercase().as_str() {
+        "0" | "all" => Ok(Memory::WholeNode),
+        _ => bytes(text).map(Memory::PerNode),
     })?;
     let per_cpu = amount("memoryPerCpu", per_cpu)?.map(Memory::PerCpu);
     let per_gpu = amount("memoryPerGpu", per_gpu)?.map(Memory::PerGpu);
-    let mut forms = [per_node, per_cpu, per_gpu].into_iter().flatten();
-    match (forms.next(), forms.next()) {
-        (only, None) => Ok(only),
-        _ => Err(Invalid::new("memory", ONE_FORM)),
-    }
-}
-
-/// The bytes in an amount such as `16Gi` or `16G`, which are the same.
-pub fn size_bytes(field: &str, size: &Option<String>) -> Result<Option<u64>, Invalid> {
-    amount(field, size)
+    [per_node, per_cpu, per_gpu].into_iter().flatten().at_most_one().map_err(|_| Invalid::new("memory", ONE_FORM))
 }

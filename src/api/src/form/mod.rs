@@ -1,4 +1,5 @@
-//! The forms that values take. Each is declared once, and gives both the API server's rule and the reader's check.
+//! The values that fields take. Each kind of value is declared once, and gives both a CEL rule for the API server and
+//! the same check in Rust, for files that no API server has seen.
 
 pub mod memory;
 pub mod number;
@@ -74,11 +75,11 @@ impl Text for IntOrString {
     }
 }
 
-/// A form of text.
+/// The texts that a field takes: a regular expression, a length, and what to say when one does not fit.
 ///
 /// Kubernetes 1.33 prices a rule on a field that takes a number or a string as if the string were 3 MiB long. Such a
 /// field's pattern must therefore stay under about 120 characters, and the field cannot be in a list.
-pub struct Form {
+pub struct Pattern {
     pattern: &'static str,
     max_length: usize,
     /// Completes "must be".
@@ -90,8 +91,8 @@ pub struct Form {
     regex: OnceLock<Regex>,
 }
 
-impl Form {
-    const fn new(pattern: &'static str, max_length: usize, expected: &'static str) -> Self {
+impl Pattern {
+    pub(crate) const fn new(pattern: &'static str, max_length: usize, expected: &'static str) -> Self {
         Self { pattern, max_length, expected, integer: "self >= 0", further: None, regex: OnceLock::new() }
     }
 
@@ -105,12 +106,12 @@ impl Form {
         self
     }
 
-    /// The CEL test that the string `subject` has this form.
+    /// The CEL test that the string `subject` matches.
     pub fn test(&self, subject: &str) -> String {
         format!("{subject}.matches(r'{}')", self.pattern)
     }
 
-    /// The schema of a string of this form.
+    /// The schema of a string that matches.
     pub fn schema(mut self: &Self) -> Schema {
         let mut schema = schemars::json_schema!({ "type": "string" });
         self.transform(&mut schema);
@@ -124,13 +125,17 @@ impl Form {
         if self.matches(text) { Ok(()) } else { Err(Invalid::value(field, text, format!("must be {}", self.expected))) }
     }
 
+    pub fn accepts(&self, text: &str) -> bool {
+        self.check("", text).is_ok()
+    }
+
     fn matches(&self, text: &str) -> bool {
         // ASCII classes, as in the API server's regular expressions.
         let compile = || RegexBuilder::new(self.pattern).unicode(false).build().expect("patterns are constants");
         self.regex.get_or_init(compile).is_match(text.as_bytes())
     }
 
-    /// Checks the form, then parses. The parser's error gives its own example.
+    /// Checks the text, then parses. The parser's error gives its own example.
     pub fn read<Output, Cause: Display>(
         &self,
         field: &str,
@@ -147,7 +152,7 @@ impl Form {
     }
 }
 
-impl Transform for &Form {
+impl Transform for &Pattern {
     fn transform(&mut self, schema: &mut Schema) {
         let mut rule = self.test("self");
         if schema.get("x-kubernetes-int-or-string").is_some() {
@@ -161,9 +166,9 @@ impl Transform for &Form {
     }
 }
 
-/// A bounded list of texts of one form.
+/// A bounded list of texts of one pattern.
 pub struct List {
-    item: &'static Form,
+    item: &'static Pattern,
     max_items: usize,
 }
 
@@ -190,4 +195,15 @@ pub fn at_most(limit: usize, field: &str, entries: usize) -> Result<(), Invalid>
         return Err(Invalid::new(field, format!("has {entries} entries, and may have at most {limit}")));
     }
     Ok(())
+}
+
+/// Reads each entry of a bounded list.
+pub fn list<Entry, Output>(
+    limit: usize,
+    field: &str,
+    entries: &Option<Vec<Entry>>,
+    read: impl Fn(&Entry) -> Result<Output, Invalid>,
+) -> Result<Vec<Output>, Invalid> {
+    at_most(limit, field, entries.iter().flatten().count())?;
+    entries.iter().flatten().map(|entry| read(entry).map_err(|error| error.within(field))).collect()
 }

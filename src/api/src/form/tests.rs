@@ -7,11 +7,11 @@ use hpcq_types::dependency::{self, Dependency};
 use hpcq_types::signal::Warning;
 use hpcq_types::{array, hostlist};
 
-use super::{Form, memory, text, time};
+use super::{Pattern, memory, text, time};
 
 /// Tries every text of up to `length` of the pieces, which are separated by `~`.
 #[track_caller]
-fn agree<Cause: Debug>(form: &Form, pieces: &str, length: usize, parse: impl Fn(&str) -> Result<(), Cause>) {
+fn agree<Cause: Debug>(form: &Pattern, pieces: &str, length: usize, parse: impl Fn(&str) -> Result<(), Cause>) {
     let (mut texts, mut accepted) = (vec![String::new()], 0);
     assert!(form.check("field", "").is_err());
     for _ in 0..length {

@@ -4,25 +4,25 @@ use hpcq_types::time::{self, Limit};
 use hpcq_types::{Instant, Seconds};
 use jiff::Timestamp;
 
-use super::{Form, Rule, Text};
+use super::{Pattern, Rule, Text};
 use crate::Invalid;
 
 pub const DAY: Seconds = Seconds(86_400);
 
-pub static LIMIT: Form = Form::new(
+pub static LIMIT: Pattern = Pattern::new(
     r"^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?|(?i:unlimited|infinite))$",
     32,
     "a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited",
 )
 .further(within_a_year);
-pub static SPAN: Form = Form::new(
+pub static SPAN: Pattern = Pattern::new(
     r"^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$",
     32,
     "a span such as 45s, 10m, 1:30:00 or 2-12:00:00 (days first); a bare number is minutes",
 )
 .further(within_a_year);
 /// For a span that Slurm counts in seconds, where a bare number would mislead either way.
-pub static SPAN_WITH_UNIT: Form = Form::new(
+pub static SPAN_WITH_UNIT: Pattern = Pattern::new(
     r"^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$",
     32,
     "a span with a unit, such as 120s or 2m",
@@ -31,17 +31,18 @@ pub static SPAN_WITH_UNIT: Form = Form::new(
 .further(within_a_year);
 
 /// Tools that rewrite YAML turn an unquoted date into its midnight.
-pub static DATE: Form = Form::new(r"^\d{4}-\d\d-\d\d(T00:00:00Z)?$", 32, "a date such as 2027-12-31").further(|| {
-    let rule = r"!self.matches(r'^\d{4}-\d\d-\d\d') || !format.date().validate(self.substring(0, 10)).hasValue()";
-    Rule::new(rule, "must be a day of the calendar, year first and day last, such as 2027-12-31")
-});
-pub static INSTANT: Form = Form::new(
+pub static DATE: Pattern =
+    Pattern::new(r"^\d{4}-\d\d-\d\d(T00:00:00Z)?$", 32, "a date such as 2027-12-31").further(|| {
+        let rule = r"!self.matches(r'^\d{4}-\d\d-\d\d') || !format.date().validate(self.substring(0, 10)).hasValue()";
+        Rule::new(rule, "must be a day of the calendar, year first and day last, such as 2027-12-31")
+    });
+pub static INSTANT: Pattern = Pattern::new(
     r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$",
     40,
     "a time with its zone, such as 2027-03-02T14:00:00Z or 2027-03-02T15:00:00+01:00",
 )
 .further(on_the_calendar);
-pub static BEGIN: Form = Form::new(
+pub static BEGIN: Pattern = Pattern::new(
     concat!(
         r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)",
         r"|now(\+\b((\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?))?)$",
@@ -52,7 +53,7 @@ pub static BEGIN: Form = Form::new(
 .further(on_the_calendar);
 
 fn within_a_year() -> Rule {
-    // Numbers under 100 cannot add up to that, and the sum is dear.
+    // The API server's budget for rules is small, so the sum is skipped if all numbers are under 100.
     let is_short = r"type(self) != int && !self.matches(r'\d{3}')";
     Rule::new(
         format!("{is_short} || {} <= {}.0", seconds("self"), Seconds::LONGEST.0),
@@ -82,10 +83,9 @@ pub fn seconds(subject: &str) -> String {
 
 fn bounded(text: &str, seconds: u64) -> Result<Seconds, String> {
     if seconds > Seconds::LONGEST.0 {
-        Err(format!("{text} is longer than 365 days; write a time such as 7-00:00:00"))
-    } else {
-        Ok(Seconds(seconds))
+        return Err(format!("{text} is longer than 365 days; write a time such as 7-00:00:00"));
     }
+    Ok(Seconds(seconds))
 }
 
 fn limit(field: &str, value: &Option<impl Text>) -> Result<Option<Option<Seconds>>, Invalid> {
@@ -118,10 +118,8 @@ pub fn span_with_unit(field: &str, value: &Option<impl Text>) -> Result<Option<S
 }
 
 fn parse_instant(text: &str) -> Result<Instant, String> {
-    let timestamp: Timestamp = text
-        .parse()
-        .map_err(|_| format!("{text} is not on the calendar; write a time such as 2027-03-02T14:00:00Z"))?;
-    Ok(Instant(timestamp.as_second()))
+    let instant = text.parse::<Timestamp>().map(|timestamp| Instant(timestamp.as_second()));
+    instant.map_err(|_| format!("{text} is not on the calendar; write a time such as 2027-03-02T14:00:00Z"))
 }
 
 pub fn instant(field: &str, value: &Option<String>) -> Result<Option<Instant>, Invalid> {

@@ -27,13 +27,7 @@ pub struct ValidJob {
 impl Validate for HpcJob {
     type Output = ValidJob;
 
-    fn validate(&self) -> Result<ValidJob, Invalid> {
-        self.read().map_err(|error| error.within("spec"))
-    }
-}
-
-impl HpcJob {
-    fn read(&self) -> Result<ValidJob, Invalid> {
+    fn read_spec(&self) -> Result<ValidJob, Invalid> {
         let spec = &self.spec;
         spec.check_program()?;
         spec.check_files()?;

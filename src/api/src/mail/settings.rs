@@ -2,15 +2,16 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use smart_default::SmartDefault;
 
-use super::{is_address, is_domain};
+use super::{DOMAIN, is_address};
 use crate::Invalid;
 use crate::invalid::require;
 
 /// An empty text is the same as one left out, so that the chart's values can show every key.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[serde(expecting = "a map such as {host: smtp.example.org, domain: example.org}")]
 pub struct MailSettings {
     /// The SMTP server. Without one no mail is sent.
@@ -26,57 +27,31 @@ pub struct MailSettings {
     /// Further domains that a job's `mailUser` may be in; `*` is any.
     allowed_domains: Vec<String>,
     /// The most job mails that one user causes in an hour.
+    #[default(200)]
     pub per_user_per_hour: u32,
     pub budget: BudgetMail,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Tls {
     /// Required, not merely tried.
+    #[default]
     StartTls,
     Implicit,
     None,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map such as {thresholds: [80, 100]}")]
 pub struct BudgetMail {
     /// Percentages of a budget that have been consumed.
+    #[default(vec![80, 95, 100])]
     pub thresholds: Vec<u32>,
     /// Whether the account's own users are told.
+    #[default(true)]
     pub to_users: bool,
     /// Who is told about every account.
     pub to: Vec<String>,
-}
-
-impl Default for MailSettings {
-    fn default() -> Self {
-        Self {
-            host: String::new(),
-            port: 0,
-            tls: Tls::StartTls,
-            ca_certificate: String::new(),
-            from: String::new(),
-            domain: String::new(),
-            allowed_domains: Vec::new(),
-            per_user_per_hour: 200,
-            budget: BudgetMail::default(),
-        }
-    }
-}
-
-impl Default for BudgetMail {
-    fn default() -> Self {
-        Self { thresholds: vec![80, 95, 100], to_users: true, to: Vec::new() }
-    }
-}
-
-impl<'de> Deserialize<'de> for MailSettings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let settings = Self::deserialize(deserializer)?;
-        settings.check().map_err(serde::de::Error::custom)?;
-        Ok(settings)
-    }
 }
 
 impl MailSettings {
@@ -104,24 +79,20 @@ impl MailSettings {
         allowed.any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(domain))
     }
 
-    fn check(&self) -> Result<(), Invalid> {
-        const ADDRESS: &str = "must be a bare address, such as hpc@example.org";
-        const DOMAIN: &str = "must be a domain without the @, such as example.org";
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
+        const A_HOST: &str = "must be a name or an address without a port, such as smtp.example.org";
+        const AN_ADDRESS: &str = "must be a bare address, such as hpc@example.org";
+        const A_DOMAIN: &str = "must be a domain without the @, such as example.org";
         let each = |field, values: &[String], good: fn(&str) -> bool, problem| {
             values.iter().find(|value| !good(value)).map_or(Ok(()), |bad| Err(Invalid::value(field, bad, problem)))
         };
         let one = std::slice::from_ref;
-        let is_host = |host: &str| host.is_empty() || is_domain(host) || host.parse::<IpAddr>().is_ok();
-        each(
-            "host",
-            one(&self.host),
-            is_host,
-            "must be a name or an address without a port, such as smtp.example.org",
-        )?;
-        each("from", one(&self.from), |from| from.is_empty() || is_address(from), ADDRESS)?;
-        each("domain", one(&self.domain), |domain| domain.is_empty() || is_domain(domain), DOMAIN)?;
-        each("allowedDomains", &self.allowed_domains, |domain| domain == "*" || is_domain(domain), DOMAIN)?;
-        each("budget.to", &self.budget.to, is_address, ADDRESS)?;
+        let is_host = |host: &str| host.is_empty() || DOMAIN.accepts(host) || host.parse::<IpAddr>().is_ok();
+        each("host", one(&self.host), is_host, A_HOST)?;
+        each("from", one(&self.from), |from| from.is_empty() || is_address(from), AN_ADDRESS)?;
+        each("domain", one(&self.domain), |domain| domain.is_empty() || DOMAIN.accepts(domain), A_DOMAIN)?;
+        each("allowedDomains", &self.allowed_domains, |domain| domain == "*" || DOMAIN.accepts(domain), A_DOMAIN)?;
+        each("budget.to", &self.budget.to, is_address, AN_ADDRESS)?;
         let has_sender = !self.from.is_empty() || !self.domain.is_empty();
         require(has_sender || !self.is_on(), "from", "is needed where there is no domain, such as hpc@example.org")?;
         let is_pem = self.ca_certificate.is_empty() || self.ca_certificate.contains("-----BEGIN CERTIFICATE-----");

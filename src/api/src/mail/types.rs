@@ -3,7 +3,11 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+use itertools::Itertools;
+use strum::{EnumIter, EnumString, IntoEnumIterator};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, EnumString, strum::Display)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE", ascii_case_insensitive)]
 pub enum MailType {
     InvalidDepend,
     Begin,
@@ -13,26 +17,15 @@ pub enum MailType {
     /// Part of Slurm's `ALL`. It is about burst buffers, so it never happens here.
     StageOut,
     TimeLimit,
+    #[strum(serialize = "TIME_LIMIT_90")]
     TimeLimit90,
+    #[strum(serialize = "TIME_LIMIT_80")]
     TimeLimit80,
+    #[strum(serialize = "TIME_LIMIT_50")]
     TimeLimit50,
     /// No event: it asks for each task's mail in place of the array's.
     ArrayTasks,
 }
-
-const NAMES: [(MailType, &str); 11] = [
-    (MailType::InvalidDepend, "INVALID_DEPEND"),
-    (MailType::Begin, "BEGIN"),
-    (MailType::End, "END"),
-    (MailType::Fail, "FAIL"),
-    (MailType::Requeue, "REQUEUE"),
-    (MailType::StageOut, "STAGE_OUT"),
-    (MailType::TimeLimit, "TIME_LIMIT"),
-    (MailType::TimeLimit90, "TIME_LIMIT_90"),
-    (MailType::TimeLimit80, "TIME_LIMIT_80"),
-    (MailType::TimeLimit50, "TIME_LIMIT_50"),
-    (MailType::ArrayTasks, "ARRAY_TASKS"),
-];
 
 /// A list such as `BEGIN,END`, in any letter case. `NONE` cancels the rest of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,11 +53,11 @@ impl FromStr for MailTypes {
     fn from_str(text: &str) -> Result<Self, UnknownMailType> {
         let (mut types, mut none) = (0, false);
         for word in text.split(',').map(str::trim) {
-            match NAMES.iter().find(|(_, name)| word.eq_ignore_ascii_case(name)) {
-                Some((found, _)) => types |= 1 << *found as u16,
-                None if word.eq_ignore_ascii_case("ALL") => types |= Self::ALL,
-                None if word.eq_ignore_ascii_case("NONE") => none = true,
-                None => return Err(UnknownMailType(word.chars().take(40).collect())),
+            match word.parse::<MailType>() {
+                Ok(found) => types |= 1 << found as u16,
+                _ if word.eq_ignore_ascii_case("ALL") => types |= Self::ALL,
+                _ if word.eq_ignore_ascii_case("NONE") => none = true,
+                _ => return Err(UnknownMailType(word.chars().take(40).collect())),
             }
         }
         Ok(Self(if none { 0 } else { types }))
@@ -74,8 +67,8 @@ impl FromStr for MailTypes {
 /// As `scontrol show job` prints it.
 impl Display for MailTypes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = NAMES.iter().filter(|(one, _)| self.contains(*one)).map(|(_, name)| *name).collect();
-        formatter.write_str(&if names.is_empty() { "NONE".into() } else { names.join(",") })
+        let names = MailType::iter().filter(|one| self.contains(*one)).join(",");
+        formatter.write_str(if names.is_empty() { "NONE" } else { &names })
     }
 }
 

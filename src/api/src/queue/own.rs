@@ -12,6 +12,7 @@ use crate::HpcJob;
 
 type ByRank<'a> = BTreeMap<u32, &'a Pod>;
 
+/// The details of a job that only its owner may see, and that the queue API therefore lacks.
 pub fn private(HpcJob { spec, status, .. }: HpcJob) -> Private {
     let submitter = spec.submitter.unwrap_or_default();
     Private {
@@ -34,14 +35,8 @@ pub fn add_task_times<'a>(records: &mut [Record], pods: impl IntoIterator<Item =
     for pod in pods {
         let place = ["hpcq.io/array-index", "hpcq.io/attempt", "hpcq.io/node-rank"].map(|label| number(pod, label));
         if let ([Some(index), Some(attempt), Some(rank)], Some(owner)) = (place, pod.owner_references().first()) {
-            found
-                .entry(&owner.uid)
-                .or_default()
-                .entry(index)
-                .or_default()
-                .entry(attempt)
-                .or_default()
-                .insert(rank, pod);
+            let attempts = found.entry(&owner.uid).or_default().entry(index).or_default();
+            attempts.entry(attempt).or_default().insert(rank, pod);
         }
     }
     for record in records {
@@ -65,7 +60,7 @@ pub fn add_task_times<'a>(records: &mut [Record], pods: impl IntoIterator<Item =
     }
 }
 
-/// `None` unless all the pods ran.
+/// The part for one task, with what its pods show. `None` unless they all ran.
 fn as_run(part: &Part, index: u32, pods: &ByRank) -> Option<Part> {
     let endings: Vec<_> = pods.values().map(|pod| ending(pod)).collect::<Option<_>>()?;
     let hosts: Vec<_> = pods.values().filter_map(|pod| pod.spec.as_ref()?.hostname.as_ref()).collect();

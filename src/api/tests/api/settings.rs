@@ -14,7 +14,7 @@ fn an_empty_file_gives_the_defaults() {
 fn the_charts_values_are_the_defaults() {
     let values = std::fs::read_to_string(repository().join("charts/hpcq/values.yaml")).unwrap();
     let values: serde_yaml::Value = serde_yaml::from_str(&values).unwrap();
-    assert_eq!(serde_yaml::from_value::<Settings>(values["settings"].clone()).unwrap(), Settings::default());
+    assert_eq!(Settings::from_value(values["settings"].clone()).unwrap(), Settings::default());
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Reads a file of manifests as strictly as the API server would.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 
 use hpcq_api::form::text;
-use hpcq_api::invalid::require;
+use hpcq_api::invalid::{deserialize, require};
 use hpcq_api::{Account, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
@@ -12,9 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Cause;
-
-pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Cause> {
+pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Box<dyn Error>> {
     for (document, number) in serde_yaml::Deserializer::from_str(text).zip(1..) {
         let mut yaml = serde_yaml::Value::deserialize(document)?;
         yaml.apply_merge()?;
@@ -29,7 +28,7 @@ pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Cause> {
                 (Some(kind), Some(name)) => format!("{kind} {name}"),
                 _ => format!("document {number}"),
             };
-            add_object(site, object).map_err(|invalid| Cause::Object { object: name, invalid })?;
+            add_object(site, object).map_err(|invalid| format!("{name}: {invalid}"))?;
         }
     }
     Ok(())
@@ -62,10 +61,7 @@ fn insert<Kind: DeserializeOwned + Validate>(
 }
 
 fn read<Kind: DeserializeOwned + Validate>(object: &Value) -> Result<Kind::Output, Invalid> {
-    let mut unknown = Vec::new();
-    let mut note = |path: serde_ignored::Path<'_>| unknown.push(path.to_string().replace(".?", ""));
-    let parsed: Kind = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note))
-        .map_err(|error| Invalid::at_path(&error))?;
+    let (parsed, unknown) = deserialize::<Kind>(object)?;
     // The types imply these two and do not store them.
     match unknown.iter().find(|path| !["apiVersion", "kind"].contains(&path.as_str())) {
         Some(path) => Err(Invalid::new(path, "is not a known field; docs/reference/fields.md lists them")),

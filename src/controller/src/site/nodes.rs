@@ -1,6 +1,7 @@
 //! Reads `nodes.toml`: groups of equal nodes.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -11,7 +12,6 @@ use hpcq_sched::{Capacity, Gpu, Node, Topology};
 use hpcq_types::Name;
 use serde::Deserialize;
 
-use super::Cause;
 use super::survey::Agent;
 
 const MOST_NODES: usize = 100_000;
@@ -46,7 +46,7 @@ struct Group {
     agent: Option<Agent>,
 }
 
-pub(super) fn parse(text: &str) -> Result<BTreeMap<Name, Node>, Cause> {
+pub(super) fn parse(text: &str) -> Result<BTreeMap<Name, Node>, Box<dyn Error>> {
     let mut nodes = BTreeMap::new();
     let file = toml::from_str::<File>(text)?;
     for (index, group) in file.nodes.into_iter().enumerate() {

@@ -9,14 +9,14 @@ use hpcq_sched::{Node, Survey, SurveyedGpu};
 use hpcq_types::Name;
 use serde::Deserialize;
 
-/// The planner knows no more by index.
+/// The most GPUs of one node that the planner can tell apart.
 const MOST_GPUS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Agent {
     pinning: Pinning,
-    /// The first so many go to no job.
+    /// How many cores, from the first, go to no job.
     #[serde(default)]
     reserved_cores: u32,
     topology_policy: Option<String>,
@@ -45,10 +45,9 @@ impl Agent {
         require(reserved < topology.cores.len(), "reservedCores", "must be fewer than the node has, such as 1")?;
         require(self.linked_gpus != Some(0), "linkedGpus", "must be at least 1, such as 2 for pairs")?;
         require(topology.gpus.len() <= MOST_GPUS, "pinning", &format!("is for nodes of at most {MOST_GPUS} GPUs"))?;
-        let topology_policy: TopologyPolicy =
-            self.topology_policy.as_deref().unwrap_or_default().parse().map_err(|_| {
-                Invalid::new("topologyPolicy", "must be none, best-effort, restricted or single-numa-node")
-            })?;
+        let policies = "must be none, best-effort, restricted or single-numa-node";
+        let topology_policy = self.topology_policy.as_deref().unwrap_or_default().parse::<TopologyPolicy>();
+        let topology_policy = topology_policy.map_err(|_| Invalid::new("topologyPolicy", policies))?;
 
         let mut survey = Survey { kubelet: Config { topology_policy, ..Config::default() }, ..Survey::default() };
         match self.pinning {
@@ -69,20 +68,15 @@ impl Agent {
 
         let (count, size) = (topology.gpus.len() as u32, self.linked_gpus.unwrap_or(1));
         for (index, gpu) in (0..).zip(topology.gpus.iter().cloned()) {
-            let links = (0..count).filter(|other| *other != index && other / size == index / size).map(|it| (it, 1));
+            let linked = (0..count).filter(|other| *other != index && other / size == index / size);
+            let links = linked.map(|other| (other, 1)).collect();
             let exact_resource =
                 (self.device_plugin == DevicePlugin::Hpcq).then(|| Name::from(format!("hpcq.io/gpu-{index}")));
             if let Some(name) = &exact_resource {
                 node.allocatable.devices.remove(&gpu.resource);
                 node.allocatable.devices.insert(name.clone(), 1);
             }
-            survey.gpus.push(SurveyedGpu {
-                gpu,
-                healthy: true,
-                links: links.collect(),
-                exact_resource,
-                ..SurveyedGpu::default()
-            });
+            survey.gpus.push(SurveyedGpu { gpu, healthy: true, links, exact_resource, ..SurveyedGpu::default() });
         }
         node.survey = Some(Arc::new(survey));
         Ok(())
