@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
@@ -81,10 +82,8 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
 
     let start = Inherited { limits: json!({}), qoses: BTreeSet::from([qoses::NORMAL.to_owned()]), default_qos: None };
     let (mut by_account, mut specs) = (BTreeMap::<&str, Inherited>::new(), BTreeMap::new());
-    let mut from_the_top: Vec<_> = lineages.iter().collect();
-    from_the_top.sort_by_key(|(_, lineage)| lineage.len());
     let parents: BTreeSet<_> = lineages.values().filter_map(|lineage| lineage.get(1)).collect();
-    for (name, lineage) in from_the_top {
+    for (name, lineage) in lineages.iter().sorted_by_key(|(_, lineage)| lineage.len()) {
         let Entity { mut record, origin } = accounts.remove(name).unwrap_or_default();
         let mut inherited = lineage.get(1).and_then(|parent| by_account.get(parent.as_str())).unwrap_or(&start).clone();
         inherited.apply(&mut record, notes)?;
@@ -94,10 +93,8 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
         limits::group(&mut record, &mut spec, "total", notes)?;
         put(&mut spec, "budget.coreHours", budget(&mut record, notes)?);
         if parents.contains(name) && (spec.get("total").is_some() || spec.get("budget").is_some()) {
-            notes.add(
-                &origin,
-                format!("the Grp limits of {name} bind its own jobs only, not those of the accounts below it"),
-            );
+            let text = format!("the Grp limits of {name} bind its own jobs only, not those of the accounts below it");
+            notes.add(&origin, text);
         }
         record.take("Description|Organization|Comment|Classification");
         record.finish(notes);
@@ -126,12 +123,9 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
         *default = record.take("DefaultAccount").map(|pair| pair.value.to_ascii_lowercase()).or(default.take());
         record.take("Comment");
         record.finish(notes);
-        associations.push(qoses::Association {
-            namespace: namespace.clone(),
-            account,
-            qoses: own.qoses,
-            default: own.default_qos,
-        });
+        let only_qos = own.qoses.iter().exactly_one().ok().cloned();
+        let default = own.default_qos.or(only_qos).unwrap_or_else(|| qoses::NORMAL.to_owned());
+        associations.push(qoses::Association { namespace: namespace.clone(), account, qoses: own.qoses, default });
     }
     for account in choose_defaults(&defaults, notes) {
         specs.get_mut(account).into_iter().for_each(|(spec, _)| spec["default"] = true.into());
@@ -139,16 +133,12 @@ pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> 
 
     // The root is only the top of the tree, unless somebody charges it.
     specs.retain(|name, (spec, _)| name != ROOT || spec.get("namespaces").is_some());
-    let manifest = |(name, (spec, origin)): (String, _)| {
-        Manifest::new("Account", account_names.get(&name).unwrap_or(&name), &name, spec, &origin)
-    };
+    let mut accounts = Vec::new();
+    for (name, (spec, origin)) in specs {
+        accounts.push(Manifest::new("Account", account_names.get(&name).unwrap_or(&name), &name, spec, &origin));
+    }
     let (qoses, default_qos) = qoses::read(qoses, &associations, cluster, notes)?;
-    Ok(Accounting {
-        accounts: specs.into_iter().map(manifest).collect(),
-        qoses,
-        lineages,
-        default_qos: Some(default_qos),
-    })
+    Ok(Accounting { accounts, qoses, lineages, default_qos: Some(default_qos) })
 }
 
 fn push(list: &mut Value, item: Value) {
@@ -163,21 +153,14 @@ fn lineages(accounts: &mut BTreeMap<String, Entity>) -> Result<BTreeMap<String, 
         entity.record.take("Parent").map_or(ROOT.to_owned(), |pair| pair.value.to_ascii_lowercase())
     };
     let parents: BTreeMap<_, _> = accounts.iter_mut().map(|(name, entity)| (name.clone(), parent(entity))).collect();
-    let lineage = |(name, entity): (&String, &Entity)| {
+    let lineage = |(name, Entity { origin, .. }): (&String, &Entity)| {
         let mut lineage = vec![name.clone()];
         while let Some(last) = lineage.last().filter(|last| *last != ROOT) {
-            match parents.get(last) {
-                _ if lineage.len() > MAX_DEPTH => {
-                    return Err(Error::new(&entity.origin, format!("the parents of {name} form a loop")));
-                }
-                Some(parent) => lineage.push(parent.clone()),
-                None => {
-                    return Err(Error::new(
-                        &entity.origin,
-                        format!("{name} is under the account {last}, which no line defines"),
-                    ));
-                }
+            if lineage.len() > MAX_DEPTH {
+                return Err(Error::new(origin, format!("the parents of {name} form a loop")));
             }
+            let unknown = || Error::new(origin, format!("{name} is under the account {last}, which no line defines"));
+            lineage.push(parents.get(last).ok_or_else(unknown)?.clone());
         }
         Ok((name.clone(), lineage))
     };

@@ -1,5 +1,6 @@
 //! The lines of slurm.conf that are about the whole cluster.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::output::{Error, Notes, put};
@@ -11,6 +12,7 @@ const DAEMON_KEYS: &str = "accountingstorage acctgather auth backup communicatio
     logtimeformat mailprog maxjobcount maxjobid messagetimeout minjobage mpidefault mpiparams plugindir proctracktype \
     returntoservice slurmctld slurmd slurmsched slurmuser srunportrange statesavelocation switchtype taskplugin \
     topologyplugin treewidth unkillablestep waittime";
+const ONE_TASK: &str = "CR_ONE_TASK_PER_CORE";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Preemption {
@@ -19,12 +21,16 @@ pub(super) enum Preemption {
     ByQos,
 }
 
+/// A value of `preemptMode`, or `None` for jobs that are never preempted.
+pub(super) type PreemptMode = Option<&'static str>;
+
 pub(super) struct Cluster {
     pub settings: Value,
     /// The fields that a Partition has unless its own line says otherwise.
     pub partition: Value,
+    pub memory: Option<(&'static str, String)>,
     pub preemption: Preemption,
-    pub preempt_mode: Option<&'static str>,
+    pub preempt_mode: PreemptMode,
     /// In seconds.
     pub exempt_time: Option<u64>,
     /// A job pays for its most expensive resource, not for their sum.
@@ -49,7 +55,7 @@ pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Err
 
     let mut partition = json!({});
     put(&mut partition, "defaults.requeue", record.is_yes("JobRequeue")?);
-    default_memory(&mut record, &mut partition, notes)?;
+    let memory = default_memory(&mut record, notes)?;
     let (select, parameters) = (record.take("SelectType"), record.take("SelectTypeParameters"));
     let packs_threads = !parameters.iter().any(|pair| pair.items().any(|item| item.eq_ignore_ascii_case(ONE_TASK)));
     if select.is_none() && parameters.is_none() {
@@ -64,31 +70,18 @@ pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Err
         None => {}
     }
 
-    let preemption = match record.take("PreemptType") {
+    let preemption = match record.take("PreemptType").filter(|pair| !pair.is(&["preempt/none"])) {
+        None => Preemption::Off,
         Some(pair) if pair.is(&["preempt/partition_prio"]) => Preemption::ByPartition,
         Some(pair) if pair.is(&["preempt/qos"]) => Preemption::ByQos,
-        Some(pair) if !pair.is(&["preempt/none"]) => {
-            return Err(pair.error("write preempt/none, preempt/partition_prio or preempt/qos"));
-        }
-        _ => Preemption::Off,
+        Some(pair) => return Err(pair.error("write preempt/none, preempt/partition_prio or preempt/qos")),
     };
-    let mut bills_largest = false;
-    if let Some(pair) = record.take("PriorityFlags") {
-        for item in pair.items() {
-            match item.to_ascii_lowercase().as_str() {
-                "max_tres" => bills_largest = true,
-                "fair_tree" => {}
-                _ => pair.skip(notes, item),
-            }
-        }
-    }
-    let preempt_mode = preempt_mode(&mut record, notes)?.flatten();
+    let bills_largest = record.flags("PriorityFlags", &["MAX_TRES", "FAIR_TREE"], notes).contains(&"MAX_TRES");
+    let preempt_mode = preempt_mode(&mut record, None, notes)?;
     let exempt_time = record.span("PreemptExemptTime")?.filter(|span| *span > 0);
     finish(record, notes);
-    Ok(Cluster { settings, partition, preemption, preempt_mode, exempt_time, bills_largest, packs_threads })
+    Ok(Cluster { settings, partition, memory, preemption, preempt_mode, exempt_time, bills_largest, packs_threads })
 }
-
-const ONE_TASK: &str = "CR_ONE_TASK_PER_CORE";
 
 pub(super) fn seconds(count: impl Into<u64>) -> String {
     format!("{}s", count.into())
@@ -97,15 +90,13 @@ pub(super) fn seconds(count: impl Into<u64>) -> String {
 fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes) -> Result<(), Error> {
     // Slurm's weights are 0 unless set, and the chart's are not.
     let mut weights = json!({"quota": 0});
-    let mut is_weighted = false;
     let factors =
         [("Age", "age"), ("JobSize", "size"), ("Partition", "partition"), ("QOS", "qos"), ("Fairshare", "fairShare")];
     for (key, field) in factors {
-        let weight = record.number(&format!("PriorityWeight{key}"))?.unwrap_or(0);
-        is_weighted |= weight > 0;
-        weights[field] = weight.into();
+        weights[field] = record.number(&format!("PriorityWeight{key}"))?.unwrap_or(0).into();
     }
-    let is_basic = record.take("PriorityType").map_or(!is_weighted, |pair| pair.is(&["priority/basic"]));
+    let has_no_weight = factors.iter().all(|(_, field)| weights[field] == 0);
+    let is_basic = record.take("PriorityType").map_or(has_no_weight, |pair| pair.is(&["priority/basic"]));
     put(settings, "scheduling.order", Some(if is_basic { "Arrival" } else { "Priority" }));
     put(settings, "scheduling.weights", (!is_basic).then_some(weights));
     put(settings, "scheduling.maxAge", record.span("PriorityMaxAge")?.map(seconds));
@@ -126,24 +117,21 @@ fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes)
     Ok(())
 }
 
-/// Reads the default memory, per CPU, GPU or node. It replaces any other form that `spec` has.
-pub(super) fn default_memory(record: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<(), Error> {
+/// Reads the default memory, per CPU, GPU or node, as a field of `defaults` and its value.
+pub(super) fn default_memory(record: &mut Record, notes: &mut Notes) -> Result<Option<(&'static str, String)>, Error> {
     const FORMS: [(&str, &str); 3] =
         [("DefMemPerCPU", "memoryPerCpu"), ("DefMemPerNode", "memory"), ("DefMemPerGPU", "memoryPerGpu")];
-    let mut is_set = false;
+    let mut memory = None;
     for (key, field) in FORMS {
         let Some(pair) = record.take(key) else { continue };
         let Some(megabytes) = pair.memory()?.filter(|amount| *amount > 0) else { continue };
-        if std::mem::replace(&mut is_set, true) {
+        if memory.is_some() {
             pair.note(notes, "is not carried over: a partition has one default for memory");
-            continue;
+        } else {
+            memory = Some((field, hpcq_types::memory::quantity(megabytes)));
         }
-        if let Some(defaults) = spec.get_mut("defaults").and_then(Value::as_object_mut) {
-            defaults.retain(|field, _| !field.starts_with("memory"));
-        }
-        spec["defaults"][field] = hpcq_types::memory::quantity(megabytes).into();
     }
-    Ok(())
+    Ok(memory)
 }
 
 /// Reads `SelectTypeParameters`.
@@ -167,9 +155,9 @@ pub(super) fn allocation_unit(pair: &Pair, spec: &mut Value, notes: &mut Notes) 
     }
 }
 
-/// Reads `PreemptMode`. The outer `None` leaves it to the cluster, and the inner one is "off".
-pub(super) fn preempt_mode(record: &mut Record, notes: &mut Notes) -> Result<Option<Option<&'static str>>, Error> {
-    let Some(pair) = record.take("PreemptMode").filter(|pair| !pair.is(&["", "cluster"])) else { return Ok(None) };
+/// Reads `PreemptMode`, which may defer to the cluster's.
+pub(super) fn preempt_mode(record: &mut Record, default: PreemptMode, notes: &mut Notes) -> Result<PreemptMode, Error> {
+    let Some(pair) = record.take("PreemptMode").filter(|pair| !pair.is(&["", "cluster"])) else { return Ok(default) };
     let mut mode = None;
     for item in pair.items() {
         match item.to_ascii_lowercase().as_str() {
@@ -181,7 +169,7 @@ pub(super) fn preempt_mode(record: &mut Record, notes: &mut Notes) -> Result<Opt
             _ => return Err(pair.error("write OFF, REQUEUE, CANCEL or SUSPEND")),
         }
     }
-    Ok(Some(mode))
+    Ok(mode)
 }
 
 fn finish(mut record: Record, notes: &mut Notes) {
@@ -190,16 +178,15 @@ fn finish(mut record: Record, notes: &mut Notes) {
     {
         pair.note(notes, "is not carried over: hpcq enforces every limit that is imported");
     }
-    let is_plumbing = |pair: &mut Pair| {
+    let is_of_daemons = |pair: &mut Pair| {
         let key = pair.key.to_ascii_lowercase();
         DAEMON_KEYS.split_whitespace().any(|start| key.starts_with(start))
             && !key.ends_with("prolog")
             && !key.ends_with("epilog")
     };
-    let mut plumbing: Vec<_> = record.pairs.extract_if(.., is_plumbing).map(|pair| pair.key).collect();
-    plumbing.dedup();
-    if !plumbing.is_empty() {
-        notes.general(format!("these are about Slurm's own daemons, and are not needed: {}", plumbing.join(", ")));
+    let keys = record.pairs.extract_if(.., is_of_daemons).map(|pair| pair.key).dedup().join(", ");
+    if !keys.is_empty() {
+        notes.general(format!("these are about Slurm's own daemons, and are not needed: {keys}"));
     }
     record.finish(notes);
 }

@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use hpcq_types::text::excerpt;
 
-use super::input::{MAX_BYTES, Reader};
 use super::output::Error;
 use super::record::{Pair, Record};
 use crate::options::Origin;
 use crate::pasted;
 
+/// The most that one file may hold, and the most that all of a configuration's includes may.
+pub const MAX_BYTES: usize = 64 << 20;
 const MAX_FILES: usize = 10_000;
 const MAX_DEPTH: usize = 32;
 const MAX_PAIRS: usize = 256;
+
+/// Gives a file's text, or why not.
+pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<String, String>;
 
 /// A file's text, with plain spaces, dashes, quotes and line ends.
 pub(super) fn text(path: &Path, wanted_at: &Origin, read: Reader) -> Result<String, Error> {

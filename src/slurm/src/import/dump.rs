@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use hpcq_types::text::excerpt;
+use itertools::Itertools;
 
 use super::conf;
 use super::output::{Error, Notes};
@@ -11,6 +12,8 @@ use super::record::{Pair, Record};
 use crate::options::Origin;
 
 pub(super) const ROOT: &str = "root";
+const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
+const FILLER_WORDS: [&str; 4] = ["sacctmgr", "-i", "--immediate", "where"];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Entity {
@@ -33,17 +36,14 @@ fn merge<Key: Ord>(entities: &mut BTreeMap<Key, Entity>, key: Key, record: Recor
 }
 
 impl Database {
-    pub fn add(&mut self, path: &Path, text: &str, notes: &mut Notes) -> Result<(), Error> {
+    pub fn read(&mut self, path: &Path, text: &str, notes: &mut Notes) -> Result<(), Error> {
         let mut parent = ROOT.to_owned();
         let mut columns: Option<Vec<String>> = None;
         let lines = conf::lines(path, text, &['\'', '"']);
         let is_header =
             |line: &str| line.contains('|') && line.split('|').any(|it| it.trim().eq_ignore_ascii_case("name"));
         if lines.iter().all(|(_, line)| is_header(line)) {
-            return Err(Error::new(
-                &Origin::CommandLine,
-                format!("{} has no accounts or QOSes; export it again", path.display()),
-            ));
+            return Err(Error(format!("{} has no accounts or QOSes; export it again", path.display())));
         }
         for (origin, line) in lines {
             let dumped = line.split_once('-').map(|(kind, rest)| (kind.trim().to_ascii_lowercase(), rest));
@@ -52,7 +52,17 @@ impl Database {
             } else if is_header(&line) {
                 columns = Some(line.split('|').map(|column| column.replace([' ', '\t', '_'], "")).collect());
             } else if let Some((kind, rest)) = dumped.filter(|(kind, _)| KINDS.contains(&kind.as_str())) {
-                self.add_dumped(&kind, rest, &mut parent, &origin, notes)?;
+                let (name, mut record) = dumped_line(rest, &origin)?;
+                match kind.as_str() {
+                    "parent" => parent = name,
+                    "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record, &origin),
+                    "qos" => merge(&mut self.qoses, name, record, &origin),
+                    "user" => self.add_user(&name, &parent, record, &origin, notes),
+                    _ => {
+                        record.pairs.push(Pair::new("Parent", &parent, &origin));
+                        merge(&mut self.accounts, name, record, &origin);
+                    }
+                }
             } else {
                 self.add_command(&line, &origin, notes)?;
             }
@@ -67,10 +77,8 @@ impl Database {
             return Ok(());
         }
         if cells.len() != columns.len() {
-            return Err(Error::new(
-                origin,
-                format!("the row has {} cells, and the header {}", cells.len(), columns.len()),
-            ));
+            let text = format!("the row has {} cells, and the header {}", cells.len(), columns.len());
+            return Err(Error::new(origin, text));
         }
         let filled = columns.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
         let mut record = Record { pairs: filled.map(|(key, cell)| Pair::new(key, cell, origin)).collect() };
@@ -79,35 +87,9 @@ impl Database {
         Ok(())
     }
 
-    /// `Account - 'chem':Fairshare=40`, under the last `Parent`.
-    fn add_dumped(
-        &mut self,
-        kind: &str,
-        text: &str,
-        parent: &mut String,
-        origin: &Origin,
-        notes: &mut Notes,
-    ) -> Result<(), Error> {
-        let mut fields = fields(text).ok_or_else(|| Error::new(origin, "the line lacks a closing quote"))?.into_iter();
-        let name = fields.next().unwrap_or_default().to_ascii_lowercase();
-        let pair = |field: String| match field.split_once('=') {
-            Some((key, value)) => Ok(Pair::new(key.trim(), value.trim(), origin)),
-            None => Err(Error::new(origin, format!("{:?} is not Key=value", excerpt(&field)))),
-        };
-        let mut record =
-            Record { pairs: fields.filter(|field| !field.is_empty()).map(pair).collect::<Result<_, _>>()? };
-        match kind {
-            _ if name.is_empty() => return Err(Error::new(origin, "the line lacks a name, as in Account - 'chem'")),
-            "parent" => *parent = name,
-            "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record, origin),
-            "qos" => merge(&mut self.qoses, name, record, origin),
-            "user" => self.add_user(&name, parent, record, origin, notes),
-            _ => {
-                record.pairs.push(Pair::new("Parent", parent, origin));
-                merge(&mut self.accounts, name, record, origin);
-            }
-        }
-        Ok(())
+    fn accounts_of(&self, name: &str) -> Vec<String> {
+        let keys = self.users.range((name.to_owned(), String::new())..).map(|(key, _)| key);
+        keys.take_while(|(user, _)| user == name).map(|(_, account)| account.clone()).collect()
     }
 
     fn add_user(&mut self, user: &str, account: &str, mut record: Record, origin: &Origin, notes: &mut Notes) {
@@ -124,27 +106,23 @@ impl Database {
             let forms = "a line of sacctmgr dump, an add or modify command, or the header of sacctmgr -P show qos";
             Error::new(origin, format!("{:?} is not {forms}", excerpt(line)))
         };
-        let words = line.split_whitespace().filter(|word| !["sacctmgr", "-i", "--immediate", "where"].contains(word));
-        let words: Vec<_> = words.collect();
-        let [verb, kind, rest @ ..] = words.as_slice() else { return Err(unknown()) };
-        let (kind, rest) = (kind.to_ascii_lowercase(), rest.join(" "));
-        let named =
-            if rest.split(' ').next().is_some_and(|first| first.contains('=')) { rest } else { format!("Name={rest}") };
-        let (chosen, changes) = match verb.to_ascii_lowercase().as_str() {
-            "add" | "create" => (named.as_str(), None),
-            "modify" | "update" => {
-                named.split_once(" set ").map(|(chosen, changes)| (chosen, Some(changes))).ok_or_else(unknown)?
-            }
+        let mut words = line.split_whitespace().filter(|word| !FILLER_WORDS.contains(word));
+        let (verb, kind) = words.by_ref().map(str::to_ascii_lowercase).next_tuple().ok_or_else(unknown)?;
+        let rest = words.join(" ");
+        let has_key = rest.split(' ').next().is_some_and(|first| first.contains('='));
+        let named = if has_key { rest } else { format!("Name={rest}") };
+        let (chosen, changes) = match (verb.as_str(), named.split_once(" set ")) {
+            ("add" | "create", _) => (named.as_str(), None),
+            ("modify" | "update", Some((chosen, changes))) => (chosen, Some(changes)),
             _ => return Err(unknown()),
         };
         let mut record = conf::pairs(chosen, origin)?;
         let names = record.take(&format!("Name|Names|{kind}")).ok_or_else(unknown)?.lowercase_items();
-        let mut accounts =
-            if kind == "user" { record.take("Account|Accounts") } else { None }.map(|pair| pair.lowercase_items());
+        let mut accounts = if kind == "user" { record.take("Account|Accounts") } else { None };
         record.take("Cluster|Clusters");
         record.absorb(conf::pairs(changes.unwrap_or_default(), origin)?);
         if changes.is_none() && accounts.is_none() {
-            accounts = record.clone().take("DefaultAccount").map(|pair| pair.lowercase_items());
+            accounts = record.clone().take("DefaultAccount");
         }
         for name in names {
             match kind.as_str() {
@@ -152,10 +130,7 @@ impl Database {
                 "qos" => merge(&mut self.qoses, name, record.clone(), origin),
                 "account" => merge(&mut self.accounts, name, record.clone(), origin),
                 "user" => {
-                    let own =
-                        self.users.range((name.clone(), String::new())..).take_while(|((user, _), _)| *user == name);
-                    let accounts =
-                        accounts.clone().unwrap_or_else(|| own.map(|((_, account), _)| account.clone()).collect());
+                    let accounts = accounts.as_ref().map_or_else(|| self.accounts_of(&name), Pair::lowercase_items);
                     if accounts.is_empty() {
                         return Err(Error::new(origin, format!("user {name} has no account; add Account=NAME")));
                     }
@@ -168,7 +143,18 @@ impl Database {
     }
 }
 
-const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
+/// Reads a name and its settings from the end of a line such as `Account - 'chem':Fairshare=40`.
+fn dumped_line(text: &str, origin: &Origin) -> Result<(String, Record), Error> {
+    let mut fields = fields(text).ok_or_else(|| Error::new(origin, "the line lacks a closing quote"))?.into_iter();
+    let name = fields.next().filter(|name| !name.is_empty());
+    let pair = |field: String| match field.split_once('=') {
+        Some((key, value)) => Ok(Pair::new(key.trim(), value.trim(), origin)),
+        None => Err(Error::new(origin, format!("{:?} is not Key=value", excerpt(&field)))),
+    };
+    let pairs = fields.filter(|field| !field.is_empty()).map(pair).collect::<Result<_, _>>()?;
+    let name = name.ok_or_else(|| Error::new(origin, "the line lacks a name, as in Account - 'chem'"))?;
+    Ok((name.to_ascii_lowercase(), Record { pairs }))
+}
 
 /// Splits at colons, but not in quotes, in a time or in `gres/gpu:v100=1`. `None` if a quote stays open.
 fn fields(text: &str) -> Option<Vec<String>> {

@@ -7,7 +7,6 @@ mod accounts;
 mod cluster;
 mod conf;
 mod dump;
-mod input;
 mod limits;
 mod names;
 mod nodes;
@@ -17,17 +16,32 @@ mod qoses;
 mod record;
 mod topology;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::Value;
 
-pub use self::input::{MAX_BYTES, Reader, Sources};
+pub use self::conf::{MAX_BYTES, Reader};
 pub use self::names::object_name;
 pub use self::nodes::NodeGroup;
 pub use self::output::{Error, Manifest};
 use self::output::{Notes, put};
 use self::record::Record;
 use crate::options::{Origin, Warning};
+
+/// The files to import, and the choices of the command line.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    pub slurm_conf: PathBuf,
+    pub gres_conf: Option<PathBuf>,
+    pub topology_conf: Option<PathBuf>,
+    /// sacctmgr's dumps, commands and tables of QOSes.
+    pub accounting: Vec<PathBuf>,
+    /// The default image of every partition.
+    pub image: Option<String>,
+    /// Partitions choose their nodes by a label of their own, not by name.
+    pub by_label: bool,
+}
 
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -53,23 +67,22 @@ pub fn import(sources: &Sources, read: Reader) -> Result<Site, Error> {
     let mut cluster = cluster::read(globals, &mut notes)?;
     let mut nodes = nodes::read(node_lines, optional(&sources.gres_conf)?, &mut notes)?;
     let levels = topology::label(optional(&sources.topology_conf)?, &mut nodes, &mut notes)?;
-    if let Some(path) = sources.topology_conf.as_ref().filter(|_| levels.is_empty()) {
-        notes.general(format!(
-            "{} has no switches or blocks, so jobs are placed with no regard to the network",
-            path.display()
-        ));
+    if !levels.is_empty() {
+        cluster.settings["scheduling"]["topologyLabels"] = levels.into();
+    } else if let Some(file) = sources.topology_conf.as_deref().map(Path::display) {
+        notes.general(format!("{file} has no switches or blocks, so jobs are placed with no regard to the network"));
     }
-    put(&mut cluster.settings, "scheduling.topologyLabels", (!levels.is_empty()).then_some(levels));
 
     let mut database = dump::Database::default();
     for path in &sources.accounting {
-        database.add(path, &conf::text(path, &Origin::CommandLine, read)?, &mut notes)?;
+        database.read(path, &conf::text(path, &Origin::CommandLine, read)?, &mut notes)?;
     }
     let accounting = accounts::read(database, &cluster, &mut notes)?;
-    let mut manifests = partitions::read(partition_lines, sources, &cluster, &mut nodes, &accounting, &mut notes)?;
+    put(&mut cluster.partition, "defaults.image", sources.image.clone());
+    let mut manifests =
+        partitions::read(partition_lines, sources.by_label, &cluster, &mut nodes, &accounting, &mut notes)?;
     if manifests.is_empty() {
-        let file = sources.slurm_conf.display();
-        return Err(Error::new(&Origin::CommandLine, format!("{file} has no PartitionName line; is it a slurm.conf?")));
+        return Err(Error(format!("{} has no PartitionName line; is it a slurm.conf?", sources.slurm_conf.display())));
     }
     manifests.extend(accounting.qoses.into_values().chain(accounting.accounts));
     if sources.image.is_none() {
@@ -77,7 +90,6 @@ pub fn import(sources: &Sources, read: Reader) -> Result<Site, Error> {
     }
 
     // A line of defaults is met once for each line that inherits it.
-    let mut seen = std::collections::BTreeSet::new();
-    notes.0.retain(|note| seen.insert(note.to_string()));
-    Ok(Site { manifests, settings: cluster.settings, nodes: nodes.into_groups(), notes: notes.0 })
+    let notes = notes.0.into_iter().unique_by(Warning::to_string).collect();
+    Ok(Site { manifests, settings: cluster.settings, nodes: nodes.into_groups(), notes })
 }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 /// The longest name that leaves room, in Kubernetes' 63 characters, for a number after it.
 const LONGEST: usize = 56;
 
 /// A name for an object: lower-case letters, digits and hyphens.
 pub fn object_name(text: &str) -> String {
-    let words: Vec<_> =
-        text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let mut name = words.join("-").to_ascii_lowercase();
+    let words = text.split(|character: char| !character.is_ascii_alphanumeric());
+    let mut name = words.filter(|word| !word.is_empty()).join("-").to_ascii_lowercase();
     name.truncate(LONGEST);
     if name.is_empty() { "unnamed".to_owned() } else { name.trim_end_matches('-').to_owned() }
 }
@@ -17,8 +18,7 @@ pub fn object_name(text: &str) -> String {
 /// Maps Slurm's names to object names, no two the same. A name that Kubernetes allows stays as it is.
 pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, String> {
     let names: BTreeSet<_> = names.into_iter().collect();
-    let mut taken: BTreeSet<String> =
-        names.iter().filter(|name| object_name(name) == ***name).copied().cloned().collect();
+    let mut taken: BTreeSet<_> = names.iter().copied().filter(|name| object_name(name) == **name).cloned().collect();
     let mut counts = BTreeMap::<String, u32>::new();
     let mut choose = |name: &String| {
         let plain = object_name(name);

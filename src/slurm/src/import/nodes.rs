@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_types::hostlist::MAX_NAMES;
 use hpcq_types::text::excerpt;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::names::is_label;
-use super::output::{Error, Notes};
-use super::record::{Pair, Record};
+use super::output::{Error, Notes, put};
+use super::record::{Pair, Record, with_defaults};
 
 const FEATURE: &str = "feature.hpcq.io/";
 const GRES: &str = "gres.hpcq.io/";
@@ -33,30 +34,22 @@ pub(super) struct Nodes {
     /// By Slurm's name. Each is a group of one, under its host's name.
     pub all: BTreeMap<String, NodeGroup>,
     sets: BTreeMap<String, Vec<String>>,
-    /// As a Partition's `genericResources` has them.
-    generic: BTreeMap<String, Value>,
-    /// For each generic resource, the nodes that have it.
-    holders: BTreeMap<String, BTreeSet<String>>,
+    /// Each generic resource as a Partition's `genericResources` has it, with the nodes that have it.
+    generic: BTreeMap<String, (Value, BTreeSet<String>)>,
 }
 
 pub(super) fn read(lines: Vec<Record>, gres_lines: Vec<Record>, notes: &mut Notes) -> Result<Nodes, Error> {
     let mut nodes = Nodes::default();
-    let mut defaults = Record::default();
     let (lines, others): (Vec<_>, Vec<_>) = lines.into_iter().partition(|line| line.kind() == "nodename");
-    for mut line in lines {
-        match line.take("NodeName") {
-            Some(name) if name.is(&["default"]) => defaults = line.over(&defaults),
-            Some(name) => nodes.add(&name, line.over(&defaults), notes)?,
-            None => {}
-        }
+    for (name, line) in with_defaults(lines, "NodeName") {
+        nodes.add(&name, line, notes)?;
     }
     for mut line in others {
         if let Some(name) = line.take("NodeSet") {
             let mut members = line.take("Nodes").map_or(Ok(Vec::new()), |list| nodes.select(&list))?;
             if let Some(label) = line.take("Feature").map(|feature| format!("{FEATURE}{}", feature.value)) {
-                members.extend(
-                    nodes.all.iter().filter(|(_, node)| node.labels.contains_key(&label)).map(|(name, _)| name.clone()),
-                );
+                let with_feature = nodes.all.iter().filter(|(_, node)| node.labels.contains_key(&label));
+                members.extend(with_feature.map(|(name, _)| name.clone()));
             }
             nodes.sets.insert(name.value.to_ascii_lowercase(), members);
         } else if let Some(list) = line.take("DownNodes") {
@@ -92,9 +85,8 @@ impl Nodes {
 
     /// The generic resources that any of these nodes has.
     pub fn generic_resources(&self, names: &[String]) -> Vec<Value> {
-        let is_held =
-            |name: &str| self.holders.get(name).is_some_and(|holders| names.iter().any(|node| holders.contains(node)));
-        self.generic.iter().filter(|(name, _)| is_held(name)).map(|(_, resource)| resource.clone()).collect()
+        let held = self.generic.values().filter(|(_, holders)| names.iter().any(|name| holders.contains(name)));
+        held.map(|(resource, _)| resource.clone()).collect()
     }
 
     pub fn into_groups(self) -> Vec<NodeGroup> {
@@ -103,9 +95,7 @@ impl Nodes {
             let mut names = std::mem::take(&mut node.names);
             groups.entry(node).or_default().append(&mut names);
         }
-        let mut groups: Vec<_> = groups.into_iter().map(|(node, names)| NodeGroup { names, ..node }).collect();
-        groups.sort();
-        groups
+        groups.into_iter().map(|(node, names)| NodeGroup { names, ..node }).sorted().collect()
     }
 
     fn add(&mut self, list: &Pair, mut line: Record, notes: &mut Notes) -> Result<(), Error> {
@@ -127,12 +117,9 @@ impl Nodes {
                 }
             }
         }
-        if let Some(count) = line.number("CoreSpecCount")?.filter(|count| *count > 0) {
-            node.labels.insert("hpcq.io/system-cores".to_owned(), count.to_string());
-        }
-        if let Some(binding) = cpu_bind(&mut line)? {
-            node.labels.insert("hpcq.io/cpu-bind".to_owned(), binding);
-        }
+        let system_cores = line.number("CoreSpecCount")?.filter(|count| *count > 0);
+        node.labels.extend(system_cores.map(|count| ("hpcq.io/system-cores".to_owned(), count.to_string())));
+        node.labels.extend(cpu_bind(&mut line)?.map(|binding| ("hpcq.io/cpu-bind".to_owned(), binding)));
         if let Some(gres) = line.take("Gres") {
             gres.items().try_for_each(|item| self.add_gres(&gres, item, &names, &mut node, notes))?;
         }
@@ -159,9 +146,7 @@ impl Nodes {
     ) -> Result<(), Error> {
         let mut parts: Vec<_> = item.split('(').next().unwrap_or(item).split(':').collect();
         let consumed = parts.extract_if(.., |part| part.eq_ignore_ascii_case("no_consume")).count() == 0;
-        let is_count = |part: &str| {
-            part.trim_end_matches(['K', 'M', 'G', 'T', 'P', 'k', 'm', 'g', 't', 'p']).parse::<u32>().is_ok()
-        };
+        let is_count = |part: &str| part.trim_end_matches(|unit| "KMGTPkmgtp".contains(unit)).parse::<u32>().is_ok();
         let (name, model, count) = match *parts {
             [name] => (name, None, "1"),
             [name, count] if is_count(count) => (name, None, count),
@@ -186,11 +171,12 @@ impl Nodes {
                 resource["sharesGpu"] = true.into();
                 pair.note(notes, "needs hpcq's device plugin, with the chart's agent.devicePlugin.sharesPerGpu set");
             } else {
-                super::output::put(&mut resource, "consumed", (!consumed).then_some(false));
+                put(&mut resource, "consumed", (!consumed).then_some(false));
                 node.labels.insert(format!("{GRES}{key}"), count.to_ascii_uppercase());
             }
-            self.holders.entry(name.clone()).or_default().extend(names.iter().cloned());
-            self.generic.insert(name, resource);
+            let (declared, holders) = self.generic.entry(name).or_default();
+            *declared = resource;
+            holders.extend(names.iter().cloned());
         }
         Ok(())
     }
@@ -210,10 +196,8 @@ impl Nodes {
                 })
             }
             (Some(name), _, Some(_)) if !name.is(&["gpu", "mps", "shard"]) => {
-                name.note(
-                    notes,
-                    "is only counted; to give jobs its devices, name a device plugin's resource in genericResources",
-                );
+                let advice = "to give jobs its devices, name a device plugin's resource in genericResources";
+                name.note(notes, &format!("is only counted; {advice}"));
             }
             _ => {}
         }
@@ -250,12 +234,11 @@ fn drain(line: &mut Record, is_down: bool, notes: &mut Notes) -> Option<String> 
 }
 
 pub(super) fn cpu_bind(line: &mut Record) -> Result<Option<String>, Error> {
-    match line.take("CpuBind") {
-        Some(pair) if pair.is(&["board", "socket", "ldom", "core", "thread"]) => {
-            Ok(Some(pair.value.to_ascii_lowercase() + "s"))
-        }
-        Some(pair) if pair.is(&["none"]) => Ok(Some("none".to_owned())),
-        Some(pair) if !pair.is(&["off"]) => Err(pair.error("write none, socket, ldom, core or thread")),
-        _ => Ok(None),
+    let Some(pair) = line.take("CpuBind") else { return Ok(None) };
+    match pair.value.to_ascii_lowercase().as_str() {
+        unit @ ("board" | "socket" | "ldom" | "core" | "thread") => Ok(Some(format!("{unit}s"))),
+        "none" => Ok(Some("none".to_owned())),
+        "off" => Ok(None),
+        _ => Err(pair.error("write none, socket, ldom, core or thread")),
     }
 }

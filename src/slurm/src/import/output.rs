@@ -1,5 +1,7 @@
 //! What each step of an import gives: manifests and notes, or an error.
 
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 
 use crate::options::{Origin, Warning};
@@ -20,15 +22,12 @@ impl Manifest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{origin}{text}")]
-pub struct Error {
-    pub origin: Origin,
-    pub text: String,
-}
+#[error("{0}")]
+pub struct Error(pub(super) String);
 
 impl Error {
-    pub(super) fn new(origin: &Origin, text: impl Into<String>) -> Self {
-        Self { origin: origin.clone(), text: text.into() }
+    pub(super) fn new(origin: &Origin, text: impl Display) -> Self {
+        Self(format!("{origin}{text}"))
     }
 }
 
@@ -41,6 +40,7 @@ impl Notes {
         self.0.push(Warning::new(origin, text));
     }
 
+    /// Adds a note that is about no one line.
     pub(super) fn general(&mut self, text: impl Into<String>) {
         self.add(&Origin::CommandLine, text);
     }

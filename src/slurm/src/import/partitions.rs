@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::accounts::Accounting;
 use super::cluster::{self, Cluster, Preemption};
 use super::dump::ROOT;
-use super::input::Sources;
 use super::names;
 use super::nodes::{self, Nodes};
 use super::output::{Error, Manifest, Notes, put};
-use super::record::{Pair, Record};
+use super::record::{Pair, Record, with_defaults};
 
 /// The most nodes that a node selector can name.
 const MAX_NAMED_NODES: usize = 1000;
@@ -19,25 +18,20 @@ const MOST_PARTITIONS: usize = 1000;
 
 pub(super) fn read(
     lines: Vec<Record>,
-    sources: &Sources,
+    by_label: bool,
     cluster: &Cluster,
     nodes: &mut Nodes,
     accounting: &Accounting,
     notes: &mut Notes,
 ) -> Result<Vec<Manifest>, Error> {
-    let (mut defaults, mut partitions) = (Record::default(), Vec::<(Pair, Record)>::new());
-    for mut line in lines {
-        match line.take("PartitionName") {
-            Some(name) if name.is(&["default"]) => defaults = line.over(&defaults),
-            Some(name) if partitions.len() == MOST_PARTITIONS => {
-                return Err(name.error(format!("there are more than {MOST_PARTITIONS} partitions")));
-            }
-            Some(name) if partitions.iter().any(|(other, _)| other.value == name.value) => {
-                return Err(name.error("the partition is defined twice"));
-            }
-            Some(name) => partitions.push((name, line.over(&defaults))),
-            None => {}
+    let mut partitions = Vec::<(Pair, Record)>::new();
+    for (name, line) in with_defaults(lines, "PartitionName") {
+        if partitions.len() == MOST_PARTITIONS {
+            return Err(name.error(format!("there are more than {MOST_PARTITIONS} partitions")));
+        } else if partitions.iter().any(|(other, _)| other.value == name.value) {
+            return Err(name.error("the partition is defined twice"));
         }
+        partitions.push((name, line));
     }
     let object_names = names::distinct(partitions.iter().map(|(name, _)| &name.value));
     let mut manifests = Vec::new();
@@ -45,11 +39,10 @@ pub(super) fn read(
         let object_name = object_names.get(&name.value).unwrap_or(&name.value);
         let members = line.take("Nodes").map_or(Ok(Vec::new()), |list| nodes.select(&list))?;
         let mut spec = cluster.partition.clone();
-        spec["nodeSelector"] = selector(object_name, &members, sources.by_label, nodes);
+        spec["nodeSelector"] = selector(object_name, &members, by_label, nodes);
         put(&mut spec, "genericResources", Some(nodes.generic_resources(&members)).filter(|list| !list.is_empty()));
-        put(&mut spec, "defaults.image", sources.image.clone());
         put(&mut spec, "defaults.qos", accounting.default_qos.clone());
-        allocation(&mut line, &mut spec, notes)?;
+        allocation(&mut line, &mut spec, cluster, notes)?;
         limits(&mut line, &mut spec, accounting, notes)?;
         ranking(&mut line, &mut spec, cluster, notes)?;
         access(&mut line, &mut spec, accounting, notes);
@@ -59,10 +52,8 @@ pub(super) fn read(
         let fewest = threads.first().copied().unwrap_or(1);
         spec["billing"] = billing(line.take("TRESBillingWeights"), fewest, cluster.bills_largest, notes)?;
         if threads.len() > 1 {
-            name.note(
-                notes,
-                &format!("has nodes that differ in threads a core; each core is billed as {fewest} of Slurm's CPUs"),
-            );
+            let effect = format!("each core is billed as {fewest} of Slurm's CPUs");
+            name.note(notes, &format!("has nodes that differ in threads a core; {effect}"));
         }
         let by_core = spec.get("allocationUnit").is_none_or(|unit| unit == "Core") && spec.get("exclusive").is_none();
         if cluster.packs_threads && by_core && threads.last() > Some(&1) {
@@ -84,7 +75,7 @@ fn selector(partition: &str, members: &[String], by_label: bool, nodes: &mut Nod
     json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": hosts}]})
 }
 
-fn allocation(line: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<(), Error> {
+fn allocation(line: &mut Record, spec: &mut Value, cluster: &Cluster, notes: &mut Notes) -> Result<(), Error> {
     put(spec, "cpuBind", nodes::cpu_bind(line)?);
     if let Some(pair) = line.take("SelectTypeParameters") {
         cluster::allocation_unit(&pair, spec, notes);
@@ -94,14 +85,11 @@ fn allocation(line: &mut Record, spec: &mut Value, notes: &mut Notes) -> Result<
         Some(pair) if !pair.is(&["no"]) => pair.note(notes, "is not carried over: no CPU is given to two jobs"),
         _ => {}
     }
-    cluster::default_memory(line, spec, notes)?;
-    // In Slurm, a job that asks for no amount of memory gets all of a node's.
-    let has_default = spec
-        .get("defaults")
-        .and_then(Value::as_object)
-        .is_some_and(|defaults| defaults.keys().any(|key| key.starts_with("memory")));
-    if !has_default && spec.get("allocateMemory").is_none_or(|allocated| allocated == true) {
-        spec["defaults"]["memory"] = "all".into();
+    match cluster::default_memory(line, notes)?.or(cluster.memory.clone()) {
+        Some((field, amount)) => spec["defaults"][field] = amount.into(),
+        None if spec.get("allocateMemory") == Some(&Value::Bool(false)) => {}
+        // In Slurm, a job that asks for no amount of memory gets all of a node's.
+        None => spec["defaults"]["memory"] = "all".into(),
     }
     Ok(())
 }
@@ -153,7 +141,7 @@ fn ranking(line: &mut Record, spec: &mut Value, cluster: &Cluster, notes: &mut N
         Some(pair) if !pair.is(&["up"]) => return Err(pair.error("write UP, DOWN, DRAIN or INACTIVE")),
         _ => {}
     }
-    let mode = cluster::preempt_mode(line, notes)?.unwrap_or(cluster.preempt_mode);
+    let mode = cluster::preempt_mode(line, cluster.preempt_mode, notes)?;
     let grace = line.number("GraceTime")?.filter(|grace| *grace > 0);
     if cluster.preemption == Preemption::ByPartition && mode.is_some() {
         put(spec, "preemptMode", mode);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::cluster::{self, Cluster, Preemption};
@@ -18,13 +19,7 @@ pub(super) struct Association {
     pub namespace: String,
     pub account: String,
     pub qoses: BTreeSet<String>,
-    pub default: Option<String>,
-}
-
-impl Association {
-    fn default(&self) -> &str {
-        self.default.as_ref().or(self.qoses.first().filter(|_| self.qoses.len() == 1)).map_or(NORMAL, String::as_str)
-    }
+    pub default: String,
 }
 
 /// The manifests by Slurm's name, and the QOS that most users have by default.
@@ -37,9 +32,8 @@ pub(super) fn read(
     let default = most_common_default(associations, notes);
     for name in associations.iter().flat_map(|association| &association.qoses).chain([&default]) {
         if !qoses.contains_key(name) && name != NORMAL {
-            notes.general(format!(
-                "QOS {name} is made with no limits; give the output of sacctmgr -P show qos with --accounts"
-            ));
+            let advice = "give the output of sacctmgr -P show qos with --accounts";
+            notes.general(format!("QOS {name} is made with no limits; {advice}"));
         }
         qoses.entry(name.clone()).or_default();
     }
@@ -59,15 +53,12 @@ pub(super) fn read(
 }
 
 fn most_common_default(associations: &[Association], notes: &mut Notes) -> String {
-    let mut counts = BTreeMap::<&str, usize>::new();
-    associations.iter().for_each(|association| *counts.entry(association.default()).or_default() += 1);
-    let common =
-        counts.into_iter().max_by_key(|(name, count)| (*count, *name == NORMAL)).map_or(NORMAL, |(name, _)| name);
-    for association in associations.iter().filter(|association| association.default() != common) {
-        let (user, own) = (&association.namespace, association.default());
-        notes.general(format!(
-            "the default QOS of {user} is {common}, as for all, and not {own}; they can set SBATCH_QOS"
-        ));
+    let counts = associations.iter().counts_by(|association| association.default.as_str());
+    let common = counts.into_iter().max_by_key(|(name, count)| (*count, *name == NORMAL, *name));
+    let common = common.map_or(NORMAL, |(name, _)| name);
+    for Association { namespace, default, .. } in associations.iter().filter(|other| other.default != common) {
+        let change = format!("the default QOS of {namespace} is {common}, as for all, and not {default}");
+        notes.general(format!("{change}; they can set SBATCH_QOS"));
     }
     common.to_owned()
 }
@@ -82,16 +73,10 @@ fn read_spec(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
         let factor = factor.ok_or_else(|| pair.error("write a number, such as 0.5"))?;
         put(&mut spec, "usageFactor", (factor >= 0.0 && factor != 1.0).then_some(factor));
     }
-    if let Some(flags) = record.take("Flags") {
-        for flag in flags.items() {
-            match flag.to_ascii_lowercase().as_str() {
-                "partitiontimelimit" => spec["liftsPartitionTime"] = true.into(),
-                "partitionmaxnodes" | "partitionminnodes" => spec["liftsPartitionSize"] = true.into(),
-                // What hpcq does for every QOS.
-                "denyonlimit" => {}
-                _ => flags.skip(notes, flag),
-            }
-        }
+    let known = ["PartitionTimeLimit", "PartitionMaxNodes", "PartitionMinNodes", "DenyOnLimit"];
+    // DenyOnLimit is what hpcq does for every QOS.
+    for flag in record.flags("Flags", &known, notes).into_iter().filter(|flag| *flag != "DenyOnLimit") {
+        spec[if flag == "PartitionTimeLimit" { "liftsPartitionTime" } else { "liftsPartitionSize" }] = true.into();
     }
     Ok(spec)
 }
@@ -104,7 +89,7 @@ fn preemption(
     notes: &mut Notes,
 ) -> Result<(), Error> {
     let preempts = record.take("Preempt").map(|pair| pair.lowercase_items()).filter(|names| !names.is_empty());
-    let mode = cluster::preempt_mode(record, notes)?.unwrap_or(cluster.preempt_mode);
+    let mode = cluster::preempt_mode(record, cluster.preempt_mode, notes)?;
     // sacctmgr takes seconds here, and prints a clock.
     let grace = match record.clone().take("GraceTime") {
         Some(pair) if pair.value.contains(':') => record.span("GraceTime")?,
@@ -134,9 +119,7 @@ fn access(name: &str, associations: &[Association], spec: &mut Value, notes: &mu
     spec["allowUsers"] = json!(users);
     let elsewhere: Vec<_> = denied.iter().filter(|association| users.contains(&association.namespace)).collect();
     put(spec, "allowAccounts", (!elsewhere.is_empty()).then(|| json!(accounts)));
-    for Association { namespace, account, .. } in
-        elsewhere.into_iter().filter(|association| accounts.contains(&association.account))
-    {
+    for Association { namespace, account, .. } in elsewhere.iter().filter(|it| accounts.contains(&it.account)) {
         notes.general(format!("{namespace} may now use QOS {name} in the account {account} too"));
     }
 }

@@ -62,11 +62,7 @@ impl Pair {
 
     /// In MiB.
     pub fn memory(&self) -> Result<Option<u64>, Error> {
-        if self.is_unlimited() {
-            Ok(None)
-        } else {
-            memory::parse(&self.value).map(Some).map_err(|error| self.error(error))
-        }
+        (!self.is_unlimited()).then(|| memory::parse(&self.value).map_err(|error| self.error(error))).transpose()
     }
 }
 
@@ -87,14 +83,6 @@ impl Record {
         self.pairs.extend(later.pairs);
     }
 
-    /// Lays these pairs over a line of defaults.
-    pub fn over(mut self, defaults: &Self) -> Self {
-        let is_given = |pair: &&Pair| self.pairs.iter().any(|given| given.key.eq_ignore_ascii_case(&pair.key));
-        let mut pairs: Vec<_> = defaults.pairs.iter().filter(|pair| !is_given(pair)).cloned().collect();
-        pairs.append(&mut self.pairs);
-        Self { pairs }
-    }
-
     /// Removes a key, and gives its last value. `keys` are its spellings, joined by `|`.
     pub fn take(&mut self, keys: &str) -> Option<Pair> {
         self.pairs.extract_if(.., |pair| keys.split('|').any(|key| key.eq_ignore_ascii_case(&pair.key))).last()
@@ -106,10 +94,8 @@ impl Record {
 
     /// In seconds. Zero is a length like any other.
     pub fn span(&mut self, keys: &str) -> Result<Option<u64>, Error> {
-        let Some(pair) = self.take(keys).filter(|pair| !pair.is_unlimited() && !pair.is(&["none"])) else {
-            return Ok(None);
-        };
-        time::parse_span(&pair.value).map(Some).map_err(|error| pair.error(error))
+        let pair = self.take(keys).filter(|pair| !pair.is_unlimited() && !pair.is(&["none"]));
+        pair.map(|pair| time::parse_span(&pair.value).map_err(|error| pair.error(error))).transpose()
     }
 
     /// A time limit as manifests write it, or `None` for no limit.
@@ -119,6 +105,14 @@ impl Record {
             Limit::Seconds(seconds) if seconds <= YEAR => Ok(Some(time::format_padded(seconds.next_multiple_of(60)))),
             _ => Ok(None),
         }
+    }
+
+    /// Those flags of a list that are `known`. The others are noted as not carried over.
+    pub fn flags<'a>(&mut self, keys: &str, known: &[&'a str], notes: &mut Notes) -> Vec<&'a str> {
+        let Some(list) = self.take(keys) else { return Vec::new() };
+        let find = |item: &str| known.iter().copied().find(|flag| flag.eq_ignore_ascii_case(item));
+        list.items().filter(|item| find(item).is_none()).for_each(|item| list.skip(notes, item));
+        list.items().filter_map(find).collect()
     }
 
     pub fn is_yes(&mut self, keys: &str) -> Result<Option<bool>, Error> {
@@ -136,6 +130,21 @@ impl Record {
             pair.note(notes, "is not carried over");
         }
     }
+}
+
+/// Lays each line that begins with `key` over the `key=DEFAULT` lines before it, and takes its name out.
+pub(super) fn with_defaults(lines: Vec<Record>, key: &str) -> impl Iterator<Item = (Pair, Record)> {
+    let mut defaults = Vec::<Pair>::new();
+    lines.into_iter().filter_map(move |mut line| {
+        let name = line.take(key)?;
+        let is_given = |pair: &Pair| line.pairs.iter().any(|given| given.key.eq_ignore_ascii_case(&pair.key));
+        let pairs = defaults.iter().filter(|pair| !is_given(pair)).chain(&line.pairs).cloned().collect();
+        if name.is(&["default"]) {
+            defaults = pairs;
+            return None;
+        }
+        Some((name, Record { pairs }))
+    })
 }
 
 /// The longest time limit that hpcq has, which it also gives to a job with none.

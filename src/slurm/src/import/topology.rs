@@ -1,12 +1,11 @@
 //! topology.conf, as one node label for each level of switches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::names::is_label;
 use super::nodes::Nodes;
 use super::output::{Error, Notes};
 use super::record::Record;
-use crate::options::Origin;
 
 /// As many as the setting `topologyLabels` takes.
 const MAX_LEVELS: usize = 8;
@@ -36,16 +35,14 @@ pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) ->
     let mut levels = Vec::new();
     while !switch_of_node.is_empty() {
         if levels.len() == MAX_LEVELS {
-            let text = format!("the switches in topology.conf form a loop, or more than {MAX_LEVELS} levels");
-            return Err(Error::new(&Origin::CommandLine, text));
+            return Err(Error(format!("the switches in topology.conf form a loop, or more than {MAX_LEVELS} levels")));
         }
         let key = format!("topology.hpcq.io/level-{}", levels.len());
         for (node, switch) in &switch_of_node {
             nodes.change(std::slice::from_ref(node), |node| drop(node.labels.insert(key.clone(), switch.clone())));
         }
         levels.insert(0, key);
-        let switches: BTreeSet<_> = switch_of_node.values().collect();
-        if !switches.iter().any(|switch| parents.contains_key(*switch)) {
+        if !switch_of_node.values().any(|switch| parents.contains_key(switch)) {
             break;
         }
         // A shallow branch keeps its top switch at the levels above it.
