@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hpcq_api::{Account, Partition, Qos, Settings, Validate, nodes};
 use hpcq_client::console::{print, read_text, say, yaml};
-use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Site, Sources};
+use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Sources};
 use hpcq_types::{hostlist, memory};
+use itertools::Itertools;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const NODES_IN_A_COMMAND: usize = 200;
 
@@ -39,13 +41,10 @@ pub struct Arguments {
     out: Option<PathBuf>,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    ensure!(
-        !arguments.slurm_conf.is_dir(),
-        "{} is a directory; name the slurm.conf in it",
-        arguments.slurm_conf.display()
-    );
-    let beside = |name: &str| Some(arguments.slurm_conf.with_file_name(name)).filter(|path| path.exists());
+pub fn run(arguments: Arguments) -> Result<()> {
+    let slurm_conf = arguments.slurm_conf;
+    ensure!(!slurm_conf.is_dir(), "{} is a directory; name the slurm.conf in it", slurm_conf.display());
+    let beside = |name: &str| Some(slurm_conf.with_file_name(name)).filter(|path| path.exists());
     let mut accounting = arguments.accounts;
     if accounting.is_empty() {
         accounting.extend(["sacctmgr.txt", "sacctmgr.dump"].into_iter().filter_map(beside));
@@ -56,37 +55,29 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         accounting,
         image: arguments.image,
         by_label: arguments.by_label,
-        slurm_conf: arguments.slurm_conf,
+        slurm_conf,
     };
     let site = import::import(&sources, &|path| read_text(path, MAX_BYTES))?;
     let manifests: String = site.manifests.iter().map(manifest).collect::<Result<_, _>>()?;
     Settings::from_yaml(&site.settings.to_string())?;
     let (values, labels) = (yaml(&json!({"settings": site.settings}))?, label_commands(&site.nodes));
     site.notes.iter().for_each(|note| say("hpcq import", note));
-    match arguments.out {
-        Some(directory) => {
-            let script = format!("#!/bin/sh\n{labels}");
-            let files = [
-                ("site.yaml", manifests),
-                ("helm.values", values),
-                ("label-nodes.sh", script),
-                ("nodes.toml", node_file(&site)),
-            ];
-            write(&directory, &files).with_context(|| format!("cannot write to {}", directory.display()))
-        }
-        None => {
-            let heading =
-                format!("{}{}", comment("The chart's values:", &values), comment("The nodes' labels:", &labels));
-            Ok(print(&(heading + &manifests))?)
-        }
-    }
+    let Some(directory) = arguments.out else {
+        let heading = comment("The chart's values:", &values) + &comment("The nodes' labels:", &labels);
+        return Ok(print(&(heading + &manifests))?);
+    };
+    let files = [
+        ("site.yaml", manifests),
+        ("helm.values", values),
+        ("label-nodes.sh", format!("#!/bin/sh\n{labels}")),
+        ("nodes.toml", site.nodes.iter().map(node_group).join("\n")),
+    ];
+    write(&directory, &files).with_context(|| format!("cannot write to {}", directory.display()))
 }
 
 /// Checked as the controller would check it, so that what is printed can be applied.
-fn manifest(Manifest { object, origin }: &Manifest) -> anyhow::Result<String> {
-    fn checked<Kind: DeserializeOwned + serde::Serialize + Validate>(
-        object: &serde_json::Value,
-    ) -> anyhow::Result<String> {
+fn manifest(Manifest { object, origin }: &Manifest) -> Result<String> {
+    fn checked<Kind: DeserializeOwned + Serialize + Validate>(object: &Value) -> Result<String> {
         let typed: Kind = serde_json::from_value(object.clone())?;
         typed.validate()?;
         yaml(&typed)
@@ -109,43 +100,38 @@ fn comment(title: &str, text: &str) -> String {
 fn label_commands(groups: &[NodeGroup]) -> String {
     let mut changes = BTreeMap::<_, Vec<&str>>::new();
     for group in groups {
-        let labels: Vec<_> = group.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let labels = (!labels.is_empty()).then(|| ("label", labels.join(" ")));
-        let quoted =
-            |reason: &String| reason.replace(|character: char| character.is_control(), " ").replace('\'', r"'\''");
+        let labels = group.labels.iter().map(|(key, value)| format!("{key}={value}")).join(" ");
+        let labels = (!labels.is_empty()).then_some(("label", labels));
+        let quoted = |reason: &String| reason.replace(char::is_control, " ").replace('\'', r"'\''");
         let drain = group.drain.as_ref().map(|reason| ("annotate", format!("'{}={}'", nodes::DRAIN, quoted(reason))));
         for change in labels.into_iter().chain(drain) {
             changes.entry(change).or_default().extend(group.names.iter().map(String::as_str));
         }
     }
-    let commands = changes.iter().flat_map(|((verb, change), names)| {
-        names
-            .chunks(NODES_IN_A_COMMAND)
-            .map(move |names| format!("kubectl {verb} --overwrite node {} {change}\n", names.join(" ")))
-    });
-    commands.collect()
+    let mut commands = String::new();
+    for ((verb, change), names) in changes {
+        for names in names.chunks(NODES_IN_A_COMMAND) {
+            commands += &format!("kubectl {verb} --overwrite node {} {change}\n", names.join(" "));
+        }
+    }
+    commands
 }
 
-/// For `hpcq simulate --site`.
-fn node_file(site: &Site) -> String {
-    let describe = |group: &NodeGroup| {
-        let NodeGroup { sockets, cores_per_socket, threads_per_core, gpus, .. } = group;
-        // Without RealMemory, a GiB for each core stands in.
-        let megabytes =
-            group.megabytes.unwrap_or((u64::from(*sockets) * u64::from(*cores_per_socket)).saturating_mul(1024));
-        let labels: Vec<_> = group.labels.iter().map(|(key, value)| format!("{key:?} = {value:?}")).collect();
-        format!(
-            "[[nodes]]\nnames = {:?}\nsockets = {sockets}\ncoresPerSocket = {cores_per_socket}\n\
-             threadsPerCore = {threads_per_core}\nmemory = {:?}\ngpus = {gpus}\nlabels = {{{}}}\n",
-            hostlist::compress(&group.names),
-            memory::quantity(megabytes),
-            labels.join(", "),
-        )
-    };
-    site.nodes.iter().map(describe).collect::<Vec<_>>().join("\n")
+/// An entry of the `nodes.toml` that `hpcq simulate --site` reads.
+fn node_group(group: &NodeGroup) -> String {
+    let NodeGroup { sockets, cores_per_socket, threads_per_core, gpus, .. } = *group;
+    // Without RealMemory, a GiB for each core stands in.
+    let megabytes = group.megabytes.unwrap_or((u64::from(sockets) * u64::from(cores_per_socket)).saturating_mul(1024));
+    format!(
+        "[[nodes]]\nnames = {:?}\nsockets = {sockets}\ncoresPerSocket = {cores_per_socket}\n\
+         threadsPerCore = {threads_per_core}\nmemory = {:?}\ngpus = {gpus}\nlabels = {{{}}}\n",
+        hostlist::compress(&group.names),
+        memory::quantity(megabytes),
+        group.labels.iter().map(|(key, value)| format!("{key:?} = {value:?}")).join(", "),
+    )
 }
 
-fn write(directory: &Path, files: &[(&str, String)]) -> anyhow::Result<()> {
+fn write(directory: &Path, files: &[(&str, String)]) -> Result<()> {
     fs::create_dir_all(directory)?;
     for (name, _) in files {
         ensure!(!directory.join(name).exists(), "it has a {name} already; name a new directory");

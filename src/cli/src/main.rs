@@ -32,7 +32,7 @@ enum Command {
 fn main() -> ExitCode {
     command::exit_code(match command::parse() {
         Command::User(chosen) => return command::run::<Command>(chosen),
-        Command::Admin(command) => admin::run(command),
+        Command::Admin(command) => block_on(admin::run(command)),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),

@@ -86,10 +86,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(trace) => replay_trace(machine, &Files { trace, settings, schedule, report }),
         None => {
             let span = Seconds(study.days.unwrap_or(4) * 86_400);
-            print_comparison(
-                machine,
-                Study { load_percent: study.load.unwrap_or(90), span, seed: study.seed.unwrap_or(1) },
-            )
+            let study = Study { load_percent: study.load.unwrap_or(90), span, seed: study.seed.unwrap_or(1) };
+            print_comparison(machine, study)
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Which claims the site's mounts need in a user's namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, ensure};
 use hpcq_api::{Account, Environment, Identity, Partition, Placeholders, Provision, size_bytes};
-use hpcq_client::cluster::list;
-use kube::{Api, Client, ResourceExt};
+use itertools::Itertools;
+use kube::ResourceExt;
+
+use super::cluster::Cluster;
 
 /// Everything that declares mounts.
 #[derive(Default)]
@@ -44,37 +46,38 @@ pub fn is_member(account: &Account, namespace: &str) -> bool {
 }
 
 impl Site {
-    pub async fn read(client: &Client, environment: Environment) -> anyhow::Result<Self> {
-        let partitions = list(&Api::all(client.clone()), "").await.context("cannot list Partitions")?;
-        let accounts = list(&Api::all(client.clone()), "").await.context("cannot list Accounts")?;
+    pub async fn read(cluster: &Cluster, environment: Environment) -> Result<Self> {
+        let partitions = cluster.list().await.context("cannot list Partitions")?;
+        let accounts = cluster.list().await.context("cannot list Accounts")?;
         Ok(Self { environment, partitions, accounts })
     }
 
-    /// The claims that a user needs, by name. If the site, a partition and an account name the same one, the narrowest
-    /// says how it is made.
-    pub fn claims(&self, namespace: &str, identity: &Identity) -> anyhow::Result<BTreeMap<String, Claim>> {
-        let own: Vec<_> = self.accounts.iter().filter(|account| is_member(account, namespace)).collect();
+    /// The namespaces that any Account lists.
+    pub fn members(&self) -> BTreeSet<String> {
+        self.accounts.iter().flat_map(|account| &account.spec.namespaces).flatten().cloned().collect()
+    }
+
+    /// The claims that a user needs, by name.
+    pub fn claims(&self, namespace: &str, identity: &Identity) -> Result<BTreeMap<String, Claim>> {
         let mut claims = BTreeMap::new();
-        for account in own.iter().copied().map(Some).chain(own.is_empty().then_some(None)) {
+        for account in self.accounts_of(namespace) {
             let name = account.map(|account| account.spec.slurm_name.clone().unwrap_or_else(|| account.name_any()));
             let values = Placeholders { identity, namespace, account: name.as_deref().unwrap_or("{account}"), job: 0 };
-            for (level, declared_by, environment) in self.levels(namespace, account) {
+            for (level, declared_by, environment) in self.levels(account, self.open_partitions(namespace, account)) {
                 environment.check().with_context(|| format!("the environment of {declared_by} is wrong"))?;
                 for mount in environment.mounts.iter().flatten() {
                     let Some(name) = mount.claim_name() else { continue };
-                    let provision = mount.provision.as_ref().and_then(|provision| fill(provision, values));
-                    let (mount_path, declared_by) = (values.fill(&mount.mount_path), declared_by.clone());
-                    add(
-                        &mut claims,
-                        name,
-                        Claim {
-                            provision,
-                            is_made_on_demand: mount.is_made_on_demand(identity),
-                            mount_path,
-                            declared_by,
-                            level,
-                        },
-                    )?;
+                    let provision = mount.provision.as_ref().map(|provision| provision.filled(values));
+                    let claim = Claim {
+                        provision: provision.filter(|filled| !filled.is_for_each_account()),
+                        is_made_on_demand: mount.is_made_on_demand(identity),
+                        mount_path: values.fill(&mount.mount_path),
+                        declared_by: declared_by.clone(),
+                        level,
+                    };
+                    if claims.get(name).map_or(Ok(true), |earlier| claim.replaces(earlier, name))? {
+                        claims.insert(name.to_owned(), claim);
+                    }
                 }
             }
         }
@@ -83,90 +86,74 @@ impl Site {
 
     /// Whether a volume that outlives the job holds the user's home, with every account and partition open to them.
     pub fn gives_lasting_home(&self, namespace: &str, identity: &Identity) -> bool {
-        let accounts: Vec<_> = self.accounts.iter().filter(|account| is_member(account, namespace)).map(Some).collect();
-        let lasts = |account: Option<&Account>, partition: Option<&Partition>| {
-            let levels = [
-                Some(&self.environment),
-                partition.and_then(|it| it.spec.environment.as_ref()),
-                account.and_then(|it| it.spec.environment.as_ref()),
-            ];
-            let name = account.map(|account| account.name_any()).unwrap_or_default();
+        self.accounts_of(namespace).all(|account| {
+            let name = account.map(Account::name_any).unwrap_or_default();
             let values = Placeholders { identity, namespace, account: &name, job: 0 };
-            let mounts = Environment::combined(levels.into_iter().flatten()).mounts.unwrap_or_default();
-            let above =
-                mounts.iter().filter(|mount| Path::new(&identity.home).starts_with(values.fill(&mount.mount_path)));
-            above
-                .max_by_key(|mount| values.fill(&mount.mount_path).len())
-                .is_some_and(|mount| mount.claim_name().is_some())
-        };
-        accounts.iter().copied().chain(accounts.is_empty().then_some(None)).all(|account| {
-            let mut open =
-                self.partitions.iter().filter(|partition| self.is_open(partition, namespace, account)).peekable();
-            if open.peek().is_none() {
-                lasts(account, None)
-            } else {
-                open.all(|partition| lasts(account, Some(partition)))
-            }
+            self.open_partitions(namespace, account).map(Some).pad_using(1, |_| None).all(|partition| {
+                let levels = self.levels(account, partition).into_iter().map(|(_, _, environment)| environment);
+                let mounts = Environment::combined(levels).mounts.unwrap_or_default();
+                let paths = mounts.iter().map(|mount| (values.fill(&mount.mount_path), mount));
+                let above = paths.filter(|(path, _)| Path::new(&identity.home).starts_with(path));
+                above.max_by_key(|(path, _)| path.len()).is_some_and(|(_, mount)| mount.claim_name().is_some())
+            })
         })
     }
 
-    fn levels<'a>(&'a self, namespace: &str, account: Option<&'a Account>) -> Vec<(Level, String, &'a Environment)> {
-        let mut levels = vec![(Level::Site, "the site".to_owned(), &self.environment)];
-        for partition in self.partitions.iter().filter(|partition| self.is_open(partition, namespace, account)) {
-            let name = format!("partition {}", partition.name_any());
-            levels.extend(partition.spec.environment.as_ref().map(|own| (Level::Partition, name, own)));
-        }
-        levels.extend(account.and_then(|account| {
-            Some((Level::Account, format!("account {}", account.name_any()), account.spec.environment.as_ref()?))
-        }));
-        levels
+    /// The user's accounts, or one `None` for a user who has none.
+    fn accounts_of(&self, namespace: &str) -> impl Iterator<Item = Option<&Account>> {
+        self.accounts.iter().filter(|account| is_member(account, namespace)).map(Some).pad_using(1, |_| None)
     }
 
-    fn is_open(&self, partition: &Partition, namespace: &str, account: Option<&Account>) -> bool {
+    /// The environments of the site, these partitions and this account, each with a name for messages.
+    fn levels<'a>(
+        &'a self,
+        account: Option<&'a Account>,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+    ) -> Vec<(Level, String, &'a Environment)> {
+        let partitions = partitions.into_iter().filter_map(|partition| {
+            let name = format!("partition {}", partition.name_any());
+            Some((Level::Partition, name, partition.spec.environment.as_ref()?))
+        });
+        let account = account.and_then(|account| {
+            Some((Level::Account, format!("account {}", account.name_any()), account.spec.environment.as_ref()?))
+        });
+        [(Level::Site, "the site".to_owned(), &self.environment)].into_iter().chain(partitions).chain(account).collect()
+    }
+
+    fn open_partitions<'a>(&'a self, user: &str, account: Option<&'a Account>) -> impl Iterator<Item = &'a Partition> {
         let parent = |child: &&Account| {
             let name = child.spec.parent.as_ref()?;
             self.accounts.iter().find(|account| is_named(account, name))
         };
         // Parents may form a ring.
-        let mut line = std::iter::successors(account, parent).take(self.accounts.len());
-        let mut has_account = |names: &Vec<String>| line.any(|above| names.iter().any(|name| is_named(above, name)));
-        partition.spec.allow_users.as_ref().is_none_or(|users| users.iter().any(|user| user == namespace))
-            && partition.spec.allow_accounts.as_ref().is_none_or(&mut has_account)
+        let lineage = std::iter::successors(account, parent).take(self.accounts.len()).collect_vec();
+        let is_in_lineage = move |name: &String| lineage.iter().any(|account| is_named(account, name));
+        self.partitions.iter().filter(move |Partition { spec, .. }| {
+            spec.allow_users.as_ref().is_none_or(|users| users.iter().any(|allowed| allowed == user))
+                && spec.allow_accounts.as_ref().is_none_or(|names| names.iter().any(&is_in_lineage))
+        })
     }
 }
 
-/// `None` if a path needs an account and the user has none.
-fn fill(provision: &Provision, values: Placeholders) -> Option<Provision> {
-    Some(provision.filled(values)).filter(|filled| !filled.is_for_each_account())
-}
-
-fn add(claims: &mut BTreeMap<String, Claim>, name: &str, claim: Claim) -> anyhow::Result<()> {
-    let replaces = match claims.get(name).map(|earlier| (earlier, &earlier.provision, &claim.provision)) {
-        None | Some((_, None, _)) => true,
-        Some((_, _, None)) => false,
-        Some((earlier, _, _)) if earlier.level != claim.level => claim.level > earlier.level,
-        // The controller makes a further claim for the other directory, when a job needs it.
-        Some((_, Some(old), Some(new)))
-            if old.directory().zip(new.directory()).is_some_and(|(old, new)| old != new) =>
-        {
-            false
+impl Claim {
+    /// Of two mounts that name one claim, the one at the narrower level says how it is made, and else the larger one.
+    fn replaces(&self, earlier: &Self, name: &str) -> Result<bool> {
+        let (Some(old), Some(new)) = (&earlier.provision, &self.provision) else {
+            return Ok(earlier.provision.is_none());
+        };
+        // The controller makes a further claim for another directory, when a job needs it.
+        let is_elsewhere = old.directory().zip(new.directory()).is_some_and(|(old, new)| old != new);
+        if self.level != earlier.level || is_elsewhere {
+            return Ok(self.level > earlier.level);
         }
-        Some((earlier, Some(old), Some(new))) => {
-            let volume = |provision: &Provision| Provision { size: None, ..provision.clone() };
-            if volume(old) != volume(new) {
-                bail!(
-                    "{} and {} make the claim {name} from different volumes for this user; give each a claim of its own",
-                    earlier.declared_by,
-                    claim.declared_by
-                );
-            }
-            size_bytes("size", &new.size)? > size_bytes("size", &old.size)?
-        }
-    };
-    if replaces {
-        claims.insert(name.to_owned(), claim);
+        ensure!(
+            Provision { size: old.size.clone(), ..new.clone() } == *old,
+            "{} and {} make the claim {name} from different volumes for this user; give each a claim of its own",
+            earlier.declared_by,
+            self.declared_by
+        );
+        Ok(size_bytes("size", &new.size)? > size_bytes("size", &old.size)?)
     }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Commands for administrators.
 
 mod claims;
+mod cluster;
 mod doctor;
-mod installation;
 mod ledger;
 mod node;
 mod shutdown;
@@ -10,7 +10,6 @@ mod text;
 mod user;
 
 use hpcq_client::extend;
-use hpcq_client::runtime::block_on;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,13 +30,13 @@ pub enum Command {
     Shutdown(shutdown::Arguments),
 }
 
-pub fn run(command: Command) -> anyhow::Result<()> {
+pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Extend(arguments) => block_on(extend::run(arguments)),
-        Command::User(command) => block_on(user::run(command)),
-        Command::Node(command) => block_on(node::run(command)),
-        Command::Ledger(command) => block_on(ledger::run(command)),
-        Command::Doctor(arguments) => block_on(doctor::run(arguments)),
-        Command::Shutdown(arguments) => block_on(shutdown::run(arguments)),
+        Command::Extend(arguments) => extend::run(arguments).await,
+        Command::User(command) => user::run(command).await,
+        Command::Node(command) => node::run(command).await,
+        Command::Ledger(command) => ledger::run(command).await,
+        Command::Doctor(arguments) => doctor::run(arguments).await,
+        Command::Shutdown(arguments) => shutdown::run(arguments).await,
     }
 }

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use hpcq_api::node_report::NodeReport;
 use hpcq_api::nodes::DRAIN;
-use hpcq_client::cluster::{self, list, plain};
-use hpcq_types::hostlist;
+use hpcq_client::cluster::{connect, list};
+use hpcq_types::{hostlist, short_name};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 
-use super::installation::{AT_ONCE, Installation, unreleased_pods};
+use super::cluster::{AT_ONCE, Cluster, Installation, if_found};
 use super::text::say;
 
 const LONGEST_REASON: usize = 256;
@@ -46,66 +47,89 @@ pub enum Command {
     },
 }
 
-pub async fn run(command: Command) -> anyhow::Result<()> {
-    let client = cluster::connect().await?;
-    let all = list(&Api::<Node>::all(client.clone()), "").await?;
+pub async fn run(command: Command) -> Result<()> {
+    let api = Api::<Node>::all(connect().await?);
+    let all = list(&api, "").await?;
     match command {
-        Command::Drain { nodes, reason } => {
-            let reason = reason.trim();
-            let fits = (1..=LONGEST_REASON).contains(&reason.chars().count()) && !reason.contains(char::is_control);
-            ensure!(fits, "--reason must be one line of 1 to {LONGEST_REASON} characters");
-            let names = resolve(&all, &nodes)?;
-            set_drain(&client, &names, Some(reason)).await?;
-            say(&format!("{} drained: {reason}", hostlist::compress(&names)));
+        Command::Drain { nodes, reason } => drain(&api, &all, &nodes, reason.trim()).await,
+        Command::Resume { nodes, installation } => resume(&Cluster::connect(&installation).await?, &all, &nodes).await,
+        Command::List { unavailable, installation } => {
+            show(&Cluster::connect(&installation).await?, &all, unavailable).await
         }
-        Command::Resume { nodes, installation } => {
-            let names = resolve(&all, &nodes)?;
-            let health = Health::read(&client, &installation).await?;
-            set_drain(&client, &names, None).await?;
-            let was_drained = |name: &String| {
-                all.iter().any(|node| node.name_any() == *name && node.annotations().contains_key(DRAIN))
-            };
-            let (resumed, others): (Vec<_>, Vec<_>) = names.iter().cloned().partition(was_drained);
-            for (names, outcome) in [(resumed, "resumed"), (others, "had not been drained")] {
-                if !names.is_empty() {
-                    say(&format!("{} {outcome}", hostlist::compress(&names)));
-                }
-            }
-            for node in all.iter().filter(|node| names.contains(&node.name_any())) {
-                for obstacle in health.obstacles(node).iter().filter(|obstacle| obstacle.kind != Kind::Drained) {
-                    say(&format!("{} still takes no jobs: {}", node.name_any(), obstacle.reason));
-                }
-            }
+    }
+}
+
+async fn drain(api: &Api<Node>, all: &[Node], lists: &[String], reason: &str) -> Result<()> {
+    let fits = (1..=LONGEST_REASON).contains(&reason.chars().count()) && !reason.contains(char::is_control);
+    ensure!(fits, "--reason must be one line of 1 to {LONGEST_REASON} characters");
+    let names = resolve(all, lists)?;
+    set_drain(api, &names, Some(reason)).await?;
+    say(&format!("{} drained: {reason}", hostlist::compress(&names)));
+    Ok(())
+}
+
+async fn resume(cluster: &Cluster, all: &[Node], lists: &[String]) -> Result<()> {
+    let names = resolve(all, lists)?;
+    let health = Health::read(cluster).await?;
+    set_drain(&cluster.all(), &names, None).await?;
+    let drained = all.iter().filter(|node| node.annotations().contains_key(DRAIN)).map(Node::name_any).collect_vec();
+    let (resumed, others): (Vec<_>, Vec<_>) = names.iter().partition(|name| drained.contains(name));
+    for (names, outcome) in [(resumed, "resumed"), (others, "had not been drained")] {
+        if !names.is_empty() {
+            say(&format!("{} {outcome}", hostlist::compress(&names)));
         }
-        Command::List { unavailable, installation } => show(&client, &all, &installation, unavailable).await?,
+    }
+    for node in all.iter().filter(|node| names.contains(&node.name_any())) {
+        for (_, reason) in health.obstacles(node).iter().filter(|(obstacle, _)| *obstacle != Obstacle::Drained) {
+            say(&format!("{} still takes no jobs: {reason}", node.name_any()));
+        }
     }
     Ok(())
 }
 
-/// Whole names, for names that may be short. Fails before any node is changed.
-fn resolve(all: &[Node], lists: &[String]) -> anyhow::Result<Vec<String>> {
-    let (known, mut names): (Vec<_>, _) = (all.iter().map(ResourceExt::name_any).collect(), Vec::new());
-    for list in lists {
-        for given in hostlist::expand(list)? {
-            let short: Vec<_> = known.iter().filter(|name| hpcq_types::short_name(name) == given).collect();
-            names.push(match short[..] {
-                _ if known.contains(&given) => given,
-                [only] => only.clone(),
-                [] => bail!("there is no node {given}; see `hpcq node list`"),
-                [first, second, ..] => bail!("{given} may mean {first} or {second}; give the whole name"),
-            });
-        }
+async fn show(cluster: &Cluster, all: &[Node], only_unavailable: bool) -> Result<()> {
+    let health = Health::read(cluster).await?;
+    let jobs = cluster.unreleased_pods().await?.into_iter().filter_map(|pod| pod.spec?.node_name).counts();
+    let width = all.iter().map(|node| node.name_any().len()).max().unwrap_or(0).max("NODE".len());
+    let row = |name: &str, state: &str, jobs: &str, reason: &str| {
+        say(format!("{name:<width$}  {state:<8}  {jobs:>4}  {reason}").trim_end());
+    };
+    row("NODE", "STATE", "JOBS", "REASON");
+    for node in all {
+        let (obstacles, count) = (health.obstacles(node), jobs.get(&node.name_any()).copied().unwrap_or(0));
+        let state = match (obstacles.first(), count) {
+            (None, _) if only_unavailable => continue,
+            (None, 0) => "idle",
+            (None, _) => "busy",
+            (Some((Obstacle::Down, _)), _) => "down",
+            (Some(_), 0) => "drained",
+            (Some(_), _) => "draining",
+        };
+        row(&node.name_any(), state, &count.to_string(), &obstacles.iter().map(|(_, reason)| reason).join("; "));
     }
+    Ok(())
+}
+
+/// The whole names of the nodes in these host lists, which may give short ones.
+fn resolve(all: &[Node], lists: &[String]) -> Result<Vec<String>> {
+    let known = all.iter().map(Node::name_any).collect_vec();
+    let whole_name = |given: String| match known.iter().filter(|name| short_name(name) == given).collect_vec()[..] {
+        _ if known.contains(&given) => Ok(given),
+        [only] => Ok(only.clone()),
+        [] => bail!("there is no node {given}; see `hpcq node list`"),
+        [first, second, ..] => bail!("{given} may mean {first} or {second}; give the whole name"),
+    };
+    let given = lists.iter().map(|list| hostlist::expand(list)).flatten_ok();
+    let names: Vec<_> = given.map(|name| whole_name(name?)).try_collect()?;
     ensure!(!names.is_empty(), "name a node, such as gpu01");
     Ok(names)
 }
 
-pub async fn set_drain(client: &Client, names: &[String], reason: Option<&str>) -> anyhow::Result<()> {
-    let (nodes, parameters) = (Api::<Node>::all(client.clone()), PatchParams::default());
+pub async fn set_drain(api: &Api<Node>, names: &[String], reason: Option<&str>) -> Result<()> {
     let patch = Patch::Merge(serde_json::json!({"metadata": {"annotations": {DRAIN: reason}}}));
-    let change = async |name: &String| match nodes.patch_metadata(name, &parameters, &patch).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        answer => answer.map(drop).map_err(plain).with_context(|| format!("cannot change node {name}")),
+    let change = async |name: &String| {
+        let answer = api.patch_metadata(name, &PatchParams::default(), &patch).await;
+        if_found(answer).map(drop).with_context(|| format!("cannot change node {name}"))
     };
     futures::stream::iter(names).map(&change).buffer_unordered(AT_ONCE).try_collect().await
 }
@@ -117,28 +141,24 @@ pub struct Health {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum Obstacle {
     Down,
     Drained,
     Cordoned,
     Unhealthy,
 }
 
-pub struct Obstacle {
-    pub kind: Kind,
-    pub reason: String,
-}
-
 impl Health {
-    pub async fn read(client: &Client, installation: &Installation) -> anyhow::Result<Self> {
-        let reports = list(&Api::<NodeReport>::all(client.clone()), "").await.context("cannot list NodeReports")?;
+    pub async fn read(cluster: &Cluster) -> Result<Self> {
+        let reports = cluster.list::<NodeReport>().await.context("cannot list NodeReports")?;
         Ok(Self {
             reports: reports.into_iter().map(|report| (report.name_any(), report)).collect(),
-            draining_conditions: installation.settings(client).await?.unwrap_or_default().drain_on_conditions,
+            draining_conditions: cluster.settings().await?.unwrap_or_default().drain_on_conditions,
         })
     }
 
-    pub fn obstacles(&self, node: &Node) -> Vec<Obstacle> {
+    /// What keeps new jobs off a node, each with its reason.
+    pub fn obstacles(&self, node: &Node) -> Vec<(Obstacle, String)> {
         let holds = |name: &str| {
             let mut conditions = node.status.iter().flat_map(|status| &status.conditions).flatten();
             conditions.any(|condition| condition.type_ == name && condition.status == "True")
@@ -147,39 +167,12 @@ impl Health {
         let unhealthy = self.reports.get(&node.name_any()).and_then(|report| report.spec.unhealthy.as_ref());
         let condition = self.draining_conditions.iter().find(|name| holds(name));
         let possible = [
-            (Kind::Down, (!holds("Ready")).then(|| "its kubelet is not ready".to_owned())),
-            (Kind::Drained, node.annotations().get(DRAIN).cloned()),
-            (Kind::Cordoned, cordoned.then(|| "it is cordoned".to_owned())),
-            (Kind::Unhealthy, unhealthy.map(|reason| format!("its health check fails: {reason}"))),
-            (Kind::Unhealthy, condition.map(|name| format!("it has the condition {name}"))),
+            (Obstacle::Down, (!holds("Ready")).then(|| "its kubelet is not ready".to_owned())),
+            (Obstacle::Drained, node.annotations().get(DRAIN).cloned()),
+            (Obstacle::Cordoned, cordoned.then(|| "it is cordoned".to_owned())),
+            (Obstacle::Unhealthy, unhealthy.map(|reason| format!("its health check fails: {reason}"))),
+            (Obstacle::Unhealthy, condition.map(|name| format!("it has the condition {name}"))),
         ];
-        possible.into_iter().filter_map(|(kind, reason)| Some(Obstacle { kind, reason: reason? })).collect()
+        possible.into_iter().filter_map(|(obstacle, reason)| Some((obstacle, reason?))).collect()
     }
-}
-
-async fn show(client: &Client, all: &[Node], installation: &Installation, unavailable: bool) -> anyhow::Result<()> {
-    let health = Health::read(client, installation).await?;
-    let mut jobs = BTreeMap::<String, usize>::new();
-    for node in unreleased_pods(client).await?.into_iter().filter_map(|pod| pod.spec?.node_name) {
-        *jobs.entry(node).or_default() += 1;
-    }
-    let width = all.iter().map(|node| node.name_any().len()).max().unwrap_or(0).max("NODE".len());
-    let row = |name: &str, state: &str, jobs: &str, reason: &str| {
-        say(format!("{name:<width$}  {state:<8}  {jobs:>4}  {reason}").trim_end());
-    };
-    row("NODE", "STATE", "JOBS", "REASON");
-    for node in all {
-        let (obstacles, count) = (health.obstacles(node), jobs.get(&node.name_any()).copied().unwrap_or(0));
-        let state = match (obstacles.first().map(|obstacle| obstacle.kind), count) {
-            (None, _) if unavailable => continue,
-            (None, 0) => "idle",
-            (None, _) => "busy",
-            (Some(Kind::Down), _) => "down",
-            (Some(_), 0) => "drained",
-            (Some(_), _) => "draining",
-        };
-        let reasons: Vec<_> = obstacles.into_iter().map(|obstacle| obstacle.reason).collect();
-        row(&node.name_any(), state, &count.to_string(), &reasons.join("; "));
-    }
-    Ok(())
 }

@@ -1,22 +1,23 @@
 //! Cilium makes an identity for each set of pod labels, and has room for 65,535. Unless it is told to leave some out,
 //! every pod of every job has a set of its own.
 
+use anyhow::Result;
 use hpcq_client::cluster::plain;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
 use kube::api::ListParams;
 use regex::Regex;
 
-use super::findings::Checks;
+use super::findings::Findings;
+use crate::admin::cluster::Cluster;
 
 const OF_ONE_POD: [&str; 4] = ["hpcq.io/job-id", "hpcq.io/attempt", "hpcq.io/node-rank", "hpcq.io/array-index"];
 /// The label that users' network policies select by, so Cilium must keep it.
 const OF_THE_JOB: &str = "hpcq.io/job";
 const PATTERN: &str = r"!hpcq\.io/(job-id|attempt|node-rank|array-index)";
 
-pub async fn check(checks: &mut Checks) -> anyhow::Result<()> {
+pub async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let by_name = ListParams::default().fields("metadata.name=cilium-config");
-    for map in Api::<ConfigMap>::all(checks.client.clone()).list(&by_name).await.map_err(plain)? {
+    for map in cluster.all::<ConfigMap>().list(&by_name).await.map_err(plain)? {
         // A user may make a ConfigMap of any name, but not in these.
         if !matches!(map.metadata.namespace.as_deref(), Some("kube-system" | "cilium" | "cilium-system")) {
             continue;
@@ -24,13 +25,11 @@ pub async fn check(checks: &mut Checks) -> anyhow::Result<()> {
         let patterns = map.data.unwrap_or_default().remove("labels").unwrap_or_default();
         if !counts(&patterns, OF_THE_JOB) {
             let message = format!("Cilium ignores the label {OF_THE_JOB}, so users' network policies select no pod");
-            checks.error(
-                message,
-                format!(r"add `hpcq\.io/job$` to Cilium's value `labels`, or exclude only `{PATTERN}`"),
-            );
+            let remedy = format!(r"add `hpcq\.io/job$` to Cilium's value `labels`, or exclude only `{PATTERN}`");
+            findings.error(message, remedy);
         } else if OF_ONE_POD.iter().any(|label| counts(&patterns, label)) {
             let message = "Cilium makes an identity for each pod of a job, and a large array would use them all up";
-            checks.error(message, format!("add `{PATTERN}` to Cilium's value `labels`, and restart Cilium"));
+            findings.error(message, format!("add `{PATTERN}` to Cilium's value `labels`, and restart Cilium"));
         }
     }
     Ok(())

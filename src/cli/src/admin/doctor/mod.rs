@@ -1,24 +1,40 @@
 //! `hpcq doctor`. It only reads.
 
 mod cilium;
-mod clocks;
 mod findings;
-mod homes;
 mod installation;
 mod nodes;
 mod policy;
 mod rights;
 mod users;
 
-use anyhow::ensure;
-use hpcq_client::cluster::{self, plain};
+use anyhow::{Result, ensure};
+use futures::future::LocalBoxFuture;
+use hpcq_client::cluster::plain;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::Api;
 use kube::api::ListParams;
 
-use self::findings::{Checks, Severity};
-use super::installation::Installation;
+use self::findings::{Findings, Severity};
+use super::cluster::{Cluster, Installation};
 use super::text::say;
+
+type Check = for<'a> fn(&'a Cluster, &'a mut Findings) -> LocalBoxFuture<'a, Result<()>>;
+
+const CHECKS: [(&str, Check); 13] = [
+    ("definitions", |cluster, findings| Box::pin(installation::definitions(cluster, findings))),
+    ("controller", |cluster, findings| Box::pin(installation::controller(cluster, findings))),
+    ("settings", |cluster, findings| Box::pin(installation::settings(cluster, findings))),
+    ("guards", |cluster, findings| Box::pin(installation::guards(cluster, findings))),
+    ("ledgers", |cluster, findings| Box::pin(policy::ledgers(cluster, findings))),
+    ("policy", |cluster, findings| Box::pin(policy::objects(cluster, findings))),
+    ("nodes", |cluster, findings| Box::pin(nodes::availability(cluster, findings))),
+    ("agents", |cluster, findings| Box::pin(nodes::agents(cluster, findings))),
+    ("clocks", |cluster, findings| Box::pin(nodes::clocks(cluster, findings))),
+    ("network", |cluster, findings| Box::pin(cilium::check(cluster, findings))),
+    ("homes", |cluster, findings| Box::pin(users::homes(cluster, findings))),
+    ("users", |cluster, findings| Box::pin(users::check(cluster, findings))),
+    ("finalizers", |cluster, findings| Box::pin(policy::finalizers(cluster, findings))),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,31 +48,29 @@ pub struct Arguments {
     installation: Installation,
 }
 
-pub async fn run(Arguments { strict, json, installation }: Arguments) -> anyhow::Result<()> {
-    let client = cluster::connect().await?;
-    client.apiserver_version().await.map_err(plain)?;
-    let namespaces = Api::<Namespace>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
+pub async fn run(Arguments { strict, json, installation }: Arguments) -> Result<()> {
+    let cluster = Cluster::connect(&installation).await?;
+    cluster.client.apiserver_version().await.map_err(plain)?;
+    let namespaces = cluster.all::<Namespace>().list_metadata(&ListParams::default().limit(1)).await;
     let is_forbidden = matches!(namespaces, Err(kube::Error::Api(status)) if status.code == 403);
     ensure!(!is_forbidden, "this needs the role hpcq-administrator; to learn why a job waits, run `hpcq why JOB`");
-    let mut checks = Checks { client, installation, check: "", findings: Vec::new() };
-    checks.run("definitions", json, installation::definitions).await;
-    checks.run("controller", json, installation::controller).await;
-    checks.run("settings", json, installation::settings).await;
-    checks.run("guards", json, installation::guards).await;
-    checks.run("ledgers", json, policy::ledgers).await;
-    checks.run("policy", json, policy::objects).await;
-    checks.run("nodes", json, nodes::availability).await;
-    checks.run("agents", json, nodes::agents).await;
-    checks.run("clocks", json, clocks::check).await;
-    checks.run("network", json, cilium::check).await;
-    checks.run("homes", json, homes::check).await;
-    checks.run("users", json, users::check).await;
-    checks.run("finalizers", json, policy::finalizers).await;
-    if json {
-        serde_json::to_string_pretty(&checks.findings)?.lines().for_each(say);
+    let mut all = Vec::new();
+    for (name, check) in CHECKS {
+        let mut findings = Findings { check: name, list: Vec::new() };
+        if let Err(error) = check(&cluster, &mut findings).await {
+            let remedy = "mend the findings above, and run this with the role hpcq-administrator";
+            findings.error(format!("cannot check: {error:#}"), remedy);
+        }
+        if !json {
+            findings.print();
+        }
+        all.extend(findings.list);
     }
-    let errors = checks.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    let warnings = checks.findings.len() - errors;
+    if json {
+        serde_json::to_string_pretty(&all)?.lines().for_each(say);
+    }
+    let errors = all.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let warnings = all.len() - errors;
     ensure!(errors == 0 && (warnings == 0 || !strict), "errors: {errors}, warnings: {warnings}");
     Ok(())
 }

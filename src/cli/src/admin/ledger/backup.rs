@@ -1,20 +1,20 @@
 //! A backup's file, and the stored ledgers that it is taken from.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use hpcq_client::cluster::{self, plain};
+use anyhow::{Context, Result, ensure};
+use hpcq_client::cluster::plain;
 use hpcq_controller::store::{self, COUNTER_NAME, Counter, Ledger};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
-use crate::admin::installation::Installation;
+use crate::admin::cluster::Cluster;
 
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// A stored format.
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Backup {
     pub ledgers: Vec<Ledger>,
 }
 
-pub fn parse(text: &str) -> anyhow::Result<Backup> {
+pub fn parse(text: &str) -> Result<Backup> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
@@ -47,10 +47,11 @@ pub struct Ledgers {
 }
 
 impl Ledgers {
-    pub async fn read(client: &Client, installation: &Installation) -> anyhow::Result<Self> {
-        let objects = installation.api::<ConfigMap>(client).list(&ListParams::default().labels(store::LABEL)).await;
+    pub async fn read(cluster: &Cluster) -> Result<Self> {
         let mut ledgers = Self::default();
-        for object in objects.map_err(plain)? {
+        for object in
+            cluster.own::<ConfigMap>().list(&ListParams::default().labels(store::LABEL)).await.map_err(plain)?
+        {
             let name = object.name_any();
             let read = if name == COUNTER_NAME {
                 store::read(&object).map(|counter| ledgers.counter = Some(counter))
@@ -65,17 +66,16 @@ impl Ledgers {
     }
 }
 
-pub async fn back_up(file: Option<&Path>, installation: &Installation) -> anyhow::Result<()> {
-    let client = cluster::connect().await?;
-    let Ledgers { counter, ledgers, damaged } = Ledgers::read(&client, installation).await?;
+pub async fn back_up(cluster: &Cluster, file: Option<PathBuf>) -> Result<()> {
+    let Ledgers { counter, ledgers, damaged } = Ledgers::read(cluster).await?;
     if counter.is_none() && ledgers.is_empty() && damaged.is_empty() {
-        installation.settings(&client).await?.with_context(|| installation.absent())?;
+        cluster.settings().await?.with_context(|| cluster.not_installed())?;
     }
     let backup = Backup { format: FORMAT, taken: Timestamp::now(), job_ids: counter.unwrap_or_default(), ledgers };
     let text = serde_json::to_string_pretty(&backup)? + "\n";
     match file.filter(|file| file.as_os_str() != "-") {
         // A backup that is made after a loss must not replace the one from before it.
-        Some(file) => std::fs::File::create_new(file)
+        Some(file) => std::fs::File::create_new(&file)
             .and_then(|mut new| new.write_all(text.as_bytes()).and_then(|()| new.sync_all()))
             .with_context(|| format!("cannot create {}", file.display()))?,
         None => std::io::stdout().write_all(text.as_bytes())?,

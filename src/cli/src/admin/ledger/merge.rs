@@ -1,6 +1,6 @@
 //! What a ledger should hold, given its backup. No figure ever goes down.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use hpcq_api::status::AccountStatus;
 use hpcq_controller::store::Ledger;
@@ -30,10 +30,9 @@ pub fn merge(
     half_life: Seconds,
 ) -> (Ledger, Outcome) {
     let Some(live) = live else {
-        return match status.map(usage_of).filter(|shown| shown.consumed > backup.usage.consumed + ROUNDING) {
-            Some(shown) => {
-                (Ledger { usage: catch_up(&backup.usage, shown), ..backup.clone() }, Outcome::RestoredWithStatus)
-            }
+        let is_ahead = |usage: &Usage| usage.consumed > backup.usage.consumed + ROUNDING;
+        return match status.map(|status| catch_up(&backup.usage, status)).filter(is_ahead) {
+            Some(usage) => (Ledger { usage, ..backup.clone() }, Outcome::RestoredWithStatus),
             None => (backup.clone(), Outcome::Restored),
         };
     };
@@ -76,29 +75,22 @@ fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Ch
     Usage { consumed: join(live.consumed, backup.consumed).max(by_user), ..usage }
 }
 
-/// A status does not say when its charges were made, so fair share takes them to be as old as the backup's last.
-fn catch_up(backup: &Usage, shown: Usage) -> Usage {
+/// Raises a backup's figures to those in an Account's status. That does not say when its charges were made, so fair
+/// share takes them to be as old as the backup's last.
+fn catch_up(backup: &Usage, status: &AccountStatus) -> Usage {
     let latest = backup.users.values().map(|user| user.decayed_at).max().unwrap_or_default();
-    let mut usage = Usage { consumed: shown.consumed, ..backup.clone() };
-    for (month, charge) in shown.months {
-        let own = usage.months.entry(month).or_default();
-        *own = charge.max(*own);
+    let new_user = UserUsage { decayed_at: latest, ..UserUsage::default() };
+    let mut usage = Usage { consumed: Charge::from_core_hours(status.consumed_core_hours), ..backup.clone() };
+    for shown in &status.usage_by_month {
+        let own = usage.months.entry(shown.month.clone()).or_default();
+        *own = Charge::from_core_hours(shown.core_hours).max(*own);
     }
-    for (name, user) in shown.users {
-        let own = usage.users.entry(name).or_insert(UserUsage { decayed_at: latest, ..UserUsage::default() });
-        let since = user.consumed - own.consumed;
-        (own.consumed, own.decayed) = (own.consumed + since, own.decayed + since);
+    for shown in &status.usage_by_user {
+        let own = usage.users.entry(shown.namespace.as_str().into()).or_insert(new_user);
+        let since = Charge::from_core_hours(shown.core_hours) - own.consumed;
+        *own = UserUsage { consumed: own.consumed + since, decayed: own.decayed + since, ..*own };
     }
     usage
-}
-
-fn usage_of(status: &AccountStatus) -> Usage {
-    let charge = Charge::from_core_hours;
-    let user = |hours| UserUsage { consumed: charge(hours), ..UserUsage::default() };
-    let users = status.usage_by_user.iter().map(|usage| (usage.namespace.as_str().into(), user(usage.core_hours)));
-    let months: BTreeMap<_, _> =
-        status.usage_by_month.iter().map(|usage| (usage.month.clone(), charge(usage.core_hours))).collect();
-    Usage { consumed: charge(status.consumed_core_hours), months, users: users.collect() }
 }
 
 #[cfg(test)]

@@ -7,10 +7,9 @@ mod restore;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use hpcq_client::cluster::{self};
 
 use self::backup::{back_up, parse};
-use super::installation::Installation;
+use super::cluster::{Cluster, Installation};
 use super::text::read_text;
 
 #[derive(clap::Subcommand)]
@@ -36,10 +35,10 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Backup { file, installation } => back_up(file.as_deref(), &installation).await,
+        Command::Backup { file, installation } => back_up(&Cluster::connect(&installation).await?, file).await,
         Command::Restore { file, dry_run, installation } => {
             let backup = parse(&read_text(&file)?).with_context(|| format!("cannot restore {}", file.display()))?;
-            restore::run(&cluster::connect().await?, &installation, &backup, dry_run).await
+            restore::run(&Cluster::connect(&installation).await?, &backup, dry_run).await
         }
     }
 }

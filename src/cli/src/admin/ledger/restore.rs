@@ -1,19 +1,19 @@
 //! Writes a backup back. Every write is conditional, as the controller's are, so neither can undo the other's.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use hpcq_api::Account;
 use hpcq_client::cluster::plain;
 use hpcq_controller::store::{self, COUNTER_NAME, Counter, Ledger, Unreadable};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{DeleteParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::backup::Backup;
 use super::merge::{Outcome, merge};
-use crate::admin::installation::Installation;
+use crate::admin::cluster::{CONTROLLER, Cluster, if_found};
 use crate::admin::text::say;
 
 const TRIES: usize = 20;
@@ -24,41 +24,34 @@ struct Store {
     changed: bool,
 }
 
-pub async fn run(client: &Client, installation: &Installation, backup: &Backup, dry_run: bool) -> anyhow::Result<()> {
-    let mut store = Store { objects: installation.api(client), dry_run, changed: false };
-    let outcome = restore(client, installation, backup, &mut store).await;
-    match (dry_run, store.changed) {
-        (true, _) => say("That was a dry run, and nothing has changed."),
-        (false, true) => restart_leader(client, installation).await?,
-        (false, false) => {}
+pub async fn run(cluster: &Cluster, backup: &Backup, dry_run: bool) -> Result<()> {
+    let mut store = Store { objects: cluster.own(), dry_run, changed: false };
+    let outcome = restore(cluster, backup, &mut store).await;
+    if dry_run {
+        say("That was a dry run, and nothing has changed.");
+    } else if store.changed {
+        let advice = "the ledgers are restored, but you must restart the controller yourself";
+        restart_leader(cluster).await.context(advice)?;
     }
     outcome
 }
 
-async fn restore(
-    client: &Client,
-    installation: &Installation,
-    backup: &Backup,
-    store: &mut Store,
-) -> anyhow::Result<()> {
-    let half_life = installation.settings(client).await?.unwrap_or_default().planner.half_life;
-    let taken = backup.taken.strftime("%F %T UTC").to_string();
+async fn restore(cluster: &Cluster, backup: &Backup, store: &mut Store) -> Result<()> {
+    let half_life = cluster.settings().await?.unwrap_or_default().planner.half_life;
+    let gap = backup.taken.strftime("from %F %T UTC until the loss").to_string();
     for ledger in &backup.ledgers {
-        let account = Api::<Account>::all(client.clone()).get_opt(&ledger.account).await.map_err(plain)?;
+        let account = cluster.all::<Account>().get_opt(&ledger.account).await.map_err(plain)?;
         let status = account.and_then(|account| account.status);
         let change = |live: Option<&Ledger>| merge(ledger, live, status.as_ref(), half_life);
         let (stored, outcome) = store.update(&store::ledger_name(&ledger.account), change).await?;
         let remark = match outcome {
-            Outcome::Kept => "its ledger holds all that the backup does".into(),
-            Outcome::Restored => format!("restored; any charges from {taken} until the loss are missing"),
-            Outcome::RestoredWithStatus => "restored, with the later charges that the Account's status showed".into(),
-            Outcome::Added => {
-                format!("added to the charges since the loss; any from {taken} until the loss are missing")
-            }
+            Outcome::Kept => "its ledger holds all that the backup does",
+            Outcome::Restored => &format!("restored; any charges {gap} are missing"),
+            Outcome::RestoredWithStatus => "restored, with the later charges that the Account's status showed",
+            Outcome::Added => &format!("added to the charges since the loss; any {gap} are missing"),
             Outcome::Raised => {
                 "its ledger was behind the backup, and each figure is now the higher one; charges since it fell \
                  behind may be missing"
-                    .into()
             }
         };
         say(&format!("{}: {:.3} core-hours: {remark}", ledger.account, stored.usage.consumed.core_hours()));
@@ -78,7 +71,7 @@ impl Store {
         &mut self,
         name: &str,
         change: impl Fn(Option<&Content>) -> (Content, Remark),
-    ) -> anyhow::Result<(Content, Remark)> {
+    ) -> Result<(Content, Remark)> {
         for _ in 0..TRIES {
             let object = self.objects.get_opt(name).await.map_err(plain)?;
             let live = match object.as_ref().map(store::read::<Content>).transpose() {
@@ -99,20 +92,17 @@ impl Store {
                 Some(_) => self.objects.replace(name, &PostParams::default(), &new).await,
                 None => self.objects.create(&PostParams::default(), &new).await,
             };
-            match written {
-                Err(kube::Error::Api(status)) if status.code == 409 => {}
-                written => {
-                    written.map_err(plain).with_context(|| format!("cannot write ConfigMap {name}"))?;
-                    self.changed = true;
-                    return Ok((content, remark));
-                }
+            if !matches!(&written, Err(kube::Error::Api(status)) if status.code == 409) {
+                written.map_err(plain).with_context(|| format!("cannot write ConfigMap {name}"))?;
+                self.changed = true;
+                return Ok((content, remark));
             }
         }
         bail!("ConfigMap {name} keeps changing; try again")
     }
 
-    /// Figures may still be read from it by eye.
-    async fn set_aside(&self, damaged: &ConfigMap) -> anyhow::Result<()> {
+    /// Keeps a copy of a damaged object, from which an administrator may still read figures.
+    async fn set_aside(&self, damaged: &ConfigMap) -> Result<()> {
         let mut copy = ConfigMap { data: damaged.data.clone(), ..ConfigMap::default() };
         copy.metadata.generate_name = Some("hpcq-damaged-".into());
         let copy = self.objects.create(&PostParams::default(), &copy).await.map_err(plain)?;
@@ -122,20 +112,14 @@ impl Store {
 }
 
 /// A leader reads the ledgers when it takes over. Jobs run on meanwhile.
-async fn restart_leader(client: &Client, installation: &Installation) -> anyhow::Result<()> {
-    let advice = "the ledgers are restored, but you must restart the controller yourself";
-    // Not by the leader's label, which a new leader gets only after it has read them.
-    let lease = installation.api::<Lease>(client).get_opt("hpcq-controller").await.map_err(plain).context(advice)?;
+async fn restart_leader(cluster: &Cluster) -> Result<()> {
+    // The Lease names the leader sooner than its pod's label, which it gets only after it has read the ledgers.
+    let lease = cluster.own::<Lease>().get_opt(CONTROLLER).await.map_err(plain)?;
     let holder = lease.and_then(|lease| lease.spec?.holder_identity);
     let Some(name) = holder.filter(|name| !name.is_empty()) else { return Ok(()) };
-    match installation.api::<Pod>(client).delete(&name, &DeleteParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            say("If a controller runs outside the chart, restart it so that it reads them.")
-        }
-        deleted => {
-            deleted.map_err(plain).context(advice)?;
-            say(&format!("Restarted the leading controller, {name}, so that it reads them."));
-        }
+    match if_found(cluster.own::<Pod>().delete(&name, &DeleteParams::default()).await)? {
+        Some(_) => say(&format!("Restarted the leading controller, {name}, so that it reads them.")),
+        None => say("If a controller runs outside the chart, restart it so that it reads them."),
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use hpcq_api::size_bytes;
 
-use crate::admin::installation::Installation;
+use crate::admin::cluster::Installation;
 
 #[derive(clap::Args)]
 pub struct Add {
@@ -65,6 +65,6 @@ pub struct Add {
 
 fn claim_size(text: &str) -> anyhow::Result<(String, String)> {
     let (claim, size) = text.split_once('=').context("expected a claim's name and a size, such as home=16Gi")?;
-    size_bytes(claim, &Some(size.into()))?;
+    size_bytes(claim, &Some(size.to_owned()))?;
     Ok((claim.into(), size.into()))
 }

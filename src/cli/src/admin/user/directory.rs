@@ -3,18 +3,13 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail, ensure};
+use hpcq_api::identity::{GID, GROUPS, UID};
 use hpcq_api::{Identity, Invalid};
+use itertools::Itertools;
 
-pub struct Entry {
-    pub uid: String,
-    pub gid: String,
-    /// The groups in the form of the namespace's annotation, such as `chem=2001,2002`.
-    pub groups: String,
-    pub home: String,
-}
-
-pub fn look_up(login: &str) -> anyhow::Result<Entry> {
+/// A user's uid, gid and groups as the namespace's annotations, and their home.
+pub fn look_up(login: &str) -> Result<([(String, String); 3], String)> {
     let found = getent("passwd", &[login])?;
     let fields: Vec<_> = found.lines().next().unwrap_or_default().split(':').collect();
     let (uid, gid, home) = match fields[..] {
@@ -32,27 +27,25 @@ pub fn look_up(login: &str) -> anyhow::Result<Entry> {
         }
     }
     let groups = getent("group", &ids)?;
-    let groups: Vec<_> = ids.iter().map(|id| group(id, &groups)).collect();
-    Ok(Entry { uid: uid.into(), gid: gid.into(), groups: groups.join(","), home: home.into() })
+    let groups = ids.iter().map(|id| group(id, &groups)).join(",");
+    Ok(([(UID.into(), uid.into()), (GID.into(), gid.into()), (GROUPS.into(), groups)], home.into()))
 }
 
 /// A group whose name the annotation cannot hold, such as `domain users`, goes by its number.
 fn group(id: &str, database: &str) -> String {
     let name = database.lines().find(|line| line.split(':').nth(2) == Some(id)).and_then(|line| line.split(':').next());
     match name.map(|name| format!("{name}={id}")) {
-        Some(named) if !named.contains(',') && check(hpcq_api::identity::GROUPS, &named).is_ok() => named,
+        Some(named) if !named.contains(',') && check(GROUPS, &named).is_ok() => named,
         _ => id.to_owned(),
     }
 }
 
-fn getent(database: &str, keys: &[&str]) -> anyhow::Result<String> {
-    let output = Command::new("getent").args(["--", database]).args(keys).output();
-    let output =
-        output.context("cannot run getent to look the user up; give --uid, and --gid and --groups if need be")?;
+fn getent(database: &str, keys: &[&str]) -> Result<String> {
+    let missing = "cannot run getent to look the user up; give --uid, and --gid and --groups if need be";
+    let output = Command::new("getent").args(["--", database]).args(keys).output().context(missing)?;
     // 2 says that a key was not found.
-    if !matches!(output.status.code(), Some(0 | 2)) {
-        bail!("getent {database} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    }
+    let has_answered = matches!(output.status.code(), Some(0 | 2));
+    ensure!(has_answered, "getent {database} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
+use hpcq_api::form::text::NAMESPACE;
 use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
 use hpcq_api::{Identity, mail};
 
@@ -11,63 +12,50 @@ use super::arguments::Add;
 use super::directory::{self, check};
 use crate::admin::claims::Site;
 
-pub struct Person {
-    pub namespace: String,
-    pub annotations: BTreeMap<String, String>,
-    pub identity: Identity,
-}
+type Annotations = BTreeMap<String, String>;
 
-pub fn namespace(add: &Add) -> anyhow::Result<String> {
+pub fn namespace(add: &Add) -> Result<String> {
     ensure!(!add.name.is_empty() && add.name.trim() == add.name, "{:?} is not a login name", add.name);
     check(LOGIN, &add.name)?;
     let name = add.namespace.clone().unwrap_or_else(|| add.name.to_lowercase().replace(['_', '.', '@'], "-"));
-    let well_formed = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-    if !well_formed || !(1..=63).contains(&name.len()) || name.starts_with('-') || name.ends_with('-') {
-        bail!(
-            "{name:?} cannot name a namespace; give --namespace with up to 63 lower-case letters, digits and hyphens"
-        );
-    }
-    if name.starts_with("kube-") || name == add.installation.controller_namespace {
-        bail!("the namespace {name} belongs to the system; give another with --namespace");
-    }
+    ensure!(
+        NAMESPACE.accepts(&name),
+        "{name:?} cannot name a namespace; give --namespace with up to 63 lower-case letters, digits and hyphens"
+    );
+    let is_reserved = name.starts_with("kube-") || name == add.installation.controller_namespace;
+    ensure!(!is_reserved, "the namespace {name} belongs to the system; give another with --namespace");
     Ok(name)
 }
 
-impl Person {
-    /// Flags come first, then `present`, the annotations that the namespace has, and last the directory.
-    pub fn new(add: &Add, namespace: String, present: &BTreeMap<String, String>, site: &Site) -> anyhow::Result<Self> {
-        if let Some(other) = present.get(LOGIN).filter(|login| **login != add.name) {
-            bail!("the namespace {namespace} is {other}'s; give another with --namespace");
-        }
-        let keys = [UID, GID, GROUPS, HOME, MAIL, CONTAINER_DISK];
-        let mut annotations = present.clone();
-        annotations.retain(|key, _| keys.contains(&key.as_str()));
-        annotations.insert(LOGIN.into(), add.name.clone());
-        let mut listed_home = None;
-        if add.uid.is_none() && (add.refresh || !present.contains_key(UID)) {
-            let entry = directory::look_up(&add.name)?;
-            annotations.extend([(UID.into(), entry.uid), (GID.into(), entry.gid), (GROUPS.into(), entry.groups)]);
-            listed_home = Some(entry.home);
-        }
-        let given = [&add.uid, &add.gid, &add.groups, &add.home, &add.mail, &add.container_disk];
-        annotations.extend(keys.iter().zip(given).filter_map(|(key, value)| Some((key.to_string(), value.clone()?))));
-        annotations.retain(|_, value| !value.trim().is_empty());
-        ensure!(annotations.contains_key(UID), "--uid needs a number, such as 2001");
-        if let Some(address) = annotations.get(MAIL).filter(|address| !mail::is_address(address.trim())) {
-            bail!("{address:?} is not a mail address; give --mail one such as user-a@example.org");
-        }
-        let mut identity = Identity::read(&namespace, &annotations)?;
-
-        // The directory's home is of use only if jobs can see it.
-        if let Some(home) = listed_home.filter(|home| !annotations.contains_key(HOME) && check(HOME, home).is_ok()) {
-            let claims = site.claims(&namespace, &identity)?;
-            if claims.values().any(|claim| Path::new(&home).starts_with(&claim.mount_path)) {
-                annotations.insert(HOME.into(), home);
-                identity = Identity::read(&namespace, &annotations)?;
-            }
-        }
-        Ok(Self { namespace, annotations, identity })
+/// The annotations of the user's namespace. Flags come first, then those that are `present`, and last the directory.
+pub fn annotations(add: &Add, namespace: &str, present: &Annotations, site: &Site) -> Result<Annotations> {
+    if let Some(other) = present.get(LOGIN).filter(|login| **login != add.name) {
+        bail!("the namespace {namespace} is {other}'s; give another with --namespace");
     }
-}
+    let keys = [UID, GID, GROUPS, HOME, MAIL, CONTAINER_DISK];
+    let mut annotations = present.clone();
+    annotations.retain(|key, _| keys.contains(&key.as_str()));
+    annotations.insert(LOGIN.into(), add.name.clone());
+    let mut listed_home = None;
+    if add.uid.is_none() && (add.refresh || !present.contains_key(UID)) {
+        let (ids, home) = directory::look_up(&add.name)?;
+        annotations.extend(ids);
+        listed_home = Some(home);
+    }
+    let given = [&add.uid, &add.gid, &add.groups, &add.home, &add.mail, &add.container_disk];
+    annotations.extend(keys.iter().zip(given).filter_map(|(key, value)| Some((key.to_string(), value.clone()?))));
+    annotations.retain(|_, value| !value.trim().is_empty());
+    ensure!(annotations.contains_key(UID), "--uid needs a number, such as 2001");
+    if let Some(address) = annotations.get(MAIL).filter(|address| !mail::is_address(address.trim())) {
+        bail!("{address:?} is not a mail address; give --mail one such as user-a@example.org");
+    }
 
-pub const USER_LABEL: &str = "hpcq.io/user";
+    // The directory's home is of use only if jobs can see it.
+    if let Some(home) = listed_home.filter(|home| !annotations.contains_key(HOME) && check(HOME, home).is_ok()) {
+        let claims = site.claims(namespace, &Identity::read(namespace, &annotations)?)?;
+        if claims.values().any(|claim| Path::new(&home).starts_with(&claim.mount_path)) {
+            annotations.insert(HOME.into(), home);
+        }
+    }
+    Ok(annotations)
+}
