@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::number::{CORE_HOURS, RANK};
-use crate::form::{Rule, at_most, text, time};
 use crate::invalid::{require, section};
 use crate::status::AccountStatus;
+use crate::validation::number::{CORE_HOURS, RANK};
+use crate::validation::{Rule, at_most, text, time};
 use crate::{Environment, GroupLimits, IntOrString, Invalid, JobSize, Validate, limits};
 
 const MOST_USERS: usize = 1000;

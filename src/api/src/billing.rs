@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Invalid;
-use crate::form::Rule;
-use crate::form::number::FACTOR;
+use crate::validation::Rule;
+use crate::validation::number::FACTOR;
 
 const WEIGHTS: &str = "WeightedSum and WeightedMax need weights and no other mode takes them, \
     such as {mode: WeightedSum, weights: {core: 1}}";

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::{Rule, at_most, memory, text};
 use crate::invalid::{require, section};
 use crate::job::rules::{GPU_VARIABLE, NO_GPU_VARIABLE};
+use crate::validation::{Rule, at_most, memory, text};
 use crate::{Identity, Invalid, size_bytes};
 
 const MOST_MOUNTS: usize = 32;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::form::{at_most, text};
+use crate::validation::{at_most, text};
 use crate::{Invalid, size_bytes};
 
 pub const LOGIN: &str = "hpcq.io/login";

@@ -1,7 +1,7 @@
 //! hpcq's custom resources, their validation, and their meaning in the planner's terms. It does no I/O.
 //!
-//! Start with `job`, then `partition`, `qos` and `account`. [`form`] declares each kind of value once, for both the
-//! API server's rule and the reader's check. [`status`] is what the controller reports.
+//! Start with `job`, then `partition`, `qos` and `account`. [`validation`] declares each kind of value once, for both
+//! the API server's rule and the same check in Rust. [`status`] is what the controller reports.
 //!
 //! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Validate`] reads it.
 
@@ -9,7 +9,6 @@ mod account;
 mod billing;
 pub mod crd;
 mod environment;
-pub mod form;
 pub mod generated;
 pub mod heartbeat;
 pub mod identity;
@@ -30,11 +29,11 @@ mod settings;
 pub mod status;
 pub mod trial;
 pub mod users;
+pub mod validation;
 
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
 pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
-pub use form::memory::amount as size_bytes;
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
@@ -49,6 +48,7 @@ pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec};
 pub use resources::{GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
+pub use validation::memory::amount as size_bytes;
 
 /// Checks an object, and reads it into the planner's terms.
 pub trait Validate {

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::number::LIMIT;
-use crate::form::{Rule, Text, memory, text, time};
 use crate::invalid::{Invalid, require, section};
+use crate::validation::number::LIMIT;
+use crate::validation::{Rule, Text, memory, text, time};
 
 /// Bounds on one job, summed over its nodes.
 #[skip_serializing_none]

@@ -6,7 +6,7 @@ mod types;
 pub use settings::{BudgetMail, MailSettings, Tls};
 pub use types::{MailType, MailTypes, UnknownMailType};
 
-use crate::form::Pattern;
+use crate::validation::Pattern;
 
 const MOST_RECIPIENTS: usize = 8;
 const LONGEST_ADDRESS: usize = 254;

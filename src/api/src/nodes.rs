@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::{Rule, at_most, list, text};
 use crate::invalid::{Invalid, require, section};
+use crate::validation::{Rule, at_most, list, text};
 
 /// Where a node names its GPUs' model. The first that it has counts.
 pub const GPU_TYPE_LABELS: [&str; 2] = ["hpcq.io/gpu-type", "nvidia.com/gpu.product"];

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::number::RANK;
-use crate::form::{Rule, list, memory, text, time};
 use crate::invalid::{require, section};
 use crate::resources::MOST_RESOURCES;
 use crate::status::PartitionStatus;
+use crate::validation::number::RANK;
+use crate::validation::{Rule, list, memory, text, time};
 use crate::{
     Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, NodeSelector, PodExtras, Validate,
     limits, nodes,

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Invalid;
-use crate::form::text;
 use crate::invalid::require;
+use crate::validation::text;
 
 /// The label of each such Secret, with the value [`LABEL_VALUE`]. The controller deletes those that no job names.
 pub const LABEL: &str = "hpcq.io/payload";

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::number::{FACTOR, RANK};
-use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::partition::preemptibility;
 use crate::status::PolicyStatus;
+use crate::validation::number::{FACTOR, RANK};
+use crate::validation::{Rule, text, time};
 use crate::{GroupLimits, IntOrString, Invalid, JobSize, Validate, limits};
 
 const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as preemptMode: Requeue";

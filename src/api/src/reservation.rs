@@ -7,9 +7,9 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::form::{Rule, text, time};
 use crate::invalid::require;
 use crate::status::PolicyStatus;
+use crate::validation::{Rule, text, time};
 use crate::{IntOrString, Invalid, NodeSelector, Validate, nodes};
 
 const NEEDS_START: &str = "is required, such as start: 2027-03-02T08:00:00Z";

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Invalid;
-use crate::form::number::COUNT;
-use crate::form::{Rule, at_most, text};
 use crate::invalid::require;
+use crate::validation::number::COUNT;
+use crate::validation::{Rule, at_most, text};
 
 pub(crate) const MOST_RESOURCES: usize = 32;
 /// The partition's part of the 4 KiB that a pod's labels and annotations may come to.

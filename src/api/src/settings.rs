@@ -3,9 +3,9 @@
 use hpcq_types::{self as types, Seconds};
 use serde::Deserialize;
 
-use crate::form::{text, time};
 use crate::invalid::{deserialize, require, section};
 use crate::mail::MailSettings;
+use crate::validation::{text, time};
 use crate::{Environment, IntOrString, Invalid, size_bytes};
 
 #[derive(Clone, Debug, PartialEq)]

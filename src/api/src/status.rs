@@ -13,8 +13,21 @@ use serde_with::skip_serializing_none;
 pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
 
 /// Where a job, or one task of an array, stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[derive(Display, strum::EnumIter)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    strum::EnumIter,
+)]
 pub enum JobState {
     Pending,
     Starting,

@@ -7,8 +7,8 @@ use hpcq_types::array::{format_indexes, parse_indexes};
 use jiff::Timestamp;
 
 use super::{Action, ActionType, HpcJob};
-use crate::form::text::LONGEST_TASKS;
 use crate::status::{HpcJobStatus, JobState};
+use crate::validation::text::LONGEST_TASKS;
 
 /// How long a signal's action stays in the spec, since nothing tells that it has arrived.
 const SIGNAL_KEPT_MICROSECONDS: i64 = 600_000_000;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Invalid;
-use crate::form::number::ATTEMPT;
-use crate::form::{Rule, text};
+use crate::validation::number::ATTEMPT;
+use crate::validation::{Rule, text};
 
 /// The most actions in a spec. Every running task of a large array may ask for its own requeue at once.
 pub(super) const MOST_ACTIONS: usize = 2048;

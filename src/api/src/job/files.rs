@@ -9,8 +9,8 @@ use serde_with::skip_serializing_none;
 
 use super::rules;
 use crate::Invalid;
-use crate::form::{Rule, at_most, text};
 use crate::invalid::require;
+use crate::validation::{Rule, at_most, text};
 
 pub(super) const MOST_MOUNTS: usize = 32;
 const ONE_SOURCE: &str = "set exactly one of claim, secret and configMap, such as {mountPath: /data, claim: my-data}";

@@ -8,9 +8,9 @@ use super::rules;
 use super::shape::{Component, Gpus, Hint, Locality, MOST_COMPONENTS};
 use super::spec::HpcJobSpec;
 use crate::Invalid;
-use crate::form::number::COUNT;
-use crate::form::{at_most, memory, text, time};
 use crate::invalid::{require, section};
+use crate::validation::number::COUNT;
+use crate::validation::{at_most, memory, text, time};
 
 impl Component {
     fn read(&self) -> Result<types::Request, Invalid> {

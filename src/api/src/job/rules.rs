@@ -8,8 +8,8 @@ use std::fmt::Display;
 use schemars::Schema;
 use schemars::transform::Transform;
 
-use crate::form::text::{self, Bound, node_count};
-use crate::form::{Rule, memory, time};
+use crate::validation::text::{self, Bound, node_count};
+use crate::validation::{Rule, memory, time};
 
 pub(super) const SCRIPT_BYTES: usize = 128 << 10;
 pub(super) const WORDS_AND_VARIABLES_BYTES: usize = 64 << 10;

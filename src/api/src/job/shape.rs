@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::rules;
-use crate::form::number::{COUNT, GPU_COUNT};
-use crate::form::{Rule, memory, text};
+use crate::validation::number::{COUNT, GPU_COUNT};
+use crate::validation::{Rule, memory, text};
 use crate::{IntOrString, Invalid};
 
 pub(super) const MOST_COMPONENTS: usize = 15;

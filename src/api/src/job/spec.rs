@@ -12,10 +12,10 @@ use super::files::{self, JobMount, OpenMode, Submitter};
 use super::rules;
 use super::shape::{self, Component, Gpus, Hint, Locality};
 use crate::IntOrString;
-use crate::form::number::{COUNT, LIMIT, RANK};
-use crate::form::{memory, text, time};
 use crate::payload::Payload;
 use crate::status::HpcJobStatus;
+use crate::validation::number::{COUNT, LIMIT, RANK};
+use crate::validation::{memory, text, time};
 
 /// How the script of `srun` and `salloc` begins.
 const KEEPALIVE_SCRIPT: &str = "#!/.hpcq/shared/launcher ";

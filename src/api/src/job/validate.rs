@@ -10,11 +10,11 @@ use super::actions::Actions;
 use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
 use super::spec::HpcJobSpec;
 use super::{HpcJob, rules};
-use crate::form::number::{LIMIT, RANK};
-use crate::form::{at_most, text, time};
 use crate::invalid::{require, section};
 use crate::mail::{self, MailTypes};
 use crate::payload::Payload;
+use crate::validation::number::{LIMIT, RANK};
+use crate::validation::{at_most, text, time};
 use crate::{Invalid, Validate};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use hpcq_api::form::text;
 use hpcq_api::invalid::{deserialize, require};
+use hpcq_api::validation::text;
 use hpcq_api::{Account, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;

@@ -5,8 +5,8 @@ use std::error::Error;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use hpcq_api::form::{at_most, memory, text};
 use hpcq_api::invalid::require;
+use hpcq_api::validation::{at_most, memory, text};
 use hpcq_api::{DEFAULT_GPU_RESOURCE, GPU_TYPE_LABELS, Invalid, nodes};
 use hpcq_sched::{Capacity, Gpu, Node, Topology};
 use hpcq_types::Name;

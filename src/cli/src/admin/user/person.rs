@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use hpcq_api::form::text::NAMESPACE;
 use hpcq_api::identity::{CONTAINER_DISK, GID, GROUPS, HOME, LOGIN, MAIL, UID};
+use hpcq_api::validation::text::NAMESPACE;
 use hpcq_api::{Identity, mail};
 
 use super::arguments::Add;
