@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use crate::bits::ones;
-use crate::cpus::Layout;
+use crate::bits::indexes;
+use crate::cpus::CpuTree;
 use crate::hints::{MOST_NUMA_NODES, Need, merge};
-use crate::{BitSet, Config, Core, CpuPolicy, DeviceGrant, DeviceRequest, TopologyPolicy};
+use crate::{BitSet, Config, Core, CpuPolicy, DeviceRequest, TopologyPolicy};
 
 /// The kubelet keeps NUMA ids as bits of one word.
 const NUMA_ID_LIMIT: u32 = 64;
 
 /// A model of the kubelet on one kind of node. It holds nothing that changes as pods come and go, so it can be made
 /// once.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Kubelet {
-    config: Config,
-    layout: Layout,
+    pub config: Config,
+    tree: CpuTree,
     /// The NUMA nodes that have CPUs, in order of id.
     numa_nodes: Vec<(u32, BitSet)>,
     highest_numa_id: u32,
@@ -32,13 +32,13 @@ pub struct Admission {
     /// The CPUs that it has to itself. Empty under the CPU policy `none`.
     pub cpus: BitSet,
     /// One for each request, in order.
-    pub devices: SmallVec<[DeviceGrant; 2]>,
+    pub devices: SmallVec<[BitSet; 2]>,
 }
 
 /// Why a pod must not be sent. A pod that a kubelet rejects has failed for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
-    #[error("the kubelet's topology policy {} finds no NUMA nodes that it accepts for the pod", .0.name())]
+    #[error("the kubelet's topology policy {0} finds no NUMA nodes that it accepts for the pod")]
     TopologyAffinity(TopologyPolicy),
     #[error("the kubelet gives only whole cores of {threads} CPUs, and the pod asks for {requested}")]
     PartOfCore { requested: u32, threads: u32 },
@@ -47,7 +47,7 @@ pub enum Rejection {
     #[error("the pod asks for {requested} CPUs, and {free} are free")]
     TooFewCpus { requested: u32, free: u32 },
     #[error("the pod asks for {requested} devices of one kind, and {free} are free")]
-    TooFewDevices { request: usize, requested: u32, free: u32 },
+    TooFewDevices { requested: u32, free: u32 },
     #[error("the kubelet would crash on the NUMA id {0}: set its topology policy to none")]
     Crash(u32),
     #[error(
@@ -69,10 +69,10 @@ impl Rejection {
 }
 
 impl Kubelet {
-    /// `cores` are all the online ones, reserved or not, in any order. `cpuless` are the ids of other NUMA nodes.
+    /// `cores` are all the online indexes, reserved or not, in any order. `cpuless` are the ids of other NUMA nodes.
     pub fn new(cores: impl IntoIterator<Item = Core>, cpuless: impl IntoIterator<Item = u32>, config: Config) -> Self {
         let cores: Vec<_> = cores.into_iter().collect();
-        let layout = Layout::new(&cores);
+        let tree = CpuTree::new(&cores);
         let mut numa_nodes = BTreeMap::<u32, BitSet>::new();
         for core in &cores {
             numa_nodes.entry(core.numa_node).or_default().extend(core.cpus.iter().copied());
@@ -81,15 +81,11 @@ impl Kubelet {
         Self {
             highest_numa_id: numa_nodes.keys().copied().chain(cpuless).max().unwrap_or(0),
             numa_nodes: numa_nodes.into_iter().collect(),
-            unreserved: layout.all.difference(&config.reserved),
+            unreserved: tree.root.cpus.difference(&config.reserved),
             on_unreserved_cores: unreserved_cores.flat_map(|core| core.cpus.iter().copied()).collect(),
-            layout,
+            tree,
             config,
         }
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.config
     }
 
     /// What a pod gets that asks for `cpus` of its own (0 if it is not Guaranteed or asks for a fraction) and for
@@ -101,10 +97,10 @@ impl Kubelet {
         let is_hinted = |id: u32| id < NUMA_ID_LIMIT && hinted >> id & 1 == 1;
 
         let mut admission = Admission::default();
-        for (index, request) in devices.iter().enumerate() {
+        for request in devices {
             let (requested, free) = (request.count, request.free.len());
             if requested > free {
-                return Err(Rejection::TooFewDevices { request: index, requested, free });
+                return Err(Rejection::TooFewDevices { requested, free });
             }
             admission.devices.push(request.grant(is_hinted));
         }
@@ -112,10 +108,10 @@ impl Kubelet {
             self.check_cpus(&free, cpus)?;
             let mut near = BitSet::new();
             self.numa_nodes.iter().filter(|(id, _)| is_hinted(*id)).for_each(|(_, cpus)| near.insert_all(cpus));
-            admission.cpus = self.layout.take(&near.intersection(&free), cpus);
+            admission.cpus = self.tree.take(&near.intersection(&free), cpus);
             let missing = cpus - admission.cpus.len();
             if missing > 0 {
-                admission.cpus.insert_all(&self.layout.take(&free.difference(&near), missing));
+                admission.cpus.insert_all(&self.tree.take(&free.difference(&near), missing));
             }
         }
         Ok(admission)
@@ -123,7 +119,7 @@ impl Kubelet {
 
     fn check_cpus(&self, free: &BitSet, requested: u32) -> Result<(), Rejection> {
         if self.config.whole_cores_only {
-            let (threads, free) = (self.layout.cpus_per_core, free.overlap(&self.on_unreserved_cores));
+            let (threads, free) = (self.tree.cpus_per_core, free.overlap(&self.on_unreserved_cores));
             if !requested.is_multiple_of(threads) {
                 return Err(Rejection::PartOfCore { requested, threads });
             }
@@ -181,6 +177,6 @@ impl Kubelet {
         if !admitted {
             return Err(Rejection::TopologyAffinity(policy));
         }
-        Ok(ones(ids).filter(|&id| hint.nodes >> position(id) & 1 == 1).map(|id| 1 << id).sum())
+        Ok(indexes(ids).filter(|&id| hint.nodes >> position(id) & 1 == 1).map(|id| 1 << id).sum())
     }
 }

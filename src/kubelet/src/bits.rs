@@ -24,13 +24,6 @@ impl BitSet {
         self.words[index] |= 1 << (id % 64);
     }
 
-    pub fn remove(&mut self, id: u32) {
-        if let Some(word) = self.words.get_mut(id as usize / 64) {
-            *word &= !(1 << (id % 64));
-            self.trim();
-        }
-    }
-
     pub fn contains(&self, id: u32) -> bool {
         self.words.get(id as usize / 64).is_some_and(|word| word >> (id % 64) & 1 == 1)
     }
@@ -45,7 +38,7 @@ impl BitSet {
 
     /// In rising order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
-        self.words.iter().zip(0..).flat_map(|(&word, index)| ones(word).map(move |bit| index * 64 + bit))
+        self.words.iter().zip(0..).flat_map(|(&word, index)| indexes(word).map(move |bit| index * 64 + bit))
     }
 
     /// How many ids are in both.
@@ -104,8 +97,8 @@ impl fmt::Debug for BitSet {
     }
 }
 
-/// The positions of the set bits, in rising order.
-pub(crate) fn ones(mut word: u64) -> impl Iterator<Item = u32> {
+/// The indexes of a word's set bits, in rising order.
+pub fn indexes(mut word: u64) -> impl Iterator<Item = u32> + Clone {
     std::iter::from_fn(move || {
         let lowest = (word != 0).then(|| word.trailing_zeros())?;
         word &= word - 1;

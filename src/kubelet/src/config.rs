@@ -1,6 +1,6 @@
 //! The kubelet's settings that bear on admission.
 
-use std::str::FromStr;
+use strum::{Display, EnumString};
 
 use crate::BitSet;
 
@@ -17,25 +17,27 @@ pub struct Config {
     pub unmodelled: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// Parsed as in the kubelet's configuration, where nothing means `none`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum CpuPolicy {
+    #[strum(serialize = "", serialize = "none")]
     None,
     #[default]
     Static,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// Spelled as in the kubelet's configuration, where nothing means `none`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display, EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum TopologyPolicy {
     #[default]
+    #[strum(serialize = "", to_string = "none")]
     None,
     BestEffort,
     Restricted,
     SingleNumaNode,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the kubelet's policy {0:?} is unknown")]
-pub struct UnknownPolicy(pub String);
 
 impl Config {
     /// Takes one entry of `cpuManagerPolicyOptions` or `topologyManagerPolicyOptions`.
@@ -52,39 +54,6 @@ impl Config {
     }
 }
 
-/// As in the kubelet's configuration, where nothing means `none`.
-impl FromStr for CpuPolicy {
-    type Err = UnknownPolicy;
-
-    fn from_str(name: &str) -> Result<Self, UnknownPolicy> {
-        match name {
-            "" | "none" => Ok(Self::None),
-            "static" => Ok(Self::Static),
-            _ => Err(UnknownPolicy(name.to_owned())),
-        }
-    }
-}
-
 impl TopologyPolicy {
     pub const ALL: [Self; 4] = [Self::None, Self::BestEffort, Self::Restricted, Self::SingleNumaNode];
-
-    /// As in the kubelet's configuration.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::BestEffort => "best-effort",
-            Self::Restricted => "restricted",
-            Self::SingleNumaNode => "single-numa-node",
-        }
-    }
-}
-
-/// As in the kubelet's configuration, where nothing means `none`.
-impl FromStr for TopologyPolicy {
-    type Err = UnknownPolicy;
-
-    fn from_str(name: &str) -> Result<Self, UnknownPolicy> {
-        let known = Self::ALL.into_iter().find(|policy| policy.name() == name || name.is_empty());
-        known.ok_or_else(|| UnknownPolicy(name.to_owned()))
-    }
 }

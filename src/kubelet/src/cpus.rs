@@ -1,7 +1,6 @@
 //! The order in which the static CPU manager hands out CPUs.
 
-use std::collections::BTreeMap;
-
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use crate::BitSet;
@@ -15,122 +14,99 @@ pub struct Core {
     pub cpus: Vec<u32>,
 }
 
-/// A machine as a tree. Of sockets and NUMA nodes, the kind that there are fewer of is the outer level.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Layout {
-    /// Each level is in order of id.
-    outer: Vec<Outer>,
-    pub all: BitSet,
+/// A machine's CPUs in three levels: sockets and NUMA nodes, the kind that there are fewer of outermost, and then cores.
+#[derive(Clone, Debug)]
+pub(crate) struct CpuTree {
+    pub root: Group,
     sockets_are_outer: bool,
     /// The kubelet's averages. On an uneven machine, only a socket or core of just this size can count as whole.
     cpus_per_socket: u32,
     pub cpus_per_core: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Outer {
-    cpus: BitSet,
-    inner: Vec<Inner>,
+/// The machine, a socket, a NUMA node or a core.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub cpus: BitSet,
+    /// In order of id. A core's id is its lowest CPU.
+    parts: Vec<Group>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Inner {
-    cpus: BitSet,
-    /// A core's id is its lowest CPU.
-    cores: Vec<BitSet>,
+impl Group {
+    /// Divides the cores by each kind of id in turn.
+    fn new(cores: Vec<&Core>, ids: &[fn(&Core) -> u32]) -> Self {
+        let cpus = cores.iter().flat_map(|core| &core.cpus).copied().collect();
+        let Some((id, narrower)) = ids.split_first() else { return Self { cpus, parts: Vec::new() } };
+        let parts = cores.into_iter().sorted_by_key(|core| id(core)).chunk_by(|core| id(core));
+        Self { cpus, parts: parts.into_iter().map(|(_, cores)| Self::new(cores.collect(), narrower)).collect() }
+    }
+
+    /// Its parts that have a free CPU, those with the fewest first, and then by id.
+    fn fullest_first<'g>(&'g self, free: &BitSet) -> impl Iterator<Item = &'g Self> + use<'g> {
+        let counted = self.parts.iter().zip(0u32..).map(|(part, index)| (part.cpus.overlap(free), index));
+        let mut order: SmallVec<[_; 32]> = counted.filter(|&(count, _)| count > 0).collect();
+        order.sort_unstable();
+        order.into_iter().map(|(_, index)| &self.parts[index as usize])
+    }
 }
 
-impl Layout {
+impl CpuTree {
     pub fn new(cores: &[Core]) -> Self {
-        let distinct = |id: fn(&Core) -> u32| cores.iter().map(id).collect::<std::collections::BTreeSet<_>>().len();
-        let sockets = distinct(|core| core.socket);
-        let sockets_are_outer = sockets < distinct(|core| core.numa_node);
-        let mut tree = BTreeMap::<u32, BTreeMap<u32, Inner>>::new();
-        for core in cores {
-            let (outer, inner) =
-                if sockets_are_outer { (core.socket, core.numa_node) } else { (core.numa_node, core.socket) };
-            let group = tree.entry(outer).or_default().entry(inner).or_default();
-            group.cpus.extend(core.cpus.iter().copied());
-            group.cores.push(core.cpus.iter().copied().collect());
+        let sockets = cores.iter().unique_by(|core| core.socket).count();
+        let sockets_are_outer = sockets < cores.iter().unique_by(|core| core.numa_node).count();
+        let mut ids: [fn(&Core) -> u32; 3] =
+            [|core| core.numa_node, |core| core.socket, |core| core.cpus.iter().copied().min().unwrap_or(u32::MAX)];
+        if sockets_are_outer {
+            ids.swap(0, 1);
         }
-        let outer = tree.into_values().map(|groups| {
-            let mut inner: Vec<_> = groups.into_values().collect();
-            inner.iter_mut().for_each(|group| group.cores.sort_by_key(|core| core.iter().next()));
-            Outer { cpus: inner.iter().flat_map(|group| group.cpus.iter()).collect(), inner }
-        });
-        let all: BitSet = cores.iter().flat_map(|core| core.cpus.iter().copied()).collect();
-        let average = |count: usize| (all.len() / count.max(1) as u32).max(1);
-        let (cpus_per_socket, cpus_per_core) = (average(sockets), average(cores.len()));
-        Self { outer: outer.collect(), all, sockets_are_outer, cpus_per_socket, cpus_per_core }
+        let root = Group::new(cores.iter().collect(), &ids);
+        let average = |count: usize| (root.cpus.len() / count.max(1) as u32).max(1);
+        Self { sockets_are_outer, cpus_per_socket: average(sockets), cpus_per_core: average(cores.len()), root }
     }
 
     /// Takes `count` of `free`, or all if there are no more: whole outer groups, whole inner groups, whole cores, and
     /// then threads. Each pass fixes its order as it begins.
     pub fn take(&self, free: &BitSet, count: u32) -> BitSet {
-        let mut picking = Picking { free: free.clone(), needed: count };
-        let size = |cpus: &BitSet, is_socket| if is_socket { self.cpus_per_socket } else { cpus.len() };
-        for outer in fullest_first(&self.outer, |outer| &outer.cpus, free) {
-            picking.take_whole(&outer.cpus, size(&outer.cpus, self.sockets_are_outer));
+        let mut pick = Pick { free: free.clone(), needed: count };
+        let size = |group: &Group, is_socket| if is_socket { self.cpus_per_socket } else { group.cpus.len() };
+        for outer in self.root.fullest_first(free) {
+            pick.take_whole(&outer.cpus, size(outer, self.sockets_are_outer));
         }
-        for inner in self.inner_groups(&picking) {
-            picking.take_whole(&inner.cpus, size(&inner.cpus, !self.sockets_are_outer));
+        for inner in self.inner_groups(&pick) {
+            pick.take_whole(&inner.cpus, size(inner, !self.sockets_are_outer));
         }
         // Whole cores tie, so they go by id.
-        for core in self.inner_groups(&picking).into_iter().flat_map(|inner| &inner.cores) {
-            if picking.needed == 0 {
-                break;
-            }
-            picking.take_whole(core, self.cpus_per_core);
+        for core in self.inner_groups(&pick).into_iter().flat_map(|inner| &inner.parts) {
+            pick.take_whole(&core.cpus, self.cpus_per_core);
         }
-        for inner in self.inner_groups(&picking) {
-            for core in fullest_first(&inner.cores, |core| core, &picking.free) {
-                picking.take_threads(core);
+        for inner in self.inner_groups(&pick) {
+            for core in inner.fullest_first(&pick.free) {
+                let threads: BitSet = core.cpus.intersection(&pick.free).iter().take(pick.needed as usize).collect();
+                pick.take_whole(&threads, threads.len());
             }
         }
-        free.difference(&picking.free)
+        free.difference(&pick.free)
     }
 
-    fn inner_groups(&self, picking: &Picking) -> SmallVec<[&Inner; 8]> {
-        if picking.needed == 0 {
+    fn inner_groups(&self, pick: &Pick) -> SmallVec<[&Group; 8]> {
+        if pick.needed == 0 {
             return SmallVec::new();
         }
-        let outer = fullest_first(&self.outer, |outer| &outer.cpus, &picking.free);
-        outer.flat_map(|outer| fullest_first(&outer.inner, |inner| &inner.cpus, &picking.free)).collect()
+        self.root.fullest_first(&pick.free).flat_map(|outer| outer.fullest_first(&pick.free)).collect()
     }
-}
-
-/// The groups that have a free CPU, those with the fewest first, and then by id.
-fn fullest_first<'a, Group>(
-    groups: &'a [Group],
-    cpus: fn(&Group) -> &BitSet,
-    free: &BitSet,
-) -> impl Iterator<Item = &'a Group> + use<'a, Group> {
-    let counted = groups.iter().zip(0u32..).map(|(group, index)| (cpus(group).overlap(free), index));
-    let mut order: SmallVec<[_; 32]> = counted.filter(|&(count, _)| count > 0).collect();
-    order.sort_unstable();
-    order.into_iter().map(|(_, index)| &groups[index as usize])
 }
 
 /// A pick under way: the CPUs that are still free, and how many more are needed.
-struct Picking {
+struct Pick {
     free: BitSet,
     needed: u32,
 }
 
-impl Picking {
+impl Pick {
     fn take_whole(&mut self, group: &BitSet, size: u32) {
         if size <= self.needed && group.overlap(&self.free) == size && group.len() == size {
             self.free.remove_all(group);
             self.needed -= size;
-        }
-    }
-
-    fn take_threads(&mut self, core: &BitSet) {
-        for cpu in core.iter() {
-            if self.needed > 0 && self.free.contains(cpu) {
-                self.free.remove(cpu);
-                self.needed -= 1;
-            }
         }
     }
 }

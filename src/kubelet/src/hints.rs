@@ -4,7 +4,7 @@
 //! from each list in every way. This finds the same winner without making the lists. Nodes are positions in a mask, in
 //! order of id.
 
-use crate::bits::{combinations, ones};
+use crate::bits::{combinations, indexes};
 
 /// The work doubles with each further node, for the kubelet too.
 pub(crate) const MOST_NUMA_NODES: usize = 16;
@@ -29,7 +29,7 @@ pub(crate) struct Hint {
 
 impl Need {
     fn fits(&self, nodes: u64) -> bool {
-        nodes & self.outside == 0 && ones(nodes).map(|node| self.free[node as usize]).sum::<u32>() >= self.count
+        nodes & self.outside == 0 && indexes(nodes).map(|node| self.free[node as usize]).sum::<u32>() >= self.count
     }
 
     /// The fewest nodes whose `amounts` cover the need.
@@ -71,7 +71,7 @@ fn second_best(needs: &[Need], node_count: u32) -> Option<u64> {
 
 /// Whether each of `nodes` can be missing from some resource's set, and so from the intersection.
 fn can_leave_out(needs: &mut [Need], nodes: u64) -> bool {
-    let Some(node) = ones(nodes).next() else { return true };
+    let Some(node) = indexes(nodes).next() else { return true };
     let rest = nodes & (nodes - 1);
     if needs.iter().any(|need| need.free[node as usize] == 0) {
         return can_leave_out(needs, rest);
@@ -96,7 +96,7 @@ mod tests {
         let mut merged = vec![(all, true, None)];
         let mut target = 0;
         for need in needs {
-            let holds = |nodes: &u64| ones(*nodes).map(|node| need.total[node as usize]).sum::<u32>() >= need.count;
+            let holds = |nodes: &u64| indexes(*nodes).map(|node| need.total[node as usize]).sum::<u32>() >= need.count;
             let ideal = (1..=all).filter(holds).map(u64::count_ones).min();
             let sets: Vec<_> = (1..=all).filter(|&nodes| need.fits(nodes)).collect();
             let Some(narrowest) = sets.iter().map(|set| set.count_ones()).min() else {

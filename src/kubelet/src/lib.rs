@@ -27,7 +27,7 @@ mod devices;
 mod hints;
 
 pub use admit::{Admission, Kubelet, Rejection};
-pub use bits::BitSet;
-pub use config::{Config, CpuPolicy, TopologyPolicy, UnknownPolicy};
+pub use bits::{BitSet, indexes};
+pub use config::{Config, CpuPolicy, TopologyPolicy};
 pub use cpus::Core;
-pub use devices::{DeviceGrant, DeviceRequest};
+pub use devices::DeviceRequest;

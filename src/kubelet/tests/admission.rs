@@ -56,7 +56,7 @@ fn single_threads_fill_cores_that_are_in_use_before_breaking_another() {
 fn a_topology_policy_puts_cores_beside_the_gpu() {
     for policy in [BestEffort, Restricted, SingleNumaNode] {
         let admission = admit(&ac922(policy), &set(4..12), 4, &[3], 1).unwrap();
-        assert_eq!((admission.cpus, admission.devices[0].certain), (set(64..68), true));
+        assert_eq!((admission.cpus, &admission.devices[0]), (set(64..68), &set([3])));
     }
 }
 
@@ -102,9 +102,9 @@ fn too_many_numa_nodes_are_refused_and_not_searched() {
 }
 
 #[test]
-fn a_plugin_is_expected_to_pick_a_linked_pair_but_may_not() {
+fn a_plugin_is_expected_to_pick_a_linked_pair() {
     let grant = admit(&ac922(TopologyPolicy::None), &set([]), 4, &[1, 2, 3], 2).unwrap().devices.remove(0);
-    assert_eq!((grant.devices, grant.certain), (set([2, 3]), false));
+    assert_eq!(grant, set([2, 3]));
 }
 
 #[test]
@@ -146,7 +146,7 @@ proptest! {
         match admit(&kubelet, &held, cpus, &free_gpus, gpus) {
             Ok(Admission { cpus: given, devices }) => {
                 prop_assert_eq!((given.len(), given.overlap(&free)), (cpus, cpus));
-                let given = &devices[0].devices;
+                let given = &devices[0];
                 prop_assert_eq!((given.len(), given.overlap(&set(free_gpus))), (gpus, gpus));
             }
             Err(Rejection::TopologyAffinity(_)) => prop_assert!([Restricted, SingleNumaNode].contains(&policy)),

@@ -45,6 +45,6 @@ pub use explain::{Explanation, explain};
 pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
-pub use planner::{plan, plan_with_ranks};
+pub use planner::{plan, plan_first_fit};
 pub use policy::{Balance, FairShare, balances, fair_tree};
 pub use reason::Reason;

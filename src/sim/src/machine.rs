@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use hpcq_sched::{Snapshot, partition_size};
 use hpcq_types::{Account, Instant, Job, JobId, Memory, Name, Partition, Request, Seconds, Settings};
+use itertools::Itertools;
 
 use crate::processors;
 use crate::replay::{Submission, one_task};
@@ -148,5 +149,5 @@ fn find<'a, T>(
 }
 
 fn names<T>(objects: &BTreeMap<Name, T>) -> String {
-    if objects.is_empty() { "none".into() } else { objects.keys().map(|name| &**name).collect::<Vec<_>>().join(", ") }
+    if objects.is_empty() { "none".into() } else { objects.keys().join(", ") }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use hpcq_types::Seconds;
@@ -15,18 +16,6 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MOST_BYTES: u64 = 1 << 30;
 /// As seconds this is 3,000 years, which still has a date.
 const LARGEST_NUMBER: f64 = 1e11;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Read(#[from] io::Error),
-    #[error("it is larger than 1 GiB, unpacked; replay a part of it")]
-    TooLarge,
-    #[error("line {line} has {found} fields, and SWF has {FIELDS}, separated by spaces; a comment starts with `;`")]
-    Fields { line: usize, found: usize },
-    #[error("line {line}: field {field} is {text:?}, and should be {expected}")]
-    Value { line: usize, field: usize, text: String, expected: &'static str },
-}
 
 #[derive(Debug)]
 pub struct TraceJob {
@@ -49,22 +38,23 @@ pub struct Trace {
 }
 
 /// Reads the jobs that can be replayed on a machine of that many `processors`.
-pub fn read(path: &Path, processors: u64) -> Result<Trace, Error> {
+pub fn read(path: &Path, processors: u64) -> Result<Trace> {
     let mut file = BufReader::new(File::open(path)?);
     let packed = file.fill_buf()?.starts_with(&GZIP_MAGIC);
     let bytes: Box<dyn Read> = if packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let decoder = DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes);
     let mut text = String::new();
-    if decoder.take(MOST_BYTES + 1).read_to_string(&mut text)? as u64 > MOST_BYTES {
-        return Err(Error::TooLarge);
-    }
+    let size = decoder.take(MOST_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(size as u64 <= MOST_BYTES, "it is larger than 1 GiB, unpacked; replay a part of it");
 
     let mut trace = Trace::default();
     for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let fields: Vec<&str> = text.split([';', '#']).next().unwrap_or_default().split_whitespace().collect();
         match fields.len() {
             0 => {}
-            found @ ..FIELDS => return Err(Error::Fields { line, found }),
+            found @ ..FIELDS => bail!(
+                "line {line} has {found} fields, and SWF has {FIELDS}, separated by spaces; a comment starts with `;`"
+            ),
             _ => trace.add(&Line { line, fields }, processors)?,
         }
     }
@@ -73,7 +63,7 @@ pub fn read(path: &Path, processors: u64) -> Result<Trace, Error> {
 }
 
 impl Trace {
-    fn add(&mut self, line: &Line, machine: u64) -> Result<(), Error> {
+    fn add(&mut self, line: &Line, machine: u64) -> Result<()> {
         let (number, processors) = (line.count(1)?, line.count(8)?);
         let (submitted, run_time, limit) = (line.seconds(2)?, line.seconds(4)?, line.seconds(9)?);
         let fitting = u32::try_from(processors).ok().filter(|processors| u64::from(*processors) <= machine);
@@ -108,19 +98,20 @@ impl Line<'_> {
         self.fields[field - 1]
     }
 
-    fn number(&self, field: usize, expected: &'static str, is_right: fn(f64) -> bool) -> Result<i64, Error> {
+    fn number(&self, field: usize, expected: &str, is_right: fn(f64) -> bool) -> Result<i64> {
         let text = self.field(field);
         let value = text.parse::<f64>().ok().filter(|value| value.abs() <= LARGEST_NUMBER && is_right(*value));
-        let error = || Error::Value { line: self.line, field, text: text.chars().take(40).collect(), expected };
+        let shown = || text.chars().take(40).collect::<String>();
+        let error = || format!("line {}: field {field} is {:?}, and should be {expected}", self.line, shown());
         // Upwards, so that a run of half a second is still a run.
-        value.map(|value| value.ceil() as i64).ok_or_else(error)
+        value.map(|value| value.ceil() as i64).with_context(error)
     }
 
-    fn count(&self, field: usize) -> Result<i64, Error> {
+    fn count(&self, field: usize) -> Result<i64> {
         self.number(field, "a whole number up to 1e11, such as 16", |value| value.fract() == 0.0)
     }
 
-    fn seconds(&self, field: usize) -> Result<i64, Error> {
+    fn seconds(&self, field: usize) -> Result<i64> {
         self.number(field, "a number of seconds up to 1e11, such as 3600 or 12.5", |_| true)
     }
 }

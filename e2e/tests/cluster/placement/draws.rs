@@ -64,7 +64,7 @@ pub struct Request {
 /// Each policy, with a scope. Two machines in a row cover all eight pairs.
 pub fn policies(machine: usize) -> impl Iterator<Item = (TopologyPolicy, String)> {
     TopologyPolicy::ALL.into_iter().zip(machine..).map(|(policy, turn)| {
-        (policy, format!("--topology-policy {} --topology-scope {}", policy.name(), ["container", "pod"][turn % 2]))
+        (policy, format!("--topology-policy {policy} --topology-scope {}", ["container", "pod"][turn % 2]))
     })
 }
 

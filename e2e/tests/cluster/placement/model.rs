@@ -24,7 +24,7 @@ fn the_model_predicts_each_pods_cpus_gpus_or_rejection() {
             let add = || ExtraNode::add(&user, "node-5", &format!("{} {options}", machine.node_options()));
             let mut trial =
                 Trial { node: node.get_or_insert_with(add), machine, model: machine.model(policy), live: Vec::new() };
-            await_report("node-5", policy.name(), machine.gpus);
+            await_report("node-5", &policy.to_string(), machine.gpus);
             // The pods that a kubelet finds as it starts have no order, so one goes ahead.
             for count in [1].into_iter().chain(std::iter::repeat_n(PODS_IN_A_ROUND, rounds)) {
                 trial
@@ -67,7 +67,7 @@ impl Trial<'_> {
         for (pod, sent) in pods.iter().zip(&sent) {
             let granted = || Ok(Held { cpus: grants.cpus(pod), gpus: grants.gpus(pod) });
             let real = pod["status"]["reason"].as_str().map_or_else(granted, Err);
-            let (request, config, before) = (sent.request, self.model.config(), &sent.before);
+            let (request, config, before) = (sent.request, &self.model.config, &sent.before);
             assert_eq!(real, sent.predicted, "{request:?} beside {before:?} under {config:?}");
         }
 
@@ -96,7 +96,7 @@ impl Trial<'_> {
             before.gpus.insert_all(&held.gpus);
         }
         let predicted = (self.machine.predict(&self.model, &before, request))
-            .map(|admission| Held { gpus: admission.devices[0].devices.clone(), cpus: admission.cpus })
+            .map(|admission| Held { gpus: admission.devices[0].clone(), cpus: admission.cpus })
             .map_err(|rejection| rejection.pod_reason().unwrap());
         let name = format!("pod-{:x}", random.u64(..));
         self.live.extend(predicted.clone().map(|held| (name.clone(), held)));

@@ -35,14 +35,14 @@ fn run_machine(index: usize, name: &'static str, jobs: usize, mut random: Rng) {
         node.iter().for_each(|node| node.set_kubelet(&options));
         let node =
             node.get_or_insert_with(|| ExtraNode::add(&user, name, &format!("{} {options}", machine.node_options())));
-        await_report(name, policy.name(), machine.gpus);
+        await_report(name, &policy.to_string(), machine.gpus);
         // The Node shows them later than the report does. Jobs would start then, perhaps just as another ends.
         let offered = || get(&["node", name])["status"]["allocatable"]["nvidia.com/gpu"].take();
         until("the kubelet to offer its GPUs", offered, |count| count.as_str() == Some(&machine.gpus.to_string()));
         let (mut stream, model) =
             (Stream { node, waiting: BTreeSet::new(), running: Vec::new() }, machine.model(policy));
         for number in 0..jobs {
-            stream.submit(format!("{}-{number}", policy.name()), machine, &model, &mut random);
+            stream.submit(format!("{policy}-{number}"), machine, &model, &mut random);
             // The pods that a new node's kubelet finds as it starts have no order, so one goes ahead.
             stream.shorten_queue(if number == 0 { 0 } else { QUEUE_LENGTH - 1 }, &mut random);
         }

@@ -1,11 +1,11 @@
 //! Whether a job's parts of a node lie as close together as that node allows.
 
-use hpcq_kubelet::BitSet;
+use hpcq_kubelet::{BitSet, indexes};
 use hpcq_types::Share;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{GpuSet, Machine, gpu_set, indexes};
+use super::{GpuSet, Machine, gpu_set};
 use crate::model::Node;
 use crate::number::to_u32;
 
@@ -80,11 +80,6 @@ fn fewest(amounts: impl IntoIterator<Item = (u32, u64)>, total: u64) -> u32 {
         }
     }
     groups.sort_unstable_by_key(|(_, amount)| !amount);
-    let mut missing = total;
-    let mut still_short = |amount: u64| {
-        let short = missing > 0;
-        missing = missing.saturating_sub(amount);
-        short
-    };
-    to_u32(groups.iter().take_while(|(_, amount)| still_short(*amount)).count())
+    let held_by = |count: usize| groups[..count].iter().fold(0, |sum: u64, it| sum.saturating_add(it.1));
+    to_u32((0..groups.len()).take_while(|count| held_by(*count) < total).count())
 }

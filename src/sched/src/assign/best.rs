@@ -3,26 +3,27 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use hpcq_kubelet::{BitSet, DeviceRequest, TopologyPolicy};
+use hpcq_kubelet::{BitSet, DeviceRequest, TopologyPolicy, indexes};
 use smallvec::{SmallVec, smallvec};
 
 use super::alignment::misalignment;
 use super::cpus::{pick_cpus, pick_memory, whole_sockets};
 use super::gpus::{broken_groups, each_socket_has, gpu_choices, pick_on_each_socket};
-use super::{AssignResult, Assignment, CpuUnit, FreeIds, GpuSet, Machine, Want, gpu_set, indexes};
+use super::{AssignResult, Assignment, CpuUnit, FreeIds, GpuSet, Machine, Want, gpu_set};
 use crate::model::Pinning;
 use crate::number::to_u32;
 use crate::reason::AssignError;
+
+/// Assignments to choose from. If all have failed, the last one says why.
+type Tries = SmallVec<[Result<Assignment, AssignError>; 1]>;
 
 impl Machine {
     /// The best assignment among the free ids. Each answer is kept for the cycle, since equal nodes are often equally
     /// loaded.
     pub fn assign(&self, want: Want, free: FreeIds) -> AssignResult {
         let mut known = self.assignments.borrow_mut();
-        known
-            .entry((want, free))
-            .or_insert_with_key(|(want, free)| self.best_assignment(want, free).map(Rc::new))
-            .clone()
+        let entry = known.entry((want, free));
+        entry.or_insert_with_key(|(want, free)| self.best_assignment(want, free).map(Rc::new)).clone()
     }
 
     /// Whether a share can fail to get ids even though there are enough CPUs and GPUs.
@@ -43,14 +44,9 @@ impl Machine {
             (true, Some(each)) => smallvec![pick_on_each_socket(self, open, each).ok_or(AssignError::Gpus)?],
         };
         let cost = |pick: &Assignment| {
-            let (links, spare) = (self.links_within(pick.gpus), (pick.gpus & free.spare_gpus).count_ones());
-            (
-                pick.misalignment,
-                Reverse(links),
-                pick.fragmentation,
-                spare,
-                (self.neighbours(pick.gpus) & free.gpus).count_ones(),
-            )
+            let spare = (pick.gpus & free.spare_gpus).count_ones();
+            let free_neighbours = (self.neighbours(pick.gpus) & free.gpus).count_ones();
+            (pick.misalignment, Reverse(self.links_within(pick.gpus)), pick.fragmentation, spare, free_neighbours)
         };
         let mut best = Err(AssignError::Gpus);
         for pick in choices.into_iter().flat_map(|gpus| self.assignments_with(want, free, gpus)) {
@@ -65,43 +61,32 @@ impl Machine {
 
     /// The assignments that are possible with `gpus`: the GPUs to take or, under a vendor's plugin, those that it picks
     /// from.
-    fn assignments_with(
-        &self,
-        want: &Want,
-        free: &FreeIds,
-        gpus: GpuSet,
-    ) -> SmallVec<[Result<Assignment, AssignError>; 1]> {
-        let score = |cpus, gpus| self.score(want, free, cpus, gpus);
-        let whole = || whole_sockets(self, want, &free.cpus);
+    fn assignments_with(&self, want: &Want, free: &FreeIds, gpus: GpuSet) -> Tries {
+        let admit = |cpus| self.admit(want, free, cpus, gpus);
+        let score = |(cpus, gpus)| self.score(want, free, cpus, gpus);
+        let whole = || whole_sockets(self, want, &free.cpus).into_iter();
+        let no_sockets = [Err(AssignError::Sockets)].into_iter();
         match (self.survey.pinning, want.cpu_unit) {
             (Pinning::Kubelet, CpuUnit::Socket(most)) => {
-                let tries = whole().into_iter().map(|sockets| {
+                let tries = whole().map(|sockets| {
                     let count = sockets.len().min(most) / self.threads * self.threads;
-                    let (cpus, gpus) = self.admit(want, free, count, gpus)?;
-                    if cpus.overlap(&sockets) == count && count >= want.cpus {
-                        score(cpus, gpus)
-                    } else {
-                        Err(AssignError::Sockets)
-                    }
+                    let (cpus, gpus) = admit(count)?;
+                    let is_on_them = cpus.overlap(&sockets) == count && count >= want.cpus;
+                    if is_on_them { score((cpus, gpus)) } else { Err(AssignError::Sockets) }
                 });
-                [Err(AssignError::Sockets)].into_iter().chain(tries).collect()
+                no_sockets.chain(tries).collect()
             }
-            (Pinning::Kubelet, _) => {
-                smallvec![self.admit(want, free, want.cpus, gpus).and_then(|(cpus, gpus)| score(cpus, gpus))]
-            }
-            (pinning, cpu_unit) => match self.admit(want, free, 0, gpus) {
+            (Pinning::Kubelet, _) => smallvec![admit(want.cpus).and_then(score)],
+            (Pinning::None, _) => smallvec![admit(0).and_then(score)],
+            (Pinning::Agent, cpu_unit) => match admit(0) {
                 Err(error) => smallvec![Err(error)],
-                Ok((none, gpus)) if pinning == Pinning::None => smallvec![score(none, gpus)],
                 Ok((_, gpus)) if let CpuUnit::Socket(most) = cpu_unit => {
-                    let fit = whole().into_iter().filter(|cpus| self.nominal(cpus) <= most);
-                    [Err(AssignError::Sockets)].into_iter().chain(fit.map(|cpus| score(cpus, gpus))).collect()
+                    let fit = whole().filter(|cpus| self.nominal(cpus) <= most);
+                    no_sockets.chain(fit.map(|cpus| score((cpus, gpus)))).collect()
                 }
                 Ok((_, gpus)) => {
-                    smallvec![
-                        pick_cpus(self, want, free, gpus)
-                            .ok_or(AssignError::Sockets)
-                            .and_then(|cpus| score(cpus, gpus))
-                    ]
+                    let cpus = pick_cpus(self, want, free, gpus).ok_or(AssignError::Sockets);
+                    smallvec![cpus.and_then(|cpus| score((cpus, gpus)))]
                 }
             },
         }
@@ -121,10 +106,8 @@ impl Machine {
             return Err(AssignError::Sockets);
         }
         let memory = pick_memory(self, want.memory_bytes, &cpus, &free.memory);
-        let is_broken = |socket: &&BitSet| {
-            socket.overlap(&free.cpus) == socket.len() && (1..socket.len()).contains(&socket.overlap(&cpus))
-        };
-        let sockets = self.sockets.iter().filter(is_broken).count() as u32;
+        let is_broken = |socket: &&BitSet| (1..socket.len()).contains(&socket.overlap(&cpus));
+        let sockets = to_u32(self.free_sockets(&free.cpus).filter(is_broken).count());
         Ok(Assignment {
             misalignment: misalignment(self, &cpus, gpus, &memory, want.fewest_sockets.max(self.spread_by_gpus(want))),
             // A job that needs linked GPUs has fewer places to go than one that needs a socket.
@@ -157,14 +140,9 @@ impl Machine {
         let numa_nodes: SmallVec<[_; 8]> =
             all.iter().map(|it| it.gpu.numa_node.filter(|_| it.gpu.resource == *resource)).collect();
         let link = |one, other| self.links(one, other);
-        let request = DeviceRequest {
-            count: want.gpus,
-            numa_nodes: &numa_nodes,
-            free: &indexes(gpus).collect(),
-            link: Some(&link),
-        };
+        let open = indexes(gpus).collect();
+        let request = DeviceRequest { count: want.gpus, numa_nodes: &numa_nodes, free: &open, link: Some(&link) };
         let admission = self.kubelet().admit(&held, cpus, &[request]).map_err(AssignError::Kubelet)?;
-        let picked = gpu_set(admission.devices.iter().flat_map(|grant| grant.devices.iter()));
-        Ok((admission.cpus, picked))
+        Ok((admission.cpus, gpu_set(admission.devices.iter().flat_map(BitSet::iter))))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use hpcq_kubelet::BitSet;
+use hpcq_kubelet::{BitSet, indexes};
 use hpcq_types::scale;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::machine::Zone;
-use super::{CpuUnit, FreeIds, GpuSet, Machine, NumaMemory, Want, indexes};
+use super::{CpuUnit, FreeIds, GpuSet, Machine, NumaMemory, Want};
 
 /// How many cores or threads each zone has free, and how many the share takes from it so far.
 struct ZoneCounts<'m> {

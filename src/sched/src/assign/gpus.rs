@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
+use hpcq_kubelet::indexes;
 use smallvec::{SmallVec, smallvec};
 
-use super::{GpuSet, Machine, Want, gpu_set, indexes};
+use super::{GpuSet, Machine, Want, gpu_set};
 use crate::number::to_u32;
 
 /// How many wholly free groups of GPUs would be left partly taken.
 pub fn broken_groups(machine: &Machine, taken: GpuSet, free: GpuSet) -> u32 {
-    machine.groups.iter().filter(|&&group| group & free == group && ![0, group].contains(&(group & taken))).count()
-        as u32
+    let is_broken = |group: &&GpuSet| *group & free == **group && ![0, **group].contains(&(*group & taken));
+    to_u32(machine.groups.iter().filter(is_broken).count())
 }
 
 fn on_socket(machine: &Machine, set: GpuSet, socket: usize) -> GpuSet {
@@ -28,9 +29,8 @@ pub fn each_socket_has(machine: &Machine, want: &Want) -> Option<u32> {
 pub fn pick_on_each_socket(machine: &Machine, open: GpuSet, each: u32) -> Option<GpuSet> {
     (0..machine.sockets.len()).try_fold(0, |all, socket| {
         let open = Some(on_socket(machine, open, socket)).filter(|open| open.count_ones() >= each)?;
-        let best =
-            gpu_choices(machine, open, each).into_iter().min_by_key(|set| Reverse(machine.links_within(*set)))?;
-        Some(all | best)
+        let choices = gpu_choices(machine, open, each).into_iter();
+        Some(all | choices.min_by_key(|set| Reverse(machine.links_within(*set)))?)
     })
 }
 

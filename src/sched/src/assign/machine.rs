@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hpcq_kubelet::{BitSet, Kubelet};
+use hpcq_kubelet::{BitSet, Kubelet, indexes};
 use hpcq_types::scale;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{AssignResult, FreeIds, GpuSet, NumaMemory, Want, gpu_set, indexes};
+use super::{AssignResult, FreeIds, GpuSet, NumaMemory, Want, gpu_set};
 use crate::model::{Core, Node, Pinning, Survey, SurveyedGpu, Topology};
 use crate::number::to_u32;
 
@@ -31,8 +31,6 @@ pub struct Zone {
 pub struct Machine {
     pub survey: Arc<Survey>,
     topology: Arc<Topology>,
-    system_cores: u32,
-    memory_bytes: u64,
     /// Threads in a core. Where cores differ, it is the fewest if the agent pins and otherwise the most.
     pub threads: u32,
     pub zones: Vec<Zone>,
@@ -79,8 +77,6 @@ impl Machine {
         let zones: Vec<_> = zones.into_values().collect();
         let mut machine = Self {
             topology: node.topology.clone(),
-            system_cores: node.system_cores,
-            memory_bytes: node.allocatable.memory_bytes,
             threads: threads.unwrap_or(1).max(1),
             usable: sockets.iter().flat_map(BitSet::iter).collect(),
             usable_cores: 0,
@@ -102,13 +98,6 @@ impl Machine {
         Some(machine)
     }
 
-    fn describes(&self, node: &Node) -> bool {
-        self.system_cores == node.system_cores
-            && self.memory_bytes == node.allocatable.memory_bytes
-            && node.survey.as_ref() == Some(&self.survey)
-            && node.topology == self.topology
-    }
-
     /// Whether the kubelet or a vendor's plugin picks some ids. Those depend on the order in which pods arrive.
     pub fn is_predicted(&self) -> bool {
         self.survey.pinning == Pinning::Kubelet || !self.names_gpus && !self.survey.gpus.is_empty()
@@ -116,11 +105,8 @@ impl Machine {
 
     /// Whether a job can have only some threads of a core.
     pub fn splits_cores(&self) -> bool {
-        match self.survey.pinning {
-            Pinning::None => false,
-            Pinning::Agent => true,
-            Pinning::Kubelet => !self.survey.kubelet.whole_cores_only,
-        }
+        let pinning = self.survey.pinning;
+        pinning == Pinning::Agent || pinning == Pinning::Kubelet && !self.survey.kubelet.whole_cores_only
     }
 
     pub fn whole_cores(&self, cpus: &BitSet) -> u32 {
@@ -209,10 +195,8 @@ fn system_cpus(node: &Node, survey: &Survey) -> BitSet {
             let mut seen = BTreeMap::<u32, u32>::new();
             let mut turn = |core: &Core| *seen.entry(core.socket).and_modify(|turn| *turn += 1).or_default();
             let ranked = cores.iter().map(|core| ((!is_reserved(core), turn(core), core.socket), &core.cpus));
-            ranked
-                .k_smallest(node.system_cores.min(to_u32(cores.len())) as usize)
-                .flat_map(|(_, cpus)| cpus.clone())
-                .collect()
+            let count = cores.len().min(node.system_cores as usize);
+            ranked.k_smallest(count).flat_map(|(_, cpus)| cpus.clone()).collect()
         }
     }
 }
@@ -242,17 +226,19 @@ fn split(mut left: GpuSet, joins: impl Fn(u32, GpuSet) -> bool) -> SmallVec<[Gpu
 
 /// Shares one [`Machine`] among equal nodes. Only the last few are compared, since equal nodes have neighbouring names.
 #[derive(Default)]
-pub struct Machines(Vec<Rc<Machine>>);
+pub struct Machines<'a>(Vec<(&'a Node, Rc<Machine>)>);
 
-impl Machines {
+impl<'a> Machines<'a> {
     const COMPARED: usize = 8;
 
-    pub fn get(&mut self, node: &Node) -> Option<Rc<Machine>> {
+    pub fn get(&mut self, node: &'a Node) -> Option<Rc<Machine>> {
         node.survey.as_ref()?;
-        if let Some(known) = self.0.iter().rev().take(Self::COMPARED).find(|machine| machine.describes(node)) {
+        let kind = |it: &'a Node| (it.system_cores, it.allocatable.memory_bytes, &it.survey, &it.topology);
+        if let Some((_, known)) = self.0.iter().rev().take(Self::COMPARED).find(|(it, _)| kind(it) == kind(node)) {
             return Some(known.clone());
         }
-        self.0.push(Rc::new(Machine::of(node)?));
-        self.0.last().cloned()
+        let machine = Rc::new(Machine::of(node)?);
+        self.0.push((node, machine.clone()));
+        Some(machine)
     }
 }

@@ -8,10 +8,8 @@ mod best;
 mod cpus;
 mod gpus;
 mod machine;
-mod sets;
 mod types;
 
 pub use alignment::is_aligned;
 pub use machine::{Machine, Machines};
-pub use sets::{GpuSet, cpu_set, gpu_set, indexes};
-pub use types::{AssignResult, Assignment, CpuUnit, FreeIds, NumaMemory, Want};
+pub use types::{AssignResult, Assignment, CpuUnit, FreeIds, GpuSet, NumaMemory, Want, cpu_set, gpu_set};

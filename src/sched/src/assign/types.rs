@@ -3,10 +3,22 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
+use hpcq_types::{IndexSet, Layout};
 use smallvec::SmallVec;
 
-use super::GpuSet;
 use crate::reason::AssignError;
+
+/// A bit for each GPU's index. On a node with more than 64 GPUs, they are only counted.
+pub type GpuSet = u64;
+
+pub fn gpu_set(indexes: impl IntoIterator<Item = u32>) -> GpuSet {
+    indexes.into_iter().filter_map(|index| GpuSet::checked_shl(1, index)).fold(0, |set, bit| set | bit)
+}
+
+pub fn cpu_set(ids: &IndexSet) -> BitSet {
+    // No kernel has such ids, and a bit set is as large as its highest.
+    ids.iter().take_while(|id| *id < 1 << 16).collect()
+}
 
 /// Bytes by NUMA node.
 pub type NumaMemory = SmallVec<[(u32, u64); 2]>;
@@ -62,6 +74,17 @@ pub struct Assignment {
     pub misalignment: u32,
     /// How much it breaks up sets of linked GPUs and sockets that were wholly free.
     pub fragmentation: u32,
+}
+
+impl Assignment {
+    pub fn of(layout: &Layout) -> Self {
+        let memory = NumaMemory::from_slice(&layout.memory);
+        Self { cpus: cpu_set(&layout.cpus), gpus: gpu_set(layout.gpus.iter()), memory, ..Self::default() }
+    }
+
+    pub fn memory_on(&self, numa_node: u32) -> u64 {
+        self.memory.iter().find(|(id, _)| *id == numa_node).map_or(0, |(_, bytes)| *bytes)
+    }
 }
 
 pub type AssignResult = Result<Rc<Assignment>, AssignError>;

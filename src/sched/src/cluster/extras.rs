@@ -2,7 +2,7 @@
 
 use hpcq_types::{GRES_LABEL_PREFIX, Gres, Name, Partition, Share};
 
-use super::{Cluster, HostId, View};
+use super::{Member, View};
 use crate::model::Node;
 use crate::number::to_u32;
 use crate::reason::Misfit;
@@ -39,55 +39,54 @@ pub struct Extras {
 
 impl Extras {
     pub fn new(partition: &Partition, gres: &[Gres]) -> Result<Self, Misfit> {
-        let for_all = |(name, count): (&Name, &u32)| {
-            let (name, resource) = (name.clone(), Some(name.clone()));
-            Extra { name, kind: None, resource, count: (*count).into(), consumed: true, for_all: true }
+        let plain = |name: &Name, resource: &Name, count, for_all| {
+            let resource = Some(resource.clone());
+            Extra { name: name.clone(), kind: None, resource, count, consumed: true, for_all }
         };
-        let mut extras = Self { counted: partition.pod_resources.iter().map(for_all).collect(), gpu_shares: None };
+        let for_all = partition.pod_resources.iter().map(|(name, count)| plain(name, name, (*count).into(), true));
+        let mut extras = Self { counted: for_all.collect(), gpu_shares: None };
         for Gres { name, kind, count } in gres.iter().filter(|gres| gres.count > 0).cloned() {
             let Some(known) = partition.generic_resources.iter().find(|known| known.name == name) else {
                 let known = partition.generic_resources.iter().map(|known| known.name.clone()).collect();
                 return Err(Misfit::UnknownGres { name, known });
             };
             let resource = known.resource.clone();
-            if known.shares_gpu {
-                let shares = GpuShares { name: name.clone(), count: to_u32(count), model: kind, resource };
-                if shares.resource.is_some() {
-                    let resource = shares.resource.clone();
-                    extras.counted.push(Extra { name, kind: None, resource, count, consumed: true, for_all: false });
-                }
-                if let Some(first) = extras.gpu_shares.replace(shares) {
-                    return Err(Misfit::GpusAndShares(first.name));
-                }
-            } else {
+            if !known.shares_gpu {
                 extras.counted.push(Extra { name, kind, resource, count, consumed: known.consumed, for_all: false });
+                continue;
+            }
+            extras.counted.extend(resource.iter().map(|resource| plain(&name, resource, count, false)));
+            let shares = GpuShares { name, count: to_u32(count), model: kind, resource };
+            if let Some(first) = extras.gpu_shares.replace(shares) {
+                return Err(Misfit::GpusAndShares(first.name));
             }
         }
         extras.counted.retain(|extra| extra.count > 0);
         Ok(extras)
     }
 
-    /// Adds them to a share, if the node has them all free.
-    pub fn take(&self, cluster: &Cluster, host: HostId, view: View, share: &mut Share) -> Result<(), &Extra> {
-        let node = cluster.hosts[host].node;
+    /// Adds them to a share. `None` unless the node has them all free.
+    pub fn take(&self, &Member { host, node, .. }: &Member, view: View, share: &mut Share) -> Option<()> {
         for extra in self.counted.iter().filter(|extra| extra.consumed) {
             let has_room = |name: &str, stock: u64, own: u64| {
-                cluster.peak_of(host, name, view).saturating_add(own).saturating_add(extra.count) <= stock
+                view.peak_of(host, name).saturating_add(own).saturating_add(extra.count) <= stock
             };
             if let Some(resource) = &extra.resource {
-                let foreign = node.foreign.devices.get(resource).filter(|_| !view.without_foreign).copied();
-                let stock = extra.most_on(node).saturating_sub(foreign.unwrap_or(0).into());
+                let foreign = if view.without_foreign { 0 } else { node.foreign.count_of(resource) };
                 let own = share.resources.entry(resource.clone()).or_default();
-                has_room(resource, stock, (*own).into()).then_some(()).ok_or(extra)?;
+                has_room(resource, extra.most_on(node).saturating_sub(foreign.into()), (*own).into()).then_some(())?;
                 *own += to_u32(extra.count);
             } else {
                 let own = |label: &str| share.counts.get(&label[GRES_LABEL_PREFIX.len()..]).copied().unwrap_or(0);
-                let (label, _) =
-                    extra.labels(node).find(|(label, stock)| has_room(label, *stock, own(label))).ok_or(extra)?;
+                let (label, _) = extra.labels(node).find(|(label, stock)| has_room(label, *stock, own(label)))?;
                 *share.counts.entry(label[GRES_LABEL_PREFIX.len()..].into()).or_default() += extra.count;
             }
         }
-        Ok(())
+        Some(())
+    }
+
+    pub fn are_free(&self, member: &Member, view: View) -> bool {
+        self.counted.is_empty() || self.take(member, view, &mut Share::default()).is_some()
     }
 }
 
@@ -97,7 +96,7 @@ impl Extra {
         match &self.resource {
             // A device plugin knows no types, so a label says which the node has.
             Some(_) if self.kind.is_some() && self.labels(node).next().is_none() => 0,
-            Some(resource) => node.allocatable.devices.get(resource).copied().unwrap_or(0).into(),
+            Some(resource) => node.allocatable.count_of(resource).into(),
             None => self.labels(node).map(|(_, stock)| stock).max().unwrap_or(0),
         }
     }

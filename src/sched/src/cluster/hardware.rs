@@ -3,11 +3,21 @@
 use hpcq_types::{Name, Overhead, Partition, Share, Taint};
 use smallvec::SmallVec;
 
-use super::Load;
+use super::{HostId, Load};
 use crate::assign::{GpuSet, Machine, Machines, cpu_set, gpu_set};
 use crate::model::{Capacity, Node, NodeState, Pinning, Snapshot, SurveyedGpu};
 use crate::number::to_u32;
-use crate::reason::Outage;
+use crate::reason::{Misfit, Untolerated};
+
+/// A node in a partition or a pool.
+#[derive(Clone, Copy, Debug)]
+pub struct Member<'a> {
+    pub host: HostId,
+    pub node: &'a Node,
+    pub hardware: Hardware,
+    /// It has no [`outage`].
+    pub is_ready: bool,
+}
 
 /// What is free on a node, by count. On a surveyed node, fewer may be usable once ids are considered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +42,7 @@ impl Room {
 }
 
 /// All that sizing and billing need to know of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Hardware {
     pub threads_per_core: u32,
     pub sockets: u32,
@@ -64,18 +74,8 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    /// What a node has for a partition's jobs, beside other schedulers' pods.
-    pub fn in_partition(node: &Node, partition: &Partition) -> Self {
-        Self::of(node, Machine::of(node).as_ref(), &partition.gpu_resource, partition.overhead, true)
-    }
-
-    pub fn of(
-        node: &Node,
-        machine: Option<&Machine>,
-        gpu_resource: &str,
-        overhead: Overhead,
-        with_foreign: bool,
-    ) -> Self {
+    /// `resource` is that of the GPUs. With `with_foreign`, what other schedulers' pods hold is not usable.
+    pub fn of(node: &Node, machine: Option<&Machine>, resource: &str, overhead: Overhead, with_foreign: bool) -> Self {
         let nothing = Capacity::default();
         let (topology, allocatable) = (&node.topology, &node.allocatable);
         let foreign = if with_foreign { &node.foreign } else { &nothing };
@@ -84,20 +84,17 @@ impl Hardware {
             None => sockets_and_threads(node),
         };
         let cores = to_u32(topology.cores.len());
-        let gpus = to_u32(topology.gpus.iter().filter(|gpu| &*gpu.resource == gpu_resource).count());
+        let gpus = to_u32(topology.gpus.iter().filter(|gpu| &*gpu.resource == resource).count());
         let millicpus = allocatable.millicpus.saturating_sub(foreign.millicpus);
         let has_overhead_room = overhead.millicpus <= millicpus;
         let millicpus = to_u32(millicpus.saturating_sub(overhead.millicpus));
-        let requestable = millicpus / 1000;
-        let usable_cores = cores.min(requestable / threads_per_core);
+        let memory_bytes = allocatable.memory_bytes.saturating_sub(foreign.memory_bytes);
+        let usable_cores = cores.min(millicpus / 1000 / threads_per_core);
         let usable = Room {
             cores: usable_cores,
             cpus: usable_cores * threads_per_core,
-            gpus: gpus.min(devices(allocatable, gpu_resource)).saturating_sub(devices(foreign, gpu_resource)),
-            memory_bytes: allocatable
-                .memory_bytes
-                .saturating_sub(foreign.memory_bytes)
-                .saturating_sub(overhead.memory_bytes),
+            gpus: gpus.min(allocatable.count_of(resource)).saturating_sub(foreign.count_of(resource)),
+            memory_bytes: memory_bytes.saturating_sub(overhead.memory_bytes),
             pods: if has_overhead_room { allocatable.pods.saturating_sub(foreign.pods) } else { 0 },
             occupied: false,
             sharable: true,
@@ -108,27 +105,21 @@ impl Hardware {
             sockets,
             cores,
             gpus,
-            gpu_shares: 0,
             memory_bytes: allocatable.memory_bytes,
             usable,
             overhead,
             millicpus,
-            pinning: Pinning::None,
-            splits_cores: false,
             socket_cores: (socket, socket),
-            surveyed_gpus: 0,
-            usable_gpus: 0,
-            eligible_gpus: 0,
-            names_gpus: false,
+            ..Self::default()
         };
         if let Some(machine) = machine {
-            hardware.survey_cpus(node, machine, requestable, with_foreign);
-            hardware.survey_gpus(node, machine, gpu_resource, with_foreign.then_some(foreign));
+            hardware.count_pinned_cpus(node, machine, with_foreign);
+            hardware.find_gpus(node, machine, resource, with_foreign);
         }
         hardware
     }
 
-    fn survey_cpus(&mut self, node: &Node, machine: &Machine, requestable: u32, with_foreign: bool) {
+    fn count_pinned_cpus(&mut self, node: &Node, machine: &Machine, with_foreign: bool) {
         (self.pinning, self.splits_cores) = (machine.survey.pinning, machine.splits_cores());
         if self.pinning == Pinning::None {
             return;
@@ -142,7 +133,7 @@ impl Hardware {
         let whole = cores * machine.threads;
         // Where the agent pins, a pod requests what the kubelet can admit, and gets its cores all the same.
         let cpus = match self.pinning {
-            Pinning::Kubelet => requestable.min(if self.splits_cores { cpus } else { whole }),
+            Pinning::Kubelet => (self.millicpus / 1000).min(if self.splits_cores { cpus } else { whole }),
             _ => whole,
         };
         self.usable.cores = cores.min(cpus / machine.threads);
@@ -150,33 +141,26 @@ impl Hardware {
         self.socket_cores = machine.socket_cores;
     }
 
-    fn survey_gpus(&mut self, node: &Node, machine: &Machine, resource: &str, foreign: Option<&Capacity>) {
+    fn find_gpus(&mut self, node: &Node, machine: &Machine, resource: &str, with_foreign: bool) {
         let all = machine.gpus_where(|it| &*it.gpu.resource == resource);
-        let offered = devices(&node.allocatable, resource);
+        let offered = node.allocatable.count_of(resource);
         // A plugin that offers more than there are offers replicas, which have no place of their own.
         let are_replicas = !machine.names_gpus && offered > all.count_ones();
         if all == 0 || are_replicas || machine.survey.gpus.len() > GpuSet::BITS as usize {
             return;
         }
-        let count = |capacity: Option<&Capacity>, name: &Option<Name>| {
-            capacity.zip(name.as_ref()).map_or(0, |(capacity, name)| devices(capacity, name))
-        };
+        let has = |capacity: &Capacity, name: &Option<Name>| name.as_ref().is_some_and(|it| capacity.count_of(it) > 0);
         let is_offered = |gpu: &SurveyedGpu| {
-            let is_taken = count(foreign, &gpu.exact_resource) > 0 || count(foreign, &gpu.share_resource) > 0;
-            !machine.names_gpus || count(Some(&node.allocatable), &gpu.exact_resource) > 0 && !is_taken
+            let is_taken = has(&node.foreign, &gpu.exact_resource) || has(&node.foreign, &gpu.share_resource);
+            !machine.names_gpus || has(&node.allocatable, &gpu.exact_resource) && !(with_foreign && is_taken)
         };
-        let taken = if foreign.is_some() { gpu_set(node.foreign_gpus.iter()) } else { 0 };
+        let taken = if with_foreign { gpu_set(node.foreign_gpus.iter()) } else { 0 };
         let usable = all & machine.gpus_where(|gpu| gpu.healthy && is_offered(gpu)) & !taken;
-        let most = offered.saturating_sub(foreign.map_or(0, |foreign| devices(foreign, resource)));
+        let most = offered.saturating_sub(if with_foreign { node.foreign.count_of(resource) } else { 0 });
         self.usable.gpus = usable.count_ones().min(if machine.names_gpus { u32::MAX } else { most });
         (self.gpus, self.names_gpus) = (all.count_ones(), machine.names_gpus);
         (self.surveyed_gpus, self.usable_gpus, self.eligible_gpus) = (all, usable, usable);
         self.gpu_shares = machine.survey.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
-    }
-
-    /// The same hardware, with its GPUs known by count and not by index.
-    pub fn counted(&self) -> Self {
-        Self { surveyed_gpus: 0, usable_gpus: 0, eligible_gpus: 0, names_gpus: false, ..*self }
     }
 
     /// What is left beside a load. Jobs that share all CPUs and jobs that have their own keep off each other's nodes.
@@ -201,10 +185,6 @@ impl Hardware {
     }
 }
 
-fn devices(capacity: &Capacity, resource: &str) -> u32 {
-    capacity.devices.get(resource).copied().unwrap_or(0)
-}
-
 fn sockets_and_threads(node: &Node) -> (u32, u32) {
     let mut sockets = SmallVec::<[u32; 8]>::new();
     let mut threads_per_core = 1;
@@ -218,12 +198,16 @@ fn sockets_and_threads(node: &Node) -> (u32, u32) {
 }
 
 /// What keeps the partition's pods off the node.
-pub fn outage(node: &Node, partition: &Partition) -> Option<Outage> {
-    match node.state {
-        NodeState::Down => Some(Outage::Down),
-        _ if node.drain.is_some() => Some(Outage::Drained),
-        NodeState::Cordoned => Some(Outage::Cordoned),
-        NodeState::Ready => untolerated(node, partition).map(|_| Outage::Tainted),
+pub fn outage(node: &Node, partition: &Partition) -> Option<Misfit> {
+    match (node.state, &node.drain) {
+        (NodeState::Down, _) => Some(Misfit::Down(node.name.clone())),
+        (_, Some(reason)) => Some(Misfit::Drained { node: node.name.clone(), reason: reason.clone() }),
+        (NodeState::Cordoned, _) => Some(Misfit::Cordoned(node.name.clone())),
+        (NodeState::Ready, _) => {
+            let taint = untolerated(node, partition)?.clone();
+            let tolerations = partition.tolerations.clone();
+            Some(Misfit::Tainted(Untolerated { node: node.name.clone(), taint, tolerations }.into()))
+        }
     }
 }
 
@@ -244,9 +228,8 @@ pub struct PartitionSize {
 pub fn partition_size(snapshot: &Snapshot, partition: &Partition) -> PartitionSize {
     let (mut size, mut machines) = (PartitionSize::default(), Machines::default());
     for node in snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)) {
-        let usable =
-            Hardware::of(node, machines.get(node).as_deref(), &partition.gpu_resource, partition.overhead, false)
-                .usable;
+        let machine = machines.get(node);
+        let usable = Hardware::of(node, machine.as_deref(), &partition.gpu_resource, partition.overhead, false).usable;
         size.nodes += 1;
         size.ready_nodes += u32::from(outage(node, partition).is_none());
         size.cores += u64::from(usable.cores);

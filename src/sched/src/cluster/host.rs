@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
-use hpcq_types::{Attempt, Instant, JobId, Layout, Name, Phase, Reservation, Seconds, TaskId};
+use hpcq_types::{Attempt, Instant, JobId, Phase, Reservation, Seconds, TaskId};
 
 use super::{HolderId, Timeline, Window};
-use crate::assign::{GpuSet, Machine, NumaMemory, Want, cpu_set, gpu_set};
+use crate::assign::{Assignment, Machine, Want};
 use crate::model::{Node, Snapshot};
 
 /// A node's index among the hosts of one cycle, which are in order of name.
@@ -33,14 +33,14 @@ impl Host<'_> {
 }
 
 /// What holds room on nodes for a time: an attempt, a start or a booking.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Holder<'a> {
     pub job: JobId,
     pub window: Window,
     /// Its end does not move with the clock, so a reason may quote it.
     pub has_fixed_end: bool,
     pub exclusive: bool,
-    pub gpu_resource: &'a Name,
+    pub gpu_resource: &'a str,
     pub attempt: Option<&'a Attempt>,
     /// It is already stopping or about to end, so preempting it gains nothing.
     pub leaving: bool,
@@ -50,29 +50,14 @@ pub struct Holder<'a> {
 }
 
 /// The ids that a holder has on one node.
-#[derive(Clone)]
 pub struct Holding {
     pub holder: HolderId,
     pub window: Window,
-    pub(super) cpus: BitSet,
-    pub(super) gpus: GpuSet,
+    pub ids: Assignment,
     /// It has only a part of its GPU.
     pub shares_gpu: bool,
-    pub(super) memory: NumaMemory,
     /// What a booking wants, if the kubelet or a vendor's plugin has yet to pick its ids.
     pub predicted: Option<Want>,
-}
-
-impl Holding {
-    pub fn new(holder: HolderId, window: Window, layout: &Layout) -> Self {
-        let (cpus, gpus) = (cpu_set(&layout.cpus), gpu_set(layout.gpus.iter()));
-        let memory = NumaMemory::from_slice(&layout.memory);
-        Self { holder, window, cpus, gpus, shares_gpu: false, memory, predicted: None }
-    }
-
-    pub(super) fn memory_on(&self, numa_node: u32) -> u64 {
-        self.memory.iter().find(|(id, _)| *id == numa_node).map_or(0, |(_, bytes)| *bytes)
-    }
 }
 
 /// When an attempt should be gone, or `None` if nobody knows.

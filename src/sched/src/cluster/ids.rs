@@ -4,20 +4,22 @@
 //! cannot be held, since they depend on which pods came before. So such a booking keeps its [`Want`], and the node's
 //! bookings are replayed in order to predict their ids.
 
-use hpcq_kubelet::BitSet;
+use std::rc::Rc;
+
+use hpcq_kubelet::indexes;
 use hpcq_types::{Instant, Layout};
 
 use super::host::Holding;
-use super::{Cluster, HolderId, Host, HostId, View, Window};
-use crate::assign::{AssignResult, Assignment, FreeIds, GpuSet, Machine, Want, gpu_set, indexes};
+use super::{HolderId, Host, HostId, View, Window};
+use crate::assign::{AssignResult, Assignment, FreeIds, GpuSet, Machine, Want, gpu_set};
 use crate::model::Pinning;
 use crate::reason::AssignError;
 
 /// One surveyed node under one [`View`], with the ids that are free throughout it.
 pub struct IdView<'s> {
     pub machine: &'s Machine,
-    cluster: &'s Cluster<'s>,
     id: HostId,
+    host: &'s Host<'s>,
     view: View<'s>,
     pub free: FreeIds,
     /// The GPUs of which jobs have parts, and none has the whole.
@@ -27,22 +29,24 @@ pub struct IdView<'s> {
 /// The ids that the bookings would get, and the bookings that would get none.
 #[derive(Default)]
 struct Replay {
-    taken: Vec<(Window, BitSet, GpuSet)>,
+    taken: Vec<(Window, Rc<Assignment>)>,
     refused: Vec<HolderId>,
 }
 
 impl<'s> IdView<'s> {
-    pub fn new(cluster: &'s Cluster<'s>, id: HostId, view: View<'s>, machine: &'s Machine) -> Self {
-        let mut ids = Self { machine, cluster, id, view, free: FreeIds::default(), shared: 0 };
+    /// `None` on a flat node.
+    pub fn new(view: View<'s>, id: HostId) -> Option<Self> {
+        let host = &view.cluster.hosts[id];
+        let ids = Self { machine: host.machine.as_ref()?, id, host, view, free: FreeIds::default(), shared: 0 };
         let (mut free, window) = (ids.all(), view.window);
         (free.spare_cpus, free.spare_gpus) = (free.cpus.clone(), free.gpus);
         let (mut shared, mut whole) = (0, 0);
         for holding in ids.holdings() {
-            free.spare_cpus.remove_all(&holding.cpus);
-            free.spare_gpus &= !holding.gpus;
+            free.spare_cpus.remove_all(&holding.ids.cpus);
+            free.spare_gpus &= !holding.ids.gpus;
             if holding.window.meets(window) {
-                free.cpus.remove_all(&holding.cpus);
-                *(if holding.shares_gpu { &mut shared } else { &mut whole }) |= holding.gpus;
+                free.cpus.remove_all(&holding.ids.cpus);
+                *(if holding.shares_gpu { &mut shared } else { &mut whole }) |= holding.ids.gpus;
             }
         }
         free.gpus &= !(shared | whole);
@@ -50,24 +54,19 @@ impl<'s> IdView<'s> {
         if ids.holdings().any(|holding| holding.predicted.is_some() && holding.window.has(window.start)) {
             ids.replay(None, window.start).remove_from(&mut free, window.start);
         }
-        (ids.free, ids.shared) = (free, shared & !whole);
-        ids
-    }
-
-    fn host(&self) -> &'s Host<'s> {
-        &self.cluster.hosts[self.id]
+        Some(Self { free, shared: shared & !whole, ..ids })
     }
 
     fn holdings(&self) -> impl Iterator<Item = &'s Holding> + Clone {
         let view = self.view;
-        self.host().holdings.iter().filter(move |holding| !view.is_gone(holding.holder))
+        self.host.holdings.iter().filter(move |holding| !view.is_gone(holding.holder))
     }
 
     /// What would be free with no job on the node.
     fn all(&self) -> FreeIds {
         let mut cpus = self.machine.usable.clone();
         if !self.view.without_foreign {
-            cpus.remove_all(&self.host().foreign_cpus);
+            cpus.remove_all(&self.host.foreign_cpus);
         }
         let gpus = self.machine.gpus_where(|gpu| gpu.healthy);
         FreeIds { cpus, gpus, memory: self.machine.memory.clone(), ..FreeIds::default() }
@@ -77,7 +76,7 @@ impl<'s> IdView<'s> {
         let window = self.view.window;
         let takings = self.holdings().map(|holding| holding.window.start);
         let instants = takings.filter(|at| window.start < *at && *at < window.end).chain([window.start]);
-        let held = |at| self.holdings().filter(move |it| it.window.has(at)).map(|it| it.memory_on(numa_node));
+        let held = |at| self.holdings().filter(move |it| it.window.has(at)).map(|it| it.ids.memory_on(numa_node));
         instants.map(|at| held(at).fold(0, u64::saturating_add)).max().unwrap_or(0)
     }
 
@@ -85,12 +84,13 @@ impl<'s> IdView<'s> {
     /// the ids of that layout.
     pub fn assign(&self, want: Want, gpu_shares: u32, within: Option<&Layout>) -> AssignResult {
         let mut free = self.free.clone();
-        let shared = if gpu_shares > 0 && want.gpus > 0 { self.with_shares(self.shared, gpu_shares) } else { 0 };
+        let mut shared = 0;
         if gpu_shares > 0 && want.gpus > 0 {
+            shared = self.with_shares(self.shared, gpu_shares);
             free.gpus = self.with_shares(free.gpus, gpu_shares) | shared;
         }
         if let Some(layout) = within {
-            self.restrict_to(&mut free, &Holding::new(0, self.view.window, layout));
+            self.restrict_to(&mut free, &Assignment::of(layout));
         }
         // Sharing a second GPU would take it from the jobs that need a whole one.
         let packed =
@@ -117,14 +117,14 @@ impl<'s> IdView<'s> {
         gpu_set(indexes(gpus).filter(|index| {
             let gpu = &self.machine.survey.gpus[*index as usize];
             gpu.share_resource.as_ref().is_some_and(|name| {
-                let offered = self.host().node.allocatable.devices.get(name).copied().unwrap_or(0).min(gpu.shares);
-                self.cluster.peak_of(self.id, name, self.view).saturating_add(count.into()) <= offered.into()
+                let offered = self.host.node.allocatable.count_of(name).min(gpu.shares);
+                self.view.peak_of(self.id, name).saturating_add(count.into()) <= offered.into()
             })
         }))
     }
 
     /// Keeps only the ids of `own`, for those kinds of id that the plan picks.
-    fn restrict_to(&self, free: &mut FreeIds, own: &Holding) {
+    fn restrict_to(&self, free: &mut FreeIds, own: &Assignment) {
         if self.machine.survey.pinning == Pinning::Agent {
             free.cpus = free.cpus.intersection(&own.cpus);
             if !own.memory.is_empty() {
@@ -146,15 +146,15 @@ impl<'s> IdView<'s> {
             let others = self.holdings().filter(|other| other.holder != booking.holder && other.window.has(at));
             // Ids that the plan picked are the booking's own, whatever becomes of the others.
             let newcomer = newcomer.filter(|_| self.view.window.start < at && at < self.view.window.end);
-            for (cpus, gpus) in others.map(|it| (&it.cpus, it.gpus)).chain(newcomer.map(|it| (&it.cpus, it.gpus))) {
-                free.cpus.remove_all(&cpus.difference(&booking.cpus));
-                free.gpus &= !gpus | booking.gpus;
+            for other in others.map(|other| &other.ids).chain(newcomer) {
+                free.cpus.remove_all(&other.cpus.difference(&booking.ids.cpus));
+                free.gpus &= !other.gpus;
             }
             replay.remove_from(&mut free, at);
-            free.gpus |= booking.gpus;
-            self.restrict_to(&mut free, booking);
+            free.gpus |= booking.ids.gpus;
+            self.restrict_to(&mut free, &booking.ids);
             match self.machine.assign(want, free) {
-                Ok(pick) => replay.taken.push((booking.window, pick.cpus.clone(), pick.gpus)),
+                Ok(pick) => replay.taken.push((booking.window, pick)),
                 Err(_) => replay.refused.push(booking.holder),
             }
         }
@@ -164,9 +164,9 @@ impl<'s> IdView<'s> {
 
 impl Replay {
     fn remove_from(&self, free: &mut FreeIds, at: Instant) {
-        for (_, cpus, gpus) in self.taken.iter().filter(|(window, ..)| window.has(at)) {
-            free.cpus.remove_all(cpus);
-            free.gpus &= !gpus;
+        for (_, taken) in self.taken.iter().filter(|(window, _)| window.has(at)) {
+            free.cpus.remove_all(&taken.cpus);
+            free.gpus &= !taken.gpus;
         }
     }
 }

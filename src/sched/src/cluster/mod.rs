@@ -1,7 +1,8 @@
 //! The nodes as one cycle sees them: who holds what, and until when.
 //!
 //! [`Cluster`] has a `host` for each node, with a `timeline` of its load. A `pool` is the nodes that one request may
-//! use, each with its `hardware`. `ids` says which CPUs and GPUs are free, once there are enough by count.
+//! use, each with its `hardware`. A search for room looks through a `view`, and `ids` says which CPUs and GPUs are free
+//! there, once there are enough by count.
 
 mod extras;
 mod hardware;
@@ -14,10 +15,11 @@ mod state;
 mod timeline;
 mod view;
 
-pub use hardware::{Hardware, PartitionSize, Room, partition_size, untolerated};
+pub use hardware::{Hardware, Member, PartitionSize, Room, outage, partition_size, untolerated};
 pub use host::{Holder, Host, HostId, covers, due, planned_end};
 pub use ids::IdView;
-pub use pool::{Member, NodeCriteria, OpenMember, Pool, Pools};
+pub use node_filter::NodeCriteria;
+pub use pool::{Pool, Pools};
 pub use state::Cluster;
-pub use timeline::{Device, HolderId, Load, Timeline, Window};
+pub use timeline::{HolderId, Load, ResourceId, Timeline, Window};
 pub use view::View;

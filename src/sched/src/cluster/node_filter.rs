@@ -1,127 +1,183 @@
 //! The parts of a request that rule nodes out, whatever runs on them.
 
+use hpcq_kubelet::indexes;
 use hpcq_types::constraint::Constraint;
-use hpcq_types::{HostList, Name, NodeShape, Reservation, Selector};
+use hpcq_types::{Gres, HostList, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
 use itertools::Itertools;
 
-use super::extras::{Extra, GpuShares};
-use super::{Hardware, covers};
-use crate::assign::{GpuSet, gpu_set, indexes};
+use super::extras::{Extras, GpuShares};
+use super::{Member, covers};
+use crate::assign::{GpuSet, gpu_set};
 use crate::catalog::Named;
 use crate::model::{Node, Pinning};
 use crate::reason::{Misfit, Unmatched};
 
-/// One condition that a node must meet.
-#[derive(Clone, Copy)]
-pub enum NodeFilter<'a> {
-    Reservation(&'a Reservation),
-    Constraint(&'a Constraint),
-    GpuType { model: &'a str, resource: &'a str },
-    Excluded(&'a HostList),
-    Architecture(&'a Name),
-    ImageArchitectures(&'a [Name]),
-    Volumes(&'a [Vec<Selector>]),
-    Shape(NodeShape),
-    Extra(&'a Extra),
-    GpuShares(&'a GpuShares),
-    Pinning,
+/// All of a request that bears on its choice of nodes.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct NodeCriteria<'a> {
+    excluded: Option<&'a HostList>,
+    architecture: Option<&'a Name>,
+    image_architectures: &'a [Name],
+    volumes: &'a [Vec<Selector>],
+    level: Option<&'a Name>,
+    needs_pinning: bool,
+    constraint: Option<&'a Constraint>,
+    pub(super) gpu_model: Option<&'a str>,
+    has_gpus: bool,
+    gres: &'a [Gres],
+    shape: NodeShape,
+    pub(super) required: Option<&'a HostList>,
 }
 
-/// A node, and what it has for the request's partition.
-pub type NodeWithHardware<'a> = (&'a Node, &'a Hardware);
-
-impl NodeFilter<'_> {
-    pub fn passes(self, (node, hardware): NodeWithHardware) -> bool {
-        match self {
-            Self::Reservation(reservation) => covers(reservation, node),
-            Self::Constraint(constraint) => constraint.matches(&|feature| node.has_feature(feature)),
-            Self::GpuType { model, .. } if hardware.names_gpus => of_type(node, hardware.surveyed_gpus, model) != 0,
-            // The device plugin picks the GPUs, so a type is certain only where every GPU has it.
-            Self::GpuType { model, .. } if hardware.surveyed_gpus != 0 => {
-                of_type(node, hardware.surveyed_gpus, model) == hardware.surveyed_gpus
-            }
-            Self::GpuType { model, resource } => {
-                let gpus = || node.topology.gpus.iter().filter(|gpu| &*gpu.resource == resource);
-                gpus().next().is_some() && gpus().all(|gpu| gpu.is_model(model))
-            }
-            Self::Excluded(hosts) => !node.is_among(hosts),
-            Self::Architecture(name) => node.architecture() == Some(name),
-            Self::ImageArchitectures(names) => names.iter().any(|name| node.architecture() == Some(name)),
-            Self::Volumes(filters) => filters.iter().all(|any| any.iter().any(|it| it.matches(&node.labels))),
-            Self::Shape(shape) => [
-                (shape.sockets_per_node, hardware.sockets),
-                (shape.cores_per_socket, hardware.cores / hardware.sockets.max(1)),
-                (shape.threads_per_core, hardware.threads_per_core),
-            ]
-            .into_iter()
-            .all(|(least, count)| least.is_none_or(|least| count >= least)),
-            Self::Extra(extra) => extra.most_on(node) >= extra.count,
-            Self::GpuShares(GpuShares { resource: Some(resource), model, .. }) => model
-                .as_ref()
-                .is_none_or(|model| NodeFilter::GpuType { model, resource }.passes((node, &hardware.counted()))),
-            Self::GpuShares(shares) => most_shares((node, hardware), shares) >= shares.count,
-            Self::Pinning => hardware.pinning != Pinning::None,
+impl<'a> NodeCriteria<'a> {
+    /// What holds for every part of a job.
+    pub fn common(request: &'a Request, partition: &'a Partition) -> Self {
+        let (own, default) = (&request.locality, &partition.defaults.locality);
+        Self {
+            excluded: Some(&request.excluded_nodes).filter(|hosts| !hosts.is_empty()),
+            architecture: request.architecture.as_ref(),
+            image_architectures: if request.has_image { &[] } else { &partition.defaults.architectures },
+            volumes: &request.node_filters,
+            level: own.level.as_ref().or(default.level.as_ref()),
+            needs_pinning: own.node.or(default.node) == Some(Insistence::Required),
+            ..Self::default()
         }
     }
 
-    /// What to tell a user whose job this filter leaves with no node.
-    fn unmatched(self, nodes: &[NodeWithHardware]) -> Unmatched {
-        match self {
-            Self::Reservation(reservation) => Unmatched::Reservation(reservation.label()),
-            Self::Constraint(constraint) => Unmatched::Constraint(constraint.clone()),
-            Self::GpuType { model, resource } => {
-                let all = || {
-                    nodes.iter().flat_map(|(node, _)| {
-                        let surveyed = node.survey.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu);
-                        node.topology.gpus.iter().chain(surveyed).filter(|gpu| &*gpu.resource == resource)
-                    })
-                };
-                let present = all().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
-                Unmatched::GpuType { asked: model.into(), present, mixed: all().any(|gpu| gpu.is_model(model)) }
-            }
-            Self::Excluded(hosts) => Unmatched::Excluded(hosts.clone()),
-            Self::Architecture(name) => Unmatched::Architecture(name.clone()),
-            Self::ImageArchitectures(names) => Unmatched::ImageArchitectures(names.to_vec()),
-            Self::Volumes(_) => Unmatched::Volumes,
-            Self::Shape(shape) => Unmatched::Shape(shape),
-            Self::Extra(extra) => Unmatched::Resource {
+    pub fn for_part(self, part: &'a Request) -> Self {
+        let NodeShape { sockets_per_node, cores_per_socket, threads_per_core, .. } = part.shape;
+        Self {
+            constraint: part.constraint.as_ref(),
+            gpu_model: part.gpus.as_ref().and_then(|gpus| gpus.model.as_deref()),
+            has_gpus: !part.gres.is_empty() && part.gpu_count().is_some(),
+            gres: &part.gres,
+            shape: NodeShape { sockets_per_node, cores_per_socket, threads_per_core, ..NodeShape::default() },
+            required: Some(&part.required_nodes).filter(|hosts| !hosts.is_empty()),
+            ..self
+        }
+    }
+
+    /// The request's other resources, or the mistake in it that no node could mend.
+    pub(super) fn extras(&self, partition: &Partition, labels: &[Name]) -> Result<Extras, Misfit> {
+        if let Some(level) = self.level.filter(|level| !labels.contains(level)) {
+            return Err(Misfit::UnknownLevel { name: level.clone(), known: labels.into() });
+        }
+        let extras = Extras::new(partition, self.gres)?;
+        match &extras.gpu_shares {
+            Some(shares) if self.has_gpus => Err(Misfit::GpusAndShares(shares.name.clone())),
+            _ => Ok(extras),
+        }
+    }
+
+    /// Applies each condition in turn, with what to tell a user whom it leaves with no node.
+    pub(super) fn filter(&self, nodes: &mut Matches, reservation: Option<&Reservation>, gpu: &str, extras: &Extras) {
+        if let Some(held) = reservation {
+            nodes.keep(|it| covers(held, it.node), |_| Unmatched::Reservation(held.label()));
+        }
+        if let Some(wanted) = self.constraint {
+            let passes = |it: &Member| wanted.matches(&|feature| it.node.has_feature(feature));
+            nodes.keep(passes, |_| Unmatched::Constraint(wanted.clone()));
+        }
+        if let Some(model) = self.gpu_model {
+            nodes.keep(|it| has_gpu_type(it, gpu, model), |members| unmatched_gpu_type(members, gpu, model));
+        }
+        if let Some(hosts) = self.excluded {
+            nodes.keep(|it| !it.node.is_among(hosts), |_| Unmatched::Excluded(hosts.clone()));
+        }
+        if let Some(name) = self.architecture {
+            nodes.keep(|it| it.node.architecture() == Some(name), |_| Unmatched::Architecture(name.clone()));
+        }
+        if let names @ [_, ..] = self.image_architectures {
+            let passes = |it: &Member| names.iter().any(|name| it.node.architecture() == Some(name));
+            nodes.keep(passes, |_| Unmatched::ImageArchitectures(names.to_vec()));
+        }
+        if !self.volumes.is_empty() {
+            let reaches = |it: &Member, any: &[Selector]| any.iter().any(|one| one.matches(&it.node.labels));
+            nodes.keep(|it| self.volumes.iter().all(|volume| reaches(it, volume)), |_| Unmatched::Volumes);
+        }
+        if self.shape != NodeShape::default() {
+            nodes.keep(|it| has_shape(it, self.shape), |_| Unmatched::Shape(self.shape));
+        }
+        if let Some(shares @ GpuShares { count, model, resource, .. }) = &extras.gpu_shares {
+            let passes = |it: &Member| match resource {
+                Some(resource) => model.as_ref().is_none_or(|model| all_gpus_are(it.node, resource, model)),
+                None => most_shares(it, shares) >= *count,
+            };
+            let most = |members: &[Member]| members.iter().map(|it| most_shares(it, shares)).max().unwrap_or(0);
+            nodes.keep(passes, |all| Unmatched::GpuShares { model: model.clone(), asked: *count, most: most(all) });
+        }
+        if self.needs_pinning {
+            nodes.keep(|it| it.hardware.pinning != Pinning::None, |_| Unmatched::Pinning);
+        }
+        for extra in &extras.counted {
+            let unmatched = |members: &[Member]| Unmatched::Resource {
                 name: extra.kind.as_ref().map_or(extra.name.clone(), |kind| format!("{}:{kind}", extra.name).into()),
                 asked: extra.count,
-                most: nodes.iter().map(|(node, _)| extra.most_on(node)).max().unwrap_or(0),
+                most: members.iter().map(|it| extra.most_on(it.node)).max().unwrap_or(0),
                 for_all: extra.for_all,
-            },
-            Self::GpuShares(shares) => Unmatched::GpuShares {
-                model: shares.model.clone(),
-                asked: shares.count,
-                most: nodes.iter().map(|subject| most_shares(*subject, shares)).max().unwrap_or(0),
-            },
-            Self::Pinning => Unmatched::Pinning,
+            };
+            nodes.keep(|it| extra.most_on(it.node) >= extra.count, unmatched);
         }
     }
+}
+
+/// A partition's nodes, and those of them that meet every condition so far.
+pub struct Matches<'m, 'a> {
+    pub all: &'m [Member<'a>],
+    pub left: Vec<Member<'a>>,
+    /// Why none is left: the first condition that no node meets, or else the one that removed the last of them.
+    pub misfit: Option<Misfit>,
+}
+
+impl Matches<'_, '_> {
+    fn keep(&mut self, passes: impl Fn(&Member) -> bool, unmatched: impl Fn(&[Member]) -> Unmatched) {
+        let kept: Vec<_> = self.left.iter().filter(|member| passes(member)).copied().collect();
+        if kept.is_empty() && !matches!(self.misfit, Some(Misfit::NoMatch { alone: true, .. })) {
+            let alone = !self.all.iter().any(passes);
+            if alone || self.misfit.is_none() {
+                let part = unmatched(if alone { self.all } else { &self.left }).into();
+                self.misfit = Some(Misfit::NoMatch { part, alone });
+            }
+        }
+        self.left = kept;
+    }
+}
+
+fn has_shape(Member { hardware, .. }: &Member, least: NodeShape) -> bool {
+    Some(hardware.sockets) >= least.sockets_per_node
+        && Some(hardware.cores / hardware.sockets.max(1)) >= least.cores_per_socket
+        && Some(hardware.threads_per_core) >= least.threads_per_core
+}
+
+/// Where a device plugin picks the GPUs, a type is certain only if every GPU has it.
+fn has_gpu_type(Member { node, hardware, .. }: &Member, resource: &str, model: &str) -> bool {
+    match hardware.surveyed_gpus {
+        0 => all_gpus_are(node, resource, model),
+        gpus if hardware.names_gpus => of_type(node, gpus, model) != 0,
+        gpus => of_type(node, gpus, model) == gpus,
+    }
+}
+
+fn all_gpus_are(node: &Node, resource: &str, model: &str) -> bool {
+    let mut gpus = node.topology.gpus.iter().filter(|gpu| &*gpu.resource == resource).peekable();
+    gpus.peek().is_some() && gpus.all(|gpu| gpu.is_model(model))
+}
+
+fn unmatched_gpu_type(members: &[Member], resource: &str, model: &str) -> Unmatched {
+    let nodes = members.iter().map(|member| member.node);
+    let gpus = nodes.flat_map(|node| node.topology.gpus.iter().chain(node.surveyed_gpus().iter().map(|it| &it.gpu)));
+    let mut gpus = gpus.filter(|gpu| &*gpu.resource == resource);
+    let present = gpus.clone().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
+    Unmatched::GpuType { asked: model.into(), present, mixed: gpus.any(|gpu| gpu.is_model(model)) }
 }
 
 pub fn of_type(node: &Node, gpus: GpuSet, model: &str) -> GpuSet {
     gpu_set(indexes(gpus).filter(|index| node.gpu_has_type(*index, model)))
 }
 
-fn most_shares((node, hardware): NodeWithHardware, shares: &GpuShares) -> u32 {
+fn most_shares(Member { node, hardware, .. }: &Member, shares: &GpuShares) -> u32 {
     let all = hardware.surveyed_gpus;
     let gpus = indexes(shares.model.as_ref().map_or(all, |model| of_type(node, all, model)));
-    let gpus = gpus.filter_map(|index| node.survey.as_ref()?.gpus.get(index as usize));
+    let gpus = gpus.filter_map(|index| node.surveyed_gpus().get(index as usize));
     gpus.filter(|gpu| gpu.share_resource.is_some()).map(|gpu| gpu.shares).max().unwrap_or(0)
-}
-
-/// Why no node is left: the filter that no node passes, or else the one that removes the last of them.
-pub fn no_match(filters: &[NodeFilter], mut nodes: Vec<NodeWithHardware>) -> Option<Misfit> {
-    let blame = |filter: &NodeFilter, nodes: &[NodeWithHardware], alone| {
-        let is_fatal = !nodes.iter().any(|node| filter.passes(*node));
-        is_fatal.then(|| Misfit::NoMatch { part: filter.unmatched(nodes).into(), alone })
-    };
-    filters.iter().find_map(|filter| blame(filter, &nodes, true)).or_else(|| {
-        filters.iter().find_map(|filter| {
-            let misfit = blame(filter, &nodes, false);
-            nodes.retain(|node| filter.passes(*node));
-            misfit
-        })
-    })
 }

@@ -7,33 +7,31 @@ use foldhash::HashMap;
 use hpcq_types::{GRES_LABEL_PREFIX, Instant, Name, Phase, Seconds, Share, TaskId};
 
 use super::host::Holding;
-use super::network::Network;
-use super::{Device, Holder, HolderId, Host, HostId, Load, Timeline, View, Window, covers, due, planned_end};
-use crate::assign::{Machines, Want, cpu_set};
-use crate::model::{Node, Rank, Snapshot};
+use super::{Holder, HolderId, Host, HostId, Load, ResourceId, Timeline, Window, covers, due, network, planned_end};
+use crate::assign::{Assignment, Machines, Want, cpu_set};
+use crate::model::{Node, Snapshot};
 use crate::number::to_u32;
 
 pub struct Cluster<'a> {
     pub now: Instant,
-    pub kill_grace: Seconds,
-    /// A caller's own ranking of nodes, in place of the planner's.
-    pub rerank: Option<fn(Rank) -> Rank>,
+    kill_grace: Seconds,
+    pub topology_labels: &'a [Name],
+    /// Nodes are taken in order of name, whatever that leaves for other jobs.
+    pub first_fit: bool,
     pub hosts: Vec<Host<'a>>,
     /// For each host, a counter that rises whenever its load changes.
     pub versions: Vec<u32>,
     holders: Vec<Holder<'a>>,
     by_name: HashMap<&'a str, HostId>,
-    devices: HashMap<Name, Device>,
+    pub(super) resources: HashMap<Name, ResourceId>,
     predicted: HashMap<(HolderId, HostId), Want>,
-    pub topology_labels: &'a [Name],
-    network: OnceCell<Network>,
+    network: OnceCell<Vec<Vec<u32>>>,
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(snapshot: &'a Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Self {
-        let now = snapshot.now;
-        let reservations: Vec<_> =
-            snapshot.reservations.values().filter(|held| held.end > now.max(held.start)).collect();
+    pub fn new(snapshot: &'a Snapshot, first_fit: bool) -> Self {
+        let Snapshot { now, ref settings, ref reservations, .. } = *snapshot;
+        let reservations: Vec<_> = reservations.values().filter(|held| held.end > now.max(held.start)).collect();
         let mut machines = Machines::default();
         let host = |node: &'a Node| Host {
             node,
@@ -46,15 +44,15 @@ impl<'a> Cluster<'a> {
         };
         let mut cluster = Self {
             now,
-            kill_grace: snapshot.settings.kill_grace,
-            rerank,
+            kill_grace: settings.kill_grace,
+            topology_labels: &settings.topology_labels,
+            first_fit,
             hosts: snapshot.nodes.values().map(host).collect(),
             versions: vec![0; snapshot.nodes.len()],
             holders: Vec::with_capacity(snapshot.attempts.len()),
             by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),
-            devices: HashMap::default(),
+            resources: HashMap::default(),
             predicted: HashMap::default(),
-            topology_labels: &snapshot.settings.topology_labels,
             network: OnceCell::new(),
         };
         for attempt in snapshot.attempts.values() {
@@ -70,7 +68,7 @@ impl<'a> Cluster<'a> {
                 exclusive: attempt.terms.exclusive,
                 gpu_resource: &attempt.gpu_resource,
                 attempt: Some(attempt),
-                leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + cluster.kill_grace),
+                leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + settings.kill_grace),
                 preemptor,
                 is_placeholder: false,
             };
@@ -97,16 +95,15 @@ impl<'a> Cluster<'a> {
     }
 
     /// The id that stands for a counted resource in this cycle.
-    pub fn device(&mut self, name: &str) -> Device {
-        self.devices.get(name).copied().unwrap_or_else(|| {
-            let next = to_u32(self.devices.len());
-            self.devices.insert(name.into(), next);
-            next
-        })
+    pub fn resource_id(&mut self, name: &str) -> ResourceId {
+        let next = to_u32(self.resources.len());
+        self.resources.get(name).copied().unwrap_or_else(|| *self.resources.entry(name.into()).or_insert(next))
     }
 
-    pub fn network(&self) -> &Network {
-        self.network.get_or_init(|| Network::new(&self.hosts, self.topology_labels))
+    /// Each host's domain, by level, widest first.
+    pub fn network(&self) -> &[Vec<u32>] {
+        let level = |depth| network::domains(&self.hosts, &self.topology_labels[..=depth]);
+        self.network.get_or_init(|| (0..self.topology_labels.len()).map(level).collect())
     }
 
     /// Adds a holder and puts its shares on their nodes. `predicted` has the wants of a booking whose ids the plan does
@@ -133,7 +130,7 @@ impl<'a> Cluster<'a> {
     /// Puts a known holder's shares on their nodes.
     pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
         let Holder { window, exclusive, gpu_resource, .. } = *self.holder(id);
-        let usual = self.device(gpu_resource);
+        let usual = self.resource_id(gpu_resource);
         for share in shares {
             let Some(host) = self.host_named(&share.node) else { continue };
             let load = Load {
@@ -145,15 +142,14 @@ impl<'a> Cluster<'a> {
                 exclusive: exclusive.into(),
                 floating: (share.cpus == 0).into(),
             };
-            let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.device(name));
+            let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.resource_id(name));
             self.versions[host] += 1;
             self.hosts[host].timeline.hold(id, window, load, gpus);
             self.hold_extras(id, host, share);
 
             if let Some(layout) = &share.layout {
-                let mut holding = Holding::new(id, window, layout);
-                (holding.shares_gpu, holding.predicted) =
-                    (share.gpu_shares > 0, self.predicted.get(&(id, host)).copied());
+                let (ids, predicted) = (Assignment::of(layout), self.predicted.get(&(id, host)).copied());
+                let holding = Holding { holder: id, window, ids, shares_gpu: share.gpu_shares > 0, predicted };
                 let holdings = &mut self.hosts[host].holdings;
                 let place = holdings.partition_point(|other| (other.window.start, other.holder) < (window.start, id));
                 holdings.insert(place, holding);
@@ -164,14 +160,13 @@ impl<'a> Cluster<'a> {
     fn hold_extras(&mut self, id: HolderId, host: HostId, share: &Share) {
         let (window, node) = (self.holder(id).window, self.hosts[host].node);
         // A GPU that is held by name is in the layout already.
-        let is_gpu =
-            |name: &Name| node.survey.iter().flat_map(|it| &it.gpus).any(|it| it.exact_resource.as_ref() == Some(name));
+        let is_gpu = |name: &Name| node.surveyed_gpus().iter().any(|it| it.exact_resource.as_ref() == Some(name));
         let resources = share.resources.iter().filter(|(name, _)| !is_gpu(name));
         let resources = resources.map(|(name, count)| (Cow::from(&**name), u64::from(*count)));
         let counts = share.counts.iter().map(|(name, count)| (format!("{GRES_LABEL_PREFIX}{name}").into(), *count));
         for (name, devices) in resources.chain(counts) {
-            let device = self.device(&name);
-            self.hosts[host].timeline.hold(id, window, Load { devices, ..Load::default() }, device);
+            let resource = self.resource_id(&name);
+            self.hosts[host].timeline.hold(id, window, Load { devices, ..Load::default() }, resource);
         }
     }
 
@@ -189,11 +184,5 @@ impl<'a> Cluster<'a> {
         let shares = holder.attempt.map_or(&[][..], |attempt| &attempt.shares);
         self.lift(id, shares);
         self.put_back(id, shares);
-    }
-
-    /// The most that is held during the view's window of an extended resource, or of a resource that a label counts.
-    pub fn peak_of(&self, host: HostId, name: &str, view: View) -> u64 {
-        let peak = |device: &Device| self.hosts[host].timeline.peak(view.window, *device, |it| view.is_gone(it));
-        self.devices.get(name).map_or(0, |device| peak(device).devices)
     }
 }

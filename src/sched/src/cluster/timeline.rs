@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 pub type HolderId = u32;
 
 /// From `start` up to, but not including, `end`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Window {
     pub start: Instant,
     pub end: Instant,
@@ -24,13 +24,13 @@ impl Window {
 }
 
 /// Stands for the name of a GPU resource, or of anything else that is counted, within one cycle.
-pub type Device = u32;
+pub type ResourceId = u32;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub cpus: u32,
     pub millicpus: u32,
-    /// Of one [`Device`].
+    /// Of one [`ResourceId`].
     pub devices: u64,
     pub memory_bytes: u64,
     pub pods: u32,
@@ -59,8 +59,19 @@ struct Change {
     at: Instant,
     takes: bool,
     holder: HolderId,
-    device: Device,
+    resource: ResourceId,
     load: Load,
+}
+
+impl Change {
+    /// The load after this change, counting only the devices of one resource.
+    fn applied_to(&self, load: Load, resource: ResourceId) -> Load {
+        let step = Load { devices: if self.resource == resource { self.load.devices } else { 0 }, ..self.load };
+        match self.takes {
+            true => load.combine(step, u32::saturating_add, u64::saturating_add),
+            false => load.combine(step, u32::saturating_sub, u64::saturating_sub),
+        }
+    }
 }
 
 /// Changes in order of time. At one instant, what is given back comes before what is taken.
@@ -73,11 +84,11 @@ pub struct Timeline {
 
 impl Timeline {
     /// Adds a load for the length of a window.
-    pub fn hold(&mut self, holder: HolderId, window: Window, load: Load, device: Device) {
+    pub fn hold(&mut self, holder: HolderId, window: Window, load: Load, resource: ResourceId) {
         self.last_taking = self.last_taking.max(Some(window.start));
         for (at, takes) in [(window.start, true), (window.end, false)] {
             let position = self.changes.partition_point(|change| (change.at, change.takes) <= (at, takes));
-            self.changes.insert(position, Change { at, takes, holder, device, load });
+            self.changes.insert(position, Change { at, takes, holder, resource, load });
         }
     }
 
@@ -86,7 +97,7 @@ impl Timeline {
     }
 
     /// The most of each amount that is held at any instant of the window, as if the `gone` were not there.
-    pub fn peak(&self, window: Window, device: Device, gone: impl Fn(HolderId) -> bool) -> Load {
+    pub fn peak(&self, window: Window, resource: ResourceId, gone: impl Fn(HolderId) -> bool) -> Load {
         let (mut load, mut peak) = (Load::default(), Load::default());
         if self.is_over_by(window.start) {
             return peak;
@@ -94,17 +105,11 @@ impl Timeline {
         let rises_until = self.last_taking.map_or(window.start, |last| last.max(window.start));
         let end = window.end.min(rises_until + Seconds(1));
         for change in self.changes.iter().take_while(|change| change.at < end).filter(|change| !gone(change.holder)) {
-            let devices = if change.device == device { change.load.devices } else { 0 };
-            let step = Load { devices, ..change.load };
-            if change.takes {
-                load = load.combine(step, u32::saturating_add, u64::saturating_add);
-                continue;
-            }
             // Every peak is followed by a release, or by the end of the window.
-            if change.at > window.start {
+            if !change.takes && change.at > window.start {
                 peak = peak.combine(load, u32::max, u64::max);
             }
-            load = load.combine(step, u32::saturating_sub, u64::saturating_sub);
+            load = change.applied_to(load, resource);
         }
         peak.combine(load, u32::max, u64::max)
     }
@@ -124,17 +129,13 @@ impl Timeline {
     }
 
     /// When the node stops being `too_full`: the end of the last unbroken such stretch that reaches into the window.
-    pub fn full_until(&self, window: Window, device: Device, too_full: impl Fn(Load) -> bool) -> Instant {
+    pub fn full_until(&self, window: Window, resource: ResourceId, too_full: impl Fn(Load) -> bool) -> Instant {
         let (mut load, mut until) = (Load::default(), window.start);
         for (change, next) in self.changes.iter().zip(self.changes.iter().skip(1)) {
             if change.at >= window.end && change.at > until {
                 break;
             }
-            let step = Load { devices: if change.device == device { change.load.devices } else { 0 }, ..change.load };
-            load = match change.takes {
-                true => load.combine(step, u32::saturating_add, u64::saturating_add),
-                false => load.combine(step, u32::saturating_sub, u64::saturating_sub),
-            };
+            load = change.applied_to(load, resource);
             if next.at > change.at.max(until) && too_full(load) {
                 until = next.at;
             }

@@ -1,36 +1,53 @@
-//! The assumptions under which a node is asked what it has free.
+//! The cluster during a span of time, as a search for room sees it.
 
-use hpcq_types::Instant;
+use hpcq_types::{Instant, Share};
 
-use super::{HolderId, Window};
+use super::{Cluster, HolderId, HostId, Load, ResourceId, Window};
+use crate::model::{Booking, Node};
 
-/// A span of time, and which holders and foreign pods to leave out of it.
 #[derive(Clone, Copy)]
 pub struct View<'v> {
+    pub cluster: &'v Cluster<'v>,
     pub window: Window,
+    /// Which holders to leave out.
     pub gone: Option<&'v dyn Fn(HolderId) -> bool>,
+    /// Other schedulers' pods are left out.
     pub without_foreign: bool,
+    /// What the last plan booked for the job at this very time.
+    pub previous_booking: Option<&'v Booking>,
 }
 
 impl<'v> View<'v> {
     /// The far future: only what never ends is left, and no reservation counts.
-    pub const AFTER_ALL_WORK: Self = Self::of(Window { start: Instant(i64::MAX - 1), end: Instant::NEVER });
-    /// The same, without even the jobs that are stuck.
-    pub const IDLE: Self = Self::AFTER_ALL_WORK.without(&|_| true);
+    pub const AFTER_ALL_WORK: Window = Window { start: Instant(i64::MAX - 1), end: Instant::NEVER };
 
-    pub const fn of(window: Window) -> Self {
-        Self { window, gone: None, without_foreign: false }
+    pub fn new(cluster: &'v Cluster<'v>, window: Window) -> Self {
+        Self { cluster, window, gone: None, without_foreign: false, previous_booking: None }
     }
 
-    pub const fn without(self, gone: &'v dyn Fn(HolderId) -> bool) -> Self {
+    pub fn without(self, gone: &'v dyn Fn(HolderId) -> bool) -> Self {
         Self { gone: Some(gone), ..self }
     }
 
     pub fn is_after_all_work(&self) -> bool {
-        self.window.start == Self::AFTER_ALL_WORK.window.start
+        self.window.start == Self::AFTER_ALL_WORK.start
     }
 
     pub fn is_gone(&self, holder: HolderId) -> bool {
         self.gone.is_some_and(|gone| gone(holder))
+    }
+
+    pub fn previous_share(&self, node: &Node) -> Option<&'v Share> {
+        self.previous_booking?.share_on(&node.name)
+    }
+
+    /// The most that is held on a node at any instant of the window.
+    pub fn peak(&self, host: HostId, resource: ResourceId) -> Load {
+        self.cluster.hosts[host].timeline.peak(self.window, resource, |holder| self.is_gone(holder))
+    }
+
+    /// The same for an extended resource, or for a resource that a label counts.
+    pub fn peak_of(&self, host: HostId, name: &str) -> u64 {
+        self.cluster.resources.get(name).map_or(0, |resource| self.peak(host, *resource).devices)
     }
 }

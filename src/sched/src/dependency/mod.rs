@@ -105,9 +105,8 @@ impl<'a> Dependencies<'a> {
         let others = if let Some(task) = (&blocked - &never).first() {
             unmet(task, &|state| !state.met.contains(task) && !state.never.contains(task)).map(Reason::Dependency)
         } else {
-            stuck
-                .and_then(|task| unmet(task, &|state| state.never.contains(task)))
-                .map(Reason::DependencyNeverSatisfied)
+            let unmet = stuck.and_then(|task| unmet(task, &|state| state.never.contains(task)));
+            unmet.map(Reason::DependencyNeverSatisfied)
         };
         Readiness { ready: Cow::Owned(ready), others }
     }

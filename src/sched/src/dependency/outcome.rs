@@ -1,7 +1,7 @@
 //! What a dependency term's target shows, recorded so that it outlives the target.
 
 use hpcq_types::dependency::{Condition, Target};
-use hpcq_types::{Attempt, AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds, TaskId};
+use hpcq_types::{AttemptId, IndexSet, Instant, Job, JobId, Outcome, Seconds, TaskId};
 
 use super::Dependencies;
 
@@ -72,20 +72,14 @@ impl<'a> Dependencies<'a> {
     fn progress(&self, target: &Job, tasks: &IndexSet) -> Progress {
         let all = &target.tasks;
         let unfinished = &(tasks - &all.succeeded) - &all.failed;
-        let last_start = all.last_start.unwrap_or(self.snapshot.now);
-        let started = if target.array.is_none() && all.last_start.is_some() {
-            all.last_start
-        } else {
-            let attempts = self.attempts_of(target.id).filter(|attempt| unfinished.contains(attempt.id.task.index));
-            let running: IndexSet = attempts.filter(|it| it.started.is_some()).map(|it| it.id.task.index).collect();
-            (running == unfinished).then_some(last_start)
+        let have_all_started = || {
+            let id = |index, number| AttemptId { task: TaskId { job: target.id, index }, number };
+            let attempts = self.snapshot.attempts.range(id(0, 0)..=id(u32::MAX, u32::MAX));
+            unfinished.is_subset(&attempts.filter_map(|(id, it)| it.started.and(Some(id.task.index))).collect())
         };
+        let has_started = target.array.is_none() && all.last_start.is_some() || have_all_started();
+        let started = has_started.then(|| all.last_start.unwrap_or(self.snapshot.now));
         Progress { started, ended: unfinished.is_empty(), any_failed: !tasks.is_disjoint(&all.failed) }
-    }
-
-    fn attempts_of(&self, job: JobId) -> impl Iterator<Item = &'a Attempt> {
-        let id = |index, number| AttemptId { task: TaskId { job, index }, number };
-        self.snapshot.attempts.range(id(0, 0)..=id(u32::MAX, u32::MAX)).map(|(_, attempt)| attempt)
     }
 }
 

@@ -2,14 +2,10 @@
 
 mod node;
 mod plan;
-mod rank;
 mod snapshot;
-mod survey;
 mod topology;
 
 pub use node::*;
 pub use plan::*;
-pub use rank::*;
 pub use snapshot::*;
-pub use survey::*;
 pub use topology::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, short_name};
 
-use super::{Survey, Topology};
+use super::{Survey, SurveyedGpu, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -50,7 +50,18 @@ pub struct Capacity {
     pub devices: BTreeMap<Name, u32>,
 }
 
+impl Capacity {
+    pub fn count_of(&self, resource: &str) -> u32 {
+        self.devices.get(resource).copied().unwrap_or(0)
+    }
+}
+
 impl Node {
+    /// Empty on a flat node.
+    pub fn surveyed_gpus(&self) -> &[SurveyedGpu] {
+        self.survey.as_ref().map_or(&[], |survey| &survey.gpus)
+    }
+
     /// Whether `name` is its full or its short name.
     pub fn is_called(&self, name: &str) -> bool {
         &*self.name == name || short_name(&self.name) == name
@@ -67,7 +78,7 @@ impl Node {
 
     /// Whether a surveyed GPU is of a type: by its own model or, if all are alike, by what the node's labels say.
     pub fn gpu_has_type(&self, index: u32, model: &str) -> bool {
-        let gpus = self.survey.as_ref().map_or(&[][..], |survey| &survey.gpus);
+        let gpus = self.surveyed_gpus();
         gpus.get(index as usize).is_some_and(|own| {
             let is_labelled = || self.topology.gpus.iter().any(|gpu| gpu.is_model(model));
             own.gpu.is_model(model) || gpus.iter().all(|other| other.gpu.model == own.gpu.model) && is_labelled()

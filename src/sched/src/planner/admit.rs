@@ -1,9 +1,8 @@
 //! Accepts or rejects new jobs. Only policy rejects a job, and only here.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
-use hpcq_types::{Job, JobId, PartitionState};
+use hpcq_types::{Job, PartitionState};
+use itertools::Itertools;
 
 use super::cycle::Cycle;
 use crate::catalog::Named;
@@ -11,24 +10,11 @@ use crate::dependency::{Dependencies, Graph};
 use crate::policy::{Group, GroupKey, Obstacle, Route};
 use crate::reason::{Measure, Reason};
 
-#[derive(Default)]
-pub struct Admission<'a> {
-    pub accepted: Vec<JobId>,
-    pub rejected: BTreeMap<JobId, Reason>,
-    /// Every accepted job with a pending task, in order of id.
-    pub queued: Vec<&'a Job>,
-}
-
 /// Unfinished tasks in each group that limits them.
 type Submitted<'a> = HashMap<GroupKey<'a>, u64>;
 
-pub fn admit<'a>(
-    cycle: &mut Cycle<'a>,
-    mut pending: Vec<&'a Job>,
-    arrivals: Vec<&'a Job>,
-    dependencies: &Dependencies,
-) -> Admission<'a> {
-    let mut admission = Admission::default();
+/// Judges the `arrivals` in order, and takes those that it rejects out of `pending`.
+pub fn admit<'a>(cycle: &mut Cycle<'a>, pending: &mut Vec<&Job>, arrivals: Vec<&'a Job>, dependencies: &Dependencies) {
     let mut graph = Graph::default();
     if arrivals.iter().any(|job| job.dependency.is_some()) {
         pending.iter().filter(|job| job.accepted).for_each(|job| graph.add(dependencies, job));
@@ -39,26 +25,23 @@ pub fn admit<'a>(
     for job in arrivals {
         let routes = cycle.router.routes(&mut cycle.cluster, job);
         if submitted.is_none() && !counted_in(job, &routes).is_empty() {
-            submitted = Some(count_submitted(cycle, &admission.accepted));
+            submitted = Some(count_submitted(cycle));
         }
         let mut refusals = routes.iter().map(|route| refusal(cycle, job, route, submitted.as_ref()));
         let refusal = refusals.next().flatten().filter(|_| refusals.all(|refusal| refusal.is_some()));
         let refusal = refusal.or_else(|| dependencies.unknown_target(job));
-        match refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? })) {
-            Some(reason) => {
-                admission.rejected.insert(job.id, reason);
-            }
-            None => {
-                admission.accepted.push(job.id);
-                graph.add(dependencies, job);
-                submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
-            }
+        let refusal = refusal.or_else(|| Some(Reason::DependencyCycle { through: graph.cycle(dependencies, job)? }));
+        if let Some(reason) = refusal {
+            cycle.plan.rejected.insert(job.id, reason);
+        } else {
+            cycle.plan.accepted.push(job.id);
+            graph.add(dependencies, job);
+            submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
         }
     }
-    if !admission.rejected.is_empty() {
-        pending.retain(|job| !admission.rejected.contains_key(&job.id));
+    if !cycle.plan.rejected.is_empty() {
+        pending.retain(|job| !cycle.plan.rejected.contains_key(&job.id));
     }
-    Admission { queued: pending, ..admission }
 }
 
 /// Why policy rejects the job on this route. A job is rejected only if all its routes do.
@@ -81,10 +64,10 @@ fn refusal<'a>(cycle: &Cycle<'a>, job: &Job, route: &Route<'a>, submitted: Optio
     })
 }
 
-fn count_submitted<'a>(cycle: &mut Cycle<'a>, just_accepted: &[JobId]) -> Submitted<'a> {
+fn count_submitted<'a>(cycle: &mut Cycle<'a>) -> Submitted<'a> {
     let mut submitted = Submitted::default();
     for job in cycle.snapshot.jobs.values().filter(|job| job.tasks.unfinished() > 0) {
-        if job.accepted || just_accepted.binary_search(&job.id).is_ok() {
+        if job.accepted || cycle.plan.accepted.binary_search(&job.id).is_ok() {
             count(&mut submitted, job, &cycle.router.routes(&mut cycle.cluster, job));
         }
     }
@@ -99,14 +82,7 @@ fn count<'a>(submitted: &mut Submitted<'a>, job: &'a Job, routes: &[Route<'a>]) 
 
 /// The groups that limit submitted jobs and that the job may run in, each once.
 fn counted_in<'a>(job: &'a Job, routes: &[Route<'a>]) -> Vec<GroupKey<'a>> {
-    let mut keys = Vec::new();
-    for route in routes {
-        let Some(account) = route.account else { continue };
-        for group in Group::all(route.qos, Some(account), &account.name, &job.user) {
-            if group.limits.submitted_jobs.is_some() && !keys.contains(&group.key) {
-                keys.push(group.key);
-            }
-        }
-    }
-    keys
+    let groups = |route: &Route<'a>| route.account.map(|it| Group::all(route.qos, Some(it), &it.name, &job.user));
+    let limited = routes.iter().filter_map(groups).flatten().filter(|group| group.limits.submitted_jobs.is_some());
+    limited.map(|group| group.key).unique().collect()
 }

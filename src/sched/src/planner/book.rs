@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use hpcq_types::{Instant, Job, Reservation};
 
 use super::cycle::Cycle;
-use super::fit::fit;
-use super::placement::{Miss, Placement};
+use super::fit::{fit, prefer_previous_nodes};
+use super::placement::{Found, Miss, Placement};
 use crate::catalog::{Catalog, Named};
 use crate::cluster::{HolderId, Member, View};
 use crate::policy::Choice;
@@ -51,13 +51,13 @@ impl Sweep<'_, '_> {
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
         let window = cluster.window(at, self.choice.time_limit);
         let old = self.offers[member];
-        let new = shape.offer(cluster, &shape.pool.ready[member], View::of(window)).map(|mut new| {
+        let new = shape.offer(&shape.pool.ready[member], View::new(cluster, window)).map(|mut new| {
             let unchanged = old.filter(|old| old.portion == new.portion);
             new.rank.free_from = unchanged.map_or(Reverse(at), |old| old.rank.free_from);
             new
         });
-        old.iter().for_each(|old| self.supply.remove(old.portion));
-        new.iter().for_each(|new| self.supply.add(new.portion));
+        old.iter().for_each(|old| self.supply -= old.supply());
+        new.iter().for_each(|new| self.supply += new.supply());
         self.offers[member] = new;
 
         let Member { host, hardware, .. } = &shape.pool.ready[member];
@@ -68,7 +68,7 @@ impl Sweep<'_, '_> {
         }
     }
 
-    fn fit(&mut self, at: Instant) -> Result<Placement, Miss> {
+    fn fit(&mut self, at: Instant) -> Found {
         let shape = &self.choice.shape;
         if !self.supply.covers(&shape.demand) || !shape.parts_have_offers(self.offers.iter().flatten()) {
             return Err(Miss::NoRoom);
@@ -79,9 +79,9 @@ impl Sweep<'_, '_> {
             }
         }
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
-        self.cycle.prefer_previous_nodes(&mut offers, at);
-        let view = View::of(self.cycle.cluster.window(at, self.choice.time_limit));
-        fit(self.cycle, self.choice, &mut offers, (view, self.choice.time_limit))
+        let view = self.cycle.view(self.cycle.cluster.window(at, self.choice.time_limit));
+        prefer_previous_nodes(&mut offers, view);
+        fit(self.cycle, self.choice, &mut offers, view, self.choice.time_limit)
     }
 }
 
@@ -92,6 +92,7 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
     let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
     let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
     let mut sweep = Sweep { cycle, choice, offers, full_until, supply: Supply::default() };
+    let is_later = |at| earliest < at && at < Instant::NEVER && at <= latest;
     let mut openings = Vec::with_capacity(pool.ready.len());
     for (position, member) in pool.ready.iter().enumerate() {
         sweep.look(position, earliest);
@@ -99,10 +100,7 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
         let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
         let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
         let assignments = host.predicted_starts().map(|(at, holder)| (at, Cause::IdsAssigned(holder)));
-        let later = releases
-            .chain(ends)
-            .chain(assignments)
-            .filter(|(at, _)| earliest < *at && *at < Instant::NEVER && *at <= latest);
+        let later = releases.chain(ends).chain(assignments).filter(|(at, _)| is_later(*at));
         openings.extend(later.map(|(at, cause)| (at, position, cause)));
         if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
             openings.push((earliest, position, Cause::OwnReservationBegins(own)));
@@ -114,16 +112,12 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
     for together in openings.chunk_by(|left, right| left.0 == right.0) {
         let (start, _, first_cause) = together[0];
         if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
-            obstacle = Reason::ReservationTooShort { reservation: own.label(), end: own.end };
-            break;
+            return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
         }
         together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
         match sweep.fit(start) {
             Ok(placement) => {
-                let is_used = |member: usize| {
-                    let name = &cycle.cluster.hosts[pool.ready[member].host].node.name;
-                    placement.shares.binary_search_by_key(&name, |share| &share.node).is_ok()
-                };
+                let is_used = |member: usize| placement.share_on(pool.ready[member].node).is_some();
                 let cause = together.iter().find(|(_, member, _)| is_used(*member)).map_or(first_cause, |it| it.2);
                 return Ok(Slot { start, placement, cause, locality_reason: None });
             }
@@ -148,21 +142,18 @@ pub fn slot_reason<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: 
     if let Some(reason) = &slot.locality_reason {
         return reason.clone();
     }
+    let need = choice.shape.need();
     match slot.cause {
         Cause::Release(holder) => {
             let holder = cycle.cluster.holder(holder);
-            let need = choice.shape.need();
-            let release = Some(Release {
-                job: holder.job,
-                own: holder.job == job.id,
-                at: holder.has_fixed_end.then_some(slot.start),
-            });
+            let at = holder.has_fixed_end.then_some(slot.start);
+            let release = Some(Release { job: holder.job, own: holder.job == job.id, at });
             match first && holder.window.start == cycle.cluster.now {
                 true => Reason::Resources { need, release },
                 false => Reason::Priority { need, release },
             }
         }
-        Cause::IdsAssigned(_) => Reason::Priority { need: choice.shape.need(), release: None },
+        Cause::IdsAssigned(_) => Reason::Priority { need, release: None },
         Cause::ReservationEnds(last) => Reason::NodesReserved(reserved(cycle, job, choice, slot, last).into()),
         Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
     }

@@ -21,8 +21,8 @@ pub struct Candidate<'a> {
     pub started: u64,
     /// Tasks that have room held for them while their victims stop.
     pub preempting: u64,
-    /// The booking of the first task in `ready`: its index among the bookings, and its holder.
-    pub booking: Option<(usize, HolderId)>,
+    /// The booking of the first task in `ready`.
+    pub booking: Option<HolderId>,
     pub wait: Option<WaitReason>,
 }
 
@@ -37,10 +37,12 @@ impl WaitReason {
     /// Lower is closer to running.
     fn distance(&self) -> (bool, bool, Instant) {
         let preempting = matches!(self.reason, Reason::Preempting { .. });
-        let queued =
-            matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::Locality { .. })
-                || self.start.is_some();
+        let queued = self.start.is_some() || self.is_for_room() || matches!(self.reason, Reason::Locality { .. });
         (!preempting, !queued, self.start.unwrap_or(Instant::NEVER))
+    }
+
+    pub fn is_for_room(&self) -> bool {
+        matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. })
     }
 }
 
@@ -61,13 +63,6 @@ impl<'a> Candidate<'a> {
     pub fn take(&mut self, index: u32) {
         self.ready.to_mut().remove(index);
         self.wait.take_if(|wait| !matches!(wait.reason, Reason::Preempting { .. }));
-    }
-
-    /// Whether it waits for room and has not been booked.
-    pub fn lacks_estimate(&self) -> bool {
-        self.wait.as_ref().is_some_and(|wait| {
-            wait.start.is_none() && matches!(wait.reason, Reason::Priority { .. } | Reason::Resources { .. })
-        })
     }
 
     /// The reason to wait, if an array already runs as many tasks as it may.

@@ -1,15 +1,15 @@
 //! The state that every step of a cycle works on.
 
-use hpcq_types::{Instant, TaskId};
+use hpcq_types::TaskId;
 
+use super::review::Review;
 use crate::billing;
 use crate::catalog::Named;
-use crate::cluster::Cluster;
-use crate::model::{Booking, Rank, Snapshot};
+use crate::cluster::{Cluster, View, Window};
+use crate::model::{Booking, Plan, Snapshot};
 use crate::policy::{Budgets, Choice, GroupUsage, Router};
 use crate::reason::Reason;
 use crate::shape::find_misfit;
-use crate::shape::node_choice::Offer;
 
 /// The snapshot with this cycle's decisions laid over it.
 pub struct Cycle<'a> {
@@ -18,39 +18,46 @@ pub struct Cycle<'a> {
     pub router: Router<'a>,
     pub group_usage: GroupUsage<'a>,
     pub budgets: Budgets<'a>,
+    pub review: Review<'a>,
+    /// Each step fills in its part.
+    pub plan: Plan,
     /// What the last plan booked for the task that is being tried.
-    pub previous_booking: Option<&'a Booking>,
+    previous_booking: Option<&'a Booking>,
 }
 
 impl<'a> Cycle<'a> {
-    pub fn new(snapshot: &'a Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Self {
+    pub fn new(snapshot: &'a Snapshot, first_fit: bool) -> Self {
         Self {
             snapshot,
-            cluster: Cluster::new(snapshot, rerank),
+            cluster: Cluster::new(snapshot, first_fit),
             router: Router::new(snapshot),
             group_usage: GroupUsage::new(snapshot),
             budgets: Budgets::new(snapshot),
+            review: Review { snapshot, at: None },
+            plan: Plan::default(),
             previous_booking: None,
         }
     }
 
+    /// Fails if the job could not run even after all other work had ended.
+    pub fn could_fit(&self, choice: &Choice) -> Result<(), Reason> {
+        let Some(misfit) = find_misfit(&choice.shape, &self.cluster) else { return Ok(()) };
+        Err(Reason::Unfit { partition: choice.partition.label(), need: choice.shape.need(), misfit: misfit.clone() })
+    }
+
     /// Fails if something stops the job wherever and whenever it is placed, which spares it the search for room.
-    pub fn precheck(&self, choice: &Choice<'a>) -> Result<(), Reason> {
-        let shape = &choice.shape;
-        if let Some(misfit) = find_misfit(shape, &self.cluster) {
-            let (partition, need) = (choice.partition.label(), shape.need());
-            return Err(Reason::Unfit { partition, need, misfit: misfit.clone() });
-        }
+    pub fn precheck(&self, choice: &Choice) -> Result<(), Reason> {
+        self.could_fit(choice)?;
+        let Choice { shape, groups, .. } = choice;
         if let Some(own) = shape.pool.reservation
             && own.start.max(self.cluster.now) + choice.shortest > own.end
         {
             return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
         }
-        if !choice.groups.is_empty() {
-            self.group_usage
-                .may_admit(&choice.groups, shape.extent().least, shape.demand.exclusive)
-                .map_err(|breach| Reason::Limit(shape.mark_exclusive(breach)))?;
-            if let Some(job) = self.group_usage.claimant(&choice.groups, shape.extent().least) {
+        if !groups.is_empty() {
+            let admitted = self.group_usage.may_admit(groups, shape.extent().least, shape.demand.exclusive);
+            admitted.map_err(|breach| Reason::Limit(shape.mark_exclusive(breach)))?;
+            if let Some(job) = self.group_usage.claimant(groups, shape.extent().least) {
                 return Err(Reason::BehindStarving { job });
             }
         }
@@ -61,19 +68,13 @@ impl<'a> Cycle<'a> {
     /// Looks up what the last plan booked for the task that is tried next.
     pub fn load_previous_booking(&mut self, task: TaskId) {
         // A lone booking has none behind it, and is better chosen afresh to leave the most for backfill.
-        self.previous_booking =
-            self.snapshot.bookings.get(&task).filter(|_| self.snapshot.settings.reservation_depth > 1);
+        let Snapshot { bookings, settings, .. } = self.snapshot;
+        self.previous_booking = bookings.get(&task).filter(|_| settings.reservation_depth > 1);
     }
 
-    /// Keeps a booking on the nodes that the last plan gave it, as long as its time stays the same. Other nodes might
-    /// do as well for that job, but would move the bookings behind it and make their estimates untrue.
-    pub fn prefer_previous_nodes(&self, offers: &mut [Offer], start: Instant) {
-        let Some(previous) = self.previous_booking.filter(|it| it.start == start) else {
-            return;
-        };
-        for offer in offers {
-            let name = &self.cluster.hosts[offer.member.host].node.name;
-            offer.rank.penalty.0 = previous.share_on(name).is_none().into();
-        }
+    /// The cluster during a window, for the task that is being tried.
+    pub fn view(&self, window: Window) -> View<'_> {
+        let previous_booking = self.previous_booking.filter(|booking| booking.start == window.start);
+        View { previous_booking, ..View::new(&self.cluster, window) }
     }
 }

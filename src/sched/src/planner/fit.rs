@@ -3,38 +3,43 @@
 use hpcq_types::{Rate, Seconds};
 
 use super::cycle::Cycle;
-use super::placement::{Miss, Placement};
+use super::placement::{Found, Miss, Placement};
 use crate::billing;
-use crate::cluster::View;
+use crate::cluster::{Member, View};
 use crate::number::to_u32;
 use crate::policy::Choice;
 use crate::reason::{Breach, Fault, Reason};
 use crate::shape::node_choice::Offer;
-use crate::shape::{Context, Demand, Totals};
+use crate::shape::{Demand, Placed, Totals};
+
+/// Keeps a booking on the nodes that the last plan gave it, as long as its time stays the same. Other nodes might do as
+/// well for that job, but would move the bookings behind it and make their estimates untrue.
+pub fn prefer_previous_nodes(offers: &mut [Offer], view: View) {
+    if view.previous_booking.is_some() {
+        offers.iter_mut().for_each(|it| it.rank.penalty.0 = view.previous_share(it.member.node).is_none().into());
+    }
+}
 
 /// Places the job on the preferred offers or, if policy objects to those, on cheaper or fewer ones.
-pub fn fit<'a, 'p>(
-    cycle: &Cycle<'a>,
-    choice: &'p Choice<'a>,
-    offers: &mut [Offer<'p>],
-    (view, time_limit): (View, Seconds),
-) -> Result<Placement, Miss> {
+pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, time_limit: Seconds) -> Found {
     let demand = choice.shape.demand;
-    let too_small = match fit_as(cycle, choice, &demand, offers, (view, time_limit)) {
+    let fit_as = |demand: &Demand, offers: &mut [Offer]| {
+        allowed(cycle, choice, choice.shape.arrange(demand, offers, view).ok_or(Miss::NoRoom)?, time_limit)
+    };
+    let too_small = match fit_as(&demand, offers) {
         Err(Miss::Size(breach)) => breach.fault == Fault::TooSmall,
         Err(Miss::Allowance(_)) => false,
         settled => return settled,
     };
-    for offer in offers.iter_mut() {
-        let (hardware, node) = (&offer.member.hardware, &cycle.cluster.hosts[offer.member.host].node.name);
-        let share = demand.share(node.clone(), hardware, demand.smallest_portion());
+    for Offer { member: Member { node, hardware, .. }, rank, .. } in offers.iter_mut() {
+        let share = demand.share(node.name.clone(), hardware, demand.smallest_portion());
         let size = billing::rate(choice.partition.billing, hardware, &share, demand.exclusive).0;
         let size = size.saturating_add(u64::from(share.cpus) + u64::from(share.gpus));
-        offer.rank.penalty =
-            (cycle.group_usage.newly_held_by(&choice.groups, node), if too_small { !size } else { size });
+        let newly_held = cycle.group_usage.newly_held_by(&choice.groups, &node.name);
+        rank.penalty = (newly_held, if too_small { !size } else { size });
     }
     if !demand.widest || too_small {
-        return fit_as(cycle, choice, &demand, offers, (view, time_limit));
+        return fit_as(&demand, offers);
     }
 
     // The most nodes of its range that policy allows, by bisection.
@@ -42,7 +47,7 @@ pub fn fit<'a, 'p>(
     let (mut fewest, mut most) = (demand.min_nodes, demand.max_nodes.min(to_u32(offers.len())));
     while fewest <= most {
         let max_nodes = fewest.midpoint(most);
-        match fit_as(cycle, choice, &Demand { max_nodes, ..demand }, offers, (view, time_limit)) {
+        match fit_as(&Demand { max_nodes, ..demand }, offers) {
             Ok(placement) => (best, fewest) = (Ok(placement), max_nodes + 1),
             Err(Miss::NoRoom | Miss::Size(Breach { fault: Fault::TooSmall, .. })) => fewest = max_nodes + 1,
             Err(miss) => (best, most) = (best.or(Err(miss)), max_nodes - 1),
@@ -51,34 +56,19 @@ pub fn fit<'a, 'p>(
     best
 }
 
-/// Arranges the offers for one demand, and checks the result against limits and budget.
-fn fit_as<'a, 'p>(
-    cycle: &Cycle<'a>,
-    choice: &'p Choice<'a>,
-    demand: &Demand,
-    offers: &mut [Offer<'p>],
-    (view, time_limit): (View, Seconds),
-) -> Result<Placement, Miss> {
-    let previous_booking = cycle.previous_booking.filter(|it| it.start == view.window.start);
-    let context = Context { cluster: &cycle.cluster, view, previous_booking };
-    let placed = choice.shape.arrange(demand, offers, context).ok_or(Miss::NoRoom)?;
-    let rates = placed
-        .iter()
-        .map(|it| billing::rate(choice.partition.billing, &it.member.hardware, &it.share, demand.exclusive));
-    let rate = rates.fold(0, |sum: u64, rate| sum.saturating_add(rate.0));
-    let wants = placed.iter().filter_map(|placed| Some((placed.member.host, placed.want?))).collect();
+/// Checks shares against limits and budget.
+fn allowed(cycle: &Cycle, choice: &Choice, placed: Vec<Placed>, time_limit: Seconds) -> Found {
+    let rate = placed.iter().fold(0, |sum: u64, placed| sum.saturating_add(placed.rate.0));
+    let rate = billing::with_usage_factor(Rate(rate), choice.qos);
+    let wants = placed.iter().filter_map(|placed| Some((placed.host, placed.want?))).collect();
     let is_aligned = placed.iter().all(|placed| placed.misalignment == 0);
     let shares: Vec<_> = placed.into_iter().map(|placed| placed.share).collect();
-    let rate = billing::with_usage_factor(Rate(rate), choice.qos);
 
-    let totals = Totals::of(&shares);
-    choice
-        .limits
-        .check(time_limit, totals, totals)
-        .map_err(|breach| Miss::Size(choice.shape.mark_exclusive(breach)))?;
+    let (totals, marked) = (Totals::of(&shares), |breach| choice.shape.mark_exclusive(breach));
+    choice.limits.check(time_limit, totals, totals).map_err(|breach| Miss::Size(marked(breach)))?;
     cycle.group_usage.admits(&choice.groups, &shares).map_err(|breach| match breach.fault {
-        Fault::InUse => Miss::Allowance(Reason::Limit(choice.shape.mark_exclusive(breach))),
-        _ => Miss::Size(choice.shape.mark_exclusive(breach)),
+        Fault::InUse => Miss::Allowance(Reason::Limit(marked(breach))),
+        _ => Miss::Size(marked(breach)),
     })?;
     cycle.budgets.affords(choice, || rate, time_limit).map_err(Miss::Allowance)?;
     Ok(Placement { shares, wants, is_aligned, time_limit, rate })

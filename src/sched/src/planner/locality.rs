@@ -9,7 +9,7 @@ use super::placement::Placement;
 use super::start::{PastFailures, find_start};
 use crate::policy::Choice;
 use crate::reason::Reason;
-use crate::shape::find_misfit;
+use crate::shape::{Demand, find_misfit};
 
 /// The placement that a job prefers, and how long it waits for it.
 #[derive(Clone, Copy)]
@@ -28,16 +28,11 @@ impl<'c, 'a> LocalityWait<'c, 'a> {
     }
 
     /// Decides whether a job that could start now on `placement` does so, or waits for better locality.
-    pub fn start_or_wait(
-        self,
-        pass: &mut Pass<'_, 'a>,
-        mut placement: Placement,
-        past_failures: PastFailures,
-    ) -> Step<'a> {
+    pub fn start_or_wait(self, pass: &mut Pass<'_, 'a>, mut placement: Placement, failures: PastFailures) -> Step<'a> {
         if self.is_met_by(&mut placement) {
             return Step::Start(placement);
         }
-        match find_start(pass.cycle, self.preferred, past_failures) {
+        match find_start(pass.cycle, self.preferred, failures) {
             Ok(better) if better.time_limit >= placement.time_limit => return Step::Start(better),
             _ => pass.tries_left -= 1,
         }
@@ -65,21 +60,21 @@ impl<'c, 'a> LocalityWait<'c, 'a> {
         Some(Slot { locality_reason: Some(self.reason()), ..slot })
     }
 
-    fn wants_network(&self) -> bool {
+    /// Whether the preferred shape, or any of its parts, has such a demand.
+    fn asks(&self, test: fn(&Demand) -> bool) -> bool {
         let shape = &self.preferred.shape;
-        shape.parts.iter().chain([shape]).any(|shape| shape.demand.span_limit.is_some())
+        shape.parts.iter().chain([shape]).any(|shape| test(&shape.demand))
     }
 
     /// If so, the placement is marked to stay aligned, should it be booked.
     fn is_met_by(&self, placement: &mut Placement) -> bool {
-        let is_met = placement.is_aligned && !self.wants_network();
+        let is_met = placement.is_aligned && !self.asks(|demand| demand.span_limit.is_some());
         placement.wants.iter_mut().for_each(|(_, want)| want.aligned |= is_met);
         is_met
     }
 
     fn reason(&self) -> Reason {
-        let shape = &self.preferred.shape;
-        let network = !shape.parts.iter().chain([shape]).any(|shape| shape.demand.aligned);
-        Reason::Locality { need: shape.need(), network, until: self.until }
+        let network = !self.asks(|demand| demand.aligned);
+        Reason::Locality { need: self.preferred.shape.need(), network, until: self.until }
     }
 }

@@ -18,25 +18,23 @@ mod review;
 mod schedule;
 mod short_first;
 mod start;
-mod starving;
 mod waiting;
 
 use self::cycle::Cycle;
-use self::review::Review;
 use crate::dependency::Dependencies;
-use crate::model::{Plan, Rank, Snapshot};
+use crate::model::{Plan, Snapshot};
 
 /// Decides what starts, what is preempted, what is booked, and why the rest waits. One snapshot gives one plan.
 pub fn plan(snapshot: &Snapshot) -> Plan {
-    run_cycle(snapshot, None)
+    run_cycle(snapshot, false)
 }
 
-/// As [`plan`], with each node's rank passed through `rerank`, so that another choice of nodes can be compared.
-pub fn plan_with_ranks(snapshot: &Snapshot, rerank: fn(Rank) -> Rank) -> Plan {
-    run_cycle(snapshot, Some(rerank))
+/// As [`plan`], but a job takes the first nodes by name that have room. The simulator compares the two.
+pub fn plan_first_fit(snapshot: &Snapshot) -> Plan {
+    run_cycle(snapshot, true)
 }
 
-fn run_cycle(snapshot: &Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Plan {
+fn run_cycle(snapshot: &Snapshot, first_fit: bool) -> Plan {
     // One pass, since a long queue does not fit the CPU's cache.
     let (mut pending, mut arrivals, mut dependents) = (Vec::with_capacity(snapshot.jobs.len()), Vec::new(), Vec::new());
     for job in snapshot.jobs.values().map(|job| &**job).filter(|job| !job.tasks.pending.is_empty()) {
@@ -48,22 +46,11 @@ fn run_cycle(snapshot: &Snapshot, rerank: Option<fn(Rank) -> Rank>) -> Plan {
         return Plan::default();
     }
     let dependencies = Dependencies::settle(snapshot, &dependents);
-    let (mut cycle, mut review) = (Cycle::new(snapshot, rerank), Review::new(snapshot));
-    let admission = admit::admit(&mut cycle, pending, arrivals, &dependencies);
-    let mut queue = order::order(&mut cycle, &admission.queued, &dependencies, &mut review);
-    let decisions = schedule::schedule(&mut cycle, &mut queue);
-    let eligibility = std::mem::take(&mut queue.eligibility);
-    let waiting = waiting::list_waiting(&cycle, queue, &mut review);
-
-    Plan {
-        review_at: review.next(),
-        accepted: admission.accepted,
-        rejected: admission.rejected,
-        outcomes: dependencies.changed,
-        eligibility,
-        starts: decisions.starts,
-        preemptions: decisions.preemptions,
-        bookings: decisions.bookings.into_iter().flatten().collect(),
-        waiting,
-    }
+    let mut cycle = Cycle::new(snapshot, first_fit);
+    admit::admit(&mut cycle, &mut pending, arrivals, &dependencies);
+    let mut queue = order::order(&mut cycle, &pending, &dependencies);
+    schedule::schedule(&mut cycle, &mut queue);
+    waiting::list_waiting(&mut cycle, queue);
+    cycle.review.note_site();
+    Plan { outcomes: dependencies.changed, review_at: cycle.review.at, ..cycle.plan }
 }

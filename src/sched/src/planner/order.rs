@@ -10,7 +10,6 @@ use hpcq_types::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Qos};
 use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::queue::{Entry, Queue};
-use super::review::Review;
 use super::short_first::promote_seniors;
 use crate::catalog::Catalog;
 use crate::cluster::planned_end;
@@ -20,19 +19,14 @@ use crate::policy::{JobFactors, QueueKey, Route};
 use crate::reason::Reason;
 
 /// Sorts by tier, monthly quota and priority, with the exceptions for senior jobs and for preemptors.
-pub fn order<'a>(
-    cycle: &mut Cycle<'a>,
-    jobs: &[&'a Job],
-    dependencies: &Dependencies<'a>,
-    review: &mut Review,
-) -> Queue<'a> {
-    let mut queue = Queue { entries: Vec::with_capacity(jobs.len()), candidates: Vec::new(), eligibility: Vec::new() };
+pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Dependencies<'a>) -> Queue<'a> {
+    let mut queue = Queue { entries: Vec::with_capacity(jobs.len()), candidates: Vec::new() };
     let (now, stopping_jobs) = (cycle.snapshot.now, jobs_with_stopping_attempts(cycle));
     for &job in jobs {
-        review.note_job(job, dependencies);
+        cycle.review.note_job(job, dependencies);
         let (id, factors) = (cycle.router.find(&mut cycle.cluster, job), JobFactors::of(job, now));
         let (routes, readiness) = (cycle.router.get(id), readiness_of(cycle, job, dependencies));
-        queue.eligibility.extend(new_eligibility(job, &readiness, now).map(|new| (job.id, new)));
+        cycle.plan.eligibility.extend(new_eligibility(job, &readiness, now).map(|new| (job.id, new)));
         let is_free = readiness.others.is_none() && !readiness.ready.is_empty() && !stopping_jobs.contains(&job.id);
         let is_plain = is_free && job.accepted && job.array.is_none() && routes.len() == 1;
         let candidate = (!is_plain).then(|| to_u32(queue.candidates.len()));

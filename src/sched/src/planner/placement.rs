@@ -4,7 +4,7 @@ use hpcq_types::{IndexSet, Rate, Seconds, Share};
 
 use crate::assign::Want;
 use crate::cluster::{Cluster, HostId};
-use crate::model::Pinning;
+use crate::model::{Node, Pinning};
 use crate::reason::{Breach, Reason};
 
 /// Shares that policy allows a task, with the time limit and the rate that go with them.
@@ -20,6 +20,10 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn share_on(&self, node: &Node) -> Option<&Share> {
+        self.shares.binary_search_by_key(&&node.name, |share| &share.node).ok().map(|place| &self.shares[place])
+    }
+
     /// Drops the ids that the kubelet or a vendor's plugin will pick, since a booking cannot hold those.
     pub fn into_booking(mut self, cluster: &Cluster) -> Self {
         let machine = |host: HostId| cluster.hosts[host].machine.as_deref();
@@ -37,6 +41,8 @@ impl Placement {
         self
     }
 }
+
+pub type Found = Result<Placement, Miss>;
 
 /// Why no placement was found.
 pub enum Miss {

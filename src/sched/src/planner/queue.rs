@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hpcq_types::{Eligibility, Job, JobId};
+use hpcq_types::{Instant, Job};
 
 use super::candidate::{Candidate, WaitReason};
 use crate::dependency::Readiness;
@@ -14,8 +14,6 @@ pub struct Queue<'a> {
     /// One for each job in each partition that it lists, in the order in which they are tried.
     pub entries: Vec<Entry<'a>>,
     pub candidates: Vec<Candidate<'a>>,
-    /// The jobs whose eligibility changed.
-    pub eligibility: Vec<(JobId, Eligibility)>,
 }
 
 /// One job in one partition. It holds all that most entries need, because reading each `job` of a long queue would miss
@@ -47,6 +45,10 @@ impl<'a> Entry<'a> {
         self.candidate.map(|position| position as usize)
     }
 
+    pub fn waits(&self, reason: Reason, start: Option<Instant>) -> WaitReason {
+        WaitReason { route: self.place(), reason, start }
+    }
+
     /// The reason of a plain job that need not be tried, because an equal one has found no room. That is nearly all of
     /// a long queue.
     pub fn known_reason<'r>(&self, router: &'r Router<'a>) -> Option<&'r Reason> {
@@ -62,8 +64,7 @@ impl<'a> Queue<'a> {
         if entry.candidate.is_none() {
             let readiness = Readiness { ready: Cow::Borrowed(&entry.job.tasks.pending), others: None };
             let mut candidate = Candidate::new(entry.job, router.get(entry.routes).clone(), readiness);
-            candidate.wait =
-                entry.known_reason(router).map(|reason| WaitReason { route: 0, reason: reason.clone(), start: None });
+            candidate.wait = entry.known_reason(router).map(|reason| entry.waits(reason.clone(), None));
             entry.candidate = Some(to_u32(self.candidates.len()));
             self.candidates.push(candidate);
         }

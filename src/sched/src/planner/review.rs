@@ -6,43 +6,37 @@ use super::preempt::preemptibility;
 use crate::cluster::due;
 use crate::dependency::Dependencies;
 use crate::model::Snapshot;
-use crate::reason::Reason;
 
+/// The earliest of the future times that it has been told of.
 pub struct Review<'a> {
-    snapshot: &'a Snapshot,
-    next: Instant,
+    pub snapshot: &'a Snapshot,
+    pub at: Option<Instant>,
 }
 
-impl<'a> Review<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, next: Instant::NEVER }
-    }
-
-    fn note(&mut self, at: Option<Instant>) {
-        self.next = at.filter(|at| *at > self.snapshot.now).map_or(self.next, |at| at.min(self.next));
+impl Review<'_> {
+    pub fn note(&mut self, at: impl Into<Option<Instant>>) {
+        let is_sooner = |at: &Instant| self.snapshot.now < *at && *at < self.at.unwrap_or(Instant::NEVER);
+        self.at = at.into().filter(is_sooner).or(self.at);
     }
 
     pub fn note_job(&mut self, job: &Job, dependencies: &Dependencies) {
         let (now, settings) = (self.snapshot.now, &self.snapshot.settings);
         self.note(job.begin);
         self.note(job.retry_at);
-        self.note(Some(job.waiting_since(now) + settings.starvation_age));
+        self.note(job.waiting_since(now) + settings.starvation_age);
         self.note((settings.order == Order::ShortFirst).then(|| job.passed_over_since(now) + settings.seniority_age));
         if job.dependency.is_some() {
             dependencies.outcomes(job).iter().for_each(|outcome| self.note(outcome.not_before));
         }
     }
 
-    pub fn note_reason(&mut self, reason: &Reason) {
-        self.note(if let Reason::Locality { until, .. } = reason { Some(*until) } else { None });
-    }
-
-    pub fn next(mut self) -> Option<Instant> {
+    /// Notes the dates of reservations, budgets and attempts.
+    pub fn note_site(&mut self) {
         let snapshot = self.snapshot;
         let (now, settings) = (snapshot.now, &snapshot.settings);
         for reservation in snapshot.reservations.values() {
-            self.note(Some(reservation.start));
-            self.note(Some(reservation.end));
+            self.note(reservation.start);
+            self.note(reservation.end);
         }
         for budget in snapshot.accounts.values().filter_map(|account| account.budget) {
             self.note(budget.start);
@@ -54,6 +48,5 @@ impl<'a> Review<'a> {
             let protected = preemptibility(snapshot, attempt).map(|(terms, _)| terms.minimum_run_time);
             self.note(attempt.started.zip(protected).map(|(started, protected)| started + protected));
         }
-        (self.next != Instant::NEVER).then_some(self.next)
     }
 }

@@ -4,37 +4,35 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_types::{Instant, Job, JobId, PartitionState, TaskId};
+use hpcq_types::{Instant, JobId, PartitionState, TaskId};
 use itertools::Itertools;
 
 use super::book::find_slot;
-use super::candidate::{Candidate, WaitReason};
+use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::locality::LocalityWait;
-use super::pass::{Decisions, Pass, Step};
+use super::pass::{Pass, Step, Trial};
 use super::placement::{Miss, Placement};
-use super::preempt::{Eviction, find_eviction, makes_earlier_victim_needless, outranks_any};
-use super::queue::Queue;
+use super::preempt::{Eviction, find_eviction, outranks_any};
+use super::queue::{Entry, Queue};
+use super::short_first;
 use super::start::{PastFailures, find_start};
-use super::{short_first, starving};
 use crate::catalog::Named;
 use crate::model::Booking;
 use crate::policy::{Choice, Obstacle, Route};
-use crate::reason::Reason;
+use crate::reason::{Breach, Fault, Reason};
 
-pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) -> Decisions {
+pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) {
     let mut pass = Pass::new(cycle);
     pass.serve_preemptors(queue);
     for position in 0..queue.entries.len() {
         let entry = queue.entries[position];
         if entry.known_reason(&pass.cycle.router).is_none() {
-            pass.is_promoted = entry.order.is_promoted();
-            let candidate = queue.candidate(position, &pass.cycle.router);
-            pass.try_entry(candidate, entry.place());
+            pass.try_entry(queue.candidate(position, &pass.cycle.router), &entry);
         }
     }
     short_first::book_for_estimates(&mut pass, queue);
-    pass.decisions
+    pass.cycle.plan.bookings = pass.bookings.into_values().collect();
 }
 
 impl<'a> Pass<'_, 'a> {
@@ -57,93 +55,97 @@ impl<'a> Pass<'_, 'a> {
                 continue;
             };
             for (&index, &victim) in tasks {
-                let task = TaskId { job: candidate.job.id, index };
+                let trial = Trial { task: TaskId { job: candidate.job.id, index }, entry, choice };
                 let may_run = candidate.ready.contains(index) && candidate.throttled().is_none();
                 if !may_run || choice.wait_reason.get().is_some() || self.cycle.precheck(choice).is_err() {
                     continue;
                 }
                 if let Ok(placement) = find_start(self.cycle, choice, PastFailures::Valid) {
-                    self.start(candidate, task, choice, placement);
-                } else if let Some(eviction) = find_eviction(self.cycle, choice, task)
+                    self.start(candidate, trial, placement);
+                } else if let Some(eviction) = find_eviction(self.cycle, choice, trial.task)
                     && (eviction.victims.is_empty()
-                        || may_take_more
-                            && !makes_earlier_victim_needless(self.cycle, &self.evicted, &eviction.victims))
+                        || may_take_more && !eviction.makes_earlier_needless(self.cycle, &self.evictions))
                 {
-                    self.preempt(candidate, task, entry.place(), choice, eviction, victim);
+                    self.preempt(candidate, trial, eviction, victim);
                 }
             }
         }
     }
 
     /// Tries a job's tasks in one partition until one must wait. The rest are equal to it, so they are skipped.
-    fn try_entry(&mut self, candidate: &mut Candidate<'a>, route: usize) {
+    fn try_entry(&mut self, candidate: &mut Candidate<'a>, entry: &Entry<'a>) {
         let routes = candidate.routes.clone();
+        let route = &routes[entry.place()];
         while let Some(index) = candidate.ready.first() {
             let task = TaskId { job: candidate.job.id, index };
-            let choice = match usable(candidate, &routes[route].choice) {
-                Ok(choice) => choice,
-                Err(reason) => return candidate.waits(WaitReason { route, reason, start: None }),
+            let trial @ Trial { choice, .. } = match usable(candidate, route) {
+                Ok(choice) => Trial { task, entry, choice },
+                Err(reason) => return candidate.waits(entry.waits(reason, None)),
             };
 
             // The job's booking in another partition is lifted, so that it does not stand in its own way. If victims
             // have been chosen around that booking since, it stays until the next cycle.
-            let latest_preemptor = self.evicted.last().map(|evicted| evicted.holder);
-            if candidate.booking.is_some_and(|(_, holder)| Some(holder) < latest_preemptor) {
+            if candidate.booking.zip(self.evictions.last()).is_some_and(|(own, (preemptor, _))| own < *preemptor) {
                 return;
             }
-            let booked = candidate.booking.take().and_then(|(place, holder)| self.lift(place, holder));
+            let booked = self.lift(candidate);
             self.cycle.load_previous_booking(task);
-            let past_failures = if booked.is_some() { PastFailures::Stale } else { PastFailures::Valid };
-            let step = self.decide(candidate.job, choice, task, past_failures);
+            let step = self.decide(trial, if booked.is_some() { PastFailures::Stale } else { PastFailures::Valid });
             let keeps_booking = |booking: &Booking| match &step {
                 Step::Start(_) | Step::Preempt(_) => false,
                 Step::Book(slot) => slot.start >= booking.start,
                 Step::Wait(_) => true,
             };
-            if let Some((place, holder, booking)) = booked.filter(|(.., booking)| keeps_booking(booking)) {
-                return self.put_back(candidate, place, holder, booking);
+            if let Some((holder, booking)) = booked.filter(|(_, booking)| keeps_booking(booking)) {
+                return self.put_back(candidate, holder, booking);
             }
 
-            let waits_for_locality = matches!(&step, Step::Book(slot) if slot.locality_reason.is_some());
-            let may_go_elsewhere = |_: &Choice| !waits_for_locality;
+            let is_starving = |cycle: &Cycle| cycle.router.priorities.of_job(entry.factors, route).starving;
             match step {
-                Step::Start(placement) => self.start(candidate, task, choice, placement),
+                Step::Start(placement) => self.start(candidate, trial, placement),
                 // Nothing is preempted for a job that has room in another partition that it lists.
-                Step::Preempt(eviction) => {
-                    match self.idle_room(candidate, &routes, |other| is_as_safe(other, choice)) {
-                        Some((other, placement)) => self.start(candidate, task, other, placement),
-                        None => {
-                            self.preemptors_left -= 1;
-                            self.preempt(candidate, task, route, choice, eviction, task.job);
-                        }
+                Step::Preempt(eviction) => match self.idle_room(candidate, &routes, |it| is_as_safe(it, choice)) {
+                    Some((choice, placement)) => self.start(candidate, Trial { choice, ..trial }, placement),
+                    None => {
+                        self.preemptors_left -= 1;
+                        self.preempt(candidate, trial, eviction, task.job);
                     }
-                }
-                // It has room now in another partition. A booking here would keep others waiting, only to be given up.
-                Step::Book(_) if routes.len() > 1 && self.idle_room(candidate, &routes, may_go_elsewhere).is_some() => {
-                    let reason = Reason::Priority { need: choice.shape.need(), release: None };
-                    return candidate.waits(WaitReason { route, reason, start: None });
-                }
+                },
                 Step::Book(slot) => {
-                    self.protected_pools.extend((!self.is_promoted).then_some(choice.shape.pool.id));
-                    starving::keep_allowance(self.cycle, candidate.job, &routes[route], choice, &slot.placement);
-                    return self.book(candidate, task, route, choice, slot);
+                    // If it has room now in another partition, a booking would keep others waiting for nothing.
+                    let may_go_elsewhere = routes.len() > 1 && slot.locality_reason.is_none();
+                    if may_go_elsewhere && self.idle_room(candidate, &routes, |_| true).is_some() {
+                        let reason = Reason::Priority { need: choice.shape.need(), release: None };
+                        return candidate.waits(entry.waits(reason, None));
+                    }
+                    self.protected_pools.extend((!entry.order.is_promoted()).then_some(choice.shape.pool.id));
+                    // A starving job's booking counts against its groups' limits. Other bookings hold only nodes.
+                    if is_starving(self.cycle) {
+                        self.cycle.group_usage.add(&choice.groups, &slot.placement.shares);
+                    }
+                    return self.book(candidate, trial, slot);
                 }
                 Step::Wait(reason) => {
-                    starving::claim_allowance(self.cycle, candidate.job, &routes[route], choice, &reason);
-                    return candidate.waits(WaitReason { route, reason, start: None });
+                    // If a group's limit stops a starving job, later jobs take no more of it, so that enough comes free.
+                    if let Reason::Limit(breach @ Breach { fault: Fault::InUse, .. }) = &reason
+                        && is_starving(self.cycle)
+                    {
+                        self.cycle.group_usage.claim(&choice.groups, breach, task.job);
+                    }
+                    return candidate.waits(entry.waits(reason, None));
                 }
             }
         }
     }
 
     /// What a task can do. If it must wait, that is remembered for all jobs with the same choice.
-    fn decide(&mut self, job: &Job, choice: &Choice<'a>, task: TaskId, past_failures: PastFailures) -> Step<'a> {
+    fn decide(&mut self, trial @ Trial { choice, .. }: Trial<'_, 'a>, past_failures: PastFailures) -> Step<'a> {
         if let Some(reason) = choice.wait_reason.get() {
             return Step::Wait(reason.clone());
         }
-        let step = self.cycle.precheck(choice).and_then(|()| self.search(job, choice, task, past_failures));
+        let step = self.cycle.precheck(choice).and_then(|()| self.search(trial, past_failures));
         step.unwrap_or_else(|reason| {
-            // Only one job is next in a partition.
+            // As in Slurm, only a partition's first waiting job shows Resources.
             let for_the_rest = match reason {
                 Reason::Resources { need, .. } => Reason::Priority { need, release: None },
                 ref reason => reason.clone(),
@@ -154,29 +156,22 @@ impl<'a> Pass<'_, 'a> {
     }
 
     /// Looks for room now, and then for a booking or a preemption, whichever starts the task sooner.
-    fn search(
-        &mut self,
-        job: &Job,
-        choice: &Choice<'a>,
-        task: TaskId,
-        past_failures: PastFailures,
-    ) -> Result<Step<'a>, Reason> {
-        let (cycle, need) = (&*self.cycle, choice.shape.need());
+    fn search(&mut self, trial: Trial<'_, 'a>, past_failures: PastFailures) -> Result<Step<'a>, Reason> {
+        let Trial { task, entry, choice } = trial;
+        let (cycle, now, need) = (&*self.cycle, self.cycle.cluster.now, choice.shape.need());
         if self.tries_left == 0 {
             return Err(Reason::Priority { need, release: None });
         }
         let known_to_fail = past_failures == PastFailures::Valid && choice.shortest >= choice.shape.no_room_for.get();
         let miss = match find_start(cycle, choice, past_failures) {
-            Ok(placement) => {
-                return Ok(match LocalityWait::of(self.cycle, job, choice) {
-                    Some(locality) => locality.start_or_wait(self, placement, past_failures),
-                    None => Step::Start(placement),
-                });
+            Ok(placement) if let Some(locality) = LocalityWait::of(cycle, entry.job, choice) => {
+                return Ok(locality.start_or_wait(self, placement, past_failures));
             }
+            Ok(placement) => return Ok(Step::Start(placement)),
             Err(miss) => miss,
         };
         let may_preempt = self.preemptors_left > 0 && outranks_any(choice, self.lowest_preemptible_tier);
-        let may_book = self.bookings_left > 0 && (may_preempt || short_first::protects(self, choice));
+        let may_book = self.bookings_left > 0 && (may_preempt || short_first::protects(self, trial));
         if !known_to_fail || may_preempt || may_book {
             self.tries_left -= 1;
         }
@@ -189,26 +184,21 @@ impl<'a> Pass<'_, 'a> {
         let gains = |eviction: &Eviction| {
             !eviction.victims.is_empty() && !matches!(&slot, Some(Ok(slot)) if slot.start <= eviction.start)
         };
-        // A job that would make an earlier victim needless waits for the next cycle,
-        // when the earlier victims are on their way out.
-        let eviction = eviction
-            .filter(gains)
-            .filter(|eviction| !makes_earlier_victim_needless(self.cycle, &self.evicted, &eviction.victims));
+        // A job that would make an earlier victim needless waits for the next cycle, when that one is on its way out.
+        let eviction = eviction.filter(|it| gains(it) && !it.makes_earlier_needless(self.cycle, &self.evictions));
         match (eviction, slot, miss) {
             (Some(eviction), ..) => Ok(Step::Preempt(eviction)),
-            (None, Some(Ok(slot)), _) => Ok(Step::Book(match LocalityWait::of(self.cycle, job, choice) {
+            (None, Some(Ok(slot)), _) => Ok(Step::Book(match LocalityWait::of(self.cycle, entry.job, choice) {
                 Some(locality) => locality.closer_slot(self.cycle, slot),
                 None => slot,
             })),
             (None, Some(Err(Reason::Resources { .. })), Miss::Size(breach)) => Err(Reason::Limit(breach)),
             (None, Some(Err(reason)), _) => Err(reason),
-            (None, None, _) => {
-                Err(match choice.shape.pool.reservation.filter(|own| own.start > self.cycle.cluster.now) {
-                    Some(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
-                    None if self.contended.insert(&choice.partition.name) => Reason::Resources { need, release: None },
-                    None => Reason::Priority { need, release: None },
-                })
+            (None, None, _) if let Some(own) = choice.shape.pool.reservation.filter(|own| own.start > now) => {
+                Err(Reason::ReservationAhead { reservation: own.label(), start: own.start })
             }
+            _ if self.contended.insert(&choice.partition.name) => Err(Reason::Resources { need, release: None }),
+            _ => Err(Reason::Priority { need, release: None }),
         }
     }
 
@@ -219,7 +209,7 @@ impl<'a> Pass<'_, 'a> {
         routes: &'r [Route<'a>],
         suits: impl Fn(&Choice) -> bool,
     ) -> Option<(&'r Choice<'a>, Placement)> {
-        let choices = routes.iter().filter_map(|route| usable(candidate, &route.choice).ok()).filter(|it| suits(it));
+        let choices = routes.iter().filter_map(|route| usable(candidate, route).ok()).filter(|it| suits(it));
         let open = choices.filter(|choice| choice.wait_reason.get().is_none() && self.cycle.precheck(choice).is_ok());
         let starts =
             open.filter_map(|choice| Some((choice, find_start(self.cycle, choice, PastFailures::Valid).ok()?)));
@@ -235,8 +225,8 @@ fn is_as_safe(there: &Choice, here: &Choice) -> bool {
 }
 
 /// The route's choice, or the reason why this job may not use it now.
-fn usable<'r, 'a>(candidate: &Candidate, choice: &'r Result<Choice<'a>, Obstacle>) -> Result<&'r Choice<'a>, Reason> {
-    match choice {
+fn usable<'r, 'a>(candidate: &Candidate, route: &'r Route<'a>) -> Result<&'r Choice<'a>, Reason> {
+    match &route.choice {
         Err(Obstacle::Absence(reason) | Obstacle::Policy(reason)) => Err(reason.clone()),
         Ok(choice) if choice.partition.state == PartitionState::Draining && !candidate.job.accepted => {
             Err(Reason::PartitionDraining { partition: choice.partition.label() })

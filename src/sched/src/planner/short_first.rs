@@ -11,9 +11,8 @@ use hpcq_types::{Instant, Order, TaskId};
 
 use super::book::find_slot;
 use super::cycle::Cycle;
-use super::pass::Pass;
+use super::pass::{Pass, Trial};
 use super::queue::Queue;
-use crate::policy::Choice;
 use crate::reason::Reason;
 
 /// Moves each pool's oldest job to the front, once it is past the seniority age. Only one, so that a long queue is
@@ -44,10 +43,10 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
 }
 
 /// Whether a job that cannot start is booked at once, which keeps later jobs from delaying it.
-pub fn protects(pass: &Pass, choice: &Choice) -> bool {
+pub fn protects(pass: &Pass, trial: Trial) -> bool {
     pass.cycle.snapshot.settings.order != Order::ShortFirst
-        || pass.is_promoted
-        || !pass.protected_pools.contains(&choice.shape.pool.id)
+        || trial.entry.order.is_promoted()
+        || !pass.protected_pools.contains(&trial.choice.shape.pool.id)
 }
 
 /// Books the other jobs near the head of the queue once every start is decided, to give them an estimate.
@@ -71,13 +70,14 @@ pub fn book_for_estimates<'a>(pass: &mut Pass<'_, 'a>, queue: &mut Queue<'a>) {
         }
         let candidate = queue.candidate(position, &pass.cycle.router);
         let routes = candidate.routes.clone();
-        let index = candidate.ready.first().filter(|_| candidate.lacks_estimate());
+        let lacks_estimate = candidate.wait.as_ref().is_some_and(|wait| wait.start.is_none() && wait.is_for_room());
+        let index = candidate.ready.first().filter(|_| lacks_estimate);
         let (Some(index), Ok(choice)) = (index, &routes[entry.place()].choice) else { continue };
         let task = TaskId { job: candidate.job.id, index };
         pass.cycle.load_previous_booking(task);
         pass.tries_left -= 1;
         match pass.cycle.precheck(choice).and_then(|()| find_slot(pass.cycle, choice, Instant::NEVER)) {
-            Ok(slot) => pass.book(candidate, task, entry.place(), choice, slot),
+            Ok(slot) => pass.book(candidate, Trial { task, entry: &entry, choice }, slot),
             Err(_) => drop(unbookable.insert(ptr::from_ref(choice))),
         }
     }

@@ -3,13 +3,12 @@
 use hpcq_types::Seconds;
 
 use super::cycle::Cycle;
-use super::fit::fit;
-use super::placement::{Miss, Placement};
-use crate::cluster::{OpenMember, Pool, View, Window};
+use super::fit::{fit, prefer_previous_nodes};
+use super::placement::{Found, Miss};
 use crate::policy::Choice;
 
 /// Room for the full time limit, or else for the longest that the job's minimum time allows, found by bisection.
-pub fn find_start<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, past_failures: PastFailures) -> Result<Placement, Miss> {
+pub fn find_start(cycle: &Cycle, choice: &Choice, past_failures: PastFailures) -> Found {
     let full = find_start_for(cycle, choice, choice.time_limit, past_failures);
     if full.is_ok() || choice.shortest == choice.time_limit {
         return full;
@@ -26,47 +25,28 @@ pub fn find_start<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, past_failures: Pas
     Ok(best)
 }
 
-fn find_start_for<'a>(
-    cycle: &Cycle<'a>,
-    choice: &Choice<'a>,
-    time_limit: Seconds,
-    past_failures: PastFailures,
-) -> Result<Placement, Miss> {
+fn find_start_for(cycle: &Cycle, choice: &Choice, time_limit: Seconds, past_failures: PastFailures) -> Found {
     let (shape, now) = (&choice.shape, cycle.cluster.now);
     let outside = shape.pool.reservation.is_some_and(|own| now < own.start || now + time_limit > own.end);
     if outside || past_failures == PastFailures::Valid && time_limit >= shape.no_room_for.get() {
         return Err(Miss::NoRoom);
     }
 
-    let (mut open, nodes) = (shape.pool.open.borrow_mut(), shape.demand.min_nodes as usize);
-    if open.len() >= nodes {
-        open.retain_mut(|member| is_still_open(cycle, &shape.pool, member));
-    }
-    // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
-    let (view, gpus) = (View::of(cycle.cluster.window(now, time_limit)), shape.demand.fewest_gpus_on_a_node());
+    let (nodes, gpus) = (shape.demand.min_nodes as usize, shape.demand.fewest_gpus_on_a_node());
+    let open = shape.pool.open_members(&cycle.cluster, nodes);
     let likely = open.iter().filter(|member| member.free_gpus >= gpus);
+    // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
+    let view = cycle.view(cycle.cluster.window(now, time_limit));
     let mut offers = Vec::new();
     if likely.clone().take(nodes).count() == nodes {
-        offers.extend(likely.filter_map(|it| shape.offer(&cycle.cluster, &shape.pool.ready[it.position], view)));
+        offers.extend(likely.filter_map(|member| shape.offer(&shape.pool.ready[member.position], view)));
     }
-    cycle.prefer_previous_nodes(&mut offers, now);
-    let found = fit(cycle, choice, &mut offers, (view, time_limit));
+    prefer_previous_nodes(&mut offers, view);
+    let found = fit(cycle, choice, &mut offers, view, time_limit);
     if matches!(found, Err(Miss::NoRoom)) {
         shape.no_room_for.set(shape.no_room_for.get().min(time_limit));
     }
     found
-}
-
-/// Whether a member has a free core now. It is looked at again only if its load has changed.
-fn is_still_open(cycle: &Cycle, pool: &Pool, member: &mut OpenMember) -> bool {
-    let version = cycle.cluster.versions[member.host];
-    if member.version.replace(version) == Some(version) {
-        return true;
-    }
-    let instant = Window { start: cycle.cluster.now, end: cycle.cluster.now + Seconds(1) };
-    let room = pool.room(&cycle.cluster, &pool.ready[member.position], View::of(instant));
-    member.free_gpus = room.gpus;
-    (room.cpus > 0 || room.sharable) && room.pods > 0
 }
 
 /// Whether it still holds that a shape found no room earlier in the cycle. It does not while the job's own booking is

@@ -1,31 +1,27 @@
 //! The last step of a cycle: gives each job that still waits its reason.
 
-use super::candidate::{Candidate, WaitReason};
+use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::queue::Queue;
-use super::review::Review;
-use crate::catalog::Named;
 use crate::model::{Priority, Waiting};
 use crate::policy::Route;
 use crate::reason::Reason;
-use crate::shape::find_misfit;
 
-/// Each job that still has a pending task, in the order of its first entry.
-pub fn list_waiting<'a>(cycle: &Cycle<'a>, mut queue: Queue<'a>, review: &mut Review) -> Vec<Waiting> {
-    let mut waiting = Vec::with_capacity(queue.entries.len());
+/// Lists each job that still has a pending task, in the order of its first entry.
+pub fn list_waiting<'a>(cycle: &mut Cycle<'a>, mut queue: Queue<'a>) {
+    cycle.plan.waiting.reserve_exact(queue.entries.len());
     for entry in &queue.entries {
-        let own = |reason| WaitReason { route: entry.place(), reason, start: None };
         let wait = match entry.candidate().map(|position| &mut queue.candidates[position]) {
-            None => entry.known_reason(&cycle.router).cloned().map(own),
-            Some(it) => it.wait.take().or_else(|| {
-                let reason = *it.held_back.take()?;
-                Some(own(misfit_while_held_back(cycle, it, &reason, entry.place()).unwrap_or(reason)))
-            }),
+            None => entry.known_reason(&cycle.router).map(|reason| entry.waits(reason.clone(), None)),
+            Some(it) => it.wait.take().or_else(|| Some(entry.waits(held_back(cycle, it, entry.place())?, None))),
         };
         let Some(wait) = wait else { continue };
-        review.note_reason(&wait.reason);
+        if let Reason::Locality { until, .. } = wait.reason {
+            cycle.review.note(until);
+        }
         let route = &cycle.router.get(entry.routes)[wait.route];
-        waiting.push(Waiting {
+        let priority = cycle.router.priorities.of_job(entry.factors, route);
+        cycle.plan.waiting.push(Waiting {
             job: entry.order.job(),
             reason: wait.reason,
             estimated_start: wait.start,
@@ -33,30 +29,20 @@ pub fn list_waiting<'a>(cycle: &Cycle<'a>, mut queue: Queue<'a>, review: &mut Re
             qos: route.qos.map(|qos| qos.name.clone()),
             account: route.account.map(|account| account.name.clone()),
             time_limit: route.time_limit,
-            priority: Priority {
-                starving: entry.order.is_promoted(),
-                ..cycle.router.priorities.of_job(entry.factors, route)
-            },
+            priority: Priority { starving: entry.order.is_promoted(), ..priority },
         });
     }
-    waiting
 }
 
-/// The reason for a job that is held back and that no node suits, so that its owner hears of that now. As in Slurm, a
-/// job on hold is not told.
-fn misfit_while_held_back<'a>(
-    cycle: &Cycle<'a>,
-    candidate: &Candidate<'a>,
-    held_back: &Reason,
-    route: usize,
-) -> Option<Reason> {
-    let misfit = |route: &Route<'a>| {
-        let choice = route.choice.as_ref().ok()?;
-        let misfit = find_misfit(&choice.shape, &cycle.cluster)?.clone();
-        let is_lasting = misfit.is_lasting();
-        is_lasting.then(|| Reason::Unfit { partition: choice.partition.label(), need: choice.shape.need(), misfit })
+/// Takes the reason why a job is held back. If no node would ever suit it, its owner hears of that now instead, except
+/// that, as in Slurm, a job on hold is not told.
+fn held_back(cycle: &Cycle, candidate: &mut Candidate, route: usize) -> Option<Reason> {
+    let reason = *candidate.held_back.take()?;
+    let lasting_misfit = |route: &Route| {
+        let unfit = cycle.could_fit(route.choice.as_ref().ok()?).err();
+        unfit.filter(|reason| matches!(reason, Reason::Unfit { misfit, .. } if misfit.is_lasting()))
     };
-    let will_open = matches!(held_back, Reason::Held | Reason::BeginTime { .. } | Reason::Dependency(_));
-    let applies = will_open && !candidate.job.held && candidate.routes.iter().all(|it| misfit(it).is_some());
-    applies.then(|| misfit(&candidate.routes[route])).flatten()
+    let will_open = matches!(reason, Reason::Held | Reason::BeginTime { .. } | Reason::Dependency(_));
+    let is_unfit = will_open && !candidate.job.held && candidate.routes.iter().all(|it| lasting_misfit(it).is_some());
+    if is_unfit { lasting_misfit(&candidate.routes[route]) } else { Some(reason) }
 }

@@ -135,15 +135,6 @@ impl Need {
     }
 }
 
-/// Why a node takes no job for now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outage {
-    Down,
-    Drained,
-    Cordoned,
-    Tainted,
-}
-
 /// The job whose end makes room.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 #[display(

@@ -66,7 +66,8 @@ pub struct Portion {
 impl Demand {
     pub fn new(request: &Request, exclusive: bool, pool: &Pool, bounds: NodeBounds) -> Self {
         let (gpus, unit) = (request.gpu_count(), pool.partition.unit);
-        let shares = pool.extras.gpu_shares.as_ref();
+        // An exclusive job has the whole GPUs, if a plugin offers them whole.
+        let shares = pool.extras.gpu_shares.as_ref().filter(|shares| !exclusive || shares.resource.is_some());
         let dealt_by = match request.spread {
             Some(Spread::Cyclic) => 1,
             Some(Spread::Plane(tasks)) => tasks.max(1),
@@ -87,10 +88,7 @@ impl Demand {
             dealt_by,
             memory: request.memory_with(&pool.partition.defaults, exclusive),
             gpus,
-            // An exclusive job has the whole GPUs, if a plugin offers them whole.
-            gpu_shares: shares
-                .filter(|shares| !exclusive || shares.resource.is_some())
-                .map_or(0, |shares| shares.count),
+            gpu_shares: shares.map_or(0, |shares| shares.count),
             exclusive,
             shares_memory: pool.partition.shares_memory && !exclusive && unit != AllocationUnit::Memory,
             aligned: false,
@@ -160,6 +158,11 @@ impl Demand {
         portions.reduce(|most, other| Portion { tasks: most.tasks.max(other.tasks), gpus: most.gpus.max(other.gpus) })
     }
 
+    /// Whether it asks for a number of nodes, rather than for as few as its tasks and GPUs need.
+    pub fn counts_nodes(&self) -> bool {
+        self.widest || self.min_nodes >= self.max_nodes
+    }
+
     /// How many nodes it needs if each takes this much.
     pub fn nodes_for(&self, each: Portion) -> u32 {
         let for_tasks = self.tasks.unwrap_or(0).div_ceil(each.tasks);
@@ -191,12 +194,7 @@ impl Demand {
 
     /// A node with fewer free GPUs than this is of no use to the job.
     pub fn fewest_gpus_on_a_node(&self) -> u32 {
-        match self.gpus {
-            None | Some(GpuCount::PerSocket(_)) => 0,
-            Some(GpuCount::Total(_)) => self.min_gpus_per_node(),
-            Some(GpuCount::PerNode(gpus)) => gpus,
-            Some(GpuCount::PerTask(gpus)) => gpus.saturating_mul(self.min_tasks_per_node),
-        }
+        self.gpus_asked(0, self.smallest_portion())
     }
 
     /// The GPUs that the request itself comes to, on nodes of one socket.
@@ -237,7 +235,7 @@ impl Demand {
         }
         match self.gpus {
             Some(GpuCount::PerTask(each)) => tasks = tasks.min(gpus / each),
-            _ if self.gpus_asked(hardware, tasks, self.min_gpus_per_node()) > gpus => return None,
+            _ if self.gpus_asked(hardware.sockets, Portion { tasks, ..self.smallest_portion() }) > gpus => return None,
             _ => {}
         }
         (tasks >= self.min_tasks_per_node).then_some(Portion { tasks, gpus: gpus.min(self.total_gpus()) })
@@ -250,18 +248,12 @@ impl Demand {
 
     /// What a node gives for the portion that it was dealt, by count.
     pub fn share(&self, node: Name, hardware: &Hardware, portion: Portion) -> Share {
-        let (Portion { tasks, gpus }, packing) = (portion, &self.packing);
+        let (tasks, packing) = (portion.tasks, &self.packing);
         let (all_threads, threads) = (hardware.threads_per_core, packing.threads(hardware));
         let all = |threads: u32| u64::from(hardware.usable.cores) * u64::from(threads);
-        let (cpus, usable, gpus) = match self.exclusive {
-            true => (all(all_threads), all(threads), hardware.usable.gpus),
-            false => (
-                packing.held_for(hardware, tasks),
-                packing.usable_for(hardware, tasks.into()),
-                self.gpus_asked(hardware, tasks, gpus),
-            ),
-        };
-        let cpus = to_u32(cpus);
+        let cpus = to_u32(if self.exclusive { all(all_threads) } else { packing.held_for(hardware, tasks) });
+        let usable = if self.exclusive { all(threads) } else { packing.usable_for(hardware, tasks.into()) };
+        let gpus = if self.exclusive { hardware.usable.gpus } else { self.gpus_asked(hardware.sockets, portion) };
         Share {
             node,
             tasks,
@@ -278,13 +270,13 @@ impl Demand {
         }
     }
 
-    fn gpus_asked(&self, hardware: &Hardware, tasks: u32, part_of_total: u32) -> u32 {
+    fn gpus_asked(&self, sockets: u32, portion: Portion) -> u32 {
         match self.gpus {
             None => 0,
-            Some(GpuCount::Total(_)) => part_of_total,
+            Some(GpuCount::Total(_)) => portion.gpus,
             Some(GpuCount::PerNode(gpus)) => gpus,
-            Some(GpuCount::PerSocket(gpus)) => gpus.saturating_mul(hardware.sockets),
-            Some(GpuCount::PerTask(gpus)) => gpus.saturating_mul(tasks),
+            Some(GpuCount::PerSocket(gpus)) => gpus.saturating_mul(sockets),
+            Some(GpuCount::PerTask(gpus)) => gpus.saturating_mul(portion.tasks),
         }
     }
 
@@ -299,7 +291,7 @@ impl Demand {
 
     pub fn need(&self) -> Need {
         Need {
-            nodes: (self.widest || self.min_nodes >= self.max_nodes).then_some(self.min_nodes),
+            nodes: self.counts_nodes().then_some(self.min_nodes),
             exclusive: self.exclusive,
             cpus: self.tasks_on(self.min_nodes).saturating_mul(self.packing.cpus_per_task.into()),
             gpus: self.gpus_on(self.min_nodes),

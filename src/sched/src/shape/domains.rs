@@ -11,20 +11,23 @@ use crate::cluster::HostId;
 use crate::number::to_u32;
 
 /// Each host's domain, by level, widest first.
-pub type Levels<'n> = &'n [Vec<u32>];
+type Levels<'n> = &'n [Vec<u32>];
 
 /// As [`choose`], but of nodes that are equally good in themselves it takes those in the fewest domains.
-pub fn choose_near(levels: Levels, demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Option<usize> {
+fn choose_near(levels: Levels, demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Option<usize> {
     offers.iter_mut().for_each(|offer| offer.rank.domain = 0);
-    let taken = choose(demand, required, offers)?.len();
+    let taken = choose(demand, required, offers)?;
     if levels.is_empty() || taken == 1 || taken == offers.len() {
         return Some(taken);
     }
-    let is_free = |offer: &&Offer| !required.contains(&offer.member.host);
-    let Some(last) = offers[..taken].iter().filter(is_free).map(|offer| offer.merit(demand)).max() else {
-        return Some(taken);
+    // The part of a node's rank that matters more than its place in the network.
+    let merit = |Offer { portion, rank, .. }: &Offer| {
+        let size = if demand.counts_nodes() { (0, 0) } else { (portion.gpus, portion.tasks) };
+        (rank.penalty, rank.strands_gpus, Reverse(size), rank.misalignment)
     };
-    let is_open = |offer: &&Offer| is_free(offer) && offer.merit(demand) == last;
+    let is_free = |offer: &&Offer| !required.contains(&offer.member.host);
+    let Some(last) = offers[..taken].iter().filter(is_free).map(merit).max() else { return Some(taken) };
+    let is_open = |offer: &&Offer| is_free(offer) && merit(offer) == last;
     let settled: Vec<_> = offers[..taken].iter().filter(|offer| !is_open(offer)).map(|it| it.member.host).collect();
     let open = offers.iter().filter(is_open).map(|offer| offer.member.host).collect();
     let (_, mut near) = closest(levels, &settled, open, taken - settled.len());
@@ -32,7 +35,7 @@ pub fn choose_near(levels: Levels, demand: &Demand, required: &[HostId], offers:
     for offer in offers.iter_mut() {
         offer.rank.domain = near.binary_search(&offer.member.host).is_err().into();
     }
-    choose(demand, required, offers).map(<[_]>::len)
+    choose(demand, required, offers)
 }
 
 /// At least `count` of the `open` hosts, and how many domains they add at each level: the largest domains, and then the
@@ -62,24 +65,23 @@ fn closest(levels: Levels, settled: &[HostId], open: Vec<HostId>, count: usize) 
     (spans, hosts)
 }
 
-/// As [`choose_near`], in at most `most` domains of a level.
-pub fn choose_within(
-    (levels, level, most): (Levels, usize, u32),
-    demand: &Demand,
-    required: &[HostId],
-    offers: &mut [Offer],
-) -> Option<usize> {
-    let domain = |offer: &Offer| levels[level][offer.member.host];
+/// As [`choose_near`], within the demand's limit on domains if it has one.
+pub fn choose_within(levels: Levels, demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Option<usize> {
     let taken = choose_near(levels, demand, required, offers)?;
+    let limit = demand.span_limit.and_then(|limit| levels.get(limit.level).zip(limit.domains));
+    let Some((level, most)) = limit else { return Some(taken) };
+    let domain = |offer: &Offer| level[offer.member.host];
     if to_u32(offers[..taken].iter().map(domain).unique().count()) <= most {
         return Some(taken);
     }
     let mut supplies = HashMap::<u32, Supply>::default();
-    offers.iter().for_each(|offer| supplies.entry(domain(offer)).or_default().add(offer.portion));
-    let mut inside: Vec<_> = required.iter().map(|host| levels[level][*host]).unique().collect();
-    let others = supplies.iter().filter(|(id, _)| !inside.contains(id));
-    let mut others: Vec<_> =
-        others.sorted_by_key(|(id, it)| (it.size(demand), Reverse(**id))).map(|it| *it.0).collect();
+    offers.iter().for_each(|offer| *supplies.entry(domain(offer)).or_default() += offer.supply());
+    let mut inside: Vec<_> = required.iter().map(|host| level[*host]).unique().collect();
+    // The others are in order of how much of this job they hold.
+    let counts_tasks = demand.tasks.is_some() && demand.min_nodes < demand.max_nodes;
+    let size = |supply: Supply| (supply.gpus, counts_tasks.then_some(supply.tasks), supply.nodes);
+    let mut others: Vec<_> = supplies.keys().copied().filter(|id| !inside.contains(id)).collect();
+    others.sort_by_cached_key(|id| (size(supplies[id]), Reverse(*id)));
     let spare = (most as usize).checked_sub(inside.len())?;
     inside.extend(others.drain(others.len().saturating_sub(spare.saturating_sub(1))..));
 

@@ -42,12 +42,11 @@ impl Extent {
 
             let rate = |share: &Share| billing::rate(pool.partition.billing, kind, share, demand.exclusive).0;
             let cpus = to_u32(demand.packing.on_any_sockets().cpus_for(kind, demand.tasks_on(fewest_nodes)));
-            let by_tasks =
-                if demand.exclusive || unit.cpus == 0 { 0 } else { rate(&Share { cpus, ..Share::default() }) };
+            let has_own_cpus = !demand.exclusive && unit.cpus > 0;
+            let by_tasks = if has_own_cpus { rate(&Share { cpus, ..Share::default() }) } else { 0 };
             // Each node's rate is rounded down on its own.
-            let by_tasks =
-                by_tasks.saturating_sub(if demand.packing.splits_cores(kind) { fewest_nodes.into() } else { 0 });
-            let least = rate(&unit).saturating_mul(fewest_nodes.into()).max(by_tasks);
+            let rounding = if demand.packing.splits_cores(kind) { fewest_nodes.into() } else { 0 };
+            let least = rate(&unit).saturating_mul(fewest_nodes.into()).max(by_tasks.saturating_sub(rounding));
             extent.least_rate = extent.least_rate.min(Rate(least));
         }
         extent
@@ -65,15 +64,9 @@ impl Extent {
         };
         let tasks = demand.tasks_on(nodes);
         let cores = demand.packing.fewest_cores(tasks);
-        Self {
-            least: Totals { nodes: nodes.into(), cores, cpus: need.cpus, gpus: need.gpus, memory_bytes, tasks },
-            most: Totals {
-                nodes: demand.max_nodes.into(),
-                gpus: if demand.gpus.is_some() || demand.gpu_shares > 0 || demand.exclusive { u64::MAX } else { 0 },
-                ..Totals::UNBOUNDED
-            },
-            least_rate: Rate(0),
-        }
+        let least = Totals { nodes: nodes.into(), cores, cpus: need.cpus, gpus: need.gpus, memory_bytes, tasks };
+        let gpus = if demand.gpus.is_some() || demand.gpu_shares > 0 || demand.exclusive { u64::MAX } else { 0 };
+        Self { least, most: Totals { nodes: demand.max_nodes.into(), gpus, ..Totals::UNBOUNDED }, least_rate: Rate(0) }
     }
 }
 

@@ -16,8 +16,8 @@ mod shapes;
 mod shortfall;
 mod totals;
 
-pub use arrange::Context;
 pub use demand::{Demand, NodeBounds, Portion, SpanLimit};
 pub use misfit::find_misfit;
+pub use offer::Placed;
 pub use shapes::{MOST_PARTS, Shape, Shapes};
 pub use totals::Totals;

@@ -2,16 +2,39 @@
 
 use std::cmp::Reverse;
 
+use derive_more::{Add, AddAssign, SubAssign, Sum};
 use hpcq_types::Instant;
 
 use super::{Demand, Portion};
 use crate::cluster::{HostId, Member, Room};
-use crate::model::Rank;
+
+/// How much a job prefers one node. Ranks compare field by field, and lower is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    /// A preference that overrides all others, such as for fewer victims.
+    pub penalty: (u64, u64),
+    /// The job has no GPUs, and would take cores that the node's free GPUs need.
+    pub strands_gpus: bool,
+    /// How far from aligned its CPUs, memory and GPUs would be.
+    pub misalignment: u32,
+    /// 1 if the node is outside the racks that suit the job best.
+    pub domain: u32,
+    /// When the node's next booking begins. A gap before one is of no use to longer jobs, so it is filled first.
+    pub free_until: Instant,
+    /// When the room comes free. A booking takes the nodes that free up last, which leaves idle ones for backfill.
+    pub free_from: Reverse<Instant>,
+    /// How much the job would break up sets of linked GPUs and wholly free sockets.
+    pub fragmentation: u32,
+    pub free_gpus: u32,
+    pub free_cores: u32,
+    /// The node's place in order of name.
+    pub host: HostId,
+}
 
 /// A node with room for part of a job.
 #[derive(Clone, Copy, Debug)]
 pub struct Offer<'p> {
-    pub member: &'p Member,
+    pub member: &'p Member<'p>,
     pub portion: Portion,
     pub rank: Rank,
     /// A bit for each part of a heterogeneous job that it could serve.
@@ -19,72 +42,28 @@ pub struct Offer<'p> {
 }
 
 impl<'p> Offer<'p> {
-    pub fn new(demand: &Demand, member: &'p Member, room: Room, free_until: impl FnOnce() -> Instant) -> Option<Self> {
+    pub fn new(demand: &Demand, member: &'p Member, room: Room) -> Option<Self> {
         let portion = demand.portion(&member.hardware, room)?;
-        let rank = Rank {
-            penalty: (0, 0),
-            strands_gpus: demand.gpus.is_none() && demand.gpu_shares == 0 && room.gpus > 0,
-            misalignment: 0,
-            domain: 0,
-            fragmentation: 0,
-            free_until: free_until(),
-            free_from: Reverse(Instant::default()),
-            free_gpus: room.gpus,
-            free_cores: room.cores,
-            host: member.host,
-        };
+        let strands_gpus = demand.gpus.is_none() && demand.gpu_shares == 0 && room.gpus > 0;
+        let Room { gpus: free_gpus, cores: free_cores, .. } = room;
+        let rank = Rank { strands_gpus, free_gpus, free_cores, host: member.host, ..Rank::default() };
         Some(Self { member, portion, rank, parts: 0 })
     }
 
-    /// The part of its rank that matters more than its place in the network. Lower is better.
-    pub fn merit(&self, demand: &Demand) -> impl Ord + use<> {
-        let is_counted = demand.widest || demand.min_nodes == demand.max_nodes;
-        let size = if is_counted { (0, 0) } else { (self.portion.gpus, self.portion.tasks) };
-        (self.rank.penalty, self.rank.strands_gpus, Reverse(size), self.rank.misalignment)
+    pub fn supply(&self) -> Supply {
+        Supply { nodes: 1, tasks: self.portion.tasks.into(), gpus: self.portion.gpus.into() }
     }
 }
 
 /// The sum of some offers.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Add, AddAssign, SubAssign, Sum)]
 pub struct Supply {
     pub nodes: u32,
-    tasks: u64,
-    gpus: u64,
-}
-
-impl std::iter::Sum for Supply {
-    fn sum<All: Iterator<Item = Self>>(all: All) -> Self {
-        let add = |sum: Self, it: Self| Self {
-            nodes: sum.nodes + it.nodes,
-            tasks: sum.tasks + it.tasks,
-            gpus: sum.gpus + it.gpus,
-        };
-        all.fold(Self::default(), add)
-    }
+    pub tasks: u64,
+    pub gpus: u64,
 }
 
 impl Supply {
-    /// A key by which the larger supply is the one that holds more of this job.
-    pub fn size(&self, demand: &Demand) -> (u64, u64, u32) {
-        (
-            self.gpus,
-            if demand.tasks.is_some() && demand.min_nodes < demand.max_nodes { self.tasks } else { 0 },
-            self.nodes,
-        )
-    }
-
-    pub fn add(&mut self, portion: Portion) {
-        self.nodes += 1;
-        self.tasks += u64::from(portion.tasks);
-        self.gpus += u64::from(portion.gpus);
-    }
-
-    pub fn remove(&mut self, portion: Portion) {
-        self.nodes -= 1;
-        self.tasks -= u64::from(portion.tasks);
-        self.gpus -= u64::from(portion.gpus);
-    }
-
     /// Whether it is enough, were the job free to use all of these nodes.
     pub fn covers(&self, demand: &Demand) -> bool {
         self.nodes >= demand.min_nodes
@@ -93,36 +72,25 @@ impl Supply {
     }
 }
 
-/// Moves the offers to take to the front, in order of host, and returns them.
-pub fn choose<'o, 'p>(demand: &Demand, required: &[HostId], offers: &'o mut [Offer<'p>]) -> Option<&'o [Offer<'p>]> {
-    let mut supply = Supply::default();
-    let mut fixed = 0;
-    for position in 0..offers.len() {
-        supply.add(offers[position].portion);
-        if required.binary_search(&offers[position].member.host).is_ok() {
-            offers.swap(fixed, position);
-            fixed += 1;
-        }
-    }
-    if fixed < required.len() || !supply.covers(demand) {
+/// Moves the offers to take to the front, in order of host, and says how many they are.
+pub fn choose(demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Option<usize> {
+    let fixed = itertools::partition(&mut *offers, |offer| required.binary_search(&offer.member.host).is_ok());
+    if fixed < required.len() || !offers.iter().map(Offer::supply).sum::<Supply>().covers(demand) {
         return None;
     }
 
     // Each order gives up more of the preferences for a better chance of being enough.
-    let fewest = |offer: &Offer| Reverse((offer.portion.gpus, offer.portion.tasks));
-    let taken = if demand.widest || demand.min_nodes == demand.max_nodes {
-        take(demand, offers, fixed, |offer| offer.rank)
-    } else {
-        take(demand, offers, fixed, |offer| (offer.rank.penalty, offer.rank.strands_gpus, fewest(offer), offer.rank))
-    }
-    .or_else(|| take(demand, offers, fixed, |offer| (fewest(offer), offer.rank)))
-    .or_else(|| {
-        take(demand, offers, fixed, |offer| (Reverse((offer.portion.tasks, offer.portion.gpus)), offer.rank))
-    })?;
-
-    let chosen = &mut offers[..taken];
-    chosen.sort_unstable_by_key(|offer| offer.member.host);
-    Some(chosen)
+    let most_gpus = |offer: &Offer| Reverse((offer.portion.gpus, offer.portion.tasks));
+    let most_tasks = |offer: &Offer| Reverse((offer.portion.tasks, offer.portion.gpus));
+    let preferred = match demand.counts_nodes() {
+        true => take(demand, offers, fixed, |it| it.rank),
+        false => take(demand, offers, fixed, |it| (it.rank.penalty, it.rank.strands_gpus, most_gpus(it), it.rank)),
+    };
+    let taken = preferred
+        .or_else(|| take(demand, offers, fixed, |it| (most_gpus(it), it.rank)))
+        .or_else(|| take(demand, offers, fixed, |it| (most_tasks(it), it.rank)))?;
+    offers[..taken].sort_unstable_by_key(|offer| offer.member.host);
+    Some(taken)
 }
 
 /// Orders all but the first `fixed` offers, and says how many the job takes if those are enough.
@@ -137,7 +105,7 @@ fn take<Key: Ord>(demand: &Demand, offers: &mut [Offer], fixed: usize, key: impl
 
     let mut supply = Supply::default();
     let enough = offers[..most].iter().position(|offer| {
-        supply.add(offer.portion);
+        supply += offer.supply();
         supply.covers(demand)
     })?;
     Some(if demand.widest { most } else { enough + 1 })
@@ -160,7 +128,8 @@ fn spread(dealt: &mut [Portion], chosen: &[Offer], total: u32, step: u32, field:
         let before = left;
         level = level.saturating_add(step);
         for (portion, offer) in dealt.iter_mut().zip(chosen) {
-            let more = field(&mut { offer.portion }).to_owned().min(level).saturating_sub(*field(portion)).min(left);
+            let most = level.min(*field(&mut { offer.portion }));
+            let more = most.saturating_sub(*field(portion)).min(left);
             *field(portion) += more;
             left -= more;
         }

@@ -2,21 +2,25 @@
 
 use std::rc::Rc;
 
-use hpcq_types::{AllocationUnit, GpuCount, Instant, Layout, Name, Share, scale};
+use hpcq_kubelet::indexes;
+use hpcq_types::{AllocationUnit, GpuCount, Layout, Name, Rate, Share, scale};
 
-use super::node_choice::Offer;
+use super::node_choice::{Offer, Rank};
 use super::shapes::IdleAnswer;
 use super::{Demand, Portion, Shape};
-use crate::assign::{Assignment, CpuUnit, Machine, Want, indexes};
-use crate::cluster::{Cluster, Hardware, IdView, Member, Room, View};
+use crate::assign::{Assignment, CpuUnit, Want};
+use crate::billing;
+use crate::cluster::{Hardware, HostId, IdView, Member, Room, View};
 use crate::model::Pinning;
 use crate::number::to_u32;
 use crate::reason::AssignError;
 
 /// A share on a member of the pool.
-pub struct Placed<'p> {
-    pub member: &'p Member,
+pub struct Placed {
+    pub host: HostId,
     pub share: Share,
+    /// Before any usage factor.
+    pub rate: Rate,
     /// What it asked of a surveyed node.
     pub want: Option<Want>,
     pub misalignment: u32,
@@ -24,16 +28,20 @@ pub struct Placed<'p> {
 
 impl Shape<'_> {
     /// What a node has for this shape throughout the view's window.
-    pub fn offer<'p>(&self, cluster: &Cluster, member: &'p Member, view: View) -> Option<Offer<'p>> {
+    pub fn offer<'p>(&self, member: &'p Member, view: View) -> Option<Offer<'p>> {
         if self.parts.is_empty() {
-            return self.offer_as(&self.demand, cluster, member, view).ok();
+            return self.offer_as(&self.demand, member, view);
         }
-        let mut offer = Offer::new(&self.demand, member, self.pool.room(cluster, member, view), || Instant::NEVER)?;
+        let mut offer = Offer::new(&self.demand, member, self.pool.room(member, view))?;
         for (number, part) in self.parts.iter().enumerate() {
-            let own = part.pool.position(member.host).map(|position| &part.pool.ready[position]);
-            offer.parts |= u16::from(own.is_some_and(|own| part.offer(cluster, own, view).is_some())) << number;
+            let own = part.pool.member(member.host).and_then(|own| part.offer(own, view));
+            offer.parts |= u16::from(own.is_some()) << number;
         }
         (offer.parts != 0).then_some(offer)
+    }
+
+    pub(super) fn offers(&self, view: View) -> Vec<Offer<'_>> {
+        self.pool.ready.iter().filter_map(|member| self.offer(member, view)).collect()
     }
 
     /// Whether each part has as many offers as it needs nodes.
@@ -44,34 +52,20 @@ impl Shape<'_> {
         })
     }
 
-    /// The node's offer for `demand`, which may differ from the shape's own. `Err(None)` if there is too little by
-    /// count.
-    pub(super) fn offer_as<'p>(
-        &self,
-        demand: &Demand,
-        cluster: &Cluster,
-        member: &'p Member,
-        view: View,
-    ) -> Result<Offer<'p>, Option<AssignError>> {
-        let (host, room) = (&cluster.hosts[member.host], self.pool.room(cluster, member, view));
-        let mut offer = Offer::new(demand, member, room, || {
-            let reserved = self.pool.foreign_reservations(host).map(|held| held.start);
-            reserved.filter(|at| *at >= view.window.end).fold(host.timeline.next_taking(view.window.end), Ord::min)
-        })
-        .ok_or(None)?;
-        if let Some(rerank) = cluster.rerank {
-            offer.rank = rerank(offer.rank);
+    /// The node's offer for `demand`, which may differ from the shape's own.
+    pub(super) fn offer_as<'p>(&self, demand: &Demand, member: &'p Member, view: View) -> Option<Offer<'p>> {
+        let (host, room) = (&view.cluster.hosts[member.host], self.pool.room(member, view));
+        let mut offer = Offer::new(demand, member, room).filter(|_| self.pool.extras.are_free(member, view))?;
+        if view.cluster.first_fit {
+            offer.rank = Rank { host: member.host, ..Rank::default() };
+        } else {
+            let end = view.window.end;
+            let reserved = self.pool.foreign_reservations(host).map(|held| held.start).filter(|at| *at >= end);
+            offer.rank.free_until = reserved.fold(host.timeline.next_taking(end), Ord::min);
         }
-        if !self.pool.extras.counted.is_empty() {
-            self.pool
-                .extras
-                .take(cluster, member.host, view, &mut Share::default())
-                .map_err(|_| AssignError::Resources)?;
-        }
-        let Some(machine) = host.machine.as_ref() else { return Ok(offer) };
+        let Some(machine) = host.machine.as_ref() else { return Some(offer) };
 
-        let search =
-            |view| self.largest_assignment(demand, &IdView::new(cluster, member.host, view, machine), member, room);
+        let search = |view| largest_fit(demand, &IdView::new(view, member.host)?, &member.hardware, room);
         let is_empty =
             host.timeline.is_empty() || view.is_after_all_work() && host.timeline.is_over_by(view.window.start);
         let is_idle = is_empty && host.node.foreign_cpus.is_empty() && demand.gpu_shares == 0;
@@ -82,70 +76,24 @@ impl Shape<'_> {
         } else {
             search(view)?
         };
-        (offer.portion, offer.rank.misalignment, offer.rank.fragmentation) =
-            (portion, pick.misalignment, pick.fragmentation);
-        Ok(offer)
+        let rank = Rank { misalignment: pick.misalignment, fragmentation: pick.fragmentation, ..offer.rank };
+        Some(Offer { portion, rank, ..offer })
     }
 
-    /// The largest portion for which the node has ids, and those ids.
-    fn largest_assignment(
-        &self,
-        demand: &Demand,
-        ids: &IdView,
-        member: &Member,
-        by_count: Room,
-    ) -> Result<(Portion, Rc<Assignment>), AssignError> {
-        let (machine, hardware, mut room) = (ids.machine, &member.hardware, by_count);
-        if hardware.surveyed_gpus != 0 && !demand.exclusive {
-            room.gpus = room.gpus.min((ids.free.gpus & hardware.eligible_gpus).count_ones());
-        }
-        demand.portion(hardware, room).ok_or(AssignError::Gpus)?;
-        if hardware.pinning != Pinning::None {
-            let cores = match demand.packing.unit {
-                AllocationUnit::Socket => machine.free_sockets(&ids.free.cpus).map(|it| machine.whole_cores(it)).sum(),
-                _ => machine.whole_cores(&ids.free.cpus),
-            };
-            (room.cores, room.cpus) = (room.cores.min(cores), room.cpus.min(ids.free.cpus.len()));
-        }
-        let most = demand.portion(hardware, room).ok_or(AssignError::Sockets)?;
-
-        // A smaller part of the job may get ids where the largest does not.
-        let elsewhere = (demand.max_nodes - 1).saturating_mul(hardware.gpus);
-        let fewest_gpus = demand.smallest_portion().gpus.max(demand.total_gpus().saturating_sub(elsewhere));
-        let mut error = None;
-        for gpus in (fewest_gpus.min(most.gpus)..=most.gpus).rev() {
-            let fewer = |tasks: &u32| (*tasks > demand.min_tasks_per_node).then(|| tasks - 1 - tasks / 32);
-            for tasks in std::iter::successors(Some(most.tasks), fewer).map(|it| it.max(demand.min_tasks_per_node)) {
-                let portion = Portion { tasks, gpus };
-                let want = want(demand, hardware, &demand.share(Name::default(), hardware, portion), by_count);
-                match ids.assign(want, demand.gpu_shares, None) {
-                    Ok(pick) => return Ok((portion, pick)),
-                    Err(cause) => error = error.or(Some(cause)),
-                }
-            }
-        }
-        Err(error.unwrap_or(AssignError::Gpus))
-    }
-
-    /// The share for a portion. It keeps the ids of `previous` if they are still free.
-    pub(super) fn place<'p>(
-        &self,
-        demand: &Demand,
-        cluster: &Cluster,
-        (member, portion): (&'p Member, Portion),
-        view: View,
-        previous: Option<&Layout>,
-    ) -> Result<Placed<'p>, AssignError> {
-        let (host, hardware, pool) = (&cluster.hosts[member.host], &member.hardware, &self.pool);
-        let mut share = demand.share(host.node.name.clone(), hardware, portion);
-        share.gpu_resource = (*pool.gpu_name != pool.partition.gpu_resource).then(|| pool.gpu_name.clone());
-        pool.extras.take(cluster, member.host, view, &mut share).map_err(|_| AssignError::Resources)?;
-        let Some(machine) = host.machine.as_deref() else {
-            return Ok(Placed { member, share, want: None, misalignment: 0 });
+    /// The share for a portion. It keeps the ids of the job's previous booking if they are still free.
+    pub fn place(&self, demand: &Demand, member: &Member, portion: Portion, view: View) -> Result<Placed, AssignError> {
+        let (pool, &Member { host, node, ref hardware, .. }) = (&self.pool, member);
+        let placed = |share: Share, want, misalignment| {
+            let rate = billing::rate(pool.partition.billing, hardware, &share, demand.exclusive);
+            Ok(Placed { host, share, rate, want, misalignment })
         };
+        let mut share = demand.share(node.name.clone(), hardware, portion);
+        share.gpu_resource = (*pool.gpu_name != pool.partition.gpu_resource).then(|| pool.gpu_name.clone());
+        pool.extras.take(member, view, &mut share).ok_or(AssignError::Resources)?;
+        let Some(ids @ IdView { machine, .. }) = &IdView::new(view, host) else { return placed(share, None, 0) };
 
-        let ids = IdView::new(cluster, member.host, view, machine);
-        let want = want(demand, hardware, &share, pool.room(cluster, member, view));
+        let want = want(demand, hardware, &share, pool.room(member, view));
+        let previous = view.previous_share(node).and_then(|share| share.layout.as_deref());
         let kept = previous.and_then(|layout| ids.assign(want, demand.gpu_shares, Some(layout)).ok());
         let pick = kept.map_or_else(|| ids.assign(want, demand.gpu_shares, None), Ok)?;
         if matches!(want.cpu_unit, CpuUnit::Socket(_)) && hardware.pinning != Pinning::None {
@@ -155,13 +103,19 @@ impl Shape<'_> {
         if hardware.pinning == Pinning::Agent {
             // Its part of what the kubelet can admit, so that kube-scheduler finds the node as full as it is.
             let (all, overhead) = (u64::from(hardware.millicpus), hardware.overhead.millicpus);
-            let held = host.timeline.peak(view.window, pool.gpu_resource, |holder| view.is_gone(holder)).millicpus;
+            let held = view.peak(host, pool.gpu_resource).millicpus;
             let part = scale(all + overhead, share.cpus.into(), hardware.usable.cpus.into()).saturating_sub(overhead);
             share.millicpus = Some(part.min(share.cpu_request()).min(all.saturating_sub(held.into())));
         }
         share.fewest_sockets = share.fewest_sockets.max(machine.spread_by_gpus(&want));
         if hardware.names_gpus {
-            name_gpus(&mut share, machine, &pick);
+            // These extended resources get the pod exactly its GPUs.
+            share.exact_gpus = share.gpus > 0;
+            for gpu in indexes(pick.gpus).map(|index| &machine.survey.gpus[index as usize]) {
+                let (name, count) =
+                    if share.exact_gpus { (&gpu.exact_resource, 1) } else { (&gpu.share_resource, share.gpu_shares) };
+                share.resources.extend(name.clone().map(|name| (name, count)));
+            }
         }
         let numa_nodes = match hardware.pinning {
             Pinning::Agent if pick.memory.is_empty() && !pick.cpus.is_empty() => {
@@ -171,31 +125,45 @@ impl Shape<'_> {
         };
         let (cpus, gpus) = (pick.cpus.iter().collect(), indexes(pick.gpus).collect());
         share.layout = Some(Box::new(Layout { cpus, numa_nodes, gpus, memory: pick.memory.to_vec() }));
-        Ok(Placed { member, share, want: Some(want), misalignment: pick.misalignment })
+        placed(share, Some(want), pick.misalignment)
     }
 
     /// Whether a share that was placed would still fit under this view, with the same ids.
-    pub fn still_holds(
-        &self,
-        cluster: &Cluster,
-        member: &Member,
-        share: &Share,
-        want: Option<Want>,
-        view: View,
-    ) -> bool {
-        let pool = match self.parts.get(share.component as usize) {
-            Some(part) => &part.pool,
-            None => &self.pool,
-        };
-        let member = pool.position(member.host).map_or(member, |position| &pool.ready[position]);
-        let has_ids = |(machine, want)| {
-            let ids = IdView::new(cluster, member.host, view, machine);
-            ids.assign(want, share.gpu_shares, share.layout.as_deref()).is_ok()
-        };
-        pool.room(cluster, member, view).holds(share, self.demand.exclusive)
-            && pool.extras.take(cluster, member.host, view, &mut Share::default()).is_ok()
-            && cluster.hosts[member.host].machine.as_deref().zip(want).is_none_or(has_ids)
+    pub fn still_holds(&self, member: &Member, share: &Share, want: Option<Want>, view: View) -> bool {
+        let pool = self.parts.get(share.component as usize).map_or(&self.pool, |part| &part.pool);
+        let member = pool.member(member.host).unwrap_or(member);
+        let has_ids = |want, ids: IdView| ids.assign(want, share.gpu_shares, share.layout.as_deref()).is_ok();
+        pool.room(member, view).holds(share, self.demand.exclusive)
+            && pool.extras.are_free(member, view)
+            && want.is_none_or(|want| IdView::new(view, member.host).is_none_or(|ids| has_ids(want, ids)))
     }
+}
+
+/// The largest portion for which the node has ids, and those ids.
+fn largest_fit(demand: &Demand, ids: &IdView, hardware: &Hardware, counted: Room) -> Option<(Portion, Rc<Assignment>)> {
+    let (machine, mut room) = (ids.machine, counted);
+    if hardware.surveyed_gpus != 0 && !demand.exclusive {
+        room.gpus = room.gpus.min((ids.free.gpus & hardware.eligible_gpus).count_ones());
+    }
+    demand.portion(hardware, room)?;
+    if hardware.pinning != Pinning::None {
+        let cores = match demand.packing.unit {
+            AllocationUnit::Socket => machine.free_sockets(&ids.free.cpus).map(|it| machine.whole_cores(it)).sum(),
+            _ => machine.whole_cores(&ids.free.cpus),
+        };
+        (room.cores, room.cpus) = (room.cores.min(cores), room.cpus.min(ids.free.cpus.len()));
+    }
+    let (least, most) = (demand.smallest_portion(), demand.portion(hardware, room)?);
+
+    // A smaller part of the job may get ids where the largest does not.
+    let elsewhere = (demand.max_nodes - 1).saturating_mul(hardware.gpus);
+    let fewest_gpus = least.gpus.max(demand.total_gpus().saturating_sub(elsewhere)).min(most.gpus);
+    let fewer = |tasks: &u32| (*tasks > least.tasks).then(|| (tasks - 1 - tasks / 32).max(least.tasks));
+    let with_gpus = |gpus| std::iter::successors(Some(most.tasks), fewer).map(move |tasks| Portion { tasks, gpus });
+    (fewest_gpus..=most.gpus).rev().flat_map(with_gpus).find_map(|portion| {
+        let want = want(demand, hardware, &demand.share(Name::default(), hardware, portion), counted);
+        Some((portion, ids.assign(want, demand.gpu_shares, None).ok()?))
+    })
 }
 
 fn want(demand: &Demand, hardware: &Hardware, share: &Share, room: Room) -> Want {
@@ -207,32 +175,18 @@ fn want(demand: &Demand, hardware: &Hardware, share: &Share, room: Room) -> Want
         _ if packing.splits_cores(hardware) && !demand.exclusive => (CpuUnit::Thread, share.cpus),
         _ => (CpuUnit::Core, share.cpus),
     };
-    let is_whole = demand.exclusive || packing.unit == AllocationUnit::Board;
+    let is_uncapped = demand.exclusive || packing.unit == AllocationUnit::Board || share.fewest_sockets == 0;
     let shares_gpu = demand.gpu_shares > 0 && hardware.names_gpus && !demand.exclusive;
     Want {
         cpus,
         cpu_unit,
         task_cpus: cpus_for(1),
-        most_on_a_socket: if is_whole || share.fewest_sockets == 0 {
-            u32::MAX
-        } else {
-            cpus_for(packing.tasks_per_socket)
-        },
+        most_on_a_socket: if is_uncapped { u32::MAX } else { cpus_for(packing.tasks_per_socket) },
         fewest_sockets: share.fewest_sockets,
         memory_bytes: share.memory_bytes,
         gpus: if hardware.surveyed_gpus == 0 { 0 } else { share.gpus.max(shares_gpu.into()) },
         eligible: if demand.exclusive { hardware.usable_gpus } else { hardware.eligible_gpus },
         gpus_by_socket: matches!(demand.gpus, Some(GpuCount::PerSocket(_))) && !demand.exclusive,
         aligned: demand.aligned,
-    }
-}
-
-/// Adds the extended resources through which the pod gets exactly these GPUs.
-fn name_gpus(share: &mut Share, machine: &Machine, pick: &Assignment) {
-    share.exact_gpus = share.gpus > 0;
-    for gpu in indexes(pick.gpus).map(|index| &machine.survey.gpus[index as usize]) {
-        let (name, count): (&Option<Name>, _) =
-            if share.exact_gpus { (&gpu.exact_resource, 1) } else { (&gpu.share_resource, share.gpu_shares) };
-        share.resources.extend(name.clone().map(|name| (name, count)));
     }
 }

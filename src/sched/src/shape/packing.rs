@@ -66,28 +66,25 @@ impl Packing {
 
     /// The threads that these tasks keep from other jobs, before any rounding to sockets.
     pub fn cpus_for(&self, hardware: &Hardware, tasks: u64) -> u64 {
-        self.by_socket(tasks, |tasks| self.times(hardware, tasks, hardware.threads_per_core))
+        self.threads_for(hardware, tasks, hardware.threads_per_core)
     }
 
     /// The threads that they may run on, which is what memory for each CPU is counted by.
     pub fn usable_for(&self, hardware: &Hardware, tasks: u64) -> u64 {
-        self.by_socket(tasks, |tasks| self.times(hardware, tasks, self.threads(hardware)))
+        self.threads_for(hardware, tasks, self.threads(hardware))
     }
 
-    /// Sums `threads_for` over the sockets that the tasks need, since tasks on different sockets cannot share a core.
-    fn by_socket(&self, tasks: u64, threads_for: impl Fn(u64) -> u64) -> u64 {
-        let most = u64::from(self.tasks_per_socket);
-        if tasks <= most {
-            return threads_for(tasks);
-        }
-        threads_for(most).saturating_mul(tasks / most).saturating_add(threads_for(tasks % most))
-    }
-
-    fn times(&self, hardware: &Hardware, tasks: u64, in_a_core: u32) -> u64 {
-        match self.splits_cores(hardware) {
+    /// Counts socket by socket, since tasks on different sockets cannot share a core.
+    fn threads_for(&self, hardware: &Hardware, tasks: u64, in_a_core: u32) -> u64 {
+        let on_a_socket = |tasks: u64| match self.splits_cores(hardware) {
             true => tasks.saturating_mul(self.cpus_per_task.into()),
             false => self.cores_for(hardware, tasks).saturating_mul(in_a_core.into()),
+        };
+        let most = u64::from(self.tasks_per_socket);
+        if tasks <= most {
+            return on_a_socket(tasks);
         }
+        on_a_socket(most).saturating_mul(tasks / most).saturating_add(on_a_socket(tasks % most))
     }
 
     /// The inverse of [`Packing::usable_for`].
@@ -97,9 +94,8 @@ impl Packing {
             return together;
         }
         let socket = to_u32(self.usable_for(hardware, self.tasks_per_socket.into()));
-        (usable / socket)
-            .saturating_mul(self.tasks_per_socket)
-            .saturating_add(self.tasks_together(hardware, usable % socket))
+        let on_full_sockets = (usable / socket).saturating_mul(self.tasks_per_socket);
+        on_full_sockets.saturating_add(self.tasks_together(hardware, usable % socket))
     }
 
     fn tasks_together(&self, hardware: &Hardware, usable: u32) -> u32 {

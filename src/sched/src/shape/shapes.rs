@@ -10,7 +10,7 @@ use super::extent::Extent;
 use super::{Demand, Portion};
 use crate::assign::{Assignment, Machine};
 use crate::cluster::{Hardware, Pool};
-use crate::reason::{AssignError, Breach, Exclusive, Measure, Misfit, Need};
+use crate::reason::{Breach, Exclusive, Measure, Misfit, Need};
 
 /// An offer has one bit of a `u16` for each part of a heterogeneous job.
 pub const MOST_PARTS: usize = u16::BITS as usize;
@@ -33,7 +33,7 @@ pub struct Shape<'a> {
 /// The offer of the last idle node, kept because most idle nodes of a large cluster are alike.
 pub struct IdleAnswer {
     pub key: (*const Machine, Hardware, Demand),
-    pub answer: Result<(Portion, Rc<Assignment>), AssignError>,
+    pub answer: Option<(Portion, Rc<Assignment>)>,
 }
 
 impl Shape<'_> {

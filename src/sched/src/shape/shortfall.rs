@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use hpcq_types::{Instant, Memory};
+use hpcq_types::Memory;
 
 use super::node_choice::{self, Offer};
 use super::{Demand, Shape};
-use crate::cluster::{Cluster, Member, Room};
+use crate::cluster::{Member, Room};
 use crate::number::to_u32;
 use crate::reason::{Shortfall, Stock};
 
@@ -47,7 +47,7 @@ impl Resource {
     }
 }
 
-pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<Member>) -> Shortfall {
+pub fn find(demand: &Demand, shape: &Shape, mut members: Vec<Member>) -> Shortfall {
     let is_required = |member: &Member| shape.pool.required.contains(&member.host);
     if to_u32(shape.pool.required.len()) >= demand.max_nodes {
         members.retain(is_required);
@@ -68,7 +68,7 @@ pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<
     let (large, small): (Vec<Member>, Vec<Member>) = members.iter().partition(|member| portion(member).is_some());
 
     if let Some(named) = small.iter().find(|member| is_required(member)) {
-        return Shortfall::NamedNode(cluster.hosts[named.host].node.name.clone(), stock(named));
+        return Shortfall::NamedNode(named.node.name.clone(), stock(named));
     }
     match small.first().map(stock) {
         Some(most) if large.is_empty() => return Shortfall::EveryNode(most),
@@ -85,6 +85,6 @@ pub fn find(demand: &Demand, shape: &Shape, cluster: &Cluster, mut members: Vec<
 
 /// Whether there would be enough, by count alone.
 pub fn fits(demand: &Demand, shape: &Shape, members: &[Member], room: impl Fn(&Member) -> Room) -> bool {
-    let offers = members.iter().filter_map(|member| Offer::new(demand, member, room(member), || Instant::NEVER));
+    let offers = members.iter().filter_map(|member| Offer::new(demand, member, room(member)));
     node_choice::choose(demand, &shape.pool.required, &mut offers.collect::<Vec<_>>()).is_some()
 }

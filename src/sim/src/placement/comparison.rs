@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_sched::{Hardware, Pinning, Snapshot, is_aligned, partition_size, plan, plan_with_ranks};
+use hpcq_sched::{Hardware, Machine, Pinning, Snapshot, is_aligned, partition_size, plan, plan_first_fit};
 use hpcq_types::{Instant, JobId, Partition, Seconds, Share};
 
 use super::first_fit::{self, FirstFit};
@@ -31,7 +31,8 @@ pub struct Ratio {
 
 impl Ratio {
     fn add(&mut self, part: u64) {
-        (self.part, self.all) = (self.part + part, self.all + 1);
+        self.part += part;
+        self.all += 1;
     }
 
     /// `None` if nothing was counted.
@@ -65,14 +66,17 @@ pub struct Comparison {
 impl Comparison {
     /// Jobs are sized to the partition's first node that has GPUs and pins.
     pub fn new(mut site: Snapshot, partition: &Partition, study: Study) -> Result<Self, Unsuitable> {
+        let gpus = &partition.gpu_resource;
         let nodes = site.nodes.values().filter(|node| partition.selector.matches(&node.labels));
-        let mut kinds = nodes.map(|node| Hardware::in_partition(node, partition));
+        let mut kinds =
+            nodes.map(|node| Hardware::of(node, Machine::of(node).as_ref(), gpus, partition.overhead, true));
         let hardware = kinds.find(|kind| kind.gpus > 0 && kind.pinning != Pinning::None);
         let hardware = hardware.ok_or_else(|| Unsuitable::NoGpus(partition.name.clone()))?;
         // Jobs stop in no time.
         site.settings.kill_grace = Seconds(0);
+        let workload = workload::generate(&mut site, partition, &hardware, &study);
         Ok(Self {
-            workload: workload::generate(&mut site, partition, &hardware, &study)?,
+            workload: workload.ok_or_else(|| Unsuitable::NothingRuns(partition.name.clone()))?,
             nodes: partition_size(&site, partition).ready_nodes.into(),
             measured: site.now + WARM_UP..site.now + study.span,
             site,
@@ -80,7 +84,7 @@ impl Comparison {
     }
 
     pub fn jobs(&self) -> usize {
-        self.workload.jobs.len()
+        self.workload.len()
     }
 
     pub fn run(&self, placer: Placer, mut observe: impl FnMut(&Cycle)) -> Figures {
@@ -92,13 +96,11 @@ impl Comparison {
         }
         let mut figures = Figures::default();
         figures.utilisation.all = self.nodes * 1000 * (self.measured.end - self.measured.start).0;
-        let planner = |site: &Snapshot| match placer {
-            Placer::FirstFit => plan_with_ranks(site, first_fit::by_name),
-            Placer::NoWait | Placer::Planner => plan(site),
-        };
-        let replay = simulate_with(planner, site, self.workload.jobs.clone(), |cycle| {
+        let planner = if placer == Placer::FirstFit { plan_first_fit } else { plan };
+        let jobs = self.workload.iter().map(|(id, (job, _))| (*id, job.clone())).collect();
+        let replay = simulate_with(planner, site, jobs, |cycle| {
             for start in &cycle.plan.starts {
-                let (job, now) = (&self.workload.jobs[&start.task.job], cycle.snapshot.now);
+                let (job, now) = (&self.workload[&start.task.job].0, cycle.snapshot.now);
                 let with_ids =
                     |share: &Share| first_fit.assign_ids(&self.site.nodes[&share.node], share, now, now + job.run_time);
                 let shares = match placer {
@@ -114,7 +116,7 @@ impl Comparison {
     }
 
     fn count(&self, figures: &mut Figures, id: JobId, shares: &[Share], now: Instant) {
-        let (job, class) = (&self.workload.jobs[&id], &self.workload.classes[&id]);
+        let (job, class) = &self.workload[&id];
         let held = (now + job.run_time).min(self.measured.end) - now.max(self.measured.start);
         figures.utilisation.part += class.size * held.0;
         if !self.measured.contains(&job.job.submitted) {

@@ -3,13 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hpcq_sched::{Machine, Node, Rank, Snapshot, Topology};
+use hpcq_sched::{Machine, Node, Snapshot, Topology};
 use hpcq_types::{IndexSet, Instant, Layout, Name, Share};
-
-/// Drops the planner's preferences for how a node's room is used, which leaves the order of names.
-pub fn by_name(rank: Rank) -> Rank {
-    Rank { strands_gpus: false, free_until: Instant::NEVER, free_gpus: 0, free_cores: 0, ..rank }
-}
 
 /// Hides the network and each node's topology from the planner, so that it sees only counts of cores and GPUs.
 pub fn flatten(site: &mut Snapshot) {

@@ -70,18 +70,11 @@ pub struct Class {
     pub shares_gpus: bool,
 }
 
-pub struct Workload {
-    pub jobs: BTreeMap<JobId, Submission>,
-    pub classes: BTreeMap<JobId, Arc<Class>>,
-}
+pub type Workload = BTreeMap<JobId, (Submission, Arc<Class>)>;
 
-/// Opens an account on the site, and submits jobs at random times until they make up the load.
-pub fn generate(
-    site: &mut Snapshot,
-    partition: &Partition,
-    hardware: &Hardware,
-    study: &Study,
-) -> Result<Workload, Unsuitable> {
+/// Opens an account on the site, and submits jobs at random times until they make up the load. `None` if no GPU job
+/// could start aligned.
+pub fn generate(site: &mut Snapshot, partition: &Partition, hardware: &Hardware, study: &Study) -> Option<Workload> {
     let user = |number| Name::from(format!("user-{number}"));
     let users = (0..USERS).map(user).collect();
     site.accounts.insert(ACCOUNT.into(), Account { name: ACCOUNT.into(), users, shares: 1, ..Account::default() });
@@ -90,9 +83,7 @@ pub fn generate(
         let class = Class::new(site, partition, hardware, (nodes, gpus.min(hardware.gpus), eighths)).map(Arc::new);
         weighted.extend(class.iter().flat_map(|class| std::iter::repeat_n(class.clone(), count as usize)));
     }
-    if !weighted.iter().any(|class| class.is_alignable) {
-        return Err(Unsuitable::NothingRuns(partition.name.clone()));
-    }
+    weighted.iter().find(|class| class.is_alignable)?;
 
     let nodes = u64::from(partition_size(site, partition).ready_nodes);
     let mut missing = (nodes * 10 * u64::from(study.load_percent)).saturating_mul(study.span.0);
@@ -112,8 +103,7 @@ pub fn generate(
         arrivals.push((Submission { job: Job { submitted, ..job }, run_time: Seconds(run_time), fails: false }, class));
     }
     arrivals.sort_by_key(|(submission, _)| submission.job.submitted);
-    let (jobs, classes) = (1..).map(JobId).zip(arrivals).map(|(id, (job, class))| ((id, job), (id, class))).unzip();
-    Ok(Workload { jobs, classes })
+    Some((1..).map(JobId).zip(arrivals).collect())
 }
 
 impl Class {
@@ -139,13 +129,9 @@ impl Class {
             idle.jobs = [(job.id, Arc::new(job))].into();
             let share = plan(&idle).starts.pop()?.shares.pop()?;
             let of_node = |part: u32, all: u32| 1000 * u64::from(part) / u64::from(all.max(1));
-            Some(Self {
-                request,
-                size: u64::from(nodes)
-                    * of_node(share.cores, hardware.usable.cores).max(of_node(share.gpus, hardware.gpus)),
-                is_alignable: gpus > 0 && is_aligned(site.nodes.get(&share.node)?, &share)?,
-                shares_gpus: share.gpus < hardware.gpus,
-            })
+            let size = of_node(share.cores, hardware.usable.cores).max(of_node(share.gpus, hardware.gpus));
+            let is_alignable = gpus > 0 && is_aligned(site.nodes.get(&share.node)?, &share)?;
+            Some(Self { request, size: u64::from(nodes) * size, is_alignable, shares_gpus: share.gpus < hardware.gpus })
         })
     }
 }

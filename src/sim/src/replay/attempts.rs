@@ -1,10 +1,10 @@
 //! Starting, preempting, ending and charging attempts.
 
 use hpcq_sched::{Preemption, Start};
-use hpcq_types::{Attempt, AttemptId, Charge, Phase, Share};
+use hpcq_types::{Attempt, AttemptId, Charge, Instant, Phase};
 
 use super::record::{Ending, Fate, Run};
-use super::state::{Finish, Simulation};
+use super::state::Simulation;
 
 /// Two QOSes that may preempt each other could trade places for ever. A task is not requeued past this.
 const MOST_ATTEMPTS: u32 = 1000;
@@ -12,21 +12,19 @@ const MOST_ATTEMPTS: u32 = 1000;
 impl Simulation {
     pub(super) fn start(&mut self, start: &Start) {
         let (now, task, terms) = (self.snapshot.now, start.task, &start.terms);
-        let (Some(true_run), Some(job)) = (self.true_runs.get_mut(&task.job), self.snapshot.jobs.get(&task.job)) else {
-            return;
+        let Some(submission) = self.unsettled.get(&task.job) else { return };
+        let number = *self.starts.entry(task).and_modify(|starts| *starts += 1).or_insert(1);
+        let id = AttemptId { task, number };
+        let ending = match (submission.run_time > terms.time_limit, submission.fails) {
+            (true, _) => Ending::Timeout,
+            (false, true) => Ending::Failed,
+            (false, false) => Ending::Completed,
         };
-        let number = true_run.attempts.entry(task.index).or_default();
-        *number += 1;
-        let id = AttemptId { task, number: *number };
-        let finish = match (true_run.run_time > terms.time_limit, true_run.fails) {
-            (true, _) => Finish { at: now + terms.time_limit, ending: Ending::Timeout },
-            (false, true) => Finish { at: now + true_run.run_time, ending: Ending::Failed },
-            (false, false) => Finish { at: now + true_run.run_time, ending: Ending::Completed },
-        };
+        self.endings.insert((now + submission.run_time.min(terms.time_limit), id), ending);
         let partition = self.snapshot.partitions.get(&terms.partition);
         let attempt = Attempt {
             id,
-            user: job.user.clone(),
+            user: submission.job.user.clone(),
             terms: terms.clone(),
             shares: start.shares.clone(),
             gpu_resource: partition.map(|partition| partition.gpu_resource.clone()).unwrap_or_default(),
@@ -35,7 +33,6 @@ impl Simulation {
             committed: terms.rate.over(terms.time_limit),
         };
         self.snapshot.attempts.insert(id, attempt);
-        self.schedule(id, finish);
         self.update(task.job, |job| {
             job.tasks.pending.remove(task.index);
             job.tasks.last_start = Some(now);
@@ -49,43 +46,34 @@ impl Simulation {
         let at = self.snapshot.now + preemption.grace;
         let gone_by = at + self.snapshot.settings.kill_grace;
         victim.phase = Phase::Stopping { gone_by, preemptor: Some(preemption.preemptor) };
-        if self.endings.get(&id).is_some_and(|finish| at < finish.at) {
-            let ending =
-                if preemption.requeue && id.number < MOST_ATTEMPTS { Ending::Requeued } else { Ending::Preempted };
-            self.schedule(id, Finish { at, ending });
+        if let Some(&later) = self.endings.keys().find(|(end, other)| *other == id && at < *end) {
+            let requeue = preemption.requeue && id.number < MOST_ATTEMPTS;
+            self.endings.remove(&later);
+            self.endings.insert((at, id), if requeue { Ending::Requeued } else { Ending::Preempted });
         }
     }
 
-    fn schedule(&mut self, id: AttemptId, finish: Finish) {
-        if let Some(earlier) = self.endings.insert(id, finish) {
-            self.ends_by_time.remove(&(earlier.at, id));
-        }
-        self.ends_by_time.insert((finish.at, id));
-    }
-
-    pub(super) fn end(&mut self, id: AttemptId) {
-        let (Some(attempt), Some(finish)) = (self.snapshot.attempts.remove(&id), self.endings.remove(&id)) else {
-            return;
-        };
+    pub(super) fn end(&mut self, id: AttemptId, end: Instant, ending: Ending) {
+        let Some(attempt) = self.snapshot.attempts.remove(&id) else { return };
         if matches!(attempt.phase, Phase::Stopping { preemptor: Some(_), .. }) {
             // A preemptor's claim is kept in its victim, so that must outlive its room by a cycle. Otherwise the victim
             // could take the room back, and be preempted again and again.
             self.snapshot.attempts.insert(id, Attempt { shares: Vec::new(), committed: Charge(0), ..attempt.clone() });
             self.gone_victims.push(id);
         }
-        let (start, terms) = (attempt.started.unwrap_or(finish.at), attempt.terms);
+        let (start, terms) = (attempt.started.unwrap_or(end), attempt.terms);
         let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
-        usage.record(&attempt.user, start, finish.at - start, terms.rate, self.snapshot.settings.half_life);
+        usage.record(&attempt.user, start, end - start, terms.rate, self.snapshot.settings.half_life);
 
         let (job, index) = (id.task.job, id.task.index);
-        let cores = attempt.shares.iter().map(|share: &Share| u64::from(share.cores)).sum();
+        let cores = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
         if let Some(record) = self.records.get_mut(&job) {
-            record.runs.push(Run { index, start, end: finish.at, cores, terms, ending: finish.ending });
+            record.runs.push(Run { index, start, end, cores, terms, ending });
         }
         let mut finished = false;
         self.update(job, |job| {
             let tasks = &mut job.tasks;
-            match finish.ending {
+            match ending {
                 Ending::Completed => tasks.succeeded.insert(index),
                 Ending::Requeued => tasks.pending.insert(index),
                 Ending::Failed | Ending::Timeout | Ending::Preempted => tasks.failed.insert(index),

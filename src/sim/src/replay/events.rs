@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hpcq_sched::{Plan, Snapshot};
-use hpcq_types::{Instant, JobId};
+use hpcq_types::{Instant, Job, JobId};
 
 use super::never_starts;
 use super::record::{Fate, Record, Replay};
@@ -31,7 +31,7 @@ pub fn simulate_with(
     mut observe: impl FnMut(Cycle),
 ) -> Replay {
     let mut simulation = Simulation::new(site, workload);
-    let mut next = simulation.arrivals.front().map(|job| job.submitted);
+    let mut next = simulation.arrivals.first().map(|(at, _)| *at);
     while let Some(now) = next {
         simulation.advance_to(now);
         let plan = planner(&simulation.snapshot);
@@ -55,11 +55,12 @@ impl Simulation {
         for victim in self.gone_victims.drain(..) {
             self.snapshot.attempts.remove(&victim);
         }
-        while let Some(&(_, attempt)) = self.ends_by_time.first().filter(|(end, _)| *end <= now) {
-            self.ends_by_time.pop_first();
-            self.end(attempt);
+        while let Some(first) = self.endings.first_entry().filter(|first| first.key().0 <= now) {
+            let ((at, attempt), ending) = first.remove_entry();
+            self.end(attempt, at, ending);
         }
-        while let Some(job) = self.arrivals.pop_front_if(|job| job.submitted <= now) {
+        for (_, id) in self.arrivals.extract_if(..=(now, JobId(u64::MAX)), |_| true) {
+            let job = Job { id, ..self.unsettled[&id].job.clone() };
             let record = Record { user: job.user.clone(), submitted: job.submitted, runs: Vec::new(), fate: Fate::Ran };
             self.records.insert(job.id, record);
             self.snapshot.jobs.insert(job.id, Arc::new(job));
@@ -94,8 +95,8 @@ impl Simulation {
         if news || !self.gone_victims.is_empty() {
             return Some(now);
         }
-        let events = [self.ends_by_time.first().map(|(end, _)| *end), self.arrivals.front().map(|job| job.submitted)];
-        let event = events.into_iter().flatten().min();
+        let end = self.endings.keys().next().map(|(at, _)| *at);
+        let event = end.into_iter().chain(self.arrivals.first().map(|(at, _)| *at)).min();
         // Priorities go on changing for ever, but on an idle site only a date can let a job start.
         let review =
             plan.review_at.filter(|at| *at > now && (event.is_some() || never_starts::date_ahead(&self.snapshot)));

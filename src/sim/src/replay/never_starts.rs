@@ -15,10 +15,8 @@ const SHORT_QUEUE: usize = 64;
 pub(super) fn date_ahead(snapshot: &Snapshot) -> bool {
     let reservations = snapshot.reservations.values().map(|reservation| Some(reservation.end));
     let budgets = snapshot.accounts.values().map(|account| account.budget?.start);
-    let jobs = snapshot
-        .jobs
-        .values()
-        .flat_map(|job| job.outcomes.iter().map(|outcome| outcome.not_before).chain([job.begin, job.retry_at]));
+    let delays = snapshot.jobs.values().flat_map(|job| &job.outcomes).map(|outcome| outcome.not_before);
+    let jobs = snapshot.jobs.values().flat_map(|job| [job.begin, job.retry_at]).chain(delays);
     reservations.chain(budgets).chain(jobs).flatten().any(|date| date > snapshot.now)
 }
 
@@ -31,11 +29,8 @@ pub(super) fn withdraw(simulation: &mut Simulation, plan: &Plan) {
     let mut alone = Snapshot { jobs: BTreeMap::new(), attempts: BTreeMap::new(), ..simulation.snapshot.clone() };
     let settled = simulation.settled;
     for waiting in plan.waiting.iter().filter(|waiting| waiting.estimated_start.is_none()) {
-        let Some(job) =
-            simulation.snapshot.jobs.get(&waiting.job).filter(|job| is_idle_and_independent(simulation, job))
-        else {
-            continue;
-        };
+        let job = simulation.snapshot.jobs.get(&waiting.job);
+        let Some(job) = job.filter(|job| is_idle_and_independent(simulation, job)) else { continue };
         alone.jobs = [(job.id, job.clone())].into();
         let trial = hpcq_sched::plan(&alone);
         let may_start_later = !trial.bookings.is_empty() || (trial.review_at.is_some() && date_ahead(&alone));

@@ -58,17 +58,6 @@ impl Record {
     pub fn final_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.ending != Ending::Requeued)
     }
-
-    /// Time lost to preemption counts as waiting.
-    pub fn wait(&self, run: &Run) -> Seconds {
-        run.start - self.submitted
-    }
-
-    /// How many times its run time the task took from submission. Runs under 10 s count as 10 s, or they would decide
-    /// every average.
-    pub fn bounded_slowdown(&self, run: &Run) -> f64 {
-        ((run.end - self.submitted).0 as f64 / run.length().0.max(10) as f64).max(1.0)
-    }
 }
 
 impl Run {

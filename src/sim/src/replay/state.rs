@@ -1,10 +1,10 @@
 //! All that the simulator knows between two cycles.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hpcq_sched::Snapshot;
-use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Request, Seconds, Tasks};
+use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Request, Seconds, TaskId, Tasks};
 
 use super::dependents::Dependents;
 use super::record::{Ending, Fate, Record};
@@ -25,16 +25,17 @@ pub fn one_task(user: Name, request: Arc<Request>) -> Job {
     Job { user, request, tasks, ..Job::default() }
 }
 
+#[derive(Default)]
 pub struct Simulation {
     pub snapshot: Snapshot,
-    /// In order of submission.
-    pub arrivals: VecDeque<Job>,
-    /// For each job whose fate is still open.
-    pub true_runs: BTreeMap<JobId, TrueRun>,
+    /// The jobs that are still to come, in order of submission.
+    pub arrivals: BTreeSet<(Instant, JobId)>,
+    /// The jobs whose fate is still open. The planner must not know how they will really run.
+    pub unsettled: BTreeMap<JobId, Submission>,
+    /// How often each task has been started.
+    pub starts: BTreeMap<TaskId, u32>,
     /// When and how each attempt will end.
-    pub endings: BTreeMap<AttemptId, Finish>,
-    /// The same ends, in order of time.
-    pub ends_by_time: BTreeSet<(Instant, AttemptId)>,
+    pub endings: BTreeMap<(Instant, AttemptId), Ending>,
     /// Victims that have gone since the last cycle.
     pub gone_victims: Vec<AttemptId>,
     pub dependents: Dependents,
@@ -45,40 +46,14 @@ pub struct Simulation {
     pub search_at: usize,
 }
 
-/// How a job's tasks will really run, which the planner must not know.
-pub struct TrueRun {
-    pub run_time: Seconds,
-    pub fails: bool,
-    /// How often each task has been started.
-    pub attempts: BTreeMap<u32, u32>,
-}
-
-/// The end that an attempt is heading for.
-#[derive(Clone, Copy)]
-pub struct Finish {
-    pub at: Instant,
-    pub ending: Ending,
-}
-
 impl Simulation {
     pub fn new(site: Snapshot, workload: BTreeMap<JobId, Submission>) -> Self {
-        let (mut arrivals, mut true_runs) = (Vec::new(), BTreeMap::new());
-        for (id, Submission { job, run_time, fails }) in workload {
-            arrivals.push(Job { id, ..job });
-            true_runs.insert(id, TrueRun { run_time, fails, attempts: BTreeMap::new() });
-        }
-        arrivals.sort_by_key(|job| job.submitted);
         Self {
             snapshot: Snapshot { jobs: BTreeMap::new(), attempts: BTreeMap::new(), ..site },
-            dependents: Dependents::among(&arrivals),
-            arrivals: arrivals.into(),
-            true_runs,
-            endings: BTreeMap::new(),
-            ends_by_time: BTreeSet::new(),
-            gone_victims: Vec::new(),
-            records: BTreeMap::new(),
-            settled: 0,
-            search_at: 0,
+            arrivals: workload.iter().map(|(id, submission)| (submission.job.submitted, *id)).collect(),
+            dependents: Dependents::among(&workload.iter().map(|(id, it)| (*id, &it.job)).collect()),
+            unsettled: workload,
+            ..Self::default()
         }
     }
 
@@ -90,11 +65,11 @@ impl Simulation {
 
     /// Records a job's fate, and forgets the jobs that nothing needs any more.
     pub fn settle(&mut self, id: JobId, fate: Fate) {
-        let (Some(_), Some(record)) = (self.true_runs.remove(&id), self.records.get_mut(&id)) else { return };
+        let (Some(_), Some(record)) = (self.unsettled.remove(&id), self.records.get_mut(&id)) else { return };
         record.fate = fate;
         self.settled += 1;
         for job in self.dependents.release(id).into_iter().chain([id]) {
-            if !self.true_runs.contains_key(&job) && !self.dependents.need(job) {
+            if !self.unsettled.contains_key(&job) && !self.dependents.need(job) {
                 self.snapshot.jobs.remove(&job);
             }
         }

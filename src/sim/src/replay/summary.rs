@@ -29,6 +29,7 @@ pub struct Waits {
     pub median: Seconds,
     pub percentile_95: Seconds,
     pub longest: Seconds,
+    /// How many times its run time a task took from submission. Runs under 10 s count as 10 s, or they would decide it.
     pub mean_bounded_slowdown: f64,
 }
 
@@ -36,8 +37,9 @@ impl Waits {
     pub fn of<'a>(runs: impl IntoIterator<Item = (&'a Record, &'a Run)>) -> Option<Self> {
         let (mut waits, mut slowdown) = (Vec::new(), 0.0);
         for (record, run) in runs {
-            waits.push(record.wait(run));
-            slowdown += record.bounded_slowdown(run);
+            // Time lost to preemption counts as waiting.
+            waits.push(run.start - record.submitted);
+            slowdown += ((run.end - record.submitted).0 as f64 / run.length().0.max(10) as f64).max(1.0);
         }
         waits.sort_unstable();
         let (longest, tasks) = (*waits.last()?, waits.len());

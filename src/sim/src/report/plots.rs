@@ -11,6 +11,9 @@ const GRID: RGBColor = RGBColor(226, 229, 233);
 const FONT: (&str, u32) = ("sans-serif", 16);
 const SLICES: u64 = 240;
 
+/// An amount that lasts from one time to another.
+type Interval = (Instant, Instant, f64);
+
 /// The time that a replay covers, cut into equal slices.
 pub struct Timeline {
     first: Instant,
@@ -24,8 +27,8 @@ impl Timeline {
         Self { first, slice: Seconds(slice), slices: span.0.div_ceil(slice).max(1) }
     }
 
-    /// For each slice, the mean of the sum of amounts that each last from one time to another.
-    fn means(&self, intervals: impl Iterator<Item = (Instant, Instant, f64)>) -> Vec<f64> {
+    /// For each slice, the mean of the sum of the amounts.
+    fn means(&self, intervals: impl Iterator<Item = Interval>) -> Vec<f64> {
         let (mut means, slice) = (vec![0.0; self.slices as usize], self.slice.0);
         for (from, until, amount) in intervals {
             let (from, until) = ((from - self.first).0, (until - self.first).0);
@@ -38,12 +41,7 @@ impl Timeline {
     }
 
     /// The vertical axis reaches at least `top`.
-    pub fn plot(
-        &self,
-        label: &str,
-        top: f64,
-        intervals: impl Iterator<Item = (Instant, Instant, f64)>,
-    ) -> Result<String> {
+    pub fn plot(&self, label: &str, top: f64, intervals: impl Iterator<Item = Interval>) -> Result<String> {
         let means = self.means(intervals);
         let (unit, seconds) = unit_for(Seconds(self.slice.0 * self.slices));
         let time = |index: usize| index as f64 * self.slice.0 as f64 / seconds;

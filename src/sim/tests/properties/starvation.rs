@@ -108,6 +108,6 @@ proptest! {
         let replay = checked_replay(&site, &numbered([(wide, limit)].into_iter().chain(stream)));
 
         let record = &replay.jobs[&id(0)];
-        prop_assert!(record.wait(&record.runs[0]) <= starvation_age + limit + site.settings.kill_grace);
+        prop_assert!(record.runs[0].start - record.submitted <= starvation_age + limit + site.settings.kill_grace);
     }
 }

@@ -6,9 +6,8 @@ use hpcq_types::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, 
 
 use super::eviction::{Eviction, Victim};
 use super::search::Search;
-use super::spare::drop_needless;
 use crate::catalog::Catalog;
-use crate::cluster::{Holder, HolderId, Window};
+use crate::cluster::{HolderId, HostId, Window};
 use crate::model::Snapshot;
 use crate::planner::cycle::Cycle;
 use crate::policy::Choice;
@@ -29,14 +28,8 @@ pub fn outranks_any(choice: &Choice, lowest_preemptible_tier: Option<u32>) -> bo
 }
 
 /// The holder as a victim, if this job may preempt it and it is on the job's nodes.
-fn as_victim<'a>(
-    cycle: &Cycle<'a>,
-    choice: &Choice<'a>,
-    task: TaskId,
-    id: HolderId,
-    holder: &Holder<'a>,
-) -> Option<Victim<'a>> {
-    let (snapshot, now) = (cycle.snapshot, cycle.cluster.now);
+fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: HolderId) -> Option<Victim<'a>> {
+    let (snapshot, now, holder) = (cycle.snapshot, cycle.cluster.now, cycle.cluster.holder(id));
     let attempt = holder.attempt.filter(|_| holder.job != task.job && holder.window.end != Instant::NEVER)?;
     let (terms, tier) = preemptibility(snapshot, attempt)?;
     let by_qos = || {
@@ -49,11 +42,8 @@ fn as_victim<'a>(
         return None;
     }
 
-    let members = attempt.shares.iter().filter_map(|share| {
-        let host = cycle.cluster.host_named(&share.node)?;
-        choice.shape.pool.position(host)
-    });
-    let members: Vec<_> = members.collect();
+    let hosts = attempt.shares.iter().filter_map(|share| cycle.cluster.host_named(&share.node));
+    let members: Vec<_> = hosts.filter_map(|host| choice.shape.pool.position(host)).collect();
     let cores: u64 = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
     // Tasks that have not started have nothing to save.
     let grace = if attempt.started.is_some() { terms.grace } else { Seconds(0) };
@@ -63,6 +53,7 @@ fn as_victim<'a>(
         requeue: terms.mode == PreemptMode::Requeue && attempt.terms.requeue,
         grace,
         gone_by: cycle.cluster.window(now, grace).end,
+        cores,
         work_lost: cores.saturating_mul(run_time.0),
         members,
     })
@@ -74,30 +65,29 @@ pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -
     let mut eligible = Vec::new();
     let mut leaving = Vec::new();
     for (id, holder) in cluster.holders() {
-        let found = if holder.leaving { None } else { as_victim(cycle, choice, task, id, holder) };
+        let found = if holder.leaving { None } else { as_victim(cycle, choice, task, id) };
         let ends_first = found.as_ref().is_some_and(|found| holder.window.end <= found.gone_by);
         leaving.push(holder.leaving || ends_first);
         eligible.extend(found.filter(|_| !ends_first));
     }
     eligible.sort_by_key(|victim| (victim.work_lost, Reverse(victim.holder)));
+    let last_to_leave = |host: HostId| {
+        let releases = cluster.hosts[host].timeline.releases();
+        releases.filter(|(_, holder)| leaving[*holder as usize]).map(|(at, _)| at).max()
+    };
 
     // The room is held from now, so that nothing takes the idle part, to the latest that the job could end.
-    let releases = pool.ready.iter().flat_map(|member| cluster.hosts[member.host].timeline.releases());
-    let departures = releases.filter(|(_, holder)| leaving[*holder as usize]).map(|(at, _)| at);
+    let departures = pool.ready.iter().filter_map(|member| last_to_leave(member.host));
     let latest = departures.chain(eligible.iter().map(|victim| victim.gone_by)).max()?;
-    let window = Window { start: cluster.now, end: cluster.window(latest, choice.time_limit).end };
-    let mut search = Search::new(cycle, choice, task, window, &eligible, leaving.clone());
+    let view = cycle.view(Window { start: cluster.now, end: cluster.window(latest, choice.time_limit).end });
+    let search = Search { cycle, choice, task, view, eligible: &eligible, gone: leaving.clone(), offers: Vec::new() };
     let (chosen, placement) = search.run()?;
+    let victims: Vec<_> = chosen.into_iter().map(|victim| eligible[victim].clone()).collect();
 
-    let hosts = placement.shares.iter().filter_map(|share| cluster.host_named(&share.node));
-    let releases = hosts.flat_map(|host| cluster.hosts[host].timeline.releases());
-    let departures = releases.filter(|(_, holder)| leaving[*holder as usize]).map(|(at, _)| at);
-    let start = departures.chain(chosen.iter().map(|victim| eligible[*victim].gone_by)).max();
-    let start = start.unwrap_or(cluster.now + Seconds(1));
+    let departures = placement.shares.iter().filter_map(|share| last_to_leave(cluster.host_named(&share.node)?));
+    let start = departures.chain(victims.iter().map(|victim| victim.gone_by)).max().unwrap_or(cluster.now + Seconds(1));
     if pool.reservation.is_some_and(|own| cluster.now < own.start || start + choice.time_limit > own.end) {
         return None;
     }
-    let victims = chosen.into_iter().map(|victim| eligible[victim].clone()).collect();
-    let mut eviction = Eviction { victims, start, placement };
-    drop_needless(cluster, &choice.shape, &mut eviction).then_some(eviction)
+    Eviction { victims, shape: choice.shape.clone(), start, placement }.without_needless(cluster)
 }

@@ -9,55 +9,43 @@ use hpcq_types::TaskId;
 use itertools::Itertools;
 
 use super::eviction::Victim;
-use crate::cluster::{View, Window};
+use crate::cluster::View;
 use crate::planner::cycle::Cycle;
 use crate::planner::fit::fit;
 use crate::planner::placement::Placement;
 use crate::policy::Choice;
+use crate::shape::Demand;
 use crate::shape::node_choice::{self, Offer};
-use crate::shape::{Demand, Portion};
 
 /// How many nodes the exhaustive search may look at for one preemptor.
 const EXHAUSTIVE_WORK: usize = 50_000;
 
 /// A search for one task's victims. A victim is given as its index in `eligible`.
 pub struct Search<'s, 'a> {
-    cycle: &'s Cycle<'a>,
-    choice: &'s Choice<'a>,
-    task: TaskId,
-    window: Window,
+    pub cycle: &'s Cycle<'a>,
+    pub choice: &'s Choice<'a>,
+    pub task: TaskId,
+    pub view: View<'s>,
     /// The attempts that it may preempt, in order of work lost.
-    eligible: &'s [Victim<'a>],
+    pub eligible: &'s [Victim<'a>],
     /// By holder: what is leaving, and the victims that are being tried.
-    gone: Vec<bool>,
-    /// What each member offers without the holders that are `gone`.
-    offers: Vec<Option<Offer<'s>>>,
+    pub gone: Vec<bool>,
+    /// What each member offers without the holders that are `gone`. It is empty until the search runs.
+    pub offers: Vec<Option<Offer<'s>>>,
 }
 
-impl<'s, 'a> Search<'s, 'a> {
-    pub(super) fn new(
-        cycle: &'s Cycle<'a>,
-        choice: &'s Choice<'a>,
-        task: TaskId,
-        window: Window,
-        eligible: &'s [Victim<'a>],
-        leaving: Vec<bool>,
-    ) -> Self {
-        let mut search = Self { cycle, choice, task, window, eligible, gone: leaving, offers: Vec::new() };
-        search.offers = (0..choice.shape.pool.ready.len()).map(|member| search.offer(member)).collect();
-        search
-    }
-
-    pub fn run(&mut self) -> Option<(Vec<usize>, Placement)> {
+impl<'s> Search<'s, '_> {
+    pub fn run(mut self) -> Option<(Vec<usize>, Placement)> {
+        self.offers = (0..self.choice.shape.pool.ready.len()).map(|member| self.offer(member)).collect();
         if let Some(placement) = self.fit() {
             return Some((Vec::new(), placement));
         }
         let everyone: Vec<_> = (0..self.eligible.len()).collect();
-        self.with(&everyone)?;
-        let greedy = self.greedy().filter(|victims| self.with(victims).is_some());
+        self.fit_without(&everyone)?;
+        let greedy = self.greedy().filter(|victims| self.fit_without(victims).is_some());
         let pruned = self.prune(greedy.unwrap_or(everyone));
         let best = self.improve(pruned);
-        let placement = self.with(&best)?;
+        let placement = self.fit_without(&best)?;
         Some((best, placement))
     }
 
@@ -65,7 +53,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
         let member = &shape.pool.ready[member];
         let gone = |holder| self.gone[holder as usize];
-        let mut offer = shape.offer(cluster, member, View::of(self.window).without(&gone))?;
+        let mut offer = shape.offer(member, self.view.without(&gone))?;
         // Its own victims' nodes come first, and those of another preemptor's victims last.
         let holders = cluster.hosts[member.host].timeline.releases().map(|(_, holder)| cluster.holder(holder));
         let claimed = holders.filter_map(|holder| holder.preemptor).map(|task| if task == self.task { 0 } else { 2 });
@@ -73,10 +61,12 @@ impl<'s, 'a> Search<'s, 'a> {
         Some(offer)
     }
 
+    /// Takes victims away or brings them back, and leaves `offers` as they are.
     fn mark(&mut self, victims: &[usize], gone: bool) {
         victims.iter().for_each(|victim| self.gone[self.eligible[*victim].holder as usize] = gone);
     }
 
+    /// As `mark`, and brings the offers of their nodes up to date.
     fn set(&mut self, victims: &[usize], gone: bool) {
         self.mark(victims, gone);
         for member in victims.iter().flat_map(|victim| &self.eligible[*victim].members).sorted_unstable().dedup() {
@@ -87,11 +77,11 @@ impl<'s, 'a> Search<'s, 'a> {
     fn fit(&self) -> Option<Placement> {
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
         let gone = |holder| self.gone[holder as usize];
-        fit(self.cycle, self.choice, &mut offers, (View::of(self.window).without(&gone), self.choice.time_limit)).ok()
+        fit(self.cycle, self.choice, &mut offers, self.view.without(&gone), self.choice.time_limit).ok()
     }
 
     /// The job's placement if these victims go.
-    fn with(&mut self, victims: &[usize]) -> Option<Placement> {
+    fn fit_without(&mut self, victims: &[usize]) -> Option<Placement> {
         self.set(victims, true);
         let placement = self.fit();
         self.set(victims, false);
@@ -107,25 +97,24 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         let mut offers = Vec::new();
         for (member, victims) in on_member.iter_mut().enumerate() {
-            let Some(mut offer) = self.clear(member, victims) else { continue };
+            let Some(mut offer) = self.best_offer(member, victims) else { continue };
             // A victim on several nodes is paid for by as many of them as the job can use.
             let part =
                 |victim: &usize| 1000 / self.eligible[*victim].members.len().min(shape.demand.max_nodes as usize);
             offer.rank.penalty = (victims.iter().map(part).sum::<usize>() as u64, self.work_lost(victims));
             offers.push(offer);
         }
-        let chosen = node_choice::choose(&Demand { widest: false, ..shape.demand }, &shape.pool.required, &mut offers)?;
+        let taken = node_choice::choose(&Demand { widest: false, ..shape.demand }, &shape.pool.required, &mut offers)?;
         let place = |offer: &Offer| shape.pool.position(offer.member.host);
-        Some(chosen.iter().filter_map(place).flat_map(|member| &on_member[member]).copied().unique().collect())
+        Some(offers[..taken].iter().filter_map(place).flat_map(|member| &on_member[member]).copied().unique().collect())
     }
 
     /// The most that one node can offer without `victims`, which is cut down to a few that are enough for that.
-    fn clear(&mut self, member: usize, victims: &mut Vec<usize>) -> Option<Offer<'s>> {
+    fn best_offer(&mut self, member: usize, victims: &mut Vec<usize>) -> Option<Offer<'s>> {
         let all = victims.clone();
         self.mark(&all, true);
         let most = self.offer(member);
-        let wanted: Option<Portion> = most.map(|offer| offer.portion);
-        let is_enough = |search: &Self| search.offer(member).map(|offer| offer.portion) == wanted;
+        let is_enough = |search: &Self| search.offer(member).map(|it| it.portion) == most.map(|it| it.portion);
 
         self.mark(&all, false);
         let mut alone = |victim: &usize| {
@@ -151,8 +140,7 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// Sparing small jobs first leaves few large ones as victims.
     fn sort_for_sparing(&self, victims: &mut [usize]) {
-        let cores = |victim: &Victim| victim.attempt.shares.iter().map(|share| u64::from(share.cores)).sum::<u64>();
-        victims.sort_by_cached_key(|victim| (cores(&self.eligible[*victim]), Reverse(*victim)));
+        victims.sort_by_key(|victim| (self.eligible[*victim].cores, Reverse(*victim)));
     }
 
     /// Drops each victim without which the job still fits.
@@ -179,7 +167,7 @@ impl<'s, 'a> Search<'s, 'a> {
                 }
                 tries -= 1;
                 let is_better = (size, self.work_lost(&victims)) < (best.len(), self.work_lost(&best));
-                if is_better && self.with(&victims).is_some() {
+                if is_better && self.fit_without(&victims).is_some() {
                     best = victims;
                 }
             }
