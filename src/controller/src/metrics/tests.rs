@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_sched::testing::{Site, core_hours, days, hours, job, minutes, node};
-use hpcq_sched::{Snapshot, Survey, SurveyedGpu};
+use hpcq_sched::{AgentReport, ReportedGpu, Snapshot};
 use hpcq_types::{Budget, Layout, Seconds};
 
 use super::*;
@@ -86,8 +86,8 @@ fn a_job_whose_gpu_is_on_the_other_socket_is_misplaced() {
     let running = site.run(job().gpus(1));
     let node = site.snapshot.nodes.values_mut().next().unwrap();
     let gpu = hpcq_sched::Gpu { numa_node: Some(1), ..node.topology.gpus[0].clone() };
-    let gpus = vec![SurveyedGpu { gpu, healthy: true, ..SurveyedGpu::default() }];
-    node.survey = Some(Arc::new(Survey { gpus, ..Survey::default() }));
+    let gpus = vec![ReportedGpu { gpu, healthy: true, ..ReportedGpu::default() }];
+    node.report = Some(Arc::new(AgentReport { gpus, ..AgentReport::default() }));
     let mut misplaced_on = |cpu: u32| {
         let layout = Layout { cpus: [cpu].into(), gpus: [0].into(), ..Layout::default() };
         site.attempt(running).shares[0].layout = Some(Box::new(layout));

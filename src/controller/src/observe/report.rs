@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hpcq_api::node_report::{self, NodeReport, NodeReportSpec};
 use hpcq_sched::kubelet::Config;
-use hpcq_sched::{Core, Gpu, Pinning, Survey, SurveyedGpu};
+use hpcq_sched::{AgentReport, Core, Gpu, Pinning, ReportedGpu};
 use hpcq_types::{IndexSet, Name};
 
 use super::node::{MOST_CPUS, MOST_DEVICES};
@@ -15,7 +15,7 @@ const MOST_GPU_GROUPS: usize = 4;
 pub struct ReportView {
     pub node: Name,
     /// `None` if the report makes no sense, which leaves the node a flat count.
-    pub hardware: Option<(Vec<Core>, Survey)>,
+    pub hardware: Option<(Vec<Core>, AgentReport)>,
     pub unhealthy: Option<String>,
     pub limits_jobs: bool,
     pub seccomp_profile: Option<String>,
@@ -65,7 +65,7 @@ fn ids(list: &str) -> Option<IndexSet> {
     ids.last().is_none_or(|last| u64::from(last) < MOST_CPUS).then_some(ids)
 }
 
-fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, Survey)> {
+fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, AgentReport)> {
     let (mut cores, mut seen) = (Vec::new(), IndexSet::new());
     for numa in &spec.numa_nodes {
         for core in &numa.cores {
@@ -78,7 +78,7 @@ fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, Survey)> {
         return None;
     }
     cores.sort_by_key(|core| core.cpus[0]);
-    let survey = Survey {
+    let survey = AgentReport {
         pinning: match spec.pinning {
             node_report::Pinning::Kubelet => Pinning::Kubelet,
             node_report::Pinning::Agent => Pinning::Agent,
@@ -105,17 +105,17 @@ fn kubelet(reported: &node_report::Kubelet) -> Config {
     config
 }
 
-fn gpu(index: u32, found: &node_report::Gpu, spec: &NodeReportSpec) -> SurveyedGpu {
+fn gpu(index: u32, found: &node_report::Gpu, spec: &NodeReportSpec) -> ReportedGpu {
     // A vendor's plugin may offer replicas or MIG instances under the name of whole GPUs. Then only the node's count holds.
     if spec.gpus.iter().any(|gpu| gpu.parts.contains_key(&found.resource)) {
-        return SurveyedGpu::default();
+        return ReportedGpu::default();
     }
     let name = |text: &Option<String>| text.as_deref().map(Name::from);
     let peer = |link: &node_report::Link| match link.gpus {
         [one, other] | [other, one] if one == index && link.nvlinks > 0 => Some((other, link.nvlinks)),
         _ => None,
     };
-    SurveyedGpu {
+    ReportedGpu {
         gpu: Gpu { resource: found.resource.as_str().into(), model: name(&found.model), numa_node: found.numa_node },
         healthy: found.healthy && found.device_id.is_some(),
         links: spec.links.iter().filter_map(peer).collect(),

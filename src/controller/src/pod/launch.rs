@@ -138,7 +138,7 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         gpu_groups: report.filter(|_| uses_gpus).map(|report| report.gpu_groups.clone()).unwrap_or_default(),
         ..OnNode::default()
     };
-    let Some((survey, layout)) = node.and_then(|node| node.survey.as_ref()).zip(share.layout.as_ref()) else {
+    let Some((survey, layout)) = node.and_then(|node| node.report.as_ref()).zip(share.layout.as_ref()) else {
         return plain;
     };
     let confinement = (survey.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hpcq_api::Invalid;
 use hpcq_api::invalid::require;
 use hpcq_sched::kubelet::{Config, CpuPolicy, TopologyPolicy};
-use hpcq_sched::{Node, Survey, SurveyedGpu};
+use hpcq_sched::{AgentReport, Node, ReportedGpu};
 use hpcq_types::Name;
 use serde::Deserialize;
 
@@ -49,7 +49,8 @@ impl Agent {
         let topology_policy = self.topology_policy.as_deref().unwrap_or_default().parse::<TopologyPolicy>();
         let topology_policy = topology_policy.map_err(|_| Invalid::new("topologyPolicy", policies))?;
 
-        let mut survey = Survey { kubelet: Config { topology_policy, ..Config::default() }, ..Survey::default() };
+        let mut survey =
+            AgentReport { kubelet: Config { topology_policy, ..Config::default() }, ..AgentReport::default() };
         match self.pinning {
             Pinning::Agent => {
                 (survey.pinning, survey.kubelet.cpu_policy) = (hpcq_sched::Pinning::Agent, CpuPolicy::None);
@@ -76,9 +77,9 @@ impl Agent {
                 node.allocatable.devices.remove(&gpu.resource);
                 node.allocatable.devices.insert(name.clone(), 1);
             }
-            survey.gpus.push(SurveyedGpu { gpu, healthy: true, links, exact_resource, ..SurveyedGpu::default() });
+            survey.gpus.push(ReportedGpu { gpu, healthy: true, links, exact_resource, ..ReportedGpu::default() });
         }
-        node.survey = Some(Arc::new(survey));
+        node.report = Some(Arc::new(survey));
         Ok(())
     }
 }

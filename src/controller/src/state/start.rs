@@ -28,7 +28,7 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
     let id = AttemptId { task: start.task, number: job.start(start, hosts.clone()).attempts };
     let slot = |(rank, share): (u32, &Share)| {
         let name = pod_name(&job.parsed().name, task_id, id.number, rank);
-        let survey = snapshot.nodes.get(&share.node).and_then(|node| node.survey.as_ref());
+        let survey = snapshot.nodes.get(&share.node).and_then(|node| node.report.as_ref());
         let plugin_picks = share.gpus > 0 && !share.exact_gpus;
         let in_order = survey.is_some_and(|survey| survey.pinning == Pinning::Kubelet || plugin_picks);
         (rank, Box::new(Slot { name, share: share.clone(), in_order, ..Slot::default() }))

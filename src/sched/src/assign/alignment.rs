@@ -64,7 +64,7 @@ fn far_from_gpus(machine: &Machine, cpus: &BitSet, gpus: GpuSet, fewest_sockets:
 
 /// These GPUs, and the healthy ones of the same resource and model.
 fn peers(machine: &Machine, gpus: GpuSet) -> GpuSet {
-    let own = || indexes(gpus).map(|index| &machine.survey.gpus[index as usize].gpu);
+    let own = || indexes(gpus).map(|index| &machine.report.gpus[index as usize].gpu);
     gpus | machine.gpus_where(|it| {
         it.healthy && own().any(|own| (&own.resource, &own.model) == (&it.gpu.resource, &it.gpu.model))
     })

@@ -28,7 +28,7 @@ impl Machine {
 
     /// Whether a share can fail to get ids even though there are enough CPUs and GPUs.
     pub fn may_refuse(&self, want: &Want) -> bool {
-        let policy = self.survey.kubelet.topology_policy;
+        let policy = self.report.kubelet.topology_policy;
         let by_socket = matches!(want.cpu_unit, CpuUnit::Socket(_)) || want.most_on_a_socket < want.cpus;
         want.aligned || by_socket || matches!(policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode)
     }
@@ -66,7 +66,7 @@ impl Machine {
         let score = |(cpus, gpus)| self.score(want, free, cpus, gpus);
         let whole = || whole_sockets(self, want, &free.cpus).into_iter();
         let no_sockets = [Err(AssignError::Sockets)].into_iter();
-        match (self.survey.pinning, want.cpu_unit) {
+        match (self.report.pinning, want.cpu_unit) {
             (Pinning::Kubelet, CpuUnit::Socket(most)) => {
                 let tries = whole().map(|sockets| {
                     let count = sockets.len().min(most) / self.threads * self.threads;
@@ -120,11 +120,11 @@ impl Machine {
 
     /// What the kubelet would give a pod that asks for `cpus` of its own and for its GPUs.
     fn admit(&self, want: &Want, free: &FreeIds, cpus: u32, gpus: GpuSet) -> Result<(BitSet, GpuSet), AssignError> {
-        let all = &self.survey.gpus;
+        let all = &self.report.gpus;
         let held = if cpus > 0 { self.all_cpus.difference(&free.cpus) } else { BitSet::new() };
         if self.names_gpus || want.gpus == 0 {
             let gpus = if want.gpus == 0 { 0 } else { gpus };
-            if cpus == 0 && self.survey.kubelet.topology_policy == TopologyPolicy::None {
+            if cpus == 0 && self.report.kubelet.topology_policy == TopologyPolicy::None {
                 return Ok((BitSet::new(), gpus));
             }
             // Each is a resource of its own, with one device.

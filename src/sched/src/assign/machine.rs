@@ -1,4 +1,4 @@
-//! A surveyed node as bit sets, made once in a cycle for all nodes that are alike.
+//! A reported node as bit sets, made once in a cycle for all nodes that are alike.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{AssignResult, FreeIds, GpuSet, NumaMemory, Want, gpu_set};
-use crate::model::{Core, Node, Pinning, Survey, SurveyedGpu, Topology};
+use crate::model::{AgentReport, Core, Node, Pinning, ReportedGpu, Topology};
 use crate::number::to_u32;
 
 /// The cores that share a socket and a NUMA node.
@@ -27,9 +27,9 @@ pub struct Zone {
     pub all: BitSet,
 }
 
-/// A surveyed node's CPUs, memory and GPUs as bit sets, whatever runs on it.
+/// A reported node's CPUs, memory and GPUs as bit sets, whatever runs on it.
 pub struct Machine {
-    pub survey: Arc<Survey>,
+    pub report: Arc<AgentReport>,
     topology: Arc<Topology>,
     /// Threads in a core. Where cores differ, it is the fewest if the agent pins and otherwise the most.
     pub threads: u32,
@@ -54,11 +54,11 @@ pub struct Machine {
 
 impl Machine {
     pub fn of(node: &Node) -> Option<Self> {
-        let survey = node.survey.clone()?;
+        let report = node.report.clone()?;
         let cores = &node.topology.cores;
         let threads = cores.iter().map(|core| to_u32(core.cpus.len()));
-        let threads = if survey.pinning == Pinning::Agent { threads.min() } else { threads.max() };
-        let kept = system_cpus(node, &survey);
+        let threads = if report.pinning == Pinning::Agent { threads.min() } else { threads.max() };
+        let kept = system_cpus(node, &report);
 
         let socket_ids: Vec<_> = cores.iter().map(|core| core.socket).sorted_unstable().dedup().collect();
         let mut zones = BTreeMap::<_, Zone>::new();
@@ -82,12 +82,12 @@ impl Machine {
             usable_cores: 0,
             socket_cores: (0, 0),
             all_cpus: zones.iter().flat_map(|zone| zone.all.iter()).collect(),
-            memory: memory(node, &survey, &zones).unwrap_or_default(),
-            names_gpus: survey.gpus.iter().any(|gpu| gpu.exact_resource.is_some()),
+            memory: memory(node, &report, &zones).unwrap_or_default(),
+            names_gpus: report.gpus.iter().any(|gpu| gpu.exact_resource.is_some()),
             groups: Vec::new(),
             kubelet: OnceCell::new(),
             assignments: RefCell::default(),
-            survey,
+            report,
             zones,
             sockets,
         };
@@ -100,13 +100,13 @@ impl Machine {
 
     /// Whether the kubelet or a vendor's plugin picks some ids. Those depend on the order in which pods arrive.
     pub fn is_predicted(&self) -> bool {
-        self.survey.pinning == Pinning::Kubelet || !self.names_gpus && !self.survey.gpus.is_empty()
+        self.report.pinning == Pinning::Kubelet || !self.names_gpus && !self.report.gpus.is_empty()
     }
 
     /// Whether a job can have only some threads of a core.
     pub fn splits_cores(&self) -> bool {
-        let pinning = self.survey.pinning;
-        pinning == Pinning::Agent || pinning == Pinning::Kubelet && !self.survey.kubelet.whole_cores_only
+        let pinning = self.report.pinning;
+        pinning == Pinning::Agent || pinning == Pinning::Kubelet && !self.report.kubelet.whole_cores_only
     }
 
     pub fn whole_cores(&self, cpus: &BitSet) -> u32 {
@@ -126,13 +126,13 @@ impl Machine {
         self.sockets.iter().filter(|socket| !socket.is_empty() && socket.overlap(free) == socket.len())
     }
 
-    pub fn gpus_where(&self, test: impl Fn(&SurveyedGpu) -> bool) -> GpuSet {
-        gpu_set((0..).zip(&self.survey.gpus).filter(|(_, gpu)| test(gpu)).map(|(index, _)| index))
+    pub fn gpus_where(&self, test: impl Fn(&ReportedGpu) -> bool) -> GpuSet {
+        gpu_set((0..).zip(&self.report.gpus).filter(|(_, gpu)| test(gpu)).map(|(index, _)| index))
     }
 
     /// How many NVLinks join two GPUs. Either of the two may list them.
     pub(super) fn links(&self, one: u32, other: u32) -> u32 {
-        let listed = |from: u32, to| self.survey.gpus.get(from as usize)?.links.get(&to).copied();
+        let listed = |from: u32, to| self.report.gpus.get(from as usize)?.links.get(&to).copied();
         listed(one, other).or_else(|| listed(other, one)).unwrap_or(0)
     }
 
@@ -146,7 +146,7 @@ impl Machine {
 
     /// A GPU's socket and NUMA node. `None` unless it is attached to a NUMA node that has CPUs.
     pub(super) fn place_of(&self, gpu: u32) -> Option<(usize, u32)> {
-        let numa_node = self.survey.gpus.get(gpu as usize)?.gpu.numa_node?;
+        let numa_node = self.report.gpus.get(gpu as usize)?.gpu.numa_node?;
         self.zones.iter().find(|zone| zone.numa_node == numa_node).map(|zone| (zone.socket, numa_node))
     }
 
@@ -171,7 +171,7 @@ impl Machine {
     pub(super) fn kubelet(&self) -> &Kubelet {
         self.kubelet.get_or_init(|| {
             let cores = self.topology.cores.iter().cloned();
-            Kubelet::new(cores, self.survey.cpuless_numa_nodes.iter().copied(), self.survey.kubelet.clone())
+            Kubelet::new(cores, self.report.cpuless_numa_nodes.iter().copied(), self.report.kubelet.clone())
         })
     }
 }
@@ -183,12 +183,12 @@ impl Zone {
 }
 
 /// The CPUs that are kept for the system.
-fn system_cpus(node: &Node, survey: &Survey) -> BitSet {
-    let (cores, reserved) = (&node.topology.cores, &survey.kubelet.reserved);
+fn system_cpus(node: &Node, report: &AgentReport) -> BitSet {
+    let (cores, reserved) = (&node.topology.cores, &report.kubelet.reserved);
     let is_reserved = |core: &Core| core.cpus.iter().any(|cpu| reserved.contains(*cpu));
-    match survey.pinning {
+    match report.pinning {
         Pinning::None => BitSet::new(),
-        Pinning::Kubelet if !survey.kubelet.whole_cores_only => reserved.clone(),
+        Pinning::Kubelet if !report.kubelet.whole_cores_only => reserved.clone(),
         Pinning::Kubelet => cores.iter().filter(|core| is_reserved(core)).flat_map(|core| core.cpus.clone()).collect(),
         // The kubelet's reserved cores first, and then the lowest core of each socket in turn.
         Pinning::Agent => {
@@ -201,13 +201,13 @@ fn system_cpus(node: &Node, survey: &Survey) -> BitSet {
     }
 }
 
-fn memory(node: &Node, survey: &Survey, zones: &[Zone]) -> Option<NumaMemory> {
+fn memory(node: &Node, report: &AgentReport, zones: &[Zone]) -> Option<NumaMemory> {
     let ids = zones.iter().map(|zone| zone.numa_node).sorted_unstable().dedup();
-    let installed: NumaMemory = ids.map(|id| Some((id, *survey.numa_memory.get(&id)?))).collect::<Option<_>>()?;
+    let installed: NumaMemory = ids.map(|id| Some((id, *report.numa_memory.get(&id)?))).collect::<Option<_>>()?;
     let total = installed.iter().fold(0, |sum: u64, (_, bytes)| sum.saturating_add(*bytes));
     // Equal NUMA nodes differ a little in size. 1/32 of slack lets half of the node's memory fit on either of two.
     let for_jobs = |bytes: u64| scale(scale(node.allocatable.memory_bytes, bytes, total), 33, 32).min(bytes);
-    (survey.pinning == Pinning::Agent).then(|| installed.iter().map(|&(id, bytes)| (id, for_jobs(bytes))).collect())
+    (report.pinning == Pinning::Agent).then(|| installed.iter().map(|&(id, bytes)| (id, for_jobs(bytes))).collect())
 }
 
 /// Splits a set into parts, growing each for as long as a GPU `joins` it.
@@ -232,8 +232,8 @@ impl<'a> Machines<'a> {
     const COMPARED: usize = 8;
 
     pub fn get(&mut self, node: &'a Node) -> Option<Rc<Machine>> {
-        node.survey.as_ref()?;
-        let kind = |it: &'a Node| (it.system_cores, it.allocatable.memory_bytes, &it.survey, &it.topology);
+        node.report.as_ref()?;
+        let kind = |it: &'a Node| (it.system_cores, it.allocatable.memory_bytes, &it.report, &it.topology);
         if let Some((_, known)) = self.0.iter().rev().take(Self::COMPARED).find(|(it, _)| kind(it) == kind(node)) {
             return Some(known.clone());
         }

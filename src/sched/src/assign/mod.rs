@@ -1,4 +1,4 @@
-//! Assigns ids inside one surveyed node: which CPUs, memory and GPUs a share gets.
+//! Assigns ids inside one reported node: which CPUs, memory and GPUs a share gets.
 //!
 //! The planner picks what hpcq can enforce: CPUs where the agent pins, and GPUs under hpcq's device plugin. For the
 //! rest it asks `hpcq_kubelet` what the kubelet will pick. Read `types` first, and then `best`.

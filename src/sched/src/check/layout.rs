@@ -1,4 +1,4 @@
-//! On a surveyed node, a share's ids are ones that it may have, and as many as it counts.
+//! On a reported node, a share's ids are ones that it may have, and as many as it counts.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,12 @@ use hpcq_types::{AllocationUnit, Hint, Insistence, Layout, Share};
 
 use super::resource::threads_per_core;
 use super::{Claim, Verdict, require};
-use crate::model::{Core, Node, Pinning, Snapshot, Survey};
+use crate::model::{AgentReport, Core, Node, Pinning, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     claim.shares.iter().try_for_each(|share| {
         let (name, node) = (&share.node, snapshot.nodes.get(&share.node));
-        let Some((node, survey)) = node.and_then(|node| Some((node, node.survey.as_deref()?))) else {
+        let Some((node, survey)) = node.and_then(|node| Some((node, node.report.as_deref()?))) else {
             return require!(!requires_alignment(claim), "requires locality, which {name} cannot give");
         };
         let layout = share.layout.as_deref().ok_or_else(|| format!("has no layout on {name}"))?;
@@ -32,7 +32,7 @@ fn requires_alignment(claim: &Claim) -> bool {
 /// Whether a booking needs more of this node than its own CPUs and GPUs, such as a whole socket. An attempt can then be
 /// in its way without holding any of them.
 pub(super) fn needs_more_than_ids(claim: &Claim, node: &Node, claims_there: usize) -> bool {
-    let (shape, Some(survey)) = (claim.job.request.shape, &node.survey) else { return false };
+    let (shape, Some(survey)) = (claim.job.request.shape, &node.report) else { return false };
     let kubelet_aligns =
         matches!(survey.kubelet.topology_policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode);
     let by_socket = claim.partition.unit == AllocationUnit::Socket
@@ -44,7 +44,7 @@ pub(super) fn needs_more_than_ids(claim: &Claim, node: &Node, claims_there: usiz
     requires_alignment(claim) || kubelet_aligns || splits || others_pick && (by_socket || claims_there > 1)
 }
 
-fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Layout) -> Verdict {
+fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &AgentReport, layout: &Layout) -> Verdict {
     let is_settled = survey.pinning == Pinning::Agent || survey.pinning == Pinning::Kubelet && claim.is_start;
     if !is_settled {
         return require!(layout.cpus.is_empty(), "has CPUs by id that nothing would hold it to");
@@ -78,7 +78,7 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &Survey, layout: &Lay
     require!(is_spread || sockets.len() >= fewest as usize, "has too many tasks on a socket")
 }
 
-fn gpus(claim: &Claim, share: &Share, survey: &Survey, layout: &Layout) -> Verdict {
+fn gpus(claim: &Claim, share: &Share, survey: &AgentReport, layout: &Layout) -> Verdict {
     for index in layout.gpus.iter() {
         let gpu = survey.gpus.get(index as usize).ok_or_else(|| format!("has GPU {index}, which does not exist"))?;
         require!(gpu.healthy, "has GPU {index}, which is not healthy")?;

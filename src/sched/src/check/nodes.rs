@@ -63,7 +63,7 @@ fn is_of_type(claim: &Claim, share: &Share, node: &Node, model: &str) -> bool {
     }
     // The device plugin may pick any of them.
     let resource = &claim.partition.gpu_resource;
-    let surveyed = (0..).zip(node.survey.iter().flat_map(|it| &it.gpus)).filter(|(_, it)| it.gpu.resource == *resource);
+    let surveyed = (0..).zip(node.report.iter().flat_map(|it| &it.gpus)).filter(|(_, it)| it.gpu.resource == *resource);
     let surveyed: Vec<_> = surveyed.map(|(index, _)| node.gpu_has_type(index, model)).collect();
     let counted = node.topology.gpus.iter().filter(|gpu| gpu.resource == *resource);
     let counted: Vec<_> = counted.map(|gpu| is_model(gpu, model)).collect();

@@ -6,7 +6,7 @@ use hpcq_types::{GRES_LABEL_PREFIX, Name, Share, gres_count};
 use crate::model::{Node, Pinning};
 
 pub(super) fn pinning(node: &Node) -> Pinning {
-    node.survey.as_ref().map_or(Pinning::None, |survey| survey.pinning)
+    node.report.as_ref().map_or(Pinning::None, |survey| survey.pinning)
 }
 
 pub(super) fn threads_per_core(node: &Node) -> u64 {
@@ -90,7 +90,7 @@ pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusiv
     }
     amounts.extend(share.resources.iter().map(|(name, count)| (Resource::Device(name), u64::from(*count))));
     amounts.extend(share.counts.iter().map(|(name, count)| (Resource::Count(name), *count)));
-    if let Some(layout) = share.layout.as_ref().filter(|_| node.survey.is_some()) {
+    if let Some(layout) = share.layout.as_ref().filter(|_| node.report.is_some()) {
         amounts
             .extend(layout.gpus.iter().map(|index| (Resource::Gpu(index), if share.gpu_shares > 0 { 1 } else { ALL })));
     }

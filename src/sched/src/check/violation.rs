@@ -28,7 +28,7 @@ pub enum Rule {
     Request,
     /// Every node is one that the job may use.
     Node,
-    /// On a surveyed node, its CPUs and GPUs are ones that it may have, as many as it counts.
+    /// On a reported node, its CPUs and GPUs are ones that it may have, as many as it counts.
     Layout,
     /// Nodes that an administrator set aside stay so.
     Reservation,

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{HostId, Load};
 use crate::assign::{GpuSet, Machine, Machines, cpu_set, gpu_set};
-use crate::model::{Capacity, Node, NodeState, Pinning, Snapshot, SurveyedGpu};
+use crate::model::{Capacity, Node, NodeState, Pinning, ReportedGpu, Snapshot};
 use crate::number::to_u32;
 use crate::reason::{Misfit, Untolerated};
 
@@ -19,7 +19,7 @@ pub struct Member<'a> {
     pub is_ready: bool,
 }
 
-/// What is free on a node, by count. On a surveyed node, fewer may be usable once ids are considered.
+/// What is free on a node, by count. On a reported node, fewer may be usable once ids are considered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Room {
     pub cores: u32,
@@ -64,7 +64,7 @@ pub struct Hardware {
     /// The fewest and the most usable cores of a socket.
     pub socket_cores: (u32, u32),
     /// The GPUs that are known by index.
-    pub surveyed_gpus: GpuSet,
+    pub reported_gpus: GpuSet,
     /// Of those, the ones that jobs may have.
     pub usable_gpus: GpuSet,
     /// Of those, the ones of the type that the request asks for.
@@ -120,7 +120,7 @@ impl Hardware {
     }
 
     fn count_pinned_cpus(&mut self, node: &Node, machine: &Machine, with_foreign: bool) {
-        (self.pinning, self.splits_cores) = (machine.survey.pinning, machine.splits_cores());
+        (self.pinning, self.splits_cores) = (machine.report.pinning, machine.splits_cores());
         if self.pinning == Pinning::None {
             return;
         }
@@ -146,11 +146,11 @@ impl Hardware {
         let offered = node.allocatable.count_of(resource);
         // A plugin that offers more than there are offers replicas, which have no place of their own.
         let are_replicas = !machine.names_gpus && offered > all.count_ones();
-        if all == 0 || are_replicas || machine.survey.gpus.len() > GpuSet::BITS as usize {
+        if all == 0 || are_replicas || machine.report.gpus.len() > GpuSet::BITS as usize {
             return;
         }
         let has = |capacity: &Capacity, name: &Option<Name>| name.as_ref().is_some_and(|it| capacity.count_of(it) > 0);
-        let is_offered = |gpu: &SurveyedGpu| {
+        let is_offered = |gpu: &ReportedGpu| {
             let is_taken = has(&node.foreign, &gpu.exact_resource) || has(&node.foreign, &gpu.share_resource);
             !machine.names_gpus || has(&node.allocatable, &gpu.exact_resource) && !(with_foreign && is_taken)
         };
@@ -159,8 +159,8 @@ impl Hardware {
         let most = offered.saturating_sub(if with_foreign { node.foreign.count_of(resource) } else { 0 });
         self.usable.gpus = usable.count_ones().min(if machine.names_gpus { u32::MAX } else { most });
         (self.gpus, self.names_gpus) = (all.count_ones(), machine.names_gpus);
-        (self.surveyed_gpus, self.usable_gpus, self.eligible_gpus) = (all, usable, usable);
-        self.gpu_shares = machine.survey.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
+        (self.reported_gpus, self.usable_gpus, self.eligible_gpus) = (all, usable, usable);
+        self.gpu_shares = machine.report.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
     }
 
     /// What is left beside a load. Jobs that share all CPUs and jobs that have their own keep off each other's nodes.

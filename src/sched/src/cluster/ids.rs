@@ -1,4 +1,4 @@
-//! Which CPUs, GPUs and memory of a surveyed node are free, by id, for one window.
+//! Which CPUs, GPUs and memory of a reported node are free, by id, for one window.
 //!
 //! A booking holds the ids that the plan picks, as a running job does. Ids that the kubelet or a vendor's plugin picks
 //! cannot be held, since they depend on which pods came before. So such a booking keeps its [`Want`], and the node's
@@ -15,7 +15,7 @@ use crate::assign::{AssignResult, Assignment, FreeIds, GpuSet, Machine, Want, gp
 use crate::model::Pinning;
 use crate::reason::AssignError;
 
-/// One surveyed node under one [`View`], with the ids that are free throughout it.
+/// One reported node under one [`View`], with the ids that are free throughout it.
 pub struct IdView<'s> {
     pub machine: &'s Machine,
     id: HostId,
@@ -115,7 +115,7 @@ impl<'s> IdView<'s> {
     /// Those of `gpus` that have `count` shares free.
     fn with_shares(&self, gpus: GpuSet, count: u32) -> GpuSet {
         gpu_set(indexes(gpus).filter(|index| {
-            let gpu = &self.machine.survey.gpus[*index as usize];
+            let gpu = &self.machine.report.gpus[*index as usize];
             gpu.share_resource.as_ref().is_some_and(|name| {
                 let offered = self.host.node.allocatable.count_of(name).min(gpu.shares);
                 self.view.peak_of(self.id, name).saturating_add(count.into()) <= offered.into()
@@ -125,7 +125,7 @@ impl<'s> IdView<'s> {
 
     /// Keeps only the ids of `own`, for those kinds of id that the plan picks.
     fn restrict_to(&self, free: &mut FreeIds, own: &Assignment) {
-        if self.machine.survey.pinning == Pinning::Agent {
+        if self.machine.report.pinning == Pinning::Agent {
             free.cpus = free.cpus.intersection(&own.cpus);
             if !own.memory.is_empty() {
                 free.memory.iter_mut().for_each(|(id, bytes)| *bytes = own.memory_on(*id).min(*bytes));

@@ -151,7 +151,7 @@ fn has_shape(Member { hardware, .. }: &Member, least: NodeShape) -> bool {
 
 /// Where a device plugin picks the GPUs, a type is certain only if every GPU has it.
 fn has_gpu_type(Member { node, hardware, .. }: &Member, resource: &str, model: &str) -> bool {
-    match hardware.surveyed_gpus {
+    match hardware.reported_gpus {
         0 => all_gpus_are(node, resource, model),
         gpus if hardware.names_gpus => of_type(node, gpus, model) != 0,
         gpus => of_type(node, gpus, model) == gpus,
@@ -165,7 +165,7 @@ fn all_gpus_are(node: &Node, resource: &str, model: &str) -> bool {
 
 fn unmatched_gpu_type(members: &[Member], resource: &str, model: &str) -> Unmatched {
     let nodes = members.iter().map(|member| member.node);
-    let gpus = nodes.flat_map(|node| node.topology.gpus.iter().chain(node.surveyed_gpus().iter().map(|it| &it.gpu)));
+    let gpus = nodes.flat_map(|node| node.topology.gpus.iter().chain(node.reported_gpus().iter().map(|it| &it.gpu)));
     let mut gpus = gpus.filter(|gpu| &*gpu.resource == resource);
     let present = gpus.clone().filter_map(|gpu| gpu.model.as_ref()).unique().sorted().cloned().collect();
     Unmatched::GpuType { asked: model.into(), present, mixed: gpus.any(|gpu| gpu.is_model(model)) }
@@ -176,8 +176,8 @@ pub fn of_type(node: &Node, gpus: GpuSet, model: &str) -> GpuSet {
 }
 
 fn most_shares(Member { node, hardware, .. }: &Member, shares: &GpuShares) -> u32 {
-    let all = hardware.surveyed_gpus;
+    let all = hardware.reported_gpus;
     let gpus = indexes(shares.model.as_ref().map_or(all, |model| of_type(node, all, model)));
-    let gpus = gpus.filter_map(|index| node.surveyed_gpus().get(index as usize));
+    let gpus = gpus.filter_map(|index| node.reported_gpus().get(index as usize));
     gpus.filter(|gpu| gpu.share_resource.is_some()).map(|gpu| gpu.shares).max().unwrap_or(0)
 }

@@ -160,7 +160,7 @@ impl<'a> Cluster<'a> {
     fn hold_extras(&mut self, id: HolderId, host: HostId, share: &Share) {
         let (window, node) = (self.holder(id).window, self.hosts[host].node);
         // A GPU that is held by name is in the layout already.
-        let is_gpu = |name: &Name| node.surveyed_gpus().iter().any(|it| it.exact_resource.as_ref() == Some(name));
+        let is_gpu = |name: &Name| node.reported_gpus().iter().any(|it| it.exact_resource.as_ref() == Some(name));
         let resources = share.resources.iter().filter(|(name, _)| !is_gpu(name));
         let resources = resources.map(|(name, count)| (Cow::from(&**name), u64::from(*count)));
         let counts = share.counts.iter().map(|(name, count)| (format!("{GRES_LABEL_PREFIX}{name}").into(), *count));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, short_name};
 
-use super::{Survey, SurveyedGpu, Topology};
+use super::{AgentReport, ReportedGpu, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -21,7 +21,7 @@ pub struct Node {
     /// The reason, if it is drained: it then takes no new job, though it may be ready.
     pub drain: Option<Name>,
     /// What its agent found. Without it the node is flat: only counts of cores and GPUs are known, and no ids.
-    pub survey: Option<Arc<Survey>>,
+    pub report: Option<Arc<AgentReport>>,
     /// How many cores are kept back where the agent pins.
     pub system_cores: u32,
     /// The CPUs that other schedulers' pods have to themselves.
@@ -58,8 +58,8 @@ impl Capacity {
 
 impl Node {
     /// Empty on a flat node.
-    pub fn surveyed_gpus(&self) -> &[SurveyedGpu] {
-        self.survey.as_ref().map_or(&[], |survey| &survey.gpus)
+    pub fn reported_gpus(&self) -> &[ReportedGpu] {
+        self.report.as_ref().map_or(&[], |report| &report.gpus)
     }
 
     /// Whether `name` is its full or its short name.
@@ -76,9 +76,9 @@ impl Node {
         self.labels.get(ARCHITECTURE_LABEL).map(String::as_str)
     }
 
-    /// Whether a surveyed GPU is of a type: by its own model or, if all are alike, by what the node's labels say.
+    /// Whether a reported GPU is of a type: by its own model or, if all are alike, by what the node's labels say.
     pub fn gpu_has_type(&self, index: u32, model: &str) -> bool {
-        let gpus = self.surveyed_gpus();
+        let gpus = self.reported_gpus();
         gpus.get(index as usize).is_some_and(|own| {
             let is_labelled = || self.topology.gpus.iter().any(|gpu| gpu.is_model(model));
             own.gpu.is_model(model) || gpus.iter().all(|other| other.gpu.model == own.gpu.model) && is_labelled()

@@ -21,9 +21,9 @@ pub struct Gpu {
     pub numa_node: Option<u32>,
 }
 
-/// What an agent adds to a node's [`Topology`]. A node that has one is called surveyed, and is planned by id.
+/// What an agent adds to a node's [`Topology`]. A node that has one is called reported, and is planned by id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Survey {
+pub struct AgentReport {
     pub pinning: Pinning,
     /// The kubelet's policies and reserved CPUs. They matter even where the agent pins, since a topology policy also
     /// applies to devices.
@@ -32,7 +32,7 @@ pub struct Survey {
     pub numa_memory: BTreeMap<u32, u64>,
     pub cpuless_numa_nodes: Vec<u32>,
     /// By index. For their extended resources, these replace the GPUs of the topology.
-    pub gpus: Vec<SurveyedGpu>,
+    pub gpus: Vec<ReportedGpu>,
 }
 
 /// What confines a job to its CPUs.
@@ -47,7 +47,7 @@ pub enum Pinning {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SurveyedGpu {
+pub struct ReportedGpu {
     pub gpu: Gpu,
     /// A device plugin offers it whole and healthy.
     pub healthy: bool,

@@ -12,7 +12,7 @@ use crate::reason::{Breach, Reason};
 pub struct Placement {
     /// In order of node name.
     pub shares: Vec<Share>,
-    /// What each share on a surveyed node asked for, in order of host.
+    /// What each share on a reported node asked for, in order of host.
     pub wants: Vec<(HostId, Want)>,
     pub is_aligned: bool,
     pub time_limit: Seconds,
@@ -31,7 +31,7 @@ impl Placement {
         for share in &mut self.shares {
             let Some(layout) = &mut share.layout else { continue };
             let Some(machine) = cluster.host_named(&share.node).and_then(machine) else { continue };
-            if machine.survey.pinning == Pinning::Kubelet {
+            if machine.report.pinning == Pinning::Kubelet {
                 (layout.cpus, layout.numa_nodes) = (IndexSet::new(), IndexSet::new());
             }
             if !machine.names_gpus {

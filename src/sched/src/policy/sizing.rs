@@ -58,7 +58,7 @@ impl<'a> Sizer<'a> {
         let is_unsaid = asked.request.locality.node.or(asked.partition.defaults.locality.node).is_none();
         let mut stricter = |shape: &Shape<'a>| {
             let (demand, kinds) = (shape.demand, &shape.pool.kinds);
-            let is_known = kinds.iter().any(|kind| kind.pinning != Pinning::None || kind.surveyed_gpus != 0);
+            let is_known = kinds.iter().any(|kind| kind.pinning != Pinning::None || kind.reported_gpus != 0);
             let has_gpus = demand.gpus.is_some() || demand.gpu_shares > 0;
             let aligned = demand.aligned || is_known && !demand.exclusive && (node || is_unsaid && has_gpus);
             let span_limit = demand.span_limit.or(span_limit.filter(|_| demand.max_nodes > 1));

@@ -28,7 +28,7 @@ pub struct Demand {
     pub gpu_shares: u32,
     pub exclusive: bool,
     pub shares_memory: bool,
-    /// On a surveyed node, its CPUs, memory and GPUs must be aligned.
+    /// On a reported node, its CPUs, memory and GPUs must be aligned.
     pub aligned: bool,
     pub span_limit: Option<SpanLimit>,
 }

@@ -92,7 +92,7 @@ fn holds(demand: &Demand, shape: &Shape, members: &[Member], view: View) -> bool
     };
     let mut offers: Vec<_> = rest.by_ref().take_while_inclusive(is_short).collect();
     let is_plain = !shape.pool.mixes_architectures && demand.span_limit.is_none() && shape.pool.required.is_empty();
-    let is_counted = |offer: &Offer| offer.member.node.survey.is_none();
+    let is_counted = |offer: &Offer| offer.member.node.report.is_none();
     let is_exact = demand.tasks.is_none() && demand.total_gpus() == 0 || offers.iter().all(is_counted);
     if is_plain && is_exact && supply.covers(demand) && supply.nodes <= demand.max_nodes {
         return true;

@@ -1,4 +1,4 @@
-//! What one node offers a shape, and the share that it then gives: by count, and on a surveyed node by id.
+//! What one node offers a shape, and the share that it then gives: by count, and on a reported node by id.
 
 use std::rc::Rc;
 
@@ -21,7 +21,7 @@ pub struct Placed {
     pub share: Share,
     /// Before any usage factor.
     pub rate: Rate,
-    /// What it asked of a surveyed node.
+    /// What it asked of a reported node.
     pub want: Option<Want>,
     pub misalignment: u32,
 }
@@ -111,7 +111,7 @@ impl Shape<'_> {
         if hardware.names_gpus {
             // These extended resources get the pod exactly its GPUs.
             share.exact_gpus = share.gpus > 0;
-            for gpu in indexes(pick.gpus).map(|index| &machine.survey.gpus[index as usize]) {
+            for gpu in indexes(pick.gpus).map(|index| &machine.report.gpus[index as usize]) {
                 let (name, count) =
                     if share.exact_gpus { (&gpu.exact_resource, 1) } else { (&gpu.share_resource, share.gpu_shares) };
                 share.resources.extend(name.clone().map(|name| (name, count)));
@@ -142,7 +142,7 @@ impl Shape<'_> {
 /// The largest portion for which the node has ids, and those ids.
 fn largest_fit(demand: &Demand, ids: &IdView, hardware: &Hardware, counted: Room) -> Option<(Portion, Rc<Assignment>)> {
     let (machine, mut room) = (ids.machine, counted);
-    if hardware.surveyed_gpus != 0 && !demand.exclusive {
+    if hardware.reported_gpus != 0 && !demand.exclusive {
         room.gpus = room.gpus.min((ids.free.gpus & hardware.eligible_gpus).count_ones());
     }
     demand.portion(hardware, room)?;
@@ -184,7 +184,7 @@ fn want(demand: &Demand, hardware: &Hardware, share: &Share, room: Room) -> Want
         most_on_a_socket: if is_uncapped { u32::MAX } else { cpus_for(packing.tasks_per_socket) },
         fewest_sockets: share.fewest_sockets,
         memory_bytes: share.memory_bytes,
-        gpus: if hardware.surveyed_gpus == 0 { 0 } else { share.gpus.max(shares_gpu.into()) },
+        gpus: if hardware.reported_gpus == 0 { 0 } else { share.gpus.max(shares_gpu.into()) },
         eligible: if demand.exclusive { hardware.usable_gpus } else { hardware.eligible_gpus },
         gpus_by_socket: matches!(demand.gpus, Some(GpuCount::PerSocket(_))) && !demand.exclusive,
         aligned: demand.aligned,

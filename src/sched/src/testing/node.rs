@@ -6,7 +6,7 @@ use hpcq_kubelet::{Config, CpuPolicy, TopologyPolicy};
 use hpcq_types::FEATURE_LABEL_PREFIX;
 
 use super::{GIB, GPU};
-use crate::model::{Capacity, Gpu, Node, Pinning, Survey, SurveyedGpu, Topology};
+use crate::model::{AgentReport, Capacity, Gpu, Node, Pinning, ReportedGpu, Topology};
 
 /// One core, 64 GiB and no GPU, all allocatable.
 pub fn node() -> NodeBuilder {
@@ -61,16 +61,16 @@ impl NodeBuilder {
     }
 
     /// Changes what its agent reports. Its topology and memory must be set first.
-    pub fn surveyed(self, change: impl FnOnce(&mut Survey)) -> Self {
-        self.with(|node| change(Arc::make_mut(node.survey.get_or_insert_default())))
+    pub fn reported(self, change: impl FnOnce(&mut AgentReport)) -> Self {
+        self.with(|node| change(Arc::make_mut(node.report.get_or_insert_default())))
     }
 
     pub fn agent_pins(self) -> Self {
         let numa_nodes = self.numa_nodes();
         let each = self.0.allocatable.memory_bytes / u64::from(numa_nodes);
-        self.surveyed(|survey| {
-            (survey.pinning, survey.kubelet.cpu_policy) = (Pinning::Agent, CpuPolicy::None);
-            survey.numa_memory = (0..numa_nodes).map(|id| (id, each)).collect();
+        self.reported(|report| {
+            (report.pinning, report.kubelet.cpu_policy) = (Pinning::Agent, CpuPolicy::None);
+            report.numa_memory = (0..numa_nodes).map(|id| (id, each)).collect();
         })
     }
 
@@ -80,7 +80,7 @@ impl NodeBuilder {
         self.0.allocatable.millicpus -= reserved.len() as u64 * 1000;
         let reserved = reserved.into_iter().collect();
         let kubelet = Config { reserved, whole_cores_only: true, topology_policy, ..Config::default() };
-        self.surveyed(|survey| (survey.pinning, survey.kubelet) = (Pinning::Kubelet, kubelet))
+        self.reported(|report| (report.pinning, report.kubelet) = (Pinning::Kubelet, kubelet))
     }
 
     /// One of each model under hpcq's device plugin, with 100 shares, spread evenly over the NUMA nodes.
@@ -91,20 +91,20 @@ impl NodeBuilder {
             self.0.allocatable.devices.extend([(whole.clone(), 1), (share.clone(), 100)]);
             (gpu.exact_resource, gpu.share_resource, gpu.shares) = (Some(whole), Some(share), 100);
         }
-        self.surveyed(|survey| survey.gpus = gpus)
+        self.reported(|report| report.gpus = gpus)
     }
 
     /// The same under a vendor's device plugin.
     pub fn vendor_gpus(self, models: &[&str]) -> Self {
         let gpus = self.spread(models);
-        models.iter().fold(self, |node, model| node.gpus_of(1, model)).surveyed(|survey| survey.gpus = gpus)
+        models.iter().fold(self, |node, model| node.gpus_of(1, model)).reported(|report| report.gpus = gpus)
     }
 
     /// Joins each run of so many GPUs by NVLink.
     pub fn linked_in(self, size: u32) -> Self {
-        self.surveyed(|survey| {
-            let count = survey.gpus.len() as u32;
-            for (index, gpu) in (0..).zip(&mut survey.gpus) {
+        self.reported(|report| {
+            let count = report.gpus.len() as u32;
+            for (index, gpu) in (0..).zip(&mut report.gpus) {
                 let others = (0..count).filter(|other| *other != index && other / size == index / size);
                 gpu.links = others.map(|other| (other, 3)).collect();
             }
@@ -115,11 +115,11 @@ impl NodeBuilder {
         self.0.topology.cores.last().map_or(1, |core| core.numa_node + 1)
     }
 
-    fn spread(&self, models: &[&str]) -> Vec<SurveyedGpu> {
+    fn spread(&self, models: &[&str]) -> Vec<ReportedGpu> {
         let gpu = |(index, model): (u32, &&str)| {
             let numa_node = Some(index * self.numa_nodes() / models.len() as u32);
             let gpu = Gpu { resource: GPU.into(), model: Some((*model).into()), numa_node };
-            SurveyedGpu { gpu, healthy: true, ..SurveyedGpu::default() }
+            ReportedGpu { gpu, healthy: true, ..ReportedGpu::default() }
         };
         (0..).zip(models).map(gpu).collect()
     }

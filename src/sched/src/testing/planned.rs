@@ -57,7 +57,7 @@ impl Planned {
     /// The lists of its CPUs, NUMA nodes and GPUs on its first node.
     #[track_caller]
     pub fn ids(&self, job: JobId) -> [String; 3] {
-        let layout = self.share(job).layout.as_ref().expect("a surveyed node");
+        let layout = self.share(job).layout.as_ref().expect("a reported node");
         [&layout.cpus, &layout.numa_nodes, &layout.gpus].map(hpcq_types::IndexSet::kernel_list)
     }
 

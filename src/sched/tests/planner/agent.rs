@@ -9,8 +9,8 @@ fn small() -> JobBuilder {
     job().cpus(16).gpus(1)
 }
 
-fn survey<'s>(site: &'s mut Site, node: &str) -> &'s mut Survey {
-    Arc::make_mut(site.node(node).survey.as_mut().unwrap())
+fn report<'s>(site: &'s mut Site, node: &str) -> &'s mut AgentReport {
+    Arc::make_mut(site.node(node).report.as_mut().unwrap())
 }
 
 /// An AC922 whose GPUs 0 and 2 are busy for so long, so that the free ones are on different sockets.
@@ -143,7 +143,7 @@ fn cores_that_are_kept_for_the_system_go_to_no_job() {
 #[test]
 fn unhealthy_gpus_and_those_of_other_schedulers_are_passed_over() {
     let mut site = Site::with(1, ac922());
-    survey(&mut site, "n1").gpus[0].healthy = false;
+    report(&mut site, "n1").gpus[0].healthy = false;
     site.node("n1").foreign_gpus = [2].into();
 
     let (id, plan) = site.trial(job().gpus(2));
@@ -156,8 +156,8 @@ fn unhealthy_gpus_and_those_of_other_schedulers_are_passed_over() {
 #[test]
 fn nothing_is_free_when_a_node_offers_fewer_gpus_than_are_in_use() {
     let models = ["V100"; 8];
-    let surveyed = || node().topology(2, 8, 1).agent_pins();
-    for kind in [node().cores(16).gpus(8), surveyed().vendor_gpus(&models), surveyed().exact_gpus(&models)] {
+    let reported = || node().topology(2, 8, 1).agent_pins();
+    for kind in [node().cores(16).gpus(8), reported().vendor_gpus(&models), reported().exact_gpus(&models)] {
         let mut site = Site::with(1, kind);
         let running = [(); 8].map(|()| site.run(job().gpus(1)));
         let devices = &mut site.node("n1").allocatable.devices;
@@ -289,7 +289,7 @@ fn a_preemptor_takes_a_victim_for_alignment_only_if_it_requires_that() {
 fn the_checker_finds_ids_that_are_given_twice_or_must_not_be_given() {
     let mut site = Site::with(1, ac922());
     site.run(small());
-    survey(&mut site, "n1").gpus[3].healthy = false;
+    report(&mut site, "n1").gpus[3].healthy = false;
     site.node("n1").foreign_cpus = (124..=127).collect();
     site.submit(small());
     let finding = |change: fn(&mut Layout)| {

@@ -54,7 +54,7 @@ fn a_job_that_an_idle_kubelet_would_reject_is_told_so_and_books_nothing() {
 
 #[test]
 fn no_pod_is_sent_to_a_kubelet_that_would_crash() {
-    let crashing = plain(TopologyPolicy::BestEffort).surveyed(|survey| survey.cpuless_numa_nodes = vec![252]);
+    let crashing = plain(TopologyPolicy::BestEffort).reported(|report| report.cpuless_numa_nodes = vec![252]);
 
     let (id, plan) = Site::with(1, crashing).trial(job());
 

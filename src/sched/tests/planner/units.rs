@@ -57,7 +57,7 @@ fn a_job_by_core_keeps_off_a_core_of_which_another_has_a_thread() {
 #[test]
 fn a_static_kubelet_gives_threads_unless_it_is_set_to_whole_cores() {
     let whole = smt().kubelet_pins(TopologyPolicy::None);
-    let split = whole.clone().surveyed(|survey| survey.kubelet.whole_cores_only = false);
+    let split = whole.clone().reported(|report| report.kubelet.whole_cores_only = false);
 
     assert_eq!(given(&by(AllocationUnit::Thread, split), job().tasks(2)), is("4-5", 500));
     assert_eq!(given(&by(AllocationUnit::Thread, whole), job().tasks(2)), is("4-7", 1000));

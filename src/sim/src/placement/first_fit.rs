@@ -12,14 +12,14 @@ pub fn flatten(site: &mut Snapshot) {
     for node in site.nodes.values_mut() {
         let Some(machine) = Machine::of(node) else { continue };
         node.allocatable.millicpus = u64::from(machine.usable_cores * machine.threads) * 1000;
-        for gpu in machine.survey.gpus.iter().filter(|gpu| gpu.exact_resource.is_some()) {
+        for gpu in machine.report.gpus.iter().filter(|gpu| gpu.exact_resource.is_some()) {
             *node.allocatable.devices.entry(gpu.gpu.resource.clone()).or_default() += 1;
         }
         if machine.names_gpus {
-            let gpus = machine.survey.gpus.iter().map(|it| it.gpu.clone()).collect();
+            let gpus = machine.report.gpus.iter().map(|it| it.gpu.clone()).collect();
             node.topology = Arc::new(Topology { gpus, cores: node.topology.cores.clone() });
         }
-        node.survey = None;
+        node.report = None;
     }
 }
 

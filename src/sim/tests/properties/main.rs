@@ -7,9 +7,9 @@ mod estimates;
 mod invariants;
 mod placement;
 mod replays;
+mod reported;
 mod sites;
 mod starvation;
-mod surveyed;
 mod upsets;
 mod workloads;
 

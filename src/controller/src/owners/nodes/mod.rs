@@ -216,7 +216,7 @@ fn add_hardware(node: &mut Node, report: &ReportView) {
         gpu.gpu.model = chosen.clone().or(gpu.gpu.model.take()).or(labelled.clone());
     }
     node.topology = Arc::new(Topology { cores, gpus: node.topology.gpus.clone() });
-    node.survey = Some(Arc::new(survey));
+    node.report = Some(Arc::new(survey));
 }
 
 fn reference(node: &str) -> ObjectReference {

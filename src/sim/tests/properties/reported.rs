@@ -32,16 +32,16 @@ prop_compose! {
             return node.gpus(models.len() as u32);
         }
         let node = match policy {
-            Some(policy) => node.kubelet_pins(policy).surveyed(|survey| survey.kubelet.whole_cores_only = !splits),
+            Some(policy) => node.kubelet_pins(policy).reported(|report| report.kubelet.whole_cores_only = !splits),
             None => node.agent_pins().with(|node| node.system_cores = kept),
         };
         let node = if exact { node.exact_gpus(models) } else { node.vendor_gpus(models) };
-        node.linked_in(if linked { 2 } else { 1 }).surveyed(|it| it.gpus.iter_mut().take(1).for_each(|gpu| gpu.healthy = !sick))
+        node.linked_in(if linked { 2 } else { 1 }).reported(|it| it.gpus.iter_mut().take(1).for_each(|gpu| gpu.healthy = !sick))
     }
 }
 
 prop_compose! {
-    fn surveyed_site()(
+    fn reported_site()(
         mut site in site(),
         kinds in vec(kind(), 1..=3),
         units in vec((sometimes(0.4, select(&[
@@ -116,13 +116,13 @@ fn assert_admitted(Cycle { snapshot, plan, .. }: &Cycle) {
     }
     for share in plan.starts.iter().flat_map(|start| &start.shares) {
         let node = &snapshot.nodes[&share.node];
-        let (Some(survey), Some(layout)) = (&node.survey, share.layout.as_deref()) else { continue };
+        let (Some(report), Some(layout)) = (&node.report, share.layout.as_deref()) else { continue };
         let held = pods.entry(&share.node).or_default();
         let cores = node.topology.cores.iter().cloned();
-        let numa_nodes: Vec<_> = survey.gpus.iter().map(|it| it.gpu.numa_node).collect();
+        let numa_nodes: Vec<_> = report.gpus.iter().map(|it| it.gpu.numa_node).collect();
         let is_free =
-            |index: &u32| survey.gpus[*index as usize].healthy && held.iter().all(|it| !it.gpus.contains(*index));
-        let (free, only) = ((0..survey.gpus.len() as u32).filter(is_free).collect(), BitSet::from_iter([0]));
+            |index: &u32| report.gpus[*index as usize].healthy && held.iter().all(|it| !it.gpus.contains(*index));
+        let (free, only) = ((0..report.gpus.len() as u32).filter(is_free).collect(), BitSet::from_iter([0]));
         let named =
             |index| DeviceRequest { count: 1, numa_nodes: &numa_nodes[index as usize..][..1], free: &only, link: None };
         let devices: Vec<_> = match share.exact_gpus || share.gpu_shares > 0 {
@@ -131,10 +131,10 @@ fn assert_admitted(Cycle { snapshot, plan, .. }: &Cycle) {
         };
 
         let cpus = held.iter().flat_map(|layout| layout.cpus.iter()).collect();
-        let admission = Kubelet::new(cores, [], survey.kubelet.clone()).admit(&cpus, share.cpus, &devices);
+        let admission = Kubelet::new(cores, [], report.kubelet.clone()).admit(&cpus, share.cpus, &devices);
 
         let cpus: IndexSet = admission.unwrap_or_else(|why| panic!("{why}: {share:?}")).cpus.iter().collect();
-        assert!(survey.pinning != Pinning::Kubelet || cpus == layout.cpus, "the kubelet gives {cpus} to {share:?}");
+        assert!(report.pinning != Pinning::Kubelet || cpus == layout.cpus, "the kubelet gives {cpus} to {share:?}");
         held.push(layout);
     }
 }
@@ -144,7 +144,7 @@ proptest! {
 
     #[test]
     fn no_id_is_given_twice_no_pod_is_rejected_and_no_job_waits_for_nothing(
-        site in surveyed_site(),
+        site in reported_site(),
         workload in varied_workload(),
     ) {
         let replay = simulate(site, workload, |cycle| {
@@ -171,8 +171,8 @@ proptest! {
             site.submit(job.asking(|request| request.locality.node = node));
         }
         // What the kubelet or a vendor's plugin picks may come out otherwise than foreseen, which moves later bookings.
-        let survey = site.snapshot.nodes["n1"].survey.clone().unwrap_or_default();
-        let is_exact = survey.pinning != Pinning::Kubelet && survey.gpus.iter().all(|gpu| gpu.exact_resource.is_some());
+        let report = site.snapshot.nodes["n1"].report.clone().unwrap_or_default();
+        let is_exact = report.pinning != Pinning::Kubelet && report.gpus.iter().all(|gpu| gpu.exact_resource.is_some());
 
         let first = site.step();
         while site.advance_to_next_end() {
