@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
-use hpcq_types::{Attempt, Instant, JobId, Phase, Reservation, Seconds, TaskId};
+use hpcq_types::{Attempt, Instant, JobId, Phase, PreemptMode, Preemptibility, Reservation, Seconds, TaskId};
 
 use super::{HolderId, Timeline, Window};
 use crate::assign::{Assignment, Machine, Want};
@@ -77,6 +77,14 @@ pub fn planned_end(attempt: &Attempt, snapshot: &Snapshot) -> Instant {
         Some(due) if snapshot.now < due + snapshot.settings.stuck_after => due.max(snapshot.now + Seconds(1)),
         _ => Instant::NEVER,
     }
+}
+
+/// The terms on which an attempt can be preempted, and its tier. `None` if it cannot be.
+pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preemptibility, u32)> {
+    let partition = snapshot.partitions.get(&attempt.terms.partition)?;
+    let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+    let terms = partition.preemption_under(qos);
+    (attempt.phase == Phase::Active && terms.mode != PreemptMode::Never).then_some((terms, partition.priority_tier))
 }
 
 /// Whether the node is one of the reservation's.

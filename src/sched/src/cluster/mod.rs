@@ -16,7 +16,7 @@ mod timeline;
 mod view;
 
 pub use hardware::{Hardware, Member, PartitionSize, Room, outage, partition_size, untolerated};
-pub use host::{Holder, Host, HostId, covers, due, planned_end};
+pub use host::{Holder, Host, HostId, covers, due, planned_end, preemptibility};
 pub use ids::IdView;
 pub use node_filter::NodeCriteria;
 pub use pool::{Pool, Pools};

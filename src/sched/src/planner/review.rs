@@ -2,8 +2,7 @@
 
 use hpcq_types::{Instant, Job, Order};
 
-use super::preempt::preemptibility;
-use crate::cluster::due;
+use crate::cluster::{due, preemptibility};
 use crate::dependency::Dependencies;
 use crate::model::Snapshot;
 

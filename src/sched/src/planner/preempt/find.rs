@@ -2,23 +2,14 @@
 
 use std::cmp::Reverse;
 
-use hpcq_types::{Attempt, Instant, Phase, PreemptMode, Preemptibility, Seconds, TaskId};
+use hpcq_types::{Instant, PreemptMode, Seconds, TaskId};
 
 use super::eviction::{Eviction, Victim};
 use super::search::Search;
 use crate::catalog::Catalog;
-use crate::cluster::{HolderId, HostId, Window};
-use crate::model::Snapshot;
+use crate::cluster::{HolderId, HostId, Window, preemptibility};
 use crate::planner::cycle::Cycle;
 use crate::policy::Choice;
-
-/// The terms on which an attempt can be preempted, and its tier. `None` if it cannot be.
-pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preemptibility, u32)> {
-    let partition = snapshot.partitions.get(&attempt.terms.partition)?;
-    let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
-    let terms = partition.preemption_under(qos);
-    (attempt.phase == Phase::Active && terms.mode != PreemptMode::Never).then_some((terms, partition.priority_tier))
-}
 
 /// Whether any attempt ranks below jobs with this choice. It spares most jobs the search.
 pub fn outranks_any(choice: &Choice, lowest_preemptible_tier: Option<u32>) -> bool {

@@ -6,4 +6,4 @@ mod find;
 mod search;
 
 pub use eviction::Eviction;
-pub use find::{find_eviction, outranks_any, preemptibility};
+pub use find::{find_eviction, outranks_any};
