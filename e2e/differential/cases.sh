@@ -223,10 +223,13 @@ case_warning() {
   note got "$(text got)"
 }
 
+is_running() { [[ $(squeue -h -j "$1" -o %T) == RUNNING ]]; }
+
 case_requeue() {
   script <<<'[[ -z $SLURM_RESTART_COUNT ]] || exec $probe requeue-again; touch first; sleep 600'
   id=$(sbatch "${SITE[@]}" --parsable "${ONE[@]}" --requeue --open-mode=append -o out job.sh)
   await test -e first
+  await is_running "$id"
   scontrol requeue "$id"
   await grep -qs ^arguments "$HOME/../seen/requeue-again"
   note cause "$(grep -o 'DUE TO [A-Z ]*[A-Z]' out)"

@@ -17,6 +17,9 @@ use crate::writes::{Failure, Object, Operation, Write};
 
 /// How long a pod that cannot be created holds up those planned after it.
 const LONGEST_TURN: Seconds = Seconds(10);
+/// How long a launcher has to stop a requeued job by itself. A kubelet no longer refreshes the annotations of a pod
+/// that is past its deadline, so with a deadline at once the job's log could not name the cause.
+const TIME_TO_SEE_A_REQUEUE: Seconds = Seconds(10);
 
 impl Attempt {
     /// The nodes that take pods in the plan's order, and on which later starts wait for its pod to be created.
@@ -38,6 +41,7 @@ impl Attempt {
         next: &HashMap<Name, u64>,
     ) {
         let wanted = self.orders(now);
+        let is_unwanted = self.is_stopping(now) || self.ended.is_some() && self.started.is_none();
         for (rank, slot) in &mut self.pods {
             let target = Target::Pod(self.record.id, *rank);
             if !outbox.is_free(&target) {
@@ -64,7 +68,7 @@ impl Attempt {
                     let write = Write::PatchPod(pod(), order_patch(&orders));
                     (Effect::Ordered(orders), write)
                 }
-                _ if slot.needs_deletion(wanted.halted || self.ended.is_some() && self.started.is_none()) => {
+                _ if slot.needs_deletion(is_unwanted) => {
                     (Effect::Deleted, Write::Delete(Operation::DeletePod, pod(), DeleteParams::default()))
                 }
                 (Presence::Seen, _) if self.ended.is_some() && recorded && charged && slot.needs_release() => {
@@ -85,7 +89,9 @@ impl Attempt {
             requeued: self.cause() == Some(Cause::Requeued),
             signals: metadata::signals_that_fit(&self.signals),
         };
-        Orders { control, stop: self.stop.clone(), halted: self.is_stopping(now) }
+        let delay = if control.requeued { TIME_TO_SEE_A_REQUEUE } else { Seconds(0) };
+        let halted = self.stop.as_ref().is_some_and(|stop| now >= stop.due + delay);
+        Orders { control, stop: self.stop.clone(), halted }
     }
 
     /// Takes in how a write to one of its pods went. Returns false if that write should be retried after a pause.

@@ -214,6 +214,9 @@ impl<'a> Node<'a> {
     fn check(&mut self) {
         self.next_check = Instant::now() + CHECK_EVERY;
         self.read_control();
+        if self.control.requeued && !self.is_stopping() {
+            self.stop(Ending::Terminated);
+        }
         self.check_memory();
         self.get_ready();
         if let Phase::Started { at, .. } = self.phase {

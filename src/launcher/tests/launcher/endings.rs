@@ -114,10 +114,9 @@ fn term_to_any_launcher_stops_all_nodes() {
 }
 
 #[test]
-fn a_requeue_is_named_in_slurms_line() {
+fn a_requeue_stops_the_job_and_is_named_in_slurms_line() {
     let mut pods: [Pod; 1] = polite_tasks();
     pods[0].control(Control { requeued: true, ..Control::default() });
-    pods[0].signal(Signal::TERM);
     finish(&mut pods);
     assert!(pods[0].log().contains(" DUE TO JOB REQUEUE ***\n"), "{}", pods[0].log());
 }

@@ -15,7 +15,7 @@ pub struct Control {
     /// The job is being preempted, and the controller will stop it when its grace time is over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preemption_warning: bool,
-    /// The job is being stopped so that it can be queued again.
+    /// The job is to be queued again, so the launcher stops it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub requeued: bool,
     /// What the job's owner has sent it lately, oldest first.

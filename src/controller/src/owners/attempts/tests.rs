@@ -93,6 +93,19 @@ fn a_release_is_written_until_it_succeeds_or_the_pod_is_gone() {
 }
 
 #[test]
+fn a_requeued_pod_gets_its_deadline_only_after_its_launcher_could_read_the_cause() {
+    for (waited, is_halted) in [(0, false), (9, false), (10, true)] {
+        let mut leader = Leader::finding(pod(false, true));
+        let stop = Stop::at_once(Cause::Requeued, String::new(), Instant(NOW.0 - waited));
+        leader.attempts.get_mut(attempt_record(7).id).unwrap().stop_as_asked(stop);
+
+        let effect = only_write(leader.post(false)).effect;
+
+        assert!(matches!(&effect, Effect::Ordered(orders) if orders.control.requeued && orders.halted == is_halted));
+    }
+}
+
+#[test]
 fn a_stop_that_failed_is_sent_again_and_an_older_sight_of_the_pod_does_not_repeat_it() {
     let mut leader = Leader::finding(pod(false, true));
     let (victim, preemptor) = (attempt_record(7).id, attempt_record(8).id.task);
