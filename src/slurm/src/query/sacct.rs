@@ -159,7 +159,8 @@ pub async fn print<Queue: Source>(
 
     let prints = |name: &str| given.has("json") || table.columns.iter().any(|(field, _)| field.name == name);
     let mut records = queue.records(&filter.jobs, true).await?;
-    if with_scripts || IN_PODS.split(',').any(prints) {
+    let selects_by_time = period.since.is_some() || period.until.is_some();
+    if with_scripts || selects_by_time || IN_PODS.split(',').any(prints) {
         queue.add_task_times(&mut records).await?;
     }
     if PRIVATE.into_iter().any(prints) {

@@ -69,6 +69,9 @@ pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller)
     if filter.jobs.len() == 1 && records.is_empty() {
         return Err(show::unknown_job().into());
     }
+    if finished_too {
+        queue.add_task_times(&mut records).await?;
+    }
     if given.has("json") || layout.columns.iter().any(|column| PRIVATE.contains(&column.field.name)) {
         queue.add_private(&mut records).await?;
     }

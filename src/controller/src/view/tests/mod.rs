@@ -53,12 +53,11 @@ impl Source for Queue<'_> {
 
     async fn records(&self, jobs: &[JobName], finished_too: bool) -> Result<Vec<Record>, Error> {
         let (view, ids) = (self.site.view(), Vec::from_iter(jobs.iter().map(|job| JobId(job.id))));
-        let mut records: Vec<_> = match ids.is_empty() {
+        let records: Vec<_> = match ids.is_empty() {
             true if finished_too => records::history(&view).collect(),
             true => records::unfinished(&view).collect(),
             false => records::with_ids(&view, &ids).collect(),
         };
-        hpcq_api::queue::add_task_times(&mut records, self.site.pods.values());
         Ok(serde_json::from_str(&json!(records).to_string()).unwrap())
     }
 
@@ -69,7 +68,8 @@ impl Source for Queue<'_> {
         Ok(())
     }
 
-    async fn add_task_times(&self, _: &mut [Record]) -> Result<(), Error> {
+    async fn add_task_times(&self, records: &mut [Record]) -> Result<(), Error> {
+        hpcq_api::queue::add_task_times(records, self.site.pods.values());
         Ok(())
     }
 }
