@@ -37,8 +37,8 @@ pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, Sit
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
-    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, Insistence, JobMount,
-    Locality, OpenMode, SignalAction, SignalTarget, Submitter, ValidJob,
+    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, JobMount, Locality,
+    OpenMode, SignalAction, SignalTarget, Strictness, Submitter, ValidJob,
 };
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};

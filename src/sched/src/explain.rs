@@ -65,7 +65,7 @@ fn waits_for_nodes(reason: &Reason) -> bool {
 fn only_waits_its_turn(waiting: &Waiting) -> bool {
     match &waiting.reason {
         Reason::BehindStarving { .. } => true,
-        Reason::Limit(breach) => breach.fault == Fault::InUse,
+        Reason::Limit(exceeded) => exceeded.fault == Fault::InUse,
         other => waits_for_nodes(other) || waiting.estimated_start.is_some(),
     }
 }

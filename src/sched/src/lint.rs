@@ -106,8 +106,8 @@ fn lacking_hardware(nodes: &[&Node], partition: &Partition) -> Vec<String> {
     let gpus = Some(&partition.gpu_resource).filter(|name| !["", "nvidia.com/gpu"].contains(&&***name));
     let generic = partition.generic_resources.iter().flat_map(|generic| &generic.resource);
     let offers = |node: &Node, name: &Name| {
-        let mut surveyed = node.report.iter().flat_map(|survey| &survey.gpus);
-        node.allocatable.devices.contains_key(name) || surveyed.any(|gpu| gpu.gpu.resource == *name)
+        let mut reported = node.report.iter().flat_map(|report| &report.gpus);
+        node.allocatable.devices.contains_key(name) || reported.any(|gpu| gpu.gpu.resource == *name)
     };
     let named = gpus.into_iter().chain(generic).chain(partition.pod_resources.keys()).unique();
     let lacking = named.filter(|name| !nodes.iter().any(|node| offers(node, name)));

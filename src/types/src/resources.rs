@@ -65,9 +65,9 @@ pub enum Spread {
 pub struct Locality {
     /// CPUs, memory and GPUs aligned inside each node. Left out, a job with GPUs prefers that, and any other takes the
     /// best that is free.
-    pub node: Option<Insistence>,
+    pub node: Option<Strictness>,
     /// Nodes in few racks or switches. Left out, the job takes the best that is free.
-    pub network: Option<Insistence>,
+    pub network: Option<Strictness>,
     /// One of [`Settings::topology_labels`](crate::Settings::topology_labels); by default the narrowest.
     pub level: Option<Name>,
     /// At most so many at that level; by default the fewest that it would need on idle nodes.
@@ -76,7 +76,7 @@ pub struct Locality {
 
 /// Whether a job only prefers some locality, or requires it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Insistence {
+pub enum Strictness {
     /// It waits for up to [`Settings::locality_wait`](crate::Settings::locality_wait).
     Preferred,
     Required,

@@ -11,6 +11,6 @@ mod validate;
 
 pub use self::actions::{Action, ActionType, Actions, SignalAction, SignalTarget};
 pub use self::files::{JobMount, OpenMode, Submitter};
-pub use self::shape::{Component, ComponentGpus, Gpus, Hint, Insistence, Locality};
+pub use self::shape::{Component, ComponentGpus, Gpus, Hint, Locality, Strictness};
 pub use self::spec::{HpcJob, HpcJobSpec};
 pub use self::validate::ValidJob;

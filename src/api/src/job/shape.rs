@@ -24,7 +24,7 @@ pub enum Hint {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Insistence {
+pub enum Strictness {
     Required,
     Preferred,
 }
@@ -34,9 +34,9 @@ pub enum Insistence {
 pub struct Locality {
     /// Linked GPUs, with cores and memory beside them, on as few sockets as will do. `Required` waits for that, and
     /// `Preferred` for up to the cluster's `localityWait`. Left out, `Preferred` for a job with GPUs.
-    pub node: Option<Insistence>,
+    pub node: Option<Strictness>,
     /// Nodes in few racks or switches, `Required` or `Preferred`. Left out, the job takes the best that is free.
-    pub network: Option<Insistence>,
+    pub network: Option<Strictness>,
     /// The node label that `network` counts, one of the cluster's `topologyLabels`. Left out, the narrowest.
     #[schemars(transform = &text::LABEL_KEY)]
     pub level: Option<String>,
@@ -113,13 +113,13 @@ impl Hint {
 
 impl Locality {
     pub(crate) fn read(&self) -> Result<types::Locality, Invalid> {
-        let insistence = |given| match given {
-            Insistence::Required => types::Insistence::Required,
-            Insistence::Preferred => types::Insistence::Preferred,
+        let strictness = |given| match given {
+            Strictness::Required => types::Strictness::Required,
+            Strictness::Preferred => types::Strictness::Preferred,
         };
         Ok(types::Locality {
-            node: self.node.map(insistence),
-            network: self.network.map(insistence),
+            node: self.node.map(strictness),
+            network: self.network.map(strictness),
             level: text::LABEL_KEY.name("level", &self.level)?,
             domains: COUNT.read("domains", self.domains)?,
         })

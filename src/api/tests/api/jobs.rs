@@ -2,8 +2,8 @@ use std::fs;
 
 use hpcq_api::{HpcJob, Invalid, ValidJob, Validate};
 use hpcq_types::{
-    GpuCount, GpuRequest, Hint, IndexSet, Insistence, Instant, Locality, Memory, NodeRange, NodeShape, Request,
-    Seconds, Spread,
+    GpuCount, GpuRequest, Hint, IndexSet, Instant, Locality, Memory, NodeRange, NodeShape, Request, Seconds, Spread,
+    Strictness,
 };
 use serde::Deserialize;
 
@@ -66,8 +66,8 @@ fn every_part_of_a_request_reaches_the_planner() {
         spread: Some(Spread::Cyclic),
         architecture: Some("ppc64le".into()),
         locality: Locality {
-            node: Some(Insistence::Required),
-            network: Some(Insistence::Preferred),
+            node: Some(Strictness::Required),
+            network: Some(Strictness::Preferred),
             level: Some("rack".into()),
             domains: Some(3),
         },

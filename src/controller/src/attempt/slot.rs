@@ -109,7 +109,7 @@ impl Slot {
         if !layout.gpus.is_empty() && !holding.gpus.is_empty() {
             layout.gpus.clone_from(&holding.gpus);
         }
-        if node.report.as_ref().is_some_and(|survey| survey.pinning == Pinning::Kubelet) && layout.cpus != planned.cpus
+        if node.report.as_ref().is_some_and(|report| report.pinning == Pinning::Kubelet) && layout.cpus != planned.cpus
         {
             let held = node.topology.cores.iter().filter(|core| core.cpus.iter().any(|cpu| layout.cpus.contains(*cpu)));
             layout.numa_nodes = held.map(|core| core.numa_node).collect();

@@ -78,7 +78,7 @@ fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, AgentReport)> {
         return None;
     }
     cores.sort_by_key(|core| core.cpus[0]);
-    let survey = AgentReport {
+    let agent_report = AgentReport {
         pinning: match spec.pinning {
             node_report::Pinning::Kubelet => Pinning::Kubelet,
             node_report::Pinning::Agent => Pinning::Agent,
@@ -89,7 +89,7 @@ fn hardware(spec: &NodeReportSpec) -> Option<(Vec<Core>, AgentReport)> {
         cpuless_numa_nodes: spec.cpuless_numa_nodes.as_deref().and_then(ids).into_iter().flatten().collect(),
         gpus: (0..).zip(&spec.gpus).map(|(index, found)| gpu(index, found, spec)).collect(),
     };
-    Some((cores, survey))
+    Some((cores, agent_report))
 }
 
 fn kubelet(reported: &node_report::Kubelet) -> Config {
@@ -149,17 +149,20 @@ mod tests {
     fn a_link_joins_both_its_gpus() {
         let whole = json!({"resource": "nvidia.com/gpu", "healthy": true, "deviceId": "any"});
 
-        let (_, survey) = view(&["0-3"], json!([whole, whole])).hardware.unwrap();
+        let (_, agent_report) = view(&["0-3"], json!([whole, whole])).hardware.unwrap();
 
-        assert_eq!((survey.gpus[0].links[&1], survey.gpus[1].links[&0], survey.gpus[1].healthy), (3, 3, true));
+        assert_eq!(
+            (agent_report.gpus[0].links[&1], agent_report.gpus[1].links[&0], agent_report.gpus[1].healthy),
+            (3, 3, true)
+        );
     }
 
     #[test]
     fn replicas_under_the_name_of_whole_gpus_are_left_to_the_nodes_count() {
         let sliced = json!({"resource": "nvidia.com/gpu", "healthy": true, "parts": {"nvidia.com/gpu": ["a", "b"]}});
 
-        let (_, survey) = view(&["0-3"], json!([sliced])).hardware.unwrap();
+        let (_, agent_report) = view(&["0-3"], json!([sliced])).hardware.unwrap();
 
-        assert_ne!(&*survey.gpus[0].gpu.resource, "nvidia.com/gpu");
+        assert_ne!(&*agent_report.gpus[0].gpu.resource, "nvidia.com/gpu");
     }
 }

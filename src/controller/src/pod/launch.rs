@@ -138,17 +138,17 @@ pub fn on_node(rank: u32, node: Option<&Node>, report: Option<&ReportView>, shar
         gpu_groups: report.filter(|_| uses_gpus).map(|report| report.gpu_groups.clone()).unwrap_or_default(),
         ..OnNode::default()
     };
-    let Some((survey, layout)) = node.and_then(|node| node.report.as_ref()).zip(share.layout.as_ref()) else {
+    let Some((report, layout)) = node.and_then(|node| node.report.as_ref()).zip(share.layout.as_ref()) else {
         return plain;
     };
-    let confinement = (survey.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {
+    let confinement = (report.pinning == Pinning::Agent && !layout.cpus.is_empty()).then(|| {
         // On an AC922 the GPUs' own memory is NUMA nodes without CPUs, and CUDA fails without them.
-        let gpu_memory = survey.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
+        let gpu_memory = report.cpuless_numa_nodes.iter().copied().filter(|_| !layout.gpus.is_empty());
         let mems: IndexSet = layout.numa_nodes.iter().chain(gpu_memory).collect();
         let mems = if layout.numa_nodes.is_empty() { String::new() } else { mems.kernel_list() };
         Confinement { cpus: layout.cpus.kernel_list(), mems, timeout_seconds: None }
     });
-    let gpu = |index: u32| survey.gpus.get(index as usize);
+    let gpu = |index: u32| report.gpus.get(index as usize);
     let device = |index| GpuDevice { index, numa_node: gpu(index).and_then(|found| found.gpu.numa_node) };
     let shared = layout.gpus.first().and_then(gpu).filter(|_| share.gpu_shares > 0);
     OnNode {

@@ -5,7 +5,7 @@
 
 mod manifests;
 mod nodes;
-mod survey;
+mod report;
 
 use std::error::Error;
 use std::fs;

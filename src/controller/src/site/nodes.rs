@@ -12,7 +12,7 @@ use hpcq_sched::{Capacity, Gpu, Node, Topology};
 use hpcq_types::Name;
 use serde::Deserialize;
 
-use super::survey::Agent;
+use super::report::Agent;
 
 const MOST_NODES: usize = 100_000;
 const MOST_CPUS: u64 = 8192;

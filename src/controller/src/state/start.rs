@@ -28,9 +28,9 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
     let id = AttemptId { task: start.task, number: job.start(start, hosts.clone()).attempts };
     let slot = |(rank, share): (u32, &Share)| {
         let name = pod_name(&job.parsed().name, task_id, id.number, rank);
-        let survey = snapshot.nodes.get(&share.node).and_then(|node| node.report.as_ref());
+        let report = snapshot.nodes.get(&share.node).and_then(|node| node.report.as_ref());
         let plugin_picks = share.gpus > 0 && !share.exact_gpus;
-        let in_order = survey.is_some_and(|survey| survey.pinning == Pinning::Kubelet || plugin_picks);
+        let in_order = report.is_some_and(|report| report.pinning == Pinning::Kubelet || plugin_picks);
         (rank, Box::new(Slot { name, share: share.clone(), in_order, ..Slot::default() }))
     };
     let pods: BTreeMap<_, _> = (0..).zip(&start.shares).map(slot).collect();

@@ -83,7 +83,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
     let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
     let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
     let sockets = cores.iter().map(|core| core.socket).unique().count().max(1) as u64;
-    let usable_cpus = match node.report.as_ref().map(|survey| survey.pinning) {
+    let usable_cpus = match node.report.as_ref().map(|report| report.pinning) {
         Some(Pinning::Agent) => cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len()),
         _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
     };
@@ -152,8 +152,8 @@ fn covers(reservation: &Reservation, node: &Node) -> bool {
 
 /// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.
 fn gpus(node: &Node, holdings: &Holdings, held: u64) -> (u64, Vec<String>, Vec<String>) {
-    let surveyed: Vec<_> = node.report.iter().flat_map(|survey| &survey.gpus).map(|it| &it.gpu).collect();
-    let all = if surveyed.is_empty() { node.topology.gpus.iter().collect() } else { surveyed };
+    let reported: Vec<_> = node.report.iter().flat_map(|report| &report.gpus).map(|it| &it.gpu).collect();
+    let all = if reported.is_empty() { node.topology.gpus.iter().collect() } else { reported };
     let mut models: BTreeMap<String, [IndexSet; 2]> = BTreeMap::new();
     for (index, gpu) in (0..).zip(&all) {
         let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hpcq_kubelet::{BitSet, TopologyPolicy};
-use hpcq_types::{AllocationUnit, Hint, Insistence, Layout, Share};
+use hpcq_types::{AllocationUnit, Hint, Layout, Share, Strictness};
 
 use super::resource::threads_per_core;
 use super::{Claim, Verdict, require};
@@ -12,40 +12,40 @@ use crate::model::{AgentReport, Core, Node, Pinning, Snapshot};
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     claim.shares.iter().try_for_each(|share| {
         let (name, node) = (&share.node, snapshot.nodes.get(&share.node));
-        let Some((node, survey)) = node.and_then(|node| Some((node, node.report.as_deref()?))) else {
+        let Some((node, report)) = node.and_then(|node| Some((node, node.report.as_deref()?))) else {
             return require!(!requires_alignment(claim), "requires locality, which {name} cannot give");
         };
         let layout = share.layout.as_deref().ok_or_else(|| format!("has no layout on {name}"))?;
-        let verdict = cpus(claim, share, node, survey, layout).and(gpus(claim, share, survey, layout));
+        let verdict = cpus(claim, share, node, report, layout).and(gpus(claim, share, report, layout));
         verdict.map_err(|detail| format!("{detail} on {name}"))?;
         // Alignment is a definition rather than a rule, so this much is shared with the planner.
-        let is_aligned = || survey.pinning != Pinning::None && crate::is_aligned(node, share) != Some(false);
+        let is_aligned = || report.pinning != Pinning::None && crate::is_aligned(node, share) != Some(false);
         let is_foreseen = claim.is_start || layout.gpus.len() >= u64::from(share.gpus);
         require!(!requires_alignment(claim) || !is_foreseen || is_aligned(), "is not aligned on {name}")
     })
 }
 
 fn requires_alignment(claim: &Claim) -> bool {
-    claim.job.request.locality.node.or(claim.partition.defaults.locality.node) == Some(Insistence::Required)
+    claim.job.request.locality.node.or(claim.partition.defaults.locality.node) == Some(Strictness::Required)
 }
 
 /// Whether a booking needs more of this node than its own CPUs and GPUs, such as a whole socket. An attempt can then be
 /// in its way without holding any of them.
 pub(super) fn needs_more_than_ids(claim: &Claim, node: &Node, claims_there: usize) -> bool {
-    let (shape, Some(survey)) = (claim.job.request.shape, &node.report) else { return false };
+    let (shape, Some(report)) = (claim.job.request.shape, &node.report) else { return false };
     let kubelet_aligns =
-        matches!(survey.kubelet.topology_policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode);
+        matches!(report.kubelet.topology_policy, TopologyPolicy::Restricted | TopologyPolicy::SingleNumaNode);
     let by_socket = claim.partition.unit == AllocationUnit::Socket
         || shape.tasks_per_socket.is_some()
         || shape.hint == Some(Hint::MemoryBound);
     // The threads that are free may lie on different cores.
-    let splits = survey.pinning == Pinning::Kubelet && !survey.kubelet.whole_cores_only && threads_per_core(node) > 1;
-    let others_pick = survey.pinning == Pinning::Kubelet || survey.gpus.iter().any(|gpu| gpu.exact_resource.is_none());
+    let splits = report.pinning == Pinning::Kubelet && !report.kubelet.whole_cores_only && threads_per_core(node) > 1;
+    let others_pick = report.pinning == Pinning::Kubelet || report.gpus.iter().any(|gpu| gpu.exact_resource.is_none());
     requires_alignment(claim) || kubelet_aligns || splits || others_pick && (by_socket || claims_there > 1)
 }
 
-fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &AgentReport, layout: &Layout) -> Verdict {
-    let is_settled = survey.pinning == Pinning::Agent || survey.pinning == Pinning::Kubelet && claim.is_start;
+fn cpus(claim: &Claim, share: &Share, node: &Node, report: &AgentReport, layout: &Layout) -> Verdict {
+    let is_settled = report.pinning == Pinning::Agent || report.pinning == Pinning::Kubelet && claim.is_start;
     if !is_settled {
         return require!(layout.cpus.is_empty(), "has CPUs by id that nothing would hold it to");
     }
@@ -62,8 +62,8 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &AgentReport, layout:
     require!(cores().all(is_near), "may not use the memory beside its CPUs")?;
 
     let is_whole = cores().all(|core| held(core) == core.cpus.len() as u64);
-    if survey.pinning == Pinning::Kubelet {
-        let is_reserved = own.overlap(&survey.kubelet.reserved) > 0;
+    if report.pinning == Pinning::Kubelet {
+        let is_reserved = own.overlap(&report.kubelet.reserved) > 0;
         require!(!is_reserved, "has a CPU that the kubelet keeps")?;
     } else {
         require!(is_whole || claim.partition.unit == AllocationUnit::Thread, "has part of a core")?;
@@ -78,9 +78,9 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, survey: &AgentReport, layout:
     require!(is_spread || sockets.len() >= fewest as usize, "has too many tasks on a socket")
 }
 
-fn gpus(claim: &Claim, share: &Share, survey: &AgentReport, layout: &Layout) -> Verdict {
+fn gpus(claim: &Claim, share: &Share, report: &AgentReport, layout: &Layout) -> Verdict {
     for index in layout.gpus.iter() {
-        let gpu = survey.gpus.get(index as usize).ok_or_else(|| format!("has GPU {index}, which does not exist"))?;
+        let gpu = report.gpus.get(index as usize).ok_or_else(|| format!("has GPU {index}, which does not exist"))?;
         require!(gpu.healthy, "has GPU {index}, which is not healthy")?;
         require!(gpu.gpu.resource == *claim.gpu_resource(share), "has GPU {index} of another resource")?;
         let (name, count) =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_types::{ARCHITECTURE_LABEL, Insistence, Share};
+use hpcq_types::{ARCHITECTURE_LABEL, Share, Strictness};
 
 use super::{Claim, Verdict, require};
 use crate::model::Snapshot;
@@ -22,7 +22,7 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
 
     let (own, default, levels) = (&request.locality, &defaults.locality, &snapshot.settings.topology_labels);
     let level = own.level.as_ref().or(default.level.as_ref()).or(levels.last());
-    let is_required = own.network.or(default.network) == Some(Insistence::Required);
+    let is_required = own.network.or(default.network) == Some(Strictness::Required);
     let Some((level, most)) = level.zip(own.domains.or(default.domains)).filter(|_| is_required) else { return Ok(()) };
     claim.parts().try_for_each(|(_, shares)| {
         let spanned = shares.iter().map(|share| label(share, level)).collect::<BTreeSet<_>>().len();

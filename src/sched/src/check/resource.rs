@@ -6,7 +6,7 @@ use hpcq_types::{GRES_LABEL_PREFIX, Name, Share, gres_count};
 use crate::model::{Node, Pinning};
 
 pub(super) fn pinning(node: &Node) -> Pinning {
-    node.report.as_ref().map_or(Pinning::None, |survey| survey.pinning)
+    node.report.as_ref().map_or(Pinning::None, |report| report.pinning)
 }
 
 pub(super) fn threads_per_core(node: &Node) -> u64 {

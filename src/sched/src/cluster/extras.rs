@@ -68,8 +68,8 @@ impl Extras {
     /// Adds them to a share. `None` unless the node has them all free.
     pub fn take(&self, &Member { host, node, .. }: &Member, view: View, share: &mut Share) -> Option<()> {
         for extra in self.counted.iter().filter(|extra| extra.consumed) {
-            let has_room = |name: &str, stock: u64, own: u64| {
-                view.peak_of(host, name).saturating_add(own).saturating_add(extra.count) <= stock
+            let has_room = |name: &str, available: u64, own: u64| {
+                view.peak_of(host, name).saturating_add(own).saturating_add(extra.count) <= available
             };
             if let Some(resource) = &extra.resource {
                 let foreign = if view.without_foreign { 0 } else { node.foreign.count_of(resource) };
@@ -78,7 +78,8 @@ impl Extras {
                 *own += to_u32(extra.count);
             } else {
                 let own = |label: &str| share.counts.get(&label[GRES_LABEL_PREFIX.len()..]).copied().unwrap_or(0);
-                let (label, _) = extra.labels(node).find(|(label, stock)| has_room(label, *stock, own(label)))?;
+                let (label, _) =
+                    extra.labels(node).find(|(label, available)| has_room(label, *available, own(label)))?;
                 *share.counts.entry(label[GRES_LABEL_PREFIX.len()..].into()).or_default() += extra.count;
             }
         }
@@ -97,7 +98,7 @@ impl Extra {
             // A device plugin knows no types, so a label says which the node has.
             Some(_) if self.kind.is_some() && self.labels(node).next().is_none() => 0,
             Some(resource) => node.allocatable.count_of(resource).into(),
-            None => self.labels(node).map(|(_, stock)| stock).max().unwrap_or(0),
+            None => self.labels(node).map(|(_, available)| available).max().unwrap_or(0),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use hpcq_kubelet::indexes;
 use hpcq_types::constraint::Constraint;
-use hpcq_types::{Gres, HostList, Insistence, Name, NodeShape, Partition, Request, Reservation, Selector};
+use hpcq_types::{Gres, HostList, Name, NodeShape, Partition, Request, Reservation, Selector, Strictness};
 use itertools::Itertools;
 
 use super::extras::{Extras, GpuShares};
@@ -39,7 +39,7 @@ impl<'a> NodeCriteria<'a> {
             image_architectures: if request.has_image { &[] } else { &partition.defaults.architectures },
             volumes: &request.node_filters,
             level: own.level.as_ref().or(default.level.as_ref()),
-            needs_pinning: own.node.or(default.node) == Some(Insistence::Required),
+            needs_pinning: own.node.or(default.node) == Some(Strictness::Required),
             ..Self::default()
         }
     }

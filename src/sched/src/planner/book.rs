@@ -122,7 +122,7 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
                 return Ok(Slot { start, placement, cause, locality_reason: None });
             }
             Err(Miss::Allowance(reason)) => return Err(reason),
-            Err(Miss::Size(breach)) => obstacle = Reason::Limit(breach),
+            Err(Miss::Size(exceeded)) => obstacle = Reason::Limit(exceeded),
             Err(Miss::NoRoom) => {}
         }
     }

@@ -56,7 +56,7 @@ impl<'a> Cycle<'a> {
         }
         if !groups.is_empty() {
             let admitted = self.group_usage.may_admit(groups, shape.extent().least, shape.demand.exclusive);
-            admitted.map_err(|breach| Reason::Limit(shape.mark_exclusive(breach)))?;
+            admitted.map_err(|exceeded| Reason::Limit(shape.mark_exclusive(exceeded)))?;
             if let Some(job) = self.group_usage.claimant(groups, shape.extent().least) {
                 return Err(Reason::BehindStarving { job });
             }

@@ -8,7 +8,7 @@ use crate::billing;
 use crate::cluster::{Member, View};
 use crate::number::to_u32;
 use crate::policy::Choice;
-use crate::reason::{Breach, Fault, Reason};
+use crate::reason::{ExceededLimit, Fault, Reason};
 use crate::shape::node_choice::Offer;
 use crate::shape::{Demand, Placed, Totals};
 
@@ -27,7 +27,7 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
         allowed(cycle, choice, choice.shape.arrange(demand, offers, view).ok_or(Miss::NoRoom)?, time_limit)
     };
     let too_small = match fit_as(&demand, offers) {
-        Err(Miss::Size(breach)) => breach.fault == Fault::TooSmall,
+        Err(Miss::Size(exceeded)) => exceeded.fault == Fault::TooSmall,
         Err(Miss::Allowance(_)) => false,
         settled => return settled,
     };
@@ -49,7 +49,7 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
         let max_nodes = fewest.midpoint(most);
         match fit_as(&Demand { max_nodes, ..demand }, offers) {
             Ok(placement) => (best, fewest) = (Ok(placement), max_nodes + 1),
-            Err(Miss::NoRoom | Miss::Size(Breach { fault: Fault::TooSmall, .. })) => fewest = max_nodes + 1,
+            Err(Miss::NoRoom | Miss::Size(ExceededLimit { fault: Fault::TooSmall, .. })) => fewest = max_nodes + 1,
             Err(miss) => (best, most) = (best.or(Err(miss)), max_nodes - 1),
         }
     }
@@ -64,11 +64,11 @@ fn allowed(cycle: &Cycle, choice: &Choice, placed: Vec<Placed>, time_limit: Seco
     let is_aligned = placed.iter().all(|placed| placed.misalignment == 0);
     let shares: Vec<_> = placed.into_iter().map(|placed| placed.share).collect();
 
-    let (totals, marked) = (Totals::of(&shares), |breach| choice.shape.mark_exclusive(breach));
-    choice.limits.check(time_limit, totals, totals).map_err(|breach| Miss::Size(marked(breach)))?;
-    cycle.group_usage.admits(&choice.groups, &shares).map_err(|breach| match breach.fault {
-        Fault::InUse => Miss::Allowance(Reason::Limit(marked(breach))),
-        _ => Miss::Size(marked(breach)),
+    let (totals, marked) = (Totals::of(&shares), |exceeded| choice.shape.mark_exclusive(exceeded));
+    choice.limits.check(time_limit, totals, totals).map_err(|exceeded| Miss::Size(marked(exceeded)))?;
+    cycle.group_usage.admits(&choice.groups, &shares).map_err(|exceeded| match exceeded.fault {
+        Fault::InUse => Miss::Allowance(Reason::Limit(marked(exceeded))),
+        _ => Miss::Size(marked(exceeded)),
     })?;
     cycle.budgets.affords(choice, || rate, time_limit).map_err(Miss::Allowance)?;
     Ok(Placement { shares, wants, is_aligned, time_limit, rate })

@@ -5,7 +5,7 @@ use hpcq_types::{IndexSet, Rate, Seconds, Share};
 use crate::assign::Want;
 use crate::cluster::{Cluster, HostId};
 use crate::model::{Node, Pinning};
-use crate::reason::{Breach, Reason};
+use crate::reason::{ExceededLimit, Reason};
 
 /// Shares that policy allows a task, with the time limit and the rate that go with them.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ pub type Found = Result<Placement, Miss>;
 pub enum Miss {
     NoRoom,
     /// The room that there is would make the job too large or too small. Other room may not.
-    Size(Breach),
+    Size(ExceededLimit),
     /// Other jobs use up an allowance or the budget.
     Allowance(Reason),
 }

@@ -20,7 +20,7 @@ use super::start::{PastFailures, find_start};
 use crate::catalog::Named;
 use crate::model::Booking;
 use crate::policy::{Choice, Obstacle, Route};
-use crate::reason::{Breach, Fault, Reason};
+use crate::reason::{ExceededLimit, Fault, Reason};
 
 pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) {
     let mut pass = Pass::new(cycle);
@@ -127,10 +127,10 @@ impl<'a> Pass<'_, 'a> {
                 }
                 Step::Wait(reason) => {
                     // If a group's limit stops a starving job, later jobs take no more of it, so that enough comes free.
-                    if let Reason::Limit(breach @ Breach { fault: Fault::InUse, .. }) = &reason
+                    if let Reason::Limit(exceeded @ ExceededLimit { fault: Fault::InUse, .. }) = &reason
                         && is_starving(self.cycle)
                     {
-                        self.cycle.group_usage.claim(&choice.groups, breach, task.job);
+                        self.cycle.group_usage.claim(&choice.groups, exceeded, task.job);
                     }
                     return candidate.waits(entry.waits(reason, None));
                 }
@@ -192,7 +192,7 @@ impl<'a> Pass<'_, 'a> {
                 Some(locality) => locality.closer_slot(self.cycle, slot),
                 None => slot,
             })),
-            (None, Some(Err(Reason::Resources { .. })), Miss::Size(breach)) => Err(Reason::Limit(breach)),
+            (None, Some(Err(Reason::Resources { .. })), Miss::Size(exceeded)) => Err(Reason::Limit(exceeded)),
             (None, Some(Err(reason)), _) => Err(reason),
             (None, None, _) if let Some(own) = choice.shape.pool.reservation.filter(|own| own.start > now) => {
                 Err(Reason::ReservationAhead { reservation: own.label(), start: own.start })

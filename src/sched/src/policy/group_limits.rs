@@ -5,7 +5,7 @@ use hpcq_types::{Account, GroupLimits, JobId, Name, Phase, Qos, Share};
 
 use crate::catalog::Named;
 use crate::model::Snapshot;
-use crate::reason::{Breach, Fault, Measure, Scope};
+use crate::reason::{ExceededLimit, Fault, Measure, Scope};
 use crate::shape::Totals;
 
 /// The scope, the QOS or account that sets the limit, and the user or account that it is counted for.
@@ -42,16 +42,24 @@ impl<'a> Group<'a> {
     }
 
     /// Judges `asked` more of a measure on top of what is `held`.
-    pub fn allows(&self, measure: Measure, held: u64, asked: u64, limit: u64) -> Result<(), Breach> {
+    pub fn allows(&self, measure: Measure, held: u64, asked: u64, limit: u64) -> Result<(), ExceededLimit> {
         if asked == 0 || held.saturating_add(asked) <= limit {
             return Ok(());
         }
         let fault = if asked > limit { Fault::TooLarge } else { Fault::InUse };
-        Err(Breach { scope: self.key.0, owner: self.owner.clone(), measure, fault, limit, asked, exclusive: None })
+        Err(ExceededLimit {
+            scope: self.key.0,
+            owner: self.owner.clone(),
+            measure,
+            fault,
+            limit,
+            asked,
+            exclusive: None,
+        })
     }
 
     /// Judges one more running job, of which `shared_nodes` are nodes that the group holds already.
-    fn admits(&self, held: &Held, job: Totals, shared_nodes: u64) -> Result<(), Breach> {
+    fn admits(&self, held: &Held, job: Totals, shared_nodes: u64) -> Result<(), ExceededLimit> {
         if let Some(limit) = self.limits.running_jobs {
             self.allows(Measure::RunningJobs, held.jobs, 1, limit)?;
         }
@@ -62,7 +70,7 @@ impl<'a> Group<'a> {
     }
 
     /// Judges a job as if nothing else of the group ran.
-    pub fn admits_alone(&self, job: Totals) -> Result<(), Breach> {
+    pub fn admits_alone(&self, job: Totals) -> Result<(), ExceededLimit> {
         // A limit of no running jobs pauses a group; it is no fault of the job's size.
         let mut bounded = job.beside(&self.limits.amounts);
         bounded.try_for_each(|(measure, asked, limit)| self.allows(measure, 0, asked, limit))
@@ -110,11 +118,11 @@ impl<'a> GroupUsage<'a> {
     }
 
     /// Notes the limit that a starving job waits for, so that later jobs of the group take no more of it.
-    pub fn claim(&mut self, groups: &[Group<'a>], breach: &Breach, job: JobId) {
-        for group in groups.iter().filter(|group| group.key.0 == breach.scope) {
+    pub fn claim(&mut self, groups: &[Group<'a>], exceeded: &ExceededLimit, job: JobId) {
+        for group in groups.iter().filter(|group| group.key.0 == exceeded.scope) {
             let claims = &mut self.groups.entry(group.key).or_default().claims;
-            if claims.iter().all(|(measure, _)| *measure != breach.measure) {
-                claims.push((breach.measure, job));
+            if claims.iter().all(|(measure, _)| *measure != exceeded.measure) {
+                claims.push((exceeded.measure, job));
             }
         }
     }
@@ -133,13 +141,13 @@ impl<'a> GroupUsage<'a> {
     }
 
     /// Judges a job that has no nodes yet, in the best case.
-    pub fn may_admit(&self, groups: &[Group<'a>], least: Totals, exclusive: bool) -> Result<(), Breach> {
+    pub fn may_admit(&self, groups: &[Group<'a>], least: Totals, exclusive: bool) -> Result<(), ExceededLimit> {
         let shared_nodes = if exclusive { 0 } else { least.nodes };
         groups.iter().try_for_each(|group| group.admits(self.held(group), least, shared_nodes))
     }
 
     /// Judges a job on the nodes that it would get.
-    pub fn admits(&self, groups: &[Group<'a>], shares: &[Share]) -> Result<(), Breach> {
+    pub fn admits(&self, groups: &[Group<'a>], shares: &[Share]) -> Result<(), ExceededLimit> {
         groups.iter().try_for_each(|group| {
             let held = self.held(group);
             let shared = shares.iter().filter(|share| held.nodes.contains(&share.node)).count();

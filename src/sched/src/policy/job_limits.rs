@@ -4,7 +4,7 @@ use hpcq_types::{Account, JobLimits, Name, Partition, Qos, Seconds};
 
 use crate::catalog::Named;
 use crate::number::to_u32;
-use crate::reason::{Breach, Fault, Measure, Scope};
+use crate::reason::{ExceededLimit, Fault, Measure, Scope};
 use crate::shape::{NodeBounds, Totals};
 
 /// The limits on one job, from each of its partition, QOS and account that sets any.
@@ -54,17 +54,25 @@ impl Limits {
     }
 
     /// Judges a job that would hold between `least` and `most`.
-    pub fn check(&self, time: Seconds, least: Totals, most: Totals) -> Result<(), Breach> {
+    pub fn check(&self, time: Seconds, least: Totals, most: Totals) -> Result<(), ExceededLimit> {
         for (scope, owner, limits) in &self.0 {
             let time = limits.max_time.map(|limit| (Measure::Time, time.0, limit.0));
             let over = time.into_iter().chain(least.beside(&limits.maximum)).find(|(_, asked, limit)| asked > limit);
-            let breach = |fault, (measure, asked, limit)| {
-                Err(Breach { scope: *scope, owner: owner.clone(), measure, fault, limit, asked, exclusive: None })
+            let exceeded = |fault, (measure, asked, limit)| {
+                Err(ExceededLimit {
+                    scope: *scope,
+                    owner: owner.clone(),
+                    measure,
+                    fault,
+                    limit,
+                    asked,
+                    exclusive: None,
+                })
             };
             if let Some(over) = over {
-                return breach(Fault::TooLarge, over);
+                return exceeded(Fault::TooLarge, over);
             } else if let Some(under) = most.beside(&limits.minimum).find(|(_, asked, limit)| asked < limit) {
-                return breach(Fault::TooSmall, under);
+                return exceeded(Fault::TooSmall, under);
             }
         }
         Ok(())

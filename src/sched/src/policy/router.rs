@@ -129,7 +129,7 @@ impl<'a> Router<'a> {
             limits
                 .check(time_limit, extent.least, extent.most)
                 .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least)))
-                .map_err(|breach| Obstacle::Policy(Reason::Limit(shape.mark_exclusive(breach))))?;
+                .map_err(|exceeded| Obstacle::Policy(Reason::Limit(shape.mark_exclusive(exceeded))))?;
         }
 
         let wait_reason = if partition.state == PartitionState::Down {

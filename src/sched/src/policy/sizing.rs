@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hpcq_types::{Insistence, Partition, Request, Reservation};
+use hpcq_types::{Partition, Request, Reservation, Strictness};
 
 use crate::cluster::{Cluster, NodeCriteria, Pools};
 use crate::model::Pinning;
@@ -29,7 +29,7 @@ impl<'a> Sizer<'a> {
         let PartitionRequest { request, partition, reservation, bounds } = asked;
         let common = NodeCriteria::common(request, partition);
         let exclusive = request.exclusive || partition.gives_whole_nodes();
-        let (aligned, span_limit) = locality(cluster, asked, Insistence::Required);
+        let (aligned, span_limit) = locality(cluster, asked, Strictness::Required);
         let is_heterogeneous = !request.components.is_empty();
         let mut part = |part: &'a Request| {
             let pool = self.pools.get(cluster, partition, reservation, common.clone().for_part(part));
@@ -54,7 +54,7 @@ impl<'a> Sizer<'a> {
         asked: PartitionRequest<'a>,
         shape: &Shape<'a>,
     ) -> Option<Rc<Shape<'a>>> {
-        let (node, span_limit) = locality(cluster, asked, Insistence::Preferred);
+        let (node, span_limit) = locality(cluster, asked, Strictness::Preferred);
         let is_unsaid = asked.request.locality.node.or(asked.partition.defaults.locality.node).is_none();
         let mut stricter = |shape: &Shape<'a>| {
             let (demand, kinds) = (shape.demand, &shape.pool.kinds);
@@ -78,14 +78,14 @@ impl<'a> Sizer<'a> {
     }
 }
 
-/// What the job asks for with this insistence: whether it must be aligned in a node, and how far it may span the
+/// What the job asks for with this strictness: whether it must be aligned in a node, and how far it may span the
 /// network.
-fn locality(cluster: &Cluster, asked: PartitionRequest, insistence: Insistence) -> (bool, Option<SpanLimit>) {
+fn locality(cluster: &Cluster, asked: PartitionRequest, strictness: Strictness) -> (bool, Option<SpanLimit>) {
     let (own, default) = (&asked.request.locality, &asked.partition.defaults.locality);
     let (label, domains) = (own.level.as_ref().or(default.level.as_ref()), own.domains.or(default.domains));
-    let implied = (label.is_some() || domains.is_some()).then_some(Insistence::Preferred);
+    let implied = (label.is_some() || domains.is_some()).then_some(Strictness::Preferred);
     let level = cluster.topology_labels.iter().rposition(|known| label.is_none_or(|label| label == known));
-    let level = level.filter(|_| own.network.or(default.network).or(implied) == Some(insistence));
+    let level = level.filter(|_| own.network.or(default.network).or(implied) == Some(strictness));
     let span_limit = level.map(|level| SpanLimit { level, domains: domains.map(|domains| domains.max(1)) });
-    (own.node.or(default.node) == Some(insistence), span_limit)
+    (own.node.or(default.node) == Some(strictness), span_limit)
 }

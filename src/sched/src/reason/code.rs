@@ -2,7 +2,7 @@
 
 use hpcq_types::policy_limits::LIMITS;
 
-use super::{Breach, Fault, Kind, Measure, Misfit, Reason, Scope};
+use super::{ExceededLimit, Fault, Kind, Measure, Misfit, Reason, Scope};
 
 impl Reason {
     /// Slurm's name for it, where Slurm has one.
@@ -36,7 +36,7 @@ impl Reason {
             Self::QosNotAllowed { .. } => "QOSNotAllowed",
             Self::PartitionDown { .. } => "PartitionDown",
             Self::PartitionDraining { .. } => "PartitionInactive",
-            Self::Limit(breach) => breach.code(),
+            Self::Limit(exceeded) => exceeded.code(),
             Self::AccountNotStarted { .. } => "AccountNotStarted",
             Self::AccountExpired { .. } => "AccountExpired",
             Self::BudgetSpent { .. } | Self::BudgetShort { .. } => "AssocGrpBillingMinutes",
@@ -82,7 +82,7 @@ impl Misfit {
     }
 }
 
-impl Breach {
+impl ExceededLimit {
     fn code(&self) -> &'static str {
         let row = |measure| LIMITS.iter().find(|(own, scope, ..)| (*own, *scope) == (measure, self.scope));
         match (self.fault, self.scope, self.measure) {

@@ -10,7 +10,7 @@ use super::words::{count, size};
 /// A limit, and the request that it stops.
 #[derive(Clone, Debug, Display, PartialEq, Eq)]
 #[display("{}", self.sentence())]
-pub struct Breach {
+pub struct ExceededLimit {
     pub scope: Scope,
     /// The partition, QOS or account that sets it.
     pub owner: Name,
@@ -39,7 +39,7 @@ pub enum Exclusive {
     Partition,
 }
 
-impl Breach {
+impl ExceededLimit {
     fn sentence(&self) -> String {
         let (kind, whom) = match self.scope {
             Scope::PartitionJob => (Kind::Partition, "for a job"),

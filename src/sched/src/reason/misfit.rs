@@ -111,13 +111,13 @@ pub enum Unmatched {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortfall {
     /// What the largest has.
-    EveryNode(Stock),
+    EveryNode(Available),
     /// What a node that it names has.
-    NamedNode(Name, Stock),
+    NamedNode(Name, Available),
     /// Only this many are large enough, and the next largest has `next`.
-    LargeNodes { nodes: u32, next: Stock },
+    LargeNodes { nodes: u32, next: Available },
     /// The most that as many nodes as it may span have, and how many of its tasks that holds, if too few.
-    Total { nodes: u32, most: Stock, tasks: Option<u64> },
+    Total { nodes: u32, most: Available, tasks: Option<u64> },
     /// It allows only so many tasks on a socket.
     Sockets { most: u32, tasks: u32 },
     /// There is enough of each resource, but on different nodes.
@@ -126,7 +126,7 @@ pub enum Shortfall {
 
 /// What nodes have for jobs, of one resource.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stock {
+pub enum Available {
     #[display(
         "{}{}",
         count(*cpus, "CPU"),

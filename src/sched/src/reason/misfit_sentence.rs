@@ -3,7 +3,7 @@
 use hpcq_types::text::optional;
 
 use super::words::{count, first_of, some_of};
-use super::{Misfit, Shortfall, Stock, Unmatched, Untolerated};
+use super::{Available, Misfit, Shortfall, Unmatched, Untolerated};
 
 const OR_ANOTHER: &str = "or use another partition";
 const WAIT_FOR_NODE: &str = "wait for it to return, or ask for less";
@@ -132,9 +132,9 @@ impl Shortfall {
     fn sentence(&self, partition: &str) -> String {
         let place = format!("that it may use in {partition}");
         match self {
-            Self::EveryNode(Stock::Gpus(0)) => format!("no node {place} has a GPU"),
+            Self::EveryNode(Available::Gpus(0)) => format!("no node {place} has a GPU"),
             Self::EveryNode(most) => format!("no node {place} has more than {most}"),
-            Self::NamedNode(node, stock) => format!("node {node}, which it names, has {stock}"),
+            Self::NamedNode(node, available) => format!("node {node}, which it names, has {available}"),
             Self::LargeNodes { nodes, next } => {
                 format!("it fits on only {} {place}, and the others have at most {next}", count(*nodes, "node"))
             }

@@ -89,7 +89,7 @@ pub enum Reason {
     #[display("partition {partition} is draining and takes no new jobs; use another")]
     PartitionDraining { partition: Name },
     #[display("{_0}")]
-    Limit(Breach),
+    Limit(ExceededLimit),
 
     #[display("the budget of account {account} opens at {start}; wait, or use another account")]
     AccountNotStarted { account: Name, start: Instant },

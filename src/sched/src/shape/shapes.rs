@@ -10,7 +10,7 @@ use super::extent::Extent;
 use super::{Demand, Portion};
 use crate::assign::{Assignment, Machine};
 use crate::cluster::{Hardware, Pool};
-use crate::reason::{Breach, Exclusive, Measure, Misfit, Need};
+use crate::reason::{ExceededLimit, Exclusive, Measure, Misfit, Need};
 
 /// An offer has one bit of a `u16` for each part of a heterogeneous job.
 pub const MOST_PARTS: usize = u16::BITS as usize;
@@ -56,22 +56,22 @@ impl Shape<'_> {
         self.parts.iter().map(|part| part.need()).reduce(together).unwrap_or_else(|| self.demand.need())
     }
 
-    /// Marks a breach that happens only because the job gets whole nodes, so that its sentence can say so.
-    pub fn mark_exclusive(&self, breach: Breach) -> Breach {
+    /// Marks a limit that is exceeded only because the job gets whole nodes, so that its sentence can say so.
+    pub fn mark_exclusive(&self, exceeded: ExceededLimit) -> ExceededLimit {
         if !self.demand.exclusive {
-            return breach;
+            return exceeded;
         }
         let need = self.need();
-        let own = match (breach.measure, need.memory) {
+        let own = match (exceeded.measure, need.memory) {
             (Measure::Cores | Measure::Cpus, _) => need.cpus,
             (Measure::Gpus, _) => need.gpus,
             (Measure::Memory, Memory::WholeNode) => 0,
             (Measure::Memory, Memory::PerCpu(bytes)) => bytes.saturating_mul(need.cpus),
             (Measure::Memory, Memory::PerGpu(bytes)) => bytes.saturating_mul(need.gpus),
-            _ => return breach,
+            _ => return exceeded,
         };
         let by = if self.pool.partition.gives_whole_nodes() { Exclusive::Partition } else { Exclusive::Job };
-        Breach { exclusive: (own < breach.asked && own <= breach.limit).then_some(by), ..breach }
+        ExceededLimit { exclusive: (own < exceeded.asked && own <= exceeded.limit).then_some(by), ..exceeded }
     }
 }
 

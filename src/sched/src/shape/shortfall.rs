@@ -8,7 +8,7 @@ use super::node_choice::{self, Offer};
 use super::{Demand, Shape};
 use crate::cluster::{Member, Room};
 use crate::number::to_u32;
-use crate::reason::{Shortfall, Stock};
+use crate::reason::{Available, Shortfall};
 
 #[derive(Clone, Copy)]
 enum Resource {
@@ -34,15 +34,15 @@ impl Resource {
         }
     }
 
-    fn stock(self, members: &[Member]) -> Stock {
+    fn available(self, members: &[Member]) -> Available {
         let sum = |amount: fn(&Member) -> u64| members.iter().map(amount).fold(0, u64::saturating_add);
         match self {
-            Self::Processors => Stock::Processors {
+            Self::Processors => Available::Processors {
                 cpus: sum(|it| u64::from(it.hardware.usable.cores) * u64::from(it.hardware.threads_per_core)),
                 cores: sum(|it| it.hardware.usable.cores.into()),
             },
-            Self::Gpus => Stock::Gpus(sum(|it| it.hardware.usable.gpus.into())),
-            Self::Memory => Stock::Memory(sum(|it| it.hardware.usable.memory_bytes)),
+            Self::Gpus => Available::Gpus(sum(|it| it.hardware.usable.gpus.into())),
+            Self::Memory => Available::Memory(sum(|it| it.hardware.usable.memory_bytes)),
         }
     }
 }
@@ -62,15 +62,15 @@ pub fn find(demand: &Demand, shape: &Shape, mut members: Vec<Member>) -> Shortfa
     let Some(resource) = [Resource::Processors, Resource::Gpus, Resource::Memory].into_iter().find(lacks) else {
         return Shortfall::Combination;
     };
-    let stock = |member: &Member| resource.stock(&[*member]);
+    let available = |member: &Member| resource.available(&[*member]);
     let portion = |member: &Member| demand.portion(&member.hardware, resource.alone(demand, member));
-    members.sort_by_key(|member| Reverse(stock(member)));
+    members.sort_by_key(|member| Reverse(available(member)));
     let (large, small): (Vec<Member>, Vec<Member>) = members.iter().partition(|member| portion(member).is_some());
 
     if let Some(named) = small.iter().find(|member| is_required(member)) {
-        return Shortfall::NamedNode(named.node.name.clone(), stock(named));
+        return Shortfall::NamedNode(named.node.name.clone(), available(named));
     }
-    match small.first().map(stock) {
+    match small.first().map(available) {
         Some(most) if large.is_empty() => return Shortfall::EveryNode(most),
         Some(next) if to_u32(large.len()) < demand.min_nodes => {
             return Shortfall::LargeNodes { nodes: to_u32(large.len()), next };
@@ -80,7 +80,7 @@ pub fn find(demand: &Demand, shape: &Shape, mut members: Vec<Member>) -> Shortfa
     let spanned = &large[..large.len().min(demand.max_nodes as usize)];
     let held: u64 = spanned.iter().filter_map(portion).map(|portion| u64::from(portion.tasks)).sum();
     let tasks = demand.tasks.filter(|asked| held < u64::from(*asked)).map(|_| held);
-    Shortfall::Total { nodes: to_u32(spanned.len()), most: resource.stock(spanned), tasks }
+    Shortfall::Total { nodes: to_u32(spanned.len()), most: resource.available(spanned), tasks }
 }
 
 /// Whether there would be enough, by count alone.

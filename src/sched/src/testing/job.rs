@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hpcq_types::{
-    Array, GpuCount, GpuRequest, Gres, HostList, IndexSet, Insistence, Instant, Job, JobId, Memory, NodeRange,
-    NodeShape, Request, Seconds, Tasks,
+    Array, GpuCount, GpuRequest, Gres, HostList, IndexSet, Instant, Job, JobId, Memory, NodeRange, NodeShape, Request,
+    Seconds, Strictness, Tasks,
 };
 
 use super::minutes;
@@ -183,12 +183,12 @@ impl JobBuilder {
         self.asking(|request| request.gres.push(Gres { name: name.into(), kind, count }))
     }
 
-    pub fn aligned(self, insistence: Insistence) -> Self {
-        self.asking(|request| request.locality.node = Some(insistence))
+    pub fn aligned(self, strictness: Strictness) -> Self {
+        self.asking(|request| request.locality.node = Some(strictness))
     }
 
-    pub fn near(self, insistence: Insistence) -> Self {
-        self.asking(|request| request.locality.network = Some(insistence))
+    pub fn near(self, strictness: Strictness) -> Self {
+        self.asking(|request| request.locality.network = Some(strictness))
     }
 
     /// Adds a part, which makes the job heterogeneous.

@@ -240,14 +240,14 @@ fn a_job_that_cannot_be_booked_waits_for_locality_no_longer_than_the_setting() {
 
 #[test]
 fn a_job_that_requires_alignment_waits_however_long_it_takes() {
-    let (id, plan) = split_for(hours(20)).trial(job().gpus(2).aligned(Insistence::Required));
+    let (id, plan) = split_for(hours(20)).trial(job().gpus(2).aligned(Strictness::Required));
 
     assert_eq!((plan.waits_for(id), plan.reserved_start(id)), (Some("Resources"), Some(hours(20))));
 }
 
 #[test]
 fn required_alignment_rules_out_nodes_that_pin_nothing() {
-    let (id, plan) = Site::with_nodes(1).trial(job().aligned(Insistence::Required));
+    let (id, plan) = Site::with_nodes(1).trial(job().aligned(Strictness::Required));
 
     assert_eq!(plan.waits_for(id), Some("BadConstraints"));
     assert!(plan.message(id).contains("no node of partition main holds jobs to their CPUs"));
@@ -277,7 +277,7 @@ fn a_preemptor_takes_a_victim_for_alignment_only_if_it_requires_that() {
     let pair = job().partition("urgent").gpus(2);
     assert_eq!(site.fate(pair.clone()), "starts");
 
-    let id = site.submit(pair.aligned(Insistence::Required));
+    let id = site.submit(pair.aligned(Strictness::Required));
 
     assert_eq!(site.step().victims().len(), 1);
     assert!(site.step().victims().is_empty());

@@ -51,9 +51,9 @@ fn a_job_waits_for_one_rack_if_it_requires_that_or_prefers_it_and_one_is_due_soo
     let four = job().nodes(4);
 
     assert_eq!(soon.fate(four.clone()), "starts");
-    assert_eq!(soon.fate(four.clone().near(Insistence::Preferred)), "waits: Locality");
-    assert_eq!(late.fate(four.clone().near(Insistence::Preferred)), "starts");
-    let (id, plan) = late.trial(four.near(Insistence::Required));
+    assert_eq!(soon.fate(four.clone().near(Strictness::Preferred)), "waits: Locality");
+    assert_eq!(late.fate(four.clone().near(Strictness::Preferred)), "starts");
+    let (id, plan) = late.trial(four.near(Strictness::Required));
     assert_eq!(plan.reserved_start(id), Some(hours(9)));
     assert!(plan.bookings[0].shares.iter().all(|share| share.node.starts_with('a')));
 }
@@ -62,7 +62,7 @@ fn a_job_waits_for_one_rack_if_it_requires_that_or_prefers_it_and_one_is_due_soo
 fn a_job_may_name_the_level_and_the_number_of_domains() {
     let site = racks(&ONE_IN_EACH, 9);
     let within = |count: u32, level: &str, domains| {
-        let locality = Locality { network: Some(Insistence::Required), level: Some(level.into()), domains, node: None };
+        let locality = Locality { network: Some(Strictness::Required), level: Some(level.into()), domains, node: None };
         job().nodes(count).asking(|request| request.locality = locality)
     };
 
@@ -78,10 +78,10 @@ fn a_job_may_name_the_level_and_the_number_of_domains() {
 #[test]
 fn a_partitions_default_locality_holds_until_the_job_says_otherwise() {
     let mut site = racks(&ONE_IN_EACH, 9);
-    site.partition("main").defaults.locality.network = Some(Insistence::Required);
+    site.partition("main").defaults.locality.network = Some(Strictness::Required);
 
     assert_eq!(site.fate(job().nodes(4)), "waits: Resources");
-    assert_eq!(site.fate(job().nodes(4).near(Insistence::Preferred)), "starts");
+    assert_eq!(site.fate(job().nodes(4).near(Strictness::Preferred)), "starts");
 }
 
 #[test]

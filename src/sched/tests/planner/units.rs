@@ -193,7 +193,7 @@ fn tasks_for_a_socket_spread_a_job_which_still_counts_as_aligned() {
     let site = Site::with(1, smt().agent_pins());
     let two = |shape: &mut NodeShape| shape.tasks_per_socket = Some(2);
 
-    let (id, plan) = site.trial(job().tasks(4).shape(two).aligned(Insistence::Required));
+    let (id, plan) = site.trial(job().tasks(4).shape(two).aligned(Strictness::Required));
 
     assert_eq!(plan.ids(id), ["0-7,16-23", "0-1", ""]);
     assert_eq!(given(&site, job().tasks(2).shape(|shape| shape.hint = Some(Hint::MemoryBound))), is("0-3,16-19", 2000));

@@ -17,7 +17,7 @@ use crate::workloads::{Workload, request, workload};
 use crate::{assert_sound, config};
 
 const MODELS: [&[&str]; 4] = [&[], &["v100"; 2], &["v100"; 4], &["v100", "a100", "a100", "v100"]];
-const INSISTENCES: [Insistence; 2] = [Insistence::Preferred, Insistence::Required];
+const INSISTENCES: [Strictness; 2] = [Strictness::Preferred, Strictness::Required];
 
 prop_compose! {
     fn kind()(

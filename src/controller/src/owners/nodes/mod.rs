@@ -203,10 +203,10 @@ impl Nodes {
 
 /// Replaces a node's flat count of CPUs and GPUs with what its agent found.
 fn add_hardware(node: &mut Node, report: &ReportView) {
-    let Some((cores, mut survey)) = report.hardware.clone() else { return };
+    let Some((cores, mut agent_report)) = report.hardware.clone() else { return };
     let [chosen, labelled] =
         hpcq_api::GPU_TYPE_LABELS.map(|label| node.labels.get(label).map(|model| Name::from(&**model)));
-    for gpu in &mut survey.gpus {
+    for gpu in &mut agent_report.gpus {
         // The kubelet ignores a request for a resource that it does not advertise yet.
         let offered = |resource: &Name| node.allocatable.devices.get(resource).is_some_and(|count| *count > 0);
         gpu.healthy &= gpu.exact_resource.as_ref().is_none_or(offered);
@@ -216,7 +216,7 @@ fn add_hardware(node: &mut Node, report: &ReportView) {
         gpu.gpu.model = chosen.clone().or(gpu.gpu.model.take()).or(labelled.clone());
     }
     node.topology = Arc::new(Topology { cores, gpus: node.topology.gpus.clone() });
-    node.report = Some(Arc::new(survey));
+    node.report = Some(Arc::new(agent_report));
 }
 
 fn reference(node: &str) -> ObjectReference {

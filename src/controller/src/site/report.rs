@@ -49,23 +49,23 @@ impl Agent {
         let topology_policy = self.topology_policy.as_deref().unwrap_or_default().parse::<TopologyPolicy>();
         let topology_policy = topology_policy.map_err(|_| Invalid::new("topologyPolicy", policies))?;
 
-        let mut survey =
+        let mut report =
             AgentReport { kubelet: Config { topology_policy, ..Config::default() }, ..AgentReport::default() };
         match self.pinning {
             Pinning::Agent => {
-                (survey.pinning, survey.kubelet.cpu_policy) = (hpcq_sched::Pinning::Agent, CpuPolicy::None);
+                (report.pinning, report.kubelet.cpu_policy) = (hpcq_sched::Pinning::Agent, CpuPolicy::None);
                 node.system_cores = self.reserved_cores;
             }
             Pinning::Kubelet => {
-                (survey.pinning, survey.kubelet.whole_cores_only) = (hpcq_sched::Pinning::Kubelet, true);
-                survey.kubelet.reserved =
+                (report.pinning, report.kubelet.whole_cores_only) = (hpcq_sched::Pinning::Kubelet, true);
+                report.kubelet.reserved =
                     topology.cores[..reserved].iter().flat_map(|core| core.cpus.clone()).collect();
-                node.allocatable.millicpus -= u64::from(survey.kubelet.reserved.len()) * 1000;
+                node.allocatable.millicpus -= u64::from(report.kubelet.reserved.len()) * 1000;
             }
         }
         let numa_nodes = topology.cores.last().map_or(1, |core| core.numa_node + 1);
         let each = node.allocatable.memory_bytes.div_ceil(numa_nodes.into());
-        survey.numa_memory = (0..numa_nodes).map(|id| (id, each)).collect();
+        report.numa_memory = (0..numa_nodes).map(|id| (id, each)).collect();
 
         let (count, size) = (topology.gpus.len() as u32, self.linked_gpus.unwrap_or(1));
         for (index, gpu) in (0..).zip(topology.gpus.iter().cloned()) {
@@ -77,9 +77,9 @@ impl Agent {
                 node.allocatable.devices.remove(&gpu.resource);
                 node.allocatable.devices.insert(name.clone(), 1);
             }
-            survey.gpus.push(ReportedGpu { gpu, healthy: true, links, exact_resource, ..ReportedGpu::default() });
+            report.gpus.push(ReportedGpu { gpu, healthy: true, links, exact_resource, ..ReportedGpu::default() });
         }
-        node.report = Some(Arc::new(survey));
+        node.report = Some(Arc::new(report));
         Ok(())
     }
 }
