@@ -54,7 +54,7 @@ async fn gather(options: &Options, mut kubelet: Kubelet<'_>, latest: &Latest) ->
     let seccomp_profile = options.seccomp_directory.as_deref().map(seccomp::install);
     let surveyor = Surveyor::start(options.host())?;
     let mut plugin = Plugin::new(options);
-    // Until the health check has run, the stored report has its last result.
+    // Wait for the stored report: until the health check has run again, the node's health is taken from there.
     latest.stored.subscribe().changed().await?;
     loop {
         let node = latest.node.borrow().clone();

@@ -24,7 +24,8 @@ use crate::view::{View, cluster, policy, queue, records, trial};
 /// An answer may cost several plans, and readers must leave the scheduler a CPU.
 const ANSWERS_AT_ONCE: usize = 2;
 
-/// Anybody gets the totals of the cluster and its partitions. Accounts' balances need a token.
+/// The routes of the probes and of `/metrics`. Anybody gets the totals of the cluster and its partitions. Accounts'
+/// balances need a token.
 pub fn monitoring(metrics: Metrics, health: Health, callers: Callers) -> Router {
     let probe = |passes: fn(&Health) -> bool| {
         let health = health.clone();

@@ -16,7 +16,7 @@ pub(crate) struct Need {
     /// By node. Reserved CPUs and unhealthy devices count in `total`.
     pub total: [u32; MOST_NUMA_NODES],
     pub free: [u32; MOST_NUMA_NODES],
-    /// Nodes that are in none of its sets: for CPUs, those without any.
+    /// A mask of the NUMA nodes that no hint for this resource may include: for CPUs, those without any.
     pub outside: u64,
 }
 

@@ -34,9 +34,9 @@ pub const ETC_FILES: [&str; 3] = ["hosts", "passwd", "group"];
 /// In the init container's variables, [packed](crate::packing): [`Launch`] as JSON, the same for all of an attempt's
 /// pods.
 pub const LAUNCH_VARIABLE: &str = "HPCQ_LAUNCH";
-/// The same for [`OnNode`].
+/// In the init container's variables, packed: this pod's [`OnNode`] as JSON.
 pub const NODE_VARIABLE: &str = "HPCQ_NODE";
-/// The same for a script that the HpcJob itself holds. Only the first node gets it.
+/// In the init container's variables, packed: a script that the HpcJob itself holds. Only the first node gets it.
 pub const SCRIPT_VARIABLE: &str = "HPCQ_SCRIPT";
 /// This pod's [`Launch`] as JSON, which `install` writes in [`SHARED_DIRECTORY`].
 pub const LAUNCH_FILE: &str = "launch";

@@ -105,7 +105,7 @@ pub struct Outcome {
     pub target: Option<JobId>,
     /// The dependent's own tasks for which the term holds.
     pub met: IndexSet,
-    /// Those for which it never will.
+    /// The dependent's own tasks for which the term will never hold.
     pub never: IndexSet,
     /// The term holds from then on: `after` with a delay.
     pub not_before: Option<Instant>,

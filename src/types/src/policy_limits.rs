@@ -1,7 +1,7 @@
 //! The limits that partitions, QOSes and accounts set, and the table of what Slurm calls each.
 //!
-//! Reason codes, their sentences and `hpcq import` all come from this file. See "Adding a limit" in
-//! `docs/dev/contributing.md`.
+//! Reason codes, the nouns in their sentences and the counts that `hpcq import` reads come from this file. See
+//! "Adding a limit" in `docs/dev/contributing.md`.
 
 use derive_more::Display;
 use serde::{Deserialize, Serialize};

@@ -74,7 +74,8 @@ async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow:
     if let Some(term) = unknown_result(queue, named("dependency")).await? {
         bail!("Job dependency problem for job {id}\n{term} names a job that never existed, was deleted or has expired");
     }
-    // The controller's hold after a failed launch ends with any change to the spec, and `hold` may be false already.
+    // A job that the controller holds after a failed launch is released by any change to its spec. If `hold` is false
+    // already, writing false changes nothing, so the field is removed first.
     if fields.get("hold") == Some(&false.into()) && !job.held {
         queue.change(&job, json!({"hold": null})).await.map_err(failed)?;
     }

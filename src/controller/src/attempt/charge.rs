@@ -12,7 +12,8 @@ const CLOCK_SLACK: u64 = 2;
 const BARRIER_SLACK: u64 = 15;
 
 impl Attempt {
-    /// When it began to cost, and for how long. `None` until it has ended, and if its tasks never started.
+    /// When it began to cost, and for how long, which is at most its time limit plus the kill grace. `None` until it
+    /// has ended, and if its tasks never started.
     pub fn billed(&self) -> Option<(Instant, Seconds)> {
         let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
         let ended = self.free_from.map_or(ended, |free_from| free_from.min(ended));

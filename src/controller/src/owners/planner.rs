@@ -20,7 +20,7 @@ pub type SiteMap<T> = fn(&mut Snapshot) -> &mut BTreeMap<Name, T>;
 pub struct Planner {
     snapshot: Snapshot,
     plan: Arc<Plan>,
-    /// `None` while nothing could change the plan.
+    /// When the next plan is to be made. `None` while nothing could change the plan.
     due: Option<Instant>,
     site_version: u64,
 }

@@ -39,6 +39,6 @@ pub enum Recipients {
     Tasks,
     /// The script's own process, or the command's tasks.
     Script,
-    /// Both, and all that the script has started.
+    /// The script or the command, the tasks of steps, and all else that the script has started.
     All,
 }

@@ -1,4 +1,4 @@
-//! A claim has all its job's tasks, and all that they asked for.
+//! Checks that a start or a booking has all its job's tasks, and all that they asked for.
 
 use std::collections::BTreeSet;
 

@@ -34,7 +34,7 @@ pub struct Pool<'a> {
     pub gpu_resource: ResourceId,
     gpu_model: Option<&'a str>,
     pub extras: Extras,
-    /// In order of host.
+    /// Its nodes that have no [`outage`], sorted by [`HostId`] for a binary search.
     pub ready: Vec<Member<'a>>,
     pub unavailable: Vec<Member<'a>>,
     /// The distinct hardware among its nodes, ready or not.

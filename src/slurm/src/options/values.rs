@@ -262,7 +262,7 @@ pub fn switches(text: &str) -> Parsed {
     Ok(Value::Switches { count, waits: wait.is_some() })
 }
 
-/// Also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
+/// An image's name in a registry, also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
 pub fn image(text: &str) -> Parsed {
     unless_empty(text, |text| {
         if text.starts_with(['/', '.', '~']) || [".sif", ".sqsh", ".simg"].iter().any(|end| text.ends_with(end)) {

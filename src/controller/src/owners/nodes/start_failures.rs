@@ -1,7 +1,7 @@
 //! Keeps one bad node from failing job after job, and one bad job from draining node after node.
 //!
 //! A failed start counts against its node only once it is confirmed: nothing of the job's was involved, or a start of
-//! the same kind has succeeded elsewhere.
+//! the same kind has succeeded elsewhere. `attempt/suspect.rs` judges the first, and [`StartFailures`] the second.
 
 use std::collections::HashMap;
 
