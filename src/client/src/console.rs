@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use encoding_rs::{Encoding, UTF_8};
 use hpcq_slurm::options::TOO_LARGE;
 use hpcq_types::bytes;
 
@@ -51,11 +52,8 @@ pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, String> {
     if bytes.len() > most_bytes {
         return Err(format!("{TOO_LARGE} {} MiB", most_bytes >> 20));
     }
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return Ok(hpcq_types::bytes::to_text(&bytes)),
-    };
-    let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(char::REPLACEMENT_CHARACTER as u16, unit));
-    Ok(String::from_utf16_lossy(&Vec::from_iter(units)))
+    Ok(match Encoding::for_bom(&bytes) {
+        Some((encoding, _)) if encoding != UTF_8 => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
+        _ => hpcq_types::bytes::to_text(&bytes),
+    })
 }
