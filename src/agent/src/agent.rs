@@ -120,5 +120,7 @@ fn describe(
 
 fn log_new_warnings(before: Option<&NodeReport>, now: &NodeReportSpec) {
     let is_new = |warning: &&String| before.is_none_or(|before| !before.spec.warnings.contains(warning));
-    now.warnings.iter().filter(is_new).for_each(|warning| tracing::warn!("{warning}"));
+    for warning in now.warnings.iter().filter(is_new) {
+        tracing::warn!("{warning}");
+    }
 }

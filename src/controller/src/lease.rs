@@ -49,8 +49,11 @@ impl Election {
     pub async fn win(&mut self, reached: impl Fn()) -> LeaseDeadline {
         loop {
             let asked = Instant::now();
-            if self.try_to_hold().await.inspect(|_| reached()) == Some(true) {
-                return LeaseDeadline(watch::Sender::new(asked + TRUSTED_FOR));
+            if let Some(is_held) = self.try_to_hold().await {
+                reached();
+                if is_held {
+                    return LeaseDeadline(watch::Sender::new(asked + TRUSTED_FOR));
+                }
             }
             sleep(RETRY_EVERY).await;
         }

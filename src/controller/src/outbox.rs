@@ -26,10 +26,10 @@ pub enum Target {
     FinishedPod(String),
     Secret(String),
     Namespace(Name),
+    ViewerBinding(u8),
     /// By namespace, as is the next.
     Quota(Name),
     DisruptionBudget(Name),
-    ViewerBinding(u8),
     Counter,
     Ledger(Name),
     /// By kind and name.

@@ -7,17 +7,26 @@ use hpcq_types::{self as types, NodeRange};
 use super::rules;
 use super::shape::{Component, Gpus, Hint, Locality, MOST_COMPONENTS};
 use super::spec::HpcJobSpec;
-use crate::Invalid;
 use crate::invalid::{require, section};
 use crate::validation::number::COUNT;
 use crate::validation::{at_most, memory, text, time};
+use crate::{IntOrString, Invalid};
 
 impl Component {
     fn read(&self) -> Result<types::Request, Invalid> {
-        COUNT.read("nodes", self.nodes)?;
-        // Each of its fields is one of a spec's too, and means the same there.
-        let spec: HpcJobSpec =
-            serde_json::from_value(serde_json::json!(self)).map_err(|error| Invalid::new("", error))?;
+        let nodes = COUNT.read("nodes", self.nodes)?.map(|count| IntOrString::String(count.to_string()));
+        let spec = HpcJobSpec {
+            nodes,
+            tasks: self.tasks,
+            tasks_per_node: self.tasks_per_node,
+            cpus_per_task: self.cpus_per_task,
+            memory: self.memory.clone().map(IntOrString::String),
+            memory_per_cpu: self.memory_per_cpu.clone().map(IntOrString::String),
+            gpus: self.gpus.clone().map(Gpus::from),
+            gres: self.gres.clone(),
+            constraint: self.constraint.clone(),
+            ..HpcJobSpec::default()
+        };
         spec.request()
     }
 }

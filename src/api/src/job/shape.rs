@@ -104,6 +104,12 @@ pub struct ComponentGpus {
     pub model: Option<String>,
 }
 
+impl From<ComponentGpus> for Gpus {
+    fn from(ComponentGpus { total, per_node, per_socket, per_task, model }: ComponentGpus) -> Self {
+        Self { total, per_node, per_socket, per_task, model: model.map(IntOrString::String) }
+    }
+}
+
 impl Hint {
     /// As Slurm spells it.
     pub fn name(self) -> &'static str {

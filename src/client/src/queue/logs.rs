@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::ensure;
-use futures::AsyncBufReadExt;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::ResourceExt;
@@ -42,12 +42,13 @@ async fn print(task: &Task, follow: bool) -> anyhow::Result<()> {
         let has_run = |container: ContainerState| container.running.is_some() || container.terminated.is_some();
         let pods = task.pods().await?;
         let names: Vec<_> = pods.iter().filter(|pod| has_run(container_state(pod))).map(Pod::name_any).collect();
+        let copies = names.iter().map(|pod| copy(task, pod, printed.get(pod).copied().flatten(), follow));
         // Streams that are followed last as long as their pods, so all are read at once.
-        for names in names.chunks(if follow { usize::MAX } else { 1 }) {
-            let copies = names.iter().map(|pod| copy(task, pod, printed.get(pod).copied().flatten(), follow));
-            let times = futures::future::try_join_all(copies).await?;
-            printed.extend(names.iter().cloned().zip(times));
-        }
+        let times = match follow {
+            true => futures::future::try_join_all(copies).await?,
+            false => futures::stream::iter(copies).then(|copy| copy).try_collect().await?,
+        };
+        printed.extend(names.into_iter().zip(times));
         if !follow || state.is_finished() {
             let hint = match state.is_finished() {
                 true => "; it never ran, or its pod has made room for newer ones",

@@ -16,8 +16,7 @@ const SLOW_PREPARATION: Seconds = Seconds(30);
 
 /// The stop that its pods call for, if any.
 pub fn needed_stop(attempt: &Attempt, now: Instant, start_deadline: Seconds) -> Option<Stop> {
-    let unconfined = |slot: &Slot| format!("the agent on {} did not confine its pod in time", slot.share.node);
-    let (cause, message) = (attempt.unconfined().map(|slot| (Cause::RolledBack, unconfined(slot))))
+    let (cause, message) = lack_of_confinement(attempt)
         .or_else(|| disruption(attempt))
         .or_else(|| start_failure(attempt, now, start_deadline))
         .or_else(|| overrun(attempt, now))?;
@@ -50,6 +49,11 @@ pub(super) fn infrastructure_failure(attempt: &Attempt) -> Option<String> {
     };
     let is_split = attempt.pods.len() > 1 && attempt.slots().all(Slot::has_lost_peer);
     attempt.slots().find_map(of_node).or_else(|| is_split.then(|| "its nodes lost the connection to each other".into()))
+}
+
+fn lack_of_confinement(attempt: &Attempt) -> Option<(Cause, String)> {
+    let node = &attempt.unconfined()?.share.node;
+    Some((Cause::RolledBack, format!("the agent on {node} did not confine its pod in time")))
 }
 
 fn start_failure(attempt: &Attempt, now: Instant, deadline: Seconds) -> Option<(Cause, String)> {
@@ -139,12 +143,15 @@ pub fn task_state(attempt: &Attempt, now: Instant) -> (JobState, Option<(&str, S
         Some(_) => JobState::Running,
         None => JobState::Starting,
     };
-    let note = match (&attempt.stop, silent_node(attempt), first_obstacle(attempt)) {
-        (Some(stop), Some(silence), _) if stop.cause == Cause::PeerEnded => Some((Cause::Disrupted.code(), silence)),
-        (Some(stop), Some(silence), _) => Some((stop.cause.code(), format!("{}; {silence}", stop.message))),
-        (Some(stop), None, _) => Some((stop.cause.code(), stop.message.clone())),
-        (None, _, Some((node, obstacle))) => Some((obstacle.reason.as_str(), format!("on {node}, {obstacle}"))),
-        (None, _, None) => unprepared(attempt).filter(|_| is_slow(attempt, now)).map(|cause| ("PodNotPrepared", cause)),
+    let note = match (&attempt.stop, first_obstacle(attempt)) {
+        (Some(stop), _) => Some(match silent_node(attempt) {
+            Some(silence) if stop.cause == Cause::PeerEnded => (Cause::Disrupted.code(), silence),
+            Some(silence) => (stop.cause.code(), format!("{}; {silence}", stop.message)),
+            None => (stop.cause.code(), stop.message.clone()),
+        }),
+        (None, Some((node, obstacle))) => Some((obstacle.reason.as_str(), format!("on {node}, {obstacle}"))),
+        (None, None) if is_slow(attempt, now) => unprepared(attempt).map(|cause| ("PodNotPrepared", cause)),
+        (None, None) => None,
     };
     (state, note)
 }

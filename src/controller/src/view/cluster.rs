@@ -97,7 +97,8 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         sched::NodeState::Cordoned => Some("cordoned".into()),
         sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
     };
-    let is_in_force = |it: &&Reservation| (it.start..it.end).contains(&clock::now()) && covers(it, node);
+    let now = clock::now();
+    let is_in_force = |it: &&Reservation| (it.start..it.end).contains(&now) && covers(it, node);
     let reservation = view.snapshot.reservations.values().find(is_in_force);
     let state = match (allocated.nodes > 0, reservation) {
         _ if node.state == sched::NodeState::Down => NodeState::Down,

@@ -38,6 +38,27 @@ pub struct Placed<'a> {
     pub layout: NodeLayout,
 }
 
+/// What `--nodelist` and `--exclude` name. They are read once for all parts, since either may be a pipe.
+struct NodeLists {
+    listed: Vec<String>,
+    excluded: Vec<String>,
+}
+
+impl NodeLists {
+    fn read(settings: &Settings) -> Result<Self, String> {
+        let hosts = |key| match settings.get(key) {
+            Some(list) => request::hosts(list.text(), false, &read_file)
+                .map_err(|cause| format!("--{}: {cause}", list.option.long)),
+            None => Ok(Vec::new()),
+        };
+        Ok(Self { listed: hosts("nodeList")?, excluded: hosts("excludeNodes")? })
+    }
+}
+
+fn read_file(path: &str) -> Result<String, String> {
+    fs::read_to_string(path).map_err(|error| error.to_string())
+}
+
 pub fn parts(line: &CommandLine, job: &Job) -> Result<Vec<StepPart>, Error> {
     let (mut parts, mut used) = (Vec::new(), Vec::new());
     for (own, (settings, command)) in (0..).zip(&line.components) {
@@ -45,6 +66,7 @@ pub fn parts(line: &CommandLine, job: &Job) -> Result<Vec<StepPart>, Error> {
             Some(Setting { value: Value::List(indexes), .. }) => indexes.iter().filter_map(Value::as_u64).collect(),
             _ => vec![own],
         };
+        let lists = NodeLists::read(settings).map_err(Error::Usage)?;
         for index in chosen {
             let Some(part) = job.parts.get(index as usize).filter(|_| !used.contains(&index)) else {
                 let last = job.parts.len() - 1;
@@ -53,13 +75,19 @@ pub fn parts(line: &CommandLine, job: &Job) -> Result<Vec<StepPart>, Error> {
                 )));
             };
             used.push(index);
-            parts.push(in_part(settings, command.iter().map(bytes::to_os).collect(), job, part)?);
+            parts.push(in_part(settings, &lists, command.iter().map(bytes::to_os).collect(), job, part)?);
         }
     }
     Ok(parts)
 }
 
-fn in_part(settings: &Settings, command: Vec<OsString>, job: &Job, part: &Part) -> Result<StepPart, Error> {
+fn in_part(
+    settings: &Settings,
+    lists: &NodeLists,
+    command: Vec<OsString>,
+    job: &Job,
+    part: &Part,
+) -> Result<StepPart, Error> {
     let program = command.first().and_then(|program| Path::new(program).file_name());
     let is_mpi_daemon = MPI_DAEMONS.iter().any(|daemon| program.is_some_and(|program| program == *daemon));
     let binding = match is_mpi_daemon {
@@ -68,7 +96,7 @@ fn in_part(settings: &Settings, command: Vec<OsString>, job: &Job, part: &Part) 
     };
     let distribution: Distribution = layout::parse("distribution", &binding.distribution)?;
     let arbitrary = distribution.nodes == Some(OverNodes::Arbitrary);
-    let (candidates, required) = choose_nodes(settings, arbitrary, job, part).map_err(Error::Usage)?;
+    let (candidates, required) = choose_nodes(settings, lists, arbitrary, job, part).map_err(Error::Usage)?;
 
     let nodes = match settings.get("nodes") {
         Some(&Setting { value: Value::Nodes(Nodes { least, most }), .. }) => Some((least as u32, most as u32)),
@@ -121,20 +149,14 @@ fn in_part(settings: &Settings, command: Vec<OsString>, job: &Job, part: &Part) 
 /// The nodes that the step may use, and those that it must.
 fn choose_nodes(
     settings: &Settings,
+    lists: &NodeLists,
     arbitrary: bool,
     job: &Job,
     part: &Part,
 ) -> Result<(Vec<usize>, Vec<usize>), String> {
-    let read = |path: &str| fs::read_to_string(path).map_err(|error| error.to_string());
-    let hosts = |key| match settings.get(key) {
-        Some(list) => {
-            request::hosts(list.text(), false, &read).map_err(|cause| format!("--{}: {cause}", list.option.long))
-        }
-        None => Ok(Vec::new()),
-    };
-    let (mut listed, excluded) = (hosts("nodeList")?, hosts("excludeNodes")?);
+    let mut listed = lists.listed.clone();
     if let Some(file) = env::var("SLURM_HOSTFILE").ok().filter(|_| arbitrary && listed.is_empty()) {
-        listed = request::hosts(&Path::new(".").join(file).to_string_lossy(), true, &read)?;
+        listed = request::hosts(&Path::new(".").join(file).to_string_lossy(), true, &read_file)?;
     }
     let index_of = |name: &String| {
         let found = part.nodes.clone().find(|node| job.nodes[*node] == *name);
@@ -150,7 +172,7 @@ fn choose_nodes(
         required.truncate(tasks);
     }
     let candidates = part.nodes.clone().skip(settings.count("relative").unwrap_or(0) as usize);
-    let candidates: Vec<_> = candidates.filter(|node| !excluded.contains(&job.nodes[*node])).collect();
+    let candidates: Vec<_> = candidates.filter(|node| !lists.excluded.contains(&job.nodes[*node])).collect();
     match required.iter().find(|node| !candidates.contains(node)) {
         Some(node) => Err(format!("{} is both asked for and left out", job.nodes[*node])),
         None => Ok((candidates, required)),

@@ -6,8 +6,10 @@ use hpcq_slurm::options::commands::SRUN_IN_JOB;
 /// Settings are looked up by name, so the compiler cannot tell that one has been forgotten.
 #[test]
 fn every_option_that_the_table_offers_is_applied() {
-    let code =
+    let files =
         [include_str!("mod.rs"), include_str!("plan.rs"), include_str!("session.rs"), include_str!("streams.rs")];
+    let code: Vec<_> =
+        files.iter().flat_map(|file| file.lines()).filter(|line| !line.trim().starts_with("//")).collect();
     // An interrupt always goes straight to the tasks, and `hpcq_slurm` answers or respells the others.
     let not_read_here = "disable-status quit-on-interrupt help version jobid gres tres-per-task tres-bind";
     let binds = |word: String| {
@@ -18,7 +20,7 @@ fn every_option_that_the_table_offers_is_applied() {
     for option in SRUN_IN_JOB.options().filter(|option| matches!(option.in_job, InJob::Applied(_))) {
         assert!(
             not_read_here.split(' ').any(|long| long == option.long)
-                || code.iter().any(|file| file.contains(&format!("{:?}", option.key)))
+                || code.iter().any(|line| line.contains(&format!("{:?}", option.key)))
                 || ["1", "none", "multithread"].iter().any(|value| binds(format!("--{}={value}", option.long))),
             "--{}",
             option.long

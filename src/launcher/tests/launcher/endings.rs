@@ -115,10 +115,15 @@ fn term_to_any_launcher_stops_all_nodes() {
 
 #[test]
 fn a_requeue_stops_the_job_and_is_named_in_slurms_line() {
-    let mut pods: [Pod; 1] = polite_tasks();
-    pods[0].control(Control { requeued: true, ..Control::default() });
-    finish(&mut pods);
-    assert!(pods[0].log().contains(" DUE TO JOB REQUEUE ***\n"), "{}", pods[0].log());
+    for gets_term_too in [false, true] {
+        let mut pods: [Pod; 1] = polite_tasks();
+        pods[0].control(Control { requeued: true, ..Control::default() });
+        if gets_term_too {
+            pods[0].signal(Signal::TERM);
+        }
+        finish(&mut pods);
+        assert!(pods[0].log().contains(" DUE TO JOB REQUEUE ***\n"), "{}", pods[0].log());
+    }
 }
 
 #[test]

@@ -221,11 +221,23 @@ pub fn open_mode(text: &str) -> Parsed {
 }
 
 pub fn mail_types(text: &str) -> Parsed {
-    const TYPES: &str = "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT \
-        TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50 ARRAY_TASKS";
-    let known = TYPES.split(' ').collect_vec();
+    const TYPES: [&str; 13] = [
+        "NONE",
+        "BEGIN",
+        "END",
+        "FAIL",
+        "REQUEUE",
+        "ALL",
+        "INVALID_DEPEND",
+        "STAGE_OUT",
+        "TIME_LIMIT",
+        "TIME_LIMIT_90",
+        "TIME_LIMIT_80",
+        "TIME_LIMIT_50",
+        "ARRAY_TASKS",
+    ];
     let words = text.split(',').filter(|word| !word.trim().is_empty());
-    let types: Vec<_> = words.map(|word| one_of(word, &known)).try_collect()?;
+    let types: Vec<_> = words.map(|word| one_of(word, &TYPES)).try_collect()?;
     if types.contains(&"NONE") { Ok(Value::Unset) } else { self::text(&types.iter().unique().join(",")) }
 }
 

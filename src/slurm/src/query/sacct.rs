@@ -24,7 +24,19 @@ const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,Max
     TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,\
     TRESUsageOutTot";
 /// Fields that a finished task of an array has only if its pods are read.
-const IN_PODS: &str = "AllocNodes,AllocTRES,CPUTime,CPUTimeRAW,Elapsed,ElapsedRaw,End,ExitCode,NodeList,Reserved,Start";
+const IN_PODS: [&str; 11] = [
+    "AllocNodes",
+    "AllocTRES",
+    "CPUTime",
+    "CPUTimeRAW",
+    "Elapsed",
+    "ElapsedRaw",
+    "End",
+    "ExitCode",
+    "NodeList",
+    "Reserved",
+    "Start",
+];
 const USE_FORMAT: &str = "print that field with --format, and filter the lines";
 
 pub const SYNTAX: Syntax = Syntax { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
@@ -160,7 +172,7 @@ pub async fn print<Queue: Source>(
     let prints = |name: &str| given.has("json") || table.columns.iter().any(|(field, _)| field.name == name);
     let mut records = queue.records(&filter.jobs, true).await?;
     let selects_by_time = period.since.is_some() || period.until.is_some();
-    if with_scripts || selects_by_time || IN_PODS.split(',').any(prints) {
+    if with_scripts || selects_by_time || IN_PODS.into_iter().any(prints) {
         queue.add_task_times(&mut records).await?;
     }
     if PRIVATE.into_iter().any(prints) {

@@ -3,21 +3,27 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use hpcq_client::cluster::plain;
-use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::api::PostParams;
-use serde_json::json;
 
 use super::findings::Findings;
 use crate::admin::cluster::{AT_ONCE, Cluster};
 
+struct Right {
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+    effect: &'static str,
+}
+
 const UNBILLED: &str = "and so run under any uid, outside the queue and the bill";
-/// The rights that no user should have: a verb, an API group, a resource, and what follows. Jobs stand for all kinds
-/// that make pods, since roles tend to grant them together.
-const RIGHTS: [[&str; 4]; 3] = [
-    ["create", "", "pods", UNBILLED],
-    ["create", "batch", "jobs", UNBILLED],
-    ["patch", "", "namespaces", "and so choose any uid"],
+/// The rights that no user should have. Jobs stand for all kinds that make pods, since roles tend to grant them
+/// together.
+const RIGHTS: [Right; 3] = [
+    Right { verb: "create", group: "", resource: "pods", effect: UNBILLED },
+    Right { verb: "create", group: "batch", resource: "jobs", effect: UNBILLED },
+    Right { verb: "patch", group: "", resource: "namespaces", effect: "and so choose any uid" },
 ];
 
 /// Checks each subject of these bindings, in its binding's namespace.
@@ -37,19 +43,34 @@ pub async fn check(cluster: &Cluster, findings: &mut Findings, bindings: &[RoleB
 async fn first_excess(cluster: &Cluster, namespace: &str, subject: &Subject) -> Result<Option<(String, String)>> {
     let Subject { kind, name, .. } = subject;
     let home = subject.namespace.as_deref().unwrap_or(namespace);
-    let mut spec = match kind.as_str() {
-        "Group" => json!({"groups": ["system:authenticated", name]}),
-        "ServiceAccount" => json!({
-            "user": format!("system:serviceaccount:{home}:{name}"),
-            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
-        }),
-        _ => json!({"user": name, "groups": ["system:authenticated"]}),
+    let mut groups = vec!["system:authenticated".to_owned()];
+    let user = match kind.as_str() {
+        "Group" => {
+            groups.push(name.clone());
+            None
+        }
+        "ServiceAccount" => {
+            groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{home}")]);
+            Some(format!("system:serviceaccount:{home}:{name}"))
+        }
+        _ => Some(name.clone()),
     };
-    for [verb, group, resource, effect] in RIGHTS {
-        let object = (resource == "namespaces").then_some(namespace);
-        spec["resourceAttributes"] =
-            json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": object});
-        let review: SubjectAccessReview = serde_json::from_value(json!({"spec": spec}))?;
+    for Right { verb, group, resource, effect } in RIGHTS {
+        let attributes = ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(group.into()),
+            resource: Some(resource.into()),
+            namespace: Some(namespace.into()),
+            name: (resource == "namespaces").then(|| namespace.into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SubjectAccessReviewSpec {
+            user: user.clone(),
+            groups: Some(groups.clone()),
+            resource_attributes: Some(attributes),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
         let answer = cluster.all().create(&PostParams::default(), &review).await.map_err(plain)?;
         if let Some(status) = answer.status.filter(|status| status.allowed) {
             let grant = status.reason.unwrap_or_else(|| "the API server does not say which".into());

@@ -29,8 +29,7 @@ fn words(line: &str) -> Vec<String> {
         .collect()
 }
 
-/// The site as one user's commands find it. Here every listing gets the times of arrays' finished tasks, for
-/// which the client reads pods only when sacct asks.
+/// The site as one user's commands find it.
 struct Queue<'a> {
     site: &'a Site,
     user: &'a str,
