@@ -196,7 +196,7 @@ mod tests {
         }
 
         fn take_deferred(&mut self, least_wait: Duration) -> Option<PendingWrite> {
-            let status = Write::JobStatus { job: Default::default(), status: Box::default() };
+            let status = Write::JobStatus { job: Box::default(), status: Box::default() };
             (self.statuses_waited >= least_wait).then(|| pending(&mut self.statuses, status))?
         }
     }

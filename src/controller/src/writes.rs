@@ -39,7 +39,7 @@ pub const OPERATIONS: &[&str] = <Operation as strum::VariantNames>::VARIANTS;
 pub enum Write {
     /// Conditional on the uid and version in `job`.
     JobStatus {
-        job: ObjectMeta,
+        job: Box<ObjectMeta>,
         status: Box<HpcJobStatus>,
     },
     /// As JSON, since a burst queues hundreds and a `Pod` takes several times the memory.

@@ -53,5 +53,5 @@ fn print(topology: &Topology, text: String) -> anyhow::Result<()> {
 }
 
 fn add_matrix(topology: &mut Topology, input: io::Result<impl io::Read>) -> anyhow::Result<()> {
-    Ok(topology.add_gpu_matrix(&GpuMatrix::read(input?)?)?)
+    topology.add_gpu_matrix(&GpuMatrix::read(input?)?)
 }

@@ -123,7 +123,7 @@ fn topology(report: &NodeReportSpec) -> anyhow::Result<Topology> {
 }
 
 fn ids(list: &Option<String>) -> anyhow::Result<IdSet> {
-    Ok(list.as_deref().unwrap_or_default().parse()?)
+    list.as_deref().unwrap_or_default().parse()
 }
 
 /// A node wrote the text, and must not steer the terminal with it.

@@ -107,5 +107,5 @@ impl Jobs {
 
 fn status_write(job: &mut JobRecord) -> Write {
     (job.storing.begun, job.storing.reason_is_behind) = (true, false);
-    Write::JobStatus { job: job.metadata(), status: Box::new(job.status_to_store()) }
+    Write::JobStatus { job: Box::new(job.metadata()), status: Box::new(job.status_to_store()) }
 }
