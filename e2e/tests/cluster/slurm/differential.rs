@@ -89,7 +89,7 @@ fn run_cases(tenant: &Tenant) -> String {
     let login = Login::new(tenant);
     fs::copy(login.0.join("kubeconfig"), folder.join("kubeconfig")).unwrap();
     fs::copy(login.0.join("sbatch"), folder.join("bin/hpcq")).unwrap();
-    for command in ["sbatch", "srun", "salloc", "scancel", "scontrol"] {
+    for command in ["sbatch", "srun", "salloc", "scancel", "scontrol", "squeue"] {
         symlink("hpcq", folder.join("bin").join(command)).unwrap();
     }
     try_run("chown", &["--recursive", &format!("{uid}:{gid}"), path], "").unwrap();
