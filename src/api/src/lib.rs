@@ -11,6 +11,7 @@ pub mod crd;
 mod environment;
 pub mod generated;
 pub mod heartbeat;
+pub mod history;
 pub mod identity;
 pub mod invalid;
 mod job;

@@ -2,6 +2,7 @@
 
 mod own;
 
+pub use hpcq_protocol::history::TOKEN_HEADER;
 use hpcq_protocol::records;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -14,8 +15,6 @@ use crate::status::JobState;
 pub const SERVICE: &str = "hpcq-queue:http";
 /// The same Service's port for the leader's metrics.
 pub const METRICS_SERVICE: &str = "hpcq-queue:metrics";
-/// Holds the caller's token. The API server's proxy drops `Authorization`.
-pub const TOKEN_HEADER: &str = "X-Hpcq-Token";
 /// A token for this audience is of no use anywhere else.
 pub const TOKEN_AUDIENCE: &str = "hpcq";
 /// The shortest life that Kubernetes gives a token.

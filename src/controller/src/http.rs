@@ -1,7 +1,5 @@
 //! The probes and metrics, and on a port of its own the read-only queue API.
 
-mod callers;
-
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
@@ -10,12 +8,11 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
+use hpcq_auth::{Caller, Callers, Refusal, Role};
 use hpcq_types::JobId;
 use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-pub use self::callers::Callers;
-use self::callers::Refusal;
 use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::scheduler::ViewRequest;
@@ -59,15 +56,14 @@ struct Shared {
 /// The queue, for a caller who has shown a token. No route can reach the model in another way.
 struct Queue {
     shared: Shared,
-    /// The caller's.
-    namespace: String,
+    caller: Caller,
 }
 
 impl FromRequestParts<Shared> for Queue {
     type Rejection = Refusal;
 
     async fn from_request_parts(request: &mut Parts, shared: &Shared) -> Result<Self, Refusal> {
-        Ok(Self { namespace: shared.callers.namespace(&request.headers).await?, shared: shared.clone() })
+        Ok(Self { caller: shared.callers.identify(&request.headers).await?, shared: shared.clone() })
     }
 }
 
@@ -128,8 +124,8 @@ impl Queue {
             return (StatusCode::SERVICE_UNAVAILABLE, "this replica is not scheduling; try again in a moment\n")
                 .into_response();
         };
-        let namespace = &self.namespace;
-        if !view.user_namespaces.contains(&**namespace) && !self.shared.callers.is_own_namespace(namespace) {
+        let namespace = &self.caller.namespace;
+        if !view.user_namespaces.contains(&**namespace) && self.caller.role == Role::User {
             let remedy = "switch to your own, or ask an administrator to run `hpcq user add`";
             let message = format!("namespace {namespace} is no user of hpcq; {remedy}");
             return Refusal(StatusCode::FORBIDDEN, message).into_response();

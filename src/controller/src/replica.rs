@@ -33,7 +33,7 @@ pub async fn run(client: Client, options: Options, stopping: watch::Receiver<boo
     let (mailer, deliver) = mail::Mailer::new(settings.clone(), mail::Login::from_environment(), metrics.mail.clone());
     let delivery = tokio::spawn(deliver);
     let (ask_for_view, view_requests) = mpsc::channel(1);
-    let callers = http::Callers::new(client.clone());
+    let callers = hpcq_auth::Callers::new(client.clone());
     let monitoring = http::monitoring(metrics.clone(), health.clone(), callers.clone());
     for (choices, routes) in
         [(options.metrics_address, monitoring), (options.queue_address, http::queue(ask_for_view, callers))]

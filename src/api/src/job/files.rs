@@ -49,6 +49,9 @@ pub struct Submitter {
     /// The file that `script` was read from, as an absolute path.
     #[schemars(transform = &text::DIRECTORY)]
     pub script: Option<String>,
+    /// The command line that submitted it, without the values of variables.
+    #[schemars(length(max = 4096))]
+    pub command_line: Option<String>,
     /// The machine that `sbatch` ran on.
     #[schemars(transform = &text::LINE)]
     pub host: Option<String>,

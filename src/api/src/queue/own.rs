@@ -17,6 +17,7 @@ pub fn private(HpcJob { spec, status, .. }: HpcJob) -> Private {
     let submitter = spec.submitter.unwrap_or_default();
     Private {
         command: spec.command.map(|words| words.join(" ")).or(submitter.script),
+        submit_line: submitter.command_line,
         directory: spec.working_dir.or(submitter.directory),
         comment: spec.comment,
         input: spec.input,

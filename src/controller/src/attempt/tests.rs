@@ -32,7 +32,7 @@ fn running(since: i64) -> Slot {
 fn ran(from: i64, to: i64, ending: Ending, exit_code: i32) -> Slot {
     let mut slot = Slot { finished: true, ..running(from) };
     (slot.progress.ended, slot.progress.exit_code) = (Some(Instant(to)), Some(exit_code));
-    slot.progress.report = Some(Report { ending, exit_code, first_failure: None });
+    slot.progress.report = Some(Report { ending, exit_code, first_failure: None, used: None });
     slot
 }
 

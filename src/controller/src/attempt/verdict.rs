@@ -119,7 +119,7 @@ fn launcher_report(attempt: &Attempt) -> Option<Report> {
     pods().find_map(|pod| pod.report.clone()).or_else(|| {
         let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
         let undisturbed = attempt.stop.is_none() && pods().all(|pod| pod.refusal.is_none());
-        undisturbed.then_some(Report { ending: Ending::Exited, exit_code, first_failure: None })
+        undisturbed.then_some(Report { ending: Ending::Exited, exit_code, first_failure: None, used: None })
     })
 }
 

@@ -7,7 +7,7 @@ use hpcq_types::array::format_indexes;
 use hpcq_types::{AttemptId, IndexSet, Job, TaskId, hostlist, short_name, time};
 use strum::IntoEnumIterator;
 
-use super::sizes::{held, sum};
+use super::sizes::held;
 use super::{JobCopy, View, weighted_parts};
 use crate::clock;
 
@@ -119,10 +119,11 @@ fn running(view: &View, task: TaskId, copy: &JobCopy, part: Part) -> Part {
         time_limit_seconds: Some(attempt.terms.time_limit.0),
         node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
         // An attempt's shares go one by one as its pods end.
-        allocated: allocated.or_else(|| attempt.shares.iter().map(held).reduce(sum)),
+        allocated: allocated.or_else(|| attempt.shares.iter().map(held).reduce(Size::and)),
         on_first_node: on_first_node.or_else(|| attempt.shares.first().map(held)),
         start: attempt.started.map(clock::timestamp),
         restarts: history.restarts,
+        attempt: Some(history.attempts),
         ..part
     }
 }

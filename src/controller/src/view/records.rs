@@ -44,7 +44,7 @@ fn submission(view: &View, job: &Job, copy: &JobCopy) -> records::Job {
     let (mut tasks, mut requested) = sizes::requested(request, memory);
     for component in &request.components {
         let (more_tasks, more) = sizes::requested(component, memory_of(component));
-        (tasks, requested) = (tasks.saturating_add(more_tasks), sizes::sum(requested, more));
+        (tasks, requested) = (tasks.saturating_add(more_tasks), requested.and(more));
     }
     let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
     let gres = |count: u32| Some(format!("gpu:{}{count}", model.as_deref().unwrap_or_default()));

@@ -8,15 +8,6 @@ pub fn held(share: &Share) -> Size {
     Size { nodes: 1, cpus: cpus.into(), gpus: share.gpus.into(), memory_megabytes: Some(share.memory_bytes >> 20) }
 }
 
-pub fn sum(left: Size, right: Size) -> Size {
-    Size {
-        nodes: left.nodes.saturating_add(right.nodes),
-        cpus: left.cpus.saturating_add(right.cpus),
-        gpus: left.gpus.saturating_add(right.gpus),
-        memory_megabytes: left.memory_megabytes.zip(right.memory_megabytes).map(|both| both.0.saturating_add(both.1)),
-    }
-}
-
 pub fn megabytes(memory: Memory) -> Option<(u64, Per)> {
     match memory {
         Memory::PerNode(bytes) => Some((bytes >> 20, Per::Node)),

@@ -205,7 +205,7 @@ mod tests {
         let mut coordinator = two_nodes(&[0, 1]);
         both_say(&mut coordinator, ToHead::StepEnded { step: Step::Batch });
         coordinator.receive(1, ToHead::MemoryKill);
-        let Report { ending, exit_code, first_failure } = coordinator.report();
+        let Report { ending, exit_code, first_failure, .. } = coordinator.report();
         assert_eq!((ending, exit_code, first_failure.unwrap().node.as_str()), (Ending::OutOfMemory, 253, "n2"));
     }
 }

@@ -79,7 +79,10 @@ pub fn report_error(paths: &Paths, error: &Error) -> i32 {
     say(format_args!("error: {error}"));
     let node = Job::read(paths).map(|job| job.own_node).unwrap_or_default();
     let failure = outcome::launcher_failure(&node, error);
-    write_report(paths, &Report { ending: Ending::Exited, exit_code: LAUNCHER_FAILED, first_failure: Some(failure) });
+    write_report(
+        paths,
+        &Report { ending: Ending::Exited, exit_code: LAUNCHER_FAILED, first_failure: Some(failure), used: None },
+    );
     LAUNCHER_FAILED
 }
 

@@ -45,7 +45,7 @@ impl Outcome {
             // A script on another node may have failed on account of it.
             let own = first_failure.filter(|failure| failure.node == *node);
             let first_failure = own.or_else(|| Some(failure(None, node, OUT_OF_MEMORY, "")));
-            return Report { ending: Ending::OutOfMemory, exit_code: OUT_OF_MEMORY, first_failure };
+            return Report { ending: Ending::OutOfMemory, exit_code: OUT_OF_MEMORY, first_failure, used: None };
         }
         let exit_code = match (self.exit_code, ending) {
             (0, Ending::TimeLimit) => TERMINATED,
@@ -53,7 +53,7 @@ impl Outcome {
             (0, Ending::PeerLost) => LAUNCHER_FAILED,
             (exit_code, _) => exit_code,
         };
-        Report { ending, exit_code, first_failure }
+        Report { ending, exit_code, first_failure, used: None }
     }
 }
 

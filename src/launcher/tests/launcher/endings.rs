@@ -40,7 +40,10 @@ fn the_time_limit_stops_every_node_with_slurms_line() {
 fn a_job_that_times_out_never_exits_with_zero() {
     let mut pods: [Pod; 1] = polite_tasks();
     pods[0].control(limit(1));
-    assert_eq!(finish(&mut pods), Report { ending: Ending::TimeLimit, exit_code: 143, first_failure: None });
+    assert_eq!(
+        finish(&mut pods),
+        Report { ending: Ending::TimeLimit, exit_code: 143, first_failure: None, used: None }
+    );
 }
 
 #[test]
@@ -108,7 +111,10 @@ fn term_to_any_launcher_stops_all_nodes() {
     for target in [0, 2] {
         let mut pods: [Pod; 3] = polite_tasks();
         pods[target].signal(Signal::TERM);
-        assert_eq!(finish(&mut pods), Report { ending: Ending::Terminated, exit_code: 0, first_failure: None });
+        assert_eq!(
+            finish(&mut pods),
+            Report { ending: Ending::Terminated, exit_code: 0, first_failure: None, used: None }
+        );
         assert!(pods.iter().all(|pod| pod.log().contains("got TERM") && !pod.log().contains("DUE TO")));
     }
 }

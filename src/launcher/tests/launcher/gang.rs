@@ -158,7 +158,10 @@ fn term_at_the_barrier_ends_the_job_on_every_node_that_has_joined() {
         assert_eq!(hear(&mut third)["type"], "finish");
         drop(third);
 
-        assert_eq!(finish(&mut pods), Report { ending: Ending::Terminated, exit_code: 143, first_failure: None });
+        assert_eq!(
+            finish(&mut pods),
+            Report { ending: Ending::Terminated, exit_code: 143, first_failure: None, used: None }
+        );
         assert!(!pods[0].log().contains("ran"));
     }
 }
@@ -168,7 +171,7 @@ fn term_ends_a_head_that_nobody_has_joined() {
     let [mut head] = start(&launch(2), "");
     call(&head);
     head.signal(Signal::TERM);
-    assert_eq!(head.finish(), Report { ending: Ending::Terminated, exit_code: 143, first_failure: None });
+    assert_eq!(head.finish(), Report { ending: Ending::Terminated, exit_code: 143, first_failure: None, used: None });
 }
 
 #[test]
@@ -182,7 +185,7 @@ fn term_ends_a_worker_that_has_not_found_its_head() {
     };
     eventually(|| "a handler for TERM".into(), handles_term);
     worker.signal(Signal::TERM);
-    assert_eq!(worker.finish(), Report { ending: Ending::Terminated, exit_code: 143, first_failure: None });
+    assert_eq!(worker.finish(), Report { ending: Ending::Terminated, exit_code: 143, first_failure: None, used: None });
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_job_goes_on_after_a_memory_kill_and_then_ends_with_slurms_code() {
         pods[1].await_log("Detected 1 oom_kill event in job 7: it went over its 1024 MiB of memory on node n2");
         pods.iter().for_each(Pod::release);
 
-        let Report { ending, exit_code, first_failure } = finish(&mut pods);
+        let Report { ending, exit_code, first_failure, .. } = finish(&mut pods);
         assert_eq!((ending, exit_code, first_failure.unwrap().node.as_str()), (Ending::OutOfMemory, 253, "n2"));
         assert!(pods.iter().all(|pod| pod.log().ends_with("done\n")));
     }

@@ -61,7 +61,7 @@ fn a_script_runs_once_with_nothing_on_its_input() {
 fn a_failed_script_reports_its_code_and_both_streams_in_order() {
     let (report, log) = run(&launch(1), "echo one; echo two >&2; echo three; exit 3");
     let failure = Failure { task: None, node: "n1".into(), exit_code: 3, last_lines: "one\ntwo\nthree".into() };
-    assert_eq!(report, Report { ending: Ending::Exited, exit_code: 3, first_failure: Some(failure) });
+    assert_eq!(report, Report { ending: Ending::Exited, exit_code: 3, first_failure: Some(failure), used: None });
     assert_eq!(log, "one\ntwo\nthree\n");
 }
 

@@ -86,6 +86,10 @@ pub struct Launch {
     pub slurm_commands: bool,
     /// Where those commands find the queue API.
     pub controller_namespace: String,
+    /// Where the history server takes reports, as `HOST:PORT`. `None` if there is no server.
+    pub report_address: Option<String>,
+    /// The most output that is kept of the attempt, and so the most that a pod holds back while the server is away.
+    pub kept_output_bytes: u64,
     /// The job's own image, as the default for the jobs that it submits.
     pub image: String,
     pub image_pull_secrets: Vec<String>,

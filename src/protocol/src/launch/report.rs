@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::Used;
+
 /// How a pod ended. The job's own processes could forge it, so it may explain an end but never sets a charge.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -10,6 +12,9 @@ pub struct Report {
     /// The script's, or the highest of all tasks on all nodes. A signal counts as 128 plus its number.
     pub exit_code: i32,
     pub first_failure: Option<Failure>,
+    /// By this pod's container alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<Used>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

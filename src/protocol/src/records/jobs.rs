@@ -74,7 +74,7 @@ pub enum Per {
     Gpu,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Size {
     pub nodes: u64,
@@ -83,11 +83,25 @@ pub struct Size {
     pub memory_megabytes: Option<u64>,
 }
 
+impl Size {
+    pub fn and(self, other: Self) -> Self {
+        let memory = self.memory_megabytes.zip(other.memory_megabytes);
+        Self {
+            nodes: self.nodes.saturating_add(other.nodes),
+            cpus: self.cpus.saturating_add(other.cpus),
+            gpus: self.gpus.saturating_add(other.gpus),
+            memory_megabytes: memory.map(|(own, other)| own.saturating_add(other)),
+        }
+    }
+}
+
 /// What only a job's owner may know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Private {
     pub command: Option<String>,
+    /// The command line that submitted it, without the values of variables.
+    pub submit_line: Option<String>,
     pub directory: Option<String>,
     pub comment: Option<String>,
     pub input: Option<String>,
@@ -124,6 +138,8 @@ pub struct Part {
     pub never_ran: bool,
     pub exit_code: Option<i32>,
     pub restarts: u32,
+    /// While it has nodes, the number of its attempt.
+    pub attempt: Option<u32>,
     pub priority: Option<Priority>,
 }
 

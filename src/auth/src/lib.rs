@@ -1,4 +1,6 @@
 //! Who is calling. A caller shows a token, and the API server says whose it is.
+//!
+//! The controller and the history server both use it. It asks the API server, and changes nothing there.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +9,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use hpcq_api::history::{ADMINISTRATOR_ACCOUNT, AGENT_ACCOUNT};
 use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_HEADER};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -25,9 +28,29 @@ const REVIEWS_AT_ONCE: usize = 4;
 #[derive(Clone)]
 pub struct Callers {
     client: Client,
-    /// The namespace of each token that passed, and when it did.
-    known: Arc<Mutex<HashMap<String, (String, Instant)>>>,
+    /// Each token that passed, and when it did.
+    known: Arc<Mutex<HashMap<String, (Caller, Instant)>>>,
     reviews: Arc<Semaphore>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub namespace: String,
+    pub role: Role,
+    /// The name and uid of the pod to which the kubelet gave the token. Admission lets no user ask for such a token.
+    pub pod: Option<(String, String)>,
+    /// That pod's node.
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// The service account `default` of any namespace but hpcq's, which need not be a user's.
+    User,
+    /// That of hpcq's own namespace, for those whom administrators let view the queue.
+    Guest,
+    Administrator,
+    Agent,
 }
 
 /// An answer in the form of the API server's own, so that clients show its message.
@@ -49,13 +72,7 @@ impl Callers {
         Self { client, known: Arc::default(), reviews: Arc::new(Semaphore::new(REVIEWS_AT_ONCE)) }
     }
 
-    /// Administrators get their tokens there, and so do those whom they let view the queue.
-    pub fn is_own_namespace(&self, namespace: &str) -> bool {
-        namespace == self.client.default_namespace()
-    }
-
-    /// The namespace whose service account `default` the caller speaks for.
-    pub async fn namespace(&self, headers: &HeaderMap) -> Result<String, Refusal> {
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
         let unknown = |cause: &str| {
             let command = format!("kubectl create token default --audience {TOKEN_AUDIENCE}");
             let remedy = format!("use `hpcq api`, or send the output of `{command}` in the header {TOKEN_HEADER}");
@@ -63,27 +80,40 @@ impl Callers {
         };
         let token = token(headers, TOKEN_HEADER).ok_or_else(|| unknown("the request has no token"))?;
         let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((namespace, _)) = known().get(token).filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
-            return Ok(namespace.clone());
+        if let Some((caller, _)) = known().get(token).filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
+            return Ok(caller.clone());
         }
         let unchecked = |error| Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the token: {error}"));
         let user = self.review(token, Some(TOKEN_AUDIENCE)).await.map_err(unchecked)?;
-        let name = user.and_then(|user| user.username).unwrap_or_default();
-        let namespace = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.strip_suffix(":default"));
-        let namespace = namespace.ok_or_else(|| unknown("the token has expired, or is not for hpcq"))?;
+        let caller = user.and_then(|user| self.caller(&user));
+        let caller = caller.ok_or_else(|| unknown("the token has expired, or is not for hpcq"))?;
         let mut known = known();
         if known.len() >= MOST_REMEMBERED {
             known.clear();
         }
-        known.insert(token.into(), (namespace.into(), Instant::now()));
-        Ok(namespace.into())
+        known.insert(token.into(), (caller.clone(), Instant::now()));
+        Ok(caller)
+    }
+
+    fn caller(&self, user: &UserInfo) -> Option<Caller> {
+        let (namespace, account) = user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        let role = match (namespace == self.client.default_namespace(), account) {
+            (false, "default") => Role::User,
+            (true, "default") => Role::Guest,
+            (true, ADMINISTRATOR_ACCOUNT) => Role::Administrator,
+            (true, AGENT_ACCOUNT) => Role::Agent,
+            _ => return None,
+        };
+        let claim = |name| user.extra.as_ref()?.get(&format!("authentication.kubernetes.io/{name}"))?.first().cloned();
+        let (pod, node) = (claim("pod-name").zip(claim("pod-uid")), claim("node-name"));
+        Some(Caller { namespace: namespace.into(), role, pod, node })
     }
 
     /// An administrator, or a scraper whose ordinary token may list Accounts.
     pub async fn may_read_accounts(&self, headers: &HeaderMap) -> bool {
         let authorization = token(headers, header::AUTHORIZATION.as_str());
         let Some(bearer) = authorization.and_then(|value| value.strip_prefix("Bearer ")) else {
-            return self.namespace(headers).await.is_ok_and(|namespace| self.is_own_namespace(&namespace));
+            return self.identify(headers).await.is_ok_and(|it| matches!(it.role, Role::Administrator | Role::Guest));
         };
         let Ok(Some(UserInfo { username: user, groups, uid, extra })) = self.review(bearer, None).await else {
             return false;

@@ -1,0 +1,1 @@
+//! Keeps the history of jobs, and their output.
