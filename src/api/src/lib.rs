@@ -12,6 +12,7 @@ mod environment;
 pub mod generated;
 pub mod heartbeat;
 pub mod history;
+mod history_settings;
 pub mod identity;
 pub mod invalid;
 mod job;
@@ -35,6 +36,7 @@ pub mod validation;
 pub use account::{Account, AccountSpec, AccountUser, Budget};
 pub use billing::{Billing, BillingMode, BillingWeights};
 pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
+pub use history_settings::{HistorySettings, OutputSettings};
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{

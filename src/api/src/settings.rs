@@ -1,8 +1,13 @@
 //! The cluster-wide settings file, which the chart makes from its `settings` value.
 
+use std::collections::BTreeMap;
+
+use hpcq_protocol::history::PrivateData;
 use hpcq_types::{self as types, Seconds};
+use k8s_openapi::api::rbac::v1::Subject;
 use serde::Deserialize;
 
+use crate::history_settings::{HistoryFile, HistorySettings};
 use crate::invalid::{deserialize, require, section};
 use crate::mail::MailSettings;
 use crate::validation::{text, time};
@@ -30,6 +35,10 @@ pub struct Settings {
     /// Node conditions that keep new jobs off while they are true.
     pub drain_on_conditions: Vec<String>,
     pub mail: MailSettings,
+    pub history: HistorySettings,
+    pub private_data: PrivateData,
+    /// By the Account's name. The chart copies them from `rbac.accountManagers`.
+    pub account_managers: BTreeMap<String, Vec<Subject>>,
 }
 
 /// What may be in etcd, whatever QOSes and Accounts allow.
@@ -66,7 +75,7 @@ impl Settings {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[serde(expecting = "a map with clusterName, scheduling, jobs, nodes, environment or mail")]
+#[serde(expecting = "a map with clusterName, scheduling, jobs, nodes, environment, mail, history or privateData")]
 struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
@@ -74,6 +83,9 @@ struct File {
     nodes: Option<Nodes>,
     environment: Option<serde_yaml::Value>,
     mail: Option<MailSettings>,
+    history: Option<HistoryFile>,
+    private_data: Option<PrivateData>,
+    account_managers: Option<BTreeMap<String, Vec<Subject>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -155,6 +167,9 @@ impl File {
             drain_after_failures: nodes.drain_after_failures.unwrap_or(3),
             drain_on_conditions: nodes.drain_on_conditions.unwrap_or_default(),
             mail: self.mail.unwrap_or_default(),
+            history: self.history.unwrap_or_default().read().map_err(|error| error.within("history"))?,
+            private_data: self.private_data.unwrap_or_default(),
+            account_managers: self.account_managers.unwrap_or_default(),
         };
         check_jobs(&settings).map_err(|error| error.within("jobs"))?;
         settings.mail.check().map_err(|error| Invalid::new("mail", error))?;

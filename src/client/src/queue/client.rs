@@ -5,22 +5,23 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use hpcq_api::queue::{
-    METRICS_SERVICE, SERVICE, TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_HEADER, TOKEN_SECONDS,
-};
+use hpcq_api::history::CHANGED_BY;
+use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
 use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
 use hpcq_protocol::records::{Job, List, Record};
 use hpcq_slurm::query::{JobName, Source};
 use hpcq_types::IndexSet;
 use itertools::Itertools;
-use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
-use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
+use super::tokens;
 use crate::{cluster, inside};
 
 /// The most job ids in one request, which keeps its path short enough for any proxy.
@@ -53,7 +54,7 @@ impl Queue {
         let (namespace, began) = (&self.installed_in, Instant::now());
         let url = format!("/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy/v1/{path}");
         let answer = loop {
-            let answer = self.ask(&url).await;
+            let answer = tokens::with_token(&self.client, namespace, async |token| self.ask(&url, token).await).await;
             let is_final = answer.is_ok() || matches!(&answer, Err(kube::Error::Api(status)) if status.code < 500);
             if is_final || !inside::is_in_a_job() || began.elapsed() > RETRY_IN_A_JOB_FOR {
                 break answer;
@@ -76,52 +77,39 @@ impl Queue {
     /// The leader's, with those of accounts. Only an administrator can get them this way.
     pub async fn metrics(&self) -> anyhow::Result<String> {
         let url = format!("/api/v1/namespaces/{}/services/{METRICS_SERVICE}/proxy/metrics", self.installed_in);
-        self.ask_as(&self.installed_in, &url).await.map_err(cluster::plain)
+        let token = tokens::request(&self.client, &self.installed_in, "default").await.map_err(cluster::plain)?;
+        self.ask(&url, token).await.map_err(cluster::plain)
     }
 
-    /// An administrator need not be a user, and asks in the name of hpcq's own namespace.
-    async fn ask(&self, url: &str) -> kube::Result<String> {
-        let is_refused = |answer: &kube::Result<String>| match answer {
-            Err(kube::Error::Api(status)) => status.code == 403 || status.code == 404 && status.details.is_some(),
-            _ => false,
-        };
-        let as_user = self.ask_as(self.client.default_namespace(), url).await;
-        if !is_refused(&as_user) {
-            return as_user;
-        }
-        let as_administrator = self.ask_as(&self.installed_in, url).await;
-        if is_refused(&as_administrator) { as_user } else { as_administrator }
-    }
-
-    async fn ask_as(&self, namespace: &str, url: &str) -> kube::Result<String> {
-        let request = http::Request::get(url).header(TOKEN_HEADER, self.token(namespace).await?);
+    async fn ask(&self, url: &str, token: String) -> kube::Result<String> {
+        let request = http::Request::get(url).header(TOKEN_HEADER, token);
         self.client.request_text(request.body(Vec::new()).map_err(kube::Error::HttpError)?).await
-    }
-
-    /// A token of the namespace's service account `default`. A job has one already, which the kubelet keeps fresh.
-    async fn token(&self, namespace: &str) -> kube::Result<String> {
-        if namespace == self.client.default_namespace()
-            && let Ok(token) = std::fs::read_to_string(format!("{TOKEN_DIRECTORY}/{TOKEN_FILE}"))
-        {
-            return Ok(token);
-        }
-        let audiences = vec![TOKEN_AUDIENCE.into()];
-        let spec = TokenRequestSpec { audiences, expiration_seconds: Some(TOKEN_SECONDS), ..Default::default() };
-        let request = TokenRequest { spec, ..Default::default() };
-        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
-        let answer = accounts.create_token_request("default", &PostParams::default(), &request).await?;
-        Ok(answer.status.map(|status| status.token).unwrap_or_default())
     }
 
     pub async fn object(&self, job: &Job) -> kube::Result<HpcJob> {
         Api::namespaced(self.client.clone(), &job.user.namespace).get(&job.object_name).await
     }
 
+    /// As the API server knows the caller. A change is still made if it will not say.
+    async fn username(&self) -> Option<&String> {
+        static USERNAME: OnceCell<Option<String>> = OnceCell::const_new();
+        let ask = async || {
+            let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
+            let review = reviews.create(&PostParams::default(), &SelfSubjectReview::default()).await.ok()?;
+            review.status?.user_info?.username
+        };
+        USERNAME.get_or_init(ask).await.as_ref()
+    }
+
     /// The uid keeps the change from a newer job of the same name.
     pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
-        let mut metadata = json!({"uid": job.object_uid});
+        let now = jiff::Timestamp::now();
+        let mut metadata = json!({"uid": job.object_uid, "annotations": {}});
+        if let Some(username) = self.username().await {
+            metadata["annotations"][CHANGED_BY] = format!("{now} {username}").into();
+        }
         if fields.get("dependency").is_some() {
-            metadata["annotations"] = json!({DEPENDENCY_SET: jiff::Timestamp::now()});
+            metadata["annotations"][DEPENDENCY_SET] = json!(now);
         }
         let patch = Patch::Merge(json!({"metadata": metadata, "spec": fields}));
         let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);

@@ -5,9 +5,11 @@ mod cancel;
 mod change;
 pub mod client;
 pub mod forward;
+pub mod history;
 pub mod logs;
 pub mod pods;
 pub mod shell;
+mod tokens;
 
 use std::io::Write;
 use std::process::ExitCode;

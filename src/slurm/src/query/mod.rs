@@ -8,6 +8,7 @@ mod columns;
 mod files;
 mod filter;
 mod given;
+mod history_source;
 mod job_fields;
 mod row;
 pub mod sacct;
@@ -33,6 +34,7 @@ use jiff::{Timestamp, Zoned};
 
 pub use self::filter::JobName;
 pub use self::given::Given;
+pub use self::history_source::{HistorySource, NoAnswer};
 pub use self::source::Source;
 use crate::options::Error;
 

@@ -1,0 +1,86 @@
+//! The history server, through the API server's proxy.
+
+use std::ops::ControlFlow;
+
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, StreamExt};
+use hpcq_api::history::SERVICE;
+use hpcq_api::queue::TOKEN_HEADER;
+use hpcq_protocol::history::{Entry, Line, Query, UsageQuery, UsageRow};
+use hpcq_slurm::query::{HistorySource, NoAnswer};
+use http::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::client::Queue;
+use super::tokens;
+use crate::cluster;
+
+/// The answer at `/v1/PATH`, as it arrives.
+pub async fn stream(queue: &Queue, path: &str) -> Result<impl AsyncBufRead + Unpin + use<>, NoAnswer> {
+    send(queue, Method::GET, path, &[]).await
+}
+
+/// kube cannot stream a request, so what is large must be sent in parts.
+pub async fn post(queue: &Queue, path: &str, body: &[u8]) -> Result<Vec<u8>, NoAnswer> {
+    whole(send(queue, Method::POST, path, body).await?).await
+}
+
+async fn send(
+    queue: &Queue,
+    method: Method,
+    path: &str,
+    body: &[u8],
+) -> Result<impl AsyncBufRead + Unpin + use<>, NoAnswer> {
+    let url = format!("/api/v1/namespaces/{}/services/{SERVICE}/proxy/v1/{path}", queue.installed_in);
+    let ask = async |token: String| {
+        let request = http::Request::builder().method(&method).uri(&url).header(TOKEN_HEADER, token);
+        queue.client.request_stream(request.body(body.to_vec()).map_err(kube::Error::HttpError)?).await
+    };
+    tokens::with_token(&queue.client, &queue.installed_in, ask).await.map(Box::pin).map_err(|error| match error {
+        kube::Error::Api(status) if status.code == 404 && status.details.is_none() => NoAnswer::NotFound,
+        // A chart without the server grants no right to its Service.
+        kube::Error::Api(status) if [403, 404].contains(&status.code) && status.message.starts_with("services") => {
+            NoAnswer::NotInstalled
+        }
+        other => NoAnswer::failed(cluster::plain(other)),
+    })
+}
+
+async fn whole(mut answer: impl AsyncBufRead + Unpin) -> Result<Vec<u8>, NoAnswer> {
+    let mut bytes = Vec::new();
+    answer.read_to_end(&mut bytes).await.map_err(NoAnswer::failed)?;
+    Ok(bytes)
+}
+
+fn with_question(path: &str, question: &impl serde::Serialize) -> String {
+    format!("{path}?q={}", utf8_percent_encode(&serde_json::json!(question).to_string(), NON_ALPHANUMERIC))
+}
+
+impl HistorySource for Queue {
+    async fn history_bytes(&self, path: &str) -> Result<Vec<u8>, NoAnswer> {
+        whole(stream(self, path).await?).await
+    }
+
+    async fn history_entries(
+        &self,
+        query: &Query,
+        mut each: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), NoAnswer> {
+        let mut lines = stream(self, &with_question("entries", query)).await?.lines();
+        while let Some(line) = lines.next().await {
+            match serde_json::from_str(&line.map_err(NoAnswer::failed)?).map_err(NoAnswer::failed)? {
+                Line::Entry(entry) => {
+                    if each(*entry).is_break() {
+                        return Ok(());
+                    }
+                }
+                Line::Error(cause) => return Err(NoAnswer::Failed(cause)),
+                Line::End => return Ok(()),
+            }
+        }
+        Err(NoAnswer::failed("its answer was cut off"))
+    }
+
+    async fn history_usage(&self, query: &UsageQuery) -> Result<Vec<UsageRow>, NoAnswer> {
+        self.history(&with_question("usage", query)).await
+    }
+}
