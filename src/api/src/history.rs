@@ -8,6 +8,8 @@ use crate::payload::{BYTES_ANNOTATION, KEY};
 
 /// The Service, and its port, that answers readers.
 pub const SERVICE: &str = "hpcq-history:http";
+/// The same Service's port for launchers and agents.
+pub const REPORTS_PORT: u16 = 8082;
 /// The label of each Secret, in hpcq's namespace, that waits for the server. The server deletes what it has stored.
 pub const LABEL: &str = "hpcq.io/history";
 /// That label's value on a packed batch of items.

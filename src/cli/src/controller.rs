@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Let every user read policy, by filling the chart's ClusterRoleBindings hpcq-users-N
     #[arg(long)]
     bind_viewers: bool,
+    /// Keep ended jobs for the history server that is behind this Service
+    #[arg(long, value_name = "NAME")]
+    history_service: Option<String>,
     /// RUST_LOG sets the level
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
@@ -80,6 +83,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         chart: hpcq_controller::Chart {
             priority_class: arguments.priority_class,
             has_viewer_bindings: arguments.bind_viewers,
+            history_service: arguments.history_service,
         },
     };
     Ok(hpcq_controller::run(hpcq_client::cluster::connect().await?, options, stopping).await?)

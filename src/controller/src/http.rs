@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use hpcq_auth::{Caller, Callers, Refusal, Role};
+use hpcq_protocol::history::Viewer;
 use hpcq_types::JobId;
 use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -125,14 +126,18 @@ impl Queue {
                 .into_response();
         };
         let namespace = &self.caller.namespace;
-        if !view.user_namespaces.contains(&**namespace) && self.caller.role == Role::User {
+        if !view.site.users.contains(namespace) && self.caller.role == Role::User {
             let remedy = "switch to your own, or ask an administrator to run `hpcq user add`";
             let message = format!("namespace {namespace} is no user of hpcq; {remedy}");
             return Refusal(StatusCode::FORBIDDEN, message).into_response();
         }
+        let viewer = match self.caller.role {
+            Role::Administrator => Viewer::administrator(),
+            role => Viewer::user(namespace, role == Role::Guest, &view.site),
+        };
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            question(&view)
+            question(&view.seen_by(viewer))
         });
         work.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
     }

@@ -4,9 +4,10 @@
 //!
 //! 1. `scheduler`: the leader's loop. What `observe` watches goes in, and `dispatcher` sends the writes that come out.
 //! 2. `state`: the leader's model of the cluster. `state/cycle.rs` lists the steps of a cycle.
-//! 3. `owners`: the parts of that model. Jobs, attempts, nodes, users, policies and accounting each have one.
+//! 3. `owners`: the parts of that model. Jobs, attempts, nodes, users, policies, accounting and the history each have one.
 //! 4. `job`, `attempt`, `pod` and `tenancy`: the rules for one job, one attempt, its pods, and its user's mounts.
-//! 5. `view`, `metrics` and `mail`: what readers are told. `http` serves the first two.
+//! 5. `view`, `metrics` and `mail`: what readers are told. `http` serves the first two. `describe` words
+//!    jobs and nodes for both the view and the history.
 //!
 //! `state`, and all that it uses, does no I/O: a write is a value (`writes`) that waits in the `outbox`. The crate talks
 //! to the API server and to a mail server. It knows nothing of Slurm's text formats, and leaves every decision on who
@@ -14,6 +15,7 @@
 
 mod attempt;
 mod clock;
+mod describe;
 mod dispatcher;
 mod error;
 mod events;

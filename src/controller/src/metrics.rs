@@ -40,6 +40,14 @@ pub struct Metrics {
     pub api_write_duration: Histogram,
     pub api_errors: IntCounterVec,
     pub mail: MailMetrics,
+    pub history: HistoryMetrics,
+}
+
+#[derive(Clone)]
+pub struct HistoryMetrics {
+    pub backlog_bytes: IntGauge,
+    pub backlog_oldest: IntGauge,
+    pub dropped: IntCounter,
 }
 
 #[derive(Clone)]
@@ -85,6 +93,11 @@ impl Metrics {
                 errors: count("mail_errors_total", "Deliveries that failed for now.")?,
                 backlog: gauge("mail_backlog", "Mails that wait for the mail server.")?,
             },
+            history: HistoryMetrics {
+                backlog_bytes: gauge("history_backlog_bytes", "What waits in etcd for the history server.")?,
+                backlog_oldest: gauge("history_backlog_oldest_seconds", "How long the oldest of that has waited.")?,
+                dropped: count("history_dropped_total", "Entries, scripts and events for which there was no room.")?,
+            },
             registry,
         };
         // `increase` misses the first step of a series that did not begin at zero.
@@ -104,6 +117,8 @@ impl Metrics {
     pub fn step_down(&self) {
         self.leader.set(0);
         self.leader_since.set(0);
+        self.history.backlog_bytes.set(0);
+        self.history.backlog_oldest.set(0);
         *self.census.lock().unwrap_or_else(PoisonError::into_inner) = None;
         self.attempts.keep_partitions(|_| false);
     }

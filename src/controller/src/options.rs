@@ -22,4 +22,6 @@ pub struct Chart {
     pub priority_class: Option<String>,
     /// The ClusterRoleBindings that let users read policy are there, to be filled.
     pub has_viewer_bindings: bool,
+    /// The history server's Service. Without one, nothing is kept for a history.
+    pub history_service: Option<String>,
 }

@@ -32,6 +32,10 @@ pub enum Target {
     DisruptionBudget(Name),
     Counter,
     Ledger(Name),
+    /// The next batch for the history server.
+    History,
+    /// The copy of a piece of a script, by the piece's namespace and name.
+    Script((Name, String)),
     /// By kind and name.
     Policy((Name, Name)),
 }

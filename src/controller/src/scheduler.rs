@@ -1,10 +1,11 @@
 //! The leader's one task: it feeds the model, runs cycles, and sends the writes that they call for.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use hpcq_api::Settings;
+use hpcq_api::{Settings, history};
 use hpcq_types::Seconds;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -43,8 +44,9 @@ pub struct Scheduler {
 impl Scheduler {
     /// Schedules until the process is told to stop. Dropping the future ends every watch and write.
     pub async fn lead(&mut self, deadline: &LeaseDeadline) -> Result<(), Error> {
-        let Some(stored) = self.read_store().await else { return Ok(()) };
-        let setup = Setup { settings: self.settings.borrow_and_update().clone(), ..self.setup.clone() };
+        let Some((stored, report_address)) = self.read_store().await else { return Ok(()) };
+        let mut setup = Setup { settings: self.settings.borrow_and_update().clone(), ..self.setup.clone() };
+        setup.installation.report_address = report_address;
         let metrics = setup.metrics.clone();
         let mut state = State::new(setup, &stored).map_err(Error::Counter)?;
         let (sender, mut observations) = mpsc::channel(OBSERVATIONS_AT_ONCE);
@@ -89,20 +91,23 @@ impl Scheduler {
                 }
             }
         }
+        state.post_all_history();
         if tokio::time::timeout(TIME_TO_FINISH_WRITES, writes.finish(&mut state)).await.is_err() {
             warn!("stopping with writes unanswered; the next leader will sort them out");
         }
         Ok(())
     }
 
-    /// `None` if the process is told to stop first.
-    async fn read_store(&mut self) -> Option<Vec<ConfigMap>> {
+    /// The controller's own objects, and where launchers report. `None` if the process is told to stop first.
+    async fn read_store(&mut self) -> Option<(Vec<ConfigMap>, Option<SocketAddr>)> {
         let objects = Api::<ConfigMap>::default_namespaced(self.client.clone());
+        let (selector, service) =
+            (ListParams::default().labels(store::LABEL), &self.setup.installation.chart.history_service);
         let read = async {
             loop {
-                match objects.list(&ListParams::default().labels(store::LABEL)).await {
-                    Ok(list) => return list.items,
-                    Err(error) => warn!(%error, "could not read the ledgers"),
+                match tokio::try_join!(objects.list(&selector), report_address(&self.client, service.as_deref())) {
+                    Ok((list, address)) => return (list.items, address),
+                    Err(error) => warn!(%error, "could not read the ledgers, or the history's Service"),
                 }
                 tokio::time::sleep(Duration::from_secs(2)).await;
             }
@@ -112,4 +117,21 @@ impl Scheduler {
             _ = self.stopping.wait_for(|stopping| *stopping) => None,
         }
     }
+}
+
+/// A Service's cluster IP outlasts its pods, and needs no DNS in a job's image. Jobs must start even if there is none.
+async fn report_address(client: &Client, service: Option<&str>) -> kube::Result<Option<SocketAddr>> {
+    let Some(name) = service else { return Ok(None) };
+    let spec = match Api::<Service>::default_namespaced(client.clone()).get(name).await {
+        Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => None,
+        found => found?.spec,
+    };
+    let address = spec.and_then(|spec| spec.cluster_ip?.parse().ok());
+    if address.is_none() {
+        warn!(
+            service = name,
+            "cannot find the history's cluster IP, so jobs report no steps or output until a restart"
+        );
+    }
+    Ok(address.map(|address| SocketAddr::new(address, history::REPORTS_PORT)))
 }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Name, Usage};
+use hpcq_types::{Charge, Name, Usage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
@@ -25,6 +25,9 @@ pub struct Ledger {
     pub usage: Usage,
     /// Attempts that are in `usage` while a pod of theirs still has its finalizer.
     pub charged: BTreeSet<String>,
+    /// What each of those was charged. The history takes it from here, so that the two agree whoever leads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub amounts: BTreeMap<String, Charge>,
     /// Names the histories that it holds, so that a restore can tell a ledger that began afresh from one that went on.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub origins: BTreeSet<String>,
@@ -85,8 +88,6 @@ pub fn object(name: &str, version: Option<String>, content: &impl Serialize) -> 
 
 #[cfg(test)]
 mod tests {
-    use hpcq_types::Charge;
-
     use super::*;
 
     fn holding(text: &str) -> ConfigMap {

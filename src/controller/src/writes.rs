@@ -1,17 +1,21 @@
 //! Every write that scheduling causes, as data, and the one function that carries it out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hpcq_api::HpcJob;
 use hpcq_api::provision::Manifests;
 use hpcq_api::status::HpcJobStatus;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
+use hpcq_api::{HpcJob, history, payload};
+use hpcq_protocol::history::pack;
+use hpcq_types::Name;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod, Secret};
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::observe::Unread;
+use crate::text::shorten;
 use crate::volume::prepare_volume;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,6 +36,7 @@ pub enum Operation {
     UpdateUser,
     Store,
     UpdatePolicyStatus,
+    StoreHistory,
 }
 
 pub const OPERATIONS: &[&str] = <Operation as strum::VariantNames>::VARIANTS;
@@ -59,6 +64,16 @@ pub enum Write {
     /// A ledger or the counter of job ids. It is conditional on the ConfigMap's version.
     Store(Box<ConfigMap>),
     PolicyStatus(Object, Value),
+    /// Items for the history server, as lines of JSON. They are packed off the scheduler's task.
+    Batch {
+        name: String,
+        lines: Arc<[u8]>,
+    },
+    /// Copies a piece of a script to where the history server may read it.
+    CopyScript {
+        namespace: Name,
+        name: String,
+    },
 }
 
 /// Where an object is in the API server.
@@ -132,6 +147,7 @@ impl Write {
             Self::PatchPod(..) => Operation::PatchPod,
             Self::Store(_) => Operation::Store,
             Self::PolicyStatus(..) => Operation::UpdatePolicyStatus,
+            Self::Batch { .. } | Self::CopyScript { .. } => Operation::StoreHistory,
             Self::Create(operation, ..) | Self::Patch(operation, ..) | Self::Delete(operation, ..) => *operation,
         })
     }
@@ -153,6 +169,10 @@ impl Write {
                 return Ok(Reply::Version(written.resource_version().unwrap_or_default()));
             }
             Self::Store(object) => return store(Api::default_namespaced(client), &object).await,
+            Self::Batch { name, lines } => {
+                return hand_over(&client, history::secret(name, history::BATCH, pack(&lines))).await;
+            }
+            Self::CopyScript { namespace, name } => return copy_script(&client, &namespace, &name).await,
             Self::CreateClaim(namespace, Manifests { volume, claim }) => {
                 if let Some(volume) = volume {
                     create(&client, collection::<PersistentVolume>(None), &volume).await?;
@@ -182,6 +202,24 @@ async fn create(client: &Client, collection: Request, body: &Value) -> Result<Re
         Ok(_) | Err(Failure::Exists) => Ok(Reply::Done),
         Err(failure) => Err(failure),
     }
+}
+
+async fn hand_over(client: &Client, secret: Secret) -> Result<Reply, Failure> {
+    create(client, collection::<Secret>(Some(client.default_namespace())), &json!(secret)).await
+}
+
+/// Whatever a job names, only a Secret that `sbatch` made of a script is copied, and so never one of variables.
+async fn copy_script(client: &Client, namespace: &str, name: &str) -> Result<Reply, Failure> {
+    if !name.starts_with("hpcq-script-") {
+        return Ok(Reply::Done);
+    }
+    let piece = Api::<Secret>::namespaced(client.clone(), namespace).get(name).await?;
+    let data = piece.data.as_ref().and_then(|data| data.get(payload::KEY));
+    let Some(data) = data.filter(|_| piece.labels().contains_key(payload::LABEL)) else { return Ok(Reply::Done) };
+    let copy_name = shorten(&format!("hpcq-history-{namespace}-{name}"), 253);
+    let mut copy = history::secret(copy_name, history::SCRIPT, data.0.clone());
+    copy.annotations_mut().insert(history::PIECE_ANNOTATION.into(), format!("{namespace}/{name}"));
+    hand_over(client, copy).await
 }
 
 async fn store(objects: Api<ConfigMap>, object: &ConfigMap) -> Result<Reply, Failure> {

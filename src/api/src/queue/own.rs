@@ -8,22 +8,23 @@ use hpcq_types::hostlist;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
 use kube::ResourceExt;
 
-use crate::HpcJob;
+use crate::status::Placement;
+use crate::{HpcJobSpec, Submitter};
 
 type ByRank<'a> = BTreeMap<u32, &'a Pod>;
 
 /// The details of a job that only its owner may see, and that the queue API therefore lacks.
-pub fn private(HpcJob { spec, status, .. }: HpcJob) -> Private {
-    let submitter = spec.submitter.unwrap_or_default();
+pub fn private(spec: &HpcJobSpec, placement: &[Placement]) -> Private {
+    let submitter = |field: fn(&Submitter) -> &Option<String>| field(spec.submitter.as_ref()?).clone();
     Private {
-        command: spec.command.map(|words| words.join(" ")).or(submitter.script),
-        submit_line: submitter.command_line,
-        directory: spec.working_dir.or(submitter.directory),
-        comment: spec.comment,
-        input: spec.input,
-        error: spec.error,
-        output: spec.output,
-        placement: status.into_iter().flat_map(|it| it.placement).map(|it| [it.nodes, it.cpus, it.gpus]).collect(),
+        command: spec.command.as_ref().map(|words| words.join(" ")).or(submitter(|it| &it.script)),
+        submit_line: submitter(|it| &it.command_line),
+        directory: spec.working_dir.clone().or(submitter(|it| &it.directory)),
+        comment: spec.comment.clone(),
+        input: spec.input.clone(),
+        error: spec.error.clone(),
+        output: spec.output.clone(),
+        placement: placement.iter().map(|it| [it.nodes.clone(), it.cpus.clone(), it.gpus.clone()]).collect(),
     }
 }
 

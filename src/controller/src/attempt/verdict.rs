@@ -113,6 +113,19 @@ pub fn of_interactive(attempt: &Attempt) -> Verdict {
     Verdict { state: JobState::NodeFail, reason: Cause::Disrupted.code().into(), message, ..verdict }
 }
 
+/// The verdict for an attempt whose job has been deleted, which ends its task whatever else happened.
+pub fn of_deleted(attempt: &Attempt) -> Verdict {
+    let verdict = of(attempt);
+    // Kubernetes deletes a job's pods with it, and their launchers may say so before anybody has stopped them.
+    let was_deleted = attempt.slots().any(|slot| slot.progress.deleting);
+    let has_own_end = verdict.started.is_some() && own_ending(attempt, launcher_report(attempt).as_ref()).is_some();
+    if verdict.next == Next::Nothing && (has_own_end || !was_deleted) && verdict.state != JobState::Cancelled {
+        return verdict;
+    }
+    let (reason, message) = (Cause::Abandoned.code().into(), "its HpcJob was deleted".into());
+    Verdict { state: JobState::Cancelled, next: Next::Nothing, reason, message, ..verdict }
+}
+
 /// The head's report, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
 fn launcher_report(attempt: &Attempt) -> Option<Report> {
     let pods = || attempt.slots().map(|slot| &slot.progress);

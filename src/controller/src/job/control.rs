@@ -9,6 +9,7 @@ use hpcq_protocol::launch::{Recipients, SentSignal};
 use hpcq_types::{AttemptId, Instant};
 
 use super::JobRecord;
+use super::past::Event;
 use super::status::admission_of;
 use crate::attempt::{Next, Verdict};
 use crate::clock;
@@ -63,6 +64,16 @@ impl JobRecord {
         Verdict { state, next, reason: cause.code().into(), message: message.into(), ..verdict }
     }
 
+    /// Corrects a verdict by the status, for an attempt that the job no longer waits on. An earlier leader judged it.
+    pub fn as_concluded(&self, attempt: AttemptId, verdict: Verdict) -> Verdict {
+        let (index, verdict) = (attempt.task.index, self.overrule(attempt, verdict));
+        let is_last = self.progress.history(index).attempts == attempt.number;
+        match self.progress.state(index).filter(|state| is_last && state.is_finished()) {
+            Some(state) => Verdict { state, next: Next::Nothing, ..verdict },
+            None => Verdict { next: if verdict.started.is_some() { Next::Restart } else { Next::Retry }, ..verdict },
+        }
+    }
+
     pub fn signals_for(&self, attempt: AttemptId) -> Vec<SentSignal> {
         let own = self.actions.signals.iter().filter(|it| it.attempt == attempt.number);
         let newest = own.filter(|it| it.tasks.contains(attempt.task.index)).rev().take(SIGNALS_AT_ONCE);
@@ -102,6 +113,7 @@ impl JobRecord {
                 self.explain(None);
             }
             self.progress.set_states(&cancelled, JobState::Cancelled);
+            self.past.events.push(Event::EndedWaiting { tasks: cancelled, state: JobState::Cancelled, at: now });
             // To the next leader any stored status means accepted, so a new job's is not written until it is.
             self.revision += u64::from(self.status.admission.is_some());
         }

@@ -4,6 +4,7 @@ use hpcq_api::status::{Allocated, JobState, LaunchFailure, Placement, TaskFailur
 use hpcq_sched::{Reason, Start, Waiting};
 use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Share, time};
 
+use super::past::{Event, Waits};
 use super::status::{admission_of, core_hours, write_outcomes};
 use super::{History, JobRecord};
 use crate::attempt::{Attempt, Next, Verdict};
@@ -51,6 +52,8 @@ impl JobRecord {
     /// A change of policy can change the reason of every job, so it is stored only for those `near_head`.
     pub fn wait(&mut self, waiting: &Waiting, near_head: bool, now: Instant) -> Option<Instant> {
         let (revision, had_reason) = (self.revision, self.status.reason.is_some());
+        let own_reason = self.own_reason(&waiting.reason);
+        self.past.waits.note(own_reason.map_or(waiting.reason.code(), |(code, _)| code), now);
         let again = self.show_wait(waiting, now);
         let storing = &mut self.storing;
         storing.reason_is_behind |= self.revision != revision;
@@ -108,6 +111,7 @@ impl JobRecord {
         self.progress.set_state(index, JobState::Starting);
         if self.progress.pending_tasks().is_empty() {
             self.explain(None);
+            self.past.waits = Waits::default();
         }
         let (status, terms) = (&mut *self.status, &start.terms);
         (status.partition, status.account) = (Some(terms.partition.to_string()), Some(terms.account.to_string()));
@@ -206,6 +210,7 @@ impl JobRecord {
             Next::Retry => self.launches.back_off(&verdict.message, now),
         }
         self.progress.set_state(index, JobState::Pending);
+        self.past.requeued = self.status.array.is_none().then_some(now);
         (self.status.node_list, self.status.placement, self.shown) = (None, Vec::new(), None);
     }
 
@@ -246,6 +251,7 @@ impl JobRecord {
         let pending = self.progress.pending_tasks();
         if !pending.is_empty() {
             self.progress.set_states(&pending, state);
+            self.past.events.push(Event::EndedWaiting { tasks: pending, state, at: now });
             self.accept();
             self.revision += 1;
             self.explain(Some((code, message.into())));

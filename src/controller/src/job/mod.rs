@@ -9,6 +9,7 @@ mod copy_on_write;
 mod interner;
 mod launches;
 mod life;
+mod past;
 mod progress;
 mod status;
 
@@ -26,6 +27,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use launches::Launches;
+pub use past::{Event, Past};
 pub use progress::{History, Progress};
 pub use status::{Storing, core_hours};
 
@@ -61,6 +63,7 @@ pub struct JobRecord {
     pub routes: Vec<Route>,
     pub restrictions: Restrictions,
     pub launches: Launches,
+    pub past: Past,
 }
 
 /// How many ids a job takes.
@@ -92,6 +95,7 @@ impl JobRecord {
             spec: object.spec.clone(),
             parsed: unread,
             status: HpcJobStatus { job_id: Some(id.0), ..HpcJobStatus::default() }.into(),
+            past: Past::new(&object),
             storing: Storing { version, begun: stored.is_some(), ..Storing::default() },
             ..Self::default()
         };
@@ -130,6 +134,8 @@ impl JobRecord {
             // Running tasks a second time would be worse than giving up on them.
             None => self.end_pending(JobState::Failed, "InvalidStatus", "its stored status could not be read", now),
         }
+        let finished = self.progress.tasks_where(JobState::is_finished);
+        self.past.finished_earlier = (!finished.is_empty()).then(|| Box::new(finished));
     }
 
     /// Takes in a newer version of the object. Returns whether the planner's view of it may have changed.
@@ -139,10 +145,16 @@ impl JobRecord {
         }
         self.read_extension(object);
         let edited = object.metadata.generation != self.generation;
+        let author = self.past.take_author(object);
         if edited {
             let dependency = self.parsed.dependency.clone();
+            let cancelled = (self.is_cancelled(), self.actions.cancelled.clone());
+            self.past.note_edit(&self.spec, object, author.clone(), now);
             self.spec = object.spec.clone();
             self.read_spec(object);
+            if self.is_cancelled() != cancelled.0 || !self.actions.cancelled.is_subset(&cancelled.1) {
+                self.past.cancelled_by = author;
+            }
             self.notice_move(now);
             self.lift_launch_failure_if_edited();
             self.storing.owes_reason = true;

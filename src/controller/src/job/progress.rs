@@ -146,6 +146,13 @@ impl Progress {
         find(&self.histories, index).unwrap_or_default()
     }
 
+    /// These tasks, in groups that have had the same attempts.
+    pub fn by_history(&self, tasks: &IndexSet) -> Vec<(History, IndexSet)> {
+        let untried = self.histories.values().fold(tasks.clone(), |left, group| left - group);
+        let tried = self.histories.iter().map(|(history, group)| (*history, group & tasks));
+        tried.chain([(History::default(), untried)]).filter(|(_, group)| !group.is_empty()).collect()
+    }
+
     pub fn set_history(&mut self, index: u32, history: History) {
         remove(&mut self.histories, index);
         if history != History::default() {

@@ -24,6 +24,11 @@ impl Notice {
         Self { subject: format!("{name} {}", self.subject), ..self }
     }
 
+    pub fn with_paragraph(self, lines: Option<&str>) -> Self {
+        let Some(lines) = lines else { return self };
+        Self { body: format!("{}\n{lines}", self.body), ..self }
+    }
+
     pub fn with_note(self, note: &str) -> Self {
         Self { body: format!("{}\nNote: {note}.\n", self.body), ..self }
     }

@@ -1,6 +1,7 @@
 //! The parts of the leader's model. Each owns one concern, keeps its state private, and posts its own writes.
 //!
-//! An owner may use only those before it: nodes, jobs, attempts, accounting, users, policies, the reporter. Work that
+//! An owner may use only those before it: nodes, jobs, attempts, accounting, users, policies, the history, the
+//! reporter. Work that
 //! joins several of them is a step of the cycle, in `state`.
 //!
 //! No owner repeats a failed write as it was. It remembers what the API server has, and works out the difference again.
@@ -8,6 +9,7 @@
 mod accounting;
 mod attempts;
 mod context;
+mod history;
 mod jobs;
 mod nodes;
 mod planner;
@@ -20,6 +22,7 @@ mod users;
 pub use accounting::Ledgers;
 pub use attempts::Attempts;
 pub use context::Context;
+pub use history::History;
 pub use jobs::{JobIds, Jobs};
 pub use nodes::Nodes;
 pub use planner::{Planner, leave_out};

@@ -19,6 +19,8 @@ use crate::text::{cut, shorten};
 
 const LONGEST_LABEL: usize = 63;
 const INSTALLER_MEMORY: u64 = 64 << 20;
+/// The most that a launcher's unsent reports of steps take on disk.
+const REPORTS_BYTES: u64 = 16 << 20;
 /// A fraction of a CPU keeps the pod Guaranteed without taking an exclusive one.
 const INSTALLER_MILLICPUS: u64 = 900;
 /// Node autoscalers leave alone a node that has a pod with these.
@@ -87,8 +89,8 @@ impl Blueprint {
         // Every node has the variables, for a command's tasks and for a shell that its user opens there.
         let Payload { script, exported, assigned } = &self.launch.payload;
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
-        let (volumes, mounts) =
-            volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, self.launch.slurm_commands);
+        let needs_token = self.launch.slurm_commands || self.launch.report_address.is_some();
+        let (volumes, mounts) = volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, needs_token);
         // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         let pod = json!({
@@ -182,9 +184,14 @@ impl Blueprint {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
         let mut resources = self.resources(host, share, millicpus, memory);
-        // A pod's disk limit is the highest of its containers', so raising this one makes room for the copy of `hpcq`.
-        let disk = self.environment.container_disk_bytes.filter(|_| self.launch.slurm_commands);
-        resources.limit_disk(disk.map(|bytes| bytes.saturating_add(self.installation.command_bytes)));
+        // A pod's disk limit is the highest of its containers', so raising this one makes room for the copy of `hpcq`,
+        // and for output that the launcher has yet to send.
+        let command = self.launch.slurm_commands.then_some(self.installation.command_bytes);
+        let unsent =
+            self.launch.report_address.as_ref().map(|_| self.launch.kept_output_bytes.saturating_add(REPORTS_BYTES));
+        let room = command.into_iter().chain(unsent).reduce(u64::saturating_add);
+        resources
+            .limit_disk(self.environment.container_disk_bytes.zip(room).map(|(disk, room)| disk.saturating_add(room)));
         let variables = orders.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
         let image = &self.installation.launcher_image;
         let mut container = container(INIT_CONTAINER, image, resources, volumes::launcher_mounts(), variables);

@@ -1,6 +1,7 @@
 //! What goes into a pod besides its job.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 
 use hpcq_api::{PartitionSpec, Settings};
 use hpcq_sched::Snapshot;
@@ -28,6 +29,8 @@ pub struct Installation {
     pub chart: Chart,
     /// The size of the `hpcq` command, which a job may get a copy of.
     pub command_bytes: u64,
+    /// Where launchers send steps and output.
+    pub report_address: Option<SocketAddr>,
 }
 
 impl Installation {
@@ -35,6 +38,6 @@ impl Installation {
     pub fn own(namespace: &str, launcher_image: String, chart: Chart) -> Self {
         let program = std::env::current_exe().and_then(std::fs::metadata);
         let command_bytes = program.map_or(0, |program| program.len());
-        Self { namespace: namespace.into(), launcher_image, chart, command_bytes }
+        Self { namespace: namespace.into(), launcher_image, chart, command_bytes, report_address: None }
     }
 }

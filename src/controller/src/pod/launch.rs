@@ -120,6 +120,8 @@ pub fn common(
         token: random_token(),
         slurm_commands: spec.has_slurm_commands(),
         controller_namespace: context.installation.namespace.clone(),
+        report_address: context.installation.report_address.map(|address| address.to_string()),
+        kept_output_bytes: context.settings.history.output.bytes_per_job,
         image: spec.image.as_deref().or(context.partition.defaults.image.as_deref()).unwrap_or_default().into(),
         image_pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
         ..Launch::default()

@@ -19,7 +19,7 @@ pub fn for_job(
     mounts: &[Mount],
     payload: &BTreeSet<&String>,
     memory_bytes: u64,
-    reads_queue: bool,
+    needs_token: bool,
 ) -> (Vec<Value>, Vec<Value>) {
     let control = json!({"fieldPath": format!("metadata.annotations['{CONTROL_ANNOTATION}']")});
     let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
@@ -35,7 +35,7 @@ pub fn for_job(
         volumes.push(json!({"name": "payload", "projected": {"sources": Vec::from_iter(payload.iter().map(source))}}));
         mounted.push(json!({"name": "payload", "mountPath": launch::PAYLOAD_DIRECTORY}));
     }
-    if reads_queue {
+    if needs_token {
         let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": TOKEN_FILE});
         volumes.push(json!({"name": "queue", "projected": {"sources": [{"serviceAccountToken": token}]}}));
         mounted.push(json!({"name": "queue", "mountPath": TOKEN_DIRECTORY}));

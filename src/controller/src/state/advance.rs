@@ -6,12 +6,12 @@ use hpcq_types::Instant;
 use super::State;
 use crate::attempt::{Attempt, Next, Slot, Verdict, diagnose, verdict};
 use crate::job::JobRecord;
-use crate::owners::{Context, Jobs, Ledgers, Nodes, Reporter, Users};
+use crate::owners::{Context, History, Jobs, Ledgers, Nodes, Reporter, Users};
 use crate::pod::{Cause, Stop};
 
 pub fn advance_attempts(state: &mut State, now: Instant) {
-    let State { context, jobs, attempts, nodes, users, ledgers, reporter, .. } = state;
-    let mut step = Advance { context, jobs, nodes, users, ledgers, reporter, now };
+    let State { context, jobs, attempts, nodes, users, ledgers, history, reporter, .. } = state;
+    let mut step = Advance { context, jobs, nodes, users, ledgers, history, reporter, now };
     attempts.retain(|attempt| step.advance(attempt));
 }
 
@@ -22,6 +22,7 @@ struct Advance<'a> {
     nodes: &'a mut Nodes,
     users: &'a mut Users,
     ledgers: &'a Ledgers,
+    history: &'a mut History,
     reporter: &'a mut Reporter,
     now: Instant,
 }
@@ -34,7 +35,8 @@ impl Advance<'_> {
             self.follow_job(attempt);
         }
         let (charged, planner) = (self.ledgers.has_charged(attempt), &mut self.context.planner);
-        if charged && attempt.is_released() {
+        if charged && self.history.has_recorded(attempt.record.id) && attempt.is_released() {
+            self.history.forget_attempt(attempt.record.id);
             self.nodes.count_lingering_pods(attempt, planner);
             self.users.note_claims_moved(attempt);
             planner.set_attempt(attempt.record.id, None);
@@ -125,16 +127,25 @@ impl Advance<'_> {
         }
     }
 
-    /// Stops an attempt that no job waits on. It is still charged.
+    /// Stops an attempt that no job waits on. It is still charged, and still goes in the history.
     fn abandon(&mut self, attempt: &mut Attempt) {
-        if !attempt.is_stopping(self.now) {
-            let message = "its job was deleted or has moved on".into();
-            attempt.stop = Some(Stop::at_once(Cause::Abandoned, message, self.now));
-        }
+        let id = attempt.record.id;
         attempt.ended = attempt.end();
-        if attempt.ended.is_some() && self.jobs.get(attempt.record.id.task.job).is_none() {
+        if attempt.ended.is_none() {
+            let message = "its job was deleted or has moved on".into();
+            let stop = Stop::at_once(Cause::Abandoned, message, self.now);
+            attempt.stop = attempt.stop.take().filter(|stop| stop.due <= self.now).or(Some(stop));
+            return;
+        }
+        let job = self.jobs.get_mut(id.task.job).filter(|job| job.uid == attempt.record.job_uid);
+        let verdict = match &job {
+            Some(job) => job.as_concluded(id, verdict::of(attempt)),
+            None => verdict::of_deleted(attempt),
+        };
+        if job.is_none() {
             self.reporter.attempt_ended(attempt, None, self.context);
         }
+        self.history.attempt_ended(attempt, job, &verdict, self.users.tenancy(), self.context);
     }
 
     /// Gives the job the verdict on an attempt that has just ended.
@@ -143,10 +154,11 @@ impl Advance<'_> {
         self.jobs.change(id.task.job, |job| {
             let verdict = if has_client { verdict::of_interactive(attempt) } else { verdict::of(attempt) };
             let verdict = job.overrule(id, verdict);
+            let entry = self.history.attempt_ended(attempt, Some(job), &verdict, self.users.tenancy(), self.context);
             job.conclude(id.task.index, &verdict, self.now);
             attempt.awaits_revision = job.revision;
             announce(attempt, job, &verdict, self.context);
-            self.reporter.attempt_ended(attempt, Some((job, &verdict)), self.context);
+            self.reporter.attempt_ended(attempt, Some((job, &verdict, &entry)), self.context);
         });
     }
 }

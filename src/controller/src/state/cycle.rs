@@ -4,6 +4,7 @@ use hpcq_sched::Plan;
 use hpcq_types::Instant;
 
 use super::{State, advance, start};
+use crate::attempt::Attempt;
 use crate::owners::leave_out;
 
 impl State {
@@ -13,6 +14,7 @@ impl State {
         }
         let is_new_second = self.context.planner.set_time(now);
         self.jobs.number_arrivals(&mut self.context, now);
+        self.history.take_deleted(&mut self.jobs, &self.attempts, self.users.tenancy(), &self.context);
         advance::advance_attempts(self, now);
         self.users.review_jobs(&mut self.jobs, &self.attempts, &mut self.context.planner);
         self.refresh_jobs(now);
@@ -62,17 +64,19 @@ impl State {
 
     /// Posts the writes by which the API server lags behind the model. They are sent in this order.
     fn post_writes(&mut self, now: Instant) {
-        let Self { context, jobs, attempts, users, ledgers, .. } = self;
+        let Self { context, jobs, attempts, users, ledgers, history, .. } = self;
         jobs.post_statuses(&mut context.outbox);
-        attempts.post_pod_writes(jobs, |attempt| ledgers.has_charged(attempt), &mut context.outbox, now);
+        let is_settled = |attempt: &Attempt| ledgers.has_charged(attempt) && history.has_recorded(attempt.record.id);
+        attempts.post_pod_writes(jobs, is_settled, &mut context.outbox, now);
         users.post_bindings(attempts, context);
         ledgers.post_charges(attempts.all().values(), context);
+        history.post(jobs, attempts, ledgers, users.tenancy(), context);
         users.post_provisions(&mut context.outbox);
     }
 
     /// None of this holds up a job, and doing it once a second folds a burst into one write.
     fn tidy_up(&mut self, now: Instant) {
-        let Self { context, jobs, attempts, nodes, users, policies, .. } = self;
+        let Self { context, jobs, attempts, nodes, users, policies, history, .. } = self;
         policies.statuses.post(context);
         nodes.post_drains(context);
         jobs.retry_avoided_nodes(now);
@@ -81,6 +85,7 @@ impl State {
         attempts.finished_pods.post_deletions(context.settings.keep_finished_pods_per_node, &mut context.outbox);
         jobs.delete_unused_payloads(context, now);
         jobs.queue_limits.post_refusals(users.tenancy(), context);
+        history.each_second(users.tenancy(), context, now);
         nodes.forget_old_clocks(now);
     }
 }

@@ -20,12 +20,13 @@ impl State {
         self.users.set_site(settings.environment.clone());
         self.context.settings = settings;
         self.attempts.finished_pods.look_again();
+        self.history.site.look_again();
         self.nodes.refresh_all(&mut self.context);
     }
 
     pub fn observe(&mut self, observation: Observation, now: Instant) {
         let is_synchronized = self.is_synchronized();
-        let Self { context, jobs, attempts, nodes, users, policies, ledgers, .. } = self;
+        let Self { context, jobs, attempts, nodes, users, policies, ledgers, history, installation, .. } = self;
         let planner = &mut context.planner;
         match observation {
             Observation::Node(Change::Seen(node)) => nodes.see(*node, context),
@@ -37,17 +38,21 @@ impl State {
             Observation::Claim(change) => users.change_claim(change),
             Observation::Volume(change) => users.change_volume(change),
             Observation::Class(change) => users.change_class(change),
-            Observation::Rule(change) => users.change_rule(change),
+            Observation::Rule(change) => {
+                users.change_rule(change);
+                history.site.look_again();
+            }
             Observation::Pod(Change::Seen(pod)) => attempts.see_pod(*pod, &mut jobs.ids, nodes, planner),
             Observation::Pod(Change::Gone(uid)) => attempts.forget_pod(&uid, nodes, planner),
             Observation::Job(Change::Seen(job)) => {
                 // A former leader's write can arrive after the takeover, and tell of a start that has no pod.
                 if let Some(id) = jobs.see(job, context, now).filter(|_| is_synchronized) {
-                    jobs.change(id, |job| recover::find_attempts(job, attempts, context.snapshot(), now));
+                    recover::find_attempts(self, id, now);
                 }
             }
-            Observation::Job(Change::Gone(uid)) => jobs.forget(&uid, context),
+            Observation::Job(Change::Gone(uid)) => jobs.see_deletion(&uid, context, now),
             Observation::Secret(change) => {
+                history.backlog.see(&change, &installation.namespace);
                 for id in jobs.payloads.change(change, &mut jobs.queue_limits, now) {
                     users.restrict(id, jobs, attempts, planner);
                 }
@@ -76,6 +81,7 @@ impl State {
         let is_settled = self.tell_owner(&target, effect, answer, now);
         let pause = match &target {
             Target::Job(id) => self.jobs.pause_after_write(*id),
+            Target::History => Some(self.history.backlog.pause()),
             // The model changes only when the watch shows these writes, and they must not be made again meanwhile.
             Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_) => {
                 Some(TIME_TO_SHOW)
@@ -96,6 +102,8 @@ impl State {
                 self.attempts.get_mut(*id).is_none_or(|attempt| attempt.written(*rank, effect, answer.err(), now))
             }
             (Target::Job(id), answer) => self.jobs.written(*id, effect, answer),
+            (Target::History, answer) => self.history.backlog.batch_written(answer.err(), &self.context),
+            (Target::Script(piece), answer) => self.history.backlog.script_written(piece, answer.err()),
             (Target::Counter, Ok(Reply::Stored(object))) => self.jobs.ids.stored(object.as_deref()),
             (Target::Ledger(account), Ok(Reply::Stored(object))) => {
                 self.ledgers.stored(account, object.as_deref(), &mut self.context.planner)

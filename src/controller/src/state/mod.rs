@@ -21,7 +21,7 @@ use crate::mail::Mailer;
 use crate::metrics::Metrics;
 use crate::observe;
 use crate::outbox::{Outbox, PendingWrite};
-use crate::owners::{Attempts, Context, JobIds, Jobs, Ledgers, Nodes, Policies, Reporter, Users};
+use crate::owners::{Attempts, Context, History, JobIds, Jobs, Ledgers, Nodes, Policies, Reporter, Users};
 use crate::pod::Installation;
 use crate::store::Unreadable;
 use crate::view::View;
@@ -34,6 +34,7 @@ pub struct State {
     users: Users,
     policies: Policies,
     ledgers: Ledgers,
+    history: History,
     reporter: Reporter,
     installation: Installation,
     kinds_listed: usize,
@@ -61,6 +62,7 @@ impl State {
             users: Users::new(context.settings.environment.clone(), installation.chart.has_viewer_bindings),
             policies: Policies::default(),
             ledgers: Ledgers::open(stored, &mut context.planner),
+            history: History::new(installation.chart.history_service.is_some()),
             reporter: Reporter::new(mailer),
             context,
             installation,
@@ -81,6 +83,11 @@ impl State {
     /// A job's status that nothing waits for, and that has itself waited at least so long.
     pub fn take_deferred_status(&mut self, least_wait: Duration) -> Option<PendingWrite> {
         self.jobs.take_deferred_status(least_wait, |job| self.attempts.has_first_pod(job), &mut self.context.outbox)
+    }
+
+    /// For a leader that is stopping. Only what it knows of attempts could be worked out again by the next.
+    pub fn post_all_history(&mut self) {
+        self.history.backlog.post_all(&mut self.context);
     }
 
     /// What the last cycle left, for a reader on another task.

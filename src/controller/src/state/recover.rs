@@ -1,8 +1,8 @@
 //! What a new leader makes of its predecessor's work.
 
 use hpcq_api::status::JobState;
-use hpcq_sched::{Snapshot, Start};
-use hpcq_types::{AttemptId, Instant, TaskId};
+use hpcq_sched::Start;
+use hpcq_types::{AttemptId, Instant, JobId, TaskId};
 
 use super::State;
 use crate::attempt::Verdict;
@@ -19,13 +19,16 @@ pub fn recover(state: &mut State, now: Instant) {
     jobs.note_takeover();
     attempts.convert_times(nodes, now);
     for id in Vec::from_iter(jobs.all().keys().copied()) {
-        jobs.change(id, |job| find_attempts(job, attempts, context.snapshot(), now));
+        find_attempts(state, id, now);
     }
-    context.planner.replan();
+    state.context.planner.replan();
 }
 
 /// A task whose status says that it is under way either has its pods, or loses that attempt.
-pub fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Snapshot, now: Instant) {
+pub fn find_attempts(state: &mut State, id: JobId, now: Instant) {
+    let State { context, jobs, attempts, users, history, .. } = state;
+    jobs.mark_changed(id);
+    let Some(job) = jobs.get_mut(id) else { return };
     for index in job.progress.tasks_where(JobState::is_active) {
         let id = AttemptId { task: TaskId { job: job.id(), index }, number: job.progress.history(index).attempts };
         let ran = job.progress.state(index) == Some(JobState::Running);
@@ -35,9 +38,17 @@ pub fn find_attempts(job: &mut JobRecord, attempts: &mut Attempts, snapshot: &Sn
             None => {
                 let message = "its pods were missing after a change of leader".into();
                 let stop = Stop::at_once(Cause::RolledBack, message, now);
-                let partition = job.status.partition.as_deref().and_then(|name| snapshot.partitions.get(name));
+                let partition =
+                    job.status.partition.as_deref().and_then(|name| context.snapshot().partitions.get(name));
                 let requeue = job.parsed().request.requeue.or(partition.and_then(|found| found.defaults.requeue));
                 let verdict = job.overrule(id, Verdict::of_stop(&stop, ran, requeue.unwrap_or(true)));
+                history.attempt_lost(
+                    job,
+                    id,
+                    &Verdict { ended: Some(now), ..verdict.clone() },
+                    users.tenancy(),
+                    context,
+                );
                 job.conclude(index, &verdict, now);
             }
         }

@@ -11,7 +11,7 @@ use crate::pod::{AttemptRecord, Blueprint, StartContext, node_list, pod_name};
 use crate::tenancy::{Mount, Route};
 
 pub fn start(state: &mut State, start: &Start, now: Instant) {
-    let State { context, jobs, attempts, nodes, users, reporter, installation, .. } = state;
+    let State { context, jobs, attempts, nodes, users, history, reporter, installation, .. } = state;
     if !users.claims_allow(start, jobs, attempts, &mut context.planner) {
         return;
     }
@@ -25,7 +25,9 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
 
     let hosts = node_list(&start.shares);
     job.storing.started_ahead = job.may_start_ahead(start.shares.len());
+    let waits = job.past.waits.until(now);
     let id = AttemptId { task: start.task, number: job.start(start, hosts.clone()).attempts };
+    history.attempt_placed(id, waits);
     let slot = |(rank, share): (u32, &Share)| {
         let name = pod_name(&job.parsed().name, task_id, id.number, rank);
         let report = snapshot.nodes.get(&share.node).and_then(|node| node.report.as_ref());

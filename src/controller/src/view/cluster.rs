@@ -8,8 +8,9 @@ use hpcq_types::{Attempt, FEATURE_LABEL_PREFIX, IndexSet, Partition, PartitionSt
 use itertools::Itertools;
 
 use super::View;
-use super::sizes::{held, megabytes, sum};
 use crate::clock;
+use crate::describe;
+use crate::describe::sizes::{held, megabytes};
 
 /// What attempts hold of one node.
 type Holdings<'a> = Vec<(&'a Attempt, &'a Share)>;
@@ -75,10 +76,9 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
 
 /// `None` if it is in no partition.
 fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Option<records::Node> {
-    let allocated = holdings.iter().map(|(_, share)| held(share)).reduce(sum).unwrap_or_default();
+    let allocated = holdings.iter().map(|(_, share)| held(share)).reduce(records::Size::and).unwrap_or_default();
     let is_taken_whole = holdings.iter().any(|(attempt, _)| attempt.terms.exclusive);
-    let partitions: Vec<_> = view.snapshot.partitions.values().filter(|it| it.selector.matches(&node.labels)).collect();
-    let first = partitions.first()?;
+    let partitions = Some(describe::node::partitions(&view.snapshot, node)).filter(|all| !all.is_empty())?;
     let cores = &node.topology.cores;
     let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
     let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
@@ -87,16 +87,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         Some(Pinning::Agent) => cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len()),
         _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
     };
-    let untolerated = |partition: &Partition| {
-        node.taints.iter().find(|taint| !partition.tolerations.iter().any(|it| it.tolerates(taint)))
-    };
-    let taint = untolerated(first).filter(|_| partitions.iter().all(|partition| untolerated(partition).is_some()));
-    let reason = match node.state {
-        sched::NodeState::Down => Some("Not responding".into()),
-        _ if node.drain.is_some() => node.drain.as_deref().map(String::from),
-        sched::NodeState::Cordoned => Some("cordoned".into()),
-        sched::NodeState::Ready => taint.map(|taint| format!("tainted {taint}")),
-    };
+    let reason = describe::node::why_closed(node, &partitions);
     let now = clock::now();
     let is_in_force = |it: &&Reservation| (it.start..it.end).contains(&now) && covers(it, node);
     let reservation = view.snapshot.reservations.values().find(is_in_force);

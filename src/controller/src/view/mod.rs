@@ -4,25 +4,24 @@
 //! looks at must not pay for a copy of 50,000 jobs.
 
 pub mod cluster;
-mod parts;
 pub mod policy;
 pub mod queue;
 pub mod records;
-mod sizes;
 #[cfg(test)]
 mod tests;
 pub mod trial;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hpcq_api::Settings;
-use hpcq_api::status::HpcJobStatus;
+use hpcq_protocol::history::{Site, Viewer};
 use hpcq_protocol::records::{Config, User, Weights};
 use hpcq_sched::{Plan, Snapshot};
 use hpcq_types::{Job, JobId, Name, Order};
 
-use crate::job::{CopyOnWrite, JobRecord, Progress};
+use crate::describe::{JobCopy, names, site};
+use crate::job::JobRecord;
 use crate::tenancy::Tenancy;
 
 pub struct View {
@@ -31,21 +30,8 @@ pub struct View {
     jobs: BTreeMap<JobId, JobCopy>,
     users: BTreeMap<Name, User>,
     pub config: Config,
-    /// Those that may read the queue.
-    pub user_namespaces: HashSet<Name>,
-}
-
-/// What a view keeps of a job besides its entry in the snapshot. It shares what is large with the job.
-struct JobCopy {
-    uid: String,
-    progress: CopyOnWrite<Progress>,
-    status: CopyOnWrite<HpcJobStatus>,
-    /// Only until the status names one.
-    asked_partition: Option<String>,
-    batch: bool,
-    held: bool,
-    /// The code to show in place of the planner's hold.
-    own_reason: Option<&'static str>,
+    pub site: Site,
+    viewer: Viewer,
 }
 
 impl View {
@@ -56,29 +42,25 @@ impl View {
         tenancy: &Tenancy,
         settings: &Settings,
     ) -> Self {
-        let user = |name: &Name| {
-            let it = tenancy.identity(name)?;
-            let group = it.groups.iter().find(|group| group.id == it.gid).and_then(|group| group.name.clone());
-            let user = User { namespace: name.to_string(), login: it.login.clone(), uid: it.uid, gid: it.gid, group };
-            Some((name.clone(), user))
-        };
-        let copy = |job: &JobRecord| JobCopy {
-            uid: job.uid.clone(),
-            progress: job.progress.clone(),
-            status: job.status.clone(),
-            asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
-            batch: job.spec.is_batch(),
-            held: job.spec.hold == Some(true),
-            own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
-        };
         Self {
             snapshot: snapshot.clone(),
             plan,
-            jobs: jobs.map(|job| (job.id(), copy(job))).collect(),
-            users: tenancy.users.keys().filter_map(user).collect(),
+            jobs: jobs.map(|job| (job.id(), JobCopy::of(job))).collect(),
+            users: tenancy.users.keys().map(|name| (name.clone(), names::user(tenancy, name))).collect(),
             config: config(settings),
-            user_namespaces: tenancy.user_namespaces(snapshot),
+            site: site::of(snapshot, tenancy, settings),
+            viewer: Viewer::administrator(),
         }
+    }
+
+    /// Drops the jobs that a caller may not see. Usage is left out where it is listed.
+    pub fn seen_by(mut self, viewer: Viewer) -> Self {
+        let snapshot = &self.snapshot;
+        self.jobs.retain(|id, copy| {
+            let account = copy.status.account.as_deref().map(|name| names::account(snapshot, name));
+            snapshot.jobs.get(id).is_some_and(|job| viewer.sees_job(&job.user, account.as_deref()))
+        });
+        Self { viewer, ..self }
     }
 
     fn unfinished_jobs(&self) -> impl Iterator<Item = JobId> {
@@ -92,21 +74,19 @@ impl View {
     }
 
     fn user(&self, namespace: &str) -> User {
-        let unknown = || User { namespace: namespace.into(), login: namespace.into(), ..User::default() };
-        self.users.get(namespace).cloned().unwrap_or_else(unknown)
+        self.users.get(namespace).cloned().unwrap_or_else(|| names::unknown_user(namespace))
     }
 
-    /// The name by which Slurm's commands know it, as for the next two.
     fn partition_name(&self, name: &str) -> String {
-        self.snapshot.partitions.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+        names::partition(&self.snapshot, name)
     }
 
     fn qos_name(&self, name: &str) -> String {
-        self.snapshot.qoses.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+        names::qos(&self.snapshot, name)
     }
 
     fn account_name(&self, name: &str) -> String {
-        self.snapshot.accounts.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+        names::account(&self.snapshot, name)
     }
 }
 
@@ -125,9 +105,4 @@ fn config(settings: &Settings) -> Config {
         max_age_seconds: planner.max_age.0,
         weights: Weights { age, size, partition, qos, fair_share, quota, brevity },
     }
-}
-
-fn weighted_parts(priority: hpcq_sched::Priority) -> Weights {
-    let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, brevity, .. } = priority;
-    Weights { age, size, partition, qos, fair_share, quota, brevity }
 }

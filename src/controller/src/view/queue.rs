@@ -8,8 +8,9 @@ use hpcq_sched::Waiting;
 use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Phase, TaskId};
 use itertools::Itertools;
 
-use super::{View, weighted_parts};
+use super::View;
 use crate::clock;
+use crate::describe::parts::weighted_parts;
 use crate::job::core_hours;
 use crate::owners::account_status;
 
@@ -22,7 +23,7 @@ pub fn jobs(view: &View) -> impl Iterator<Item = QueuedJob> {
 
 /// `id` may be that of an array's task.
 pub fn job(view: &View, id: JobId) -> Option<QueuedJob> {
-    let job = view.job_with_id(id)?;
+    let job = view.job_with_id(id).filter(|job| view.jobs.contains_key(&job.id))?;
     let Some(explanation) = hpcq_sched::explain(&view.snapshot, job.id) else { return queued_job(view, job, None) };
     let place = view.plan.waiting.iter().position(|waiting| waiting.job == job.id).unwrap_or(view.plan.waiting.len());
     let mut described = queued_job(view, job, Some((place, &explanation.waiting)))?;
@@ -67,19 +68,44 @@ pub fn accounts(view: &View) -> impl Iterator<Item = AccountBalance> {
     let budget = |name: &Name| view.snapshot.accounts.get(name).and_then(|it| it.budget).unwrap_or_default();
     let members = |name: &Name| view.snapshot.accounts.get(name).into_iter().flat_map(|account| &account.users);
     let day = |moment: Instant| clock::timestamp(moment).to_zoned(jiff::tz::TimeZone::UTC).date();
-    hpcq_sched::balances(&view.snapshot).into_iter().map(move |(name, balance)| AccountBalance {
+    let status = |name: &Name, balance| {
+        let (mut status, account) = (account_status(&balance, view.snapshot.usage.get(name)), view.account_name(name));
+        status.usage_by_user.retain(|usage| view.viewer.sees_usage(&usage.namespace, Some(&account)));
+        status
+    };
+    let balances = hpcq_sched::balances(&view.snapshot).into_iter();
+    balances.filter(|(name, _)| sees_account(view, name)).map(move |(name, balance)| AccountBalance {
         slurm_name: view.account_name(&name),
         users: members(&name).map(|user| view.user(user)).collect(),
         first_day: budget(&name).start.map(day),
         last_day: budget(&name).end.map(|midnight| day(Instant(midnight.0.saturating_sub(1)))),
         budget_core_hours: balance.total.map(core_hours),
-        balance: account_status(&balance, view.snapshot.usage.get(&name)),
+        balance: status(&name, balance),
         name: name.to_string(),
     })
 }
 
+/// Where usage is private, an account's totals are for its users and managers.
+fn sees_account(view: &View, name: &Name) -> bool {
+    let account = view.account_name(name);
+    let mut members = view.snapshot.accounts.get(name).into_iter().flat_map(|account| &account.users);
+    view.viewer.sees_account(&account) || members.any(|user| view.viewer.sees_private(user))
+}
+
 pub fn shares(view: &View) -> impl Iterator<Item = Share> {
-    hpcq_sched::fair_tree(&view.snapshot).into_iter().map(|row| Share {
+    let mut rows = hpcq_sched::fair_tree(&view.snapshot);
+    // From the end, so that the accounts above a row that is shown are shown too.
+    let mut depth_shown = 0;
+    rows.reverse();
+    rows.retain(|row| {
+        let is_shown = match &row.user {
+            Some(user) => view.viewer.sees_usage(user, Some(&view.account_name(&row.account))),
+            None => row.depth < depth_shown || sees_account(view, &row.account),
+        };
+        depth_shown = if is_shown { row.depth } else { depth_shown };
+        is_shown
+    });
+    rows.into_iter().rev().map(|row| Share {
         account: row.account.to_string(),
         slurm_name: view.account_name(&row.account),
         user: row.user.as_deref().map(String::from),

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use hpcq_protocol::records::{self, Record};
-use hpcq_types::array::format_indexes;
-use hpcq_types::{GpuCount, Job, JobId, Request};
+use hpcq_protocol::records::Record;
+use hpcq_types::JobId;
 
-use super::sizes::{self, megabytes};
-use super::{JobCopy, View, parts};
-use crate::clock;
+use super::View;
+use crate::describe::{self, parts};
 
 pub fn unfinished(view: &View) -> impl Iterator<Item = Record> {
     list(view, view.unfinished_jobs())
@@ -28,78 +26,10 @@ fn list(view: &View, ids: impl Iterator<Item = JobId>) -> impl Iterator<Item = R
     let waits: HashMap<_, _> = view.plan.waiting.iter().enumerate().map(|wait| (wait.1.job, wait)).collect();
     ids.filter_map(move |id| {
         let (job, copy) = (view.snapshot.jobs.get(&id)?, view.jobs.get(&id)?);
-        Some(Record { job: submission(view, job, copy), parts: parts::of(view, job, copy, waits.get(&id).copied()) })
+        let parts = parts::of(&view.snapshot, job, copy, waits.get(&id).copied());
+        Some(Record {
+            job: describe::job(&view.snapshot, job, copy, view.user(&job.user), &view.config.cluster),
+            parts,
+        })
     })
-}
-
-fn submission(view: &View, job: &Job, copy: &JobCopy) -> records::Job {
-    let request = &job.request;
-    let hosts = |list: &hpcq_types::HostList| (!list.is_empty()).then(|| list.to_string());
-    let partition = copy.status.partition.as_deref().or(copy.asked_partition.as_deref());
-    let partition = partition.and_then(|name| view.snapshot.partitions.get(name));
-    let defaults = partition.map(|partition| &partition.defaults);
-    let is_exclusive = request.exclusive || partition.is_some_and(|partition| partition.gives_whole_nodes());
-    let memory_of = |part: &Request| megabytes(part.memory_with(defaults.unwrap_or(&Default::default()), is_exclusive));
-    let memory = memory_of(request);
-    let (mut tasks, mut requested) = sizes::requested(request, memory);
-    for component in &request.components {
-        let (more_tasks, more) = sizes::requested(component, memory_of(component));
-        (tasks, requested) = (tasks.saturating_add(more_tasks), requested.and(more));
-    }
-    let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
-    let gres = |count: u32| Some(format!("gpu:{}{count}", model.as_deref().unwrap_or_default()));
-    let (gres, gres_per_job, gres_per_task) = match request.gpu_count() {
-        Some(GpuCount::PerNode(count)) => (gres(count), None, None),
-        Some(GpuCount::Total(count)) => (None, gres(count), None),
-        Some(GpuCount::PerTask(count)) => (None, None, gres(count)),
-        Some(GpuCount::PerSocket(_)) | None => (None, None, None),
-    };
-    records::Job {
-        id: job.id.0,
-        name: job.job_name.to_string(),
-        cluster: view.config.cluster.clone(),
-        user: view.user(&job.user),
-        batch: copy.batch && !request.interactive,
-        held: copy.held,
-        object_name: job.name.to_string(),
-        object_uid: copy.uid.clone(),
-        submitted: clock::timestamp(job.submitted),
-        begin: job.begin.map(clock::timestamp),
-        released: job.eligibility.since().map(clock::timestamp),
-        array: job.array.map(|_| format_indexes(&job.tasks.all)),
-        throttle: job.array.and_then(|array| array.throttle),
-        dependency: open_terms(job),
-        features: request.constraint.as_ref().map(ToString::to_string),
-        reservation: request.reservation.as_deref().map(String::from),
-        required_nodes: hosts(&request.required_nodes),
-        excluded_nodes: hosts(&request.excluded_nodes),
-        nice: job.nice,
-        exclusive: request.exclusive,
-        requeue: request.requeue.or(defaults.and_then(|defaults| defaults.requeue)).unwrap_or(true),
-        time_min_seconds: request.time_min.map(|limit| limit.0),
-        tasks,
-        tasks_per_node: request.tasks_per_node,
-        cpus_per_task: request.cpus_per_task.unwrap_or(1),
-        max_nodes: request.nodes.map(|range| range.max),
-        shape: [request.shape.sockets_per_node, request.shape.cores_per_socket, request.shape.threads_per_core],
-        requested,
-        memory_megabytes: memory,
-        gres,
-        gres_per_job,
-        gres_per_task,
-        private: None,
-    }
-}
-
-/// The terms of its dependency that some waiting task has yet to meet.
-fn open_terms(job: &Job) -> Option<String> {
-    let dependency = job.dependency.as_ref()?;
-    let describe = |(place, term): (usize, _)| match job.outcomes.get(place) {
-        Some(hpcq_types::Outcome { met, not_before: None, .. }) if job.tasks.pending.is_subset(met) => None,
-        Some(outcome) if !outcome.never.is_disjoint(&job.tasks.pending) => Some(format!("{term}(failed)")),
-        _ => (!job.tasks.pending.is_empty()).then(|| format!("{term}(unfulfilled)")),
-    };
-    let terms: Vec<_> = dependency.terms.iter().enumerate().filter_map(describe).collect();
-    let is_met = terms.is_empty() || (dependency.any && terms.len() < dependency.terms.len());
-    (!is_met).then(|| terms.join(if dependency.any { "?" } else { "," }))
 }

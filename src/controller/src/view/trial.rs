@@ -7,8 +7,9 @@ use hpcq_api::{HpcJob, HpcJobSpec, Validate};
 use hpcq_sched::{Plan, Reason};
 use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
 
-use super::{View, sizes};
+use super::View;
 use crate::clock;
+use crate::describe::sizes;
 
 /// Later than every real job, as a new one is.
 const ID: JobId = JobId(1 << 62);
@@ -16,6 +17,10 @@ const ID: JobId = JobId(1 << 62);
 const DEEPEST_ESTIMATE: usize = 1000;
 
 pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
+    if !view.viewer.sees_job(&namespace, None) || !view.viewer.sees_usage(&namespace, None) {
+        let message = "this cluster keeps users' jobs or usage private, so try a job only in your own namespace".into();
+        return Trial { rejected: true, reason: "AccessDenied".into(), message, start: None };
+    }
     let (mut object, mut snapshot) = (HpcJob::new("trial", spec), view.snapshot.clone());
     object.metadata.namespace = Some(namespace);
     object.metadata.creation_timestamp = Some(clock::time(snapshot.now));

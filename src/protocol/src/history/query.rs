@@ -58,6 +58,11 @@ impl Viewer {
         !self.hidden.usage || self.is_concerned(owner, account)
     }
 
+    /// What all users have used of an account.
+    pub fn sees_account(&self, account: &str) -> bool {
+        !self.hidden.usage || self.manages.contains(account)
+    }
+
     fn is_concerned(&self, owner: &str, account: Option<&str>) -> bool {
         self.sees_private(owner) || account.is_some_and(|account| self.manages.contains(account))
     }

@@ -75,6 +75,12 @@ impl Ledgers {
                 || ledger().is_some_and(|ledger| ledger.content.charged.contains(&attempt.ledger_key())))
     }
 
+    /// What the stored ledger has for the attempt, once it [has it](Self::has_charged).
+    pub fn charge(&self, attempt: &Attempt) -> Option<Charge> {
+        let amount = || self.ledgers.get(&attempt.record.terms.account)?.content.amounts.get(&attempt.ledger_key());
+        self.has_charged(attempt).then(|| amount().copied().unwrap_or(attempt.charge()))
+    }
+
     /// Adds the charges of ended attempts, and drops the keys of released ones.
     pub fn post_charges<'a>(&mut self, attempts: impl Iterator<Item = &'a Attempt>, context: &mut Context) {
         let mut ended: BTreeMap<Name, Vec<&Attempt>> = BTreeMap::new();
@@ -105,9 +111,11 @@ impl Ledgers {
                 } else if let Some((start, span)) = attempt.billed().filter(|_| attempt.charge() > Charge(0)) {
                     let (rate, half_life) = (attempt.record.terms.rate, context.settings.planner.half_life);
                     ledger.usage.record(&attempt.user, start, span, rate, half_life);
+                    ledger.amounts.insert(key.clone(), attempt.charge());
                     ledger.charged.insert(key);
                 }
             }
+            ledger.amounts.retain(|key, _| ledger.charged.contains(key));
             if ledger != stored.content {
                 let object = store::object(&ledger_name(&account), stored.version.clone(), &ledger);
                 context.outbox.post(target, Effect::Stored, Write::Store(Box::new(object)));

@@ -111,7 +111,7 @@ impl Attempts {
         }
     }
 
-    /// Creates, stops and releases pods, each once its job's status and its account's ledger allow that.
+    /// Creates, stops and releases pods, each once its job's status, its ledger and the history allow that.
     pub fn post_pod_writes(
         &mut self,
         jobs: &Jobs,

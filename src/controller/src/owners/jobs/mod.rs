@@ -36,6 +36,7 @@ pub struct Jobs {
     /// Jobs whose record is ahead of the snapshot.
     changed: BTreeSet<JobId>,
     unstored: Unstored,
+    pub news: News,
     /// Finished jobs, oldest first.
     finished: BTreeSet<(Instant, JobId)>,
     /// Jobs that keep off some node, by when they may try it again.
@@ -46,6 +47,14 @@ pub struct Jobs {
     pub payloads: Payloads,
     pub ids: JobIds,
     pub queue_limits: QueueLimits,
+}
+
+/// What the history has yet to take.
+#[derive(Default)]
+pub struct News {
+    /// Jobs that have events.
+    pub eventful: BTreeSet<JobId>,
+    pub deleted: Vec<JobRecord>,
 }
 
 /// A job whose record may be ahead of the API server is in one of these.
@@ -123,7 +132,7 @@ impl Jobs {
     pub fn see(&mut self, view: Box<JobView>, context: &mut Context, now: Instant) -> Option<JobId> {
         let (object, uid) = (&view.object, view.object.uid().unwrap_or_default());
         if object.metadata.deletion_timestamp.is_some() {
-            self.forget(&uid, context);
+            self.see_deletion(&uid, context, now);
             return None;
         }
         match object.annotations().get(HEARTBEAT_ANNOTATION) {
@@ -182,15 +191,23 @@ impl Jobs {
         self.records.insert(job.id(), Box::new(job));
     }
 
-    pub fn forget(&mut self, uid: &str, context: &mut Context) {
+    pub fn see_deletion(&mut self, uid: &str, context: &mut Context, now: Instant) {
+        let Some(mut job) = self.forget(uid, context) else { return };
+        job.apply_actions(now);
+        job.end_pending(JobState::Cancelled, "Cancelled", "its HpcJob was deleted", now);
+        self.news.deleted.push(job);
+    }
+
+    fn forget(&mut self, uid: &str, context: &mut Context) -> Option<JobRecord> {
         self.arrivals.remove(uid);
-        let Some(job) = self.by_uid.remove(uid).and_then(|id| self.records.remove(&id)) else { return };
+        let job = self.by_uid.remove(uid).and_then(|id| self.records.remove(&id))?;
         if let Some(ended) = &job.status.end_time {
             self.finished.remove(&(clock::instant(ended), job.id()));
         }
         self.payloads.remove_job(&job);
         self.queue_limits.recount(job.user(), job.storing.counted, Footprint::default());
         context.planner.set_job(job.id(), None);
+        Some(*job)
     }
 
     /// Numbers new jobs in the order that they were created, and rejects those that are past a limit on the queue.
@@ -238,6 +255,7 @@ impl Jobs {
             // A job with no revision ended under an earlier leader.
             let is_news = end.is_some_and(|end| self.finished.insert((end, id))) && job.revision > 0;
             self.unstored.due.insert(id);
+            self.news.eventful.extend((!job.past.events.is_empty()).then_some(id));
             recount(job, &mut self.queue_limits);
             context.planner.set_job(id, Some(self.interner.for_planner(job)));
             if is_news {

@@ -172,7 +172,7 @@ fn the_answer_for_a_job_that_was_deleted_meanwhile_leaves_nothing_behind() {
     let mut leader = Leader::with_job();
     leader.see(job("a", 2, true));
     let slow = unanswered_write(leader.cycle());
-    leader.jobs.forget("a", &mut leader.context);
+    leader.jobs.see_deletion("a", &mut leader.context, NOW);
 
     assert!(leader.answer(slow, Err(Failure::NotFound)));
 

@@ -69,9 +69,14 @@ impl PolicyStatuses {
         let balances = hpcq_sched::balances(snapshot);
         self.facts.take_if(|facts| facts.site_version != version);
         let facts = self.facts.get_or_insert_with(|| SiteFacts::of(snapshot, version));
+        let shown_to_all = |name: &Name, balance| {
+            let mut status = account_status(balance, snapshot.usage.get(name));
+            status.usage_by_user.retain(|_| !context.settings.private_data.usage);
+            status
+        };
         for (key @ (kind, name), known) in &mut self.objects {
             let figures = match &**kind {
-                "Account" => balances.get(name).map(|balance| json!(account_status(balance, snapshot.usage.get(name)))),
+                "Account" => balances.get(name).map(|balance| json!(shown_to_all(name, balance))),
                 "Partition" => facts.partitions.get(name).map(|status| json!(status)),
                 _ => None,
             };

@@ -2,7 +2,10 @@
 
 mod outgoing;
 
+use std::collections::HashMap;
+
 use hpcq_api::status::JobState;
+use hpcq_protocol::history::{Efficiency, Entry};
 use hpcq_types::{Instant, JobId, Seconds};
 
 use self::outgoing::Outgoing;
@@ -25,6 +28,8 @@ pub struct Reporter {
     budgets: BudgetWatch,
     /// What this cycle has found to tell about jobs.
     notices: Vec<(JobId, Notice)>,
+    /// What `seff` would say of the jobs whose attempts ended in this cycle.
+    efficiencies: HashMap<JobId, String>,
     mail: Outgoing,
 }
 
@@ -47,9 +52,14 @@ impl Reporter {
         self.notices.extend(self.jobs.began(job, attempt).map(|notice| (job.id(), notice)));
     }
 
-    /// `outcome` is its job, and the verdict that the job has taken in. There is none if the job was deleted.
-    pub fn attempt_ended(&mut self, attempt: &Attempt, outcome: Option<(&JobRecord, &Verdict)>, context: &Context) {
-        let (state, next) = outcome.map_or((JobState::Cancelled, Next::Nothing), |(_, it)| (it.state, it.next));
+    /// `outcome` is its job, the verdict that the job has taken in, and its entry. There is none if the job was deleted.
+    pub fn attempt_ended(
+        &mut self,
+        attempt: &Attempt,
+        outcome: Option<(&JobRecord, &Verdict, &Entry)>,
+        context: &Context,
+    ) {
+        let (state, next) = outcome.map_or((JobState::Cancelled, Next::Nothing), |(_, it, _)| (it.state, it.next));
         let is_victim = matches!(attempt.cause(), Some(Cause::Preempted { .. }));
         let shares = || attempt.slots().map(|slot| &slot.share);
         let ran_on_gpus = attempt.started.is_some() && shares().any(|share| share.gpus > 0 || share.gpu_shares > 0);
@@ -60,17 +70,21 @@ impl Reporter {
         };
         context.metrics.attempts.ended(&attempt.record.terms.partition, ending);
 
-        let Some((job, verdict)) = outcome else { return };
+        let Some((job, verdict, entry)) = outcome else { return };
         if let Some(planned) = context.snapshot().jobs.get(&job.id()).filter(|_| next != Next::Nothing) {
             self.waits.requeued(planned, context.now());
         }
-        self.notices.extend(self.jobs.attempt_ended(job, attempt, verdict).into_iter().map(|it| (job.id(), it)));
+        let efficiency = job.spec.mail_type.as_ref().and_then(|_| Efficiency::of(entry)).map(|it| it.to_string());
+        let notices = self.jobs.attempt_ended(job, attempt, verdict).into_iter();
+        self.notices.extend(notices.map(|notice| (job.id(), notice.with_paragraph(efficiency.as_deref()))));
+        self.efficiencies.extend(efficiency.filter(|_| job.status.array.is_none()).map(|text| (job.id(), text)));
     }
 
     /// All its tasks are over, whether or not any ran. Called once for each job, also across leaders.
     pub fn job_ended(&mut self, job: &JobRecord, context: &Context) {
         context.metrics.jobs_ended.with_label_values(&[job.progress.overall().to_string()]).inc();
-        self.notices.extend(JobWatch::job_ended(job).map(|notice| (job.id(), notice)));
+        let efficiency = self.efficiencies.get(&job.id()).map(String::as_str);
+        self.notices.extend(JobWatch::job_ended(job).map(|notice| (job.id(), notice.with_paragraph(efficiency))));
     }
 
     /// Publishes a census for the metrics, and sends the mail that no single event causes.
@@ -98,6 +112,7 @@ impl Reporter {
 
     /// Hands this cycle's mail about jobs to the mailer.
     pub fn send_mail(&mut self, jobs: &Jobs, users: &Users, context: &Context, now: Instant) {
+        self.efficiencies.clear();
         for (job, notice) in self.notices.drain(..).filter_map(|(id, notice)| Some((jobs.get(id)?, notice))) {
             self.mail.about_job(job, notice, users, context, now);
         }

@@ -1,7 +1,10 @@
 //! One job's whole life, with something going wrong at each of its writes in turn.
 
 use hpcq_api::status::JobState;
+use hpcq_protocol::history::Key;
+use hpcq_protocol::records;
 use hpcq_types::{Charge, Seconds};
+use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -76,7 +79,7 @@ impl Life {
 
 /// Returns whether the job's life had so many writes. The world itself asserts that no job runs twice.
 fn runs_and_is_charged_once(fault: Fault, writes_before: usize) -> bool {
-    let mut world = World::new();
+    let mut world = World::with_history();
     let state = world.elect_leader();
     world.submit("md", json!({"time": "2:00:00", "script": "true"}));
     let mut life = Life { world, state, fault, writes_left: Some(writes_before) };
@@ -98,11 +101,15 @@ fn runs_and_is_charged_once(fault: Fault, writes_before: usize) -> bool {
         "{fault:?} after {writes_before} writes"
     );
     assert!(world.pods["md"].finalizers().is_empty(), "{fault:?} after {writes_before} writes");
+    let ran = world.entries().into_iter().filter(|entry| !entry.part.never_ran);
+    let ran: Vec<_> = ran.map(|entry| (entry.key(), entry.part.state, entry.elapsed(), entry.charge)).dedup().collect();
+    let key = Key { job_uid: "md".into(), index: 0, attempt: status.attempt.unwrap() };
+    assert_eq!(ran, [(key, records::State::Completed, 3600, hour.0)], "{fault:?} after {writes_before} writes");
     life.writes_left.is_none()
 }
 
 #[test]
-fn a_job_runs_and_is_charged_once_whichever_write_goes_wrong() {
+fn a_job_runs_and_is_charged_and_recorded_once_whichever_write_goes_wrong() {
     for fault in [Fault::WriteIsLost, Fault::AnswerIsLost, Fault::LeaderDies] {
         let writes = (0..).take_while(|writes_before| runs_and_is_charged_once(fault, *writes_before)).count();
 

@@ -2,6 +2,7 @@ mod age;
 mod deferral;
 mod endurance;
 mod faults;
+mod history;
 mod release;
 mod world;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::{HpcJob, Settings};
+use hpcq_protocol::history::{Entry, Item, pack, unpack};
 use hpcq_types::{Instant, Seconds};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
@@ -32,6 +33,8 @@ pub struct World {
     pub pods: BTreeMap<String, Pod>,
     pub stored: BTreeMap<String, ConfigMap>,
     pub account_status: Value,
+    /// What the batches hold, repeats included. `None` if there is no history server.
+    pub history: Option<Vec<Item>>,
     /// The API server has no time for statuses that can wait.
     pub is_busy: bool,
     /// New pods stay `Pending`.
@@ -59,6 +62,15 @@ impl World {
         Self { now: Instant(1_800_000_000), ..Self::default() }
     }
 
+    pub fn with_history() -> Self {
+        Self { history: Some(Vec::new()), ..Self::new() }
+    }
+
+    pub fn entries(&self) -> Vec<&Entry> {
+        let items = self.history.iter().flatten();
+        items.filter_map(|item| if let Item::Entry(entry) = item { Some(&**entry) } else { None }).collect()
+    }
+
     pub fn elect_leader(&mut self) -> State {
         let mut state = self.start_leader();
         self.settle(&mut state);
@@ -67,7 +79,8 @@ impl World {
 
     /// A leader that has yet to read the news, which list everything.
     pub fn start_leader(&mut self) -> State {
-        let setup = Setup::for_tests(Settings { keep_finished_count: KEPT, ..Settings::default() });
+        let mut setup = Setup::for_tests(Settings { keep_finished_count: KEPT, ..Settings::default() });
+        setup.installation.chart.history_service = self.history.as_ref().map(|_| "hpcq-history".into());
         let state = State::new(setup, &self.stored.values().cloned().collect::<Vec<_>>()).unwrap();
         self.news.clear();
         for number in 0..NODES {
@@ -115,6 +128,7 @@ impl World {
             let mut has_written = true;
             while std::mem::take(&mut has_written) {
                 self.news.drain(..).for_each(|observation| state.observe(observation, now));
+                self.history.iter().for_each(|_| state.outbox().end_pauses());
                 state.cycle(now);
                 while let Some(PendingWrite { target, effect, write }) =
                     if self.is_busy { state.outbox().take() } else { state.take_any_write() }
@@ -169,6 +183,7 @@ impl World {
             Write::PolicyStatus(object, status) if object.collection.url_path.ends_with("/accounts") => {
                 self.account_status = status
             }
+            Write::Batch { lines, .. } => self.history.as_mut().unwrap().extend(unpack(&pack(&lines)).unwrap()),
             Write::PolicyStatus(..) | Write::Create(Operation::UpdateUser, ..) => {}
             other => panic!("no {} was expected", other.operation()),
         }

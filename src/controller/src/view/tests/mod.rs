@@ -1,5 +1,6 @@
 //! Replays a session with real Slurm on the imported reference cluster, and compares what each command prints.
 
+mod privacy;
 mod site;
 
 use std::collections::BTreeMap;
@@ -62,7 +63,8 @@ impl Source for Queue<'_> {
 
     async fn add_private(&self, records: &mut [Record]) -> Result<(), Error> {
         for record in records.iter_mut().filter(|record| record.job.user.namespace == self.user) {
-            record.job.private = Some(hpcq_api::queue::private(self.site.jobs[&record.job.object_name].clone()));
+            let job = &self.site.jobs[&record.job.object_name];
+            record.job.private = Some(hpcq_api::queue::private(&job.spec, &job.status.as_ref().unwrap().placement));
         }
         Ok(())
     }

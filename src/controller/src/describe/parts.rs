@@ -1,18 +1,19 @@
 //! A job's tasks, grouped by state. A status's messages are left out, since they hold a job's last lines of output.
 
 use hpcq_api::status::{Allocated, JobState};
-use hpcq_protocol::records::{Part, Priority, Size, State};
-use hpcq_sched::Waiting;
+use hpcq_protocol::records::{Part, Priority, Size, State, Weights};
+use hpcq_sched::{Snapshot, Waiting};
 use hpcq_types::array::format_indexes;
 use hpcq_types::{AttemptId, IndexSet, Job, TaskId, hostlist, short_name, time};
 use strum::IntoEnumIterator;
 
+use super::job::JobCopy;
+use super::names;
 use super::sizes::held;
-use super::{JobCopy, View, weighted_parts};
 use crate::clock;
 
 /// Slurm's state, and its reason for a task of an array that ended so, whose own reason is not stored.
-fn in_slurm(state: JobState, exit_code: Option<i32>) -> (State, Option<&'static str>) {
+pub(super) fn in_slurm(state: JobState, exit_code: Option<i32>) -> (State, Option<&'static str>) {
     match state {
         JobState::Pending => (State::Pending, None),
         JobState::Starting => (State::Configuring, None),
@@ -30,8 +31,8 @@ fn in_slurm(state: JobState, exit_code: Option<i32>) -> (State, Option<&'static 
 }
 
 /// `wait` has its place in the queue, from 0.
-pub fn of(view: &View, job: &Job, copy: &JobCopy, wait: Option<(usize, &Waiting)>) -> Vec<Part> {
-    let stored = stored(view, copy);
+pub fn of(snapshot: &Snapshot, job: &Job, copy: &JobCopy, wait: Option<(usize, &Waiting)>) -> Vec<Part> {
+    let stored = stored(snapshot, copy);
     let mut exit_codes = copy.progress.exit_codes().clone();
     let failures = copy.status.array.iter().flat_map(|array| &array.failures);
     for (index, code) in failures.filter_map(|failure| Some((failure.index, failure.exit_code?))) {
@@ -55,7 +56,7 @@ pub fn of(view: &View, job: &Job, copy: &JobCopy, wait: Option<(usize, &Waiting)
         };
         let mut tasks = copy.progress.tasks_where(|other| other == own);
         if own.is_active() {
-            let task = |index| running(view, TaskId { job: job.id, index }, copy, part(&[index].into(), None));
+            let task = |index| running(snapshot, TaskId { job: job.id, index }, copy, part(&[index].into(), None));
             parts.extend(tasks.iter().map(task));
             continue;
         }
@@ -74,15 +75,19 @@ pub fn of(view: &View, job: &Job, copy: &JobCopy, wait: Option<(usize, &Waiting)
 }
 
 /// What the status says of all its tasks.
-fn stored(view: &View, copy: &JobCopy) -> Part {
+pub(super) fn stored(snapshot: &Snapshot, copy: &JobCopy) -> Part {
     let status = &*copy.status;
     // An array's status has nodes, a start and an exit code for its newest task only.
     let single = status.array.is_none().then_some(status);
     Part {
         reason: status.reason.clone(),
-        partition: status.partition.as_ref().or(copy.asked_partition.as_ref()).map(|name| view.partition_name(name)),
-        qos: status.qos.as_deref().map(|name| view.qos_name(name)),
-        account: status.account.as_deref().map(|name| view.account_name(name)),
+        partition: status
+            .partition
+            .as_ref()
+            .or(copy.asked_partition.as_ref())
+            .map(|name| names::partition(snapshot, name)),
+        qos: status.qos.as_deref().map(|name| names::qos(snapshot, name)),
+        account: status.account.as_deref().map(|name| names::account(snapshot, name)),
         time_limit_seconds: status.time_limit.as_deref().and_then(|text| time::parse_span(text).ok()),
         billing: status.billing,
         end: status.end_time.as_ref().map(|time| time.0),
@@ -106,16 +111,16 @@ fn given(JobCopy { status, .. }: &JobCopy) -> Option<(Size, Size)> {
     Some((size(whole), size(status.allocated_on_first_node.unwrap_or(whole))))
 }
 
-fn running(view: &View, task: TaskId, copy: &JobCopy, part: Part) -> Part {
+fn running(snapshot: &Snapshot, task: TaskId, copy: &JobCopy, part: Part) -> Part {
     let history = copy.progress.history(task.index);
-    let Some(attempt) = view.snapshot.attempts.get(&AttemptId { task, number: history.attempts }) else { return part };
+    let Some(attempt) = snapshot.attempts.get(&AttemptId { task, number: history.attempts }) else { return part };
     let hosts: Vec<_> = attempt.shares.iter().map(|share| short_name(&share.node)).collect();
     let first_hosts = || hostlist::expand(part.node_list.as_deref()?).ok();
     let is_ending = part.state == State::Running && first_hosts().is_some_and(|first| hosts.len() < first.len());
     let (allocated, on_first_node) = given(copy).unzip();
     Part {
         state: if is_ending { State::Completing } else { part.state },
-        partition: Some(view.partition_name(&attempt.terms.partition)),
+        partition: Some(names::partition(snapshot, &attempt.terms.partition)),
         time_limit_seconds: Some(attempt.terms.time_limit.0),
         node_list: (!hosts.is_empty()).then(|| hostlist::compress(&hosts)),
         // An attempt's shares go one by one as its pods end.
@@ -138,4 +143,9 @@ fn waiting(part: Part, wait: Option<(usize, &Waiting)>) -> Part {
     let start = wait.and_then(|(_, waiting)| waiting.estimated_start).map(clock::timestamp);
     // A job that was requeued still has its last attempt's nodes in its status.
     Part { priority, start, node_list: None, ..part }
+}
+
+pub fn weighted_parts(priority: hpcq_sched::Priority) -> Weights {
+    let hpcq_sched::Priority { age, size, partition, qos, fair_share, quota, brevity, .. } = priority;
+    Weights { age, size, partition, qos, fair_share, quota, brevity }
 }

@@ -1,0 +1,11 @@
+//! Puts the model in the terms of Slurm's commands, for the queue API and for the history.
+
+pub mod entry;
+mod job;
+pub mod names;
+pub mod node;
+pub mod parts;
+pub mod site;
+pub mod sizes;
+
+pub use job::{JobCopy, job};
