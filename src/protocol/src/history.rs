@@ -4,6 +4,7 @@
 //! - `entry`: one line of the history.
 //! - `measured`: what launchers and agents report.
 //! - `query`: the readers' questions, and their answers.
+//! - `privacy`: what each reader may see.
 //! - `efficiency`: what an entry says of how well its job was sized.
 //!
 //! The server stores these forms, so a new field needs a default and no name may change.
@@ -12,15 +13,17 @@ mod batch;
 mod efficiency;
 mod entry;
 mod measured;
+mod privacy;
 mod query;
 
-pub use self::batch::{Change, Item, NodeEvent, NodeStanding, Site, Submission, pack, unpack};
+pub use self::batch::{Change, Item, NodeEvent, NodeStanding, Submission, pack, unpack};
 pub use self::efficiency::Efficiency;
 pub use self::entry::{Actor, Entry, Key, Wait};
 pub use self::measured::{
     Extreme, GpuReport, GpuUse, Measure, NodeReport, OutputEnd, Point, Series, Step, StepId, Used,
 };
-pub use self::query::{Dimension, Line, Measured, Output, PrivateData, Query, Request, UsageQuery, UsageRow, Viewer};
+pub use self::privacy::{PrivateData, Site, Viewer};
+pub use self::query::{Dimension, Line, Measured, Output, Query, Request, UsageQuery, UsageRow};
 
 /// Where a launcher or an agent posts, with its token in [`TOKEN_HEADER`]. The token says which pod is speaking.
 pub mod paths {

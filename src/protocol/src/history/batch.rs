@@ -1,6 +1,6 @@
 //! What the controller hands to the server. Storing an item twice changes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::entry::{Actor, Entry};
-use super::query::PrivateData;
+use super::privacy::Site;
 use crate::packing;
 use crate::records::Size;
 
@@ -77,21 +77,6 @@ pub enum NodeStanding {
     Down,
     /// It has left the cluster, or every partition.
     Removed,
-}
-
-/// Who may see what. The one with the latest `at` holds. Until there is one, callers see only their own jobs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Site {
-    pub at: Timestamp,
-    pub cluster: String,
-    pub private_data: PrivateData,
-    /// The namespaces that are users of hpcq. Any other sees only its own jobs.
-    pub users: BTreeSet<String>,
-    /// The accounts that each namespace manages, by their Slurm names.
-    pub managers: BTreeMap<String, BTreeSet<String>>,
-    /// Every node that is in a partition at `at`. Any other is [`NodeStanding::Removed`] from then on.
-    pub nodes: BTreeSet<String>,
 }
 
 /// A batch, from its items as lines of JSON.

@@ -1,0 +1,79 @@
+//! Who may see which jobs, and whose usage.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// What the controller tells of the site. The one with the latest `at` holds. Until there is one, callers see only their own jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Site {
+    pub at: Timestamp,
+    pub cluster: String,
+    pub private_data: PrivateData,
+    /// The namespaces that are users of hpcq. Any other sees only its own jobs.
+    pub users: BTreeSet<String>,
+    /// The accounts that each namespace manages, by their Slurm names.
+    pub managers: BTreeMap<String, BTreeSet<String>>,
+    /// Every node that is in a partition at `at`. Any other is [removed](super::NodeStanding::Removed) from then on.
+    pub nodes: BTreeSet<String>,
+}
+
+/// What users may not see of each other, as in Slurm's `PrivateData`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PrivateData {
+    pub jobs: bool,
+    pub usage: bool,
+}
+
+/// A caller, and what they may see. The queue and the history both go by it.
+#[derive(Clone, Debug, Default)]
+pub struct Viewer {
+    namespace: String,
+    is_administrator: bool,
+    hidden: PrivateData,
+    /// By their Slurm names.
+    manages: BTreeSet<String>,
+}
+
+impl Viewer {
+    pub fn administrator() -> Self {
+        Self { is_administrator: true, ..Self::default() }
+    }
+
+    /// `is_guest`: an administrator lets them view the queue, although they may be no user.
+    pub fn user(namespace: &str, is_guest: bool, site: &Site) -> Self {
+        let is_known = is_guest || site.users.contains(namespace);
+        Self {
+            namespace: namespace.into(),
+            is_administrator: false,
+            hidden: if is_known { site.private_data } else { PrivateData { jobs: true, usage: true } },
+            manages: site.managers.get(namespace).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// Scripts, output, directories, comments and messages.
+    pub fn sees_private(&self, owner: &str) -> bool {
+        self.is_administrator || self.namespace == owner
+    }
+
+    pub fn sees_job(&self, owner: &str, account: Option<&str>) -> bool {
+        !self.hidden.jobs || self.is_concerned(owner, account)
+    }
+
+    /// What one user has used of one account.
+    pub fn sees_usage(&self, owner: &str, account: Option<&str>) -> bool {
+        !self.hidden.usage || self.is_concerned(owner, account)
+    }
+
+    /// What all users have used of an account.
+    pub fn sees_account(&self, account: &str) -> bool {
+        !self.hidden.usage || self.manages.contains(account)
+    }
+
+    fn is_concerned(&self, owner: &str, account: Option<&str>) -> bool {
+        self.sees_private(owner) || account.is_some_and(|account| self.manages.contains(account))
+    }
+}
