@@ -50,6 +50,8 @@ pub enum ToStep {
 pub struct Request {
     /// For the pod's `srun`.
     pub arguments: Vec<String>,
+    /// The client's own command line, without the values of variables.
+    pub submit_line: Option<String>,
     pub variables: BTreeMap<String, String>,
     pub directory: String,
     /// Say nothing if the pod lacks that directory.

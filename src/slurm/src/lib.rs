@@ -24,7 +24,10 @@ pub mod query;
 pub mod request;
 pub mod sbatch;
 mod script;
+mod submit_line;
 pub mod variables;
+
+pub use self::submit_line::submit_line;
 
 /// What `--version` prints. Tools read the second word to learn which options they may use.
 pub const VERSION: &str = concat!("slurm 22.05.8 (hpcq ", env!("CARGO_PKG_VERSION"), ")\n");

@@ -811,6 +811,11 @@ spec:
                 description: Where `sbatch` ran. It fills this in.
                 nullable: true
                 properties:
+                  commandLine:
+                    description: The command line that submitted it, without the values of variables.
+                    maxLength: 4096
+                    nullable: true
+                    type: string
                   directory:
                     description: The directory that `sbatch` ran in. The job starts there, if it has that directory and no `workingDir`.
                     maxLength: 4096

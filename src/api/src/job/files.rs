@@ -99,6 +99,8 @@ impl Submitter {
     pub(super) fn check(&self) -> Result<(), Invalid> {
         text::DIRECTORY.name("directory", &self.directory)?;
         text::DIRECTORY.name("script", &self.script)?;
+        let is_short = self.command_line.iter().all(|line| line.chars().count() <= 4096);
+        require(is_short, "commandLine", "may have at most 4096 characters")?;
         text::LINE.name("host", &self.host)?;
         text::UMASK.read("umask", &self.umask, limits::parse_umask)?;
         text::RESOURCE_LIMITS.read("limits", &self.limits, limits::parse)?;

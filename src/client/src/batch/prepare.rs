@@ -27,6 +27,12 @@ pub struct NewJob {
     pub contents: Contents,
 }
 
+impl NewJob {
+    pub fn set_command_line(&mut self, line: String) {
+        self.object.spec.submitter.get_or_insert_default().command_line = Some(line);
+    }
+}
+
 /// Reads and checks sbatch's command line, and prints its warnings. `Err` is the exit code after an error or the help.
 pub fn prepare(command: &'static str, Words { words }: Words) -> Result<(NewJob, Settings), ExitCode> {
     let mut warnings = Vec::new();
@@ -42,7 +48,12 @@ pub fn prepare(command: &'static str, Words { words }: Words) -> Result<(NewJob,
     if settings.has("verbose") {
         settings.iter().for_each(|setting| say(NAME, setting));
     }
-    outcome.map_err(|error| fail(NAME, &error))?.ok_or(ExitCode::SUCCESS)
+    let (mut job, settings) = outcome.map_err(|error| fail(NAME, &error))?.ok_or(ExitCode::SUCCESS)?;
+    // What `convert` prints is submitted later, by another command, and maybe changed first.
+    if command == NAME {
+        job.set_command_line(hpcq_slurm::submit_line(NAME, &words));
+    }
+    Ok((job, settings))
 }
 
 /// Prints text that was asked for in place of a job, such as the help.

@@ -26,6 +26,8 @@ pub type Signals = mpsc::UnboundedReceiver<Signal>;
 /// What was asked for, checked as far as it can be without the cluster.
 pub struct Invocation {
     pub line: CommandLine,
+    /// The words as the history shows them.
+    pub submit_line: String,
     pub directory: String,
     pub variables: BTreeMap<String, String>,
     /// The job to submit, unless this is a step of a job that exists.
@@ -52,8 +54,10 @@ impl Invocation {
             // For the files that it opens itself, too.
             inheritance::set_umask(prepare::umask()?);
         }
-        let job = line.job.is_none().then(|| new_job(&line, &context, warnings)).transpose()?;
-        Ok(Some(Self { line, directory, variables, job }))
+        let submit_line = hpcq_slurm::submit_line(program.syntax().command, words);
+        let mut job = line.job.is_none().then(|| new_job(&line, &context, warnings)).transpose()?;
+        job.iter_mut().for_each(|job| job.set_command_line(submit_line.clone()));
+        Ok(Some(Self { line, submit_line, directory, variables, job }))
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -96,6 +96,7 @@ fn killed_by(signal: Signal) -> Ending {
 fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) -> Request {
     let chosen = invocation.line.settings.text("workingDir");
     Request {
+        submit_line: Some(invocation.submit_line.clone()),
         arguments,
         variables: invocation.variables.clone(),
         directory: invocation.directory.clone(),
