@@ -1,27 +1,31 @@
 //! The first process of every job pod, and the commands that it offers inside a job.
 //!
 //! It is linked statically and assumes nothing of the image around it. It touches the pod's files and processes and
-//! talks to the job's other launchers, but never to Kubernetes: its orders come in files, and its report goes in one.
+//! talks to the job's other launchers and the history server, but never to Kubernetes: its orders come in files, and its
+//! report goes in one.
 //!
 //! Each layer uses only those before it in this list. To follow a job from start to end, begin with [`run`].
 //!
 //! 1. [`error`], [`exit_code`], [`paths`] and [`job`]: the launch order, and where things are.
 //! 2. [`binding`]: which CPUs and GPUs each task gets.
 //! 3. [`pod`]: the container's hardware, directories and files.
-//! 4. [`tasks`]: setting up, signalling and reaping processes, and copying their output.
+//! 4. [`tasks`]: setting up and signalling processes, and copying their output.
 //! 5. [`environment`]: the variables and the command line that the user's processes get.
-//! 6. [`step`]: dividing a job among its steps, and running a node's tasks.
-//! 7. [`run`]: the pod's first process, which meets the other nodes, runs the job and reports how it ended.
-//! 8. [`commands`] and [`srun`]: `install`, `shell`, `scontrol` and `srun`.
-//! 9. [`interactive`]: the pod's side of `srun` and `salloc` outside a job.
+//! 6. [`history`] and [`measure`]: sending to the history server, and what steps and the container use.
+//! 7. [`step`]: dividing a job among its steps, and running a node's tasks.
+//! 8. [`run`]: the pod's first process, which meets the other nodes, runs the job and reports how it ended.
+//! 9. [`commands`] and [`srun`]: `install`, `shell`, `scontrol` and `srun`.
+//! 10. [`interactive`]: the pod's side of `srun` and `salloc` outside a job.
 
 mod binding;
 mod commands;
 mod environment;
 mod error;
 mod exit_code;
+mod history;
 mod interactive;
 mod job;
+mod measure;
 mod paths;
 mod pod;
 mod run;
@@ -44,6 +48,7 @@ use crate::interactive::keepalive;
 use crate::paths::Paths;
 use crate::step::runner;
 use crate::tasks::exec;
+use crate::tasks::output::say;
 
 const USAGE: &str = "\
 Usage: hpcq-launcher install|run|shell
@@ -61,7 +66,10 @@ fn main() {
     let own_name = own_path.file_name().and_then(OsStr::to_str).unwrap_or_default();
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     process::exit(dispatch(own_name, &arguments).unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "{}: error: {error}", if own_name == "scontrol" { own_name } else { "hpcq" });
+        match own_name {
+            "scontrol" => drop(writeln!(io::stderr(), "scontrol: error: {error}")),
+            _ => say(format_args!("error: {error}")),
+        }
         LAUNCHER_FAILED
     }));
 }

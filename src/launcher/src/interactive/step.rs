@@ -25,7 +25,7 @@ use crate::exit_code::LAUNCHER_FAILED;
 use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::directories;
-use crate::srun::variables::ALREADY_READ;
+use crate::srun::variables::{ALREADY_READ, SUBMIT_LINE};
 use crate::tasks::exec::TaskSetup;
 use crate::tasks::{input, processes};
 
@@ -74,6 +74,7 @@ async fn start(request: Request, chunks: Chunks, paths: &Paths) -> Result<(Child
     // Under salloc the user may have changed these.
     sizes.iter().for_each(|(name, value)| variables.set(name, value));
     variables.set(ALREADY_READ, read);
+    variables.set_if(SUBMIT_LINE, request.submit_line);
     // The client has applied it.
     variables.0.remove("SLURM_UMASK");
     let limit_warning;

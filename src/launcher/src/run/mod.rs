@@ -15,20 +15,24 @@ mod prepare;
 mod program;
 mod worker;
 
-use std::io;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
 use hpcq_launcher::signals;
 use hpcq_protocol::launch::{Ending, Launch, REPORT_PATH, Report};
+use rustix::process::Signal;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use self::listener::Listener;
 use self::node::Node;
 use crate::error::{self, Error, Result};
 use crate::exit_code::LAUNCHER_FAILED;
+use crate::history::{FLUSH_TIMEOUT, HURRIED_FLUSH_TIMEOUT, Outbox, Reporter};
 use crate::job::Job;
+use crate::measure;
 use crate::paths::{Paths, write_json};
 use crate::step::running::FILES_PER_TASK;
 use crate::tasks::output::{self, Log, say};
@@ -41,26 +45,52 @@ const LOG_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn run(paths: &Paths) -> Result<i32> {
     let signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     let job = Job::read(paths)?;
+    let reporter = Reporter::start(&job);
+    let outcome = run_job(&job, signals, reporter.as_ref().map(|reporter| reporter.outbox.clone())).await;
+    let is_terminated = outcome.as_ref().is_ok_and(|report| report.ending == Ending::Terminated);
+    let exit_code = outcome.map_or_else(|error| report_error(paths, &error), |report| report.exit_code);
+    if let Some(reporter) = reporter {
+        flush(reporter, is_terminated).await;
+    }
+    Ok(exit_code)
+}
+
+/// Sends the history server what is left. After TERM the kubelet's KILL is near, so there is less time for it.
+async fn flush(mut reporter: Reporter, is_terminated: bool) {
+    if !is_terminated && let Ok(mut terminations) = signals::listen(&[Signal::TERM]) {
+        tokio::select! {
+            () = reporter.finish(FLUSH_TIMEOUT) => return,
+            _ = terminations.recv() => {}
+        }
+    }
+    reporter.finish(HURRIED_FLUSH_TIMEOUT).await;
+}
+
+/// Returns once the report and the log are written.
+async fn run_job(job: &Job, signals: mpsc::UnboundedReceiver<Signal>, outbox: Option<Arc<Outbox>>) -> Result<Report> {
+    let paths = &job.paths;
     check_groups(&job.launch)?;
     let open_files = job.nodes.len() + FILES_PER_TASK * job.tasks[job.own_rank()] as usize + listener::MAX_PENDING;
     processes::allow_open_files(open_files).map_err(error::setup)?;
     processes::adopt_orphans().map_err(error::setup)?;
-    let (log, mut written) = Log::open(io::stdout()).map_err(error::setup)?;
+    let (log, mut written) = Log::of_pod().map_err(error::setup)?;
+    let measuring = measure::start(job, outbox.clone()).map_err(error::setup)?;
 
     let address = job.own_address()?;
     // A job of one node has no callers from outside its pod.
     let own = if job.nodes.len() == 1 { (Ipv4Addr::LOCALHOST.into(), 0) } else { (address, paths.port) };
     let listener = Listener::open(own.into(), &job.launch.token).await?;
-    let mut node = Node::new(&job, listener.address, signals, log);
+    let mut node = Node::new(job, listener.address, signals, log, outbox);
     let report = match job.is_head() {
-        true => head::run(&job, address, listener, &mut node).await,
-        false => worker::run(&job, address, listener, &mut node).await,
+        true => head::run(job, address, listener, &mut node).await,
+        false => worker::run(job, address, listener, &mut node).await,
     };
+    let report = Report { used: measuring.finish().await, ..report };
     write_report(paths, &report);
     drop(node);
     output::copy_messages_to(None);
     let _ = timeout(LOG_TIMEOUT, written.recv()).await;
-    Ok(report.exit_code)
+    Ok(report)
 }
 
 /// Refuses to run in a group that is not the user's, which would open other people's files on shared storage.

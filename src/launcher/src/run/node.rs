@@ -17,7 +17,9 @@ use super::notifier::Notifier;
 use super::outcome::{self, Outcome};
 use super::prepare::{awaits_agent, prepare};
 use crate::error::Error;
+use crate::history::Outbox;
 use crate::job::Job;
+use crate::measure::events;
 use crate::pod::memory::OomKills;
 use crate::step::runner;
 use crate::step::running::{Event, Program, Tasks};
@@ -32,6 +34,7 @@ const CHECK_AGENT_EVERY: Duration = Duration::from_millis(20);
 pub struct Node<'a> {
     job: &'a Job,
     log: Log,
+    history: Option<Arc<Outbox>>,
     listener_address: SocketAddr,
 
     signals: mpsc::UnboundedReceiver<Signal>,
@@ -69,10 +72,17 @@ struct Stopping {
 }
 
 impl<'a> Node<'a> {
-    pub fn new(job: &'a Job, listener_address: SocketAddr, signals: mpsc::UnboundedReceiver<Signal>, log: Log) -> Self {
+    pub fn new(
+        job: &'a Job,
+        listener_address: SocketAddr,
+        signals: mpsc::UnboundedReceiver<Signal>,
+        log: Log,
+        history: Option<Arc<Outbox>>,
+    ) -> Self {
         Self {
             job,
             log,
+            history,
             listener_address,
             signals,
             control: Control::default(),
@@ -164,13 +174,15 @@ impl<'a> Node<'a> {
         match awaits_agent(self.job, since.elapsed()) {
             Ok(true) => self.next_check = Instant::now() + CHECK_AGENT_EVERY,
             Err(error) => self.refuse(&error, Ending::Unconfined),
-            Ok(false) => match prepare(self.job, addresses, self.listener_address, &self.log) {
-                Ok((capacity, program)) => {
-                    self.phase = Phase::Ready(program.map(Box::new));
-                    self.outbox.push(ToHead::Ready { capacity });
+            Ok(false) => {
+                match prepare(self.job, addresses, self.listener_address, &self.log, self.history.as_deref()) {
+                    Ok((capacity, program)) => {
+                        self.phase = Phase::Ready(program.map(Box::new));
+                        self.outbox.push(ToHead::Ready { capacity });
+                    }
+                    Err(error) => self.refuse(&error, Ending::Exited),
                 }
-                Err(error) => self.refuse(&error, Ending::Exited),
-            },
+            }
         }
     }
 
@@ -275,6 +287,7 @@ impl<'a> Node<'a> {
         if !matches!(ending, Ending::Exited | Ending::Unconfined) {
             grace = Duration::from_secs(self.job.launch.kill_grace_seconds);
             self.announce_stop(ending);
+            events::send(&events::Event::Stopping);
             processes::signal_all(Signal::CONT);
             processes::signal_all(Signal::TERM);
         }

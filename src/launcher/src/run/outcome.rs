@@ -80,6 +80,8 @@ pub fn lost_peer(node: &str) -> Failure {
 
 #[cfg(test)]
 mod tests {
+    use hpcq_protocol::history::Used;
+
     use super::*;
 
     #[test]
@@ -94,7 +96,15 @@ mod tests {
         for unit in ["\u{1}", "\"", "語", "x", "\u{fffd}"] {
             let mut outcome = Outcome::default();
             outcome.fail(failure(Some(u32::MAX), &"n".repeat(253), 255, &(unit.repeat(5000) + "end")));
-            let json = serde_json::to_string(&outcome.report(true)).unwrap();
+            let most = u64::MAX;
+            let used = Used {
+                user_milliseconds: most,
+                system_milliseconds: most,
+                peak_bytes: most,
+                read_bytes: most,
+                written_bytes: most,
+            };
+            let json = serde_json::to_string(&Report { used: Some(used), ..outcome.report(true) }).unwrap();
             assert!((3000..4096).contains(&json.len()) && json.contains("end\""), "{json}");
         }
     }

@@ -12,6 +12,7 @@ use hpcq_types::counts::MAX_TASKS_ON_A_NODE;
 
 use super::program;
 use crate::error::{self, Result};
+use crate::history::Outbox;
 use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::machine::{self, Machine};
@@ -26,7 +27,8 @@ const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The commands that the launcher is itself.
 const OWN_COMMANDS: &str = "srun scontrol";
 /// The commands that need the cluster, and so are links to `hpcq`.
-const HPCQ_COMMANDS: &str = "hpcq sacct sacctmgr saldo salloc sbatch scancel sinfo sprio squeue sshare";
+const HPCQ_COMMANDS: &str =
+    "hpcq sacct sacctmgr saldo salloc sbatch scancel seff sinfo sprio squeue sreport sshare sstat";
 
 /// Whether the node's agent has yet to confine or limit the container. Fails once confinement is overdue.
 ///
@@ -50,7 +52,13 @@ pub fn awaits_agent(Job { launch, paths, .. }: &Job, waited: Duration) -> Result
 /// Sets up the pod's files. Returns what the node has for steps, and its program if it has one to run.
 ///
 /// `own` is where this launcher listens.
-pub fn prepare(job: &Job, addresses: &[IpAddr], own: SocketAddr, log: &Log) -> Result<(Capacity, Option<Program>)> {
+pub fn prepare(
+    job: &Job,
+    addresses: &[IpAddr],
+    own: SocketAddr,
+    log: &Log,
+    history: Option<&Outbox>,
+) -> Result<(Capacity, Option<Program>)> {
     let paths = &job.paths;
     // The planner may pack more tasks on a node than the job's own fields show.
     let tasks = job.tasks[job.own_rank()];
@@ -66,7 +74,7 @@ pub fn prepare(job: &Job, addresses: &[IpAddr], own: SocketAddr, log: &Log) -> R
     paths.write_start_and_peers(if job.nodes.len() == 1 { std::slice::from_ref(&own) } else { &peers })?;
     let machine = Machine::discover(job)?;
     let head_address = addresses.first().filter(|_| job.is_head() || !job.has_script());
-    let program = head_address.map(|address| program::prepare(job, &machine, *address, log)).transpose()?;
+    let program = head_address.map(|address| program::prepare(job, &machine, *address, log, history)).transpose()?;
     Ok((Capacity::new(job, &machine), program))
 }
 

@@ -49,6 +49,7 @@ use crate::tasks::processes;
 struct Step {
     job: Job,
     line: CommandLine,
+    submit_line: String,
     /// Where each node's launcher listens.
     peers: Vec<SocketAddr>,
     limits: limits::Limits,
@@ -81,7 +82,8 @@ pub async fn run(arguments: &[OsString], paths: &Paths) -> Result<i32, Error> {
         inheritance::limits(&limits::chosen(line.settings.text("propagate").unwrap_or("ALL")).unwrap_or_default());
     inheritance::set_umask(inheritance::umask_to_carry().map_err(Error::Usage)?);
     processes::allow_open_files(job.nodes.len())?;
-    let step = Step { peers: paths.read_peers()?, job, line, limits };
+    let submit_line = env::var(variables::SUBMIT_LINE).unwrap_or_else(|_| hpcq_slurm::submit_line("srun", &words));
+    let step = Step { peers: paths.read_peers()?, job, line, submit_line, limits };
     let parts = plan::parts(&step.line, &step.job)?;
     let (grant, mut allocation) = step.allocate(&parts).await?;
 
@@ -167,6 +169,7 @@ impl Step {
             let may_run_mpirun =
                 settings.has("pty") || part.is_mpi_daemon || pmi::is_for_mpirun(&part.command, layout.task_count);
             let assignment = Assignment {
+                submit_line: (layout.node_id == 0).then(|| self.submit_line.clone()),
                 layout,
                 command: part.command.clone(),
                 variables: variables.clone(),
@@ -176,6 +179,8 @@ impl Step {
                 umask: inheritance::umask(),
                 limits: self.limits.clone(),
                 name: name.to_owned(),
+                is_named: settings.has("jobName"),
+                time_limit_seconds: settings.number("time"),
                 streams: streams.clone(),
                 serves_pmi: settings.text("mpi") != Some("none") && !may_run_mpirun,
                 process_mapping: process_mapping.clone(),

@@ -221,6 +221,7 @@ impl Session<'_> {
             Deadline::Kill => self.signal(Signal::KILL),
             Deadline::TimeLimit => {
                 self.fail(TERMINATED, "*** STEP CANCELLED DUE TO TIME LIMIT ***".into());
+                self.tell_all(&ToRunner::TimeLimit);
                 self.terminate();
             }
         }

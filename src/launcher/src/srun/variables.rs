@@ -12,6 +12,8 @@ use crate::job::Job;
 
 /// Names the variables that an `srun` outside the job has turned into options already.
 pub const ALREADY_READ: &str = "HPCQ_LAUNCHER_READ";
+/// Holds the command line of such an `srun`, for the history.
+pub const SUBMIT_LINE: &str = "HPCQ_LAUNCHER_SUBMIT_LINE";
 
 fn value_of(name: &str) -> Option<String> {
     env::var_os(name).map(bytes::os_to_text)

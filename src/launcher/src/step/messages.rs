@@ -34,6 +34,10 @@ pub struct Assignment {
     pub umask: u32,
     pub limits: Vec<(String, Option<u64>)>,
     pub name: String,
+    /// `name` is the step's own, and not the job's.
+    pub is_named: bool,
+    pub submit_line: Option<String>,
+    pub time_limit_seconds: Option<u64>,
     pub streams: Streams,
     pub serves_pmi: bool,
     pub process_mapping: Option<String>,
@@ -70,6 +74,8 @@ pub enum ToRunner {
     /// A frame of bytes follows, which is empty at the input's end.
     Input,
     Signal(i32),
+    /// The signals that follow are for the step's time limit.
+    TimeLimit,
     Resize(Window),
     Release(pmi::Entries),
 }

@@ -8,6 +8,7 @@
 //! So a step's output never holds up the job's own messages, and a step ends when its `srun` does.
 
 mod allocator;
+pub mod described;
 pub mod layout;
 pub mod messages;
 pub mod pmi;

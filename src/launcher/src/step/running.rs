@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{self, Command};
 use std::{io, mem};
 
 use hpcq_launcher::terminal;
+use hpcq_protocol::history::Step;
 use hpcq_protocol::interactive::Window;
 use hpcq_types::limits::Limits;
+use jiff::Timestamp;
 use rustix::process::Pid;
 use tokio::sync::{mpsc, watch};
 
@@ -18,11 +20,11 @@ use super::layout::Task;
 use super::pmi;
 use crate::exit_code::CANNOT_RUN;
 use crate::job::Job;
+use crate::measure::{events, reap};
 use crate::pod::memory;
 use crate::tasks::exec::TaskSetup;
 use crate::tasks::input::Readers;
 use crate::tasks::output::{Log, say};
-use crate::tasks::processes;
 use crate::tasks::relay::{Relay, Style};
 
 /// The open files that a task costs the launcher: its streams, their files, and its PMI socket.
@@ -37,6 +39,8 @@ pub struct Program {
     pub limits: Limits,
     pub tasks: Vec<(Task, TaskStreams)>,
     pub pmi: Option<pmi::Server>,
+    /// What the history is to say of it, but for times and figures. None if it is no step.
+    pub step: Option<Step>,
 }
 
 pub struct TaskStreams {
@@ -91,10 +95,21 @@ impl Tasks {
     pub fn start(mut program: Program, job: &Job) -> Self {
         let mut running = Self { pmi: program.pmi.take(), unreported: program.tasks.len(), ..Self::none() };
         let memory_score = memory::score_for_tasks(job.launch.node.memory_mebibytes);
+        let reaper = process::id();
+        if let Some(step) = program.step.take() {
+            let step = Step { start: Timestamp::now(), tasks: program.tasks.len() as u64, ..step };
+            events::send(&events::Event::Started { reaper, step: Box::new(step) });
+        }
         for (mut task, streams) in mem::take(&mut program.tasks) {
             let terminal = matches!(streams.input, TaskInput::Terminal(_));
             task.setup = TaskSetup { terminal, memory_score, limits: program.limits.clone(), ..task.setup };
-            if let Err(error) = running.spawn(&program, &task, streams) {
+            let spawned = running.spawn(&program, &task, streams);
+            events::send(&events::Event::Task {
+                reaper,
+                rank: task.rank.unwrap_or(0),
+                pid: spawned.as_ref().ok().copied(),
+            });
+            if let Err(error) = spawned {
                 let line = format!("error: cannot start a process for the job: {error}");
                 say(&line);
                 let end = TaskEnd { rank: task.rank, exit_code: CANNOT_RUN, last_lines: format!("hpcq: {line}") };
@@ -104,7 +119,8 @@ impl Tasks {
         running
     }
 
-    fn spawn(&mut self, program: &Program, task: &Task, streams: TaskStreams) -> io::Result<()> {
+    /// Returns its process id.
+    fn spawn(&mut self, program: &Program, task: &Task, streams: TaskStreams) -> io::Result<u32> {
         let mut command = task.setup.command()?;
         command.args(&program.command_line).current_dir(&program.directory);
         command.env_clear().envs(&program.variables).envs(task.variables.to_os());
@@ -112,7 +128,8 @@ impl Tasks {
         // It is closed here before the next task starts, so only this one inherits it.
         let _socket = self.pmi.as_ref().zip(task.rank).map(|(pmi, rank)| pmi.attach(rank, &mut command)).transpose()?;
         let (exit_sender, exit) = watch::channel(0);
-        self.alive.insert(Pid::from_child(&command.spawn()?), exit_sender);
+        let child = command.spawn()?;
+        self.alive.insert(Pid::from_child(&child), exit_sender);
         let (rank, ends) = (task.rank, self.end_sender.clone());
         tokio::spawn(async move {
             let errors = async { Some(error?.follow(exit.clone()).await) };
@@ -120,7 +137,7 @@ impl Tasks {
             let last_lines = errors.filter(|errors| !errors.is_empty()).unwrap_or(printed);
             let _ = ends.send(TaskEnd { rank, exit_code: *exit.borrow(), last_lines });
         });
-        Ok(())
+        Ok(child.id())
     }
 
     /// Gives a command its streams. Returns the relays of its output and its errors.
@@ -153,9 +170,10 @@ impl Tasks {
 
     /// Reaps tasks and orphans alike. Returns whether any process is left.
     pub fn reap(&mut self) -> bool {
-        processes::reap(|pid, exit_code| {
-            if let Some(exit_sender) = self.alive.remove(&pid) {
-                let _ = exit_sender.send(exit_code);
+        reap::all(|exit| {
+            events::send(&events::Event::Reaped { reaper: process::id(), exit });
+            if let Some(exit_sender) = Pid::from_raw(exit.pid as i32).and_then(|pid| self.alive.remove(&pid)) {
+                let _ = exit_sender.send(exit.code);
             }
         })
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::{mem, thread};
 
 use hpcq_launcher::link;
@@ -20,9 +20,24 @@ const WAITING_CHUNKS: usize = 16;
 /// The job's error file, where Slurm's users look for why a job ended.
 static ERROR_FILE: Mutex<Option<Log>> = Mutex::new(None);
 
+type Keep = Box<dyn Fn(&[u8]) + Send + Sync>;
+
+/// Gets a copy of all that this process writes to the pod's log.
+static KEEP: OnceLock<Keep> = OnceLock::new();
+
+/// From now on `keep` gets a copy of the pod's log. It must not wait for long.
+pub fn keep_log_with(keep: impl Fn(&[u8]) + Send + Sync + 'static) {
+    let _ = KEEP.set(Box::new(keep));
+}
+
+fn keep(bytes: &[u8]) {
+    KEEP.get().into_iter().for_each(|keep| keep(bytes));
+}
+
 /// Prints the launcher's own line. Tasks never write to this stream, so their output cannot hold it up.
 pub fn say(message: impl Display) {
     let line = format!("hpcq: {message}\n").into_bytes();
+    keep(&line);
     // A broken log is no reason to end a job.
     let _ = io::stderr().write_all(&line);
     if let Ok(Some(file)) = ERROR_FILE.lock().as_deref() {
@@ -54,6 +69,16 @@ impl Log {
     pub fn open(writer: impl Write + Send + 'static) -> io::Result<(Self, mpsc::Receiver<()>)> {
         let (in_use, written) = mpsc::channel(1);
         Ok((Self::start(in_use, flushing(writer))?, written))
+    }
+
+    /// Like [`Self::open`], for the pod's log.
+    pub fn of_pod() -> io::Result<(Self, mpsc::Receiver<()>)> {
+        let ((in_use, written), mut print) = (mpsc::channel(1), flushing(io::stdout()));
+        let write = move |chunk: &[u8]| {
+            keep(chunk);
+            print(chunk);
+        };
+        Ok((Self::start(in_use, write)?, written))
     }
 
     /// Like [`Self::open`], for a connection. Once the connection is lost, output is dropped.

@@ -1,9 +1,9 @@
-//! Finds, signals and reaps the pod's processes.
+//! Finds and signals the pod's processes.
 
 use std::time::Duration;
 use std::{env, fs, io, iter};
 
-use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Signal};
 
 /// How long processes that outlive a job or a step get before KILL. It is enough for a `tee` to finish.
 pub const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
@@ -23,19 +23,6 @@ pub fn allow_open_files(count: usize) -> io::Result<()> {
         process::setrlimit(Resource::Nofile, limit)?;
     }
     Ok(())
-}
-
-/// Collects every child that has ended, with its exit code. Returns whether any process is left.
-pub fn reap(mut ended: impl FnMut(Pid, i32)) -> bool {
-    loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) => {
-                ended(pid, status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0)))
-            }
-            Ok(None) => return true,
-            Err(_) => return false,
-        }
-    }
 }
 
 pub fn signal(pids: &[Pid], signal: Signal) {

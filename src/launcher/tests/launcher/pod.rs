@@ -207,7 +207,12 @@ impl Pod {
         eventually(|| format!("an exit after {:?}", fs::read_to_string(&log)), || launcher.try_wait().unwrap())
     }
 
+    /// Without what it used, which differs from node to node and from run to run.
     pub fn finish(&mut self) -> Report {
+        Report { used: None, ..self.finish_measured() }
+    }
+
+    pub fn finish_measured(&mut self) -> Report {
         let status = self.wait();
         let report: Report = serde_json::from_str(&self.read(REPORT_PATH)).unwrap();
         assert_eq!(status.code(), Some(report.exit_code), "{}", self.log());

@@ -1,18 +1,19 @@
 //! The step runner: the process that runs one step's tasks on one node.
 //!
-//! Its standard input is the connection to `srun`.
+//! Its standard input is the connection to `srun`, and its standard output leads to the meter.
 
 mod program;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, io, mem};
 
 use hpcq_launcher::link::{self, MAX_MESSAGE_BYTES};
 use hpcq_launcher::signals;
 use hpcq_launcher::terminal::set_window;
+use hpcq_protocol::records::State;
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
@@ -25,6 +26,7 @@ use super::running::{Event, TaskEnd, Tasks};
 use crate::error::{self, Result};
 use crate::exit_code::KILLED;
 use crate::job::Job;
+use crate::measure::events;
 use crate::paths::Paths;
 use crate::pod::memory::OomKills;
 use crate::tasks::output::Log;
@@ -39,10 +41,13 @@ type Reports = mpsc::UnboundedSender<FromRunner>;
 pub fn spawn(stream: TcpStream, paths: &Paths) -> io::Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.arg(SUBCOMMAND).envs(paths.variables()).stdin(OwnedFd::from(stream.into_std()?)).process_group(0);
-    command.spawn().map(drop)
+    let pid = command.stdout(events::for_runner()?).spawn()?.id();
+    events::send(&events::Event::Runner { pid });
+    Ok(())
 }
 
 pub async fn run(paths: &Paths) -> Result<i32> {
+    events::connect_runner().map_err(error::setup)?;
     // When the job is stopped its tasks get the signal themselves, and the runner stays to carry their last output.
     let signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     processes::adopt_orphans().map_err(error::setup)?;
@@ -109,6 +114,9 @@ async fn supervise(
                     memory_kills += memory.new_kills();
                     let is_out_of_memory = exit_code == KILLED && memory_kills > 0;
                     memory_kills -= u64::from(is_out_of_memory);
+                    if is_out_of_memory {
+                        end_as(State::OutOfMemory);
+                    }
                     report(FromRunner::Exited { rank: rank.unwrap_or(0), exit_code, is_out_of_memory });
                     of_pmi.into_iter().map(FromRunner::Pmi).for_each(report);
                 }
@@ -116,6 +124,7 @@ async fn supervise(
             },
             order = orders.recv(), if !is_abandoned => match order {
                 Some(ToRunner::Signal(number)) => pass_on(&tasks, number),
+                Some(ToRunner::TimeLimit) => end_as(State::Timeout),
                 Some(ToRunner::Resize(window)) => tasks.terminal.iter().for_each(|ours| set_window(ours, window)),
                 Some(ToRunner::Release(entries)) => tasks.release(entries),
                 Some(ToRunner::Start | ToRunner::Input) => {}
@@ -135,6 +144,10 @@ async fn supervise(
         }
     }
     reading
+}
+
+fn end_as(state: State) {
+    events::send(&events::Event::Ending { reaper: process::id(), state });
 }
 
 /// USR1 and USR2 go to the tasks alone, since they would kill children that do not expect them. Others go to all.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, mem};
 
 use hpcq_launcher::{inheritance, link};
+use hpcq_protocol::history::Step;
 use hpcq_protocol::launch::Payload;
 
 use crate::environment::{self, Variables, job_variables};
@@ -16,8 +17,8 @@ use crate::pod::directories;
 use crate::pod::file_names::Names;
 use crate::pod::machine::Machine;
 use crate::step::messages::{Assignment, FromRunner, Input};
-use crate::step::pmi;
 use crate::step::running::{FILES_PER_TASK, Program, TaskInput, TaskStreams};
+use crate::step::{described, pmi};
 use crate::tasks::output::{Files, Log};
 use crate::tasks::processes;
 use crate::tasks::relay::Style;
@@ -37,7 +38,14 @@ pub fn prepare(assignment: Assignment, job: &Job, log: Log) -> Result<Program> {
     let mut files = Files::new(log.clone(), assignment.streams.append);
     let open = |rank: &u32| open_streams(&assignment, job, *rank, &directory, &log, &mut files);
     let streams: Vec<_> = layout.ranks.iter().map(open).collect::<Result<_>>()?;
+    let name = Some(assignment.name.as_str()).filter(|_| assignment.is_named);
+    let step = Step {
+        submit_line: assignment.submit_line.clone(),
+        time_limit_seconds: assignment.time_limit_seconds,
+        ..described::tasks(job, layout, name, assignment.command.first().map(OsString::as_os_str))
+    };
     Ok(Program {
+        step: Some(step),
         variables: variables(&assignment, job, &directory)?,
         pmi: assignment.serves_pmi.then(|| pmi::Server::new(layout, assignment.process_mapping.clone(), &job.paths)),
         tasks: tasks.into_iter().zip(streams).collect(),

@@ -1,0 +1,73 @@
+//! Sends the pod's log and its steps to the history server, without ever making the job wait.
+//!
+//! Whatever is to be sent goes in the [`Outbox`], which holds output in a [`spool`] and steps in a [`backlog`]. A thread,
+//! the [`sender`], empties it.
+
+mod backlog;
+mod outbox;
+mod sender;
+mod spool;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+pub use self::outbox::Outbox;
+use self::sender::Sender;
+use crate::job::Job;
+use crate::tasks::output::{self, say};
+
+/// The longest that a job's end waits for a server that makes progress. The time is charged.
+pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
+/// The same when the kubelet may soon kill the pod.
+pub const HURRIED_FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long it waits for a server that has not answered lately.
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_millis(1500);
+/// How long after one answer it waits for the next.
+const NEXT_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Reporter {
+    pub outbox: Arc<Outbox>,
+    /// When the server last answered, unless it has failed since. It closes when all is sent.
+    answered: watch::Receiver<Option<Instant>>,
+}
+
+impl Reporter {
+    /// From now on the pod's log is sent too. None if there is no server.
+    pub fn start(job: &Job) -> Option<Self> {
+        let address = job.launch.report_address.as_deref()?;
+        let outbox = Arc::new(Outbox::new(&job.paths, job.launch.kept_output_bytes));
+        let (answers, answered) = watch::channel(None);
+        let sender = Sender::new(address, &job.paths, outbox.clone(), answers);
+        if let Err(error) = thread::Builder::new().spawn(move || sender.run()) {
+            say(format_args!("warning: the job's output and steps will not be in the history: {error}"));
+            return None;
+        }
+        let copy = outbox.clone();
+        output::keep_log_with(move |bytes| copy.add_output(bytes));
+        Some(Self { outbox, answered })
+    }
+
+    /// Sends what is left, for as long as the server takes it, up to `limit`. Safe to cancel.
+    pub async fn finish(&mut self, limit: Duration) {
+        self.outbox.close();
+        let began = Instant::now();
+        let mut has_skipped = false;
+        loop {
+            let next_answer_by = self.answered.borrow_and_update().map_or(began, |at| at + NEXT_ANSWER_TIMEOUT);
+            let deadline = next_answer_by.max(began + FIRST_ANSWER_TIMEOUT).min(began + limit);
+            tokio::select! {
+                changed = self.answered.changed() => if changed.is_err() { return },
+                () = sleep_until(deadline) => return,
+                // The last lines say how the job ended, so they go before time runs out.
+                () = sleep_until(began + limit * 3 / 4), if !has_skipped => {
+                    has_skipped = true;
+                    self.outbox.skip_to_last_output();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The pod's log on its way to the history server, which may be slow or away.
+
+use std::fs;
+
+use hpcq_protocol::history::{StepId, TOKEN_PATH};
+use hpcq_protocol::launch::*;
+use rustix::process::Signal;
+
+use crate::pod::*;
+use crate::receiver::{Answer, Receiver};
+
+fn started(receiver: &Receiver, launch: Launch, script: &str) -> Pod {
+    let [mut pod] = receiver.pods(launch, script);
+    pod.start();
+    pod
+}
+
+/// Accepts requests from now on, and ends [`IDLE`] once the launcher has noticed.
+fn come_back(receiver: &Receiver, pod: &mut Pod) {
+    receiver.record().answer = Answer::Accept;
+    eventually(|| "output".into(), || receiver.record().chunks.first().map(drop));
+    pod.release();
+    pod.finish();
+}
+
+#[test]
+fn a_short_job_needs_one_request_for_its_output_and_one_for_the_rest() {
+    let receiver = Receiver::new(Answer::Accept);
+    let [mut pod] = receiver.pods(launch(1), "echo hello");
+    let proxy = Receiver::new(Answer::Accept);
+    pod.command.env("ALL_PROXY", format!("http://{}", proxy.address)).env("HTTP_PROXY", &proxy.address);
+    pod.start();
+    pod.finish();
+
+    assert_eq!(receiver.whole_output(), b"hello\n");
+    let (step, record) = (receiver.ended_step(StepId::Batch), receiver.record());
+    assert_eq!(record.chunks, [(0, false, b"hello\n".to_vec())]);
+    // On a busy machine even this job may last long enough to be reported as running.
+    assert!(record.reports.len() == 1 || step.end.unwrap().duration_since(step.start).as_millis() > 500);
+    assert!(record.reports.last().unwrap().1.series.is_some());
+}
+
+#[test]
+fn output_arrives_while_the_job_runs_and_ends_with_the_launchers_own_lines() {
+    let receiver = Receiver::new(Answer::Accept);
+    let mut pod = started(&receiver, launch(1), IDLE);
+    eventually(|| "output".into(), || receiver.record().chunks.first().map(drop));
+
+    pod.signal(Signal::TERM);
+    pod.finish();
+
+    assert!(pod.log().starts_with("up\nhpcq: *** JOB 7 ON n1 CANCELLED"), "{}", pod.log());
+    assert_eq!(receiver.whole_output(), pod.log().as_bytes());
+}
+
+#[test]
+fn an_error_before_the_start_arrives_too() {
+    let receiver = Receiver::new(Answer::Accept);
+    let mut pod = started(&receiver, Launch { working_directory: Some("/no/such".into()), ..launch(1) }, "true");
+    pod.finish();
+
+    assert!(pod.log().contains("cannot enter the working directory"));
+    assert_eq!(receiver.whole_output(), pod.log().as_bytes());
+}
+
+#[test]
+fn three_million_lines_arrive_whole_after_the_server_was_away_and_take_little_memory() {
+    let receiver = Receiver::new(Answer::HangUp);
+    let mut pod = started(&receiver, launch(1), &format!("seq 3000000; {IDLE}"));
+    eventually(
+        || "the last line".into(),
+        || (fs::metadata(pod.path("/log")).unwrap().len() > 22_888_896).then_some(()),
+    );
+    receiver.await_requests(1);
+    let status = fs::read_to_string(format!("/proc/{}/status", pod.pid().as_raw_nonzero())).unwrap();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
+
+    come_back(&receiver, &mut pod);
+
+    assert!(receiver.whole_output() == pod.log().as_bytes());
+    assert!(kibibytes.unwrap().parse::<u32>().unwrap() < 6 << 10, "{status}");
+}
+
+#[test]
+fn past_the_cap_the_start_and_the_end_wait_for_the_server() {
+    for answer in [Answer::Status(503), Answer::Status(429)] {
+        let receiver = Receiver::new(answer);
+        let mut pod =
+            started(&receiver, Launch { kept_output_bytes: 2000, ..launch(1) }, &format!("seq 100000; {IDLE}"));
+        pod.await_log("up");
+        receiver.await_requests(2);
+
+        come_back(&receiver, &mut pod);
+
+        let (log, output) = (pod.log().into_bytes(), receiver.whole_output());
+        assert_eq!((&output[..1000], &output[log.len() - 1000..]), (&log[..1000], &log[log.len() - 1000..]));
+        assert!(output.iter().filter(|byte| **byte != 0).count() <= 3000);
+    }
+}
+
+#[test]
+fn a_job_ends_as_usual_whatever_the_server_does() {
+    let receivers = [Answer::Never, Answer::HangUp, Answer::Status(500), Answer::Status(429)].map(Receiver::new);
+    let mut pods = receivers.each_ref().map(|receiver| started(receiver, launch(1), "seq 500000; exit 3"));
+
+    for pod in &mut pods {
+        assert_eq!(pod.finish().exit_code, 3);
+        assert!(pod.log().ends_with("\n500000\n"));
+    }
+}
+
+#[test]
+fn a_refused_request_is_not_repeated_and_the_next_has_the_new_token() {
+    let receiver = Receiver::new(Answer::Status(401));
+    let mut pod = started(&receiver, launch(1), &format!("{IDLE}; echo down"));
+    pod.await_log("up");
+    // Output and reports take turns, so by then that line has been refused.
+    let before = receiver.record().tokens.len();
+    receiver.await_requests(before + 2);
+
+    pod.write(TOKEN_PATH, "fresh");
+    receiver.record().answer = Answer::Accept;
+    pod.release();
+    pod.finish();
+
+    assert_eq!(receiver.whole_output(), b"\0\0\0down\n");
+    assert_eq!(receiver.record().tokens.last().unwrap(), "fresh");
+}
+
+#[test]
+fn the_server_is_told_when_all_output_has_a_file_that_outlives_the_pod() {
+    for (output, error, is_volume, expected) in [
+        (None, None, true, true),
+        (Some("/dev/null"), None, false, true),
+        (Some("out"), None, false, false),
+        (None, Some("/dev/zero"), true, false),
+    ] {
+        let receiver = Receiver::new(Answer::Accept);
+        let streams = Streams { output: output.map(Into::into), error: error.map(Into::into), ..Streams::default() };
+        let [mut pod] = receiver.pods(Launch { streams, ..launch(1) }, "echo hello");
+        pod.change(|launch| launch.volumes.extend(is_volume.then(|| launch.user.home.clone())));
+        pod.start();
+        pod.finish();
+
+        assert_eq!(receiver.whole_output(), pod.log().as_bytes());
+        assert_eq!(receiver.record().chunks[0].1, expected, "{output:?} {error:?}");
+    }
+}
