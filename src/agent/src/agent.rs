@@ -9,6 +9,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
 
 use crate::channel::set;
+use crate::gpu_use::{self, Holders};
 use crate::health::{self, Health};
 use crate::kubelet::{Kubelet, View};
 use crate::options::Options;
@@ -30,6 +31,7 @@ struct Latest {
     health: watch::Sender<Option<Health>>,
     runtime: watch::Sender<Option<Runtime>>,
     runtime_settings: watch::Sender<Option<RuntimeSettings>>,
+    gpu_holders: watch::Sender<Holders>,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -53,6 +55,9 @@ pub async fn run(options: Options) -> Result<()> {
 async fn gather(options: &Options, mut kubelet: Kubelet<'_>, latest: &Latest) -> Result<()> {
     let seccomp_profile = options.seccomp_directory.as_deref().map(seccomp::install);
     let surveyor = Surveyor::start(options.host())?;
+    if let Some(address) = &options.report_address {
+        gpu_use::start(options.host(), address, latest.gpu_holders.subscribe())?;
+    }
     let mut plugin = Plugin::new(options);
     // Wait for the stored report: until the health check has run again, the node's health is taken from there.
     latest.stored.subscribe().changed().await?;
@@ -102,6 +107,7 @@ fn describe(
         SurveyOptions { serving: choice.serves(), other_plugins_devices: kubelet.resources.other_plugins_devices() };
     let Some(survey) = surveyor.ask(survey_options)? else { return Ok(None) };
     let Some(runtime) = latest.runtime.borrow().clone() else { return Ok(None) };
+    set(&latest.gpu_holders, gpu_use::holders(&survey, &kubelet.resources, &runtime.jobs));
     let plugin_warning = plugin.offer(choice, &survey, runtime.has_cdi);
     if plugin.is_registering(&kubelet.resources) {
         return Ok(None);

@@ -2,10 +2,12 @@
 //!
 //! Start at `agent`, the loop that joins the parts. `survey` reads the hardware, `kubelet` asks the kubelet, `report` words
 //! what they found and `publish` stores it. `plugin` is the device plugin, and `runtime` sets jobs' cgroups through the
-//! container runtime. In the API server it writes only its own node's report.
+//! container runtime. `gpu_use` tells the history server how busy jobs keep their GPUs. In the API server it writes only
+//! its own node's report.
 
 mod agent;
 mod channel;
+mod gpu_use;
 mod grpc;
 mod health;
 mod host;

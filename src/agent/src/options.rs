@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -52,6 +52,9 @@ pub struct Options {
     /// Where the kubelet's directory of seccomp profiles is mounted; without this, jobs get the runtime's profile
     #[arg(long, value_name = "DIR")]
     pub seccomp_directory: Option<PathBuf>,
+    /// Where the history server takes reports; without this, jobs' use of GPUs is not measured
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub report_address: Option<String>,
     /// The time between health checks
     #[arg(long, default_value = "5m", value_name = "SPAN", value_parser = span)]
     pub health_interval: Duration,
@@ -83,5 +86,26 @@ fn span(text: &str) -> Result<Duration, String> {
         Ok(0) => Err("must be longer than zero, such as 30s".into()),
         Ok(seconds) => Ok(Duration::from_secs(seconds)),
         Err(error) => Err(error.to_string()),
+    }
+}
+
+/// An IPv6 address may lack its brackets, as when the kubelet fills in a Service's variable.
+fn address(text: &str) -> Result<String, String> {
+    let (host, port) = text.rsplit_once(':').unwrap_or_default();
+    if host.is_empty() || port.parse::<u16>().is_err() {
+        return Err("must be a host and a port, such as 10.96.0.7:8082".into());
+    }
+    Ok(if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { text.to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_address_is_a_name_or_an_address_of_either_family_with_a_port() {
+        let read = ["history:8082", "10.0.0.1:1", "fd00::7:8082", "[fd00::7]:8082"].map(|it| address(it).unwrap());
+        assert_eq!(read, ["history:8082", "10.0.0.1:1", "[fd00::7]:8082", "[fd00::7]:8082"]);
+        assert!(["history", ":8082", "history:http"].iter().all(|text| address(text).is_err()));
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use hpcq_api::node_report::Kubelet;
 use tempfile::TempDir;
@@ -72,6 +73,19 @@ impl Machine {
     pub fn survey(&self) -> Survey {
         Survey::read(&self.host(), None).unwrap().0.checked(&self.host())
     }
+}
+
+/// The library is behind an absolute link, as Debian installs it.
+pub fn with_nvml(definitions: &[&str]) -> Machine {
+    let machine = Machine::with_gpus();
+    machine.write("nvml.c", include_str!("survey/nvml-standin.c"));
+    let mut compiler = Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"]).args(definitions);
+    let status = compiler.arg(machine.path("nvml.c")).arg("-o").arg(machine.path("opt/libnvidia-ml.so.550")).status();
+    assert!(status.unwrap().success());
+    machine.link("usr/lib64/libnvidia-ml.so.1", "/opt/libnvidia-ml.so.550");
+    machine.device("0006:00:00.0", "0x068000", "0x1014", 0);
+    machine
 }
 
 /// One that answers, and offers no device.

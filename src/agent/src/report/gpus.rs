@@ -48,6 +48,11 @@ pub fn owner(survey: &Survey, resource: &str, id: &str) -> Option<usize> {
     })
 }
 
+/// Whether a device is a share or a MIG instance of that GPU, and not all of it.
+pub fn is_part(card: &Card, resource: &str, id: &str) -> bool {
+    card.mig.is_some() || whole(id) != id || resource.contains("/mig-")
+}
+
 /// A device's id without the number of a replica or an instance, as in `GPU-8f6c::2` and `nvidia0/gi1`.
 fn whole(id: &str) -> &str {
     let id = id.split("::").next().unwrap_or(id);
@@ -96,9 +101,8 @@ fn under_own_plugin(facts: &Facts, index: usize, card: &Card, gpu: &mut Gpu) -> 
 
 /// The same under a vendor's plugin. That one judges its health, since the kubelet gives out whatever it offers.
 fn under_vendors_plugin(facts: &Facts, devices: &[(&str, &str)], card: &Card, gpu: &mut Gpu) -> Option<String> {
-    let is_part = |resource: &str, id: &str| card.mig.is_some() || whole(id) != id || resource.contains("/mig-");
     match devices {
-        [(resource, id)] if !is_part(resource, id) => {
+        [(resource, id)] if !is_part(card, resource, id) => {
             (gpu.resource, gpu.device_id) = ((*resource).into(), Some((*id).into()))
         }
         _ => {

@@ -1,7 +1,7 @@
 //! Makes a report from what the agent's parts have found. Nothing here reads or writes anything.
 
 pub mod facts;
-mod gpus;
+pub mod gpus;
 #[cfg(test)]
 mod tests;
 mod warnings;

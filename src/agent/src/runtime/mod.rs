@@ -4,7 +4,7 @@ mod confine;
 mod cri;
 mod processes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,8 @@ pub struct Runtime {
     /// Whether it answers, and the agent confines jobs through it.
     pub confines: bool,
     pub has_cdi: bool,
+    /// The pods of jobs, by namespace and name.
+    pub jobs: BTreeSet<(String, String)>,
     /// What each pod has been confined to, by namespace and name.
     pub confined: BTreeMap<(String, String), Confinement>,
     pub warnings: Vec<String>,
@@ -83,6 +85,7 @@ async fn follow(host: &Host, settings: &RuntimeSettings, view: &watch::Sender<Op
                 (runtime.answers, runtime.confines, last_answer) = (true, settings.confine, Instant::now());
                 (runtime.confined, runtime.warnings) = (confiner.confined(), confiner.warnings());
                 runtime.warnings.extend(limits.warning());
+                runtime.jobs = jobs.into_iter().map(|job| (job.pod.namespace, job.pod.name)).collect();
                 view.send_replace(Some(runtime.clone()));
                 tokio::time::sleep(SWEEP).await;
             }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 pub use card::Card;
 pub use driver::File;
+use nvml_wrapper::Nvml;
 pub use read::Survey;
 use tokio::sync::watch;
 
@@ -57,6 +58,12 @@ impl Surveyor {
         }
         Ok(Some(survey))
     }
+}
+
+/// NVML, for a caller that keeps it open only while it needs it.
+pub fn open_nvml(host: &Host) -> anyhow::Result<Nvml> {
+    let library = Driver::find(host).and_then(|driver| driver.nvml(host)).context("the node has no NVML")?;
+    Ok(nvml::open(&host.path(library))?)
 }
 
 /// What is cheap to look at, and changes when the hardware should be read again.

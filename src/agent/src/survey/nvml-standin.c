@@ -86,3 +86,18 @@ int nvmlDeviceGetPerformanceState(handle device, unsigned *state) {
   *state = 0;
   return device == 3 ? GPU_IS_LOST : SUCCESS;
 }
+
+/* GPU 0 is idle and fully busy in turns, and has most in memory when it is idle. GPU 1 is a tenth busy. */
+typedef struct { unsigned gpu, memory; } utilization;
+typedef struct { unsigned version; unsigned long long total, reserved, free, used; } memory_info;
+static unsigned samples;
+
+int nvmlDeviceGetUtilizationRates(handle device, utilization *rates) {
+  rates->gpu = device == 1 ? samples++ % 2 * 100 : 10;
+  return device == 3 ? GPU_IS_LOST : SUCCESS;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(handle device, memory_info *memory) {
+  memory->used = (device == 1 && samples % 2 ? 9ULL : 2ULL) << 30;
+  return SUCCESS;
+}

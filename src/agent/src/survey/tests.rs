@@ -1,25 +1,10 @@
-use std::process::Command;
-
 use hpcq_hardware::{Link, LinkSource};
 
 use super::*;
-use crate::testing::Machine;
+use crate::testing::{Machine, with_nvml};
 
 const MATRIX: &str = "\tGPU0\tGPU1\tGPU2\tGPU3\tCPU Affinity\nGPU0\tX\tNV2\tSYS\tSYS\t0-3\nGPU1\tNV2\tX\tSYS\tSYS\t0-3\n\
     GPU2\tSYS\tSYS\tX\tNV2\t4-7\nGPU3\tSYS\tSYS\tNV2\tX\t4-7\n";
-
-/// The library is behind an absolute link, as Debian installs it.
-fn with_nvml(definitions: &[&str]) -> Machine {
-    let machine = Machine::with_gpus();
-    machine.write("nvml.c", include_str!("nvml-standin.c"));
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"]).args(definitions);
-    let status = compiler.arg(machine.path("nvml.c")).arg("-o").arg(machine.path("opt/libnvidia-ml.so.550")).status();
-    assert!(status.unwrap().success());
-    machine.link("usr/lib64/libnvidia-ml.so.1", "/opt/libnvidia-ml.so.550");
-    machine.device("0006:00:00.0", "0x068000", "0x1014", 0);
-    machine
-}
 
 fn problems(survey: &Survey) -> Vec<&str> {
     survey.cards.iter().map(|card| card.problem.as_deref().unwrap_or_default()).collect()
