@@ -17,7 +17,8 @@ use std::time::Duration;
 
 use hpcq_slurm::options::{Error, Syntax, Warning};
 use hpcq_slurm::query::{
-    Caller, Given, Source, sacct, sacctmgr, saldo, scancel, scontrol, sinfo, sprio, squeue, sshare,
+    Caller, Given, Source, events, sacct, sacctmgr, saldo, saldo_report, scancel, scontrol, seff, sinfo, sprio, squeue,
+    sreport, sshare,
 };
 use jiff::Zoned;
 
@@ -42,10 +43,14 @@ pub enum Tool {
     Sshare(Words),
     /// Show the parts of waiting jobs' priorities
     Sprio(Words),
-    /// Show accounts' balances
+    /// Show accounts' balances, or their use by day
     Saldo(Words),
-    /// Show accounts, their users and QOSes
+    /// Show accounts, their users, QOSes and nodes' outages
     Sacctmgr(Words),
+    /// Report what the cluster, accounts and users have used
+    Sreport(Words),
+    /// Show how well a job was sized, and what to ask for next time
+    Seff(Words),
 }
 
 impl Tool {
@@ -61,6 +66,8 @@ impl Tool {
             Self::Sprio(words) => (&sprio::SYNTAX, words),
             Self::Saldo(words) => (&saldo::SYNTAX, words),
             Self::Sacctmgr(words) => (&sacctmgr::SYNTAX, words),
+            Self::Sreport(words) => (&sreport::SYNTAX, words),
+            Self::Seff(words) => (&seff::SYNTAX, words),
         }
     }
 }
@@ -95,7 +102,11 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
             Tool::Sinfo(_) => sinfo::print(&queue, &given, &caller).await?,
             Tool::Sprio(_) => sprio::print(&queue, &given, &caller).await?,
             Tool::Sshare(_) => sshare::print(&queue, &given, &caller).await?,
+            Tool::Sreport(_) => sreport::print(&queue, &given, &caller).await?,
+            Tool::Seff(_) => seff::print(&queue, &given, &caller).await?,
+            Tool::Saldo(_) if given.has("report") => saldo_report::print(&queue, &given, &caller).await?,
             Tool::Saldo(_) => saldo::print(&queue, &given, &caller).await?,
+            Tool::Sacctmgr(_) if events::is_asked(&given) => events::print(&queue, &given, &caller).await?,
             Tool::Sacctmgr(_) => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
             Tool::Sacct(_) => sacct::print(&queue, &given, &caller, warn).await?,
         };
@@ -114,6 +125,8 @@ fn without_cluster(tool: &Tool, given: &Given, caller: &Caller) -> Result<Option
     Ok(match tool {
         Tool::Scontrol(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), scontrol::COMMANDS)),
         Tool::Sacctmgr(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), sacctmgr::COMMANDS)),
+        Tool::Sreport(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), sreport::COMMANDS)),
+        Tool::Seff(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), seff::OPERANDS)),
         _ if given.has("help") => Some(usage().to_string()),
         _ if given.has("version") => Some(hpcq_slurm::VERSION.into()),
         Tool::Sacct(_) if given.has("helpformat") => Some(sacct::fields()),

@@ -5,25 +5,32 @@
 //! lays them out.
 
 mod columns;
+pub mod events;
 mod files;
 mod filter;
 mod given;
 mod history_source;
 mod job_fields;
+pub mod past;
+mod period;
 mod row;
 pub mod sacct;
 mod sacct_fields;
 pub mod sacctmgr;
 pub mod saldo;
+pub mod saldo_report;
 pub mod scancel;
 pub mod scontrol;
+pub mod seff;
 pub mod selection;
 pub mod show;
 pub mod sinfo;
 mod source;
 pub mod sprio;
 pub mod squeue;
+pub mod sreport;
 pub mod sshare;
+mod style;
 mod table;
 pub mod update;
 
@@ -35,6 +42,7 @@ use jiff::{Timestamp, Zoned};
 pub use self::filter::JobName;
 pub use self::given::Given;
 pub use self::history_source::{HistorySource, NoAnswer};
+pub use self::period::Period;
 pub use self::source::Source;
 use crate::options::Error;
 

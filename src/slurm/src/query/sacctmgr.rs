@@ -16,7 +16,9 @@ use crate::options::definition::{ignored, option};
 use crate::options::{Definition, Error, Syntax};
 
 pub const COMMANDS: &str = "Commands:
-  show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]";
+  show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]
+  show event [Start=TIME] [End=TIME] [All_Time] [Nodes=NAMES] [States=DOWN,DRAIN] [Reason=TEXT] [CondFlags=Open]
+             [MinCPUs=N] [MaxCPUs=N] [Format=FIELDS]";
 
 pub const SYNTAX: Syntax = Syntax { command: "sacctmgr", prefix: "SACCTMGR_", tables: &[OPTIONS, COMMON] };
 

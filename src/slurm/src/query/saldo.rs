@@ -4,9 +4,10 @@ use hpcq_protocol::records::{Balance, List};
 
 use super::columns::{Cell, Field, Layout, field, text};
 use super::given::{COMMON, JSON, valued};
+use super::style::CSV;
 use super::{Caller, Given, Source, admits, json};
-use crate::options::definition::{option, refused};
-use crate::options::{Definition, Syntax};
+use crate::options::definition::option;
+use crate::options::{Definition, Error, Syntax};
 
 const FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12q %.14m %.12r";
 
@@ -18,8 +19,10 @@ const OPTIONS: &[Definition] = &[
     JSON,
     option("noheader", "Print no header").short('n'),
     valued("user", 'u', "USERS", "The accounts of these logins, namespaces or uids; by default yours"),
-    refused("report", "hpcq keeps use by month and by user, not by day; see kubectl get account NAME -o yaml")
-        .short('r'),
+    option("report", "List what was charged by day, user and account; by default yours").short('r'),
+    valued("start", 's', "DATE", "With -r, the first day or month; by default the first of the last day's month"),
+    valued("end", 'e', "DATE", "With -r, the last day or month; by default today"),
+    CSV,
 ];
 
 const FIELDS: &[Field<Balance>] = &[
@@ -49,6 +52,9 @@ fn hours(amount: Option<f64>) -> Cell {
 pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
     let List::<Balance> { items: mut balances } = queue.get("accounts").await?;
     given.without_operands()?;
+    if ["start", "end", "parsable"].iter().any(|key| given.has(key)) {
+        return Err(Error::new("error: -s, -e and --csv are for the report", "add -r").into());
+    }
     let (accounts, users) = (given.list("account"), given.list("user"));
     balances.retain(|balance| {
         let is_theirs = match (users.is_empty(), accounts.is_empty()) {
