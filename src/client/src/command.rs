@@ -28,7 +28,7 @@ pub enum Command {
     Shell(queue::shell::Arguments),
     /// Reach a running job's ports from this machine
     Forward(queue::forward::Arguments),
-    /// Say why a job waits, until when, and what would start it sooner
+    /// Say why a job waits and what would start it sooner, or why it waited and how it ended
     Why(why::Arguments),
     /// Print the queue API's raw answer for a path, such as /v1/jobs
     Api(queue::api::Arguments),

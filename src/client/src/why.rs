@@ -1,12 +1,15 @@
 //! `hpcq why`
 
-use anyhow::Context;
+mod ended;
+
+use anyhow::{Context, anyhow};
 use hpcq_api::queue::{PriorityParts, QueuedJob, Wait};
 use hpcq_api::status::HpcJobStatus;
 use hpcq_protocol::records::Weights;
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use self::ended::{Past, row};
 use crate::cluster::{self, JobArgument};
 use crate::console::print;
 use crate::queue::client::Queue;
@@ -18,7 +21,7 @@ pub struct Arguments {
     /// Where hpcq is installed
     #[arg(long, env = "HPCQ_NAMESPACE", default_value = "hpcq-system", value_name = "NAMESPACE")]
     controller_namespace: String,
-    /// Print the queue API's answer as it is
+    /// Print the queue API's answer as it is, or the history's for a job that has left the queue
     #[arg(long)]
     json: bool,
 }
@@ -31,19 +34,36 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         (found, _) => found?,
     };
     let status = own.map(|job| job.status.unwrap_or_default());
-    let id = match &status {
-        Some(status) => status.job_id.context("the job has no id yet; if this lasts, the controller is not running")?,
-        None => arguments.job.id().with_context(|| arguments.job.not_found(&client))?,
+    let no_id = "the job has no id yet; if this lasts, the controller is not running";
+    let id = status.as_ref().map(|status| status.job_id.context(no_id)).transpose()?.or(arguments.job.id());
+    let queue = Queue { client, installed_in: arguments.controller_namespace };
+    let queued = match id {
+        Some(id) => ask(&queue, id).await,
+        None => Err(anyhow!(arguments.job.not_found(&queue.client))),
     };
-    let lines = match (ask(Queue { client, installed_in: arguments.controller_namespace }, id).await, status) {
+    let lines = match (queued, id.zip(status)) {
         (Ok(job), _) if arguments.json => return Ok(print(&(serde_json::to_string_pretty(&job)? + "\n"))?),
-        (Ok(job), status) => describe(&job, status.as_ref()),
-        (Err(error), Some(status)) if !arguments.json => {
+        (Ok(job), own) => {
+            let mut lines = describe(&job, own.as_ref().map(|(_, status)| status));
+            match Past::find(&queue, &arguments.job, id).await {
+                // An imported job may have had the same id.
+                Ok(past) => lines.extend(past.filter(|past| !past.is_imported()).iter().flat_map(Past::rows)),
+                Err(cause) => eprintln!("hpcq: leaving out the attempts that have ended, because {cause}"),
+            }
+            lines
+        }
+        (Err(error), Some((id, status))) if !arguments.json => {
             eprintln!("hpcq: showing the job's own status, because the queue API did not answer: {error}");
             let state = status.state.map(|state| state.to_string()).unwrap_or_default();
             [format!("Job {id} is {state}.")].into_iter().chain(stored_reason(&status)).collect()
         }
-        (Err(error), _) => return Err(error),
+        (Err(error), Some(_)) => return Err(error),
+        (Err(error), None) => match Past::find(&queue, &arguments.job, id).await {
+            Ok(Some(past)) if arguments.json => return Ok(print(&(serde_json::to_string_pretty(&past)? + "\n"))?),
+            Ok(Some(past)) => past.heading().into_iter().chain(past.rows()).collect(),
+            Ok(None) => return Err(error),
+            Err(cause) => return Err(anyhow!("{error:#}, and {cause}")),
+        },
     };
     // A job's name and its last lines are a user's text, which must not drive the terminal.
     for line in lines.iter().flat_map(|text| text.lines()) {
@@ -52,7 +72,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn ask(queue: Queue, id: u64) -> anyhow::Result<QueuedJob> {
+async fn ask(queue: &Queue, id: u64) -> anyhow::Result<QueuedJob> {
     let text = queue.find(&format!("jobs/{id}")).await?;
     Ok(serde_json::from_str(&text.with_context(|| format!("there is no job {id}; it may have expired"))?)?)
 }
@@ -98,8 +118,4 @@ fn describe_priority(priority: &PriorityParts) -> String {
 
 fn stored_reason(status: &HpcJobStatus) -> Option<String> {
     Some(row("Reason", &format!("{}: {}", status.reason.as_ref()?, status.message.as_deref().unwrap_or_default())))
-}
-
-fn row(name: &str, value: &str) -> String {
-    format!("  {name:<9} {value}")
 }

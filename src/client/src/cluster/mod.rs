@@ -50,7 +50,7 @@ where
 #[derive(clap::Args)]
 pub struct JobArgument {
     /// The job's id, or the name of its HpcJob
-    job: String,
+    pub job: String,
     /// The job's namespace; by default the current context's
     #[arg(short, long)]
     namespace: Option<String>,
@@ -96,7 +96,7 @@ impl JobArgument {
         }
     }
 
-    fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+    pub fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
         self.namespace.as_deref().unwrap_or(client.default_namespace())
     }
 }

@@ -6,7 +6,7 @@ use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_types::array::parse_indexes;
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 
 use crate::cluster;
 
@@ -21,16 +21,18 @@ pub struct Place {
     namespace: Option<String>,
     /// One of the job's nodes
     #[arg(short = 'w', long)]
-    node: Option<String>,
+    pub node: Option<String>,
 }
 
 /// A job, or one task of an array.
 pub struct Task {
     pub api: Api<Pod>,
     pub title: String,
+    pub id: u64,
+    pub uid: String,
+    pub index: Option<u32>,
     jobs: Api<HpcJob>,
     name: String,
-    index: Option<u32>,
     selector: String,
     node: Option<String>,
 }
@@ -41,18 +43,37 @@ impl Place {
         Self { job, namespace: None, node: None }
     }
 
+    pub fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.namespace.as_deref().unwrap_or(client.default_namespace())
+    }
+
+    /// The job's id or name, and the task's index.
+    pub fn parts(&self) -> anyhow::Result<(&str, Option<u32>)> {
+        let (wanted, index) = self.job.split_once('_').map_or((self.job.as_str(), None), |both| (both.0, Some(both.1)));
+        Ok((wanted, index.map(str::parse::<u32>).transpose().context("name one task of an array, such as 41_3")?))
+    }
+
+    pub fn not_found(&self, client: &Client) -> String {
+        let wanted = self.job.split('_').next().unwrap_or_default();
+        format!("namespace {} has no job {wanted:?}; it may have expired", self.namespace(client))
+    }
+
     pub async fn find(self) -> anyhow::Result<Task> {
         let client = cluster::connect().await?;
-        let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().into());
-        let (api, jobs) = (Api::namespaced(client.clone(), &namespace), Api::<HpcJob>::namespaced(client, &namespace));
-        let (wanted, index) = self.job.split_once('_').map_or((self.job.as_str(), None), |both| (both.0, Some(both.1)));
-        let index = index.map(str::parse::<u32>).transpose().context("name one task of an array, such as 41_3")?;
+        self.find_in(&client).await?.with_context(|| self.not_found(&client))
+    }
+
+    /// `None` if there is no such HpcJob.
+    pub async fn find_in(&self, client: &Client) -> anyhow::Result<Option<Task>> {
+        let (namespace, (wanted, index)) = (self.namespace(client), self.parts()?);
+        let api = Api::namespaced(client.clone(), namespace);
+        let jobs = Api::<HpcJob>::namespaced(client.clone(), namespace);
         let selector = match wanted.parse::<u64>() {
             Ok(id) => format!("status.jobId={id}"),
             Err(_) => format!("metadata.name={}", wanted.replace(['\\', ',', '='], "_")),
         };
         let found = jobs.list(&ListParams::default().fields(&selector)).await.map_err(cluster::plain)?.items.pop();
-        let job = found.with_context(|| format!("namespace {namespace} has no job {wanted:?}; it may have expired"))?;
+        let Some(job) = found else { return Ok(None) };
         let status = job.status.clone().unwrap_or_default();
         let id = status.job_id.context("the controller has not seen this job yet")?;
         let of_job = format!("hpcq.io/job-id={id}");
@@ -62,7 +83,8 @@ impl Place {
             (Some(index), _) => (format!("job {id}_{index}"), format!("{of_job},hpcq.io/array-index={index}")),
             (None, _) => (format!("job {id}"), of_job),
         };
-        Ok(Task { api, title, jobs, name: job.name_any(), index, selector, node: self.node })
+        let (uid, node) = (job.uid().unwrap_or_default(), self.node.clone());
+        Ok(Some(Task { api, title, id, uid, index, jobs, name: job.name_any(), selector, node }))
     }
 }
 
@@ -85,11 +107,10 @@ impl Task {
 
     /// The pods of the newest attempt, by rank.
     pub async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
-        let number = |pod: &Pod, label: &str| pod.labels().get(label).and_then(|text| text.parse::<u32>().ok());
         let mut pods = cluster::list(&self.api, &self.selector).await?;
-        let newest = pods.iter().filter_map(|pod| number(pod, "hpcq.io/attempt")).max();
-        pods.retain(|pod| number(pod, "hpcq.io/attempt") == newest);
-        pods.sort_by_key(|pod| number(pod, "hpcq.io/node-rank"));
+        let newest = pods.iter().map(|pod| attempt_and_rank(pod).0).max();
+        pods.retain(|pod| Some(attempt_and_rank(pod).0) == newest);
+        pods.sort_by_key(attempt_and_rank);
         if let Some(node) = self.node.as_ref().filter(|_| !pods.is_empty()) {
             pods.retain(|pod| {
                 let mut names = pod.spec.iter().flat_map(|spec| [&spec.hostname, &spec.node_name]).flatten();
@@ -111,4 +132,9 @@ impl Task {
 pub fn container_state(pod: &Pod) -> ContainerState {
     let statuses = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
     statuses.filter(|status| status.name == CONTAINER).find_map(|status| status.state.clone()).unwrap_or_default()
+}
+
+pub fn attempt_and_rank(pod: &Pod) -> (u32, u32) {
+    let number = |label: &str| pod.labels().get(label).and_then(|text| text.parse().ok()).unwrap_or(0);
+    (number("hpcq.io/attempt"), number("hpcq.io/node-rank"))
 }
