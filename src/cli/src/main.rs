@@ -21,7 +21,7 @@ enum Command {
     User(command::Command),
     #[command(flatten)]
     Admin(admin::Command),
-    /// Replay a trace of jobs through the scheduler, to try a policy with no cluster
+    /// Replay a trace, or a period of the history, through the scheduler, to try a policy
     Simulate(simulate::Arguments),
     /// Turn a Slurm cluster's configuration into manifests, settings and node labels
     Import(import::Arguments),

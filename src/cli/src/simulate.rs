@@ -1,19 +1,25 @@
 //! `hpcq simulate`: its arguments, and the manifests and settings that they name. `hpcq_sim` does the rest.
 
+mod history;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use hpcq_client::runtime::block_on;
 use hpcq_sim::placement::{Study, print_comparison};
-use hpcq_sim::{Files, JobOptions, Machine, replay_trace};
+use hpcq_sim::{Files, JobOptions, Machine, replay_history, replay_trace};
 use hpcq_types::{Seconds, Settings};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("machine").required(true))]
 pub struct Arguments {
     /// The trace to replay, in the Standard Workload Format, plain or gzipped
-    #[arg(long, value_name = "FILE", required_unless_present = "placement")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["placement", "history"])]
     swf: Option<PathBuf>,
+    /// Instead of a trace, replay the jobs that the cluster got in this period, such as 2027-03-01..2027-04-01
+    #[arg(long, value_name = "START..END", conflicts_with_all = ["swf", "placement", "load", "days", "seed"])]
+    history: Option<String>,
     /// Instead of a trace, place generated GPU jobs on the site, and compare their locality with first fit's
     #[arg(long, conflicts_with_all = ["swf", "processors", "qos", "account", "schedule", "report"])]
     placement: bool,
@@ -25,13 +31,14 @@ pub struct Arguments {
     /// Replay on the nodes, and under the rules, of a site's manifests
     #[arg(long, value_name = "DIR", group = "machine")]
     site: Option<PathBuf>,
-    /// The site's partition that every job asks for [default: the default partition]
+    /// The site's partition that every job asks for [default: the default partition; with --history, its own]
     #[arg(long, value_name = "NAME", conflicts_with = "processors")]
     partition: Option<String>,
-    /// The site's QOS that every job asks for [default: the partition's]
+    /// The site's QOS that every job asks for [default: the partition's; with --history, its own]
     #[arg(long, value_name = "NAME", conflicts_with = "processors")]
     qos: Option<String>,
-    /// The site's account that every job charges [default: a new one, with no budget and no limits]
+    /// The site's account that every job charges [default: a new one, with no budget and no limits; with
+    /// --history, its own]
     #[arg(long, value_name = "NAME", conflicts_with = "processors")]
     account: Option<String>,
     /// The controller's settings file, to try other weights and depths [default: the site's, or a fresh install's]
@@ -77,14 +84,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(directory) => {
             let site =
                 hpcq_controller::site::load(directory).map_err(|error| anyhow!("cannot read the site: {error}"))?;
-            Machine::of_site(site, directory, &JobOptions { partition, qos, account })?
+            let of_site = if arguments.history.is_some() { Machine::of_whole_site } else { Machine::of_site };
+            of_site(site, directory, &JobOptions { partition, qos, account })?
         }
         None => Machine::of_processors(arguments.processors.context("give --processors or --site")?),
     };
     machine.set_policy(settings.as_deref().map(read_settings).transpose()?, arguments.policy == Policy::Easy);
-    match arguments.swf {
-        Some(trace) => replay_trace(machine, &Files { trace, settings, schedule, report }),
-        None => {
+    let files = Files { settings, schedule, report };
+    match (arguments.swf, arguments.history) {
+        (Some(trace), _) => replay_trace(machine, &trace, &files),
+        (None, Some(period)) => replay_history(machine, block_on(history::read(&period))?, &files),
+        (None, None) => {
             let span = Seconds(study.days.unwrap_or(4) * 86_400);
             let study = Study { load_percent: study.load.unwrap_or(90), span, seed: study.seed.unwrap_or(1) };
             print_comparison(machine, study)

@@ -14,7 +14,7 @@ use crate::replay::{Submission, one_task};
 use crate::swf::{Trace, TraceJob};
 
 /// No manifest can have this name.
-const TRACE_ACCOUNT: &str = "(trace)";
+pub(crate) const TRACE_ACCOUNT: &str = "(trace)";
 
 /// The site's objects that every job asks for, by either of their names. `None` is the default.
 pub struct JobOptions {
@@ -34,7 +34,8 @@ pub struct Machine {
     /// The trace's second 0.
     pub(crate) origin: Instant,
     /// What all jobs ask for, apart from their size and time.
-    request: Request,
+    pub(crate) request: Request,
+    pub(crate) is_site: bool,
     account: Name,
 }
 
@@ -48,6 +49,7 @@ impl Machine {
             cores: count.into(),
             origin: Instant(0),
             request: Request { memory: Some(Memory::PerNode(1)), ..Request::default() },
+            is_site: false,
             account: TRACE_ACCOUNT.into(),
         }
     }
@@ -61,22 +63,36 @@ impl Machine {
                 format!("{path} has no default partition; give --partition. It has: {}", names(&site.partitions))
             })?,
         };
+        Self::of_nodes(site.clone(), directory, options, Some(partition))
+    }
+
+    /// For jobs that name their own partitions, unless `options` name one for all.
+    pub fn of_whole_site(site: Snapshot, directory: &Path, options: &JobOptions) -> Result<Self> {
+        let partition = find("partition", &site.partitions, &options.partition, |it| &it.slurm_name)?;
+        Self::of_nodes(site.clone(), directory, options, partition)
+    }
+
+    fn of_nodes(site: Snapshot, directory: &Path, options: &JobOptions, partition: Option<&Partition>) -> Result<Self> {
+        let path = directory.display();
         let qos = find("QOS", &site.qoses, &options.qos, |qos| &qos.slurm_name)?;
         let account = find("account", &site.accounts, &options.account, |account| &account.slurm_name)?;
-        let size = partition_size(&site, partition);
-        ensure!(size.cores > 0, "partition {} has no nodes among the manifests in {path}", partition.name);
+        let size = partition_size(&site, partition.unwrap_or(&Partition::default()));
+        let scope = partition.map_or("the site".into(), |partition| format!("partition {}", partition.name));
+        ensure!(size.cores > 0, "{scope} has no nodes among the manifests in {path}");
 
         let today = || Instant(jiff::Timestamp::now().as_second());
         Ok(Self {
-            description: format!("{path}, partition {}: {} nodes, {} cores", partition.name, size.nodes, size.cores),
+            description: format!("{path}, {scope}: {} nodes, {} cores", size.nodes, size.cores),
             policy: "the site's".into(),
             cores: size.cores,
             origin: account.and_then(|account| account.budget?.start).unwrap_or_else(today),
             request: Request {
-                partitions: vec![partition.name.clone()],
+                partitions: partition.map(|partition| partition.name.clone()).into_iter().collect(),
                 qos: qos.map(|qos| qos.name.clone()),
+                account: account.map(|account| account.name.clone()),
                 ..Request::default()
             },
+            is_site: true,
             account: account.map_or(TRACE_ACCOUNT.into(), |account| account.name.clone()),
             site,
         })
@@ -136,7 +152,7 @@ impl Machine {
 }
 
 /// The object that a flag names in either spelling, if the flag was given.
-fn find<'a, T>(
+pub(crate) fn find<'a, T>(
     kind: &str,
     objects: &'a BTreeMap<Name, T>,
     flag: &Option<String>,
