@@ -13,7 +13,7 @@ use crate::request::{self, JobSpec};
 use crate::variables;
 
 /// The keys of a new job's options that its step needs too. The step inherits the rest from the job.
-const ALSO_OF_STEP: [&str; 3] = ["workingDir", "quiet", "verbose"];
+const ALSO_OF_STEP: [&str; 4] = ["jobName", "workingDir", "quiet", "verbose"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {

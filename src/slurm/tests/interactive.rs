@@ -52,6 +52,7 @@ fn a_new_job_gets_its_size_and_its_step_the_rest() {
     assert_eq!(ran.job, json!({"nodes": 2, "tasks": 4, "partition": "gpu", "cpuBind": "cores", "jobName": "md"}));
     assert_eq!(ran.step, "--kill-on-bad-exit --label --output=out-%t --chdir=sub -- bin/md -n 1 -- x");
     assert_eq!(srun("--pty bash", "").step, "--pty --overlap -- bash");
+    assert_eq!(srun("-J mine md", "").step, "--job-name=mine -- md");
 }
 
 #[test]
