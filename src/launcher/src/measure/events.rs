@@ -41,8 +41,6 @@ pub enum Event {
         reaper: u32,
         state: State,
     },
-    /// The job is being stopped, and with it every step that still runs.
-    Stopping,
     /// A step runner wrote this to the pod's log.
     Printed(String),
     Finish,

@@ -90,9 +90,6 @@ impl Meter {
                 self.traced_kills += u64::from(state == State::OutOfMemory);
                 self.step(reaper).into_iter().for_each(|step| step.end_as(state));
             }
-            Event::Stopping => {
-                self.steps().filter(|step| step.is_running()).for_each(|step| step.end_as(State::Cancelled))
-            }
             Event::Printed(line) => self.outbox.iter().for_each(|outbox| outbox.add_output(line.as_bytes())),
             Event::Finish => {}
         }

@@ -93,6 +93,7 @@ impl StepMeter {
         }
     }
 
+    /// As in Slurm only exits count, so tasks that catch TERM and exit with 0 have completed.
     fn note_exit(&mut self, code: i32, is_by_signal: bool) {
         (self.exit_code, self.last_exit) = (self.exit_code.max(code), Some(Timestamp::now()));
         if code != 0 {

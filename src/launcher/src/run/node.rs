@@ -19,7 +19,6 @@ use super::prepare::{awaits_agent, prepare};
 use crate::error::Error;
 use crate::history::Outbox;
 use crate::job::Job;
-use crate::measure::events;
 use crate::pod::memory::OomKills;
 use crate::step::runner;
 use crate::step::running::{Event, Program, Tasks};
@@ -287,7 +286,6 @@ impl<'a> Node<'a> {
         if !matches!(ending, Ending::Exited | Ending::Unconfined) {
             grace = Duration::from_secs(self.job.launch.kill_grace_seconds);
             self.announce_stop(ending);
-            events::send(&events::Event::Stopping);
             processes::signal_all(Signal::CONT);
             processes::signal_all(Signal::TERM);
         }

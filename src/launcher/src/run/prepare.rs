@@ -75,6 +75,10 @@ pub fn prepare(
     let machine = Machine::discover(job)?;
     let head_address = addresses.first().filter(|_| job.is_head() || !job.has_script());
     let program = head_address.map(|address| program::prepare(job, &machine, *address, log, history)).transpose()?;
+    // Only the launcher's own lines are in this pod's log. They must not raise the cap on what is kept of the job.
+    if let Some(history) = history.filter(|_| program.is_none()) {
+        history.note_file();
+    }
     Ok((Capacity::new(job, &machine), program))
 }
 

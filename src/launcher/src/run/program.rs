@@ -7,7 +7,7 @@ use std::{env, iter};
 
 use hpcq_launcher::inheritance;
 use hpcq_protocol::interactive::HOLD;
-use hpcq_protocol::launch::{INSTALLED_BINARY, Launch, Streams};
+use hpcq_protocol::launch::{Launch, Streams};
 use hpcq_types::bytes;
 
 use crate::environment::{self, job_variables, profile, script};
@@ -72,7 +72,7 @@ pub fn prepare(
     let command_line = if job.has_script() {
         let (interpreter, script) = script::prepare(job)?;
         // As in Slurm, a job of srun or salloc has no batch step.
-        step = (interpreter != [INSTALLED_BINARY, HOLD]).then(|| described::script(job));
+        step = (!is_keepalive(&interpreter)).then(|| described::script(job));
         profile::around_script(job, interpreter, script, &mut variables)?
     } else {
         profile::around_command(job, launch.command.clone(), &mut variables)?
@@ -86,6 +86,10 @@ pub fn prepare(
         pmi,
         step,
     })
+}
+
+fn is_keepalive(interpreter: &[String]) -> bool {
+    matches!(interpreter, [program, argument] if argument == HOLD && Path::new(program).canonicalize().ok() == env::current_exe().ok())
 }
 
 /// Each stream goes to the pod's log, and then to its file if it has one.

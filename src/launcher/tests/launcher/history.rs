@@ -146,3 +146,17 @@ fn the_server_is_told_when_all_output_has_a_file_that_outlives_the_pod() {
         assert_eq!(receiver.record().chunks[0].1, expected, "{output:?} {error:?}");
     }
 }
+
+#[test]
+fn a_node_without_the_script_does_not_deny_that_its_output_has_a_file() {
+    let receiver = Receiver::new(Answer::Accept);
+    let streams = Streams { output: Some("/dev/null".into()), ..Streams::default() };
+    let mut pods: [Pod; 2] = receiver.pods(Launch { streams, ..launch(2) }, IDLE);
+    pods.iter_mut().for_each(Pod::start);
+    pods[0].await_log("up");
+    pods[0].signal(Signal::TERM);
+    finish(&mut pods);
+
+    let is_workers = |(_, _, bytes): &&(usize, bool, Vec<u8>)| bytes.starts_with(b"hpcq: *** JOB 7 ON n2 CANCELLED");
+    assert!(eventually(|| "its line".into(), || Some(receiver.record().chunks.iter().find(is_workers)?.1)));
+}

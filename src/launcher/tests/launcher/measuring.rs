@@ -39,7 +39,8 @@ fn cpu(step: &Step) -> u64 {
 
 #[test]
 fn a_known_peak_and_cpu_time_are_measured_for_the_script_and_for_its_step_apart() {
-    let (receiver, used, known) = measure("./use 1 100 1500 0; srun ./use 1 200 1000 0");
+    // The sizes leave room for the shell and `srun`, which count too.
+    let (receiver, used, known) = measure("./use 1 200 1500 0; srun ./use 1 600 1000 0");
     let steps = [StepId::Batch, StepId::Number(0)].map(|id| receiver.ended_step(id));
 
     for (step, [peak, milliseconds]) in steps.iter().zip(&known) {
@@ -88,7 +89,7 @@ fn each_task_has_its_own_bytes_read_and_written() {
 #[test]
 fn a_running_step_has_figures_on_every_node_and_is_cancelled_with_its_job() {
     let receiver = Receiver::new(Answer::Accept);
-    let task = format!("trap exit TERM; dd if=/dev/zero of=/dev/null bs=1M count=50; {IDLE}");
+    let task = format!("dd if=/dev/zero of=/dev/null bs=1M count=50; {IDLE}");
     let mut pods: [Pod; 2] = receiver.pods(launch(2), "srun -t5 -c2 --export=ALL,KEY=secret /bin/sh task");
     pods[0].write("/home/task", &task);
     pods.iter_mut().for_each(Pod::start);
@@ -131,6 +132,18 @@ fn each_step_ends_in_slurms_state() {
         ("batch", State::Completed, 0),
     ];
     assert_eq!(Vec::from_iter(steps.iter().map(|it| (it.name.as_str(), it.state, it.exit_code.unwrap()))), expected);
+}
+
+#[test]
+fn a_script_that_exits_by_itself_on_term_has_completed() {
+    let receiver = Receiver::new(Answer::Accept);
+    let [mut pod] = receiver.pods(launch(1), &format!("trap 'exit 0' TERM; {IDLE}"));
+    pod.start();
+    pod.await_log("up");
+    pod.signal(Signal::TERM);
+
+    assert_eq!(pod.finish().ending, Ending::Terminated);
+    assert_eq!(receiver.ended_step(StepId::Batch).state, State::Completed);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use hpcq_launcher::channel::{Channel, Chunks, Stream};
+use hpcq_protocol::history::StepId;
 use hpcq_protocol::interactive::Window;
 use hpcq_protocol::interactive::*;
 use hpcq_protocol::launch::Launch;
@@ -12,6 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::process::{Child, Command};
 
 use crate::pod::*;
+use crate::receiver::{Answer, Receiver};
 use crate::steps::four_tasks;
 
 const LAUNCHER: &str = env!("CARGO_BIN_EXE_hpcq-launcher");
@@ -168,4 +170,20 @@ async fn a_detached_job_outlives_its_client_until_it_is_stopped() {
     assert_eq!((client.follow(None).await, client.seen[0].as_str()), (Some(0), "in\nin\n"));
     pods[0].signal(Signal::TERM);
     assert_eq!(finish(&mut pods).exit_code, 143);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_history_gets_the_clients_command_line_and_no_batch_step() {
+    let receiver = Receiver::new(Answer::Accept);
+    let launch = Launch { arguments: vec!["120".into(), RETURNS.into()], ..four_tasks() };
+    let mut pods: [Pod; 2] = receiver.pods(launch, &format!("#!{LAUNCHER} {HOLD}\n"));
+    pods.iter_mut().for_each(Pod::start);
+    let request = Request { submit_line: Some("srun -p gpu sh".into()), ..at_home(&pods[0]) };
+    assert_eq!(step(&pods[0], "-n1", "srun --overlap -n1 true", request).follow(None).await, Some(0));
+    order(&pods[0], ToKeepalive::Release(0)).await;
+    finish(&mut pods);
+
+    let lines = [0, 1].map(|number| receiver.ended_step(StepId::Number(number)).submit_line.unwrap());
+    assert_eq!(lines, ["srun -p gpu sh", "srun --overlap -n1 true"]);
+    assert!(receiver.record().reports.iter().flat_map(|(_, report)| &report.steps).all(|it| it.id != StepId::Batch));
 }
