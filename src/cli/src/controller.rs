@@ -1,11 +1,8 @@
 //! `hpcq controller`
 
-use std::io::IsTerminal;
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
+use crate::daemon::{self, Addresses, LogFormat, address};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,42 +35,8 @@ pub struct Arguments {
     pod_name: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-/// The first that can be bound is used.
-type Addresses = Vec<SocketAddr>;
-
-/// Takes `:8080` for all interfaces, as other controllers do. An IPv6 socket takes IPv4 too, but a kernel may lack IPv6.
-fn address(text: &str) -> Result<Addresses, String> {
-    let hosts: &[&str] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
-    let found = hosts.iter().flat_map(|host| format!("{host}{text}").to_socket_addrs()).flatten();
-    Some(Vec::from_iter(found))
-        .filter(|found| !found.is_empty())
-        .ok_or("expected HOST:PORT, such as 127.0.0.1:8080".into())
-}
-
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    match arguments.log_format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
-    }
-
-    let (stop, stopping) = tokio::sync::watch::channel(false);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        stop.send_replace(true);
-    });
-
+    let stopping = daemon::start(arguments.log_format)?;
     let options = hpcq_controller::Options {
         settings: arguments.settings,
         launcher_image: arguments.launcher_image,
@@ -87,17 +50,4 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         },
     };
     Ok(hpcq_controller::run(hpcq_client::cluster::connect().await?, options, stopping).await?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bare_port_is_tried_for_both_families_first() {
-        let texts = |text| Vec::from_iter(address(text).unwrap().iter().map(SocketAddr::to_string));
-
-        assert_eq!(texts(":8080"), ["[::]:8080", "0.0.0.0:8080"]);
-        assert_eq!(texts("[::1]:8080"), ["[::1]:8080"]);
-    }
 }

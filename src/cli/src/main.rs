@@ -4,7 +4,9 @@
 
 mod admin;
 mod controller;
+mod daemon;
 mod import;
+mod server;
 mod simulate;
 
 use std::process::ExitCode;
@@ -27,6 +29,8 @@ enum Command {
     Import(import::Arguments),
     /// Run the scheduler against the cluster in KUBECONFIG
     Controller(controller::Arguments),
+    /// Keep the history of jobs, and their output, for the cluster in KUBECONFIG
+    Server(server::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -36,5 +40,6 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
+        Command::Server(arguments) => block_on(server::run(arguments)),
     })
 }

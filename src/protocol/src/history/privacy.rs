@@ -33,6 +33,8 @@ pub struct PrivateData {
 pub struct Viewer {
     namespace: String,
     is_administrator: bool,
+    /// A user of hpcq, or a guest.
+    is_known: bool,
     hidden: PrivateData,
     /// By their Slurm names.
     manages: BTreeSet<String>,
@@ -49,6 +51,7 @@ impl Viewer {
         Self {
             namespace: namespace.into(),
             is_administrator: false,
+            is_known,
             hidden: if is_known { site.private_data } else { PrivateData { jobs: true, usage: true } },
             manages: site.managers.get(namespace).cloned().unwrap_or_default(),
         }
@@ -71,6 +74,11 @@ impl Viewer {
     /// What all users have used of an account.
     pub fn sees_account(&self, account: &str) -> bool {
         !self.hidden.usage || self.manages.contains(account)
+    }
+
+    /// Their drains and outages.
+    pub fn sees_nodes(&self) -> bool {
+        self.is_administrator || self.is_known
     }
 
     fn is_concerned(&self, owner: &str, account: Option<&str>) -> bool {
