@@ -31,9 +31,9 @@ affinity: {}
 # The priority class of the controller's pods. Under a lower one than jobs have, a full node would evict them first.
 priorityClassName: hpcq
 
-# For the controller's and the agent's pods.
+# For the pods of the controller, the history server and the agent.
 podAnnotations: {}
-# For the controller's pods.
+# For the same pods.
 podLabels: {}
 
 rbac:
@@ -42,16 +42,16 @@ rbac:
   everyoneCanView: null
   # Who runs hpcq, as RBAC subjects: [{kind: Group, name: hpc-staff}]. Trust them as you do root on the nodes.
   administrators: []
-  # Who may change an Account's members and their shares, by the Account's name: {chem: [{kind: User, name: user-a}]}.
+  # Who may change an Account's members and their shares, and always see its jobs and usage, by the Account's name: {chem: [{kind: User, name: user-a}]}.
   accountManagers: {}
 
 networkPolicy:
-  # Limits who may connect to the controller, which also checks callers' tokens. It has an effect only if the cluster's network plugin enforces policies.
+  # Limits who may connect to the controller and the history server, which also check callers' tokens. It has an effect only if the cluster's network plugin enforces policies.
   enabled: true
   # The address ranges that the API server connects to pods from, such as [10.0.0.0/29]. With these or queueClients set,
-  # the queue's port admits only them and the pods of kube-system. With neither, it admits every pod.
+  # the ports for readers of the queue and the history admit only them and the pods of kube-system. With neither, they admit every pod.
   apiServerAddresses: []
-  # Who else may read the queue directly, as NetworkPolicy peers.
+  # Who else may read the queue and the history directly, as NetworkPolicy peers.
   queueClients: []
   # Who may scrape metrics besides the API server and kube-system, as NetworkPolicy peers. By default, all but users' pods.
   metricsClients:
@@ -65,6 +65,35 @@ uninstall:
   stopJobs: true
   # How long that may take before the uninstall fails. Keep it below Helm's own --timeout.
   timeout: 4m
+
+# The history server keeps finished jobs, their steps, measured use and output. Jobs run and are charged without it.
+server:
+  # If false, a job is forgotten once it leaves the queue.
+  enabled: true
+  # More than one needs PostgreSQL.
+  replicas: 1
+  database:
+    # A Secret in hpcq's namespace whose key url is a postgres:// URL. Empty means SQLite, on a volume.
+    existingSecret: ""
+  persistence:
+    # A claim in hpcq's namespace to use for SQLite. Empty means the chart's own, hpcq-history, which an uninstall leaves.
+    existingClaim: ""
+    # The class of the chart's claim, which cannot change later. Empty means the cluster's default class, or hostPath if it has none.
+    storageClassName: ""
+    # The size of the chart's claim. Keep it well above settings.history.output.maxSize.
+    size: 20Gi
+    # With no class, the database is in this folder of the node where the server first starts, and the server stays on that node.
+    hostPath: /var/lib/hpcq/history
+  # It requests no CPU, so that adding it to a node takes no core from jobs.
+  resources:
+    requests:
+      memory: 256Mi
+  # The nodes that may run it. Empty means the controller's.
+  nodeSelector: {}
+  # The taints that it tolerates. Empty means the controller's.
+  tolerations: []
+  # Its affinity. Without one, it has the controller's node affinity, and its replicas prefer different nodes.
+  affinity: {}
 
 # The node agent reports each node's cores and GPUs, confines jobs, and runs the health check.
 agent:
@@ -107,9 +136,9 @@ agent:
 
 monitoring:
   serviceMonitor:
-    # Makes a ServiceMonitor, which needs the Prometheus Operator.
+    # Makes ServiceMonitors, which need the Prometheus Operator.
     enabled: false
-    # The labels by which your Prometheus selects it.
+    # The labels by which your Prometheus selects them.
     labels: {}
     # The time between scrapes.
     interval: 30s
@@ -128,7 +157,7 @@ mail:
   # A Secret in hpcq's namespace with the keys username and password, for the mail server in settings.mail.
   existingSecret: ""
 
-# The controller reloads these without a restart.
+# The controller and the history server reload these without a restart.
 # A span is a Slurm time ("1:30:00", "2-00:00:00") or has units (45s, 90m, 1h30m, 2d), up to 365 days. Only 0 needs no unit.
 settings:
   # Jobs see it as SLURM_CLUSTER_NAME.
@@ -170,7 +199,7 @@ settings:
     startDeadline: 10m
     # How long a node may be unreachable before its jobs are given up.
     nodeLostAfter: 5m
-    # Finished jobs and their pods are deleted after this long.
+    # Finished jobs and their pods are deleted after this long. The history keeps its record of them.
     keepFinishedFor: 24h
     # The oldest are deleted sooner when there are more than this many.
     keepFinishedCount: 10000
@@ -188,6 +217,27 @@ settings:
     processesPerCpu: 4096
     # What tasks are bound to when neither the job, its nodes nor its partition say, such as cores.
     cpuBind: ""
+  history:
+    # How long the history keeps a job. 0 means for ever. Here and below, a span in whole days may be over a year.
+    keepFor: 0
+    # The same for its steps, series, request and script.
+    keepDetailsFor: 0
+    # The most that may wait in etcd while the history server is away. Past it, records are dropped.
+    maxBacklog: 128Mi
+    output:
+      # How long it keeps what jobs printed.
+      keepFor: 90d
+      # The most of one attempt's output. Past it the start and the end are kept.
+      maxSizePerJob: 128Mi
+      # The most of one user's. Past it their oldest outputs go.
+      maxSizePerUser: 1Gi
+      # The most in all. Past it the oldest outputs go, of the user who has the most.
+      maxSize: 8Gi
+  privateData:
+    # Hides each user's jobs from other users, in the queue and the history. Account managers still see their accounts'.
+    jobs: false
+    # The same for what each user has used.
+    usage: false
   nodes:
     # How many starts in a row may fail on one node before it is drained. 0 means never.
     drainAfterFailures: 3

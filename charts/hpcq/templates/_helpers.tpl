@@ -28,3 +28,24 @@ app.kubernetes.io/component: controller
 {{- define "hpcq.onlyUsersView" -}}
 {{- if not (kindIs "bool" .Values.rbac.everyoneCanView) }}true{{ end }}
 {{- end }}
+
+{{- define "hpcq.serverSelector" -}}
+app.kubernetes.io/name: hpcq
+app.kubernetes.io/component: server
+{{- end }}
+
+{{- /* The values under server, as YAML. After --reuse-values from a chart that had none, values.yaml gives no defaults. */}}
+{{- define "hpcq.server" -}}
+{{- $persistence := dict "size" "20Gi" "hostPath" "/var/lib/hpcq/history" }}
+{{- $defaults := dict "enabled" true "replicas" 1 "database" (dict) "persistence" $persistence }}
+{{- $given := .Values.server | default dict }}
+{{- if not (hasKey $given "resources") }}
+{{- $_ := set $defaults "resources" (dict "requests" (dict "memory" "256Mi")) }}
+{{- end }}
+{{- mergeOverwrite $defaults $given | toYaml }}
+{{- end }}
+
+{{- /* Not empty if the history server is installed. */}}
+{{- define "hpcq.hasServer" -}}
+{{- if (include "hpcq.server" . | fromYaml).enabled }}true{{ end }}
+{{- end }}

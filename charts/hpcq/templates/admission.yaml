@@ -162,7 +162,7 @@ spec:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [serviceaccounts/token]
-        resourceNames: [default]
+        resourceNames: [default, hpcq-administrator]
   matchConditions:
     - name: not-a-kubelet
       expression: "!('system:nodes' in request.userInfo.groups)"
@@ -176,6 +176,37 @@ spec:
     - expression: object.spec.?audiences.orValue([]) == ['hpcq'] && object.spec.?expirationSeconds.orValue(3600) <= 3600
       reason: Forbidden
       message: you may ask only for a token for the audience hpcq, of at most an hour
+    # The history takes a token that names a pod for that pod's own word.
+    - expression: "!has(object.spec.boundObjectRef)"
+      reason: Forbidden
+      message: you may not ask for a token that is bound to an object
+---
+# The history records who changed a job from this annotation, which holds a time, a space and a username.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hpcq-changed-by
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [hpcq.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [hpcjobs]
+  variables:
+    - name: new
+      expression: object.metadata.?annotations[?'hpcq.io/changed-by'].orValue('')
+    - name: old
+      expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'hpcq.io/changed-by'].orValue('')"
+  validations:
+    - expression: >-
+        variables.new in ['', variables.old] ||
+        variables.new == variables.new.split(' ', 2)[0] + ' ' + request.userInfo.username
+      reason: Forbidden
+      message: the annotation hpcq.io/changed-by must be a time, a space and your own username
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -222,7 +253,7 @@ spec:
         object.metadata.?finalizers.orValue([]).all(name, name in oldObject.metadata.?finalizers.orValue([]))
       reason: Forbidden
       message: only an administrator may change an account's labels, or give it owners or finalizers
-{{- range list "job-pods" "user-claims" "user-secrets" "queue-limits" "user-tokens" "account-managers" }}
+{{- range list "job-pods" "user-claims" "user-secrets" "queue-limits" "user-tokens" "changed-by" "account-managers" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

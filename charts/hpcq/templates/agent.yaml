@@ -3,6 +3,7 @@
 {{- $checks := not (empty $agent.healthCheck.command) }}
 {{- $serves := ne $agent.devicePlugin.mode "Never" }}
 {{- $seccomp := ne (toString $agent.seccompProfile) "false" }}
+{{- $reports := not (empty (include "hpcq.hasServer" .)) }}
 {{- $selector := dict "app.kubernetes.io/name" "hpcq" "app.kubernetes.io/component" "agent" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -28,7 +29,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: hpcq-agent
-      enableServiceLinks: false
+      # For the history's address, which then needs no DNS. Helm makes Services before DaemonSets.
+      enableServiceLinks: {{ $reports }}
       terminationGracePeriodSeconds: 5
       {{- if $checks }}
       # The health check sees the node's processes and network.
@@ -50,6 +52,9 @@ spec:
             {{- end }}
             - --device-plugin={{ $agent.devicePlugin.mode }}
             - --shares-per-gpu={{ int $agent.devicePlugin.sharesPerGpu }}
+            {{- if $reports }}
+            - --report-address=$(HPCQ_HISTORY_SERVICE_HOST):8082
+            {{- end }}
             {{- if $checks }}
             - {{ print "--health-interval=" $agent.healthCheck.interval | quote }}
             - {{ print "--health-timeout=" $agent.healthCheck.timeout | quote }}
@@ -89,6 +94,9 @@ spec:
             # With propagation it sees a driver that comes later, and keeps no other pod's volume mounted.
             - {name: host, mountPath: /host, readOnly: {{ not $checks }}, mountPropagation: HostToContainer}
             - {name: cgroups, mountPath: /cgroups}
+            {{- if $reports }}
+            - {name: token, mountPath: /.hpcq/queue, readOnly: true}
+            {{- end }}
             {{- if $seccomp }}
             - {name: seccomp, mountPath: /seccomp/hpcq}
             {{- end }}
@@ -101,6 +109,12 @@ spec:
           hostPath: {path: /, type: Directory}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- if $reports }}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: hpcq, path: token}
+        {{- end }}
         {{- if $seccomp }}
         - name: seccomp
           hostPath: {path: {{ print $agent.kubeletDirectory "/seccomp/hpcq" | quote }}, type: DirectoryOrCreate}

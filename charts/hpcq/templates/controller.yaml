@@ -44,6 +44,9 @@ spec:
             {{- if include "hpcq.onlyUsersView" . }}
             - --bind-viewers
             {{- end }}
+            {{- if include "hpcq.hasServer" . }}
+            - --history-service=hpcq-history
+            {{- end }}
             - --log-format
             - json
           env:

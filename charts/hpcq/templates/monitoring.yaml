@@ -17,6 +17,23 @@ spec:
       interval: {{ .interval | quote }}
       authorization:
         credentials: {name: hpcq-metrics-reader, key: token}
+{{- if include "hpcq.hasServer" $ }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: hpcq-history
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) (.labels | default dict) $labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "hpcq.serverSelector" $ | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .interval | quote }}
+{{- end }}
 ---
 # Accounts' series need a token that may list Accounts. This one can do no more than any user.
 apiVersion: v1

@@ -1,6 +1,6 @@
 {{- /* OpenShift's default constraints choose each pod's uid themselves, and allow no host paths. */}}
 {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
-# For the controller's pods and the job pods that it creates: Kubernetes' restricted level, under any uid but root's.
+# For hpcq's own pods and the job pods that the controller creates: Kubernetes' restricted level, under any uid but root's.
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata:
@@ -25,6 +25,10 @@ volumes: [configMap, downwardAPI, emptyDir, persistentVolumeClaim, projected, se
 {{- $grants := dict "hpcq-controller" "hpcq" }}
 {{- if .Values.agent.enabled }}
 {{- $_ := set $grants "hpcq-agent" "privileged" }}
+{{- end }}
+{{- if include "hpcq.hasServer" . }}
+{{- /* On a node's folder, its first container runs as root. */}}
+{{- $_ := set $grants "hpcq-server" (empty (include "hpcq.storage" . | fromYaml).volume | ternary "hpcq" "privileged") }}
 {{- end }}
 {{- range $account, $constraints := $grants }}
 ---

@@ -87,12 +87,26 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [services/proxy]
-    resourceNames: ["hpcq-queue:http", "hpcq-queue:metrics"]
+    resourceNames: ["hpcq-queue:http", "hpcq-queue:metrics", "hpcq-history:metrics"]
     verbs: [get]
   - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["hpcq-history:http"]
+    verbs: [get, create]
+  - apiGroups: [""]
     resources: [serviceaccounts/token]
-    resourceNames: [default]
+    resourceNames: [default, hpcq-administrator]
     verbs: [create]
+---
+# It has no rights. Its token tells the queue and the history that the caller is an administrator.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hpcq-administrator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+automountServiceAccountToken: false
 {{- with .Values.rbac.administrators }}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---

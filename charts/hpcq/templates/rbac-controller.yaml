@@ -19,10 +19,11 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch, create, patch]
-  # It asks only for their metadata, to count them and to delete those that no job needs. RBAC cannot say that.
+  # It counts them by their metadata, deletes those that no job needs, and reads only scripts, for the history. RBAC
+  # cannot say that.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, watch, delete]
+    verbs: [get, list, watch, delete]
   - apiGroups: [""]
     resources: [serviceaccounts, limitranges, resourcequotas]
     verbs: [list, watch]
@@ -103,6 +104,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  # Batches for the history server, and the address that launchers report to.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [hpcq-history]
+    verbs: [get]
   # For `hpcq shutdown`, which runs before an uninstall.
   - apiGroups: [apps]
     resources: [deployments/scale]

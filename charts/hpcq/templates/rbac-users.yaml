@@ -55,7 +55,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [services/proxy]
-    resourceNames: ["hpcq-queue:http"]
+    resourceNames: ["hpcq-queue:http", "hpcq-history:http"]
     verbs: [get]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
@@ -63,7 +63,7 @@ rules:
     verbs: [create]
 {{- if include "hpcq.onlyUsersView" . }}
 ---
-# The queue checks each caller's token itself, so reaching it gives a stranger nothing.
+# The queue and the history check each caller's token themselves, so reaching them gives a stranger nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -74,7 +74,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [services/proxy]
-    resourceNames: ["hpcq-queue:http"]
+    resourceNames: ["hpcq-queue:http", "hpcq-history:http"]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -8,3 +8,7 @@ metadata:
 data:
   settings.yaml: |
     {{- toYaml .Values.settings | nindent 4 }}
+    {{- with .Values.rbac.accountManagers }}
+    accountManagers:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}

@@ -37,6 +37,6 @@ fn the_chart_has_security_context_constraints_only_for_openshift() {
         json!(Vec::from_iter(objects.filter_map(named)))
     };
 
-    assert_eq!(grants("security.openshift.io/v1"), json!(["privileged", "hpcq", "MustRunAsNonRoot"]));
+    assert_eq!(grants("security.openshift.io/v1"), json!(["privileged", "hpcq", "privileged", "MustRunAsNonRoot"]));
     assert_eq!(grants("example.org/v1"), json!([]));
 }

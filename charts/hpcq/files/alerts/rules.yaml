@@ -149,3 +149,44 @@ groups:
         annotations:
           summary: Mail is being dropped, or most of it is refused.
           runbook: docs/admin/runbook.md#hpcqmaillost
+      - alert: HpcqHistoryDelayed
+        expr: max(hpcq_history_backlog_oldest_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Ended jobs have waited more than 10 minutes for the history server.
+          runbook: docs/admin/runbook.md#hpcqhistorydelayed
+      - alert: HpcqHistoryBacklogLarge
+        expr: max(hpcq_history_backlog_bytes) > 64 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 64 MiB waits in etcd for the history server.
+          runbook: docs/admin/runbook.md#hpcqhistorybackloglarge
+      - alert: HpcqHistoryLost
+        expr: sum(increase(hpcq_history_dropped_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The controller has dropped records that the history server did not take.
+          runbook: docs/admin/runbook.md#hpcqhistorylost
+      - alert: HpcqHistoryDatabaseDown
+        expr: min(hpcq_history_database_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history server cannot use its database.
+          runbook: docs/admin/runbook.md#hpcqhistorydatabasedown
+      - alert: HpcqHistoryDiskFilling
+        expr: min(hpcq_history_disk_free_bytes / (hpcq_history_disk_bytes > 0)) < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Less than a tenth of the history's disk is free.
+          runbook: docs/admin/runbook.md#hpcqhistorydiskfilling
+      - alert: HpcqHistoryBatchUnreadable
+        expr: max(hpcq_history_unreadable_batches) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The history server cannot read a batch from the controller.
+          runbook: docs/admin/runbook.md#hpcqhistorybatchunreadable

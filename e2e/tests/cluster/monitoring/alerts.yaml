@@ -251,3 +251,76 @@ tests:
             exp_annotations:
               summary: Mail is being dropped, or most of it is refused.
               runbook: docs/admin/runbook.md#hpcqmaillost
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_backlog_oldest_seconds', values: '0+60x9 0+60x20'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryDelayed, eval_time: 14m, exp_alerts: []}
+      - alertname: HpcqHistoryDelayed
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Ended jobs have waited more than 10 minutes for the history server.
+              runbook: docs/admin/runbook.md#hpcqhistorydelayed
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_backlog_bytes', values: '60000000x10 70000000x10'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryBacklogLarge, eval_time: 10m, exp_alerts: []}
+      - alertname: HpcqHistoryBacklogLarge
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: More than 64 MiB waits in etcd for the history server.
+              runbook: docs/admin/runbook.md#hpcqhistorybackloglarge
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_dropped_total', values: '0x10 4x10'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryLost, eval_time: 10m, exp_alerts: []}
+      - alertname: HpcqHistoryLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The controller has dropped records that the history server did not take.
+              runbook: docs/admin/runbook.md#hpcqhistorylost
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_database_up', values: '1x3 0x3 1x3 0x10'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryDatabaseDown, eval_time: 7m, exp_alerts: []}
+      - alertname: HpcqHistoryDatabaseDown
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The history server cannot use its database.
+              runbook: docs/admin/runbook.md#hpcqhistorydatabasedown
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_disk_bytes', values: '1000x40'}
+      - {series: 'hpcq_history_disk_free_bytes', values: '110x20 90x19'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryDiskFilling, eval_time: 20m, exp_alerts: []}
+      - alertname: HpcqHistoryDiskFilling
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Less than a tenth of the history's disk is free.
+              runbook: docs/admin/runbook.md#hpcqhistorydiskfilling
+  - interval: 1m
+    input_series:
+      - {series: 'hpcq_history_unreadable_batches', values: '1x10 0x5 1x20'}
+    alert_rule_test:
+      - {alertname: HpcqHistoryBatchUnreadable, eval_time: 10m, exp_alerts: []}
+      - alertname: HpcqHistoryBatchUnreadable
+        eval_time: 34m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The history server cannot read a batch from the controller.
+              runbook: docs/admin/runbook.md#hpcqhistorybatchunreadable

@@ -5,6 +5,7 @@ mod cluster;
 mod doctor;
 mod ledger;
 mod node;
+mod pin_volume;
 mod shutdown;
 mod text;
 mod user;
@@ -28,6 +29,9 @@ pub enum Command {
     Doctor(doctor::Arguments),
     /// Stop and charge every running job, then stop the controller (administrators only)
     Shutdown(shutdown::Arguments),
+    /// Tie the history server's own volume to this node
+    #[command(hide = true)]
+    PinVolume(pin_volume::Arguments),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
@@ -38,5 +42,6 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Ledger(command) => ledger::run(command).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,
         Command::Shutdown(arguments) => shutdown::run(arguments).await,
+        Command::PinVolume(arguments) => pin_volume::run(arguments).await,
     }
 }

@@ -10,9 +10,9 @@ use futures::{StreamExt, TryStreamExt};
 use hpcq_api::nodes::DRAIN;
 use hpcq_client::cluster::{list, plain};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 
 use super::cluster::{AT_ONCE, CONTROLLER, Cluster, Installation, if_found};
 use super::node::set_drain;
@@ -20,6 +20,8 @@ use super::text::say;
 
 const REASON: &str = "hpcq is shutting down";
 const POLL: Duration = Duration::from_millis(500);
+/// An uninstall must not fail for want of the history server.
+const HISTORY_WAIT: Duration = Duration::from_secs(20);
 const REPLICAS: &str = "app.kubernetes.io/name=hpcq,app.kubernetes.io/component=controller";
 
 #[derive(clap::Args)]
@@ -50,6 +52,9 @@ pub async fn run(Arguments { yes, timeout, installation }: Arguments) -> Result<
     };
     replace_drain(&cluster, Some(REASON), None).await?;
     outcome??;
+    if tokio::time::timeout(HISTORY_WAIT, history_is_stored(&cluster)).await.is_err() {
+        say("The history server has not stored every job yet. The rest waits in Secrets until it does.");
+    }
     let namespace = cluster.namespace;
     say("Every job is charged, and the controller has stopped.");
     say(&format!("To start it again: kubectl scale deployment {CONTROLLER} --namespace {namespace} --replicas 2"));
@@ -77,6 +82,14 @@ async fn stop_everything(cluster: &Cluster) -> Result<()> {
         let running = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none() && may_run(pod));
         let deletions = futures::stream::iter(running).map(|pod| delete(cluster, pod));
         deletions.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Returns at once for a caller who may not list Secrets. The server outlives their command anyway.
+async fn history_is_stored(cluster: &Cluster) {
+    let first = ListParams::default().labels(hpcq_api::history::LABEL).limit(1);
+    while cluster.own::<Secret>().list_metadata(&first).await.is_ok_and(|waiting| !waiting.items.is_empty()) {
         tokio::time::sleep(POLL).await;
     }
 }

@@ -14,10 +14,11 @@ use super::findings::Findings;
 use crate::admin::cluster::{CONTROLLER, Cluster};
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
-const POLICIES: [&str; 6] = [
+const POLICIES: [&str; 7] = [
     "hpcq-job-pods",
     "hpcq-queue-limits",
     "hpcq-user-tokens",
+    "hpcq-changed-by",
     "hpcq-user-claims",
     "hpcq-user-secrets",
     "hpcq-account-managers",

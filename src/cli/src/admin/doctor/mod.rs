@@ -2,6 +2,7 @@
 
 mod cilium;
 mod findings;
+mod history;
 mod installation;
 mod nodes;
 mod policy;
@@ -20,9 +21,10 @@ use super::text::say;
 
 type Check = for<'a> fn(&'a Cluster, &'a mut Findings) -> LocalBoxFuture<'a, Result<()>>;
 
-const CHECKS: [(&str, Check); 13] = [
+const CHECKS: [(&str, Check); 14] = [
     ("definitions", |cluster, findings| Box::pin(installation::definitions(cluster, findings))),
     ("controller", |cluster, findings| Box::pin(installation::controller(cluster, findings))),
+    ("history", |cluster, findings| Box::pin(history::check(cluster, findings))),
     ("settings", |cluster, findings| Box::pin(installation::settings(cluster, findings))),
     ("guards", |cluster, findings| Box::pin(installation::guards(cluster, findings))),
     ("ledgers", |cluster, findings| Box::pin(policy::ledgers(cluster, findings))),
