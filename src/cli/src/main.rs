@@ -5,6 +5,7 @@
 mod admin;
 mod controller;
 mod daemon;
+mod history;
 mod import;
 mod server;
 mod simulate;
@@ -23,6 +24,9 @@ enum Command {
     User(command::Command),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Back up, restore or add to the history of jobs (administrators only)
+    #[command(subcommand)]
+    History(history::Command),
     /// Replay a trace, or a period of the history, through the scheduler, to try a policy
     Simulate(simulate::Arguments),
     /// Turn a Slurm cluster's configuration into manifests, settings and node labels
@@ -37,6 +41,7 @@ fn main() -> ExitCode {
     command::exit_code(match command::parse() {
         Command::User(chosen) => return command::run::<Command>(chosen),
         Command::Admin(command) => block_on(admin::run(command)),
+        Command::History(command) => block_on(history::run(command)),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),

@@ -124,3 +124,18 @@ fn only_a_whole_backup_of_a_known_format_is_restored() {
         assert!(refusal.contains(cause), "{file}: {refusal}");
     }
 }
+
+#[test]
+fn a_backup_of_the_history_replaces_no_file_and_a_foreign_file_is_not_restored() {
+    for (arguments, file, cause) in [
+        ("history backup file", "", "cannot create file: it exists already"),
+        ("history backup absent/file", "", "cannot create absent/file"),
+        ("history backup new", "", "cannot find a cluster"),
+        ("history restore absent", "", "cannot restore absent"),
+        ("history restore file", "", "the backup is cut off"),
+        ("history restore file", r#"{"format": 1}"#, "no backup of hpcq's history"),
+    ] {
+        let refusal = hpcq(arguments, file).unwrap_err();
+        assert!(refusal.contains(cause), "{arguments}: {refusal}");
+    }
+}

@@ -1,0 +1,26 @@
+//! `hpcq history`
+
+mod backup;
+
+use std::path::PathBuf;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Save the whole history, with scripts and output
+    Backup {
+        /// A file that does not exist yet
+        file: PathBuf,
+    },
+    /// Add what a backup holds and the history lacks. Nothing is removed
+    Restore {
+        /// The backup
+        file: PathBuf,
+    },
+}
+
+pub async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Backup { file } => backup::back_up(&file).await,
+        Command::Restore { file } => backup::restore(&file).await,
+    }
+}
