@@ -11,7 +11,7 @@ help: ## List these targets
 demo: up ## Start the local cluster, and show jobs queue, run and get charged
 	@tools/demo/run
 
-up: ## Start the local cluster with hpcq installed; if it is up, load a new build
+up: ## Start the local cluster with hpcq installed; if it is up, load a new build; PROFILE=release for that build
 	@tools/cluster up
 
 down: ## Remove the local cluster

@@ -1,12 +1,16 @@
 # The chart's values on the local cluster.
 replicas: 1
-# Tests may stop node-3's kubelet without touching the controller.
+# Tests may stop node-3's kubelet without touching the controller, or the history server, which goes by this too.
 nodeSelector:
   kubernetes.io/hostname: node-2
 resources:
   requests:
     # Leaves all 8 CPUs of node-2 to jobs.
     cpu: "0"
+server:
+  persistence:
+    # In the cluster's state. The rest of a node's /var/lib is in memory.
+    hostPath: /var/lib/shared/history
 agent:
   # A test makes a node unhealthy by writing a reason in this file.
   healthCheck:

@@ -30,7 +30,7 @@ build_release() { # FOLDER
   git -C "$CHECKOUT" archive "$RELEASE_COMMIT" | tar -x -C "$1/source"
   CHECKOUT=$1/source CARGO_TARGET_DIR=$1/target CARGO_INCREMENTAL=0 workspace_cargo build --quiet --locked --bins
   for program in hpcq hpcq-{launcher,agent,device-plugin}; do
-    strip -o "$1/bin/$program" "$(CARGO_TARGET_DIR=$1/target binaries_folder)/$program"
+    strip -o "$1/bin/$program" "$(PROFILE=dev CARGO_TARGET_DIR=$1/target binaries_folder)/$program"
   done
   rm -rf "$1/target"
 }

@@ -27,6 +27,7 @@ save_logs() {
     "${kubectl[@]}" get hpcjobs --all-namespaces --output yaml &>"$logs/hpcjobs.yaml" || true
     "${kubectl[@]}" get pods --namespace hpcq-system >&2 || true
   fi
+  find "$logs" -path '*/hpcq-system_hpcq-server-*' -name '*.log' -exec tail --verbose --lines 30 {} + >&2
   find "$logs" -path '*/hpcq-system_hpcq-controller-*' -name '*.log' -exec tail --verbose --lines 200 {} + >&2
   say "Every log is in $logs"
 }

@@ -10,6 +10,7 @@ declare -A PACKAGE_PROVIDES=(
   [busybox-static]='a statically linked busybox'
   [iproute2]='ip'
   [openssl]='openssl, 3.0 or later'
+  [python3]='python3, 3.9 or later'
   [curl]='curl'
   [prometheus]='prometheus and promtool, 2.42 or later'
   [python3-aiosmtpd]='the SMTP server aiosmtpd'

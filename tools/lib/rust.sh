@@ -12,7 +12,11 @@ check_rust() {
     die "cargo is $found, and hpcq needs $needed or later. With rustup, run: rustup update stable"
 }
 
-binaries_folder() { echo "${CARGO_TARGET_DIR:-$CHECKOUT/target}/$(rustc --print host-tuple)/debug"; }
+binaries_folder() {
+  local folder=debug
+  [[ ${PROFILE:-} != release ]] || folder=release
+  echo "${CARGO_TARGET_DIR:-$CHECKOUT/target}/$(rustc --print host-tuple)/$folder"
+}
 
 # Always the whole workspace, since another choice of packages unifies features differently and compiles kube again.
 # Naming the target keeps static linking away from procedural macros, and the output away from a plain cargo build's.
@@ -23,8 +27,12 @@ workspace_cargo() { # SUBCOMMAND ARGUMENT...
 
 build_binaries() {
   say "Building hpcq"
-  # With --examples, cargo resolves features as it does for tests.
-  workspace_cargo build --bins --examples
+  case ${PROFILE:-dev} in
+    # With --examples, cargo resolves features as it does for tests.
+    dev) workspace_cargo build --bins --examples ;;
+    release) workspace_cargo build --bins --release ;;
+    *) die "PROFILE must be dev or release, not '$PROFILE'." ;;
+  esac
 }
 
 cargo_test() { # unit|e2e ARGUMENT...

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of `make up`. They run as the user, and call tools/root/machine for what needs root.
 
-PACKAGES=("${RUST_PACKAGES[@]}" runc containernetworking-plugins busybox-static iproute2 openssl)
+PACKAGES=("${RUST_PACKAGES[@]}" runc containernetworking-plugins busybox-static iproute2 openssl python3)
 
 announce() {
   local missing
@@ -58,7 +58,7 @@ install_chart() {
   # An interrupted Helm leaves a pending revision, which blocks every later one.
   kubectl delete secrets --namespace hpcq-system --ignore-not-found \
     --selector 'owner=helm,name=hpcq,status in (pending-install,pending-upgrade)' >/dev/null
-  # The tag never changes, so the annotation is what restarts the controller and the agents on a new build.
+  # The tag never changes, so the annotation is what restarts hpcq's pods on a new build.
   helm upgrade --install hpcq "$CHECKOUT/charts/hpcq" --namespace hpcq-system --create-namespace \
     --values "$TOOLS/values.yaml" --set-string "podAnnotations.lab\.hpcq\.io/image-id=$image" \
     --wait --timeout "${PATIENCE}s" >/dev/null &
@@ -71,13 +71,13 @@ install_chart() {
 
 # Helm would wait out its whole timeout for a pod that cannot start.
 watch_for_crashes() { # HELM_PID IMAGE_ID
-  local pod='{.metadata.annotations.lab\.hpcq\.io/image-id} {.status.containerStatuses[0].state.waiting.reason}' pods
-  local tick=0
+  local pod='{.metadata.annotations.lab\.hpcq\.io/image-id} ' pods tick=0
+  pod+='{.status.initContainerStatuses[0].state.waiting.reason}{.status.containerStatuses[0].state.waiting.reason}'
   while kill -0 "$1" 2>/dev/null; do
     sleep 0.5
     ((++tick % 30 == 0)) || continue
     pods=$(kubectl get pods --namespace hpcq-system --output "jsonpath={range .items[*]}$pod{'\n'}{end}") || continue
-    [[ $pods != *"$2 CrashLoopBackOff"* ]] || die "the controller or an agent crashes as it starts."
+    [[ $pods != *"$2 CrashLoopBackOff"* ]] || die "the controller, the history server or an agent crashes as it starts."
   done
 }
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # Keys, etcd, the API server, the controller manager and the scheduler.
 
-CONTROL_PLANE=(etcd kube-apiserver kube-controller-manager kube-scheduler)
+CONTROL_PLANE=(etcd kube-apiserver kube-controller-manager kube-scheduler service-proxy)
 
 certificate() { # NAME SUBJECT OPTION...
   local output

@@ -35,13 +35,15 @@ resume_kubelet() { # NODE
 }
 
 # Prints the node and the container of each.
-leaders() {
-  admin get pods --namespace hpcq-system --selector hpcq.io/leader=true --output \
+running_containers() { # LABEL
+  admin get pods --namespace hpcq-system --selector "$1" --output \
     'jsonpath={range .items[?(@.status.containerStatuses[0].state.running)]}{.spec.nodeName} {.status.containerStatuses[0].containerID}{"\n"}{end}' |
-    grep . || die "no running controller has the label hpcq.io/leader=true."
+    grep . || die "no running pod of hpcq has the label $1."
 }
 
-signal_containers() { # SIGNAL, and lines as from leaders
+leaders() { running_containers hpcq.io/leader=true; }
+
+signal_containers() { # SIGNAL, and lines as from running_containers
   local node container status=0
   while read -r node container; do
     node_ctr "$node" tasks kill --signal "$1" "${container#containerd://}" </dev/null || status=$?
@@ -50,6 +52,8 @@ signal_containers() { # SIGNAL, and lines as from leaders
 }
 
 kill_controller() { leaders | signal_containers SIGKILL; }
+
+kill_server() { running_containers app.kubernetes.io/component=server | signal_containers SIGKILL; }
 
 freeze_controller() { leaders | tee --append "$RECORD/frozen" | signal_containers SIGSTOP; }
 

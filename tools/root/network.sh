@@ -26,7 +26,7 @@ check_network() {
 create_network() {
   ip netns add "$HUB"
   ip link add "$LINK" type veth peer name machine netns "$HUB"
-  # There is no kube-proxy. The one service that pods need is an address of the API server itself.
+  # There is no kube-proxy. The Service kubernetes is an address of the API server itself.
   ip -netns "$HUB" -batch - <<IP
 link set lo up
 address add $API_SERVICE/32 dev lo
@@ -41,6 +41,12 @@ address add $NET.0.254/24 dev $LINK
 link set $LINK up
 route add $NET_RANGE via $API
 IP
+}
+
+# Launchers and agents report to the cluster IP of hpcq-history, on this port.
+start_service_proxy() {
+  ip -netns "$HUB" route add local "$SERVICES" dev lo
+  spawn service-proxy python3 -I "$STATE/bin/service-proxy.py" "$API" "$STATE/pki" 8082
 }
 
 connect_node() { # NODE
