@@ -23,8 +23,13 @@ impl<'a> Controller<'a> {
 
     /// Upgrades the release with `settings.` values such as `jobs.killGrace=5s`, and waits for the live reload.
     pub fn set(&mut self, settings: &[&str]) {
+        self.set_values(&Vec::from_iter(settings.iter().map(|setting| format!("settings.{setting}"))));
+    }
+
+    /// The same for any values that change the settings and no pod.
+    pub fn set_values(&mut self, values: &[String]) {
         let read = || run("helm", &["get", "values", "hpcq", "-n", SYSTEM, "--output=json"], "");
-        let options: Vec<_> = settings.iter().map(|setting| format!("--set=settings.{setting}")).collect();
+        let options: Vec<_> = values.iter().map(|value| format!("--set={value}")).collect();
         let options: Vec<_> = options.iter().map(String::as_str).collect();
         Self::reload(self.original_values.get_or_insert_with(read), &options);
     }

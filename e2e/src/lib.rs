@@ -3,6 +3,7 @@
 mod controller;
 mod job;
 mod programs;
+mod server;
 mod tenant;
 mod turn;
 
@@ -13,6 +14,7 @@ pub use controller::{Controller, SYSTEM};
 pub use job::Job;
 pub use programs::{cluster, get, hpcq, kubectl, repository, run, try_kubectl, try_run};
 use serde_json::Value;
+pub use server::Server;
 pub use tenant::Tenant;
 pub use turn::{Part, Turn};
 

@@ -10,13 +10,13 @@ const OWNER_LABEL: &str = "lab.hpcq.io/test";
 pub struct Tenant {
     /// Of the user, the namespace and the Account.
     pub name: String,
-    _turn: Turn,
+    _turn: Option<Turn>,
 }
 
 impl Tenant {
     /// For a test that takes at most two cores of each node and can run beside others.
     pub fn new(topic: &str) -> Self {
-        Self::enrol(topic, Turn::shared())
+        Self::enrol(topic, Some(Turn::shared()))
     }
 
     /// For a test that disturbs the controller.
@@ -26,10 +26,15 @@ impl Tenant {
 
     /// For a test that fills or disturbs nodes.
     pub fn with(part: Part, topic: &str) -> Self {
-        Self::enrol(topic, Turn::with(part))
+        Self::enrol(topic, Some(Turn::with(part)))
     }
 
-    fn enrol(topic: &str, turn: Turn) -> Self {
+    /// A further user for the same test, within this one's turn.
+    pub fn another(&self, topic: &str) -> Self {
+        Self::enrol(topic, None)
+    }
+
+    fn enrol(topic: &str, turn: Option<Turn>) -> Self {
         // Ledgers outlive Accounts, so a name is never used twice.
         let tenant = Self { name: format!("{topic}-{}", jiff::Timestamp::now().as_second() % 1_000_000), _turn: turn };
         let name = &tenant.name;
@@ -100,6 +105,17 @@ impl Tenant {
         Job { tenant: self, name: name.into() }
     }
 
+    /// In thousandths of a core-second.
+    pub fn ledger_total(&self) -> i64 {
+        let name = format!("hpcq-ledger-{}", self.name);
+        let data = r"-o=jsonpath={.data.data\.json}";
+        match kubectl(&["get", "configmap", "-n", crate::SYSTEM, &name, "--ignore-not-found", data]).as_str() {
+            // The first charge makes the ledger, and a job that starts and ends within one second costs nothing.
+            "" => 0,
+            ledger => serde_json::from_str::<Value>(ledger).unwrap()["usage"]["consumed"].as_i64().unwrap(),
+        }
+    }
+
     pub fn balance(&self) -> Value {
         get(&["account", &self.name])["status"].clone()
     }
@@ -109,14 +125,7 @@ impl Tenant {
     pub fn settled_core_seconds(&self) -> i64 {
         let finalizers = || kubectl(&["get", "pods", "-n", &self.name, "-o=jsonpath={.items[*].metadata.finalizers}"]);
         until("every pod to be released", finalizers, String::is_empty);
-        let name = format!("hpcq-ledger-{}", self.name);
-        let data = r"-o=jsonpath={.data.data\.json}";
-        let ledger = kubectl(&["get", "configmap", "-n", crate::SYSTEM, &name, "--ignore-not-found", data]);
-        let stored = match ledger.as_str() {
-            // The first charge makes the ledger, and a job that starts and ends within one second costs nothing.
-            "" => 0,
-            ledger => serde_json::from_str::<Value>(ledger).unwrap()["usage"]["consumed"].as_i64().unwrap(),
-        };
+        let stored = self.ledger_total();
         // The ledger counts thousandths of a core-second, and the Account rounds to a millionth of a core-hour.
         let exact = stored as f64 / 3.6e6;
         let mirrors = |balance: &Value| {

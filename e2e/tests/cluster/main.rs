@@ -8,6 +8,7 @@ mod controller;
 mod endings;
 mod eviction;
 mod faults;
+mod history;
 mod kernel;
 mod launch_failures;
 mod mail;

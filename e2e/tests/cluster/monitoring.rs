@@ -3,7 +3,7 @@
 pub mod daemon;
 mod prometheus;
 
-use hpcq_e2e::{Controller, Job, Tenant, cluster, kubectl, repository, try_run, until};
+use hpcq_e2e::{Controller, Job, Server, Tenant, cluster, kubectl, repository, try_run, until};
 use prometheus::Prometheus;
 use serde_json::Value;
 
@@ -60,22 +60,25 @@ fn the_chart_ships_the_rules_the_dashboards_and_a_service_monitor_on_request() {
 
     let objects = render(&format!("monitoring: {{serviceMonitor: {on}, rules: {on}, dashboards: {on}}}"));
 
-    assert_eq!(objects.len(), render("{}").len() + 6);
+    assert_eq!(objects.len(), render("{}").len() + 7);
     let find = |kind: &str, name: &str| {
         objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
     };
-    let (monitor, service) = (find("ServiceMonitor", "hpcq"), find("Service", "hpcq-metrics"));
     let (alerts, dashboards) = (find("PrometheusRule", "hpcq"), find("ConfigMap", "hpcq-dashboards"));
-    assert!([monitor, alerts, dashboards].iter().all(|object| object["metadata"]["labels"]["release"] == "site"));
+    assert!([alerts, dashboards].iter().all(|object| object["metadata"]["labels"]["release"] == "site"));
     assert_eq!(alerts["spec"], rules());
     for name in DASHBOARDS {
         let shipped = dashboards["data"][format!("hpcq-{name}")].as_str().unwrap();
         assert_eq!(serde_json::from_str::<Value>(shipped).unwrap(), dashboard(name));
     }
     assert_eq!(dashboards["data"].as_object().unwrap().len(), DASHBOARDS.len());
-    let mut selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap().iter();
-    assert!(selector.all(|(key, value)| service["metadata"]["labels"][key] == *value));
-    assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
+    for (monitor, service) in [("hpcq", "hpcq-metrics"), ("hpcq-history", "hpcq-history")] {
+        let (monitor, service) = (find("ServiceMonitor", monitor), find("Service", service));
+        assert_eq!(monitor["metadata"]["labels"]["release"], "site");
+        let mut selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap().iter();
+        assert!(selector.all(|(key, value)| service["metadata"]["labels"][key] == *value));
+        assert!(each(&service["spec"], "ports").any(|port| port["name"] == monitor["spec"]["endpoints"][0]["port"]));
+    }
 }
 
 struct Drained(&'static str);
@@ -139,8 +142,9 @@ fn prometheus_sees_jobs_run_wait_and_be_preempted_and_answers_every_dashboard_qu
             prometheus.has_data(&format!("{metric}{{{label}!=''}}"));
         }
     }
-    let metrics = Controller::metrics();
-    promtool(&["check", "metrics"], &metrics);
+    let metrics = [Controller::metrics(), Server::metrics()];
+    metrics.iter().for_each(|metrics| promtool(&["check", "metrics"], metrics));
+    let metrics = metrics.concat();
     for word in read(RULES).split(|letter: char| !letter.is_alphanumeric() && letter != '_') {
         let is_served = || metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(word));
         assert!(!word.starts_with("hpcq_") || is_served(), "an alert uses {word}, which is not served");

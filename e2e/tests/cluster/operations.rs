@@ -1,6 +1,8 @@
 //! An installation's life: an upgrade, a drained node, a lost ledger, the doctor, and an uninstall.
 
-use hpcq_e2e::{Controller, Job, SYSTEM, Tenant, eventually, get, kubectl, repository, try_kubectl, try_run, until};
+use hpcq_e2e::{
+    Controller, Job, SYSTEM, Server, Tenant, eventually, get, kubectl, repository, try_kubectl, try_run, until,
+};
 use serde_json::{Value, json};
 
 const ADMINISTRATOR: &str = "administrator-a";
@@ -83,6 +85,8 @@ fn jobs_and_balances_survive_an_upgrade_a_lost_ledger_and_an_uninstall() {
     let backup = folder.join("backup.json").display().to_string();
     succeeds(&format!("ledger backup {backup}"), "saved");
     assert!(!administer(&format!("ledger backup {backup}")).0, "a backup was overwritten");
+    succeeds(&format!("history backup {backup}.history"), "saved");
+    succeeds(&format!("history restore {backup}.history"), "restored");
     succeeds(&format!("ledger restore {backup}"), "holds all that the backup does");
     kubectl(&["delete", "configmap", "-n", SYSTEM, &format!("hpcq-ledger-{}", user.name), "hpcq-job-ids"]);
     assert!(administer("doctor").1.contains(&format!("ERROR    ledgers: account {} has used", user.name)));
@@ -185,10 +189,14 @@ fn uninstall_leaves_nothing_stuck(release: &mut Release, job: &Job, earlier: i64
     let charged = ledger["usage"]["consumed"].as_i64().unwrap() / 1000;
     assert!(charged > earlier, "{charged} core-seconds, and {earlier} before");
 
+    assert!(!Server::is_behind(), "the server went before it had stored the stopped job");
+
     release.put_back().unwrap();
 
     assert_eq!(job.reaches("Running")["attempt"], 2);
     job.open_gate();
     job.reaches("Completed");
     assert_eq!(user.settled_core_seconds(), charged + seconds_run(job));
+    // Two jobs ended before the uninstall, and this one had an attempt on each side of it.
+    assert_eq!(Server::stores(user, 4).len(), 4);
 }

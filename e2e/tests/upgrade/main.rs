@@ -41,6 +41,9 @@ fn an_upgrade_from_the_release_loses_no_job_id_or_core_hour() {
             orders[name].id
         );
     }
+    let stored = || ADA.try_run(Version::Current, "sacct -nP -S now-1hour --name=new -o JobName,MaxRSS", "");
+    let has_a_measure = |text: &String| text.lines().any(|line| line.starts_with("batch|") && line != "batch|");
+    until("the new job's step in the history", stored, |stored| stored.as_ref().is_ok_and(has_a_measure)).unwrap();
     recount::check(&mut site, &orders.into_values().collect::<Vec<_>>());
     examples::check(&mut site);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hpcq_e2e::{Controller, Job, SYSTEM, get, kubectl, try_kubectl, try_run};
+use hpcq_e2e::{Controller, Job, SYSTEM, Server, get, hpcq, kubectl, try_kubectl, try_run};
 use hpcq_protocol::packing::decompress;
 use serde_json::{Value, json};
 
@@ -36,14 +36,16 @@ fn noise(length: usize) -> String {
 fn an_exported_marker_reaches_the_job_and_rests_only_in_secrets() {
     let user = User::new("marker");
     let marker = format!("marker{}", noise(16));
+    // The history keeps scripts, so a variable has a value that no script does.
+    let value = format!("{marker}value");
     // In capitals, so that the job's own output is no finding.
     let shout = r#"echo "$KEY $SET" | tr a-z A-Z"#;
     fs::write(user.path("job.sh"), format!("#!/bin/sh\n# {marker}\nsrun sh -c '{shout}'\nexit 3\n")).unwrap();
     fs::write(user.path("nested.sh"), "#!/bin/sh\nsbatch -J inner --export=ALL,SET=$KEY \"$@\"\n").unwrap();
-    fs::write(user.path("file"), format!("KEY={marker}\0SET={marker}\0")).unwrap();
+    fs::write(user.path("file"), format!("KEY={value}\0SET={value}\0")).unwrap();
     let rights = ["create", "rolebinding", "jobs", "--clusterrole=hpcq-user", "-n", &user.tenant.name];
     kubectl(&[&rights[..], &[&format!("--serviceaccount={}:default", user.tenant.name)]].concat());
-    let expected = format!("{marker} {marker}\n").to_uppercase();
+    let expected = format!("{value} {value}\n").to_uppercase();
 
     let mut said = String::new();
     for (line, shows_output) in [
@@ -55,7 +57,7 @@ fn an_exported_marker_reaches_the_job_and_rests_only_in_secrets() {
         (format!("srun -v --export=ALL,SET=$KEY sh -c '{shout}'"), true),
         (format!("SET=$KEY salloc srun sh -c '{shout}'"), true),
     ] {
-        let (code, output, errors) = user.run(&format!("export KEY={marker}; {line}"));
+        let (code, output, errors) = user.run(&format!("export KEY={value}; {line}"));
         assert!(code == 0 && (!shows_output || output == expected), "{line}: {output}{errors}");
         said += &(output + &errors);
     }
@@ -84,7 +86,19 @@ fn an_exported_marker_reaches_the_job_and_rests_only_in_secrets() {
     for listing in [&["squeue", "--json", "--states=all"][..], &["sacct", "--json"], &["scontrol", "show", "job"]] {
         said += &user.tenant.hpcq(listing).unwrap();
     }
+    said += &user.tenant.hpcq(&["sacct", "-P", "-S", "now-1hour", "--format=ALL"]).unwrap();
+    said += &json!(Server::stores(&user.tenant, 7)).to_string();
     assert_eq!(said.lines().find(|line| line.contains(&marker)), None);
+    let backup = history_backup(&user);
+    assert!(backup.iter().any(|record| holds(record, &marker)), "the backup lacks the script");
+    assert_eq!(backup.iter().find(|record| holds(record, &value)), None);
+}
+
+fn history_backup(user: &User) -> Vec<Value> {
+    let file = user.path("backup");
+    hpcq(&["history", "backup", file.to_str().unwrap()]);
+    let lines = zstd::decode_all(fs::File::open(file).unwrap()).unwrap();
+    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
 }
 
 #[test]

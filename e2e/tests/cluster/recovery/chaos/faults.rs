@@ -1,12 +1,15 @@
 //! The faults. Each is over when its function returns.
 
-use hpcq_e2e::{Controller, SYSTEM, cluster, eventually, finally, get, kubectl, until};
+use hpcq_e2e::{Controller, SYSTEM, Server, cluster, eventually, finally, get, kubectl, until};
 
 use super::Work;
 use super::history::Pod;
+use super::server_faults::{self, Lock};
 
 /// The controller's replicas are elsewhere.
 const EXPENDABLE_NODE: &str = "node-3";
+/// In a long run. A short one lets go as soon as the history has fallen behind.
+const LOCK_SECONDS: u32 = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -16,21 +19,29 @@ pub enum Fault {
     FreezeLeader,
     RemoveNode,
     RestartApiServer,
+    KillServer,
+    FillServersDisk,
+    LockDatabase,
 }
 
 impl Fault {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::DeletePodByForce,
         Self::KillLeader,
         Self::DeletePod,
         Self::RemoveNode,
         Self::FreezeLeader,
         Self::RestartApiServer,
+        Self::FillServersDisk,
+        Self::KillServer,
+        Self::LockDatabase,
     ];
 
     /// Each kind in turn. Those that stop all scheduling for a while are then rarer than the others.
     pub fn of_wave(wave: usize) -> Self {
         match wave % 20 {
+            // The lock lasts through later waves, and the database must stay where it is meanwhile.
+            6 | 8 if wave >= 20 => Self::DeletePod,
             place if place < Self::ALL.len() => Self::ALL[place],
             12 => Self::KillLeader,
             place if place % 3 == 0 => Self::DeletePodByForce,
@@ -58,7 +69,27 @@ impl Saboteur<'_, '_> {
                 self.running_pod(None);
                 cluster(&["restart-api-server"]);
             }
+            Fault::KillServer => {
+                self.running_pod(None);
+                server_faults::kill();
+            }
+            Fault::FillServersDisk => server_faults::with_full_disk(|| self.outrun_the_server()),
+            Fault::LockDatabase => {
+                Server::start();
+                let lock = Lock::take(LOCK_SECONDS);
+                self.outrun_the_server();
+                self.work.lock = Some(lock).filter(|_| self.work.is_long);
+            }
         }
+    }
+
+    /// Returns once a new job has run from start to end, and the history has fallen behind.
+    fn outrun_the_server(&mut self) {
+        eventually("the history to fall behind", || {
+            self.work.submit_one_more();
+            self.work.wait_until_unfinished(0);
+            Server::is_behind().then_some(()).ok_or_else(|| "it has stored everything".into())
+        });
     }
 
     /// The one that started last. Waiting for one also makes sure that a fault meets work in progress.

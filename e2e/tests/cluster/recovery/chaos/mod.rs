@@ -3,6 +3,7 @@
 mod faults;
 mod history;
 mod recount;
+mod server_faults;
 mod vigilance;
 mod watch;
 
@@ -13,12 +14,14 @@ use std::time::Instant;
 
 use faults::{Fault, Saboteur};
 use history::{History, amounts, is_over};
-use hpcq_e2e::{Controller, SYSTEM, Tenant, eventually, get, kubectl, try_run, until};
+use hpcq_e2e::{Controller, SYSTEM, Server, Tenant, eventually, get, kubectl, try_run, until};
 use recount::{Cost, GPU_WEIGHT, Order, Recount};
 use serde_json::{Value, json};
+use server_faults::Lock;
 use watch::{Change, Watch};
 
 const JOBS_BY_DEFAULT: usize = 18;
+const JOBS_OF_A_LONG_RUN: usize = 1000;
 const LARGEST_WAVE: usize = 40;
 const FIRST_EXTRA_JOB: usize = 1_000_000_000;
 /// Enough to keep the nodes full, and few enough that planning costs little.
@@ -27,7 +30,7 @@ const BACKLOG: usize = 30;
 #[test]
 fn chaos_loses_no_job_and_nothing_is_run_charged_or_given_out_twice() {
     let count = std::env::var("HPCQ_CHAOS_JOBS").map_or(Ok(JOBS_BY_DEFAULT), |count| count.parse());
-    let count = count.ok().filter(|count| *count >= Fault::ALL.len()).expect("HPCQ_CHAOS_JOBS must be 6 or more");
+    let count = count.ok().filter(|count| *count >= Fault::ALL.len()).expect("HPCQ_CHAOS_JOBS must be 9 or more");
     let user = Tenant::alone("chaos");
     let began = Instant::now();
     let controller = Controller::borrowed_by(&user);
@@ -36,7 +39,8 @@ fn chaos_loses_no_job_and_nothing_is_run_charged_or_given_out_twice() {
     user.declare("Partition", &user.name, &partition().to_string());
     controller.scale(2);
 
-    let mut work = Work { user: &user, history: &history, orders: BTreeMap::new(), cleared: BTreeSet::new() };
+    let (orders, cleared, is_long) = (BTreeMap::new(), BTreeSet::new(), count >= JOBS_OF_A_LONG_RUN);
+    let mut work = Work { user: &user, history: &history, orders, cleared, is_long, lock: None };
     let waves = count.div_ceil(LARGEST_WAVE).max(Fault::ALL.len());
     for wave in 0..waves {
         work.wait_until_unfinished(BACKLOG);
@@ -48,6 +52,10 @@ fn chaos_loses_no_job_and_nothing_is_run_charged_or_given_out_twice() {
     }
     for left in (0..=BACKLOG + LARGEST_WAVE).rev() {
         work.wait_until_unfinished(left);
+    }
+    while work.lock.as_mut().is_some_and(Lock::is_held) {
+        work.submit_one_more();
+        work.wait_until_unfinished(0);
     }
     // Short jobs can outrun each of a few faults.
     eventually("a fault to cause a second attempt", || {
@@ -68,8 +76,12 @@ fn chaos_loses_no_job_and_nothing_is_run_charged_or_given_out_twice() {
     until("the ledger to drop its keys", settled, |(ledger, released)| {
         *released && ledger["usage"]["consumed"] == charged * 1000 && ledger["charged"] == json!([])
     });
+    until("the history server to catch up", Server::is_behind, |is_behind| !is_behind);
+    let stored = Server::entries(&user);
     let history = history.lock().unwrap();
-    let Recount { findings, costs } = Recount::of(&work.orders, &history);
+    let mut recount = Recount::of(&work.orders, &history);
+    recount.judge_stored(&stored, charged * 1000);
+    let Recount { findings, costs } = recount;
     let (total, exact) = (costs.values().copied().sum::<Cost>(), costs.values().filter(|cost| cost.least == cost.most));
     let tasks: usize = work.orders.values().map(|order| order.tasks as usize).sum();
     println!(
@@ -125,6 +137,9 @@ struct Work<'a> {
     history: &'a Mutex<History>,
     orders: BTreeMap<String, Order>,
     cleared: BTreeSet<String>,
+    is_long: bool,
+    /// On the history's database.
+    lock: Option<Lock>,
 }
 
 impl Work<'_> {
@@ -174,9 +189,13 @@ impl Work<'_> {
     fn keep_going(&mut self) {
         let finished = self.finished();
         if self.orders.keys().all(|name| finished.contains(name)) {
-            let unused = FIRST_EXTRA_JOB + self.orders.len();
-            self.submit(unused..unused + 1);
+            self.submit_one_more();
         }
+    }
+
+    fn submit_one_more(&mut self) {
+        let unused = FIRST_EXTRA_JOB + self.orders.len();
+        self.submit(unused..unused + 1);
     }
 
     fn finished(&self) -> BTreeSet<String> {

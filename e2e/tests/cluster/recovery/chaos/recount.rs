@@ -106,6 +106,29 @@ impl Recount {
         recount
     }
 
+    /// The history server's entries. `ledger` is in thousandths of a core-second, as their charges are.
+    pub fn judge_stored(&mut self, entries: &[Value], ledger: i64) {
+        let (mut missing, mut total) = (self.costs.clone(), 0);
+        for entry in entries {
+            let (uid, index) = (entry["job"]["objectUid"].as_str(), entry["part"]["indexes"].as_str());
+            let key = format!("{}/{}/{}", uid.unwrap_or_default(), index.unwrap_or("0"), entry["attempt"]);
+            let charge = entry["charge"].as_i64().unwrap_or(0);
+            total += charge;
+            match missing.remove(&key) {
+                Some(cost) if cost.admits(charge) => {}
+                Some(cost) => {
+                    self.findings.push(format!("the history charges {charge} for {key}, which cost {cost:?}"))
+                }
+                None => self.findings.push(format!("in the history twice, or without having run: {entry}")),
+            }
+        }
+        self.findings
+            .extend(missing.iter().map(|(key, cost)| format!("not in the history: {key}, which cost {cost:?}")));
+        if total != ledger {
+            self.findings.push(format!("the history's charges add up to {total}, and the ledger's to {ledger}"));
+        }
+    }
+
     fn judge_task(&mut self, task: &str, attempts: &BTreeMap<u32, Vec<&Pod>>, order: &Order) {
         let has_succeeded = |pods: &Vec<&Pod>| pods.iter().any(|pod| pod.rank == 0 && pod.exit_code == Some(0));
         if !attempts.values().next_back().is_some_and(has_succeeded) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::history::{History, amounts};
-use super::recount::{Order, Recount};
+use super::recount::{Cost, Order, Recount};
 use super::watch::Change;
 
 /// One job of 2 cores, on a node that has 3.
@@ -68,4 +68,21 @@ fn the_recount_passes_a_sound_history_and_finds_each_kind_of_fault() {
         let findings = story.findings(state);
         assert!(findings.contains(expected), "{expected:?} is not among:\n{findings}");
     }
+}
+
+#[test]
+fn the_recount_finds_an_attempt_that_the_history_lacks_repeats_or_misprices() {
+    let findings = |charges: &[i64]| {
+        let mut recount =
+            Recount { costs: [("uid/0/1".into(), Cost { least: 9, most: 10 })].into(), findings: Vec::new() };
+        let entry = |charge| json!({"job": {"objectUid": "uid"}, "attempt": 1, "charge": charge});
+        recount.judge_stored(&Vec::from_iter(charges.iter().map(entry)), 10_000);
+        recount.findings.join("; ")
+    };
+
+    assert_eq!(findings(&[10_000]), "");
+    assert!(findings(&[]).starts_with("not in the history"));
+    assert!(findings(&[10_000, 0]).starts_with("in the history twice"));
+    assert!(findings(&[11_000]).starts_with("the history charges 11000"));
+    assert!(findings(&[9_000]).starts_with("the history's charges add up to 9000"));
 }
