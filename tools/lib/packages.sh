@@ -12,6 +12,7 @@ declare -A PACKAGE_PROVIDES=(
   [openssl]='openssl, 3.0 or later'
   [python3]='python3, 3.9 or later'
   [curl]='curl'
+  [postgresql]='a PostgreSQL server: initdb, pg_ctl and createdb'
   [prometheus]='prometheus and promtool, 2.42 or later'
   [python3-aiosmtpd]='the SMTP server aiosmtpd'
 )
@@ -23,6 +24,7 @@ has_package() {
     containernetworking-plugins) cni_folder ;;
     busybox-static) is_static "$(type -P busybox)" ;;
     iproute2) type -P ip ;;
+    postgresql) type -P initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' ;;
     python3-aiosmtpd) type -P aiosmtpd ;;
     *) type -P "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;
   esac &>/dev/null

@@ -16,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use hpcq_auth::{Refusal, Role};
 use hpcq_protocol::history::{GpuReport, NodeReport, OUTPUT_CHUNK_BYTES, REPORT_BYTES, paths};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::OwnedSemaphorePermit;
@@ -168,9 +169,11 @@ async fn gpus(Shared(reports): Shared<Arc<Reports>>, headers: HeaderMap, body: B
     require_few(parse(&body)?, "reports")?;
     let posted: Vec<GpuReport> = parse(&body)?;
     let mut own = Vec::new();
-    for report in posted {
-        let pod = reports.pods.on_node(&report.namespace, &report.pod, &node).await.map_err(unknown_pod)?;
-        own.extend(pod.map(|pod| (pod, report)));
+    for ((namespace, name), of_pod) in posted.into_iter().into_group_map_by(|it| (it.namespace.clone(), it.pod.clone()))
+    {
+        if let Some(pod) = reports.pods.on_node(&namespace, &name, &node).await.map_err(unknown_pod)? {
+            own.extend(of_pod.into_iter().map(|report| (pod.clone(), report)));
+        }
     }
     let _at_database = reports.at_database.take(caller.namespace, PATIENCE).await?;
     store::store_gpus(&reports.state.database, &own).await?;

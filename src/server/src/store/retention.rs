@@ -63,7 +63,7 @@ async fn remove_some(connection: &mut AnyConnection, kind: Kind, time: i64) -> R
         Kind::EmptyOutputs => remove_pods(connection, &["outputs"], "size = 0 AND updated < ?", time).await,
         Kind::Measurements => remove_pods(connection, &["pods", "steps"], "updated < ?", time).await,
         Kind::Submissions => {
-            // That of a job with no entry yet stays, since the job still waits or runs.
+            // It stays while any entry of its job is recent, as in a long array, or none has come yet.
             let old = format!(
                 "SELECT job FROM submissions s WHERE updated < ?
                 AND (SELECT MAX(ended + 0) FROM entries e WHERE e.job = s.job) < ? LIMIT {AT_ONCE}"
