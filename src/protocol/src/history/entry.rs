@@ -47,6 +47,23 @@ pub struct Entry {
     /// The server adds these two when asked. The controller never sends them, but an import or a backup may.
     pub steps: Vec<Step>,
     pub gpu_use: Option<GpuUse>,
+    pub from_slurm: Option<FromSlurm>,
+}
+
+/// What an imported entry says that hpcq's own do not, so that sacct prints it back as it was.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FromSlurm {
+    /// Its place in a heterogeneous job. `job.id` is then the first component's id, and `task_id` its own.
+    pub component: Option<u32>,
+    /// A state that hpcq lacks, such as `DEADLINE`. `part.state` is the nearest.
+    pub state: Option<String>,
+    /// Each is a code and a signal.
+    pub exit_code: Option<(i32, i32)>,
+    pub derived_exit_code: Option<(i32, i32)>,
+    pub failed_node: Option<String>,
+    pub suspended_seconds: u64,
 }
 
 /// Names one attempt for ever, although job ids may repeat after an import.

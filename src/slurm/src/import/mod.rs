@@ -1,12 +1,14 @@
 //! A Slurm cluster's configuration, as hpcq's manifests, settings and node labels.
 //!
 //! `conf` and `dump` read the files into `record`s. `cluster`, `nodes`, `topology`, `accounts` and `partitions` then
-//! take from those what hpcq has a place for, in that order, and note what is left.
+//! take from those what hpcq has a place for, in that order, and note what is left. [`history`] stands alone: it reads
+//! the cluster's past jobs.
 
 mod accounts;
 mod cluster;
 mod conf;
 mod dump;
+pub mod history;
 mod limits;
 mod names;
 mod nodes;
