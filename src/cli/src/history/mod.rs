@@ -1,6 +1,7 @@
 //! `hpcq history`
 
 mod backup;
+mod import;
 
 use std::path::PathBuf;
 
@@ -16,11 +17,14 @@ pub enum Command {
         /// The backup
         file: PathBuf,
     },
+    /// Add a Slurm cluster's past jobs, from the output of its sacct
+    Import(import::Arguments),
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Backup { file } => backup::back_up(&file).await,
         Command::Restore { file } => backup::restore(&file).await,
+        Command::Import(arguments) => import::run(arguments).await,
     }
 }
