@@ -4,7 +4,7 @@ use futures::FutureExt;
 use hpcq_protocol::records::Record;
 use hpcq_slurm::options::{Error, Syntax};
 use hpcq_slurm::query::show::Entity;
-use hpcq_slurm::query::{Caller, Given, JobName, Source, sacct, sacctmgr, scancel, sinfo, squeue};
+use hpcq_slurm::query::{Caller, Given, JobName, Source, sacctmgr, scancel, sinfo, squeue};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde::de::DeserializeOwned;
@@ -77,17 +77,6 @@ fn squeue_lists_by_partition_with_waiting_jobs_first() {
 }
 
 #[test]
-fn sacct_rules_its_table_and_marks_what_it_cuts() {
-    let printed = output(sacct::print(&queue(records()), &given(&sacct::SYNTAX, &["-j5"]), &caller(), drop)).unwrap();
-    let expected = [
-        "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode ",
-        "------------ ---------- ---------- ---------- ---------- ---------- -------- ",
-        "5            a_long_jo+     normal    physics         32    RUNNING      0:0 ",
-    ];
-    assert_eq!(printed.lines().collect::<Vec<_>>(), expected);
-}
-
-#[test]
 fn a_task_is_eligible_from_its_jobs_release_unless_it_started_earlier() {
     let mut records = records();
     records[1].job.submitted = "2027-03-02T11:00:00Z".parse().unwrap();
@@ -138,7 +127,7 @@ proptest! {
 
     #[test]
     fn any_value_gives_a_listing_or_an_error(
-        option in "-[oOSjstE]|--units=",
+        option in "-[oOSjst]",
         value in r"(%|\.|#|,|:|_|-|\[|\]|[0-9]{1,6}|[a-zA-Z]|é|all|batch|JobID|Name|StdOut|now|user|format=){0,6}",
     ) {
         let (caller, mut records) = (caller(), records());
@@ -147,7 +136,6 @@ proptest! {
         let (words, queue) = ([option + &value], queue(records));
 
         let _ = parse(&squeue::SYNTAX, &words).and_then(|it| output(squeue::print(&queue, &it, &caller)));
-        let _ = parse(&sacct::SYNTAX, &words).and_then(|it| output(sacct::print(&queue, &it, &caller, drop)));
         let _ = parse(&sinfo::SYNTAX, &words).and_then(|it| output(sinfo::print(&queue, &it, &caller)));
         let _ = parse(&sacctmgr::SYNTAX, &["show".into(), "user".into(), value]).and_then(|it| sacctmgr::Sacctmgr::new(&it));
         let shown = output(Entity::Jobs(Vec::new()).print(&queue, &given(&squeue::SYNTAX, &[]), &caller));

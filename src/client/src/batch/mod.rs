@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod convert;
+pub mod named_cluster;
 pub mod payload;
 pub mod prepare;
 pub mod sbatch;

@@ -9,10 +9,12 @@ use hpcq_launcher::signals;
 use hpcq_slurm::options::{Error, Settings};
 use hpcq_slurm::query::Source;
 use hpcq_slurm::sbatch::Verdict;
+use hpcq_types::text::optional;
 use jiff::tz::TimeZone;
 use rustix::process::Signal;
 
 use super::admission::{Submitted, UNREACHABLE, verdict};
+use super::named_cluster::named_cluster;
 use super::prepare::{NAME, NewJob, fail, prepare};
 use crate::cluster;
 use crate::console::{Words, print, say};
@@ -23,7 +25,7 @@ const SIGNAL_EXIT: u8 = 130;
 
 pub fn run(words: Words) -> ExitCode {
     let outcome = match prepare(NAME, words) {
-        Ok((job, settings)) if settings.has("test-only") => block_on(estimate(&job.object)),
+        Ok((job, settings)) if settings.has("test-only") => block_on(estimate(&job.object, &settings)),
         Ok((job, settings)) => block_on(submit(&job, &settings)),
         Err(code) => return code,
     };
@@ -33,6 +35,7 @@ pub fn run(words: Words) -> ExitCode {
 }
 
 async fn submit(job: &NewJob, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let named = named_cluster(settings).await?;
     let mut submitted = Submitted::new(cluster::connect().await?, job);
     let mut signals = signals::listen(&[Signal::INT, Signal::TERM, Signal::HUP])?;
     let interrupted = Error { exit_code: SIGNAL_EXIT, ..Error::submission("Interrupted", "the job is withdrawn") };
@@ -55,9 +58,9 @@ async fn submit(job: &NewJob, settings: &Settings) -> anyhow::Result<ExitCode> {
         say(NAME, format_args!("Warning: job {id} cannot start as things stand: {}", verdict(&status).message));
     }
     let announcement = match (settings.has("parsable"), settings.has("quiet")) {
-        (true, _) => format!("{id}\n"),
+        (true, _) => format!("{id}{}\n", optional(";", named, "")),
         (_, true) => String::new(),
-        _ => format!("Submitted batch job {id}\n"),
+        _ => format!("Submitted batch job {id}{}\n", optional(" on cluster ", named, "")),
     };
     if let Err(error) = print(&announcement) {
         say(NAME, format_args!("Warning: job {id} was submitted, but its id could not be printed: {error}"));
@@ -85,7 +88,8 @@ fn exit_code(status: &HpcJobStatus) -> ExitCode {
 }
 
 /// `--test-only`, which submits nothing. Slurm names an id that no job will have. None is taken here, so it is 0.
-async fn estimate(job: &HpcJob) -> anyhow::Result<ExitCode> {
+async fn estimate(job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode> {
+    named_cluster(settings).await?;
     let queue = Queue::connect().await?;
     let Trial { rejected, reason, message, start } =
         queue.get(&trial::path(queue.client.default_namespace(), &job.spec)).await?;

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::invocation::{Invocation, Signals};
 use crate::batch::admission::{REQUEST_TIMEOUT, Submitted, is_done_or_gone, verdict};
+use crate::batch::named_cluster::named_cluster;
 use crate::batch::prepare::{NewJob, chosen_exit_code};
 use crate::cluster;
 
@@ -33,6 +34,7 @@ impl<'a> QueuedJob<'a> {
         job: &NewJob,
         signals: &mut Signals,
     ) -> anyhow::Result<(Self, HpcJobStatus)> {
+        named_cluster(&invocation.line.settings).await?;
         let mut submitted = Submitted::new(cluster::connect().await?, job);
         let admitted = tokio::select! {
             admitted = submitted.admit(job) => admitted,

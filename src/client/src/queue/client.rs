@@ -163,6 +163,10 @@ impl Source for Queue {
         }
         Ok(())
     }
+
+    async fn script(&self, job: &Job) -> anyhow::Result<Option<Vec<u8>>> {
+        super::script::read(&self.client, job).await
+    }
 }
 
 /// What to lay over `spec.actions`.

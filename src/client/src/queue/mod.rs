@@ -8,17 +8,20 @@ pub mod forward;
 pub mod history;
 pub mod logs;
 pub mod pods;
+mod script;
 pub mod shell;
 mod tokens;
 
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use hpcq_protocol::records::Config;
 use hpcq_slurm::options::{Error, Syntax, Warning};
 use hpcq_slurm::query::{
     Caller, Given, Source, events, sacct, sacctmgr, saldo, saldo_report, scancel, scontrol, seff, sinfo, sprio, squeue,
-    sreport, sshare,
+    sreport, sshare, sstat, this_cluster,
 };
 use jiff::Zoned;
 
@@ -37,8 +40,10 @@ pub enum Tool {
     Scancel(Words),
     /// Show jobs, nodes and partitions; hold, release and change jobs
     Scontrol(Words),
-    /// List jobs, finished ones too, until they expire
+    /// List past and present jobs, with their steps and what they used
     Sacct(Words),
+    /// Show what running steps have used so far
+    Sstat(Words),
     /// Show the fair share tree
     Sshare(Words),
     /// Show the parts of waiting jobs' priorities
@@ -62,6 +67,7 @@ impl Tool {
             Self::Scancel(words) => (&scancel::SYNTAX, words),
             Self::Scontrol(words) => (&scontrol::SYNTAX, words),
             Self::Sacct(words) => (&sacct::SYNTAX, words),
+            Self::Sstat(words) => (&sstat::SYNTAX, words),
             Self::Sshare(words) => (&sshare::SYNTAX, words),
             Self::Sprio(words) => (&sprio::SYNTAX, words),
             Self::Saldo(words) => (&saldo::SYNTAX, words),
@@ -94,6 +100,14 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
     }
     let queue = Queue::connect().await?;
     caller.namespace = queue.client.default_namespace().into();
+    // sacct takes any name, since imported jobs keep that of their old cluster.
+    if let Some(names) = given.clusters().filter(|_| !matches!(tool, Tool::Sacct(_))) {
+        let Config { cluster, .. } = queue.get("config").await?;
+        this_cluster(names, &cluster)?;
+        if matches!(tool, Tool::Squeue(_) | Tool::Sinfo(_)) && !given.has("noheader") && !given.has("json") {
+            print(&format!("CLUSTER: {cluster}\n"))?;
+        }
+    }
     loop {
         let text = match tool {
             Tool::Scancel(_) => return cancel::scancel(&queue, &given, &caller).await,
@@ -108,15 +122,35 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
             Tool::Saldo(_) => saldo::print(&queue, &given, &caller).await?,
             Tool::Sacctmgr(_) if events::is_asked(&given) => events::print(&queue, &given, &caller).await?,
             Tool::Sacctmgr(_) => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
-            Tool::Sacct(_) => sacct::print(&queue, &given, &caller, warn).await?,
+            Tool::Sacct(_) => return stream_sacct(&queue, &given, &caller, warn).await,
+            Tool::Sstat(_) => sstat::print(&queue, &given, &caller, |text| say(syntax.command, text)).await?,
         };
         print(&hpcq_types::bytes::printable(&text))?;
         // The blank line between two reports also finds out whether anybody still reads.
-        let Some(seconds) = given.interval().filter(|_| writeln!(std::io::stdout()).is_ok()) else {
+        let Some(seconds) = given.interval().filter(|_| writeln!(io::stdout()).is_ok()) else {
             return Ok(ExitCode::SUCCESS);
         };
         tokio::time::sleep(Duration::from_secs(seconds)).await;
         caller.now = Zoned::now();
+    }
+}
+
+/// Prints as the answer arrives. A reader that has gone, as `head` does, is no failure.
+async fn stream_sacct(
+    queue: &Queue,
+    given: &Given,
+    caller: &Caller,
+    warn: impl Fn(Warning),
+) -> anyhow::Result<ExitCode> {
+    let (mut output, mut written) = (BufWriter::new(io::stdout()), Ok(()));
+    let write = |text: &str| {
+        written = output.write_all(&hpcq_types::bytes::printable(text));
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let listed = sacct::print(queue, given, caller, warn, write).await;
+    match written.and_then(|()| output.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => listed.map(|()| ExitCode::SUCCESS),
     }
 }
 
@@ -130,6 +164,7 @@ fn without_cluster(tool: &Tool, given: &Given, caller: &Caller) -> Result<Option
         _ if given.has("help") => Some(usage().to_string()),
         _ if given.has("version") => Some(hpcq_slurm::VERSION.into()),
         Tool::Sacct(_) if given.has("helpformat") => Some(sacct::fields()),
+        Tool::Sstat(_) if given.has("helpformat") => Some(sstat::fields()),
         Tool::Sshare(_) if given.has("helpformat") => Some(sshare::fields()),
         Tool::Scontrol(_) => match scontrol::Command::parse(given, caller)? {
             scontrol::Command::Print(text) => Some(text),

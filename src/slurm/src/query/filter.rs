@@ -26,7 +26,7 @@ impl JobName {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let bad = |advice: &str| invalid("job id", text, advice);
         if text.contains(['.', '+']) {
-            return Err(bad("hpcq keeps no record of single steps or components; name the job, such as 41"));
+            return Err(bad("this command takes no steps or components; name the job, such as 41"));
         }
         let (id, tasks) = text.split_once('_').unwrap_or((text, "*"));
         let id = number(id).filter(|id| (1..u64::MAX).contains(id)).ok_or_else(|| bad("write 41, 41_3 or 41_[1-5]"))?;
@@ -104,14 +104,14 @@ impl Filter {
         })
     }
 
-    fn admits_job(&self, job: &Job) -> bool {
+    pub fn admits_job(&self, job: &Job) -> bool {
         job.user.is_among(&self.users)
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == job.user.namespace)
             && (self.names.is_empty() || self.names.contains(&job.name))
             && admits(&self.reservations, job.reservation.as_deref().unwrap_or_default())
     }
 
-    fn admits_part(&self, part: &Part) -> bool {
+    pub fn admits_part(&self, part: &Part) -> bool {
         let hosts = || hostlist::expand(part.node_list.as_deref().unwrap_or_default()).unwrap_or_default();
         part.partition.as_deref().unwrap_or_default().split(',').any(|name| admits(&self.partitions, name))
             && admits(&self.accounts, part.account.as_deref().unwrap_or_default())

@@ -7,14 +7,14 @@ use itertools::Itertools;
 
 use super::invalid;
 use crate::options::definition::option;
-use crate::options::values::{self, Parsed};
-use crate::options::{Argument, BadValue, Definition, Error, Origin, Setting, Syntax, Warning, Word, scan};
+use crate::options::values;
+use crate::options::{Argument, Definition, Error, Origin, Setting, Syntax, Warning, Word, scan};
 
 pub(super) const ONE_CLUSTER: &str = "hpcq has no federations; choose a cluster with your kubectl context";
 
 /// What every one of these commands takes.
 pub(super) const COMMON: &[Definition] = &[
-    option("clusters", "Only `all`, which is the one cluster").short('M').takes("all", all_clusters),
+    valued("clusters", 'M', "NAMES", "This cluster's name, or `all`"),
     option("local", "Only this cluster, as always"),
     option("help", "Print this"),
     option("usage", "The same as --help").key("help"),
@@ -23,8 +23,12 @@ pub(super) const COMMON: &[Definition] = &[
 
 pub(super) const JSON: Definition = option("json", "Print JSON, in hpcq's own schema").exact();
 
-fn all_clusters(text: &str) -> Parsed {
-    if text == "all" { values::yes(text) } else { Err(BadValue::Unsupported(ONE_CLUSTER.into())) }
+/// Checks a value of `--clusters` against the name of the one cluster that there is.
+pub fn this_cluster(names: &str, cluster: &str) -> Result<(), Error> {
+    let is_other = |name: &&str| !name.is_empty() && *name != "all" && !name.eq_ignore_ascii_case(cluster);
+    let Some(other) = names.split(',').map(str::trim).find(is_other) else { return Ok(()) };
+    let advice = format!("this cluster is {cluster}; choose another with your kubectl context");
+    Err(Error::new(format!("error: No cluster '{}' known by database.", excerpt(other)), advice))
 }
 
 pub(super) const fn valued(long: &'static str, letter: char, value: &'static str, help: &'static str) -> Definition {
@@ -101,6 +105,11 @@ impl Given {
 
     pub(super) fn list(&self, key: &str) -> Vec<String> {
         self.joined(key).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+    }
+
+    /// The value of `--clusters`, unless it is `all`.
+    pub fn clusters(&self) -> Option<&str> {
+        self.text("clusters").filter(|names| *names != "all")
     }
 
     /// The seconds between two reports, if they are to repeat.

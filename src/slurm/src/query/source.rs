@@ -1,6 +1,6 @@
 //! Where the commands get their records.
 
-use hpcq_protocol::records::Record;
+use hpcq_protocol::records::{Job, Record};
 use serde::de::DeserializeOwned;
 
 use super::JobName;
@@ -19,4 +19,8 @@ pub trait Source {
     async fn add_private(&self, records: &mut [Record]) -> Result<(), Self::Error>;
     /// Adds when and where each finished task of the caller's own arrays ran.
     async fn add_task_times(&self, records: &mut [Record]) -> Result<(), Self::Error>;
+    /// The script of a job in the queue, if it has one and the caller may read it.
+    async fn script(&self, _job: &Job) -> Result<Option<Vec<u8>>, Self::Error> {
+        Ok(None)
+    }
 }

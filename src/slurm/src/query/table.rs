@@ -24,15 +24,27 @@ pub struct Field<Row> {
     /// Negative if it is aligned left.
     width: isize,
     read: Reader<Row>,
+    /// `ALL` and `--helpformat` have it.
+    is_listed: bool,
 }
 
 pub const fn field<Row>(name: &'static str, width: isize, read: Reader<Row>) -> Field<Row> {
-    Field { name, alias: name, width, read }
+    Field { name, alias: name, width, read, is_listed: true }
 }
 
 impl<Row> Field<Row> {
     pub const fn also(self, alias: &'static str) -> Self {
         Self { alias, ..self }
+    }
+
+    /// For a name that only older releases of Slurm have.
+    pub const fn unlisted(self) -> Self {
+        Self { is_listed: false, ..self }
+    }
+
+    /// The same value in another command's table.
+    pub fn renamed(&self, name: &'static str, width: Option<isize>) -> Self {
+        field(name, width.unwrap_or(self.width), self.read)
     }
 }
 
@@ -44,7 +56,8 @@ pub struct Table<Row: 'static> {
 }
 
 pub fn list_fields<Row>(fields: &[Field<Row>]) -> String {
-    fields.chunks(4).map(|four| four.iter().map(|field| format!("{:<19}", field.name)).join(" ") + "\n").collect()
+    let listed = Vec::from_iter(fields.iter().filter(|field| field.is_listed));
+    listed.chunks(4).map(|four| four.iter().map(|field| format!("{:<19}", field.name)).join(" ") + "\n").collect()
 }
 
 impl<Row> Table<Row> {
@@ -59,7 +72,9 @@ impl<Row> Table<Row> {
                 None => (item, None),
             };
             if name.eq_ignore_ascii_case("all") {
-                columns.extend(fields.iter().map(|field| (field, size.unwrap_or(field.width))));
+                columns.extend(
+                    fields.iter().filter(|field| field.is_listed).map(|field| (field, size.unwrap_or(field.width))),
+                );
                 continue;
             }
             let is_it = |field: &&Field<Row>| [field.name, field.alias].iter().any(|it| it.eq_ignore_ascii_case(name));
@@ -76,6 +91,19 @@ impl<Row> Table<Row> {
     }
 
     pub fn print(&self, rows: &[Row], caller: &Caller) -> String {
+        self.header() + &String::from_iter(rows.iter().map(|row| self.row(row, caller)))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.columns.iter().any(|(field, _)| field.name == name)
+    }
+
+    pub fn row(&self, row: &Row, caller: &Caller) -> String {
+        self.line(|field, _| printable(&(field.read)(row, caller).text))
+    }
+
+    /// Empty with `--noheader`.
+    pub fn header(&self) -> String {
         let mut output = String::new();
         if self.header {
             output += &self.line(|field, width| match self.parsable {
@@ -86,7 +114,6 @@ impl<Row> Table<Row> {
                 output += &self.line(|_, width| "-".repeat(width));
             }
         }
-        output.extend(rows.iter().map(|row| self.line(|field, _| printable(&(field.read)(row, caller).text))));
         output
     }
 

@@ -4,12 +4,16 @@ mod privacy;
 mod site;
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use futures::FutureExt;
+use hpcq_protocol::history::{Entry, Query, UsageQuery, UsageRow};
 use hpcq_protocol::records::Record;
 use hpcq_slurm::options::{Context, Error, Syntax};
 use hpcq_slurm::query::scontrol::{self, Command};
-use hpcq_slurm::query::{Caller, Given, JobName, Source, sacct, sacctmgr, saldo, sinfo, sprio, squeue, sshare};
+use hpcq_slurm::query::{
+    Caller, Given, HistorySource, JobName, NoAnswer, Source, sacct, sacctmgr, saldo, sinfo, sprio, squeue, sshare,
+};
 use hpcq_slurm::sbatch::CommandLine;
 use hpcq_types::{Instant, JobId};
 use serde::de::DeserializeOwned;
@@ -75,12 +79,34 @@ impl Source for Queue<'_> {
     }
 }
 
+impl HistorySource for Queue<'_> {
+    async fn history_bytes(&self, _: &str) -> Result<Vec<u8>, NoAnswer> {
+        Err(NoAnswer::NotInstalled)
+    }
+
+    async fn history_entries(&self, _: &Query, _: impl FnMut(Entry) -> ControlFlow<()>) -> Result<(), NoAnswer> {
+        Err(NoAnswer::NotInstalled)
+    }
+
+    async fn history_usage(&self, _: &UsageQuery) -> Result<Vec<UsageRow>, NoAnswer> {
+        Err(NoAnswer::NotInstalled)
+    }
+}
+
 async fn query(site: &Site, command: &str, words: &[String], caller: &Caller) -> Result<String, Error> {
     let given = |syntax: &Syntax| Given::parse(syntax, words, &caller.variables, &mut Vec::new());
     let queue = &Queue { site, user: &caller.namespace };
     match command {
         "squeue" => squeue::print(queue, &given(&squeue::SYNTAX)?, caller).await,
-        "sacct" => sacct::print(queue, &given(&sacct::SYNTAX)?, caller, drop).await,
+        "sacct" => {
+            let mut printed = String::new();
+            let write = |text: &str| {
+                printed += text;
+                ControlFlow::Continue(())
+            };
+            sacct::print(queue, &given(&sacct::SYNTAX)?, caller, drop, write).await?;
+            Ok(printed)
+        }
         "sacctmgr" => Ok(sacctmgr::Sacctmgr::new(&given(&sacctmgr::SYNTAX)?)?.print(policy::of(&site.view()), caller)),
         "saldo" => saldo::print(queue, &given(&saldo::SYNTAX)?, caller).await,
         "sinfo" => sinfo::print(queue, &given(&sinfo::SYNTAX)?, caller).await,

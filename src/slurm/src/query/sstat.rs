@@ -1,0 +1,124 @@
+//! `sstat`
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use futures::future::join_all;
+use hpcq_protocol::history::{Entry, StepId};
+
+use super::filter::indexes;
+use super::given::valued;
+use super::merged::{add_steps, as_entries};
+use super::row::Row;
+use super::sacct::fields::FIELDS as SACCT_FIELDS;
+use super::sacct::line::Line;
+use super::sacct::names::Names;
+use super::sacct::units::Units;
+use super::sacct::usage::Figure::{Average, Most};
+use super::sacct::usage::Kind::{Read, Written};
+use super::sacct::usage::one;
+use super::table::{self, Field, Table, field};
+use super::{Caller, Given, HistorySource, NoAnswer, Source};
+use crate::options::definition::{ignored, option, refused};
+use crate::options::{Definition, Error, Syntax};
+
+const REQUESTS_AT_ONCE: usize = 16;
+const USAGE: &str = "TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,\
+    TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutAve,TRESUsageOutMax,TRESUsageOutMaxNode,\
+    TRESUsageOutMaxTask,TRESUsageOutMin,TRESUsageOutMinNode,TRESUsageOutMinTask,TRESUsageOutTot";
+/// Each of these two lists goes on with [`USAGE`].
+const DEFAULT: &str = "JobID,AllocTRES,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,\
+    AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AveCPUFreq,\
+    ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,\
+    MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite";
+const ALL: &str = "AllocTRES,AveCPU,AveCPUFreq,AveDiskRead,AveDiskWrite,AvePages,AveRSS,AveVMSize,ConsumedEnergy,\
+    ConsumedEnergyRaw,JobID,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,\
+    MaxPages,MaxPagesNode,MaxPagesTask,MaxRSS,MaxRSSNode,MaxRSSTask,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,MinCPU,\
+    MinCPUNode,MinCPUTask,Nodelist,NTasks,Pids,ReqCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,SLUID";
+
+/// Most are sacct's.
+static FIELDS: LazyLock<Vec<Field<Line>>> = LazyLock::new(|| {
+    let of_sacct = |name: &'static str, width| {
+        Some(SACCT_FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(name))?.renamed(name, width))
+    };
+    let named = |name| match name {
+        "AveDiskRead" => Some(field(name, 12, |line, _| one(line, Read, Average))),
+        "AveDiskWrite" => Some(field(name, 12, |line, _| one(line, Written, Average))),
+        "MaxDiskRead" => Some(field(name, 12, |line, _| one(line, Read, Most))),
+        "MaxDiskWrite" => Some(field(name, 12, |line, _| one(line, Written, Most))),
+        "Pids" => Some(field(name, 20, |_, _| Default::default())),
+        "Nodelist" => of_sacct(name, Some(20)),
+        _ => of_sacct(name, None),
+    };
+    ALL.split(',').chain(USAGE.split(',')).filter_map(named).collect()
+});
+
+pub const SYNTAX: Syntax = Syntax { command: "sstat", prefix: "SSTAT_", tables: &[OPTIONS, table::OPTIONS] };
+
+const OPTIONS: &[Definition] = &[
+    option("allsteps", "Every running step of a job, and not only the first of srun's").short('a'),
+    option("fields", "The same as --format").takes_text().key("format"),
+    valued("jobs", 'j', "IDS", "These jobs or steps, such as 41,42_3.batch,43.0"),
+    option("noconvert", "Amounts in bytes"),
+    option("help", "Print this").short('h'),
+    option("usage", "The same as --help").key("help"),
+    option("version", "Print the version").short('V'),
+    ignored("verbose", "there is no more to tell").short('v'),
+    refused("pidformat", "each job has process ids of its own; run ps in hpcq shell").short('i'),
+];
+
+pub fn fields() -> String {
+    table::list_fields(&FIELDS)
+}
+
+/// As in Slurm, a job or a step that does not run is only complained of.
+pub async fn print<Queue: Source + HistorySource>(
+    queue: &Queue,
+    given: &Given,
+    caller: &Caller,
+    complain: impl Fn(String),
+) -> Result<String, Queue::Error> {
+    let list = format!("{},{}", given.joined("jobs"), given.operands.join(","));
+    let (names, units) = (Names::parse(&list)?, Units::new(given)?);
+    if names.is_empty() {
+        return Err(Error::new("error: You didn't give me any jobs to stat.", "name them, such as -j 41").into());
+    }
+    let table = Table::new(&FIELDS, given, &format!("{DEFAULT},{USAGE}"))?;
+    let named = |names: &Names, entry: &Entry| names.of(entry, entry.task_id, &indexes(&entry.part.indexes));
+    let entries = queue.records(&names.jobs(), false).await?.into_iter().flat_map(as_entries);
+    let mut running = Vec::from_iter(entries.filter(|it| it.part.attempt.is_some() && !named(&names, it).is_empty()));
+    for some in running.chunks_mut(REQUESTS_AT_ONCE) {
+        let mut answers = join_all(some.iter_mut().map(|entry| add_steps(queue, entry))).await.into_iter();
+        if let Some(cause) = answers.find_map(|answer| answer.err().filter(|cause| *cause != NoAnswer::NotFound)) {
+            return Err(Error::from(cause).into());
+        }
+    }
+    let attempts = Vec::from_iter(running.into_iter().map(|entry| {
+        let (job, part, tasks) = (entry.job.clone().into(), entry.part.clone().into(), indexes(&entry.part.indexes));
+        Line::new(Row { id: entry.task_id, job, part, tasks, is_group: false }, Rc::new(entry), true, units)
+    }));
+
+    let mut lines = Vec::new();
+    for item in super::JobName::split_list(&list) {
+        let (name, before) = (Names::parse(item)?, lines.len());
+        for attempt in &attempts {
+            let Some((wanted, _)) = named(&name, &attempt.entry).pop() else { continue };
+            let id = |line: &Line| line.step.as_ref().map(|step| step.id);
+            let mut steps = attempt.steps();
+            steps.retain(|line| !line.row.part.state.is_finished() && wanted.is_none_or(|it| id(line) == Some(it)));
+            if wanted.is_none() && !given.has("allsteps") {
+                // Slurm would show nothing of a script that has no srun.
+                let first = steps.iter().position(|line| matches!(id(line), Some(StepId::Number(_))));
+                steps = steps.into_iter().skip(first.unwrap_or(0)).take(1).collect();
+            }
+            lines.extend(steps);
+        }
+        if lines.len() == before {
+            complain(match item.contains('.') {
+                true => format!("error: StepId={item} not found running."),
+                false => format!("error: No steps running for JobId={item}"),
+            });
+        }
+    }
+    Ok(table.print(&lines, caller))
+}
