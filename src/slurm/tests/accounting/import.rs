@@ -125,6 +125,8 @@ fn an_error_names_the_line_and_the_cause() {
         (&file("UID", &["x"]), "line 2: UID cannot be \"x\""),
         (&file("UID", &["7|8"]), "line 2: it has 9 fields, and the header has 8"),
         (&file("UID", &["7"]).replace("2026-05-01T11:00:00", "05/01 11:00"), "line 2: Start cannot be"),
+        (&file("UID", &["7"]).replace('\n', "\r"), "line 1: its lines end with a carriage return alone"),
+        (&file("JobName|UID", &["a|x", "b|y"]), "line 2: UID cannot be \"x\""),
         (&cut_off, "line 2: it has 8 fields, and the header has 9"),
     ] {
         assert!(error(text).starts_with(expected), "{}", error(text));

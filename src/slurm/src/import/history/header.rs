@@ -95,6 +95,9 @@ impl Header {
     }
 
     pub fn parse(line: &str) -> Result<Self, String> {
+        if line.contains('\r') {
+            return Err("its lines end with a carriage return alone; convert them, as with tr '\\r' '\\n'".into());
+        }
         let names = Vec::from_iter(line.split('|').map(str::trim));
         let places = HashMap::from_iter(names.iter().enumerate().map(|(place, name)| (name.to_lowercase(), place)));
         let has_one = |names: &[&str]| names.iter().any(|name| places.contains_key(&name.to_lowercase()));
@@ -173,6 +176,8 @@ impl Header {
 
     /// Why a text is no record.
     pub fn fault(&self, text: &str) -> String {
+        // A line with a bad value looks like the start of a long name, so the lines after it may have been joined to it.
+        let text = text.lines().next().filter(|first| first.split('|').count() == self.columns.len()).unwrap_or(text);
         let (count, wanted) = (text.split('|').count(), self.columns.len());
         let misfit = self.columns.iter().zip(text.split('|')).find(|((_, shape), value)| !shape.fits(value));
         match misfit.filter(|_| count == wanted) {
