@@ -74,8 +74,9 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     );
     assert!(forward.wait().unwrap().success());
 
-    let tasks: String = (1..=3).map(|index| format!("{array_id}_{index}|CANCELLED|0:0\n")).collect();
-    shows(&format!("sacct -nPbj {id},{array_id}"), &format!("{id}|FAILED|3:0\n{id}.batch|FAILED|3:0\n{tasks}"));
+    shows(&format!("sacct -nPbj {id}"), &format!("{id}|FAILED|3:0\n{id}.batch|FAILED|3:0\n"));
+    let tasks: String = (1..=3).map(|index| format!("{array_id}_{index}|0:0\n")).collect();
+    shows(&format!("sacct --array -nPj {array_id} -s CA -o JobID,ExitCode"), &tasks);
     // By default it lists only what ended after midnight, which may have just passed.
     shows("sacct -XnP -S now-1hour -o JobID,ExitCode,NodeList", &format!("{id}|3:0|{node}\n{brief}_4|2:0|{node}\n"));
     assert!(server.status()["message"].as_str().unwrap().contains("private-line"));
