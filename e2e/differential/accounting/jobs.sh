@@ -33,6 +33,7 @@ for job in "$cancelled" "$by_root" "$requeued" "$preempted" "$lost"; do wait_unt
 
 # The jobs above are to have run for a while, and those below to start later than this.
 sleep 10
+# shellcheck disable=SC2034  # record reads it
 MIDDLE=$(date +%FT%T)
 sleep 3
 as carol scancel "$held" "$group" "$waits"
