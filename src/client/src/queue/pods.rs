@@ -12,13 +12,13 @@ use crate::cluster;
 
 pub const CONTAINER: &str = "job";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Place {
     /// The job's id or the name of its HpcJob; with _INDEX after it, a task of an array
     job: String,
     /// The job's namespace; by default the current context's
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// One of the job's nodes
     #[arg(short = 'w', long)]
     pub node: Option<String>,

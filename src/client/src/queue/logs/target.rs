@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
 use hpcq_protocol::history::Entry;
-use hpcq_slurm::query::{JobName, NoAnswer, past};
+use hpcq_slurm::query::{JobName, NoAnswer, Source, past};
 use hpcq_types::hostlist;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
@@ -42,7 +42,7 @@ impl Target {
     pub async fn find(queue: &Queue, place: &Place) -> anyhow::Result<Self> {
         let (node, ranks) = (place.node.clone(), BTreeMap::new());
         let name = |id, index: Option<u32>| JobName { id, indexes: index.map(|index| [index].into()) };
-        if let Some(task) = place.find_in(&queue.client).await? {
+        if let Some(task) = in_the_queue(queue, place).await? {
             let (title, uid, index) = (task.title.clone(), task.uid.clone(), task.index.unwrap_or(0));
             return Ok(Self {
                 title,
@@ -57,7 +57,7 @@ impl Target {
         }
         let (namespace, (wanted, index)) = (place.namespace(&queue.client), place.parts()?);
         let found = match wanted.parse() {
-            Ok(id) => past::by_id(queue, &name(id, index), Some(namespace), false).await,
+            Ok(id) => past::by_id(queue, &name(id, index), place.namespace.as_deref(), false).await,
             Err(_) => past::by_name(queue, wanted, index, namespace).await,
         };
         let entries = match found {
@@ -66,7 +66,9 @@ impl Target {
         };
         let last =
             entries.into_iter().max_by_key(|entry| entry.attempt).with_context(|| place.not_found(&queue.client))?;
-        let (id, key) = (last.job.id, last.key());
+        let (id, key, owner) = (last.job.id, last.key(), &last.job.user.namespace);
+        let may_read = last.job.private.is_some() || owner == queue.client.default_namespace();
+        ensure!(may_read, "job {id} belongs to {owner}, and only they and administrators may read its output");
         let is_tasks_id = wanted.parse().is_ok_and(|own: u64| own != id);
         let title = match (&last.job.array, index) {
             (Some(_), None) if !is_tasks_id => bail!("job {id} is an array; name one of its tasks, as {id}_INDEX"),
@@ -127,4 +129,15 @@ impl Target {
         }
         Ok(self.ranks.get(&attempt) == Some(&Some(rank)))
     }
+}
+
+/// An id is also looked for in its owner's namespace, unless one was named. Only an administrator gets it from there.
+async fn in_the_queue(queue: &Queue, place: &Place) -> anyhow::Result<Option<Task>> {
+    let found = place.find_in(&queue.client).await?;
+    let (None, None, Ok(id)) = (&found, &place.namespace, place.parts()?.0.parse()) else { return Ok(found) };
+    let records = queue.records(&[JobName { id, indexes: None }], true).await.unwrap_or_default();
+    let Some(record) = records.into_iter().find(|record| record.job.id == id) else { return Ok(None) };
+    let mut theirs = place.clone();
+    let owner = theirs.namespace.insert(record.job.user.namespace).clone();
+    theirs.find_in(&queue.client).await.with_context(|| format!("job {id} belongs to {owner}"))
 }
