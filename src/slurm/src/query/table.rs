@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::columns::{Reader, unknown_field, width};
 use super::given::{abbreviates, valued};
+use super::style::{CSV, Style};
 use super::{Caller, Given, printable};
 use crate::options::definition::option;
 use crate::options::{Definition, Error};
@@ -15,6 +16,7 @@ pub const OPTIONS: &[Definition] = &[
     option("noheader", "Print no header").short('n'),
     option("parsable", "End each field with |").short('p'),
     option("parsable2", "Put | between fields").short('P').key("parsable"),
+    CSV,
 ];
 
 pub struct Field<Row> {
@@ -51,8 +53,7 @@ impl<Row> Field<Row> {
 pub struct Table<Row: 'static> {
     pub columns: Vec<(&'static Field<Row>, isize)>,
     header: bool,
-    /// The delimiter, and whether it ends a line too.
-    parsable: Option<(String, bool)>,
+    style: Style,
 }
 
 pub fn list_fields<Row>(fields: &[Field<Row>]) -> String {
@@ -85,9 +86,7 @@ impl<Row> Table<Row> {
             };
             columns.push((field, size.unwrap_or(field.width)));
         }
-        let delimiter = given.text("delimiter").unwrap_or("|");
-        let parsable = given.last("parsable").map(|setting| (delimiter.into(), setting.option.long == "parsable"));
-        Ok(Self { columns, header: !given.has("noheader"), parsable })
+        Ok(Self { columns, header: !given.has("noheader"), style: Style::new(given) })
     }
 
     pub fn print(&self, rows: &[Row], caller: &Caller) -> String {
@@ -99,35 +98,12 @@ impl<Row> Table<Row> {
     }
 
     pub fn row(&self, row: &Row, caller: &Caller) -> String {
-        self.line(|field, _| printable(&(field.read)(row, caller).text))
+        self.style.line(self.columns.iter().map(|(field, width)| (printable(&(field.read)(row, caller).text), *width)))
     }
 
     /// Empty with `--noheader`.
     pub fn header(&self) -> String {
-        let mut output = String::new();
-        if self.header {
-            output += &self.line(|field, width| match self.parsable {
-                None if width > 0 => format!("{:.width$}", field.name),
-                _ => field.name.into(),
-            });
-            if self.parsable.is_none() {
-                output += &self.line(|_, width| "-".repeat(width));
-            }
-        }
-        output
-    }
-
-    fn line(&self, value: impl Fn(&Field<Row>, usize) -> String) -> String {
-        let values = self.columns.iter().map(|(field, width)| (value(field, width.unsigned_abs()), *width));
-        if let Some((delimiter, at_end)) = &self.parsable {
-            let line = values.map(|(value, _)| value).join(delimiter);
-            return format!("{line}{}\n", if *at_end { delimiter.as_str() } else { "" });
-        }
-        let fit = |(value, signed): (String, isize)| match signed.unsigned_abs() {
-            width @ 1.. if value.chars().count() > width => format!("{value:.kept$}+ ", kept = width - 1),
-            width if signed < 0 => format!("{value:<width$} "),
-            width => format!("{value:>width$} "),
-        };
-        values.map(fit).collect::<String>() + "\n"
+        let names = self.columns.iter().map(|(field, width)| (field.name, *width));
+        if self.header { self.style.header(names) } else { String::new() }
     }
 }

@@ -92,6 +92,14 @@ fn a_task_that_ended_before_the_period_does_not_come_back_from_the_queue() {
 }
 
 #[test]
+fn in_csv_a_jobs_name_stays_text() {
+    let mut cluster = cluster();
+    cluster.entries[0].job.name = "=HYPERLINK(\"x\",1)".into();
+    let (printed, _) = cluster.sacct_until("alice", "--csv -X -j 1 -o JobID,JobName", usize::MAX);
+    assert_eq!(printed, "JobID,JobName\r\n1,\"'=HYPERLINK(\"\"x\"\",1)\"\r\n");
+}
+
+#[test]
 fn a_task_goes_by_its_index_or_its_own_id() {
     assert_eq!(cluster().sacct("-X -o JobID -j 4,8,3_2"), ["3_1", "3_2", "3_[5]"]);
     assert_eq!(cluster().sacct("-X -o JobID,JobIDRaw -j 3_[4-5] --array"), ["3_4|7", "3_5|8"]);
