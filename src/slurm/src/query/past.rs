@@ -8,9 +8,9 @@ use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
 use jiff::Timestamp;
 
-use super::filter::{Filter, JobName, indexes};
+use super::filter::{JobName, indexes};
 use super::history_source::{HistorySource, NoAnswer};
-use super::row::Row;
+use super::merged::as_entries;
 
 /// A job that is no array is the one task 0.
 pub fn tasks_of(entry: &Entry) -> IndexSet {
@@ -25,14 +25,21 @@ pub async fn by_id(
     steps: bool,
 ) -> Result<Vec<Entry>, NoAnswer> {
     let query = Query { ids: vec![name.id], steps, ..Query::default() };
-    let narrow = |entry: Entry| {
-        // Only a task's own id needs the array's indexes.
-        let all: Vec<_> = if name.id == entry.job.id { Vec::new() } else { indexes(&entry.job.array).iter().collect() };
-        let is_its_own = name.indexes.is_none() && name.id == entry.task_id && name.id != entry.job.id;
-        let named = if is_its_own { tasks_of(&entry) } else { name.tasks_of(&entry.job, &all) };
-        only(entry, &named).filter(|entry| namespace.is_none_or(|namespace| entry.job.user.namespace == namespace))
-    };
-    newest(history, &query, narrow).await
+    let is_theirs = |entry: &Entry| namespace.is_none_or(|namespace| entry.job.user.namespace == namespace);
+    newest(history, &query, |entry| named(entry, name).filter(is_theirs)).await
+}
+
+/// The entry with only those of its tasks that `name` means.
+pub(super) fn named(entry: Entry, name: &JobName) -> Option<Entry> {
+    if name.id == entry.job.id {
+        let tasks = name.tasks_of(&entry.job, &[]);
+        return only(entry, &tasks);
+    }
+    if name.id == entry.task_id && name.indexes.is_none() {
+        return Some(entry);
+    }
+    let tasks = name.tasks_of(&entry.job, &Vec::from_iter(indexes(&entry.job.array).iter()));
+    only(entry, &tasks)
 }
 
 /// The same for the name of an HpcJob, or else a job's name.
@@ -56,7 +63,11 @@ pub async fn by_name(
 }
 
 fn only(mut entry: Entry, wanted: &IndexSet) -> Option<Entry> {
-    let tasks = wanted & &tasks_of(&entry);
+    let all = tasks_of(&entry);
+    let tasks = wanted & &all;
+    if let Some(index) = tasks.first().filter(|_| tasks.len() == 1 && all.len() > 1) {
+        entry.task_id = entry.job.id.saturating_add(indexes(&entry.job.array).count_below(index));
+    }
     entry.part.indexes = entry.part.indexes.map(|_| format_indexes(&tasks));
     (!tasks.is_empty()).then_some(entry)
 }
@@ -97,23 +108,15 @@ pub(super) fn first_of_each(entries: impl IntoIterator<Item = Entry>) -> Vec<Ent
     entries.into_iter().filter_map(unseen).collect()
 }
 
-/// An entry for each task that has had nodes, and one for each job's waiting tasks. What has not ended ends `now`.
-pub(super) fn of_queue(records: Vec<Record>, names: Vec<JobName>, now: Timestamp) -> impl Iterator<Item = Entry> {
-    Filter::only(names).rows(records, false).into_iter().map(move |row: Row| {
-        let mut entry = Entry {
-            job: (*row.job).clone(),
-            part: (*row.part).clone(),
-            task_id: row.id,
-            attempt: row.part.attempt.unwrap_or(0),
-            eligible: row.eligible(),
-            ..Entry::default()
-        };
-        entry.part.indexes = row.job.array.as_ref().map(|_| format_indexes(&row.tasks));
-        entry.part.start = row.started();
-        entry.part.end = if row.part.state.is_finished() { row.part.end } else { Some(now) };
-        if row.part.state != State::Pending {
-            entry.charge = (row.part.billing.unwrap_or(0.0) * 1000.0 * entry.elapsed() as f64) as u64;
+/// The queue's records as entries, in which what has not ended ends `now`.
+pub(super) fn of_queue(records: Vec<Record>, now: Timestamp) -> impl Iterator<Item = Entry> {
+    records.into_iter().flat_map(as_entries).map(move |mut entry| {
+        // The start of a waiting task is an estimate.
+        entry.part.start = entry.part.start.filter(|_| entry.part.state != State::Pending);
+        if !entry.part.state.is_finished() {
+            entry.part.end = Some(now);
         }
+        entry.charge = (entry.part.billing.unwrap_or(0.0) * 1000.0 * entry.elapsed() as f64) as u64;
         entry
     })
 }

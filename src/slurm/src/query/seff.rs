@@ -30,7 +30,7 @@ pub async fn print<Queue: Source + HistorySource>(
     let [word] = &given.operands[..] else { return Err(Error::new("Usage: seff JOB", OPERANDS).into()) };
     let name = JobName::parse(word)?;
     let records = queue.records(std::slice::from_ref(&name), true).await?;
-    let live: Vec<_> = past::of_queue(records, vec![name.clone()], caller.now.timestamp()).collect();
+    let live = past::of_queue(records, caller.now.timestamp()).filter_map(|it| past::named(it, &name)).collect_vec();
     let mut ended = match past::by_id(queue, &name, None, true).await {
         Err(NoAnswer::NotInstalled) => Vec::new(),
         answer => answer.map_err(Error::from)?,

@@ -50,7 +50,7 @@ async fn unfinished<Queue: Source>(
     let mut records = queue.records(&[], false).await?;
     records.retain(|record| record.job.user.is_among(&request.only.users));
     records.iter_mut().for_each(|record| record.parts.retain(|part| !part.state.is_finished()));
-    Ok(past::of_queue(records, Vec::new(), request.now))
+    Ok(past::of_queue(records, request.now))
 }
 
 /// `None` if it did not run in the period.
