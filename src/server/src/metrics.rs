@@ -35,7 +35,7 @@ impl Metrics {
             counters
         };
         Self {
-            database_up: gauge(&registry, "database_up", "1 if the database answers, and took the latest batch"),
+            database_up: gauge(&registry, "database_up", "Whether the database answers, and took the latest batch"),
             database_bytes: gauge(&registry, "database_bytes", "The database's size on disk"),
             disk_free_bytes: gauge(of_disk, "disk_free_bytes", "The free bytes of SQLite's file system"),
             disk_bytes: gauge(of_disk, "disk_bytes", "The size of SQLite's file system"),

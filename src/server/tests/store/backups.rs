@@ -64,7 +64,8 @@ async fn a_backup_brings_everything_to_either_database_however_often_it_is_resto
     let parts: Vec<_> = store::split_backup(&backup[..]).collect::<Result<_, _>>().unwrap();
     assert!(parts.len() > 1);
 
-    for target in [sqlite(folder.path()).await, Postgresql::shared().new_database().await] {
+    let server = Postgresql::shared();
+    for target in [sqlite(folder.path()).await, server.new_database().await] {
         add(&target, [task(10)]).await;
         let mut stored = 0;
         for part in &parts {

@@ -5,8 +5,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use hpcq_server::Database;
 
@@ -58,9 +58,13 @@ pub fn is_root() -> bool {
 }
 
 impl Postgresql {
-    pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Postgresql> = LazyLock::new(|| Postgresql::start(&std::env::temp_dir()));
-        &SHARED
+    /// The tests that run at one time share a server, and the last of them stops it.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: Mutex<Weak<Postgresql>> = Mutex::new(Weak::new());
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let server = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start(&std::env::temp_dir())));
+        *shared = Arc::downgrade(&server);
+        server
     }
 
     pub fn start(within: &Path) -> Self {

@@ -202,7 +202,8 @@ async fn a_node_has_its_events_without_repeats_until_the_site_drops_it(database:
 
 #[tokio::test]
 async fn replicas_that_start_and_store_the_same_batches_at_once_count_each_entry_once() {
-    let url = Postgresql::shared().new_url();
+    let server = Postgresql::shared();
+    let url = server.new_url();
     let replica = async || {
         let (database, mut stored) = (Database::postgresql(&url).unwrap(), 0);
         database.migrate().await.unwrap();

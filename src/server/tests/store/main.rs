@@ -7,6 +7,7 @@ mod fixtures;
 mod measured;
 mod outages;
 mod output;
+mod ports;
 mod usage;
 
 /// Runs each of these functions as a test on both databases.
@@ -24,7 +25,8 @@ macro_rules! on_both {
         mod postgresql {
             $(#[tokio::test]
             async fn $test() {
-                super::$test($crate::databases::Postgresql::shared().new_database().await).await;
+                let server = $crate::databases::Postgresql::shared();
+                super::$test(server.new_database().await).await;
             })*
         }
     };

@@ -97,7 +97,8 @@ async fn a_full_postgresql_loses_nothing() {
 
 #[tokio::test]
 async fn a_database_of_a_newer_release_is_refused() {
-    let (folder, url) = (tempfile::tempdir().unwrap(), Postgresql::shared().new_url());
+    let server = Postgresql::shared();
+    let (folder, url) = (tempfile::tempdir().unwrap(), server.new_url());
     let file = format!("sqlite://{}", folder.path().join(FILE_NAME).display());
 
     for (database, url) in [(sqlite(folder.path()).await, file), (Database::postgresql(&url).unwrap(), url)] {
