@@ -24,6 +24,8 @@ const KEEPER: &str = r#"
     pg_ctl stop --silent --mode immediate
     rm -rf "$PWD""#;
 
+static SHARED: Mutex<Weak<Postgresql>> = Mutex::new(Weak::new());
+
 pub async fn sqlite(folder: &Path) -> Database {
     let database = Database::sqlite(folder).unwrap();
     database.migrate().await.unwrap();
@@ -60,11 +62,15 @@ pub fn is_root() -> bool {
 impl Postgresql {
     /// The tests that run at one time share a server, and the last of them stops it.
     pub fn shared() -> Arc<Self> {
-        static SHARED: Mutex<Weak<Postgresql>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         let server = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start(&std::env::temp_dir())));
         *shared = Arc::downgrade(&server);
         server
+    }
+
+    /// Keeps the shared server up for later tests, if it is up.
+    pub fn keep_shared() -> Option<Arc<Self>> {
+        SHARED.lock().unwrap_or_else(PoisonError::into_inner).upgrade()
     }
 
     pub fn start(within: &Path) -> Self {

@@ -17,6 +17,7 @@ macro_rules! on_both {
         mod sqlite {
             $(#[tokio::test]
             async fn $test() {
+                let _server = $crate::databases::Postgresql::keep_shared();
                 let folder = tempfile::tempdir().unwrap();
                 super::$test($crate::databases::sqlite(folder.path()).await).await;
             })*
