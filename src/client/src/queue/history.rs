@@ -1,6 +1,7 @@
 //! The history server, through the API server's proxy.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, StreamExt};
 use hpcq_api::history::SERVICE;
@@ -14,9 +15,13 @@ use super::client::Queue;
 use super::tokens;
 use crate::cluster;
 
+/// How long a server may take to begin its answer. One that has frozen must not stop a workflow tool's `sacct` for ever.
+const PATIENCE: Duration = Duration::from_secs(60);
+
 /// The answer at `/v1/PATH`, as it arrives.
 pub async fn stream(queue: &Queue, path: &str) -> Result<impl AsyncBufRead + Unpin + use<>, NoAnswer> {
-    send(queue, Method::GET, path, &[]).await
+    let answer = tokio::time::timeout(PATIENCE, send(queue, Method::GET, path, &[])).await;
+    answer.map_err(|_| NoAnswer::failed(format!("it was silent for {} seconds", PATIENCE.as_secs())))?
 }
 
 /// kube cannot stream a request, so what is large must be sent in parts.
