@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_protocol::history::{Change, Entry, Request};
 use hpcq_slurm::query::{HistorySource, JobName, NoAnswer, past};
+use hpcq_types::array::parse_indexes;
 use hpcq_types::text::optional;
 use hpcq_types::time;
 use itertools::Itertools;
@@ -20,6 +21,9 @@ pub struct Past {
     /// At least one, in order of task and attempt.
     entries: Vec<Entry>,
     changes: Vec<Change>,
+    /// Several tasks were asked for, although only one may have ended so far.
+    #[serde(skip)]
+    is_whole_array: bool,
 }
 
 impl Past {
@@ -28,7 +32,7 @@ impl Past {
         let (name, index) =
             job.job.split_once('_').map_or((job.job.as_str(), None), |(name, it)| (name, it.parse().ok()));
         let found = match id {
-            Some(id) => past::by_id(queue, &JobName { id, indexes: index.map(|it| [it].into()) }, None, false).await,
+            Some(id) => past::by_id(queue, &JobName { id, indexes: index.map(|it| [it].into()) }, None).await,
             None => past::by_name(queue, name, index, job.namespace(&queue.client)).await,
         };
         let entries = match found {
@@ -41,7 +45,9 @@ impl Past {
             Err(NoAnswer::NotFound) => Vec::new(),
             request => request?.changes,
         };
-        Ok(Some(Self { entries, changes }))
+        let tasks = first.job.array.as_deref().and_then(|text| parse_indexes(text).ok()).unwrap_or_default();
+        let is_whole_array = tasks.len() > 1 && index.is_none() && id.is_none_or(|id| id == first.job.id);
+        Ok(Some(Self { entries, changes, is_whole_array }))
     }
 
     pub fn is_imported(&self) -> bool {
@@ -49,7 +55,8 @@ impl Past {
     }
 
     fn is_one_task(&self) -> bool {
-        self.entries.iter().map(past::tasks_of).all_equal_value().is_ok_and(|tasks| tasks.len() == 1)
+        !self.is_whole_array
+            && self.entries.iter().map(past::tasks_of).all_equal_value().is_ok_and(|tasks| tasks.len() == 1)
     }
 
     /// For a job that has left the queue.
@@ -103,11 +110,12 @@ impl Past {
     }
 
     fn tasks(&self) -> Vec<String> {
-        let last = past::latest(self.entries.clone());
+        let mut last = past::latest(self.entries.clone());
+        last.retain(|entry| !entry.requeued);
         let mut states = BTreeMap::new();
         last.iter().for_each(|entry| *states.entry(entry.part.state).or_insert(0) += past::tasks_of(entry).len());
-        let mut lines =
-            vec![row("Ended", &states.iter().map(|(state, count)| format!("{count} {state:?}")).join(", "))];
+        let counts = states.iter().map(|(state, count)| format!("{count} {state:?}")).join(", ");
+        let mut lines = Vec::from_iter((!last.is_empty()).then(|| row("Ended", &counts)));
         let firsts = self.entries.iter().filter(|entry| entry.attempt <= 1);
         if let Some((least, most)) = firsts.filter_map(|entry| waited(entry, None)).minmax().into_option() {
             lines.push(row("Waited", &format!("from {} to {} for each task", time::format(least), time::format(most))));
@@ -154,7 +162,8 @@ mod tests {
     use super::*;
 
     fn text(entries: Value, changes: Value) -> String {
-        let past = Past { entries: from_value(entries).unwrap(), changes: from_value(changes).unwrap() };
+        let (entries, changes) = (from_value(entries).unwrap(), from_value(changes).unwrap());
+        let past = Past { entries, changes, is_whole_array: false };
         past.heading().into_iter().chain(past.rows()).join("\n")
     }
 
@@ -192,5 +201,15 @@ Job 41 (ann/md) is Cancelled.
         let shown =
             text(json!([task("1", 1, "NODE_FAIL"), task("1", 2, "COMPLETED"), task("2-4", 1, "CANCELLED")]), json!([]));
         assert!(shown.contains("Ended     1 Completed, 3 Cancelled\n  Task 2-4  Cancelled\n"), "{shown}");
+    }
+
+    #[test]
+    fn an_array_has_not_ended_with_its_first_task_nor_a_task_with_an_attempt_that_was_requeued() {
+        let rows = |requeued: bool| {
+            let task = json!([{"job": job(), "requeued": requeued, "part": {"indexes": "1", "state": "NODE_FAIL"}}]);
+            Past { entries: from_value(task).unwrap(), changes: Vec::new(), is_whole_array: true }.rows().join("\n")
+        };
+        assert!(rows(false).contains("Ended     1 NodeFail\n  Task 1 "), "{}", rows(false));
+        assert!(!rows(true).contains("Ended"), "{}", rows(true));
     }
 }

@@ -12,6 +12,7 @@ use hpcq_protocol::history::{Entry, Key, Measured, Query};
 use hpcq_protocol::records::{Part, Record, State};
 use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
+use jiff::Timestamp;
 
 use super::filter::indexes;
 use super::history_source::{HistorySource, NoAnswer};
@@ -72,16 +73,15 @@ impl Merge {
         Ok(Self { live: records.into_iter().flat_map(as_entries).collect(), failure, has_answered })
     }
 
-    /// Gives the running attempts that are `wanted` the steps that they have reported so far, if the caller may see those.
-    pub async fn add_running_steps(&mut self, history: &impl HistorySource, wanted: impl Fn(&Entry) -> bool) {
-        if self.failure.is_some() {
-            return;
-        }
-        let running = self.live.iter_mut().filter(|entry| entry.part.attempt.is_some() && wanted(entry));
-        let ask = |entry| add_steps(history, entry);
-        let mut answers = stream::iter(running).map(ask).buffer_unordered(REQUESTS_AT_ONCE);
-        // Any other failure will show again when the entries are asked for.
-        while let Some(Ok(()) | Err(NoAnswer::NotFound)) = answers.next().await {}
+    /// Gives the running attempts that are `wanted` the steps that they have reported so far, if the caller may see
+    /// those. It stops at the first failure.
+    pub async fn add_running_steps(
+        &mut self,
+        history: &impl HistorySource,
+        wanted: impl Fn(&Entry) -> bool,
+    ) -> Result<(), NoAnswer> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        add_steps(history, self.live.iter_mut().filter(|entry| entry.part.attempt.is_some() && wanted(entry))).await
     }
 
     /// Hands over the attempts of one job id at a time, as they arrive, until `each` breaks off. If the history fails,
@@ -116,10 +116,25 @@ impl Merge {
     }
 }
 
-/// Fills in what a running attempt has reported.
-pub async fn add_steps(history: &impl HistorySource, entry: &mut Entry) -> Result<(), NoAnswer> {
+/// Fills in what running attempts have reported, if anything.
+pub async fn add_steps(
+    history: &impl HistorySource,
+    running: impl Iterator<Item = &mut Entry>,
+) -> Result<(), NoAnswer> {
+    let mut answers =
+        stream::iter(running).map(|entry| add_reported(history, entry)).buffer_unordered(REQUESTS_AT_ONCE);
+    while let Some(answer) = answers.next().await {
+        answer?;
+    }
+    Ok(())
+}
+
+async fn add_reported(history: &impl HistorySource, entry: &mut Entry) -> Result<(), NoAnswer> {
     let Key { job_uid, index, attempt } = entry.key();
-    let measured: Measured = history.history(&format!("measured/{job_uid}/{index}/{attempt}")).await?;
+    let measured: Measured = match history.history(&format!("measured/{job_uid}/{index}/{attempt}")).await {
+        Err(NoAnswer::NotFound) => return Ok(()),
+        answer => answer?,
+    };
     (entry.steps, entry.gpu_use) = (measured.steps, measured.gpu_use);
     Ok(())
 }
@@ -174,21 +189,41 @@ fn join(stored: Vec<Entry>, mut live: Vec<Entry>) -> Vec<Attempt> {
     let same = || stored.iter().filter(|entry| Some(&entry.job.object_uid) == uid.as_ref());
     let finals = same().filter(|entry| !entry.requeued);
     let ended = IndexSet::from_iter(finals.flat_map(|it| Vec::from_iter(indexes(&it.part.indexes).ranges())));
-    let ends = BTreeMap::from_iter(same().map(|entry| ((entry.key().index, entry.attempt), entry.part.end)));
+    let by_key = BTreeMap::from_iter(same().map(|entry| ((entry.key().index, entry.attempt), entry)));
     live.retain_mut(|entry| {
         let index = entry.key().index;
-        let before = ends.range((index, 0)..=(index, u32::MAX)).next_back().and_then(|(_, end)| *end);
+        let last = by_key.range((index, 0)..=(index, u32::MAX)).next_back().map(|(_, last)| *last);
         if indexes(&entry.part.indexes).len() == 1 {
-            entry.eligible = entry.eligible.map(|eligible| eligible.max(before.unwrap_or(eligible)));
+            entry.eligible = entry.eligible.map(|it| it.max(last.and_then(|last| last.part.end).unwrap_or(it)));
         }
-        match entry.part.state {
-            State::Pending => true,
-            state if state.is_finished() => leave_out(&mut entry.part, &ended),
-            _ => !ends.contains_key(&(index, entry.attempt)),
+        match (entry.part.state, last) {
+            (State::Pending, _) => true,
+            (state, _) if state.is_finished() => {
+                last.is_some_and(|last| ran_again(entry, last)) || leave_out(&mut entry.part, &ended)
+            }
+            (_, Some(last)) if last.attempt >= entry.attempt => {
+                wait_after(entry, last);
+                last.requeued
+            }
+            _ => true,
         }
     });
     let tag = |is_live| move |entry| Attempt { entry, is_live };
     stored.into_iter().map(tag(false)).chain(live.into_iter().map(tag(true))).collect()
+}
+
+/// Whether a finished job was requeued, and has ended again, since the history's `last` entry. The queue cannot tell
+/// this of an array's tasks.
+fn ran_again(live: &Entry, last: &Entry) -> bool {
+    live.job.array.is_none() && live.part.restarts > last.part.restarts && live.part.end > last.part.end
+}
+
+/// Makes a task wait that the queue still showed running. Tools would take a lone `NODE_FAIL` for its end.
+fn wait_after(live: &mut Entry, last: &Entry) {
+    let Part { indexes, partition, qos, account, time_limit_seconds, .. } = std::mem::take(&mut live.part);
+    let (state, restarts) = (State::Pending, last.part.restarts.saturating_add(1));
+    live.part = Part { state, restarts, indexes, partition, qos, account, time_limit_seconds, ..Part::default() };
+    (live.attempt, live.steps, live.gpu_use) = (last.attempt.saturating_add(1), Vec::new(), None);
 }
 
 fn has_ended(part: &Part) -> bool {
@@ -220,4 +255,15 @@ pub fn as_entries(Record { job, parts }: Record) -> impl Iterator<Item = Entry> 
             ..Entry::default()
         }
     })
+}
+
+/// An entry of the queue as if it had ended `now`, if it has not, with its charge.
+pub fn so_far(mut entry: Entry, now: Timestamp) -> Entry {
+    // The start of a waiting task is an estimate.
+    entry.part.start = entry.part.start.filter(|_| entry.part.state != State::Pending);
+    if !has_ended(&entry.part) {
+        entry.part.end = Some(now);
+    }
+    entry.charge = (entry.part.billing.unwrap_or(0.0) * 1000.0 * entry.elapsed() as f64) as u64;
+    entry
 }

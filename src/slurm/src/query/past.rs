@@ -1,16 +1,14 @@
-//! One job's entries in the history, and the queue's records in the same form.
+//! Finds one job among the history's entries, by its id or its name.
 
+use std::cmp::Reverse;
 use std::ops::ControlFlow;
 
 use hpcq_protocol::history::{Entry, Query};
-use hpcq_protocol::records::{Record, State};
 use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
-use jiff::Timestamp;
 
 use super::filter::{JobName, indexes};
 use super::history_source::{HistorySource, NoAnswer};
-use super::merged::as_entries;
 
 /// A job that is no array is the one task 0.
 pub fn tasks_of(entry: &Entry) -> IndexSet {
@@ -22,15 +20,18 @@ pub async fn by_id(
     history: &impl HistorySource,
     name: &JobName,
     namespace: Option<&str>,
-    steps: bool,
 ) -> Result<Vec<Entry>, NoAnswer> {
-    let query = Query { ids: vec![name.id], steps, ..Query::default() };
+    let query = Query { ids: vec![name.id], ..Query::default() };
     let is_theirs = |entry: &Entry| namespace.is_none_or(|namespace| entry.job.user.namespace == namespace);
     newest(history, &query, |entry| named(entry, name).filter(is_theirs)).await
 }
 
 /// The entry with only those of its tasks that `name` means.
 pub(super) fn named(entry: Entry, name: &JobName) -> Option<Entry> {
+    // Each component of an imported heterogeneous job goes by its own id.
+    if entry.from_slurm.as_ref().is_some_and(|slurm| slurm.component.is_some()) {
+        return (name.id == entry.task_id && name.indexes.is_none()).then_some(entry);
+    }
     if name.id == entry.job.id {
         let tasks = name.tasks_of(&entry.job, &[]);
         return only(entry, &tasks);
@@ -72,7 +73,6 @@ fn only(mut entry: Entry, wanted: &IndexSet) -> Option<Entry> {
     (!tasks.is_empty()).then_some(entry)
 }
 
-/// A name can be used again, and so can an id after an import. Then the job that was submitted last is meant.
 async fn newest(
     history: &impl HistorySource,
     query: &Query,
@@ -80,20 +80,34 @@ async fn newest(
 ) -> Result<Vec<Entry>, NoAnswer> {
     let mut found: Vec<Entry> = Vec::new();
     let keep = |entry| {
-        match (narrow(entry), found.first().map(|first| &first.job)) {
-            (Some(entry), Some(job)) if entry.job.object_uid == job.object_uid => found.push(entry),
-            (Some(entry), job) if job.is_none_or(|job| entry.job.submitted >= job.submitted) => found = vec![entry],
-            _ => {}
-        }
+        narrow(entry).into_iter().for_each(|entry| keep_newest(&mut found, entry));
         ControlFlow::Continue(())
     };
     history.history_entries(query, keep).await?;
     Ok(found)
 }
 
+/// A name can be used again, and so can an id after an import. Then the job that was submitted last is meant.
+pub(super) fn keep_newest(found: &mut Vec<Entry>, entry: Entry) {
+    match found.last() {
+        Some(last) if is_same_job(last, &entry) => found.push(entry),
+        Some(last) if entry.job.submitted < last.job.submitted => {}
+        _ => *found = vec![entry],
+    }
+}
+
+/// An imported job's uid holds its time of submission, which Slurm renews with each requeue.
+fn is_same_job(left: &Entry, right: &Entry) -> bool {
+    let (one, other) = (&left.job, &right.job);
+    let is_alike = (one.id, &one.cluster, &one.user.login, &one.name)
+        == (other.id, &other.cluster, &other.user.login, &other.name);
+    one.object_uid == other.object_uid || left.imported && right.imported && is_alike
+}
+
 /// The last attempt of each task.
 pub fn latest(mut entries: Vec<Entry>) -> Vec<Entry> {
-    entries.sort_by_key(|entry| std::cmp::Reverse(entry.attempt));
+    // An import without the field Restarts numbers every attempt 1.
+    entries.sort_by_key(|entry| Reverse((entry.imported.then_some(entry.job.submitted), entry.attempt)));
     first_of_each(entries)
 }
 
@@ -106,17 +120,4 @@ pub(super) fn first_of_each(entries: impl IntoIterator<Item = Entry>) -> Vec<Ent
         only(entry, &tasks)
     };
     entries.into_iter().filter_map(unseen).collect()
-}
-
-/// The queue's records as entries, in which what has not ended ends `now`.
-pub(super) fn of_queue(records: Vec<Record>, now: Timestamp) -> impl Iterator<Item = Entry> {
-    records.into_iter().flat_map(as_entries).map(move |mut entry| {
-        // The start of a waiting task is an estimate.
-        entry.part.start = entry.part.start.filter(|_| entry.part.state != State::Pending);
-        if !entry.part.state.is_finished() {
-            entry.part.end = Some(now);
-        }
-        entry.charge = (entry.part.billing.unwrap_or(0.0) * 1000.0 * entry.elapsed() as f64) as u64;
-        entry
-    })
 }

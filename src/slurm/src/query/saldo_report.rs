@@ -64,9 +64,9 @@ pub async fn print(history: &impl HistorySource, given: &Given, caller: &Caller)
 /// The first and last of the days that `20270302`, `2027-03-02`, `202703` or `2027-03` names.
 fn days(text: &str) -> Result<(Date, Date), Error> {
     let digits = text.replace('-', "");
-    let days = match digits.len() {
-        6 => Date::strptime("%Y%m%d", digits + "01").ok().map(|first| (first, first.last_of_month())),
-        8 => Date::strptime("%Y%m%d", digits).ok().map(|day| (day, day)),
+    let days = match (digits.len(), text.len()) {
+        (6, 6 | 7) => Date::strptime("%Y%m%d", digits + "01").ok().map(|first| (first, first.last_of_month())),
+        (8, 8 | 10) => Date::strptime("%Y%m%d", digits).ok().map(|day| (day, day)),
         _ => None,
     };
     days.ok_or_else(|| invalid("date", text, "write a day as 20270302, or a month as 202703"))

@@ -1,12 +1,14 @@
 //! `seff`: how well a job was sized.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
-use hpcq_protocol::history::{Efficiency, Entry, Measured, Series};
+use hpcq_protocol::history::{Efficiency, Entry, Measured, Query, Series};
 use hpcq_protocol::records::State;
 use hpcq_types::time::format_padded;
 use itertools::Itertools;
 
+use super::merged::{self, Attempt, Merge, Shortfall};
 use super::{Caller, Given, HistorySource, JobName, NoAnswer, Source, past, printable};
 use crate::options::definition::option;
 use crate::options::{Definition, Error, Syntax};
@@ -28,18 +30,7 @@ pub async fn print<Queue: Source + HistorySource>(
     caller: &Caller,
 ) -> Result<String, Queue::Error> {
     let [word] = &given.operands[..] else { return Err(Error::new("Usage: seff JOB", OPERANDS).into()) };
-    let name = JobName::parse(word)?;
-    let records = queue.records(std::slice::from_ref(&name), true).await?;
-    let live = past::of_queue(records, caller.now.timestamp()).filter_map(|it| past::named(it, &name)).collect_vec();
-    let mut ended = match past::by_id(queue, &name, None, true).await {
-        Err(NoAnswer::NotInstalled) => Vec::new(),
-        answer => answer.map_err(Error::from)?,
-    };
-    ended.retain(|entry| live.first().is_none_or(|live| live.job.object_uid == entry.job.object_uid));
-    // Of a task that has ended the history knows more, unless it has only an attempt that was requeued.
-    let (finished, unfinished): (Vec<_>, Vec<_>) = live.into_iter().partition(|entry| entry.part.state.is_finished());
-    let (requeued, last): (Vec<_>, Vec<_>) = past::latest(ended).into_iter().partition(|entry| entry.requeued);
-    let mut tasks = past::first_of_each([unfinished, last, finished, requeued].into_iter().flatten());
+    let mut tasks = last_attempts(queue, &JobName::parse(word)?, caller).await?;
 
     let mut measured = Measured::default();
     let is_one = tasks.iter().map(|entry| past::tasks_of(entry).len()).sum::<u64>() == 1;
@@ -59,6 +50,33 @@ pub async fn print<Queue: Source + HistorySource>(
     let not_found = Error { exit_code: 2, ..Error::new("Job not found.", "sacct lists the jobs that you may see") };
     let first = tasks.first().ok_or(not_found)?;
     Ok(heading(first, &tasks, is_one) + &efficiency(&tasks, &measured))
+}
+
+/// The last attempt of each task that is named.
+async fn last_attempts<Queue: Source + HistorySource>(
+    queue: &Queue,
+    name: &JobName,
+    caller: &Caller,
+) -> Result<Vec<Entry>, Queue::Error> {
+    let records = queue.records(std::slice::from_ref(name), true).await?;
+    let (mut live, mut ended) = (Vec::new(), Vec::new());
+    let keep = |attempts: Vec<Attempt>| {
+        for Attempt { entry, is_live } in attempts {
+            match past::named(entry, name) {
+                Some(entry) if is_live => live.push(merged::so_far(entry, caller.now.timestamp())),
+                Some(entry) => past::keep_newest(&mut ended, entry),
+                None => {}
+            }
+        }
+        ControlFlow::Continue(())
+    };
+    let query = Query { ids: vec![name.id], steps: true, ..Query::default() };
+    match Merge::new(queue, records, false).await?.each_job(queue, &query, keep).await {
+        Ok(()) | Err(Shortfall { cause: NoAnswer::NotInstalled, .. }) => {}
+        Err(Shortfall { cause, .. }) => return Err(Error::from(cause).into()),
+    }
+    ended.retain(|entry| live.first().is_none_or(|live| live.job.object_uid == entry.job.object_uid));
+    Ok(past::first_of_each(live.into_iter().chain(past::latest(ended))))
 }
 
 fn heading(first: &Entry, tasks: &[Entry], is_one: bool) -> String {

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use futures::future::join_all;
 use hpcq_protocol::history::{Entry, StepId};
 
 use super::filter::indexes;
@@ -18,11 +17,10 @@ use super::sacct::usage::Figure::{Average, Most};
 use super::sacct::usage::Kind::{Read, Written};
 use super::sacct::usage::one;
 use super::table::{self, Field, Table, field};
-use super::{Caller, Given, HistorySource, NoAnswer, Source};
+use super::{Caller, Given, HistorySource, Source};
 use crate::options::definition::{ignored, option, refused};
 use crate::options::{Definition, Error, Syntax};
 
-const REQUESTS_AT_ONCE: usize = 16;
 const USAGE: &str = "TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,\
     TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutAve,TRESUsageOutMax,TRESUsageOutMaxNode,\
     TRESUsageOutMaxTask,TRESUsageOutMin,TRESUsageOutMinNode,TRESUsageOutMinTask,TRESUsageOutTot";
@@ -87,12 +85,7 @@ pub async fn print<Queue: Source + HistorySource>(
     let named = |names: &Names, entry: &Entry| names.of(entry, entry.task_id, &indexes(&entry.part.indexes));
     let entries = queue.records(&names.jobs(), false).await?.into_iter().flat_map(as_entries);
     let mut running = Vec::from_iter(entries.filter(|it| it.part.attempt.is_some() && !named(&names, it).is_empty()));
-    for some in running.chunks_mut(REQUESTS_AT_ONCE) {
-        let mut answers = join_all(some.iter_mut().map(|entry| add_steps(queue, entry))).await.into_iter();
-        if let Some(cause) = answers.find_map(|answer| answer.err().filter(|cause| *cause != NoAnswer::NotFound)) {
-            return Err(Error::from(cause).into());
-        }
-    }
+    add_steps(queue, running.iter_mut()).await.map_err(Error::from)?;
     let attempts = Vec::from_iter(running.into_iter().map(|entry| {
         let (job, part, tasks) = (entry.job.clone().into(), entry.part.clone().into(), indexes(&entry.part.indexes));
         Line::new(Row { id: entry.task_id, job, part, tasks, is_group: false }, Rc::new(entry), true, units)

@@ -9,7 +9,7 @@ use hpcq_protocol::history::{Entry, Query, UsageQuery, UsageRow};
 use hpcq_protocol::records::Record;
 use hpcq_slurm::import::history::{self, Reader, Skipped};
 use hpcq_slurm::options::{Error, Syntax};
-use hpcq_slurm::query::{Caller, Given, HistorySource, JobName, NoAnswer, Source, sacct, sstat};
+use hpcq_slurm::query::{Caller, Given, HistorySource, JobName, NoAnswer, Source, sacct, seff, sstat};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
@@ -72,6 +72,11 @@ impl Cluster {
         let (printed, outcome) = self.sacct_until("alice", &format!("-nP {line}"), usize::MAX);
         outcome.unwrap();
         printed.lines().map(String::from).collect()
+    }
+
+    pub fn seff(&self, line: &str) -> String {
+        let (given, caller) = self.parse(&seff::SYNTAX, "alice", line).unwrap();
+        seff::print(self, &given, &caller).now_or_never().unwrap().unwrap()
     }
 
     pub fn sstat(&self, line: &str) -> Result<String, Error> {

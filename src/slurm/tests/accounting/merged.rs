@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, import};
 
 fn at(time: &str) -> String {
     format!("2027-03-02T{time}:00Z")
@@ -186,12 +186,68 @@ fn it_prints_as_entries_arrive_and_stops_when_the_reader_has_gone() {
 }
 
 #[test]
-fn a_state_alone_means_now_and_an_end_state_alone_draws_a_hint() {
+fn a_state_alone_means_now_and_an_end_state_alone_means_today() {
     let cluster = cluster();
     assert_eq!(cluster.sacct("-X -o JobID -s R,PD"), ["2", "3_3", "3_[4-5]"]);
+    assert_eq!(cluster.sacct("-X -o JobID -s CA"), ["1"]);
+    assert_eq!(cluster.sacct("-X -o JobID -s CA -S 09:15"), ["1"]);
+    assert!(cluster.sacct("-X -o JobID -s CA -S 09:45").is_empty());
     assert!(cluster.warnings.borrow().is_empty());
-    assert!(cluster.sacct("-X -o JobID -s CA").is_empty());
-    assert!(cluster.warnings.borrow()[0].contains("-S today -E now"));
+}
+
+#[test]
+fn a_requeued_job_waits_although_the_queue_still_shows_it_running() {
+    let mut cluster = cluster();
+    let failed = ran("NODE_FAIL", "11:00", Some("12:00"));
+    cluster.entries.push(entry(job(2, None), failed, json!({"attempt": 2, "requeued": true})));
+    assert_eq!(cluster.sacct("-j 2 -o JobID,State"), ["2|PENDING"]);
+    assert_eq!(cluster.sacct("-XD -j 2 -o State"), ["PREEMPTED", "NODE_FAIL", "PENDING"]);
+}
+
+#[test]
+fn a_requeued_job_that_may_not_start_yet_is_not_listed_as_ended() {
+    let held = with(job(2, None), json!({"held": true, "parts": [{"state": "PENDING", "restarts": 1}]}));
+    let cluster = Cluster { records: vec![from_value(held).unwrap()], ..cluster() };
+    assert_eq!(cluster.sacct("-X -S 09:45 -E now -o JobID,State")[0], "2|PENDING");
+    assert_eq!(cluster.sacct("-X -S 09:45 -E 09:50 -o JobID,State")[0], "2|PREEMPTED");
+}
+
+#[test]
+fn a_failed_job_that_was_run_again_has_its_new_end_before_the_history_does() {
+    let again = with(ran("COMPLETED", "11:00", Some("12:00")), json!({"restarts": 1}));
+    let records = vec![from_value(with(job(2, None), json!({"parts": [again.clone()]}))).unwrap()];
+    let entries = vec![entry(job(2, None), ran("FAILED", "09:00", Some("10:00")), json!({}))];
+    let mut cluster = Cluster { records, entries, ..cluster() };
+    assert_eq!(cluster.sacct("-X -j 2 -o State"), ["COMPLETED"]);
+    cluster.entries.push(entry(job(2, None), again, json!({"attempt": 2})));
+    assert_eq!(cluster.sacct("-XD -j 2 -o State"), ["FAILED", "COMPLETED"]);
+}
+
+#[test]
+fn running_steps_that_cannot_be_read_draw_a_warning() {
+    let mut cluster = cluster();
+    cluster.answers.insert("measured/uid-2/0/2".into(), "{".into());
+    assert_eq!(cluster.sacct("-j 2 -o JobID"), ["2", "2.batch"]);
+    assert!(cluster.warnings.borrow()[0].contains("may lack the steps of running jobs"));
+}
+
+#[test]
+fn seff_has_every_task_of_an_imported_array_of_which_one_was_requeued() {
+    let line = |task, state, submit| {
+        let times = [submit, submit, "11:00"].map(|time| format!("2027-03-02T{time}:00")).join("|");
+        format!("7_{task}|alice|{state}|{times}|2\n")
+    };
+    let lines = [line(1, "COMPLETED", "09:00"), line(2, "REQUEUED", "09:00"), line(2, "FAILED", "10:00")];
+    let entries = import(&format!("JobID|User|State|Submit|Start|End|AllocCPUS\n{}", lines.concat()));
+    let printed = Cluster { entries, ..Cluster::default() }.seff("7");
+    assert!(printed.contains("7_[1-2]\n") && printed.contains("State: 1 COMPLETED, 1 FAILED\n"), "{printed}");
+}
+
+#[test]
+fn seff_takes_each_component_of_an_imported_job_by_its_own_id() {
+    for id in ["17", "18"] {
+        assert!(crate::recorded::cluster().seff(id).starts_with(&format!("Job ID: {id}\n")));
+    }
 }
 
 #[test]

@@ -98,6 +98,7 @@ fn bad_input_is_named() {
         ("sreport user top -M other", "cluster other"),
         ("sacctmgr show event states=idle", "Invalid node state: idle"),
         ("saldo -r -s 20241301", "Invalid date: 20241301"),
+        ("saldo -r -s 2024-1-1", "Invalid date: 2024-1-1"),
         ("saldo -r -s 20240305 -e 20240304", "must not end before it starts"),
         ("seff 99", "Job not found."),
         ("seff 1 2", "Usage: seff JOB"),

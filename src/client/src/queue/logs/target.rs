@@ -57,7 +57,7 @@ impl Target {
         }
         let (namespace, (wanted, index)) = (place.namespace(&queue.client), place.parts()?);
         let found = match wanted.parse() {
-            Ok(id) => past::by_id(queue, &name(id, index), place.namespace.as_deref(), false).await,
+            Ok(id) => past::by_id(queue, &name(id, index), place.namespace.as_deref()).await,
             Err(_) => past::by_name(queue, wanted, index, namespace).await,
         };
         let entries = match found {
@@ -120,7 +120,7 @@ impl Target {
         let Some(node) = &self.node else { return Ok(true) };
         self.ranks.extend(pods.iter().map(attempt_and_rank).map(|(attempt, rank)| (attempt, Some(rank))));
         if !self.ranks.contains_key(&attempt) {
-            let entries = past::by_id(queue, &self.name, None, false).await?;
+            let entries = past::by_id(queue, &self.name, None).await?;
             let entry = entries.iter().find(|entry| entry.job.object_uid == self.uid && entry.attempt == attempt);
             let Some(nodes) = entry.and_then(|entry| entry.part.node_list.as_deref()) else { return Ok(false) };
             let place = hostlist::expand(nodes)?.iter().position(|name| name == hpcq_types::short_name(node));

@@ -106,11 +106,13 @@ impl Choice {
         named.into_iter().map(|(_, tasks)| tasks).reduce(|left, right| left | right).unwrap_or_default()
     }
 
-    fn admits_line(&self, line: &Line) -> bool {
+    /// One of the `requeued` tasks is listed even if it may not start yet, or its last attempt would pass for its end.
+    fn admits_line(&self, line: &Line, requeued: &IndexSet) -> bool {
         let within = |range: &Option<RangeInclusive<u64>>, amount: Option<u64>| {
             range.as_ref().is_none_or(|range| amount.is_some_and(|amount| range.contains(&amount)))
         };
-        self.period.admits(line)
+        let runs_again = line.is_live && self.period.is_up_to_now() && !line.row.tasks.is_disjoint(requeued);
+        (runs_again || self.period.admits(line))
             && admits(&self.reasons, line.reason())
             && within(&self.cpus, line.allocated().map(|size| size.cpus))
             && within(&self.nodes, line.allocated().map(|size| size.nodes))
@@ -120,6 +122,8 @@ impl Choice {
     /// The lines for the attempts of one job id, without their steps.
     pub fn lines(&self, attempts: Vec<Attempt>) -> Vec<Line> {
         let mut lines = Vec::new();
+        let requeued = attempts.iter().filter(|it| it.entry.requeued && !it.entry.imported);
+        let requeued: IndexSet = requeued.map(|it| it.entry.key().index).collect();
         for Attempt { entry, is_live } in attempts.into_iter().filter(|it| self.admits_entry(&it.entry)) {
             let (tasks, has_several) = (self.named_tasks(&entry), indexes(&entry.part.indexes).len() > 1);
             let all = (has_several && !entry.imported).then(|| indexes(&entry.job.array));
@@ -134,7 +138,7 @@ impl Choice {
                 Line::new(row, entry.clone(), is_live, self.units)
             };
             let each = if is_group { vec![tasks] } else { tasks.iter().map(|index| IndexSet::from([index])).collect() };
-            lines.extend(each.into_iter().map(line).filter(|line| self.admits_line(line)));
+            lines.extend(each.into_iter().map(line).filter(|line| self.admits_line(line, &requeued)));
         }
         let age = |line: &Line| (line.row.job.submitted, line.is_live, line.entry.attempt);
         let component = |line: &Line| line.imported(|slurm| slurm.component);

@@ -57,9 +57,6 @@ pub async fn print<Queue: Source + HistorySource>(
     let warn = |text: String| warn(Warning::new(&Origin::CommandLine, text));
     let mut choice = Choice::new(given, caller)?;
     let mut layout = Layout::new(given, caller, &choice)?;
-    if choice.period.is_an_end_at_an_instant() && !given.has("endtime") {
-        warn("--state looks at one second unless it has both -S and -E, such as -S today -E now".into());
-    }
     if given.text("whole-hetjob") == Some("yes") && !choice.names.is_empty() {
         add_components(queue, &mut choice).await?;
     }
@@ -80,9 +77,8 @@ pub async fn print<Queue: Source + HistorySource>(
     let selects_by_run = since.is_some() || ["endtime", "state", "nodelist"].into_iter().any(|key| given.has(key));
     let task_times = steps || selects_by_run || IN_PODS.split(' ').any(|name| layout.has(name));
     let mut merge = Merge::new(queue, records, task_times).await?;
-    if steps {
-        merge.add_running_steps(queue, |entry| choice.admits_entry(entry)).await;
-    }
+    let running_steps =
+        if steps { merge.add_running_steps(queue, |entry| choice.admits_entry(entry)).await } else { Ok(()) };
 
     let mut flow = write(&layout.start());
     let each = |attempts| {
@@ -100,7 +96,12 @@ pub async fn print<Queue: Source + HistorySource>(
         Form::Document(document) => drop(write(&document.end(&queue.get::<Config>("config").await?.cluster, caller))),
         Form::Scripts(jobs) => print_scripts(queue, jobs, write).await?,
     }
-    let Err(Shortfall { cause, is_cut_off }) = outcome else { return Ok(()) };
+    let Err(Shortfall { cause, is_cut_off }) = outcome else {
+        if let Err(cause) = running_steps {
+            warn(format!("{cause}; this answer may lack the steps of running jobs, and what they have used"));
+        }
+        return Ok(());
+    };
     if cause == NoAnswer::NotInstalled {
         return Ok(());
     }

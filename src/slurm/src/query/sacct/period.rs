@@ -36,20 +36,22 @@ impl Period {
             return Err(Error::new(headline, "swap -S and -E"));
         }
         let (states, now) = (states(&given.list("state"))?, read("now")?);
-        let usual_start = match (by_name, states.is_empty()) {
+        // Slurm takes --state to be about one instant, at which next to no job ends. For ends alone, that would be an
+        // empty answer, so they get the period that there is without --state.
+        let is_instant = states.iter().any(|state| ["PENDING", "RUNNING"].contains(state));
+        let usual_start = match (by_name, is_instant) {
             (true, _) => None,
-            (false, true) => Some(read("today")?),
-            (false, false) => Some(now),
+            (false, false) => Some(read("today")?),
+            (false, true) => Some(now),
         };
         let since = start.or(usual_start.filter(|usual| end.is_none_or(|end| *usual <= end)));
-        let until = end.or(start.filter(|_| !states.is_empty()));
+        let until = end.or(start.filter(|_| is_instant));
         Ok(Self { since, until, states, by_name, now })
     }
 
-    /// It asks for jobs that ended in one second. Slurm's defaults lead to that, and it is seldom meant.
-    pub fn is_an_end_at_an_instant(&self) -> bool {
-        let has_only_ends = self.states.iter().all(|state| !["PENDING", "RUNNING"].contains(state));
-        !self.states.is_empty() && has_only_ends && self.since == self.until.or(Some(self.now))
+    /// It asks how jobs stand now, whatever their states.
+    pub fn is_up_to_now(&self) -> bool {
+        self.states.is_empty() && self.until.is_none_or(|until| self.now <= until)
     }
 
     pub fn admits(&self, line: &Line) -> bool {

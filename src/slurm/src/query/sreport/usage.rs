@@ -10,7 +10,7 @@ use super::tres::Tres;
 use crate::options::Error;
 use crate::query::events::Span;
 use crate::query::period::Period;
-use crate::query::{HistorySource, Source, past};
+use crate::query::{HistorySource, Source, merged};
 
 /// Summed by the server, which is fast. Several rows may have the same dimensions.
 pub async fn rows<Queue: Source + HistorySource>(
@@ -50,7 +50,8 @@ async fn unfinished<Queue: Source>(
     let mut records = queue.records(&[], false).await?;
     records.retain(|record| record.job.user.is_among(&request.only.users));
     records.iter_mut().for_each(|record| record.parts.retain(|part| !part.state.is_finished()));
-    Ok(past::of_queue(records, request.now))
+    let now = request.now;
+    Ok(records.into_iter().flat_map(merged::as_entries).map(move |entry| merged::so_far(entry, now)))
 }
 
 /// `None` if it did not run in the period.
