@@ -177,7 +177,7 @@ spec:
       reason: Forbidden
       message: you may ask only for a token for the audience hpcq, of at most an hour
     # The history takes a token that names a pod for that pod's own word.
-    - expression: "!has(object.spec.boundObjectRef)"
+    - expression: "!has(object.spec.boundObjectRef) || object.spec.boundObjectRef == null"
       reason: Forbidden
       message: you may not ask for a token that is bound to an object
 ---
