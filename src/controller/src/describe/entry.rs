@@ -13,7 +13,7 @@ use super::job::{JobCopy, job};
 use super::{names, parts, site, sizes};
 use crate::attempt::{Attempt, Next, Verdict};
 use crate::clock;
-use crate::job::JobRecord;
+use crate::job::{JobRecord, without_variables};
 use crate::pod::{Cause, node_list};
 use crate::tenancy::Tenancy;
 
@@ -186,10 +186,8 @@ fn summaries(job: &JobRecord, entry: &Entry, tasks: &IndexSet, further: u32) -> 
     job.progress.by_history(tasks).into_iter().map(of_group).collect()
 }
 
-/// No variable is kept, not even one that its author wrote in a manifest.
 pub fn submission(job: &JobRecord) -> Submission {
-    let mut spec = HpcJobSpec { env: None, actions: None, ..job.spec.clone() };
-    spec.submitter.iter_mut().for_each(|submitter| submitter.env = None);
+    let mut spec = HpcJobSpec { actions: None, ..without_variables(&job.spec) };
     let script_pieces = spec.payload.take().and_then(|payload| payload.script).unwrap_or_default();
     Submission {
         job_uid: job.uid.clone(),

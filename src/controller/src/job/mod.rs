@@ -27,7 +27,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use launches::Launches;
-pub use past::{Event, Past};
+pub use past::{Event, Past, without_variables};
 pub use progress::{History, Progress};
 pub use status::{Storing, core_hours};
 

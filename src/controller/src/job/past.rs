@@ -50,7 +50,7 @@ impl Past {
 
     pub fn note_edit(&mut self, before: &HpcJobSpec, object: &HpcJob, by: Option<Box<str>>, at: Instant) {
         let generation = object.metadata.generation.unwrap_or(0);
-        let mut fields = difference(&json!(before), &json!(object.spec));
+        let mut fields = difference(&json!(without_variables(before)), &json!(without_variables(&object.spec)));
         // Actions pile up, and only the new ones are news.
         if let Some(actions) = fields.get_mut("actions") {
             *actions = json!(difference(&json!(before.actions), actions));
@@ -59,6 +59,13 @@ impl Past {
             self.events.push(Event::Edited { generation, at, by, fields });
         }
     }
+}
+
+/// No variable is kept in the history, not even one that its author wrote in a manifest.
+pub fn without_variables(spec: &HpcJobSpec) -> HpcJobSpec {
+    let mut spec = HpcJobSpec { env: None, ..spec.clone() };
+    spec.submitter.iter_mut().for_each(|submitter| submitter.env = None);
+    spec
 }
 
 /// The new value of each field that differs.

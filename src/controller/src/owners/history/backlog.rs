@@ -24,6 +24,8 @@ const MANY_WAITING: usize = 50;
 const COPIES_AT_ONCE: usize = 4;
 /// A script is copied again after this long, since the server may not keep it for ever.
 const COPY_TRUSTED_FOR: Seconds = Seconds(3600);
+/// Ended pods wait for their batch. So refusals that last, as by a quota on Secrets, count as a full backlog.
+const REFUSED_AT_MOST: Seconds = Seconds(600);
 
 /// An item's place among all that this leader has added, from 1.
 pub type Ticket = u64;
@@ -38,6 +40,8 @@ pub struct Backlog {
     batch: Option<Batch>,
     /// Every item up to this one has been stored, or dropped.
     settled: Ticket,
+    /// The first refusal since a batch was last stored.
+    refused_since: Option<Instant>,
     pieces_to_copy: VecDeque<Piece>,
     pieces_copied: HashMap<Piece, Instant>,
     /// The size and the time of creation of each Secret that waits, by uid.
@@ -133,11 +137,21 @@ impl Backlog {
 
     /// Takes in how a batch's write went. Returns false if it is to be sent again.
     pub fn batch_written(&mut self, failure: Option<Failure>, context: &Context) -> bool {
-        let is_final = matches!(failure, None | Some(Failure::Invalid(_)));
+        let is_final = match failure {
+            None => {
+                self.refused_since = None;
+                true
+            }
+            Some(Failure::Invalid(_)) => true,
+            Some(Failure::Refused(_)) => {
+                context.now() >= *self.refused_since.get_or_insert(context.now()) + REFUSED_AT_MOST
+            }
+            Some(_) => false,
+        };
         let items = self.batch.take_if(|_| is_final).map_or(0, |batch| batch.items);
         self.settled += items;
-        if let Some(Failure::Invalid(cause)) = failure {
-            error!(items, cause, "the API server can never take a batch of the history, so it is dropped");
+        if let Some(cause) = failure.filter(|_| is_final) {
+            error!(items, %cause, "the API server does not take a batch of the history, so it is dropped");
             context.metrics.history.dropped.inc_by(items);
         }
         is_final

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::world::{NODES, World};
 use crate::observe::{Change, Observation, SecretView};
+use crate::writes::Failure;
 
 fn edit(world: &mut World, name: &str, field: &str, value: Value, by: Option<&str>) {
     let job = world.jobs.get_mut(name).unwrap();
@@ -31,6 +32,10 @@ fn an_entry_says_what_its_job_waited_for_and_no_item_holds_a_variable() {
     let mut state = world.elect_leader();
     let variables = json!({"KEY": "marker"});
     world.submit("md", json!({"script": "true", "hold": true, "env": variables, "submitter": {"env": variables}}));
+    world.settle(&mut state);
+    let edited = json!({"KEY": "another marker"});
+    edit(&mut world, "md", "env", edited.clone(), None);
+    edit(&mut world, "md", "submitter", json!({"env": edited, "directory": "/home"}), None);
     world.settle(&mut state);
     world.now = world.now + Seconds(100);
     edit(&mut world, "md", "hold", json!(false), None);
@@ -134,4 +139,18 @@ fn a_full_backlog_holds_up_no_pod_and_nodes_are_told_again_once_there_is_room() 
 
     let is_up = |item: &&Item| matches!(item, Item::Node(event) if event.standing == NodeStanding::Up);
     assert_eq!(world.history.iter().flatten().filter(is_up).count(), NODES);
+}
+
+#[test]
+fn batches_that_stay_refused_are_given_up_until_one_is_taken() {
+    let mut world = World::with_history();
+    let mut state = world.elect_leader();
+    let refused = || Some(Failure::Refused("exceeded quota".into()));
+    let (backlog, context) = (&mut state.history.backlog, &mut state.context);
+
+    assert!(!backlog.batch_written(refused(), context));
+    let later = context.now() + Seconds(600);
+    context.planner.set_time(later);
+    assert!(backlog.batch_written(refused(), context) && backlog.batch_written(refused(), context));
+    assert!(backlog.batch_written(None, context) && !backlog.batch_written(refused(), context));
 }
