@@ -236,7 +236,7 @@ settings:
   privateData:
     # Hides each user's jobs from other users, in the queue and the history. Account managers still see their accounts'.
     jobs: false
-    # The same for what each user has used.
+    # The same for what each user has used. It hides jobs too, since they show usage.
     usage: false
   nodes:
     # How many starts in a row may fail on one node before it is drained. 0 means never.

@@ -25,6 +25,7 @@ pub struct Site {
 #[serde(default, deny_unknown_fields)]
 pub struct PrivateData {
     pub jobs: bool,
+    /// It hides jobs too, since they show what their owner has used.
     pub usage: bool,
 }
 
@@ -63,7 +64,7 @@ impl Viewer {
     }
 
     pub fn sees_job(&self, owner: &str, account: Option<&str>) -> bool {
-        !self.hidden.jobs || self.is_concerned(owner, account)
+        !(self.hidden.jobs || self.hidden.usage) || self.is_concerned(owner, account)
     }
 
     /// What one user has used of one account.
@@ -83,5 +84,24 @@ impl Viewer {
 
     fn is_concerned(&self, owner: &str, account: Option<&str>) -> bool {
         self.sees_private(owner) || account.is_some_and(|account| self.manages.contains(account))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn private_usage_hides_jobs_but_private_jobs_leave_usage() {
+        for (jobs, usage, sees) in
+            [(false, false, (true, true)), (true, false, (false, true)), (false, true, (false, false))]
+        {
+            let site =
+                Site { private_data: PrivateData { jobs, usage }, users: ["ann".into()].into(), ..Site::default() };
+            let ann = Viewer::user("ann", false, &site);
+
+            assert_eq!((ann.sees_job("bob", None), ann.sees_usage("bob", None)), sees);
+            assert!(ann.sees_job("ann", None));
+        }
     }
 }
