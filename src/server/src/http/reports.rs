@@ -22,7 +22,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::answers::{self, invalid, whole_body};
-use super::connections::Port;
+use super::connections::{Port, Slot};
 use super::shares::Shares;
 use crate::job_pods::JobPods;
 use crate::state::State;
@@ -73,8 +73,12 @@ pub fn reports(state: Arc<State>) -> Port {
 
 /// Finishes a post even if its sender goes away, since a transaction that is dropped costs a connection. Counts it.
 async fn see_through(Shared(reports): Shared<Arc<Reports>>, request: Request, next: Next) -> Response {
-    let answer =
-        tokio::spawn(next.run(request)).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response());
+    let slot = request.extensions().get::<Slot>().cloned();
+    let post = async move {
+        let _slot = slot;
+        next.run(request).await
+    };
+    let answer = tokio::spawn(post).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response());
     let result = match answer.status().as_u16() {
         ..400 => "stored",
         429 => "throttled",
