@@ -5,7 +5,8 @@ use sqlx::{AnyConnection, AssertSqlSafe, Executor};
 use super::sql::{script, sql};
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_history.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../migrations/0001_history.sql"), include_str!("../../migrations/0002_step_bytes.sql")];
 pub const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// The migrations' words, and what SQLite and PostgreSQL call each.

@@ -16,23 +16,45 @@ use crate::database::sql::{sql, with_rows};
 use crate::error::{Error, Result};
 
 const ROWS_AT_ONCE: usize = 4000;
+/// Of one answer's steps, as JSON. Text that compresses well can be far larger here than in the database.
+const MOST_BYTES: usize = 16 << 20;
 
+/// An attempt's first steps, as many as fit in [`MOST_BYTES`].
 #[derive(Default)]
-struct Steps(BTreeMap<StepId, Step>);
+struct Steps {
+    /// Each with its bytes.
+    kept: BTreeMap<StepId, (Step, usize)>,
+    bytes: usize,
+    /// It and all later ones are left out on every node, so that none is given in part.
+    first_left_out: Option<StepId>,
+}
 
 impl Steps {
     /// `end` is the attempt's. A step that had not reported its own by then was killed with its launcher.
     fn add(&mut self, body: &[u8], end: Option<Timestamp>) -> Result<()> {
         let mut step: Step = codec::decode(body)?;
+        if self.first_left_out.is_some_and(|first| step.id >= first) {
+            return Ok(());
+        }
         if let Some(end) = end.filter(|_| step.end.is_none()) {
             (step.end, step.state) = (Some(end.max(step.start)), State::Cancelled);
         }
-        let merged = match self.0.remove(&step.id) {
-            Some(others) => others.merge(step),
-            None => step,
-        };
-        self.0.insert(merged.id, merged);
+        if let Some((others, bytes)) = self.kept.remove(&step.id) {
+            (step, self.bytes) = (others.merge(step), self.bytes - bytes);
+        }
+        let bytes = serde_json::to_vec(&step).map_err(Error::damaged)?.len();
+        self.bytes += bytes;
+        self.kept.insert(step.id, (step, bytes));
+        while self.bytes > MOST_BYTES
+            && let Some((id, (_, bytes))) = self.kept.pop_last()
+        {
+            (self.first_left_out, self.bytes) = (Some(id), self.bytes - bytes);
+        }
         Ok(())
+    }
+
+    fn into_list(self) -> Vec<Step> {
+        self.kept.into_values().map(|(step, _)| step).collect()
     }
 }
 
@@ -50,7 +72,7 @@ async fn steps_of(connection: &mut AnyConnection, key: AttemptKey, end: Option<T
             after = (*rank, *step);
         }
         if rows.len() < ROWS_AT_ONCE {
-            return Ok(steps.0.into_values().collect());
+            return Ok(steps.into_list());
         }
     }
 }
@@ -83,7 +105,8 @@ pub async fn fill_in_all(connection: &mut AnyConnection, entries: &mut [Entry]) 
     let keys = Vec::from_iter(entries.iter().map(|entry| AttemptKey::from(&entry.key())));
     let Some(steps) = blobs(connection, &keys, "steps", "body").await? else { return Ok(false) };
     let Some(gpus) = blobs(connection, &keys, "pods", "gpus").await? else { return Ok(false) };
-    for (entry, key) in entries.iter_mut().zip(&keys) {
+    let (mut found, mut bytes) = (Vec::new(), 0);
+    for (entry, key) in entries.iter().zip(&keys) {
         let (mut merged, mut total) = (Steps::default(), Gpus::default());
         for body in steps.get(key).into_iter().flatten() {
             merged.add(body, entry.part.end)?;
@@ -91,7 +114,14 @@ pub async fn fill_in_all(connection: &mut AnyConnection, entries: &mut [Entry]) 
         for blob in gpus.get(key).into_iter().flatten() {
             total.join(&codec::decode_optional(blob)?.unwrap_or_default());
         }
-        (entry.steps, entry.gpu_use) = (merged.0.into_values().collect(), total.total());
+        bytes += merged.bytes;
+        if bytes > MOST_BYTES {
+            return Ok(false);
+        }
+        found.push((merged.into_list(), total.total()));
+    }
+    for (entry, found) in entries.iter_mut().zip(found) {
+        (entry.steps, entry.gpu_use) = found;
     }
     Ok(true)
 }

@@ -1,24 +1,31 @@
 //! Stores what launchers and agents measure. A job controls its own reports, so every part of one is bounded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use hpcq_protocol::history::{Entry, GpuReport, GpuUse, MOST_STEPS, Point, Series, Step, StepId};
+use itertools::Itertools;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 
 use super::codec;
-use super::keys::{AttemptKey, JobPod, OF_POD, POD_COLUMNS, PodKey, cut, now};
+use super::keys::{AttemptKey, JobPod, OF_ATTEMPT, OF_POD, POD_COLUMNS, PodKey, cut, now};
 use crate::database::Database;
-use crate::database::sql::{Value, insert, sql};
+use crate::database::sql::{Value, insert, sql, sum};
 use crate::error::{Error, Result};
 
 pub const PODS: &str = "pods (job, task_index, attempt, rank, namespace, updated, gpus, series)";
 pub const STEPS: &str = "steps (job, task_index, attempt, rank, step, body)";
 /// The rank of what came with an entry, and so is merged already.
 const WHOLE_ATTEMPT: i64 = -1;
-/// Later steps get less room for their texts, so that an attempt's steps stay within tens of megabytes.
+/// Later steps get less room for their texts.
 const STEPS_WITH_LONG_TEXTS: i64 = 1000;
+/// The stored bytes of the steps of all an attempt's pods.
+const MOST_STEP_BYTES: i64 = 32 << 20;
+/// New steps stop here, which leaves room for the last reports of those that run.
+const MOST_STEP_BYTES_FOR_NEW: i64 = MOST_STEP_BYTES / 8 * 7;
+/// What a step's row takes, beyond its body.
+const ROW_BYTES: i64 = 64;
 const LONGEST_HOST_NAME: usize = 63;
 const LONGEST_GPU_REPORT: u32 = 3600;
 
@@ -107,29 +114,55 @@ async fn put(connection: &mut AnyConnection, pod: &JobPod, column: &str, blob: V
     Ok(sql(upsert).bind_all(row).run(connection).await? > 0)
 }
 
-/// Each step, and the series, replaces its earlier report. Steps past [`MOST_STEPS`] are not kept.
+/// Each step, and the series, replaces its earlier report. Steps past [`MOST_STEPS`] or the attempt's bytes are not kept.
 pub async fn store_steps(database: &Database, pod: &JobPod, steps: Vec<Step>, series: Option<Series>) -> Result<()> {
     if series.as_ref().is_some_and(|series| series.points.len() > Series::MOST_POINTS) {
         return Err(Error::Invalid(format!("a series may have at most {} points", Series::MOST_POINTS)));
     }
     let steps = steps.into_iter().filter(|step| number(step.id) < MOST_STEPS.into());
     let steps = BTreeMap::from_iter(steps.map(|step| (step.id, step)));
-    let mut rows = Vec::from_iter(steps.into_values().map(|step| step_row(pod.key, &bounded(step))));
+    let mut bodies = Vec::from_iter(steps.into_values().map(|step| (number(step.id), codec::encode(&bounded(step)))));
     let series = series.as_ref().map(codec::encode).unwrap_or_default();
     // A long report takes several turns, so that it delays others no more than a short one.
     loop {
-        let some = rows.split_off(rows.len().saturating_sub(400));
+        let some = Vec::from_iter(bodies.drain(..bodies.len().min(400)));
         let mut transaction = database.write_report().await?;
         if !put(&mut transaction, pod, "series", series.clone()).await? {
             return transaction.commit().await.and(Err(Error::NotOwner));
         }
-        let conflict = format!("ON CONFLICT ({POD_COLUMNS}, step) DO UPDATE SET body = excluded.body");
-        insert(&mut transaction, STEPS, some, &conflict).await?;
+        put_steps(&mut transaction, pod.key, some).await?;
         transaction.commit().await?;
-        if rows.is_empty() {
+        if bodies.is_empty() {
             return Ok(());
         }
     }
+}
+
+/// Stores those of these numbers and bodies for which the attempt has room. The script and step 0 always have it.
+async fn put_steps(connection: &mut AnyConnection, pod: PodKey, steps: Vec<(i64, Vec<u8>)>) -> Result<()> {
+    if steps.is_empty() {
+        return Ok(());
+    }
+    let select = sql(format!("SELECT {} FROM pods WHERE {OF_ATTEMPT}", sum("step_bytes")));
+    let (before,): (i64,) = select.bind_all(pod.attempt.values()).one(connection).await?;
+    let numbers = steps.iter().map(|(number, _)| number).join(", ");
+    let select = sql(format!("SELECT step, LENGTH(body) FROM steps WHERE {OF_POD} AND step IN ({numbers})"));
+    let stored: HashMap<i64, i64> = select.bind_all(pod.values()).all(connection).await?.into_iter().collect();
+    let (mut rows, mut added) = (Vec::new(), 0);
+    for (number, body) in steps {
+        let (more, most) = match stored.get(&number) {
+            Some(length) => (body.len() as i64 - length, MOST_STEP_BYTES),
+            None => (body.len() as i64 + ROW_BYTES, MOST_STEP_BYTES_FOR_NEW),
+        };
+        if number <= 0 || more <= 0 || before + added + more <= most {
+            added += more;
+            rows.push(pod.row([number.into(), body.into()]));
+        }
+    }
+    let conflict = format!("ON CONFLICT ({POD_COLUMNS}, step) DO UPDATE SET body = excluded.body");
+    insert(connection, STEPS, rows, &conflict).await?;
+    let update = sql(format!("UPDATE pods SET step_bytes = step_bytes + ? WHERE {OF_POD}"));
+    update.bind(added).bind_all(pod.values()).run(connection).await.map(drop)
 }
 
 /// A report that is no later than its pod's latest is a repeat, and changes nothing.

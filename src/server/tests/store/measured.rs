@@ -10,6 +10,8 @@ crate::on_both!(
     the_nodes_steps_are_merged_and_one_without_an_end_is_cancelled,
     an_attempt_with_thousands_of_steps_has_them_all,
     what_a_job_reports_is_bounded_and_only_about_itself,
+    an_attempts_steps_have_bounded_room_in_which_the_script_and_running_steps_still_end,
+    an_answer_has_the_first_steps_that_fit_and_each_of_them_whole,
     the_use_of_gpus_is_a_mean_over_time_in_which_a_repeat_does_not_count,
 );
 
@@ -83,6 +85,40 @@ async fn what_a_job_reports_is_bounded_and_only_about_itself(database: Database)
 
     let [kept] = &store::measured(&database, &user("ann", true), &key(1)).await.unwrap().steps[..] else { panic!() };
     assert_eq!((kept.name.len(), kept.submit_line.as_ref().unwrap().len(), kept.node_list.len()), (256, 4096, 0));
+}
+
+async fn an_attempts_steps_have_bounded_room_in_which_the_script_and_running_steps_still_end(database: Database) {
+    // Each step takes over 6 KB however it is compressed, so six nodes report more than 32 MiB.
+    let text = String::from_iter(noise(8192).into_iter().map(|byte| char::from(b'#' + byte % 92)));
+    let large =
+        |number| Step { submit_line: Some(text[..4096].into()), node_list: text[4096..].into(), ..step(number, None) };
+    for rank in 0..6 {
+        store::store_steps(&database, &pod(1, "ann", rank), (1..1000).map(large).collect(), None).await.unwrap();
+    }
+    let ended = Step { end: Some(at(2)), exit_code: Some(3), ..large(1) };
+    let script = Step { id: StepId::Batch, ..large(0) };
+    store::store_steps(&database, &pod(1, "ann", 0), vec![script, ended], None).await.unwrap();
+    store::store_steps(&database, &pod(2, "ann", 0), vec![large(1)], None).await.unwrap();
+
+    let steps = store::measured(&database, &user("ann", true), &key(1)).await.unwrap().steps;
+    assert_eq!((steps[0].id, steps[1].exit_code), (StepId::Batch, Some(3)));
+    assert_eq!((steps[1].tasks, steps[999].tasks), (5, 4));
+    assert_eq!(store::measured(&database, &user("ann", true), &key(2)).await.unwrap().steps.len(), 1);
+}
+
+async fn an_answer_has_the_first_steps_that_fit_and_each_of_them_whole(database: Database) {
+    // JSON takes six bytes for each of these.
+    let text = "\u{1}".repeat(4096);
+    let large = |number| Step { submit_line: Some(text.clone()), node_list: text.clone(), ..step(number, Some(2)) };
+    store::store_steps(&database, &pod(1, "ann", 0), (0..400).map(large).collect(), None).await.unwrap();
+    store::store_steps(&database, &pod(1, "ann", 1), vec![step(0, Some(2)), step(399, Some(2))], None).await.unwrap();
+    add(&database, [job(1, "ann", 0, 10)]).await;
+
+    let steps = find(&database, with_steps()).await.remove(0).steps;
+
+    assert!((300..=(16 << 20) / (2 * 6 * 4096)).contains(&steps.len()), "{}", steps.len());
+    assert!(steps.iter().zip(0..).all(|(step, number)| step.id == StepId::Number(number)));
+    assert_eq!(steps[0].tasks, 2);
 }
 
 async fn the_use_of_gpus_is_a_mean_over_time_in_which_a_repeat_does_not_count(database: Database) {

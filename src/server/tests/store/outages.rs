@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use hpcq_protocol::history::Query;
 use hpcq_server::store::{self, output};
@@ -19,7 +20,9 @@ async fn a_database_that_was_stopped_says_so_and_is_used_again_when_it_is_back()
     let server = Postgresql::start(&std::env::temp_dir());
     let database = server.new_database().await;
     add(&database, [job(1, "ann", 0, 1)]).await;
-    assert!(database.is_current().await);
+    // A single check gives up after a moment, which a loaded machine may miss.
+    let is_current = async { while !database.is_current().await {} };
+    tokio::time::timeout(Duration::from_secs(60), is_current).await.unwrap();
 
     server.run("pg_ctl", &["stop", "--mode", "immediate"]);
     let error = store::store_items(&database, items([job(2, "ann", 0, 1)])).await.unwrap_err();
