@@ -22,6 +22,7 @@ pub mod node_report;
 pub mod nodes;
 mod partition;
 pub mod payload;
+pub mod pods;
 pub mod provision;
 mod qos;
 pub mod queue;

@@ -4,15 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use hpcq_api::pods::{RECORD_ANNOTATION, pod_name};
 use hpcq_protocol::history::{Entry, Key};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
 
-use crate::store::{AttemptKey, JobPod, cut};
+use crate::store::{AttemptKey, JobPod};
 
-/// Only the controller makes a pod with this annotation.
-const RECORD_ANNOTATION: &str = "hpcq.io/record";
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 const MOST_REMEMBERED: usize = 30_000;
 
@@ -29,8 +28,7 @@ pub fn describe(pod: &ObjectMeta) -> Option<JobPod> {
 
 /// The pod of one of an attempt's nodes, under the name that the controller gave it.
 pub fn of_entry(entry: &Entry, rank: i64) -> JobPod {
-    let job = cut(&entry.job.object_name, 40).trim_end_matches(['-', '.']);
-    let name = format!("{job}-{}-{}-{rank}", entry.task_id, entry.attempt);
+    let name = pod_name(&entry.job.object_name, entry.task_id, entry.attempt, rank.try_into().unwrap_or(u32::MAX));
     JobPod { key: AttemptKey::from(&entry.key()).pod(rank), namespace: entry.job.user.namespace.clone(), name }
 }
 

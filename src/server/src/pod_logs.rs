@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{AsyncRead, AsyncReadExt, StreamExt};
+use hpcq_api::pods::MAIN_CONTAINER;
 use hpcq_protocol::history::OUTPUT_CHUNK_BYTES;
+use hpcq_protocol::launch::Report;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -21,7 +23,6 @@ use crate::state::State;
 use crate::store::unchecked::{self, Unchecked};
 use crate::store::{JobPod, output};
 
-const CONTAINER: &str = "job";
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const QUIET_EVERY: Duration = Duration::from_secs(600);
 /// For each answer of the API server, which in turn waits for a kubelet.
@@ -29,6 +30,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const PODS_AT_ONCE: usize = 8;
 /// A pod's log that cannot be read is tried so often, a minute apart.
 const TRIES: i64 = 3;
+/// No kubelet rotates a log so short, so it is spared a second reading.
+const SHORT_LOG_BYTES: u64 = 64 << 10;
 
 type PodLog = Pin<Box<dyn AsyncRead + Send>>;
 
@@ -91,7 +94,7 @@ async fn check_quiet(state: &State) -> anyhow::Result<()> {
             return Ok(());
         }
         for pod in pods {
-            if !exists(state, &pod).await? {
+            if find(state, &pod).await?.is_none() {
                 give_up(state, &pod).await?;
             }
         }
@@ -108,16 +111,23 @@ fn pods(state: &State, pod: &JobPod) -> Api<Pod> {
     Api::namespaced(state.client.clone(), &pod.namespace)
 }
 
-async fn exists(state: &State, pod: &JobPod) -> anyhow::Result<bool> {
+async fn find(state: &State, pod: &JobPod) -> anyhow::Result<Option<Pod>> {
     if !job_pods::is_name(&pod.namespace) || !job_pods::is_name(&pod.name) {
-        return Ok(false);
+        return Ok(None);
     }
-    let found = timeout(PATIENCE, pods(state, pod).get_metadata_opt(&pod.name)).await??;
-    Ok(found.and_then(|found| job_pods::describe(&found.metadata)).is_some_and(|found| found.key == pod.key))
+    let found = timeout(PATIENCE, pods(state, pod).get_opt(&pod.name)).await??;
+    Ok(found.filter(|found| job_pods::describe(&found.metadata).is_some_and(|found| found.key == pod.key)))
+}
+
+/// The least that the pod has printed, by its launcher's last report. One that was killed has left none.
+fn least_printed(pod: &Pod) -> Option<u64> {
+    let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
+    let ending = containers.iter().find(|it| it.name == MAIN_CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
+    Some(serde_json::from_str::<Report>(ending.message.as_ref()?).ok()?.used?.printed_bytes)
 }
 
 async fn open(state: &State, pod: &JobPod) -> anyhow::Result<PodLog> {
-    let parameters = LogParams { container: Some(CONTAINER.into()), ..LogParams::default() };
+    let parameters = LogParams { container: Some(MAIN_CONTAINER.into()), ..LogParams::default() };
     Ok(Box::pin(timeout(PATIENCE, pods(state, pod).log_stream(&pod.name, &parameters)).await??))
 }
 
@@ -142,17 +152,24 @@ async fn skip(log: &mut PodLog, length: u64, ending: &[u8]) -> anyhow::Result<bo
 
 /// False if the pod is gone.
 async fn fetch_rest(state: &State, pod: &JobPod) -> anyhow::Result<bool> {
-    if !exists(state, pod).await? {
-        return Ok(false);
-    }
+    let Some(found) = find(state, pod).await? else { return Ok(false) };
     let (database, settings) = (&state.database, state.settings().output);
     let so_far = output::progress(database, pod.key).await?;
     if so_far.is_complete {
         return Ok(true);
     }
-    let (mut log, mut offset) = (open(state, pod).await?, so_far.printed);
+    let mut offset = so_far.printed;
+    // With nothing stored to compare, only its length can show that the log has lost its start.
+    if (offset, so_far.expected) == (0, None)
+        && let Some(least @ SHORT_LOG_BYTES..) = least_printed(&found)
+        && !skip(&mut open(state, pod).await?, least, b"").await?
+    {
+        let words = "the start of the output may be missing: what follows is all that the pod's own log still had";
+        offset = output::append_line(database, &settings, pod, words).await?;
+    }
+    let mut log = open(state, pod).await?;
     // A kubelet gives only the newest file of a log that it has rotated.
-    if !skip(&mut log, offset, &so_far.ending).await? {
+    if !skip(&mut log, so_far.printed, &so_far.ending).await? {
         if so_far.expected.is_some() {
             return Ok(false);
         }
@@ -178,7 +195,25 @@ async fn fetch_rest(state: &State, pod: &JobPod) -> anyhow::Result<bool> {
 
 #[cfg(test)]
 mod tests {
+    use hpcq_protocol::history::Used;
+    use hpcq_protocol::launch::Ending;
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_launchers_last_report_says_how_long_its_log_must_be() {
+        let pod = |message: String| -> Pod {
+            let state = json!({"terminated": {"exitCode": 0, "message": message}});
+            serde_json::from_value(json!({"status": {"containerStatuses": [{"name": MAIN_CONTAINER, "state": state}]}}))
+                .unwrap()
+        };
+        let used = Some(Used { printed_bytes: 70_000, ..Used::default() });
+        let report = Report { ending: Ending::Exited, exit_code: 0, first_failure: None, used };
+
+        assert_eq!(least_printed(&pod(json!(report).to_string())), Some(70_000));
+        assert_eq!(least_printed(&pod("killed".into())), None);
+    }
 
     #[tokio::test]
     async fn a_pods_log_continues_the_stored_one_only_if_it_has_the_same_ending_at_the_same_place() {

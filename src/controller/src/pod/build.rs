@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::context::Installation;
 use super::{AttemptRecord, FINALIZER, INIT_CONTAINER, MAIN_CONTAINER, RECORD_ANNOTATION, Record, metadata, volumes};
 use crate::tenancy::JobEnvironment;
-use crate::text::{cut, shorten};
+use crate::text::shorten;
 
 const LONGEST_LABEL: usize = 63;
 const INSTALLER_MEMORY: u64 = 64 << 20;
@@ -58,11 +58,6 @@ pub(super) struct Host {
 /// The CPUs that a job has on one node: those it was given, or where it shares the node's, those it asked for.
 pub fn cpus(share: &Share) -> u32 {
     if share.cpus > 0 { share.cpus } else { share.cpus_asked }
-}
-
-/// Unique to an attempt, so that a pod of an earlier one is never taken for it.
-pub fn pod_name(job: &str, task_id: u64, attempt: u32, rank: u32) -> String {
-    format!("{}-{task_id}-{attempt}-{rank}", cut(job, 40).trim_end_matches(['-', '.']))
 }
 
 /// The nodes' short names, or their whole names as one label where short ones would clash.

@@ -10,10 +10,9 @@ mod notes;
 mod tests;
 mod volumes;
 
-pub use build::{Blueprint, cpus, node_list, pod_name};
+pub use build::{Blueprint, cpus, node_list};
 pub use context::{Installation, StartContext};
+pub use hpcq_api::pods::{MAIN_CONTAINER, RECORD_ANNOTATION, pod_name};
 pub use notes::*;
 
-/// The container that runs the job.
-pub const MAIN_CONTAINER: &str = "job";
 const INIT_CONTAINER: &str = "install";

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// Keeps a pod, and the kubelet's times in it, until its attempt is charged.
 pub const FINALIZER: &str = "hpcq.io/charge";
-pub const RECORD_ANNOTATION: &str = "hpcq.io/record";
 pub const STOP_ANNOTATION: &str = "hpcq.io/stop";
 pub const CONTROL_ANNOTATION: &str = "hpcq.io/control";
 

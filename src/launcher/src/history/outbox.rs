@@ -79,6 +79,10 @@ impl Outbox {
         }
     }
 
+    pub fn output_bytes(&self) -> u64 {
+        self.lock().output_bytes
+    }
+
     pub fn add_step(&self, step: Step) {
         self.lock().steps.add(step);
     }

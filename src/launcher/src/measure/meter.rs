@@ -224,6 +224,7 @@ impl Meter {
             peak_bytes: self.peak_bytes,
             read_bytes: counters.read_bytes,
             written_bytes: counters.written_bytes,
+            printed_bytes: self.outbox.map_or(0, |outbox| outbox.output_bytes()),
         }
     }
 }

@@ -103,6 +103,7 @@ mod tests {
                 peak_bytes: most,
                 read_bytes: most,
                 written_bytes: most,
+                printed_bytes: most,
             };
             let json = serde_json::to_string(&Report { used: Some(used), ..outcome.report(true) }).unwrap();
             assert!((3000..4096).contains(&json.len()) && json.contains("end\""), "{json}");

@@ -16,6 +16,8 @@ pub struct Used {
     pub peak_bytes: u64,
     pub read_bytes: u64,
     pub written_bytes: u64,
+    /// What it had written to its log by then. The last lines may come later.
+    pub printed_bytes: u64,
 }
 
 impl Used {
@@ -27,6 +29,7 @@ impl Used {
             peak_bytes: self.peak_bytes.max(other.peak_bytes),
             read_bytes: self.read_bytes.saturating_add(other.read_bytes),
             written_bytes: self.written_bytes.saturating_add(other.written_bytes),
+            printed_bytes: self.printed_bytes.saturating_add(other.printed_bytes),
         }
     }
 }

@@ -30,7 +30,6 @@ mod usage;
 pub use self::backup::backup;
 pub use self::backup_format::split_backup;
 pub use self::items::store_items;
-pub(crate) use self::keys::cut;
 pub use self::keys::{AttemptKey, JobPod, PodKey};
 pub use self::measured::measured;
 pub use self::nodes::node_events;
