@@ -37,7 +37,8 @@ fn delete_jobs(user: &Tenant) {
 fn three_million_lines_with_no_file_are_all_there_before_and_after_the_job_is_deleted() {
     let user = Tenant::new("lines");
     let expected: String = (1..=3_000_000).map(|line| format!("{line}\n")).collect();
-    let job = user.submit("lines", "{script: 'seq 3000000', slurmCommands: false}");
+    // In the user's home it would have a file.
+    let job = user.submit("lines", "{script: 'seq 3000000', workingDir: /tmp, slurmCommands: false}");
     let id = job.id();
     let prints_all = |command: &str| {
         let printed = run(&user, &format!("{command} {id}")).unwrap();

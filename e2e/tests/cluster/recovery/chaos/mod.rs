@@ -150,9 +150,9 @@ impl Work<'_> {
             let (order, seconds) = match number % 40 {
                 // So that each wave's fault finds something running, on either node.
                 _ if number == numbers.start => (Order { nodes: 2, ..small }, 4),
-                1 | 8 | 14 | 23 | 31 | 37 => (Order { gpus: 1, ..small }, 1),
-                2 | 25 => (Order { cores: 3, ..small }, 2),
-                4 => (Order { tasks: 3, ..small }, 1),
+                1 | 9 | 15 | 23 | 31 | 37 => (Order { gpus: 1, ..small }, 1),
+                3 | 25 => (Order { cores: 3, ..small }, 2),
+                5 => (Order { tasks: 3, ..small }, 1),
                 _ => (small, 1),
             };
             let mut spec = json!({
