@@ -56,15 +56,14 @@ fn three_million_lines_with_no_file_are_all_there_before_and_after_the_job_is_de
     shows(&user, "sacct -XnP -M hpcq -S now-7days -o JobID,JobName,State", &format!("{id}|lines|COMPLETED\n"));
 }
 
-/// Its first attempt waits to be requeued. In its second, step 0 takes 100 MiB for a moment, and step 1 is killed by the
-/// kernel after 3 seconds of CPU time.
+/// Its first attempt waits to be requeued. In its second, step 0 takes 100 MiB for a moment, and step 1 ends
+/// once it has had 3 seconds of CPU time.
 const MEASURED: &str = r#"
 memory: 1Gi
 script: |
   [ -n "$SLURM_RESTART_COUNT" ] || { srun -J waiter sh -c 'echo started; sleep 600'; exit; }
   srun -J peak dd if=/dev/zero of=/dev/null bs=100M count=1
-  srun -J burn sh -c 'ulimit -t 3; while :; do :; done'
-  exit 0
+  srun -J burn sh -c 'until read -r line </proc/$$/stat; set -- $line; [ $((${14} + ${15})) -ge 300 ]; do :; done'
 "#;
 
 #[test]
@@ -95,7 +94,7 @@ fn sacct_has_every_attempt_task_and_step_with_its_measured_use_and_reports_add_t
     assert!((2.85..3.15).contains(&seconds), "TotalCPU is {time}");
     let tasks: String = (1..=3).map(|index| format!("{array_id}_{index}|CANCELLED by 0\n")).collect();
     shows(&user, &format!("sacct --array -nP -j {array_id} -o JobID,State"), &tasks);
-    mentions(&user, &format!("sacct -B -j {id}"), "srun -J burn sh -c 'ulimit -t 3;");
+    mentions(&user, &format!("sacct -B -j {id}"), "srun -J burn sh -c 'until read");
     let advice = mentions(&user, &format!("seff {id}"), "CPU Efficiency: ");
     assert!(advice.contains("Memory Efficiency: "), "{advice}");
     mentions(&user, &format!("why {id}"), "Completed");
