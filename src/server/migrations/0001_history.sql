@@ -149,7 +149,7 @@ CREATE TABLE outputs (
     size BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (job, task_index, attempt, rank)
 ) CLUSTERED;
-CREATE INDEX outputs_kept ON outputs (namespace, updated) WHERE size > 0;
+CREATE INDEX outputs_kept ON outputs (namespace, has_file, updated) WHERE size > 0;
 CREATE INDEX outputs_open ON outputs (updated) WHERE is_complete = 0;
 CREATE INDEX outputs_empty ON outputs (updated) WHERE size = 0;
 

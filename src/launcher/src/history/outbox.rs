@@ -12,8 +12,6 @@ use crate::paths::Paths;
 
 /// The most output in one request. It is held in the job's memory meanwhile.
 const CHUNK_BYTES: u64 = OUTPUT_CHUNK_BYTES as u64 / 2;
-/// The most that the server keeps of output that has a file too.
-const MOST_BYTES_WITH_FILE: u64 = 10 << 20;
 
 pub struct Outbox {
     contents: Mutex<Contents>,
@@ -63,9 +61,7 @@ impl Outbox {
 
     /// The job's output also goes where it outlives the pod, or where its owner has chosen to lose it.
     pub fn note_file(&self) {
-        let mut contents = self.lock();
-        contents.has_file = true;
-        contents.spool.iter_mut().for_each(|spool| spool.shrink(MOST_BYTES_WITH_FILE));
+        self.lock().has_file = true;
     }
 
     pub fn add_output(&self, bytes: &[u8]) {

@@ -24,13 +24,6 @@ impl Spool {
         Self { file, half: (most_bytes / 2).max(1), taken: 0, end: 0, lost: 0..0 }
     }
 
-    /// Does nothing once the output has passed the new first half, where bytes would have to move.
-    pub fn shrink(&mut self, most_bytes: u64) {
-        if self.end < most_bytes / 2 {
-            self.half = self.half.min(most_bytes / 2);
-        }
-    }
-
     /// How many bytes came after the last that was taken, lost ones included.
     pub fn waiting(&self) -> u64 {
         self.end - self.taken

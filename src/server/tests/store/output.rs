@@ -15,6 +15,7 @@ crate::on_both!(
     past_the_cap_the_start_and_the_end_of_each_pod_stay,
     tiny_posts_take_bounded_room,
     a_quota_removes_the_oldest_outputs_of_the_user_who_has_most,
+    a_log_that_is_also_in_a_file_makes_room_before_an_older_one_that_is_not,
     only_its_owner_reads_or_writes_a_log,
     a_log_is_complete_once_all_of_it_has_come_or_none_will,
     an_ended_attempt_is_checked_until_its_logs_are_complete,
@@ -99,6 +100,16 @@ async fn a_quota_removes_the_oldest_outputs_of_the_user_who_has_most(database: D
         assert!(log_from(&database, &pods[place], 0, None).await == bytes);
     }
     assert!((150_000..192 << 10).contains(&output::size(&database).await.unwrap()));
+}
+
+async fn a_log_that_is_also_in_a_file_makes_room_before_an_older_one_that_is_not(database: Database) {
+    let (pods, bytes) = ([1, 2, 3].map(|id| pod(id, "ann", 0)), noise(50_000));
+    for (pod, has_file) in pods.iter().zip([false, true, false]) {
+        output::append(&database, &SMALL, pod, 0, &bytes, has_file).await.unwrap();
+    }
+
+    assert!(log_from(&database, &pods[0], 0, None).await == bytes);
+    assert!(log(&database, &pods[1]).await.contains("not kept"));
 }
 
 async fn only_its_owner_reads_or_writes_a_log(database: Database) {

@@ -11,8 +11,6 @@ use crate::database::{Database, Writer};
 use crate::error::Result;
 use crate::store::keys::{AttemptKey, OF_ATTEMPT, OF_POD, POD_COLUMNS, PodKey, signed};
 
-/// The cap of an attempt whose output is also in a file on a volume.
-const CAP_WITH_FILE: u64 = 10 << 20;
 /// What one transaction deletes, so that other writers wait only briefly.
 const OUTPUTS_AT_ONCE: i64 = 100;
 const BYTES_AT_ONCE: i64 = 32 << 20;
@@ -34,8 +32,8 @@ impl Limits {
         Self { per_job: settings.bytes_per_job.min(per_user - per_user / 16), per_user, total }
     }
 
-    pub fn cap(self, has_file: bool) -> i64 {
-        signed(if has_file { self.per_job.min(CAP_WITH_FILE) } else { self.per_job })
+    pub fn cap(self) -> i64 {
+        signed(self.per_job)
     }
 }
 
@@ -73,6 +71,8 @@ pub async fn trim(connection: &mut AnyConnection, attempt: AttemptKey, mut exces
 }
 
 /// Empties some of a user's oldest outputs from before a time, until they come to `excess`. Gives the bytes freed.
+///
+/// Those that are also in a file go first, since the others are the only copy.
 async fn remove_oldest(
     connection: &mut AnyConnection,
     namespace: &str,
@@ -81,12 +81,17 @@ async fn remove_oldest(
     cause: Cause,
 ) -> Result<i64> {
     let select = format!(
-        "SELECT {POD_COLUMNS}, {}, head, weight, size FROM outputs WHERE namespace = ? AND updated < ? AND size > 0
-        ORDER BY updated LIMIT {OUTPUTS_AT_ONCE}",
+        "SELECT {POD_COLUMNS}, {}, head, weight, size FROM outputs
+        WHERE namespace = ? AND has_file = ? AND updated < ? AND size > 0 ORDER BY updated LIMIT {OUTPUTS_AT_ONCE}",
         Log::COLUMNS
     );
     let mut freed = 0;
-    for row in sql(select).bind(namespace).bind(before).rows(connection).await? {
+    let oldest = |has_file: bool| sql(select.clone()).bind(namespace).bind(has_file).bind(before);
+    let mut rows = oldest(true).rows(connection).await?;
+    if rows.is_empty() {
+        rows = oldest(false).rows(connection).await?;
+    }
+    for row in rows {
         if freed >= excess.min(BYTES_AT_ONCE) {
             break;
         }

@@ -66,11 +66,9 @@ async fn add_chunks(
     mut bytes: &[u8],
 ) -> Result<()> {
     let [head, weight, printed] = ["head", "weight", "printed"].map(sum);
-    let select =
-        sql(format!("SELECT {head}, {weight}, {printed}, COALESCE(MIN(has_file), 1) FROM outputs WHERE {OF_ATTEMPT}"));
-    let (head, weight, earlier, all_have_files): (i64, i64, i64, i64) =
-        select.bind_all(pod.key.attempt.values()).one(connection).await?;
-    let cap = limits.cap(log.has_file && all_have_files == 1);
+    let select = sql(format!("SELECT {head}, {weight}, {printed} FROM outputs WHERE {OF_ATTEMPT}"));
+    let (head, weight, earlier): (i64, i64, i64) = select.bind_all(pod.key.attempt.values()).one(connection).await?;
+    let cap = limits.cap();
     let largest = (cap / 16).clamp(1024, LARGEST_CHUNK);
     let arrival_at_zero = earlier - log.printed;
     let mut gap = if offset > log.printed { GAP_WEIGHT } else { 0 };
