@@ -21,17 +21,19 @@ use crate::job::Job;
 use crate::tasks::output::{self, say};
 
 /// The longest that a job's end waits for a server that makes progress. The time is charged.
-pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 /// The same when the kubelet may soon kill the pod.
-pub const HURRIED_FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
-/// How long it waits for a server that has not answered lately.
-const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_millis(1500);
-/// How long after one answer it waits for the next.
-const NEXT_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+const HURRIED_FLUSH_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long it waits, whatever the server does, while output would otherwise be lost. That outlasts a restart.
+const ONLY_COPY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long it waits for a server that could not be reached, or has failed.
+const FAILING_TIMEOUT: Duration = Duration::from_millis(1500);
+/// How long it waits for each answer of any other.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Reporter {
     pub outbox: Arc<Outbox>,
-    /// When the server last answered, unless it has failed since. It closes when all is sent.
+    /// When the server last answered, or else the start, unless it has failed since. It closes when all is sent.
     answered: watch::Receiver<Option<Instant>>,
 }
 
@@ -40,7 +42,7 @@ impl Reporter {
     pub fn start(job: &Job) -> Option<Self> {
         let address = job.launch.report_address.as_deref()?;
         let outbox = Arc::new(Outbox::new(&job.paths, job.launch.kept_output_bytes));
-        let (answers, answered) = watch::channel(None);
+        let (answers, answered) = watch::channel(Some(Instant::now()));
         let sender = Sender::new(address, &job.paths, outbox.clone(), answers);
         if let Err(error) = thread::Builder::new().spawn(move || sender.run()) {
             say(format_args!("warning: the job's output and steps will not be in the history: {error}"));
@@ -51,14 +53,19 @@ impl Reporter {
         Some(Self { outbox, answered })
     }
 
-    /// Sends what is left, for as long as the server takes it, up to `limit`. Safe to cancel.
-    pub async fn finish(&mut self, limit: Duration) {
+    /// Sends what is left, for as long as the server takes it. Safe to cancel.
+    pub async fn finish(&mut self, is_hurried: bool) {
         self.outbox.close();
+        let (least, limit) = match is_hurried {
+            true => (FAILING_TIMEOUT, HURRIED_FLUSH_TIMEOUT),
+            false if self.outbox.has_only_copy() => (ONLY_COPY_TIMEOUT, ONLY_COPY_TIMEOUT),
+            false => (FAILING_TIMEOUT, FLUSH_TIMEOUT),
+        };
         let began = Instant::now();
         let mut has_skipped = false;
         loop {
-            let next_answer_by = self.answered.borrow_and_update().map_or(began, |at| at + NEXT_ANSWER_TIMEOUT);
-            let deadline = next_answer_by.max(began + FIRST_ANSWER_TIMEOUT).min(began + limit);
+            let answer_by = self.answered.borrow_and_update().map_or(began, |at| at.max(began) + ANSWER_TIMEOUT);
+            let deadline = answer_by.clamp(began + least, began + limit);
             tokio::select! {
                 changed = self.answered.changed() => if changed.is_err() { return },
                 () = sleep_until(deadline) => return,

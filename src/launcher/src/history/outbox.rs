@@ -12,6 +12,8 @@ use crate::paths::Paths;
 
 /// The most output in one request. It is held in the job's memory meanwhile.
 const CHUNK_BYTES: u64 = OUTPUT_CHUNK_BYTES as u64 / 2;
+/// So much is in the pod's log for certain. A kubelet rotates that at 10 MiB, and adds 40 bytes to each line.
+const BYTES_NEVER_ROTATED: u64 = 128 << 10;
 
 pub struct Outbox {
     contents: Mutex<Contents>,
@@ -62,6 +64,13 @@ impl Outbox {
     /// The job's output also goes where it outlives the pod, or where its owner has chosen to lose it.
     pub fn note_file(&self) {
         self.lock().has_file = true;
+    }
+
+    /// Whether output is waiting that is in no file, and that the server may not find in the pod's log either.
+    pub fn has_only_copy(&self) -> bool {
+        let contents = self.lock();
+        let is_waiting = contents.spool.as_ref().is_some_and(|spool| spool.waiting() > 0);
+        is_waiting && !contents.has_file && contents.output_bytes > BYTES_NEVER_ROTATED
     }
 
     pub fn add_output(&self, bytes: &[u8]) {

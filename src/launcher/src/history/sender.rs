@@ -15,7 +15,7 @@ use super::outbox::{Chunk, Outbox};
 use crate::paths::Paths;
 
 const SEND_EVERY: Duration = Duration::from_secs(1);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pause before a retry doubles from the one to the other. Once the job has ended it is the first.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

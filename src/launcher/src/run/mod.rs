@@ -30,7 +30,7 @@ use self::listener::Listener;
 use self::node::Node;
 use crate::error::{self, Error, Result};
 use crate::exit_code::LAUNCHER_FAILED;
-use crate::history::{FLUSH_TIMEOUT, HURRIED_FLUSH_TIMEOUT, Outbox, Reporter};
+use crate::history::{Outbox, Reporter};
 use crate::job::Job;
 use crate::measure;
 use crate::paths::{Paths, write_json};
@@ -59,11 +59,11 @@ pub async fn run(paths: &Paths) -> Result<i32> {
 async fn flush(mut reporter: Reporter, is_terminated: bool) {
     if !is_terminated && let Ok(mut terminations) = signals::listen(&[Signal::TERM]) {
         tokio::select! {
-            () = reporter.finish(FLUSH_TIMEOUT) => return,
+            () = reporter.finish(false) => return,
             _ = terminations.recv() => {}
         }
     }
-    reporter.finish(HURRIED_FLUSH_TIMEOUT).await;
+    reporter.finish(true).await;
 }
 
 /// Returns once the report and the log are written.

@@ -101,12 +101,25 @@ fn past_the_cap_the_start_and_the_end_wait_for_the_server() {
 #[test]
 fn a_job_ends_as_usual_whatever_the_server_does() {
     let receivers = [Answer::Never, Answer::HangUp, Answer::Status(500), Answer::Status(429)].map(Receiver::new);
-    let mut pods = receivers.each_ref().map(|receiver| started(receiver, launch(1), "seq 500000; exit 3"));
+    let mut pods = receivers.each_ref().map(|receiver| started(receiver, launch(1), "seq 5000; exit 3"));
 
     for pod in &mut pods {
         assert_eq!(pod.finish().exit_code, 3);
-        assert!(pod.log().ends_with("\n500000\n"));
+        assert!(pod.log().ends_with("\n5000\n"));
     }
+}
+
+#[test]
+fn a_long_log_with_no_file_waits_for_a_server_that_is_away_when_the_job_ends() {
+    let receiver = Receiver::new(Answer::HangUp);
+    let mut pod = started(&receiver, launch(1), "seq 500000");
+    // More tries than fit in the time for which a short log waits.
+    receiver.await_requests(40);
+
+    receiver.record().answer = Answer::Accept;
+    pod.finish();
+
+    assert!(pod.log().ends_with("\n500000\n") && receiver.whole_output() == pod.log().as_bytes());
 }
 
 #[test]

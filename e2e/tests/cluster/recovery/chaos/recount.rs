@@ -108,7 +108,7 @@ impl Recount {
 
     /// The history server's entries. `ledger` is in thousandths of a core-second, as their charges are.
     pub fn judge_stored(&mut self, entries: &[Value], ledger: i64) {
-        let (mut missing, mut total) = (self.costs.clone(), 0);
+        let (mut missing, mut podless, mut total) = (self.costs.clone(), BTreeSet::new(), 0);
         for entry in entries {
             let (uid, index) = (entry["job"]["objectUid"].as_str(), entry["part"]["indexes"].as_str());
             let key = format!("{}/{}/{}", uid.unwrap_or_default(), index.unwrap_or("0"), entry["attempt"]);
@@ -119,6 +119,10 @@ impl Recount {
                 Some(cost) => {
                     self.findings.push(format!("the history charges {charge} for {key}, which cost {cost:?}"))
                 }
+                // A leader may die after a status has told of an attempt, and before it has made a pod.
+                None if entry["part"]["neverRan"] == true
+                    && !self.costs.contains_key(&key)
+                    && podless.insert(key.clone()) => {}
                 None => self.findings.push(format!("in the history twice, or without having run: {entry}")),
             }
         }
