@@ -74,7 +74,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 async fn ask(queue: &Queue, id: u64) -> anyhow::Result<QueuedJob> {
     let text = queue.find(&format!("jobs/{id}")).await?;
-    Ok(serde_json::from_str(&text.with_context(|| format!("there is no job {id}; it may have expired"))?)?)
+    Ok(serde_json::from_str(&text.with_context(|| format!("there is no job {id}, or none that you may see"))?)?)
 }
 
 fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {

@@ -89,7 +89,7 @@ impl JobArgument {
 
     pub fn not_found(&self, client: &Client) -> String {
         match self.id() {
-            Some(id) => format!("there is no job {id}; it may have expired"),
+            Some(id) => format!("there is no job {id}, or none that you may see"),
             None => {
                 format!("there is no job {:?} in namespace {}; name another with -n", self.job, self.namespace(client))
             }

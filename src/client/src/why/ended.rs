@@ -82,7 +82,7 @@ impl Past {
         lines.push(row("Charged", &format!("{charge:.2} core-hours")));
         for Change { at, by, fields, .. } in &self.changes {
             let by = optional(" by ", by.as_ref().map(|actor| &actor.username), "");
-            let fields = fields.iter().map(|(name, value)| format!("{name}={value}")).join(", ");
+            let fields = fields.iter().map(|(name, value)| edit(name, value)).join(", ");
             lines.push(row("Changed", &format!("{}{by}: {fields}", date(*at))));
         }
         lines
@@ -118,7 +118,8 @@ impl Past {
         let mut lines = Vec::from_iter((!last.is_empty()).then(|| row("Ended", &counts)));
         let firsts = self.entries.iter().filter(|entry| entry.attempt <= 1);
         if let Some((least, most)) = firsts.filter_map(|entry| waited(entry, None)).minmax().into_option() {
-            lines.push(row("Waited", &format!("from {} to {} for each task", time::format(least), time::format(most))));
+            let range = [least, most].into_iter().dedup().map(time::format).join(" to ");
+            lines.push(row("Waited", &format!("{range} for each task")));
         }
         let failed = last.iter().filter(|entry| entry.part.state != hpcq_protocol::records::State::Completed);
         for entry in failed.take(MOST_FAILURES) {
@@ -147,12 +148,20 @@ fn ending(entry: &Entry) -> String {
     parts.concat()
 }
 
+/// Actions go by their types, since commands make up their names.
+fn edit(field: &str, value: &serde_json::Value) -> String {
+    let actions = value.as_object().filter(|_| field == "actions").into_iter().flat_map(|actions| actions.values());
+    let types = actions.filter_map(|action| action["type"].as_str()).join(", ");
+    if types.is_empty() { format!("{field}={value}") } else { types }
+}
+
 fn date(moment: Timestamp) -> String {
     moment.strftime("%F %T UTC").to_string()
 }
 
+/// Further lines are a job's last output, and are set off from hpcq's own words.
 pub fn row(name: &str, value: &str) -> String {
-    format!("  {name:<9} {value}")
+    format!("  {name:<9} {}", value.replace('\n', "\n            | "))
 }
 
 #[cfg(test)]
@@ -177,10 +186,10 @@ mod tests {
             {"job": job(), "attempt": 1, "requeued": true, "preemptedBy": 50, "charge": 5_400_000,
              "waits": [{"reason": "Priority", "seconds": 500}, {"reason": "Resources", "seconds": 100}],
              "part": {"state": "PREEMPTED", "nodeList": "n1", "start": "2027-03-02T10:10:00Z", "end": "2027-03-02T11:00:00Z"}},
-            {"job": job(), "attempt": 2, "cancelledBy": {"username": "root"}, "message": "no longer needed",
+            {"job": job(), "attempt": 2, "cancelledBy": {"username": "root"}, "message": "no longer needed\nstep 9",
              "part": {"state": "CANCELLED", "partition": "low", "neverRan": true, "end": "2027-03-02T11:00:30Z"}},
         ]);
-        let changes = json!([{"at": "2027-03-02T10:05:00Z", "by": {"username": "ann"}, "fields": {"nice": 7}}]);
+        let changes = json!([{"at": "2027-03-02T10:05:00Z", "by": {"username": "ann"}, "fields": {"actions": {"x": {"type": "Requeue"}}, "nice": 7}}]);
         let expected = "\
 Job 41 (ann/md) is Cancelled.
   Terms     partition low
@@ -190,8 +199,9 @@ Job 41 (ann/md) is Cancelled.
   Ended     Preempted for job 50, and requeued
   Waited    0:30
   Ended     Cancelled by root before it ran: no longer needed
+            | step 9
   Charged   1.50 core-hours
-  Changed   2027-03-02 10:05:00 UTC by ann: nice=7";
+  Changed   2027-03-02 10:05:00 UTC by ann: Requeue, nice=7";
         assert_eq!(text(entries, changes), expected);
     }
 
