@@ -59,7 +59,7 @@ class Controller:
 
     def __enter__(self) -> "Controller":
         command = [PROGRAM, "controller", "--pod-name", self._pod, "--metrics-addr", METRICS, "--queue-addr", QUEUE]
-        command += ["--priority-class=hpcq", "--bind-viewers"]
+        command += ["--priority-class=hpcq", "--bind-viewers", "--history-service=hpcq-history"]
         with (WORK / "controller.log").open("a") as log:
             self._process = subprocess.Popen(command, stderr=log, env={"KUBECONFIG": str(self._config)})
         return self
