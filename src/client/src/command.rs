@@ -1,6 +1,7 @@
 //! The subcommands that any user may run, and how a program chooses one.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -58,7 +59,10 @@ pub fn run<Program: Parser>(command: Command) -> ExitCode {
 
 /// Prints the error, if there is one.
 pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
-    outcome.inspect_err(|error| eprintln!("hpcq: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Its reader may have gone, as with `2>&1 | head`.
+    let _ = writeln!(std::io::stderr(), "hpcq: {error:#}");
+    ExitCode::FAILURE
 }
 
 /// A link that has a subcommand's name, such as `sbatch`, runs that subcommand.

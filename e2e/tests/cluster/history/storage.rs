@@ -30,6 +30,8 @@ fn jobs_that_end_while_the_server_is_away_are_stored_once_and_a_backup_brings_ba
         user.settled_core_seconds();
         delete_jobs(&user);
         assert!(Server::is_behind());
+        let refusal = user.hpcq(&["sreport", "user", "TopUsage"]).unwrap_err();
+        assert!(refusal.contains("no endpoints available"), "{refusal}");
         let findings = try_run("sh", &["-c", "hpcq doctor || true"], "").unwrap();
         assert!(findings.contains("ERROR    history: the history server is scaled to zero"), "{findings}");
     };

@@ -8,19 +8,32 @@ use kube::api::ListParams;
 use kube::{Api, Client, Config};
 use tokio::sync::OnceCell;
 
-/// Reads the kubeconfig only once, since it may be a pipe, or have a login program that asks for a password.
+/// Made only once, since the kubeconfig may have a login program that asks for a password.
 pub async fn connect() -> anyhow::Result<Client> {
     static CLIENT: OnceCell<Client> = OnceCell::const_new();
-    CLIENT.get_or_try_init(new_client).await.cloned()
+    CLIENT.get_or_try_init(|| new_client(true)).await.cloned()
 }
 
-async fn new_client() -> anyhow::Result<Client> {
+/// A client that gives an answer of 429 or 503 at once, where the usual one tries again for minutes.
+pub async fn connect_without_retries() -> anyhow::Result<Client> {
+    static CLIENT: OnceCell<Client> = OnceCell::const_new();
+    CLIENT.get_or_try_init(|| new_client(false)).await.cloned()
+}
+
+async fn new_client(default_retry: bool) -> anyhow::Result<Client> {
+    // The kubeconfig may be a pipe, which can be read only once.
+    static CONFIG: OnceCell<Config> = OnceCell::const_new();
+    let mut config = CONFIG.get_or_try_init(read_config).await?.clone();
+    config.default_retry = default_retry;
+    Client::try_from(config).context("cannot use the kubeconfig")
+}
+
+async fn read_config() -> anyhow::Result<Config> {
     // A shared home may hold a kubeconfig, whose login program or address is of no use in a pod.
     if crate::inside::is_in_a_job() && std::env::var_os("KUBECONFIG").is_none() {
-        let config = Config::incluster().context("cannot use the job's service account")?;
-        return Ok(Client::try_from(config)?);
+        return Config::incluster().context("cannot use the job's service account");
     }
-    Client::try_from(kubeconfig::read().await?).context("cannot use the kubeconfig")
+    kubeconfig::read().await
 }
 
 /// The API server's own words, without the client library's dump of its answer.

@@ -15,12 +15,20 @@ use super::client::Queue;
 use super::tokens;
 use crate::cluster;
 
+/// How long a server that is unavailable is tried again.
+const RETRY_FOR: Duration = Duration::from_secs(5);
 /// How long a server may take to begin its answer. One that has frozen must not stop a workflow tool's `sacct` for ever.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The answer at `/v1/PATH`, as it arrives.
 pub async fn stream(queue: &Queue, path: &str) -> Result<impl AsyncBufRead + Unpin + use<>, NoAnswer> {
-    let answer = tokio::time::timeout(PATIENCE, send(queue, Method::GET, path, &[])).await;
+    if let Ok(answer) = tokio::time::timeout(RETRY_FOR, send(queue, Method::GET, path, &[])).await {
+        return answer;
+    }
+    // kube's retries hide whether the server is slow or unavailable, and why.
+    let client = cluster::connect_without_retries().await.map_err(NoAnswer::failed)?;
+    let queue = Queue { client, installed_in: queue.installed_in.clone() };
+    let answer = tokio::time::timeout(PATIENCE, send(&queue, Method::GET, path, &[])).await;
     answer.map_err(|_| NoAnswer::failed(format!("it was silent for {} seconds", PATIENCE.as_secs())))?
 }
 
