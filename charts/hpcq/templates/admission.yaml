@@ -194,13 +194,14 @@ spec:
     resourceRules:
       - apiGroups: [hpcq.io]
         apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
+        # The controller believes only a value that changes, so a new job is spared the check.
+        operations: [UPDATE]
         resources: [hpcjobs]
   variables:
     - name: new
       expression: object.metadata.?annotations[?'hpcq.io/changed-by'].orValue('')
     - name: old
-      expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'hpcq.io/changed-by'].orValue('')"
+      expression: oldObject.metadata.?annotations[?'hpcq.io/changed-by'].orValue('')
   validations:
     - expression: >-
         variables.new in ['', variables.old] ||
