@@ -40,6 +40,8 @@ use crate::tasks::processes;
 
 /// How long the last output may take to reach a slow log.
 const LOG_TIMEOUT: Duration = Duration::from_secs(30);
+/// For TERM after the job has ended. KILL may follow in 2 s, and would replace the job's exit code in its pod's status.
+const INTERRUPTED_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Returns the job's exit code.
 pub async fn run(paths: &Paths) -> Result<i32> {
@@ -59,9 +61,10 @@ pub async fn run(paths: &Paths) -> Result<i32> {
 async fn flush(mut reporter: Reporter, is_terminated: bool) {
     if !is_terminated && let Ok(mut terminations) = signals::listen(&[Signal::TERM]) {
         tokio::select! {
-            () = reporter.finish(false) => return,
-            _ = terminations.recv() => {}
+            () = reporter.finish(false) => {}
+            _ = terminations.recv() => drop(timeout(INTERRUPTED_FLUSH_TIMEOUT, reporter.finish(true)).await),
         }
+        return;
     }
     reporter.finish(true).await;
 }
