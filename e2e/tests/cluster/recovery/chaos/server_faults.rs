@@ -14,6 +14,12 @@ print('locked', flush=True)
 select.select([sys.stdin], [], [], float(sys.argv[2]))
 ";
 
+/// SQLite reuses the room in its log, so with a long one it could store for minutes on a full disk.
+const EMPTY_THE_LOG: &str = r#"python3 -c "
+import sqlite3
+assert sqlite3.connect('$0/history.sqlite').execute('PRAGMA wal_checkpoint(TRUNCATE)').fetchone()[0] == 0
+""#;
+
 pub fn kill() {
     eventually("a running server", || {
         let container = Server::pods().remove(0)["status"]["containerStatuses"][0].take();
@@ -25,6 +31,7 @@ pub fn kill() {
 /// Runs `work` while the server's file system is full. That is a small one in memory, which only its node sees.
 pub fn with_full_disk(work: impl FnOnce()) {
     Server::stop();
+    Server::on_its_node(EMPTY_THE_LOG);
     Server::on_its_node(
         "mv $0 $0.disk; mkdir $0; mount -t tmpfs -o size=$(($(du -sm $0.disk | cut -f1) + 64))m none $0; cp -a $0.disk/. $0",
     );
