@@ -49,7 +49,7 @@ pub use limits::{GroupLimits, JobSize};
 pub use nodes::{GPU_TYPE_LABELS, LabelOperator, LabelRequirement, NodeSelector};
 pub use partition::{DEFAULT_GPU_RESOURCE, JobDefaults, Partition, PartitionSpec};
 pub use qos::{Qos, QosSpec};
-pub use reservation::{Reservation, ReservationSpec};
+pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
 pub use resources::{GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
 pub use validation::memory::amount as size_bytes;

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use crate::invalid::{require, section};
 use crate::resources::MOST_RESOURCES;
 use crate::status::PartitionStatus;
-use crate::validation::number::RANK;
+use crate::validation::number::{JOBS_PER_CPU, RANK};
 use crate::validation::{Rule, list, memory, text, time};
 use crate::{
     Billing, Environment, GenericResource, IntOrString, Invalid, JobSize, Locality, NodeSelector, PodExtras, Validate,
@@ -19,6 +19,7 @@ use crate::{
 
 pub const DEFAULT_GPU_RESOURCE: &str = "nvidia.com/gpu";
 const ALLOCATES_NOTHING: &str = "cannot be false with allocationUnit: Memory, which allocates nothing else";
+const SHARES_CORES: &str = "needs allocationUnit: Core or Thread, and cannot go with exclusive: true";
 
 /// Which nodes the partition has, who may use them, and on what terms.
 #[skip_serializing_none]
@@ -29,6 +30,7 @@ const ALLOCATES_NOTHING: &str = "cannot be false with allocationUnit: Memory, wh
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
 #[schemars(transform = allocates_something())]
+#[schemars(transform = oversubscribes_cores())]
 pub struct PartitionSpec {
     /// A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
     #[schemars(transform = &text::NAME)]
@@ -94,6 +96,10 @@ pub struct PartitionSpec {
     pub allocation_unit: Option<AllocationUnit>,
     /// False gives jobs no memory limit and sets none aside, except where the kubelet pins. Left out, true.
     pub allocate_memory: Option<bool>,
+    /// How many of its jobs may share each CPU, up to 64. Above 1 they are not pinned, and keep off nodes where a job
+    /// has CPUs of its own. Memory and GPUs are never shared. Left out, 1.
+    #[schemars(transform = &JOBS_PER_CPU)]
+    pub oversubscribe: Option<u32>,
     /// What tasks are bound to when neither their job nor its nodes say, such as `cores`.
     #[schemars(transform = &text::CPU_BIND)]
     pub cpu_bind: Option<String>,
@@ -106,6 +112,12 @@ pub struct PartitionSpec {
     /// Mounts, variables and a profile for its jobs, laid over the site's. In paths and values, `{user}`, `{uid}`,
     /// `{namespace}`, `{account}` and `{job}` stand for the job's own.
     pub environment: Option<Environment>,
+}
+
+fn oversubscribes_cores() -> Rule {
+    let rule = "self.?oversubscribe.orValue(1) <= 1 \
+        || !self.?exclusive.orValue(false) && self.?allocationUnit.orValue('Core') in ['Core', 'Thread']";
+    Rule::new(rule, SHARES_CORES).at("oversubscribe")
 }
 
 fn allocates_something() -> Rule {
@@ -182,7 +194,11 @@ impl Validate for Partition {
         text::CPU_BIND.read("cpuBind", &spec.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
         let nothing = spec.allocation_unit == Some(AllocationUnit::Memory) && spec.allocate_memory == Some(false);
         require(!nothing, "allocateMemory", ALLOCATES_NOTHING)?;
+        let oversubscribe = JOBS_PER_CPU.read("oversubscribe", spec.oversubscribe)?.filter(|jobs| *jobs > 1);
+        let by_core = matches!(spec.allocation_unit, None | Some(AllocationUnit::Core | AllocationUnit::Thread));
+        require(oversubscribe.is_none() || by_core && spec.exclusive != Some(true), "oversubscribe", SHARES_CORES)?;
         Ok(types::Partition {
+            oversubscribe,
             name: self.name_any().into(),
             slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
             selector: nodes::selector(&spec.node_selector)?,

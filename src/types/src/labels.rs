@@ -10,6 +10,8 @@ use crate::text::optional;
 pub const FEATURE_LABEL_PREFIX: &str = "feature.hpcq.io/";
 /// `NAME` or `NAME.TYPE` after this prefix is a label that counts a generic resource.
 pub const GRES_LABEL_PREFIX: &str = "gres.hpcq.io/";
+/// A whole number. Jobs take the nodes of the lowest weight first, and a node without it has 1.
+pub const WEIGHT_LABEL: &str = "hpcq.io/weight";
 pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 
 /// It displays as `kubectl taint` takes it.

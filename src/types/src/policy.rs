@@ -36,6 +36,8 @@ pub struct Partition {
     pub unit: AllocationUnit,
     /// Memory is not allocated, except where the kubelet pins, which it does only for pods with a memory limit.
     pub shares_memory: bool,
+    /// How many of its jobs may share each CPU, if more than one.
+    pub oversubscribe: Option<u32>,
     pub generic_resources: Vec<GenericResource>,
     /// Extended resources that each of its pods requests.
     pub pod_resources: BTreeMap<Name, u32>,
@@ -210,19 +212,4 @@ impl Budget {
         let days = ((self.end? - self.start?).0 / 86_400).saturating_sub(1).max(1);
         Some(Charge(scale(total.0, 30, days) / CORE_HOUR * CORE_HOUR))
     }
-}
-
-/// Nodes set aside for a time. With no account and no user it is for maintenance.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reservation {
-    pub name: Name,
-    pub slurm_name: Option<Name>,
-    pub start: Instant,
-    pub end: Instant,
-    pub selector: Selector,
-    /// Full or short names that narrow the selector; `None` does not.
-    pub nodes: Option<Vec<Name>>,
-    /// A job that names the reservation may use it if either list has its account or its user.
-    pub accounts: Vec<Name>,
-    pub users: Vec<Name>,
 }

@@ -648,6 +648,13 @@ spec:
                     - message: must have labels' keys, such as site or example.org/pool
                       rule: self.all(key, key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$'))
                 type: object
+              oversubscribe:
+                description: How many of its jobs may share each CPU, up to 64. Above 1 they are not pinned, and keep off nodes where a job has CPUs of its own. Memory and GPUs are never shared. Left out, 1.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 64, such as 4
+                  rule: self >= 1 && self <= 64
               perJob:
                 description: The largest job.
                 nullable: true
@@ -825,6 +832,9 @@ spec:
             - fieldPath: .allocateMemory
               message: 'cannot be false with allocationUnit: Memory, which allocates nothing else'
               rule: self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'
+            - fieldPath: .oversubscribe
+              message: 'needs allocationUnit: Core or Thread, and cannot go with exclusive: true'
+              rule: self.?oversubscribe.orValue(1) <= 1 || !self.?exclusive.orValue(false) && self.?allocationUnit.orValue('Core') in ['Core', 'Thread']
           status:
             description: What the partition's selector finds.
             nullable: true

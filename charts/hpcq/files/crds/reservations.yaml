@@ -28,10 +28,18 @@ spec:
       name: Duration
       priority: 0
       type: string
+    - jsonPath: .spec.repeat
+      name: Repeat
+      priority: 0
+      type: string
     - jsonPath: .spec.nodeList
       name: Nodes
       priority: 0
       type: string
+    - jsonPath: .spec.nodeCount
+      name: Count
+      priority: 0
+      type: integer
     - jsonPath: .spec.accounts
       name: Accounts
       priority: 0
@@ -75,6 +83,13 @@ spec:
                 maxItems: 1000
                 nullable: true
                 type: array
+              coreCount:
+                description: As `nodeCount`, with as many whole nodes as it takes to have this many cores.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               duration:
                 description: How long it lasts, such as `8h`. Set this or `end`.
                 maxLength: 32
@@ -95,6 +110,17 @@ spec:
                   rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$')
                 - message: must be a time of the calendar, such as 2027-03-02T14:00:00Z
                   rule: '!self.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || !format.datetime().validate(self).hasValue()'
+              magnetic:
+                description: Jobs of its accounts and users run in it without naming it, whenever they can start there.
+                nullable: true
+                type: boolean
+              nodeCount:
+                description: It has only this many of the nodes that match. hpcq chooses them, and lists them in `status.nodes`.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               nodeList:
                 description: Its nodes, as a Slurm host list such as `node[01-04]`. With `nodeSelector`, a node must match both.
                 maxLength: 16384
@@ -162,6 +188,26 @@ spec:
                     - message: must have labels' keys, such as site or example.org/pool
                       rule: self.all(key, key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$'))
                 type: object
+              partition:
+                description: With a count, the Partition whose nodes are chosen. Left out, any, and the default one first.
+                maxLength: 253
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                  rule: self.matches(r'^\w[\w.@+-]*$')
+              repeat:
+                description: '`Daily`, `Weekdays`, `Weekends` or `Weekly`: it comes again on those days, at the same time of day and for as long, until it is deleted. Left out, it comes once.'
+                enum:
+                - Daily
+                - Weekdays
+                - Weekends
+                - Weekly
+                type: string
+              replaceNodes:
+                description: With a count, whether a node that goes down or is drained is exchanged for another. Left out, true.
+                nullable: true
+                type: boolean
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `course_1`. References accept either.
                 maxLength: 253
@@ -180,6 +226,11 @@ spec:
                   rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$')
                 - message: must be a time of the calendar, such as 2027-03-02T14:00:00Z
                   rule: '!self.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || !format.datetime().validate(self).hasValue()'
+              timeZone:
+                description: Whose clocks and days `repeat` follows, such as `Europe/Rome`. Left out, the offset that `start` is written with, all year.
+                maxLength: 64
+                nullable: true
+                type: string
               users:
                 description: The namespaces whose jobs may use it, whatever their account.
                 items:
@@ -205,10 +256,36 @@ spec:
             - fieldPath: .duration
               message: must be longer than zero, such as 8h
               rule: '!has(self.duration) || (type(self.duration) == int ? self.duration != 0 : !self.duration.matches(''^[0:dhms-]+$''))'
+            - fieldPath: .timeZone
+              message: must be a time zone of the IANA database, such as Europe/Rome
+              rule: '!has(self.timeZone) || self.timeZone.matches(''^[A-Za-z][A-Za-z0-9/_+-]*$'')'
+            - fieldPath: .timeZone
+              message: 'needs repeat, such as repeat: Daily; start has its own offset from UTC'
+              rule: '!has(self.timeZone) || has(self.repeat)'
+            - fieldPath: .repeat
+              message: 'must be longer than the reservation: it can last under 24h, or under 7d with Weekly'
+              rule: '!has(self.repeat) || (has(self.duration) ? (type(self.duration) == int ? double(self.duration) * 60.0 : [self.duration.findAll(r''\d+'')].map(n, [self.duration.findAll(''[dhms]'')].map(u, [(self.duration.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) < (self.repeat == ''Weekly'' ? 604800.0 : 86400.0) : !has(self.start) || !self.start.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || format.datetime().validate(self.start).hasValue() || !has(self.end) || !self.end.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || format.datetime().validate(self.end).hasValue() || timestamp(self.end) - timestamp(self.start) < duration(self.repeat == ''Weekly'' ? ''168h'' : ''24h''))'
+            - fieldPath: .coreCount
+              message: 'set at most one of nodeCount and coreCount, such as nodeCount: 4'
+              rule: '!has(self.nodeCount) || !has(self.coreCount)'
+            - fieldPath: .partition
+              message: 'needs nodeCount or coreCount, such as nodeCount: 4'
+              rule: '!has(self.partition) || has(self.nodeCount) || has(self.coreCount)'
+            - fieldPath: .replaceNodes
+              message: 'needs nodeCount or coreCount, such as nodeCount: 4'
+              rule: '!has(self.replaceNodes) || has(self.nodeCount) || has(self.coreCount)'
+            - fieldPath: .magnetic
+              message: 'needs accounts or users whose jobs to draw in, such as accounts: [students]'
+              rule: '!self.?magnetic.orValue(false) || size(self.?accounts.orValue([])) > 0 || size(self.?users.orValue([])) > 0'
           status:
             description: What the controller makes of it.
             nullable: true
             properties:
+              nodes:
+                description: The nodes that were chosen for its `nodeCount` or `coreCount`.
+                items:
+                  type: string
+                type: array
               warnings:
                 description: Likely mistakes in it, such as a name that matches nothing, and what happens instead.
                 items:
