@@ -10,16 +10,13 @@ use serde_with::skip_serializing_none;
 
 use crate::invalid::{require, section};
 use crate::status::AccountStatus;
-use crate::validation::number::{CORE_HOURS, RANK};
+use crate::validation::number::RANK;
 use crate::validation::{Rule, at_most, text, time};
-use crate::{Environment, GroupLimits, IntOrString, Invalid, JobSize, Validate, limits};
+use crate::{Budget, Environment, GroupLimits, IntOrString, Invalid, JobSize, UserBudget, Validate, limits};
 
 const MOST_USERS: usize = 1000;
 const LISTED: &str =
     "each user must also be in namespaces, such as namespaces: [user-a] with users: [{namespace: user-a}]";
-const IN_ORDER: &str = "must not be before start, such as start: 2027-01-01 with end: 2027-12-31";
-const NEEDS_QUOTA: &str =
-    "needs coreHours, start and end, such as {coreHours: 39000, start: 2027-01-01, end: 2027-12-31}";
 
 /// Who may charge the account, its budget and its limits.
 #[skip_serializing_none]
@@ -44,7 +41,7 @@ pub struct AccountSpec {
     /// Its fair share, relative to the accounts with the same parent. Left out, 1.
     #[schemars(transform = &RANK)]
     pub shares: Option<u32>,
-    /// What it may spend, and when. Left out, unlimited.
+    /// What it and the accounts below it may spend together, and when. Left out, unlimited.
     pub budget: Option<Budget>,
     /// The longest time limit that a job may have, such as `24:00:00`.
     #[schemars(transform = &time::LIMIT)]
@@ -75,26 +72,6 @@ fn users_are_listed() -> Rule {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = dates_in_order())]
-#[schemars(transform = quota_is_computable())]
-pub struct Budget {
-    /// The core-hours that it may spend. A job starts only if its whole time limit is affordable. Left out, unlimited.
-    #[schemars(transform = &CORE_HOURS)]
-    pub core_hours: Option<f64>,
-    /// Its first day, in UTC, such as `2027-01-01`.
-    #[schemars(transform = &time::DATE)]
-    pub start: Option<String>,
-    /// Its last day, in UTC, such as `2027-12-31`. That day is included.
-    #[schemars(transform = &time::DATE)]
-    pub end: Option<String>,
-    /// Gives it a monthly quota of `coreHours` times 30, over the days from `start` to `end`. Its priority falls as it
-    /// uses the quota, and past the quota its jobs go behind those of every account that has some left.
-    pub linearize: Option<bool>,
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct AccountUser {
     /// The user: one of the account's `namespaces`.
     #[schemars(transform = &text::NAMESPACE)]
@@ -102,6 +79,9 @@ pub struct AccountUser {
     /// The user's fair share within the account. Left out, 1.
     #[schemars(transform = &RANK)]
     pub shares: Option<u32>,
+    /// The most that this user may spend of the account, in each period of the nearest budget. The account's manager
+    /// may set it.
+    pub budget: Option<UserBudget>,
     /// The longest time limit that a job of this user may have, as a string such as `48:00:00`.
     #[schemars(transform = &time::LIMIT)]
     pub max_time: Option<String>,
@@ -109,26 +89,6 @@ pub struct AccountUser {
     pub per_job: Option<JobSize>,
     /// Limits on this user's jobs in the account.
     pub per_user: Option<GroupLimits>,
-}
-
-fn dates_in_order() -> Rule {
-    Rule::new("!has(self.start) || !has(self.end) || self.start <= self.end + 'T00:00:00Z'", IN_ORDER).at("end")
-}
-
-fn quota_is_computable() -> Rule {
-    Rule::new("!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && has(self.end)", NEEDS_QUOTA)
-        .at("linearize")
-}
-
-impl Budget {
-    fn read(&self) -> Result<Option<types::Budget>, Invalid> {
-        let total = CORE_HOURS.read("coreHours", self.core_hours)?.map(types::Charge::from_core_hours);
-        let (start, last_day) = (time::midnight("start", &self.start)?, time::midnight("end", &self.end)?);
-        require(last_day.is_none() || start <= last_day, "end", IN_ORDER)?;
-        let linearize = self.linearize.unwrap_or_default();
-        require(!linearize || total.is_some() && start.is_some() && last_day.is_some(), "linearize", NEEDS_QUOTA)?;
-        Ok(Some(types::Budget { total, start, end: last_day.map(|midnight| midnight + time::DAY), linearize }))
-    }
 }
 
 impl AccountUser {
@@ -146,6 +106,16 @@ impl AccountUser {
 }
 
 impl AccountSpec {
+    fn caps(&self) -> Result<BTreeMap<types::Name, types::Cap>, Invalid> {
+        let mut caps = BTreeMap::new();
+        for (index, user) in self.users.iter().flatten().enumerate() {
+            let Some(budget) = &user.budget else { continue };
+            let cap = budget.read().map_err(|error| error.within(&format!("users[{index}].budget")))?;
+            caps.insert(user.namespace.as_str().into(), cap);
+        }
+        Ok(caps)
+    }
+
     fn members(&self, namespaces: &[types::Name]) -> Result<BTreeMap<types::Name, types::Member>, Invalid> {
         let users = self.users.as_deref().unwrap_or_default();
         at_most(MOST_USERS, "users", users.len())?;
@@ -176,6 +146,7 @@ impl Validate for Account {
             parent: text::NAME.name("parent", &spec.parent)?,
             shares: RANK.read("shares", spec.shares)?.unwrap_or(1),
             budget: section("budget", &spec.budget, Budget::read)?,
+            caps: spec.caps()?,
             job_limits: limits::job_limits(&spec.max_time, &None, &spec.per_job)?,
             per_user: limits::group_limits("perUser", &spec.per_user)?,
             total: limits::group_limits("total", &spec.total)?,

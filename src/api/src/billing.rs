@@ -1,14 +1,17 @@
 //! What a partition's jobs cost.
 
+use std::collections::BTreeMap;
+
 use hpcq_types as types;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Invalid;
-use crate::validation::Rule;
 use crate::validation::number::FACTOR;
+use crate::validation::{Rule, list, text};
 
+const MOST_GPU_TYPES: usize = 32;
 const WEIGHTS: &str = "WeightedSum and WeightedMax need weights and no other mode takes them, \
     such as {mode: WeightedSum, weights: {core: 1}}";
 
@@ -46,6 +49,22 @@ pub struct BillingWeights {
     /// For a GPU.
     #[schemars(transform = &FACTOR)]
     pub gpu: Option<f64>,
+    /// For a GPU of one type, in place of `gpu`.
+    #[serde(rename = "gpuTypes")]
+    #[schemars(length(max = MOST_GPU_TYPES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub gpu_types: Option<Vec<GpuWeight>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GpuWeight {
+    /// As a job names it, such as `a100`.
+    #[serde(rename = "type")]
+    #[schemars(transform = &text::GPU_TYPE)]
+    pub model: String,
+    /// Core-hours for an hour of one such GPU.
+    #[schemars(transform = &FACTOR)]
+    pub weight: f64,
 }
 
 fn weights_match_mode() -> Rule {
@@ -53,6 +72,15 @@ fn weights_match_mode() -> Rule {
 }
 
 impl Billing {
+    pub(crate) fn read_gpu_weights(&self) -> Result<BTreeMap<types::Name, u64>, Invalid> {
+        let Some(weights) = &self.weights else { return Ok(BTreeMap::new()) };
+        let read = |GpuWeight { model, weight }: &GpuWeight| {
+            text::GPU_TYPE.check("type", model)?;
+            Ok((types::Name::from(model.as_str()), FACTOR.thousandths("weight", Some(*weight))?.unwrap_or_default()))
+        };
+        Ok(list(MOST_GPU_TYPES, "weights.gpuTypes", &weights.gpu_types, read)?.into_iter().collect())
+    }
+
     pub(crate) fn read(&self) -> Result<types::Billing, Invalid> {
         let weight = |field, value| FACTOR.thousandths(field, value).map(Option::unwrap_or_default);
         match (self.mode.unwrap_or_default(), &self.weights) {

@@ -6,7 +6,7 @@ use schemars::Schema;
 use serde_json::{Value, json};
 
 use crate::node_report::NodeReport;
-use crate::{Account, HpcJob, Partition, Qos, Reservation, job};
+use crate::{Account, Adjustment, HpcJob, Partition, Qos, Reservation, job};
 
 /// Where a definition keeps its object's schema.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
@@ -83,6 +83,19 @@ const ACCOUNT_COLUMNS: &[Column] = &[
     SLURM_NAME,
 ];
 
+const ADJUSTMENT_COLUMNS: &[Column] = &[
+    Column("Account", "string", ".spec.account", ALWAYS),
+    Column("User", "string", ".spec.user", ALWAYS),
+    Column("Core-Hours", "number", ".spec.coreHours", ALWAYS),
+    Column("GPU-Hours", "number", ".spec.gpuHours", ALWAYS),
+    Column("Applied", "boolean", ".status.applied", ALWAYS),
+    Column("Author", "string", ".spec.author", ALWAYS),
+    AGE,
+    Column("Reason", "string", ".spec.reason", ALWAYS),
+    Column("Time", "string", ".spec.time", WIDE),
+    Column("Message", "string", ".status.message", WIDE),
+];
+
 const RESERVATION_COLUMNS: &[Column] = &[
     Column("Start", "string", ".spec.start", ALWAYS),
     Column("End", "string", ".spec.end", ALWAYS),
@@ -124,6 +137,7 @@ pub fn all() -> Vec<Value> {
         definition::<Partition>(PARTITION_COLUMNS, partition_defaults),
         definition::<Qos>(QOS_COLUMNS, |_| {}),
         definition::<Account>(ACCOUNT_COLUMNS, |_| {}),
+        definition::<Adjustment>(ADJUSTMENT_COLUMNS, |_| {}),
         definition::<Reservation>(RESERVATION_COLUMNS, |_| {}),
         definition::<NodeReport>(NODE_REPORT_COLUMNS, |_| {}),
     ]

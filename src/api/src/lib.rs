@@ -6,7 +6,9 @@
 //! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Validate`] reads it.
 
 mod account;
+mod adjustment;
 mod billing;
+mod budget;
 pub mod crd;
 mod environment;
 pub mod generated;
@@ -34,8 +36,10 @@ pub mod trial;
 pub mod users;
 pub mod validation;
 
-pub use account::{Account, AccountSpec, AccountUser, Budget};
-pub use billing::{Billing, BillingMode, BillingWeights};
+pub use account::{Account, AccountSpec, AccountUser};
+pub use adjustment::{Adjustment, AdjustmentSpec, AdjustmentStatus};
+pub use billing::{Billing, BillingMode, BillingWeights, GpuWeight};
+pub use budget::{Budget, Renewal, UserBudget};
 pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
 pub use history_settings::{HistorySettings, OutputSettings};
 pub use identity::Identity;

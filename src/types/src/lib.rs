@@ -7,6 +7,7 @@
 pub mod array;
 mod attempt;
 pub mod binding;
+mod budget;
 pub mod bytes;
 mod calendar;
 pub mod constraint;
@@ -32,6 +33,7 @@ mod units;
 mod usage;
 
 pub use attempt::*;
+pub use budget::*;
 pub use hostlist::HostList;
 pub use index_set::IndexSet;
 pub use job::*;

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationUnit, Charge, GenericResource, GroupLimits, Instant, JobLimits, Locality, Memory, Name, Overhead,
-    Seconds, Selector, Toleration, scale,
+    AllocationUnit, Budget, Cap, GenericResource, GroupLimits, JobLimits, Locality, Memory, Name, Overhead, Seconds,
+    Selector, Toleration,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +32,8 @@ pub struct Partition {
     /// Where interactive jobs sent here go instead.
     pub interactive_twin: Option<Name>,
     pub billing: Billing,
+    /// By type of GPU. Each replaces the weight that `billing` gives a GPU.
+    pub gpu_weights: BTreeMap<Name, u64>,
     pub gpu_resource: Name,
     pub unit: AllocationUnit,
     /// Memory is not allocated, except where the kubelet pins, which it does only for pods with a memory limit.
@@ -165,6 +167,8 @@ pub struct Account {
     pub parent: Option<Name>,
     pub shares: u32,
     pub budget: Option<Budget>,
+    /// What single users may spend in each period.
+    pub caps: BTreeMap<Name, Cap>,
     pub job_limits: JobLimits,
     pub per_user: GroupLimits,
     pub total: GroupLimits,
@@ -190,26 +194,4 @@ pub struct Member {
     pub shares: Option<u32>,
     pub job_limits: JobLimits,
     pub per_user: GroupLimits,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Budget {
-    /// `None` is unlimited within the dates.
-    pub total: Option<Charge>,
-    /// Midnight before the first day.
-    pub start: Option<Instant>,
-    /// Midnight after the last day.
-    pub end: Option<Instant>,
-    /// Priority falls as the month's quota is used.
-    pub linearize: bool,
-}
-
-impl Budget {
-    /// Thirty days' worth of the total, in whole core-hours. The days are counted from the first date to the last.
-    pub fn month_quota(&self) -> Option<Charge> {
-        const CORE_HOUR: u64 = 3_600_000;
-        let total = self.total.filter(|_| self.linearize)?;
-        let days = ((self.end? - self.start?).0 / 86_400).saturating_sub(1).max(1);
-        Some(Charge(scale(total.0, 30, days) / CORE_HOUR * CORE_HOUR))
-    }
 }

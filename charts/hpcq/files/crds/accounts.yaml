@@ -73,11 +73,15 @@ spec:
             description: Who may charge the account, its budget and its limits.
             properties:
               budget:
-                description: What it may spend, and when. Left out, unlimited.
+                description: What it and the accounts below it may spend together, and when. Left out, unlimited.
                 nullable: true
                 properties:
+                  carryOver:
+                    description: Adds what each period leaves unspent to the next.
+                    nullable: true
+                    type: boolean
                   coreHours:
-                    description: The core-hours that it may spend. A job starts only if its whole time limit is affordable. Left out, unlimited.
+                    description: The core-hours that it may spend in each period. A job starts only if its whole time limit is affordable. Left out, unlimited.
                     nullable: true
                     type: number
                     x-kubernetes-validations:
@@ -93,12 +97,26 @@ spec:
                       rule: self.matches(r'^\d{4}-\d\d-\d\d(T00:00:00Z)?$')
                     - message: must be a day of the calendar, year first and day last, such as 2027-12-31
                       rule: '!self.matches(r''^\d{4}-\d\d-\d\d'') || !format.date().validate(self.substring(0, 10)).hasValue()'
+                  gpuHours:
+                    description: The GPU-hours that it may spend in each period, whatever the GPUs cost in core-hours. Left out, unlimited.
+                    nullable: true
+                    type: number
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 1000000000000, such as 120000
+                      rule: self >= 0.0 && self <= 1000000000000.0
                   linearize:
-                    description: Gives it a monthly quota of `coreHours` times 30, over the days from `start` to `end`. Its priority falls as it uses the quota, and past the quota its jobs go behind those of every account that has some left.
+                    description: Gives it a monthly quota of `coreHours` times 30, over the days of the period. Its priority falls as it uses the quota, and past the quota its jobs go behind those of every account that has some left.
                     nullable: true
                     type: boolean
+                  renew:
+                    description: '`Monthly`, `Quarterly` or `Yearly`: how often a new period begins, counted from `start`. Left out, the dates are one period.'
+                    enum:
+                    - Monthly
+                    - Quarterly
+                    - Yearly
+                    type: string
                   start:
-                    description: Its first day, in UTC, such as `2027-01-01`.
+                    description: Its first day, in UTC, such as `2027-01-01`. What was consumed before does not count.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -114,7 +132,13 @@ spec:
                   rule: '!has(self.start) || !has(self.end) || self.start <= self.end + ''T00:00:00Z'''
                 - fieldPath: .linearize
                   message: 'needs coreHours, start and end, such as {coreHours: 39000, start: 2027-01-01, end: 2027-12-31}'
-                  rule: '!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && has(self.end)'
+                  rule: '!self.?linearize.orValue(false) || has(self.coreHours) && has(self.start) && (has(self.end) || has(self.renew))'
+                - fieldPath: .renew
+                  message: 'needs the first day of the first period, such as {start: 2027-01-01, renew: Quarterly}'
+                  rule: '!has(self.renew) || has(self.start)'
+                - fieldPath: .carryOver
+                  message: 'needs periods, such as {start: 2027-01-01, renew: Quarterly, carryOver: true}'
+                  rule: '!self.?carryOver.orValue(false) || has(self.renew)'
               default:
                 description: Chosen for a job that names no account, when several are open to its user.
                 nullable: true
@@ -507,6 +531,25 @@ spec:
                 description: Terms for single users. Each limit that is set here replaces the account's.
                 items:
                   properties:
+                    budget:
+                      description: The most that this user may spend of the account, in each period of the nearest budget. The account's manager may set it.
+                      nullable: true
+                      properties:
+                        coreHours:
+                          description: Left out, only the account's budget limits them.
+                          nullable: true
+                          type: number
+                          x-kubernetes-validations:
+                          - message: must be a number from 0 to 1000000000000, such as 120000
+                            rule: self >= 0.0 && self <= 1000000000000.0
+                        gpuHours:
+                          description: Left out, only the account's budget limits them.
+                          nullable: true
+                          type: number
+                          x-kubernetes-validations:
+                          - message: must be a number from 0 to 1000000000000, such as 120000
+                            rule: self >= 0.0 && self <= 1000000000000.0
+                      type: object
                     maxTime:
                       description: The longest time limit that a job of this user may have, as a string such as `48:00:00`.
                       maxLength: 32

@@ -153,6 +153,33 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a number from 0 to 1000000, such as 0.5
                           rule: self >= 0.0 && self <= 1000000.0
+                      gpuTypes:
+                        description: For a GPU of one type, in place of `gpu`.
+                        items:
+                          properties:
+                            type:
+                              description: As a job names it, such as `a100`.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a GPU's model or one word of it, such as v100
+                                rule: self.matches(r'^\w[\w.-]*$')
+                            weight:
+                              description: Core-hours for an hour of one such GPU.
+                              type: number
+                              x-kubernetes-validations:
+                              - message: must be a number from 0 to 1000000, such as 0.5
+                                rule: self >= 0.0 && self <= 1000000.0
+                          required:
+                          - type
+                          - weight
+                          type: object
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - type
+                        x-kubernetes-list-type: map
                       memoryGiB:
                         description: For a GiB of memory.
                         nullable: true

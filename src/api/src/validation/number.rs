@@ -24,6 +24,7 @@ pub const ATTEMPT: Range<u32> = Range { noun: "whole number", min: 1, max: i32::
 pub const RANK: Range<u32> = Range { noun: "whole number", min: 0, max: i32::MAX as u32, example: 10 };
 pub const JOBS_PER_CPU: Range<u32> = Range { noun: "whole number", min: 1, max: 64, example: 4 };
 pub const CORE_HOURS: Range<f64> = Range { noun: "number", min: 0.0, max: 1e12, example: 120_000.0 };
+pub const SIGNED_HOURS: Range<f64> = Range { noun: "number", min: -1e11, max: 1e11, example: -120.0 };
 pub const FACTOR: Range<f64> = Range { noun: "number", min: 0.0, max: 1e6, example: 0.5 };
 
 impl<Number: Copy + PartialOrd + Display> Range<Number> {

@@ -59,7 +59,16 @@ fn a_qos_replaces_the_partitions_preemption_only_if_it_has_a_mode() {
 fn a_budget_includes_its_last_day() {
     let account = read::<Account>("budget: {coreHours: 1.5, start: 1970-01-02, end: '1970-01-02T00:00:00Z'}").unwrap();
     let (start, end) = (Some(Instant(DAY)), Some(Instant(2 * DAY)));
-    assert_eq!(account.budget, Some(types::Budget { total: Some(Charge(5_400_000)), start, end, linearize: false }));
+    assert_eq!(
+        account.budget,
+        Some(types::Budget {
+            total: Some(Charge(5_400_000)),
+            start,
+            end,
+            linearize: false,
+            ..types::Budget::default()
+        })
+    );
 }
 
 #[test]

@@ -162,7 +162,8 @@ fn a_leader_that_steps_down_reports_what_a_fresh_standby_does() {
 fn the_reference_has_every_metric_with_its_type_and_labels() {
     let mut site = Site::with_nodes(1);
     let (start, end) = (Some(site.now()), Some(site.now() + days(90)));
-    site.account("chem").budget = Some(Budget { total: Some(core_hours(1)), start, end, linearize: true });
+    site.account("chem").budget =
+        Some(Budget { total: Some(core_hours(1)), start, end, linearize: true, ..Budget::default() });
     site.snapshot.nodes.values_mut().for_each(|node| node.drain = Some("a fan".into()));
     let text = scrape(&site).render(true).unwrap();
 

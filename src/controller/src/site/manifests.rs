@@ -5,7 +5,7 @@ use std::error::Error;
 
 use hpcq_api::invalid::{deserialize, require};
 use hpcq_api::validation::text;
-use hpcq_api::{Account, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
+use hpcq_api::{Account, Adjustment, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 use kube::Resource;
@@ -42,6 +42,7 @@ fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
         Some("QOS") => insert::<Qos>(&mut site.qoses, object),
         Some("Account") => insert::<Account>(&mut site.accounts, object),
         Some("Reservation") => insert::<Reservation>(&mut site.reservations, object),
+        Some("Adjustment") => read::<Adjustment>(object).map(drop),
         Some("HpcJob") => read::<HpcJob>(object).map(drop),
         // Namespaces, claims and the like are nothing to the planner.
         Some(_) if !version.is_empty() && !version.starts_with("hpcq.") => return Ok(()),

@@ -65,7 +65,7 @@ impl<'a> Budgets<'a> {
             consumed,
             committed,
             remaining: total.map(|total| total - consumed - committed),
-            month_quota: account.budget.and_then(|budget| budget.month_quota()),
+            month_quota: account.budget.and_then(|budget| budget.month_quota(self.snapshot.now)),
             month_consumed: month_consumed(self.snapshot, account),
         }
     }

@@ -145,7 +145,9 @@ impl<'a> Priorities<'a> {
     /// Whether the month's quota is used up, and the weight of what is left. Without a quota all is left.
     fn quota(&self, account: &Account) -> (bool, u32) {
         let weight = self.snapshot.settings.weights.quota;
-        let Some(quota) = account.budget.and_then(|budget| budget.month_quota()) else { return (false, weight) };
+        let Some(quota) = account.budget.and_then(|budget| budget.month_quota(self.snapshot.now)) else {
+            return (false, weight);
+        };
         let left = quota - month_consumed(self.snapshot, account);
         (left.0 == 0, weigh(weight, left.0, quota.0))
     }

@@ -137,10 +137,10 @@ fn jobs_wait_for_an_accounts_first_day_and_are_refused_after_its_last() {
 fn the_monthly_quota_is_thirty_days_worth_in_whole_core_hours() {
     let mut site = Site::with_nodes(1);
     let (total, start, end) = (Some(core_hours(39_000)), Some(date("2024-03-14")), Some(date("2024-09-01")));
-    site.account("general").budget = Some(Budget { total, start, end, linearize: true });
+    site.account("general").budget = Some(Budget { total, start, end, linearize: true, ..Budget::default() });
     assert_eq!(balance(&site).month_quota, Some(core_hours(6882)));
 
-    site.account("general").budget = Some(Budget { total, start, end, linearize: false });
+    site.account("general").budget = Some(Budget { total, start, end, linearize: false, ..Budget::default() });
     assert_eq!(balance(&site).month_quota, None);
 }
 

@@ -11,7 +11,8 @@ fn full() -> Site {
 
 fn linearize(site: &mut Site, account: &str) {
     let (start, end) = (Some(date("2027-01-01")), Some(date("2027-10-29")));
-    site.account(account).budget = Some(Budget { total: Some(core_hours(1000)), start, end, linearize: true });
+    site.account(account).budget =
+        Some(Budget { total: Some(core_hours(1000)), start, end, linearize: true, ..Budget::default() });
 }
 
 #[test]

@@ -190,7 +190,7 @@ prop_compose! {
         linearize in any::<bool>(),
     ) -> Budget {
         let total = core_hours.map(|hours| Charge::from_core_hours(hours.into()));
-        Budget { total, start: start.map(|wait| START + wait), end: end.map(|end| START + Seconds(end)), linearize }
+        Budget { total, start: start.map(|wait| START + wait), end: end.map(|end| START + Seconds(end)), linearize, ..Budget::default() }
     }
 }
 

@@ -120,7 +120,7 @@ const NUMBERS: &[Change] = &[
     |site, aim| site.accounts.values_mut().for_each(|account| account.shares = aim.count()),
     |site, aim| {
         let (total, end) = (Some(Charge(aim.number)), Some(aim.instant()));
-        let budget = Budget { total, start: Some(Instant(i64::MIN)), end, linearize: true };
+        let budget = Budget { total, start: Some(Instant(i64::MIN)), end, linearize: true, ..Budget::default() };
         aim.on(site.accounts.values_mut(), |account| account.budget = Some(budget));
     },
     |site, aim| {

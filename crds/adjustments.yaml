@@ -1,0 +1,1 @@
+../charts/hpcq/files/crds/adjustments.yaml
