@@ -243,7 +243,7 @@ settings:
     drainAfterFailures: 3
     # Node conditions that keep new jobs off while they are true, such as [KernelDeadlock].
     drainOnConditions: []
-  # Mounts, variables, a profile and a disk limit for every job, in the form of a Partition's spec.environment.
+  # Mounts, variables, a profile, a task prolog and a disk limit for every job, as in a Partition's spec.environment.
   environment: {}
   mail:
     # The SMTP server. Empty means that no mail is sent.

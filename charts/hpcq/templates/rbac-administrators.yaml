@@ -7,7 +7,7 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [hpcq.io]
-    resources: [hpcjobs, partitions, qoses, accounts, reservations]
+    resources: [hpcjobs, partitions, qoses, accounts, reservations, submissionrules]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [hpcq.io]
     resources: [hpcjobs/status]

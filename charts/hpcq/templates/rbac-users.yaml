@@ -38,7 +38,7 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [hpcq.io]
-    resources: [partitions, qoses, accounts, reservations]
+    resources: [partitions, qoses, accounts, reservations, submissionrules]
     verbs: [get, list, watch]
   # kubectl lists these when a manifest's kind is misspelt, and would report the refusal instead of the mistake.
   - apiGroups: [apiextensions.k8s.io]

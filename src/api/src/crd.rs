@@ -6,7 +6,7 @@ use schemars::Schema;
 use serde_json::{Value, json};
 
 use crate::node_report::NodeReport;
-use crate::{Account, Adjustment, HpcJob, Partition, Qos, Reservation, job};
+use crate::{Account, Adjustment, HpcJob, Partition, Qos, Reservation, SubmissionRule, job};
 
 /// Where a definition keeps its object's schema.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
@@ -111,6 +111,14 @@ const RESERVATION_COLUMNS: &[Column] = &[
     SLURM_NAME,
 ];
 
+const SUBMISSION_RULE_COLUMNS: &[Column] = &[
+    Column("Partitions", "string", ".spec.partitions", ALWAYS),
+    Column("When", "string", ".spec.when", ALWAYS),
+    AGE,
+    WARNING,
+    Column("Users", "string", ".spec.users", WIDE),
+];
+
 const NODE_REPORT_COLUMNS: &[Column] = &[
     Column("Arch", "string", ".spec.architecture", ALWAYS),
     Column("Sockets", "integer", ".spec.counts.sockets", ALWAYS),
@@ -139,6 +147,7 @@ pub fn all() -> Vec<Value> {
         definition::<Account>(ACCOUNT_COLUMNS, |_| {}),
         definition::<Adjustment>(ADJUSTMENT_COLUMNS, |_| {}),
         definition::<Reservation>(RESERVATION_COLUMNS, |_| {}),
+        definition::<SubmissionRule>(SUBMISSION_RULE_COLUMNS, |_| {}),
         definition::<NodeReport>(NODE_REPORT_COLUMNS, |_| {}),
     ]
 }

@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 use crate::invalid::{require, section};
 use crate::job::rules::{GPU_VARIABLE, NO_GPU_VARIABLE};
 use crate::validation::{Rule, at_most, memory, text};
-use crate::{Identity, Invalid, size_bytes};
+use crate::{Identity, Invalid, TaskProlog, size_bytes};
 
 const MOST_MOUNTS: usize = 32;
 const MOST_VARIABLES: usize = 256;
@@ -31,6 +31,9 @@ pub struct Environment {
     /// Shell text of at most 8 KiB that is sourced before each job's program, such as `. /apps/lmod/init/sh`.
     #[schemars(length(max = MOST_BYTES))]
     pub profile: Option<String>,
+    /// A script that runs in the job, as its user, before its batch script and before each task. It runs after those
+    /// of earlier levels.
+    pub task_prolog: Option<TaskProlog>,
     /// The most that a job may write to its container, its log and its temporary mounts on one node, such as `100Gi`.
     /// Left out, no limit.
     #[schemars(transform = &memory::AMOUNT)]
@@ -66,7 +69,8 @@ pub struct SiteMount {
     /// The user must be allowed to make it.
     #[schemars(transform = &text::MOUNT_PATH)]
     pub user_directory: Option<String>,
-    /// How `hpcq user add` makes the claim. Left out, it makes none.
+    /// How hpcq makes the claim. Left out, it makes none. A larger `size` grows the claims that exist, where their
+    /// class allows it.
     pub provision: Option<Provision>,
 }
 
@@ -137,6 +141,7 @@ impl Environment {
         }
         let profile = self.profile.as_deref().unwrap_or_default();
         require(profile.len() <= MOST_BYTES, "profile", "must be at most 8 KiB; source the rest from a file")?;
+        section("taskProlog", &self.task_prolog, TaskProlog::check)?;
         size_bytes("containerDisk", &self.container_disk)?;
         let mounts = self.mounts.as_deref().unwrap_or_default();
         at_most(MOST_MOUNTS, "mounts", mounts.len())?;
@@ -149,7 +154,7 @@ impl Environment {
         Ok(())
     }
 
-    /// The levels laid over each other, the last on top.
+    /// The levels laid over each other, the last on top. Task prologs are left out, since each runs by itself.
     pub fn combined<'a>(levels: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut whole = Self::default();
         for level in levels {

@@ -15,6 +15,7 @@ pub mod generated;
 pub mod heartbeat;
 pub mod history;
 mod history_settings;
+mod hooks;
 pub mod identity;
 pub mod invalid;
 mod job;
@@ -32,6 +33,7 @@ mod reservation;
 mod resources;
 mod settings;
 pub mod status;
+pub mod submission_rule;
 pub mod trial;
 pub mod users;
 pub mod validation;
@@ -42,6 +44,7 @@ pub use billing::{Billing, BillingMode, BillingWeights, GpuWeight};
 pub use budget::{Budget, Renewal, UserBudget};
 pub use environment::{AccessMode, Environment, Nfs, Placeholders, Provision, SiteMount, Temporary};
 pub use history_settings::{HistorySettings, OutputSettings};
+pub use hooks::{NodeHook, TaskProlog};
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
@@ -56,6 +59,7 @@ pub use qos::{Qos, QosSpec};
 pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
 pub use resources::{GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
+pub use submission_rule::SubmissionRule;
 pub use validation::memory::amount as size_bytes;
 
 /// Checks an object, and reads it into the planner's terms.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::hooks::NodeHook;
 use crate::invalid::{require, section};
 use crate::resources::MOST_RESOURCES;
 use crate::status::PartitionStatus;
@@ -109,6 +110,12 @@ pub struct PartitionSpec {
     pub generic_resources: Option<Vec<GenericResource>>,
     /// What its pods get, such as a fast network.
     pub pods: Option<PodExtras>,
+    /// A script that runs as root on each of a job's nodes before the job starts. If it fails, the node is drained and
+    /// the job goes back to the queue, uncharged.
+    pub prolog: Option<NodeHook>,
+    /// A script that runs as root on each of a job's nodes after the job. What the job had there stays taken until it
+    /// has ended. If it fails, the node is drained.
+    pub epilog: Option<NodeHook>,
     /// Mounts, variables and a profile for its jobs, laid over the site's. In paths and values, `{user}`, `{uid}`,
     /// `{namespace}`, `{account}` and `{job}` stand for the job's own.
     pub environment: Option<Environment>,
@@ -191,6 +198,8 @@ impl Validate for Partition {
         let spec = &self.spec;
         let gpu_resource = text::RESOURCE.name("gpuResource", &spec.gpu_resource)?;
         section("environment", &spec.environment, Environment::check)?;
+        section("prolog", &spec.prolog, NodeHook::check)?;
+        section("epilog", &spec.epilog, NodeHook::check)?;
         text::CPU_BIND.read("cpuBind", &spec.cpu_bind, str::parse::<hpcq_types::binding::CpuBind>)?;
         let nothing = spec.allocation_unit == Some(AllocationUnit::Memory) && spec.allocate_memory == Some(false);
         require(!nothing, "allocateMemory", ALLOCATES_NOTHING)?;

@@ -105,6 +105,8 @@ pub struct HpcJobStatus {
     pub placement: Vec<Placement>,
     /// What it had asked for when policy last judged it.
     pub admission: Option<Admission>,
+    /// What the site's SubmissionRules made of it.
+    pub rules: Option<Box<crate::submission_rule::Ruling>>,
     /// When its owner last requeued it, or changed its partition, QOS or account. Its age in the queue counts from then.
     pub queued_time: Option<Time>,
     /// When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.

@@ -16,7 +16,7 @@ pub use self::order::{Launch, OnNode};
 pub use self::report::{Ending, Failure, Report};
 pub use self::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
-    User,
+    TaskProlog, User, interpreter,
 };
 
 /// The launcher inside hpcq's image. The init container runs it with `install`.

@@ -191,7 +191,7 @@ spec:
                           - message: must be lower-case letters, digits and hyphens, such as home
                             rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                         provision:
-                          description: How `hpcq user add` makes the claim. Left out, it makes none.
+                          description: How hpcq makes the claim. Left out, it makes none. A larger `size` grows the claims that exist, where their class allows it.
                           nullable: true
                           properties:
                             accessMode:
@@ -304,6 +304,28 @@ spec:
                     maxLength: 8192
                     nullable: true
                     type: string
+                  taskProlog:
+                    description: A script that runs in the job, as its user, before its batch script and before each task. It runs after those of earlier levels.
+                    nullable: true
+                    properties:
+                      script:
+                        description: Shell text of at most 8 KiB. Lines that it prints as `export NAME=VALUE`, `unset NAME` and `print TEXT` set and remove the task's variables, and write to its output. If it fails, so does the task.
+                        maxLength: 8192
+                        minLength: 1
+                        type: string
+                      timeLimit:
+                        description: How long it may run before it is killed and counts as failed, such as `10s`. Left out, 1 minute.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a span with a unit, such as 120s or 2m
+                          rule: 'type(self) == int ? self == 0 : self.matches(r''^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
+                        - message: must be at most 365 days, such as 7-00:00:00
+                          rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+                    required:
+                    - script
+                    type: object
                 type: object
               maxTime:
                 description: The longest time limit that a job may have, such as `24:00:00`.

@@ -1331,6 +1331,23 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              rules:
+                description: What the site's SubmissionRules made of it.
+                nullable: true
+                properties:
+                  digest:
+                    description: A digest of the spec that they judged.
+                    type: string
+                  refusal:
+                    description: Why they refuse it.
+                    nullable: true
+                    type: string
+                  set:
+                    additionalProperties:
+                      type: string
+                    description: The fields that they set, each as JSON. These count in place of the spec's.
+                    type: object
+                type: object
               startTime:
                 description: When its tasks started. For an array, when a task last did.
                 format: date-time

@@ -363,7 +363,7 @@ spec:
                           - message: must be lower-case letters, digits and hyphens, such as home
                             rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
                         provision:
-                          description: How `hpcq user add` makes the claim. Left out, it makes none.
+                          description: How hpcq makes the claim. Left out, it makes none. A larger `size` grows the claims that exist, where their class allows it.
                           nullable: true
                           properties:
                             accessMode:
@@ -476,6 +476,62 @@ spec:
                     maxLength: 8192
                     nullable: true
                     type: string
+                  taskProlog:
+                    description: A script that runs in the job, as its user, before its batch script and before each task. It runs after those of earlier levels.
+                    nullable: true
+                    properties:
+                      script:
+                        description: Shell text of at most 8 KiB. Lines that it prints as `export NAME=VALUE`, `unset NAME` and `print TEXT` set and remove the task's variables, and write to its output. If it fails, so does the task.
+                        maxLength: 8192
+                        minLength: 1
+                        type: string
+                      timeLimit:
+                        description: How long it may run before it is killed and counts as failed, such as `10s`. Left out, 1 minute.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a span with a unit, such as 120s or 2m
+                          rule: 'type(self) == int ? self == 0 : self.matches(r''^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
+                        - message: must be at most 365 days, such as 7-00:00:00
+                          rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+                    required:
+                    - script
+                    type: object
+                type: object
+              epilog:
+                description: A script that runs as root on each of a job's nodes after the job. What the job had there stays taken until it has ended. If it fails, the node is drained.
+                nullable: true
+                properties:
+                  hostAccess:
+                    description: Runs it privileged, among the node's processes and on its network, with the node's files under `/host`.
+                    nullable: true
+                    type: boolean
+                  image:
+                    description: The container image that it runs in.
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an image's name, such as example.org/md:1
+                      rule: self.matches(r'^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$')
+                  script:
+                    description: Shell text of at most 8 KiB, which `/bin/sh` runs. A first line such as `#!/bin/bash` names another program that takes `-c`.
+                    maxLength: 8192
+                    minLength: 1
+                    type: string
+                  timeLimit:
+                    description: How long the script may run before it is killed and counts as failed, such as `90s`. Left out, 5 minutes.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a span with a unit, such as 120s or 2m
+                      rule: 'type(self) == int ? self == 0 : self.matches(r''^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
+                    - message: must be at most 365 days, such as 7-00:00:00
+                      rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+                required:
+                - image
+                - script
                 type: object
               exclusive:
                 description: Every job gets whole nodes, and pays for them.
@@ -791,6 +847,40 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
                   rule: self >= 0 && self <= 2147483647
+              prolog:
+                description: A script that runs as root on each of a job's nodes before the job starts. If it fails, the node is drained and the job goes back to the queue, uncharged.
+                nullable: true
+                properties:
+                  hostAccess:
+                    description: Runs it privileged, among the node's processes and on its network, with the node's files under `/host`.
+                    nullable: true
+                    type: boolean
+                  image:
+                    description: The container image that it runs in.
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an image's name, such as example.org/md:1
+                      rule: self.matches(r'^[A-Za-z0-9\[][\w.:@+\[\]-]*(/[\w.:@+-]+)*$')
+                  script:
+                    description: Shell text of at most 8 KiB, which `/bin/sh` runs. A first line such as `#!/bin/bash` names another program that takes `-c`.
+                    maxLength: 8192
+                    minLength: 1
+                    type: string
+                  timeLimit:
+                    description: How long the script may run before it is killed and counts as failed, such as `90s`. Left out, 5 minutes.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a span with a unit, such as 120s or 2m
+                      rule: 'type(self) == int ? self == 0 : self.matches(r''^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
+                    - message: must be at most 365 days, such as 7-00:00:00
+                      rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+                required:
+                - image
+                - script
+                type: object
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
                 maxLength: 253

@@ -89,6 +89,7 @@ pub fn common(
         variables: spec.env.clone().unwrap_or_default(),
         site_variables: environment.variables.clone(),
         profile: environment.profile.clone(),
+        task_prologs: environment.task_prologs.clone(),
         user_directories: environment.user_directories.clone(),
         volumes: lasting.map(|mount| mount.path.clone()).collect(),
         mounts: shared.map(|mount| mount.path.clone()).collect(),

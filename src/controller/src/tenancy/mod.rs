@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use claims::{Binding, Restrictions, Storage};
 use hpcq_api::{Environment, HpcJobSpec, Identity, Invalid, PartitionSpec, Placeholders, SiteMount, size_bytes};
+use hpcq_protocol::launch::TaskProlog;
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 pub use mount::{Blocked, Mount, Source};
@@ -40,6 +41,7 @@ pub struct JobEnvironment {
     pub mounts: Vec<Mount>,
     pub variables: BTreeMap<String, String>,
     pub profile: String,
+    pub task_prologs: Vec<TaskProlog>,
     pub user_directories: Vec<String>,
     pub container_disk_bytes: Option<u64>,
     /// A volume of one node is a fresh file system of root's, until the kubelet gives it to the user's group.
@@ -80,7 +82,8 @@ impl Tenancy {
         };
         let partition = route.partition.as_ref().and_then(|name| self.partitions.get(name)?.environment.as_ref());
         let account = route.account.as_ref().and_then(|name| self.accounts.get(name));
-        let environment = Environment::combined([Some(&self.site), partition, account].into_iter().flatten());
+        let levels = [Some(&self.site), partition, account].into_iter().flatten();
+        let environment = Environment::combined(levels.clone());
         let values = Placeholders { identity, namespace: user, account: route.account.as_deref().unwrap_or("-"), job };
 
         let granted = environment.mounts.as_deref().unwrap_or_default();
@@ -108,6 +111,9 @@ impl Tenancy {
             pull_secrets: self.rules.of(user).flat_map(|rule| &rule.pull_secrets).cloned().collect(),
             needs_cpu_limit: self.rules.of(user).any(|rule| rule.needs_cpu_limit),
             profile: environment.profile.unwrap_or_default(),
+            task_prologs: (levels.flat_map(|level| &level.task_prolog))
+                .map(|prolog| TaskProlog { script: prolog.script.clone(), time_limit_seconds: prolog.limit().0 })
+                .collect(),
             mounts,
         })
     }

@@ -96,13 +96,16 @@ impl Tasks {
         let mut running = Self { pmi: program.pmi.take(), unreported: program.tasks.len(), ..Self::none() };
         let memory_score = memory::score_for_tasks(job.launch.node.memory_mebibytes);
         let reaper = process::id();
+        // What only holds the nodes for `srun` or `salloc` is no step, and no task of the user's.
+        let prologs = if program.step.is_some() { job.launch.task_prologs.clone() } else { Vec::new() };
         if let Some(step) = program.step.take() {
             let step = Step { start: Timestamp::now(), tasks: program.tasks.len() as u64, ..step };
             events::send(&events::Event::Started { reaper, step: Box::new(step) });
         }
         for (mut task, streams) in mem::take(&mut program.tasks) {
             let terminal = matches!(streams.input, TaskInput::Terminal(_));
-            task.setup = TaskSetup { terminal, memory_score, limits: program.limits.clone(), ..task.setup };
+            let (limits, prologs) = (program.limits.clone(), prologs.clone());
+            task.setup = TaskSetup { terminal, memory_score, limits, prologs, ..task.setup };
             let spawned = running.spawn(&program, &task, streams);
             events::send(&events::Event::Task {
                 reaper,

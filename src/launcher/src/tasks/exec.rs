@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{self, Command};
 
 use hpcq_launcher::inheritance;
+use hpcq_protocol::launch::TaskProlog;
 use hpcq_types::IndexSet;
 use hpcq_types::limits::Limits;
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::exit_code::{CANNOT_RUN, NOT_FOUND};
 use crate::pod::memory;
 use crate::tasks::output::say;
+use crate::tasks::prolog;
 
 pub const SUBCOMMAND: &str = "exec";
 
@@ -32,6 +34,7 @@ pub struct TaskSetup {
     /// Its `oom_score_adj`.
     pub memory_score: Option<i32>,
     pub dies_with_parent: bool,
+    pub prologs: Vec<TaskProlog>,
 }
 
 impl TaskSetup {
@@ -80,10 +83,17 @@ fn bind(cpus: &[u32]) -> io::Result<()> {
 /// Returns only if it fails, with the exit code that a shell would give.
 pub fn become_program(setup: &OsStr, program: &OsStr, arguments: &[OsString]) -> i32 {
     let setup = serde_json::from_slice::<TaskSetup>(setup.as_encoded_bytes()).map_err(io::Error::from);
-    match setup.and_then(|setup| setup.apply()) {
-        Ok(()) => replace_with(Command::new(program).args(arguments).env("SLURM_TASK_PID", process::id().to_string())),
-        Err(error) => fail(program, &error),
+    let setup = match setup.and_then(|setup| setup.apply().map(|()| setup)) {
+        Ok(setup) => setup,
+        Err(error) => return fail(program, &error),
+    };
+    let mut task = Command::new(program);
+    task.args(arguments).env("SLURM_TASK_PID", process::id().to_string());
+    if let Err(cause) = setup.prologs.iter().try_for_each(|prolog| prolog::apply(prolog, &mut task)) {
+        say(format_args!("error: the site's task prolog {cause}, so the task does not start; tell an administrator"));
+        return 1;
     }
+    replace_with(&mut task)
 }
 
 /// Returns as [`become_program`] does.

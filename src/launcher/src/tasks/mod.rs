@@ -8,4 +8,5 @@ pub mod exec;
 pub mod input;
 pub mod output;
 pub mod processes;
+mod prolog;
 pub mod relay;

@@ -20,3 +20,4 @@ mod signals;
 mod site;
 mod step_streams;
 mod steps;
+mod task_prolog;

@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 
 use super::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
-    User,
+    TaskProlog, User,
 };
 
 /// What one pod of an attempt is to run. Fixed when the pod is created.
@@ -69,6 +69,9 @@ pub struct Launch {
     pub site_variables: BTreeMap<String, String>,
     /// Shell text that is sourced before the script or command.
     pub profile: String,
+    /// They run in this order before the script, and before each task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_prologs: Vec<TaskProlog>,
     /// Made with mode 0700 before the job starts.
     pub user_directories: Vec<String>,
     /// Where writable volumes that outlive the pod are mounted.

@@ -149,3 +149,16 @@ impl Asked {
         self.tasks || self.tasks_per_node.is_some()
     }
 }
+
+/// An administrator's script, whose output can change a task's variables.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TaskProlog {
+    pub script: String,
+    pub time_limit_seconds: u64,
+}
+
+/// The words after `#!` in a script's first line. There are none if it has no such line.
+pub fn interpreter(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default().split_whitespace()
+}

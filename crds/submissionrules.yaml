@@ -1,0 +1,1 @@
+../charts/hpcq/files/crds/submissionrules.yaml
