@@ -2,6 +2,7 @@
 
 mod backups;
 mod databases;
+mod day;
 mod entries;
 mod fixtures;
 mod measured;

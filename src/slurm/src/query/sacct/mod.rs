@@ -221,6 +221,7 @@ impl<'a> Layout<'a> {
         let named = BTreeSet::from_iter(choice.named_steps(&line));
         let mut steps = if self.with_steps { line.steps() } else { Vec::new() };
         steps.retain(|it| named.contains(&None) || named.contains(&it.step.as_ref().map(|step| step.id)));
+        steps.retain(|it| it.step.as_deref().is_none_or(|step| choice.period.admits_step(step)));
         if self.given.has("truncate") {
             let until = choice.period.until.unwrap_or(self.caller.now.timestamp());
             steps.iter_mut().chain([&mut line]).for_each(|line| line.truncate(choice.period.since, until));

@@ -1,5 +1,6 @@
 //! The time that `--starttime` and `--endtime` span, and the states that `--state` asks for within it.
 
+use hpcq_protocol::history::Step;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -52,6 +53,12 @@ impl Period {
     /// It asks how jobs stand now, whatever their states.
     pub fn is_up_to_now(&self) -> bool {
         self.states.is_empty() && self.until.is_none_or(|until| self.now <= until)
+    }
+
+    /// As in Slurm, only the steps that reach into it are listed.
+    pub fn admits_step(&self, step: &Step) -> bool {
+        let starts_in_time = self.until.is_none_or(|until| step.start.as_second() <= until.as_second());
+        starts_in_time && self.since.zip(step.end).is_none_or(|(since, end)| since <= end)
     }
 
     pub fn admits(&self, line: &Line) -> bool {
