@@ -8,6 +8,7 @@ mod control;
 mod order;
 mod report;
 mod settings;
+mod unsent_steps;
 
 pub use hpcq_types::signal::Warning;
 
@@ -18,6 +19,7 @@ pub use self::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
     TaskProlog, User, interpreter,
 };
+pub use self::unsent_steps::ReportWithSteps;
 
 /// The launcher inside hpcq's image. The init container runs it with `install`.
 pub const IMAGE_BINARY: &str = "/hpcq-launcher";

@@ -1,6 +1,7 @@
 //! Ends the outputs that their launchers did not: the server was away, or the launcher was killed or is older.
 //!
 //! The rest comes from the pod's log if the pod is still there. Otherwise the output says that its rest is lost.
+//! Steps that the launcher could not send come from the pod's status.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures::{AsyncRead, AsyncReadExt, StreamExt};
 use hpcq_api::pods::MAIN_CONTAINER;
 use hpcq_protocol::history::OUTPUT_CHUNK_BYTES;
-use hpcq_protocol::launch::Report;
+use hpcq_protocol::launch::ReportWithSteps;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -21,7 +22,7 @@ use crate::error::Error;
 use crate::job_pods;
 use crate::state::State;
 use crate::store::unchecked::{self, Unchecked};
-use crate::store::{JobPod, output};
+use crate::store::{self, JobPod, output};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const QUIET_EVERY: Duration = Duration::from_secs(600);
@@ -119,11 +120,15 @@ async fn find(state: &State, pod: &JobPod) -> anyhow::Result<Option<Pod>> {
     Ok(found.filter(|found| job_pods::describe(&found.metadata).is_some_and(|found| found.key == pod.key)))
 }
 
-/// The least that the pod has printed, by its launcher's last report. One that was killed has left none.
-fn least_printed(pod: &Pod) -> Option<u64> {
+/// A launcher that was killed has left none.
+fn last_report(pod: &Pod) -> Option<ReportWithSteps> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
     let ending = containers.iter().find(|it| it.name == MAIN_CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
-    Some(serde_json::from_str::<Report>(ending.message.as_ref()?).ok()?.used?.printed_bytes)
+    serde_json::from_str(ending.message.as_ref()?).ok()
+}
+
+fn least_printed(pod: &Pod) -> Option<u64> {
+    Some(last_report(pod)?.report.used?.printed_bytes)
 }
 
 async fn open(state: &State, pod: &JobPod) -> anyhow::Result<PodLog> {
@@ -154,6 +159,10 @@ async fn skip(log: &mut PodLog, length: u64, ending: &[u8]) -> anyhow::Result<bo
 async fn fetch_rest(state: &State, pod: &JobPod) -> anyhow::Result<bool> {
     let Some(found) = find(state, pod).await? else { return Ok(false) };
     let (database, settings) = (&state.database, state.settings().output);
+    // The job can write anything there, and spoils only its own steps by that.
+    if let Some(steps) = last_report(&found).and_then(|report| report.steps().ok()).filter(|steps| !steps.is_empty()) {
+        store::store_steps(database, pod, steps, None).await?;
+    }
     let so_far = output::progress(database, pod.key).await?;
     if so_far.is_complete {
         return Ok(true);
@@ -196,7 +205,7 @@ async fn fetch_rest(state: &State, pod: &JobPod) -> anyhow::Result<bool> {
 #[cfg(test)]
 mod tests {
     use hpcq_protocol::history::Used;
-    use hpcq_protocol::launch::Ending;
+    use hpcq_protocol::launch::{Ending, Report};
     use serde_json::json;
 
     use super::*;

@@ -12,7 +12,7 @@ fn jobs_that_end_while_the_server_is_away_are_stored_once_and_a_backup_brings_ba
     let user = Tenant::alone("away");
     let before = user.submit("before", "script: 'echo kept; sleep 1'");
     let across = user.submit("across", Job::GATED);
-    let first = before.id();
+    let (first, with_steps) = (before.id(), user.another("steps"));
     before.reaches("Completed");
     across.prints("started");
     Server::stores(&user, 1);
@@ -27,6 +27,7 @@ fn jobs_that_end_while_the_server_is_away_are_stored_once_and_a_backup_brings_ba
         across.open_gate();
         user.submit("during", "{array: 1-2, command: [sleep, '1']}").reaches("Completed");
         across.reaches("Completed");
+        with_steps.submit("steps", "script: 'srun -J first true; srun -J second false; true'").reaches("Completed");
         user.settled_core_seconds();
         delete_jobs(&user);
         assert!(Server::is_behind());
@@ -38,6 +39,8 @@ fn jobs_that_end_while_the_server_is_away_are_stored_once_and_a_backup_brings_ba
     finally(work_without_it, Server::start);
 
     until("the server to catch up", Server::is_behind, |is_behind| !is_behind);
+    let steps = "steps|COMPLETED\nbatch|COMPLETED\nfirst|COMPLETED\nsecond|FAILED\n";
+    shows(&with_steps, "sacct -nP -S now-1hour -o JobName,State", steps);
     let entries = Server::entries(&user);
     assert_eq!(entries.len(), 4, "{entries:#?}");
     assert_eq!(entries.iter().map(|entry| entry["charge"].as_i64().unwrap()).sum::<i64>(), user.ledger_total());

@@ -18,6 +18,8 @@ pub struct Backlog {
     file: Option<File>,
     taken: u64,
     end: u64,
+    /// How many ended steps are in the file, or found no room there.
+    not_in_memory: usize,
 }
 
 /// Roughly, in memory and as JSON.
@@ -27,7 +29,7 @@ fn size(step: &Step) -> usize {
 
 impl Backlog {
     pub fn new(file: Option<File>) -> Self {
-        Self { latest: BTreeMap::new(), file, taken: 0, end: 0 }
+        Self { latest: BTreeMap::new(), file, taken: 0, end: 0, not_in_memory: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -47,7 +49,10 @@ impl Backlog {
         self.latest.remove(&step.id);
         if stays || self.latest.values().map(size).sum::<usize>() < BATCH_BYTES {
             self.latest.insert(step.id, step);
-        } else if let (Some(file), Ok(mut line)) = (&self.file, serde_json::to_vec(&step)) {
+            return;
+        }
+        self.not_in_memory += 1;
+        if let (Some(file), Ok(mut line)) = (&self.file, serde_json::to_vec(&step)) {
             line.push(b'\n');
             if self.end + line.len() as u64 <= MOST_FILE_BYTES && file.write_all_at(&line, self.end).is_ok() {
                 self.end += line.len() as u64;
@@ -55,9 +60,15 @@ impl Backlog {
         }
     }
 
+    /// Those in memory, and a count of the others.
+    pub fn waiting(&self) -> (&BTreeMap<StepId, Step>, usize) {
+        (&self.latest, self.not_in_memory)
+    }
+
     /// As many as suit one request.
     pub fn take(&mut self) -> Vec<Step> {
         let (mut steps, mut bytes) = (self.take_from_file(), 0);
+        self.not_in_memory -= steps.len();
         while bytes < BATCH_BYTES
             && let Some((_, step)) = self.latest.pop_first()
         {

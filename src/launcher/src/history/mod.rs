@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use hpcq_protocol::launch::{Report, ReportWithSteps};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -51,6 +52,16 @@ impl Reporter {
         let copy = outbox.clone();
         output::keep_log_with(move |bytes| copy.add_output(bytes));
         Some(Self { outbox, answered })
+    }
+
+    /// The report with the steps that were not sent, which the server reads from the pod later. None if all were sent.
+    pub fn with_unsent_steps(&self, report: Report) -> Option<ReportWithSteps> {
+        let (steps, count) = self.outbox.unsent_steps();
+        let (report, kept) = ReportWithSteps::new(report, &steps);
+        if kept < count {
+            say(format_args!("warning: the history server did not answer in time, so it lacks {} steps", count - kept));
+        }
+        (kept > 0).then_some(report)
     }
 
     /// Sends what is left, for as long as the server takes it. Safe to cancel.

@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hpcq_protocol::history::{NodeReport, OUTPUT_CHUNK_BYTES, OutputEnd, Series, Step};
+use itertools::Itertools;
 
 use super::backlog::Backlog;
 use super::spool::Spool;
@@ -26,6 +27,8 @@ struct Contents {
     output_bytes: u64,
     has_file: bool,
     steps: Backlog,
+    /// The steps of the report that is on its way.
+    in_transit: Vec<Step>,
     series: Option<Series>,
     is_closed: bool,
 }
@@ -53,7 +56,15 @@ impl Outbox {
     pub(super) fn new(paths: &Paths, kept_bytes: u64) -> Self {
         let spool = unnamed_file(paths).filter(|_| kept_bytes > 0).map(|file| Spool::new(file, kept_bytes));
         let steps = Backlog::new(unnamed_file(paths));
-        let contents = Contents { spool, output_bytes: 0, has_file: false, steps, series: None, is_closed: false };
+        let contents = Contents {
+            spool,
+            output_bytes: 0,
+            has_file: false,
+            steps,
+            in_transit: Vec::new(),
+            series: None,
+            is_closed: false,
+        };
         Self { contents: Mutex::new(contents), changed: Condvar::new() }
     }
 
@@ -132,7 +143,22 @@ impl Outbox {
         let (steps, series) = (contents.steps.take(), contents.series.take());
         let is_sent = contents.steps.is_empty() && contents.spool.as_ref().is_none_or(|spool| spool.waiting() == 0);
         let output_end = (contents.is_closed && is_sent).then_some(OutputEnd { bytes: contents.output_bytes });
+        contents.in_transit.clone_from(&steps);
         let has_news = !steps.is_empty() || series.is_some() || output_end.is_some();
         has_news.then_some(NodeReport { steps, series, output_end })
+    }
+
+    pub(super) fn note_report_delivered(&self) {
+        self.lock().in_transit = Vec::new();
+    }
+
+    /// The ended steps that the server has not taken: those that are in memory, in order, and the count of all.
+    pub(super) fn unsent_steps(&self) -> (Vec<Step>, usize) {
+        let contents = self.lock();
+        let (waiting, others) = contents.steps.waiting();
+        let ended = contents.in_transit.iter().chain(waiting.values()).filter(|step| step.end.is_some());
+        let steps = ended.cloned().sorted_by_key(|step| step.id).collect_vec();
+        let count = steps.len() + others;
+        (steps, count)
     }
 }

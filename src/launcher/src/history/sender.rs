@@ -57,6 +57,7 @@ impl Sender {
             }
             if let Some(report) = self.outbox.take_report() {
                 self.deliver(paths::REPORT, "application/json", &serde_json::to_vec(&report).unwrap_or_default());
+                self.outbox.note_report_delivered();
                 if report.output_end.is_some() {
                     return;
                 }

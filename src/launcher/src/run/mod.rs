@@ -23,6 +23,7 @@ use anyhow::bail;
 use hpcq_launcher::signals;
 use hpcq_protocol::launch::{Ending, Launch, REPORT_PATH, Report};
 use rustix::process::Signal;
+use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -49,16 +50,19 @@ pub async fn run(paths: &Paths) -> Result<i32> {
     let job = Job::read(paths)?;
     let reporter = Reporter::start(&job);
     let outcome = run_job(&job, signals, reporter.as_ref().map(|reporter| reporter.outbox.clone())).await;
-    let is_terminated = outcome.as_ref().is_ok_and(|report| report.ending == Ending::Terminated);
-    let exit_code = outcome.map_or_else(|error| report_error(paths, &error), |report| report.exit_code);
-    if let Some(reporter) = reporter {
-        flush(reporter, is_terminated).await;
+    let report = outcome.unwrap_or_else(|error| explain(paths, &error));
+    let exit_code = report.exit_code;
+    if let Some(mut reporter) = reporter {
+        flush(&mut reporter, report.ending == Ending::Terminated).await;
+        if let Some(report) = reporter.with_unsent_steps(report) {
+            write_report(paths, &report);
+        }
     }
     Ok(exit_code)
 }
 
 /// Sends the history server what is left. After TERM the kubelet's KILL is near, so there is less time for it.
-async fn flush(mut reporter: Reporter, is_terminated: bool) {
+async fn flush(reporter: &mut Reporter, is_terminated: bool) {
     if !is_terminated && let Ok(mut terminations) = signals::listen(&[Signal::TERM]) {
         tokio::select! {
             () = reporter.finish(false) => {}
@@ -109,17 +113,19 @@ fn check_groups(launch: &Launch) -> Result<()> {
 
 /// Explains an error in the log and in the report. Returns the exit code.
 pub fn report_error(paths: &Paths, error: &Error) -> i32 {
-    say(format_args!("error: {error}"));
-    let node = Job::read(paths).map(|job| job.own_node).unwrap_or_default();
-    let failure = outcome::launcher_failure(&node, error);
-    write_report(
-        paths,
-        &Report { ending: Ending::Exited, exit_code: LAUNCHER_FAILED, first_failure: Some(failure), used: None },
-    );
-    LAUNCHER_FAILED
+    explain(paths, error).exit_code
 }
 
-fn write_report(paths: &Paths, report: &Report) {
+fn explain(paths: &Paths, error: &Error) -> Report {
+    say(format_args!("error: {error}"));
+    let node = Job::read(paths).map(|job| job.own_node).unwrap_or_default();
+    let first_failure = Some(outcome::launcher_failure(&node, error));
+    let report = Report { ending: Ending::Exited, exit_code: LAUNCHER_FAILED, first_failure, used: None };
+    write_report(paths, &report);
+    report
+}
+
+fn write_report(paths: &Paths, report: &impl Serialize) {
     if let Err(error) = write_json(&paths.path(REPORT_PATH), report) {
         say(format_args!("warning: {error}"));
     }

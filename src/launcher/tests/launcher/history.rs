@@ -110,6 +110,38 @@ fn a_job_ends_as_usual_whatever_the_server_does() {
 }
 
 #[test]
+fn steps_that_the_server_did_not_take_are_left_in_the_report_and_those_that_do_not_fit_are_counted() {
+    let receiver = Receiver::new(Answer::HangUp);
+    let unsent = |steps: usize| {
+        let mut pod = started(&receiver, launch(1), &format!("for n in $(seq {steps}); do srun true; done; exit 3"));
+        assert_eq!(pod.finish().exit_code, 3);
+        let text = pod.read(REPORT_PATH);
+        assert!(text.len() <= 3072);
+        let steps = serde_json::from_str::<ReportWithSteps>(&text).unwrap().steps().unwrap();
+        (Vec::from_iter(steps.iter().map(|step| (step.id, step.exit_code.unwrap()))), pod.log())
+    };
+
+    let all = vec![(StepId::Batch, 3), (StepId::Number(0), 0), (StepId::Number(1), 0)];
+    assert_eq!(unsent(2), (all.clone(), String::new()));
+    let (kept, log) = unsent(140);
+    assert!(kept.starts_with(&all) && log.ends_with(&format!("so it lacks {} steps\n", 141 - kept.len())), "{log}");
+}
+
+#[test]
+fn term_cuts_short_the_wait_for_the_server_and_keeps_the_jobs_exit_code() {
+    let receiver = Receiver::new(Answer::HangUp);
+    let mut pod = started(&receiver, launch(1), "seq 500000; exit 3");
+    // Tries come this often only once the job has ended. Left alone, there would be some 500.
+    receiver.await_requests(25);
+
+    pod.signal(Signal::TERM);
+    let before = receiver.record().tokens.len();
+
+    assert_eq!(pod.finish().exit_code, 3);
+    assert!(receiver.record().tokens.len() < before + 200);
+}
+
+#[test]
 fn a_long_log_with_no_file_waits_for_a_server_that_is_away_when_the_job_ends() {
     let receiver = Receiver::new(Answer::HangUp);
     let mut pod = started(&receiver, launch(1), "seq 500000");
