@@ -58,10 +58,10 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: hpcq-metrics-reader
+  name: hpcq-usage-viewer
   labels:
     {{- toYaml $labels | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-viewer}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hpcq-usage-viewer}
 subjects:
   - {kind: ServiceAccount, name: hpcq-metrics-reader, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}

@@ -38,12 +38,29 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [hpcq.io]
-    resources: [partitions, qoses, accounts, reservations, submissionrules]
+    resources: [partitions, qoses, reservations, submissionrules]
     verbs: [get, list, watch]
+  {{- if not .Values.settings.privateData.usage }}
+  # Their statuses hold each user's usage.
+  - apiGroups: [hpcq.io]
+    resources: [accounts]
+    verbs: [get, list, watch]
+  {{- end }}
   # kubectl lists these when a manifest's kind is misspelt, and would report the refusal instead of the mistake.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hpcq-usage-viewer
+  labels:
+    {{- include "hpcq.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [hpcq.io]
+    resources: [accounts]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

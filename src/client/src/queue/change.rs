@@ -11,7 +11,7 @@ use hpcq_slurm::query::update::Edit;
 use hpcq_slurm::query::{Caller, Given, JobName, Source, same_name, selection};
 use hpcq_types::Seconds;
 use hpcq_types::dependency::{Condition, Dependency, Target, Term};
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
@@ -105,7 +105,13 @@ async fn unknown_result(queue: &Queue, dependency: Option<&str>) -> anyhow::Resu
 /// The first of a list of names that no object of this kind has, in any spelling.
 async fn missing<'a>(queue: &Queue, kind: &ApiResource, names: Option<&'a str>) -> anyhow::Result<Option<&'a str>> {
     let Some(names) = names else { return Ok(None) };
-    let all = cluster::list(&Api::<DynamicObject>::all_with(queue.client.clone(), kind), "").await?;
+    let api = Api::<DynamicObject>::all_with(queue.client.clone(), kind);
+    // Where usage is private, users may not read Accounts. The job's reason then names a mistake.
+    let first = api.list_metadata(&ListParams::default().limit(1)).await;
+    if matches!(first, Err(kube::Error::Api(status)) if status.code == 403) {
+        return Ok(None);
+    }
+    let all = cluster::list(&api, "").await?;
     let known = all.iter().flat_map(|it| [it.metadata.name.as_deref(), it.data["spec"]["slurmName"].as_str()]);
     Ok(names.split(',').find(|name| !known.clone().flatten().any(|other| same_name(other, name))))
 }
