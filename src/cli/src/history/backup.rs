@@ -46,9 +46,11 @@ fn check(file: &mut File) -> Result<()> {
     Ok(split_backup(file).try_for_each(|part| part.map(drop))?)
 }
 
+/// The server's answer to a post.
 #[derive(Deserialize)]
-struct Stored {
-    entries: u64,
+pub(super) struct Stored {
+    /// Those that were new.
+    pub entries: u64,
 }
 
 pub async fn restore(path: &Path) -> Result<()> {

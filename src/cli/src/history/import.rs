@@ -20,6 +20,8 @@ use jiff::tz::TimeZone;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
+use super::backup::Stored;
+
 /// Before packing. An entry that is larger loses its last steps, so a batch stays well within what the server unpacks.
 const BATCH_BYTES: usize = 4 << 20;
 const MOST_NAMES_SHOWN: usize = 20;
@@ -116,6 +118,8 @@ struct Import {
     batch: Vec<u8>,
     attempts: u64,
     stored: u64,
+    /// Of those stored, the ones that the history did not have.
+    new: u64,
     steps: u64,
     steps_dropped: u64,
     charge: u64,
@@ -165,7 +169,8 @@ impl Import {
     async fn send(&mut self) -> Result<()> {
         let batch = std::mem::take(&mut self.batch);
         if let Some(queue) = self.queue.as_ref().filter(|_| !batch.is_empty()) {
-            history::post(queue, "items", &pack(&batch)).await.map_err(|cause| anyhow!("{cause}"))?;
+            let answer = history::post(queue, "items", &pack(&batch)).await.map_err(|cause| anyhow!("{cause}"))?;
+            self.new += serde_json::from_slice::<Stored>(&answer).context("cannot read the server's answer")?.entries;
             self.stored = self.attempts;
         }
         Ok(())
@@ -177,6 +182,9 @@ impl Import {
         let (attempts, steps, users) = (self.attempts, self.steps, self.logins.len());
         let mut lines =
             vec![format!("{verb} {attempts} attempts and {steps} steps of {users} users: {hours:.2} core-hours.")];
+        if let count @ 1.. = self.stored.saturating_sub(self.new) {
+            lines.push(format!("{count} of these attempts were in the history already, and stay as they were."));
+        }
         if let Some((first, last)) = self.ends {
             let [first, last] = [first, last].map(|end| end.to_zoned(zone.clone()).strftime("%F %T %:z").to_string());
             lines.push(format!("They ended from {first} to {last}."));
