@@ -2,7 +2,7 @@
 
 mod own;
 
-pub use hpcq_protocol::history::TOKEN_HEADER;
+pub use hpcq_protocol::history::{TOKEN_HEADER, TOKEN_PATH};
 use hpcq_protocol::records;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -19,9 +19,6 @@ pub const METRICS_SERVICE: &str = "hpcq-queue:metrics";
 pub const TOKEN_AUDIENCE: &str = "hpcq";
 /// The shortest life that Kubernetes gives a token.
 pub const TOKEN_SECONDS: i64 = 600;
-/// Where a job that has Slurm's commands finds its token.
-pub const TOKEN_DIRECTORY: &str = "/.hpcq/queue";
-pub const TOKEN_FILE: &str = "token";
 
 /// `GET /v1/jobs/ID`. `/v1/jobs` lists the waiting jobs in queue order, then the other unfinished ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use hpcq_api::history::ADMINISTRATOR_ACCOUNT;
-use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_SECONDS};
+use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_PATH, TOKEN_SECONDS};
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
@@ -23,7 +23,7 @@ pub async fn with_token<Answer>(
     ask: impl AsyncFn(String) -> kube::Result<Answer>,
 ) -> kube::Result<Answer> {
     // A job has one already, which the kubelet keeps fresh.
-    if let Ok(token) = std::fs::read_to_string(format!("{TOKEN_DIRECTORY}/{TOKEN_FILE}")) {
+    if let Ok(token) = std::fs::read_to_string(TOKEN_PATH) {
         return ask(token).await;
     }
     let accepted = || ACCEPTED.lock().unwrap_or_else(PoisonError::into_inner);

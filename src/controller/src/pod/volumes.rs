@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_DIRECTORY, TOKEN_FILE, TOKEN_SECONDS};
+use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_PATH, TOKEN_SECONDS};
 use hpcq_protocol::launch;
 use serde_json::{Value, json};
 
@@ -36,9 +36,10 @@ pub fn for_job(
         mounted.push(json!({"name": "payload", "mountPath": launch::PAYLOAD_DIRECTORY}));
     }
     if needs_token {
-        let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": TOKEN_FILE});
+        let (directory, file) = TOKEN_PATH.rsplit_once('/').unwrap_or_default();
+        let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": file});
         volumes.push(json!({"name": "queue", "projected": {"sources": [{"serviceAccountToken": token}]}}));
-        mounted.push(json!({"name": "queue", "mountPath": TOKEN_DIRECTORY}));
+        mounted.push(json!({"name": "queue", "mountPath": directory}));
     }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
