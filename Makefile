@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients flood bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -68,11 +68,14 @@ endurance: ## Put 250,000 jobs through the controller's model, then restart it
 mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
 	@e2e/mpi
 
-tools: ## Run Snakemake, submitit and torchrun on the cluster that is up; TOOL=name picks one
+tools: ## Run Snakemake, submitit, torchrun and readers of sacct on the cluster that is up; TOOL=name picks one
 	@e2e/workflows/run $${TOOL:+"$$TOOL"}
 
 clients: ## Lose the clients of interactive jobs, on the cluster that is up
 	@tools/check e2e a_lost_client --ignored
+
+flood: ## Time jobs' reports beside another job's flood of them, on the cluster that is up
+	@tools/check e2e a_flood_of_reports --ignored --nocapture
 
 bench: ## Measure speed and waits beside their baselines; PART=name picks some
 	@tools/bench/run $${PART:+"$$PART"}

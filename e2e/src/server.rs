@@ -17,6 +17,11 @@ impl Server {
         get(&["pods", "-n", SYSTEM, REPLICAS])["items"].as_array().unwrap().clone()
     }
 
+    /// Its pod's IP address.
+    pub fn address() -> String {
+        Self::pods()[0]["status"]["podIP"].as_str().unwrap().into()
+    }
+
     /// Without waiting.
     pub fn scale(replicas: usize) {
         kubectl(&["scale", "deployment", "hpcq-server", "-n", SYSTEM, &format!("--replicas={replicas}")]);

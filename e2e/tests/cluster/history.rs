@@ -2,6 +2,7 @@
 
 mod access;
 mod chart;
+mod flood;
 mod storage;
 
 use hpcq_e2e::{Job, Server, Tenant, eventually, hpcq, kubectl, until};
@@ -23,6 +24,20 @@ fn shows(user: &Tenant, command: &str, expected: &str) {
 #[track_caller]
 fn mentions(user: &Tenant, command: &str, words: &str) -> String {
     until(command, || run(user, command), |printed| printed.as_ref().is_ok_and(|text| text.contains(words))).unwrap()
+}
+
+/// Straight from the server's pod, as another pod would ask. With a body it posts. Returns the status.
+fn status_at(url: &str, token: &str, body: Option<&str>) -> u16 {
+    let header = format!("X-Hpcq-Token: {}", token.trim());
+    let mut options = vec!["--silent", "--noproxy", "*", "--output", "/dev/null", "--write-out", "%{http_code}"];
+    options.extend(["--header", &header, url]);
+    options.extend(body.iter().flat_map(|_| ["--header", "Content-Type: application/json", "--data", "@-"]));
+    hpcq_e2e::run("curl", &options, body.unwrap_or_default()).parse().unwrap()
+}
+
+fn pods_token(job: &Job) -> String {
+    let pod = job.pods()[0]["metadata"]["name"].take();
+    job.tenant.kubectl(&["exec", pod.as_str().unwrap(), "--", "cat", "/.hpcq/queue/token"])
 }
 
 /// Returns once only the history knows of them.

@@ -1,18 +1,16 @@
 //! Who may read the history, and who may add to it.
 
-use hpcq_e2e::{Controller, Job, SYSTEM, Server, Tenant, cluster, get, hpcq, run as run_program, until};
+use hpcq_e2e::{Controller, Job, SYSTEM, Server, Tenant, cluster, get, hpcq, until};
 use serde_json::{Value, json};
 
-use super::{delete_jobs, mentions, run, shows};
+use super::{delete_jobs, mentions, pods_token, run, shows, status_at};
 
-/// Straight from the server's pod, as another pod would ask. With a body it posts. Returns the status.
 fn status(port: u16, path: &str, token: &str, body: Option<Value>) -> u16 {
-    let url = format!("http://{}:{port}{path}", Server::pods()[0]["status"]["podIP"].as_str().unwrap());
-    let (header, body) = (format!("X-Hpcq-Token: {}", token.trim()), body.map(|body| body.to_string()));
-    let mut options = vec!["--silent", "--noproxy", "*", "--output", "/dev/null", "--write-out", "%{http_code}"];
-    options.extend(["--header", &header, &url]);
-    options.extend(body.iter().flat_map(|body| ["--header", "Content-Type: application/json", "--data", body]));
-    run_program("curl", &options, "").parse().unwrap()
+    status_at(
+        &format!("http://{}:{port}{path}", Server::address()),
+        token,
+        body.map(|body| body.to_string()).as_deref(),
+    )
 }
 
 fn uid(job: &Job) -> String {
@@ -60,6 +58,8 @@ fn a_job_reports_only_about_itself_and_private_data_hides_jobs_from_all_but_thei
         mentions(viewer, &usage, &owner.name);
     }
     shows(&other, &queue, "");
+    assert!(other.try_kubectl(&["get", "account", &owner.name]).unwrap_err().contains("forbidden"));
+    mentions(&owner, "saldo -b", &owner.name);
     for command in [format!("logs {id}"), format!("sacct -B -j {id}")] {
         mentions(&owner, &command, "confidential");
         assert!(hpcq(&Vec::from_iter(command.split(' '))).contains("confidential"), "an administrator's {command}");
@@ -75,7 +75,7 @@ fn a_job_reports_only_about_itself_and_private_data_hides_jobs_from_all_but_thei
 fn a_token_speaks_only_for_its_pod(job: &Job, others_uid: &str) {
     let user = job.tenant;
     let pod = job.pods()[0]["metadata"]["name"].as_str().unwrap().to_owned();
-    let pods_token = user.kubectl(&["exec", &pod, "--", "cat", "/.hpcq/queue/token"]);
+    let pods_token = pods_token(job);
     let token = ["create", "token", "default", "--audience=hpcq"];
     let users_token = user.kubectl(&token);
     let bound = user.try_kubectl(&[&token[..], &["--bound-object-kind=Pod", "--bound-object-name", &pod]].concat());
