@@ -243,6 +243,8 @@ settings:
     drainAfterFailures: 3
     # Node conditions that keep new jobs off while they are true, such as [KernelDeadlock].
     drainOnConditions: []
+  # How many of each licence jobs may hold at once, such as {matlab: 10, ansys: 2}.
+  licenses: {}
   # Mounts, variables, a profile, a task prolog and a disk limit for every job, as in a Partition's spec.environment.
   environment: {}
   mail:

@@ -12,11 +12,14 @@ use crate::invalid::{require, section};
 use crate::status::AccountStatus;
 use crate::validation::number::RANK;
 use crate::validation::{Rule, at_most, text, time};
-use crate::{Budget, Environment, GroupLimits, IntOrString, Invalid, JobSize, UserBudget, Validate, limits};
+use crate::{
+    Budget, Environment, GroupLimits, IntOrString, Invalid, JobSize, UserBudget, UserPartition, Validate, limits,
+};
 
 const MOST_USERS: usize = 1000;
 const LISTED: &str =
     "each user must also be in namespaces, such as namespaces: [user-a] with users: [{namespace: user-a}]";
+const LISTED_TOO: &str = "each user must also be in namespaces, such as namespaces: [user-a]";
 
 /// Who may charge the account, its budget and its limits.
 #[skip_serializing_none]
@@ -25,7 +28,8 @@ const LISTED: &str =
 #[kube(status = "AccountStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "A project that jobs are charged to. Its usage is kept elsewhere, so recreating it resets nothing.")]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = users_are_listed())]
+#[schemars(transform = are_listed("users", LISTED))]
+#[schemars(transform = are_listed("userPartitions", LISTED_TOO))]
 pub struct AccountSpec {
     /// A second name, for one that Kubernetes does not allow, such as `IscrC_chem`. References accept either.
     #[schemars(transform = &text::NAME)]
@@ -33,8 +37,11 @@ pub struct AccountSpec {
     /// The namespaces that may charge it. A namespace is a user. Left out, nobody.
     #[schemars(transform = &text::NAMESPACES)]
     pub namespaces: Option<Vec<String>>,
-    /// Chosen for a job that names no account, when several are open to its user.
+    /// Chosen for a job that names no account, when several are open to its user and no entry in `users` says which.
     pub default: Option<bool>,
+    /// The QOS of its jobs that name none. Left out, that of the Account above it, or else the partition's default.
+    #[schemars(transform = &text::NAME)]
+    pub default_qos: Option<String>,
     /// The Account above it, for fair share and access lists. Budgets and limits are each account's own.
     #[schemars(transform = &text::NAME)]
     pub parent: Option<String>,
@@ -43,30 +50,38 @@ pub struct AccountSpec {
     pub shares: Option<u32>,
     /// What it and the accounts below it may spend together, and when. Left out, unlimited.
     pub budget: Option<Budget>,
-    /// The longest time limit that a job may have, such as `24:00:00`.
+    /// The longest time limit that a job may have, such as `24:00:00`. This and each limit in `perJob` and
+    /// `perUser` also hold in the Accounts below it, unless one that is nearer sets the same limit.
     #[schemars(transform = &time::LIMIT)]
     pub max_time: Option<IntOrString>,
     /// The largest job.
     pub per_job: Option<JobSize>,
     /// Limits on one user's jobs in this account.
     pub per_user: Option<GroupLimits>,
-    /// Limits on all its jobs together.
+    /// Limits on all its jobs and those of the Accounts below it, together.
     pub total: Option<GroupLimits>,
     /// Terms for single users. Each limit that is set here replaces the account's.
     #[schemars(length(max = MOST_USERS))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace"]))]
     pub users: Option<Vec<AccountUser>>,
+    /// Terms for one user in one partition. There they take the place of the limits in that user's entry in `users`,
+    /// and each limit that is set replaces the account's.
+    #[schemars(length(max = MOST_USERS))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace", "partition"]))]
+    pub user_partitions: Option<Vec<UserPartition>>,
     /// Mounts, variables and a profile for its jobs, laid over the partition's. In paths and values, `{user}`, `{uid}`,
     /// `{namespace}`, `{account}` and `{job}` stand for the job's own.
     pub environment: Option<Environment>,
 }
 
 /// The API server gives a rule a million steps, so very large accounts are left to the controller's check.
-fn users_are_listed() -> Rule {
-    let listed = "size(self.users) * size(self.namespaces) > 500000 || \
-        self.users.all(user, user.__namespace__ in self.namespaces)";
-    Rule::new(format!("!has(self.users) || size(self.users) == 0 || has(self.namespaces) && ({listed})"), LISTED)
-        .at("users")
+fn are_listed(field: &str, message: &str) -> Rule {
+    let listed = format!(
+        "size(self.{field}) * size(self.namespaces) > 500000 || \
+        self.{field}.all(user, user.__namespace__ in self.namespaces)"
+    );
+    let rule = format!("!has(self.{field}) || size(self.{field}) == 0 || has(self.namespaces) && ({listed})");
+    Rule::new(rule, message).at(field)
 }
 
 #[skip_serializing_none]
@@ -82,6 +97,14 @@ pub struct AccountUser {
     /// The most that this user may spend of the account, in each period of the nearest budget. The account's manager
     /// may set it.
     pub budget: Option<UserBudget>,
+    /// Makes this the user's default account, ahead of any Account with `default: true`.
+    pub default: Option<bool>,
+    /// The QOS of this user's jobs that name none. Left out, the account's `defaultQos`.
+    #[schemars(transform = &text::NAME)]
+    pub default_qos: Option<String>,
+    /// The only Partitions in which this user may charge the account. Left out, all.
+    #[schemars(transform = &text::FEW_NAMES)]
+    pub allow_partitions: Option<Vec<String>>,
     /// The longest time limit that a job of this user may have, as a string such as `48:00:00`.
     #[schemars(transform = &time::LIMIT)]
     pub max_time: Option<String>,
@@ -95,6 +118,10 @@ impl AccountUser {
     fn read(&self) -> Result<types::Member, Invalid> {
         Ok(types::Member {
             shares: RANK.read("shares", self.shares)?,
+            default: self.default.unwrap_or_default(),
+            default_qos: text::NAME.name("defaultQos", &self.default_qos)?,
+            allowed_partitions: text::FEW_NAMES.read("allowPartitions", &self.allow_partitions)?,
+            partitions: Vec::new(),
             job_limits: types::JobLimits {
                 // "Unlimited" has to replace the account's maximum, so it cannot be left unset.
                 max_time: time::request("maxTime", &self.max_time)?,
@@ -126,6 +153,17 @@ impl AccountSpec {
             let earlier = members.insert(name, user.read().map_err(|error| error.within(&field))?);
             require(earlier.is_none(), &field, "repeats a namespace; give each user one entry")?;
         }
+        let entries = self.user_partitions.as_deref().unwrap_or_default();
+        at_most(MOST_USERS, "userPartitions", entries.len())?;
+        for (index, entry) in entries.iter().enumerate() {
+            let (field, name) = (format!("userPartitions[{index}]"), entry.namespace.as_str().into());
+            require(namespaces.contains(&name), &field, LISTED_TOO)?;
+            let terms = entry.read().map_err(|error| error.within(&field))?;
+            let own = &mut members.entry(name).or_default().partitions;
+            let is_new = own.iter().all(|earlier| earlier.partition != terms.partition);
+            require(is_new, &field, "repeats a namespace and partition; give each pair one entry")?;
+            own.push(terms);
+        }
         Ok(members)
     }
 }
@@ -147,7 +185,9 @@ impl Validate for Account {
             shares: RANK.read("shares", spec.shares)?.unwrap_or(1),
             budget: section("budget", &spec.budget, Budget::read)?,
             caps: spec.caps()?,
+            default_qos: text::NAME.name("defaultQos", &spec.default_qos)?,
             job_limits: limits::job_limits(&spec.max_time, &None, &spec.per_job)?,
+            lifts_max_time: spec.max_time.is_some() && time::bound("maxTime", &spec.max_time)?.is_none(),
             per_user: limits::group_limits("perUser", &spec.per_user)?,
             total: limits::group_limits("total", &spec.total)?,
         })

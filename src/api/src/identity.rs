@@ -1,6 +1,9 @@
 //! Who a namespace is, by the annotations that only administrators may write.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hpcq_types::Name;
 
 use crate::validation::{at_most, text};
 use crate::{Invalid, size_bytes};
@@ -56,6 +59,12 @@ impl Identity {
             container_disk_bytes: size_bytes(CONTAINER_DISK, &value(CONTAINER_DISK))?,
             login,
         })
+    }
+
+    /// The numbers of all its groups, and the names of those that have one.
+    pub fn group_references(&self) -> Arc<[Name]> {
+        let numbers = self.groups.iter().map(|group| group.id).chain([self.gid]).map(|id| id.to_string());
+        numbers.chain(self.groups.iter().filter_map(|group| group.name.clone())).map(Name::from).collect()
     }
 }
 

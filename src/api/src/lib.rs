@@ -35,6 +35,7 @@ mod settings;
 pub mod status;
 pub mod submission_rule;
 pub mod trial;
+mod user_partition;
 pub mod users;
 pub mod validation;
 
@@ -60,6 +61,7 @@ pub use reservation::{Reservation, ReservationSpec, ReservationStatus};
 pub use resources::{GenericResource, PodExtras};
 pub use settings::{QueueLimits, Settings};
 pub use submission_rule::SubmissionRule;
+pub use user_partition::UserPartition;
 pub use validation::memory::amount as size_bytes;
 
 /// Checks an object, and reads it into the planner's terms.

@@ -30,6 +30,7 @@ const SHARES_CORES: &str = "needs allocationUnit: Core or Thread, and cannot go 
 #[kube(doc = "A queue over a set of nodes, with its limits, defaults and prices. Partitions may overlap.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
+#[schemars(transform = limits::no_least_of_a_type())]
 #[schemars(transform = allocates_something())]
 #[schemars(transform = oversubscribes_cores())]
 pub struct PartitionSpec {
@@ -78,9 +79,16 @@ pub struct PartitionSpec {
     /// The namespaces that may use it. Left out, all. With `allowAccounts`, a job must pass both.
     #[schemars(transform = &text::NAMESPACES)]
     pub allow_users: Option<Vec<String>>,
+    /// The Unix groups whose members may use it, by name or number, as their namespaces' `hpcq.io/gid` and
+    /// `hpcq.io/groups` give them. Left out, all. A job must pass each list that is set.
+    #[schemars(transform = &text::GROUPS)]
+    pub allow_groups: Option<Vec<String>>,
     /// The QOSes that its jobs may have. Left out, all.
     #[schemars(transform = &text::NAMES)]
     pub allow_qoses: Option<Vec<String>>,
+    /// A QOS whose limits bind all its jobs, beside those of their own QOS. Nothing else of that QOS applies.
+    #[schemars(transform = &text::NAME)]
+    pub qos: Option<String>,
     /// Every job gets whole nodes, and pays for them.
     pub exclusive: Option<bool>,
     /// The Partition that interactive jobs sent here go to instead.
@@ -157,7 +165,7 @@ pub struct JobDefaults {
     pub architectures: Option<Vec<String>>,
     /// How close together a job's resources must be.
     pub locality: Option<Locality>,
-    /// The QOS.
+    /// The QOS, unless the job's account gives it one that the partition allows.
     #[schemars(transform = &text::NAME)]
     pub qos: Option<String>,
     /// Whether a job goes back to the queue when it is preempted or loses a node. Left out, true.
@@ -219,8 +227,9 @@ impl Validate for Partition {
             preemption: preemptibility(spec.preempt_mode.unwrap_or_default(), &spec.grace_time, &spec.min_run_time)?,
             job_limits: limits::job_limits(&spec.max_time, &spec.min_per_job, &spec.per_job)?,
             defaults: section("defaults", &spec.defaults, JobDefaults::read)?,
-            access: limits::access(&spec.allow_accounts, &spec.allow_users)?,
+            access: limits::access(&spec.allow_accounts, &spec.allow_users, &spec.allow_groups)?,
             allowed_qoses: text::NAMES.read("allowQoses", &spec.allow_qoses)?,
+            qos: text::NAME.name("qos", &spec.qos)?,
             exclusive: spec.exclusive.unwrap_or_default(),
             interactive_twin: text::NAME.name("interactivePartition", &spec.interactive_partition)?,
             billing: section("billing", &spec.billing, Billing::read)?,

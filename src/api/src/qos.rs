@@ -23,6 +23,7 @@ const NEEDS_MODE: &str = "must be set with graceTime or minRunTime, such as pree
 #[kube(doc = "A quality of service: a priority, with limits for a job, a user, an account and all its jobs together.")]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = limits::sizes_in_order())]
+#[schemars(transform = limits::no_least_of_a_type())]
 #[schemars(transform = times_have_a_mode())]
 pub struct QosSpec {
     /// A second name, for one that Kubernetes does not allow, such as `qos_dbg`. References accept either.
@@ -48,12 +49,18 @@ pub struct QosSpec {
     pub lifts_partition_time: Option<bool>,
     /// The partition's `minPerJob` and `perJob` do not apply to its jobs.
     pub lifts_partition_size: Option<bool>,
+    /// Each limit that it sets replaces the same limit of the partition's `qos`, for its jobs.
+    pub overrides_partition_qos: Option<bool>,
     /// The Accounts that it is granted to, each with those below it. Left out, all.
     #[schemars(transform = &text::NAMES)]
     pub allow_accounts: Option<Vec<String>>,
     /// The namespaces that it is granted to. Left out, all. With `allowAccounts`, a job must pass both.
     #[schemars(transform = &text::NAMESPACES)]
     pub allow_users: Option<Vec<String>>,
+    /// The Unix groups whose members may use it, by name or number, as their namespaces' `hpcq.io/gid` and
+    /// `hpcq.io/groups` give them. Left out, all. A job must pass each list that is set.
+    #[schemars(transform = &text::GROUPS)]
+    pub allow_groups: Option<Vec<String>>,
     /// Multiplies what its jobs cost, to three decimal places. Left out, 1.
     #[schemars(transform = &FACTOR)]
     pub usage_factor: Option<f64>,
@@ -96,7 +103,8 @@ impl Validate for Qos {
             total: limits::group_limits("total", &spec.total)?,
             lifts_partition_time: spec.lifts_partition_time.unwrap_or_default(),
             lifts_partition_size: spec.lifts_partition_size.unwrap_or_default(),
-            access: limits::access(&spec.allow_accounts, &spec.allow_users)?,
+            overrides_partition_qos: spec.overrides_partition_qos.unwrap_or_default(),
+            access: limits::access(&spec.allow_accounts, &spec.allow_users, &spec.allow_groups)?,
             usage_factor: FACTOR.thousandths("usageFactor", spec.usage_factor)?,
             ignores_budget: spec.ignores_budget.unwrap_or_default(),
             preempts: text::NAMES.read("preempts", &spec.preempts)?.unwrap_or_default(),

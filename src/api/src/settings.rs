@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::history_settings::{HistoryFile, HistorySettings};
 use crate::invalid::{deserialize, require, section};
 use crate::mail::MailSettings;
+use crate::validation::number::LIMIT;
 use crate::validation::{text, time};
 use crate::{Environment, IntOrString, Invalid, size_bytes};
 
@@ -75,12 +76,15 @@ impl Settings {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[serde(expecting = "a map with clusterName, scheduling, jobs, nodes, environment, mail, history or privateData")]
+#[serde(
+    expecting = "a map with clusterName, scheduling, jobs, nodes, licenses, environment, mail, history or privateData"
+)]
 struct File {
     cluster_name: Option<String>,
     scheduling: Option<Scheduling>,
     jobs: Option<Jobs>,
     nodes: Option<Nodes>,
+    licenses: Option<BTreeMap<String, u32>>,
     environment: Option<serde_yaml::Value>,
     mail: Option<MailSettings>,
     history: Option<HistoryFile>,
@@ -147,6 +151,7 @@ impl File {
         let jobs = self.jobs.unwrap_or_default();
         let nodes = self.nodes.unwrap_or_default();
         planner.kill_grace = span("jobs.killGrace", &jobs.kill_grace, planner.kill_grace)?;
+        planner.licenses = licenses(self.licenses.unwrap_or_default())?;
         let settings = Settings {
             cluster_name: self.cluster_name.unwrap_or_else(|| "hpcq".into()),
             planner,
@@ -204,6 +209,18 @@ impl Scheduling {
             ..default
         })
     }
+}
+
+fn licenses(counts: BTreeMap<String, u32>) -> Result<types::Licenses, Invalid> {
+    const NAME: &str = "must be up to 63 letters, digits and the signs _ - . @ +, such as matlab";
+    let read = |(name, count): (String, u32)| {
+        if !types::licenses::is_name(&name) {
+            return Err(Invalid::value("licenses", &name, NAME));
+        }
+        LIMIT.read(&format!("licenses.{name}"), Some(count))?;
+        Ok((name.into(), count))
+    };
+    counts.into_iter().map(read).collect()
 }
 
 fn span(field: &str, value: &Option<IntOrString>, default: Seconds) -> Result<Seconds, Invalid> {

@@ -4,6 +4,7 @@ pub const INVALID_PARTITION: &str = "Invalid partition name specified";
 pub const INVALID_QOS: &str = "Invalid qos specification";
 pub const INVALID_ACCOUNT: &str = "Invalid account or account/partition combination specified";
 pub const INVALID_RESERVATION: &str = "Requested reservation is invalid";
+pub const INVALID_LICENSE: &str = "Invalid license specification";
 pub const NO_SUCH_NODES: &str = "Requested node configuration is not available";
 pub const NO_IMAGE: &str = "No container image specified";
 
@@ -15,6 +16,7 @@ pub fn cause<Text: AsRef<str>>(reason: &str, message: impl FnOnce() -> Text) -> 
         "InvalidPartition" => Some(INVALID_PARTITION),
         "InvalidQOS" => Some(INVALID_QOS),
         "InvalidAccount" => Some(INVALID_ACCOUNT),
+        "InvalidLicense" => Some(INVALID_LICENSE),
         "NoImage" => Some(NO_IMAGE),
         "Reservation" => message().as_ref().contains("does not exist").then_some(INVALID_RESERVATION),
         "PartitionConfig" | "BadConstraints" => Some(NO_SUCH_NODES),

@@ -8,7 +8,7 @@ mod site;
 use serde::Deserialize;
 
 pub use self::accounts::{Balance, Share, User};
-pub use self::cluster::{Cluster, Node, NodeState, Partition};
+pub use self::cluster::{Cluster, License, Node, NodeState, Partition};
 pub use self::jobs::{Job, Part, Per, Priority, Private, Record, Size, State};
 pub use self::site::{Association, Config, Limits, Policy, Qos, Reservation, Weights};
 

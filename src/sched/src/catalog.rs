@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_types::{Access, Account, Name, Partition, Qos, Reservation};
+use smallvec::{SmallVec, smallvec};
 
 use crate::model::Snapshot;
 use crate::reason::{Kind, Reason};
@@ -72,25 +73,48 @@ pub fn find<'a, T: Named>(objects: &'a BTreeMap<Name, T>, reference: &Name) -> R
 pub struct Catalog<'a>(pub &'a Snapshot);
 
 impl<'a> Catalog<'a> {
+    pub fn partition(self, reference: &Name) -> Option<&'a Partition> {
+        find(&self.0.partitions, reference).ok()
+    }
+
     pub fn parent(self, account: &Account) -> Option<&'a Account> {
         find(&self.0.accounts, account.parent.as_ref()?).ok()
     }
 
+    /// The account and then those above it, each once even if parents form a cycle.
+    pub fn lineage(self, account: &'a Account) -> SmallVec<[&'a Account; 4]> {
+        let mut lineage = smallvec![account];
+        let mut last = account;
+        while let Some(parent) =
+            self.parent(last).filter(|it| lineage.iter().all(|seen: &&Account| seen.name != it.name))
+        {
+            lineage.push(parent);
+            last = parent;
+        }
+        lineage
+    }
+
     /// Whether the list has the account or one above it.
     pub fn lists(self, references: &[Name], account: &'a Account) -> bool {
-        // The bound ends a cycle of parents.
-        let mut lineage = std::iter::successors(Some(account), |child| self.parent(child)).take(self.0.accounts.len());
-        lineage.any(|account| account.is_among(references, &self.0.accounts))
+        self.lineage(account).iter().any(|account| account.is_among(references, &self.0.accounts))
     }
 
     pub fn admits<T: Named>(self, owner: &T, access: &Access, user: &Name, account: &'a Account) -> Result<(), Reason> {
         if access.users.as_ref().is_some_and(|users| !users.contains(user)) {
             return Err(Reason::UserNotAllowed { kind: T::KIND, name: owner.label(), user: user.clone() });
         }
+        if access.groups.as_ref().is_some_and(|groups| !self.is_in_any(user, groups)) {
+            return Err(Reason::GroupNotAllowed { kind: T::KIND, name: owner.label(), user: user.clone() });
+        }
         if access.accounts.as_ref().is_some_and(|accounts| !self.lists(accounts, account)) {
             return Err(Reason::AccountNotAllowed { kind: T::KIND, name: owner.label(), account: account.label() });
         }
         Ok(())
+    }
+
+    /// Whether the user is in one of these Unix groups.
+    pub fn is_in_any(self, user: &Name, groups: &[Name]) -> bool {
+        self.0.unix_groups.get(user).is_some_and(|own| own.iter().any(|group| groups.contains(group)))
     }
 
     /// Whether a reservation lists the user or the account.

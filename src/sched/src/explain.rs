@@ -30,7 +30,8 @@ pub fn explain(snapshot: &Snapshot, id: JobId) -> Option<Explanation> {
     let mut waiting = planned.waiting[position].clone();
     let mut trial = Trial { snapshot: snapshot.clone(), job };
 
-    let queued = waits_for_nodes(&waiting.reason) || matches!(waiting.reason, Reason::ReservationAhead { .. });
+    let queued = waits_for_nodes(&waiting.reason)
+        || matches!(waiting.reason, Reason::ReservationAhead { .. } | Reason::Licenses { .. });
     if queued && waiting.estimated_start.is_none() {
         waiting = trial.estimate(position).unwrap_or(waiting);
     }
@@ -64,7 +65,7 @@ fn waits_for_nodes(reason: &Reason) -> bool {
 
 fn only_waits_its_turn(waiting: &Waiting) -> bool {
     match &waiting.reason {
-        Reason::BehindStarving { .. } => true,
+        Reason::BehindStarving { .. } | Reason::Licenses { .. } => true,
         Reason::Limit(exceeded) => exceeded.fault == Fault::InUse,
         other => waits_for_nodes(other) || waiting.estimated_start.is_some(),
     }

@@ -24,7 +24,12 @@ pub struct Concern {
 pub fn lint(snapshot: &Snapshot) -> Vec<Concern> {
     let partitions = each("Partition", &snapshot.partitions, |it| partition(snapshot, it));
     let qoses = each("QOS", &snapshot.qoses, |it| qos(snapshot, it));
-    let accounts = each("Account", &snapshot.accounts, |it| account(snapshot, it));
+    let mut first_defaults = BTreeMap::new();
+    for account in snapshot.accounts.values().rev() {
+        first_defaults
+            .extend(account.members.iter().filter(|(_, it)| it.default).map(|(user, _)| (user, &account.name)));
+    }
+    let accounts = each("Account", &snapshot.accounts, |it| account(snapshot, it, &first_defaults));
     let reservations = each("Reservation", &snapshot.reservations, |it| reservation(snapshot, it));
     [partitions, qoses, accounts, reservations].concat()
 }
@@ -62,6 +67,7 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
     let (qoses, defaults) = (&snapshot.qoses, &partition.defaults);
     let mut messages = [
         absent(qoses, &defaults.qos, "its default", "jobs that name no QOS wait"),
+        absent(qoses, &partition.qos, "its qos", "its jobs wait"),
         absent(&snapshot.partitions, &partition.interactive_twin, "its interactivePartition", "interactive jobs wait"),
         absent(qoses, partition.allowed_qoses.iter().flatten(), "which it allows", "that entry admits no job"),
         unknown_accounts(snapshot, partition.access.accounts.iter().flatten()),
@@ -120,13 +126,27 @@ fn qos(snapshot: &Snapshot, qos: &Qos) -> Vec<String> {
     [unknown_accounts(snapshot, qos.access.accounts.iter().flatten()), victims].concat()
 }
 
-fn account(snapshot: &Snapshot, account: &Account) -> Vec<String> {
+/// `first_defaults` has, for each user, the first account that their own entry marks as their default.
+fn account(snapshot: &Snapshot, account: &Account, first_defaults: &BTreeMap<&Name, &Name>) -> Vec<String> {
     let catalog = Catalog(snapshot);
     let mut messages =
         absent(&snapshot.accounts, &account.parent, "its parent", "fair share counts it as a top-level account");
     let above = std::iter::successors(catalog.parent(account), |child| catalog.parent(child));
     if above.take(snapshot.accounts.len()).any(|above| above.name == account.name) {
         messages.push("its parents lead back to itself, so fair share counts it as a top-level account".to_owned());
+    }
+    let (members, partitions) = (|| account.members.values(), &snapshot.partitions);
+    let entries = || members().flat_map(|member| &member.partitions);
+    let defaults =
+        members().map(|it| &it.default_qos).chain(entries().map(|it| &it.default_qos)).chain([&account.default_qos]);
+    messages.extend(absent(&snapshot.qoses, defaults.flatten(), "a defaultQos", "jobs that would get it wait"));
+    let named =
+        members().flat_map(|it| it.allowed_partitions.iter().flatten()).chain(entries().map(|it| &it.partition));
+    messages.extend(absent(partitions, named, "which a user's entry names", "that entry applies to no job"));
+    for (user, _) in account.members.iter().filter(|(_, member)| member.default) {
+        if let Some(first) = first_defaults.get(user).filter(|first| ***first != account.name) {
+            messages.push(format!("account {first} is the default of {user} too and is first by name, so it wins"));
+        }
     }
     messages
 }

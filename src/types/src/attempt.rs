@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Charge, Instant, Layout, Name, Overhead, Rate, Seconds, TaskId};
+use crate::{AttemptId, Charge, Instant, Layout, Licenses, Name, Overhead, Rate, Seconds, TaskId};
 
 /// One try at running a task. Its job may have been deleted, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +22,14 @@ pub struct Attempt {
     pub committed: Charge,
 }
 
+impl Attempt {
+    /// Its licences, if it has any, until it has ended or its last pod has.
+    pub fn licenses_held(&self) -> Option<&Licenses> {
+        let licenses = &self.terms.licenses;
+        (!licenses.is_empty() && self.phase != Phase::Ended && !self.shares.is_empty()).then_some(licenses)
+    }
+}
+
 /// The partition, QOS, account, time limit and rate that a task was started under. Names are the objects' own, never
 /// their Slurm names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +44,8 @@ pub struct Terms {
     pub requeue: bool,
     /// No other job may share its nodes.
     pub exclusive: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub licenses: Licenses,
 }
 
 /// What an attempt has on one node.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::constraint::Constraint;
 use crate::dependency::Dependency;
 use crate::{
-    Defaults, Gres, HostList, IndexSet, Instant, JobId, Locality, Memory, Name, NodeShape, Seconds, Selector, Spread,
+    Defaults, Gres, HostList, IndexSet, Instant, JobId, Licenses, Locality, Memory, Name, NodeShape, Seconds, Selector,
+    Spread,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -140,6 +141,8 @@ pub struct Request {
     pub shape: NodeShape,
     pub spread: Option<Spread>,
     pub gres: Vec<Gres>,
+    /// For each task of an array, whatever its nodes.
+    pub licenses: Licenses,
     pub architecture: Option<Name>,
     pub locality: Locality,
     /// From its volumes. A node must match some selector of every list.

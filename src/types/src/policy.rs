@@ -27,6 +27,8 @@ pub struct Partition {
     pub access: Access,
     /// `None` is open to all.
     pub allowed_qoses: Option<Vec<Name>>,
+    /// A QOS whose limits bind all its jobs, beside those of their own QOS.
+    pub qos: Option<Name>,
     /// Every job gets whole nodes.
     pub exclusive: bool,
     /// Where interactive jobs sent here go instead.
@@ -111,12 +113,14 @@ impl Defaults {
     pub const MEMORY: Memory = Memory::PerNode(1 << 30);
 }
 
-/// Who may use something. `None` is open to all; where both are set, both must allow the job.
+/// Who may use something. `None` is open to all; each that is set must allow the job.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     /// An account stands for those below it too.
     pub accounts: Option<Vec<Name>>,
     pub users: Option<Vec<Name>>,
+    /// Unix groups, by name or number.
+    pub groups: Option<Vec<Name>>,
 }
 
 /// Weights are in thousandths of a core.
@@ -144,6 +148,8 @@ pub struct Qos {
     pub lifts_partition_time: bool,
     /// The partition's smallest and largest job do not apply.
     pub lifts_partition_size: bool,
+    /// Each limit that it sets replaces the same limit of the partition's QOS.
+    pub overrides_partition_qos: bool,
     pub access: Access,
     /// Thousandths that multiply the rate; `None` is 1000.
     pub usage_factor: Option<u64>,
@@ -169,22 +175,31 @@ pub struct Account {
     pub budget: Option<Budget>,
     /// What single users may spend in each period.
     pub caps: BTreeMap<Name, Cap>,
+    /// This and the next two also hold in the accounts below it, wherever those set none of their own.
+    pub default_qos: Option<Name>,
     pub job_limits: JobLimits,
     pub per_user: GroupLimits,
+    /// It has no longest time limit, whatever the accounts above it have.
+    pub lifts_max_time: bool,
+    /// On its jobs and those of all accounts below it, together.
     pub total: GroupLimits,
     pub members: BTreeMap<Name, Member>,
 }
 
 impl Account {
-    /// The limits on one job of a user.
-    pub fn job_limits_of(&self, user: &str) -> JobLimits {
-        self.members.get(user).map_or(self.job_limits, |member| member.job_limits.or(self.job_limits))
+    /// Whether the user's own entry makes it their default, which outranks [`Account::default`].
+    pub fn is_default_of(&self, user: &str) -> bool {
+        self.members.get(user).is_some_and(|member| member.default)
     }
+}
 
-    /// The limits on a user's jobs together.
-    pub fn group_limits_of(&self, user: &str) -> GroupLimits {
-        self.members.get(user).map_or(self.per_user, |member| member.per_user.or(self.per_user))
-    }
+/// A user's terms in one partition. They take the place of the [`Member`]'s, and the jobs there are counted apart.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PartitionTerms {
+    pub partition: Name,
+    pub default_qos: Option<Name>,
+    pub job_limits: JobLimits,
+    pub per_user: GroupLimits,
 }
 
 /// One user's shares and limits in an account. Each limit that is set replaces the account's.
@@ -192,6 +207,12 @@ impl Account {
 pub struct Member {
     /// `None` is 1.
     pub shares: Option<u32>,
+    /// The account is this user's default.
+    pub default: bool,
+    pub default_qos: Option<Name>,
+    /// The partitions in which the user may charge the account. `None` is all.
+    pub allowed_partitions: Option<Vec<Name>>,
+    pub partitions: Vec<PartitionTerms>,
     pub job_limits: JobLimits,
     pub per_user: GroupLimits,
 }

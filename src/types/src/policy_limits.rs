@@ -3,16 +3,18 @@
 //! Reason codes, the nouns in their sentences and the counts that `hpcq import` reads come from this file. See
 //! "Adding a limit" in `docs/dev/contributing.md`.
 
+use std::collections::BTreeMap;
+
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use self::Measure::{Cpus, Gpus, Memory, Nodes, RunningJobs, SubmittedJobs, Time};
 use self::Scope::{AccountJob, AccountTotal, AccountUser, PartitionJob, QosAccount, QosJob, QosTotal, QosUser};
-use crate::Seconds;
+use crate::{Name, Seconds};
 
 /// Bounds on amounts, summed over nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Amounts {
     pub nodes: Option<u64>,
@@ -24,6 +26,9 @@ pub struct Amounts {
     #[serde(rename = "memoryMegabytes", serialize_with = "to_megabytes", deserialize_with = "from_megabytes")]
     pub memory_bytes: Option<u64>,
     pub tasks: Option<u64>,
+    /// GPUs of one type, whether or not their jobs asked for that type. Types are in lower case.
+    #[serde(rename = "gpusByType", skip_serializing_if = "BTreeMap::is_empty")]
+    pub gpus_by_type: BTreeMap<Name, u64>,
 }
 
 fn to_megabytes<S: serde::Serializer>(bytes: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -34,22 +39,50 @@ fn from_megabytes<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<O
     Ok(Option::<u64>::deserialize(deserializer)?.map(|megabytes| megabytes.saturating_mul(1 << 20)))
 }
 
+/// How two bounds on the same thing become one.
+trait Join {
+    fn join<T>(own: Option<T>, other: Option<T>) -> Option<T>;
+}
+
+/// Its own bound, or else the other.
+struct Or;
+/// Its own bound, unless the other is set.
+struct Unless;
+
+impl Join for Or {
+    fn join<T>(own: Option<T>, other: Option<T>) -> Option<T> {
+        own.or(other)
+    }
+}
+
+impl Join for Unless {
+    fn join<T>(own: Option<T>, other: Option<T>) -> Option<T> {
+        own.filter(|_| other.is_none())
+    }
+}
+
 impl Amounts {
-    /// These bounds, and those of `general` where these have none.
-    fn or(self, general: Self) -> Self {
+    fn join<How: Join>(&self, other: &Self) -> Self {
+        let (own_types, other_types) = (&self.gpus_by_type, &other.gpus_by_type);
+        let mut gpus_by_type = BTreeMap::new();
+        for model in own_types.keys().chain(other_types.keys()) {
+            let bound = How::join(own_types.get(model), other_types.get(model));
+            gpus_by_type.extend(bound.map(|bound| (model.clone(), *bound)));
+        }
         Self {
-            nodes: self.nodes.or(general.nodes),
-            cores: self.cores.or(general.cores),
-            cpus: self.cpus.or(general.cpus),
-            gpus: self.gpus.or(general.gpus),
-            memory_bytes: self.memory_bytes.or(general.memory_bytes),
-            tasks: self.tasks.or(general.tasks),
+            nodes: How::join(self.nodes, other.nodes),
+            cores: How::join(self.cores, other.cores),
+            cpus: How::join(self.cpus, other.cpus),
+            gpus: How::join(self.gpus, other.gpus),
+            memory_bytes: How::join(self.memory_bytes, other.memory_bytes),
+            tasks: How::join(self.tasks, other.tasks),
+            gpus_by_type,
         }
     }
 }
 
 /// Bounds on one job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobLimits {
     pub max_time: Option<Seconds>,
     pub minimum: Amounts,
@@ -57,18 +90,28 @@ pub struct JobLimits {
 }
 
 impl JobLimits {
-    pub(crate) fn or(self, general: Self) -> Self {
+    /// These bounds, and those of `general` where these have none.
+    pub fn or(&self, general: &Self) -> Self {
+        self.join::<Or>(general)
+    }
+
+    /// These bounds, less those that `other` sets too.
+    pub fn unless(&self, other: &Self) -> Self {
+        self.join::<Unless>(other)
+    }
+
+    fn join<How: Join>(&self, other: &Self) -> Self {
         Self {
-            max_time: self.max_time.or(general.max_time),
-            minimum: self.minimum.or(general.minimum),
-            maximum: self.maximum.or(general.maximum),
+            max_time: How::join(self.max_time, other.max_time),
+            minimum: self.minimum.join::<How>(&other.minimum),
+            maximum: self.maximum.join::<How>(&other.maximum),
         }
     }
 }
 
 /// Bounds on several jobs together. Each task of an array counts as a job, and a node counts once. The queue API sends
 /// this as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GroupLimits {
     #[serde(flatten)]
@@ -84,11 +127,21 @@ impl GroupLimits {
         Self { amounts, ..Self::default() }
     }
 
-    pub(crate) fn or(self, general: Self) -> Self {
+    /// These bounds, and those of `general` where these have none.
+    pub fn or(&self, general: &Self) -> Self {
+        self.join::<Or>(general)
+    }
+
+    /// These bounds, less those that `other` sets too.
+    pub fn unless(&self, other: &Self) -> Self {
+        self.join::<Unless>(other)
+    }
+
+    fn join<How: Join>(&self, other: &Self) -> Self {
         Self {
-            amounts: self.amounts.or(general.amounts),
-            running_jobs: self.running_jobs.or(general.running_jobs),
-            submitted_jobs: self.submitted_jobs.or(general.submitted_jobs),
+            amounts: self.amounts.join::<How>(&other.amounts),
+            running_jobs: How::join(self.running_jobs, other.running_jobs),
+            submitted_jobs: How::join(self.submitted_jobs, other.submitted_jobs),
         }
     }
 }

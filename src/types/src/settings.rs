@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Seconds};
+use crate::{Licenses, Name, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -31,6 +31,8 @@ pub struct Settings {
     /// Whether jobs that [`Order::ShortFirst`] does not book during its pass still get an estimated start. The
     /// simulator turns it off, since nobody reads them there.
     pub estimates: bool,
+    /// How many of each licence the cluster has.
+    pub licenses: Licenses,
 }
 
 /// The order within a tier.
@@ -83,6 +85,7 @@ impl Default for Settings {
             topology_labels: Vec::new(),
             locality_wait: Seconds(4 * 3600),
             estimates: true,
+            licenses: Licenses::new(),
         }
     }
 }

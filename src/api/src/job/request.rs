@@ -58,6 +58,7 @@ impl HpcJobSpec {
             shape: self.node_shape()?,
             spread: self.spread()?,
             gres: self.generic_resources()?,
+            licenses: text::LICENSES.read("licenses", &self.licenses, types::licenses::parse)?.unwrap_or_default(),
             architecture: text::ARCHITECTURE.name("architecture", &self.architecture)?,
             locality: section("locality", &self.locality, Locality::read)?,
             node_filters: Vec::new(),

@@ -95,7 +95,7 @@ pub struct HpcJobSpec {
     /// default Partition.
     #[schemars(transform = &text::PARTITIONS)]
     pub partition: Option<String>,
-    /// The QOS. Left out, the partition's default, or none.
+    /// The QOS. Left out, the user's or the account's default, else the partition's, or none.
     #[schemars(transform = &text::NAME)]
     pub qos: Option<String>,
     /// The Account to charge. Left out, the only or default Account that is open to the namespace.
@@ -145,6 +145,10 @@ pub struct HpcJobSpec {
     /// `bandwidth:lustre:4G`.
     #[schemars(transform = &text::GENERIC_RESOURCES)]
     pub gres: Option<String>,
+    /// Licences that it holds while it runs, by the names in the cluster's settings, such as `matlab:2,ansys`. Each
+    /// task of an array holds its own.
+    #[schemars(transform = &text::LICENSES)]
+    pub licenses: Option<String>,
     /// No other job shares its nodes, and it pays for all of them.
     pub exclusive: Option<bool>,
     /// Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label

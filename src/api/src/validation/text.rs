@@ -195,6 +195,14 @@ pub static GENERIC_RESOURCES: Pattern = Pattern::new(
     1024,
     "up to 16 of NAME[:TYPE][:COUNT] joined by commas, such as mic:1 or mps:50,bandwidth:lustre:4G",
 );
+pub static LICENSES: Pattern = Pattern::new(
+    r"^\w[\w.@+-]{0,62}(:\d{1,10})?(,\w[\w.@+-]{0,62}(:\d{1,10})?){0,15}$",
+    1200,
+    "up to 16 of NAME[:COUNT] joined by commas, such as matlab:2,ansys",
+);
+pub static GROUPS: List = List { item: &LOGIN, max_items: 256 };
+/// Short, since the API server prices its rule once for each user of an account.
+pub static FEW_NAMES: List = List { item: &NAME, max_items: 32 };
 pub static CPU_BIND: Pattern = Pattern::new(
     r"(?i)^((q|quiet|v|verbose|no|none|rank|rank_ldom|threads?|cores?|sockets?|ldoms?|boards?|(map|mask)_(cpu|ldom)[:=][\da-fx*]+|[\da-fx*]+)(,|$))+$",
     8192,

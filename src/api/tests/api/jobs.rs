@@ -33,7 +33,7 @@ fn every_part_of_a_request_reaches_the_planner() {
          tasksPerNode: 4, cpusPerTask: 3, memoryPerGpu: 2Gi, gpus: {perSocket: 1, type: 3090}, constraint: ib,
          nodeList: 'n[1-2]', excludeNodes: n9, exclusive: true, interactive: true, requeue: false, image: a/b:1,
          socketsPerNode: 2, coresPerSocket: 5, threadsPerCore: 6, tasksPerCore: 7, tasksPerSocket: 9, hint: memory_bound,
-         distribution: 'cyclic:block', architecture: ppc64le, locality: {node: Required, network: Preferred, level: rack, domains: 3}",
+         licenses: 'matlab:2,ansys', distribution: 'cyclic:block', architecture: ppc64le, locality: {node: Required, network: Preferred, level: rack, domains: 3}",
     );
     let expected = Request {
         partitions: vec!["a_b".into(), "c".into()],
@@ -55,6 +55,7 @@ fn every_part_of_a_request_reaches_the_planner() {
         interactive: true,
         requeue: Some(false),
         has_image: true,
+        licenses: [("ansys".into(), 1), ("matlab".into(), 2)].into(),
         shape: NodeShape {
             sockets_per_node: Some(2),
             cores_per_socket: Some(5),

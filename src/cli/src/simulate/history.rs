@@ -46,6 +46,7 @@ fn past_job(entry: &Entry) -> Option<PastJob> {
         account: part.account.as_deref().map(Into::into),
         time: part.time_limit_seconds.map(Seconds),
         exclusive: job.exclusive,
+        licenses: job.licenses.as_deref().and_then(|list| hpcq_types::licenses::parse(list).ok()).unwrap_or_default(),
         requeue: Some(job.requeue),
         ..if entry.imported { as_given(size) } else { as_asked(job, size) }
     };

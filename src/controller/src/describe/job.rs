@@ -76,6 +76,7 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         throttle: job.array.and_then(|array| array.throttle),
         dependency: open_terms(job),
         features: request.constraint.as_ref().map(ToString::to_string),
+        licenses: (!request.licenses.is_empty()).then(|| hpcq_types::licenses::format(&request.licenses)),
         reservation: request.reservation.as_deref().map(String::from),
         required_nodes: hosts(&request.required_nodes),
         excluded_nodes: hosts(&request.excluded_nodes),

@@ -2,6 +2,7 @@
 
 pub mod entry;
 mod job;
+pub mod licenses;
 pub mod names;
 pub mod node;
 pub mod parts;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::status::JobState;
+use hpcq_protocol::records::License;
 use hpcq_sched::{Balance, Node, NodeState, PartitionSize, Plan, Snapshot};
 use hpcq_types::{Attempt, Charge, Instant, JobId, Name, Phase, Seconds, Share};
 use itertools::Itertools;
@@ -18,6 +19,7 @@ pub struct Census {
     /// Those that some partition selects.
     pub nodes: BTreeMap<&'static str, u64>,
     pub drained: Vec<Name>,
+    pub licenses: Vec<License>,
     pub stuck_attempts: u64,
     pub uncharged_attempts: u64,
     pub partitions: BTreeMap<Name, PartitionFigures>,
@@ -100,6 +102,7 @@ impl Census {
             // So that an empty queue shows as zero, and not as a gap.
             reasons: [("Priority", 0), ("Resources", 0)].into(),
             nodes: ["ready", "drained", "cordoned", "down"].map(|state| (state, 0)).into(),
+            licenses: crate::describe::licenses::of(snapshot),
             partitions: snapshot.partitions.iter().map(partition).collect(),
             accounts: hpcq_sched::balances(snapshot).into_iter().map(account).collect(),
             ..Self::default()

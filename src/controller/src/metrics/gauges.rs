@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_protocol::records::License;
 use hpcq_types::Charge;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result};
 
@@ -70,6 +71,10 @@ pub fn of(census: &Census) -> Result<Registry> {
     by("node", "node_drained", "1 for each drained node.", drained.collect())?;
     let misplaced = series(&census.partitions, |it| count(it.misplaced_jobs.len() as u64));
     by("partition", "misplaced_jobs", "Running HpcJobs that are not aligned on some node.", misplaced)?;
+    let licenses =
+        |read: fn(&License) -> u64| census.licenses.iter().map(|it| (it.name.clone(), read(it) as f64)).collect();
+    by("license", "license_capacity", "How many of each licence the settings declare.", licenses(|it| it.total))?;
+    by("license", "license_allocated", "How many of each licence jobs hold.", licenses(|it| it.used))?;
     for (name, help, read) in PARTITION {
         by("partition", &format!("partition_{name}"), help, series(&census.partitions, *read))?;
     }

@@ -1,5 +1,7 @@
 //! A Namespace as a user.
 
+use std::sync::Arc;
+
 use hpcq_api::users::{QUEUE_FULL, SECRETS_FULL};
 use hpcq_api::{Identity, Invalid};
 use hpcq_types::Name;
@@ -26,5 +28,9 @@ impl UserView {
         let [jobs, secrets] = [QUEUE_FULL, SECRETS_FULL].map(|key| namespace.annotations().get(key).cloned());
         let identity = Identity::read(&name, namespace.annotations());
         Self { name: name.into(), identity, refusals: Refusals { jobs, secrets } }
+    }
+
+    pub fn groups(&self) -> Option<Arc<[Name]>> {
+        self.identity.as_ref().ok().map(Identity::group_references)
     }
 }

@@ -116,6 +116,15 @@ impl Planner {
         self.snapshot.usage.insert(account, usage);
     }
 
+    /// `None` if the user is gone, or who they are cannot be read.
+    pub fn set_unix_groups(&mut self, user: Name, groups: Option<Arc<[Name]>>) {
+        let Snapshot { unix_groups, partitions, qoses, .. } = &mut self.snapshot;
+        let mut lists = partitions.values().map(|it| &it.access).chain(qoses.values().map(|it| &it.access));
+        if replace(unix_groups, user, groups) && lists.any(|access| access.groups.is_some()) {
+            self.replan();
+        }
+    }
+
     /// Lets `count` set what other schedulers' pods take of a node.
     pub(super) fn count_foreign_use(&mut self, name: &str, count: impl FnOnce(&mut Node)) {
         let Some(node) = self.snapshot.nodes.get_mut(name) else { return };

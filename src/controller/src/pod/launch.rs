@@ -47,6 +47,7 @@ pub fn common(
         partition: slurm_name(&snapshot.partitions, &terms.partition, |found| &found.slurm_name),
         account: slurm_name(&snapshot.accounts, &terms.account, |found| &found.slurm_name),
         qos: terms.qos.as_ref().map(|name| slurm_name(&snapshot.qoses, name, |found| &found.slurm_name)),
+        licenses: (!terms.licenses.is_empty()).then(|| hpcq_types::licenses::format(&terms.licenses)),
         reservation: (terms.reservation.as_ref())
             .map(|name| slurm_name(&snapshot.reservations, name, |found| &found.slurm_name)),
         restart_count: job.progress.history(index).restarts,

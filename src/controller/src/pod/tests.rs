@@ -120,6 +120,7 @@ fn labels_and_annotations_stay_under_4_kib_for_the_largest_job_on_the_largest_si
         reservation: Some(name()),
         time_limit: Seconds::LONGEST,
         rate: Rate(u64::MAX),
+        licenses: (0..16).map(|_| (noise(63).into(), u32::MAX)).collect(),
         ..Terms::default()
     };
     let mut shares = Vec::from_iter((0..5000).map(|it| Share { node: name(), tasks: it % 7 + 1, ..Share::default() }));

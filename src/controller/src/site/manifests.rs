@@ -5,7 +5,7 @@ use std::error::Error;
 
 use hpcq_api::invalid::{deserialize, require};
 use hpcq_api::validation::text;
-use hpcq_api::{Account, Adjustment, HpcJob, Invalid, Partition, Qos, Reservation, Validate};
+use hpcq_api::{Account, Adjustment, HpcJob, Identity, Invalid, Partition, Qos, Reservation, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 use kube::Resource;
@@ -44,11 +44,21 @@ fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
         Some("Reservation") => insert::<Reservation>(&mut site.reservations, object),
         Some("Adjustment") => read::<Adjustment>(object).map(drop),
         Some("HpcJob") => read::<HpcJob>(object).map(drop),
-        // Namespaces, claims and the like are nothing to the planner.
+        Some("Namespace") => return add_groups(site, &object["metadata"]),
+        // Claims and the like are nothing to the planner.
         Some(_) if !version.is_empty() && !version.starts_with("hpcq.") => return Ok(()),
         _ => return Err(Invalid::new("kind", kinds)),
     };
     require(version == Partition::api_version(&()), "apiVersion", "must be hpcq.io/v1alpha1").and(added)
+}
+
+/// A Namespace matters to the planner only for its user's Unix groups.
+fn add_groups(site: &mut Snapshot, metadata: &Value) -> Result<(), Invalid> {
+    let name = metadata["name"].as_str().unwrap_or_default();
+    let (annotations, _) = deserialize::<Option<BTreeMap<String, String>>>(&metadata["annotations"])
+        .map_err(|error| error.within("metadata.annotations"))?;
+    site.unix_groups.insert(name.into(), Identity::read(name, &annotations.unwrap_or_default())?.group_references());
+    Ok(())
 }
 
 fn insert<Kind: DeserializeOwned + Validate>(

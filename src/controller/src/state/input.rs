@@ -34,7 +34,13 @@ impl State {
             Observation::Report(change) => nodes.change_report(change, context),
             Observation::Heartbeat(Change::Seen(lease)) => nodes.see_heartbeat(lease.0, lease.1, context),
             Observation::Heartbeat(Change::Gone(_)) => {}
-            Observation::User(change) => users.change_user(change, jobs),
+            Observation::User(change) => {
+                match &change {
+                    Change::Seen(user) => planner.set_unix_groups(user.name.clone(), user.groups()),
+                    Change::Gone(name) => planner.set_unix_groups(name.as_str().into(), None),
+                }
+                users.change_user(change, jobs);
+            }
             Observation::Claim(change) => users.change_claim(change),
             Observation::Volume(change) => users.change_volume(change),
             Observation::Class(change) => users.change_class(change),

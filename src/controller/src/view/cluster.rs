@@ -28,7 +28,8 @@ pub fn of(view: &View) -> Cluster {
     let mut partitions: Vec<_> = view.snapshot.partitions.values().map(|it| partition_record(view, it)).collect();
     partitions.sort_by_key(|partition| !partition.default);
     let to_come = view.snapshot.reservations.values().filter(|it| view.snapshot.now < it.end);
-    Cluster { partitions, nodes, reservations: to_come.map(|it| reservation_record(view, it)).collect() }
+    let licenses = describe::licenses::of(&view.snapshot);
+    Cluster { partitions, nodes, licenses, reservations: to_come.map(|it| reservation_record(view, it)).collect() }
 }
 
 fn reservation_record(view: &View, reservation: &Reservation) -> records::Reservation {
@@ -70,6 +71,8 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
         grace_seconds: partition.preemption.grace.0,
         exclusive: partition.gives_whole_nodes(),
         accounts: partition.access.accounts.as_ref().map(|all| all.iter().map(|it| view.account_name(it)).collect()),
+        groups: partition.access.groups.as_ref().map(|all| all.iter().map(ToString::to_string).collect()),
+        qos: partition.qos.as_deref().map(|name| view.qos_name(name)),
         qoses: partition.allowed_qoses.as_ref().map(|all| all.iter().map(|it| view.qos_name(it)).collect()),
     }
 }

@@ -122,6 +122,7 @@ fn set_identity(variables: &mut Variables, job: &Job) {
     variables.set("SLURM_CLUSTER_NAME", &launch.cluster);
     variables.set("SLURM_JOBID", launch.job_id);
     variables.set_if("SLURM_JOB_RESERVATION", launch.reservation.as_ref());
+    variables.set_if("SLURM_JOB_LICENSES", launch.licenses.as_ref());
     variables.set("SLURM_JOB_USER", &launch.user.name);
     variables.set("SLURM_JOB_UID", launch.user.uid);
     variables.set("SLURM_JOB_GID", launch.user.gid);

@@ -26,6 +26,8 @@ pub struct Launch {
     pub account: String,
     pub qos: Option<String>,
     pub reservation: Option<String>,
+    /// Such as `ansys:1,matlab:2`.
+    pub licenses: Option<String>,
     /// How many earlier attempts ran.
     pub restart_count: u32,
     pub array: Option<ArrayTask>,

@@ -15,6 +15,16 @@ pub struct Cluster {
     pub nodes: Vec<Node>,
     /// Those that have not ended.
     pub reservations: Vec<Reservation>,
+    pub licenses: Vec<License>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct License {
+    pub name: String,
+    pub total: u64,
+    /// It can be above `total`, if that was lowered while jobs held more.
+    pub used: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +49,9 @@ pub struct Partition {
     /// Absent if it is open to all.
     pub accounts: Option<Vec<String>>,
     pub qoses: Option<Vec<String>>,
+    pub groups: Option<Vec<String>>,
+    /// The QOS whose limits bind all its jobs.
+    pub qos: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -40,6 +40,8 @@ pub struct Job {
     /// The terms that do not hold yet, such as `afterok:41(unfulfilled)`.
     pub dependency: Option<String>,
     pub features: Option<String>,
+    /// Such as `ansys:1,matlab:2`.
+    pub licenses: Option<String>,
     pub reservation: Option<String>,
     pub required_nodes: Option<String>,
     pub excluded_nodes: Option<String>,

@@ -52,8 +52,11 @@ pub struct Association {
     pub account: String,
     pub parent: Option<String>,
     pub user: Option<User>,
+    /// Set on the line of a user's terms for one partition.
+    pub partition: Option<String>,
     /// What the user's jobs charge if they name no account.
     pub default_account: Option<String>,
+    pub default_qos: Option<String>,
     pub shares: u32,
     pub budget_core_hours: Option<f64>,
     /// Those that are open to it.
@@ -71,10 +74,11 @@ pub struct Qos {
     pub preempts: Vec<String>,
     /// `None` leaves it to the partition.
     pub preempt_mode: Option<String>,
+    pub overrides_partition_qos: bool,
     pub limits: Limits,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Limits {
     pub max_time_seconds: Option<u64>,

@@ -1,18 +1,15 @@
 //! Limits on one job, limits on groups of jobs, and budgets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use hpcq_types::{Billing, Charge, GroupLimits, JobLimits, Name, Phase, Share, Terms};
-use itertools::{Itertools, izip};
+use hpcq_types::{Billing, Charge, JobLimits, Name, Partition, Phase, Qos, Seconds, Terms};
+use itertools::Itertools;
 
+use super::lineage::{lineage, terms_in};
+use super::tally::{Bounds, Tally, bounds_of, group_bounds_of, nearest};
+use super::terms::qos_named;
 use super::{Claim, Findings, Rule, Verdict, require};
 use crate::model::Snapshot;
-
-/// What limits count. [`Tally::add`] and [`bounds`] give them in this order.
-const UNITS: [&str; 7] = ["nodes", "cores", "CPUs", "GPUs", "bytes", "tasks", "running jobs"];
-
-type Counts = [u64; UNITS.len()];
-type Bounds = [Option<u64>; UNITS.len()];
 
 pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings) {
     for claim in claims {
@@ -28,19 +25,28 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
         let sum = committed.entry(&attempt.terms.account).or_default();
         *sum = *sum + attempt.committed;
         if attempt.phase != Phase::Ended {
-            for (group, _) in limited_groups(snapshot, &attempt.user, &attempt.terms) {
-                tallies.entry(group).or_default().add(&attempt.shares);
+            for Limited { group, bounds, .. } in limited_groups(snapshot, &attempt.user, &attempt.terms) {
+                let tally = tallies.entry(group).or_default();
+                for unit in bounds.into_keys() {
+                    tally.add(snapshot, unit, &attempt.shares);
+                }
             }
         }
     }
     for claim in claims.iter().filter(|claim| claim.is_start) {
-        for (group, bounds) in limited_groups(snapshot, &claim.job.user, claim.terms) {
-            let tally = tallies.entry(group).or_default();
-            let before = tally.amounts;
-            tally.add(claim.shares);
-            // What was over a lowered limit before, and has not grown, is not this start's doing.
-            let grown = std::array::from_fn(|unit| bounds[unit].filter(|_| tally.amounts[unit] > before[unit]));
-            found.note(claim, Rule::Limit, at_most(tally.amounts, grown, || group.describe()));
+        for Limited { group, bounds, waived } in limited_groups(snapshot, &claim.job.user, claim.terms) {
+            let (tally, mut verdict) = (tallies.entry(group).or_default(), Ok(()));
+            for (unit, most) in bounds {
+                let (added, total) = tally.add(snapshot, unit, claim.shares);
+                // What was over a lowered limit before, and has not grown, is not this start's doing.
+                let is_fine = added == 0 || total <= most || waived.contains_key(&unit);
+                verdict = verdict.and(require!(
+                    is_fine,
+                    "makes {total} {unit}, and the limit for {} is {most}",
+                    group.describe()
+                ));
+            }
+            found.note(claim, Rule::Limit, verdict);
         }
         let sum = committed.entry(&claim.terms.account).or_default();
         *sum = *sum + claim.terms.rate.over(claim.terms.time_limit);
@@ -48,104 +54,116 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
     }
 }
 
-/// The jobs that match each field that is set.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// The jobs that match each field that is set. An account alone stands for those below it too.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Group<'a> {
     qos: Option<&'a Name>,
     account: Option<&'a Name>,
     user: Option<&'a Name>,
+    /// Set where a user has terms for one partition.
+    partition: Option<&'a Name>,
 }
 
 impl Group<'_> {
     fn describe(&self) -> String {
-        let fields = [("user", self.user), ("account", self.account), ("QOS", self.qos)];
+        let fields = [("user", self.user), ("account", self.account), ("QOS", self.qos), ("partition", self.partition)];
         fields.into_iter().filter_map(|(kind, name)| Some(format!("{kind} {}", name?))).join(" in ")
     }
 }
 
-/// What some jobs hold together.
-#[derive(Default)]
-struct Tally<'a> {
-    nodes: BTreeSet<&'a Name>,
-    amounts: Counts,
+/// A group that a job counts in.
+struct Limited<'a> {
+    group: Group<'a>,
+    bounds: Bounds<'a>,
+    /// The units in which the job's own QOS overrides the partition's.
+    waived: Bounds<'a>,
 }
 
-impl<'a> Tally<'a> {
-    /// Adds one job.
-    fn add(&mut self, shares: &'a [Share]) {
-        let sum = |amount: fn(&Share) -> u64| shares.iter().map(amount).fold(0, u64::saturating_add);
-        let added = [
-            shares.iter().filter(|share| self.nodes.insert(&share.node)).count() as u64,
-            sum(|share| share.cores.into()),
-            sum(|share| share.cpus_asked.into()),
-            sum(|share| share.gpus.max(share.gpu_shares.min(1)).into()),
-            sum(|share| share.memory_bytes),
-            sum(|share| share.tasks.into()),
-            1,
-        ];
-        self.amounts = std::array::from_fn(|unit| self.amounts[unit].saturating_add(added[unit]));
-    }
+/// The partition's QOS, unless that is the job's own.
+fn partition_qos<'a>(snapshot: &'a Snapshot, partition: &Partition, terms: &Terms) -> Option<&'a Qos> {
+    qos_named(snapshot, partition.qos.as_ref()?).filter(|qos| terms.qos.as_ref() != Some(&qos.name))
 }
 
-/// A member's own bounds, and the general ones where the member has none.
-fn bounds(own: Option<GroupLimits>, general: GroupLimits) -> Bounds {
-    let [own, general] = [own.unwrap_or_default(), general].map(|GroupLimits { amounts, running_jobs, .. }| {
-        [amounts.nodes, amounts.cores, amounts.cpus, amounts.gpus, amounts.memory_bytes, amounts.tasks, running_jobs]
-    });
-    std::array::from_fn(|unit| own[unit].or(general[unit]))
-}
-
-fn limited_groups<'a>(snapshot: &Snapshot, user: &'a Name, terms: &'a Terms) -> Vec<(Group<'a>, Bounds)> {
+fn limited_groups<'a>(snapshot: &'a Snapshot, user: &'a Name, terms: &'a Terms) -> Vec<Limited<'a>> {
     let mut groups = Vec::new();
-    if let Some(qos) = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name)) {
-        let all = Group { qos: terms.qos.as_ref(), account: None, user: None };
-        groups.push((all, bounds(None, qos.total)));
-        groups.push((Group { user: Some(user), ..all }, bounds(None, qos.per_user)));
-        groups.push((Group { account: Some(&terms.account), ..all }, bounds(None, qos.per_account)));
+    let partition = snapshot.partitions.get(&terms.partition);
+    let own_qos = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
+    let shared_qos = partition.and_then(|partition| partition_qos(snapshot, partition, terms));
+    let three = |qos: &'a Qos| [&qos.total, &qos.per_user, &qos.per_account].map(group_bounds_of);
+    for (qos, overriding) in [(own_qos, None), (shared_qos, own_qos.filter(|qos| qos.overrides_partition_qos))] {
+        let Some(qos) = qos else { continue };
+        let all = Group { qos: Some(&qos.name), ..Group::default() };
+        let whose = [all, Group { user: Some(user), ..all }, Group { account: Some(&terms.account), ..all }];
+        let each = whose.into_iter().zip(three(qos)).zip(overriding.map(three).unwrap_or_default());
+        groups.extend(each.map(|((group, bounds), waived)| Limited { group, bounds, waived }));
     }
-    if let Some(account) = snapshot.accounts.get(&terms.account) {
-        let all = Group { qos: None, account: Some(&terms.account), user: None };
-        let own = account.members.get(user).map(|member| member.per_user);
-        groups.push((all, bounds(None, account.total)));
-        groups.push((Group { user: Some(user), ..all }, bounds(own, account.per_user)));
+
+    let accounts = lineage(snapshot, &terms.account);
+    let mut add = |group, bounds| groups.push(Limited { group, bounds, waived: Bounds::new() });
+    for account in &accounts {
+        add(Group { account: Some(&account.name), ..Group::default() }, group_bounds_of(&account.total));
     }
-    groups.retain(|(_, bounds)| bounds.iter().any(Option::is_some));
+    let member = accounts.first().and_then(|account| account.members.get(user));
+    let here = member.zip(partition).and_then(|(member, partition)| terms_in(snapshot, member, partition));
+    let own = here.map(|terms| &terms.per_user).or(member.map(|member| &member.per_user));
+    let levels = own.into_iter().chain(accounts.iter().map(|account| &account.per_user));
+    let partition = here.map(|terms| &terms.partition);
+    add(
+        Group { qos: None, account: Some(&terms.account), user: Some(user), partition },
+        nearest(levels.map(group_bounds_of)),
+    );
+    groups.retain(|limited| !limited.bounds.is_empty());
     groups
 }
 
-fn at_most(amounts: Counts, bounds: Bounds, whose: impl Fn() -> String) -> Verdict {
-    izip!(amounts, bounds, UNITS).try_for_each(|(amount, bound, unit)| {
-        let most = bound.unwrap_or(u64::MAX);
-        require!(amount <= most, "makes {amount} {unit}, and the limit for {} is {most}", whose())
-    })
+/// The bounds on one job: its longest time, its least size and its most.
+#[derive(Default)]
+struct JobBounds<'a>(Option<Seconds>, Bounds<'a>, Bounds<'a>);
+
+impl<'a> JobBounds<'a> {
+    fn of(limits: &'a JobLimits) -> Self {
+        Self(limits.max_time, bounds_of(&limits.minimum), bounds_of(&limits.maximum))
+    }
+
+    fn judge(self, snapshot: &Snapshot, claim: &Claim<'a>, whose: &str) -> Verdict {
+        let (Self(max_time, least, most), size) = (self, |unit| Tally::default().add(snapshot, unit, claim.shares).0);
+        require!(max_time.is_none_or(|most| claim.terms.time_limit <= most), "is too long for {whose}")?;
+        require!(least.into_iter().all(|(unit, least)| size(unit) >= least), "is too small for {whose}")?;
+        most.into_iter().try_for_each(|(unit, most)| {
+            require!(size(unit) <= most, "makes {} {unit}, and the limit for {whose} is {most}", size(unit))
+        })
+    }
 }
 
-fn job_limits(snapshot: &Snapshot, claim: &Claim) -> Verdict {
-    let mut size = Tally::default();
-    size.add(claim.shares);
-    let within = |whose: &str, own: Option<&JobLimits>, general: &JobLimits| {
-        let max_time = own.and_then(|own| own.max_time).or(general.max_time);
-        require!(max_time.is_none_or(|most| claim.terms.time_limit <= most), "is too long for {whose}")?;
-        let least = bounds(own.map(|own| GroupLimits::on(own.minimum)), GroupLimits::on(general.minimum));
-        let large_enough = size.amounts.into_iter().zip(least).all(|(amount, least)| Some(amount) >= least);
-        require!(large_enough, "is too small for {whose}")?;
-        let most = bounds(own.map(|own| GroupLimits::on(own.maximum)), GroupLimits::on(general.maximum));
-        at_most(size.amounts, most, || whose.into())
-    };
-
-    let mut partition = claim.partition.job_limits;
+fn job_limits<'a>(snapshot: &'a Snapshot, claim: &Claim<'a>) -> Verdict {
+    let mut partition = JobBounds::of(&claim.partition.job_limits);
+    let shared = partition_qos(snapshot, claim.partition, claim.terms);
+    let mut shared = shared.map(|qos| JobBounds::of(&qos.job_limits)).unwrap_or_default();
     if let Some(qos) = claim.qos {
-        within("its QOS", None, &qos.job_limits)?;
-        if qos.lifts_partition_time {
-            partition.max_time = None;
+        let own = JobBounds::of(&qos.job_limits);
+        if qos.overrides_partition_qos {
+            shared.0.take_if(|_| own.0.is_some());
+            shared.1.retain(|unit, _| !own.1.contains_key(unit));
+            shared.2.retain(|unit, _| !own.2.contains_key(unit));
         }
+        own.judge(snapshot, claim, "its QOS")?;
+        partition.0.take_if(|_| qos.lifts_partition_time);
         if qos.lifts_partition_size {
-            partition = JobLimits { max_time: partition.max_time, ..JobLimits::default() };
+            partition = JobBounds(partition.0, Bounds::new(), Bounds::new());
         }
     }
-    within("its partition", None, &partition)?;
-    let Some(account) = snapshot.accounts.get(&claim.terms.account) else { return Ok(()) };
-    within("its account", account.members.get(&claim.job.user).map(|member| &member.job_limits), &account.job_limits)
+    partition.judge(snapshot, claim, "its partition")?;
+    shared.judge(snapshot, claim, "its partition's QOS")?;
+
+    let accounts = lineage(snapshot, &claim.terms.account);
+    let member = accounts.first().and_then(|account| account.members.get(&claim.job.user));
+    let own =
+        member.map(|it| terms_in(snapshot, it, claim.partition).map_or(&it.job_limits, |terms| &terms.job_limits));
+    let timed = accounts.iter().find(|account| account.lifts_max_time || account.job_limits.max_time.is_some());
+    let max_time = own.and_then(|own| own.max_time).or(timed.and_then(|account| account.job_limits.max_time));
+    let levels = || own.into_iter().chain(accounts.iter().map(|account| &account.job_limits));
+    let (least, most) = (levels().map(|it| bounds_of(&it.minimum)), levels().map(|it| bounds_of(&it.maximum)));
+    JobBounds(max_time, nearest(least), nearest(most)).judge(snapshot, claim, "its account")
 }
 
 /// `committed` includes this start.

@@ -6,7 +6,9 @@
 
 mod claim;
 mod layout;
+mod licenses;
 mod limits;
+mod lineage;
 mod locality;
 mod names;
 mod nodes;
@@ -15,6 +17,7 @@ mod queue;
 mod request;
 mod resource;
 mod space;
+mod tally;
 mod terms;
 mod violation;
 
@@ -41,7 +44,10 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
     limits::check(snapshot, &claims, &mut found);
     let space = space::Space::new(snapshot, plan, &claims);
     space.check(&mut found);
-    preemption::check(snapshot, plan, &claims, &space, &mut found);
+    let licenses = licenses::LicenseHolds::new(snapshot, plan, &claims);
+    licenses.check(&mut found);
+    let could_spare = |victim: &_| space.could_spare(victim) && licenses.could_spare(victim, &space);
+    preemption::check(snapshot, plan, &claims, could_spare, &mut found);
     found.0
 }
 

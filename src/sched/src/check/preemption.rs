@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_types::{Attempt, Phase, PreemptMode};
 
-use super::space::Space;
 use super::{Claim, Findings, Rule, Verdict, means, require};
 use crate::model::{Plan, Preemption, Snapshot};
 
-pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &Space, found: &mut Findings) {
+pub(super) fn check(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    claims: &[Claim],
+    could_spare: impl Fn(&Attempt) -> bool,
+    found: &mut Findings,
+) {
     let bookings: BTreeMap<_, _> = claims.iter().filter(|it| !it.is_start).map(|it| (it.task, it)).collect();
     let mut taken = BTreeSet::new();
     for preemption in &plan.preemptions {
@@ -17,7 +22,7 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], space: &
             (_, None) => Err("makes room that is not booked".into()),
             (Some(victim), Some(booking)) => require!(taken.insert(victim.id), "is taken twice")
                 .and(allowed(snapshot, preemption, victim, booking))
-                .and(require!(!space.could_spare(victim), "could be spared")),
+                .and(require!(!could_spare(victim), "could be spared")),
         };
         if let Err(detail) = verdict {
             let detail = format!("preempts job {}, which {detail}", preemption.victim.task.job);

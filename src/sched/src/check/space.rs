@@ -119,7 +119,11 @@ impl<'a> Space<'a> {
     }
 
     fn is_preemptor(&self, hold: &Hold) -> bool {
-        hold.claim().is_some_and(|claim| !claim.is_start && self.preemptors.contains(&claim.task))
+        hold.claim().is_some_and(|claim| self.is_booked_preemptor(claim))
+    }
+
+    pub(super) fn is_booked_preemptor(&self, claim: &Claim) -> bool {
+        !claim.is_start && self.preemptors.contains(&claim.task)
     }
 
     fn fits_beside(&self, victim: &Attempt, node: &Node, holds: &[Hold<'a>], own: usize) -> bool {
@@ -139,7 +143,7 @@ impl<'a> Space<'a> {
     }
 }
 
-fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
+pub(super) fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
     let (now, settings) = (snapshot.now, &snapshot.settings);
     let end = match attempt.phase {
         Phase::Active => attempt.started.unwrap_or(now) + attempt.terms.time_limit + settings.kill_grace,

@@ -1,7 +1,8 @@
 //! A claim's partition, QOS, account and time limit are what the job asked for, and are open to it.
 
-use hpcq_types::{Access, Account, Name, Partition, PartitionState, Seconds};
+use hpcq_types::{Access, Account, Name, Partition, PartitionState, Qos, Seconds};
 
+use super::lineage::{lineage, terms_in};
 use super::{Claim, Verdict, means, require};
 use crate::model::Snapshot;
 
@@ -14,14 +15,18 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
 
     require!(asked_for_partition(snapshot, claim), "did not ask for partition {}", partition.name)?;
     require!(partition.state != PartitionState::Down, "is placed in {}, which is down", partition.name)?;
-    require!(is_open(snapshot, &partition.access, claim), "may not use partition {}", partition.name)?;
+    require!(may_use_partition(snapshot, claim, account), "may not use partition {}", partition.name)?;
+    let has_its_qos = partition.qos.as_ref().is_none_or(|name| qos_named(snapshot, name).is_some());
+    require!(has_its_qos, "is placed in {}, whose QOS does not exist", partition.name)?;
+    require!(terms.licenses == request.licenses, "does not hold the licences that it asked for")?;
     require!(request.has_image || partition.defaults.image.is_some(), "has no image")?;
     require!(terms.exclusive || !(request.exclusive || partition.gives_whole_nodes()), "must have whole nodes")?;
 
     if let Some(name) = &terms.qos {
         require!(claim.qos.is_some(), "has no QOS {name}")?;
     }
-    qos_is_right(snapshot, claim)?;
+    qos_is_right(snapshot, claim, account)?;
+    default_account_is_right(snapshot, claim, account)?;
     time_limit(claim)
 }
 
@@ -36,15 +41,59 @@ fn asked_for_partition(snapshot: &Snapshot, claim: &Claim) -> bool {
         || request.interactive && twins.any(|twin| means(twin, claim.partition, &snapshot.partitions))
 }
 
-fn qos_is_right(snapshot: &Snapshot, claim: &Claim) -> Verdict {
-    let asked = claim.job.request.qos.as_ref().or(claim.partition.defaults.qos.as_ref());
-    let Some(qos) = claim.qos else {
-        return require!(asked.is_none() && claim.partition.allowed_qoses.is_none(), "runs without a QOS");
+fn may_use_partition(snapshot: &Snapshot, claim: &Claim, account: &Account) -> bool {
+    let own = account.members.get(&claim.job.user).and_then(|member| member.allowed_partitions.as_ref());
+    own.is_none_or(|names| names.iter().any(|name| means(name, claim.partition, &snapshot.partitions)))
+        && is_open(snapshot, &claim.partition.access, claim, account)
+}
+
+pub(super) fn qos_named<'a>(snapshot: &'a Snapshot, name: &Name) -> Option<&'a Qos> {
+    snapshot.qoses.get(name).or_else(|| snapshot.qoses.values().find(|qos| means(name, *qos, &snapshot.qoses)))
+}
+
+fn partition_allows(snapshot: &Snapshot, partition: &Partition, qos: Option<&Qos>) -> bool {
+    let is_this = |name: &Name| qos.is_some_and(|qos| means(name, qos, &snapshot.qoses));
+    partition.allowed_qoses.as_ref().is_none_or(|names| names.iter().any(is_this))
+}
+
+/// The name of the QOS that the job must have if it charges this account.
+fn due_qos<'a>(snapshot: &'a Snapshot, claim: &Claim<'a>, account: &'a Account) -> Option<&'a Name> {
+    if let Some(named) = &claim.job.request.qos {
+        return Some(named);
+    }
+    let member = account.members.get(&claim.job.user);
+    let here = member.and_then(|member| terms_in(snapshot, member, claim.partition));
+    let own = here.map(|terms| &terms.default_qos).into_iter().chain(member.map(|member| &member.default_qos));
+    let default = own.chain(lineage(snapshot, &account.name).into_iter().map(|it| &it.default_qos)).flatten().next();
+    match (default, &claim.partition.defaults.qos) {
+        (Some(name), Some(_)) if partition_allows(snapshot, claim.partition, qos_named(snapshot, name)) => default,
+        (_, usual) => usual.as_ref().or(default),
+    }
+}
+
+fn qos_is_right(snapshot: &Snapshot, claim: &Claim, account: &Account) -> Verdict {
+    let (asked, allowed) = (due_qos(snapshot, claim, account), partition_allows(snapshot, claim.partition, claim.qos));
+    let Some(qos) = claim.qos else { return require!(asked.is_none() && allowed, "runs without a QOS") };
+    require!(asked.is_some_and(|name| means(name, qos, &snapshot.qoses)), "did not ask for QOS {}", qos.name)?;
+    require!(allowed && is_open(snapshot, &qos.access, claim, account), "may not use QOS {}", qos.name)
+}
+
+/// A job that names no account does not pass over its user's own default, if that is open to it.
+fn default_account_is_right(snapshot: &Snapshot, claim: &Claim, charged: &Account) -> Verdict {
+    let user = &claim.job.user;
+    let is_default = |account: &&Account| account.members.get(user).is_some_and(|member| member.default);
+    if claim.job.request.account.is_some() || claim.terms.reservation.is_some() || is_default(&charged) {
+        return Ok(());
+    }
+    let is_usable = |account: &&Account| {
+        let qos = due_qos(snapshot, claim, account).map(|name| qos_named(snapshot, name));
+        account.users.contains(user)
+            && may_use_partition(snapshot, claim, account)
+            && partition_allows(snapshot, claim.partition, qos.flatten())
+            && qos.is_none_or(|qos| qos.is_some_and(|qos| is_open(snapshot, &qos.access, claim, account)))
     };
-    let is_this = |name: &Name| means(name, qos, &snapshot.qoses);
-    require!(asked.is_some_and(is_this), "did not ask for QOS {}", qos.name)?;
-    let allowed = claim.partition.allowed_qoses.as_ref().is_none_or(|names| names.iter().any(is_this));
-    require!(allowed && is_open(snapshot, &qos.access, claim), "may not use QOS {}", qos.name)
+    let passed_over = snapshot.accounts.values().filter(is_default).find(is_usable);
+    passed_over.map_or(Ok(()), |default| Err(format!("is not charged to its user's default, {}", default.name)))
 }
 
 fn time_limit(claim: &Claim) -> Verdict {
@@ -55,20 +104,15 @@ fn time_limit(claim: &Claim) -> Verdict {
     require!((least..=asked.max(Seconds(1))).contains(&given), "asked for {} s and got {} s", asked.0, given.0)
 }
 
-fn is_open(snapshot: &Snapshot, access: &Access, claim: &Claim) -> bool {
+fn is_open(snapshot: &Snapshot, access: &Access, claim: &Claim, account: &Account) -> bool {
+    let is_in = |group: &Name| snapshot.unix_groups.get(&claim.job.user).is_some_and(|own| own.contains(group));
     access.users.as_ref().is_none_or(|users| users.contains(&claim.job.user))
-        && access.accounts.as_ref().is_none_or(|names| lists_account(snapshot, names, &claim.terms.account))
+        && access.groups.as_ref().is_none_or(|groups| groups.iter().any(is_in))
+        && access.accounts.as_ref().is_none_or(|names| lists_account(snapshot, names, &account.name))
 }
 
 /// Whether `names` has this account or one above it.
 pub(super) fn lists_account(snapshot: &Snapshot, names: &[Name], account: &Name) -> bool {
-    let parent = |child: &&Account| {
-        let name = child.parent.as_ref()?;
-        let by_slurm_name = || snapshot.accounts.values().find(|account| account.slurm_name.as_ref() == Some(name));
-        let respelt = || snapshot.accounts.values().find(|account| means(name, *account, &snapshot.accounts));
-        snapshot.accounts.get(name).or_else(by_slurm_name).or_else(respelt)
-    };
-    // The bound ends a cycle of parents.
-    let mut lineage = std::iter::successors(snapshot.accounts.get(account), parent).take(snapshot.accounts.len());
+    let mut lineage = lineage(snapshot, account).into_iter();
     lineage.any(|it| names.iter().any(|name| means(name, it, &snapshot.accounts) || it.parent.as_ref() == Some(name)))
 }

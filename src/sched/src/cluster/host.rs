@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
-use hpcq_types::{Attempt, Instant, JobId, Phase, PreemptMode, Preemptibility, Reservation, Seconds, TaskId};
+use hpcq_types::{Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Reservation, Seconds, TaskId};
 
 use super::{HolderId, Timeline, Window};
 use crate::assign::{Assignment, Machine, Want};
@@ -41,6 +41,8 @@ pub struct Holder<'a> {
     pub has_fixed_end: bool,
     pub exclusive: bool,
     pub gpu_resource: &'a str,
+    /// `None` if it holds none.
+    pub licenses: Option<&'a Licenses>,
     pub attempt: Option<&'a Attempt>,
     /// It is already stopping or about to end, so preempting it gains nothing.
     pub leaving: bool,

@@ -2,7 +2,7 @@
 
 use hpcq_kubelet::indexes;
 use hpcq_types::constraint::Constraint;
-use hpcq_types::{Gres, HostList, Name, NodeShape, Partition, Request, Reservation, Selector, Strictness};
+use hpcq_types::{GpuCount, Gres, HostList, Name, NodeShape, Partition, Request, Reservation, Selector, Strictness};
 use itertools::Itertools;
 
 use super::extras::{Extras, GpuShares};
@@ -23,6 +23,8 @@ pub struct NodeCriteria<'a> {
     needs_pinning: bool,
     constraint: Option<&'a Constraint>,
     pub(super) gpu_model: Option<&'a str>,
+    /// The most GPUs of a type that a job may have, where it asks for enough to exceed that.
+    pub(super) gpu_caps: Vec<(Name, u64)>,
     has_gpus: bool,
     gres: &'a [Gres],
     shape: NodeShape,
@@ -44,11 +46,17 @@ impl<'a> NodeCriteria<'a> {
         }
     }
 
-    pub fn for_part(self, part: &'a Request) -> Self {
+    pub fn for_part(self, part: &'a Request, gpu_caps: &[(Name, u64)]) -> Self {
+        let could_exceed = |most: u64| match part.gpu_count() {
+            Some(GpuCount::Total(count) | GpuCount::PerNode(count)) => u64::from(count) > most,
+            Some(_) => true,
+            None => most == 0 && !part.gres.is_empty(),
+        };
         let NodeShape { sockets_per_node, cores_per_socket, threads_per_core, .. } = part.shape;
         Self {
             constraint: part.constraint.as_ref(),
             gpu_model: part.gpus.as_ref().and_then(|gpus| gpus.model.as_deref()),
+            gpu_caps: gpu_caps.iter().filter(|(_, most)| could_exceed(*most)).cloned().collect(),
             has_gpus: !part.gres.is_empty() && part.gpu_count().is_some(),
             gres: &part.gres,
             shape: NodeShape { sockets_per_node, cores_per_socket, threads_per_core, ..NodeShape::default() },

@@ -4,12 +4,14 @@ use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use hpcq_kubelet::indexes;
 use hpcq_types::{HostList, Name, Partition, Reservation, Seconds};
 use itertools::Itertools;
 
 use super::extras::Extras;
 use super::node_filter::{Matches, NodeCriteria, of_type};
 use super::{Cluster, Hardware, Host, HostId, Member, ResourceId, Room, View, Window, outage};
+use crate::assign::gpu_set;
 use crate::reason::Misfit;
 
 /// A ready member that had a free core when it was last looked at.
@@ -33,6 +35,7 @@ pub struct Pool<'a> {
     pub gpu_name: &'a Name,
     pub gpu_resource: ResourceId,
     gpu_model: Option<&'a str>,
+    gpu_caps: Vec<(Name, u64)>,
     pub extras: Extras,
     /// Its nodes that have no [`outage`], sorted by [`HostId`] for a binary search.
     pub ready: Vec<Member<'a>>,
@@ -95,7 +98,7 @@ impl<'a> Pool<'a> {
     pub fn remove_foreign(&self, member: &mut Member, cluster: &Cluster) {
         let machine = cluster.hosts[member.host].machine.as_deref();
         member.hardware = Hardware::of(member.node, machine, self.gpu_name, self.partition.overhead, false);
-        narrow_gpus(member, self.gpu_model, &self.extras);
+        narrow_gpus(member, self.gpu_model, &self.gpu_caps, &self.extras);
     }
 }
 
@@ -131,7 +134,7 @@ impl<'a> Pools<'a> {
         let mut nodes = Matches { left: all.clone(), all, misfit: None };
         criteria.filter(&mut nodes, reservation, gpu_name, &extras);
         let mut ready = nodes.left;
-        ready.iter_mut().for_each(|member| narrow_gpus(member, criteria.gpu_model, &extras));
+        ready.iter_mut().for_each(|member| narrow_gpus(member, criteria.gpu_model, &criteria.gpu_caps, &extras));
 
         let mut required = Vec::new();
         for name in criteria.required.into_iter().flat_map(HostList::names) {
@@ -152,6 +155,7 @@ impl<'a> Pools<'a> {
             gpu_name,
             gpu_resource: cluster.resource_id(gpu_name),
             gpu_model: criteria.gpu_model,
+            gpu_caps: criteria.gpu_caps,
             extras,
             required: required.into_iter().sorted_unstable().dedup().collect(),
             misfit: misfit.or(if all.is_empty() { Some(Misfit::EmptyPartition) } else { nodes.misfit }),
@@ -185,10 +189,17 @@ fn resource_of_type<'a>(cluster: &Cluster<'a>, partition: &Partition, model: &st
 }
 
 /// Restricts a node's GPUs to the type and the shares that the request asks for.
-fn narrow_gpus(Member { node, hardware, .. }: &mut Member, model: Option<&str>, extras: &Extras) {
+fn narrow_gpus(Member { node, hardware, .. }: &mut Member, model: Option<&str>, caps: &[(Name, u64)], extras: &Extras) {
     let shares = extras.gpu_shares.as_ref();
     if let Some(model) = model.or(shares.and_then(|shares| shares.model.as_deref())) {
         hardware.eligible_gpus = of_type(node, hardware.eligible_gpus, model);
+    }
+    // On a node of several types, the job is offered no more of one than its limits allow, so that it takes the others.
+    for (model, most) in caps.iter().filter(|_| hardware.names_gpus) {
+        let capped = of_type(node, hardware.eligible_gpus, model);
+        if capped != hardware.eligible_gpus {
+            hardware.eligible_gpus &= !gpu_set(indexes(capped).skip(*most as usize));
+        }
     }
     if let Some(resource) = shares.and_then(|shares| shares.resource.as_ref()) {
         hardware.gpu_shares = node.allocatable.count_of(resource);

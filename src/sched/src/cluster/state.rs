@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use hpcq_types::{GRES_LABEL_PREFIX, Instant, Name, Phase, Seconds, Share, TaskId};
 
 use super::host::Holding;
+use super::licenses::LicenseUse;
 use super::{Holder, HolderId, Host, HostId, Load, ResourceId, Timeline, Window, covers, due, network, planned_end};
 use crate::assign::{Assignment, Machines, Want, cpu_set};
 use crate::model::{Node, Snapshot};
@@ -21,6 +22,7 @@ pub struct Cluster<'a> {
     pub hosts: Vec<Host<'a>>,
     /// For each host, a counter that rises whenever its load changes.
     pub versions: Vec<u32>,
+    pub licenses: LicenseUse<'a>,
     holders: Vec<Holder<'a>>,
     by_name: HashMap<&'a str, HostId>,
     pub(super) resources: HashMap<Name, ResourceId>,
@@ -49,6 +51,7 @@ impl<'a> Cluster<'a> {
             first_fit,
             hosts: snapshot.nodes.values().map(host).collect(),
             versions: vec![0; snapshot.nodes.len()],
+            licenses: LicenseUse::new(&settings.licenses),
             holders: Vec::with_capacity(snapshot.attempts.len()),
             by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),
             resources: HashMap::default(),
@@ -67,6 +70,7 @@ impl<'a> Cluster<'a> {
                 has_fixed_end: settled && due(attempt, snapshot) == Some(end),
                 exclusive: attempt.terms.exclusive,
                 gpu_resource: &attempt.gpu_resource,
+                licenses: attempt.licenses_held(),
                 attempt: Some(attempt),
                 leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + settings.kill_grace),
                 preemptor,
@@ -116,8 +120,11 @@ impl<'a> Cluster<'a> {
         id
     }
 
-    /// Takes a holder's shares off their nodes.
+    /// Takes a holder's shares off their nodes, and frees its licences.
     pub fn lift(&mut self, id: HolderId, shares: &[Share]) {
+        if let Holder { window, licenses: Some(licenses), .. } = *self.holder(id) {
+            self.licenses.remove(id, window, licenses);
+        }
         for share in shares {
             if let Some(host) = self.host_named(&share.node) {
                 self.versions[host] += 1;
@@ -129,7 +136,10 @@ impl<'a> Cluster<'a> {
 
     /// Puts a known holder's shares on their nodes.
     pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
-        let Holder { window, exclusive, gpu_resource, .. } = *self.holder(id);
+        let Holder { window, exclusive, gpu_resource, licenses, .. } = *self.holder(id);
+        if let Some(licenses) = licenses {
+            self.licenses.hold(id, window, licenses);
+        }
         let usual = self.resource_id(gpu_resource);
         for share in shares {
             let Some(host) = self.host_named(&share.node) else { continue };
@@ -179,10 +189,9 @@ impl<'a> Cluster<'a> {
 
     /// Changes when an attempt gives its shares back.
     pub fn move_end(&mut self, id: HolderId, end: Instant) {
-        let holder = &mut self.holders[id as usize];
-        holder.window.end = end;
-        let shares = holder.attempt.map_or(&[][..], |attempt| &attempt.shares);
+        let shares = self.holder(id).attempt.map_or(&[][..], |attempt| &attempt.shares);
         self.lift(id, shares);
+        self.holders[id as usize].window.end = end;
         self.put_back(id, shares);
     }
 }

@@ -1,7 +1,8 @@
 //! The cluster during a span of time, as a search for room sees it.
 
-use hpcq_types::{Instant, Share};
+use hpcq_types::{Instant, Licenses, Share};
 
+use super::licenses::Shortage;
 use super::{Cluster, HolderId, HostId, Load, ResourceId, Window};
 use crate::model::{Booking, Node};
 
@@ -39,6 +40,12 @@ impl<'v> View<'v> {
 
     pub fn previous_share(&self, node: &Node) -> Option<&'v Share> {
         self.previous_booking?.share_on(&node.name)
+    }
+
+    /// The first of these licences of which too few are free at some instant of the window.
+    pub fn shortage<'l>(&self, wanted: &'l Licenses) -> Option<Shortage<'l>> {
+        let shortages = self.cluster.licenses.shortages(wanted, |holder| self.is_gone(holder));
+        shortages.into_iter().find(|shortage| shortage.window.meets(self.window))
     }
 
     /// The most that is held on a node at any instant of the window.

@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub qoses: BTreeMap<Name, Qos>,
     pub accounts: BTreeMap<Name, Account>,
     pub reservations: BTreeMap<Name, Reservation>,
+    /// By user: the numbers of their Unix groups, and the names of those that have one.
+    pub unix_groups: BTreeMap<Name, Arc<[Name]>>,
     /// By account. It outlives the Account.
     pub usage: BTreeMap<Name, Usage>,
     /// Finished jobs too, as long as a dependency could name them.

@@ -7,7 +7,8 @@ use itertools::Itertools;
 use super::cycle::Cycle;
 use crate::catalog::Named;
 use crate::dependency::{Dependencies, Graph};
-use crate::policy::{Group, GroupKey, Obstacle, Route};
+use crate::model::Snapshot;
+use crate::policy::{Group, GroupKey, Membership, Obstacle, Route};
 use crate::reason::{Measure, Reason};
 
 /// Unfinished tasks in each group that limits them.
@@ -24,7 +25,7 @@ pub fn admit<'a>(cycle: &mut Cycle<'a>, pending: &mut Vec<&Job>, arrivals: Vec<&
 
     for job in arrivals {
         let routes = cycle.router.routes(&mut cycle.cluster, job);
-        if submitted.is_none() && !counted_in(job, &routes).is_empty() {
+        if submitted.is_none() && !counted_in(cycle.snapshot, job, &routes).is_empty() {
             submitted = Some(count_submitted(cycle));
         }
         let mut refusals = routes.iter().map(|route| refusal(cycle, job, route, submitted.as_ref()));
@@ -36,7 +37,7 @@ pub fn admit<'a>(cycle: &mut Cycle<'a>, pending: &mut Vec<&Job>, arrivals: Vec<&
         } else {
             cycle.plan.accepted.push(job.id);
             graph.add(dependencies, job);
-            submitted.iter_mut().for_each(|submitted| count(submitted, job, &routes));
+            submitted.iter_mut().for_each(|submitted| count(cycle.snapshot, submitted, job, &routes));
         }
     }
     if !cycle.plan.rejected.is_empty() {
@@ -68,21 +69,25 @@ fn count_submitted<'a>(cycle: &mut Cycle<'a>) -> Submitted<'a> {
     let mut submitted = Submitted::default();
     for job in cycle.snapshot.jobs.values().filter(|job| job.tasks.unfinished() > 0) {
         if job.accepted || cycle.plan.accepted.binary_search(&job.id).is_ok() {
-            count(&mut submitted, job, &cycle.router.routes(&mut cycle.cluster, job));
+            count(cycle.snapshot, &mut submitted, job, &cycle.router.routes(&mut cycle.cluster, job));
         }
     }
     submitted
 }
 
-fn count<'a>(submitted: &mut Submitted<'a>, job: &'a Job, routes: &[Route<'a>]) {
-    for key in counted_in(job, routes) {
+fn count<'a>(snapshot: &'a Snapshot, submitted: &mut Submitted<'a>, job: &'a Job, routes: &[Route<'a>]) {
+    for key in counted_in(snapshot, job, routes) {
         *submitted.entry(key).or_default() += job.tasks.unfinished();
     }
 }
 
 /// The groups that limit submitted jobs and that the job may run in, each once.
-fn counted_in<'a>(job: &'a Job, routes: &[Route<'a>]) -> Vec<GroupKey<'a>> {
-    let groups = |route: &Route<'a>| route.account.map(|it| Group::all(route.qos, Some(it), &it.name, &job.user));
-    let limited = routes.iter().filter_map(groups).flatten().filter(|group| group.limits.submitted_jobs.is_some());
+fn counted_in<'a>(snapshot: &'a Snapshot, job: &'a Job, routes: &[Route<'a>]) -> Vec<GroupKey<'a>> {
+    let groups = |route: &Route<'a>| {
+        let &Route { partition, qos, account, .. } = route;
+        let membership = Membership { partition, qos, account, account_name: &account?.name, user: &job.user };
+        Some(Group::all(snapshot, membership))
+    };
+    let limited = routes.iter().filter_map(groups).flatten().filter(|group| group.counted().submitted_jobs.is_some());
     limited.map(|group| group.key).unique().collect()
 }

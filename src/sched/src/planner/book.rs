@@ -106,6 +106,9 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
             openings.push((earliest, position, Cause::OwnReservationBegins(own)));
         }
     }
+    let shortages = cycle.cluster.licenses.shortages(choice.licenses, |_| false);
+    let freed = shortages.iter().filter(|shortage| is_later(shortage.window.end) && !pool.ready.is_empty());
+    openings.extend(freed.map(|shortage| (shortage.window.end, 0, Cause::Release(shortage.ended_by))));
     openings.sort_by_key(|(at, ..)| *at);
 
     let mut obstacle = Reason::Resources { need: choice.shape.need(), release: None };
@@ -115,6 +118,10 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
             return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
         }
         together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
+        let window = cycle.cluster.window(start, choice.time_limit);
+        if shortages.iter().any(|shortage| shortage.window.meets(window)) {
+            continue;
+        }
         match sweep.fit(start) {
             Ok(placement) => {
                 let is_used = |member: usize| placement.share_on(pool.ready[member].node).is_some();

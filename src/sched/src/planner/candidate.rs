@@ -42,7 +42,7 @@ impl WaitReason {
     }
 
     pub fn is_for_room(&self) -> bool {
-        matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. })
+        matches!(self.reason, Reason::Priority { .. } | Reason::Resources { .. } | Reason::Licenses { .. })
     }
 }
 

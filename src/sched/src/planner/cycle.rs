@@ -1,6 +1,6 @@
 //! The state that every step of a cycle works on.
 
-use hpcq_types::TaskId;
+use hpcq_types::{Name, TaskId};
 
 use super::review::Review;
 use crate::billing;
@@ -55,7 +55,8 @@ impl<'a> Cycle<'a> {
             return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
         }
         if !groups.is_empty() {
-            let admitted = self.group_usage.may_admit(groups, shape.extent().least, shape.demand.exclusive);
+            let of_type = |model: &Name| choice.least_gpus_of(model);
+            let admitted = self.group_usage.may_admit(groups, shape.extent().least, &of_type, shape.demand.exclusive);
             admitted.map_err(|exceeded| Reason::Limit(shape.mark_exclusive(exceeded)))?;
             if let Some(job) = self.group_usage.claimant(groups, shape.extent().least) {
                 return Err(Reason::BehindStarving { job });
@@ -63,6 +64,12 @@ impl<'a> Cycle<'a> {
         }
         let least_rate = || billing::with_usage_factor(shape.extent().least_rate, choice.qos);
         self.budgets.affords(choice, least_rate, choice.shortest)
+    }
+
+    /// The reason to wait, if a licence keeps the job from starting now.
+    pub fn lacks_license(&self, choice: &Choice) -> Option<Reason> {
+        let shortage = self.view(self.cluster.window(self.cluster.now, choice.shortest)).shortage(choice.licenses)?;
+        Some(Reason::Licenses { name: shortage.name.clone(), asked: shortage.asked })
     }
 
     /// Looks up what the last plan booked for the task that is tried next.

@@ -1,13 +1,13 @@
 //! Turns nodes' offers of room into shares that limits and budget allow.
 
-use hpcq_types::{Rate, Seconds};
+use hpcq_types::{Name, Rate, Seconds};
 
 use super::cycle::Cycle;
 use super::placement::{Found, Miss, Placement};
 use crate::billing;
 use crate::cluster::{Member, View};
 use crate::number::to_u32;
-use crate::policy::Choice;
+use crate::policy::{Choice, gpu_types};
 use crate::reason::{ExceededLimit, Fault, Reason};
 use crate::shape::node_choice::Offer;
 use crate::shape::{Demand, Placed, Totals};
@@ -22,6 +22,9 @@ pub fn prefer_previous_nodes(offers: &mut [Offer], view: View) {
 
 /// Places the job on the preferred offers or, if policy objects to those, on cheaper or fewer ones.
 pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, time_limit: Seconds) -> Found {
+    if view.shortage(choice.licenses).is_some() {
+        return Err(Miss::NoRoom);
+    }
     let demand = choice.shape.demand;
     let fit_as = |demand: &Demand, offers: &mut [Offer]| {
         allowed(cycle, choice, choice.shape.arrange(demand, offers, view).ok_or(Miss::NoRoom)?, time_limit)
@@ -31,12 +34,19 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
         Err(Miss::Allowance(_)) => false,
         settled => return settled,
     };
+    let of_one_job = choice.limits.gpu_types().map(|(model, most)| (model, *most));
+    let types_left: Vec<_> = of_one_job.chain(cycle.group_usage.gpu_types_left(&choice.groups)).collect();
     for Offer { member: Member { node, hardware, .. }, rank, .. } in offers.iter_mut() {
         let share = demand.share(node.name.clone(), hardware, demand.smallest_portion());
         let size = billing::rate(choice.partition.billing, hardware, &share, demand.exclusive).0;
         let size = size.saturating_add(u64::from(share.cpus) + u64::from(share.gpus));
         let newly_held = cycle.group_usage.newly_held_by(&choice.groups, &node.name);
-        rank.penalty = (newly_held, if too_small { !size } else { size });
+        // Nodes without GPUs of a limited type come first, and those with more than is left of one come last.
+        let of_type = |(model, left): &(&Name, u64)| match gpu_types::held_on(node, &share, model) {
+            gpus if gpus > *left => 1 << 32,
+            gpus => gpus.min(1) << 16,
+        };
+        rank.penalty = (newly_held + types_left.iter().map(of_type).sum::<u64>(), if too_small { !size } else { size });
     }
     if !demand.widest || too_small {
         return fit_as(&demand, offers);
@@ -65,7 +75,8 @@ fn allowed(cycle: &Cycle, choice: &Choice, placed: Vec<Placed>, time_limit: Seco
     let shares: Vec<_> = placed.into_iter().map(|placed| placed.share).collect();
 
     let (totals, marked) = (Totals::of(&shares), |exceeded| choice.shape.mark_exclusive(exceeded));
-    choice.limits.check(time_limit, totals, totals).map_err(|exceeded| Miss::Size(marked(exceeded)))?;
+    let of_type = |model: &Name| gpu_types::held(cycle.snapshot, &shares, model);
+    choice.limits.check(time_limit, totals, totals, &of_type).map_err(|exceeded| Miss::Size(marked(exceeded)))?;
     cycle.group_usage.admits(&choice.groups, &shares).map_err(|exceeded| match exceeded.fault {
         Fault::InUse => Miss::Allowance(Reason::Limit(marked(exceeded))),
         _ => Miss::Size(marked(exceeded)),

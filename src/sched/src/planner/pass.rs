@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use hpcq_types::{Instant, JobId, TaskId};
+use hpcq_types::{Instant, JobId, Name, TaskId};
 
 use super::book::{Slot, has_fixed_start, slot_reason};
 use super::candidate::Candidate;
@@ -35,6 +35,8 @@ pub struct Pass<'c, 'a> {
     pub contended: HashSet<&'a str>,
     /// Pools in which a job was booked for its weighted priority.
     pub protected_pools: HashSet<usize>,
+    /// Licences for which one was.
+    pub protected_licenses: HashSet<Name>,
 }
 
 /// A task that is being tried in one partition.
@@ -67,6 +69,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             lowest_preemptible_tier: preemptible.map(|(_, tier)| tier).min(),
             contended: HashSet::default(),
             protected_pools: HashSet::default(),
+            protected_licenses: HashSet::default(),
         }
     }
 
@@ -102,8 +105,10 @@ impl<'c, 'a> Pass<'c, 'a> {
     }
 
     pub fn book(&mut self, candidate: &mut Candidate, trial: Trial<'_, 'a>, slot: Slot) {
-        let first = self.contended.insert(&trial.choice.partition.name);
-        let reason = slot_reason(self.cycle, candidate.job, trial.choice, &slot, first);
+        let reason = self.cycle.lacks_license(trial.choice).unwrap_or_else(|| {
+            let first = self.contended.insert(&trial.choice.partition.name);
+            slot_reason(self.cycle, candidate.job, trial.choice, &slot, first)
+        });
         candidate.waits(trial.entry.waits(reason, Some(slot.start)));
         let has_fixed_end = has_fixed_start(self.cycle, &slot);
         let holder = Holder { has_fixed_end, ..self.holder(trial, &slot.placement, slot.start) };
@@ -129,7 +134,8 @@ impl<'c, 'a> Pass<'c, 'a> {
     fn holder(&self, Trial { task, choice, .. }: Trial<'_, 'a>, placement: &Placement, start: Instant) -> Holder<'a> {
         let window = self.cycle.cluster.window(start, placement.time_limit);
         let (exclusive, gpu_resource) = (choice.shape.demand.exclusive, &choice.partition.gpu_resource);
-        Holder { job: task.job, window, exclusive, gpu_resource, ..Holder::default() }
+        let licenses = Some(choice.licenses).filter(|licenses| !licenses.is_empty());
+        Holder { job: task.job, window, exclusive, gpu_resource, licenses, ..Holder::default() }
     }
 
     /// Counts a task against its limits and its budget.

@@ -53,7 +53,9 @@ impl<'a> Entry<'a> {
     /// a long queue.
     pub fn known_reason<'r>(&self, router: &'r Router<'a>) -> Option<&'r Reason> {
         let settled = self.route(router).choice.as_ref().ok()?.wait_reason.get();
-        settled.filter(|reason| self.candidate.is_none() && matches!(reason, Reason::Priority { .. }))
+        settled.filter(|reason| {
+            self.candidate.is_none() && matches!(reason, Reason::Priority { .. } | Reason::Licenses { .. })
+        })
     }
 }
 

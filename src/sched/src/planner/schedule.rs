@@ -118,7 +118,7 @@ impl<'a> Pass<'_, 'a> {
                         let reason = Reason::Priority { need: choice.shape.need(), release: None };
                         return candidate.waits(entry.waits(reason, None));
                     }
-                    self.protected_pools.extend((!entry.order.is_promoted()).then_some(choice.shape.pool.id));
+                    short_first::note_booking(self, trial);
                     // A starving job's booking counts against its groups' limits. Other bookings hold only nodes.
                     if is_starving(self.cycle) {
                         self.cycle.group_usage.add(&choice.groups, &slot.placement.shares);
@@ -192,6 +192,11 @@ impl<'a> Pass<'_, 'a> {
                 Some(locality) => locality.closer_slot(self.cycle, slot),
                 None => slot,
             })),
+            (None, None | Some(Err(Reason::Resources { .. })), _)
+                if let Some(it) = self.cycle.lacks_license(choice) =>
+            {
+                Err(it)
+            }
             (None, Some(Err(Reason::Resources { .. })), Miss::Size(exceeded)) => Err(Reason::Limit(exceeded)),
             (None, Some(Err(reason)), _) => Err(reason),
             (None, None, _) if let Some(own) = choice.shape.pool.reservation.filter(|own| own.start > now) => {

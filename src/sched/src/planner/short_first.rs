@@ -46,7 +46,21 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
 pub fn protects(pass: &Pass, trial: Trial) -> bool {
     pass.cycle.snapshot.settings.order != Order::ShortFirst
         || trial.entry.order.is_promoted()
-        || !pass.protected_pools.contains(&trial.choice.shape.pool.id)
+        || match pass.cycle.lacks_license(trial.choice) {
+            Some(Reason::Licenses { name, .. }) => !pass.protected_licenses.contains(&name),
+            _ => !pass.protected_pools.contains(&trial.choice.shape.pool.id),
+        }
+}
+
+/// Notes that a job is booked for its weighted priority. One that waits for a licence leaves its pool's booking to a job
+/// that waits for nodes.
+pub fn note_booking(pass: &mut Pass, trial: Trial) {
+    if !trial.entry.order.is_promoted() {
+        match pass.cycle.lacks_license(trial.choice) {
+            Some(Reason::Licenses { name, .. }) => pass.protected_licenses.insert(name),
+            _ => pass.protected_pools.insert(trial.choice.shape.pool.id),
+        };
+    }
 }
 
 /// Books the other jobs near the head of the queue once every start is decided, to give them an estimate.
@@ -62,7 +76,7 @@ pub fn book_for_estimates<'a>(pass: &mut Pass<'_, 'a>, queue: &mut Queue<'a>) {
         }
         let entry = queue.entries[position];
         let is_worth_it = entry.route(&pass.cycle.router).choice.as_ref().is_ok_and(|choice| {
-            matches!(choice.wait_reason.get(), Some(Reason::Priority { .. }))
+            matches!(choice.wait_reason.get(), Some(Reason::Priority { .. } | Reason::Licenses { .. }))
                 && !unbookable.contains(&ptr::from_ref(choice))
         });
         if !is_worth_it {

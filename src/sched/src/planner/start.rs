@@ -32,11 +32,16 @@ fn find_start_for(cycle: &Cycle, choice: &Choice, time_limit: Seconds, past_fail
         return Err(Miss::NoRoom);
     }
 
+    // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
+    let view = cycle.view(cycle.cluster.window(now, time_limit));
+    // Jobs that want other licences share the shape, so it must not remember this failure.
+    if view.shortage(choice.licenses).is_some() {
+        return Err(Miss::NoRoom);
+    }
+
     let (nodes, gpus) = (shape.demand.min_nodes as usize, shape.demand.fewest_gpus_on_a_node());
     let open = shape.pool.open_members(&cycle.cluster, nodes);
     let likely = open.iter().filter(|member| member.free_gpus >= gpus);
-    // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
-    let view = cycle.view(cycle.cluster.window(now, time_limit));
     let mut offers = Vec::new();
     if likely.clone().take(nodes).count() == nodes {
         offers.extend(likely.filter_map(|member| shape.offer(&shape.pool.ready[member.position], view)));

@@ -1,11 +1,14 @@
 //! What administrators' objects mean for a job: who may run what, within which limits, and in what order.
 //!
-//! The `router` resolves a request into one `route` for each partition, and checks access. The other modules each hold
+//! The `router` resolves a request into one `route` for each partition, and checks `access`. The other modules each hold
 //! one kind of rule. What a job costs is in [`crate::billing`].
 
+mod access;
+mod association;
 mod brevity;
 mod budget;
 mod fair_tree;
+pub mod gpu_types;
 mod group_limits;
 mod job_limits;
 mod priority;
@@ -13,9 +16,10 @@ mod route;
 mod router;
 mod sizing;
 
+pub use association::Association;
 pub use budget::{Balance, Budgets, balances};
 pub use fair_tree::{FairShare, fair_tree};
-pub use group_limits::{Group, GroupKey, GroupUsage};
+pub use group_limits::{Group, GroupKey, GroupUsage, Membership};
 pub use job_limits::Limits;
 pub use priority::{JobFactors, Priorities, QueueKey};
 pub use route::{Choice, Obstacle, Route};

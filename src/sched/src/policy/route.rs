@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use hpcq_types::{Account, Partition, PreemptMode, Qos, Rate, Seconds, Terms};
+use hpcq_types::{Account, Licenses, Name, Partition, PreemptMode, Qos, Rate, Seconds, Terms};
 
 use super::{Group, Limits};
 use crate::model::Priority;
@@ -41,6 +41,9 @@ pub struct Choice<'a> {
     pub shape: Rc<Shape<'a>>,
     pub limits: Limits,
     pub groups: Vec<Group<'a>>,
+    /// The GPUs that it holds wherever it runs, of each type that a limit names.
+    pub(super) certain_gpus: Vec<(Name, u64)>,
+    pub licenses: &'a Licenses,
     /// Set once no job with this choice can start or be booked in the rest of the cycle, so that the others need no
     /// search.
     pub wait_reason: OnceCell<Reason>,
@@ -53,6 +56,10 @@ impl Choice<'_> {
         self.partition.preemption_under(self.qos).mode != PreemptMode::Never
     }
 
+    pub fn least_gpus_of(&self, model: &Name) -> u64 {
+        self.certain_gpus.iter().find(|(own, _)| own == model).map_or(0, |(_, gpus)| *gpus)
+    }
+
     pub fn terms(&self, time_limit: Seconds, rate: Rate) -> Terms {
         Terms {
             partition: self.partition.name.clone(),
@@ -63,6 +70,7 @@ impl Choice<'_> {
             rate,
             requeue: self.requeue,
             exclusive: self.shape.demand.exclusive,
+            licenses: self.licenses.clone(),
         }
     }
 }

@@ -5,24 +5,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
-use hpcq_types::{
-    Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Qos, Request, Reservation, Seconds,
-};
+use hpcq_types::{Account, Defaults, Job, Name, Partition, PartitionState, PreemptMode, Qos, Request, Seconds};
 use itertools::Itertools;
 
+use super::access::{Admitted, Applicant};
+use super::gpu_types::UniformPools;
 use super::sizing::{PartitionRequest, Sizer};
-use super::{Choice, Group, Limits, Obstacle, Priorities, Route};
+use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route};
 use crate::catalog::{Catalog, Named, find};
 use crate::cluster::Cluster;
 use crate::model::{Priority, Snapshot};
 use crate::number::to_u32;
-use crate::reason::{Kind, Reason};
+use crate::reason::Reason;
 
 /// How many distinct requests the tables have room for at first.
 const USUAL_REQUESTS: usize = 4096;
-
-/// Nothing, or why a job may not use something.
-type Admitted = Result<(), Reason>;
 
 /// Identifies the routes of one user's request, within one cycle.
 #[derive(Clone, Copy)]
@@ -38,6 +35,7 @@ pub struct Router<'a> {
     by_address: HashMap<(*const u8, *const Request), RoutesId>,
     accounts_of_user: HashMap<&'a str, Rc<[&'a Account]>>,
     sizer: Sizer<'a>,
+    uniform_pools: UniformPools,
 }
 
 impl<'a> Router<'a> {
@@ -52,6 +50,7 @@ impl<'a> Router<'a> {
             by_address: HashMap::with_capacity(expected),
             accounts_of_user: HashMap::default(),
             sizer: Sizer::default(),
+            uniform_pools: UniformPools::default(),
         }
     }
 
@@ -109,26 +108,41 @@ impl<'a> Router<'a> {
     ) -> Result<Choice<'a>, Obstacle> {
         let (snapshot, request, user) = (self.snapshot, &*job.request, &job.user);
         let partition = *route.partition.insert(self.partition(request, partition).map_err(Obstacle::Absence)?);
-        let qos = request.qos.as_ref().or(partition.defaults.qos.as_ref());
-        let qos = qos.map(|name| find(&snapshot.qoses, name)).transpose().map_err(Obstacle::Absence)?;
-        route.qos = qos;
+        let find_qos = |name: Option<&Name>| name.map(|name| find(&snapshot.qoses, name)).transpose();
+        route.qos = find_qos(request.qos.as_ref()).map_err(Obstacle::Absence)?;
+        route.qos = route.qos.or_else(|| find_qos(partition.defaults.qos.as_ref()).ok().flatten());
         let reservation = request.reservation.as_ref().map(|name| find(&snapshot.reservations, name));
         let reservation = reservation.transpose().map_err(Obstacle::Absence)?;
-        let is_open = |account| access(Catalog(snapshot), user, account, partition, qos, reservation);
+        let applicant = Applicant { catalog: Catalog(snapshot), job, partition, reservation };
+        let is_open = |account| applicant.may_charge(account);
         let account = *route.account.insert(self.account(job, is_open).map_err(Obstacle::Absence)?);
+        let qos = applicant.qos(account).map_err(Obstacle::Absence)?;
+        route.qos = qos;
+        let partition_qos = find_qos(partition.qos.as_ref()).map_err(Obstacle::Absence)?;
 
-        let limits = Limits::new(partition, qos, account, user);
+        let limits = Limits::new(partition, partition_qos, qos, applicant.association(account));
         let time_limit = *route.time_limit.insert(time_limit(request, partition, limits.max_time()));
-        is_open(account).map_err(|reason| Obstacle::Policy(self.for_all_accounts(job, reason, is_open)))?;
+        applicant.may_run(account, qos).map_err(|reason| match reason {
+            // A job can be seen before its namespace is.
+            Reason::GroupNotAllowed { .. } if !snapshot.unix_groups.contains_key(user) => Obstacle::Absence(reason),
+            _ => Obstacle::Policy(self.for_all_accounts(job, reason, is_open)),
+        })?;
+        applicant.licenses_exist().map_err(Obstacle::Policy)?;
 
+        let membership =
+            Membership { partition: Some(partition), qos, account: Some(account), account_name: &account.name, user };
+        let groups = Group::all(snapshot, membership);
+        let gpu_caps: Vec<_> = gpu_type_bounds(&limits, &groups).map(|(model, most)| (model.clone(), *most)).collect();
         let asked = PartitionRequest { request, partition, reservation, bounds: limits.node_bounds() };
-        let shape = self.sizer.shape(cluster, asked);
-        let groups = Group::all(qos, Some(account), &account.name, user);
+        let shape = self.sizer.shape(cluster, asked, &gpu_caps);
+        let least_of = |(model, _): (Name, u64)| (model.clone(), self.uniform_pools.least(&shape, &model));
+        let certain_gpus: Vec<_> = gpu_caps.into_iter().map(least_of).collect();
         if !(limits.is_empty() && groups.is_empty()) {
             let extent = shape.extent();
+            let of_type = |model: &Name| certain_gpus.iter().find(|(own, _)| own == model).map_or(0, |(_, gpus)| *gpus);
             limits
-                .check(time_limit, extent.least, extent.most)
-                .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least)))
+                .check(time_limit, extent.least, extent.most, &of_type)
+                .and_then(|()| groups.iter().try_for_each(|group| group.admits_alone(extent.least, &of_type)))
                 .map_err(|exceeded| Obstacle::Policy(Reason::Limit(shape.mark_exclusive(exceeded))))?;
         }
 
@@ -152,6 +166,8 @@ impl<'a> Router<'a> {
             shape,
             limits,
             groups,
+            certain_gpus,
+            licenses: &request.licenses,
             wait_reason,
             preferred: None,
         };
@@ -194,11 +210,16 @@ impl<'a> Router<'a> {
         let (open, user) = (own.iter().copied().filter(|account| is_open(account).is_ok()), || job.user.clone());
         match open.at_most_one() {
             Ok(Some(only)) => Ok(only),
-            Err(mut open) => open.find(|it| it.default).ok_or_else(|| Reason::AmbiguousAccount { user: user() }),
+            Err(open) => {
+                let defaults = open.filter(|it| it.default || it.is_default_of(&job.user));
+                let first = defaults.min_by_key(|it| !it.is_default_of(&job.user));
+                first.ok_or_else(|| Reason::AmbiguousAccount { user: user() })
+            }
             // None is open. One that the access lists admit shows best what else shuts the job out.
             Ok(None) => {
                 let is_barred = |account| matches!(is_open(account), Err(Reason::AccountNotAllowed { .. }));
-                let closest = own.iter().copied().min_by_key(|account| (is_barred(*account), !account.default));
+                let rank = |it: &&'a Account| (is_barred(*it), !it.is_default_of(&job.user), !it.default);
+                let closest = own.iter().copied().min_by_key(rank);
                 closest.ok_or_else(|| Reason::NoAccount { user: user() })
             }
         }
@@ -216,35 +237,9 @@ impl<'a> Router<'a> {
     }
 }
 
-/// Whether the user may run under this account, partition, QOS and reservation.
-fn access<'a>(
-    catalog: Catalog<'a>,
-    user: &Name,
-    account: &'a Account,
-    partition: &Partition,
-    qos: Option<&Qos>,
-    reservation: Option<&Reservation>,
-) -> Admitted {
-    if !account.users.contains(user) {
-        return Err(Reason::UserNotAllowed { kind: Kind::Account, name: account.label(), user: user.clone() });
-    }
-    catalog.admits(partition, &partition.access, user, account)?;
-    if let Some(qos) = qos {
-        catalog.admits(qos, &qos.access, user, account)?;
-    }
-    let is_listed = |allowed: &[Name]| qos.is_some_and(|qos| qos.is_among(allowed, &catalog.0.qoses));
-    if !partition.allowed_qoses.as_deref().is_none_or(is_listed) {
-        return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });
-    }
-    match reservation {
-        Some(held) if held.users.is_empty() && held.accounts.is_empty() => {
-            Err(Reason::Maintenance { reservation: held.label() })
-        }
-        Some(held) if !catalog.may_use(held, user, account) => {
-            Err(Reason::AccountNotAllowed { kind: Kind::Reservation, name: held.label(), account: account.label() })
-        }
-        _ => Ok(()),
-    }
+/// Each bound on one type of GPU that binds a job.
+fn gpu_type_bounds<'l>(limits: &'l Limits, groups: &'l [Group]) -> impl Iterator<Item = (&'l Name, &'l u64)> {
+    limits.gpu_types().chain(groups.iter().flat_map(|group| &group.limits.amounts.gpus_by_type))
 }
 
 fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>) -> Seconds {

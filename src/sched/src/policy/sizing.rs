@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hpcq_types::{Partition, Request, Reservation, Strictness};
+use hpcq_types::{Name, Partition, Request, Reservation, Strictness};
 
 use crate::cluster::{Cluster, NodeCriteria, Pools};
 use crate::model::Pinning;
@@ -25,14 +25,20 @@ pub struct PartitionRequest<'a> {
 }
 
 impl<'a> Sizer<'a> {
-    pub fn shape(&mut self, cluster: &mut Cluster<'a>, asked: PartitionRequest<'a>) -> Rc<Shape<'a>> {
+    /// `gpu_caps` are the limits on single types of GPU that bind the job.
+    pub fn shape(
+        &mut self,
+        cluster: &mut Cluster<'a>,
+        asked: PartitionRequest<'a>,
+        gpu_caps: &[(Name, u64)],
+    ) -> Rc<Shape<'a>> {
         let PartitionRequest { request, partition, reservation, bounds } = asked;
         let common = NodeCriteria::common(request, partition);
         let exclusive = request.exclusive || partition.gives_whole_nodes();
         let (aligned, span_limit) = locality(cluster, asked, Strictness::Required);
         let is_heterogeneous = !request.components.is_empty();
         let mut part = |part: &'a Request| {
-            let pool = self.pools.get(cluster, partition, reservation, common.clone().for_part(part));
+            let pool = self.pools.get(cluster, partition, reservation, common.clone().for_part(part, gpu_caps));
             // Limits on nodes apply to the whole job. No part takes all the nodes that it could, or others get none.
             let demand = Demand::new(part, exclusive, &pool, if is_heterogeneous { NodeBounds::NONE } else { bounds });
             let demand = Demand { aligned, span_limit, widest: demand.widest && !is_heterogeneous, ..demand };

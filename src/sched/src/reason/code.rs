@@ -19,17 +19,19 @@ impl Reason {
             Self::Missing { kind: Kind::Partition, .. } | Self::NoDefaultPartition => "InvalidPartition",
             Self::Missing { kind: Kind::Qos, .. }
             | Self::UserNotAllowed { kind: Kind::Qos, .. }
+            | Self::GroupNotAllowed { kind: Kind::Qos, .. }
             | Self::NoAccountAllowed { kind: Kind::Qos, .. }
             | Self::AccountNotAllowed { kind: Kind::Qos, .. } => "InvalidQOS",
             Self::Missing { kind: Kind::Account, .. }
             | Self::UserNotAllowed { kind: Kind::Account, .. }
+            | Self::PartitionNotAllowed { .. }
             | Self::NoAccount { .. }
             | Self::AmbiguousAccount { .. } => "InvalidAccount",
             Self::Missing { kind: Kind::Reservation, .. }
             | Self::ReservationAhead { .. }
             | Self::ReservationTooShort { .. } => "Reservation",
             Self::NoImage { .. } => "NoImage",
-            Self::UserNotAllowed { .. } => "UserNotAllowed",
+            Self::UserNotAllowed { .. } | Self::GroupNotAllowed { .. } => "UserNotAllowed",
             Self::AccountNotAllowed { .. } | Self::NoAccountAllowed { .. } | Self::Maintenance { .. } => {
                 "AccountNotAllowed"
             }
@@ -37,6 +39,8 @@ impl Reason {
             Self::PartitionDown { .. } => "PartitionDown",
             Self::PartitionDraining { .. } => "PartitionInactive",
             Self::Limit(exceeded) => exceeded.code(),
+            Self::UnknownLicense { .. } | Self::TooFewLicenses { .. } => "InvalidLicense",
+            Self::Licenses { .. } => "Licenses",
             Self::AccountNotStarted { .. } => "AccountNotStarted",
             Self::AccountExpired { .. } => "AccountExpired",
             Self::BudgetSpent { .. } | Self::BudgetShort { .. } => "AssocGrpBillingMinutes",

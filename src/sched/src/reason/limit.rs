@@ -15,6 +15,8 @@ pub struct ExceededLimit {
     /// The partition, QOS or account that sets it.
     pub owner: Name,
     pub measure: Measure,
+    /// Set if it is a limit on one type of GPU.
+    pub gpu_type: Option<Name>,
     pub fault: Fault,
     pub limit: u64,
     /// What the job itself needs.
@@ -85,6 +87,7 @@ impl ExceededLimit {
             Measure::Time => format!("a time limit of {}", time::format(amount)),
             Measure::Memory if looks_equal() => format!("{amount} bytes of memory"),
             Measure::Memory => format!("{} of memory", size(amount)),
+            Measure::Gpus if let Some(model) = &self.gpu_type => format!("{} of type {model}", count(amount, "GPU")),
             counted => count(amount, &counted.to_string()),
         }
     }

@@ -67,6 +67,10 @@ pub enum Reason {
 
     #[display("{kind} {name} is not open to namespace {user}; {ASK_FOR_ACCESS}")]
     UserNotAllowed { kind: Kind, name: Name, user: Name },
+    #[display("{kind} {name} is open only to some Unix groups, and namespace {user} is in none; {ASK_FOR_ACCESS}")]
+    GroupNotAllowed { kind: Kind, name: Name, user: Name },
+    #[display("namespace {user} may not charge account {account} in partition {partition}; {ASK_FOR_ACCESS}")]
+    PartitionNotAllowed { partition: Name, account: Name, user: Name },
     #[display("{kind} {name} is not open to account {account}; {ASK_FOR_ACCESS}")]
     AccountNotAllowed { kind: Kind, name: Name, account: Name },
     /// Each of the user's accounts is shut out by one of the `barriers`; the default or first, by one of this kind.
@@ -90,6 +94,16 @@ pub enum Reason {
     PartitionDraining { partition: Name },
     #[display("{_0}")]
     Limit(ExceededLimit),
+
+    #[display("the cluster has no licence {name}; scontrol show licenses lists those that it has")]
+    UnknownLicense { name: Name },
+    #[display("needs {asked} of licence {name}, but the cluster has {total}; ask for fewer")]
+    TooFewLicenses { name: Name, asked: u32, total: u32 },
+    #[display(
+        "needs {asked} of licence {name}, which other jobs hold or are booked to take; \
+         it can start when enough are free for its whole time limit"
+    )]
+    Licenses { name: Name, asked: u32 },
 
     #[display("the budget of account {account} opens at {start}; wait, or use another account")]
     AccountNotStarted { account: Name, start: Instant },

@@ -155,6 +155,10 @@ impl JobBuilder {
     }
 
     /// For each node.
+    pub fn licenses(self, list: &str) -> Self {
+        self.asking(|request| request.licenses = hpcq_types::licenses::parse(list).expect("a list of licences"))
+    }
+
     pub fn gpus_of(self, count: u32, model: &str) -> Self {
         let gpus = GpuRequest { count: GpuCount::PerNode(count), model: Some(model.into()) };
         self.asking(|request| request.gpus = Some(gpus))

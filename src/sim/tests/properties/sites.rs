@@ -95,17 +95,35 @@ fn selector() -> impl Strategy<Value = Selector> {
     sometimes(0.3, racks).prop_map(|requirement| Selector(requirement.into_iter().collect()))
 }
 
+const GROUPS: [&str; 2] = ["staff", "2001"];
+pub const LICENSES: [&str; 2] = ["matlab", "ansys"];
+
 /// Each bound is set with the given chance, and grows with `scale`.
 fn amounts(set: f64, scale: u64) -> impl Strategy<Value = Amounts> {
     let bound = move |unit: u64| sometimes(set, (1..=scale).prop_map(move |count| count * unit));
     (bound(1), bound(3), bound(6), bound(1), bound(6 * GIB), bound(2)).prop_map(
-        |(nodes, cores, cpus, gpus, memory_bytes, tasks)| Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks },
+        |(nodes, cores, cpus, gpus, memory_bytes, tasks)| Amounts {
+            nodes,
+            cores,
+            cpus,
+            gpus,
+            memory_bytes,
+            tasks,
+            ..Amounts::default()
+        },
     )
+}
+
+/// The same, at times with a bound on one type of GPU.
+fn upper_bounds(set: f64, scale: u64) -> impl Strategy<Value = Amounts> {
+    let of_type = sometimes(set, (select(&["v100", "a100"]).prop_map(Name::from), 0..=scale));
+    (amounts(set, scale), of_type)
+        .prop_map(|(all, of_type)| Amounts { gpus_by_type: of_type.into_iter().collect(), ..all })
 }
 
 prop_compose! {
     fn job_limits()(
-        max_time in sometimes(0.15, seconds(1800, 4000)), minimum in amounts(0.01, 2), maximum in amounts(0.04, 4),
+        max_time in sometimes(0.15, seconds(1800, 4000)), minimum in amounts(0.01, 2), maximum in upper_bounds(0.04, 4),
     ) -> JobLimits {
         JobLimits { max_time, minimum, maximum }
     }
@@ -113,15 +131,18 @@ prop_compose! {
 
 prop_compose! {
     pub fn group_limits()(
-        amounts in amounts(0.05, 5), running_jobs in sometimes(0.15, 1..4_u64), submitted_jobs in sometimes(0.05, 2..12_u64),
+        amounts in upper_bounds(0.05, 5), running_jobs in sometimes(0.15, 1..4_u64), submitted_jobs in sometimes(0.05, 2..12_u64),
     ) -> GroupLimits {
         GroupLimits { amounts, running_jobs, submitted_jobs }
     }
 }
 
 prop_compose! {
-    fn access()(accounts in sometimes(0.05, some_of(&ACCOUNTS, 1)), users in sometimes(0.05, some_of(&USERS, 1))) -> Access {
-        Access { accounts, users }
+    fn access()(
+        accounts in sometimes(0.05, some_of(&ACCOUNTS, 1)), users in sometimes(0.05, some_of(&USERS, 1)),
+        groups in sometimes(0.05, some_of(&GROUPS, 1)),
+    ) -> Access {
+        Access { accounts, users, groups }
     }
 }
 
@@ -152,6 +173,7 @@ prop_compose! {
         (time, memory, qos) in (sometimes(0.5, seconds(60, 1800)), sometimes(0.3, memory()), sometimes(0.4, reference(&QOSES))),
         (allowed_qoses, interactive_twin) in (sometimes(0.05, some_of(&QOSES, 1)), sometimes(0.2, reference(&PARTITIONS))),
         overhead in sometimes(0.2, (0..1500_u64, 0..2_u64 << 30)),
+        shared_qos in sometimes(0.15, reference(&QOSES)),
     ) -> Partition {
         let toleration = Toleration { key: Some("owned".into()), ..Toleration::default() };
         Partition {
@@ -159,6 +181,7 @@ prop_compose! {
             state: state.unwrap_or_default(),
             defaults: Defaults { time, memory, qos, ..Defaults::default() },
             gpu_resource: GPU.into(),
+            qos: shared_qos,
             overhead: overhead.map(|(millicpus, memory_bytes)| Overhead { millicpus, memory_bytes }).unwrap_or_default(),
             selector, priority_tier, priority, preemption, job_limits, access, allowed_qoses, exclusive,
             interactive_twin, billing,
@@ -173,11 +196,11 @@ prop_compose! {
         (per_user, per_account, total) in (group_limits(), group_limits(), group_limits()),
         (lifts_partition_time, lifts_partition_size, ignores_budget) in (chance(0.2), chance(0.2), chance(0.1)),
         (usage_factor, preemption) in (sometimes(0.3, 0..3000_u64), sometimes(0.3, preemptibility())),
-        preempts in some_of(&QOSES, 0),
+        (preempts, overrides_partition_qos) in (some_of(&QOSES, 0), chance(0.3)),
     ) -> Qos {
         Qos {
             priority, job_limits, per_user, per_account, total, lifts_partition_time, lifts_partition_size, access,
-            usage_factor, ignores_budget, preempts, preemption,
+            usage_factor, ignores_budget, preempts, preemption, overrides_partition_qos,
             ..Qos::default()
         }
     }
@@ -195,14 +218,34 @@ prop_compose! {
 }
 
 prop_compose! {
+    fn partition_terms()(
+        (partition, default_qos) in (reference(&PARTITIONS), sometimes(0.3, reference(&QOSES))),
+        (job_limits, per_user) in (job_limits(), group_limits()),
+    ) -> PartitionTerms {
+        PartitionTerms { partition, default_qos, job_limits, per_user }
+    }
+}
+
+prop_compose! {
+    fn member()(
+        (shares, job_limits, per_user) in (sometimes(0.5, 0..5_u32), job_limits(), group_limits()),
+        (default, default_qos) in (chance(0.3), sometimes(0.3, reference(&QOSES))),
+        (allowed_partitions, partitions) in (sometimes(0.1, some_of(&PARTITIONS, 1)), vec(partition_terms(), 0..=1)),
+    ) -> Member {
+        Member { shares, job_limits, per_user, default, default_qos, allowed_partitions, partitions }
+    }
+}
+
+prop_compose! {
     fn account()(
         (users, shares, budget) in (sometimes(0.1, some_of(&USERS, 1)), 0..10_u32, sometimes(0.3, budget())),
         (job_limits, per_user, total) in (job_limits(), group_limits(), group_limits()),
-        member in sometimes(0.3, (select(&USERS), sometimes(0.5, 0..5_u32), job_limits(), group_limits())),
+        (default_qos, lifts_max_time) in (sometimes(0.15, reference(&QOSES)), chance(0.1)),
+        member in sometimes(0.3, (select(&USERS).prop_map(Name::from), member())),
     ) -> Account {
-        let member = member.map(|(user, shares, job_limits, per_user)| (user.into(), Member { shares, job_limits, per_user }));
+        let lifts_max_time = lifts_max_time && job_limits.max_time.is_none();
         let users = users.unwrap_or_else(|| USERS.map(Name::from).into());
-        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, members: member.into_iter().collect(), ..Account::default() }
+        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, default_qos, lifts_max_time, members: member.into_iter().collect(), ..Account::default() }
     }
 }
 
@@ -222,12 +265,14 @@ prop_compose! {
         (max_age, starvation_age, half_life) in (seconds(600, 20_000), seconds(600, 20_000), seconds(0, 20_000)),
         (reservation_depth, backfill_depth) in (select(&[100_u32, 1, 3]), select(&[5000_u32, 5000, 10])),
         kill_grace in select(&[0_u64, 30]),
+        licenses in (2..=5_u32, 1..=2_u32),
     ) -> Settings {
         let [age, size, partition, qos, fair_share, quota, brevity] = weights.map(|weight| u32::from(weight) * 40);
         Settings {
             weights: Weights { age, size, partition, qos, fair_share, quota, brevity },
             seniority_age: Seconds(starvation_age.0 / 2),
             kill_grace: Seconds(kill_grace),
+            licenses: LICENSES.map(Name::from).into_iter().zip(<[u32; 2]>::from(licenses)).collect(),
             order, max_age, starvation_age, half_life, reservation_depth, backfill_depth,
             ..Settings::default()
         }
@@ -257,6 +302,7 @@ prop_compose! {
         Snapshot {
             now: START,
             settings,
+            unix_groups: USERS.iter().enumerate().map(|(rank, user)| (Name::from(*user), GROUPS[rank.min(2)..].iter().copied().map(Name::from).collect())).collect(),
             nodes: nodes.map(|node| (node.name.clone(), node)).collect(),
             partitions: named(&PARTITIONS, partitions, |partition, rank, name, slurm_name| {
                 Partition { name, slurm_name, default: rank == 0, ..partition }
@@ -281,7 +327,8 @@ pub fn site() -> impl Strategy<Value = Snapshot> {
 
 fn open_to_all(mut site: Snapshot) -> Snapshot {
     for partition in site.partitions.values_mut() {
-        (partition.job_limits, partition.access, partition.allowed_qoses, partition.state) = Default::default();
+        (partition.job_limits, partition.access, partition.allowed_qoses, partition.state, partition.qos) =
+            Default::default();
     }
     for qos in site.qoses.values_mut() {
         (qos.job_limits, qos.access, qos.per_user, qos.per_account, qos.total) = Default::default();

@@ -60,8 +60,11 @@ prop_compose! {
         (memory, gpus, constraint) in (sometimes(0.4, memory()), sometimes(0.25, gpus()), sometimes(0.1, constraint())),
         (required, excluded) in (sometimes(0.06, some_of(&HOSTS, 1)), sometimes(0.06, some_of(&HOSTS, 1))),
         (exclusive, interactive, requeue) in (chance(0.1), chance(0.05), sometimes(0.3, any::<bool>())),
+        licenses in vec((select(&LICENSES).prop_map(Name::from), select(&[1_u32, 1, 1, 2, 3])), 0..=2),
+        is_licensed in chance(0.4),
     ) -> Request {
         Request {
+            licenses: licenses.into_iter().filter(|_| is_licensed).collect(),
             required_nodes: HostList::default().with(required.unwrap_or_default()),
             excluded_nodes: HostList::default().with(excluded.unwrap_or_default()),
             has_image: true,
@@ -75,9 +78,19 @@ prop_compose! {
 
 /// Fits most sites.
 fn modest_request() -> impl Strategy<Value = Request> {
-    (request(), 1..=4_u32).prop_map(|(Request { partitions, qos, account, time, time_min, requeue, .. }, tasks)| {
-        Request { partitions, qos, account, time, time_min, requeue, tasks: Some(tasks), ..Request::default() }
-    })
+    (request(), 1..=4_u32).prop_map(
+        |(Request { partitions, qos, account, time, time_min, requeue, licenses, .. }, tasks)| Request {
+            partitions,
+            qos,
+            account,
+            time,
+            time_min,
+            requeue,
+            licenses,
+            tasks: Some(tasks),
+            ..Request::default()
+        },
+    )
 }
 
 /// A dependency term before it is known which jobs come earlier.

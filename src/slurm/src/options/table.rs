@@ -165,6 +165,8 @@ const GPUS: Section = section("GPUs", Scope::Job, &[
 const NODES: Section = section("Choice of nodes", Scope::Job, &[
     option("constraint", "Features that nodes must have").short('C')
         .takes("FEATURES", values::constraint).variable("CONSTRAINT").field("constraint").ignored_in_job(FOR_A_NEW_JOB),
+    option("licenses", "Licences to hold while it runs, such as matlab:2,ansys").short('L')
+        .takes("NAME[:COUNT],...", values::licenses).field("licenses").ignored_in_job(FOR_A_NEW_JOB),
     option("nodelist", "Nodes that the job must have").short('w').takes("NODES", values::text).key("nodeList").in_job(),
     option("nodefile", "The same, from a file").short('F').takes("FILE", values::text).key("nodeList"),
     option("exclude", "Nodes that it must not have").short('x')
@@ -211,7 +213,6 @@ const UNSUPPORTED: Section = section("What hpcq lacks", Scope::Job, &[
     refused("overcommit", "each task gets CPUs of its own; ask for fewer tasks, or leave it out").short('O')
         .variable("OVERCOMMIT").in_job().step_variables(&["SLURM_OVERCOMMIT"]),
     refused("deadline", "a job waits until it starts or is cancelled; leave it out").takes_text(),
-    refused("licenses", "licences are not counted; leave it out").short('L').takes_text(),
     option("clusters", "This cluster's name, or all; choose another with KUBECONFIG").short('M').takes_text().variable("CLUSTERS"),
     option("cluster", "The same as --clusters").exact().takes_text().key("clusters"),
     refused("cluster-constraint", "choose the cluster with KUBECONFIG").takes_text(),

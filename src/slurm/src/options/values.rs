@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use hpcq_protocol::mistake::{INVALID_ACCOUNT, INVALID_PARTITION, INVALID_QOS, INVALID_RESERVATION};
+use hpcq_protocol::mistake::{INVALID_ACCOUNT, INVALID_LICENSE, INVALID_PARTITION, INVALID_QOS, INVALID_RESERVATION};
 use hpcq_types::constraint::Constraint;
 use hpcq_types::dependency::Dependency;
 use hpcq_types::distribution::Distribution;
 use hpcq_types::text::{excerpt, nearest, number};
 use hpcq_types::time::{self, Limit};
-use hpcq_types::{array, memory, signal};
+use hpcq_types::{array, licenses, memory, signal};
 use itertools::Itertools;
 
 use super::{BadValue, Error, Nodes, Value};
@@ -187,6 +187,11 @@ pub fn dependency(text: &str) -> Parsed {
 pub fn constraint(text: &str) -> Parsed {
     let invalid = |error| submission("Invalid feature specification", error);
     unless_empty(text, |text| normalized::<Constraint>(text).map_err(invalid))
+}
+
+pub fn licenses(text: &str) -> Parsed {
+    let licenses = licenses::parse(text).map_err(|error| submission(INVALID_LICENSE, error))?;
+    Ok(if licenses.is_empty() { Value::Unset } else { licenses::format(&licenses).into() })
 }
 
 /// `[B:]signal[@seconds]`

@@ -74,6 +74,7 @@ pub(super) struct Filter {
     accounts: Vec<String>,
     qoses: Vec<String>,
     reservations: Vec<String>,
+    licenses: Vec<String>,
     nodes: BTreeSet<String>,
     /// `None` is any.
     pub states: Option<Vec<State>>,
@@ -99,13 +100,16 @@ impl Filter {
             accounts: given.list("account"),
             qoses: given.list("qos"),
             reservations: given.list("reservation"),
+            licenses: given.list("licenses"),
             nodes: hosts("node name", &given.joined("nodelist"))?.into_iter().collect(),
             states: states(&given.list("states"))?,
         })
     }
 
     pub fn admits_job(&self, job: &Job) -> bool {
+        let mut licenses = job.licenses.iter().flat_map(|list| list.split(',')).filter_map(|it| it.split(':').next());
         job.user.is_among(&self.users)
+            && (self.licenses.is_empty() || licenses.any(|own| self.licenses.iter().any(|name| name == own)))
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == job.user.namespace)
             && (self.names.is_empty() || self.names.contains(&job.name))
             && admits(&self.reservations, job.reservation.as_deref().unwrap_or_default())

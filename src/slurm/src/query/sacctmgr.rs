@@ -57,14 +57,14 @@ const FIELDS: &[Field<Line>] = &[
     field("Admin", 9, |_: &Line, _| text("None")).also("AdminLevel"),
     field("Cluster", 10, |line, _| text(&*line.cluster)),
     field("Def Acct", 10, |line: &Line, _| or_blank(&line.assoc.default_account)).also("DefaultAccount"),
-    unset("Def QOS", 9).also("DefaultQOS"),
+    field("Def QOS", 9, |line: &Line, _| or_blank(&line.assoc.default_qos)).also("DefaultQOS"),
     field("Descr", 20, |line: &Line, _| text(&line.assoc.account)).also("Description"),
     // Every limit is enforced as with this flag.
-    field("Flags", 40, |line, _| line.of_qos(|_| text("DenyOnLimit"))),
+    field("Flags", 40, |line, _| line.of_qos(|qos| text(if qos.overrides_partition_qos { "DenyOnLimit,OverPartQOS" } else { "DenyOnLimit" }))),
     field("GraceTime", 10, |line, _| line.of_qos(|qos| text(time::format_padded(qos.grace_seconds)))),
     field("GrpJobs", 7, |line, _| number(line.assoc.limits.total.running_jobs)),
     field("GrpSubmit", 9, |line: &Line, _| number(line.assoc.limits.total.submitted_jobs)).also("GrpSubmitJobs"),
-    field("GrpTRES", 13, |line, _| resources(line.assoc.limits.total)),
+    field("GrpTRES", 13, |line, _| resources(&line.assoc.limits.total)),
     field("GrpTRESMins", 13, |line, _| {
         or_blank(&line.assoc.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
     }),
@@ -77,17 +77,17 @@ const FIELDS: &[Field<Line>] = &[
     field("MaxSubmit", 9, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobs"),
     field("MaxSubmitPA", 11, |line: &Line, _| number(line.assoc.limits.per_account.submitted_jobs)).also("MaxSubmitJobsPerAccount"),
     field("MaxSubmitPU", 11, |line: &Line, _| number(line.assoc.limits.per_user.submitted_jobs)).also("MaxSubmitJobsPerUser"),
-    field("MaxTRES", 13, |line: &Line, _| resources(line.assoc.limits.per_job)).also("MaxTRESPerJob"),
+    field("MaxTRES", 13, |line: &Line, _| resources(&line.assoc.limits.per_job)).also("MaxTRESPerJob"),
     unset("MaxTRESMins", 13),
-    field("MaxTRESPA", 13, |line: &Line, _| resources(line.assoc.limits.per_account)).also("MaxTRESPerAccount"),
+    field("MaxTRESPA", 13, |line: &Line, _| resources(&line.assoc.limits.per_account)).also("MaxTRESPerAccount"),
     unset("MaxTRESPerNode", 14),
-    field("MaxTRESPU", 13, |line: &Line, _| resources(line.assoc.limits.per_user)).also("MaxTRESPerUser"),
+    field("MaxTRESPU", 13, |line: &Line, _| resources(&line.assoc.limits.per_user)).also("MaxTRESPerUser"),
     field("MaxWall", 11, |line: &Line, _| or_blank(&line.assoc.limits.max_time_seconds.map(time::format_padded))).also("MaxWallDurationPerJob"),
-    field("MinTRES", 13, |line: &Line, _| resources(line.assoc.limits.min_per_job)).also("MinTRESPerJob"),
+    field("MinTRES", 13, |line: &Line, _| resources(&line.assoc.limits.min_per_job)).also("MinTRESPerJob"),
     field("Name", 10, |line, _| line.of_qos(|qos| text(&qos.name))),
     field("Org", 20, |line: &Line, _| text(&line.assoc.account)).also("Organization"),
     field("ParentName", 10, |line, _| or_blank(&line.assoc.parent)),
-    unset("Partition", 10),
+    field("Partition", 10, |line, _| or_blank(&line.assoc.partition)),
     field("Preempt", 10, |line, _| line.of_qos(|qos| text(qos.preempts.join(",")))),
     unset("PreemptExemptTime", 19),
     field("PreemptMode", 11, |line, _| line.of_qos(|qos| text(qos.preempt_mode.as_deref().unwrap_or("cluster").to_lowercase()))),
@@ -115,12 +115,14 @@ fn number(limit: Option<u64>) -> Cell {
 }
 
 /// A list of TRES, such as `cpu=4,mem=8G`.
-fn resources(limits: GroupLimits) -> Cell {
-    let Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks } = limits.amounts;
+fn resources(limits: &GroupLimits) -> Cell {
+    let Amounts { nodes, cores, cpus, gpus, memory_bytes, tasks, ref gpus_by_type } = limits.amounts;
     let item = |name: &str, limit: Option<u64>| limit.map(|limit| format!("{name}={limit}"));
     let memory = memory_bytes.map(|bytes| format!("mem={}", megabytes(bytes >> 20)));
     let (cores, cpus, gpus) = (item("core", cores), item("cpu", cpus), item("gres/gpu", gpus));
-    text(commas([cores, cpus, gpus, memory, item("node", nodes), item("task", tasks)]))
+    let typed =
+        gpus_by_type.iter().map(|(model, most)| format!("gres/gpu:{model}={most}")).reduce(|all, one| all + "," + &one);
+    text(commas([cores, cpus, gpus, typed, memory, item("node", nodes), item("task", tasks)]))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -215,7 +217,7 @@ impl Sacctmgr {
 
         let cluster: Rc<str> = cluster.into();
         let line = |assoc, qos| Line { cluster: cluster.clone(), assoc, qos };
-        let of_qos = |qos: Qos| line(Association { limits: qos.limits, ..Association::default() }, Some(qos));
+        let of_qos = |qos: Qos| line(Association { limits: qos.limits.clone(), ..Association::default() }, Some(qos));
         let lines: Vec<_> = match self.entity {
             Entity::Cluster if self.json => return json("clusters", Vec::from_iter(is_here.then_some(&*cluster))),
             Entity::Qos if self.json => return json("qoses", qoses),

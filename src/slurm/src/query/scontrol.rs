@@ -11,7 +11,7 @@ use crate::options::definition::{ignored, option, refused};
 use crate::options::{Definition, Error, Syntax};
 
 pub const COMMANDS: &str = "Commands:
-  show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | config
+  show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses [NAME] | config
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
   hold IDS, release IDS, requeue IDS, requeuehold IDS
   update JobId=ID [JobName= ArrayTaskThrottle= Nice= Comment= MailType= MailUser=]
@@ -89,6 +89,7 @@ impl Command {
             _ if is("nodes", 1) || is("nodename", 1) => Self::Show(Entity::Nodes(hosts("hostlist", names)?)),
             _ if is("partitions", 1) || is("partitionname", 1) => Self::Show(Entity::Partitions(listed())),
             _ if is("reservations", 1) || is("reservationname", 1) => Self::Show(Entity::Reservations(listed())),
+            _ if is("licenses", 1) => Self::Show(Entity::Licenses(listed())),
             _ if is("config", 1) && names.is_empty() => Self::Show(Entity::Config),
             _ if is("hostnames", 5) => Self::Print(some_hosts(own_hosts.unwrap_or(names))?.join("\n") + "\n"),
             _ if is("hostlist", 5) => Self::Print(hostlist::compress(&some_hosts(names)?) + "\n"),

@@ -87,6 +87,12 @@ fn merge_into_job(
 ) -> Result<(), Error> {
     let in_script = |setting: &Setting| matches!(setting.origin, Origin::Line(..));
     match job.sources.get(field) {
+        // The job holds the licences of all its components, and the counts of a repeated name add up.
+        _ if let ("licenses", Value::Text(more)) = (field, &value) => {
+            let all =
+                if let Some(Value::Text(own)) = job.shared.get(field) { format!("{own},{more}") } else { more.clone() };
+            job.set(field, all, source);
+        }
         Some(first) if job.shared.get(field) == Some(&value) || in_script(source) && !in_script(first) => {}
         None if COMMON_FIELDS.contains(&field) || LABEL_FIELDS.contains(&field) => job.set(field, value, source),
         Some(_) if LABEL_FIELDS.contains(&field) => {

@@ -72,7 +72,7 @@ fn an_error_gives_the_line() {
         ("\n#SBATCH -t soon", "job.sh: line 3: \"soon\" is not a time"),
         ("#SBATCH -n $TASKS", "variables are not expanded"),
         ("#SBATCH --nodes = 2", "job.sh: line 2: write --nodes=VALUE"),
-        ("#SBATCH -L matlab", "job.sh: line 2: licences are not counted"),
+        ("#SBATCH -L matlab:x", "job.sh: line 2: \"matlab:x\" is not a licence"),
         ("#SBATCH --wrap=true", "job.sh: line 2: it belongs on the command line"),
         (&"#SBATCH -H\n".repeat(501), "job.sh: line 502: directives may have 500 words"),
         ("true\n\0", "job.sh: line 3: save the script as text"),

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashSet;
-use hpcq_types::{Attempt, Instant, Seconds};
+use hpcq_types::{Attempt, Instant, Licenses, Seconds};
 
-use crate::cluster::{Cluster, HolderId, View, planned_end};
+use crate::cluster::{Cluster, HolderId, View, compete, planned_end};
 use crate::planner::cycle::Cycle;
 use crate::planner::placement::Placement;
 use crate::shape::Shape;
@@ -31,6 +31,7 @@ pub struct Eviction<'a> {
     /// Empty if the attempts that are already stopping make enough room.
     pub victims: Vec<Victim<'a>>,
     pub shape: Rc<Shape<'a>>,
+    pub licenses: &'a Licenses,
     pub start: Instant,
     pub placement: Placement,
 }
@@ -60,7 +61,11 @@ impl Eviction<'_> {
         let nodes: HashSet<_> = self.victims.iter().flat_map(|it| &it.attempt.shares).map(|it| &it.node).collect();
         self.victims.iter().for_each(|victim| cluster.move_end(victim.holder, victim.gone_by));
 
-        let mut near = earlier.iter().filter(|(_, it)| it.placement.shares.iter().any(|it| nodes.contains(&it.node)));
+        let is_near = |earlier: &Eviction| {
+            earlier.placement.shares.iter().any(|share| nodes.contains(&share.node))
+                || self.victims.iter().any(|victim| compete(earlier.licenses, &victim.attempt.terms.licenses))
+        };
+        let mut near = earlier.iter().filter(|(_, it)| is_near(it));
         let is_any_needless = near.any(|(first_later, eviction)| {
             eviction.victims.iter().any(|victim| {
                 cluster.move_end(victim.holder, planned_end(victim.attempt, snapshot));
@@ -79,6 +84,14 @@ impl Eviction<'_> {
     fn needs(&self, cluster: &Cluster, victim: &Victim, gone: impl Fn(HolderId) -> bool) -> bool {
         let Self { shape, placement, .. } = self;
         let view = View::new(cluster, cluster.window(self.start, placement.time_limit)).without(&gone);
+        let holder = cluster.holder(victim.holder);
+        if let Some(held) = holder.licenses.filter(|held| compete(self.licenses, held)) {
+            let shortages = cluster.licenses.shortages(self.licenses, &gone);
+            let mut felt = shortages.iter().filter(|it| it.window.meets(view.window) && it.window.meets(holder.window));
+            if holder.window.meets(view.window) && felt.any(|it| held.get(it.name).is_some_and(|count| *count > 0)) {
+                return true;
+            }
+        }
         victim.members.iter().map(|member| &shape.pool.ready[*member]).any(|member| {
             let want = || placement.wants.iter().find(|(host, _)| *host == member.host).map(|(_, want)| *want);
             placement.share_on(member.node).is_some_and(|share| !shape.still_holds(member, share, want(), view))

@@ -7,7 +7,7 @@ use hpcq_types::{Instant, PreemptMode, Seconds, TaskId};
 use super::eviction::{Eviction, Victim};
 use super::search::Search;
 use crate::catalog::Catalog;
-use crate::cluster::{HolderId, HostId, Window, preemptibility};
+use crate::cluster::{HolderId, HostId, Window, compete, preemptibility};
 use crate::planner::cycle::Cycle;
 use crate::policy::Choice;
 
@@ -18,7 +18,7 @@ pub fn outranks_any(choice: &Choice, lowest_preemptible_tier: Option<u32>) -> bo
     lowest_preemptible_tier.is_some_and(|lowest| lowest < tier || lowest == tier && by_qos)
 }
 
-/// The holder as a victim, if this job may preempt it and it is on the job's nodes.
+/// The holder as a victim, if this job may preempt it and it is on the job's nodes or holds a licence that the job wants.
 fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: HolderId) -> Option<Victim<'a>> {
     let (snapshot, now, holder) = (cycle.snapshot, cycle.cluster.now, cycle.cluster.holder(id));
     let attempt = holder.attempt.filter(|_| holder.job != task.job && holder.window.end != Instant::NEVER)?;
@@ -38,7 +38,7 @@ fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: Holde
     let cores: u64 = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
     // Tasks that have not started have nothing to save.
     let grace = if attempt.started.is_some() { terms.grace } else { Seconds(0) };
-    (!members.is_empty()).then(|| Victim {
+    (!members.is_empty() || holder.licenses.is_some_and(|held| compete(choice.licenses, held))).then(|| Victim {
         holder: id,
         attempt,
         requeue: terms.mode == PreemptMode::Requeue && attempt.terms.requeue,
@@ -69,7 +69,13 @@ pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -
 
     // The room is held from now, so that nothing takes the idle part, to the latest that the job could end.
     let departures = pool.ready.iter().filter_map(|member| last_to_leave(member.host));
-    let latest = departures.chain(eligible.iter().map(|victim| victim.gone_by)).max()?;
+    let rivals = cluster
+        .holders()
+        .filter(|(id, it)| leaving[*id as usize] && it.licenses.is_some_and(|held| compete(choice.licenses, held)));
+    let latest = departures
+        .chain(rivals.map(|(_, holder)| holder.window.end))
+        .chain(eligible.iter().map(|victim| victim.gone_by))
+        .max()?;
     let view = cycle.view(Window { start: cluster.now, end: cluster.window(latest, choice.time_limit).end });
     let search = Search { cycle, choice, task, view, eligible: &eligible, gone: leaving.clone(), offers: Vec::new() };
     let (chosen, placement) = search.run()?;
@@ -77,8 +83,19 @@ pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -
 
     let departures = placement.shares.iter().filter_map(|share| last_to_leave(cluster.host_named(&share.node)?));
     let start = departures.chain(victims.iter().map(|victim| victim.gone_by)).max().unwrap_or(cluster.now + Seconds(1));
+    let start = once_licensed(cycle, choice, &victims, start);
     if pool.reservation.is_some_and(|own| cluster.now < own.start || start + choice.time_limit > own.end) {
         return None;
     }
-    Eviction { victims, shape: choice.shape.clone(), start, placement }.without_needless(cluster)
+    Eviction { victims, shape: choice.shape.clone(), licenses: choice.licenses, start, placement }
+        .without_needless(cluster)
+}
+
+/// The first time from `start` on at which the attempts that are leaving have given back the licences that the job needs.
+fn once_licensed(cycle: &Cycle, choice: &Choice, victims: &[Victim], start: Instant) -> Instant {
+    let is_victim = |holder| victims.iter().any(|victim| victim.holder == holder);
+    let mut shortages = cycle.cluster.licenses.shortages(choice.licenses, is_victim);
+    shortages.sort_by_key(|shortage| shortage.window.start);
+    let meets = |start, window: Window| window.meets(cycle.cluster.window(start, choice.time_limit));
+    shortages.iter().fold(start, |start, it| if meets(start, it.window) { it.window.end } else { start })
 }

@@ -58,6 +58,7 @@ pub fn read(fields: &Fields, zone: &TimeZone) -> Fallible<Option<Entry>> {
         array: indexes.clone(),
         throttle: array.and_then(|array| array.throttle),
         features: fields.owned("Constraints"),
+        licenses: fields.owned("Licenses"),
         reservation: fields.owned("Reservation"),
         exclusive: fields.text("Exclusive") == Some("NODE"),
         // sacct tells neither of these two.

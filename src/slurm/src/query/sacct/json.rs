@@ -138,7 +138,7 @@ pub fn job(line: &Line, steps: &[Line], caller: &Caller) -> Value {
             "stdin_expanded": filled(&own.input), "stdout_expanded": filled(&own.output), "stderr_expanded": filled(&own.error),
         }),
         json!({
-            "block": "", "container": "", "extra": "", "flags": [], "licenses": "", "mcs": {"label": ""}, "qosreq": "",
+            "block": "", "container": "", "extra": "", "flags": [], "licenses": text(&job.licenses), "mcs": {"label": ""}, "qosreq": "",
             "original_sluid": "", "sluid": "", "script": "", "segment_size": 0, "used_gres": "",
             "wckey": {"wckey": "", "flags": []},
         }),

@@ -79,8 +79,11 @@ pub fn partition(partition: &Partition, all: &[Node]) -> Vec<String> {
     let default_memory = partition.default_memory_megabytes.map(|(amount, per)| format!("{per}={amount}"));
     vec![
         format!("PartitionName={name}"),
-        format!("AllowGroups=ALL AllowAccounts={accounts} AllowQos={qoses}"),
-        format!("AllocNodes=ALL Default={default} QoS={}", partition.default_qos.as_deref().unwrap_or("N/A")),
+        format!("AllowGroups={} AllowAccounts={accounts} AllowQos={qoses}", allowed(&partition.groups)),
+        format!(
+            "AllocNodes=ALL Default={default} QoS={}",
+            partition.qos.as_deref().or(partition.default_qos.as_deref()).unwrap_or("N/A")
+        ),
         format!("DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO GraceTime={grace} Hidden=NO"),
         format!("MaxNodes={max_nodes} MaxTime={max_time} MinNodes={min_nodes} LLN=NO MaxCPUsPerNode=UNLIMITED"),
         format!("Nodes={}", if hosts.is_empty() { "(null)".into() } else { hostlist::compress(&hosts) }),

@@ -49,7 +49,7 @@ pub fn lines(row: &Row, given: &Given, caller: &Caller) -> Vec<String> {
     lines.push(format!("MinCPUsNode={} MinMemory{unit}={memory} MinTmpDiskNode=0", job_fields::least_cpus(row)));
     lines.push(format!("Features={} DelayBoot=00:00:00", or_null(&job.features)));
     let sharing = if job.exclusive { "NO" } else { "OK" };
-    lines.push(format!("OverSubscribe={sharing} Contiguous=0 Licenses=(null) Network=(null)"));
+    lines.push(format!("OverSubscribe={sharing} Contiguous=0 Licenses={} Network=(null)", or_null(&job.licenses)));
     let [input, output, error] = [0, 1, 2].map(|place| Some(files::fill(&files::patterns(row)?[place], row)));
     let gres = |gres: &Option<String>| gres.as_ref().map(|gres| format!("gres:{gres}"));
     let optional = [

@@ -3,6 +3,7 @@
 mod cluster;
 mod config;
 mod job;
+mod licenses;
 
 use hpcq_protocol::records::Cluster;
 use serde::Serialize;
@@ -20,6 +21,7 @@ pub enum Entity {
     Nodes(Vec<String>),
     Partitions(Vec<String>),
     Reservations(Vec<String>),
+    Licenses(Vec<String>),
     Config,
 }
 
@@ -69,6 +71,10 @@ impl Entity {
                     return Ok(cluster::NO_RESERVATIONS.into());
                 }
                 records("reservations", chosen, given, |reservation| cluster::reservation(reservation, caller))
+            }
+            Self::Licenses(names) => {
+                let Cluster { licenses, .. } = queue.get("cluster").await?;
+                licenses::print(licenses, &names, given)?
             }
             Self::Config => config::print(&queue.get("config").await?, given, caller),
         })
