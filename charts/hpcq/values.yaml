@@ -199,6 +199,8 @@ settings:
     startDeadline: 10m
     # How long a node may be unreachable before its jobs are given up.
     nodeLostAfter: 5m
+    # Charge nothing for an attempt that a node failed under. If false, it is charged up to the failure.
+    refundNodeFailures: true
     # Finished jobs and their pods are deleted after this long. The history keeps its record of them.
     keepFinishedFor: 24h
     # The oldest are deleted sooner when there are more than this many.

@@ -241,7 +241,7 @@ spec:
         [variables.new, variables.old].all(spec, spec.all(field,
           field in ['namespaces', 'users'] || variables.new[?field] == variables.old[?field]))
       reason: Forbidden
-      message: an account manager may change only namespaces, and the shares of users
+      message: an account manager may change only namespaces, and the shares and budgets of users
     # A user's terms replace the account's limits, so they could lift them.
     - expression: >-
         (['namespace'] + variables.terms).all(field,

@@ -7,7 +7,7 @@ metadata:
     {{- include "hpcq.labels" . | nindent 4 }}
 rules:
   - apiGroups: [hpcq.io]
-    resources: [hpcjobs, partitions, qoses, accounts, reservations, submissionrules]
+    resources: [hpcjobs, partitions, qoses, accounts, adjustments, reservations, submissionrules]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [hpcq.io]
     resources: [hpcjobs/status]
@@ -125,7 +125,7 @@ subjects:
 {{- end }}
 {{- end }}
 ---
-# For every account. The admission policy hpcq-account-managers leaves only members and their shares to change.
+# For every account. The admission policy hpcq-account-managers leaves only members, their shares and their caps to change.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

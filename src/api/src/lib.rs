@@ -6,6 +6,7 @@
 //! Fields keep the text that their author wrote, so that one bad object never breaks a watch. [`Validate`] reads it.
 
 mod account;
+mod account_status;
 mod adjustment;
 mod billing;
 mod budget;

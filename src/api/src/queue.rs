@@ -89,6 +89,7 @@ pub struct AccountBalance {
     pub slurm_name: String,
     pub users: Vec<records::User>,
     pub budget_core_hours: Option<f64>,
+    pub budget_gpu_hours: Option<f64>,
     pub first_day: Option<Date>,
     pub last_day: Option<Date>,
     #[serde(flatten)]

@@ -22,6 +22,8 @@ pub struct Settings {
     pub start_deadline: Seconds,
     /// How long a node may be silent before its jobs count as lost.
     pub node_lost_after: Seconds,
+    /// An attempt that a node failed under costs nothing.
+    pub refund_node_failures: bool,
     pub keep_finished_for: Seconds,
     pub keep_finished_count: usize,
     pub keep_finished_pods_per_node: usize,
@@ -126,6 +128,7 @@ struct Jobs {
     kill_grace: Option<IntOrString>,
     start_deadline: Option<IntOrString>,
     node_lost_after: Option<IntOrString>,
+    refund_node_failures: Option<bool>,
     keep_finished_for: Option<IntOrString>,
     keep_finished_count: Option<usize>,
     keep_finished_pods_per_node: Option<usize>,
@@ -157,6 +160,7 @@ impl File {
             planner,
             start_deadline: span("jobs.startDeadline", &jobs.start_deadline, Seconds(600))?,
             node_lost_after: span("jobs.nodeLostAfter", &jobs.node_lost_after, Seconds(300))?,
+            refund_node_failures: jobs.refund_node_failures.unwrap_or(true),
             keep_finished_for: span("jobs.keepFinishedFor", &jobs.keep_finished_for, time::DAY)?,
             keep_finished_count: jobs.keep_finished_count.unwrap_or(10_000),
             keep_finished_pods_per_node: jobs.keep_finished_pods_per_node.unwrap_or(500),

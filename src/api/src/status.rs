@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use crate::account_status::*;
+
 /// An annotation of an HpcJob. A new value has every term of its dependency judged afresh, even if the text is the
 /// same.
 pub const DEPENDENCY_SET: &str = "hpcq.io/dependency-set";
@@ -261,49 +263,6 @@ pub struct DependencyStatus {
     pub never: String,
     /// When the delay of an `after` term is over.
     pub not_before: Option<Time>,
-}
-
-/// A mirror of the account's ledger, which outlives this object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AccountStatus {
-    /// Charged for attempts that have ended.
-    pub consumed_core_hours: f64,
-    /// What running attempts will cost if they reach their time limits.
-    pub committed_core_hours: f64,
-    /// The budget, less what is consumed and committed. Absent if there is no limit.
-    pub remaining_core_hours: Option<f64>,
-    /// The monthly quota of a linearized budget.
-    pub month_quota_core_hours: Option<f64>,
-    /// Charged for the current month, in UTC.
-    pub month_consumed_core_hours: f64,
-    /// What was charged for each month.
-    pub usage_by_month: Vec<MonthUsage>,
-    /// What each user was charged.
-    pub usage_by_user: Vec<UserUsage>,
-    /// Likely mistakes in it, such as a name that matches nothing, and what happens instead.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-}
-
-/// One month's charges.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct MonthUsage {
-    /// Such as 2027-03.
-    pub month: String,
-    /// Charged for time in that month.
-    pub core_hours: f64,
-}
-
-/// One user's charges.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct UserUsage {
-    /// The user's namespace.
-    pub namespace: String,
-    /// Charged for that user's jobs.
-    pub core_hours: f64,
 }
 
 /// What the partition's selector finds.

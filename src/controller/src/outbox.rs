@@ -32,6 +32,7 @@ pub enum Target {
     DisruptionBudget(Name),
     Counter,
     Ledger(Name),
+    Adjustment(Name),
     /// The next batch for the history server.
     History,
     /// The copy of a piece of a script, by the piece's namespace and name.

@@ -1,12 +1,94 @@
 //! What a job costs while it runs.
 
-use hpcq_types::{Billing, Qos, Rate, Share, scale};
+use hpcq_kubelet::indexes;
+use hpcq_types::{Billing, Cost, Name, Partition, Qos, Rate, Seconds, Share, scale};
 
-use crate::cluster::Hardware;
+use crate::cluster::{Hardware, Member, Pool};
 
 const THOUSANDTHS: u64 = 1000;
 
-/// The rate for one node's share.
+/// What a job counts against budgets in core-hours, and against those in GPU-hours.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rates {
+    pub cores: Rate,
+    pub gpus: Rate,
+}
+
+impl Rates {
+    pub fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self { cores: Rate(with(self.cores.0, other.cores.0)), gpus: Rate(with(self.gpus.0, other.gpus.0)) }
+    }
+
+    pub fn over(self, span: Seconds) -> Cost {
+        Cost { cores: self.cores.over(span), gpus: self.gpus.over(span) }
+    }
+
+    pub fn with_usage_factor(self, qos: Option<&Qos>) -> Self {
+        let Some(factor) = qos.and_then(|qos| qos.usage_factor) else { return self };
+        let scaled = |rate: Rate| Rate(scale(rate.0, factor, THOUSANDTHS));
+        Self { cores: scaled(self.cores), gpus: scaled(self.gpus) }
+    }
+}
+
+/// The rates for a share of one node of a pool.
+pub fn rates(pool: &Pool, member: &Member, share: &Share, exclusive: bool) -> Rates {
+    let partition = pool.partition;
+    let billing = with_gpu_weight(partition, |plain| gpu_weight(pool, member, exclusive, plain));
+    let cores = rate(billing, &member.hardware, share, exclusive);
+    Rates { cores, gpus: gpu_rate(billing, &member.hardware, share, exclusive) }
+}
+
+/// The partition's prices with the cheapest type of GPU, for a bound that holds on any node.
+pub fn cheapest(partition: &Partition) -> Billing {
+    with_gpu_weight(partition, |plain| partition.gpu_weights.values().copied().fold(plain, u64::min))
+}
+
+fn with_gpu_weight(partition: &Partition, weight: impl FnOnce(u64) -> u64) -> Billing {
+    match partition.billing {
+        Billing::Weighted { core, memory_gibibyte, gpu, largest_only } if !partition.gpu_weights.is_empty() => {
+            Billing::Weighted { core, memory_gibibyte, gpu: weight(gpu), largest_only }
+        }
+        billing => billing,
+    }
+}
+
+/// The dearest GPU that the job could get on a node, or their mean if it has the whole node. `plain` is for a type
+/// with no weight of its own.
+fn gpu_weight(pool: &Pool, Member { node, hardware, .. }: &Member, exclusive: bool, plain: u64) -> u64 {
+    let partition = pool.partition;
+    let weight_where = |has_type: &dyn Fn(&Name) -> bool| {
+        let own = partition.gpu_weights.iter().filter(|(model, _)| has_type(model));
+        own.map(|(_, weight)| *weight).max()
+    };
+    let is_resource = |model: &Name| partition.resources_of_type(model).iter().any(|name| **name == **pool.gpu_name);
+    if *pool.gpu_name != partition.gpu_resource
+        && let Some(weight) = weight_where(&is_resource)
+    {
+        return weight;
+    }
+    let weights: Vec<_> = if hardware.reported_gpus == 0 {
+        let gpus = node.topology.gpus.iter().filter(|gpu| gpu.resource == *pool.gpu_name);
+        gpus.map(|gpu| weight_where(&|model| gpu.is_model(model)).unwrap_or(plain)).collect()
+    } else {
+        let gpus = indexes(if exclusive { hardware.reported_gpus } else { hardware.eligible_gpus });
+        gpus.map(|index| weight_where(&|model| node.gpu_has_type(index, model)).unwrap_or(plain)).collect()
+    };
+    let mean = || weights.iter().copied().fold(0, u64::saturating_add).checked_div(weights.len() as u64);
+    if exclusive { mean() } else { weights.iter().copied().max() }.unwrap_or(plain)
+}
+
+/// The GPUs of one node's share, in thousandths.
+pub fn gpu_rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: bool) -> Rate {
+    let all = u64::from(hardware.gpus) * THOUSANDTHS;
+    Rate(match billing {
+        Billing::Free => 0,
+        _ if exclusive => all,
+        _ if share.gpu_shares > 0 => scale(all.max(THOUSANDTHS), share.gpu_shares.into(), hardware.gpu_shares.into()),
+        _ => u64::from(share.gpus) * THOUSANDTHS,
+    })
+}
+
+/// The rate for one node's share, in cores.
 pub fn rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: bool) -> Rate {
     let threads = u64::from(hardware.threads_per_core);
     let (cpus, memory_bytes, gpus): (u64, u64, u64) = match exclusive {
@@ -31,8 +113,4 @@ pub fn rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: boo
             parts.into_iter().fold(0, if largest_only { u64::max } else { u64::saturating_add })
         }
     })
-}
-
-pub fn with_usage_factor(rate: Rate, qos: Option<&Qos>) -> Rate {
-    qos.and_then(|qos| qos.usage_factor).map_or(rate, |factor| Rate(scale(rate.0, factor, THOUSANDTHS)))
 }

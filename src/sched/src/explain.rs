@@ -6,9 +6,10 @@ use hpcq_types::text::optional;
 use hpcq_types::{Job, JobId, NodeRange, PartitionState, Request, Seconds, time};
 
 use crate::catalog::Named;
+use crate::catalog::find;
 use crate::model::{Plan, Snapshot, Start, Waiting};
 use crate::reason::{Fault, Reason, count};
-use crate::{balances, plan};
+use crate::{plan, statements};
 
 /// A job further down the queue than this gets no estimate.
 const DEEPEST_ESTIMATE: u32 = 1000;
@@ -72,10 +73,14 @@ fn only_waits_its_turn(waiting: &Waiting) -> bool {
 }
 
 fn affordable(snapshot: &Snapshot, waiting: &Waiting) -> Option<String> {
-    let Reason::BudgetShort { account, rate, .. } = &waiting.reason else { return None };
-    let left = balances(snapshot).get(waiting.account.as_ref()?)?.remaining?;
-    let limit = whole_minutes(Seconds(left.0.checked_div(rate.0)?));
-    let has = format!("Account {account} has {:.2} core-hours left", left.core_hours());
+    let Reason::BudgetShort(shortage) = &waiting.reason else { return None };
+    let (payer, account) = (&shortage.payer, find(&snapshot.accounts, &shortage.payer.account).ok()?);
+    let statement = statements(snapshot).remove(&account.name)?;
+    let left = payer.user.as_ref().map_or(Some(&statement.present), |user| statement.caps.get(user))?.remaining();
+    let left = if shortage.in_gpus { left.gpus } else { left.cores }?;
+    let limit = whole_minutes(Seconds(left.0.checked_div(shortage.rate.0)?));
+    let mut has = format!("{payer} has {:.2} {} left", left.core_hours(), shortage.unit());
+    has[..1].make_ascii_uppercase();
     match limit {
         Seconds(0) => Some(format!("{has}, which does not pay for a minute of this job.")),
         // Jobs ahead of it take what is left.

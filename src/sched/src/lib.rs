@@ -46,5 +46,5 @@ pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
 pub use planner::{plan, plan_first_fit};
-pub use policy::{Association, Balance, FairShare, balances, fair_tree};
+pub use policy::{Association, Balance, FairShare, Standing, Statement, accounts_above, balances, fair_tree, statements};
 pub use reason::Reason;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Charge, Instant, Layout, Licenses, Name, Overhead, Rate, Seconds, TaskId};
+use crate::{AttemptId, Charge, Cost, Instant, Layout, Licenses, Name, Overhead, Rate, Seconds, TaskId};
 
 /// One try at running a task. Its job may have been deleted, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +20,8 @@ pub struct Attempt {
     pub phase: Phase,
     /// What it may yet cost its account. Zero once the charge is in the account's usage.
     pub committed: Charge,
+    /// The same in GPU time.
+    pub committed_gpus: Charge,
 }
 
 impl Attempt {
@@ -41,11 +43,27 @@ pub struct Terms {
     pub reservation: Option<Name>,
     pub time_limit: Seconds,
     pub rate: Rate,
+    /// In thousandths of a GPU, for budgets in GPU-hours.
+    #[serde(default, skip_serializing_if = "is_free")]
+    pub gpu_rate: Rate,
+    /// The accounts above `account`, nearest first. Their budgets pay too, wherever it moves afterwards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub above: Vec<Name>,
     pub requeue: bool,
     /// No other job may share its nodes.
     pub exclusive: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub licenses: Licenses,
+}
+
+impl Terms {
+    pub fn cost_of(&self, span: Seconds) -> Cost {
+        Cost { cores: self.rate.over(span), gpus: self.gpu_rate.over(span) }
+    }
+}
+
+fn is_free(rate: &Rate) -> bool {
+    rate.0 == 0
 }
 
 /// What an attempt has on one node.

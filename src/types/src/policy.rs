@@ -169,7 +169,7 @@ pub struct Account {
     pub users: BTreeSet<Name>,
     /// Chosen for a job that names none, when several are open to its user.
     pub default: bool,
-    /// Shapes fair share and access lists. Budgets and limits are each account's own.
+    /// Shapes fair share and access lists. Its budget pays for this account too.
     pub parent: Option<Name>,
     pub shares: u32,
     pub budget: Option<Budget>,

@@ -4,15 +4,33 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Charge, Instant, Name, Rate, Seconds};
+use crate::{Adjustment, Budget, Charge, Instant, Name, NetCost, Period, Rate, Seconds, Spending, Terms};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
+    /// All that attempts were ever charged. Like the next two, it leaves out adjustments, and so equals the history.
     pub consumed: Charge,
     /// By UTC month, such as `2027-03`.
     pub months: BTreeMap<String, Charge>,
     pub users: BTreeMap<Name, UserUsage>,
+    /// What budgets count: the same by day, for each place that the account has had in the tree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
+    /// What users' caps count.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub members: BTreeMap<Name, Spending>,
+    /// The budgets that the account has had, in order of their starts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<Budget>,
+}
+
+/// What an account spent while it had certain accounts above it. That stays theirs wherever it moves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    pub above: Vec<Name>,
+    pub spending: Spending,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,10 +49,18 @@ pub struct UserUsage {
 const SHORTEST_RUN: Seconds = Seconds(10);
 
 impl Usage {
-    /// Adds the charge for running at `rate` for `span`. Charges may be recorded in any order.
+    /// As [`Self::record_attempt`], for one with no GPU in an account with no parent.
     pub fn record(&mut self, user: &Name, start: Instant, span: Seconds, rate: Rate, half_life: Seconds) {
-        let (end, charge) = (start + span, rate.over(span));
+        self.record_attempt(user, &Terms { rate, ..Terms::default() }, start, span, half_life);
+    }
+
+    /// Adds the charge for running on these terms for `span`. Charges may be recorded in any order.
+    pub fn record_attempt(&mut self, user: &Name, terms: &Terms, start: Instant, span: Seconds, half_life: Seconds) {
+        let (rate, end, cost) = (terms.rate, start + span, terms.cost_of(span));
+        let charge = cost.cores;
         self.consumed = self.consumed + charge;
+        self.under(&terms.above).charged.spread(start, end, cost.into());
+        self.members.entry(user.clone()).or_default().charged.spread(start, end, cost.into());
 
         let mut from = start;
         while from < end {
@@ -54,6 +80,39 @@ impl Usage {
             decayed_at: at,
             typical_run: if charge.0 > 0 { Some(typical) } else { user.typical_run },
         };
+    }
+
+    pub fn adjust(&mut self, adjustment: &Adjustment, above: &[Name], half_life: Seconds) {
+        let &Adjustment { ref user, start, end, cores, gpus, fair_share } = adjustment;
+        self.under(above).adjusted.spread(start, end, NetCost { cores, gpus });
+        let Some(user) = user else { return };
+        self.members.entry(user.clone()).or_default().adjusted.spread(start, end, NetCost { cores, gpus });
+        if fair_share != 0 {
+            let user = self.users.entry(user.clone()).or_default();
+            let at = user.decayed_at.max(end);
+            let before = user.decayed_by(at, half_life);
+            let change = decay(Charge(fair_share.unsigned_abs()), at - end, half_life);
+            (user.decayed, user.decayed_at) = (if fair_share < 0 { before - change } else { before + change }, at);
+        }
+    }
+
+    /// The accounts above that paid most for the days of a refund, and so are owed it. `None` if it is no refund, or
+    /// nothing was charged then.
+    pub fn payers_of(&self, refund: &Adjustment) -> Option<&[Name]> {
+        let period = Period { start: Some(refund.start), end: Some(refund.end.max(refund.start + Seconds(1))) };
+        let paid = self.places.iter().map(|place| (place.spending.charged.within(period), &*place.above));
+        let paid = paid.filter(|(paid, _)| refund.cores.min(refund.gpus) < 0 && *paid != NetCost::default());
+        paid.max_by_key(|(paid, _)| (paid.cores, paid.gpus)).map(|(_, above)| above)
+    }
+
+    /// What was spent with these accounts above.
+    pub fn under(&mut self, above: &[Name]) -> &mut Spending {
+        let known = self.places.iter().position(|place| place.above == above);
+        let place = known.unwrap_or_else(|| {
+            self.places.push(Place { above: above.to_vec(), ..Place::default() });
+            self.places.len() - 1
+        });
+        &mut self.places[place].spending
     }
 }
 

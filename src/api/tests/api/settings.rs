@@ -36,7 +36,7 @@ scheduling:
 nodes: {drainAfterFailures: 16, drainOnConditions: [KernelDeadlock]}
 environment: {profile: module purge}
 jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 13s, keepFinishedCount: 14,
-  cpuBind: cores}";
+  cpuBind: cores, refundNodeFailures: false}";
     let planner = types::Settings {
         order: types::Order::Arrival,
         weights: types::Weights { age: 1, size: 2, partition: 3, qos: 4, fair_share: 5, quota: 6, brevity: 17 },
@@ -57,6 +57,7 @@ jobs: {killGrace: 10s, startDeadline: 11s, nodeLostAfter: 12s, keepFinishedFor: 
         planner,
         start_deadline: Seconds(11),
         node_lost_after: Seconds(12),
+        refund_node_failures: false,
         keep_finished_for: Seconds(13),
         keep_finished_count: 14,
         cpu_bind: Some("cores".into()),

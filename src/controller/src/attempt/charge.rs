@@ -1,7 +1,7 @@
 //! What an attempt costs. Only times that the job cannot forge count.
 
 use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Ending};
-use hpcq_types::{Charge, Instant, Name, Phase, Seconds};
+use hpcq_types::{Charge, Cost, Instant, Name, Phase, Seconds};
 use itertools::Itertools;
 
 use super::{Attempt, Slot};
@@ -20,8 +20,16 @@ impl Attempt {
         Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
     }
 
+    pub fn cost_before_refund(&self) -> Cost {
+        self.billed().map(|(_, span)| self.record.terms.cost_of(span)).unwrap_or_default()
+    }
+
+    pub fn cost(&self) -> Cost {
+        if self.is_refunded { Cost::default() } else { self.cost_before_refund() }
+    }
+
     pub fn charge(&self) -> Charge {
-        self.billed().map_or(Charge(0), |(_, span)| self.record.terms.rate.over(span))
+        self.cost().cores
     }
 
     /// Names it in its account's ledger.
@@ -39,6 +47,18 @@ impl Attempt {
                 .then(|| fell_silent(&slot.share.node, end))?
         };
         self.free_from = self.slots().filter_map(silence).chain(self.free_from).min();
+    }
+
+    /// Whether a node failed while the attempt still had a right to run. That takes the API server's word that the node
+    /// fell silent or is gone. Reports, exit codes, evictions and lost connections do not count, since a job can cause them.
+    pub fn was_lost_with_node(&self) -> bool {
+        let lost = self.slots().filter(|slot| slot.end.node_lost).filter_map(|slot| slot.end.over_at).min();
+        // A container can also vanish when it is stopped or evicted, which a job could time to a gap in the heartbeats.
+        let is_unprovoked = matches!(self.cause(), None | Some(Cause::Disrupted | Cause::PeerEnded))
+            && self.slots().filter_map(|slot| slot.progress.refusal.as_ref()).all(|refusal| !refusal.is_disk_limit());
+        let silence = self.free_from.filter(|_| lost.is_some() || is_unprovoked);
+        let Some((started, failed)) = self.started.zip(lost.into_iter().chain(silence).min()) else { return false };
+        failed < started + self.time_limit && self.stop.as_ref().is_none_or(|stop| failed <= stop.due)
     }
 
     /// The pod that waited in vain for the agent, so that nothing of the user's ran anywhere.
@@ -72,12 +92,22 @@ impl Attempt {
             _ => Phase::Ended,
         };
         let terms = hpcq_types::Terms { time_limit: self.time_limit, ..self.record.terms.clone() };
-        let committed = match self.ended {
-            None => terms.rate.over(self.time_limit),
-            Some(_) if charged => Charge(0),
-            Some(_) => self.charge(),
+        let Cost { cores: committed, gpus: committed_gpus } = match self.ended {
+            None => terms.cost_of(self.time_limit),
+            Some(_) if charged => Cost::default(),
+            Some(_) => self.cost(),
         };
         let (id, user, gpu_resource) = (self.record.id, self.user.clone(), self.record.gpu_resource.clone());
-        hpcq_types::Attempt { id, user, terms, shares, gpu_resource, started: self.started, phase, committed }
+        hpcq_types::Attempt {
+            id,
+            user,
+            terms,
+            shares,
+            gpu_resource,
+            started: self.started,
+            phase,
+            committed,
+            committed_gpus,
+        }
     }
 }

@@ -44,6 +44,8 @@ pub struct Attempt {
     pub ended: Option<Instant>,
     /// The last sign of life of a node that failed under it. Nothing after that is charged.
     pub free_from: Option<Instant>,
+    /// It costs nothing, since a node failed under it.
+    pub is_refunded: bool,
     pub stop: Option<Stop>,
     /// What its owner has sent it. The job's spec holds these, so a new leader has the same.
     pub signals: Vec<SentSignal>,

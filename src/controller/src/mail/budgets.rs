@@ -18,9 +18,8 @@ impl BudgetWatch {
     /// Of several thresholds that were passed at once, only the highest is told.
     pub fn look<'a>(&mut self, snapshot: &'a Snapshot, thresholds: &[u32]) -> Vec<(&'a Account, Notice)> {
         let (earlier, mut notices) = (std::mem::take(&mut self.0), Vec::new());
-        for (name, account) in &snapshot.accounts {
-            let consumed = snapshot.usage.get(name).map(|usage| usage.consumed).unwrap_or_default();
-            let total = account.budget.and_then(|budget| budget.total).unwrap_or_default();
+        for ((name, account), balance) in snapshot.accounts.iter().zip(hpcq_sched::balances(snapshot).values()) {
+            let (consumed, total) = (balance.consumed, balance.total.unwrap_or_default());
             let percent = wording::percent(consumed.0, total.0);
             self.0.insert(name.clone(), percent);
             let Some(before) = earlier.get(name) else { continue };

@@ -20,7 +20,7 @@ use std::pin::pin;
 
 use futures::StreamExt;
 use hpcq_api::heartbeat::{Heartbeat, NODE_LEASE_NAMESPACE};
-use hpcq_api::{Account, HpcJob, Partition, Qos, Reservation};
+use hpcq_api::{Account, Adjustment, HpcJob, Partition, Qos, Reservation};
 use hpcq_types::Name;
 pub use job::JobView;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -45,7 +45,7 @@ pub use unread::Unread;
 pub use user::{Refusals, UserView};
 
 /// How many kinds must be `Listed` before anything is decided.
-pub const KINDS: usize = 19;
+pub const KINDS: usize = 20;
 
 /// One event of a watch.
 pub enum Observation {
@@ -65,6 +65,7 @@ pub enum Observation {
     Partition(Change<Partition>),
     Qos(Change<Qos>),
     Account(Change<Account>),
+    Adjustment(Change<Adjustment>),
     Reservation(Change<Reservation>),
     /// An object that its schema let through and that still cannot be read.
     Unreadable(Box<ObjectReference>, String),
@@ -113,6 +114,7 @@ pub fn start(
     tasks.spawn(all().run_whole(identity, Observation::Partition));
     tasks.spawn(all().run_whole(identity, Observation::Qos));
     tasks.spawn(all().run_whole(identity, Observation::Account));
+    tasks.spawn(all().run_whole(identity, Observation::Adjustment));
     tasks.spawn(all().run_whole(identity, Observation::Reservation));
     tasks
 }

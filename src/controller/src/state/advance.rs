@@ -53,6 +53,7 @@ impl Advance<'_> {
         attempt.note_progress(now, |node| self.nodes.lost_at(node, self.context, now));
         if attempt.ended.is_none() {
             attempt.note_silences(|node, end| self.nodes.fell_silent(node, end));
+            attempt.is_refunded = self.context.settings.refund_node_failures && attempt.was_lost_with_node();
         }
         let has_just_started = !had_started && attempt.started.is_some();
         if has_just_started

@@ -77,6 +77,7 @@ impl State {
     /// None of this holds up a job, and doing it once a second folds a burst into one write.
     fn tidy_up(&mut self, now: Instant) {
         let Self { context, jobs, attempts, nodes, users, policies, history, .. } = self;
+        self.ledgers.each_second(context);
         policies.statuses.post(context);
         nodes.post_drains(context);
         jobs.retry_avoided_nodes(now);

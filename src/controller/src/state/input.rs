@@ -66,6 +66,7 @@ impl State {
             Observation::Partition(change) => policies.change_partition(change, users, planner),
             Observation::RuntimeClass(change) => policies.change_runtime_class(change, users, planner),
             Observation::Account(change) => policies.change_account(change, users, ledgers, planner),
+            Observation::Adjustment(change) => ledgers.adjustments.change(change),
             Observation::Qos(change) => policies.change(change, |snapshot| &mut snapshot.qoses, planner),
             Observation::Reservation(change) => policies.change(change, |snapshot| &mut snapshot.reservations, planner),
             Observation::Unreadable(object, error) => context.events.warning(*object, "Unreadable", &error),
@@ -89,6 +90,7 @@ impl State {
             Target::Job(id) => self.jobs.pause_after_write(*id),
             Target::History => Some(self.history.backlog.pause()),
             // The model changes only when the watch shows these writes, and they must not be made again meanwhile.
+            Target::Adjustment(_) => Some(TIME_TO_SHOW),
             Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_) => {
                 Some(TIME_TO_SHOW)
             }

@@ -15,6 +15,7 @@ use crate::pod::{Cause, Stop, node_list};
 /// Reconciles what the last leader stored with the pods that exist. It runs once, when every kind has been read.
 pub fn recover(state: &mut State, now: Instant) {
     let State { context, jobs, attempts, nodes, .. } = state;
+    state.ledgers.show_all(&mut context.planner);
     adopt_unrecorded_starts(jobs, attempts, context, now);
     jobs.note_takeover();
     attempts.convert_times(nodes, now);

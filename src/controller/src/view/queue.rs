@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use hpcq_api::queue::{AccountBalance, Holding, PriorityParts, QueuedJob, Wait};
 use hpcq_protocol::records::Share;
+use hpcq_sched::Statement;
 use hpcq_sched::Waiting;
 use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Phase, TaskId};
 use itertools::Itertools;
@@ -65,22 +66,21 @@ fn queued_job(view: &View, job: &Job, waiting: Option<(usize, &Waiting)>) -> Opt
 }
 
 pub fn accounts(view: &View) -> impl Iterator<Item = AccountBalance> {
-    let budget = |name: &Name| view.snapshot.accounts.get(name).and_then(|it| it.budget).unwrap_or_default();
     let members = |name: &Name| view.snapshot.accounts.get(name).into_iter().flat_map(|account| &account.users);
     let day = |moment: Instant| clock::timestamp(moment).to_zoned(jiff::tz::TimeZone::UTC).date();
-    let status = |name: &Name, balance| {
-        let (mut status, account) = (account_status(&balance, view.snapshot.usage.get(name)), view.account_name(name));
-        status.usage_by_user.retain(|usage| view.viewer.sees_usage(&usage.namespace, Some(&account)));
-        status
+    let status = |name: &Name, statement: &Statement| {
+        let account = view.account_name(name);
+        account_status(statement, &view.snapshot, name, |user| view.viewer.sees_usage(user, Some(&account)))
     };
-    let balances = hpcq_sched::balances(&view.snapshot).into_iter();
-    balances.filter(|(name, _)| sees_account(view, name)).map(move |(name, balance)| AccountBalance {
+    let statements = hpcq_sched::statements(&view.snapshot).into_iter();
+    statements.filter(|(name, _)| sees_account(view, name)).map(move |(name, statement)| AccountBalance {
         slurm_name: view.account_name(&name),
         users: members(&name).map(|user| view.user(user)).collect(),
-        first_day: budget(&name).start.map(day),
-        last_day: budget(&name).end.map(|midnight| day(Instant(midnight.0.saturating_sub(1)))),
-        budget_core_hours: balance.total.map(core_hours),
-        balance: status(&name, balance),
+        first_day: statement.present.period.start.map(day),
+        last_day: statement.present.period.end.map(|midnight| day(Instant(midnight.0.saturating_sub(1)))),
+        budget_core_hours: statement.present.total.cores.map(core_hours),
+        budget_gpu_hours: statement.present.total.gpus.map(core_hours),
+        balance: status(&name, &statement),
         name: name.to_string(),
     })
 }

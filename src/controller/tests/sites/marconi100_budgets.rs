@@ -22,10 +22,10 @@ fn cost_of_an_hour(job: JobBuilder) -> Charge {
 
 /// Charges chem for time in the current month.
 fn spend(site: &mut Site, charge: Charge) {
-    let month = site.now().month();
+    let now = site.now();
     let usage = site.snapshot.usage.entry("chem".into()).or_default();
-    usage.consumed = charge;
-    usage.months.insert(month, charge);
+    *usage = hpcq_types::Usage { consumed: charge, ..Default::default() };
+    usage.under(&[]).charged.add_on(now, hpcq_types::Cost { cores: charge, ..Default::default() }.into());
 }
 
 #[test]

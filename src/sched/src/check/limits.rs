@@ -1,8 +1,8 @@
-//! Limits on one job, limits on groups of jobs, and budgets.
+//! Limits on one job, and on groups of jobs.
 
 use std::collections::BTreeMap;
 
-use hpcq_types::{Billing, Charge, JobLimits, Name, Partition, Phase, Qos, Seconds, Terms};
+use hpcq_types::{JobLimits, Name, Partition, Phase, Qos, Seconds, Terms};
 use itertools::Itertools;
 
 use super::lineage::{lineage, terms_in};
@@ -20,10 +20,7 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
     }
 
     let mut tallies = BTreeMap::<Group, Tally>::new();
-    let mut committed = BTreeMap::<&Name, Charge>::new();
     for attempt in snapshot.attempts.values() {
-        let sum = committed.entry(&attempt.terms.account).or_default();
-        *sum = *sum + attempt.committed;
         if attempt.phase != Phase::Ended {
             for Limited { group, bounds, .. } in limited_groups(snapshot, &attempt.user, &attempt.terms) {
                 let tally = tallies.entry(group).or_default();
@@ -48,9 +45,6 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
             }
             found.note(claim, Rule::Limit, verdict);
         }
-        let sum = committed.entry(&claim.terms.account).or_default();
-        *sum = *sum + claim.terms.rate.over(claim.terms.time_limit);
-        found.note(claim, Rule::Budget, budget(snapshot, claim, *sum));
     }
 }
 
@@ -164,18 +158,4 @@ fn job_limits<'a>(snapshot: &'a Snapshot, claim: &Claim<'a>) -> Verdict {
     let levels = || own.into_iter().chain(accounts.iter().map(|account| &account.job_limits));
     let (least, most) = (levels().map(|it| bounds_of(&it.minimum)), levels().map(|it| bounds_of(&it.maximum)));
     JobBounds(max_time, nearest(least), nearest(most)).judge(snapshot, claim, "its account")
-}
-
-/// `committed` includes this start.
-fn budget(snapshot: &Snapshot, claim: &Claim, committed: Charge) -> Verdict {
-    let name = &claim.terms.account;
-    let budget = snapshot.accounts.get(name).and_then(|account| account.budget);
-    let Some(budget) = budget.filter(|_| claim.partition.billing != Billing::Free) else { return Ok(()) };
-    let in_date = budget.start <= Some(snapshot.now) && budget.end.is_none_or(|end| snapshot.now < end);
-    require!(in_date, "starts outside the dates of account {name}")?;
-
-    let exempt = claim.terms.rate.0 == 0 || claim.qos.is_some_and(|qos| qos.ignores_budget);
-    let consumed = snapshot.usage.get(name).map(|usage| usage.consumed).unwrap_or_default();
-    let affordable = budget.total.is_none_or(|total| consumed + committed <= total);
-    require!(exempt || affordable, "could overspend the budget of account {name}")
 }

@@ -4,6 +4,7 @@
 //! whether a plan is allowed, never whether it is good, and it blames only what the plan adds. A snapshot that is
 //! already over a limit is no violation.
 
+mod budgets;
 mod claim;
 mod layout;
 mod licenses;
@@ -42,6 +43,7 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
     }
     nodes::check(snapshot, &claims, &mut found);
     limits::check(snapshot, &claims, &mut found);
+    budgets::check(snapshot, &claims, &mut found);
     let space = space::Space::new(snapshot, plan, &claims);
     space.check(&mut found);
     let licenses = licenses::LicenseHolds::new(snapshot, plan, &claims);

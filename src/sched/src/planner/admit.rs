@@ -55,7 +55,7 @@ fn refusal<'a>(cycle: &Cycle<'a>, job: &Job, route: &Route<'a>, submitted: Optio
         Err(Obstacle::Absence(_)) => return None,
         Err(Obstacle::Policy(reason)) => return Some(reason.clone()),
     };
-    if let Err(reason @ (Reason::AccountExpired { .. } | Reason::BudgetSpent { .. })) = cycle.budgets.is_open(choice) {
+    if let Err(reason @ (Reason::AccountExpired { .. } | Reason::BudgetSpent(_))) = cycle.budgets.is_open(choice) {
         return Some(reason);
     }
     choice.groups.iter().find_map(|group| {

@@ -3,7 +3,6 @@
 use hpcq_types::{Name, TaskId};
 
 use super::review::Review;
-use crate::billing;
 use crate::catalog::Named;
 use crate::cluster::{Cluster, View, Window};
 use crate::model::{Booking, Plan, Snapshot};
@@ -62,8 +61,8 @@ impl<'a> Cycle<'a> {
                 return Err(Reason::BehindStarving { job });
             }
         }
-        let least_rate = || billing::with_usage_factor(shape.extent().least_rate, choice.qos);
-        self.budgets.affords(choice, least_rate, choice.shortest)
+        let least_rates = || shape.extent().least_rates.with_usage_factor(choice.qos);
+        self.budgets.affords(choice, least_rates, choice.shortest)
     }
 
     /// The reason to wait, if a licence keeps the job from starting now.

@@ -1,10 +1,10 @@
 //! Turns nodes' offers of room into shares that limits and budget allow.
 
-use hpcq_types::{Name, Rate, Seconds};
+use hpcq_types::{Name, Seconds};
 
 use super::cycle::Cycle;
 use super::placement::{Found, Miss, Placement};
-use crate::billing;
+use crate::billing::{self, Rates};
 use crate::cluster::{Member, View};
 use crate::number::to_u32;
 use crate::policy::{Choice, gpu_types};
@@ -36,9 +36,10 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
     };
     let of_one_job = choice.limits.gpu_types().map(|(model, most)| (model, *most));
     let types_left: Vec<_> = of_one_job.chain(cycle.group_usage.gpu_types_left(&choice.groups)).collect();
-    for Offer { member: Member { node, hardware, .. }, rank, .. } in offers.iter_mut() {
+    for Offer { member, rank, .. } in offers.iter_mut() {
+        let Member { node, hardware, .. } = *member;
         let share = demand.share(node.name.clone(), hardware, demand.smallest_portion());
-        let size = billing::rate(choice.partition.billing, hardware, &share, demand.exclusive).0;
+        let size = billing::rates(&choice.shape.pool, member, &share, demand.exclusive).cores.0;
         let size = size.saturating_add(u64::from(share.cpus) + u64::from(share.gpus));
         let newly_held = cycle.group_usage.newly_held_by(&choice.groups, &node.name);
         // Nodes without GPUs of a limited type come first, and those with more than is left of one come last.
@@ -68,8 +69,8 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
 
 /// Checks shares against limits and budget.
 fn allowed(cycle: &Cycle, choice: &Choice, placed: Vec<Placed>, time_limit: Seconds) -> Found {
-    let rate = placed.iter().fold(0, |sum: u64, placed| sum.saturating_add(placed.rate.0));
-    let rate = billing::with_usage_factor(Rate(rate), choice.qos);
+    let rates = placed.iter().fold(Rates::default(), |sum, placed| sum.combine(placed.rates, u64::saturating_add));
+    let rates = rates.with_usage_factor(choice.qos);
     let wants = placed.iter().filter_map(|placed| Some((placed.host, placed.want?))).collect();
     let is_aligned = placed.iter().all(|placed| placed.misalignment == 0);
     let shares: Vec<_> = placed.into_iter().map(|placed| placed.share).collect();
@@ -81,6 +82,6 @@ fn allowed(cycle: &Cycle, choice: &Choice, placed: Vec<Placed>, time_limit: Seco
         Fault::InUse => Miss::Allowance(Reason::Limit(marked(exceeded))),
         _ => Miss::Size(marked(exceeded)),
     })?;
-    cycle.budgets.affords(choice, || rate, time_limit).map_err(Miss::Allowance)?;
-    Ok(Placement { shares, wants, is_aligned, time_limit, rate })
+    cycle.budgets.affords(choice, || rates, time_limit).map_err(Miss::Allowance)?;
+    Ok(Placement { shares, wants, is_aligned, time_limit, rates })
 }

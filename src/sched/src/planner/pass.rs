@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use hpcq_types::{Instant, JobId, Name, TaskId};
+use hpcq_types::{Instant, JobId, Name, TaskId, Terms};
 
 use super::book::{Slot, has_fixed_start, slot_reason};
 use super::candidate::Candidate;
@@ -13,6 +13,7 @@ use super::preempt::Eviction;
 use super::queue::Entry;
 use crate::cluster::{Holder, HolderId, Window, preemptibility};
 use crate::model::{Booking, Preemption, Start};
+use crate::policy::Budgets;
 use crate::policy::Choice;
 use crate::reason::Reason;
 
@@ -79,7 +80,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         self.count(trial.choice, &placement);
         candidate.take(trial.task.index);
         candidate.started += 1;
-        self.cycle.plan.starts.push(start_of(trial, placement));
+        self.cycle.plan.starts.push(start_of(trial, placement, &self.cycle.budgets));
     }
 
     /// Takes the victims and books the preemptor. Its reason names `stopping` if there is no new victim.
@@ -141,18 +142,20 @@ impl<'c, 'a> Pass<'c, 'a> {
     /// Counts a task against its limits and its budget.
     fn count(&mut self, choice: &Choice<'a>, placement: &Placement) {
         self.cycle.group_usage.add(&choice.groups, &placement.shares);
-        self.cycle.budgets.commit(&choice.account.name, placement.rate.over(placement.time_limit));
+        self.cycle.budgets.commit(choice, placement.rates.over(placement.time_limit));
     }
 
     fn add_booking(&mut self, trial: Trial, holder: Holder<'a>, placement: Placement) -> HolderId {
         let id = self.cycle.cluster.hold(holder, &placement.shares, &placement.wants);
-        let Start { task, terms, shares } = start_of(trial, placement);
+        let Start { task, terms, shares } = start_of(trial, placement, &self.cycle.budgets);
         self.bookings.insert(id, Booking { task, start: holder.window.start, terms, shares });
         id
     }
 }
 
-fn start_of(Trial { task, choice, .. }: Trial, Placement { mut shares, time_limit, rate, .. }: Placement) -> Start {
+fn start_of(Trial { task, choice, .. }: Trial, placement: Placement, budgets: &Budgets) -> Start {
+    let Placement { mut shares, time_limit, rates, .. } = placement;
     shares.sort_by_key(|share| share.component);
-    Start { task, terms: choice.terms(time_limit, rate), shares }
+    let (gpu_rate, above) = (rates.gpus, budgets.above(choice.account));
+    Start { task, terms: Terms { gpu_rate, above, ..choice.terms(time_limit, rates.cores) }, shares }
 }

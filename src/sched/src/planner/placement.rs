@@ -1,13 +1,14 @@
 //! The result of looking for room: where a job would go, or why there is nowhere.
 
-use hpcq_types::{IndexSet, Rate, Seconds, Share};
+use hpcq_types::{IndexSet, Seconds, Share};
 
 use crate::assign::Want;
+use crate::billing::Rates;
 use crate::cluster::{Cluster, HostId};
 use crate::model::{Node, Pinning};
 use crate::reason::{ExceededLimit, Reason};
 
-/// Shares that policy allows a task, with the time limit and the rate that go with them.
+/// Shares that policy allows a task, with the time limit and the rates that go with them.
 #[derive(Clone)]
 pub struct Placement {
     /// In order of node name.
@@ -16,7 +17,7 @@ pub struct Placement {
     pub wants: Vec<(HostId, Want)>,
     pub is_aligned: bool,
     pub time_limit: Seconds,
-    pub rate: Rate,
+    pub rates: Rates,
 }
 
 impl Placement {

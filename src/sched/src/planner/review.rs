@@ -39,7 +39,7 @@ impl Review<'_> {
         }
         for budget in snapshot.accounts.values().filter_map(|account| account.budget) {
             self.note(budget.start);
-            self.note(budget.end);
+            self.note(budget.period_at(now).end);
             self.note(budget.linearize.then(|| now.next_month()).flatten());
         }
         for attempt in snapshot.attempts.values() {

@@ -5,6 +5,7 @@
 
 mod access;
 mod association;
+mod balance;
 mod brevity;
 mod budget;
 mod fair_tree;
@@ -15,12 +16,15 @@ mod priority;
 mod route;
 mod router;
 mod sizing;
+mod spending;
 
 pub use association::Association;
-pub use budget::{Balance, Budgets, balances};
+pub use balance::{Balance, Statement, balances, statements};
+pub use budget::Budgets;
 pub use fair_tree::{FairShare, fair_tree};
 pub use group_limits::{Group, GroupKey, GroupUsage, Membership};
 pub use job_limits::Limits;
 pub use priority::{JobFactors, Priorities, QueueKey};
 pub use route::{Choice, Obstacle, Route};
 pub use router::{Router, RoutesId};
+pub use spending::{Standing, accounts_above};

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use hpcq_types::{Account, Instant, Job, JobId, Name, Order, scale};
 
-use super::budget::month_consumed;
+use super::balance::Quotas;
 use super::fair_tree::FairTree;
 use super::{Route, brevity};
 use crate::model::{Priority, Snapshot};
@@ -61,6 +61,7 @@ pub struct Priorities<'a> {
     highest_qos: u32,
     fair_tree: OnceCell<FairTree<'a>>,
     cluster_cpus: OnceCell<u64>,
+    quotas: OnceCell<Quotas<'a>>,
 }
 
 impl<'a> Priorities<'a> {
@@ -71,6 +72,7 @@ impl<'a> Priorities<'a> {
             highest_qos: snapshot.qoses.values().map(|qos| qos.priority).max().unwrap_or(0),
             fair_tree: OnceCell::new(),
             cluster_cpus: OnceCell::new(),
+            quotas: OnceCell::new(),
         }
     }
 
@@ -142,14 +144,14 @@ impl<'a> Priorities<'a> {
         (f64::from(self.snapshot.settings.weights.fair_share) * factor) as u32
     }
 
-    /// Whether the month's quota is used up, and the weight of what is left. Without a quota all is left.
+    /// Whether the month's quota is used up, and the weight of what is left. Without a quota all is left, and of
+    /// several up the tree the tightest counts.
     fn quota(&self, account: &Account) -> (bool, u32) {
         let weight = self.snapshot.settings.weights.quota;
-        let Some(quota) = account.budget.and_then(|budget| budget.month_quota(self.snapshot.now)) else {
-            return (false, weight);
-        };
-        let left = quota - month_consumed(self.snapshot, account);
-        (left.0 == 0, weigh(weight, left.0, quota.0))
+        let quotas = self.quotas.get_or_init(|| Quotas::new(self.snapshot)).of(account);
+        quotas.fold((false, weight), |(is_over, least), (left, quota)| {
+            (is_over || left.0 == 0, least.min(weigh(weight, left.0, quota.0)))
+        })
     }
 }
 

@@ -34,6 +34,7 @@ pub struct Choice<'a> {
     pub partition: &'a Partition,
     pub qos: Option<&'a Qos>,
     pub account: &'a Account,
+    pub user: &'a Name,
     pub time_limit: Seconds,
     /// The shortest time limit that the job would take in order to start now.
     pub shortest: Seconds,
@@ -60,6 +61,7 @@ impl Choice<'_> {
         self.certain_gpus.iter().find(|(own, _)| own == model).map_or(0, |(_, gpus)| *gpus)
     }
 
+    /// The budgets fill in their own part.
     pub fn terms(&self, time_limit: Seconds, rate: Rate) -> Terms {
         Terms {
             partition: self.partition.name.clone(),
@@ -71,6 +73,7 @@ impl Choice<'_> {
             requeue: self.requeue,
             exclusive: self.shape.demand.exclusive,
             licenses: self.licenses.clone(),
+            ..Terms::default()
         }
     }
 }

@@ -160,6 +160,7 @@ impl<'a> Router<'a> {
             partition,
             qos,
             account,
+            user,
             time_limit,
             shortest,
             requeue,

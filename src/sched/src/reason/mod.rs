@@ -3,6 +3,7 @@
 //!
 //! A reason is written to status whenever it changes, so it holds nothing that moves with the clock or the queue.
 
+mod budget;
 mod code;
 mod kinds;
 mod limit;
@@ -12,10 +13,11 @@ mod words;
 
 use std::sync::Arc;
 
+pub use budget::*;
 use derive_more::Display;
 pub use hpcq_types::policy_limits::{Measure, Scope};
 use hpcq_types::text::optional;
-use hpcq_types::{Charge, Instant, JobId, Name, Rate};
+use hpcq_types::{Instant, JobId, Name};
 use itertools::Itertools;
 pub use kinds::*;
 pub use limit::*;
@@ -109,15 +111,12 @@ pub enum Reason {
     AccountNotStarted { account: Name, start: Instant },
     #[display("account {account} expired at {end}; use another, or ask an administrator to extend it")]
     AccountExpired { account: Name, end: Instant },
-    #[display("account {account} has spent its budget; use another, or ask an administrator for more hours")]
-    BudgetSpent { account: Name },
-    /// `committed` says that there would be enough if no other job of the account were running.
-    #[display(
-        "could cost {:.2} core-hours, more than account {account} has left; lower its time limit or size, or {}",
-        cost.core_hours(),
-        if *committed { "wait for running jobs to return unused time" } else { "ask an administrator for more hours" }
-    )]
-    BudgetShort { account: Name, rate: Rate, cost: Charge, committed: bool },
+    #[display("{}; use another, or {}", _0.is_spent(), _0.remedy())]
+    BudgetSpent(Arc<Payer>),
+    #[display("{} until it is renewed at {at}; wait, use another account, or {}", payer.is_spent(), payer.remedy())]
+    BudgetAwaitsRenewal { payer: Arc<Payer>, at: Instant },
+    #[display("{_0}")]
+    BudgetShort(Arc<Shortage>),
 
     #[display("waits for reservation {reservation} to begin at {start}; {NO_ACTION}")]
     ReservationAhead { reservation: Name, start: Instant },

@@ -3,7 +3,7 @@
 use hpcq_types::{AllocationUnit, Memory, Name, Rate, Share};
 
 use super::{Demand, Totals};
-use crate::billing;
+use crate::billing::{self, Rates};
 use crate::cluster::{Hardware, Pool};
 use crate::number::to_u32;
 
@@ -12,7 +12,7 @@ pub struct Extent {
     pub least: Totals,
     pub most: Totals,
     /// Before any usage factor.
-    pub least_rate: Rate,
+    pub least_rates: Rates,
 }
 
 impl Extent {
@@ -21,7 +21,7 @@ impl Extent {
         Self {
             least: self.least.combine(other.least, u64::saturating_add),
             most: self.most.combine(other.most, u64::saturating_add),
-            least_rate: Rate(self.least_rate.0.saturating_add(other.least_rate.0)),
+            least_rates: self.least_rates.combine(other.least_rates, u64::saturating_add),
         }
     }
 
@@ -33,21 +33,24 @@ impl Extent {
         }
         let fewest_nodes = demand.fewest_nodes(&pool.kinds).min(demand.max_nodes).max(demand.min_nodes);
 
-        let mut extent = Self { least: Totals::UNBOUNDED, most: Totals::default(), least_rate: Rate(u64::MAX) };
+        let (billing, least_rates) =
+            (billing::cheapest(pool.partition), Rates { cores: Rate(u64::MAX), gpus: Rate(u64::MAX) });
+        let mut extent = Self { least: Totals::UNBOUNDED, most: Totals::default(), least_rates };
         for (kind, portion) in hosts {
             let unit = demand.share(Name::default(), kind, demand.smallest_portion());
             let most_nodes = if demand.widest { demand.max_nodes } else { demand.nodes_for(portion) };
             extent.least = extent.least.combine(totals(demand, kind, &unit, fewest_nodes), u64::min);
             extent.most = extent.most.combine(totals(demand, kind, &unit, most_nodes), u64::max);
 
-            let rate = |share: &Share| billing::rate(pool.partition.billing, kind, share, demand.exclusive).0;
+            let rate = |share: &Share| billing::rate(billing, kind, share, demand.exclusive).0;
             let cpus = to_u32(demand.packing.on_any_sockets().cpus_for(kind, demand.tasks_on(fewest_nodes)));
             let has_own_cpus = !demand.exclusive && unit.cpus > 0;
             let by_tasks = if has_own_cpus { rate(&Share { cpus, ..Share::default() }) } else { 0 };
             // Each node's rate is rounded down on its own.
             let rounding = if demand.packing.splits_cores(kind) { fewest_nodes.into() } else { 0 };
             let least = rate(&unit).saturating_mul(fewest_nodes.into()).max(by_tasks.saturating_sub(rounding));
-            extent.least_rate = extent.least_rate.min(Rate(least));
+            let gpus = billing::gpu_rate(billing, kind, &unit, demand.exclusive).0.saturating_mul(fewest_nodes.into());
+            extent.least_rates = extent.least_rates.combine(Rates { cores: Rate(least), gpus: Rate(gpus) }, u64::min);
         }
         extent
     }
@@ -66,7 +69,11 @@ impl Extent {
         let cores = demand.packing.fewest_cores(tasks);
         let least = Totals { nodes: nodes.into(), cores, cpus: need.cpus, gpus: need.gpus, memory_bytes, tasks };
         let gpus = if demand.gpus.is_some() || demand.gpu_shares > 0 || demand.exclusive { u64::MAX } else { 0 };
-        Self { least, most: Totals { nodes: demand.max_nodes.into(), gpus, ..Totals::UNBOUNDED }, least_rate: Rate(0) }
+        Self {
+            least,
+            most: Totals { nodes: demand.max_nodes.into(), gpus, ..Totals::UNBOUNDED },
+            least_rates: Rates::default(),
+        }
     }
 }
 

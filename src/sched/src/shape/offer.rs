@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::indexes;
-use hpcq_types::{AllocationUnit, GpuCount, Layout, Name, Rate, Share, scale};
+use hpcq_types::{AllocationUnit, GpuCount, Layout, Name, Share, scale};
 
 use super::node_choice::{Offer, Rank};
 use super::shapes::IdleAnswer;
 use super::{Demand, Portion, Shape};
 use crate::assign::{Assignment, CpuUnit, Want};
-use crate::billing;
+use crate::billing::{self, Rates};
 use crate::cluster::{Hardware, HostId, IdView, Member, Room, View};
 use crate::model::Pinning;
 use crate::number::to_u32;
@@ -20,7 +20,7 @@ pub struct Placed {
     pub host: HostId,
     pub share: Share,
     /// Before any usage factor.
-    pub rate: Rate,
+    pub rates: Rates,
     /// What it asked of a reported node.
     pub want: Option<Want>,
     pub misalignment: u32,
@@ -84,8 +84,8 @@ impl Shape<'_> {
     pub fn place(&self, demand: &Demand, member: &Member, portion: Portion, view: View) -> Result<Placed, AssignError> {
         let (pool, &Member { host, node, ref hardware, .. }) = (&self.pool, member);
         let placed = |share: Share, want, misalignment| {
-            let rate = billing::rate(pool.partition.billing, hardware, &share, demand.exclusive);
-            Ok(Placed { host, share, rate, want, misalignment })
+            let rates = billing::rates(pool, member, &share, demand.exclusive);
+            Ok(Placed { host, share, rates, want, misalignment })
         };
         let mut share = demand.share(node.name.clone(), hardware, portion);
         share.gpu_resource = (*pool.gpu_name != pool.partition.gpu_resource).then(|| pool.gpu_name.clone());

@@ -175,6 +175,7 @@ impl Site {
                 started: Some(now),
                 phase: Phase::Active,
                 committed: start.terms.rate.over(start.terms.time_limit),
+                committed_gpus: start.terms.gpu_rate.over(start.terms.time_limit),
             };
             self.snapshot.attempts.insert(attempt.id, attempt);
         }
@@ -240,13 +241,8 @@ impl Site {
         let ended: Vec<_> = self.snapshot.attempts.extract_if(.., |_, attempt| which(attempt)).collect();
         for (id, Attempt { user, terms, started, .. }) in ended {
             let started = started.unwrap_or(now);
-            self.snapshot.usage.entry(terms.account).or_default().record(
-                &user,
-                started,
-                now - started,
-                terms.rate,
-                half_life,
-            );
+            let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
+            usage.record_attempt(&user, &terms, started, now - started, half_life);
             let requeued = self.victims.remove(&id);
             let Some(job) = self.snapshot.jobs.get_mut(&id.task.job) else { continue };
             let tasks = &mut Arc::make_mut(job).tasks;

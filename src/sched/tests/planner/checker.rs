@@ -361,7 +361,13 @@ fn a_start_that_its_account_cannot_pay_for_is_caught() {
             |case| case.budget().start = Some(NOW + Seconds(1)),
             |case| {
                 case.budget().total = Some(Charge(1_200_000));
-                case.site.usage.entry("chem".into()).or_default().consumed = Charge(1);
+                case.site.usage.entry("chem".into()).or_default().record(
+                    &"user-a".into(),
+                    NOW,
+                    Seconds(1),
+                    Rate(1),
+                    Seconds(0),
+                );
             },
         ],
     );

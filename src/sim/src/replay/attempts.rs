@@ -31,6 +31,7 @@ impl Simulation {
             started: Some(now),
             phase: Phase::Active,
             committed: terms.rate.over(terms.time_limit),
+            committed_gpus: terms.gpu_rate.over(terms.time_limit),
         };
         self.snapshot.attempts.insert(id, attempt);
         self.update(task.job, |job| {
@@ -58,12 +59,15 @@ impl Simulation {
         if matches!(attempt.phase, Phase::Stopping { preemptor: Some(_), .. }) {
             // A preemptor's claim is kept in its victim, so that must outlive its room by a cycle. Otherwise the victim
             // could take the room back, and be preempted again and again.
-            self.snapshot.attempts.insert(id, Attempt { shares: Vec::new(), committed: Charge(0), ..attempt.clone() });
+            self.snapshot.attempts.insert(
+                id,
+                Attempt { shares: Vec::new(), committed: Charge(0), committed_gpus: Charge(0), ..attempt.clone() },
+            );
             self.gone_victims.push(id);
         }
         let (start, terms) = (attempt.started.unwrap_or(end), attempt.terms);
         let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
-        usage.record(&attempt.user, start, end - start, terms.rate, self.snapshot.settings.half_life);
+        usage.record_attempt(&attempt.user, &terms, start, end - start, self.snapshot.settings.half_life);
 
         let (job, index) = (id.task.job, id.task.index);
         let cores = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();

@@ -98,8 +98,9 @@ impl Simulation {
         let end = self.endings.keys().next().map(|(at, _)| *at);
         let event = end.into_iter().chain(self.arrivals.first().map(|(at, _)| *at)).min();
         // Priorities go on changing for ever, but on an idle site only a date can let a job start.
-        let review =
-            plan.review_at.filter(|at| *at > now && (event.is_some() || never_starts::date_ahead(&self.snapshot)));
+        let review = plan
+            .review_at
+            .filter(|at| *at > now && (event.is_some() || never_starts::date_ahead(&self.snapshot, plan)));
         event.into_iter().chain(review).min()
     }
 }

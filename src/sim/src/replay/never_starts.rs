@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_sched::{Plan, Snapshot};
+use hpcq_sched::{Plan, Reason, Snapshot};
 use hpcq_types::Job;
 
 use super::record::Fate;
@@ -12,7 +12,14 @@ use super::state::Simulation;
 const SHORT_QUEUE: usize = 64;
 
 /// Whether a date is still to come that could let a job start.
-pub(super) fn date_ahead(snapshot: &Snapshot) -> bool {
+pub(super) fn date_ahead(snapshot: &Snapshot, plan: &Plan) -> bool {
+    let awaits_renewal = |reason: &Reason| match reason {
+        Reason::BudgetShort(shortage) => shortage.renewal.is_some(),
+        other => matches!(other, Reason::BudgetAwaitsRenewal { .. }),
+    };
+    if plan.waiting.iter().any(|waiting| awaits_renewal(&waiting.reason)) {
+        return true;
+    }
     let reservations = snapshot.reservations.values().map(|reservation| Some(reservation.end));
     let budgets = snapshot.accounts.values().map(|account| account.budget?.start);
     let delays = snapshot.jobs.values().flat_map(|job| &job.outcomes).map(|outcome| outcome.not_before);
@@ -33,7 +40,7 @@ pub(super) fn withdraw(simulation: &mut Simulation, plan: &Plan) {
         let Some(job) = job.filter(|job| is_idle_and_independent(simulation, job)) else { continue };
         alone.jobs = [(job.id, job.clone())].into();
         let trial = hpcq_sched::plan(&alone);
-        let may_start_later = !trial.bookings.is_empty() || (trial.review_at.is_some() && date_ahead(&alone));
+        let may_start_later = !trial.bookings.is_empty() || (trial.review_at.is_some() && date_ahead(&alone, &trial));
         if let Some(still) = trial.waiting.into_iter().next().filter(|_| trial.starts.is_empty() && !may_start_later) {
             simulation.settle(still.job, Fate::NeverStarted(still.reason));
         }

@@ -56,7 +56,8 @@ pub async fn ledgers(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         findings.error(damage, RESTORE);
     }
     for account in accounts {
-        let (name, used) = (account.name_any(), account.status.map_or(0.0, |status| status.consumed_core_hours));
+        let months = account.status.iter().flat_map(|status| &status.usage_by_month);
+        let (name, used) = (account.name_any(), months.fold(0.0, |sum, month| sum + month.core_hours));
         if used > 0.0 && ledgers.ledgers.iter().all(|ledger| *ledger.account != *name) {
             let message = format!("account {name} has used {used} core-hours, but has no ledger that can be read");
             findings.error(message, format!("{RESTORE}, before the controller restarts and forgets that figure"));

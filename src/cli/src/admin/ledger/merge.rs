@@ -1,10 +1,10 @@
-//! What a ledger should hold, given its backup. No figure ever goes down.
+//! What a ledger should hold, given its backup. No charge is ever lost.
 
 use std::collections::BTreeSet;
 
 use hpcq_api::status::AccountStatus;
-use hpcq_controller::store::Ledger;
-use hpcq_types::{Charge, Seconds, Usage, UserUsage};
+use hpcq_controller::store::{Applied, Ledger};
+use hpcq_types::{Adjustment, Budget, Charge, Seconds, Usage, UserUsage};
 
 /// The error to allow for, since an Account's status is rounded to a millionth of a core-hour.
 const ROUNDING: Charge = Charge(4);
@@ -30,7 +30,7 @@ pub fn merge(
     half_life: Seconds,
 ) -> (Ledger, Outcome) {
     let Some(live) = live else {
-        let is_ahead = |usage: &Usage| usage.consumed > backup.usage.consumed + ROUNDING;
+        let is_ahead = |usage: &Usage| usage.consumed > backup.usage.consumed;
         return match status.map(|status| catch_up(&backup.usage, status)).filter(is_ahead) {
             Some(usage) => (Ledger { usage, ..backup.clone() }, Outcome::RestoredWithStatus),
             None => (backup.clone(), Outcome::Restored),
@@ -39,12 +39,25 @@ pub fn merge(
     let (ours, theirs) = (origins(live), origins(backup));
     let (usage, outcome) = if ours.is_disjoint(&theirs) {
         (combine(&live.usage, &backup.usage, half_life, std::ops::Add::add), Outcome::Added)
-    } else if ours.is_superset(&theirs) && covers(&live.usage, &backup.usage) {
+    } else if ours.is_superset(&theirs) && covers(&live.usage, &backup.usage) && lacking(live, backup).is_empty() {
         return (live.clone(), Outcome::Kept);
     } else {
         (combine(&live.usage, &backup.usage, half_life, Ord::max), Outcome::Raised)
     };
-    (Ledger { usage, origins: &ours | &theirs, charged: &live.charged | &backup.charged, ..live.clone() }, outcome)
+    let mut merged =
+        Ledger { usage, origins: &ours | &theirs, charged: &live.charged | &backup.charged, ..live.clone() };
+    for (key, applied) in lacking(live, backup) {
+        // The users' figures for fair share, which have been combined, hold its part already.
+        merged.usage.adjust(&Adjustment { fair_share: 0, ..applied.adjustment.clone() }, &applied.above, half_life);
+        merged.adjustments.insert(key.clone(), applied.clone());
+    }
+    (merged, outcome)
+}
+
+/// The backup's Adjustments that the ledger never had. A full ledger may have had and forgotten them.
+fn lacking<'a>(live: &Ledger, backup: &'a Ledger) -> Vec<(&'a String, &'a Applied)> {
+    let is_full = live.adjustments.len() >= Ledger::MOST_ADJUSTMENTS;
+    backup.adjustments.iter().filter(|(key, _)| !is_full && !live.adjustments.contains_key(*key)).collect()
 }
 
 /// The first release named no origins, so its ledgers all have the same one.
@@ -71,6 +84,14 @@ fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Ch
         let typical_run = own.typical_run.or(user.typical_run);
         *own = UserUsage { consumed: join(own.consumed, user.consumed), decayed, decayed_at: at, typical_run };
     }
+    for place in &backup.places {
+        usage.under(&place.above).charged.join(&place.spending.charged, join);
+    }
+    for (name, member) in &backup.members {
+        usage.members.entry(name.clone()).or_default().charged.join(&member.charged, join);
+    }
+    let is_lacking = |budget: &&Budget| live.budgets.iter().all(|own| own.start != budget.start);
+    backup.budgets.iter().filter(is_lacking).for_each(|budget| usage.note_budget(*budget));
     let by_user = usage.users.values().fold(Charge(0), |sum, user| sum + user.consumed);
     Usage { consumed: join(live.consumed, backup.consumed).max(by_user), ..usage }
 }
@@ -80,10 +101,12 @@ fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Ch
 fn catch_up(backup: &Usage, status: &AccountStatus) -> Usage {
     let latest = backup.users.values().map(|user| user.decayed_at).max().unwrap_or_default();
     let new_user = UserUsage { decayed_at: latest, ..UserUsage::default() };
-    let mut usage = Usage { consumed: Charge::from_core_hours(status.consumed_core_hours), ..backup.clone() };
+    let mut usage = backup.clone();
     for shown in &status.usage_by_month {
         let own = usage.months.entry(shown.month.clone()).or_default();
-        *own = Charge::from_core_hours(shown.core_hours).max(*own);
+        let since = Some(Charge::from_core_hours(shown.core_hours) - *own).filter(|since| *since > ROUNDING);
+        *own = *own + since.unwrap_or_default();
+        usage.consumed = usage.consumed + since.unwrap_or_default();
     }
     for shown in &status.usage_by_user {
         let own = usage.users.entry(shown.namespace.as_str().into()).or_insert(new_user);

@@ -55,7 +55,9 @@ fn a_budget_threshold_is_told_once_whoever_leads_and_again_after_a_top_up() {
     let (mut site, mut leader) = (Site::with_nodes(1), BudgetWatch::default());
     let mut look = |watch: &mut BudgetWatch, consumed, total| {
         site.account("chem").budget = Some(Budget { total: Some(core_hours(total)), ..Budget::default() });
-        site.snapshot.usage.insert("chem".into(), Usage { consumed: core_hours(consumed), ..Usage::default() });
+        let mut usage = Usage { consumed: core_hours(consumed), ..Usage::default() };
+        usage.fill_in_days(None, &[]);
+        site.snapshot.usage.insert("chem".into(), usage);
         let notices = watch.look(&site.snapshot, &[80, 95, 100]);
         notices.into_iter().map(|(_, notice)| notice.subject).collect::<String>()
     };

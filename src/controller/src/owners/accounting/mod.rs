@@ -1,17 +1,20 @@
-//! Charges: each account's ledger, in which each attempt is counted once.
+//! Charges: each account's ledger, in which each attempt and each Adjustment is counted once.
 //!
 //! A ledger write is always the stored ledger plus whatever it still lacks, so it can be lost or repeated safely.
 
+mod adjustments;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use hpcq_types::{Charge, Name};
+use hpcq_sched::{Snapshot, accounts_above};
+use hpcq_types::{Account, Charge, Cost, Name, Usage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use tracing::error;
 
+use self::adjustments::Adjustments;
 use super::{Context, Planner};
 use crate::attempt::Attempt;
 use crate::outbox::{Effect, Target};
@@ -23,6 +26,11 @@ pub struct Ledgers {
     ledgers: BTreeMap<Name, Stored>,
     /// Ledgers that cannot be read, and so must never be overwritten, by the object's name.
     damaged: HashMap<String, String>,
+    pub adjustments: Adjustments,
+    /// Accounts whose ledgers lack something other than a charge.
+    behind: BTreeSet<Name>,
+    /// Accounts that something below them has been charged to.
+    parents: BTreeSet<Name>,
 }
 
 /// A ledger as the API server has it.
@@ -49,7 +57,8 @@ impl Ledgers {
             // A copy under another name is somebody's backup.
             Ok(ledger) if ledger_name(&ledger.account) != name => {}
             Ok(ledger) => {
-                planner.set_usage(ledger.account.clone(), ledger.usage.clone());
+                show(&ledger, planner);
+                self.parents.extend(ledger.usage.places.iter().flat_map(|place| place.above.iter().cloned()));
                 let version = object.resource_version();
                 self.ledgers.insert(ledger.account.clone(), Stored { content: ledger, version });
             }
@@ -62,16 +71,23 @@ impl Ledgers {
         }
     }
 
+    /// Call once the Accounts are known, since charges that have no day are given one by their budgets and parents.
+    pub fn show_all(&self, planner: &mut Planner) {
+        let lacking_days = self.ledgers.values().filter(|stored| stored.content.usage.lacks_days());
+        lacking_days.for_each(|stored| show(&stored.content, planner));
+    }
+
     /// Why the account's ledger cannot be read, if it cannot.
     pub fn damage(&self, account: &str) -> Option<&str> {
         self.damaged.get(&ledger_name(account)).map(String::as_str)
     }
 
-    /// Whether the stored ledger has the attempt. True as well for an ended attempt that costs nothing.
+    /// Whether the stored ledger has the attempt. True as well for an ended attempt that would cost nothing. A refunded one
+    /// is stored with no charge, since the next leader may not see that its node failed.
     pub fn has_charged(&self, attempt: &Attempt) -> bool {
         let ledger = || self.ledgers.get(&attempt.record.terms.account);
         attempt.ended.is_some()
-            && (attempt.charge() == Charge(0)
+            && (attempt.cost_before_refund() == Cost::default()
                 || ledger().is_some_and(|ledger| ledger.content.charged.contains(&attempt.ledger_key())))
     }
 
@@ -81,11 +97,30 @@ impl Ledgers {
         self.has_charged(attempt).then(|| amount().copied().unwrap_or(attempt.charge()))
     }
 
+    /// Finds the ledgers that lack an Adjustment, a budget or their charges' days.
+    pub fn each_second(&mut self, context: &mut Context) {
+        let Self { ledgers, damaged, adjustments, behind, parents } = self;
+        let lacking_days = ledgers.iter().filter(|(_, stored)| stored.content.usage.lacks_days());
+        behind.extend(lacking_days.map(|(account, _)| account.clone()));
+        for (name, account) in &context.snapshot().accounts {
+            let Some(budget) = &account.budget else { continue };
+            if ledgers.get(name).map_or_else(|| parents.contains(name), |it| it.content.usage.lacks_budget(budget)) {
+                behind.insert(name.clone());
+            }
+        }
+        let ledger = |account: &Name| match damaged.get(&ledger_name(account)) {
+            Some(damage) => Err(damage.clone()),
+            None => Ok(ledgers.get(account).map(|stored| &stored.content)),
+        };
+        behind.extend(adjustments.review(ledger, context));
+    }
+
     /// Adds the charges of ended attempts, and drops the keys of released ones.
     pub fn post_charges<'a>(&mut self, attempts: impl Iterator<Item = &'a Attempt>, context: &mut Context) {
         let mut ended: BTreeMap<Name, Vec<&Attempt>> = BTreeMap::new();
         let with_keys = self.ledgers.iter().filter(|(_, ledger)| !ledger.content.charged.is_empty());
         ended.extend(with_keys.map(|(account, _)| (account.clone(), Vec::new())));
+        ended.extend(std::mem::take(&mut self.behind).into_iter().map(|account| (account, Vec::new())));
         // After a change of leader an attempt may be charged and yet not known to have ended, so all keep their keys.
         for attempt in attempts {
             let account = &attempt.record.terms.account;
@@ -104,19 +139,29 @@ impl Ledgers {
             };
             let stored = self.ledgers.entry(account.clone()).or_insert_with(blank);
             let mut ledger = Ledger { charged: BTreeSet::new(), ..stored.content.clone() };
+            let (snapshot, half_life) = (context.snapshot(), context.settings.planner.half_life);
+            fill_in_days(&mut ledger.usage, &account, snapshot);
             for attempt in attempts {
                 let key = attempt.ledger_key();
                 if stored.content.charged.contains(&key) {
                     ledger.charged.insert(key);
-                } else if let Some((start, span)) = attempt.billed().filter(|_| attempt.charge() > Charge(0)) {
-                    let (rate, half_life) = (attempt.record.terms.rate, context.settings.planner.half_life);
-                    ledger.usage.record(&attempt.user, start, span, rate, half_life);
+                } else if let Some((start, span)) = attempt.billed()
+                    && attempt.cost_before_refund() != Cost::default()
+                {
+                    if !attempt.is_refunded {
+                        ledger.usage.record_attempt(&attempt.user, &attempt.record.terms, start, span, half_life);
+                    }
                     ledger.amounts.insert(key.clone(), attempt.charge());
                     ledger.charged.insert(key);
                 }
             }
             ledger.amounts.retain(|key, _| ledger.charged.contains(key));
+            self.adjustments.apply_to(&mut ledger, snapshot);
+            let own = snapshot.accounts.get(&account);
+            own.and_then(|own| own.budget).into_iter().for_each(|budget| ledger.usage.note_budget(budget));
             if ledger != stored.content {
+                let lineage: Vec<&Account> = own.into_iter().chain(accounts_above(snapshot, &account)).collect();
+                ledger.usage.fold_days(&lineage, snapshot.now);
                 let object = store::object(&ledger_name(&account), stored.version.clone(), &ledger);
                 context.outbox.post(target, Effect::Stored, Write::Store(Box::new(object)));
             }
@@ -132,5 +177,19 @@ impl Ledgers {
         }
         planner.replan();
         self.ledgers.get(account).is_some_and(|ledger| ledger.version == object.and_then(ResourceExt::resource_version))
+    }
+}
+
+/// Gives the planner a stored ledger's usage.
+fn show(ledger: &Ledger, planner: &mut Planner) {
+    let mut usage = ledger.usage.clone();
+    fill_in_days(&mut usage, &ledger.account, planner.snapshot());
+    planner.set_usage(ledger.account.clone(), usage);
+}
+
+fn fill_in_days(usage: &mut Usage, account: &Name, snapshot: &Snapshot) {
+    if usage.lacks_days() {
+        let above: Vec<_> = accounts_above(snapshot, account).iter().map(|above| above.name.clone()).collect();
+        usage.fill_in_days(snapshot.accounts.get(account).and_then(|own| own.budget), &above);
     }
 }

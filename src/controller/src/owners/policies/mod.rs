@@ -1,17 +1,18 @@
 //! Partitions, QOSes, Accounts and Reservations. One that is invalid counts as absent, so its jobs wait.
 
+mod account_status;
 mod statuses;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
+pub use account_status::account_status;
 use hpcq_api::{Account, Partition, Validate};
 use hpcq_types::Name;
 use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
-pub use statuses::account_status;
 
 use self::statuses::{PolicyStatus, PolicyStatuses};
 use super::planner::SiteMap;

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use hpcq_api::status::{AccountStatus, MonthUsage, PartitionStatus, UserUsage};
-use hpcq_sched::{Balance, PartitionSize, Snapshot};
-use hpcq_types::{Name, Usage};
+use hpcq_api::status::PartitionStatus;
+use hpcq_sched::{PartitionSize, Snapshot};
+use hpcq_types::Name;
 use serde_json::{Value, json};
 
-use crate::job::core_hours;
+use super::account_status::account_status;
 use crate::outbox::Target;
 use crate::owners::Context;
 use crate::writes::{Object, Write};
@@ -66,17 +66,15 @@ impl PolicyStatuses {
 
     pub fn post(&mut self, context: &mut Context) {
         let (snapshot, version) = (context.planner.snapshot(), context.planner.site_version());
-        let balances = hpcq_sched::balances(snapshot);
+        let statements = hpcq_sched::statements(snapshot);
         self.facts.take_if(|facts| facts.site_version != version);
         let facts = self.facts.get_or_insert_with(|| SiteFacts::of(snapshot, version));
-        let shown_to_all = |name: &Name, balance| {
-            let mut status = account_status(balance, snapshot.usage.get(name));
-            status.usage_by_user.retain(|_| !context.settings.private_data.usage);
-            status
+        let shown_to_all = |name: &Name, statement| {
+            account_status(statement, snapshot, name, |_| !context.settings.private_data.usage)
         };
         for (key @ (kind, name), known) in &mut self.objects {
             let figures = match &**kind {
-                "Account" => balances.get(name).map(|balance| json!(shown_to_all(name, balance))),
+                "Account" => statements.get(name).map(|statement| json!(shown_to_all(name, statement))),
                 "Partition" => facts.partitions.get(name).map(|status| json!(status)),
                 _ => None,
             };
@@ -97,25 +95,6 @@ impl PolicyStatuses {
             known.shown = json!({"warnings": "unknown"});
         }
         succeeded
-    }
-}
-
-pub fn account_status(balance: &Balance, usage: Option<&Usage>) -> AccountStatus {
-    let months = usage.into_iter().flat_map(|usage| &usage.months);
-    let users = usage.into_iter().flat_map(|usage| &usage.users);
-    AccountStatus {
-        consumed_core_hours: core_hours(balance.consumed),
-        committed_core_hours: core_hours(balance.committed),
-        remaining_core_hours: balance.remaining.map(core_hours),
-        month_quota_core_hours: balance.month_quota.map(core_hours),
-        month_consumed_core_hours: core_hours(balance.month_consumed),
-        usage_by_month: months
-            .map(|(month, charge)| MonthUsage { month: month.clone(), core_hours: core_hours(*charge) })
-            .collect(),
-        usage_by_user: users
-            .map(|(user, usage)| UserUsage { namespace: user.to_string(), core_hours: core_hours(usage.consumed) })
-            .collect(),
-        warnings: Vec::new(),
     }
 }
 
