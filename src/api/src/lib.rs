@@ -50,8 +50,8 @@ pub use hooks::{NodeHook, TaskProlog};
 pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
-    Action, ActionType, Actions, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, JobMount, Locality,
-    OpenMode, SignalAction, SignalTarget, Strictness, Submitter, ValidJob,
+    Action, ActionType, Actions, Admin, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, JobMount, Locality,
+    OpenMode, SignalAction, SignalTarget, Strictness, Submitter, SuspendedTasks, ValidJob,
 };
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};

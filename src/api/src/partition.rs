@@ -55,8 +55,9 @@ pub struct PartitionSpec {
     #[schemars(transform = &RANK)]
     pub priority: Option<u32>,
     /// What happens to its jobs as victims. `Never` (the default) protects them. `Requeue` requeues those that allow
-    /// it and ends the others. `Cancel` ends them.
-    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel"]))]
+    /// it and ends the others. `Cancel` ends them. `Suspend` freezes them at once until their cores are free again. It
+    /// frees no memory or GPUs, and works only on nodes where the agent pins.
+    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel", "Suspend"]))]
     pub preempt_mode: Option<PreemptMode>,
     /// The time between a victim's warning and its TERM, such as `120s`. Left out, none.
     #[schemars(transform = &time::SPAN_WITH_UNIT)]

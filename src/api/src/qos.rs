@@ -69,9 +69,9 @@ pub struct QosSpec {
     /// The QOSes whose jobs its own may preempt, in the same tier or a lower one.
     #[schemars(transform = &text::NAMES)]
     pub preempts: Option<Vec<String>>,
-    /// What happens to its jobs as victims: `Never`, `Requeue` or `Cancel`. If set, this, `graceTime` and `minRunTime`
-    /// replace all three of the partition's.
-    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel"]))]
+    /// What happens to its jobs as victims: `Never`, `Requeue`, `Cancel` or `Suspend`. If set, this, `graceTime` and
+    /// `minRunTime` replace all three of the partition's.
+    #[schemars(with = "Option<String>", extend("enum" = ["Never", "Requeue", "Cancel", "Suspend"]))]
     pub preempt_mode: Option<PreemptMode>,
     /// The time between a victim's warning and its TERM, such as `120s`. Needs `preemptMode`.
     #[schemars(transform = &time::SPAN_WITH_UNIT)]

@@ -78,7 +78,8 @@ pub struct PriorityParts {
     pub total: i64,
     #[serde(flatten)]
     pub parts: records::Weights,
-    pub nice: u32,
+    /// It includes what an administrator's priority or the `top` of another job has changed.
+    pub nice: i64,
 }
 
 /// An item of `GET /v1/accounts`.

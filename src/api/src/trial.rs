@@ -44,6 +44,7 @@ pub fn path(namespace: &str, spec: &HpcJobSpec) -> String {
         input: None,
         mail_user: None,
         hold: None,
+        admin: None,
         ..spec.clone()
     };
     // The API server's proxy would take an escaped slash for a real one.

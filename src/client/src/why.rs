@@ -107,9 +107,11 @@ fn describe_wait(wait: &Wait, status: Option<&HpcJobStatus>) -> Vec<String> {
 fn describe_priority(priority: &PriorityParts) -> String {
     let PriorityParts { total, nice, parts, .. } = priority;
     let Weights { age, size, partition, qos, fair_share, quota, brevity } = parts;
+    let sign = if *nice < 0 { '+' } else { '-' };
     let sum = format!(
         "{total} = age {age} + size {size} + partition {partition} + QOS {qos} + fair share {fair_share} \
-         + quota {quota} + brevity {brevity} - nice {nice}"
+         + quota {quota} + brevity {brevity} {sign} nice {}",
+        nice.unsigned_abs()
     );
     let over_quota = priority.over_quota.then_some("behind accounts that have monthly quota left");
     let starving = priority.starving.then_some("moved ahead for its long wait");

@@ -50,6 +50,7 @@ fn depends_on_request(reason: &Reason) -> bool {
     !matches!(
         reason,
         Reason::Held
+            | Reason::HeldByAdministrator
             | Reason::BeginTime { .. }
             | Reason::Retry { .. }
             | Reason::Cleaning

@@ -91,3 +91,24 @@ fn a_change_never_reaches_tasks_that_were_not_named() {
         assert!(update(line).unwrap_err().contains("some tasks of array 7"), "{line}");
     }
 }
+
+#[test]
+fn an_administrators_hold_priority_and_nice_go_where_the_owner_cannot_write() {
+    let edit = |line| match Command::parse(&given(&scontrol::SYNTAX, line), &caller(&[])) {
+        Ok(Command::Change(names, change)) => change.apply(&names[0], &records()).unwrap(),
+        other => panic!("{other:?}"),
+    };
+    for (line, admin, own, is_for_users) in [
+        ("hold 6", json!({"hold": true}), json!({}), true),
+        ("update JobId=6 Priority=0", json!({"hold": true}), json!({}), true),
+        ("uhold 6", json!({"hold": null}), json!({"hold": true}), true),
+        ("release 6", json!({"hold": null, "priority": null}), json!({"hold": false}), true),
+        ("update JobId=6 Priority=9", json!({"hold": null, "priority": 9}), json!({"hold": false}), false),
+        ("update JobId=6 Nice=-5 Name=x", json!({"nice": -5}), json!({"jobName": "x"}), false),
+        ("update JobId=6 Nice=0", json!({"nice": null}), json!({"nice": 0}), true),
+    ] {
+        let mut edit = edit(line);
+        assert_eq!(edit.beyond_a_user().is_none(), is_for_users, "{line}");
+        assert_eq!((json!(edit.take_administrators_part()), json!(edit.fields)), (admin, own), "{line}");
+    }
+}

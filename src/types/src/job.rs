@@ -25,8 +25,10 @@ pub struct Job {
     pub held: bool,
     /// It lacks something that the planner does not see, such as a volume. It waits as if held.
     pub blocked: bool,
-    /// Taken off the weighted priority.
-    pub nice: u32,
+    /// Taken off the weighted priority. Only an administrator can make it negative.
+    pub nice: i32,
+    /// Boxed, since few jobs have one.
+    pub adjustment: Option<Box<QueueAdjustment>>,
     pub begin: Option<Instant>,
     /// As the last plan found it.
     pub eligibility: Eligibility,
@@ -57,6 +59,17 @@ impl Job {
         let waiting = self.waiting_since(now);
         self.tasks.last_start.map_or(waiting, |start| start.max(waiting))
     }
+}
+
+/// How an administrator or its owner has changed a job's place in the queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueAdjustment {
+    /// [`Job::held`] is an administrator's doing.
+    pub held_by_administrator: bool,
+    /// An administrator's, in place of the weighted priority.
+    pub priority: Option<u32>,
+    /// Its owner's other jobs go behind it, unless they have a higher number.
+    pub top: Option<u64>,
 }
 
 /// Whether a hold, a dependency or a begin time keeps back all of a job's pending tasks, and since when none has.

@@ -92,6 +92,8 @@ pub enum PreemptMode {
     /// Requeued if the job allows it, and ended otherwise.
     Requeue,
     Cancel,
+    /// Frozen, with its memory and GPUs, until its cores are free again.
+    Suspend,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -47,7 +47,7 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     assert!(output("saldo -bn").split_whitespace().take(4).eq([user.as_str(), "-", "-", "100"]));
 
     output(&format!("scontrol update JobId={array_id} TimeLimit=+5 Nice=7"));
-    output(&format!("scontrol hold {array_id}"));
+    output(&format!("scontrol uhold {array_id}"));
     shows(&format!("squeue -hj {array_id} -o %l|%y|%r"), "15:00|7|JobHeldUser\n");
     output(&format!("scontrol release {array_id}"));
     shows(&format!("squeue -hj {array_id} -o %r"), "BeginTime\n");

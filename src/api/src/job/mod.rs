@@ -2,6 +2,7 @@
 
 mod action_patch;
 mod actions;
+mod admin;
 mod files;
 mod request;
 pub(crate) mod rules;
@@ -10,6 +11,7 @@ mod spec;
 mod validate;
 
 pub use self::actions::{Action, ActionType, Actions, SignalAction, SignalTarget};
+pub use self::admin::{Admin, SuspendedTasks};
 pub use self::files::{JobMount, OpenMode, Submitter};
 pub use self::shape::{Component, ComponentGpus, Gpus, Hint, Locality, Strictness};
 pub use self::spec::{HpcJob, HpcJobSpec};

@@ -41,8 +41,19 @@ pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, suc
 pub(super) const TASKS_FIT: &str =
     "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
 
-const FREE_TO_CHANGE: [&str; 9] =
-    ["hold", "nice", "cancel", "actions", "jobName", "comment", "mailType", "mailUser", "arrayThrottle"];
+const FREE_TO_CHANGE: [&str; 11] = [
+    "hold",
+    "nice",
+    "top",
+    "admin",
+    "cancel",
+    "actions",
+    "jobName",
+    "comment",
+    "mailType",
+    "mailUser",
+    "arrayThrottle",
+];
 const FREE_WHILE_WAITING: [&str; 8] =
     ["time", "timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
 

@@ -8,20 +8,21 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::actions::{self, Action};
+use super::admin::Admin;
 use super::files::{self, JobMount, OpenMode, Submitter};
 use super::rules;
 use super::shape::{self, Component, Gpus, Hint, Locality};
 use crate::IntOrString;
 use crate::payload::Payload;
 use crate::status::HpcJobStatus;
-use crate::validation::number::{COUNT, LIMIT, RANK};
+use crate::validation::number::{COUNT, LIMIT, RANK, SERIAL};
 use crate::validation::{memory, text, time};
 
 /// How the script of `srun` and `salloc` begins.
 const KEEPALIVE_SCRIPT: &str = "#!/.hpcq/shared/launcher ";
 
-/// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `jobName`, `comment`, `mailType`,
-/// `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
+/// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`, `comment`,
+/// `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
 /// `dependency`, `requeue`, `partition`, `qos` and `account`.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -223,8 +224,14 @@ pub struct HpcJobSpec {
     /// Lowers its priority by this much.
     #[schemars(transform = &RANK)]
     pub nice: Option<u32>,
-    /// Keeps it from starting, until this is set back to false.
+    /// Puts its owner's other waiting jobs of the same partition, QOS and account behind it, except those with a higher
+    /// number here. It does not move up itself.
+    #[schemars(transform = &SERIAL)]
+    pub top: Option<u64>,
+    /// Keeps it from starting, until this is set back to false. Its owner may do that, whoever set it.
     pub hold: Option<bool>,
+    /// What only an administrator may set or undo.
+    pub admin: Option<Admin>,
     /// Cancels it and keeps its record. This cannot be undone.
     pub cancel: Option<bool>,
     /// Requeues, signals, and cancellations of some tasks, each under a name of your choice, such as
@@ -236,6 +243,15 @@ pub struct HpcJobSpec {
 impl HpcJobSpec {
     pub fn has_slurm_commands(&self) -> bool {
         self.slurm_commands.unwrap_or(self.has_script())
+    }
+
+    /// By its owner or by an administrator.
+    pub fn is_held(&self) -> bool {
+        self.hold == Some(true) || self.is_held_by_administrator()
+    }
+
+    pub fn is_held_by_administrator(&self) -> bool {
+        self.admin.as_ref().is_some_and(|admin| admin.hold == Some(true))
     }
 
     /// Inline or in Secrets.

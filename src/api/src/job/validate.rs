@@ -7,13 +7,14 @@ use hpcq_types::{self as types, IndexSet, Instant};
 use kube::ResourceExt;
 
 use super::actions::Actions;
+use super::admin::Admin;
 use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
 use super::spec::HpcJobSpec;
 use super::{HpcJob, rules};
 use crate::invalid::{require, section};
 use crate::mail::{self, MailTypes};
 use crate::payload::Payload;
-use crate::validation::number::{LIMIT, RANK};
+use crate::validation::number::{LIMIT, RANK, SERIAL};
 use crate::validation::{at_most, text, time};
 use crate::{Invalid, Validate};
 
@@ -39,14 +40,22 @@ impl Validate for HpcJob {
             Some(array) => (Some(types::Array { throttle: throttle.unwrap_or(array.throttle) }), array.indexes),
             None => (None, IndexSet::from_iter([0_u32])),
         };
+        section("admin", &spec.admin, Admin::check)?;
+        let (admin, own_nice) = (spec.admin.as_ref(), RANK.read("nice", spec.nice)?);
+        let adjustment = types::QueueAdjustment {
+            held_by_administrator: spec.is_held_by_administrator(),
+            priority: admin.and_then(|admin| admin.priority),
+            top: SERIAL.read("top", spec.top)?,
+        };
         let job = types::Job {
             user: self.namespace().unwrap_or_default().into(),
             job_name: text::JOB_NAME.name("jobName", &spec.job_name)?.unwrap_or_else(|| name.clone()),
             name,
             submitted,
             request: Arc::new(spec.request()?),
-            held: spec.hold.unwrap_or_default(),
-            nice: RANK.read("nice", spec.nice)?.unwrap_or_default(),
+            held: spec.is_held(),
+            nice: admin.and_then(|admin| admin.nice).or(own_nice.map(u32::cast_signed)).unwrap_or_default(),
+            adjustment: (adjustment != types::QueueAdjustment::default()).then(|| Box::new(adjustment)),
             begin: time::begin("begin", &spec.begin, submitted)?,
             array,
             tasks: types::Tasks { all: indexes.clone(), pending: indexes, ..Default::default() },

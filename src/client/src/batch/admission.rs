@@ -125,7 +125,7 @@ fn unresolved(spec: &HpcJobSpec, status: &HpcJobStatus) -> Option<Error> {
         ("InvalidQOS", "QOS", missing(&spec.qos, &status.qos)),
         ("InvalidAccount", "account", missing(&spec.account, &status.account).filter(|_| spec.reservation.is_none())),
     ];
-    let is_masked = ["JobHeldUser", "Dependency", "BeginTime"].contains(&verdict(status).reason);
+    let is_masked = ["JobHeldUser", "JobHeldAdmin", "Dependency", "BeginTime"].contains(&verdict(status).reason);
     let (reason, kind, name) =
         references.into_iter().find_map(|(reason, kind, name)| Some((reason, kind, name?))).filter(|_| is_masked)?;
     Verdict { rejected: false, reason, message: &format!("{kind} {name} does not exist; check the name") }.refusal()

@@ -16,6 +16,7 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use super::client::{DENIED, Queue, ask};
+use super::rights;
 use crate::console::{print, say};
 use crate::{cluster, extend};
 
@@ -40,6 +41,12 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
                 report(async { update(queue, change.apply(name, &records)?).await }.await);
             }
         }
+        Command::Top(names) => {
+            let (records, now) = (queue.records(&names, false).await?, caller.now.timestamp().as_microsecond());
+            for (earlier, name) in (0..).zip(&names) {
+                report(top(queue, name, &records, now - earlier).await);
+            }
+        }
         Command::Requeue { names, hold } => {
             let records = queue.records(&names, false).await?;
             for name in &names {
@@ -57,7 +64,31 @@ fn about(job: &Job, error: kube::Error) -> anyhow::Error {
     }
 }
 
-async fn update(queue: &Queue, Edit { job, fields, extension }: Edit) -> anyhow::Result<()> {
+/// `rank` is higher than that of any job which was put on top earlier.
+async fn top(queue: &Queue, name: &JobName, records: &[Record], rank: i64) -> anyhow::Result<()> {
+    let (job, named) = selection::tasks_named(name, records)?;
+    let status = queue.object(&job).await.map_err(|error| about(&job, error))?.status.unwrap_or_default();
+    let waiting = status.tasks_where(|state| state == JobState::Pending);
+    ensure!(
+        status.state.is_none() || !named.is_disjoint(&waiting),
+        "Job is no longer pending execution for job {}",
+        name.id
+    );
+    ensure!(
+        waiting.is_subset(&named),
+        "error: hpcq cannot move some tasks of array {0}\ngive {0} alone, for all",
+        job.id
+    );
+    queue.change(&job, json!({"top": rank})).await.map_err(|error| about(&job, error))
+}
+
+async fn update(queue: &Queue, mut edit: Edit) -> anyhow::Result<()> {
+    if edit.depends_on_rights() {
+        let both = tokio::try_join!(queue.object(&edit.job), rights::is_administrator(queue, &edit.job.user.namespace));
+        let (object, is_administrator) = both.map_err(|error| about(&edit.job, error))?;
+        rights::apply_rights(&mut edit, &object, is_administrator)?;
+    }
+    let Edit { job, fields, extension, .. } = edit;
     let (id, failed) = (job.id, |error| about(&job, error));
     // A job would wait for a misspelt name, and have lost its age by the time that it was mended.
     let named = |field: &str| fields.get(field).and_then(Value::as_str);

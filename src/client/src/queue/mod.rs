@@ -8,6 +8,7 @@ pub mod forward;
 pub mod history;
 pub mod logs;
 pub mod pods;
+mod rights;
 mod script;
 pub mod shell;
 mod tokens;

@@ -31,7 +31,7 @@ impl JobCopy {
             status: job.status.clone(),
             asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
             batch: job.spec.is_batch(),
-            held: job.spec.hold == Some(true),
+            held: job.spec.is_held(),
             own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
         }
     }

@@ -19,6 +19,7 @@ impl Waits {
             let by_choice = matches!(
                 waiting.reason,
                 Reason::Held
+                    | Reason::HeldByAdministrator
                     | Reason::BeginTime { .. }
                     | Reason::ArrayThrottle { .. }
                     | Reason::Dependency(_)

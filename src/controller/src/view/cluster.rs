@@ -132,6 +132,7 @@ pub fn preempt_mode(mode: PreemptMode) -> String {
         PreemptMode::Never => "OFF".into(),
         PreemptMode::Requeue => "REQUEUE".into(),
         PreemptMode::Cancel => "CANCEL".into(),
+        PreemptMode::Suspend => "SUSPEND".into(),
     }
 }
 

@@ -45,7 +45,7 @@ pub struct Job {
     pub reservation: Option<String>,
     pub required_nodes: Option<String>,
     pub excluded_nodes: Option<String>,
-    pub nice: u32,
+    pub nice: i32,
     pub exclusive: bool,
     pub requeue: bool,
     pub time_min_seconds: Option<u64>,

@@ -89,12 +89,12 @@ pub struct Priority {
     pub fair_share: u32,
     pub quota: u32,
     pub brevity: u32,
-    pub nice: u32,
+    pub nice: i64,
 }
 
 impl Priority {
     pub fn total(&self) -> i64 {
         let parts = [self.age, self.size, self.partition, self.qos, self.fair_share, self.quota, self.brevity];
-        parts.into_iter().map(i64::from).sum::<i64>() - i64::from(self.nice)
+        parts.into_iter().map(i64::from).sum::<i64>() - self.nice
     }
 }

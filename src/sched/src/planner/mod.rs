@@ -3,6 +3,7 @@
 //! The steps are `admit`, `order`, `schedule` and `waiting`. For each task, `schedule` tries `start`, and then `book`
 //! and `preempt`. A start behind a booking is backfill, and `start` sees to it that it delays none.
 
+mod adjust;
 mod admit;
 mod book;
 mod candidate;

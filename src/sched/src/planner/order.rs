@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use hpcq_types::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Qos};
 
+use super::adjust::adjust;
 use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::queue::{Entry, Queue};
@@ -22,7 +23,9 @@ use crate::reason::Reason;
 pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Dependencies<'a>) -> Queue<'a> {
     let mut queue = Queue { entries: Vec::with_capacity(jobs.len()), candidates: Vec::new() };
     let (now, stopping_jobs) = (cycle.snapshot.now, jobs_with_stopping_attempts(cycle));
+    let mut is_any_adjusted = false;
     for &job in jobs {
+        is_any_adjusted |= job.adjustment.as_ref().is_some_and(|it| it.priority.is_some() || it.top.is_some());
         cycle.review.note_job(job, dependencies);
         let (id, factors) = (cycle.router.find(&mut cycle.cluster, job), JobFactors::of(job, now));
         let (routes, readiness) = (cycle.router.get(id), readiness_of(cycle, job, dependencies));
@@ -39,6 +42,9 @@ pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Depende
         }
     }
     hold_back_stopping(cycle, &mut queue);
+    if is_any_adjusted {
+        adjust(cycle, &mut queue);
+    }
     promote_seniors(cycle, &mut queue);
     queue.entries.sort_unstable_by(|one, other| one.order.cmp(&other.order).then(one.route.cmp(&other.route)));
     put_preemptors_first(cycle, &mut queue);
@@ -59,7 +65,8 @@ fn readiness_of<'a>(cycle: &Cycle<'a>, job: &'a Job, dependencies: &Dependencies
     let later = |at: Option<Instant>| at.filter(|at| *at > cycle.snapshot.now);
     let closed = |reason| Readiness { ready: Cow::Owned(IndexSet::new()), others: Some(reason) };
     if job.held || job.blocked {
-        return closed(Reason::Held);
+        let by_administrator = job.adjustment.as_ref().is_some_and(|it| it.held_by_administrator);
+        return closed(if by_administrator { Reason::HeldByAdministrator } else { Reason::Held });
     }
     let readiness = dependencies.readiness(job);
     match (later(job.begin), later(job.retry_at)) {

@@ -1,5 +1,6 @@
 //! The last step of a cycle: gives each job that still waits its reason.
 
+use super::adjust::has_set_priority;
 use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::queue::Queue;
@@ -29,7 +30,7 @@ pub fn list_waiting<'a>(cycle: &mut Cycle<'a>, mut queue: Queue<'a>) {
             qos: route.qos.map(|qos| qos.name.clone()),
             account: route.account.map(|account| account.name.clone()),
             time_limit: route.time_limit,
-            priority: Priority { starving: entry.order.is_promoted(), ..priority },
+            priority: Priority { starving: entry.order.is_promoted() && !has_set_priority(entry), ..priority },
         });
     }
 }

@@ -43,6 +43,15 @@ impl QueueKey {
         self.weighted = Self::PROMOTED;
     }
 
+    /// Ahead of all in its tier, promoted jobs included. Of several such, the highest `rank` is first.
+    pub fn put_first(&mut self, rank: u32) {
+        (self.over_quota, self.weighted, self.submitted) = (false, Self::PROMOTED, Instant(-1 - i64::from(rank)));
+    }
+
+    pub fn put_behind(&mut self, other: Self) {
+        *self = Self { submitted: Instant(other.submitted.0 + 1), job: self.job, ..other };
+    }
+
     pub fn is_promoted(&self) -> bool {
         self.weighted == Self::PROMOTED
     }
@@ -52,7 +61,7 @@ impl QueueKey {
 #[derive(Clone, Copy)]
 pub struct JobFactors {
     pub waiting_since: Instant,
-    nice: u32,
+    pub nice: i64,
 }
 
 pub struct Priorities<'a> {
@@ -157,7 +166,7 @@ impl<'a> Priorities<'a> {
 
 impl JobFactors {
     pub fn of(job: &Job, now: Instant) -> Self {
-        Self { waiting_since: job.waiting_since(now), nice: job.nice }
+        Self { waiting_since: job.waiting_since(now), nice: job.nice.into() }
     }
 }
 

@@ -9,6 +9,7 @@ impl Reason {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Held => "JobHeldUser",
+            Self::HeldByAdministrator => "JobHeldAdmin",
             Self::BeginTime { .. } | Self::Retry { .. } => "BeginTime",
             Self::Cleaning => "Cleaning",
             Self::ArrayThrottle { .. } => "JobArrayTaskLimit",

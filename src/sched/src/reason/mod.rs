@@ -34,6 +34,8 @@ const TRY_WHY: &str = "hpcq why checks whether a change would start it now";
 pub enum Reason {
     #[display("held; release it with scontrol release, or set spec.hold to false")]
     Held,
+    #[display("held by an administrator; ask one to release it")]
+    HeldByAdministrator,
     #[display("waits for its begin time, {at}; {NO_ACTION}")]
     BeginTime { at: Instant },
     #[display("its last start failed; it is tried again at {at}")]

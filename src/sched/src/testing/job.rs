@@ -59,7 +59,7 @@ impl JobBuilder {
         self.with(|job| job.held = true)
     }
 
-    pub fn nice(self, nice: u32) -> Self {
+    pub fn nice(self, nice: i32) -> Self {
         self.with(|job| job.nice = nice)
     }
 

@@ -1,6 +1,7 @@
 //! Scenarios for the planner, by topic. The checker judges every plan in them.
 
 mod access;
+mod adjustments;
 mod age;
 mod agent;
 mod arrays;

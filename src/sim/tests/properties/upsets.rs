@@ -135,7 +135,7 @@ const NUMBERS: &[Change] = &[
             (it.terms.time_limit, it.committed) = (aim.seconds(), Charge(aim.number))
         })
     },
-    |site, aim| aim.job(site, |job| (job.nice, job.submitted) = (aim.count(), aim.instant())),
+    |site, aim| aim.job(site, |job| (job.nice, job.submitted) = (aim.count().cast_signed(), aim.instant())),
     |site, aim| aim.job(site, |job| job.begin = Some(aim.instant())),
     |site, aim| aim.job(site, |job| job.array = Some(Array { throttle: Some(aim.count()) })),
     |site, aim| aim.request(site, |request| request.time = Some(aim.seconds())),

@@ -142,7 +142,7 @@ prop_compose! {
     fn submission()(
         (request, user, job_name) in (prop_oneof![request(), modest_request()], select(&USERS), select(&["md", "fit"])),
         (run_time, fails) in (seconds(0, 2000), chance(0.2)),
-        (held, nice, begin) in (chance(0.02), sometimes(0.1, 0..5000_u32), sometimes(0.08, seconds(0, 9000))),
+        (held, nice, begin) in (chance(0.02), sometimes(0.1, -1000..5000_i32), sometimes(0.08, seconds(0, 9000))),
         array in sometimes(0.2, (1..=5_u32, sometimes(0.5, 1..=3_u32))),
     ) -> Submission {
         let (begin, nice) = (begin.map(|wait| START + wait), nice.unwrap_or(0));

@@ -13,8 +13,8 @@ use crate::options::{Definition, Error, Syntax};
 pub const COMMANDS: &str = "Commands:
   show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses [NAME] | config
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
-  hold IDS, release IDS, requeue IDS, requeuehold IDS
-  update JobId=ID [JobName= ArrayTaskThrottle= Nice= Comment= MailType= MailUser=]
+  hold IDS, uhold IDS, release IDS, requeue IDS, requeuehold IDS, top IDS
+  update JobId=ID [JobName= ArrayTaskThrottle= Nice= Priority= Comment= MailType= MailUser=]
     while it waits, [TimeLimit= TimeMin= StartTime= Partition= QOS= Account= Dependency= Requeue=]
     while it runs, a longer TimeLimit, by an administrator
   ping";
@@ -42,6 +42,7 @@ pub enum Command {
     Show(Entity),
     Change(Vec<JobName>, Change),
     Requeue { names: Vec<JobName>, hold: bool },
+    Top(Vec<JobName>),
 }
 
 impl Command {
@@ -60,14 +61,15 @@ impl Command {
         let script = "for a job's script, use kubectl get hpcjob NAME -o jsonpath={.spec.script}";
         match verb {
             _ if is("show", 3) => Self::show(rest, caller),
-            _ if is("hold", 4) || is("uhold", 5) => Ok(Self::Change(jobs()?, Change::hold(true))),
+            _ if is("hold", 4) => Ok(Self::Change(jobs()?, Change::hold(true))),
+            _ if is("uhold", 5) => Ok(Self::Change(jobs()?, Change::hold_for_owner())),
             _ if is("release", 3) => Ok(Self::Change(jobs()?, Change::hold(false))),
             _ if is("update", 1) => Self::update(rest, caller),
             _ if is("ping", 3) => Ok(Self::Ping),
             _ if is("requeue", 3) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: false }),
             _ if is("requeuehold", 8) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: true }),
             _ if is("suspend", 3) || is("resume", 3) => Err(unsupported(verb, "jobs cannot be suspended")),
-            _ if is("top", 3) => Err(unsupported(verb, "give your other jobs a higher Nice with scontrol update")),
+            _ if is("top", 3) => Ok(Self::Top(jobs()?)),
             _ if is("write", 5) => Err(unsupported(verb, script)),
             _ => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),
         }

@@ -27,7 +27,7 @@ const AS_IN_SBATCH: [(&str, usize, &str); 11] = [
 ];
 const ONLY_WHILE_WAITING: [&str; 7] = ["timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
 const CHANGEABLE: &str = "only TimeLimit, TimeMin, StartTime, Partition, QOS, Account, Dependency, Requeue, JobName, \
-                          ArrayTaskThrottle, Nice, Comment, MailType and MailUser can be changed";
+                          ArrayTaskThrottle, Nice, Priority, Comment, MailType and MailUser can be changed";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Change {
@@ -35,6 +35,8 @@ pub struct Change {
     fields: Map<String, Value>,
     /// Seconds to add to the time limit.
     more_time: Option<i64>,
+    /// `uhold`: a hold that the job's owner may release, even if an administrator sets it.
+    is_for_owner: bool,
 }
 
 /// A change as it applies to one job.
@@ -45,11 +47,53 @@ pub struct Edit {
     pub fields: Map<String, Value>,
     /// A longer limit for a running job, in seconds, which only an administrator may give.
     pub extension: Option<u64>,
+    is_for_owner: bool,
+}
+
+impl Edit {
+    /// Whether its effect depends on who makes it.
+    pub fn depends_on_rights(&self) -> bool {
+        ["hold", "nice", "priority"].iter().any(|field| self.fields.contains_key(*field))
+    }
+
+    /// Takes out of `fields` what an administrator sets for good, and returns that, to lay over `spec.admin`.
+    pub fn take_administrators_part(&mut self) -> Map<String, Value> {
+        let mut admin = Map::new();
+        let mut set = |field: &str, value: Value| admin.insert(field.into(), value);
+        match self.fields.get("hold").and_then(Value::as_bool) {
+            Some(true) if !self.is_for_owner => _ = set("hold", self.fields.remove("hold").into()),
+            Some(true) => _ = set("hold", Value::Null),
+            // As in Slurm, a release has the priority worked out again.
+            Some(false) => _ = (set("hold", Value::Null), set("priority", Value::Null)),
+            None => {}
+        }
+        if let Some(priority) = self.fields.remove("priority") {
+            set("priority", priority);
+        }
+        match self.fields.get("nice").and_then(Value::as_i64) {
+            Some(0) => _ = set("nice", Value::Null),
+            Some(_) => _ = set("nice", self.fields.remove("nice").into()),
+            None => {}
+        }
+        admin
+    }
+
+    /// What in it only an administrator may do to any job.
+    pub fn beyond_a_user(&self) -> Option<&'static str> {
+        let raises = self.fields.get("nice").and_then(Value::as_i64).is_some_and(i64::is_negative);
+        (raises || self.fields.contains_key("priority")).then_some(
+            "only an administrator can set a priority or a negative nice; use a higher Nice, or scontrol top",
+        )
+    }
 }
 
 impl Change {
     pub(super) fn hold(held: bool) -> Self {
-        Self { fields: Map::from_iter([("hold".to_owned(), held.into())]), more_time: None }
+        Self { fields: Map::from_iter([("hold".to_owned(), held.into())]), ..Self::default() }
+    }
+
+    pub(super) fn hold_for_owner() -> Self {
+        Self { is_for_owner: true, ..Self::hold(true) }
     }
 
     pub(super) fn set(&mut self, key: &str, value: &str, caller: &Caller) -> Result<(), Error> {
@@ -70,7 +114,17 @@ impl Change {
                 let setting = setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?;
                 (option.key, serde_json::json!(setting.value))
             }
-            None if is("nice", 2) => ("nice", whole("write 0 or more")?.into()),
+            None if is("nice", 2) => {
+                let nice =
+                    value.parse::<i32>().map_err(|_| invalid("Nice value", value, "write a number, such as 100"))?;
+                ("nice", nice.into())
+            }
+            // As in Slurm, a job is held exactly while its priority is 0.
+            None if is("priority", 2) => {
+                let priority = whole("write 0 to hold it, or more")?;
+                self.fields.extend((priority > 0).then(|| ("priority".into(), priority.into())));
+                ("hold", (priority == 0).into())
+            }
             None if is("arraytaskthrottle", 10) => ("arrayThrottle", whole("write 0 for no limit, or more")?.into()),
             None if is("requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
             None if is("starttime", 2) || is("eligibletime", 2) => {
@@ -101,7 +155,8 @@ impl Change {
             let advice = format!("its tasks share one spec; give {} alone, for all", record.job.id);
             return Err(unsupported(&format!("a change to some tasks of array {}", record.job.id), &advice));
         }
-        let mut edit = Edit { job: choice.job, fields: self.fields.clone(), extension: None };
+        let mut edit =
+            Edit { job: choice.job, fields: self.fields.clone(), extension: None, is_for_owner: self.is_for_owner };
         let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished());
         let limit = unfinished().filter_map(|part| part.time_limit_seconds).max();
         if let Some(more) = self.more_time {

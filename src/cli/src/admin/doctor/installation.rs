@@ -14,8 +14,9 @@ use super::findings::Findings;
 use crate::admin::cluster::{CONTROLLER, Cluster};
 
 const UPGRADE: &str = "run `helm upgrade --install` with the chart of this version of hpcq";
-const POLICIES: [&str; 7] = [
+const POLICIES: [&str; 8] = [
     "hpcq-job-pods",
+    "hpcq-job-admin",
     "hpcq-queue-limits",
     "hpcq-user-tokens",
     "hpcq-changed-by",
