@@ -9,6 +9,7 @@ mod endings;
 mod eviction;
 mod faults;
 mod history;
+mod hooks;
 mod job_control;
 mod kernel;
 mod launch_failures;

@@ -6,6 +6,14 @@ use crate::{AccessMode, Identity, Invalid, Placeholders, Provision, SiteMount, s
 
 /// Marks a claim that users may not change, and its volume.
 pub const PROVIDED_LABEL: &str = "hpcq.io/provided";
+/// An annotation of such a claim, which says how far it follows changes to `provision`.
+pub const FOLLOWS: &str = "hpcq.io/follows";
+pub const FOLLOWS_PROVISION: &str = "provision";
+/// An administrator has given this user a size of their own.
+pub const FOLLOWS_ALL_BUT_SIZE: &str = "all-but-size";
+pub const FOLLOWS_NOTHING: &str = "nothing";
+/// An annotation of such a claim, with the reason why it is not as `provision` says.
+pub const OUTDATED: &str = "hpcq.io/outdated";
 /// A claim must ask for something, even of a volume that has no size.
 const NOMINAL_SIZE: u64 = 1 << 30;
 
@@ -67,7 +75,7 @@ impl Provision {
         let (mode, labels) = (self.access_mode.unwrap_or_default(), json!({PROVIDED_LABEL: "true"}));
         let mut claim = json!({
             "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-            "metadata": {"name": name, "namespace": namespace, "labels": labels},
+            "metadata": {"name": name, "namespace": namespace, "labels": labels, "annotations": {FOLLOWS: FOLLOWS_PROVISION}},
             "spec": {"accessModes": [mode], "resources": {"requests": size}},
         });
         if let Some(class) = &self.storage_class {

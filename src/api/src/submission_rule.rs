@@ -34,6 +34,7 @@ pub const SETTABLE_FIELDS: &[&str] = &[
     "hint",
     "image",
     "jobName",
+    "licenses",
     "locality",
     "mailType",
     "mailUser",

@@ -25,6 +25,21 @@ pub struct TrialStart {
     pub partition: String,
 }
 
+/// The fields that [`path`] leaves out or replaces, of those that a submission rule can read.
+pub const LEFT_OUT: &[&str] = &[
+    "image",
+    "command",
+    "arguments",
+    "workingDir",
+    "comment",
+    "mounts",
+    "imagePullSecrets",
+    "output",
+    "error",
+    "input",
+    "mailUser",
+];
+
 /// The path after `/v1/`. Proxies log it, so it has only what bears on the plan.
 pub fn path(namespace: &str, spec: &HpcJobSpec) -> String {
     let public = HpcJobSpec {

@@ -9,6 +9,7 @@ mod history;
 mod import;
 mod server;
 mod simulate;
+mod try_rules;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,8 @@ enum Command {
     History(history::Command),
     /// Replay a trace, or a period of the history, through the scheduler, to try a policy
     Simulate(simulate::Arguments),
+    /// Show what submission rules would make of some jobs, with no cluster
+    TryRules(try_rules::Arguments),
     /// Turn a Slurm cluster's configuration into manifests, settings and node labels
     Import(import::Arguments),
     /// Run the scheduler against the cluster in KUBECONFIG
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Admin(command) => block_on(admin::run(command)),
         Command::History(command) => block_on(history::run(command)),
         Command::Simulate(arguments) => simulate::run(arguments),
+        Command::TryRules(arguments) => try_rules::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
         Command::Server(arguments) => block_on(server::run(arguments)),

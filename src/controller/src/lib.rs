@@ -6,6 +6,7 @@
 //! 2. `state`: the leader's model of the cluster. `state/cycle.rs` lists the steps of a cycle.
 //! 3. `owners`: the parts of that model. Jobs, attempts, nodes, users, policies, accounting and the history each have one.
 //! 4. `job`, `attempt`, `pod` and `tenancy`: the rules for one job, one attempt, its pods, and its user's mounts.
+//!    `submission` applies the site's own rules to a job's spec.
 //! 5. `view`, `metrics` and `mail`: what readers are told. `http` serves the first two. `describe` words
 //!    jobs and nodes for both the view and the history.
 //!
@@ -39,6 +40,7 @@ mod settings_file;
 pub mod site;
 mod state;
 pub mod store;
+mod submission;
 mod tenancy;
 mod text;
 mod view;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use hpcq_types::{AttemptId, JobId, Name};
 
 use crate::observe::Orders;
+use crate::pod::HookKind;
 use crate::writes::Write;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -22,7 +23,12 @@ pub enum Target {
     Volume(String),
     /// By namespace and name.
     NewClaim(Name, String),
-    /// By uid, as is the next.
+    /// By namespace and uid.
+    ProvidedClaim(Name, String),
+    /// The pod of a prolog or epilog that is to be created, by its attempt and rank.
+    NewHook(AttemptId, u32, HookKind),
+    /// By uid, as are the next two.
+    Hook(String),
     FinishedPod(String),
     Secret(String),
     Namespace(Name),

@@ -17,6 +17,11 @@ pub fn digest(text: &str) -> String {
     hexadecimal(&ring::digest::digest(&SHA256, text.as_bytes()).as_ref()[..5])
 }
 
+/// For a text whose author must not be able to find another with the same digest.
+pub fn long_digest(text: &str) -> String {
+    hexadecimal(&ring::digest::digest(&SHA256, text.as_bytes()).as_ref()[..16])
+}
+
 pub fn cut(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }

@@ -38,7 +38,7 @@ mod shape;
 pub mod testing;
 
 pub use assign::{Machine, is_aligned};
-pub use catalog::Catalog;
+pub use catalog::{Catalog, find};
 pub use check::{Violation, check};
 pub use cluster::{Hardware, PartitionSize, partition_size};
 pub use explain::{Explanation, explain};

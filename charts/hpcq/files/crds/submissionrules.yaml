@@ -97,8 +97,8 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-validations:
-                - message: may set only account, architecture, begin, comment, constraint, cpuBind, cpusPerTask, excludeNodes, exclusive, gpuBind, gpus, gres, hint, image, jobName, locality, mailType, mailUser, memory, memoryPerCpu, memoryPerGpu, nice, nodeList, partition, qos, requeue, reservation, time, timeMin
-                  rule: self.all(field, field in ["account", "architecture", "begin", "comment", "constraint", "cpuBind", "cpusPerTask", "excludeNodes", "exclusive", "gpuBind", "gpus", "gres", "hint", "image", "jobName", "locality", "mailType", "mailUser", "memory", "memoryPerCpu", "memoryPerGpu", "nice", "nodeList", "partition", "qos", "requeue", "reservation", "time", "timeMin"])
+                - message: may set only account, architecture, begin, comment, constraint, cpuBind, cpusPerTask, excludeNodes, exclusive, gpuBind, gpus, gres, hint, image, jobName, licenses, locality, mailType, mailUser, memory, memoryPerCpu, memoryPerGpu, nice, nodeList, partition, qos, requeue, reservation, time, timeMin
+                  rule: self.all(field, field in ["account", "architecture", "begin", "comment", "constraint", "cpuBind", "cpusPerTask", "excludeNodes", "exclusive", "gpuBind", "gpus", "gres", "hint", "image", "jobName", "licenses", "locality", "mailType", "mailUser", "memory", "memoryPerCpu", "memoryPerGpu", "nice", "nodeList", "partition", "qos", "requeue", "reservation", "time", "timeMin"])
               users:
                 description: Only for jobs of these namespaces. Left out, all.
                 items:

@@ -150,6 +150,9 @@ pub fn task_state(attempt: &Attempt, now: Instant) -> (JobState, Option<(&str, S
             None => (stop.cause.code(), stop.message.clone()),
         }),
         (None, Some((node, obstacle))) => Some((obstacle.reason.as_str(), format!("on {node}, {obstacle}"))),
+        (None, None) if attempt.awaits_prolog => {
+            Some(("Prolog", "the site's prolog is running on its nodes; wait".into()))
+        }
         (None, None) if is_slow(attempt, now) => unprepared(attempt).map(|cause| ("PodNotPrepared", cause)),
         (None, None) => None,
     };

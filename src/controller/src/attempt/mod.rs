@@ -51,6 +51,8 @@ pub struct Attempt {
     pub signals: Vec<SentSignal>,
     /// The job's status must be stored up to this revision before pods are created, and again before they are released.
     pub awaits_revision: u64,
+    /// Its pods are not created until the partition's prolog has succeeded on all its nodes.
+    pub awaits_prolog: bool,
 }
 
 impl Attempt {

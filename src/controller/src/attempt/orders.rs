@@ -24,7 +24,8 @@ const TIME_TO_SEE_A_REQUEUE: Seconds = Seconds(10);
 impl Attempt {
     /// The nodes that take pods in the plan's order, and on which later starts wait for its pod to be created.
     pub fn turns(&self, now: Instant) -> impl Iterator<Item = &Name> {
-        let creating = self.blueprint.is_some() && self.stop.is_none() && now < self.decided + LONGEST_TURN;
+        let creating =
+            self.blueprint.is_some() && self.stop.is_none() && !self.awaits_prolog && now < self.decided + LONGEST_TURN;
         let slots = creating.then(|| self.slots()).into_iter().flatten();
         let due = slots.filter(|slot| slot.in_order && matches!(slot.presence, Presence::Wanted | Presence::Requested));
         due.map(|slot| &slot.share.node)
@@ -55,7 +56,9 @@ impl Attempt {
                     slot.presence = Presence::Gone;
                     continue;
                 }
-                (Presence::Wanted | Presence::Requested, Some(blueprint)) if self.stop.is_none() && recorded => {
+                (Presence::Wanted | Presence::Requested, Some(blueprint))
+                    if self.stop.is_none() && recorded && !self.awaits_prolog =>
+                {
                     if next.get(&slot.share.node).is_some_and(|next| *next < self.sequence) {
                         continue;
                     }

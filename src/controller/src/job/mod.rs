@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
 use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
+use hpcq_api::submission_rule::Ruling;
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, ValidJob, Validate};
 use hpcq_sched::Reason;
 use hpcq_types::signal::Warning;
@@ -106,6 +107,7 @@ impl JobRecord {
             Some(status) => record.resume(status, now),
             None => {
                 record.status.array = record.parsed.array.map(|_| ArrayStatus::default());
+                record.status.rules = object.status.as_ref().and_then(|status| status.rules.clone());
                 record.status.dependency_set = object.annotations().get(DEPENDENCY_SET).cloned();
             }
         }
@@ -163,6 +165,21 @@ impl JobRecord {
             }
         }
         edited
+    }
+
+    pub fn is_of_generation(&self, generation: Option<i64>) -> bool {
+        self.generation == generation
+    }
+
+    /// Takes in what the site's rules make of an edit. `object` has the fields that they set.
+    pub fn take_ruling(&mut self, object: &HpcJob, ruling: Ruling, now: Instant) {
+        self.spec = object.spec.clone();
+        self.read_spec(object);
+        self.notice_move(now);
+        self.storing.owes_reason = true;
+        let is_news = self.status.rules.replace(Box::new(ruling)) != self.status.rules;
+        // To the next leader any stored status means accepted, so a new job's is not written until it is.
+        self.revision += u64::from(is_news && self.status.admission.is_some());
     }
 
     /// Forgets what is known of each term, if its owner has set the dependency anew. Returns whether it did.
@@ -274,7 +291,7 @@ impl JobRecord {
     /// One pod is then all that there is to know. And while no status holds the job's id, another leader would give it
     /// another, so that their pods cannot be taken for each other.
     pub fn may_start_ahead(&self, pods: usize) -> bool {
-        let is_plain = self.status.array.is_none() && self.parsed.dependency.is_none();
+        let is_plain = self.status.array.is_none() && self.parsed.dependency.is_none() && self.status.rules.is_none();
         pods == 1 && is_plain && !self.storing.begun && self.progress.is_untried()
     }
 

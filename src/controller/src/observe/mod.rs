@@ -1,5 +1,6 @@
 //! Watches the cluster, and reduces each object to what the controller needs.
 
+mod hook;
 mod job;
 mod namespace;
 mod node;
@@ -10,6 +11,7 @@ pub mod resources;
 mod runtime_class;
 mod secret;
 pub mod storage;
+mod trouble;
 mod unread;
 mod user;
 
@@ -19,6 +21,7 @@ use std::fmt::Debug;
 use std::pin::pin;
 
 use futures::StreamExt;
+pub use hook::{HookOutcome, HookPod};
 use hpcq_api::heartbeat::{Heartbeat, NODE_LEASE_NAMESPACE};
 use hpcq_api::{Account, Adjustment, HpcJob, Partition, Qos, Reservation};
 use hpcq_types::Name;
@@ -30,7 +33,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 pub use namespace::{NamespaceRule, RuleEffect};
 pub use node::{NodeView, reason_line};
-pub use pod::{Orders, OwnPod, PodProgress, PodView, Trouble};
+pub use pod::{Orders, OwnPod, PodProgress, PodView};
 use prometheus::IntCounterVec;
 pub use report::{Holding, ReportView};
 pub use runtime_class::RuntimeClassView;
@@ -40,12 +43,15 @@ use storage::{ClaimView, ClassView, VolumeView};
 use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 use tracing::warn;
+pub use trouble::Trouble;
 use unread::Lean;
 pub use unread::Unread;
 pub use user::{Refusals, UserView};
 
+use crate::submission::Rule;
+
 /// How many kinds must be `Listed` before anything is decided.
-pub const KINDS: usize = 20;
+pub const KINDS: usize = 21;
 
 /// One event of a watch.
 pub enum Observation {
@@ -67,6 +73,7 @@ pub enum Observation {
     Account(Change<Account>),
     Adjustment(Change<Adjustment>),
     Reservation(Change<Reservation>),
+    SubmissionRule(Change<Rule>),
     /// An object that its schema let through and that still cannot be read.
     Unreadable(Box<ObjectReference>, String),
     /// All objects of one more kind have been reported.
@@ -111,11 +118,13 @@ pub fn start(
     tasks.spawn(all().run_whole(ClaimView::of, Observation::Claim));
     tasks.spawn(all().run_whole(VolumeView::of, Observation::Volume));
     tasks.spawn(all().run_whole(ClassView::of, Observation::Class));
+    tasks.spawn(all().run_whole(Rule::of, Observation::SubmissionRule));
     tasks.spawn(all().run_whole(identity, Observation::Partition));
     tasks.spawn(all().run_whole(identity, Observation::Qos));
     tasks.spawn(all().run_whole(identity, Observation::Account));
     tasks.spawn(all().run_whole(identity, Observation::Adjustment));
     tasks.spawn(all().run_whole(identity, Observation::Reservation));
+    debug_assert_eq!(tasks.len(), KINDS);
     tasks
 }
 

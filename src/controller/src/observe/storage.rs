@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_api::provision::PROVIDED_LABEL;
+use hpcq_api::provision::{FOLLOWS, OUTDATED, PROVIDED_LABEL};
 use hpcq_types::{Name, Requirement, Selector};
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -26,6 +26,9 @@ pub struct ClaimView {
     pub bound: bool,
     pub deleting: bool,
     pub provided: bool,
+    /// Its annotations [`FOLLOWS`] and [`OUTDATED`].
+    pub follows: Option<String>,
+    pub outdated: Option<String>,
     pub class: Option<String>,
     pub selector: Option<kube::core::Selector>,
     pub modes: Vec<String>,
@@ -59,6 +62,7 @@ pub struct ClassView {
     pub name: String,
     pub binds_late: bool,
     pub provisions: bool,
+    pub expands: bool,
     pub nodes: Vec<Selector>,
 }
 
@@ -77,6 +81,8 @@ impl ClaimView {
             bound: claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound"),
             deleting: claim.metadata.deletion_timestamp.is_some(),
             provided: claim.labels().contains_key(PROVIDED_LABEL),
+            follows: claim.annotations().get(FOLLOWS).cloned(),
+            outdated: claim.annotations().get(OUTDATED).cloned(),
             class: spec.storage_class_name,
             selector: spec.selector.and_then(|selector| selector.try_into().ok()),
             modes: spec.access_modes.unwrap_or_default(),
@@ -133,6 +139,7 @@ impl ClassView {
         Self {
             name: class.metadata.name.unwrap_or_default(),
             binds_late: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+            expands: class.allow_volume_expansion == Some(true),
             provisions: class.provisioner != "kubernetes.io/no-provisioner",
             nodes: labels.map(|all| Selector(all.map(|one| Requirement::In(one.key, one.values)).collect())).collect(),
         }

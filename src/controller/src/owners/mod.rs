@@ -1,6 +1,6 @@
 //! The parts of the leader's model. Each owns one concern, keeps its state private, and posts its own writes.
 //!
-//! An owner may use only those before it: nodes, jobs, attempts, accounting, users, policies, the history, the
+//! An owner may use only those before it: nodes, jobs, attempts, hooks, accounting, users, policies, the history, the
 //! reporter. Work that
 //! joins several of them is a step of the cycle, in `state`.
 //!
@@ -10,6 +10,7 @@ mod accounting;
 mod attempts;
 mod context;
 mod history;
+mod hooks;
 mod jobs;
 mod nodes;
 mod planner;
@@ -23,6 +24,7 @@ pub use accounting::Ledgers;
 pub use attempts::Attempts;
 pub use context::Context;
 pub use history::History;
+pub use hooks::Hooks;
 pub use jobs::{JobIds, Jobs};
 pub use nodes::Nodes;
 pub use planner::{Planner, leave_out};

@@ -3,6 +3,7 @@
 mod blueprint;
 mod build;
 mod context;
+mod hook;
 mod launch;
 pub mod metadata;
 mod notes;
@@ -12,6 +13,7 @@ mod volumes;
 
 pub use build::{Blueprint, cpus, node_list};
 pub use context::{Installation, StartContext};
+pub use hook::{HookKind, HookNote, KEPT_ANNOTATION};
 pub use hpcq_api::pods::{MAIN_CONTAINER, RECORD_ANNOTATION, pod_name};
 pub use notes::*;
 

@@ -13,7 +13,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::submission::Rule;
+
 pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Box<dyn Error>> {
+    for_each_object(text, |object| add_object(site, object))
+}
+
+pub(super) fn for_each_object(
+    text: &str,
+    mut take: impl FnMut(&Value) -> Result<(), Invalid>,
+) -> Result<(), Box<dyn Error>> {
     for (document, number) in serde_yaml::Deserializer::from_str(text).zip(1..) {
         let mut yaml = serde_yaml::Value::deserialize(document)?;
         yaml.apply_merge()?;
@@ -28,21 +37,22 @@ pub(super) fn add(site: &mut Snapshot, text: &str) -> Result<(), Box<dyn Error>>
                 (Some(kind), Some(name)) => format!("{kind} {name}"),
                 _ => format!("document {number}"),
             };
-            add_object(site, object).map_err(|invalid| format!("{name}: {invalid}"))?;
+            take(object).map_err(|invalid| format!("{name}: {invalid}"))?;
         }
     }
     Ok(())
 }
 
-fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
+pub(super) fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
     let (version, kind) = (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str());
-    let kinds = "must be Partition, QOS, Account, Reservation or HpcJob";
+    let kinds = "must be Partition, QOS, Account, Reservation, SubmissionRule or HpcJob";
     let added = match kind {
         Some("Partition") => insert::<Partition>(&mut site.partitions, object),
         Some("QOS") => insert::<Qos>(&mut site.qoses, object),
         Some("Account") => insert::<Account>(&mut site.accounts, object),
         Some("Reservation") => insert::<Reservation>(&mut site.reservations, object),
         Some("Adjustment") => read::<Adjustment>(object).map(drop),
+        Some("SubmissionRule") => read_rule(object).map(drop),
         Some("HpcJob") => read::<HpcJob>(object).map(drop),
         Some("Namespace") => return add_groups(site, &object["metadata"]),
         // Claims and the like are nothing to the planner.
@@ -71,11 +81,20 @@ fn insert<Kind: DeserializeOwned + Validate>(
     require(earlier.is_none(), "metadata.name", "is used twice; give each object of a kind its own name")
 }
 
+pub(super) fn read_rule(object: &Value) -> Result<Rule, Invalid> {
+    let rule = Rule::of(parse(object)?);
+    rule.fault().cloned().map_or(Ok(rule), |fault| Err(Invalid::new("spec", fault)))
+}
+
 fn read<Kind: DeserializeOwned + Validate>(object: &Value) -> Result<Kind::Output, Invalid> {
+    parse::<Kind>(object)?.validate()
+}
+
+pub(super) fn parse<Kind: DeserializeOwned>(object: &Value) -> Result<Kind, Invalid> {
     let (parsed, unknown) = deserialize::<Kind>(object)?;
     // The types imply these two and do not store them.
     match unknown.iter().find(|path| !["apiVersion", "kind"].contains(&path.as_str())) {
         Some(path) => Err(Invalid::new(path, "is not a known field; docs/reference/fields.md lists them")),
-        None => parsed.validate(),
+        None => Ok(parsed),
     }
 }

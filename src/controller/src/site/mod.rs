@@ -6,6 +6,7 @@
 mod manifests;
 mod nodes;
 mod report;
+mod rules;
 
 use std::error::Error;
 use std::fs;
@@ -14,6 +15,8 @@ use std::path::{Path, PathBuf};
 use hpcq_api::{Invalid, Settings};
 use hpcq_sched::Snapshot;
 use itertools::Itertools;
+
+pub use self::rules::RuleTrial;
 
 const NODES_FILE: &str = "nodes.toml";
 const VALUES_FILE: &str = "helm.values";
@@ -43,6 +46,13 @@ pub fn load(directory: &Path) -> Result<Snapshot, SiteError> {
     }
     site.nodes = read(&directory.join(NODES_FILE), nodes::parse)?;
     Ok(site)
+}
+
+/// Reads files of rules and jobs, with the policy and the Namespaces that those are to be judged under.
+pub fn load_rule_trial(files: &[PathBuf]) -> Result<RuleTrial, SiteError> {
+    let mut trial = RuleTrial::default();
+    files.iter().try_for_each(|file| read(file, |text| trial.add(text)))?;
+    Ok(trial)
 }
 
 fn list(directory: &Path) -> Result<Vec<PathBuf>, Box<dyn Error>> {

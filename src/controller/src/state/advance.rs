@@ -6,12 +6,13 @@ use hpcq_types::Instant;
 use super::State;
 use crate::attempt::{Attempt, Next, Slot, Verdict, diagnose, verdict};
 use crate::job::JobRecord;
-use crate::owners::{Context, History, Jobs, Ledgers, Nodes, Reporter, Users};
+use crate::owners::{Context, History, Hooks, Jobs, Ledgers, Nodes, Reporter, Users};
 use crate::pod::{Cause, Stop};
 
 pub fn advance_attempts(state: &mut State, now: Instant) {
-    let State { context, jobs, attempts, nodes, users, ledgers, history, reporter, .. } = state;
-    let mut step = Advance { context, jobs, nodes, users, ledgers, history, reporter, now };
+    let State { context, jobs, attempts, hooks, nodes, users, ledgers, history, reporter, .. } = state;
+    hooks.advance(attempts, jobs, nodes, users.tenancy(), context);
+    let mut step = Advance { context, jobs, hooks, nodes, users, ledgers, history, reporter, now };
     attempts.retain(|attempt| step.advance(attempt));
 }
 
@@ -19,6 +20,7 @@ pub fn advance_attempts(state: &mut State, now: Instant) {
 struct Advance<'a> {
     context: &'a mut Context,
     jobs: &'a mut Jobs,
+    hooks: &'a Hooks,
     nodes: &'a mut Nodes,
     users: &'a mut Users,
     ledgers: &'a Ledgers,
@@ -39,10 +41,11 @@ impl Advance<'_> {
             self.history.forget_attempt(attempt.record.id);
             self.nodes.count_lingering_pods(attempt, planner);
             self.users.note_claims_moved(attempt);
-            planner.set_attempt(attempt.record.id, None);
+            planner.set_attempt(attempt.record.id, self.hooks.for_planner(attempt.record.id, None, self.now));
             return false;
         }
-        planner.set_attempt(attempt.record.id, Some(attempt.for_planner(charged)));
+        let planned = self.hooks.for_planner(attempt.record.id, Some(attempt.for_planner(charged)), self.now);
+        planner.set_attempt(attempt.record.id, planned);
         true
     }
 

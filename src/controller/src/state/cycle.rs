@@ -13,6 +13,9 @@ impl State {
             return;
         }
         let is_new_second = self.context.planner.set_time(now);
+        for id in self.jobs.apply_rules(self.users.tenancy(), &self.context) {
+            self.users.restrict(id, &mut self.jobs, &self.attempts, &mut self.context.planner);
+        }
         self.jobs.number_arrivals(&mut self.context, now);
         self.history.take_deleted(&mut self.jobs, &self.attempts, self.users.tenancy(), &self.context);
         advance::advance_attempts(self, now);
@@ -64,10 +67,15 @@ impl State {
 
     /// Posts the writes by which the API server lags behind the model. They are sent in this order.
     fn post_writes(&mut self, now: Instant) {
-        let Self { context, jobs, attempts, users, ledgers, history, .. } = self;
+        let Self { context, jobs, attempts, hooks, nodes, users, ledgers, history, installation, .. } = self;
         jobs.post_statuses(&mut context.outbox);
-        let is_settled = |attempt: &Attempt| ledgers.has_charged(attempt) && history.has_recorded(attempt.record.id);
+        let is_settled = |attempt: &Attempt| {
+            ledgers.has_charged(attempt)
+                && history.has_recorded(attempt.record.id)
+                && !hooks.awaits_epilog_pods(attempt.record.id)
+        };
         attempts.post_pod_writes(jobs, is_settled, &mut context.outbox, now);
+        hooks.post(attempts, nodes, installation, context);
         users.post_bindings(attempts, context);
         ledgers.post_charges(attempts.all().values(), context);
         history.post(jobs, attempts, ledgers, users.tenancy(), context);
@@ -80,6 +88,7 @@ impl State {
         self.ledgers.each_second(context);
         policies.statuses.post(context);
         nodes.post_drains(context);
+        users.post_claim_changes(context);
         jobs.retry_avoided_nodes(now);
         jobs.cancel_those_of_lost_clients(now);
         jobs.expire(context, now);

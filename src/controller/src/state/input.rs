@@ -26,7 +26,7 @@ impl State {
 
     pub fn observe(&mut self, observation: Observation, now: Instant) {
         let is_synchronized = self.is_synchronized();
-        let Self { context, jobs, attempts, nodes, users, policies, ledgers, history, installation, .. } = self;
+        let Self { context, jobs, attempts, hooks, nodes, users, policies, ledgers, history, installation, .. } = self;
         let planner = &mut context.planner;
         match observation {
             Observation::Node(Change::Seen(node)) => nodes.see(*node, context),
@@ -48,8 +48,14 @@ impl State {
                 users.change_rule(change);
                 history.site.look_again();
             }
-            Observation::Pod(Change::Seen(pod)) => attempts.see_pod(*pod, &mut jobs.ids, nodes, planner),
-            Observation::Pod(Change::Gone(uid)) => attempts.forget_pod(&uid, nodes, planner),
+            Observation::Pod(Change::Seen(mut pod)) => match pod.hook.take() {
+                Some(hook) if *pod.namespace == installation.namespace => hooks.see_pod(*hook, now),
+                _ => attempts.see_pod(*pod, &mut jobs.ids, nodes, planner),
+            },
+            Observation::Pod(Change::Gone(uid)) => {
+                hooks.forget_pod(&uid);
+                attempts.forget_pod(&uid, nodes, planner);
+            }
             Observation::Job(Change::Seen(job)) => {
                 // A former leader's write can arrive after the takeover, and tell of a start that has no pod.
                 if let Some(id) = jobs.see(job, context, now).filter(|_| is_synchronized) {
@@ -63,7 +69,11 @@ impl State {
                     users.restrict(id, jobs, attempts, planner);
                 }
             }
-            Observation::Partition(change) => policies.change_partition(change, users, planner),
+            Observation::SubmissionRule(change) => policies.change_submission_rule(change, users),
+            Observation::Partition(change) => {
+                hooks.change_partition(&change);
+                policies.change_partition(change, users, planner);
+            }
             Observation::RuntimeClass(change) => policies.change_runtime_class(change, users, planner),
             Observation::Account(change) => policies.change_account(change, users, ledgers, planner),
             Observation::Adjustment(change) => ledgers.adjustments.change(change),
@@ -94,6 +104,7 @@ impl State {
             Target::FinishedPod(_) | Target::Secret(_) | Target::NewClaim(..) | Target::Namespace(_) => {
                 Some(TIME_TO_SHOW)
             }
+            Target::ProvidedClaim(..) | Target::NewHook(..) | Target::Hook(_) => Some(TIME_TO_SHOW),
             _ => None,
         };
         match pause {
@@ -109,6 +120,8 @@ impl State {
             (Target::Pod(id, rank), answer) => {
                 self.attempts.get_mut(*id).is_none_or(|attempt| attempt.written(*rank, effect, answer.err(), now))
             }
+            (Target::NewHook(id, rank, kind), answer) => self.hooks.created(*id, *rank, *kind, answer.err()),
+            (Target::ProvidedClaim(user, uid), answer) => self.users.provided.written(user, uid, answer.err()),
             (Target::Job(id), answer) => self.jobs.written(*id, effect, answer),
             (Target::History, answer) => self.history.backlog.batch_written(answer.err(), &self.context),
             (Target::Script(piece), answer) => self.history.backlog.script_written(piece, answer.err()),

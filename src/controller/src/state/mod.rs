@@ -21,7 +21,7 @@ use crate::mail::Mailer;
 use crate::metrics::Metrics;
 use crate::observe;
 use crate::outbox::{Outbox, PendingWrite};
-use crate::owners::{Attempts, Context, History, JobIds, Jobs, Ledgers, Nodes, Policies, Reporter, Users};
+use crate::owners::{Attempts, Context, History, Hooks, JobIds, Jobs, Ledgers, Nodes, Policies, Reporter, Users};
 use crate::pod::Installation;
 use crate::store::Unreadable;
 use crate::view::View;
@@ -30,6 +30,7 @@ pub struct State {
     context: Context,
     jobs: Jobs,
     attempts: Attempts,
+    hooks: Hooks,
     nodes: Nodes,
     users: Users,
     policies: Policies,
@@ -58,6 +59,7 @@ impl State {
         Ok(Self {
             jobs: Jobs::new(JobIds::open(stored)?),
             attempts: Attempts::default(),
+            hooks: Hooks::default(),
             nodes: Nodes::default(),
             users: Users::new(context.settings.environment.clone(), installation.chart.has_viewer_bindings),
             policies: Policies::default(),

@@ -11,7 +11,7 @@ use crate::pod::{AttemptRecord, Blueprint, StartContext, node_list, pod_name};
 use crate::tenancy::{Mount, Route};
 
 pub fn start(state: &mut State, start: &Start, now: Instant) {
-    let State { context, jobs, attempts, nodes, users, history, reporter, installation, .. } = state;
+    let State { context, jobs, attempts, hooks, nodes, users, history, reporter, installation, .. } = state;
     if !users.claims_allow(start, jobs, attempts, &mut context.planner) {
         return;
     }
@@ -24,7 +24,8 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
     let Ok(environment) = tenancy.job_environment(&user, task_id, &job.spec, &route) else { return };
 
     let hosts = node_list(&start.shares);
-    job.storing.started_ahead = job.may_start_ahead(start.shares.len());
+    let awaits_prolog = hooks.has_prolog(&terms.partition);
+    job.storing.started_ahead = !awaits_prolog && job.may_start_ahead(start.shares.len());
     let waits = job.past.waits.until(now);
     let id = AttemptId { task: start.task, number: job.start(start, hosts.clone()).attempts };
     history.attempt_placed(id, waits);
@@ -55,6 +56,7 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
         decided: now,
         time_limit: terms.time_limit,
         awaits_revision: if job.storing.started_ahead { 0 } else { job.revision },
+        awaits_prolog,
         ..Attempt::default()
     };
     if job.status.array.is_none() {

@@ -47,6 +47,10 @@ impl Storage {
         self.claims.get(namespace)?.get(name)
     }
 
+    pub fn claims_of(&self, namespace: &str) -> impl Iterator<Item = &ClaimView> {
+        self.claims.get(namespace).into_iter().flat_map(HashMap::values)
+    }
+
     pub fn claim_by_uid(&mut self, uid: &str) -> Option<&mut ClaimView> {
         let (namespace, name) = self.claim_names.get(uid)?;
         self.claims.get_mut(namespace)?.get_mut(name).filter(|claim| claim.uid == uid)

@@ -1,6 +1,9 @@
 //! What a job is given because of who runs it, where and for which account: an identity, mounts and variables.
 
 mod claims;
+mod drift;
+#[cfg(test)]
+mod drift_tests;
 mod mount;
 mod provision;
 mod rules;
@@ -10,12 +13,15 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use claims::{Binding, Restrictions, Storage};
+pub use drift::{Declared, Drift};
 use hpcq_api::{Environment, HpcJobSpec, Identity, Invalid, PartitionSpec, Placeholders, SiteMount, size_bytes};
 use hpcq_protocol::launch::TaskProlog;
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 pub use mount::{Blocked, Mount, Source};
 pub use rules::NamespaceRules;
+
+use crate::submission::Rules;
 
 /// Users, their storage, and the parts of policy that shape a job's pods but not the plan.
 #[derive(Default)]
@@ -26,6 +32,7 @@ pub struct Tenancy {
     pub accounts: HashMap<Name, Environment>,
     pub storage: Storage,
     pub rules: NamespaceRules,
+    pub submission_rules: Rules,
 }
 
 /// The partition and account that a plan chose for a job. Each is `None` if the job names one that does not exist.

@@ -14,7 +14,7 @@ pub mod trial;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hpcq_api::Settings;
+use hpcq_api::{Identity, Settings};
 use hpcq_protocol::history::{Site, Viewer};
 use hpcq_protocol::records::{Config, User, Weights};
 use hpcq_sched::{Plan, Snapshot};
@@ -22,6 +22,7 @@ use hpcq_types::{Job, JobId, Name, Order};
 
 use crate::describe::{JobCopy, names, site};
 use crate::job::JobRecord;
+use crate::submission::Rules;
 use crate::tenancy::Tenancy;
 
 pub struct View {
@@ -29,6 +30,8 @@ pub struct View {
     plan: Arc<Plan>,
     jobs: BTreeMap<JobId, JobCopy>,
     users: BTreeMap<Name, User>,
+    /// The submission rules and, if there are any, the users as those see them.
+    rules: (Rules, BTreeMap<Name, Identity>),
     pub config: Config,
     pub site: Site,
     viewer: Viewer,
@@ -42,7 +45,10 @@ impl View {
         tenancy: &Tenancy,
         settings: &Settings,
     ) -> Self {
+        let judged = tenancy.users.iter().filter(|_| !tenancy.submission_rules.is_empty());
+        let identities = judged.filter_map(|(name, user)| Some((name.clone(), user.clone().ok()?))).collect();
         Self {
+            rules: (tenancy.submission_rules.clone(), identities),
             snapshot: snapshot.clone(),
             plan,
             jobs: jobs.map(|job| (job.id(), JobCopy::of(job))).collect(),

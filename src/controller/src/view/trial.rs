@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use hpcq_api::trial::{Trial, TrialStart};
+use hpcq_api::trial::{LEFT_OUT, Trial, TrialStart};
 use hpcq_api::{HpcJob, HpcJobSpec, Validate};
 use hpcq_sched::{Plan, Reason};
 use hpcq_types::{Instant, Job, JobId, Share, Terms, short_name};
 
 use super::View;
-use crate::clock;
 use crate::describe::sizes;
+use crate::{clock, submission};
 
 /// Later than every real job, as a new one is.
 const ID: JobId = JobId(1 << 62);
@@ -24,6 +24,9 @@ pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
     let (mut object, mut snapshot) = (HpcJob::new("trial", spec), view.snapshot.clone());
     object.metadata.namespace = Some(namespace);
     object.metadata.creation_timestamp = Some(clock::time(snapshot.now));
+    if let Some(message) = apply_rules(view, &mut object) {
+        return Trial { rejected: true, reason: submission::REASON.into(), message, start: None };
+    }
     match object.validate() {
         Ok(valid) => drop(snapshot.jobs.insert(ID, Arc::new(Job { id: ID, ..valid.job }))),
         Err(invalid) => {
@@ -49,6 +52,14 @@ pub fn of(view: &View, namespace: String, spec: HpcJobSpec) -> Trial {
         booked(&hpcq_sched::plan(&snapshot))
     });
     Trial { start, ..because(&plan.waiting[place].reason) }
+}
+
+/// Fills in the job as the site's rules would, or returns their refusal.
+fn apply_rules(view: &View, object: &mut HpcJob) -> Option<String> {
+    let (rules, identities) = &view.rules;
+    let identity = identities.get(object.metadata.namespace.as_deref()?)?;
+    let ruling = rules.blind_to(LEFT_OUT).judge(object, identity, &view.snapshot).ok()?;
+    ruling.refusal.or_else(|| submission::lay_over(&mut object.spec, &ruling.set).err().map(|cause| cause.to_string()))
 }
 
 fn trial_start(view: &View, time: Instant, terms: &Terms, shares: &[Share]) -> TrialStart {

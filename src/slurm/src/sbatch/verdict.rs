@@ -32,6 +32,7 @@ impl Verdict<'_> {
             ("MaxMemPerLimit", _) => "Memory required by task is not available",
             ("PartitionInactive", _) => "Required partition not available (inactive or drain)",
             ("UserNotAllowed", _) => "User's group not permitted to use this partition",
+            ("SubmissionRule", _) => "Refused by the site's rules",
             ("DependencyUnknown", _) => "Job dependency problem",
             ("DependencyCycle", _) => "Circular job dependency",
             (reason, _) => {

@@ -24,6 +24,7 @@ pub async fn objects(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         ApiResource::erase::<Qos>(&()),
         ApiResource::erase::<Account>(&()),
         ApiResource::erase::<Reservation>(&()),
+        ApiResource::erase::<hpcq_api::SubmissionRule>(&()),
     ];
     for resource in kinds {
         let objects = list(&Api::<DynamicObject>::all_with(cluster.client.clone(), &resource), "").await?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use hpcq_api::provision::PROVIDED_LABEL;
+use hpcq_api::provision::{OUTDATED, PROVIDED_LABEL};
 use hpcq_api::users::USER_ROLE;
 use hpcq_api::{Identity, identity};
 use itertools::Itertools;
@@ -82,6 +82,14 @@ pub async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
             Err(invalid) => {
                 findings.error(format!("{name} cannot run jobs: {invalid}"), format!("kubectl edit namespace {name}"));
             }
+        }
+    }
+    for ((namespace, name), claim) in
+        users.claims.iter().filter(|(_, claim)| claim.labels().contains_key(PROVIDED_LABEL))
+    {
+        if let Some(reason) = claim.annotations().get(OUTDATED) {
+            let (cause, remedy) = reason.rsplit_once("; ").unwrap_or((reason, "remove that obstacle"));
+            findings.warn(format!("the claim {namespace}/{name} is outdated: {cause}"), remedy);
         }
     }
     for quota in cluster.list::<ResourceQuota>().await? {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hpcq_api::Account;
-use hpcq_api::provision::{Manifests, PROVIDED_LABEL};
+use hpcq_api::provision::{FOLLOWS, FOLLOWS_ALL_BUT_SIZE, FOLLOWS_NOTHING, Manifests, OUTDATED, PROVIDED_LABEL};
 use hpcq_client::cluster::plain;
 use hpcq_controller::prepare_volume;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
@@ -68,8 +68,14 @@ pub async fn old_claim(cluster: &Cluster, claim: &PersistentVolumeClaim, wanted:
         "the claim {name} exists and may be of the user's own making; delete it, or give --adopt to keep it as it is"
     );
     let size = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"].clone();
-    let resize = add.size.iter().any(|(sized, _)| *sized == name) && size(&wanted.claim) != size(&json!(claim));
+    let is_sized = add.size.iter().any(|(sized, _)| *sized == name);
+    let resize = is_sized && size(&wanted.claim) != size(&json!(claim));
     let mut patch = json!({"metadata": {"labels": {PROVIDED_LABEL: "true"}}});
+    let is_adopted = !claim.labels().contains_key(PROVIDED_LABEL);
+    if is_adopted || is_sized && claim.annotations().get(FOLLOWS).is_none_or(|follows| follows != FOLLOWS_NOTHING) {
+        let follows = if is_adopted { FOLLOWS_NOTHING } else { FOLLOWS_ALL_BUT_SIZE };
+        patch["metadata"]["annotations"] = json!({FOLLOWS: follows});
+    }
     if resize {
         ensure!(
             wanted.volume.is_none(),
@@ -81,6 +87,9 @@ pub async fn old_claim(cluster: &Cluster, claim: &PersistentVolumeClaim, wanted:
     let change = async || claims.patch(&name, &PatchParams::default(), &Patch::Merge(&patch)).await;
     with_retries(change).await.with_context(|| format!("cannot change claim {name}"))?;
     say(&format!("persistentvolumeclaim/{name} {}", if resize { "resized" } else { "kept" }));
+    if let Some(reason) = claim.annotations().get(OUTDATED).filter(|_| !is_sized) {
+        eprintln!("hpcq: the claim {name} is outdated: {reason}");
+    }
     Ok(())
 }
 

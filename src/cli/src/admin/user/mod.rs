@@ -13,7 +13,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use hpcq_api::identity::UID;
-use hpcq_api::provision::{Manifests, quantity};
+use hpcq_api::provision::{FOLLOWS, FOLLOWS_ALL_BUT_SIZE, Manifests, quantity};
 use hpcq_api::{Identity, Settings, size_bytes};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -107,7 +107,11 @@ impl Plan {
         let mut storage = BTreeMap::new();
         for (name, claim) in claims {
             if let Some(provision) = claim.provision {
-                storage.insert(name.clone(), provision.manifests(namespace, &name)?);
+                let mut manifests = provision.manifests(namespace, &name)?;
+                if add.size.iter().any(|(sized, _)| *sized == name) {
+                    manifests.claim["metadata"]["annotations"][FOLLOWS] = FOLLOWS_ALL_BUT_SIZE.into();
+                }
+                storage.insert(name, manifests);
             } else if !present.claims.contains_key(&name) {
                 eprintln!("hpcq: {} mounts the claim {name}, which is left for you to make", claim.declared_by);
             }

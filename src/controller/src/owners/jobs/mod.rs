@@ -5,6 +5,7 @@
 mod ids;
 mod payloads;
 mod queue_limits;
+mod rulings;
 mod statuses;
 #[cfg(test)]
 mod tests;
@@ -20,11 +21,13 @@ use kube::ResourceExt;
 
 use self::payloads::Payloads;
 use self::queue_limits::QueueLimits;
+use self::rulings::Rulings;
 use super::Context;
 use crate::clock;
 use crate::footprint::Footprint;
 use crate::job::{Interner, JobRecord, ids_needed, version_number};
 use crate::observe::JobView;
+use crate::tenancy::Tenancy;
 
 #[derive(Default)]
 pub struct Jobs {
@@ -45,6 +48,7 @@ pub struct Jobs {
     /// The last heartbeat of each job's `srun` or `salloc`, by uid, and when this leader first saw it.
     heartbeats: HashMap<String, (String, Instant)>,
     pub payloads: Payloads,
+    pub rulings: Rulings,
     pub ids: JobIds,
     pub queue_limits: QueueLimits,
 }
@@ -129,7 +133,9 @@ impl Jobs {
     }
 
     /// Returns the job's id if it is new here and has a status already, which another leader wrote.
-    pub fn see(&mut self, view: Box<JobView>, context: &mut Context, now: Instant) -> Option<JobId> {
+    pub fn see(&mut self, mut view: Box<JobView>, context: &mut Context, now: Instant) -> Option<JobId> {
+        let known = view.object.metadata.uid.as_ref().and_then(|uid| self.records.get(self.by_uid.get(uid)?));
+        self.rulings.see(&mut view.object, known.map(|job| &**job));
         let (object, uid) = (&view.object, view.object.uid().unwrap_or_default());
         if object.metadata.deletion_timestamp.is_some() {
             self.see_deletion(&uid, context, now);
@@ -210,6 +216,13 @@ impl Jobs {
         Some(*job)
     }
 
+    /// Has the site's rules judge new and changed jobs. Returns those that they may now hold back, or no longer do.
+    pub fn apply_rules(&mut self, tenancy: &Tenancy, context: &Context) -> Vec<JobId> {
+        let edited = rulings::apply(&mut self.rulings, &mut self.arrivals, &mut self.records, tenancy, context);
+        self.changed.extend(&edited);
+        edited
+    }
+
     /// Numbers new jobs in the order that they were created, and rejects those that are past a limit on the queue.
     pub fn number_arrivals(&mut self, context: &mut Context, now: Instant) {
         let mut arrivals: Vec<_> = self.arrivals.drain().collect();
@@ -219,6 +232,10 @@ impl Jobs {
         });
         let mut lacking = 0;
         for (uid, view) in arrivals {
+            if self.rulings.waiting.contains(&uid) {
+                self.arrivals.insert(uid, view);
+                continue;
+            }
             let needed = ids_needed(&view.object);
             let Some(id) = (lacking == 0).then(|| self.ids.take(needed)).flatten() else {
                 lacking += needed;
@@ -228,6 +245,7 @@ impl Jobs {
             let mut job = JobRecord::of(id, *view, now);
             // If the last leader may have numbered it, its pod waits for its status. So only the id stored first is used.
             job.storing.begun |= self.unstored.inherited.remove(&uid);
+            rulings::turn_away(&mut job, context, now);
             if let Some(refusal) = self.queue_limits.turn_away(job.user(), &context.settings.queue_limits) {
                 job.end_pending(JobState::Rejected, "QueueFull", &refusal, now);
             }

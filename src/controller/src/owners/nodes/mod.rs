@@ -178,10 +178,24 @@ impl Nodes {
     fn drain_if_failing(&mut self, node: &Name, context: &mut Context) {
         let allowed = context.settings.drain_after_failures as usize;
         if let Some(reason) = self.start_failures.reason_to_drain(node, allowed, context.snapshot()) {
-            context.events.warning(reference(node), "Drained", &reason);
-            self.draining.insert(node.clone(), reason);
+            self.drain(node, reason, context);
+        }
+    }
+
+    /// Returns false if it is drained already, in which case it keeps its reason.
+    pub fn drain(&mut self, node: &Name, reason: String, context: &mut Context) -> bool {
+        context.events.warning(reference(node), "Drained", &reason);
+        let is_new = !self.is_draining(node) && self.views.get(node).is_some_and(|view| view.node.drain.is_none());
+        if is_new {
+            self.draining.insert(node.clone(), reason_line(&reason).to_string());
             self.refresh(node, context);
         }
+        is_new
+    }
+
+    /// Whether it has a drain that is not stored yet.
+    pub fn is_draining(&self, node: &Name) -> bool {
+        self.draining.contains_key(node)
     }
 
     pub fn post_drains(&mut self, context: &mut Context) {

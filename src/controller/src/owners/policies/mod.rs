@@ -18,6 +18,7 @@ use self::statuses::{PolicyStatus, PolicyStatuses};
 use super::planner::SiteMap;
 use super::{Ledgers, Planner, Users};
 use crate::observe::{Change, RuntimeClassView};
+use crate::submission::Rule;
 use crate::writes::Object;
 
 pub trait Policy: Resource<DynamicType = ()> + HasStatus<Status: Serialize> + Validate<Output: PartialEq> {}
@@ -78,6 +79,27 @@ impl Policies {
             None => read(account),
         };
         self.change_with(change, |snapshot| &mut snapshot.accounts, read_account, planner);
+    }
+
+    /// A rule with a mistake is not ignored as other policy is, since that would let in what it guards against.
+    pub fn change_submission_rule(&mut self, change: Change<Rule>, users: &mut Users) {
+        let (name, rule) = match change {
+            Change::Seen(rule) => (rule.object.name_any(), Some(*rule)),
+            Change::Gone(name) => (name, None),
+        };
+        let status = rule.as_ref().map(|rule| PolicyStatus {
+            object: Object::of::<hpcq_api::SubmissionRule>(None, &name),
+            shown: serde_json::json!(rule.object.status),
+            fault: rule
+                .fault()
+                .map(|cause| format!("refuses the jobs that it is for until this is corrected: {cause}")),
+        });
+        self.statuses.set(("SubmissionRule".into(), name.as_str().into()), status);
+        match rule.as_ref().and_then(|rule| rule.object.metadata.generation) {
+            Some(generation) => self.statuses.rule_generations.insert(name.as_str().into(), generation),
+            None => self.statuses.rule_generations.remove(name.as_str()),
+        };
+        users.set_submission_rule(&name, rule);
     }
 
     /// For the kinds that concern the planner alone.

@@ -21,6 +21,8 @@ const MOST_WARNINGS: usize = 20;
 pub struct PolicyStatuses {
     objects: HashMap<PolicyKey, PolicyStatus>,
     facts: Option<SiteFacts>,
+    /// The generation of each SubmissionRule that is in force.
+    pub(super) rule_generations: HashMap<Name, i64>,
 }
 
 pub struct PolicyStatus {
@@ -75,6 +77,7 @@ impl PolicyStatuses {
         for (key @ (kind, name), known) in &mut self.objects {
             let figures = match &**kind {
                 "Account" => statements.get(name).map(|statement| json!(shown_to_all(name, statement))),
+                "SubmissionRule" => self.rule_generations.get(name).map(|it| json!({"observedGeneration": it})),
                 "Partition" => facts.partitions.get(name).map(|status| json!(status)),
                 _ => None,
             };

@@ -3,6 +3,7 @@
 //! This file takes in the objects. `restrictions` applies them to waiting jobs, and `writes` makes what is missing.
 
 mod access;
+mod provided;
 mod restrictions;
 #[cfg(test)]
 mod tests;
@@ -14,10 +15,12 @@ use hpcq_api::{Environment, PartitionSpec, Provision};
 use hpcq_types::Name;
 
 use self::access::Access;
-use super::Jobs;
+use self::provided::ProvidedClaims;
+use super::{Context, Jobs};
 use crate::attempt::Attempt;
 use crate::observe::storage::{ClaimView, ClassView, VolumeView};
 use crate::observe::{Change, NamespaceRule, Refusals, UserView};
+use crate::submission::Rule;
 use crate::tenancy::Tenancy;
 
 #[derive(Default)]
@@ -27,6 +30,7 @@ pub struct Users {
     /// The claims to make, by namespace and name. Each stays until the watch shows it, so a failed write is made again.
     missing_claims: BTreeMap<(Name, String), Provision>,
     access: Access,
+    pub provided: ProvidedClaims,
 }
 
 /// Whose waiting jobs have to be looked at again.
@@ -48,15 +52,30 @@ impl Users {
 
     pub fn set_site(&mut self, site: Environment) {
         self.tenancy.site = site;
+        self.provided.policy_changed();
         self.outdated.everybody = true;
     }
 
     pub(super) fn set_partition(&mut self, name: Name, spec: Option<PartitionSpec>) {
-        self.outdated.everybody |= replace(&mut self.tenancy.partitions, name, spec);
+        if replace(&mut self.tenancy.partitions, name, spec) {
+            self.outdated.everybody = true;
+            self.provided.policy_changed();
+        }
     }
 
     pub(super) fn set_account(&mut self, name: Name, environment: Option<Environment>) {
-        self.outdated.everybody |= replace(&mut self.tenancy.accounts, name, environment);
+        if replace(&mut self.tenancy.accounts, name, environment) {
+            self.outdated.everybody = true;
+            self.provided.policy_changed();
+        }
+    }
+
+    pub(super) fn set_submission_rule(&mut self, name: &str, rule: Option<Rule>) {
+        self.tenancy.submission_rules.set(name, rule);
+    }
+
+    pub fn post_claim_changes(&mut self, context: &mut Context) {
+        self.provided.post(&self.tenancy, context);
     }
 
     pub fn change_user(&mut self, change: Change<UserView>, jobs: &mut Jobs) {
@@ -81,6 +100,7 @@ impl Users {
             Change::Gone(uid) => self.outdated.users.extend(self.tenancy.storage.forget_claim(&uid)),
             Change::Seen(claim) => {
                 self.outdated.users.insert(claim.namespace.clone());
+                self.provided.claim_changed(&claim.namespace);
                 self.tenancy.storage.see_claim(*claim);
             }
         }
@@ -104,10 +124,14 @@ impl Users {
             Change::Gone(name) => self.tenancy.storage.classes.remove(&name),
             Change::Seen(class) => self.tenancy.storage.classes.insert(class.name.clone(), *class),
         };
+        self.provided.policy_changed();
         self.outdated.everybody = true;
     }
 
     pub fn change_rule(&mut self, change: Change<NamespaceRule>) {
+        if let Change::Seen(rule) = &change {
+            self.provided.rules_changed(&rule.namespace);
+        }
         let changed = match change {
             Change::Seen(rule) => self.tenancy.rules.see(*rule),
             Change::Gone(uid) => self.tenancy.rules.forget(&uid),

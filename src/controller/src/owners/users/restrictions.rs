@@ -76,7 +76,8 @@ impl Users {
     pub fn restrict(&mut self, id: JobId, jobs: &mut Jobs, attempts: &Attempts, planner: &mut Planner) -> bool {
         let Some(job) = jobs.get(id) else { return false };
         let mut missing = Vec::new();
-        let restrictions = (jobs.payloads.check(job))
+        let restrictions = (jobs.rulings.check(job))
+            .and_then(|()| jobs.payloads.check(job))
             .and_then(|()| self.restrictions(job, &mut missing, attempts, planner.snapshot()))
             .unwrap_or_else(|blocked| Restrictions { blocked: Some(blocked), ..Restrictions::default() });
         let changed = restrictions != job.restrictions;

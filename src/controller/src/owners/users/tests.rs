@@ -36,7 +36,12 @@ fn free_volume() -> VolumeView {
 fn with_late_claim() -> (Users, Attempts, Context) {
     let (mut users, mut attempts, mut context) = (users(), Attempts::default(), context());
     Nodes::default().see(ready_node("n1"), &mut context);
-    users.change_class(seen(ClassView { name: "late".into(), binds_late: true, provisions: true, nodes: Vec::new() }));
+    users.change_class(seen(ClassView {
+        name: "late".into(),
+        binds_late: true,
+        provisions: true,
+        ..ClassView::default()
+    }));
     users.change_claim(seen(claim()));
     attempts.add(starting(), &mut context.planner);
     (users, attempts, context)

@@ -3,7 +3,9 @@ mod deferral;
 mod endurance;
 mod faults;
 mod history;
+mod hooks;
 mod release;
+mod rules;
 mod world;
 
 use std::time::Duration;
