@@ -13,7 +13,8 @@ use crate::status::AccountStatus;
 use crate::validation::number::RANK;
 use crate::validation::{Rule, at_most, text, time};
 use crate::{
-    Budget, Environment, GroupLimits, IntOrString, Invalid, JobSize, UserBudget, UserPartition, Validate, limits,
+    Budget, Environment, GroupLimits, IntOrString, Invalid, JobSize, UserBudget, UserPartition, Validate, grants,
+    limits,
 };
 
 const MOST_USERS: usize = 1000;
@@ -42,6 +43,10 @@ pub struct AccountSpec {
     /// The QOS of its jobs that name none. Left out, that of the Account above it, or else the partition's default.
     #[schemars(transform = &text::NAME)]
     pub default_qos: Option<String>,
+    /// Grants QOSes to it and the Accounts below it, or withholds them, such as `{long: true, normal: false}`. The
+    /// nearest entry for a QOS decides. With none, the QOS's own lists do.
+    #[schemars(extend("maxProperties" = grants::MOST_GRANTS))]
+    pub qoses: Option<BTreeMap<String, bool>>,
     /// The Account above it, for fair share and access lists. Budgets and limits are each account's own.
     #[schemars(transform = &text::NAME)]
     pub parent: Option<String>,
@@ -102,6 +107,9 @@ pub struct AccountUser {
     /// The QOS of this user's jobs that name none. Left out, the account's `defaultQos`.
     #[schemars(transform = &text::NAME)]
     pub default_qos: Option<String>,
+    /// Grants QOSes to this user or withholds them, ahead of the account's `qoses`.
+    #[schemars(extend("maxProperties" = grants::MOST_GRANTS))]
+    pub qoses: Option<BTreeMap<String, bool>>,
     /// The only Partitions in which this user may charge the account. Left out, all.
     #[schemars(transform = &text::FEW_NAMES)]
     pub allow_partitions: Option<Vec<String>>,
@@ -120,6 +128,7 @@ impl AccountUser {
             shares: RANK.read("shares", self.shares)?,
             default: self.default.unwrap_or_default(),
             default_qos: text::NAME.name("defaultQos", &self.default_qos)?,
+            qoses: grants::read(&self.qoses)?,
             allowed_partitions: text::FEW_NAMES.read("allowPartitions", &self.allow_partitions)?,
             partitions: Vec::new(),
             job_limits: types::JobLimits {
@@ -186,6 +195,7 @@ impl Validate for Account {
             budget: section("budget", &spec.budget, Budget::read)?,
             caps: spec.caps()?,
             default_qos: text::NAME.name("defaultQos", &spec.default_qos)?,
+            qoses: grants::read(&spec.qoses)?,
             job_limits: limits::job_limits(&spec.max_time, &None, &spec.per_job)?,
             lifts_max_time: spec.max_time.is_some() && time::bound("maxTime", &spec.max_time)?.is_none(),
             per_user: limits::group_limits("perUser", &spec.per_user)?,

@@ -42,6 +42,9 @@ pub struct BillingWeights {
     /// For a physical core.
     #[schemars(transform = &FACTOR)]
     pub core: Option<f64>,
+    /// For each hardware thread of the cores held, as Slurm prices a CPU. It adds to `core`.
+    #[schemars(transform = &FACTOR)]
+    pub cpu: Option<f64>,
     /// For a GiB of memory.
     #[serde(rename = "memoryGiB")]
     #[schemars(transform = &FACTOR)]
@@ -72,6 +75,11 @@ fn weights_match_mode() -> Rule {
 }
 
 impl Billing {
+    pub(crate) fn read_cpu_weight(&self) -> Result<u64, Invalid> {
+        let weight = self.weights.as_ref().and_then(|weights| weights.cpu);
+        Ok(FACTOR.thousandths("weights.cpu", weight)?.unwrap_or_default())
+    }
+
     pub(crate) fn read_gpu_weights(&self) -> Result<BTreeMap<types::Name, u64>, Invalid> {
         let Some(weights) = &self.weights else { return Ok(BTreeMap::new()) };
         let read = |GpuWeight { model, weight }: &GpuWeight| {

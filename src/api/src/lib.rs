@@ -13,6 +13,7 @@ mod budget;
 pub mod crd;
 mod environment;
 pub mod generated;
+mod grants;
 pub mod heartbeat;
 pub mod history;
 mod history_settings;

@@ -234,6 +234,7 @@ impl Validate for Partition {
             exclusive: spec.exclusive.unwrap_or_default(),
             interactive_twin: text::NAME.name("interactivePartition", &spec.interactive_partition)?,
             billing: section("billing", &spec.billing, Billing::read)?,
+            cpu_weight: section("billing", &spec.billing, Billing::read_cpu_weight)?,
             gpu_weights: section("billing", &spec.billing, Billing::read_gpu_weights)?,
             gpu_resource: gpu_resource.unwrap_or_else(|| DEFAULT_GPU_RESOURCE.into()),
             unit: spec.allocation_unit.unwrap_or_default(),

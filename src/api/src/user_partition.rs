@@ -1,10 +1,13 @@
 //! One user's terms in one partition, as an Account lists them.
 
+use std::collections::BTreeMap;
+
 use hpcq_types as types;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::grants;
 use crate::invalid::Invalid;
 use crate::limits::{self, GroupLimits, JobSize};
 use crate::validation::{text, time};
@@ -22,6 +25,9 @@ pub struct UserPartition {
     /// The QOS of this user's jobs there that name none.
     #[schemars(transform = &text::NAME)]
     pub default_qos: Option<String>,
+    /// Grants QOSes to this user there or withholds them, in place of the `qoses` of their entry in `users`.
+    #[schemars(extend("maxProperties" = grants::MOST_GRANTS))]
+    pub qoses: Option<BTreeMap<String, bool>>,
     /// The longest time limit that a job of this user may have there, as a string such as `48:00:00`.
     #[schemars(transform = &time::LIMIT)]
     pub max_time: Option<String>,
@@ -37,6 +43,7 @@ impl UserPartition {
         Ok(types::PartitionTerms {
             partition: self.partition.as_str().into(),
             default_qos: text::NAME.name("defaultQos", &self.default_qos)?,
+            qoses: grants::read(&self.qoses)?,
             job_limits: types::JobLimits {
                 // "Unlimited" has to replace the account's maximum, so it cannot be left unset.
                 max_time: time::request("maxTime", &self.max_time)?,

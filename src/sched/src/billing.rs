@@ -33,20 +33,25 @@ impl Rates {
 /// The rates for a share of one node of a pool.
 pub fn rates(pool: &Pool, member: &Member, share: &Share, exclusive: bool) -> Rates {
     let partition = pool.partition;
-    let billing = with_gpu_weight(partition, |plain| gpu_weight(pool, member, exclusive, plain));
+    let billing = with_weights(partition, member.hardware.threads_per_core.into(), |plain| {
+        gpu_weight(pool, member, exclusive, plain)
+    });
     let cores = rate(billing, &member.hardware, share, exclusive);
     Rates { cores, gpus: gpu_rate(billing, &member.hardware, share, exclusive) }
 }
 
 /// The partition's prices with the cheapest type of GPU, for a bound that holds on any node.
 pub fn cheapest(partition: &Partition) -> Billing {
-    with_gpu_weight(partition, |plain| partition.gpu_weights.values().copied().fold(plain, u64::min))
+    with_weights(partition, 1, |plain| partition.gpu_weights.values().copied().fold(plain, u64::min))
 }
 
-fn with_gpu_weight(partition: &Partition, weight: impl FnOnce(u64) -> u64) -> Billing {
+/// The partition's prices on a node whose cores have so many threads.
+fn with_weights(partition: &Partition, threads: u64, weight: impl FnOnce(u64) -> u64) -> Billing {
     match partition.billing {
-        Billing::Weighted { core, memory_gibibyte, gpu, largest_only } if !partition.gpu_weights.is_empty() => {
-            Billing::Weighted { core, memory_gibibyte, gpu: weight(gpu), largest_only }
+        Billing::Weighted { core, memory_gibibyte, gpu, largest_only } => {
+            let core = core.saturating_add(partition.cpu_weight.saturating_mul(threads));
+            let gpu = if partition.gpu_weights.is_empty() { gpu } else { weight(gpu) };
+            Billing::Weighted { core, memory_gibibyte, gpu, largest_only }
         }
         billing => billing,
     }

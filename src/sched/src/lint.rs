@@ -140,6 +140,13 @@ fn account(snapshot: &Snapshot, account: &Account, first_defaults: &BTreeMap<&Na
     let defaults =
         members().map(|it| &it.default_qos).chain(entries().map(|it| &it.default_qos)).chain([&account.default_qos]);
     messages.extend(absent(&snapshot.qoses, defaults.flatten(), "a defaultQos", "jobs that would get it wait"));
+    let grants = members().map(|it| &it.qoses).chain(entries().map(|it| &it.qoses)).chain([&account.qoses]);
+    messages.extend(absent(
+        &snapshot.qoses,
+        grants.flatten().map(|(name, _)| name),
+        "in qoses",
+        "that entry does nothing",
+    ));
     let named =
         members().flat_map(|it| it.allowed_partitions.iter().flatten()).chain(entries().map(|it| &it.partition));
     messages.extend(absent(partitions, named, "which a user's entry names", "that entry applies to no job"));

@@ -36,6 +36,8 @@ pub struct Partition {
     pub billing: Billing,
     /// By type of GPU. Each replaces the weight that `billing` gives a GPU.
     pub gpu_weights: BTreeMap<Name, u64>,
+    /// What each thread of a core adds to the core's weight in [`Billing::Weighted`].
+    pub cpu_weight: u64,
     pub gpu_resource: Name,
     pub unit: AllocationUnit,
     /// Memory is not allocated, except where the kubelet pins, which it does only for pods with a memory limit.
@@ -186,6 +188,8 @@ pub struct Account {
     /// On its jobs and those of all accounts below it, together.
     pub total: GroupLimits,
     pub members: BTreeMap<Name, Member>,
+    /// They also hold in the accounts below it.
+    pub qoses: Grants,
 }
 
 impl Account {
@@ -195,11 +199,15 @@ impl Account {
     }
 }
 
+/// QOSes, each with whether it is granted or withheld. The nearest level that has one decides, ahead of its [`Access`].
+pub type Grants = Vec<(Name, bool)>;
+
 /// A user's terms in one partition. They take the place of the [`Member`]'s, and the jobs there are counted apart.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PartitionTerms {
     pub partition: Name,
     pub default_qos: Option<Name>,
+    pub qoses: Grants,
     pub job_limits: JobLimits,
     pub per_user: GroupLimits,
 }
@@ -212,6 +220,7 @@ pub struct Member {
     /// The account is this user's default.
     pub default: bool,
     pub default_qos: Option<Name>,
+    pub qoses: Grants,
     /// The partitions in which the user may charge the account. `None` is all.
     pub allowed_partitions: Option<Vec<Name>>,
     pub partitions: Vec<PartitionTerms>,

@@ -46,13 +46,14 @@ fn partitions_of<'v>(view: &'v View, account: &Account, user: &Name) -> Vec<Opti
 
 fn association(view: &View, account: &Account, user: Option<&Name>, partition: Option<&Partition>) -> Association {
     let catalog = Catalog(&view.snapshot);
-    let is_open = |qos: &&Qos| {
+    let is_listed = |qos: &Qos| {
         qos.access.users.as_ref().is_none_or(|users| user.is_some_and(|user| users.contains(user)))
             && qos.access.groups.as_ref().is_none_or(|groups| user.is_some_and(|it| catalog.is_in_any(it, groups)))
             && qos.access.accounts.as_ref().is_none_or(|accounts| catalog.lists(accounts, account))
     };
     let member = user.and_then(|user| account.members.get(user));
     let terms = sched::Association::new(catalog, account, user.map(|user| &**user), partition);
+    let is_open = |qos: &&Qos| terms.grant(qos).unwrap_or_else(|| is_listed(qos));
     let (job_limits, per_user) = (terms.job_limits(), terms.group_limits());
     // What a user's jobs may hold together is, to Slurm, a group limit on that user's line.
     let total = if user.is_some() { GroupLimits::on(per_user.amounts.clone()) } else { account.total.clone() };

@@ -75,7 +75,7 @@ fn qos_is_right(snapshot: &Snapshot, claim: &Claim, account: &Account) -> Verdic
     let (asked, allowed) = (due_qos(snapshot, claim, account), partition_allows(snapshot, claim.partition, claim.qos));
     let Some(qos) = claim.qos else { return require!(asked.is_none() && allowed, "runs without a QOS") };
     require!(asked.is_some_and(|name| means(name, qos, &snapshot.qoses)), "did not ask for QOS {}", qos.name)?;
-    require!(allowed && is_open(snapshot, &qos.access, claim, account), "may not use QOS {}", qos.name)
+    require!(allowed && may_use_qos(snapshot, qos, claim, account), "may not use QOS {}", qos.name)
 }
 
 /// A job that names no account does not pass over its user's own default, if that is open to it.
@@ -90,7 +90,7 @@ fn default_account_is_right(snapshot: &Snapshot, claim: &Claim, charged: &Accoun
         account.users.contains(user)
             && may_use_partition(snapshot, claim, account)
             && partition_allows(snapshot, claim.partition, qos.flatten())
-            && qos.is_none_or(|qos| qos.is_some_and(|qos| is_open(snapshot, &qos.access, claim, account)))
+            && qos.is_none_or(|qos| qos.is_some_and(|qos| may_use_qos(snapshot, qos, claim, account)))
     };
     let passed_over = snapshot.accounts.values().filter(is_default).find(is_usable);
     passed_over.map_or(Ok(()), |default| Err(format!("is not charged to its user's default, {}", default.name)))
@@ -102,6 +102,16 @@ fn time_limit(claim: &Claim) -> Verdict {
     let Some(asked) = request.time.filter(|time| *time < Seconds::LONGEST) else { return Ok(()) };
     let least = request.time_min.unwrap_or(asked).min(asked);
     require!((least..=asked.max(Seconds(1))).contains(&given), "asked for {} s and got {} s", asked.0, given.0)
+}
+
+fn may_use_qos(snapshot: &Snapshot, qos: &Qos, claim: &Claim, account: &Account) -> bool {
+    let member = account.members.get(&claim.job.user);
+    let own = member.map(|member| terms_in(snapshot, member, claim.partition).map_or(&member.qoses, |it| &it.qoses));
+    let mut grants = own.into_iter().chain(lineage(snapshot, &account.name).into_iter().map(|it| &it.qoses)).flatten();
+    match grants.find(|(name, _)| means(name, qos, &snapshot.qoses)) {
+        Some((_, is_granted)) => *is_granted,
+        None => is_open(snapshot, &qos.access, claim, account),
+    }
 }
 
 fn is_open(snapshot: &Snapshot, access: &Access, claim: &Claim, account: &Account) -> bool {

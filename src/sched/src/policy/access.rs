@@ -56,8 +56,12 @@ impl<'a> Applicant<'a> {
             });
         }
         catalog.admits(partition, &partition.access, user, account)?;
-        if let Some(qos) = qos {
-            catalog.admits(qos, &qos.access, user, account)?;
+        match qos.map(|qos| (qos, self.association(account).grant(qos))) {
+            Some((qos, None)) => catalog.admits(qos, &qos.access, user, account)?,
+            Some((qos, Some(false))) => {
+                return Err(Reason::UserNotAllowed { kind: Kind::Qos, name: qos.label(), user: user.clone() });
+            }
+            _ => {}
         }
         if !self.allows_qos(qos) {
             return Err(Reason::QosNotAllowed { partition: partition.label(), qos: qos.map(Named::label) });

@@ -1,6 +1,6 @@
 //! A user's terms in an account and a partition, which Slurm calls an association.
 
-use hpcq_types::{Account, GroupLimits, JobLimits, Name, Partition};
+use hpcq_types::{Account, GroupLimits, JobLimits, Name, Partition, Qos};
 
 use crate::catalog::{Catalog, Named};
 
@@ -12,6 +12,7 @@ pub struct Association<'a> {
     pub account: &'a Account,
     own: Option<(&'a JobLimits, &'a GroupLimits)>,
     own_qos: Option<&'a Name>,
+    own_grants: &'a [(Name, bool)],
     /// Set if the user has terms for this partition, under which their jobs there are counted apart.
     pub partition: Option<&'a Name>,
 }
@@ -19,7 +20,7 @@ pub struct Association<'a> {
 impl<'a> Association<'a> {
     /// Without a user, the terms of one who has no entry. Without a partition, those for all that have no entry.
     pub fn new(catalog: Catalog<'a>, account: &'a Account, user: Option<&str>, partition: Option<&Partition>) -> Self {
-        let general = Self { catalog, account, own: None, own_qos: None, partition: None };
+        let general = Self { catalog, account, own: None, own_qos: None, own_grants: &[], partition: None };
         let Some(member) = user.and_then(|user| account.members.get(user)) else { return general };
         let is_here = |name| partition.is_some_and(|it| it.is_among(std::slice::from_ref(name), &catalog.0.partitions));
         let own_qos = member.default_qos.as_ref();
@@ -27,15 +28,28 @@ impl<'a> Association<'a> {
             Some(terms) => Self {
                 own: Some((&terms.job_limits, &terms.per_user)),
                 own_qos: terms.default_qos.as_ref().or(own_qos),
+                own_grants: &terms.qoses,
                 partition: Some(&terms.partition),
                 ..general
             },
-            None => Self { own: Some((&member.job_limits, &member.per_user)), own_qos, ..general },
+            None => Self {
+                own: Some((&member.job_limits, &member.per_user)),
+                own_qos,
+                own_grants: &member.qoses,
+                ..general
+            },
         }
     }
 
     pub fn default_qos(&self) -> Option<&'a Name> {
         self.own_qos.or_else(|| self.catalog.lineage(self.account).iter().find_map(|it| it.default_qos.as_ref()))
+    }
+
+    /// Whether a QOS is granted or withheld. With neither, its own lists decide.
+    pub fn grant(&self, qos: &Qos) -> Option<bool> {
+        let is_this = |name| qos.is_among(std::slice::from_ref(name), &self.catalog.0.qoses);
+        let stated = |grants: &'a [(Name, bool)]| Some(grants.iter().find(|(name, _)| is_this(name))?.1);
+        stated(self.own_grants).or_else(|| self.catalog.lineage(self.account).iter().find_map(|it| stated(&it.qoses)))
     }
 
     /// The limits on one job.

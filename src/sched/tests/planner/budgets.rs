@@ -49,6 +49,15 @@ fn weights_add_up_unless_only_the_largest_counts() {
 }
 
 #[test]
+fn a_weight_for_a_cpu_counts_each_thread_of_the_cores_held() {
+    let mut site = ac922();
+    site.partition("main").billing = Billing::Weighted { core: 1000, memory_gibibyte: 0, gpu: 0, largest_only: false };
+    site.partition("main").cpu_weight = 500;
+
+    assert_eq!(rate(&site, job().cpus(6)), 2.0 + 8.0 * 0.5);
+}
+
+#[test]
 fn a_usage_factor_scales_the_rate() {
     let mut site = ac922();
     site.qos("cheap").usage_factor = Some(250);

@@ -13,6 +13,7 @@ mod dependencies;
 mod explain;
 mod fair_tree;
 mod generic;
+mod grants;
 mod kubelet;
 mod limits;
 mod lint;

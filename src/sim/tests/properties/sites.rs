@@ -220,9 +220,10 @@ prop_compose! {
 prop_compose! {
     fn partition_terms()(
         (partition, default_qos) in (reference(&PARTITIONS), sometimes(0.3, reference(&QOSES))),
+        qoses in proptest::collection::vec((reference(&QOSES), chance(0.6)), 0..2),
         (job_limits, per_user) in (job_limits(), group_limits()),
     ) -> PartitionTerms {
-        PartitionTerms { partition, default_qos, job_limits, per_user }
+        PartitionTerms { partition, default_qos, qoses, job_limits, per_user }
     }
 }
 
@@ -230,9 +231,10 @@ prop_compose! {
     fn member()(
         (shares, job_limits, per_user) in (sometimes(0.5, 0..5_u32), job_limits(), group_limits()),
         (default, default_qos) in (chance(0.3), sometimes(0.3, reference(&QOSES))),
+        qoses in proptest::collection::vec((reference(&QOSES), chance(0.6)), 0..2),
         (allowed_partitions, partitions) in (sometimes(0.1, some_of(&PARTITIONS, 1)), vec(partition_terms(), 0..=1)),
     ) -> Member {
-        Member { shares, job_limits, per_user, default, default_qos, allowed_partitions, partitions }
+        Member { shares, job_limits, per_user, default, default_qos, qoses, allowed_partitions, partitions }
     }
 }
 
@@ -241,11 +243,12 @@ prop_compose! {
         (users, shares, budget) in (sometimes(0.1, some_of(&USERS, 1)), 0..10_u32, sometimes(0.3, budget())),
         (job_limits, per_user, total) in (job_limits(), group_limits(), group_limits()),
         (default_qos, lifts_max_time) in (sometimes(0.15, reference(&QOSES)), chance(0.1)),
+        qoses in proptest::collection::vec((reference(&QOSES), chance(0.6)), 0..2),
         member in sometimes(0.3, (select(&USERS).prop_map(Name::from), member())),
     ) -> Account {
         let lifts_max_time = lifts_max_time && job_limits.max_time.is_none();
         let users = users.unwrap_or_else(|| USERS.map(Name::from).into());
-        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, default_qos, lifts_max_time, members: member.into_iter().collect(), ..Account::default() }
+        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, default_qos, qoses, lifts_max_time, members: member.into_iter().collect(), ..Account::default() }
     }
 }
 
@@ -334,7 +337,7 @@ fn open_to_all(mut site: Snapshot) -> Snapshot {
         (qos.job_limits, qos.access, qos.per_user, qos.per_account, qos.total) = Default::default();
     }
     for account in site.accounts.values_mut() {
-        (account.job_limits, account.per_user, account.total, account.members) = Default::default();
+        (account.job_limits, account.per_user, account.total, account.members, account.qoses) = Default::default();
     }
     site
 }
