@@ -2,6 +2,7 @@
 
 mod control;
 mod differential;
+mod edits;
 mod interactive;
 mod payload;
 mod queue;

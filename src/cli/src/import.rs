@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hpcq_api::{Account, Partition, Qos, Settings, Validate, nodes};
+use hpcq_api::{Account, Adjustment, Partition, Qos, Reservation, Settings, Validate, nodes};
 use hpcq_client::console::{print, read_text, say, yaml};
 use hpcq_slurm::import::{self, MAX_BYTES, Manifest, NodeGroup, Sources};
 use hpcq_types::{hostlist, memory};
@@ -27,10 +27,23 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
     /// The output of `sacctmgr dump` or of `sacctmgr -P show qos`, or sacctmgr commands; may be repeated. By default
-    /// sacctmgr.txt and sacctmgr.dump beside slurm.conf
+    /// sacctmgr.txt, sacctmgr.dump and qoses.txt beside slurm.conf
     #[arg(long, value_name = "FILE")]
     accounts: Vec<PathBuf>,
-    /// The image of jobs that name none
+    /// The output of `scontrol show reservation`, whose times are in the zone that TZ names. By default
+    /// reservations.txt beside slurm.conf
+    #[arg(long, value_name = "FILE")]
+    reservations: Option<PathBuf>,
+    /// The output of `scontrol show licenses`. By default licenses.txt beside slurm.conf
+    #[arg(long, value_name = "FILE")]
+    licenses: Option<PathBuf>,
+    /// The output of `sshare -a -P -o Account,User,RawUsage,GrpTRESRaw`. By default sshare.txt beside slurm.conf
+    #[arg(long, visible_alias = "sshare", value_name = "FILE")]
+    usage: Option<PathBuf>,
+    /// Go on although these of Slurm's keys are lost, and some jobs are then cheaper or less limited
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    accept: Vec<String>,
+    /// The image of jobs that name none, and of the prolog and the epilog
     #[arg(long)]
     image: Option<String>,
     /// Make partitions choose their nodes by a label, not by host name
@@ -47,12 +60,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let beside = |name: &str| Some(slurm_conf.with_file_name(name)).filter(|path| path.exists());
     let mut accounting = arguments.accounts;
     if accounting.is_empty() {
-        accounting.extend(["sacctmgr.txt", "sacctmgr.dump"].into_iter().filter_map(beside));
+        accounting.extend(["sacctmgr.txt", "sacctmgr.dump", "qoses.txt"].into_iter().filter_map(beside));
     }
     let sources = Sources {
         gres_conf: arguments.gres.or_else(|| beside("gres.conf")),
         topology_conf: arguments.topology.or_else(|| beside("topology.conf")),
         accounting,
+        reservations: arguments.reservations.or_else(|| beside("reservations.txt")),
+        licenses: arguments.licenses.or_else(|| beside("licenses.txt")),
+        usage: arguments.usage.or_else(|| beside("sshare.txt")),
+        accepted: arguments.accept,
+        now: jiff::Zoned::now(),
         image: arguments.image,
         by_label: arguments.by_label,
         slurm_conf,
@@ -60,7 +78,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let site = import::import(&sources, &|path| read_text(path, MAX_BYTES))?;
     let manifests: String = site.manifests.iter().map(manifest).collect::<Result<_, _>>()?;
     Settings::from_yaml(&site.settings.to_string())?;
-    let (values, labels) = (yaml(&json!({"settings": site.settings}))?, label_commands(&site.nodes));
+    let mut values = json!({"settings": site.settings});
+    for (account, users) in &site.managers {
+        values["rbac"]["accountManagers"][account] =
+            users.iter().map(|name| json!({"kind": "User", "name": name})).collect();
+    }
+    let (values, labels) = (yaml(&values)?, label_commands(&site.nodes));
     site.notes.iter().for_each(|note| say("hpcq import", note));
     let Some(directory) = arguments.out else {
         let heading = comment("The chart's values:", &values) + &comment("The nodes' labels:", &labels);
@@ -86,6 +109,8 @@ fn manifest(Manifest { object, origin }: &Manifest) -> Result<String> {
     let text = match kind {
         "Partition" => checked::<Partition>(object),
         "QOS" => checked::<Qos>(object),
+        "Reservation" => checked::<Reservation>(object),
+        "Adjustment" => checked::<Adjustment>(object),
         _ => checked::<Account>(object),
     };
     let name = &object["metadata"]["name"];

@@ -11,13 +11,16 @@
 //! 4. The commands: [`sbatch`], [`interactive`] for salloc and srun outside a job, and [`in_job`] for srun inside one.
 //!
 //! The rest stands alone: [`query`] has the commands that show and change the queue, [`import`] turns a Slurm cluster's
-//! configuration into manifests, and [`file_pattern`] fills in names such as `%x-%j.out`.
+//! configuration into manifests, [`edit`] has the commands that change those, and [`file_pattern`] fills in names such as
+//! `%x-%j.out`. `keys` is the table of Slurm's keys that `import` and `edit` share.
 
+pub mod edit;
 pub mod export;
 pub mod file_pattern;
 pub mod import;
 pub mod in_job;
 pub mod interactive;
+mod keys;
 pub mod options;
 mod pasted;
 pub mod query;

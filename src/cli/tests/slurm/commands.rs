@@ -85,11 +85,10 @@ fn import_prints_manifests_and_notes_and_overwrites_nothing() {
     let objects = serde_yaml::Deserializer::from_str(&ran.output).map(|document| Value::deserialize(document).unwrap());
     let names: Vec<_> = objects.map(|object| object["metadata"]["name"].as_str().unwrap().to_owned()).collect();
     assert_eq!(names.join(" "), "default-partition normal gpu debug dbg long normal special bio chem physics");
-    assert!(
-        ran.output
-            .contains("#   kubectl label --overwrite node t01 feature.hpcq.io/intel=true hpcq.io/gpu-type=1080ti\n")
-    );
-    assert!(ran.errors.contains("Weight=3 is not carried over"), "{}", ran.errors);
+    assert!(ran.output.contains(
+        "#   kubectl label --overwrite node t01 feature.hpcq.io/intel=true hpcq.io/gpu-type=1080ti hpcq.io/weight=2\n"
+    ));
+    assert!(ran.errors.contains("bf_interval=2 in SchedulerParameters is not carried over"), "{}", ran.errors);
 
     fs::write(scratch.path().join("helm.values"), "mine").unwrap();
     assert!(hpcq(scratch.path(), &["import", REFERENCE, "--out=."]).errors.contains("has a helm.values already"));

@@ -4,6 +4,7 @@ pub mod api;
 mod cancel;
 mod change;
 pub mod client;
+mod edit;
 pub mod forward;
 pub mod history;
 pub mod logs;
@@ -19,6 +20,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use hpcq_protocol::records::Config;
+use hpcq_slurm::edit::Edit;
 use hpcq_slurm::options::{Error, Syntax, Warning};
 use hpcq_slurm::query::{
     Caller, Given, Source, events, sacct, sacctmgr, saldo, saldo_report, scancel, scontrol, seff, sinfo, sprio, squeue,
@@ -39,7 +41,7 @@ pub enum Tool {
     Sinfo(Words),
     /// Cancel jobs
     Scancel(Words),
-    /// Show jobs, nodes and partitions; hold, release and change jobs
+    /// Show and change jobs, nodes, partitions and reservations
     Scontrol(Words),
     /// List past and present jobs, with their steps and what they used
     Sacct(Words),
@@ -51,7 +53,7 @@ pub enum Tool {
     Sprio(Words),
     /// Show accounts' balances, or their use by day
     Saldo(Words),
-    /// Show accounts, their users, QOSes and nodes' outages
+    /// Show and change accounts, their users and QOSes; show nodes' outages
     Sacctmgr(Words),
     /// Report what the cluster, accounts and users have used
     Sreport(Words),
@@ -95,7 +97,15 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
     let mut warnings = Vec::new();
     let given = Given::parse(syntax, words, &caller.variables, &mut warnings)?;
     warnings.into_iter().for_each(warn);
-    if let Some(text) = without_cluster(tool, &given, &caller)? {
+    let edit = match tool {
+        _ if given.has("help") || given.has("version") => None,
+        Tool::Sacctmgr(_) => Edit::of_sacctmgr(&given)?,
+        Tool::Scontrol(_) => Edit::of_scontrol(&given)?,
+        _ => None,
+    };
+    if edit.is_none()
+        && let Some(text) = without_cluster(tool, &given, &caller)?
+    {
         print(&text)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -108,6 +118,9 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
         if matches!(tool, Tool::Squeue(_) | Tool::Sinfo(_)) && !given.has("noheader") && !given.has("json") {
             print(&format!("CLUSTER: {cluster}\n"))?;
         }
+    }
+    if let Some(edit) = edit {
+        return edit::run(&queue, syntax.command, &edit, &given, &caller).await;
     }
     loop {
         let text = match tool {
@@ -122,7 +135,13 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
             Tool::Saldo(_) if given.has("report") => saldo_report::print(&queue, &given, &caller).await?,
             Tool::Saldo(_) => saldo::print(&queue, &given, &caller).await?,
             Tool::Sacctmgr(_) if events::is_asked(&given) => events::print(&queue, &given, &caller).await?,
-            Tool::Sacctmgr(_) => sacctmgr::Sacctmgr::new(&given)?.print(queue.get("policy").await?, &caller),
+            Tool::Sacctmgr(_) => {
+                let mut show = sacctmgr::Sacctmgr::new(&given)?;
+                if show.has_descriptions {
+                    show.descriptions = edit::descriptions(&queue.client, show.is_of_qoses()).await;
+                }
+                show.print(queue.get("policy").await?, &caller)
+            }
             Tool::Sacct(_) => return stream_sacct(&queue, &given, &caller, warn).await,
             Tool::Sstat(_) => sstat::print(&queue, &given, &caller, |text| say(syntax.command, text)).await?,
         };

@@ -1,208 +1,162 @@
-//! Slurm's associations, as Accounts and as who may use each QOS.
+//! Slurm's associations, as Accounts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use jiff::tz::TimeZone;
+use serde_json::json;
 
 use super::cluster::Cluster;
-use super::dump::{Database, Entity, ROOT};
-use super::output::{Error, Manifest, Notes, put};
-use super::record::{Pair, Record};
-use super::{limits, names, qoses};
+use super::dump::{Database, Entity};
+use crate::keys::association::{Member, set_account};
+use crate::keys::names;
+use crate::keys::notes::{Effect, Error, Notes};
+use crate::keys::objects::{Kind, Objects, ROOT};
+use crate::keys::spec::{clear, items, put};
+use crate::keys::table::SHARES;
+use crate::options::Origin;
 
-/// A longer chain of parents is taken for a loop.
-const MAX_DEPTH: usize = 64;
+/// With more users than this whose default it is, an account is marked as a whole, since it has room for only 1,000
+/// entries.
+const MOST_MARKED_USERS: usize = 200;
 
-#[derive(Default)]
-pub(super) struct Accounting {
-    pub accounts: Vec<Manifest>,
-    /// By Slurm's name.
-    pub qoses: BTreeMap<String, Manifest>,
-    /// For each account: itself, its parent, and so on up to the root.
-    pub lineages: BTreeMap<String, Vec<String>>,
-    pub default_qos: Option<String>,
-}
-
-/// What an association hands down to those below it.
-#[derive(Clone)]
-struct Inherited {
-    limits: Value,
-    qoses: BTreeSet<String>,
-    default_qos: Option<String>,
-}
-
-impl Inherited {
-    fn apply(&mut self, record: &mut Record, notes: &mut Notes) -> Result<(), Error> {
-        let mut own = json!({});
-        limits::inherited(record, &mut own, notes)?;
-        for (field, value) in own.as_object().into_iter().flatten() {
-            match value.as_object() {
-                Some(group) => group.iter().for_each(|(limit, value)| self.limits[field][limit] = value.clone()),
-                None => self.limits[field] = value.clone(),
-            }
-        }
-        self.default_qos =
-            record.take("DefaultQOS").map(|pair| pair.value.to_ascii_lowercase()).or(self.default_qos.take());
-        let is_list =
-            |pair: &mut Pair| ["qos", "qoslevel"].contains(&pair.key.to_ascii_lowercase().trim_end_matches(['+', '-']));
-        for pair in record.pairs.extract_if(.., is_list) {
-            if !pair.key.ends_with(['+', '-']) && !pair.value.starts_with(['+', '-']) && !pair.value.is_empty() {
-                self.qoses.clear();
-            }
-            for item in pair.lowercase_items() {
-                let name = item.trim_start_matches(['+', '-']);
-                if pair.key.ends_with('-') || item.starts_with('-') {
-                    self.qoses.remove(name)
-                } else {
-                    self.qoses.insert(name.to_owned())
-                };
-            }
-        }
-        Ok(())
-    }
-}
-
-pub(super) fn read(database: Database, cluster: &Cluster, notes: &mut Notes) -> Result<Accounting, Error> {
-    let Database { qoses, mut accounts, mut users } = database;
-    users.retain(|(user, account), _| user != ROOT || account != ROOT);
-    if users.is_empty() {
+/// Makes the tree of accounts, with no terms yet, and gives each user a namespace.
+pub(super) fn create(database: &mut Database, objects: &mut Objects, notes: &mut Notes) -> Result<(), Error> {
+    database.users.retain(|(user, account, _), _| user != ROOT || account != ROOT);
+    if database.users.is_empty() {
         notes.general("no user has an account, and a job needs one; give the output of sacctmgr dump with --accounts");
-        if accounts.is_empty() && qoses.is_empty() {
-            return Ok(Accounting::default());
+        if database.accounts.is_empty() && database.qoses.is_empty() {
+            return Ok(());
         }
     }
-    accounts.entry(ROOT.to_owned()).or_default();
-    let lineages = lineages(&mut accounts)?;
-    let account_names = names::distinct(accounts.keys());
-    let namespaces = names::distinct(users.keys().map(|(user, _)| user));
-    for (user, namespace) in namespaces.iter().filter(|(user, namespace)| user != namespace) {
-        notes.general(format!("user {user} is the namespace {namespace}"));
-    }
-
-    let start = Inherited { limits: json!({}), qoses: BTreeSet::from([qoses::NORMAL.to_owned()]), default_qos: None };
-    let (mut by_account, mut specs) = (BTreeMap::<&str, Inherited>::new(), BTreeMap::new());
-    let parents: BTreeSet<_> = lineages.values().filter_map(|lineage| lineage.get(1)).collect();
-    for (name, lineage) in lineages.iter().sorted_by_key(|(_, lineage)| lineage.len()) {
-        let Entity { mut record, origin } = accounts.remove(name).unwrap_or_default();
-        let mut inherited = lineage.get(1).and_then(|parent| by_account.get(parent.as_str())).unwrap_or(&start).clone();
-        inherited.apply(&mut record, notes)?;
-        let mut spec = inherited.limits.clone();
-        put(&mut spec, "parent", lineage.get(1).filter(|parent| *parent != ROOT).cloned());
-        put(&mut spec, "shares", shares(&mut record, notes)?);
-        limits::group(&mut record, &mut spec, "total", notes)?;
-        put(&mut spec, "budget.coreHours", budget(&mut record, notes)?);
-        if parents.contains(name) && (spec.get("total").is_some() || spec.get("budget").is_some()) {
-            let text = format!("the Grp limits of {name} bind its own jobs only, not those of the accounts below it");
-            notes.add(&origin, text);
+    let root = database.accounts.entry(ROOT.to_owned()).or_default();
+    root.record.take(&format!("Parent|{SHARES}"));
+    let account_names = names::distinct(database.accounts.keys());
+    for (slurm_name, Entity { record, origin }) in &mut database.accounts {
+        let parent = record.take("Parent").map_or(ROOT.to_owned(), |pair| pair.value.to_ascii_lowercase());
+        if !account_names.contains_key(&parent) {
+            return Err(Error::new(
+                origin,
+                format!("{slurm_name} is under the account {parent}, which no line defines"),
+            ));
         }
-        record.take("Description|Organization|Comment|Classification");
-        record.finish(notes);
-        by_account.insert(name, inherited);
-        specs.insert(name.clone(), (spec, origin));
+        let name = account_names.get(slurm_name).unwrap_or(slurm_name);
+        objects.create(Kind::Account, name, slurm_name);
+        put(objects.change(Kind::Account, name), "spec.parent", (name != ROOT).then_some(parent));
     }
+    for ((slurm_name, Entity { origin, .. }), name) in database.accounts.iter().zip(account_names.values()) {
+        if objects.lineage(name).last().is_none_or(|top| top != ROOT) {
+            return Err(Error::new(origin, format!("the parents of {slurm_name} form a loop")));
+        }
+    }
+    for (user, namespace) in names::distinct(database.users.keys().map(|(user, ..)| user)) {
+        if user != namespace {
+            notes.general(format!("user {user} is the namespace {namespace}"));
+        }
+        objects
+            .insert(Kind::Namespace, json!({"metadata": {"name": namespace, "annotations": {"hpcq.io/login": user}}}));
+    }
+    Ok(())
+}
 
-    let (mut associations, mut defaults) = (Vec::new(), BTreeMap::<String, (BTreeSet<String>, Option<String>)>::new());
-    for ((user, account), Entity { mut record, origin }) in users {
-        let (Some((spec, _)), Some(inherited), Some(namespace)) =
-            (specs.get_mut(&account), by_account.get(account.as_str()), namespaces.get(&user))
+pub(super) fn read(
+    database: &mut Database,
+    cluster: &Cluster,
+    objects: &mut Objects,
+    notes: &mut Notes,
+) -> Result<Vec<(Kind, String, Origin)>, Error> {
+    let accounts = std::mem::take(&mut database.accounts).into_iter();
+    let mut accounts: Vec<_> =
+        accounts.filter_map(|(name, it)| Some((objects.find(Kind::Account, &name)?, it))).collect();
+    let mut made: Vec<_> = accounts.iter().map(|(name, it)| (Kind::Account, name.clone(), it.origin.clone())).collect();
+    // A grant of a QOS is written only where it differs from the parent's, so parents go first.
+    accounts.sort_by_cached_key(|(name, _)| objects.lineage(name).len());
+    for (name, Entity { mut record, .. }) in accounts {
+        set_account(&name, &mut record, objects, notes)?;
+        record.finish(notes, Effect::Loosens);
+    }
+    let mut memberships = BTreeMap::<String, BTreeSet<Member>>::new();
+    for ((user, account, partition), Entity { mut record, origin }) in std::mem::take(&mut database.users) {
+        let (Some(account), Some(namespace)) =
+            (objects.find(Kind::Account, &account), objects.find(Kind::Namespace, &user))
         else {
             return Err(Error::new(&origin, format!("user {user} is in the account {account}, which no line defines")));
         };
-        let mut own = Inherited { limits: json!({}), ..inherited.clone() };
-        own.apply(&mut record, notes)?;
-        put(&mut own.limits, "shares", shares(&mut record, notes)?);
-        limits::group(&mut record, &mut own.limits, "perUser", notes)?;
-        push(&mut spec["namespaces"], namespace.as_str().into());
-        if own.limits != json!({}) {
-            own.limits["namespace"] = namespace.as_str().into();
-            push(&mut spec["users"], own.limits);
-        }
-        let (open, default) = defaults.entry(user).or_default();
-        open.insert(account.clone());
-        *default = record.take("DefaultAccount").map(|pair| pair.value.to_ascii_lowercase()).or(default.take());
-        record.take("Comment");
-        record.finish(notes);
-        let only_qos = own.qoses.iter().exactly_one().ok().cloned();
-        let default = own.default_qos.or(only_qos).unwrap_or_else(|| qoses::NORMAL.to_owned());
-        associations.push(qoses::Association { namespace: namespace.clone(), account, qoses: own.qoses, default });
+        let partition = partition.map(|name| objects.reference(Kind::Partition, &name).unwrap_or(name));
+        let member = Member { account, namespace, partition };
+        member.add(objects);
+        member.set(&mut record, objects, notes)?;
+        record.finish(notes, Effect::Loosens);
+        memberships.entry(user).or_default().insert(member.everywhere());
     }
-    for account in choose_defaults(&defaults, notes) {
-        specs.get_mut(account).into_iter().for_each(|(spec, _)| spec["default"] = true.into());
-    }
+    mark_defaults(&memberships, &database.default_accounts, objects, notes);
 
-    // The root is only the top of the tree, unless somebody charges it.
-    specs.retain(|name, (spec, _)| name != ROOT || spec.get("namespaces").is_some());
-    let mut accounts = Vec::new();
-    for (name, (spec, origin)) in specs {
-        accounts.push(Manifest::new("Account", account_names.get(&name).unwrap_or(&name), &name, spec, &origin));
-    }
-    let (qoses, default_qos) = qoses::read(qoses, &associations, cluster, notes)?;
-    Ok(Accounting { accounts, qoses, lineages, default_qos: Some(default_qos) })
-}
-
-fn push(list: &mut Value, item: Value) {
-    match list.as_array_mut() {
-        Some(items) => items.push(item),
-        None => *list = json!([item]),
-    }
-}
-
-fn lineages(accounts: &mut BTreeMap<String, Entity>) -> Result<BTreeMap<String, Vec<String>>, Error> {
-    let parent = |entity: &mut Entity| {
-        entity.record.take("Parent").map_or(ROOT.to_owned(), |pair| pair.value.to_ascii_lowercase())
-    };
-    let parents: BTreeMap<_, _> = accounts.iter_mut().map(|(name, entity)| (name.clone(), parent(entity))).collect();
-    let lineage = |(name, Entity { origin, .. }): (&String, &Entity)| {
-        let mut lineage = vec![name.clone()];
-        while let Some(last) = lineage.last().filter(|last| *last != ROOT) {
-            if lineage.len() > MAX_DEPTH {
-                return Err(Error::new(origin, format!("the parents of {name} form a loop")));
+    // The root is only the top of the tree, unless it has terms or users of its own.
+    if *objects.spec(Kind::Account, ROOT) == json!({}) {
+        objects.remove(Kind::Account, ROOT);
+        made.retain(|(_, name, _)| name != ROOT);
+        for (_, name, _) in &made {
+            if objects.spec(Kind::Account, name)["parent"] == ROOT {
+                clear(objects.change(Kind::Account, name), "spec.parent");
             }
-            let unknown = || Error::new(origin, format!("{name} is under the account {last}, which no line defines"));
-            lineage.push(parents.get(last).ok_or_else(unknown)?.clone());
         }
-        Ok((name.clone(), lineage))
-    };
-    accounts.iter().map(lineage).collect()
-}
-
-/// The fair-share weight, unless it is the default of 1.
-fn shares(record: &mut Record, notes: &mut Notes) -> Result<Option<u32>, Error> {
-    // A dump writes `parent` as the largest number.
-    match record.take("Fairshare|Share|Shares") {
-        Some(pair) if pair.is(&["parent", "2147483647"]) => {
-            pair.note(notes, "is not carried over: it has one share of its own");
-            Ok(None)
-        }
-        pair => Ok(pair.map_or(Ok(None), |pair| pair.number())?.filter(|shares| *shares != 1)),
     }
+    if let Some(renewal) = cluster.renewal {
+        made.iter().for_each(|(_, name, _)| renew(name, renewal, objects));
+    }
+    Ok(made)
 }
 
-/// `GrpTRESMins` in hours: its limit on billing, or else its limit on CPUs.
-fn budget(record: &mut Record, notes: &mut Notes) -> Result<Option<f64>, Error> {
-    let Some(list) = record.take("GrpTRESMins") else { return Ok(None) };
-    let items = list.lowercase_items();
-    let find = |name: &str| items.iter().find_map(|item| Some((item, item.strip_prefix(name)?)));
-    let chosen = find("billing=").or_else(|| find("cpu="));
-    items.iter().filter(|item| chosen.is_none_or(|(used, _)| used != *item)).for_each(|item| list.skip(notes, item));
-    let Some((_, minutes)) = chosen.filter(|(_, minutes)| *minutes != "-1") else { return Ok(None) };
-    let minutes: u64 = minutes.parse().map_err(|_| list.error("write whole minutes, such as billing=60000"))?;
-    list.note(notes, "becomes a budget with nothing spent, in which usage never fades");
-    Ok(Some((minutes as f64 / 60.0 * 1000.0).round() / 1000.0))
-}
-
-/// The accounts to mark as `default`. Slurm has a default account for each user, and hpcq a mark on the account.
-fn choose_defaults<'a>(
-    users: &'a BTreeMap<String, (BTreeSet<String>, Option<String>)>,
+/// Only a user with several accounts needs a default.
+fn mark_defaults(
+    memberships: &BTreeMap<String, BTreeSet<Member>>,
+    defaults: &BTreeMap<String, String>,
+    objects: &mut Objects,
     notes: &mut Notes,
-) -> BTreeSet<&'a String> {
-    let with_a_choice = || users.iter().filter(|(_, (open, _))| open.len() > 1);
-    let marked: BTreeSet<_> = with_a_choice().filter_map(|(_, (_, default))| default.as_ref()).collect();
-    for (user, (open, default)) in with_a_choice() {
-        if !open.iter().filter(|account| marked.contains(account)).eq(default) || default.is_none() {
-            notes.general(format!("the default account of {user} is not carried over; they can set SBATCH_ACCOUNT"));
+) {
+    let mut marked = Vec::new();
+    for (user, members) in memberships.iter().filter(|(_, members)| members.len() > 1) {
+        let default = defaults.get(user).and_then(|name| objects.find(Kind::Account, name));
+        match members.iter().find(|member| Some(&member.account) == default.as_ref()) {
+            Some(member) => marked.push(member),
+            None => notes.general(format!("{user} is not in their default account, so their jobs must name one")),
         }
     }
-    marked
+    let counts = marked.iter().counts_by(|member| &member.account).into_iter();
+    let common = counts.filter(|(_, count)| *count > MOST_MARKED_USERS).max_by_key(|(name, count)| (*count, *name));
+    let common = common.map(|(name, _)| name);
+    for member in &marked {
+        if Some(&member.account) == common {
+            objects.change(Kind::Account, &member.account)["spec"]["default"] = true.into();
+        } else {
+            member.change_entry(objects, |entry| entry["default"] = true.into());
+        }
+    }
+}
+
+/// Slurm's periods follow the calendar. A user's budget renews with the account's, so that needs periods too.
+fn renew(name: &str, (renewal, months): (&str, i8), objects: &mut Objects) {
+    let today = objects.now.with_time_zone(TimeZone::UTC);
+    let start = format!("{}-{:02}-01", today.year(), (today.month() - 1) / months * months + 1);
+    let spec = &mut objects.change(Kind::Account, name)["spec"];
+    let users = spec.get("users").map(items).unwrap_or_default();
+    if spec.get("budget").is_some() || users.iter().any(|user| user.get("budget").is_some()) {
+        put(spec, "budget.start", Some(start));
+        put(spec, "budget.renew", Some(renewal));
+    }
+}
+
+/// The namespaces that manage each Account. A coordinator also manages the accounts below theirs.
+pub(super) fn managers(database: &Database, objects: &Objects, notes: &mut Notes) -> BTreeMap<String, Vec<String>> {
+    let mut managers = BTreeMap::new();
+    for (name, _) in objects.of_kind(Kind::Account).filter(|_| !database.coordinators.is_empty()) {
+        let above = objects.lineage(name);
+        let logins = above.iter().filter_map(|name| database.coordinators.get(objects.slurm_name(Kind::Account, name)));
+        let users = logins.flatten().filter_map(|login| objects.reference(Kind::Namespace, login).ok());
+        managers.extend(Some((name.to_owned(), users.sorted().dedup().collect_vec())).filter(|(_, it)| !it.is_empty()));
+    }
+    if !managers.is_empty() {
+        notes.general("coordinators are in rbac.accountManagers; check that Kubernetes knows them by those names");
+    }
+    managers
 }

@@ -3,16 +3,33 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::output::{Error, Notes, put};
-use super::record::{Pair, Record};
+use crate::keys::notes::{Effect, Error, Notes};
+use crate::keys::objects::Objects;
+use crate::keys::partition::{DEFAULT_MEMORY, ONE_TASK, note_unused_memory};
+use crate::keys::record::{Pair, Record};
+use crate::keys::spec::put;
+use crate::keys::table;
 
-/// The starts of keys about Slurm's own daemons, which Kubernetes takes the place of.
-const DAEMON_KEYS: &str = "accountingstorage acctgather auth backup communication controladdr controlmachine credtype \
-    cryptotype debugflags firstjobid grestypes inactivelimit jobacctgather jobcomp jobcredential launchparameters \
-    logtimeformat mailprog maxjobcount maxjobid messagetimeout minjobage mpidefault mpiparams plugindir proctracktype \
-    returntoservice slurmctld slurmd slurmsched slurmuser srunportrange statesavelocation switchtype taskplugin \
-    topologyplugin treewidth unkillablestep waittime";
-const ONE_TASK: &str = "CR_ONE_TASK_PER_CORE";
+/// The starts of keys that only set up Slurm's own daemons and plugins, which Kubernetes takes the place of.
+const DAEMON_KEYS: &str = "accountingstoragebackup accountingstorageexternal accountingstoragehost \
+    accountingstorageparam accountingstoragepass accountingstorageport accountingstoragetype accountingstorageuser \
+    auth backup communication controladdr controlmachine credtype cryptotype debugflags grestypes jobacctgathertype \
+    jobcredential logtimeformat messagetimeout plugindir proctracktype slurmctld slurmd slurmsched slurmuser \
+    srunportrange statesavelocation taskplugin topologyplugin treewidth";
+/// What hpcq has in place of some keys, and whether jobs are less limited until it is set up.
+const ELSEWHERE: [(&str, Effect, &str); 11] = [
+    ("JobSubmitPlugins|CliFilterPlugins", Effect::Loosens, "write its rules as SubmissionRules"),
+    ("MaxMemPerCPU|MaxMemPerNode|MaxTasksPerNode", Effect::Loosens, "a SubmissionRule can refuse such jobs"),
+    ("VSizeFactor", Effect::Loosens, "hpcq limits only the memory that a job uses"),
+    ("MaxJobCount|MaxArraySize|MaxStepCount", Effect::Dropped, "hpcq guards itself with jobs.maxCount and maxSize"),
+    ("MinJobAge", Effect::Dropped, "see the setting jobs.keepFinishedFor"),
+    ("MailProg|MailDomain", Effect::Dropped, "see the settings under mail"),
+    ("HealthCheckProgram", Effect::Dropped, "the agent has a health check of its own"),
+    ("SuspendProgram|ResumeProgram", Effect::Dropped, "an autoscaler starts and stops nodes"),
+    ("PrologSlurmctld|EpilogSlurmctld", Effect::Dropped, "hooks run only on nodes and in jobs"),
+    ("TaskEpilog|SrunProlog|SrunEpilog", Effect::Dropped, "inside a job there is only a task prolog"),
+    ("AccountingStorageTRES", Effect::Dropped, "the history counts CPUs, memory, nodes, GPUs and billing"),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Preemption {
@@ -21,24 +38,21 @@ pub(super) enum Preemption {
     ByQos,
 }
 
-/// A value of `preemptMode`, or `None` for jobs that are never preempted.
-pub(super) type PreemptMode = Option<&'static str>;
-
 pub(super) struct Cluster {
     pub settings: Value,
     /// The fields that a Partition has unless its own line says otherwise.
     pub partition: Value,
-    pub memory: Option<(&'static str, String)>,
     pub preemption: Preemption,
-    pub preempt_mode: PreemptMode,
+    /// Null for jobs that are never preempted.
+    pub preempt_mode: Value,
+    /// A budget's `renew`, and the months between two renewals.
+    pub renewal: Option<(&'static str, i8)>,
     /// In seconds.
     pub exempt_time: Option<u64>,
-    /// A job pays for its most expensive resource, not for their sum.
-    pub bills_largest: bool,
     pub packs_threads: bool,
 }
 
-pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Error> {
+pub(super) fn read(mut record: Record, objects: &Objects, notes: &mut Notes) -> Result<Cluster, Error> {
     let mut settings = json!({});
     put(&mut settings, "clusterName", record.take("ClusterName").map(|pair| pair.value.to_ascii_lowercase()));
     put(&mut settings, "jobs.killGrace", record.number("KillWait")?.map(seconds));
@@ -52,10 +66,12 @@ pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Err
         }
     }
     read_scheduling(&mut record, &mut settings, notes)?;
+    read_privacy(&mut record, &mut settings, notes);
 
     let mut partition = json!({});
-    put(&mut partition, "defaults.requeue", record.is_yes("JobRequeue")?);
-    let memory = default_memory(&mut record, notes)?;
+    put(&mut partition, "defaults.requeue", record.take("JobRequeue").map(|pair| pair.is_yes()).transpose()?);
+    let mut inherited = record.split_off(&format!("{DEFAULT_MEMORY}|PreemptMode"));
+    note_unused_memory(&inherited, notes);
     let (select, parameters) = (record.take("SelectType"), record.take("SelectTypeParameters"));
     let packs_threads = !parameters.iter().any(|pair| pair.items().any(|item| item.eq_ignore_ascii_case(ONE_TASK)));
     if select.is_none() && parameters.is_none() {
@@ -64,11 +80,10 @@ pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Err
         );
     }
     let is_linear = select.map_or(parameters.is_none(), |pair| pair.is(&["select/linear", "linear"]));
-    match parameters {
-        _ if is_linear => partition["exclusive"] = true.into(),
-        Some(pair) => allocation_unit(&pair, &mut partition, notes),
-        None => {}
-    }
+    put(&mut partition, "exclusive", is_linear.then_some(true));
+    inherited.pairs.extend(parameters.filter(|_| !is_linear));
+    table::apply(&table::PARTITION, &mut inherited, &mut partition, objects, notes)?;
+    let preempt_mode = partition["preemptMode"].clone();
 
     let preemption = match record.take("PreemptType").filter(|pair| !pair.is(&["preempt/none"])) {
         None => Preemption::Off,
@@ -76,11 +91,42 @@ pub(super) fn read(mut record: Record, notes: &mut Notes) -> Result<Cluster, Err
         Some(pair) if pair.is(&["preempt/qos"]) => Preemption::ByQos,
         Some(pair) => return Err(pair.error("write preempt/none, preempt/partition_prio or preempt/qos")),
     };
-    let bills_largest = record.flags("PriorityFlags", &["MAX_TRES", "FAIR_TREE"], notes).contains(&"MAX_TRES");
-    let preempt_mode = preempt_mode(&mut record, None, notes)?;
+    if let Some(flags) = record.take("PriorityFlags") {
+        for flag in flags.items() {
+            match flag.to_ascii_uppercase().as_str() {
+                "MAX_TRES" => partition["billing"]["mode"] = "WeightedMax".into(),
+                "MAX_TRES_GRES" => flags.add_about(notes, Effect::Dropped, flag, "a job pays for all that it has"),
+                "FAIR_TREE" => {}
+                _ => flags.skip(notes, flag),
+            }
+        }
+    }
+    let renewal = record.take("PriorityUsageResetPeriod").map_or(Ok(None), |pair| renewal(&pair, notes))?;
     let exempt_time = record.span("PreemptExemptTime")?.filter(|span| *span > 0);
     finish(record, notes);
-    Ok(Cluster { settings, partition, memory, preemption, preempt_mode, exempt_time, bills_largest, packs_threads })
+    Ok(Cluster { settings, partition, preemption, preempt_mode, renewal, exempt_time, packs_threads })
+}
+
+fn renewal(pair: &Pair, notes: &mut Notes) -> Result<Option<(&'static str, i8)>, Error> {
+    let renewal = [("Monthly", 1), ("Quarterly", 3), ("Yearly", 12)].into_iter().find(|(name, _)| pair.is(&[name]));
+    match renewal {
+        Some(_) => pair.note(notes, "renews each budget, at midnight UTC, and leaves fair share's usage as it is"),
+        None if pair.is(&["daily", "weekly"]) => pair.add(notes, Effect::Dropped, "a budget renews at most monthly"),
+        None if pair.is(&["none", "now"]) => {}
+        None => return Err(pair.error("write NONE, NOW, DAILY, WEEKLY, MONTHLY, QUARTERLY or YEARLY")),
+    }
+    Ok(renewal)
+}
+
+fn read_privacy(record: &mut Record, settings: &mut Value, notes: &mut Notes) {
+    let Some(pair) = record.take("PrivateData") else { return };
+    for item in pair.lowercase_items() {
+        match item.as_str() {
+            "jobs" | "usage" => settings["privateData"][item] = true.into(),
+            "none" => {}
+            _ => pair.skip(notes, &item),
+        }
+    }
 }
 
 pub(super) fn seconds(count: impl Into<u64>) -> String {
@@ -102,7 +148,7 @@ fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes)
     put(settings, "scheduling.maxAge", record.span("PriorityMaxAge")?.map(seconds));
     put(settings, "scheduling.halfLife", record.span("PriorityDecayHalfLife")?.map(seconds));
     if let Some(pair) = record.take("SchedulerType").filter(|pair| !pair.is(&["sched/backfill"])) {
-        pair.note(notes, "is not carried over: hpcq always backfills");
+        pair.add(notes, Effect::Dropped, "hpcq always backfills");
     }
     if let Some(pair) = record.take("SchedulerParameters") {
         for item in pair.items() {
@@ -117,66 +163,15 @@ fn read_scheduling(record: &mut Record, settings: &mut Value, notes: &mut Notes)
     Ok(())
 }
 
-/// Reads the default memory, per CPU, GPU or node, as a field of `defaults` and its value.
-pub(super) fn default_memory(record: &mut Record, notes: &mut Notes) -> Result<Option<(&'static str, String)>, Error> {
-    const FORMS: [(&str, &str); 3] =
-        [("DefMemPerCPU", "memoryPerCpu"), ("DefMemPerNode", "memory"), ("DefMemPerGPU", "memoryPerGpu")];
-    let mut memory = None;
-    for (key, field) in FORMS {
-        let Some(pair) = record.take(key) else { continue };
-        let Some(megabytes) = pair.memory()?.filter(|amount| *amount > 0) else { continue };
-        if memory.is_some() {
-            pair.note(notes, "is not carried over: a partition has one default for memory");
-        } else {
-            memory = Some((field, hpcq_types::memory::quantity(megabytes)));
-        }
-    }
-    Ok(memory)
-}
-
-/// Reads `SelectTypeParameters`.
-pub(super) fn allocation_unit(pair: &Pair, spec: &mut Value, notes: &mut Notes) {
-    for item in pair.items() {
-        let lower = item.to_ascii_lowercase();
-        let unit = match lower.trim_end_matches("_memory") {
-            "cr_cpu" => "Thread",
-            "cr_core" => "Core",
-            "cr_socket" => "Socket",
-            "cr_board" => "Board",
-            "cr" => "Memory",
-            _ if item.eq_ignore_ascii_case(ONE_TASK) => continue,
-            _ => {
-                pair.skip(notes, item);
-                continue;
-            }
-        };
-        spec["allocationUnit"] = unit.into();
-        spec["allocateMemory"] = lower.ends_with("_memory").into();
-    }
-}
-
-/// Reads `PreemptMode`, which may defer to the cluster's.
-pub(super) fn preempt_mode(record: &mut Record, default: PreemptMode, notes: &mut Notes) -> Result<PreemptMode, Error> {
-    let Some(pair) = record.take("PreemptMode").filter(|pair| !pair.is(&["", "cluster"])) else { return Ok(default) };
-    let mut mode = None;
-    for item in pair.items() {
-        match item.to_ascii_lowercase().as_str() {
-            "off" => {}
-            "requeue" => mode = Some("Requeue"),
-            "cancel" => mode = Some("Cancel"),
-            "suspend" => pair.note(notes, "is not carried over: no job is suspended, so these are never preempted"),
-            "gang" | "within" | "priority" => pair.skip(notes, item),
-            _ => return Err(pair.error("write OFF, REQUEUE, CANCEL or SUSPEND")),
-        }
-    }
-    Ok(mode)
-}
-
 fn finish(mut record: Record, notes: &mut Notes) {
     if let Some(pair) = record.take("AccountingStorageEnforce")
         && !pair.lowercase_items().iter().any(|item| ["limits", "safe", "all"].contains(&item.as_str()))
     {
-        pair.note(notes, "is not carried over: hpcq enforces every limit that is imported");
+        pair.add(notes, Effect::Dropped, "hpcq enforces every limit that is imported");
+    }
+    for (keys, effect, advice) in ELSEWHERE {
+        let pairs = record.split_off(keys).pairs.into_iter().filter(|pair| !pair.is_neutral() && !pair.is(&["0"]));
+        pairs.for_each(|pair| pair.add(notes, effect, advice));
     }
     let is_of_daemons = |pair: &mut Pair| {
         let key = pair.key.to_ascii_lowercase();
@@ -186,7 +181,7 @@ fn finish(mut record: Record, notes: &mut Notes) {
     };
     let keys = record.pairs.extract_if(.., is_of_daemons).map(|pair| pair.key).dedup().join(", ");
     if !keys.is_empty() {
-        notes.general(format!("these are about Slurm's own daemons, and are not needed: {keys}"));
+        notes.general(format!("these set up Slurm's own daemons, whose work Kubernetes does: {keys}"));
     }
-    record.finish(notes);
+    record.finish(notes, Effect::Dropped);
 }

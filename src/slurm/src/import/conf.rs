@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hpcq_types::text::excerpt;
 
-use super::output::Error;
-use super::record::{Pair, Record};
+use crate::keys::notes::Error;
+use crate::keys::record::{Pair, Record};
 use crate::options::Origin;
 use crate::pasted;
 
@@ -151,4 +151,28 @@ fn value_end(text: &str) -> usize {
         !before.ends_with(char::is_whitespace) && (!before.ends_with(',') || split_key(after.trim_start()).is_some())
     };
     gaps.find(ends).unwrap_or(text.len())
+}
+
+/// What `scontrol show` printed: each `key` that names a thing, with the pairs up to the next. `none` begins the line
+/// that it prints in place of an empty list.
+pub(super) fn listing(path: &Path, key: &str, none: &str, read: Reader) -> Result<Vec<(Pair, Record)>, Error> {
+    let lines = lines(path, &text(path, &Origin::CommandLine, read)?, &[]);
+    if lines.is_empty() {
+        return Err(Error(format!("{} is empty; export it again", path.display())));
+    }
+    let mut things = Vec::<(Pair, Record)>::new();
+    for (origin, line) in lines.iter().filter(|(_, line)| !line.starts_with(none)) {
+        // A comment is free text to the end of its line.
+        let line = line.split("Comment=").next().unwrap_or(line);
+        for pair in line.split_whitespace().map(|word| pairs(word, origin)) {
+            for pair in pair?.pairs {
+                match things.last_mut() {
+                    _ if pair.key.eq_ignore_ascii_case(key) => things.push((pair, Record::default())),
+                    Some((_, record)) => record.pairs.push(pair),
+                    None => return Err(pair.error(format!("the file should begin with {key}="))),
+                }
+            }
+        }
+    }
+    Ok(things)
 }

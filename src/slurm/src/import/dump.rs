@@ -1,17 +1,17 @@
 //! Slurm's accounting database, from `sacctmgr dump`, from sacctmgr's commands, or from `sacctmgr -P show qos`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use hpcq_types::text::excerpt;
 use itertools::Itertools;
 
 use super::conf;
-use super::output::{Error, Notes};
-use super::record::{Pair, Record};
+use crate::keys::notes::Error;
+use crate::keys::objects::ROOT;
+use crate::keys::record::{Pair, Record};
 use crate::options::Origin;
 
-pub(super) const ROOT: &str = "root";
 const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
 const FILLER_WORDS: [&str; 4] = ["sacctmgr", "-i", "--immediate", "where"];
 
@@ -27,8 +27,12 @@ pub(super) struct Database {
     pub qoses: BTreeMap<String, Entity>,
     /// Each but the root has the key `Parent`. The cluster's limits are the root's.
     pub accounts: BTreeMap<String, Entity>,
-    /// By user, then account.
-    pub users: BTreeMap<(String, String), Entity>,
+    /// By user, then account, then partition.
+    pub users: BTreeMap<(String, String, Option<String>), Entity>,
+    /// By user.
+    pub default_accounts: BTreeMap<String, String>,
+    /// By account.
+    pub coordinators: BTreeMap<String, BTreeSet<String>>,
 }
 
 fn merge<Key: Ord>(entities: &mut BTreeMap<Key, Entity>, key: Key, record: Record, origin: &Origin) {
@@ -36,7 +40,7 @@ fn merge<Key: Ord>(entities: &mut BTreeMap<Key, Entity>, key: Key, record: Recor
 }
 
 impl Database {
-    pub fn read(&mut self, path: &Path, text: &str, notes: &mut Notes) -> Result<(), Error> {
+    pub fn read(&mut self, path: &Path, text: &str) -> Result<(), Error> {
         let mut parent = ROOT.to_owned();
         let mut columns: Option<Vec<String>> = None;
         let lines = conf::lines(path, text, &['\'', '"']);
@@ -57,14 +61,14 @@ impl Database {
                     "parent" => parent = name,
                     "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record, &origin),
                     "qos" => merge(&mut self.qoses, name, record, &origin),
-                    "user" => self.add_user(&name, &parent, record, &origin, notes),
+                    "user" => self.add_user(&name, &parent, record, &origin),
                     _ => {
                         record.pairs.push(Pair::new("Parent", &parent, &origin));
                         merge(&mut self.accounts, name, record, &origin);
                     }
                 }
             } else {
-                self.add_command(&line, &origin, notes)?;
+                self.add_command(&line, &origin)?;
             }
         }
         Ok(())
@@ -87,21 +91,45 @@ impl Database {
         Ok(())
     }
 
-    fn accounts_of(&self, name: &str) -> Vec<String> {
-        let keys = self.users.range((name.to_owned(), String::new())..).map(|(key, _)| key);
-        keys.take_while(|(user, _)| user == name).map(|(_, account)| account.clone()).collect()
+    /// Each with its account and its partition.
+    fn associations_of(&self, name: &str) -> Vec<(String, Option<String>)> {
+        let keys = self.users.range((name.to_owned(), String::new(), None)..).map(|(key, _)| key.clone());
+        keys.take_while(|(user, ..)| user == name).map(|(_, account, partition)| (account, partition)).collect()
     }
 
-    fn add_user(&mut self, user: &str, account: &str, mut record: Record, origin: &Origin, notes: &mut Notes) {
-        if let Some(partition) = record.take("Partition|Partitions") {
-            partition
-                .note(notes, &format!("is not carried over: the terms of {user} in {account} hold in every partition"));
+    fn add_user(&mut self, user: &str, account: &str, mut record: Record, origin: &Origin) {
+        // A user's first account is the default until another is named.
+        let default = self.default_accounts.entry(user.to_owned()).or_insert_with(|| account.to_owned());
+        if let Some(pair) = record.take("DefaultAccount") {
+            *default = pair.value.to_ascii_lowercase();
         }
-        merge(&mut self.users, (user.to_owned(), account.to_owned()), record, origin);
+        for account in record.take("Coordinator").iter().flat_map(Pair::lowercase_items) {
+            self.coordinators.entry(account).or_default().insert(user.to_owned());
+        }
+        let partitions = record.take("Partition|Partitions");
+        let mut partitions = Vec::from_iter(partitions.iter().flat_map(Pair::items).map(|name| Some(name.to_owned())));
+        partitions.resize(partitions.len().max(1), None);
+        for partition in partitions {
+            merge(&mut self.users, (user.to_owned(), account.to_owned(), partition), record.clone(), origin);
+        }
+    }
+
+    /// `accounts` narrows the associations to change, as does the key `Partition`.
+    fn modify_user(&mut self, user: &str, accounts: Option<&Pair>, record: &Record, origin: &Origin) -> bool {
+        let mut chosen = self.associations_of(user);
+        chosen.retain(|(account, _)| accounts.is_none_or(|list| list.lowercase_items().contains(account)));
+        for (account, partition) in &chosen {
+            let mut record = record.clone();
+            if !record.has("Partition|Partitions") {
+                record.pairs.extend(partition.as_ref().map(|name| Pair::new("Partition", name, origin)));
+            }
+            self.add_user(user, account, record, origin);
+        }
+        !chosen.is_empty()
     }
 
     /// `add account chem,bio Fairshare=40` or `modify user where name=user-a set MaxJobs=4`.
-    fn add_command(&mut self, line: &str, origin: &Origin, notes: &mut Notes) -> Result<(), Error> {
+    fn add_command(&mut self, line: &str, origin: &Origin) -> Result<(), Error> {
         let unknown = || {
             let forms = "a line of sacctmgr dump, an add or modify command, or the header of sacctmgr -P show qos";
             Error::new(origin, format!("{:?} is not {forms}", excerpt(line)))
@@ -118,7 +146,7 @@ impl Database {
         };
         let mut record = conf::pairs(chosen, origin)?;
         let names = record.take(&format!("Name|Names|{kind}")).ok_or_else(unknown)?.lowercase_items();
-        let mut accounts = if kind == "user" { record.take("Account|Accounts") } else { None };
+        let mut accounts = if kind != "account" { record.take("Account|Accounts") } else { None };
         record.take("Cluster|Clusters");
         record.absorb(conf::pairs(changes.unwrap_or_default(), origin)?);
         if changes.is_none() && accounts.is_none() {
@@ -129,12 +157,18 @@ impl Database {
                 "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record.clone(), origin),
                 "qos" => merge(&mut self.qoses, name, record.clone(), origin),
                 "account" => merge(&mut self.accounts, name, record.clone(), origin),
+                "coordinator" => {
+                    for account in accounts.iter().flat_map(Pair::lowercase_items) {
+                        self.coordinators.entry(account).or_default().insert(name.clone());
+                    }
+                }
+                "user" if changes.is_some() && self.modify_user(&name, accounts.as_ref(), &record, origin) => {}
                 "user" => {
-                    let accounts = accounts.as_ref().map_or_else(|| self.accounts_of(&name), Pair::lowercase_items);
+                    let accounts = accounts.as_ref().map(Pair::lowercase_items).unwrap_or_default();
                     if accounts.is_empty() {
                         return Err(Error::new(origin, format!("user {name} has no account; add Account=NAME")));
                     }
-                    accounts.iter().for_each(|account| self.add_user(&name, account, record.clone(), origin, notes));
+                    accounts.iter().for_each(|account| self.add_user(&name, account, record.clone(), origin));
                 }
                 _ => return Err(unknown()),
             }

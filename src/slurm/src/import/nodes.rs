@@ -1,18 +1,21 @@
 //! Nodes and their generic resources. hpcq finds the hardware by itself, so what is left to say is labels.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use hpcq_types::hostlist::MAX_NAMES;
 use hpcq_types::text::excerpt;
+use hpcq_types::{FEATURE_LABEL_PREFIX, GRES_LABEL_PREFIX};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::names::is_label;
-use super::output::{Error, Notes, put};
-use super::record::{Pair, Record, with_defaults};
+use crate::keys::names::is_label;
+use crate::keys::notes::{Effect, Error, Notes};
+use crate::keys::objects::Objects;
+use crate::keys::record::{Pair, Record, with_defaults};
+use crate::keys::spec::put;
+use crate::keys::table;
 
-const FEATURE: &str = "feature.hpcq.io/";
-const GRES: &str = "gres.hpcq.io/";
 const GPU_TYPE: &str = "hpcq.io/gpu-type";
 
 /// Nodes that are alike. Every name and label is one that Kubernetes allows.
@@ -29,13 +32,20 @@ pub struct NodeGroup {
     pub drain: Option<String>,
 }
 
+/// Nodes are known by their places in `all`, since a thousand partitions may each have all of them.
 #[derive(Default)]
 pub(super) struct Nodes {
-    /// By Slurm's name. Each is a group of one, under its host's name.
-    pub all: BTreeMap<String, NodeGroup>,
-    sets: BTreeMap<String, Vec<String>>,
-    /// Each generic resource as a Partition's `genericResources` has it, with the nodes that have it.
-    generic: BTreeMap<String, (Value, BTreeSet<String>)>,
+    /// Each is a group of one, under its host's name.
+    pub all: Vec<NodeGroup>,
+    /// By Slurm's name.
+    places: HashMap<String, usize>,
+    sets: BTreeMap<String, Vec<usize>>,
+    /// The lists that have been read, by their text.
+    selected: HashMap<String, Rc<[usize]>>,
+    /// Each generic resource as a Partition's `genericResources` has it, with the nodes that have it, in order.
+    generic: BTreeMap<String, (Value, Vec<usize>)>,
+    /// Partitions' labels, by the nodes that get them.
+    partition_labels: BTreeMap<Rc<[usize]>, Vec<String>>,
 }
 
 pub(super) fn read(lines: Vec<Record>, gres_lines: Vec<Record>, notes: &mut Notes) -> Result<Nodes, Error> {
@@ -46,56 +56,80 @@ pub(super) fn read(lines: Vec<Record>, gres_lines: Vec<Record>, notes: &mut Note
     }
     for mut line in others {
         if let Some(name) = line.take("NodeSet") {
-            let mut members = line.take("Nodes").map_or(Ok(Vec::new()), |list| nodes.select(&list))?;
-            if let Some(label) = line.take("Feature").map(|feature| format!("{FEATURE}{}", feature.value)) {
-                let with_feature = nodes.all.iter().filter(|(_, node)| node.labels.contains_key(&label));
-                members.extend(with_feature.map(|(name, _)| name.clone()));
+            let mut members =
+                line.take("Nodes").map(|list| nodes.select(&list)).transpose()?.unwrap_or_default().to_vec();
+            if let Some(label) = line.take("Feature").map(|feature| format!("{FEATURE_LABEL_PREFIX}{}", feature.value))
+            {
+                members.extend(nodes.all.iter().positions(|node| node.labels.contains_key(&label)));
             }
             nodes.sets.insert(name.value.to_ascii_lowercase(), members);
+            nodes.selected.clear();
         } else if let Some(list) = line.take("DownNodes") {
             let reason = drain(&mut line, true, notes);
-            nodes.change(&nodes.select(&list)?, |node| node.drain.clone_from(&reason));
+            nodes.select(&list)?.iter().for_each(|place| nodes.all[*place].drain.clone_from(&reason));
         }
-        line.finish(notes);
+        line.finish(notes, Effect::Dropped);
     }
     gres_lines.into_iter().try_for_each(|line| nodes.add_devices(line, notes))?;
     Ok(nodes)
 }
 
 impl Nodes {
-    /// Reads a list of nodes and sets of them, or `ALL`.
-    pub fn select(&self, list: &Pair) -> Result<Vec<String>, Error> {
-        let mut names = BTreeSet::new();
-        for name in BTreeSet::from_iter(list.hosts()?) {
-            match self.sets.get(&name) {
-                _ if self.all.contains_key(&name) => drop(names.insert(name)),
-                Some(members) => names.extend(members.iter().cloned()),
-                None if name == "all" => names.extend(self.all.keys().cloned()),
-                None => return Err(list.error(format!("no NodeName or NodeSet line has {name}"))),
-            }
-        }
-        Ok(names.into_iter().collect())
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
     }
 
-    pub fn change(&mut self, names: &[String], change: impl Fn(&mut NodeGroup)) {
-        for name in names {
-            self.all.get_mut(name).into_iter().for_each(&change);
+    /// Reads a list of nodes and sets of them, or `ALL`. The answer is in order.
+    pub fn select(&mut self, list: &Pair) -> Result<Rc<[usize]>, Error> {
+        if let Some(known) = self.selected.get(&list.value) {
+            return Ok(known.clone());
         }
+        let mut is_chosen = vec![false; self.all.len()];
+        for name in list.hosts()? {
+            match (self.find(&name), self.sets.get(&name)) {
+                (Some(place), _) => is_chosen[place] = true,
+                (None, Some(members)) => members.iter().for_each(|place| is_chosen[*place] = true),
+                (None, None) if name == "all" => is_chosen.fill(true),
+                (None, None) => return Err(list.error(format!("no NodeName or NodeSet line has {name}"))),
+            }
+        }
+        let places: Rc<[usize]> = is_chosen.into_iter().positions(|is_chosen| is_chosen).collect();
+        self.selected.insert(list.value.clone(), places.clone());
+        Ok(places)
+    }
+
+    pub fn hosts(&self, places: &[usize]) -> Vec<&String> {
+        places.iter().flat_map(|place| &self.all[*place].names).sorted().collect()
+    }
+
+    pub fn label_partition(&mut self, places: Rc<[usize]>, label: String) {
+        self.partition_labels.entry(places).or_default().push(label);
     }
 
     /// The generic resources that any of these nodes has.
-    pub fn generic_resources(&self, names: &[String]) -> Vec<Value> {
-        let held = self.generic.values().filter(|(_, holders)| names.iter().any(|name| holders.contains(name)));
-        held.map(|(resource, _)| resource.clone()).collect()
+    pub fn generic_resources(&self, places: &[usize]) -> Vec<Value> {
+        let is_held = |holders: &[usize]| holders.iter().any(|place| places.binary_search(place).is_ok());
+        self.generic.values().filter(|(_, holders)| is_held(holders)).map(|(resource, _)| resource.clone()).collect()
     }
 
     pub fn into_groups(self) -> Vec<NodeGroup> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for mut node in self.all.into_values() {
-            let mut names = std::mem::take(&mut node.names);
-            groups.entry(node).or_default().append(&mut names);
+        let (lists, labels): (Vec<_>, Vec<_>) = self.partition_labels.into_iter().unzip();
+        let mut memberships = vec![Vec::new(); self.all.len()];
+        for (list, places) in lists.iter().enumerate() {
+            places.iter().for_each(|place| memberships[*place].push(list));
         }
-        groups.into_iter().map(|(node, names)| NodeGroup { names, ..node }).sorted().collect()
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (mut node, lists) in self.all.into_iter().zip(memberships) {
+            let mut names = std::mem::take(&mut node.names);
+            groups.entry((node, lists)).or_default().append(&mut names);
+        }
+        let finish = |((mut node, lists), mut names): ((NodeGroup, Vec<usize>), Vec<String>)| {
+            node.labels
+                .extend(lists.iter().flat_map(|list| &labels[*list]).map(|key| (key.clone(), "true".to_owned())));
+            names.sort();
+            NodeGroup { names, ..node }
+        };
+        groups.into_iter().map(finish).sorted().collect()
     }
 
     fn add(&mut self, list: &Pair, mut line: Record, notes: &mut Notes) -> Result<(), Error> {
@@ -108,39 +142,31 @@ impl Nodes {
         }
         let mut node = hardware(&mut line)?;
         node.drain = drain(&mut line, false, notes);
-        if let Some(features) = line.take("Features|Feature") {
-            for feature in features.items() {
-                if is_label(feature) {
-                    node.labels.insert(format!("{FEATURE}{feature}"), "true".to_owned());
-                } else {
-                    features.skip(notes, feature);
-                }
-            }
-        }
-        let system_cores = line.number("CoreSpecCount")?.filter(|count| *count > 0);
-        node.labels.extend(system_cores.map(|count| ("hpcq.io/system-cores".to_owned(), count.to_string())));
-        node.labels.extend(cpu_bind(&mut line)?.map(|binding| ("hpcq.io/cpu-bind".to_owned(), binding)));
+        let mut metadata = json!({});
+        table::apply(&table::NODE, &mut line, &mut metadata, &Objects::default(), notes)?;
+        node.labels = serde_json::from_value(metadata["labels"].take()).unwrap_or_default();
         if let Some(gres) = line.take("Gres") {
-            gres.items().try_for_each(|item| self.add_gres(&gres, item, &names, &mut node, notes))?;
+            gres.items().try_for_each(|item| self.add_gres(&gres, item, names.len(), &mut node, notes))?;
         }
         line.take("NodeAddr|BcastAddr|Port");
-        line.finish(notes);
+        line.finish(notes, Effect::Dropped);
         for (name, host) in names.into_iter().zip(hosts) {
             if !is_label(&host) {
                 return Err(list.error(format!("{:?} is not a host's name", excerpt(&host))));
-            } else if self.all.insert(name.clone(), NodeGroup { names: vec![host], ..node.clone() }).is_some() {
+            } else if self.places.insert(name.clone(), self.all.len()).is_some() {
                 return Err(list.error(format!("{name} is defined twice")));
             }
+            self.all.push(NodeGroup { names: vec![host], ..node.clone() });
         }
         Ok(())
     }
 
-    /// `name[:type][:no_consume][:count]`
+    /// `name[:type][:no_consume][:count]`, for so many nodes that are about to be added.
     fn add_gres(
         &mut self,
         pair: &Pair,
         item: &str,
-        names: &[String],
+        added: usize,
         node: &mut NodeGroup,
         notes: &mut Notes,
     ) -> Result<(), Error> {
@@ -163,7 +189,11 @@ impl Nodes {
             if let Some(model) = model
                 && node.labels.entry(GPU_TYPE.to_owned()).or_insert_with(|| model.to_owned()) != model
             {
-                pair.note(notes, "has several types of GPU, and the node's label names only the first");
+                pair.add(
+                    notes,
+                    Effect::Loosens,
+                    "a node has one type of GPU, so all would have the first's price and limits",
+                );
             }
         } else {
             let mut resource = json!({"name": name});
@@ -172,11 +202,11 @@ impl Nodes {
                 pair.note(notes, "needs hpcq's device plugin, with the chart's agent.devicePlugin.sharesPerGpu set");
             } else {
                 put(&mut resource, "consumed", (!consumed).then_some(false));
-                node.labels.insert(format!("{GRES}{key}"), count.to_ascii_uppercase());
+                node.labels.insert(format!("{GRES_LABEL_PREFIX}{key}"), count.to_ascii_uppercase());
             }
             let (declared, holders) = self.generic.entry(name).or_default();
             *declared = resource;
-            holders.extend(names.iter().cloned());
+            holders.extend(self.all.len()..self.all.len() + added);
         }
         Ok(())
     }
@@ -184,16 +214,19 @@ impl Nodes {
     /// A line of gres.conf. The agent finds which cores and links a GPU has, so only its type is needed.
     fn add_devices(&mut self, mut line: Record, notes: &mut Notes) -> Result<(), Error> {
         // One gres.conf often serves several clusters, so it may name nodes that this one lacks.
-        let names =
-            line.take("NodeName").map_or_else(|| Ok(self.all.keys().cloned().collect()), |list| list.hosts())?;
+        let places: Vec<_> = match line.take("NodeName") {
+            Some(list) => list.hosts()?.iter().filter_map(|name| self.find(name)).collect(),
+            None => (0..self.all.len()).collect(),
+        };
         let (name, model, file) = (line.take("Name"), line.take("Type"), line.take("File|Files|MultipleFiles"));
         match (name, model, file) {
             (Some(name), Some(model), _) if name.is(&["gpu"]) && is_label(&model.value) => {
-                self.change(&names, |node| {
+                for place in places {
+                    let node = &mut self.all[place];
                     if node.gpus > 0 {
                         node.labels.entry(GPU_TYPE.to_owned()).or_insert_with(|| model.value.clone());
                     }
-                })
+                }
             }
             (Some(name), _, Some(_)) if !name.is(&["gpu", "mps", "shard"]) => {
                 let advice = "to give jobs its devices, name a device plugin's resource in genericResources";
@@ -202,7 +235,7 @@ impl Nodes {
             _ => {}
         }
         line.take("AutoDetect|Cores|CPUs|Count|Flags|Links");
-        line.finish(notes);
+        line.finish(notes, Effect::Dropped);
         Ok(())
     }
 }
@@ -227,18 +260,8 @@ fn hardware(line: &mut Record) -> Result<NodeGroup, Error> {
 fn drain(line: &mut Record, is_down: bool, notes: &mut Notes) -> Option<String> {
     let (state, reason) = (line.take("State"), line.take("Reason"));
     if let Some(state) = state.as_ref().filter(|state| state.is(&["cloud", "future"])) {
-        state.note(notes, "is not carried over: a node is used once it joins the cluster");
+        state.add(notes, Effect::Dropped, "a node is used once it joins the cluster");
     }
     let drained = state.map_or(is_down, |state| state.is(&["down", "drain", "fail", "failing"]));
     drained.then(|| reason.map_or_else(|| "down in slurm.conf".to_owned(), |reason| reason.value))
-}
-
-pub(super) fn cpu_bind(line: &mut Record) -> Result<Option<String>, Error> {
-    let Some(pair) = line.take("CpuBind") else { return Ok(None) };
-    match pair.value.to_ascii_lowercase().as_str() {
-        unit @ ("board" | "socket" | "ldom" | "core" | "thread") => Ok(Some(format!("{unit}s"))),
-        "none" => Ok(Some("none".to_owned())),
-        "off" => Ok(None),
-        _ => Err(pair.error("write none, socket, ldom, core or thread")),
-    }
 }

@@ -1,125 +1,84 @@
-//! QOSes, and who is granted them.
+//! QOSes, and which of them are open to all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 
-use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::cluster::{self, Cluster, Preemption};
-use super::dump::Entity;
-use super::output::{Error, Manifest, Notes, put};
-use super::record::Record;
-use super::{limits, names};
+use super::dump::{Database, Entity};
+use crate::keys::association::{NORMAL, QOS_LIST, changes, replaces};
+use crate::keys::notes::{Effect, Error, Notes};
+use crate::keys::objects::{Kind, Objects, ROOT};
+use crate::keys::record::{Pair, spells};
+use crate::keys::spec::{clear, put, texts};
+use crate::keys::{names, table};
+use crate::options::Origin;
 
-/// Every Slurm database has it.
-pub(super) const NORMAL: &str = "normal";
-
-/// One user in one account, with the QOSes that they may use there.
-pub(super) struct Association {
-    pub namespace: String,
-    pub account: String,
-    pub qoses: BTreeSet<String>,
-    pub default: String,
-}
-
-/// The manifests by Slurm's name, and the QOS that most users have by default.
-pub(super) fn read(
-    mut qoses: BTreeMap<String, Entity>,
-    associations: &[Association],
-    cluster: &Cluster,
-    notes: &mut Notes,
-) -> Result<(BTreeMap<String, Manifest>, String), Error> {
-    let default = most_common_default(associations, notes);
-    for name in associations.iter().flat_map(|association| &association.qoses).chain([&default]) {
-        if !qoses.contains_key(name) && name != NORMAL {
-            let advice = "give the output of sacctmgr -P show qos with --accounts";
-            notes.general(format!("QOS {name} is made with no limits; {advice}"));
-        }
-        qoses.entry(name.clone()).or_default();
-    }
-    let preempts = |entity: &Entity| entity.record.clone().take("Preempt").map(|pair| pair.lowercase_items());
-    let victims: BTreeSet<_> = qoses.values().filter_map(preempts).flatten().collect();
-    let object_names = names::distinct(qoses.keys());
-    let mut manifests = BTreeMap::new();
-    for ((name, Entity { mut record, origin }), object_name) in qoses.into_iter().zip(object_names.values()) {
-        let mut spec = read_spec(&mut record, notes)?;
-        preemption(&mut record, &mut spec, victims.contains(&name), cluster, notes)?;
-        access(&name, associations, &mut spec, notes);
-        record.take("Description|ID");
-        record.finish(notes);
-        manifests.insert(name.clone(), Manifest::new("QOS", object_name, &name, spec, &origin));
-    }
-    Ok((manifests, default))
-}
-
-fn most_common_default(associations: &[Association], notes: &mut Notes) -> String {
-    let counts = associations.iter().counts_by(|association| association.default.as_str());
-    let common = counts.into_iter().max_by_key(|(name, count)| (*count, *name == NORMAL, *name));
-    let common = common.map_or(NORMAL, |(name, _)| name);
-    for Association { namespace, default, .. } in associations.iter().filter(|other| other.default != common) {
-        let change = format!("the default QOS of {namespace} is {common}, as for all, and not {default}");
-        notes.general(format!("{change}; they can set SBATCH_QOS"));
-    }
-    common.to_owned()
-}
-
-/// A QOS's priority, limits and flags.
-fn read_spec(record: &mut Record, notes: &mut Notes) -> Result<Value, Error> {
-    let mut spec = json!({});
-    put(&mut spec, "priority", record.number("Priority")?.filter(|priority| *priority > 0));
-    limits::of_qos(record, &mut spec, notes)?;
-    if let Some(pair) = record.take("UsageFactor") {
-        let factor = pair.value.parse::<f64>().ok().filter(|factor| factor.is_finite());
-        let factor = factor.ok_or_else(|| pair.error("write a number, such as 0.5"))?;
-        put(&mut spec, "usageFactor", (factor >= 0.0 && factor != 1.0).then_some(factor));
-    }
-    let known = ["PartitionTimeLimit", "PartitionMaxNodes", "PartitionMinNodes", "DenyOnLimit"];
-    // DenyOnLimit is what hpcq does for every QOS.
-    for flag in record.flags("Flags", &known, notes).into_iter().filter(|flag| *flag != "DenyOnLimit") {
-        spec[if flag == "PartitionTimeLimit" { "liftsPartitionTime" } else { "liftsPartitionSize" }] = true.into();
-    }
-    Ok(spec)
-}
-
-fn preemption(
-    record: &mut Record,
-    spec: &mut Value,
-    is_victim: bool,
-    cluster: &Cluster,
-    notes: &mut Notes,
-) -> Result<(), Error> {
-    let preempts = record.take("Preempt").map(|pair| pair.lowercase_items()).filter(|names| !names.is_empty());
-    let mode = cluster::preempt_mode(record, cluster.preempt_mode, notes)?;
-    // sacctmgr takes seconds here, and prints a clock.
-    let grace = match record.clone().take("GraceTime") {
-        Some(pair) if pair.value.contains(':') => record.span("GraceTime")?,
-        _ => record.number("GraceTime")?.map(u64::from),
-    };
-    let exempt = record.span("PreemptExemptTime")?.or(cluster.exempt_time);
-    if cluster.preemption == Preemption::ByQos {
-        put(spec, "preempts", preempts);
-        if is_victim && mode.is_some() {
-            put(spec, "preemptMode", mode);
-            put(spec, "graceTime", grace.filter(|grace| *grace > 0).map(cluster::seconds));
-            put(spec, "minRunTime", exempt.map(cluster::seconds));
-        }
-    }
-    Ok(())
-}
-
-/// Slurm allows a QOS to a user in an account, and hpcq to a list of users and a list of accounts.
-fn access(name: &str, associations: &[Association], spec: &mut Value, notes: &mut Notes) {
-    let (granted, denied): (Vec<_>, Vec<_>) =
-        associations.iter().partition(|association| association.qoses.contains(name));
-    if denied.is_empty() {
+/// Makes each QOS, with no terms yet. Those in the root's list are open to all, and the others only by a grant.
+pub(super) fn create(database: &mut Database, objects: &mut Objects, notes: &mut Notes) {
+    if database.accounts.is_empty() {
         return;
     }
-    let users: BTreeSet<_> = granted.iter().map(|association| &association.namespace).collect();
-    let accounts: BTreeSet<_> = granted.iter().map(|association| &association.account).collect();
-    spec["allowUsers"] = json!(users);
-    let elsewhere: Vec<_> = denied.iter().filter(|association| users.contains(&association.namespace)).collect();
-    put(spec, "allowAccounts", (!elsewhere.is_empty()).then(|| json!(accounts)));
-    for Association { namespace, account, .. } in elsewhere.iter().filter(|it| accounts.contains(&it.account)) {
-        notes.general(format!("{namespace} may now use QOS {name} in the account {account} too"));
+    let associations = database.accounts.values().chain(database.users.values());
+    let lists = associations.flat_map(|entity| &entity.record.pairs);
+    for pair in lists.filter(|pair| spells(QOS_LIST, pair.name()) || spells("DefaultQOS", &pair.key)) {
+        for name in changes(pair).map(|(name, _)| name.to_ascii_lowercase()).filter(|name| name != NORMAL) {
+            if let Entry::Vacant(unknown) = database.qoses.entry(name.clone()) {
+                let advice = "no file has its limits; give the output of sacctmgr -P show qos with --accounts";
+                Pair::new("QOS", &name, &pair.origin).add(notes, Effect::Loosens, advice);
+                unknown.insert(Entity::default());
+            }
+        }
     }
+    database.qoses.entry(NORMAL.to_owned()).or_default();
+
+    let mut open = BTreeSet::from([NORMAL.to_owned()]);
+    for list in database.accounts.entry(ROOT.to_owned()).or_default().record.split_off(QOS_LIST).pairs {
+        if replaces(&list) {
+            open.clear();
+        }
+        for (name, is_granted) in changes(&list).map(|(name, is_granted)| (name.to_ascii_lowercase(), is_granted)) {
+            if is_granted {
+                open.insert(name)
+            } else {
+                open.remove(&name)
+            };
+        }
+    }
+    for (slurm_name, name) in names::distinct(database.qoses.keys()) {
+        objects.create(Kind::Qos, &name, &slurm_name);
+        put(objects.change(Kind::Qos, &name), "spec.allowAccounts", (!open.contains(&slurm_name)).then(|| json!([])));
+    }
+}
+
+pub(super) fn read(
+    database: &mut Database,
+    cluster: &Cluster,
+    objects: &mut Objects,
+    notes: &mut Notes,
+) -> Result<Vec<(Kind, String, Origin)>, Error> {
+    let mut made = Vec::new();
+    for (slurm_name, Entity { mut record, origin }) in std::mem::take(&mut database.qoses) {
+        let Some(name) = objects.find(Kind::Qos, &slurm_name) else { continue };
+        table::set(&table::QOS, Kind::Qos, &name, &mut record, objects, notes)?;
+        record.take("ID");
+        record.finish(notes, Effect::Loosens);
+        made.push((Kind::Qos, name, origin));
+    }
+    let named = objects.of_kind(Kind::Qos).flat_map(|(_, qos)| texts(&qos["spec"]["preempts"]));
+    let victims: BTreeSet<_> = named.filter_map(|name| objects.find(Kind::Qos, name)).collect();
+    let by_qos = cluster.preemption == Preemption::ByQos;
+    for (_, name, _) in &made {
+        let spec = &mut objects.change(Kind::Qos, name)["spec"];
+        put(spec, "preemptMode", cluster.preempt_mode.as_str().filter(|_| spec.get("preemptMode").is_none()));
+        put(spec, "minRunTime", cluster.exempt_time.filter(|_| spec.get("minRunTime").is_none()).map(cluster::seconds));
+        if !by_qos || !victims.contains(name) || spec.get("preemptMode").is_none_or(|mode| mode == "Never") {
+            ["preemptMode", "graceTime", "minRunTime"].into_iter().for_each(|field| clear(spec, field));
+        }
+        if !by_qos {
+            clear(spec, "preempts");
+        }
+    }
+    Ok(made)
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::names::is_label;
 use super::nodes::Nodes;
-use super::output::{Error, Notes};
-use super::record::Record;
+use crate::keys::names::is_label;
+use crate::keys::notes::{Effect, Error, Notes};
+use crate::keys::record::Record;
 
 /// As many as the setting `topologyLabels` takes.
 const MAX_LEVELS: usize = 8;
@@ -21,7 +21,7 @@ pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) ->
                 return Err(pair.error("write a name of at most 63 letters, digits and the signs _ - ."));
             }
             for node in line.take("Nodes").map_or(Ok(Vec::new()), |list| list.hosts())? {
-                if nodes.all.contains_key(&node) {
+                if let Some(node) = nodes.find(&node) {
                     switch_of_node.entry(node).or_insert_with(|| name.clone());
                 }
             }
@@ -30,7 +30,7 @@ pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) ->
             }
             line.take("LinkSpeed");
         }
-        line.finish(notes);
+        line.finish(notes, Effect::Dropped);
     }
     let mut levels = Vec::new();
     while !switch_of_node.is_empty() {
@@ -39,7 +39,7 @@ pub(super) fn label(lines: Vec<Record>, nodes: &mut Nodes, notes: &mut Notes) ->
         }
         let key = format!("topology.hpcq.io/level-{}", levels.len());
         for (node, switch) in &switch_of_node {
-            nodes.change(std::slice::from_ref(node), |node| drop(node.labels.insert(key.clone(), switch.clone())));
+            nodes.all[*node].labels.insert(key.clone(), switch.clone());
         }
         levels.insert(0, key);
         if !switch_of_node.values().any(|switch| parents.contains_key(switch)) {

@@ -36,7 +36,7 @@ pub(super) const fn valued(long: &'static str, letter: char, value: &'static str
 }
 
 /// Whether `word` is `full`, or at least `least` letters of it.
-pub(super) fn abbreviates(word: &str, full: &str, least: usize) -> bool {
+pub(crate) fn abbreviates(word: &str, full: &str, least: usize) -> bool {
     word.len() >= least && full.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
 }
 

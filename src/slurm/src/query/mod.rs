@@ -41,10 +41,12 @@ use itertools::Itertools;
 use jiff::{Timestamp, Zoned};
 
 pub use self::filter::JobName;
+pub(crate) use self::given::abbreviates;
 pub use self::given::{Given, this_cluster};
 pub use self::history_source::{HistorySource, NoAnswer};
 pub use self::period::Period;
 pub use self::source::Source;
+pub use crate::keys::names::same as same_name;
 use crate::options::Error;
 
 /// The release whose commands these follow.
@@ -80,12 +82,6 @@ impl Caller {
         };
         jiff::fmt::strtime::format(format, &local).unwrap_or_else(|_| local.strftime(STANDARD).to_string())
     }
-}
-
-/// Slurm's names of accounts and the like have no case, and a Kubernetes name has a hyphen for an underscore.
-pub fn same_name(left: &str, right: &str) -> bool {
-    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
-    left.bytes().map(plain).eq(right.bytes().map(plain))
 }
 
 /// Whether a list of wanted names has this one. An empty list admits every name.

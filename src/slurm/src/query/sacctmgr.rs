@@ -1,6 +1,6 @@
-//! `sacctmgr show`. Changes are made to Accounts and QOSes, with kubectl.
+//! `sacctmgr show`. Its changes are in `edit`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use hpcq_protocol::records::{Association, Policy, Qos};
@@ -18,19 +18,23 @@ use crate::options::{Definition, Error, Syntax};
 pub const COMMANDS: &str = "Commands:
   show user | account | association | qos | cluster [NAMES] [User=NAMES] [Account=NAMES] [WithAssoc] [Format=FIELDS]
   show event [Start=TIME] [End=TIME] [All_Time] [Nodes=NAMES] [States=DOWN,DRAIN] [Reason=TEXT] [CondFlags=Open]
-             [MinCPUs=N] [MaxCPUs=N] [Format=FIELDS]";
+             [MinCPUs=N] [MaxCPUs=N] [Format=FIELDS]
+  add account | qos NAMES [KEY=VALUE...]
+  add user NAMES Account=NAMES [Partition=NAMES] [DefaultAccount=NAME] [KEY=VALUE...]
+  modify account | qos | user [NAMES] [where Account=NAMES Partition=NAMES Parent=NAMES] set KEY=VALUE...
+  delete account | qos | user [NAMES] [where Account=NAMES Partition=NAMES Parent=NAMES]";
 
 pub const SYNTAX: Syntax = Syntax { command: "sacctmgr", prefix: "SACCTMGR_", tables: &[OPTIONS, COMMON] };
 
 const OPTIONS: &[Definition] = &[
     option("associations", "The same as WithAssoc").short('s'),
-    option("immediate", "Ask nothing, as always").short('i'),
+    option("immediate", "Make a change without asking").short('i'),
     JSON,
     option("noheader", "Print no header").short('n'),
     option("parsable", "End each field with |").short('p'),
     option("parsable2", "Put | between fields").short('P').key("parsable"),
     option("quiet", "Print only errors and what was asked for, as always").short('Q'),
-    option("readonly", "Change nothing, as always").short('r'),
+    option("readonly", "Refuse to change anything").short('r'),
     ignored("verbose", "there is no more to tell").short('v'),
 ];
 
@@ -49,7 +53,11 @@ struct Line {
     cluster: Rc<str>,
     assoc: Association,
     qos: Option<Qos>,
+    texts: [String; 2],
 }
+
+/// The description and the organization of accounts or QOSes, by their names.
+pub type Descriptions = BTreeMap<String, [Option<String>; 2]>;
 
 #[rustfmt::skip]
 const FIELDS: &[Field<Line>] = &[
@@ -58,7 +66,7 @@ const FIELDS: &[Field<Line>] = &[
     field("Cluster", 10, |line, _| text(&*line.cluster)),
     field("Def Acct", 10, |line: &Line, _| or_blank(&line.assoc.default_account)).also("DefaultAccount"),
     field("Def QOS", 9, |line: &Line, _| or_blank(&line.assoc.default_qos)).also("DefaultQOS"),
-    field("Descr", 20, |line: &Line, _| text(&line.assoc.account)).also("Description"),
+    field("Descr", 20, |line: &Line, _| text(&line.texts[0])).also("Description"),
     // Every limit is enforced as with this flag.
     field("Flags", 40, |line, _| line.of_qos(|qos| text(if qos.overrides_partition_qos { "DenyOnLimit,OverPartQOS" } else { "DenyOnLimit" }))),
     field("GraceTime", 10, |line, _| line.of_qos(|qos| text(time::format_padded(qos.grace_seconds)))),
@@ -85,7 +93,7 @@ const FIELDS: &[Field<Line>] = &[
     field("MaxWall", 11, |line: &Line, _| or_blank(&line.assoc.limits.max_time_seconds.map(time::format_padded))).also("MaxWallDurationPerJob"),
     field("MinTRES", 13, |line: &Line, _| resources(&line.assoc.limits.min_per_job)).also("MinTRESPerJob"),
     field("Name", 10, |line, _| line.of_qos(|qos| text(&qos.name))),
-    field("Org", 20, |line: &Line, _| text(&line.assoc.account)).also("Organization"),
+    field("Org", 20, |line: &Line, _| text(&line.texts[1])).also("Organization"),
     field("ParentName", 10, |line, _| or_blank(&line.assoc.parent)),
     field("Partition", 10, |line, _| or_blank(&line.assoc.partition)),
     field("Preempt", 10, |line, _| line.of_qos(|qos| text(qos.preempts.join(",")))),
@@ -143,6 +151,9 @@ pub struct Sacctmgr {
     clusters: Vec<String>,
     table: Table<Line>,
     json: bool,
+    /// It shows `descriptions`, which the queue does not know, so its caller fills them in.
+    pub has_descriptions: bool,
+    pub descriptions: Descriptions,
 }
 
 impl Sacctmgr {
@@ -150,7 +161,7 @@ impl Sacctmgr {
         let mut words = given.operands.iter().map(String::as_str);
         let verb = words.next().ok_or_else(|| Error::new("error: No command given", COMMANDS))?;
         if !abbreviates(verb, "show", 3) && !abbreviates(verb, "list", 1) {
-            let advice = "it can only show; administrators change Accounts and QOSes with kubectl";
+            let advice = "it can show, add, modify and delete";
             return Err(unsupported(verb, advice));
         }
         let entity = match words.next().unwrap_or_default() {
@@ -194,7 +205,24 @@ impl Sacctmgr {
         };
         let format = if format.is_empty() { default.into() } else { format.join(",") };
         let table = Table::new(FIELDS, given, &format)?;
-        Ok(Self { entity, with_associations, users, accounts, qoses, clusters, table, json: given.has("json") })
+        let has_descriptions =
+            format.to_ascii_lowercase().split(',').any(|it| it.starts_with("des") || it.starts_with('o'));
+        Ok(Self {
+            entity,
+            with_associations,
+            users,
+            accounts,
+            qoses,
+            clusters,
+            table,
+            json: given.has("json"),
+            has_descriptions,
+            descriptions: Descriptions::new(),
+        })
+    }
+
+    pub fn is_of_qoses(&self) -> bool {
+        self.entity == Entity::Qos
     }
 
     pub fn print(&self, Policy { cluster, mut associations, mut qoses }: Policy, caller: &Caller) -> String {
@@ -216,7 +244,11 @@ impl Sacctmgr {
         associations.retain(|assoc| self.with_associations || seen.insert(owner(assoc)));
 
         let cluster: Rc<str> = cluster.into();
-        let line = |assoc, qos| Line { cluster: cluster.clone(), assoc, qos };
+        let line = |assoc: Association, qos: Option<Qos>| {
+            let name = qos.as_ref().map_or(&assoc.account, |qos| &qos.name);
+            let texts = self.descriptions.get(name).cloned().unwrap_or_default();
+            Line { cluster: cluster.clone(), texts: texts.map(|text| text.unwrap_or_else(|| name.clone())), assoc, qos }
+        };
         let of_qos = |qos: Qos| line(Association { limits: qos.limits.clone(), ..Association::default() }, Some(qos));
         let lines: Vec<_> = match self.entity {
             Entity::Cluster if self.json => return json("clusters", Vec::from_iter(is_here.then_some(&*cluster))),

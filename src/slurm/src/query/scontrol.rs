@@ -17,6 +17,10 @@ pub const COMMANDS: &str = "Commands:
   update JobId=ID [JobName= ArrayTaskThrottle= Nice= Priority= Comment= MailType= MailUser=]
     while it waits, [TimeLimit= TimeMin= StartTime= Partition= QOS= Account= Dependency= Requeue=]
     while it runs, a longer TimeLimit, by an administrator
+  update NodeName=HOSTS [State=DRAIN|RESUME Reason= Weight= Features=]
+  create | update PartitionName=NAME [Nodes= State= MaxTime= and the other keys of slurm.conf]
+  create | update ReservationName=NAME [StartTime= Duration= Nodes= NodeCnt= Users= Accounts= Flags=]
+  delete PartitionName=NAME | ReservationName=NAME
   ping";
 
 pub const SYNTAX: Syntax = Syntax { command: "scontrol", prefix: "SCONTROL_", tables: &[OPTIONS, COMMON] };

@@ -134,9 +134,6 @@ impl Change {
                 let moment = if is_relative { moment() } else { begin::parse(value, &caller.now) };
                 ("begin", moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
             }
-            None if is("nodename", 5) || is("partitionname", 10) || is("reservationname", 12) => {
-                return Err(unsupported(key, "administrators change nodes, partitions and reservations with kubectl"));
-            }
             None => return Err(unsupported(&format!("a change of {key}"), CHANGEABLE)),
         };
         self.fields.insert(field.into(), value);

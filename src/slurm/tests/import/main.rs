@@ -1,5 +1,9 @@
 //! A configuration that uses most of what can be carried over. The CLI's tests check that the result is valid.
 
+mod centre;
+mod edits;
+mod scale;
+
 use std::path::Path;
 
 use hpcq_slurm::import::{Error, Site, Sources, import};
@@ -49,6 +53,7 @@ fn imported(change: impl Fn(&str, &str) -> String) -> Result<Site, Error> {
         accounting: vec!["dump".into(), "qoses".into()],
         image: Some("example.org/base:1".to_owned()),
         by_label: true,
+        ..Sources::default()
     };
     let find = |path: &Path| FILES.iter().find(|(name, _)| path == *name).map(|(name, text)| change(name, text));
     import(&sources, &|path| find(path).ok_or_else(|| "no such file".to_owned()))
@@ -76,34 +81,38 @@ fn a_partition_has_the_clusters_terms_under_its_own() {
             "allocationUnit": "Core", "allocateMemory": true, "priorityTier": 10, "allowAccounts": ["chem"],
             "defaults": {"time": "UNLIMITED", "memory": "8Gi", "requeue": false, "image": "example.org/base:1",
                          "qos": "normal"},
+            "prolog": {"image": "example.org/base:1", "hostAccess": true, "script":
+                "exec chroot /host /bin/sh -ec 'for program in /etc/slurm/prolog; do \"$program\"; done'"},
             "billing": {"mode": "WeightedMax", "weights": {"core": 1.0, "memoryGiB": 0.125, "gpu": 8.0}},
         })
     );
     let main = spec("Partition", "usr-prod");
-    let fields = ["slurmName", "preemptMode", "graceTime", "maxTime", "perJob", "allowAccounts", "genericResources"];
+    let fields = ["slurmName", "preemptMode", "graceTime", "qos", "perJob", "allowAccounts", "genericResources"];
     assert_eq!(
         json!(fields.map(|field| &main[field])),
-        json!(["usr_prod", "Requeue", "120s", "02:00:00", {"nodes": 2}, ["chem"],
+        json!(["usr_prod", "Requeue", "120s", "dbg", {"nodes": 16}, ["chem"],
                [{"name": "bandwidth", "consumed": false}]])
     );
 }
 
 #[test]
 fn a_restriction_that_is_lost_closes_the_partition() {
-    assert_eq!(spec("Partition", "staff")["allowUsers"], json!([]));
+    let site = imported(|_, text| text.replace("AllowGroups=staff", "ReqResv=YES")).unwrap();
+
+    assert_eq!(objects(site)[2]["spec"]["allowUsers"], json!([]));
+    assert_eq!(spec("Partition", "staff")["allowGroups"], json!(["staff"]));
 }
 
 #[test]
-fn accounts_inherit_limits_and_a_qos_is_granted_as_it_was() {
+fn the_clusters_limits_go_to_a_root_account_and_a_qos_is_granted_as_it_was() {
+    assert_eq!(spec("Account", "root"), json!({"perUser": {"runningJobs": 50}}));
     assert_eq!(
         spec("Account", "chem"),
-        json!({"namespaces": ["user-a"], "default": true, "shares": 40, "budget": {"coreHours": 1000.0},
-               "perUser": {"runningJobs": 50}, "total": {"memory": "64000Mi"}})
+        json!({"parent": "root", "namespaces": ["user-a"], "shares": 40, "budget": {"coreHours": 1000.0},
+               "total": {"memory": "64000Mi", "gpusByType": {"v100": 1}},
+               "users": [{"namespace": "user-a", "default": true, "qoses": {"dbg": true}}]})
     );
-    assert_eq!(
-        spec("Account", "theory"),
-        json!({"parent": "physics", "maxTime": "02:00:00", "perUser": {"runningJobs": 50}})
-    );
+    assert_eq!(spec("Account", "theory"), json!({"parent": "physics"}));
     assert_eq!(
         spec("Account", "physics")["users"],
         json!([{"namespace": "user-a", "shares": 2, "perUser": {"runningJobs": 4}}])
@@ -111,9 +120,53 @@ fn accounts_inherit_limits_and_a_qos_is_granted_as_it_was() {
     assert_eq!(
         spec("QOS", "dbg"),
         json!({"priority": 45, "liftsPartitionTime": true, "usageFactor": 0.5, "perJob": {"nodes": 2},
-               "maxTime": "02:00:00",
-               "perUser": {"runningJobs": 3}, "allowUsers": ["user-a"], "allowAccounts": ["chem"]})
+               "maxTime": "02:00:00", "perUser": {"runningJobs": 3}, "allowAccounts": []})
     );
+}
+
+#[test]
+fn nodes_that_differ_in_threads_are_priced_by_the_thread() {
+    let mixed = imported(|_, text| text.replace("NodeName=g01", "NodeName=g01 ThreadsPerCore=1")).unwrap();
+
+    assert_eq!(objects(mixed)[0]["spec"]["billing"]["weights"], json!({"cpu": 1.0}));
+    assert_eq!(spec("Partition", "usr-prod")["billing"]["weights"], json!({"core": 4.0}));
+}
+
+#[test]
+fn what_would_make_a_job_cheaper_or_less_limited_is_an_error() {
+    for (file, line, subject, key) in [
+        ("slurm.conf", "MaxMemPerCPU=4000", "MaxMemPerCPU=4000", "MaxMemPerCPU"),
+        ("slurm.conf", "JobSubmitPlugins=lua", "JobSubmitPlugins=lua", "JobSubmitPlugins"),
+        ("slurm.conf", "PartitionName=x MaxCPUsPerNode=8", "MaxCPUsPerNode=8", "MaxCPUsPerNode"),
+        ("slurm.conf", "PartitionName=x MaxMemPerNode=8000", "MaxMemPerNode=8000", "MaxMemPerNode"),
+        ("slurm.conf", "PartitionName=x NewLimit=3", "NewLimit=3", "NewLimit"),
+        ("slurm.conf", "PartitionName=x QOS=gone", "QOS=gone", "QOS"),
+        ("slurm.conf", "PartitionName=x TRESBillingWeights=Node=8", "Node=8 in", "TRESBillingWeights"),
+        ("slurm.conf", "NodeName=x Gres=gpu:k80:1,gpu:a100:1", "Gres=gpu:k80:1,gpu:a100:1", "Gres"),
+        ("dump", "add account x GrpWall=60", "GrpWall=60", "GrpWall"),
+        ("dump", "add account x MaxWall=0", "MaxWall=0", "MaxWall"),
+        ("dump", "add account x GrpTRES=license/matlab=2", "license/matlab=2 in GrpTRES", "GrpTRES"),
+        ("dump", "add account x GrpTRESMins=gres/gpu:a100=60", "gres/gpu:a100=60 in GrpTRESMins", "GrpTRESMins"),
+        // A CPU costs a quarter in one partition.
+        ("dump", "add account x GrpTRESMins=cpu=60", "cpu=60 in GrpTRESMins", "GrpTRESMins"),
+        ("dump", "add account x QOS=unknown", "QOS=unknown", "QOS"),
+        ("dump", "add qos x GrpTRESMins=cpu=60", "GrpTRESMins=cpu=60", "GrpTRESMins"),
+        ("dump", "add qos x Flags=RequiresReservation", "RequiresReservation in Flags", "Flags"),
+        ("dump", "add qos x Flags=PartitionMinNodes", "Flags=PartitionMinNodes", "Flags"),
+    ] {
+        let error = imported(|name, text| format!("{text}{}", if name == file { line } else { "" }));
+        let error = error.expect_err(line).to_string();
+        let is_named = error.contains(&format!("\n  {file}: line ")) && error.contains(subject);
+        assert!(is_named && error.ends_with(&format!("--accept {key}")), "{error}");
+    }
+}
+
+#[test]
+fn a_users_own_limit_on_jobs_does_not_lift_the_one_that_they_inherit() {
+    let site = imported(|_, text| text.replace("Fairshare=2:MaxJobs=4", "GrpJobs=80")).unwrap();
+
+    let physics = objects(site).into_iter().find(|object| object["metadata"]["name"] == "physics").unwrap();
+    assert_eq!(physics["spec"]["users"][0]["perUser"], json!({"runningJobs": 50}));
 }
 
 #[test]
@@ -143,12 +196,13 @@ fn nodes_get_labels_and_the_chart_gets_settings() {
 
 #[test]
 fn what_is_not_carried_over_is_noted_with_its_line() {
-    let notes: Vec<_> = site().notes.iter().map(ToString::to_string).collect();
+    let site = imported(|_, text| text.replace("KillWait=45", "MailProg=/bin/smail").replace("State=UP", "LLN=YES"));
+    let notes: Vec<_> = site.unwrap().notes.iter().map(ToString::to_string).collect();
     for expected in [
-        "slurm.conf: line 3: Prolog=/etc/slurm/prolog is not carried over",
-        "slurm.conf: line 21: AllowGroups=staff is not carried over, so the partition is open to nobody",
-        "dump: line 4: gres/gpu:v100=1 in GrpTRES is not carried over",
-        "are not needed: SlurmctldHost",
+        "slurm.conf: line 3: Prolog=/etc/slurm/prolog runs as root from each node's own files",
+        "slurm.conf: line 8: MailProg=/bin/smail is not carried over: see the settings under mail",
+        "slurm.conf: line 17: LLN=YES is not carried over",
+        "whose work Kubernetes does: SlurmctldHost",
         "user user_a is the namespace user-a",
     ] {
         assert!(notes.iter().any(|note| note.contains(expected)), "{expected}: {notes:#?}");
@@ -178,7 +232,9 @@ fn a_hash_in_a_description_hides_no_limit() {
     let changed =
         imported(|_, text| text.replace("'a:b'", "'room #4'").replace("Fairshare=1\n", "Fairshare=1 # it's so\n"));
 
-    assert_eq!(objects(changed.unwrap()), objects(site()));
+    let chem = objects(changed.unwrap()).into_iter().find(|object| object["metadata"]["name"] == "chem").unwrap();
+    assert_eq!(chem["metadata"]["annotations"]["hpcq.io/description"], "room #4");
+    assert_eq!(chem["spec"], spec("Account", "chem"));
 }
 
 #[test]
@@ -230,7 +286,7 @@ proptest! {
     })]
 
     #[test]
-    fn any_damage_gives_a_site_or_one_line_of_error(
+    fn any_damage_gives_a_site_or_a_short_error(
         file in 0..FILES.len(),
         place in any::<prop::sample::Index>(),
         cut in 0..12_usize,
@@ -241,7 +297,7 @@ proptest! {
         let text = format!("{}{noise}{}", &text[..start], &text[text.len().min(start + cut)..]);
         match imported(|name, whole| if name == damaged { text.clone() } else { whole.to_owned() }) {
             Ok(site) => prop_assert!(site.manifests.iter().all(|manifest| manifest.object["spec"].is_object())),
-            Err(error) => prop_assert_eq!(error.to_string().lines().count(), 1),
+            Err(error) => prop_assert!(error.to_string().lines().count() == 1 || error.to_string().contains("--accept")),
         }
     }
 }

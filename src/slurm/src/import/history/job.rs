@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::header::Fields;
 use super::values::{Fallible, megabytes};
-use crate::import::names::object_name;
+use crate::keys::names::object_name;
 
 /// For a file without the field Cluster.
 const CLUSTER: &str = "slurm";

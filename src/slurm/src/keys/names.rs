@@ -16,7 +16,7 @@ pub fn object_name(text: &str) -> String {
 }
 
 /// Maps Slurm's names to object names, no two the same. A name that Kubernetes allows stays as it is.
-pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, String> {
+pub(crate) fn distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, String> {
     let names: BTreeSet<_> = names.into_iter().collect();
     let mut taken: BTreeSet<_> = names.iter().copied().filter(|name| object_name(name) == **name).cloned().collect();
     let mut counts = BTreeMap::<String, u32>::new();
@@ -34,8 +34,14 @@ pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> BTree
 }
 
 /// Whether it may be a label's value, or the part of its key after the slash.
-pub(super) fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     let plain = |character: char| character.is_ascii_alphanumeric();
     let inner = text.chars().all(|character| plain(character) || "_.-".contains(character));
     inner && text.len() <= 63 && text.starts_with(plain) && text.ends_with(plain)
+}
+
+/// Slurm's names of accounts and the like have no case, and a Kubernetes name has a hyphen for an underscore.
+pub fn same(left: &str, right: &str) -> bool {
+    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    left.bytes().map(plain).eq(right.bytes().map(plain))
 }
