@@ -47,9 +47,10 @@ impl HookPod {
         let end = state.terminated.as_ref().filter(|end| end.reason.as_deref().is_none_or(is_real));
         let (phase, is_deleting) = (status.phase.as_deref(), pod.metadata.deletion_timestamp.is_some());
         let is_halted = pod.spec.as_ref()?.active_deadline_seconds == Some(1);
+        let has_started = state.running.is_some() || end.is_some();
         let outcome = match (phase, status.reason.as_deref(), end) {
             _ if is_halted => Some(note.timed_out()),
-            (_, Some("DeadlineExceeded"), _) => Some(note.timed_out()),
+            (_, Some("DeadlineExceeded"), _) if has_started => Some(note.timed_out()),
             (Some("Succeeded"), None, _) => Some(HookOutcome::Succeeded),
             _ if is_deleting => Some(HookOutcome::CutShort("was deleted".into())),
             (Some("Failed" | "Succeeded"), Some(reason), _) => {
@@ -70,7 +71,7 @@ impl HookPod {
         Some(Self {
             uid: pod.metadata.uid.clone()?,
             name: pod.metadata.name.clone()?,
-            has_started: state.running.is_some() || end.is_some(),
+            has_started,
             is_finished: matches!(phase, Some("Succeeded" | "Failed")),
             is_kept: pod.metadata.annotations.as_ref()?.contains_key(KEPT_ANNOTATION),
             obstacle: state.waiting.and_then(|waiting| Some(trouble(waiting.reason?, waiting.message))),

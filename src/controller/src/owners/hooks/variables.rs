@@ -18,6 +18,8 @@ pub type Variables = BTreeMap<String, String>;
 
 /// For a user whose uid is not known. A script that kills or removes what that uid owns then harms nobody.
 const NOBODY: u32 = 65534;
+/// Linux starts no program that has a variable of over 128 KiB.
+const LONGEST_LIST: usize = 100 << 10;
 
 pub fn of_job(attempt: &Attempt, job: Option<&JobRecord>, tenancy: &Tenancy, context: &Context) -> Variables {
     let (snapshot, terms, task) = (context.snapshot(), &attempt.record.terms, attempt.record.id.task);
@@ -43,7 +45,10 @@ pub fn of_job(attempt: &Attempt, job: Option<&JobRecord>, tenancy: &Tenancy, con
         ("SLURM_JOB_ACCOUNT", names::account(snapshot, &terms.account)),
         ("SLURM_JOB_QOS", terms.qos.as_ref().map(|name| names::qos(snapshot, name)).unwrap_or_default()),
         ("SLURM_JOB_RESERVATION", terms.reservation.as_deref().unwrap_or_default().into()),
-        ("SLURM_JOB_NODELIST", node_list(&attempt.shares())),
+        (
+            "SLURM_JOB_NODELIST",
+            Some(node_list(&attempt.shares())).filter(|list| list.len() <= LONGEST_LIST).unwrap_or_default(),
+        ),
         ("SLURM_JOB_NUM_NODES", attempt.record.pods.to_string()),
         ("SLURM_JOB_RESTART_COUNT", job.map_or(0, |job| job.progress.history(task.index).restarts).to_string()),
         ("SLURM_JOB_NAME", text(job.map(|job| &*job.parsed().job_name))),

@@ -109,3 +109,35 @@ fn a_late_failure_is_not_retried_for_a_namespace_that_has_gone() {
 
     assert_no_write(&mut context);
 }
+
+#[test]
+fn a_claim_that_may_not_grow_is_told_why_and_asked_again_only_after_its_quota_changes() {
+    let (mut users, mut context) = (users(), context());
+    let mount = json!({"name": "data", "mountPath": "/data", "provision": {"size": "2Gi"}});
+    users.set_site(object(json!({"mounts": [mount]})));
+    users.change_class(seen(ClassView { name: "late".into(), expands: true, ..ClassView::default() }));
+    let (follows, modes) = (Some("provision".into()), vec!["ReadWriteMany".into()]);
+    let claim = ClaimView { provided: true, bound: true, bytes: 1 << 30, follows, modes, ..claim() };
+    users.change_claim(seen(claim.clone()));
+    let patch = |users: &mut Users, context: &mut Context| {
+        users.post_claim_changes(context);
+        let crate::writes::Write::Patch(_, _, patch) = only_write(context).write else { panic!("not a patch") };
+        patch
+    };
+
+    assert_eq!(patch(&mut users, &mut context)["spec"]["resources"]["requests"]["storage"], "2Gi");
+    users.provided.written(
+        &claim.namespace,
+        &claim.uid,
+        Some(crate::writes::Failure::Refused("exceeded quota".into())),
+    );
+    let mark = patch(&mut users, &mut context);
+    let outdated = mark["metadata"]["annotations"]["hpcq.io/outdated"].as_str().map(String::from);
+    assert!(mark["spec"].is_null() && outdated.as_ref().unwrap().ends_with("exceeded quota"), "{mark}");
+    users.change_claim(seen(ClaimView { outdated, ..claim.clone() }));
+    users.post_claim_changes(&mut context);
+    assert_no_write(&mut context);
+
+    users.change_rule(seen(NamespaceRule { namespace: claim.namespace, ..NamespaceRule::default() }));
+    assert_eq!(patch(&mut users, &mut context)["spec"]["resources"]["requests"]["storage"], "2Gi");
+}

@@ -221,6 +221,25 @@ fn an_epilog_that_the_kubelet_cuts_short_runs_again_and_drains_nothing() {
 }
 
 #[test]
+fn an_epilog_that_waits_behind_other_images_drains_nothing() {
+    let mut site = Site::with_epilog(false);
+    let name = site.running("epilog")[0].name_any();
+    site.end("epilog", status("Pending", json!({"waiting": {"reason": "ContainerCreating"}})));
+    site.world.now = site.world.now + Seconds(660);
+    site.settle();
+
+    let late = json!({"phase": "Failed", "reason": "DeadlineExceeded"});
+    site.hooks.get_mut(&name).unwrap().status = serde_json::from_value(late).unwrap();
+    site.show_hook(&name);
+    site.settle();
+
+    assert_eq!(
+        (site.running("epilog").len(), site.drains.len(), site.job("next").state),
+        (1, 0, Some(JobState::Pending))
+    );
+}
+
+#[test]
 fn a_prolog_that_fails_or_hangs_drains_its_node_and_the_job_runs_elsewhere_uncharged() {
     for (is_unstable, hangs) in [(false, false), (true, false), (false, true), (true, true)] {
         let mut site = Site::new(is_unstable);
