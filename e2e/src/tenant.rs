@@ -156,7 +156,7 @@ impl Drop for Tenant {
         }
         let owned = format!("--selector={OWNER_LABEL}={}", self.name);
         let _ = try_kubectl(&["delete", "hpcjobs", "--all", "-n", &self.name]);
-        let _ = try_kubectl(&["delete", "partitions,qoses,accounts,reservations,submissionrules", &owned]);
+        let _ = try_kubectl(&["delete", "partitions,qoses,accounts,adjustments,reservations,submissionrules", &owned]);
         // The next test may need the nodes, and every test shows that no finalizer sticks.
         let emptied = try_kubectl(&["delete", "pods", "--all", "--timeout=120s", "-n", &self.name]);
         let _ = try_kubectl(&["delete", "namespace", &self.name, "--wait=false"]);

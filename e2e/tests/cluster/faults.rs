@@ -90,7 +90,6 @@ fn a_job_on_a_lost_node_is_requeued_elsewhere() {
         || hpcq_e2e::seconds(&hpcq_e2e::get(&["lease", "node-3", "-n", "kube-node-lease"])["spec"]["renewTime"]);
     until("a heartbeat during the job", last_heartbeat, |at| *at > started + 1);
     cluster(&["stop-kubelet", "node-3"]);
-    let stopped = jiff::Timestamp::now().as_second();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| job.reaches("Completed")));
     cluster(&["resume-kubelet", "node-3"]);
 
@@ -98,11 +97,8 @@ fn a_job_on_a_lost_node_is_requeued_elsewhere() {
     assert_eq!((&status["nodeList"], &status["attempt"]), (&"node-2".into(), &2.into()));
     until("the lost pod to go", || job.pods().len(), |count| *count == 1);
     let (start, end) = job.spans()[0];
-    let lost = status["chargedMilliCoreSeconds"].as_i64().unwrap() / 1000 - (end - start);
-    assert!(
-        (2..=stopped - started).contains(&lost),
-        "the lost attempt counts up to its node's last heartbeat: {status}"
-    );
+    assert_eq!(status["chargedMilliCoreSeconds"].as_i64().unwrap_or(0) / 1000, end - start, "the lost attempt is free");
+    assert_eq!(user.settled_core_seconds(), end - start);
     until(
         "node-3 to be back",
         || hpcq_e2e::get(&["node", "node-3"])["status"]["allocatable"].clone(),

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod allocations;
 mod arrays;
 mod bounds;
 mod controller;

@@ -1,6 +1,7 @@
 //! The Adjustment kind.
 
 use hpcq_types::{self as types, Instant, Seconds};
+use itertools::Itertools;
 use kube::CustomResource;
 use schemars::transform::Transform;
 use schemars::{JsonSchema, Schema};
@@ -30,9 +31,13 @@ const LONGEST: Seconds = Seconds(400 * 86_400);
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules)]
 pub struct AdjustmentSpec {
-    /// The Account's own name, not its `slurmName`. It counts for the accounts above it too.
+    /// The Account's own name, not its `slurmName`.
     #[schemars(transform = &text::REFERENCE)]
     pub account: String,
+    /// The Accounts above it for which it counts too, by their own names. Left out, those that are above it when it is
+    /// applied.
+    #[schemars(transform = &text::NAMES)]
+    pub above: Option<Vec<String>>,
     /// The namespace of the user against whose cap it also counts.
     #[schemars(transform = &text::NAMESPACE)]
     pub user: Option<String>,
@@ -100,7 +105,11 @@ impl Validate for Adjustment {
         let amount = |field, hours| {
             SIGNED_HOURS.read(field, hours).map(|hours| (hours.unwrap_or_default() * 3_600_000.0).round() as i64)
         };
+        let above = text::NAMES.read("above", &spec.above)?;
+        let is_distinct = above.iter().flatten().map(|name| &**name).chain([&*spec.account]).all_unique();
+        require(is_distinct, "above", "must not repeat a name, or have the account itself, such as [science, centre]")?;
         Ok(types::Adjustment {
+            above,
             user: text::NAMESPACE.name("user", &spec.user)?,
             start,
             end: start + duration,

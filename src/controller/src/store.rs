@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Adjustment, Charge, Name, Seconds, Usage};
+use hpcq_types::{Adjustment, Charge, Name, Usage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
@@ -33,25 +33,12 @@ pub struct Ledger {
     pub origins: BTreeSet<String>,
     /// The Adjustments that are in `usage`, by name, which is shortened if it is long.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub adjustments: BTreeMap<String, Applied>,
-}
-
-/// An Adjustment, and the accounts above for which it counted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Applied {
-    pub adjustment: Adjustment,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub above: Vec<Name>,
+    pub adjustments: BTreeMap<String, Adjustment>,
 }
 
 impl Ledger {
     /// Beyond so many, a ledger forgets Adjustments that have been deleted.
     pub const MOST_ADJUSTMENTS: usize = 1500;
-
-    pub fn apply(&mut self, key: String, applied: Applied, half_life: Seconds) {
-        self.usage.adjust(&applied.adjustment, &applied.above, half_life);
-        self.adjustments.insert(key, applied);
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -148,6 +148,8 @@ impl Budget {
 #[serde(default, rename_all = "camelCase")]
 pub struct Adjustment {
     pub user: Option<Name>,
+    /// The accounts above for which it counts too. `None` is those that are above when it is applied.
+    pub above: Option<Vec<Name>>,
     /// The amounts are spread evenly from here to `end`.
     pub start: Instant,
     pub end: Instant,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Adjustment, Budget, Charge, Instant, Name, NetCost, Period, Rate, Seconds, Spending, Terms};
+use crate::{Adjustment, Budget, Charge, Instant, Name, NetCost, Rate, Seconds, Spending, Terms};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -82,9 +82,9 @@ impl Usage {
         };
     }
 
-    pub fn adjust(&mut self, adjustment: &Adjustment, above: &[Name], half_life: Seconds) {
-        let &Adjustment { ref user, start, end, cores, gpus, fair_share } = adjustment;
-        self.under(above).adjusted.spread(start, end, NetCost { cores, gpus });
+    pub fn adjust(&mut self, adjustment: &Adjustment, half_life: Seconds) {
+        let &Adjustment { ref user, ref above, start, end, cores, gpus, fair_share } = adjustment;
+        self.under(above.as_deref().unwrap_or_default()).adjusted.spread(start, end, NetCost { cores, gpus });
         let Some(user) = user else { return };
         self.members.entry(user.clone()).or_default().adjusted.spread(start, end, NetCost { cores, gpus });
         if fair_share != 0 {
@@ -94,15 +94,6 @@ impl Usage {
             let change = decay(Charge(fair_share.unsigned_abs()), at - end, half_life);
             (user.decayed, user.decayed_at) = (if fair_share < 0 { before - change } else { before + change }, at);
         }
-    }
-
-    /// The accounts above that paid most for the days of a refund, and so are owed it. `None` if it is no refund, or
-    /// nothing was charged then.
-    pub fn payers_of(&self, refund: &Adjustment) -> Option<&[Name]> {
-        let period = Period { start: Some(refund.start), end: Some(refund.end.max(refund.start + Seconds(1))) };
-        let paid = self.places.iter().map(|place| (place.spending.charged.within(period), &*place.above));
-        let paid = paid.filter(|(paid, _)| refund.cores.min(refund.gpus) < 0 && *paid != NetCost::default());
-        paid.max_by_key(|(paid, _)| (paid.cores, paid.gpus)).map(|(_, above)| above)
     }
 
     /// What was spent with these accounts above.

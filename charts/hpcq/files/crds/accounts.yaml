@@ -44,6 +44,18 @@ spec:
       name: Warning
       priority: 0
       type: string
+    - jsonPath: .status.consumedGpuHours
+      name: GPU-Consumed
+      priority: 1
+      type: number
+    - jsonPath: .status.remainingGpuHours
+      name: GPU-Remaining
+      priority: 1
+      type: number
+    - jsonPath: .spec.budget.renew
+      name: Renew
+      priority: 1
+      type: string
     - jsonPath: .status.monthQuotaCoreHours
       name: Month-Quota
       priority: 1
@@ -140,9 +152,17 @@ spec:
                   message: 'needs periods, such as {start: 2027-01-01, renew: Quarterly, carryOver: true}'
                   rule: '!self.?carryOver.orValue(false) || has(self.renew)'
               default:
-                description: Chosen for a job that names no account, when several are open to its user.
+                description: Chosen for a job that names no account, when several are open to its user and no entry in `users` says which.
                 nullable: true
                 type: boolean
+              defaultQos:
+                description: The QOS of its jobs that name none. Left out, that of the Account above it, or else the partition's default.
+                maxLength: 253
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                  rule: self.matches(r'^\w[\w.@+-]*$')
               environment:
                 description: Mounts, variables and a profile for its jobs, laid over the partition's. In paths and values, `{user}`, `{uid}`, `{namespace}`, `{account}` and `{job}` stand for the job's own.
                 nullable: true
@@ -328,7 +348,7 @@ spec:
                     type: object
                 type: object
               maxTime:
-                description: The longest time limit that a job may have, such as `24:00:00`.
+                description: The longest time limit that a job may have, such as `24:00:00`. This and each limit in `perJob` and `perUser` also hold in the Accounts below it, unless one that is nearer sets the same limit.
                 maxLength: 32
                 nullable: true
                 x-kubernetes-int-or-string: true
@@ -381,6 +401,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
@@ -431,6 +464,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
@@ -486,7 +532,7 @@ spec:
                 - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                   rule: self.matches(r'^\w[\w.@+-]*$')
               total:
-                description: Limits on all its jobs together.
+                description: Limits on all its jobs and those of the Accounts below it, together.
                 nullable: true
                 properties:
                   cores:
@@ -510,6 +556,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
@@ -549,10 +608,208 @@ spec:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                 type: object
+              userPartitions:
+                description: Terms for one user in one partition. There they take the place of the limits in that user's entry in `users`, and each limit that is set replaces the account's.
+                items:
+                  properties:
+                    defaultQos:
+                      description: The QOS of this user's jobs there that name none.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                        rule: self.matches(r'^\w[\w.@+-]*$')
+                    maxTime:
+                      description: The longest time limit that a job of this user may have there, as a string such as `48:00:00`.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time such as 90 (minutes), 1:30:00, 2-12:00:00 (days first), 90m or unlimited
+                        rule: self.matches(r'^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?|(?i:unlimited|infinite))$')
+                      - message: must be at most 365 days, such as 7-00:00:00
+                        rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+                    namespace:
+                      description: 'The user: one of the account''s `namespaces`.'
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a namespace's name, of lower-case letters, digits and hyphens, such as user-a
+                        rule: self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    partition:
+                      description: The Partition.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                        rule: self.matches(r'^\w[\w.@+-]*$')
+                    perJob:
+                      description: This user's largest job there.
+                      nullable: true
+                      properties:
+                        cores:
+                          description: Physical cores held.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        cpus:
+                          description: Hardware threads that the tasks asked for; all of its nodes' for an exclusive job.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        gpus:
+                          description: GPUs.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        gpusByType:
+                          additionalProperties:
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be a whole number from 0 to 1000000000, such as 16
+                              rule: self >= 0 && self <= 1000000000
+                          description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                          maxProperties: 16
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                            rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
+                        memory:
+                          description: Memory on all nodes together, such as `64Gi`.
+                          maxLength: 24
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an amount with a unit, such as 1900Mi or 4G
+                            rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                          - message: must be from 16Mi to 1024Pi, such as 4Gi
+                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                        nodes:
+                          description: Nodes.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        tasks:
+                          description: Tasks.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                      type: object
+                    perUser:
+                      description: Limits on this user's jobs there, which are counted apart from their other jobs in the account.
+                      nullable: true
+                      properties:
+                        cores:
+                          description: Physical cores that the running jobs hold.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        cpus:
+                          description: Hardware threads that the running jobs' tasks asked for.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        gpus:
+                          description: GPUs in use.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        gpusByType:
+                          additionalProperties:
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be a whole number from 0 to 1000000000, such as 16
+                              rule: self >= 0 && self <= 1000000000
+                          description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                          maxProperties: 16
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                            rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
+                        memory:
+                          description: Memory that the running jobs hold, such as `512Gi`.
+                          maxLength: 24
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an amount with a unit, such as 1900Mi or 4G
+                            rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
+                          - message: must be from 16Mi to 1024Pi, such as 4Gi
+                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                        nodes:
+                          description: Nodes in use. A node that several of the jobs share counts once.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        runningJobs:
+                          description: Jobs that run at once. Each task of an array counts as a job.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        submittedJobs:
+                          description: Jobs that wait or run. One more is rejected. Each task of an array counts as a job.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                        tasks:
+                          description: Tasks of the running jobs.
+                          nullable: true
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number from 0 to 1000000000, such as 16
+                            rule: self >= 0 && self <= 1000000000
+                      type: object
+                  required:
+                  - namespace
+                  - partition
+                  type: object
+                maxItems: 1000
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                - partition
+                x-kubernetes-list-type: map
               users:
                 description: Terms for single users. Each limit that is set here replaces the account's.
                 items:
                   properties:
+                    allowPartitions:
+                      description: The only Partitions in which this user may charge the account. Left out, all.
+                      items:
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                          rule: self.matches(r'^\w[\w.@+-]*$')
+                      maxItems: 32
+                      nullable: true
+                      type: array
                     budget:
                       description: The most that this user may spend of the account, in each period of the nearest budget. The account's manager may set it.
                       nullable: true
@@ -572,6 +829,18 @@ spec:
                           - message: must be a number from 0 to 1000000000000, such as 120000
                             rule: self >= 0.0 && self <= 1000000000000.0
                       type: object
+                    default:
+                      description: 'Makes this the user''s default account, ahead of any Account with `default: true`.'
+                      nullable: true
+                      type: boolean
+                    defaultQos:
+                      description: The QOS of this user's jobs that name none. Left out, the account's `defaultQos`.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                        rule: self.matches(r'^\w[\w.@+-]*$')
                     maxTime:
                       description: The longest time limit that a job of this user may have, as a string such as `48:00:00`.
                       maxLength: 32
@@ -614,6 +883,19 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
+                        gpusByType:
+                          additionalProperties:
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be a whole number from 0 to 1000000000, such as 16
+                              rule: self >= 0 && self <= 1000000000
+                          description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                          maxProperties: 16
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                            rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                         memory:
                           description: Memory on all nodes together, such as `64Gi`.
                           maxLength: 24
@@ -664,6 +946,19 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
+                        gpusByType:
+                          additionalProperties:
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be a whole number from 0 to 1000000000, such as 16
+                              rule: self >= 0 && self <= 1000000000
+                          description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                          maxProperties: 16
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                            rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                         memory:
                           description: Memory that the running jobs hold, such as `512Gi`.
                           maxLength: 24
@@ -724,20 +1019,96 @@ spec:
             - fieldPath: .users
               message: 'each user must also be in namespaces, such as namespaces: [user-a] with users: [{namespace: user-a}]'
               rule: '!has(self.users) || size(self.users) == 0 || has(self.namespaces) && (size(self.users) * size(self.namespaces) > 500000 || self.users.all(user, user.__namespace__ in self.namespaces))'
+            - fieldPath: .userPartitions
+              message: 'each user must also be in namespaces, such as namespaces: [user-a]'
+              rule: '!has(self.userPartitions) || size(self.userPartitions) == 0 || has(self.namespaces) && (size(self.userPartitions) * size(self.namespaces) > 500000 || self.userPartitions.all(user, user.__namespace__ in self.namespaces))'
           status:
             description: A mirror of the account's ledger, which outlives this object.
             nullable: true
             properties:
+              adjustedCoreHours:
+                description: The part of `consumedCoreHours` that Adjustments make up. Below zero for refunds.
+                format: double
+                type: number
+              caps:
+                description: Where each user who has a cap stands.
+                items:
+                  description: One user's cap, in the present period.
+                  properties:
+                    consumedCoreHours:
+                      description: What the user has consumed.
+                      format: double
+                      type: number
+                    consumedGpuHours:
+                      description: The same in GPU-hours.
+                      format: double
+                      type: number
+                    namespace:
+                      description: The user's namespace.
+                      type: string
+                    remainingCoreHours:
+                      description: The cap, less what the user has consumed and committed.
+                      format: double
+                      nullable: true
+                      type: number
+                    remainingGpuHours:
+                      description: The same in GPU-hours.
+                      format: double
+                      nullable: true
+                      type: number
+                  type: object
+                type: array
               committedCoreHours:
                 description: What running attempts will cost if they reach their time limits.
                 format: double
                 type: number
-              consumedCoreHours:
-                description: Charged for attempts that have ended.
+              committedGpuHours:
+                description: As `committedCoreHours`, in GPU-hours.
                 format: double
                 type: number
+              consumedCoreHours:
+                description: What ended attempts, its own and those of accounts below it, were charged for time between the budget's `start` and `end`, with Adjustments. If the budget renews, only for the present period.
+                format: double
+                type: number
+              consumedGpuHours:
+                description: As `consumedCoreHours`, in GPU-hours.
+                format: double
+                type: number
+              earlierPeriods:
+                description: Up to 36 periods before the present one, oldest first. They include those of budgets whose dates have moved on.
+                items:
+                  description: One period of a budget.
+                  properties:
+                    consumedCoreHours:
+                      description: What was consumed in it.
+                      format: double
+                      type: number
+                    consumedGpuHours:
+                      description: The same in GPU-hours.
+                      format: double
+                      type: number
+                    coreHours:
+                      description: What it had to spend, with what was carried over.
+                      format: double
+                      nullable: true
+                      type: number
+                    end:
+                      description: Its last day.
+                      nullable: true
+                      type: string
+                    gpuHours:
+                      description: The same in GPU-hours.
+                      format: double
+                      nullable: true
+                      type: number
+                    start:
+                      description: Its first day.
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               monthConsumedCoreHours:
-                description: Charged for the current month, in UTC.
+                description: Consumed in the current month, in UTC.
                 format: double
                 type: number
               monthQuotaCoreHours:
@@ -745,13 +1116,49 @@ spec:
                 format: double
                 nullable: true
                 type: number
+              period:
+                description: The present period of a budget that renews.
+                nullable: true
+                properties:
+                  consumedCoreHours:
+                    description: What was consumed in it.
+                    format: double
+                    type: number
+                  consumedGpuHours:
+                    description: The same in GPU-hours.
+                    format: double
+                    type: number
+                  coreHours:
+                    description: What it had to spend, with what was carried over.
+                    format: double
+                    nullable: true
+                    type: number
+                  end:
+                    description: Its last day.
+                    nullable: true
+                    type: string
+                  gpuHours:
+                    description: The same in GPU-hours.
+                    format: double
+                    nullable: true
+                    type: number
+                  start:
+                    description: Its first day.
+                    nullable: true
+                    type: string
+                type: object
               remainingCoreHours:
-                description: The budget, less what is consumed and committed. Absent if there is no limit.
+                description: The budget, with what was carried over, less what is consumed and committed. Absent if there is no limit.
+                format: double
+                nullable: true
+                type: number
+              remainingGpuHours:
+                description: As `remainingCoreHours`, in GPU-hours.
                 format: double
                 nullable: true
                 type: number
               usageByMonth:
-                description: What was charged for each month.
+                description: What its own jobs were charged for each month, without Adjustments.
                 items:
                   description: One month's charges.
                   properties:
@@ -768,7 +1175,7 @@ spec:
                   type: object
                 type: array
               usageByUser:
-                description: What each user was charged.
+                description: What each user's jobs were ever charged, without Adjustments.
                 items:
                   description: One user's charges.
                   properties:

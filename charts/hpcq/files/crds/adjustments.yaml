@@ -62,8 +62,19 @@ spec:
           spec:
             description: What to add to an account's consumption, or to take off it, and why.
             properties:
+              above:
+                description: The Accounts above it for which it counts too, by their own names. Left out, those that are above it when it is applied.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                    rule: self.matches(r'^\w[\w.@+-]*$')
+                maxItems: 1000
+                nullable: true
+                type: array
               account:
-                description: The Account's own name, not its `slurmName`. It counts for the accounts above it too.
+                description: The Account's own name, not its `slurmName`.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:

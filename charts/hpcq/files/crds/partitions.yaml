@@ -101,6 +101,17 @@ spec:
                 maxItems: 1000
                 nullable: true
                 type: array
+              allowGroups:
+                description: The Unix groups whose members may use it, by name or number, as their namespaces' `hpcq.io/gid` and `hpcq.io/groups` give them. Left out, all. A job must pass each list that is set.
+                items:
+                  maxLength: 64
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a name of letters, digits and the signs _ - . @, such as user_a
+                    rule: self.matches(r'^\w[\w.@-]*$')
+                maxItems: 256
+                nullable: true
+                type: array
               allowQoses:
                 description: The QOSes that its jobs may have. Left out, all.
                 items:
@@ -290,7 +301,7 @@ spec:
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
                       rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   qos:
-                    description: The QOS.
+                    description: The QOS, unless the job's account gives it one that the partition allows.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -637,6 +648,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
@@ -763,6 +787,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
@@ -826,11 +863,12 @@ spec:
                       rule: self.matches(r'^[a-z0-9]+((-+|\.)[a-z0-9]+)*$')
                 type: object
               preemptMode:
-                description: What happens to its jobs as victims. `Never` (the default) protects them. `Requeue` requeues those that allow it and ends the others. `Cancel` ends them.
+                description: What happens to its jobs as victims. `Never` (the default) protects them. `Requeue` requeues those that allow it and ends the others. `Cancel` ends them. `Suspend` freezes them at once until their cores are free again. It frees no memory or GPUs, and works only on nodes where the agent pins.
                 enum:
                 - Never
                 - Requeue
                 - Cancel
+                - Suspend
                 type: string
               priority:
                 description: Its part in a job's weighted priority, relative to the highest of any partition. Left out, 0.
@@ -881,6 +919,14 @@ spec:
                 - image
                 - script
                 type: object
+              qos:
+                description: A QOS whose limits bind all its jobs, beside those of their own QOS. Nothing else of that QOS applies.
+                maxLength: 253
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
+                  rule: self.matches(r'^\w[\w.@+-]*$')
               slurmName:
                 description: A second name, for one that Kubernetes does not allow, such as `usr_prod`. References accept either.
                 maxLength: 253
@@ -946,6 +992,9 @@ spec:
             - fieldPath: .minPerJob
               message: 'must not exceed perJob, such as minPerJob: {nodes: 17} with perJob: {nodes: 256}'
               rule: self.?minPerJob.?nodes.orValue(0) <= self.?perJob.?nodes.orValue(4294967295) && self.?minPerJob.?cores.orValue(0) <= self.?perJob.?cores.orValue(4294967295) && self.?minPerJob.?cpus.orValue(0) <= self.?perJob.?cpus.orValue(4294967295) && self.?minPerJob.?gpus.orValue(0) <= self.?perJob.?gpus.orValue(4294967295) && self.?minPerJob.?tasks.orValue(0) <= self.?perJob.?tasks.orValue(4294967295)
+            - fieldPath: .minPerJob
+              message: 'cannot have gpusByType; give each type a Partition with minPerJob: {gpus: 1}'
+              rule: '!has(self.minPerJob) || !has(self.minPerJob.gpusByType)'
             - fieldPath: .allocateMemory
               message: 'cannot be false with allocationUnit: Memory, which allocates nothing else'
               rule: self.?allocateMemory.orValue(true) || self.?allocationUnit.orValue('') != 'Memory'

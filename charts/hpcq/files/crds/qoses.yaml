@@ -75,6 +75,17 @@ spec:
                 maxItems: 1000
                 nullable: true
                 type: array
+              allowGroups:
+                description: The Unix groups whose members may use it, by name or number, as their namespaces' `hpcq.io/gid` and `hpcq.io/groups` give them. Left out, all. A job must pass each list that is set.
+                items:
+                  maxLength: 64
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a name of letters, digits and the signs _ - . @, such as user_a
+                    rule: self.matches(r'^\w[\w.@-]*$')
+                maxItems: 256
+                nullable: true
+                type: array
               allowUsers:
                 description: The namespaces that it is granted to. Left out, all. With `allowAccounts`, a job must pass both.
                 items:
@@ -143,6 +154,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
@@ -178,6 +202,10 @@ spec:
                   rule: 'type(self) == int ? self >= 0 : self.matches(r''^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
                 - message: must be at most 365 days, such as 7-00:00:00
                   rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+              overridesPartitionQos:
+                description: Each limit that it sets replaces the same limit of the partition's `qos`, for its jobs.
+                nullable: true
+                type: boolean
               perAccount:
                 description: Limits on one account's jobs with this QOS.
                 nullable: true
@@ -203,6 +231,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
@@ -267,6 +308,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types, such as `{a100: 2}`. They count whether or not the job asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory on all nodes together, such as `64Gi`.
                     maxLength: 24
@@ -317,6 +371,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
@@ -357,11 +424,12 @@ spec:
                       rule: self >= 0 && self <= 1000000000
                 type: object
               preemptMode:
-                description: 'What happens to its jobs as victims: `Never`, `Requeue` or `Cancel`. If set, this, `graceTime` and `minRunTime` replace all three of the partition''s.'
+                description: 'What happens to its jobs as victims: `Never`, `Requeue`, `Cancel` or `Suspend`. If set, this, `graceTime` and `minRunTime` replace all three of the partition''s.'
                 enum:
                 - Never
                 - Requeue
                 - Cancel
+                - Suspend
                 type: string
               preempts:
                 description: The QOSes whose jobs its own may preempt, in the same tier or a lower one.
@@ -414,6 +482,19 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
+                  gpusByType:
+                    additionalProperties:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number from 0 to 1000000000, such as 16
+                        rule: self >= 0 && self <= 1000000000
+                    description: 'GPUs of single types in use, such as `{a100: 2}`. They count whether or not their jobs asked for that type.'
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'must map types of GPU to whole numbers from 0 to 1000000000, such as {a100: 2}'
+                      rule: self.all(model, size(model) <= 63 && model.matches(r'^\w[\w.-]*$'))
                   memory:
                     description: Memory that the running jobs hold, such as `512Gi`.
                     maxLength: 24
@@ -465,6 +546,9 @@ spec:
             - fieldPath: .minPerJob
               message: 'must not exceed perJob, such as minPerJob: {nodes: 17} with perJob: {nodes: 256}'
               rule: self.?minPerJob.?nodes.orValue(0) <= self.?perJob.?nodes.orValue(4294967295) && self.?minPerJob.?cores.orValue(0) <= self.?perJob.?cores.orValue(4294967295) && self.?minPerJob.?cpus.orValue(0) <= self.?perJob.?cpus.orValue(4294967295) && self.?minPerJob.?gpus.orValue(0) <= self.?perJob.?gpus.orValue(4294967295) && self.?minPerJob.?tasks.orValue(0) <= self.?perJob.?tasks.orValue(4294967295)
+            - fieldPath: .minPerJob
+              message: 'cannot have gpusByType; give each type a Partition with minPerJob: {gpus: 1}'
+              rule: '!has(self.minPerJob) || !has(self.minPerJob.gpusByType)'
             - fieldPath: .preemptMode
               message: 'must be set with graceTime or minRunTime, such as preemptMode: Requeue'
               rule: has(self.preemptMode) || !has(self.graceTime) && !has(self.minRunTime)

@@ -29,7 +29,6 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
     let last_heartbeat = || seconds(&get(&["lease", "node-11", "-n", "kube-node-lease"])["spec"]["renewTime"]);
     until("a heartbeat during the job", last_heartbeat, |at| *at > started);
 
-    let mut crashed = 0;
     let srun = std::thread::scope(|scope| {
         let options = ["srun", "-p", &user.name, "-w", "node-11", "--mem=64M", "-J", "attended", "sleep", "600"];
         let user = &user;
@@ -37,7 +36,7 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
         let state = || user.hpcq(&["squeue", "-h", "-n", "attended", "-o%T"]);
         let _ = until("srun's job to run", state, |state| state.as_deref() == Ok("RUNNING\n"));
         nodes[1].undergo("power-off");
-        crashed = jiff::Timestamp::now().as_second();
+        let crashed = jiff::Timestamp::now().as_second();
         let down = || {
             // By then its other pod has failed, and nothing is known of the cause.
             again.reaches("Completing");
@@ -49,8 +48,7 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
 
     let failed = once.reaches("NodeFail");
     assert!(failed["message"].as_str().unwrap().contains("node-11") && failed["exitCode"].is_null(), "{failed}");
-    let charged = failed["chargedMilliCoreSeconds"].as_f64().unwrap() / 1000.0 / failed["billing"].as_f64().unwrap();
-    assert!((1..=crashed - started).contains(&(charged.round() as i64)), "{failed}");
+    assert_eq!(failed["chargedMilliCoreSeconds"].as_i64().unwrap_or(0), 0, "it is refunded: {failed}");
     assert!(srun.is_err());
     let listing = ["sacct", "-XnP", "-S", "now-1hour", "--name=attended,once", "-o", "State,ExitCode"];
     let ended = || user.hpcq(&listing).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Commands for administrators.
 
+mod adjust;
 mod claims;
 mod cluster;
 mod doctor;
@@ -22,6 +23,10 @@ pub enum Command {
     /// Drain, resume and list nodes (administrators only)
     #[command(subcommand)]
     Node(node::Command),
+    /// Give back what ended jobs were charged (administrators only)
+    Refund(adjust::Refund),
+    /// Add to what an account has consumed, or take off it (administrators only)
+    Adjust(adjust::Adjust),
     /// Back up and restore the record of usage (administrators only)
     #[command(subcommand)]
     Ledger(ledger::Command),
@@ -39,6 +44,8 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Extend(arguments) => extend::run(arguments).await,
         Command::User(command) => user::run(command).await,
         Command::Node(command) => node::run(command).await,
+        Command::Refund(arguments) => adjust::refund(arguments).await,
+        Command::Adjust(arguments) => adjust::adjust(arguments).await,
         Command::Ledger(command) => ledger::run(command).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,
         Command::Shutdown(arguments) => shutdown::run(arguments).await,

@@ -91,7 +91,7 @@ impl Queue {
     }
 
     /// As the API server knows the caller. A change is still made if it will not say.
-    async fn username(&self) -> Option<&String> {
+    pub async fn username(&self) -> Option<&String> {
         static USERNAME: OnceCell<Option<String>> = OnceCell::const_new();
         let ask = async || {
             let reviews = Api::<SelfSubjectReview>::all(self.client.clone());

@@ -370,3 +370,38 @@ fn a_pod_whose_volumes_stay_unmounted_says_where_to_look() {
     assert!(diagnose::task_state(&attempt, Instant(30)).1.unwrap().1.contains("pod/md-7-1-0"));
     assert!(diagnose::needed_stop(&attempt, Instant(600), START_DEADLINE).unwrap().message.contains("volumes"));
 }
+
+/// Whether it is refunded at second 500, if its node's last heartbeat was at `silent_from`.
+fn is_refunded(mut attempt: Attempt, silent_from: Option<i64>, lost_at: Option<i64>) -> bool {
+    attempt.note_progress(Instant(500), |_| lost_at.map(Instant));
+    attempt.note_silences(|_, _| silent_from.map(Instant));
+    attempt.was_lost_with_node()
+}
+
+#[test]
+fn only_a_node_that_fails_while_the_job_may_run_earns_a_refund() {
+    let vanished = || {
+        let mut slot = ran(10, 60, Ending::Exited, 0);
+        (slot.progress.exit_code, slot.progress.report) = (None, None);
+        slot
+    };
+    let stopped = |cause, at, slot| Attempt {
+        stop: Some(Stop::at_once(cause, String::new(), Instant(at))),
+        ..attempt(vec![slot])
+    };
+    let mut evicted = vanished();
+    let message = "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.".into();
+    evicted.progress.refusal = Some(Trouble { reason: "Evicted".into(), message });
+
+    assert!(is_refunded(attempt(vec![running(10)]), Some(50), Some(350)));
+    assert!(is_refunded(attempt(vec![vanished()]), Some(50), None));
+    assert!(is_refunded(stopped(Cause::Cancelled, 70, running(10)), Some(50), Some(350)), "its owner saw it hang");
+
+    assert!(!is_refunded(attempt(vec![running(10)]), Some(120), Some(420)), "its time was up");
+    assert!(!is_refunded(stopped(Cause::Cancelled, 40, running(10)), Some(50), Some(350)));
+    assert!(!is_refunded(attempt(vec![vanished()]), None, None), "its node was alive");
+    assert!(!is_refunded(attempt(vec![evicted]), Some(50), None));
+    assert!(!is_refunded(stopped(Cause::Cancelled, 55, vanished()), Some(50), None));
+    let split = || ran(10, 60, Ending::PeerLost, 1);
+    assert!(!is_refunded(attempt(vec![split(), split()]), Some(50), None), "a job can forge its reports");
+}

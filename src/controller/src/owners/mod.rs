@@ -17,7 +17,7 @@ mod planner;
 mod policies;
 mod reporter;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod users;
 
 pub use accounting::Ledgers;

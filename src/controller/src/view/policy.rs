@@ -57,6 +57,7 @@ fn association(view: &View, account: &Account, user: Option<&Name>, partition: O
     let (job_limits, per_user) = (terms.job_limits(), terms.group_limits());
     // What a user's jobs may hold together is, to Slurm, a group limit on that user's line.
     let total = if user.is_some() { GroupLimits::on(per_user.amounts.clone()) } else { account.total.clone() };
+    let cap = user.map_or(account.budget.map(|budget| budget.grant()), |user| account.caps.get(user).copied());
     Association {
         account: view.account_name(&account.name),
         parent: catalog.parent(account).filter(|_| user.is_none()).map(|parent| view.account_name(&parent.name)),
@@ -65,7 +66,8 @@ fn association(view: &View, account: &Account, user: Option<&Name>, partition: O
         default_account: None,
         default_qos: terms.default_qos().map(|name| view.qos_name(name)),
         shares: if user.is_some() { member.and_then(|member| member.shares).unwrap_or(1) } else { account.shares },
-        budget_core_hours: account.budget.filter(|_| user.is_none()).and_then(|it| it.total).map(core_hours),
+        budget_core_hours: cap.and_then(|cap| cap.cores).map(core_hours),
+        budget_gpu_hours: cap.and_then(|cap| cap.gpus).map(core_hours),
         qoses: view.snapshot.qoses.values().filter(is_open).map(|qos| view.qos_name(&qos.name)).collect(),
         limits: Limits { per_user, total, ..of_jobs(&job_limits) },
     }

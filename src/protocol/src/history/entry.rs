@@ -35,6 +35,10 @@ pub struct Entry {
     pub charge: u64,
     /// The Account's name in Kubernetes, which is also its ledger's. `part.account` is its Slurm name.
     pub ledger: Option<String>,
+    /// The Accounts above it that paid too, by their names in Kubernetes.
+    pub above: Option<Vec<String>>,
+    /// Thousandths of a GPU-second, as budgets in GPU-hours count.
+    pub gpu_charge: Option<u64>,
     /// What kept it waiting, as far as the leader that started it saw.
     pub waits: Vec<Wait>,
     /// How it ended, in words. It may quote output, so it is as private as `job.private`.

@@ -47,6 +47,13 @@ pub struct Balance {
     pub month_total: Option<f64>,
     #[serde(alias = "monthConsumedCoreHours")]
     pub month_consumed: f64,
+    /// These three are in GPU-hours.
+    #[serde(alias = "budgetGpuHours", default, skip_serializing_if = "Option::is_none")]
+    pub gpu_total: Option<f64>,
+    #[serde(alias = "consumedGpuHours", default)]
+    pub gpu_consumed: f64,
+    #[serde(alias = "committedGpuHours", default)]
+    pub gpu_committed: f64,
 }
 
 /// A line of the fair share tree, which `GET /v1/shares` lists depth first.

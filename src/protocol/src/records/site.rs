@@ -58,7 +58,10 @@ pub struct Association {
     pub default_account: Option<String>,
     pub default_qos: Option<String>,
     pub shares: u32,
+    /// For each period. On a user's line it is their cap.
     pub budget_core_hours: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_gpu_hours: Option<f64>,
     /// Those that are open to it.
     pub qoses: Vec<String>,
     pub limits: Limits,

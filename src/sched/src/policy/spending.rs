@@ -37,10 +37,8 @@ pub struct Tree<'a>(HashMap<&'a str, Vec<&'a Account>>);
 
 impl<'a> Tree<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let with_parent = |account: &'a Account| Some((&*account.name, Catalog(snapshot).parent(account)?));
-        let parents: HashMap<_, _> = snapshot.accounts.values().filter_map(with_parent).collect();
-        let with_above = |&name: &&'a str| (name, ancestors(name, |child| parents.get(child).copied()));
-        Self(parents.keys().map(with_above).collect())
+        let children = snapshot.accounts.values().filter(|account| account.parent.is_some());
+        Self(children.map(|account| (&*account.name, accounts_above(snapshot, &account.name))).collect())
     }
 
     pub fn above(&self, account: &Account) -> &[&'a Account] {
@@ -55,19 +53,7 @@ impl<'a> Tree<'a> {
 
 /// The accounts above one, nearest first.
 pub fn accounts_above<'a>(snapshot: &'a Snapshot, account: &str) -> Vec<&'a Account> {
-    ancestors(account, |child| Catalog(snapshot).parent(snapshot.accounts.get(child)?))
-}
-
-/// In a cycle of parents, each comes once.
-fn ancestors<'a>(account: &str, parent_of: impl Fn(&str) -> Option<&'a Account>) -> Vec<&'a Account> {
-    let mut above = Vec::<&Account>::new();
-    while let Some(parent) = parent_of(above.last().map_or(account, |highest| &highest.name))
-        && *parent.name != *account
-        && above.iter().all(|known| known.name != parent.name)
-    {
-        above.push(parent);
-    }
-    above
+    snapshot.accounts.get(account).map(|own| Catalog(snapshot).lineage(own)[1..].to_vec()).unwrap_or_default()
 }
 
 /// All that one budget or cap pays for.

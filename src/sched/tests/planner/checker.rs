@@ -154,6 +154,12 @@ impl Case {
         self.site.accounts.get_mut("chem").unwrap()
     }
 
+    fn parents_budget(&mut self) -> &mut Budget {
+        self.account().parent = Some("science".into());
+        let parent = Account { name: "science".into(), ..Account::default() };
+        self.site.accounts.entry("science".into()).or_insert(parent).budget.get_or_insert_default()
+    }
+
     fn budget(&mut self) -> &mut Budget {
         self.account().budget.get_or_insert_default()
     }
@@ -357,6 +363,21 @@ fn a_start_that_its_account_cannot_pay_for_is_caught() {
         2,
         &[
             |case| case.budget().total = Some(Charge(1_199_999)),
+            |case| _ = case.account().caps.insert("user-a".into(), Cap { cores: Some(Charge(1_199_999)), gpus: None }),
+            |case| (case.budget().gpu_total, case.start().terms.gpu_rate) = (Some(Charge(599)), Rate(1)),
+            // The parent would not be charged.
+            |case| _ = case.parents_budget(),
+            |case| {
+                case.parents_budget().total = Some(Charge(1_199_999));
+                (case.start().terms.above, case.attempt().terms.above) =
+                    (vec!["science".into()], vec!["science".into()]);
+            },
+            // One earlier period has left too little to carry over.
+            |case| {
+                let (start, renew) = (NOW.plus_months(-1), Some(Renewal::Monthly));
+                *case.budget() =
+                    Budget { total: Some(Charge(599_999)), start, renew, carry_over: true, ..Budget::default() };
+            },
             |case| case.budget().end = Some(NOW),
             |case| case.budget().start = Some(NOW + Seconds(1)),
             |case| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hpcq_sched::*;
-use hpcq_sim::replay::{Cycle, Ending, Fate, simulate};
+use hpcq_sim::replay::{Cycle, Ending, Fate, Run, simulate};
 use hpcq_types::*;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
@@ -72,12 +72,11 @@ proptest! {
         let replay = simulate(site.clone(), workload, |_| {});
 
         for (name, account) in &site.accounts {
-            let (mut by_user, mut exempt) = (BTreeMap::<Name, u64>::new(), 0);
+            let mut by_user = BTreeMap::<Name, u64>::new();
             for record in replay.jobs.values() {
                 for run in record.runs.iter().filter(|run| run.terms.account == *name) {
                     let charge = run.terms.rate.0 * run.length().0;
                     *by_user.entry(record.user.clone()).or_default() += charge;
-                    exempt += charge * u64::from(run.terms.qos.as_ref().is_some_and(|qos| site.qoses[qos].ignores_budget));
                 }
             }
             let usage = replay.usage.get(name).cloned().unwrap_or_default();
@@ -86,11 +85,38 @@ proptest! {
             for (user, charge) in by_user {
                 prop_assert_eq!(usage.users.get(&user).map_or(0, |user| user.consumed.0), charge);
             }
-            if let Some(total) = account.budget.and_then(|budget| budget.total) {
-                prop_assert!(usage.consumed.0 - exempt <= total.0);
+
+            let parent = |account: &Account| Catalog(&site).parent(account);
+            let is_below = |own: &Name| std::iter::successors(site.accounts.get(own), |it| parent(it)).any(|it| it.name == *name);
+            let runs = replay.jobs.values().flat_map(|record| record.runs.iter().map(|run| (&record.user, run)));
+            let runs = runs.filter(|(_, run)| !run.terms.qos.as_ref().is_some_and(|qos| site.qoses[qos].ignores_budget));
+            if let Some(budget) = account.budget {
+                let paid = Vec::from_iter(runs.clone().map(|(_, run)| run).filter(|run| is_below(&run.terms.account)));
+                prop_assert!(stays_within(&budget, &paid), "{name}");
+            }
+            for (user, cap) in &account.caps {
+                let dates = account.budget.or(parent(account).and_then(|parent| parent.budget)).unwrap_or_default();
+                let paid = Vec::from_iter(runs.clone().filter(|(own, run)| *own == user && run.terms.account == *name).map(|(_, run)| run));
+                prop_assert!(stays_within(&Budget { total: cap.cores, gpu_total: cap.gpus, carry_over: false, ..dates }, &paid), "{user}");
             }
         }
     }
+}
+
+/// Whether the runs overspend no period. Budgets here renew on the first of each month, if at all.
+fn stays_within(budget: &Budget, runs: &[&Run]) -> bool {
+    let last = runs.iter().map(|run| run.end).max().unwrap_or_default();
+    let renewals = std::iter::successors(budget.renew.and(budget.start), |at| at.next_month().filter(|_| *at < last));
+    let ends = renewals.skip(1).chain([Instant::NEVER]);
+    let mut from = Instant(0);
+    ends.zip(1..).all(|(until, grants)| {
+        let costs = runs.iter().map(|run| run.terms.cost_of(run.end.min(until) - run.start.max(from)));
+        let cost = costs.fold(Cost::default(), |sum, cost| sum + cost);
+        let grants = if budget.carry_over { grants } else { 1 };
+        from = if budget.carry_over { from } else { until };
+        let fits = |cost: Charge, grant: Option<Charge>| grant.is_none_or(|grant| cost.0 <= grant.0 * grants);
+        fits(cost.cores, budget.total) && fits(cost.gpus, budget.gpu_total)
+    })
 }
 
 /// The properties prove little if the generators drift into making jobs that never run or never contend.

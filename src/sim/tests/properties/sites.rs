@@ -210,10 +210,14 @@ prop_compose! {
     fn budget()(
         core_hours in sometimes(0.9, 1..40_u32),
         (start, end) in (sometimes(0.4, seconds(0, 2000)), sometimes(0.5, select(&[4000, 90 * 86_400]))),
-        linearize in any::<bool>(),
+        (linearize, renews, carry_over) in (any::<bool>(), chance(0.3), any::<bool>()),
+        gpu_hours in sometimes(0.3, 0..4_u32),
     ) -> Budget {
-        let total = core_hours.map(|hours| Charge::from_core_hours(hours.into()));
-        Budget { total, start: start.map(|wait| START + wait), end: end.map(|end| START + Seconds(end)), linearize, ..Budget::default() }
+        let [total, gpu_total] = [core_hours, gpu_hours].map(|hours| hours.map(|hours| Charge::from_core_hours(hours.into())));
+        let (start, end) = (start.map(|wait| START + wait), end.map(|end| START + Seconds(end)));
+        // Its second period begins an hour after the workload does.
+        let (start, renew) = if renews { (Instant::of_date("2027-01-01"), Some(Renewal::Monthly)) } else { (start, None) };
+        Budget { total, gpu_total, start, end, linearize, renew, carry_over: carry_over && renews }
     }
 }
 
@@ -242,13 +246,15 @@ prop_compose! {
     fn account()(
         (users, shares, budget) in (sometimes(0.1, some_of(&USERS, 1)), 0..10_u32, sometimes(0.3, budget())),
         (job_limits, per_user, total) in (job_limits(), group_limits(), group_limits()),
+        cap in sometimes(0.15, (select(&USERS).prop_map(Name::from), 1..20_u32)),
         (default_qos, lifts_max_time) in (sometimes(0.15, reference(&QOSES)), chance(0.1)),
         qoses in proptest::collection::vec((reference(&QOSES), chance(0.6)), 0..2),
         member in sometimes(0.3, (select(&USERS).prop_map(Name::from), member())),
     ) -> Account {
         let lifts_max_time = lifts_max_time && job_limits.max_time.is_none();
         let users = users.unwrap_or_else(|| USERS.map(Name::from).into());
-        Account { users: users.into_iter().collect(), shares, budget, job_limits, per_user, total, default_qos, qoses, lifts_max_time, members: member.into_iter().collect(), ..Account::default() }
+        let cap = cap.map(|(user, hours)| (user, Cap { cores: Some(Charge::from_core_hours(hours.into())), gpus: None }));
+        Account { users: users.into_iter().collect(), shares, budget, caps: cap.into_iter().collect(), job_limits, per_user, total, default_qos, qoses, lifts_max_time, members: member.into_iter().collect(), ..Account::default() }
     }
 }
 

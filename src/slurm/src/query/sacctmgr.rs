@@ -74,7 +74,9 @@ const FIELDS: &[Field<Line>] = &[
     field("GrpSubmit", 9, |line: &Line, _| number(line.assoc.limits.total.submitted_jobs)).also("GrpSubmitJobs"),
     field("GrpTRES", 13, |line, _| resources(&line.assoc.limits.total)),
     field("GrpTRESMins", 13, |line, _| {
-        or_blank(&line.assoc.budget_core_hours.map(|hours| format!("billing={:.0}", hours * 60.0)))
+        let budgets = [("billing", line.assoc.budget_core_hours), ("gres/gpu", line.assoc.budget_gpu_hours)];
+        let minutes = budgets.map(|(name, hours)| hours.map(|hours| format!("{name}={:.0}", hours * 60.0)));
+        or_blank(&minutes.into_iter().flatten().reduce(|first, second| format!("{first},{second}")))
     }),
     unset("GrpTRESRunMins", 13), unset("GrpWall", 11), unset("MaxCPUMins", 11),
     field("MaxCPUs", 8, |line, _| number(line.assoc.limits.per_job.amounts.cpus)),

@@ -10,12 +10,15 @@ use crate::options::definition::option;
 use crate::options::{Definition, Error, Syntax};
 
 const FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12q %.14m %.12r";
+/// Monthly quotas are only in core-hours.
+const GPU_FORMAT: &str = "%#a  %8s  %8e %.12t %.17l %.12c %.12p %.12r";
 
 pub const SYNTAX: Syntax = Syntax { command: "saldo", prefix: "SALDO_", tables: &[OPTIONS, COMMON] };
 
 const OPTIONS: &[Definition] = &[
     valued("account", 'a', "NAMES", "These accounts, whoever may use them"),
-    option("balance", "List balances in core-hours, as always").short('b'),
+    option("balance", "List balances, as always").short('b'),
+    option("gpu", "List balances in GPU-hours").short('g'),
     JSON,
     option("noheader", "Print no header").short('n'),
     valued("user", 'u', "USERS", "The accounts of these logins, namespaces or uids; by default yours"),
@@ -49,6 +52,10 @@ fn hours(amount: Option<f64>) -> Cell {
     text(amount.map_or("-".into(), |amount| format!("{amount:.0}")))
 }
 
+fn in_gpu_hours(balance: Balance) -> Balance {
+    Balance { total: balance.gpu_total, consumed: balance.gpu_consumed, committed: balance.gpu_committed, ..balance }
+}
+
 pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
     let List::<Balance> { items: mut balances } = queue.get("accounts").await?;
     given.without_operands()?;
@@ -66,6 +73,10 @@ pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller)
     });
     if given.has("json") {
         return Ok(json("accounts", balances));
+    }
+    if given.has("gpu") {
+        balances = balances.into_iter().map(in_gpu_hours).collect();
+        return Ok(Layout::choose(FIELDS, given, GPU_FORMAT)?.print(&balances, caller));
     }
     Ok(Layout::choose(FIELDS, given, FORMAT)?.print(&balances, caller))
 }

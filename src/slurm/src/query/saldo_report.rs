@@ -14,6 +14,9 @@ const HEADERS: [&str; 5] = ["date", "username", "account", "localClusterCons", "
 /// Days are in UTC, as the ledgers' months are. As in the balances, only attempts that have ended count.
 pub async fn print(history: &impl HistorySource, given: &Given, caller: &Caller) -> Result<String, Error> {
     given.without_operands()?;
+    if given.has("gpu") {
+        return Err(Error::new("error: -g is for balances", "use sreport -T gres/gpu for the use of GPUs"));
+    }
     let today = caller.now.with_time_zone(TimeZone::UTC).date();
     let last = given.text("end").map_or(Ok(today), |text| days(text).map(|(_, last)| last))?;
     let first = given.text("start").map_or(Ok(last.first_of_month()), |text| days(text).map(|(first, _)| first))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hpcq_api::status::AccountStatus;
-use hpcq_controller::store::{Applied, Ledger};
+use hpcq_controller::store::Ledger;
 use hpcq_types::{Adjustment, Budget, Charge, Seconds, Usage, UserUsage};
 
 /// The error to allow for, since an Account's status is rounded to a millionth of a core-hour.
@@ -48,14 +48,14 @@ pub fn merge(
         Ledger { usage, origins: &ours | &theirs, charged: &live.charged | &backup.charged, ..live.clone() };
     for (key, applied) in lacking(live, backup) {
         // The users' figures for fair share, which have been combined, hold its part already.
-        merged.usage.adjust(&Adjustment { fair_share: 0, ..applied.adjustment.clone() }, &applied.above, half_life);
+        merged.usage.adjust(&Adjustment { fair_share: 0, ..applied.clone() }, half_life);
         merged.adjustments.insert(key.clone(), applied.clone());
     }
     (merged, outcome)
 }
 
 /// The backup's Adjustments that the ledger never had. A full ledger may have had and forgotten them.
-fn lacking<'a>(live: &Ledger, backup: &'a Ledger) -> Vec<(&'a String, &'a Applied)> {
+fn lacking<'a>(live: &Ledger, backup: &'a Ledger) -> Vec<(&'a String, &'a Adjustment)> {
     let is_full = live.adjustments.len() >= Ledger::MOST_ADJUSTMENTS;
     backup.adjustments.iter().filter(|(key, _)| !is_full && !live.adjustments.contains_key(*key)).collect()
 }
@@ -177,6 +177,25 @@ mod tests {
         let (merged, outcome) = merge(&ledger(Some("first"), 5), None, Some(&status), NO_DECAY);
 
         assert_eq!((hours(&merged), outcome), ([8.0; 4], Outcome::RestoredWithStatus));
+    }
+
+    #[test]
+    fn days_and_adjustments_come_back_once() {
+        let refunded = |mut ledger: Ledger, name: &str| {
+            let refund = Adjustment { user: Some("user-a".into()), cores: -3_600_000, ..Adjustment::default() };
+            ledger.usage.adjust(&refund, NO_DECAY);
+            ledger.adjustments.insert(name.into(), refund);
+            ledger
+        };
+        let backup = refunded(refunded(ledger(Some("first"), 30), "night"), "deleted");
+        let lives = [(refunded(ledger(Some("second"), 7), "night"), 35.0), (ledger(Some("first"), 5), 28.0)];
+        for (live, expected) in lives {
+            let (merged, _) = merge(&backup, Some(&live), None, NO_DECAY);
+
+            let counted = [&merged.usage.places[0].spending, &merged.usage.members["user-a"]];
+            assert_eq!(counted.map(|it| it.within(Default::default()).cost().cores.core_hours()), [expected; 2]);
+            assert_eq!(merge(&backup, Some(&merged), None, NO_DECAY).1, Outcome::Kept);
+        }
     }
 
     fn hours(Ledger { usage, .. }: &Ledger) -> [f64; 4] {

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::observe::Change;
 use crate::outbox::Target;
 use crate::owners::Context;
-use crate::store::{Applied, Ledger};
+use crate::store::Ledger;
 use crate::text::shorten;
 use crate::writes::{Object, Write};
 
@@ -106,12 +106,10 @@ impl Adjustments {
                 ledger.adjustments.remove(&oldest);
             }
             let present = || accounts_above(snapshot, &ledger.account).iter().map(|it| it.name.clone()).collect();
-            let above = ledger.usage.payers_of(adjustment).map_or_else(present, <[Name]>::to_vec);
-            ledger.apply(
-                known.key.clone(),
-                Applied { adjustment: adjustment.clone(), above },
-                snapshot.settings.half_life,
-            );
+            let adjustment =
+                Adjustment { above: Some(adjustment.above.clone().unwrap_or_else(present)), ..adjustment.clone() };
+            ledger.usage.adjust(&adjustment, snapshot.settings.half_life);
+            ledger.adjustments.insert(known.key.clone(), adjustment);
         }
     }
 }
@@ -119,11 +117,12 @@ impl Adjustments {
 /// Fails if it never will be.
 fn is_applied(known: &Known, ledger: Option<&Ledger>) -> Result<bool, String> {
     let own = known.adjustment.as_ref()?;
-    let Some(Applied { adjustment: stored, .. }) = ledger.and_then(|ledger| ledger.adjustments.get(&known.key)) else {
+    let Some(stored) = ledger.and_then(|ledger| ledger.adjustments.get(&known.key)) else {
         return Ok(false);
     };
-    // One that gives no time takes that of its creation, which differs if it is created again.
-    let is_same = *stored == Adjustment { start: stored.start, end: stored.end, ..own.clone() };
+    // The time and the accounts above may have been left out, and then differ if it is created again.
+    let amounts = |it: &Adjustment| (it.user.clone(), it.cores, it.gpus, it.fair_share);
+    let is_same = amounts(stored) == amounts(own);
     if is_same { Ok(true) } else { Err("another Adjustment of this name was applied before; use a new name".into()) }
 }
 
@@ -135,6 +134,6 @@ fn is_full(ledger: &Ledger) -> bool {
 fn deleted(ledger: &Ledger, all: &BTreeMap<Name, Known>) -> Vec<String> {
     let existing: BTreeSet<_> = all.values().map(|known| &known.key).collect();
     let mut deleted: Vec<_> = ledger.adjustments.iter().filter(|(key, _)| !existing.contains(key)).collect();
-    deleted.sort_by_key(|(_, applied)| std::cmp::Reverse(applied.adjustment.end));
+    deleted.sort_by_key(|(_, applied)| std::cmp::Reverse(applied.end));
     deleted.into_iter().map(|(key, _)| key.clone()).collect()
 }

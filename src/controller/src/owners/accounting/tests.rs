@@ -1,6 +1,7 @@
 //! Each attempt is charged once, whatever becomes of the writes.
 
 use hpcq_types::Seconds;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::owners::testing::*;
@@ -146,4 +147,81 @@ fn a_ledger_that_cannot_be_read_is_never_overwritten() {
 
     assert_no_write(leader.post(&[ended(2)]));
     assert!(leader.ledgers.damage("chem").is_some() && !leader.ledgers.has_charged(&ended(2)));
+}
+
+#[test]
+fn a_refunded_attempt_stays_refunded_under_a_leader_that_did_not_see_its_node_fail() {
+    let (mut server, refunded) = (ConfigMaps::default(), [Attempt { is_refunded: true, ..ended(1) }]);
+    let mut leader = Leader::elect(&server);
+    assert!(!leader.ledgers.has_charged(&refunded[0]));
+    leader.charge(&refunded, &mut server);
+
+    let mut next = Leader::elect(&server);
+
+    assert_no_write(next.post(&[ended(1)]));
+    assert_eq!((next.ledgers.charge(&ended(1)), hours(&server)), (Some(Charge(0)), 0.0));
+}
+
+impl Leader {
+    fn see_adjustment(&mut self, name: &str, account: &str, core_hours: f64) {
+        let spec = json!({"account": account, "coreHours": core_hours, "reason": "a bad night", "author": "user-b"});
+        self.ledgers.adjustments.change(seen(object(json!({"metadata": {"name": name}, "spec": spec}))));
+    }
+
+    /// Carries out a second's writes, and returns the statuses among them.
+    fn pass_second(&mut self, server: &mut ConfigMaps) -> Vec<Value> {
+        self.ledgers.each_second(&mut self.context);
+        let mut statuses = Vec::new();
+        while let Some(pending) = self.post(&[]).outbox.take() {
+            self.context.outbox.succeeded(&pending.target);
+            match pending.write {
+                Write::PolicyStatus(_, status) => statuses.push(status),
+                write => self.hear(server.write(write)),
+            }
+        }
+        statuses
+    }
+}
+
+fn net_hours(server: &ConfigMaps) -> f64 {
+    ledger(server).usage.places[0].spending.within(Default::default()).cost().cores.core_hours()
+}
+
+#[test]
+fn an_adjustment_is_applied_once_though_its_answer_is_lost_or_it_is_created_again() {
+    let mut server = ConfigMaps::default();
+    let mut leader = Leader::elect(&server);
+    leader.charge(&[ended(1)], &mut server);
+    leader.see_adjustment("night", "chem", -0.25);
+    leader.ledgers.each_second(&mut leader.context);
+    server.write(only_write(leader.post(&[])).write);
+
+    assert_eq!(leader.pass_second(&mut server), [Value::Null; 0], "its write lost");
+    assert_eq!(leader.pass_second(&mut server), [json!({"applied": true, "message": null})]);
+    let mut next = Leader::elect(&server);
+    next.see_adjustment("night", "chem", -0.25);
+    assert_eq!(next.pass_second(&mut server)[0]["applied"], true);
+
+    next.see_adjustment("night", "chem", -0.5);
+    next.see_adjustment("typo", "chme", -0.5);
+    let statuses = next.pass_second(&mut server);
+    assert!(statuses[0]["message"].as_str().unwrap().contains("use a new name"), "{statuses:?}");
+    assert!(statuses[1]["message"].as_str().unwrap().contains("Account chme"), "{statuses:?}");
+    assert_eq!((net_hours(&server), hours(&server), server.by_name.len()), (0.75, 1.0, 1));
+}
+
+#[test]
+fn a_full_ledger_takes_another_adjustment_once_an_applied_one_is_deleted() {
+    let mut server = ConfigMaps::default();
+    let mut leader = Leader::elect(&server);
+    leader.charge(&[ended(1)], &mut server);
+    (0..=Ledger::MOST_ADJUSTMENTS).for_each(|number| leader.see_adjustment(&format!("old-{number:04}"), "chem", 1.0));
+
+    leader.pass_second(&mut server);
+    assert_eq!(net_hours(&server), 1.0 + Ledger::MOST_ADJUSTMENTS as f64);
+    leader.ledgers.adjustments.change(crate::observe::Change::Gone("old-0007".into()));
+    leader.pass_second(&mut server);
+
+    assert_eq!(net_hours(&server), 2.0 + Ledger::MOST_ADJUSTMENTS as f64);
+    assert_eq!(ledger(&server).adjustments.len(), Ledger::MOST_ADJUSTMENTS);
 }

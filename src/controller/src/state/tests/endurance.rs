@@ -28,7 +28,9 @@ impl World {
         let of_work_in_hand = [arrivals, unstored, attempts, own_pods, snapshot.attempts.len()];
         assert_eq!(of_work_in_hand, [0; 5]);
         let stored = json!(self.stored).to_string();
-        assert!(stored.len() < 2000, "{stored}");
+        // A ledger keeps 400 days for the account and for its one user, and older months.
+        let days = self.submitted / NODES / 24 + 2;
+        assert!(stored.len() < 2000 + 70 * days.min(400) + days, "{stored}");
     }
 
     fn assert_totals(&self) {

@@ -7,6 +7,7 @@ mod hooks;
 mod release;
 mod rules;
 mod world;
+mod year;
 
 use std::time::Duration;
 
