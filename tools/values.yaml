@@ -18,6 +18,8 @@ agent:
     interval: 2s
     timeout: 5s
 settings:
+  # For trying -L.
+  licenses: {standin: 2}
   environment:
     mounts:
       # Each user sees only their own folder of the nodes' shared one.

@@ -4,6 +4,7 @@ mod control;
 mod differential;
 mod edits;
 mod interactive;
+mod limits;
 mod payload;
 mod queue;
 mod session;

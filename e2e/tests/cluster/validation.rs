@@ -273,6 +273,14 @@ fn partitions_are_checked() {
 #[test]
 fn qoses_are_checked() {
     accepts("QOS", &["{}", "priority: 45; maxTime: 2:00:00; perUser: {nodes: 2, runningJobs: 10}; usageFactor: 2"]);
+    accepts("QOS", &["perUser: {gpusByType: {a100: 2, 1g.5gb: 0}}; allowGroups: [chem, '2001']"]);
+    refuses(
+        "QOS",
+        &[
+            ("perJob: {gpusByType: {'a 100': 2}}", "perJob.gpusByType", "{a100: 2}"),
+            ("minPerJob: {gpusByType: {a100: 1}}", "minPerJob", "cannot have gpusByType"),
+        ],
+    );
     refuses("QOS", &[("graceTime: 2m", "preemptMode", "Requeue"), ("total: {gpus: -1}", "total.gpus", "such as 16")]);
 }
 
@@ -294,6 +302,7 @@ fn accounts_are_checked() {
             ("budget: {start: 2027-01-02, end: 2027-01-01}", "budget.end", "before start"),
             ("budget: {coreHours: -1}", "budget.coreHours", "120000"),
             ("budget: {coreHours: 5, linearize: true}", "budget.linearize", "start and end"),
+            ("namespaces: [a]; userPartitions: [{namespace: b, partition: p}]", "userPartitions", "namespaces"),
             ("namespaces: [a]; users: [{namespace: b}]", "users", "namespaces"),
             ("namespaces: [a]; users: [{namespace: a}, {namespace: a}]", "users[1]", "Duplicate"),
         ],

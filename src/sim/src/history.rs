@@ -90,7 +90,7 @@ fn on_site(site: &Snapshot, chosen: &Request, asked: &Request) -> (Request, bool
     let account = find("account", &site.accounts, &text(asked.account.as_ref()), |it| &it.slurm_name);
     let is_moved = partition.is_err() && chosen.partitions.is_empty() || qos.is_err() && chosen.qos.is_none();
     let own_account = account.ok().flatten().map(|it| it.name.clone()).or(asked.account.clone());
-    let request = Request {
+    let mut request = Request {
         partitions: chosen
             .partitions
             .first()
@@ -102,5 +102,6 @@ fn on_site(site: &Snapshot, chosen: &Request, asked: &Request) -> (Request, bool
         account: chosen.account.clone().or(own_account).or(Some(crate::machine::TRACE_ACCOUNT.into())),
         ..asked.clone()
     };
+    request.licenses.retain(|name, _| site.settings.licenses.contains_key(name));
     (request, is_moved)
 }

@@ -109,3 +109,17 @@ fn a_wrong_value_is_named_with_an_example() {
     assert_refused(read::<Account>("users: [{namespace: a}]"), "spec.users[0]", "namespaces");
     assert_refused(read::<Reservation>("start: '2027-01-01T00:00:00Z'"), "spec.end", "8h");
 }
+
+#[test]
+fn an_account_has_terms_for_a_user_in_a_partition() {
+    let entry = "{namespace: a, partition: p, defaultQos: q, perUser: {gpusByType: {A100: 2, a100: 3}}}";
+    let account = read::<Account>(&format!("namespaces: [a], maxTime: unlimited, userPartitions: [{entry}]")).unwrap();
+    let terms = &account.members["a"].partitions[0];
+
+    assert!(account.lifts_max_time && terms.default_qos == Some("q".into()));
+    assert_eq!(terms.per_user.amounts.gpus_by_type, [("a100".into(), 2)].into());
+    let twice = format!("namespaces: [a], userPartitions: [{entry}, {entry}]");
+    assert_refused(read::<Account>(&twice), "spec.userPartitions[1]", "one entry");
+    assert_refused(read::<Account>(&format!("userPartitions: [{entry}]")), "spec.userPartitions[0]", "namespaces");
+    assert_refused(read::<Qos>("minPerJob: {gpusByType: {a100: 1}}"), "spec.minPerJob", "gpusByType");
+}

@@ -85,3 +85,11 @@ fn a_wrong_setting_is_named() {
         assert_refused(Settings::from_yaml(text), field, hint);
     }
 }
+
+#[test]
+fn licences_are_names_with_counts() {
+    let settings = Settings::from_yaml("licenses: {ansys@server: 2, matlab: 0}").unwrap();
+    assert_eq!(types::licenses::format(&settings.planner.licenses), "ansys@server:2,matlab:0");
+    assert_refused(Settings::from_yaml("licenses: {'a:b': 1}"), "settings.licenses", "such as matlab");
+    assert_refused(Settings::from_yaml("licenses: {a: 2000000000}"), "settings.licenses.a", "such as 16");
+}

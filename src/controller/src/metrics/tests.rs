@@ -164,6 +164,7 @@ fn the_reference_has_every_metric_with_its_type_and_labels() {
     let (start, end) = (Some(site.now()), Some(site.now() + days(90)));
     site.account("chem").budget =
         Some(Budget { total: Some(core_hours(1)), start, end, linearize: true, ..Budget::default() });
+    site.settings().licenses.insert("matlab".into(), 1);
     site.snapshot.nodes.values_mut().for_each(|node| node.drain = Some("a fan".into()));
     let text = scrape(&site).render(true).unwrap();
 

@@ -6,6 +6,7 @@ mod age;
 mod agent;
 mod allocations;
 mod arrays;
+mod associations;
 mod backfill;
 mod budgets;
 mod checker;
@@ -15,8 +16,10 @@ mod dependencies;
 mod explain;
 mod fair_tree;
 mod generic;
+mod gpu_types;
 mod grants;
 mod kubelet;
+mod licenses;
 mod limits;
 mod lint;
 mod messages;
@@ -32,6 +35,7 @@ mod reservations;
 mod short_first;
 mod spelling;
 mod starvation;
+mod subtrees;
 mod units;
 mod victims;
 
@@ -71,4 +75,13 @@ fn charge(site: &mut Site, account: &str, user: &str, cores: u64) {
     let (start, half_life) = (Instant(site.now().0 - 3600), site.settings().half_life);
     let usage = site.snapshot.usage.entry(account.into()).or_default();
     usage.record(&user.into(), start, hours(1), Rate(cores * 1000), half_life);
+}
+
+/// The rules that the site's plan breaks once the site has changed under it.
+fn faults_after(mut site: Site, change: impl FnOnce(&mut Site)) -> Vec<check::Rule> {
+    let plan = site.plan();
+    change(&mut site);
+    let mut rules: Vec<_> = check(&site.snapshot, &plan).iter().map(|violation| violation.rule).collect();
+    rules.dedup();
+    rules
 }

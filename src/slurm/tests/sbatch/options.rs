@@ -9,6 +9,7 @@ fn options_become_fields() {
     for (options, spec) in [
         ("-HN2 -n 4", json!({"hold": true, "nodes": 2, "tasks": 4})),
         ("--part a,b --time-m=90:01 -t2-0", json!({"partition": "a,b", "timeMin": "01:31:00", "time": "2-00:00:00"})),
+        ("-L matlab=2;ansys,matlab,", json!({"licenses": "ansys:1,matlab:3"})),
         ("--nodes=1k --nice", json!({"nodes": 1024, "nice": 100})),
         ("--mem=16GB", json!({"memory": "16Gi"})),
         ("--mem-per-cpu=0", json!({"memory": 0})),
@@ -102,6 +103,9 @@ fn a_mistake_gets_a_suggestion() {
         ("--begin=2027-02-30", "write now+2hours"),
         ("--gres=gpu:v100:1,gpu:k20:1", "of one type"),
         ("-G3 --gpus-per-node=2", "keep one count"),
+        ("-L matlab|ansys", "name the one to use"),
+        ("-L matlab*2", "such as matlab:2,ansys"),
+        ("-L matlab:1000000000,matlab", "at most 1000000000"),
         ("--mem-per-gpu=1G", "needs GPUs"),
         ("--container=/images/md.sif", "from a registry"),
         ("--wrap=true", "in quotes"),
@@ -188,4 +192,9 @@ fn components_have_their_own_shapes_and_share_the_rest() {
     );
     assert!(typed("-n1 : --exclusive").error().contains("all components share it"));
     assert!(typed(&["-n1"; 17].join(" : ")).error().contains("16 components"));
+}
+
+#[test]
+fn a_heterogeneous_job_holds_the_licences_of_all_its_components() {
+    assert_eq!(typed("-L matlab : -N2 : -L matlab").asked()["licenses"], "matlab:1,matlab:1");
 }
