@@ -229,7 +229,7 @@ spec:
   variables:
     - {name: new, expression: "dyn(object).?spec.orValue({})"}
     - {name: old, expression: "dyn(oldObject).?spec.orValue({})"}
-    - {name: terms, expression: "['maxTime', 'perJob', 'perUser', 'qoses']"}
+    - {name: terms, expression: "['maxTime', 'perJob', 'perUser', 'qoses', 'default', 'defaultQos', 'allowPartitions']"}
     - name: newTerms
       expression: variables.new.?users.orValue([]).filter(user, variables.terms.exists(term, term in user))
     - name: oldTerms

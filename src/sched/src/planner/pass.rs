@@ -114,7 +114,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         let has_fixed_end = has_fixed_start(self.cycle, &slot);
         let holder = Holder { has_fixed_end, ..self.holder(trial, &slot.placement, slot.start) };
         candidate.booking = Some(self.add_booking(trial, holder, slot.placement.into_booking(&self.cycle.cluster)));
-        self.bookings_left -= 1;
+        self.bookings_left = self.bookings_left.saturating_sub(1);
     }
 
     /// Takes a job's booking off its nodes, to be given up or put back.

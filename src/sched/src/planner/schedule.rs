@@ -181,6 +181,10 @@ impl<'a> Pass<'_, 'a> {
 
         let slot = may_book.then(|| find_slot(cycle, choice, Instant::NEVER));
         let eviction = may_preempt.then(|| find_eviction(cycle, choice, task)).flatten();
+        // Room that attempts are already leaving is booked whatever the depth. Otherwise a victim of this job that has gone
+        // sooner than they would start there again, only to be preempted again.
+        let vacated = eviction.as_ref().filter(|eviction| eviction.victims.is_empty());
+        let slot = slot.or_else(|| find_slot(cycle, choice, vacated?.start).ok().map(Ok));
         let gains = |eviction: &Eviction| {
             !eviction.victims.is_empty() && !matches!(&slot, Some(Ok(slot)) if slot.start <= eviction.start)
         };

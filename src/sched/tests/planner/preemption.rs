@@ -170,3 +170,19 @@ fn a_requeued_task_waits_until_its_last_attempt_has_gone() {
     site.advance(minutes(10));
     assert_eq!(site.plan().nodes(requeued), ["n2"]);
 }
+
+#[test]
+fn a_victim_that_has_gone_does_not_start_again_while_its_preemptor_waits_for_another_job_to_stop() {
+    let mut site = tiered(3, node());
+    site.settings().reservation_depth = 0;
+    let [slow, victim] = ["n1", "n2"].map(|name| site.run(job().on(&[name]).hours(1)));
+    site.run(job().hours(1));
+    site.attempt(slow).phase = Phase::Stopping { gone_by: site.now() + minutes(5), preemptor: None };
+    let preemptor = site.submit(job().partition("high").nodes(2).not_on(&["n3"]));
+    assert_eq!(site.step().victims(), [victim]);
+
+    site.finish(victim);
+
+    let plan = site.plan();
+    assert!(!plan.starts(victim) && plan.reserved_start(preemptor) == Some(minutes(5)));
+}
