@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Tenant, eventually, span, until};
 
-const UNFINISHED: [&str; 4] = ["Pending", "Starting", "Running", "Completing"];
+const UNFINISHED: [&str; 5] = ["Pending", "Starting", "Running", "Suspended", "Completing"];
 
 pub struct Job<'a> {
     pub tenant: &'a Tenant,

@@ -45,7 +45,7 @@ pub async fn run(options: Options) -> Result<()> {
         () = publish::follow(nodes, &options.node_name, &latest.node) => "the watch of its Node",
         () = publish::follow(reports.clone(), &options.node_name, &latest.stored) => "the watch of its report",
         () = publish::run(reports, latest.wanted.subscribe(), latest.stored.subscribe()) => "the writer of its report",
-        () = runtime::run(options.host(), latest.runtime_settings.subscribe(), &latest.runtime) => "confinement",
+        () = runtime::run(options.host(), latest.runtime_settings.subscribe(), latest.node.subscribe(), &latest.runtime) => "confinement",
         () = health::run(&options, &latest.health) => "the health check",
     };
     bail!("{ended} stopped")

@@ -1,8 +1,8 @@
 //! The node agent: it describes its node in a NodeReport, confines jobs, offers GPUs and runs the health check.
 //!
 //! Start at `agent`, the loop that joins the parts. `survey` reads the hardware, `kubelet` asks the kubelet, `report` words
-//! what they found and `publish` stores it. `plugin` is the device plugin, and `runtime` sets jobs' cgroups through the
-//! container runtime. `gpu_use` tells the history server how busy jobs keep their GPUs. In the API server it writes only
+//! what they found and `publish` stores it. `plugin` is the device plugin, and `runtime` confines and freezes jobs through the
+//! container runtime and their cgroups. `gpu_use` tells the history server how busy jobs keep their GPUs. In the API server it writes only
 //! its own node's report.
 
 mod agent;

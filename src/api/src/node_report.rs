@@ -38,6 +38,11 @@ pub struct NodeReportSpec {
     pub pinning: Pinning,
     /// Whether the agent limits each job's processes, and has the kernel kill only one of them when memory runs out.
     pub limits_jobs: bool,
+    /// Whether the agent can freeze jobs, which suspending them takes.
+    pub suspends_jobs: bool,
+    /// The uids of the pods that it keeps frozen.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub frozen_pods: Vec<String>,
     /// The seccomp profile that the agent has installed for jobs. Left out if they get the runtime's default.
     pub seccomp_profile: Option<String>,
     /// The groups that own the GPUs' device files, such as `render`. A job with GPUs is put in them.

@@ -25,6 +25,12 @@ pub const CONFINE: &str = "hpcq.io/confine";
 /// A pod's annotation with the most processes and threads that the agent lets it have.
 pub const PROCESSES: &str = "hpcq.io/processes";
 
+/// With a pod's uid after it, an annotation by which the controller tells the node's agent to keep that pod frozen, or
+/// to kill it as it is. Its value is one of the next two.
+pub const FREEZER_PREFIX: &str = "freezer.hpcq.io/";
+pub const FREEZE: &str = "freeze";
+pub const KILL: &str = "kill";
+
 const MOST_LABELS: usize = 32;
 pub(crate) const MOST_TOLERATIONS: usize = 32;
 

@@ -34,6 +34,7 @@ pub enum JobState {
     Pending,
     Starting,
     Running,
+    Suspended,
     Completing,
     Completed,
     Failed,
@@ -48,7 +49,7 @@ pub enum JobState {
 impl JobState {
     /// Whether a job in this state has pods.
     pub fn is_active(self) -> bool {
-        matches!(self, Self::Starting | Self::Running | Self::Completing)
+        matches!(self, Self::Starting | Self::Running | Self::Suspended | Self::Completing)
     }
 
     pub fn is_finished(self) -> bool {
@@ -63,8 +64,8 @@ impl JobState {
 pub struct HpcJobStatus {
     /// The job's number, unique in the cluster. The tasks of an array count up from it.
     pub job_id: Option<u64>,
-    /// Pending, Starting, Running or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail,
-    /// OutOfMemory or Rejected. An array is Completed only if all its tasks are.
+    /// Pending, Starting, Running, Suspended or Completing; then Completed, Failed, Cancelled, Timeout, Preempted,
+    /// NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
     pub state: Option<JobState>,
     /// A code for why the job waits or how it ended: Slurm's, where it has one. Past the first 1,000 waiting jobs and
     /// each user's first 20, it is not stored anew when it changes; `squeue` and `hpcq why` have the present one.
@@ -117,6 +118,8 @@ pub struct HpcJobStatus {
     pub ineligible: Option<bool>,
     /// When its tasks started. For an array, when a task last did.
     pub start_time: Option<Time>,
+    /// For how long its newest attempt was suspended, once that has ended. Not kept for an array.
+    pub suspended_seconds: Option<u64>,
     /// When it ended for good. The job expires a set time later.
     pub end_time: Option<Time>,
     /// Where the tasks of an array stand.

@@ -54,6 +54,8 @@ pub enum Effect {
     Recorded(u64),
     Created,
     Ordered(Orders),
+    /// To freeze a pod, to kill it, or with `None` to let it run.
+    ToldAgent(Option<&'static str>),
     Deleted,
     Released,
     /// Any other write. Its target says all that there is to know.

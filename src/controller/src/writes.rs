@@ -29,6 +29,7 @@ pub enum Operation {
     CreatePod,
     PatchPod,
     DeletePod,
+    FreezePod,
     DrainNode,
     BindClaim,
     CreateClaim,

@@ -12,7 +12,7 @@ mod unsent_steps;
 
 pub use hpcq_types::signal::Warning;
 
-pub use self::control::{Control, Recipients, SentSignal};
+pub use self::control::{Control, Recipients, SentSignal, SuspensionStage, Suspensions};
 pub use self::order::{Launch, OnNode};
 pub use self::report::{Ending, Failure, Report};
 pub use self::settings::{

@@ -22,9 +22,41 @@ pub struct Attempt {
     pub committed: Charge,
     /// The same in GPU time.
     pub committed_gpus: Charge,
+    /// It runs or is suspended, and the agents of all its nodes can freeze it.
+    pub can_suspend: bool,
+    /// Only while it is active.
+    pub suspension: Option<Suspension>,
+    /// The length of its earlier suspensions.
+    pub suspended_for: Seconds,
+}
+
+/// An attempt is frozen, or is about to be. It keeps all but its cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Suspension {
+    /// When all its pods were frozen. Until then its cores are not free.
+    pub since: Option<Instant>,
+    /// The task that its cores are held for.
+    pub preemptor: Option<TaskId>,
+    /// An administrator keeps it suspended. Otherwise it resumes as soon as its cores are free.
+    pub is_kept: bool,
 }
 
 impl Attempt {
+    /// How much of its time limit it has used.
+    pub fn run_time(&self, now: Instant) -> Seconds {
+        let until = self.suspension.and_then(|suspension| suspension.since).unwrap_or(now);
+        self.started.map_or(Seconds(0), |started| until - (started + self.suspended_for))
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.suspension.is_some_and(|suspension| suspension.since.is_some())
+    }
+
+    /// Whether other jobs may have the cores of this share of it now.
+    pub fn lends_cores_of(&self, share: &Share) -> bool {
+        self.is_frozen() && share.can_lend_cores()
+    }
+
     /// Its licences, if it has any, until it has ended or its last pod has.
     pub fn licenses_held(&self) -> Option<&Licenses> {
         let licenses = &self.terms.licenses;
@@ -123,6 +155,12 @@ impl Share {
     /// The millicpus for the pod to request. Where the agent pins, the kubelet cannot admit a whole CPU for each.
     pub fn cpu_request(&self) -> u64 {
         self.millicpus.unwrap_or(u64::from(self.cpus) * 1000)
+    }
+
+    /// Whether its cores are free while its pod is frozen. That takes a node where the agent pins, since a kubelet goes
+    /// on counting a frozen pod's request and keeps the CPUs that it gave it.
+    pub fn can_lend_cores(&self) -> bool {
+        self.cpus > 0 && self.millicpus.is_some() && self.layout.as_ref().is_some_and(|layout| !layout.cpus.is_empty())
     }
 
     /// A part of a GPU counts as a whole one, so that a limit of none keeps a user off them.

@@ -51,10 +51,8 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     shows(&format!("squeue -hj {array_id} -o %l|%y|%r"), "15:00|7|JobHeldUser\n");
     output(&format!("scontrol release {array_id}"));
     shows(&format!("squeue -hj {array_id} -o %r"), "BeginTime\n");
-    for refused in [format!("scontrol hold {array_id}_2"), format!("scontrol suspend {id}")] {
-        let (code, _, errors) = run(&refused);
-        assert!(code == 1 && errors.contains("hpcq cannot"), "{refused}: {errors}");
-    }
+    let (code, _, errors) = run(&format!("scontrol hold {array_id}_2"));
+    assert!(code == 1 && errors.contains("hpcq cannot"), "{errors}");
     output(&format!("scancel {array_id}"));
 
     let mut forward = login.command("forward", &["server", "0:8080"]).stdout(Stdio::piped()).spawn().unwrap();

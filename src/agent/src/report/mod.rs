@@ -46,6 +46,8 @@ pub fn describe(facts: &Facts) -> NodeReportSpec {
             _ => Pinning::None,
         },
         limits_jobs: facts.runtime.answers,
+        suspends_jobs: facts.runtime.frozen.is_some(),
+        frozen_pods: facts.runtime.frozen.iter().flatten().cloned().collect(),
         seccomp_profile: None,
         gpu_groups: facts.survey.device_groups.iter().copied().collect(),
         warnings: warnings::all(facts, kubelet.as_ref()),

@@ -13,7 +13,7 @@ use hpcq_hardware::IdSet;
 
 use super::cri::{Cri, Resources, Sandbox};
 
-const CONTAINER: &str = "job";
+pub const CONTAINER: &str = "job";
 /// On cgroup v2 the kubelet sets this to 1, which kills all of a container's processes together.
 const OOM_GROUP: &str = "memory.oom.group";
 const RETRY: Duration = Duration::from_secs(1);

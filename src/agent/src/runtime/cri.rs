@@ -41,6 +41,11 @@ impl Cri {
         Ok(linux)
     }
 
+    /// Sends KILL at once, and waits for the container to exit.
+    pub async fn kill(&self, container: &str) -> anyhow::Result<()> {
+        self.0.call("/runtime.v1.RuntimeService/StopContainer", container.to_owned()).await
+    }
+
     /// A runtime leaves alone the limits that a request leaves out, as the kubelet's own CPU manager expects.
     pub async fn update(&self, container: &str, changes: Resources) -> anyhow::Result<()> {
         let request = Update { container: container.into(), linux: changes };

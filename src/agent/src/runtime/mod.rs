@@ -2,6 +2,7 @@
 
 mod confine;
 mod cri;
+mod freezer;
 mod processes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +12,12 @@ use std::time::{Duration, Instant};
 pub use confine::Confinement;
 use futures::future::OptionFuture;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
+use k8s_openapi::api::core::v1::Node;
 use tokio::sync::watch;
 
 use self::confine::Confiner;
 use self::cri::Cri;
+use self::freezer::Freezer;
 use self::processes::ProcessLimits;
 use crate::grpc::Connection;
 use crate::host::Host;
@@ -45,19 +48,22 @@ pub struct Runtime {
     pub jobs: BTreeSet<(String, String)>,
     /// What each pod has been confined to, by namespace and name.
     pub confined: BTreeMap<(String, String), Confinement>,
+    /// The uids of the pods that are frozen. `None` if it can freeze none.
+    pub frozen: Option<BTreeSet<String>>,
     pub warnings: Vec<String>,
 }
 
-/// Confines and limits jobs' pods under the latest settings, until the agent ends.
+/// Confines, limits and freezes jobs' pods under the latest settings, until the agent ends.
 pub async fn run(
     host: Host,
     mut settings: watch::Receiver<Option<RuntimeSettings>>,
+    node: watch::Receiver<Option<Node>>,
     view: &watch::Sender<Option<Runtime>>,
 ) {
     loop {
         let current = settings.borrow_and_update().clone();
         view.send_replace(None);
-        let work = OptionFuture::from(current.as_ref().map(|settings| follow(&host, settings, view)));
+        let work = OptionFuture::from(current.as_ref().map(|settings| follow(&host, settings, &node, view)));
         tokio::select! {
             Some(()) = work => return,
             _ = settings.changed() => {}
@@ -65,9 +71,15 @@ pub async fn run(
     }
 }
 
-async fn follow(host: &Host, settings: &RuntimeSettings, view: &watch::Sender<Option<Runtime>>) {
+async fn follow(
+    host: &Host,
+    settings: &RuntimeSettings,
+    node: &watch::Receiver<Option<Node>>,
+    view: &watch::Sender<Option<Runtime>>,
+) {
     let socket = settings.socket.trim_start_matches("unix://");
     let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
+    let mut freezer = settings.pod_cgroups.as_deref().and_then(Freezer::under);
     let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
     loop {
         let session = async {
@@ -77,6 +89,10 @@ async fn follow(host: &Host, settings: &RuntimeSettings, view: &watch::Sender<Op
                     runtime.has_cdi = cri.has_cdi().await?;
                 }
                 let mut jobs = cri.ready_sandboxes().await?;
+                let orders = node.borrow().as_ref().map(freezer::orders);
+                if let Some((freezer, orders)) = freezer.as_mut().zip(orders) {
+                    runtime.frozen = Some(freezer.sweep(&cri, &jobs, &orders).await?);
+                }
                 jobs.retain(|sandbox| [CONFINE, PROCESSES].iter().any(|key| sandbox.annotations.contains_key(*key)));
                 if let Some(cgroups) = &settings.pod_cgroups {
                     limits.sweep(cgroups, &jobs);
@@ -93,6 +109,7 @@ async fn follow(host: &Host, settings: &RuntimeSettings, view: &watch::Sender<Op
         let Err(error): anyhow::Result<std::convert::Infallible> = session.await;
         (runtime.answers, runtime.confines) = (false, false);
         if last_answer.elapsed() > TIMEOUT {
+            runtime.frozen = None;
             let consequence = if settings.confine { "are not pinned" } else { "may fork without limit" };
             runtime.warnings = vec![format!(
                 "the runtime does not answer at {socket}, so jobs {consequence}; check agent.runtimeSocket: {error}"

@@ -6,7 +6,7 @@ use hpcq_types::IndexSet;
 use hpcq_types::array::{format_indexes, parse_indexes};
 use jiff::Timestamp;
 
-use super::{Action, ActionType, HpcJob};
+use super::{Action, ActionType, Admin, HpcJob, SuspendedTasks};
 use crate::status::{HpcJobStatus, JobState};
 use crate::validation::text::LONGEST_TASKS;
 
@@ -46,6 +46,21 @@ impl HpcJob {
             (format!("{}-{salt:x}-{place}", now.as_microsecond()), Some(Action { tasks, attempt, ..action.clone() }))
         });
         self.finished_actions(&attempts, now).map(|name| (name, None)).chain(added).collect()
+    }
+
+    /// What `spec.admin.suspend` becomes if these tasks are suspended, or resumed. Attempts that are over are dropped.
+    pub fn suspensions(&self, tasks: &IndexSet, suspend: bool) -> Vec<SuspendedTasks> {
+        let status = self.status.clone().unwrap_or_default();
+        let (active, before) =
+            (status.tasks_where(JobState::is_active), self.spec.admin.as_ref().map(Admin::suspended));
+        let mut entries = Vec::new();
+        for (attempt, group) in status.attempts() {
+            let before = before.as_ref().and_then(|before| before.get(&attempt)).cloned().unwrap_or_default();
+            let after = (if suspend { before | tasks } else { before - tasks }) & &group & &active;
+            let entry = |text| SuspendedTasks { attempt, tasks: self.spec.array.as_ref().map(|_| text) };
+            entries.extend(pieces(&after).into_iter().map(entry));
+        }
+        entries
     }
 
     /// The names of the actions that can no longer affect any task.

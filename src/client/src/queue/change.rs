@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail, ensure};
 use hpcq_api::status::JobState;
 use hpcq_api::{Account, Action, ActionType, Partition, Qos};
-use hpcq_protocol::records::{Cluster, Job, Record};
+use hpcq_protocol::records::{Cluster, Record};
 use hpcq_slurm::query::scontrol::Command;
 use hpcq_slurm::query::update::Edit;
 use hpcq_slurm::query::{Caller, Given, JobName, Source, same_name, selection};
@@ -15,8 +15,8 @@ use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::client::{DENIED, Queue, ask};
-use super::rights;
+use super::client::{Queue, about, ask};
+use super::{rights, suspend};
 use crate::console::{print, say};
 use crate::{cluster, extend};
 
@@ -47,6 +47,18 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
                 report(top(queue, name, &records, now - earlier).await);
             }
         }
+        Command::Suspend(names) => {
+            let records = queue.records(&names, false).await?;
+            for name in &names {
+                report(suspend::suspend(queue, name, &records).await);
+            }
+        }
+        Command::Resume(names) => {
+            let records = queue.records(&names, false).await?;
+            for name in &names {
+                report(suspend::resume(queue, name, &records).await);
+            }
+        }
         Command::Requeue { names, hold } => {
             let records = queue.records(&names, false).await?;
             for name in &names {
@@ -55,13 +67,6 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
         }
     }
     Ok(code)
-}
-
-fn about(job: &Job, error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) if status.code == 403 => anyhow!("{DENIED} for job {}", job.id),
-        error => anyhow!("{} for job {}", cluster::plain(error), job.id),
-    }
 }
 
 /// `rank` is higher than that of any job which was put on top earlier.

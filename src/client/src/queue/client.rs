@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use hpcq_api::history::CHANGED_BY;
 use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
 use hpcq_api::status::DEPENDENCY_SET;
@@ -101,8 +101,8 @@ impl Queue {
         USERNAME.get_or_init(ask).await.as_ref()
     }
 
-    /// The uid keeps the change from a newer job of the same name.
-    pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
+    /// A merge patch of these fields of the spec. The uid keeps it from a newer job of the same name.
+    pub async fn signed(&self, job: &Job, fields: Value) -> Value {
         let now = jiff::Timestamp::now();
         let mut metadata = json!({"uid": job.object_uid, "annotations": {}});
         if let Some(username) = self.username().await {
@@ -111,7 +111,11 @@ impl Queue {
         if fields.get("dependency").is_some() {
             metadata["annotations"][DEPENDENCY_SET] = json!(now);
         }
-        let patch = Patch::Merge(json!({"metadata": metadata, "spec": fields}));
+        json!({"metadata": metadata, "spec": fields})
+    }
+
+    pub async fn change(&self, job: &Job, fields: Value) -> kube::Result<()> {
+        let patch = Patch::Merge(self.signed(job, fields).await);
         let jobs = Api::<HpcJob>::namespaced(self.client.clone(), &job.user.namespace);
         jobs.patch(&job.object_name, &PatchParams::default(), &patch).await.map(drop)
     }
@@ -166,6 +170,14 @@ impl Source for Queue {
 
     async fn script(&self, job: &Job) -> anyhow::Result<Option<Vec<u8>>> {
         super::script::read(&self.client, job).await
+    }
+}
+
+/// A failure to read or change a job, as scontrol words it.
+pub fn about(job: &Job, error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.code == 403 => anyhow!("{DENIED} for job {}", job.id),
+        error => anyhow!("{} for job {}", cluster::plain(error), job.id),
     }
 }
 

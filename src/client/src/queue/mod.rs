@@ -12,6 +12,7 @@ pub mod pods;
 mod rights;
 mod script;
 pub mod shell;
+mod suspend;
 mod tokens;
 
 use std::io::{self, BufWriter, Write};

@@ -99,7 +99,8 @@ impl Past {
                 lines.push(row("Waited", &(time::format(seconds) + &optional(" (", waits, ")"))));
             }
             if let Some(start) = part.start {
-                let (nodes, length) = (optional(" on ", part.node_list.as_ref(), ""), time::format(entry.elapsed()));
+                let (nodes, length) =
+                    (optional(" on ", part.node_list.as_ref(), ""), time::format(entry.run_seconds()));
                 lines
                     .push(row(&format!("Attempt {}", entry.attempt), &format!("{}, for {length}{nodes}", date(start))));
             }

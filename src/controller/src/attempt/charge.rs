@@ -12,12 +12,12 @@ const CLOCK_SLACK: u64 = 2;
 const BARRIER_SLACK: u64 = 15;
 
 impl Attempt {
-    /// When it began to cost, and for how long, which is at most its time limit plus the kill grace. `None` until it
-    /// has ended, and if its tasks never started.
+    /// When it began to cost, and for how long, which is at most its time limit plus the kill grace. Suspensions
+    /// are left out. `None` until it has ended, and if its tasks never started.
     pub fn billed(&self) -> Option<(Instant, Seconds)> {
         let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
         let ended = self.free_from.map_or(ended, |free_from| free_from.min(ended));
-        Some((started, (ended - started).min(self.time_limit + self.record.kill_grace)))
+        Some((started, self.run_time(ended).min(self.time_limit + self.record.kill_grace)))
     }
 
     pub fn cost_before_refund(&self) -> Cost {
@@ -58,7 +58,8 @@ impl Attempt {
             && self.slots().filter_map(|slot| slot.progress.refusal.as_ref()).all(|refusal| !refusal.is_disk_limit());
         let silence = self.free_from.filter(|_| lost.is_some() || is_unprovoked);
         let Some((started, failed)) = self.started.zip(lost.into_iter().chain(silence).min()) else { return false };
-        failed < started + self.time_limit && self.stop.as_ref().is_none_or(|stop| failed <= stop.due)
+        failed < started + self.suspension.length(failed) + self.time_limit
+            && self.stop.as_ref().is_none_or(|stop| failed <= stop.due)
     }
 
     /// The pod that waited in vain for the agent, so that nothing of the user's ran anywhere.
@@ -98,15 +99,22 @@ impl Attempt {
             Some(_) => self.cost(),
         };
         let (id, user, gpu_resource) = (self.record.id, self.user.clone(), self.record.gpu_resource.clone());
+        let (started, is_active) = (self.started, phase == Phase::Active);
+        let until = self.ended.or(self.stop.as_ref().map(|stop| stop.decided)).unwrap_or(Instant::NEVER);
+        let (suspension, suspended_for) = self.suspension.for_planner(is_active, until);
+        let can_suspend = is_active && started.is_some() && self.suspension.is_possible();
         hpcq_types::Attempt {
             id,
             user,
             terms,
             shares,
             gpu_resource,
-            started: self.started,
+            started,
             phase,
             committed,
+            can_suspend,
+            suspension,
+            suspended_for,
             committed_gpus,
         }
     }

@@ -94,7 +94,7 @@ fn overrun(attempt: &Attempt, now: Instant) -> Option<(Cause, String)> {
     if attempt.end().is_some() {
         return None;
     }
-    if attempt.started.is_some_and(|started| now >= started + attempt.time_limit + OVERDUE_SLACK) {
+    if attempt.run_time(now) >= attempt.time_limit + OVERDUE_SLACK {
         return Some((Cause::TimeLimit, time_limit_message(attempt)));
     }
     let first = attempt.slots().find(|slot| slot.end.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
@@ -140,6 +140,7 @@ fn first_obstacle(attempt: &Attempt) -> Option<(&str, &Trouble)> {
 pub fn task_state(attempt: &Attempt, now: Instant) -> (JobState, Option<(&str, String)>) {
     let state = match attempt.started {
         _ if attempt.is_stopping(now) => JobState::Completing,
+        Some(_) if attempt.suspension.is_suspended() => JobState::Suspended,
         Some(_) => JobState::Running,
         None => JobState::Starting,
     };
@@ -149,6 +150,7 @@ pub fn task_state(attempt: &Attempt, now: Instant) -> (JobState, Option<(&str, S
             Some(silence) => (stop.cause.code(), format!("{}; {silence}", stop.message)),
             None => (stop.cause.code(), stop.message.clone()),
         }),
+        (None, _) if let Some(note) = attempt.suspension.note() => Some(note),
         (None, Some((node, obstacle))) => Some((obstacle.reason.as_str(), format!("on {node}, {obstacle}"))),
         (None, None) if attempt.awaits_prolog => {
             Some(("Prolog", "the site's prolog is running on its nodes; wait".into()))

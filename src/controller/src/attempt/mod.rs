@@ -8,6 +8,7 @@ mod orders;
 pub mod placement;
 mod slot;
 pub mod suspect;
+pub mod suspension;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -19,6 +20,7 @@ use hpcq_protocol::launch::SentSignal;
 use hpcq_types::{Instant, Name, Seconds, Share};
 pub use slot::{Presence, Slot};
 pub use suspect::{Fault, Suspect};
+use suspension::Suspension;
 pub use verdict::{Next, Verdict};
 
 use crate::node_clock::NodeClock;
@@ -47,6 +49,7 @@ pub struct Attempt {
     /// It costs nothing, since a node failed under it.
     pub is_refunded: bool,
     pub stop: Option<Stop>,
+    pub suspension: Suspension,
     /// What its owner has sent it. The job's spec holds these, so a new leader has the same.
     pub signals: Vec<SentSignal>,
     /// The job's status must be stored up to this revision before pods are created, and again before they are released.
@@ -81,6 +84,11 @@ impl Attempt {
         self.stop.as_ref().is_some_and(|stop| now >= stop.due)
     }
 
+    /// How much of its time limit it had used by then.
+    pub fn run_time(&self, until: Instant) -> Seconds {
+        self.started.map_or(Seconds(0), |started| until - (started + self.suspension.length(until)))
+    }
+
     /// Takes in one of its pods as the watch shows it.
     pub fn see(&mut self, pod: PodView, own: OwnPod) {
         let slot = self.pods.entry(own.record.rank).or_default();
@@ -88,6 +96,7 @@ impl Attempt {
         if slot.presence == Presence::Wanted {
             self.stop = self.stop.take().or(own.orders.stop.clone());
             self.time_limit = self.time_limit.max(Seconds(own.orders.control.time_limit_seconds.unwrap_or(0)));
+            self.suspension.see(own.orders.control.suspensions);
             slot.sent.orders = own.orders;
         }
         let reported = &mut slot.reported;

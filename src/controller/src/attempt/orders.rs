@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use hpcq_api::nodes::FREEZER_PREFIX;
 use hpcq_protocol::launch::Control;
 use hpcq_types::{Instant, Name, Seconds};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
@@ -50,7 +51,17 @@ impl Attempt {
             }
             let pod = || Object::of::<Pod>(Some(&self.user), &slot.name);
             let orders = slot.orders_for(&wanted, *rank);
+            // The pod's record goes first, so that a new leader knows of every order that an agent may have.
+            let is_live = slot.presence == Presence::Seen && slot.end.over_at.is_none();
+            let freezer = self.suspension.order(self.stop.is_some()).filter(|_| is_live);
+            let may_tell_agent = self.suspension.record.is_some() && (!is_live || orders == slot.sent.orders);
             let (effect, write) = match (slot.presence, &self.blueprint) {
+                _ if may_tell_agent && slot.sent.freezer != Some(freezer) => {
+                    let patch =
+                        json!({"metadata": {"annotations": {format!("{FREEZER_PREFIX}{}", slot.uid): freezer}}});
+                    let node = Object::of::<Node>(None, &slot.share.node);
+                    (Effect::ToldAgent(freezer), Write::Patch(Operation::FreezePod, node, patch))
+                }
                 (Presence::Gone, _) => continue,
                 (Presence::Wanted, _) if self.stop.is_some() => {
                     slot.presence = Presence::Gone;
@@ -91,6 +102,7 @@ impl Attempt {
             preemption_warning: self.stop.as_ref().is_some_and(Stop::has_warning),
             requeued: self.cause() == Some(Cause::Requeued),
             signals: metadata::signals_that_fit(&self.signals),
+            suspensions: self.suspension.record,
         };
         let delay = if control.requeued { TIME_TO_SEE_A_REQUEUE } else { Seconds(0) };
         let halted = self.stop.as_ref().is_some_and(|stop| now >= stop.due + delay);
@@ -110,6 +122,7 @@ impl Attempt {
                 self.stop.get_or_insert(Stop::at_once(cause, message, now));
             }
             (Effect::Ordered(orders), None | Some(Failure::NotFound)) => slot.sent.orders = orders,
+            (Effect::ToldAgent(order), None | Some(Failure::NotFound)) => slot.sent.freezer = Some(order),
             (Effect::Deleted, Some(Failure::NotFound)) if unseen => slot.presence = Presence::Gone,
             (Effect::Deleted, None | Some(Failure::NotFound)) => slot.sent.deletion = true,
             (Effect::Released, None | Some(Failure::NotFound)) => slot.sent.release = true,

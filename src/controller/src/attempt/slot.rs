@@ -36,6 +36,8 @@ pub struct Slot {
 #[derive(Debug, Default)]
 pub struct Sent {
     pub orders: Orders,
+    /// What its Node's annotation tells the agent to do with it, if that is known.
+    pub freezer: Option<Option<&'static str>>,
     pub deletion: bool,
     /// The removal of its finalizer.
     pub release: bool,

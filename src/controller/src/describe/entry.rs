@@ -39,6 +39,10 @@ impl Entries<'_> {
             allocated: held().reduce(Size::and),
             on_first_node: held().next(),
             billing: Some(terms.rate.cores()),
+            suspended_seconds: attempt
+                .ended
+                .map(|ended| attempt.suspension.length(ended).0)
+                .filter(|seconds| *seconds > 0),
             ..entry.part.clone()
         };
         let reports = attempt.slots().filter_map(|slot| slot.progress.report.as_ref()?.used);

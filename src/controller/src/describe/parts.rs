@@ -18,6 +18,7 @@ pub(super) fn in_slurm(state: JobState, exit_code: Option<i32>) -> (State, Optio
         JobState::Pending => (State::Pending, None),
         JobState::Starting => (State::Configuring, None),
         JobState::Running => (State::Running, None),
+        JobState::Suspended => (State::Suspended, None),
         JobState::Completing => (State::Completing, None),
         JobState::Completed => (State::Completed, None),
         JobState::Failed => (State::Failed, exit_code.map(|_| "NonZeroExitCode")),
@@ -94,6 +95,7 @@ pub(super) fn stored(snapshot: &Snapshot, copy: &JobCopy) -> Part {
         node_list: single.and_then(|status| status.node_list.clone()),
         exit_code: single.and_then(|status| status.exit_code),
         start: single.and_then(|status| status.start_time.as_ref()).map(|time| time.0),
+        suspended_seconds: status.suspended_seconds,
         restarts: single.map_or(0, |_| copy.progress.history(0).restarts),
         ..Part::default()
     }
@@ -129,6 +131,8 @@ fn running(snapshot: &Snapshot, task: TaskId, copy: &JobCopy, part: Part) -> Par
         start: attempt.started.map(clock::timestamp),
         restarts: history.restarts,
         attempt: Some(history.attempts),
+        suspended_seconds: Some(attempt.suspended_for.0).filter(|seconds| *seconds > 0),
+        suspended_since: attempt.suspension.and_then(|suspension| suspension.since).map(clock::timestamp),
         ..part
     }
 }

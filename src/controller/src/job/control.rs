@@ -3,8 +3,8 @@
 //! None of it may give the job an advantage. So its age starts again, it loses an extended time limit, and policy
 //! admits it again wherever it could otherwise get round a limit on submitted jobs.
 
-use hpcq_api::SignalTarget;
 use hpcq_api::status::{Admission, JobState};
+use hpcq_api::{Admin, SignalTarget};
 use hpcq_protocol::launch::{Recipients, SentSignal};
 use hpcq_types::{AttemptId, Instant};
 
@@ -22,6 +22,12 @@ const REQUEUED: &str = "requeued through spec.actions";
 impl JobRecord {
     pub fn is_task_cancelled(&self, index: u32) -> bool {
         self.is_cancelled() || self.actions.cancelled.contains(index)
+    }
+
+    /// Whether an administrator wants this attempt suspended.
+    pub fn is_kept_suspended(&self, attempt: AttemptId) -> bool {
+        let suspended = self.spec.admin.as_ref().map(Admin::suspended).unwrap_or_default();
+        suspended.get(&attempt.number).is_some_and(|tasks| tasks.contains(attempt.task.index))
     }
 
     /// Policy had accepted it, and has yet to again.

@@ -117,6 +117,7 @@ impl JobRecord {
         (status.partition, status.account) = (Some(terms.partition.to_string()), Some(terms.account.to_string()));
         status.qos = terms.qos.as_deref().map(String::from);
         status.time_limit = Some(time::format(terms.time_limit.0));
+        status.suspended_seconds = None;
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
         self.launches.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;

@@ -87,11 +87,11 @@ impl Progress {
 
     /// The state of the job as a whole.
     pub fn overall(&self) -> JobState {
-        use JobState::{Cancelled, Completing, Failed, Pending, Running, Starting};
+        use JobState::{Cancelled, Completing, Failed, Pending, Running, Starting, Suspended};
         let has = |state: &JobState| self.states.contains_key(state);
         match self.states.first_key_value() {
             Some((only, _)) if self.states.len() == 1 => *only,
-            _ => [Running, Starting, Completing, Pending, Cancelled].into_iter().find(has).unwrap_or(Failed),
+            _ => [Running, Starting, Suspended, Completing, Pending, Cancelled].into_iter().find(has).unwrap_or(Failed),
         }
     }
 

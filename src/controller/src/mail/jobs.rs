@@ -91,13 +91,13 @@ impl JobWatch {
         let (earlier, mut notices) = (std::mem::take(&mut self.time_used), Vec::new());
         for (id, attempt) in attempts.iter().filter(|(_, attempt)| attempt.ended.is_none()) {
             let job = jobs.get(&id.task.job).filter(|job| job.spec.mail_type.is_some() && job.is_current(*id));
-            let Some((job, started)) = job.zip(attempt.started) else { continue };
-            let used = wording::percent((now - started).0, attempt.time_limit.0);
+            let Some(job) = job.filter(|_| attempt.started.is_some()) else { continue };
+            let used = wording::percent(attempt.run_time(now).0, attempt.time_limit.0);
             self.time_used.insert(*id, used);
             let Some(before) = earlier.get(id) else { continue };
             let passed = WARNINGS.iter().find(|(at, warning)| before < at && *at <= used && wants(job, *warning));
             if let Some((at, _)) = passed.filter(|(_, warning)| self.is_news(job, *warning)) {
-                notices.push((job.id(), about(job, attempt).time_used(*at, now - started)));
+                notices.push((job.id(), about(job, attempt).time_used(*at, attempt.run_time(now))));
             }
         }
         notices

@@ -61,8 +61,8 @@ pub struct Held {
 }
 
 impl Held {
-    fn add(&mut self, share: &Share) {
-        self.cores += u64::from(share.cores);
+    fn add(&mut self, attempt: &Attempt, share: &Share) {
+        self.cores += if attempt.lends_cores_of(share) { 0 } else { u64::from(share.cores) };
         self.gpus += u64::from(share.gpus);
         self.memory_bytes = self.memory_bytes.saturating_add(share.memory_bytes);
     }
@@ -142,7 +142,7 @@ impl Census {
         let (terms, is_over) = (&attempt.terms, attempt.phase == Phase::Ended);
         for work in self.work(Some(&terms.partition), Some(&terms.account)) {
             work.attempts += u64::from(!is_over);
-            attempt.shares.iter().for_each(|share| work.held.add(share));
+            attempt.shares.iter().for_each(|share| work.held.add(attempt, share));
         }
         let is_overdue = match attempt.phase {
             Phase::Stopping { gone_by, .. } => gone_by + snapshot.settings.stuck_after <= snapshot.now,
@@ -159,15 +159,19 @@ impl Census {
     }
 
     fn count_nodes(&mut self, snapshot: &Snapshot) {
-        let shares = snapshot.attempts.values().flat_map(|attempt| &attempt.shares);
-        let shares = shares.map(|share| (&share.node, share)).into_group_map();
+        let shares = snapshot.attempts.values().flat_map(|it| it.shares.iter().map(move |share| (it, share)));
+        let shares = shares.into_group_map_by(|(_, share)| share.node.clone());
         for node in snapshot.nodes.values() {
             let mut is_used = false;
             // Both maps have the same keys.
             let all = snapshot.partitions.values().zip(self.partitions.values_mut());
             for (_, figures) in all.filter(|(partition, _)| partition.selector.matches(&node.labels)) {
                 figures.memory_bytes = figures.memory_bytes.saturating_add(node.allocatable.memory_bytes);
-                shares.get(&node.name).into_iter().flatten().for_each(|share| figures.occupied.add(share));
+                shares
+                    .get(&node.name)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|(attempt, share)| figures.occupied.add(attempt, share));
                 is_used = true;
             }
             if is_used {

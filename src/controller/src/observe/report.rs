@@ -18,6 +18,8 @@ pub struct ReportView {
     pub hardware: Option<(Vec<Core>, AgentReport)>,
     pub unhealthy: Option<String>,
     pub limits_jobs: bool,
+    /// The uids of the pods that its agent keeps frozen. `None` if that can freeze none.
+    pub frozen: Option<Vec<String>>,
     pub seccomp_profile: Option<String>,
     pub gpu_groups: Vec<u32>,
     /// By namespace, then by name.
@@ -48,6 +50,7 @@ impl ReportView {
             hardware,
             unhealthy: report.spec.unhealthy,
             limits_jobs: report.spec.limits_jobs,
+            frozen: report.spec.suspends_jobs.then_some(report.spec.frozen_pods),
             // Only hpcq's own profile is accepted, so that a node cannot weaken its jobs' confinement.
             seccomp_profile: report.spec.seccomp_profile.filter(|name| name == node_report::SECCOMP_PROFILE),
             gpu_groups: report.spec.gpu_groups.into_iter().filter(|gid| *gid > 0).take(MOST_GPU_GROUPS).collect(),

@@ -60,7 +60,7 @@ impl Planner {
     pub fn make_plan(&self, metrics: &Metrics) -> Plan {
         let _timer = metrics.plan_duration.start_timer();
         let mut plan = hpcq_sched::plan(&self.snapshot);
-        if plan.starts.is_empty() && plan.preemptions.is_empty() {
+        if plan.starts.is_empty() && plan.preemptions.is_empty() && plan.resumed(self.snapshot.now).next().is_none() {
             return plan;
         }
         let mut at_fault = HashSet::new();
@@ -152,8 +152,9 @@ fn replace<K: Ord, V: PartialEq>(all: &mut BTreeMap<K, V>, key: K, value: Option
     true
 }
 
-/// Keeps these jobs from starting or preempting by this plan.
+/// Keeps these jobs from starting, preempting or resuming by this plan.
 pub fn leave_out(plan: &mut Plan, jobs: &HashSet<JobId>) {
     plan.starts.retain(|start| !jobs.contains(&start.task.job));
     plan.preemptions.retain(|preemption| !jobs.contains(&preemption.preemptor.job));
+    plan.resumptions.retain(|id, _| !jobs.contains(&id.task.job));
 }

@@ -18,8 +18,8 @@ use crate::text::cut;
 pub const MAX_BYTES: usize = 4096;
 const SIGNAL_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 400;
-/// Kept free for the control and stop annotations, which come later: their signals, their message, and 400 for the rest.
-const LATER_BYTES: usize = SIGNAL_BYTES + MESSAGE_BYTES + 400;
+/// Kept free for the control and stop annotations, which come later: their signals, their message, and 600 for the rest.
+const LATER_BYTES: usize = SIGNAL_BYTES + MESSAGE_BYTES + 600;
 const LIST_BYTES: usize = 256;
 const RECORD_VARIABLE: &str = "HPCQ_RECORD";
 /// The annotation's value when the record itself is in that variable.

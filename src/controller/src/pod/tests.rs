@@ -93,6 +93,14 @@ fn longest_orders() -> BTreeMap<String, String> {
         preemption_warning: true,
         requeued: true,
         signals: metadata::signals_that_fit(&Vec::from_iter((0..2048).map(|it| signal(noise(55), 10 + it % 20)))),
+        suspensions: Some(hpcq_protocol::launch::Suspensions {
+            serial: u32::MAX,
+            seconds: hpcq_types::Seconds(u64::MAX),
+            stage: hpcq_protocol::launch::SuspensionStage::Freezing {
+                ordered: Instant(i64::MAX),
+                preemptor: Some(TASK),
+            },
+        }),
     };
     let cause = Cause::Preempted { by: TASK, requeue: false };
     let stop = Stop::at_once(cause, "a\u{1}\"\u{8a9e}".repeat(5000), Instant(i64::MAX));

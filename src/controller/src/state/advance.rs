@@ -4,6 +4,7 @@ use hpcq_api::status::JobState;
 use hpcq_types::Instant;
 
 use super::State;
+use crate::attempt::suspension::Reports;
 use crate::attempt::{Attempt, Next, Slot, Verdict, diagnose, verdict};
 use crate::job::JobRecord;
 use crate::owners::{Context, History, Hooks, Jobs, Ledgers, Nodes, Reporter, Users};
@@ -92,6 +93,24 @@ impl Advance<'_> {
         news
     }
 
+    /// Takes in what the agents say of its pods' freezers.
+    fn follow_suspension(&self, attempt: &mut Attempt) {
+        if attempt.started.is_none() {
+            return;
+        }
+        let mut reports = Reports::default();
+        for Slot { uid, share, .. } in attempt.slots() {
+            match self.nodes.reports().get(&share.node).and_then(|report| report.frozen.as_ref()) {
+                Some(frozen) if frozen.contains(uid) => reports.any_frozen = true,
+                Some(_) => reports.any_running = true,
+                None => _ = reports.without_freezer.get_or_insert_with(|| share.node.clone()),
+            }
+        }
+        if attempt.suspension.follow(reports, attempt.stop.is_some(), self.now) {
+            attempt.pods.values_mut().for_each(|slot| slot.sent.freezer = None);
+        }
+    }
+
     /// Passes on what the job's owner asks for, stops the attempt if need be, and shows the job where it stands.
     fn follow_job(&mut self, attempt: &mut Attempt) {
         let (id, now) = (attempt.record.id, self.now);
@@ -103,6 +122,7 @@ impl Advance<'_> {
             job.show_time_limit(extended);
         }
         attempt.signals = job.signals_for(id);
+        attempt.suspension.is_kept = job.is_kept_suspended(id);
         if let Some(asked) = job.asked_stop(id, now) {
             attempt.stop_as_asked(asked);
         }
@@ -115,6 +135,9 @@ impl Advance<'_> {
             }
         }
         attempt.ended = attempt.end();
+        if attempt.ended.is_none() {
+            self.follow_suspension(attempt);
+        }
         if attempt.ended.is_some() && attempt.slots().any(|slot| slot.observed) {
             self.jobs.show_placement(attempt, self.context.snapshot());
         }
@@ -139,7 +162,7 @@ impl Advance<'_> {
             let message = "its job was deleted or has moved on".into();
             let stop = Stop::at_once(Cause::Abandoned, message, self.now);
             attempt.stop = attempt.stop.take().filter(|stop| stop.due <= self.now).or(Some(stop));
-            return;
+            return self.follow_suspension(attempt);
         }
         let job = self.jobs.get_mut(id.task.job).filter(|job| job.uid == attempt.record.job_uid);
         let verdict = match &job {
@@ -160,6 +183,7 @@ impl Advance<'_> {
             let verdict = job.overrule(id, verdict);
             let entry = self.history.attempt_ended(attempt, Some(job), &verdict, self.users.tenancy(), self.context);
             job.conclude(id.task.index, &verdict, self.now);
+            job.status.suspended_seconds = entry.part.suspended_seconds.filter(|_| job.status.array.is_none());
             attempt.awaits_revision = job.revision;
             announce(attempt, job, &verdict, self.context);
             self.reporter.attempt_ended(attempt, Some((job, &verdict, &entry)), self.context);

@@ -61,6 +61,9 @@ impl State {
         for preemption in &plan.preemptions {
             self.attempts.preempt(preemption, &mut self.context.planner, now);
         }
+        for id in plan.resumed(now) {
+            self.attempts.resume(id, &mut self.context.planner, now);
+        }
         self.jobs.show_waits(&plan, &undecided, &mut self.context.planner, now);
         self.context.planner.keep_plan(plan);
     }

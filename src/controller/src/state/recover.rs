@@ -32,7 +32,7 @@ pub fn find_attempts(state: &mut State, id: JobId, now: Instant) {
     let Some(job) = jobs.get_mut(id) else { return };
     for index in job.progress.tasks_where(JobState::is_active) {
         let id = AttemptId { task: TaskId { job: job.id(), index }, number: job.progress.history(index).attempts };
-        let ran = job.progress.state(index) == Some(JobState::Running);
+        let ran = matches!(job.progress.state(index), Some(JobState::Running | JobState::Suspended));
         match attempts.get_mut(id) {
             Some(attempt) if ran => attempt.assume_started(job.status.start_time.as_ref().map(clock::instant)),
             Some(_) => {}

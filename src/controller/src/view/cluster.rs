@@ -79,8 +79,13 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
 
 /// `None` if it is in no partition.
 fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Option<records::Node> {
-    let allocated = holdings.iter().map(|(_, share)| held(share)).reduce(records::Size::and).unwrap_or_default();
-    let is_taken_whole = holdings.iter().any(|(attempt, _)| attempt.terms.exclusive);
+    let in_use = |(attempt, share): &(&Attempt, &Share)| match attempt.lends_cores_of(share) {
+        true => records::Size { cpus: 0, ..held(share) },
+        false => held(share),
+    };
+    let allocated = holdings.iter().map(in_use).reduce(records::Size::and).unwrap_or_default();
+    let is_taken_whole =
+        holdings.iter().any(|(attempt, share)| attempt.terms.exclusive && !attempt.lends_cores_of(share));
     let partitions = Some(describe::node::partitions(&view.snapshot, node)).filter(|all| !all.is_empty())?;
     let cores = &node.topology.cores;
     let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();

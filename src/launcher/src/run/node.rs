@@ -29,6 +29,8 @@ use crate::tasks::processes::{self, LEFTOVER_GRACE};
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// The same while the job waits for the node's agent.
 const CHECK_AGENT_EVERY: Duration = Duration::from_millis(20);
+/// A check that is this late was probably frozen. Only the controller's word that it was makes that time not count.
+const FROZEN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Node<'a> {
     job: &'a Job,
@@ -40,6 +42,8 @@ pub struct Node<'a> {
     control: Control,
     memory: OomKills,
     next_check: Instant,
+    /// By how much checks have been late since the tasks started.
+    frozen_for: Duration,
 
     phase: Phase,
     /// A stop can begin in any phase.
@@ -87,6 +91,7 @@ impl<'a> Node<'a> {
             control: Control::default(),
             memory: OomKills::new(&job.paths),
             next_check: Instant::now(),
+            frozen_for: Duration::ZERO,
             phase: Phase::Joining,
             stopping: None,
             tasks: Tasks::none(),
@@ -223,6 +228,7 @@ impl<'a> Node<'a> {
     }
 
     fn check(&mut self) {
+        let late = self.next_check.elapsed();
         self.next_check = Instant::now() + CHECK_EVERY;
         self.read_control();
         if self.control.requeued && !self.is_stopping() {
@@ -233,7 +239,10 @@ impl<'a> Node<'a> {
         if let Phase::Started { at, .. } = self.phase {
             self.notifier.send(&self.control.signals, self.job, &self.tasks.pids());
             if !self.is_stopping() {
-                return self.check_time(at.elapsed().as_secs());
+                // The controller's own count of the suspension would reach the control file only after the thaw.
+                self.frozen_for += if late >= FROZEN_AFTER { late } else { Duration::ZERO };
+                let suspended = self.control.suspensions.map_or(Duration::ZERO, |_| self.frozen_for);
+                return self.check_time(at.elapsed().saturating_sub(suspended).as_secs());
             }
         }
         if self.is_overdue(Duration::ZERO) {

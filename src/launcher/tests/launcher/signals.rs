@@ -10,6 +10,7 @@ const PREEMPTED: Control = Control {
     time_limit_seconds: None,
     preemption_warning: true,
     requeued: false,
+    suspensions: None,
     signals: Vec::new(),
 };
 

@@ -47,8 +47,8 @@ impl Efficiency {
         };
         Some(Self {
             cpu_milliseconds,
-            core_seconds: entry.elapsed().saturating_mul(sizing.cpus),
-            elapsed: entry.elapsed(),
+            core_seconds: entry.run_seconds().saturating_mul(sizing.cpus),
+            elapsed: entry.run_seconds(),
             peak_bytes,
             is_estimate: entry.used.is_some() && sizing.nodes > 1,
             demand: Demand::of(entry, cpu_milliseconds, node_peak_bytes),

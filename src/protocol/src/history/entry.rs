@@ -107,6 +107,11 @@ impl Entry {
     }
 
     /// The seconds for which it ran.
+    pub fn run_seconds(&self) -> u64 {
+        self.elapsed().saturating_sub(self.part.end.map_or(0, |end| self.part.suspended(end)))
+    }
+
+    /// The seconds from its start to its end, suspensions included.
     pub fn elapsed(&self) -> u64 {
         let span = self.part.start.zip(self.part.end).map(|(start, end)| end.as_second() - start.as_second());
         span.unwrap_or(0).max(0).unsigned_abs()

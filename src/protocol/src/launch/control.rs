@@ -1,5 +1,6 @@
 //! What the controller tells a launcher that is running.
 
+use hpcq_types::{Instant, Seconds, TaskId};
 use serde::{Deserialize, Serialize};
 
 /// What changes while a pod runs.
@@ -21,6 +22,38 @@ pub struct Control {
     /// What the job's owner has sent it lately, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<SentSignal>,
+    /// Present from its first suspension on. The controller keeps it here for the next leader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspensions: Option<Suspensions>,
+}
+
+/// For how long an attempt has been suspended, and whether it is now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Suspensions {
+    /// Counts changes, since some of an attempt's pods may have missed the last.
+    pub serial: u32,
+    /// Of those that are over.
+    pub seconds: Seconds,
+    pub stage: SuspensionStage,
+}
+
+/// `ordered` is when the controller asked for the change, and `since` when it saw that all pods were frozen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum SuspensionStage {
+    #[default]
+    Running,
+    Freezing {
+        ordered: Instant,
+        preemptor: Option<TaskId>,
+    },
+    Frozen {
+        since: Instant,
+        preemptor: Option<TaskId>,
+    },
+    Thawing {
+        since: Instant,
+        ordered: Instant,
+    },
 }
 
 /// A signal from the job's owner. It is sent once, however long it stays in [`Control`].

@@ -143,6 +143,18 @@ pub struct Part {
     /// While it has nodes, the number of its attempt.
     pub attempt: Option<u32>,
     pub priority: Option<Priority>,
+    /// The length of its suspensions that are over.
+    pub suspended_seconds: Option<u64>,
+    /// When the present one began.
+    pub suspended_since: Option<Timestamp>,
+}
+
+impl Part {
+    /// For how long it has been suspended, up to its end or else to `now`.
+    pub fn suspended(&self, now: Timestamp) -> u64 {
+        let present = self.suspended_since.map_or(0, |since| self.end.unwrap_or(now).as_second() - since.as_second());
+        self.suspended_seconds.unwrap_or(0).saturating_add(present.max(0).unsigned_abs())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
@@ -152,6 +164,7 @@ pub enum State {
     Pending,
     Configuring,
     Running,
+    Suspended,
     Completing,
     Completed,
     Cancelled,
@@ -173,6 +186,7 @@ impl State {
             Self::Pending => ["PENDING", "PD"],
             Self::Configuring => ["CONFIGURING", "CF"],
             Self::Running => ["RUNNING", "R"],
+            Self::Suspended => ["SUSPENDED", "S"],
             Self::Completing => ["COMPLETING", "CG"],
             Self::Completed => ["COMPLETED", "CD"],
             Self::Cancelled => ["CANCELLED", "CA"],

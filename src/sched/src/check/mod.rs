@@ -18,6 +18,7 @@ mod queue;
 mod request;
 mod resource;
 mod space;
+mod suspension;
 mod tally;
 mod terms;
 mod violation;
@@ -50,6 +51,7 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
     licenses.check(&mut found);
     let could_spare = |victim: &_| space.could_spare(victim) && licenses.could_spare(victim, &space);
     preemption::check(snapshot, plan, &claims, could_spare, &mut found);
+    suspension::check(snapshot, plan, &mut found);
     found.0
 }
 

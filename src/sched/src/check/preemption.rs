@@ -22,7 +22,8 @@ pub(super) fn check(
             (_, None) => Err("makes room that is not booked".into()),
             (Some(victim), Some(booking)) => require!(taken.insert(victim.id), "is taken twice")
                 .and(allowed(snapshot, preemption, victim, booking))
-                .and(require!(!could_spare(victim), "could be spared")),
+                // One that is frozen already loses no work.
+                .and(require!(victim.suspension.is_some() || !could_spare(victim), "could be spared")),
         };
         if let Err(detail) = verdict {
             let detail = format!("preempts job {}, which {detail}", preemption.victim.task.job);
@@ -45,7 +46,11 @@ fn allowed(snapshot: &Snapshot, preemption: &Preemption, victim: &Attempt, booki
 
     let run_time = snapshot.now - victim.started.unwrap_or(snapshot.now);
     require!(run_time >= policy.minimum_run_time, "has not had its minimum run time")?;
-    require!(victim.started.is_none() || preemption.grace >= policy.grace, "is denied its grace time")?;
+    let suspend = policy.mode == PreemptMode::Suspend;
+    require!(preemption.suspend == suspend, "should {}be suspended", if suspend { "" } else { "not " })?;
+    require!(!suspend || victim.can_suspend, "cannot be frozen")?;
+    require!(suspend || victim.suspension.is_none(), "is suspended")?;
+    require!(suspend || victim.started.is_none() || preemption.grace >= policy.grace, "is denied its grace time")?;
     let requeue = policy.mode == PreemptMode::Requeue && victim.terms.requeue;
     require!(preemption.requeue == requeue, "should {}be requeued", if requeue { "" } else { "not " })
 }

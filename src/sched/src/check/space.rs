@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::layout::needs_more_than_ids;
 use super::resource::{Resource, amounts};
+use super::suspension::{frees_cores, suspended_ends};
 use super::{Claim, Findings, Rule};
 use crate::model::{Node, Plan, Snapshot};
 
@@ -16,11 +17,20 @@ enum Holder<'a> {
     Claim(&'a Claim<'a>),
 }
 
+/// What is held of a share. A suspended attempt holds its cores for less time than the rest.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    All,
+    Cores,
+    Rest,
+}
+
 /// One share, for a time.
 #[derive(Clone, Copy)]
 struct Hold<'a> {
     holder: Holder<'a>,
     share: &'a Share,
+    part: Part,
     from: Instant,
     until: Instant,
 }
@@ -34,10 +44,15 @@ impl<'a> Hold<'a> {
     }
 
     fn amounts(&self, node: &Node) -> Vec<(Resource<'a>, u64)> {
-        match self.holder {
+        let mut amounts = match self.holder {
             Holder::Attempt(attempt) => amounts(self.share, node, &attempt.gpu_resource, attempt.terms.exclusive),
             Holder::Claim(claim) => amounts(self.share, node, &claim.partition.gpu_resource, claim.terms.exclusive),
+        };
+        if self.part != Part::All {
+            let is_of_cores = |resource: &Resource| matches!(resource, Resource::Cpus | Resource::Exclusivity);
+            amounts.retain(|(resource, _)| is_of_cores(resource) == (self.part == Part::Cores));
         }
+        amounts
     }
 
     fn uses(&self, node: &Node, resource: Resource, at: Instant) -> bool {
@@ -50,7 +65,7 @@ impl<'a> Hold<'a> {
     }
 
     fn cpus(&self) -> Option<&'a IndexSet> {
-        self.share.layout.as_ref().map(|layout| &layout.cpus)
+        self.share.layout.as_ref().filter(|_| self.part != Part::Rest).map(|layout| &layout.cpus)
     }
 }
 
@@ -68,24 +83,40 @@ impl<'a> Space<'a> {
         let mut holds = BTreeMap::<_, Vec<_>>::new();
         for claim in claims {
             for share in claim.shares {
-                let hold = Hold { holder: Holder::Claim(claim), share, from: claim.from, until: claim.until };
+                let hold =
+                    Hold { holder: Holder::Claim(claim), share, part: Part::All, from: claim.from, until: claim.until };
                 holds.entry(&share.node).or_default().push(hold);
             }
         }
         let graces: BTreeMap<AttemptId, Seconds> = plan.preemptions.iter().map(|it| (it.victim, it.grace)).collect();
+        let suspended = suspended_ends(snapshot, plan);
         for attempt in snapshot.attempts.values() {
+            if let Some(&until) = suspended.get(&attempt.id) {
+                let resumes = plan.resumptions.get(&attempt.id).copied();
+                for share in &attempt.shares {
+                    let own = suspended_holds(attempt, share, snapshot.now, resumes, until);
+                    holds.entry(&share.node).and_modify(|holds| holds.extend(own));
+                }
+                continue;
+            }
             let evicted = graces.get(&attempt.id).map(|grace| (*grace + snapshot.settings.kill_grace).max(Seconds(1)));
             let end = expected_end(snapshot, attempt);
             let until = evicted.map_or(end, |span| end.min(snapshot.now + span));
             for share in &attempt.shares {
                 if let Some(holds) = holds.get_mut(&share.node) {
-                    holds.push(Hold { holder: Holder::Attempt(attempt), share, from: snapshot.now, until });
+                    holds.push(Hold {
+                        holder: Holder::Attempt(attempt),
+                        share,
+                        part: Part::All,
+                        from: snapshot.now,
+                        until,
+                    });
                 }
             }
         }
         let earlier = snapshot.attempts.values().filter_map(|attempt| match attempt.phase {
             Phase::Stopping { preemptor, .. } => preemptor,
-            _ => None,
+            _ => attempt.suspension?.preemptor,
         });
         Self { snapshot, holds, preemptors: plan.preemptions.iter().map(|it| it.preemptor).chain(earlier).collect() }
     }
@@ -129,7 +160,8 @@ impl<'a> Space<'a> {
     fn fits_beside(&self, victim: &Attempt, node: &Node, holds: &[Hold<'a>], own: usize) -> bool {
         let kept = holds.iter().enumerate().filter_map(|(position, &hold)| match hold.holder {
             Holder::Attempt(attempt) if attempt.id == victim.id => {
-                Some(Hold { until: expected_end(self.snapshot, victim), ..hold })
+                let whole = Hold { part: Part::All, until: expected_end(self.snapshot, victim), ..hold };
+                (hold.part != Part::Cores).then_some(whole)
             }
             // Another preemptor's room is kept for it from now on.
             Holder::Claim(_) if position != own && self.is_preemptor(&hold) => {
@@ -143,10 +175,30 @@ impl<'a> Space<'a> {
     }
 }
 
+/// It has its cores until it is frozen and again once it `resumes`, and all else throughout.
+fn suspended_holds<'a>(
+    attempt: &'a Attempt,
+    share: &'a Share,
+    now: Instant,
+    resumes: Option<Instant>,
+    until: Instant,
+) -> Vec<Hold<'a>> {
+    let hold = |part, from, until| Hold { holder: Holder::Attempt(attempt), share, part, from, until };
+    if !frees_cores(share) {
+        return vec![hold(Part::All, now, until)];
+    }
+    let freezing =
+        attempt.suspension.is_none_or(|it| it.since.is_none()).then(|| hold(Part::Cores, now, now + Seconds(1)));
+    let resumed = resumes.map(|at| hold(Part::Cores, at, until));
+    [Some(hold(Part::Rest, now, until)), freezing, resumed].into_iter().flatten().collect()
+}
+
 pub(super) fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
     let (now, settings) = (snapshot.now, &snapshot.settings);
     let end = match attempt.phase {
-        Phase::Active => attempt.started.unwrap_or(now) + attempt.terms.time_limit + settings.kill_grace,
+        Phase::Active => {
+            attempt.started.unwrap_or(now) + attempt.suspended_for + attempt.terms.time_limit + settings.kill_grace
+        }
         Phase::Stopping { gone_by, .. } => gone_by,
         Phase::Ended => return Instant::NEVER,
     };

@@ -37,6 +37,8 @@ pub enum Rule {
     Limit,
     Budget,
     Preemption,
+    /// Only a frozen attempt resumes, if no administrator keeps it suspended and its cores are free.
+    Resumption,
 }
 
 /// The first thing that is wrong, worded to follow "job 41".

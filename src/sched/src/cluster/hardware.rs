@@ -179,7 +179,8 @@ impl Hardware {
             gpus: usable.gpus.saturating_sub(to_u32(load.devices)),
             memory_bytes: usable.memory_bytes.saturating_sub(load.memory_bytes),
             pods: if load.exclusive > 0 || lacks_overhead_room { 0 } else { usable.pods.saturating_sub(load.pods) },
-            occupied: load.pods > 0,
+            // A pod that has lent its cores keeps nobody away.
+            occupied: load.cpus > 0 || load.floating > 0,
             sharable: load.cpus == 0,
         }
     }

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
-use hpcq_types::{Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Reservation, Seconds, TaskId};
+use hpcq_types::{
+    Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Reservation, Seconds, Share, TaskId,
+};
 
 use super::{HolderId, Timeline, Window};
 use crate::assign::{Assignment, Machine, Want};
@@ -49,6 +51,20 @@ pub struct Holder<'a> {
     pub preemptor: Option<TaskId>,
     /// It only keeps a preemptor's room free, from now until the booked start.
     pub is_placeholder: bool,
+    pub part: Part,
+}
+
+/// What a holder has of its shares. An attempt that is or could be suspended has one holder for its cores, and one for
+/// the rest.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Part {
+    #[default]
+    Whole,
+    /// The cores that it can lend, and its claim to have their nodes to itself.
+    Cores {
+        rest: HolderId,
+    },
+    Rest,
 }
 
 /// The ids that a holder has on one node.
@@ -65,8 +81,10 @@ pub struct Holding {
 /// When an attempt should be gone, or `None` if nobody knows.
 pub fn due(attempt: &Attempt, snapshot: &Snapshot) -> Option<Instant> {
     match attempt.phase {
+        Phase::Active if attempt.suspension.is_some() => None,
         Phase::Active => {
-            Some(attempt.started.unwrap_or(snapshot.now) + attempt.terms.time_limit + snapshot.settings.kill_grace)
+            let started = attempt.started.unwrap_or(snapshot.now) + attempt.suspended_for;
+            Some(started + attempt.terms.time_limit + snapshot.settings.kill_grace)
         }
         Phase::Stopping { gone_by, .. } => Some(gone_by),
         Phase::Ended => None,
@@ -86,11 +104,21 @@ pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preempt
     let partition = snapshot.partitions.get(&attempt.terms.partition)?;
     let qos = attempt.terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
     let terms = partition.preemption_under(qos);
-    (attempt.phase == Phase::Active && terms.mode != PreemptMode::Never).then_some((terms, partition.priority_tier))
+    let is_possible = match terms.mode {
+        PreemptMode::Never => false,
+        PreemptMode::Requeue | PreemptMode::Cancel => attempt.suspension.is_none(),
+        PreemptMode::Suspend => attempt.can_suspend && attempt.shares.iter().any(Share::can_lend_cores),
+    };
+    (attempt.phase == Phase::Active && is_possible).then_some((terms, partition.priority_tier))
 }
 
 /// Whether the node is one of the reservation's.
 pub fn covers(reservation: &Reservation, node: &Node) -> bool {
     reservation.selector.matches(&node.labels)
         && reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)))
+}
+
+/// The longest that a suspended attempt can still run.
+pub fn time_left(attempt: &Attempt, now: Instant) -> Seconds {
+    Seconds(attempt.terms.time_limit.0.saturating_sub(attempt.run_time(now).0))
 }

@@ -13,15 +13,17 @@ mod network;
 mod node_filter;
 mod pool;
 mod state;
+mod suspension;
 mod timeline;
 mod view;
 
 pub use hardware::{Hardware, Member, PartitionSize, Room, outage, partition_size, untolerated};
-pub use host::{Holder, Host, HostId, covers, due, planned_end, preemptibility};
+pub use host::{Holder, Host, HostId, Part, covers, due, planned_end, preemptibility, time_left};
 pub use ids::IdView;
 pub use licenses::compete;
 pub use node_filter::NodeCriteria;
 pub use pool::{Pool, Pools};
 pub use state::Cluster;
+pub use suspension::{could_delay_later_work, hold_for_resumption};
 pub use timeline::{HolderId, Load, ResourceId, Timeline, Window};
 pub use view::View;

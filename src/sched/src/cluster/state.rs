@@ -4,11 +4,14 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use foldhash::HashMap;
-use hpcq_types::{GRES_LABEL_PREFIX, Instant, Name, Phase, Seconds, Share, TaskId};
+use hpcq_types::{Attempt, GRES_LABEL_PREFIX, Instant, Name, Phase, PreemptMode, Seconds, Share, Suspension, TaskId};
 
 use super::host::Holding;
 use super::licenses::LicenseUse;
-use super::{Holder, HolderId, Host, HostId, Load, ResourceId, Timeline, Window, covers, due, network, planned_end};
+use super::{
+    Holder, HolderId, Host, HostId, Load, Part, ResourceId, Timeline, Window, covers, due, network, planned_end,
+    preemptibility, time_left,
+};
 use crate::assign::{Assignment, Machines, Want, cpu_set};
 use crate::model::{Node, Snapshot};
 use crate::number::to_u32;
@@ -75,10 +78,32 @@ impl<'a> Cluster<'a> {
                 leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + settings.kill_grace),
                 preemptor,
                 is_placeholder: false,
+                part: Part::Whole,
             };
-            cluster.hold(holder, &attempt.shares, &[]);
+            let is_suspendable =
+                || preemptibility(snapshot, attempt).is_some_and(|(it, _)| it.mode == PreemptMode::Suspend);
+            match attempt.suspension.is_some() || attempt.can_suspend && is_suspendable() {
+                true => cluster.hold_in_parts(holder, attempt),
+                false => _ = cluster.hold(holder, &attempt.shares, &[]),
+            }
         }
         cluster
+    }
+
+    /// A suspended attempt gets its cores back, and its true end, from [`hold_for_resumption`](super::hold_for_resumption).
+    fn hold_in_parts(&mut self, whole: Holder<'a>, attempt: &Attempt) {
+        let (mut rest, mut cores) = (Holder { part: Part::Rest, ..whole }, Some(whole));
+        if let Some(Suspension { since, preemptor, is_kept }) = attempt.suspension {
+            if !is_kept {
+                rest.window = self.window(self.now, time_left(attempt, self.now));
+            }
+            let window = Window { start: self.now, end: self.now + Seconds(1) };
+            cores = since.is_none().then_some(Holder { window, leaving: true, preemptor, ..whole });
+        }
+        let rest = self.hold(rest, &attempt.shares, &[]);
+        if let Some(cores) = cores {
+            self.hold(Holder { part: Part::Cores { rest }, licenses: None, ..cores }, &attempt.shares, &[]);
+        }
     }
 
     pub fn host_named(&self, name: &str) -> Option<HostId> {
@@ -136,7 +161,11 @@ impl<'a> Cluster<'a> {
 
     /// Puts a known holder's shares on their nodes.
     pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
-        let Holder { window, exclusive, gpu_resource, licenses, .. } = *self.holder(id);
+        let Holder { window, exclusive, gpu_resource, licenses, part, .. } = *self.holder(id);
+        // A resumption that has been put off.
+        if window.end <= window.start {
+            return;
+        }
         if let Some(licenses) = licenses {
             self.licenses.hold(id, window, licenses);
         }
@@ -152,13 +181,27 @@ impl<'a> Cluster<'a> {
                 exclusive: exclusive.into(),
                 floating: (share.cpus == 0).into(),
             };
+            let (load, has_cores) = match part {
+                Part::Cores { .. } if !share.can_lend_cores() => continue,
+                Part::Cores { .. } => (Load { cpus: load.cpus, exclusive: load.exclusive, ..Load::default() }, true),
+                Part::Rest if share.can_lend_cores() => (Load { cpus: 0, exclusive: 0, ..load }, false),
+                Part::Rest | Part::Whole => (load, true),
+            };
+            let has_rest = !matches!(part, Part::Cores { .. });
             let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.resource_id(name));
             self.versions[host] += 1;
             self.hosts[host].timeline.hold(id, window, load, gpus);
-            self.hold_extras(id, host, share);
+            if has_rest {
+                self.hold_extras(id, host, share);
+            }
 
             if let Some(layout) = &share.layout {
-                let (ids, predicted) = (Assignment::of(layout), self.predicted.get(&(id, host)).copied());
+                let (mut ids, predicted) = (Assignment::of(layout), self.predicted.get(&(id, host)).copied());
+                if !has_rest {
+                    ids = Assignment { cpus: ids.cpus, ..Assignment::default() };
+                } else if !has_cores {
+                    ids.cpus = Default::default();
+                }
                 let holding = Holding { holder: id, window, ids, shares_gpu: share.gpu_shares > 0, predicted };
                 let holdings = &mut self.hosts[host].holdings;
                 let place = holdings.partition_point(|other| (other.window.start, other.holder) < (window.start, id));

@@ -148,6 +148,11 @@ impl Timeline {
         self.changes.iter().filter(|change| !change.takes).map(|change| (change.at, change.holder))
     }
 
+    /// When the last load of some kind is given back.
+    pub fn last_release(&self, is_of_kind: impl Fn(Load) -> bool) -> Option<Instant> {
+        self.changes.iter().rfind(|change| !change.takes && is_of_kind(change.load)).map(|change| change.at)
+    }
+
     /// The first time from `from` on at which something more is taken.
     pub fn next_taking(&self, from: Instant) -> Instant {
         let later = self.changes.iter().rev().take_while(|change| change.at >= from);

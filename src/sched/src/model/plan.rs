@@ -17,12 +17,20 @@ pub struct Plan {
     pub eligibility: Vec<(JobId, Eligibility)>,
     pub starts: Vec<Start>,
     pub preemptions: Vec<Preemption>,
+    /// When suspended attempts get their cores back. Those whose time is now resume.
+    pub resumptions: BTreeMap<AttemptId, Instant>,
     /// In the order that they were made.
     pub bookings: Vec<Booking>,
     /// Every accepted job that still has a pending task after `starts`, in queue order.
     pub waiting: Vec<Waiting>,
     /// The next time at which the plan may differ though nothing else has changed.
     pub review_at: Option<Instant>,
+}
+
+impl Plan {
+    pub fn resumed(&self, now: Instant) -> impl Iterator<Item = AttemptId> {
+        self.resumptions.iter().filter(move |(_, at)| **at <= now).map(|(id, _)| *id)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +46,8 @@ pub struct Preemption {
     pub victim: AttemptId,
     pub preemptor: TaskId,
     pub requeue: bool,
+    /// The victim is frozen and not stopped. It may be frozen already, and then only stays so for longer.
+    pub suspend: bool,
     /// Between the warning and TERM.
     pub grace: Seconds,
 }

@@ -15,6 +15,7 @@ mod pass;
 mod placement;
 mod preempt;
 mod queue;
+mod resume;
 mod review;
 mod schedule;
 mod short_first;
@@ -43,7 +44,7 @@ fn run_cycle(snapshot: &Snapshot, first_fit: bool) -> Plan {
         arrivals.extend((!job.accepted).then_some(job));
         dependents.extend(job.dependency.is_some().then_some(job));
     }
-    if pending.is_empty() {
+    if pending.is_empty() && !snapshot.attempts.values().any(resume::wants_to_resume) {
         return Plan::default();
     }
     let dependencies = Dependencies::settle(snapshot, &dependents);

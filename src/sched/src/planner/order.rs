@@ -55,7 +55,7 @@ pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Depende
 fn jobs_with_stopping_attempts(cycle: &Cycle) -> HashSet<JobId> {
     let tasks = cycle.snapshot.attempts.values().flat_map(|attempt| match attempt.phase {
         Phase::Stopping { preemptor, .. } => [Some(attempt.id.task), preemptor],
-        _ => [None, None],
+        _ => [None, attempt.suspension.and_then(|suspension| suspension.preemptor)],
     });
     tasks.flatten().map(|task| task.job).collect()
 }

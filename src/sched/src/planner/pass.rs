@@ -11,6 +11,7 @@ use super::cycle::Cycle;
 use super::placement::Placement;
 use super::preempt::Eviction;
 use super::queue::Entry;
+use super::resume::plan_resumption;
 use crate::cluster::{Holder, HolderId, Window, preemptibility};
 use crate::model::{Booking, Preemption, Start};
 use crate::policy::Budgets;
@@ -89,14 +90,23 @@ impl<'c, 'a> Pass<'c, 'a> {
         let placement = found.placement.clone().into_booking(&self.cycle.cluster);
         for victim in &found.victims {
             self.cycle.cluster.evict(victim.holder, victim.gone_by, preemptor);
-            let (requeue, grace) = (victim.requeue, victim.grace);
-            self.cycle.plan.preemptions.push(Preemption { victim: victim.attempt.id, preemptor, requeue, grace });
+            let (requeue, suspend, grace) = (victim.requeue, victim.rest.is_some(), victim.grace);
+            self.cycle.plan.preemptions.push(Preemption {
+                victim: victim.attempt.id,
+                preemptor,
+                requeue,
+                suspend,
+                grace,
+            });
         }
         self.count(trial.choice, &placement);
         let (booked, shares) = (self.holder(trial, &placement, start), placement.shares.clone());
         let holder = self.add_booking(trial, booked, placement);
         let window = Window { start: self.cycle.cluster.now, end: start };
         self.cycle.cluster.hold(Holder { window, is_placeholder: true, ..booked }, &shares, &[]);
+        for rest in found.victims.iter().filter_map(|victim| victim.rest) {
+            plan_resumption(self.cycle, rest, Some(preemptor));
+        }
 
         candidate.take(preemptor.index);
         candidate.preempting += 1;

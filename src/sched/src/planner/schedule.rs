@@ -15,6 +15,7 @@ use super::pass::{Pass, Step, Trial};
 use super::placement::{Miss, Placement};
 use super::preempt::{Eviction, find_eviction, outranks_any};
 use super::queue::{Entry, Queue};
+use super::resume::plan_resumptions;
 use super::short_first;
 use super::start::{PastFailures, find_start};
 use crate::catalog::Named;
@@ -25,6 +26,7 @@ use crate::reason::{ExceededLimit, Fault, Reason};
 pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) {
     let mut pass = Pass::new(cycle);
     pass.serve_preemptors(queue);
+    plan_resumptions(pass.cycle, |task| pass.bookings.values().any(|booking| booking.task == task));
     for position in 0..queue.entries.len() {
         let entry = queue.entries[position];
         if entry.known_reason(&pass.cycle.router).is_none() {
@@ -39,8 +41,9 @@ impl<'a> Pass<'_, 'a> {
     /// Tasks whose victims are stopping go before everything else, and keep their room whatever the depths.
     fn serve_preemptors(&mut self, queue: &mut Queue<'a>) {
         let mut claims = BTreeMap::<JobId, BTreeMap<u32, JobId>>::new();
-        for (_, victim) in self.cycle.cluster.holders().filter(|(_, holder)| holder.leaving) {
-            if let Some(task) = victim.preemptor {
+        for (_, victim) in self.cycle.cluster.holders() {
+            let suspended_for = || victim.attempt?.suspension?.preemptor;
+            if let Some(task) = victim.preemptor.filter(|_| victim.leaving).or_else(suspended_for) {
                 claims.entry(task.job).or_default().entry(task.index).or_insert(victim.job);
             }
         }

@@ -204,7 +204,7 @@ impl<'a> FairTree<'a> {
         for attempt in snapshot.attempts.values() {
             let Some(branch) = self.by_name.get(&*attempt.terms.account) else { continue };
             let (branch, now) = (&mut self.branches[*branch], snapshot.now);
-            let so_far = attempt.terms.rate.over(now - attempt.started.unwrap_or(now)).min(attempt.committed);
+            let so_far = attempt.terms.rate.over(attempt.run_time(now)).min(attempt.committed);
             branch.own.usage = branch.own.usage + so_far;
             if let Some((_, user)) = branch.place_of(&attempt.user).map(|place| &mut branch.users[place]) {
                 user.usage = user.usage + so_far;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hpcq_types::{
     Account, Attempt, AttemptId, Instant, Job, JobId, Order, Partition, Phase, Qos, Reservation, Seconds, Settings,
-    TaskId,
+    Suspension, TaskId,
 };
 
 use super::{GPU, JobBuilder, NodeBuilder, Planned, date, hours, names, node};
@@ -176,15 +176,39 @@ impl Site {
                 phase: Phase::Active,
                 committed: start.terms.rate.over(start.terms.time_limit),
                 committed_gpus: start.terms.gpu_rate.over(start.terms.time_limit),
+                can_suspend: true,
+                ..Attempt::default()
             };
             self.snapshot.attempts.insert(attempt.id, attempt);
         }
         for preemption in &plan.preemptions {
             let gone_by = now + preemption.grace + self.snapshot.settings.kill_grace;
             let victim = self.snapshot.attempts.get_mut(&preemption.victim).expect("a running victim");
+            if preemption.suspend {
+                victim.suspension.get_or_insert_default().preemptor = Some(preemption.preemptor);
+                continue;
+            }
             victim.phase = Phase::Stopping { gone_by, preemptor: Some(preemption.preemptor) };
             self.victims.insert(preemption.victim, preemption.requeue);
         }
+        for id in plan.resumed(now) {
+            let attempt = self.snapshot.attempts.get_mut(&id).expect("a suspended attempt");
+            let since = attempt.suspension.take().and_then(|suspension| suspension.since).expect("a frozen attempt");
+            attempt.suspended_for = attempt.suspended_for + (now - since);
+        }
+    }
+
+    /// The agents report the attempts frozen that were to be.
+    pub fn freeze(&mut self) {
+        let now = self.now();
+        for suspension in self.snapshot.attempts.values_mut().filter_map(|attempt| attempt.suspension.as_mut()) {
+            suspension.since.get_or_insert(now);
+        }
+    }
+
+    /// As `scontrol suspend` does.
+    pub fn suspend(&mut self, job: JobId) {
+        self.attempt(job).suspension = Some(Suspension { since: Some(self.now()), preemptor: None, is_kept: true });
     }
 
     /// Moves the clock, and ends nothing.
@@ -198,9 +222,12 @@ impl Site {
         let now = self.now();
         let end = |attempt: &Attempt| match attempt.phase {
             Phase::Stopping { gone_by, .. } => gone_by,
-            _ => attempt.started.unwrap_or(now) + attempt.terms.time_limit,
+            _ if attempt.suspension.is_some() => Instant::NEVER,
+            _ => attempt.started.unwrap_or(now) + attempt.suspended_for + attempt.terms.time_limit,
         };
-        let Some(next) = self.snapshot.attempts.values().map(end).min() else { return false };
+        let Some(next) = self.snapshot.attempts.values().map(end).min().filter(|at| *at < Instant::NEVER) else {
+            return false;
+        };
         self.snapshot.now = next.max(now);
         self.end(true, |attempt| end(attempt) == next);
         true
@@ -239,10 +266,12 @@ impl Site {
     fn end(&mut self, succeeded: bool, which: impl Fn(&Attempt) -> bool) {
         let (now, half_life) = (self.now(), self.snapshot.settings.half_life);
         let ended: Vec<_> = self.snapshot.attempts.extract_if(.., |_, attempt| which(attempt)).collect();
-        for (id, Attempt { user, terms, started, .. }) in ended {
+        for (id, attempt) in ended {
+            let run_time = attempt.run_time(now);
+            let Attempt { user, terms, started, .. } = attempt;
             let started = started.unwrap_or(now);
             let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
-            usage.record_attempt(&user, &terms, started, now - started, half_life);
+            usage.record_attempt(&user, &terms, started, run_time, half_life);
             let requeued = self.victims.remove(&id);
             let Some(job) = self.snapshot.jobs.get_mut(&id.task.job) else { continue };
             let tasks = &mut Arc::make_mut(job).tasks;

@@ -100,7 +100,7 @@ impl Case {
     /// Job 3 needs 3 cores, and takes job 1's.
     fn preempt(&mut self) -> &mut Self {
         self.plan.preemptions =
-            vec![Preemption { victim: RUNNING, preemptor: task(3), requeue: true, grace: Seconds(0) }];
+            vec![Preemption { victim: RUNNING, preemptor: task(3), requeue: true, suspend: false, grace: Seconds(0) }];
         (self.plan.bookings[0].start, self.plan.bookings[0].shares) = (NOW + Seconds(30), share(3));
         self
     }

@@ -36,6 +36,7 @@ mod short_first;
 mod spelling;
 mod starvation;
 mod subtrees;
+mod suspension;
 mod units;
 mod victims;
 

@@ -1,7 +1,7 @@
 //! Starting, preempting, ending and charging attempts.
 
 use hpcq_sched::{Preemption, Start};
-use hpcq_types::{Attempt, AttemptId, Charge, Instant, Phase};
+use hpcq_types::{Attempt, AttemptId, Charge, Instant, Phase, Suspension};
 
 use super::record::{Ending, Fate, Run};
 use super::state::Simulation;
@@ -32,6 +32,8 @@ impl Simulation {
             phase: Phase::Active,
             committed: terms.rate.over(terms.time_limit),
             committed_gpus: terms.gpu_rate.over(terms.time_limit),
+            can_suspend: true,
+            ..Attempt::default()
         };
         self.snapshot.attempts.insert(id, attempt);
         self.update(task.job, |job| {
@@ -40,10 +42,17 @@ impl Simulation {
         });
     }
 
-    /// A victim uses all of its grace time, and then obeys TERM at once.
+    /// A victim uses all of its grace time, and then obeys TERM at once. A suspension takes no time.
     pub(super) fn preempt(&mut self, preemption: &Preemption) {
         let id = preemption.victim;
         let Some(victim) = self.snapshot.attempts.get_mut(&id) else { return };
+        if preemption.suspend {
+            let now = self.snapshot.now;
+            let suspension = victim.suspension.get_or_insert(Suspension { since: Some(now), ..Suspension::default() });
+            suspension.preemptor = Some(preemption.preemptor);
+            let ending = self.endings.extract_if(.., |(_, other), _| *other == id).next();
+            return self.frozen.extend(ending.map(|((end, _), ending)| (id, (end - now, ending))));
+        }
         let at = self.snapshot.now + preemption.grace;
         let gone_by = at + self.snapshot.settings.kill_grace;
         victim.phase = Phase::Stopping { gone_by, preemptor: Some(preemption.preemptor) };
@@ -52,6 +61,17 @@ impl Simulation {
             self.endings.remove(&later);
             self.endings.insert((at, id), if requeue { Ending::Requeued } else { Ending::Preempted });
         }
+    }
+
+    pub(super) fn resume(&mut self, id: AttemptId) {
+        let now = self.snapshot.now;
+        let (Some(attempt), Some((left, ending))) = (self.snapshot.attempts.get_mut(&id), self.frozen.remove(&id))
+        else {
+            return;
+        };
+        let since = attempt.suspension.take().and_then(|suspension| suspension.since).unwrap_or(now);
+        attempt.suspended_for = attempt.suspended_for + (now - since);
+        self.endings.insert((now + left, id), ending);
     }
 
     pub(super) fn end(&mut self, id: AttemptId, end: Instant, ending: Ending) {
@@ -65,14 +85,15 @@ impl Simulation {
             );
             self.gone_victims.push(id);
         }
+        let (run_time, suspended) = (attempt.run_time(end), attempt.suspended_for);
         let (start, terms) = (attempt.started.unwrap_or(end), attempt.terms);
         let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
-        usage.record_attempt(&attempt.user, &terms, start, end - start, self.snapshot.settings.half_life);
+        usage.record_attempt(&attempt.user, &terms, start, run_time, self.snapshot.settings.half_life);
 
         let (job, index) = (id.task.job, id.task.index);
         let cores = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
         if let Some(record) = self.records.get_mut(&job) {
-            record.runs.push(Run { index, start, end, cores, terms, ending });
+            record.runs.push(Run { index, start, end, suspended, cores, terms, ending });
         }
         let mut finished = false;
         self.update(job, |job| {

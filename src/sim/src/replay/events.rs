@@ -86,13 +86,14 @@ impl Simulation {
         }
         plan.starts.iter().for_each(|start| self.start(start));
         plan.preemptions.iter().for_each(|preemption| self.preempt(preemption));
+        plan.resumed(self.snapshot.now).for_each(|id| self.resume(id));
     }
 
     fn next_event(&self, plan: &Plan) -> Option<Instant> {
         let now = self.snapshot.now;
         // A start or a refusal may be just what a dependent job waits for.
         let news = self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty());
-        if news || !self.gone_victims.is_empty() {
+        if news || plan.preemptions.iter().any(|it| it.suspend) || !self.gone_victims.is_empty() {
             return Some(now);
         }
         let end = self.endings.keys().next().map(|(at, _)| *at);

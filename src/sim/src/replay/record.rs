@@ -37,6 +37,8 @@ pub struct Run {
     pub index: u32,
     pub start: Instant,
     pub end: Instant,
+    /// How much of the time between the two it did not run.
+    pub suspended: Seconds,
     pub cores: u64,
     pub terms: Terms,
     pub ending: Ending,
@@ -62,6 +64,6 @@ impl Record {
 
 impl Run {
     pub fn length(&self) -> Seconds {
-        self.end - self.start
+        self.end - (self.start + self.suspended)
     }
 }

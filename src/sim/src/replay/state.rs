@@ -36,6 +36,8 @@ pub struct Simulation {
     pub starts: BTreeMap<TaskId, u32>,
     /// When and how each attempt will end.
     pub endings: BTreeMap<(Instant, AttemptId), Ending>,
+    /// How long each suspended attempt has yet to run, and how it will then end.
+    pub frozen: BTreeMap<AttemptId, (Seconds, Ending)>,
     /// Victims that have gone since the last cycle.
     pub gone_victims: Vec<AttemptId>,
     pub dependents: Dependents,

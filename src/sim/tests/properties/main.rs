@@ -10,6 +10,7 @@ mod replays;
 mod reported;
 mod sites;
 mod starvation;
+mod suspension;
 mod upsets;
 mod workloads;
 

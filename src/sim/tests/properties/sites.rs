@@ -148,7 +148,7 @@ prop_compose! {
 
 prop_compose! {
     fn preemptibility()(
-        mode in select(&[PreemptMode::Never, PreemptMode::Requeue, PreemptMode::Requeue, PreemptMode::Cancel]),
+        mode in select(&[PreemptMode::Never, PreemptMode::Requeue, PreemptMode::Requeue, PreemptMode::Cancel, PreemptMode::Suspend]),
         grace in sometimes(0.4, seconds(0, 300)),
         minimum in sometimes(0.3, seconds(0, 900)),
     ) -> Preemptibility {

@@ -155,7 +155,7 @@ impl Filter {
 
 fn states(names: &[String]) -> Result<Option<Vec<State>>, Error> {
     /// Slurm's other states, which no job here is ever in.
-    const NEVER: &str = "S SUSPENDED ST STOPPED BF BOOT_FAIL DL DEADLINE RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
+    const NEVER: &str = "ST STOPPED BF BOOT_FAIL DL DEADLINE RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
         RQ REQUEUED RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT";
     let mut states = Vec::new();
     for (typed, name) in names.iter().map(|name| (name, name.to_ascii_uppercase())) {

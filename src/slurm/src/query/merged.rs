@@ -264,6 +264,6 @@ pub fn so_far(mut entry: Entry, now: Timestamp) -> Entry {
     if !has_ended(&entry.part) {
         entry.part.end = Some(now);
     }
-    entry.charge = (entry.part.billing.unwrap_or(0.0) * 1000.0 * entry.elapsed() as f64) as u64;
+    entry.charge = (entry.part.billing.unwrap_or(0.0) * 1000.0 * entry.run_seconds() as f64) as u64;
     entry
 }

@@ -49,7 +49,8 @@ impl Row {
 
     pub fn elapsed(&self, caller: &Caller) -> Option<u64> {
         let end = self.part.end.unwrap_or(caller.now.timestamp());
-        self.has_times().then(|| self.started().map_or(0, |start| seconds_between(start, end)))
+        let ran = |start| seconds_between(start, end).saturating_sub(self.part.suspended(end));
+        self.has_times().then(|| self.started().map_or(0, ran))
     }
 
     /// The seconds from `since` until it started or was cancelled.
@@ -81,7 +82,9 @@ impl Row {
 
     /// When it ended, or will at the latest.
     pub fn end(&self) -> Option<Timestamp> {
-        let limit = || self.start()?.as_second().checked_add_unsigned(self.part.time_limit_seconds?);
+        let suspended = self.part.suspended_seconds.unwrap_or(0);
+        let limit =
+            || self.start()?.as_second().checked_add_unsigned(self.part.time_limit_seconds?.saturating_add(suspended));
         if self.part.state.is_finished() {
             self.part.end.filter(|_| self.has_times())
         } else {

@@ -14,6 +14,7 @@ pub const COMMANDS: &str = "Commands:
   show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses [NAME] | config
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
   hold IDS, uhold IDS, release IDS, requeue IDS, requeuehold IDS, top IDS
+  suspend IDS, resume IDS, by an administrator
   update JobId=ID [JobName= ArrayTaskThrottle= Nice= Priority= Comment= MailType= MailUser=]
     while it waits, [TimeLimit= TimeMin= StartTime= Partition= QOS= Account= Dependency= Requeue=]
     while it runs, a longer TimeLimit, by an administrator
@@ -47,6 +48,8 @@ pub enum Command {
     Change(Vec<JobName>, Change),
     Requeue { names: Vec<JobName>, hold: bool },
     Top(Vec<JobName>),
+    Suspend(Vec<JobName>),
+    Resume(Vec<JobName>),
 }
 
 impl Command {
@@ -72,7 +75,8 @@ impl Command {
             _ if is("ping", 3) => Ok(Self::Ping),
             _ if is("requeue", 3) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: false }),
             _ if is("requeuehold", 8) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: true }),
-            _ if is("suspend", 3) || is("resume", 3) => Err(unsupported(verb, "jobs cannot be suspended")),
+            _ if is("suspend", 3) => Ok(Self::Suspend(jobs()?)),
+            _ if is("resume", 3) => Ok(Self::Resume(jobs()?)),
             _ if is("top", 3) => Ok(Self::Top(jobs()?)),
             _ if is("write", 5) => Err(unsupported(verb, script)),
             _ => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),

@@ -53,7 +53,7 @@ const OPTIONS: &[Definition] = &[
 ];
 
 pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller) -> Result<String, Queue::Error> {
-    let unfinished = vec![State::Pending, State::Configuring, State::Running, State::Completing];
+    let unfinished = vec![State::Pending, State::Configuring, State::Running, State::Suspended, State::Completing];
     let (format, order, states) = match (given.has("start"), given.has("format")) {
         (true, _) => (START, "S,i", vec![State::Pending]),
         (false, true) => (LONG, "P,t", unfinished),

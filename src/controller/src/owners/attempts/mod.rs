@@ -50,13 +50,22 @@ impl Attempts {
 
     pub fn preempt(&mut self, preemption: &Preemption, planner: &mut Planner, now: Instant) {
         let Some(victim) = self.attempts.get_mut(&preemption.victim) else { return };
-        let Preemption { preemptor: by, requeue, grace, .. } = *preemption;
+        let Preemption { preemptor: by, requeue, suspend, grace, .. } = *preemption;
         // An attempt whose tasks have not started has nothing to save.
         let due = if victim.started.is_some() { now + grace } else { now };
         let (cause, message) = (Cause::Preempted { by, requeue }, format!("preempted by job {}", by.job));
-        victim.stop.get_or_insert(Stop { cause, message, decided: now, due });
+        match suspend {
+            true => victim.suspension.suspend(Some(by), now),
+            false => _ = victim.stop.get_or_insert(Stop { cause, message, decided: now, due }),
+        }
         planner.set_planned_attempt(victim.for_planner(false));
         planner.replan();
+    }
+
+    pub fn resume(&mut self, id: AttemptId, planner: &mut Planner, now: Instant) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        attempt.suspension.resume(now);
+        planner.set_planned_attempt(attempt.for_planner(false));
     }
 
     /// Lets `keep` change each attempt, and forgets those for which it returns false.

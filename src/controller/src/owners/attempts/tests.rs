@@ -109,7 +109,7 @@ fn a_requeued_pod_gets_its_deadline_only_after_its_launcher_could_read_the_cause
 fn a_stop_that_failed_is_sent_again_and_an_older_sight_of_the_pod_does_not_repeat_it() {
     let mut leader = Leader::finding(pod(false, true));
     let (victim, preemptor) = (attempt_record(7).id, attempt_record(8).id.task);
-    let preemption = Preemption { victim, preemptor, grace: Seconds(0), requeue: true };
+    let preemption = Preemption { victim, preemptor, grace: Seconds(0), requeue: true, suspend: false };
     leader.attempts.preempt(&preemption, &mut leader.context.planner, NOW);
 
     for failure in [Some(timeout()), None] {

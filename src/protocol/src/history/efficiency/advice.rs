@@ -65,7 +65,7 @@ pub struct Demand {
 
 impl Demand {
     pub fn of(entry: &Entry, cpu_milliseconds: u64, node_peak_bytes: u64) -> Self {
-        let (state, seconds) = (entry.part.state, entry.elapsed());
+        let (state, seconds) = (entry.part.state, entry.run_seconds());
         let ending = Self {
             has_ended: state.is_finished(),
             ran_out_of_memory: state == State::OutOfMemory,

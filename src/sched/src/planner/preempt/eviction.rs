@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 use hpcq_types::{Attempt, Instant, Licenses, Seconds};
 
-use crate::cluster::{Cluster, HolderId, View, compete, planned_end};
+use crate::cluster::{Cluster, HolderId, View, compete};
 use crate::planner::cycle::Cycle;
 use crate::planner::placement::Placement;
 use crate::shape::Shape;
@@ -16,6 +16,10 @@ use crate::shape::Shape;
 pub struct Victim<'a> {
     pub holder: HolderId,
     pub attempt: &'a Attempt,
+    /// If it is to be suspended, `holder` has only its cores, and this one all that it keeps.
+    pub rest: Option<HolderId>,
+    /// When `holder` would end if it were spared.
+    pub end: Instant,
     pub requeue: bool,
     pub grace: Seconds,
     pub gone_by: Instant,
@@ -57,7 +61,7 @@ impl Eviction<'_> {
     /// Whether its victims would leave so much room that one of an earlier eviction was not needed. Each of those comes
     /// with the first holder that was added after its victims were chosen.
     pub fn makes_earlier_needless(&self, cycle: &mut Cycle, earlier: &[(HolderId, Eviction)]) -> bool {
-        let (cluster, snapshot) = (&mut cycle.cluster, cycle.snapshot);
+        let cluster = &mut cycle.cluster;
         let nodes: HashSet<_> = self.victims.iter().flat_map(|it| &it.attempt.shares).map(|it| &it.node).collect();
         self.victims.iter().for_each(|victim| cluster.move_end(victim.holder, victim.gone_by));
 
@@ -68,7 +72,7 @@ impl Eviction<'_> {
         let mut near = earlier.iter().filter(|(_, it)| is_near(it));
         let is_any_needless = near.any(|(first_later, eviction)| {
             eviction.victims.iter().any(|victim| {
-                cluster.move_end(victim.holder, planned_end(victim.attempt, snapshot));
+                cluster.move_end(victim.holder, victim.end);
                 let is_gone = |holder| holder >= *first_later || cluster.holder(holder).is_placeholder;
                 let needed = eviction.needs(cluster, victim, is_gone);
                 cluster.move_end(victim.holder, victim.gone_by);
@@ -76,7 +80,7 @@ impl Eviction<'_> {
             })
         });
 
-        self.victims.iter().for_each(|it| cluster.move_end(it.holder, planned_end(it.attempt, snapshot)));
+        self.victims.iter().for_each(|it| cluster.move_end(it.holder, it.end));
         is_any_needless
     }
 

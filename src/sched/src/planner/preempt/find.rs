@@ -7,7 +7,7 @@ use hpcq_types::{Instant, PreemptMode, Seconds, TaskId};
 use super::eviction::{Eviction, Victim};
 use super::search::Search;
 use crate::catalog::Catalog;
-use crate::cluster::{HolderId, HostId, Window, compete, preemptibility};
+use crate::cluster::{HolderId, HostId, Part, Window, compete, could_delay_later_work, preemptibility};
 use crate::planner::cycle::Cycle;
 use crate::policy::Choice;
 
@@ -33,19 +33,31 @@ fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: Holde
         return None;
     }
 
+    let rest = match holder.part {
+        Part::Whole => None,
+        Part::Cores { rest } => Some(rest),
+        Part::Rest => return None,
+    };
+    let is_claimed = holder.preemptor.is_some() || attempt.suspension.is_some() && !attempt.is_frozen();
+    if rest.is_some_and(|rest| is_claimed || could_delay_later_work(&cycle.cluster, rest, choice.time_limit)) {
+        return None;
+    }
+
     let hosts = attempt.shares.iter().filter_map(|share| cycle.cluster.host_named(&share.node));
     let members: Vec<_> = hosts.filter_map(|host| choice.shape.pool.position(host)).collect();
     let cores: u64 = attempt.shares.iter().map(|share| u64::from(share.cores)).sum();
     // Tasks that have not started have nothing to save.
-    let grace = if attempt.started.is_some() { terms.grace } else { Seconds(0) };
+    let grace = if attempt.started.is_some() && rest.is_none() { terms.grace } else { Seconds(0) };
     (!members.is_empty() || holder.licenses.is_some_and(|held| compete(choice.licenses, held))).then(|| Victim {
         holder: id,
         attempt,
+        rest,
+        end: holder.window.end,
         requeue: terms.mode == PreemptMode::Requeue && attempt.terms.requeue,
         grace,
-        gone_by: cycle.cluster.window(now, grace).end,
+        gone_by: if rest.is_some() { now + Seconds(1) } else { cycle.cluster.window(now, grace).end },
         cores,
-        work_lost: cores.saturating_mul(run_time.0),
+        work_lost: if rest.is_some() { 0 } else { cores.saturating_mul(attempt.run_time(now).0) },
         members,
     })
 }

@@ -116,7 +116,7 @@ pub const FIELDS: &[Field<Line>] = &[
         Some(step) => or_blank(&step.submit_line),
         None => private(line, |own| &own.submit_line),
     }),
-    field("Suspended", 10, |line, _| span(Some(line.suspended()))),
+    field("Suspended", 10, |line, caller| span(Some(line.suspended(caller)))),
     blank("SystemComment", 15),
     field("SystemCPU", 10, |line, _| cpu_time(line.cpu_milliseconds().1)),
     field("Timelimit", 10, |line, _| time_limit(line, time::format_padded)),

@@ -187,7 +187,7 @@ fn durations(line: &Line, caller: &Caller) -> Value {
     let mut limit = optional(minutes);
     limit["infinite"] = (minutes.is_none() && line.row.started().is_some()).into();
     json!({
-        "elapsed": line.elapsed(caller).unwrap_or(0), "suspended": line.suspended(), "limit": limit,
+        "elapsed": line.elapsed(caller).unwrap_or(0), "suspended": line.suspended(caller), "limit": limit,
         "user": cpu(user), "system": cpu(system), "total": cpu(user.saturating_add(system)),
     })
 }

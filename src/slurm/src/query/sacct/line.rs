@@ -186,12 +186,16 @@ impl Line {
         self.imported(|slurm| slurm.failed_node.clone()).or(self.row.first_host().filter(|_| is_the_only_one))
     }
 
-    pub fn suspended(&self) -> u64 {
+    pub fn suspended(&self, caller: &Caller) -> u64 {
+        self.suspended_in_slurm().saturating_add(self.row.part.suspended(caller.now.timestamp()))
+    }
+
+    fn suspended_in_slurm(&self) -> u64 {
         self.imported(|slurm| self.step.is_none().then_some(slurm.suspended_seconds)).unwrap_or(0)
     }
 
     pub fn elapsed(&self, caller: &Caller) -> Option<u64> {
-        Some(self.row.elapsed(caller)?.saturating_sub(self.suspended()))
+        Some(self.row.elapsed(caller)?.saturating_sub(self.suspended_in_slurm()))
     }
 
     /// In user mode and in the kernel. A job's are those of its steps.

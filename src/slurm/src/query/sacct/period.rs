@@ -8,7 +8,7 @@ use super::line::Line;
 use crate::options::{Error, begin};
 use crate::query::{Caller, Given, invalid};
 
-/// Slurm's long and short names. Only imported jobs are in some of them, and none in those from `SUSPENDED` on.
+/// Slurm's long and short names. Only imported jobs are in some of them, and none in most of the last.
 const STATES: &str = "PENDING PD RUNNING R COMPLETED CD CANCELLED CA FAILED F TIMEOUT TO NODE_FAIL NF PREEMPTED PR \
     OUT_OF_MEMORY OOM REQUEUED RQ BOOT_FAIL BF DEADLINE DL RESIZING RS REVOKED RV SUSPENDED S STOPPED ST CONFIGURING CF \
     COMPLETING CG RESV_DEL_HOLD RD REQUEUE_FED RF REQUEUE_HOLD RH SIGNALING SI SPECIAL_EXIT SE STAGE_OUT SO";
@@ -74,7 +74,7 @@ impl Period {
                 line.eligible.is_some_and(is_by_until) && self.since.zip(left).is_none_or(|(since, left)| since < left)
             }
             "RUNNING" => start.map_or(line.state() == "RUNNING", is_by_until) && lasts_to_since,
-            "CONFIGURING" | "COMPLETING" => row.part.state.names()[0] == *wanted,
+            "CONFIGURING" | "SUSPENDED" | "COMPLETING" => row.part.state.names()[0] == *wanted,
             wanted => line.state() == wanted && lasts_to_since && end.is_none_or(is_by_until),
         };
         if !self.states.is_empty() {
