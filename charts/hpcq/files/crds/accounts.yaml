@@ -516,6 +516,13 @@ spec:
                     - message: must be a whole number from 0 to 1000000000, such as 16
                       rule: self >= 0 && self <= 1000000000
                 type: object
+              qoses:
+                additionalProperties:
+                  type: boolean
+                description: 'Grants QOSes to it and the Accounts below it, or withholds them, such as `{long: true, normal: false}`. The nearest entry for a QOS decides. With none, the QOS''s own lists do.'
+                maxProperties: 256
+                nullable: true
+                type: object
               shares:
                 description: Its fair share, relative to the accounts with the same parent. Left out, 1.
                 nullable: true
@@ -784,6 +791,13 @@ spec:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
                       type: object
+                    qoses:
+                      additionalProperties:
+                        type: boolean
+                      description: Grants QOSes to this user there or withholds them, in place of the `qoses` of their entry in `users`.
+                      maxProperties: 256
+                      nullable: true
+                      type: object
                   required:
                   - namespace
                   - partition
@@ -807,7 +821,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                           rule: self.matches(r'^\w[\w.@+-]*$')
-                      maxItems: 32
+                      maxItems: 24
                       nullable: true
                       type: array
                     budget:
@@ -997,6 +1011,13 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a whole number from 0 to 1000000000, such as 16
                             rule: self >= 0 && self <= 1000000000
+                      type: object
+                    qoses:
+                      additionalProperties:
+                        type: boolean
+                      description: Grants QOSes to this user or withholds them, ahead of the account's `qoses`.
+                      maxProperties: 256
+                      nullable: true
                       type: object
                     shares:
                       description: The user's fair share within the account. Left out, 1.

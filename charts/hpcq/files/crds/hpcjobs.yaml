@@ -1174,6 +1174,7 @@ spec:
                           - Pending
                           - Starting
                           - Running
+                          - Suspended
                           - Completing
                           - Completed
                           - Failed
@@ -1416,11 +1417,12 @@ spec:
                 nullable: true
                 type: string
               state:
-                description: Pending, Starting, Running or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
+                description: Pending, Starting, Running, Suspended or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
                 enum:
                 - Pending
                 - Starting
                 - Running
+                - Suspended
                 - Completing
                 - Completed
                 - Failed
@@ -1431,6 +1433,12 @@ spec:
                 - OutOfMemory
                 - Rejected
                 type: string
+              suspendedSeconds:
+                description: For how long its newest attempt was suspended, once that has ended. Not kept for an array.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
               timeLimit:
                 description: The time limit in force, in Slurm's form.
                 nullable: true

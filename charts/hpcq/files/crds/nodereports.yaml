@@ -110,6 +110,11 @@ spec:
                 description: The ids of NUMA nodes without CPUs, such as an AC922's GPU memory.
                 nullable: true
                 type: string
+              frozenPods:
+                description: The uids of the pods that it keeps frozen.
+                items:
+                  type: string
+                type: array
               gpuGroups:
                 description: The groups that own the GPUs' device files, such as `render`. A job with GPUs is put in them.
                 items:
@@ -325,6 +330,9 @@ spec:
                 description: The seccomp profile that the agent has installed for jobs. Left out if they get the runtime's default.
                 nullable: true
                 type: string
+              suspendsJobs:
+                description: Whether the agent can freeze jobs, which suspending them takes.
+                type: boolean
               unhealthy:
                 description: Why the health check fails. Left out while it passes.
                 nullable: true

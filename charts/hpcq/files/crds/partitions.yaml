@@ -157,6 +157,13 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a number from 0 to 1000000, such as 0.5
                           rule: self >= 0.0 && self <= 1000000.0
+                      cpu:
+                        description: For each hardware thread of the cores held, as Slurm prices a CPU. It adds to `core`.
+                        nullable: true
+                        type: number
+                        x-kubernetes-validations:
+                        - message: must be a number from 0 to 1000000, such as 0.5
+                          rule: self >= 0.0 && self <= 1000000.0
                       gpu:
                         description: For a GPU.
                         nullable: true
