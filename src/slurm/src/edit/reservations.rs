@@ -1,6 +1,7 @@
 //! `scontrol create`, `update` and `delete ReservationName=`.
 
 use super::request::{Session, Verb};
+use crate::keys::notes::Effect;
 use crate::keys::objects::Kind;
 use crate::keys::{reservation, table};
 use crate::options::{Error, Origin};
@@ -37,6 +38,12 @@ pub(super) fn edit(session: &mut Session) -> Result<String, Error> {
     }
     session.set(&table::RESERVATION, Kind::Reservation, &name)?;
     let mut spec = session.objects.spec(Kind::Reservation, &name).clone();
+    let is_counted = spec.get("nodeCount").or(spec.get("coreCount")).is_some();
+    if let Some(flags) = session.request.changes.take("Flags|Flags+").filter(|_| !is_counted)
+        && flags.lowercase_items().iter().any(|flag| flag == "replace_down")
+    {
+        flags.add_about(&mut session.notes, Effect::Dropped, "REPLACE_DOWN", "give NodeCnt or CoreCnt in place of Nodes");
+    }
     reservation::finish(&mut spec, &session.objects, &Origin::CommandLine)?;
     session.objects.change(Kind::Reservation, &name)["spec"] = spec;
     Ok(answer)

@@ -46,6 +46,11 @@ pub(super) fn create(database: &mut Database, objects: &mut Objects, notes: &mut
             };
         }
     }
+    // In Slurm, an association's only QOS is its default.
+    let root = database.accounts.entry(ROOT.to_owned()).or_default();
+    if let Some(only) = open.first().filter(|only| open.len() == 1 && *only != NORMAL) {
+        root.record.pairs.insert(0, Pair::new("DefaultQOS", only, &root.origin));
+    }
     for (slurm_name, name) in names::distinct(database.qoses.keys()) {
         objects.create(Kind::Qos, &name, &slurm_name);
         put(objects.change(Kind::Qos, &name), "spec.allowAccounts", (!open.contains(&slurm_name)).then(|| json!([])));

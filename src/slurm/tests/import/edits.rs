@@ -192,6 +192,7 @@ fn a_key_that_cannot_be_honoured_is_named_and_stops_the_whole_command() {
         ("sacctmgr add user user_e account=chem Fairshare=parent", "Fairshare=parent"),
         ("scontrol update PartitionName=gpu State=DOWN Hidden=YES", "Hidden=YES"),
         ("scontrol update ReservationName=maint Users=-user_a", "-user_a in Users"),
+        ("scontrol update ReservationName=maint Flags=REPLACE_DOWN", "REPLACE_DOWN in Flags"),
         ("scontrol update ReservationName=maint Flags=TIME_FLOAT", "TIME_FLOAT in Flags"),
     ] {
         assert_eq!(cluster.try_run(line).unwrap_err().headline, format!("error: hpcq cannot honour {named}"));

@@ -125,6 +125,14 @@ fn the_clusters_limits_go_to_a_root_account_and_a_qos_is_granted_as_it_was() {
 }
 
 #[test]
+fn the_only_qos_of_the_cluster_is_everybodys_default() {
+    let all = objects(imported(|_, text| text.replace("QOS='normal'", "QOS='dbg'")).unwrap());
+
+    let spec = |name: &str| &all.iter().find(|object| object["metadata"]["name"] == name).unwrap()["spec"];
+    assert_eq!([&spec("root")["defaultQos"], &spec("normal")["allowAccounts"]], [&json!("dbg"), &json!([])]);
+}
+
+#[test]
 fn nodes_that_differ_in_threads_are_priced_by_the_thread() {
     let mixed = imported(|_, text| text.replace("NodeName=g01", "NodeName=g01 ThreadsPerCore=1")).unwrap();
 
