@@ -9,7 +9,7 @@ fn grants(is_granted: bool) -> hpcq_types::Grants {
 /// Whether a job of user-a, and one of user-b, would start with the QOS.
 fn may_use(site: &Site) -> [bool; 2] {
     ["user-a", "user-b"].map(|user| {
-        let (id, plan) = site.trial(job().user(user).qos("long"));
+        let (id, plan) = site.trial(job().user(user).account("general").qos("long"));
         plan.started_jobs() == [id]
     })
 }
