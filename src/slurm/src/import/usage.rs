@@ -108,6 +108,8 @@ fn adjustment((account, user): Owner, used: &Used, objects: &Objects) -> Value {
     put(&mut spec, "coreHours", hours(used.billing_seconds, 3600.0));
     put(&mut spec, "gpuHours", hours(used.gpu_minutes, 60.0));
     put(&mut spec, "fairShareCoreHours", hours(used.billing_seconds, 3600.0).filter(|_| user.is_some()));
+    // The controller may see it before it sees the accounts' parents.
+    put(&mut spec, "above", Some(objects.lineage(&account).split_off(1)).filter(|above| !above.is_empty()));
     put(&mut spec, "user", user);
     json!({"apiVersion": "hpcq.io/v1alpha1", "kind": "Adjustment", "metadata": {"name": name}, "spec": spec})
 }

@@ -222,13 +222,17 @@ impl Grants<'_> {
         let is_granted = |qos: &&String| self.stated(spec, qos).or_else(|| self.inherited(qos)) != Some(false);
         let granted: BTreeSet<_> = all.iter().filter(is_granted).collect();
         let default = [&*spec].into_iter().chain(self.above()).find_map(|spec| spec["defaultQos"].as_str());
+        // On a cluster where jobs need no QOS, a first grant must not become the default.
+        let is_whole_list = !self.objects.are_live || lists.pairs.iter().any(replaces);
         match (default.and_then(|name| self.objects.find(Kind::Qos, name)), granted.iter().exactly_one()) {
             (Some(default), _) if self.objects.are_live && !granted.contains(&default) => {
                 let text = format!("the association would have no access to its default QOS, {default}");
                 return Err(Error(format!("{text}; grant that QOS, or set another DefaultQOS")));
             }
             // In Slurm, an association's only QOS is its default.
-            (None, Ok(only)) if *only != NORMAL => spec["defaultQos"] = self.objects.slurm_name(Kind::Qos, only).into(),
+            (None, Ok(only)) if is_whole_list && *only != NORMAL => {
+                spec["defaultQos"] = self.objects.slurm_name(Kind::Qos, only).into()
+            }
             _ => {}
         }
         Ok(())

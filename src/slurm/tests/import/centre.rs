@@ -163,6 +163,7 @@ fn usage(site: &Site) -> Value {
 fn past_usage_is_counted_once_and_a_former_users_stays_with_the_account() {
     let former = changed(&sources(), |text| text.replace("physics|user_b|", "physics|gone|")).unwrap();
 
+    assert_eq!(specs(&former, "Adjustment")["slurm-usage.physics"]["above"], json!(["science"]));
     let (a, c, d) = (json!([5511, 1]), json!([1700, 1]), json!([1440, 0]));
     assert_eq!(
         usage(&site()),

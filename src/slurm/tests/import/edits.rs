@@ -160,6 +160,16 @@ fn a_qos_is_granted_to_one_association_and_taken_from_another() {
 }
 
 #[test]
+fn a_first_grant_does_not_become_the_default() {
+    let mut cluster = Cluster::new();
+    cluster.0.forget(Kind::Qos, "normal");
+
+    cluster.run("sacctmgr modify account chem set QOS+=long");
+
+    assert_eq!(cluster.spec(Kind::Account, "chem")["defaultQos"], Value::Null);
+}
+
+#[test]
 fn a_user_has_one_default_account() {
     let mut cluster = Cluster::new();
 
