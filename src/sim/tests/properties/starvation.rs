@@ -18,7 +18,7 @@ fn alone(site: &Snapshot, job: Job) -> Snapshot {
 
 /// Takes away what makes waiting fatal: money runs out, and dates pass.
 fn without_budgets(mut site: Snapshot) -> Snapshot {
-    site.accounts.values_mut().for_each(|account| account.budget = None);
+    site.accounts.values_mut().for_each(|account| (account.budget, account.caps) = Default::default());
     site
 }
 

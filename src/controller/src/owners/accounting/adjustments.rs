@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_api::{AdjustmentStatus, Validate};
-use hpcq_sched::{Snapshot, accounts_above};
+use hpcq_sched::{Catalog, Snapshot, accounts_above};
 use hpcq_types::{Adjustment, Name};
 use kube::ResourceExt;
 use serde_json::json;
@@ -73,6 +73,10 @@ impl Adjustments {
                     ));
                 }
                 let is_applied = is_applied(known, ledger)?;
+                // Its parents may be in the same `kubectl apply`, and would never get their part.
+                if let Some(parent) = missing_parent(known, account, context.snapshot()).filter(|_| !is_applied) {
+                    return Err(format!("waits for Account {parent}, which is above {account} and does not exist"));
+                }
                 let room = || ledger.is_none_or(|it| !is_full(it) || !deleted(it, all).is_empty());
                 if !is_applied && !*has_room.entry(account).or_insert_with(room) {
                     return Err(format!("waits until some of the applied Adjustments of {account} are deleted"));
@@ -101,6 +105,9 @@ impl Adjustments {
             let (Ok(adjustment), false) = (&known.adjustment, ledger.adjustments.contains_key(&known.key)) else {
                 continue;
             };
+            if missing_parent(known, &ledger.account, snapshot).is_some() {
+                continue;
+            }
             if is_full(ledger) {
                 let Some(oldest) = forgettable.get_or_insert_with(|| deleted(ledger, all)).pop() else { return };
                 ledger.adjustments.remove(&oldest);
@@ -124,6 +131,13 @@ fn is_applied(known: &Known, ledger: Option<&Ledger>) -> Result<bool, String> {
     let amounts = |it: &Adjustment| (it.user.clone(), it.cores, it.gpus, it.fair_share);
     let is_same = amounts(stored) == amounts(own);
     if is_same { Ok(true) } else { Err("another Adjustment of this name was applied before; use a new name".into()) }
+}
+
+/// A parent that is named and unknown, if the Adjustment counts for whichever accounts are above.
+fn missing_parent<'a>(known: &Known, account: &Name, snapshot: &'a Snapshot) -> Option<&'a Name> {
+    known.adjustment.as_ref().ok().filter(|adjustment| adjustment.above.is_none())?;
+    let highest = *Catalog(snapshot).lineage(snapshot.accounts.get(account)?).last()?;
+    highest.parent.as_ref().filter(|_| Catalog(snapshot).parent(highest).is_none())
 }
 
 fn is_full(ledger: &Ledger) -> bool {

@@ -225,3 +225,21 @@ fn a_full_ledger_takes_another_adjustment_once_an_applied_one_is_deleted() {
     assert_eq!(net_hours(&server), 2.0 + Ledger::MOST_ADJUSTMENTS as f64);
     assert_eq!(ledger(&server).adjustments.len(), Ledger::MOST_ADJUSTMENTS);
 }
+
+#[test]
+fn an_adjustment_waits_for_the_parent_that_it_will_count_for() {
+    let mut server = ConfigMaps::default();
+    let mut leader = Leader::elect(&server);
+    let declare = |leader: &mut Leader, name: &str, parent: Option<&str>| {
+        let account = Account { name: name.into(), parent: parent.map(Name::from), ..Account::default() };
+        leader.context.planner.set_in_site(|snapshot| &mut snapshot.accounts, name.into(), Some(account));
+    };
+    declare(&mut leader, "chem", Some("science"));
+    leader.see_adjustment("imported", "chem", 5.0);
+    assert!(leader.pass_second(&mut server)[0]["message"].as_str().unwrap().contains("Account science"));
+
+    declare(&mut leader, "science", None);
+    leader.pass_second(&mut server);
+
+    assert_eq!(hpcq_sched::balances(leader.context.snapshot())["science"].consumed.core_hours(), 5.0);
+}

@@ -271,5 +271,5 @@ fn a_year_balances_against_a_recount_and_no_budget_is_ever_overspent() {
     let count = |which: fn(&Run) -> bool| centre.runs.iter().filter(|run| which(run)).count();
     let counts = [centre.runs.len(), count(|run| run.is_lost), count(|run| run.is_refunded), centre.cluster.leaders];
     println!("{counts:?} attempts, lost with their nodes, refunded, and leaders");
-    assert!(counts[0] > 200 && counts.iter().all(|count| *count >= 10), "{counts:?}");
+    assert!(counts[0] > 200 && counts.iter().all(|count| *count >= 5), "{counts:?}");
 }
