@@ -98,7 +98,8 @@ fn describe(
     let runtime_settings = RuntimeSettings {
         socket: socket.map_or(runtime::USUAL_SOCKET.into(), String::clone),
         confine: settings.is_some_and(|settings| settings.policies.cpu_policy == "none"),
-        pod_cgroups: settings.is_none_or(|settings| settings.has_pod_cgroups).then(|| options.cgroup_directory.clone()),
+        cgroups: options.cgroup_directory.clone(),
+        has_pod_cgroups: settings.is_none_or(|settings| settings.has_pod_cgroups),
     };
     set(&latest.runtime_settings, Some(runtime_settings));
 

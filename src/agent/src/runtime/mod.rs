@@ -34,8 +34,10 @@ pub struct RuntimeSettings {
     /// The runtime's socket as the node names it, with or without `unix://`.
     pub socket: String,
     pub confine: bool,
-    /// Where the cgroups are mounted, if the kubelet makes one for each pod.
-    pub pod_cgroups: Option<PathBuf>,
+    /// Where the cgroups are mounted.
+    pub cgroups: PathBuf,
+    /// Whether the kubelet makes one for each pod. A container has one anyway.
+    pub has_pod_cgroups: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,7 +81,7 @@ async fn follow(
 ) {
     let socket = settings.socket.trim_start_matches("unix://");
     let (mut confiner, mut limits) = (Confiner::default(), ProcessLimits::default());
-    let mut freezer = settings.pod_cgroups.as_deref().and_then(Freezer::under);
+    let mut freezer = Freezer::under(&settings.cgroups);
     let (mut runtime, mut last_answer) = (Runtime::default(), Instant::now());
     loop {
         let session = async {
@@ -94,8 +96,8 @@ async fn follow(
                     runtime.frozen = Some(freezer.sweep(&cri, &jobs, &orders).await?);
                 }
                 jobs.retain(|sandbox| [CONFINE, PROCESSES].iter().any(|key| sandbox.annotations.contains_key(*key)));
-                if let Some(cgroups) = &settings.pod_cgroups {
-                    limits.sweep(cgroups, &jobs);
+                if settings.has_pod_cgroups {
+                    limits.sweep(&settings.cgroups, &jobs);
                 }
                 confiner.sweep(&cri, &jobs, settings.confine).await?;
                 (runtime.answers, runtime.confines, last_answer) = (true, settings.confine, Instant::now());
