@@ -75,6 +75,9 @@ pub struct PriorityParts {
     pub tier: u32,
     pub over_quota: bool,
     pub starving: bool,
+    /// Its user has had more than a fair share, so its parts for age and brevity are 0.
+    #[serde(default)]
+    pub over_share: bool,
     pub total: i64,
     #[serde(flatten)]
     pub parts: records::Weights,

@@ -115,7 +115,8 @@ fn describe_priority(priority: &PriorityParts) -> String {
     );
     let over_quota = priority.over_quota.then_some("behind accounts that have monthly quota left");
     let starving = priority.starving.then_some("moved ahead for its long wait");
-    [Some(sum.as_str()), over_quota, starving].into_iter().flatten().join("; ")
+    let over_share = priority.over_share.then_some("no age or brevity while its user is over their fair share");
+    [Some(sum.as_str()), over_quota, over_share, starving].into_iter().flatten().join("; ")
 }
 
 fn stored_reason(status: &HpcJobStatus) -> Option<String> {

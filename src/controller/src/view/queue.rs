@@ -120,7 +120,7 @@ pub fn shares(view: &View) -> impl Iterator<Item = Share> {
 }
 
 fn wait(place: usize, waiting: &Waiting, own_reason: Option<&str>) -> Wait {
-    let hpcq_sched::Priority { tier, over_quota, starving, nice, .. } = waiting.priority;
+    let hpcq_sched::Priority { tier, over_quota, starving, over_share, nice, .. } = waiting.priority;
     let (total, parts) = (waiting.priority.total(), weighted_parts(waiting.priority));
     let own_reason = own_reason.filter(|_| waiting.reason == hpcq_sched::Reason::Held);
     Wait {
@@ -128,7 +128,7 @@ fn wait(place: usize, waiting: &Waiting, own_reason: Option<&str>) -> Wait {
         message: own_reason.map_or_else(|| waiting.reason.to_string(), |_| Wait::PRIVATE_MESSAGE.into()),
         position: place + 1,
         estimated_start: waiting.estimated_start.map(clock::timestamp),
-        priority: PriorityParts { tier, over_quota, starving, total, parts, nice },
+        priority: PriorityParts { tier, over_quota, starving, over_share, total, parts, nice },
         advice: Vec::new(),
     }
 }

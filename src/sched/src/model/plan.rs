@@ -92,6 +92,8 @@ pub struct Priority {
     pub over_quota: bool,
     /// It goes ahead of weighted priority for its long wait.
     pub starving: bool,
+    /// Its user has had more than a fair share, so it has no points for age or brevity.
+    pub over_share: bool,
     pub age: u32,
     pub size: u32,
     pub partition: u32,

@@ -19,6 +19,7 @@ mod resume;
 mod review;
 mod schedule;
 mod short_first;
+mod standing;
 mod start;
 mod waiting;
 

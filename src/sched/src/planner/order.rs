@@ -12,6 +12,7 @@ use super::candidate::Candidate;
 use super::cycle::Cycle;
 use super::queue::{Entry, Queue};
 use super::short_first::promote_seniors;
+use super::standing::{Backlog, demote_over_share};
 use crate::catalog::Catalog;
 use crate::cluster::planned_end;
 use crate::dependency::{Dependencies, Readiness};
@@ -21,7 +22,8 @@ use crate::reason::Reason;
 
 /// Sorts by tier, monthly quota and priority, with the exceptions for senior jobs and for preemptors.
 pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Dependencies<'a>) -> Queue<'a> {
-    let mut queue = Queue { entries: Vec::with_capacity(jobs.len()), candidates: Vec::new() };
+    let mut queue = Queue { entries: Vec::with_capacity(jobs.len()), candidates: Vec::new(), is_flooded: false };
+    let mut backlog = Backlog::default();
     let (now, stopping_jobs) = (cycle.snapshot.now, jobs_with_stopping_attempts(cycle));
     let mut is_any_adjusted = false;
     for &job in jobs {
@@ -30,6 +32,7 @@ pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Depende
         let (id, factors) = (cycle.router.find(&mut cycle.cluster, job), JobFactors::of(job, now));
         let (routes, readiness) = (cycle.router.get(id), readiness_of(cycle, job, dependencies));
         cycle.plan.eligibility.extend(new_eligibility(job, &readiness, now).map(|new| (job.id, new)));
+        backlog.add(id, job, &readiness);
         let is_free = readiness.others.is_none() && !readiness.ready.is_empty() && !stopping_jobs.contains(&job.id);
         let is_plain = is_free && job.accepted && job.array.is_none() && routes.len() == 1;
         let candidate = (!is_plain).then(|| to_u32(queue.candidates.len()));
@@ -42,6 +45,7 @@ pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Depende
         }
     }
     hold_back_stopping(cycle, &mut queue);
+    demote_over_share(cycle, &backlog, &mut queue);
     if is_any_adjusted {
         adjust(cycle, &mut queue);
     }

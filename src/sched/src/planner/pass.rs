@@ -39,6 +39,8 @@ pub struct Pass<'c, 'a> {
     pub protected_pools: HashSet<usize>,
     /// Licences for which one was.
     pub protected_licenses: HashSet<Name>,
+    /// Users who have such a booking. It is kept only while the queue is flooded.
+    pub protected_users: Option<HashSet<&'a str>>,
 }
 
 /// A task that is being tried in one partition.
@@ -72,6 +74,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             contended: HashSet::default(),
             protected_pools: HashSet::default(),
             protected_licenses: HashSet::default(),
+            protected_users: None,
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Queue<'a> {
     /// One for each job in each partition that it lists, in the order in which they are tried.
     pub entries: Vec<Entry<'a>>,
     pub candidates: Vec<Candidate<'a>>,
+    /// A user who is over their fair share has a long queue in it.
+    pub is_flooded: bool,
 }
 
 /// One job in one partition. It holds all that most entries need, because reading each `job` of a long queue would miss

@@ -25,6 +25,7 @@ use crate::reason::{ExceededLimit, Fault, Reason};
 
 pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) {
     let mut pass = Pass::new(cycle);
+    pass.protected_users = queue.is_flooded.then(Default::default);
     pass.serve_preemptors(queue);
     plan_resumptions(pass.cycle, |task| pass.bookings.values().any(|booking| booking.task == task));
     for position in 0..queue.entries.len() {

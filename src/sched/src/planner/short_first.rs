@@ -2,7 +2,8 @@
 //!
 //! Each booking that backfill must respect keeps cores idle, going by time limits that are mostly too long. So only a
 //! few jobs are booked during the pass: for each pool the first in the queue and the oldest, and any job that starves
-//! or may preempt.
+//! or may preempt. While a user floods the queue, so is the first job of each user ahead, or the flood would take each
+//! core as it came free.
 
 use std::ptr;
 
@@ -15,6 +16,9 @@ use super::pass::{Pass, Trial};
 use super::queue::Queue;
 use crate::reason::Reason;
 
+/// How many users get a booking for the sake of a flood behind them.
+const USERS_AHEAD_OF_A_FLOOD: usize = 16;
+
 /// Moves each pool's oldest job to the front, once it is past the seniority age. Only one, so that a long queue is
 /// still ordered by QOS and fair share.
 pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
@@ -25,6 +29,7 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
     let mut oldest = HashMap::<usize, (Instant, usize)>::default();
     for (position, entry) in queue.entries.iter().enumerate() {
         if now - entry.factors.waiting_since >= settings.seniority_age
+            && !entry.factors.standing.is_flooding()
             && let Ok(choice) = &entry.route(&cycle.router).choice
             && let to_beat = oldest.get(&choice.shape.pool.id).map_or(Instant::NEVER, |(earliest, _)| *earliest)
             && entry.factors.waiting_since < to_beat
@@ -46,6 +51,10 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
 pub fn protects(pass: &Pass, trial: Trial) -> bool {
     pass.cycle.snapshot.settings.order != Order::ShortFirst
         || trial.entry.order.is_promoted()
+        || pass
+            .protected_users
+            .as_ref()
+            .is_some_and(|users| users.len() < USERS_AHEAD_OF_A_FLOOD && !users.contains(&*trial.entry.job.user))
         || match pass.cycle.lacks_license(trial.choice) {
             Some(Reason::Licenses { name, .. }) => !pass.protected_licenses.contains(&name),
             _ => !pass.protected_pools.contains(&trial.choice.shape.pool.id),
@@ -54,7 +63,10 @@ pub fn protects(pass: &Pass, trial: Trial) -> bool {
 
 /// Notes that a job is booked for its weighted priority. One that waits for a licence leaves its pool's booking to a job
 /// that waits for nodes.
-pub fn note_booking(pass: &mut Pass, trial: Trial) {
+pub fn note_booking<'a>(pass: &mut Pass<'_, 'a>, trial: Trial<'_, 'a>) {
+    if let Some(users) = &mut pass.protected_users {
+        users.insert(&trial.entry.job.user);
+    }
     if !trial.entry.order.is_promoted() {
         match pass.cycle.lacks_license(trial.choice) {
             Some(Reason::Licenses { name, .. }) => pass.protected_licenses.insert(name),

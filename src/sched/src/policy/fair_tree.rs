@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hpcq_types::{Account, Charge, Name};
+use smallvec::SmallVec;
 
 use crate::catalog::Catalog;
 use crate::model::Snapshot;
@@ -61,6 +62,15 @@ pub struct FairTree<'a> {
 }
 
 const ROOT: usize = 0;
+
+/// A user or an account, as a child of the account above it.
+pub struct Step {
+    pub parent: usize,
+    /// Tells it from its siblings.
+    pub child: usize,
+    pub shares: u32,
+    pub usage: Charge,
+}
 
 /// An account in the tree, or the root.
 #[derive(Default)]
@@ -179,6 +189,17 @@ impl<'a> FairTree<'a> {
         let Some(place) = branch.place_of(user) else { return 0.0 };
         let ahead = self.rankings[branch.ranking].ahead_of(branch.level_of(branch.users[place].1).to_bits());
         (self.branches[ROOT].all_users - ahead) as f64 / self.branches[ROOT].all_users as f64
+    }
+
+    /// The user, and then each account above it. It is empty for one who is not a member.
+    pub fn path(&self, account: &str, user: &Name) -> SmallVec<[Step; 4]> {
+        let step = |parent, child, Association { shares, usage }| Step { parent, child, shares, usage };
+        let Some(&own) = self.by_name.get(account) else { return SmallVec::new() };
+        let Some(place) = self.branches[own].place_of(user) else { return SmallVec::new() };
+        let above = std::iter::successors(Some(own), |child| Some(self.branches[*child].parent));
+        let above =
+            above.take_while(|it| *it != ROOT).map(|it| step(self.branches[it].parent, it, self.branches[it].own));
+        [step(own, self.branches.len() + place, self.branches[own].users[place].1)].into_iter().chain(above).collect()
     }
 
     /// An account whose parent is absent, or that is its own ancestor, is just below the root.

@@ -7,7 +7,7 @@ use hpcq_types::{Account, Instant, Job, JobId, Name, Order, scale};
 
 use super::balance::Quotas;
 use super::fair_tree::FairTree;
-use super::{Route, brevity};
+use super::{Route, Standing, brevity};
 use crate::model::{Priority, Snapshot};
 use crate::number::to_u32;
 
@@ -17,6 +17,10 @@ pub struct QueueKey {
     tier: Reverse<u32>,
     over_quota: bool,
     weighted: Reverse<i64>,
+    /// This and the next order the jobs of users who are over their share: by the 256ths of a point for fair share that
+    /// `weighted` rounds away, and then by the points that they were denied.
+    fraction: Reverse<u8>,
+    denied: Reverse<u16>,
     submitted: Instant,
     job: JobId,
 }
@@ -30,6 +34,8 @@ impl QueueKey {
             tier: Reverse(priority.tier),
             over_quota: priority.over_quota,
             weighted: if priority.starving { Self::PROMOTED } else { Reverse(priority.total()) },
+            fraction: Reverse(0),
+            denied: Reverse(0),
             submitted: job.submitted,
             job: job.id,
         }
@@ -39,8 +45,17 @@ impl QueueKey {
         self.job
     }
 
+    /// Changes to the lower priority of a user who is over their share.
+    pub fn demote(&mut self, priority: &Priority, fraction: u8) {
+        if !priority.starving {
+            let denied = u16::try_from(self.weighted.0.saturating_sub(priority.total())).unwrap_or(u16::MAX);
+            (self.weighted, self.fraction, self.denied) =
+                (Reverse(priority.total()), Reverse(fraction), Reverse(denied));
+        }
+    }
+
     pub fn promote(&mut self) {
-        self.weighted = Self::PROMOTED;
+        (self.weighted, self.fraction, self.denied) = (Self::PROMOTED, Reverse(0), Reverse(0));
     }
 
     /// Ahead of all in its tier, promoted jobs included. Of several such, the highest `rank` is first.
@@ -61,6 +76,7 @@ impl QueueKey {
 #[derive(Clone, Copy)]
 pub struct JobFactors {
     pub waiting_since: Instant,
+    pub standing: Standing,
     pub nice: i64,
 }
 
@@ -104,7 +120,7 @@ impl<'a> Priorities<'a> {
             brevity: self.brevity(route, user),
             partition: weigh(weights.partition, partition.into(), self.highest_partition.into()),
             qos: weigh(weights.qos, qos.into(), self.highest_qos.into()),
-            fair_share: route.account.map_or(0, |account| self.fair_share(account, user)),
+            fair_share: route.account.map_or(0, |account| self.fair_share(account, user) as u32),
             ..Priority::default()
         }
     }
@@ -116,10 +132,17 @@ impl<'a> Priorities<'a> {
             return route.priority;
         }
         let waited = self.snapshot.now - job.waiting_since;
+        let over_share = job.standing != Standing::WithinShare;
         Priority {
-            starving: waited >= settings.starvation_age,
-            age: weigh(settings.weights.age, waited.0, settings.max_age.0),
-            brevity: route.priority.brevity + brevity::of_wait(self.brevity_weight(), waited),
+            starving: waited >= settings.starvation_age && !job.standing.is_flooding(),
+            over_share,
+            age: if over_share { 0 } else { weigh(settings.weights.age, waited.0, settings.max_age.0) },
+            brevity: if over_share {
+                0
+            } else {
+                route.priority.brevity + brevity::of_wait(self.brevity_weight(), waited)
+            },
+            fair_share: if job.standing == Standing::FloodingForFree { 0 } else { route.priority.fair_share },
             nice: job.nice,
             ..route.priority
         }
@@ -148,9 +171,13 @@ impl<'a> Priorities<'a> {
         weigh(weight, least.nodes, nodes.len() as u64).max(weigh(weight, least.cpus, all_cpus))
     }
 
-    fn fair_share(&self, account: &Account, user: &Name) -> u32 {
-        let factor = self.fair_tree.get_or_init(|| FairTree::new(self.snapshot)).factor(&account.name, user);
-        (f64::from(self.snapshot.settings.weights.fair_share) * factor) as u32
+    pub fn fair_tree(&self) -> &FairTree<'a> {
+        self.fair_tree.get_or_init(|| FairTree::new(self.snapshot))
+    }
+
+    /// Its points, before they are rounded down.
+    pub fn fair_share(&self, account: &Account, user: &Name) -> f64 {
+        f64::from(self.snapshot.settings.weights.fair_share) * self.fair_tree().factor(&account.name, user)
     }
 
     /// Whether the month's quota is used up, and the weight of what is left. Without a quota all is left, and of
@@ -166,7 +193,7 @@ impl<'a> Priorities<'a> {
 
 impl JobFactors {
     pub fn of(job: &Job, now: Instant) -> Self {
-        Self { waiting_since: job.waiting_since(now), nice: job.nice.into() }
+        Self { waiting_since: job.waiting_since(now), standing: Standing::WithinShare, nice: job.nice.into() }
     }
 }
 

@@ -25,6 +25,13 @@ const USUAL_REQUESTS: usize = 4096;
 #[derive(Clone, Copy)]
 pub struct RoutesId(u32);
 
+impl RoutesId {
+    /// They are numbered from 0, with no gaps.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// Resolves each distinct request of each user once in a cycle.
 pub struct Router<'a> {
     snapshot: &'a Snapshot,

@@ -129,3 +129,64 @@ fn each_partition_has_a_protected_job() {
 
     assert_eq!((plan.reserved_start(wide), plan.starts(long)), (Some(hours(1)), false));
 }
+
+/// `user-a` has used much, and `user-b` nothing.
+fn unequal() -> Site {
+    let mut site = site(1);
+    site.attempt(JobId(1)).terms.time_limit = days(30);
+    charge(&mut site, "general", "user-a", 1000);
+    site
+}
+
+#[test]
+fn a_user_over_their_share_gets_no_points_for_brevity_but_their_short_jobs_still_go_first() {
+    let mut site = unequal();
+    let [longer, shorter] = [20, 1].map(|limit| site.submit(job().user("user-a").minutes(limit)));
+    assert!(!site.plan().waiting(shorter).priority.over_share, "nobody competes with it");
+    let long = site.submit(job().user("user-b").hours(24));
+
+    let plan = site.plan();
+
+    assert_eq!(plan.queue(), [long, shorter, longer]);
+    let priority = plan.waiting(shorter).priority;
+    assert_eq!((priority.over_share, priority.brevity, priority.age), (true, 0, 0));
+}
+
+#[test]
+fn nobody_gives_way_to_a_job_that_is_held_or_could_never_run() {
+    let mut site = unequal();
+    let short = site.submit(job().user("user-a").minutes(1));
+    site.submit(job().user("user-b").held());
+    site.submit(job().user("user-b").nodes(2));
+
+    assert!(!site.plan().waiting(short).priority.over_share);
+}
+
+#[test]
+fn an_old_job_of_a_user_over_their_share_goes_first_only_if_they_have_few() {
+    let mut site = unequal();
+    let old = [(); 10].map(|()| site.submit(job().user("user-a")));
+    site.advance(days(8));
+    let new = site.submit(job().user("user-b"));
+    assert_eq!(site.plan().queue()[0], old[0]);
+
+    site.submit(job().user("user-a"));
+
+    assert_eq!(site.plan().queue()[0], new);
+}
+
+#[test]
+fn a_flood_does_not_backfill_into_what_the_first_job_of_any_user_ahead_needs() {
+    let mut site = Site::with_nodes(4);
+    site.settings().order = Order::ShortFirst;
+    site.run(job().user("user-c").nodes(2).hours(9));
+    site.run(job().user("user-c").minutes(5));
+    charge(&mut site, "general", "user-a", 1000);
+    site.submit(job().user("user-b").nodes(4).minutes(1));
+    let second = site.submit(job().user("user-c").nodes(2).hours(1));
+    site.submit(job().user("user-a").minutes(10).array("1-100"));
+
+    let plan = site.plan();
+
+    assert_eq!((plan.started_jobs(), plan.reserved_start(second)), (vec![], Some(minutes(5))));
+}

@@ -4,6 +4,7 @@
 
 mod dependencies;
 mod estimates;
+mod floods;
 mod invariants;
 mod placement;
 mod replays;
