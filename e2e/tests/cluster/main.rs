@@ -26,6 +26,7 @@ mod proxies;
 mod records;
 mod recovery;
 mod release;
+mod reservations;
 mod security;
 mod sick_nodes;
 mod slurm;

@@ -321,6 +321,10 @@ fn reservations_are_checked() {
             (&format!("{start}; duration: 0s"), "duration", "8h"),
             (&format!("{start}; end: 2027-03-02T08:30:00+01:00"), "end", "after start"),
             ("start: 2027-03-02; end: 2027-03-03", "start", "zone"),
+            (&format!("{start}; duration: 24h; repeat: Daily"), "repeat", "under 24h"),
+            (&format!("{start}; end: 2027-03-09T08:00:00Z; repeat: Weekly"), "repeat", "under 7d"),
+            (&format!("{start}; duration: 1h; nodeCount: 1; coreCount: 8"), "coreCount", "at most one"),
+            (&format!("{start}; duration: 1h; magnetic: true"), "magnetic", "accounts"),
         ],
     );
 }

@@ -98,7 +98,7 @@ pub fn rate(billing: Billing, hardware: &Hardware, share: &Share, exclusive: boo
     let threads = u64::from(hardware.threads_per_core);
     let (cpus, memory_bytes, gpus): (u64, u64, u64) = match exclusive {
         true => (u64::from(hardware.cores) * threads, hardware.memory_bytes, hardware.gpus.into()),
-        false => (share.cpus.into(), share.memory_bytes, share.gpus.into()),
+        false => (share.cpus_given().into(), share.memory_bytes, share.gpus.into()),
     };
     let for_shares = |all_gpus: u64| scale(all_gpus, share.gpu_shares.into(), hardware.gpu_shares.into());
     Rate(match billing {

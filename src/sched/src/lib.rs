@@ -11,6 +11,7 @@
 //! | [`mod@check`] | Judges a plan, with no logic in common with the planner |
 //! | `planner` | Admission, queue order, starts, backfill, bookings and preemption |
 //! | `policy`, `dependency` | Access, limits, budgets, priority and fair share; dependencies between jobs |
+//! | `reserve` | Chooses the nodes of a reservation that gives only a count |
 //! | `shape` | A job's size, and its choice of nodes |
 //! | `billing` | What a job costs |
 //! | `cluster` | What is free on each node, and when |
@@ -33,6 +34,7 @@ mod number;
 mod planner;
 mod policy;
 pub mod reason;
+mod reserve;
 mod shape;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -40,11 +42,14 @@ pub mod testing;
 pub use assign::{Machine, is_aligned};
 pub use catalog::{Catalog, find};
 pub use check::{Violation, check};
-pub use cluster::{Hardware, PartitionSize, partition_size};
+pub use cluster::{Hardware, PartitionSize, covers, partition_size};
 pub use explain::{Explanation, explain};
 pub use hpcq_kubelet as kubelet;
 pub use lint::{Concern, lint};
 pub use model::*;
 pub use planner::{plan, plan_first_fit};
-pub use policy::{Association, Balance, FairShare, Standing, Statement, accounts_above, balances, fair_tree, statements};
+pub use policy::{
+    Association, Balance, FairShare, Standing, Statement, accounts_above, balances, fair_tree, statements,
+};
 pub use reason::Reason;
+pub use reserve::choose_reserved_nodes;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcq_types::{Account, Name, Partition, Qos, Reservation, short_name, time};
+use hpcq_types::{Account, Name, Partition, Qos, Reservation, WEIGHT_LABEL, short_name, time};
 use itertools::Itertools;
 
 use crate::catalog::{Catalog, Named, find};
@@ -84,6 +84,10 @@ fn partition(snapshot: &Snapshot, partition: &Partition) -> Vec<String> {
     }
     let nodes: Vec<_> = snapshot.nodes.values().filter(|node| partition.selector.matches(&node.labels)).collect();
     messages.extend(no_usable_node(&nodes, partition));
+    let is_misweighed = |node: &&&Node| node.labels.get(WEIGHT_LABEL).is_some_and(|it| it.parse::<u32>().is_err());
+    if let Some(Node { name, .. }) = nodes.iter().find(is_misweighed) {
+        messages.push(format!("the label {WEIGHT_LABEL} of node {name} is not a whole number, so its weight is 1"));
+    }
     let levels = &snapshot.settings.topology_labels;
     if let Some(level) = defaults.locality.level.as_ref().filter(|level| !levels.contains(level)) {
         messages.push(format!("its default locality.level, {level}, is not in topologyLabels, so its jobs wait"));
@@ -167,7 +171,12 @@ fn reservation(snapshot: &Snapshot, reservation: &Reservation) -> Vec<String> {
             messages.push(format!("no node is named {}, so it holds fewer nodes than it lists", some_of(&unknown)));
         }
     }
-    if !snapshot.nodes.values().any(|node| covers(reservation, node)) {
+    if let Some(count) = &reservation.count {
+        messages.extend(absent(&snapshot.partitions, &count.partition, "which it chooses from", "it has no node"));
+        if reservation.next_occurrence(snapshot.now).is_some() {
+            messages.extend(crate::reserve::shortfall(snapshot, count));
+        }
+    } else if !snapshot.nodes.values().any(|node| covers(reservation, node)) {
         messages.push("it covers no node, so it sets nothing aside and jobs that name it wait".to_owned());
     }
     messages

@@ -108,6 +108,9 @@ pub struct Share {
     pub cores: u32,
     /// The threads that it has to itself. With none, it shares the node's CPUs with jobs like it.
     pub cpus: u32,
+    /// What it has in place of `cpus` in a partition that oversubscribes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oversubscribed: Option<Oversubscribed>,
     /// What counts against a `cpus` limit.
     pub cpus_asked: u32,
     /// Zero where memory is not allocated: the pod then has no memory request or limit.
@@ -147,11 +150,33 @@ pub struct Share {
     pub overhead: Overhead,
 }
 
+/// A number of a node's CPUs, each of which counts for up to `jobs_per_cpu` jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Oversubscribed {
+    pub cpus: u32,
+    pub jobs_per_cpu: u32,
+}
+
+impl Oversubscribed {
+    /// Shared CPUs are counted in parts, of which one has this many. Most small numbers divide it.
+    pub const PARTS_OF_A_CPU: u32 = 55_440;
+
+    pub fn parts(self) -> u32 {
+        self.cpus.saturating_mul(Self::PARTS_OF_A_CPU / self.jobs_per_cpu.max(1))
+    }
+}
+
 fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
 impl Share {
+    /// The threads that it pays for and is told of, whether they are its own or oversubscribed.
+    pub fn cpus_given(&self) -> u32 {
+        self.oversubscribed.map_or(self.cpus, |shared| shared.cpus)
+    }
+
     /// The millicpus for the pod to request. Where the agent pins, the kubelet cannot admit a whole CPU for each.
     pub fn cpu_request(&self) -> u64 {
         self.millicpus.unwrap_or(u64::from(self.cpus) * 1000)

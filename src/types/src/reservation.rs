@@ -88,6 +88,15 @@ impl Reservation {
         self.occurrences(now).next()
     }
 
+    /// Whether one occurrence has all of this time.
+    pub fn spans(&self, start: Instant, length: Seconds) -> bool {
+        self.next_occurrence(start).is_some_and(|(begin, end)| begin <= start && start + length <= end)
+    }
+
+    pub fn is_for_maintenance(&self) -> bool {
+        self.accounts.is_empty() && self.users.is_empty()
+    }
+
     /// The starts after the first, from a little before the one that may be under way at `now`.
     fn later_starts(&self, now: Instant) -> Option<impl Iterator<Item = Instant>> {
         let Repeat { days, zone } = self.repeat.as_ref().filter(|_| self.start < self.end)?;

@@ -123,3 +123,38 @@ fn an_account_has_terms_for_a_user_in_a_partition() {
     assert_refused(read::<Account>(&format!("userPartitions: [{entry}]")), "spec.userPartitions[0]", "namespaces");
     assert_refused(read::<Qos>("minPerJob: {gpusByType: {a100: 1}}"), "spec.minPerJob", "gpusByType");
 }
+
+/// When a reservation's first occurrences begin, in UTC.
+fn starts(spec: &str, count: usize) -> Vec<String> {
+    let reservation = read::<Reservation>(&format!("duration: 1h, {spec}")).unwrap();
+    reservation.occurrences(Instant(0)).take(count).map(|(start, _)| start.to_string()[5..16].to_owned()).collect()
+}
+
+#[test]
+fn a_reservation_repeats_by_the_clocks_of_its_zone_or_else_by_the_offset_of_its_start() {
+    // Rome's clocks go from 02:00 to 03:00 on Sunday 2027-03-28.
+    let (nine, rome) = ("start: '2027-03-27T09:00:00+01:00'", "timeZone: Europe/Rome");
+    assert_eq!(starts(&format!("{nine}, repeat: Daily, {rome}"), 2), ["03-27 08:00", "03-28 07:00"]);
+    assert_eq!(starts(&format!("{nine}, repeat: Daily"), 2), ["03-27 08:00", "03-28 08:00"]);
+    assert_eq!(starts(&format!("{nine}, repeat: Weekly, {rome}"), 2), ["03-27 08:00", "04-03 07:00"]);
+    let skipped = format!("start: '2027-03-27T02:30:00+01:00', repeat: Daily, {rome}");
+    assert_eq!(starts(&skipped, 3), ["03-27 01:30", "03-28 01:30", "03-29 00:30"]);
+    // It is Friday where it was written, and still Thursday in UTC.
+    let friday = "start: '2027-03-05T08:00:00+09:00'";
+    assert_eq!(starts(&format!("{friday}, repeat: Weekdays"), 3), ["03-04 23:00", "03-07 23:00", "03-08 23:00"]);
+    assert_eq!(starts(&format!("{friday}, repeat: Weekends"), 4)[1..], ["03-05 23:00", "03-06 23:00", "03-12 23:00"]);
+    assert_eq!(starts("start: '9999-12-29T08:00:00Z', repeat: Daily", 9).len(), 2);
+}
+
+#[test]
+fn fields_that_make_no_sense_together_are_refused() {
+    let reservation = |spec: &str| read::<Reservation>(&format!("start: '2027-01-01T00:00:00Z', {spec}"));
+    assert_refused(reservation("duration: 24h, repeat: Daily"), "spec.repeat", "under 24h");
+    assert_refused(reservation("duration: 1h, repeat: Daily, timeZone: Mars/Gale"), "spec.timeZone", "Europe/Rome");
+    assert_refused(reservation("duration: 1h, timeZone: UTC"), "spec.timeZone", "repeat");
+    assert_refused(reservation("duration: 1h, nodeCount: 1, coreCount: 1"), "spec.coreCount", "at most one");
+    assert_refused(reservation("duration: 1h, partition: a"), "spec.partition", "nodeCount");
+    assert_refused(reservation("duration: 1h, magnetic: true"), "spec.magnetic", "accounts");
+    assert_refused(read::<Partition>("oversubscribe: 2, exclusive: true"), "spec.oversubscribe", "exclusive");
+    assert_refused(read::<Partition>("oversubscribe: 65"), "spec.oversubscribe", "64");
+}

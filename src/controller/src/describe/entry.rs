@@ -28,7 +28,9 @@ impl Entries<'_> {
     /// Its job must not have taken in the verdict yet, since a requeue changes its time of submission.
     pub fn of_attempt(&self, attempt: &Attempt, job: Option<&JobRecord>, verdict: &Verdict) -> Entry {
         let (id, terms, snapshot) = (attempt.record.id, &attempt.record.terms, self.snapshot);
-        let entry = job.map_or_else(|| self.of_unknown_job(attempt), |job| self.of_task(job, id.task.index));
+        let mut entry = job.map_or_else(|| self.of_unknown_job(attempt), |job| self.of_task(job, id.task.index));
+        // A magnetic reservation may take some of a job's attempts and not others.
+        entry.job.reservation = terms.reservation.as_deref().map(|name| names::reservation(snapshot, name));
         let held = || attempt.slots().map(|slot| sizes::held(&slot.share));
         let part = Part {
             partition: Some(names::partition(snapshot, &terms.partition)),

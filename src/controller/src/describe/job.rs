@@ -4,7 +4,7 @@ use hpcq_api::status::HpcJobStatus;
 use hpcq_protocol::records::{self, User};
 use hpcq_sched::Snapshot;
 use hpcq_types::array::format_indexes;
-use hpcq_types::{GpuCount, Job, Request};
+use hpcq_types::{AttemptId, GpuCount, Job, Request, TaskId};
 
 use super::sizes::{self, megabytes};
 use crate::clock;
@@ -77,7 +77,7 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         dependency: open_terms(job),
         features: request.constraint.as_ref().map(ToString::to_string),
         licenses: (!request.licenses.is_empty()).then(|| hpcq_types::licenses::format(&request.licenses)),
-        reservation: request.reservation.as_deref().map(String::from),
+        reservation: request.reservation.as_deref().map(String::from).or_else(|| drawn_into(snapshot, job)),
         required_nodes: hosts(&request.required_nodes),
         excluded_nodes: hosts(&request.excluded_nodes),
         nice: job.nice,
@@ -96,6 +96,13 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         gres_per_task,
         private: None,
     }
+}
+
+/// The magnetic reservation that its first running task is in.
+fn drawn_into(snapshot: &Snapshot, job: &Job) -> Option<String> {
+    let first = AttemptId { task: TaskId { job: job.id, index: 0 }, number: 0 };
+    let (_, attempt) = snapshot.attempts.range(first..).next().filter(|(id, _)| id.task.job == job.id)?;
+    Some(super::names::reservation(snapshot, attempt.terms.reservation.as_ref()?))
 }
 
 /// The terms of its dependency that some waiting task has yet to meet.

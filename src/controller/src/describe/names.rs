@@ -17,6 +17,10 @@ pub fn account(snapshot: &Snapshot, name: &str) -> String {
     snapshot.accounts.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
 }
 
+pub fn reservation(snapshot: &Snapshot, name: &str) -> String {
+    snapshot.reservations.get(name).and_then(|it| it.slurm_name.as_deref()).unwrap_or(name).into()
+}
+
 pub fn user(tenancy: &Tenancy, namespace: &str) -> User {
     let Some(it) = tenancy.identity(namespace) else { return unknown_user(namespace) };
     let group = it.groups.iter().find(|group| group.id == it.gid).and_then(|group| group.name.clone());

@@ -23,6 +23,8 @@ pub struct Planner {
     /// When the next plan is to be made. `None` while nothing could change the plan.
     due: Option<Instant>,
     site_version: u64,
+    /// The site's version and the minute for which reservations' nodes were last chosen.
+    nodes_reserved_for: Option<(u64, i64)>,
 }
 
 impl Planner {
@@ -76,6 +78,18 @@ impl Planner {
     pub fn keep_plan(&mut self, plan: Plan) {
         self.snapshot.remember_bookings(&plan);
         self.plan = Arc::new(plan);
+    }
+
+    /// Chooses the nodes of reservations that give a count, after a change to the site. The end of one reservation can
+    /// free nodes for another, so it also looks once a minute.
+    pub fn choose_reserved_nodes(&mut self) {
+        let minute = self.snapshot.now.0 / 60;
+        if self.nodes_reserved_for != Some((self.site_version, minute)) {
+            if hpcq_sched::choose_reserved_nodes(&mut self.snapshot) {
+                self.note_site_change();
+            }
+            self.nodes_reserved_for = Some((self.site_version, minute));
+        }
     }
 
     /// Returns whether that is another second.

@@ -57,7 +57,7 @@ pub(super) struct Host {
 
 /// The CPUs that a job has on one node: those it was given, or where it shares the node's, those it asked for.
 pub fn cpus(share: &Share) -> u32 {
-    if share.cpus > 0 { share.cpus } else { share.cpus_asked }
+    if share.cpus_given() > 0 { share.cpus_given() } else { share.cpus_asked }
 }
 
 /// The nodes' short names, or their whole names as one label where short ones would clash.

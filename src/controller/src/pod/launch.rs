@@ -67,7 +67,7 @@ pub fn common(
         tasks_per_node: each_node(|share| share.tasks),
         cpus_per_node: each_node(cpus),
         usable_cpus_per_node: each_node(|share| match share.threads_per_core {
-            Some(threads) if share.cpus > 0 => share.cpus.min(share.cores.saturating_mul(threads)),
+            Some(threads) if share.cpus_given() > 0 => share.cpus_given().min(share.cores.saturating_mul(threads)),
             _ => cpus(share),
         }),
         exclusive: terms.exclusive,

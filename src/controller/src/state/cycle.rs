@@ -21,6 +21,7 @@ impl State {
         advance::advance_attempts(self, now);
         self.users.review_jobs(&mut self.jobs, &self.attempts, &mut self.context.planner);
         self.refresh_jobs(now);
+        self.context.planner.choose_reserved_nodes();
         if self.context.planner.take_due(now) {
             let plan = self.plan(now);
             self.apply(plan, now);

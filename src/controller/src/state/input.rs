@@ -78,7 +78,7 @@ impl State {
             Observation::Account(change) => policies.change_account(change, users, ledgers, planner),
             Observation::Adjustment(change) => ledgers.adjustments.change(change),
             Observation::Qos(change) => policies.change(change, |snapshot| &mut snapshot.qoses, planner),
-            Observation::Reservation(change) => policies.change(change, |snapshot| &mut snapshot.reservations, planner),
+            Observation::Reservation(change) => policies.change_reservation(change, planner),
             Observation::Unreadable(object, error) => context.events.warning(*object, "Unreadable", &error),
             Observation::Listed => {
                 self.kinds_listed += 1;

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use hpcq_protocol::records::{self, Cluster, NodeState};
-use hpcq_sched::{self as sched, Node, Pinning};
-use hpcq_types::{Attempt, FEATURE_LABEL_PREFIX, IndexSet, Partition, PartitionState, PreemptMode, Reservation, Share};
+use hpcq_sched::{self as sched, Node, Pinning, covers};
+use hpcq_types::{
+    Attempt, FEATURE_LABEL_PREFIX, IndexSet, Partition, PartitionState, PreemptMode, Reservation, Seconds, Share,
+};
 use itertools::Itertools;
 
 use super::View;
@@ -27,23 +29,30 @@ pub fn of(view: &View) -> Cluster {
     nodes.sort_by_cached_key(|node| host_order(&node.name));
     let mut partitions: Vec<_> = view.snapshot.partitions.values().map(|it| partition_record(view, it)).collect();
     partitions.sort_by_key(|partition| !partition.default);
-    let to_come = view.snapshot.reservations.values().filter(|it| view.snapshot.now < it.end);
+    let reservations = view.snapshot.reservations.values().filter_map(|it| reservation_record(view, it)).collect();
     let licenses = describe::licenses::of(&view.snapshot);
-    Cluster { partitions, nodes, licenses, reservations: to_come.map(|it| reservation_record(view, it)).collect() }
+    Cluster { partitions, nodes, licenses, reservations }
 }
 
-fn reservation_record(view: &View, reservation: &Reservation) -> records::Reservation {
+/// With the times of its next occurrence. `None` if it is over.
+fn reservation_record(view: &View, reservation: &Reservation) -> Option<records::Reservation> {
+    let (start, end) = reservation.next_occurrence(view.snapshot.now)?;
+    let (count, days) = (reservation.count.as_ref(), reservation.repeat.as_ref().map(|repeat| repeat.days));
     let nodes = view.snapshot.nodes.values().filter(|node| covers(reservation, node));
     let mut nodes: Vec<String> = nodes.map(|node| hpcq_types::short_name(&node.name).into()).collect();
     nodes.sort_by_cached_key(|name| host_order(name));
-    records::Reservation {
+    Some(records::Reservation {
         name: reservation.slurm_name.as_ref().unwrap_or(&reservation.name).to_string(),
-        start: clock::timestamp(reservation.start),
-        end: clock::timestamp(reservation.end),
+        start: clock::timestamp(start),
+        end: clock::timestamp(end),
         nodes,
         accounts: reservation.accounts.iter().map(|name| view.account_name(name)).collect(),
         users: reservation.users.iter().map(|name| view.user(name).login).collect(),
-    }
+        repeat: days,
+        counted: count.is_some(),
+        fixed: count.is_some_and(|count| !count.replaces),
+        magnetic: reservation.magnetic,
+    })
 }
 
 fn partition_record(view: &View, partition: &Partition) -> records::Partition {
@@ -70,6 +79,7 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
         preempt_mode: preempt_mode(partition.preemption.mode),
         grace_seconds: partition.preemption.grace.0,
         exclusive: partition.gives_whole_nodes(),
+        oversubscribe: partition.oversubscribe,
         accounts: partition.access.accounts.as_ref().map(|all| all.iter().map(|it| view.account_name(it)).collect()),
         groups: partition.access.groups.as_ref().map(|all| all.iter().map(ToString::to_string).collect()),
         qos: partition.qos.as_deref().map(|name| view.qos_name(name)),
@@ -83,7 +93,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         true => records::Size { cpus: 0, ..held(share) },
         false => held(share),
     };
-    let allocated = holdings.iter().map(in_use).reduce(records::Size::and).unwrap_or_default();
+    let mut allocated = holdings.iter().map(in_use).reduce(records::Size::and).unwrap_or_default();
     let is_taken_whole =
         holdings.iter().any(|(attempt, share)| attempt.terms.exclusive && !attempt.lends_cores_of(share));
     let partitions = Some(describe::node::partitions(&view.snapshot, node)).filter(|all| !all.is_empty())?;
@@ -95,9 +105,12 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         Some(Pinning::Agent) => cpus.saturating_sub(u64::from(node.system_cores) * threads + node.foreign_cpus.len()),
         _ => node.allocatable.millicpus.saturating_sub(node.foreign.millicpus) / 1000 / threads * threads,
     };
+    if holdings.iter().any(|(_, share)| share.oversubscribed.is_some()) {
+        allocated.cpus = allocated.cpus.min(usable_cpus);
+    }
     let reason = describe::node::why_closed(node, &partitions);
     let now = clock::now();
-    let is_in_force = |it: &&Reservation| (it.start..it.end).contains(&now) && covers(it, node);
+    let is_in_force = |it: &&Reservation| covers(it, node) && it.spans(now, Seconds(0));
     let reservation = view.snapshot.reservations.values().find(is_in_force);
     let state = match (allocated.nodes > 0, reservation) {
         _ if node.state == sched::NodeState::Down => NodeState::Down,
@@ -105,7 +118,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         (false, _) if reason.is_some() => NodeState::Drained,
         (true, _) if is_taken_whole || allocated.cpus >= usable_cpus => NodeState::Allocated,
         (true, _) => NodeState::Mixed,
-        (false, Some(it)) if it.accounts.is_empty() && it.users.is_empty() => NodeState::Maintenance,
+        (false, Some(it)) if it.is_for_maintenance() => NodeState::Maintenance,
         (false, Some(_)) => NodeState::Reserved,
         (false, None) if booked => NodeState::Planned,
         (false, None) => NodeState::Idle,
@@ -123,6 +136,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         threads_per_core: threads,
         cpus,
         usable_cpus,
+        weight: Some(node.weight()).filter(|weight| *weight != 1),
         memory_megabytes: node.allocatable.memory_bytes >> 20,
         features: features.filter(|feature| node.has_feature(feature)).map(String::from).collect(),
         gres,
@@ -144,11 +158,6 @@ pub fn preempt_mode(mode: PreemptMode) -> String {
 /// A sort key that puts `n9` before `n10`, for names that are in alphabetical order already.
 fn host_order(name: &str) -> (String, usize) {
     (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len())
-}
-
-fn covers(reservation: &Reservation, node: &Node) -> bool {
-    let is_named = reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)));
-    is_named && reservation.selector.matches(&node.labels)
 }
 
 /// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.

@@ -46,12 +46,25 @@ pub struct Partition {
     pub preempt_mode: String,
     pub grace_seconds: u64,
     pub exclusive: bool,
+    /// How many jobs may share each CPU, if more than one.
+    pub oversubscribe: Option<u32>,
     /// Absent if it is open to all.
     pub accounts: Option<Vec<String>>,
     pub qoses: Option<Vec<String>>,
     pub groups: Option<Vec<String>>,
     /// The QOS whose limits bind all its jobs.
     pub qos: Option<String>,
+}
+
+impl Partition {
+    /// Slurm's `OverSubscribe`.
+    pub fn sharing(&self) -> String {
+        match self.oversubscribe {
+            _ if self.exclusive => "EXCLUSIVE".into(),
+            Some(jobs) => format!("FORCE:{jobs}"),
+            None => "NO".into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +83,8 @@ pub struct Node {
     pub cpus: u64,
     /// Less what the system and other schedulers' pods keep.
     pub usable_cpus: u64,
+    /// Absent if it is 1.
+    pub weight: Option<u32>,
     pub memory_megabytes: u64,
     pub features: Vec<String>,
     /// Such as `gpu:v100:4(S:0-1)`.

@@ -33,6 +33,13 @@ pub struct Reservation {
     pub nodes: Vec<String>,
     pub accounts: Vec<String>,
     pub users: Vec<String>,
+    /// If it repeats, `start` and `end` are those of the occurrence that is under way or next.
+    pub repeat: Option<hpcq_types::RepeatDays>,
+    /// Its nodes were chosen for a count.
+    pub counted: bool,
+    /// They are not replaced if they fail.
+    pub fixed: bool,
+    pub magnetic: bool,
 }
 
 /// `GET /v1/policy`

@@ -15,9 +15,17 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
         found.note(claim, Rule::Node, suitable(snapshot, claim));
         found.note(claim, Rule::Reservation, reservation_is_right(snapshot, claim));
     }
-    for reservation in snapshot.reservations.values().filter(|reservation| reservation.end > snapshot.now) {
+    for reservation in snapshot
+        .reservations
+        .values()
+        .filter(|reservation| reservation.end > snapshot.now || reservation.repeat.is_some())
+    {
         let listed: Option<BTreeSet<&str>> = reservation.nodes.as_ref().map(|all| all.iter().map(|it| &**it).collect());
+        let chosen: Option<BTreeSet<&Name>> = reservation.count.as_ref().map(|count| count.chosen.iter().collect());
         let covers = |name: &Name| {
+            if let Some(chosen) = &chosen {
+                return chosen.contains(name);
+            }
             listed.as_ref().is_none_or(|listed| listed.contains(&**name) || listed.contains(short_name(name)))
                 && snapshot.nodes.get(name).is_some_and(|node| selects(&reservation.selector, node))
         };
@@ -91,17 +99,18 @@ fn is_model(gpu: &Gpu, wanted: &str) -> bool {
 }
 
 fn reservation_is_right(snapshot: &Snapshot, claim: &Claim) -> Verdict {
-    let (asked, given) = match (&claim.job.request.reservation, &claim.terms.reservation) {
-        (None, None) => return Ok(()),
-        (Some(asked), Some(given)) => (asked, given),
-        _ => return Err("does not have the reservation that it asked for".into()),
+    let asked = claim.job.request.reservation.as_ref();
+    let Some(given) = &claim.terms.reservation else {
+        return require!(asked.is_none(), "does not have the reservation that it asked for");
     };
-    let reservation = snapshot.reservations.get(given).filter(|it| means(asked, *it, &snapshot.reservations));
-    let reservation = reservation.ok_or_else(|| format!("asked for reservation {asked} and got {given}"))?;
+    let is_meant = |it: &&Reservation| asked.map_or(it.magnetic, |asked| means(asked, *it, &snapshot.reservations));
+    let reservation = snapshot.reservations.get(given).filter(is_meant);
+    let reservation = reservation.ok_or_else(|| format!("did not ask for reservation {given}"))?;
     let listed = reservation.users.contains(&claim.job.user)
         || lists_account(snapshot, &reservation.accounts, &claim.terms.account);
     require!(listed, "may not use reservation {given}")?;
-    let inside = reservation.start <= claim.from && claim.from + claim.terms.time_limit <= reservation.end;
+    let mut begun = reservation.occurrences(claim.from).take_while(|(start, _)| *start <= claim.from);
+    let inside = begun.any(|(_, end)| claim.from + claim.terms.time_limit <= end);
     require!(inside, "runs outside the time of reservation {given}")
 }
 
@@ -111,6 +120,6 @@ fn respects(claim: &Claim, reservation: &Reservation, covers: &impl Fn(&Name) ->
     if claim.terms.reservation.as_ref() == Some(name) {
         return require!(nodes.all(covers), "has a node outside reservation {name}");
     }
-    let overlaps = claim.from.max(reservation.start) < claim.until.min(reservation.end);
+    let overlaps = reservation.occurrences(claim.from).next().is_some_and(|(start, _)| start < claim.until);
     require!(!(overlaps && nodes.any(covers)), "has a node that reservation {name} sets aside")
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hpcq_types::{AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Request, Share, gres_count};
 
-use super::resource::{pinning, threads_per_core, usable_memory};
+use super::resource::{Resource, pinning, threads_per_core, usable_memory};
 use super::{Claim, Verdict, require};
 use crate::model::{Node, Pinning, Snapshot};
 
@@ -67,7 +67,12 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     if unit != AllocationUnit::Memory || claim.terms.exclusive {
         at_least("cores", share.cores.into(), cores)?;
         let cpus = if splits_cores { tasks * cpus_per_task } else { u64::from(share.cores) * threads };
-        at_least("CPUs", share.cpus.into(), cpus)?;
+        at_least("CPUs", share.cpus_given().into(), cpus)?;
+    }
+    if let Some(shared) = share.oversubscribed {
+        let is_declared = claim.partition.oversubscribe == Some(shared.jobs_per_cpu) && !claim.terms.exclusive;
+        require!(is_declared && share.cpus == 0, "shares CPUs on {} against its partition's terms", node.name)?;
+        require!(u64::from(shared.cpus) <= Resource::Cpus.usable(node), "has more CPUs than {} has", node.name)?;
     }
     let sockets = node.topology.cores.iter().map(|core| core.socket).collect::<BTreeSet<_>>().len() as u64;
     at_least("sockets", sockets, shape.sockets_per_node.unwrap_or(0).into())?;

@@ -1,7 +1,7 @@
 //! What a node has and a share takes, of each thing that must not be given out twice.
 
 use derive_more::Display;
-use hpcq_types::{GRES_LABEL_PREFIX, Name, Share, gres_count};
+use hpcq_types::{GRES_LABEL_PREFIX, Name, Oversubscribed, Share, gres_count};
 
 use crate::model::{Node, Pinning};
 
@@ -26,6 +26,9 @@ pub(super) enum Resource<'a> {
     /// Taken by jobs that have no CPUs of their own, and never held beside [`Resource::Cpus`].
     #[display("jobs that share all CPUs beside jobs with their own")]
     SharedCpus,
+    /// In parts of a CPU. It is never held beside either of those.
+    #[display("CPUs shared by too many jobs, or with jobs that do not oversubscribe")]
+    OversubscribedCpus,
     #[display("more CPU requested than its kubelet admits")]
     Millicpus,
     #[display("too little memory")]
@@ -59,6 +62,7 @@ impl Resource<'_> {
                 (node.topology.cores.len() as u64).saturating_sub(node.system_cores.into()) * threads_per_core(node)
             }
             Self::Cpus => millicpus / 1000,
+            Self::OversubscribedCpus => Self::Cpus.usable(node) * u64::from(Oversubscribed::PARTS_OF_A_CPU),
             Self::Millicpus => millicpus,
             Self::Memory => usable_memory(node),
             Self::Pods => all.pods.saturating_sub(foreign.pods).into(),
@@ -79,12 +83,16 @@ impl Resource<'_> {
 pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusive: bool) -> Vec<(Resource<'a>, u64)> {
     let mut amounts = vec![
         (Resource::Cpus, share.cpus.into()),
-        (Resource::SharedCpus, (share.cpus == 0).into()),
+        (Resource::SharedCpus, (share.cpus == 0 && share.oversubscribed.is_none()).into()),
         (Resource::Millicpus, share.cpu_request().saturating_add(share.overhead.millicpus)),
         (Resource::Memory, share.memory_bytes.saturating_add(share.overhead.memory_bytes)),
         (Resource::Pods, 1),
         (Resource::Exclusivity, if exclusive { ALL } else { 1 }),
     ];
+    if let Some(Oversubscribed { cpus, jobs_per_cpu }) = share.oversubscribed {
+        let each = Oversubscribed::PARTS_OF_A_CPU / jobs_per_cpu.max(1);
+        amounts.push((Resource::OversubscribedCpus, u64::from(cpus) * u64::from(each)));
+    }
     if !share.exact_gpus {
         amounts.push((Resource::Device(share.gpu_resource.as_ref().unwrap_or(gpu)), share.gpus.into()));
     }

@@ -143,7 +143,10 @@ impl<'a> Space<'a> {
                 return true;
             };
             let claims_there = holds.iter().filter_map(Hold::claim).count();
-            let is_plain = |claim| !needs_more_than_ids(claim, node, claims_there);
+            // Oversubscribed CPUs are also bounded by whole cores and by pods' overhead, which are not counted here.
+            let is_plain = |claim: &Claim| {
+                claim.partition.oversubscribe.is_none() && !needs_more_than_ids(claim, node, claims_there)
+            };
             let mut preemptors = holds.iter().positions(|hold| self.is_preemptor(hold));
             preemptors.all(|own| holds[own].claim().is_some_and(is_plain) && self.fits_beside(victim, node, holds, own))
         })
@@ -230,8 +233,9 @@ fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)
         if let Some((at, ..)) = together.iter().find(|(_, sign, _)| *sign > 0) {
             let is_held =
                 |resource: Resource| free.get(&resource).is_some_and(|left| *left < resource.usable(node).into());
-            if is_held(Resource::Cpus) && is_held(Resource::SharedCpus) {
-                shortages.extend([(*at, Resource::Cpus), (*at, Resource::SharedCpus)]);
+            let kinds = [Resource::Cpus, Resource::SharedCpus, Resource::OversubscribedCpus].into_iter();
+            if kinds.clone().filter(|kind| is_held(*kind)).count() > 1 {
+                shortages.extend(kinds.map(|kind| (*at, kind)));
             }
             shortages.extend(free.iter().filter(|(_, amount)| **amount < 0).map(|(resource, _)| (*at, *resource)));
         }

@@ -1,6 +1,6 @@
 //! What a node has for a partition's jobs.
 
-use hpcq_types::{Name, Overhead, Partition, Share, Taint};
+use hpcq_types::{Name, Overhead, Oversubscribed, Partition, Share, Taint, scale};
 use smallvec::SmallVec;
 
 use super::{HostId, Load};
@@ -31,11 +31,17 @@ pub struct Room {
     pub occupied: bool,
     /// No job has CPUs to itself, so jobs may share them all.
     pub sharable: bool,
+    /// What is left for jobs that oversubscribe, in [parts](Oversubscribed::parts).
+    pub cpu_parts: u32,
 }
 
 impl Room {
     pub fn holds(&self, share: &Share, exclusive: bool) -> bool {
-        let cpus = if share.cpus == 0 { self.sharable } else { share.cpus <= self.cpus };
+        let cpus = match share.oversubscribed {
+            Some(shared) => shared.parts() <= self.cpu_parts,
+            None if share.cpus == 0 => self.sharable,
+            None => share.cpus <= self.cpus,
+        };
         let enough = cpus && share.gpus <= self.gpus && share.memory_bytes <= self.memory_bytes;
         enough && self.pods > 0 && !(exclusive && self.occupied)
     }
@@ -98,6 +104,7 @@ impl Hardware {
             pods: if has_overhead_room { allocatable.pods.saturating_sub(foreign.pods) } else { 0 },
             occupied: false,
             sharable: true,
+            cpu_parts: 0,
         };
         let socket = cores.div_ceil(sockets.max(1)).max(1);
         let mut hardware = Self {
@@ -116,7 +123,31 @@ impl Hardware {
             hardware.count_pinned_cpus(node, machine, with_foreign);
             hardware.find_gpus(node, machine, resource, with_foreign);
         }
+        hardware.usable.cpu_parts = hardware.usable.cpus.saturating_mul(Oversubscribed::PARTS_OF_A_CPU);
         hardware
+    }
+
+    /// The CPU requests that oversubscribing jobs divide between them, so that the kubelet admits them all.
+    fn shared_millicpus(&self) -> u64 {
+        u64::from(self.millicpus).min(u64::from(self.usable.cpus) * 1000)
+    }
+
+    /// What a pod requests for oversubscribed CPUs. The kernel divides a busy node's time by these requests.
+    pub fn request_for(&self, shared: Oversubscribed) -> u64 {
+        scale(self.shared_millicpus(), shared.parts().into(), self.usable.cpu_parts.into())
+    }
+
+    fn cpu_parts_beside(&self, load: Load) -> u32 {
+        let all = self.usable.cpu_parts;
+        match load {
+            Load { cpus: 1.., .. } | Load { floating: 1.., .. } => 0,
+            // Pods' overhead, and suspended jobs, may have taken more of the requests.
+            Load { cpu_parts: 1.., .. } | Load { millicpus: 1.., .. } => {
+                let requests = self.millicpus.saturating_sub(load.millicpus).into();
+                all.saturating_sub(load.cpu_parts).min(to_u32(scale(all.into(), requests, self.shared_millicpus())))
+            }
+            _ => all,
+        }
     }
 
     fn count_pinned_cpus(&mut self, node: &Node, machine: &Machine, with_foreign: bool) {
@@ -163,10 +194,11 @@ impl Hardware {
         self.gpu_shares = machine.report.gpus.iter().fold(0, |sum, gpu| sum.saturating_add(gpu.shares));
     }
 
-    /// What is left beside a load. Jobs that share all CPUs and jobs that have their own keep off each other's nodes.
+    /// What is left beside a load. Jobs that share all CPUs, jobs that oversubscribe them and jobs that have their own
+    /// keep off each other's nodes.
     pub fn less(&self, load: Load) -> Room {
         let usable = self.usable;
-        let mut cpus = if load.floating > 0 { 0 } else { usable.cpus.saturating_sub(load.cpus) };
+        let mut cpus = if load.floating > 0 || load.cpu_parts > 0 { 0 } else { usable.cpus.saturating_sub(load.cpus) };
         // Where the agent pins, a pod requests only what the kubelet has left, and gets its cores all the same.
         if self.pinning != Pinning::Agent {
             cpus = cpus.min(self.millicpus.saturating_sub(load.millicpus) / 1000);
@@ -180,8 +212,9 @@ impl Hardware {
             memory_bytes: usable.memory_bytes.saturating_sub(load.memory_bytes),
             pods: if load.exclusive > 0 || lacks_overhead_room { 0 } else { usable.pods.saturating_sub(load.pods) },
             // A pod that has lent its cores keeps nobody away.
-            occupied: load.cpus > 0 || load.floating > 0,
-            sharable: load.cpus == 0,
+            occupied: load.cpus > 0 || load.floating > 0 || load.cpu_parts > 0,
+            sharable: load.cpus == 0 && load.cpu_parts == 0,
+            cpu_parts: self.cpu_parts_beside(load),
         }
     }
 }

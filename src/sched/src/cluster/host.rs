@@ -3,11 +3,9 @@
 use std::rc::Rc;
 
 use hpcq_kubelet::BitSet;
-use hpcq_types::{
-    Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Reservation, Seconds, Share, TaskId,
-};
+use hpcq_types::{Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Seconds, Share, TaskId};
 
-use super::{HolderId, Timeline, Window};
+use super::{HolderId, Reserved, Timeline, Window};
 use crate::assign::{Assignment, Machine, Want};
 use crate::model::{Node, Snapshot};
 
@@ -17,6 +15,7 @@ pub type HostId = usize;
 pub struct Host<'a> {
     pub node: &'a Node,
     pub architecture: Option<&'a str>,
+    pub weight: u32,
     pub timeline: Timeline,
     /// `None` on a flat node.
     pub machine: Option<Rc<Machine>>,
@@ -24,7 +23,7 @@ pub struct Host<'a> {
     pub(super) holdings: Vec<Holding>,
     pub(super) foreign_cpus: BitSet,
     /// The reservations that cover it and have not ended.
-    pub reservations: Vec<&'a Reservation>,
+    pub reservations: Vec<Rc<Reserved<'a>>>,
 }
 
 impl Host<'_> {
@@ -110,12 +109,6 @@ pub fn preemptibility(snapshot: &Snapshot, attempt: &Attempt) -> Option<(Preempt
         PreemptMode::Suspend => attempt.can_suspend && attempt.shares.iter().any(Share::can_lend_cores),
     };
     (attempt.phase == Phase::Active && is_possible).then_some((terms, partition.priority_tier))
-}
-
-/// Whether the node is one of the reservation's.
-pub fn covers(reservation: &Reservation, node: &Node) -> bool {
-    reservation.selector.matches(&node.labels)
-        && reservation.nodes.as_ref().is_none_or(|names| names.iter().any(|name| node.is_called(name)))
 }
 
 /// The longest that a suspended attempt can still run.

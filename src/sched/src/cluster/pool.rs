@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::extras::Extras;
 use super::node_filter::{Matches, NodeCriteria, of_type};
-use super::{Cluster, Hardware, Host, HostId, Member, ResourceId, Room, View, Window, outage};
+use super::{Cluster, Hardware, Host, HostId, Member, Reserved, ResourceId, Room, View, Window, outage};
 use crate::assign::gpu_set;
 use crate::reason::Misfit;
 
@@ -52,13 +52,14 @@ pub struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     /// The reservations that keep this pool's jobs off a node.
-    pub fn foreign_reservations<'h>(&self, host: &Host<'h>) -> impl Iterator<Item = &'h Reservation> {
-        host.reservations.iter().copied().filter(|held| self.reservation.is_none_or(|own| own.name != held.name))
+    pub fn foreign_reservations<'h, 'r>(&self, host: &'h Host<'r>) -> impl Iterator<Item = &'h Reserved<'r>> + Clone {
+        let all = host.reservations.iter().map(|held| &**held);
+        all.filter(|held| self.reservation.is_none_or(|own| own.name != held.reservation.name))
     }
 
     /// What stays free on a member of the pool throughout the view's window.
     pub fn room(&self, member: &Member, view: View) -> Room {
-        let is_reserved = |held: &Reservation| view.window.meets(Window { start: held.start, end: held.end });
+        let is_reserved = |held: &Reserved| held.meets(view.window);
         if !view.is_after_all_work() && self.foreign_reservations(&view.cluster.hosts[member.host]).any(is_reserved) {
             return Room::default();
         }
@@ -76,7 +77,7 @@ impl<'a> Pool<'a> {
             }
             let room = self.room(&self.ready[member.position], now);
             member.free_gpus = room.gpus;
-            (room.cpus > 0 || room.sharable) && room.pods > 0
+            (room.cpus > 0 || room.sharable || room.cpu_parts > 0) && room.pods > 0
         };
         let mut open = self.open.borrow_mut();
         if open.len() >= wanted {

@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use foldhash::HashMap;
-use hpcq_types::{Attempt, GRES_LABEL_PREFIX, Instant, Name, Phase, PreemptMode, Seconds, Share, Suspension, TaskId};
+use hpcq_types::{
+    Attempt, GRES_LABEL_PREFIX, Instant, Name, Oversubscribed, Phase, PreemptMode, Seconds, Share, Suspension, TaskId,
+};
 
 use super::host::Holding;
 use super::licenses::LicenseUse;
 use super::{
-    Holder, HolderId, Host, HostId, Load, Part, ResourceId, Timeline, Window, covers, due, network, planned_end,
-    preemptibility, time_left,
+    Holder, HolderId, Host, HostId, Load, Part, Reserved, ResourceId, Timeline, Window, covers, due, network,
+    planned_end, preemptibility, time_left,
 };
 use crate::assign::{Assignment, Machines, Want, cpu_set};
 use crate::model::{Node, Snapshot};
@@ -23,6 +26,8 @@ pub struct Cluster<'a> {
     /// Nodes are taken in order of name, whatever that leaves for other jobs.
     pub first_fit: bool,
     pub hosts: Vec<Host<'a>>,
+    /// Those that are not over.
+    pub reservations: Vec<Rc<Reserved<'a>>>,
     /// For each host, a counter that rises whenever its load changes.
     pub versions: Vec<u32>,
     pub licenses: LicenseUse<'a>,
@@ -36,16 +41,18 @@ pub struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     pub fn new(snapshot: &'a Snapshot, first_fit: bool) -> Self {
         let Snapshot { now, ref settings, ref reservations, .. } = *snapshot;
-        let reservations: Vec<_> = reservations.values().filter(|held| held.end > now.max(held.start)).collect();
+        let reservations: Vec<_> =
+            reservations.values().filter_map(|held| Reserved::new(held, now)).map(Rc::new).collect();
         let mut machines = Machines::default();
         let host = |node: &'a Node| Host {
             node,
             architecture: node.architecture(),
+            weight: node.weight(),
             machine: machines.get(node),
             holdings: Vec::new(),
             foreign_cpus: cpu_set(&node.foreign_cpus),
             timeline: Timeline::default(),
-            reservations: reservations.iter().copied().filter(|reservation| covers(reservation, node)).collect(),
+            reservations: reservations.iter().filter(|held| covers(held.reservation, node)).cloned().collect(),
         };
         let mut cluster = Self {
             now,
@@ -53,6 +60,7 @@ impl<'a> Cluster<'a> {
             topology_labels: &settings.topology_labels,
             first_fit,
             hosts: snapshot.nodes.values().map(host).collect(),
+            reservations,
             versions: vec![0; snapshot.nodes.len()],
             licenses: LicenseUse::new(&settings.licenses),
             holders: Vec::with_capacity(snapshot.attempts.len()),
@@ -179,7 +187,8 @@ impl<'a> Cluster<'a> {
                 memory_bytes: share.memory_bytes.saturating_add(share.overhead.memory_bytes),
                 pods: 1,
                 exclusive: exclusive.into(),
-                floating: (share.cpus == 0).into(),
+                floating: (share.cpus_given() == 0).into(),
+                cpu_parts: share.oversubscribed.map_or(0, Oversubscribed::parts),
             };
             let (load, has_cores) = match part {
                 Part::Cores { .. } if !share.can_lend_cores() => continue,

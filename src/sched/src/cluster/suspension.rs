@@ -49,6 +49,6 @@ pub fn could_delay_later_work(cluster: &Cluster, rest: HolderId, delay: Seconds)
     let shares = attempt.iter().flat_map(|attempt| &attempt.shares);
     shares.filter_map(|share| cluster.host_named(&share.node)).map(|host| &cluster.hosts[host]).any(|host| {
         host.timeline.releases().any(|(_, other)| is_booked_after(cluster.holder(other)))
-            || host.reservations.iter().any(|reservation| reaches(reservation.start))
+            || host.reservations.iter().any(|held| held.next(cluster.now).is_some_and(|next| reaches(next.start)))
     })
 }

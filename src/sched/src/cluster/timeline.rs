@@ -36,8 +36,10 @@ pub struct Load {
     pub pods: u32,
     /// How many of those pods allow no neighbour.
     pub exclusive: u32,
-    /// How many of those pods have no CPUs of their own.
+    /// How many of those pods are given no CPUs, and share them all.
     pub floating: u32,
+    /// What oversubscribing jobs count for, in [parts](hpcq_types::Oversubscribed::parts).
+    pub cpu_parts: u32,
 }
 
 impl Load {
@@ -47,6 +49,7 @@ impl Load {
             millicpus: small(self.millicpus, other.millicpus),
             devices: large(self.devices, other.devices),
             floating: small(self.floating, other.floating),
+            cpu_parts: small(self.cpu_parts, other.cpu_parts),
             memory_bytes: large(self.memory_bytes, other.memory_bytes),
             pods: small(self.pods, other.pods),
             exclusive: small(self.exclusive, other.exclusive),

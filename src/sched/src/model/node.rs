@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, short_name};
+use hpcq_types::{ARCHITECTURE_LABEL, FEATURE_LABEL_PREFIX, HostList, IndexSet, Name, Taint, WEIGHT_LABEL, short_name};
 
 use super::{AgentReport, ReportedGpu, Topology};
 
@@ -70,6 +70,11 @@ impl Node {
     /// By its full or its short name.
     pub fn is_among(&self, hosts: &HostList) -> bool {
         hosts.contains(&self.name) || hosts.contains(short_name(&self.name))
+    }
+
+    /// Jobs take the nodes of the lowest weight first. It is 1 unless a label gives a whole number.
+    pub fn weight(&self) -> u32 {
+        self.labels.get(WEIGHT_LABEL).and_then(|weight| weight.parse().ok()).unwrap_or(1)
     }
 
     pub fn architecture(&self) -> Option<&str> {

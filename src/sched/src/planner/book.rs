@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use hpcq_types::{Instant, Job, Reservation};
 
-use super::cycle::Cycle;
+use super::cycle::{Cycle, too_short};
 use super::fit::{fit, prefer_previous_nodes};
+use super::openings::{Cause, Openings};
 use super::placement::{Found, Miss, Placement};
 use crate::catalog::{Catalog, Named};
-use crate::cluster::{HolderId, Member, View};
+use crate::cluster::{Member, View};
 use crate::policy::Choice;
 use crate::reason::{Reason, Release, Reserved};
 use crate::shape::node_choice::{Offer, Supply};
@@ -20,16 +21,6 @@ pub struct Slot<'a> {
     pub cause: Cause<'a>,
     /// The reason to give, if only the job's preferred locality keeps it from starting sooner.
     pub locality_reason: Option<Reason>,
-}
-
-/// What makes room at some time.
-#[derive(Clone, Copy)]
-pub enum Cause<'a> {
-    Release(HolderId),
-    /// This booking begins and gets its ids, so a job that starts later can no longer take them.
-    IdsAssigned(HolderId),
-    ReservationEnds(&'a Reservation),
-    OwnReservationBegins(&'a Reservation),
 }
 
 /// What each ready member offered when it was last looked at. It can only offer less until it next gains room.
@@ -89,33 +80,22 @@ impl Sweep<'_, '_> {
 /// offers add up to enough.
 pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) -> Result<Slot<'a>, Reason> {
     let (pool, now) = (&choice.shape.pool, cycle.cluster.now);
-    let earliest = pool.reservation.map_or(now, |own| own.start.max(now));
+    let earliest = pool.reservation.and_then(|own| own.next_occurrence(now)).map_or(now, |(start, _)| start.max(now));
     let (offers, full_until) = (vec![None; pool.ready.len()], vec![earliest; pool.ready.len()]);
     let mut sweep = Sweep { cycle, choice, offers, full_until, supply: Supply::default() };
-    let is_later = |at| earliest < at && at < Instant::NEVER && at <= latest;
-    let mut openings = Vec::with_capacity(pool.ready.len());
-    for (position, member) in pool.ready.iter().enumerate() {
-        sweep.look(position, earliest);
-        let host = &cycle.cluster.hosts[member.host];
-        let releases = host.timeline.releases().map(|(at, holder)| (at, Cause::Release(holder)));
-        let ends = pool.foreign_reservations(host).map(|held| (held.end, Cause::ReservationEnds(held)));
-        let assignments = host.predicted_starts().map(|(at, holder)| (at, Cause::IdsAssigned(holder)));
-        let later = releases.chain(ends).chain(assignments).filter(|(at, _)| is_later(*at));
-        openings.extend(later.map(|(at, cause)| (at, position, cause)));
-        if let Some(own) = pool.reservation.filter(|_| position == 0 && now < earliest && earliest <= latest) {
-            openings.push((earliest, position, Cause::OwnReservationBegins(own)));
-        }
-    }
+    (0..pool.ready.len()).for_each(|member| sweep.look(member, earliest));
     let shortages = cycle.cluster.licenses.shortages(choice.licenses, |_| false);
-    let freed = shortages.iter().filter(|shortage| is_later(shortage.window.end) && !pool.ready.is_empty());
-    openings.extend(freed.map(|shortage| (shortage.window.end, 0, Cause::Release(shortage.ended_by))));
-    openings.sort_by_key(|(at, ..)| *at);
+    let freed = shortages.iter().map(|shortage| (shortage.window.end, shortage.ended_by));
 
     let mut obstacle = Reason::Resources { need: choice.shape.need(), release: None };
-    for together in openings.chunk_by(|left, right| left.0 == right.0) {
+    for together in Openings::new(&cycle.cluster, pool, freed, earliest, latest).by_time() {
         let (start, _, first_cause) = together[0];
-        if let Some(own) = pool.reservation.filter(|own| start + choice.time_limit > own.end) {
-            return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
+        if let Some(own) = pool.reservation.filter(|own| !own.spans(start, choice.time_limit)) {
+            if own.repeat.is_none() || own.start + choice.time_limit > own.end {
+                return Err(too_short(own, now));
+            }
+            // Every member is looked at when the next occurrence begins.
+            continue;
         }
         together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
         let window = cycle.cluster.window(start, choice.time_limit);
@@ -162,7 +142,7 @@ pub fn slot_reason<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: 
         }
         Cause::IdsAssigned(_) => Reason::Priority { need, release: None },
         Cause::ReservationEnds(last) => Reason::NodesReserved(reserved(cycle, job, choice, slot, last).into()),
-        Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: own.start },
+        Cause::OwnReservationBegins(own) => Reason::ReservationAhead { reservation: own.label(), start: slot.start },
     }
 }
 
@@ -171,8 +151,11 @@ pub fn slot_reason<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: 
 fn reserved<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: &Slot, last: &Reservation) -> Reserved {
     let hosts = slot.placement.shares.iter().filter_map(|share| cycle.cluster.host_named(&share.node));
     let on_its_nodes = hosts.flat_map(|host| choice.shape.pool.foreign_reservations(&cycle.cluster.hosts[host]));
-    let before = on_its_nodes.filter(|held| held.start < last.start);
-    let first = before.min_by_key(|held| (held.start, &held.name)).unwrap_or(last);
+    let (last_start, last_end) = last.next_occurrence(Instant(slot.start.0 - 1)).unwrap_or((last.start, last.end));
+    let next = on_its_nodes.filter_map(|held| Some((held.next(cycle.cluster.now)?, held.reservation)));
+    let before = next.map(|(it, held)| (it.start, it.end, held)).filter(|(start, ..)| *start < last_start);
+    let (start, end, first) =
+        before.min_by_key(|(start, _, held)| (*start, &held.name)).unwrap_or((last_start, last_end, last));
 
     // A job that names no account would be given one that the reservation admits.
     let is_open = |held: &&Reservation| {
@@ -182,10 +165,10 @@ fn reserved<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: &Slot, 
     };
     Reserved {
         reservation: first.label(),
-        start: first.start,
-        end: first.end,
-        begun: first.start <= cycle.cluster.now,
-        last: (first.name != last.name).then(|| (last.label(), last.end)),
+        start,
+        end,
+        begun: start <= cycle.cluster.now,
+        last: (first.name != last.name || end != last_end).then(|| (last.label(), last_end)),
         open: [first, last].into_iter().find(is_open).map(Named::label),
     }
 }

@@ -1,6 +1,6 @@
 //! The state that every step of a cycle works on.
 
-use hpcq_types::{Name, TaskId};
+use hpcq_types::{Instant, Name, Reservation, TaskId};
 
 use super::review::Review;
 use crate::catalog::Named;
@@ -8,7 +8,7 @@ use crate::cluster::{Cluster, View, Window};
 use crate::model::{Booking, Plan, Snapshot};
 use crate::policy::{Budgets, Choice, GroupUsage, Router};
 use crate::reason::Reason;
-use crate::shape::find_misfit;
+use crate::shape::{find_misfit, never_free_for};
 
 /// The snapshot with this cycle's decisions laid over it.
 pub struct Cycle<'a> {
@@ -48,10 +48,15 @@ impl<'a> Cycle<'a> {
     pub fn precheck(&self, choice: &Choice) -> Result<(), Reason> {
         self.could_fit(choice)?;
         let Choice { shape, groups, .. } = choice;
-        if let Some(own) = shape.pool.reservation
-            && own.start.max(self.cluster.now) + choice.shortest > own.end
-        {
-            return Err(Reason::ReservationTooShort { reservation: own.label(), end: own.end });
+        if let Some(own) = shape.pool.reservation {
+            let now = self.cluster.now;
+            // If this occurrence has too little left, the next has not.
+            if !own.occurrences(now).take(2).any(|(start, end)| start.max(now) + choice.shortest <= end) {
+                return Err(too_short(own, now));
+            }
+        }
+        if let Some(held) = never_free_for(shape, &self.cluster, choice.shortest) {
+            return Err(Reason::NeverFree { reservation: held.label() });
         }
         if !groups.is_empty() {
             let of_type = |model: &Name| choice.least_gpus_of(model);
@@ -83,4 +88,9 @@ impl<'a> Cycle<'a> {
         let previous_booking = self.previous_booking.filter(|booking| booking.start == window.start);
         View { previous_booking, ..View::new(&self.cluster, window) }
     }
+}
+
+pub fn too_short(own: &Reservation, now: Instant) -> Reason {
+    let end = own.next_occurrence(now).map_or(own.end, |(_, end)| end);
+    Reason::ReservationTooShort { reservation: own.label(), end }
 }

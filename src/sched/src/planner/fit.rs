@@ -40,7 +40,7 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
         let Member { node, hardware, .. } = *member;
         let share = demand.share(node.name.clone(), hardware, demand.smallest_portion());
         let size = billing::rates(&choice.shape.pool, member, &share, demand.exclusive).cores.0;
-        let size = size.saturating_add(u64::from(share.cpus) + u64::from(share.gpus));
+        let size = size.saturating_add(u64::from(share.cpus_given()) + u64::from(share.gpus));
         let newly_held = cycle.group_usage.newly_held_by(&choice.groups, &node.name);
         // Nodes without GPUs of a limited type come first, and those with more than is left of one come last.
         let of_type = |(model, left): &(&Name, u64)| match gpu_types::held_on(node, &share, model) {

@@ -10,6 +10,7 @@ mod candidate;
 mod cycle;
 mod fit;
 mod locality;
+mod openings;
 mod order;
 mod pass;
 mod placement;

@@ -33,9 +33,9 @@ impl Review<'_> {
     pub fn note_site(&mut self) {
         let snapshot = self.snapshot;
         let (now, settings) = (snapshot.now, &snapshot.settings);
-        for reservation in snapshot.reservations.values() {
-            self.note(reservation.start);
-            self.note(reservation.end);
+        for (start, end) in snapshot.reservations.values().filter_map(|held| held.next_occurrence(now)) {
+            self.note(start);
+            self.note(end);
         }
         for budget in snapshot.accounts.values().filter_map(|account| account.budget) {
             self.note(budget.start);

@@ -207,8 +207,11 @@ impl<'a> Pass<'_, 'a> {
             }
             (None, Some(Err(Reason::Resources { .. })), Miss::Size(exceeded)) => Err(Reason::Limit(exceeded)),
             (None, Some(Err(reason)), _) => Err(reason),
-            (None, None, _) if let Some(own) = choice.shape.pool.reservation.filter(|own| own.start > now) => {
-                Err(Reason::ReservationAhead { reservation: own.label(), start: own.start })
+            (None, None, _)
+                if let Some(own) = choice.shape.pool.reservation
+                    && let Some((start, _)) = own.next_occurrence(now).filter(|(start, _)| *start > now) =>
+            {
+                Err(Reason::ReservationAhead { reservation: own.label(), start })
             }
             _ if self.contended.insert(&choice.partition.name) => Err(Reason::Resources { need, release: None }),
             _ => Err(Reason::Priority { need, release: None }),

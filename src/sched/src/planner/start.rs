@@ -27,7 +27,7 @@ pub fn find_start(cycle: &Cycle, choice: &Choice, past_failures: PastFailures) -
 
 fn find_start_for(cycle: &Cycle, choice: &Choice, time_limit: Seconds, past_failures: PastFailures) -> Found {
     let (shape, now) = (&choice.shape, cycle.cluster.now);
-    let outside = shape.pool.reservation.is_some_and(|own| now < own.start || now + time_limit > own.end);
+    let outside = shape.pool.reservation.is_some_and(|own| !own.spans(now, time_limit));
     if outside || past_failures == PastFailures::Valid && time_limit >= shape.no_room_for.get() {
         return Err(Miss::NoRoom);
     }

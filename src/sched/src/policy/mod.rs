@@ -12,6 +12,7 @@ mod fair_tree;
 pub mod gpu_types;
 mod group_limits;
 mod job_limits;
+mod magnetic;
 mod over_share;
 mod priority;
 mod route;

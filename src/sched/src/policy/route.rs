@@ -11,6 +11,7 @@ use crate::reason::Reason;
 use crate::shape::Shape;
 
 /// A request in one partition, with as many of its references as resolve.
+#[derive(Clone)]
 pub struct Route<'a> {
     pub partition: Option<&'a Partition>,
     pub qos: Option<&'a Qos>,
@@ -21,6 +22,7 @@ pub struct Route<'a> {
 }
 
 /// Why a route has no [`Choice`].
+#[derive(Clone)]
 pub enum Obstacle {
     /// Something that the job needs does not exist yet.
     Absence(Reason),

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::access::{Admitted, Applicant};
 use super::gpu_types::UniformPools;
 use super::sizing::{PartitionRequest, Sizer};
-use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route};
+use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route, magnetic};
 use crate::catalog::{Catalog, Named, find};
 use crate::cluster::Cluster;
 use crate::model::{Priority, Snapshot};
@@ -83,7 +83,7 @@ impl<'a> Router<'a> {
                 [] => Rc::new([self.route(cluster, job, None)]) as Rc<[_]>,
                 names => names.iter().map(|name| self.route(cluster, job, Some(name))).collect(),
             };
-            self.routes.push(routes);
+            self.routes.push(magnetic::add_routes(Catalog(self.snapshot), &mut self.sizer, cluster, job, routes));
         }
         if Arc::strong_count(&job.request) > 1 {
             self.by_address.insert(address, id);

@@ -46,7 +46,7 @@ impl Reason {
             Self::AccountExpired { .. } => "AccountExpired",
             Self::BudgetShort(shortage) if shortage.in_gpus => "AssocGrpGRESMinutes",
             Self::BudgetSpent(_) | Self::BudgetAwaitsRenewal { .. } | Self::BudgetShort(_) => "AssocGrpBillingMinutes",
-            Self::NodesReserved(_) => "ReqNodeNotAvail",
+            Self::NodesReserved(_) | Self::NeverFree { .. } => "ReqNodeNotAvail",
             Self::Unfit { misfit, .. } => misfit.code(),
             Self::Resources { .. } | Self::Preempting { .. } => "Resources",
             Self::Locality { .. } => "Locality",

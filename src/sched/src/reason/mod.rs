@@ -127,6 +127,11 @@ pub enum Reason {
          or submit it without the reservation"
     )]
     ReservationTooShort { reservation: Name, end: Instant },
+    #[display(
+        "cannot run to its limit between the occurrences of reservation {reservation}, which repeats; lower its \
+         time limit, or use other nodes"
+    )]
+    NeverFree { reservation: Name },
     /// It would run into a reservation that is not its own.
     NodesReserved(Arc<Reserved>),
 

@@ -1,6 +1,6 @@
 //! A request's size with its defaults filled in, and what that comes to on one node.
 
-use hpcq_types::{AllocationUnit, GpuCount, Memory, Name, Request, Share, Spread};
+use hpcq_types::{AllocationUnit, GpuCount, Memory, Name, Oversubscribed, Request, Share, Spread};
 
 use super::packing::Packing;
 use crate::cluster::{Hardware, Pool, Room};
@@ -28,6 +28,8 @@ pub struct Demand {
     pub gpu_shares: u32,
     pub exclusive: bool,
     pub shares_memory: bool,
+    /// How many jobs may share each of its CPUs, if more than one.
+    pub oversubscribe: Option<u32>,
     /// On a reported node, its CPUs, memory and GPUs must be aligned.
     pub aligned: bool,
     pub span_limit: Option<SpanLimit>,
@@ -91,6 +93,8 @@ impl Demand {
             gpu_shares: shares.map_or(0, |shares| shares.count),
             exclusive,
             shares_memory: pool.partition.shares_memory && !exclusive && unit != AllocationUnit::Memory,
+            oversubscribe: (pool.partition.oversubscribe)
+                .filter(|_| !exclusive && matches!(unit, AllocationUnit::Core | AllocationUnit::Thread)),
             aligned: false,
             span_limit: None,
         };
@@ -212,6 +216,12 @@ impl Demand {
         if room.pods == 0 || room.gpus < self.fewest_gpus_on_a_node() || self.exclusive && room.occupied {
             return None;
         }
+        let room = self.oversubscribe.map_or(room, |jobs_per_cpu| {
+            // Its own tasks never share a CPU.
+            let cpus =
+                hardware.usable.cpus.min(room.cpu_parts / Oversubscribed { cpus: 1, jobs_per_cpu }.parts().max(1));
+            Room { cpus, cores: hardware.usable.cores.min(cpus / hardware.threads_per_core), ..room }
+        });
         // An exclusive job gets whole cores, whatever the unit.
         let whole_cores = room.cores.saturating_mul(hardware.threads_per_core);
         let room = if self.exclusive { Room { cpus: room.cpus.min(whole_cores), ..room } } else { room };
@@ -254,11 +264,14 @@ impl Demand {
         let cpus = to_u32(if self.exclusive { all(all_threads) } else { packing.held_for(hardware, tasks) });
         let usable = if self.exclusive { all(threads) } else { packing.usable_for(hardware, tasks.into()) };
         let gpus = if self.exclusive { hardware.usable.gpus } else { self.gpus_asked(hardware.sockets, portion) };
+        let oversubscribed = self.oversubscribe.map(|jobs_per_cpu| Oversubscribed { cpus, jobs_per_cpu });
         Share {
             node,
             tasks,
             cores: cpus.div_ceil(all_threads),
-            cpus,
+            cpus: if oversubscribed.is_some() { 0 } else { cpus },
+            oversubscribed,
+            millicpus: oversubscribed.map(|shared| hardware.request_for(shared)),
             cpus_asked: if self.exclusive { cpus } else { tasks.saturating_mul(packing.cpus_per_task) },
             memory_bytes: if self.holds_memory(hardware) { self.memory_bytes(hardware, usable, gpus) } else { 0 },
             gpus,

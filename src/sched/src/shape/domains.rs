@@ -23,7 +23,7 @@ fn choose_near(levels: Levels, demand: &Demand, required: &[HostId], offers: &mu
     // The part of a node's rank that matters more than its place in the network.
     let merit = |Offer { portion, rank, .. }: &Offer| {
         let size = if demand.counts_nodes() { (0, 0) } else { (portion.gpus, portion.tasks) };
-        (rank.penalty, rank.strands_gpus, Reverse(size), rank.misalignment)
+        (rank.ahead_of_size(), Reverse(size), rank.misalignment)
     };
     let is_free = |offer: &&Offer| !required.contains(&offer.member.host);
     let Some(last) = offers[..taken].iter().filter(is_free).map(merit).max() else { return Some(taken) };

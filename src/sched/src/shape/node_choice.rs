@@ -3,16 +3,20 @@
 use std::cmp::Reverse;
 
 use derive_more::{Add, AddAssign, SubAssign, Sum};
-use hpcq_types::Instant;
+use hpcq_types::{Instant, Oversubscribed, scale};
 
 use super::{Demand, Portion};
-use crate::cluster::{HostId, Member, Room};
+use crate::cluster::{Hardware, HostId, Member, Room};
 
 /// How much a job prefers one node. Ranks compare field by field, and lower is better.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     /// A preference that overrides all others, such as for fewer victims.
     pub penalty: (u64, u64),
+    /// For a job that oversubscribes, how many jobs each CPU would have, in 256ths. Zero if that is at most one.
+    pub crowding: u16,
+    /// The node's, from its administrator.
+    pub weight: u32,
     /// The job has no GPUs, and would take cores that the node's free GPUs need.
     pub strands_gpus: bool,
     /// How far from aligned its CPUs, memory and GPUs would be.
@@ -31,6 +35,13 @@ pub struct Rank {
     pub host: HostId,
 }
 
+impl Rank {
+    /// The part that matters more than how much of the job a node can take.
+    pub fn ahead_of_size(&self) -> ((u64, u64), u16, u32, bool) {
+        (self.penalty, self.crowding, self.weight, self.strands_gpus)
+    }
+}
+
 /// A node with room for part of a job.
 #[derive(Clone, Copy, Debug)]
 pub struct Offer<'p> {
@@ -46,13 +57,22 @@ impl<'p> Offer<'p> {
         let portion = demand.portion(&member.hardware, room)?;
         let strands_gpus = demand.gpus.is_none() && demand.gpu_shares == 0 && room.gpus > 0;
         let Room { gpus: free_gpus, cores: free_cores, .. } = room;
-        let rank = Rank { strands_gpus, free_gpus, free_cores, host: member.host, ..Rank::default() };
+        let crowding = demand.oversubscribe.map_or(0, |jobs| crowding(demand, &member.hardware, room, portion, jobs));
+        let rank = Rank { crowding, strands_gpus, free_gpus, free_cores, host: member.host, ..Rank::default() };
         Some(Self { member, portion, rank, parts: 0 })
     }
 
     pub fn supply(&self) -> Supply {
         Supply { nodes: 1, tasks: self.portion.tasks.into(), gpus: self.portion.gpus.into() }
     }
+}
+
+fn crowding(demand: &Demand, hardware: &Hardware, room: Room, portion: Portion, jobs_per_cpu: u32) -> u16 {
+    let each = Oversubscribed { cpus: 1, jobs_per_cpu }.parts().max(1);
+    let taken = hardware.usable.cpu_parts.saturating_sub(room.cpu_parts) / each;
+    let (wanted, all) =
+        (u64::from(taken) + demand.packing.held_for(hardware, portion.tasks), hardware.usable.cpus.into());
+    if wanted <= all { 0 } else { u16::try_from(scale(256, wanted, all)).unwrap_or(u16::MAX) }
 }
 
 /// The sum of some offers.
@@ -84,7 +104,7 @@ pub fn choose(demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Opt
     let most_tasks = |offer: &Offer| Reverse((offer.portion.tasks, offer.portion.gpus));
     let preferred = match demand.counts_nodes() {
         true => take(demand, offers, fixed, |it| it.rank),
-        false => take(demand, offers, fixed, |it| (it.rank.penalty, it.rank.strands_gpus, most_gpus(it), it.rank)),
+        false => take(demand, offers, fixed, |it| (it.rank.ahead_of_size(), most_gpus(it), it.rank)),
     };
     let taken = preferred
         .or_else(|| take(demand, offers, fixed, |it| (most_gpus(it), it.rank)))

@@ -60,8 +60,10 @@ impl Shape<'_> {
             offer.rank = Rank { host: member.host, ..Rank::default() };
         } else {
             let end = view.window.end;
-            let reserved = self.pool.foreign_reservations(host).map(|held| held.start).filter(|at| *at >= end);
-            offer.rank.free_until = reserved.fold(host.timeline.next_taking(end), Ord::min);
+            let reserved = self.pool.foreign_reservations(host).filter_map(|held| held.next(view.window.start));
+            offer.rank.weight = host.weight;
+            offer.rank.free_until =
+                reserved.map(|held| held.start).filter(|at| *at >= end).fold(host.timeline.next_taking(end), Ord::min);
         }
         let Some(machine) = host.machine.as_ref() else { return Some(offer) };
 
@@ -100,7 +102,7 @@ impl Shape<'_> {
             share.cpus = if hardware.pinning == Pinning::Agent { machine.nominal(&pick.cpus) } else { pick.cpus.len() };
             share.cores = share.cpus.div_ceil(hardware.threads_per_core);
         }
-        if hardware.pinning == Pinning::Agent {
+        if hardware.pinning == Pinning::Agent && share.oversubscribed.is_none() {
             // Its part of what the kubelet can admit, so that kube-scheduler finds the node as full as it is.
             let (all, overhead) = (u64::from(hardware.millicpus), hardware.overhead.millicpus);
             let held = view.peak(host, pool.gpu_resource).millicpus;

@@ -24,6 +24,8 @@ pub struct Shape<'a> {
     pub parts: Vec<Rc<Shape<'a>>>,
     /// The shortest time limit that found no room now. Room only shrinks during a cycle.
     pub no_room_for: Cell<Seconds>,
+    /// The longest time limit that is known to fit between the occurrences of repeating reservations.
+    pub(super) fits_between_repeats: Cell<Seconds>,
     pub(super) misfit: OnceCell<Option<Misfit>>,
     extent: OnceCell<Extent>,
     pub(super) fewest_domains: OnceCell<u32>,
@@ -89,6 +91,7 @@ impl<'a> Shapes<'a> {
                 pool,
                 parts,
                 no_room_for: Cell::new(Seconds(u64::MAX)),
+                fits_between_repeats: Cell::new(Seconds(0)),
                 misfit: OnceCell::new(),
                 extent: OnceCell::new(),
                 fewest_domains: OnceCell::new(),

@@ -19,7 +19,7 @@ mod node;
 mod planned;
 mod site;
 
-use hpcq_types::{Charge, Instant, Name, Seconds};
+use hpcq_types::{Charge, Instant, Name, Repeat, RepeatDays, Seconds};
 pub use job::{JobBuilder, job};
 pub use node::{NodeBuilder, ac922, node};
 pub use planned::Planned;
@@ -52,4 +52,9 @@ pub fn date(text: &str) -> Instant {
 
 pub fn names<Names: FromIterator<Name>>(list: &[&str]) -> Names {
     list.iter().map(|name| Name::from(*name)).collect()
+}
+
+/// By UTC.
+pub fn repeat(days: RepeatDays) -> Option<Repeat> {
+    Some(Repeat { days, zone: jiff::tz::TimeZone::UTC })
 }

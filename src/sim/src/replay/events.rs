@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hpcq_sched::{Plan, Snapshot};
-use hpcq_types::{Instant, Job, JobId};
+use hpcq_types::{Instant, Job, JobId, Seconds};
 
 use super::never_starts;
 use super::record::{Fate, Record, Replay};
 use super::state::{Simulation, Submission};
+
+/// Repeating reservations never end. A job that three weeks of them on an idle site have not let start, never starts.
+const REPEATS_MATTER: Seconds = Seconds(21 * 86_400);
 
 /// One planning cycle, before its plan is applied.
 pub struct Cycle<'a> {
@@ -34,6 +37,7 @@ pub fn simulate_with(
     let mut next = simulation.arrivals.first().map(|(at, _)| *at);
     while let Some(now) = next {
         simulation.advance_to(now);
+        hpcq_sched::choose_reserved_nodes(&mut simulation.snapshot);
         let plan = planner(&simulation.snapshot);
         observe(Cycle { snapshot: &simulation.snapshot, plan: &plan, settled: simulation.settled });
         simulation.apply(&plan);
@@ -89,7 +93,7 @@ impl Simulation {
         plan.resumed(self.snapshot.now).for_each(|id| self.resume(id));
     }
 
-    fn next_event(&self, plan: &Plan) -> Option<Instant> {
+    fn next_event(&mut self, plan: &Plan) -> Option<Instant> {
         let now = self.snapshot.now;
         // A start or a refusal may be just what a dependent job waits for.
         let news = self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty());
@@ -99,9 +103,13 @@ impl Simulation {
         let end = self.endings.keys().next().map(|(at, _)| *at);
         let event = end.into_iter().chain(self.arrivals.first().map(|(at, _)| *at)).min();
         // Priorities go on changing for ever, but on an idle site only a date can let a job start.
-        let review = plan
-            .review_at
-            .filter(|at| *at > now && (event.is_some() || never_starts::date_ahead(&self.snapshot, plan)));
+        let is_live = event.is_some() || never_starts::date_ahead(&self.snapshot, plan);
+        if is_live {
+            self.live_at = now;
+        }
+        let repeats = self.snapshot.reservations.values().any(|reservation| reservation.repeat.is_some());
+        let review =
+            plan.review_at.filter(|at| *at > now && (is_live || repeats && *at <= self.live_at + REPEATS_MATTER));
         event.into_iter().chain(review).min()
     }
 }

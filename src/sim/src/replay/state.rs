@@ -46,6 +46,8 @@ pub struct Simulation {
     pub settled: usize,
     /// The length of queue at which it is next searched for jobs that can never start.
     pub search_at: usize,
+    /// The last time at which something other than a repeating reservation was still to come.
+    pub live_at: Instant,
 }
 
 impl Simulation {

@@ -172,7 +172,7 @@ prop_compose! {
         (job_limits, access, billing) in (job_limits(), access(), billing()),
         (time, memory, qos) in (sometimes(0.5, seconds(60, 1800)), sometimes(0.3, memory()), sometimes(0.4, reference(&QOSES))),
         (allowed_qoses, interactive_twin) in (sometimes(0.05, some_of(&QOSES, 1)), sometimes(0.2, reference(&PARTITIONS))),
-        overhead in sometimes(0.2, (0..1500_u64, 0..2_u64 << 30)),
+        (overhead, oversubscribe) in (sometimes(0.2, (0..1500_u64, 0..2_u64 << 30)), sometimes(0.15, 2..=3_u32)),
         shared_qos in sometimes(0.15, reference(&QOSES)),
     ) -> Partition {
         let toleration = Toleration { key: Some("owned".into()), ..Toleration::default() };
@@ -184,7 +184,7 @@ prop_compose! {
             qos: shared_qos,
             overhead: overhead.map(|(millicpus, memory_bytes)| Overhead { millicpus, memory_bytes }).unwrap_or_default(),
             selector, priority_tier, priority, preemption, job_limits, access, allowed_qoses, exclusive,
-            interactive_twin, billing,
+            interactive_twin, billing, oversubscribe,
             ..Partition::default()
         }
     }
@@ -263,8 +263,12 @@ prop_compose! {
         (wait, length) in (seconds(0, 4000), seconds(300, 6000)),
         (selector, nodes) in (selector(), sometimes(0.6, some_of(&HOSTS, 1))),
         (accounts, users) in (some_of(&ACCOUNTS, 0), some_of(&USERS, 0)),
+        (days, magnetic) in (sometimes(0.3, select(&[RepeatDays::Daily, RepeatDays::Weekends, RepeatDays::Weekly])), chance(0.3)),
+        count in sometimes(0.3, prop_oneof![(1..3_u32, Just(0)), (Just(0), 1..9_u32)]),
     ) -> Reservation {
-        Reservation { start: START + wait, end: START + wait + length, selector, nodes, accounts, users, ..Reservation::default() }
+        let repeat = days.and_then(hpcq_sched::testing::repeat);
+        let count = count.map(|(nodes, cores)| ReservedCount { nodes, cores, replaces: true, ..ReservedCount::default() });
+        Reservation { start: START + wait, end: START + wait + length, selector, nodes, accounts, users, repeat, count, magnetic, ..Reservation::default() }
     }
 }
 
@@ -307,7 +311,10 @@ prop_compose! {
         (reservations, settings) in (vec(reservation(), 0..=2), settings()),
     ) -> Snapshot {
         let nodes = kinds.into_iter().flat_map(|(node, count)| vec![node; count]).enumerate();
-        let nodes = nodes.map(|(index, node)| Node { name: format!("n{index}.site").into(), ..node });
+        let nodes = nodes.map(|(index, mut node)| {
+            node.labels.insert(WEIGHT_LABEL.into(), (index % 3 / 2).to_string());
+            Node { name: format!("n{index}.site").into(), ..node }
+        });
         Snapshot {
             now: START,
             settings,

@@ -50,7 +50,8 @@ proptest! {
     fn every_job_that_could_run_on_the_idle_site_finishes(site in site().prop_map(without_budgets), workload in workload()) {
         let replay = checked_replay(&site, &workload);
 
-        let idle = Snapshot { now: START + Seconds(100_000), ..site };
+        let mut idle = Snapshot { now: START + Seconds(100_000), ..site };
+        choose_reserved_nodes(&mut idle);
         for (id, submission) in workload {
             if let (Fate::NeverStarted(reason), None) = (&replay.jobs[&id].fate, &submission.job.dependency) {
                 let starts = plan(&alone(&idle, Job { accepted: true, ..submission.job })).starts;
@@ -74,7 +75,8 @@ proptest! {
             ..Request::default()
         };
         let mut site = alone(&without_budgets(site), Job { accepted: true, ..job(START, request.clone()) });
-        site.partitions.values_mut().for_each(|partition| partition.exclusive = false);
+        site.partitions.values_mut().for_each(|partition| (partition.exclusive, partition.oversubscribe) = (false, None));
+        site.reservations.values_mut().for_each(|reservation| reservation.magnetic = false);
 
         let allowed = site.nodes.values().any(|node| {
             check(&site, &Plan { starts: vec![start_on(&site, node, &request)], ..Plan::default() }).is_empty()

@@ -8,7 +8,7 @@ mod tests;
 use std::collections::HashMap;
 
 pub use account_status::account_status;
-use hpcq_api::{Account, Partition, Validate};
+use hpcq_api::{Account, Partition, Reservation, Validate};
 use hpcq_types::Name;
 use kube::core::object::HasStatus;
 use kube::{Resource, ResourceExt};
@@ -100,6 +100,20 @@ impl Policies {
             None => self.statuses.rule_generations.remove(name.as_str()),
         };
         users.set_submission_rule(&name, rule);
+    }
+
+    /// Its status tells a new leader which nodes were chosen. After that the status only follows this leader's choice.
+    pub fn change_reservation(&mut self, change: Change<Reservation>, planner: &mut Planner) {
+        let known = planner.snapshot().reservations.get(&parts(&change).0).and_then(|known| known.count.as_ref());
+        let chosen = known.map(|count| count.chosen.clone()).filter(|chosen| !chosen.is_empty());
+        let read_reservation = |_: &Self, object: &Reservation| {
+            let mut reservation = read(object)?;
+            if let Some((count, chosen)) = reservation.count.as_mut().zip(chosen) {
+                count.chosen = chosen;
+            }
+            Ok(reservation)
+        };
+        self.change_with(change, |snapshot| &mut snapshot.reservations, read_reservation, planner);
     }
 
     /// For the kinds that concern the planner alone.

@@ -1,10 +1,11 @@
-//! The statuses of Partitions, QOSes, Accounts and Reservations, which only repeat what is kept elsewhere.
+//! The statuses of Partitions, QOSes, Accounts and Reservations, which repeat what is kept elsewhere. Only a
+//! Reservation's chosen nodes are read back, by a new leader.
 
 use std::collections::HashMap;
 
 use hpcq_api::status::PartitionStatus;
 use hpcq_sched::{PartitionSize, Snapshot};
-use hpcq_types::Name;
+use hpcq_types::{Name, Reservation};
 use serde_json::{Value, json};
 
 use super::account_status::account_status;
@@ -79,6 +80,7 @@ impl PolicyStatuses {
                 "Account" => statements.get(name).map(|statement| json!(shown_to_all(name, statement))),
                 "SubmissionRule" => self.rule_generations.get(name).map(|it| json!({"observedGeneration": it})),
                 "Partition" => facts.partitions.get(name).map(|status| json!(status)),
+                "Reservation" => snapshot.reservations.get(name).and_then(|it| chosen_nodes(it, &known.shown)),
                 _ => None,
             };
             let warnings = known.fault.iter().chain(facts.warnings.get(key).into_iter().flatten()).take(MOST_WARNINGS);
@@ -99,6 +101,13 @@ impl PolicyStatuses {
         }
         succeeded
     }
+}
+
+/// `None` if it has none to show and none to remove.
+fn chosen_nodes(reservation: &Reservation, shown: &Value) -> Option<Value> {
+    let chosen = reservation.count.as_ref().map(|count| &count.chosen).filter(|chosen| !chosen.is_empty());
+    let may_show_some = shown["nodes"].is_array() || shown["warnings"].is_string();
+    (chosen.is_some() || may_show_some).then(|| json!({"nodes": chosen}))
 }
 
 /// A merge patch removes a list only by naming it as null.

@@ -73,3 +73,44 @@ fn a_node_that_comes_while_a_status_is_on_its_way_is_in_the_next() {
 
     assert_eq!(leader.write_status(true)["nodes"], 1);
 }
+
+impl Leader {
+    /// On the nodes `n1` to `n3`, with a reservation for one of them whose status is this.
+    fn with_reservation(status: Value) -> Self {
+        let mut leader = Self::with_partition();
+        leader.context.planner.set_time(NOW);
+        ["n1", "n2", "n3"].into_iter().for_each(|name| Nodes::default().see(ready_node(name), &mut leader.context));
+        leader.write_status(true);
+        leader.see_reservation(status);
+        leader
+    }
+
+    fn see_reservation(&mut self, status: Value) {
+        let spec = json!({"start": "2100-01-01T00:00:00Z", "duration": "1h", "nodeCount": 1});
+        let reservation = object(json!({"metadata": {"name": "course"}, "spec": spec, "status": status}));
+        self.policies.change_reservation(seen(reservation), &mut self.context.planner);
+        self.context.planner.choose_reserved_nodes();
+    }
+
+    fn reserved_nodes(&self) -> &[Name] {
+        &self.context.planner.snapshot().reservations["course"].count.as_ref().unwrap().chosen
+    }
+}
+
+#[test]
+fn a_new_leader_keeps_the_nodes_that_a_reservations_status_lists_and_writes_nothing() {
+    let mut leader = Leader::with_reservation(json!({"nodes": ["n3"]}));
+
+    assert_eq!(leader.reserved_nodes(), ["n3".into()]);
+    assert_no_write(leader.post());
+}
+
+#[test]
+fn a_choice_of_nodes_is_stored_and_an_older_status_does_not_undo_it() {
+    let mut leader = Leader::with_reservation(json!({"nodes": ["gone"]}));
+    assert_eq!(leader.write_status(true)["nodes"], json!(["n1"]));
+
+    leader.see_reservation(json!({"nodes": ["n2"]}));
+
+    assert_eq!(leader.reserved_nodes(), ["n1".into()]);
+}

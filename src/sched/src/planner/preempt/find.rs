@@ -96,7 +96,7 @@ pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -
     let departures = placement.shares.iter().filter_map(|share| last_to_leave(cluster.host_named(&share.node)?));
     let start = departures.chain(victims.iter().map(|victim| victim.gone_by)).max().unwrap_or(cluster.now + Seconds(1));
     let start = once_licensed(cycle, choice, &victims, start);
-    if pool.reservation.is_some_and(|own| cluster.now < own.start || start + choice.time_limit > own.end) {
+    if pool.reservation.is_some_and(|own| !own.spans(cluster.now, (start - cluster.now) + choice.time_limit)) {
         return None;
     }
     Eviction { victims, shape: choice.shape.clone(), licenses: choice.licenses, start, placement }

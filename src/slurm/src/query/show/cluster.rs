@@ -1,8 +1,8 @@
 //! The keys of a node, a partition and a reservation, on the lines and in the order that Slurm has them.
 
 use hpcq_protocol::records::{Node, NodeState, Partition, Reservation};
-use hpcq_types::hostlist;
 use hpcq_types::time::format_padded;
+use hpcq_types::{RepeatDays, hostlist};
 
 use crate::query::columns::list;
 use crate::query::{Caller, megabytes};
@@ -38,6 +38,7 @@ pub fn node(node: &Node) -> Vec<String> {
         Some("arm64") => "aarch64",
         other => other.unwrap_or("(null)"),
     };
+    let weight = node.weight.unwrap_or(1);
     let held_memory = held.memory_megabytes.unwrap_or(0);
     let free = memory.saturating_sub(held_memory);
     let resources = |cpus, memory, gpus| match (cpus, memory) {
@@ -52,7 +53,10 @@ pub fn node(node: &Node) -> Vec<String> {
         format!("Gres={}", list(&node.gres)),
         format!("NodeAddr={name} NodeHostName={name}"),
         format!("RealMemory={memory} AllocMem={held_memory} FreeMem={free} Sockets={sockets} Boards=1"),
-        format!("State={} ThreadsPerCore={threads} TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A", node_state(node)),
+        format!(
+            "State={} ThreadsPerCore={threads} TmpDisk=0 Weight={weight} Owner=N/A MCS_label=N/A",
+            node_state(node)
+        ),
         format!("Partitions={}", node.partitions.join(",")),
         format!("CfgTRES={}", resources(node.cpus, *memory, node.gpus)),
         format!("AllocTRES={}", resources(held.cpus, held_memory, held.gpus)),
@@ -74,7 +78,7 @@ pub fn partition(partition: &Partition, all: &[Node]) -> Vec<String> {
     let max_time = partition.max_time_seconds.map_or("UNLIMITED".into(), format_padded);
     let min_nodes = partition.min_nodes.unwrap_or(0);
     let max_nodes = partition.max_nodes.map_or("UNLIMITED".into(), |most| most.to_string());
-    let sharing = if partition.exclusive { "EXCLUSIVE" } else { "NO" };
+    let sharing = partition.sharing();
     let state = partition.state.to_ascii_uppercase();
     let default_memory = partition.default_memory_megabytes.map(|(amount, per)| format!("{per}={amount}"));
     vec![
@@ -106,7 +110,17 @@ fn describe(Reservation { start, end, nodes, .. }: &Reservation, caller: &Caller
 pub fn reservation(reservation: &Reservation, caller: &Caller) -> Vec<String> {
     let Reservation { name, users, accounts, .. } = reservation;
     let [state, start, end, length, nodes] = describe(reservation, caller);
-    let flags = if accounts.is_empty() && users.is_empty() { "MAINT,SPEC_NODES" } else { "SPEC_NODES" };
+    let flags = [
+        (accounts.is_empty() && users.is_empty(), "MAINT"),
+        (reservation.repeat == Some(RepeatDays::Daily), "DAILY"),
+        (reservation.repeat == Some(RepeatDays::Weekdays), "WEEKDAY"),
+        (reservation.repeat == Some(RepeatDays::Weekends), "WEEKEND"),
+        (reservation.repeat == Some(RepeatDays::Weekly), "WEEKLY"),
+        (!reservation.counted, "SPEC_NODES"),
+        (reservation.fixed, "STATIC"),
+        (reservation.magnetic, "MAGNETIC"),
+    ];
+    let flags = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| *flag).collect::<Vec<_>>().join(",");
     vec![
         format!("ReservationName={name} StartTime={start} EndTime={end} Duration={length}"),
         format!("Nodes={nodes} NodeCnt={} Flags={flags}", reservation.nodes.len()),
