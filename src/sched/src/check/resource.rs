@@ -62,7 +62,7 @@ impl Resource<'_> {
                 (node.topology.cores.len() as u64).saturating_sub(node.system_cores.into()) * threads_per_core(node)
             }
             Self::Cpus => millicpus / 1000,
-            Self::OversubscribedCpus => Self::Cpus.usable(node) * u64::from(Oversubscribed::PARTS_OF_A_CPU),
+            Self::OversubscribedCpus => Self::Cpus.usable(node).saturating_mul(Oversubscribed::PARTS_OF_A_CPU.into()),
             Self::Millicpus => millicpus,
             Self::Memory => usable_memory(node),
             Self::Pods => all.pods.saturating_sub(foreign.pods).into(),

@@ -82,7 +82,7 @@ fn qos_is_right(snapshot: &Snapshot, claim: &Claim, account: &Account) -> Verdic
 fn default_account_is_right(snapshot: &Snapshot, claim: &Claim, charged: &Account) -> Verdict {
     let user = &claim.job.user;
     let is_default = |account: &&Account| account.members.get(user).is_some_and(|member| member.default);
-    if claim.job.request.account.is_some() || claim.terms.reservation.is_some() || is_default(&charged) {
+    if claim.job.request.account.is_some() || claim.job.request.reservation.is_some() || is_default(&charged) {
         return Ok(());
     }
     let is_usable = |account: &&Account| {

@@ -14,7 +14,12 @@ pub fn list_waiting<'a>(cycle: &mut Cycle<'a>, mut queue: Queue<'a>) {
     for entry in &queue.entries {
         let wait = match entry.candidate().map(|position| &mut queue.candidates[position]) {
             None => entry.known_reason(&cycle.router).map(|reason| entry.waits(reason.clone(), None)),
-            Some(it) => it.wait.take().or_else(|| Some(entry.waits(held_back(cycle, it, entry.place())?, None))),
+            // Neither reason may be left over, or the job's next entry would list it again.
+            Some(it) => it
+                .wait
+                .take()
+                .inspect(|_| it.held_back = None)
+                .or_else(|| Some(entry.waits(held_back(cycle, it, entry.place())?, None))),
         };
         let Some(wait) = wait else { continue };
         if let Reason::Locality { until, .. } = wait.reason {

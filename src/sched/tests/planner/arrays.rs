@@ -65,3 +65,15 @@ fn a_job_waits_for_its_begin_time_and_for_the_pause_after_a_failed_start() {
     site.snapshot.now = begin;
     assert!(site.step().starts(later));
 }
+
+#[test]
+fn an_array_in_two_partitions_whose_tasks_wait_for_different_things_is_listed_once() {
+    let mut site = Site::with_nodes(2);
+    site.partition("other");
+    let first = site.run(job().array("1-2"));
+    let second =
+        site.submit(job().nodes(2).array("1-2").partition("main,other").dependency(format!("aftercorr:{first}")));
+    site.finish_task(first, 1);
+
+    assert_eq!(site.plan().queue(), [second]);
+}
