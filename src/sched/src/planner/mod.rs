@@ -8,6 +8,7 @@ mod admit;
 mod book;
 mod candidate;
 mod cycle;
+mod demote;
 mod fit;
 mod locality;
 mod openings;
@@ -20,7 +21,6 @@ mod resume;
 mod review;
 mod schedule;
 mod short_first;
-mod standing;
 mod start;
 mod waiting;
 

@@ -29,7 +29,7 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
     let mut oldest = HashMap::<usize, (Instant, usize)>::default();
     for (position, entry) in queue.entries.iter().enumerate() {
         if now - entry.factors.waiting_since >= settings.seniority_age
-            && !entry.factors.standing.is_flooding()
+            && !entry.factors.fairness.is_flooding()
             && let Ok(choice) = &entry.route(&cycle.router).choice
             && let to_beat = oldest.get(&choice.shape.pool.id).map_or(Instant::NEVER, |(earliest, _)| *earliest)
             && entry.factors.waiting_since < to_beat

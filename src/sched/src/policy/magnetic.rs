@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use hpcq_types::{Job, Reservation};
 
+use super::route::gpu_type_bounds;
 use super::sizing::{PartitionRequest, Sizer};
 use super::{Choice, Route};
 use crate::catalog::Catalog;
@@ -34,7 +35,8 @@ pub fn add_routes<'a>(
             }
             let bounds = choice.limits.node_bounds();
             let asked = PartitionRequest { request, partition: choice.partition, reservation: Some(held), bounds };
-            let shape = sizer.shape(cluster, asked);
+            let gpu_caps = gpu_type_bounds(&choice.limits, &choice.groups).map(|(model, most)| (model.clone(), *most));
+            let shape = sizer.shape(cluster, asked, &gpu_caps.collect::<Vec<_>>());
             if find_misfit(&shape, cluster).is_none() {
                 let drawn = |shape| Choice { shape, preferred: None, ..choice.clone() };
                 let preferred = choice.preferred.as_ref().and_then(|_| sizer.preferred(cluster, asked, &shape));

@@ -26,7 +26,7 @@ pub use budget::Budgets;
 pub use fair_tree::{FairShare, fair_tree};
 pub use group_limits::{Group, GroupKey, GroupUsage, Membership};
 pub use job_limits::Limits;
-pub use over_share::{Competitors, Standing};
+pub use over_share::{Competitors, Fairness};
 pub use priority::{JobFactors, Priorities, QueueKey};
 pub use route::{Choice, Obstacle, Route};
 pub use router::{Router, RoutesId};

@@ -13,7 +13,7 @@ const TOLERANCE: f64 = 1.05;
 
 /// How a user with a job in the queue stands in the job's account.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum Fairness {
     #[default]
     WithinShare,
     /// Its jobs get no points for brevity or age.
@@ -24,7 +24,7 @@ pub enum Standing {
     FloodingForFree,
 }
 
-impl Standing {
+impl Fairness {
     pub fn is_flooding(self) -> bool {
         matches!(self, Self::Flooding | Self::FloodingForFree)
     }

@@ -7,7 +7,7 @@ use hpcq_types::{Account, Instant, Job, JobId, Name, Order, scale};
 
 use super::balance::Quotas;
 use super::fair_tree::FairTree;
-use super::{Route, Standing, brevity};
+use super::{Fairness, Route, brevity};
 use crate::model::{Priority, Snapshot};
 use crate::number::to_u32;
 
@@ -76,7 +76,7 @@ impl QueueKey {
 #[derive(Clone, Copy)]
 pub struct JobFactors {
     pub waiting_since: Instant,
-    pub standing: Standing,
+    pub fairness: Fairness,
     pub nice: i64,
 }
 
@@ -132,9 +132,9 @@ impl<'a> Priorities<'a> {
             return route.priority;
         }
         let waited = self.snapshot.now - job.waiting_since;
-        let over_share = job.standing != Standing::WithinShare;
+        let over_share = job.fairness != Fairness::WithinShare;
         Priority {
-            starving: waited >= settings.starvation_age && !job.standing.is_flooding(),
+            starving: waited >= settings.starvation_age && !job.fairness.is_flooding(),
             over_share,
             age: if over_share { 0 } else { weigh(settings.weights.age, waited.0, settings.max_age.0) },
             brevity: if over_share {
@@ -142,7 +142,7 @@ impl<'a> Priorities<'a> {
             } else {
                 route.priority.brevity + brevity::of_wait(self.brevity_weight(), waited)
             },
-            fair_share: if job.standing == Standing::FloodingForFree { 0 } else { route.priority.fair_share },
+            fair_share: if job.fairness == Fairness::FloodingForFree { 0 } else { route.priority.fair_share },
             nice: job.nice,
             ..route.priority
         }
@@ -193,7 +193,7 @@ impl<'a> Priorities<'a> {
 
 impl JobFactors {
     pub fn of(job: &Job, now: Instant) -> Self {
-        Self { waiting_since: job.waiting_since(now), standing: Standing::WithinShare, nice: job.nice.into() }
+        Self { waiting_since: job.waiting_since(now), fairness: Fairness::WithinShare, nice: job.nice.into() }
     }
 }
 

@@ -79,3 +79,8 @@ impl Choice<'_> {
         }
     }
 }
+
+/// Each bound on one type of GPU that binds a job.
+pub fn gpu_type_bounds<'l>(limits: &'l Limits, groups: &'l [Group]) -> impl Iterator<Item = (&'l Name, &'l u64)> {
+    limits.gpu_types().chain(groups.iter().flat_map(|group| &group.limits.amounts.gpus_by_type))
+}

@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::access::{Admitted, Applicant};
 use super::gpu_types::UniformPools;
+use super::route::gpu_type_bounds;
 use super::sizing::{PartitionRequest, Sizer};
 use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route, magnetic};
 use crate::catalog::{Catalog, Named, find};
@@ -243,11 +244,6 @@ impl<'a> Router<'a> {
         });
         Reason::NoAccountAllowed { kind: *kind, barriers: barriers.sorted().dedup().collect(), user: job.user.clone() }
     }
-}
-
-/// Each bound on one type of GPU that binds a job.
-fn gpu_type_bounds<'l>(limits: &'l Limits, groups: &'l [Group]) -> impl Iterator<Item = (&'l Name, &'l u64)> {
-    limits.gpu_types().chain(groups.iter().flat_map(|group| &group.limits.amounts.gpus_by_type))
 }
 
 fn time_limit(request: &Request, partition: &Partition, maximum: Option<Seconds>) -> Seconds {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::cycle::Cycle;
 use super::queue::Queue;
 use crate::dependency::Readiness;
-use crate::policy::{Choice, Competitors, RoutesId, Standing};
+use crate::policy::{Choice, Competitors, Fairness, RoutesId};
 
 /// A user with more tasks than this ready to start has a long queue.
 const FEW_TASKS: u64 = 10;
@@ -73,23 +73,23 @@ pub fn demote_over_share<'a>(cycle: &Cycle<'a>, backlog: &Backlog<'a>, queue: &m
                 (competitors.is_over_share(&account.name, user, slack), fraction as u8)
             });
         match (tasks_of.get(&**user).is_some_and(|tasks| *tasks > FEW_TASKS), is_over) {
-            (true, _) if is_free(choice) => (Standing::FloodingForFree, 0),
-            (true, true) => (Standing::Flooding, fraction),
-            (false, true) => (Standing::OverShare, fraction),
-            (_, false) => (Standing::WithinShare, 0),
+            (true, _) if is_free(choice) => (Fairness::FloodingForFree, 0),
+            (true, true) => (Fairness::Flooding, fraction),
+            (false, true) => (Fairness::OverShare, fraction),
+            (_, false) => (Fairness::WithinShare, 0),
         }
     };
-    let mut standings = vec![SmallVec::<[_; 2]>::new(); backlog.0.len()];
+    let mut verdicts = vec![SmallVec::<[_; 2]>::new(); backlog.0.len()];
     for &(routes, user, _) in backlog.0.iter().flatten() {
         let choices = cycle.router.get(routes).iter().map(|route| route.choice.as_ref().ok());
-        standings[routes.index()].extend(choices.map(|it| it.map(|choice| judge(choice, user)).unwrap_or_default()));
+        verdicts[routes.index()].extend(choices.map(|it| it.map(|choice| judge(choice, user)).unwrap_or_default()));
     }
     for entry in &mut queue.entries {
-        let (standing, fraction) = standings[entry.routes.index()][entry.place()];
-        if standing != Standing::WithinShare {
-            entry.factors.standing = standing;
+        let (fairness, fraction) = verdicts[entry.routes.index()][entry.place()];
+        if fairness != Fairness::WithinShare {
+            entry.factors.fairness = fairness;
             entry.order.demote(&priorities.of_job(entry.factors, entry.route(&cycle.router)), fraction);
-            queue.is_flooded |= standing.is_flooding();
+            queue.is_flooded |= fairness.is_flooding();
         }
     }
 }
