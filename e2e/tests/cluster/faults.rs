@@ -98,7 +98,8 @@ fn a_job_on_a_lost_node_is_requeued_elsewhere() {
     until("the lost pod to go", || job.pods().len(), |count| *count == 1);
     let (start, end) = job.spans()[0];
     assert_eq!(status["chargedMilliCoreSeconds"].as_i64().unwrap_or(0) / 1000, end - start, "the lost attempt is free");
-    assert_eq!(user.settled_core_seconds(), end - start);
+    let of_blocker = blocker.status()["chargedMilliCoreSeconds"].as_i64().unwrap_or(0) / 1000;
+    assert_eq!(user.settled_core_seconds(), of_blocker + end - start);
     until(
         "node-3 to be back",
         || hpcq_e2e::get(&["node", "node-3"])["status"]["allocatable"].clone(),

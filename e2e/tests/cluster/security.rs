@@ -227,7 +227,7 @@ fn an_account_manager_changes_members_and_nothing_else() {
     ];
     try_kubectl(&["delete", "clusterrolebinding", name]).unwrap();
 
-    let (forbidden, allowed) = answers.split_at(6);
+    let (forbidden, allowed) = answers.split_at(7);
     forbidden.iter().for_each(|answer| refused(answer.clone(), "may change"));
     assert!(allowed.iter().all(Result::is_ok), "{allowed:?}");
 }
