@@ -188,7 +188,7 @@ const MESSAGES: Section = section("Messages", Scope::Job, &[
 
 #[rustfmt::skip]
 const UNSUPPORTED: Section = section("What hpcq lacks", Scope::Job, &[
-    ignored("oversubscribe", "no CPU is given to two jobs").short('s')
+    ignored("oversubscribe", "the partition decides whether jobs share CPUs").short('s')
         .key("exclusive").ignored_in_job("--overlap shares CPUs with other steps"),
     ignored("acctg-freq", "jobs are charged for what they hold, and not sampled").takes_text().variable("ACCTG_FREQ"),
     ignored("profile", "jobs are not profiled").takes_text().variable("PROFILE"),
