@@ -202,7 +202,7 @@ pub static LICENSES: Pattern = Pattern::new(
 );
 pub static GROUPS: List = List { item: &LOGIN, max_items: 256 };
 /// Short, since the API server prices its rule once for each user of an account.
-pub static FEW_NAMES: List = List { item: &NAME, max_items: 24 };
+pub static FEW_NAMES: List = List { item: &NAME, max_items: 20 };
 pub static CPU_BIND: Pattern = Pattern::new(
     r"(?i)^((q|quiet|v|verbose|no|none|rank|rank_ldom|threads?|cores?|sockets?|ldoms?|boards?|(map|mask)_(cpu|ldom)[:=][\da-fx*]+|[\da-fx*]+)(,|$))+$",
     8192,

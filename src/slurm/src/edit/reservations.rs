@@ -42,7 +42,12 @@ pub(super) fn edit(session: &mut Session) -> Result<String, Error> {
     if let Some(flags) = session.request.changes.take("Flags|Flags+").filter(|_| !is_counted)
         && flags.lowercase_items().iter().any(|flag| flag == "replace_down")
     {
-        flags.add_about(&mut session.notes, Effect::Dropped, "REPLACE_DOWN", "give NodeCnt or CoreCnt in place of Nodes");
+        flags.add_about(
+            &mut session.notes,
+            Effect::Dropped,
+            "REPLACE_DOWN",
+            "give NodeCnt or CoreCnt in place of Nodes",
+        );
     }
     reservation::finish(&mut spec, &session.objects, &Origin::CommandLine)?;
     session.objects.change(Kind::Reservation, &name)["spec"] = spec;
