@@ -821,7 +821,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be one name of letters, digits and the signs _ - . @ +, such as gpu-short or gpu_short
                           rule: self.matches(r'^\w[\w.@+-]*$')
-                      maxItems: 24
+                      maxItems: 20
                       nullable: true
                       type: array
                     budget:
