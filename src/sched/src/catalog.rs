@@ -94,6 +94,17 @@ impl<'a> Catalog<'a> {
         lineage
     }
 
+    /// Fails if an account above it exists but cannot be read.
+    pub fn require_valid_parents(self, account: &'a Account) -> Result<(), Reason> {
+        if self.0.invalid_accounts.is_empty() {
+            return Ok(());
+        }
+        match self.lineage(account).last().and_then(|top| top.parent.as_ref()) {
+            Some(parent) if find(&self.0.invalid_accounts, parent).is_ok() => find(&self.0.accounts, parent).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the list has the account or one above it.
     pub fn lists(self, references: &[Name], account: &'a Account) -> bool {
         self.lineage(account).iter().any(|account| account.is_among(references, &self.0.accounts))

@@ -82,13 +82,15 @@ impl Usage {
         };
     }
 
-    pub fn adjust(&mut self, adjustment: &Adjustment, half_life: Seconds) {
+    pub fn adjust(&mut self, adjustment: &Adjustment, now: Instant, half_life: Seconds) {
         let &Adjustment { ref user, ref above, start, end, cores, gpus, fair_share } = adjustment;
         self.under(above.as_deref().unwrap_or_default()).adjusted.spread(start, end, NetCost { cores, gpus });
         let Some(user) = user else { return };
         self.members.entry(user.clone()).or_default().adjusted.spread(start, end, NetCost { cores, gpus });
         if fair_share != 0 {
             let user = self.users.entry(user.clone()).or_default();
+            // A later time would decay all the user's usage to that time at once.
+            let end = end.min(now);
             let at = user.decayed_at.max(end);
             let before = user.decayed_by(at, half_life);
             let change = decay(Charge(fair_share.unsigned_abs()), at - end, half_life);

@@ -46,7 +46,15 @@ impl Usage {
         }
         for (name, user) in &self.users {
             let own = &mut self.members.entry(name.clone()).or_default().charged;
-            own.add_on(last_second(user.decayed_at), in_cores(user.consumed - own.total().cost().cores));
+            let (mut left, last_day) = (user.consumed - own.total().cost().cores, last_second(user.decayed_at));
+            // Only a user's total is known. It goes as late as it can, but no month gets more than the whole account's.
+            for (month, charge) in self.months.iter().rev() {
+                let start = Instant::of_date(&format!("{month}-01")).filter(|start| *start <= last_day);
+                let Some(end) = start.and_then(Instant::next_month).filter(|_| left > Charge(0)) else { continue };
+                own.add_on(last_second(end).min(last_day), in_cores(left.min(*charge)));
+                left = left - left.min(*charge);
+            }
+            own.add_on(last_day, in_cores(left));
         }
     }
 

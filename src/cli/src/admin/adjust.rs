@@ -99,7 +99,7 @@ fn refund_of(entry: &Entry, blank: &AdjustmentSpec) -> Option<Adjustment> {
     core_hours.or(gpu_hours)?;
     let spec = AdjustmentSpec {
         account: entry.ledger.clone()?,
-        above: Some(entry.above.clone().unwrap_or_default()),
+        above: entry.above.clone(),
         user: Some(entry.job.user.namespace.clone()),
         core_hours,
         gpu_hours,

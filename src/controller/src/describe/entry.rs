@@ -53,7 +53,7 @@ impl Entries<'_> {
             _ => None,
         };
         let (ledger, used) = (Some(terms.account.to_string()), reports.reduce(Used::and));
-        let above = (!terms.above.is_empty()).then(|| terms.above.iter().map(|name| name.to_string()).collect());
+        let above = Some(terms.above.iter().map(|name| name.to_string()).collect());
         let gpu_charge = Some(attempt.cost().gpus.0).filter(|charge| *charge > 0);
         self.with_verdict(Entry { part, ledger, above, gpu_charge, used, preempted_by, ..entry }, id, verdict)
     }

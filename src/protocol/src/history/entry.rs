@@ -35,7 +35,7 @@ pub struct Entry {
     pub charge: u64,
     /// The Account's name in Kubernetes, which is also its ledger's. `part.account` is its Slurm name.
     pub ledger: Option<String>,
-    /// The Accounts above it that paid too, by their names in Kubernetes.
+    /// The Accounts above it that paid too, by their names in Kubernetes. `None` if it was charged before parents paid.
     pub above: Option<Vec<String>>,
     /// Thousandths of a GPU-second, as budgets in GPU-hours count.
     pub gpu_charge: Option<u64>,

@@ -18,6 +18,8 @@ pub struct Snapshot {
     pub partitions: BTreeMap<Name, Partition>,
     pub qoses: BTreeMap<Name, Qos>,
     pub accounts: BTreeMap<Name, Account>,
+    /// Only the names of those that exist but cannot be read. Jobs below one wait, since its budget and limits are unknown.
+    pub invalid_accounts: BTreeMap<Name, Account>,
     pub reservations: BTreeMap<Name, Reservation>,
     /// By user: the numbers of their Unix groups, and the names of those that have one.
     pub unix_groups: BTreeMap<Name, Arc<[Name]>>,

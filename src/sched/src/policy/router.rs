@@ -124,6 +124,7 @@ impl<'a> Router<'a> {
         let applicant = Applicant { catalog: Catalog(snapshot), job, partition, reservation };
         let is_open = |account| applicant.may_charge(account);
         let account = *route.account.insert(self.account(job, is_open).map_err(Obstacle::Absence)?);
+        Catalog(snapshot).require_valid_parents(account).map_err(Obstacle::Absence)?;
         let qos = applicant.qos(account).map_err(Obstacle::Absence)?;
         route.qos = qos;
         let partition_qos = find_qos(partition.qos.as_ref()).map_err(Obstacle::Absence)?;

@@ -65,4 +65,18 @@ fn charges_that_are_known_only_by_month_keep_their_totals_and_count_for_the_budg
     assert_eq!(periods.map(|period| within(&usage, period)), [11, 100, 0]);
     assert_eq!((usage.consumed, &usage.months, &usage.users), (old.consumed, &old.months, &old.users));
     assert_eq!((usage.members["user-a"].charged.total().cores, &*usage.places[0].above[0]), (111, "science"));
+    assert_eq!(usage.members["user-a"].charged.within(period("2026-11-01", "2026-12-01")).cores, 100);
+}
+
+#[test]
+fn an_adjustment_of_fair_share_that_ends_in_the_future_takes_nothing_from_the_users_usage() {
+    let (mut usage, user, start) = (Usage::default(), Name::from("user-a"), date("2026-03-20"));
+    usage.record(&user, start, Seconds(1), Rate(1000), days(7));
+    let (now, end) = (start + Seconds(1), date("2026-06-20"));
+
+    let adjustment =
+        Adjustment { user: Some(user.clone()), above: None, start: now, end, cores: 0, gpus: 0, fair_share: 1 };
+    usage.adjust(&adjustment, now, days(7));
+
+    assert_eq!(usage.users[&user].decayed_by(now, days(7)), Charge(1001));
 }

@@ -107,6 +107,18 @@ fn the_inherited_longest_time_is_the_default_until_an_account_lifts_it() {
 }
 
 #[test]
+fn jobs_below_an_account_that_cannot_be_read_wait_and_those_below_one_that_was_deleted_do_not() {
+    let mut site = tree();
+    let science = site.snapshot.accounts.remove("science").unwrap();
+    assert_eq!(site.fate(job().account("organic")), "starts");
+
+    site.snapshot.invalid_accounts.insert("science".into(), science);
+
+    assert_eq!(site.fate(job().account("organic")), "waits: InvalidAccount");
+    assert_eq!(site.fate(job().account("general")), "starts");
+}
+
+#[test]
 fn a_cycle_of_parents_counts_each_job_once() {
     let mut site = tree();
     site.account("science").parent = Some("organic".into());

@@ -48,7 +48,7 @@ pub fn merge(
         Ledger { usage, origins: &ours | &theirs, charged: &live.charged | &backup.charged, ..live.clone() };
     for (key, applied) in lacking(live, backup) {
         // The users' figures for fair share, which have been combined, hold its part already.
-        merged.usage.adjust(&Adjustment { fair_share: 0, ..applied.clone() }, half_life);
+        merged.usage.adjust(&Adjustment { fair_share: 0, ..applied.clone() }, applied.end, half_life);
         merged.adjustments.insert(key.clone(), applied.clone());
     }
     (merged, outcome)
@@ -183,7 +183,7 @@ mod tests {
     fn days_and_adjustments_come_back_once() {
         let refunded = |mut ledger: Ledger, name: &str| {
             let refund = Adjustment { user: Some("user-a".into()), cores: -3_600_000, ..Adjustment::default() };
-            ledger.usage.adjust(&refund, NO_DECAY);
+            ledger.usage.adjust(&refund, refund.end, NO_DECAY);
             ledger.adjustments.insert(name.into(), refund);
             ledger
         };

@@ -115,7 +115,7 @@ impl Adjustments {
             let present = || accounts_above(snapshot, &ledger.account).iter().map(|it| it.name.clone()).collect();
             let adjustment =
                 Adjustment { above: Some(adjustment.above.clone().unwrap_or_else(present)), ..adjustment.clone() };
-            ledger.usage.adjust(&adjustment, snapshot.settings.half_life);
+            ledger.usage.adjust(&adjustment, snapshot.now, snapshot.settings.half_life);
             ledger.adjustments.insert(known.key.clone(), adjustment);
         }
     }

@@ -72,13 +72,18 @@ impl Policies {
         planner: &mut Planner,
     ) {
         let (name, account) = parts(&change);
-        users.set_account(name, account.and_then(|account| account.spec.environment.clone()));
+        users.set_account(name.clone(), account.and_then(|account| account.spec.environment.clone()));
         // Without its ledger an account's budget cannot be enforced.
         let read_account = |_: &Self, account: &Account| match ledgers.damage(&account.name_any()) {
             Some(damage) => Err(damage.into()),
             None => read(account),
         };
+        let slurm_name = account.map(|account| account.spec.slurm_name.as_deref().map(Name::from));
         self.change_with(change, |snapshot| &mut snapshot.accounts, read_account, planner);
+        let invalid = slurm_name.filter(|_| !planner.snapshot().accounts.contains_key(&name));
+        let names =
+            invalid.map(|slurm_name| hpcq_types::Account { name: name.clone(), slurm_name, ..Default::default() });
+        planner.set_in_site(|snapshot| &mut snapshot.invalid_accounts, name, names);
     }
 
     /// A rule with a mistake is not ignored as other policy is, since that would let in what it guards against.

@@ -114,3 +114,18 @@ fn a_choice_of_nodes_is_stored_and_an_older_status_does_not_undo_it() {
 
     assert_eq!(leader.reserved_nodes(), ["n1".into()]);
 }
+
+#[test]
+fn the_planner_knows_of_an_invalid_account_until_it_is_mended_or_deleted() {
+    let mut leader = Leader::with_partition();
+    let mut invalid_after = |change| {
+        leader.policies.change_account(change, &mut leader.users, &Ledgers::default(), &mut leader.context.planner);
+        leader.context.planner.snapshot().invalid_accounts.len()
+    };
+    let account = |spec: Value| seen(object(json!({"metadata": {"name": "science"}, "spec": spec})));
+    let invalid = || account(json!({"users": [{"namespace": "unlisted"}]}));
+
+    let counts = [invalid(), account(json!({})), invalid(), Change::Gone("science".into())].map(&mut invalid_after);
+
+    assert_eq!(counts, [1, 0, 1, 0]);
+}
