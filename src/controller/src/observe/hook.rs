@@ -50,7 +50,6 @@ impl HookPod {
         let has_started = state.running.is_some() || end.is_some();
         let outcome = match (phase, status.reason.as_deref(), end) {
             _ if is_halted => Some(note.timed_out()),
-            (_, Some("DeadlineExceeded"), _) if has_started => Some(note.timed_out()),
             (Some("Succeeded"), None, _) => Some(HookOutcome::Succeeded),
             _ if is_deleting => Some(HookOutcome::CutShort("was deleted".into())),
             (Some("Failed" | "Succeeded"), Some(reason), _) => {

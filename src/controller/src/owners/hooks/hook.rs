@@ -103,11 +103,12 @@ impl Hook {
                 }
                 (None, Some(obstacle)) if obstacle.is_hopeless() => cannot_run(format!("cannot start ({obstacle})")),
                 (None, _) if now < self.since + deadline => return None,
-                // A kubelet pulls one image at a time, so users can keep it waiting. Its deadline brings a retry.
+                // A kubelet pulls one image at a time, so users can keep a hook waiting, and that must drain nothing.
+                // An epilog's deadline brings a retry.
                 (None, _) if kind == HookKind::Epilog => return None,
                 (None, obstacle) => {
                     let cause = obstacle.as_ref().map(|obstacle| format!(" ({obstacle})")).unwrap_or_default();
-                    HookOutcome::Failed(format!("did not start within {}{cause}", time::format(deadline.0)))
+                    HookOutcome::CutShort(format!("did not start within {}{cause}", time::format(deadline.0)))
                 }
             },
         };

@@ -114,9 +114,12 @@ pub(super) fn apply(
     rulings.edits.retain(|id, edit| {
         let Some(job) = records.get_mut(id).filter(|_| edit.refused_by != Some(rules.version)) else { return true };
         touched.push(*id);
+        if rules.is_empty() && job.status.rules.is_none() {
+            return false;
+        }
         let judged = (began.elapsed() < TIME_IN_A_CYCLE).then(|| judge(&edit.object, tenancy, snapshot)).flatten();
         let Some(judged) = judged else { return true };
-        let ruling = after_edit(job, judged);
+        let ruling = after_edit(job, judged, !rules.is_empty());
         edit.refused_by = ruling.refusal.is_some().then_some(rules.version);
         let mut object = (*edit.object).clone();
         let _ = lay_over(&mut object.spec, &ruling.set);
@@ -148,16 +151,25 @@ fn judge(object: &HpcJob, tenancy: &Tenancy, snapshot: &Snapshot) -> Option<Resu
     })
 }
 
-/// What stands after a change. A refused one leaves what was set before, and no rule moves a job that has started.
-fn after_edit(job: &JobRecord, judged: Result<Ruling, Invalid>) -> Ruling {
-    let earlier = job.status.rules.as_ref().map(|ruling| ruling.set.clone()).unwrap_or_default();
+/// What stands after a change. A refused one leaves what was accepted before, to which the job can always return.
+fn after_edit(job: &JobRecord, judged: Result<Ruling, Invalid>, has_rules: bool) -> Ruling {
+    let earlier = job.status.rules.as_deref().cloned().unwrap_or_default();
     let mut ruling =
         judged.unwrap_or_else(|invalid| Ruling { refusal: Some(invalid.to_string()), ..Ruling::default() });
-    if ruling.refusal.is_some() {
-        ruling.set = earlier;
-    } else if job.progress.overall() != JobState::Pending && !job.awaits_admission() {
+    let has_started = job.progress.overall() != JobState::Pending && !job.awaits_admission();
+    if has_started && TERMS.iter().any(|field| ruling.set.get(*field) != earlier.set.get(*field)) {
+        // It must keep its terms, but the rules have judged it only under the new ones.
+        if has_rules && !earlier.digest.is_empty() {
+            ruling
+                .refusal
+                .get_or_insert("it has started, so the rules cannot change its partition, QOS or account".into());
+        }
         ruling.set.retain(|field, _| !TERMS.contains(&field.as_str()));
-        ruling.set.extend(earlier.into_iter().filter(|(field, _)| TERMS.contains(&field.as_str())));
+        ruling.set.extend(earlier.set.clone().into_iter().filter(|(field, _)| TERMS.contains(&field.as_str())));
     }
-    ruling
+    match ruling.refusal {
+        None => ruling,
+        Some(_) if !earlier.digest.is_empty() && ruling.digest == earlier.digest => Ruling { refusal: None, ..earlier },
+        refusal => Ruling { refusal, ..earlier },
+    }
 }

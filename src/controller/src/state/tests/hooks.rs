@@ -240,6 +240,19 @@ fn an_epilog_that_waits_behind_other_images_drains_nothing() {
 }
 
 #[test]
+fn an_epilog_that_started_too_late_for_its_pods_deadline_runs_again() {
+    let mut site = Site::with_epilog(false);
+    let name = site.running("epilog")[0].name_any();
+    let mut late = status("Failed", json!({"terminated": {"exitCode": 137}}));
+    late["reason"] = "DeadlineExceeded".into();
+
+    site.end("epilog", late);
+    site.settle();
+
+    assert!(site.drains.is_empty() && site.running("epilog")[0].name_any() != name);
+}
+
+#[test]
 fn a_prolog_that_fails_or_hangs_drains_its_node_and_the_job_runs_elsewhere_uncharged() {
     for (is_unstable, hangs) in [(false, false), (true, false), (false, true), (true, true)] {
         let mut site = Site::new(is_unstable);

@@ -58,6 +58,39 @@ fn a_new_job_is_filled_in_or_rejected_and_keeps_that_under_other_rules_and_leade
 }
 
 #[test]
+fn undoing_a_refused_edit_releases_a_job_that_stricter_rules_would_not_accept() {
+    let mut world = World::new();
+    let mut state = elect(&mut world, capped());
+    world.submit("job", json!({"script": "true", "time": "10:00", "hold": true, "comment": "first"}));
+    world.settle(&mut state);
+    let mut state = elect(&mut world, json!({"refuse": [{"if": "true", "message": "closed"}]}));
+    edit(&mut world, "job", json!({"hold": false, "comment": "second"}));
+    world.settle(&mut state);
+    assert_eq!(status(&world, "job").reason.as_deref(), Some("SubmissionRule"));
+
+    edit(&mut world, "job", json!({"comment": "first"}));
+    world.settle(&mut state);
+
+    assert_eq!(status(&world, "job").state, Some(JobState::Running));
+}
+
+#[test]
+fn an_edit_for_which_the_rules_would_move_a_started_job_is_refused() {
+    let mut world = World::new();
+    let mut state =
+        elect(&mut world, json!({"when": "spec.?comment.orValue('') == 'move'", "set": {"qos": "'other'"}}));
+    world.submit("job", json!({"script": "true", "comment": "stay"}));
+    world.settle(&mut state);
+
+    edit(&mut world, "job", json!({"comment": "move"}));
+    world.settle(&mut state);
+
+    let job = status(&world, "job");
+    assert_eq!(job.state, Some(JobState::Running));
+    assert!(job.rules.unwrap().refusal.unwrap().contains("it has started"));
+}
+
+#[test]
 fn a_refused_edit_keeps_the_job_waiting_until_it_is_undone_even_if_no_leader_saw_it() {
     for has_leader in [true, false] {
         let mut world = World::new();
