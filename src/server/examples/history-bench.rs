@@ -80,7 +80,7 @@ fn items(id: u64, attempts: u64) -> [Item; 2] {
     (part.account, part.partition, part.node_list) = (entry.ledger.clone(), Some("batch".into()), Some(node));
     let spec = json!({"cpusPerTask": cpus, "timeLimit": "3d", "workingDirectory": directory});
     let script_pieces = vec![format!("hpcq-script-{:040x}", random(user, 13))];
-    let submission = Submission { job_uid: job.object_uid.clone(), namespace: login, spec, script_pieces };
+    let submission = Submission { job_id: id, job_uid: job.object_uid.clone(), namespace: login, spec, script_pieces };
     [Item::Submission(submission.into()), Item::Entry(entry.into())]
 }
 

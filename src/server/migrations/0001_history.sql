@@ -1,7 +1,7 @@
 -- One schema for SQLite and PostgreSQL. src/database/schema.rs fills in the three words that differ:
 -- BYTES is a binary column, ROW_KEY a key that numbers itself, and CLUSTERED keeps a table in its key's order.
 --
--- `job` is a digest of a job's uid, and `body` is compressed JSON. Times are microseconds, unless said otherwise.
+-- `job` is a job's id and a digest of its uid, and `body` is compressed JSON. Times are microseconds, unless said otherwise.
 
 -- A user in an account. `id` is a digest of the rest.
 CREATE TABLE associations (

@@ -21,8 +21,9 @@ pub fn describe(pod: &ObjectMeta) -> Option<JobPod> {
     let job = pod.owner_references.as_ref()?.iter().find(|owner| owner.kind == "HpcJob")?;
     let number = |label: &str| pod.labels.as_ref()?.get(label)?.parse::<u32>().ok();
     let (index, attempt) = (number("hpcq.io/array-index").unwrap_or(0), number("hpcq.io/attempt")?);
-    let key =
-        AttemptKey::from(&Key { job_uid: job.uid.clone(), index, attempt }).pod(number("hpcq.io/node-rank")?.into());
+    let job_id = pod.labels.as_ref()?.get("hpcq.io/job-id")?.parse().ok()?;
+    let key = Key { job_id, job_uid: job.uid.clone(), index, attempt };
+    let key = AttemptKey::from(&key).pod(number("hpcq.io/node-rank")?.into());
     Some(JobPod { key, namespace: pod.namespace.clone()?, name: pod.name.clone()? })
 }
 
@@ -114,12 +115,12 @@ mod tests {
         let mut pod: ObjectMeta = serde_json::from_value(json!({
             "name": "sweep-12-2-1",
             "namespace": "ann",
-            "labels": {"hpcq.io/array-index": "7", "hpcq.io/attempt": "2", "hpcq.io/node-rank": "1"},
+            "labels": {"hpcq.io/job-id": "9", "hpcq.io/array-index": "7", "hpcq.io/attempt": "2", "hpcq.io/node-rank": "1"},
             "annotations": {RECORD_ANNOTATION: "{}"},
             "ownerReferences": [{"apiVersion": "hpcq.io/v1alpha1", "kind": "HpcJob", "name": "sweep", "uid": "u"}],
         }))
         .unwrap();
-        let key = Key { job_uid: "u".into(), index: 7, attempt: 2 };
+        let key = Key { job_id: 9, job_uid: "u".into(), index: 7, attempt: 2 };
 
         assert_eq!(describe(&pod).unwrap().key, AttemptKey::from(&key).pod(1));
         pod.annotations = None;

@@ -30,7 +30,7 @@ fn a_job_reports_only_about_itself_and_private_data_hides_jobs_from_all_but_thei
     Server::stores(&owner, 1);
     reporter.prints("started");
 
-    a_token_speaks_only_for_its_pod(&reporter, &private_uid);
+    a_token_speaks_only_for_its_pod(&reporter, id, &private_uid);
     assert!(!json!(Server::entries(&owner)).to_string().contains("made-up"));
 
     let (listing, listed) = (format!("sacct -aXnP -j {id} -o JobName"), "private\n");
@@ -72,7 +72,7 @@ fn a_job_reports_only_about_itself_and_private_data_hides_jobs_from_all_but_thei
     shows(&other, &listing, listed);
 }
 
-fn a_token_speaks_only_for_its_pod(job: &Job, others_uid: &str) {
+fn a_token_speaks_only_for_its_pod(job: &Job, others_id: u64, others_uid: &str) {
     let user = job.tenant;
     let pod = job.pods()[0]["metadata"]["name"].as_str().unwrap().to_owned();
     let pods_token = pods_token(job);
@@ -86,18 +86,18 @@ fn a_token_speaks_only_for_its_pod(job: &Job, others_uid: &str) {
         user.try_kubectl(&["annotate", "hpcjob", &job.name, "hpcq.io/changed-by=2027-01-01T00:00:00Z admin"]);
     assert!(disguise.unwrap_err().contains("your own username"));
 
-    let report = json!({"jobUid": others_uid, "steps": [{"id": {"number": 7}, "name": "made-up"}]});
+    let report = json!({"jobId": others_id, "jobUid": others_uid, "steps": [{"id": {"number": 7}, "name": "made-up"}]});
     let post = |path: &str, token: &str, body: &Value| status(8082, path, token, Some(body.clone()));
     assert_eq!(post("/v1/report", &pods_token, &report) / 100, 2);
     assert_eq!(post("/v1/report", &users_token, &report), 403);
     assert_eq!(post("/v1/report", "made-up", &report), 401);
     assert_eq!(post("/v1/gpus", &pods_token, &json!([])), 403);
-    let own = format!("/history/v1/measured/{}/0/1", uid(job));
+    let own = format!("/history/v1/measured/{}/{}/0/1", job.id(), uid(job));
     until("the step in its own job", || hpcq(&["api", &own]), |measured| measured.contains("made-up"));
     for token in [&pods_token, &users_token] {
         for port in [8081, 8082] {
-            assert_eq!(status(port, &format!("/v1/outputs/{others_uid}/0/1/0"), token, None), 404);
-            assert_eq!(status(port, &format!("/v1/scripts/{others_uid}"), token, None), 404);
+            assert_eq!(status(port, &format!("/v1/outputs/{others_id}/{others_uid}/0/1/0"), token, None), 404);
+            assert_eq!(status(port, &format!("/v1/scripts/{others_id}/{others_uid}"), token, None), 404);
         }
         assert_eq!(status(8081, "/v1/backup", token, None), 403);
     }

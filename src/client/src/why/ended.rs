@@ -40,7 +40,7 @@ impl Past {
             found => found?,
         };
         let Some(first) = entries.first() else { return Ok(None) };
-        let changes = match queue.history::<Request>(&format!("requests/{}", first.job.object_uid)).await {
+        let changes = match queue.history::<Request>(&format!("requests/{}/{}", first.job.id, first.job.object_uid)).await {
             // It is another user's.
             Err(NoAnswer::NotFound) => Vec::new(),
             request => request?.changes,

@@ -198,6 +198,7 @@ pub fn submission(job: &JobRecord) -> Submission {
     let mut spec = HpcJobSpec { actions: None, ..without_variables(&job.spec) };
     let script_pieces = spec.payload.take().and_then(|payload| payload.script).unwrap_or_default();
     Submission {
+        job_id: job.id().0,
         job_uid: job.uid.clone(),
         namespace: job.user().to_string(),
         spec: serde_json::json!(spec),

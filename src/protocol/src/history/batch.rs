@@ -31,6 +31,7 @@ pub enum Item {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Submission {
+    pub job_id: u64,
     pub job_uid: String,
     pub namespace: String,
     /// The HpcJob's spec, without any variables. A `script` that it holds itself is here.
@@ -44,6 +45,7 @@ pub struct Submission {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Change {
+    pub job_id: u64,
     pub job_uid: String,
     pub namespace: String,
     /// The object's generation after it, which names it among the job's changes.

@@ -74,10 +74,18 @@ pub struct FromSlurm {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Key {
+    pub job_id: u64,
     pub job_uid: String,
     /// 0 for a job that is no array.
     pub index: u32,
     pub attempt: u32,
+}
+
+impl Key {
+    /// Where the server has the attempt's [`Measured`](super::Measured).
+    pub fn measured_path(&self) -> String {
+        format!("measured/{}/{}/{}/{}", self.job_id, self.job_uid, self.index, self.attempt)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,7 +111,7 @@ impl Entry {
     pub fn key(&self) -> Key {
         let tasks = self.part.indexes.as_deref().and_then(|text| hpcq_types::array::parse_indexes(text).ok());
         let index = tasks.and_then(|tasks| tasks.first()).unwrap_or(0);
-        Key { job_uid: self.job.object_uid.clone(), index, attempt: self.attempt }
+        Key { job_id: self.job.id, job_uid: self.job.object_uid.clone(), index, attempt: self.attempt }
     }
 
     /// The seconds for which it ran.

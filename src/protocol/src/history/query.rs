@@ -85,7 +85,7 @@ pub struct UsageRow {
     pub charge: u64,
 }
 
-/// `measured/UID/INDEX/ATTEMPT`, which also answers for an attempt that runs.
+/// `measured/ID/UID/INDEX/ATTEMPT`, which also answers for an attempt that runs.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -97,7 +97,7 @@ pub struct Measured {
     pub gpu_use: Option<GpuUse>,
 }
 
-/// `requests/UID`. `scripts/UID` gives the script's bytes.
+/// `requests/ID/UID`. `scripts/ID/UID` gives the script's bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Request {
@@ -105,9 +105,9 @@ pub struct Request {
     pub changes: Vec<Change>,
 }
 
-/// One pod's log, in the list `outputs/UID/INDEX`, which is in order of attempt and rank.
+/// One pod's log, in the list `outputs/ID/UID/INDEX`, which is in order of attempt and rank.
 ///
-/// `outputs/UID/INDEX/ATTEMPT/RANK?from=N&to=N` streams those of its bytes, with a line in place of each gap.
+/// `outputs/ID/UID/INDEX/ATTEMPT/RANK?from=N&to=N` streams those of its bytes, with a line in place of each gap.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Output {

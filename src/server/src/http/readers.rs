@@ -58,11 +58,11 @@ pub fn readers(state: Arc<State>) -> Port {
         .route("/v1/entries", get(entries))
         .route("/v1/usage", get(usage))
         .route("/v1/nodes", get(nodes))
-        .route("/v1/measured/{uid}/{index}/{attempt}", get(measured))
-        .route("/v1/requests/{uid}", get(request))
-        .route("/v1/scripts/{uid}", get(script))
-        .route("/v1/outputs/{uid}/{index}", get(outputs))
-        .route("/v1/outputs/{uid}/{index}/{attempt}/{rank}", get(output_bytes))
+        .route("/v1/measured/{id}/{uid}/{index}/{attempt}", get(measured))
+        .route("/v1/requests/{id}/{uid}", get(request))
+        .route("/v1/scripts/{id}/{uid}", get(script))
+        .route("/v1/outputs/{id}/{uid}/{index}", get(outputs))
+        .route("/v1/outputs/{id}/{uid}/{index}/{attempt}/{rank}", get(output_bytes))
         .route("/v1/backup", get(backup))
         .route("/v1/restore", post(restore))
         .route("/v1/items", post(items))
@@ -147,25 +147,25 @@ async fn nodes(reader: Reader, period: InQuery<Period>) -> Answer {
     Ok(streamed(JSON, answers::list(begin(reader.turns, pages).await?)))
 }
 
-async fn measured(reader: Reader, path: InPath<(String, u32, u32)>) -> Answer {
-    let (job_uid, index, attempt) = path.map_err(invalid)?.0;
-    let key = Key { job_uid, index, attempt };
+async fn measured(reader: Reader, path: InPath<(u64, String, u32, u32)>) -> Answer {
+    let (job_id, job_uid, index, attempt) = path.map_err(invalid)?.0;
+    let key = Key { job_id, job_uid, index, attempt };
     Ok(Json(reader.in_turn(store::measured(&reader.database, &reader.viewer, &key)).await?).into_response())
 }
 
-async fn request(reader: Reader, path: InPath<String>) -> Answer {
-    let uid = path.map_err(invalid)?.0;
-    Ok(Json(reader.in_turn(store::request(&reader.database, &reader.viewer, &uid)).await?).into_response())
+async fn request(reader: Reader, path: InPath<(u64, String)>) -> Answer {
+    let (id, uid) = path.map_err(invalid)?.0;
+    Ok(Json(reader.in_turn(store::request(&reader.database, &reader.viewer, id, &uid)).await?).into_response())
 }
 
-async fn script(reader: Reader, path: InPath<String>) -> Answer {
-    let uid = path.map_err(invalid)?.0;
-    Ok(reader.in_turn(store::script(&reader.database, &reader.viewer, &uid)).await?.into_response())
+async fn script(reader: Reader, path: InPath<(u64, String)>) -> Answer {
+    let (id, uid) = path.map_err(invalid)?.0;
+    Ok(reader.in_turn(store::script(&reader.database, &reader.viewer, id, &uid)).await?.into_response())
 }
 
-async fn outputs(reader: Reader, path: InPath<(String, u32)>) -> Answer {
-    let (uid, index) = path.map_err(invalid)?.0;
-    Ok(Json(reader.in_turn(output::list(&reader.database, &reader.viewer, &uid, index)).await?).into_response())
+async fn outputs(reader: Reader, path: InPath<(u64, String, u32)>) -> Answer {
+    let (id, uid, index) = path.map_err(invalid)?.0;
+    Ok(Json(reader.in_turn(output::list(&reader.database, &reader.viewer, id, &uid, index)).await?).into_response())
 }
 
 #[derive(Deserialize)]
@@ -174,9 +174,9 @@ struct Range {
     to: Option<u64>,
 }
 
-async fn output_bytes(reader: Reader, path: InPath<(String, u32, u32, u32)>, range: InQuery<Range>) -> Answer {
-    let ((job_uid, index, attempt, rank), Range { from, to }) = (path.map_err(invalid)?.0, range.map_err(invalid)?.0);
-    let key = AttemptKey::from(&Key { job_uid, index, attempt }).pod(rank.into());
+async fn output_bytes(reader: Reader, path: InPath<(u64, String, u32, u32, u32)>, range: InQuery<Range>) -> Answer {
+    let ((job_id, job_uid, index, attempt, rank), Range { from, to }) = (path.map_err(invalid)?.0, range.map_err(invalid)?.0);
+    let key = AttemptKey::from(&Key { job_id, job_uid, index, attempt }).pod(rank.into());
     let pages = reader
         .in_turn(output::read(reader.database.clone(), reader.viewer.clone(), key, from.unwrap_or(0), to))
         .await?;

@@ -24,6 +24,13 @@ impl Digest {
         Self(std::array::from_fn(|place| digest.as_ref()[place]))
     }
 
+    /// It starts with the id. So the rows of jobs that run at one time share pages, and storing them writes few.
+    pub fn of_job(id: u64, uid: &str) -> Self {
+        let mut digest = Self::of(uid);
+        digest.0[..8].copy_from_slice(&id.to_be_bytes());
+        digest
+    }
+
     pub fn as_number(self) -> i64 {
         (u128::from_be_bytes(self.0) >> 65) as i64
     }
@@ -56,7 +63,7 @@ pub struct AttemptKey {
 
 impl From<&Key> for AttemptKey {
     fn from(key: &Key) -> Self {
-        Self { job: Digest::of(&key.job_uid), index: key.index.into(), attempt: key.attempt.into() }
+        Self { job: Digest::of_job(key.job_id, &key.job_uid), index: key.index.into(), attempt: key.attempt.into() }
     }
 }
 

@@ -19,7 +19,7 @@ fn piece_key(namespace: &str, name: &str) -> Digest {
 
 /// Each comes with the time at which the server first got it, and replaces one that it got no later.
 pub async fn store_submissions(connection: &mut AnyConnection, submissions: Vec<(i64, Submission)>) -> Result<()> {
-    let latest = BTreeMap::from_iter(submissions.into_iter().map(|it| (Digest::of(&it.1.job_uid), it)));
+    let latest = BTreeMap::from_iter(submissions.into_iter().map(|it| (Digest::of_job(it.1.job_id, &it.1.job_uid), it)));
     let (mut rows, mut uses) = (Vec::new(), Vec::new());
     for (job, (updated, submission)) in latest {
         let pieces = submission.script_pieces.iter().map(|name| piece_key(&submission.namespace, name));
@@ -33,7 +33,7 @@ pub async fn store_submissions(connection: &mut AnyConnection, submissions: Vec<
 }
 
 pub async fn store_changes(connection: &mut AnyConnection, changes: Vec<Change>) -> Result<()> {
-    let row = |it: Change| vec![Digest::of(&it.job_uid).into(), it.generation.into(), codec::encode(&it).into()];
+    let row = |it: Change| vec![Digest::of_job(it.job_id, &it.job_uid).into(), it.generation.into(), codec::encode(&it).into()];
     let rows = changes.into_iter().map(row).collect();
     insert(connection, "changes (job, generation, body)", rows, "ON CONFLICT DO NOTHING").await
 }
@@ -68,8 +68,8 @@ async fn submission(connection: &mut AnyConnection, viewer: &Viewer, job: Digest
     Ok(codec::decode_optional::<Submission>(&body)?.filter(|it| viewer.sees_private(&it.namespace)))
 }
 
-pub async fn request(database: &Database, viewer: &Viewer, uid: &str) -> Result<Request> {
-    let (job, connection) = (Digest::of(uid), &mut *database.read().await?);
+pub async fn request(database: &Database, viewer: &Viewer, id: u64, uid: &str) -> Result<Request> {
+    let (job, connection) = (Digest::of_job(id, uid), &mut *database.read().await?);
     let mut request = Request { submission: submission(connection, viewer, job).await?, changes: Vec::new() };
     // An owner can change a job without end, so only the latest changes are given.
     let select = sql("SELECT body FROM changes WHERE job = ? ORDER BY generation DESC LIMIT 1000").bind(job);
@@ -83,10 +83,10 @@ pub async fn request(database: &Database, viewer: &Viewer, uid: &str) -> Result<
 }
 
 /// The bytes that were submitted.
-pub async fn script(database: &Database, viewer: &Viewer, uid: &str) -> Result<Vec<u8>> {
+pub async fn script(database: &Database, viewer: &Viewer, id: u64, uid: &str) -> Result<Vec<u8>> {
     let missing = || Error::Missing("the history has no script of that job".into());
     let connection = &mut *database.read().await?;
-    let submission = submission(connection, viewer, Digest::of(uid)).await?.ok_or_else(missing)?;
+    let submission = submission(connection, viewer, Digest::of_job(id, uid)).await?.ok_or_else(missing)?;
     if submission.script_pieces.is_empty() {
         return submission.spec["script"].as_str().map(hpcq_types::bytes::from_text).ok_or_else(missing);
     }

@@ -23,7 +23,7 @@ async fn fill(database: &Database) {
     let mut batch = items([job(1, "ann", 0, 2 * DAY), task(10), summary("11-19")]);
     batch.extend([
         submission(1, json!({"nodes": 1}), store_script(database, b"echo").await),
-        Item::Change(Change { job_uid: "uid-1".into(), ..Change::default() }),
+        Item::Change(Change { job_id: 1, job_uid: "uid-1".into(), ..Change::default() }),
         event("a", 1, NodeStanding::Down),
         event("a", 2, NodeStanding::Up),
         Item::Site(Site { at: at(3), nodes: ["a".into()].into(), ..Site::default() }),
@@ -41,10 +41,10 @@ async fn everything(database: &Database) -> Value {
     json!([
         find(database, with_steps()).await,
         usage(database, 0, 9 * DAY, &[Dimension::Day, Dimension::User]).await,
-        store::request(database, &viewer, "uid-1").await.unwrap(),
-        store::script(database, &viewer, "uid-1").await.unwrap(),
+        store::request(database, &viewer, 1, "uid-1").await.unwrap(),
+        store::script(database, &viewer, 1, "uid-1").await.unwrap(),
         store::measured(database, &viewer, &key(1)).await.unwrap(),
-        output::list(database, &viewer, "uid-1", 0).await.unwrap(),
+        output::list(database, &viewer, 1, "uid-1", 0).await.unwrap(),
         output::size(database).await.unwrap(),
         log(database, &pod(1, "ann", 0)).await,
         events(database, 0, 9).await,
@@ -134,16 +134,16 @@ async fn output_goes_first_then_details_and_then_entries(database: Database) {
         "hpcq: [13 bytes of output are not kept: they are older than the history keeps output]\n"
     );
     assert_eq!(output::size(&database).await.unwrap(), 0);
-    assert!(store::script(&database, &viewer, "uid-1").await.is_ok());
+    assert!(store::script(&database, &viewer, 1, "uid-1").await.is_ok());
 
     keep("{keepDetailsFor: 20d}").await;
     assert!(find(&database, with_steps()).await[0].steps.is_empty());
-    assert!(store::request(&database, &viewer, "uid-1").await.unwrap().submission.is_none());
+    assert!(store::request(&database, &viewer, 1, "uid-1").await.unwrap().submission.is_none());
 
     keep("{keepFor: 20d}").await;
     assert!(find(&database, Query::default()).await.is_empty() && usage(&database, 0, 9 * DAY, &[]).await.is_empty());
-    assert!(store::request(&database, &viewer, "uid-1").await.is_err());
-    assert!(output::list(&database, &viewer, "uid-1", 0).await.unwrap().is_empty());
+    assert!(store::request(&database, &viewer, 1, "uid-1").await.is_err());
+    assert!(output::list(&database, &viewer, 1, "uid-1", 0).await.unwrap().is_empty());
     assert_eq!(events(&database, 0, 9).await, ["a 2 Up"]);
-    assert_eq!(store::script(&database, &viewer, "uid-7").await.unwrap(), b"waits");
+    assert_eq!(store::script(&database, &viewer, 7, "uid-7").await.unwrap(), b"waits");
 }

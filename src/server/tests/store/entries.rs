@@ -132,7 +132,7 @@ async fn no_text_and_no_number_holds_up_a_batch(database: Database) {
 
 pub fn submission(id: u64, spec: serde_json::Value, script_pieces: Vec<String>) -> Item {
     Item::Submission(
-        Submission { job_uid: format!("uid-{id}"), namespace: "ns-ann".into(), spec, script_pieces }.into(),
+        Submission { job_id: id, job_uid: format!("uid-{id}"), namespace: "ns-ann".into(), spec, script_pieces }.into(),
     )
 }
 
@@ -148,7 +148,7 @@ pub async fn store_script(database: &Database, script: &[u8]) -> Vec<String> {
 async fn only_its_owner_gets_a_request_and_a_script_as_it_was_submitted(database: Database) {
     let (inline, long) = (b"echo caf\xe9\0", noise(1_100_000));
     let change = || {
-        Item::Change(Change { job_uid: "uid-1".into(), namespace: "ns-ann".into(), generation: 2, ..Change::default() })
+        Item::Change(Change { job_id: 1, job_uid: "uid-1".into(), namespace: "ns-ann".into(), generation: 2, ..Change::default() })
     };
     let spec = json!({"script": hpcq_types::bytes::to_text(inline)});
     let pieces = store_script(&database, &long).await;
@@ -163,11 +163,11 @@ async fn only_its_owner_gets_a_request_and_a_script_as_it_was_submitted(database
     store::store_items(&database, batch).await.unwrap();
     let (ann, meg) = (user("ann", false), user("meg", false));
 
-    assert_eq!(store::script(&database, &ann, "uid-1").await.unwrap(), inline);
-    assert!(store::script(&database, &Viewer::administrator(), "uid-2").await.unwrap() == long);
-    assert_eq!(store::request(&database, &ann, "uid-1").await.unwrap().changes.len(), 1);
-    assert!(matches!(store::script(&database, &meg, "uid-1").await, Err(Error::Missing(_))));
-    assert!(matches!(store::request(&database, &meg, "uid-1").await, Err(Error::Missing(_))));
+    assert_eq!(store::script(&database, &ann, 1, "uid-1").await.unwrap(), inline);
+    assert!(store::script(&database, &Viewer::administrator(), 2, "uid-2").await.unwrap() == long);
+    assert_eq!(store::request(&database, &ann, 1, "uid-1").await.unwrap().changes.len(), 1);
+    assert!(matches!(store::script(&database, &meg, 1, "uid-1").await, Err(Error::Missing(_))));
+    assert!(matches!(store::request(&database, &meg, 1, "uid-1").await, Err(Error::Missing(_))));
 }
 
 pub fn event(node: &str, time: i64, standing: NodeStanding) -> Item {

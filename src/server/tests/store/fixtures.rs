@@ -89,7 +89,7 @@ pub fn user(name: &str, is_private: bool) -> Viewer {
 }
 
 pub fn key(id: u64) -> Key {
-    Key { job_uid: format!("uid-{id}"), index: 0, attempt: 1 }
+    Key { job_id: id, job_uid: format!("uid-{id}"), index: 0, attempt: 1 }
 }
 
 pub fn pod(id: u64, user: &str, rank: i64) -> JobPod {

@@ -116,8 +116,8 @@ async fn only_its_owner_reads_or_writes_a_log(database: Database) {
     let own = pod(1, "ann", 0);
     print(&database, &own, 0, b"secret").await;
 
-    assert_eq!(output::list(&database, &user("ann", true), "uid-1", 0).await.unwrap()[0].bytes, 6);
-    assert!(output::list(&database, &user("meg", false), "uid-1", 0).await.unwrap().is_empty());
+    assert_eq!(output::list(&database, &user("ann", true), 1, "uid-1", 0).await.unwrap()[0].bytes, 6);
+    assert!(output::list(&database, &user("meg", false), 1, "uid-1", 0).await.unwrap().is_empty());
     assert!(matches!(
         output::read(database.clone(), user("meg", false), own.key, 0, None).await,
         Err(Error::Missing(_))
@@ -129,7 +129,7 @@ async fn only_its_owner_reads_or_writes_a_log(database: Database) {
 async fn a_log_is_complete_once_all_of_it_has_come_or_none_will(database: Database) {
     let (pods, settings) = ([0, 1, 2].map(|rank| pod(1, "ann", rank)), settings("{}").output);
     let are_complete = async || {
-        let outputs = output::list(&database, &Viewer::administrator(), "uid-1", 0).await.unwrap();
+        let outputs = output::list(&database, &Viewer::administrator(), 1, "uid-1", 0).await.unwrap();
         Vec::from_iter(outputs.iter().map(|output| output.complete))
     };
     for pod in &pods {

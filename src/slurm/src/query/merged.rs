@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::rc::Rc;
 
 use futures::{StreamExt, stream};
-use hpcq_protocol::history::{Entry, Key, Measured, Query};
+use hpcq_protocol::history::{Entry, Measured, Query};
 use hpcq_protocol::records::{Part, Record, State};
 use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
@@ -130,8 +130,7 @@ pub async fn add_steps(
 }
 
 async fn add_reported(history: &impl HistorySource, entry: &mut Entry) -> Result<(), NoAnswer> {
-    let Key { job_uid, index, attempt } = entry.key();
-    let measured: Measured = match history.history(&format!("measured/{job_uid}/{index}/{attempt}")).await {
+    let measured: Measured = match history.history(&entry.key().measured_path()).await {
         Err(NoAnswer::NotFound) => return Ok(()),
         answer => answer?,
     };

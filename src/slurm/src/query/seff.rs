@@ -37,8 +37,7 @@ pub async fn print<Queue: Source + HistorySource>(
     if let (true, [task]) = (is_one, &mut tasks[..])
         && task.part.start.is_some()
     {
-        let key = task.key();
-        measured = match queue.history(&format!("measured/{}/{}/{}", key.job_uid, key.index, key.attempt)).await {
+        measured = match queue.history(&task.key().measured_path()).await {
             Err(NoAnswer::NotInstalled | NoAnswer::NotFound) => Measured::default(),
             answer => answer.map_err(Error::from)?,
         };

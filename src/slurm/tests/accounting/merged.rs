@@ -65,7 +65,7 @@ fn cluster() -> Cluster {
         step(json!({"number": 1}), ran("RUNNING", "11:20", None)),
     ];
     let measured = json!({"steps": steps}).to_string();
-    let answers = [("measured/uid-2/0/2".into(), measured.into()), ("scripts/uid-1".into(), b"#!/bin/sh\ntrue".into())];
+    let answers = [("measured/2/uid-2/0/2".into(), measured.into()), ("scripts/1/uid-1".into(), b"#!/bin/sh\ntrue".into())];
     let now = at("12:00").parse().unwrap();
     Cluster { now, records: from_value(records).unwrap(), entries, answers: answers.into(), ..Cluster::default() }
 }
@@ -226,7 +226,7 @@ fn a_failed_job_that_was_run_again_has_its_new_end_before_the_history_does() {
 #[test]
 fn running_steps_that_cannot_be_read_draw_a_warning() {
     let mut cluster = cluster();
-    cluster.answers.insert("measured/uid-2/0/2".into(), "{".into());
+    cluster.answers.insert("measured/2/uid-2/0/2".into(), "{".into());
     assert_eq!(cluster.sacct("-j 2 -o JobID"), ["2", "2.batch"]);
     assert!(cluster.warnings.borrow()[0].contains("may lack the steps of running jobs"));
 }

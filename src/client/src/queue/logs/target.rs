@@ -81,7 +81,7 @@ impl Target {
     }
 
     pub fn outputs_path(&self) -> String {
-        format!("outputs/{}/{}", self.uid, self.index)
+        format!("outputs/{}/{}/{}", self.name.id, self.uid, self.index)
     }
 
     pub async fn progress(&self) -> anyhow::Result<Progress> {

@@ -157,7 +157,8 @@ impl History {
                 Event::Edited { generation, at, by, fields } => {
                     let (job_uid, namespace, at) = (job.uid.clone(), job.user().to_string(), clock::timestamp(at));
                     let by = by.map(|username| actor(tenancy, &namespace, &username));
-                    self.backlog.add(&Item::Change(Change { job_uid, namespace, generation, at, by, fields }));
+                    let change = Change { job_id: job.id().0, job_uid, namespace, generation, at, by, fields };
+ self.backlog.add(&Item::Change(change));
                 }
             }
         }

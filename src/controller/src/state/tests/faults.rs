@@ -103,7 +103,7 @@ fn runs_and_is_charged_once(fault: Fault, writes_before: usize) -> bool {
     assert!(world.pods["md"].finalizers().is_empty(), "{fault:?} after {writes_before} writes");
     let ran = world.entries().into_iter().filter(|entry| !entry.part.never_ran);
     let ran: Vec<_> = ran.map(|entry| (entry.key(), entry.part.state, entry.elapsed(), entry.charge)).dedup().collect();
-    let key = Key { job_uid: "md".into(), index: 0, attempt: status.attempt.unwrap() };
+    let key = Key { job_id: status.job_id.unwrap(), job_uid: "md".into(), index: 0, attempt: status.attempt.unwrap() };
     assert_eq!(ran, [(key, records::State::Completed, 3600, hour.0)], "{fault:?} after {writes_before} writes");
     life.writes_left.is_none()
 }

@@ -38,10 +38,10 @@ pub async fn progress(database: &Database, key: PodKey) -> Result<Progress> {
 }
 
 /// The logs of one task, by attempt and rank. Another user's task has none.
-pub async fn list(database: &Database, viewer: &Viewer, uid: &str, index: u32) -> Result<Vec<Output>> {
+pub async fn list(database: &Database, viewer: &Viewer, id: u64, uid: &str, index: u32) -> Result<Vec<Output>> {
     let select = "SELECT namespace, attempt, rank, printed, is_complete FROM outputs WHERE job = ? AND task_index = ?
         ORDER BY attempt, rank";
-    let select = sql(select).bind(Digest::of(uid)).bind(i64::from(index));
+    let select = sql(select).bind(Digest::of_job(id, uid)).bind(i64::from(index));
     let rows: Vec<(String, i64, i64, i64, i64)> = select.all(&mut *database.read().await?).await?;
     let visible = rows.into_iter().filter(|(namespace, ..)| viewer.sees_private(namespace));
     let output = |(_, attempt, rank, printed, is_complete): (String, i64, i64, i64, i64)| Output {

@@ -148,7 +148,7 @@ async fn print_scripts<Queue: Source + HistorySource>(
     let (mut uid, mut script) = (None, String::new());
     for (name, job) in jobs {
         if uid.replace(&job.object_uid) != Some(&job.object_uid) {
-            let found = match queue.history_bytes(&format!("scripts/{}", job.object_uid)).await {
+            let found = match queue.history_bytes(&format!("scripts/{}/{}", job.id, job.object_uid)).await {
                 Ok(found) => Some(found).filter(|found| !found.is_empty()),
                 Err(cause) => match queue.script(job).await? {
                     None if matches!(cause, NoAnswer::Failed(_)) => return Err(Error::from(cause).into()),
