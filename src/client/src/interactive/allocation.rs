@@ -9,7 +9,7 @@ use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromKeepalive, REACH_KE
 use hpcq_slurm::options::Error;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::Connection;
+use super::connection::{Connection, is_suspended};
 use super::invocation::{Invocation, Signals};
 use super::queueing::QueuedJob;
 use crate::batch::admission::REQUEST_TIMEOUT;
@@ -90,7 +90,7 @@ async fn connect(
     invocation: &Invocation,
 ) -> anyhow::Result<(Connection<FromKeepalive>, BTreeMap<String, String>)> {
     let silence = if invocation.is_salloc() { SALLOC_TIMEOUT } else { CLIENT_TIMEOUT };
-    let deadline = Instant::now() + CLIENT_TIMEOUT;
+    let mut deadline = Instant::now() + CLIENT_TIMEOUT;
     loop {
         let call = async {
             let (mut keepalive, _) = Connection::open(task, &[REACH_KEEPALIVE], silence).await?;
@@ -105,6 +105,9 @@ async fn connect(
         };
         if let Ok(Some(end)) = timeout(REQUEST_TIMEOUT, end_of(task)).await {
             bail!("{}", describe(task, &end));
+        }
+        if is_suspended(task.clone()).await {
+            deadline = Instant::now() + CLIENT_TIMEOUT;
         }
         if Instant::now() >= deadline {
             return Err(error).with_context(|| format!("cannot reach {}", task.title));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use hpcq_api::status::JobState;
 use hpcq_launcher::channel::{Channel, Chunks};
 use hpcq_protocol::launch::INSTALLED_BINARY;
 use kube::api::{AttachParams, AttachedProcess};
@@ -13,6 +14,8 @@ use crate::cluster;
 use crate::queue::pods::{CONTAINER, Task};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// Short, since a client that is cut off learns of it this much later.
+const STATE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connection<Incoming> {
     pub channel: Channel<Incoming>,
@@ -34,7 +37,12 @@ impl<Incoming: DeserializeOwned + Send + 'static> Connection<Incoming> {
         let ((reader, writer), mut errors) = streams.context("the cluster opened no stream")?;
         // Only the launcher's own complaints come this way.
         tokio::spawn(async move { tokio::io::copy(&mut errors, &mut tokio::io::stderr()).await });
-        let (channel, chunks) = Channel::open(reader, writer, silence);
+        let task = task.clone();
+        let (channel, chunks) = Channel::open_to_job(reader, writer, silence, move || is_suspended(task.clone()));
         Ok((Self { channel, _process: process }, chunks))
     }
+}
+
+pub async fn is_suspended(task: Task) -> bool {
+    matches!(timeout(STATE_TIMEOUT, task.state()).await, Ok(Ok(JobState::Suspended)))
 }

@@ -25,6 +25,7 @@ pub struct Place {
 }
 
 /// A job, or one task of an array.
+#[derive(Clone)]
 pub struct Task {
     pub api: Api<Pod>,
     pub title: String,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::link;
 
@@ -66,8 +66,18 @@ impl<Incoming: DeserializeOwned + Send + 'static> Channel<Incoming> {
     /// The other end is lost once nothing has come from it for `lost_after`.
     pub fn open(
         reader: impl AsyncRead + Send + Unpin + 'static,
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+        lost_after: Duration,
+    ) -> (Self, Chunks) {
+        Self::open_to_job(reader, writer, lost_after, || std::future::ready(false))
+    }
+
+    /// The same, but its silence does not count while the other end `is_suspended`.
+    pub fn open_to_job<Answer: Future<Output = bool> + Send + 'static>(
+        reader: impl AsyncRead + Send + Unpin + 'static,
         mut writer: impl AsyncWrite + Send + Unpin + 'static,
         lost_after: Duration,
+        is_suspended: impl Fn() -> Answer + Send + Sync + 'static,
     ) -> (Self, Chunks) {
         let (frames, mut unsent) = mpsc::unbounded_channel();
         let ((deliver, messages), (pass, waiting)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
@@ -95,10 +105,10 @@ impl<Incoming: DeserializeOwned + Send + 'static> Channel<Incoming> {
                     }
                     io::Result::Ok(())
                 };
-                match timeout(lost_after, read).await {
-                    Ok(Ok(())) => {}
-                    Ok(Err(_)) => break Loss::Closed,
-                    Err(_) => break Loss::Silent,
+                tokio::select! {
+                    biased;
+                    read = read => if read.is_err() { break Loss::Closed },
+                    () = silence(lost_after, &is_suspended) => break Loss::Silent,
                 }
             };
             permits.close();
@@ -116,6 +126,15 @@ impl<Incoming: DeserializeOwned + Send + 'static> Channel<Incoming> {
     /// Waits for the other end to hang up, since the last messages of a process that exits first may be dropped.
     pub async fn close(mut self) {
         let _ = timeout(LONGEST_SILENCE, async { while self.receive().await.is_ok() {} }).await;
+    }
+}
+
+/// Waits in two halves. So a time in which this process was frozen counts as one half, however long it was.
+async fn silence<Answer: Future<Output = bool>>(length: Duration, is_suspended: &(impl Fn() -> Answer + Sync)) {
+    let mut halves = 0;
+    while halves < 2 {
+        sleep(length / 2).await;
+        halves = if is_suspended().await { 0 } else { halves + 1 };
     }
 }
 

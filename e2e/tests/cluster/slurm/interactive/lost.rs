@@ -74,3 +74,24 @@ fn a_lost_client_is_not_blamed_for_a_time_limit_or_an_eviction() {
     late.shows("last words").shows("is Timeout");
     assert_eq!(late.exit_code(), Some(4));
 }
+
+#[test]
+#[ignore = "takes over a minute"]
+fn a_lost_client_is_not_what_a_suspended_job_has() {
+    let user = User::new("lost-suspended");
+    let mut srun = user.start("srun -J step -t5 sh -c 'echo ready; read word; echo got $word'");
+    let mut salloc = user.start("salloc -J held -t5 sh -c 'read word; srun echo got $word'");
+    srun.shows("ready");
+    salloc.shows("Granted");
+    let ids = ["step", "held"].map(|name| user.job(name).id().to_string());
+    hpcq_e2e::hpcq(&["scontrol", "suspend", &ids[0], &ids[1]]);
+    let since = Instant::now();
+    hpcq_e2e::until("the timeout to pass", || since.elapsed().as_secs(), |it| *it > CLIENT_TIMEOUT_SECONDS + 15);
+
+    hpcq_e2e::hpcq(&["scontrol", "resume", &ids[0], &ids[1]]);
+
+    for client in [&mut srun, &mut salloc] {
+        client.types("through\n").shows("got through");
+        assert_eq!(client.exit_code(), Some(0));
+    }
+}
