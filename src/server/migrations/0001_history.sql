@@ -18,6 +18,7 @@ CREATE TABLE entries (
     association BIGINT NOT NULL,
     started BIGINT NOT NULL,
     ended BIGINT NOT NULL,
+    suspended BIGINT NOT NULL,
     tasks_run BIGINT NOT NULL,
     cpus BIGINT NOT NULL,
     gpus BIGINT NOT NULL,

@@ -55,7 +55,7 @@ fn past_job(entry: &Entry) -> Option<PastJob> {
         user: job.user.namespace.as_str().into(),
         submitted: Instant(free.as_second()),
         waited: Seconds((start.as_second() - free.as_second()).unsigned_abs()),
-        run_time: Seconds(entry.elapsed()),
+        run_time: Seconds(entry.run_seconds()),
         cpus: small(size.cpus),
         request,
     })

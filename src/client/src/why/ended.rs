@@ -40,11 +40,12 @@ impl Past {
             found => found?,
         };
         let Some(first) = entries.first() else { return Ok(None) };
-        let changes = match queue.history::<Request>(&format!("requests/{}/{}", first.job.id, first.job.object_uid)).await {
-            // It is another user's.
-            Err(NoAnswer::NotFound) => Vec::new(),
-            request => request?.changes,
-        };
+        let changes =
+            match queue.history::<Request>(&format!("requests/{}/{}", first.job.id, first.job.object_uid)).await {
+                // It is another user's.
+                Err(NoAnswer::NotFound) => Vec::new(),
+                request => request?.changes,
+            };
         let tasks = first.job.array.as_deref().and_then(|text| parse_indexes(text).ok()).unwrap_or_default();
         let is_whole_array = tasks.len() > 1 && index.is_none() && id.is_none_or(|id| id == first.job.id);
         Ok(Some(Self { entries, changes, is_whole_array }))

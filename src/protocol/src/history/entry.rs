@@ -116,7 +116,8 @@ impl Entry {
 
     /// The seconds for which it ran.
     pub fn run_seconds(&self) -> u64 {
-        self.elapsed().saturating_sub(self.part.end.map_or(0, |end| self.part.suspended(end)))
+        let in_slurm = self.from_slurm.as_ref().map_or(0, |slurm| slurm.suspended_seconds);
+        self.elapsed().saturating_sub(self.part.end.map_or(0, |end| self.part.suspended(end))).saturating_sub(in_slurm)
     }
 
     /// The seconds from its start to its end, suspensions included.

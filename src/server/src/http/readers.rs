@@ -175,7 +175,8 @@ struct Range {
 }
 
 async fn output_bytes(reader: Reader, path: InPath<(u64, String, u32, u32, u32)>, range: InQuery<Range>) -> Answer {
-    let ((job_id, job_uid, index, attempt, rank), Range { from, to }) = (path.map_err(invalid)?.0, range.map_err(invalid)?.0);
+    let ((job_id, job_uid, index, attempt, rank), Range { from, to }) =
+        (path.map_err(invalid)?.0, range.map_err(invalid)?.0);
     let key = AttemptKey::from(&Key { job_id, job_uid, index, attempt }).pod(rank.into());
     let pages = reader
         .in_turn(output::read(reader.database.clone(), reader.viewer.clone(), key, from.unwrap_or(0), to))

@@ -43,8 +43,11 @@ struct Candidate {
 
 /// Gives how many were new. With `has_pods`, the output of each attempt is checked later for its end.
 pub async fn store(connection: &mut AnyConnection, entries: Vec<Entry>, has_pods: bool) -> Result<u64> {
-    let candidate =
-        |entry: Entry| Candidate { job: Digest::of_job(entry.job.id, &entry.job.object_uid), tasks: tasks::of(&entry), entry };
+    let candidate = |entry: Entry| Candidate {
+        job: Digest::of_job(entry.job.id, &entry.job.object_uid),
+        tasks: tasks::of(&entry),
+        entry,
+    };
     let candidates = Vec::from_iter(entries.into_iter().map(candidate));
     let taken = find_taken(connection, &candidates).await?;
     let (mut new, replaced) = choose(candidates, taken);

@@ -19,7 +19,8 @@ fn piece_key(namespace: &str, name: &str) -> Digest {
 
 /// Each comes with the time at which the server first got it, and replaces one that it got no later.
 pub async fn store_submissions(connection: &mut AnyConnection, submissions: Vec<(i64, Submission)>) -> Result<()> {
-    let latest = BTreeMap::from_iter(submissions.into_iter().map(|it| (Digest::of_job(it.1.job_id, &it.1.job_uid), it)));
+    let latest =
+        BTreeMap::from_iter(submissions.into_iter().map(|it| (Digest::of_job(it.1.job_id, &it.1.job_uid), it)));
     let (mut rows, mut uses) = (Vec::new(), Vec::new());
     for (job, (updated, submission)) in latest {
         let pieces = submission.script_pieces.iter().map(|name| piece_key(&submission.namespace, name));
@@ -33,7 +34,9 @@ pub async fn store_submissions(connection: &mut AnyConnection, submissions: Vec<
 }
 
 pub async fn store_changes(connection: &mut AnyConnection, changes: Vec<Change>) -> Result<()> {
-    let row = |it: Change| vec![Digest::of_job(it.job_id, &it.job_uid).into(), it.generation.into(), codec::encode(&it).into()];
+    let row = |it: Change| {
+        vec![Digest::of_job(it.job_id, &it.job_uid).into(), it.generation.into(), codec::encode(&it).into()]
+    };
     let rows = changes.into_iter().map(row).collect();
     insert(connection, "changes (job, generation, body)", rows, "ON CONFLICT DO NOTHING").await
 }

@@ -14,8 +14,8 @@ const LARGEST_CHARGE: i64 = 1 << 56;
 /// The longest time from submission to end in each class but the last, which has no limit.
 const SPANS: [i64; 4] = [DAY / 4, 2 * DAY, 16 * DAY, 128 * DAY];
 
-pub const COLUMNS: &str = "association, started, ended, tasks_run, cpus, gpus, nodes, megabytes, charge";
-pub type Columns = (i64, i64, i64, i64, i64, i64, i64, i64, i64);
+pub const COLUMNS: &str = "association, started, ended, suspended, tasks_run, cpus, gpus, nodes, megabytes, charge";
+pub type Columns = (i64, i64, i64, i64, i64, i64, i64, i64, i64, i64);
 
 /// An entry that never started has a run of no tasks and no length, at its end.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub struct Run {
     pub association: i64,
     pub start: i64,
     pub end: i64,
+    /// An entry does not say when, so this is spread evenly between the two.
+    suspended: i64,
     tasks: i64,
     /// For each task, as are the next three.
     pub cpus: i64,
@@ -50,8 +52,8 @@ impl Sums {
 }
 
 impl From<Columns> for Run {
-    fn from((association, start, end, tasks, cpus, gpus, nodes, megabytes, charge): Columns) -> Self {
-        Self { association, start, end, tasks, cpus, gpus, nodes, megabytes, charge }
+    fn from((association, start, end, suspended, tasks, cpus, gpus, nodes, megabytes, charge): Columns) -> Self {
+        Self { association, start, end, suspended, tasks, cpus, gpus, nodes, megabytes, charge }
     }
 }
 
@@ -61,10 +63,12 @@ impl Run {
         let size = entry.part.allocated.unwrap_or_default();
         let [cpus, gpus, nodes, megabytes] = [size.cpus, size.gpus, size.nodes, size.memory_megabytes.unwrap_or(0)]
             .map(|it| signed(it).min(LARGEST_SIZE));
+        let start = entry.part.start.map_or(end, |start| start.as_second().clamp(end - LONGEST_RUN, end));
         Self {
             association: Association::of(entry).id(),
-            start: entry.part.start.map_or(end, |start| start.as_second().clamp(end - LONGEST_RUN, end)),
+            start,
             end,
+            suspended: signed(entry.elapsed() - entry.run_seconds()).min(end - start),
             tasks: if entry.part.start.is_some() { signed(tasks) } else { 0 },
             cpus,
             gpus,
@@ -74,9 +78,9 @@ impl Run {
         }
     }
 
-    pub fn values(self) -> [Value; 9] {
-        let Self { association, start, end, tasks, cpus, gpus, nodes, megabytes, charge } = self;
-        [association, start, end, tasks, cpus, gpus, nodes, megabytes, charge].map(Value::from)
+    pub fn values(self) -> [Value; 10] {
+        let Self { association, start, end, suspended, tasks, cpus, gpus, nodes, megabytes, charge } = self;
+        [association, start, end, suspended, tasks, cpus, gpus, nodes, megabytes, charge].map(Value::from)
     }
 
     /// Its part from `from` until just before `to`. The parts of adjoining periods add up to the whole exactly.
@@ -86,14 +90,15 @@ impl Run {
             return counts.then_some(Sums([self.tasks, 0, 0, 0, 0, 0, self.charge]));
         }
         let (first, last) = (self.start.max(from), self.end.min(to));
-        let charged_by = |time: i64| {
-            (i128::from(self.charge) * i128::from(time - self.start) / i128::from(self.end - self.start)) as i64
+        let share = |whole: i64| {
+            let by = |time: i64| i128::from(whole) * i128::from(time - self.start) / i128::from(self.end - self.start);
+            (by(last) - by(first)) as i64
         };
         (first < last).then(|| {
             let [cpu, gpu, node, memory] = [self.cpus, self.gpus, self.nodes, self.megabytes]
-                .map(|size| size.saturating_mul(self.tasks).saturating_mul(last - first));
+                .map(|size| size.saturating_mul(self.tasks).saturating_mul(last - first - share(self.suspended)));
             let continued = if self.start < from { self.tasks } else { 0 };
-            Sums([self.tasks, continued, cpu, gpu, node, memory, charged_by(last) - charged_by(first)])
+            Sums([self.tasks, continued, cpu, gpu, node, memory, share(self.charge)])
         })
     }
 

@@ -148,7 +148,13 @@ pub async fn store_script(database: &Database, script: &[u8]) -> Vec<String> {
 async fn only_its_owner_gets_a_request_and_a_script_as_it_was_submitted(database: Database) {
     let (inline, long) = (b"echo caf\xe9\0", noise(1_100_000));
     let change = || {
-        Item::Change(Change { job_id: 1, job_uid: "uid-1".into(), namespace: "ns-ann".into(), generation: 2, ..Change::default() })
+        Item::Change(Change {
+            job_id: 1,
+            job_uid: "uid-1".into(),
+            namespace: "ns-ann".into(),
+            generation: 2,
+            ..Change::default()
+        })
     };
     let spec = json!({"script": hpcq_types::bytes::to_text(inline)});
     let pieces = store_script(&database, &long).await;

@@ -1,7 +1,7 @@
 //! Reports, which must equal the entries to the last unit.
 
 use hpcq_protocol::history::Dimension::{Account, Cpus, Day, User};
-use hpcq_protocol::history::{Entry, UsageQuery};
+use hpcq_protocol::history::{Entry, FromSlurm, UsageQuery};
 use hpcq_server::Database;
 
 use crate::fixtures::*;
@@ -10,6 +10,7 @@ crate::on_both!(
     any_period_has_what_a_recount_of_the_entries_gives,
     there_is_a_row_for_each_combination_that_was_asked_for,
     hidden_users_count_only_in_the_clusters_total,
+    a_suspension_is_no_use,
 );
 
 async fn any_period_has_what_a_recount_of_the_entries_gives(database: Database) {
@@ -67,4 +68,15 @@ async fn hidden_users_count_only_in_the_clusters_total(database: Database) {
         assert_eq!(seconds("ann", period(0, DAY, &[by])).await, 20);
         assert_eq!(seconds("meg", period(0, DAY, &[by])).await, 220);
     }
+}
+
+async fn a_suspension_is_no_use(database: Database) {
+    let (mut own, mut imported) = (job(1, "ann", DAY - 100, DAY + 300), job(2, "bob", 0, 100));
+    own.part.suspended_seconds = Some(200);
+    imported.from_slurm = Some(FromSlurm { suspended_seconds: 30, ..FromSlurm::default() });
+    add(&database, [own, imported]).await;
+
+    let rows = usage(&database, 0, 2 * DAY, &[Day, User]).await;
+
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row.cpu_seconds)), [100, 140, 300]);
 }

@@ -65,7 +65,8 @@ fn cluster() -> Cluster {
         step(json!({"number": 1}), ran("RUNNING", "11:20", None)),
     ];
     let measured = json!({"steps": steps}).to_string();
-    let answers = [("measured/2/uid-2/0/2".into(), measured.into()), ("scripts/1/uid-1".into(), b"#!/bin/sh\ntrue".into())];
+    let answers =
+        [("measured/2/uid-2/0/2".into(), measured.into()), ("scripts/1/uid-1".into(), b"#!/bin/sh\ntrue".into())];
     let now = at("12:00").parse().unwrap();
     Cluster { now, records: from_value(records).unwrap(), entries, answers: answers.into(), ..Cluster::default() }
 }

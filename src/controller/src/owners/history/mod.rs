@@ -158,7 +158,7 @@ impl History {
                     let (job_uid, namespace, at) = (job.uid.clone(), job.user().to_string(), clock::timestamp(at));
                     let by = by.map(|username| actor(tenancy, &namespace, &username));
                     let change = Change { job_id: job.id().0, job_uid, namespace, generation, at, by, fields };
- self.backlog.add(&Item::Change(change));
+                    self.backlog.add(&Item::Change(change));
                 }
             }
         }

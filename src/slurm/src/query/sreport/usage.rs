@@ -57,9 +57,10 @@ async fn unfinished<Queue: Source>(
 /// `None` if it did not run in the period.
 pub fn of(entry: &Entry, period: Period) -> Option<UsageRow> {
     let (size, start, end) = (entry.part.allocated?, entry.part.start?, entry.part.end?);
-    let (seconds, user) = (period.overlap(start, end), &entry.job.user);
-    let charge = u128::from(entry.charge) * u128::from(seconds) / u128::from(entry.elapsed().max(1));
-    (seconds > 0 || (period.since..period.until).contains(&start)).then(|| UsageRow {
+    let (overlap, user) = (period.overlap(start, end), &entry.job.user);
+    let share = |whole: u64| (u128::from(whole) * u128::from(overlap) / u128::from(entry.elapsed().max(1))) as u64;
+    let seconds = share(entry.run_seconds());
+    (overlap > 0 || (period.since..period.until).contains(&start)).then(|| UsageRow {
         day: None,
         account: entry.part.account.clone(),
         user: Some((user.namespace.clone(), user.login.clone())),
@@ -69,7 +70,7 @@ pub fn of(entry: &Entry, period: Period) -> Option<UsageRow> {
         gpu_seconds: seconds.saturating_mul(size.gpus),
         node_seconds: seconds.saturating_mul(size.nodes),
         megabyte_seconds: seconds.saturating_mul(size.memory_megabytes.unwrap_or(0)),
-        charge: charge as u64,
+        charge: share(entry.charge),
     })
 }
 
