@@ -82,10 +82,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { partition, qos, account, settings, schedule, report, study, .. } = arguments;
     let mut machine = match &arguments.site {
         Some(directory) => {
-            let site =
-                hpcq_controller::site::load(directory).map_err(|error| anyhow!("cannot read the site: {error}"))?;
+            let unreadable = |error| anyhow!("cannot read the site: {error}");
+            let site = hpcq_controller::site::load(directory).map_err(unreadable)?;
+            let policy = hpcq_controller::site::load_replay_policy(directory).map_err(unreadable)?;
             let of_site = if arguments.history.is_some() { Machine::of_whole_site } else { Machine::of_site };
             of_site(site, directory, &JobOptions { partition, qos, account })?
+                .with(policy.adjustments.clone(), Box::new(move |job| policy.judge(job)))
         }
         None => Machine::of_processors(arguments.processors.context("give --processors or --site")?),
     };

@@ -216,6 +216,25 @@ fn on_a_site_a_processor_is_a_core_and_the_sites_rules_apply() {
 }
 
 #[test]
+fn a_sites_adjustments_and_submission_rules_apply() {
+    let desk = desk_with_site();
+    let object = |kind: &str, spec: &str| {
+        format!("{{apiVersion: hpcq.io/v1alpha1, kind: {kind}, metadata: {{name: one}}, spec: {spec}}}")
+    };
+    let refund = "{account: chem, coreHours: -10, time: '2001-01-01T00:00:00Z', reason: goodwill, author: ann}";
+    desk.write("site/refund.yaml", object("Adjustment", refund));
+    let printed = desk.simulate("--site site --partition long --account chem").unwrap();
+    assert!(printed.contains("Jobs run") && !printed.contains("Never started"), "{printed}");
+
+    let rule = r#"{set: {partition: "'long'"}, refuse: [{if: job.cpus > 2, message: too wide}]}"#;
+    desk.write("site/rule.yaml", object("SubmissionRule", rule));
+
+    let printed = desk.simulate("--site site --policy easy --schedule out.csv").unwrap();
+    assert_has(&printed, &["Rejected 1 for SubmissionRule (the first: too wide (rule one))", "Jobs run 3"]);
+    assert_eq!(desk.read("out.csv"), "job,start\n11,100\n13,120\n14,130\n");
+}
+
+#[test]
 fn a_name_that_the_site_lacks_is_refused_with_those_that_it_has() {
     let desk = desk_with_site();
 

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hpcq_sched::{Snapshot, partition_size};
-use hpcq_types::{Account, Instant, Job, JobId, Memory, Name, Partition, Request, Seconds, Settings};
+use hpcq_sched::{Snapshot, accounts_above, partition_size};
+use hpcq_types::{Account, Adjustment, Instant, Job, JobId, Memory, Name, Partition, Request, Seconds, Settings};
 use itertools::Itertools;
 
+use crate::arrival::SubmissionRules;
 use crate::processors;
 use crate::replay::{Submission, one_task};
 use crate::swf::{Trace, TraceJob};
@@ -36,6 +37,9 @@ pub struct Machine {
     /// What all jobs ask for, apart from their size and time.
     pub(crate) request: Request,
     pub(crate) is_site: bool,
+    pub(crate) rules: Option<SubmissionRules>,
+    /// Each with its account.
+    adjustments: Vec<(Name, Adjustment)>,
     account: Name,
 }
 
@@ -50,6 +54,8 @@ impl Machine {
             origin: Instant(0),
             request: Request { memory: Some(Memory::PerNode(1)), ..Request::default() },
             is_site: false,
+            rules: None,
+            adjustments: Vec::new(),
             account: TRACE_ACCOUNT.into(),
         }
     }
@@ -93,6 +99,8 @@ impl Machine {
                 ..Request::default()
             },
             is_site: true,
+            rules: None,
+            adjustments: Vec::new(),
             account: account.map_or(TRACE_ACCOUNT.into(), |account| account.name.clone()),
             site,
         })
@@ -114,6 +122,20 @@ impl Machine {
         settings.estimates = false;
         if !words.is_empty() {
             self.policy = words.join(", ");
+        }
+    }
+
+    /// What else a site declares. Each Adjustment comes with its account.
+    pub fn with(self, adjustments: Vec<(Name, Adjustment)>, rules: SubmissionRules) -> Self {
+        Self { adjustments, rules: Some(rules), ..self }
+    }
+
+    /// Call once the origin and the accounts are known.
+    pub(crate) fn apply_adjustments(&mut self) {
+        for (account, mut adjustment) in std::mem::take(&mut self.adjustments) {
+            let present = || accounts_above(&self.site, &account).iter().map(|above| above.name.clone()).collect();
+            adjustment.above.get_or_insert_with(present);
+            self.site.usage.entry(account).or_default().adjust(&adjustment, self.origin, self.site.settings.half_life);
         }
     }
 

@@ -14,7 +14,7 @@ use crate::history::{self, History};
 use crate::machine::Machine;
 use crate::replay::{Replay, Submission, simulate_with};
 use crate::swf::{self, Trace};
-use crate::{processors, report};
+use crate::{arrival, processors, report};
 
 /// The files of one replay.
 pub struct Files {
@@ -63,13 +63,16 @@ fn check_jobs(trace: &Trace, source: &str) -> Result<()> {
 
 /// `rows` say where the jobs came from.
 fn replay(
-    machine: Machine,
+    mut machine: Machine,
     trace: &Trace,
-    workload: BTreeMap<JobId, Submission>,
+    mut workload: BTreeMap<JobId, Submission>,
     mut rows: Vec<(&'static str, String)>,
     files: &Files,
 ) -> Result<()> {
-    let Machine { site, cores, origin, description, policy, is_site, .. } = machine;
+    machine.apply_adjustments();
+    let Machine { site, cores, origin, description, policy, is_site, rules, .. } = machine;
+    let refusals = rules.map_or(Vec::new(), |rules| arrival::judge(&mut workload, &rules));
+    let refused = refusals.first().map(|first| format!("{} for SubmissionRule (the first: {first})", refusals.len()));
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left")?;
     let progress = ProgressBar::new(workload.len() as u64).with_style(style);
     let planner = |site: &Snapshot| if is_site { plan(site) } else { processors::plan(site, cores) };
@@ -78,7 +81,9 @@ fn replay(
 
     let summary = replay.summary(cores);
     rows.extend([("Machine", description), ("Policy", policy)]);
-    rows.extend(report::trace_rows(trace).into_iter().chain(report::summary_rows(&summary)));
+    rows.extend(report::trace_rows(trace));
+    rows.extend(refused.map(|refused| ("Rejected", refused)));
+    rows.extend(report::summary_rows(&summary));
     // Each result is attempted, so that a closed pipe or a full disk does not lose the others.
     let printed = rows.iter().try_for_each(|(label, value)| writeln!(io::stdout(), "{label:<25}{value}"));
     let scheduled = write(files.schedule.as_deref(), || Ok(schedule(trace, &replay, origin)));
@@ -109,7 +114,8 @@ fn write(path: Option<&Path>, content: impl FnOnce() -> Result<String>) -> Resul
 fn schedule(trace: &Trace, replay: &Replay, origin: Instant) -> String {
     let mut csv = String::from("job,start\n");
     // Ids were given out in the trace's order.
-    for (job, record) in trace.jobs.iter().zip(replay.jobs.values()) {
+    for (id, job) in (1..).zip(&trace.jobs) {
+        let Some(record) = replay.jobs.get(&JobId(id)) else { continue };
         csv.extend(record.final_runs().map(|run| format!("{},{}\n", job.number, run.start.0 - origin.0)));
     }
     csv

@@ -5,6 +5,7 @@
 
 mod manifests;
 mod nodes;
+mod replay;
 mod report;
 mod rules;
 
@@ -16,6 +17,7 @@ use hpcq_api::{Invalid, Settings};
 use hpcq_sched::Snapshot;
 use itertools::Itertools;
 
+pub use self::replay::ReplayPolicy;
 pub use self::rules::RuleTrial;
 
 const NODES_FILE: &str = "nodes.toml";
@@ -35,7 +37,7 @@ pub fn load(directory: &Path) -> Result<Snapshot, SiteError> {
     let mut site = Snapshot::default();
     let blame_directory = |cause| SiteError { file: directory.to_owned(), cause };
     for file in &list(directory).map_err(blame_directory)? {
-        if file.extension().is_some_and(|extension| MANIFEST_EXTENSIONS.iter().any(|known| extension == *known)) {
+        if is_manifest(file) {
             read(file, |text| manifests::add(&mut site, text))?;
         } else if file.ends_with(VALUES_FILE) {
             site.settings = read(file, settings)?.planner;
@@ -48,11 +50,23 @@ pub fn load(directory: &Path) -> Result<Snapshot, SiteError> {
     Ok(site)
 }
 
+/// The site's submission rules and Adjustments, which [`load`] only checks.
+pub fn load_replay_policy(directory: &Path) -> Result<ReplayPolicy, SiteError> {
+    let mut policy = ReplayPolicy::default();
+    let files = list(directory).map_err(|cause| SiteError { file: directory.to_owned(), cause })?;
+    files.iter().filter(|file| is_manifest(file)).try_for_each(|file| read(file, |text| policy.add(text)))?;
+    Ok(policy)
+}
+
 /// Reads files of rules and jobs, with the policy and the Namespaces that those are to be judged under.
 pub fn load_rule_trial(files: &[PathBuf]) -> Result<RuleTrial, SiteError> {
     let mut trial = RuleTrial::default();
     files.iter().try_for_each(|file| read(file, |text| trial.add(text)))?;
     Ok(trial)
+}
+
+fn is_manifest(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| MANIFEST_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
 fn list(directory: &Path) -> Result<Vec<PathBuf>, Box<dyn Error>> {

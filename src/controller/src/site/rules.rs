@@ -44,15 +44,16 @@ impl RuleTrial {
         !self.rules.is_empty()
     }
 
-    /// Each job's name, and what the rules make of it. A job that names no namespace is of `default`.
+    /// Each job's name, and what the rules make of it.
     pub fn rulings(&self) -> Result<Vec<(String, Ruling)>, Invalid> {
-        let judge = |job: &HpcJob| {
-            let mut job = job.clone();
-            let user = job.metadata.namespace.get_or_insert("default".into()).clone();
-            let identity =
-                self.users.get(&user).cloned().map_or_else(|| Identity::read(&user, &BTreeMap::new()), Ok)?;
-            Ok((job.name_any(), self.rules.judge(&job, &identity, &self.site)?))
-        };
-        self.jobs.iter().map(judge).collect()
+        self.jobs.iter().map(|job| Ok((job.name_any(), self.ruling(job)?))).collect()
+    }
+
+    /// A job that names no namespace is of `default`.
+    pub(super) fn ruling(&self, job: &HpcJob) -> Result<Ruling, Invalid> {
+        let mut job = job.clone();
+        let user = job.metadata.namespace.get_or_insert("default".into()).clone();
+        let identity = self.users.get(&user).cloned().map_or_else(|| Identity::read(&user, &BTreeMap::new()), Ok)?;
+        self.rules.judge(&job, &identity, &self.site)
     }
 }
