@@ -23,6 +23,17 @@ pub struct Usage {
     /// The budgets that the account has had, in order of their starts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub budgets: Vec<Budget>,
+    /// What periods had before their budget's amounts were changed, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Grant>,
+}
+
+/// The amounts of a budget's periods that ended by `until`, unless an earlier grant covers them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grant {
+    pub budget: Budget,
+    pub until: Instant,
 }
 
 /// What an account spent while it had certain accounts above it. That stays theirs wherever it moves.

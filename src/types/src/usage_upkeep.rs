@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::{Account, Budget, Charge, Cost, Instant, Name, Period, Usage};
+use crate::{Account, Budget, Charge, Cost, Grant, Instant, Name, Period, Usage};
 
 /// Older days are merged, within their month and their period.
 const DAYS_KEPT: usize = 400;
@@ -11,6 +11,8 @@ const MEMBER_DAYS_KEPT: usize = 400;
 /// Beyond so many, users with no cap are forgotten, the longest idle first.
 const MOST_MEMBERS: usize = 1000;
 const MOST_BUDGETS: usize = 36;
+/// Ten years of a change each month.
+const MOST_GRANTS: usize = 120;
 
 impl Usage {
     /// Whether some charges are known only by their month, as an earlier release and a restore leave them.
@@ -62,6 +64,26 @@ impl Usage {
     pub fn lacks_budget(&self, budget: &Budget) -> bool {
         let is_too_old = self.budgets.len() >= MOST_BUDGETS && self.budgets.iter().all(|it| it.start > budget.start);
         !is_too_old && !self.budgets.contains(budget)
+    }
+
+    /// Call before [`Self::note_budget`], so that the periods which are over keep the amounts that they had.
+    pub fn keep_grants(&mut self, budget: &Budget, now: Instant) {
+        let noted = self.budgets.iter().find(|noted| noted.start == budget.start);
+        let changed = noted.filter(|noted| (noted.total, noted.gpu_total) != (budget.total, budget.gpu_total));
+        let until = budget.period_at(now).start.filter(|start| Some(*start) > budget.start);
+        if let Some((&noted, until)) = changed.zip(until)
+            && !self.grants.iter().any(|grant| grant.budget.start == budget.start && grant.until >= until)
+        {
+            self.grants.push(Grant { budget: noted, until });
+            self.grants.drain(..self.grants.len().saturating_sub(MOST_GRANTS));
+        }
+    }
+
+    /// `budget` with the amounts that it had in a period that is over.
+    pub fn budget_in(&self, budget: &Budget, period: Period) -> Budget {
+        let grants = self.grants.iter().filter(|grant| period.end <= Some(grant.until)).map(|grant| &grant.budget);
+        let then = grants.chain(&self.budgets).find(|then| then.start == budget.start).unwrap_or(budget);
+        Budget { total: then.total, gpu_total: then.gpu_total, ..*budget }
     }
 
     /// A budget with the same start as one before is a correction of that.

@@ -125,7 +125,10 @@ groups:
           runbook: docs/admin/runbook.md#hpcqplacementmismatch
       - alert: HpcqBudgetNearlySpent
         expr: |-
-          max by (account) (hpcq_account_consumed_core_seconds / (hpcq_account_budget_core_seconds > 0)) >= 0.95
+          (
+            max by (account) (hpcq_account_consumed_core_seconds / (hpcq_account_budget_core_seconds > 0)) >= 0.95
+            or max by (account) (hpcq_account_consumed_gpu_seconds / (hpcq_account_budget_gpu_seconds > 0)) >= 0.95
+          )
           and max by (account) (hpcq_account_waiting_jobs) > 0
         for: 15m
         labels: {severity: info}

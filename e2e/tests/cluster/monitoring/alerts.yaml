@@ -213,6 +213,9 @@ tests:
       - {series: 'hpcq_account_budget_core_seconds{account="chem"}', values: '100x60'}
       - {series: 'hpcq_account_consumed_core_seconds{account="chem"}', values: '94x20 95x39'}
       - {series: 'hpcq_account_waiting_jobs{account="chem"}', values: '1x60'}
+      - {series: 'hpcq_account_budget_gpu_seconds{account="vision"}', values: '100x60'}
+      - {series: 'hpcq_account_consumed_gpu_seconds{account="vision"}', values: '94x20 95x39'}
+      - {series: 'hpcq_account_waiting_jobs{account="vision"}', values: '1x60'}
       - {series: 'hpcq_account_consumed_core_seconds{account="open"}', values: '999x60'}
       - {series: 'hpcq_account_waiting_jobs{account="open"}', values: '1x60'}
     alert_rule_test:
@@ -223,6 +226,10 @@ tests:
           - exp_labels: {severity: info, account: chem}
             exp_annotations:
               summary: Account chem has jobs waiting, and has used 95% of its budget.
+              runbook: docs/admin/runbook.md#hpcqbudgetnearlyspent
+          - exp_labels: {severity: info, account: vision}
+            exp_annotations:
+              summary: Account vision has jobs waiting, and has used 95% of its budget.
               runbook: docs/admin/runbook.md#hpcqbudgetnearlyspent
   - interval: 1m
     input_series:

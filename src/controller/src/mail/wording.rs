@@ -136,9 +136,17 @@ fn body<const COUNT: usize>(facts: [(&str, Option<String>); COUNT], last_line: &
     format!("{}\n{last_line}\n", facts.into_iter().filter_map(line).collect::<String>())
 }
 
-pub fn budget(account: &Account, passed: u32, consumed: Charge, total: Charge) -> Notice {
+/// What a budget counts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Unit {
+    Cores,
+    Gpus,
+}
+
+pub fn budget(account: &Account, unit: Unit, passed: u32, consumed: Charge, total: Charge) -> Notice {
     let name = account.slurm_name.as_ref().unwrap_or(&account.name);
-    let hours = |charge: Charge| Some(format!("{:.2} core-hours", charge.core_hours()));
+    let (unit, what) = if unit == Unit::Gpus { ("GPU-hours", "GPU budget") } else { ("core-hours", "budget") };
+    let hours = |charge: Charge| Some(format!("{:.2} {unit}", charge.core_hours()));
     let facts = [
         ("Account", Some(name.to_string())),
         ("Budget", hours(total)),
@@ -147,5 +155,5 @@ pub fn budget(account: &Account, passed: u32, consumed: Charge, total: Charge) -
     ];
     let rule = "A job starts only if what is left covers its whole time limit.";
     let more = format!("{rule}\nFor more: kubectl get account {} -o yaml", account.name);
-    Notice { subject: format!("Account={name} Used {passed}% of its budget"), body: body(facts, &more) }
+    Notice { subject: format!("Account={name} Used {passed}% of its {what}"), body: body(facts, &more) }
 }

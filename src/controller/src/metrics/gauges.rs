@@ -45,6 +45,8 @@ const ACCOUNT: &[Row<AccountFigures>] = &[
     ("remaining_core_seconds", "Neither consumed nor committed.", |it| it.balance.remaining.map(core_seconds)),
     ("month_quota_core_seconds", "A linearized budget's quota.", |it| it.balance.month_quota.map(core_seconds)),
     ("month_consumed_core_seconds", "Charged this month.", |it| Some(core_seconds(it.balance.month_consumed))),
+    ("budget_gpu_seconds", "Its whole budget of GPU time.", |it| it.balance.gpu_total.map(core_seconds)),
+    ("consumed_gpu_seconds", "GPU time of ended attempts.", |it| Some(core_seconds(it.balance.gpu_consumed))),
     ("end_timestamp_seconds", "When its budget's last day is over.", |it| it.end.map(|end| end.0 as f64)),
     ("allocated_cores", "Cores that its jobs hold.", |it| count(it.work.held.cores)),
     ("allocated_gpus", "GPUs that its jobs hold.", |it| count(it.work.held.gpus)),

@@ -128,6 +128,8 @@ fn a_balance_shows_finished_jobs_apart_from_what_running_ones_have_committed() {
         remaining: Some(core_hours(479_896)),
         month_quota: Some(core_hours(9863)),
         month_consumed: core_hours(64),
+        gpu_total: None,
+        gpu_consumed: core_hours(8),
     };
     assert_eq!(chem(&site), expected);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_types::{Attempt, Billing, Budget, Charge, Instant, Name, NetCost, Period, Spending};
+use hpcq_types::{Attempt, Billing, Budget, Charge, Instant, Name, NetCost, Period, Spending, Usage};
 
 use super::lineage::lineage;
 use super::{Claim, Findings, Rule, Verdict, require};
@@ -33,7 +33,7 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
         }
         for (payer, budget) in payers {
             let records = records.get_or_insert_with(|| Records::of(snapshot));
-            let left = left.entry(payer).or_insert_with(|| records.left(payer, &budget, snapshot.now));
+            let left = left.entry(payer).or_insert_with(|| records.left(payer, &budget, snapshot));
             found.note(claim, Rule::Budget, pay(snapshot, claim, payer, &budget, left));
         }
     }
@@ -61,6 +61,13 @@ fn pay(snapshot: &Snapshot, claim: &Claim, (name, user): Payer, budget: &Budget,
         let is_affordable = is_exempt || costs[unit] == 0 || left[unit].is_none_or(|left| left >= 0);
         require!(is_affordable, "could overspend the {} of {}", UNITS[unit], whose())
     })
+}
+
+/// What the ledger says that the budget was in the period that ended at `end`.
+fn granted_until<'a>(usage: &'a Usage, budget: &Budget, end: Instant) -> Option<&'a Budget> {
+    let grants = usage.grants.iter().filter(|grant| grant.budget.start == budget.start && grant.until >= end);
+    let first = grants.min_by_key(|grant| grant.until).map(|grant| &grant.budget);
+    first.or_else(|| usage.budgets.iter().find(|noted| noted.start == budget.start))
 }
 
 /// What was spent and what runs, by each who pays for it.
@@ -94,7 +101,8 @@ impl<'a> Records<'a> {
     }
 
     /// Goes through the periods from the first to the present one.
-    fn left(&self, payer: Payer<'a>, budget: &Budget, now: Instant) -> Left {
+    fn left(&self, payer: Payer<'a>, budget: &Budget, snapshot: &Snapshot) -> Left {
+        let (now, usage) = (snapshot.now, snapshot.usage.get(payer.0));
         let mut left = [None, None];
         let mut start = budget.start;
         for number in 1.. {
@@ -103,7 +111,9 @@ impl<'a> Records<'a> {
             if renewed.is_none() || budget.carry_over {
                 let end = next.into_iter().chain(budget.end).min();
                 let used = self.used(payer, Period { start, end }, renewed);
-                let grants = [budget.total, budget.gpu_total].map(|grant| grant.map(|grant| i128::from(grant.0)));
+                let then =
+                    renewed.zip(usage).and_then(|(end, usage)| granted_until(usage, budget, end)).unwrap_or(budget);
+                let grants = [then.total, then.gpu_total].map(|grant| grant.map(|grant| i128::from(grant.0)));
                 left = [0, 1].map(|unit| Some(grants[unit]? + left[unit].unwrap_or(0).max(0) - used[unit]));
             }
             if renewed.is_none() {

@@ -24,6 +24,9 @@ pub struct Balance {
     /// Only a linearized budget has one.
     pub month_quota: Option<Charge>,
     pub month_consumed: Charge,
+    /// These two are in GPU-hours.
+    pub gpu_total: Option<Charge>,
+    pub gpu_consumed: Charge,
 }
 
 /// A balance, and all that there is to know beside it.
@@ -74,6 +77,8 @@ fn balance(charges: &Charges, account: &Account, now: Instant, month: Period) ->
         remaining: standing.remaining().cores,
         month_quota: budget.month_quota(now),
         month_consumed: charges.consumed(month).cores,
+        gpu_total: standing.total.gpus,
+        gpu_consumed: standing.consumed.gpus,
     };
     (balance, standing)
 }

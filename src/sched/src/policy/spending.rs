@@ -1,7 +1,7 @@
 //! What counts against each budget and each user's cap, period by period.
 
 use foldhash::HashMap;
-use hpcq_types::{Account, Attempt, Budget, Cap, Charge, Cost, Instant, NetCost, Period, Spending};
+use hpcq_types::{Account, Attempt, Budget, Cap, Charge, Cost, Instant, NetCost, Period, Spending, Usage};
 
 use crate::catalog::Catalog;
 use crate::model::Snapshot;
@@ -61,6 +61,8 @@ pub fn accounts_above<'a>(snapshot: &'a Snapshot, account: &str) -> Vec<&'a Acco
 pub struct Charges<'a> {
     recorded: Vec<&'a Spending>,
     attempts: Vec<&'a Attempt>,
+    /// Of an account itself. It has the amounts of earlier periods.
+    usage: Option<&'a Usage>,
 }
 
 /// The charges of the accounts that are `wanted`, each with all that was below it, and of every user with a cap.
@@ -68,11 +70,11 @@ pub fn gather<'a>(snapshot: &'a Snapshot, wanted: fn(&Account) -> bool) -> HashM
     let mut all = HashMap::<PayerKey, Charges>::default();
     for (name, account) in &snapshot.accounts {
         if wanted(account) {
-            all.insert((name, None), Charges::default());
+            all.insert((name, None), Charges { usage: snapshot.usage.get(name), ..Charges::default() });
         }
         for user in account.caps.keys() {
             let own = snapshot.usage.get(name).and_then(|usage| usage.members.get(user));
-            all.insert((name, Some(user)), Charges { recorded: own.into_iter().collect(), attempts: Vec::new() });
+            all.insert((name, Some(user)), Charges { recorded: own.into_iter().collect(), ..Charges::default() });
         }
     }
     if all.is_empty() {
@@ -119,7 +121,8 @@ impl Charges<'_> {
     /// The periods before that one. An attempt that still runs has committed its time in each.
     pub fn standings_before(&self, budget: &Budget, now: Instant) -> impl Iterator<Item = Standing> {
         budget.periods_before(now).scan(None, move |last: &mut Option<Standing>, period| {
-            *last = Some(self.standing_in(budget, period, last.as_ref(), period.end));
+            let then = self.usage.map_or(*budget, |usage| usage.budget_in(budget, period));
+            *last = Some(self.standing_in(&then, period, last.as_ref(), period.end));
             *last
         })
     }

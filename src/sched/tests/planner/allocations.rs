@@ -188,6 +188,27 @@ fn carry_over_keeps_what_is_unspent_but_not_what_a_running_job_has_used() {
 }
 
 #[test]
+fn a_new_amount_changes_no_period_that_is_over() {
+    let mut site = site_on("2027-01-10");
+    for (day, hours, left) in
+        [("2027-01-10", 10, 10), ("2027-03-05", 30, 50), ("2027-03-06", 20, 40), ("2027-05-01", 5, 65)]
+    {
+        let budget = monthly(hours, "2027-01-01", true).unwrap();
+        (site.snapshot.now, site.account("general").budget) = (date(day), Some(budget));
+
+        for _before_and_after_the_ledger_has_it in 0..2 {
+            let starts = [left, left + 1].map(|length| site.fate(job().hours(length)) == "starts");
+            assert_eq!(starts, [true, false], "on {day}");
+            let usage = site.snapshot.usage.entry("general".into()).or_default();
+            usage.keep_grants(&budget, date(day));
+            usage.note_budget(budget);
+        }
+    }
+    let earlier = statement(&site, "general").earlier.into_iter().map(|it| it.total.cores.unwrap() - it.carried.cores);
+    assert_eq!(Vec::from_iter(earlier), [10, 10, 20, 20].map(core_hours));
+}
+
+#[test]
 fn a_renewal_is_advised_only_if_it_could_pay_for_the_job() {
     let mut site = site_on("2027-01-10");
     site.account("general").budget = monthly(10, "2027-01-01", false);

@@ -92,6 +92,8 @@ fn combine(live: &Usage, backup: &Usage, half_life: Seconds, join: fn(Charge, Ch
     }
     let is_lacking = |budget: &&Budget| live.budgets.iter().all(|own| own.start != budget.start);
     backup.budgets.iter().filter(is_lacking).for_each(|budget| usage.note_budget(*budget));
+    usage.grants.extend(backup.grants.iter().filter(|grant| !live.grants.contains(grant)));
+    usage.grants.sort_by_key(|grant| grant.until);
     let by_user = usage.users.values().fold(Charge(0), |sum, user| sum + user.consumed);
     Usage { consumed: join(live.consumed, backup.consumed).max(by_user), ..usage }
 }

@@ -4,7 +4,7 @@ mod occasions;
 use hpcq_api::Settings;
 use hpcq_api::mail::MailSettings;
 use hpcq_sched::testing::{Site, core_hours};
-use hpcq_types::{Budget, Instant, Usage};
+use hpcq_types::{Budget, Cost, Instant, Usage};
 
 use super::*;
 
@@ -48,6 +48,21 @@ fn one_users_allowance_runs_out_for_an_hour_and_costs_others_nothing() {
 
     assert_eq!([take("user-a", 0), take("user-a", 1), take("user-a", 3599)], [Some(1), Some(0), None]);
     assert_eq!([take("user-b", 3599), take("user-a", 3600)], [Some(1), Some(1)]);
+}
+
+#[test]
+fn gpu_hours_have_thresholds_of_their_own() {
+    let (mut site, mut watch) = (Site::with_nodes(1), BudgetWatch::default());
+    site.account("chem").budget = Some(Budget { gpu_total: Some(core_hours(10)), ..Budget::default() });
+    assert!(watch.look(&site.snapshot, &[80]).is_empty());
+    let (now, cost) = (site.now(), Cost { cores: core_hours(500), gpus: core_hours(9) });
+    site.snapshot.usage.entry("chem".into()).or_default().under(&[]).charged.add_on(now, cost.into());
+
+    let notices = watch.look(&site.snapshot, &[80]);
+
+    let [(_, notice)] = &notices[..] else { panic!("one mail was expected") };
+    assert_eq!(notice.subject, "Account=chem Used 80% of its GPU budget");
+    assert!(notice.body.contains("1.00 GPU-hours"), "{}", notice.body);
 }
 
 #[test]

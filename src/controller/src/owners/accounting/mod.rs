@@ -158,7 +158,10 @@ impl Ledgers {
             ledger.amounts.retain(|key, _| ledger.charged.contains(key));
             self.adjustments.apply_to(&mut ledger, snapshot);
             let own = snapshot.accounts.get(&account);
-            own.and_then(|own| own.budget).into_iter().for_each(|budget| ledger.usage.note_budget(budget));
+            if let Some(budget) = own.and_then(|own| own.budget) {
+                ledger.usage.keep_grants(&budget, snapshot.now);
+                ledger.usage.note_budget(budget);
+            }
             if ledger != stored.content {
                 let lineage: Vec<&Account> = own.into_iter().chain(accounts_above(snapshot, &account)).collect();
                 ledger.usage.fold_days(&lineage, snapshot.now);
