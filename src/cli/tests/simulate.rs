@@ -221,10 +221,10 @@ fn a_sites_adjustments_and_submission_rules_apply() {
     let object = |kind: &str, spec: &str| {
         format!("{{apiVersion: hpcq.io/v1alpha1, kind: {kind}, metadata: {{name: one}}, spec: {spec}}}")
     };
-    let refund = "{account: chem, coreHours: -10, time: '2001-01-01T00:00:00Z', reason: goodwill, author: ann}";
-    desk.write("site/refund.yaml", object("Adjustment", refund));
+    let usage = "{account: chem, coreHours: 0.9, time: '2001-01-01T00:00:00Z', reason: past usage, author: ann}";
+    desk.write("site/usage.yaml", object("Adjustment", usage));
     let printed = desk.simulate("--site site --partition long --account chem").unwrap();
-    assert!(printed.contains("Jobs run") && !printed.contains("Never started"), "{printed}");
+    assert_has(&printed, &["Rejected 4", "Jobs run 0"]);
 
     let rule = r#"{set: {partition: "'long'"}, refuse: [{if: job.cpus > 2, message: too wide}]}"#;
     desk.write("site/rule.yaml", object("SubmissionRule", rule));

@@ -162,8 +162,9 @@ fn a_leader_that_steps_down_reports_what_a_fresh_standby_does() {
 fn the_reference_has_every_metric_with_its_type_and_labels() {
     let mut site = Site::with_nodes(1);
     let (start, end) = (Some(site.now()), Some(site.now() + days(90)));
+    let total = Some(core_hours(1));
     site.account("chem").budget =
-        Some(Budget { total: Some(core_hours(1)), start, end, linearize: true, ..Budget::default() });
+        Some(Budget { total, gpu_total: total, start, end, linearize: true, ..Budget::default() });
     site.settings().licenses.insert("matlab".into(), 1);
     site.snapshot.nodes.values_mut().for_each(|node| node.drain = Some("a fan".into()));
     let text = scrape(&site).render(true).unwrap();
