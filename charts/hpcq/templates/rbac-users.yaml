@@ -40,7 +40,7 @@ rules:
   - apiGroups: [hpcq.io]
     resources: [partitions, qoses, reservations, submissionrules]
     verbs: [get, list, watch]
-  {{- if not .Values.settings.privateData.usage }}
+  {{- if not (.Values.settings.privateData).usage }}
   # Their statuses hold each user's usage.
   - apiGroups: [hpcq.io]
     resources: [accounts]
