@@ -106,7 +106,7 @@ fn prometheus_sees_jobs_run_wait_and_be_preempted_and_answers_every_dashboard_qu
         "nodeSelector: {matchLabels: {kubernetes.io/hostname: node-3}}, defaults: {image: 'localhost/busybox:1'}";
     user.declare("Partition", &low, &format!("{{{nodes}, priorityTier: 1, preemptMode: Requeue}}"));
     user.declare("Partition", &high, &format!("{{{nodes}, priorityTier: 2}}"));
-    let budget = "{coreHours: 100000, start: '2020-01-01', end: '2099-12-31', linearize: true}";
+    let budget = "{coreHours: 100000, gpuHours: 1000, start: '2020-01-01', end: '2099-12-31', linearize: true}";
     user.declare("Account", name, &format!("{{namespaces: [{name}], budget: {budget}}}"));
     let _drained = Drained::node("node-1");
     let whole_node = format!("cpusPerTask: 8\ngpus: {{perNode: 1}}\n{}", Job::GATED);
@@ -126,6 +126,8 @@ fn prometheus_sees_jobs_run_wait_and_be_preempted_and_answers_every_dashboard_qu
         format!("hpcq_launch_duration_seconds_count{{partition='{high}'}} == 1"),
         format!("hpcq_account_committed_core_seconds{{account='{name}'}} == 8 * 600"),
         format!("sum(hpcq_account_consumed_core_seconds{{account='{name}'}}) == sum({lost_work})"),
+        format!("hpcq_account_budget_gpu_seconds{{account='{name}'}} == 1000 * 3600"),
+        format!("8 * sum(hpcq_account_consumed_gpu_seconds{{account='{name}'}}) == sum({lost_work})"),
         "hpcq_waiting_jobs{reason='Resources'} == 1".into(),
         "ALERTS{alertname='HpcqNodeDrained', node='node-1'}".into(),
     ] {
