@@ -74,8 +74,8 @@ tools: ## Run Snakemake, submitit, torchrun and readers of sacct on the cluster 
 clients: ## Lose the clients of interactive jobs, on the cluster that is up
 	@tools/check e2e a_lost_client --ignored
 
-flood: ## Time jobs' reports beside another job's flood of them, on the cluster that is up
-	@tools/check e2e a_flood_of_reports --ignored --nocapture
+flood: ## Time jobs' reports beside another job's flood of reports or output, on the cluster that is up
+	@tools/check e2e history::flood --ignored --nocapture
 
 bench: ## Measure speed and waits beside their baselines; PART=name picks some
 	@tools/bench/run $${PART:+"$$PART"}

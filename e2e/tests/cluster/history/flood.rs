@@ -1,4 +1,4 @@
-//! `make flood`: how long a job's reports take while another job floods the server.
+//! `make flood`: how long a job's reports take while another job floods the server with reports or output.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -17,9 +17,15 @@ fn report(steps: u32) -> Value {
     json!({"steps": Vec::from_iter((0..steps).map(step))})
 }
 
+fn posts_stored() -> u64 {
+    let metrics = Server::metrics();
+    let count = |line: &str| line.strip_prefix(r#"hpcq_history_reports_total{result="stored"} "#)?.parse().ok();
+    metrics.lines().find_map(count).unwrap()
+}
+
 #[test]
 #[ignore = "it measures time"]
-fn a_flood_of_reports_from_one_job_leaves_room_for_those_of_others() {
+fn a_flood_from_one_job_leaves_room_for_the_reports_of_others() {
     cluster(&["install", "curl"]);
     let user = Tenant::alone("flood");
     let neighbour = user.another("quiet");
@@ -56,9 +62,15 @@ fn a_flood_of_reports_from_one_job_leaves_room_for_those_of_others() {
         }
         let during = || {
             until("the flood to begin", || posts.load(Ordering::Relaxed), |posts| *posts > 0);
-            measure("in the flood");
+            measure("in a flood of reports");
         };
         finally(during, || is_over.store(true, Ordering::Relaxed));
     });
     println!("The flood had {} posts of {STEPS_IN_A_POST} steps.", posts.into_inner());
+
+    let before = posts_stored();
+    let printer = user.submit("printer", "script: 'exec base64 /dev/urandom'");
+    until("the output to arrive", posts_stored, |stored| *stored > before + 10);
+    measure("in a flood of output");
+    assert_eq!(printer.status()["state"], "Running");
 }
