@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hpcq_types::{Job, JobId, Request};
 
-use crate::machine::TRACE_ACCOUNT;
 use crate::replay::Submission;
+use crate::swf::TRACE_ACCOUNT;
 
 /// Gives a job as the rules leave it, or their refusal.
 pub type SubmissionRules = Box<dyn Fn(Job) -> Result<Job, String>>;

@@ -99,7 +99,7 @@ fn on_site(site: &Snapshot, chosen: &Request, asked: &Request) -> (Request, bool
             .into_iter()
             .collect(),
         qos: chosen.qos.clone().or(qos.ok().flatten().map(|it| it.name.clone())),
-        account: chosen.account.clone().or(own_account).or(Some(crate::machine::TRACE_ACCOUNT.into())),
+        account: chosen.account.clone().or(own_account).or(Some(crate::swf::TRACE_ACCOUNT.into())),
         ..asked.clone()
     };
     request.licenses.retain(|name, _| site.settings.licenses.contains_key(name));

@@ -12,10 +12,7 @@ use itertools::Itertools;
 use crate::arrival::SubmissionRules;
 use crate::processors;
 use crate::replay::{Submission, one_task};
-use crate::swf::{Trace, TraceJob};
-
-/// No manifest can have this name.
-pub(crate) const TRACE_ACCOUNT: &str = "(trace)";
+use crate::swf::{TRACE_ACCOUNT, Trace, TraceJob};
 
 /// The site's objects that every job asks for, by either of their names. `None` is the default.
 pub struct JobOptions {

@@ -10,6 +10,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use hpcq_types::Seconds;
 
+/// The account of jobs whose trace names none. No manifest can have this name.
+pub(crate) const TRACE_ACCOUNT: &str = "(trace)";
 const FIELDS: usize = 18;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// About ten million jobs.
