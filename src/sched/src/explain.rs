@@ -85,7 +85,7 @@ fn affordable(snapshot: &Snapshot, waiting: &Waiting) -> Option<String> {
     match limit {
         Seconds(0) => Some(format!("{has}, which does not pay for a minute of this job.")),
         // Jobs ahead of it take what is left.
-        _ if Some(limit) >= waiting.time_limit => None,
+        _ if Some(limit) >= waiting.resolved.time_limit => None,
         _ => Some(format!("{has}, which pays for a time limit of at most {}.", time::format(limit.0))),
     }
 }
@@ -132,7 +132,7 @@ impl Trial<'_> {
 
     fn shorter(&mut self, waiting: &Waiting) -> Option<String> {
         let longest = self.starts(|request| request.time_min = Some(MINUTE))?.terms.time_limit;
-        let limit = Some(whole_minutes(longest)).filter(|limit| Some(*limit) < waiting.time_limit)?;
+        let limit = Some(whole_minutes(longest)).filter(|limit| Some(*limit) < waiting.resolved.time_limit)?;
         let start = self.starts(|request| (request.time, request.time_min) = (Some(limit), None))?;
         Some(format!("With a time limit of {} it would start now{}.", time::format(limit.0), self.place(&start)))
     }
@@ -149,9 +149,10 @@ impl Trial<'_> {
         let listed = &self.job.request.partitions;
         let others = snapshot.partitions.values().filter(|other| !other.is_among(listed, &snapshot.partitions));
         // A job that moves is a new arrival there.
-        let open = others.filter(|it| it.state == PartitionState::Up && waiting.partition.as_ref() != Some(&it.name));
+        let open =
+            others.filter(|it| it.state == PartitionState::Up && waiting.resolved.partition.as_ref() != Some(&it.name));
         let limit = |there: Option<Seconds>| {
-            let changed = there.filter(|_| there != waiting.time_limit);
+            let changed = there.filter(|_| there != waiting.resolved.time_limit);
             optional(", with a time limit of ", changed.map(|limit| time::format(limit.0)), "")
         };
         let advice = open.take(MOST_PARTITIONS_TRIED).filter_map(|other| {
@@ -161,8 +162,9 @@ impl Trial<'_> {
                 return Some(format!("In partition {} it would start now{limit}.", other.label()));
             }
             let there = plan.waiting.iter().find(|there| there.job == self.job.id)?;
-            (matches!(waiting.reason, Reason::Unfit { .. }) && only_waits_its_turn(there))
-                .then(|| format!("Partition {} could hold it after a wait{}.", other.label(), limit(there.time_limit)))
+            (matches!(waiting.reason, Reason::Unfit { .. }) && only_waits_its_turn(there)).then(|| {
+                format!("Partition {} could hold it after a wait{}.", other.label(), limit(there.resolved.time_limit))
+            })
         });
         advice.collect()
     }

@@ -115,9 +115,15 @@ fn submit(case: &Value, directory: &Path, site: &Snapshot) -> (Ran, Value) {
             ran.errors.extend(refusal.to_string().lines().map(|line| format!("sbatch: {line}\n")));
             (ran, Value::Null)
         }
-        (None, Some(waiting)) => {
-            (ran, fate(reason.code(), waiting.account.as_ref(), waiting.qos.as_ref(), waiting.time_limit))
-        }
+        (None, Some(waiting)) => (
+            ran,
+            fate(
+                reason.code(),
+                waiting.resolved.account.as_ref(),
+                waiting.resolved.qos.as_ref(),
+                waiting.resolved.time_limit,
+            ),
+        ),
         (None, None) => panic!("sbatch lets a rejection pass: {reason}"),
     }
 }

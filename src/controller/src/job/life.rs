@@ -92,9 +92,9 @@ impl JobRecord {
         (status.reason, status.message) = (Some(waiting.reason.code().into()), Some(waiting.reason.to_string()));
         status.estimated_start = estimate;
         if self.progress.overall() == JobState::Pending {
-            (status.partition, status.qos) = (text(&waiting.partition), text(&waiting.qos));
-            status.account = text(&waiting.account);
-            status.time_limit = waiting.time_limit.map(|limit| time::format(limit.0));
+            (status.partition, status.qos) = (text(&waiting.resolved.partition), text(&waiting.resolved.qos));
+            status.account = text(&waiting.resolved.account);
+            status.time_limit = waiting.resolved.time_limit.map(|limit| time::format(limit.0));
         }
         self.revision += u64::from(self.status != before);
         self.shown = Some((waiting.reason.clone(), now));

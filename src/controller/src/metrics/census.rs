@@ -125,13 +125,13 @@ impl Census {
         for waiting in &plan.waiting {
             let Some(job) = snapshot.jobs.get(&waiting.job) else { continue };
             *self.reasons.entry(waiting.reason.code()).or_default() += 1;
-            for work in self.work(waiting.partition.as_ref(), waiting.account.as_ref()) {
+            for work in self.work(waiting.resolved.partition.as_ref(), waiting.resolved.account.as_ref()) {
                 work.waiting_jobs += 1;
                 work.waiting_tasks += job.tasks.pending.len();
             }
             // A limit or a budget can hold a job for weeks, which says nothing about how crowded its partition is.
             let lacks_only_room = matches!(waiting.reason.code(), "Resources" | "Priority");
-            let partition = waiting.partition.as_ref().filter(|_| lacks_only_room);
+            let partition = waiting.resolved.partition.as_ref().filter(|_| lacks_only_room);
             if let Some(figures) = partition.and_then(|name| self.partitions.get_mut(name)) {
                 figures.longest_wait = figures.longest_wait.max(waits.of(job, snapshot.now));
             }

@@ -1,6 +1,7 @@
 //! The planner's answer. Applying it takes no further choice.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hpcq_types::{AttemptId, Eligibility, Instant, JobId, Name, Outcome, Seconds, Share, TaskId, Terms};
 
@@ -76,13 +77,19 @@ pub struct Waiting {
     pub job: JobId,
     pub reason: Reason,
     pub estimated_start: Option<Instant>,
-    /// This and the next three are the job's references and defaults, as far as they resolve. A job that lists several
-    /// partitions shows the one that it is booked in.
+    /// Shared among jobs with equal requests, which makes a long queue's plan smaller and faster.
+    pub resolved: Arc<Resolved>,
+    pub priority: Priority,
+}
+
+/// A waiting job's references and defaults, as far as they resolve. A job that lists several partitions shows the one
+/// that it is booked in.
+#[derive(Debug, Default, PartialEq)]
+pub struct Resolved {
     pub partition: Option<Name>,
     pub qos: Option<Name>,
     pub account: Option<Name>,
     pub time_limit: Option<Seconds>,
-    pub priority: Priority,
 }
 
 /// The weighted parts of a job's priority.

@@ -31,10 +31,7 @@ pub fn list_waiting<'a>(cycle: &mut Cycle<'a>, mut queue: Queue<'a>) {
             job: entry.order.job(),
             reason: wait.reason,
             estimated_start: wait.start,
-            partition: route.partition.map(|partition| partition.name.clone()),
-            qos: route.qos.map(|qos| qos.name.clone()),
-            account: route.account.map(|account| account.name.clone()),
-            time_limit: route.time_limit,
+            resolved: route.resolved().clone(),
             priority: Priority { starving: entry.order.is_promoted() && !has_set_priority(entry), ..priority },
         });
     }

@@ -11,31 +11,26 @@ use super::{Fairness, Route, brevity};
 use crate::model::{Priority, Snapshot};
 use crate::number::to_u32;
 
-/// The sort key of the queue. Lower goes first.
+/// The sort key of the queue. Lower goes first. It has few fields, since sorting is much of a long queue's plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
-    tier: Reverse<u32>,
-    over_quota: bool,
+    /// Twice the tier, and 1 for a job that is within its monthly quota.
+    tier: Reverse<u64>,
+    /// The weighted priority, in [`Self::POINT`]ths. Its fraction orders the jobs of users who are over their share.
     weighted: Reverse<i64>,
-    /// This and the next order the jobs of users who are over their share: by the 256ths of a point for fair share that
-    /// `weighted` rounds away, and then by the points that they were denied.
-    fraction: Reverse<u8>,
-    denied: Reverse<u16>,
     submitted: Instant,
     job: JobId,
 }
 
 impl QueueKey {
+    const POINT: i64 = 1 << 24;
     /// Above every weighted priority, so that starving and senior jobs go first, in order of arrival.
     const PROMOTED: Reverse<i64> = Reverse(i64::MAX);
 
     pub fn of(job: &Job, priority: &Priority) -> Self {
         Self {
-            tier: Reverse(priority.tier),
-            over_quota: priority.over_quota,
-            weighted: if priority.starving { Self::PROMOTED } else { Reverse(priority.total()) },
-            fraction: Reverse(0),
-            denied: Reverse(0),
+            tier: Reverse(2 * u64::from(priority.tier) + u64::from(!priority.over_quota)),
+            weighted: if priority.starving { Self::PROMOTED } else { Reverse(priority.total() * Self::POINT) },
             submitted: job.submitted,
             job: job.id,
         }
@@ -45,22 +40,23 @@ impl QueueKey {
         self.job
     }
 
-    /// Changes to the lower priority of a user who is over their share.
+    /// Changes to the lower priority of a user who is over their share. Ties go by the 256ths of a point for fair share
+    /// that were rounded away, and then by the points that were denied.
     pub fn demote(&mut self, priority: &Priority, fraction: u8) {
         if !priority.starving {
-            let denied = u16::try_from(self.weighted.0.saturating_sub(priority.total())).unwrap_or(u16::MAX);
-            (self.weighted, self.fraction, self.denied) =
-                (Reverse(priority.total()), Reverse(fraction), Reverse(denied));
+            let denied = u16::try_from(self.weighted.0 / Self::POINT - priority.total()).unwrap_or(u16::MAX);
+            self.weighted = Reverse(priority.total() * Self::POINT + (i64::from(fraction) << 16) + i64::from(denied));
         }
     }
 
     pub fn promote(&mut self) {
-        (self.weighted, self.fraction, self.denied) = (Self::PROMOTED, Reverse(0), Reverse(0));
+        self.weighted = Self::PROMOTED;
     }
 
     /// Ahead of all in its tier, promoted jobs included. Of several such, the highest `rank` is first.
     pub fn put_first(&mut self, rank: u32) {
-        (self.over_quota, self.weighted, self.submitted) = (false, Self::PROMOTED, Instant(-1 - i64::from(rank)));
+        self.tier.0 |= 1;
+        (self.weighted, self.submitted) = (Self::PROMOTED, Instant(-1 - i64::from(rank)));
     }
 
     pub fn put_behind(&mut self, other: Self) {

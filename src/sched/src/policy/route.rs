@@ -2,11 +2,12 @@
 
 use std::cell::OnceCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use hpcq_types::{Account, Licenses, Name, Partition, PreemptMode, Qos, Rate, Seconds, Terms};
 
 use super::{Group, Limits};
-use crate::model::Priority;
+use crate::model::{Priority, Resolved};
 use crate::reason::Reason;
 use crate::shape::Shape;
 
@@ -19,6 +20,20 @@ pub struct Route<'a> {
     pub time_limit: Option<Seconds>,
     pub priority: Priority,
     pub choice: Result<Choice<'a>, Obstacle>,
+    pub(super) resolved: OnceCell<Arc<Resolved>>,
+}
+
+impl Route<'_> {
+    pub fn resolved(&self) -> &Arc<Resolved> {
+        self.resolved.get_or_init(|| {
+            Arc::new(Resolved {
+                partition: self.partition.map(|partition| partition.name.clone()),
+                qos: self.qos.map(|qos| qos.name.clone()),
+                account: self.account.map(|account| account.name.clone()),
+                time_limit: self.time_limit,
+            })
+        })
+    }
 }
 
 /// Why a route has no [`Choice`].

@@ -100,6 +100,7 @@ impl<'a> Router<'a> {
             time_limit: job.request.time,
             priority: Priority::default(),
             choice: Err(Obstacle::Absence(Reason::NoDefaultPartition)),
+            resolved: OnceCell::new(),
         };
         route.choice = self.resolve(cluster, job, partition, &mut route);
         route.priority = self.priorities.of_route(&route, &job.user);

@@ -102,7 +102,7 @@ fn a_job_is_booked_once_in_the_partition_that_frees_up_first() {
     let (id, plan) = site.trial(job().partition("upper,main"));
 
     assert_eq!((plan.bookings.len(), plan.reserved_start(id)), (1, Some(hours(1))));
-    assert_eq!(plan.waiting(id).partition.as_deref(), Some("main"));
+    assert_eq!(plan.waiting(id).resolved.partition.as_deref(), Some("main"));
     assert_eq!(plan.waiting(id).estimated_start, Some(site.now() + hours(1)));
 }
 

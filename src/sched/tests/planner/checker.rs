@@ -37,16 +37,7 @@ fn terms(partition: &str) -> Terms {
 
 fn waiting(job: u64) -> Waiting {
     let (job, reason, priority) = (JobId(job), Reason::Held, Priority::default());
-    Waiting {
-        job,
-        reason,
-        estimated_start: None,
-        partition: None,
-        qos: None,
-        account: None,
-        time_limit: None,
-        priority,
-    }
+    Waiting { job, reason, estimated_start: None, resolved: Default::default(), priority }
 }
 
 /// On one node of 4 cores, job 1 runs on 2 for 600 s more, job 2 starts on 1, and job 3 is booked on all at their end.

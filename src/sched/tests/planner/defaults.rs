@@ -101,7 +101,10 @@ fn a_job_waits_for_whatever_is_absent_and_starts_when_it_appears() {
     site.qos("q");
     let plan = site.step();
     assert_eq!(plan.waits_for(id), Some("InvalidAccount"));
-    assert_eq!((plan.waiting(id).partition.as_deref(), plan.waiting(id).qos.as_deref()), (Some("p"), Some("q")));
+    assert_eq!(
+        (plan.waiting(id).resolved.partition.as_deref(), plan.waiting(id).resolved.qos.as_deref()),
+        (Some("p"), Some("q"))
+    );
     site.account("a");
     assert_eq!(site.step().waits_for(id), Some("NoImage"));
     site.partition("p").defaults.image = Some("example.org/base:1".into());

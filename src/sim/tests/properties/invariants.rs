@@ -55,7 +55,7 @@ proptest! {
             let terms = snapshot.attempts.values().map(|attempt| (attempt.id.task.job, &attempt.terms));
             let terms = terms.chain(plan.starts.iter().map(|start| (start.task.job, &start.terms)));
             let mut jobs: BTreeMap<_, _> = terms.map(|(job, terms)| (job, (&terms.qos, &terms.account))).collect();
-            jobs.extend(plan.waiting.iter().filter_map(|it| Some((it.job, (&it.qos, it.account.as_ref()?)))));
+            jobs.extend(plan.waiting.iter().filter_map(|it| Some((it.job, (&it.resolved.qos, it.resolved.account.as_ref()?)))));
             let (mut of_user, mut of_account) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
             for (id, (qos, account)) in jobs {
                 let Some(job) = snapshot.jobs.get(&id) else { continue };

@@ -50,9 +50,9 @@ impl Jobs {
             let job = self.get(waiting.job).filter(|job| job.status.admission.is_none())?;
             let due = Some(job.first_seen + REFUSAL_DELAY).filter(|due| now < *due)?;
             let named = [
-                (&job.spec.partition, &waiting.partition),
-                (&job.spec.qos, &waiting.qos),
-                (&job.spec.account, &waiting.account),
+                (&job.spec.partition, &waiting.resolved.partition),
+                (&job.spec.qos, &waiting.resolved.qos),
+                (&job.spec.account, &waiting.resolved.account),
             ];
             let is_unresolved = named.iter().any(|(asked, found)| asked.is_some() && found.is_none());
             let lacks = is_unresolved || job.restrictions.blocked.is_some() || is_a_mistake(waiting);

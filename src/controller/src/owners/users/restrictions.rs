@@ -46,7 +46,8 @@ impl Users {
         let starts = plan.starts.iter().map(|start| (start.task.job, &start.terms));
         let placed = starts.chain(plan.bookings.iter().map(|booking| (booking.task.job, &booking.terms)));
         let placed = placed.map(|(id, terms)| (id, Some(&terms.partition), Some(&terms.account)));
-        let waiting = plan.waiting.iter().map(|job| (job.job, job.partition.as_ref(), job.account.as_ref()));
+        let waiting =
+            plan.waiting.iter().map(|it| (it.job, it.resolved.partition.as_ref(), it.resolved.account.as_ref()));
         let mut wrong = HashSet::new();
         for (id, partition, account) in placed.chain(waiting) {
             let is_it = |route: &Route| (route.partition.as_ref(), route.account.as_ref()) == (partition, account);
