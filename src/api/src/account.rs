@@ -47,7 +47,7 @@ pub struct AccountSpec {
     /// nearest entry for a QOS decides. With none, the QOS's own lists do.
     #[schemars(extend("maxProperties" = grants::MOST_GRANTS))]
     pub qoses: Option<BTreeMap<String, bool>>,
-    /// The Account above it, for fair share and access lists. Budgets and limits are each account's own.
+    /// The Account above it, for fair share and access lists. Its budget and `total` bind this one too.
     #[schemars(transform = &text::NAME)]
     pub parent: Option<String>,
     /// Its fair share, relative to the accounts with the same parent. Left out, 1.

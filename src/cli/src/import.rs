@@ -70,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         licenses: arguments.licenses.or_else(|| beside("licenses.txt")),
         usage: arguments.usage.or_else(|| beside("sshare.txt")),
         accepted: arguments.accept,
-        now: jiff::Zoned::now(),
+        now: jiff::Timestamp::now().to_zoned(crate::time_zone::local()?),
         image: arguments.image,
         by_label: arguments.by_label,
         slurm_conf,

@@ -9,6 +9,7 @@ mod history;
 mod import;
 mod server;
 mod simulate;
+mod time_zone;
 mod try_rules;
 
 use std::process::ExitCode;

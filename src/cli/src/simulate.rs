@@ -6,7 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use hpcq_client::console::say;
 use hpcq_client::runtime::block_on;
+use hpcq_sched::Concern;
 use hpcq_sim::placement::{Study, print_comparison};
 use hpcq_sim::{Files, JobOptions, Machine, replay_history, replay_trace};
 use hpcq_types::{Seconds, Settings};
@@ -85,6 +87,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             let unreadable = |error| anyhow!("cannot read the site: {error}");
             let site = hpcq_controller::site::load(directory).map_err(unreadable)?;
             let policy = hpcq_controller::site::load_replay_policy(directory).map_err(unreadable)?;
+            for Concern { kind, name, message } in hpcq_sched::lint(&site) {
+                say("hpcq simulate", format_args!("warning: {kind} {name}: {message}"));
+            }
             let of_site = if arguments.history.is_some() { Machine::of_whole_site } else { Machine::of_site };
             of_site(site, directory, &JobOptions { partition, qos, account })?
                 .with(policy.adjustments.clone(), Box::new(move |job| policy.judge(job)))

@@ -1,9 +1,10 @@
 //! `hpcq try-rules`: what SubmissionRules would make of some jobs.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use hpcq_client::console::print;
+use hpcq_controller::site::RuleTrial;
 use itertools::Itertools;
 
 #[derive(clap::Args)]
@@ -18,8 +19,9 @@ pub fn run(Arguments { files }: Arguments) -> Result<()> {
     ensure!(trial.has_rules(), "these files have no SubmissionRule");
     let rulings = trial.rulings()?;
     if rulings.is_empty() {
-        writeln!(std::io::stdout(), "The rules can be read. Add a file of HpcJobs to try them on.")?;
+        print("The rules can be read. Add a file of HpcJobs to try them on.\n")?;
     }
+    let has_fault = rulings.iter().any(|(_, ruling)| RuleTrial::is_fault(ruling));
     for (job, ruling) in rulings {
         let set = ruling.set.iter().map(|(field, value)| format!("{field}: {value}")).join(", ");
         let outcome = match ruling.refusal {
@@ -27,7 +29,8 @@ pub fn run(Arguments { files }: Arguments) -> Result<()> {
             None if set.is_empty() => "accepted".into(),
             None => format!("accepted with {set}"),
         };
-        writeln!(std::io::stdout(), "{job}: {outcome}")?;
+        print(&format!("{job}: {outcome}\n"))?;
     }
+    ensure!(!has_fault, "a rule cannot be applied to some of these jobs");
     Ok(())
 }

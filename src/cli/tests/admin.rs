@@ -139,3 +139,13 @@ fn a_backup_of_the_history_replaces_no_file_and_a_foreign_file_is_not_restored()
         assert!(refusal.contains(cause), "{arguments}: {refusal}");
     }
 }
+
+#[test]
+fn an_import_does_not_take_a_misspelt_time_zone_for_utc() {
+    for arguments in [&["import", "slurm.conf"][..], &["history", "import", "--dry-run", "past.txt"]] {
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_hpcq")).args(arguments).env("TZ", "Europe/Roma").output().unwrap();
+
+        assert!(String::from_utf8_lossy(&output.stderr).contains("TZ names no time zone"), "{output:?}");
+    }
+}

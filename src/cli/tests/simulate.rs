@@ -235,6 +235,26 @@ fn a_sites_adjustments_and_submission_rules_apply() {
 }
 
 #[test]
+fn an_adjustment_with_no_time_is_dated_at_the_start_and_needs_its_account() {
+    let desk = desk_with_site();
+    let adjust = |account: &str| {
+        let spec = format!("{{account: {account}, coreHours: 0.9, reason: past usage, author: ann}}");
+        desk.write(
+            "site/usage.yaml",
+            format!("{{apiVersion: hpcq.io/v1alpha1, kind: Adjustment, metadata: {{name: one}}, spec: {spec}}}"),
+        );
+        desk.simulate("--site site --partition long --account chem")
+    };
+
+    assert_has(&adjust("chem").unwrap(), &["Rejected 4", "Jobs run 0"]);
+    desk.write("site/site.yaml", SITE.replace("{budget:", "{parent: scince, budget:"));
+    assert_has(
+        &adjust("chme").unwrap_err(),
+        &["warning: Account chem", "scince", "for the Account chme, which the site lacks"],
+    );
+}
+
+#[test]
 fn a_name_that_the_site_lacks_is_refused_with_those_that_it_has() {
     let desk = desk_with_site();
 

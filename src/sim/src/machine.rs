@@ -35,8 +35,7 @@ pub struct Machine {
     pub(crate) request: Request,
     pub(crate) is_site: bool,
     pub(crate) rules: Option<SubmissionRules>,
-    /// Each with its account.
-    adjustments: Vec<(Name, Adjustment)>,
+    adjustments: Vec<(Name, Adjustment, bool)>,
     account: Name,
 }
 
@@ -122,18 +121,26 @@ impl Machine {
         }
     }
 
-    /// What else a site declares. Each Adjustment comes with its account.
-    pub fn with(self, adjustments: Vec<(Name, Adjustment)>, rules: SubmissionRules) -> Self {
+    /// What else a site declares. Each Adjustment comes with its account, and whether it has a date of its own.
+    pub fn with(self, adjustments: Vec<(Name, Adjustment, bool)>, rules: SubmissionRules) -> Self {
         Self { adjustments, rules: Some(rules), ..self }
     }
 
     /// Call once the origin and the accounts are known.
-    pub(crate) fn apply_adjustments(&mut self) {
-        for (account, mut adjustment) in std::mem::take(&mut self.adjustments) {
+    pub(crate) fn apply_adjustments(&mut self) -> Result<()> {
+        for (account, mut adjustment, is_dated) in std::mem::take(&mut self.adjustments) {
+            ensure!(
+                self.site.accounts.contains_key(&account),
+                "an Adjustment is for the Account {account}, which the site lacks"
+            );
+            if !is_dated {
+                (adjustment.start, adjustment.end) = (self.origin, self.origin + (adjustment.end - adjustment.start));
+            }
             let present = || accounts_above(&self.site, &account).iter().map(|above| above.name.clone()).collect();
             adjustment.above.get_or_insert_with(present);
             self.site.usage.entry(account).or_default().adjust(&adjustment, self.origin, self.site.settings.half_life);
         }
+        Ok(())
     }
 
     /// The partition that every job asks for. `None` on equal processors.

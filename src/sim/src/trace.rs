@@ -69,7 +69,7 @@ fn replay(
     mut rows: Vec<(&'static str, String)>,
     files: &Files,
 ) -> Result<()> {
-    machine.apply_adjustments();
+    machine.apply_adjustments()?;
     let Machine { site, cores, origin, description, policy, is_site, rules, .. } = machine;
     let refusals = rules.map_or(Vec::new(), |rules| arrival::judge(&mut workload, &rules));
     let refused = refusals.first().map(|first| format!("{} for SubmissionRule (the first: {first})", refusals.len()));

@@ -369,7 +369,7 @@ spec:
                 nullable: true
                 type: array
               parent:
-                description: The Account above it, for fair share and access lists. Budgets and limits are each account's own.
+                description: The Account above it, for fair share and access lists. Its budget and `total` bind this one too.
                 maxLength: 253
                 nullable: true
                 type: string

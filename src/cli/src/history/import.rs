@@ -44,7 +44,7 @@ pub async fn run(Arguments { file, time_zone, dry_run }: Arguments) -> Result<()
         Some(name) => {
             TimeZone::get(&name).with_context(|| format!("{name:?} is no time zone; write one such as Europe/Rome"))?
         }
-        None => TimeZone::system(),
+        None => crate::time_zone::local()?,
     };
     let open = || File::open(&file).with_context(|| format!("cannot open {}", file.display()));
     let source: Box<dyn Read> = if file.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(open()?) };

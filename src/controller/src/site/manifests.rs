@@ -45,7 +45,7 @@ pub(super) fn for_each_object(
 
 pub(super) fn add_object(site: &mut Snapshot, object: &Value) -> Result<(), Invalid> {
     let (version, kind) = (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str());
-    let kinds = "must be Partition, QOS, Account, Reservation, SubmissionRule or HpcJob";
+    let kinds = "must be Partition, QOS, Account, Reservation, Adjustment, SubmissionRule or HpcJob";
     let added = match kind {
         Some("Partition") => insert::<Partition>(&mut site.partitions, object),
         Some("QOS") => insert::<Qos>(&mut site.qoses, object),
@@ -83,7 +83,7 @@ fn insert<Kind: DeserializeOwned + Validate>(
 
 pub(super) fn read_rule(object: &Value) -> Result<Rule, Invalid> {
     let rule = Rule::of(parse(object)?);
-    rule.fault().cloned().map_or(Ok(rule), |fault| Err(Invalid::new("spec", fault)))
+    rule.fault().cloned().map_or(Ok(rule), |fault| Err(Invalid::new("spec", fault.trim_start_matches("spec."))))
 }
 
 fn read<Kind: DeserializeOwned + Validate>(object: &Value) -> Result<Kind::Output, Invalid> {

@@ -13,8 +13,8 @@ use crate::submission::lay_over;
 
 #[derive(Default)]
 pub struct ReplayPolicy {
-    /// Each with its account.
-    pub adjustments: Vec<(Name, types::Adjustment)>,
+    /// Each with its account, and whether its manifest dates it.
+    pub adjustments: Vec<(Name, types::Adjustment, bool)>,
     rules: RuleTrial,
 }
 
@@ -24,7 +24,8 @@ impl ReplayPolicy {
         for_each_object(text, |object| {
             if object["kind"] == "Adjustment" {
                 let adjustment: Adjustment = parse(object)?;
-                self.adjustments.push((adjustment.spec.account.as_str().into(), adjustment.validate()?));
+                let is_dated = adjustment.spec.time.is_some() || adjustment.metadata.creation_timestamp.is_some();
+                self.adjustments.push((adjustment.spec.account.as_str().into(), adjustment.validate()?, is_dated));
             }
             Ok(())
         })

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
 use super::manifests::{add_object, for_each_object, parse, read_rule};
-use crate::submission::Rules;
+use crate::submission::{ON_A_FAULT, Rules};
 
 #[derive(Default)]
 pub struct RuleTrial {
@@ -47,6 +47,11 @@ impl RuleTrial {
     /// Each job's name, and what the rules make of it.
     pub fn rulings(&self) -> Result<Vec<(String, Ruling)>, Invalid> {
         self.jobs.iter().map(|job| Ok((job.name_any(), self.ruling(job)?))).collect()
+    }
+
+    /// Whether the job was refused because a rule could not be applied to it.
+    pub fn is_fault(ruling: &Ruling) -> bool {
+        ruling.refusal.as_ref().is_some_and(|refusal| refusal.ends_with(ON_A_FAULT))
     }
 
     /// A job that names no namespace is of `default`.

@@ -1,27 +1,19 @@
 //! One expression in CEL: compiled with its mistakes found early, and evaluated within bounds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
-use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
 use cel::extractors::This;
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions};
-use regex::bytes::RegexBuilder;
 use serde_json::Value;
 
+use super::survey::{DEEPEST, Findings, regex, survey, too_deep};
 use crate::text::cut;
 
 const MOST_ITERATIONS: u64 = 10_000;
-const DEEPEST: u16 = 32;
-/// How many copies of its input a value may hold. A few loops could otherwise double a text until memory is full.
-const MOST_COPIES: u64 = 100;
 const PARSER_STACK: usize = 64 << 20;
-const TYPES: [&str; 8] = ["bool", "double", "int", "list", "map", "null_type", "string", "uint"];
-/// None of these gives more than it takes.
-const FUNCTIONS: &str = "bool contains double dyn endsWith hasValue indexOf int lastIndexOf lowerAscii matches or \
-    orValue size split startsWith string substring trim type uint upperAscii value";
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
@@ -33,8 +25,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct Expression {
     tree: IdedExpr,
-    /// The fields that it names, each after its variable, such as `spec` and `time`.
-    pub fields: BTreeSet<(String, String)>,
+    pub findings: Findings,
 }
 
 /// The variables that expressions are evaluated with.
@@ -45,13 +36,12 @@ impl Expression {
         let parse = || {
             let tree = ENVIRONMENT.parser().max_recursion_depth(DEEPEST).parse(text).map_err(|errors| {
                 let first = errors.errors.first();
-                first.map_or_else(String::new, |error| format!("column {}: {}", error.pos.1, cut(&error.msg, 200)))
+                first.map_or_else(String::new, |error| match error.msg.contains("Recursion limit") {
+                    true => too_deep(),
+                    false => format!("column {}: {}", error.pos.1, cut(&error.msg, 200)),
+                })
             })?;
-            let known = variables.iter().chain(&TYPES).map(|name| (*name, 1)).collect();
-            let mut survey = Survey { known, fields: BTreeSet::new() };
-            survey.copies(&tree, 0)?;
-            let fields = survey.fields;
-            Ok(Self { tree, fields })
+            Ok(Self { findings: survey(&tree, variables)?, tree })
         };
         // The parser needs a deep stack, and a bug in it must not end the controller.
         thread::scope(|scope| {
@@ -91,81 +81,9 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// With ASCII's classes, as in the API server.
 fn matches(This(text): This<Arc<String>>, pattern: Arc<String>) -> Result<bool, ExecutionError> {
-    let regex = RegexBuilder::new(&pattern).unicode(false).size_limit(1 << 16).build();
-    let regex =
-        regex.map_err(|error| ExecutionError::function_error("matches", error.to_string().replace('\n', " ")))?;
+    let regex = regex(&pattern).map_err(|cause| ExecutionError::function_error("matches", cause))?;
     Ok(regex.is_match(text.as_bytes()))
-}
-
-/// Walks an expression for names that do not exist, and for values that could grow too large.
-struct Survey<'a> {
-    /// The variables in scope, innermost last, and how many copies of the input each may hold.
-    known: Vec<(&'a str, u64)>,
-    fields: BTreeSet<(String, String)>,
-}
-
-impl<'a> Survey<'a> {
-    fn copies(&mut self, tree: &'a IdedExpr, depth: u16) -> Result<u64, String> {
-        if depth > DEEPEST {
-            return Err(format!("is nested more than {DEEPEST} deep; split it"));
-        }
-        let (parts, are_joined): (Vec<&IdedExpr>, _) = match &tree.expr {
-            Expr::Literal(_) | Expr::Unspecified => return Ok(1),
-            Expr::Ident(name) => {
-                let known = self.known.iter().rfind(|(known, _)| known == name);
-                return known
-                    .map(|(_, copies)| *copies)
-                    .ok_or_else(|| format!("{name} is no variable; use spec or job"));
-            }
-            Expr::Struct(it) => return Err(format!("{} is no type; write a map", it.type_name)),
-            Expr::Select(select) => {
-                self.note_field(&select.operand, &select.field);
-                (vec![&select.operand], false)
-            }
-            Expr::Call(call) => {
-                let name = call.func_name.as_str();
-                if name.starts_with(char::is_alphabetic) && !FUNCTIONS.split_whitespace().any(|known| known == name) {
-                    return Err(format!("{name} is no function that a rule can call"));
-                }
-                if let (operators::OPT_SELECT | operators::INDEX | operators::OPT_INDEX, [operand, key]) =
-                    (name, &call.args[..])
-                    && let Expr::Literal(LiteralValue::String(field)) = &key.expr
-                {
-                    self.note_field(operand, field.inner());
-                }
-                (call.target.as_deref().into_iter().chain(&call.args).collect(), name == operators::ADD)
-            }
-            Expr::List(list) => (list.elements.iter().collect(), true),
-            Expr::Map(map) => {
-                let pairs = map.entries.iter().flat_map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                    EntryExpr::StructField(field) => vec![&field.value],
-                });
-                (pairs.collect(), true)
-            }
-            Expr::Comprehension(it) => {
-                let (range, outer) = (self.copies(&it.iter_range, depth + 1)?, self.known.len());
-                self.known.extend([(it.iter_var.as_str(), range), (it.accu_var.as_str(), 0)]);
-                let step = self.copies(&it.loop_step, depth + 1)?;
-                self.known.truncate(outer);
-                return Ok(step);
-            }
-        };
-        let mut copies = 1;
-        for (place, part) in parts.into_iter().filter(|part| !matches!(part.expr, Expr::Literal(_))).enumerate() {
-            let own = self.copies(part, depth + 1)?;
-            copies = if are_joined && place > 0 { copies + own } else { copies.max(own) };
-        }
-        if copies > MOST_COPIES { Err("is too costly: it builds too large a value".into()) } else { Ok(copies) }
-    }
-
-    fn note_field(&mut self, operand: &IdedExpr, field: &str) {
-        if let Expr::Ident(variable) = &operand.expr {
-            self.fields.insert((variable.clone(), field.into()));
-        }
-    }
 }
 
 fn from_json(value: &Value) -> cel::Value {

@@ -4,6 +4,7 @@
 
 mod expression;
 mod rule;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -27,6 +28,8 @@ use crate::text::long_digest;
 
 /// The reason code of a job that a rule refuses, or cannot be applied to.
 pub const REASON: &str = "SubmissionRule";
+/// Ends the refusal of a job that a rule cannot be applied to. A site's own refusal ends with the rule's name.
+pub const ON_A_FAULT: &str = "tell an administrator";
 /// For all rules on one job. Their loops are bounded by count, so this is only for loops whose every turn is slow.
 const TIME_FOR_A_JOB: Duration = Duration::from_millis(500);
 
@@ -86,7 +89,7 @@ impl Rules {
             ruling.refusal = match case.apply(rule, &mut ruling.set) {
                 Ok(None) => continue,
                 Ok(Some(message)) => Some(format!("{message} (rule {name})")),
-                Err(cause) => Some(format!("the site's rule {name} cannot be applied: {cause}; tell an administrator")),
+                Err(cause) => Some(format!("the site's rule {name} cannot be applied: {cause}; {ON_A_FAULT}")),
             };
             break;
         }

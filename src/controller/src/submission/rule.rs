@@ -7,6 +7,7 @@ use hpcq_api::{SubmissionRule, Validate};
 use serde_json::Value;
 
 use super::expression::{Expression, Scope};
+use super::survey::Findings;
 use super::variables;
 use crate::text::cut;
 
@@ -30,10 +31,15 @@ struct Body {
 
 fn compile(field: &str, text: &str) -> Result<Expression, String> {
     let expression = Expression::compile(text, &["spec", "job"]).map_err(|cause| format!("{field}: {cause}"))?;
-    match expression.fields.iter().find(|(variable, name)| !variables::has_field(variable, name)) {
-        Some((variable, name)) => Err(format!("{field}: {variable}.{name} is no field that a rule can read")),
-        None => Ok(expression),
+    let Findings { fields, comparisons } = &expression.findings;
+    if let Some(path) = fields.iter().find(|path| !variables::has_field(path)) {
+        return Err(format!("{field}: {} is no field that a rule can read", path.join(".")));
     }
+    if let Some((path, constant)) = comparisons.iter().find(|(path, constant)| !variables::can_be(path, constant)) {
+        let constant = if constant.is_array() { "a list".into() } else { constant.to_string() };
+        return Err(format!("{field}: {} is never equal to {constant:.60}; check its type", path.join(".")));
+    }
+    Ok(expression)
 }
 
 impl Body {
@@ -68,8 +74,8 @@ impl Rule {
     pub(super) fn reads(&self) -> BTreeSet<&str> {
         let set = self.body.iter().flat_map(|body| &body.set).map(|(_, value)| value);
         let refuse = self.body.iter().flat_map(|body| &body.refuse).flat_map(|(test, text)| text.iter().chain([test]));
-        let fields = self.when.iter().flatten().chain(set).chain(refuse).flat_map(|expression| &expression.fields);
-        fields.filter(|(variable, _)| variable == "spec").map(|(_, field)| field.as_str()).collect()
+        let fields = self.when.iter().flatten().chain(set).chain(refuse).flat_map(|it| &it.findings.fields);
+        fields.filter(|path| path[0] == "spec").map(|path| path[1].as_str()).collect()
     }
 
     pub(super) fn applies(&self, scope: &Scope) -> Result<bool, String> {

@@ -61,6 +61,8 @@ fn no_other_way_of_writing_a_request_gets_round_a_rule() {
         (refusing("job.partitions == ['main']"), json!({})),
         (refusing("job.minutes > 60"), json!({"time": "unlimited"})),
         (refusing("job.minutes > 60"), json!({"time": "1h1s"})),
+        (refusing("has(spec.qos) == false && spec.time == 60 && job.cpus in [1, 2]"), json!({"time": 60})),
+        (refusing("spec.gpus.type == 'a100'"), json!({"gpus": {"total": 1, "type": "a100"}})),
         (refusing("job.nodes == 8"), json!({"nodes": "1-8"})),
         (refusing("job.nodes == 3"), json!({"nodeList": "n[1-3]"})),
         (refusing("job.gpus == 6"), json!({"tasks": 3, "gpus": {"perTask": 2}})),
@@ -85,8 +87,15 @@ fn a_mistake_is_found_before_any_job_meets_it() {
         ("spec.?env.hasValue()", "spec.env is no field"),
         ("job['gpu'] > 1", "job.gpu is no field"),
         ("job.name.replace('', job.name) == ''", "replace is no function"),
+        ("has(spec.gpus.totl)", "spec.gpus.totl is no field"),
+        ("job.cpus == '8'", "job.cpus is never equal to \"8\""),
+        ("'gpu' != job.partitions", "job.partitions is never equal to"),
+        ("job.partitions in ['gpu', 'big']", "job.partitions is never equal to"),
+        ("job.account == ['chem']", "job.account is never equal to a list"),
+        ("spec.qos == 5", "spec.qos is never equal to 5"),
+        ("job.name.matches('(')", "has a bad pattern: unclosed group"),
         (&doubling, "too costly"),
-        (&format!("{}1{} > 0", "(".repeat(1000), ")".repeat(1000)), "refuse[0].if: "),
+        (&format!("{}1{} > 0", "(".repeat(1000), ")".repeat(1000)), "refuse[0].if: is nested more than"),
         (&format!("1{} > 0", "+1".repeat(1000)), "refuse[0].if: "),
     ];
     for (test, cause) in cases {
@@ -103,7 +112,7 @@ fn a_rule_that_fails_on_a_job_refuses_it_with_the_cause() {
         (refusing("spec.qos == 'high'"), "refuse[0].if reads qos, which this job does not have"),
         (refusing("job.gpus"), "neither true nor false"),
         (refusing("1 / job.gpus > 0"), "refuse[0].if fails"),
-        (refusing("job.name.matches('(')"), "refuse[0].if fails"),
+        (refusing("job.name.matches('(' + job.name)"), "refuse[0].if fails"),
         (json!({"set": {"time": "'soon'"}}), "makes the job invalid (spec.time"),
         (json!({"set": {"nice": "'high'"}}), "makes the job invalid (nice"),
         (json!({"set": {"script": "'id'"}}), "is not one of"),
@@ -132,5 +141,5 @@ fn a_malformed_rule_stops_only_the_jobs_that_it_is_for() {
 
 #[test]
 fn every_field_that_a_rule_may_set_is_one_of_a_job() {
-    assert_eq!(SETTABLE_FIELDS.iter().find(|field| !variables::has_field("spec", field)), None);
+    assert_eq!(SETTABLE_FIELDS.iter().find(|field| !variables::has_field(&["spec".into(), field.to_string()])), None);
 }

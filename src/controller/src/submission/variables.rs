@@ -1,7 +1,10 @@
 //! What a rule can read of a job: `spec`, as its author wrote it, and `job`, which has the same in one form.
 
+use std::mem::discriminant;
+use std::slice;
+
 use hpcq_api::invalid::deserialize;
-use hpcq_api::{HpcJob, HpcJobSpec, Identity};
+use hpcq_api::{HpcJob, HpcJobSpec, Identity, Invalid};
 use hpcq_sched::{Snapshot, find};
 use hpcq_types::{GpuCount, Job, Memory, Name, Request, Seconds};
 use serde::Serialize;
@@ -43,13 +46,37 @@ pub fn spec(object: &HpcJob) -> Value {
 }
 
 /// Whether `spec` or `job` can have this field. Any other variable is a loop's, and may have anything.
-pub fn has_field(variable: &str, field: &str) -> bool {
-    let is_unknown = || deserialize::<HpcJobSpec>(&json!({field: null})).is_ok_and(|(_, unknown)| !unknown.is_empty());
-    match variable {
-        "spec" => !HIDDEN.contains(&field) && !is_unknown(),
-        "job" => json!(Summary::default()).get(field).is_some(),
+pub fn has_field(path: &[String]) -> bool {
+    match path {
+        [variable, fields @ ..] if variable == "spec" => {
+            let is_unknown = read_as_spec(fields, Value::Null).is_ok_and(|unknown| !unknown.is_empty());
+            !is_unknown && fields.first().is_none_or(|field| !HIDDEN.contains(&field.as_str()))
+        }
+        [variable, fields @ ..] if variable == "job" => summary_field(fields).is_some(),
         _ => true,
     }
+}
+
+/// Whether a field's type allows this value.
+pub fn can_be(path: &[String], value: &Value) -> bool {
+    match path {
+        // A deeper one might fail to be read for want of its siblings.
+        [variable, field] if variable == "spec" => read_as_spec(slice::from_ref(field), value.clone()).is_ok(),
+        [variable, fields @ ..] if variable == "job" => {
+            summary_field(fields).is_some_and(|own| discriminant(&own) == discriminant(value))
+        }
+        _ => true,
+    }
+}
+
+/// Reads a spec that has only this value, and lists its unknown fields.
+fn read_as_spec(fields: &[String], value: Value) -> Result<Vec<String>, Invalid> {
+    let spec = fields.iter().rfold(value, |inner, field| json!({field: inner}));
+    Ok(deserialize::<HpcJobSpec>(&spec)?.1)
+}
+
+fn summary_field(fields: &[String]) -> Option<Value> {
+    fields.iter().try_fold(json!(Summary::default()), |mut outer, field| outer.get_mut(field).map(Value::take))
 }
 
 impl Summary {

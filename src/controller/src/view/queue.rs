@@ -38,7 +38,9 @@ fn queued_job(view: &View, job: &Job, waiting: Option<(usize, &Waiting)>) -> Opt
     let attempts: Vec<_> = own.map(|(_, attempt)| attempt).filter(|attempt| attempt.phase != Phase::Ended).collect();
     let shares = || attempts.iter().flat_map(|attempt| &attempt.shares);
     let (partition, qos, account, time_limit) = match (waiting, attempts.first().map(|attempt| &attempt.terms)) {
-        (Some((_, it)), _) => (it.partition.as_ref(), it.qos.as_ref(), it.account.as_ref(), it.time_limit),
+        (Some((_, Waiting { resolved: it, .. })), _) => {
+            (it.partition.as_ref(), it.qos.as_ref(), it.account.as_ref(), it.time_limit)
+        }
         (None, Some(it)) => (Some(&it.partition), it.qos.as_ref(), Some(&it.account), Some(it.time_limit)),
         (None, None) => (None, None, None, None),
     };

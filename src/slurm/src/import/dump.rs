@@ -9,10 +9,13 @@ use itertools::Itertools;
 use super::conf;
 use crate::keys::notes::Error;
 use crate::keys::objects::ROOT;
-use crate::keys::record::{Pair, Record};
+use crate::keys::record::{Pair, Record, spells};
 use crate::options::Origin;
 
 const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
+/// The columns with a limit or a price that `sacctmgr show qos` prints in every version since 22.05.
+const LIMIT_COLUMNS: &str = "UsageFactor GrpTRES GrpTRESMins GrpTRESRunMins GrpJobs GrpSubmit GrpWall MaxTRES \
+    MaxTRESPerNode MaxTRESMins MaxWall MaxTRESPU MaxJobsPU MaxSubmitPU MaxTRESPA MaxJobsPA MaxSubmitPA MinTRES";
 const FILLER_WORDS: [&str; 4] = ["sacctmgr", "-i", "--immediate", "where"];
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +36,12 @@ pub(super) struct Database {
     pub default_accounts: BTreeMap<String, String>,
     /// By account.
     pub coordinators: BTreeMap<String, BTreeSet<String>>,
+    /// The first line of a dump. Unlike commands, a dump comes from a database whose QOS `normal` may have been changed.
+    pub dump: Option<Origin>,
+    /// Whether a dump has the QOSes, and with them all their limits.
+    pub has_dumped_qoses: bool,
+    /// The columns of limits that a table of QOSes lacks.
+    pub missing_columns: Vec<Pair>,
 }
 
 fn merge<Key: Ord>(entities: &mut BTreeMap<Key, Entity>, key: Key, record: Record, origin: &Origin) {
@@ -54,9 +63,14 @@ impl Database {
             if let Some(columns) = &columns {
                 self.add_row(columns, &line, &origin)?;
             } else if is_header(&line) {
-                columns = Some(line.split('|').map(|column| column.replace([' ', '\t', '_'], "")).collect());
+                let titles = columns.insert(line.split('|').map(|it| it.replace([' ', '\t', '_'], "")).collect());
+                let missing =
+                    LIMIT_COLUMNS.split(' ').filter(|it| !titles.iter().any(|title| spells(it, title))).join(",");
+                self.missing_columns.extend((!missing.is_empty()).then(|| Pair::new("Columns", &missing, &origin)));
             } else if let Some((kind, rest)) = dumped.filter(|(kind, _)| KINDS.contains(&kind.as_str())) {
                 let (name, mut record) = dumped_line(rest, &origin)?;
+                self.dump.get_or_insert_with(|| origin.clone());
+                self.has_dumped_qoses |= kind == "qos";
                 match kind.as_str() {
                     "parent" => parent = name,
                     "cluster" => merge(&mut self.accounts, ROOT.to_owned(), record, &origin),

@@ -149,6 +149,12 @@ impl Nodes {
             gres.items().try_for_each(|item| self.add_gres(&gres, item, names.len(), &mut node, notes))?;
         }
         line.take("NodeAddr|BcastAddr|Port");
+        if let Some(pair) = line.take("MemSpecLimit").filter(|pair| !pair.is(&["0"])) {
+            pair.add(notes, Effect::Loosens, "keep that memory back with the kubelet's systemReserved");
+        }
+        if let Some(pair) = line.take("CpuSpecList") {
+            pair.add(notes, Effect::Loosens, "give their number as CoreSpecCount");
+        }
         line.finish(notes, Effect::Dropped);
         for (name, host) in names.into_iter().zip(hosts) {
             if !is_label(&host) {

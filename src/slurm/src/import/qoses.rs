@@ -15,6 +15,8 @@ use crate::keys::spec::{clear, put, texts};
 use crate::keys::{names, table};
 use crate::options::Origin;
 
+const UNDEFINED: &str = "no file has its limits; give the output of sacctmgr -P show qos with --accounts";
+
 /// Makes each QOS, with no terms yet. Those in the root's list are open to all, and the others only by a grant.
 pub(super) fn create(database: &mut Database, objects: &mut Objects, notes: &mut Notes) {
     if database.accounts.is_empty() {
@@ -25,11 +27,20 @@ pub(super) fn create(database: &mut Database, objects: &mut Objects, notes: &mut
     for pair in lists.filter(|pair| spells(QOS_LIST, pair.name()) || spells("DefaultQOS", &pair.key)) {
         for name in changes(pair).map(|(name, _)| name.to_ascii_lowercase()).filter(|name| name != NORMAL) {
             if let Entry::Vacant(unknown) = database.qoses.entry(name.clone()) {
-                let advice = "no file has its limits; give the output of sacctmgr -P show qos with --accounts";
-                Pair::new("QOS", &name, &pair.origin).add(notes, Effect::Loosens, advice);
+                Pair::new("QOS", &name, &pair.origin).add(notes, Effect::Loosens, UNDEFINED);
                 unknown.insert(Entity::default());
             }
         }
+    }
+    if let Some(dump) = database.dump.as_ref().filter(|_| !database.qoses.contains_key(NORMAL)) {
+        Pair::new("QOS", NORMAL, dump).add(notes, Effect::Loosens, UNDEFINED);
+    }
+    for missing in database.missing_columns.iter().filter(|_| !database.has_dumped_qoses) {
+        missing.add(
+            notes,
+            Effect::Loosens,
+            "the table lacks these; export it with sacctmgr -P show qos, and no format=",
+        );
     }
     database.qoses.entry(NORMAL.to_owned()).or_default();
 

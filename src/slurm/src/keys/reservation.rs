@@ -132,7 +132,15 @@ pub(crate) fn finish(spec: &mut Value, objects: &Objects, origin: &Origin) -> Do
     if spec["repeat"].is_null() {
         clear(spec, "timeZone");
     } else if spec["timeZone"].is_null() {
-        put(spec, "timeZone", objects.now.time_zone().iana_name().filter(|name| !name.ends_with("UTC")));
+        let (now, zone) = (&objects.now, objects.now.time_zone());
+        let is_utc = now.offset().is_zero() && zone.following(now.timestamp()).next().is_none();
+        if zone.iana_name().is_none() && !is_utc {
+            return Err(Error::new(
+                origin,
+                "a reservation that repeats needs a zone with a name, as in TZ=Europe/Rome",
+            ));
+        }
+        put(spec, "timeZone", zone.iana_name().filter(|name| !name.ends_with("UTC")));
     }
     if spec["accounts"].is_null() && spec["users"].is_null() {
         clear(spec, "magnetic");

@@ -203,3 +203,12 @@ fn a_file_that_is_cut_short_or_damaged_is_an_error() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_reservation_does_not_repeat_in_a_zone_that_has_no_name() {
+    let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+
+    let error = changed(&Sources { now: sources().now.with_time_zone(zone), ..sources() }, |text| text).unwrap_err();
+
+    assert!(error.to_string().ends_with("as in TZ=Europe/Rome"), "{error}");
+}

@@ -38,9 +38,10 @@ const FILES: [(&str, &str); 6] = [
     ),
     (
         "qoses",
-        "Name|Priority|GraceTime|Flags|UsageFactor|MaxTRES|MaxWall|MaxJobsPU\n\
-         normal|0|00:00:00||1.000000|||\n\
-         dbg|45|00:00:00|PartitionTimeLimit|0.500000|node=2|02:00:00|3\n",
+        "Name|Priority|GraceTime|Flags|UsageFactor|MaxTRES|MaxWall|MaxJobsPU|GrpTRES|GrpTRESMins|GrpTRESRunMins|GrpJobs|\
+         GrpSubmit|GrpWall|MaxTRESPerNode|MaxTRESMins|MaxTRESPU|MaxSubmitPU|MaxTRESPA|MaxJobsPA|MaxSubmitPA|MinTRES\n\
+         normal|0|00:00:00||1.000000|||||||||||||||||\n\
+         dbg|45|00:00:00|PartitionTimeLimit|0.500000|node=2|02:00:00|3||||||||||||||\n",
     ),
 ];
 
@@ -265,6 +266,24 @@ fn an_export_that_failed_is_not_taken_for_a_site_with_no_limits() {
 }
 
 #[test]
+fn limits_that_an_export_left_out_or_that_nodes_would_lose_are_errors() {
+    let two_columns: fn(&str) -> String =
+        |text| text.lines().map(|line| Vec::from_iter(line.split('|').take(2)).join("|") + "\n").collect();
+    type Change = fn(&str) -> String;
+    let cases: [(&str, Change, &str); 4] = [
+        ("qoses", |text| text.replace("normal|", "other|"), "--accept QOS"),
+        ("qoses", two_columns, "--accept Columns"),
+        ("centre-nodes.conf", |text| text.replace("CoreSpecCount", "MemSpecLimit"), "--accept MemSpecLimit"),
+        ("centre-nodes.conf", |text| text.replace("CoreSpecCount", "CpuSpecList"), "--accept CpuSpecList"),
+    ];
+    for (file, change, ending) in cases {
+        let error = imported(|name, text| if name == file { change(text) } else { text.into() }).unwrap_err();
+
+        assert!(error.to_string().ends_with(ending), "{error}");
+    }
+}
+
+#[test]
 fn a_bad_line_is_named() {
     for (file, line, message) in [
         ("slurm.conf", "Include slurm.conf", "slurm.conf: line 22: slurm.conf includes itself"),
@@ -278,7 +297,7 @@ fn a_bad_line_is_named() {
         ("dump", "add account x Parent=x", "dump: line 11: the parents of x form a loop"),
         ("dump", "add user u Account=gone", "which no line defines"),
         ("dump", "Account - 'x':Description='cut sho", "line 11: the line lacks a closing quote"),
-        ("qoses", "long|5", "line 4: the row has 2 cells, and the header 8"),
+        ("qoses", "long|5", "line 4: the row has 2 cells, and the header 22"),
     ] {
         let error = imported(|name, text| format!("{text}{}", if name == file { line } else { "" })).unwrap_err();
         assert!(error.to_string().contains(message), "{error}");
