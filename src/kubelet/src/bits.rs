@@ -46,6 +46,11 @@ impl BitSet {
         self.words.iter().zip(&other.words).map(|(own, theirs)| (own & theirs).count_ones()).sum()
     }
 
+    pub fn is_subset(&self, other: &Self) -> bool {
+        self.words.len() <= other.words.len()
+            && self.words.iter().zip(&other.words).all(|(own, theirs)| own & !theirs == 0)
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
         let mut both = Self { words: self.words.iter().zip(&other.words).map(|(own, theirs)| own & theirs).collect() };
         both.trim();

@@ -140,7 +140,7 @@ pub fn pick_memory(machine: &Machine, bytes: u64, cpus: &BitSet, free: &NumaMemo
 /// Takes `count` cores or threads from a zone: whole cores first, and then single threads of the fullest cores.
 fn take_from(zone: &Zone, free: &FreeIds, mut count: u32, cpu_unit: CpuUnit, taken: &mut BitSet) {
     let by_spareness = || zone.cores.iter().sorted_by_key(|core| core.overlap(&free.spare_cpus) > 0);
-    for core in by_spareness().filter(|core| core.overlap(&free.cpus) == core.len()) {
+    for core in by_spareness().filter(|core| core.is_subset(&free.cpus)) {
         let worth = if cpu_unit == CpuUnit::Thread { core.len() } else { 1 };
         if worth <= count {
             taken.insert_all(core);

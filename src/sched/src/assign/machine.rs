@@ -123,7 +123,7 @@ impl Machine {
     }
 
     pub fn free_sockets(&self, free: &BitSet) -> impl Iterator<Item = &BitSet> {
-        self.sockets.iter().filter(|socket| !socket.is_empty() && socket.overlap(free) == socket.len())
+        self.sockets.iter().filter(|socket| !socket.is_empty() && socket.is_subset(free))
     }
 
     pub fn gpus_where(&self, test: impl Fn(&ReportedGpu) -> bool) -> GpuSet {
@@ -178,7 +178,7 @@ impl Machine {
 
 impl Zone {
     pub fn whole_cores(&self, cpus: &BitSet) -> u32 {
-        to_u32(self.cores.iter().filter(|core| core.overlap(cpus) == core.len()).count())
+        to_u32(self.cores.iter().filter(|core| core.is_subset(cpus)).count())
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use hpcq_types::{Eligibility, IndexSet, Instant, Job, JobId, Phase, Qos};
+use itertools::Itertools;
 
 use super::adjust::adjust;
 use super::candidate::Candidate;
@@ -50,9 +51,20 @@ pub fn order<'a>(cycle: &mut Cycle<'a>, jobs: &[&'a Job], dependencies: &Depende
         adjust(cycle, &mut queue);
     }
     promote_seniors(cycle, &mut queue);
-    queue.entries.sort_unstable_by(|one, other| one.order.cmp(&other.order).then(one.route.cmp(&other.route)));
+    queue.entries = sorted(&queue.entries);
     put_preemptors_first(cycle, &mut queue);
     queue
+}
+
+/// Sorts plain numbers, which is much faster than sorting the entries. Equal ranks mostly come in order already.
+fn sorted<'a>(entries: &[Entry<'a>]) -> Vec<Entry<'a>> {
+    const POSITION_BITS: u32 = 31;
+    let numbers = entries.iter().zip(0..).map(|(entry, position)| entry.order.rank() << POSITION_BITS | position);
+    let mut sorted = Vec::from_iter(numbers.sorted_unstable().map(|it| entries[(it % (1 << POSITION_BITS)) as usize]));
+    for equals in sorted.chunk_by_mut(|one, other| one.order.rank() == other.order.rank()) {
+        equals.sort_unstable_by_key(|entry| (entry.order, entry.route));
+    }
+    sorted
 }
 
 /// The jobs that have an attempt that is stopping, or that wait for one as its preemptor.

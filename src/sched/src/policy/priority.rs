@@ -11,7 +11,7 @@ use super::{Fairness, Route, brevity};
 use crate::model::{Priority, Snapshot};
 use crate::number::to_u32;
 
-/// The sort key of the queue. Lower goes first. It has few fields, since sorting is much of a long queue's plan.
+/// The sort key of the queue. Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
     /// Twice the tier, and 1 for a job that is within its monthly quota.
@@ -34,6 +34,11 @@ impl QueueKey {
             submitted: job.submitted,
             job: job.id,
         }
+    }
+
+    /// The tier and the priority as one number of 97 bits. Lower goes first.
+    pub fn rank(&self) -> u128 {
+        u128::from((1 << 33) - 1 - self.tier.0) << 64 | u128::from(i64::MAX.abs_diff(self.weighted.0))
     }
 
     pub fn job(&self) -> JobId {
