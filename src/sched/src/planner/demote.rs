@@ -10,7 +10,7 @@ use crate::dependency::Readiness;
 use crate::policy::{Choice, Competitors, Fairness, RoutesId};
 
 /// A user with more tasks than this ready to start has a long queue.
-const FEW_TASKS: u64 = 10;
+pub const FEW_TASKS: u64 = 10;
 /// Users may be ahead of each other by their part of the whole cluster for this long.
 const SLACK: Seconds = Seconds(3600);
 

@@ -8,12 +8,14 @@
 use std::ptr;
 
 use foldhash::{HashMap, HashSet};
-use hpcq_types::{Instant, Order, TaskId};
+use hpcq_types::{Instant, Order, Seconds, TaskId, scale};
+use itertools::Itertools;
 
 use super::book::find_slot;
 use super::cycle::Cycle;
+use super::demote::FEW_TASKS;
 use super::pass::{Pass, Trial};
-use super::queue::Queue;
+use super::queue::{Entry, Queue};
 use crate::reason::Reason;
 
 /// How many users get a booking for the sake of a flood behind them.
@@ -21,21 +23,28 @@ const USERS_AHEAD_OF_A_FLOOD: usize = 16;
 
 /// Moves each pool's oldest job to the front, once it is past the seniority age. Only one, so that a long queue is
 /// still ordered by QOS and fair share.
+///
+/// A flood's jobs all grow old, so its user must wait a seniority age for each [`FEW_TASKS`] of them. That wins no more
+/// starts than a short queue would, and still ends the wait of a wide job that the user's small ones keep passing.
 pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
     let (now, settings) = (cycle.snapshot.now, &cycle.snapshot.settings);
     if settings.order != Order::ShortFirst {
         return;
     }
+    let old_tasks = old_tasks_of_floods(cycle, queue);
+    let age_needed = |entry: &Entry| {
+        let old = entry.factors.fairness.is_flooding().then(|| old_tasks.get(&*entry.job.user)).flatten();
+        Seconds(scale(settings.seniority_age.0, old.map_or(FEW_TASKS, |old| FEW_TASKS.max(*old)), FEW_TASKS))
+    };
     let mut oldest = HashMap::<usize, (Instant, usize)>::default();
     for (position, entry) in queue.entries.iter().enumerate() {
         if now - entry.factors.waiting_since >= settings.seniority_age
-            && !entry.factors.fairness.is_flooding()
             && let Ok(choice) = &entry.route(&cycle.router).choice
             && let to_beat = oldest.get(&choice.shape.pool.id).map_or(Instant::NEVER, |(earliest, _)| *earliest)
             && entry.factors.waiting_since < to_beat
             && let since = entry.job.passed_over_since(now)
-            && now - since >= settings.seniority_age
             && since < to_beat
+            && now - since >= age_needed(entry)
             && queue.has_ready_task(entry)
             && entry.candidate().is_none_or(|position| queue.candidates[position].throttled().is_none())
             && choice.wait_reason.get().is_none()
@@ -45,6 +54,19 @@ pub fn promote_seniors<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
         }
     }
     oldest.into_values().for_each(|(_, position)| queue.entries[position].order.promote());
+}
+
+/// How many ready tasks past the seniority age each flooding user has.
+fn old_tasks_of_floods<'a>(cycle: &Cycle<'a>, queue: &Queue<'a>) -> HashMap<&'a str, u64> {
+    let (now, age) = (cycle.snapshot.now, cycle.snapshot.settings.seniority_age);
+    let is_old = |entry: &&Entry| entry.factors.fairness.is_flooding() && now - entry.factors.waiting_since >= age;
+    let mut tasks = HashMap::<&str, u64>::default();
+    // A job has an entry in each of its partitions, and they are next to each other.
+    for entry in queue.entries.iter().filter(is_old).dedup_by(|one, other| one.order.job() == other.order.job()) {
+        let ready = entry.candidate().map_or(1, |position| queue.candidates[position].ready.len());
+        *tasks.entry(&entry.job.user).or_default() += ready;
+    }
+    tasks
 }
 
 /// Whether a job that cannot start is booked at once, which keeps later jobs from delaying it.

@@ -18,7 +18,7 @@ pub enum Fairness {
     WithinShare,
     /// Its jobs get no points for brevity or age.
     OverShare,
-    /// It also has a long queue, whose jobs would all grow old. So none goes first for its age.
+    /// It also has a long queue, whose jobs would all grow old. So they must wait longer to go first for their age.
     Flooding,
     /// It has a long queue of jobs that cost nothing, and so never use up a share. They get no points for that either.
     FloodingForFree,

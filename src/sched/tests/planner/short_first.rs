@@ -163,16 +163,18 @@ fn nobody_gives_way_to_a_job_that_is_held_or_could_never_run() {
 }
 
 #[test]
-fn an_old_job_of_a_user_over_their_share_goes_first_only_if_they_have_few() {
-    let mut site = unequal();
-    let old = [(); 10].map(|()| site.submit(job().user("user-a")));
-    site.advance(days(8));
-    let new = site.submit(job().user("user-b"));
-    assert_eq!(site.plan().queue()[0], old[0]);
+fn a_floods_oldest_job_goes_first_after_a_seniority_age_for_each_ten_old_tasks() {
+    // The age is 36 hours.
+    for (old_tasks, wait, goes_first) in [(10, 36, true), (11, 36, false), (60, 215, false), (60, 216, true)] {
+        let mut site = unequal();
+        let old = site.submit(job().user("user-a"));
+        site.submit(job().user("user-a").array(&format!("2-{old_tasks}")));
+        site.advance(hours(wait));
+        site.submit(job().user("user-a").array("1-1000"));
+        let others = site.submit(job().user("user-b"));
 
-    site.submit(job().user("user-a"));
-
-    assert_eq!(site.plan().queue()[0], new);
+        assert_eq!(site.plan().queue()[0], if goes_first { old } else { others }, "{old_tasks} after {wait} hours");
+    }
 }
 
 #[test]
