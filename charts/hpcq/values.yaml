@@ -42,7 +42,7 @@ rbac:
   everyoneCanView: null
   # Who runs hpcq, as RBAC subjects: [{kind: Group, name: hpc-staff}]. Trust them as you do root on the nodes.
   administrators: []
-  # Who may change an Account's members and their shares, and always see its jobs and usage, by the Account's name: {chem: [{kind: User, name: user-a}]}.
+  # Who may change an Account's members, their shares and caps, and always see its jobs and usage, by the Account's name: {chem: [{kind: User, name: user-a}]}.
   accountManagers: {}
 
 networkPolicy:

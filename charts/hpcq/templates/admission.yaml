@@ -248,6 +248,12 @@ spec:
           variables.newTerms.map(user, user[?field]) == variables.oldTerms.map(user, user[?field]))
       reason: Forbidden
       message: only an administrator may change a user's limits
+    # Removing a user and adding them again would lift their limits too.
+    - expression: >-
+        variables.old.?users.orValue([]).all(user, user['namespace'] in variables.new.?namespaces.orValue([]) ||
+          !['maxTime', 'perJob', 'perUser', 'qoses', 'allowPartitions'].exists(limit, limit in user))
+      reason: Forbidden
+      message: only an administrator may change the membership of a user who has limits of their own
     - expression: >-
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?ownerReferences.orValue([]).all(owner, owner in oldObject.metadata.?ownerReferences.orValue([])) &&

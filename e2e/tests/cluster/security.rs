@@ -219,15 +219,16 @@ fn an_account_manager_changes_members_and_nothing_else() {
         change(json!({"parent": "richer"})),
         change(json!({"environment": {"profile": "true"}})),
         change(json!({"users": null})),
+        change(json!({"namespaces": [name], "users": null})),
         change(json!({"users": [{"namespace": "b", "maxTime": "1:00", "defaultQos": "urgent"}]})),
         change(json!({"users": [{"namespace": "b", "maxTime": "1:00"}, {"namespace": "c", "maxTime": "9:00"}]})),
         change(json!({"users": [{"namespace": "c", "shares": 3}, {"namespace": "b", "maxTime": "1:00", "shares": 2}]})),
         change(json!({"users": [{"namespace": "b", "maxTime": "1:00", "budget": {"coreHours": 0.5}}]})),
-        change(json!({"namespaces": [name], "users": null})),
+        change(json!({"namespaces": [name, "b"], "users": [{"namespace": "b", "maxTime": "1:00"}]})),
     ];
     try_kubectl(&["delete", "clusterrolebinding", name]).unwrap();
 
-    let (forbidden, allowed) = answers.split_at(7);
+    let (forbidden, allowed) = answers.split_at(8);
     forbidden.iter().for_each(|answer| refused(answer.clone(), "may change"));
     assert!(allowed.iter().all(Result::is_ok), "{allowed:?}");
 }

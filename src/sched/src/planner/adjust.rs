@@ -77,7 +77,8 @@ fn lower_behind_top_jobs<'a>(cycle: &Cycle<'a>, queue: &mut Queue<'a>) {
     let mut last_top = HashMap::<Group, (QueueKey, i64)>::default();
     for (top, position) in ranked {
         let entry = &mut queue.entries[position];
-        if let Some(&(key, total)) = last_top.get(&group(entry)) {
+        // A negative nice is an administrator's, which the owner may not undo.
+        if let Some(&(key, total)) = last_top.get(&group(entry)).filter(|_| entry.job.nice >= 0) {
             // One that is behind it already must not be promoted past it either.
             let (own_key, own_total) = (entry.order, priority(cycle, entry).total());
             set_total(cycle, entry, own_total.min(total - 1));

@@ -70,6 +70,9 @@ impl<'a> Applicant<'a> {
             Some(held) if held.users.is_empty() && held.accounts.is_empty() => {
                 Err(Reason::Maintenance { reservation: held.label() })
             }
+            Some(held) if held.accounts.is_empty() && !catalog.may_use(held, user, account) => {
+                Err(Reason::UserNotAllowed { kind: Kind::Reservation, name: held.label(), user: user.clone() })
+            }
             Some(held) if !catalog.may_use(held, user, account) => {
                 Err(Reason::AccountNotAllowed { kind: Kind::Reservation, name: held.label(), account: account.label() })
             }

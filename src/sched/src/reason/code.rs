@@ -32,6 +32,7 @@ impl Reason {
             | Self::ReservationAhead { .. }
             | Self::ReservationTooShort { .. } => "Reservation",
             Self::NoImage { .. } => "NoImage",
+            Self::UserNotAllowed { kind: Kind::Reservation, .. } => "AccountNotAllowed",
             Self::UserNotAllowed { .. } | Self::GroupNotAllowed { .. } => "UserNotAllowed",
             Self::AccountNotAllowed { .. } | Self::NoAccountAllowed { .. } | Self::Maintenance { .. } => {
                 "AccountNotAllowed"

@@ -84,6 +84,16 @@ fn a_top_job_passes_its_owners_jobs_and_nobody_elses() {
 }
 
 #[test]
+fn a_top_job_does_not_pass_one_that_an_administrator_raised() {
+    let mut site = full(Order::Priority);
+    let [plain, raised, top] = [job(), job().nice(-500), job()].map(|job| site.submit(job));
+
+    adjust(&mut site, top, |it| it.top = Some(1));
+
+    assert_eq!(site.plan().queue(), [raised, top, plain]);
+}
+
+#[test]
 fn a_short_job_wins_no_place_for_a_top_job() {
     let mut site = full(Order::ShortFirst);
     site.settings().weights.fair_share = 0;
