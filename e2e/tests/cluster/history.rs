@@ -91,6 +91,9 @@ fn sacct_has_every_attempt_task_and_step_with_its_measured_use_and_reports_add_t
     mentions(&user, &format!("sstat -anP -j {id} -o JobID,MaxRSS"), &format!("{id}.0|"));
 
     run(&user, &format!("scontrol requeue {id}")).unwrap();
+    hpcq(&["scancel", &format!("{array_id}_2")]);
+    mentions(&user, &format!("why {array_id}_2"), "is Cancelled");
+    assert!(run(&user, &format!("why {array_id}_7")).unwrap_err().contains("there is no task"));
     hpcq(&["scancel", &array_id.to_string()]);
     job.reaches("Completed");
     user.settled_core_seconds();

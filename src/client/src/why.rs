@@ -2,10 +2,12 @@
 
 mod ended;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use hpcq_api::queue::{PriorityParts, QueuedJob, Wait};
 use hpcq_api::status::HpcJobStatus;
-use hpcq_protocol::records::Weights;
+use hpcq_protocol::records::{Record, Weights};
+use hpcq_slurm::query::{JobName, Source};
+use hpcq_types::array::parse_indexes;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -41,16 +43,21 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(id) => ask(&queue, id).await,
         None => Err(anyhow!(arguments.job.not_found(&queue.client))),
     };
-    let lines = match (queued, id.zip(status)) {
+    let lines: Vec<_> = match (queued, id.zip(status)) {
         (Ok(job), _) if arguments.json => return Ok(print(&(serde_json::to_string_pretty(&job)? + "\n"))?),
         (Ok(job), own) => {
-            let mut lines = describe(&job, own.as_ref().map(|(_, status)| status));
-            match Past::find(&queue, &arguments.job, id).await {
-                // An imported job may have had the same id.
-                Ok(past) => lines.extend(past.filter(|past| !past.is_imported()).iter().flat_map(Past::rows)),
-                Err(cause) => eprintln!("hpcq: leaving out the attempts that have ended, because {cause}"),
-            }
-            lines
+            let is_ended_task = names_ended_task(&queue, &arguments.job, job.id).await?;
+            let past = Past::find(&queue, &arguments.job, id).await.unwrap_or_else(|cause| {
+                eprintln!("hpcq: leaving out the attempts that have ended, because {cause}");
+                None
+            });
+            // An imported job may have had the same id.
+            let past = past.filter(|past| !past.is_imported());
+            let heading = match &past {
+                Some(past) if is_ended_task => past.heading(),
+                _ => describe(&job, own.as_ref().map(|(_, status)| status)),
+            };
+            heading.into_iter().chain(past.iter().flat_map(Past::rows)).collect()
         }
         (Err(error), Some((id, status))) if !arguments.json => {
             eprintln!("hpcq: showing the job's own status, because the queue API did not answer: {error}");
@@ -61,6 +68,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         (Err(error), None) => match Past::find(&queue, &arguments.job, id).await {
             Ok(Some(past)) if arguments.json => return Ok(print(&(serde_json::to_string_pretty(&past)? + "\n"))?),
             Ok(Some(past)) => past.heading().into_iter().chain(past.rows()).collect(),
+            Ok(None) if arguments.job.index().is_some() => {
+                bail!("there is no task {}, or none that you may see", arguments.job.job)
+            }
             Ok(None) => return Err(error),
             Err(cause) => return Err(anyhow!("{error:#}, and {cause}")),
         },
@@ -75,6 +85,20 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 async fn ask(queue: &Queue, id: u64) -> anyhow::Result<QueuedJob> {
     let text = queue.find(&format!("jobs/{id}")).await?;
     Ok(serde_json::from_str(&text.with_context(|| format!("there is no job {id}, or none that you may see"))?)?)
+}
+
+/// Whether one task of the array `id` was asked for, and has ended. The array's own state says nothing of such a task.
+async fn names_ended_task(queue: &Queue, asked: &JobArgument, id: u64) -> anyhow::Result<bool> {
+    let place = asked.id().map_or(0, |own| own.saturating_sub(id));
+    if place == 0 && asked.index().is_none() {
+        return Ok(false);
+    }
+    let records = queue.records(&[JobName { id, indexes: None }], true).await?;
+    let Some(Record { job, parts }) = records.into_iter().find(|record| record.job.id == id) else { return Ok(false) };
+    let tasks = |list: &Option<String>| list.as_deref().and_then(|it| parse_indexes(it).ok()).unwrap_or_default();
+    let index = asked.index().or_else(|| tasks(&job.array).iter().nth(place as usize));
+    let part = parts.iter().find(|part| index.is_some_and(|index| tasks(&part.indexes).contains(index)));
+    Ok(part.with_context(|| format!("there is no task {}", asked.job))?.state.is_finished())
 }
 
 fn describe(job: &QueuedJob, status: Option<&HpcJobStatus>) -> Vec<String> {

@@ -30,6 +30,11 @@ fn a_job_reports_only_about_itself_and_private_data_hides_jobs_from_all_but_thei
     Server::stores(&owner, 1);
     reporter.prints("started");
 
+    let refusal = |command: &str| run(&owner, command).unwrap_err();
+    let (logs, backup) =
+        (format!("logs {}", reporter.id()), format!("history backup {}/{}", env!("CARGO_TARGET_TMPDIR"), owner.name));
+    assert!(refusal(&logs).contains("only they and administrators"), "{}", refusal(&logs));
+    assert!(refusal(&backup).contains("only an administrator may back up"), "{}", refusal(&backup));
     a_token_speaks_only_for_its_pod(&reporter, id, &private_uid);
     assert!(!json!(Server::entries(&owner)).to_string().contains("made-up"));
 

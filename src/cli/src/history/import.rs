@@ -51,7 +51,7 @@ pub async fn run(Arguments { file, time_zone, dry_run }: Arguments) -> Result<()
     let mut import = Import::default();
     if !dry_run {
         let queue = Queue::connect().await?;
-        import.users = Some(Users::read(&queue).await?);
+        import.users = Some(Users::read(&queue).await.context("cannot list the users, as an administrator can")?);
         import.queue = Some(queue);
     }
     let outcome = import.all(BufReader::new(DecodeReaderBytes::new(source)), Reader::new(zone.clone())).await;
@@ -183,7 +183,7 @@ impl Import {
         let mut lines =
             vec![format!("{verb} {attempts} attempts and {steps} steps of {users} users: {hours:.2} core-hours.")];
         if let count @ 1.. = self.stored.saturating_sub(self.new) {
-            lines.push(format!("{count} of these attempts were in the history already, and stay as they were."));
+            lines.push(format!("{count} of these attempts were in the history already."));
         }
         if let Some((first, last)) = self.ends {
             let [first, last] = [first, last].map(|end| end.to_zoned(zone.clone()).strftime("%F %T %:z").to_string());

@@ -75,6 +75,10 @@ impl JobArgument {
         self.job.split('_').next()?.parse().ok()
     }
 
+    pub fn index(&self) -> Option<u32> {
+        self.job.split_once('_')?.1.parse().ok()
+    }
+
     /// Looks in one namespace only.
     pub async fn find(&self, client: &Client) -> anyhow::Result<Option<HpcJob>> {
         let jobs = Api::namespaced(client.clone(), self.namespace(client));

@@ -50,6 +50,9 @@ async fn send(
     };
     tokens::with_token(&queue.client, &queue.installed_in, ask).await.map(Box::pin).map_err(|error| match error {
         kube::Error::Api(status) if status.code == 404 && status.details.is_none() => NoAnswer::NotFound,
+        kube::Error::Api(status) if status.code == 403 && (method == Method::POST || path == "backup") => {
+            NoAnswer::NotAdministrator
+        }
         // A chart without the server grants no right to its Service.
         kube::Error::Api(status) if [403, 404].contains(&status.code) && status.message.starts_with("services") => {
             NoAnswer::NotInstalled

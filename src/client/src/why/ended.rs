@@ -29,8 +29,7 @@ pub struct Past {
 impl Past {
     /// `id` is the job's, if that is known.
     pub async fn find(queue: &Queue, job: &JobArgument, id: Option<u64>) -> Result<Option<Self>, NoAnswer> {
-        let (name, index) =
-            job.job.split_once('_').map_or((job.job.as_str(), None), |(name, it)| (name, it.parse().ok()));
+        let (name, index) = (job.job.split('_').next().unwrap_or_default(), job.index());
         let found = match id {
             Some(id) => past::by_id(queue, &JobName { id, indexes: index.map(|it| [it].into()) }, None).await,
             None => past::by_name(queue, name, index, job.namespace(&queue.client)).await,

@@ -10,7 +10,8 @@ use crate::records::{Job, Part};
 /// An attempt that has ended, or tasks that ended with none.
 ///
 /// Each [`Key`] is stored once, and the first entry to have it stays. So an entry of several tasks is stored only for
-/// those that have none of that attempt yet. The one exception: an attempt replaces a summary of just its task.
+/// those that have none of that attempt yet. But an attempt replaces a summary of just its task, and an imported
+/// one replaces itself if it now has more steps.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

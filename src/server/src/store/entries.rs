@@ -28,8 +28,12 @@ struct Taken {
 /// The entry of a single task.
 #[derive(Clone, Copy)]
 enum Holder {
-    Attempt,
-    /// By its row's number.
+    NewAttempt,
+    /// By its row's number, as is the next.
+    StoredAttempt {
+        number: i64,
+        steps: usize,
+    },
     StoredSummary(i64),
     /// By its place among the batch's new entries.
     NewSummary(usize),
@@ -97,27 +101,33 @@ async fn find_taken(connection: &mut AnyConnection, candidates: &[Candidate]) ->
     }
     let row =
         |(job, rest): (Digest, [u32; 4])| [job.into()].into_iter().chain(rest.map(|it| i64::from(it).into())).collect();
-    let select = ") SELECT e.job, e.attempt, e.task_index, e.number, e.is_summary, e.group_indexes
+    let select = ") SELECT e.job, e.attempt, e.task_index, e.number, e.is_summary, e.group_indexes,
+        (SELECT COUNT(*) FROM steps s WHERE s.job = e.job AND s.task_index = e.task_index AND s.attempt = e.attempt)
         FROM wanted w CROSS JOIN entries e WHERE e.job = w.job AND e.is_group = w.is_group AND e.attempt = w.attempt
         AND e.task_index BETWEEN w.low AND w.high";
     let mut taken = HashMap::<_, Taken>::new();
     let rows = ranges.into_iter().map(row).collect();
     for statement in with_rows("WITH wanted (job, is_group, attempt, low, high) AS (", rows, select) {
-        let take = |(job, attempt, index, number, is_summary, group): (Digest, i64, i64, i64, i64, String)| {
-            let taken = taken.entry((job, attempt)).or_default();
-            if group.is_empty() {
-                let holder = if is_summary == 1 { Holder::StoredSummary(number) } else { Holder::Attempt };
-                taken.alone.insert(index as u32, holder);
-            } else {
-                taken.in_groups |= parse_indexes(&group).unwrap_or_default();
-            }
-        };
+        let take =
+            |(job, attempt, index, number, is_summary, group, steps): (Digest, i64, i64, i64, i64, String, i64)| {
+                let taken = taken.entry((job, attempt)).or_default();
+                if group.is_empty() {
+                    let holder = if is_summary == 1 {
+                        Holder::StoredSummary(number)
+                    } else {
+                        Holder::StoredAttempt { number, steps: steps as usize }
+                    };
+                    taken.alone.insert(index as u32, holder);
+                } else {
+                    taken.in_groups |= parse_indexes(&group).unwrap_or_default();
+                }
+            };
         statement.each(connection, take).await?;
     }
     Ok(taken)
 }
 
-/// The entries to add, and the numbers of the stored summaries that they replace.
+/// The entries to add, and the numbers of the stored ones that they replace.
 fn choose(candidates: Vec<Candidate>, mut taken: HashMap<(Digest, i64), Taken>) -> (Vec<Candidate>, Vec<i64>) {
     let (mut new, mut replaced) = (Vec::<Candidate>::new(), Vec::new());
     for mut candidate in candidates {
@@ -129,9 +139,16 @@ fn choose(candidates: Vec<Candidate>, mut taken: HashMap<(Digest, i64), Taken>) 
                     replaced.push(number);
                     taken.alone.remove(&first);
                 }
+                // The file that it first came from was cut off among its steps, or had none.
+                Some(Holder::StoredAttempt { number, steps })
+                    if candidate.entry.imported && candidate.entry.steps.len() > steps =>
+                {
+                    replaced.push(number);
+                    taken.alone.remove(&first);
+                }
                 Some(Holder::NewSummary(place)) => {
                     new[place] = candidate;
-                    taken.alone.insert(first, Holder::Attempt);
+                    taken.alone.insert(first, Holder::NewAttempt);
                     continue;
                 }
                 _ => {}
@@ -143,9 +160,10 @@ fn choose(candidates: Vec<Candidate>, mut taken: HashMap<(Digest, i64), Taken>) 
         if left.len() > 1 {
             taken.in_groups |= &left;
         } else {
-            taken
-                .alone
-                .insert(first, if candidate.entry.summary { Holder::NewSummary(new.len()) } else { Holder::Attempt });
+            taken.alone.insert(
+                first,
+                if candidate.entry.summary { Holder::NewSummary(new.len()) } else { Holder::NewAttempt },
+            );
         }
         if left.len() < candidate.tasks.len() {
             tasks::narrow(&mut candidate.entry, &left);

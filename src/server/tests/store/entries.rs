@@ -1,7 +1,9 @@
 //! Storing each attempt once, finding it again, and the rest of a batch.
 
 use futures::TryStreamExt;
-use hpcq_protocol::history::{Change, Entry, Item, NodeEvent, NodeStanding, Query, Site, Submission, Viewer};
+use hpcq_protocol::history::{
+    Change, Entry, Item, NodeEvent, NodeStanding, Query, Site, Step, StepId, Submission, Viewer,
+};
 use hpcq_protocol::payload::Kind;
 use hpcq_server::store::{self, SiteCache};
 use hpcq_server::{Database, Error};
@@ -14,6 +16,7 @@ crate::on_both!(
     an_entry_comes_back_as_it_was_and_the_first_of_its_key_stays,
     a_group_is_stored_only_for_the_tasks_that_have_no_entry,
     an_attempt_replaces_a_summary_of_just_its_task,
+    an_imported_attempt_is_replaced_only_by_itself_with_more_steps,
     an_id_finds_a_job_or_one_task_even_within_a_group,
     filters_narrow_the_answer_whatever_the_time_that_a_job_waited,
     an_answer_of_many_pages_is_whole_and_in_order,
@@ -58,6 +61,23 @@ async fn an_attempt_replaces_a_summary_of_just_its_task(database: Database) {
     assert_eq!(tasks(&database, &[]).await, ["101 11 Completed", "102 12 Completed"]);
     let days = usage(&database, 0, 9 * DAY, &[hpcq_protocol::history::Dimension::Day]).await;
     assert_eq!(Vec::from_iter(days.iter().map(|day| (day.attempts, day.cpu_seconds))), [(2, 40)]);
+}
+
+async fn an_imported_attempt_is_replaced_only_by_itself_with_more_steps(database: Database) {
+    let with_steps = |count: u32| {
+        let step = |number| Step { id: StepId::Number(number), ..Step::default() };
+        Entry { imported: true, steps: (0..count).map(step).collect(), ..job(1, "ann", 0, 10) }
+    };
+
+    let mut new = Vec::new();
+    for count in [1, 3, 3, 2] {
+        new.push(add(&database, [with_steps(count)]).await);
+    }
+
+    assert_eq!(new, [1, 1, 0, 0]);
+    let found = find(&database, Query { steps: true, ..Query::default() }).await;
+    assert_eq!(Vec::from_iter(found.iter().map(|entry| entry.steps.len())), [3]);
+    assert_eq!(usage(&database, 0, DAY, &[]).await[0].charge, 40_000);
 }
 
 async fn an_id_finds_a_job_or_one_task_even_within_a_group(database: Database) {

@@ -27,6 +27,8 @@ pub enum NoAnswer {
     NotInstalled,
     #[error("the history has no such thing, or you may not see it")]
     NotFound,
+    #[error("only an administrator may back up the history, or add to it")]
+    NotAdministrator,
     #[error("the history server did not answer: {0}")]
     Failed(String),
 }
@@ -42,6 +44,7 @@ impl From<NoAnswer> for Error {
         let advice = match cause {
             NoAnswer::NotInstalled => "an administrator can turn it on with the chart's value server.enabled",
             NoAnswer::NotFound => "check the id with sacct",
+            NoAnswer::NotAdministrator => "ask one",
             NoAnswer::Failed(_) => "try again later; jobs that end meanwhile are still recorded",
         };
         Self::new(format!("error: {cause}"), advice)

@@ -127,6 +127,7 @@ fn an_error_names_the_line_and_the_cause() {
         (&file("UID", &["7"]).replace("2026-05-01T11:00:00", "05/01 11:00"), "line 2: Start cannot be"),
         (&file("UID", &["7"]).replace('\n', "\r"), "line 1: its lines end with a carriage return alone"),
         (&file("JobName|UID", &["a|x", "b|y"]), "line 2: UID cannot be \"x\""),
+        (file("AllocTRES", &["billing=128"]).trim_end_matches("28\n"), "line 2: it has no line ending"),
         (&cut_off, "line 2: it has 8 fields, and the header has 9"),
     ] {
         assert!(error(text).starts_with(expected), "{}", error(text));

@@ -197,6 +197,25 @@ fn a_state_alone_means_now_and_an_end_state_alone_means_today() {
 }
 
 #[test]
+fn a_job_that_is_starting_was_not_running_in_the_past() {
+    let records = json!([with(job(9, None), json!({"parts": [{"state": "CONFIGURING", "attempt": 1}]}))]);
+    let cluster = Cluster { entries: Vec::new(), records: serde_json::from_value(records).unwrap(), ..cluster() };
+
+    assert_eq!(cluster.sacct("-X -o JobID -s R"), ["9"]);
+    assert!(cluster.sacct("-X -o JobID -s R -S 10:00 -E 11:00").is_empty());
+}
+
+#[test]
+fn the_batch_step_leaves_out_its_jobs_suspensions() {
+    let run = ran("COMPLETED", "09:00", Some("10:00"));
+    let steps = json!({"steps": [with(run.clone(), json!({"id": "batch"}))]});
+    let entries = vec![entry(job(9, None), with(run, json!({"suspendedSeconds": 1200})), steps)];
+    let cluster = Cluster { entries, records: Vec::new(), ..cluster() };
+
+    assert_eq!(cluster.sacct("-j 9 -o JobID,Elapsed,Suspended"), ["9|00:40:00|00:20:00", "9.batch|00:40:00|00:20:00"]);
+}
+
+#[test]
 fn a_requeued_job_waits_although_the_queue_still_shows_it_running() {
     let mut cluster = cluster();
     let failed = ran("NODE_FAIL", "11:00", Some("12:00"));

@@ -174,7 +174,11 @@ impl Reader {
         if let Some(cause @ NoAnswer::Failed(_)) = no_answer.filter(|_| *has_ended && sources.is_empty()) {
             bail!("{title} has no pod left, and {cause}");
         }
-        let hint = if *has_ended { "; it never ran, or its output is no longer kept" } else { " yet; -f waits for it" };
+        let hint = if *has_ended {
+            "; it never ran on this cluster, or its output is no longer kept"
+        } else {
+            " yet; -f waits for it"
+        };
         ensure!(!self.cursors.is_empty(), "{title} is {state}, and has no output{hint}");
         Ok(())
     }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
+use hpcq_api::HpcJob;
 use hpcq_protocol::history::Entry;
 use hpcq_slurm::query::{JobName, NoAnswer, Source, past};
 use hpcq_types::hostlist;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 
 use crate::queue::client::Queue;
 use crate::queue::pods::{Place, Task, attempt_and_rank, container_state};
@@ -68,7 +70,7 @@ impl Target {
             entries.into_iter().max_by_key(|entry| entry.attempt).with_context(|| place.not_found(&queue.client))?;
         let (id, key, owner) = (last.job.id, last.key(), &last.job.user.namespace);
         let may_read = last.job.private.is_some() || owner == queue.client.default_namespace();
-        ensure!(may_read, "job {id} belongs to {owner}, and only they and administrators may read its output");
+        ensure!(may_read, not_theirs(id, owner));
         let is_tasks_id = wanted.parse().is_ok_and(|own: u64| own != id);
         let title = match (&last.job.array, index) {
             (Some(_), None) if !is_tasks_id => bail!("job {id} is an array; name one of its tasks, as {id}_INDEX"),
@@ -139,5 +141,11 @@ async fn in_the_queue(queue: &Queue, place: &Place) -> anyhow::Result<Option<Tas
     let Some(record) = records.into_iter().find(|record| record.job.id == id) else { return Ok(None) };
     let mut theirs = place.clone();
     let owner = theirs.namespace.insert(record.job.user.namespace).clone();
+    let object = Api::<HpcJob>::namespaced(queue.client.clone(), &owner).get_metadata(&record.job.object_name).await;
+    ensure!(!matches!(object, Err(kube::Error::Api(status)) if status.code == 403), not_theirs(id, &owner));
     theirs.find_in(&queue.client).await.with_context(|| format!("job {id} belongs to {owner}"))
+}
+
+fn not_theirs(id: u64, owner: &str) -> String {
+    format!("job {id} belongs to {owner}, and only they and administrators may read its output")
 }

@@ -39,6 +39,8 @@ pub struct Skipped {
 pub struct Reader {
     header: Option<Header>,
     lines: u64,
+    /// Whether the latest line lacks its ending, which sacct always prints.
+    is_cut: bool,
     /// The latest record, which the next line may continue, and the number of its first line.
     record: Option<(String, u64)>,
     jobs: Jobs,
@@ -58,12 +60,13 @@ impl Reader {
     /// `zone` is that in which sacct ran.
     pub fn new(zone: TimeZone) -> Self {
         let jobs = Jobs { zone, latest: Default::default(), starts: HashMap::new(), skipped: Skipped::default() };
-        Self { header: None, lines: 0, record: None, jobs }
+        Self { header: None, lines: 0, is_cut: false, record: None, jobs }
     }
 
-    /// Takes the next line, with or without its ending. An entry is returned once it can have no more steps.
+    /// Takes the next line, with its ending. An entry is returned once it can have no more steps.
     pub fn read(&mut self, line: &str) -> Result<Option<Entry>, Error> {
         self.lines += 1;
+        self.is_cut = !line.ends_with('\n') && !line.trim().is_empty();
         let line = line.trim_end_matches(['\n', '\r']).trim_start_matches('\u{feff}');
         let (number, is_blank) = (self.lines, line.trim().is_empty());
         let here = |cause| Error { line: number, cause };
@@ -100,6 +103,11 @@ impl Reader {
     pub fn finish(mut self) -> Result<(Vec<Entry>, Skipped), Error> {
         if self.header.is_none() {
             return Err(Error { line: 1, cause: format!("the file is empty; make it with: {COMMAND}") });
+        }
+        if self.is_cut {
+            let cause =
+                "it has no line ending, so the file may be cut short; copy it again, or end the line if it is whole";
+            return Err(Error { line: self.lines, cause: cause.into() });
         }
         let entries = self.take_record()?.into_iter().chain(self.jobs.latest.1.take()).collect();
         Ok((entries, self.jobs.skipped))

@@ -106,8 +106,13 @@ impl Line {
             (_, Some(signal)) => Some((0, signal)),
             _ => step.exit_code.map(|code| (code, 0)).or((!state.is_finished()).then_some((0, 0))),
         };
+        // Only totals are kept, so only a step that spans the attempt is known to share its suspensions.
+        let suspended = (step.id == StepId::Batch).then_some((part.suspended_seconds, part.suspended_since));
+        let (suspended_seconds, suspended_since) = suspended.unwrap_or_default();
         let own = Part {
             state,
+            suspended_seconds,
+            suspended_since,
             start: Some(step.start),
             end: step.end.or(part.end.filter(|_| part.state.is_finished())),
             node_list: Some(step.node_list.clone()).filter(|nodes| !nodes.is_empty()),

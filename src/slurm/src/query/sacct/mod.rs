@@ -149,6 +149,8 @@ async fn print_scripts<Queue: Source + HistorySource>(
     for (name, job) in jobs {
         if uid.replace(&job.object_uid) != Some(&job.object_uid) {
             let found = match queue.history_bytes(&format!("scripts/{}/{}", job.id, job.object_uid)).await {
+                // The script of srun and salloc is not their user's.
+                _ if !job.batch => None,
                 Ok(found) => Some(found).filter(|found| !found.is_empty()),
                 Err(cause) => match queue.script(job).await? {
                     None if matches!(cause, NoAnswer::Failed(_)) => return Err(Error::from(cause).into()),

@@ -73,7 +73,7 @@ impl Period {
                 let left = start.or(end).or((line.state() != "PENDING").then_some(Timestamp::MIN));
                 line.eligible.is_some_and(is_by_until) && self.since.zip(left).is_none_or(|(since, left)| since < left)
             }
-            "RUNNING" => start.map_or(line.state() == "RUNNING", is_by_until) && lasts_to_since,
+            "RUNNING" => start.map_or(line.state() == "RUNNING" && self.now <= until, is_by_until) && lasts_to_since,
             "CONFIGURING" | "SUSPENDED" | "COMPLETING" => row.part.state.names()[0] == *wanted,
             wanted => line.state() == wanted && lasts_to_since && end.is_none_or(is_by_until),
         };
