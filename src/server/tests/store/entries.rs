@@ -77,7 +77,7 @@ async fn an_imported_attempt_is_replaced_only_by_itself_with_more_steps(database
     assert_eq!(new, [1, 1, 0, 0]);
     let found = find(&database, Query { steps: true, ..Query::default() }).await;
     assert_eq!(Vec::from_iter(found.iter().map(|entry| entry.steps.len())), [3]);
-    assert_eq!(usage(&database, 0, DAY, &[]).await[0].charge, 40_000);
+    assert_eq!(usage(&database, 0, DAY, &[]).await[0].charge, 20_000);
 }
 
 async fn an_id_finds_a_job_or_one_task_even_within_a_group(database: Database) {
