@@ -248,6 +248,8 @@ impl Validate for Partition {
             pod_resources: section("pods", &spec.pods, PodExtras::read)?,
             // It is the RuntimeClass's, which the controller looks up.
             overhead: types::Overhead::default(),
+            prolog: spec.prolog.as_ref().map(NodeHook::limit).unwrap_or_default(),
+            epilog: spec.epilog.as_ref().map(NodeHook::limit).unwrap_or_default(),
         })
     }
 }

@@ -48,6 +48,10 @@ pub struct Partition {
     /// Extended resources that each of its pods requests.
     pub pod_resources: BTreeMap<Name, u32>,
     pub overhead: Overhead,
+    /// The time limit of its prolog, or zero if it has none. A job holds its nodes while that runs.
+    pub prolog: Seconds,
+    /// The same for its epilog.
+    pub epilog: Seconds,
 }
 
 impl Partition {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use hpcq_types::{Attempt, AttemptId, Instant, Name, Phase, Seconds};
 
-use super::space::{Space, expected_end};
+use super::ends::{end_under_plan, expected_end};
+use super::space::Space;
 use super::suspension::suspended_ends;
 use super::{Claim, Findings, Rule};
 use crate::model::{Plan, Snapshot};
@@ -40,10 +41,7 @@ impl<'a> LicenseHolds<'a> {
         for attempt in snapshot.attempts.values().filter(|it| it.phase != Phase::Ended && !it.shares.is_empty()) {
             for (name, &count) in attempt.terms.licenses.iter().filter(|(_, count)| **count > 0) {
                 let Some(holds) = holds.get_mut(name) else { continue };
-                let evicted =
-                    graces.get(&attempt.id).map(|grace| (*grace + snapshot.settings.kill_grace).max(Seconds(1)));
-                let end = expected_end(snapshot, attempt);
-                let until = evicted.map_or(end, |span| end.min(snapshot.now + span));
+                let until = end_under_plan(snapshot, attempt, graces.get(&attempt.id));
                 let until = suspended.get(&attempt.id).copied().unwrap_or(until);
                 holds.push(Hold { count, from: snapshot.now, until, claim: None, attempt: Some(attempt.id) });
             }

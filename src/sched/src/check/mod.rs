@@ -6,6 +6,7 @@
 
 mod budgets;
 mod claim;
+mod ends;
 mod layout;
 mod licenses;
 mod limits;
@@ -70,7 +71,8 @@ fn claims<'a>(snapshot: &'a Snapshot, plan: &'a Plan, found: &mut Findings) -> V
             continue;
         };
         let from = booked.unwrap_or(snapshot.now);
-        let until = from + (terms.time_limit + snapshot.settings.kill_grace).max(Seconds(1));
+        let span = partition.prolog + terms.time_limit + snapshot.settings.kill_grace + partition.epilog;
+        let until = from + span.max(Seconds(1));
         let qos = terms.qos.as_ref().and_then(|name| snapshot.qoses.get(name));
         claims.push(Claim { task, job, partition, qos, terms, shares, is_start: booked.is_none(), from, until });
     }

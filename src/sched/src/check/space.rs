@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hpcq_types::{Attempt, AttemptId, IndexSet, Instant, Name, Phase, Seconds, Share, TaskId};
 use itertools::Itertools;
 
+use super::ends::{end_under_plan, expected_end};
 use super::layout::needs_more_than_ids;
 use super::resource::{Resource, amounts};
 use super::suspension::{frees_cores, suspended_ends};
@@ -99,9 +100,7 @@ impl<'a> Space<'a> {
                 }
                 continue;
             }
-            let evicted = graces.get(&attempt.id).map(|grace| (*grace + snapshot.settings.kill_grace).max(Seconds(1)));
-            let end = expected_end(snapshot, attempt);
-            let until = evicted.map_or(end, |span| end.min(snapshot.now + span));
+            let until = end_under_plan(snapshot, attempt, graces.get(&attempt.id));
             for share in &attempt.shares {
                 if let Some(holds) = holds.get_mut(&share.node) {
                     holds.push(Hold {
@@ -118,6 +117,7 @@ impl<'a> Space<'a> {
             Phase::Stopping { preemptor, .. } => preemptor,
             _ => attempt.suspension?.preemptor,
         });
+        let earlier = earlier.chain(snapshot.bookings.values().filter(|it| it.victim.is_some()).map(|it| it.task));
         Self { snapshot, holds, preemptors: plan.preemptions.iter().map(|it| it.preemptor).chain(earlier).collect() }
     }
 
@@ -194,18 +194,6 @@ fn suspended_holds<'a>(
         attempt.suspension.is_none_or(|it| it.since.is_none()).then(|| hold(Part::Cores, now, now + Seconds(1)));
     let resumed = resumes.map(|at| hold(Part::Cores, at, until));
     [Some(hold(Part::Rest, now, until)), freezing, resumed].into_iter().flatten().collect()
-}
-
-pub(super) fn expected_end(snapshot: &Snapshot, attempt: &Attempt) -> Instant {
-    let (now, settings) = (snapshot.now, &snapshot.settings);
-    let end = match attempt.phase {
-        Phase::Active => {
-            attempt.started.unwrap_or(now) + attempt.suspended_for + attempt.terms.time_limit + settings.kill_grace
-        }
-        Phase::Stopping { gone_by, .. } => gone_by,
-        Phase::Ended => return Instant::NEVER,
-    };
-    if now >= end + settings.stuck_after { Instant::NEVER } else { end.max(now + Seconds(1)) }
 }
 
 /// Each time at which a hold begins and more of something is held than the node has.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hpcq_types::{Attempt, AttemptId, Instant, Phase, Seconds, Share};
 
+use super::ends::margin;
 use super::{Findings, Rule, Verdict, require};
 use crate::model::{Plan, Snapshot};
 
@@ -21,7 +22,7 @@ pub(super) fn suspended_ends(snapshot: &Snapshot, plan: &Plan) -> BTreeMap<Attem
         let frozen = attempt.suspension.and_then(|it| it.since).unwrap_or(now);
         let left = (attempt.started.unwrap_or(now) + attempt.suspended_for + limit - frozen).min(limit);
         let resumes = plan.resumptions.get(&attempt.id);
-        resumes.map_or(Instant::NEVER, |at| *at + (left + snapshot.settings.kill_grace).max(Seconds(1)))
+        resumes.map_or(Instant::NEVER, |at| *at + (left + margin(snapshot, attempt)).max(Seconds(1)))
     };
     let suspended = snapshot.attempts.values().filter(|it| it.suspension.is_some() || victims.contains(&it.id));
     suspended.map(|attempt| (attempt.id, end(attempt))).collect()

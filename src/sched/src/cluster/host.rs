@@ -45,6 +45,8 @@ pub struct Holder<'a> {
     /// `None` if it holds none.
     pub licenses: Option<&'a Licenses>,
     pub attempt: Option<&'a Attempt>,
+    /// The attempt's [`hook_time_left`].
+    pub hook_time: Seconds,
     /// It is already stopping or about to end, so preempting it gains nothing.
     pub leaving: bool,
     pub preemptor: Option<TaskId>,
@@ -77,13 +79,19 @@ pub struct Holding {
     pub predicted: Option<Want>,
 }
 
+/// The longest that its epilog takes, and its prolog too if its tasks have not started.
+pub fn hook_time_left(attempt: &Attempt, snapshot: &Snapshot) -> Seconds {
+    let Some(partition) = snapshot.partitions.get(&attempt.terms.partition) else { return Seconds(0) };
+    if attempt.started.is_some() { partition.epilog } else { partition.prolog + partition.epilog }
+}
+
 /// When an attempt should be gone, or `None` if nobody knows.
 pub fn due(attempt: &Attempt, snapshot: &Snapshot) -> Option<Instant> {
     match attempt.phase {
         Phase::Active if attempt.suspension.is_some() => None,
         Phase::Active => {
             let started = attempt.started.unwrap_or(snapshot.now) + attempt.suspended_for;
-            Some(started + attempt.terms.time_limit + snapshot.settings.kill_grace)
+            Some(started + attempt.terms.time_limit + snapshot.settings.kill_grace + hook_time_left(attempt, snapshot))
         }
         Phase::Stopping { gone_by, .. } => Some(gone_by),
         Phase::Ended => None,

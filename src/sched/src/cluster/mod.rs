@@ -19,7 +19,7 @@ mod timeline;
 mod view;
 
 pub use hardware::{Hardware, Member, PartitionSize, Room, outage, partition_size, untolerated};
-pub use host::{Holder, Host, HostId, Part, due, planned_end, preemptibility, time_left};
+pub use host::{Holder, Host, HostId, Part, due, hook_time_left, planned_end, preemptibility, time_left};
 pub use ids::IdView;
 pub use licenses::compete;
 pub use node_filter::NodeCriteria;

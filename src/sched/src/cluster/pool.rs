@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use hpcq_kubelet::indexes;
-use hpcq_types::{HostList, Name, Partition, Reservation, Seconds};
+use hpcq_types::{HostList, Instant, Name, Partition, Reservation, Seconds};
 use itertools::Itertools;
 
 use super::extras::Extras;
@@ -51,6 +51,16 @@ pub struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
+    /// The longest that a job with this time limit takes, from the start of its prolog to the end of its epilog.
+    pub fn with_hooks(&self, time_limit: Seconds) -> Seconds {
+        self.partition.prolog + time_limit + self.partition.epilog
+    }
+
+    /// What a job with this time limit occupies if it starts at `start`.
+    pub fn window(&self, cluster: &Cluster, start: Instant, time_limit: Seconds) -> Window {
+        cluster.window(start, self.with_hooks(time_limit))
+    }
+
     /// The reservations that keep this pool's jobs off a node.
     pub fn foreign_reservations<'h, 'r>(&self, host: &'h Host<'r>) -> impl Iterator<Item = &'h Reserved<'r>> + Clone {
         let all = host.reservations.iter().map(|held| &**held);

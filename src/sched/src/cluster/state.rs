@@ -12,8 +12,8 @@ use hpcq_types::{
 use super::host::Holding;
 use super::licenses::LicenseUse;
 use super::{
-    Holder, HolderId, Host, HostId, Load, Part, Reserved, ResourceId, Timeline, Window, covers, due, network,
-    planned_end, preemptibility, time_left,
+    Holder, HolderId, Host, HostId, Load, Part, Reserved, ResourceId, Timeline, Window, covers, due, hook_time_left,
+    network, planned_end, preemptibility, time_left,
 };
 use crate::assign::{Assignment, Machines, Want, cpu_set};
 use crate::model::{Node, Snapshot};
@@ -70,7 +70,7 @@ impl<'a> Cluster<'a> {
             network: OnceCell::new(),
         };
         for attempt in snapshot.attempts.values() {
-            let end = planned_end(attempt, snapshot);
+            let (end, hook_time) = (planned_end(attempt, snapshot), hook_time_left(attempt, snapshot));
             let (settled, preemptor) = match attempt.phase {
                 Phase::Stopping { preemptor, .. } => (true, preemptor),
                 _ => (attempt.started.is_some(), None),
@@ -83,7 +83,9 @@ impl<'a> Cluster<'a> {
                 gpu_resource: &attempt.gpu_resource,
                 licenses: attempt.licenses_held(),
                 attempt: Some(attempt),
-                leaving: end != Instant::NEVER && (attempt.phase != Phase::Active || end <= now + settings.kill_grace),
+                hook_time,
+                leaving: end != Instant::NEVER
+                    && (attempt.phase != Phase::Active || end <= now + settings.kill_grace + hook_time),
                 preemptor,
                 is_placeholder: false,
                 part: Part::Whole,
@@ -103,7 +105,7 @@ impl<'a> Cluster<'a> {
         let (mut rest, mut cores) = (Holder { part: Part::Rest, ..whole }, Some(whole));
         if let Some(Suspension { since, preemptor, is_kept }) = attempt.suspension {
             if !is_kept {
-                rest.window = self.window(self.now, time_left(attempt, self.now));
+                rest.window = self.window(self.now, time_left(attempt, self.now) + whole.hook_time);
             }
             let window = Window { start: self.now, end: self.now + Seconds(1) };
             cores = since.is_none().then_some(Holder { window, leaving: true, preemptor, ..whole });
@@ -126,9 +128,9 @@ impl<'a> Cluster<'a> {
         (0..).zip(&self.holders)
     }
 
-    /// What a job with this time limit occupies if it starts at `start`.
-    pub fn window(&self, start: Instant, time_limit: Seconds) -> Window {
-        Window { start, end: start + (time_limit + self.kill_grace).max(Seconds(1)) }
+    /// What work that takes at most `span` occupies if it starts at `start`, with the time to kill it.
+    pub fn window(&self, start: Instant, span: Seconds) -> Window {
+        Window { start, end: start + (span + self.kill_grace).max(Seconds(1)) }
     }
 
     /// The id that stands for a counted resource in this cycle.

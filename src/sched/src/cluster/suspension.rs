@@ -17,7 +17,7 @@ pub fn hold_for_resumption(cluster: &mut Cluster, rest: HolderId, preemptor: Opt
         cluster.move_end(rest, at);
         return None;
     }
-    let window = cluster.window(at, time_left(attempt, cluster.now));
+    let window = cluster.window(at, time_left(attempt, cluster.now) + holder.hook_time);
     cluster.move_end(rest, window.end);
     let cores =
         Holder { window, part: Part::Cores { rest }, preemptor, has_fixed_end: false, licenses: None, ..holder };
@@ -29,7 +29,8 @@ pub fn hold_for_resumption(cluster: &mut Cluster, rest: HolderId, preemptor: Opt
 fn last_use(cluster: &Cluster, attempt: &Attempt, share: &Share) -> Option<Instant> {
     let (host, own) = (&cluster.hosts[cluster.host_named(&share.node)?], cpu_set(&share.layout.as_ref()?.cpus));
     let by_id = host.holdings.iter().filter(|other| other.ids.cpus.overlap(&own) > 0).map(|other| other.window.end);
-    let clashes = |load: Load| load.floating > 0 || load.exclusive > 0 || attempt.terms.exclusive && load.cpus > 0;
+    let shares_cpus = |load: Load| load.floating > 0 || load.cpu_parts > 0;
+    let clashes = |load: Load| shares_cpus(load) || load.exclusive > 0 || attempt.terms.exclusive && load.cpus > 0;
     by_id.max().max(host.timeline.last_release(clashes))
 }
 

@@ -60,6 +60,8 @@ pub struct Booking {
     pub start: Instant,
     pub terms: Terms,
     pub shares: Vec<Share>,
+    /// The job that it has preempted, if any. The next plan then serves it first, though that job may have gone.
+    pub victim: Option<JobId>,
 }
 
 impl Booking {

@@ -28,7 +28,8 @@ pub struct Snapshot {
     /// Finished jobs too, as long as a dependency could name them.
     pub jobs: BTreeMap<JobId, Arc<Job>>,
     pub attempts: BTreeMap<AttemptId, Attempt>,
-    /// The last plan's bookings. They only break ties between nodes, so losing them does no harm.
+    /// The last plan's bookings. They break ties between nodes and keep a preemptor's place, so losing them costs at
+    /// most one more preemption.
     pub bookings: BTreeMap<TaskId, Booking>,
 }
 

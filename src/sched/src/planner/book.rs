@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hpcq_types::{Instant, Job, Reservation};
+use hpcq_types::{Instant, Job, Reservation, Seconds};
 
 use super::cycle::{Cycle, too_short};
 use super::fit::{fit, prefer_previous_nodes};
@@ -40,7 +40,7 @@ impl Sweep<'_, '_> {
             return;
         }
         let (cluster, shape) = (&self.cycle.cluster, &self.choice.shape);
-        let window = cluster.window(at, self.choice.time_limit);
+        let window = shape.pool.window(cluster, at, self.choice.time_limit);
         let old = self.offers[member];
         let new = shape.offer(&shape.pool.ready[member], View::new(cluster, window)).map(|mut new| {
             let unchanged = old.filter(|old| old.portion == new.portion);
@@ -70,7 +70,7 @@ impl Sweep<'_, '_> {
             }
         }
         let mut offers: Vec<_> = self.offers.iter().flatten().copied().collect();
-        let view = self.cycle.view(self.cycle.cluster.window(at, self.choice.time_limit));
+        let view = self.cycle.view(shape.pool.window(&self.cycle.cluster, at, self.choice.time_limit));
         prefer_previous_nodes(&mut offers, view);
         fit(self.cycle, self.choice, &mut offers, view, self.choice.time_limit)
     }
@@ -98,7 +98,7 @@ pub fn find_slot<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, latest: Instant) ->
             continue;
         }
         together.iter().for_each(|(_, member, _)| sweep.look(*member, start));
-        let window = cycle.cluster.window(start, choice.time_limit);
+        let window = pool.window(&cycle.cluster, start, choice.time_limit);
         if shortages.iter().any(|shortage| shortage.window.meets(window)) {
             continue;
         }
@@ -134,7 +134,9 @@ pub fn slot_reason<'a>(cycle: &Cycle<'a>, job: &Job, choice: &Choice<'a>, slot: 
         Cause::Release(holder) => {
             let holder = cycle.cluster.holder(holder);
             let at = holder.has_fixed_end.then_some(slot.start);
-            let release = Some(Release { job: holder.job, own: holder.job == job.id, at });
+            let partition = holder.attempt.and_then(|attempt| cycle.snapshot.partitions.get(&attempt.terms.partition));
+            let has_epilog = partition.is_some_and(|partition| partition.epilog > Seconds(0));
+            let release = Some(Release { job: holder.job, own: holder.job == job.id, has_epilog, at });
             match first && holder.window.start == cycle.cluster.now {
                 true => Reason::Resources { need, release },
                 false => Reason::Priority { need, release },

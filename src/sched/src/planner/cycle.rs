@@ -72,7 +72,8 @@ impl<'a> Cycle<'a> {
 
     /// The reason to wait, if a licence keeps the job from starting now.
     pub fn lacks_license(&self, choice: &Choice) -> Option<Reason> {
-        let shortage = self.view(self.cluster.window(self.cluster.now, choice.shortest)).shortage(choice.licenses)?;
+        let window = choice.shape.pool.window(&self.cluster, self.cluster.now, choice.shortest);
+        let shortage = self.view(window).shortage(choice.licenses)?;
         Some(Reason::Licenses { name: shortage.name.clone(), asked: shortage.asked })
     }
 

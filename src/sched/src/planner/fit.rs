@@ -50,7 +50,13 @@ pub fn fit(cycle: &Cycle, choice: &Choice, offers: &mut [Offer], view: View, tim
         rank.penalty = (newly_held + types_left.iter().map(of_type).sum::<u64>(), if too_small { !size } else { size });
     }
     if !demand.widest || too_small {
-        return fit_as(&demand, offers);
+        let cheapest = fit_as(&demand, offers);
+        if too_small || demand.counts_nodes() || matches!(cheapest, Ok(_) | Err(Miss::NoRoom)) {
+            return cheapest;
+        }
+        // A limit on nodes may still allow it on the largest ones.
+        offers.iter_mut().for_each(|it| it.rank.penalty = ((!it.portion.gpus).into(), (!it.portion.tasks).into()));
+        return fit_as(&demand, offers).or(cheapest);
     }
 
     // The most nodes of its range that policy allows, by bisection.

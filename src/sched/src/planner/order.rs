@@ -67,13 +67,14 @@ fn sorted<'a>(entries: &[Entry<'a>]) -> Vec<Entry<'a>> {
     sorted
 }
 
-/// The jobs that have an attempt that is stopping, or that wait for one as its preemptor.
+/// The jobs that have an attempt that is stopping, or that have preempted and wait for their room.
 fn jobs_with_stopping_attempts(cycle: &Cycle) -> HashSet<JobId> {
     let tasks = cycle.snapshot.attempts.values().flat_map(|attempt| match attempt.phase {
         Phase::Stopping { preemptor, .. } => [Some(attempt.id.task), preemptor],
         _ => [None, attempt.suspension.and_then(|suspension| suspension.preemptor)],
     });
-    tasks.flatten().map(|task| task.job).collect()
+    let booked = cycle.snapshot.bookings.values().filter(|booking| booking.victim.is_some());
+    tasks.flatten().chain(booked.map(|booking| booking.task)).map(|task| task.job).collect()
 }
 
 /// Which pending tasks no hold, dependency, begin time or retry pause keeps back.

@@ -104,7 +104,8 @@ impl<'c, 'a> Pass<'c, 'a> {
         }
         self.count(trial.choice, &placement);
         let (booked, shares) = (self.holder(trial, &placement, start), placement.shares.clone());
-        let holder = self.add_booking(trial, booked, placement);
+        let victim = found.victims.iter().map(|victim| victim.attempt.id.task.job).min().unwrap_or(stopping);
+        let holder = self.add_booking(trial, booked, placement, Some(victim));
         let window = Window { start: self.cycle.cluster.now, end: start };
         self.cycle.cluster.hold(Holder { window, is_placeholder: true, ..booked }, &shares, &[]);
         for rest in found.victims.iter().filter_map(|victim| victim.rest) {
@@ -113,7 +114,6 @@ impl<'c, 'a> Pass<'c, 'a> {
 
         candidate.take(preemptor.index);
         candidate.preempting += 1;
-        let victim = found.victims.iter().map(|victim| victim.attempt.id.task.job).min().unwrap_or(stopping);
         candidate.waits(trial.entry.waits(Reason::Preempting { need: trial.choice.shape.need(), victim }, Some(start)));
         self.evictions.extend((!found.victims.is_empty()).then_some((holder, found)));
     }
@@ -126,7 +126,8 @@ impl<'c, 'a> Pass<'c, 'a> {
         candidate.waits(trial.entry.waits(reason, Some(slot.start)));
         let has_fixed_end = has_fixed_start(self.cycle, &slot);
         let holder = Holder { has_fixed_end, ..self.holder(trial, &slot.placement, slot.start) };
-        candidate.booking = Some(self.add_booking(trial, holder, slot.placement.into_booking(&self.cycle.cluster)));
+        let placement = slot.placement.into_booking(&self.cycle.cluster);
+        candidate.booking = Some(self.add_booking(trial, holder, placement, None));
         self.bookings_left = self.bookings_left.saturating_sub(1);
     }
 
@@ -146,7 +147,7 @@ impl<'c, 'a> Pass<'c, 'a> {
     }
 
     fn holder(&self, Trial { task, choice, .. }: Trial<'_, 'a>, placement: &Placement, start: Instant) -> Holder<'a> {
-        let window = self.cycle.cluster.window(start, placement.time_limit);
+        let window = choice.shape.pool.window(&self.cycle.cluster, start, placement.time_limit);
         let (exclusive, gpu_resource) = (choice.shape.demand.exclusive, &choice.partition.gpu_resource);
         let licenses = Some(choice.licenses).filter(|licenses| !licenses.is_empty());
         Holder { job: task.job, window, exclusive, gpu_resource, licenses, ..Holder::default() }
@@ -158,10 +159,16 @@ impl<'c, 'a> Pass<'c, 'a> {
         self.cycle.budgets.commit(choice, placement.rates.over(placement.time_limit));
     }
 
-    fn add_booking(&mut self, trial: Trial, holder: Holder<'a>, placement: Placement) -> HolderId {
+    fn add_booking(
+        &mut self,
+        trial: Trial,
+        holder: Holder<'a>,
+        placement: Placement,
+        victim: Option<JobId>,
+    ) -> HolderId {
         let id = self.cycle.cluster.hold(holder, &placement.shares, &placement.wants);
         let Start { task, terms, shares } = start_of(trial, placement, &self.cycle.budgets);
-        self.bookings.insert(id, Booking { task, start: holder.window.start, terms, shares });
+        self.bookings.insert(id, Booking { task, start: holder.window.start, terms, shares, victim });
         id
     }
 }

@@ -39,13 +39,19 @@ pub fn schedule<'a>(cycle: &mut Cycle<'a>, queue: &mut Queue<'a>) {
 }
 
 impl<'a> Pass<'_, 'a> {
-    /// Tasks whose victims are stopping go before everything else, and keep their room whatever the depths.
+    /// Tasks that have preempted go before everything else until they start, and keep their room whatever the depths.
+    /// Otherwise a victim that has gone could start there again while the task waits for other attempts to leave.
     fn serve_preemptors(&mut self, queue: &mut Queue<'a>) {
         let mut claims = BTreeMap::<JobId, BTreeMap<u32, JobId>>::new();
         for (_, victim) in self.cycle.cluster.holders() {
             let suspended_for = || victim.attempt?.suspension?.preemptor;
             if let Some(task) = victim.preemptor.filter(|_| victim.leaving).or_else(suspended_for) {
                 claims.entry(task.job).or_default().entry(task.index).or_insert(victim.job);
+            }
+        }
+        for Booking { task, victim, .. } in self.cycle.snapshot.bookings.values() {
+            if let Some(victim) = victim {
+                claims.entry(task.job).or_default().entry(task.index).or_insert(*victim);
             }
         }
         if claims.is_empty() {

@@ -33,7 +33,7 @@ fn find_start_for(cycle: &Cycle, choice: &Choice, time_limit: Seconds, past_fail
     }
 
     // Backfill: only what stays free for the whole time limit counts, so a start never delays a booking.
-    let view = cycle.view(cycle.cluster.window(now, time_limit));
+    let view = cycle.view(shape.pool.window(&cycle.cluster, now, time_limit));
     // Jobs that want other licences share the shape, so it must not remember this failure.
     if view.shortage(choice.licenses).is_some() {
         return Err(Miss::NoRoom);

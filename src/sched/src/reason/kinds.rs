@@ -138,7 +138,8 @@ impl Need {
 /// The job whose end makes room.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 #[display(
-    "{} frees the last of that {}",
+    "{}{} frees the last of that {}",
+    if *has_epilog { "the epilog of " } else { "" },
     if *own { format!("another task of this array (job {job})") } else { format!("job {job}") },
     at.map_or("when it ends".into(), |at| format!("at {at}"))
 )]
@@ -146,6 +147,8 @@ pub struct Release {
     pub job: JobId,
     /// It is the waiting array itself.
     pub own: bool,
+    /// It keeps its room until its epilog is over, though the queue shows it as ended.
+    pub has_epilog: bool,
     /// `None` while that job is starting or overdue, since the time would change in every cycle.
     pub at: Option<Instant>,
 }

@@ -112,17 +112,19 @@ impl Packing {
     /// How many tasks fit in this room.
     pub fn tasks_in(&self, hardware: &Hardware, room: Room) -> u32 {
         let is_whole = room.cores >= hardware.usable.cores;
+        let mut sockets = hardware.sockets;
         let cores = match self.unit {
             AllocationUnit::Memory if room.sharable => room.cores.max(hardware.usable.cores),
             AllocationUnit::Memory => 0,
             AllocationUnit::Board if !is_whole => 0,
             AllocationUnit::Socket if !is_whole && hardware.pinning == Pinning::None => {
-                room.cores - room.cores % hardware.socket_cores.1
+                sockets = room.cores / hardware.socket_cores.1;
+                sockets * hardware.socket_cores.1
             }
             _ => room.cores,
         };
         let usable = if self.splits_cores(hardware) { room.cpus } else { cores.saturating_mul(self.threads(hardware)) };
-        self.tasks_on(hardware, usable).min(self.tasks_per_socket.saturating_mul(hardware.sockets))
+        self.tasks_on(hardware, usable).min(self.tasks_per_socket.saturating_mul(sockets))
     }
 
     /// The fewest threads that a share of these tasks holds.

@@ -19,7 +19,7 @@ pub fn never_free_for<'a>(shape: &Shape, cluster: &Cluster<'a>, time_limit: Seco
         // Neighbours mostly have the same reservations.
         if !own.clone().map(ptr::from_ref).eq(last.0.iter().copied().map(ptr::from_ref)) {
             let own: Vec<_> = own.collect();
-            last = (own.clone(), has_gap(&own, cluster, time_limit));
+            last = (own.clone(), has_gap(&own, cluster, shape.pool.with_hooks(time_limit)));
         }
         if !last.1 {
             closed.push(member.host);
@@ -39,7 +39,7 @@ pub fn never_free_for<'a>(shape: &Shape, cluster: &Cluster<'a>, time_limit: Seco
 }
 
 /// Whether a job could start now, or as an occurrence ends in the next fortnight, and meet none.
-fn has_gap(all: &[&Reserved], cluster: &Cluster, time_limit: Seconds) -> bool {
+fn has_gap(all: &[&Reserved], cluster: &Cluster, span: Seconds) -> bool {
     let now = cluster.now;
     let ends = all.iter().flat_map(|held| {
         held.reservation
@@ -47,6 +47,6 @@ fn has_gap(all: &[&Reserved], cluster: &Cluster, time_limit: Seconds) -> bool {
             .map(|(_, end)| end)
             .take_while(move |end| *end <= now + OVER_A_WEEK + OVER_A_WEEK)
     });
-    let is_free = |start: Instant| !all.iter().any(|held| held.meets(cluster.window(start, time_limit)));
+    let is_free = |start: Instant| !all.iter().any(|held| held.meets(cluster.window(start, span)));
     [now].into_iter().chain(ends).any(is_free)
 }

@@ -81,6 +81,7 @@ impl Case {
                 start: NOW + Seconds(630),
                 terms: terms("high"),
                 shares: share(4),
+                victim: None,
             }],
             waiting: vec![waiting(3)],
             ..Plan::default()

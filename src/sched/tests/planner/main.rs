@@ -18,6 +18,7 @@ mod fair_tree;
 mod generic;
 mod gpu_types;
 mod grants;
+mod hooks;
 mod kubelet;
 mod licenses;
 mod limits;

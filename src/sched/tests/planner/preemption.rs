@@ -26,6 +26,25 @@ fn a_preemptor_holds_its_idle_node_while_its_victim_stops_and_then_starts_on_bot
     assert_eq!(site.step().nodes(preemptor), ["n1", "n2"]);
 }
 
+#[test]
+fn a_preemptor_keeps_its_room_when_all_its_victims_have_gone_and_another_job_is_still_stopping() {
+    let mut site = tiered(2, node());
+    site.settings().reservation_depth = 0;
+    let (victim, cancelled) = (site.run(job()), site.run(job().partition("high")));
+    site.attempt(cancelled).phase = Phase::Stopping { gone_by: site.now() + minutes(5), preemptor: None };
+    let preemptor = site.submit(job().partition("high").nodes(2));
+    assert_eq!(site.step().victims(), [victim]);
+
+    site.finish(victim);
+    for _ in 0..2 {
+        let plan = site.step();
+        assert_eq!((plan.started_jobs(), plan.reserved_start(preemptor)), (vec![], Some(minutes(5))));
+    }
+
+    site.finish(cancelled);
+    assert_eq!(site.step().started_jobs(), [preemptor]);
+}
+
 fn by_qos() -> Site {
     let mut site = tiered(1, node());
     site.qos("normal").priority = 100;

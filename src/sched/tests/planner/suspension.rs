@@ -148,6 +148,17 @@ fn a_job_that_an_administrator_suspended_lends_its_cores_and_gets_them_back_firs
 }
 
 #[test]
+fn a_victim_resumes_only_after_a_preemptor_that_oversubscribes() {
+    let mut site = suspending();
+    site.partition("high").oversubscribe = Some(2);
+    let victim = site.run(job().minutes(60));
+
+    preempt(&mut site, job().minutes(10));
+
+    assert_eq!(resumes(&site, &site.plan()), [(victim, minutes(10) + Seconds(30))]);
+}
+
+#[test]
 fn the_checker_faults_a_resumption_on_cores_in_use_and_a_start_on_those_of_a_job_that_is_not_frozen() {
     let mut site = suspending();
     let victim = site.run(whole());

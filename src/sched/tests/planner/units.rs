@@ -240,3 +240,12 @@ fn gpus_are_counted_in_all_or_for_each_node_socket_or_task_and_none_come_unasked
     assert_eq!(plan.ids(id), ["0-3,64-67", "0-1", "0,2"]);
     assert_eq!(is_aligned(&site.snapshot.nodes["n1"], plan.share(id)), Some(true));
 }
+
+#[test]
+fn by_socket_tasks_that_each_need_a_socket_wait_for_enough_free_ones() {
+    let mut site = by(AllocationUnit::Socket, node().topology(4, 2, 1));
+    site.run(job());
+    let spread = |tasks| job().tasks(tasks).shape(|shape| shape.tasks_per_socket = Some(1));
+
+    assert_eq!([3, 4].map(|tasks| site.fate(spread(tasks))), ["starts", "waits: Resources"]);
+}

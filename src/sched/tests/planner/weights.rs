@@ -25,6 +25,16 @@ fn a_job_takes_the_lightest_nodes_that_have_room_whatever_else_it_would_prefer()
 }
 
 #[test]
+fn a_job_that_a_limit_keeps_to_one_node_takes_a_heavy_one_that_is_large_enough() {
+    let mut site = site();
+    site.account("general").total.amounts.nodes = Some(1);
+
+    let (id, plan) = site.trial(job().tasks(6));
+
+    assert_eq!(plan.nodes(id), ["n1"]);
+}
+
+#[test]
 fn a_weight_that_is_no_number_is_1_and_is_warned_of() {
     let mut site = site();
     site.node("y1").labels.insert(WEIGHT_LABEL.into(), "heavy".into());

@@ -1,7 +1,7 @@
 //! Starting, preempting, ending and charging attempts.
 
 use hpcq_sched::{Preemption, Start};
-use hpcq_types::{Attempt, AttemptId, Charge, Instant, Phase, Suspension};
+use hpcq_types::{Attempt, AttemptId, Instant, Phase, Suspension};
 
 use super::record::{Ending, Fate, Run};
 use super::state::Simulation;
@@ -20,7 +20,7 @@ impl Simulation {
             (false, true) => Ending::Failed,
             (false, false) => Ending::Completed,
         };
-        self.endings.insert((now + submission.run_time.min(terms.time_limit), id), ending);
+        let run_time = submission.run_time.min(terms.time_limit);
         let partition = self.snapshot.partitions.get(&terms.partition);
         let attempt = Attempt {
             id,
@@ -28,14 +28,12 @@ impl Simulation {
             terms: terms.clone(),
             shares: start.shares.clone(),
             gpu_resource: partition.map(|partition| partition.gpu_resource.clone()).unwrap_or_default(),
-            started: Some(now),
-            phase: Phase::Active,
             committed: terms.rate.over(terms.time_limit),
             committed_gpus: terms.gpu_rate.over(terms.time_limit),
-            can_suspend: true,
             ..Attempt::default()
         };
-        self.snapshot.attempts.insert(id, attempt);
+        let started = self.run_prolog(attempt, partition.map(|partition| partition.prolog).unwrap_or_default());
+        self.endings.insert((started + run_time, id), ending);
         self.update(task.job, |job| {
             job.tasks.pending.remove(task.index);
             job.tasks.last_start = Some(now);
@@ -45,6 +43,9 @@ impl Simulation {
     /// A victim uses all of its grace time, and then obeys TERM at once. A suspension takes no time.
     pub(super) fn preempt(&mut self, preemption: &Preemption) {
         let id = preemption.victim;
+        let at = self.snapshot.now + preemption.grace;
+        let killed = at + self.snapshot.settings.kill_grace;
+        let gone_by = self.snapshot.attempts.get(&id).map_or(killed, |victim| self.hooks_over(victim, killed));
         let Some(victim) = self.snapshot.attempts.get_mut(&id) else { return };
         if preemption.suspend {
             let now = self.snapshot.now;
@@ -53,8 +54,6 @@ impl Simulation {
             let ending = self.endings.extract_if(.., |(_, other), _| *other == id).next();
             return self.frozen.extend(ending.map(|((end, _), ending)| (id, (end - now, ending))));
         }
-        let at = self.snapshot.now + preemption.grace;
-        let gone_by = at + self.snapshot.settings.kill_grace;
         victim.phase = Phase::Stopping { gone_by, preemptor: Some(preemption.preemptor) };
         if let Some(&later) = self.endings.keys().find(|(end, other)| *other == id && at < *end) {
             let requeue = preemption.requeue && id.number < MOST_ATTEMPTS;
@@ -76,17 +75,8 @@ impl Simulation {
 
     pub(super) fn end(&mut self, id: AttemptId, end: Instant, ending: Ending) {
         let Some(attempt) = self.snapshot.attempts.remove(&id) else { return };
-        if matches!(attempt.phase, Phase::Stopping { preemptor: Some(_), .. }) {
-            // A preemptor's claim is kept in its victim, so that must outlive its room by a cycle. Otherwise the victim
-            // could take the room back, and be preempted again and again.
-            self.snapshot.attempts.insert(
-                id,
-                Attempt { shares: Vec::new(), committed: Charge(0), committed_gpus: Charge(0), ..attempt.clone() },
-            );
-            self.gone_victims.push(id);
-        }
         let (run_time, suspended) = (attempt.run_time(end), attempt.suspended_for);
-        let (start, terms) = (attempt.started.unwrap_or(end), attempt.terms);
+        let (start, terms) = (attempt.started.unwrap_or(end), attempt.terms.clone());
         let usage = self.snapshot.usage.entry(terms.account.clone()).or_default();
         usage.record_attempt(&attempt.user, &terms, start, run_time, self.snapshot.settings.half_life);
 
@@ -95,6 +85,7 @@ impl Simulation {
         if let Some(record) = self.records.get_mut(&job) {
             record.runs.push(Run { index, start, end, suspended, cores, terms, ending });
         }
+        self.run_epilog(attempt, end);
         let mut finished = false;
         self.update(job, |job| {
             let tasks = &mut job.tasks;

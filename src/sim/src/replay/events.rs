@@ -59,6 +59,10 @@ impl Simulation {
         for victim in self.gone_victims.drain(..) {
             self.snapshot.attempts.remove(&victim);
         }
+        while let Some(&(at, attempt, hook)) = self.hooks.first().filter(|first| first.0 <= now) {
+            self.hooks.pop_first();
+            self.end_hook(at, attempt, hook);
+        }
         while let Some(first) = self.endings.first_entry().filter(|first| first.key().0 <= now) {
             let ((at, attempt), ending) = first.remove_entry();
             self.end(attempt, at, ending);
@@ -101,7 +105,8 @@ impl Simulation {
             return Some(now);
         }
         let end = self.endings.keys().next().map(|(at, _)| *at);
-        let event = end.into_iter().chain(self.arrivals.first().map(|(at, _)| *at)).min();
+        let (hook, arrival) = (self.hooks.first().map(|(at, ..)| *at), self.arrivals.first().map(|(at, _)| *at));
+        let event = [end, hook, arrival].into_iter().flatten().min();
         // Priorities go on changing for ever, but on an idle site only a date can let a job start.
         let is_live = event.is_some() || never_starts::date_ahead(&self.snapshot, plan);
         if is_live {

@@ -6,6 +6,7 @@
 mod attempts;
 mod dependents;
 mod events;
+mod hooks;
 mod never_starts;
 mod record;
 mod state;

@@ -4,9 +4,12 @@ use hpcq_sched::testing::{JobBuilder, Site, days, job, minutes, names, node};
 use hpcq_sched::{Snapshot, plan};
 use hpcq_sim::replay::{Replay, Submission, simulate_with};
 use hpcq_types::*;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 
-use crate::assert_sound;
 use crate::workloads::Workload;
+use crate::{assert_sound, config};
 
 const FLOODER: &str = "user-a";
 const OTHERS: [&str; 3] = ["user-b", "user-c", "user-d"];
@@ -27,15 +30,33 @@ fn short(limit: u64) -> JobBuilder {
 
 /// The flooder's part of all that runs within `SPAN`, while each of the others has work for half the machine waiting.
 /// Each of the flood's jobs comes with its run time in minutes, and they were submitted `age` before the others.
-fn part_of_flood(mut site: Site, age: Seconds, flood: impl IntoIterator<Item = (JobBuilder, u64)>) -> f64 {
+fn part_of_flood(site: Site, age: Seconds, flood: impl IntoIterator<Item = (JobBuilder, u64)>) -> f64 {
+    let (flooded, all) = core_seconds(site, age, flood, SPAN, &[2, 3]);
+    assert!(all * 10 > CORES * SPAN.0 * 9, "the machine was not busy: {all}");
+    flooded as f64 / all as f64
+}
+
+/// The flooder's and everybody's, within `span`. The others' jobs have each of these `widths` in turn.
+fn core_seconds(
+    mut site: Site,
+    age: Seconds,
+    flood: impl IntoIterator<Item = (JobBuilder, u64)>,
+    span: Seconds,
+    widths: &[u32],
+) -> (u64, u64) {
     // It keeps the machine from the flood while that ages, and is charged to nobody who waits.
     site.reserve("closed", Seconds(0), age);
     let mut run_times: Vec<_> = flood.into_iter().map(|(job, run)| (site.submit(job), minutes(run))).collect();
     site.advance(age);
-    let (begin, end) = (site.now(), site.now() + SPAN);
-    for (turn, user) in (0..10_u32).flat_map(|turn| OTHERS.map(|user| (turn, user))) {
-        let long = job().user(user).memory(1).tasks(2 + turn % 2).hours(6);
-        run_times.push((site.submit(long), minutes(130 + 10 * u64::from(turn % 4))));
+    let (begin, end) = (site.now(), site.now() + span);
+    for user in OTHERS {
+        let mut left = CORES * span.0 / 2;
+        for (turn, &width) in (0..).zip(widths.iter().cycle()) {
+            let run_time = minutes(130 + 10 * (turn % 4));
+            run_times.push((site.submit(job().user(user).memory(1).tasks(width).hours(6)), run_time));
+            let Some(rest) = left.checked_sub(u64::from(width) * run_time.0) else { break };
+            left = rest;
+        }
     }
     let submission =
         |(id, run_time)| (id, Submission { job: (*site.snapshot.jobs[&id]).clone(), run_time, fails: false });
@@ -49,8 +70,7 @@ fn part_of_flood(mut site: Site, age: Seconds, flood: impl IntoIterator<Item = (
         all += used;
         flooded += if &*record.user == FLOODER { used } else { 0 };
     }
-    assert!(all * 10 > CORES * SPAN.0 * 9, "the machine was not busy: {all}");
-    flooded as f64 / all as f64
+    (flooded, all)
 }
 
 /// Starts nothing from `end` on, which saves replaying the rest of the flood.
@@ -117,6 +137,27 @@ fn a_flood_that_costs_nothing_gets_only_what_others_leave() {
     site.partition("free").billing = Billing::Free;
     let part = part_of_flood(site, Seconds(0), [(short(10).partition("free").array("1-900"), 7)]);
     assert!(part > 0.0 && part <= 0.25, "{part}");
+}
+
+proptest! {
+    #![proptest_config(config(250))]
+
+    /// Over some days, since one wide job is a large part of a share of less. Such jobs also leave cores idle.
+    #[test]
+    fn nor_does_any_mix_of_widths_and_lengths(
+        kinds in vec((1..=8_u32, 10..=120_u64, select(&[1_u64, 1, 3, 20])), 1..=3),
+        widths in vec(select(&[1_u32, 2, 3, 4, 8]), 1..=3),
+        age in select(&[0, 2, 8]),
+    ) {
+        let span = days(3);
+        let flood = kinds.iter().map(|&(tasks, run, excess)| (short(run * excess).tasks(tasks).array("1-4000"), run));
+
+        let (flooded, all) = core_seconds(site(), days(age), flood, span, &widths);
+
+        let times_share = 4.0 * flooded as f64 / all as f64;
+        prop_assert!(times_share <= 1.2, "it got {times_share:.2} times its share");
+        prop_assert!(all * 5 > CORES * span.0 * 3, "the machine was not busy: {all}");
+    }
 }
 
 /// It shows that these floods would win, were it not for the rule.

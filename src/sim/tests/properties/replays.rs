@@ -57,6 +57,34 @@ fn a_victim_has_its_grace_runs_again_and_pays_for_both_attempts() {
 }
 
 #[test]
+fn hooks_delay_the_next_job_and_are_charged_to_nobody() {
+    let mut site = plain_site(1, 1);
+    let main = site.partitions.get_mut("main").unwrap();
+    (main.prolog, main.epilog) = (Seconds(20), Seconds(30));
+
+    let replay = checked_replay(&site, &numbered([0, 5].map(|at| (sized(at, 1, 900), Seconds(100)))));
+
+    let expected = [[(20, 120, Ending::Completed)], [(170, 270, Ending::Completed)]];
+    assert_eq!(replay.jobs.values().map(runs).collect::<Vec<_>>(), expected);
+    assert_eq!(replay.usage["chem"].consumed, Rate(1000).over(Seconds(200)));
+}
+
+#[test]
+fn a_victim_keeps_its_room_until_its_prolog_and_its_epilog_are_over() {
+    let mut site = plain_site(1, 1);
+    let main = site.partitions.get_mut("main").unwrap();
+    let owners = Partition { name: "owners".into(), default: false, priority_tier: 9, ..main.clone() };
+    (main.prolog, main.epilog, main.preemption.mode) = (Seconds(20), Seconds(30), PreemptMode::Requeue);
+    site.partitions.insert(owners.name.clone(), owners);
+    let urgent = job(START + Seconds(5), Request { partitions: vec!["owners".into()], ..Request::default() });
+
+    let replay = checked_replay(&site, &numbered([(sized(0, 1, 900), Seconds(500)), (urgent, Seconds(50))]));
+
+    assert_eq!(runs(&replay.jobs[&id(1)]), [(50, 100, Ending::Completed)]);
+    assert_eq!(runs(&replay.jobs[&id(0)]), [(5, 5, Ending::Requeued), (120, 620, Ending::Completed)]);
+}
+
+#[test]
 fn a_finished_job_is_forgotten_once_nothing_depends_on_it() {
     let after = Term::On { condition: Condition::Failed, target: Target::Id { job: id(0).0, task: None } };
     let dependent = Job { dependency: Some(Dependency { terms: vec![after], any: false }), ..sized(100, 1, 60) };

@@ -174,6 +174,7 @@ prop_compose! {
         (allowed_qoses, interactive_twin) in (sometimes(0.05, some_of(&QOSES, 1)), sometimes(0.2, reference(&PARTITIONS))),
         (overhead, oversubscribe) in (sometimes(0.2, (0..1500_u64, 0..2_u64 << 30)), sometimes(0.15, 2..=3_u32)),
         shared_qos in sometimes(0.15, reference(&QOSES)),
+        (prolog, epilog) in (sometimes(0.2, seconds(1, 300)), sometimes(0.2, seconds(1, 300))),
     ) -> Partition {
         let toleration = Toleration { key: Some("owned".into()), ..Toleration::default() };
         Partition {
@@ -182,6 +183,8 @@ prop_compose! {
             defaults: Defaults { time, memory, qos, ..Defaults::default() },
             gpu_resource: GPU.into(),
             qos: shared_qos,
+            prolog: prolog.unwrap_or_default(),
+            epilog: epilog.unwrap_or_default(),
             overhead: overhead.map(|(millicpus, memory_bytes)| Overhead { millicpus, memory_bytes }).unwrap_or_default(),
             selector, priority_tier, priority, preemption, job_limits, access, allowed_qoses, exclusive,
             interactive_twin, billing, oversubscribe,

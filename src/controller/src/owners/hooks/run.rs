@@ -29,6 +29,8 @@ pub struct Run {
     variables: Variables,
     /// The task for which its room is held.
     preemptor: Option<TaskId>,
+    /// The time limits of the hooks that are still to end.
+    hook_time: Seconds,
     /// When its hooks should be over. It moves on with the clock until the attempt has ended.
     gone_by: Instant,
     has_ended: bool,
@@ -61,7 +63,8 @@ impl OnNode {
 
 impl Run {
     pub fn new(record: AttemptRecord, user: Name, variables: Variables, preemptor: Option<TaskId>) -> Self {
-        Self { record, user, variables, preemptor, gone_by: Instant(0), has_ended: false, nodes: BTreeMap::new() }
+        let (hook_time, gone_by, has_ended, nodes) = Default::default();
+        Self { record, user, variables, preemptor, hook_time, gone_by, has_ended, nodes }
     }
 
     /// Works out which hooks are due. `is_recorded`: the job's status holds the attempt, so its id is final.
@@ -93,7 +96,8 @@ impl Run {
             self.has_ended = attempt.is_none_or(|attempt| attempt.ended.is_some());
             let prolog = declared.prolog.as_ref().filter(|_| self.nodes.values().any(|node| node.prolog.holds()));
             let limits = prolog.into_iter().chain(&declared.epilog).map(NodeHook::limit);
-            self.gone_by = limits.fold(now + TIME_TO_START, |end, limit| end + limit);
+            self.hook_time = limits.fold(Seconds(0), |sum, limit| sum + limit);
+            self.gone_by = now + TIME_TO_START + self.hook_time;
         }
     }
 
@@ -111,6 +115,9 @@ impl Run {
             phase: Phase::Ended,
             ..Default::default()
         });
+        if let Phase::Stopping { gone_by, .. } = &mut planned.phase {
+            *gone_by = *gone_by + self.hook_time;
+        }
         if planned.shares.len() == self.record.pods as usize {
             return planned;
         }

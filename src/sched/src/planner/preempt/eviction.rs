@@ -87,7 +87,7 @@ impl Eviction<'_> {
     /// Whether a victim is in the preemptor's way, without the holders that are `gone`.
     fn needs(&self, cluster: &Cluster, victim: &Victim, gone: impl Fn(HolderId) -> bool) -> bool {
         let Self { shape, placement, .. } = self;
-        let view = View::new(cluster, cluster.window(self.start, placement.time_limit)).without(&gone);
+        let view = View::new(cluster, shape.pool.window(cluster, self.start, placement.time_limit)).without(&gone);
         let holder = cluster.holder(victim.holder);
         if let Some(held) = holder.licenses.filter(|held| compete(self.licenses, held)) {
             let shortages = cluster.licenses.shortages(self.licenses, &gone);

@@ -39,7 +39,8 @@ fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: Holde
         Part::Rest => return None,
     };
     let is_claimed = holder.preemptor.is_some() || attempt.suspension.is_some() && !attempt.is_frozen();
-    if rest.is_some_and(|rest| is_claimed || could_delay_later_work(&cycle.cluster, rest, choice.time_limit)) {
+    let delay = choice.shape.pool.with_hooks(choice.time_limit);
+    if rest.is_some_and(|rest| is_claimed || could_delay_later_work(&cycle.cluster, rest, delay)) {
         return None;
     }
 
@@ -55,7 +56,11 @@ fn as_victim<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId, id: Holde
         end: holder.window.end,
         requeue: terms.mode == PreemptMode::Requeue && attempt.terms.requeue,
         grace,
-        gone_by: if rest.is_some() { now + Seconds(1) } else { cycle.cluster.window(now, grace).end },
+        gone_by: if rest.is_some() {
+            now + Seconds(1)
+        } else {
+            cycle.cluster.window(now, grace + holder.hook_time).end
+        },
         cores,
         work_lost: if rest.is_some() { 0 } else { cores.saturating_mul(attempt.run_time(now).0) },
         members,
@@ -88,7 +93,7 @@ pub fn find_eviction<'a>(cycle: &Cycle<'a>, choice: &Choice<'a>, task: TaskId) -
         .chain(rivals.map(|(_, holder)| holder.window.end))
         .chain(eligible.iter().map(|victim| victim.gone_by))
         .max()?;
-    let view = cycle.view(Window { start: cluster.now, end: cluster.window(latest, choice.time_limit).end });
+    let view = cycle.view(Window { start: cluster.now, end: pool.window(cluster, latest, choice.time_limit).end });
     let search = Search { cycle, choice, task, view, eligible: &eligible, gone: leaving.clone(), offers: Vec::new() };
     let (chosen, placement) = search.run()?;
     let victims: Vec<_> = chosen.into_iter().map(|victim| eligible[victim].clone()).collect();
@@ -108,6 +113,7 @@ fn once_licensed(cycle: &Cycle, choice: &Choice, victims: &[Victim], start: Inst
     let is_victim = |holder| victims.iter().any(|victim| victim.holder == holder);
     let mut shortages = cycle.cluster.licenses.shortages(choice.licenses, is_victim);
     shortages.sort_by_key(|shortage| shortage.window.start);
-    let meets = |start, window: Window| window.meets(cycle.cluster.window(start, choice.time_limit));
+    let meets =
+        |start, window: Window| window.meets(choice.shape.pool.window(&cycle.cluster, start, choice.time_limit));
     shortages.iter().fold(start, |start, it| if meets(start, it.window) { it.window.end } else { start })
 }
