@@ -1,14 +1,15 @@
 //! Measures the history's store: `history-bench ATTEMPTS FOLDER` for SQLite, or `history-bench ATTEMPTS URL` for PostgreSQL.
 //!
 //! It stores a year of attempts by 2,000 users in 200 accounts, as packed batches, and then asks the readers' questions
-//! and prints the answers as JSON. HTTP is left out, since a caller's token needs a cluster.
+//! and prints the answers as JSON. HTTP is left out, since a caller's token needs a cluster. In a database that an
+//! earlier run has filled, wholly or in part, it stores only what is missing.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures::{Stream, TryStreamExt};
 use hpcq_protocol::history::{
-    Dimension, Entry, Item, Measure, Query, Step, Submission, UsageQuery, Used, Viewer, Wait, pack, unpack,
+    Dimension, Entry, GpuUse, Item, Measure, Query, Step, Submission, UsageQuery, Used, Viewer, Wait, pack, unpack,
 };
 use hpcq_protocol::records::{Private, Size, State};
 use hpcq_server::{Database, Error, store};
@@ -49,6 +50,7 @@ fn items(id: u64, attempts: u64) -> [Item; 2] {
         ledger: Some(format!("account{}", user % 200)),
         waits: vec![Wait { reason: "Priority".into(), seconds: wait }],
         used: Some(Used { user_milliseconds: busy, peak_bytes, ..Used::default() }),
+        gpu_use: (size.gpus > 0).then_some(GpuUse { busy_percent: 80, peak_bytes }),
         steps: vec![Step {
             name: "batch".into(),
             node_list: node.clone(),
@@ -84,10 +86,27 @@ fn items(id: u64, attempts: u64) -> [Item; 2] {
     [Item::Submission(submission.into()), Item::Entry(entry.into())]
 }
 
-/// The attempts stored a second: over all, and over the last tenth.
-async fn fill(database: &Database, attempts: u64) -> anyhow::Result<[f64; 2]> {
+async fn find(database: &Database, query: Query) -> anyhow::Result<usize> {
+    drain(store::search(database.clone(), Viewer::administrator(), query)).await
+}
+
+/// The lowest id that is not stored, by bisection.
+async fn first_missing(database: &Database, attempts: u64) -> anyhow::Result<u64> {
+    let (mut stored, mut missing) = (0, attempts + 1);
+    while missing - stored > 1 {
+        let id = stored.midpoint(missing);
+        match find(database, Query { ids: vec![id], ..Query::default() }).await? {
+            0 => missing = id,
+            _ => stored = id,
+        }
+    }
+    Ok(missing)
+}
+
+/// Prints the attempts stored a second: over all, and over the last tenth.
+async fn fill(database: &Database, attempts: u64) -> anyhow::Result<()> {
     let mut spans = Vec::new();
-    for first in (1..=attempts).step_by(BATCH as usize) {
+    for first in (first_missing(database, attempts).await?..=attempts).step_by(BATCH as usize) {
         let (mut lines, ids) = (Vec::new(), first..=attempts.min(first + BATCH - 1));
         for item in ids.clone().flat_map(|id| items(id, attempts)) {
             serde_json::to_writer(&mut lines, &item)?;
@@ -95,13 +114,16 @@ async fn fill(database: &Database, attempts: u64) -> anyhow::Result<[f64; 2]> {
         let (batch, began) = (pack(&lines), Instant::now());
         let stored = store::store_items(database, unpack(&batch)?).await?;
         spans.push((stored, began.elapsed()));
-        ensure!(stored == ids.count() as u64, "the database must be empty");
+        ensure!(stored == ids.count() as u64, "the database holds other jobs");
     }
     let rate = |spans: &[(u64, Duration)]| {
         spans.iter().map(|span| span.0).sum::<u64>() as f64
             / spans.iter().map(|span| span.1).sum::<Duration>().as_secs_f64()
     };
-    Ok([rate(&spans), rate(&spans[spans.len() * 9 / 10..])])
+    if !spans.is_empty() {
+        println!("rate {:.0}\nlast-rate {:.0}", rate(&spans), rate(&spans[spans.len() * 9 / 10..]));
+    }
+    Ok(())
 }
 
 /// Prints the rows as the server would, and counts them.
@@ -138,10 +160,10 @@ async fn main() -> anyhow::Result<()> {
     let attempts = attempts.parse::<std::num::NonZeroU64>().context(usage)?.get();
     let database = if place.contains("://") { Database::postgresql(place)? } else { Database::sqlite(place.as_ref())? };
     database.migrate().await?;
-    let [rate, last_rate] = fill(&database, attempts).await?;
-    println!("rate {rate:.0}\nlast-rate {last_rate:.0}\nbytes {}", database.size().await?.unsigned_abs() / attempts);
+    fill(&database, attempts).await?;
+    println!("bytes {}", database.size().await?.unsigned_abs() / attempts);
 
-    let find = async |query| drain(store::search(database.clone(), Viewer::administrator(), query)).await;
+    let find = async |query| find(&database, query).await;
     let month = |round: u64, users| {
         let since = round % 12 * 30 * DAY;
         Query { since: Some(at(since)), until: Some(at(since + 30 * DAY)), users, steps: true, ..Query::default() }

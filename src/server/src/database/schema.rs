@@ -5,8 +5,11 @@ use sqlx::{AnyConnection, AssertSqlSafe, Executor};
 use super::sql::{script, sql};
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../migrations/0001_history.sql"), include_str!("../../migrations/0002_step_bytes.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../migrations/0001_history.sql"),
+    include_str!("../../migrations/0002_step_bytes.sql"),
+    include_str!("../../migrations/0003_search_indexes.sql"),
+];
 pub const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// The migrations' words, and what SQLite and PostgreSQL call each.

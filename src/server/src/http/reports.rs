@@ -1,7 +1,8 @@
 //! The port for launchers and agents. A pod's token says which pod is speaking, so a job reports only about itself.
 //!
 //! A post waits for its pod's, its job's and its user's share before its body is read. Then each user has one place
-//! in the queue for the database. So a flood gets one turn in each round, like anybody else.
+//! in the queue for the database, and a long report needs many short turns. So a flood gets one turn in each round,
+//! like anybody else.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +33,7 @@ use crate::store::{self, AttemptKey, JobPod, output};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Of steps, or of pods for an agent. One without fields takes 3 bytes in a post, and hundreds in memory.
 const MOST_IN_A_POST: usize = 10_000;
+const STEPS_IN_A_TURN: usize = 50;
 
 type Answer = Result<StatusCode, Refusal>;
 
@@ -46,11 +48,11 @@ struct Reports {
     at_database: Shares<String>,
 }
 
-/// A launcher's post, whose turn it is.
+/// A launcher's post that has its shares.
 struct Post {
     pod: JobPod,
     body: Bytes,
-    _shares: [OwnedSemaphorePermit; 4],
+    _shares: [OwnedSemaphorePermit; 3],
 }
 
 pub fn reports(state: Arc<State>) -> Port {
@@ -106,10 +108,15 @@ impl Reports {
         let pod = self.pods.with_uid(&caller.namespace, &name, &uid).await.map_err(unknown_pod)?;
         let pod = pod.ok_or_else(|| forbidden("the token's pod is gone, or is no job's"))?;
         let of_job = self.of_jobs.take(AttemptKey { index: 0, attempt: 0, ..pod.key.attempt }, PATIENCE).await?;
-        let of_user = self.of_users.take(caller.namespace.clone(), PATIENCE).await?;
+        let of_user = self.of_users.take(caller.namespace, PATIENCE).await?;
         let body = whole_body(body, most, PATIENCE).await?;
-        let at_database = self.at_database.take(caller.namespace, PATIENCE).await?;
-        Ok(Post { pod, body, _shares: [of_pod, of_job, of_user, at_database] })
+        Ok(Post { pod, body, _shares: [of_pod, of_job, of_user] })
+    }
+
+    async fn in_turn(&self, namespace: &str, write: impl Future<Output = crate::error::Result<()>>) -> Answer {
+        let _turn = self.at_database.take(namespace.into(), PATIENCE).await?;
+        write.await?;
+        Ok(StatusCode::OK)
     }
 }
 
@@ -129,15 +136,24 @@ struct Outline {
     steps: Vec<IgnoredAny>,
 }
 
+fn parse_report(body: &[u8]) -> Result<NodeReport, Refusal> {
+    require_few(parse::<Outline>(body)?.steps, "steps")?;
+    parse(body)
+}
+
 async fn report(Shared(reports): Shared<Arc<Reports>>, headers: HeaderMap, body: Body) -> Answer {
     let (post, database) = (reports.admit(&headers, body, REPORT_BYTES).await?, &reports.state.database);
-    require_few(parse::<Outline>(&post.body)?.steps, "steps")?;
-    let NodeReport { steps, series, output_end, .. } = parse(&post.body)?;
-    if !steps.is_empty() || series.is_some() {
-        store::store_steps(database, &post.pod, steps, series).await?;
+    // On a thread of its own, since the few that serve everybody would stand still meanwhile.
+    let (pod, body) = (&post.pod, post.body.clone());
+    let parsed = tokio::task::spawn_blocking(move || parse_report(&body)).await.map_err(invalid)?;
+    let NodeReport { steps, mut series, output_end, .. } = parsed?;
+    let mut steps = steps.into_iter();
+    while steps.len() > 0 || series.is_some() {
+        let some = steps.by_ref().take(STEPS_IN_A_TURN).collect();
+        reports.in_turn(&pod.namespace, store::store_steps(database, pod, some, series.take())).await?;
     }
     if let Some(end) = output_end {
-        output::finish(database, &post.pod, end.bytes).await?;
+        reports.in_turn(&pod.namespace, output::finish(database, pod, end.bytes)).await?;
     }
     Ok(StatusCode::OK)
 }
@@ -158,8 +174,9 @@ async fn output_chunk(
 ) -> Answer {
     let (post, state) = (reports.admit(&headers, body, OUTPUT_CHUNK_BYTES).await?, &reports.state);
     let Place { offset, has_file } = place.map_err(invalid)?.0;
-    output::append(&state.database, &state.settings().output, &post.pod, offset, &post.body, has_file).await?;
-    Ok(StatusCode::OK)
+    let (pod, settings) = (&post.pod, state.settings());
+    let append = output::append(&state.database, &settings.output, pod, offset, &post.body, has_file);
+    reports.in_turn(&pod.namespace, append).await
 }
 
 /// A report about a pod that has gone, or is on another node, is left out.
@@ -179,7 +196,5 @@ async fn gpus(Shared(reports): Shared<Arc<Reports>>, headers: HeaderMap, body: B
             own.extend(of_pod.into_iter().map(|report| (pod.clone(), report)));
         }
     }
-    let _at_database = reports.at_database.take(caller.namespace, PATIENCE).await?;
-    store::store_gpus(&reports.state.database, &own).await?;
-    Ok(StatusCode::OK)
+    reports.in_turn(&caller.namespace, store::store_gpus(&reports.state.database, &own)).await
 }

@@ -32,17 +32,18 @@ struct Steps {
 impl Steps {
     /// `end` is the attempt's. A step that had not reported its own by then was killed with its launcher.
     fn add(&mut self, body: &[u8], end: Option<Timestamp>) -> Result<()> {
-        let mut step: Step = codec::decode(body)?;
+        let json = codec::decompress(body)?;
+        let (mut step, mut bytes): (Step, _) = (serde_json::from_slice(&json).map_err(Error::damaged)?, json.len());
         if self.first_left_out.is_some_and(|first| step.id >= first) {
             return Ok(());
         }
         if let Some(end) = end.filter(|_| step.end.is_none()) {
             (step.end, step.state) = (Some(end.max(step.start)), State::Cancelled);
         }
-        if let Some((others, bytes)) = self.kept.remove(&step.id) {
-            (step, self.bytes) = (others.merge(step), self.bytes - bytes);
+        if let Some((others, before)) = self.kept.remove(&step.id) {
+            (step, self.bytes) = (others.merge(step), self.bytes - before);
+            bytes = serde_json::to_vec(&step).map_err(Error::damaged)?.len();
         }
-        let bytes = serde_json::to_vec(&step).map_err(Error::damaged)?.len();
         self.bytes += bytes;
         self.kept.insert(step.id, (step, bytes));
         while self.bytes > MOST_BYTES
@@ -77,7 +78,8 @@ async fn steps_of(connection: &mut AnyConnection, key: AttemptKey, end: Option<T
     }
 }
 
-/// The blobs in one column of `table` for each of these attempts, or `None` if they are too many to hold at once.
+/// The blobs in one column of `table` for each of these attempts, without the empty ones. `None` if they are too many
+/// to hold at once.
 async fn blobs(
     connection: &mut AnyConnection,
     keys: &[AttemptKey],
@@ -86,7 +88,8 @@ async fn blobs(
 ) -> Result<Option<HashMap<AttemptKey, Vec<Vec<u8>>>>> {
     let select = format!(
         ") SELECT t.job, t.task_index, t.attempt, t.rank, t.{column} FROM wanted w CROSS JOIN {table} t
-        WHERE t.job = w.job AND t.task_index = w.task_index AND t.attempt = w.attempt LIMIT {ROWS_AT_ONCE}"
+        WHERE t.job = w.job AND t.task_index = w.task_index AND t.attempt = w.attempt
+        AND LENGTH(t.{column}) > 0 LIMIT {ROWS_AT_ONCE}"
     );
     let (wanted, mut rows) = (keys.iter().map(|key| key.values()).collect(), Vec::new());
     for statement in with_rows("WITH wanted (job, task_index, attempt) AS (", wanted, &select) {
@@ -115,7 +118,8 @@ pub async fn fill_in_all(connection: &mut AnyConnection, entries: &mut [Entry]) 
             total.join(&codec::decode_optional(blob)?.unwrap_or_default());
         }
         bytes += merged.bytes;
-        if bytes > MOST_BYTES {
+        // A page has two such parts.
+        if bytes > MOST_BYTES / 2 {
             return Ok(false);
         }
         found.push((merged.into_list(), total.total()));

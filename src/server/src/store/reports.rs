@@ -121,21 +121,14 @@ pub async fn store_steps(database: &Database, pod: &JobPod, steps: Vec<Step>, se
     }
     let steps = steps.into_iter().filter(|step| number(step.id) < MOST_STEPS.into());
     let steps = BTreeMap::from_iter(steps.map(|step| (step.id, step)));
-    let mut bodies = Vec::from_iter(steps.into_values().map(|step| (number(step.id), codec::encode(&bounded(step)))));
+    let bodies = Vec::from_iter(steps.into_values().map(|step| (number(step.id), codec::encode(&bounded(step)))));
     let series = series.as_ref().map(codec::encode).unwrap_or_default();
-    // A long report takes several turns, so that it delays others no more than a short one.
-    loop {
-        let some = Vec::from_iter(bodies.drain(..bodies.len().min(400)));
-        let mut transaction = database.write_report().await?;
-        if !put(&mut transaction, pod, "series", series.clone()).await? {
-            return transaction.commit().await.and(Err(Error::NotOwner));
-        }
-        put_steps(&mut transaction, pod.key, some).await?;
-        transaction.commit().await?;
-        if bodies.is_empty() {
-            return Ok(());
-        }
+    let mut transaction = database.write_report().await?;
+    if !put(&mut transaction, pod, "series", series).await? {
+        return transaction.commit().await.and(Err(Error::NotOwner));
     }
+    put_steps(&mut transaction, pod.key, bodies).await?;
+    transaction.commit().await
 }
 
 /// Stores those of these numbers and bodies for which the attempt has room. The script and step 0 always have it.

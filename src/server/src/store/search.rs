@@ -4,6 +4,7 @@
 //! those and sorted here. For a large one they give the lowest and highest id, and the index of ids is read in between.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use futures::Stream;
 use hpcq_protocol::history::{Entry, Query, Viewer};
@@ -16,13 +17,13 @@ use super::keys::signed;
 use super::{entries, measured, run, tasks};
 use crate::database::Database;
 use crate::database::sql::sql;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const ORDER: &str = "job_id, submitted, task_index, attempt, number";
 /// A row's values for [`ORDER`].
 type Place = (i64, i64, i64, i64, i64);
 const PLACES_AT_ONCE: usize = 20_000;
-const ENTRIES_AT_ONCE: usize = 200;
+const ENTRIES_AT_ONCE: usize = 400;
 /// Before and after every time, in seconds.
 const EVER: i64 = 1 << 40;
 
@@ -46,10 +47,15 @@ enum Progress {
     AllFound,
 }
 
-struct Search {
+/// Who asks for what.
+struct Question {
     database: Database,
     viewer: Viewer,
     query: Query,
+}
+
+struct Search {
+    question: Arc<Question>,
     progress: Progress,
     /// The rows that are found and not yet read.
     numbers: VecDeque<i64>,
@@ -60,36 +66,101 @@ struct Search {
 /// A page may be empty.
 pub fn search(database: Database, viewer: Viewer, mut query: Query) -> impl Stream<Item = Result<Vec<Entry>>> + Send {
     query.ids.sort_unstable();
-    let (numbers, large) = Default::default();
-    let search = Search { database, viewer, query, progress: Progress::NotBegun, numbers, large };
+    let (question, (numbers, large)) = (Arc::new(Question { database, viewer, query }), Default::default());
+    let search = Search { question, progress: Progress::NotBegun, numbers, large };
     futures::stream::try_unfold(search, |mut search| async move { Ok(search.page().await?.map(|page| (page, search))) })
 }
 
 impl Search {
     async fn page(&mut self) -> Result<Option<Vec<Entry>>> {
-        if self.numbers.is_empty() && self.large.is_empty() && matches!(self.progress, Progress::AllFound) {
-            return Ok(None);
-        }
-        let connection = &mut *self.database.read().await?;
         let mut page = Vec::new();
         if let Some(mut entry) = self.large.pop_front() {
-            measured::fill_in(connection, &mut entry).await?;
+            measured::fill_in(&mut *self.question.database.read().await?, &mut entry).await?;
             page.push(entry);
         } else {
             if self.numbers.is_empty() {
-                self.find_more(connection).await?;
+                if matches!(self.progress, Progress::AllFound) {
+                    return Ok(None);
+                }
+                self.find_more(&mut *self.question.database.read().await?).await?;
             }
-            let numbers = Vec::from_iter(self.numbers.drain(..self.numbers.len().min(ENTRIES_AT_ONCE)));
-            let found = entries::numbered(connection, &numbers).await?;
-            page.extend(found.into_iter().filter_map(|(_, entry)| self.admitted(entry)));
-            if self.query.steps && !measured::fill_in_all(connection, &mut page).await? {
-                self.large = std::mem::take(&mut page).into();
-            }
+            page = self.read_next().await?;
         }
         page.iter_mut()
-            .filter(|entry| !self.viewer.sees_private(&entry.job.user.namespace))
+            .filter(|entry| !self.question.viewer.sees_private(&entry.job.user.namespace))
             .for_each(Entry::make_public);
         Ok(Some(page))
+    }
+
+    /// Reads two halves side by side, so that one is unpacked while the database looks for the other.
+    async fn read_next(&mut self) -> Result<Vec<Entry>> {
+        let numbers = Vec::from_iter(self.numbers.drain(..self.numbers.len().min(ENTRIES_AT_ONCE)));
+        let halves = numbers.chunks(numbers.len().div_ceil(2).max(1));
+        let reads = halves.map(|half| tokio::spawn(self.question.clone().read(half.to_vec())));
+        let mut page = Vec::new();
+        for read in futures::future::join_all(reads).await {
+            match read.map_err(Error::damaged)?? {
+                (entries, true) if self.large.is_empty() => page.extend(entries),
+                (entries, _) => self.large.extend(entries),
+            }
+        }
+        Ok(page)
+    }
+
+    async fn begin(&mut self, connection: &mut AnyConnection) -> Result<()> {
+        let Selection { ranges, filter } = self.question.selection(connection).await?;
+        self.progress = Progress::AllFound;
+        if ranges.is_empty() {
+            return Ok(());
+        }
+        let all = ranges
+            .iter()
+            .map(|range| format!("SELECT {ORDER} FROM entries WHERE {range} AND {filter}"))
+            .join(" UNION ALL ");
+        let places: Vec<Place> = sql(format!("{all} LIMIT {PLACES_AT_ONCE}")).all(connection).await?;
+        if places.len() < PLACES_AT_ONCE {
+            self.numbers = places.into_iter().sorted_unstable().dedup().map(|place| place.4).collect();
+            return Ok(());
+        }
+        let all = ranges
+            .iter()
+            .map(|range| format!("SELECT job_id + 0 AS id FROM entries WHERE {range}"))
+            .join(" UNION ALL ");
+        let bounds = format!("SELECT COALESCE(MIN(id), 0), COALESCE(MAX(id), 0) FROM ({all}) AS found");
+        let (first_id, last_id) = sql(bounds).one(connection).await?;
+        self.progress = Progress::Scanning { filter, after: (first_id, -EVER, 0, 0, 0), last_id };
+        Ok(())
+    }
+
+    async fn find_more(&mut self, connection: &mut AnyConnection) -> Result<()> {
+        if matches!(self.progress, Progress::NotBegun) {
+            self.begin(connection).await?;
+        }
+        let Progress::Scanning { filter, after, last_id } = &mut self.progress else { return Ok(()) };
+        let (id, submitted, index, attempt, number) = *after;
+        let select = format!(
+            "SELECT {ORDER} FROM entries WHERE job_id BETWEEN {id} AND {last_id} AND {filter}
+            AND (job_id + 0, submitted, task_index, attempt, number) > ({id}, {submitted}, {index}, {attempt}, {number})
+            ORDER BY {ORDER} LIMIT {PLACES_AT_ONCE}"
+        );
+        let places: Vec<Place> = sql(select).all(connection).await?;
+        match places.get(PLACES_AT_ONCE - 1) {
+            Some(last) => *after = *last,
+            None => self.progress = Progress::AllFound,
+        }
+        self.numbers = places.into_iter().map(|place| place.4).collect();
+        Ok(())
+    }
+}
+
+impl Question {
+    /// Those of these rows that it admits, and whether they are whole. If not, their steps are too many to read at once.
+    async fn read(self: Arc<Self>, numbers: Vec<i64>) -> Result<(Vec<Entry>, bool)> {
+        let connection = &mut *self.database.read().await?;
+        let found = entries::numbered(connection, &numbers).await?;
+        let mut entries = Vec::from_iter(found.into_iter().filter_map(|(_, entry)| self.admitted(entry)));
+        let is_whole = !self.query.steps || measured::fill_in_all(connection, &mut entries).await?;
+        Ok((entries, is_whole))
     }
 
     fn admits(&self, owner: &Association) -> bool {
@@ -143,50 +214,5 @@ impl Search {
         let owners = owners.iter().join(", ");
         let ranges = ranges.iter().map(|range| format!("association IN ({owners}) AND {range}")).collect();
         Ok(Selection { ranges, filter: format!("{times} AND association + 0 IN ({owners})") })
-    }
-
-    async fn begin(&mut self, connection: &mut AnyConnection) -> Result<()> {
-        let Selection { ranges, filter } = self.selection(connection).await?;
-        self.progress = Progress::AllFound;
-        if ranges.is_empty() {
-            return Ok(());
-        }
-        let all = ranges
-            .iter()
-            .map(|range| format!("SELECT {ORDER} FROM entries WHERE {range} AND {filter}"))
-            .join(" UNION ALL ");
-        let places: Vec<Place> = sql(format!("{all} LIMIT {PLACES_AT_ONCE}")).all(connection).await?;
-        if places.len() < PLACES_AT_ONCE {
-            self.numbers = places.into_iter().sorted_unstable().dedup().map(|place| place.4).collect();
-            return Ok(());
-        }
-        let all = ranges
-            .iter()
-            .map(|range| format!("SELECT job_id + 0 AS id FROM entries WHERE {range}"))
-            .join(" UNION ALL ");
-        let bounds = format!("SELECT COALESCE(MIN(id), 0), COALESCE(MAX(id), 0) FROM ({all}) AS found");
-        let (first_id, last_id) = sql(bounds).one(connection).await?;
-        self.progress = Progress::Scanning { filter, after: (first_id, -EVER, 0, 0, 0), last_id };
-        Ok(())
-    }
-
-    async fn find_more(&mut self, connection: &mut AnyConnection) -> Result<()> {
-        if matches!(self.progress, Progress::NotBegun) {
-            self.begin(connection).await?;
-        }
-        let Progress::Scanning { filter, after, last_id } = &mut self.progress else { return Ok(()) };
-        let (id, submitted, index, attempt, number) = *after;
-        let select = format!(
-            "SELECT {ORDER} FROM entries WHERE job_id BETWEEN {id} AND {last_id} AND {filter}
-            AND (job_id + 0, submitted, task_index, attempt, number) > ({id}, {submitted}, {index}, {attempt}, {number})
-            ORDER BY {ORDER} LIMIT {PLACES_AT_ONCE}"
-        );
-        let places: Vec<Place> = sql(select).all(connection).await?;
-        match places.get(PLACES_AT_ONCE - 1) {
-            Some(last) => *after = *last,
-            None => self.progress = Progress::AllFound,
-        }
-        self.numbers = places.into_iter().map(|place| place.4).collect();
-        Ok(())
     }
 }
