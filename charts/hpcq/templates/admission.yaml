@@ -132,6 +132,8 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    namespaceSelector:
+      matchLabels: {hpcq.io/queue-full: "true"}
     resourceRules:
       - apiGroups: [hpcq.io]
         apiVersions: ["*"]

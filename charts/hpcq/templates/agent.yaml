@@ -95,7 +95,7 @@ spec:
             - {name: host, mountPath: /host, readOnly: {{ not $checks }}, mountPropagation: HostToContainer}
             - {name: cgroups, mountPath: /cgroups}
             {{- if $reports }}
-            - {name: token, mountPath: /.hpcq/queue, readOnly: true}
+            - {name: token, mountPath: /.hpcq/input, readOnly: true}
             {{- end }}
             {{- if $seccomp }}
             - {name: seccomp, mountPath: /seccomp/hpcq}

@@ -37,7 +37,7 @@ fn status_at(url: &str, token: &str, body: Option<&str>) -> u16 {
 
 fn pods_token(job: &Job) -> String {
     let pod = job.pods()[0]["metadata"]["name"].take();
-    job.tenant.kubectl(&["exec", pod.as_str().unwrap(), "--", "cat", "/.hpcq/queue/token"])
+    job.tenant.kubectl(&["exec", pod.as_str().unwrap(), "--", "cat", "/.hpcq/input/token"])
 }
 
 /// Returns once only the history knows of them.

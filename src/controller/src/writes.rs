@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http;
 use hpcq_api::provision::Manifests;
 use hpcq_api::status::HpcJobStatus;
 use hpcq_api::{HpcJob, history, payload};
@@ -182,7 +183,9 @@ impl Write {
                 return create(&client, collection::<PersistentVolumeClaim>(Some(&namespace)), &claim).await;
             }
             Self::Create(_, object, body) => return create(&client, object.collection, &body).await,
-            Self::CreatePod { namespace, body } => collection::<Pod>(Some(&namespace)).create(&post, body.into()),
+            Self::CreatePod { namespace, body } => {
+                collection::<Pod>(Some(&namespace)).create(&post, body.into()).map(with_short_answer)
+            }
             Self::Patch(_, it, patch) => it.collection.patch_metadata(&it.name, &options, &Patch::Merge(patch)),
             Self::PatchPod(it, patch) => it.collection.patch_metadata(&it.name, &options, &Patch::Strategic(patch)),
             Self::Delete(_, it, conditions) => it.collection.delete(&it.name, &conditions),
@@ -194,6 +197,13 @@ impl Write {
         client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
         Ok(Reply::Done)
     }
+}
+
+/// Asks for the object's metadata alone, which spares the API server encoding the rest.
+fn with_short_answer(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {
+    let metadata = http::HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
+    request.headers_mut().insert(http::header::ACCEPT, metadata);
+    request
 }
 
 /// It is no failure that the object exists already.

@@ -39,7 +39,7 @@ pub mod paths {
 /// Holds the caller's token. The API server's proxy drops `Authorization`.
 pub const TOKEN_HEADER: &str = "X-Hpcq-Token";
 /// A pod's own token, which the kubelet keeps fresh.
-pub const TOKEN_PATH: &str = "/.hpcq/queue/token";
+pub const TOKEN_PATH: &str = "/.hpcq/input/token";
 pub const OUTPUT_CHUNK_BYTES: usize = 1 << 20;
 /// The most of one [`NodeReport`] as JSON.
 pub const REPORT_BYTES: usize = 1 << 20;

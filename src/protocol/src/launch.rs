@@ -44,7 +44,7 @@ pub const SCRIPT_VARIABLE: &str = "HPCQ_SCRIPT";
 pub const LAUNCH_FILE: &str = "launch";
 /// Beside it, what [`SCRIPT_VARIABLE`] held.
 pub const SCRIPT_FILE: &str = "script";
-/// A downward API volume in the job's container, with [`CONTROL_FILE`].
+/// A volume in the job's container that the kubelet keeps up to date, with [`CONTROL_FILE`] and the pod's token.
 pub const INPUT_DIRECTORY: &str = "/.hpcq/input";
 /// [`Control`] as JSON. It is empty until there is something to say, and changes while the pod runs.
 pub const CONTROL_FILE: &str = "control";

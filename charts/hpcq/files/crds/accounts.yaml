@@ -176,7 +176,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   env:
                     additionalProperties:
                       type: string
@@ -258,7 +258,7 @@ spec:
                               - message: must be an amount with a unit, such as 1900Mi or 4G
                                 rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                               - message: must be from 16Mi to 1024Pi, such as 4Gi
-                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                                rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                             storageClass:
                               description: The StorageClass that makes the volume. With no `hostPath` and no `nfs` either, the cluster's default.
                               maxLength: 253
@@ -296,7 +296,7 @@ spec:
                               - message: must be an amount with a unit, such as 1900Mi or 4G
                                 rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                               - message: must be from 16Mi to 1024Pi, such as 4Gi
-                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                                rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                           type: object
                         userDirectory:
                           description: A directory that is made for the user, and closed to others, before the job starts, such as `/scratch/{user}`. The user must be allowed to make it.
@@ -423,7 +423,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
                     nullable: true
@@ -486,7 +486,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
                     nullable: true
@@ -585,7 +585,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
                     nullable: true
@@ -698,7 +698,7 @@ spec:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
                             rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                           - message: must be from 16Mi to 1024Pi, such as 4Gi
-                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes.
                           nullable: true
@@ -761,7 +761,7 @@ spec:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
                             rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                           - message: must be from 16Mi to 1024Pi, such as 4Gi
-                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes in use. A node that several of the jobs share counts once.
                           nullable: true
@@ -919,7 +919,7 @@ spec:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
                             rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                           - message: must be from 16Mi to 1024Pi, such as 4Gi
-                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes.
                           nullable: true
@@ -982,7 +982,7 @@ spec:
                           - message: must be an amount with a unit, such as 1900Mi or 4G
                             rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                           - message: must be from 16Mi to 1024Pi, such as 4Gi
-                            rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                            rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                         nodes:
                           description: Nodes in use. A node that several of the jobs share counts once.
                           nullable: true

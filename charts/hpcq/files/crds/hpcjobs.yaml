@@ -254,6 +254,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must begin with a program, such as command: [hostname]'
                   rule: size(self) > 0 && size(self[0]) > 0
+                - message: env, command and arguments must be at most 64 KiB together; put the rest in a file
+                  rule: self.map(word, size(word)).sum() <= 65536
               comment:
                 description: A note, which jobs and people may read and hpcq does not.
                 maxLength: 1024
@@ -345,7 +347,7 @@ spec:
                       - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
                         rule: self.matches(r'(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$')
                       - message: must be from 16Mi to 1024Pi, such as 4Gi
-                        rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                        rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                     memoryPerCpu:
                       description: Memory for each hardware thread held, in place of `memory`.
                       maxLength: 24
@@ -355,7 +357,7 @@ spec:
                       - message: must be an amount with a unit, such as 1900Mi or 4G
                         rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                       - message: must be from 16Mi to 1024Pi, such as 4Gi
-                        rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                        rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                     nodes:
                       description: How many nodes.
                       nullable: true
@@ -645,7 +647,7 @@ spec:
                 - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
                   rule: 'type(self) == int ? self == 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
-                  rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                  rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               memoryPerCpu:
                 description: Memory for each hardware thread of the cores held, in place of `memory`.
                 maxLength: 24
@@ -655,7 +657,7 @@ spec:
                 - message: must be an amount with a unit, such as 1900Mi or 4G
                   rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
-                  rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                  rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               memoryPerGpu:
                 description: Memory for each GPU, in place of `memory`.
                 maxLength: 24
@@ -665,7 +667,7 @@ spec:
                 - message: must be an amount with a unit, such as 1900Mi or 4G
                   rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
-                  rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                  rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               mounts:
                 description: The job's own claims, secrets and config maps, beside the mounts that the site gives it.
                 items:
@@ -1007,32 +1009,35 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .script
               message: 'set exactly one of script and command, such as command: [hostname]'
-              rule: '[has(self.script), has(self.command), has(self.payload) && has(self.payload.script)].exists_one(set, set)'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (has(self.payload) && has(self.payload.script) ? !has(self.script) && !has(self.command) : has(self.script) != has(self.command))'
             - fieldPath: .arguments
               message: 'go with script; a command takes its own, such as command: [echo, hello]'
-              rule: '!has(self.arguments) || !has(self.command)'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || (!has(self.arguments) || !has(self.command))
             - fieldPath: .env
               message: env, command and arguments must be at most 64 KiB together; put the rest in a file
-              rule: '(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0) + (has(self.command) ? self.command.map(word, size(word)).sum() : 0) <= 65536'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (!has(self.env) || self.env.map(name, size(name) + size(self.env[name])).sum() + (has(self.command) ? self.command.map(word, size(word)).sum() : 0) <= 65536)'
             - fieldPath: .memory
               message: 'set only one of memory, memoryPerCpu and memoryPerGpu, such as memory: 4Gi'
-              rule: 'has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory)'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (has(self.memoryPerCpu) ? !has(self.memory) && !has(self.memoryPerGpu) : !has(self.memoryPerGpu) || !has(self.memory))'
             - fieldPath: .memoryPerGpu
               message: 'needs GPUs to count, such as gpus: {perNode: 1}; otherwise use memory'
-              rule: '!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false)'
-            - fieldPath: .timeMin
-              message: 'must not be longer than time, such as time: 2h with timeMin: 30m'
-              rule: '!has(self.timeMin) || !has(self.time) || [(type(self.time) == int ? double(self.time) * 60.0 : [self.time.findAll(r''\d+'')].map(n, [self.time.findAll(''[dhms]'')].map(u, [(self.time.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0])].all(limit, limit == 0.0 || (type(self.timeMin) == int ? double(self.timeMin) * 60.0 : [self.timeMin.findAll(r''\d+'')].map(n, [self.timeMin.findAll(''[dhms]'')].map(u, [(self.timeMin.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= limit)'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || (!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false))
             - fieldPath: .tasks
-              message: 'must be at least the number of nodes, such as nodes: 2 with tasks: 8'
-              rule: '!has(self.tasks) || !has(self.nodes) || self.tasks >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}'')))'
-            - fieldPath: .tasks
-              message: 'must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8'
-              rule: '!has(self.tasks) || !has(self.nodes) || !has(self.tasksPerNode) || double(self.tasks) <= double((type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''\d{0,9}$'')))) * double(self.tasksPerNode)'
+              messageExpression: 'self.tasks < (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}''))) ? ''must be at least the number of nodes, such as nodes: 2 with tasks: 8'' : ''must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8'''
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (!has(self.nodes) || !has(self.tasks) || self.tasks >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}''))) && (!has(self.tasksPerNode) || double(self.tasks) <= double((type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''\d{0,9}$'')))) * double(self.tasksPerNode)))'
             - fieldPath: .gpus
               message: 'total counts over all nodes, and must be at least their number; for one on each, write gpus: {perNode: 1}'
               optionalOldSelf: true
-              rule: 'oldSelf.hasValue() || !has(self.gpus) || !has(self.gpus.total) || !has(self.nodes) || self.gpus.total == 0 || self.gpus.total >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}'')))'
+              rule: 'oldSelf.hasValue() || (!has(self.gpus) || !has(self.gpus.total) || !has(self.nodes) || self.gpus.total == 0 || self.gpus.total >= (type(self.nodes) == int ? int(self.nodes) : int(''0'' + self.nodes.find(r''^\d{0,9}''))))'
+            - fieldPath: .timeMin
+              message: 'must not be longer than time, such as time: 2h with timeMin: 30m'
+              rule: '!has(self.timeMin) || !has(self.time) || [(type(self.time) == int ? double(self.time) * 60.0 : [self.time.findAll(r''\d+'')].map(n, [self.time.findAll(''[dhms]'')].map(u, [(self.time.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0])].all(limit, limit == 0.0 || (type(self.timeMin) == int ? double(self.timeMin) * 60.0 : [self.timeMin.findAll(r''\d+'')].map(n, [self.timeMin.findAll(''[dhms]'')].map(u, [(self.timeMin.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= limit)'
             - fieldPath: .arrayThrottle
               message: 'goes with array, such as array: 0-99 with arrayThrottle: 10'
               rule: '!has(self.arrayThrottle) || has(self.array)'

@@ -286,7 +286,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G, or 0 or all for the whole node
                       rule: 'type(self) == int ? self == 0 : self.matches(r''(?i)^(0|all|\d+(\.\d+)?[kmgtp]i?b?)$'')'
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   memoryPerCpu:
                     description: Memory for each hardware thread of the cores held.
                     maxLength: 24
@@ -296,7 +296,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   memoryPerGpu:
                     description: Memory for each GPU.
                     maxLength: 24
@@ -306,7 +306,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   qos:
                     description: The QOS, unless the job's account gives it one that the partition allows.
                     maxLength: 253
@@ -346,7 +346,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   env:
                     additionalProperties:
                       type: string
@@ -428,7 +428,7 @@ spec:
                               - message: must be an amount with a unit, such as 1900Mi or 4G
                                 rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                               - message: must be from 16Mi to 1024Pi, such as 4Gi
-                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                                rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                             storageClass:
                               description: The StorageClass that makes the volume. With no `hostPath` and no `nfs` either, the cluster's default.
                               maxLength: 253
@@ -466,7 +466,7 @@ spec:
                               - message: must be an amount with a unit, such as 1900Mi or 4G
                                 rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                               - message: must be from 16Mi to 1024Pi, such as 4Gi
-                                rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                                rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                           type: object
                         userDirectory:
                           description: A directory that is made for the user, and closed to others, before the job starts, such as `/scratch/{user}`. The user must be allowed to make it.
@@ -677,7 +677,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
                     nullable: true
@@ -816,7 +816,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
                     nullable: true

@@ -176,7 +176,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
                     nullable: true
@@ -253,7 +253,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
                     nullable: true
@@ -330,7 +330,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes.
                     nullable: true
@@ -393,7 +393,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
                     nullable: true
@@ -504,7 +504,7 @@ spec:
                     - message: must be an amount with a unit, such as 1900Mi or 4G
                       rule: self.matches(r'(?i)^\d+(\.\d+)?[kmgtp]i?b?$')
                     - message: must be from 16Mi to 1024Pi, such as 4Gi
-                      rule: 'type(self) == int || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+                      rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
                   nodes:
                     description: Nodes in use. A node that several of the jobs share counts once.
                     nullable: true

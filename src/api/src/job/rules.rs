@@ -63,11 +63,7 @@ pub(super) fn one_gpu_count() -> Rule {
 }
 
 pub(super) fn spec(schema: &mut Schema) {
-    let no_uncancel = Rule::new(
-        "!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)",
-        "cannot be undone; submit the job again under a new name",
-    );
-    for mut rule in program().into_iter().chain(size()).chain([no_uncancel.at("cancel")]) {
+    for mut rule in program().into_iter().chain(size()).map(Rule::for_new_objects).chain(on_every_write()) {
         rule.transform(schema);
     }
 }
@@ -79,6 +75,7 @@ pub(super) fn script(schema: &mut Schema) {
 
 pub(super) fn command(schema: &mut Schema) {
     Rule::new("size(self) > 0 && size(self[0]) > 0", SOME_COMMAND).transform(schema);
+    arguments(schema);
 }
 
 pub(super) fn env(schema: &mut Schema) {
@@ -113,34 +110,44 @@ pub(super) fn component(schema: &mut Schema) {
 
 fn program() -> [Rule; 3] {
     // Characters stand in for bytes here, since converting each value costs more than the API server allows.
-    let variables = "(has(self.env) ? self.env.map(name, size(name) + size(self.env[name])).sum() : 0)";
+    let variables = "self.env.map(name, size(name) + size(self.env[name])).sum()";
     let words = "(has(self.command) ? self.command.map(word, size(word)).sum() : 0)";
-    let programs = "[has(self.script), has(self.command), has(self.payload) && has(self.payload.script)]";
+    let one_program = "has(self.payload) && has(self.payload.script) ? !has(self.script) && !has(self.command) \
+        : has(self.script) != has(self.command)";
     [
-        Rule::new(format!("{programs}.exists_one(set, set)"), ONE_PROGRAM).at("script"),
+        Rule::new(one_program, ONE_PROGRAM).at("script"),
         Rule::new("!has(self.arguments) || !has(self.command)", SCRIPT_ARGUMENTS).at("arguments"),
-        Rule::new(format!("{variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV).at("env"),
+        Rule::new(format!("!has(self.env) || {variables} + {words} <= {WORDS_AND_VARIABLES_BYTES}"), SMALL_ENV)
+            .at("env"),
     ]
 }
 
-fn size() -> [Rule; 7] {
+fn size() -> [Rule; 4] {
     let (least, most) = (node_count("self.nodes", Bound::Least), node_count("self.nodes", Bound::Most));
-    let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
-    let shorter =
-        format!("!has(self.timeMin) || !has(self.time) || [{limit}].all(limit, limit == 0.0 || {shortest} <= limit)");
-    let unset = "!has(self.tasks) || !has(self.nodes)";
-    let fit = format!(
-        "{unset} || !has(self.tasksPerNode) || double(self.tasks) <= double({most}) * double(self.tasksPerNode)"
+    let fit = format!("!has(self.tasksPerNode) || double(self.tasks) <= double({most}) * double(self.tasksPerNode)");
+    let tasks = Rule::with_worked_out_message(
+        format!("!has(self.nodes) || !has(self.tasks) || self.tasks >= {least} && ({fit})"),
+        format!("self.tasks < {least} ? '{ENOUGH_TASKS}' : '{TASKS_FIT}'"),
     );
     [
         memory::one_form().at("memory"),
         Rule::new("!has(self.memoryPerGpu) || has(self.gpus) || self.?exclusive.orValue(false)", SOME_GPUS)
             .at("memoryPerGpu"),
+        tasks.at("tasks"),
+        Rule::new(gpu_on_each_node(&least), GPU_ON_EACH_NODE).at("gpus"),
+    ]
+}
+
+/// The rules on fields that can change.
+fn on_every_write() -> [Rule; 3] {
+    let (limit, shortest) = (time::seconds("self.time"), time::seconds("self.timeMin"));
+    let shorter =
+        format!("!has(self.timeMin) || !has(self.time) || [{limit}].all(limit, limit == 0.0 || {shortest} <= limit)");
+    let no_uncancel = "!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)";
+    [
         Rule::new(shorter, SHORTER).at("timeMin"),
-        Rule::new(format!("{unset} || self.tasks >= {least}"), ENOUGH_TASKS).at("tasks"),
-        Rule::new(fit, TASKS_FIT).at("tasks"),
-        Rule::for_new_objects(gpu_on_each_node(&least), GPU_ON_EACH_NODE).at("gpus"),
         Rule::new("!has(self.arrayThrottle) || has(self.array)", SOME_ARRAY).at("arrayThrottle"),
+        Rule::new(no_uncancel, "cannot be undone; submit the job again under a new name").at("cancel"),
     ]
 }
 

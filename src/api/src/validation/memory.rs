@@ -30,7 +30,9 @@ fn in_range() -> Rule {
     let mebibytes = format!(r"double('0' + self.find(r'\d+(\.\d+)?')) * {sizes}[unit]");
     let test = format!("[{mebibytes}].all(size, size >= {}.0 && size <= {}.0)", LEAST >> 20, MOST >> 20);
     let unit = "self.lowerAscii().find('[kmgtp]')";
-    let rule = format!("type(self) == int || [{unit}].all(unit, unit == '' || {test})");
+    // It spares most amounts the arithmetic.
+    let is_usual = r"self.matches(r'^[1-9]\d{0,5}(G|\d\dM)')";
+    let rule = format!("type(self) == int || {is_usual} || [{unit}].all(unit, unit == '' || {test})");
     Rule::new(rule, "must be from 16Mi to 1024Pi, such as 4Gi")
 }
 

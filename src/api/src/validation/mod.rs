@@ -33,11 +33,11 @@ impl Rule {
         Self(json!({ "rule": rule.to_string(), "messageExpression": message.to_string() }))
     }
 
-    /// A rule for new objects only. Stored ones that break it could otherwise not even be cancelled.
-    pub fn for_new_objects(rule: impl Display, message: impl Display) -> Self {
-        let mut rule = Self::new(format!("oldSelf.hasValue() || {rule}"), message);
-        rule.0["optionalOldSelf"] = true.into();
-        rule
+    /// For fields that cannot change. Later writes then skip the rule, and a stored object that breaks it stays usable.
+    pub fn for_new_objects(mut self) -> Self {
+        self.0["rule"] = format!("oldSelf.hasValue() || ({})", self.0["rule"].as_str().unwrap_or_default()).into();
+        self.0["optionalOldSelf"] = true.into();
+        self
     }
 
     /// Blames one field of the object that the rule is on.

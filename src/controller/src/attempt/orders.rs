@@ -74,7 +74,7 @@ impl Attempt {
                         continue;
                     }
                     slot.presence = Presence::Requested;
-                    let body = json!(blueprint.pod(&self.record, *rank, &slot.name, &slot.share)).to_string();
+                    let body = blueprint.pod(&self.record, *rank, &slot.name, &slot.share).to_string();
                     (Effect::Created, Write::CreatePod { namespace: self.user.to_string(), body })
                 }
                 // The cause goes first, so that no leader mistakes our own deletion for a disruption.

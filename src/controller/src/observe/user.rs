@@ -26,6 +26,7 @@ impl UserView {
     pub fn of(namespace: Namespace) -> Self {
         let name = namespace.name_any();
         let [jobs, secrets] = [QUEUE_FULL, SECRETS_FULL].map(|key| namespace.annotations().get(key).cloned());
+        let jobs = jobs.filter(|_| namespace.labels().contains_key(QUEUE_FULL));
         let identity = Identity::read(&name, namespace.annotations());
         Self { name: name.into(), identity, refusals: Refusals { jobs, secrets } }
     }

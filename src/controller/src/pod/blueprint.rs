@@ -32,7 +32,10 @@ impl Blueprint {
             job: parsed.name.to_string(),
             namespace: parsed.user.clone(),
             installation: context.installation.clone(),
-            packed_launch: packing::to_variables(protocol::LAUNCH_VARIABLE, json!(launch).to_string().as_bytes()),
+            packed_launch: packing::to_variables(
+                protocol::LAUNCH_VARIABLE,
+                super::metadata::to_json(&launch).as_bytes(),
+            ),
             packed_script: spec.script.as_ref().map(pack_script).unwrap_or_default(),
             tolerations: tolerations(&context.partition.tolerations),
             extras: context.extras.pods.clone().unwrap_or_default(),

@@ -9,7 +9,6 @@ use hpcq_protocol::launch::{self as protocol, Launch, OnNode, Payload};
 use hpcq_protocol::packing;
 use hpcq_types::{Name, Share, short_name};
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::context::Installation;
@@ -73,13 +72,14 @@ pub fn node_list(shares: &[Share]) -> String {
 }
 
 impl Blueprint {
-    pub fn pod(&self, attempt: &AttemptRecord, rank: u32, name: &str, share: &Share) -> Pod {
+    /// As JSON, in which null stands for a field that is left out.
+    pub fn pod(&self, attempt: &AttemptRecord, rank: u32, name: &str, share: &Share) -> Value {
         let host = &self.hosts[rank as usize];
         let record = Record { attempt: attempt.clone(), rank, share: share.clone() };
         let (labels, mut annotations) = (self.labels(attempt, rank), self.annotations(host, share));
         let (record, mut orders) = record.store(metadata::size(&labels) + metadata::size(&annotations));
         annotations.insert(RECORD_ANNOTATION.into(), record);
-        orders.extend(packing::to_variables(protocol::NODE_VARIABLE, json!(host.on_node).to_string().as_bytes()));
+        orders.extend(packing::to_variables(protocol::NODE_VARIABLE, metadata::to_json(&host.on_node).as_bytes()));
         orders.extend(self.packed_launch.iter().chain(self.packed_script.iter().filter(|_| rank == 0)).cloned());
         // Every node has the variables, for a command's tasks and for a shell that its user opens there.
         let Payload { script, exported, assigned } = &self.launch.payload;
@@ -88,7 +88,7 @@ impl Blueprint {
         let (volumes, mounts) = volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, needs_token);
         // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
-        let pod = json!({
+        json!({
             "metadata": {
                 "name": name,
                 "namespace": self.namespace,
@@ -116,8 +116,7 @@ impl Blueprint {
                 "containers": [self.main_container(attempt, host, share, mounts)],
                 "volumes": volumes,
             },
-        });
-        serde_json::from_value(pod).expect("the shape is fixed, and outside input only fills strings")
+        })
     }
 
     fn labels(&self, attempt: &AttemptRecord, rank: u32) -> BTreeMap<String, String> {

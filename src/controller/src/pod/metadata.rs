@@ -25,6 +25,10 @@ const RECORD_VARIABLE: &str = "HPCQ_RECORD";
 /// The annotation's value when the record itself is in that variable.
 const RECORD_ELSEWHERE: &str = "see HPCQ_RECORD in the init container";
 
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("every key of a map that a pod is told is a text")
+}
+
 pub fn size(entries: &BTreeMap<String, String>) -> usize {
     entries.iter().map(|(key, value)| key.len() + value.len()).sum()
 }
@@ -32,7 +36,7 @@ pub fn size(entries: &BTreeMap<String, String>) -> usize {
 impl Record {
     /// Returns the annotation's value, and the init container's variables if the record is too long for that.
     pub(super) fn store(&self, bytes_taken: usize) -> (String, Vec<(String, String)>) {
-        let json = json!(self).to_string();
+        let json = to_json(self);
         match bytes_taken + RECORD_ANNOTATION.len() + json.len() + LATER_BYTES < MAX_BYTES {
             true => (json, Vec::new()),
             false => (RECORD_ELSEWHERE.into(), packing::to_variables(RECORD_VARIABLE, json.as_bytes())),

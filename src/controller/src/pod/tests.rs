@@ -62,7 +62,7 @@ fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, 
     let blueprint = Blueprint::new(&job, &start, environment, &context);
     [0, attempt.pods - 1].map(|rank| {
         let share = start.shares[rank as usize].clone();
-        let pod = blueprint.pod(&attempt, rank, "", &share);
+        let pod: Pod = serde_json::from_value(blueprint.pod(&attempt, rank, "", &share)).unwrap();
         (pod, Record { attempt: attempt.clone(), rank, share })
     })
 }

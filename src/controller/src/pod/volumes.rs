@@ -21,12 +21,11 @@ pub fn for_job(
     memory_bytes: u64,
     needs_token: bool,
 ) -> (Vec<Value>, Vec<Value>) {
-    let control = json!({"fieldPath": format!("metadata.annotations['{CONTROL_ANNOTATION}']")});
     let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
     let mut volumes = vec![
         json!({"name": "shared", "emptyDir": {}}),
         json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}}),
-        json!({"name": "input", "downwardAPI": {"items": [{"path": launch::CONTROL_FILE, "fieldRef": control}]}}),
+        json!({"name": "input", "projected": {"sources": input_sources(needs_token)}}),
     ];
     let mut mounted = launcher_mounts();
     mounted.push(json!({"name": "input", "mountPath": launch::INPUT_DIRECTORY}));
@@ -34,12 +33,6 @@ pub fn for_job(
         let source = |name: &&String| json!({"secret": {"name": name, "optional": true, "items": [{"key": hpcq_api::payload::KEY, "path": name}]}});
         volumes.push(json!({"name": "payload", "projected": {"sources": Vec::from_iter(payload.iter().map(source))}}));
         mounted.push(json!({"name": "payload", "mountPath": launch::PAYLOAD_DIRECTORY}));
-    }
-    if needs_token {
-        let (directory, file) = TOKEN_PATH.rsplit_once('/').unwrap_or_default();
-        let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": file});
-        volumes.push(json!({"name": "queue", "projected": {"sources": [{"serviceAccountToken": token}]}}));
-        mounted.push(json!({"name": "queue", "mountPath": directory}));
     }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
@@ -57,6 +50,16 @@ pub fn for_job(
         );
     }
     (volumes, mounted)
+}
+
+/// The controller's later orders, and the pod's token. They share a volume, since each makes a pod's start dearer.
+fn input_sources(needs_token: bool) -> Vec<Value> {
+    let control = json!({"fieldPath": format!("metadata.annotations['{CONTROL_ANNOTATION}']")});
+    let file = TOKEN_PATH.rsplit('/').next();
+    let token = json!({"audience": TOKEN_AUDIENCE, "expirationSeconds": TOKEN_SECONDS, "path": file});
+    let mut sources = vec![json!({"downwardAPI": {"items": [{"path": launch::CONTROL_FILE, "fieldRef": control}]}})];
+    sources.extend(needs_token.then(|| json!({"serviceAccountToken": token})));
+    sources
 }
 
 /// A pod would wait for a missing secret or config map, and hold its nodes uncharged. So the launcher checks for them.

@@ -117,7 +117,10 @@ impl QueueLimits {
             if wanted == shown.cloned().unwrap_or_default() || is_foreign() {
                 continue;
             }
-            let patch = json!({"metadata": {"annotations": {QUEUE_FULL: wanted.jobs, SECRETS_FULL: wanted.secrets}}});
+            let patch = json!({"metadata": {
+                "labels": {QUEUE_FULL: wanted.jobs.as_ref().map(|_| "true")},
+                "annotations": {QUEUE_FULL: wanted.jobs, SECRETS_FULL: wanted.secrets},
+            }});
             let write = Write::Patch(Operation::UpdateUser, Object::of::<Namespace>(None, &name), patch);
             context.outbox.post_if_free(Target::Namespace(name.clone()), write);
             self.unsettled.insert(name);

@@ -77,8 +77,9 @@ impl Access {
             }
             Target::DisruptionBudget(namespace) if self.with_budget.contains(namespace) => {
                 let budget = Object::of::<PodDisruptionBudget>(Some(namespace), DISRUPTION_BUDGET);
-                // Kubernetes cannot work out `maxUnavailable: 0` for pods whose owner has no scale.
-                let spec = json!({"minAvailable": i32::MAX, "selector": {"matchLabels": {PROTECTED_LABEL: "true"}}});
+                // With no bound it allows no eviction. `maxUnavailable: 0` needs an owner that has a scale. A high
+                // `minAvailable` looks like an outage to monitoring, and costs a write for each new pod.
+                let spec = json!({"selector": {"matchLabels": {PROTECTED_LABEL: "true"}}});
                 let body = json!({"metadata": {"name": DISRUPTION_BUDGET}, "spec": spec});
                 Some(Write::Create(Operation::UpdateUser, budget, body))
             }
