@@ -58,6 +58,9 @@ fn an_administrator_extends_a_running_job() {
     hpcq(&["extend", &job.id().to_string(), "+10m"]);
 
     assert_eq!(job.reaches("Completed")["timeLimit"], "10:30");
+    let author = hpcq_e2e::kubectl(&["auth", "whoami", "-o=jsonpath={.status.userInfo.username}"]);
+    let told = format!(r#"by {author}: extendedTime="10:30""#);
+    hpcq_e2e::until("the history to have it", || hpcq(&["why", &job.id().to_string()]), |why| why.contains(&told));
 }
 
 #[test]

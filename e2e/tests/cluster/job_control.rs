@@ -125,6 +125,7 @@ fn a_suspended_job_does_nothing_and_pays_nothing_outlives_its_limit_and_can_be_c
     assert_eq!(time_used(), used_at_first);
     scontrol(&format!("resume {id}"));
     job.reaches("Running");
+    assert!(hpcq_e2e::try_run("hpcq", &["scontrol", "resume", &id], "").unwrap_err().contains("Job is not suspended"));
     user.kubectl(&[
         "exec",
         job.pods()[0]["metadata"]["name"].as_str().unwrap(),

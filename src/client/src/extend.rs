@@ -7,6 +7,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
 use crate::cluster::{self, JobArgument};
+use crate::signature;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,5 +46,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 pub async fn grant(client: &Client, job: &HpcJob, seconds: u64) -> kube::Result<()> {
     let patch = serde_json::json!({"metadata": {"uid": job.uid()}, "status": {"extendedTime": time::format(seconds)}});
     let jobs = Api::<HpcJob>::namespaced(client.clone(), &job.namespace().unwrap_or_default());
-    jobs.patch_status(&job.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    let (name, options, patch) = (job.name_any(), PatchParams::default(), Patch::Merge(patch));
+    // Tried first, so that nobody signs for an extension that they may not make.
+    jobs.patch_status(&name, &options.clone().dry_run(), &patch).await?;
+    let signed = serde_json::json!({"metadata": signature::metadata(client, &job.uid().unwrap_or_default()).await});
+    // Someone who may write only the status extends it unnamed.
+    jobs.patch(&name, &options, &Patch::Merge(signed)).await.ok();
+    jobs.patch_status(&name, &options, &patch).await.map(drop)
 }

@@ -15,5 +15,6 @@ mod inside;
 mod interactive;
 pub mod queue;
 pub mod runtime;
+pub mod signature;
 mod topology;
 mod why;

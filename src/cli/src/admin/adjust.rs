@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hpcq_api::{Account, Adjustment, AdjustmentSpec, IntOrString, Validate};
 use hpcq_client::cluster::plain;
 use hpcq_client::queue::client::Queue;
+use hpcq_client::signature;
 use hpcq_protocol::history::{Entry, Query};
 use hpcq_slurm::query::HistorySource;
 use hpcq_types::Charge;
@@ -127,7 +128,9 @@ impl Common {
     async fn blank_spec(&self, queue: &Queue) -> Result<AdjustmentSpec> {
         let author = match &self.author {
             Some(author) => author,
-            None => queue.username().await.context("the API server does not say who you are; give --author")?,
+            None => signature::username(&queue.client)
+                .await
+                .context("the API server does not say who you are; give --author")?,
         };
         Ok(AdjustmentSpec { reason: self.reason.clone(), author: author.clone(), ..AdjustmentSpec::default() })
     }

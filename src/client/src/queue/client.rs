@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use hpcq_api::history::CHANGED_BY;
 use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
 use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
@@ -13,16 +12,14 @@ use hpcq_protocol::records::{Job, List, Record};
 use hpcq_slurm::query::{JobName, Source};
 use hpcq_types::IndexSet;
 use itertools::Itertools;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use super::tokens;
-use crate::{cluster, inside};
+use crate::{cluster, inside, signature};
 
 /// The most job ids in one request, which keeps its path short enough for any proxy.
 const IDS_AT_ONCE: usize = 300;
@@ -90,26 +87,11 @@ impl Queue {
         Api::namespaced(self.client.clone(), &job.user.namespace).get(&job.object_name).await
     }
 
-    /// As the API server knows the caller. A change is still made if it will not say.
-    pub async fn username(&self) -> Option<&String> {
-        static USERNAME: OnceCell<Option<String>> = OnceCell::const_new();
-        let ask = async || {
-            let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
-            let review = reviews.create(&PostParams::default(), &SelfSubjectReview::default()).await.ok()?;
-            review.status?.user_info?.username
-        };
-        USERNAME.get_or_init(ask).await.as_ref()
-    }
-
     /// A merge patch of these fields of the spec. The uid keeps it from a newer job of the same name.
     pub async fn signed(&self, job: &Job, fields: Value) -> Value {
-        let now = jiff::Timestamp::now();
-        let mut metadata = json!({"uid": job.object_uid, "annotations": {}});
-        if let Some(username) = self.username().await {
-            metadata["annotations"][CHANGED_BY] = format!("{now} {username}").into();
-        }
+        let mut metadata = signature::metadata(&self.client, &job.object_uid).await;
         if fields.get("dependency").is_some() {
-            metadata["annotations"][DEPENDENCY_SET] = json!(now);
+            metadata["annotations"][DEPENDENCY_SET] = json!(jiff::Timestamp::now());
         }
         json!({"metadata": metadata, "spec": fields})
     }

@@ -46,9 +46,10 @@ pub async fn suspend(queue: &Queue, name: &JobName, records: &[Record]) -> anyho
 }
 
 pub async fn resume(queue: &Queue, name: &JobName, records: &[Record]) -> anyhow::Result<()> {
-    let (job, named, _) = find(queue, name, records).await?;
+    let (job, named, status) = find(queue, name, records).await?;
     let suspended = |status: &HpcJobStatus| &named & &status.tasks_where(|state| state == JobState::Suspended);
-    set(queue, &job, &named, false).await?;
+    let was_kept = set(queue, &job, &named, false).await?;
+    ensure!(was_kept || !suspended(&status).is_empty(), "Job is not suspended for job {}", name.id);
     let status = wait(queue, &job, RESUME_WAIT, |status| suspended(status).is_empty()).await?;
     if !suspended(&status).is_empty() {
         say(
@@ -67,21 +68,22 @@ async fn find(queue: &Queue, name: &JobName, records: &[Record]) -> anyhow::Resu
     Ok((job, named, status))
 }
 
-/// The list is replaced whole, so the write is conditional, and is made again if it meets another.
-async fn set(queue: &Queue, job: &Job, tasks: &IndexSet, suspend: bool) -> anyhow::Result<()> {
+/// Says whether anything changed. The list is replaced whole, so the write is conditional, and is made again if it
+/// meets another.
+async fn set(queue: &Queue, job: &Job, tasks: &IndexSet, suspend: bool) -> anyhow::Result<bool> {
     let jobs = Api::<HpcJob>::namespaced(queue.client.clone(), &job.user.namespace);
     loop {
         let object = queue.object(job).await.map_err(|error| about(job, error))?;
         let entries = Some(object.suspensions(tasks, suspend)).filter(|entries| !entries.is_empty());
         if entries.as_ref() == object.spec.admin.as_ref().and_then(|admin| admin.suspend.as_ref()) {
-            return Ok(());
+            return Ok(false);
         }
         let mut patch = queue.signed(job, json!({"admin": {"suspend": entries}})).await;
         patch["metadata"]["resourceVersion"] = object.resource_version().into();
         let is_another = object.uid().as_ref() != Some(&job.object_uid);
         match jobs.patch(&job.object_name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Err(kube::Error::Api(status)) if status.code == 409 && !is_another => {}
-            outcome => return outcome.map(drop).map_err(|error| about(job, error)),
+            outcome => return outcome.map(|_| true).map_err(|error| about(job, error)),
         }
     }
 }

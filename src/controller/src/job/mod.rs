@@ -145,9 +145,16 @@ impl JobRecord {
         if !self.adopt_version(object.resource_version().unwrap_or_default()) {
             return false;
         }
-        self.read_extension(object);
         let edited = object.metadata.generation != self.generation;
         let author = self.past.take_author(object);
+        if let Some(author) = author.clone().filter(|_| !edited) {
+            self.past.signed_ahead = Some((author, now));
+        }
+        let before = self.extended_time();
+        self.read_extension(object);
+        if let Some(limit) = self.extended_time().filter(|limit| Some(*limit) > before) {
+            self.past.note_extension(limit, now);
+        }
         if edited {
             let dependency = self.parsed.dependency.clone();
             let cancelled = (self.is_cancelled(), self.actions.cancelled.clone());

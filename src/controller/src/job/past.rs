@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use hpcq_api::status::JobState;
 use hpcq_api::{HpcJob, HpcJobSpec};
 use hpcq_protocol::history::Wait;
-use hpcq_types::{IndexSet, Instant, Seconds};
+use hpcq_types::{IndexSet, Instant, Seconds, time};
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 
 /// A job that is edited more often than this has only its cancellation recorded from then on.
 const MOST_EDITS: i64 = 200;
+/// An extension is a write to the status, which cannot carry a signature. So its author signs at most this long before.
+const SIGNED_AHEAD: Seconds = Seconds(30);
 
 #[derive(Default)]
 pub struct Past {
@@ -27,6 +29,8 @@ pub struct Past {
     pub is_submitted: bool,
     /// The annotation that names who last changed it.
     signature: Option<Box<str>>,
+    /// Who last signed without an edit, and when.
+    pub signed_ahead: Option<(Box<str>, Instant)>,
 }
 
 pub enum Event {
@@ -58,6 +62,12 @@ impl Past {
         if generation <= MOST_EDITS || fields.contains_key("cancel") {
             self.events.push(Event::Edited { generation, at, by, fields });
         }
+    }
+
+    pub fn note_extension(&mut self, limit: Seconds, at: Instant) {
+        let by = self.signed_ahead.take().filter(|(_, signed)| at - *signed <= SIGNED_AHEAD).map(|(by, _)| by);
+        let fields = [("extendedTime".into(), time::format(limit.0).into())].into();
+        self.events.push(Event::Edited { generation: 0_i64.saturating_sub_unsigned(limit.0), at, by, fields });
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Submission {
     pub script_pieces: Vec<String>,
 }
 
-/// An edit of a job's spec.
+/// An edit of a job's spec, or an extension of its time limit.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -48,7 +48,8 @@ pub struct Change {
     pub job_id: u64,
     pub job_uid: String,
     pub namespace: String,
-    /// The object's generation after it, which names it among the job's changes.
+    /// The object's generation after it, which names it among the job's changes. An extension has none, and takes
+    /// the negative of the new limit in seconds.
     pub generation: i64,
     pub at: Timestamp,
     /// Kubernetes records no author, so this is known only if one of hpcq's commands made the change.

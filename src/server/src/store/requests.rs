@@ -79,6 +79,7 @@ pub async fn request(database: &Database, viewer: &Viewer, id: u64, uid: &str) -
     for (body,) in select.all::<(Vec<u8>,)>(connection).await?.iter().rev() {
         request.changes.extend(Some(codec::decode::<Change>(body)?).filter(|it| viewer.sees_private(&it.namespace)));
     }
+    request.changes.sort_by_key(|change| change.at);
     if request.submission.is_none() && request.changes.is_empty() {
         return Err(Error::Missing("the history has no request of that job".into()));
     }
