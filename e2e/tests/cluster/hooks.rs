@@ -49,7 +49,7 @@ fn hooks_run_on_the_node_around_each_job_and_one_that_fails_drains_it() {
         assert_eq!(first.log().trim(), "welcome\nprolog");
         let next = submit("next", "script: 'true'");
         next.waits_for("Resources");
-        let told = format!("the epilog of job {} frees", first.id());
+        let told = format!("job {}, with its epilog, frees", first.id());
         until("its reason to name the epilog", || next.status()["message"].to_string(), |text| text.contains(&told));
         on_node("touch $0/clean");
         next.reaches("Completed");

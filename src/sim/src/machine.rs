@@ -82,9 +82,10 @@ impl Machine {
         let scope = partition.map_or("the site".into(), |partition| format!("partition {}", partition.name));
         ensure!(size.cores > 0, "{scope} has no nodes among the manifests in {path}");
 
+        let nodes = if size.nodes == 1 { "1 node".into() } else { format!("{} nodes", size.nodes) };
         let today = || Instant(jiff::Timestamp::now().as_second());
         Ok(Self {
-            description: format!("{path}, {scope}: {} nodes, {} cores", size.nodes, size.cores),
+            description: format!("{path}, {scope}: {nodes}, {} cores", size.cores),
             policy: "the site's".into(),
             cores: size.cores,
             origin: account.and_then(|account| account.budget?.start).unwrap_or_else(today),

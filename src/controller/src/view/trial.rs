@@ -64,8 +64,9 @@ fn apply_rules(view: &View, object: &mut HpcJob) -> Option<String> {
 
 fn trial_start(view: &View, time: Instant, terms: &Terms, shares: &[Share]) -> TrialStart {
     let hosts: Vec<_> = shares.iter().map(|share| short_name(&share.node)).collect();
+    let prolog = view.snapshot.partitions.get(&terms.partition).map(|partition| partition.prolog);
     TrialStart {
-        time: clock::timestamp(time),
+        time: clock::timestamp(time + prolog.unwrap_or_default()),
         cpus: shares.iter().map(|share| sizes::held(share).cpus).sum(),
         node_list: hpcq_types::hostlist::compress(&hosts),
         partition: view.partition_name(&terms.partition),

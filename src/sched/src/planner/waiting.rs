@@ -30,7 +30,11 @@ pub fn list_waiting<'a>(cycle: &mut Cycle<'a>, mut queue: Queue<'a>) {
         cycle.plan.waiting.push(Waiting {
             job: entry.order.job(),
             reason: wait.reason,
-            estimated_start: wait.start,
+            // Its tasks start after its prolog.
+            estimated_start: wait
+                .start
+                .zip(route.choice.as_ref().ok())
+                .map(|(at, choice)| at + choice.partition.prolog),
             resolved: route.resolved().clone(),
             priority: Priority { starving: entry.order.is_promoted() && !has_set_priority(entry), ..priority },
         });

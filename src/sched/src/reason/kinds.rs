@@ -139,8 +139,8 @@ impl Need {
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 #[display(
     "{}{} frees the last of that {}",
-    if *has_epilog { "the epilog of " } else { "" },
     if *own { format!("another task of this array (job {job})") } else { format!("job {job}") },
+    if *has_epilog { ", with its epilog," } else { "" },
     at.map_or("when it ends".into(), |at| format!("at {at}"))
 )]
 pub struct Release {

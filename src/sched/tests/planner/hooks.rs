@@ -19,7 +19,8 @@ fn the_next_job_is_booked_after_the_epilog_and_is_told_so() {
 
     let plan = site.plan();
     assert_eq!([next, last].map(|job| plan.reserved_start(job)), [Some(minutes(13)), Some(minutes(28))]);
-    assert!(plan.message(next).contains("the epilog of job 1 frees the last of that at"), "{}", plan.message(next));
+    assert!(plan.message(next).contains("job 1, with its epilog, frees"), "{}", plan.message(next));
+    assert_eq!(plan.waiting(next).estimated_start, Some(site.now() + minutes(15)));
 
     site.attempt(first).started = None;
     assert_eq!(site.plan().reserved_start(next), Some(minutes(15)));

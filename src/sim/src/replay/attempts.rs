@@ -32,7 +32,7 @@ impl Simulation {
             committed_gpus: terms.gpu_rate.over(terms.time_limit),
             ..Attempt::default()
         };
-        let started = self.run_prolog(attempt, partition.map(|partition| partition.prolog).unwrap_or_default());
+        let started = self.hooks.run_prolog(&mut self.snapshot, attempt);
         self.endings.insert((started + run_time, id), ending);
         self.update(task.job, |job| {
             job.tasks.pending.remove(task.index);
@@ -45,7 +45,8 @@ impl Simulation {
         let id = preemption.victim;
         let at = self.snapshot.now + preemption.grace;
         let killed = at + self.snapshot.settings.kill_grace;
-        let gone_by = self.snapshot.attempts.get(&id).map_or(killed, |victim| self.hooks_over(victim, killed));
+        let gone_by =
+            self.snapshot.attempts.get(&id).map_or(killed, |victim| self.hooks.over_at(&self.snapshot, victim, killed));
         let Some(victim) = self.snapshot.attempts.get_mut(&id) else { return };
         if preemption.suspend {
             let now = self.snapshot.now;
@@ -85,7 +86,7 @@ impl Simulation {
         if let Some(record) = self.records.get_mut(&job) {
             record.runs.push(Run { index, start, end, suspended, cores, terms, ending });
         }
-        self.run_epilog(attempt, end);
+        self.hooks.run_epilog(&mut self.snapshot, attempt, end);
         let mut finished = false;
         self.update(job, |job| {
             let tasks = &mut job.tasks;

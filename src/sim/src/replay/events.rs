@@ -56,13 +56,7 @@ pub fn simulate_with(
 impl Simulation {
     fn advance_to(&mut self, now: Instant) {
         self.snapshot.now = now;
-        for victim in self.gone_victims.drain(..) {
-            self.snapshot.attempts.remove(&victim);
-        }
-        while let Some(&(at, attempt, hook)) = self.hooks.first().filter(|first| first.0 <= now) {
-            self.hooks.pop_first();
-            self.end_hook(at, attempt, hook);
-        }
+        self.hooks.advance(&mut self.snapshot);
         while let Some(first) = self.endings.first_entry().filter(|first| first.key().0 <= now) {
             let ((at, attempt), ending) = first.remove_entry();
             self.end(attempt, at, ending);
@@ -101,11 +95,11 @@ impl Simulation {
         let now = self.snapshot.now;
         // A start or a refusal may be just what a dependent job waits for.
         let news = self.dependents.any() && !(plan.starts.is_empty() && plan.rejected.is_empty());
-        if news || plan.preemptions.iter().any(|it| it.suspend) || !self.gone_victims.is_empty() {
+        if news || plan.preemptions.iter().any(|it| it.suspend) {
             return Some(now);
         }
         let end = self.endings.keys().next().map(|(at, _)| *at);
-        let (hook, arrival) = (self.hooks.first().map(|(at, ..)| *at), self.arrivals.first().map(|(at, _)| *at));
+        let (hook, arrival) = (self.hooks.next_event(now), self.arrivals.first().map(|(at, _)| *at));
         let event = [end, hook, arrival].into_iter().flatten().min();
         // Priorities go on changing for ever, but on an idle site only a date can let a job start.
         let is_live = event.is_some() || never_starts::date_ahead(&self.snapshot, plan);

@@ -7,7 +7,7 @@ use hpcq_sched::Snapshot;
 use hpcq_types::{AttemptId, Instant, Job, JobId, Name, Request, Seconds, TaskId, Tasks};
 
 use super::dependents::Dependents;
-use super::hooks::Hook;
+use super::hooks::Hooks;
 use super::record::{Ending, Fate, Record};
 
 /// A job as it arrives, and what will really become of each of its tasks.
@@ -37,12 +37,9 @@ pub struct Simulation {
     pub starts: BTreeMap<TaskId, u32>,
     /// When and how each attempt will end.
     pub endings: BTreeMap<(Instant, AttemptId), Ending>,
-    /// When each prolog or epilog that runs will end.
-    pub hooks: BTreeSet<(Instant, AttemptId, Hook)>,
+    pub hooks: Hooks,
     /// How long each suspended attempt has yet to run, and how it will then end.
     pub frozen: BTreeMap<AttemptId, (Seconds, Ending)>,
-    /// Victims that have gone since the last cycle.
-    pub gone_victims: Vec<AttemptId>,
     pub dependents: Dependents,
     pub records: BTreeMap<JobId, Record>,
     /// How many jobs have a final [`Fate`].
