@@ -26,8 +26,10 @@ fn the_jobs_of_a_node_that_restarts_are_requeued_or_end_as_node_failures() {
     }
 
     let started = seconds(&once.status()["startTime"]);
-    let last_heartbeat = || seconds(&get(&["lease", "node-11", "-n", "kube-node-lease"])["spec"]["renewTime"]);
-    until("a heartbeat during the job", last_heartbeat, |at| *at > started);
+    // A kubelet can be ready before it has made its Lease.
+    let leases = || get(&["leases", "-n", "kube-node-lease", "--field-selector=metadata.name=node-11"]);
+    let last_heartbeat = || leases()["items"].get(0).map(|lease| seconds(&lease["spec"]["renewTime"]));
+    until("a heartbeat during the job", last_heartbeat, |at| *at > Some(started));
 
     let srun = std::thread::scope(|scope| {
         let options = ["srun", "-p", &user.name, "-w", "node-11", "--mem=64M", "-J", "attended", "sleep", "600"];
