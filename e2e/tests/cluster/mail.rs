@@ -77,7 +77,8 @@ fn jobs_run_while_the_mail_server_is_frozen_and_their_mail_arrives_once_it_thaws
         format!("office@example.org hpcq Account={name} Used 1% of its budget"),
     ];
     let has_all = |mails: &Vec<String>| expected.iter().all(|start| mails.iter().any(|mail| mail.starts_with(start)));
-    until("every mail", || received(&folder), has_all);
+    let with_errors = || (received(&folder), Controller::metric("hpcq_mail_errors_total"));
+    until("every mail", with_errors, |(mails, _)| has_all(mails));
     until("the backlog to empty", || Controller::metric("hpcq_mail_backlog"), |backlog| *backlog == 0.0);
     assert_eq!(received(&folder).len(), expected.len(), "{:#?}", received(&folder));
     let warnings = || user.kubectl(&["get", "events", "--field-selector=reason=MailNotSent"]);
