@@ -40,7 +40,7 @@ fn jobs_on_most_of_a_node_outlive_its_kubelet_and_the_setting_that_would_kill_th
 
 /// `make large-array`
 #[test]
-#[ignore = "takes an hour"]
+#[ignore = "takes half an hour"]
 fn a_node_runs_a_large_array_of_a_large_script_and_is_healthy_after_its_kubelet_restarts() {
     let tasks: usize = std::env::var("TASKS").map_or(2000, |count| count.parse().unwrap());
     let user = Tenant::new("large-array");
