@@ -19,6 +19,7 @@
 
 mod binding;
 mod commands;
+mod container;
 mod environment;
 mod error;
 mod exit_code;
@@ -82,6 +83,8 @@ fn dispatch(own_name: &str, arguments: &[OsString]) -> Result<i32> {
         // The launcher starts these two itself, on the way to a task's program.
         (_, [exec::SUBCOMMAND, _, _, ..]) => exec::become_program(&arguments[1], &arguments[2], &arguments[3..]),
         (_, [profile::SUBCOMMAND, _, ..]) => exec::replace_with(profile::restored(&arguments[1]).args(&arguments[2..])),
+
+        (_, [container::SUBCOMMAND, ..]) => container::enter(&arguments[1..], &paths)?,
 
         ("srun", _) => block_on(srun::run(arguments, &paths)).unwrap_or_else(srun::report_error),
         ("scontrol", _) => commands::scontrol(arguments)?,

@@ -4,8 +4,7 @@
 
 use crate::options::commands::SRUN_IN_JOB;
 use crate::options::getopt::{self, Mistake, Occurrence};
-use crate::options::values::MPI_TYPES;
-use crate::options::{Argument, Definition, InJob, Origin, Setting, Settings, gres};
+use crate::options::{Argument, Definition, InJob, MPI_TYPES, Origin, Setting, Settings, gres};
 use crate::variables::Asked;
 
 #[derive(Debug, Default)]

@@ -30,11 +30,13 @@ fn a_variable_holds_for_each_component_that_does_not_replace_it() {
 
 #[test]
 fn gres_counts_gpus_and_warns_of_the_rest() {
-    let (line, warnings) = read("-G4 --gres=gpu:v100:2,mic --mem=lots md", ("", "")).unwrap();
+    let (line, warnings) = read("-G4 --gres=gpu:v100:2,mic --qos=long md", ("", "")).unwrap();
     let last = line.settings.last_of(&["gpus", "gpus-per-node"]).unwrap();
     assert_eq!((last.option.key, last.value.as_u64()), ("gpus-per-node", Some(2)));
-    let expected =
-        ["--gres=mic is ignored: steps share all but GPUs", "--mem is ignored: steps share all of the job's memory"];
+    let expected = [
+        "--gres=mic is ignored: steps share all but GPUs",
+        "--qos is ignored: it is for a new job, and this is a step",
+    ];
     assert_eq!(warnings, expected);
 }
 

@@ -91,7 +91,6 @@ fn a_mistake_is_refused_before_anything_is_submitted() {
     for (program, words, code, text) in [
         (Program::Srun, "-n1", 1, "fatal: No command given to execute."),
         (Program::Srun, "--lable md", 255, "did you mean --label?"),
-        (Program::Srun, "--mpi=pmix md", 1, "start the program with mpirun"),
         (Program::Srun, "--multi-prog md", 1, "cannot honour --multi-prog"),
         (Program::Srun, "--jobid=4 --bcast md", 1, "cannot honour --bcast"),
         (Program::Srun, "--jobid=four md", 255, "write an id"),

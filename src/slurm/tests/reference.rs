@@ -13,7 +13,7 @@ const PAGE: &str = "docs/reference/options.md";
 const INTRODUCTION: &str = "\
 # Options of sbatch, srun and salloc
 
-Generated from [the table of options](../../src/slurm/src/options/table.rs) by
+Generated from [the table of options](../../src/slurm/src/options/table/mod.rs) by
 `HPCQ_WRITE=1 cargo test -p hpcq-slurm --test reference`. Every command also lists its options under `--help`.
 
 | Column | Means |

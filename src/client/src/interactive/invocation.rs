@@ -6,7 +6,7 @@ use hpcq_launcher::inheritance;
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, HEARTBEAT_ANNOTATION, HOLD, RETURNS};
 use hpcq_protocol::launch::INSTALLED_BINARY;
 use hpcq_slurm::interactive::{CommandLine, Program};
-use hpcq_slurm::options::values::MPI_TYPES;
+use hpcq_slurm::options::MPI_TYPES;
 use hpcq_slurm::options::{Context, Error, Warning};
 use hpcq_types::bytes;
 use kube::ResourceExt;

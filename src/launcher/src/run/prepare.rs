@@ -68,8 +68,7 @@ pub fn prepare(
     directories::check_required_volumes(&job.launch)?;
     directories::make_user_directories(&job.launch)?;
     link_commands(paths)?;
-    let library = paths.shared(pmi::LIBRARY_FILE);
-    fs::write(&library, pmi::LIBRARY).map_err(error::file("write", &library))?;
+    pmi::prepare(job)?;
     let peers: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, paths.port)).collect();
     paths.write_start_and_peers(if job.nodes.len() == 1 { std::slice::from_ref(&own) } else { &peers })?;
     let machine = Machine::discover(job)?;

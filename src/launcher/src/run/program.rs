@@ -42,9 +42,10 @@ pub fn prepare(
     } else {
         let ranks = layout::ranks_of_command(job)?;
         let layout = NodeLayout::of_command(job, ranks[job.own_rank()].clone(), head_address);
-        if !pmi::is_for_mpirun(&launch.command, layout.task_count) {
-            pmi = Some(pmi::Server::new(&layout, pmi::process_mapping(&ranks), &job.paths));
-        }
+        let nodes = Vec::from_iter(job.nodes.iter().map(String::as_str).zip(ranks.iter().map(Vec::as_slice)));
+        let world =
+            pmi::World::of(pmi::Asked { nodes: &nodes, command: &launch.command, kind: None, has_terminal: false });
+        pmi = world.map(|world| world.serve(&layout, job)).transpose()?;
         step = Some(described::tasks(job, &layout, None, launch.command.first().map(bytes::to_os).as_deref()));
         layout.tasks(job, machine)?
     };

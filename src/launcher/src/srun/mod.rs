@@ -155,8 +155,11 @@ impl Step {
         let (streams, own_streams) = streams::open(settings, &names, &directory, stdout, stderr)?;
         let (variables, adds_to_pods_variables) = variables::exported(settings.text("export").unwrap_or("ALL"));
         let placed = plan::place(parts, grant, job, job.own_address()?);
-        let process_mapping =
-            pmi::process_mapping(&Vec::from_iter(placed.iter().map(|placed| placed.layout.ranks.clone())));
+        let ranks =
+            Vec::from_iter(placed.iter().map(|placed| (job.nodes[placed.node].as_str(), &placed.layout.ranks[..])));
+        let (command, has_terminal) = (parts.first().map_or(&[][..], |part| &part.command), settings.has("pty"));
+        let kind = if parts.iter().any(|part| part.is_mpi_daemon) { Some("none") } else { settings.text("mpi") };
+        let pmi = pmi::World::of(pmi::Asked { nodes: &ranks, command, kind, has_terminal });
 
         let mut nodes = Vec::new();
         for plan::Placed { node, part, layout } in placed {
@@ -165,13 +168,10 @@ impl Step {
                 let (id, step, program) = (job.launch.job_id, layout.step, program.unwrap_or_default().display());
                 complain(format_args!("launching StepId={id}.{step} ({program}) on host {node_name}, {tasks} tasks"));
             }
-            // A shell in a terminal is more likely to run mpirun than to be an MPI program.
-            let may_run_mpirun =
-                settings.has("pty") || part.is_mpi_daemon || pmi::is_for_mpirun(&part.command, layout.task_count);
             let assignment = Assignment {
                 submit_line: (layout.node_id == 0).then(|| self.submit_line.clone()),
                 layout,
-                command: part.command.clone(),
+                command: part.command_line.clone(),
                 variables: variables.clone(),
                 adds_to_pods_variables,
                 option_variables: option_variables(&self.line),
@@ -182,8 +182,7 @@ impl Step {
                 is_named: settings.has("jobName"),
                 time_limit_seconds: settings.number("time"),
                 streams: streams.clone(),
-                serves_pmi: settings.text("mpi") != Some("none") && !may_run_mpirun,
-                process_mapping: process_mapping.clone(),
+                pmi: pmi.clone(),
             };
             let stream = self.connect(node, Purpose::Step, link::message(&assignment)).await;
             nodes.push((node, ReadyNode { name: node_name, tasks, stream: stream.map_err(self.unreachable(node))? }));

@@ -13,6 +13,7 @@ use hpcq_types::distribution::{Distribution, OverNodes};
 use hpcq_types::{bytes, counts, hostlist};
 
 use super::{Error, complain};
+use crate::container;
 use crate::environment::job_variables::typed_cpus_per_task;
 use crate::job::{Job, Part};
 use crate::step::layout::{self, NodeLayout};
@@ -25,6 +26,8 @@ const MPI_DAEMONS: [&str; 4] = ["orted", "prted", "hydra_pmi_proxy", "hydra_bstr
 pub struct StepPart {
     pub request: StepRequest,
     pub command: Vec<OsString>,
+    /// The same, after whatever must run first.
+    pub command_line: Vec<OsString>,
     pub is_mpi_daemon: bool,
     binding: Binding,
     distribution: Distribution,
@@ -143,7 +146,9 @@ fn in_part(
         let fitting = request.candidates.iter().map(|node| job.usable_cpus[*node] / each.max(1)).min();
         request.tasks_per_node = fitting.filter(|tasks| *tasks > 0);
     }
-    Ok(StepPart { request, command: find_program(command), is_mpi_daemon, binding, distribution, cpus_per_task })
+    let command = find_program(command);
+    let command_line = container::around(settings, job, command.clone())?;
+    Ok(StepPart { request, command, command_line, is_mpi_daemon, binding, distribution, cpus_per_task })
 }
 
 /// The nodes that the step may use, and those that it must.

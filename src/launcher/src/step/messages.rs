@@ -39,8 +39,7 @@ pub struct Assignment {
     pub submit_line: Option<String>,
     pub time_limit_seconds: Option<u64>,
     pub streams: Streams,
-    pub serves_pmi: bool,
-    pub process_mapping: Option<String>,
+    pub pmi: Option<pmi::World>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -187,6 +187,7 @@ impl Tasks {
             Some(end) = self.ends.recv() => {
                 self.unreported -= 1;
                 let event = self.pmi.as_ref().and_then(|pmi| pmi.note_exit(end.rank, end.exit_code));
+                self.pmi.take_if(|_| self.unreported == 0);
                 Event::Ended(end, event)
             }
             Some(event) = async { self.pmi.as_mut()?.next_event().await } => Event::Pmi(event),

@@ -50,7 +50,6 @@ fn a_mistake_is_explained_and_starts_nothing() {
         ("-N3", "asks for 3 nodes"),
         ("-n0", "--ntasks: \"0\" is not a count"),
         ("-w n9", "n9 is not among the job's nodes, n[1-2]"),
-        ("--mpi=pmix_v4", "start the program with mpirun"),
         ("--cpu-bind=corse", "is not a way to bind"),
         ("--nt=1", "could be --ntasks or"),
         ("--bogus", "--bogus is not an option"),

@@ -7,6 +7,8 @@ use itertools::Itertools;
 use super::table::{self, Scope};
 use super::{Definition, InJob, Syntax, values};
 
+const FOR_A_NEW_JOB: &str = "it is for a new job, and this is a step";
+
 pub static SBATCH: LazyLock<Syntax> =
     LazyLock::new(|| syntax("sbatch", "SBATCH_", table::options(&[Scope::Job, Scope::Sbatch]).copied()));
 
@@ -18,9 +20,10 @@ pub static SALLOC: LazyLock<Syntax> = LazyLock::new(|| syntax("salloc", "SALLOC_
 
 /// srun inside a job. Its options are in alphabetical order, and any may be abbreviated.
 pub static SRUN_IN_JOB: LazyLock<Syntax> = LazyLock::new(|| {
-    let all = table::TABLE.iter().flat_map(|section| section.options);
-    let options = all.filter_map(|option| match option.in_job {
-        InJob::Unknown => None,
+    let all = table::TABLE.iter().flat_map(|section| section.options.iter().map(move |option| (section, option)));
+    let options = all.filter_map(|(section, option)| match option.in_job {
+        InJob::Unknown if section.scope != Scope::Job => None,
+        InJob::Unknown => Some(Definition { exact: false, in_job: InJob::Ignored(FOR_A_NEW_JOB), ..*option }),
         InJob::Applied(parse) => Some(Definition { exact: false, parse, ..*option }),
         InJob::Ignored(_) => Some(Definition { exact: false, ..*option }),
     });

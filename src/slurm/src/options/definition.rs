@@ -12,6 +12,8 @@ pub struct Definition {
     pub variable: Option<&'static str>,
     /// The full names of the variables that stand for it in any step of srun. Of two, the later wins.
     pub step_variables: &'static [&'static str],
+    /// The variable in which a job gets its value, as it was typed.
+    pub repeated_in: Option<&'static str>,
     /// The name under which its setting is kept. Options with the same key replace one another.
     pub key: &'static str,
     pub effect: Effect,
@@ -63,6 +65,7 @@ pub const fn option(long: &'static str, help: &'static str) -> Definition {
         parse: values::yes,
         variable: None,
         step_variables: &[],
+        repeated_in: None,
         key: long,
         effect: Effect::Indirect,
         in_job: InJob::Unknown,
@@ -111,6 +114,10 @@ impl Definition {
 
     pub const fn step_variables(self, names: &'static [&'static str]) -> Self {
         Self { step_variables: names, ..self }
+    }
+
+    pub const fn repeated_in(self, variable: &'static str) -> Self {
+        Self { repeated_in: Some(variable), ..self }
     }
 
     /// Its value goes to this field of the HpcJob's spec.

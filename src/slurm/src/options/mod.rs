@@ -3,7 +3,7 @@
 //! - [`table`] has a [`Definition`] of every option of sbatch, srun and salloc, and [`commands`] takes each command's
 //!   [`Syntax`] from it.
 //! - `getopt` reads one word by a syntax, and [`scan`] a command line or a script's directives, into [`Setting`]s.
-//! - A setting's [`Value`] is read by a grammar in [`values`], `gres` or, where a step's differs, `step`.
+//! - A setting's [`Value`] is read by a grammar in [`values`], `size`, `gres` or, where a step's differs, `step`.
 //! - [`Settings`] lays settings over one another, and the later wins.
 
 pub(crate) mod begin;
@@ -15,6 +15,7 @@ pub(crate) mod gres;
 mod problem;
 mod scan;
 mod setting;
+mod size;
 mod step;
 pub mod table;
 mod value;
@@ -25,4 +26,5 @@ pub use self::definition::{Argument, Definition, Effect, InJob, Syntax};
 pub use self::problem::{BadValue, Error, Origin, Warning};
 pub use self::scan::{Scanned, Word, scan};
 pub use self::setting::{Setting, Settings};
+pub use self::step::MPI_TYPES;
 pub use self::value::{Nodes, Value};

@@ -8,6 +8,9 @@ use hpcq_types::time::{self, Limit};
 use super::values::{self, HINTS, Parsed, specification};
 use super::{BadValue, Nodes, Value};
 
+/// What `--mpi=list` prints.
+pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n\tpmix\n";
+
 fn at_least(least: u32, text: &str, expected: &str) -> Result<u64, BadValue> {
     let number = text.trim().parse::<u32>().ok().filter(|number| *number >= least);
     number.map(u64::from).ok_or_else(|| specification(format!("{text:?} is not {expected}")))
@@ -70,8 +73,9 @@ pub fn open_mode(text: &str) -> Parsed {
 }
 
 pub fn mpi(text: &str) -> Parsed {
-    let is_special = text == "list" || text.starts_with("pmix");
-    values::mpi(if is_special { text } else { one_of(text, &["none", "pmi1", "pmi2"])? })
+    // Slurm has a plugin for each version of PMIx, such as `pmix_v4`.
+    let is_versioned = text.strip_prefix("pmix_v").is_some_and(|version| version.parse::<u8>().is_ok());
+    one_of(if is_versioned { "pmix" } else { text }, &["none", "pmi1", "pmi2", "pmix", "list"]).map(Value::from)
 }
 
 /// A list such as `0,2-3`. Unlike the kernel's lists, it may have blanks around it and a comma at its end.

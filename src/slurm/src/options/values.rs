@@ -4,23 +4,18 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use hpcq_protocol::mistake::{INVALID_ACCOUNT, INVALID_LICENSE, INVALID_PARTITION, INVALID_QOS, INVALID_RESERVATION};
-use hpcq_types::constraint::Constraint;
 use hpcq_types::dependency::Dependency;
-use hpcq_types::distribution::Distribution;
 use hpcq_types::text::{excerpt, nearest, number};
 use hpcq_types::time::{self, Limit};
 use hpcq_types::{array, licenses, memory, signal};
 use itertools::Itertools;
 
-use super::{BadValue, Error, Nodes, Value};
+use super::{BadValue, Error, Value};
 
 pub type Parsed = Result<Value, BadValue>;
 pub type Parser = fn(&str) -> Parsed;
 
 pub(super) const HINTS: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
-/// What `--mpi=list` prints.
-pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n";
-const NO_PMIX: &str = "srun does not serve PMIx; start the program with mpirun, which finds the job's nodes";
 /// The largest count of tasks, CPUs or GPUs.
 pub(super) const MAX_COUNT: u64 = 1_000_000;
 
@@ -29,16 +24,16 @@ pub(super) fn specification(advice: impl Display) -> BadValue {
 }
 
 /// What Slurm's controller would have refused, for this cause.
-fn submission(cause: &str, advice: impl Display) -> BadValue {
+pub(super) fn submission(cause: &str, advice: impl Display) -> BadValue {
     Error::submission(cause, advice.to_string()).into()
 }
 
 /// Scripts often pass an empty variable for "none", as in `--dependency=$AFTER`.
-fn unless_empty(text: &str, parse: impl FnOnce(&str) -> Parsed) -> Parsed {
+pub(super) fn unless_empty(text: &str, parse: impl FnOnce(&str) -> Parsed) -> Parsed {
     if text.trim().is_empty() { Ok(Value::Unset) } else { parse(text.trim()) }
 }
 
-fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, BadValue> {
+pub(super) fn one_of(text: &str, words: &[&'static str]) -> Result<&'static str, BadValue> {
     words.iter().copied().find(|word| word.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
         let guess = nearest(text, words.iter().copied()).map(|word| format!("; did you mean {word}?"));
         specification(format!("{:?} is not one of {}{}", excerpt(text), words.join(", "), guess.unwrap_or_default()))
@@ -68,47 +63,12 @@ pub fn bare_switch(text: &str) -> Parsed {
     switch(if text.is_empty() { "yes" } else { text })
 }
 
-fn positive(text: &str) -> Option<u64> {
+pub(super) fn positive(text: &str) -> Option<u64> {
     number(text.trim().trim_start_matches('+')).filter(|count| (1..=MAX_COUNT).contains(count))
 }
 
 pub fn count(text: &str) -> Parsed {
     positive(text).map(Value::from).ok_or(BadValue::Number(MAX_COUNT))
-}
-
-/// `2`, `2-4` or `*`, of which only the least matters.
-pub fn least(text: &str) -> Parsed {
-    match text.split_once('-') {
-        _ if text == "*" => Ok(Value::Unset),
-        Some((least, most)) if most == "*" || positive(least) <= positive(most) => count(least),
-        _ => count(text),
-    }
-}
-
-/// `sockets[:cores[:threads]]`
-pub fn node_shape(text: &str) -> Parsed {
-    match text.split(':').take(4).map(|part| unless_empty(part, least)).collect::<Result<Vec<_>, _>>() {
-        Ok(parts) if parts.len() <= 3 => Ok(Value::List(parts)),
-        _ => Err(specification("write sockets:cores:threads, each a number or *, such as 2:8:1")),
-    }
-}
-
-pub fn nodes(text: &str) -> Parsed {
-    const ADVICE: &str = "write a count such as 2, or a range from least to most such as 2-4";
-    let usage = |headline: String| BadValue::Other(Error::new(format!("error: {headline}"), ADVICE).usage());
-    let read = |part: &str| {
-        let (digits, unit) = part.strip_suffix(['k', 'K']).map_or((part, 1), |digits| (digits, 1024));
-        let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MAX_COUNT);
-        count.ok_or_else(|| usage(format!("{:?} is not a valid node count", excerpt(part))))
-    };
-    let (least, most) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
-    match (read(least)?, read(most)?) {
-        (least, most) if most < least => {
-            Err(usage(format!("Maximum node count {most} is less than minimum node count {least}")))
-        }
-        (0, _) => Err(submission("Node count specification invalid", ADVICE)),
-        (least, most) => Ok(Value::Nodes(Nodes { least, most })),
-    }
 }
 
 /// As in Slurm, a limit has no units and is rounded up to a minute.
@@ -168,7 +128,7 @@ pub fn array(text: &str) -> Parsed {
 }
 
 /// The text as `Language` writes it, if it is in that language.
-fn normalized<Language: FromStr + Display>(text: &str) -> Result<Value, Language::Err> {
+pub(super) fn normalized<Language: FromStr + Display>(text: &str) -> Result<Value, Language::Err> {
     text.parse::<Language>().map(|parsed| parsed.to_string().into())
 }
 
@@ -184,11 +144,6 @@ pub fn dependency(text: &str) -> Parsed {
     })
 }
 
-pub fn constraint(text: &str) -> Parsed {
-    let invalid = |error| submission("Invalid feature specification", error);
-    unless_empty(text, |text| normalized::<Constraint>(text).map_err(invalid))
-}
-
 pub fn licenses(text: &str) -> Parsed {
     let licenses = licenses::parse(text).map_err(|error| submission(INVALID_LICENSE, error))?;
     Ok(if licenses.is_empty() { Value::Unset } else { licenses::format(&licenses).into() })
@@ -197,18 +152,6 @@ pub fn licenses(text: &str) -> Parsed {
 /// `[B:]signal[@seconds]`
 pub fn warning_signal(text: &str) -> Parsed {
     text.parse::<signal::Warning>().map(|_| text.trim().to_ascii_uppercase().into()).map_err(specification)
-}
-
-pub fn distribution(text: &str) -> Parsed {
-    if text.to_ascii_lowercase().starts_with("arbitrary") {
-        let advice = "a job's tasks are not laid out by a file; use block, cyclic or plane=N";
-        return Err(BadValue::Unsupported(advice.into()));
-    }
-    written_in::<Distribution>(text)
-}
-
-pub fn hint(text: &str) -> Parsed {
-    one_of(text, &HINTS).map(Value::from)
 }
 
 pub fn limits(text: &str) -> Parsed {
@@ -256,29 +199,6 @@ pub fn nice(text: &str) -> Parsed {
     }
 }
 
-pub fn exclusive(text: &str) -> Parsed {
-    match text.to_ascii_lowercase().as_str() {
-        "" | "exclusive" => Ok(true.into()),
-        "user" | "mcs" | "topo" => Err(BadValue::Unsupported(
-            "a node is shared with everybody or with nobody; write --exclusive, which pays for whole nodes".into(),
-        )),
-        _ => Err(specification("write --exclusive, with no value")),
-    }
-}
-
-pub fn gres_flags(text: &str) -> Parsed {
-    let enforced = one_of(text, &["enforce-binding", "disable-binding"])? == "enforce-binding";
-    Ok(if enforced { "Required" } else { "Preferred" }.into())
-}
-
-/// `count[@time]`
-pub fn switches(text: &str) -> Parsed {
-    let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
-    let count = positive(count).ok_or_else(|| specification("write a number of switches, such as 1 or 1@30:00"))?;
-    wait.map(time::parse).transpose().map_err(specification)?;
-    Ok(Value::Switches { count, waits: wait.is_some() })
-}
-
 /// An image's name in a registry, also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
 pub fn image(text: &str) -> Parsed {
     unless_empty(text, |text| {
@@ -298,14 +218,6 @@ pub fn seconds(text: &str) -> Parsed {
 pub fn job_id(text: &str) -> Parsed {
     let is_valid = text.splitn(2, '_').all(|part| number(part).is_some());
     is_valid.then(|| text.into()).ok_or_else(|| specification("write an id such as 41, or 41_3"))
-}
-
-pub fn mpi(text: &str) -> Parsed {
-    match text.to_ascii_lowercase() {
-        known if ["none", "pmi1", "pmi2", "list"].contains(&known.as_str()) => Ok(known.into()),
-        other if other.starts_with("pmix") => Err(BadValue::Unsupported(NO_PMIX.into())),
-        _ => Err(specification(format!("{:?} is not one of none, pmi1, pmi2, list", excerpt(text)))),
-    }
 }
 
 pub fn kill_signal(text: &str) -> Parsed {

@@ -64,14 +64,12 @@ pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Wa
 /// They go in the job's `env`, since its other fields cannot tell: `--gres=gpu:2` and `--gpus-per-node=2` are the same
 /// job, but only the second sets a variable.
 fn repeated_in_variables(parts: &[Settings]) -> BTreeMap<String, String> {
-    const REPEATED: [&str; 5] = ["gpus", "gpus-per-node", "gpus-per-socket", "cpus-per-gpu", "ntasks-per-gpu"];
     let mut variables = BTreeMap::new();
     for (index, settings) in parts.iter().enumerate() {
-        for setting in REPEATED.iter().filter_map(|key| settings.get(key)) {
-            let name = format!("SLURM_{}", setting.option.key.to_ascii_uppercase().replace('-', "_"));
+        for (setting, name) in settings.iter().filter_map(|setting| Some((setting, setting.option.repeated_in?))) {
             let text = setting.value.as_u64().map_or_else(|| setting.text().to_owned(), |count| count.to_string());
             variables.extend((parts.len() > 1).then(|| (format!("{name}_HET_GROUP_{index}"), text.clone())));
-            variables.extend((index == 0).then_some((name, text)));
+            variables.extend((index == 0).then_some((name.to_owned(), text)));
         }
     }
     variables

@@ -6,19 +6,63 @@ mod rendezvous;
 mod server;
 
 use std::ffi::OsStr;
+use std::fs;
+
+use serde::{Deserialize, Serialize};
 
 pub use self::rendezvous::{Decision, Entries, Event, Rendezvous};
+use self::server::LIBRARY_FILE;
 use self::server::MAX_VALUE_BYTES;
-pub use self::server::{LIBRARY_FILE, Server};
+pub use self::server::Server;
+use crate::error::{self, Result};
+use crate::job::Job;
+use crate::step::layout::NodeLayout;
 
 /// Open MPI 4 speaks PMI-1 only through a library.
-pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpmi.so"));
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libpmi.so"));
 const STARTERS: [&str; 3] = ["mpirun", "mpiexec", "orterun"];
+
+/// Sets up the pod's files, before its first step.
+pub fn prepare(job: &Job) -> Result<()> {
+    let library = job.paths.shared(LIBRARY_FILE);
+    fs::write(&library, LIBRARY).map_err(error::file("write", &library))
+}
+
+/// What each node's server must know of the whole step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct World {
+    process_mapping: Option<String>,
+}
+
+/// A step, as it bears on PMI.
+pub struct Asked<'a, Word> {
+    /// Each node's name and ranks.
+    pub nodes: &'a [(&'a str, &'a [u32])],
+    pub command: &'a [Word],
+    /// The value of `--mpi`.
+    pub kind: Option<&'a str>,
+    pub has_terminal: bool,
+}
+
+impl World {
+    /// None if the step is to get no PMI.
+    pub fn of(Asked { nodes, command, kind, has_terminal }: Asked<'_, impl AsRef<OsStr>>) -> Option<Self> {
+        let ranks = Vec::from_iter(nodes.iter().map(|(_, ranks)| ranks.to_vec()));
+        // A shell in a terminal is more likely to run mpirun than to be an MPI program.
+        let may_run_mpirun = has_terminal || is_for_mpirun(command, ranks.iter().map(Vec::len).sum::<usize>() as u32);
+        (kind != Some("none") && !may_run_mpirun).then(|| Self { process_mapping: process_mapping(&ranks) })
+    }
+
+    /// The server is dropped once the node's tasks have ended.
+    pub fn serve(&self, layout: &NodeLayout, job: &Job) -> Result<Server> {
+        Ok(Server::new(layout, self.process_mapping.clone(), &job.paths))
+    }
+}
 
 /// Whether the command is `mpirun` or its like, or is a lone task, such as a shell, that mentions one.
 ///
 /// It then gets no PMI: Open MPI's `mpirun` crashes on the variables that its programs need, and none needs PMI itself.
-pub fn is_for_mpirun(command: &[impl AsRef<OsStr>], task_count: u32) -> bool {
+fn is_for_mpirun(command: &[impl AsRef<OsStr>], task_count: u32) -> bool {
     let words =
         command.iter().take(if task_count == 1 { usize::MAX } else { 1 }).map(|word| word.as_ref().to_string_lossy());
     let is_starter = |word: &str| STARTERS.iter().any(|name| word.rsplit('/').next().unwrap_or(word).starts_with(name));
@@ -27,7 +71,7 @@ pub fn is_for_mpirun(command: &[impl AsRef<OsStr>], task_count: u32) -> bool {
 
 /// Tells MPICH which ranks share a node: runs of (first node, nodes, ranks on each), repeated until all are placed.
 /// None if that is too long, and then MPICH compares host names.
-pub fn process_mapping(ranks_by_node: &[Vec<u32>]) -> Option<String> {
+fn process_mapping(ranks_by_node: &[Vec<u32>]) -> Option<String> {
     let mut placed: Vec<_> =
         (0..).zip(ranks_by_node).flat_map(|(node, ranks)| ranks.iter().map(move |rank| (*rank, node))).collect();
     placed.sort_unstable();

@@ -16,9 +16,9 @@ use crate::job::Job;
 use crate::pod::directories;
 use crate::pod::file_names::Names;
 use crate::pod::machine::Machine;
+use crate::step::described;
 use crate::step::messages::{Assignment, FromRunner, Input};
 use crate::step::running::{FILES_PER_TASK, Program, TaskInput, TaskStreams};
-use crate::step::{described, pmi};
 use crate::tasks::output::{Files, Log};
 use crate::tasks::processes;
 use crate::tasks::relay::Style;
@@ -47,7 +47,7 @@ pub fn prepare(assignment: Assignment, job: &Job, log: Log) -> Result<Program> {
     Ok(Program {
         step: Some(step),
         variables: variables(&assignment, job, &directory)?,
-        pmi: assignment.serves_pmi.then(|| pmi::Server::new(layout, assignment.process_mapping.clone(), &job.paths)),
+        pmi: assignment.pmi.as_ref().map(|world| world.serve(layout, job)).transpose()?,
         tasks: tasks.into_iter().zip(streams).collect(),
         command_line: assignment.command,
         limits: assignment.limits,
