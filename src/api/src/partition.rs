@@ -110,6 +110,9 @@ pub struct PartitionSpec {
     /// has CPUs of its own. Memory and GPUs are never shared. Left out, 1.
     #[schemars(transform = &JOBS_PER_CPU)]
     pub oversubscribe: Option<u32>,
+    /// Only jobs that set `oversubscribe` share their CPUs, as with Slurm's `OverSubscribe=YES`. The others get CPUs of
+    /// their own, on other nodes.
+    pub oversubscribe_on_request: Option<bool>,
     /// What tasks are bound to when neither their job nor its nodes say, such as `cores`.
     #[schemars(transform = &text::CPU_BIND)]
     pub cpu_bind: Option<String>,
@@ -217,6 +220,7 @@ impl Validate for Partition {
         require(oversubscribe.is_none() || by_core && spec.exclusive != Some(true), "oversubscribe", SHARES_CORES)?;
         Ok(types::Partition {
             oversubscribe,
+            oversubscribes_on_request: spec.oversubscribe_on_request.unwrap_or_default(),
             name: self.name_any().into(),
             slurm_name: text::NAME.name("slurmName", &spec.slurm_name)?,
             selector: nodes::selector(&spec.node_selector)?,

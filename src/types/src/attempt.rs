@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Charge, Cost, Instant, Layout, Licenses, Name, Overhead, Rate, Seconds, TaskId};
+use crate::{AttemptId, Charge, Cost, Instant, Isolation, Layout, Licenses, Name, Overhead, Rate, Seconds, TaskId};
 
 /// One try at running a task. Its job may have been deleted, and so may its partition, QOS or account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -84,6 +84,10 @@ pub struct Terms {
     pub requeue: bool,
     /// No other job may share its nodes.
     pub exclusive: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mcs_label: Option<Name>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub licenses: Licenses,
 }
@@ -116,6 +120,9 @@ pub struct Share {
     /// Zero where memory is not allocated: the pod then has no memory request or limit.
     pub memory_bytes: u64,
     pub gpus: u32,
+    /// Its scratch space, out of the node's ephemeral storage.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub tmp_bytes: u64,
     /// Which part of a heterogeneous job it is for.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub component: u32,
@@ -167,8 +174,8 @@ impl Oversubscribed {
     }
 }
 
-fn is_zero(count: &u32) -> bool {
-    *count == 0
+fn is_zero<Count: Default + PartialEq>(count: &Count) -> bool {
+    *count == Count::default()
 }
 
 impl Share {

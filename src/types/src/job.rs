@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::constraint::Constraint;
 use crate::dependency::Dependency;
 use crate::{
-    Defaults, Gres, HostList, IndexSet, Instant, JobId, Licenses, Locality, Memory, Name, NodeShape, Seconds, Selector,
-    Spread,
+    Defaults, GpuTypes, Gres, HostList, IndexSet, Instant, Isolation, JobId, Licenses, Locality, Memory, Name,
+    NodeRules, NodeShape, Seconds, Selector, Specialized, Spread,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -140,13 +140,27 @@ pub struct Request {
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
+    /// The fewest threads on each node, however few its tasks need.
+    pub min_cpus: Option<u32>,
+    /// Each node gives it the CPUs of one task, which all its tasks there share.
+    pub overcommit: bool,
     pub memory: Option<Memory>,
+    /// Bytes of scratch space on each node.
+    pub tmp: Option<u64>,
     pub gpus: Option<GpuRequest>,
+    pub gpu_types: GpuTypes,
     pub constraint: Option<Constraint>,
-    /// Full or short names of nodes that it must get.
+    /// Full or short names of nodes that it must get, or choose among if they are more than it takes.
     pub required_nodes: HostList,
     pub excluded_nodes: HostList,
+    pub rules: NodeRules,
     pub exclusive: bool,
+    pub isolation: Option<Isolation>,
+    pub mcs_label: Option<Name>,
+    /// Only with `exclusive`.
+    pub specialized: Option<Specialized>,
+    /// It shares its CPUs with other jobs, where the partition leaves that to the job.
+    pub oversubscribe: bool,
     pub interactive: bool,
     pub requeue: Option<bool>,
     /// It names an image. Otherwise it needs a partition that has a default image.

@@ -44,6 +44,8 @@ pub struct Partition {
     pub shares_memory: bool,
     /// How many of its jobs may share each CPU, if more than one.
     pub oversubscribe: Option<u32>,
+    /// Only jobs that ask to are oversubscribed.
+    pub oversubscribes_on_request: bool,
     pub generic_resources: Vec<GenericResource>,
     /// Extended resources that each of its pods requests.
     pub pod_resources: BTreeMap<Name, u32>,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::{Name, Seconds};
 
 /// The least of a node that a partition gives a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -72,6 +72,8 @@ pub struct Locality {
     pub level: Option<Name>,
     /// At most so many at that level; by default the fewest that it would need on idle nodes.
     pub domains: Option<u32>,
+    /// How long it waits for what it prefers, if less than the cluster's `locality_wait`.
+    pub wait: Option<Seconds>,
 }
 
 /// Whether a job only prefers some locality, or requires it.

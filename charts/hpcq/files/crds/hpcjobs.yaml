@@ -78,7 +78,7 @@ spec:
         description: A batch job, or an array of them. It waits in the queue, then runs as one pod on each of its nodes.
         properties:
           spec:
-            description: What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`, `comment`, `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`, `dependency`, `requeue`, `partition`, `qos` and `account`.
+            description: What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`, `comment`, `wckey`, `extra`, `cron`, `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`, `deadline`, `dependency`, `requeue`, `partition`, `qos` and `account`.
             properties:
               account:
                 description: The Account to charge. Left out, the only or default Account that is open to the namespace.
@@ -230,6 +230,16 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 1000000000, such as 16
                   rule: self >= 0 && self <= 1000000000
+              batchConstraint:
+                description: Features of the node that runs its script, if any of its nodes has them.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be node features joined by & and |, such as ib, ib&(intel|amd), [rack1|rack2] or [intel*2&amd*1]
+                  rule: self.matches(r'^(\[?\(*\w[\w.-]*\)*(\*\d+)?\]? ?[&|,] ?)*\[?\(*\w[\w.-]*\)*(\*\d+)?\]?$')
+                - message: must close each bracket, such as ib&(intel|amd)
+                  rule: size(self.split('(')) == size(self.split(')'))
               begin:
                 description: 'The earliest start: a time such as `2027-03-02T14:00:00Z`, or a span from the job''s creation, such as `now+2h`.'
                 maxLength: 40
@@ -275,8 +285,8 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-validations:
-                      - message: must be node features joined by & and |, such as ib or ib&(intel|amd)
-                        rule: self.matches(r'^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$')
+                      - message: must be node features joined by & and |, such as ib, ib&(intel|amd), [rack1|rack2] or [intel*2&amd*1]
+                        rule: self.matches(r'^(\[?\(*\w[\w.-]*\)*(\*\d+)?\]? ?[&|,] ?)*\[?\(*\w[\w.-]*\)*(\*\d+)?\]?$')
                       - message: must close each bracket, such as ib&(intel|amd)
                         rule: size(self.split('(')) == size(self.split(')'))
                     cpusPerTask:
@@ -389,16 +399,31 @@ spec:
                 maxItems: 15
                 nullable: true
                 type: array
+              consolidateSegments:
+                description: All its segments are within one domain of the next wider label.
+                nullable: true
+                type: boolean
               constraint:
-                description: 'Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label `feature.hpcq.io/ib: "true"`.'
+                description: 'Features that its nodes must have, such as `ib&(intel|amd)`. With `[rack1|rack2]` all have the same one of them, and with `[intel*2&amd*1]` so many have each. A node has the feature `ib` if it has the label `feature.hpcq.io/ib: "true"`.'
                 maxLength: 1024
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be node features joined by & and |, such as ib or ib&(intel|amd)
-                  rule: self.matches(r'^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$')
+                - message: must be node features joined by & and |, such as ib, ib&(intel|amd), [rack1|rack2] or [intel*2&amd*1]
+                  rule: self.matches(r'^(\[?\(*\w[\w.-]*\)*(\*\d+)?\]? ?[&|,] ?)*\[?\(*\w[\w.-]*\)*(\*\d+)?\]?$')
                 - message: must close each bracket, such as ib&(intel|amd)
                   rule: size(self.split('(')) == size(self.split(')'))
+              contiguous:
+                description: Its nodes follow one another in order of name.
+                nullable: true
+                type: boolean
+              coreSpec:
+                description: Cores of each node that it leaves to the system. It makes the job `exclusive`.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               coresPerSocket:
                 description: Only nodes with at least this many cores in a socket.
                 nullable: true
@@ -421,6 +446,29 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
+              cron:
+                description: Runs it again and again, at the times of a crontab's five fields, such as `30 2 * * mon-fri`. Each run is queued when the last has ended. Remove this, and the present run is the last.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+              cronTimeZone:
+                description: The zone of `cron`, such as `Europe/Rome`. Left out, UTC.
+                maxLength: 64
+                nullable: true
+                type: string
+              deadline:
+                description: The latest end, written as `begin` is. A job that can no longer end by then leaves the queue in the state Deadline.
+                maxLength: 40
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time with its zone, such as 2027-03-02T14:00:00Z, or now plus a span with a unit, such as now+90m
+                  rule: self.matches(r'^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)|now(\+\b((\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?))?)$')
+                - message: must be a time of the calendar, such as 2027-03-02T14:00:00Z
+                  rule: '!self.matches(r''^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)$'') || !format.datetime().validate(self).hasValue()'
               dependency:
                 description: 'What it waits for, such as `afterok:41`: `after`, `afterany`, `afterok`, `afternotok` or `aftercorr`, with ids or names of jobs, or `singleton`. Terms joined by `,` must all hold; with `?`, one is enough.'
                 maxLength: 16384
@@ -437,8 +485,8 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be block, cyclic or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic
-                  rule: self.matches(r'(?i)^(\*|block|cyclic|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$')
+                - message: must be block, cyclic, arbitrary or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic
+                  rule: self.matches(r'(?i)^(\*|block|cyclic|arbitrary|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$')
               env:
                 additionalProperties:
                   type: string
@@ -471,6 +519,26 @@ spec:
                 description: No other job shares its nodes, and it pays for all of them.
                 nullable: true
                 type: boolean
+              exclusiveMcs:
+                description: Only jobs with the same `mcsLabel` share its nodes. Without a label, only its owner's do.
+                nullable: true
+                type: boolean
+              exclusiveTopology:
+                description: 'As `exclusive`, and no other job runs in the racks that it has nodes in: the domains of the narrowest of the cluster''s `topologyLabels`. It pays for its own nodes only.'
+                nullable: true
+                type: boolean
+              exclusiveUser:
+                description: No other user's job shares its nodes. It takes and pays for only what it asks for.
+                nullable: true
+                type: boolean
+              extra:
+                description: A second note, for other programs.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
               gpuBind:
                 description: Which GPUs each task sees, as Slurm's `--gpu-bind`, such as `closest`.
                 maxLength: 1024
@@ -479,6 +547,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be none, closest, single:N, per_task:N, or map_gpu or mask_gpu with a list, such as closest or map_gpu:0,1
                   rule: self.matches(r'(?i)^((verbose|none|closest|(single|per_task|map_gpu|mask_gpu):[\da-fx*]+|[\da-fx*]+)(,|$))+$')
+              gpuTypes:
+                description: 'Splits the count in `gpus` among several types, such as `a100:1,v100:2` with `gpus: {perNode: 3}`. Every node has each type, so the counts of a `total` must be multiples of `nodes`.'
+                maxLength: 256
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be two to four of TYPE:COUNT joined by commas, such as a100:1,v100:2
+                  rule: self.matches(r'^\w[\w.-]*:[1-9]\d{0,5}(,\w[\w.-]*:[1-9]\d{0,5}){1,3}$')
               gpus:
                 description: GPUs, by exactly one count. Left out, none.
                 nullable: true
@@ -582,6 +658,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one line of text with no control character, such as md run 3
                   rule: self.matches(r'^[^\x00-\x1f\x7f]+$')
+              killOnInvalidDependency:
+                description: Cancels it once its dependency can never hold. Left out, it then waits until somebody cancels it.
+                nullable: true
+                type: boolean
               licenses:
                 description: Licences that it holds while it runs, by the names in the cluster's settings, such as `matlab:2,ansys`. Each task of an array holds its own.
                 maxLength: 1200
@@ -621,6 +701,16 @@ spec:
                     - Required
                     - Preferred
                     type: string
+                  wait:
+                    description: How long it waits for what it prefers, such as `30m`, if that is less than the cluster's `localityWait`.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a span with a unit, such as 120s or 2m
+                      rule: self.matches(r'^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$')
+                    - message: must be at most 365 days, such as 7-00:00:00
+                      rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
                 type: object
               mailType:
                 description: The events to send mail about, joined by commas, such as `END,FAIL`.
@@ -638,6 +728,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one line of text with no control character
                   rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
+              mcsLabel:
+                description: A label of your choice, which `exclusiveMcs` compares. Anybody may use any label.
+                maxLength: 63
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be letters, digits and the signs _ - . @ +, such as x1
+                  rule: self.matches(r'^\w[\w.@+-]*$')
               memory:
                 description: Memory on each node, with a unit, and at least `16Mi`. `K`, `M`, `G` and `T` are powers of 1024 as in Slurm, so `4G` is `4Gi`. `0` or `all` is the whole node's. With none of the three forms, the partition's default, or 1Gi.
                 maxLength: 24
@@ -668,6 +766,13 @@ spec:
                   rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
                 - message: must be from 16Mi to 1024Pi, such as 4Gi
                   rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
+              minCpus:
+                description: The fewest hardware threads on each node, however few its tasks there need.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               mounts:
                 description: The job's own claims, secrets and config maps, beside the mounts that the site gives it.
                 items:
@@ -734,8 +839,16 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 2147483647, such as 10
                   rule: self >= 0 && self <= 2147483647
+              nodeCounts:
+                description: The only counts of nodes that it takes, such as `2,4,8` or `1-15:4`. `nodes` then bounds them, if it is set.
+                maxLength: 256
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be counts and ranges in quotes, such as '2,4,8' or '1-15:4'
+                  rule: self.matches(r'^([1-9]\d{0,5}(-[1-9]\d{0,5}(:[1-9]\d{0,5})?)?(,\b|$))+$')
               nodeList:
-                description: Nodes that must all be among its own, as a Slurm host list such as `node[01-04]`.
+                description: 'Nodes that must all be among its own, as a Slurm host list such as `node[01-04]`. If `nodes` allows fewer, it chooses among them. With `distribution: arbitrary`, each task''s node in order of rank.'
                 maxLength: 16384
                 nullable: true
                 type: string
@@ -766,6 +879,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a file's name or pattern on one line, such as slurm-%j.out
                   rule: self.matches(r'^[^\x00-\x1f]+$')
+              overcommit:
+                description: Each node gives it the CPUs of one task, and all its tasks there share them. Other jobs' CPUs are not touched.
+                nullable: true
+                type: boolean
+              oversubscribe:
+                description: It shares its CPUs with other jobs, in a partition that has `oversubscribeOnRequest`.
+                nullable: true
+                type: boolean
               partition:
                 description: The Partition, or several joined by commas, of which the job takes the first that can start it. Left out, the default Partition.
                 maxLength: 2048
@@ -815,6 +936,16 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              prefer:
+                description: Features that take the place of `constraint` if the job can start with them when its turn comes.
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be node features joined by & and |, such as ib, ib&(intel|amd), [rack1|rack2] or [intel*2&amd*1]
+                  rule: self.matches(r'^(\[?\(*\w[\w.-]*\)*(\*\d+)?\]? ?[&|,] ?)*\[?\(*\w[\w.-]*\)*(\*\d+)?\]?$')
+                - message: must close each bracket, such as ib&(intel|amd)
+                  rule: size(self.split('(')) == size(self.split(')'))
               qos:
                 description: The QOS. Left out, the user's or the account's default, else the partition's, or none.
                 maxLength: 253
@@ -845,6 +976,13 @@ spec:
                   rule: self.matches(r'\S')
                 - message: must be at most 128 KiB; submit a larger one with sbatch
                   rule: size(bytes(self)) <= 131072
+              segment:
+                description: Its nodes come in groups of this many, each within one domain of the narrowest of the cluster's `topologyLabels`.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               signal:
                 description: A warning some seconds before the time limit, such as `USR1@60`. With `B:` in front it goes to the script's shell and not to the tasks.
                 maxLength: 32
@@ -864,6 +1002,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
+              spreadJob:
+                description: It takes as many nodes as it can, up to one for each task, and loads them evenly.
+                nullable: true
+                type: boolean
+              spreadSegments:
+                description: No two of its segments are in one domain.
+                nullable: true
+                type: boolean
               submitter:
                 description: Where `sbatch` ran. It fills this in.
                 nullable: true
@@ -963,6 +1109,13 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1 to 1000000, such as 4
                   rule: self >= 1 && self <= 1000000
+              threadSpec:
+                description: The same in hardware threads, rounded up to whole cores, in place of `coreSpec`.
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 1000000, such as 4
+                  rule: self >= 1 && self <= 1000000
               threadsPerCore:
                 description: Only nodes with at least this many threads in a core, and tasks use no more of each core than that.
                 nullable: true
@@ -990,6 +1143,16 @@ spec:
                   rule: 'type(self) == int ? self >= 0 : self.matches(r''^\b((\d+-)?\d+(:\d+){0,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?|(?i:unlimited|infinite))$'')'
                 - message: must be at most 365 days, such as 7-00:00:00
                   rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
+              tmp:
+                description: Scratch space on each node, with a unit, such as `100G`. It waits for nodes with that much ephemeral storage free.
+                maxLength: 24
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be an amount with a unit, such as 1900Mi or 4G
+                  rule: 'type(self) == int ? false : self.matches(r''(?i)^\d+(\.\d+)?[kmgtp]i?b?$'')'
+                - message: must be from 16Mi to 1024Pi, such as 4Gi
+                  rule: 'type(self) == int || self.matches(r''^[1-9]\d{0,5}(G|\d\dM)'') || [self.lowerAscii().find(''[kmgtp]'')].all(unit, unit == '''' || [double(''0'' + self.find(r''\d+(\.\d+)?'')) * {''k'': 1.0 / 1024.0, ''m'': 1.0, ''g'': 1024.0, ''t'': 1048576.0, ''p'': 1073741824.0}[unit]].all(size, size >= 16.0 && size <= 1099511627776.0))'
               top:
                 description: Puts its owner's other waiting jobs of the same partition, QOS and account behind it, except those with a higher number here. It does not move up itself.
                 nullable: true
@@ -997,6 +1160,18 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 0 to 9007199254740992, such as 1
                   rule: self >= 0 && self <= 9007199254740992
+              useMinNodes:
+                description: Of a range of nodes it takes the fewest that will do, and not the most that are free.
+                nullable: true
+                type: boolean
+              wckey:
+                description: 'Slurm''s workload characterization key: a label for reports, such as a project''s name.'
+                maxLength: 1024
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be one line of text with no control character
+                  rule: self.matches(r'^[^\x00-\x1f\x7f]*$')
               workingDir:
                 description: The directory that the job starts in, as an absolute path.
                 maxLength: 4096
@@ -1455,10 +1630,10 @@ spec:
         type: object
         x-kubernetes-validations:
         - fieldPath: .spec
-          messageExpression: '''spec'' + (!(has(self.spec.architecture) ? has(oldSelf.spec.architecture) && self.spec.architecture == oldSelf.spec.architecture : !has(oldSelf.spec.architecture)) ? ''.architecture'' : !(has(self.spec.arguments) ? has(oldSelf.spec.arguments) && self.spec.arguments == oldSelf.spec.arguments : !has(oldSelf.spec.arguments)) ? ''.arguments'' : !(has(self.spec.array) ? has(oldSelf.spec.array) && self.spec.array == oldSelf.spec.array : !has(oldSelf.spec.array)) ? ''.array'' : !(has(self.spec.command) ? has(oldSelf.spec.command) && self.spec.command == oldSelf.spec.command : !has(oldSelf.spec.command)) ? ''.command'' : !(has(self.spec.components) ? has(oldSelf.spec.components) && self.spec.components == oldSelf.spec.components : !has(oldSelf.spec.components)) ? ''.components'' : !(has(self.spec.constraint) ? has(oldSelf.spec.constraint) && self.spec.constraint == oldSelf.spec.constraint : !has(oldSelf.spec.constraint)) ? ''.constraint'' : !(has(self.spec.coresPerSocket) ? has(oldSelf.spec.coresPerSocket) && self.spec.coresPerSocket == oldSelf.spec.coresPerSocket : !has(oldSelf.spec.coresPerSocket)) ? ''.coresPerSocket'' : !(has(self.spec.cpuBind) ? has(oldSelf.spec.cpuBind) && self.spec.cpuBind == oldSelf.spec.cpuBind : !has(oldSelf.spec.cpuBind)) ? ''.cpuBind'' : !(has(self.spec.cpusPerTask) ? has(oldSelf.spec.cpusPerTask) && self.spec.cpusPerTask == oldSelf.spec.cpusPerTask : !has(oldSelf.spec.cpusPerTask)) ? ''.cpusPerTask'' : !(has(self.spec.distribution) ? has(oldSelf.spec.distribution) && self.spec.distribution == oldSelf.spec.distribution : !has(oldSelf.spec.distribution)) ? ''.distribution'' : !(has(self.spec.env) ? has(oldSelf.spec.env) && self.spec.env == oldSelf.spec.env : !has(oldSelf.spec.env)) ? ''.env'' : !(has(self.spec.error) ? has(oldSelf.spec.error) && self.spec.error == oldSelf.spec.error : !has(oldSelf.spec.error)) ? ''.error'' : !(has(self.spec.excludeNodes) ? has(oldSelf.spec.excludeNodes) && self.spec.excludeNodes == oldSelf.spec.excludeNodes : !has(oldSelf.spec.excludeNodes)) ? ''.excludeNodes'' : !(has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) ? ''.exclusive'' : !(has(self.spec.gpuBind) ? has(oldSelf.spec.gpuBind) && self.spec.gpuBind == oldSelf.spec.gpuBind : !has(oldSelf.spec.gpuBind)) ? ''.gpuBind'' : !(has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus == oldSelf.spec.gpus : !has(oldSelf.spec.gpus)) ? ''.gpus'' : !(has(self.spec.gres) ? has(oldSelf.spec.gres) && self.spec.gres == oldSelf.spec.gres : !has(oldSelf.spec.gres)) ? ''.gres'' : !(has(self.spec.hint) ? has(oldSelf.spec.hint) && self.spec.hint == oldSelf.spec.hint : !has(oldSelf.spec.hint)) ? ''.hint'' : !(has(self.spec.image) ? has(oldSelf.spec.image) && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) ? ''.image'' : !(has(self.spec.imagePullSecrets) ? has(oldSelf.spec.imagePullSecrets) && self.spec.imagePullSecrets == oldSelf.spec.imagePullSecrets : !has(oldSelf.spec.imagePullSecrets)) ? ''.imagePullSecrets'' : !(has(self.spec.input) ? has(oldSelf.spec.input) && self.spec.input == oldSelf.spec.input : !has(oldSelf.spec.input)) ? ''.input'' : !(has(self.spec.interactive) ? has(oldSelf.spec.interactive) && self.spec.interactive == oldSelf.spec.interactive : !has(oldSelf.spec.interactive)) ? ''.interactive'' : !(has(self.spec.licenses) ? has(oldSelf.spec.licenses) && self.spec.licenses == oldSelf.spec.licenses : !has(oldSelf.spec.licenses)) ? ''.licenses'' : !(has(self.spec.locality) ? has(oldSelf.spec.locality) && self.spec.locality == oldSelf.spec.locality : !has(oldSelf.spec.locality)) ? ''.locality'' : !(has(self.spec.memory) ? has(oldSelf.spec.memory) && self.spec.memory == oldSelf.spec.memory : !has(oldSelf.spec.memory)) ? ''.memory'' : !(has(self.spec.memoryPerCpu) ? has(oldSelf.spec.memoryPerCpu) && self.spec.memoryPerCpu == oldSelf.spec.memoryPerCpu : !has(oldSelf.spec.memoryPerCpu)) ? ''.memoryPerCpu'' : !(has(self.spec.memoryPerGpu) ? has(oldSelf.spec.memoryPerGpu) && self.spec.memoryPerGpu == oldSelf.spec.memoryPerGpu : !has(oldSelf.spec.memoryPerGpu)) ? ''.memoryPerGpu'' : !(has(self.spec.mounts) ? has(oldSelf.spec.mounts) && self.spec.mounts == oldSelf.spec.mounts : !has(oldSelf.spec.mounts)) ? ''.mounts'' : !(has(self.spec.nodeList) ? has(oldSelf.spec.nodeList) && self.spec.nodeList == oldSelf.spec.nodeList : !has(oldSelf.spec.nodeList)) ? ''.nodeList'' : !(has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) ? ''.nodes'' : !(has(self.spec.openMode) ? has(oldSelf.spec.openMode) && self.spec.openMode == oldSelf.spec.openMode : !has(oldSelf.spec.openMode)) ? ''.openMode'' : !(has(self.spec.output) ? has(oldSelf.spec.output) && self.spec.output == oldSelf.spec.output : !has(oldSelf.spec.output)) ? ''.output'' : !(has(self.spec.payload) ? has(oldSelf.spec.payload) && self.spec.payload == oldSelf.spec.payload : !has(oldSelf.spec.payload)) ? ''.payload'' : !(has(self.spec.reservation) ? has(oldSelf.spec.reservation) && self.spec.reservation == oldSelf.spec.reservation : !has(oldSelf.spec.reservation)) ? ''.reservation'' : !(has(self.spec.script) ? has(oldSelf.spec.script) && self.spec.script == oldSelf.spec.script : !has(oldSelf.spec.script)) ? ''.script'' : !(has(self.spec.signal) ? has(oldSelf.spec.signal) && self.spec.signal == oldSelf.spec.signal : !has(oldSelf.spec.signal)) ? ''.signal'' : !(has(self.spec.slurmCommands) ? has(oldSelf.spec.slurmCommands) && self.spec.slurmCommands == oldSelf.spec.slurmCommands : !has(oldSelf.spec.slurmCommands)) ? ''.slurmCommands'' : !(has(self.spec.socketsPerNode) ? has(oldSelf.spec.socketsPerNode) && self.spec.socketsPerNode == oldSelf.spec.socketsPerNode : !has(oldSelf.spec.socketsPerNode)) ? ''.socketsPerNode'' : !(has(self.spec.submitter) ? has(oldSelf.spec.submitter) && self.spec.submitter == oldSelf.spec.submitter : !has(oldSelf.spec.submitter)) ? ''.submitter'' : !(has(self.spec.tasks) ? has(oldSelf.spec.tasks) && self.spec.tasks == oldSelf.spec.tasks : !has(oldSelf.spec.tasks)) ? ''.tasks'' : !(has(self.spec.tasksPerCore) ? has(oldSelf.spec.tasksPerCore) && self.spec.tasksPerCore == oldSelf.spec.tasksPerCore : !has(oldSelf.spec.tasksPerCore)) ? ''.tasksPerCore'' : !(has(self.spec.tasksPerNode) ? has(oldSelf.spec.tasksPerNode) && self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : !has(oldSelf.spec.tasksPerNode)) ? ''.tasksPerNode'' : !(has(self.spec.tasksPerSocket) ? has(oldSelf.spec.tasksPerSocket) && self.spec.tasksPerSocket == oldSelf.spec.tasksPerSocket : !has(oldSelf.spec.tasksPerSocket)) ? ''.tasksPerSocket'' : !(has(self.spec.threadsPerCore) ? has(oldSelf.spec.threadsPerCore) && self.spec.threadsPerCore == oldSelf.spec.threadsPerCore : !has(oldSelf.spec.threadsPerCore)) ? ''.threadsPerCore'' : !(has(self.spec.workingDir) ? has(oldSelf.spec.workingDir) && self.spec.workingDir == oldSelf.spec.workingDir : !has(oldSelf.spec.workingDir)) ? ''.workingDir'' : '''') + '': cannot be changed; delete the job and apply it again, or give it a new name'''
-          rule: 'has(self.status) && has(self.status.state) && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state) || self.spec == oldSelf.spec || (has(self.spec.architecture) ? has(oldSelf.spec.architecture) && self.spec.architecture == oldSelf.spec.architecture : !has(oldSelf.spec.architecture)) && (has(self.spec.arguments) ? has(oldSelf.spec.arguments) && self.spec.arguments == oldSelf.spec.arguments : !has(oldSelf.spec.arguments)) && (has(self.spec.array) ? has(oldSelf.spec.array) && self.spec.array == oldSelf.spec.array : !has(oldSelf.spec.array)) && (has(self.spec.command) ? has(oldSelf.spec.command) && self.spec.command == oldSelf.spec.command : !has(oldSelf.spec.command)) && (has(self.spec.components) ? has(oldSelf.spec.components) && self.spec.components == oldSelf.spec.components : !has(oldSelf.spec.components)) && (has(self.spec.constraint) ? has(oldSelf.spec.constraint) && self.spec.constraint == oldSelf.spec.constraint : !has(oldSelf.spec.constraint)) && (has(self.spec.coresPerSocket) ? has(oldSelf.spec.coresPerSocket) && self.spec.coresPerSocket == oldSelf.spec.coresPerSocket : !has(oldSelf.spec.coresPerSocket)) && (has(self.spec.cpuBind) ? has(oldSelf.spec.cpuBind) && self.spec.cpuBind == oldSelf.spec.cpuBind : !has(oldSelf.spec.cpuBind)) && (has(self.spec.cpusPerTask) ? has(oldSelf.spec.cpusPerTask) && self.spec.cpusPerTask == oldSelf.spec.cpusPerTask : !has(oldSelf.spec.cpusPerTask)) && (has(self.spec.distribution) ? has(oldSelf.spec.distribution) && self.spec.distribution == oldSelf.spec.distribution : !has(oldSelf.spec.distribution)) && (has(self.spec.env) ? has(oldSelf.spec.env) && self.spec.env == oldSelf.spec.env : !has(oldSelf.spec.env)) && (has(self.spec.error) ? has(oldSelf.spec.error) && self.spec.error == oldSelf.spec.error : !has(oldSelf.spec.error)) && (has(self.spec.excludeNodes) ? has(oldSelf.spec.excludeNodes) && self.spec.excludeNodes == oldSelf.spec.excludeNodes : !has(oldSelf.spec.excludeNodes)) && (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) && (has(self.spec.gpuBind) ? has(oldSelf.spec.gpuBind) && self.spec.gpuBind == oldSelf.spec.gpuBind : !has(oldSelf.spec.gpuBind)) && (has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus == oldSelf.spec.gpus : !has(oldSelf.spec.gpus)) && (has(self.spec.gres) ? has(oldSelf.spec.gres) && self.spec.gres == oldSelf.spec.gres : !has(oldSelf.spec.gres)) && (has(self.spec.hint) ? has(oldSelf.spec.hint) && self.spec.hint == oldSelf.spec.hint : !has(oldSelf.spec.hint)) && (has(self.spec.image) ? has(oldSelf.spec.image) && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) && (has(self.spec.imagePullSecrets) ? has(oldSelf.spec.imagePullSecrets) && self.spec.imagePullSecrets == oldSelf.spec.imagePullSecrets : !has(oldSelf.spec.imagePullSecrets)) && (has(self.spec.input) ? has(oldSelf.spec.input) && self.spec.input == oldSelf.spec.input : !has(oldSelf.spec.input)) && (has(self.spec.interactive) ? has(oldSelf.spec.interactive) && self.spec.interactive == oldSelf.spec.interactive : !has(oldSelf.spec.interactive)) && (has(self.spec.licenses) ? has(oldSelf.spec.licenses) && self.spec.licenses == oldSelf.spec.licenses : !has(oldSelf.spec.licenses)) && (has(self.spec.locality) ? has(oldSelf.spec.locality) && self.spec.locality == oldSelf.spec.locality : !has(oldSelf.spec.locality)) && (has(self.spec.memory) ? has(oldSelf.spec.memory) && self.spec.memory == oldSelf.spec.memory : !has(oldSelf.spec.memory)) && (has(self.spec.memoryPerCpu) ? has(oldSelf.spec.memoryPerCpu) && self.spec.memoryPerCpu == oldSelf.spec.memoryPerCpu : !has(oldSelf.spec.memoryPerCpu)) && (has(self.spec.memoryPerGpu) ? has(oldSelf.spec.memoryPerGpu) && self.spec.memoryPerGpu == oldSelf.spec.memoryPerGpu : !has(oldSelf.spec.memoryPerGpu)) && (has(self.spec.mounts) ? has(oldSelf.spec.mounts) && self.spec.mounts == oldSelf.spec.mounts : !has(oldSelf.spec.mounts)) && (has(self.spec.nodeList) ? has(oldSelf.spec.nodeList) && self.spec.nodeList == oldSelf.spec.nodeList : !has(oldSelf.spec.nodeList)) && (has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) && (has(self.spec.openMode) ? has(oldSelf.spec.openMode) && self.spec.openMode == oldSelf.spec.openMode : !has(oldSelf.spec.openMode)) && (has(self.spec.output) ? has(oldSelf.spec.output) && self.spec.output == oldSelf.spec.output : !has(oldSelf.spec.output)) && (has(self.spec.payload) ? has(oldSelf.spec.payload) && self.spec.payload == oldSelf.spec.payload : !has(oldSelf.spec.payload)) && (has(self.spec.reservation) ? has(oldSelf.spec.reservation) && self.spec.reservation == oldSelf.spec.reservation : !has(oldSelf.spec.reservation)) && (has(self.spec.script) ? has(oldSelf.spec.script) && self.spec.script == oldSelf.spec.script : !has(oldSelf.spec.script)) && (has(self.spec.signal) ? has(oldSelf.spec.signal) && self.spec.signal == oldSelf.spec.signal : !has(oldSelf.spec.signal)) && (has(self.spec.slurmCommands) ? has(oldSelf.spec.slurmCommands) && self.spec.slurmCommands == oldSelf.spec.slurmCommands : !has(oldSelf.spec.slurmCommands)) && (has(self.spec.socketsPerNode) ? has(oldSelf.spec.socketsPerNode) && self.spec.socketsPerNode == oldSelf.spec.socketsPerNode : !has(oldSelf.spec.socketsPerNode)) && (has(self.spec.submitter) ? has(oldSelf.spec.submitter) && self.spec.submitter == oldSelf.spec.submitter : !has(oldSelf.spec.submitter)) && (has(self.spec.tasks) ? has(oldSelf.spec.tasks) && self.spec.tasks == oldSelf.spec.tasks : !has(oldSelf.spec.tasks)) && (has(self.spec.tasksPerCore) ? has(oldSelf.spec.tasksPerCore) && self.spec.tasksPerCore == oldSelf.spec.tasksPerCore : !has(oldSelf.spec.tasksPerCore)) && (has(self.spec.tasksPerNode) ? has(oldSelf.spec.tasksPerNode) && self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : !has(oldSelf.spec.tasksPerNode)) && (has(self.spec.tasksPerSocket) ? has(oldSelf.spec.tasksPerSocket) && self.spec.tasksPerSocket == oldSelf.spec.tasksPerSocket : !has(oldSelf.spec.tasksPerSocket)) && (has(self.spec.threadsPerCore) ? has(oldSelf.spec.threadsPerCore) && self.spec.threadsPerCore == oldSelf.spec.threadsPerCore : !has(oldSelf.spec.threadsPerCore)) && (has(self.spec.workingDir) ? has(oldSelf.spec.workingDir) && self.spec.workingDir == oldSelf.spec.workingDir : !has(oldSelf.spec.workingDir))'
-        - messageExpression: '''spec'' + (!(has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) ? ''.time'' : !(has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) ? ''.timeMin'' : !(has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) ? ''.begin'' : !(has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) ? ''.dependency'' : !(has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) ? ''.requeue'' : !(has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) ? ''.partition'' : !(has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) ? ''.qos'' : !(has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account)) ? ''.account'' : '''') + '': can be changed only while the job is Pending; cancel the job and submit a new one'''
-          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || has(self.status) && has(self.status.state) && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state) || self.spec == oldSelf.spec || (has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) && (has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) && (has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) && (has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) && (has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) && (has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) && (has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) && (has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account))'
+          messageExpression: '''spec'' + (!(has(self.spec.architecture) ? has(oldSelf.spec.architecture) && self.spec.architecture == oldSelf.spec.architecture : !has(oldSelf.spec.architecture)) ? ''.architecture'' : !(has(self.spec.arguments) ? has(oldSelf.spec.arguments) && self.spec.arguments == oldSelf.spec.arguments : !has(oldSelf.spec.arguments)) ? ''.arguments'' : !(has(self.spec.array) ? has(oldSelf.spec.array) && self.spec.array == oldSelf.spec.array : !has(oldSelf.spec.array)) ? ''.array'' : !(has(self.spec.batchConstraint) ? has(oldSelf.spec.batchConstraint) && self.spec.batchConstraint == oldSelf.spec.batchConstraint : !has(oldSelf.spec.batchConstraint)) ? ''.batchConstraint'' : !(has(self.spec.command) ? has(oldSelf.spec.command) && self.spec.command == oldSelf.spec.command : !has(oldSelf.spec.command)) ? ''.command'' : !(has(self.spec.components) ? has(oldSelf.spec.components) && self.spec.components == oldSelf.spec.components : !has(oldSelf.spec.components)) ? ''.components'' : !(has(self.spec.consolidateSegments) ? has(oldSelf.spec.consolidateSegments) && self.spec.consolidateSegments == oldSelf.spec.consolidateSegments : !has(oldSelf.spec.consolidateSegments)) ? ''.consolidateSegments'' : !(has(self.spec.constraint) ? has(oldSelf.spec.constraint) && self.spec.constraint == oldSelf.spec.constraint : !has(oldSelf.spec.constraint)) ? ''.constraint'' : !(has(self.spec.contiguous) ? has(oldSelf.spec.contiguous) && self.spec.contiguous == oldSelf.spec.contiguous : !has(oldSelf.spec.contiguous)) ? ''.contiguous'' : !(has(self.spec.coreSpec) ? has(oldSelf.spec.coreSpec) && self.spec.coreSpec == oldSelf.spec.coreSpec : !has(oldSelf.spec.coreSpec)) ? ''.coreSpec'' : !(has(self.spec.coresPerSocket) ? has(oldSelf.spec.coresPerSocket) && self.spec.coresPerSocket == oldSelf.spec.coresPerSocket : !has(oldSelf.spec.coresPerSocket)) ? ''.coresPerSocket'' : !(has(self.spec.cpuBind) ? has(oldSelf.spec.cpuBind) && self.spec.cpuBind == oldSelf.spec.cpuBind : !has(oldSelf.spec.cpuBind)) ? ''.cpuBind'' : !(has(self.spec.cpusPerTask) ? has(oldSelf.spec.cpusPerTask) && self.spec.cpusPerTask == oldSelf.spec.cpusPerTask : !has(oldSelf.spec.cpusPerTask)) ? ''.cpusPerTask'' : !(has(self.spec.cronTimeZone) ? has(oldSelf.spec.cronTimeZone) && self.spec.cronTimeZone == oldSelf.spec.cronTimeZone : !has(oldSelf.spec.cronTimeZone)) ? ''.cronTimeZone'' : !(has(self.spec.distribution) ? has(oldSelf.spec.distribution) && self.spec.distribution == oldSelf.spec.distribution : !has(oldSelf.spec.distribution)) ? ''.distribution'' : !(has(self.spec.env) ? has(oldSelf.spec.env) && self.spec.env == oldSelf.spec.env : !has(oldSelf.spec.env)) ? ''.env'' : !(has(self.spec.error) ? has(oldSelf.spec.error) && self.spec.error == oldSelf.spec.error : !has(oldSelf.spec.error)) ? ''.error'' : !(has(self.spec.excludeNodes) ? has(oldSelf.spec.excludeNodes) && self.spec.excludeNodes == oldSelf.spec.excludeNodes : !has(oldSelf.spec.excludeNodes)) ? ''.excludeNodes'' : !(has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) ? ''.exclusive'' : !(has(self.spec.exclusiveMcs) ? has(oldSelf.spec.exclusiveMcs) && self.spec.exclusiveMcs == oldSelf.spec.exclusiveMcs : !has(oldSelf.spec.exclusiveMcs)) ? ''.exclusiveMcs'' : !(has(self.spec.exclusiveTopology) ? has(oldSelf.spec.exclusiveTopology) && self.spec.exclusiveTopology == oldSelf.spec.exclusiveTopology : !has(oldSelf.spec.exclusiveTopology)) ? ''.exclusiveTopology'' : !(has(self.spec.exclusiveUser) ? has(oldSelf.spec.exclusiveUser) && self.spec.exclusiveUser == oldSelf.spec.exclusiveUser : !has(oldSelf.spec.exclusiveUser)) ? ''.exclusiveUser'' : !(has(self.spec.gpuBind) ? has(oldSelf.spec.gpuBind) && self.spec.gpuBind == oldSelf.spec.gpuBind : !has(oldSelf.spec.gpuBind)) ? ''.gpuBind'' : !(has(self.spec.gpuTypes) ? has(oldSelf.spec.gpuTypes) && self.spec.gpuTypes == oldSelf.spec.gpuTypes : !has(oldSelf.spec.gpuTypes)) ? ''.gpuTypes'' : !(has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus == oldSelf.spec.gpus : !has(oldSelf.spec.gpus)) ? ''.gpus'' : !(has(self.spec.gres) ? has(oldSelf.spec.gres) && self.spec.gres == oldSelf.spec.gres : !has(oldSelf.spec.gres)) ? ''.gres'' : !(has(self.spec.hint) ? has(oldSelf.spec.hint) && self.spec.hint == oldSelf.spec.hint : !has(oldSelf.spec.hint)) ? ''.hint'' : !(has(self.spec.image) ? has(oldSelf.spec.image) && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) ? ''.image'' : !(has(self.spec.imagePullSecrets) ? has(oldSelf.spec.imagePullSecrets) && self.spec.imagePullSecrets == oldSelf.spec.imagePullSecrets : !has(oldSelf.spec.imagePullSecrets)) ? ''.imagePullSecrets'' : !(has(self.spec.input) ? has(oldSelf.spec.input) && self.spec.input == oldSelf.spec.input : !has(oldSelf.spec.input)) ? ''.input'' : !(has(self.spec.interactive) ? has(oldSelf.spec.interactive) && self.spec.interactive == oldSelf.spec.interactive : !has(oldSelf.spec.interactive)) ? ''.interactive'' : !(has(self.spec.killOnInvalidDependency) ? has(oldSelf.spec.killOnInvalidDependency) && self.spec.killOnInvalidDependency == oldSelf.spec.killOnInvalidDependency : !has(oldSelf.spec.killOnInvalidDependency)) ? ''.killOnInvalidDependency'' : !(has(self.spec.licenses) ? has(oldSelf.spec.licenses) && self.spec.licenses == oldSelf.spec.licenses : !has(oldSelf.spec.licenses)) ? ''.licenses'' : !(has(self.spec.locality) ? has(oldSelf.spec.locality) && self.spec.locality == oldSelf.spec.locality : !has(oldSelf.spec.locality)) ? ''.locality'' : !(has(self.spec.mcsLabel) ? has(oldSelf.spec.mcsLabel) && self.spec.mcsLabel == oldSelf.spec.mcsLabel : !has(oldSelf.spec.mcsLabel)) ? ''.mcsLabel'' : !(has(self.spec.memory) ? has(oldSelf.spec.memory) && self.spec.memory == oldSelf.spec.memory : !has(oldSelf.spec.memory)) ? ''.memory'' : !(has(self.spec.memoryPerCpu) ? has(oldSelf.spec.memoryPerCpu) && self.spec.memoryPerCpu == oldSelf.spec.memoryPerCpu : !has(oldSelf.spec.memoryPerCpu)) ? ''.memoryPerCpu'' : !(has(self.spec.memoryPerGpu) ? has(oldSelf.spec.memoryPerGpu) && self.spec.memoryPerGpu == oldSelf.spec.memoryPerGpu : !has(oldSelf.spec.memoryPerGpu)) ? ''.memoryPerGpu'' : !(has(self.spec.minCpus) ? has(oldSelf.spec.minCpus) && self.spec.minCpus == oldSelf.spec.minCpus : !has(oldSelf.spec.minCpus)) ? ''.minCpus'' : !(has(self.spec.mounts) ? has(oldSelf.spec.mounts) && self.spec.mounts == oldSelf.spec.mounts : !has(oldSelf.spec.mounts)) ? ''.mounts'' : !(has(self.spec.nodeCounts) ? has(oldSelf.spec.nodeCounts) && self.spec.nodeCounts == oldSelf.spec.nodeCounts : !has(oldSelf.spec.nodeCounts)) ? ''.nodeCounts'' : !(has(self.spec.nodeList) ? has(oldSelf.spec.nodeList) && self.spec.nodeList == oldSelf.spec.nodeList : !has(oldSelf.spec.nodeList)) ? ''.nodeList'' : !(has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) ? ''.nodes'' : !(has(self.spec.openMode) ? has(oldSelf.spec.openMode) && self.spec.openMode == oldSelf.spec.openMode : !has(oldSelf.spec.openMode)) ? ''.openMode'' : !(has(self.spec.output) ? has(oldSelf.spec.output) && self.spec.output == oldSelf.spec.output : !has(oldSelf.spec.output)) ? ''.output'' : !(has(self.spec.overcommit) ? has(oldSelf.spec.overcommit) && self.spec.overcommit == oldSelf.spec.overcommit : !has(oldSelf.spec.overcommit)) ? ''.overcommit'' : !(has(self.spec.oversubscribe) ? has(oldSelf.spec.oversubscribe) && self.spec.oversubscribe == oldSelf.spec.oversubscribe : !has(oldSelf.spec.oversubscribe)) ? ''.oversubscribe'' : !(has(self.spec.payload) ? has(oldSelf.spec.payload) && self.spec.payload == oldSelf.spec.payload : !has(oldSelf.spec.payload)) ? ''.payload'' : !(has(self.spec.prefer) ? has(oldSelf.spec.prefer) && self.spec.prefer == oldSelf.spec.prefer : !has(oldSelf.spec.prefer)) ? ''.prefer'' : !(has(self.spec.reservation) ? has(oldSelf.spec.reservation) && self.spec.reservation == oldSelf.spec.reservation : !has(oldSelf.spec.reservation)) ? ''.reservation'' : !(has(self.spec.script) ? has(oldSelf.spec.script) && self.spec.script == oldSelf.spec.script : !has(oldSelf.spec.script)) ? ''.script'' : !(has(self.spec.segment) ? has(oldSelf.spec.segment) && self.spec.segment == oldSelf.spec.segment : !has(oldSelf.spec.segment)) ? ''.segment'' : !(has(self.spec.signal) ? has(oldSelf.spec.signal) && self.spec.signal == oldSelf.spec.signal : !has(oldSelf.spec.signal)) ? ''.signal'' : !(has(self.spec.slurmCommands) ? has(oldSelf.spec.slurmCommands) && self.spec.slurmCommands == oldSelf.spec.slurmCommands : !has(oldSelf.spec.slurmCommands)) ? ''.slurmCommands'' : !(has(self.spec.socketsPerNode) ? has(oldSelf.spec.socketsPerNode) && self.spec.socketsPerNode == oldSelf.spec.socketsPerNode : !has(oldSelf.spec.socketsPerNode)) ? ''.socketsPerNode'' : !(has(self.spec.spreadJob) ? has(oldSelf.spec.spreadJob) && self.spec.spreadJob == oldSelf.spec.spreadJob : !has(oldSelf.spec.spreadJob)) ? ''.spreadJob'' : !(has(self.spec.spreadSegments) ? has(oldSelf.spec.spreadSegments) && self.spec.spreadSegments == oldSelf.spec.spreadSegments : !has(oldSelf.spec.spreadSegments)) ? ''.spreadSegments'' : !(has(self.spec.submitter) ? has(oldSelf.spec.submitter) && self.spec.submitter == oldSelf.spec.submitter : !has(oldSelf.spec.submitter)) ? ''.submitter'' : !(has(self.spec.tasks) ? has(oldSelf.spec.tasks) && self.spec.tasks == oldSelf.spec.tasks : !has(oldSelf.spec.tasks)) ? ''.tasks'' : !(has(self.spec.tasksPerCore) ? has(oldSelf.spec.tasksPerCore) && self.spec.tasksPerCore == oldSelf.spec.tasksPerCore : !has(oldSelf.spec.tasksPerCore)) ? ''.tasksPerCore'' : !(has(self.spec.tasksPerNode) ? has(oldSelf.spec.tasksPerNode) && self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : !has(oldSelf.spec.tasksPerNode)) ? ''.tasksPerNode'' : !(has(self.spec.tasksPerSocket) ? has(oldSelf.spec.tasksPerSocket) && self.spec.tasksPerSocket == oldSelf.spec.tasksPerSocket : !has(oldSelf.spec.tasksPerSocket)) ? ''.tasksPerSocket'' : !(has(self.spec.threadSpec) ? has(oldSelf.spec.threadSpec) && self.spec.threadSpec == oldSelf.spec.threadSpec : !has(oldSelf.spec.threadSpec)) ? ''.threadSpec'' : !(has(self.spec.threadsPerCore) ? has(oldSelf.spec.threadsPerCore) && self.spec.threadsPerCore == oldSelf.spec.threadsPerCore : !has(oldSelf.spec.threadsPerCore)) ? ''.threadsPerCore'' : !(has(self.spec.tmp) ? has(oldSelf.spec.tmp) && self.spec.tmp == oldSelf.spec.tmp : !has(oldSelf.spec.tmp)) ? ''.tmp'' : !(has(self.spec.useMinNodes) ? has(oldSelf.spec.useMinNodes) && self.spec.useMinNodes == oldSelf.spec.useMinNodes : !has(oldSelf.spec.useMinNodes)) ? ''.useMinNodes'' : !(has(self.spec.workingDir) ? has(oldSelf.spec.workingDir) && self.spec.workingDir == oldSelf.spec.workingDir : !has(oldSelf.spec.workingDir)) ? ''.workingDir'' : '''') + '': cannot be changed; delete the job and apply it again, or give it a new name'''
+          rule: 'has(self.status) && has(self.status.state) && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state) || self.spec == oldSelf.spec || (has(self.spec.architecture) ? has(oldSelf.spec.architecture) && self.spec.architecture == oldSelf.spec.architecture : !has(oldSelf.spec.architecture)) && (has(self.spec.arguments) ? has(oldSelf.spec.arguments) && self.spec.arguments == oldSelf.spec.arguments : !has(oldSelf.spec.arguments)) && (has(self.spec.array) ? has(oldSelf.spec.array) && self.spec.array == oldSelf.spec.array : !has(oldSelf.spec.array)) && (has(self.spec.batchConstraint) ? has(oldSelf.spec.batchConstraint) && self.spec.batchConstraint == oldSelf.spec.batchConstraint : !has(oldSelf.spec.batchConstraint)) && (has(self.spec.command) ? has(oldSelf.spec.command) && self.spec.command == oldSelf.spec.command : !has(oldSelf.spec.command)) && (has(self.spec.components) ? has(oldSelf.spec.components) && self.spec.components == oldSelf.spec.components : !has(oldSelf.spec.components)) && (has(self.spec.consolidateSegments) ? has(oldSelf.spec.consolidateSegments) && self.spec.consolidateSegments == oldSelf.spec.consolidateSegments : !has(oldSelf.spec.consolidateSegments)) && (has(self.spec.constraint) ? has(oldSelf.spec.constraint) && self.spec.constraint == oldSelf.spec.constraint : !has(oldSelf.spec.constraint)) && (has(self.spec.contiguous) ? has(oldSelf.spec.contiguous) && self.spec.contiguous == oldSelf.spec.contiguous : !has(oldSelf.spec.contiguous)) && (has(self.spec.coreSpec) ? has(oldSelf.spec.coreSpec) && self.spec.coreSpec == oldSelf.spec.coreSpec : !has(oldSelf.spec.coreSpec)) && (has(self.spec.coresPerSocket) ? has(oldSelf.spec.coresPerSocket) && self.spec.coresPerSocket == oldSelf.spec.coresPerSocket : !has(oldSelf.spec.coresPerSocket)) && (has(self.spec.cpuBind) ? has(oldSelf.spec.cpuBind) && self.spec.cpuBind == oldSelf.spec.cpuBind : !has(oldSelf.spec.cpuBind)) && (has(self.spec.cpusPerTask) ? has(oldSelf.spec.cpusPerTask) && self.spec.cpusPerTask == oldSelf.spec.cpusPerTask : !has(oldSelf.spec.cpusPerTask)) && (has(self.spec.cronTimeZone) ? has(oldSelf.spec.cronTimeZone) && self.spec.cronTimeZone == oldSelf.spec.cronTimeZone : !has(oldSelf.spec.cronTimeZone)) && (has(self.spec.distribution) ? has(oldSelf.spec.distribution) && self.spec.distribution == oldSelf.spec.distribution : !has(oldSelf.spec.distribution)) && (has(self.spec.env) ? has(oldSelf.spec.env) && self.spec.env == oldSelf.spec.env : !has(oldSelf.spec.env)) && (has(self.spec.error) ? has(oldSelf.spec.error) && self.spec.error == oldSelf.spec.error : !has(oldSelf.spec.error)) && (has(self.spec.excludeNodes) ? has(oldSelf.spec.excludeNodes) && self.spec.excludeNodes == oldSelf.spec.excludeNodes : !has(oldSelf.spec.excludeNodes)) && (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) && (has(self.spec.exclusiveMcs) ? has(oldSelf.spec.exclusiveMcs) && self.spec.exclusiveMcs == oldSelf.spec.exclusiveMcs : !has(oldSelf.spec.exclusiveMcs)) && (has(self.spec.exclusiveTopology) ? has(oldSelf.spec.exclusiveTopology) && self.spec.exclusiveTopology == oldSelf.spec.exclusiveTopology : !has(oldSelf.spec.exclusiveTopology)) && (has(self.spec.exclusiveUser) ? has(oldSelf.spec.exclusiveUser) && self.spec.exclusiveUser == oldSelf.spec.exclusiveUser : !has(oldSelf.spec.exclusiveUser)) && (has(self.spec.gpuBind) ? has(oldSelf.spec.gpuBind) && self.spec.gpuBind == oldSelf.spec.gpuBind : !has(oldSelf.spec.gpuBind)) && (has(self.spec.gpuTypes) ? has(oldSelf.spec.gpuTypes) && self.spec.gpuTypes == oldSelf.spec.gpuTypes : !has(oldSelf.spec.gpuTypes)) && (has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus == oldSelf.spec.gpus : !has(oldSelf.spec.gpus)) && (has(self.spec.gres) ? has(oldSelf.spec.gres) && self.spec.gres == oldSelf.spec.gres : !has(oldSelf.spec.gres)) && (has(self.spec.hint) ? has(oldSelf.spec.hint) && self.spec.hint == oldSelf.spec.hint : !has(oldSelf.spec.hint)) && (has(self.spec.image) ? has(oldSelf.spec.image) && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) && (has(self.spec.imagePullSecrets) ? has(oldSelf.spec.imagePullSecrets) && self.spec.imagePullSecrets == oldSelf.spec.imagePullSecrets : !has(oldSelf.spec.imagePullSecrets)) && (has(self.spec.input) ? has(oldSelf.spec.input) && self.spec.input == oldSelf.spec.input : !has(oldSelf.spec.input)) && (has(self.spec.interactive) ? has(oldSelf.spec.interactive) && self.spec.interactive == oldSelf.spec.interactive : !has(oldSelf.spec.interactive)) && (has(self.spec.killOnInvalidDependency) ? has(oldSelf.spec.killOnInvalidDependency) && self.spec.killOnInvalidDependency == oldSelf.spec.killOnInvalidDependency : !has(oldSelf.spec.killOnInvalidDependency)) && (has(self.spec.licenses) ? has(oldSelf.spec.licenses) && self.spec.licenses == oldSelf.spec.licenses : !has(oldSelf.spec.licenses)) && (has(self.spec.locality) ? has(oldSelf.spec.locality) && self.spec.locality == oldSelf.spec.locality : !has(oldSelf.spec.locality)) && (has(self.spec.mcsLabel) ? has(oldSelf.spec.mcsLabel) && self.spec.mcsLabel == oldSelf.spec.mcsLabel : !has(oldSelf.spec.mcsLabel)) && (has(self.spec.memory) ? has(oldSelf.spec.memory) && self.spec.memory == oldSelf.spec.memory : !has(oldSelf.spec.memory)) && (has(self.spec.memoryPerCpu) ? has(oldSelf.spec.memoryPerCpu) && self.spec.memoryPerCpu == oldSelf.spec.memoryPerCpu : !has(oldSelf.spec.memoryPerCpu)) && (has(self.spec.memoryPerGpu) ? has(oldSelf.spec.memoryPerGpu) && self.spec.memoryPerGpu == oldSelf.spec.memoryPerGpu : !has(oldSelf.spec.memoryPerGpu)) && (has(self.spec.minCpus) ? has(oldSelf.spec.minCpus) && self.spec.minCpus == oldSelf.spec.minCpus : !has(oldSelf.spec.minCpus)) && (has(self.spec.mounts) ? has(oldSelf.spec.mounts) && self.spec.mounts == oldSelf.spec.mounts : !has(oldSelf.spec.mounts)) && (has(self.spec.nodeCounts) ? has(oldSelf.spec.nodeCounts) && self.spec.nodeCounts == oldSelf.spec.nodeCounts : !has(oldSelf.spec.nodeCounts)) && (has(self.spec.nodeList) ? has(oldSelf.spec.nodeList) && self.spec.nodeList == oldSelf.spec.nodeList : !has(oldSelf.spec.nodeList)) && (has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) && (has(self.spec.openMode) ? has(oldSelf.spec.openMode) && self.spec.openMode == oldSelf.spec.openMode : !has(oldSelf.spec.openMode)) && (has(self.spec.output) ? has(oldSelf.spec.output) && self.spec.output == oldSelf.spec.output : !has(oldSelf.spec.output)) && (has(self.spec.overcommit) ? has(oldSelf.spec.overcommit) && self.spec.overcommit == oldSelf.spec.overcommit : !has(oldSelf.spec.overcommit)) && (has(self.spec.oversubscribe) ? has(oldSelf.spec.oversubscribe) && self.spec.oversubscribe == oldSelf.spec.oversubscribe : !has(oldSelf.spec.oversubscribe)) && (has(self.spec.payload) ? has(oldSelf.spec.payload) && self.spec.payload == oldSelf.spec.payload : !has(oldSelf.spec.payload)) && (has(self.spec.prefer) ? has(oldSelf.spec.prefer) && self.spec.prefer == oldSelf.spec.prefer : !has(oldSelf.spec.prefer)) && (has(self.spec.reservation) ? has(oldSelf.spec.reservation) && self.spec.reservation == oldSelf.spec.reservation : !has(oldSelf.spec.reservation)) && (has(self.spec.script) ? has(oldSelf.spec.script) && self.spec.script == oldSelf.spec.script : !has(oldSelf.spec.script)) && (has(self.spec.segment) ? has(oldSelf.spec.segment) && self.spec.segment == oldSelf.spec.segment : !has(oldSelf.spec.segment)) && (has(self.spec.signal) ? has(oldSelf.spec.signal) && self.spec.signal == oldSelf.spec.signal : !has(oldSelf.spec.signal)) && (has(self.spec.slurmCommands) ? has(oldSelf.spec.slurmCommands) && self.spec.slurmCommands == oldSelf.spec.slurmCommands : !has(oldSelf.spec.slurmCommands)) && (has(self.spec.socketsPerNode) ? has(oldSelf.spec.socketsPerNode) && self.spec.socketsPerNode == oldSelf.spec.socketsPerNode : !has(oldSelf.spec.socketsPerNode)) && (has(self.spec.spreadJob) ? has(oldSelf.spec.spreadJob) && self.spec.spreadJob == oldSelf.spec.spreadJob : !has(oldSelf.spec.spreadJob)) && (has(self.spec.spreadSegments) ? has(oldSelf.spec.spreadSegments) && self.spec.spreadSegments == oldSelf.spec.spreadSegments : !has(oldSelf.spec.spreadSegments)) && (has(self.spec.submitter) ? has(oldSelf.spec.submitter) && self.spec.submitter == oldSelf.spec.submitter : !has(oldSelf.spec.submitter)) && (has(self.spec.tasks) ? has(oldSelf.spec.tasks) && self.spec.tasks == oldSelf.spec.tasks : !has(oldSelf.spec.tasks)) && (has(self.spec.tasksPerCore) ? has(oldSelf.spec.tasksPerCore) && self.spec.tasksPerCore == oldSelf.spec.tasksPerCore : !has(oldSelf.spec.tasksPerCore)) && (has(self.spec.tasksPerNode) ? has(oldSelf.spec.tasksPerNode) && self.spec.tasksPerNode == oldSelf.spec.tasksPerNode : !has(oldSelf.spec.tasksPerNode)) && (has(self.spec.tasksPerSocket) ? has(oldSelf.spec.tasksPerSocket) && self.spec.tasksPerSocket == oldSelf.spec.tasksPerSocket : !has(oldSelf.spec.tasksPerSocket)) && (has(self.spec.threadSpec) ? has(oldSelf.spec.threadSpec) && self.spec.threadSpec == oldSelf.spec.threadSpec : !has(oldSelf.spec.threadSpec)) && (has(self.spec.threadsPerCore) ? has(oldSelf.spec.threadsPerCore) && self.spec.threadsPerCore == oldSelf.spec.threadsPerCore : !has(oldSelf.spec.threadsPerCore)) && (has(self.spec.tmp) ? has(oldSelf.spec.tmp) && self.spec.tmp == oldSelf.spec.tmp : !has(oldSelf.spec.tmp)) && (has(self.spec.useMinNodes) ? has(oldSelf.spec.useMinNodes) && self.spec.useMinNodes == oldSelf.spec.useMinNodes : !has(oldSelf.spec.useMinNodes)) && (has(self.spec.workingDir) ? has(oldSelf.spec.workingDir) && self.spec.workingDir == oldSelf.spec.workingDir : !has(oldSelf.spec.workingDir))'
+        - messageExpression: '''spec'' + (!(has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) ? ''.time'' : !(has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) ? ''.timeMin'' : !(has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) ? ''.begin'' : !(has(self.spec.deadline) ? has(oldSelf.spec.deadline) && self.spec.deadline == oldSelf.spec.deadline : !has(oldSelf.spec.deadline)) ? ''.deadline'' : !(has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) ? ''.dependency'' : !(has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) ? ''.requeue'' : !(has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) ? ''.partition'' : !(has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) ? ''.qos'' : !(has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account)) ? ''.account'' : '''') + '': can be changed only while the job is Pending; cancel the job and submit a new one'''
+          rule: 'oldSelf.?status.?state.orValue(''Pending'') == ''Pending'' || has(self.status) && has(self.status.state) && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state) || self.spec == oldSelf.spec || (has(self.spec.time) ? has(oldSelf.spec.time) && self.spec.time == oldSelf.spec.time : !has(oldSelf.spec.time)) && (has(self.spec.timeMin) ? has(oldSelf.spec.timeMin) && self.spec.timeMin == oldSelf.spec.timeMin : !has(oldSelf.spec.timeMin)) && (has(self.spec.begin) ? has(oldSelf.spec.begin) && self.spec.begin == oldSelf.spec.begin : !has(oldSelf.spec.begin)) && (has(self.spec.deadline) ? has(oldSelf.spec.deadline) && self.spec.deadline == oldSelf.spec.deadline : !has(oldSelf.spec.deadline)) && (has(self.spec.dependency) ? has(oldSelf.spec.dependency) && self.spec.dependency == oldSelf.spec.dependency : !has(oldSelf.spec.dependency)) && (has(self.spec.requeue) ? has(oldSelf.spec.requeue) && self.spec.requeue == oldSelf.spec.requeue : !has(oldSelf.spec.requeue)) && (has(self.spec.partition) ? has(oldSelf.spec.partition) && self.spec.partition == oldSelf.spec.partition : !has(oldSelf.spec.partition)) && (has(self.spec.qos) ? has(oldSelf.spec.qos) && self.spec.qos == oldSelf.spec.qos : !has(oldSelf.spec.qos)) && (has(self.spec.account) ? has(oldSelf.spec.account) && self.spec.account == oldSelf.spec.account : !has(oldSelf.spec.account))'
     selectableFields:
     - jsonPath: .status.state
     - jsonPath: .status.jobId

@@ -4,6 +4,7 @@ mod action_patch;
 mod actions;
 mod admin;
 mod files;
+mod node_rules;
 mod request;
 pub(crate) mod rules;
 mod shape;

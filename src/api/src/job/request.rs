@@ -4,9 +4,9 @@ use hpcq_types::binding::{CpuBind, GpuBind};
 use hpcq_types::distribution::{Distribution, OverNodes};
 use hpcq_types::{self as types, NodeRange};
 
-use super::rules;
 use super::shape::{Component, Gpus, Hint, Locality, MOST_COMPONENTS};
 use super::spec::HpcJobSpec;
+use super::{node_rules, rules};
 use crate::invalid::{require, section};
 use crate::validation::number::COUNT;
 use crate::validation::{at_most, memory, text, time};
@@ -35,6 +35,8 @@ impl HpcJobSpec {
     pub(super) fn request(&self) -> Result<types::Request, Invalid> {
         let partitions = text::PARTITIONS.name("partition", &self.partition)?;
         let hosts = |field, list: &Option<String>| text::HOST_LIST.read(field, list, types::HostList::parse);
+        let (rules, specialized) = (node_rules::read(self)?, node_rules::specialized(self)?);
+        let isolation = node_rules::isolation(self)?;
         let request = types::Request {
             partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
             qos: text::NAME.name("qos", &self.qos)?,
@@ -42,7 +44,11 @@ impl HpcJobSpec {
             reservation: text::NAME.name("reservation", &self.reservation)?,
             time: time::request("time", &self.time)?,
             time_min: time::bound("timeMin", &self.time_min)?,
-            nodes: text::NODES.read("nodes", &self.nodes, node_range)?,
+            nodes: node_rules::bounded(text::NODES.read("nodes", &self.nodes, node_range)?, &rules)?,
+            min_cpus: COUNT.read("minCpus", self.min_cpus)?,
+            overcommit: self.overcommit.unwrap_or_default(),
+            tmp: memory::amount("tmp", &self.tmp)?,
+            gpu_types: text::GPU_TYPES.read("gpuTypes", &self.gpu_types, node_rules::gpu_types)?.unwrap_or_default(),
             tasks: COUNT.read("tasks", self.tasks)?,
             tasks_per_node: COUNT.read("tasksPerNode", self.tasks_per_node)?,
             cpus_per_task: COUNT.read("cpusPerTask", self.cpus_per_task)?,
@@ -51,7 +57,14 @@ impl HpcJobSpec {
             constraint: text::CONSTRAINT.read("constraint", &self.constraint, str::parse)?,
             required_nodes: hosts("nodeList", &self.node_list)?.unwrap_or_default(),
             excluded_nodes: hosts("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
-            exclusive: self.exclusive.unwrap_or_default(),
+            rules,
+            exclusive: self.exclusive == Some(true)
+                || specialized.is_some()
+                || isolation == Some(types::Isolation::Topology),
+            isolation,
+            mcs_label: text::MCS_LABEL.name("mcsLabel", &self.mcs_label)?,
+            specialized,
+            oversubscribe: self.oversubscribe.unwrap_or_default(),
             interactive: self.interactive.unwrap_or_default(),
             requeue: self.requeue,
             has_image: text::IMAGE.name("image", &self.image)?.is_some(),
@@ -70,6 +83,7 @@ impl HpcJobSpec {
             let fits = request.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes.max));
             require(fits, "tasks", rules::TASKS_FIT)?;
         }
+        node_rules::check(&request)?;
         Ok(request)
     }
 
@@ -99,11 +113,10 @@ impl HpcJobSpec {
         text::GPU_BIND.read("gpuBind", &self.gpu_bind, str::parse::<GpuBind>)?;
         let distribution = text::DISTRIBUTION.read("distribution", &self.distribution, str::parse::<Distribution>)?;
         Ok(match distribution.and_then(|distribution| distribution.nodes) {
-            None => None,
+            None | Some(OverNodes::Arbitrary) => None,
             Some(OverNodes::Block) => Some(types::Spread::Block),
             Some(OverNodes::Cyclic) => Some(types::Spread::Cyclic),
             Some(OverNodes::Plane(size)) => Some(types::Spread::Plane(size)),
-            Some(OverNodes::Arbitrary) => return Err(Invalid::new("distribution", "only srun takes arbitrary")),
         })
     }
 

@@ -41,7 +41,7 @@ pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, suc
 pub(super) const TASKS_FIT: &str =
     "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
 
-const FREE_TO_CHANGE: [&str; 11] = [
+const FREE_TO_CHANGE: [&str; 14] = [
     "hold",
     "nice",
     "top",
@@ -50,12 +50,15 @@ const FREE_TO_CHANGE: [&str; 11] = [
     "actions",
     "jobName",
     "comment",
+    "wckey",
+    "extra",
+    "cron",
     "mailType",
     "mailUser",
     "arrayThrottle",
 ];
-const FREE_WHILE_WAITING: [&str; 8] =
-    ["time", "timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
+const FREE_WHILE_WAITING: [&str; 9] =
+    ["time", "timeMin", "begin", "deadline", "dependency", "requeue", "partition", "qos", "account"];
 
 pub(super) fn one_gpu_count() -> Rule {
     let counts = "[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)]";

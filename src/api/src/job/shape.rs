@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::rules;
 use crate::validation::number::{COUNT, GPU_COUNT};
-use crate::validation::{Rule, memory, text};
+use crate::validation::{Rule, memory, text, time};
 use crate::{IntOrString, Invalid};
 
 pub(super) const MOST_COMPONENTS: usize = 15;
@@ -43,6 +43,9 @@ pub struct Locality {
     /// The most values of that label that its nodes may have. Left out, the fewest that an idle cluster would need.
     #[schemars(transform = &COUNT)]
     pub domains: Option<u32>,
+    /// How long it waits for what it prefers, such as `30m`, if that is less than the cluster's `localityWait`.
+    #[schemars(transform = &time::SPAN_WITH_UNIT)]
+    pub wait: Option<String>,
 }
 
 /// A further part of a heterogeneous job. What it leaves out has the usual default, not the job's own value.
@@ -128,6 +131,7 @@ impl Locality {
             network: self.network.map(strictness),
             level: text::LABEL_KEY.name("level", &self.level)?,
             domains: COUNT.read("domains", self.domains)?,
+            wait: time::span_with_unit("wait", &self.wait)?,
         })
     }
 }

@@ -22,8 +22,8 @@ use crate::validation::{memory, text, time};
 const KEEPALIVE_SCRIPT: &str = "#!/.hpcq/shared/launcher ";
 
 /// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`, `comment`,
-/// `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`, `timeMin`, `begin`,
-/// `dependency`, `requeue`, `partition`, `qos` and `account`.
+/// `wckey`, `extra`, `cron`, `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`,
+/// `timeMin`, `begin`, `deadline`, `dependency`, `requeue`, `partition`, `qos` and `account`.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "HpcJob", namespaced, shortname = "hj", category = "hpcq")]
@@ -58,6 +58,12 @@ pub struct HpcJobSpec {
     /// A note, which jobs and people may read and hpcq does not.
     #[schemars(transform = &text::LINE)]
     pub comment: Option<String>,
+    /// Slurm's workload characterization key: a label for reports, such as a project's name.
+    #[schemars(transform = &text::LINE)]
+    pub wckey: Option<String>,
+    /// A second note, for other programs.
+    #[schemars(transform = &text::LINE)]
+    pub extra: Option<String>,
     /// Where `sbatch` ran. It fills this in.
     pub submitter: Option<Submitter>,
     /// The Secrets, in the job's namespace, in which `sbatch` put the script and the variables. It fills this in.
@@ -117,10 +123,27 @@ pub struct HpcJobSpec {
     /// The earliest start: a time such as `2027-03-02T14:00:00Z`, or a span from the job's creation, such as `now+2h`.
     #[schemars(transform = &time::BEGIN)]
     pub begin: Option<String>,
+    /// The latest end, written as `begin` is. A job that can no longer end by then leaves the queue in the state Deadline.
+    #[schemars(transform = &time::BEGIN)]
+    pub deadline: Option<String>,
+    /// Runs it again and again, at the times of a crontab's five fields, such as `30 2 * * mon-fri`. Each run is queued
+    /// when the last has ended. Remove this, and the present run is the last.
+    #[schemars(transform = &text::LINE)]
+    pub cron: Option<String>,
+    /// The zone of `cron`, such as `Europe/Rome`. Left out, UTC.
+    #[schemars(length(max = 64))]
+    pub cron_time_zone: Option<String>,
 
     /// How many nodes: a count, or a range such as `2-4`. Left out, 1, or as many as the tasks need.
     #[schemars(transform = &text::NODES)]
     pub nodes: Option<IntOrString>,
+    /// The only counts of nodes that it takes, such as `2,4,8` or `1-15:4`. `nodes` then bounds them, if it is set.
+    #[schemars(transform = &text::NODE_COUNTS)]
+    pub node_counts: Option<String>,
+    /// Of a range of nodes it takes the fewest that will do, and not the most that are free.
+    pub use_min_nodes: Option<bool>,
+    /// It takes as many nodes as it can, up to one for each task, and loads them evenly.
+    pub spread_job: Option<bool>,
     /// How many tasks in all. Left out, `tasksPerNode` on each node, or 1.
     #[schemars(transform = &COUNT)]
     pub tasks: Option<u32>,
@@ -130,6 +153,11 @@ pub struct HpcJobSpec {
     /// Hardware threads for each task, rounded up to whole cores. Left out, 1.
     #[schemars(transform = &COUNT)]
     pub cpus_per_task: Option<u32>,
+    /// The fewest hardware threads on each node, however few its tasks there need.
+    #[schemars(transform = &COUNT)]
+    pub min_cpus: Option<u32>,
+    /// Each node gives it the CPUs of one task, and all its tasks there share them. Other jobs' CPUs are not touched.
+    pub overcommit: Option<bool>,
     /// Memory on each node, with a unit, and at least `16Mi`. `K`, `M`, `G` and `T` are powers of 1024 as in Slurm, so
     /// `4G` is `4Gi`. `0` or `all` is the whole node's. With none of the three forms, the partition's default, or 1Gi.
     #[schemars(transform = &memory::PER_NODE)]
@@ -142,6 +170,13 @@ pub struct HpcJobSpec {
     pub memory_per_gpu: Option<IntOrString>,
     /// GPUs, by exactly one count. Left out, none.
     pub gpus: Option<Gpus>,
+    /// Splits the count in `gpus` among several types, such as `a100:1,v100:2` with `gpus: {perNode: 3}`. Every node
+    /// has each type, so the counts of a `total` must be multiples of `nodes`.
+    #[schemars(transform = &text::GPU_TYPES)]
+    pub gpu_types: Option<String>,
+    /// Scratch space on each node, with a unit, such as `100G`. It waits for nodes with that much ephemeral storage free.
+    #[schemars(transform = &memory::AMOUNT)]
+    pub tmp: Option<IntOrString>,
     /// Other resources on each node, by the names in the partition's `genericResources`, such as `mic:1`, `mps:50` or
     /// `bandwidth:lustre:4G`.
     #[schemars(transform = &text::GENERIC_RESOURCES)]
@@ -152,11 +187,46 @@ pub struct HpcJobSpec {
     pub licenses: Option<String>,
     /// No other job shares its nodes, and it pays for all of them.
     pub exclusive: Option<bool>,
-    /// Features that its nodes must have, such as `ib&(intel|amd)`. A node has the feature `ib` if it has the label
+    /// No other user's job shares its nodes. It takes and pays for only what it asks for.
+    pub exclusive_user: Option<bool>,
+    /// Only jobs with the same `mcsLabel` share its nodes. Without a label, only its owner's do.
+    pub exclusive_mcs: Option<bool>,
+    /// A label of your choice, which `exclusiveMcs` compares. Anybody may use any label.
+    #[schemars(transform = &text::MCS_LABEL)]
+    pub mcs_label: Option<String>,
+    /// As `exclusive`, and no other job runs in the racks that it has nodes in: the domains of the narrowest of the
+    /// cluster's `topologyLabels`. It pays for its own nodes only.
+    pub exclusive_topology: Option<bool>,
+    /// Cores of each node that it leaves to the system. It makes the job `exclusive`.
+    #[schemars(transform = &COUNT)]
+    pub core_spec: Option<u32>,
+    /// The same in hardware threads, rounded up to whole cores, in place of `coreSpec`.
+    #[schemars(transform = &COUNT)]
+    pub thread_spec: Option<u32>,
+    /// It shares its CPUs with other jobs, in a partition that has `oversubscribeOnRequest`.
+    pub oversubscribe: Option<bool>,
+    /// Features that its nodes must have, such as `ib&(intel|amd)`. With `[rack1|rack2]` all have the same one of them,
+    /// and with `[intel*2&amd*1]` so many have each. A node has the feature `ib` if it has the label
     /// `feature.hpcq.io/ib: "true"`.
     #[schemars(transform = &text::CONSTRAINT)]
     pub constraint: Option<String>,
-    /// Nodes that must all be among its own, as a Slurm host list such as `node[01-04]`.
+    /// Features that take the place of `constraint` if the job can start with them when its turn comes.
+    #[schemars(transform = &text::CONSTRAINT)]
+    pub prefer: Option<String>,
+    /// Features of the node that runs its script, if any of its nodes has them.
+    #[schemars(transform = &text::CONSTRAINT)]
+    pub batch_constraint: Option<String>,
+    /// Its nodes follow one another in order of name.
+    pub contiguous: Option<bool>,
+    /// Its nodes come in groups of this many, each within one domain of the narrowest of the cluster's `topologyLabels`.
+    #[schemars(transform = &COUNT)]
+    pub segment: Option<u32>,
+    /// No two of its segments are in one domain.
+    pub spread_segments: Option<bool>,
+    /// All its segments are within one domain of the next wider label.
+    pub consolidate_segments: Option<bool>,
+    /// Nodes that must all be among its own, as a Slurm host list such as `node[01-04]`. If `nodes` allows fewer, it
+    /// chooses among them. With `distribution: arbitrary`, each task's node in order of rank.
     #[schemars(transform = &text::HOST_LIST)]
     pub node_list: Option<String>,
     /// Nodes that it must not run on, as a Slurm host list.
@@ -212,6 +282,8 @@ pub struct HpcJobSpec {
     /// or names of jobs, or `singleton`. Terms joined by `,` must all hold; with `?`, one is enough.
     #[schemars(transform = &text::DEPENDENCY)]
     pub dependency: Option<String>,
+    /// Cancels it once its dependency can never hold. Left out, it then waits until somebody cancels it.
+    pub kill_on_invalid_dependency: Option<bool>,
     /// Whether it goes back to the queue when it is preempted or loses a node. Left out, the partition's default, or
     /// true.
     pub requeue: Option<bool>,

@@ -23,6 +23,7 @@ pub struct ValidJob {
     /// The job as it arrives: with no id, not accepted, and every task pending.
     pub job: types::Job,
     pub warning: Option<Warning>,
+    pub deadline: Option<Instant>,
 }
 
 impl Validate for HpcJob {
@@ -62,7 +63,8 @@ impl Validate for HpcJob {
             dependency: text::DEPENDENCY.read("dependency", &spec.dependency, str::parse)?,
             ..Default::default()
         };
-        Ok(ValidJob { job, warning: text::SIGNAL.read("signal", &spec.signal, str::parse)? })
+        let warning = text::SIGNAL.read("signal", &spec.signal, str::parse)?;
+        Ok(ValidJob { job, warning, deadline: time::begin("deadline", &spec.deadline, submitted)? })
     }
 }
 
@@ -104,7 +106,9 @@ impl HpcJobSpec {
         for (field, pattern) in [("output", &self.output), ("error", &self.error), ("input", &self.input)] {
             text::FILE_PATTERN.name(field, pattern)?;
         }
-        text::LINE.name("comment", &self.comment)?;
+        for (field, note) in [("comment", &self.comment), ("wckey", &self.wckey), ("extra", &self.extra)] {
+            text::LINE.name(field, note)?;
+        }
         text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
         text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
         section("submitter", &self.submitter, Submitter::check)

@@ -70,6 +70,19 @@ pub static NODES: Pattern = Pattern::new(
     Rule::new(rule, "must go from least to most, such as 2-4")
 });
 
+pub static NODE_COUNTS: Pattern = Pattern::new(
+    r"^([1-9]\d{0,5}(-[1-9]\d{0,5}(:[1-9]\d{0,5})?)?(,\b|$))+$",
+    256,
+    "counts and ranges in quotes, such as '2,4,8' or '1-15:4'",
+);
+pub static GPU_TYPES: Pattern = Pattern::new(
+    r"^\w[\w.-]*:[1-9]\d{0,5}(,\w[\w.-]*:[1-9]\d{0,5}){1,3}$",
+    256,
+    "two to four of TYPE:COUNT joined by commas, such as a100:1,v100:2",
+);
+pub static MCS_LABEL: Pattern =
+    Pattern::new(r"^\w[\w.@+-]*$", 63, "letters, digits and the signs _ - . @ +, such as x1");
+
 pub enum Bound {
     Least,
     Most,
@@ -116,9 +129,9 @@ pub static DEPENDENCY: Pattern = Pattern::new(
 });
 
 pub static CONSTRAINT: Pattern = Pattern::new(
-    r"^\(*\w[\w.-]*\)*( ?[&|,] ?\(*\w[\w.-]*\)*)*$",
+    r"^(\[?\(*\w[\w.-]*\)*(\*\d+)?\]? ?[&|,] ?)*\[?\(*\w[\w.-]*\)*(\*\d+)?\]?$",
     1024,
-    "node features joined by & and |, such as ib or ib&(intel|amd)",
+    "node features joined by & and |, such as ib, ib&(intel|amd), [rack1|rack2] or [intel*2&amd*1]",
 )
 .further(|| {
     Rule::new("size(self.split('(')) == size(self.split(')'))", "must close each bracket, such as ib&(intel|amd)")
@@ -214,7 +227,7 @@ pub static GPU_BIND: Pattern = Pattern::new(
     "none, closest, single:N, per_task:N, or map_gpu or mask_gpu with a list, such as closest or map_gpu:0,1",
 );
 pub static DISTRIBUTION: Pattern = Pattern::new(
-    r"(?i)^(\*|block|cyclic|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$",
+    r"(?i)^(\*|block|cyclic|arbitrary|plane=\d+)?(:(\*|block|cyclic|fcyclic)?){0,2}(,?(pack|nopack))?$",
     64,
-    "block, cyclic or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic",
+    "block, cyclic, arbitrary or plane=N over nodes, then block, cyclic or fcyclic over sockets, such as block:cyclic",
 );

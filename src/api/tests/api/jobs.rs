@@ -19,7 +19,7 @@ fn request(fields: &str) -> Request {
 
 #[test]
 fn a_bare_job_asks_for_nothing_and_has_one_pending_task() {
-    let ValidJob { job, warning } = job("").unwrap();
+    let ValidJob { job, warning, .. } = job("").unwrap();
     assert_eq!((&*job.user, &*job.name, &*job.job_name), ("user-a", "example", "example"));
     assert_eq!((job.submitted, job.accepted, job.array, warning), (Instant(1000), false, None, None));
     assert_eq!(*job.request, Request::default());
@@ -71,6 +71,7 @@ fn every_part_of_a_request_reaches_the_planner() {
             network: Some(Strictness::Preferred),
             level: Some("rack".into()),
             domains: Some(3),
+            wait: None,
         },
         ..Request::default()
     };
@@ -80,7 +81,7 @@ fn every_part_of_a_request_reaches_the_planner() {
 #[test]
 fn the_rest_of_a_job_reaches_the_planner() {
     let fields = "jobName: md run 3, hold: true, nice: 7, array: 0-8:4%2, dependency: afterok:41, signal: B:USR1@90";
-    let ValidJob { job, warning } = job(fields).unwrap();
+    let ValidJob { job, warning, .. } = job(fields).unwrap();
     assert_eq!((&*job.job_name, job.held, job.nice), ("md run 3", true, 7));
     assert_eq!((job.array.unwrap().throttle, job.tasks.pending), (Some(2), IndexSet::from_iter([0, 4, 8])));
     assert_eq!((job.dependency, warning), ("afterok:41".parse().ok(), "B:USR1@90".parse().ok()));

@@ -222,7 +222,7 @@ impl JobRecord {
         self.shown = None;
         self.actions = Actions::of(&object.spec);
         match object.validate() {
-            Ok(ValidJob { job, warning }) => {
+            Ok(ValidJob { job, warning, .. }) => {
                 let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.parsed);
                 self.parsed = Job { id, accepted, eligibility, outcomes, ..job };
                 (self.warning, self.invalid) = (warning, None);

@@ -62,7 +62,8 @@ fn a_job_waits_for_one_rack_if_it_requires_that_or_prefers_it_and_one_is_due_soo
 fn a_job_may_name_the_level_and_the_number_of_domains() {
     let site = racks(&ONE_IN_EACH, 9);
     let within = |count: u32, level: &str, domains| {
-        let locality = Locality { network: Some(Strictness::Required), level: Some(level.into()), domains, node: None };
+        let locality =
+            Locality { network: Some(Strictness::Required), level: Some(level.into()), domains, ..Locality::default() };
         job().nodes(count).asking(|request| request.locality = locality)
     };
 

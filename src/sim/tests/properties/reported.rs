@@ -78,7 +78,7 @@ prop_compose! {
     ) -> Request {
         Request {
             shape: NodeShape { threads_per_core, tasks_per_core, tasks_per_socket, hint, ..NodeShape::default() },
-            locality: Locality { node, network, domains, level: None },
+            locality: Locality { node, network, domains, ..Locality::default() },
             gres: gres.into_iter().map(|(name, count)| Gres { name: name.into(), kind: None, count }).collect(),
             gpus: gpus.filter(|_| gres.is_none()).map(|count| GpuRequest { count: GpuCount::PerNode(count), model: None }),
             components: part.into_iter().map(|part| Request { required_nodes: HostList::default(), ..part }).collect(),

@@ -21,7 +21,19 @@ const MAX_COMPONENTS: usize = 16;
 const LEAST_MEGABYTES: u64 = 16;
 
 /// The fields that any component may set for the whole job, with no effect on the size of the others.
-const COMMON_FIELDS: [&str; 8] = ["time", "account", "qos", "image", "begin", "hold", "requeue", "dependency"];
+const COMMON_FIELDS: [&str; 11] = [
+    "deadline",
+    "killOnInvalidDependency",
+    "wckey",
+    "time",
+    "account",
+    "qos",
+    "image",
+    "begin",
+    "hold",
+    "requeue",
+    "dependency",
+];
 /// The fields that only describe the job. The first component's are kept, and others that differ draw a warning.
 const LABEL_FIELDS: [&str; 6] = ["jobName", "comment", "output", "error", "mailType", "mailUser"];
 
@@ -112,9 +124,11 @@ fn build_component(settings: &Settings, context: &Context, warnings: &mut Vec<Wa
     if let Some(setting) = settings.get("workingDir") {
         part.set("workingDir", absolute(context.directory, setting.text()), setting);
     }
-    if let Some(setting) = settings.get("begin") {
-        let bad = || setting.invalid(begin::FORMS).usage();
-        part.set("begin", begin::parse(setting.text(), &context.now).ok_or_else(bad)?, setting);
+    for field in ["begin", "deadline"] {
+        if let Some(setting) = settings.get(field) {
+            let bad = || setting.invalid(begin::FORMS).usage();
+            part.set(field, begin::parse(setting.text(), &context.now).ok_or_else(bad)?, setting);
+        }
     }
     if let Some(setting @ Setting { value: Value::List(counts), .. }) = settings.get("extra-node-info") {
         for (field, count) in ["socketsPerNode", "coresPerSocket", "threadsPerCore"].into_iter().zip(counts) {
