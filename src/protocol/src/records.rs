@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 pub use self::accounts::{Balance, Share, User};
 pub use self::cluster::{Cluster, License, Node, NodeState, Partition};
-pub use self::jobs::{Job, Part, Per, Priority, Private, Record, Size, State};
+pub use self::jobs::{Flag, Job, Part, Per, Placement, Priority, Private, Record, Size, State};
 pub use self::site::{Association, Config, Limits, Policy, Qos, Reservation, Weights};
 
 /// An answer that is a list, under a key that names its items.

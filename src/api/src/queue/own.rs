@@ -8,13 +8,12 @@ use hpcq_types::hostlist;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
 use kube::ResourceExt;
 
-use crate::status::Placement;
 use crate::{HpcJobSpec, Submitter};
 
 type ByRank<'a> = BTreeMap<u32, &'a Pod>;
 
 /// The details of a job that only its owner may see, and that the queue API therefore lacks.
-pub fn private(spec: &HpcJobSpec, placement: &[Placement]) -> Private {
+pub fn private(spec: &HpcJobSpec) -> Private {
     let submitter = |field: fn(&Submitter) -> &Option<String>| field(spec.submitter.as_ref()?).clone();
     Private {
         command: spec.command.as_ref().map(|words| words.join(" ")).or(submitter(|it| &it.script)),
@@ -24,7 +23,11 @@ pub fn private(spec: &HpcJobSpec, placement: &[Placement]) -> Private {
         input: spec.input.clone(),
         error: spec.error.clone(),
         output: spec.output.clone(),
-        placement: placement.iter().map(|it| [it.nodes.clone(), it.cpus.clone(), it.gpus.clone()]).collect(),
+        extra: spec.extra.clone(),
+        host: submitter(|it| &it.host),
+        mail_type: spec.mail_type.clone(),
+        mail_user: spec.mail_user.clone(),
+        gpu_bind: spec.gpu_bind.clone(),
     }
 }
 

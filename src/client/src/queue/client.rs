@@ -131,7 +131,7 @@ impl Source for Queue {
         let jobs = Api::<HpcJob>::default_namespaced(self.client.clone());
         let own = jobs.list(&parameters).await.map_err(cluster::plain)?;
         let mut own: BTreeMap<_, _> = own.into_iter().map(|job| (job.uid().unwrap_or_default(), job)).collect();
-        let private = |job: HpcJob| hpcq_api::queue::private(&job.spec, &job.status.unwrap_or_default().placement);
+        let private = |job: HpcJob| hpcq_api::queue::private(&job.spec);
         for record in records {
             record.job.private = own.remove(&record.job.object_uid).map(private);
         }

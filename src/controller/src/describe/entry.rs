@@ -132,7 +132,7 @@ impl Entries<'_> {
     fn of_job(&self, record: &JobRecord) -> Entry {
         let (planned, copy) = (record.for_planner(), JobCopy::of(record));
         let mut job = job(self.snapshot, &planned, &copy, names::user(self.tenancy, record.user()), self.cluster);
-        job.private = Some(hpcq_api::queue::private(&record.spec, &[]));
+        job.private = Some(hpcq_api::queue::private(&record.spec));
         job.dependency = record.spec.dependency.clone();
         let Part { partition, qos, account, time_limit_seconds, .. } = parts::stored(self.snapshot, &copy);
         let canceller = record.past.cancelled_by.as_deref();

@@ -1,10 +1,11 @@
 //! A job's request, as commands show it.
 
 use hpcq_api::status::HpcJobStatus;
-use hpcq_protocol::records::{self, User};
+use hpcq_protocol::records::{self, Flag, User};
 use hpcq_sched::Snapshot;
 use hpcq_types::array::format_indexes;
-use hpcq_types::{AttemptId, GpuCount, Job, Request, TaskId};
+use hpcq_types::{AttemptId, GpuCount, Isolation, Job, Request, Specialized, TaskId};
+use itertools::Itertools;
 
 use super::sizes::{self, megabytes};
 use crate::clock;
@@ -21,6 +22,9 @@ pub struct JobCopy {
     pub held: bool,
     /// The code to show in place of the planner's hold.
     pub own_reason: Option<&'static str>,
+    pub wckey: Option<String>,
+    pub cron: Option<String>,
+    pub kill_on_invalid_dependency: Option<bool>,
 }
 
 impl JobCopy {
@@ -33,6 +37,9 @@ impl JobCopy {
             batch: job.spec.is_batch(),
             held: job.spec.is_held(),
             own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
+            wckey: job.spec.wckey.clone(),
+            cron: job.spec.cron.clone(),
+            kill_on_invalid_dependency: job.spec.kill_on_invalid_dependency,
         }
     }
 }
@@ -52,14 +59,15 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         let (more_tasks, more) = sizes::requested(component, memory_of(component));
         (tasks, requested) = (tasks.saturating_add(more_tasks), requested.and(more));
     }
-    let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
-    let gres = |count: u32| Some(format!("gpu:{}{count}", model.as_deref().unwrap_or_default()));
-    let (gres, gres_per_job, gres_per_task) = match request.gpu_count() {
-        Some(GpuCount::PerNode(count)) => (gres(count), None, None),
-        Some(GpuCount::Total(count)) => (None, gres(count), None),
-        Some(GpuCount::PerTask(count)) => (None, None, gres(count)),
-        Some(GpuCount::PerSocket(_)) | None => (None, None, None),
-    };
+    let [gres, gres_per_job, gres_per_task, gres_per_socket] = match request.gpu_count() {
+        Some(GpuCount::PerNode(count)) => [Some(count), None, None, None],
+        Some(GpuCount::Total(count)) => [None, Some(count), None, None],
+        Some(GpuCount::PerTask(count)) => [None, None, Some(count), None],
+        Some(GpuCount::PerSocket(count)) => [None, None, None, Some(count)],
+        None => [None; 4],
+    }
+    .map(|count| count.map(|count| gres(request, count)));
+    let (rules, several) = (&request.rules, if request.partitions.len() > 1 { &request.partitions[..] } else { &[] });
     records::Job {
         id: job.id.0,
         name: job.job_name.to_string(),
@@ -94,8 +102,57 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         gres,
         gres_per_job,
         gres_per_task,
+        gres_per_socket,
+        requested_billing: partition.and_then(|partition| super::billing::of_request(partition, requested)),
+        flags: flags(request, copy),
+        partitions: several.iter().map(|name| super::names::partition(snapshot, name)).collect(),
+        tasks_per_core: request.shape.tasks_per_core,
+        tasks_per_socket: request.shape.tasks_per_socket,
+        min_cpus: request.min_cpus,
+        tmp_megabytes: request.tmp.map(|bytes| bytes >> 20),
+        prefer: rules.prefer.as_ref().map(ToString::to_string),
+        batch_features: rules.batch.as_ref().map(ToString::to_string),
+        node_counts: (!rules.counts.is_empty()).then(|| format_indexes(&rules.counts)),
+        segment_size: rules.segments.and_then(|segments| segments.size),
+        core_spec: request.specialized.and_then(|it| if let Specialized::Cores(n) = it { Some(n) } else { None }),
+        thread_spec: request.specialized.and_then(|it| if let Specialized::Threads(n) = it { Some(n) } else { None }),
+        mcs_label: request.mcs_label.as_deref().map(String::from),
+        wckey: copy.wckey.clone(),
+        deadline: None,
+        cron: copy.cron.clone(),
         private: None,
     }
+}
+
+/// So many GPUs, such as `gpu:v100:2`, or `gpu:a100:1,gpu:v100:1` if they are of several types.
+fn gres(request: &Request, count: u32) -> String {
+    if !request.gpu_types.is_empty() {
+        return request.gpu_types.iter().map(|(model, count)| format!("gpu:{model}:{count}")).join(",");
+    }
+    let model = request.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).map(|model| format!("{model}:"));
+    format!("gpu:{}{count}", model.unwrap_or_default())
+}
+
+fn flags(request: &Request, copy: &JobCopy) -> Vec<Flag> {
+    let all = [
+        (request.account.is_some(), Flag::Account),
+        (!request.partitions.is_empty(), Flag::Partition),
+        (request.qos.is_some(), Flag::Qos),
+        (request.tasks.is_some(), Flag::Tasks),
+        (request.cpus_per_task.is_some(), Flag::Cpus),
+        (request.memory.is_some(), Flag::Memory),
+        (request.rules.contiguous, Flag::Contiguous),
+        (request.rules.spread_job, Flag::SpreadJob),
+        (request.rules.use_min_nodes, Flag::UseMinNodes),
+        (request.overcommit, Flag::Overcommit),
+        (request.oversubscribe, Flag::Oversubscribe),
+        (request.isolation == Some(Isolation::User), Flag::ExclusiveUser),
+        (request.isolation == Some(Isolation::Label), Flag::ExclusiveMcs),
+        (request.isolation == Some(Isolation::Topology), Flag::ExclusiveTopology),
+        (copy.kill_on_invalid_dependency == Some(true), Flag::KillOnInvalidDependency),
+        (copy.kill_on_invalid_dependency == Some(false), Flag::KeepOnInvalidDependency),
+    ];
+    all.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect()
 }
 
 /// The magnetic reservation that its first running task is in.

@@ -3,13 +3,13 @@
 use hpcq_api::status::{Allocated, JobState};
 use hpcq_protocol::records::{Part, Priority, Size, State, Weights};
 use hpcq_sched::{Snapshot, Waiting};
-use hpcq_types::array::format_indexes;
-use hpcq_types::{AttemptId, IndexSet, Job, TaskId, hostlist, short_name, time};
+use hpcq_types::array::{format_indexes, parse_indexes};
+use hpcq_types::{Attempt, AttemptId, IndexSet, Job, JobId, TaskId, hostlist, short_name, time};
 use strum::IntoEnumIterator;
 
 use super::job::JobCopy;
-use super::names;
 use super::sizes::held;
+use super::{names, placement};
 use crate::clock;
 
 /// Slurm's state, and its reason for a task of an array that ended so, whose own reason is not stored.
@@ -72,7 +72,28 @@ pub fn of(snapshot: &Snapshot, job: &Job, copy: &JobCopy, wait: Option<(usize, &
             parts.push(if own == JobState::Pending { waiting(part(&tasks, None), wait) } else { part(&tasks, None) });
         }
     }
+    add_completing(snapshot, job, &mut parts);
     parts
+}
+
+/// The attempts of this job that hold nodes.
+fn holding(snapshot: &Snapshot, job: JobId) -> impl Iterator<Item = &Attempt> {
+    let first = AttemptId { task: TaskId { job, index: 0 }, number: 0 };
+    let own = snapshot.attempts.range(first..).take_while(move |(id, _)| id.task.job == job);
+    own.map(|(_, attempt)| attempt).filter(|attempt| !attempt.shares.is_empty())
+}
+
+/// Notes the finished tasks whose nodes are not free yet, because an epilog runs or a pod is slow to stop.
+fn add_completing(snapshot: &Snapshot, job: &Job, parts: &mut [Part]) {
+    for part in parts.iter_mut().filter(|part| part.state.is_finished()) {
+        let mut attempts = holding(snapshot, job.id).peekable();
+        if attempts.peek().is_none() {
+            return;
+        }
+        let tasks = part.indexes.as_deref().and_then(|text| parse_indexes(text).ok());
+        let own = attempts.filter(|it| tasks.as_ref().is_none_or(|tasks| tasks.contains(it.id.task.index)));
+        part.completing = own.map(|it| (it.id.task.index, placement::hosts(&it.shares))).collect();
+    }
 }
 
 /// What the status says of all its tasks.
@@ -130,6 +151,7 @@ fn running(snapshot: &Snapshot, task: TaskId, copy: &JobCopy, part: Part) -> Par
         on_first_node: on_first_node.or_else(|| attempt.shares.first().map(held)),
         start: attempt.started.map(clock::timestamp),
         restarts: history.restarts,
+        placement: placement::of(snapshot, &attempt.shares),
         attempt: Some(history.attempts),
         suspended_seconds: Some(attempt.suspended_for.0).filter(|seconds| *seconds > 0),
         suspended_since: attempt.suspension.and_then(|suspension| suspension.since).map(clock::timestamp),

@@ -22,7 +22,9 @@ pub fn requested(request: &Request, memory: Option<(u64, Per)>) -> (u64, Size) {
     let for_tasks = request.tasks.zip(request.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
     let nodes = u64::from(request.nodes.map_or(1, |range| range.min).max(for_tasks));
     let tasks = request.tasks.map_or(nodes * u64::from(request.tasks_per_node.unwrap_or(1)), u64::from);
-    let cpus = tasks.saturating_mul(request.cpus_per_task.unwrap_or(1).into());
+    let with_cpus = if request.overcommit { nodes } else { tasks };
+    let least = nodes.saturating_mul(request.min_cpus.unwrap_or(0).into());
+    let cpus = with_cpus.saturating_mul(request.cpus_per_task.unwrap_or(1).into()).max(least);
     let gpus = request.gpu_count().map_or(0, |count| match count {
         GpuCount::Total(count) => count.into(),
         GpuCount::PerNode(count) | GpuCount::PerSocket(count) => nodes.saturating_mul(count.into()),

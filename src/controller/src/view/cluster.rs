@@ -27,7 +27,8 @@ pub fn of(view: &View) -> Cluster {
     };
     let mut nodes: Vec<_> = view.snapshot.nodes.values().filter_map(describe).collect();
     nodes.sort_by_cached_key(|node| host_order(&node.name));
-    let mut partitions: Vec<_> = view.snapshot.partitions.values().map(|it| partition_record(view, it)).collect();
+    let mut partitions: Vec<_> =
+        view.snapshot.partitions.values().map(|it| partition_record(view, it, &nodes)).collect();
     partitions.sort_by_key(|partition| !partition.default);
     let reservations = view.snapshot.reservations.values().filter_map(|it| reservation_record(view, it)).collect();
     let licenses = describe::licenses::of(&view.snapshot);
@@ -55,7 +56,8 @@ fn reservation_record(view: &View, reservation: &Reservation) -> Option<records:
     })
 }
 
-fn partition_record(view: &View, partition: &Partition) -> records::Partition {
+fn partition_record(view: &View, partition: &Partition, nodes: &[records::Node]) -> records::Partition {
+    let name = view.partition_name(&partition.name);
     let (limits, defaults) = (&partition.job_limits, &partition.defaults);
     let default_time = defaults.time.or(limits.max_time.is_none().then_some(hpcq_types::Defaults::TIME));
     let default_memory = hpcq_types::Request::default().memory_with(defaults, partition.gives_whole_nodes());
@@ -65,7 +67,8 @@ fn partition_record(view: &View, partition: &Partition) -> records::Partition {
         PartitionState::Draining => "drain",
     };
     records::Partition {
-        name: view.partition_name(&partition.name),
+        billing: nodes.iter().filter(|it| it.partitions.contains(&name)).map(|it| billing(partition, it)).sum(),
+        name,
         default: partition.default,
         state: state.into(),
         max_time_seconds: limits.max_time.map(|limit| limit.0),
@@ -125,7 +128,10 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
     };
     let features = node.labels.keys().filter_map(|label| label.strip_prefix(FEATURE_LABEL_PREFIX));
     let (gpus, gres, gres_used) = gpus(node, &holdings, allocated.gpus);
-    Some(records::Node {
+    let by_socket = cores.iter().into_group_map_by(|core| core.socket).into_iter().sorted_by_key(|(socket, _)| *socket);
+    let first_cpus =
+        by_socket.map(|(_, cores)| IndexSet::from_iter(cores.iter().filter_map(|it| it.cpus.first().copied())));
+    let record = records::Node {
         name: hpcq_types::short_name(&node.name).into(),
         partitions: partitions.iter().map(|partition| view.partition_name(&partition.name)).collect(),
         state,
@@ -143,7 +149,19 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         gres_used,
         gpus,
         allocated,
-    })
+        billing: None,
+        reservation: reservation.map(|it| it.slurm_name.as_ref().unwrap_or(&it.name).to_string()),
+        first_cpus: first_cpus.map(|cpus| cpus.kernel_list()).collect(),
+        tmp_megabytes: 0,
+    };
+    let dearest = partitions.iter().filter_map(|partition| billing(partition, &record)).reduce(f64::max);
+    Some(records::Node { billing: dearest, ..record })
+}
+
+fn billing(partition: &Partition, node: &records::Node) -> Option<f64> {
+    let memory_megabytes = Some(node.memory_megabytes);
+    let size = records::Size { nodes: 1, cpus: node.cpus, gpus: node.gpus, memory_megabytes };
+    describe::billing::of_whole(partition, size, node.cpus / node.threads_per_core)
 }
 
 pub fn preempt_mode(mode: PreemptMode) -> String {
@@ -162,14 +180,12 @@ fn host_order(name: &str) -> (String, usize) {
 
 /// How many it has; each model as `gpu:v100:4(S:0-1)`; and what is held of each, as `gpu:v100:2(IDX:0-1)`.
 fn gpus(node: &Node, holdings: &Holdings, held: u64) -> (u64, Vec<String>, Vec<String>) {
-    let reported: Vec<_> = node.report.iter().flat_map(|report| &report.gpus).map(|it| &it.gpu).collect();
-    let all = if reported.is_empty() { node.topology.gpus.iter().collect() } else { reported };
+    let all = describe::placement::gpu_models(node);
     let mut models: BTreeMap<String, [IndexSet; 2]> = BTreeMap::new();
-    for (index, gpu) in (0..).zip(&all) {
-        let model = gpu.model.as_ref().map(|model| format!("{}:", model.replace(' ', "-"))).unwrap_or_default();
-        let [indexes, sockets] = models.entry(model).or_default();
+    for (index, (model, numa_node)) in (0..).zip(&all) {
+        let [indexes, sockets] = models.entry(model.clone()).or_default();
         indexes.insert(index);
-        sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == gpu.numa_node).map(|it| it.socket));
+        sockets.extend(node.topology.cores.iter().find(|it| Some(it.numa_node) == *numa_node).map(|it| it.socket));
     }
     let layouts = holdings.iter().filter_map(|(_, share)| share.layout.as_ref());
     let taken = layouts.fold(IndexSet::new(), |taken, layout| taken | &layout.gpus);

@@ -110,5 +110,8 @@ fn config(settings: &Settings) -> Config {
         half_life_seconds: planner.half_life.0,
         max_age_seconds: planner.max_age.0,
         weights: Weights { age, size, partition, qos, fair_share, quota, brevity },
+        start_deadline_seconds: settings.start_deadline.0,
+        private_jobs: settings.private_data.jobs,
+        private_usage: settings.private_data.usage,
     }
 }

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use hpcq_protocol::records::Record;
+use hpcq_protocol::records::{Record, State};
 use hpcq_types::JobId;
+use itertools::Itertools;
 
 use super::View;
-use crate::describe::{self, parts};
+use crate::describe::{self, parts, placement};
 
+/// With the finished jobs that still hold nodes.
 pub fn unfinished(view: &View) -> impl Iterator<Item = Record> {
-    list(view, view.unfinished_jobs())
+    let holding = view.snapshot.attempts.values().filter(|it| !it.shares.is_empty()).map(|it| it.id.task.job);
+    list(view, view.unfinished_jobs().merge(holding).dedup())
 }
 
 pub fn history(view: &View) -> impl Iterator<Item = Record> {
@@ -24,9 +27,14 @@ pub fn with_ids(view: &View, ids: &[JobId]) -> impl Iterator<Item = Record> {
 
 fn list(view: &View, ids: impl Iterator<Item = JobId>) -> impl Iterator<Item = Record> {
     let waits: HashMap<_, _> = view.plan.waiting.iter().enumerate().map(|wait| (wait.1.job, wait)).collect();
+    // Of an array, the first task that is booked.
+    let booked: HashMap<_, _> = view.plan.bookings.iter().rev().map(|it| (it.task.job, &it.shares)).collect();
     ids.filter_map(move |id| {
         let (job, copy) = (view.snapshot.jobs.get(&id)?, view.jobs.get(&id)?);
-        let parts = parts::of(&view.snapshot, job, copy, waits.get(&id).copied());
+        let mut parts = parts::of(&view.snapshot, job, copy, waits.get(&id).copied());
+        for part in parts.iter_mut().filter(|part| part.state == State::Pending) {
+            part.scheduled_nodes = booked.get(&id).map(|shares| placement::hosts(*shares));
+        }
         Some(Record {
             job: describe::job(&view.snapshot, job, copy, view.user(&job.user), &view.config.cluster),
             parts,

@@ -54,6 +54,8 @@ pub struct Partition {
     pub groups: Option<Vec<String>>,
     /// The QOS whose limits bind all its jobs.
     pub qos: Option<String>,
+    /// What all its nodes together weigh. Unknown if that depends on the types of their GPUs.
+    pub billing: Option<f64>,
 }
 
 impl Partition {
@@ -93,6 +95,14 @@ pub struct Node {
     pub gres_used: Vec<String>,
     pub gpus: u64,
     pub allocated: Size,
+    /// What the whole of it weighs in its dearest partition.
+    pub billing: Option<f64>,
+    /// The reservation that is in force on it.
+    pub reservation: Option<String>,
+    /// For each socket, the first CPU of each core, such as `0-7`.
+    pub first_cpus: Vec<String>,
+    /// Its ephemeral storage.
+    pub tmp_megabytes: u64,
 }
 
 /// In the order in which sinfo lists them.

@@ -7,7 +7,8 @@ use serde_with::skip_serializing_none;
 use super::accounts::User;
 use super::site::Weights;
 
-/// `GET /v1/records` has the unfinished jobs, `/v1/records/ID,ID` those jobs, and `/v1/history` all that are kept.
+/// `GET /v1/records` has the jobs that are unfinished or still hold nodes,
+/// `/v1/records/ID,ID` those jobs, and `/v1/history` all that are kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]
@@ -63,8 +64,66 @@ pub struct Job {
     pub gres: Option<String>,
     pub gres_per_job: Option<String>,
     pub gres_per_task: Option<String>,
+    pub gres_per_socket: Option<String>,
+    /// What `requested` weighs in its partition. Unknown where that depends on its nodes.
+    pub requested_billing: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Flag>,
+    /// All that it may run in, if it named several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<String>,
+    pub tasks_per_core: Option<u32>,
+    pub tasks_per_socket: Option<u32>,
+    pub min_cpus: Option<u32>,
+    pub tmp_megabytes: Option<u64>,
+    /// Features that it would rather have.
+    pub prefer: Option<String>,
+    pub batch_features: Option<String>,
+    /// The only counts of nodes that it takes.
+    pub node_counts: Option<String>,
+    pub segment_size: Option<u32>,
+    /// What it leaves to the system on each node.
+    pub core_spec: Option<u32>,
+    pub thread_spec: Option<u32>,
+    pub mcs_label: Option<String>,
+    pub wckey: Option<String>,
+    pub deadline: Option<Timestamp>,
+    /// The five fields of a crontab.
+    pub cron: Option<String>,
     /// A client fills this in from its user's own HpcJobs. The queue API never does.
     pub private: Option<Private>,
+}
+
+impl Job {
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags.contains(&flag)
+    }
+}
+
+/// What a job asked for, beyond amounts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Flag {
+    /// It named this itself, and does not have a default. So with the next five.
+    Account,
+    Partition,
+    Qos,
+    Tasks,
+    Cpus,
+    Memory,
+    Contiguous,
+    SpreadJob,
+    UseMinNodes,
+    Overcommit,
+    Oversubscribe,
+    ExclusiveUser,
+    ExclusiveMcs,
+    ExclusiveTopology,
+    KillOnInvalidDependency,
+    KeepOnInvalidDependency,
+    /// One of a later release.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -98,6 +157,7 @@ impl Size {
 }
 
 /// What only a job's owner may know.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Private {
@@ -109,8 +169,27 @@ pub struct Private {
     pub input: Option<String>,
     pub output: Option<String>,
     pub error: Option<String>,
-    /// Host lists, each with its CPUs and GPU indexes.
-    pub placement: Vec<[String; 3]>,
+    pub extra: Option<String>,
+    /// The machine that it was submitted from.
+    pub host: Option<String>,
+    pub mail_type: Option<String>,
+    pub mail_user: Option<String>,
+    pub gpu_bind: Option<String>,
+}
+
+/// What a running task has on each of some nodes.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Placement {
+    /// A host list.
+    pub nodes: String,
+    pub cpus: u32,
+    pub memory_megabytes: u64,
+    /// Such as `0-7`. Unknown where nothing pins it.
+    pub cpu_ids: Option<String>,
+    /// Such as `gpu:v100:2(IDX:0-1)`.
+    pub gres: Option<String>,
 }
 
 #[skip_serializing_none]
@@ -147,6 +226,14 @@ pub struct Part {
     pub suspended_seconds: Option<u64>,
     /// When the present one began.
     pub suspended_since: Option<Timestamp>,
+    /// While it has nodes, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub placement: Vec<Placement>,
+    /// While it waits, the nodes that are booked for it. The next plan may book others.
+    pub scheduled_nodes: Option<String>,
+    /// Those of its finished tasks that still hold nodes, as for an epilog: each one's index, and a host list.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub completing: Vec<(u32, String)>,
 }
 
 impl Part {
@@ -173,6 +260,7 @@ pub enum State {
     NodeFail,
     Preempted,
     OutOfMemory,
+    Deadline,
 }
 
 impl State {
@@ -195,6 +283,7 @@ impl State {
             Self::NodeFail => ["NODE_FAIL", "NF"],
             Self::Preempted => ["PREEMPTED", "PR"],
             Self::OutOfMemory => ["OUT_OF_MEMORY", "OOM"],
+            Self::Deadline => ["DEADLINE", "DL"],
         }
     }
 }

@@ -21,6 +21,9 @@ pub struct Config {
     pub half_life_seconds: u64,
     pub max_age_seconds: u64,
     pub weights: Weights,
+    pub start_deadline_seconds: u64,
+    pub private_jobs: bool,
+    pub private_usage: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

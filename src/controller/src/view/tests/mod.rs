@@ -68,7 +68,7 @@ impl Source for Queue<'_> {
     async fn add_private(&self, records: &mut [Record]) -> Result<(), Error> {
         for record in records.iter_mut().filter(|record| record.job.user.namespace == self.user) {
             let job = &self.site.jobs[&record.job.object_name];
-            record.job.private = Some(hpcq_api::queue::private(&job.spec, &job.status.as_ref().unwrap().placement));
+            record.job.private = Some(hpcq_api::queue::private(&job.spec));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::query::columns::or_null;
 use crate::query::row::Row;
 use crate::query::{Caller, Given, files, job_fields, megabytes};
 
-pub fn lines(row: &Row, given: &Given, caller: &Caller) -> Vec<String> {
+pub fn lines(row: &Row, _given: &Given, caller: &Caller) -> Vec<String> {
     let (job, part, size) = (&*row.job, &*row.part, row.size());
     let Job { user, tasks, cpus_per_task, .. } = job;
     let span = |seconds: Option<u64>, absent: &str| seconds.map_or(absent.into(), format_padded);
@@ -39,12 +39,6 @@ pub fn lines(row: &Row, given: &Given, caller: &Caller) -> Vec<String> {
     lines.push(format!("TRES={}", row.resources()));
     lines.push(format!("Socks/Node={sockets} NtasksPerN:B:S:C={}:0:*:* CoreSpec=*", job.tasks_per_node.unwrap_or(0)));
     let own = job.private.clone().unwrap_or_default();
-    let placement = own.placement.iter().filter(|_| given.has("details"));
-    let placement = placement.filter(|[nodes, ..]| job.array.is_none() || part.node_list.as_ref() == Some(nodes));
-    lines.extend(placement.map(|[nodes, cpus, gpus]| {
-        let gres = if gpus.is_empty() { String::new() } else { format!("gpu(IDX:{gpus})") };
-        format!("  Nodes={nodes} CPU_IDs={cpus} GRES={gres}")
-    }));
     let (memory, unit) = job.memory_megabytes.map_or(("0".into(), Per::Node), |(amount, per)| (megabytes(amount), per));
     lines.push(format!("MinCPUsNode={} MinMemory{unit}={memory} MinTmpDiskNode=0", job_fields::least_cpus(row)));
     lines.push(format!("Features={} DelayBoot=00:00:00", or_null(&job.features)));
