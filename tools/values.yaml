@@ -20,6 +20,8 @@ agent:
 settings:
   # For trying -L.
   licenses: {standin: 2}
+  jobs:
+    userNamespaces: true
   environment:
     mounts:
       # Each user sees only their own folder of the nodes' shared one.

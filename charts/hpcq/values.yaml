@@ -217,6 +217,9 @@ settings:
     maxSizePerUser: 256Mi
     # The most processes and threads of a job on a node, for each of its CPUs there. The agent enforces it.
     processesPerCpu: 4096
+    # Lets jobs make user namespaces and open /dev/fuse, which Apptainer and srun --container-image need. That exposes more of
+    # the nodes' kernels to users. It takes the agent and its seccomp profile, and a change restarts the agents.
+    userNamespaces: false
     # What tasks are bound to when neither the job, its nodes nor its partition say, such as cores.
     cpuBind: ""
   history:

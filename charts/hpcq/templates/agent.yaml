@@ -1,3 +1,7 @@
+{{- $namespaces := dig "jobs" "userNamespaces" false (.Values.settings | default dict) }}
+{{- if and $namespaces (or (not .Values.agent.enabled) (eq (toString .Values.agent.seccompProfile) "false")) }}
+{{- fail "settings.jobs.userNamespaces needs agent.enabled and agent.seccompProfile, since the agent installs the profile that allows them" }}
+{{- end }}
 {{- if .Values.agent.enabled }}
 {{- $agent := .Values.agent }}
 {{- $checks := not (empty $agent.healthCheck.command) }}
@@ -50,6 +54,9 @@ spec:
             {{- if $seccomp }}
             - --seccomp-directory=/seccomp
             {{- end }}
+            {{- if $namespaces }}
+            - --user-namespaces
+            {{- end }}
             - --device-plugin={{ $agent.devicePlugin.mode }}
             - --shares-per-gpu={{ int $agent.devicePlugin.sharesPerGpu }}
             {{- if $reports }}
@@ -100,8 +107,10 @@ spec:
             {{- if $seccomp }}
             - {name: seccomp, mountPath: /seccomp/hpcq}
             {{- end }}
-            {{- if $serves }}
+            {{- if or $serves $namespaces }}
             - {name: device-plugins, mountPath: /device-plugins}
+            {{- end }}
+            {{- if $serves }}
             - {name: cdi, mountPath: /cdi}
             {{- end }}
       volumes:
@@ -119,10 +128,12 @@ spec:
         - name: seccomp
           hostPath: {path: {{ print $agent.kubeletDirectory "/seccomp/hpcq" | quote }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- if $serves }}
+        {{- if or $serves $namespaces }}
         # The kubelet has this directory here whatever its root directory is.
         - name: device-plugins
           hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}
+        {{- end }}
+        {{- if $serves }}
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         {{- end }}

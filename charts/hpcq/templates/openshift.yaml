@@ -20,7 +20,7 @@ runAsUser: {type: MustRunAsNonRoot}
 seLinuxContext: {type: MustRunAs}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
-seccompProfiles: [runtime/default, localhost/hpcq/job.json]
+seccompProfiles: [runtime/default, localhost/hpcq/job.json{{ if dig "jobs" "userNamespaces" false (.Values.settings | default dict) }}, localhost/hpcq/job-user-namespaces.json{{ end }}]
 volumes: [configMap, downwardAPI, emptyDir, persistentVolumeClaim, projected, secret]
 {{- $grants := dict "hpcq-controller" "hpcq" }}
 {{- if .Values.agent.enabled }}

@@ -9,6 +9,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
 
 use crate::channel::set;
+use crate::containers::Containers;
 use crate::gpu_use::{self, Holders};
 use crate::health::{self, Health};
 use crate::kubelet::{Kubelet, View};
@@ -53,7 +54,9 @@ pub async fn run(options: Options) -> Result<()> {
 
 /// It publishes nothing before every part has answered, so that a restart of the agent changes nothing.
 async fn gather(options: &Options, mut kubelet: Kubelet<'_>, latest: &Latest) -> Result<()> {
-    let seccomp_profile = options.seccomp_directory.as_deref().map(seccomp::install);
+    let seccomp_profile =
+        options.seccomp_directory.as_deref().map(|directory| seccomp::install(directory, options.user_namespaces));
+    let mut containers = options.user_namespaces.then(|| Containers::new(options));
     let surveyor = Surveyor::start(options.host())?;
     if let Some(address) = &options.report_address {
         gpu_use::start(options.host(), address, latest.gpu_holders.subscribe())?;
@@ -74,6 +77,10 @@ async fn gather(options: &Options, mut kubelet: Kubelet<'_>, latest: &Latest) ->
                     spec.warnings.push(format!("cannot install the seccomp profile, so numactl fails in jobs: {error}"))
                 }
                 _ => {}
+            }
+            if let Some(containers) = containers.as_mut().filter(|_| spec.seccomp_profile.is_some()) {
+                spec.offers_fuse = latest.stored.borrow().as_ref().is_some_and(|stored| stored.spec.offers_fuse);
+                containers.describe(&node, &kubelet.resources, &mut spec);
             }
             log_new_warnings(latest.wanted.borrow().as_ref(), &spec);
             let mut report = NodeReport::new(&options.node_name, spec);

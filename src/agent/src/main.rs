@@ -2,11 +2,13 @@
 //!
 //! Start at `agent`, the loop that joins the parts. `survey` reads the hardware, `kubelet` asks the kubelet, `report` words
 //! what they found and `publish` stores it. `plugin` is the device plugin, and `runtime` confines and freezes jobs through the
-//! container runtime and their cgroups. `gpu_use` tells the history server how busy jobs keep their GPUs. In the API server it writes only
+//! container runtime and their cgroups. `seccomp` and `containers` say what jobs may ask of the kernel.
+//! `gpu_use` tells the history server how busy jobs keep their GPUs. In the API server it writes only
 //! its own node's report.
 
 mod agent;
 mod channel;
+mod containers;
 mod gpu_use;
 mod grpc;
 mod health;

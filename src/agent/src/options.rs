@@ -52,6 +52,9 @@ pub struct Options {
     /// Where the kubelet's directory of seccomp profiles is mounted; without this, jobs get the runtime's profile
     #[arg(long, value_name = "DIR")]
     pub seccomp_directory: Option<PathBuf>,
+    /// Also install a profile that allows user namespaces, and offer /dev/fuse
+    #[arg(long, requires = "seccomp_directory")]
+    pub user_namespaces: bool,
     /// Where the history server takes reports; without this, jobs' use of GPUs is not measured
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub report_address: Option<String>,

@@ -9,6 +9,10 @@ use serde_with::skip_serializing_none;
 
 /// The path of jobs' profile, within the kubelet's directory of seccomp profiles.
 pub const SECCOMP_PROFILE: &str = "hpcq/job.json";
+/// Beside it, the profile that also allows user namespaces.
+pub const NAMESPACES_SECCOMP_PROFILE: &str = "hpcq/job-user-namespaces.json";
+/// The resource by which the agent gives a pod `/dev/fuse`.
+pub const FUSE_RESOURCE: &str = "hpcq.io/fuse";
 
 /// What a node is made of, how its kubelet is set up, and what its pods hold.
 #[skip_serializing_none]
@@ -45,6 +49,10 @@ pub struct NodeReportSpec {
     pub frozen_pods: Vec<String>,
     /// The seccomp profile that the agent has installed for jobs. Left out if they get the runtime's default.
     pub seccomp_profile: Option<String>,
+    /// Whether it has also installed a profile that allows user namespaces, for containers inside jobs.
+    pub user_namespaces: bool,
+    /// Whether it offers `/dev/fuse`, as the resource `hpcq.io/fuse`.
+    pub offers_fuse: bool,
     /// The groups that own the GPUs' device files, such as `render`. A job with GPUs is put in them.
     pub gpu_groups: Vec<u32>,
     /// What may crash the kubelet or misplace jobs, and what could not be found out.

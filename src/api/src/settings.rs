@@ -30,6 +30,8 @@ pub struct Settings {
     pub queue_limits: QueueLimits,
     /// Threads count too.
     pub processes_per_cpu: u64,
+    /// Jobs may make user namespaces, as containers inside them need.
+    pub user_namespaces: bool,
     /// What tasks are bound to when neither job, nodes nor partition say.
     pub cpu_bind: Option<String>,
     pub environment: Environment,
@@ -137,6 +139,7 @@ struct Jobs {
     max_size: Option<String>,
     max_size_per_user: Option<String>,
     processes_per_cpu: Option<u64>,
+    user_namespaces: Option<bool>,
     cpu_bind: Option<String>,
 }
 
@@ -171,6 +174,7 @@ impl File {
                 bytes_per_user: size_bytes("jobs.maxSizePerUser", &jobs.max_size_per_user)?.unwrap_or(256 << 20),
             },
             processes_per_cpu: jobs.processes_per_cpu.unwrap_or(4096),
+            user_namespaces: jobs.user_namespaces.unwrap_or(false),
             cpu_bind: jobs.cpu_bind.filter(|text| !text.is_empty()),
             environment: section("environment", &self.environment, environment)?,
             drain_after_failures: nodes.drain_after_failures.unwrap_or(3),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpcq_api::node_report::FUSE_RESOURCE;
 use hpcq_hardware::IdSet;
 
 use crate::grpc::{Connection, List, TopologyInfo};
@@ -35,10 +36,12 @@ impl Resources {
         let pods = list.0.into_iter().map(|pod| {
             let containers = || pod.containers.iter();
             let memory = containers().flat_map(|container| &container.memory);
+            // Every job holds that one, so it would make each start a change of the report.
+            let devices = containers().flat_map(|it| &it.devices).filter(|group| group.resource != FUSE_RESOURCE);
             let holding = Holding {
                 cpus: ids(containers().flat_map(|container| container.cpu_ids.iter().copied())),
                 memory_nodes: ids(memory.flat_map(|memory| memory.numa_nodes.0.iter().copied())),
-                devices: by_resource(containers().flat_map(|container| &container.devices)),
+                devices: by_resource(devices),
             };
             ((pod.namespace, pod.name), holding)
         });

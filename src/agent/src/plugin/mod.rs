@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use self::server::Server;
+pub use self::server::Server;
 use crate::host::architecture;
 use crate::kubelet::{Resources, View};
 use crate::options::{Options, PluginMode};
@@ -71,7 +71,10 @@ impl Plugin {
         // A runtime refuses a specification with no devices.
         let written =
             (has_cdi && survey.cards.iter().any(|card| card.device_file.is_some())).then(|| self.write_cdi(survey));
-        let offers = offer::offers(survey, self.options.shares_per_gpu, matches!(written, Some(Ok(()))));
+        let mut offers = offer::offers(survey, self.options.shares_per_gpu, matches!(written, Some(Ok(()))));
+        if self.options.user_namespaces {
+            offers.values_mut().for_each(|offer| offer.add_libraries_for_apptainer(survey));
+        }
         self.servers.retain(|resource, _| offers.contains_key(resource));
         for (resource, offer) in offers {
             if let Some(server) = self.servers.get(&resource) {

@@ -15,12 +15,32 @@ const CDI_KIND: &str = "hpcq.io/gpu";
 /// Where a driver's libraries are mounted. Debian's loader searches the first and Red Hat's the second, so no variable
 /// is needed.
 const LIBRARY_DIRECTORIES: [&str; 2] = ["/usr/lib", "/usr/lib64"];
+/// `apptainer --nv` looks for libraries in the loader's cache, which lacks those that were mounted, and here.
+const APPTAINER_LIBRARY_DIRECTORY: &str = "/.singularity.d/libs";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     pub devices: Vec<Device>,
     /// What a container gets, or why the GPU cannot be had.
     pub grant: Result<Grant, String>,
+}
+
+impl Offer {
+    pub fn add_libraries_for_apptainer(&mut self, survey: &Survey) {
+        if let Ok(grant) = &mut self.grant {
+            grant.mounts.extend(survey.libraries.iter().map(|file| mount(APPTAINER_LIBRARY_DIRECTORY, file)));
+        }
+    }
+}
+
+/// One device file, which so many pods may have at once.
+pub fn for_all(path: &str, pods: usize) -> Offer {
+    let device = |number: usize| Device { id: number.to_string(), health: "Healthy".into(), topology: None };
+    let file = DeviceFile { container_path: path.into(), host_path: path.into(), permissions: "rw".into() };
+    Offer {
+        devices: (0..pods).map(device).collect(),
+        grant: Ok(Grant { device_files: vec![file], ..Grant::default() }),
+    }
 }
 
 pub fn exact_resource(index: usize) -> String {
@@ -86,12 +106,11 @@ fn device_file((name, path): &File) -> DeviceFile {
     }
 }
 
+fn mount(directory: &str, (name, path): &File) -> Mount {
+    Mount { container_path: format!("{directory}/{name}"), host_path: path.display().to_string(), read_only: true }
+}
+
 fn mounts(survey: &Survey) -> Vec<Mount> {
-    let mount = |directory: &str, (name, path): &File| Mount {
-        container_path: format!("{directory}/{name}"),
-        host_path: path.display().to_string(),
-        read_only: true,
-    };
     let libraries = survey.libraries.iter().flat_map(|file| LIBRARY_DIRECTORIES.map(|each| mount(each, file)));
     libraries.chain(survey.programs.iter().map(|file| mount("/usr/bin", file))).collect()
 }

@@ -135,7 +135,7 @@ impl Service {
         let offer = self.offer.borrow();
         let mut ids = containers.iter().flat_map(|container| &container.ids);
         if let Some(unknown) = ids.find(|id| offer.devices.iter().all(|device| device.id != **id)) {
-            return Err(Status::not_found(format!("there is no GPU {unknown}")));
+            return Err(Status::not_found(format!("there is no device {unknown}")));
         }
         let grant =
             offer.grant.clone().map_err(|problem| Status::unavailable(format!("the GPU is unhealthy: {problem}")))?;

@@ -13,7 +13,7 @@ use self::facts::{Facts, count, list};
 use crate::host::architecture;
 use crate::kubelet::{Devices, Holding};
 
-/// The node's report, without the health check's result and the seccomp profile.
+/// The node's report, without the health check's result and what it installs for jobs.
 pub fn describe(facts: &Facts) -> NodeReportSpec {
     let topology = &facts.survey.topology;
     let (gpus, kubelet) = (gpus::describe(facts), kubelet(facts));
@@ -49,6 +49,8 @@ pub fn describe(facts: &Facts) -> NodeReportSpec {
         suspends_jobs: facts.runtime.frozen.is_some(),
         frozen_pods: facts.runtime.frozen.iter().flatten().cloned().collect(),
         seccomp_profile: None,
+        user_namespaces: false,
+        offers_fuse: false,
         gpu_groups: facts.survey.device_groups.iter().copied().collect(),
         warnings: warnings::all(facts, kubelet.as_ref()),
         kubelet,

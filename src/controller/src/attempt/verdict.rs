@@ -140,9 +140,15 @@ fn launcher_report(attempt: &Attempt) -> Option<Report> {
 fn own_ending(attempt: &Attempt, report: Option<&Report>) -> Option<Verdict> {
     attempt.started?;
     if let Some((node, refusal)) = refusals(attempt).find(|(_, refusal)| refusal.is_disk_limit()) {
-        let is_mount = refusal.message.contains("EmptyDir");
-        let limit = if is_mount { "a temporary mount's size" } else { "its container disk" };
-        let message = format!("outgrew {limit} on {node}; keep large files on a claim, such as scratch ({refusal})");
+        const USE_A_CLAIM: &str = "keep large files on a claim, such as scratch";
+        let (limit, advice) = match refusal.message.contains("EmptyDir") {
+            true if refusal.message.contains(&format!("{:?}", crate::pod::SCRATCH_VOLUME)) => {
+                ("the size of SLURM_TMPDIR", "ask for more with --tmp")
+            }
+            true => ("a temporary mount's size", USE_A_CLAIM),
+            false => ("its container disk", USE_A_CLAIM),
+        };
+        let message = format!("outgrew {limit} on {node}; {advice} ({refusal})");
         return Some(Verdict::new(JobState::Failed, "DiskLimit", message));
     }
     // The runtime marks a container in which any process was killed, though the job went on and was stopped later.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hpcq_api::node_report::FUSE_RESOURCE;
 use hpcq_api::{GPU_TYPE_LABELS, nodes};
 use hpcq_sched::{Gpu, NodeState, Topology};
 use hpcq_types::{Instant, Name, Taint};
@@ -29,6 +30,8 @@ pub struct NodeView {
     pub conditions: Vec<(String, String)>,
     /// Its runtime can be told to give a container no groups from the image.
     pub strict_groups: bool,
+    /// Its kubelet has lost the agent, and would turn away a pod that asks for `/dev/fuse`.
+    pub has_lost_fuse: bool,
 }
 
 impl NodeView {
@@ -55,8 +58,11 @@ impl NodeView {
             .collect();
 
         let labels = node.metadata.labels.unwrap_or_default();
-        let allocatable = resources::capacity(status.allocatable.as_ref());
-        let installed = resources::largest(resources::capacity(status.capacity.as_ref()), &allocatable);
+        let mut allocatable = resources::capacity(status.allocatable.as_ref());
+        let mut installed = resources::largest(resources::capacity(status.capacity.as_ref()), &allocatable);
+        // There is one for every pod, so plans need not count it.
+        installed.devices.remove(FUSE_RESOURCE);
+        let has_lost_fuse = allocatable.devices.remove(FUSE_RESOURCE) == Some(0);
         let mut topology = Topology::uniform(1, (installed.millicpus / 1000).min(MOST_CPUS) as u32, 1);
         // Any extended resource may be some Partition's GPU resource.
         let model = GPU_TYPE_LABELS.iter().find_map(|label| labels.get(*label)).map(|model| Name::from(&**model));
@@ -82,6 +88,7 @@ impl NodeView {
             has_said_so: ready.is_some_and(|condition| condition.status == "False"),
             conditions: holding.map(|it| (it.type_.clone(), it.message.clone().unwrap_or_default())).collect(),
             strict_groups: status.features.and_then(|features| features.supplemental_groups_policy) == Some(true),
+            has_lost_fuse,
         }
     }
 }

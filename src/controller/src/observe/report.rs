@@ -21,6 +21,8 @@ pub struct ReportView {
     /// The uids of the pods that its agent keeps frozen. `None` if that can freeze none.
     pub frozen: Option<Vec<String>>,
     pub seccomp_profile: Option<String>,
+    pub user_namespaces: bool,
+    pub offers_fuse: bool,
     pub gpu_groups: Vec<u32>,
     /// By namespace, then by name.
     pods: HashMap<String, HashMap<String, Holding>>,
@@ -53,6 +55,8 @@ impl ReportView {
             frozen: report.spec.suspends_jobs.then_some(report.spec.frozen_pods),
             // Only hpcq's own profile is accepted, so that a node cannot weaken its jobs' confinement.
             seccomp_profile: report.spec.seccomp_profile.filter(|name| name == node_report::SECCOMP_PROFILE),
+            user_namespaces: report.spec.user_namespaces,
+            offers_fuse: report.spec.offers_fuse,
             gpu_groups: report.spec.gpu_groups.into_iter().filter(|gid| *gid > 0).take(MOST_GPU_GROUPS).collect(),
             pods,
         }

@@ -1,5 +1,6 @@
 //! Gathers all that an attempt's pods need at the moment of its start, so that later changes cannot make them differ.
 
+use hpcq_api::node_report::NAMESPACES_SECCOMP_PROFILE;
 use hpcq_protocol::{launch as protocol, packing};
 use hpcq_sched::Start;
 use hpcq_types::{PreemptMode, Share, Toleration};
@@ -15,11 +16,15 @@ impl Blueprint {
         let (parsed, spec, names) = (job.parsed(), &job.spec, host_names(&start.shares));
         let host = |((rank, share), name): ((u32, &Share), &String)| {
             let (view, report) = (context.nodes.get(&share.node), context.reports.get(&share.node));
+            // A node cannot widen its jobs' profile unless the site has asked for that.
+            let for_containers = report.filter(|report| context.settings.user_namespaces && report.user_namespaces);
+            let usual_profile = || report.and_then(|report| report.seccomp_profile.clone());
             Host {
                 name: name.clone(),
                 on_node: launch::on_node(rank, context.snapshot.nodes.get(&share.node), report, share),
                 strict_groups: view.is_some_and(|view| view.strict_groups),
-                seccomp_profile: report.and_then(|report| report.seccomp_profile.clone()),
+                seccomp_profile: for_containers.map(|_| NAMESPACES_SECCOMP_PROFILE.into()).or_else(usual_profile),
+                has_fuse: for_containers.is_some_and(|it| it.offers_fuse) && view.is_some_and(|it| !it.has_lost_fuse),
                 lists_gpu_resource: view
                     .is_some_and(|view| view.node.allocatable.devices.contains_key(&context.partition.gpu_resource)),
             }

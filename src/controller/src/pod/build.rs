@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hpcq_api::PodExtras;
+use hpcq_api::node_report::FUSE_RESOURCE;
 use hpcq_api::nodes::{CONFINE, PROCESSES};
 use hpcq_api::users::PROTECTED_LABEL;
 use hpcq_protocol::launch::{self as protocol, Launch, OnNode, Payload};
@@ -50,6 +51,7 @@ pub(super) struct Host {
     pub(super) on_node: OnNode,
     pub(super) strict_groups: bool,
     pub(super) seccomp_profile: Option<String>,
+    pub(super) has_fuse: bool,
     /// Its Node lists the partition's GPU resource, if only as zero.
     pub(super) lists_gpu_resource: bool,
 }
@@ -85,7 +87,7 @@ impl Blueprint {
         let Payload { script, exported, assigned } = &self.launch.payload;
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
         let needs_token = self.launch.slurm_commands || self.launch.report_address.is_some();
-        let (volumes, mounts) = volumes::for_job(&self.environment.mounts, &payload, share.memory_bytes, needs_token);
+        let (volumes, mounts) = volumes::for_job(&self.environment.mounts, &payload, share, needs_token);
         // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         json!({
@@ -203,7 +205,12 @@ impl Blueprint {
         if share.exact_gpus && share.gpus > 0 && !host.lists_gpu_resource {
             resources.limits.insert(attempt.gpu_resource.to_string(), share.gpus.to_string());
         }
+        resources.limits.extend(host.has_fuse.then(|| (FUSE_RESOURCE.into(), "1".into())));
         resources.limit_disk(self.environment.container_disk_bytes);
+        // A node whose disk fills up first evicts the pods that have used more than they asked for.
+        resources
+            .requests
+            .extend((share.tmp_bytes > 0).then(|| ("ephemeral-storage".into(), share.tmp_bytes.to_string())));
         let vendor_picks =
             (share.gpus > 0 && !share.exact_gpus) || devices.keys().any(|name| name.starts_with("nvidia.com/"));
         let address = json!({"fieldRef": {"fieldPath": "status.podIP"}});
@@ -229,7 +236,7 @@ struct Resources {
 impl Resources {
     fn limit_disk(&mut self, bytes: Option<u64>) {
         if let Some(bytes) = bytes {
-            // The plan does not count disk, so the kubelet must not either.
+            // The plan does not count this limit, so the kubelet must not either.
             self.requests.insert("ephemeral-storage".into(), "0".into());
             self.limits.insert("ephemeral-storage".into(), bytes.to_string());
         }

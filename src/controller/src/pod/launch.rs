@@ -12,11 +12,14 @@ use hpcq_sched::{Node, Pinning, Start};
 use hpcq_types::binding::CpuBind;
 use hpcq_types::{GpuCount, IndexSet, Memory, Name, Partition, Request, Share, array, counts, hostlist, limits};
 
+use super::volumes::SCRATCH_PARENT;
 use super::{StartContext, cpus};
 use crate::job::JobRecord;
 use crate::observe::ReportView;
 use crate::tenancy::{JobEnvironment, Source};
 use crate::text::random_token;
+
+const SCRATCH_VARIABLE: &str = "SLURM_TMPDIR";
 
 /// All but what differs from node to node.
 pub fn common(
@@ -40,6 +43,12 @@ pub fn common(
         let what = mount.sub_path.as_ref().map_or(what.clone(), |key| format!("key {key} of {what}"));
         Some(RequiredVolume { path: mount.path.clone(), what })
     });
+    // A site's own choice stands, unless the job has asked for a size.
+    let is_sites =
+        environment.variables.contains_key(SCRATCH_VARIABLE) && start.shares.iter().all(|it| it.tmp_bytes == 0);
+    let scratch = (!is_sites).then(|| format!("{SCRATCH_PARENT}/{}", job.task_id(index)));
+    let mut option_variables = option_variables(spec, &parsed.request);
+    option_variables.extend(scratch.clone().map(|path| (SCRATCH_VARIABLE.into(), path)));
     Launch {
         cluster: context.settings.cluster_name.clone(),
         job_id: job.task_id(index),
@@ -71,7 +80,7 @@ pub fn common(
             _ => cpus(share),
         }),
         exclusive: terms.exclusive,
-        option_variables: option_variables(spec, &parsed.request),
+        option_variables,
         asked: asked(&parsed.request, context.partition),
         components: components(&parsed.request, start, context.partition),
         binding: Binding {
@@ -91,7 +100,7 @@ pub fn common(
         site_variables: environment.variables.clone(),
         profile: environment.profile.clone(),
         task_prologs: environment.task_prologs.clone(),
-        user_directories: environment.user_directories.clone(),
+        user_directories: environment.user_directories.iter().cloned().chain(scratch).collect(),
         volumes: lasting.map(|mount| mount.path.clone()).collect(),
         mounts: shared.map(|mount| mount.path.clone()).collect(),
         required_volumes: required.collect(),
@@ -181,6 +190,7 @@ fn option_variables(spec: &HpcJobSpec, request: &Request) -> BTreeMap<String, St
         shards.map(|shards| ("SLURM_SHARDS_ON_NODE", shards.count.to_string())),
         spec.dependency.clone().map(|text| ("SLURM_JOB_DEPENDENCY", text)),
         spec.image.clone().map(|image| ("SLURM_CONTAINER", image)),
+        (spec.overcommit == Some(true)).then(|| ("SLURM_OVERCOMMIT", "1".into())),
         spec.open_mode.map(|mode| ("SLURM_OPEN_MODE", if mode == OpenMode::Append { "a" } else { "t" }.into())),
     ];
     variables.into_iter().flatten().map(|(name, value)| (name.into(), value)).collect()

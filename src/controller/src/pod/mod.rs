@@ -16,5 +16,6 @@ pub use context::{Installation, StartContext};
 pub use hook::{HookKind, HookNote, KEPT_ANNOTATION};
 pub use hpcq_api::pods::{MAIN_CONTAINER, RECORD_ANNOTATION, pod_name};
 pub use notes::*;
+pub use volumes::SCRATCH_VOLUME;
 
 const INIT_CONTAINER: &str = "install";

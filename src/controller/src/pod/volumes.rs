@@ -4,10 +4,17 @@ use std::collections::BTreeSet;
 
 use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_PATH, TOKEN_SECONDS};
 use hpcq_protocol::launch;
+use hpcq_types::Share;
 use serde_json::{Value, json};
 
 use super::CONTROL_ANNOTATION;
 use crate::tenancy::{Mount, Source};
+
+/// Holds the job's scratch directory. Unless the job gives it a size, it is a part of the shared volume, since each volume
+/// makes a pod's start dearer. The kubelet removes either once the pod has ended.
+pub const SCRATCH_PARENT: &str = "/.hpcq/shared/scratch";
+/// The kubelet names this volume when it evicts a pod that has outgrown it.
+pub const SCRATCH_VOLUME: &str = "scratch";
 
 /// What both containers mount.
 pub fn launcher_mounts() -> Vec<Value> {
@@ -18,10 +25,10 @@ pub fn launcher_mounts() -> Vec<Value> {
 pub fn for_job(
     mounts: &[Mount],
     payload: &BTreeSet<&String>,
-    memory_bytes: u64,
+    share: &Share,
     needs_token: bool,
 ) -> (Vec<Value>, Vec<Value>) {
-    let shared_memory = (memory_bytes > 0).then(|| memory_bytes.to_string());
+    let shared_memory = (share.memory_bytes > 0).then(|| share.memory_bytes.to_string());
     let mut volumes = vec![
         json!({"name": "shared", "emptyDir": {}}),
         json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}}),
@@ -35,6 +42,10 @@ pub fn for_job(
         mounted.push(json!({"name": "payload", "mountPath": launch::PAYLOAD_DIRECTORY}));
     }
     mounted.push(json!({"name": "shm", "mountPath": "/dev/shm"}));
+    if share.tmp_bytes > 0 {
+        volumes.push(volume(SCRATCH_VOLUME, &Source::Temporary { bytes: Some(share.tmp_bytes) }));
+        mounted.push(json!({"name": SCRATCH_VOLUME, "mountPath": SCRATCH_PARENT}));
+    }
     let etc = |file| json!({"name": "shared", "subPath": file, "mountPath": format!("/etc/{file}")});
     mounted.extend(launch::ETC_FILES.map(etc));
     for (position, mount) in mounts.iter().enumerate() {

@@ -109,11 +109,17 @@ impl Tenancy {
         let directories = granted.iter().flat_map(|mount| &mount.user_directory);
         let variables = environment.env.iter().flatten();
         let site_limit = size_bytes("containerDisk", &environment.container_disk).unwrap_or_default();
+        let container_disk_bytes = identity.container_disk_bytes.or(site_limit);
+        let scratch_bytes = size_bytes("tmp", &spec.tmp).unwrap_or_default();
+        if let Some(limit) = container_disk_bytes.filter(|limit| scratch_bytes > Some(*limit)) {
+            let message = format!("this user's jobs may have {} MiB of a node's disk; ask for less tmp", limit >> 20);
+            return Err(Blocked("BadConstraints", message));
+        }
         Ok(JobEnvironment {
             identity: identity.clone(),
             variables: variables.map(|(name, value)| (name.clone(), values.fill(value))).collect(),
             user_directories: directories.map(|path| values.fill(path)).collect(),
-            container_disk_bytes: identity.container_disk_bytes.or(site_limit),
+            container_disk_bytes,
             needs_ownership: !private.is_empty() && shared.iter().all(|claim| self.storage.keeps_owners(claim)),
             pull_secrets: self.rules.of(user).flat_map(|rule| &rule.pull_secrets).cloned().collect(),
             needs_cpu_limit: self.rules.of(user).any(|rule| rule.needs_cpu_limit),
