@@ -46,9 +46,9 @@ load_hpcq() { # BINARIES TAG
   local root=$CLUSTER/images/hpcq binaries=$1 version=$2 program
   rm -rf "$root"
   mkdir -p "$root"
-  for program in hpcq hpcq-client hpcq-launcher hpcq-agent; do
-    # The release that `make upgrade` starts from has no separate client.
-    [[ $program != hpcq-client || -e $binaries/$program ]] || continue
+  for program in hpcq hpcq-client hpcq-launcher hpcq-agent hpcq-pmix hpcq-image; do
+    # The release that `make upgrade` starts from lacks these.
+    [[ ! $program =~ client|pmix|image || -e $binaries/$program ]] || continue
     is_static "$binaries/$program" || die "$binaries/$program is missing, or is not statically linked."
     strip -o "$root/$program" "$binaries/$program" || return
   done

@@ -31,6 +31,8 @@ FORBIDDEN = {
     "controller": {"slurm", "launcher", "client", "server"},
     "agent": {"controller", "sched"},
     "launcher": KUBERNETES | {"controller", "sched"},
+    "image": RUNTIME | {"controller", "sched", "slurm"},
+    "pmix": RUNTIME | {"launcher", "sched", "slurm"},
     "cli": set(),
 }
 MOST_FILES_FOR_A_TYPE = 3

@@ -17,6 +17,7 @@ pub fn cause<Text: AsRef<str>>(reason: &str, message: impl FnOnce() -> Text) -> 
         "InvalidQOS" => Some(INVALID_QOS),
         "InvalidAccount" => Some(INVALID_ACCOUNT),
         "InvalidLicense" => Some(INVALID_LICENSE),
+        "InvalidContainer" => Some("Invalid container specification"),
         "NoImage" => Some(NO_IMAGE),
         "Reservation" => message().as_ref().contains("does not exist").then_some(INVALID_RESERVATION),
         "PartitionConfig" | "BadConstraints" => Some(NO_SUCH_NODES),
