@@ -49,12 +49,13 @@ cargo_for() { # ARCHITECTURE SUBCOMMAND ARGUMENT...
 }
 
 build_programs() { # ARCHITECTURE
-  local selection=(--package hpcq --package hpcq-client --package hpcq-launcher --package hpcq-image --package hpcq-agent --bins)
+  local selection=(--package=hpcq{,-client,-launcher,-image,-pmix,-agent} --bins)
   # The local cluster's choice, so that a trial compiles no dependency again.
   if [[ $PROFILE == dev && $1 == "$ARCH" ]]; then selection=(--workspace --bins --examples); fi
   install_toolchain "$1"
+  unpack_openpmix "$1"
   say "Building for $1, with the $PROFILE profile"
-  cargo_for "$1" build "${selection[@]}"
+  HPCQ_OPENPMIX_ROOT=$(openpmix_root "$1") cargo_for "$1" build "${selection[@]}"
 }
 
 # Prints nothing for a static program. Unlike ldd, this reads any architecture's.
@@ -64,15 +65,16 @@ loader_of() { LC_ALL=C readelf --program-headers "$1" | sed -n 's/.*interpreter:
 gather_image() { # ARCHITECTURE FOLDER
   local programs program loader library path
   programs=$(programs_folder "$1")
-  for program in hpcq hpcq-client hpcq-launcher hpcq-image; do
+  for program in hpcq hpcq-client hpcq-launcher hpcq-image hpcq-pmix; do
     [[ -z $(loader_of "$programs/$program") ]] || die "$programs/$program is not statically linked."
   done
   loader=$(loader_of "$programs/hpcq-agent")
   [[ -n $loader ]] || die "$programs/hpcq-agent is statically linked, so it could not load NVML."
   [[ -s $CA_BUNDLE ]] || die "there are no root certificates in $CA_BUNDLE. Name a file of them in CA_BUNDLE."
 
-  install -D --target-directory "$2" "$programs"/{hpcq,hpcq-client,hpcq-launcher,hpcq-image,hpcq-agent}
+  install -D --target-directory "$2" "$programs"/{hpcq,hpcq-client,hpcq-launcher,hpcq-image,hpcq-pmix,hpcq-agent}
   install -D --mode 644 "$CHECKOUT/LICENSE" "$2/LICENSE"
+  copy_openpmix_notices "$1" "$2"
   install -D --mode 644 "$CA_BUNDLE" "$2/etc/ssl/certs/ca-certificates.crt"
   for library in "${loader##*/}" "${LIBRARIES[@]}"; do
     path=$(library_path "$1" "$library") || die "$(c_compiler "$1") does not know of $library."

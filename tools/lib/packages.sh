@@ -13,6 +13,7 @@ declare -A PACKAGE_PROVIDES=(
   [python3]='python3, 3.9 or later'
   [curl]='curl'
   [postgresql]='a PostgreSQL server: initdb, pg_ctl and createdb'
+  [libpmi2-0-dev]="Slurm's libpmi2, with its header"
   [prometheus]='prometheus and promtool, 2.42 or later'
   [python3-aiosmtpd]='the SMTP server aiosmtpd'
 )
@@ -25,6 +26,7 @@ has_package() {
     busybox-static) is_static "$(type -P busybox)" ;;
     iproute2) type -P ip ;;
     postgresql) type -P initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' ;;
+    libpmi2-0-dev) [[ -e /usr/include/slurm/pmi2.h ]] ;;
     python3-aiosmtpd) type -P aiosmtpd ;;
     *) type -P "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;
   esac &>/dev/null

@@ -1,7 +1,12 @@
 # shellcheck shell=bash disable=SC2034
 # Runs cargo so that the tests and the local cluster's image share one compilation of every dependency.
 
+# shellcheck source=tools/lib/openpmix.sh
+. "$TOOLS/lib/openpmix.sh"
+
 RUST_PACKAGES=(gcc libc6-dev)
+# Other distributions have no static OpenPMIx, and there the local cluster runs without PMIx.
+! type -P apt-get >/dev/null || RUST_PACKAGES+=("${OPENPMIX_PACKAGES[@]}")
 
 check_rust() {
   local needed found

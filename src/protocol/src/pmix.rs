@@ -32,7 +32,7 @@ pub struct Setup {
 /// An `id` pairs a request with its answer.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToServer {
-    /// The answer to [`FromServer::Finalized`], [`FromServer::Fence`] or [`FromServer::Fetch`]. No data means failure.
+    /// The answer to any request of the server's. No data means failure.
     Answer { id: u64, data: Option<Data> },
     /// Another node wants what this local rank has put.
     Supply { id: u64, rank: u32 },
@@ -56,6 +56,11 @@ pub enum FromServer {
     Aborted {
         rank: u32,
         exit_code: i32,
+    },
+    /// Text for the user. Open MPI 5 sends its warnings and errors this way.
+    Log {
+        id: u64,
+        text: String,
     },
     /// The node's own are at a fence among these ranks, in order, or among all if there are none.
     /// The answer is the data of all their nodes, joined in any order.

@@ -1,10 +1,11 @@
-//! The init container. It fills the shared volume with the launcher, its order, `hpcq` and the files for `/etc`.
+//! The init container. It fills the shared volume with the launcher, its order, its PMIx server, `hpcq`
+//! and the files for `/etc`.
 
 use std::{env, fs};
 
 use anyhow::anyhow;
 use hpcq_protocol::launch::{self, LAUNCH_FILE, Launch, SCRIPT_FILE, User};
-use hpcq_protocol::packing;
+use hpcq_protocol::{packing, pmix};
 
 use crate::error::{self, Result, invalid_order};
 use crate::job::Job;
@@ -22,8 +23,12 @@ pub fn install(paths: &Paths) -> Result<i32> {
     }
     let binary = paths.path(launch::INSTALLED_BINARY);
     fs::copy("/proc/self/exe", &binary).map_err(error::file("write", &binary))?;
-    let command = paths.path(launch::IMAGE_COMMAND);
+    let server = paths.path(launch::IMAGE_BINARY).with_file_name(pmix::PROGRAM);
     // An administrator may name an image that holds only the launcher.
+    if server.exists() {
+        fs::copy(&server, binary.with_file_name(pmix::PROGRAM)).map_err(error::file("copy", &server))?;
+    }
+    let command = paths.path(launch::IMAGE_COMMAND);
     if slurm_commands && command.exists() {
         fs::copy(&command, paths.path(launch::INSTALLED_COMMAND)).map_err(error::file("copy", &command))?;
     }

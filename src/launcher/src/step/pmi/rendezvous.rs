@@ -1,30 +1,18 @@
-//! Joins the PMI servers of a step's nodes: it ends their barriers, and notices when the MPI program has broken down.
+//! Joins the servers of a step's nodes: it ends their fences, keeps published names, and notices when the MPI program
+//! has broken down.
 
-use std::mem;
+use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
+use hpcq_protocol::pmix::Data;
 
-/// Keys and values that tasks have put.
-pub type Entries = Vec<(String, String)>;
+use super::messages::{Entries, Event, Fence, NameAction};
 
-/// What a node's server reports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Event {
-    /// The step is an MPI program.
-    Started,
-    /// All of the node's tasks are at a barrier, and have put these since the last.
-    Fence(Entries),
-    Aborted {
-        rank: u32,
-        exit_code: i32,
-    },
-    /// A task failed before it had finished with MPI.
-    Failed,
-}
+/// Each has a few KiB at most.
+const MAX_NAMES: usize = 4096;
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
-    /// Every node is at the barrier. End it, and give all of them these.
+    /// Give this to every node.
     Release(Entries),
     /// Kill the step, because the other tasks would wait for ever.
     End,
@@ -33,8 +21,9 @@ pub enum Decision {
 #[derive(Default)]
 pub struct Rendezvous {
     nodes: usize,
-    at_fence: usize,
-    entries: Entries,
+    /// How many nodes have come to each, and their data.
+    fences: HashMap<Fence, (usize, Data)>,
+    ports: HashMap<String, String>,
     started: bool,
     failed: bool,
 }
@@ -49,19 +38,42 @@ impl Rendezvous {
         match event {
             Event::Started => self.started = true,
             Event::Failed => self.failed = true,
-            Event::Aborted { .. } => return Some(Decision::End),
-            Event::Fence(entries) => {
-                self.entries.extend(entries);
-                self.at_fence = (self.at_fence + 1) % self.nodes.max(1);
-                return (self.at_fence == 0).then(|| Decision::Release(mem::take(&mut self.entries)));
+            Event::Message(_) => return None,
+            Event::Aborted { .. } | Event::Broken { .. } => return Some(Decision::End),
+            Event::Fence { fence, nodes, data } => return self.enter(fence, nodes, data).map(Decision::Release),
+            Event::Pass(entries) => return Some(Decision::Release(entries)),
+            Event::Name { asker, service, action } => {
+                let port = self.serve_name(service, action).map(|port| Data(port.into()));
+                return Some(Decision::Release(Entries::Answer(asker, port)));
             }
         }
         (self.started && self.failed).then_some(Decision::End)
+    }
+
+    fn enter(&mut self, fence: Fence, nodes: Option<usize>, data: Data) -> Option<Entries> {
+        let (arrived, joined) = self.fences.entry(fence.clone()).or_default();
+        *arrived += 1;
+        joined.0.extend(data.0);
+        if *arrived < nodes.unwrap_or(self.nodes) {
+            return None;
+        }
+        self.fences.remove_entry(&fence).map(|(fence, (_, joined))| Entries::Fence(fence, joined))
+    }
+
+    /// As in Slurm, a name may be published again, and unpublished twice.
+    fn serve_name(&mut self, service: String, action: NameAction) -> Option<String> {
+        match action {
+            NameAction::Publish { .. } if self.ports.len() >= MAX_NAMES => None,
+            NameAction::Publish { port } => Some(self.ports.insert(service, port).unwrap_or_default()),
+            NameAction::Unpublish => Some(self.ports.remove(&service).unwrap_or_default()),
+            NameAction::Lookup => self.ports.get(&service).cloned(),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::messages::Group;
     use super::*;
 
     #[test]
@@ -70,5 +82,19 @@ mod tests {
             let mut rendezvous = Rendezvous::new(2);
             assert_eq!((rendezvous.receive(first), rendezvous.receive(second)), (None, Some(Decision::End)));
         }
+    }
+
+    #[test]
+    fn a_fence_of_some_nodes_ends_while_one_of_all_still_waits() {
+        let fence = |ranks: &[u32]| Fence { group: Group::Pmix(ranks.into()), number: 0 };
+        let mut rendezvous = Rendezvous::new(3);
+        let mut enter = |ranks, nodes, byte| {
+            rendezvous.receive(Event::Fence { fence: fence(ranks), nodes, data: Data(vec![byte]) })
+        };
+        let ended = |ranks, bytes: &[u8]| Some(Decision::Release(Entries::Fence(fence(ranks), Data(bytes.into()))));
+
+        assert_eq!([enter(&[], None, 1), enter(&[0, 1], Some(2), 2)], [None, None]);
+        assert_eq!(enter(&[0, 1], Some(2), 3), ended(&[0, 1], &[2, 3]));
+        assert_eq!([enter(&[], None, 4), enter(&[], None, 5)], [None, ended(&[], &[1, 4, 5])]);
     }
 }
