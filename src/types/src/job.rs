@@ -149,6 +149,10 @@ pub struct Request {
     pub tmp: Option<u64>,
     pub gpus: Option<GpuRequest>,
     pub gpu_types: GpuTypes,
+    /// The fewest threads on a node for each GPU that it asks for there.
+    pub cpus_per_gpu: Option<u32>,
+    /// Each node has so many tasks for each of its GPUs. Only with a total of GPUs, and that many times as many `tasks`.
+    pub tasks_per_gpu: Option<u32>,
     pub constraint: Option<Constraint>,
     /// Full or short names of nodes that it must get, or choose among if they are more than it takes.
     pub required_nodes: HostList,

@@ -20,7 +20,7 @@ pub struct NodeRules {
     pub use_min_nodes: bool,
     /// The only numbers of nodes that it takes. Empty, any in its range.
     pub counts: IndexSet,
-    /// Each task's node, in order of rank. Empty unless its distribution is arbitrary.
+    /// Each task's node, in order of rank, so as many as the job's tasks. Empty unless its distribution is arbitrary.
     pub task_nodes: HostList,
     pub segments: Option<Segments>,
 }
@@ -44,8 +44,6 @@ pub enum Isolation {
     User,
     /// Jobs that do not have its MCS label, from its nodes.
     Label,
-    /// Every other job, from the domains of the narrowest topology label in which it has a node.
-    Topology,
 }
 
 /// What an exclusive job leaves unused on each node, for the system.

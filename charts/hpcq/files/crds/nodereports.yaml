@@ -288,6 +288,9 @@ spec:
                       type: integer
                   type: object
                 type: array
+              offersFuse:
+                description: Whether it offers `/dev/fuse`, as the resource `hpcq.io/fuse`.
+                type: boolean
               pinning:
                 description: 'Who holds a job to its CPUs: `Kubelet`, `Agent` or `None`.'
                 enum:
@@ -337,6 +340,9 @@ spec:
                 description: Why the health check fails. Left out while it passes.
                 nullable: true
                 type: string
+              userNamespaces:
+                description: Whether it has also installed a profile that allows user namespaces, for containers inside jobs.
+                type: boolean
               warnings:
                 description: What may crash the kubelet or misplace jobs, and what could not be found out.
                 items:

@@ -280,10 +280,10 @@ spec:
                         description: How long it waits for what it prefers, such as `30m`, if that is less than the cluster's `localityWait`.
                         maxLength: 32
                         nullable: true
-                        type: string
+                        x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a span with a unit, such as 120s or 2m
-                          rule: self.matches(r'^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$')
+                          rule: 'type(self) == int ? self == 0 : self.matches(r''^\b(0|(\d+-)?\d+(:\d+){1,2}|(\d+d)?(\d+h)?(\d+m)?(\d+s)?)$'')'
                         - message: must be at most 365 days, such as 7-00:00:00
                           rule: 'type(self) != int && !self.matches(r''\d{3}'') || (type(self) == int ? double(self) * 60.0 : [self.findAll(r''\d+'')].map(n, [self.findAll(''[dhms]'')].map(u, [(self.contains(''-'') ? [86400.0, 3600.0, 60.0, 1.0] : size(n) == 3 ? [3600.0, 60.0, 1.0, 0.0] : [60.0, 1.0, 0.0, 0.0])].map(w, [0, 1, 2, 3].map(i, double(n[?i].orValue(''0'')) * (i < size(u) ? {''d'': 86400.0, ''h'': 3600.0, ''m'': 60.0, ''s'': 1.0}[u[i]] : w[i])).sum())[0])[0])[0]) <= 31536000.0'
                     type: object

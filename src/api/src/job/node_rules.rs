@@ -71,15 +71,14 @@ pub(super) fn specialized(spec: &HpcJobSpec) -> Result<Option<Specialized>, Inva
 }
 
 pub(super) fn isolation(spec: &HpcJobSpec) -> Result<Option<Isolation>, Invalid> {
-    let by_label = if spec.mcs_label.is_some() { Isolation::Label } else { Isolation::User };
-    let all = [
-        (spec.exclusive_user, Isolation::User),
-        (spec.exclusive_mcs, by_label),
-        (spec.exclusive_topology, Isolation::Topology),
-    ];
-    let set = all.into_iter().filter(|(flag, _)| *flag == Some(true)).map(|(_, isolation)| isolation);
-    let one = "set only one of exclusiveUser, exclusiveMcs and exclusiveTopology, such as exclusiveUser: true";
-    set.at_most_one().map_err(|_| Invalid::new("exclusiveUser", one))
+    let (by_user, by_label) = (spec.exclusive_user == Some(true), spec.exclusive_mcs == Some(true));
+    require(
+        !(by_user && by_label),
+        "exclusiveMcs",
+        "set only one of it and exclusiveUser, such as exclusiveUser: true",
+    )?;
+    let whom = if by_label && spec.mcs_label.is_some() { Isolation::Label } else { Isolation::User };
+    Ok((by_user || by_label).then_some(whom))
 }
 
 /// Reads `TYPE:COUNT,...`.
@@ -104,6 +103,19 @@ pub(super) fn check(request: &Request) -> Result<(), Invalid> {
     if !rules.task_nodes.is_empty() {
         let fits = request.tasks.is_none_or(|tasks| tasks as usize == rules.task_nodes.len());
         require(fits, "tasks", "must be the length of nodeList if the distribution is arbitrary; leave it out")?;
+    }
+    let has_gpus = request.gpu_count().is_some();
+    require(has_gpus || request.cpus_per_gpu.is_none(), "cpusPerGpu", "needs GPUs to count, such as gpus: {total: 2}")?;
+    if let Some(each) = request.tasks_per_gpu {
+        let gpus = request.tasks.filter(|tasks| tasks % each == 0).map(|tasks| GpuCount::Total(tasks / each));
+        let advice = "times gpus.total must be tasks, such as 2 with gpus: {total: 3} and tasks: 6";
+        require(has_gpus && gpus == request.gpu_count(), "tasksPerGpu", advice)?;
+        let is_free = request.tasks_per_node.is_none() && rules.task_nodes.is_empty();
+        require(
+            is_free,
+            "tasksPerGpu",
+            "decides the tasks on each node; leave out tasksPerNode and an arbitrary order",
+        )?;
     }
     if !gpu_types.is_empty() {
         let sum: u32 = gpu_types.iter().map(|(_, count)| count).sum();

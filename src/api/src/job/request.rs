@@ -36,7 +36,7 @@ impl HpcJobSpec {
         let partitions = text::PARTITIONS.name("partition", &self.partition)?;
         let hosts = |field, list: &Option<String>| text::HOST_LIST.read(field, list, types::HostList::parse);
         let (rules, specialized) = (node_rules::read(self)?, node_rules::specialized(self)?);
-        let isolation = node_rules::isolation(self)?;
+        let listed_tasks = u32::try_from(rules.task_nodes.len()).ok().filter(|tasks| *tasks > 0);
         let request = types::Request {
             partitions: partitions.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
             qos: text::NAME.name("qos", &self.qos)?,
@@ -46,10 +46,12 @@ impl HpcJobSpec {
             time_min: time::bound("timeMin", &self.time_min)?,
             nodes: node_rules::bounded(text::NODES.read("nodes", &self.nodes, node_range)?, &rules)?,
             min_cpus: COUNT.read("minCpus", self.min_cpus)?,
+            cpus_per_gpu: COUNT.read("cpusPerGpu", self.cpus_per_gpu)?,
+            tasks_per_gpu: COUNT.read("tasksPerGpu", self.tasks_per_gpu)?,
             overcommit: self.overcommit.unwrap_or_default(),
             tmp: memory::amount("tmp", &self.tmp)?,
             gpu_types: text::GPU_TYPES.read("gpuTypes", &self.gpu_types, node_rules::gpu_types)?.unwrap_or_default(),
-            tasks: COUNT.read("tasks", self.tasks)?,
+            tasks: COUNT.read("tasks", self.tasks)?.or(listed_tasks),
             tasks_per_node: COUNT.read("tasksPerNode", self.tasks_per_node)?,
             cpus_per_task: COUNT.read("cpusPerTask", self.cpus_per_task)?,
             memory: memory::request(&self.memory, &self.memory_per_cpu, &self.memory_per_gpu)?,
@@ -58,10 +60,8 @@ impl HpcJobSpec {
             required_nodes: hosts("nodeList", &self.node_list)?.unwrap_or_default(),
             excluded_nodes: hosts("excludeNodes", &self.exclude_nodes)?.unwrap_or_default(),
             rules,
-            exclusive: self.exclusive == Some(true)
-                || specialized.is_some()
-                || isolation == Some(types::Isolation::Topology),
-            isolation,
+            exclusive: self.exclusive == Some(true) || specialized.is_some(),
+            isolation: node_rules::isolation(self)?,
             mcs_label: text::MCS_LABEL.name("mcsLabel", &self.mcs_label)?,
             specialized,
             oversubscribe: self.oversubscribe.unwrap_or_default(),

@@ -45,7 +45,7 @@ pub struct Locality {
     pub domains: Option<u32>,
     /// How long it waits for what it prefers, such as `30m`, if that is less than the cluster's `localityWait`.
     #[schemars(transform = &time::SPAN_WITH_UNIT)]
-    pub wait: Option<String>,
+    pub wait: Option<IntOrString>,
 }
 
 /// A further part of a heterogeneous job. What it leaves out has the usual default, not the job's own value.

@@ -174,6 +174,13 @@ pub struct HpcJobSpec {
     /// has each type, so the counts of a `total` must be multiples of `nodes`.
     #[schemars(transform = &text::GPU_TYPES)]
     pub gpu_types: Option<String>,
+    /// The fewest hardware threads on a node for each GPU that it has there.
+    #[schemars(transform = &COUNT)]
+    pub cpus_per_gpu: Option<u32>,
+    /// So many tasks on a node for each GPU that it has there. It goes with `gpus.total`, and `tasks` must be the two
+    /// multiplied.
+    #[schemars(transform = &COUNT)]
+    pub tasks_per_gpu: Option<u32>,
     /// Scratch space on each node, with a unit, such as `100G`. It waits for nodes with that much ephemeral storage free.
     #[schemars(transform = &memory::AMOUNT)]
     pub tmp: Option<IntOrString>,
@@ -194,10 +201,7 @@ pub struct HpcJobSpec {
     /// A label of your choice, which `exclusiveMcs` compares. Anybody may use any label.
     #[schemars(transform = &text::MCS_LABEL)]
     pub mcs_label: Option<String>,
-    /// As `exclusive`, and no other job runs in the racks that it has nodes in: the domains of the narrowest of the
-    /// cluster's `topologyLabels`. It pays for its own nodes only.
-    pub exclusive_topology: Option<bool>,
-    /// Cores of each node that it leaves to the system. It makes the job `exclusive`.
+    /// Cores of each node that it leaves to the system. It makes the job `exclusive`, so it still pays for them.
     #[schemars(transform = &COUNT)]
     pub core_spec: Option<u32>,
     /// The same in hardware threads, rounded up to whole cores, in place of `coreSpec`.

@@ -215,5 +215,25 @@ fn binding_and_distribution_are_checked() {
     assert!(job("cpuBind: 'verbose,mask_cpu:0xf,0xF0*2', gpuBind: 'map_gpu:0,1', distribution: 'plane=2'").is_ok());
     assert_refused(job("cpuBind: coress"), "spec.cpuBind", "map_cpu");
     assert_refused(job("gpuBind: nearest"), "spec.gpuBind", "closest");
-    assert_refused(job("distribution: arbitrary"), "spec.distribution", "cyclic");
+    assert_refused(job("distribution: arbitrary"), "spec.distribution", "nodeList");
+}
+
+#[test]
+fn rules_for_a_jobs_nodes_reach_the_planner_or_are_refused() {
+    let asked = request("nodeCounts: '2,4,8', nodes: 1-5, threadSpec: 2, exclusiveMcs: true, mcsLabel: x, tmp: 1G");
+    assert_eq!((asked.nodes, asked.tmp), (Some(NodeRange { min: 2, max: 4 }), Some(1 << 30)));
+    assert_eq!((asked.exclusive, asked.isolation), (true, Some(hpcq_types::Isolation::Label)));
+    assert_eq!(request("distribution: arbitrary, nodeList: 'a,b,a'").tasks, Some(3));
+    for (fields, field, advice) in [
+        ("nodes: 3, nodeCounts: '2,4'", "spec.nodeCounts", "leave out nodes"),
+        ("nodes: 3, segment: 2", "spec.segment", "must divide"),
+        ("distribution: arbitrary", "spec.distribution", "each task's node"),
+        ("coreSpec: 1, threadSpec: 1", "spec.threadSpec", "only one"),
+        ("exclusive: true, oversubscribe: true", "spec.oversubscribe", "only one"),
+        ("gpus: {perNode: 2}, gpuTypes: 'a:1,b:2'", "spec.gpuTypes", "must add up"),
+        ("gpus: {total: 2}, tasks: 3, tasksPerGpu: 2", "spec.tasksPerGpu", "must be tasks"),
+        ("batchConstraint: 'a*2'", "spec.batchConstraint", "no brackets or counts"),
+    ] {
+        assert_refused(job(fields), field, advice);
+    }
 }

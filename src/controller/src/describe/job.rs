@@ -148,7 +148,6 @@ fn flags(request: &Request, copy: &JobCopy) -> Vec<Flag> {
         (request.oversubscribe, Flag::Oversubscribe),
         (request.isolation == Some(Isolation::User), Flag::ExclusiveUser),
         (request.isolation == Some(Isolation::Label), Flag::ExclusiveMcs),
-        (request.isolation == Some(Isolation::Topology), Flag::ExclusiveTopology),
         (copy.kill_on_invalid_dependency == Some(true), Flag::KillOnInvalidDependency),
         (copy.kill_on_invalid_dependency == Some(false), Flag::KeepOnInvalidDependency),
     ];

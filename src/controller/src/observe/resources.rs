@@ -15,6 +15,7 @@ pub fn capacity(list: Option<&BTreeMap<String, Quantity>>) -> Capacity {
         match resource.as_str() {
             "cpu" => capacity.millicpus = quantity::thousandths(amount),
             "memory" => capacity.memory_bytes = quantity::whole(amount),
+            "ephemeral-storage" => capacity.tmp_bytes = quantity::whole(amount),
             "pods" => capacity.pods = count(amount),
             extended if extended.contains('/') => drop(capacity.devices.insert(extended.into(), count(amount))),
             _ => {}
@@ -52,6 +53,7 @@ fn combine(mut total: Capacity, other: &Capacity, operation: fn(u64, u64) -> u64
     let narrow = |left: u32, right: u32| u32::try_from(operation(left.into(), right.into())).unwrap_or(u32::MAX);
     total.millicpus = operation(total.millicpus, other.millicpus);
     total.memory_bytes = operation(total.memory_bytes, other.memory_bytes);
+    total.tmp_bytes = operation(total.tmp_bytes, other.tmp_bytes);
     total.pods = narrow(total.pods, other.pods);
     for (resource, count) in &other.devices {
         let entry = total.devices.entry(resource.clone()).or_default();

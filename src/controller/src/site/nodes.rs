@@ -37,6 +37,8 @@ struct Group {
     threads_per_core: Option<u32>,
     /// What jobs may use.
     memory: String,
+    /// Their scratch space.
+    tmp: Option<String>,
     #[serde(default)]
     gpus: u32,
     gpu_type: Option<String>,
@@ -102,6 +104,7 @@ impl Group {
         let allocatable = Capacity {
             millicpus: cpus * 1000,
             memory_bytes: memory::amount("memory", &Some(self.memory))?.unwrap_or_default(),
+            tmp_bytes: memory::amount("tmp", &self.tmp)?.unwrap_or_default(),
             pods: sockets * self.cores_per_socket * threads,
             devices: (self.gpus > 0).then_some((resource, self.gpus)).into_iter().collect(),
         };

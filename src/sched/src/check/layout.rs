@@ -41,7 +41,8 @@ pub(super) fn needs_more_than_ids(claim: &Claim, node: &Node, claims_there: usiz
     // The threads that are free may lie on different cores.
     let splits = report.pinning == Pinning::Kubelet && !report.kubelet.whole_cores_only && threads_per_core(node) > 1;
     let others_pick = report.pinning == Pinning::Kubelet || report.gpus.iter().any(|gpu| gpu.exact_resource.is_none());
-    requires_alignment(claim) || kubelet_aligns || splits || others_pick && (by_socket || claims_there > 1)
+    let has_types = !claim.job.request.gpu_types.is_empty();
+    has_types || requires_alignment(claim) || kubelet_aligns || splits || others_pick && (by_socket || claims_there > 1)
 }
 
 fn cpus(claim: &Claim, share: &Share, node: &Node, report: &AgentReport, layout: &Layout) -> Verdict {
@@ -73,8 +74,9 @@ fn cpus(claim: &Claim, share: &Share, node: &Node, report: &AgentReport, layout:
     let sockets: BTreeSet<_> = cores().map(|core| core.socket).collect();
     let is_spread = share.cpus == 0 || claim.terms.exclusive || claim.partition.unit == AllocationUnit::Board;
     let part = claim.parts().nth(share.component as usize);
-    let fewest =
-        part.and_then(|(part, _)| part.shape.tasks_per_socket).map_or(0, |most| share.tasks.div_ceil(most.max(1)));
+    let fewest = part
+        .and_then(|(part, _)| part.shape.tasks_per_socket.filter(|_| !part.overcommit))
+        .map_or(0, |most| share.tasks.div_ceil(most.max(1)));
     require!(is_spread || sockets.len() >= fewest as usize, "has too many tasks on a socket")
 }
 

@@ -13,11 +13,13 @@ mod limits;
 mod lineage;
 mod locality;
 mod names;
+mod neighbours;
 mod nodes;
 mod preemption;
 mod queue;
 mod request;
 mod resource;
+mod sets;
 mod space;
 mod suspension;
 mod tally;
@@ -41,6 +43,7 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
         found.note(claim, Rule::Terms, terms::check(snapshot, claim));
         found.note(claim, Rule::Request, request::check(snapshot, claim));
         found.note(claim, Rule::Layout, layout::check(snapshot, claim));
+        found.note(claim, Rule::Node, sets::check(snapshot, claim));
         found.note(claim, Rule::Node, locality::check(snapshot, claim));
     }
     nodes::check(snapshot, &claims, &mut found);

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_types::{
-    FEATURE_LABEL_PREFIX, Name, Requirement, Reservation, Selector, Share, Taint, Toleration, short_name,
-};
+use hpcq_types::{Name, Requirement, Reservation, Selector, Share, Taint, Toleration, short_name};
 
 use super::terms::lists_account;
 use super::{Claim, Findings, Rule, Verdict, means, require};
@@ -37,7 +35,10 @@ pub(super) fn check(snapshot: &Snapshot, claims: &[Claim], found: &mut Findings)
 
 fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let (request, partition) = (&claim.job.request, claim.partition);
-    let (excluded, mut missing) = (&request.excluded_nodes, BTreeSet::from_iter(request.required_nodes.names()));
+    let (excluded, named) = (&request.excluded_nodes, &request.required_nodes);
+    let mut missing = BTreeSet::from_iter(named.names());
+    let most = [request.nodes.map(|range| range.max), request.tasks].into_iter().flatten().min();
+    let chooses = most.is_some_and(|most| missing.len() > most as usize) && request.rules.task_nodes.is_empty();
     for (part, share) in claim.parts().flat_map(|(part, shares)| shares.iter().map(move |share| (part, share))) {
         let node = snapshot.nodes.get(&share.node).ok_or_else(|| format!("is on {}, which is no node", share.node))?;
         let must = |holds: bool, otherwise: &str| require!(holds, "is on {}, which {otherwise}", node.name);
@@ -48,17 +49,15 @@ fn suitable(snapshot: &Snapshot, claim: &Claim) -> Verdict {
         must(selects(&partition.selector, node), "is outside its partition")?;
         must(node.taints.iter().all(|taint| tolerates(&partition.tolerations, taint)), "is tainted")?;
         must(!excluded.contains(&node.name) && !excluded.contains(short_name(&node.name)), "it excluded")?;
-        let has_feature = |feature: &str| {
-            node.labels.get(&format!("{FEATURE_LABEL_PREFIX}{feature}")).is_some_and(|value| value != "false")
-        };
-        must(part.constraint.as_ref().is_none_or(|wanted| wanted.matches(&has_feature)), "fails its constraint")?;
+        let is_named = named.contains(&node.name) || named.contains(short_name(&node.name));
+        must(is_named || !chooses || share.component > 0, "it did not name")?;
         if let Some(model) = part.gpus.as_ref().and_then(|gpus| gpus.model.as_ref()).filter(|_| share.gpus > 0) {
             must(is_of_type(claim, share, node, model), "has another kind of GPU")?;
         }
         missing.remove(&*node.name);
         missing.remove(short_name(&node.name));
     }
-    missing.first().map_or(Ok(()), |node| Err(format!("is not on {node}, which it requires")))
+    missing.first().filter(|_| !chooses).map_or(Ok(()), |node| Err(format!("is not on {node}, which it requires")))
 }
 
 fn is_of_type(claim: &Claim, share: &Share, node: &Node, model: &str) -> bool {
@@ -78,7 +77,7 @@ fn is_of_type(claim: &Claim, share: &Share, node: &Node, model: &str) -> bool {
     [surveyed, counted].iter().any(|verdicts| !verdicts.is_empty() && !verdicts.contains(&false))
 }
 
-fn selects(selector: &Selector, node: &Node) -> bool {
+pub(super) fn selects(selector: &Selector, node: &Node) -> bool {
     selector.0.iter().all(|requirement| match requirement {
         Requirement::In(key, values) => node.labels.get(key).is_some_and(|value| values.contains(value)),
         Requirement::NotIn(key, values) => node.labels.get(key).is_none_or(|value| !values.contains(value)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hpcq_types::{AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Request, Share, gres_count};
+use hpcq_types::{AllocationUnit, GRES_LABEL_PREFIX, GpuCount, Hint, Memory, Request, Share, Specialized, gres_count};
 
 use super::resource::{Resource, pinning, threads_per_core, usable_memory};
 use super::{Claim, Verdict, require};
@@ -10,7 +10,9 @@ use crate::model::{Node, Pinning, Snapshot};
 
 pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let shares = claim.shares;
-    let in_order = shares.is_sorted_by_key(|share| (share.component, &share.node));
+    // The node for the script may have been moved to the front.
+    let moved = usize::from(claim.is_start && claim.job.request.rules.batch.is_some() && !shares.is_empty());
+    let in_order = shares[moved..].is_sorted_by_key(|share| (share.component, &share.node));
     let nodes: BTreeSet<_> = shares.iter().map(|share| &share.node).collect();
     require!(in_order && nodes.len() == shares.len(), "has nodes twice or out of order")?;
     let asked_for: usize = claim.parts().map(|(_, shares)| shares.len()).sum();
@@ -29,7 +31,7 @@ fn part(snapshot: &Snapshot, claim: &Claim, request: &Request, shares: &[Share])
     if let Some(range) = request.nodes {
         // As in Slurm, a job gets no more nodes than it has tasks.
         let least = range.min.min(request.tasks.unwrap_or(u32::MAX)) as usize;
-        let most = (range.max as usize).max(request.required_nodes.len());
+        let most = range.max as usize;
         require!((least..=most).contains(&nodes), "asked for {least} to {most} nodes and got {nodes}")?;
     }
     if let Some(GpuCount::Total(asked)) = request.gpus.as_ref().map(|gpus| gpus.count) {
@@ -52,6 +54,15 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
         (None, _) => {}
     }
 
+    if !request.rules.task_nodes.is_empty() {
+        let listed = request.rules.task_nodes.names().filter(|name| node.is_called(name)).count() as u64;
+        require!(tasks == listed, "lists {listed} tasks on {} and has {tasks}", node.name)?;
+    }
+    at_least("bytes of scratch space", share.tmp_bytes, claim.job.request.tmp.unwrap_or(0))?;
+    let gpu_tasks = tasks;
+    // An overcommitted job's tasks share the CPUs of one.
+    let tasks = if request.overcommit { 1 } else { tasks };
+
     let (threads, cpus_per_task) = (threads_per_core(node), u64::from(request.cpus_per_task.unwrap_or(1)));
     let (shape, unit) = (request.shape, claim.partition.unit);
     let single = shape.hint.filter(|hint| *hint != Hint::Multithread).map(|_| 1);
@@ -70,7 +81,9 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
         at_least("CPUs", share.cpus_given().into(), cpus)?;
     }
     if let Some(shared) = share.oversubscribed {
-        let is_declared = claim.partition.oversubscribe == Some(shared.jobs_per_cpu) && !claim.terms.exclusive;
+        let is_declared = claim.partition.oversubscribe == Some(shared.jobs_per_cpu)
+            && !claim.terms.exclusive
+            && (claim.job.request.oversubscribe || !claim.partition.oversubscribes_on_request);
         require!(is_declared && share.cpus == 0, "shares CPUs on {} against its partition's terms", node.name)?;
         require!(u64::from(shared.cpus) <= Resource::Cpus.usable(node), "has more CPUs than {} has", node.name)?;
     }
@@ -85,13 +98,30 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     let gpus = match request.gpus.as_ref().map(|gpus| gpus.count) {
         None => 0,
         Some(GpuCount::PerNode(count)) => count.into(),
-        Some(GpuCount::PerTask(count)) => u64::from(count) * tasks,
+        Some(GpuCount::PerTask(count)) => u64::from(count) * gpu_tasks,
         Some(GpuCount::PerSocket(count)) => u64::from(count) * sockets,
         // An exclusive job holds GPUs that it did not ask for, and needs no memory for those.
         Some(GpuCount::Total(_)) if claim.terms.exclusive => 0,
         Some(GpuCount::Total(_)) => share.gpus.into(),
     };
     at_least("GPUs", share.gpus.into(), gpus)?;
+    if let Some(each) = request.tasks_per_gpu {
+        at_least("GPUs for its tasks", share.gpus.into(), gpu_tasks.div_ceil(each.max(1).into()))?;
+    }
+    let floor = u64::from(request.min_cpus.unwrap_or(0)).max(gpus * u64::from(request.cpus_per_gpu.unwrap_or(0)));
+    if unit != AllocationUnit::Memory || claim.terms.exclusive {
+        let usable = u64::from(share.cpus_given()).min(u64::from(share.cores) * used);
+        at_least("CPUs that its tasks may use", usable, floor)?;
+    }
+    at_least("CPUs counted against limits", share.cpus_asked.into(), floor)?;
+    if let Some(specialized) = claim.job.request.specialized {
+        let kept = match specialized {
+            Specialized::Cores(cores) => u64::from(cores) * threads,
+            Specialized::Threads(count) => count.into(),
+        };
+        let left = Resource::Cpus.usable(node).saturating_sub(share.cpus.into());
+        require!(left >= kept && claim.terms.exclusive, "leaves the system {left} of {kept} CPUs on {}", node.name)?;
+    }
 
     if claim.partition.shares_memory && pinning(node) != Pinning::Kubelet && share.memory_bytes == 0 {
         return Ok(());
@@ -99,7 +129,9 @@ fn enough(claim: &Claim, request: &Request, share: &Share, node: &Node) -> Verdi
     let all_memory = usable_memory(node).saturating_sub(share.overhead.memory_bytes);
     let bytes = |memory: Memory| match memory {
         Memory::PerNode(bytes) => bytes,
-        Memory::PerCpu(bytes) => bytes.saturating_mul(if splits_cores { tasks * cpus_per_task } else { cores * used }),
+        Memory::PerCpu(bytes) => {
+            bytes.saturating_mul(floor.max(if splits_cores { tasks * cpus_per_task } else { cores * used }))
+        }
         Memory::PerGpu(bytes) => bytes.saturating_mul(gpus),
         Memory::WholeNode => all_memory,
     };

@@ -33,6 +33,11 @@ pub(super) enum Resource<'a> {
     Millicpus,
     #[display("too little memory")]
     Memory,
+    #[display("too little scratch space")]
+    Tmp,
+    /// It is not counted: two jobs either may share a node or may not.
+    #[display("a job beside one that keeps it away")]
+    Isolation,
     #[display("room for too few pods")]
     Pods,
     #[display("too few {_0}")]
@@ -65,6 +70,7 @@ impl Resource<'_> {
             Self::OversubscribedCpus => Self::Cpus.usable(node).saturating_mul(Oversubscribed::PARTS_OF_A_CPU.into()),
             Self::Millicpus => millicpus,
             Self::Memory => usable_memory(node),
+            Self::Tmp => all.tmp_bytes.saturating_sub(foreign.tmp_bytes),
             Self::Pods => all.pods.saturating_sub(foreign.pods).into(),
             Self::Device(name) => {
                 let [all, foreign] = [all, foreign].map(|of| of.devices.get(name).copied().unwrap_or(0));
@@ -75,7 +81,7 @@ impl Resource<'_> {
             }
             Self::Cpu(_) => 1,
             Self::Gpu(index) if node.foreign_gpus.contains(index) => 0,
-            Self::SharedCpus | Self::Exclusivity | Self::Gpu(_) => ALL,
+            Self::SharedCpus | Self::Isolation | Self::Exclusivity | Self::Gpu(_) => ALL,
         }
     }
 }
@@ -86,6 +92,8 @@ pub(super) fn amounts<'a>(share: &'a Share, node: &Node, gpu: &'a Name, exclusiv
         (Resource::SharedCpus, (share.cpus == 0 && share.oversubscribed.is_none()).into()),
         (Resource::Millicpus, share.cpu_request().saturating_add(share.overhead.millicpus)),
         (Resource::Memory, share.memory_bytes.saturating_add(share.overhead.memory_bytes)),
+        (Resource::Tmp, share.tmp_bytes),
+        (Resource::Isolation, 1),
         (Resource::Pods, 1),
         (Resource::Exclusivity, if exclusive { ALL } else { 1 }),
     ];

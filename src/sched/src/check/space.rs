@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::ends::{end_under_plan, expected_end};
 use super::layout::needs_more_than_ids;
+use super::neighbours::{Neighbour, clash};
 use super::resource::{Resource, amounts};
 use super::suspension::{frees_cores, suspended_ends};
 use super::{Claim, Findings, Rule};
@@ -41,6 +42,13 @@ impl<'a> Hold<'a> {
         match self.holder {
             Holder::Attempt(_) => None,
             Holder::Claim(claim) => Some(claim),
+        }
+    }
+
+    fn neighbour(&self) -> Neighbour<'a> {
+        match self.holder {
+            Holder::Attempt(attempt) => (&attempt.user, &attempt.terms),
+            Holder::Claim(claim) => (&claim.job.user, claim.terms),
         }
     }
 
@@ -211,6 +219,11 @@ fn shortages<'a>(node: &Node, holds: &[Hold<'a>]) -> Vec<(Instant, Resource<'a>)
         for (at, theirs) in others.filter(|(_, theirs)| !own.is_disjoint(theirs)) {
             shortages.extend((own & theirs).first().map(|id| (at, Resource::Cpu(id))));
         }
+    }
+    for hold in lasting.clone().filter(|hold| hold.neighbour().1.isolation.is_some()) {
+        let meeting = lasting.clone().filter(|other| other.from < hold.until && hold.from < other.until);
+        let strangers = meeting.filter(|other| clash(hold.neighbour(), other.neighbour()));
+        shortages.extend(strangers.map(|other| (other.from.max(hold.from), Resource::Isolation)));
     }
     for together in changes.chunk_by(|left, right| left.0 == right.0) {
         for (_, sign, hold) in together {

@@ -19,6 +19,8 @@ pub(super) fn check(snapshot: &Snapshot, claim: &Claim) -> Verdict {
     let has_its_qos = partition.qos.as_ref().is_none_or(|name| qos_named(snapshot, name).is_some());
     require!(has_its_qos, "is placed in {}, whose QOS does not exist", partition.name)?;
     require!(terms.licenses == request.licenses, "does not hold the licences that it asked for")?;
+    let keeps_apart = (terms.isolation, &terms.mcs_label) == (request.isolation, &request.mcs_label);
+    require!(keeps_apart, "does not keep the neighbours away that it asked to")?;
     require!(request.has_image || partition.defaults.image.is_some(), "has no image")?;
     require!(terms.exclusive || !(request.exclusive || partition.gives_whole_nodes()), "must have whole nodes")?;
 

@@ -1,7 +1,8 @@
-//! What a share needs besides CPUs, memory and GPUs: generic resources, and those that its partition gives every pod.
+//! What a share needs besides CPUs, memory and GPUs: scratch space, generic resources, and those that its partition gives every pod.
 
 use hpcq_types::{GRES_LABEL_PREFIX, Gres, Name, Partition, Share};
 
+use super::timeline::TMP;
 use super::{Member, View};
 use crate::model::Node;
 use crate::number::to_u32;
@@ -35,16 +36,17 @@ pub struct GpuShares {
 pub struct Extras {
     pub counted: Vec<Extra>,
     pub gpu_shares: Option<GpuShares>,
+    pub tmp_bytes: u64,
 }
 
 impl Extras {
-    pub fn new(partition: &Partition, gres: &[Gres]) -> Result<Self, Misfit> {
+    pub fn new(partition: &Partition, gres: &[Gres], tmp_bytes: u64) -> Result<Self, Misfit> {
         let plain = |name: &Name, resource: &Name, count, for_all| {
             let resource = Some(resource.clone());
             Extra { name: name.clone(), kind: None, resource, count, consumed: true, for_all }
         };
         let for_all = partition.pod_resources.iter().map(|(name, count)| plain(name, name, (*count).into(), true));
-        let mut extras = Self { counted: for_all.collect(), gpu_shares: None };
+        let mut extras = Self { counted: for_all.collect(), gpu_shares: None, tmp_bytes };
         for Gres { name, kind, count } in gres.iter().filter(|gres| gres.count > 0).cloned() {
             let Some(known) = partition.generic_resources.iter().find(|known| known.name == name) else {
                 let known = partition.generic_resources.iter().map(|known| known.name.clone()).collect();
@@ -67,6 +69,12 @@ impl Extras {
 
     /// Adds them to a share. `None` unless the node has them all free.
     pub fn take(&self, &Member { host, node, .. }: &Member, view: View, share: &mut Share) -> Option<()> {
+        if self.tmp_bytes > 0 {
+            let foreign = if view.without_foreign { 0 } else { node.foreign.tmp_bytes };
+            let taken = view.peak_of(host, TMP).saturating_add(foreign);
+            (self.tmp_bytes <= node.allocatable.tmp_bytes.saturating_sub(taken)).then_some(())?;
+            share.tmp_bytes = self.tmp_bytes;
+        }
         for extra in self.counted.iter().filter(|extra| extra.consumed) {
             let has_room = |name: &str, available: u64, own: u64| {
                 view.peak_of(host, name).saturating_add(own).saturating_add(extra.count) <= available
@@ -87,7 +95,7 @@ impl Extras {
     }
 
     pub fn are_free(&self, member: &Member, view: View) -> bool {
-        self.counted.is_empty() || self.take(member, view, &mut Share::default()).is_some()
+        self.counted.is_empty() && self.tmp_bytes == 0 || self.take(member, view, &mut Share::default()).is_some()
     }
 }
 

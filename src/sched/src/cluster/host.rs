@@ -5,7 +5,7 @@ use std::rc::Rc;
 use hpcq_kubelet::BitSet;
 use hpcq_types::{Attempt, Instant, JobId, Licenses, Phase, PreemptMode, Preemptibility, Seconds, Share, TaskId};
 
-use super::{HolderId, Reserved, Timeline, Window};
+use super::{HolderId, Reserved, Tenant, Timeline, Window};
 use crate::assign::{Assignment, Machine, Want};
 use crate::model::{Node, Snapshot};
 
@@ -17,6 +17,8 @@ pub struct Host<'a> {
     pub architecture: Option<&'a str>,
     pub weight: u32,
     pub timeline: Timeline,
+    /// A holder that isolates itself has been on it in this cycle.
+    pub(super) is_isolated: bool,
     /// `None` on a flat node.
     pub machine: Option<Rc<Machine>>,
     /// The ids that are held, in order of start.
@@ -41,6 +43,7 @@ pub struct Holder<'a> {
     /// Its end does not move with the clock, so a reason may quote it.
     pub has_fixed_end: bool,
     pub exclusive: bool,
+    pub tenant: Tenant<'a>,
     pub gpu_resource: &'a str,
     /// `None` if it holds none.
     pub licenses: Option<&'a Licenses>,

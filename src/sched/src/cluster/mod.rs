@@ -13,8 +13,10 @@ mod network;
 mod node_filter;
 mod pool;
 mod reserved;
+mod set_rules;
 mod state;
 mod suspension;
+mod tenant;
 mod timeline;
 mod view;
 
@@ -22,10 +24,12 @@ pub use hardware::{Hardware, Member, PartitionSize, Room, outage, partition_size
 pub use host::{Holder, Host, HostId, Part, due, hook_time_left, planned_end, preemptibility, time_left};
 pub use ids::IdView;
 pub use licenses::compete;
-pub use node_filter::NodeCriteria;
+pub use node_filter::{NodeCriteria, of_type};
 pub use pool::{Pool, Pools};
 pub use reserved::{OVER_A_WEEK, Reserved, covers, matches};
+pub use set_rules::SetRules;
 pub use state::Cluster;
 pub use suspension::{could_delay_later_work, hold_for_resumption};
+pub use tenant::Tenant;
 pub use timeline::{HolderId, Load, ResourceId, Timeline, Window};
 pub use view::View;

@@ -2,11 +2,14 @@
 
 use hpcq_kubelet::indexes;
 use hpcq_types::constraint::Constraint;
-use hpcq_types::{GpuCount, Gres, HostList, Name, NodeShape, Partition, Request, Reservation, Selector, Strictness};
+use hpcq_types::{
+    GpuCount, Gres, HostList, Name, NodeRules, NodeShape, Partition, Request, Reservation, Selector, Specialized,
+    Strictness,
+};
 use itertools::Itertools;
 
 use super::extras::{Extras, GpuShares};
-use super::{Member, covers};
+use super::{Member, SetRules, Tenant, covers};
 use crate::assign::{GpuSet, gpu_set};
 use crate::catalog::Named;
 use crate::model::{Node, Pinning};
@@ -21,7 +24,13 @@ pub struct NodeCriteria<'a> {
     volumes: &'a [Vec<Selector>],
     level: Option<&'a Name>,
     needs_pinning: bool,
-    constraint: Option<&'a Constraint>,
+    pub(super) tenant: Tenant<'a>,
+    tmp_bytes: u64,
+    pub(super) specialized: Option<Specialized>,
+    pub(super) constraint: Option<&'a Constraint>,
+    /// Only if it has rules for its nodes as a set.
+    pub(super) rules: Option<&'a NodeRules>,
+    pub(super) gpu_types: &'a [(Name, u32)],
     pub(super) gpu_model: Option<&'a str>,
     /// The most GPUs of a type that a job may have, where it asks for enough to exceed that.
     pub(super) gpu_caps: Vec<(Name, u64)>,
@@ -29,11 +38,15 @@ pub struct NodeCriteria<'a> {
     gres: &'a [Gres],
     shape: NodeShape,
     pub(super) required: Option<&'a HostList>,
+    /// `required` has each task's node.
+    pub(super) is_arbitrary: bool,
+    /// In place of `required`, if the job names more nodes than it takes.
+    pub(super) among: Option<&'a HostList>,
 }
 
 impl<'a> NodeCriteria<'a> {
     /// What holds for every part of a job.
-    pub fn common(request: &'a Request, partition: &'a Partition) -> Self {
+    pub fn common(request: &'a Request, partition: &'a Partition, tenant: Tenant<'a>) -> Self {
         let (own, default) = (&request.locality, &partition.defaults.locality);
         Self {
             excluded: Some(&request.excluded_nodes).filter(|hosts| !hosts.is_empty()),
@@ -42,11 +55,20 @@ impl<'a> NodeCriteria<'a> {
             volumes: &request.node_filters,
             level: own.level.as_ref().or(default.level.as_ref()),
             needs_pinning: own.node.or(default.node) == Some(Strictness::Required),
+            tenant,
+            tmp_bytes: request.tmp.unwrap_or(0),
+            specialized: request.specialized,
             ..Self::default()
         }
     }
 
-    pub fn for_part(self, part: &'a Request, gpu_caps: &[(Name, u64)]) -> Self {
+    /// With `prefers`, the features that the part prefers take the place of its constraint.
+    pub fn for_part(self, part: &'a Request, prefers: bool, gpu_caps: &[(Name, u64)]) -> Self {
+        let constraint = part.rules.prefer.as_ref().filter(|_| prefers).or(part.constraint.as_ref());
+        let has_rules = SetRules::are_needed_by(&part.rules) || constraint.is_some_and(|it| it.joint_part().is_some());
+        let (named, is_arbitrary) = (&part.required_nodes, !part.rules.task_nodes.is_empty());
+        let most = part.nodes.map_or(u32::MAX, |range| range.max).min(part.tasks.unwrap_or(u32::MAX)) as usize;
+        let names_more = !is_arbitrary && named.len() > most && named.names().unique().nth(most).is_some();
         let could_exceed = |most: u64| match part.gpu_count() {
             Some(GpuCount::Total(count) | GpuCount::PerNode(count)) => u64::from(count) > most,
             Some(_) => true,
@@ -54,13 +76,17 @@ impl<'a> NodeCriteria<'a> {
         };
         let NodeShape { sockets_per_node, cores_per_socket, threads_per_core, .. } = part.shape;
         Self {
-            constraint: part.constraint.as_ref(),
+            constraint,
+            rules: has_rules.then_some(&part.rules),
+            gpu_types: &part.gpu_types,
             gpu_model: part.gpus.as_ref().and_then(|gpus| gpus.model.as_deref()),
             gpu_caps: gpu_caps.iter().filter(|(_, most)| could_exceed(*most)).cloned().collect(),
             has_gpus: !part.gres.is_empty() && part.gpu_count().is_some(),
             gres: &part.gres,
             shape: NodeShape { sockets_per_node, cores_per_socket, threads_per_core, ..NodeShape::default() },
-            required: Some(&part.required_nodes).filter(|hosts| !hosts.is_empty()),
+            required: Some(named).filter(|hosts| !hosts.is_empty() && !names_more),
+            is_arbitrary,
+            among: names_more.then_some(named),
             ..self
         }
     }
@@ -70,7 +96,7 @@ impl<'a> NodeCriteria<'a> {
         if let Some(level) = self.level.filter(|level| !labels.contains(level)) {
             return Err(Misfit::UnknownLevel { name: level.clone(), known: labels.into() });
         }
-        let extras = Extras::new(partition, self.gres)?;
+        let extras = Extras::new(partition, self.gres, self.tmp_bytes)?;
         match &extras.gpu_shares {
             Some(shares) if self.has_gpus => Err(Misfit::GpusAndShares(shares.name.clone())),
             _ => Ok(extras),
@@ -88,6 +114,23 @@ impl<'a> NodeCriteria<'a> {
         }
         if let Some(model) = self.gpu_model {
             nodes.keep(|it| has_gpu_type(it, gpu, model), |members| unmatched_gpu_type(members, gpu, model));
+        }
+        if !self.gpu_types.is_empty() {
+            let has_all = |Member { node, hardware, .. }: &Member| {
+                hardware.names_gpus
+                    && self.gpu_types.iter().all(|(model, _)| of_type(node, hardware.reported_gpus, model) != 0)
+            };
+            nodes.keep(has_all, |_| {
+                Unmatched::GpuTypes(self.gpu_types.iter().map(|(model, _)| model.clone()).collect())
+            });
+        }
+        if let Some(hosts) = self.among {
+            nodes.keep(|it| it.node.is_among(hosts), |_| Unmatched::Named(hosts.clone()));
+        }
+        if self.tmp_bytes > 0 {
+            let most = |all: &[Member]| all.iter().map(|it| it.node.allocatable.tmp_bytes).max().unwrap_or(0);
+            let unmatched = |all: &[Member]| Unmatched::Tmp { asked: self.tmp_bytes, most: most(all) };
+            nodes.keep(|it| it.node.allocatable.tmp_bytes >= self.tmp_bytes, unmatched);
         }
         if let Some(hosts) = self.excluded {
             nodes.keep(|it| !it.node.is_among(hosts), |_| Unmatched::Excluded(hosts.clone()));

@@ -5,13 +5,16 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use hpcq_kubelet::indexes;
-use hpcq_types::{HostList, Instant, Name, Partition, Reservation, Seconds};
+use hpcq_types::{HostList, Instant, Name, Partition, Reservation, Seconds, Specialized};
 use itertools::Itertools;
 
 use super::extras::Extras;
 use super::node_filter::{Matches, NodeCriteria, of_type};
-use super::{Cluster, Hardware, Host, HostId, Member, Reserved, ResourceId, Room, View, Window, outage};
+use super::{
+    Cluster, Hardware, Host, HostId, Member, Reserved, ResourceId, Room, SetRules, Tenant, View, Window, outage,
+};
 use crate::assign::gpu_set;
+use crate::number::to_u32;
 use crate::reason::Misfit;
 
 /// A ready member that had a free core when it was last looked at.
@@ -36,7 +39,12 @@ pub struct Pool<'a> {
     pub gpu_resource: ResourceId,
     gpu_model: Option<&'a str>,
     gpu_caps: Vec<(Name, u64)>,
+    /// Empty unless the job asks for GPUs of several types.
+    pub gpu_types: &'a [(Name, u32)],
     pub extras: Extras,
+    tenant: Tenant<'a>,
+    specialized: Option<Specialized>,
+    pub rules: Option<Box<SetRules<'a>>>,
     /// Its nodes that have no [`outage`], sorted by [`HostId`] for a binary search.
     pub ready: Vec<Member<'a>>,
     pub unavailable: Vec<Member<'a>>,
@@ -45,6 +53,8 @@ pub struct Pool<'a> {
     pub mixes_architectures: bool,
     /// Nodes that the job must have.
     pub required: Vec<HostId>,
+    /// How many tasks each of those has, if the job's distribution is arbitrary.
+    task_counts: Vec<u32>,
     /// Set if no job could use the pool, whatever its size.
     pub misfit: Option<Misfit>,
     open: RefCell<Vec<OpenMember>>,
@@ -73,6 +83,9 @@ impl<'a> Pool<'a> {
         if !view.is_after_all_work() && self.foreign_reservations(&view.cluster.hosts[member.host]).any(is_reserved) {
             return Room::default();
         }
+        if view.has_strangers(member.host, self.tenant) {
+            return Room::default();
+        }
         member.hardware.less(view.peak(member.host, self.gpu_resource))
     }
 
@@ -96,6 +109,11 @@ impl<'a> Pool<'a> {
         open
     }
 
+    /// How many tasks the job has put on a host, if it has.
+    pub fn tasks_on(&self, host: HostId) -> Option<u32> {
+        self.task_counts.get(self.required.binary_search(&host).ok()?).copied()
+    }
+
     /// The index of a host among the ready members.
     pub fn position(&self, host: HostId) -> Option<usize> {
         self.ready.binary_search_by_key(&host, |member| member.host).ok()
@@ -110,6 +128,7 @@ impl<'a> Pool<'a> {
         let machine = cluster.hosts[member.host].machine.as_deref();
         member.hardware = Hardware::of(member.node, machine, self.gpu_name, self.partition.overhead, false);
         narrow_gpus(member, self.gpu_model, &self.gpu_caps, &self.extras);
+        self.specialized.into_iter().for_each(|kept| leave_to_system(&mut member.hardware, kept));
     }
 }
 
@@ -146,7 +165,14 @@ impl<'a> Pools<'a> {
         criteria.filter(&mut nodes, reservation, gpu_name, &extras);
         let mut ready = nodes.left;
         ready.iter_mut().for_each(|member| narrow_gpus(member, criteria.gpu_model, &criteria.gpu_caps, &extras));
+        if let Some(kept) = criteria.specialized {
+            ready.iter_mut().for_each(|member| leave_to_system(&mut member.hardware, kept));
+        }
 
+        let is_unknown = |name: &String| !all.iter().any(|member| member.node.is_called(name));
+        if let Some(name) = criteria.among.and_then(|hosts| hosts.names().find(is_unknown)) {
+            misfit.get_or_insert(Misfit::NamedNode(name.into()));
+        }
         let mut required = Vec::new();
         for name in criteria.required.into_iter().flat_map(HostList::names) {
             let exact = ready.iter().find(|member| *member.node.name == name);
@@ -156,6 +182,12 @@ impl<'a> Pools<'a> {
             };
             required.push(member.host);
         }
+        let (task_counts, required): (Vec<_>, _) = required
+            .into_iter()
+            .sorted_unstable()
+            .dedup_with_count()
+            .map(|(tasks, host)| (to_u32(tasks), host))
+            .unzip();
 
         let kinds = ready.chunk_by(|one, other| one.hardware == other.hardware).map(|run| run[0].hardware);
         let open = |(position, it): (usize, &Member)| OpenMember { position, host: it.host, ..OpenMember::default() };
@@ -168,7 +200,12 @@ impl<'a> Pools<'a> {
             gpu_model: criteria.gpu_model,
             gpu_caps: criteria.gpu_caps,
             extras,
-            required: required.into_iter().sorted_unstable().dedup().collect(),
+            gpu_types: criteria.gpu_types,
+            tenant: criteria.tenant,
+            specialized: criteria.specialized,
+            rules: criteria.rules.map(|rules| SetRules::new(rules, criteria.constraint, all).into()),
+            required,
+            task_counts: if criteria.is_arbitrary { task_counts } else { Vec::new() },
             misfit: misfit.or(if all.is_empty() { Some(Misfit::EmptyPartition) } else { nodes.misfit }),
             kinds: kinds.sorted_unstable().dedup().collect(),
             mixes_architectures: !ready.iter().map(|member| cluster.hosts[member.host].architecture).all_equal(),
@@ -197,6 +234,14 @@ fn resource_of_type<'a>(cluster: &Cluster<'a>, partition: &Partition, model: &st
     let names = partition.resources_of_type(model);
     let mut nodes = cluster.hosts.iter().map(|host| host.node).filter(|node| partition.selector.matches(&node.labels));
     nodes.find_map(|node| names.iter().find_map(|name| Some(node.allocatable.devices.get_key_value(&**name)?.0)))
+}
+
+fn leave_to_system(Hardware { usable, threads_per_core, .. }: &mut Hardware, kept: Specialized) {
+    usable.cores = usable.cores.saturating_sub(match kept {
+        Specialized::Cores(cores) => cores,
+        Specialized::Threads(threads) => threads.div_ceil(*threads_per_core),
+    });
+    usable.cpus = usable.cores * *threads_per_core;
 }
 
 /// Restricts a node's GPUs to the type and the shares that the request asks for.

@@ -6,14 +6,16 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use hpcq_types::{
-    Attempt, GRES_LABEL_PREFIX, Instant, Name, Oversubscribed, Phase, PreemptMode, Seconds, Share, Suspension, TaskId,
+    Attempt, GRES_LABEL_PREFIX, Instant, Isolation, Name, Oversubscribed, Phase, PreemptMode, Seconds, Share,
+    Suspension, TaskId,
 };
 
 use super::host::Holding;
 use super::licenses::LicenseUse;
+use super::timeline::TMP;
 use super::{
-    Holder, HolderId, Host, HostId, Load, Part, Reserved, ResourceId, Timeline, Window, covers, due, hook_time_left,
-    network, planned_end, preemptibility, time_left,
+    Holder, HolderId, Host, HostId, Load, Part, Reserved, ResourceId, Tenant, Timeline, Window, covers, due,
+    hook_time_left, network, planned_end, preemptibility, time_left,
 };
 use crate::assign::{Assignment, Machines, Want, cpu_set};
 use crate::model::{Node, Snapshot};
@@ -31,6 +33,8 @@ pub struct Cluster<'a> {
     /// For each host, a counter that rises whenever its load changes.
     pub versions: Vec<u32>,
     pub licenses: LicenseUse<'a>,
+    /// The users with an attempt that keeps other users off its nodes, in order.
+    pub isolating: Vec<&'a str>,
     holders: Vec<Holder<'a>>,
     by_name: HashMap<&'a str, HostId>,
     pub(super) resources: HashMap<Name, ResourceId>,
@@ -52,6 +56,7 @@ impl<'a> Cluster<'a> {
             holdings: Vec::new(),
             foreign_cpus: cpu_set(&node.foreign_cpus),
             timeline: Timeline::default(),
+            is_isolated: false,
             reservations: reservations.iter().filter(|held| covers(held.reservation, node)).cloned().collect(),
         };
         let mut cluster = Self {
@@ -63,6 +68,7 @@ impl<'a> Cluster<'a> {
             reservations,
             versions: vec![0; snapshot.nodes.len()],
             licenses: LicenseUse::new(&settings.licenses),
+            isolating: Vec::new(),
             holders: Vec::with_capacity(snapshot.attempts.len()),
             by_name: snapshot.nodes.keys().enumerate().map(|(host, name)| (&**name, host)).collect(),
             resources: HashMap::default(),
@@ -80,6 +86,7 @@ impl<'a> Cluster<'a> {
                 window: Window { start: now, end },
                 has_fixed_end: settled && due(attempt, snapshot) == Some(end),
                 exclusive: attempt.terms.exclusive,
+                tenant: Tenant::of_attempt(attempt),
                 gpu_resource: &attempt.gpu_resource,
                 licenses: attempt.licenses_held(),
                 attempt: Some(attempt),
@@ -90,6 +97,9 @@ impl<'a> Cluster<'a> {
                 is_placeholder: false,
                 part: Part::Whole,
             };
+            if attempt.terms.isolation == Some(Isolation::User) {
+                cluster.isolating.push(&attempt.user);
+            }
             let is_suspendable =
                 || preemptibility(snapshot, attempt).is_some_and(|(it, _)| it.mode == PreemptMode::Suspend);
             match attempt.suspension.is_some() || attempt.can_suspend && is_suspendable() {
@@ -97,6 +107,7 @@ impl<'a> Cluster<'a> {
                 false => _ = cluster.hold(holder, &attempt.shares, &[]),
             }
         }
+        cluster.isolating.sort_unstable();
         cluster
     }
 
@@ -171,7 +182,7 @@ impl<'a> Cluster<'a> {
 
     /// Puts a known holder's shares on their nodes.
     pub fn put_back(&mut self, id: HolderId, shares: &[Share]) {
-        let Holder { window, exclusive, gpu_resource, licenses, part, .. } = *self.holder(id);
+        let Holder { window, exclusive, tenant, gpu_resource, licenses, part, .. } = *self.holder(id);
         // A resumption that has been put off.
         if window.end <= window.start {
             return;
@@ -202,6 +213,7 @@ impl<'a> Cluster<'a> {
             let gpus = share.gpu_resource.as_ref().map_or(usual, |name| self.resource_id(name));
             self.versions[host] += 1;
             self.hosts[host].timeline.hold(id, window, load, gpus);
+            self.hosts[host].is_isolated |= tenant.isolation.is_some();
             if has_rest {
                 self.hold_extras(id, host, share);
             }
@@ -228,7 +240,8 @@ impl<'a> Cluster<'a> {
         let resources = share.resources.iter().filter(|(name, _)| !is_gpu(name));
         let resources = resources.map(|(name, count)| (Cow::from(&**name), u64::from(*count)));
         let counts = share.counts.iter().map(|(name, count)| (format!("{GRES_LABEL_PREFIX}{name}").into(), *count));
-        for (name, devices) in resources.chain(counts) {
+        let tmp = (share.tmp_bytes > 0).then_some((TMP.into(), share.tmp_bytes));
+        for (name, devices) in resources.chain(counts).chain(tmp) {
             let resource = self.resource_id(&name);
             self.hosts[host].timeline.hold(id, window, Load { devices, ..Load::default() }, resource);
         }

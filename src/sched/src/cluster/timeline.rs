@@ -26,6 +26,9 @@ impl Window {
 /// Stands for the name of a GPU resource, or of anything else that is counted, within one cycle.
 pub type ResourceId = u32;
 
+/// The name under which scratch space is counted.
+pub(super) const TMP: &str = "ephemeral-storage";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub cpus: u32,

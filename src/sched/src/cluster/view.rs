@@ -3,7 +3,7 @@
 use hpcq_types::{Instant, Licenses, Share};
 
 use super::licenses::Shortage;
-use super::{Cluster, HolderId, HostId, Load, ResourceId, Window};
+use super::{Cluster, HolderId, HostId, Load, ResourceId, Tenant, Window};
 use crate::model::{Booking, Node};
 
 #[derive(Clone, Copy)]
@@ -46,6 +46,16 @@ impl<'v> View<'v> {
     pub fn shortage<'l>(&self, wanted: &'l Licenses) -> Option<Shortage<'l>> {
         let shortages = self.cluster.licenses.shortages(wanted, |holder| self.is_gone(holder));
         shortages.into_iter().find(|shortage| shortage.window.meets(self.window))
+    }
+
+    /// Whether the node has work during the window with which the tenant may not share it.
+    pub fn has_strangers(&self, host: HostId, tenant: Tenant) -> bool {
+        let host = &self.cluster.hosts[host];
+        (host.is_isolated || tenant.isolation.is_some())
+            && host.timeline.releases().any(|(_, id)| {
+                let holder = self.cluster.holder(id);
+                holder.window.meets(self.window) && !tenant.goes_with(holder.tenant) && !self.is_gone(id)
+            })
     }
 
     /// The most that is held on a node at any instant of the window.

@@ -45,6 +45,8 @@ pub struct Capacity {
     /// Thousandths of a hardware thread.
     pub millicpus: u64,
     pub memory_bytes: u64,
+    /// Ephemeral storage.
+    pub tmp_bytes: u64,
     pub pods: u32,
     /// By extended resource, such as `nvidia.com/gpu`.
     pub devices: BTreeMap<Name, u32>,

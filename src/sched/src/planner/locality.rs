@@ -22,7 +22,9 @@ impl<'c, 'a> LocalityWait<'c, 'a> {
     /// `None` if the job prefers nothing, has waited long enough, or could never get what it prefers.
     pub fn of(cycle: &Cycle<'a>, job: &Job, choice: &'c Choice<'a>) -> Option<Self> {
         let (preferred, snapshot) = (choice.preferred.as_deref()?, cycle.snapshot);
-        let until = job.waiting_since(snapshot.now) + snapshot.settings.locality_wait;
+        let (own, longest) =
+            (job.request.locality.wait.or(choice.partition.defaults.locality.wait), snapshot.settings.locality_wait);
+        let until = job.waiting_since(snapshot.now) + own.map_or(longest, |own| own.min(longest));
         (snapshot.now < until && find_misfit(&preferred.shape, &cycle.cluster).is_none())
             .then_some(Self { preferred, until })
     }

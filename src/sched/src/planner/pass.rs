@@ -12,8 +12,8 @@ use super::placement::Placement;
 use super::preempt::Eviction;
 use super::queue::Entry;
 use super::resume::plan_resumption;
-use crate::cluster::{Holder, HolderId, Window, preemptibility};
-use crate::model::{Booking, Preemption, Start};
+use crate::cluster::{Holder, HolderId, Tenant, Window, preemptibility};
+use crate::model::{Booking, Node, Preemption, Start};
 use crate::policy::Budgets;
 use crate::policy::Choice;
 use crate::reason::Reason;
@@ -84,7 +84,15 @@ impl<'c, 'a> Pass<'c, 'a> {
         self.count(trial.choice, &placement);
         candidate.take(trial.task.index);
         candidate.started += 1;
-        self.cycle.plan.starts.push(start_of(trial, placement, &self.cycle.budgets));
+        let mut start = start_of(trial, placement, &self.cycle.budgets);
+        // The script runs on the first node.
+        if let Some(wanted) = &trial.choice.request.rules.batch {
+            let suits = |node: &Node| wanted.matches(&|feature| node.has_feature(feature));
+            let mut own = start.shares.iter().take_while(|share| share.component == 0);
+            let first = own.position(|share| self.cycle.snapshot.nodes.get(&share.node).is_some_and(suits));
+            first.into_iter().for_each(|first| start.shares[..=first].rotate_right(1));
+        }
+        self.cycle.plan.starts.push(start);
     }
 
     /// Takes the victims and books the preemptor. Its reason names `stopping` if there is no new victim.
@@ -150,7 +158,8 @@ impl<'c, 'a> Pass<'c, 'a> {
         let window = choice.shape.pool.window(&self.cycle.cluster, start, placement.time_limit);
         let (exclusive, gpu_resource) = (choice.shape.demand.exclusive, &choice.partition.gpu_resource);
         let licenses = Some(choice.licenses).filter(|licenses| !licenses.is_empty());
-        Holder { job: task.job, window, exclusive, gpu_resource, licenses, ..Holder::default() }
+        let tenant = Tenant::of_job(choice.user, choice.request);
+        Holder { job: task.job, window, exclusive, tenant, gpu_resource, licenses, ..Holder::default() }
     }
 
     /// Counts a task against its limits and its budget.

@@ -4,12 +4,10 @@ use std::rc::Rc;
 
 use hpcq_types::{Job, Reservation};
 
-use super::route::gpu_type_bounds;
-use super::sizing::{PartitionRequest, Sizer};
-use super::{Choice, Route};
+use super::Route;
+use super::sizing::Sizer;
 use crate::catalog::Catalog;
 use crate::cluster::Cluster;
-use crate::shape::find_misfit;
 
 /// Puts before each route a copy of it for each magnetic reservation that is under way and could hold the job. So the
 /// job is tried there first, and is otherwise like one that lists several partitions.
@@ -33,16 +31,7 @@ pub fn add_routes<'a>(
             if !held.spans(now, choice.shortest) || !catalog.may_use(held, &job.user, choice.account) {
                 continue;
             }
-            let bounds = choice.limits.node_bounds();
-            let asked = PartitionRequest { request, partition: choice.partition, reservation: Some(held), bounds };
-            let gpu_caps = gpu_type_bounds(&choice.limits, &choice.groups).map(|(model, most)| (model.clone(), *most));
-            let shape = sizer.shape(cluster, asked, &gpu_caps.collect::<Vec<_>>());
-            if find_misfit(&shape, cluster).is_none() {
-                let drawn = |shape| Choice { shape, preferred: None, ..choice.clone() };
-                let preferred = choice.preferred.as_ref().and_then(|_| sizer.preferred(cluster, asked, &shape));
-                let choice = Choice { preferred: preferred.map(|shape| Box::new(drawn(shape))), ..drawn(shape) };
-                all.push(Route { choice: Ok(choice), ..route.clone() });
-            }
+            all.extend(sizer.variant(cluster, route, Some(held), choice.prefers));
         }
         all.push(route.clone());
     }

@@ -14,6 +14,7 @@ mod group_limits;
 mod job_limits;
 mod magnetic;
 mod over_share;
+mod prefer;
 mod priority;
 mod route;
 mod router;

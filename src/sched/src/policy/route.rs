@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hpcq_types::{Account, Licenses, Name, Partition, PreemptMode, Qos, Rate, Seconds, Terms};
+use hpcq_types::{Account, Licenses, Name, Partition, PreemptMode, Qos, Rate, Request, Seconds, Terms};
 
 use super::{Group, Limits};
 use crate::model::{Priority, Resolved};
@@ -52,6 +52,9 @@ pub struct Choice<'a> {
     pub qos: Option<&'a Qos>,
     pub account: &'a Account,
     pub user: &'a Name,
+    pub request: &'a Request,
+    /// Its nodes have the features that the job prefers.
+    pub(super) prefers: bool,
     pub time_limit: Seconds,
     /// The shortest time limit that the job would take in order to start now.
     pub shortest: Seconds,
@@ -89,6 +92,8 @@ impl Choice<'_> {
             rate,
             requeue: self.requeue,
             exclusive: self.shape.demand.exclusive,
+            isolation: self.request.isolation,
+            mcs_label: self.request.mcs_label.clone(),
             licenses: self.licenses.clone(),
             ..Terms::default()
         }

@@ -12,7 +12,7 @@ use super::access::{Admitted, Applicant};
 use super::gpu_types::UniformPools;
 use super::route::gpu_type_bounds;
 use super::sizing::{PartitionRequest, Sizer};
-use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route, magnetic};
+use super::{Choice, Group, Limits, Membership, Obstacle, Priorities, Route, magnetic, prefer};
 use crate::catalog::{Catalog, Named, find};
 use crate::cluster::Cluster;
 use crate::model::{Priority, Snapshot};
@@ -84,6 +84,7 @@ impl<'a> Router<'a> {
                 [] => Rc::new([self.route(cluster, job, None)]) as Rc<[_]>,
                 names => names.iter().map(|name| self.route(cluster, job, Some(name))).collect(),
             };
+            let routes = prefer::add_routes(&mut self.sizer, cluster, job, routes);
             self.routes.push(magnetic::add_routes(Catalog(self.snapshot), &mut self.sizer, cluster, job, routes));
         }
         if Arc::strong_count(&job.request) > 1 {
@@ -143,7 +144,8 @@ impl<'a> Router<'a> {
             Membership { partition: Some(partition), qos, account: Some(account), account_name: &account.name, user };
         let groups = Group::all(snapshot, membership);
         let gpu_caps: Vec<_> = gpu_type_bounds(&limits, &groups).map(|(model, most)| (model.clone(), *most)).collect();
-        let asked = PartitionRequest { request, partition, reservation, bounds: limits.node_bounds() };
+        let asked =
+            PartitionRequest { user, request, prefers: false, partition, reservation, bounds: limits.node_bounds() };
         let shape = self.sizer.shape(cluster, asked, &gpu_caps);
         let least_of = |(model, _): (Name, u64)| (model.clone(), self.uniform_pools.least(&shape, &model));
         let certain_gpus: Vec<_> = gpu_caps.into_iter().map(least_of).collect();
@@ -171,6 +173,8 @@ impl<'a> Router<'a> {
             qos,
             account,
             user,
+            request,
+            prefers: false,
             time_limit,
             shortest,
             requeue,

@@ -76,6 +76,7 @@ impl Misfit {
             | Self::UnknownLevel { .. }
             | Self::GpusAndShares(_)
             | Self::Layout(..)
+            | Self::NoSuchSet(_)
             | Self::Spread { .. } => "BadConstraints",
             Self::Part(_, misfit) => misfit.code(),
             Self::NamedNode(_)

@@ -48,6 +48,8 @@ pub enum Misfit {
     Layout(Name, AssignError),
     /// It does not fit in so few at this level of the network.
     Spread { level: Name, domains: u32 },
+    /// Enough nodes have room, but no set of them keeps these rules, which are worded to follow "nodes that".
+    NoSuchSet(Name),
     /// It would fit only on nodes of several architectures.
     Architectures,
     /// This part of a heterogeneous job cannot run.
@@ -89,6 +91,12 @@ pub enum Unmatched {
     Constraint(Constraint),
     /// `mixed` says that a node has the type beside another.
     GpuType { asked: Name, present: Vec<Name>, mixed: bool },
+    /// Several types on one node.
+    GpuTypes(Vec<Name>),
+    /// The nodes among which it chooses.
+    Named(HostList),
+    /// Bytes of scratch space.
+    Tmp { asked: u64, most: u64 },
     /// The nodes that it excludes.
     Excluded(HostList),
     /// The architecture that it asks for.

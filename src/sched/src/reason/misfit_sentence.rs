@@ -2,7 +2,7 @@
 
 use hpcq_types::text::optional;
 
-use super::words::{count, first_of, some_of};
+use super::words::{count, first_of, size, some_of};
 use super::{Available, Misfit, Shortfall, Unmatched, Untolerated};
 
 const OR_ANOTHER: &str = "or use another partition";
@@ -68,6 +68,11 @@ impl Misfit {
                 "it does not fit within {domains} of {level} in {partition}; raise locality.domains, or prefer \
                  locality rather than require it"
             ),
+            Self::NoSuchSet(rules) => {
+                format!(
+                    "{partition} has no set of nodes that hold it and {rules}; relax that, ask for less, {OR_ANOTHER}"
+                )
+            }
             Self::Architectures => {
                 format!("{partition} has too little of any one architecture; ask for less, {OR_ANOTHER}")
             }
@@ -99,6 +104,16 @@ impl Unmatched {
             }
             Self::GpuType { asked, present, .. } => {
                 format!("no {node} has GPUs of type {asked}, only {}", some_of(present))
+            }
+            Self::GpuTypes(types) => {
+                format!(
+                    "no {node} has GPUs of each of {}, and hpcq's device plugin to choose among them",
+                    some_of(types)
+                )
+            }
+            Self::Named(hosts) => format!("it names no {node} ({})", first_of(hosts.names(), hosts.len())),
+            Self::Tmp { asked, most } => {
+                format!("no {node} has {} of scratch space (the most is {})", size(*asked), size(*most))
             }
             Self::Excluded(hosts) => format!("it excludes every {node} ({})", first_of(hosts.names(), hosts.len())),
             Self::Architecture(name) => format!("no {node} has the architecture {name}"),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::node_choice::{self, Offer};
 use super::offer::Placed;
-use super::{Demand, Shape, SpanLimit, domains};
+use super::{Demand, Shape, SpanLimit, domains, sets};
 use crate::cluster::{Cluster, View};
 use crate::number::to_u32;
 
@@ -36,7 +36,10 @@ impl Shape<'_> {
             limit.domains.get_or_insert_with(|| self.fewest_domains(view.cluster, limit.level));
         }
         loop {
-            let taken = domains::choose_within(levels, &demand, &self.pool.required, offers)?;
+            let taken = match &self.pool.rules {
+                None => domains::choose_within(levels, &demand, &self.pool.required, offers)?,
+                Some(rules) => sets::Search { rules, levels, required: &self.pool.required }.choose(&demand, offers)?,
+            };
             let dealt = node_choice::deal(&demand, &offers[..taken]).into_iter().enumerate();
             let place = |(at, portion): (usize, _)| self.place(&demand, offers[at].member, portion, view).or(Err(at));
             match dealt.map(place).collect() {

@@ -1,12 +1,15 @@
 //! A request's size with its defaults filled in, and what that comes to on one node.
 
-use hpcq_types::{AllocationUnit, GpuCount, Memory, Name, Oversubscribed, Request, Share, Spread};
+use hpcq_types::{AllocationUnit, GpuCount, Memory, Oversubscribed, Request, Spread};
 
 use super::packing::Packing;
 use crate::cluster::{Hardware, Pool, Room};
 use crate::model::Pinning;
 use crate::number::to_u32;
 use crate::reason::Need;
+
+/// More than any node has. It bounds a search in room that is taken to be endless.
+const MOST_GPUS: u32 = 1024;
 
 /// A job's size, with its defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +23,10 @@ pub struct Demand {
     pub min_tasks_per_node: u32,
     pub max_tasks_per_node: u32,
     pub packing: Packing,
+    /// The fewest threads for each GPU that it asks for, or zero.
+    pub cpus_per_gpu: u32,
+    /// If not zero, a node's tasks follow from its part of a total of GPUs.
+    pub tasks_per_gpu: u32,
     /// How many tasks a node is dealt at a time.
     pub dealt_by: u32,
     pub memory: Memory,
@@ -73,8 +80,10 @@ impl Demand {
         let dealt_by = match request.spread {
             Some(Spread::Cyclic) => 1,
             Some(Spread::Plane(tasks)) => tasks.max(1),
-            // Whole nodes are loaded evenly.
-            None if exclusive => 1,
+            // As in Slurm, these load their nodes evenly.
+            _ if request.rules.spread_job || request.overcommit || request.tasks_per_node.is_some() => 1,
+            // Every node has CPUs for several tasks anyway.
+            None if exclusive || request.min_cpus.is_some() || request.cpus_per_gpu.is_some() => 1,
             None | Some(Spread::Block) => u32::MAX,
         };
         let tasks = request.tasks.map(|tasks| tasks.max(1));
@@ -82,11 +91,13 @@ impl Demand {
         let mut demand = Self {
             min_nodes: 1,
             max_nodes: 1,
-            widest: request.nodes.is_some(),
+            widest: request.rules.spread_job || request.nodes.is_some() && !request.rules.use_min_nodes,
             tasks,
             min_tasks_per_node: if tasks.is_some() { 1 } else { per_node.unwrap_or(1) },
             max_tasks_per_node: per_node.or(tasks).unwrap_or(1),
-            packing: Packing::new(unit, request.cpus_per_task, request.shape),
+            packing: Packing::new(unit, request),
+            cpus_per_gpu: request.cpus_per_gpu.filter(|_| gpus.is_some()).unwrap_or(0),
+            tasks_per_gpu: request.tasks_per_gpu.filter(|_| tasks.is_some()).unwrap_or(0),
             dealt_by,
             memory: request.memory_with(&pool.partition.defaults, exclusive),
             gpus,
@@ -98,7 +109,22 @@ impl Demand {
             aligned: false,
             span_limit: None,
         };
-        demand.count_nodes(request, to_u32(pool.required.len()), bounds);
+        let required = to_u32(pool.required.len());
+        demand.count_nodes(request, required.max(pool.rules.as_ref().map_or(0, |rules| rules.counted_nodes())), bounds);
+        if !request.rules.task_nodes.is_empty() {
+            demand.max_nodes = demand.max_nodes.min(required.max(1));
+        }
+        if let Some(GpuCount::Total(gpus)) = gpus.filter(|_| !request.gpu_types.is_empty()) {
+            // Every node has the same GPUs. If they do not divide, the counts disagree.
+            let nodes = demand.min_nodes;
+            let divides = request.gpu_types.iter().all(|(_, count)| count % nodes == 0);
+            demand.max_nodes = demand.max_nodes.min(if divides { nodes } else { nodes - 1 });
+            let each = gpus.div_ceil(nodes);
+            if demand.tasks_per_gpu > 0 {
+                demand.max_tasks_per_node = each.saturating_mul(std::mem::take(&mut demand.tasks_per_gpu));
+            }
+            demand.gpus = Some(GpuCount::PerNode(each));
+        }
         // A limit that the job cannot keep to is left for the limit to report.
         if demand.min_nodes < demand.max_nodes && demand.fewest_nodes(&pool.kinds) <= bounds.max {
             demand.max_nodes = demand.max_nodes.min(bounds.max);
@@ -123,7 +149,7 @@ impl Demand {
             (Some(range), _) => (range.min.max(1), range.max.max(range.min).max(1)),
             (None, Some(tasks)) => {
                 let min = tasks.div_ceil(self.max_tasks_per_node).max(required).max(bounds.default.min(tasks));
-                (min, if request.tasks_per_node.is_some() { min } else { tasks })
+                (min, if request.tasks_per_node.is_some() && !self.widest { min } else { tasks })
             }
             (None, None) => {
                 let min = bounds.default.max(required).max(1);
@@ -135,7 +161,7 @@ impl Demand {
             (min, max) = (min.min(tasks).max(tasks.div_ceil(self.max_tasks_per_node)), max.min(tasks));
         }
         min = min.max(required);
-        if self.widest && bounds.min <= max {
+        if request.nodes.is_some() && bounds.min <= max {
             min = min.max(bounds.min);
         }
         if self.total_gpus() >= min {
@@ -179,7 +205,22 @@ impl Demand {
 
     /// The least that any of its nodes takes.
     pub fn smallest_portion(&self) -> Portion {
-        Portion { tasks: self.min_tasks_per_node, gpus: self.min_gpus_per_node() }
+        match self.tasks_per_gpu {
+            0 => Portion { tasks: self.min_tasks_per_node, gpus: self.min_gpus_per_node() },
+            each => Portion { tasks: each, gpus: 1 },
+        }
+    }
+
+    /// How its tasks lie on a node where it asks for so many GPUs.
+    pub fn packing_beside(&self, gpus: u32) -> Packing {
+        self.packing.with_at_least(gpus.saturating_mul(self.cpus_per_gpu))
+    }
+
+    /// The threads that it asks for on so many nodes, before any rounding.
+    pub fn cpus_on(&self, nodes: u32) -> u64 {
+        let on_each = self.packing.asked_for(1).saturating_mul(nodes.into());
+        let for_gpus = self.gpus_on(nodes).saturating_mul(self.cpus_per_gpu.into());
+        self.packing.asked_for(self.tasks_on(nodes)).max(on_each).max(for_gpus)
     }
 
     pub fn tasks_on(&self, nodes: u32) -> u64 {
@@ -235,13 +276,26 @@ impl Demand {
             room.memory_bytes.max(if self.holds_memory(hardware) { 0 } else { hardware.usable.memory_bytes });
         let within_memory = |each: u64| memory_bytes.checked_div(each).map_or(u32::MAX, to_u32);
         let all_cpus = u64::from(room.cores) * u64::from(self.packing.threads(hardware));
+        let mut cpus_in_memory = u32::MAX;
         match self.memory {
             Memory::PerCpu(bytes) if !self.exclusive => {
-                tasks = tasks.min(self.packing.tasks_on(hardware, within_memory(bytes)));
+                cpus_in_memory = within_memory(bytes);
+                tasks = tasks.min(self.packing.tasks_on(hardware, cpus_in_memory));
             }
             Memory::PerGpu(bytes) if !self.exclusive => gpus = gpus.min(within_memory(bytes)),
             _ if self.memory_bytes(hardware, all_cpus, room.gpus).max(1) > memory_bytes => return None,
             _ => {}
+        }
+        if self.cpus_per_gpu > 0 {
+            let has_cpus = |gpus: &u32| {
+                let packing = self.packing_beside(*gpus);
+                packing.tasks_in(hardware, room) > 0 && packing.tasks_on(hardware, cpus_in_memory) > 0
+            };
+            gpus = (1..=gpus.min(MOST_GPUS)).rev().find(has_cpus)?;
+        }
+        if let Some(served) = tasks.checked_div(self.tasks_per_gpu) {
+            gpus = gpus.min(served).min(self.total_gpus());
+            tasks = gpus * self.tasks_per_gpu;
         }
         match self.gpus {
             Some(GpuCount::PerTask(each)) => tasks = tasks.min(gpus / each),
@@ -256,34 +310,7 @@ impl Demand {
         !self.shares_memory || hardware.pinning == Pinning::Kubelet
     }
 
-    /// What a node gives for the portion that it was dealt, by count.
-    pub fn share(&self, node: Name, hardware: &Hardware, portion: Portion) -> Share {
-        let (tasks, packing) = (portion.tasks, &self.packing);
-        let (all_threads, threads) = (hardware.threads_per_core, packing.threads(hardware));
-        let all = |threads: u32| u64::from(hardware.usable.cores) * u64::from(threads);
-        let cpus = to_u32(if self.exclusive { all(all_threads) } else { packing.held_for(hardware, tasks) });
-        let usable = if self.exclusive { all(threads) } else { packing.usable_for(hardware, tasks.into()) };
-        let gpus = if self.exclusive { hardware.usable.gpus } else { self.gpus_asked(hardware.sockets, portion) };
-        let oversubscribed = self.oversubscribe.map(|jobs_per_cpu| Oversubscribed { cpus, jobs_per_cpu });
-        Share {
-            node,
-            tasks,
-            cores: cpus.div_ceil(all_threads),
-            cpus: if oversubscribed.is_some() { 0 } else { cpus },
-            oversubscribed,
-            millicpus: oversubscribed.map(|shared| hardware.request_for(shared)),
-            cpus_asked: if self.exclusive { cpus } else { tasks.saturating_mul(packing.cpus_per_task) },
-            memory_bytes: if self.holds_memory(hardware) { self.memory_bytes(hardware, usable, gpus) } else { 0 },
-            gpus,
-            threads_per_core: (threads < all_threads).then_some(threads),
-            fewest_sockets: packing.fewest_sockets(tasks),
-            gpu_shares: self.gpu_shares,
-            overhead: hardware.overhead,
-            ..Share::default()
-        }
-    }
-
-    fn gpus_asked(&self, sockets: u32, portion: Portion) -> u32 {
+    pub fn gpus_asked(&self, sockets: u32, portion: Portion) -> u32 {
         match self.gpus {
             None => 0,
             Some(GpuCount::Total(_)) => portion.gpus,
@@ -293,7 +320,7 @@ impl Demand {
         }
     }
 
-    fn memory_bytes(&self, hardware: &Hardware, cpus: u64, gpus: u32) -> u64 {
+    pub(super) fn memory_bytes(&self, hardware: &Hardware, cpus: u64, gpus: u32) -> u64 {
         match self.memory {
             Memory::PerNode(bytes) => bytes,
             Memory::PerCpu(bytes) => bytes.saturating_mul(cpus),
@@ -306,7 +333,7 @@ impl Demand {
         Need {
             nodes: self.counts_nodes().then_some(self.min_nodes),
             exclusive: self.exclusive,
-            cpus: self.tasks_on(self.min_nodes).saturating_mul(self.packing.cpus_per_task.into()),
+            cpus: self.cpus_on(self.min_nodes),
             gpus: self.gpus_on(self.min_nodes),
             memory: self.memory,
             parts: 1,

@@ -11,7 +11,7 @@ use crate::cluster::HostId;
 use crate::number::to_u32;
 
 /// Each host's domain, by level, widest first.
-type Levels<'n> = &'n [Vec<u32>];
+pub type Levels<'n> = &'n [Vec<u32>];
 
 /// As [`choose`], but of nodes that are equally good in themselves it takes those in the fewest domains.
 fn choose_near(levels: Levels, demand: &Demand, required: &[HostId], offers: &mut [Offer]) -> Option<usize> {

@@ -84,7 +84,7 @@ fn totals(demand: &Demand, kind: &Hardware, unit: &Share, nodes: u32) -> Totals 
     let packing = demand.packing.on_any_sockets();
     let for_tasks = if packing.unit == AllocationUnit::Memory { 0 } else { packing.cores_for(kind, tasks) };
     let cores = on_each(unit.cores.into()).max(for_tasks);
-    let cpus = on_each(unit.cpus_asked.into()).max(tasks.saturating_mul(packing.cpus_per_task.into()));
+    let cpus = on_each(unit.cpus_asked.into()).max(demand.cpus_on(nodes));
     let gpus = on_each(unit.gpus_for_limits().into()).max(demand.gpus_on(nodes));
     let memory_bytes = match demand.memory {
         _ if !demand.holds_memory(kind) => 0,

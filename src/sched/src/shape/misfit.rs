@@ -3,7 +3,7 @@
 use hpcq_types::Instant;
 use itertools::Itertools;
 
-use super::node_choice::{Offer, Supply};
+use super::node_choice::{self, Offer, Supply};
 use super::{Demand, Shape, shortfall};
 use crate::cluster::{Cluster, Member, View, outage};
 use crate::number::to_u32;
@@ -69,6 +69,12 @@ fn beyond_amounts(demand: &Demand, shape: &Shape, members: &[Member], view: View
     {
         return Misfit::Spread { level: level.clone(), domains };
     }
+    if let Some(rules) = &shape.pool.rules {
+        let mut offers: Vec<_> = members.iter().filter_map(|member| shape.offer_as(demand, member, view)).collect();
+        if node_choice::choose(demand, &shape.pool.required, &mut offers).is_some() {
+            return Misfit::NoSuchSet(rules.describe().into());
+        }
+    }
     let refusal = |member: &Member| {
         let portions = [demand.portion(&member.hardware, member.hardware.usable)?, demand.smallest_portion()];
         let error = portions.into_iter().find_map(|portion| shape.place(demand, member, portion, view).err())?;
@@ -94,7 +100,7 @@ fn holds(demand: &Demand, shape: &Shape, members: &[Member], view: View) -> bool
     let is_plain = !shape.pool.mixes_architectures && demand.span_limit.is_none() && shape.pool.required.is_empty();
     let is_counted = |offer: &Offer| offer.member.node.report.is_none();
     let is_exact = demand.tasks.is_none() && demand.total_gpus() == 0 || offers.iter().all(is_counted);
-    if is_plain && is_exact && supply.covers(demand) && supply.nodes <= demand.max_nodes {
+    if is_plain && shape.pool.rules.is_none() && is_exact && supply.covers(demand) && supply.nodes <= demand.max_nodes {
         return true;
     }
     shape.arrange(demand, &mut offers, view).is_some() || {

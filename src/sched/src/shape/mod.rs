@@ -1,7 +1,7 @@
 //! Fits a job's size onto nodes.
 //!
 //! A [`Demand`] is a size, and a [`Shape`] is a size on a pool of nodes. Each node that has room makes an `offer`.
-//! `node_choice` ranks the offers, and `arrange` turns the best into the job's shares. `misfit` explains a shape that
+//! `node_choice` ranks the offers, `sets` keeps any rules for the nodes together, and `arrange` turns the best into the job's shares. `misfit` explains a shape that
 //! could never run.
 
 mod arrange;
@@ -13,7 +13,9 @@ pub mod node_choice;
 mod offer;
 mod packing;
 mod repeats;
+mod sets;
 mod shapes;
+mod share;
 mod shortfall;
 mod totals;
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use derive_more::{Add, AddAssign, SubAssign, Sum};
 use hpcq_types::{Instant, Oversubscribed, scale};
+use itertools::Itertools;
 
 use super::{Demand, Portion};
 use crate::cluster::{Hardware, HostId, Member, Room};
@@ -134,16 +135,29 @@ fn take<Key: Ord>(demand: &Demand, offers: &mut [Offer], fixed: usize, key: impl
 /// Divides the job among the chosen nodes: each gets the smallest portion, and the rest goes by the job's distribution.
 pub fn deal(demand: &Demand, chosen: &[Offer]) -> Vec<Portion> {
     let mut dealt = vec![demand.smallest_portion(); chosen.len()];
+    // A job that takes as few nodes as will do fills them in turn.
+    let gpus_by = if demand.counts_nodes() { 1 } else { u32::MAX };
+    spread(&mut dealt, chosen, demand.total_gpus(), gpus_by, |portion| &mut portion.gpus);
+    if demand.tasks_per_gpu > 0 {
+        dealt.iter_mut().for_each(|portion| portion.tasks = portion.gpus * demand.tasks_per_gpu);
+    }
     spread(&mut dealt, chosen, demand.tasks.unwrap_or(0), demand.dealt_by, |portion| &mut portion.tasks);
-    spread(&mut dealt, chosen, demand.total_gpus(), 1, |portion| &mut portion.gpus);
     dealt
 }
 
-/// Goes round the nodes, bringing each up to the next multiple of `step`, until they have `total` between them.
+/// Goes round the nodes, bringing each up to the next multiple of `step`, until they have `total` between them. As
+/// in Slurm, where nodes are filled in turn, those of the lowest weight are filled first.
 fn spread(dealt: &mut [Portion], chosen: &[Offer], total: u32, step: u32, field: impl Fn(&mut Portion) -> &mut u32) {
     let mut left = dealt.iter_mut().fold(total, |left, portion| left.saturating_sub(*field(portion)));
     let least = dealt.first_mut().map_or(0, |portion| *field(portion));
     let mut level = least - least % step;
+    if step == u32::MAX && left > 0 && !chosen.iter().map(|offer| offer.rank.weight).all_equal() {
+        for at in (0..chosen.len()).sorted_by_key(|at| chosen[*at].rank.weight) {
+            let more = field(&mut { chosen[at].portion }).saturating_sub(*field(&mut dealt[at])).min(left);
+            *field(&mut dealt[at]) += more;
+            left -= more;
+        }
+    }
     while left > 0 {
         let before = left;
         level = level.saturating_add(step);

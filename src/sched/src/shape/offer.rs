@@ -8,9 +8,9 @@ use hpcq_types::{AllocationUnit, GpuCount, Layout, Name, Share, scale};
 use super::node_choice::{Offer, Rank};
 use super::shapes::IdleAnswer;
 use super::{Demand, Portion, Shape};
-use crate::assign::{Assignment, CpuUnit, Want};
+use crate::assign::{Assignment, CpuUnit, GpuSet, Want, gpu_set};
 use crate::billing::{self, Rates};
-use crate::cluster::{Hardware, HostId, IdView, Member, Room, View};
+use crate::cluster::{Hardware, HostId, IdView, Member, Room, View, of_type};
 use crate::model::Pinning;
 use crate::number::to_u32;
 use crate::reason::AssignError;
@@ -55,6 +55,13 @@ impl Shape<'_> {
     /// The node's offer for `demand`, which may differ from the shape's own.
     pub(super) fn offer_as<'p>(&self, demand: &Demand, member: &'p Member, view: View) -> Option<Offer<'p>> {
         let (host, room) = (&view.cluster.hosts[member.host], self.pool.room(member, view));
+        let exactly = |tasks: u32| Demand {
+            min_tasks_per_node: tasks,
+            max_tasks_per_node: tasks.min(demand.max_tasks_per_node),
+            ..*demand
+        };
+        let listed = self.pool.tasks_on(member.host).map(exactly);
+        let demand = listed.as_ref().unwrap_or(demand);
         let mut offer = Offer::new(demand, member, room).filter(|_| self.pool.extras.are_free(member, view))?;
         if view.cluster.first_fit {
             offer.rank = Rank { host: member.host, ..Rank::default() };
@@ -67,7 +74,7 @@ impl Shape<'_> {
         }
         let Some(machine) = host.machine.as_ref() else { return Some(offer) };
 
-        let search = |view| largest_fit(demand, &IdView::new(view, member.host)?, &member.hardware, room);
+        let search = |view| self.largest_fit(demand, &IdView::new(view, member.host)?, member, room);
         let is_empty =
             host.timeline.is_empty() || view.is_after_all_work() && host.timeline.is_over_by(view.window.start);
         let is_idle = is_empty && host.node.foreign_cpus.is_empty() && demand.gpu_shares == 0;
@@ -94,8 +101,11 @@ impl Shape<'_> {
         pool.extras.take(member, view, &mut share).ok_or(AssignError::Resources)?;
         let Some(ids @ IdView { machine, .. }) = &IdView::new(view, host) else { return placed(share, None, 0) };
 
-        let want = want(demand, hardware, &share, pool.room(member, view));
         let previous = view.previous_share(node).and_then(|share| share.layout.as_deref());
+        let want = want(demand, hardware, &share, pool.room(member, view));
+        let typed = |free| self.of_its_types(want, demand, member, portion, free);
+        let as_before = previous.and_then(|layout| typed(ids.free.gpus & gpu_set(layout.gpus.iter())));
+        let want = as_before.or_else(|| typed(ids.free.gpus)).ok_or(AssignError::Gpus)?;
         let kept = previous.and_then(|layout| ids.assign(want, demand.gpu_shares, Some(layout)).ok());
         let pick = kept.map_or_else(|| ids.assign(want, demand.gpu_shares, None), Ok)?;
         if matches!(want.cpu_unit, CpuUnit::Socket(_)) && hardware.pinning != Pinning::None {
@@ -139,51 +149,87 @@ impl Shape<'_> {
             && pool.extras.are_free(member, view)
             && want.is_none_or(|want| IdView::new(view, member.host).is_none_or(|ids| has_ids(want, ids)))
     }
-}
 
-/// The largest portion for which the node has ids, and those ids.
-fn largest_fit(demand: &Demand, ids: &IdView, hardware: &Hardware, counted: Room) -> Option<(Portion, Rc<Assignment>)> {
-    let (machine, mut room) = (ids.machine, counted);
-    if hardware.reported_gpus != 0 && !demand.exclusive {
-        room.gpus = room.gpus.min((ids.free.gpus & hardware.eligible_gpus).count_ones());
+    /// Narrows a want to free GPUs in the proportion of the job's types, if it has several. `None` if too few are free.
+    fn of_its_types(
+        &self,
+        want: Want,
+        demand: &Demand,
+        member: &Member,
+        portion: Portion,
+        free: GpuSet,
+    ) -> Option<Want> {
+        let types = self.pool.gpu_types;
+        if types.is_empty() {
+            return Some(want);
+        }
+        let asked = demand.gpus_asked(member.hardware.sockets, portion).into();
+        let all = types.iter().map(|(_, count)| u64::from(*count)).sum();
+        let mut taken = 0;
+        for (model, count) in types {
+            let (needed, open) = (scale(asked, (*count).into(), all), free & want.eligible & !taken);
+            let own = gpu_set(indexes(of_type(member.node, open, model)).take(needed as usize));
+            (u64::from(own.count_ones()) == needed).then_some(())?;
+            taken |= own;
+        }
+        Some(if demand.exclusive { want } else { Want { eligible: taken, ..want } })
     }
-    demand.portion(hardware, room)?;
-    if hardware.pinning != Pinning::None {
-        let cores = match demand.packing.unit {
-            AllocationUnit::Socket => machine.free_sockets(&ids.free.cpus).map(|it| machine.whole_cores(it)).sum(),
-            _ => machine.whole_cores(&ids.free.cpus),
-        };
-        (room.cores, room.cpus) = (room.cores.min(cores), room.cpus.min(ids.free.cpus.len()));
-    }
-    let (least, most) = (demand.smallest_portion(), demand.portion(hardware, room)?);
 
-    // A smaller part of the job may get ids where the largest does not.
-    let elsewhere = (demand.max_nodes - 1).saturating_mul(hardware.gpus);
-    let fewest_gpus = least.gpus.max(demand.total_gpus().saturating_sub(elsewhere)).min(most.gpus);
-    let fewer = |tasks: &u32| (*tasks > least.tasks).then(|| (tasks - 1 - tasks / 32).max(least.tasks));
-    let with_gpus = |gpus| std::iter::successors(Some(most.tasks), fewer).map(move |tasks| Portion { tasks, gpus });
-    (fewest_gpus..=most.gpus).rev().flat_map(with_gpus).find_map(|portion| {
-        let want = want(demand, hardware, &demand.share(Name::default(), hardware, portion), counted);
-        Some((portion, ids.assign(want, demand.gpu_shares, None).ok()?))
-    })
+    /// The largest portion for which the node has ids, and those ids.
+    fn largest_fit(
+        &self,
+        demand: &Demand,
+        ids: &IdView,
+        member: &Member,
+        counted: Room,
+    ) -> Option<(Portion, Rc<Assignment>)> {
+        let (machine, hardware, mut room) = (ids.machine, &member.hardware, counted);
+        if hardware.reported_gpus != 0 && !demand.exclusive {
+            room.gpus = room.gpus.min((ids.free.gpus & hardware.eligible_gpus).count_ones());
+        }
+        demand.portion(hardware, room)?;
+        if hardware.pinning != Pinning::None {
+            let cores = match demand.packing.unit {
+                AllocationUnit::Socket => machine.free_sockets(&ids.free.cpus).map(|it| machine.whole_cores(it)).sum(),
+                _ => machine.whole_cores(&ids.free.cpus),
+            };
+            (room.cores, room.cpus) = (room.cores.min(cores), room.cpus.min(ids.free.cpus.len()));
+        }
+        let (least, most) = (demand.smallest_portion(), demand.portion(hardware, room)?);
+
+        // A smaller part of the job may get ids where the largest does not.
+        let elsewhere = (demand.max_nodes - 1).saturating_mul(hardware.gpus);
+        let fewest_gpus = least.gpus.max(demand.total_gpus().saturating_sub(elsewhere)).min(most.gpus);
+        let fewer = |tasks: &u32| (*tasks > least.tasks).then(|| (tasks - 1 - tasks / 32).max(least.tasks));
+        let with_gpus = |gpus| std::iter::successors(Some(most.tasks), fewer).map(move |tasks| Portion { tasks, gpus });
+        let is_in_step = |it: &Portion| demand.tasks_per_gpu == 0 || it.tasks == it.gpus * demand.tasks_per_gpu;
+        (fewest_gpus..=most.gpus).rev().flat_map(with_gpus).filter(is_in_step).find_map(|portion| {
+            let want = want(demand, hardware, &demand.share(Name::default(), hardware, portion), counted);
+            let want = self.of_its_types(want, demand, member, portion, ids.free.gpus)?;
+            Some((portion, ids.assign(want, demand.gpu_shares, None).ok()?))
+        })
+    }
 }
 
 fn want(demand: &Demand, hardware: &Hardware, share: &Share, room: Room) -> Want {
-    let packing = &demand.packing;
+    let packing = demand.packing.for_tasks_alone();
     let cpus_for = |tasks: u32| to_u32(packing.cpus_for(hardware, tasks.into()));
+    let in_all = to_u32(demand.packing_beside(share.gpus).cpus_for(hardware, share.tasks.into()));
     let (cpu_unit, cpus) = match packing.unit {
         _ if hardware.pinning == Pinning::None => (CpuUnit::Core, 0),
-        AllocationUnit::Socket if !demand.exclusive => (CpuUnit::Socket(room.cpus), cpus_for(share.tasks)),
+        AllocationUnit::Socket if !demand.exclusive => (CpuUnit::Socket(room.cpus), in_all),
         _ if packing.splits_cores(hardware) && !demand.exclusive => (CpuUnit::Thread, share.cpus),
         _ => (CpuUnit::Core, share.cpus),
     };
     let is_uncapped = demand.exclusive || packing.unit == AllocationUnit::Board || share.fewest_sockets == 0;
+    // CPUs beyond those of its tasks may lie on any socket.
+    let spare = in_all.saturating_sub(cpus_for(share.tasks));
     let shares_gpu = demand.gpu_shares > 0 && hardware.names_gpus && !demand.exclusive;
     Want {
         cpus,
         cpu_unit,
         task_cpus: cpus_for(1),
-        most_on_a_socket: if is_uncapped { u32::MAX } else { cpus_for(packing.tasks_per_socket) },
+        most_on_a_socket: if is_uncapped { u32::MAX } else { cpus_for(packing.tasks_per_socket).saturating_add(spare) },
         fewest_sockets: share.fewest_sockets,
         memory_bytes: share.memory_bytes,
         gpus: if hardware.reported_gpus == 0 { 0 } else { share.gpus.max(shares_gpu.into()) },

@@ -1,6 +1,7 @@
 //! How tasks lie on cores and sockets, and what the partition's unit of allocation rounds that up to.
 
-use hpcq_types::{AllocationUnit, Hint, NodeShape};
+use hpcq_types::counts::MAX_TASKS_ON_A_NODE;
+use hpcq_types::{AllocationUnit, Hint, Request};
 
 use crate::cluster::{Hardware, Room};
 use crate::model::Pinning;
@@ -15,10 +16,15 @@ pub struct Packing {
     /// `None` lays tasks end to end, across cores.
     tasks_per_core: Option<u32>,
     pub tasks_per_socket: u32,
+    /// The fewest threads that tasks may run on, on each node.
+    min_cpus: u32,
+    /// All of a node's tasks share the CPUs of one.
+    overcommit: bool,
 }
 
 impl Packing {
-    pub fn new(unit: AllocationUnit, cpus_per_task: Option<u32>, shape: NodeShape) -> Self {
+    pub fn new(unit: AllocationUnit, request: &Request) -> Self {
+        let Request { cpus_per_task, shape, min_cpus, overcommit, .. } = *request;
         let is_multithread = shape.hint == Some(Hint::Multithread);
         let hinted = shape.hint.filter(|_| !is_multithread).map(|_| 1);
         let end_to_end = is_multithread || matches!(unit, AllocationUnit::Thread | AllocationUnit::Memory);
@@ -28,7 +34,40 @@ impl Packing {
             cpus_per_task: cpus_per_task.unwrap_or(1).max(1),
             threads: shape.threads_per_core.or(hinted).unwrap_or(u32::MAX).max(1),
             tasks_per_core: shape.tasks_per_core.or((!end_to_end).then_some(1)).map(|tasks| tasks.max(1)),
-            tasks_per_socket: shape.tasks_per_socket.or(one_to_a_socket).unwrap_or(u32::MAX).max(1),
+            tasks_per_socket: shape
+                .tasks_per_socket
+                .or(one_to_a_socket)
+                .filter(|_| !overcommit)
+                .unwrap_or(u32::MAX)
+                .max(1),
+            min_cpus: min_cpus.unwrap_or(0),
+            overcommit,
+        }
+    }
+
+    pub fn with_at_least(self, cpus: u32) -> Self {
+        Self { min_cpus: self.min_cpus.max(cpus), ..self }
+    }
+
+    pub fn for_tasks_alone(self) -> Self {
+        Self { min_cpus: 0, ..self }
+    }
+
+    /// How many of so many tasks get CPUs of their own.
+    fn served(&self, tasks: u64) -> u64 {
+        if self.overcommit { tasks.min(1) } else { tasks }
+    }
+
+    /// The threads that these tasks of one node ask for, before any rounding.
+    pub fn asked_for(&self, tasks: u64) -> u64 {
+        self.served(tasks).saturating_mul(self.cpus_per_task.into()).max(self.min_cpus.into())
+    }
+
+    /// What [`Packing::min_cpus`] comes to, counting so many threads in a core.
+    fn floor(&self, hardware: &Hardware, in_a_core: u32) -> u64 {
+        match self.min_cpus == 0 || self.splits_cores(hardware) {
+            true => self.min_cpus.into(),
+            false => u64::from(self.min_cpus.div_ceil(self.threads(hardware))) * u64::from(in_a_core),
         }
     }
 
@@ -48,6 +87,7 @@ impl Packing {
 
     pub fn cores_for(&self, hardware: &Hardware, tasks: u64) -> u64 {
         let (threads, each) = (u64::from(self.threads(hardware)), u64::from(self.cpus_per_task));
+        let tasks = self.served(tasks);
         match self.tasks_per_core.map(|most| (threads / each).min(most.into())) {
             None => tasks.saturating_mul(each).div_ceil(threads),
             Some(0) => tasks.saturating_mul(each.div_ceil(threads)),
@@ -59,7 +99,7 @@ impl Packing {
     pub fn fewest_cores(&self, tasks: u64) -> u64 {
         match self.tasks_per_core {
             _ if self.unit == AllocationUnit::Memory => 0,
-            Some(most) => tasks.div_ceil(most.into()),
+            Some(most) => self.served(tasks).div_ceil(most.into()),
             None => 1,
         }
     }
@@ -80,20 +120,25 @@ impl Packing {
             true => tasks.saturating_mul(self.cpus_per_task.into()),
             false => self.cores_for(hardware, tasks).saturating_mul(in_a_core.into()),
         };
-        let most = u64::from(self.tasks_per_socket);
-        if tasks <= most {
-            return on_a_socket(tasks);
-        }
-        on_a_socket(most).saturating_mul(tasks / most).saturating_add(on_a_socket(tasks % most))
+        let (tasks, most) = (self.served(tasks), u64::from(self.tasks_per_socket));
+        let own = match tasks <= most {
+            true => on_a_socket(tasks),
+            false => on_a_socket(most).saturating_mul(tasks / most).saturating_add(on_a_socket(tasks % most)),
+        };
+        own.max(self.floor(hardware, in_a_core))
     }
 
     /// The inverse of [`Packing::usable_for`].
     pub fn tasks_on(&self, hardware: &Hardware, usable: u32) -> u32 {
         let together = self.tasks_together(hardware, usable);
-        if together <= self.tasks_per_socket {
+        if together == 0 || u64::from(usable) < self.floor(hardware, self.threads(hardware)) {
+            return 0;
+        } else if self.overcommit {
+            return MAX_TASKS_ON_A_NODE;
+        } else if together <= self.tasks_per_socket {
             return together;
         }
-        let socket = to_u32(self.usable_for(hardware, self.tasks_per_socket.into()));
+        let socket = to_u32(self.for_tasks_alone().usable_for(hardware, self.tasks_per_socket.into()));
         let on_full_sockets = (usable / socket).saturating_mul(self.tasks_per_socket);
         on_full_sockets.saturating_add(self.tasks_together(hardware, usable % socket))
     }

@@ -50,7 +50,7 @@ impl Case {
     fn sound() -> Self {
         let mut site = Snapshot { now: NOW, ..Snapshot::default() };
         let devices = [(GPU.into(), 2)].into();
-        let allocatable = Capacity { millicpus: 8000, memory_bytes: 8 << 30, pods: 10, devices };
+        let allocatable = Capacity { millicpus: 8000, memory_bytes: 8 << 30, tmp_bytes: 0, pods: 10, devices };
         let topology = Arc::new(Topology::uniform(2, 2, 2));
         site.nodes.insert("n1.site".into(), Node { name: "n1.site".into(), allocatable, topology, ..Node::default() });
         for (name, priority_tier) in [("low", 1), ("high", 2)] {

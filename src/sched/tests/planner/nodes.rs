@@ -54,7 +54,7 @@ fn a_fraction_of_a_cpu_that_other_pods_take_costs_a_whole_core() {
 fn other_pods_take_memory_gpus_and_pod_slots() {
     let mut site = Site::with(1, node().cores(8).gpus(2));
     site.node("n1").foreign =
-        Capacity { millicpus: 0, memory_bytes: 60 * GIB, pods: 109, devices: [(GPU.into(), 1)].into() };
+        Capacity { millicpus: 0, memory_bytes: 60 * GIB, tmp_bytes: 0, pods: 109, devices: [(GPU.into(), 1)].into() };
 
     assert_eq!(site.fate(job().memory(5 * GIB)), "waits: ReqNodeNotAvail");
     assert_eq!(site.fate(job().gpus(2)), "waits: ReqNodeNotAvail");
@@ -94,7 +94,7 @@ fn a_request_that_no_node_can_hold_waits_and_says_which_part_is_wrong() {
     {
         assert_eq!(site.fate(too_large), "waits: PartitionConfig");
     }
-    for unmatched in [job().constraint("ib"), job().gpus_of(1, "k20m"), job().nodes(1).on(&["n1", "n2"])] {
+    for unmatched in [job().constraint("ib"), job().gpus_of(1, "k20m"), job().nodes(1).tasks(3).tasks_per_node(1)] {
         assert_eq!(site.fate(unmatched), "waits: BadConstraints");
     }
     assert_eq!(site.fate(job().on(&["n9"])), "waits: ReqNodeNotAvail");

@@ -27,6 +27,7 @@ prop_compose! {
         (sick, flat, power) in (chance(0.1), chance(0.1), chance(0.1)),
     ) -> NodeBuilder {
         let node = testing::node().topology(sockets, cores, threads).memory(32 << 30).devices("rdma/hca", 3, "");
+        let node = node.with(|node| node.allocatable.tmp_bytes = 4 << 30);
         let node = node.label("gres.hpcq.io/disk.ssd", "4").label(ARCHITECTURE_LABEL, if power { "ppc64le" } else { "amd64" });
         if flat {
             return node.gpus(models.len() as u32);
@@ -103,6 +104,10 @@ fn varied_workload() -> impl Strategy<Value = Workload> {
                 gpus: request.gpus.clone().or(gpus),
                 ..request.clone()
             };
+            if request.gpu_count() == Some(GpuCount::PerNode(2)) && submission.job.id.0 % 20 == 0 {
+                request.gpus.iter_mut().for_each(|gpus| gpus.model = None);
+                request.gpu_types = vec![("v100".into(), 1), ("a100".into(), 1)];
+            }
         }
         workload
     })

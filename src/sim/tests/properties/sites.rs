@@ -58,13 +58,13 @@ pub fn memory() -> impl Strategy<Value = Memory> {
 pub fn plain_node(name: &str, topology: Topology) -> Node {
     let millicpus = topology.cores.iter().map(|core| 1000 * core.cpus.len() as u64).sum();
     let devices = [(GPU.into(), topology.gpus.len() as u32)].into();
-    let allocatable = Capacity { millicpus, memory_bytes: 32 * GIB, pods: 110, devices };
+    let allocatable = Capacity { millicpus, memory_bytes: 32 * GIB, tmp_bytes: 4 * GIB, pods: 110, devices };
     Node { name: name.into(), topology: Arc::new(topology), allocatable, ..Node::default() }
 }
 
 prop_compose! {
     pub fn foreign()(millicpus in 0..3000_u64, gibibytes in 0..6_u64, pods in 1..3_u32, gpus in 0..2_u32) -> Capacity {
-        Capacity { millicpus, memory_bytes: gibibytes * GIB, pods, devices: [(GPU.into(), gpus)].into() }
+        Capacity { millicpus, memory_bytes: gibibytes * GIB, tmp_bytes: gibibytes * GIB / 16, pods, devices: [(GPU.into(), gpus)].into() }
     }
 }
 
@@ -187,7 +187,7 @@ prop_compose! {
             epilog: epilog.unwrap_or_default(),
             overhead: overhead.map(|(millicpus, memory_bytes)| Overhead { millicpus, memory_bytes }).unwrap_or_default(),
             selector, priority_tier, priority, preemption, job_limits, access, allowed_qoses, exclusive,
-            interactive_twin, billing, oversubscribe,
+            interactive_twin, billing, oversubscribe, oversubscribes_on_request: oversubscribe == Some(3),
             ..Partition::default()
         }
     }

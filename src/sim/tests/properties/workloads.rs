@@ -47,7 +47,60 @@ fn gpus() -> impl Strategy<Value = GpuRequest> {
 
 fn constraint() -> impl Strategy<Value = Constraint> {
     let feature = || select(&["ib", "east", "west"]).prop_map(|name| Constraint::Feature(name.into()));
-    prop_oneof![feature(), vec(feature(), 2).prop_map(Constraint::All), vec(feature(), 2).prop_map(Constraint::Any)]
+    prop_oneof![
+        feature(),
+        vec(feature(), 2).prop_map(Constraint::All),
+        vec(feature(), 2).prop_map(Constraint::Any),
+        vec(feature(), 2).prop_map(Constraint::Same),
+        vec((feature(), 1..=2_u32), 1..=2).prop_map(Constraint::Counts),
+    ]
+}
+
+/// How many rules [`add_rule`] knows.
+const RULES: usize = 16;
+
+/// Adds one of the rules for a job's size, its nodes or its neighbours, where the rest of the request allows it.
+fn add_rule(request: &mut Request, rule: usize, count: u32, constraint: Constraint) {
+    let rules = &mut request.rules;
+    match rule {
+        0 => request.overcommit = true,
+        1 => request.min_cpus = Some(count + 1),
+        2 => request.tmp = Some(u64::from(count) << 30),
+        3 => request.cpus_per_gpu = Some(count),
+        4 => request.isolation = Some(Isolation::User),
+        5 => (request.mcs_label, request.isolation) = (Some("x".into()), (count > 1).then_some(Isolation::Label)),
+        6 => (request.exclusive, request.specialized) = (true, Some(Specialized::Threads(count))),
+        7 => rules.prefer = Some(constraint),
+        8 => rules.batch = Some(Constraint::Feature("ib".into())),
+        9 => rules.contiguous = true,
+        10 => rules.spread_job = true,
+        11 => rules.use_min_nodes = true,
+        12 => rules.counts = request.nodes.iter().flat_map(|range| [range.min, range.min + 2]).collect(),
+        13 => rules.segments = Some(Segments { size: Some(count), spread: count == 1, consolidate: count == 2 }),
+        14 if request.tasks_per_gpu.is_none() => {
+            let list = HostList::parse(&[0, count as usize, 0].map(|at| HOSTS[at % HOSTS.len()]).join(",")).unwrap();
+            (request.nodes, request.tasks, request.required_nodes, rules.task_nodes) =
+                (None, Some(3), list.clone(), list);
+        }
+        _ if let Some(GpuRequest { count: GpuCount::Total(gpus), .. }) = request.gpus
+            && rules.task_nodes.is_empty() =>
+        {
+            (request.tasks, request.tasks_per_node, request.tasks_per_gpu) = (Some(gpus * count), None, Some(count));
+        }
+        _ => request.oversubscribe = true,
+    }
+}
+
+/// Often adds a rule or two to each request.
+pub fn with_rules(requests: impl Strategy<Value = Request>) -> impl Strategy<Value = Request> {
+    let rules = sometimes(0.35, vec((0..RULES, 1..=3_u32, constraint()), 1..=2));
+    (requests, rules).prop_map(|(mut request, rules)| {
+        rules
+            .into_iter()
+            .flatten()
+            .for_each(|(rule, count, constraint)| add_rule(&mut request, rule, count, constraint));
+        request
+    })
 }
 
 prop_compose! {
@@ -140,7 +193,7 @@ pub fn job(submitted: Instant, request: Request) -> Job {
 
 prop_compose! {
     fn submission()(
-        (request, user, job_name) in (prop_oneof![request(), modest_request()], select(&USERS), select(&["md", "fit"])),
+        (request, user, job_name) in (with_rules(prop_oneof![request(), modest_request()]), select(&USERS), select(&["md", "fit"])),
         (run_time, fails) in (seconds(0, 2000), chance(0.2)),
         (held, nice, begin) in (chance(0.02), sometimes(0.1, -1000..5000_i32), sometimes(0.08, seconds(0, 9000))),
         array in sometimes(0.2, (1..=5_u32, sometimes(0.5, 1..=3_u32))),

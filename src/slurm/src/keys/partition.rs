@@ -92,7 +92,7 @@ pub(super) fn allocation_unit(field: &mut Field) -> Done {
 }
 
 pub(super) fn oversubscribe(field: &mut Field) -> Done {
-    const ADVICE: &str = "write NO, EXCLUSIVE, or FORCE with a count of jobs, such as FORCE:2";
+    const ADVICE: &str = "write NO, EXCLUSIVE, or YES or FORCE with a count of jobs, such as FORCE:2";
     let (pair, text) = (field.pair, field.pair.value.to_ascii_lowercase());
     let (mode, jobs) = text.split_once(':').unwrap_or((&text, "4"));
     let jobs: u32 = jobs.parse().map_err(|_| pair.error(ADVICE))?;
@@ -102,11 +102,14 @@ pub(super) fn oversubscribe(field: &mut Field) -> Done {
     }
     let unit = field.spec["allocationUnit"].as_str().unwrap_or("Core");
     let shares_cores = field.spec["exclusive"] != true && ["Core", "Thread"].contains(&unit);
+    let is_on_request = mode == "yes" && jobs > 1 && shares_cores;
+    if is_on_request || field.spec["oversubscribeOnRequest"] == true {
+        set(field.spec, "oversubscribeOnRequest", is_on_request.then_some(true));
+    }
     match mode {
-        "force" if jobs > 1 && shares_cores => return field.set(Some(jobs)),
-        "force" if jobs > 1 => pair.add(field.notes, Effect::Dropped, "only cores and threads can be shared"),
-        "yes" => pair.add(field.notes, Effect::Dropped, "all of a partition's jobs share CPUs, as with FORCE, or none"),
-        "no" | "exclusive" | "force" => {}
+        "force" | "yes" if jobs > 1 && shares_cores => return field.set(Some(jobs)),
+        "force" | "yes" if jobs > 1 => pair.add(field.notes, Effect::Dropped, "only cores and threads can be shared"),
+        "no" | "exclusive" | "force" | "yes" => {}
         _ => return Err(pair.error(ADVICE)),
     }
     field.set(None::<Value>)

@@ -8,6 +8,7 @@ use super::{BadValue, Error, Value};
 pub const INVALID: &str = "error: Invalid generic resource (gres) specification";
 
 /// One resource: `name[:type][:count]`.
+#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub text: &'a str,
     pub name: &'a str,
@@ -60,24 +61,19 @@ pub fn parse_gres(text: &str) -> Result<Vec<Entry<'_>>, BadValue> {
         let entry = parts.split_first().and_then(|(name, rest)| entry(item, name, rest));
         entry.ok_or_else(|| malformed(item, "NAME[:TYPE][:COUNT]; write one such as gpu:2 or gpu:v100:2"))
     });
-    let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
-    if entries.iter().filter(|entry| entry.is_gpu()).count() > 1 { Err(one_type()) } else { Ok(entries) }
+    entries.collect()
 }
 
-pub fn parse_gpus(text: &str) -> Result<Entry<'_>, BadValue> {
-    if text.contains(',') {
-        return Err(one_type());
-    }
-    let parts: Vec<_> = text.trim().trim_start_matches("gpu:").split(':').collect();
-    entry(text, "gpu", &parts).ok_or_else(|| malformed(text, "[TYPE:]COUNT; write one such as 2 or v100:2"))
+pub fn parse_gpus(text: &str) -> Result<Vec<Entry<'_>>, BadValue> {
+    let entries = text.split(',').map(|item| {
+        let parts: Vec<_> = item.trim().trim_start_matches("gpu:").split(':').collect();
+        entry(item, "gpu", &parts).ok_or_else(|| malformed(item, "[TYPE:]COUNT; write one such as 2 or v100:2"))
+    });
+    entries.collect()
 }
 
 fn malformed(text: &str, form: &str) -> BadValue {
     Error::new(INVALID, format!("{:?} is not {form}", excerpt(text))).into()
-}
-
-fn one_type() -> BadValue {
-    BadValue::Unsupported("a job's GPUs are of one type or of any; write one count, such as gpu:v100:2 or gpu:2".into())
 }
 
 /// The value of `--gres`. It stays as it was typed, since it is read together with the other counts of GPUs.
@@ -90,21 +86,35 @@ pub fn gpus(text: &str) -> Parsed {
     parse_gpus(text).map(|_| text.into())
 }
 
-/// The options that one stands for, each with its value. Any but `--tres-per-task` and `--tres-bind` stands for itself.
+/// The options that one stands for, each with its value. Any but `--tres-per-task` and `--tres-bind` stands for itself,
+/// and so does the part of `--tres-per-task` that no other option has.
 pub fn expand_tres(long: &'static str, text: &str) -> Result<Vec<(&'static str, String)>, BadValue> {
     let bad = |text, advice| BadValue::Specification(format!("{:?} {advice}", excerpt(text)));
-    let per_task = |item| {
-        let after = |name| Some(str::strip_prefix(item, name)?.strip_prefix(['=', ':'])?.replace('=', ":"));
-        match (after("cpu"), after("gres/gpu")) {
-            (Some(cpus), _) => Ok(("cpus-per-task", cpus)),
-            (_, Some(gpus)) => Ok(("gpus-per-task", gpus)),
-            _ => Err(bad(item, "is not a count of CPUs or GPUs; write one such as cpu=4,gres/gpu=1")),
-        }
-    };
     match (long, text.strip_prefix("gres/gpu:")) {
-        ("tres-per-task", _) => text.split(',').filter(|item| !item.is_empty()).map(per_task).collect(),
+        ("tres-per-task", _) => per_task(text),
         ("tres-bind", Some(binding)) if !binding.contains('+') => Ok(vec![("gpu-bind", binding.to_owned())]),
         ("tres-bind", _) => Err(bad(text, "does not bind GPUs alone; write one such as gres/gpu:closest")),
         _ => Ok(vec![(long, text.to_owned())]),
     }
+}
+
+fn per_task(text: &str) -> Result<Vec<(&'static str, String)>, BadValue> {
+    let mut lists = ["cpus-per-task", "gpus-per-task", "tres-per-task"].map(|long| (long, Vec::new()));
+    for item in text.split(',').filter(|item| !item.is_empty()).map(|item| item.replace('=', ":")) {
+        let is_other = item.split_once('/').is_some_and(|(kind, resource)| {
+            ["gres", "license"].contains(&kind) && parse_gres(resource).is_ok_and(|entries| entries.len() == 1)
+        });
+        match (item.strip_prefix("cpu:"), item.strip_prefix("gres/gpu:")) {
+            (Some(cpus), _) => lists[0].1 = vec![cpus.to_owned()],
+            (_, Some(gpus)) => lists[1].1.push(gpus.to_owned()),
+            _ if item == "gres/gpu" => lists[1].1.push("1".to_owned()),
+            _ if is_other => lists[2].1.push(item),
+            _ => {
+                let name = excerpt(item.split(':').next().unwrap_or_default());
+                let advice = "write counts such as cpu=4,gres/gpu=1,license/ansys=1";
+                return Err(Error::new(format!("fatal: Invalid TRES for --tres-per-task: {name}"), advice).into());
+            }
+        }
+    }
+    Ok(lists.into_iter().filter(|(_, items)| !items.is_empty()).map(|(long, items)| (long, items.join(","))).collect())
 }

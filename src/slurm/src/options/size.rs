@@ -1,12 +1,11 @@
 //! The grammars of the options for a job's size and nodes.
 
 use hpcq_types::constraint::Constraint;
-use hpcq_types::distribution::Distribution;
 use hpcq_types::text::{excerpt, number};
-use hpcq_types::time;
+use hpcq_types::{Seconds, array, time};
 
 use super::values::{
-    HINTS, MAX_COUNT, Parsed, count, normalized, one_of, positive, specification, submission, unless_empty, written_in,
+    HINTS, MAX_COUNT, Parsed, count, normalized, one_of, positive, specification, submission, unless_empty,
 };
 use super::{BadValue, Error, Nodes, Value};
 
@@ -27,14 +26,21 @@ pub fn node_shape(text: &str) -> Parsed {
     }
 }
 
+/// A count, a range, or the text of a list.
 pub fn nodes(text: &str) -> Parsed {
-    const ADVICE: &str = "write a count such as 2, or a range from least to most such as 2-4";
+    const ADVICE: &str = "write a count such as 2, a range from least to most such as 2-4, or a list such as 2,4,8";
     let usage = |headline: String| BadValue::Other(Error::new(format!("error: {headline}"), ADVICE).usage());
     let read = |part: &str| {
         let (digits, unit) = part.strip_suffix(['k', 'K']).map_or((part, 1), |digits| (digits, 1024));
         let count = number(digits).map(|count| count.saturating_mul(unit)).filter(|count| *count < MAX_COUNT);
         count.ok_or_else(|| usage(format!("{:?} is not a valid node count", excerpt(part))))
     };
+    if text.contains([',', ':']) {
+        let counts = array::parse(text.trim()).ok().filter(|_| !text.contains('%')).map(|list| list.indexes);
+        let counts = counts.filter(|counts| counts.first() > Some(0) && counts.last() < Some(1_000_000));
+        let bad = || usage(format!("{:?} is not a valid node count", excerpt(text)));
+        return Ok(counts.ok_or_else(bad)?.to_string().into());
+    }
     let (least, most) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
     match (read(least)?, read(most)?) {
         (least, most) if most < least => {
@@ -50,12 +56,13 @@ pub fn constraint(text: &str) -> Parsed {
     unless_empty(text, |text| normalized::<Constraint>(text).map_err(invalid))
 }
 
-pub fn distribution(text: &str) -> Parsed {
-    if text.to_ascii_lowercase().starts_with("arbitrary") {
-        let advice = "a job's tasks are not laid out by a file; use block, cyclic or plane=N";
-        return Err(BadValue::Unsupported(advice.into()));
-    }
-    written_in::<Distribution>(text)
+pub fn preferred(text: &str) -> Parsed {
+    let invalid = |error| submission("Invalid preferred feature specification", error);
+    unless_empty(text, |text| normalized::<Constraint>(text).map_err(invalid))
+}
+
+pub fn count_or_none(text: &str) -> Parsed {
+    if number(text) == Some(0) { Ok(Value::Unset) } else { count(text) }
 }
 
 pub fn hint(text: &str) -> Parsed {
@@ -65,22 +72,51 @@ pub fn hint(text: &str) -> Parsed {
 pub fn exclusive(text: &str) -> Parsed {
     match text.to_ascii_lowercase().as_str() {
         "" | "exclusive" => Ok(true.into()),
-        "user" | "mcs" | "topo" => Err(BadValue::Unsupported(
-            "a node is shared with everybody or with nobody; write --exclusive, which pays for whole nodes".into(),
+        kind @ ("user" | "mcs" | "oversubscribe") => Ok(kind.into()),
+        "topo" => Err(BadValue::Unsupported(
+            "a job cannot keep others off nodes that it does not have; ask for the rack's nodes with --exclusive"
+                .into(),
         )),
-        _ => Err(specification("write --exclusive, with no value")),
+        _ => Err(specification("write --exclusive with no value, --exclusive=user or --exclusive=mcs")),
     }
 }
 
+/// How strictly cores are kept beside their GPUs. A node's tasks always share its one part of a GPU.
 pub fn gres_flags(text: &str) -> Parsed {
-    let enforced = one_of(text, &["enforce-binding", "disable-binding"])? == "enforce-binding";
-    Ok(if enforced { "Required" } else { "Preferred" }.into())
+    const FLAGS: [&str; 5] = [
+        "enforce-binding",
+        "disable-binding",
+        "multiple-tasks-per-sharing",
+        "one-task-per-sharing",
+        "allow-task-sharing",
+    ];
+    let mut strictness = Value::Unset;
+    for flag in text.split(',') {
+        match one_of(flag, &FLAGS)? {
+            "enforce-binding" => strictness = "Required".into(),
+            "disable-binding" => strictness = "Preferred".into(),
+            "one-task-per-sharing" => {
+                let advice =
+                    "a job's shares on a node are of one GPU; leave out one-task-per-sharing, or ask for whole GPUs";
+                return Err(BadValue::Unsupported(advice.into()));
+            }
+            _ => {}
+        }
+    }
+    Ok(strictness)
 }
 
 /// `count[@time]`
 pub fn switches(text: &str) -> Parsed {
     let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
     let count = positive(count).ok_or_else(|| specification("write a number of switches, such as 1 or 1@30:00"))?;
-    wait.map(time::parse).transpose().map_err(specification)?;
-    Ok(Value::Switches { count, waits: wait.is_some() })
+    Ok(Value::Switches { count, wait: wait.map(switch_wait).transpose()?.flatten() })
+}
+
+/// In seconds. `None` is as long as the cluster allows.
+fn switch_wait(text: &str) -> Result<Option<u64>, BadValue> {
+    Ok(match time::parse(text).map_err(specification)? {
+        time::Limit::Seconds(seconds) => Some(seconds).filter(|seconds| *seconds <= Seconds::LONGEST.0),
+        time::Limit::Unlimited => Some(0).filter(|_| text.starts_with('0')),
+    })
 }

@@ -20,12 +20,14 @@ pub enum Value {
     List(Vec<Value>),
     Switches {
         count: u64,
-        waits: bool,
+        /// In seconds.
+        wait: Option<u64>,
     },
     Locality {
         node: Option<String>,
         network: Option<&'static str>,
         domains: Option<u64>,
+        wait: Option<String>,
     },
 }
 

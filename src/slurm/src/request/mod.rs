@@ -2,18 +2,21 @@
 //!
 //! Most options are one field each, which the table names. The code here is for those that bear on one another.
 
+mod gpu_counts;
 mod gpus;
+mod nodes;
 mod spec;
+mod tasks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use hpcq_protocol::mistake::NO_SUCH_NODES;
-use hpcq_types::{hostlist, memory};
+use hpcq_types::memory;
 use itertools::Itertools;
 
+pub use self::nodes::hosts;
+use self::spec::Command;
 pub use self::spec::JobSpec;
-use crate::options::{Context, Effect, Error, Nodes, Origin, Setting, Settings, Value, Warning, begin, gres};
-use crate::pasted;
+use crate::options::{Context, Effect, Error, Origin, Setting, Settings, Value, Warning, begin};
 
 /// The most components of a heterogeneous job, counting the first.
 const MAX_COMPONENTS: usize = 16;
@@ -47,7 +50,22 @@ pub(crate) fn check_component_count(count: usize) -> Result<(), Error> {
 
 /// The spec of a job, from the settings of each of its components. There is at least one.
 pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
-    let built: Vec<_> = parts.iter().map(|settings| build_component(settings, context, warnings)).try_collect()?;
+    build_for(Command::Allocating, parts, context, warnings)
+}
+
+/// The same for `srun`, which counts a job's tasks a little differently.
+pub fn build_for_srun(parts: &[Settings], context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
+    build_for(Command::Srun, parts, context, warnings)
+}
+
+fn build_for(
+    command: Command,
+    parts: &[Settings],
+    context: &Context,
+    warnings: &mut Vec<Warning>,
+) -> Result<JobSpec, Error> {
+    let built: Vec<_> =
+        parts.iter().map(|settings| build_component(command, settings, context, warnings)).try_collect()?;
     let mut built = built.into_iter();
     let mut job = JobSpec { env: repeated_in_variables(parts), ..built.next().unwrap_or_default() };
     job.submitter.directory = context.directory.to_owned();
@@ -58,7 +76,9 @@ pub(crate) fn build(parts: &[Settings], context: &Context, warnings: &mut Vec<Wa
         let advice = "a heterogeneous job cannot be an array; submit it once for each index";
         return Err(Error::submission("Invalid job array specification", advice).at(&array.origin));
     }
-    for JobSpec { mut size, shared, sources, .. } in built {
+    for mut part in built {
+        gpus::fold_into_component(&mut part);
+        let JobSpec { mut size, shared, sources, .. } = part;
         for (field, value) in shared {
             merge_into_job(&mut job, field, value, &sources[field], warnings)?;
         }
@@ -113,7 +133,12 @@ fn merge_into_job(
     Ok(())
 }
 
-fn build_component(settings: &Settings, context: &Context, warnings: &mut Vec<Warning>) -> Result<JobSpec, Error> {
+fn build_component(
+    command: Command,
+    settings: &Settings,
+    context: &Context,
+    warnings: &mut Vec<Warning>,
+) -> Result<JobSpec, Error> {
     let mut part = JobSpec::default();
     for setting in settings.iter() {
         setting.check_effect(warnings)?;
@@ -136,21 +161,12 @@ fn build_component(settings: &Settings, context: &Context, warnings: &mut Vec<Wa
         }
     }
     apply_memory(settings, &mut part, warnings)?;
-    fit_nodes_to_tasks(settings, &mut part, warnings)?;
-    apply_node_lists(settings, context, &mut part)?;
-    gpus::apply(settings, &mut part, warnings)?;
-    if let Some(setting) = part.sources.get("memoryPerGpu")
-        && !(part.size.gpus.is_some() || part.shared.contains_key("exclusive"))
-    {
-        return Err(setting.error(gres::INVALID, "--mem-per-gpu needs GPUs to count; ask for some, or use --mem"));
-    }
-    apply_locality(settings, &mut part, warnings);
-    if let Some((setting, least)) = settings.with_number("mincpus") {
-        let each = least.div_ceil(part.size.least_tasks_per_node());
-        if each > part.size.cpus_per_task.unwrap_or(1) {
-            part.set("cpusPerTask", each, setting);
-        }
-    }
+    let named = nodes::apply_lists(settings, context, &mut part)?;
+    nodes::apply_choice(settings, context, &mut part, warnings)?;
+    tasks::apply(settings, &mut part, named, command, warnings)?;
+    gpus::apply(settings, &mut part, named, command, warnings)?;
+    tasks::apply_resources(settings, &mut part)?;
+    nodes::check_segments(&part)?;
     Ok(part)
 }
 
@@ -161,6 +177,9 @@ fn absolute(directory: &str, path: &str) -> String {
 }
 
 fn apply_memory(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+    if let Some((setting, megabytes @ 1..)) = settings.with_number("tmp") {
+        part.set("tmp", memory::quantity(megabytes.max(LEAST_MEGABYTES)), setting);
+    }
     let forms = [("mem", "memory"), ("mem-per-cpu", "memoryPerCpu"), ("mem-per-gpu", "memoryPerGpu")];
     let mut given =
         forms.into_iter().filter_map(|(key, field)| Some((field, settings.get(key)?, settings.number(key)?)));
@@ -179,69 +198,4 @@ fn apply_memory(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warn
         warnings.push(setting.warning(text));
     }
     Ok(())
-}
-
-fn fit_nodes_to_tasks(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) -> Result<(), Error> {
-    let Some((Nodes { least, most }, (source, tasks))) = part.size.nodes.zip(settings.with_number("tasks")) else {
-        return Ok(());
-    };
-    if tasks < least {
-        let text = format!("can't run {tasks} processes on {least} nodes, setting nnodes to {tasks}");
-        warnings.push(Warning::new(&Origin::CommandLine, text));
-        part.set_node_count(tasks, source);
-    }
-    match part.size.tasks_per_node {
-        Some(each) if tasks > each * most => {
-            let advice =
-                format!("{tasks} tasks do not fit on {most} nodes at {each} a node; leave out one of the three");
-            Err(Error::submission(NO_SUCH_NODES, advice).at(&source.origin))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The names in a host list, or in the file that holds one. As in Slurm, a list with a slash in it is a file's name.
-pub fn hosts(list: &str, is_file: bool, read: &dyn Fn(&str) -> Result<String, String>) -> Result<Vec<String>, String> {
-    let mut list = list.to_owned();
-    if is_file || list.contains('/') {
-        let text = read(&list).map_err(|cause| format!("cannot read {list}: {cause}"))?;
-        list = pasted::mend_line_ends(&text).lines().filter_map(|line| line.split('#').next()).join(",");
-    }
-    hostlist::expand(&list).map_err(|error| error.to_string())
-}
-
-fn apply_node_lists(settings: &Settings, context: &Context, part: &mut JobSpec) -> Result<(), Error> {
-    let invalid =
-        |advice, setting: &Setting| Error::submission("Invalid node name specified", advice).at(&setting.origin);
-    let mut read = |field| {
-        let Some(setting) = settings.get(field) else { return Ok(BTreeSet::new()) };
-        let names = hosts(setting.text(), setting.option.long == "nodefile", context.read);
-        let names = names.map_err(|advice| invalid(advice, setting))?.into_iter().unique().collect_vec();
-        if !names.is_empty() {
-            part.set(field, hostlist::compress(&names), setting);
-        }
-        Ok::<_, Error>(BTreeSet::from_iter(names))
-    };
-    let (required, excluded) = (read("nodeList")?, read("excludeNodes")?);
-    let Some(setting) = settings.get("nodeList") else { return Ok(()) };
-    if let Some(name) = required.intersection(&excluded).next() {
-        return Err(invalid(format!("{name} is both asked for and excluded; take it off one list"), setting));
-    }
-    match part.size.nodes {
-        Some(Nodes { most, .. }) if required.len() as u64 > most => Err(setting.error(
-            format!("error: invalid number of nodes (-N {}-{most})", required.len()),
-            "the job gets every node that it names; name fewer, or --exclude the others",
-        )),
-        _ => Ok(()),
-    }
-}
-
-fn apply_locality(settings: &Settings, part: &mut JobSpec, warnings: &mut Vec<Warning>) {
-    let node = settings.text("gres-flags").map(str::to_owned);
-    if let Some(setting @ Setting { value: Value::Switches { count, waits }, .. }) = settings.get("switches") {
-        part.set("locality", Value::Locality { node, network: Some("Preferred"), domains: Some(*count) }, setting);
-        warnings.extend(waits.then(|| setting.warning("is a preference, and the job does not wait for it")));
-    } else if let Some(setting) = settings.get("gres-flags") {
-        part.set("locality", Value::Locality { node, network: None, domains: None }, setting);
-    }
 }

@@ -2,10 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_types::array;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use crate::options::{Nodes, Setting, Value};
+
+/// The command that makes a job.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Command {
+    /// `sbatch` or `salloc`.
+    Allocating,
+    Srun,
+}
 
 /// It holds only what was asked for.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -74,7 +83,16 @@ impl JobSpec {
     pub(super) fn set(&mut self, field: &'static str, value: impl Into<Value>, source: &Setting) {
         self.sources.insert(field, source.clone());
         match (field, value.into()) {
-            ("nodes", Value::Nodes(nodes)) => self.size.nodes = Some(nodes),
+            ("nodes", Value::Nodes(nodes)) => {
+                self.shared.remove("nodeCounts");
+                self.size.nodes = Some(nodes);
+            }
+            ("nodes", Value::Text(list)) => {
+                let counts = array::parse_indexes(&list).unwrap_or_default();
+                let ends = counts.first().zip(counts.last());
+                self.size.nodes = ends.map(|(least, most)| Nodes { least: least.into(), most: most.into() });
+                self.set("nodeCounts", list, source);
+            }
             ("tasks", Value::Number(tasks)) => self.size.tasks = Some(tasks),
             ("tasksPerNode", Value::Number(tasks)) => self.size.tasks_per_node = Some(tasks),
             ("cpusPerTask", Value::Number(cpus)) => self.size.cpus_per_task = Some(cpus),
@@ -92,6 +110,22 @@ impl JobSpec {
         }
     }
 
+    /// Whether its `--nodes` allows this many.
+    pub(super) fn allows_nodes(&self, count: u64) -> bool {
+        let is_listed =
+            |list: &str| array::parse_indexes(list).is_ok_and(|all| all.iter().any(|it| u64::from(it) == count));
+        self.size.nodes.is_none_or(|asked| (asked.least..=asked.most).contains(&count))
+            && self.text("nodeCounts").is_none_or(is_listed)
+    }
+
+    pub(super) fn text(&self, field: &str) -> Option<&str> {
+        if let Some(Value::Text(text)) = self.shared.get(field) { Some(text) } else { None }
+    }
+
+    pub(super) fn number(&self, field: &str) -> Option<u64> {
+        self.shared.get(field)?.as_u64()
+    }
+
     pub(super) fn set_node_count(&mut self, count: u64, source: &Setting) {
         self.set("nodes", Value::Nodes(Nodes { least: count, most: count }), source);
     }
@@ -102,12 +136,30 @@ impl Size {
         self.nodes.map_or(1, |nodes| nodes.least)
     }
 
-    pub(super) fn least_tasks(&self) -> Option<u64> {
-        self.tasks.or_else(|| Some(self.tasks_per_node?.saturating_mul(self.least_nodes())))
+    /// Its number of nodes, if it gives just one.
+    pub(super) fn exact_nodes(&self) -> Option<u64> {
+        self.nodes.filter(|nodes| nodes.least == nodes.most).map(|nodes| nodes.least)
     }
 
-    pub(super) fn least_tasks_per_node(&self) -> u64 {
-        let most_nodes = self.nodes.map_or(1, |nodes| nodes.most);
-        self.tasks_per_node.or_else(|| Some(self.tasks? / most_nodes)).unwrap_or(1).max(1)
+    /// Its number of tasks, if that does not depend on the nodes that it gets.
+    pub(super) fn exact_tasks(&self) -> Option<u64> {
+        self.tasks.or_else(|| Some(self.tasks_per_node?.saturating_mul(self.exact_nodes()?)))
+    }
+
+    /// The number of tasks on every one of its nodes, if that is certain.
+    pub(super) fn exact_tasks_per_node(&self) -> Option<u64> {
+        match (self.tasks, self.tasks_per_node, self.exact_nodes()) {
+            (None, each, _) => Some(each.unwrap_or(1)),
+            (Some(tasks), _, Some(1)) | (Some(tasks @ 1), ..) => Some(tasks),
+            (Some(tasks), _, Some(nodes)) if tasks == nodes => Some(1),
+            (Some(tasks), Some(each), nodes) if nodes.unwrap_or(tasks / each) * each == tasks => {
+                Some(each).filter(|_| nodes.is_some() || self.nodes.is_none())
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn least_tasks(&self) -> Option<u64> {
+        self.tasks.or_else(|| Some(self.tasks_per_node?.saturating_mul(self.least_nodes())))
     }
 }

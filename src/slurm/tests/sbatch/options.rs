@@ -26,7 +26,18 @@ fn options_become_fields() {
             "-n2 --tres-per-task=cpu=4,gres/gpu:v100=1 --tres-bind=gres/gpu:closest",
             json!({"tasks": 2, "cpusPerTask": 4, "gpus": {"perTask": 1, "type": "v100"}, "gpuBind": "closest"}),
         ),
-        ("--mincpus=8 --ntasks-per-node=2", json!({"tasksPerNode": 2, "cpusPerTask": 4})),
+        ("--mincpus=8 --ntasks-per-node=2", json!({"tasksPerNode": 2, "minCpus": 8})),
+        ("-N 1-15:4 --use-min-nodes", json!({"nodes": "1-13", "nodeCounts": "1-13:4", "useMinNodes": true})),
+        (
+            "-O --tmp=2G -S2 --exclusive=user",
+            json!({"overcommit": true, "tmp": "2Gi", "coreSpec": 2, "exclusiveUser": true}),
+        ),
+        ("-C [a|b] --batch=a --prefer=c*2", json!({"constraint": "[a|b]", "batchConstraint": "a", "prefer": "c*2"})),
+        ("--switches=2@5", json!({"locality": {"network": "Preferred", "domains": 2, "wait": "300s"}})),
+        (
+            "-N2 --ntasks-per-node=3 --tres-per-task=license/a=2,gres/mps=10 --resources=b",
+            json!({"nodes": 2, "tasksPerNode": 3, "licenses": "a:12,b:1", "gres": "mps:30"}),
+        ),
         (
             "--switches=1 --gres-flags=enforce-binding",
             json!({"locality": {"node": "Required", "network": "Preferred", "domains": 1}}),
@@ -43,9 +54,10 @@ fn several_counts_of_gpus_become_one() {
         ("--gres=gpu:2,mic,bandwidth:lustre:4G", json!({"gpus": {"perNode": 2}, "gres": "mic,bandwidth:lustre:4G"})),
         ("--gres=gpu:1g.5gb:1", json!({"gpus": {"perNode": 1, "type": "1g.5gb"}})),
         ("--gres=gpu:0 --gpus=0", json!({})),
-        ("-G8 --gpus-per-node=v100:4", json!({"gpus": {"perNode": 4, "type": "v100"}, "nodes": 2})),
-        ("-G8 --gpus-per-task=2", json!({"gpus": {"total": 8}, "tasks": 4, "gpuBind": "per_task:2"})),
-        ("-n5 --ntasks-per-gpu=2", json!({"gpus": {"total": 3}, "tasks": 5, "gpuBind": "single:2"})),
+        ("-Gv100:8 --gpus-per-node=v100:4", json!({"gpus": {"perNode": 4, "type": "v100"}, "nodes": 2})),
+        ("-G8 --gpus-per-task=2", json!({"gpus": {"perTask": 2}, "tasks": 4})),
+        ("-n6 --ntasks-per-gpu=2", json!({"gpus": {"total": 3}, "tasks": 6, "tasksPerGpu": 2, "gpuBind": "single:2"})),
+        ("--gres=gpu:v100:1,gpu:k20:2", json!({"gpus": {"perNode": 3}, "gpuTypes": "v100:1,k20:2"})),
         (
             "--gres=gpu:4 --ntasks-per-node=2 --cpus-per-gpu=8",
             json!({"gpus": {"perNode": 4}, "tasksPerNode": 2, "cpusPerTask": 16}),
@@ -101,7 +113,7 @@ fn a_mistake_gets_a_suggestion() {
         ("--mail-type=BEGUN", "did you mean BEGIN?"),
         ("--hold=yes", "write --hold alone"),
         ("--begin=2027-02-30", "write now+2hours"),
-        ("--gres=gpu:v100:1,gpu:k20:1", "of one type"),
+        ("--gres=gpu:v100:1,gpu:1", "name the type in every count"),
         ("-G3 --gpus-per-node=2", "keep one count"),
         ("-L matlab|ansys", "name the one to use"),
         ("-L matlab*2", "such as matlab:2,ansys"),
@@ -110,7 +122,7 @@ fn a_mistake_gets_a_suggestion() {
         ("--container=/images/md.sif", "from a registry"),
         ("--wrap=true", "in quotes"),
         ("--propagate=STACKS", "one of AS, CORE"),
-        ("--tres-per-task=license/a=1", "such as cpu=4"),
+        ("--tres-per-task=mem=1", "such as cpu=4"),
     ] {
         let error = typed(options).error();
         assert!(error.contains(advice), "{options}: {error}");

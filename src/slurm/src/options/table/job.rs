@@ -100,7 +100,6 @@ pub const SBATCH: Section = section("Batch jobs", Scope::Sbatch, &[
     ignored("kill-on-invalid-dep", "a job whose dependency fails stays in the queue until it is cancelled")
         .takes("yes|no", values::switch),
 
-    refused("batch", "the script runs on the job's first node; use --constraint").takes_text().variable("BATCH"),
 ]);
 
 #[rustfmt::skip]
