@@ -6,8 +6,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+use hpcq_slurm::in_job::commands::Program as InJob;
 
 use crate::console::Words;
+use crate::interactive::in_pod;
 use crate::runtime::block_on;
 use crate::{batch, completions, interactive, queue, topology, why};
 
@@ -19,6 +21,12 @@ pub enum Command {
     Srun(Words),
     /// Hold a job for as long as a shell or a command runs on this machine
     Salloc(Words),
+    /// Show a running step's output, and give it input
+    Sattach(Words),
+    /// Copy a file to each of a job's nodes
+    Sbcast(Words),
+    /// Wait until none of a job's steps runs or waits
+    Swait(Words),
     /// Print the HpcJob that sbatch would submit, with no cluster
     Convert(Words),
     #[command(flatten)]
@@ -45,6 +53,9 @@ pub fn run<Program: Parser>(command: Command) -> ExitCode {
         Command::Sbatch(words) => return batch::sbatch::run(words),
         Command::Srun(words) => return interactive::run(interactive::Program::Srun, words),
         Command::Salloc(words) => return interactive::run(interactive::Program::Salloc, words),
+        Command::Sattach(words) => return in_pod::run(InJob::Sattach, words),
+        Command::Sbcast(words) => return in_pod::run(InJob::Sbcast, words),
+        Command::Swait(words) => return in_pod::run(InJob::Swait, words),
         Command::Convert(words) => return batch::convert::run(words),
         Command::Queue(tool) => return queue::run(&tool),
         Command::Logs(arguments) => block_on(queue::logs::run(arguments)),

@@ -3,6 +3,7 @@
 use anyhow::Context;
 use clap::Arg;
 use clap_complete::Shell;
+use hpcq_slurm::in_job::commands::Program as InJob;
 use strum::IntoEnumIterator;
 
 use crate::interactive::Program;
@@ -20,7 +21,8 @@ pub fn run(arguments: Arguments, mut hpcq: clap::Command) -> anyhow::Result<()> 
     // These read their own options, so clap has to be told of them.
     let batch = ["sbatch", "convert"].map(help::describe);
     let interactive = [Program::Srun, Program::Salloc].map(help::describe_interactive);
-    let tools = Tool::iter().map(|tool| help::describe_tool(tool.parts().0));
+    let in_job = [InJob::Sattach, InJob::Sbcast, InJob::Swait].map(InJob::syntax);
+    let tools = Tool::iter().map(|tool| tool.parts().0).chain(in_job).map(help::describe_tool);
     for described in batch.into_iter().chain(tools).chain(interactive) {
         let name = described.get_name().to_owned();
         hpcq = hpcq.mut_subcommand(name, |plain| described.about(plain.get_about().cloned().unwrap_or_default()));

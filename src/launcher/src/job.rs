@@ -71,6 +71,12 @@ impl Job {
         self.launch.command.is_empty()
     }
 
+    /// Whether an id such as `41` or `41_3` is this job's.
+    pub fn is_named(&self, id: &str) -> bool {
+        let of_array = self.launch.array.as_ref().map(|array| format!("{}_{}", array.job_id, array.index));
+        id == self.launch.job_id.to_string() || Some(id) == of_array.as_deref()
+    }
+
     pub fn is_head(&self) -> bool {
         self.launch.node.rank == 0
     }

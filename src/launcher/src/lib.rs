@@ -2,9 +2,10 @@
 //!
 //! - [`link`] frames messages, and [`channel`] adds streams and heartbeats for `srun` and `salloc` outside a job.
 //! - [`signals`], [`terminal`] and [`inheritance`] deal with the calling process's signals, terminal, umask and limits.
+//! - [`broadcast`] opens the files of `sbcast`, and [`srun_hooks`] runs the programs around a step.
 //!
-//! They touch only the calling process and the connections that they are given.
+//! They touch only the calling process, and the files and connections that they are given.
 
 mod common;
 
-pub use self::common::{channel, inheritance, link, signals, terminal};
+pub use self::common::{broadcast, channel, inheritance, link, signals, srun_hooks, terminal};

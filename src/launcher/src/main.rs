@@ -12,10 +12,11 @@
 //! 4. [`tasks`]: setting up and signalling processes, and copying their output.
 //! 5. [`environment`]: the variables and the command line that the user's processes get.
 //! 6. [`history`] and [`measure`]: sending to the history server, and what steps and the container use.
-//! 7. [`step`]: dividing a job among its steps, and running a node's tasks.
-//! 8. [`run`]: the pod's first process, which meets the other nodes, runs the job and reports how it ended.
-//! 9. [`commands`] and [`srun`]: `install`, `shell`, `scontrol` and `srun`.
-//! 10. [`interactive`]: the pod's side of `srun` and `salloc` outside a job.
+//! 7. [`peers`]: calling the job's other nodes.
+//! 8. [`step`]: dividing a job among its steps, and running a node's tasks.
+//! 9. [`run`]: the pod's first process, which meets the other nodes, runs the job and reports how it ended.
+//! 10. [`commands`], [`in_job`], [`container`] and [`srun`]: `install`, and the commands inside a job.
+//! 11. [`interactive`]: the pod's side of `srun` and `salloc` outside a job.
 
 mod binding;
 mod commands;
@@ -24,10 +25,12 @@ mod environment;
 mod error;
 mod exit_code;
 mod history;
+mod in_job;
 mod interactive;
 mod job;
 mod measure;
 mod paths;
+mod peers;
 mod pod;
 mod run;
 mod srun;
@@ -40,13 +43,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, process};
 
-use hpcq_protocol::interactive::{HOLD, REACH_KEEPALIVE, RETURNS, SERVE_STEP};
+use hpcq_protocol::interactive::{HOLD, REACH_KEEPALIVE, RETURNS, SERVE_COMMAND, SERVE_STEP};
 
 use crate::environment::profile;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exit_code::LAUNCHER_FAILED;
+use crate::in_job::{control, delivery, ssh};
 use crate::interactive::keepalive;
 use crate::paths::Paths;
+use crate::peers::remote;
 use crate::step::runner;
 use crate::tasks::exec;
 use crate::tasks::output::say;
@@ -60,7 +65,7 @@ The controller puts this program in each job's pods.
   run      in the job's container: wait for the other nodes, then run the job
   shell    in a running job: start a shell, or the command that follows, with the job's variables
 
-Under the names srun and scontrol it is those commands, for use inside a job.";
+Under the names srun, sattach, sbcast, swait, scontrol, ssh and scp it is those commands, for use inside a job.";
 
 fn main() {
     let own_path = PathBuf::from(env::args_os().next().unwrap_or_default());
@@ -88,6 +93,18 @@ fn dispatch(own_name: &str, arguments: &[OsString]) -> Result<i32> {
 
         ("srun", _) => block_on(srun::run(arguments, &paths)).unwrap_or_else(srun::report_error),
         ("scontrol", _) => commands::scontrol(arguments)?,
+        ("ssh", _) => block_on(async { Ok(ssh::ssh(arguments, &paths).await) })?,
+        ("scp", _) => ssh::scp(arguments, &paths),
+        (name, _) if let Ok(program) = name.parse() => {
+            block_on(async { Ok(in_job::run(program, arguments, &paths).await) })?
+        }
+        (_, ["signal-step", step, signal @ ..]) => {
+            block_on(control::signal_step(step, signal.first().copied(), &paths))?
+        }
+        (_, ["list-pids", step @ ..]) => control::list_pids(step.first().copied(), &paths)?,
+        (_, ["notify", text]) => block_on(control::notify(text, &paths))?,
+        (_, [remote::SUBCOMMAND]) => block_on(remote::serve(&paths))?,
+        (_, [delivery::SUBCOMMAND, order]) => block_on(delivery::receive(order, &paths))?,
         (_, ["shell", ..]) => commands::shell(&arguments[1..], &paths)?,
         (_, [runner::SUBCOMMAND, ..]) => block_on(runner::run(&paths))?,
 
@@ -96,7 +113,10 @@ fn dispatch(own_name: &str, arguments: &[OsString]) -> Result<i32> {
         }
         (_, [REACH_KEEPALIVE]) => block_on(keepalive::connect(&paths))?,
         (_, [SERVE_STEP, timeout]) if let Some(timeout) = seconds(timeout) => {
-            block_on(interactive::step::serve(timeout, &paths))?
+            block_on(interactive::step::serve("srun", timeout, &paths))?
+        }
+        (_, [SERVE_COMMAND, program, timeout]) if let Some(timeout) = seconds(timeout) => {
+            block_on(interactive::step::serve(program, timeout, &paths))?
         }
 
         // These two are a container's own command, so their errors go in the pod's report too.
@@ -123,7 +143,7 @@ fn seconds(text: &str) -> Option<Duration> {
     text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()))
 }
 
-fn block_on<E: From<Error>>(work: impl Future<Output = Result<i32, E>>) -> Result<i32, E> {
+fn block_on(work: impl Future<Output = Result<i32>>) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(error::setup)?;
     let result = runtime.block_on(work);
     // Dropping it would wait for a read of standard input.

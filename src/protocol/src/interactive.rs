@@ -22,6 +22,8 @@ pub const RETURNS: &str = "client-returns";
 pub const REACH_KEEPALIVE: &str = "reach-holder";
 /// The subcommand that runs a step for the client. Its argument is the timeout in seconds.
 pub const SERVE_STEP: &str = "serve-step";
+/// The same for `sattach`, `sbcast` or `swait`, whose name comes before the timeout.
+pub const SERVE_COMMAND: &str = "serve-command";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToKeepalive {
@@ -48,7 +50,7 @@ pub enum ToStep {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Request {
-    /// For the pod's `srun`.
+    /// For the pod's command.
     pub arguments: Vec<String>,
     /// The client's own command line, without the values of variables.
     pub submit_line: Option<String>,

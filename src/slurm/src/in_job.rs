@@ -1,11 +1,28 @@
-//! The command line of srun inside a job. The launcher applies its settings to a step.
-//!
-//! Errors here are one line for the user, which begins with the option or the variable at fault.
+//! The command lines of what runs inside a job. Here is that of srun, whose settings the launcher applies to a step.
 
+pub mod commands;
+pub mod multi_prog;
+mod usage;
+
+use itertools::Itertools;
+
+use self::usage::usage;
 use crate::options::commands::SRUN_IN_JOB;
-use crate::options::getopt::{self, Mistake, Occurrence};
-use crate::options::{Argument, Definition, InJob, MPI_TYPES, Origin, Setting, Settings, gres};
+use crate::options::{Error, InJob, MPI_TYPES, Origin, Setting, Settings, Warning, Word, getopt, scan};
 use crate::variables::Asked;
+
+/// Options of which a command line may have only one, with Slurm's words for that.
+const EXCLUSIVE: &[(&[&str], &str)] = &[
+    (&["mem", "mem-per-cpu", "mem-per-gpu"], "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."),
+    (
+        &["cpusPerTask", "cpus-per-gpu"],
+        "--cpus-per-task, --tres-per-task=cpu:#, and --cpus-per-gpu are mutually exclusive",
+    ),
+    (&["async", "pty"], "--async and --pty are mutually exclusive."),
+    (&["relative", "nodeList"], "-r,--relative not allowed with -w,--nodelist or -x,--exclude."),
+    (&["relative", "excludeNodes"], "-r,--relative not allowed with -w,--nodelist or -x,--exclude."),
+    (&["bcast", "multi-prog"], "--bcast and --multi-prog are mutually exclusive."),
+];
 
 #[derive(Debug, Default)]
 pub struct CommandLine {
@@ -20,23 +37,22 @@ impl CommandLine {
     pub fn parse<'a>(
         components: impl Iterator<Item = &'a [String]>,
         variables: &[Asked],
-        warnings: &mut Vec<String>,
-    ) -> Result<Self, String> {
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Self, Error> {
         let mut inherited = Vec::new();
         for Asked { variable, option, text } in variables {
-            let read = read(option, text, &Origin::Variable((*variable).to_owned()), warnings);
-            inherited.extend(read.map_err(|cause| format!("{variable}: {cause}"))?);
+            let Some(option) = SRUN_IN_JOB.named(option.long) else { continue };
+            inherited.extend(Setting::expand(&SRUN_IN_JOB, option, text, &Origin::Variable((*variable).to_owned()))?);
         }
+        inherited.retain(|setting| is_applied(setting, &mut Vec::new()));
         let mut line = Self { settings: Settings(inherited.clone()), ..Self::default() };
         for words in components {
-            let (given, command) = split(words)?;
-            let mut typed = Vec::new();
-            for (option, text) in given {
-                let read = read(option, &text, &Origin::CommandLine, warnings);
-                typed.extend(read.map_err(|cause| format!("--{}: {cause}", option.long))?);
-            }
-            line.components.push((Settings([&inherited[..], &typed].concat()), command.to_vec()));
-            line.settings.0.extend(typed);
+            let scanned = scan(&SRUN_IN_JOB, Word::of_command_line(words), warnings)?;
+            let typed = Settings(scanned.settings.into_iter().filter(|it| is_applied(it, warnings)).collect());
+            check_together(&typed)?;
+            let command = scanned.rest.into_iter().map(|word| word.text).collect();
+            line.components.push((Settings([&inherited[..], &typed.0].concat()), command));
+            line.settings.0.extend(typed.0);
         }
         // As in `srun -n1 : -n2 program`, a component with no program runs the next one's.
         let mut next = Vec::new();
@@ -47,7 +63,7 @@ impl CommandLine {
             next = command.clone();
         }
         if line.answer().is_none() && line.components.iter().any(|(_, command)| command.is_empty()) {
-            return Err("no program to run; write srun [OPTION]... PROGRAM".into());
+            return Err(Error::new("fatal: No command given to execute.", "write srun [OPTION]... PROGRAM"));
         }
         Ok(line)
     }
@@ -55,7 +71,9 @@ impl CommandLine {
     /// The text to print in place of running a step, if the line asks for one.
     pub fn answer(&self) -> Option<String> {
         self.settings.0.iter().rev().find_map(|setting| match (setting.option.key, setting.text()) {
-            ("help", _) => Some(usage()),
+            ("help" | "usage", _) => {
+                Some(usage(&SRUN_IN_JOB, "PROGRAM [ARGUMENT]...", "Starts tasks on this job's nodes."))
+            }
             ("version", _) => Some(crate::VERSION.into()),
             ("mpi", "list") => Some(MPI_TYPES.into()),
             _ => None,
@@ -69,95 +87,59 @@ impl CommandLine {
 }
 
 /// The value of `--jobid`. No other value is judged, since they may be for a step of another job.
-pub fn job_named_by(words: &[String]) -> Option<String> {
-    split(words).ok()?.0.into_iter().rfind(|(option, _)| option.key == "jobid").map(|(_, id)| id)
+pub fn job_named_by(mut words: &[String]) -> Option<String> {
+    let mut named = None;
+    while let Some(word) = words.split_off_first().filter(|word| word.starts_with('-') && *word != "--") {
+        let read = getopt::read(&SRUN_IN_JOB, word, || words.split_off_first().cloned()).ok()?;
+        named = read.into_iter().rfind(|(option, _)| option.key == "jobid").map(|(_, id)| id).or(named);
+    }
+    named
 }
 
-/// The settings that one use of an option makes.
-fn read(option: &Definition, text: &str, origin: &Origin, warnings: &mut Vec<String>) -> Result<Vec<Setting>, String> {
-    let meant = match option.in_job {
-        InJob::Unknown => return Err("it is not supported inside a job".into()),
-        InJob::Ignored(why) => {
-            warnings.push(format!("--{} is ignored: {why}", option.long));
-            Ok(Vec::new())
+/// How many GPUs on each node a step's `--gres` asks for, if it names GPUs or is `none`.
+pub fn gpus_of_gres(list: &str) -> Option<u32> {
+    list.split(',').filter_map(gpus_of_item).reduce(u32::saturating_add)
+}
+
+fn gpus_of_item(item: &str) -> Option<u32> {
+    let mut parts = item.strip_prefix("gres/").unwrap_or(item).split(':');
+    match parts.next()? {
+        "none" => Some(0),
+        // The last part may be a type.
+        "gpu" | "gpus" => Some(parts.next_back().and_then(|count| count.parse().ok()).unwrap_or(1)),
+        _ => None,
+    }
+}
+
+fn is_applied(setting: &Setting, warnings: &mut Vec<Warning>) -> bool {
+    if let InJob::Ignored(why) = setting.option.in_job {
+        warnings.push(setting.warning(format_args!("is ignored: {why}")));
+        return false;
+    }
+    if setting.option.key == "gres" {
+        for item in setting.text().split(',').filter(|item| gpus_of_item(item).is_none()) {
+            warnings.push(Warning::new(&setting.origin, format!("--gres={item} is ignored: steps share all but GPUs")));
         }
-        InJob::Applied(_) if option.long == "gres" => Ok(gpus_of_gres(text, warnings)),
-        InJob::Applied(_) => gres::expand_tres(option.long, text),
+    }
+    true
+}
+
+fn check_together(typed: &Settings) -> Result<(), Error> {
+    let refuse = |words: &str, given: Vec<&Setting>| {
+        let names = given.iter().map(|setting| format!("--{}", setting.option.long)).join(" or ");
+        Err(Error::new(format!("fatal: {words}"), format!("keep either {names}")))
     };
-    let settings = meant.and_then(|meant| {
-        let known = meant.iter().filter_map(|(long, text)| Some((SRUN_IN_JOB.named(long)?, text)));
-        known
-            .map(|(option, text)| Ok(Setting { option, value: (option.parse)(text)?, origin: origin.clone() }))
-            .collect()
-    });
-    settings.map_err(|bad| bad.into_error(option.long, text).advice)
-}
-
-/// `--gres` as uses of `--gpus-per-node`.
-fn gpus_of_gres(list: &str, warnings: &mut Vec<String>) -> Vec<(&'static str, String)> {
-    let mut counts = Vec::new();
-    for item in list.split(',') {
-        match item.split_once(':').unwrap_or((item, "1")) {
-            ("none", _) => counts.push("0"),
-            ("gpu" | "gpus", amount) if amount.contains(':') || amount.parse::<u32>().is_ok() => counts.push(amount),
-            // A type alone.
-            ("gpu" | "gpus", _) => counts.push("1"),
-            _ => warnings.push(format!("--gres={item} is ignored: steps share all but GPUs")),
+    for (keys, words) in EXCLUSIVE {
+        if let given @ [_, _, ..] = &keys.iter().filter_map(|key| typed.get(key)).collect_vec()[..] {
+            return refuse(words, given.to_vec());
         }
     }
-    counts.into_iter().map(|count| ("gpus-per-node", count.to_owned())).collect()
-}
-
-/// Splits words into options and a command.
-fn split(mut words: &[String]) -> Result<(Vec<Occurrence>, &[String]), String> {
-    let mut options = Vec::new();
-    while let Some((word, after)) = words.split_first() {
-        if word.trim_start_matches('-').starts_with(['\u{2013}', '\u{2014}']) {
-            return Err(format!("{word:?} has a typographic dash; type two hyphens in its place"));
-        }
-        match word.as_str() {
-            "--" => return Ok((options, after)),
-            _ if word == "-" || !word.starts_with('-') => break,
-            _ => words = after,
-        }
-        let next_word = || words.split_off_first().cloned();
-        options.extend(getopt::read(&SRUN_IN_JOB, &with_hyphens(word), next_word).map_err(explain)?);
+    let gres = typed.get("gres").filter(|gres| gpus_of_gres(gres.text()).is_some_and(|gpus| gpus > 0));
+    if let Some((gres, per_node)) = gres.zip(typed.get("gpus-per-node")) {
+        return refuse("--gpus-per-node and --gres=gpu are mutually exclusive.", vec![per_node, gres]);
     }
-    Ok((options, words))
-}
-
-/// What `srun --help` prints.
-fn usage() -> String {
-    let line = |option: &Definition| {
-        let letter = option.short.map_or_else(|| "   ".into(), |letter| format!("-{letter},"));
-        let value = match option.argument {
-            Argument::None => "",
-            Argument::Required(_) => "=VALUE",
-            Argument::Optional(_) => "[=VALUE]",
-        };
-        format!("  {letter} --{}{value}\n", option.long)
-    };
-    let options: String = SRUN_IN_JOB.options().map(line).collect();
-    format!(
-        "Usage: srun [OPTION]... PROGRAM [ARGUMENT]...\n\nStarts tasks on this job's nodes, with Slurm's options:\n{options}"
-    )
-}
-
-/// Takes older spellings such as `--cpu_bind`.
-fn with_hyphens(word: &str) -> String {
-    let (name, value) = word.split_at(word.find('=').unwrap_or(word.len()));
-    if name.starts_with("--") { name.replace('_', "-") + value } else { word.to_owned() }
-}
-
-fn explain(mistake: Mistake) -> String {
-    const UNKNOWN: &str = "is not an option of srun inside a job; srun --help lists them";
-    match mistake {
-        Mistake::Name(name, matches) => match matches.as_slice() {
-            [one, other, ..] => format!("--{name} could be --{one} or --{other}"),
-            _ => format!("--{name} {UNKNOWN}"),
-        },
-        Mistake::UnknownLetter(letter) => format!("-{letter} {UNKNOWN}"),
-        Mistake::UnwantedValue(long) => format!("--{long} takes no value"),
-        Mistake::MissingValue(long, ..) => format!("--{long} needs a value"),
+    if typed.has("parsable") && !typed.has("async") {
+        return Err(Error::new("error: --parsable requires --async.", "only a step that runs apart prints its id"));
     }
+    Ok(())
 }

@@ -8,12 +8,18 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::export::{self, Exported};
 use crate::options::commands::{SALLOC, SRUN};
 use crate::options::table::{self, Scope};
-use crate::options::{Argument, Context, Effect, Error, Scanned, Setting, Settings, Syntax, Warning, Word, scan};
+use crate::options::{
+    Argument, Context, Effect, Error, InJob, Scanned, Setting, Settings, Syntax, Warning, Word, scan,
+};
 use crate::request::{self, JobSpec};
 use crate::variables;
 
 /// The keys of a new job's options that its step needs too. The step inherits the rest from the job.
-const ALSO_OF_STEP: [&str; 4] = ["jobName", "workingDir", "quiet", "verbose"];
+const ALSO_OF_STEP: [&str; 7] =
+    ["jobName", "workingDir", "quiet", "verbose", "overcommit", "mem-bind", "oom-kill-step"];
+
+/// The keys of the options that the client has dealt with.
+const OF_CLIENT: [&str; 3] = ["jobid", "prolog", "epilog"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
@@ -138,10 +144,11 @@ impl CommandLine {
                 let key = setting.option.key;
                 let is_of_step = ALSO_OF_STEP.contains(&key) || table::options(&[Scope::Step]).any(|it| it.key == key);
                 match setting.option.effect {
-                    _ if key == "jobid" || self.job.is_none() && !is_of_step => {}
+                    _ if OF_CLIENT.contains(&key) || self.job.is_none() && !is_of_step => {}
                     _ if let Some(value) = replaced.get(key) => words.extend(value.map(|it| format!("--{key}={it}"))),
-                    // A step may be overcommitted, though a job may not.
-                    Effect::Ignored | Effect::Refused if key != "overcommit" => setting.check_effect(warnings)?,
+                    Effect::Ignored | Effect::Refused if !matches!(setting.option.in_job, InJob::Applied(_)) => {
+                        setting.check_effect(warnings)?;
+                    }
                     _ => words.push(spell(setting)),
                 }
             }

@@ -13,12 +13,13 @@ const JOB_NAMES: &str = "SLURM_JOBID SLURM_STEPID SLURM_NODELIST SLURM_NNODES SL
     SLURM_LOCALID SLURM_GTIDS SLURM_TASK_PID SLURM_TASKS_PER_NODE SLURM_PRIO_PROCESS SLURM_CLUSTER_NAME \
     SLURM_RESTART_COUNT SLURM_LAUNCH_NODE_IPADDR SLURM_NODE_ALIASES SLURM_SHARDS_ON_NODE SLURM_CONTAINER \
     SLURM_OOM_KILL_STEP SLURM_TRES_PER_TASK SLURM_WORKING_CLUSTER SLURM_STEP_ID SLURM_STEP_GPUS SLURM_STEP_NODELIST \
-    SLURM_STEP_TASKS_PER_NODE SLURM_STEP_LAUNCHER_PORT SLURM_HET_SIZE SLURM_PACK_SIZE SLURMD_NODENAME SRUN_DEBUG";
+    SLURM_STEP_TASKS_PER_NODE SLURM_STEP_LAUNCHER_PORT SLURM_HET_SIZE SLURM_PACK_SIZE SLURMD_NODENAME SRUN_DEBUG \
+    SLURM_ARBITRARY_NODELIST SLURM_TMPDIR";
 const JOB_PREFIXES: &str = "SLURM_JOB_ SLURM_STEP_NUM_ SLURM_ARRAY_ SLURM_SUBMIT_ SLURM_TOPOLOGY_ \
-    SLURM_SRUN_COMM_ SLURM_NTASKS SLURM_CPUS_ SLURM_GPUS SLURM_MEM_PER_ SLURM_CPU_BIND_";
+    SLURM_SRUN_COMM_ SLURM_NTASKS SLURM_CPUS_ SLURM_GPUS SLURM_MEM_PER_ SLURM_CPU_BIND_ SLURM_MEM_BIND_";
 /// A user may set these for `srun`, and a job or a step sets them if it was given the option.
 const SETTINGS: &str = "SLURM_CPU_BIND SLURM_GPU_BIND SLURM_TRES_BIND SLURM_HINT SLURM_DISTRIBUTION \
-    SLURM_DIST_PLANESIZE SLURM_THREADS_PER_CORE SLURM_OPEN_MODE SLURM_EXPORT_ENV SLURM_UMASK";
+    SLURM_DIST_PLANESIZE SLURM_THREADS_PER_CORE SLURM_OPEN_MODE SLURM_EXPORT_ENV SLURM_UMASK SLURM_MEM_BIND";
 
 /// srun's variables for a new job, each with its option, besides those that the table of options names.
 pub const OF_NEW_JOB: &[(&str, &str)] = &[
@@ -56,6 +57,10 @@ pub const OF_SIZE: &[(&str, &str)] = &[
     ("SLURM_GPUS_PER_TASK", "gpus-per-task"),
     ("SLURM_STEP_GRES", "gres"),
     ("SLURM_TRES_BIND", "tres-bind"),
+    ("SLURM_NTASKS_PER_GPU", "ntasks-per-gpu"),
+    ("SLURM_MEM_PER_NODE", "mem"),
+    ("SLURM_MEM_PER_CPU", "mem-per-cpu"),
+    ("SLURM_MEM_PER_GPU", "mem-per-gpu"),
 ];
 
 /// An option that a variable asks for.
@@ -84,7 +89,11 @@ pub fn is_on(text: &str) -> bool {
 }
 
 /// The text that a variable gives its option, unless the variable is unset or asks for nothing.
-fn text_for(option: &Definition, variable: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+pub(crate) fn text_for(
+    option: &Definition,
+    variable: &str,
+    value_of: impl Fn(&str) -> Option<String>,
+) -> Option<String> {
     match value_of(variable)? {
         text if option.argument == Argument::None => is_on(&text).then(String::new),
         text if option.long == "distribution" && text == "plane" => {

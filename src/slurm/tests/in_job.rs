@@ -1,6 +1,7 @@
 //! What srun inside a job makes of its options and variables.
 
-use hpcq_slurm::in_job::CommandLine;
+use hpcq_slurm::in_job::{CommandLine, gpus_of_gres};
+use hpcq_slurm::options::commands::{SRUN, SRUN_IN_JOB};
 use hpcq_slurm::variables::{self, OF_STEP};
 
 /// The line and its warnings. Words are split at spaces.
@@ -8,7 +9,8 @@ fn read(words: &str, variable: (&str, &str)) -> Result<(CommandLine, Vec<String>
     let words = Vec::from_iter(words.split(' ').map(String::from));
     let asked = variables::options(&OF_STEP, |name| (name == variable.0).then(|| variable.1.to_owned()));
     let mut warnings = Vec::new();
-    CommandLine::parse(words.split(|word| word == ":"), &asked, &mut warnings).map(|line| (line, warnings))
+    let line = CommandLine::parse(words.split(|word| word == ":"), &asked, &mut warnings);
+    Ok((line.map_err(|error| error.to_string())?, warnings.iter().map(ToString::to_string).collect()))
 }
 
 #[test]
@@ -31,8 +33,11 @@ fn a_variable_holds_for_each_component_that_does_not_replace_it() {
 #[test]
 fn gres_counts_gpus_and_warns_of_the_rest() {
     let (line, warnings) = read("-G4 --gres=gpu:v100:2,mic --qos=long md", ("", "")).unwrap();
-    let last = line.settings.last_of(&["gpus", "gpus-per-node"]).unwrap();
-    assert_eq!((last.option.key, last.value.as_u64()), ("gpus-per-node", Some(2)));
+    assert_eq!(line.settings.text("gres").and_then(gpus_of_gres), Some(2));
+    assert_eq!(
+        ["gpu", "gpu:a100", "gpu:a:1,gpu:b:2", "none", "mic"].map(gpus_of_gres),
+        [Some(1), Some(1), Some(3), Some(0), None]
+    );
     let expected = [
         "--gres=mic is ignored: steps share all but GPUs",
         "--qos is ignored: it is for a new job, and this is a step",
@@ -41,13 +46,25 @@ fn gres_counts_gpus_and_warns_of_the_rest() {
 }
 
 #[test]
-fn an_error_begins_with_the_option_or_the_variable() {
+fn an_error_has_slurms_words_and_then_names_its_cause() {
     for (words, variable, error) in [
-        ("--tres-per-task=cpu=0 md", ("", ""), "--tres-per-task: \"0\" is not a count of 1 or more"),
-        ("-N3-2 md", ("", ""), "--nodes: \"3-2\" is not a rising range"),
-        ("md", ("SLURM_WAIT", "soon"), "SLURM_WAIT: \"soon\" is not a whole number"),
-        ("md", ("SLURM_PROLOG", "setup"), "SLURM_PROLOG: it is not supported inside a job"),
+        ("--tres-per-task=cpu=0 md", ("", ""), "error: Invalid numeric value \"0\" for --cpus-per-task."),
+        ("-N3-2 md", ("", ""), "error: Invalid --nodes specification\n\"3-2\" is not a rising range"),
+        ("md", ("SLURM_WAIT", "soon"), "error: Invalid --wait specification\nSLURM_WAIT: \"soon\" is not"),
+        (
+            "--mem=1 --mem-per-cpu=1 md",
+            ("", ""),
+            "fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.\nkeep",
+        ),
+        ("--ignore-signals=KILL md", ("", ""), "error: Signal KILL cannot be ignored"),
     ] {
-        assert_eq!(read(words, variable).unwrap_err(), error);
+        assert!(read(words, variable).unwrap_err().starts_with(error), "{words}");
     }
+}
+
+/// A script must not die of an option hours after it was accepted.
+#[test]
+fn srun_knows_the_same_options_inside_a_job_as_outside() {
+    let unknown = SRUN.options().map(|option| option.long).filter(|long| SRUN_IN_JOB.named(long).is_none());
+    assert_eq!(Vec::from_iter(unknown), ["no-allocate"]);
 }

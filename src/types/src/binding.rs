@@ -1,10 +1,13 @@
-//! The values of `--cpu-bind` and `--gpu-bind`.
+//! The values of `--cpu-bind`, `--gpu-bind` and `--mem-bind`.
+
+mod memory;
 
 use std::str::FromStr;
 
 use derive_more::with_trait::Display;
 use itertools::{Itertools, chain};
 
+pub use self::memory::{MemoryBind, MemoryBindKind};
 use crate::text::{excerpt, number, optional, positive};
 
 /// Linux allows no more CPUs than this, so no id or mask needs more.

@@ -3,6 +3,7 @@
 mod allocation;
 mod connection;
 mod files;
+pub mod in_pod;
 mod invocation;
 mod queueing;
 mod salloc;

@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use hpcq_launcher::channel::{Chunks, Stream};
 use hpcq_launcher::inheritance;
+use hpcq_launcher::srun_hooks::Hooks;
 use hpcq_launcher::terminal::{self, ForegroundInput, RawTerminal};
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromStep, Request, SERVE_STEP, ToStep};
+use hpcq_types::bytes;
 use rustix::process::Signal;
 use tokio::sync::oneshot;
 
 use super::allocation::CLIENT_TIMEOUT;
 use super::connection::Connection;
 use super::files::Files;
+use super::in_pod;
 use super::invocation::{Invocation, Signals};
 use crate::batch::prepare::carried_limits;
 use crate::queue::pods::Task;
@@ -36,8 +40,26 @@ pub async fn run(
     of_job: &BTreeMap<String, String>,
     signals: &mut Signals,
 ) -> anyhow::Result<Ending> {
+    let hooks =
+        Hooks { settings: &invocation.line.settings, command: invocation.line.command(), variables: of_job.clone() };
+    hooks.prolog().map_err(anyhow::Error::msg)?;
+    let ending = follow(invocation, task, of_job, signals).await;
+    hooks.epilog().unwrap_or_else(|cause| invocation.complain(format_args!("error: {cause}")));
+    ending
+}
+
+async fn follow(
+    invocation: &Invocation,
+    task: &Task,
+    of_job: &BTreeMap<String, String>,
+    signals: &mut Signals,
+) -> anyhow::Result<Ending> {
     let files = Files::open(&invocation.line, of_job)?;
-    let step_arguments = invocation.line.step_arguments(&files.replaced, &mut Vec::new())?;
+    let mut step_arguments = invocation.line.step_arguments(&files.replaced, &mut Vec::new())?;
+    let first_word = step_arguments.len().saturating_sub(invocation.line.command().len());
+    if let Some((word, file)) = step_arguments.get_mut(first_word).zip(own_file(invocation)) {
+        *word = in_pod::upload(task, &file).await?;
+    }
     let arguments = [SERVE_STEP, &CLIENT_TIMEOUT_SECONDS.to_string()];
     let (mut connection, chunks) = tokio::select! {
         opened = Connection::open(task, &arguments, CLIENT_TIMEOUT) => {
@@ -89,6 +111,14 @@ pub async fn run(
     Ok(Ending::Lost)
 }
 
+/// The file of `--bcast` or `--multi-prog`, if it is on this machine. A program whose libraries are sent too must be
+/// where the pod can look for them.
+fn own_file(invocation: &Invocation) -> Option<PathBuf> {
+    let is_copied = invocation.has("bcast") && invocation.line.settings.text("send-libs") != Some("yes");
+    let path = bytes::to_path(invocation.line.command().first()?);
+    ((is_copied || invocation.has("multi-prog")) && path.is_file()).then_some(path)
+}
+
 fn killed_by(signal: Signal) -> Ending {
     Ending::Exited(128 + signal.as_raw() as u8)
 }
@@ -115,7 +145,7 @@ fn reads_input(invocation: &Invocation) -> bool {
 }
 
 /// A thread writes, so that a reader that has paused holds up neither signals nor this process's exit.
-fn write_behind(
+pub fn write_behind(
     mut chunks: Chunks,
     [mut output, mut error]: [Option<File>; 2],
     is_raw: bool,

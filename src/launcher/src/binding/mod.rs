@@ -1,6 +1,7 @@
 //! Which CPUs and GPUs each of a node's tasks gets. It does no I/O.
 
 mod gpus;
+pub mod memory;
 mod request;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ mod install;
 mod scontrol;
 mod shell;
 
-pub use self::hpcq::hand_over;
+pub use self::hpcq::{find_other, hand_over};
 pub use self::install::install;
 pub use self::scontrol::scontrol;
 pub use self::shell::shell;

@@ -81,7 +81,7 @@ pub async fn receive_bytes(stream: &mut (impl AsyncRead + Unpin), max_bytes: u32
     Ok(bytes)
 }
 
-fn keep_alive(stream: &TcpStream) -> io::Result<()> {
+pub fn keep_alive(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, PROBE_EVERY)?;

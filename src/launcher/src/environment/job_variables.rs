@@ -113,7 +113,7 @@ fn set_options(variables: &mut Variables, job: &Job) {
     variables.set_if("SLURM_NTASKS_PER_CORE", binding.tasks_per_core);
     variables.set_if("SLURM_NTASKS_PER_SOCKET", binding.tasks_per_socket);
     variables.set("SLURM_JOB_EXCLUSIVE", if launch.exclusive { "NODE" } else { "NO" });
-    variables.set("SLURM_OOM_KILL_STEP", 0);
+    variables.set_if("SLURM_OOM_KILL_STEP", (!launch.variables.contains_key("SLURM_OOM_KILL_STEP")).then_some(0));
     variables.0.extend(launch.option_variables.clone());
 }
 

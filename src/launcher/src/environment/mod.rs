@@ -24,8 +24,6 @@ use crate::pod::directories;
 
 /// The `PATH` for an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// Open MPI's `mpirun` quits unless it finds one of these remote shells, even though it starts its daemons with `srun`.
-const REMOTE_SHELLS: (&str, &str) = ("OMPI_MCA_plm_rsh_agent", "ssh : rsh : false");
 
 /// What every process of the job gets, with warnings for its log.
 ///
@@ -40,8 +38,6 @@ pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<Str
     variables.set("HOME", &launch.user.home);
     variables.set("TMPDIR", directories::temporary(paths)?.display());
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
-    let (name, remote_shells) = REMOTE_SHELLS;
-    variables.set(name, variables.get(name).unwrap_or_else(|| remote_shells.into()));
     // Many scripts begin with `cd $SLURM_SUBMIT_DIR`, so it must exist here.
     let submitted_from = directories::of_submitter(launch);
     variables.set("SLURM_SUBMIT_DIR", bytes::os_to_text(submitted_from.as_deref().unwrap_or(working_directory)));

@@ -37,6 +37,10 @@ impl Machine {
         write_json(&paths.shared(FILE), &machine).map(|()| machine)
     }
 
+    pub fn sockets(&self) -> u32 {
+        self.cpus.chunk_by(|one, next| one.socket == next.socket).count().max(1) as u32
+    }
+
     pub fn saved(paths: &Paths) -> Result<Self> {
         read_json(&paths.shared(FILE)).context(NOT_STARTED)
     }

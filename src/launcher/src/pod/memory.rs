@@ -1,9 +1,11 @@
-//! Running out of memory, when the kernel kills one of the container's processes.
+//! A process's memory: how much it has, where, and what happens when the container's runs out.
 //!
-//! As in Slurm the others go on, so the launcher must not be the victim, and must remember the kill.
+//! The kernel then kills one process. As in Slurm the others go on, so the launcher must not be the victim, and must remember the kill.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fs, io};
+
+use rustix::process::Pid;
 
 use crate::paths::Paths;
 
@@ -55,5 +57,46 @@ impl OomKills {
         let text = self.file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
         self.seen = text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(before);
         self.seen.saturating_sub(before)
+    }
+}
+
+/// What a process has in memory that no file holds.
+pub fn resident_bytes(pid: Pid) -> u64 {
+    kibibytes(pid, "status", ["RssAnon:", "RssShmem:"]).unwrap_or(0) << 10
+}
+
+/// The same, with each page divided among the processes that share it, where the kernel can tell.
+pub fn proportional_bytes(pid: Pid) -> u64 {
+    kibibytes(pid, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).map_or_else(|| resident_bytes(pid), |size| size << 10)
+}
+
+fn kibibytes(pid: Pid, file: &str, names: [&str; 2]) -> Option<u64> {
+    let content = fs::read(format!("/proc/{}/{file}", pid.as_raw_nonzero())).ok()?;
+    let text = String::from_utf8_lossy(&content);
+    let field =
+        |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok());
+    names.into_iter().map(field).sum()
+}
+
+/// Sets this process's memory policy, which its program inherits.
+#[allow(unsafe_code)]
+pub fn bind(numa_nodes: &[u32], is_preference: bool) -> io::Result<()> {
+    let mut mask = [0_u64; 16];
+    for node in numa_nodes.iter().take(if is_preference { 1 } else { usize::MAX }) {
+        *mask.get_mut(*node as usize / 64).ok_or(io::ErrorKind::InvalidInput)? |= 1 << (node % 64);
+    }
+    let mode = if is_preference { libc::MPOL_PREFERRED } else { libc::MPOL_BIND };
+    // SAFETY: the call reads no more bits than the mask has.
+    if unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, mask.as_ptr(), mask.len() * 64) } == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    let is_one_node = fs::read_to_string("/sys/devices/system/node/online").map_or(true, |list| list.trim() == "0");
+    match error.kind() {
+        _ if is_one_node && numa_nodes == [0] => Ok(()),
+        io::ErrorKind::PermissionDenied => {
+            Err(io::Error::other("memory policies need the seccomp profile of hpcq's node agent"))
+        }
+        _ => Err(error),
     }
 }

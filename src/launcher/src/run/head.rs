@@ -10,16 +10,20 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::job::Job;
+use crate::peers::listener::{Listener, Purpose};
 use crate::run::coordinator::Coordinator;
-use crate::run::listener::{Listener, Purpose};
 use crate::run::messages::{Step, ToHead, ToNode};
 use crate::run::node::Node;
-use crate::step::Allocator;
-use crate::step::resources::Resources;
+use crate::step::Manager;
+use crate::step::queue::Queue;
+use crate::step::resources::{Capacity, Resources};
 use crate::tasks::output::say;
+use crate::tasks::processes;
 
 /// How long after KILL the head waits for a node whose processes will not die.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
+const MOST_WAITING_STEPS: usize = 100_000;
 
 type Inbox = mpsc::UnboundedReceiver<(u32, Option<ToHead>)>;
 
@@ -28,7 +32,7 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
     let main_step = if job.has_script() { Step::Batch } else { Step::Tasks(0) };
     let mut coordinator = Coordinator::new(job.nodes.clone(), main_step);
     coordinator.join(0, address);
-    let mut allocator = None;
+    let mut manager = None;
     let mut links = BTreeMap::new();
     let (sender, mut inbox) = mpsc::unbounded_channel();
     loop {
@@ -43,11 +47,10 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
                     let sender = sender.clone();
                     links.insert(rank, Link::open(stream, move |message| drop(sender.send((rank, message)))));
                 },
-                Purpose::Allocate => if let Some(capacities) = coordinator.capacities() {
-                    let allocator = allocator.get_or_insert_with(|| Allocator::new(Resources::new(job, capacities)));
-                    tokio::spawn(allocator.clone().serve(stream));
+                Purpose::Manage => if let Some(capacities) = coordinator.capacities() {
+                    tokio::spawn(manager.get_or_insert_with(|| start_manager(job, capacities)).clone().serve(stream));
                 },
-                Purpose::Step => node.start_step_runner(stream),
+                purpose => node.answer(purpose, stream),
             },
             Some((rank, message)) = inbox.recv() => match message {
                 Some(message) => coordinator.receive(rank, message),
@@ -63,6 +66,13 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
     let report = coordinator.report();
     finish_workers(links, inbox, &report).await;
     report
+}
+
+fn start_manager(job: &Job, capacities: impl Iterator<Item = Capacity>) -> Manager {
+    // Each step that waits has a connection.
+    let _ = processes::allow_open_files(MOST_WAITING_STEPS);
+    // A job's command is step 0.
+    Manager::new(Queue::new(Resources::new(job, capacities), u32::from(!job.has_script())))
 }
 
 /// Delivers messages until neither the coordinator nor the head's own node has more to say.

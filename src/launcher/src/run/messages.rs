@@ -33,7 +33,6 @@ pub enum Step {
 pub enum ToHead {
     /// All names resolve here, and nothing stands in the way of starting.
     Ready {
-        #[serde(default)]
         capacity: Capacity,
     },
     Pmi {

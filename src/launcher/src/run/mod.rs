@@ -1,12 +1,11 @@
 //! The launcher as the first process of the job's container, from its first instant to its report.
 //!
-//! The first node's launcher is the [`head`], and each other is a [`worker`]. Every one has a [`listener`] and drives
+//! The first node's launcher is the [`head`], and each other is a [`worker`]. Every one listens for [calls](crate::peers), and drives
 //! its own [`node`], which is made ready by [`prepare`] and runs a [`program`]. The nodes exchange [`messages`] with
 //! the head's [`coordinator`], which decides when all start and stop, and adds up the [`outcome`].
 
 mod coordinator;
 mod head;
-pub mod listener;
 mod messages;
 mod node;
 mod notifier;
@@ -27,7 +26,6 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use self::listener::Listener;
 use self::node::Node;
 use crate::error::{self, Error, Result};
 use crate::exit_code::LAUNCHER_FAILED;
@@ -35,6 +33,7 @@ use crate::history::{Outbox, Reporter};
 use crate::job::Job;
 use crate::measure;
 use crate::paths::{Paths, write_json};
+use crate::peers::listener::{self, Listener};
 use crate::step::running::FILES_PER_TASK;
 use crate::tasks::output::{self, Log, say};
 use crate::tasks::processes;

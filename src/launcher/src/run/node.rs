@@ -19,9 +19,11 @@ use super::prepare::{awaits_agent, prepare};
 use crate::error::Error;
 use crate::history::Outbox;
 use crate::job::Job;
+use crate::peers::listener::Purpose;
+use crate::peers::remote;
 use crate::pod::memory::OomKills;
-use crate::step::runner;
 use crate::step::running::{Event, Program, Tasks};
+use crate::step::{registry, runner};
 use crate::tasks::output::{Log, say};
 use crate::tasks::processes::{self, LEFTOVER_GRACE};
 
@@ -136,13 +138,25 @@ impl<'a> Node<'a> {
         self.report_progress();
     }
 
-    /// Hands an `srun`'s connection to a new step runner. It learns of a refusal when the connection closes.
-    pub fn start_step_runner(&self, stream: TcpStream) {
-        if !self.is_stopping()
-            && let Err(error) = runner::spawn(stream, &self.job.paths)
-        {
-            say(format_args!("error: cannot start a step: {error}"));
-        }
+    /// Serves one of the job's commands. It learns of a refusal when its connection closes.
+    pub fn answer(&self, purpose: Purpose, stream: TcpStream) {
+        let paths = &self.job.paths;
+        let started = match purpose {
+            Purpose::Visit { step } => {
+                return drop(tokio::spawn(registry::pass_to_runner(stream, registry::socket(paths, step))));
+            }
+            Purpose::Notify { text } => return say(format_args!("error: {text}")),
+            Purpose::Signal { number } => {
+                return Signal::from_named_raw(number)
+                    .into_iter()
+                    .for_each(|signal| processes::signal(&self.tasks.pids(), signal));
+            }
+            Purpose::Step if !self.is_stopping() => runner::spawn(stream, paths),
+            // A script that is being stopped may use its grace to stop its daemons.
+            Purpose::Run if !self.is_stopped() => remote::spawn(stream, paths),
+            _ => return,
+        };
+        started.unwrap_or_else(|error| say(format_args!("error: cannot start a process for the job: {error}")));
     }
 
     pub fn lose_head(&mut self) {
@@ -200,7 +214,7 @@ impl<'a> Node<'a> {
     fn start(&mut self, step: Step) {
         let started = Phase::Started { at: Instant::now(), running: Some(step) };
         if let Phase::Ready(Some(program)) = mem::replace(&mut self.phase, started) {
-            self.tasks = Tasks::start(*program, self.job);
+            self.tasks = Tasks::start(*program, self.job, None);
         }
     }
 

@@ -17,18 +17,18 @@ use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::machine::{self, Machine};
 use crate::pod::{directories, etc, memory};
-use crate::step::pmi;
 use crate::step::resources::Capacity;
 use crate::step::running::Program;
+use crate::step::{pmi, registry};
 use crate::tasks::output::Log;
 
 /// A job can do without the agent's change to how memory runs out, so it waits only briefly for one that is down.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The commands that the launcher is itself.
-const OWN_COMMANDS: &str = "srun scontrol";
+const OWN_COMMANDS: &str = "sattach sbcast scontrol scp srun ssh swait";
 /// The commands that need the cluster, and so are links to `hpcq`.
 const HPCQ_COMMANDS: &str =
-    "hpcq sacct sacctmgr saldo salloc sbatch scancel seff sinfo sprio squeue sreport sshare sstat";
+    "hpcq sacct sacctmgr saldo salloc sbatch scancel scrontab seff sinfo sprio squeue sreport sshare sstat";
 
 /// Whether the node's agent has yet to confine or limit the container. Fails once confinement is overdue.
 ///
@@ -68,6 +68,7 @@ pub fn prepare(
     directories::check_required_volumes(&job.launch)?;
     directories::make_user_directories(&job.launch)?;
     link_commands(paths)?;
+    registry::prepare(paths).map_err(error::setup)?;
     pmi::prepare(job)?;
     let peers: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, paths.port)).collect();
     paths.write_start_and_peers(if job.nodes.len() == 1 { std::slice::from_ref(&own) } else { &peers })?;

@@ -85,6 +85,7 @@ pub fn prepare(
         directory,
         limits,
         pmi,
+        task_epilog: None,
         step,
     })
 }

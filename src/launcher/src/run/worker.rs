@@ -12,8 +12,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::job::Job;
 use crate::paths::Paths;
+use crate::peers::listener::{Hello, Listener, Purpose};
 use crate::run::head;
-use crate::run::listener::{Hello, Listener, Purpose};
 use crate::run::messages::ToNode;
 use crate::run::node::Node;
 
@@ -83,9 +83,7 @@ async fn follow(stream: TcpStream, join: &Hello, listener: &mut Listener, node: 
         node.outbox.drain(..).for_each(|message| link.send(&message));
         tokio::select! {
             () = node.work() => {}
-            (purpose, stream) = listener.accept() => if matches!(purpose, Purpose::Step) {
-                node.start_step_runner(stream);
-            },
+            (purpose, stream) = listener.accept() => node.answer(purpose, stream),
             message = inbox.recv() => match message.flatten() {
                 Some(ToNode::Welcome) => welcomed = true,
                 Some(ToNode::Finish { report }) => return Disconnect::Finished(report),

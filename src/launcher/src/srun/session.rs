@@ -9,6 +9,8 @@ use hpcq_launcher::link::{self, Link, MAX_MESSAGE_BYTES};
 use hpcq_launcher::terminal;
 use hpcq_slurm::options::{Setting, Settings};
 use hpcq_slurm::variables::is_on;
+use hpcq_types::signal;
+use jiff::Timestamp;
 use rustix::process::Signal;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -16,11 +18,23 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::exits::{Exits, signal_text};
 use super::streams::OwnStreams;
-use crate::exit_code::{LAUNCHER_FAILED, TERMINATED};
-use crate::step::messages::{FromRunner, ToRunner};
+use crate::exit_code::{KILLED, LAUNCHER_FAILED, TERMINATED};
+use crate::step::messages::{FromRunner, Stop, ToRunner};
 use crate::step::pmi::{Decision, Event, Rendezvous};
 use crate::tasks::output::Log;
+
+/// How long the line for a failed task waits for others of its node.
+const GATHER_EXITS: Duration = Duration::from_millis(100);
+
+/// Which step it is.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub job: u64,
+    pub step: u32,
+    pub kill_grace: Duration,
+}
 
 /// A node that is ready to start its tasks.
 pub struct ReadyNode {
@@ -41,30 +55,27 @@ struct Node {
 
 struct Session<'a> {
     settings: &'a Settings,
-    kill_grace: Duration,
+    named: Named,
     nodes: Vec<Node>,
     rendezvous: Rendezvous,
     exit_code: i32,
     last_failure: Option<i32>,
-    is_out_of_memory: bool,
+    /// The reasons that runners have given for ending processes.
+    stops: Vec<Stop>,
+    unreported: Exits,
+    report_at: Option<Instant>,
     /// Set once `srun` itself ends the tasks, whose exits then say nothing new.
     is_killing: bool,
     was_interrupted: bool,
-    deadline: Option<(Instant, Deadline)>,
+    kill_at: Option<Instant>,
     /// `srun`'s own lines. They queue behind the tasks' own errors, without making the session wait.
     messages: mpsc::UnboundedSender<String>,
-}
-
-#[derive(Clone, Copy)]
-enum Deadline {
-    TimeLimit,
-    Kill,
 }
 
 /// Starts the tasks, and returns the step's exit code when all is over and their output is read.
 pub async fn run(
     settings: &Settings,
-    kill_grace: Duration,
+    named: Named,
     nodes: Vec<ReadyNode>,
     (streams, stderr): (OwnStreams, Log),
     signals: &mut mpsc::UnboundedReceiver<Signal>,
@@ -92,38 +103,41 @@ pub async fn run(
     let rendezvous = Rendezvous::new(nodes.len());
     let mut session = Session {
         settings,
-        kill_grace,
+        named,
         nodes,
         rendezvous,
         exit_code: 0,
         last_failure: None,
-        is_out_of_memory: false,
+        stops: Vec::new(),
+        unreported: Exits::default(),
+        report_at: None,
         is_killing: false,
         was_interrupted: false,
-        deadline: None,
+        kill_at: None,
         messages,
     };
     session.tell_all(&ToRunner::Start);
-    if let Some(seconds) = settings.number("time") {
-        session.set_deadline(Duration::from_secs(seconds), Deadline::TimeLimit);
-    }
     while session.nodes.iter().any(|node| node.link.is_some()) {
         let has_room = session.nodes.iter().all(|node| !node.is_taking_input);
         tokio::select! {
             Some((index, report)) = inbox.recv() => session.receive(index, report),
             Some(signal) = signals.recv() => session.on_signal(signal),
             Some(chunk) = input.recv(), if has_room => session.pass_input(&chunk),
-            deadline = await_deadline(session.deadline) => session.on_deadline(deadline),
+            () = await_instant(session.report_at) => session.report_exits(),
+            () = await_instant(session.kill_at) => {
+                session.kill_at = None;
+                session.signal(Signal::KILL);
+            }
         }
     }
+    session.report_exits();
     // As in Slurm, running out of memory gives 1, whatever the other tasks did.
-    Ok(if session.is_out_of_memory { 1 } else { session.exit_code })
+    Ok(if session.stops.contains(&Stop::Memory) { 1 } else { session.exit_code })
 }
 
-async fn await_deadline(deadline: Option<(Instant, Deadline)>) -> Deadline {
-    let Some((instant, deadline)) = deadline else { return pending().await };
+async fn await_instant(instant: Option<Instant>) {
+    let Some(instant) = instant else { return pending().await };
     sleep_until(instant).await;
-    deadline
 }
 
 /// Output is written from here, so that a slow reader holds up the tasks but not the session.
@@ -148,10 +162,17 @@ impl Session<'_> {
         let name = node.name.clone();
         match report {
             Some(FromRunner::InputTaken) => node.is_taking_input = false,
-            Some(FromRunner::Exited { rank, exit_code, is_out_of_memory }) => {
+            Some(FromRunner::Exited { rank, exit_code, is_by_signal, is_out_of_memory }) => {
                 node.running = node.running.saturating_sub(1);
-                self.on_exit(&name, rank, exit_code, is_out_of_memory);
+                let how = match () {
+                    () if is_out_of_memory => "Out Of Memory".into(),
+                    () if is_by_signal => signal_text(exit_code - 128),
+                    () => format!("Exited with exit code {exit_code}"),
+                };
+                self.on_exit(&name, rank, exit_code, how);
             }
+            Some(FromRunner::Stopped(stop)) if !self.stops.contains(&stop) => self.on_stop(&name, stop),
+            Some(FromRunner::Notice(text)) => drop(self.messages.send(text)),
             Some(FromRunner::Pmi(event)) => {
                 if let Event::Aborted { rank, exit_code } = event {
                     self.fail(exit_code, format!("{name}: task {rank}: aborted with exit code {exit_code}"));
@@ -167,79 +188,100 @@ impl Session<'_> {
                 (node.link, node.is_taking_input) = (None, false);
                 if node.running > 0 {
                     self.fail(LAUNCHER_FAILED, format!("lost the connection to {name}"));
-                    self.kill();
+                    if !self.settings.has("no-kill") {
+                        self.kill();
+                    }
                 }
             }
         }
     }
 
-    fn on_exit(&mut self, node: &str, rank: u32, exit_code: i32, is_out_of_memory: bool) {
-        if exit_code != 0 {
-            self.is_out_of_memory |= is_out_of_memory;
+    fn on_exit(&mut self, node: &str, rank: u32, exit_code: i32, how: String) {
+        if exit_code != 0 && !self.is_killing {
+            self.exit_code = self.exit_code.max(exit_code);
             let is_repeat = self.last_failure.replace(exit_code) == Some(exit_code);
-            if is_out_of_memory {
-                self.fail(exit_code, format!("{node}: task {rank}: Out Of Memory"));
-            } else if !(is_repeat && env::var("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_ok_and(|text| is_on(&text))) {
-                self.fail(exit_code, format!("{node}: task {rank}: Exited with exit code {exit_code}"));
+            if !(is_repeat && env::var("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_ok_and(|text| is_on(&text))) {
+                self.report_at =
+                    self.report_at.filter(|_| !self.unreported.is_empty()).or(Some(Instant::now() + GATHER_EXITS));
+                self.unreported.add(node, rank, how);
             }
             if self.settings.get("kill-on-bad-exit").is_some_and(Setting::is_on) {
                 self.kill();
             }
         }
         if let Some(seconds) = self.settings.number("wait").filter(|seconds| *seconds > 0) {
-            self.set_deadline(Duration::from_secs(seconds), Deadline::Kill);
+            self.kill_after(Duration::from_secs(seconds));
         }
+    }
+
+    fn on_stop(&mut self, node: &str, stop: Stop) {
+        self.stops.push(stop);
+        let (Named { job, step, .. }, now) = (self.named, Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S"));
+        let cancelled = |cause| format!("*** STEP {job}.{step} ON {node} CANCELLED AT {now} DUE {cause} ***");
+        match stop {
+            Stop::TimeLimit => self.fail(TERMINATED, cancelled("TO TIME LIMIT")),
+            Stop::Cancelled => self.fail(KILLED, cancelled("to SIGNAL Killed")),
+            Stop::Memory => {
+                let words = format!(
+                    "Detected 1 oom_kill event in StepId={job}.{step}. Some of the step tasks have been OOM Killed."
+                );
+                self.fail(1, words);
+                if self.settings.text("oom-kill-step") == Some("1") {
+                    self.signal(Signal::KILL);
+                }
+            }
+        }
+    }
+
+    fn report_exits(&mut self) {
+        self.report_at = None;
+        self.unreported.take_lines().for_each(|line| drop(self.messages.send(line)));
     }
 
     fn fail(&mut self, exit_code: i32, message: String) {
         if !self.is_killing {
             self.exit_code = self.exit_code.max(exit_code);
+            self.report_exits();
             let _ = self.messages.send(format!("error: {message}"));
         }
     }
 
     fn kill(&mut self) {
-        if !std::mem::replace(&mut self.is_killing, true) && self.nodes.iter().any(|node| node.running > 0) {
-            let _ = self.messages.send("Terminating the step's other tasks".into());
+        if std::mem::replace(&mut self.is_killing, true) {
+            return;
+        }
+        self.report_exits();
+        if self.nodes.iter().any(|node| node.running > 0) {
+            let _ = self.messages.send(format!("Terminating StepId={}.{}", self.named.job, self.named.step));
+        }
+        if self.nodes.iter().any(|node| node.running > 0) || self.settings.has("wait-for-children") {
             self.signal(Signal::KILL);
         }
     }
 
-    fn on_signal(&mut self, signal: Signal) {
-        match signal {
+    fn on_signal(&mut self, received: Signal) {
+        let mut ignored = self.settings.text("ignore-signals").unwrap_or_default().split(',');
+        match received {
+            _ if ignored.any(|name| signal::parse(name) == Ok(received.as_raw())) => {}
             Signal::WINCH => self.tell_all(&ToRunner::Resize(terminal::own_window())),
             Signal::CHILD => {}
-            Signal::INT if std::mem::replace(&mut self.was_interrupted, true) => self.signal(Signal::KILL),
-            Signal::TERM => self.terminate(),
+            Signal::INT
+                if std::mem::replace(&mut self.was_interrupted, true) || self.settings.has("quit-on-interrupt") =>
+            {
+                self.signal(Signal::KILL);
+            }
+            Signal::TERM => {
+                self.signal(Signal::CONT);
+                self.signal(Signal::TERM);
+                self.kill_after(self.named.kill_grace);
+            }
             other => self.signal(other),
         }
     }
 
-    fn on_deadline(&mut self, deadline: Deadline) {
-        self.deadline = None;
-        match deadline {
-            Deadline::Kill => self.signal(Signal::KILL),
-            Deadline::TimeLimit => {
-                self.fail(TERMINATED, "*** STEP CANCELLED DUE TO TIME LIMIT ***".into());
-                self.tell_all(&ToRunner::TimeLimit);
-                self.terminate();
-            }
-        }
-    }
-
-    fn terminate(&mut self) {
-        self.signal(Signal::CONT);
-        self.signal(Signal::TERM);
-        self.set_deadline(self.kill_grace, Deadline::Kill);
-    }
-
-    /// Only the earliest deadline counts.
-    fn set_deadline(&mut self, after: Duration, deadline: Deadline) {
-        if let Some(instant) = Instant::now().checked_add(after)
-            && self.deadline.is_none_or(|(earlier, _)| instant < earlier)
-        {
-            self.deadline = Some((instant, deadline));
-        }
+    /// Only the earliest time counts.
+    fn kill_after(&mut self, wait: Duration) {
+        self.kill_at = self.kill_at.into_iter().chain(Instant::now().checked_add(wait)).min();
     }
 
     fn pass_input(&mut self, chunk: &[u8]) {

@@ -6,12 +6,23 @@ use hpcq_slurm::options::commands::SRUN_IN_JOB;
 /// Settings are looked up by name, so the compiler cannot tell that one has been forgotten.
 #[test]
 fn every_option_that_the_table_offers_is_applied() {
-    let files =
-        [include_str!("mod.rs"), include_str!("plan.rs"), include_str!("session.rs"), include_str!("streams.rs")];
+    let files = [
+        include_str!("mod.rs"),
+        include_str!("assign.rs"),
+        include_str!("detach.rs"),
+        include_str!("nodes.rs"),
+        include_str!("plan.rs"),
+        include_str!("programs.rs"),
+        include_str!("session.rs"),
+        include_str!("size.rs"),
+        include_str!("streams.rs"),
+        include_str!("../common/srun_hooks.rs"),
+        include_str!("../container/mod.rs"),
+    ];
     let code: Vec<_> =
         files.iter().flat_map(|file| file.lines()).filter(|line| !line.trim().starts_with("//")).collect();
     // An interrupt always goes straight to the tasks, and `hpcq_slurm` answers or respells the others.
-    let not_read_here = "disable-status quit-on-interrupt help version jobid gres tres-per-task tres-bind";
+    let not_read_here = "disable-status help usage version jobid tres-per-task tres-bind";
     let binds = |word: String| {
         let words = [word, "true".into()];
         let line = CommandLine::parse([&words[..]].into_iter(), &[], &mut Vec::new());

@@ -15,26 +15,31 @@ pub const ALREADY_READ: &str = "HPCQ_LAUNCHER_READ";
 /// Holds the command line of such an `srun`, for the history.
 pub const SUBMIT_LINE: &str = "HPCQ_LAUNCHER_SUBMIT_LINE";
 
-fn value_of(name: &str) -> Option<String> {
+/// The job's counts, which are a step's unless it is given others.
+const INHERITED: [&str; 3] = ["nodes", "ntasks", "ntasks-per-node"];
+
+pub fn value_of(name: &str) -> Option<String> {
     env::var_os(name).map(bytes::os_to_text)
 }
 
 /// The options that variables ask for. Later ones win, and all lose to the command line.
-pub fn asked(job: &Job) -> Vec<Asked> {
+pub fn asked(job: &Job, value_of: impl Fn(&str) -> Option<String> + Copy) -> Vec<Asked> {
     let (read, is_in_a_step) = (value_of(ALREADY_READ).unwrap_or_default(), value_of("SLURM_STEP_NUM_TASKS").is_some());
     let (mut of_job, described) = (job.launch.variables.clone(), job_variables::of_job(job).0);
     of_job.extend(described.clone());
-    of_job.insert("SLURM_NTASKS".into(), job.tasks.iter().sum::<u32>().to_string());
 
-    // The job's own size is a step's default anyway. As an option it would spoil, say, the count of tasks under -N1.
-    let is_changed = |asked: &Asked| job.parts.len() == 1 && of_job.get(asked.variable) != Some(&asked.text);
+    // The job's CPUs, GPUs and memory are a step's default anyway. As options they would keep steps from running together.
+    let is_wanted = |asked: &Asked| {
+        job.parts.len() == 1
+            && (INHERITED.contains(&asked.option.long) || of_job.get(asked.variable) != Some(&asked.text))
+    };
     let is_the_users = |asked: &Asked| {
         let describes_step = is_in_a_step && ["cpu-bind", "distribution"].contains(&asked.option.long);
-        let describes_job =
-            described.get(asked.variable).is_some_and(|text| Some(text) == value_of(asked.variable).as_ref());
+        let describes_job = asked.option.long != "overcommit"
+            && described.get(asked.variable).is_some_and(|text| Some(text) == value_of(asked.variable).as_ref());
         !describes_step && !describes_job && read.split(' ').all(|name| name != asked.variable)
     };
-    let sizes = options(OF_SIZE, value_of).into_iter().filter(is_changed);
+    let sizes = options(OF_SIZE, value_of).into_iter().filter(is_wanted);
     sizes.chain(options(&OF_STEP, value_of).into_iter().filter(is_the_users)).collect()
 }
 

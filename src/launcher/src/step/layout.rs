@@ -1,5 +1,6 @@
 //! One node's part in a step, and from that each task's CPUs, GPUs and variables.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -7,8 +8,8 @@ use std::str::FromStr;
 use anyhow::anyhow;
 use hpcq_launcher::inheritance;
 use hpcq_protocol::launch::Binding;
-use hpcq_types::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, format_mask};
-use hpcq_types::distribution::Distribution;
+use hpcq_types::binding::{CpuBind, CpuBindKind, GpuBind, GpuBindKind, MemoryBind, format_mask};
+use hpcq_types::distribution::{Distribution, OverNodes};
 use hpcq_types::{counts, hostlist};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,7 @@ pub struct NodeLayout {
     pub cpus_per_task: Option<u32>,
     pub gpus_per_task: Option<u32>,
     pub binding: Binding,
+    pub memory_bind: Option<String>,
     /// Indexes into [`Machine::cpus`]. None means all.
     pub cpus: Option<Vec<u32>>,
     /// Indexes into [`Machine::gpus`]. None means all.
@@ -50,6 +52,8 @@ pub struct Task {
     /// They go on top of the job's.
     pub variables: Variables,
     pub setup: TaskSetup,
+    /// Its own, in place of the one that all tasks share.
+    pub command: Option<Vec<OsString>>,
 }
 
 /// Reads an option in Slurm's form.
@@ -58,9 +62,20 @@ pub fn parse<T: FromStr<Err: Display> + Default>(name: &str, text: &Option<Strin
     Ok(parsed.map_err(|error: T::Err| anyhow!("{CANNOT_BIND}: {name}: {error}"))?.unwrap_or_default())
 }
 
+/// Each rank's node, in a job that has an arbitrary distribution.
+pub fn arbitrary_nodes(job: &Job) -> Vec<String> {
+    let list = job.launch.option_variables.get("SLURM_ARBITRARY_NODELIST");
+    list.and_then(|list| hostlist::expand(list).ok()).unwrap_or_default()
+}
+
 /// Each node's ranks when the whole job is one step. The parts of a heterogeneous job follow one another.
 pub fn ranks_of_command(job: &Job) -> Result<Vec<Vec<u32>>> {
     let distribution: Distribution = parse("distribution", &job.launch.binding.distribution)?;
+    let listed = arbitrary_nodes(job);
+    if distribution.nodes == Some(OverNodes::Arbitrary) && !listed.is_empty() {
+        let ranks_on = |node| (0..).zip(&listed).filter(|(_, name)| *name == node).map(|(rank, _)| rank).collect();
+        return Ok(job.nodes.iter().map(ranks_on).collect());
+    }
     let of_part = job.parts.iter().flat_map(|part| {
         let first: u32 = job.tasks[..part.nodes.start].iter().sum();
         let ranks = distribution.ranks(&job.tasks[part.nodes.clone()]);
@@ -85,6 +100,7 @@ impl NodeLayout {
             cpus_per_task: asked.cpus_per_task,
             gpus_per_task: asked.gpus_per_task,
             binding: job.launch.binding.clone(),
+            memory_bind: job.launch.variables.get("SLURM_MEM_BIND").cloned(),
             cpus: None,
             gpus: None,
         }
@@ -94,6 +110,7 @@ impl NodeLayout {
         let asked: CpuBind = parse("cpu-bind", &self.binding.cpu_bind)?;
         let of_site: CpuBind = parse("the site's cpu-bind", &self.binding.default_cpu_bind)?;
         let gpu_bind: GpuBind = parse("gpu-bind", &self.binding.gpu_bind)?;
+        let memory_bind: MemoryBind = parse("mem-bind", &self.memory_bind)?;
         let hint = self.binding.hint.as_deref();
         let hinted = match hint {
             Some("compute_bound" | "memory_bound") => Some(CpuBindKind::Cores),
@@ -119,6 +136,7 @@ impl NodeLayout {
         let is_bound = !cpus.is_empty() && request.cpu_bind != Some(CpuBindKind::None);
         let mut common = self.variables(job);
         set_cpu_bind(&mut common, verbose, is_bound.then_some(&bound));
+        self.memory_bind.iter().for_each(|_| set_memory_bind(&mut common, &memory_bind));
         let has_gpus = job.launch.node.gpus > 0;
         common.set_if("SLURM_GPUS_ON_NODE", has_gpus.then_some(gpus.len()));
         let unmet = cpus.is_empty() && asked.kind.is_some_and(|kind| kind != CpuBindKind::None);
@@ -132,7 +150,12 @@ impl NodeLayout {
             job_variables::set_visible_gpus(&mut variables, job, &own_gpus);
             variables.set_if("SLURM_STEP_GPUS", has_gpus.then(|| job_variables::gpu_indexes(job, &own_gpus)));
             let who = format!("{}, task {rank:2} {local_id:2}", job.own_node);
+            let numa_nodes = binding::memory::numa_nodes(&memory_bind, local_id, &bound.cpus, &machine.cpus);
             let notes = [
+                memory_bind
+                    .bind
+                    .verbose
+                    .then(|| format!("mem-bind - {who} [{{pid}}]: mask {} set", format_mask(&numa_nodes))),
                 unbound.clone().filter(|_| local_id == 0),
                 verbose.then(|| match is_bound {
                     true => format!("cpu-bind=MASK - {who} [{{pid}}]: mask {} set", format_mask(&bound.cpus)),
@@ -141,7 +164,14 @@ impl NodeLayout {
                 gpu_bind.verbose.then(|| format!("gpu-bind - {who} [{{pid}}]: GPUs {}", comma_list(&own_gpus))),
             ];
             let notes = notes.into_iter().flatten().collect();
-            Task { rank: Some(*rank), variables, setup: TaskSetup { cpus: bound.cpus, notes, ..TaskSetup::default() } }
+            let setup = TaskSetup {
+                cpus: bound.cpus,
+                numa_nodes,
+                prefers_numa_node: memory_bind.prefer,
+                notes,
+                ..TaskSetup::default()
+            };
+            Task { rank: Some(*rank), variables, setup, command: None }
         };
         Ok(self.ranks.iter().zip(bound).enumerate().map(task).collect())
     }
@@ -196,4 +226,15 @@ fn set_cpu_bind(variables: &mut Variables, verbose: bool, bound: Option<&Vec<Bou
     variables.set("SLURM_CPU_BIND_VERBOSE", verbosity);
     variables.set("SLURM_CPU_BIND_TYPE", kind);
     variables.set("SLURM_CPU_BIND_LIST", list);
+}
+
+fn set_memory_bind(variables: &mut Variables, asked: &MemoryBind) {
+    let (verbosity, kind) =
+        (if asked.bind.verbose { "verbose" } else { "quiet" }, asked.bind.kind.clone().unwrap_or_default().to_string());
+    let (name, list) = kind.split_at(kind.find(':').map_or(kind.len(), |colon| colon + 1));
+    variables.set("SLURM_MEM_BIND", format!("{verbosity},{}{kind}", if asked.prefer { "prefer," } else { "" }));
+    variables.set("SLURM_MEM_BIND_VERBOSE", verbosity);
+    variables.set("SLURM_MEM_BIND_TYPE", name);
+    variables.set("SLURM_MEM_BIND_LIST", list);
+    variables.set_if("SLURM_MEM_BIND_PREFER", asked.prefer.then_some("prefer"));
 }

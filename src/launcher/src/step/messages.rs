@@ -1,4 +1,4 @@
-//! What `srun` says to the head and to each node's step runner.
+//! What `srun` and the other commands of a job say to the head and to each node's step runner.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,25 +6,39 @@ use std::ffi::OsString;
 use hpcq_protocol::interactive::Window;
 use serde::{Deserialize, Serialize};
 
-use super::request::Grant;
+use super::request::{Grant, Refusal, StepRequest};
 use crate::step::layout::NodeLayout;
 use crate::step::pmi;
 
-/// The head's answers to a list of requests.
+/// What the head is asked.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToManager {
+    /// A request for each part of the job that the step uses.
+    Start(Vec<StepRequest>),
+    List,
+    /// Cancels a step that waits.
+    Withdraw(u32),
+    /// Answered once no step runs or waits.
+    AwaitAll,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    /// Other steps hold what it needs. A grant follows.
-    Busy,
+    /// Other steps hold what the step of this number needs. A grant follows.
+    Queued(u32),
     Granted(Grant),
-    Refused(String),
+    Refused(Refusal),
+    /// Each running step's nodes.
+    Running(BTreeMap<u32, Vec<usize>>),
+    Done(bool),
 }
 
 /// The first message to a step runner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
-    #[serde(rename = "share")]
     pub layout: NodeLayout,
-    pub command: Vec<OsString>,
+    /// One for all of the node's tasks, or one for each.
+    pub commands: Vec<Vec<OsString>>,
     pub variables: Vec<(OsString, OsString)>,
     /// The variables go on top of the pod's own, rather than standing alone.
     pub adds_to_pods_variables: bool,
@@ -34,12 +48,22 @@ pub struct Assignment {
     pub umask: u32,
     pub limits: Vec<(String, Option<u64>)>,
     pub name: String,
-    /// `name` is the step's own, and not the job's.
-    pub is_named: bool,
+    /// What `%x` stands for.
+    pub file_name: String,
     pub submit_line: Option<String>,
-    pub time_limit_seconds: Option<u64>,
+    pub endings: Endings,
+    pub task_prolog: Option<OsString>,
+    pub task_epilog: Option<OsString>,
     pub streams: Streams,
     pub pmi: Option<pmi::World>,
+}
+
+/// When a runner takes its step for ended, or ends it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Endings {
+    pub time_limit_seconds: Option<u64>,
+    pub mebibytes: Option<u64>,
+    pub waits_for_children: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,8 +97,9 @@ pub enum ToRunner {
     /// A frame of bytes follows, which is empty at the input's end.
     Input,
     Signal(i32),
-    /// The signals that follow are for the step's time limit.
-    TimeLimit,
+    Cancel,
+    /// Text for `srun` to print.
+    Notice(String),
     Resize(Window),
     Release(pmi::Entries),
 }
@@ -92,7 +117,51 @@ pub enum FromRunner {
     Exited {
         rank: u32,
         exit_code: i32,
+        is_by_signal: bool,
         is_out_of_memory: bool,
     },
+    Stopped(Stop),
+    Notice(String),
     Pmi(pmi::Event),
+}
+
+/// Why a runner has ended some or all of its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    TimeLimit,
+    Memory,
+    Cancelled,
+}
+
+/// The first message of a command other than the step's `srun`. The runner answers each with a [`StepHere`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Visit {
+    Look,
+    Order(ToRunner),
+    /// Frames of input follow, for that rank or for all. The runner sends what is [`Watched`].
+    Attach {
+        input_rank: Option<u32>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepHere {
+    pub ranks: Vec<u32>,
+    /// On all nodes.
+    pub task_count: u32,
+    pub has_terminal: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Watched {
+    /// A frame of bytes follows.
+    Output {
+        rank: u32,
+        is_error: bool,
+    },
+    Exited {
+        rank: u32,
+        exit_code: i32,
+    },
+    Skipped,
 }

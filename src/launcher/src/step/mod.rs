@@ -1,17 +1,19 @@
 //! Job steps: the launchers' side of `srun`.
 //!
-//! 1. `srun` sends a [`request`] to the head's [`Allocator`], which grants CPUs and GPUs from the job's [`resources`].
+//! 1. `srun` sends a [`request`] to the head's [`Manager`]. It waits in a [`queue`] for a grant of the job's [`resources`].
 //!    The step holds them as long as that connection lasts.
 //! 2. `srun` sends each of the step's nodes its [`layout`]. The node's launcher hands the connection to a new process,
 //!    the step's [`runner`], which keeps the tasks [`running`] and serves them [`pmi`].
 //!
 //! So a step's output never holds up the job's own messages, and a step ends when its `srun` does.
 
-mod allocator;
 pub mod described;
 pub mod layout;
+mod manager;
 pub mod messages;
 pub mod pmi;
+pub mod queue;
+pub mod registry;
 pub mod request;
 pub mod resources;
 #[cfg(test)]
@@ -20,4 +22,4 @@ pub mod runner;
 pub mod running;
 mod spread;
 
-pub use self::allocator::Allocator;
+pub use self::manager::Manager;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::request::{Gpus, Grant, NodeGrant, StepRequest};
+use super::request::{Gpus, Grant, Memory, NodeGrant, Refusal, StepRequest, TaskCount};
 use super::spread::{self, Free};
 use crate::binding;
 use crate::job::Job;
@@ -16,6 +16,7 @@ pub struct Capacity {
     pub threads_per_core: u32,
     /// The NUMA node of each GPU.
     pub gpus: Vec<Option<u32>>,
+    pub mebibytes: u64,
 }
 
 #[derive(Clone)]
@@ -27,23 +28,25 @@ struct Node {
     /// The step that holds each CPU and GPU.
     cpus: Vec<Option<u32>>,
     gpus: Vec<Option<u32>>,
+    /// The steps that hold memory, with their mebibytes.
+    memory: Vec<(u32, u64)>,
 }
 
-#[derive(Clone)]
 pub struct Resources {
     nodes: Vec<Node>,
-    next_step: u32,
+    /// The same with no step on them.
+    idle: Vec<Node>,
 }
 
 impl Capacity {
     pub fn new(job: &Job, machine: &Machine) -> Self {
-        let gpus = machine.gpus.clone();
+        let (gpus, mebibytes) = (machine.gpus.clone(), job.launch.node.memory_mebibytes);
         if !machine.owns_cpus {
             let count = job.own_cpus().min(hpcq_types::binding::MAX_IDS);
-            return Self { cpus: vec![0; count as usize], threads_per_core: 1, gpus };
+            return Self { cpus: vec![0; count as usize], threads_per_core: 1, gpus, mebibytes };
         }
         let threads_per_core = binding::threads_per_core(&machine.cpus) as u32;
-        Self { cpus: machine.cpus.iter().map(|cpu| cpu.numa_node).collect(), threads_per_core, gpus }
+        Self { cpus: machine.cpus.iter().map(|cpu| cpu.numa_node).collect(), threads_per_core, gpus, mebibytes }
     }
 }
 
@@ -53,36 +56,40 @@ impl Resources {
         let node = |((capacity, tasks), cpus_per_task): ((Capacity, &u32), u32)| Node {
             cpus: vec![None; capacity.cpus.len()],
             gpus: vec![None; capacity.gpus.len()],
+            memory: Vec::new(),
             capacity,
             tasks: *tasks,
             cpus_per_task,
         };
-        // A job's command is step 0.
-        let next_step = u32::from(!job.has_script());
-        Self { nodes: capacities.into_iter().zip(&job.tasks).zip(sizes).map(node).collect(), next_step }
+        let nodes: Vec<_> = capacities.into_iter().zip(&job.tasks).zip(sizes).map(node).collect();
+        Self { idle: nodes.clone(), nodes }
     }
 
-    /// Grants a new step its requests, which must be for different nodes.
+    /// Grants a step its requests, which must be for different nodes.
     ///
     /// Returns none while other steps are in the way, and an error if the job is too small even without them.
-    pub fn take(&mut self, requests: &[StepRequest]) -> Result<Option<Grant>, String> {
-        let mut idle = self.nodes.clone();
-        idle.iter_mut().for_each(|node| node.release(|_| true));
+    pub fn take(&mut self, step: u32, requests: &[StepRequest]) -> Result<Option<Grant>, Refusal> {
         let mut layouts = Vec::new();
         for request in requests {
             let free = |nodes: &[Node]| nodes.iter().map(|node| node.free_for(request)).collect::<Vec<_>>();
-            let alone = spread::spread(request, &free(&idle))?;
+            let alone = spread::spread(request, &free(&self.idle))?;
             // A step is as large as it would be alone, whatever else happens to run.
             let (nodes, tasks) = (alone.len() as u32, alone.iter().map(|(_, tasks)| tasks).sum());
-            let fewest = request.nodes.map_or(if request.tasks.is_some() { 1 } else { nodes }, |(fewest, _)| fewest);
-            let sized = StepRequest { nodes: Some((fewest.min(nodes), nodes)), tasks: Some(tasks), ..request.clone() };
-            layouts.push(if request.overlap { Some(alone) } else { spread::spread(&sized, &free(&self.nodes)).ok() });
+            let sized = StepRequest {
+                nodes: (request.nodes.0.min(nodes), nodes),
+                tasks: TaskCount::Total(tasks),
+                ..request.clone()
+            };
+            let is_free = |(node, _): &(usize, u32)| self.nodes[*node].is_idle();
+            layouts.push(if request.overlap || alone.iter().all(is_free) {
+                Some(alone)
+            } else {
+                spread::spread(&sized, &free(&self.nodes)).ok()
+            });
         }
         let Some(layouts) = layouts.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let step = self.next_step;
-        self.next_step = step.wrapping_add(1);
         let grant = |(request, layout): (&StepRequest, Vec<(usize, u32)>)| {
-            let (nodes, count) = (if request.overlap { &mut idle } else { &mut self.nodes }, layout.len() as u32);
+            let count = layout.len() as u32;
             let on_node = |(index, (node, tasks)): (u32, (usize, u32))| {
                 let gpus = match request.gpus {
                     Gpus::Shared => None,
@@ -90,24 +97,65 @@ impl Resources {
                     Gpus::PerTask(gpus) => Some(gpus.saturating_mul(tasks)),
                     Gpus::Total(gpus) => Some(gpus / count + u32::from(index < gpus % count)),
                 };
-                let gpus = gpus.map(|gpus| hold(&mut nodes[node].gpus, step, gpus, |_| true));
-                NodeGrant { node, tasks, cpus: nodes[node].hold_cpus(request, step, tasks, gpus.as_deref()), gpus }
+                let holder = if request.overlap { &mut self.idle[node].clone() } else { &mut self.nodes[node] };
+                let gpus = gpus.map(|gpus| hold(&mut holder.gpus, step, gpus, |_| true));
+                let cpus = holder.hold_cpus(request, step, tasks, gpus.as_deref());
+                let mebibytes = holder.hold_memory(request, step, tasks, cpus.len(), gpus.as_ref().map(Vec::len));
+                NodeGrant { node, tasks, cpus, gpus, mebibytes }
             };
             (0..).zip(layout).map(on_node).collect()
         };
         Ok(Some(Grant { step, parts: requests.iter().zip(layouts).map(grant).collect() }))
     }
 
-    pub fn release(&mut self, step: u32) {
-        self.nodes.iter_mut().for_each(|node| node.release(|owner| owner == step));
+    /// A quick look, for when many different steps wait. If it is false, [`Self::take`] would grant nothing.
+    pub fn may_fit(&self, requests: &[StepRequest]) -> bool {
+        let has_cpu = |node: &usize| self.nodes.get(*node).is_some_and(|node| node.cpus.contains(&None));
+        requests.iter().all(|request| {
+            request.overlap
+                || request.overcommit
+                || request.candidates.iter().any(has_cpu) && request.required.iter().all(has_cpu)
+        })
+    }
+
+    pub fn release(&mut self, step: u32, nodes: &[usize]) {
+        for node in nodes {
+            let Node { cpus, gpus, memory, .. } = &mut self.nodes[*node];
+            cpus.iter_mut().chain(gpus).filter(|owner| **owner == Some(step)).for_each(|owner| *owner = None);
+            memory.retain(|(owner, _)| *owner != step);
+        }
     }
 }
 
 impl Node {
-    fn release(&mut self, is_over: impl Fn(u32) -> bool) {
-        for owner in self.cpus.iter_mut().chain(&mut self.gpus) {
-            owner.take_if(|step| is_over(*step));
-        }
+    fn is_idle(&self) -> bool {
+        self.cpus.iter().chain(&self.gpus).all(Option::is_none) && self.memory.is_empty()
+    }
+
+    fn free_mebibytes(&self) -> u64 {
+        self.capacity.mebibytes.saturating_sub(self.memory.iter().map(|(_, mebibytes)| mebibytes).sum())
+    }
+
+    /// Returns the step's limit. That counts every CPU that it may run on, though it holds memory only for its own.
+    fn hold_memory(
+        &mut self,
+        request: &StepRequest,
+        step: u32,
+        tasks: u32,
+        cpus: usize,
+        gpus: Option<usize>,
+    ) -> Option<u64> {
+        let times = |each: u64, count: usize| each.saturating_mul(count as u64);
+        let (held, limit) = match request.memory {
+            Memory::Shared => return None,
+            Memory::PerNode(mebibytes) => (mebibytes, mebibytes),
+            Memory::PerCpu(each) => {
+                (times(each, cpus.min(tasks as usize * self.cost(request) as usize)), times(each, cpus))
+            }
+            Memory::PerGpu(each) => [times(each, gpus.unwrap_or(self.gpus.len())); 2].into(),
+        };
+        self.memory.push((step, held));
+        Some(limit).filter(|limit| (1..self.capacity.mebibytes).contains(limit))
     }
 
     /// How many CPUs a task takes, with the threads that it leaves idle.
@@ -120,13 +168,13 @@ impl Node {
 
     fn free_for(&self, request: &StepRequest) -> Free {
         let (cpus, gpus) = (count_free(&self.cpus), count_free(&self.gpus));
-        let is_as_planned = cpus as usize == self.cpus.len() && self.cost(request) <= self.cpus_per_task;
-        let tasks = match (request.overcommit, is_as_planned) {
-            (true, _) => u32::MAX,
-            (false, true) => self.tasks.max(cpus / self.cost(request)),
-            (false, false) => cpus / self.cost(request),
-        };
-        Free { planned_tasks: self.tasks, tasks, cpus, gpus }
+        let cost = self.cost(request);
+        // A job's tasks may have been planned to share CPUs.
+        let is_planned_size = cpus as usize == self.cpus.len() && cost <= self.cpus_per_task;
+        let tasks =
+            (cpus / cost).max(if is_planned_size && request.tasks != TaskCount::Filling { self.tasks } else { 0 });
+        let is_as_planned = cost == self.cpus_per_task;
+        Free { planned_tasks: self.tasks, is_as_planned, tasks, cpus, cost, gpus, mebibytes: self.free_mebibytes() }
     }
 
     /// Holds CPUs for a step's tasks, near their GPUs. Returns the CPUs that the step may run on.

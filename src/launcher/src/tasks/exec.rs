@@ -26,6 +26,10 @@ pub const SUBCOMMAND: &str = "exec";
 pub struct TaskSetup {
     /// The CPUs to bind it to. Empty leaves it unbound.
     pub cpus: Vec<u32>,
+    /// The NUMA nodes for its memory. Empty leaves that to the kernel.
+    pub numa_nodes: Vec<u32>,
+    /// Its memory may be elsewhere once the first of those is full.
+    pub prefers_numa_node: bool,
     /// Lines for its standard error, in which `{pid}` stands for its process id.
     pub notes: Vec<String>,
     /// Its standard input is a terminal, to be made its controlling one.
@@ -35,6 +39,10 @@ pub struct TaskSetup {
     pub memory_score: Option<i32>,
     pub dies_with_parent: bool,
     pub prologs: Vec<TaskProlog>,
+    /// The user's, which runs after the site's.
+    pub own_prolog: Option<OsString>,
+    /// `srun` started it. If its program cannot start, it then exits with the error's number, as in Slurm.
+    pub is_of_srun: bool,
 }
 
 impl TaskSetup {
@@ -62,6 +70,12 @@ impl TaskSetup {
             bind(&self.cpus).map_err(|error| {
                 let cpus = IndexSet::from_iter(self.cpus.iter().copied());
                 io::Error::other(format!("cannot bind it to CPUs {}: {error}", cpus.kernel_list()))
+            })?;
+        }
+        if !self.numa_nodes.is_empty() {
+            memory::bind(&self.numa_nodes, self.prefers_numa_node).map_err(|error| {
+                let nodes = IndexSet::from_iter(self.numa_nodes.iter().copied());
+                io::Error::other(format!("cannot bind its memory to NUMA nodes {}: {error}", nodes.kernel_list()))
             })?;
         }
         let notes: String =
@@ -93,7 +107,24 @@ pub fn become_program(setup: &OsStr, program: &OsStr, arguments: &[OsString]) ->
         say(format_args!("error: the site's task prolog {cause}, so the task does not start; tell an administrator"));
         return 1;
     }
-    replace_with(&mut task)
+    if let Some(Err(cause)) = setup.own_prolog.map(|program| prolog::apply_own(&program, &mut task)) {
+        say(format_args!("error: --task-prolog failed: it {cause}"));
+        return 1;
+    }
+    if !setup.is_of_srun {
+        return replace_with(&mut task);
+    }
+    let error = task.exec();
+    let words = error.to_string();
+    say(format_args!(
+        "error: execve(): {}: {}",
+        program.display(),
+        words.split(" (os error").next().unwrap_or_default()
+    ));
+    if error.kind() == ErrorKind::NotFound {
+        say(cause(Path::new(program), &error));
+    }
+    error.raw_os_error().unwrap_or(CANNOT_RUN)
 }
 
 /// Returns as [`become_program`] does.

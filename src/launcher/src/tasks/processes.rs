@@ -1,5 +1,6 @@
 //! Finds and signals the pod's processes.
 
+use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io, iter};
 
@@ -44,8 +45,7 @@ pub fn signal_all(sent: Signal) {
 
 /// Parents come before their children. A process that `counts` refuses is left out, with its own descendants.
 pub fn descendants(ancestors: &[Pid], counts: impl Fn(&Pid) -> bool) -> Vec<Pid> {
-    let family = parents();
-    let next = |generation: &Vec<Pid>| Some(children_in(&family, generation).into_iter().filter(&counts).collect());
+    let next = |generation: &Vec<Pid>| Some(children_of(generation).into_iter().filter(&counts).collect());
     iter::successors(Some(ancestors.to_vec()), next).skip(1).take_while(|pids| !pids.is_empty()).flatten().collect()
 }
 
@@ -57,18 +57,21 @@ pub fn is_launcher(pid: &Pid) -> bool {
 /// The tasks of all steps on this node. `own_tasks` are left out of the search for step runners, because a task looks
 /// like one until it has become its program.
 pub fn tasks_of_steps(own_tasks: &[Pid]) -> Vec<Pid> {
-    let family = parents();
-    let mut runners = children_in(&family, &[process::getpid()]);
+    let mut runners = children_of(&[process::getpid()]);
     runners.retain(|child| !own_tasks.contains(child) && is_launcher(child));
-    children_in(&family, &runners)
+    children_of(&runners)
 }
 
+/// It asks each process, since a pod in which thousands of steps wait has too many to read them all.
 pub fn children_of(pids: &[Pid]) -> Vec<Pid> {
-    children_in(&parents(), pids)
-}
-
-fn children_in(family: &[(Pid, Pid)], pids: &[Pid]) -> Vec<Pid> {
-    family.iter().filter(|(_, parent)| pids.contains(parent)).map(|(child, _)| *child).collect()
+    // A sandboxed kernel may lack these lists.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return parents().into_iter().filter(|(_, parent)| pids.contains(parent)).map(|(child, _)| child).collect();
+    }
+    let threads = pids.iter().filter_map(|pid| fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero())).ok());
+    let lists =
+        threads.flatten().flatten().filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    lists.flat_map(|list| Vec::from_iter(list.split(' ').filter_map(|id| Pid::from_raw(id.parse().ok()?)))).collect()
 }
 
 /// Each process, with its parent.

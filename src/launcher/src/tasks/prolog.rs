@@ -1,4 +1,4 @@
-//! Runs the site's task prologs in a task's first moments, and applies the lines that they print.
+//! Runs the site's task prologs and the user's in a task's first moments, and applies the lines that they print.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -30,14 +30,23 @@ pub fn apply(prolog: &TaskProlog, task: &mut Command) -> Result<(), String> {
         return Ok(());
     }
     let mut command = Command::new(program);
-    command.args(interpreter).args(["-c", &prolog.script, "task-prolog"]).env("SLURM_SCRIPT_CONTEXT", "prolog_task");
+    command.args(interpreter).args(["-c", &prolog.script, "task-prolog"]);
+    follow(command, prolog.time_limit_seconds, task)
+}
+
+/// The same for `srun --task-prolog`, which only the step's time limits.
+pub fn apply_own(program: &OsStr, task: &mut Command) -> Result<(), String> {
+    follow(Command::new(program), u32::MAX.into(), task)
+}
+
+fn follow(mut command: Command, limit: u64, task: &mut Command) -> Result<(), String> {
+    command.env("SLURM_SCRIPT_CONTEXT", "prolog_task");
     for (name, value) in task.get_envs() {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
     }
-    let limit = prolog.time_limit_seconds;
     let (status, output) = run(command, Duration::from_secs(limit)).map_err(|error| format!("cannot run: {error}"))?;
     let is_whole = output.len() as u64 <= MOST_OUTPUT;
     output.split(|byte| *byte == b'\n').filter(|_| is_whole).for_each(|line| obey(line, task));

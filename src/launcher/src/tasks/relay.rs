@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use crate::tasks::output::Log;
+use crate::tasks::tap::Tap;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const TAIL_BYTES: usize = 4096;
@@ -31,6 +32,8 @@ pub struct Relay {
     /// None once every writer has closed it.
     pipe: Option<pipe::Receiver>,
     logs: Vec<Log>,
+    /// With the task's rank, and whether this is its stream of errors.
+    pub tap: Option<(Tap, u32, bool)>,
     unwritten: Vec<u8>,
     write_by: Instant,
     tail: Vec<u8>,
@@ -41,11 +44,11 @@ impl Relay {
     pub fn new(source: OwnedFd, logs: Vec<Log>, style: Style) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&source, true)?;
         let pipe = Some(pipe::Receiver::from_owned_fd_unchecked(source)?);
-        Ok(Self { style, pipe, logs, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
+        Ok(Self { style, pipe, logs, tap: None, unwritten: Vec::new(), write_by: Instant::now(), tail: Vec::new() })
     }
 
     /// Returns the task's last lines once it has exited. Copying goes on for the processes that it left behind.
-    pub async fn follow(mut self, mut exit: watch::Receiver<i32>) -> String {
+    pub async fn follow<Exit>(mut self, mut exit: watch::Receiver<Exit>) -> String {
         loop {
             tokio::select! {
                 biased;
@@ -108,12 +111,18 @@ impl Relay {
         let mut chunk = mem::replace(&mut self.unwritten, rest);
         self.tail.extend(&chunk[count.saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        self.tap.iter().for_each(|(tap, rank, is_error)| tap.add_output(*rank, *is_error, &chunk));
         if let Style::Labelled(label) = &self.style {
-            let lines = chunk.strip_suffix(b"\n").unwrap_or(&chunk).split(|byte| *byte == b'\n');
-            chunk = lines.flat_map(|line| [label.as_bytes(), line, b"\n"]).collect::<Vec<_>>().concat();
+            chunk = labelled(label, &chunk);
         }
         for log in &self.logs {
             log.write(chunk.clone()).await;
         }
     }
+}
+
+/// Each line after the label. The last is ended if it was not.
+pub fn labelled(label: &str, chunk: &[u8]) -> Vec<u8> {
+    let lines = chunk.strip_suffix(b"\n").unwrap_or(chunk).split(|byte| *byte == b'\n');
+    lines.flat_map(|line| [label.as_bytes(), line, b"\n"]).collect::<Vec<_>>().concat()
 }

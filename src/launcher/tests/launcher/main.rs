@@ -1,5 +1,6 @@
 //! Runs real launchers and real processes, each pod in a temporary directory and each job on loopback.
 
+mod between_nodes;
 mod binding;
 mod commands;
 mod endings;
@@ -18,6 +19,7 @@ mod remote;
 mod running;
 mod signals;
 mod site;
+mod step_control;
 mod step_streams;
 mod steps;
 mod task_prolog;

@@ -34,9 +34,9 @@ fn options_choose_each_tasks_node() {
         ("-m cyclic", "0n1 1n2 2n1 3n2"),
         ("-n2", "0n1 1n2"),
         ("-N 1", "0n1 1n1"),
-        ("--nodel=n2 --ntasks 3", "0n2 1n2 2n2"),
+        ("--nodel=n2 -N1 --ntasks 3", "0n2 1n2 2n2"),
         ("-x n1 -n1", "0n2"),
-        ("-Qr1 --ntasks-per-node=1 --", "0n2"),
+        ("-Qr1 -N1 --ntasks-per-node=1 --", "0n2"),
         ("-m arbitrary -w n2,n1,n2", "0n2 1n1 2n2"),
     ];
     let script = cases.map(|(options, _)| format!("srun {options} {WHERE}\n")).concat();
@@ -47,24 +47,25 @@ fn options_choose_each_tasks_node() {
 fn a_mistake_is_explained_and_starts_nothing() {
     let cases = [
         ("-n9", "More processors"),
-        ("-N3", "asks for 3 nodes"),
-        ("-n0", "--ntasks: \"0\" is not a count"),
+        ("-N3", "Only allocated 2 nodes asked for 3"),
+        ("-n0", "Invalid numeric value \"0\" for --ntasks"),
         ("-w n9", "n9 is not among the job's nodes, n[1-2]"),
         ("--cpu-bind=corse", "is not a way to bind"),
-        ("--nt=1", "could be --ntasks or"),
-        ("--bogus", "--bogus is not an option"),
-        ("\u{2013}n1", "typographic dash"),
+        ("--nt=1", "is ambiguous"),
+        ("--bogus", "unrecognized option '--bogus'"),
+        ("-x n1", "give the step its own --nodes"),
         ("--het-group=1", "parts 0 to 0"),
-        ("--gpus-per-task=1", "or GPUs"),
+        ("--gpus-per-task=1", "too few GPUs"),
         ("-o missing/%t", "on n1, cannot open the output file"),
     ];
-    let log =
-        log_of(&four_tasks(), &cases.map(|(options, _)| format!("! srun {options} echo ran || exit 9\n")).concat());
-    assert_eq!(log.lines().count(), cases.len(), "{log}");
-    assert!(
-        log.lines().zip(cases).all(|(line, (_, cause))| line.starts_with("srun: error: ") && line.contains(cause)),
-        "{log}"
+    let log = log_of(
+        &four_tasks(),
+        &cases.map(|(options, _)| format!("! srun {options} echo ran || exit 9; echo ==\n")).concat(),
     );
+    assert_eq!(log.split_terminator("==\n").count(), cases.len(), "{log}");
+    for (said, (options, cause)) in log.split("==\n").zip(cases) {
+        assert!(said.lines().all(|line| line.starts_with("srun: ")) && said.contains(cause), "{options}: {said}");
+    }
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn srun_exits_with_the_highest_code_and_the_job_with_its_scripts() {
         srun -K sh -c '[ $SLURM_PROCID = 3 ] && exit 5; sleep 300'; echo code $?
         srun -W1 sh -c '[ $SLURM_PROCID = 3 ] || sleep 300'; echo code $?";
     let log = log_of(&four_tasks(), script);
-    assert_eq!(log.lines().filter_map(|line| line.strip_prefix("code ")).collect::<Vec<_>>(), ["3", "127", "5", "137"]);
+    assert_eq!(log.lines().filter_map(|line| line.strip_prefix("code ")).collect::<Vec<_>>(), ["3", "2", "5", "137"]);
     assert!(log.contains("srun: error: n2: task 3: Exited with exit code 3\n"), "{log}");
 }
 
@@ -185,7 +186,7 @@ fn a_steps_tasks_get_the_jobs_warning_once_and_have_their_last_word_when_it_is_s
 fn a_caller_without_the_token_gets_no_step_on_any_node() {
     let mut pods: [Pod; 2] = start(&four_tasks(), IDLE);
     pods[0].await_log("up");
-    for (rank, purpose) in [(0, "allocate"), (0, "step"), (1, "step")] {
+    for (rank, purpose) in [(0, "manage"), (0, "step"), (1, "step"), (1, "run")] {
         let mut stream = TcpStream::connect((address_of(rank), pods[0].head.port())).unwrap();
         stream.write_all(&frame(&json!({"token": "wrong", "purpose": purpose}))).unwrap();
         assert_eq!(stream.read(&mut [0]).unwrap_or(0), 0);

@@ -1,12 +1,13 @@
 //! The grammars that differ for srun inside a job. A step takes more than a job does, such as a time in seconds or a
 //! count of no GPUs.
 
-use hpcq_types::IndexSet;
-use hpcq_types::binding::MAX_IDS;
+use hpcq_types::binding::{MAX_IDS, MemoryBind};
+use hpcq_types::text::excerpt;
 use hpcq_types::time::{self, Limit};
+use hpcq_types::{IndexSet, signal};
 
 use super::values::{self, HINTS, Parsed, specification};
-use super::{BadValue, Nodes, Value};
+use super::{BadValue, Error, Nodes, Value};
 
 /// What `--mpi=list` prints.
 pub const MPI_TYPES: &str = "MPI plugin types are...\n\tnone\n\tpmi1\n\tpmi2\n\tpmix\n";
@@ -30,7 +31,7 @@ pub fn number(text: &str) -> Parsed {
 }
 
 pub fn count(text: &str) -> Parsed {
-    positive(text).map(Value::Number)
+    values::count(text)
 }
 
 /// No value means 0.
@@ -43,9 +44,40 @@ pub fn switch(text: &str) -> Parsed {
     Ok(Value::Flag(text != "0"))
 }
 
-/// A type may come first. A job has only one on a node.
+/// Unlike [`switch`], it reads as a number, which can be passed on.
+pub fn zero_or_one(text: &str) -> Parsed {
+    one_of(if text.is_empty() { "1" } else { text }, &["0", "1"]).map(Value::from)
+}
+
+/// No value means yes.
+pub fn yes_or_no(text: &str) -> Parsed {
+    one_of(if text.is_empty() { "yes" } else { text }, &["yes", "no"]).map(Value::from)
+}
+
+pub fn memory_bind(text: &str) -> Parsed {
+    let headline = format!("error: unrecognized --mem-bind argument {:?}", excerpt(text));
+    let parsed = text.parse::<MemoryBind>().map_err(|cause| Error::new(headline, cause.to_string()).usage())?;
+    Ok(parsed.to_string().into())
+}
+
+/// Names or numbers, with commas between them.
+pub fn signals(text: &str) -> Parsed {
+    for name in text.split(',') {
+        if !["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"]
+            .iter()
+            .any(|known| signal::parse(known).ok() == signal::parse(name).ok())
+        {
+            let headline = format!("error: Signal {} cannot be ignored", excerpt(name));
+            return Err(Error::new(headline, "name HUP, INT, QUIT, TERM, USR1 or USR2").into());
+        }
+    }
+    Ok(text.into())
+}
+
+/// Each count may have a type before it, by which a step does not choose.
 pub fn gpus(text: &str) -> Parsed {
-    number(text.rsplit(':').next().unwrap_or(text))
+    let counts = text.split(',').map(|item| at_least(0, item.rsplit(':').next().unwrap_or(item), "a whole number"));
+    counts.sum::<Result<u64, _>>().map(Value::Number)
 }
 
 pub fn nodes(text: &str) -> Parsed {

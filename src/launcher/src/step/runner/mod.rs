@@ -1,41 +1,58 @@
 //! The step runner: the process that runs one step's tasks on one node.
 //!
-//! Its standard input is the connection to `srun`, and its standard output leads to the meter.
+//! Its standard input is the connection to `srun`, and its standard output leads to the meter. It makes a [`program`] of
+//! what `srun` assigns. A [`supervisor`] then keeps the tasks within their [`limits`], and takes [`visits`].
 
+mod limits;
 mod program;
+mod supervisor;
+mod visits;
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::process::{self, Command};
+use std::process::Command;
 use std::time::Duration;
 use std::{env, io, mem};
 
 use hpcq_launcher::link::{self, MAX_MESSAGE_BYTES};
 use hpcq_launcher::signals;
-use hpcq_launcher::terminal::set_window;
-use hpcq_protocol::records::State;
 use rustix::process::Signal;
-use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
+use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::timeout;
 
-use super::messages::{Assignment, FromRunner, ToRunner};
-use super::running::{Event, TaskEnd, Tasks};
+use self::limits::Limits;
+use self::supervisor::Supervisor;
+use self::visits::{Host, Visits};
+use super::messages::{Assignment, FromRunner, StepHere, ToRunner};
+use super::registry::{self, Registered};
+use super::running::{Program, Tasks};
 use crate::error::{self, Result};
-use crate::exit_code::KILLED;
 use crate::job::Job;
 use crate::measure::events;
 use crate::paths::Paths;
+use crate::peers::remote::standard_input_as_connection;
 use crate::pod::memory::OomKills;
 use crate::tasks::output::Log;
-use crate::tasks::processes::{self, LEFTOVER_GRACE};
+use crate::tasks::processes;
+use crate::tasks::tap::Tap;
 
 pub const SUBCOMMAND: &str = "step";
-const CHECK_LEFTOVERS_EVERY: Duration = Duration::from_millis(20);
+/// How long the end of a step waits for an `sattach` that does not read.
+const VISITOR_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Reports = mpsc::UnboundedSender<FromRunner>;
+
+/// A step that can start as soon as its other nodes can.
+struct Ready {
+    program: Program,
+    assignment: Assignment,
+    job: Job,
+    listener: UnixListener,
+    _socket: Registered,
+}
 
 /// Starts a step runner for an `srun` that has shown the token.
 pub fn spawn(stream: TcpStream, paths: &Paths) -> io::Result<()> {
@@ -51,7 +68,7 @@ pub async fn run(paths: &Paths) -> Result<i32> {
     // When the job is stopped its tasks get the signal themselves, and the runner stays to carry their last output.
     let signals = signals::listen(&signals::HANDLED).map_err(error::setup)?;
     processes::adopt_orphans().map_err(error::setup)?;
-    let (mut reader, writer) = connection().map_err(error::setup)?.into_split();
+    let (mut reader, writer) = standard_input_as_connection().map_err(error::setup)?.into_split();
     let (log, mut written) = Log::to_connection(writer);
     let Ok(assignment) = link::receive::<Assignment>(&mut reader, MAX_MESSAGE_BYTES).await else { return Ok(0) };
 
@@ -64,12 +81,11 @@ pub async fn run(paths: &Paths) -> Result<i32> {
         }
     });
     let mut reading = None;
-    match Job::read(paths).and_then(|job| Ok((program::prepare(assignment, &job, log)?, job))) {
-        Ok((program, job)) => {
-            let memory = OomKills::new(paths);
+    match get_ready(assignment, paths, log) {
+        Ok(ready) => {
             let _ = reports.send(FromRunner::Ready);
             if let Ok(ToRunner::Start) = link::receive(&mut reader, MAX_MESSAGE_BYTES).await {
-                reading = Some(supervise(Tasks::start(program, &job), memory, reader, signals, &reports).await);
+                reading = Some(start(ready, reader, signals, &reports).await);
             }
         }
         Err(error) => drop(reports.send(FromRunner::Refused(error.to_string()))),
@@ -83,80 +99,38 @@ pub async fn run(paths: &Paths) -> Result<i32> {
     Ok(0)
 }
 
-fn connection() -> io::Result<TcpStream> {
-    let stream = std::net::TcpStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    stream.set_nodelay(true)?;
-    stream.set_nonblocking(true)?;
-    TcpStream::from_std(stream)
+fn get_ready(assignment: Assignment, paths: &Paths, log: Log) -> Result<Ready> {
+    let (job, socket) = (Job::read(paths)?, registry::socket(paths, assignment.layout.step));
+    // Before the step's umask is set, which could lock its own user out.
+    let listener = UnixListener::bind(&socket).map_err(error::file("listen on", &socket))?;
+    let _socket = Registered(socket);
+    Ok(Ready { program: program::prepare(&assignment, &job, log)?, assignment, job, listener, _socket })
 }
 
 /// Returns when no process is left, with the task that reads the connection until `srun` closes it.
-async fn supervise(
-    mut tasks: Tasks,
-    mut memory: OomKills,
+async fn start(
+    Ready { program, assignment, job, listener, _socket }: Ready,
     reader: OwnedReadHalf,
-    mut signals: mpsc::UnboundedReceiver<Signal>,
+    signals: mpsc::UnboundedReceiver<Signal>,
     reports: &Reports,
 ) -> JoinHandle<io::Result<()>> {
-    let report = |report| drop(reports.send(report));
-    let ((order_sender, mut orders), (input_sender, input)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    let reading = tokio::spawn(read_orders(reader, order_sender, input_sender));
+    let Assignment { layout, endings, streams, .. } = assignment;
+    let (memory, tap) = (OomKills::new(&job.paths), Tap::new());
+    let limits = Limits::new(&job.paths, endings.time_limit_seconds, job.launch.kill_grace_seconds, endings.mebibytes);
+    let mut tasks = Tasks::start(program, &job, Some(tap.clone()));
+    let ((order_sender, orders), (input_sender, input)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let (readers, taken) = (mem::take(&mut tasks.readers), reports.clone());
+    let step =
+        StepHere { ranks: layout.ranks, task_count: layout.task_count, has_terminal: streams.terminal.is_some() };
+    let mut visits =
+        Visits::new(listener, Host { step, tap, typing: readers.typing(), orders: order_sender.downgrade() });
+    let reading = tokio::spawn(read_orders(reader, order_sender, input_sender));
     let feeding = tokio::spawn(readers.feed(input, move || drop(taken.send(FromRunner::InputTaken))));
-
-    let (mut is_abandoned, mut memory_kills) = (false, 0);
-    while !tasks.all_ended() {
-        tokio::select! {
-            _ = signals.recv() => drop(tasks.reap()),
-            event = tasks.next_event() => match event {
-                Event::Ended(TaskEnd { rank, exit_code, .. }, of_pmi) => {
-                    // The count is the whole container's, so only a task that KILL ended is taken for a victim.
-                    memory_kills += memory.new_kills();
-                    let is_out_of_memory = exit_code == KILLED && memory_kills > 0;
-                    memory_kills -= u64::from(is_out_of_memory);
-                    if is_out_of_memory {
-                        end_as(State::OutOfMemory);
-                    }
-                    report(FromRunner::Exited { rank: rank.unwrap_or(0), exit_code, is_out_of_memory });
-                    of_pmi.into_iter().map(FromRunner::Pmi).for_each(report);
-                }
-                Event::Pmi(event) => report(FromRunner::Pmi(event)),
-            },
-            order = orders.recv(), if !is_abandoned => match order {
-                Some(ToRunner::Signal(number)) => pass_on(&tasks, number),
-                Some(ToRunner::TimeLimit) => end_as(State::Timeout),
-                Some(ToRunner::Resize(window)) => tasks.terminal.iter().for_each(|ours| set_window(ours, window)),
-                Some(ToRunner::Release(entries)) => tasks.release(entries),
-                Some(ToRunner::Start | ToRunner::Input) => {}
-                None => {
-                    is_abandoned = true;
-                    processes::signal_all(Signal::KILL);
-                }
-            },
-        }
-    }
+    let supervisor = Supervisor { tasks, endings, limits, memory, memory_kills: 0, reports: reports.clone() };
+    supervisor.run(orders, signals, &mut visits).await;
     feeding.abort();
-    let ended = Instant::now();
-    while tasks.reap() {
-        sleep(CHECK_LEFTOVERS_EVERY).await;
-        if ended.elapsed() >= LEFTOVER_GRACE {
-            processes::signal_all(Signal::KILL);
-        }
-    }
+    let _ = timeout(VISITOR_TIMEOUT, visits.finish()).await;
     reading
-}
-
-fn end_as(state: State) {
-    events::send(&events::Event::Ending { reaper: process::id(), state });
-}
-
-/// USR1 and USR2 go to the tasks alone, since they would kill children that do not expect them. Others go to all.
-fn pass_on(tasks: &Tasks, number: i32) {
-    match Signal::from_named_raw(number) {
-        Some(signal @ (Signal::USR1 | Signal::USR2)) => processes::signal(&tasks.pids(), signal),
-        Some(signal) => processes::signal_all(signal),
-        None => {}
-    }
 }
 
 async fn read_orders(

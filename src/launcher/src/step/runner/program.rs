@@ -10,7 +10,7 @@ use hpcq_launcher::{inheritance, link};
 use hpcq_protocol::history::Step;
 use hpcq_protocol::launch::Payload;
 
-use crate::environment::{self, Variables, job_variables};
+use crate::environment::{self, job_variables};
 use crate::error::{self, Result};
 use crate::job::Job;
 use crate::pod::directories;
@@ -24,7 +24,7 @@ use crate::tasks::processes;
 use crate::tasks::relay::Style;
 
 /// `log` leads to `srun`.
-pub fn prepare(assignment: Assignment, job: &Job, log: Log) -> Result<Program> {
+pub fn prepare(assignment: &Assignment, job: &Job, log: Log) -> Result<Program> {
     let layout = &assignment.layout;
     inheritance::set_umask(assignment.umask);
     processes::allow_open_files(layout.ranks.len() * FILES_PER_TASK).map_err(error::setup)?;
@@ -36,34 +36,40 @@ pub fn prepare(assignment: Assignment, job: &Job, log: Log) -> Result<Program> {
         tasks.iter_mut().take(1).for_each(|task| task.setup.notes.push(note.clone()));
     }
     let mut files = Files::new(log.clone(), assignment.streams.append);
-    let open = |rank: &u32| open_streams(&assignment, job, *rank, &directory, &log, &mut files);
+    let open = |rank: &u32| open_streams(assignment, job, *rank, &directory, &log, &mut files);
     let streams: Vec<_> = layout.ranks.iter().map(open).collect::<Result<_>>()?;
-    let name = Some(assignment.name.as_str()).filter(|_| assignment.is_named);
-    let step = Step {
+    for (task, command) in tasks.iter_mut().zip(assignment.commands.iter().cycle()) {
+        task.command = Some(command.clone());
+        (task.setup.own_prolog, task.setup.is_of_srun) = (assignment.task_prolog.clone(), true);
+        task.variables.0.extend(assignment.option_variables.clone());
+    }
+    let mut step = Step {
         submit_line: assignment.submit_line.clone(),
-        time_limit_seconds: assignment.time_limit_seconds,
-        ..described::tasks(job, layout, name, assignment.command.first().map(OsString::as_os_str))
+        time_limit_seconds: assignment.endings.time_limit_seconds,
+        ..described::tasks(job, layout, Some(&assignment.name), None)
     };
+    step.allocated.memory_megabytes = assignment.endings.mebibytes.or(step.allocated.memory_megabytes);
     Ok(Program {
         step: Some(step),
-        variables: variables(&assignment, job, &directory)?,
+        variables: variables(assignment, job, &directory)?,
         pmi: assignment.pmi.as_ref().map(|world| world.serve(layout, job)).transpose()?,
         tasks: tasks.into_iter().zip(streams).collect(),
-        command_line: assignment.command,
-        limits: assignment.limits,
+        command_line: Vec::new(),
+        task_epilog: assignment.task_epilog.clone(),
+        limits: assignment.limits.clone(),
         directory,
     })
 }
 
 fn open_streams(
-    Assignment { layout, streams, name, .. }: &Assignment,
+    Assignment { layout, streams, file_name, .. }: &Assignment,
     job: &Job,
     rank: u32,
     directory: &Path,
     log: &Log,
     files: &mut Files,
 ) -> Result<TaskStreams> {
-    let names = Names { job, job_name: name, step: Some(layout.step), node_id: layout.node_id, rank };
+    let names = Names { job, job_name: file_name, step: Some(layout.step), node_id: layout.node_id, rank };
     let path = |pattern: &str| directory.join(names.fill(pattern));
     let open = |path: PathBuf| File::open(&path).map_err(error::file("open the input file", &path));
     let input = match (&streams.input, streams.terminal) {
@@ -100,7 +106,6 @@ fn variables(assignment: &Assignment, job: &Job, directory: &Path) -> Result<BTr
     }
     variables.extend(assignment.variables.iter().filter(|(name, _)| !is_local(name)).cloned());
     variables.extend(job_variables::of_node(job).to_os());
-    variables.extend(Variables(assignment.option_variables.clone()).to_os());
     let of_srun = variables.remove(OsStr::new("PWD"));
     variables.insert("PWD".into(), environment::pwd(directory, of_srun));
     Ok(variables)

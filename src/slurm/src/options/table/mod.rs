@@ -18,7 +18,6 @@ pub const TABLE: &[Section] = &[
     step::STEP,
     step::EXISTING_JOB,
     step::SRUN,
-    step::MPI_LAUNCHERS,
     job::SALLOC,
     job::GENERAL,
     image::IMAGE,

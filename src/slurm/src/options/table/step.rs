@@ -6,12 +6,14 @@ use super::section::{Scope, Section, section};
 use crate::options::definition::{ignored, option, refused};
 use crate::options::{step, values};
 
-const OWN_VARIABLES: &str = "a task's variables describe its step";
-const NO_HOOKS: &str = "run it from a script that srun starts";
-const NO_COPIES: &str = "put the program in the image or on a volume";
+const ALL_AT_ONCE: &str = "all nodes are called at once";
+const OWN_PORTS: &str = "a pod has all its ports to itself";
+const LOGS: &str = "hpcq logs has the launchers' messages";
+const NO_TIMEOUT: &str = "srun waits for a node for as long as that is in the job";
+const AS_IT_IS: &str = "the program travels as it is";
 
 #[rustfmt::skip]
-pub const BINDING: Section = section("Binding", Scope::Job, &[
+pub const BINDING: Section = section("Binding, and defaults for steps", Scope::Job, &[
     option("cpu-bind", "How tasks are bound to CPUs").exact()
         .takes("BINDING", values::written_in::<CpuBind>).field("cpuBind").in_job().step_variables(&["SLURM_CPU_BIND"]),
     option("gpu-bind", "How tasks are bound to GPUs")
@@ -19,8 +21,10 @@ pub const BINDING: Section = section("Binding", Scope::Job, &[
         .in_job().step_variables(&["SLURM_GPU_BIND"]),
     option("tres-bind", "The same as --gpu-bind").exact()
         .takes("gres/gpu:BINDING", values::anything).variable("TRES_BIND").in_job(),
-    ignored("mem-bind", "memory follows the node's own policy")
-        .takes_text().variable("MEM_BIND"),
+    option("mem-bind", "Which NUMA nodes a task's memory is on").takes("BINDING", step::memory_bind)
+        .variable("MEM_BIND").repeated_in("SLURM_MEM_BIND").in_job().step_variables(&["SLURM_MEM_BIND"]),
+    option("oom-kill-step", "A task that runs out of memory ends its whole step").may_take("0|1", step::zero_or_one)
+        .repeated_in("SLURM_OOM_KILL_STEP").in_job().step_variables(&["SLURM_OOM_KILL_STEP", "SLURM_OOMKILLSTEP"]),
 ]);
 
 #[rustfmt::skip]
@@ -38,57 +42,66 @@ pub const STEP: Section = section("Steps", Scope::Step, &[
         .in_job_as(step::open_mode).step_variables(&["SLURM_OPEN_MODE"]),
     option("export", "The variables that tasks get").takes("ALL|NONE|[ALL,]NAME[=VALUE],...", values::anything)
         .in_job().step_variables(&["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"]),
+    option("preserve-env", "Tasks see the job's counts of nodes and tasks, not the step's").short('E').in_job(),
     option("propagate", "The resource limits that carry over, by default all")
         .may_take("LIMITS", values::limits).in_job(),
-    option("mpi", "none, pmi1, pmi2, pmix or list").takes("TYPE", step::mpi)
-        .in_job().step_variables(&["SLURM_MPI_TYPE"]),
+    option("mpi", "none, pmi1, pmi2, pmix or list").takes("TYPE", step::mpi).in_job().step_variables(&["SLURM_MPI_TYPE"]),
+    option("multi-prog", "The program is a file that names one for each rank").in_job(),
+    option("bcast", "Copy the program to each node, and run the copy").may_take("PATH", values::anything)
+        .in_job().step_variables(&["SLURM_BCAST"]),
+    option("send-libs", "With --bcast, copy its libraries too").may_take("yes|no", step::yes_or_no)
+        .in_job().step_variables(&["SLURM_SEND_LIBS"]),
+    option("bcast-exclude", "Directories whose libraries are not copied").takes("NONE|PATH,...", values::text)
+        .in_job().step_variables(&["SLURM_BCAST_EXCLUDE"]),
+    option("task-prolog", "A program that runs before each task, and may set its variables")
+        .takes("PROGRAM", values::text).in_job().step_variables(&["SLURM_TASK_PROLOG"]),
+    option("task-epilog", "A program that runs after each task").takes("PROGRAM", values::text)
+        .in_job().step_variables(&["SLURM_TASK_EPILOG"]),
     option("kill-on-bad-exit", "A failed task kills the others").short('K').may_take("0|1", values::anything)
         .in_job_as(step::switch).step_variables(&["SLURM_KILL_BAD_EXIT"]),
     option("wait", "Kill the others this long after the first task ends").short('W').takes("SECONDS", values::seconds)
         .in_job_as(step::number).step_variables(&["SLURM_WAIT"]),
+    option("wait-for-children", "The step lasts until all that its tasks started has ended").in_job(),
     option("exact", "Run only on the CPUs that the step holds").in_job().step_variables(&["SLURM_EXACT"]),
     option("whole", "Run on the job's idle CPUs too").in_job(),
-    option("overlap", "Share CPUs and GPUs with other steps").in_job().step_variables(&["SLURM_OVERLAP"]),
+    option("overlap", "Share CPUs, GPUs and memory with other steps").in_job().step_variables(&["SLURM_OVERLAP"]),
+    option("external-launcher", "The same as --overlap, for the daemons of mpirun").in_job(),
+    option("ignore-signals", "Signals that srun neither obeys nor passes on").takes("SIGNAL,...", step::signals).in_job(),
     option("disable-status", "An interrupt goes straight to the tasks, as it always does").short('X').in_job(),
-    option("quit-on-interrupt", "The same as --disable-status").in_job(),
+    option("quit-on-interrupt", "One interrupt kills the tasks").in_job(),
 ]);
 
 #[rustfmt::skip]
 pub const EXISTING_JOB: Section = section("Steps of a job that exists", Scope::ExistingJob, &[
     option("jobid", "Start a step in this job, or in this task of an array").takes("ID", values::job_id)
         .in_job_as(values::anything),
-    option("relative", "With --jobid, skip this many of the job's nodes").short('r').takes("N", values::anything)
+    option("relative", "Skip this many of the job's nodes").short('r').takes("N", values::anything)
         .in_job_as(step::number),
-    option("het-group", "With --jobid, the parts of a heterogeneous job to use").takes("LIST", values::anything)
+    option("het-group", "The parts of a heterogeneous job to use").takes("LIST", values::anything)
         .in_job_as(step::components),
     option("pack-group", "The same as --het-group").takes("LIST", values::anything).in_job_as(step::components),
+    option("async", "Print the step's id and return, while it waits and runs; see swait").in_job(),
+    option("parsable", "With --async, print only the id").in_job(),
 ]);
 
 #[rustfmt::skip]
 pub const SRUN: Section = section("Other options of srun", Scope::Srun, &[
     option("immediate", "Fail rather than wait longer than this").short('I').may_take("SECONDS", values::seconds)
         .in_job_as(step::seconds).step_variables(&["SLURM_IMMEDIATE"]),
-    option("cpu_bind", "The same as --cpu-bind").exact().takes("BINDING", values::anything).key("cpuBind"),
+    option("prolog", "A program that srun runs before the step").takes("PROGRAM", values::text)
+        .in_job().step_variables(&["SLURM_PROLOG"]),
+    option("epilog", "A program that srun runs after the step").takes("PROGRAM", values::text)
+        .in_job().step_variables(&["SLURM_EPILOG"]),
+    option("test-only", "Say when and where a new job would start, and submit nothing").in_job(),
+    option("cpu_bind", "The same as --cpu-bind").exact().takes("BINDING", values::anything).key("cpuBind")
+        .in_job_as(values::written_in::<CpuBind>),
 
-    ignored("preserve-env", OWN_VARIABLES).short('E').ignored_in_job(OWN_VARIABLES),
-    ignored("resv-ports", "a pod has all its ports to itself").may_take("N", values::anything),
-    ignored("slurmd-debug", "hpcq logs has the launchers' messages").takes_text(),
-    ignored("threads", "all nodes are called at once").short('T').takes_text(),
+    ignored("compress", AS_IT_IS).may_take("TYPE", values::anything).ignored_in_job(AS_IT_IS),
+    ignored("resv-ports", OWN_PORTS).may_take("N", values::anything).ignored_in_job(OWN_PORTS),
+    ignored("slurmd-debug", LOGS).takes_text().ignored_in_job(LOGS),
+    ignored("msg-timeout", NO_TIMEOUT).takes_text().ignored_in_job(NO_TIMEOUT),
+    ignored("threads", ALL_AT_ONCE).short('T').takes_text().ignored_in_job(ALL_AT_ONCE),
+    ignored("treewidth", ALL_AT_ONCE).takes_text().ignored_in_job(ALL_AT_ONCE),
 
-    refused("multi-prog", "start a script that chooses by SLURM_PROCID"),
-    refused("bcast", NO_COPIES).may_take("PATH", values::anything).step_variables(&["SLURM_BCAST"]),
-    refused("bcast-exclude", NO_COPIES).takes_text(),
-    refused("compress", NO_COPIES).may_take("TYPE", values::anything),
-    refused("send-libs", NO_COPIES).may_take("yes|no", values::anything),
-    refused("prolog", "run it before srun").takes_text().step_variables(&["SLURM_PROLOG"]),
-    refused("epilog", "run it after srun").takes_text().step_variables(&["SLURM_EPILOG"]),
-    refused("task-prolog", NO_HOOKS).takes_text().step_variables(&["SLURM_TASK_PROLOG"]),
-    refused("task-epilog", NO_HOOKS).takes_text().step_variables(&["SLURM_TASK_EPILOG"]),
     refused("no-allocate", "every task runs in a job; leave it out").short('Z'),
-    refused("test-only", "only a job in the queue has an estimate; use --immediate, or hpcq why"),
-]);
-
-#[rustfmt::skip]
-pub const MPI_LAUNCHERS: Section = section("For MPI launchers", Scope::InJob, &[
-    option("external-launcher", "The same as --overlap").in_job(),
 ]);

@@ -27,13 +27,21 @@ pub struct Hello {
     pub purpose: Purpose,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "purpose", rename_all = "camelCase")]
 pub enum Purpose {
-    /// `srun` asks the head for CPUs and GPUs.
-    Allocate,
+    /// A question for the head about steps.
+    Manage,
     /// `srun` has tasks for this node.
     Step,
+    /// A call for this step's runner.
+    Visit { step: u32 },
+    /// `ssh` or `sbcast` has a program for this node.
+    Run,
+    /// For the script, or the tasks of the job's command.
+    Signal { number: i32 },
+    /// A line for the job's errors.
+    Notify { text: String },
     /// Another node's launcher calls the head.
     #[serde(untagged)]
     Join { rank: u32, address: IpAddr },
