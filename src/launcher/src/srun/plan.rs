@@ -7,7 +7,7 @@ use std::path::Path;
 use hpcq_protocol::launch::Binding;
 use hpcq_slurm::in_job::CommandLine;
 use hpcq_slurm::in_job::multi_prog::Programs;
-use hpcq_slurm::options::{Error, Setting, Settings, Value};
+use hpcq_slurm::options::{Error, Origin, Setting, Settings, Value};
 use hpcq_types::distribution::{Distribution, OverNodes};
 use hpcq_types::{bytes, counts, hostlist};
 
@@ -93,6 +93,12 @@ fn in_part<'a>(
         (chosen.candidates.len() as u32, programs.as_ref().and_then(Programs::task_count));
     let Size { mut request, cpus_per_task } =
         Sizing { settings, job, part, open_nodes, implied_tasks, sockets }.size(warnings)?;
+    if distribution.pack == Some(true) && settings.get("nodes").is_none_or(|nodes| nodes.origin != Origin::CommandLine)
+    {
+        let usual = job.tasks[part.nodes.clone()].iter().sum();
+        request.tasks = if request.tasks == TaskCount::Planned { TaskCount::Total(usual) } else { request.tasks };
+        request.nodes.0 = 1;
+    }
     if arbitrary {
         request.tasks = TaskCount::Total(chosen.required.len() as u32);
     } else {
@@ -106,6 +112,8 @@ fn in_part<'a>(
         required: chosen.required,
         arbitrary,
         threads_per_core: layout::threads_per_core(&binding),
+        tasks_per_core: settings.count("tasksPerCore"),
+        plane: if let Some(OverNodes::Plane(size)) = distribution.nodes { Some(size) } else { None },
         pack: distribution.pack == Some(true),
         ..request
     };

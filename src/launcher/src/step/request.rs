@@ -18,6 +18,9 @@ pub struct StepRequest {
     pub threads_per_core: Option<u32>,
     pub gpus: Gpus,
     pub memory: Memory,
+    pub tasks_per_core: Option<u32>,
+    /// Deal tasks to nodes so many at a time.
+    pub plane: Option<u32>,
     /// Fill each node before the next.
     pub pack: bool,
     /// Run only on the CPUs that it holds, not on the idle ones too.

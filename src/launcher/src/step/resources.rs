@@ -160,9 +160,10 @@ impl Node {
 
     /// How many CPUs a task takes, with the threads that it leaves idle.
     fn cost(&self, request: &StepRequest) -> u32 {
+        let of_core = request.tasks_per_core.map_or(1, |tasks| self.capacity.threads_per_core.div_ceil(tasks.max(1)));
         match request.threads_per_core.filter(|threads| (1..self.capacity.threads_per_core).contains(threads)) {
             Some(threads) => request.cpus_per_task.div_ceil(threads).saturating_mul(self.capacity.threads_per_core),
-            None => request.cpus_per_task.max(1),
+            None => request.cpus_per_task.max(of_core).max(1),
         }
     }
 
@@ -173,8 +174,18 @@ impl Node {
         let is_planned_size = cpus as usize == self.cpus.len() && cost <= self.cpus_per_task;
         let tasks =
             (cpus / cost).max(if is_planned_size && request.tasks != TaskCount::Filling { self.tasks } else { 0 });
-        let is_as_planned = cost == self.cpus_per_task;
-        Free { planned_tasks: self.tasks, is_as_planned, tasks, cpus, cost, gpus, mebibytes: self.free_mebibytes() }
+        let (is_as_planned, fits_a_task) =
+            (cost == self.cpus_per_task, is_planned_size || cost as usize <= self.cpus.len());
+        Free {
+            planned_tasks: self.tasks,
+            is_as_planned,
+            tasks,
+            fits_a_task,
+            cpus,
+            cost,
+            gpus,
+            mebibytes: self.free_mebibytes(),
+        }
     }
 
     /// Holds CPUs for a step's tasks, near their GPUs. Returns the CPUs that the step may run on.

@@ -62,13 +62,15 @@ fn options_choose_nodes_and_tasks() {
         (request(8), vec![(0, 4), (1, 3), (2, 1)]),
         (request(2), vec![(0, 1), (1, 1)]),
         (request(5), vec![(0, 2), (1, 2), (2, 1)]),
-        (StepRequest { pack: true, ..request(10) }, vec![(0, 8), (1, 1), (2, 1)]),
+        (StepRequest { pack: true, ..request(10) }, vec![(0, 8), (1, 2)]),
         (StepRequest { nodes: (1, 1), ..request(None) }, vec![(0, 4)]),
         (StepRequest { nodes: (2, 2), ..request(2) }, vec![(0, 1), (1, 1)]),
         (StepRequest { nodes: (2, 2), required: vec![2], ..request(2) }, vec![(0, 1), (2, 1)]),
         (StepRequest { tasks: TaskCount::Filling, cpus_per_task: 4, ..request(None) }, vec![(0, 2), (1, 2), (2, 2)]),
         (StepRequest { cpus_per_task: 4, ..request(None) }, vec![(0, 2), (1, 2), (2, 1)]),
         (StepRequest { arbitrary: true, required: vec![2, 0, 2], ..request(3) }, vec![(0, 1), (2, 2)]),
+        (StepRequest { nodes: (2, 2), plane: Some(2), ..request(6) }, vec![(0, 4), (1, 2)]),
+        (StepRequest { required: vec![2], ..request(3) }, vec![(2, 3)]),
         (StepRequest { overcommit: true, ..on_first(20) }, vec![(0, 20)]),
         (StepRequest { gpus: Gpus::Total(1), ..request(2) }, vec![(0, 2)]),
     ] {
@@ -88,6 +90,8 @@ fn a_step_that_could_never_fit_is_refused() {
         StepRequest { threads_per_core: Some(1), ..on_first(5) },
         StepRequest { memory: Memory::PerNode(801), ..request(1) },
         StepRequest { memory: Memory::PerCpu(500), ..on_first(2) },
+        StepRequest { tasks_per_core: Some(1), ..on_first(5) },
+        StepRequest { overcommit: true, cpus_per_task: 9, ..request(1) },
         StepRequest { gpus: Gpus::PerTask(1), ..request(7) },
         StepRequest { gpus: Gpus::Total(7), ..request(3) },
     ] {
@@ -102,7 +106,7 @@ fn concurrent_steps_get_cores_of_their_own_and_wait_when_there_are_none() {
     assert_eq!(cpus(&mut resources, StepRequest { exact: false, ..on_first(1) }).unwrap(), "2-7");
     assert_eq!(cpus(&mut resources, on_first(2)).unwrap(), "4-7");
     assert_eq!(cpus(&mut resources, on_first(1)), None);
-    assert_eq!(cpus(&mut resources, request(None)), None);
+    assert_eq!(cpus(&mut resources, StepRequest { nodes: (3, 3), ..request(None) }), None);
     assert_eq!(cpus(&mut resources, StepRequest { overlap: true, ..request(None) }).unwrap(), "0-7");
     assert_eq!(tasks(&mut resources, request(3)), [(1, 2), (2, 1)]);
     resources.end(1);

@@ -15,6 +15,8 @@ pub struct Free {
     pub is_as_planned: bool,
     /// How many tasks its free CPUs allow.
     pub tasks: u32,
+    /// It has the CPUs for one task, if not free.
+    pub fits_a_task: bool,
     pub cpus: u32,
     /// How many CPUs a task takes.
     pub cost: u32,
@@ -58,6 +60,12 @@ pub fn spread(request: &StepRequest, free: &[Free]) -> Result<Vec<(usize, u32)>,
         open.sort_by_key(|node| (!mentions.contains_key(node), Reverse(most_tasks(*node))));
     }
     open.truncate(most as usize);
+    // A step that packs its tasks, or names its nodes, takes no more nodes than it needs.
+    if let Some(total) = total.filter(|_| request.pack || required > 0) {
+        let is_enough =
+            |nodes: &[usize]| nodes.iter().map(|node| free[*node].tasks.min(most_tasks(*node))).sum::<u32>() >= total;
+        open.truncate((fewest as usize..open.len()).find(|count| is_enough(&open[..*count])).unwrap_or(open.len()));
+    }
     open.sort_unstable();
     let usual = |node: &usize| match request.tasks {
         TaskCount::Filling => free[*node].tasks.min(most_tasks(*node)).max(1),
@@ -74,24 +82,23 @@ pub fn spread(request: &StepRequest, free: &[Free]) -> Result<Vec<(usize, u32)>,
     // A step of the job's own size is laid out as the job was.
     let is_whole_job =
         tasks == open.iter().map(usual).sum::<u32>() && open.iter().all(|node| free[*node].is_as_planned);
-    if !request.pack && (total.is_none() || is_whole_job) {
+    if total.is_none() || is_whole_job && !request.pack && request.plane.is_none() {
         return Ok(open.iter().map(|node| (*node, usual(node))).collect());
     }
-    let keeps_nodes = total.is_some();
-    let mut layout: Vec<_> =
-        open.into_iter().map(|node| (node, u32::from(keeps_nodes || mentions.contains_key(&node)))).collect();
-    let mut left = tasks - layout.iter().map(|(_, tasks)| tasks).sum::<u32>();
+    let mut layout: Vec<_> = open.into_iter().map(|node| (node, 1)).collect();
+    let mut left = tasks - layout.len() as u32;
     // An overcommitted step shares CPUs only once all are taken.
     let ceilings: [&dyn Fn(usize) -> u32; 2] = [&|node| free[node].tasks.min(most_tasks(node)), &most_tasks];
-    for (ceiling, turn) in ceilings.into_iter().zip([if request.pack { u32::MAX } else { 1 }, 1]) {
+    for (ceiling, turn) in
+        ceilings.into_iter().zip([if request.pack { u32::MAX } else { request.plane.unwrap_or(1).max(1) }, 1])
+    {
         while left > 0 && layout.iter().any(|(node, tasks)| *tasks < ceiling(*node)) {
             for (node, tasks) in &mut layout {
-                let more = ceiling(*node).saturating_sub(*tasks).min(left).min(turn);
+                let more = ceiling(*node).saturating_sub(*tasks).min(left).min(turn - *tasks % turn);
                 (*tasks, left) = (*tasks + more, left - more);
             }
         }
     }
-    layout.retain(|(_, tasks)| *tasks > 0);
     Ok(layout)
 }
 
@@ -118,7 +125,7 @@ fn limits(request: &StepRequest, free: &Free, nodes: u32) -> [u32; 3] {
         Memory::PerGpu(mebibytes) => needing(each(mebibytes) >= gpus),
     };
     let most = MAX_TASKS_PER_NODE.max(free.planned_tasks).max(free.cpus);
-    [if request.overcommit { most } else { free.tasks.min(most) }, by_gpus, by_memory]
+    [if request.overcommit && free.fits_a_task { most } else { free.tasks.min(most) }, by_gpus, by_memory]
 }
 
 /// Blames whichever of the three allows the fewest tasks.

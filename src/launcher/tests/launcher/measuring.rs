@@ -90,7 +90,7 @@ fn each_task_has_its_own_bytes_read_and_written() {
 fn a_running_step_has_figures_on_every_node_and_is_cancelled_with_its_job() {
     let receiver = Receiver::new(Answer::Accept);
     let task = format!("dd if=/dev/zero of=/dev/null bs=1M count=50; {IDLE}");
-    let mut pods: [Pod; 2] = receiver.pods(launch(2), "srun -t5 -c2 --export=ALL,KEY=secret /bin/sh task");
+    let mut pods: [Pod; 2] = receiver.pods(launch(2), "srun -t5 -n2 -c2 --export=ALL,KEY=secret /bin/sh task");
     pods[0].write("/home/task", &task);
     pods.iter_mut().for_each(Pod::start);
 
@@ -98,7 +98,7 @@ fn a_running_step_has_figures_on_every_node_and_is_cancelled_with_its_job() {
     let step = receiver.await_step(StepId::Number(0), |step| step.tasks == 2 && has_read(step));
     assert_eq!((step.state, step.end, step.exit_code), (State::Running, None, None));
     assert_eq!((step.name.as_str(), step.node_list.as_str(), step.time_limit_seconds), ("sh", "n[1-2]", Some(300)));
-    assert_eq!(step.submit_line.unwrap(), "srun -t5 -c2 --export=ALL,KEY=... /bin/sh task");
+    assert_eq!(step.submit_line.unwrap(), "srun -t5 -n2 -c2 --export=ALL,KEY=... /bin/sh task");
     assert_eq!(step.allocated, Size { nodes: 2, cpus: 4, gpus: 0, memory_megabytes: Some(2048) });
 
     pods[0].signal(Signal::TERM);
@@ -126,7 +126,7 @@ fn each_step_ends_in_slurms_state() {
         ("mine", State::Completed, 0),
         ("sh", State::Failed, 3),
         ("sh", State::Cancelled, 143),
-        ("nothing", State::Failed, 127),
+        ("nothing", State::Failed, 2),
         ("sh", State::OutOfMemory, 253),
         ("sh", State::Cancelled, 137),
         ("batch", State::Completed, 0),

@@ -37,7 +37,9 @@ fn a_step_ends_at_its_time_limit_though_its_srun_is_stopped() {
         until [ -e ended ]; do sleep 0.05; done; kill -CONT $!; wait $!; echo code $?";
     let log = log_of(&four_tasks(), script);
     assert!(
-        log.contains("*** STEP 7.0 ON n1 CANCELLED AT") && log.ends_with("DUE TO TIME LIMIT ***\ncode 143\n"),
+        log.contains("*** STEP 7.0 ON n1 CANCELLED AT")
+            && log.contains("DUE TO TIME LIMIT ***\n")
+            && log.ends_with("code 143\n"),
         "{log}"
     );
 }

@@ -137,7 +137,7 @@ fn a_step_waits_for_cpus_unless_it_overlaps() {
 fn a_steps_tasks_are_bound() {
     let cpus = real_cpus();
     let show = "sh -c 'grep Cpus_allowed_list /proc/self/status | cut -f2'";
-    let [mut pod] = pods(&launch(1), &format!("srun -n{} {show} | sort -n; srun -c1 {show}", cpus.len()));
+    let [mut pod] = pods(&launch(1), &format!("srun -n{} {show} | sort -n; srun -n1 -c1 {show}", cpus.len()));
     pod.confine(&cpus.join(","), "0");
     pod.start();
     pod.finish();
