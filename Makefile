@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients flood bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients steps flood bench mpi tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -73,6 +73,9 @@ tools: ## Run Snakemake, submitit, torchrun and readers of sacct on the cluster 
 
 clients: ## Lose the clients of interactive jobs, on the cluster that is up
 	@tools/check e2e a_lost_client --ignored
+
+steps: ## Time a script with 1,000 steps waiting, and one with 10,000
+	cargo test --release -p hpcq-launcher --test launcher ten_times -- --ignored --nocapture
 
 flood: ## Time jobs' reports beside another job's flood of reports or output, on the cluster that is up
 	@tools/check e2e history::flood --ignored --nocapture

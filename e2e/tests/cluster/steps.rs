@@ -43,3 +43,29 @@ script: |
     }
     assert_eq!(status["exitCode"], 4);
 }
+
+#[test]
+fn a_script_reaches_each_node_by_ssh_and_sbcast_and_a_step_keeps_to_its_memory() {
+    let tenant = Tenant::new("nodes");
+    let job = tenant.submit(
+        "nodes",
+        r#"
+nodes: 2
+memory: 400Mi
+script: |
+  #!/bin/sh -e
+  seq 100000 > /tmp/numbers; sbcast /tmp/numbers "$SLURM_TMPDIR/copy"
+  for node in $(scontrol show hostnames); do echo "ssh: $(ssh $node 'echo $(hostname) $(wc -l < $SLURM_TMPDIR/copy)')"; done
+  ssh node-3 'sleep 300 > /dev/null 2>&1 &'
+  cp "$(command -v hostname)" /tmp/own; echo "sent: $(srun --bcast=/tmp/hostname /tmp/own | sort | xargs)"
+  srun -r1 -n1 --mem=50M dd if=/dev/zero of=/dev/null bs=200M count=10000 || echo "step: $?"
+"#,
+    );
+
+    job.reaches("Completed");
+    let log = job.log();
+    for line in ["ssh: node-2 100000", "ssh: node-3 100000", "sent: node-2 node-3", "task 0: Out Of Memory", "step: 1"]
+    {
+        assert!(log.contains(line), "{line:?} is not in {log}");
+    }
+}

@@ -72,9 +72,9 @@ fn in_a_job_that_exists_options_go_to_the_step_as_typed() {
     let ran = srun("-O -m arbitrary -w n1,n1 --gres=none echo a : -b", of_job);
     assert_eq!(ran.job, "4");
     assert_eq!(ran.step, "--distribution=arbitrary --gres=none --nodelist=n1,n1 --overcommit -- echo a : -b");
-    let ran = srun("--jobid=9_2 -I --propagate -E -n1 : -n2 md", of_job);
+    let ran = srun("--jobid=9_2 -I --propagate -T4 -n1 : -n2 md", of_job);
     assert_eq!((ran.job, ran.step.as_str()), ("9_2".into(), "--immediate --propagate --ntasks=1 : -n2 md"));
-    assert_eq!(ran.warnings, ["--preserve-env is ignored: a task's variables describe its step"]);
+    assert_eq!(ran.warnings, ["--threads is ignored: all nodes are called at once"]);
 }
 
 #[test]
@@ -91,8 +91,8 @@ fn a_mistake_is_refused_before_anything_is_submitted() {
     for (program, words, code, text) in [
         (Program::Srun, "-n1", 1, "fatal: No command given to execute."),
         (Program::Srun, "--lable md", 255, "did you mean --label?"),
-        (Program::Srun, "--multi-prog md", 1, "cannot honour --multi-prog"),
-        (Program::Srun, "--jobid=4 --bcast md", 1, "cannot honour --bcast"),
+        (Program::Srun, "--jobid=4 -Z md", 1, "cannot honour --no-allocate"),
+        (Program::Srun, "--async md", 1, "add --jobid"),
         (Program::Srun, "--jobid=four md", 255, "write an id"),
         (Program::Srun, "-r1 md", 1, "add --jobid"),
         (Program::Srun, "-Isoon md", 255, "number of seconds"),

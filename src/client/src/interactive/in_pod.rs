@@ -17,7 +17,7 @@ use hpcq_types::bytes;
 
 use super::allocation::CLIENT_TIMEOUT;
 use super::connection::Connection;
-use super::step::write_behind;
+use super::output::write_behind;
 use crate::batch::prepare;
 use crate::console::{Words, print, say};
 use crate::queue::pods::{Place, Task};

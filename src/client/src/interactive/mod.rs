@@ -5,6 +5,7 @@ mod connection;
 mod files;
 pub mod in_pod;
 mod invocation;
+mod output;
 mod queueing;
 mod salloc;
 mod srun;

@@ -1,25 +1,24 @@
 //! Joins this process's streams, terminal and signals to a step in a job.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use hpcq_launcher::channel::{Chunks, Stream};
+use hpcq_launcher::channel::Stream;
 use hpcq_launcher::inheritance;
 use hpcq_launcher::srun_hooks::Hooks;
 use hpcq_launcher::terminal::{self, ForegroundInput, RawTerminal};
 use hpcq_protocol::interactive::{CLIENT_TIMEOUT_SECONDS, FromStep, Request, SERVE_STEP, ToStep};
 use hpcq_types::bytes;
 use rustix::process::Signal;
-use tokio::sync::oneshot;
 
 use super::allocation::CLIENT_TIMEOUT;
 use super::connection::Connection;
 use super::files::Files;
 use super::in_pod;
 use super::invocation::{Invocation, Signals};
+use super::output::write_behind;
 use crate::batch::prepare::carried_limits;
 use crate::queue::pods::Task;
 
@@ -142,31 +141,4 @@ fn request(invocation: &Invocation, arguments: Vec<String>, has_terminal: bool) 
 fn reads_input(invocation: &Invocation) -> bool {
     let source = invocation.line.settings.text("input").unwrap_or("all");
     invocation.has("pty") || source == "all" || source.parse::<u32>().is_ok()
-}
-
-/// A thread writes, so that a reader that has paused holds up neither signals nor this process's exit.
-pub fn write_behind(
-    mut chunks: Chunks,
-    [mut output, mut error]: [Option<File>; 2],
-    is_raw: bool,
-) -> io::Result<oneshot::Receiver<io::Result<()>>> {
-    let (report, written) = oneshot::channel();
-    let runtime = tokio::runtime::Handle::current();
-    let mut write_all = move || {
-        while let Some((stream, chunk)) = runtime.block_on(chunks.take()) {
-            match stream {
-                Stream::Output if let Some(file) = &mut output => file.write_all(&chunk)?,
-                Stream::Error if let Some(file) = &mut error => file.write_all(&chunk)?,
-                Stream::Error if is_raw => {
-                    let lines: Vec<_> = chunk.split(|byte| *byte == b'\n').collect();
-                    io::stderr().write_all(&lines.join(&b"\r\n"[..]))?;
-                }
-                Stream::Error => io::stderr().write_all(&chunk)?,
-                _ => io::stdout().write_all(&chunk).and_then(|()| io::stdout().flush())?,
-            }
-        }
-        Ok(())
-    };
-    std::thread::Builder::new().spawn(move || report.send(write_all()))?;
-    Ok(written)
 }

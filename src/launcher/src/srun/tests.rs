@@ -17,7 +17,7 @@ fn every_option_that_the_table_offers_is_applied() {
         include_str!("size.rs"),
         include_str!("streams.rs"),
         include_str!("../common/srun_hooks.rs"),
-        include_str!("../container/mod.rs"),
+        include_str!("../container/choice.rs"),
     ];
     let code: Vec<_> =
         files.iter().flat_map(|file| file.lines()).filter(|line| !line.trim().starts_with("//")).collect();

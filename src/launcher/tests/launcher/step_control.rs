@@ -2,6 +2,7 @@
 
 use hpcq_protocol::launch::*;
 
+use crate::pod::*;
 use crate::steps::{four_tasks, log_of};
 
 /// Starts a step in the background, as step 0, and waits for its tasks.
@@ -117,4 +118,27 @@ fn a_step_can_wait_for_its_orphans_ignore_a_signal_and_keep_the_jobs_counts() {
 fn hundreds_of_steps_that_wait_all_run() {
     let launch = Launch { cpus_per_node: "2(x2)".into(), ..four_tasks() };
     assert_eq!(log_of(&launch, "for n in $(seq 300); do srun -Q -n1 echo $n & done | sort -u | wc -l"), "300\n");
+}
+
+#[test]
+#[ignore = "a benchmark; make steps runs it"]
+fn ten_times_the_waiting_steps() {
+    // The first step holds every CPU until all the others wait.
+    let seconds = [1000, 10_000].map(|count| {
+        let script = format!(
+            "srun -n8 sh -c 'touch up; until [ -e go ]; do sleep 0.1; done' & until [ -e up ]; do sleep 0.05; done
+             for n in $(seq {count}); do srun -n1 echo $n >>ran 2>>waiting & done
+             until [ $(wc -l <waiting) = {count} ]; do sleep 0.1; done; touch go; wait; sort -u ran | wc -l"
+        );
+        let began = std::time::Instant::now();
+        let mut pods: [Pod; 2] = start(&four_tasks(), &script);
+        while pods[0].log().is_empty() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        let seconds = began.elapsed().as_secs_f64();
+        assert_eq!((finish(&mut pods).exit_code, pods[0].log()), (0, format!("{count}\n")));
+        println!("{count} steps that wait: {seconds:.1} s");
+        seconds
+    });
+    println!("ten times the steps take {:.1} times as long", seconds[1] / seconds[0]);
 }
