@@ -115,7 +115,8 @@ impl CommandLine {
             let read = typed.iter().filter(|setting| setting.option.key != "workingDir").map(parse_for_job);
             parts.push(Settings(read.collect::<Result<_, _>>()?));
         }
-        let mut job = request::build(&parts, context, warnings)?;
+        let build = if self.program == Program::Srun { request::build_for_srun } else { request::build };
+        let mut job = build(&parts, context, warnings)?;
         let program = self.components.iter().find_map(|(_, command)| command.first()?.rsplit('/').next());
         let name = match self.program {
             Program::Srun => program.filter(|name| !name.is_empty()).unwrap_or("srun"),

@@ -39,9 +39,9 @@ impl Variables {
 
 /// Whether a variable names one pod's devices or one task's rank, which are of no use to another.
 pub fn is_of_pod(name: &str) -> bool {
-    const NAMES: &str = "PMI_RANK PMI_SIZE PMI_FD PMI_PORT PMI_ID PMI_JOBID FLUX_JOB_ID FLUX_PMI_LIBRARY_PATH FLUX_URI \
+    const NAMES: &str = "PMI_RANK PMI_SIZE PMI_FD PMI_PORT PMI_ID PMI_JOBID \
         ZE_AFFINITY_MASK GPU_DEVICE_ORDINAL CUDA_MPS_ACTIVE_THREAD_PERCENTAGE NVIDIA_IMEX_CHANNELS PMIX_RANK \
-        PMIX_NAMESPACE PMIX_HOSTNAME";
+        PMIX_NAMESPACE PMIX_HOSTNAME PMIX_SECURITY_MODE PMIX_GDS_MODULE PMIX_BFROP_BUFFER_TYPE MPICH_PMI_VERSION";
     const PREFIXES: [&str; 4] = ["PCIDEVICE_", "PMIX_SERVER_", "HPCQ_POD_", "HPCQ_LAUNCHER_"];
     is_listed(NAMES, name)
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))

@@ -84,9 +84,14 @@ impl Coordinator {
         if self.outcome.ending().is_some() {
             return;
         }
-        if let Event::Aborted { rank, exit_code: exit_code @ 1.. } = event {
-            let node = &self.nodes[node as usize];
-            self.outcome.fail(outcome::failure(Some(rank), node, exit_code, "it called MPI_Abort"));
+        let node = &self.nodes[node as usize];
+        match &event {
+            &Event::Aborted { rank, exit_code: exit_code @ 1.. } => {
+                self.outcome.fail(outcome::failure(Some(rank), node, exit_code, "it called MPI_Abort"));
+            }
+            Event::Broken { rank, cause } => self.outcome.fail(outcome::failure(Some(*rank), node, 1, cause)),
+            Event::Message(text) => crate::tasks::output::say(format_args!("{node}: from MPI:\n{text}")),
+            _ => {}
         }
         match self.rendezvous.receive(event) {
             Some(Decision::Release(entries)) => self.tell_all(&ToNode::Release { entries }),

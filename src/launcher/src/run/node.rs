@@ -112,11 +112,13 @@ impl<'a> Node<'a> {
                 other => processes::signal(&self.tasks.pids(), other),
             },
             event = self.tasks.next_event() => match event {
-                Event::Ended(end, of_pmi) => if end.exit_code != 0 {
-                    self.check_memory();
-                    self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
+                Event::Ended(end, of_pmi) => {
+                    if end.exit_code != 0 {
+                        self.check_memory();
+                        self.fail(outcome::failure(end.rank, &self.job.own_node, end.exit_code, &end.last_lines));
+                    }
                     self.outbox.extend(of_pmi.map(|event| ToHead::Pmi { event }));
-                },
+                }
                 Event::Pmi(event) => self.outbox.push(ToHead::Pmi { event }),
             },
             () = sleep_until(self.next_check) => self.check(),

@@ -17,9 +17,9 @@ use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::machine::{self, Machine};
 use crate::pod::{directories, etc, memory};
+use crate::step::registry;
 use crate::step::resources::Capacity;
 use crate::step::running::Program;
-use crate::step::{pmi, registry};
 use crate::tasks::output::Log;
 
 /// A job can do without the agent's change to how memory runs out, so it waits only briefly for one that is down.
@@ -69,7 +69,6 @@ pub fn prepare(
     directories::make_user_directories(&job.launch)?;
     link_commands(paths)?;
     registry::prepare(paths).map_err(error::setup)?;
-    pmi::prepare(job)?;
     let peers: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, paths.port)).collect();
     paths.write_start_and_peers(if job.nodes.len() == 1 { std::slice::from_ref(&own) } else { &peers })?;
     let machine = Machine::discover(job)?;

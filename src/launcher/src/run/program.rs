@@ -43,8 +43,7 @@ pub fn prepare(
         let ranks = layout::ranks_of_command(job)?;
         let layout = NodeLayout::of_command(job, ranks[job.own_rank()].clone(), head_address);
         let nodes = Vec::from_iter(job.nodes.iter().map(String::as_str).zip(ranks.iter().map(Vec::as_slice)));
-        let world =
-            pmi::World::of(pmi::Asked { nodes: &nodes, command: &launch.command, kind: None, has_terminal: false });
+        let world = pmi::World::of(pmi::Asked { nodes: &nodes, kind: None });
         pmi = world.map(|world| world.serve(&layout, job)).transpose()?;
         step = Some(described::tasks(job, &layout, None, launch.command.first().map(bytes::to_os).as_deref()));
         layout.tasks(job, machine)?

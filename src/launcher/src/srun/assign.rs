@@ -101,9 +101,8 @@ impl Step<'_> {
         let Self { job, line: CommandLine { settings, .. }, parts, .. } = self;
         let nodes =
             Vec::from_iter(placed.iter().map(|placed| (job.nodes[placed.node].as_str(), &placed.layout.ranks[..])));
-        let (command, has_terminal) = (parts.first().map_or(&[][..], |part| &part.command), settings.has("pty"));
         let kind = if parts.iter().any(|part| part.is_mpi_daemon) { Some("none") } else { settings.text("mpi") };
-        pmi::World::of(pmi::Asked { nodes: &nodes, command, kind, has_terminal })
+        pmi::World::of(pmi::Asked { nodes: &nodes, kind })
     }
 
     /// For each node of one part: its tasks' commands or one for all, and where a program that was sent has its libraries.

@@ -174,8 +174,13 @@ impl Session<'_> {
             Some(FromRunner::Stopped(stop)) if !self.stops.contains(&stop) => self.on_stop(&name, stop),
             Some(FromRunner::Notice(text)) => drop(self.messages.send(text)),
             Some(FromRunner::Pmi(event)) => {
-                if let Event::Aborted { rank, exit_code } = event {
-                    self.fail(exit_code, format!("{name}: task {rank}: aborted with exit code {exit_code}"));
+                match &event {
+                    Event::Aborted { rank, exit_code } => {
+                        self.fail(*exit_code, format!("{name}: task {rank}: aborted with exit code {exit_code}"));
+                    }
+                    Event::Broken { rank, cause } => self.fail(1, format!("{name}: task {rank}: {cause}")),
+                    Event::Message(text) => drop(self.messages.send(format!("{name}: from MPI:\n{text}"))),
+                    _ => {}
                 }
                 match self.rendezvous.receive(event) {
                     Some(Decision::Release(entries)) => self.tell_all(&ToRunner::Release(entries)),

@@ -17,7 +17,6 @@ fn every_option_that_the_table_offers_is_applied() {
         include_str!("size.rs"),
         include_str!("streams.rs"),
         include_str!("../common/srun_hooks.rs"),
-        include_str!("../container/choice.rs"),
     ];
     let code: Vec<_> =
         files.iter().flat_map(|file| file.lines()).filter(|line| !line.trim().starts_with("//")).collect();
@@ -31,6 +30,8 @@ fn every_option_that_the_table_offers_is_applied() {
     for option in SRUN_IN_JOB.options().filter(|option| matches!(option.in_job, InJob::Applied(_))) {
         assert!(
             not_read_here.split(' ').any(|long| long == option.long)
+                // Those go into one value, which `container` has its own tests of.
+                || option.long.contains("container")
                 || code.iter().any(|line| line.contains(&format!("{:?}", option.key)))
                 || ["1", "none", "multithread"].iter().any(|value| binds(format!("--{}={value}", option.long))),
             "--{}",

@@ -28,11 +28,6 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::step::layout::NodeLayout;
 
-/// Sets up the pod's files, before its first step.
-pub fn prepare(_: &Job) -> Result<()> {
-    Ok(())
-}
-
 impl World {
     /// The server is dropped once the node's tasks have ended.
     pub fn serve(&self, layout: &NodeLayout, job: &Job) -> Result<Server> {

@@ -27,20 +27,16 @@ struct Run {
 }
 
 /// A step, as it bears on PMI.
-pub struct Asked<'a, Word> {
+pub struct Asked<'a> {
     /// Each node's name and ranks.
     pub nodes: &'a [(&'a str, &'a [u32])],
-    pub command: &'a [Word],
     /// The value of `--mpi`.
     pub kind: Option<&'a str>,
-    pub has_terminal: bool,
 }
 
 impl World {
     /// None if the step is to get no PMI.
-    pub fn of<Word>(
-        Asked { nodes, kind, command: _command, has_terminal: _has_terminal }: Asked<'_, Word>,
-    ) -> Option<Self> {
+    pub fn of(Asked { nodes, kind }: Asked<'_>) -> Option<Self> {
         let (has_pmi, has_pmix) = match kind {
             Some("none") => return None,
             Some("pmi1" | "pmi2") => (true, false),
@@ -102,7 +98,7 @@ mod tests {
 
     fn world(ranks: &[&[u32]]) -> World {
         let nodes = Vec::from_iter(ranks.iter().map(|ranks| ("node", *ranks)));
-        World::of(Asked { nodes: &nodes, command: &["a"], kind: None, has_terminal: false }).unwrap()
+        World::of(Asked { nodes: &nodes, kind: None }).unwrap()
     }
 
     #[test]
