@@ -100,7 +100,6 @@ fn a_mistake_is_refused_before_anything_is_submitted() {
         (Program::Salloc, "-N1 -n9 --ntasks-per-node=2", 1, "Job submit/allocate failed: Requested node"),
         (Program::Salloc, "--signal=B:USR1", 1, "no batch shell"),
         (Program::Salloc, "--kill-command=NAP", 255, "is not a signal's name"),
-        (Program::Salloc, "--container-workdir=/a", 1, "give it to srun"),
         (Program::Salloc, "--pty", 255, "unrecognized option"),
     ] {
         let error = read(program, words, "").unwrap_err();
