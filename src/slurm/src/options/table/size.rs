@@ -8,7 +8,7 @@ use crate::options::{gres, size, step, values};
 
 #[rustfmt::skip]
 pub const TASKS: Section = section("Tasks, CPUs and memory", Scope::Job, &[
-    option("nodes", "How many nodes: a count, a range, or a list such as 2,4,8 or 1-15:4").short('N').takes("LEAST[-MOST]|LIST", size::nodes).field("nodes")
+    option("nodes", "How many nodes: a count, a range, or a list such as 2,4,8 or 1-15:4").short('N').takes("LEAST[-MOST]", size::nodes).field("nodes")
         .in_job_as(step::nodes),
     option("ntasks", "How many tasks").short('n').takes_count().field("tasks").in_job_as(step::count),
     option("ntasks-per-node", "Tasks on each node").takes_count().field("tasksPerNode").in_job_as(step::count),
