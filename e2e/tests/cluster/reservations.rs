@@ -27,7 +27,10 @@ fn a_daily_reservation_takes_the_lightest_node_draws_in_jobs_and_replaces_a_drai
         drawn.prints(&format!("in {name}"));
         assert!(long.waits_for("ReqNodeNotAvail").contains("which repeats"));
         let shown = user.hpcq(&["scontrol", "show", "reservation", name]).unwrap();
-        assert!(shown.contains("Nodes=node-3 NodeCnt=1 Flags=DAILY,MAGNETIC") && shown.contains("=ACTIVE"), "{shown}");
+        assert!(
+            ["Nodes=node-3 NodeCnt=1 ", " Flags=DAILY,MAGNETIC\n", "=ACTIVE"].iter().all(|it| shown.contains(it)),
+            "{shown}"
+        );
         let grab =
             ["patch", "reservation", name, "--subresource=status", "--type=merge", "-p", r#"{"status":{"nodes":[]}}"#];
         assert!(user.try_kubectl(&grab).unwrap_err().contains("forbidden"));

@@ -38,7 +38,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let status = own.map(|job| job.status.unwrap_or_default());
     let no_id = "the job has no id yet; if this lasts, the controller is not running";
     let id = status.as_ref().map(|status| status.job_id.context(no_id)).transpose()?.or(arguments.job.id());
-    let queue = Queue { client, installed_in: arguments.controller_namespace };
+    let queue = Queue { client, installed_in: arguments.controller_namespace, command: "hpcq" };
     let queued = match id {
         Some(id) => ask(&queue, id).await,
         None => Err(anyhow!(arguments.job.not_found(&queue.client))),

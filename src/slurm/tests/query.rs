@@ -1,10 +1,13 @@
-//! The layouts of the queue's commands. The expected lines are what Slurm 22.05.8 printed for like jobs and nodes.
+//! The layouts of the queue's commands. The expected lines are what Slurm printed for like jobs and nodes.
+
+use std::ops::ControlFlow;
 
 use futures::FutureExt;
+use hpcq_protocol::history::{Entry, Query, UsageQuery, UsageRow};
 use hpcq_protocol::records::Record;
 use hpcq_slurm::options::{Error, Syntax};
 use hpcq_slurm::query::show::Entity;
-use hpcq_slurm::query::{Caller, Given, JobName, Source, sacctmgr, scancel, sinfo, squeue};
+use hpcq_slurm::query::{Caller, Given, HistorySource, JobName, NoAnswer, Source, sacctmgr, scancel, sinfo, squeue};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde::de::DeserializeOwned;
@@ -30,6 +33,20 @@ impl Source for Fixed {
 
     async fn add_task_times(&self, _: &mut [Record]) -> Result<(), Error> {
         Ok(())
+    }
+}
+
+impl HistorySource for Fixed {
+    async fn history_bytes(&self, _: &str) -> Result<Vec<u8>, NoAnswer> {
+        Err(NoAnswer::NotInstalled)
+    }
+
+    async fn history_entries(&self, _: &Query, _: impl FnMut(Entry) -> ControlFlow<()>) -> Result<(), NoAnswer> {
+        Err(NoAnswer::NotInstalled)
+    }
+
+    async fn history_usage(&self, _: &UsageQuery) -> Result<Vec<UsageRow>, NoAnswer> {
+        Err(NoAnswer::NotInstalled)
     }
 }
 
@@ -85,6 +102,28 @@ fn a_task_is_eligible_from_its_jobs_release_unless_it_started_earlier() {
     let given = given(&squeue::SYNTAX, &["-h", "-j7", "-O", "EligibleTime"]);
     let printed = output(squeue::print(&queue(records), &given, &caller())).unwrap();
     assert_eq!(printed.split_whitespace().collect::<Vec<_>>(), ["2027-03-02T12:00:05", "2027-03-02T11:00:00"]);
+}
+
+#[test]
+fn a_task_that_has_ended_is_completing_while_it_holds_nodes() {
+    let part = json!({"indexes": "1-2", "state": "FAILED", "exitCode": 3, "completing": [[2, "c1"]]});
+    let queue = queue(from_value(json!([{"id": 7, "array": "1-2", "parts": [part]}])).unwrap());
+    let listed = |states| {
+        let given = given(&squeue::SYNTAX, &["-hO", "JobArrayID:|,StateCompact:|,NodeList:|,exit_code:", states]);
+        output(squeue::print(&queue, &given, &caller())).unwrap()
+    };
+    assert_eq!((listed("-a"), listed("-tF")), ("7_2|CG|c1|3:0\n".into(), "7_1|F||3:0\n".into()));
+}
+
+#[test]
+fn scancel_of_a_step_takes_no_job() {
+    let command = scancel::Scancel::new(&given(&scancel::SYNTAX, &["5.2", "7_[2-3].batch"]), &caller()).unwrap();
+    let steps = command.choose_steps(&records());
+    assert_eq!(
+        format!("{:?}", Vec::from_iter(steps.iter().map(|(task, step)| (&task.name, step)))),
+        r#"[("5", Number(2)), ("7_2", Batch)]"#
+    );
+    assert!(command.choose(records()).is_empty());
 }
 
 #[test]

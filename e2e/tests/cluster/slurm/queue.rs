@@ -81,3 +81,47 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     let public = hpcq_e2e::hpcq(&["api", "/v1/history"]);
     assert!(public.contains(user) && !public.contains("private-"), "{public}");
 }
+
+#[test]
+fn a_user_lists_signals_and_cancels_a_step_and_the_job_runs_on() {
+    const STEPS: &str = r#"{time: 5, script: 'srun -J solver sh -c "trap \"echo got-usr1\" USR1; echo step-ready;
+        while :; do sleep 0.2; done"; echo step-ended; until [ -e /tmp/open ]; do sleep 0.2; done'}"#;
+    let (tenant, stranger) = (Tenant::new("steps-seen"), Tenant::new("steps-stranger"));
+    let (login, job) = (Login::new(&tenant), tenant.submit("steps", STEPS));
+    let run = |login: &Login, line: &str| {
+        let line = line.replace("ID", &job.id().to_string());
+        let words: Vec<_> = line.split(' ').collect();
+        login.run(words[0], &words[1..])
+    };
+    let output = |line: &str| {
+        let (code, output, errors) = run(&login, line);
+        assert_eq!(code, 0, "{line}: {errors}");
+        output
+    };
+    job.prints("step-ready");
+
+    until(
+        "the steps",
+        || output("squeue -shj ID -o %i|%j"),
+        |seen| *seen == format!("{0}.0|solver\n{0}.batch|batch\n", job.id()),
+    );
+    assert!(output("scontrol show step ID.0").contains(" Tasks=1 Name=solver "));
+    assert!(output("scontrol write batch_script ID -").contains("srun -J solver"));
+    let listed = output("scontrol listpids ID.0");
+    let task = listed.lines().find(|line| line.split_whitespace().skip(2).eq(["0"; 3])).expect(&listed);
+    let pids = output("sstat -inPj ID.0");
+    assert!(pids.trim().split(['|', ',']).skip(2).any(|pid| Some(pid) == task.split(' ').next()), "{pids}");
+    let shown: serde_json::Value = output("squeue --json -j ID").parse().unwrap();
+    assert_eq!(shown["jobs"][0]["job_state"], serde_json::json!(["RUNNING"]));
+
+    assert_eq!(run(&Login::new(&stranger), "scancel ID.0").0, 210);
+    assert_eq!(run(&login, "scancel ID.9").0, 225);
+    output("scontrol notify ID a note");
+    job.prints("a note");
+    output("scancel -s USR1 ID.0");
+    job.prints("got-usr1");
+    output("scancel ID.0");
+    job.prints("step-ended");
+    job.open_gate();
+    job.reaches("Completed");
+}

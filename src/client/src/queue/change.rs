@@ -1,12 +1,18 @@
 //! `scontrol`. One job's failure does not stop the others' change.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
+use std::slice;
+use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use hpcq_api::status::JobState;
 use hpcq_api::{Account, Action, ActionType, Partition, Qos};
-use hpcq_protocol::records::{Cluster, Record};
-use hpcq_slurm::query::scontrol::Command;
+use hpcq_protocol::records::{Record, State};
+use hpcq_slurm::options::Error;
+use hpcq_slurm::query::scontrol::{self, Command};
+use hpcq_slurm::query::steps::{self, StepName, Task};
 use hpcq_slurm::query::update::Edit;
 use hpcq_slurm::query::{Caller, Given, JobName, Source, same_name, selection};
 use hpcq_types::Seconds;
@@ -16,6 +22,7 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use super::client::{Queue, about, ask};
+use super::launcher::{self, Reply};
 use super::{rights, suspend};
 use crate::console::{print, say};
 use crate::{cluster, extend};
@@ -31,10 +38,33 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
     match Command::parse(given, caller)? {
         Command::Print(answer) => print(&answer)?,
         Command::Show(entity) => print(&hpcq_types::bytes::printable(&entity.print(queue, given, caller).await?))?,
-        Command::Ping => {
-            queue.get::<Cluster>("cluster").await?;
-            print("Slurmctld(primary) at hpcq is UP\n")?;
+        Command::WriteScript { job, file } => {
+            let script = scontrol::script(queue, &job).await?;
+            if file == "-" {
+                print(&script)?;
+            } else {
+                let path = OsString::from_vec(hpcq_types::bytes::from_text(&file).to_vec());
+                std::fs::write(path, script).with_context(|| format!("failed to open file `{file}`"))?;
+                print(&hpcq_types::bytes::printable(&format!("batch script for job {} written to {file}\n", job.id)))?;
+            }
         }
+        Command::Notify(name, text) => {
+            for task in scontrol::to_notify(&name, &queue.records(slice::from_ref(&name), false).await?)? {
+                let cause = match launcher::ask(queue, &task, None, &["notify", &text]).await? {
+                    Reply::Done(_) => continue,
+                    Reply::Denied => "Invalid user id",
+                    Reply::NoSuchStep => "Job/step already completing or completed",
+                };
+                bail!(Error::new(format!("job notify failure: {cause}"), "only your own running jobs take a message"));
+            }
+        }
+        Command::WaitFor(name) => {
+            while !scontrol::is_ready(&name, &queue.records(slice::from_ref(&name), false).await?)? {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            say("scontrol", format_args!("Nodes are ready for job {}", name.id));
+        }
+        Command::ListProcesses { name, node } => list_processes(queue, &name, node.as_deref(), given, caller).await?,
         Command::Change(names, change) => {
             let records = queue.records(&names, false).await?;
             for name in &names {
@@ -67,6 +97,28 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
         }
     }
     Ok(code)
+}
+
+async fn list_processes(
+    queue: &Queue,
+    name: &StepName,
+    node: Option<&str>,
+    given: &Given,
+    caller: &Caller,
+) -> anyhow::Result<()> {
+    let tasks = Task::named(&name.job, &queue.records(slice::from_ref(&name.job), false).await?);
+    if let Some(task) = tasks.iter().find(|task| task.state == State::Running) {
+        let all = launcher::processes(queue, task, name.step, node).await?;
+        if !all.is_empty() {
+            return Ok(print(&steps::list_processes(task, &all, given, caller))?);
+        }
+    }
+    let (id, node) = (name.job.id, node.unwrap_or("(null)"));
+    let headline = match name.step.map(steps::id_text) {
+        Some(step) => format!("StepId={id}.{step} does not exist on node {node}."),
+        None => format!("There are no steps for job {id} on node {node}."),
+    };
+    bail!(Error::new(headline, "squeue -s lists the steps that run, and their nodes"))
 }
 
 /// `rank` is higher than that of any job which was put on top earlier.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
@@ -9,6 +10,8 @@ use hpcq_api::queue::{METRICS_SERVICE, SERVICE, TOKEN_HEADER};
 use hpcq_api::status::DEPENDENCY_SET;
 use hpcq_api::{Action, HpcJob};
 use hpcq_protocol::records::{Job, List, Record};
+use hpcq_slurm::options::Error;
+use hpcq_slurm::query::output::Headline;
 use hpcq_slurm::query::{JobName, Source};
 use hpcq_types::IndexSet;
 use itertools::Itertools;
@@ -19,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::tokens;
+use crate::console::{print, say};
 use crate::{cluster, inside, signature};
 
 /// The most job ids in one request, which keeps its path short enough for any proxy.
@@ -33,12 +37,14 @@ pub const DENIED: &str = "Access/permission denied";
 pub struct Queue {
     pub client: Client,
     pub installed_in: String,
+    /// What its complaints begin with.
+    pub command: &'static str,
 }
 
 impl Queue {
     pub async fn connect() -> anyhow::Result<Self> {
         let installed_in = std::env::var("HPCQ_NAMESPACE").unwrap_or_else(|_| "hpcq-system".into());
-        Ok(Self { client: cluster::connect().await?, installed_in })
+        Ok(Self { client: cluster::connect().await?, installed_in, command: "hpcq" })
     }
 
     pub async fn text(&self, path: &str) -> anyhow::Result<String> {
@@ -153,6 +159,23 @@ impl Source for Queue {
     async fn script(&self, job: &Job) -> anyhow::Result<Option<Vec<u8>>> {
         super::script::read(&self.client, job).await
     }
+
+    fn complain(&self, mistake: Error) {
+        report(self.command, &mistake);
+    }
+}
+
+/// Prints Slurm's words where and as Slurm does, and then the advice.
+pub fn report(command: &str, error: &Error) {
+    let plain = |line: &str| line.replace(char::is_control, "\u{fffd}") + "\n";
+    let headline: String = error.headline.lines().map(plain).collect();
+    // A closed stream must not hide the exit code.
+    let _ = match Headline::of(error) {
+        Headline::Logged => return say(command, error),
+        Headline::Bare => std::io::stderr().write_all(headline.as_bytes()),
+        Headline::Shown => print(&headline),
+    };
+    say(command, format_args!("{}{}", error.origin, error.advice));
 }
 
 /// A failure to read or change a job, as scontrol words it.

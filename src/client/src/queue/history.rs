@@ -27,7 +27,7 @@ pub async fn stream(queue: &Queue, path: &str) -> Result<impl AsyncBufRead + Unp
     }
     // kube's retries hide whether the server is slow or unavailable, and why.
     let client = cluster::connect_without_retries().await.map_err(NoAnswer::failed)?;
-    let queue = Queue { client, installed_in: queue.installed_in.clone() };
+    let queue = Queue { client, installed_in: queue.installed_in.clone(), command: "hpcq" };
     let answer = tokio::time::timeout(PATIENCE, send(&queue, Method::GET, path, &[])).await;
     answer.map_err(|_| NoAnswer::failed(format!("it was silent for {} seconds", PATIENCE.as_secs())))?
 }

@@ -7,6 +7,7 @@ pub mod client;
 mod edit;
 pub mod forward;
 pub mod history;
+mod launcher;
 pub mod logs;
 pub mod pods;
 mod rights;
@@ -20,12 +21,11 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hpcq_protocol::records::Config;
 use hpcq_slurm::edit::Edit;
 use hpcq_slurm::options::{Error, Syntax, Warning};
 use hpcq_slurm::query::{
-    Caller, Given, Source, events, sacct, sacctmgr, saldo, saldo_report, scancel, scontrol, seff, sinfo, sprio, squeue,
-    sreport, sshare, sstat, this_cluster,
+    Caller, Given, events, output, sacct, sacctmgr, saldo, saldo_report, scancel, scontrol, seff, sinfo, sprio, squeue,
+    sreport, sshare, sstat,
 };
 use jiff::Zoned;
 
@@ -84,9 +84,13 @@ impl Tool {
 
 pub fn run(tool: &Tool) -> ExitCode {
     block_on(execute(tool)).unwrap_or_else(|error| {
-        let known = error.downcast_ref::<Error>();
-        say(tool.parts().0.command, known.map_or_else(|| format!("error: {error:#}"), Error::to_string));
-        known.map_or(1, |error| error.exit_code).into()
+        let command = tool.parts().0.command;
+        let Some(known) = error.downcast_ref::<Error>() else {
+            say(command, format_args!("error: {error:#}"));
+            return ExitCode::FAILURE;
+        };
+        client::report(command, known);
+        known.exit_code.into()
     })
 }
 
@@ -99,7 +103,7 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
     let given = Given::parse(syntax, words, &caller.variables, &mut warnings)?;
     warnings.into_iter().for_each(warn);
     let edit = match tool {
-        _ if given.has("help") || given.has("version") => None,
+        _ if ["help", "usage", "version"].iter().any(|key| given.has(key)) => None,
         Tool::Sacctmgr(_) => Edit::of_sacctmgr(&given)?,
         Tool::Scontrol(_) => Edit::of_scontrol(&given)?,
         _ => None,
@@ -110,16 +114,17 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
         print(&text)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let queue = Queue::connect().await?;
+    let queue = Queue { command: syntax.command, ..Queue::connect().await? };
     caller.namespace = queue.client.default_namespace().into();
-    // sacct takes any name, since imported jobs keep that of their old cluster.
-    if let Some(names) = given.clusters().filter(|_| !matches!(tool, Tool::Sacct(_))) {
-        let Config { cluster, .. } = queue.get("config").await?;
-        this_cluster(names, &cluster)?;
-        if matches!(tool, Tool::Squeue(_) | Tool::Sinfo(_)) && !given.has("noheader") && !given.has("json") {
-            print(&format!("CLUSTER: {cluster}\n"))?;
+    match tool {
+        _ if !given.has("verbose") => {}
+        Tool::Scancel(_) | Tool::Seff(_) => {}
+        Tool::Squeue(_) | Tool::Sinfo(_) | Tool::Sprio(_) if !given.wants_document() => {
+            print(&output::options(&given))?
         }
+        _ => say(syntax.command, output::options(&given).trim_end()),
     }
+    print(&output::heading(&queue, syntax, &given).await?)?;
     if let Some(edit) = edit {
         return edit::run(&queue, syntax.command, &edit, &given, &caller).await;
     }
@@ -141,10 +146,14 @@ async fn execute(tool: &Tool) -> anyhow::Result<ExitCode> {
                 if show.has_descriptions {
                     show.descriptions = edit::descriptions(&queue.client, show.is_of_qoses()).await;
                 }
-                show.print(queue.get("policy").await?, &caller)
+                show.print(&queue, &caller).await?
             }
             Tool::Sacct(_) => return stream_sacct(&queue, &given, &caller, warn).await,
-            Tool::Sstat(_) => sstat::print(&queue, &given, &caller, |text| say(syntax.command, text)).await?,
+            Tool::Sstat(_) => {
+                let processes =
+                    async |task: &_, step, node: &str| launcher::processes(&queue, task, Some(step), Some(node)).await;
+                sstat::print(&queue, &given, &caller, processes).await?
+            }
         };
         print(&hpcq_types::bytes::printable(&text))?;
         // The blank line between two reports also finds out whether anybody still reads.
@@ -183,6 +192,11 @@ fn without_cluster(tool: &Tool, given: &Given, caller: &Caller) -> Result<Option
         Tool::Sreport(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), sreport::COMMANDS)),
         Tool::Seff(_) if given.has("help") => Some(format!("{}\n{}\n", usage(), seff::OPERANDS)),
         _ if given.has("help") => Some(usage().to_string()),
+        _ if given.has("usage") => Some(output::usage(tool.parts().0)),
+        _ if output::parsers(given).is_some() => {
+            eprintln!("Possible data_parser plugins:");
+            output::parsers(given)
+        }
         _ if given.has("version") => Some(hpcq_slurm::VERSION.into()),
         Tool::Sacct(_) if given.has("helpformat") => Some(sacct::fields()),
         Tool::Sstat(_) if given.has("helpformat") => Some(sstat::fields()),

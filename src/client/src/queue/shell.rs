@@ -74,7 +74,7 @@ async fn relay(from: Option<impl AsyncRead + Unpin>, mut to: impl AsyncWrite + U
     tokio::io::copy(&mut from, &mut to).await.map(drop)
 }
 
-fn exit_code(status: Status) -> anyhow::Result<i32> {
+pub(super) fn exit_code(status: Status) -> anyhow::Result<i32> {
     if status.status.as_deref() == Some("Success") {
         return Ok(0);
     }

@@ -103,7 +103,7 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         gres_per_job,
         gres_per_task,
         gres_per_socket,
-        requested_billing: partition.and_then(|partition| super::billing::of_request(partition, requested)),
+        requested_billing: None,
         flags: flags(request, copy),
         partitions: several.iter().map(|name| super::names::partition(snapshot, name)).collect(),
         tasks_per_core: request.shape.tasks_per_core,

@@ -99,7 +99,8 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
     let mut allocated = holdings.iter().map(in_use).reduce(records::Size::and).unwrap_or_default();
     let is_taken_whole =
         holdings.iter().any(|(attempt, share)| attempt.terms.exclusive && !attempt.lends_cores_of(share));
-    let partitions = Some(describe::node::partitions(&view.snapshot, node)).filter(|all| !all.is_empty())?;
+    let mut partitions = Some(describe::node::partitions(&view.snapshot, node)).filter(|all| !all.is_empty())?;
+    partitions.sort_by_key(|partition| !partition.default);
     let cores = &node.topology.cores;
     let cpus: u64 = cores.iter().map(|core| core.cpus.len() as u64).sum();
     let threads = cores.first().map_or(1, |core| core.cpus.len().max(1) as u64);
@@ -152,7 +153,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
         billing: None,
         reservation: reservation.map(|it| it.slurm_name.as_ref().unwrap_or(&it.name).to_string()),
         first_cpus: first_cpus.map(|cpus| cpus.kernel_list()).collect(),
-        tmp_megabytes: 0,
+        tmp_megabytes: node.allocatable.tmp_bytes >> 20,
     };
     let dearest = partitions.iter().filter_map(|partition| billing(partition, &record)).reduce(f64::max);
     Some(records::Node { billing: dearest, ..record })
@@ -161,7 +162,7 @@ fn node_record(view: &View, node: &Node, holdings: Holdings, booked: bool) -> Op
 fn billing(partition: &Partition, node: &records::Node) -> Option<f64> {
     let memory_megabytes = Some(node.memory_megabytes);
     let size = records::Size { nodes: 1, cpus: node.cpus, gpus: node.gpus, memory_megabytes };
-    describe::billing::of_whole(partition, size, node.cpus / node.threads_per_core)
+    describe::billing::of_whole(partition, size, (node.cpus / node.threads_per_core) as f64)
 }
 
 pub fn preempt_mode(mode: PreemptMode) -> String {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use hpcq_protocol::records::{Record, State};
-use hpcq_types::JobId;
+use hpcq_types::{JobId, Partition};
 use itertools::Itertools;
 
 use super::View;
-use crate::describe::{self, parts, placement};
+use crate::describe::{self, billing, parts, placement};
 
 /// With the finished jobs that still hold nodes.
 pub fn unfinished(view: &View) -> impl Iterator<Item = Record> {
@@ -29,15 +29,25 @@ fn list(view: &View, ids: impl Iterator<Item = JobId>) -> impl Iterator<Item = R
     let waits: HashMap<_, _> = view.plan.waiting.iter().enumerate().map(|wait| (wait.1.job, wait)).collect();
     // Of an array, the first task that is booked.
     let booked: HashMap<_, _> = view.plan.bookings.iter().rev().map(|it| (it.task.job, &it.shares)).collect();
+    let partitions = with_threads(view);
     ids.filter_map(move |id| {
         let (job, copy) = (view.snapshot.jobs.get(&id)?, view.jobs.get(&id)?);
         let mut parts = parts::of(&view.snapshot, job, copy, waits.get(&id).copied());
         for part in parts.iter_mut().filter(|part| part.state == State::Pending) {
             part.scheduled_nodes = booked.get(&id).map(|shares| placement::hosts(*shares));
         }
-        Some(Record {
-            job: describe::job(&view.snapshot, job, copy, view.user(&job.user), &view.config.cluster),
-            parts,
-        })
+        let mut job = describe::job(&view.snapshot, job, copy, view.user(&job.user), &view.config.cluster);
+        let partition = parts.first().and_then(|part| partitions.get(part.partition.as_ref()?));
+        job.requested_billing = partition.and_then(|(it, threads)| billing::of_request(it, job.requested, *threads));
+        Some(Record { job, parts })
     })
+}
+
+/// Each partition by its Slurm name, with the threads of a core on its first node.
+fn with_threads(view: &View) -> HashMap<String, (&Partition, usize)> {
+    let threads = |partition: &Partition| {
+        let first = view.snapshot.nodes.values().find(|node| partition.selector.matches(&node.labels));
+        first.and_then(|node| node.topology.cores.first()).map_or(1, |core| core.cpus.len())
+    };
+    view.snapshot.partitions.values().map(|it| (view.partition_name(&it.name), (it, threads(it)))).collect()
 }

@@ -118,44 +118,80 @@ pub fn unknown_field<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clon
     }
 }
 
-/// Reads `.18i ` of the format `%.18i %j`.
-fn column_by_letter<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Column<Row>, Error> {
+/// Reads `.18i ` of the format `%.18i %j`. The inner error is the letter, if no field has it.
+fn column_by_letter<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Result<Column<Row>, String>, Error> {
     let (width, right, rest) = size(piece)?;
-    let mut rest = rest.chars();
-    let field = rest.next().and_then(|letter| by_letter(fields, letter));
-    let field = field.ok_or_else(|| invalid("format specification", &format!("%{piece}"), letters(fields)))?;
-    Ok(Column { field, width, right, suffix: rest.as_str().to_owned() })
+    let (letter, suffix) = rest.split_at(rest.ceil_char_boundary(1));
+    let field = letter.chars().next().and_then(|letter| by_letter(fields, letter));
+    Ok(field.map(|field| Column { field, width, right, suffix: suffix.to_owned() }).ok_or_else(|| letter.to_owned()))
 }
 
-/// Reads `JobID:.10` of the format `JobID:.10,Name:|`.
-fn column_by_name<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Column<Row>, Error> {
+/// Reads `JobID:.10` of the format `JobID:.10,Name:|`. The inner error is the name, if no field has it.
+fn column_by_name<Row>(fields: &'static [Field<Row>], piece: &str) -> Result<Result<Column<Row>, String>, Error> {
     let (name, rest) = piece.split_once(':').unwrap_or((piece, LONG_FORM_WIDTH));
     let (width, right, suffix) = size(rest)?;
     let field = fields.iter().find(|field| !name.is_empty() && field.name.eq_ignore_ascii_case(name));
-    let advice = || unknown_field(name, fields.iter().map(|field| field.name));
-    let field = field.ok_or_else(|| invalid("format specification", name, advice()))?;
-    Ok(Column { field, width, right, suffix: suffix.to_owned() })
+    Ok(field.map(|field| Column { field, width, right, suffix: suffix.to_owned() }).ok_or_else(|| name.to_owned()))
+}
+
+/// The letters that `%all` stands for: the small ones, and then the capitals.
+pub fn all_letters<Row>(fields: &'static [Field<Row>]) -> impl Iterator<Item = char> {
+    ('a'..='z').chain('A'..='Z').filter(move |letter| by_letter(fields, *letter).is_some())
 }
 
 impl<Row> Layout<Row> {
     /// What `--format` or `--Format` asks for, or else `default`.
     pub fn choose(fields: &'static [Field<Row>], given: &Given, default: &str) -> Result<Self, Error> {
-        let all = ('a'..='z').chain('A'..='Z').filter(|letter| by_letter(fields, *letter).is_some());
-        let all = format!("%{}", all.format("|%"));
+        let all = format!("%{}", all_letters(fields).format("|%"));
+        let (layout, mistakes) = Self::lenient(fields, given, default, &all, "job")?;
+        mistakes.into_iter().next().map_or(Ok(layout), Err)
+    }
+
+    /// As in Slurm, an unknown name is left out and an unknown letter is printed as it is. Each comes with its error,
+    /// which calls the rows `noun`. `all` is the format that `%all` stands for.
+    pub fn lenient(
+        fields: &'static [Field<Row>],
+        given: &Given,
+        default: &str,
+        all: &str,
+        noun: &str,
+    ) -> Result<(Self, Vec<Error>), Error> {
         let (by_names, format) = match given.last("format").map(|setting| (setting.option.long, setting.text())) {
+            Some(("Format" | "format", text)) if text.trim_start_matches('%').eq_ignore_ascii_case("all") => {
+                (false, all)
+            }
             Some(("Format", names)) => (true, names),
-            Some(("format", letters)) => (false, if letters.eq_ignore_ascii_case("%all") { &*all } else { letters }),
+            Some(("format", letters)) => (false, letters),
             _ => (false, default),
         };
-        let (prefix, columns) = if by_names {
-            let pieces = format.split(',').filter(|piece| !piece.is_empty());
-            (String::new(), pieces.map(|piece| column_by_name(fields, piece)).try_collect()?)
+        let mistake = |name: &str, advice| invalid(&format!("{noun} format specification"), name, advice);
+        let (mut prefix, mut columns, mut mistakes) = (String::new(), Vec::new(), Vec::new());
+        if by_names {
+            for piece in format.split(',').filter(|piece| !piece.is_empty()) {
+                match column_by_name(fields, piece)? {
+                    Ok(column) => columns.push(column),
+                    Err(name) => mistakes.push(mistake(&name, unknown_field(&name, fields.iter().map(|it| it.name)))),
+                }
+            }
         } else {
             let mut pieces = format.split('%');
-            let prefix = pieces.next().unwrap_or_default().to_owned();
-            (prefix, pieces.map(|piece| column_by_letter(fields, piece)).try_collect()?)
-        };
-        Ok(Self { prefix, columns, header: !given.has("noheader"), is_dated: given.has("iterate") })
+            prefix += pieces.next().unwrap_or_default();
+            for piece in pieces {
+                match column_by_letter(fields, piece)? {
+                    Ok(column) => columns.push(column),
+                    Err(letter) => {
+                        *columns.last_mut().map_or(&mut prefix, |last| &mut last.suffix) += &format!("%{piece}");
+                        mistakes.push(mistake(&letter, letters(fields)));
+                    }
+                }
+            }
+        }
+        let is_dated = given.has("iterate") || given.has("verbose");
+        Ok((Self { prefix, columns, header: !given.has("noheader"), is_dated }, mistakes))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.field.name == name)
     }
 
     pub fn print(&self, rows: &[Row], caller: &Caller) -> String {
@@ -190,7 +226,8 @@ impl<Row> Order<Row> {
     /// Such as `P,-t`.
     pub fn parse(fields: &'static [Field<Row>], text: &str) -> Result<Self, Error> {
         let (mut keys, mut descending) = (Vec::new(), false);
-        for letter in text.chars().filter(|letter| !",+# ".contains(*letter)) {
+        // All rows are of one cluster.
+        for letter in text.replace("cluster", "").chars().filter(|letter| !",+# ".contains(*letter)) {
             if letter != '-' {
                 let field = by_letter(fields, letter);
                 keys.push((field.ok_or_else(|| invalid("sort specification", text, letters(fields)))?, descending));

@@ -14,7 +14,7 @@ use super::job_fields::or_blank;
 use super::period::{Period, moment, yesterday};
 use super::sacctmgr::COMMANDS;
 use super::table::{Field, Table, field};
-use super::{Caller, Given, HistorySource, Source, admits, commas, invalid, json, megabytes};
+use super::{Caller, Given, HistorySource, Source, admits, commas, invalid, megabytes, own_json};
 use crate::options::Error;
 
 const FORMAT: &str = "Cluster,NodeName,TimeStart,TimeEnd,State,Reason,User";
@@ -149,8 +149,10 @@ pub async fn print<Queue: Source + HistorySource>(
     let mut spans = spans(queue, since, now).await?;
     spans.retain(|span| admits(&conditions.clusters, &cluster) && conditions.admit(span, period));
     spans.sort_by_key(|span| span.event.at);
-    if given.has("json") {
-        return Ok(json("events", spans));
+    if given.has("yaml") {
+        return Err(unsupported("--yaml", "events have only --json").into());
+    } else if given.has("json") {
+        return Ok(own_json("events", spans));
     }
     let lines: Vec<_> = spans.into_iter().map(|span| Line { cluster: cluster.clone(), span }).collect();
     Ok(table.print(&lines, caller))

@@ -69,13 +69,16 @@ pub(super) struct Filter {
     pub jobs: Vec<JobName>,
     pub users: Vec<String>,
     pub namespace: Option<String>,
+    /// The one whose jobs are left out.
+    other_than: Option<String>,
     names: Vec<String>,
+    wckeys: Vec<String>,
     partitions: Vec<String>,
     accounts: Vec<String>,
     qoses: Vec<String>,
     reservations: Vec<String>,
     licenses: Vec<String>,
-    nodes: BTreeSet<String>,
+    pub nodes: BTreeSet<String>,
     /// `None` is any.
     pub states: Option<Vec<State>>,
 }
@@ -91,19 +94,51 @@ impl Filter {
     }
 
     pub fn with_jobs(jobs: Vec<JobName>, given: &Given, caller: &Caller) -> Result<Self, Error> {
+        let host = |name: String| caller.node().filter(|_| name == "localhost").map_or(name, String::from);
         Ok(Self {
             jobs,
             users: given.list("user"),
             namespace: given.has("me").then(|| caller.namespace.clone()),
+            other_than: given.has("notme").then(|| caller.namespace.clone()),
             names: given.list("name"),
+            wckeys: given.list("wckey"),
             partitions: given.list("partition"),
             accounts: given.list("account"),
             qoses: given.list("qos"),
             reservations: given.list("reservation"),
             licenses: given.list("licenses"),
-            nodes: hosts("node name", &given.joined("nodelist"))?.into_iter().collect(),
+            nodes: hosts("node name", &given.joined("nodelist"))?.into_iter().map(host).collect(),
             states: states(&given.list("states"))?,
         })
+    }
+
+    /// What Slurm applies of it to steps.
+    pub fn for_steps(self) -> Self {
+        let Self { jobs, users, namespace, other_than, partitions, nodes, .. } = self;
+        Self { jobs, users, namespace, other_than, partitions, nodes, ..Self::default() }
+    }
+
+    /// As [`Self::rows`], but a task that has ended is completing while it holds nodes.
+    pub fn rows_with_completing(&self, records: Vec<Record>, each_task: bool) -> Vec<Row> {
+        let is_completing = |record: &Record| record.parts.iter().any(|part| !part.completing.is_empty());
+        let any = Self { states: None, nodes: BTreeSet::new(), ..self.clone() };
+        let rows_of = |record: Record| {
+            if !is_completing(&record) {
+                return self.rows(vec![record], each_task);
+            }
+            let mut rows = any.rows(vec![record], each_task);
+            for row in &mut rows {
+                let held = row.part.completing.iter().find(|(index, _)| row.tasks.contains(*index));
+                if let Some((_, nodes)) = held.cloned() {
+                    let part = Rc::make_mut(&mut row.part);
+                    row.ended_as = Some(std::mem::replace(&mut part.state, State::Completing));
+                    part.node_list = Some(nodes);
+                }
+            }
+            rows.retain(|row| self.admits_part(&row.part));
+            rows
+        };
+        records.into_iter().flat_map(rows_of).collect()
     }
 
     pub fn admits_job(&self, job: &Job) -> bool {
@@ -111,6 +146,8 @@ impl Filter {
         job.user.is_among(&self.users)
             && (self.licenses.is_empty() || licenses.any(|own| self.licenses.iter().any(|name| name == own)))
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == job.user.namespace)
+            && self.other_than.as_ref() != Some(&job.user.namespace)
+            && (self.wckeys.is_empty() || job.wckey.as_ref().is_some_and(|key| self.wckeys.contains(key)))
             && (self.names.is_empty() || self.names.contains(&job.name))
             && admits(&self.reservations, job.reservation.as_deref().unwrap_or_default())
     }
@@ -139,7 +176,7 @@ impl Filter {
                     let only = tasks.first().filter(|_| tasks.len() == 1);
                     let place = only.and_then(|index| all.binary_search(&index).ok()).unwrap_or(0);
                     let id = job.id.saturating_add(place as u64);
-                    Row { id, job: job.clone(), part: part.clone(), tasks, is_group }
+                    Row { is_group, ..Row::new(id, job.clone(), part.clone(), tasks) }
                 };
                 if is_group {
                     rows.extend((!tasks.is_empty()).then(|| row(tasks)));
@@ -155,7 +192,7 @@ impl Filter {
 
 fn states(names: &[String]) -> Result<Option<Vec<State>>, Error> {
     /// Slurm's other states, which no job here is ever in.
-    const NEVER: &str = "ST STOPPED BF BOOT_FAIL DL DEADLINE RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
+    const NEVER: &str = "ST STOPPED BF BOOT_FAIL RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
         RQ REQUEUED RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT";
     let mut states = Vec::new();
     for (typed, name) in names.iter().map(|name| (name, name.to_ascii_uppercase())) {

@@ -17,9 +17,21 @@ pub(super) const COMMON: &[Definition] = &[
     valued("clusters", 'M', "NAMES", "This cluster's name, or `all`"),
     option("local", "Only this cluster, as always"),
     option("help", "Print this"),
-    option("usage", "The same as --help").key("help"),
+    USAGE,
     option("version", "Print the version").short('V'),
 ];
+
+pub(super) const USAGE: Definition = option("usage", "Print only the names of the options");
+pub(super) const VERBOSE: Definition = option("verbose", "Also print the options that are in force").short('v');
+
+/// These options change nothing, since a cluster is in no federation.
+pub(super) const UNFEDERATED: &[Definition] = &[
+    option("federation", "This cluster, as it is in no federation"),
+    option("sibling", "The same, as no job has siblings"),
+];
+
+/// The commands for which `SLURM_CLUSTERS` stands for `--clusters`.
+const TAKE_SLURM_CLUSTERS: [&str; 5] = ["scancel", "scontrol", "sinfo", "sprio", "squeue"];
 
 pub(super) const JSON: Definition = option("json", "Print JSON, in hpcq's own schema").exact();
 
@@ -49,10 +61,12 @@ pub(super) fn unsupported(what: &str, advice: &str) -> Error {
 }
 
 /// What a command was given, on its command line and in variables.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Given {
     /// In order, without the variables that the command line overrides.
-    settings: Vec<Setting>,
+    pub(super) settings: Vec<Setting>,
+    /// The command's name and all its words.
+    pub(super) command_line: Vec<String>,
     /// The words that are no options.
     pub operands: Vec<String>,
 }
@@ -66,6 +80,7 @@ impl Given {
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, Error> {
         let (mut settings, mut inherited, mut operands) = (Vec::new(), Vec::new(), Vec::new());
+        let command_line = std::iter::once(syntax.command.to_owned()).chain(words.iter().cloned()).collect();
         let mut words = Word::of_command_line(words);
         while !words.is_empty() {
             let scanned = scan(syntax, words, warnings).map_err(|error| Error { exit_code: 1, ..error })?;
@@ -74,7 +89,8 @@ impl Given {
             operands.extend(words.pop_front().map(|word| word.text));
         }
         for option in syntax.options() {
-            let Some(name) = syntax.variable(option) else { continue };
+            let is_clusters = option.long == "clusters" && TAKE_SLURM_CLUSTERS.contains(&syntax.command);
+            let Some(name) = syntax.variable(option).or(is_clusters.then(|| "SLURM_CLUSTERS".into())) else { continue };
             let is_set = |text: &&String| !text.is_empty() || option.argument == Argument::None;
             if let Some(text) = variables.get(&name).filter(is_set) {
                 inherited.push(Setting::read(option, text, &Origin::Variable(name))?);
@@ -83,7 +99,7 @@ impl Given {
         settings.iter().chain(&inherited).try_for_each(|setting| setting.check_effect(warnings))?;
         inherited.retain(|variable| settings.iter().all(|typed| typed.option.key != variable.option.key));
         settings.append(&mut inherited);
-        Ok(Self { settings, operands })
+        Ok(Self { settings, command_line, operands })
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -94,8 +110,22 @@ impl Given {
         self.settings.iter().rfind(|setting| setting.option.key == key)
     }
 
-    pub(super) fn text(&self, key: &str) -> Option<&str> {
+    pub fn text(&self, key: &str) -> Option<&str> {
         self.last(key).map(Setting::text)
+    }
+
+    /// The same, with another value for an option, such as the contents of the file that it names.
+    pub fn with_text(&self, key: &str, text: &str) -> Self {
+        let replace = |setting: &Setting| match setting.option.key == key {
+            true => Setting { value: text.into(), ..setting.clone() },
+            false => setting.clone(),
+        };
+        Self { settings: self.settings.iter().map(replace).collect(), ..self.clone() }
+    }
+
+    /// Whether it is to print JSON or YAML.
+    pub fn wants_document(&self) -> bool {
+        self.has("json") || self.has("yaml")
     }
 
     /// Every use of the option, joined by commas.

@@ -243,7 +243,7 @@ pub fn as_entries(Record { job, parts }: Record) -> impl Iterator<Item = Entry> 
         let tasks = indexes(&part.indexes);
         let place = tasks.first().filter(|_| tasks.len() == 1).map_or(0, |index| all.count_below(index));
         let id = job.id.saturating_add(place);
-        let row = Row { id, job: job.clone(), part: Rc::new(part), tasks, is_group: false };
+        let row = Row::new(id, job.clone(), Rc::new(part), tasks);
         Entry {
             task_id: id,
             attempt: row.part.attempt.unwrap_or(row.part.restarts.saturating_add(1)),

@@ -2,16 +2,21 @@
 //!
 //! Each command has a file of its name, with its options. A listing's `print` reads the command line, which is
 //! [`Given`], and asks a [`Source`] for records. `filter` and `row` turn those into lines, and `columns` or `table`
-//! lays them out.
+//! lays them out. For `--json` and `--yaml`, `json` gives them Slurm's schema and `document` writes that.
 
+mod cluster_values;
 mod columns;
+mod document;
 pub mod events;
 mod files;
 mod filter;
 mod given;
 mod history_source;
 mod job_fields;
+mod job_values;
+mod json;
 mod merged;
+pub mod output;
 pub mod past;
 mod period;
 mod row;
@@ -31,12 +36,15 @@ pub mod squeue;
 pub mod sreport;
 pub mod sshare;
 pub mod sstat;
+mod step_fields;
+pub mod steps;
 mod style;
 mod table;
 pub mod update;
 
 use std::collections::BTreeMap;
 
+use hpcq_protocol::records::Size;
 use itertools::Itertools;
 use jiff::{Timestamp, Zoned};
 
@@ -50,7 +58,7 @@ pub use crate::keys::names::same as same_name;
 use crate::options::Error;
 
 /// The release whose commands these follow.
-const SLURM_VERSION: &str = "22.05.8";
+const SLURM_VERSION: &str = "26.05.5";
 
 /// Who runs a command, and when.
 pub struct Caller {
@@ -62,6 +70,11 @@ pub struct Caller {
 impl Caller {
     fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The node of the job in which it runs.
+    fn node(&self) -> Option<&str> {
+        self.variable("SLURMD_NODENAME")
     }
 
     /// A time in the caller's zone, as `SLURM_TIME_FORMAT` says.
@@ -94,7 +107,8 @@ fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-fn json(key: &str, items: impl serde::Serialize) -> String {
+/// For the listings that Slurm has no schema for.
+fn own_json(key: &str, items: impl serde::Serialize) -> String {
     format!("{:#}\n", serde_json::json!({key: items}))
 }
 
@@ -104,6 +118,17 @@ fn invalid(what: &str, text: &str, advice: impl Into<String>) -> Error {
 
 fn commas(items: impl IntoIterator<Item = Option<String>>) -> String {
     items.into_iter().flatten().join(",")
+}
+
+/// Such as `cpu=4,mem=8G,node=1`, in the order of squeue and scontrol.
+fn resources(size: Size, billing: Option<f64>) -> String {
+    commas([
+        Some(format!("cpu={}", size.cpus)),
+        size.memory_megabytes.map(|amount| format!("mem={}", megabytes(amount))),
+        Some(format!("node={}", size.nodes)),
+        billing.map(|billing| format!("billing={}", billing.floor())),
+        (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
+    ])
 }
 
 /// Such as `7600M`, `4G` or `62.50G`: in the largest unit that gives a whole number or a half.

@@ -6,9 +6,8 @@ use hpcq_protocol::records::{Job, Part, Private, Size, State};
 use hpcq_types::array::format_indexes;
 use hpcq_types::{IndexSet, hostlist};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::{Caller, commas, megabytes};
+use super::{Caller, resources};
 
 #[derive(Clone)]
 pub(super) struct Row {
@@ -19,9 +18,17 @@ pub(super) struct Row {
     pub tasks: IndexSet,
     /// It stands for all the tasks that wait, even if that is one.
     pub is_group: bool,
+    /// How it ended, if it is shown as completing because it still holds nodes.
+    pub ended_as: Option<State>,
+    /// The highest exit code and signal of its steps, if those have been read.
+    pub derived_ending: (i32, i32),
 }
 
 impl Row {
+    pub fn new(id: u64, job: Rc<Job>, part: Rc<Part>, tasks: IndexSet) -> Self {
+        Self { id, job, part, tasks, is_group: false, ended_as: None, derived_ending: (0, 0) }
+    }
+
     /// Such as `3` or `3-5%2`.
     pub fn task_text(&self) -> Option<String> {
         let throttle = self.job.throttle.filter(|_| self.is_group).map(|most| format!("%{most}"));
@@ -85,7 +92,7 @@ impl Row {
         let suspended = self.part.suspended_seconds.unwrap_or(0);
         let limit =
             || self.start()?.as_second().checked_add_unsigned(self.part.time_limit_seconds?.saturating_add(suspended));
-        if self.part.state.is_finished() {
+        if self.ended_as.unwrap_or(self.part.state).is_finished() {
             self.part.end.filter(|_| self.has_times())
         } else {
             Timestamp::from_second(limit()?).ok()
@@ -107,16 +114,14 @@ impl Row {
         Size { nodes: self.hosts().map_or(size.nodes, |hosts| hosts.len() as u64), ..size }
     }
 
-    /// Such as `cpu=4,mem=8G,node=1`, in the order of squeue and scontrol.
-    pub fn resources(&self) -> String {
-        let size = self.size();
-        commas([
-            Some(format!("cpu={}", size.cpus)),
-            size.memory_megabytes.map(|amount| format!("mem={}", megabytes(amount))),
-            Some(format!("node={}", size.nodes)),
-            self.part.billing.map(|billing| format!("billing={}", billing.floor())),
-            (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
-        ])
+    pub fn requested_resources(&self) -> String {
+        resources(self.job.requested, self.job.requested_billing.or(self.part.billing))
+    }
+
+    /// `None` unless it has had nodes.
+    pub fn allocated_resources(&self) -> Option<String> {
+        let has_run = self.part.allocated.is_some() || self.part.node_list.is_some();
+        has_run.then(|| resources(self.size(), self.part.billing))
     }
 
     pub fn signal(&self) -> Option<i32> {
@@ -125,7 +130,7 @@ impl Row {
 
     /// The script's code and the signal that ended it. `None` for a failed task whose code was not kept.
     pub fn ending(&self) -> Option<(i32, i32)> {
-        Some(match (self.part.state, self.signal(), self.part.exit_code) {
+        Some(match (self.ended_as.unwrap_or(self.part.state), self.signal(), self.part.exit_code) {
             (State::OutOfMemory, ..) => (0, 125),
             // Slurm notes a node's failure as the status 1, which its listings read as a signal.
             (State::NodeFail, ..) => (0, 1),
@@ -151,13 +156,4 @@ impl Row {
 
 fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
     (end.as_second() - start.as_second()).max(0).unsigned_abs()
-}
-
-pub(super) fn to_json(rows: &[Row]) -> String {
-    let flat = |row: &Row| {
-        let indexes = row.job.array.as_ref().map(|_| format_indexes(&row.tasks));
-        let objects = [json!(*row.job), json!(*row.part), json!({"taskId": row.id, "indexes": indexes})];
-        Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
-    };
-    super::json("jobs", Vec::from_iter(rows.iter().map(flat)))
 }

@@ -5,7 +5,7 @@ use hpcq_protocol::records::{Balance, List};
 use super::columns::{Cell, Field, Layout, field, text};
 use super::given::{COMMON, JSON, valued};
 use super::style::CSV;
-use super::{Caller, Given, Source, admits, json};
+use super::{Caller, Given, Source, admits, own_json};
 use crate::options::definition::option;
 use crate::options::{Definition, Error, Syntax};
 
@@ -72,7 +72,7 @@ pub async fn print<Queue: Source>(queue: &Queue, given: &Given, caller: &Caller)
         is_theirs && admits(&accounts, &balance.account)
     });
     if given.has("json") {
-        return Ok(json("accounts", balances));
+        return Ok(own_json("accounts", balances));
     }
     if given.has("gpu") {
         balances = balances.into_iter().map(in_gpu_hours).collect();

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::style::Style;
-use super::{Caller, Given, HistorySource, invalid, json, printable};
+use super::{Caller, Given, HistorySource, invalid, own_json, printable};
 use crate::options::Error;
 
 const HEADERS: [&str; 5] = ["date", "username", "account", "localClusterCons", "num.jobs"];
@@ -37,7 +37,7 @@ pub async fn print(history: &impl HistorySource, given: &Given, caller: &Caller)
     let login = |row: &UsageRow| row.user.clone().unwrap_or_default().1;
     rows.sort_by_cached_key(|row| (row.day, login(row), row.account.clone()));
     if given.has("json") {
-        return Ok(json("usage", rows));
+        return Ok(own_json("usage", rows));
     }
 
     let style = Style::new(given);

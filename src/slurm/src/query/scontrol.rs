@@ -1,17 +1,21 @@
 //! `scontrol`: its commands, and the jobs that they are for.
 
+use hpcq_protocol::records::{Record, State};
 use hpcq_types::text::{excerpt, number};
 use hpcq_types::{IndexSet, hostlist};
 
-use super::given::{COMMON, JSON, ONE_CLUSTER, abbreviates, hosts, unsupported};
+use super::given::{COMMON, UNFEDERATED, VERBOSE, abbreviates, hosts, unsupported};
+use super::selection::tasks_named;
 use super::show::Entity;
+use super::steps::{StepName, Task};
 use super::update::Change;
-use super::{Caller, Given, JobName, invalid};
-use crate::options::definition::{ignored, option, refused};
+use super::{Caller, Given, JobName, Source, document, invalid};
+use crate::options::definition::{option, refused};
 use crate::options::{Definition, Error, Syntax};
 
 pub const COMMANDS: &str = "Commands:
   show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses [NAME] | config
+  show step [ID[.STEP]]
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
   hold IDS, uhold IDS, release IDS, requeue IDS, requeuehold IDS, top IDS
   suspend IDS, resume IDS, by an administrator
@@ -22,20 +26,21 @@ pub const COMMANDS: &str = "Commands:
   create | update PartitionName=NAME [Nodes= State= MaxTime= and the other keys of slurm.conf]
   create | update ReservationName=NAME [StartTime= Duration= Nodes= NodeCnt= Users= Accounts= Flags=]
   delete PartitionName=NAME | ReservationName=NAME
-  ping";
+  write batch_script ID [FILE|-], notify ID TEXT, wait_job ID
+  listpids [ID[.STEP]] [NODE], listjobs [NODE], liststeps [NODE]
+  completing, ping, version";
 
-pub const SYNTAX: Syntax = Syntax { command: "scontrol", prefix: "SCONTROL_", tables: &[OPTIONS, COMMON] };
+pub const SYNTAX: Syntax =
+    Syntax { command: "scontrol", prefix: "SCONTROL_", tables: &[OPTIONS, document::OPTIONS, UNFEDERATED, COMMON] };
 
 const OPTIONS: &[Definition] = &[
     option("all", "Every partition, as always").short('a'),
-    option("details", "Add the CPUs and GPUs of your own jobs").short('d'),
+    option("details", "Add each job's HpcJob, and its CPUs and GPUs").short('d'),
     option("hide", "Leave out hidden partitions, of which there are none"),
-    JSON,
     option("oneliner", "One line for each record").short('o'),
     option("quiet", "Print only errors and what was asked for, as always").short('Q'),
-    ignored("verbose", "there is no more to tell").short('v'),
-    refused("federation", ONE_CLUSTER),
-    refused("sibling", ONE_CLUSTER),
+    option("future", "Also nodes in the state FUTURE, of which there are none").short('F'),
+    VERBOSE,
     refused("uid", "you act as the user of your kubectl context").short('u').takes_text(),
 ];
 
@@ -43,10 +48,24 @@ const OPTIONS: &[Definition] = &[
 #[derive(Debug, PartialEq)]
 pub enum Command {
     Print(String),
-    Ping,
+    /// `file` is `-` for standard output.
+    WriteScript {
+        job: JobName,
+        file: String,
+    },
+    Notify(JobName, String),
+    WaitFor(JobName),
+    /// With no node, on the job's first.
+    ListProcesses {
+        name: StepName,
+        node: Option<String>,
+    },
     Show(Entity),
     Change(Vec<JobName>, Change),
-    Requeue { names: Vec<JobName>, hold: bool },
+    Requeue {
+        names: Vec<JobName>,
+        hold: bool,
+    },
     Top(Vec<JobName>),
     Suspend(Vec<JobName>),
     Resume(Vec<JobName>),
@@ -65,29 +84,68 @@ impl Command {
         };
         let own_tasks = |names: Vec<JobName>| names.into_iter().map(|name| as_own_task(name, caller)).collect();
         let is = |full, least| abbreviates(verb, full, least);
-        let script = "for a job's script, use kubectl get hpcjob NAME -o jsonpath={.spec.script}";
         match verb {
             _ if is("show", 3) => Self::show(rest, caller),
             _ if is("hold", 4) => Ok(Self::Change(jobs()?, Change::hold(true))),
             _ if is("uhold", 5) => Ok(Self::Change(jobs()?, Change::hold_for_owner())),
             _ if is("release", 3) => Ok(Self::Change(jobs()?, Change::hold(false))),
             _ if is("update", 1) => Self::update(rest, caller),
-            _ if is("ping", 3) => Ok(Self::Ping),
+            _ if is("ping", 3) => Ok(Self::Show(Entity::Ping)),
             _ if is("requeue", 3) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: false }),
             _ if is("requeuehold", 8) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: true }),
             _ if is("suspend", 3) => Ok(Self::Suspend(jobs()?)),
             _ if is("resume", 3) => Ok(Self::Resume(jobs()?)),
             _ if is("top", 3) => Ok(Self::Top(jobs()?)),
-            _ if is("write", 5) => Err(unsupported(verb, script)),
+            _ if is("version", 4) => Ok(Self::Print(crate::VERSION.into())),
+            _ if is("help", 2) => Ok(Self::Print(format!("{COMMANDS}\n"))),
+            _ if is("completing", 2) => Ok(Self::Show(Entity::Completing)),
+            _ if is("write", 5) => Self::write(rest),
+            _ if is("notify", 1) => match rest {
+                [job, text @ ..] if !text.is_empty() => Ok(Self::Notify(JobName::parse(job)?, text.join(" "))),
+                _ => Err(too_few(verb)),
+            },
+            _ if is("wait_job", 2) => Ok(Self::WaitFor(JobName::parse(rest.first().ok_or_else(|| too_few(verb))?)?)),
+            _ if is("listpids", 1) => Self::list_processes(rest, caller),
+            _ if is("listjobs", 5) || is("liststeps", 5) => {
+                let outside = || Error::new("No job steps exist on this node.", "name one of the cluster's nodes");
+                let node = rest.first().map(String::as_str).or(caller.node()).ok_or_else(outside)?;
+                Ok(Self::Show(Entity::OnNode { node: node.into(), steps: is("liststeps", 5) }))
+            }
             _ => Err(Error::new(format!("invalid keyword: {}", excerpt(verb)), COMMANDS)),
         }
+    }
+
+    fn write(words: &[String]) -> Result<Self, Error> {
+        match words {
+            [what, ..] if !abbreviates(what, "batch_script", 5) => {
+                Err(unsupported(what, "it writes only batch_script"))
+            }
+            [_, job, file @ ..] if file.len() < 2 => {
+                let job = JobName::parse(job)?;
+                Ok(Self::WriteScript { file: file.first().cloned().unwrap_or(format!("slurm-{}.sh", job.id)), job })
+            }
+            [_, _, ..] => Err(Error::new("too many arguments for keyword:write", COMMANDS)),
+            _ => Err(too_few("write")),
+        }
+    }
+
+    fn list_processes(words: &[String], caller: &Caller) -> Result<Self, Error> {
+        let outside = || Error::new("No job steps exist on this node.", "name a job, such as listpids 41");
+        let own = caller.variable("SLURM_JOB_ID");
+        let text = words.first().map(String::as_str).filter(|text| *text != "*").or(own).ok_or_else(outside)?;
+        let bad = || Error::new(format!("{:?} does not look like a jobid", excerpt(text)), "write 41 or 41.0");
+        let name = StepName::parse(text).ok_or_else(bad)?;
+        let here = caller.node().filter(|_| own.and_then(number) == Some(name.job.id));
+        Ok(Self::ListProcesses { name, node: words.get(1).map(String::as_str).or(here).map(String::from) })
     }
 
     fn show(words: &[String], caller: &Caller) -> Result<Self, Error> {
         let words = words.join(" ");
         let (entity, names) = words.split_once([' ', '=']).unwrap_or((&words, ""));
         let some_hosts = |text: &str| match hosts("hostlist", text)? {
-            hosts if hosts.is_empty() => Err(Error::new("host list is empty", "name some hosts, such as n[1-4]")),
+            hosts if hosts.is_empty() => {
+                Err(Error::new("error: host list is empty", "name some hosts, such as n[1-4]"))
+            }
             hosts => Ok(hosts),
         };
         let own_hosts = caller.variable("SLURM_JOB_NODELIST").or(caller.variable("SLURM_NODELIST"));
@@ -95,7 +153,18 @@ impl Command {
         let listed = || names.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect();
         let is = |full, least| abbreviates(entity, full, least);
         Ok(match entity {
-            _ if is("jobs", 1) || is("jobid", 1) => Self::Show(Entity::Jobs(JobName::parse_list(names)?)),
+            _ if is("jobs", 1) || is("jobid", 1) => {
+                let headline = "scontrol_print_job error: Invalid job id specified".into();
+                Self::Show(Entity::Jobs(JobName::parse_list(names).map_err(|error| Error { headline, ..error })?))
+            }
+            _ if is("steps", 1) || is("stepid", 1) => {
+                let call = format!("scontrol_print_step: slurm_get_job_steps({})", excerpt(names));
+                let bad = || Error::new(format!("error: {call} failed: JobID can not be zero"), "write 41 or 41.0");
+                Self::Show(Entity::Steps(
+                    (!names.is_empty()).then(|| StepName::parse(names).ok_or_else(bad)).transpose()?,
+                ))
+            }
+            _ if is("federation", 1) => Self::Print(String::new()),
             _ if is("nodes", 1) || is("nodename", 1) => Self::Show(Entity::Nodes(hosts("hostlist", names)?)),
             _ if is("partitions", 1) || is("partitionname", 1) => Self::Show(Entity::Partitions(listed())),
             _ if is("reservations", 1) || is("reservationname", 1) => Self::Show(Entity::Reservations(listed())),
@@ -126,6 +195,46 @@ impl Command {
             return Err(Error::new("No changes specified", COMMANDS));
         }
         Ok(Self::Change(some_jobs(jobs)?, change))
+    }
+}
+
+fn too_few(verb: &str) -> Error {
+    Error::new(format!("too few arguments for keyword:{}", excerpt(verb)), COMMANDS)
+}
+
+/// The script of a job in the queue. As in Slurm, a failure leaves the exit code 0.
+pub async fn script<Api: Source>(queue: &Api, name: &JobName) -> Result<Vec<u8>, Api::Error> {
+    let failed = |cause: &str, advice: &str| Error {
+        exit_code: 0,
+        ..Error::new(format!("job script retrieval failed: {cause}"), advice)
+    };
+    let records = queue.records(std::slice::from_ref(name), true).await?;
+    let (job, _) = tasks_named(name, &records).map_err(|_| failed("Invalid job id specified", "try sacct -B -j"))?;
+    if !job.batch {
+        return Err(failed("Invalid job id specified", "this job has no script").into());
+    }
+    Ok(queue
+        .script(&job)
+        .await?
+        .ok_or_else(|| failed("Invalid user id", "only its owner and administrators may read it"))?)
+}
+
+/// The running task that is to get a message.
+pub fn to_notify(name: &JobName, records: &[Record]) -> Result<Vec<Task>, Error> {
+    let failed = |cause: &str, advice: &str| Error::new(format!("job notify failure: {cause}"), advice);
+    match Task::named(name, records) {
+        tasks if tasks.is_empty() => Err(failed("Invalid job id specified", "squeue --me lists your jobs")),
+        tasks if tasks.iter().all(|task| task.state == State::Running) => Ok(tasks),
+        _ => Err(failed("Requested operation is presently disabled", "only a running job takes a message")),
+    }
+}
+
+/// For `wait_job`: whether its nodes are ready. It fails if they never will be.
+pub fn is_ready(name: &JobName, records: &[Record]) -> Result<bool, Error> {
+    match Task::named(name, records).first().map(|task| task.state) {
+        Some(State::Pending | State::Configuring) => Ok(false),
+        Some(State::Running | State::Suspended) => Ok(true),
+        _ => Err(Error::new(format!("Problem running job {}", name.id), "it has ended, or there is no such job")),
     }
 }
 

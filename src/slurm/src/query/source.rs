@@ -23,4 +23,6 @@ pub trait Source {
     async fn script(&self, _job: &Job) -> Result<Option<Vec<u8>>, Self::Error> {
         Ok(None)
     }
+    /// Tells the user of a mistake after which the command goes on, as Slurm's does.
+    fn complain(&self, _mistake: Error) {}
 }

@@ -4,9 +4,12 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use hpcq_protocol::history::{Entry, StepId};
+use hpcq_types::hostlist;
+use itertools::Itertools;
 
+use super::columns::text;
 use super::filter::indexes;
-use super::given::valued;
+use super::given::{self, VERBOSE, valued};
 use super::merged::{add_steps, as_entries};
 use super::row::Row;
 use super::sacct::fields::FIELDS as SACCT_FIELDS;
@@ -16,9 +19,10 @@ use super::sacct::units::Units;
 use super::sacct::usage::Figure::{Average, Most};
 use super::sacct::usage::Kind::{Read, Written};
 use super::sacct::usage::one;
+use super::steps::{Process, Task};
 use super::table::{self, Field, Table, field};
 use super::{Caller, Given, HistorySource, Source};
-use crate::options::definition::{ignored, option, refused};
+use crate::options::definition::option;
 use crate::options::{Definition, Error, Syntax};
 
 const USAGE: &str = "TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,\
@@ -44,7 +48,7 @@ static FIELDS: LazyLock<Vec<Field<Line>>> = LazyLock::new(|| {
         "AveDiskWrite" => Some(field(name, 12, |line, _| one(line, Written, Average))),
         "MaxDiskRead" => Some(field(name, 12, |line, _| one(line, Read, Most))),
         "MaxDiskWrite" => Some(field(name, 12, |line, _| one(line, Written, Most))),
-        "Pids" => Some(field(name, 20, |_, _| Default::default())),
+        "Pids" => Some(field(name, 20, |line: &Line, _| text(line.pids.iter().join(",")))),
         "Nodelist" => of_sacct(name, Some(20)),
         _ => of_sacct(name, None),
     };
@@ -59,36 +63,38 @@ const OPTIONS: &[Definition] = &[
     valued("jobs", 'j', "IDS", "These jobs or steps, such as 41,42_3.batch,43.0"),
     option("noconvert", "Amounts in bytes"),
     option("help", "Print this").short('h'),
-    option("usage", "The same as --help").key("help"),
+    given::USAGE,
     option("version", "Print the version").short('V'),
-    ignored("verbose", "there is no more to tell").short('v'),
-    refused("pidformat", "each job has process ids of its own; run ps in hpcq shell").short('i'),
+    VERBOSE,
+    option("pidformat", "The processes of each step on each node, with the ids that they have in its pod").short('i'),
 ];
 
 pub fn fields() -> String {
     table::list_fields(&FIELDS)
 }
 
-/// As in Slurm, a job or a step that does not run is only complained of.
+/// As in Slurm, a job or a step that does not run is only complained of. `processes` lists those of a step on a node.
 pub async fn print<Queue: Source + HistorySource>(
     queue: &Queue,
     given: &Given,
     caller: &Caller,
-    complain: impl Fn(String),
+    processes: impl AsyncFn(&Task, StepId, &str) -> Result<Vec<Process>, Queue::Error>,
 ) -> Result<String, Queue::Error> {
     let list = format!("{},{}", given.joined("jobs"), given.operands.join(","));
     let (names, units) = (Names::parse(&list)?, Units::new(given)?);
     if names.is_empty() {
         return Err(Error::new("error: You didn't give me any jobs to stat.", "name them, such as -j 41").into());
     }
-    let table = Table::new(&FIELDS, given, &format!("{DEFAULT},{USAGE}"))?;
+    let default = if given.has("pidformat") { "JobID,Nodelist,Pids".into() } else { format!("{DEFAULT},{USAGE}") };
+    let table = Table::new(&FIELDS, given, &default)?;
     let named = |names: &Names, entry: &Entry| names.of(entry, entry.task_id, &indexes(&entry.part.indexes));
-    let entries = queue.records(&names.jobs(), false).await?.into_iter().flat_map(as_entries);
+    let records = queue.records(&names.jobs(), false).await?;
+    let entries = records.clone().into_iter().flat_map(as_entries);
     let mut running = Vec::from_iter(entries.filter(|it| it.part.attempt.is_some() && !named(&names, it).is_empty()));
     add_steps(queue, running.iter_mut()).await.map_err(Error::from)?;
     let attempts = Vec::from_iter(running.into_iter().map(|entry| {
         let (job, part, tasks) = (entry.job.clone().into(), entry.part.clone().into(), indexes(&entry.part.indexes));
-        Line::new(Row { id: entry.task_id, job, part, tasks, is_group: false }, Rc::new(entry), true, units)
+        Line::new(Row::new(entry.task_id, job, part, tasks), Rc::new(entry), true, units)
     }));
 
     let mut lines = Vec::new();
@@ -107,10 +113,31 @@ pub async fn print<Queue: Source + HistorySource>(
             lines.extend(steps);
         }
         if lines.len() == before {
-            complain(match item.contains('.') {
+            let is_known = name.jobs().iter().any(|job| !Task::named(job, &records).is_empty());
+            let headline = match item.contains('.') {
                 true => format!("error: StepId={item} not found running."),
-                false => format!("error: No steps running for JobId={item}"),
-            });
+                false if is_known => format!("error: No steps running for JobId={item}"),
+                false => format!("error: couldn't get steps for JobId={item}"),
+            };
+            queue.complain(Error::new(headline, "sacct shows the steps that have ended"));
+        }
+    }
+    if table.has("Pids") {
+        for line in std::mem::take(&mut lines) {
+            let (task, step) = (Task::of(&line.row), line.step.as_ref().map(|step| step.id).unwrap_or_default());
+            let mut on_nodes = Vec::new();
+            for node in hostlist::expand(line.row.part.node_list.as_deref().unwrap_or_default()).unwrap_or_default() {
+                let mut copy = Line {
+                    pids: processes(&task, step, &node).await?.iter().map(|it| it.pid).collect(),
+                    ..line.clone()
+                };
+                Rc::make_mut(&mut copy.row.part).node_list = Some(node);
+                on_nodes.push(copy);
+            }
+            match given.has("pidformat") {
+                true => lines.extend(on_nodes),
+                false => lines.push(Line { pids: on_nodes.into_iter().flat_map(|it| it.pids).collect(), ..line }),
+            }
         }
     }
     Ok(table.print(&lines, caller))

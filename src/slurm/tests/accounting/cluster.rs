@@ -81,12 +81,16 @@ impl Cluster {
 
     pub fn sstat(&self, line: &str) -> Result<String, Error> {
         let (given, caller) = self.parse(&sstat::SYNTAX, "alice", line)?;
-        sstat::print(self, &given, &caller, |text| self.warnings.borrow_mut().push(text)).now_or_never().unwrap()
+        sstat::print(self, &given, &caller, async |_, _, _| Ok(Vec::new())).now_or_never().unwrap()
     }
 }
 
 impl Source for Cluster {
     type Error = Error;
+
+    fn complain(&self, mistake: Error) {
+        self.warnings.borrow_mut().push(mistake.headline);
+    }
 
     async fn get<Answer: DeserializeOwned>(&self, path: &str) -> Result<Answer, Error> {
         assert_eq!(path, "config");

@@ -280,7 +280,7 @@ fn sstat_shows_the_first_running_step_of_srun_or_else_the_script() {
     assert_eq!(lines("-j 1,2.0"), "");
     assert_eq!(
         *cluster.warnings.borrow(),
-        ["error: No steps running for JobId=1", "error: StepId=2.0 not found running."]
+        ["error: couldn't get steps for JobId=1", "error: StepId=2.0 not found running."]
     );
     assert!(cluster.sstat("").is_err());
 }

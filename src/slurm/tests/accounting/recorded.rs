@@ -113,7 +113,8 @@ fn json_has_slurms_schema_and_values() {
 fn yaml_says_what_json_does() {
     for jobs in ["3,7,9", "99"] {
         let printed = |form| cluster().sacct(&format!("{form} -j {jobs}")).join("\n");
-        let json: Value = serde_json::from_str(&printed("--json")).unwrap();
+        let mut json: Value = serde_json::from_str(&printed("--json")).unwrap();
+        json["meta"]["command"][1] = "--yaml".into();
         assert_eq!(serde_yaml::from_str::<Value>(&printed("--yaml")).unwrap(), json);
     }
 }

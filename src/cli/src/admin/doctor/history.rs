@@ -75,7 +75,7 @@ async fn running_server(cluster: &Cluster, findings: &mut Findings, logs: &str) 
 }
 
 async fn ask_for_no_job(cluster: &Cluster) -> Result<()> {
-    let queue = Queue { client: cluster.client.clone(), installed_in: cluster.namespace.clone() };
+    let queue = Queue { client: cluster.client.clone(), installed_in: cluster.namespace.clone(), command: "hpcq" };
     let query = Query { ids: vec![0], ..Query::default() };
     Ok(timeout(ANSWER_WITHIN, queue.history_entries(&query, |_| ControlFlow::Continue(()))).await??)
 }

@@ -72,7 +72,7 @@ pub async fn controller(cluster: &Cluster, findings: &mut Findings) -> Result<()
     if !held.and_then(|spec| spec.renew_time).is_some_and(|time| is_fresh(time.0)) {
         findings.error("no controller holds the lease, so no job starts or is charged", logs);
     } else if wanted.is_some() {
-        let queue = Queue { client: cluster.client.clone(), installed_in: namespace.clone() };
+        let queue = Queue { client: cluster.client.clone(), installed_in: namespace.clone(), command: "hpcq" };
         let answer = tokio::time::timeout(std::time::Duration::from_secs(10), queue.text("config")).await;
         if let Err(cause) = answer.map_err(anyhow::Error::from).flatten() {
             findings.error(

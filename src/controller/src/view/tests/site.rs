@@ -1,4 +1,4 @@
-//! The reference cluster, imported into the controller's model. Its writes are taken to succeed.
+//! The cluster in slurm/, imported into the controller's model. Its writes are taken to succeed.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::state::{Setup, State};
 use crate::view::{View, records};
 use crate::writes::{Object, Reply, Write};
 
-const REFERENCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/slurm/reference");
+const CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/view/tests/slurm");
 
 pub struct Site {
     pub now: Instant,
@@ -63,7 +63,7 @@ fn node(name: &str, group: &NodeGroup) -> [Observation; 2] {
 
 impl Site {
     pub fn import() -> Self {
-        let file = |name: &str| Path::new(REFERENCE).join(name);
+        let file = |name: &str| Path::new(CLUSTER).join(name);
         let sources = Sources {
             slurm_conf: file("slurm.conf"),
             gres_conf: Some(file("gres.conf")),
@@ -71,7 +71,9 @@ impl Site {
             image: Some("any".into()),
             ..Sources::default()
         };
-        let site = import::import(&sources, &|path| Ok(std::fs::read_to_string(path).unwrap())).unwrap();
+        let site =
+            import::import(&sources, &|path| Ok(std::fs::read_to_string(path).unwrap().replace("@DEV@", "/dev")))
+                .unwrap();
         let mut news: Vec<_> =
             site.nodes.iter().flat_map(|group| group.names.iter().flat_map(|name| node(name, group))).collect();
         news.extend(site.manifests.into_iter().map(|manifest| match manifest.object["kind"].as_str() {

@@ -134,7 +134,7 @@ impl Choice {
             let line = |tasks: IndexSet| {
                 let place = all.as_ref().zip(tasks.first().filter(|_| tasks.len() == 1));
                 let id = place.map_or(entry.task_id, |(all, index)| job.id.saturating_add(all.count_below(index)));
-                let row = Row { id, job: job.clone(), part: part.clone(), tasks, is_group };
+                let row = Row { is_group, ..Row::new(id, job.clone(), part.clone(), tasks) };
                 Line::new(row, entry.clone(), is_live, self.units)
             };
             let each = if is_group { vec![tasks] } else { tasks.iter().map(|index| IndexSet::from([index])).collect() };

@@ -46,7 +46,7 @@ pub const FIELDS: &[Field<Line>] = &[
     field("End", 19, |line, caller| date(line.row.part.end.filter(|_| line.row.has_times()), caller)),
     field("Exclusive", 14, |line, _| of_job(line, |row| text(if row.job.exclusive { "NODE" } else { "NO" }))),
     field("ExitCode", 8, |line, _| ending(line.ending)),
-    blank("Extra", 14),
+    field("Extra", 14, |line, _| private(line, |own| &own.extra)),
     field("FailedNode", 8, |line, _| of_job(line, |_| or_blank(&line.failed_node()))),
     blank("Flags", 19),
     field("GID", 6, |line, _| of_job(line, |row| count(row.job.user.gid))),
@@ -71,7 +71,7 @@ pub const FIELDS: &[Field<Line>] = &[
     field("MaxVMSize", 10, |line, _| one(line, Virtual, Most)),
     field("MaxVMSizeNode", 14, |line, _| one(line, Virtual, MostNode)),
     field("MaxVMSizeTask", 14, |line, _| one(line, Virtual, MostTask)),
-    blank("McsLabel", 12),
+    field("McsLabel", 12, |line, _| of_job(line, |row| or_blank(&row.job.mcs_label))),
     field("MinCPU", 10, |line, _| one(line, Cpu, Least)),
     field("MinCPUNode", 10, |line, _| one(line, Cpu, LeastNode)),
     field("MinCPUTask", 10, |line, _| one(line, Cpu, LeastTask)),
@@ -98,7 +98,8 @@ pub const FIELDS: &[Field<Line>] = &[
     blank("ReservationId", 8),
     field("ReqReservation", 20, |line, _| of_job(line, |row| or_blank(&row.job.reservation))),
     field("Restarts", 8, |line, _| of_job(line, |row| count(row.part.restarts))),
-    blank("SegmentSize", 11), blank("SLUID", 14),
+    field("SegmentSize", 11, |line, _| of_job(line, |row| row.job.segment_size.map(count).unwrap_or_default())),
+    blank("SLUID", 14),
     field("Start", 19, |line, caller| match line.row.started() {
         None if line.row.part.state.is_finished() && line.row.has_times() => text("None"),
         start => date(start, caller),
@@ -144,7 +145,8 @@ pub const FIELDS: &[Field<Line>] = &[
     field("UID", 6, |line, _| of_job(line, |row| count(row.job.user.uid))),
     field("User", 9, |line, _| of_job(line, |row| text(&row.job.user.login))),
     field("UserCPU", 10, |line, _| cpu_time(line.cpu_milliseconds().0)),
-    blank("WCKey", 10), blank("WCKeyID", 10),
+    field("WCKey", 10, |line, _| of_job(line, |row| or_blank(&row.job.wckey))),
+    blank("WCKeyID", 10),
     field("WorkDir", 20, |line, _| private(line, |own| &own.directory)),
     // What Slurm 22.05 calls the three Planned fields.
     field("Reserved", 10, planned).unlisted(),
@@ -201,8 +203,9 @@ fn memory(line: &Line, size: Size) -> Option<String> {
 }
 
 fn resources(line: &Line, size: Size) -> String {
+    let billing = line.row.part.billing.or(line.row.job.requested_billing);
     commas([
-        line.row.part.billing.filter(|_| line.step.is_none()).map(|billing| format!("billing={}", billing.floor())),
+        billing.filter(|_| line.step.is_none()).map(|billing| format!("billing={}", billing.floor())),
         Some(format!("cpu={}", size.cpus)),
         (size.gpus > 0).then(|| format!("gres/gpu={}", size.gpus)),
         memory(line, size).map(|amount| format!("mem={amount}")),

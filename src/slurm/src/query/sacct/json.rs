@@ -7,78 +7,40 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::line::{Ending, Line};
+use super::line::Line;
 use super::streams;
 use super::usage::{Figure, IN, Kind, OUT};
-use crate::query::{Caller, SLURM_VERSION};
+use crate::query::document::{Document, yaml};
+use crate::query::json::values::{exit_code, joined, optional, resource};
+use crate::query::{Caller, job_values};
 
-pub const PARSER: &str = "v0.0.45";
 /// Slurm's start time of a job that ended without one.
 const NEVER: i64 = u32::MAX as i64 - 1;
-/// The signals that Slurm gives by name.
-const SIGNALS: [(i32, &str); 12] = [
-    (1, "HUP"),
-    (2, "INT"),
-    (3, "QUIT"),
-    (6, "ABRT"),
-    (9, "KILL"),
-    (10, "USR1"),
-    (12, "USR2"),
-    (13, "PIPE"),
-    (14, "ALRM"),
-    (15, "TERM"),
-    (18, "CONT"),
-    (24, "XCPU"),
-];
-
 /// A document that is written a job at a time.
-pub struct Document {
-    pub is_yaml: bool,
-    pub is_compact: bool,
+pub struct Jobs {
+    pub document: Document,
     pub has_jobs: bool,
 }
 
-impl Document {
+impl Jobs {
     pub fn add(&mut self, job: &Value) -> String {
         let is_first = !std::mem::replace(&mut self.has_jobs, true);
-        match (self.is_yaml, is_first) {
+        match (self.document.is_yaml, is_first) {
             (true, true) => format!("jobs:\n  -{}", yaml(job, 2)),
             (true, false) => format!("  -{}", yaml(job, 2)),
-            (false, true) => format!("{{\"jobs\": [{}", self.json(job)),
-            (false, false) => format!(", {}", self.json(job)),
+            (false, true) => format!("{{\"jobs\": [{}", self.document.json(job)),
+            (false, false) => format!(", {}", self.document.json(job)),
         }
     }
 
     pub fn end(&self, cluster: &str, caller: &Caller) -> String {
-        let [major, minor, micro] = SLURM_VERSION.split('.').collect_array().unwrap_or_default();
-        let meta = json!({
-            "plugin": {"type": "", "name": "", "data_parser": format!("data_parser/{PARSER}"), "accounting_storage": ""},
-            "client": {"source": "", "user": caller.namespace, "group": ""},
-            "command": ["sacct"],
-            "slurm": {"version": {"major": major, "minor": minor, "micro": micro}, "release": SLURM_VERSION, "cluster": cluster},
-        });
-        if self.is_yaml {
+        let meta = self.document.meta(cluster, caller);
+        if self.document.is_yaml {
             let start = if self.has_jobs { "" } else { "jobs: []\n" };
             return format!("{start}meta:{}errors: []\nwarnings: []\n", yaml(&meta, 1));
         }
         let start = if self.has_jobs { "" } else { "{\"jobs\": [" };
-        format!("{start}], \"meta\": {}, \"errors\": [], \"warnings\": []}}\n", self.json(&meta))
-    }
-
-    fn json(&self, value: &Value) -> String {
-        if self.is_compact { value.to_string() } else { format!("{value:#}") }
-    }
-}
-
-/// What follows a key's colon or an item's hyphen. YAML reads JSON's scalars as they are.
-fn yaml(value: &Value, depth: usize) -> String {
-    let line = |start: &str, value| format!("{}{start}{}", "  ".repeat(depth), yaml(value, depth + 1));
-    match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            format!("\n{}", fields.iter().map(|(key, value)| line(&format!("{key}:"), value)).join(""))
-        }
-        Value::Array(items) if !items.is_empty() => format!("\n{}", items.iter().map(|item| line("-", item)).join("")),
-        scalar => format!(" {scalar}\n"),
+        format!("{start}], \"meta\": {}, \"errors\": [], \"warnings\": []}}\n", self.document.json(&meta))
     }
 }
 
@@ -126,10 +88,10 @@ pub fn job(line: &Line, steps: &[Line], caller: &Caller) -> Value {
         json!({
             "nodes": part.node_list.as_deref().unwrap_or("None assigned"),
             "allocation_nodes": line.allocated().map_or(0, |size| size.nodes), "constraints": text(&job.features),
-            "exclusive": if job.exclusive { "NODE" } else { "NO" }, "oversubscribe": "NO",
+            "exclusive": job_values::exclusive(job), "oversubscribe": job_values::oversubscribe(job),
             "required": {"CPUs": job.requested.cpus, "memory_per_cpu": memory(Per::Cpu), "memory_per_node": memory(Per::Node)},
             "reservation": {"id": 0, "name": text(&job.reservation), "requested": text(&job.reservation)},
-            "tres": {"allocated": allocated.unwrap_or_default(), "requested": resources(job.requested, part.billing)},
+            "tres": {"allocated": allocated.unwrap_or_default(), "requested": resources(job.requested, part.billing.or(job.requested_billing))},
         }),
         json!({
             "comment": {"administrator": "", "job": text(&own.comment), "system": ""},
@@ -138,9 +100,9 @@ pub fn job(line: &Line, steps: &[Line], caller: &Caller) -> Value {
             "stdin_expanded": filled(&own.input), "stdout_expanded": filled(&own.output), "stderr_expanded": filled(&own.error),
         }),
         json!({
-            "block": "", "container": "", "extra": "", "flags": [], "licenses": text(&job.licenses), "mcs": {"label": ""}, "qosreq": "",
-            "original_sluid": "", "sluid": "", "script": "", "segment_size": 0, "used_gres": "",
-            "wckey": {"wckey": "", "flags": []},
+            "block": "", "container": "", "extra": text(&own.extra), "flags": [], "licenses": text(&job.licenses), "mcs": {"label": text(&job.mcs_label)}, "qosreq": "",
+            "original_sluid": "", "sluid": "", "script": "", "segment_size": job.segment_size.unwrap_or(0), "used_gres": "",
+            "wckey": {"wckey": text(&job.wckey), "flags": []},
         }),
     ])
 }
@@ -170,16 +132,6 @@ fn step(line: &Line, step: &Step, caller: &Caller) -> Value {
     ])
 }
 
-fn joined<const COUNT: usize>(objects: [Value; COUNT]) -> Value {
-    let fields = |object| if let Value::Object(fields) = object { Some(fields) } else { None };
-    Value::Object(objects.into_iter().filter_map(fields).flatten().collect())
-}
-
-/// Slurm's form of a number that may be missing.
-fn optional(number: Option<impl Into<Value>>) -> Value {
-    json!({"set": number.is_some(), "infinite": false, "number": number.map_or(0.into(), Into::<Value>::into)})
-}
-
 fn durations(line: &Line, caller: &Caller) -> Value {
     let cpu = |milliseconds: u64| json!({"seconds": milliseconds / 1000, "microseconds": milliseconds % 1000 * 1000});
     let (user, system) = line.cpu_milliseconds();
@@ -190,22 +142,6 @@ fn durations(line: &Line, caller: &Caller) -> Value {
         "elapsed": line.elapsed(caller).unwrap_or(0), "suspended": line.suspended(caller), "limit": limit,
         "user": cpu(user), "system": cpu(system), "total": cpu(user.saturating_add(system)),
     })
-}
-
-fn exit_code(ending: Option<Ending>) -> Value {
-    let (status, code, signal) = match ending {
-        None => ("PENDING", None, None),
-        Some((code, 0)) => (if code == 0 { "SUCCESS" } else { "ERROR" }, Some(code), None),
-        Some((_, signal)) => ("SIGNALED", None, Some(signal)),
-    };
-    let name = |signal| SIGNALS.iter().find(|it| it.0 == signal).map_or(format!("{signal}"), |it| it.1.into());
-    let signal = json!({"id": optional(signal), "name": signal.map(name).unwrap_or_default()});
-    json!({"status": [status], "return_code": optional(code), "signal": signal})
-}
-
-fn resource((name, id): (&str, u32), count: u64) -> Value {
-    let (kind, name) = name.split_once('/').unwrap_or((name, ""));
-    json!({"type": kind, "name": name, "id": id, "count": count})
 }
 
 fn resources(size: Size, billing: Option<f64>) -> Vec<Value> {

@@ -24,6 +24,8 @@ pub struct Line {
     /// `None` if nobody saw it.
     pub ending: Option<Ending>,
     pub units: Units,
+    /// A running step's processes, if sstat has asked for them.
+    pub pids: Vec<u32>,
 }
 
 impl Line {
@@ -38,7 +40,7 @@ impl Line {
         let ending = entry.from_slurm.as_ref().and_then(|slurm| slurm.exit_code).or(ending);
         let has_run = !is_live && !row.part.never_ran;
         let eligible = entry.eligible.or(has_run.then_some(row.job.submitted));
-        Self { row, entry, is_live, eligible, step: None, ending, units }
+        Self { row, entry, is_live, eligible, step: None, ending, units, pids: Vec::new() }
     }
 
     pub fn imported<Value>(&self, read: impl Fn(&FromSlurm) -> Option<Value>) -> Option<Value> {

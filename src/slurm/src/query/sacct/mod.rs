@@ -24,10 +24,10 @@ use hpcq_types::bytes;
 
 use self::choice::Choice;
 use self::fields::FIELDS;
-use self::json::Document;
 use self::line::Line;
 pub use self::options::SYNTAX;
 use self::options::{BRIEF, DEFAULT, LONG};
+use super::document::Document;
 use super::filter::indexes;
 use super::job_fields::PRIVATE;
 use super::merged::{self, Merge, Shortfall};
@@ -70,7 +70,7 @@ pub async fn print<Queue: Source + HistorySource>(
             .retain(|part| !part.state.is_finished() || since.zip(part.end).is_none_or(|(since, end)| since <= end));
         !record.parts.is_empty() && choice.admits_job(&record.job)
     });
-    if PRIVATE.into_iter().chain(["SubmitLine"]).any(|name| layout.has(name)) {
+    if PRIVATE.into_iter().chain(["Extra", "SubmitLine"]).any(|name| layout.has(name)) {
         queue.add_private(&mut records).await?;
     }
     let steps = layout.with_steps || FROM_STEPS.into_iter().any(|name| layout.has(name));
@@ -169,7 +169,7 @@ async fn print_scripts<Queue: Source + HistorySource>(
 
 enum Form {
     Table(Table<Line>),
-    Document(Document),
+    Document(json::Jobs),
     /// The jobs so far, by their names. Their scripts are fetched when the list is complete.
     Scripts(Vec<(String, Rc<Job>)>),
 }
@@ -192,9 +192,8 @@ impl<'a> Layout<'a> {
                 ));
             }
             Form::Scripts(Vec::new())
-        } else if given.has("json") || given.has("yaml") {
-            let is_compact = caller.variable("SLURM_JSON") == Some("compact");
-            Form::Document(Document { is_yaml: !given.has("json"), is_compact, has_jobs: false })
+        } else if let Some(document) = Document::asked(given, caller) {
+            Form::Document(json::Jobs { document, has_jobs: false })
         } else {
             let default = [("long", LONG), ("brief", BRIEF)].into_iter().find(|(key, _)| given.has(key));
             Form::Table(Table::new(FIELDS, given, default.map_or(DEFAULT, |(_, format)| format))?)

@@ -1,11 +1,10 @@
 //! sacct's command line, and its ready-made formats.
 
-use super::json::PARSER;
 use crate::options::definition::{ignored, option, refused};
 use crate::options::values::Parsed;
 use crate::options::{BadValue, Definition, Syntax};
-use crate::query::given::{COMMON, valued};
-use crate::query::table;
+use crate::query::given::{COMMON, VERBOSE, valued};
+use crate::query::{document, table};
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF: &str = "JobID,State,ExitCode";
@@ -17,7 +16,8 @@ pub const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode
     TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,\
     TRESUsageOutTot";
 
-pub const SYNTAX: Syntax = Syntax { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, COMMON] };
+pub const SYNTAX: Syntax =
+    Syntax { command: "sacct", prefix: "SACCT_", tables: &[OPTIONS, table::OPTIONS, document::OPTIONS, COMMON] };
 
 const OPTIONS: &[Definition] = &[
     valued("accounts", 'A', "NAMES", "Only jobs of these accounts").key("account"),
@@ -37,7 +37,6 @@ const OPTIONS: &[Definition] = &[
     valued("gid", 'g', "GROUPS", "Only jobs of these groups, by name or number").key("group"),
     option("group", "The same as --gid").takes_text(),
     valued("jobs", 'j', "IDS", "Only these jobs or steps, such as 41,42_3,43.batch,44.0"),
-    option("json", "Print JSON, in Slurm's schema").may_take("PARSER", parser).exact(),
     option("long", "More fields").short('l'),
     option("name", "Only jobs with these names").takes_text(),
     valued("ncpus", 'I', "MIN[-MAX]", "Only jobs that had so many CPUs"),
@@ -55,24 +54,16 @@ const OPTIONS: &[Definition] = &[
     option("uid", "The same as --user").takes_text().key("user"),
     option("units", "Memory in K, M, G, T or P").takes_text(),
     valued("user", 'u', "USERS", "Only jobs of these logins, namespaces or uids"),
+    VERBOSE,
+    valued("wckeys", 'W', "KEYS", "Only jobs with these workload keys").key("wckey"),
     option("whole-hetjob", "Whether an id stands for all components of an imported job").may_take("yes|no", yes_or_no),
-    option("yaml", "Print YAML, in Slurm's schema").may_take("PARSER", parser),
     ignored("use-local-uid", "a job's uid is always the one that it ran with"),
-    ignored("verbose", "there is no more to tell").short('v'),
     refused("associations", "associations have no ids; use --accounts and --user").short('x').takes_text(),
     refused("completion", "hpcq has no job completion log").short('c'),
     refused("env-vars", "hpcq never keeps a job's variables, which may hold secrets"),
     refused("file", "hpcq has no job completion log").short('f').takes_text(),
     refused("flags", "hpcq has one scheduler, so every job starts in the same way").short('F').takes_text(),
-    refused("wckeys", "hpcq has no workload keys").short('W').takes_text(),
 ];
-
-fn parser(text: &str) -> Parsed {
-    match text {
-        "" | "latest" | PARSER => Ok(true.into()),
-        _ => Err(BadValue::Unsupported(format!("the only schema is {PARSER}"))),
-    }
-}
 
 fn yes_or_no(text: &str) -> Parsed {
     match text.to_ascii_lowercase().as_str() {

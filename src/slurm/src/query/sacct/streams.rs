@@ -35,6 +35,7 @@ pub fn fill(pattern: &str, line: &Line) -> String {
         'N' => row.first_host().map(Value::Text),
         'n' | 't' => Some(Value::Number(0)),
         's' => Some(if row.job.batch { Value::Text("batch".into()) } else { Value::Number(0) }),
+        'r' => Some(Value::Number(row.part.restarts.into())),
         'u' => Some(Value::Text(row.job.user.login.clone())),
         'x' => Some(Value::Text(row.job.name.clone())),
         _ => None,

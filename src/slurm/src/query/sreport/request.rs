@@ -7,10 +7,10 @@ use jiff::{RoundMode, SignedDuration, Timestamp, Unit as Step, ZonedRound};
 use strum::IntoEnumIterator;
 
 use super::tres::{Tres, Unit};
-use crate::options::definition::{ignored, option};
+use crate::options::definition::option;
 use crate::options::{Definition, Error, Syntax};
 use crate::query::columns::{unknown_field, width};
-use crate::query::given::{abbreviates, hosts, unsupported, valued};
+use crate::query::given::{USAGE, VERBOSE, abbreviates, hosts, unsupported, valued};
 use crate::query::period::{Period, moment, yesterday};
 use crate::query::style::CSV;
 use crate::query::{Caller, Given, JobName, invalid};
@@ -39,7 +39,8 @@ const OPTIONS: &[Definition] = &[
     option("quiet", "Print only errors and what was asked for, as always").short('Q'),
     valued("time", 't', "UNIT", "Seconds, Minutes (the default), Hours, Percent, SecPer, MinPer or HourPer").exact(),
     valued("tres", 'T', "NAMES", "What to count: cpu, mem, node, billing, gres/gpu or all").variable("TRES"),
-    ignored("verbose", "there is no more to tell").short('v'),
+    USAGE,
+    VERBOSE,
     option("version", "Print the version").short('V'),
 ];
 
