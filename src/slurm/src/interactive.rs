@@ -112,7 +112,7 @@ impl CommandLine {
         }
         let mut parts = Vec::new();
         for (typed, _) in &self.components {
-            let read = typed.iter().filter(|setting| setting.option.key != "workingDir").map(parse_for_job);
+            let read = typed.with_repeats().filter(|setting| setting.option.key != "workingDir").map(parse_for_job);
             parts.push(Settings(read.collect::<Result<_, _>>()?));
         }
         let build = if self.program == Program::Srun { request::build_for_srun } else { request::build };
@@ -141,7 +141,7 @@ impl CommandLine {
         let mut components = Vec::new();
         for (settings, command) in &self.components {
             let mut words = Vec::new();
-            for setting in settings.iter() {
+            for setting in settings.with_repeats() {
                 let key = setting.option.key;
                 let is_of_step = ALSO_OF_STEP.contains(&key) || table::options(&[Scope::Step]).any(|it| it.key == key);
                 match setting.option.effect {

@@ -27,6 +27,12 @@ pub struct Surroundings<'a> {
 }
 
 impl Choice {
+    pub fn of_job(surroundings: &Surroundings) -> Self {
+        let container = surroundings.of_job.clone();
+        let root = root_of_job(&container, surroundings);
+        Self::new(container, root, BTreeMap::new(), surroundings)
+    }
+
     /// `directory` is that of `srun`.
     pub fn of_step(settings: &Settings, directory: &str, surroundings: &Surroundings) -> Self {
         let (own, job) = (settings.container(directory), surroundings.of_job.clone());

@@ -33,9 +33,19 @@ pub fn around(settings: &Settings, job: &Job, command: Vec<OsString>) -> Result<
     wrap(&Choice::of_step(settings, &directory, &surroundings), job, command)
 }
 
+/// The same for the job's own script or command.
+pub fn around_job(job: &Job, command: Vec<OsString>) -> Result<Vec<OsString>> {
+    wrap(&Choice::of_job(&surroundings(job)), job, command)
+}
+
 fn surroundings(job: &Job) -> Surroundings<'_> {
     let has_namespaces = job.paths.path(INSTALLED_PROGRAM).exists();
-    Surroundings { of_job: Container::default(), image_of_job: &job.launch.image, has_namespaces, is_inside: false }
+    Surroundings {
+        of_job: job.launch.container.clone(),
+        image_of_job: &job.launch.image,
+        has_namespaces,
+        is_inside: false,
+    }
 }
 
 fn wrap(choice: &Choice, job: &Job, command: Vec<OsString>) -> Result<Vec<OsString>> {

@@ -10,6 +10,7 @@ use hpcq_protocol::interactive::HOLD;
 use hpcq_protocol::launch::{Launch, Streams};
 use hpcq_types::bytes;
 
+use crate::container;
 use crate::environment::{self, job_variables, profile, script};
 use crate::error::{self, Result};
 use crate::history::Outbox;
@@ -77,8 +78,10 @@ pub fn prepare(
     } else {
         profile::around_command(job, launch.command.clone(), &mut variables)?
     };
+    let command_line = command_line.iter().map(bytes::to_os).collect();
     Ok(Program {
-        command_line: command_line.iter().map(bytes::to_os).collect(),
+        // What is no step is the keepalive of srun or salloc, which is the launcher itself.
+        command_line: if step.is_some() { container::around_job(job, command_line)? } else { command_line },
         variables: env::vars_os().chain(variables.to_os()).collect(),
         tasks: tasks.into_iter().zip(streams).collect(),
         directory,

@@ -10,6 +10,7 @@ use super::settings::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
     TaskProlog, User,
 };
+use crate::container::Container;
 
 /// What one pod of an attempt is to run. Fixed when the pod is created.
 ///
@@ -98,6 +99,9 @@ pub struct Launch {
     /// The job's own image, as the default for the jobs that it submits.
     pub image: String,
     pub image_pull_secrets: Vec<String>,
+    /// What the job asked of its container, and its pods do not provide by themselves.
+    #[serde(skip_serializing_if = "Container::is_default")]
+    pub container: Container,
 }
 
 /// The part of [`Launch`] that differs from node to node. It travels apart, so that the rest is compressed only once for
@@ -123,6 +127,8 @@ pub struct OnNode {
     pub agent_limits_jobs: bool,
     /// The groups that own the GPUs' device files. They are added to [`Launch::groups`].
     pub gpu_groups: Vec<u32>,
+    /// The job may make them here, so it gets the program that enters images.
+    pub user_namespaces: bool,
 }
 
 impl Launch {

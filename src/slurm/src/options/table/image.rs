@@ -169,6 +169,12 @@ impl Settings {
         }
     }
 
+    /// Those in force, with the earlier uses of the options whose uses add up.
+    pub(crate) fn with_repeats(&self) -> impl Iterator<Item = &Setting> {
+        let adds_up = |setting: &&Setting| ["container-mounts", "container-env"].contains(&setting.option.key);
+        self.iter().filter(move |setting| !adds_up(setting)).chain(self.0.iter().filter(adds_up))
+    }
+
     /// The values of an option whose uses add up. A variable counts only if the option was not given.
     fn every(&self, key: &'static str) -> impl DoubleEndedIterator<Item = &str> {
         let is_typed = |setting: &Setting| !matches!(setting.origin, Origin::Variable(_));
