@@ -3,6 +3,7 @@
 mod action_patch;
 mod actions;
 mod admin;
+mod container;
 mod files;
 mod node_rules;
 mod request;

@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 
 use super::actions::{self, Action};
 use super::admin::Admin;
+use super::container::JobContainer;
 use super::files::{self, JobMount, OpenMode, Submitter};
 use super::rules;
 use super::shape::{self, Component, Gpus, Hint, Locality};
@@ -76,6 +77,8 @@ pub struct HpcJobSpec {
     #[schemars(length(max = files::MOST_MOUNTS))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["mountPath"]))]
     pub mounts: Option<Vec<JobMount>>,
+    /// What Pyxis's options ask for: an image from a file, further places for mounts, and how the job runs in the image.
+    pub container: Option<JobContainer>,
     /// Secrets in the job's namespace with which to pull `image`.
     #[schemars(transform = &text::REFERENCES)]
     pub image_pull_secrets: Option<Vec<String>>,

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 
 use super::actions::Actions;
 use super::admin::Admin;
+use super::container::JobContainer;
 use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
 use super::spec::HpcJobSpec;
 use super::{HpcJob, rules};
@@ -102,6 +103,7 @@ impl HpcJobSpec {
         for (index, mount) in mounts.iter().enumerate() {
             mount.check().map_err(|error| error.within(&format!("mounts[{index}]")))?;
         }
+        section("container", &self.container, JobContainer::check)?;
         text::REFERENCES.read("imagePullSecrets", &self.image_pull_secrets)?;
         for (field, pattern) in [("output", &self.output), ("error", &self.error), ("input", &self.input)] {
             text::FILE_PATTERN.name(field, pattern)?;

@@ -52,6 +52,7 @@ pub static JOB_NAME: Pattern =
 pub static DIRECTORY: Pattern = Pattern::new(r"^/[^\x00-\x1f]*$", 4096, "an absolute path, such as /scratch/run-3");
 pub static VARIABLE: Pattern =
     Pattern::new(r"^[^\x00-\x20=]+$", 1024, "a variable's name, with no space and no =, such as OMP_NUM_THREADS");
+pub static VARIABLES: List = List { item: &VARIABLE, max_items: 256 };
 
 pub static HOST_LIST: Pattern = Pattern::new(
     r"^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$",

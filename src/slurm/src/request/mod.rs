@@ -78,7 +78,11 @@ fn build_for(
     }
     for mut part in built {
         gpus::fold_into_component(&mut part);
-        let JobSpec { mut size, shared, sources, .. } = part;
+        let JobSpec { mut size, shared, sources, container, .. } = part;
+        if !container.is_default() && container != job.container {
+            let advice = "all components share one container; give srun in the job another for each part of a step";
+            return Err(Error::submission("Invalid container specification", advice));
+        }
         for (field, value) in shared {
             merge_into_job(&mut job, field, value, &sources[field], warnings)?;
         }
@@ -145,6 +149,11 @@ fn build_component(
         if setting.option.effect == Effect::Field {
             part.set(setting.option.key, setting.value.clone(), setting);
         }
+    }
+    part.container = settings.container(context.directory);
+    // An image in a file runs inside the partition's default image.
+    if part.container.image_file.is_some() {
+        part.shared.remove("image");
     }
     if let Some(setting) = settings.get("workingDir") {
         part.set("workingDir", absolute(context.directory, setting.text()), setting);

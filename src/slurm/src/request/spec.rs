@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hpcq_protocol::container::Container;
 use hpcq_types::array;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -31,6 +32,8 @@ pub struct JobSpec {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
+    #[serde(skip_serializing_if = "Container::is_default")]
+    pub container: Container,
     pub submitter: Submitter,
     /// The option that each field comes from, to blame for a bad value.
     #[serde(skip)]
