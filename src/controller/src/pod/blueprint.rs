@@ -21,7 +21,10 @@ impl Blueprint {
             let usual_profile = || report.and_then(|report| report.seccomp_profile.clone());
             Host {
                 name: name.clone(),
-                on_node: launch::on_node(rank, context.snapshot.nodes.get(&share.node), report, share),
+                on_node: protocol::OnNode {
+                    user_namespaces: for_containers.is_some(),
+                    ..launch::on_node(rank, context.snapshot.nodes.get(&share.node), report, share)
+                },
                 strict_groups: view.is_some_and(|view| view.strict_groups),
                 seccomp_profile: for_containers.map(|_| NAMESPACES_SECCOMP_PROFILE.into()).or_else(usual_profile),
                 has_fuse: for_containers.is_some_and(|it| it.offers_fuse) && view.is_some_and(|it| !it.has_lost_fuse),

@@ -21,6 +21,8 @@ const LONGEST_LABEL: usize = 63;
 const INSTALLER_MEMORY: u64 = 64 << 20;
 /// The most that a launcher's unsent reports of steps take on disk.
 const REPORTS_BYTES: u64 = 16 << 20;
+/// More than the program that enters images takes.
+const IMAGE_PROGRAM_BYTES: u64 = 16 << 20;
 /// A fraction of a CPU keeps the pod Guaranteed without taking an exclusive one.
 const INSTALLER_MILLICPUS: u64 = 900;
 /// Node autoscalers leave alone a node that has a pod with these.
@@ -87,7 +89,12 @@ impl Blueprint {
         let Payload { script, exported, assigned } = &self.launch.payload;
         let payload = script.iter().filter(|_| rank == 0).chain(exported).chain(assigned).collect();
         let needs_token = self.launch.slurm_commands || self.launch.report_address.is_some();
-        let (volumes, mounts) = volumes::for_job(&self.environment.mounts, &payload, share, needs_token);
+        let (mut volumes, mut mounts) = volumes::for_job(&self.environment.mounts, &payload, share, needs_token);
+        if host.on_node.user_namespaces && !self.launch.image_pull_secrets.is_empty() {
+            let (volume, mount) = volumes::pull_secrets(&self.launch.image_pull_secrets);
+            volumes.push(volume);
+            mounts.push(mount);
+        }
         // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         json!({
@@ -182,12 +189,16 @@ impl Blueprint {
         let (millicpus, memory) =
             (share.cpu_request().min(INSTALLER_MILLICPUS), share.memory_bytes.min(INSTALLER_MEMORY));
         let mut resources = self.resources(host, share, millicpus, memory);
-        // A pod's disk limit is the highest of its containers', so raising this one makes room for the copy of `hpcq`,
-        // and for output that the launcher has yet to send.
+        // A pod's disk limit is the highest of its containers', so raising this one makes room for the copies of
+        // programs, and for output that the launcher has yet to send.
         let command = self.launch.slurm_commands.then_some(self.installation.command_bytes);
         let unsent =
             self.launch.report_address.as_ref().map(|_| self.launch.kept_output_bytes.saturating_add(REPORTS_BYTES));
-        let room = command.into_iter().chain(unsent).reduce(u64::saturating_add);
+        let room = command
+            .into_iter()
+            .chain(unsent)
+            .chain(host.on_node.user_namespaces.then_some(IMAGE_PROGRAM_BYTES))
+            .reduce(u64::saturating_add);
         resources
             .limit_disk(self.environment.container_disk_bytes.zip(room).map(|(disk, room)| disk.saturating_add(room)));
         let variables = orders.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
@@ -219,6 +230,9 @@ impl Blueprint {
         variables.extend((!vendor_picks).then(|| json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})));
         let mut container = container(MAIN_CONTAINER, &self.launch.image, resources, mounts, variables);
         container["command"] = json!([protocol::INSTALLED_BINARY, "run"]);
+        if self.environment.has_read_only_root() {
+            container["securityContext"]["readOnlyRootFilesystem"] = true.into();
+        }
         if let Some(profile) = &host.seccomp_profile {
             container["securityContext"]["seccompProfile"] = json!({"type": "Localhost", "localhostProfile": profile});
         }

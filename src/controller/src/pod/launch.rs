@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hpcq_api::nodes::CPU_BIND;
 use hpcq_api::{HpcJobSpec, OpenMode};
+use hpcq_protocol::container::Container;
 use hpcq_protocol::launch::{
     ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Launch, OnNode, Payload, RequiredVolume,
     Streams, Submitter, User,
@@ -135,6 +136,11 @@ pub fn common(
         kept_output_bytes: context.settings.history.output.bytes_per_job,
         image: spec.image.as_deref().or(context.partition.defaults.image.as_deref()).unwrap_or_default().into(),
         image_pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
+        // Where the pod's root is the job's, the kubelet makes it read-only.
+        container: Container {
+            read_only: environment.container.read_only.filter(|_| !environment.has_read_only_root()),
+            ..environment.container.clone()
+        },
         ..Launch::default()
     }
 }
@@ -189,7 +195,8 @@ fn option_variables(spec: &HpcJobSpec, request: &Request) -> BTreeMap<String, St
         gpus,
         shards.map(|shards| ("SLURM_SHARDS_ON_NODE", shards.count.to_string())),
         spec.dependency.clone().map(|text| ("SLURM_JOB_DEPENDENCY", text)),
-        spec.image.clone().map(|image| ("SLURM_CONTAINER", image)),
+        (spec.container.as_ref().and_then(|it| it.image_file.clone()).or(spec.image.clone()))
+            .map(|image| ("SLURM_CONTAINER", image)),
         (spec.overcommit == Some(true)).then(|| ("SLURM_OVERCOMMIT", "1".into())),
         spec.open_mode.map(|mode| ("SLURM_OPEN_MODE", if mode == OpenMode::Append { "a" } else { "t" }.into())),
     ];

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hpcq_api::queue::{TOKEN_AUDIENCE, TOKEN_PATH, TOKEN_SECONDS};
+use hpcq_protocol::container::PULL_SECRETS_DIRECTORY;
 use hpcq_protocol::launch;
 use hpcq_types::Share;
 use serde_json::{Value, json};
@@ -61,6 +62,16 @@ pub fn for_job(
         );
     }
     (volumes, mounted)
+}
+
+/// The volume and the mount from which steps take logins for their own images.
+pub fn pull_secrets(names: &[String]) -> (Value, Value) {
+    let source = |name| json!({"secret": {"name": name, "optional": true, "items": [{"key": ".dockerconfigjson", "path": name}]}});
+    let sources = Vec::from_iter(BTreeSet::from_iter(names).into_iter().map(source));
+    (
+        json!({"name": "pull-secrets", "projected": {"sources": sources}}),
+        json!({"name": "pull-secrets", "mountPath": PULL_SECRETS_DIRECTORY}),
+    )
 }
 
 /// The controller's later orders, and the pod's token. They share a volume, since each makes a pod's start dearer.

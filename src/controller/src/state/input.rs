@@ -18,6 +18,7 @@ impl State {
     pub fn change_settings(&mut self, settings: Settings) {
         self.context.planner.set_settings(&settings);
         self.users.set_site(settings.environment.clone());
+        self.users.allow_user_namespaces(settings.user_namespaces);
         self.context.settings = settings;
         self.attempts.finished_pods.look_again();
         self.history.site.look_again();

@@ -56,12 +56,14 @@ impl State {
     pub fn new(setup: Setup, stored: &[ConfigMap]) -> Result<Self, Unreadable> {
         let Setup { settings, installation, events, metrics, mailer } = setup;
         let mut context = Context::new(settings, events, metrics);
+        let mut users = Users::new(context.settings.environment.clone(), installation.chart.has_viewer_bindings);
+        users.allow_user_namespaces(context.settings.user_namespaces);
         Ok(Self {
             jobs: Jobs::new(JobIds::open(stored)?),
             attempts: Attempts::default(),
             hooks: Hooks::default(),
             nodes: Nodes::default(),
-            users: Users::new(context.settings.environment.clone(), installation.chart.has_viewer_bindings),
+            users,
             policies: Policies::default(),
             ledgers: Ledgers::open(stored, &mut context.planner),
             history: History::new(installation.chart.history_service.is_some()),

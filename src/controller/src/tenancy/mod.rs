@@ -1,5 +1,6 @@
 //! What a job is given because of who runs it, where and for which account: an identity, mounts and variables.
 
+mod binds;
 mod claims;
 mod drift;
 #[cfg(test)]
@@ -14,7 +15,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use claims::{Binding, Restrictions, Storage};
 pub use drift::{Declared, Drift};
-use hpcq_api::{Environment, HpcJobSpec, Identity, Invalid, PartitionSpec, Placeholders, SiteMount, size_bytes};
+use hpcq_api::{
+    Environment, HpcJobSpec, Identity, Invalid, PartitionSpec, Placeholders, Provision, SiteMount, size_bytes,
+};
+use hpcq_protocol::container::Container;
 use hpcq_protocol::launch::TaskProlog;
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
@@ -28,6 +32,8 @@ use crate::submission::Rules;
 pub struct Tenancy {
     pub users: HashMap<Name, Result<Identity, Invalid>>,
     pub site: Environment,
+    /// The site lets jobs make them.
+    pub user_namespaces: bool,
     pub partitions: HashMap<Name, PartitionSpec>,
     pub accounts: HashMap<Name, Environment>,
     pub storage: Storage,
@@ -50,6 +56,8 @@ pub struct JobEnvironment {
     pub profile: String,
     pub task_prologs: Vec<TaskProlog>,
     pub user_directories: Vec<String>,
+    /// What the job asked of its container, and `mounts` does not provide.
+    pub container: Container,
     pub container_disk_bytes: Option<u64>,
     /// A volume of one node is a fresh file system of root's, until the kubelet gives it to the user's group.
     /// It does that to all volumes of a pod, so never beside a shared one that would follow.
@@ -57,6 +65,12 @@ pub struct JobEnvironment {
     /// Those of the namespace's service account, one of which may open hpcq's own image.
     pub pull_secrets: Vec<String>,
     pub needs_cpu_limit: bool,
+}
+
+impl JobEnvironment {
+    pub fn has_read_only_root(&self) -> bool {
+        self.container.read_only == Some(true) && !self.container.needs_own_root()
+    }
 }
 
 impl Tenancy {
@@ -103,6 +117,10 @@ impl Tenancy {
             let (path, source) = (identity.home.clone(), Source::Temporary { bytes: None });
             mounts.push(Mount { path, source, sub_path: None, read_only: false, granted: true, provision: None });
         }
+        let private = granted.iter().zip(&mounts).filter(|(mount, _)| is_private(mount)).map(|(_, it)| it.path.clone());
+        let (private, asked) =
+            (Vec::from_iter(private), spec.container.clone().map(Container::from).unwrap_or_default());
+        let container = binds::resolve(asked, &mut mounts, &private, self.user_namespaces)?;
         let writable = |mount: &&Mount| !mount.read_only;
         let claims = mounts.iter().filter(writable).filter_map(|mount| self.storage.claim(user, mount.claim()?));
         let (private, shared): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.is_for_one_node());
@@ -119,6 +137,7 @@ impl Tenancy {
             identity: identity.clone(),
             variables: variables.map(|(name, value)| (name.clone(), values.fill(value))).collect(),
             user_directories: directories.map(|path| values.fill(path)).collect(),
+            container,
             container_disk_bytes,
             needs_ownership: !private.is_empty() && shared.iter().all(|claim| self.storage.keeps_owners(claim)),
             pull_secrets: self.rules.of(user).flat_map(|rule| &rule.pull_secrets).cloned().collect(),
@@ -148,6 +167,15 @@ impl Tenancy {
         }
         Ok(())
     }
+}
+
+/// Whether its whole volume is one user's to write.
+fn is_private(mount: &SiteMount) -> bool {
+    let is_own = |provision: &Provision| {
+        let path = provision.host_path.as_ref().or(provision.nfs.as_ref().map(|nfs| &nfs.path));
+        path.is_none_or(|path| ["{user}", "{uid}", "{namespace}"].iter().any(|name| path.contains(name)))
+    };
+    mount.sub_path.is_none() && mount.read_only != Some(true) && mount.provision.as_ref().is_some_and(is_own)
 }
 
 fn granted_mount(mount: &SiteMount, values: Placeholders, storage: &Storage) -> Mount {

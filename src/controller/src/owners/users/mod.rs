@@ -56,6 +56,11 @@ impl Users {
         self.outdated.everybody = true;
     }
 
+    pub fn allow_user_namespaces(&mut self, are_allowed: bool) {
+        self.outdated.everybody |= self.tenancy.user_namespaces != are_allowed;
+        self.tenancy.user_namespaces = are_allowed;
+    }
+
     pub(super) fn set_partition(&mut self, name: Name, spec: Option<PartitionSpec>) {
         if replace(&mut self.tenancy.partitions, name, spec) {
             self.outdated.everybody = true;
