@@ -1,6 +1,7 @@
 // What kernel.rs asks the kernel from inside a job.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -35,7 +36,10 @@ int main(int count, char **arguments) {
   report("set_mempolicy", syscall(SYS_set_mempolicy, 0, NULL, 0));
   report("mbind", syscall(SYS_mbind, NULL, 0, 0, NULL, 0, 0));
   report("process_vm_readv", process_vm_readv(getpid(), &target, 1, &source, 1, 0));
-  report("unshare", unshare(CLONE_NEWUSER));
   report("keyctl", syscall(SYS_keyctl, 0, -3, 0));
+  report("network namespace", unshare(CLONE_NEWUSER | CLONE_NEWNET));
+  report("cgroup namespace", unshare(CLONE_NEWUSER | CLONE_NEWCGROUP));
+  printf("fuse %s\n", open("/dev/fuse", O_RDWR) < 0 ? "absent" : "opened");
+  report("unshare", unshare(CLONE_NEWUSER | CLONE_NEWNS));
   return to != from;
 }

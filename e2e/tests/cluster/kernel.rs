@@ -1,6 +1,9 @@
 //! What the agent has the kernel allow and refuse a job.
 
-use hpcq_e2e::{Tenant, cluster, repository, run};
+mod containers;
+
+use hpcq_e2e::{Tenant, cluster, repository, run, until};
+use serde_json::json;
 
 #[test]
 fn a_job_may_set_memory_policies_and_one_that_forks_without_end_leaves_its_node_alone() {
@@ -26,5 +29,22 @@ fn a_job_may_set_memory_policies_and_one_that_forks_without_end_leaves_its_node_
     calls.reaches("Completed");
     let allowed =
         ["get_mempolicy", "set_mempolicy", "mbind", "process_vm_readv"].map(|call| format!("{call} allowed\n"));
-    assert_eq!(calls.log(), allowed.concat() + "unshare refused\nkeyctl refused\n");
+    let refused = "keyctl refused\nnetwork namespace refused\ncgroup namespace refused\n";
+    let log = |fuse, namespaces| format!("{}{refused}fuse {fuse}\nunshare {namespaces}\n", allowed.concat());
+    assert_eq!(calls.log(), log("opened", "allowed"));
+
+    // This cluster allows user namespaces. A site that does not gives its jobs this profile, and no device.
+    let profile = json!({"type": "Localhost", "localhostProfile": "hpcq/job.json"});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "default"}, "spec": {
+        "nodeName": "node-3", "restartPolicy": "Never",
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": profile},
+        "containers": [{
+            "name": "job", "image": "localhost/kernel:1", "command": ["/probe"],
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        }],
+    }});
+    run("kubectl", &["create", "-n", &user.name, "--filename=-"], &pod.to_string());
+    let printed =
+        until("the probe", || user.try_kubectl(&["logs", "default"]).unwrap_or_default(), |it| it.contains("unshare"));
+    assert_eq!(printed, log("absent", "refused"));
 }

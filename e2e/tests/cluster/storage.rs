@@ -78,6 +78,26 @@ mkdir -p modules/solver && echo 'setenv("SOLVER", "3.1")' >modules/solver/3.1.lu
 grep -q ' /usr .*\bro\b' /proc/mounts && echo read-only"#;
 
 #[test]
+fn each_node_has_an_empty_scratch_directory_and_a_job_that_outgrows_its_size_ends() {
+    let user = Tenant::new("scratch");
+    let filler =
+        user.submit("fills", "{tmp: 8Mi, script: 'dd if=/dev/zero of=$SLURM_TMPDIR/full bs=1M count=16; sleep 600'}");
+    let script = r#"touch $SLURM_TMPDIR/first; srun sh -c 'echo $(hostname) $(stat -c %a $SLURM_TMPDIR) $(ls $SLURM_TMPDIR)' | sort"#;
+
+    let job = user.submit("plain", &json!({"nodes": 2, "script": script}).to_string());
+
+    job.reaches("Completed");
+    assert_eq!(job.log(), "node-2 700 first\nnode-3 700\n");
+    let volumes = format!("/var/lib/kubelet/pods/{}/volumes", job.pods()[0]["metadata"]["uid"].as_str().unwrap());
+    let left = || cluster(&["on", "node-2", "sh", "-c", &format!("find {volumes} -name first 2>/dev/null; true")]);
+    until("the scratch directory to be removed", left, String::is_empty);
+    let status = filler.reaches("Failed");
+    assert_eq!(status["reason"], "DiskLimit");
+    assert!(status["message"].as_str().unwrap().contains("ask for more with --tmp"), "{status}");
+    assert_eq!(filler.pods()[0]["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"], "8388608");
+}
+
+#[test]
 fn a_job_mounts_its_own_secrets_and_config_maps_and_fails_at_once_without_them() {
     let user = Tenant::new("mounts");
     user.kubectl(&["create", "secret", "generic", "key", "--from-literal=word=open"]);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use hpcq_api::node_report::NodeReport;
 use hpcq_api::{HpcJob, Identity, PartitionSpec, Settings, Validate};
 use hpcq_protocol::launch::{Control, LAUNCH_VARIABLE, Launch, Recipients, SCRIPT_VARIABLE, SentSignal};
 use hpcq_protocol::packing;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::job::JobRecord;
+use crate::observe::{NodeView, ReportView};
 use crate::tenancy::{Route, Tenancy};
 use crate::text::random_token;
 
@@ -31,6 +33,13 @@ fn variables(count: usize, bytes: usize) -> Value {
 
 /// The first and the last pod, each with the record that it should carry.
 fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, Record); 2] {
+    pods_under(&Settings::default(), spec, extras, terms, shares)
+}
+
+/// The agent on the node `n1` offers all that containers need.
+fn pods_under(settings: &Settings, spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, Record); 2] {
+    let report = json!({"seccompProfile": "hpcq/job.json", "userNamespaces": true, "offersFuse": true});
+    let report = ReportView::of(NodeReport::new("n1", serde_json::from_value(report).unwrap()));
     let object: HpcJob = serde_json::from_value(json!({"metadata": {"name": noise(253)}, "spec": spec})).unwrap();
     object.validate().unwrap();
     let extras: PartitionSpec = serde_json::from_value(extras).unwrap();
@@ -44,11 +53,11 @@ fn pods(spec: Value, extras: Value, terms: Terms, shares: Vec<Share>) -> [(Pod, 
     let chart = crate::Chart { priority_class: Some("hpcq".into()), ..Default::default() };
     let context = StartContext {
         snapshot: &Snapshot { nodes: [(shares[0].node.clone(), head)].into(), ..Snapshot::default() },
-        settings: &Settings::default(),
+        settings,
         partition: &partition,
         extras: &extras,
-        nodes: &HashMap::new(),
-        reports: &HashMap::new(),
+        nodes: &[("n1".into(), NodeView::of(Default::default()))].into(),
+        reports: &[("n1".into(), report)].into(),
         installation: &Installation { launcher_image: "hpcq".into(), chart, ..Installation::default() },
     };
     let attempt = AttemptRecord {
@@ -182,4 +191,24 @@ fn a_burst_of_one_signal_does_not_crowd_out_another() {
     let kept = metadata::signals_that_fit(&sent);
 
     assert_eq!(kept, [&sent[..1], &sent[52..]].concat());
+}
+
+#[test]
+fn a_job_gets_user_namespaces_and_fuse_only_where_both_the_site_and_the_agent_offer_them() {
+    let given = |settings: &str| {
+        let shares = ["n1", "n2"].map(|node| Share { node: node.into(), tasks: 1, cpus: 1, ..Share::default() });
+        let settings = Settings::from_yaml(settings).unwrap();
+        json!(pods_under(&settings, json!({"script": "true"}), json!({}), Terms::default(), shares.into()).map(
+            |(pod, _)| {
+                let job = &json!(pod)["spec"]["containers"][0];
+                json!([
+                    job["securityContext"]["seccompProfile"]["localhostProfile"],
+                    job["resources"]["limits"]["hpcq.io/fuse"]
+                ])
+            }
+        ))
+    };
+
+    assert_eq!(given(""), json!([["hpcq/job.json", null], [null, null]]));
+    assert_eq!(given("jobs: {userNamespaces: true}"), json!([["hpcq/job-user-namespaces.json", "1"], [null, null]]));
 }
