@@ -71,6 +71,8 @@ resolvConf: ""
 makeIPTablesUtilChains: false
 volumePluginDir: $home/volume-plugins
 imageGCHighThresholdPercent: 100
+# So that a job that outgrows its scratch space is noticed within a test's patience.
+volumeStatsAggPeriod: 10s
 evictionHard: {memory.available: 100Mi}
 YAML
 }

@@ -197,6 +197,8 @@ fn option_variables(spec: &HpcJobSpec, request: &Request) -> BTreeMap<String, St
         spec.dependency.clone().map(|text| ("SLURM_JOB_DEPENDENCY", text)),
         (spec.container.as_ref().and_then(|it| it.image_file.clone()).or(spec.image.clone()))
             .map(|image| ("SLURM_CONTAINER", image)),
+        (spec.node_list.clone().filter(|_| !request.rules.task_nodes.is_empty()))
+            .map(|list| ("SLURM_ARBITRARY_NODELIST", list)),
         (spec.overcommit == Some(true)).then(|| ("SLURM_OVERCOMMIT", "1".into())),
         spec.open_mode.map(|mode| ("SLURM_OPEN_MODE", if mode == OpenMode::Append { "a" } else { "t" }.into())),
     ];

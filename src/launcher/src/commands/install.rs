@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use anyhow::anyhow;
 use hpcq_protocol::launch::{self, LAUNCH_FILE, Launch, SCRIPT_FILE, User};
-use hpcq_protocol::{packing, pmix};
+use hpcq_protocol::{container, packing, pmix};
 
 use crate::error::{self, Result, invalid_order};
 use crate::job::Job;
@@ -16,7 +16,7 @@ pub fn install(paths: &Paths) -> Result<i32> {
     let order = unpack_order().map_err(invalid_order)?;
     write_file(&paths.shared(LAUNCH_FILE), serde_json::to_vec(&order)?, 0o600)?;
     write_file(&paths.shared(SCRIPT_FILE), unpack(launch::SCRIPT_VARIABLE).map_err(invalid_order)?, 0o600)?;
-    let Launch { user, groups, slurm_commands, .. } = Job::read(paths)?.launch;
+    let Launch { user, groups, slurm_commands, node, .. } = Job::read(paths)?.launch;
     let User { name, home, .. } = &user;
     if name.is_empty() || [name, home].iter().any(|field| field.contains([':', '\n', '\0'])) {
         return Err(invalid_order(format!("the user {name:?} with the home {home:?} cannot be put in /etc/passwd")));
@@ -31,6 +31,10 @@ pub fn install(paths: &Paths) -> Result<i32> {
     let command = paths.path(launch::IMAGE_COMMAND);
     if slurm_commands && command.exists() {
         fs::copy(&command, paths.path(launch::INSTALLED_COMMAND)).map_err(error::file("copy", &command))?;
+    }
+    let program = paths.path(container::IMAGE_PROGRAM);
+    if node.user_namespaces && program.exists() {
+        fs::copy(&program, paths.path(container::INSTALLED_PROGRAM)).map_err(error::file("copy", &program))?;
     }
     etc::create(paths, &user, &groups).map(|()| 0)
 }
