@@ -53,7 +53,7 @@ impl Node {
     }
 
     pub fn task(&self, step: u32, mut container: Container, root: Root, script: &str) -> Command {
-        container.mounts.extend([bind("/usr", "/usr", true), bind(PROGRAM, PROGRAM, true)]);
+        container.mounts.splice(..0, [bind("/usr", "/usr", true), bind(PROGRAM, PROGRAM, true)]);
         let order = Order {
             container,
             root,

@@ -44,7 +44,7 @@ fn a_container_has_the_home_the_volumes_and_its_mounts_and_nothing_else() {
 fn the_pods_own_root_takes_a_mount_where_nothing_may_be_made() {
     let Some(node) = Node::new() else { return };
     fs::write(node.path("home/file"), "here").unwrap();
-    let mounts = vec![bind("/usr/share", "/usr/share", true), bind(node.path("home"), "/usr/share/hpcq-test/a", false)];
+    let mounts = vec![bind(node.path("home"), "/usr/share/hpcq-test/a", false)];
     let mut task =
         node.task(0, Container { mounts, ..Container::default() }, Root::Pod, "cat /usr/share/hpcq-test/a/file");
 

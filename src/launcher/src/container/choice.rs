@@ -1,6 +1,7 @@
 //! Which root a script or a step gets, and what a step takes over from its job. Nothing here reads or writes anything.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use hpcq_protocol::container::{Container, Root};
 use hpcq_slurm::options::Settings;
@@ -40,9 +41,9 @@ impl Choice {
         let name = |container: &Container| container.name.as_deref()?.split(':').next().map(str::to_owned);
         let is_earlier = !settings.has("image") && own.name.is_some() && name(&own) != name(&job);
         let is_the_jobs = !settings.has("image") && !is_earlier;
-        let of_srun = settings.text("workingDir").filter(|path| path.starts_with('/')).unwrap_or(directory);
+        let of_srun = settings.text("workingDir").map_or(directory.into(), |path| Path::new(directory).join(path));
         let inherited_directory = match is_the_jobs && surroundings.is_inside {
-            true => Some(of_srun.to_owned()).filter(|_| job.needs_own_root() || !job.mounts.is_empty()),
+            true => Some(of_srun.display().to_string()).filter(|_| job.needs_own_root() || !job.mounts.is_empty()),
             false => job.working_dir.clone(),
         };
         let is_replaced = |path: &String| own.mounts.iter().any(|bind| bind.mount_path == *path);

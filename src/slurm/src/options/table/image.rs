@@ -35,7 +35,8 @@ pub const IMAGE: Section = section("The image", Scope::Job, &[
     pyxis("container-image", "The image to run in: a registry's, a .sqsh or .sif file, or a directory")
         .takes("IMAGE", image).step_variables(&["PYXIS_CONTAINER_IMAGE"]).field("image").in_job(),
     option("container", "The same as --container-image")
-        .takes("IMAGE", values::image).variable("CONTAINER").field("image").in_job_as(image),
+        .takes("IMAGE", values::image).variable("CONTAINER").step_variables(&["SRUN_CONTAINER"])
+        .field("image").in_job_as(image),
     option("container-id", "A name for the container, which tasks find in SLURM_CONTAINER_ID")
         .takes("ID", values::text).variable("CONTAINER_ID").step_variables(&["SRUN_CONTAINER_ID"])
         .repeated_in("SLURM_CONTAINER_ID").in_job(),
