@@ -38,6 +38,13 @@ pub fn around_job(job: &Job, command: Vec<OsString>) -> Result<Vec<OsString>> {
     wrap(&Choice::of_job(&surroundings(job)), job, command)
 }
 
+/// Whether such a command line names a directory for its task, which may be one that only the container has.
+pub fn chooses_directory(command: &[OsString]) -> bool {
+    let [_, subcommand, choice, ..] = command else { return false };
+    let choice = serde_json::from_slice::<Choice>(choice.as_encoded_bytes());
+    subcommand == SUBCOMMAND && choice.is_ok_and(|choice| choice.container.working_dir.is_some())
+}
+
 fn surroundings(job: &Job) -> Surroundings<'_> {
     let has_namespaces = job.paths.path(INSTALLED_PROGRAM).exists();
     Surroundings {

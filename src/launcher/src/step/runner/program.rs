@@ -10,6 +10,7 @@ use hpcq_launcher::{inheritance, link};
 use hpcq_protocol::history::Step;
 use hpcq_protocol::launch::Payload;
 
+use crate::container;
 use crate::environment::{self, job_variables};
 use crate::error::{self, Result};
 use crate::job::Job;
@@ -33,7 +34,8 @@ pub fn prepare(assignment: &Assignment, job: &Job, log: Log) -> Result<Program> 
     if let Err(cause) = directories::check_access(&directory) {
         let lost = error::file("enter", &mem::replace(&mut directory, directories::temporary(&job.paths)?))(cause);
         let note = format!("hpcq: warning: on {}, {lost}; starting in {}", job.own_node, directory.display());
-        tasks.iter_mut().take(1).for_each(|task| task.setup.notes.push(note.clone()));
+        let is_wanted = !assignment.commands.first().is_some_and(|command| container::chooses_directory(command));
+        tasks.iter_mut().take(is_wanted.into()).for_each(|task| task.setup.notes.push(note.clone()));
     }
     let mut files = Files::new(log.clone(), assignment.streams.append);
     let open = |rank: &u32| open_streams(assignment, job, *rank, &directory, &log, &mut files);
