@@ -83,6 +83,7 @@ fn partition_record(view: &View, partition: &Partition, nodes: &[records::Node])
         grace_seconds: partition.preemption.grace.0,
         exclusive: partition.gives_whole_nodes(),
         oversubscribe: partition.oversubscribe,
+        oversubscribes_on_request: partition.oversubscribes_on_request,
         accounts: partition.access.accounts.as_ref().map(|all| all.iter().map(|it| view.account_name(it)).collect()),
         groups: partition.access.groups.as_ref().map(|all| all.iter().map(ToString::to_string).collect()),
         qos: partition.qos.as_deref().map(|name| view.qos_name(name)),

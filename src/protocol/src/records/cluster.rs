@@ -48,6 +48,8 @@ pub struct Partition {
     pub exclusive: bool,
     /// How many jobs may share each CPU, if more than one.
     pub oversubscribe: Option<u32>,
+    /// Only jobs that ask for it share them.
+    pub oversubscribes_on_request: bool,
     /// Absent if it is open to all.
     pub accounts: Option<Vec<String>>,
     pub qoses: Option<Vec<String>>,
@@ -63,6 +65,7 @@ impl Partition {
     pub fn sharing(&self) -> String {
         match self.oversubscribe {
             _ if self.exclusive => "EXCLUSIVE".into(),
+            Some(jobs) if self.oversubscribes_on_request => format!("YES:{jobs}"),
             Some(jobs) => format!("FORCE:{jobs}"),
             None => "NO".into(),
         }

@@ -118,7 +118,6 @@ pub enum Flag {
     Oversubscribe,
     ExclusiveUser,
     ExclusiveMcs,
-    ExclusiveTopology,
     KillOnInvalidDependency,
     KeepOnInvalidDependency,
     /// One of a later release.

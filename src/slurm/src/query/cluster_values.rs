@@ -91,7 +91,7 @@ pub fn exclusive(partition: &Partition) -> &'static str {
 }
 
 pub fn oversubscribe(partition: &Partition) -> String {
-    partition.oversubscribe.map_or("NO".into(), |jobs| format!("FORCE:{jobs}"))
+    if partition.exclusive { "NO".into() } else { partition.sharing() }
 }
 
 pub fn job_defaults(partition: &Partition) -> Option<String> {

@@ -77,12 +77,7 @@ pub fn max_nodes(row: &Row) -> Option<u64> {
 }
 
 pub fn exclusive(job: &Job) -> &'static str {
-    let kinds = [
-        (job.has(Flag::ExclusiveTopology), "TOPO"),
-        (job.exclusive, "NODE"),
-        (job.has(Flag::ExclusiveUser), "USER"),
-        (job.has(Flag::ExclusiveMcs), "MCS"),
-    ];
+    let kinds = [(job.exclusive, "NODE"), (job.has(Flag::ExclusiveUser), "USER"), (job.has(Flag::ExclusiveMcs), "MCS")];
     kinds.into_iter().find_map(|(is_it, name)| is_it.then_some(name)).unwrap_or("NO")
 }
 

@@ -63,7 +63,7 @@ pub fn partition(partition: &Partition, nodes: &[Node]) -> Value {
     let maximums = json!({
         "cpus_per_node": infinite(), "cpus_per_socket": infinite(), "memory_per_cpu": 0, "partition_memory_per_cpu": unset(),
         "partition_memory_per_node": set(0), "nodes": limit(partition.max_nodes), "shares": sharers,
-        "oversubscribe": {"jobs": sharers, "flags": flags([(sharers > 0, "force")])},
+        "oversubscribe": {"jobs": sharers, "flags": flags([(sharers > 0 && !partition.oversubscribes_on_request, "force")])},
         "time": minutes(partition.max_time_seconds), "over_time_limit": unset(),
     });
     let preempt_mode = if partition.preempt_mode == "OFF" { "CLUSTER_GLOBAL" } else { &partition.preempt_mode };
