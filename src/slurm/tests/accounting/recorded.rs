@@ -114,7 +114,7 @@ fn yaml_says_what_json_does() {
     for jobs in ["3,7,9", "99"] {
         let printed = |form| cluster().sacct(&format!("{form} -j {jobs}")).join("\n");
         let mut json: Value = serde_json::from_str(&printed("--json")).unwrap();
-        json["meta"]["command"][1] = "--yaml".into();
+        json["meta"]["command"][2] = "--yaml".into();
         assert_eq!(serde_yaml::from_str::<Value>(&printed("--yaml")).unwrap(), json);
     }
 }
