@@ -3,6 +3,7 @@
 mod control;
 mod differential;
 mod edits;
+mod endings;
 mod interactive;
 mod limits;
 mod payload;
@@ -99,7 +100,7 @@ fn sbatch_runs_a_pasted_script_and_leaves_nothing_of_a_refused_one() {
     fs::write(login.0.join("job.sh"), PASTED).unwrap();
     let (code, id, warnings) = login.sbatch(&["--parsable", "--wait", "--export=ALL,ASSIGNED=a b", "job.sh"]);
     assert_eq!(code, 3, "{warnings}");
-    assert!(warnings.contains("sbatch: Warning: job.sh: line 2: no-break"), "{warnings}");
+    assert!(warnings.contains("sbatch: warning: job.sh: line 2: no-break"), "{warnings}");
     let job = Job { tenant: &tenant, name: names() };
     assert_eq!(id, format!("{}\n", job.id()));
     job.prints(&format!("fit {} 64 1 a b\n", job.id()));

@@ -11,6 +11,8 @@ mod adjustment;
 mod billing;
 mod budget;
 pub mod crd;
+pub mod cron;
+pub mod deadline;
 mod environment;
 pub mod generated;
 mod grants;

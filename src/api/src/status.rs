@@ -44,12 +44,18 @@ pub enum JobState {
     NodeFail,
     OutOfMemory,
     Rejected,
+    Deadline,
 }
 
 impl JobState {
     /// Whether a job in this state has pods.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Starting | Self::Running | Self::Suspended | Self::Completing)
+    }
+
+    /// Whether a job with `spec.cron` stays in this state, where after any other end it is queued again.
+    pub fn ends_recurrence(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Rejected | Self::Deadline)
     }
 
     pub fn is_finished(self) -> bool {
@@ -65,7 +71,7 @@ pub struct HpcJobStatus {
     /// The job's number, unique in the cluster. The tasks of an array count up from it.
     pub job_id: Option<u64>,
     /// Pending, Starting, Running, Suspended or Completing; then Completed, Failed, Cancelled, Timeout, Preempted,
-    /// NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
+    /// NodeFail, OutOfMemory, Rejected or Deadline. An array is Completed only if all its tasks are.
     pub state: Option<JobState>,
     /// A code for why the job waits or how it ended: Slurm's, where it has one. Past the first 1,000 waiting jobs and
     /// each user's first 20, it is not stored anew when it changes; `squeue` and `hpcq why` have the present one.

@@ -28,6 +28,26 @@ pub fn describe_interactive(program: Program) -> Command {
     }))
 }
 
+/// What `--usage` prints: each option that is honoured, and no more. `operands` follow them.
+pub fn usage(syntax: &Syntax, operands: &str) -> String {
+    const WIDTH: usize = 80;
+    let honoured = syntax.options().filter(|option| matches!(option.effect, Effect::Field | Effect::Indirect));
+    let words = honoured.map(|option| match option.argument {
+        Argument::None | Argument::Optional("") => format!("[--{}]", option.long),
+        Argument::Required(value) => format!("[--{}={value}]", option.long),
+        Argument::Optional(value) => format!("[--{}[={value}]]", option.long),
+    });
+    let mut line = format!("Usage: {}", syntax.command);
+    let (mut text, indent) = (String::new(), " ".repeat(line.len()));
+    for word in words.chain([operands.to_owned()]) {
+        if line.len() + word.len() >= WIDTH {
+            text += &(std::mem::replace(&mut line, indent.clone()) + "\n");
+        }
+        line += &format!(" {word}");
+    }
+    text + &line + "\n"
+}
+
 fn argument(option: &Definition) -> Arg {
     let argument = Arg::new(option.long).long(option.long).short(option.short).help(option.help);
     match option.argument {

@@ -73,6 +73,19 @@ fn may_be_copied(name: &str, context: &Context) -> bool {
     !is_stale && ![GPU_VARIABLE, "SLURM_UMASK"].contains(&name)
 }
 
+/// Whether the job also gets the variables of a login shell. As in Slurm, it does unless it has all of the submitter's
+/// and no more, or was told to have none.
+pub(crate) fn needs_login_shell(settings: &Settings) -> bool {
+    let is_plain = |list: &str| ["ALL", "NIL"].iter().any(|word| word.eq_ignore_ascii_case(list));
+    settings.has("get-user-env") || !settings.text("export").is_none_or(is_plain)
+}
+
+/// The list with its names alone, since a value may be a secret.
+pub(crate) fn without_values(list: &str) -> String {
+    let hide = |item: &String| item.split_once('=').map_or(item.clone(), |(name, _)| format!("{name}=..."));
+    Vec::from_iter(items(list).iter().map(hide)).join(",")
+}
+
 /// Splits at commas, but not within the quotes that a value may begin with.
 pub fn items(list: &str) -> Vec<String> {
     let (mut items, mut item, mut quote) = (Vec::new(), String::new(), None);
@@ -89,8 +102,10 @@ pub fn items(list: &str) -> Vec<String> {
 }
 
 fn read_file(setting: &Setting, context: &Context) -> Result<BTreeMap<String, String>, Error> {
-    let path = number(setting.text()).map_or_else(|| setting.text().to_owned(), |number| format!("/dev/fd/{number}"));
-    let text = (context.read)(&path).map_err(|cause| setting.invalid(format!("cannot read {path}: {cause}")))?;
+    let descriptor = number(setting.text()).filter(|number| *number > 2);
+    let path = descriptor.map_or_else(|| setting.text().to_owned(), |number| format!("/dev/fd/{number}"));
+    let headline = format!("error: Could not open user environment file {}", excerpt(setting.text()));
+    let text = (context.read)(&path).map_err(|cause| setting.error(headline, cause))?;
     if !text.contains('\0') && text.trim_end().contains('\n') {
         return Err(setting.invalid("NUL separates its entries, and not a line break; write the file with env -0"));
     }

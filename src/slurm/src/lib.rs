@@ -8,7 +8,7 @@
 //! 1. [`options`]: the one table of options of sbatch, srun and salloc, and how words are read by it.
 //! 2. [`variables`] and `script`: the other places that options come from.
 //! 3. [`request`] and [`export`]: from options to a typed spec, and to the variables that the job gets.
-//! 4. The commands: [`sbatch`], [`interactive`] for salloc and srun outside a job, and [`in_job`] for srun inside one.
+//! 4. The commands: [`sbatch`] and [`scrontab`], [`interactive`] for salloc and srun outside a job, and [`in_job`] for srun inside one.
 //!
 //! The rest stands alone: [`query`] has the commands that show and change the queue, [`import`] turns a Slurm cluster's
 //! configuration into manifests, [`edit`] has the commands that change those, and [`file_pattern`] fills in names such as
@@ -27,10 +27,11 @@ pub mod query;
 pub mod request;
 pub mod sbatch;
 mod script;
+pub mod scrontab;
 mod submit_line;
 pub mod variables;
 
 pub use self::submit_line::submit_line;
 
-/// What `--version` prints. Tools read the second word to learn which options they may use.
-pub const VERSION: &str = concat!("slurm 22.05.8 (hpcq ", env!("CARGO_PKG_VERSION"), ")\n");
+/// What `--version` prints. Tools read the second or the last word to learn which options they may use.
+pub const VERSION: &str = "slurm 26.05.5\n";

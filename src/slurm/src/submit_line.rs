@@ -1,8 +1,7 @@
 //! A command line as `sacct` shows it under `SubmitLine`.
 
-use itertools::Itertools;
-
-use crate::{export, pasted};
+use crate::export::without_values;
+use crate::pasted;
 
 /// The most that an HpcJob holds.
 const MOST_BYTES: usize = 4096;
@@ -36,11 +35,6 @@ fn split_if_pasted(word: &str) -> Vec<&str> {
 fn is_export(option: &str) -> bool {
     let name = option.trim_start_matches(pasted::is_dash);
     name.len() < option.len() && name.starts_with("exp") && "export".starts_with(name)
-}
-
-fn without_values(list: &str) -> String {
-    let hide = |item: &String| item.split_once('=').map_or(item.clone(), |(name, _)| format!("{name}=..."));
-    export::items(list).iter().map(hide).join(",")
 }
 
 #[cfg(test)]

@@ -19,8 +19,6 @@ pub enum Error {
     Unclosed(String),
     #[error("{0:?} is not a number or a rising range of numbers; write a host list such as n[1,3,5-7]")]
     Range(String),
-    #[error("{0:?} has text after its last bracket; write the names out, such as n1-ib,n2-ib")]
-    Suffix(String),
     #[error("{0:?} gives a name of more than {MAX_NAME_LENGTH} characters; write a host list such as n[01-04]")]
     NameTooLong(String),
     #[error("the host list has more than {MAX_NAMES} names; write a smaller one, such as n[1-100]")]
@@ -78,9 +76,6 @@ impl Pattern {
             longest += prefix.len() + runs.iter().map(|run| run.print(run.last).len()).max().unwrap_or(0);
             groups.push((prefix.to_owned(), runs));
             tail = after;
-        }
-        if !groups.is_empty() && !tail.is_empty() {
-            return Err(Error::Suffix(excerpt(text)));
         }
         if longest + tail.len() > MAX_NAME_LENGTH {
             return Err(Error::NameTooLong(excerpt(text)));
@@ -172,7 +167,7 @@ impl fmt::Display for HostList {
         // Neighbours that were written out are folded, as Slurm does.
         let items = self.0.chunk_by(|left, right| left.groups.is_empty() && right.groups.is_empty());
         let item = |patterns: &[Pattern]| match patterns {
-            [only] if !only.groups.is_empty() => only.groups.iter().map(group).collect(),
+            [only] if !only.groups.is_empty() => only.groups.iter().map(group).collect::<String>() + &only.tail,
             _ => compress(&patterns.iter().map(|pattern| &pattern.tail).collect::<Vec<_>>()),
         };
         formatter.write_str(&items.map(item).join(","))

@@ -57,6 +57,11 @@ pub fn parse(text: &str) -> Result<i32, String> {
     parse_signal(text.trim()).ok_or_else(advice)
 }
 
+/// Its name, without `SIG`.
+pub fn name(signal: i32) -> Option<&'static str> {
+    NAMES.get(usize::try_from(signal).ok()?.checked_sub(1)?).copied()
+}
+
 fn parse_signal(text: &str) -> Option<i32> {
     if let Some(value) = number(text) {
         return i32::try_from(value).ok().filter(|signal| (1..=MAX_SIGNAL).contains(signal));

@@ -606,7 +606,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
-                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$')
+                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+[\w.-]*)(, ?| |$))+$')
               exclusive:
                 description: No other job shares its nodes, and it pays for all of them.
                 nullable: true
@@ -942,7 +942,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
-                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$')
+                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+[\w.-]*)(, ?| |$))+$')
               nodes:
                 description: 'How many nodes: a count, or a range such as `2-4`. Left out, 1, or as many as the tasks need.'
                 maxLength: 16
@@ -1459,6 +1459,7 @@ spec:
                           - NodeFail
                           - OutOfMemory
                           - Rejected
+                          - Deadline
                           type: string
                       required:
                       - index
@@ -1692,7 +1693,7 @@ spec:
                 nullable: true
                 type: string
               state:
-                description: Pending, Starting, Running, Suspended or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory or Rejected. An array is Completed only if all its tasks are.
+                description: Pending, Starting, Running, Suspended or Completing; then Completed, Failed, Cancelled, Timeout, Preempted, NodeFail, OutOfMemory, Rejected or Deadline. An array is Completed only if all its tasks are.
                 enum:
                 - Pending
                 - Starting
@@ -1707,6 +1708,7 @@ spec:
                 - NodeFail
                 - OutOfMemory
                 - Rejected
+                - Deadline
                 type: string
               suspendedSeconds:
                 description: For how long its newest attempt was suspended, once that has ended. Not kept for an array.

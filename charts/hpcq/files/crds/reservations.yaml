@@ -128,7 +128,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a list of nodes, such as node07 or node[01-04,07],gpu1
-                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$')
+                  rule: self.matches(r'^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+[\w.-]*)(, ?| |$))+$')
               nodeSelector:
                 description: Its nodes, by their labels. With no `nodeList` either, every node.
                 nullable: true

@@ -12,6 +12,7 @@ use super::container::JobContainer;
 use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
 use super::spec::HpcJobSpec;
 use super::{HpcJob, rules};
+use crate::cron::Schedule;
 use crate::invalid::{require, section};
 use crate::mail::{self, MailTypes};
 use crate::payload::Payload;
@@ -25,6 +26,7 @@ pub struct ValidJob {
     pub job: types::Job,
     pub warning: Option<Warning>,
     pub deadline: Option<Instant>,
+    pub schedule: Option<Schedule>,
 }
 
 impl Validate for HpcJob {
@@ -64,8 +66,10 @@ impl Validate for HpcJob {
             dependency: text::DEPENDENCY.read("dependency", &spec.dependency, str::parse)?,
             ..Default::default()
         };
+        let zone = spec.cron_time_zone.as_deref();
+        let schedule = spec.cron.as_ref().map(|times| Schedule::new(times, zone)).transpose()?;
         let warning = text::SIGNAL.read("signal", &spec.signal, str::parse)?;
-        Ok(ValidJob { job, warning, deadline: time::begin("deadline", &spec.deadline, submitted)? })
+        Ok(ValidJob { job, warning, schedule, deadline: time::begin("deadline", &spec.deadline, submitted)? })
     }
 }
 

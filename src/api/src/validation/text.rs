@@ -55,7 +55,7 @@ pub static VARIABLE: Pattern =
 pub static VARIABLES: List = List { item: &VARIABLE, max_items: 256 };
 
 pub static HOST_LIST: Pattern = Pattern::new(
-    r"^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+)(, ?| |$))+$",
+    r"^(([\w.-]+|([\w.-]*\[\d{1,18}(-\d{1,18})?(, ?\d{1,18}(-\d{1,18})?)*\])+[\w.-]*)(, ?| |$))+$",
     16_384,
     "a list of nodes, such as node07 or node[01-04,07],gpu1",
 );

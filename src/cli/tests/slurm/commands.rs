@@ -17,7 +17,8 @@ fn a_link_runs_the_command_of_its_name() {
     assert!(through("sbatch", &["--help"]).contains("-N, --nodes <LEAST[-MOST]>"));
     assert!(through("convert", &["--wrap", "true"]).contains("jobName: wrap"));
     assert!(through("kubectl-hpcq", &["--help"]).contains("Usage: kubectl hpcq <COMMAND>"));
-    assert!(hpcq(scratch.path(), &["sbatch", "-V"]).output.starts_with("slurm 22.05"));
+    assert!(hpcq(scratch.path(), &["sbatch", "-V"]).output.starts_with("slurm 26.05"));
+    assert!(hpcq(scratch.path(), &["sbatch", "--usage"]).output.starts_with("Usage: sbatch [--"));
 }
 
 #[test]

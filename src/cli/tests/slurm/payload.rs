@@ -25,7 +25,7 @@ fn no_variable_is_printed_in_clear_even_with_verbose() {
 
     let ran = run(command(HPCQ, scratch.path(), &words).env("KEY", "hunter1"), b"");
 
-    assert!(ran.errors.contains("--export=") && !format!("{ran:?}").contains("hunter"), "{ran:?}");
+    assert!(ran.errors.contains(": ALL,SET=...") && !format!("{ran:?}").contains("hunter"), "{ran:?}");
     let Manifest { secrets, exported, assigned, .. } = Manifest::read(&ran.output);
     assert_eq!(
         (&*exported, &*assigned),

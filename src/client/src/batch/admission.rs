@@ -7,13 +7,14 @@ use std::time::Duration;
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_api::{HpcJob, HpcJobSpec};
 use hpcq_slurm::options::Error;
-use hpcq_slurm::sbatch::Verdict;
+use hpcq_slurm::sbatch::{Verdict, without_rights};
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{sleep, timeout};
 
 use super::prepare::NewJob;
 use crate::cluster;
+use crate::console::say;
 
 pub const UNREACHABLE: &str = "Unable to contact slurm controller (connect failure)";
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,8 +33,12 @@ pub struct Submitted {
 
 impl Submitted {
     pub fn new(client: Client, job: &NewJob) -> Self {
+        Self::into_namespace(Api::default_namespaced(client), job)
+    }
+
+    pub fn into_namespace(jobs: Api<HpcJob>, job: &NewJob) -> Self {
         let name = format!("{:.40}-{:010x}", job.object.name_any(), RandomState::new().hash_one(0) >> 24);
-        Self { jobs: Api::default_namespaced(client), name, may_exist: false }
+        Self { jobs, name, may_exist: false }
     }
 
     /// Returns the job's id and its first status. After an error, or if it is dropped, call [`Self::withdraw`].
@@ -51,7 +56,13 @@ impl Submitted {
     async fn store(&mut self, NewJob { object, contents }: &NewJob) -> Result<HpcJobStatus, Error> {
         let mut object = object.clone();
         object.metadata.name = Some(self.name.clone());
-        contents.store(&mut object.spec, &self.jobs.clone().into_client()).await.map_err(refusal)?;
+        let client = self.jobs.clone().into_client();
+        let namespace = self.jobs.namespace().unwrap_or(client.default_namespace());
+        contents.store(&mut object.spec, &client, namespace).await.map_err(refusal)?;
+        if object.spec.admin.is_some() && self.needs_an_administrator(&object).await {
+            let nice = object.spec.admin.take().and_then(|admin| admin.nice);
+            say("hpcq", format_args!("warning: {}", without_rights(nice.is_some())?));
+        }
         self.may_exist = true;
         if let Err(error) = self.jobs.create(&PostParams::default(), &object).await {
             let never_connected =
@@ -63,6 +74,12 @@ impl Submitted {
             status.state.is_some_and(|state| state != JobState::Pending) || status.reason.is_some()
         };
         self.await_status(is_judged).await.map_err(|cause| Error::submission(UNREACHABLE, cause))
+    }
+
+    /// Whether the admission policy `hpcq-job-admin` would refuse the job. Any other refusal comes when it is created.
+    async fn needs_an_administrator(&self, object: &HpcJob) -> bool {
+        let tried = self.jobs.create(&PostParams { dry_run: true, ..PostParams::default() }, object).await;
+        matches!(tried, Err(kube::Error::Api(status)) if status.message.contains("hpcq-job-admin"))
     }
 
     /// It tries again while the API server is unreachable, but not after a refusal.
@@ -111,7 +128,7 @@ fn cause(error: &kube::Error) -> &'static str {
 }
 
 pub fn verdict(status: &HpcJobStatus) -> Verdict<'_> {
-    let rejected = status.state == Some(JobState::Rejected);
+    let rejected = matches!(status.state, Some(JobState::Rejected | JobState::Deadline));
     // How a quick job ended is no verdict on its submission.
     let reason = status.reason.as_deref().filter(|_| rejected || status.state == Some(JobState::Pending));
     Verdict { rejected, reason: reason.unwrap_or_default(), message: status.message.as_deref().unwrap_or_default() }

@@ -32,7 +32,7 @@ fn manifest(NewJob { object: mut job, mut contents }: NewJob) -> anyhow::Result<
     let secrets = contents.secrets(&mut job.spec, &random_text());
     let mut data = secrets.iter().flat_map(|secret| secret.data.iter().flatten());
     if data.any(|(_, data)| data.0.len() > MOST_APPLIED_BYTES) {
-        say(NAME, "Warning: a Secret this large needs kubectl create, or kubectl apply --server-side");
+        say(NAME, "warning: a Secret this large needs kubectl create, or kubectl apply --server-side");
     }
     let documents: Vec<_> = secrets.iter().map(yaml).chain([yaml(&job)]).collect::<Result<_, _>>()?;
     Ok(documents.join("---\n"))

@@ -1,8 +1,13 @@
-//! `sbatch` and `convert`, and the steps from a command line to a stored job that `srun` and `salloc` share with them.
+//! `sbatch`, `scrontab` and `convert`, and the steps from a command line to a stored job that `srun` and `salloc` share with them.
 
 pub mod admission;
 pub mod convert;
+#[allow(dead_code)]
+mod crontab;
 pub mod named_cluster;
 pub mod payload;
 pub mod prepare;
+mod rights;
 pub mod sbatch;
+#[allow(dead_code)]
+pub mod scrontab;

@@ -2,7 +2,8 @@
 
 use hpcq_protocol::records::Config;
 use hpcq_slurm::options::Settings;
-use hpcq_slurm::query::{Source, this_cluster};
+use hpcq_slurm::query::Source;
+use hpcq_slurm::sbatch::check_cluster;
 
 use crate::queue::client::Queue;
 
@@ -10,9 +11,6 @@ use crate::queue::client::Queue;
 pub async fn named_cluster(settings: &Settings) -> anyhow::Result<Option<String>> {
     let Some(names) = settings.text("clusters") else { return Ok(None) };
     let Config { cluster, .. } = Queue::connect().await?.get("config").await?;
-    // A job may run on any one of those named.
-    if names.split(',').all(|name| name.is_empty() || this_cluster(name, &cluster).is_err()) {
-        this_cluster(names, &cluster)?;
-    }
+    check_cluster(names, &cluster)?;
     Ok(Some(cluster))
 }

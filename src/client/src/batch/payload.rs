@@ -40,10 +40,10 @@ impl Contents {
         secrets
     }
 
-    /// Stores the Secrets in the client's namespace. If the job is then refused, the controller deletes them as unused.
-    pub async fn store(&self, spec: &mut HpcJobSpec, client: &Client) -> kube::Result<()> {
-        let secrets = self.secrets(spec, &shared_salt(client).await?);
-        futures::future::try_join_all(secrets.iter().map(|secret| store(secret, client))).await.map(drop)
+    /// Stores the Secrets in the job's namespace. If the job is then refused, the controller deletes them as unused.
+    pub async fn store(&self, spec: &mut HpcJobSpec, client: &Client, namespace: &str) -> kube::Result<()> {
+        let secrets = self.secrets(spec, &shared_salt(client, namespace).await?);
+        futures::future::try_join_all(secrets.iter().map(|secret| store(secret, client, namespace))).await.map(drop)
     }
 }
 
@@ -53,25 +53,25 @@ pub fn random_text() -> String {
     format!("{:0RANDOM_DIGITS$x}", u128::from_be_bytes(bytes))
 }
 
-fn metadata(client: &Client) -> Api<PartialObjectMeta<Secret>> {
-    Api::default_namespaced(client.clone())
+fn metadata(client: &Client, namespace: &str) -> Api<PartialObjectMeta<Secret>> {
+    Api::namespaced(client.clone(), namespace)
 }
 
 /// Equal contents have equal names only under one salt, so this takes the salt of a Secret that exists.
-async fn shared_salt(client: &Client) -> kube::Result<String> {
+async fn shared_salt(client: &Client, namespace: &str) -> kube::Result<String> {
     let parameters = ListParams::default().labels(&format!("{LABEL}={LABEL_VALUE}")).limit(1);
-    let first = metadata(client).list(&parameters).await?.items.pop();
+    let first = metadata(client, namespace).list(&parameters).await?.items.pop();
     let salt = first.and_then(|secret| secret.annotations().get(SALT_ANNOTATION).cloned());
     Ok(salt.filter(|salt| salt.len() == RANDOM_DIGITS).unwrap_or_else(random_text))
 }
 
 /// The patch comes first: it spares the upload, and a full quota refuses to create even what exists.
-async fn store(secret: &Secret, client: &Client) -> kube::Result<()> {
+async fn store(secret: &Secret, client: &Client, namespace: &str) -> kube::Result<()> {
     let is = |code, error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == code);
     let used = Patch::Merge(json!({"metadata": {"annotations": {USED_ANNOTATION: random_text()}}}));
-    let (secrets, name) = (Api::<Secret>::default_namespaced(client.clone()), secret.name_any());
+    let (secrets, name) = (Api::<Secret>::namespaced(client.clone(), namespace), secret.name_any());
     loop {
-        match metadata(client).patch(&name, &PatchParams::default(), &used).await {
+        match metadata(client, namespace).patch(&name, &PatchParams::default(), &used).await {
             Err(error) if is(404, &error) => {}
             outcome => return outcome.map(drop),
         }

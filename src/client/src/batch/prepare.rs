@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use hpcq_api::{HpcJob, HpcJobSpec, Submitter, Validate};
+use hpcq_api::{HpcJob, HpcJobSpec, Submitter, ValidJob, Validate, deadline};
 use hpcq_launcher::inheritance;
 use hpcq_slurm::import::object_name;
+use hpcq_slurm::options::commands::SBATCH;
 use hpcq_slurm::options::{Context, Error, Settings, Warning};
 use hpcq_slurm::request::JobSpec;
-use hpcq_slurm::sbatch::{CommandLine, STANDARD_INPUT, Submission};
-use hpcq_types::{bytes, limits};
+use hpcq_slurm::sbatch::{CommandLine, INVALID_TIME_MIN, STANDARD_INPUT, Submission, Verdict};
+use hpcq_types::{Seconds, bytes, limits};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::payload::Contents;
+use super::rights;
 use crate::console::{Words, print, read_text, say};
 use crate::help;
 
@@ -37,6 +40,9 @@ impl NewJob {
 pub fn prepare(command: &'static str, Words { words }: Words) -> Result<(NewJob, Settings), ExitCode> {
     let mut warnings = Vec::new();
     let outcome = CommandLine::parse(&words, &mut warnings).and_then(|line| match () {
+        () if line.get("help").is_some_and(|it| it.option.long == "usage") => {
+            answer(&help::usage(&SBATCH, "[SCRIPT [ARGUMENT]...]"))
+        }
         () if line.get("help").is_some() => answer(&help::describe(command).render_help().to_string()),
         () if line.get("version").is_some() => answer(hpcq_slurm::VERSION),
         () => build(&line, &mut warnings).map(Some),
@@ -44,9 +50,6 @@ pub fn prepare(command: &'static str, Words { words }: Words) -> Result<(NewJob,
     let settings = if let Ok(Some((_, settings))) = &outcome { settings } else { &Settings::default() };
     if !settings.has("quiet") {
         warn(NAME, warnings);
-    }
-    if settings.has("verbose") {
-        settings.iter().for_each(|setting| say(NAME, setting));
     }
     let (mut job, settings) = outcome.map_err(|error| fail(NAME, &error))?.ok_or(ExitCode::SUCCESS)?;
     // What `convert` prints is submitted later, by another command, and maybe changed first.
@@ -63,7 +66,10 @@ pub fn answer<Job>(text: &str) -> Result<Option<Job>, Error> {
 
 pub fn warn(command: &str, mut warnings: Vec<Warning>) {
     warnings.dedup();
-    warnings.iter().for_each(|warning| say(command, format_args!("Warning: {warning}")));
+    warnings.iter().for_each(|warning| {
+        // Slurm calls a few things errors, and goes on.
+        say(command, format_args!("{}{warning}", if warning.text.starts_with("error: ") { "" } else { "warning: " }));
+    });
 }
 
 /// As in Slurm, `SLURM_EXIT_ERROR` replaces the code of any failure but that of reading an option.
@@ -84,32 +90,54 @@ fn build(line: &CommandLine, warnings: &mut Vec<Warning>) -> Result<(NewJob, Set
         read_text(&bytes::to_path(path), MOST_BYTES)
     };
     let context = Context { directory: &directory()?, variables: &variables(), now: jiff::Zoned::now(), read: &read };
-    let Submission { job, script, variables, settings } = line.submission(&context, warnings)?;
+    let Submission { job, script, variables, settings, defined } = line.submission(&context, warnings)?;
+    defined.iter().for_each(|table| say(NAME, table));
     Ok((new_job(&job, Contents { script: Some(script), variables }, &settings)?, settings))
 }
 
 pub fn new_job(asked: &JobSpec, mut contents: Contents, settings: &Settings) -> Result<NewJob, Error> {
-    let mut spec: HpcJobSpec = serde_json::to_value(asked)
-        .and_then(serde_json::from_value)
-        .map_err(|error| Error::submission("Invalid job specification", error.to_string()))?;
+    let invalid = |error: serde_json::Error| Error::submission("Invalid job specification", error.to_string());
+    rights::check_identity(settings)?;
+    let mut fields = serde_json::to_value(asked).map_err(invalid)?;
+    rights::set_administrators_part(&mut fields, settings)?;
+    let mut spec: HpcJobSpec = serde_json::from_value(fields).map_err(invalid)?;
     describe_process(spec.submitter.get_or_insert_default(), settings)?;
     crate::inside::adopt(&mut spec, &mut contents.variables.inherited, settings);
     let name = object_name(spec.job_name.as_deref().unwrap_or_default());
-    let runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
+    let mut runnable = HpcJob::new(&name, HpcJobSpec { script: Some("true".into()), ..spec.clone() });
+    runnable.metadata.creation_timestamp = Some(Time(jiff::Timestamp::now()));
     // A field's fault is traced to the option and the line that it comes from.
-    runnable.validate().map_err(|invalid| {
+    let valid = runnable.validate().map_err(|invalid| {
         match invalid.field.split(['.', '[']).nth(1).and_then(|it| asked.sources.get(it)) {
+            Some(setting) if invalid.field.ends_with("timeMin") => {
+                Error::submission(INVALID_TIME_MIN, invalid.problem).at(&setting.origin)
+            }
             Some(setting) => setting.invalid(invalid.problem),
             None => Error::submission("Invalid job specification", invalid.to_string()),
         }
     })?;
+    check_deadline(&valid)?;
     Ok(NewJob { object: HpcJob::new(&name, spec), contents })
+}
+
+/// By the job's own limit. Only the controller knows a default one, and what policy cuts a limit to.
+fn check_deadline(ValidJob { job, deadline, .. }: &ValidJob) -> Result<(), Error> {
+    let Some(deadline) = *deadline else { return Ok(()) };
+    if job.begin.is_some_and(|begin| begin > deadline) {
+        return Err(Error::new(
+            "error: Incompatible begin and deadline time specification",
+            "begin before the deadline",
+        ));
+    }
+    let limit = job.request.time.filter(|limit| *limit < Seconds::LONGEST);
+    let Err(message) = deadline::latest_start(job, deadline, limit, job.submitted) else { return Ok(()) };
+    Verdict { rejected: true, reason: deadline::REASON, message: &message }.refusal().map_or(Ok(()), Err)
 }
 
 fn describe_process(submitter: &mut Submitter, settings: &Settings) -> Result<(), Error> {
     let limits = carried_limits(settings);
     submitter.host = rustix::system::uname().nodename().to_str().ok().map(str::to_owned);
-    submitter.umask = Some(format!("{:04o}", umask()?));
+    submitter.umask = Some(settings.text("umask").map_or(format!("{:04o}", umask()?), String::from));
     submitter.propagate = (settings.has("propagate") && !limits.is_empty()).then_some(true);
     submitter.limits = (!limits.is_empty()).then(|| limits::format(&limits));
     submitter.process_priority = rustix::process::getpriority_process(None).ok().filter(|nice| *nice != 0);

@@ -2,14 +2,13 @@
 
 use std::process::ExitCode;
 
-use hpcq_api::HpcJob;
 use hpcq_api::status::{HpcJobStatus, JobState};
 use hpcq_api::trial::{self, Trial, TrialStart};
+use hpcq_api::{HpcJob, HpcJobSpec};
 use hpcq_launcher::signals;
 use hpcq_slurm::options::{Error, Settings};
 use hpcq_slurm::query::Source;
-use hpcq_slurm::sbatch::Verdict;
-use hpcq_types::text::optional;
+use hpcq_slurm::sbatch::{Verdict, announcement};
 use jiff::tz::TimeZone;
 use rustix::process::Signal;
 
@@ -55,15 +54,10 @@ async fn submit(job: &NewJob, settings: &Settings) -> anyhow::Result<ExitCode> {
         }
     };
     if verdict(&status).may_never_start() && !settings.has("quiet") {
-        say(NAME, format_args!("Warning: job {id} cannot start as things stand: {}", verdict(&status).message));
+        say(NAME, format_args!("warning: job {id} cannot start as things stand: {}", verdict(&status).message));
     }
-    let announcement = match (settings.has("parsable"), settings.has("quiet")) {
-        (true, _) => format!("{id}{}\n", optional(";", named, "")),
-        (_, true) => String::new(),
-        _ => format!("Submitted batch job {id}{}\n", optional(" on cluster ", named, "")),
-    };
-    if let Err(error) = print(&announcement) {
-        say(NAME, format_args!("Warning: job {id} was submitted, but its id could not be printed: {error}"));
+    if let Err(error) = print(&announcement(id, named.as_deref(), settings)) {
+        say(NAME, format_args!("warning: job {id} was submitted, but its id could not be printed: {error}"));
     }
     if !settings.has("wait") {
         return Ok(ExitCode::SUCCESS);
@@ -91,8 +85,10 @@ fn exit_code(status: &HpcJobStatus) -> ExitCode {
 async fn estimate(job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode> {
     named_cluster(settings).await?;
     let queue = Queue::connect().await?;
+    // As in Slurm, the estimate is for the job once it is released.
+    let spec = HpcJobSpec { hold: None, ..job.spec.clone() };
     let Trial { rejected, reason, message, start } =
-        queue.get(&trial::path(queue.client.default_namespace(), &job.spec)).await?;
+        queue.get(&trial::path(queue.client.default_namespace(), &spec)).await?;
     if let Some(refusal) = (Verdict { rejected, reason: &reason, message: &message }).refusal() {
         let headline = refusal.headline.replace("error: Batch job submission failed", "allocation failure");
         return Err(Error { headline, ..refusal }.into());
@@ -104,6 +100,8 @@ async fn estimate(job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode>
         }
         None => format!("Job 0 would wait ({reason}): {message}"),
     };
-    say(NAME, line);
+    if !settings.has("quiet") {
+        say(NAME, line);
+    }
     Ok(ExitCode::SUCCESS)
 }

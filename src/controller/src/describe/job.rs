@@ -24,6 +24,7 @@ pub struct JobCopy {
     pub own_reason: Option<&'static str>,
     pub wckey: Option<String>,
     pub cron: Option<String>,
+    pub deadline: Option<hpcq_types::Instant>,
     pub kill_on_invalid_dependency: Option<bool>,
 }
 
@@ -39,6 +40,7 @@ impl JobCopy {
             own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
             wckey: job.spec.wckey.clone(),
             cron: job.spec.cron.clone(),
+            deadline: job.deadline,
             kill_on_invalid_dependency: job.spec.kill_on_invalid_dependency,
         }
     }
@@ -118,7 +120,7 @@ pub fn job(snapshot: &Snapshot, job: &Job, copy: &JobCopy, user: User, cluster: 
         thread_spec: request.specialized.and_then(|it| if let Specialized::Threads(n) = it { Some(n) } else { None }),
         mcs_label: request.mcs_label.as_deref().map(String::from),
         wckey: copy.wckey.clone(),
-        deadline: None,
+        deadline: copy.deadline.map(crate::clock::timestamp),
         cron: copy.cron.clone(),
         private: None,
     }

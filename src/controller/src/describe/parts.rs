@@ -27,6 +27,7 @@ pub(super) fn in_slurm(state: JobState, exit_code: Option<i32>) -> (State, Optio
         JobState::Preempted => (State::Preempted, Some("Preempted")),
         JobState::NodeFail => (State::NodeFail, Some("NodeDown")),
         JobState::OutOfMemory => (State::OutOfMemory, Some("OutOfMemory")),
+        JobState::Deadline => (State::Deadline, Some("DeadLine")),
         JobState::Rejected => (State::Failed, None),
     }
 }

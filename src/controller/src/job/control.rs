@@ -6,7 +6,7 @@
 use hpcq_api::status::{Admission, JobState};
 use hpcq_api::{Admin, SignalTarget};
 use hpcq_protocol::launch::{Recipients, SentSignal};
-use hpcq_types::{AttemptId, Instant};
+use hpcq_types::{AttemptId, IndexSet, Instant};
 
 use super::JobRecord;
 use super::past::Event;
@@ -132,10 +132,26 @@ impl JobRecord {
         }
         let open = self.progress.tasks_where(|state| !matches!(state, JobState::Cancelled | JobState::Rejected));
         let tasks = self.progress.with_attempts(&self.actions.requeued) & (open - &self.actions.cancelled);
-        if tasks.is_empty() {
-            return;
+        if !tasks.is_empty() {
+            self.requeue(&tasks, now);
         }
-        self.progress.requeue(&tasks);
+    }
+
+    /// It has a crontab's times, and a run has ended.
+    pub fn awaits_next_run(&self) -> bool {
+        let has_ended = |state: JobState| state.is_finished() && !state.ends_recurrence();
+        self.schedule.is_some()
+            && !self.is_cancelled()
+            && !self.progress.is_untried()
+            && self.progress.tasks_where(|state| !has_ended(state)).is_empty()
+    }
+
+    pub fn queue_next_run(&mut self, now: Instant) {
+        self.requeue(&self.progress.tasks_where(|_| true), now);
+    }
+
+    fn requeue(&mut self, tasks: &IndexSet, now: Instant) {
+        self.progress.requeue(tasks);
         let status = &mut *self.status;
         (status.end_time, status.exit_code, status.node_list, status.placement) = (None, None, None, Vec::new());
         if let Some(array) = &mut status.array {

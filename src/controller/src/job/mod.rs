@@ -16,6 +16,7 @@ mod status;
 use std::sync::Arc;
 
 pub use copy_on_write::CopyOnWrite;
+use hpcq_api::cron::Schedule;
 use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
 use hpcq_api::submission_rule::Ruling;
 use hpcq_api::{Actions, HpcJob, HpcJobSpec, ValidJob, Validate};
@@ -45,6 +46,9 @@ pub struct JobRecord {
     pub spec: HpcJobSpec,
     generation: Option<i64>,
     pub warning: Option<Warning>,
+    pub deadline: Option<Instant>,
+    /// Boxed, since few jobs have one.
+    schedule: Option<Box<Schedule>>,
     pub actions: Actions,
     /// Why the spec cannot be read.
     pub invalid: Option<String>,
@@ -222,7 +226,8 @@ impl JobRecord {
         self.shown = None;
         self.actions = Actions::of(&object.spec);
         match object.validate() {
-            Ok(ValidJob { job, warning, .. }) => {
+            Ok(ValidJob { job, warning, deadline, schedule }) => {
+                (self.deadline, self.schedule) = (deadline, schedule.map(Box::new));
                 let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.parsed);
                 self.parsed = Job { id, accepted, eligibility, outcomes, ..job };
                 (self.warning, self.invalid) = (warning, None);
@@ -279,9 +284,13 @@ impl JobRecord {
             let avoided = self.launches.avoided.nodes.iter().filter(|node| !is_required(node));
             request.excluded_nodes = request.excluded_nodes.with(avoided);
         }
+        let submitted = self.status.queued_time.as_ref().map_or(self.parsed.submitted, clock::instant);
+        // It follows from what is stored anyway, so waiting for the next run takes no write, and any leader finds it.
+        let next_run = |schedule: &Schedule| schedule.next_after(submitted.max(self.parsed.begin.unwrap_or(submitted)));
         Job {
             request,
-            submitted: self.status.queued_time.as_ref().map_or(self.parsed.submitted, clock::instant),
+            submitted,
+            begin: self.schedule.as_deref().map_or(self.parsed.begin, next_run),
             tasks: self.progress.tasks(last_start.map(clock::instant)),
             held: self.parsed.held
                 || self.invalid.is_some()

@@ -25,7 +25,7 @@ pub use attempts::Attempts;
 pub use context::Context;
 pub use history::History;
 pub use hooks::Hooks;
-pub use jobs::{JobIds, Jobs};
+pub use jobs::{JobIds, Jobs, endings};
 pub use nodes::Nodes;
 pub use planner::{Planner, leave_out};
 pub use policies::{Policies, account_status};

@@ -5,7 +5,7 @@ use hpcq_types::Instant;
 
 use super::{State, advance, start};
 use crate::attempt::Attempt;
-use crate::owners::leave_out;
+use crate::owners::{endings, leave_out};
 
 impl State {
     pub fn cycle(&mut self, now: Instant) {
@@ -53,7 +53,8 @@ impl State {
     }
 
     /// Changes the model as if the plan had been carried out. The writes follow from that.
-    fn apply(&mut self, plan: Plan, now: Instant) {
+    fn apply(&mut self, mut plan: Plan, now: Instant) {
+        let found = endings::find(&self.jobs, &mut plan, &mut self.context.planner, now);
         let undecided = self.jobs.undecided(&plan, &mut self.context.planner, now);
         self.jobs.admit(&plan, &undecided, &mut self.context, now);
         for planned in &plan.starts {
@@ -66,6 +67,7 @@ impl State {
             self.attempts.resume(id, &mut self.context.planner, now);
         }
         self.jobs.show_waits(&plan, &undecided, &mut self.context.planner, now);
+        endings::end_waiting(&mut self.jobs, found, now);
         self.context.planner.keep_plan(plan);
     }
 
@@ -95,6 +97,7 @@ impl State {
         users.post_claim_changes(context);
         jobs.retry_avoided_nodes(now);
         jobs.cancel_those_of_lost_clients(now);
+        endings::queue_next_runs(jobs, now);
         jobs.expire(context, now);
         attempts.finished_pods.post_deletions(context.settings.keep_finished_pods_per_node, &mut context.outbox);
         jobs.delete_unused_payloads(context, now);

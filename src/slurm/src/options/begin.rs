@@ -1,10 +1,12 @@
 //! Slurm's ways to name a moment, such as `16:00`, `tomorrow`, `now+2hours` or `2027-03-02T14:00`.
 
 use hpcq_types::text::number;
+use itertools::Itertools;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, Zoned};
 
 pub(crate) const FORMS: &str = "write now+2hours, 16:00, 4:00PM, noon, tomorrow, 03/02/27 or 2027-03-02T14:00";
+const NAMED_HOURS: [(&str, i8); 5] = [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
 
 /// Gives the value of an HpcJob's `begin`. A time of day is in the zone of `now`, and means its next occurrence.
 pub(crate) fn parse(text: &str, now: &Zoned) -> Option<String> {
@@ -26,15 +28,15 @@ pub(crate) fn moment(text: &str, now: &Zoned) -> Option<Timestamp> {
 }
 
 fn by_calendar(text: &str, now: &Zoned, upcoming: bool) -> Option<Timestamp> {
+    if let Some(seconds) = text.strip_prefix("uts") {
+        return Timestamp::from_second(number(seconds)?.try_into().ok()?).ok();
+    }
+    // Of two dates or two times, the later counts.
     let (mut date, mut time) = (None, None);
-    let spaced = separate(text);
-    for word in spaced.split_whitespace() {
-        let repeated = match read_time(word) {
-            Some(read) => time.replace(read).is_some(),
-            None => date.replace(read_date(word, now.date(), upcoming)?).is_some(),
-        };
-        if repeated {
-            return None;
+    for word in separate(text).split_whitespace() {
+        match read_time(word) {
+            Some(read) => time = Some(read),
+            None => date = Some(read_date(word, now.date(), upcoming)?),
         }
     }
     let date = match (date, time) {
@@ -47,15 +49,19 @@ fn by_calendar(text: &str, now: &Zoned, upcoming: bool) -> Option<Timestamp> {
     Some(moment.timestamp())
 }
 
-/// Makes the date and the time of day one word each.
+/// Makes each date and each time of day one word. A `t`, a hyphen or nothing at all may stand between them.
 fn separate(text: &str) -> String {
+    let names = || NAMED_HOURS.iter().map(|(name, _)| *name).chain(["today", "tomorrow"]);
     let text = text.replace(" am", "am").replace(" pm", "pm");
-    let starts_with_a_digit = text.starts_with(|first: char| first.is_ascii_digit());
-    match (text.split_once('t'), text.rsplit_once('-')) {
-        (Some((date, time)), _) if starts_with_a_digit && !date.contains(' ') => format!("{date} {time}"),
-        (_, Some((date, time))) if date.contains(['/', '.']) => format!("{date} {time}"),
-        _ => text,
-    }
+    let text = names().fold(text, |text, name| text.replace(name, &format!(" {name} ")));
+    let split = |word: &str| match word.replace('t', " ") {
+        _ if names().any(|name| name == word) => word.to_owned(),
+        word => match word.rsplit_once('-') {
+            Some((date, time)) if read_time(time.trim()).is_some() => format!("{date} {time}"),
+            _ => word,
+        },
+    };
+    text.split_whitespace().map(split).join(" ")
 }
 
 fn from_now(offset: &str) -> Option<String> {
@@ -76,8 +82,7 @@ fn from_now(offset: &str) -> Option<String> {
 }
 
 fn read_time(word: &str) -> Option<Time> {
-    let named = [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
-    if let Some((_, hour)) = named.iter().find(|(name, _)| *name == word) {
+    if let Some((_, hour)) = NAMED_HOURS.iter().find(|(name, _)| *name == word) {
         return Time::new(*hour, 0, 0, 0).ok();
     }
     let clock = word.trim_end_matches("am").trim_end_matches("pm");

@@ -2,12 +2,17 @@
 
 use super::values::{self, Parser};
 
+/// The warning follows the option's name.
+type Caveat = fn(&str) -> Option<String>;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Definition {
     pub long: &'static str,
     pub short: Option<char>,
     pub argument: Argument,
     pub parse: Parser,
+    /// For an option that is honoured with some values only: what to warn of, given the text.
+    pub caveat: Option<Caveat>,
     /// Its variable's name, after the command's prefix.
     pub variable: Option<&'static str>,
     /// The full names of the variables that stand for it in any step of srun. Of two, the later wins.
@@ -63,6 +68,7 @@ pub const fn option(long: &'static str, help: &'static str) -> Definition {
         short: None,
         argument: Argument::None,
         parse: values::yes,
+        caveat: None,
         variable: None,
         step_variables: &[],
         repeated_in: None,
@@ -106,6 +112,15 @@ impl Definition {
     /// For an option such as `--no-requeue`, whose value is false.
     pub const fn negates(self) -> Self {
         Self { parse: |_| Ok(false.into()), ..self }
+    }
+
+    /// For an option with no value.
+    pub const fn read_by(self, parse: Parser) -> Self {
+        Self { parse, ..self }
+    }
+
+    pub const fn caveat(self, caveat: Caveat) -> Self {
+        Self { caveat: Some(caveat), ..self }
     }
 
     pub const fn variable(self, suffix: &'static str) -> Self {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use hpcq_types::text::excerpt;
 
 use super::getopt::{self, Mistake};
-use super::{Error, Origin, Setting, Syntax, Warning};
+use super::{Error, Origin, Setting, Syntax, Warning, older};
 use crate::pasted;
 
 /// A word of a command line or of a directive.
@@ -34,7 +34,7 @@ pub fn scan(syntax: &Syntax, mut words: VecDeque<Word>, warnings: &mut Vec<Warni
         if word.text == "--" {
             break;
         }
-        let read = read_word(syntax, &word, &mut words);
+        let read = read_word(syntax, &word, &mut words, warnings);
         // A word such as `-nodes=2` was meant to be a long option.
         let meant = word.text.strip_prefix('-').and_then(|text| syntax.named(text.split('=').next()?));
         match (meant, &read, excerpt(&word.text)) {
@@ -71,14 +71,28 @@ fn next_option(syntax: &Syntax, words: &mut VecDeque<Word>, warnings: &mut Vec<W
     if mended != word.text {
         warnings.push(Warning::new(&word.origin, pasted::DASHES));
     }
-    Some(Word { text: mended, ..word })
+    Some(with_present_name(syntax, Word { text: mended, ..word }, warnings))
 }
 
-fn read_word(syntax: &Syntax, word: &Word, rest: &mut VecDeque<Word>) -> Result<Vec<Setting>, Error> {
+fn with_present_name(syntax: &Syntax, word: Word, warnings: &mut Vec<Warning>) -> Word {
+    let name = word.text.strip_prefix("--").and_then(|long| long.split('=').next()).unwrap_or_default();
+    let Some(long) = older::meant(syntax, name) else { return word };
+    warnings.push(Warning::new(&word.origin, format!("--{name} is read as --{long}, which older Slurms took it for")));
+    Word { text: word.text.replacen(&format!("--{name}"), &format!("--{long}"), 1), ..word }
+}
+
+fn read_word(
+    syntax: &Syntax,
+    word: &Word,
+    rest: &mut VecDeque<Word>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Setting>, Error> {
     let read = getopt::read(syntax, &word.text, || rest.pop_front().map(|word| word.text));
     let mut settings = Vec::new();
     for (option, value) in read.map_err(|mistake| explain(syntax, word, mistake))? {
         settings.extend(Setting::expand(syntax, option, &value, &word.origin)?);
+        let caveat = option.caveat.and_then(|caveat| caveat(&value));
+        warnings.extend(caveat.map(|text| Warning::new(&word.origin, format!("--{} {text}", option.long))));
     }
     Ok(settings)
 }
@@ -111,13 +125,12 @@ fn explain(syntax: &Syntax, word: &Word, mistake: Mistake) -> Error {
 
 fn suggest(syntax: &Syntax, name: &str) -> Option<&'static str> {
     // Other schedulers' words, which no measure of spelling would find.
-    const SYNONYMS: [(&str, &str); 7] = [
+    const SYNONYMS: [(&str, &str); 6] = [
         ("walltime", "time"),
         ("queue", "partition"),
         ("memory", "mem"),
         ("name", "job-name"),
         ("project", "account"),
-        ("workdir", "chdir"),
         ("image", "container-image"),
     ];
     let name = excerpt(name).to_ascii_lowercase().replace('_', "-");

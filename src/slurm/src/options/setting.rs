@@ -36,6 +36,10 @@ impl Setting {
 
     /// Warns if the option is ignored, and fails if it is refused.
     pub(crate) fn check_effect(&self, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+        // What was typed has drawn its caveat as it was scanned.
+        if let (Origin::Variable(_), Some(caveat)) = (&self.origin, self.option.caveat) {
+            warnings.extend(caveat(self.text()).map(|text| self.warning(text)));
+        }
         match self.option.effect {
             Effect::Field | Effect::Indirect => {}
             Effect::Ignored => warnings.push(self.warning(format_args!("is ignored: {}", self.option.help))),

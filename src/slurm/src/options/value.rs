@@ -14,6 +14,7 @@ pub enum Value {
     Flag(bool),
     #[from]
     Number(u64),
+    Negative(i64),
     #[from(String, &str)]
     Text(String),
     Nodes(Nodes),

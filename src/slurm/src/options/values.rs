@@ -8,7 +8,6 @@ use hpcq_types::dependency::Dependency;
 use hpcq_types::text::{excerpt, nearest, number};
 use hpcq_types::time::{self, Limit};
 use hpcq_types::{array, licenses, memory, signal};
-use itertools::Itertools;
 
 use super::{BadValue, Error, Value};
 
@@ -58,7 +57,12 @@ pub fn switch(text: &str) -> Parsed {
     Ok(if matches!(one_of(text, &["yes", "1", "no", "off", "0"])?, "yes" | "1") { true.into() } else { Value::Unset })
 }
 
-/// The same, where no value means yes.
+/// Yes or no, where "no" is a choice too.
+pub fn flag(text: &str) -> Parsed {
+    Ok((switch(text)? != Value::Unset).into())
+}
+
+/// The same as [`switch`], where no value means yes.
 pub fn bare_switch(text: &str) -> Parsed {
     switch(if text.is_empty() { "yes" } else { text })
 }
@@ -109,12 +113,14 @@ pub fn account(text: &str) -> Parsed {
     name(text, INVALID_ACCOUNT)
 }
 
+/// The first of a list.
 pub fn qos(text: &str) -> Parsed {
-    name(text, INVALID_QOS)
+    name(text.split(',').next().unwrap_or_default(), INVALID_QOS)
 }
 
+/// The first of a list.
 pub fn reservation(text: &str) -> Parsed {
-    name(text, INVALID_RESERVATION)
+    name(text.split(',').next().unwrap_or_default(), INVALID_RESERVATION)
 }
 
 pub fn array(text: &str) -> Parsed {
@@ -149,14 +155,14 @@ pub fn licenses(text: &str) -> Parsed {
     Ok(if licenses.is_empty() { Value::Unset } else { licenses::format(&licenses).into() })
 }
 
-/// `[B:]signal[@seconds]`
-pub fn warning_signal(text: &str) -> Parsed {
-    text.parse::<signal::Warning>().map(|_| text.trim().to_ascii_uppercase().into()).map_err(specification)
-}
-
 pub fn limits(text: &str) -> Parsed {
     let invalid = |advice| Error::new(format!("error: --propagate={} is not valid.", excerpt(text)), advice);
     Ok(hpcq_types::limits::chosen(text).map(|_| text.into()).map_err(invalid)?)
+}
+
+pub fn umask(text: &str) -> Parsed {
+    let mask = u64::from_str_radix(text, 8).ok().filter(|mask| *mask <= 0o777);
+    mask.map(|mask| format!("{mask:04o}").into()).ok_or_else(|| specification("write an octal mask such as 0027"))
 }
 
 pub fn open_mode(text: &str) -> Parsed {
@@ -168,42 +174,11 @@ pub fn open_mode(text: &str) -> Parsed {
     }
 }
 
-pub fn mail_types(text: &str) -> Parsed {
-    const TYPES: [&str; 13] = [
-        "NONE",
-        "BEGIN",
-        "END",
-        "FAIL",
-        "REQUEUE",
-        "ALL",
-        "INVALID_DEPEND",
-        "STAGE_OUT",
-        "TIME_LIMIT",
-        "TIME_LIMIT_90",
-        "TIME_LIMIT_80",
-        "TIME_LIMIT_50",
-        "ARRAY_TASKS",
-    ];
-    let words = text.split(',').filter(|word| !word.trim().is_empty());
-    let types: Vec<_> = words.map(|word| one_of(word, &TYPES)).try_collect()?;
-    if types.contains(&"NONE") { Ok(Value::Unset) } else { self::text(&types.iter().unique().join(",")) }
-}
-
-pub fn nice(text: &str) -> Parsed {
-    let advice = "write a number from 0 to 2147483645, which is taken off the job's priority";
-    match text.trim().parse::<i64>() {
-        _ if text.is_empty() => Ok(Value::Number(100)),
-        Ok(nice @ 0..=2_147_483_645) => Ok(nice.unsigned_abs().into()),
-        Ok(..0) => Err(submission("Invalid --nice value", advice)),
-        _ => Err(specification(advice)),
-    }
-}
-
 /// An image's name in a registry, also in the forms of Pyxis and Singularity: `docker://NAME` and `REGISTRY#NAME`.
 pub fn image(text: &str) -> Parsed {
     unless_empty(text, |text| {
         if text.starts_with(['/', '.', '~']) || [".sif", ".sqsh", ".simg"].iter().any(|end| text.ends_with(end)) {
-            let advice = "images come from a registry, not from a file; push it, and name it as in example.org/md:1";
+            let advice = "this names an image from a registry; give a file or a directory to --container-image";
             return Err(BadValue::Unsupported(advice.into()));
         }
         Ok(text.trim_start_matches("docker://").replacen('#', "/", 1).into())

@@ -5,6 +5,9 @@ use hpcq_protocol::mistake::{self, INVALID_ACCOUNT, INVALID_QOS, NO_IMAGE};
 use crate::options::Error;
 
 const POLICY: &str = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+pub const INVALID_TIME_MIN: &str = "Invalid time-min specification (exceeds job's time or other limits)";
+/// The message for a missed deadline has these words if the job has a `--time-min`.
+const SHORTEST_LIMIT: &str = "shortest time limit";
 
 /// What a job's status says once the controller has seen it.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +30,8 @@ impl Verdict<'_> {
             (_, Some(cause)) => cause,
             ("QOSNotAllowed", _) => INVALID_QOS,
             ("AccountNotAllowed", _) => INVALID_ACCOUNT,
-            ("PartitionTimeLimit", _) => "Requested time limit is invalid (missing or exceeds some limit)",
+            ("DeadLine", _) if self.message.contains(SHORTEST_LIMIT) => INVALID_TIME_MIN,
+            ("PartitionTimeLimit" | "DeadLine", _) => "Requested time limit is invalid (missing or exceeds some limit)",
             ("PartitionNodeLimit", _) => "Node count specification invalid",
             ("MaxMemPerLimit", _) => "Memory required by task is not available",
             ("PartitionInactive", _) => "Required partition not available (inactive or drain)",

@@ -1,6 +1,7 @@
 //! Batch scripts as people save them, and the directives in them.
 
 mod body;
+mod lsf;
 mod pbs;
 
 use std::collections::VecDeque;
@@ -14,7 +15,15 @@ use crate::options::commands::SBATCH;
 use crate::options::{Error, Origin, Warning, Word};
 use crate::pasted;
 
+/// Bounds the work on a script, since one word can stand for a large array.
+pub const MAX_WORDS: usize = 500;
 const DIRECTIVE: &str = "#SBATCH";
+/// What the first releases of Slurm had in its place.
+const OLD_DIRECTIVE: &str = "#SLURM";
+const OLD_DIRECTIVE_USED: &str =
+    "error: Change from #SLURM to #SBATCH in your script and verify the options are valid in sbatch";
+/// Slurm looks for other schedulers' directives past the first command, until it has seen this many other lines.
+const COMMANDS_SEARCHED: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
@@ -22,8 +31,9 @@ pub struct Script {
     pub text: String,
     /// The words of the `#SBATCH` lines, for each component of the job.
     pub components: Vec<VecDeque<Word>>,
-    /// What follows each `#PBS`.
+    /// What follows each `#PBS`, and each `#BSUB`.
     pbs: Vec<Word>,
+    lsf: Vec<Word>,
 }
 
 impl Script {
@@ -42,6 +52,16 @@ impl Script {
         }
 
         let mut script = Self { components: vec![VecDeque::new()], ..Self::default() };
+        let mut commands = 0;
+        for (index, line) in text.lines().enumerate() {
+            commands += usize::from(!line.is_empty() && !line.starts_with('#'));
+            if commands > COMMANDS_SEARCHED {
+                break;
+            }
+            let after = |start| Some(Word { text: line.strip_prefix(start)?.to_owned(), origin: at(index) });
+            script.pbs.extend(after("#PBS"));
+            script.lsf.extend(after("#BSUB"));
+        }
         let mut lines = text.split_inclusive('\n').enumerate().peekable();
         let in_header = |line: &str| matches!(pasted::mend_spaces(line).trim_start().chars().next(), None | Some('#'));
         while let Some((index, line)) = lines.next_if(|(_, line)| in_header(line)) {
@@ -58,13 +78,20 @@ impl Script {
         Self { text: format!("#!/bin/sh\n{command}\n"), ..Self::default() }
     }
 
-    /// The `#PBS` lines, as sbatch's own options.
-    pub fn pbs_words(&self, warnings: &mut Vec<Warning>) -> Result<VecDeque<Word>, Error> {
+    /// The `#BSUB` lines or, if there are none, the `#PBS` lines, as sbatch's own options.
+    pub fn foreign_words(&self, warnings: &mut Vec<Warning>) -> Result<VecDeque<Word>, Error> {
         let mut words = Vec::new();
-        for line in &self.pbs {
-            words.extend(split(&line.text, &line.origin)?);
+        for line in if self.lsf.is_empty() { &self.pbs } else { &self.lsf } {
+            words.extend(self::words(&line.text, &line.origin)?);
         }
-        Ok(pbs::translate(words, warnings))
+        check_length(words.get(MAX_WORDS))?;
+        if self.lsf.is_empty() {
+            return Ok(pbs::translate(words, warnings));
+        }
+        let unread =
+            |line: &Word| Warning::new(&line.origin, "#PBS lines are ignored in a script that has #BSUB lines");
+        warnings.extend(self.pbs.first().map(unread));
+        lsf::translate(words, warnings)
     }
 
     fn add_header_line(&mut self, saved: &str, at: &Origin, warnings: &mut Vec<Warning>) -> Result<(), Error> {
@@ -72,7 +99,11 @@ impl Script {
         if line != saved {
             warn_once(warnings, at, pasted::SPACES);
         }
-        if let Some(typed) = line.strip_prefix(DIRECTIVE) {
+        if let Some(start) = [DIRECTIVE, OLD_DIRECTIVE].into_iter().find(|start| line.starts_with(start)) {
+            if start == OLD_DIRECTIVE {
+                warn_once(warnings, &Origin::CommandLine, OLD_DIRECTIVE_USED);
+            }
+            let typed = &line[start.len()..];
             let mended = mend_dashes(typed);
             if mended != typed {
                 warn_once(warnings, at, pasted::DASHES);
@@ -80,11 +111,7 @@ impl Script {
             for word in split(&mended, at)? {
                 self.add_word(word, warnings);
             }
-            line = format!("{DIRECTIVE}{mended}");
-        } else if let Some(typed) = line.strip_prefix("#PBS") {
-            self.pbs.push(Word { text: typed.to_owned(), origin: at.clone() });
-        } else if line.starts_with("#BSUB") {
-            warn_once(warnings, at, "#BSUB lines are not read; write them as #SBATCH lines");
+            line = format!("{start}{mended}");
         } else if line.trim_start().starts_with(DIRECTIVE) {
             warn_once(warnings, at, "an indented #SBATCH is a comment, and was ignored");
         } else if ["#sbatch -", "#slurm -"].iter().any(|start| line.to_ascii_lowercase().starts_with(start)) {
@@ -100,7 +127,7 @@ impl Script {
         }
         let separator = ["hetjob", "packjob"].into_iter().find(|name| name.eq_ignore_ascii_case(&word.text));
         if separator == Some("packjob") {
-            let text = "the \"packjob\" component separator is being deprecated. Please, use \"hetjob\" instead.";
+            let text = "The \"packjob\" component separator is deprecated. Please use \"hetjob\" instead.";
             warn_once(warnings, &Origin::CommandLine, text);
         }
         match self.components.last_mut() {
@@ -161,14 +188,28 @@ fn mend_dashes(line: &str) -> String {
     mended
 }
 
-/// Splits a directive into words by Slurm's rules, which are not the shell's: `#` begins a comment even inside a word,
-/// and a backslash does not keep a space from ending one.
+/// Fails if there is a word past the first [`MAX_WORDS`].
+pub fn check_length(too_many: Option<&Word>) -> Result<(), Error> {
+    let Some(word) = too_many else { return Ok(()) };
+    let advice = format!("directives may have {MAX_WORDS} words; remove those that later ones replace");
+    Err(Error::new("error: Too many directives in batch script", advice).at(&word.origin))
+}
+
+/// The words of a directive that may have been pasted.
+pub fn words(line: &str, origin: &Origin) -> Result<Vec<Word>, Error> {
+    split(&mend_dashes(&pasted::mend_spaces(line)), origin)
+}
+
+/// Splits a directive into words by Slurm's rules, which are not the shell's: `#` begins a comment even inside a word.
 fn split(line: &str, origin: &Origin) -> Result<Vec<Word>, Error> {
     let mut words = Vec::new();
     let (mut word, mut quote, mut escaped) = (None::<String>, None, false);
     for character in line.trim_end_matches('\n').chars() {
         match character {
-            _ if quote.is_none() && character.is_whitespace() => words.extend(word.take()),
+            // A backslash that was meant to continue the line often has a space after it.
+            _ if quote.is_none() && character.is_whitespace() && !(escaped && word.is_some()) => {
+                words.extend(word.take())
+            }
             _ if escaped => word.get_or_insert_default().push(character),
             '\\' => {}
             _ if quote == Some(character) => quote = None,

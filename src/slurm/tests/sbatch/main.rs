@@ -1,8 +1,9 @@
-//! sbatch's options and scripts. What Slurm itself made of 188 submissions is replayed in the CLI's tests.
+//! sbatch's options and scripts. What Slurm itself made of 588 submissions is replayed in the CLI's tests.
 
 mod options;
 mod properties;
 mod scripts;
+mod scrontab;
 
 use std::collections::BTreeMap;
 

@@ -21,7 +21,7 @@ fn options_become_fields() {
             json!({"workingDir": "/home/user-a/run", "nodeList": "c[01-02]", "excludeNodes": "c[03-05]"}),
         ),
         ("--container-image=docker://nvcr.io#nvidia/cuda:12", json!({"image": "nvcr.io/nvidia/cuda:12"})),
-        ("--contai=example.org/md:1", json!({"image": "example.org/md:1"})),
+        ("--container=example.org/md:1", json!({"image": "example.org/md:1"})),
         (
             "-n2 --tres-per-task=cpu=4,gres/gpu:v100=1 --tres-bind=gres/gpu:closest",
             json!({"tasks": 2, "cpusPerTask": 4, "gpus": {"perTask": 1, "type": "v100"}, "gpuBind": "closest"}),
@@ -76,8 +76,12 @@ fn options_are_repeated_in_variables_as_they_were_typed() {
             "--gpus-per-node=v100:2 --cpus-per-gpu=4",
             json!({"SLURM_GPUS_PER_NODE": "v100:2", "SLURM_CPUS_PER_GPU": "4"}),
         ),
-        ("--export=NONE -n1 : -G2", json!({"SLURM_EXPORT_ENV": "NONE", "SLURM_GPUS_HET_GROUP_1": "2"})),
-        ("--export=ALL,KEY=private", json!(null)),
+        (
+            "--export=NONE -n1 : -G2",
+            json!({"SLURM_EXPORT_ENV": "NONE", "SLURM_GET_USER_ENV": "1", "SLURM_GPUS_HET_GROUP_1": "2"}),
+        ),
+        ("--export=ALL,KEY=private", json!({"SLURM_GET_USER_ENV": "1"})),
+        ("--export=NIL --network=no_vni", json!({"SLURM_EXPORT_ENV": "NIL", "SLURM_NETWORK": "no_vni"})),
     ] {
         assert_eq!(typed(options).spec.unwrap()["env"], variables, "{options}");
     }
@@ -96,6 +100,9 @@ fn a_begin_time_is_read_in_the_submitters_zone() {
         ("tomorrow", "2027-03-02T23:00:00Z"),
         ("2027-04-01T12:34:56", "2027-04-01T11:34:56Z"),
         ("04/01/27-08:00", "2027-04-01T07:00:00Z"),
+        ("tomorrow18:00", "2027-03-03T17:00:00Z"),
+        ("noontomorrow", "2027-03-03T11:00:00Z"),
+        ("uts1806000000", "2027-03-25T18:40:00Z"),
         ("0102", "2028-01-01T23:00:00Z"),
     ] {
         assert_eq!(typed(&format!("--begin={text}")).asked(), json!({"begin": begin}), "{text}");
@@ -132,13 +139,54 @@ fn a_mistake_gets_a_suggestion() {
 #[test]
 fn no_option_that_hpcq_lacks_passes_in_silence() {
     for option in SBATCH.options() {
-        let value = if matches!(option.argument, Argument::Required(_)) { "=1" } else { "" };
+        let value = match option.argument {
+            Argument::Required("MARGIN@DELAY") => "=1@1",
+            Argument::Required(_) => "=1",
+            _ => "",
+        };
         let outcome = typed(&format!("--{}{value}", option.long));
         match option.effect {
             Effect::Ignored => assert_eq!(outcome.warnings, [format!("--{} is ignored: {}", option.long, option.help)]),
             Effect::Refused => assert!(outcome.error().contains(option.help), "{}", option.long),
             Effect::Field | Effect::Indirect => {}
         }
+    }
+}
+
+#[test]
+fn what_an_older_slurm_took_gives_the_same_job_as_todays_spelling_with_a_warning() {
+    for (older, present) in [
+        ("--workdir run", "--chdir=run"),
+        ("--work=run", "--chdir=run"),
+        ("--share", "--oversubscribe"),
+        ("--cpu_bind=cores", "--cpu-bind=cores"),
+        ("--mem_bind=local", "--mem-bind=local"),
+        ("--mincores=2", "--cores-per-socket=2"),
+        ("--cpus=2", "--cpus-per-task=2"),
+        ("--mem-per=1G", "--mem-per-cpu=1G"),
+        ("--res=course", "--reservation=course"),
+        ("--de=afterok:1", "--dependency=afterok:1"),
+        ("--checkpoint=10 -n2", "-n2"),
+    ] {
+        assert_eq!(
+            (typed(older).spec.unwrap(), typed(older).warnings.len()),
+            (typed(present).spec.unwrap(), 1),
+            "{older}"
+        );
+    }
+    assert!(typed("--gpu=1").error().contains("is ambiguous"));
+}
+
+#[test]
+fn a_value_that_is_honoured_only_in_part_draws_a_warning() {
+    for (options, spec, warnings) in [
+        ("--mail-type=END,ABORT", json!({"mailType": "END"}), 1),
+        ("--nice=10x", json!({"nice": 10}), 1),
+        ("--qos=a,b", json!({"qos": "a"}), 1),
+        ("--profile=energy --acctg-freq=network=10 --cluster-constraint=fast", json!({}), 3),
+        ("--profile=task --acctg-freq=task=10 --cluster-constraint=!fast --signal=RB:10", json!({"signal": "B:10"}), 0),
+    ] {
+        assert_eq!((typed(options).asked(), typed(options).warnings.len()), (spec, warnings), "{options}");
     }
 }
 

@@ -46,7 +46,7 @@ proptest! {
     }
 
     #[test]
-    fn mending_any_script_again_changes_nothing(lines in vec(("#SBATCH |#PBS -l ?|#PBS |echo |", word()), 0..4)) {
+    fn mending_any_script_again_changes_nothing(lines in vec(("#SBATCH |#PBS -l ?|#PBS |#BSUB |echo |", word()), 0..4)) {
         let script: String = lines.iter().map(|(start, word)| format!("{start}{word}\n")).collect();
         if let Ok(spec) = saved(&format!("#!/bin/sh\n{script}")).spec {
             prop_assert_eq!(saved(spec["script"].as_str().unwrap()).spec, Ok(spec));

@@ -50,7 +50,7 @@ fn the_users_own_text_is_left_as_it_is() {
 
 #[test]
 fn a_directive_that_slurm_passes_over_draws_a_warning() {
-    for lines in ["  #SBATCH -N 2", "#sbatch -N 2", "true\n#SBATCH -N 2", "#BSUB -n 2", "#PBS -l place=scatter"] {
+    for lines in ["  #SBATCH -N 2", "#sbatch -N 2", "true\n#SBATCH -N 2", "#PBS -l pmem=1gb", "#PBS -l place=scatter"] {
         let outcome = saved(&format!("#!/bin/sh\n{lines}\n"));
         assert_eq!((outcome.asked(), outcome.warnings.len()), (json!({}), 1), "{lines}");
     }
@@ -58,11 +58,12 @@ fn a_directive_that_slurm_passes_over_draws_a_warning() {
 
 #[test]
 fn pbs_lines_are_obeyed() {
-    let script = "#!/bin/sh\n#PBS -N md -q gpu -j oe\n#PBS -l nodes=2:ppn=4:gpus=1,walltime=3600,mem=4gb\n#PBS -m ae\n";
+    let script =
+        "#!/bin/sh\n#PBS -N md -q gpu -j oe\n#PBS -l nodes=2:ppn=4:gpus=1,walltime=1:00:00,mem=4gb\n#PBS -m ae\n";
     assert_eq!(
         saved(script).asked(),
-        json!({"jobName": "md", "partition": "gpu", "nodes": 2, "tasksPerNode": 4, "gpus": {"perNode": 1},
-               "time": "01:00:00", "memory": "4Gi", "mailType": "FAIL,END"})
+        json!({"jobName": "md", "partition": "gpu", "nodes": 2, "tasks": 8, "gpus": {"perNode": 1},
+               "time": "01:00:00", "memory": "4Gi", "mailType": "END,FAIL"})
     );
 }
 

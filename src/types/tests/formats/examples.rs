@@ -92,10 +92,7 @@ fn bad_host_lists_are_refused() {
     assert_refused(hostlist::expand, &["n[3-1]", "n[]", "n[a-c]", "n[1-5:2]"].map(|text| (text, "rising range")));
     let too_many = ["n[0-65536]", "n[1-65536],m", &"n[1-99999999999]".repeat(9)];
     assert_refused(hostlist::expand, &too_many.map(|text| (text, "more than 65536 names")));
-    assert_refused(
-        hostlist::expand,
-        &[("n[1-3", "closing bracket"), ("n[1-2]-ib", "after its last"), (&"n[1]".repeat(9999), "253 characters")],
-    );
+    assert_refused(hostlist::expand, &[("n[1-3", "closing bracket"), (&"n[1]".repeat(9999), "253 characters")]);
 }
 
 #[test]

@@ -1,12 +1,11 @@
-//! Host lists, against what `scontrol show hostnames`, `hostlist` and `hostlistsorted` of Slurm 22.05.8 printed.
+//! Host lists, against what `scontrol show hostnames`, `hostlist` and `hostlistsorted` of Slurm 26.05.5 printed.
+//! `record-hostlists.py` records them again.
 
 use hpcq_types::hostlist;
 use serde_json::{Value, json};
 
-const DIFFERENCES: [(&str, &str); 2] = [
-    ("n[1-3", "Slurm gives the one name `n]`, and hpcq says that a bracket is missing"),
-    ("a[1-2]b[1-2]c[1-2]", "the same names, but Slurm counts the first bracket faster than the second"),
-];
+const DIFFERENCES: [(&str, &str); 1] =
+    [("a[1-2]b[1-2]c[1-2]", "the same names, but Slurm counts the first bracket faster than the second")];
 
 #[test]
 fn every_recorded_host_list_agrees_with_slurm_or_is_a_known_difference() {

@@ -1,7 +1,8 @@
 //! Every HpcJob, from its arrival until it is deleted.
 //!
-//! This file takes in the objects. `updates` changes jobs as plans and time call for, and `statuses` stores them.
+//! This file takes in the objects. `updates` and `endings` change jobs as plans and time call for, and `statuses` stores them.
 
+pub mod endings;
 mod ids;
 mod payloads;
 mod queue_limits;
@@ -42,6 +43,8 @@ pub struct Jobs {
     pub news: News,
     /// Finished jobs, oldest first.
     finished: BTreeSet<(Instant, JobId)>,
+    /// Those of them that are to be queued for their next run.
+    recurring: BTreeSet<JobId>,
     /// Jobs that keep off some node, by when they may try it again.
     avoiding: BTreeSet<(Instant, JobId)>,
     interner: Interner,
@@ -272,6 +275,7 @@ impl Jobs {
             let end = job.status.end_time.as_ref().map(clock::instant);
             // A job with no revision ended under an earlier leader.
             let is_news = end.is_some_and(|end| self.finished.insert((end, id))) && job.revision > 0;
+            self.recurring.extend(job.awaits_next_run().then_some(id));
             self.unstored.due.insert(id);
             self.news.eventful.extend((!job.past.events.is_empty()).then_some(id));
             recount(job, &mut self.queue_limits);

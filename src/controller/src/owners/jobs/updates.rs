@@ -171,7 +171,9 @@ impl Jobs {
         if due.is_empty() || self.unstored.due.iter().any(depends) {
             return;
         }
-        let ready = |id: &JobId| !self.unstored.due.contains(id) && outbox.is_free(&Target::Job(*id));
+        let ready = |id: &JobId| {
+            !self.unstored.due.contains(id) && !self.recurring.contains(id) && outbox.is_free(&Target::Job(*id))
+        };
         let ready: Vec<_> = due.into_iter().filter(ready).take(EXPIRIES_AT_ONCE).collect();
         for job in ready.into_iter().filter_map(|id| self.get(id)) {
             let same_job = Preconditions { uid: Some(job.uid.clone()), resource_version: None };

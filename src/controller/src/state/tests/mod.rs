@@ -1,5 +1,6 @@
 mod age;
 mod deferral;
+mod endings;
 mod endurance;
 mod faults;
 mod history;
