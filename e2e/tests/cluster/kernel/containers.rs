@@ -3,7 +3,8 @@
 use hpcq_e2e::Tenant;
 
 /// Leaves a directory `data` and an image `tree` in the home, which all nodes share.
-const PREPARE: &str = "mkdir -p data tree/etc; cp -a /bin tree/; echo inner >tree/etc/name; echo shared >data/file";
+const PREPARE: &str =
+    "mkdir -p data tree/etc; cp -a /bin tree/ 2>&-; echo inner >tree/etc/name; echo shared >data/file";
 
 #[test]
 fn a_step_runs_in_another_image_on_both_nodes_as_the_user_and_within_its_job() {
@@ -13,7 +14,7 @@ fn a_step_runs_in_another_image_on_both_nodes_as_the_user_and_within_its_job() {
 {PREPARE}
 inside='echo $(cat /etc/name file) $(id -un) $(hostname) $(cmp /proc/self/cgroup /proc/1/cgroup; touch new 2>&1)'
 srun --container-image=./tree --container-mounts=$HOME/data:/in:ro --container-workdir=/in sh -c "$inside" | sort
-srun -N1 --container-remap-root --container-name=kept sh -c 'id -u >/bin/note'
+srun -N1 --container-image=localhost/busybox:1 --container-remap-root --container-name=kept sh -c 'id -u >/bin/note'
 srun -N1 --container-remap-root --container-name=kept cat /bin/note
 test ! -e /bin/note"#
     );
