@@ -41,8 +41,9 @@ pub fn spec(shown: &Value) -> Value {
             "ntasks-per-node" => copied("tasksPerNode", "tasks_per_node"),
             "ntasks-per-core" => copied("tasksPerCore", "tasks_per_core"),
             "ntasks-per-gpu" | "ntasks-per-tres" => {
-                [copied("tasks", "tasks"), counted("tasksPerGpu"), vec![("gpuBind", json!(format!("single:{text}")))]]
-                    .concat()
+                // One GPU leaves no choice of how its tasks are spread.
+                let spread = if shown["options"]["gpus"] == "1" { vec![] } else { counted("tasksPerGpu") };
+                [copied("tasks", "tasks"), spread, vec![("gpuBind", json!(format!("single:{text}")))]].concat()
             }
             "cpus-per-task" => copied("cpusPerTask", "cpus_per_task"),
             // With one GPU and one task, the spec says it in the plainer way.
