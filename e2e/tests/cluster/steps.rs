@@ -69,3 +69,28 @@ script: |
         assert!(log.contains(line), "{line:?} is not in {log}");
     }
 }
+
+#[test]
+fn a_job_reaches_the_host_name_that_another_printed_on_its_own_node_and_on_another() {
+    let tenant = Tenant::new("names");
+    let server = tenant.submit(
+        "server",
+        r#"
+nodeList: node-2
+memory: 300Mi
+script: |
+  #!/bin/sh -e
+  echo "served by $SLURM_JOB_ID" > /tmp/page; httpd -p 8786 -h /tmp
+  sbatch -p wide -t5 -J beside -w node-2 --mem=64M --wrap "wget -qO- http://$(hostname):8786/page"
+  echo listening; sleep 300
+"#,
+    );
+    server.prints("listening");
+    let apart = tenant.submit("apart", "{nodeList: node-3, command: [wget, -qO-, 'http://node-2:8786/page']}");
+
+    let page = format!("served by {}", server.id());
+    apart.prints(&page);
+    let logs = || tenant.try_kubectl(&["logs", "--selector=hpcq.io/job", "--tail=5"]).unwrap_or_default();
+    hpcq_e2e::eventually("both callers' pages", || (logs().matches(&page).count() == 2).then_some(()).ok_or_else(logs));
+    server.edit("cancel: true");
+}

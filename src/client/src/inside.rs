@@ -5,9 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use hpcq_api::HpcJobSpec;
-use hpcq_protocol::launch::{INPUT_DIRECTORY, LAUNCH_FILE, Launch, SHARED_DIRECTORY};
+use hpcq_protocol::launch::{INPUT_DIRECTORY, LAUNCH_FILE, Launch, POD_ADDRESS_VARIABLE, SHARED_DIRECTORY};
 use hpcq_protocol::payload::read_variables;
 use hpcq_slurm::options::Settings;
+use itertools::Itertools;
+
+const MOST_PORTS: usize = 32;
 
 pub fn is_in_a_job() -> bool {
     Path::new(INPUT_DIRECTORY).is_dir()
@@ -17,6 +20,10 @@ pub fn is_in_a_job() -> bool {
 pub fn adopt(spec: &mut HpcJobSpec, inherited: &mut BTreeMap<String, String>, settings: &Settings) {
     let json = fs::read(Path::new(SHARED_DIRECTORY).join(LAUNCH_FILE)).unwrap_or_default();
     let Ok(parent) = serde_json::from_slice::<Launch>(&json) else { return };
+    // A job that submits itself again will want the same ports for its own.
+    let ports = Some(listening_ports()).filter(|ports| !ports.is_empty() && spec.job_name.as_ref() != Some(&parent.job_name));
+    let submitter = spec.submitter.get_or_insert_default();
+    (submitter.address, submitter.ports) = (variables_of_pod().remove(POD_ADDRESS_VARIABLE), ports);
     if spec.image.is_none() && !parent.image.is_empty() {
         spec.image = Some(parent.image);
     }
@@ -34,4 +41,18 @@ pub fn adopt(spec: &mut HpcJobSpec, inherited: &mut BTreeMap<String, String>, se
 /// The variables from the image, the kubelet and device plugins. The launcher, as process 1, has just those.
 fn variables_of_pod() -> BTreeMap<String, String> {
     read_variables(&fs::read("/proc/1/environ").unwrap_or_default())
+}
+
+/// The TCP ports of this pod that other pods can call.
+fn listening_ports() -> Vec<u16> {
+    let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(Path::new("/proc/net").join(name)).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(open_port).unique().take(MOST_PORTS).collect()
+}
+
+/// From a line such as `0: 00000000:2252 00000000:0000 0A ...`, in which `0A` means listening.
+fn open_port(line: &str) -> Option<u16> {
+    let [_, local, _, "0A"] = line.split_whitespace().next_array()? else { return None };
+    let (address, port) = local.split_once(':')?;
+    let is_loopback = address.ends_with("7F") && address.len() == 8 || address == "00000000000000000000000001000000";
+    u16::from_str_radix(port, 16).ok().filter(|_| !is_loopback)
 }

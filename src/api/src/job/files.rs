@@ -55,6 +55,12 @@ pub struct Submitter {
     /// The machine that `sbatch` ran on.
     #[schemars(transform = &text::LINE)]
     pub host: Option<String>,
+    /// If `sbatch` ran in a job, that pod's address. While it runs, the new job finds it under its host name.
+    #[schemars(length(max = 45))]
+    pub address: Option<String>,
+    /// The TCP ports on which that pod listened. If both jobs run on one node, the new one passes calls for these on.
+    #[schemars(length(max = 32))]
+    pub ports: Option<Vec<u16>>,
     /// Variables that were exported there, of at most 64 KiB. The job's `env` wins over them. `sbatch` uses
     /// `payload.exported` instead.
     #[schemars(extend("maxProperties" = rules::MOST_VARIABLES), transform = rules::submitters_env)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use hpcq_api::{PartitionSpec, Settings};
+use hpcq_protocol::launch::Neighbour;
 use hpcq_sched::Snapshot;
 use hpcq_types::{Name, Partition};
 
@@ -19,6 +20,7 @@ pub struct StartContext<'a> {
     pub nodes: &'a HashMap<Name, NodeView>,
     pub reports: &'a HashMap<Name, ReportView>,
     pub installation: &'a Installation,
+    pub neighbours: &'a [Neighbour],
 }
 
 /// How hpcq itself is installed.

@@ -120,7 +120,10 @@ pub fn common(
             limits: submitter.limits.and_then(|text| limits::parse(&text).ok()).unwrap_or_default(),
             propagate: submitter.propagate.unwrap_or_default(),
             nice: submitter.process_priority.unwrap_or_default(),
+            address: submitter.address,
+            ports: submitter.ports.unwrap_or_default(),
         }),
+        neighbours: context.neighbours.to_vec(),
         payload: spec.payload.clone().map_or_else(Payload::default, |payload| Payload {
             script: payload.script.unwrap_or_default(),
             exported: payload.exported.unwrap_or_default(),

@@ -11,7 +11,7 @@ mod notes;
 mod tests;
 mod volumes;
 
-pub use build::{Blueprint, cpus, node_list};
+pub use build::{Blueprint, cpus, host_names, node_list};
 pub use context::{Installation, StartContext};
 pub use hook::{HookKind, HookNote, KEPT_ANNOTATION};
 pub use hpcq_api::pods::{MAIN_CONTAINER, RECORD_ANNOTATION, pod_name};

@@ -52,6 +52,7 @@ fn pods_under(settings: &Settings, spec: Value, extras: Value, terms: Terms, sha
     let head = node().agent_pins().named(&shares[0].node);
     let chart = crate::Chart { priority_class: Some("hpcq".into()), ..Default::default() };
     let context = StartContext {
+        neighbours: &[],
         snapshot: &Snapshot { nodes: [(shares[0].node.clone(), head)].into(), ..Snapshot::default() },
         settings,
         partition: &partition,

@@ -46,7 +46,8 @@ pub fn start(state: &mut State, start: &Start, now: Instant) {
         pods: pods.len() as u32,
     };
     let (settings, reports, nodes) = (&context.settings, nodes.reports(), nodes.views());
-    let cluster = StartContext { snapshot, settings, partition, extras, nodes, reports, installation };
+    let neighbours = &attempts.neighbours.of(&user, job.spec.submitter.as_ref().and_then(|it| it.address.as_deref()));
+    let cluster = StartContext { neighbours, snapshot, settings, partition, extras, nodes, reports, installation };
     let attempt = Attempt {
         record,
         user,

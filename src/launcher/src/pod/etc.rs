@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use hpcq_protocol::launch::{Group, User};
+use hpcq_protocol::launch::{Group, Neighbour, User};
 
 use crate::error::Result;
 use crate::paths::{Paths, write_file};
@@ -18,9 +18,12 @@ pub fn create(paths: &Paths, user: &User, groups: &[Group]) -> Result<()> {
 }
 
 /// Writes in place, because a mount of one file would not follow a rename.
-pub fn write_hosts(paths: &Paths, nodes: &[String], addresses: &[IpAddr]) -> Result<()> {
+pub fn write_hosts(paths: &Paths, nodes: &[String], addresses: &[IpAddr], neighbours: &[Neighbour]) -> Result<()> {
     let lines: String = nodes.iter().zip(addresses).map(|(node, address)| format!("{address}\t{node}\n")).collect();
-    write_file(&paths.shared("hosts"), format!("{LOCAL_HOSTS}{lines}"), 0o644)
+    // The job's own names must mean its own pods alone, or its tasks could join another job's.
+    let others = neighbours.iter().filter(|pod| !nodes.contains(&pod.host));
+    let others: String = others.map(|Neighbour { host, address }| format!("{address}\t{host}\n")).collect();
+    write_file(&paths.shared("hosts"), format!("{LOCAL_HOSTS}{lines}{others}"), 0o644)
 }
 
 /// The job's user comes first in both files, and so wins if it shares a name or a number with a standard entry.

@@ -3,5 +3,6 @@
 pub mod directories;
 pub mod etc;
 pub mod file_names;
+pub mod forward;
 pub mod machine;
 pub mod memory;

@@ -16,7 +16,7 @@ use crate::history::Outbox;
 use crate::job::Job;
 use crate::paths::Paths;
 use crate::pod::machine::{self, Machine};
-use crate::pod::{directories, etc, memory};
+use crate::pod::{directories, etc, forward, memory};
 use crate::step::registry;
 use crate::step::resources::Capacity;
 use crate::step::running::Program;
@@ -64,7 +64,8 @@ pub fn prepare(
     let tasks = job.tasks[job.own_rank()];
     let most = MAX_TASKS_ON_A_NODE;
     ensure!(tasks <= most, "the job has {tasks} tasks on one node, which runs at most {most}; ask for more nodes");
-    etc::write_hosts(paths, &job.nodes, addresses)?;
+    etc::write_hosts(paths, &job.nodes, addresses, &job.launch.neighbours)?;
+    addresses.get(job.own_rank()).into_iter().for_each(|address| forward::to_submitter(job, *address));
     directories::check_required_volumes(&job.launch)?;
     directories::make_user_directories(&job.launch)?;
     link_commands(paths)?;

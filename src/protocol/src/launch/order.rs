@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::settings::{
-    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Payload, RequiredVolume, Streams, Submitter,
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Neighbour, Payload, RequiredVolume, Streams, Submitter,
     TaskProlog, User,
 };
 use crate::container::Container;
@@ -87,6 +87,9 @@ pub struct Launch {
     pub arguments: Vec<String>,
     pub streams: Streams,
     pub submitter: Option<Submitter>,
+    /// Some of those that ran when this job was placed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Neighbour>,
     pub payload: Payload,
     /// The job is given `hpcq`, and with it `sbatch` and the other commands that reach the cluster.
     pub slurm_commands: bool,

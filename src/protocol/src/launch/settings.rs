@@ -107,6 +107,17 @@ pub struct Submitter {
     /// The limits were asked for, and not merely inherited.
     pub propagate: bool,
     pub nice: i32,
+    /// If it is a job: its pod's address, and the ports on which it listened.
+    pub address: Option<String>,
+    pub ports: Vec<u16>,
+}
+
+/// A pod of another of the user's jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Neighbour {
+    pub host: String,
+    pub address: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,21 +1,24 @@
 //! Every attempt that is not yet charged and released, and the pods of each.
 
 mod finished_pods;
+mod neighbours;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
+use hpcq_protocol::launch::Neighbour;
 use hpcq_sched::Preemption;
 use hpcq_types::{AttemptId, Instant, JobId, TaskId};
 use itertools::Itertools;
 
 use self::finished_pods::{FinishedPod, FinishedPods};
+use self::neighbours::Neighbours;
 use super::{JobIds, Jobs, Nodes, Planner};
 use crate::attempt::{Attempt, Presence};
 use crate::observe::PodView;
 use crate::outbox::Outbox;
-use crate::pod::{Cause, Stop};
+use crate::pod::{Cause, Stop, host_names};
 
 #[derive(Default)]
 pub struct Attempts {
@@ -23,6 +26,7 @@ pub struct Attempts {
     /// The attempt and rank of each pod that has one, by uid.
     own_pods: HashMap<String, (AttemptId, u32)>,
     pub finished_pods: FinishedPods,
+    pub neighbours: Neighbours,
     starts_decided: u64,
 }
 
@@ -72,6 +76,7 @@ impl Attempts {
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Attempt) -> bool) {
         for (_, attempt) in self.attempts.extract_if(.., |_, attempt| !keep(attempt)) {
             attempt.slots().for_each(|slot| _ = self.own_pods.remove(&slot.uid));
+            attempt.pods.keys().for_each(|rank| self.neighbours.set(&attempt.user, attempt.record.id, *rank, None));
         }
     }
 
@@ -102,6 +107,9 @@ impl Attempts {
             };
             if let Some(attempt) = self.attempts.get_mut(&id).filter(belongs) {
                 let uid = pod.uid.clone();
+                let address = own.progress.address.clone().filter(|_| !pod.finished && !own.progress.deleting);
+                let host = || host_names(std::slice::from_ref(&own.record.share)).concat();
+                self.neighbours.set(&pod.namespace, id, rank, address.map(|address| Neighbour { host: host(), address }));
                 attempt.see(pod, *own);
                 nodes.remove_foreign_pod(&uid, planner);
                 self.own_pods.insert(uid, (id, rank));
@@ -114,8 +122,10 @@ impl Attempts {
     pub fn forget_pod(&mut self, uid: &str, nodes: &mut Nodes, planner: &mut Planner) {
         nodes.remove_foreign_pod(uid, planner);
         self.finished_pods.forget(uid);
-        let slot = self.own_pods.remove(uid).and_then(|(id, rank)| self.attempts.get_mut(&id)?.pods.get_mut(&rank));
-        if let Some(slot) = slot {
+        let Some((id, rank)) = self.own_pods.remove(uid) else { return };
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        self.neighbours.set(&attempt.user, id, rank, None);
+        if let Some(slot) = attempt.pods.get_mut(&rank) {
             slot.presence = Presence::Gone;
         }
     }
