@@ -27,6 +27,8 @@ pub enum Command {
     Sbcast(Words),
     /// Wait until none of a job's steps runs or waits
     Swait(Words),
+    /// List, edit or install your crontab, whose entries run as jobs
+    Scrontab(batch::scrontab::Arguments),
     /// Print the HpcJob that sbatch would submit, with no cluster
     Convert(Words),
     #[command(flatten)]
@@ -56,6 +58,7 @@ pub fn run<Program: Parser>(command: Command) -> ExitCode {
         Command::Sattach(words) => return in_pod::run(InJob::Sattach, words),
         Command::Sbcast(words) => return in_pod::run(InJob::Sbcast, words),
         Command::Swait(words) => return in_pod::run(InJob::Swait, words),
+        Command::Scrontab(arguments) => return batch::scrontab::run(arguments),
         Command::Convert(words) => return batch::convert::run(words),
         Command::Queue(tool) => return queue::run(&tool),
         Command::Logs(arguments) => block_on(queue::logs::run(arguments)),

@@ -83,9 +83,10 @@ pub fn may_describe_a_job(name: &str) -> bool {
     describes_a_job(name) || SETTINGS.split(' ').any(|setting| setting == name)
 }
 
-/// Whether a variable for an option with no value turns it on. An empty one does.
+/// Whether a variable for an option with no value turns it on. An empty one does, and a number but 0.
 pub fn is_on(text: &str) -> bool {
-    !["0", "no", "false", "off"].iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
+    let text = text.trim();
+    text.is_empty() || text.eq_ignore_ascii_case("yes") || text.parse::<i64>().is_ok_and(|number| number != 0)
 }
 
 /// The text that a variable gives its option, unless the variable is unset or asks for nothing.
@@ -128,7 +129,15 @@ pub(crate) fn settings(syntax: &Syntax, context: &Context) -> Result<Vec<Setting
         if option.long == "hint" && [&name, "SLURM_JOB_ID"].iter().all(|it| !context.variables.contains_key(*it)) {
             name = "SLURM_HINT".into();
         }
-        if let Some(text) = text_for(option, &name, |name| context.variables.get(name).cloned()) {
+        if option.long == "clusters" && !context.variables.contains_key(&name) {
+            name = "SLURM_CLUSTERS".into();
+        }
+        if let Some(mut text) = text_for(option, &name, |name| context.variables.get(name).cloned()) {
+            if let ("switches", Some(wait)) =
+                (option.long, context.variables.get(&format!("{}WAIT4SWITCH", syntax.prefix)))
+            {
+                text = format!("{}@{wait}", text.split('@').next().unwrap_or_default());
+            }
             settings.extend(Setting::expand(syntax, option, &text, &Origin::Variable(name))?);
         }
     }

@@ -2,12 +2,10 @@
 
 pub mod admission;
 pub mod convert;
-#[allow(dead_code)]
 mod crontab;
 pub mod named_cluster;
 pub mod payload;
 pub mod prepare;
 mod rights;
 pub mod sbatch;
-#[allow(dead_code)]
 pub mod scrontab;

@@ -42,12 +42,18 @@ impl Invocation {
         let context = Context { directory: &directory, variables: &variables, now: jiff::Zoned::now(), read: &read };
         let line = CommandLine::parse(program, words, &context, warnings)?;
         match () {
+            () if line.settings.get("help").is_some_and(|it| it.option.long == "usage") => {
+                return answer(&help::usage(program.syntax(), "[PROGRAM [ARGUMENT]...]"));
+            }
             () if line.settings.has("help") => {
                 return answer(&help::describe_interactive(program).render_help().to_string());
             }
             () if line.settings.has("version") => return answer(hpcq_slurm::VERSION),
             () if line.settings.text("mpi") == Some("list") => return answer(MPI_TYPES),
             () => {}
+        }
+        if line.settings.has("verbose") && !line.settings.has("quiet") {
+            say(program.syntax().command, hpcq_slurm::options::defined_options(&line.settings, &context));
         }
         if program == Program::Srun {
             line.step_arguments(&BTreeMap::new(), warnings)?;

@@ -38,9 +38,6 @@ pub fn run(program: Program, Words { words }: Words) -> ExitCode {
 }
 
 fn carry_out(invocation: &Invocation) -> anyhow::Result<u8> {
-    for setting in invocation.line.settings.iter().filter(|_| invocation.has("verbose")) {
-        invocation.remark(setting);
-    }
     block_on(async {
         let kinds = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
         let mut signals = hpcq_launcher::signals::listen(&kinds)?;

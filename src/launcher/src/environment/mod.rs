@@ -4,6 +4,7 @@
 //! script's interpreter, and [`profile`] wraps the command line so that the site's profile is read first.
 
 pub mod job_variables;
+mod login;
 pub mod profile;
 pub mod script;
 mod search_path;
@@ -28,7 +29,7 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 
 /// What every process of the job gets, with warnings for its log.
 ///
-/// Later values win: the defaults, the site's, the submitter's, the job's, Slurm's.
+/// Later values win: the defaults, the site's, a login shell's if they were asked for, the submitter's, the job's, Slurm's.
 pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<String>)> {
     let Job { launch, paths, .. } = job;
     let mut variables = Variables::default();
@@ -46,7 +47,13 @@ pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<Str
     let submitted_from = directories::of_submitter(launch);
     variables.set("SLURM_SUBMIT_DIR", bytes::os_to_text(submitted_from.as_deref().unwrap_or(working_directory)));
     variables.0.extend(launch.site_variables.clone());
-    let warnings = submitter::carry_over(&mut variables, &exported, launch);
+    let mut warnings = Vec::new();
+    if launch.variables.contains_key(login::ASKED) {
+        // They are carried over as a submitter's are, so that a profile which resets PATH does not hide the image's.
+        let of_login = login::variables(&variables)?;
+        warnings = submitter::carry_over(&mut variables, &of_login, launch);
+    }
+    warnings.extend(submitter::carry_over(&mut variables, &exported, launch));
     variables.0.extend(stored(&launch.payload.assigned)?);
     variables.0.extend(launch.variables.clone());
 

@@ -32,6 +32,7 @@ impl Names<'_> {
             ('J' | 'j', _) => Value::Number(launch.job_id),
             ('N', _) => Value::Text(self.job.own_node.clone()),
             ('n', _) => Value::Number(self.node_id as u64),
+            ('r', _) => Value::Number(launch.restart_count.into()),
             ('s', Some(step)) => Value::Number(step.into()),
             ('s', None) => Value::Text("batch".into()),
             ('t', _) => Value::Number(self.rank.into()),

@@ -85,15 +85,6 @@ fn refusal(bad: BadValue, long: &str, text: &str) -> Error {
     error
 }
 
-/// For `--verbose`, which often ends in a log. So it leaves out what may hold a script or a variable's value.
-impl fmt::Display for Setting {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_private = self.option.key == "wrap" || self.option.key == "export" && self.text().contains('=');
-        let value = if is_private { "...".to_owned() } else { json!(self.value).to_string() };
-        write!(formatter, "{}--{}={value}", self.origin, self.option.long)
-    }
-}
-
 /// Settings in the order in which they were given. For each key, the last is in force.
 #[derive(Clone, Debug, Default)]
 pub struct Settings(pub(crate) Vec<Setting>);
