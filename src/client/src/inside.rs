@@ -21,7 +21,8 @@ pub fn adopt(spec: &mut HpcJobSpec, inherited: &mut BTreeMap<String, String>, se
     let json = fs::read(Path::new(SHARED_DIRECTORY).join(LAUNCH_FILE)).unwrap_or_default();
     let Ok(parent) = serde_json::from_slice::<Launch>(&json) else { return };
     // A job that submits itself again will want the same ports for its own.
-    let ports = Some(listening_ports()).filter(|ports| !ports.is_empty() && spec.job_name.as_ref() != Some(&parent.job_name));
+    let ports =
+        Some(listening_ports()).filter(|ports| !ports.is_empty() && spec.job_name.as_ref() != Some(&parent.job_name));
     let submitter = spec.submitter.get_or_insert_default();
     (submitter.address, submitter.ports) = (variables_of_pod().remove(POD_ADDRESS_VARIABLE), ports);
     if spec.image.is_none() && !parent.image.is_empty() {

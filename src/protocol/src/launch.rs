@@ -16,8 +16,8 @@ pub use self::control::{Control, Recipients, SentSignal, SuspensionStage, Suspen
 pub use self::order::{Launch, OnNode};
 pub use self::report::{Ending, Failure, Report};
 pub use self::settings::{
-    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Neighbour, Payload, RequiredVolume, Streams, Submitter,
-    TaskProlog, User, interpreter,
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Neighbour, Payload, RequiredVolume, Streams,
+    Submitter, TaskProlog, User, interpreter,
 };
 pub use self::unsent_steps::ReportWithSteps;
 

@@ -24,7 +24,7 @@ const SIGNAL_EXIT: u8 = 130;
 
 pub fn run(words: Words) -> ExitCode {
     let outcome = match prepare(NAME, words) {
-        Ok((job, settings)) if settings.has("test-only") => block_on(estimate(&job.object, &settings)),
+        Ok((job, settings)) if settings.has("test-only") => block_on(estimate(NAME, &job.object, &settings)),
         Ok((job, settings)) => block_on(submit(&job, &settings)),
         Err(code) => return code,
     };
@@ -82,7 +82,7 @@ fn exit_code(status: &HpcJobStatus) -> ExitCode {
 }
 
 /// `--test-only`, which submits nothing. Slurm names an id that no job will have. None is taken here, so it is 0.
-async fn estimate(job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode> {
+pub async fn estimate(command: &str, job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode> {
     named_cluster(settings).await?;
     let queue = Queue::connect().await?;
     // As in Slurm, the estimate is for the job once it is released.
@@ -101,7 +101,7 @@ async fn estimate(job: &HpcJob, settings: &Settings) -> anyhow::Result<ExitCode>
         None => format!("Job 0 would wait ({reason}): {message}"),
     };
     if !settings.has("quiet") {
-        say(NAME, line);
+        say(command, line);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -55,7 +55,7 @@ impl Invocation {
         if line.settings.has("verbose") && !line.settings.has("quiet") {
             say(program.syntax().command, hpcq_slurm::options::defined_options(&line.settings, &context));
         }
-        if program == Program::Srun {
+        if program == Program::Srun && !line.settings.has("test-only") {
             line.step_arguments(&BTreeMap::new(), warnings)?;
             // For the files that it opens itself, too.
             inheritance::set_umask(prepare::umask()?);

@@ -18,7 +18,7 @@ use hpcq_slurm::options::Error;
 use rustix::process::Signal;
 
 use self::invocation::Invocation;
-use crate::batch::prepare;
+use crate::batch::{prepare, sbatch};
 use crate::console::Words;
 use crate::runtime::block_on;
 
@@ -38,6 +38,9 @@ pub fn run(program: Program, Words { words }: Words) -> ExitCode {
 }
 
 fn carry_out(invocation: &Invocation) -> anyhow::Result<u8> {
+    if let Some(job) = invocation.job.as_ref().filter(|_| invocation.has("test-only")) {
+        return block_on(sbatch::estimate("srun", &job.object, &invocation.line.settings)).map(|_| 0);
+    }
     block_on(async {
         let kinds = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
         let mut signals = hpcq_launcher::signals::listen(&kinds)?;

@@ -41,7 +41,8 @@ pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<Str
     variables.set("TMPDIR", directories::temporary(paths)?.display());
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
     // The C library would otherwise try only the first of the user's jobs on a node.
-    let shares_a_name = !launch.neighbours.iter().map(|pod| &pod.host).filter(|host| !job.nodes.contains(host)).all_unique();
+    let shares_a_name =
+        !launch.neighbours.iter().map(|pod| &pod.host).filter(|host| !job.nodes.contains(host)).all_unique();
     variables.set_if("RESOLV_MULTI", shares_a_name.then_some("on"));
     // Many scripts begin with `cd $SLURM_SUBMIT_DIR`, so it must exist here.
     let submitted_from = directories::of_submitter(launch);

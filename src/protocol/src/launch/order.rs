@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::settings::{
-    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Neighbour, Payload, RequiredVolume, Streams, Submitter,
-    TaskProlog, User,
+    ArrayTask, Asked, Binding, Component, Confinement, GpuDevice, Group, Neighbour, Payload, RequiredVolume, Streams,
+    Submitter, TaskProlog, User,
 };
 use crate::container::Container;
 

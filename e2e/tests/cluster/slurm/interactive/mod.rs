@@ -19,6 +19,8 @@ fn srun_runs_over_two_nodes_and_leaves_no_job_waiting() {
     assert_eq!(lines, ["0: mine node-2 100000", "1: mine node-3 100000"]);
     assert!(errors.contains("1: aside\n") && errors.contains("node-3: task 1: Exited with exit code 3"), "{errors}");
 
+    let (code, _, errors) = user.run("srun --test-only -N2");
+    assert!(code == 0 && errors.starts_with("srun: Job 0 to start at "), "{errors}");
     let (code, _, errors) = user.run("srun -p absent true");
     assert!(
         code == 1 && errors.starts_with("srun: error: Unable to allocate resources: Invalid partition"),

@@ -109,7 +109,12 @@ impl Attempts {
                 let uid = pod.uid.clone();
                 let address = own.progress.address.clone().filter(|_| !pod.finished && !own.progress.deleting);
                 let host = || host_names(std::slice::from_ref(&own.record.share)).concat();
-                self.neighbours.set(&pod.namespace, id, rank, address.map(|address| Neighbour { host: host(), address }));
+                self.neighbours.set(
+                    &pod.namespace,
+                    id,
+                    rank,
+                    address.map(|address| Neighbour { host: host(), address }),
+                );
                 attempt.see(pod, *own);
                 nodes.remove_foreign_pod(&uid, planner);
                 self.own_pods.insert(uid, (id, rank));

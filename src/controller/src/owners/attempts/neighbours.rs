@@ -54,10 +54,16 @@ mod tests {
         let (mut neighbours, user) = (Neighbours::default(), Name::from("a"));
         let id = |job| AttemptId { task: TaskId { job: JobId(job), index: 0 }, number: 1 };
         for (job, rank) in (1..=100).flat_map(|job| [(job, 0), (job, 1)]) {
-            neighbours.set(&user, id(job), rank, Some(Neighbour { host: "n".into(), address: format!("{job}.{rank}") }));
+            neighbours.set(
+                &user,
+                id(job),
+                rank,
+                Some(Neighbour { host: "n".into(), address: format!("{job}.{rank}") }),
+            );
         }
         neighbours.set(&user, id(1), 0, None);
-        let of = |user: &Name, submitter| Vec::from_iter(neighbours.of(user, submitter).into_iter().map(|pod| pod.address));
+        let of =
+            |user: &Name, submitter| Vec::from_iter(neighbours.of(user, submitter).into_iter().map(|pod| pod.address));
 
         let found = of(&user, Some("50.1"));
         assert_eq!((found.len(), &*found[0], &*found[1], &*found[33]), (65, "50.1", "2.0", "100.0"));
