@@ -20,6 +20,9 @@ add_apptainer() { # FOLDER
   local name
   fetch_apptainer
   add_programs "$1" "$APPTAINER"/{bin/{apptainer,squashfuse_ll,fuse-overlayfs,unsquashfs},libexec/apptainer/bin/starter}
+  # glibc loads this one only when a thread ends.
+  add_programs "$1" "$(realpath --no-symlinks "$(cc -print-file-name=libgcc_s.so.1)")"
+  mkdir -p "$1/var/tmp"
   cp -R --parents "$APPTAINER"/{etc/apptainer,var/apptainer} "$1"
   install -D "$(PATH=$PATH:/sbin type -P ldconfig)" "$1/usr/bin/ldconfig"
   install -D --mode 644 /etc/ld.so.cache "$1/etc/ld.so.cache"

@@ -81,7 +81,7 @@ grep -q ' /usr .*\bro\b' /proc/mounts && echo read-only"#;
 fn each_node_has_an_empty_scratch_directory_and_a_job_that_outgrows_its_size_ends() {
     let user = Tenant::new("scratch");
     let filler =
-        user.submit("fills", "{tmp: 8Mi, script: 'dd if=/dev/zero of=$SLURM_TMPDIR/full bs=1M count=16; sleep 600'}");
+        user.submit("fills", "{tmp: 16Mi, script: 'dd if=/dev/zero of=$SLURM_TMPDIR/full bs=1M count=24; sleep 600'}");
     let script = r#"touch $SLURM_TMPDIR/first; srun sh -c 'echo $(hostname) $(stat -c %a $SLURM_TMPDIR) $(ls $SLURM_TMPDIR)' | sort"#;
 
     let job = user.submit("plain", &json!({"nodes": 2, "script": script}).to_string());
@@ -94,7 +94,7 @@ fn each_node_has_an_empty_scratch_directory_and_a_job_that_outgrows_its_size_end
     let status = filler.reaches("Failed");
     assert_eq!(status["reason"], "DiskLimit");
     assert!(status["message"].as_str().unwrap().contains("ask for more with --tmp"), "{status}");
-    assert_eq!(filler.pods()[0]["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"], "8388608");
+    assert_eq!(filler.pods()[0]["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"], "16777216");
 }
 
 #[test]
