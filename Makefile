@@ -65,7 +65,7 @@ chaos: ## Run 2,000 jobs among faults and recount them; JOBS=n changes that
 endurance: ## Put 250,000 jobs through the controller's model, then restart it
 	@e2e/chaos endurance
 
-mpi: ## Run MPICH and Open MPI over two pods of the cluster that is up
+mpi: ## Run MPICH 4 and 5 and Open MPI 4 and 5 over two pods of the cluster that is up
 	@e2e/mpi
 
 tools: ## Run Snakemake, submitit, torchrun and readers of sacct on the cluster that is up; TOOL=name picks one

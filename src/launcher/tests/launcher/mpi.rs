@@ -115,10 +115,10 @@ fn a_request_that_is_too_long_closes_the_tasks_socket() {
 }
 
 #[test]
-fn the_option_chooses_the_protocols() {
+fn every_protocol_is_served_unless_the_option_says_none() {
     let script = "for option in '' --mpi=none --mpi=pmi1 --mpi=pmi2 --mpi=pmix --mpi=pmix_v4; do
         srun -N1 -n1 $option sh -c 'echo ${PMI_FD:+pmi} ${PMIX_SERVER_URI4:+pmix}'; done";
-    assert_eq!(log_of(&four_tasks(), script), "pmi pmix\n\npmi\npmi\npmix\npmix\n");
+    assert_eq!(log_of(&four_tasks(), script), format!("pmi pmix\n\n{}", "pmi pmix\n".repeat(4)));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Serves one node's tasks, in each protocol that the step has.
+//! Serves one node's tasks, in all three protocols.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -22,8 +22,8 @@ use crate::step::layout::NodeLayout;
 pub struct Server {
     node: Arc<Node>,
     events: mpsc::UnboundedReceiver<Event>,
-    pmi: Option<Arc<Store>>,
-    pmix: Option<Pmix>,
+    pmi: Arc<Store>,
+    pmix: Pmix,
 }
 
 impl Server {
@@ -33,22 +33,18 @@ impl Server {
         // Nodes may share a volume there.
         let directory = directories::temporary(&job.paths)?.join(format!("pmix.{step_id}.{}", job.own_rank()));
         let node = Arc::new(Node::new(world.clone(), layout.ranks.clone(), step_id, sender));
-        let pmi = world.has_pmi.then(|| Arc::new(Store::new(node.clone())));
-        let pmix = world.has_pmix.then(|| Pmix::listen(node.clone(), job.own_node.clone(), directory));
-        let pmix = pmix.transpose().map_err(|error| anyhow!("cannot listen for PMIx: {error}"))?;
-        Ok(Self { node, events, pmi, pmix })
+        let pmix = Pmix::listen(node.clone(), job.own_node.clone(), directory);
+        let pmix = pmix.map_err(|error| anyhow!("cannot listen for PMIx: {error}"))?;
+        Ok(Self { pmi: Arc::new(Store::new(node.clone())), node, events, pmix })
     }
 
     /// Gives a task the variables by which its MPI library finds the server. Returns the socket that it is to inherit.
-    pub fn attach(&self, rank: u32, command: &mut Command) -> io::Result<Option<OwnedFd>> {
-        if let Some(pmix) = &self.pmix {
-            pmix.attach(rank, command);
-            // MPICH 5 refuses to choose between two protocols. Given 1, it takes the oldest that it was built with.
-            // Given x, one without PMIx fails rather than run alone. A user's MPIR_CVAR_PMI_VERSION beats this name.
-            let needs_pmix = self.pmi.is_none() && self.node.world.size > 1;
-            command.env("MPICH_PMI_VERSION", if needs_pmix { "x" } else { "1" });
-        }
-        self.pmi.as_ref().map(|store| socket::attach(store, rank, command)).transpose()
+    pub fn attach(&self, rank: u32, command: &mut Command) -> io::Result<OwnedFd> {
+        self.pmix.attach(rank, command);
+        // MPICH 5 refuses to choose between two protocols. Given 1, it takes the oldest that it was built with.
+        // A user's MPIR_CVAR_PMI_VERSION beats this name.
+        command.env("MPICH_PMI_VERSION", "1");
+        socket::attach(&self.pmi, rank, command)
     }
 
     /// Waits for something that concerns other nodes. Safe to cancel.
@@ -57,9 +53,9 @@ impl Server {
     }
 
     pub fn release(&mut self, entries: Entries) {
-        match (entries, &self.pmix) {
-            (Entries::Fetch(asker, rank), Some(pmix)) if self.node.ranks.contains(&rank) => pmix.supply(asker, rank),
-            (entries, _) => self.node.receive(entries),
+        match entries {
+            Entries::Fetch(asker, rank) if self.node.ranks.contains(&rank) => self.pmix.supply(asker, rank),
+            entries => self.node.receive(entries),
         }
     }
 

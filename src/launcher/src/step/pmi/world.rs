@@ -1,4 +1,4 @@
-//! What each node must know of the whole step: which protocols it serves, and where its ranks are.
+//! What each node must know of the whole step: where its ranks are.
 
 use std::iter;
 
@@ -9,9 +9,6 @@ pub const MAX_VALUE_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct World {
-    /// PMI-1 and PMI-2 share a socket, on which a task says which it speaks.
-    pub(super) has_pmi: bool,
-    pub(super) has_pmix: bool,
     pub(super) size: u32,
     names: Vec<String>,
     /// They repeat until all ranks are placed. Every node is sent them, so they must stay short for a large step.
@@ -37,19 +34,17 @@ pub struct Asked<'a> {
 impl World {
     /// None if the step is to get no PMI.
     pub fn of(Asked { nodes, kind }: Asked<'_>) -> Option<Self> {
-        let (has_pmi, has_pmix) = match kind {
-            Some("none") => return None,
-            Some("pmi1" | "pmi2") => (true, false),
-            Some(_) => (false, true),
-            None => (true, true),
-        };
+        // A library that lacks the one protocol that was named would run each rank alone, and succeed.
+        if kind == Some("none") {
+            return None;
+        }
         let nodes = Vec::from_iter(nodes.iter().filter(|(_, ranks)| !ranks.is_empty()));
         let placed =
             nodes.iter().enumerate().flat_map(|(node, (_, ranks))| ranks.iter().map(move |rank| (*rank, node)));
         let mut placed = Vec::from_iter(placed);
         placed.sort_unstable();
         let names = nodes.iter().map(|(name, _)| name.to_string()).collect();
-        Some(Self { has_pmi, has_pmix, size: placed.len() as u32, names, runs: runs(&placed) })
+        Some(Self { size: placed.len() as u32, names, runs: runs(&placed) })
     }
 
     /// The index of each rank's node.
