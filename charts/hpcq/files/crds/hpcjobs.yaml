@@ -1102,6 +1102,11 @@ spec:
                 description: Where `sbatch` ran. It fills this in.
                 nullable: true
                 properties:
+                  address:
+                    description: If `sbatch` ran in a job, that pod's address. While it runs, the new job finds it under its host name.
+                    maxLength: 45
+                    nullable: true
+                    type: string
                   commandLine:
                     description: The command line that submitted it, without the values of variables.
                     maxLength: 4096
@@ -1141,6 +1146,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be limits by the names of --propagate, in the kernel's units, such as NOFILE=4096,STACK=unlimited
                       rule: self.matches(r'^((AS|CORE|CPU|DATA|FSIZE|MEMLOCK|NOFILE|NPROC|RSS|STACK)=(\d{1,20}|unlimited)(,\b|$))+$')
+                  ports:
+                    description: The TCP ports on which that pod listened. If both jobs run on one node, the new one passes calls for these on.
+                    items:
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    maxItems: 32
+                    nullable: true
+                    type: array
                   processPriority:
                     description: The nice value that `sbatch` ran with, which the job finds in `SLURM_PRIO_PROCESS`.
                     format: int32
