@@ -9,6 +9,8 @@ from reframe.core.builtins import sanity_function
 class TwoNodes(rfm.RunOnlyRegressionTest):
     valid_systems = ["*"]
     valid_prog_environs = ["*"]
+    # ReFrame takes a job that it cannot find in squeue's answer for finished. This one would have no output by then.
+    prerun_cmds = ["sleep 10"]
     executable = "hostname"
     num_tasks = 2
     num_tasks_per_node = 1
