@@ -21,6 +21,10 @@ use crate::tenancy::{JobEnvironment, Source};
 use crate::text::random_token;
 
 const SCRATCH_VARIABLE: &str = "SLURM_TMPDIR";
+/// Apptainer gives each rank a user namespace of its own, and so none may open another's files in `/proc` or copy from its
+/// memory. UCX and MPICH would try, and fail. Programs outside a container do not get these.
+const INSIDE_APPTAINER: [(&str, &str); 3] =
+    [("UCX_POSIX_USE_PROC_LINK", "n"), ("UCX_MODULES", "^cma"), ("MPICH_CH4_CMA_ENABLE", "0")];
 
 /// All but what differs from node to node.
 pub fn common(
@@ -50,6 +54,8 @@ pub fn common(
     let scratch = (!is_sites).then(|| format!("{SCRATCH_PARENT}/{}", job.task_id(index)));
     let mut option_variables = option_variables(spec, &parsed.request);
     option_variables.extend(scratch.clone().map(|path| (SCRATCH_VARIABLE.into(), path)));
+    let for_apptainer = INSIDE_APPTAINER.iter().filter(|_| context.settings.user_namespaces);
+    let for_apptainer = for_apptainer.map(|(name, value)| (format!("APPTAINERENV_{name}"), value.to_string()));
     Launch {
         cluster: context.settings.cluster_name.clone(),
         job_id: job.task_id(index),
@@ -98,7 +104,7 @@ pub fn common(
         command: spec.command.clone().unwrap_or_default(),
         arguments: spec.arguments.clone().unwrap_or_default(),
         variables: spec.env.clone().unwrap_or_default(),
-        site_variables: environment.variables.clone(),
+        site_variables: for_apptainer.chain(environment.variables.clone()).collect(),
         profile: environment.profile.clone(),
         task_prologs: environment.task_prologs.clone(),
         user_directories: environment.user_directories.iter().cloned().chain(scratch).collect(),
