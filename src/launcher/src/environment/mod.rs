@@ -26,13 +26,6 @@ use crate::pod::directories;
 
 /// The `PATH` for an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// Apptainer gives each rank a user namespace of its own, and then one may not read another's memory or open files.
-/// Open MPI notices that, but UCX and MPICH fail. Apptainer passes these on, without the prefix.
-const FOR_APPTAINER: [(&str, &str); 3] = [
-    ("APPTAINERENV_UCX_POSIX_USE_PROC_LINK", "n"),
-    ("APPTAINERENV_UCX_MODULES", "^cma"),
-    ("APPTAINERENV_MPICH_CH4_CMA_ENABLE", "0"),
-];
 
 /// What every process of the job gets, with warnings for its log.
 ///
@@ -47,9 +40,6 @@ pub fn of_job(job: &Job, working_directory: &Path) -> Result<(Variables, Vec<Str
     variables.set("HOME", &launch.user.home);
     variables.set("TMPDIR", directories::temporary(paths)?.display());
     variables.set("PATH", variables.get("PATH").unwrap_or_else(|| USUAL_PATH.into()));
-    for (name, value) in FOR_APPTAINER.into_iter().filter(|_| launch.node.user_namespaces) {
-        variables.set(name, variables.get(name).unwrap_or_else(|| value.into()));
-    }
     // The C library would otherwise try only the first of the user's jobs on a node.
     let shares_a_name =
         !launch.neighbours.iter().map(|pod| &pod.host).filter(|host| !job.nodes.contains(host)).all_unique();

@@ -150,14 +150,12 @@ fn a_heterogeneous_job_has_variables_for_each_part() {
 #[test]
 fn a_job_that_asks_gets_a_login_shells_variables_under_its_own() {
     let asked = |name: &str| (name.to_owned(), "1".to_owned());
-    let outer = Launch { variables: ["SLURM_GET_USER_ENV", "OWN"].map(asked).into(), ..launch(1) };
-    // Every image's /etc/profile is its own, so the test's is a file that bash reads when it is not interactive.
-    let directory = tempfile::tempdir().unwrap();
-    let profile = directory.path().join("profile");
-    fs::write(&profile, "shopt -q login_shell && echo hello && export OWN=2 LOGGED_IN=yes\n").unwrap();
-    let launch = Launch { site_variables: [("BASH_ENV".into(), profile.display().to_string())].into(), ..outer };
+    let launch = Launch { variables: ["SLURM_GET_USER_ENV", "OWN"].map(asked).into(), ..launch(1) };
+    let [mut pod] = pods(&launch, "echo $OWN $LOGGED_IN");
+    pod.write("/home/.profile", "echo hello; export OWN=2 LOGGED_IN=yes\n");
 
-    let (_, log) = run(&launch, "echo $OWN $LOGGED_IN");
+    pod.start();
+    pod.finish();
 
-    assert_eq!(log, "1 yes\n");
+    assert_eq!(pod.log(), "1 yes\n");
 }

@@ -100,8 +100,8 @@ fn a_cron_job_runs_at_each_of_its_times_that_finds_it_idle_under_any_leader() {
         world.pods.clear();
         assert_eq!((status(&world, "tick").state, status(&world, "tick").job_id), (Some(JobState::Pending), Some(1)));
     }
-    let states = Vec::from_iter(world.entries().iter().map(|entry| json!(entry)["state"].clone()));
-    assert_eq!(states, ["COMPLETED", "COMPLETED"]);
+    let states = Vec::from_iter(world.entries().iter().map(|entry| entry.part.state));
+    assert_eq!(states, [hpcq_protocol::records::State::Completed; 2]);
 }
 
 #[test]
