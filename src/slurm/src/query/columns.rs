@@ -176,7 +176,8 @@ impl<Row> Layout<Row> {
         } else {
             let mut pieces = format.split('%');
             prefix += pieces.next().unwrap_or_default();
-            for piece in pieces {
+            // As in Slurm, a doubled sign counts once. ReFrame sends those.
+            for piece in pieces.filter(|piece| !piece.is_empty()) {
                 match column_by_letter(fields, piece)? {
                     Ok(column) => columns.push(column),
                     Err(letter) => {
