@@ -26,7 +26,7 @@ def main(route: str, jobs: int) -> None:
     )
     with cluster, Client(cluster) as client:
         cluster.scale(jobs=jobs)
-        client.wait_for_workers(jobs, timeout=180)
+        client.wait_for_workers(jobs, timeout=90)
         if route == "name":
             for command in client.run(lambda: sys.argv).values():
                 assert options["contact_address"] in command, command
