@@ -35,7 +35,8 @@ fn a_new_job_takes_mounts_a_directory_and_an_image_file_but_no_path_that_it_lack
     let run = |command: &str, options: &[&str]| user.hpcq(&[&[command], &size[..], options].concat());
     let (image, mount) = (format!("--container-image={home}/tree"), format!("--container-mounts={home}/data:/in"));
 
-    run("sbatch", &["--wait", &mount, "--container-workdir=/in", "--wrap=srun cat file >copy"]).unwrap();
+    let script = "--wrap=grep -q ' / .* ro,' /proc/mounts && touch /tmp/a && srun cat file >copy";
+    run("sbatch", &["--wait", &mount, "--container-workdir=/in", "--container-readonly", script]).unwrap();
     let printed = run("srun", &["--quiet", &image, &mount, "--container-workdir=/in", "cat", "/etc/name", "copy"]);
 
     assert_eq!(printed.unwrap().trim(), "inner\nshared");

@@ -95,6 +95,9 @@ impl Blueprint {
             volumes.push(volume);
             mounts.push(mount);
         }
+        if self.environment.has_read_only_root() && self.environment.mounts.iter().all(|mount| mount.path != "/tmp") {
+            mounts.insert(1, json!({"name": "shared", "subPath": "tmp", "mountPath": "/tmp"}));
+        }
         // Kubernetes adds the service account's pull secrets only to a pod that names none, so they are named here.
         let pull_secrets = self.launch.image_pull_secrets.iter().chain(&self.environment.pull_secrets);
         json!({
