@@ -95,7 +95,9 @@ fn policy_is_not_the_users_to_choose(user: &Member, other: &str, tenant: &Tenant
 fn nothing_of_hpcqs_can_be_changed(credential: &Credential, name: &str, pod: &str) {
     let patch = |object: &str, patch: Value| credential.run(&format!("patch {object} --type=merge --patch={patch}"));
     refused(patch("hpcjob/own --subresource=status", json!({"status": {"extendedTime": "9:00:00"}})), "Forbidden");
-    refused(patch("hpcjob/own", json!({"spec": {"gpus": {"perNode": 1}, "cpusPerTask": 2}})), "cannot be changed");
+    refused(patch("hpcjob/own", json!({"spec": {"image": "other"}})), "cannot be changed");
+    let larger = json!({"spec": {"gpus": {"perNode": 1}, "cpusPerTask": 2}});
+    refused(patch("hpcjob/own", larger), "only while the job is Pending");
     refused(patch("hpcjob/own", json!({"spec": {"time": "9:00:00"}})), "only while the job is Pending");
     refused(patch(&format!("pod/{pod}"), json!({"metadata": {"finalizers": null}})), "Forbidden");
     refused(patch(&format!("account/{name}"), json!({"spec": {"budget": null}})), "Forbidden");

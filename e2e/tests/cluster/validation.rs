@@ -363,13 +363,18 @@ impl Drop for StoredJob {
 }
 
 #[test]
-fn a_waiting_job_can_change_its_terms_but_not_its_size_or_program() {
+fn a_waiting_job_can_change_its_terms_and_size_but_not_its_program() {
     let job = StoredJob::new("waiting", "time: 1h; nodes: 2; env: {A: b}");
     for fields in ["hold: false", "nice: 5", "cancel: true", "time: 90", "time: null", "timeMin: 5", "begin: now+1h"] {
         job.try_change(fields).unwrap();
     }
     job.try_change("partition: a, qos: b, account: c, dependency: 'afterok:1', requeue: false, jobName: d").unwrap();
-    for fields in ["nodes: 3", "nodes: null", "tasks: 4", "command: [date]", "env: {A: c}", "reservation: other"] {
+    job.patch("--subresource=status", "status: {state: Pending}").unwrap();
+    for fields in ["nodes: 3", "nodes: null", "tasks: 4", "reservation: other", "output: out", "heldTasks: '0'"] {
+        job.try_change(fields).unwrap();
+    }
+    assert!(job.try_change("tasks: 1").unwrap_err().contains("at least the number of nodes"));
+    for fields in ["command: [date]", "env: {A: c}", "image: other", "array: 1-2"] {
         let (error, field) = (job.try_change(fields).unwrap_err(), fields.split(':').next().unwrap());
         assert!(error.contains(&format!("spec.{field}: ")) && error.contains("apply it again"), "{error}");
     }
@@ -380,7 +385,7 @@ fn a_job_that_no_longer_waits_keeps_its_times_and_stays_cancelled() {
     let job = StoredJob::new("cancelled", "time: 1h; cancel: true");
     job.patch("--subresource=status", "status: {state: Cancelled}").unwrap();
     job.try_change("hold: false, nice: 1").unwrap();
-    for fields in ["time: 2h", "time: null", "timeMin: 5", "begin: now", "qos: other", "partition: other"] {
+    for fields in ["time: 2h", "time: null", "timeMin: 5", "begin: now", "qos: other", "partition: other", "nodes: 2"] {
         assert!(job.try_change(fields).unwrap_err().contains("only while the job is Pending"));
     }
     for fields in ["cancel: false", "cancel: null"] {

@@ -140,7 +140,7 @@ const NODE_REPORT_COLUMNS: &[Column] = &[
 
 /// Every kind's definition, as JSON. Install these, and not `crd()`, which lacks the columns and some rules.
 pub fn all() -> Vec<Value> {
-    let mut jobs = definition::<HpcJob>(JOB_COLUMNS, job::rules::changes);
+    let mut jobs = definition::<HpcJob>(JOB_COLUMNS, job::changes::rules);
     jobs["spec"]["versions"][0]["selectableFields"] =
         json!([{ "jsonPath": ".status.state" }, { "jsonPath": ".status.jobId" }]);
     vec![

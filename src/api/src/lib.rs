@@ -54,7 +54,7 @@ pub use identity::Identity;
 pub use invalid::Invalid;
 pub use job::{
     Action, ActionType, Actions, Admin, Component, ComponentGpus, Gpus, Hint, HpcJob, HpcJobSpec, JobMount, Locality,
-    OpenMode, SignalAction, SignalTarget, Strictness, Submitter, SuspendedTasks, ValidJob,
+    OpenMode, SignalAction, SignalTarget, Strictness, Submitter, SuspendedTasks, TaskChanges, TaskTime, ValidJob,
 };
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use limits::{GroupLimits, JobSize};

@@ -116,7 +116,7 @@ pub struct HpcJobStatus {
     pub admission: Option<Admission>,
     /// What the site's SubmissionRules made of it.
     pub rules: Option<Box<crate::submission_rule::Ruling>>,
-    /// When its owner last requeued it, or changed its partition, QOS or account. Its age in the queue counts from then.
+    /// When its owner last requeued it, or changed its partition, QOS, account, size or nodes. Its age in the queue counts from then.
     pub queued_time: Option<Time>,
     /// When a hold, a dependency or a begin time ceased to keep it back, if one did. Its age counts from then.
     pub eligible_time: Option<Time>,
@@ -152,7 +152,9 @@ pub struct Admission {
     pub qos: Option<String>,
     /// Its spec.account.
     pub account: Option<String>,
-    /// It was moved, or requeued after its end, and waits until policy would accept it as a new job.
+    /// A digest of its size and its choice of nodes.
+    pub resources: Option<String>,
+    /// It was moved, resized, or requeued after its end, and waits until policy would accept it as a new job.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub due: bool,
 }

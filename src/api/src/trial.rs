@@ -63,6 +63,7 @@ pub fn path(namespace: &str, spec: &HpcJobSpec) -> String {
         input: None,
         mail_user: None,
         hold: None,
+        held_tasks: None,
         admin: None,
         ..spec.clone()
     };

@@ -120,6 +120,11 @@ pub struct Share {
     /// Zero where memory is not allocated: the pod then has no memory request or limit.
     pub memory_bytes: u64,
     pub gpus: u32,
+    /// Its weight in its attempt's rate, and in the rate for GPUs. Zero if the attempt has one node.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rate: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub gpu_rate: u64,
     /// Its scratch space, out of the node's ephemeral storage.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub tmp_bytes: u64,

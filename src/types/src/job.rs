@@ -62,8 +62,10 @@ impl Job {
 }
 
 /// How an administrator or its owner has changed a job's place in the queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueAdjustment {
+    /// Tasks that wait as if held, while the others may start.
+    pub held_tasks: IndexSet,
     /// [`Job::held`] is an administrator's doing.
     pub held_by_administrator: bool,
     /// An administrator's, in place of the weighted priority.

@@ -188,3 +188,76 @@ fn a_move_or_a_requeue_gets_round_no_limit() {
     user.run("scancel --name renamed");
     assert_eq!(job.reaches("Completed")["restartCount"], 2);
 }
+
+#[test]
+fn a_waiting_job_is_resized_unless_sbatch_would_refuse_the_result() {
+    let user = User::new("resized", 5);
+    let script = "#!/bin/sh\necho $SLURM_JOB_NUM_NODES $SLURM_MEM_PER_NODE\nuntil [ -e end ]; do sleep 0.2; done\n";
+    let (id, job) = user.sbatch("-H -t 5 -J resized", "job.sh", script);
+    let update = |keys: &str| user.try_run(&format!("scontrol update JobId={id} {keys}"));
+
+    let refusal = update("Features=nowhere StdOut=refused").unwrap_err();
+    assert!(refusal.contains(&format!("Requested node configuration is not available for job {id}")), "{refusal}");
+    update("NumNodes=2 MinMemoryNode=96 StdOut=other-%j").unwrap();
+    user.run("scontrol release name=resized");
+
+    job.reaches("Running");
+    user.finds(&format!("other-{id}"), "2 96\n");
+    assert!(update("MinMemoryNode=128").unwrap_err().contains("Job is no longer pending execution"));
+    fs::write(user.login.0.join("end"), "").unwrap();
+    job.reaches("Completed");
+}
+
+#[test]
+fn single_tasks_of_an_array_are_held_released_and_given_other_limits() {
+    let user = User::new("tasks", 6);
+    let (id, job) = user.sbatch("-H -t 5 -a 1-3", "job.sh", "#!/bin/sh\nuntil [ -e end ]; do sleep 0.2; done\n");
+
+    user.run(&format!("scontrol update JobId={id}_[2-3] TimeLimit=7"));
+    user.run(&format!("scontrol release {id}_[1-2]"));
+
+    let queue = || user.run(&format!("squeue -hr -j {id} -S i -o %K,%T,%l,%r"));
+    until("the queue", queue, |shown| {
+        shown == "1,RUNNING,5:00,None\n2,RUNNING,7:00,None\n3,PENDING,7:00,JobHeldUser\n"
+    });
+    fs::write(user.login.0.join("end"), "").unwrap();
+    user.run(&format!("scontrol release {id}"));
+    job.reaches("Completed");
+}
+
+const SHRINKS: &str = r#"#!/bin/sh -e
+scontrol update JobId=$SLURM_JOB_ID NumNodes=1
+. ./slurm_job_${SLURM_JOB_ID}_resize.sh
+echo "has $SLURM_JOB_NUM_NODES, runs $(srun hostname | wc -l)"
+until [ -e end ]; do sleep 0.2; done
+"#;
+
+#[test]
+fn a_running_job_gives_up_a_node_and_pays_for_it_only_until_its_pod_has_ended() {
+    let user = User::new("shrunk", 7);
+    let (id, job) = user.sbatch("-N2 -t 5", "job.sh", SHRINKS);
+
+    user.finds(&format!("slurm-{id}.out"), "has 1, runs 1\n");
+    assert_eq!(user.run(&format!("squeue -hj {id} -o %T,%D")), "RUNNING,1\n");
+    fs::write(user.login.0.join("end"), "").unwrap();
+
+    assert_eq!(job.reaches("Completed")["attempt"], 1);
+    let spans = job.spans();
+    let started = spans.iter().map(|(started, _)| *started).max().unwrap();
+    assert_eq!(user.tenant.settled_core_seconds(), spans.iter().map(|(_, ended)| ended - started).sum::<i64>());
+}
+
+#[test]
+fn a_job_with_no_kill_outlives_the_deletion_of_its_second_pod() {
+    let user = User::new("no-kill", 8);
+    let script = "#!/bin/sh\necho began\nuntil [ -e end ]; do sleep 0.2; done\nsrun -N1 -n1 echo went on\n";
+    let (id, job) = user.sbatch("-N2 -t 5 --no-kill", "job.sh", script);
+    user.finds(&format!("slurm-{id}.out"), "began");
+
+    user.tenant.kubectl(&["delete", "pod", "--wait=false", "-l", "hpcq.io/node-rank=1"]);
+    job.shows("one node", |status| status["allocated"]["nodes"] == 1);
+    fs::write(user.login.0.join("end"), "").unwrap();
+
+    assert_eq!(job.reaches("Completed")["attempt"], 1);
+    user.finds(&format!("slurm-{id}.out"), "went on");
+}

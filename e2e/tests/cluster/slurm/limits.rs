@@ -70,7 +70,7 @@ fn a_job_waits_for_a_licence_that_another_holds_and_slurms_commands_show_both() 
     assert_eq!(shown, "LicenseName=standin\n    Total=2 Used=2 Free=0 Reserved=0 Remote=no\n");
     until("the metric", || Controller::metric(r#"hpcq_license_allocated{license="standin"}"#), |held| *held == 2.0);
     let fewer = ["patch", "hpcjob", "holder", "--type=merge", r#"--patch={"spec":{"licenses":"standin:1"}}"#];
-    assert!(user.try_kubectl(&fewer).unwrap_err().contains("cannot be changed"));
+    assert!(user.try_kubectl(&fewer).unwrap_err().contains("only while the job is Pending"));
 
     holder.open_gate();
     let past = || login.run("sacct", &["-nPX", "-j", &id, "-o", "State,Licenses"]).1;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hpcq_types::IndexSet;
 use hpcq_types::array::{format_indexes, parse_indexes};
+use hpcq_types::{HostList, IndexSet};
 use jiff::Timestamp;
 
 use super::{Action, ActionType, Admin, HpcJob, SuspendedTasks};
@@ -20,7 +20,7 @@ impl HpcJob {
         let is_final = |state| matches!(state, JobState::Cancelled | JobState::Rejected);
         match kind {
             ActionType::Cancel => status.tasks_where(|state| !state.is_finished()),
-            ActionType::Signal => status.tasks_where(JobState::is_active),
+            ActionType::Signal | ActionType::Shrink => status.tasks_where(JobState::is_active),
             ActionType::Requeue if self.spec.cancel == Some(true) => IndexSet::new(),
             ActionType::Requeue => status.tasks_where(|state| state != JobState::Pending && !is_final(state)),
         }
@@ -63,6 +63,13 @@ impl HpcJob {
         entries
     }
 
+    /// An array's status shows only its newest task's nodes, so its actions go when they are old.
+    fn has_given_up(&self, action: &Action) -> bool {
+        let read = |list: &Option<String>| HostList::parse(list.as_deref()?).ok();
+        let own = self.status.as_ref().filter(|status| status.array.is_none()).and_then(|it| read(&it.node_list));
+        own.zip(read(&action.nodes)).is_some_and(|(own, listed)| !own.names().any(|node| listed.contains(&node)))
+    }
+
     /// The names of the actions that can no longer affect any task.
     fn finished_actions(&self, attempts: &BTreeMap<u32, IndexSet>, now: Timestamp) -> impl Iterator<Item = String> {
         let [to_cancel, to_requeue, to_signal] =
@@ -75,6 +82,7 @@ impl HpcJob {
             let (open, attempt) = match (action.kind, action.attempt) {
                 (ActionType::Requeue, Some(attempt)) => (&to_requeue, attempt),
                 (ActionType::Signal, Some(attempt)) if !is_old => (&to_signal, attempt),
+                (ActionType::Shrink, Some(attempt)) if !self.has_given_up(action) && !is_old => (&to_signal, attempt),
                 (ActionType::Cancel, _) => return !tasks.is_disjoint(&to_cancel),
                 _ => return false,
             };

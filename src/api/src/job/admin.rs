@@ -15,9 +15,13 @@ const MOST_SUSPENSIONS: usize = 64;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Admin {
     /// Keeps it from starting, whatever `spec.hold` says.
     pub hold: Option<bool>,
+    /// Keeps these tasks of an array from starting, such as `3` or `3-7,9`, whatever `spec.heldTasks` says.
+    #[schemars(transform = &text::MANY_TASKS)]
+    pub held_tasks: Option<String>,
     /// Replaces its weighted priority. If that is the highest in its tier, it also goes before jobs that have waited
     /// long.
     #[schemars(transform = &PRIORITY)]

@@ -1,9 +1,7 @@
-//! The API server's rules across an HpcJob's fields, and what may change in one.
+//! The API server's rules across an HpcJob's fields.
 //!
 //! The API server runs them on every write, of status too, and each use of a field costs it a copy of its parent's
 //! schema. So rules sit on the field where they can, and ask first for what is most often absent or unchanged.
-
-use std::fmt::Display;
 
 use schemars::Schema;
 use schemars::transform::Transform;
@@ -41,32 +39,13 @@ pub(super) const ENOUGH_TASKS: &str = "must be at least the number of nodes, suc
 pub(super) const TASKS_FIT: &str =
     "must be at most nodes times tasksPerNode, such as nodes: 2 and tasksPerNode: 4 with tasks: 8";
 
-const FREE_TO_CHANGE: [&str; 14] = [
-    "hold",
-    "nice",
-    "top",
-    "admin",
-    "cancel",
-    "actions",
-    "jobName",
-    "comment",
-    "wckey",
-    "extra",
-    "cron",
-    "mailType",
-    "mailUser",
-    "arrayThrottle",
-];
-const FREE_WHILE_WAITING: [&str; 9] =
-    ["time", "timeMin", "begin", "deadline", "dependency", "requeue", "partition", "qos", "account"];
-
 pub(super) fn one_gpu_count() -> Rule {
     let counts = "[has(self.total), has(self.perNode), has(self.perSocket), has(self.perTask)]";
     Rule::new(format!("{counts}.exists_one(set, set)"), ONE_GPU_COUNT)
 }
 
 pub(super) fn spec(schema: &mut Schema) {
-    for mut rule in program().into_iter().chain(size()).map(Rule::for_new_objects).chain(on_every_write()) {
+    for mut rule in program().into_iter().map(Rule::for_new_objects).chain(size()).chain(on_every_write()) {
         rule.transform(schema);
     }
 }
@@ -152,36 +131,4 @@ fn on_every_write() -> [Rule; 3] {
         Rule::new("!has(self.arrayThrottle) || has(self.array)", SOME_ARRAY).at("arrayThrottle"),
         Rule::new(no_uncancel, "cannot be undone; submit the job again under a new name").at("cancel"),
     ]
-}
-
-/// What may change in the spec. These rules are on the whole object, since only there can they see the state.
-pub(crate) fn changes(schema: &mut Schema) {
-    let fields = schema.pointer("/properties/spec/properties").and_then(|fields| fields.as_object());
-    let is_fixed = |field: &&String| !FREE_TO_CHANGE.iter().chain(&FREE_WHILE_WAITING).any(|free| free == field);
-    let fixed = fields.into_iter().flat_map(|fields| fields.keys()).filter(is_fixed);
-    let complaint = "cannot be changed; delete the job and apply it again, or give it a new name";
-    unchanged(NEW_STATE, fixed, complaint).at("spec").transform(schema);
-
-    let unless = format!("oldSelf.?status.?state.orValue('Pending') == 'Pending' || {NEW_STATE}");
-    let complaint = "can be changed only while the job is Pending; cancel the job and submit a new one";
-    unchanged(&unless, FREE_WHILE_WAITING, complaint).transform(schema);
-}
-
-/// CEL for "the state has changed". Such a write is to the status, so the costly comparison of specs is skipped.
-const NEW_STATE: &str = "has(self.status) && has(self.status.state) \
-    && (!has(oldSelf.status) || !has(oldSelf.status.state) || self.status.state != oldSelf.status.state)";
-
-/// One rule for all these fields of the spec, whose message names the first that has changed.
-fn unchanged(unless: &str, fields: impl IntoIterator<Item: Display>, complaint: &str) -> Rule {
-    let (mut tests, mut blame) = (Vec::new(), String::new());
-    for field in fields {
-        let (new, old) = (format!("self.spec.{field}"), format!("oldSelf.spec.{field}"));
-        let test = format!("(has({new}) ? has({old}) && {new} == {old} : !has({old}))");
-        blame += &format!("!{test} ? '.{field}' : ");
-        tests.push(test);
-    }
-    Rule::with_worked_out_message(
-        format!("{unless} || self.spec == oldSelf.spec || {}", tests.join(" && ")),
-        format!("'spec' + ({blame}'') + ': {complaint}'"),
-    )
 }

@@ -13,6 +13,7 @@ use super::container::JobContainer;
 use super::files::{self, JobMount, OpenMode, Submitter};
 use super::rules;
 use super::shape::{self, Component, Gpus, Hint, Locality};
+use super::task_changes::{MOST_TASK_TIMES, TaskTime};
 use crate::IntOrString;
 use crate::payload::Payload;
 use crate::status::HpcJobStatus;
@@ -22,9 +23,9 @@ use crate::validation::{memory, text, time};
 /// How the script of `srun` and `salloc` begins.
 const KEEPALIVE_SCRIPT: &str = "#!/.hpcq/shared/launcher ";
 
-/// What to run, and what it needs. Only `hold`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`, `comment`,
-/// `wckey`, `extra`, `cron`, `mailType`, `mailUser` and `arrayThrottle` can be changed later and, while the job waits, `time`,
-/// `timeMin`, `begin`, `deadline`, `dependency`, `requeue`, `partition`, `qos` and `account`.
+/// What to run, and what it needs. `hold`, `heldTasks`, `taskTimes`, `cancel`, `actions`, `nice`, `top`, `admin`, `jobName`,
+/// `comment`, `wckey`, `extra`, `cron`, `mailType`, `mailUser` and `arrayThrottle` can be changed at any time. Its times,
+/// `dependency`, `requeue`, `partition`, `qos`, `account`, its files and most fields for its size and nodes can be while it waits.
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "hpcq.io", version = "v1alpha1", kind = "HpcJob", namespaced, shortname = "hj", category = "hpcq")]
@@ -294,6 +295,8 @@ pub struct HpcJobSpec {
     /// Whether it goes back to the queue when it is preempted or loses a node. Left out, the partition's default, or
     /// true.
     pub requeue: Option<bool>,
+    /// If a node other than its first fails, it goes on with the rest, and pays for that node only until then.
+    pub no_kill: Option<bool>,
     /// Sends it to the partition's `interactivePartition`, if there is one.
     pub interactive: Option<bool>,
     /// A warning some seconds before the time limit, such as `USR1@60`. With `B:` in front it goes to the script's
@@ -309,11 +312,18 @@ pub struct HpcJobSpec {
     pub top: Option<u64>,
     /// Keeps it from starting, until this is set back to false. Its owner may do that, whoever set it.
     pub hold: Option<bool>,
+    /// Keeps these tasks of an array from starting, such as `3` or `3-7,9`, until they are taken off the list.
+    #[schemars(transform = &text::MANY_TASKS)]
+    pub held_tasks: Option<String>,
+    /// Time limits for some tasks of an array in place of `time`, such as `[{tasks: 3-7, time: 2h}]`. Of two for one task,
+    /// the later holds. A task that has started keeps its limit.
+    #[schemars(length(max = MOST_TASK_TIMES))]
+    pub task_times: Option<Vec<TaskTime>>,
     /// What only an administrator may set or undo.
     pub admin: Option<Admin>,
     /// Cancels it and keeps its record. This cannot be undone.
     pub cancel: Option<bool>,
-    /// Requeues, signals, and cancellations of some tasks, each under a name of your choice, such as
+    /// Requeues, signals, nodes to give up, and cancellations of some tasks, each under a name of your choice, such as
     /// `again: {type: Requeue, attempt: 1}`. Each is carried out once, and may then be removed.
     #[schemars(extend("maxProperties" = actions::MOST_ACTIONS), transform = rules::actions)]
     pub actions: Option<BTreeMap<String, Action>>,

@@ -11,6 +11,7 @@ use super::admin::Admin;
 use super::container::JobContainer;
 use super::files::{MOST_MOUNTS, NO_NUL, Submitter, check_variable};
 use super::spec::HpcJobSpec;
+use super::task_changes::TaskChanges;
 use super::{HpcJob, rules};
 use crate::cron::Schedule;
 use crate::invalid::{require, section};
@@ -27,6 +28,7 @@ pub struct ValidJob {
     pub warning: Option<Warning>,
     pub deadline: Option<Instant>,
     pub schedule: Option<Schedule>,
+    pub task_changes: TaskChanges,
 }
 
 impl Validate for HpcJob {
@@ -50,6 +52,7 @@ impl Validate for HpcJob {
             held_by_administrator: spec.is_held_by_administrator(),
             priority: admin.and_then(|admin| admin.priority),
             top: SERIAL.read("top", spec.top)?,
+            held_tasks: IndexSet::new(),
         };
         let job = types::Job {
             user: self.namespace().unwrap_or_default().into(),
@@ -69,7 +72,8 @@ impl Validate for HpcJob {
         let zone = spec.cron_time_zone.as_deref();
         let schedule = spec.cron.as_ref().map(|times| Schedule::new(times, zone)).transpose()?;
         let warning = text::SIGNAL.read("signal", &spec.signal, str::parse)?;
-        Ok(ValidJob { job, warning, schedule, deadline: time::begin("deadline", &spec.deadline, submitted)? })
+        let deadline = time::begin("deadline", &spec.deadline, submitted)?;
+        Ok(ValidJob { job, warning, schedule, deadline, task_changes: TaskChanges::of(spec)? })
     }
 }
 
@@ -118,6 +122,12 @@ impl HpcJobSpec {
         text::LINE.read("mailType", &self.mail_type, str::parse::<MailTypes>)?;
         text::LINE.read("mailUser", &self.mail_user, |list| mail::recipients(list).map(drop))?;
         section("submitter", &self.submitter, Submitter::check)
+    }
+}
+
+impl TaskChanges {
+    pub fn of(spec: &HpcJobSpec) -> Result<Self, Invalid> {
+        Self::read(spec.task_times.as_deref().unwrap_or_default(), &spec.held_tasks, spec.admin.as_ref())
     }
 }
 

@@ -163,6 +163,8 @@ pub static TASKS: Pattern = Pattern::new(
     LONGEST_TASKS,
     "indexes and ranges in quotes, such as '3' or '3-7,9'",
 );
+pub static MANY_TASKS: Pattern =
+    Pattern::new(r"^(\d+(-\d+(:\d+)?)?(,\b|$))+$", 4096, "indexes and ranges in quotes, such as '3' or '3-7,9'");
 pub static ACTION_NAME: Pattern =
     Pattern::new(r"^[\w.-]+$", 63, "a name of letters, digits and the signs _ - ., such as save-1");
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// Options that steer sbatch, give the job variables, or change nothing on the recorded cluster.
 const NO_FIELD: &str = "job-name wrap export export-file parsable ignore-pbs get-user-env clusters cluster \
-    cluster-constraint acctg-freq profile delay-boot stepmgr cpu-freq gpu-freq mem-update network no-kill propagate \
+    cluster-constraint acctg-freq profile delay-boot stepmgr cpu-freq gpu-freq mem-update network propagate \
     priority wait-all-nodes mem-bind oom-kill-step container-id container-type (null)";
 
 /// `shown` is `scontrol show job`, and its `options` are those that `sbatch -v` listed.
@@ -71,6 +71,8 @@ pub fn spec(shown: &Value) -> Value {
             "exclusive" if text == "user" => set("exclusiveUser"),
             "exclusive" if text == "mcs" => set("exclusiveMcs"),
             "exclusive" | "oversubscribe" | "overcommit" | "contiguous" => set(option.as_str()),
+            "no-kill" if text == "unset" => vec![],
+            "no-kill" => set("noKill"),
             "spread-job" => set("spreadJob"),
             "use-min-nodes" => set("useMinNodes"),
             "spread-segments" => set("spreadSegments"),

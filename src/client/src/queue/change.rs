@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use hpcq_api::status::JobState;
-use hpcq_api::{Account, Action, ActionType, Partition, Qos};
+use hpcq_api::{Account, Action, ActionType, HpcJobSpec, Partition, Qos};
 use hpcq_protocol::records::{Record, State};
 use hpcq_slurm::options::Error;
 use hpcq_slurm::query::scontrol::{self, Command};
@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use super::client::{Queue, about, ask};
 use super::launcher::{self, Reply};
-use super::{rights, suspend};
+use super::{rights, shrink, suspend, tasks, trial};
 use crate::console::{print, say};
 use crate::{cluster, extend};
 
@@ -68,7 +68,15 @@ pub async fn scontrol(queue: &Queue, given: &Given, caller: &Caller) -> anyhow::
         Command::Change(names, change) => {
             let records = queue.records(&names, false).await?;
             for name in &names {
-                report(async { update(queue, change.apply(name, &records)?).await }.await);
+                report(async { update(queue, name, change.apply(name, &records)?, caller).await }.await);
+            }
+        }
+        Command::ChangeNamed(named, change) => {
+            let records = queue.records(&[], false).await?;
+            // With no namespace, the right is for all of them.
+            let is_administrator = rights::is_administrator(queue, "").await.map_err(cluster::plain)?;
+            for name in named.find(&records, |job| is_administrator || job.user.namespace == caller.namespace)? {
+                report(async { update(queue, &name, change.apply(&name, &records)?, caller).await }.await);
             }
         }
         Command::Top(names) => {
@@ -139,7 +147,16 @@ async fn top(queue: &Queue, name: &JobName, records: &[Record], rank: i64) -> an
     queue.change(&job, json!({"top": rank})).await.map_err(|error| about(&job, error))
 }
 
-async fn update(queue: &Queue, mut edit: Edit) -> anyhow::Result<()> {
+async fn update(queue: &Queue, name: &JobName, mut edit: Edit, caller: &Caller) -> anyhow::Result<()> {
+    if let Some(nodes) = &edit.shrink {
+        return shrink::shrink(queue, name, &edit.job, nodes, caller).await;
+    }
+    if let Some(tasks) = &edit.tasks {
+        return tasks::update(queue, &edit, tasks).await;
+    }
+    if edit.job.array.is_some() && edit.fields.contains_key("time") {
+        edit.fields.insert("taskTimes".into(), Value::Null);
+    }
     if edit.depends_on_rights() {
         let both = tokio::try_join!(queue.object(&edit.job), rights::is_administrator(queue, &edit.job.user.namespace));
         let (object, is_administrator) = both.map_err(|error| about(&edit.job, error))?;
@@ -161,6 +178,9 @@ async fn update(queue: &Queue, mut edit: Edit) -> anyhow::Result<()> {
     }
     if let Some(term) = unknown_result(queue, named("dependency")).await? {
         bail!("Job dependency problem for job {id}\n{term} names a job that never existed, was deleted or has expired");
+    }
+    if fields.keys().any(|field| HpcJobSpec::RESOURCES.contains(&field.as_str())) {
+        trial::check(queue, &job, &json!(fields)).await?;
     }
     // A job that the controller holds after a failed launch is released by any change to its spec. If `hold` is false
     // already, writing false changes nothing, so the field is removed first.
@@ -218,11 +238,10 @@ async fn requeue(queue: &Queue, name: &JobName, records: &[Record], hold: bool) 
         ensure!(named.is_disjoint(&waiting), "Job is pending execution for job {id}");
         bail!("Job has already finished for job {id}\na job that was cancelled or rejected must be submitted again");
     }
-    if hold && !waiting.is_subset(&named) {
-        bail!("error: hpcq cannot hold some tasks of array {}\nrequeue them, and hold the whole array", job.id);
-    }
     let mut fields = json!({"actions": ask(&object, &Action::new(ActionType::Requeue), &tasks)});
-    if hold {
+    if hold && !(status.tasks_where(|state| !state.is_finished())).is_subset(&named) {
+        tasks::hold(queue, &job, &tasks).await?;
+    } else if hold {
         fields["hold"] = true.into();
     }
     queue.change(&job, fields).await.map_err(|error| about(&job, error))?;

@@ -182,6 +182,9 @@ pub fn report(command: &str, error: &Error) {
 pub fn about(job: &Job, error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 403 => anyhow!("{DENIED} for job {}", job.id),
+        kube::Error::Api(status) if status.message.contains("only while the job is Pending") => {
+            anyhow!("Job is no longer pending execution for job {}\nit was given nodes meanwhile", job.id)
+        }
         error => anyhow!("{} for job {}", cluster::plain(error), job.id),
     }
 }

@@ -13,8 +13,11 @@ pub mod pods;
 mod rights;
 mod script;
 pub mod shell;
+mod shrink;
 mod suspend;
+mod tasks;
 mod tokens;
+mod trial;
 
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;

@@ -28,14 +28,21 @@ pub async fn is_administrator(queue: &Queue, namespace: &str) -> kube::Result<bo
 /// Turns an edit into the one that its author's rights call for. The API server would refuse a user all the same, but
 /// only if a field changed.
 pub fn apply_rights(edit: &mut Edit, object: &HpcJob, is_administrator: bool) -> anyhow::Result<()> {
+    // A release of the whole job is one of each of its tasks.
+    let is_release = edit.fields.get("hold") == Some(&false.into());
+    let holds_tasks = object.spec.admin.as_ref().is_some_and(|admin| admin.held_tasks.is_some());
+    if is_release && object.spec.held_tasks.is_some() {
+        edit.fields.insert("heldTasks".into(), Value::Null);
+    }
     if is_administrator {
-        let admin = edit.take_administrators_part();
+        let mut admin = edit.take_administrators_part();
+        admin.extend((is_release && holds_tasks).then(|| ("heldTasks".into(), Value::Null)));
         if object.spec.admin.is_some() || !admin.values().all(Value::is_null) {
             edit.fields.insert("admin".into(), admin.into());
         }
         return Ok(());
     }
-    let releases = edit.fields.get("hold") == Some(&false.into()) && object.spec.is_held_by_administrator();
+    let releases = is_release && (object.spec.is_held_by_administrator() || holds_tasks);
     let is_ranked = object.spec.admin.as_ref().is_some_and(|admin| admin.nice.is_some() || admin.priority.is_some());
     let cause = match edit.beyond_a_user() {
         Some(cause) => cause,

@@ -4,6 +4,7 @@ use hpcq_protocol::launch::{CONFINEMENT_TIMEOUT_SECONDS, Ending};
 use hpcq_types::{Charge, Cost, Instant, Name, Phase, Seconds};
 use itertools::Itertools;
 
+use super::departure::{self, needed};
 use super::{Attempt, Slot};
 use crate::pod::Cause;
 
@@ -17,11 +18,18 @@ impl Attempt {
     pub fn billed(&self) -> Option<(Instant, Seconds)> {
         let (started, ended) = (self.started.filter(|_| self.unconfined().is_none())?, self.ended?);
         let ended = self.free_from.map_or(ended, |free_from| free_from.min(ended));
-        Some((started, self.run_time(ended).min(self.time_limit + self.record.kill_grace)))
+        let longest = departure::has_any(self).then(|| departure::longest_stay(self, ended)).flatten();
+        let span = longest.into_iter().fold(self.run_time(ended), Seconds::min);
+        Some((started, span.min(self.time_limit + self.record.kill_grace)))
     }
 
     pub fn cost_before_refund(&self) -> Cost {
-        self.billed().map(|(_, span)| self.record.terms.cost_of(span)).unwrap_or_default()
+        let Some((_, span)) = self.billed() else { return Cost::default() };
+        if !departure::has_any(self) {
+            return self.record.terms.cost_of(span);
+        }
+        let costs = departure::priced(self, span).into_iter().map(|(terms, span)| terms.cost_of(span));
+        costs.fold(Cost::default(), |all, own| Cost { cores: all.cores + own.cores, gpus: all.gpus + own.gpus })
     }
 
     pub fn cost(&self) -> Cost {
@@ -46,13 +54,13 @@ impl Attempt {
             (slot.end.node_lost || slot.progress.exit_code.is_none() || refused)
                 .then(|| fell_silent(&slot.share.node, end))?
         };
-        self.free_from = self.slots().filter_map(silence).chain(self.free_from).min();
+        self.free_from = needed(self).filter_map(silence).chain(self.free_from).min();
     }
 
     /// Whether a node failed while the attempt still had a right to run. That takes the API server's word that the node
     /// fell silent or is gone. Reports, exit codes, evictions and lost connections do not count, since a job can cause them.
     pub fn was_lost_with_node(&self) -> bool {
-        let lost = self.slots().filter(|slot| slot.end.node_lost).filter_map(|slot| slot.end.over_at).min();
+        let lost = needed(self).filter(|slot| slot.end.node_lost).filter_map(|slot| slot.end.over_at).min();
         // A container can also vanish when it is stopped or evicted, which a job could time to a gap in the heartbeats.
         let is_unprovoked = matches!(self.cause(), None | Some(Cause::Disrupted | Cause::PeerEnded))
             && self.slots().filter_map(|slot| slot.progress.refusal.as_ref()).all(|refusal| !refusal.is_disk_limit());

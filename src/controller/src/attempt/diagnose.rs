@@ -3,14 +3,13 @@
 use hpcq_api::status::JobState;
 use hpcq_types::{Instant, Seconds, time};
 
+use super::departure::{PEER_SLACK, needed};
 use super::{Attempt, Presence, Slot};
 use crate::observe::Trouble;
 use crate::pod::{Cause, Stop};
 
 /// How long past its time limit an attempt is left to its launcher, which counts from a moment later than the kubelet.
 const OVERDUE_SLACK: Seconds = Seconds(5);
-/// An attempt's pods end together, so it is stopped if one outlives another by this long.
-const PEER_SLACK: Seconds = Seconds(15);
 /// Mounting a pod's volumes and giving it a network takes a second or two. After this long, something is wrong.
 const SLOW_PREPARATION: Seconds = Seconds(30);
 
@@ -29,7 +28,7 @@ pub(super) fn disruption(attempt: &Attempt) -> Option<(Cause, String)> {
         is_removed.then(|| format!("pod {} on {} was deleted or evicted", slot.name, slot.share.node))
     };
     let missing = || (!attempt.is_whole()).then(|| "some of its pods were missing after a change of leader".to_owned());
-    let message = attempt.slots().find_map(removed).or_else(|| infrastructure_failure(attempt)).or_else(missing)?;
+    let message = needed(attempt).find_map(removed).or_else(|| infrastructure_failure(attempt)).or_else(missing)?;
     Some((if attempt.started.is_some() { Cause::Disrupted } else { Cause::RolledBack }, message))
 }
 
@@ -48,7 +47,10 @@ pub(super) fn infrastructure_failure(attempt: &Attempt) -> Option<String> {
         }
     };
     let is_split = attempt.pods.len() > 1 && attempt.slots().all(Slot::has_lost_peer);
-    attempt.slots().find_map(of_node).or_else(|| is_split.then(|| "its nodes lost the connection to each other".into()))
+    // A head that ends for a lost node could not do without it after all, as before the job's tasks have started.
+    let needs_all = attempt.pods.get(&0).is_some_and(|head| head.has_lost_peer());
+    let failure = if needs_all { attempt.slots().find_map(of_node) } else { needed(attempt).find_map(of_node) };
+    failure.or_else(|| is_split.then(|| "its nodes lost the connection to each other".into()))
 }
 
 fn lack_of_confinement(attempt: &Attempt) -> Option<(Cause, String)> {
@@ -97,7 +99,7 @@ fn overrun(attempt: &Attempt, now: Instant) -> Option<(Cause, String)> {
     if attempt.run_time(now) >= attempt.time_limit + OVERDUE_SLACK {
         return Some((Cause::TimeLimit, time_limit_message(attempt)));
     }
-    let first = attempt.slots().find(|slot| slot.end.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
+    let first = needed(attempt).find(|slot| slot.end.over_at.is_some_and(|over_at| now >= over_at + PEER_SLACK))?;
     let how = if first.has_lost_peer() { "lost the connection to another node" } else { "ended early" };
     Some((Cause::PeerEnded, format!("its pod on {} {how}", first.share.node)))
 }

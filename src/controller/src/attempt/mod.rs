@@ -3,6 +3,7 @@
 mod charge;
 #[cfg(test)]
 mod clock_tests;
+pub mod departure;
 pub mod diagnose;
 mod orders;
 pub mod placement;
@@ -49,6 +50,8 @@ pub struct Attempt {
     /// It costs nothing, since a node failed under it.
     pub is_refunded: bool,
     pub stop: Option<Stop>,
+    /// It goes on if a node other than its first fails.
+    pub no_kill: bool,
     pub suspension: Suspension,
     /// What its owner has sent it. The job's spec holds these, so a new leader has the same.
     pub signals: Vec<SentSignal>,
@@ -97,6 +100,8 @@ impl Attempt {
             self.stop = self.stop.take().or(own.orders.stop.clone());
             self.time_limit = self.time_limit.max(Seconds(own.orders.control.time_limit_seconds.unwrap_or(0)));
             self.suspension.see(own.orders.control.suspensions);
+            self.no_kill |= own.orders.control.no_kill;
+            (slot.is_given_up, slot.left_after) = (own.orders.control.given_up, own.orders.control.left_after);
             slot.sent.orders = own.orders;
         }
         let reported = &mut slot.reported;
@@ -158,7 +163,7 @@ impl Attempt {
 
     /// When the last pod ended, once all have.
     pub fn end(&self) -> Option<Instant> {
-        let ends = self.slots().map(|slot| slot.end.over_at.map(|over_at| slot.progress.ended.unwrap_or(over_at)));
+        let ends = self.slots().map(Slot::ended_at);
         ends.collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 }

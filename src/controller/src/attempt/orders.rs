@@ -55,6 +55,7 @@ impl Attempt {
             let is_live = slot.presence == Presence::Seen && slot.end.over_at.is_none();
             let freezer = self.suspension.order(self.stop.is_some()).filter(|_| is_live);
             let may_tell_agent = self.suspension.record.is_some() && (!is_live || orders == slot.sent.orders);
+            let has_left = self.ended.is_none() && slot.left_after != slot.sent.orders.control.left_after;
             let (effect, write) = match (slot.presence, &self.blueprint) {
                 _ if may_tell_agent && slot.sent.freezer != Some(freezer) => {
                     let patch =
@@ -78,7 +79,7 @@ impl Attempt {
                     (Effect::Created, Write::CreatePod { namespace: self.user.to_string(), body })
                 }
                 // The cause goes first, so that no leader mistakes our own deletion for a disruption.
-                (Presence::Seen, _) if slot.end.over_at.is_none() && orders != slot.sent.orders => {
+                (Presence::Seen, _) if (slot.end.over_at.is_none() || has_left) && orders != slot.sent.orders => {
                     let write = Write::PatchPod(pod(), order_patch(&orders));
                     (Effect::Ordered(orders), write)
                 }
@@ -103,6 +104,8 @@ impl Attempt {
             requeued: self.cause() == Some(Cause::Requeued),
             signals: metadata::signals_that_fit(&self.signals),
             suspensions: self.suspension.record,
+            no_kill: self.no_kill,
+            ..Control::default()
         };
         let delay = if control.requeued { TIME_TO_SEE_A_REQUEUE } else { Seconds(0) };
         let halted = self.stop.as_ref().is_some_and(|stop| now >= stop.due + delay);

@@ -30,6 +30,10 @@ pub struct Slot {
     pub has_finalizer: bool,
     pub sent: Sent,
     pub end: PodEnd,
+    /// The job's owner has given up its node.
+    pub is_given_up: bool,
+    /// For how long it ran, if it has left an attempt that went on.
+    pub left_after: Option<Seconds>,
 }
 
 /// The writes to a pod that have succeeded.
@@ -71,6 +75,11 @@ impl Slot {
     /// Whether its resources may still be in use. Neither a deletion nor a lost node frees them.
     pub fn holds_resources(&self) -> bool {
         !self.finished && self.presence != Presence::Gone
+    }
+
+    /// When it ended, once the attempt has stopped waiting for it.
+    pub(super) fn ended_at(&self) -> Option<Instant> {
+        self.end.over_at.map(|over_at| self.progress.ended.unwrap_or(over_at))
     }
 
     pub(super) fn has_lost_peer(&self) -> bool {
@@ -127,7 +136,12 @@ impl Slot {
         let head_address = orders.control.head_address.clone().filter(|_| rank > 0);
         let head_address = head_address.or(self.sent.orders.control.head_address.clone());
         let halted = self.sent.orders.halted || (orders.halted && self.progress.started.is_some());
-        Orders { control: Control { head_address, ..orders.control.clone() }, stop: orders.stop.clone(), halted }
+        let (given_up, left_after) = (self.is_given_up, self.left_after);
+        Orders {
+            control: Control { head_address, given_up, left_after, ..orders.control.clone() },
+            stop: orders.stop.clone(),
+            halted,
+        }
     }
 
     /// `is_unwanted`: its attempt is being stopped, or has ended without a start. A pod with a log is kept even so.

@@ -91,6 +91,15 @@ pub fn of(attempt: &Attempt) -> Verdict {
         {
             stopped(stop)
         }
+        // Its other nodes may have been stopped a moment before its first, whose script then ran to its end.
+        (Some(stop), Some(own))
+            if attempt.no_kill
+                && stop.cause != Cause::PeerEnded
+                && attempt.pods.get(&0).and_then(|head| head.ended_at()) >= Some(stop.due)
+                && own.state != JobState::Timeout =>
+        {
+            stopped(stop)
+        }
         (Some(stop), _) if stop.cause == Cause::Requeued => stopped(stop),
         (_, Some(own)) => own,
         (Some(stop), None) => stopped(stop),
@@ -128,7 +137,7 @@ pub fn of_deleted(attempt: &Attempt) -> Verdict {
 
 /// The head's report, or else another launcher's. Where none left one and nothing interfered, exit codes tell enough.
 fn launcher_report(attempt: &Attempt) -> Option<Report> {
-    let pods = || attempt.slots().map(|slot| &slot.progress);
+    let pods = || attempt.slots().filter(|slot| slot.left_after.is_none()).map(|slot| &slot.progress);
     pods().find_map(|pod| pod.report.clone()).or_else(|| {
         let exit_code = pods().map(|pod| pod.exit_code).collect::<Option<Vec<_>>>()?.into_iter().max()?;
         let undisturbed = attempt.stop.is_none() && pods().all(|pod| pod.refusal.is_none());

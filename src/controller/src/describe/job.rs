@@ -1,5 +1,8 @@
 //! A job's request, as commands show it.
 
+use std::sync::Arc;
+
+use hpcq_api::TaskChanges;
 use hpcq_api::status::HpcJobStatus;
 use hpcq_protocol::records::{self, Flag, User};
 use hpcq_sched::Snapshot;
@@ -20,6 +23,9 @@ pub struct JobCopy {
     pub asked_partition: Option<String>,
     pub batch: bool,
     pub held: bool,
+    pub task_changes: Option<Arc<TaskChanges>>,
+    /// The limit that the job as a whole asks for.
+    pub time: Option<hpcq_types::Seconds>,
     /// The code to show in place of the planner's hold.
     pub own_reason: Option<&'static str>,
     pub wckey: Option<String>,
@@ -37,6 +43,8 @@ impl JobCopy {
             asked_partition: job.spec.partition.as_ref().filter(|_| job.status.partition.is_none()).cloned(),
             batch: job.spec.is_batch(),
             held: job.spec.is_held(),
+            task_changes: job.task_changes.clone(),
+            time: job.parsed().request.time,
             own_reason: job.own_reason(&hpcq_sched::Reason::Held).map(|(code, _)| code),
             wckey: job.spec.wckey.clone(),
             cron: job.spec.cron.clone(),

@@ -10,5 +10,6 @@ pub mod parts;
 pub mod placement;
 pub mod site;
 pub mod sizes;
+mod waiting_tasks;
 
 pub use job::{JobCopy, job};

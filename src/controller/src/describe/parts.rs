@@ -4,12 +4,12 @@ use hpcq_api::status::{Allocated, JobState};
 use hpcq_protocol::records::{Part, Priority, Size, State, Weights};
 use hpcq_sched::{Snapshot, Waiting};
 use hpcq_types::array::{format_indexes, parse_indexes};
-use hpcq_types::{Attempt, AttemptId, IndexSet, Job, JobId, TaskId, hostlist, short_name, time};
+use hpcq_types::{Attempt, AttemptId, HostList, IndexSet, Job, JobId, Seconds, TaskId, hostlist, short_name, time};
 use strum::IntoEnumIterator;
 
 use super::job::JobCopy;
 use super::sizes::held;
-use super::{names, placement};
+use super::{names, placement, waiting_tasks};
 use crate::clock;
 
 /// Slurm's state, and its reason for a task of an array that ended so, whose own reason is not stored.
@@ -69,12 +69,24 @@ pub fn of(snapshot: &Snapshot, job: &Job, copy: &JobCopy, wait: Option<(usize, &
                 tasks = tasks - with_code;
             }
         }
-        if !tasks.is_empty() {
+        if let Some(changes) = copy.task_changes.as_deref().filter(|_| own == JobState::Pending) {
+            let all = waiting(part(&tasks, None), wait);
+            parts.extend(waiting_tasks::split(&all, &tasks, changes, usual_limit(snapshot, job, copy, wait)));
+        } else if !tasks.is_empty() {
             parts.push(if own == JobState::Pending { waiting(part(&tasks, None), wait) } else { part(&tasks, None) });
         }
     }
     add_completing(snapshot, job, &mut parts);
     parts
+}
+
+/// The limit of the waiting tasks that have none of their own. The plan has it only while one of them is next.
+fn usual_limit(snapshot: &Snapshot, job: &Job, copy: &JobCopy, wait: Option<(usize, &Waiting)>) -> Option<u64> {
+    let planned = wait.and_then(|(_, waiting)| waiting.resolved.time_limit).filter(|_| job.request.time == copy.time);
+    let partition = copy.status.partition.as_deref().and_then(|name| snapshot.partitions.get(name));
+    let default = partition.and_then(|partition| partition.defaults.time.or(partition.job_limits.max_time));
+    let limit = planned.or(copy.time).or(default).unwrap_or(hpcq_types::Defaults::TIME);
+    (limit < Seconds::LONGEST).then_some(limit.0)
 }
 
 /// The attempts of this job that hold nodes.
@@ -138,9 +150,13 @@ fn given(JobCopy { status, .. }: &JobCopy) -> Option<(Size, Size)> {
 fn running(snapshot: &Snapshot, task: TaskId, copy: &JobCopy, part: Part) -> Part {
     let history = copy.progress.history(task.index);
     let Some(attempt) = snapshot.attempts.get(&AttemptId { task, number: history.attempts }) else { return part };
-    let hosts: Vec<_> = attempt.shares.iter().map(|share| short_name(&share.node)).collect();
-    let first_hosts = || hostlist::expand(part.node_list.as_deref()?).ok();
-    let is_ending = part.state == State::Running && first_hosts().is_some_and(|first| hosts.len() < first.len());
+    let mut hosts: Vec<_> = attempt.shares.iter().map(|share| short_name(&share.node)).collect();
+    let own = part.node_list.as_deref().and_then(|list| HostList::parse(list).ok());
+    // A node that has left the job is still held while it does not answer, or runs an epilog.
+    if let Some(own) = own.as_ref().filter(|own| own.len() < hosts.len()) {
+        hosts.retain(|host| own.contains(host));
+    }
+    let is_ending = part.state == State::Running && own.is_some_and(|own| hosts.len() < own.len());
     let (allocated, on_first_node) = given(copy).unzip();
     Part {
         state: if is_ending { State::Completing } else { part.state },

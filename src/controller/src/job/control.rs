@@ -1,4 +1,4 @@
-//! What its owner does to a job after submitting it: `spec.actions`, and a move to other terms.
+//! What its owner does to a job after submitting it: `spec.actions`, and a move to other terms or resources.
 //!
 //! None of it may give the job an advantage. So its age starts again, it loses an extended time limit, and policy
 //! admits it again wherever it could otherwise get round a limit on submitted jobs.
@@ -41,9 +41,9 @@ impl JobRecord {
             (Cause::Cancelled, self.cancellation())
         } else if self.actions.requeues(attempt.task.index, attempt.number) {
             (Cause::Requeued, REQUEUED)
-        } else if self.awaits_admission() {
-            // The move was stored before this start could be.
-            (Cause::Requeued, "its partition, QOS or account was changed as it was given nodes")
+        } else if self.awaits_admission() || self.launches.outdated.contains(attempt.task.index) {
+            // The change was stored before this start could be.
+            (Cause::Requeued, "it was changed as it was given nodes")
         } else {
             return None;
         };
@@ -162,7 +162,7 @@ impl JobRecord {
         self.await_admission(now);
     }
 
-    /// Notices a change of partition, QOS or account, also one that was made while no leader watched.
+    /// Notices a change of partition, QOS, account or resources, also one that was made while no leader watched.
     pub(super) fn notice_move(&mut self, now: Instant) {
         let Some(admitted) = self.status.admission.as_ref().filter(|_| self.invalid.is_none()) else { return };
         if (Admission { due: false, ..admitted.clone() }) != admission_of(&self.spec) {

@@ -3,8 +3,10 @@
 //! An array whose tasks cannot start, as with a mistyped image, must not hold a node for each of them in turn. So while
 //! one task is stuck, the others wait. Once one has failed, the others are held. Both end when any task runs.
 
+use std::collections::VecDeque;
+
 use hpcq_api::status::LaunchFailure;
-use hpcq_types::{AttemptId, Instant, JobId, Name, Seconds};
+use hpcq_types::{AttemptId, IndexSet, Instant, JobId, Name, Seconds};
 
 use crate::attempt::{Attempt, diagnose};
 use crate::clock;
@@ -23,6 +25,10 @@ pub struct Launches {
     failed_task: Option<AttemptId>,
     pub(super) backoff: Option<Backoff>,
     pub avoided: AvoidedNodes,
+    /// The latest tasks to be given nodes, each with the revision of the status for which its pods wait.
+    starts: VecDeque<(u32, u64)>,
+    /// Those of them that were edited before that was stored.
+    pub(super) outdated: IndexSet,
 }
 
 /// Starts that have failed in a row.
@@ -33,6 +39,18 @@ pub struct Backoff {
 }
 
 impl Launches {
+    /// `stored` is the newest revision that the API server has.
+    pub(super) fn note_start(&mut self, index: u32, revision: u64, stored: u64) {
+        while self.starts.pop_front_if(|(_, revision)| *revision <= stored).is_some() {}
+        self.starts.push_back((index, revision));
+        self.outdated.remove(index);
+    }
+
+    /// The tasks that have been given nodes, and can have no pod yet.
+    pub(super) fn unstored(&self, stored: u64) -> impl Iterator<Item = u32> {
+        self.starts.iter().filter(move |(_, revision)| *revision > stored).map(|(index, _)| *index)
+    }
+
     /// Looks at an attempt of an array in which no task has run yet, and sends it back to the queue if another task has
     /// shown the same trouble. Returns a message if this is the failure that holds the array.
     pub(super) fn watch(&mut self, attempt: &mut Attempt, is_held: bool, now: Instant) -> Option<String> {

@@ -7,7 +7,7 @@ use hpcq_types::{AttemptId, Charge, Eligibility, Instant, Outcome, Seconds, Shar
 use super::past::{Event, Waits};
 use super::status::{admission_of, core_hours, write_outcomes};
 use super::{History, JobRecord};
-use crate::attempt::{Attempt, Next, Verdict};
+use crate::attempt::{Attempt, Next, Verdict, departure};
 use crate::clock;
 use crate::tenancy::Blocked;
 use crate::text::cut;
@@ -121,6 +121,9 @@ impl JobRecord {
         (status.billing, status.node_list) = (Some(terms.rate.cores()), Some(node_list));
         self.launches.newest = Some(AttemptId { task: start.task, number: history.attempts });
         self.revision += 1;
+        if self.storing.begun && !self.storing.started_ahead {
+            self.launches.note_start(index, self.revision, self.storing.revision);
+        }
         history
     }
 
@@ -131,6 +134,27 @@ impl JobRecord {
             array.sizes_differ |= (status.allocated, status.allocated_on_first_node) != (whole, first);
         }
         (status.allocated, status.allocated_on_first_node) = (whole, first);
+    }
+
+    /// Shows what an attempt still has, now that some nodes have left it.
+    pub fn show_nodes_left(&mut self, attempt: &Attempt) {
+        let stayed = || attempt.slots().filter(|slot| slot.left_after.is_none());
+        let is_shown = match &self.status.array {
+            Some(array) => array.sizes_differ,
+            None => self.status.allocated.is_some_and(|shown| shown.nodes == stayed().count() as u64),
+        };
+        if is_shown {
+            return;
+        }
+        self.revision += 1;
+        if let Some(array) = &mut self.status.array {
+            array.sizes_differ = true;
+            return;
+        }
+        let shares: Vec<_> = stayed().map(|slot| slot.share.clone()).collect();
+        self.show_allocation(&shares);
+        self.status.node_list = Some(crate::pod::node_list(&shares));
+        self.status.billing = departure::priced(attempt, Seconds(0)).first().map(|(terms, _)| terms.rate.cores());
     }
 
     /// Whether this is the attempt whose nodes the status shows.

@@ -12,6 +12,7 @@ mod life;
 mod past;
 mod progress;
 mod status;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub use copy_on_write::CopyOnWrite;
 use hpcq_api::cron::Schedule;
 use hpcq_api::status::{ArrayStatus, DEPENDENCY_SET, HpcJobStatus, JobState};
 use hpcq_api::submission_rule::Ruling;
-use hpcq_api::{Actions, HpcJob, HpcJobSpec, ValidJob, Validate};
+use hpcq_api::{Actions, HpcJob, HpcJobSpec, TaskChanges, ValidJob, Validate};
 use hpcq_sched::Reason;
 use hpcq_types::signal::Warning;
 use hpcq_types::time::{self, Limit};
@@ -50,6 +51,8 @@ pub struct JobRecord {
     /// Boxed, since few jobs have one.
     schedule: Option<Box<Schedule>>,
     pub actions: Actions,
+    /// Shared with the view. Few jobs have any.
+    pub task_changes: Option<Arc<TaskChanges>>,
     /// Why the spec cannot be read.
     pub invalid: Option<String>,
 
@@ -130,7 +133,10 @@ impl JobRecord {
     }
 
     fn resume(&mut self, mut status: HpcJobStatus, now: Instant) {
-        self.parsed.accepted = !status.admission.get_or_insert_with(|| status::admission_of(&self.spec)).due;
+        let admission = status.admission.get_or_insert_with(|| status::admission_of(&self.spec));
+        // A status from before jobs could be resized has none.
+        admission.resources = admission.resources.take().or_else(|| status::admission_of(&self.spec).resources);
+        self.parsed.accepted = !admission.due;
         self.parsed.outcomes = status::read_outcomes(self.parsed.dependency.as_ref(), &status.dependencies);
         self.parsed.eligibility = status::read_eligibility(&status);
         let progress = Progress::read(&status);
@@ -163,8 +169,7 @@ impl JobRecord {
             let dependency = self.parsed.dependency.clone();
             let cancelled = (self.is_cancelled(), self.actions.cancelled.clone());
             self.past.note_edit(&self.spec, object, author.clone(), now);
-            self.spec = object.spec.clone();
-            self.read_spec(object);
+            self.replace_spec(object);
             if self.is_cancelled() != cancelled.0 || !self.actions.cancelled.is_subset(&cancelled.1) {
                 self.past.cancelled_by = author;
             }
@@ -184,8 +189,7 @@ impl JobRecord {
 
     /// Takes in what the site's rules make of an edit. `object` has the fields that they set.
     pub fn take_ruling(&mut self, object: &HpcJob, ruling: Ruling, now: Instant) {
-        self.spec = object.spec.clone();
-        self.read_spec(object);
+        self.replace_spec(object);
         self.notice_move(now);
         self.storing.owes_reason = true;
         let is_news = self.status.rules.replace(Box::new(ruling)) != self.status.rules;
@@ -221,12 +225,31 @@ impl JobRecord {
         newer
     }
 
+    /// The API server allows an edit until a start is stored, so one may come for a task that was just given nodes.
+    fn replace_spec(&mut self, object: &HpcJob) {
+        let has_other_files = self.spec.files() != object.spec.files();
+        let starts: Vec<_> = self.launches.unstored(self.storing.revision).map(|it| (it, self.time_of(it))).collect();
+        self.spec = object.spec.clone();
+        self.read_spec(object);
+        for (index, time) in starts {
+            if has_other_files || time != self.time_of(index) {
+                self.launches.outdated.insert(index);
+            }
+        }
+    }
+
+    /// The time limit that a task asks for.
+    fn time_of(&self, index: u32) -> Option<Seconds> {
+        self.task_changes.as_ref().and_then(|changes| changes.time_of(index)).or(self.parsed.request.time)
+    }
+
     fn read_spec(&mut self, object: &HpcJob) {
         self.generation = object.metadata.generation;
         self.shown = None;
         self.actions = Actions::of(&object.spec);
         match object.validate() {
-            Ok(ValidJob { job, warning, deadline, schedule }) => {
+            Ok(ValidJob { job, warning, deadline, schedule, task_changes }) => {
+                self.task_changes = (task_changes != TaskChanges::default()).then(|| Arc::new(task_changes));
                 (self.deadline, self.schedule) = (deadline, schedule.map(Box::new));
                 let Job { id, accepted, eligibility, outcomes, .. } = std::mem::take(&mut self.parsed);
                 self.parsed = Job { id, accepted, eligibility, outcomes, ..job };
@@ -287,7 +310,7 @@ impl JobRecord {
         let submitted = self.status.queued_time.as_ref().map_or(self.parsed.submitted, clock::instant);
         // It follows from what is stored anyway, so waiting for the next run takes no write, and any leader finds it.
         let next_run = |schedule: &Schedule| schedule.next_after(submitted.max(self.parsed.begin.unwrap_or(submitted)));
-        Job {
+        let mut job = Job {
             request,
             submitted,
             begin: self.schedule.as_deref().map_or(self.parsed.begin, next_run),
@@ -299,7 +322,11 @@ impl JobRecord {
             blocked: self.restrictions.blocked.is_some(),
             retry_at: self.launches.backoff.as_ref().map(|backoff| backoff.retry_at),
             ..self.parsed.clone()
+        };
+        if let Some(changes) = &self.task_changes {
+            tasks::apply(changes, &mut job);
         }
+        job
     }
 
     /// Whether an attempt's pods need not wait for the status, because the next leader could do without it.

@@ -8,10 +8,12 @@ use hpcq_types::array::{format_indexes, parse_indexes};
 use hpcq_types::dependency::Dependency;
 use hpcq_types::{Charge, Eligibility, JobId, Outcome};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde_json::json;
 
 use super::Progress;
 use crate::clock;
 use crate::footprint::Footprint;
+use crate::text::long_digest;
 
 /// To a millionth, which still shows a core's single second.
 pub fn core_hours(charge: Charge) -> f64 {
@@ -97,5 +99,7 @@ pub fn read_eligibility(status: &HpcJobStatus) -> Eligibility {
 
 /// The terms under which policy accepts a job. A later change to them is a move.
 pub fn admission_of(spec: &HpcJobSpec) -> Admission {
-    Admission { partition: spec.partition.clone(), qos: spec.qos.clone(), account: spec.account.clone(), due: false }
+    let resources = Some(long_digest(&json!(spec.resources()).to_string()));
+    let (partition, qos, account) = (spec.partition.clone(), spec.qos.clone(), spec.account.clone());
+    Admission { partition, qos, account, resources, due: false }
 }

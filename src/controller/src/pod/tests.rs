@@ -102,6 +102,9 @@ fn longest_orders() -> BTreeMap<String, String> {
         time_limit_seconds: Some(u64::MAX),
         preemption_warning: true,
         requeued: true,
+        no_kill: true,
+        given_up: true,
+        left_after: Some(hpcq_types::Seconds::LONGEST),
         signals: metadata::signals_that_fit(&Vec::from_iter((0..2048).map(|it| signal(noise(55), 10 + it % 20)))),
         suspensions: Some(hpcq_protocol::launch::Suspensions {
             serial: u32::MAX,

@@ -1,11 +1,11 @@
 //! Moves each attempt on as far as its pods allow, and its job with it.
 
 use hpcq_api::status::JobState;
-use hpcq_types::Instant;
+use hpcq_types::{Instant, Name};
 
 use super::State;
 use crate::attempt::suspension::Reports;
-use crate::attempt::{Attempt, Next, Slot, Verdict, diagnose, verdict};
+use crate::attempt::{Attempt, Next, Slot, Verdict, departure, diagnose, verdict};
 use crate::job::JobRecord;
 use crate::owners::{Context, History, Hooks, Jobs, Ledgers, Nodes, Reporter, Users};
 use crate::pod::{Cause, Stop};
@@ -56,6 +56,7 @@ impl Advance<'_> {
         attempt.convert_times(now, |node| self.nodes.clock(node));
         attempt.note_progress(now, |node| self.nodes.lost_at(node, self.context, now));
         if attempt.ended.is_none() {
+            departure::note(attempt, now, |node, end| self.nodes.fell_silent(node, end));
             attempt.note_silences(|node, end| self.nodes.fell_silent(node, end));
             attempt.is_refunded = self.context.settings.refund_node_failures && attempt.was_lost_with_node();
         }
@@ -99,7 +100,7 @@ impl Advance<'_> {
             return;
         }
         let mut reports = Reports::default();
-        for Slot { uid, share, .. } in attempt.slots() {
+        for Slot { uid, share, .. } in departure::present(attempt) {
             match self.nodes.reports().get(&share.node).and_then(|report| report.frozen.as_ref()) {
                 Some(frozen) if frozen.contains(uid) => reports.any_frozen = true,
                 Some(_) => reports.any_running = true,
@@ -123,6 +124,11 @@ impl Advance<'_> {
         }
         attempt.signals = job.signals_for(id);
         attempt.suspension.is_kept = job.is_kept_suspended(id);
+        let is_given_up = |node: &Name| job.actions.gives_up(id.task.index, id.number, node);
+        departure::allow(attempt, job.spec.no_kill == Some(true), is_given_up);
+        if attempt.stop.is_none() && departure::has_any(attempt) {
+            job.show_nodes_left(attempt);
+        }
         if let Some(asked) = job.asked_stop(id, now) {
             attempt.stop_as_asked(asked);
         }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use cel::Deadline;
 use hpcq_api::invalid::deserialize;
 use hpcq_api::submission_rule::Ruling;
-use hpcq_api::{HpcJob, HpcJobSpec, Identity, Invalid, Validate};
+use hpcq_api::{HpcJob, HpcJobSpec, Identity, Invalid, TaskTime, Validate};
 use hpcq_sched::Snapshot;
 use hpcq_types::Name;
 pub use rule::Rule;
@@ -83,7 +83,35 @@ impl Rules {
     /// `object` is as its author wrote it. The error is for one whose spec cannot be read at all.
     pub fn judge(&self, object: &HpcJob, identity: &Identity, snapshot: &Snapshot) -> Result<Ruling, Invalid> {
         let deadline = Deadline::after(TIME_FOR_A_JOB);
-        let mut case = Case::new(object.clone(), identity, snapshot, &deadline)?;
+        let mut ruling = self.judge_until(object, identity, snapshot, &deadline)?;
+        // Tasks with a time limit of their own must get nothing that a job with that limit would not.
+        for TaskTime { tasks, time } in object.spec.task_times.iter().flatten() {
+            if ruling.refusal.is_some() {
+                break;
+            }
+            let mut alone = object.clone();
+            (alone.spec.time, alone.spec.time_min, alone.spec.task_times) = (Some(time.clone()), None, None);
+            let own = self.judge_until(&alone, identity, snapshot, &deadline)?;
+            let asked = alone.validate()?.job.request.time;
+            lay_over(&mut alone.spec, &own.set)?;
+            let is_untimed = |(field, _): &(&String, &String)| !["time", "timeMin"].contains(&field.as_str());
+            let is_same = own.set.iter().filter(is_untimed).eq(ruling.set.iter().filter(is_untimed))
+                && alone.validate()?.job.request.time == asked;
+            let advice =
+                || format!("the site's rules would change tasks {tasks:.40} for their time limit; submit them apart");
+            ruling.refusal = own.refusal.or_else(|| (!is_same).then(advice));
+        }
+        Ok(ruling)
+    }
+
+    fn judge_until(
+        &self,
+        object: &HpcJob,
+        identity: &Identity,
+        snapshot: &Snapshot,
+        deadline: &Deadline,
+    ) -> Result<Ruling, Invalid> {
+        let mut case = Case::new(object.clone(), identity, snapshot, deadline)?;
         let mut ruling = Ruling { digest: digest(object), ..Ruling::default() };
         for (name, rule) in &self.by_name {
             ruling.refusal = match case.apply(rule, &mut ruling.set) {

@@ -11,7 +11,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 /// A job's secrets, and what only steers a job that exists. A change to these is never judged.
-const HIDDEN: [&str; 9] = ["script", "env", "submitter", "payload", "hold", "cancel", "actions", "top", "admin"];
+const HIDDEN: [&str; 10] =
+    ["script", "env", "submitter", "payload", "hold", "heldTasks", "cancel", "actions", "top", "admin"];
 
 /// The variable `job`. Every field is always there, so that a test of one cannot fail.
 #[derive(Default, Serialize)]

@@ -24,6 +24,8 @@ pub struct Coordinator {
     ended: BTreeSet<u32>,
     /// The nodes that have stopped or are lost.
     gone: BTreeSet<u32>,
+    /// Those of them without which the job goes on.
+    left: BTreeSet<u32>,
     outcome: Outcome,
     /// Each message with the rank it is for.
     pub outbox: VecDeque<(u32, ToNode)>,
@@ -53,6 +55,8 @@ impl Coordinator {
 
     pub fn receive(&mut self, rank: u32, message: ToHead) {
         match message {
+            _ if self.left.contains(&rank) => {}
+            ToHead::Leave => self.go_on_without(rank),
             ToHead::Ready { capacity } => {
                 let is_last = self.ready.insert(rank, capacity).is_none() && self.ready.len() == self.nodes.len();
                 if is_last && self.outcome.ending().is_none() {
@@ -100,6 +104,25 @@ impl Coordinator {
                 self.stop(Ending::Exited);
             }
             None => {}
+        }
+    }
+
+    pub fn left(&self) -> &BTreeSet<u32> {
+        &self.left
+    }
+
+    /// Loses a node, which ends the job only if that has not started or is ending anyway.
+    pub fn go_on_without(&mut self, rank: u32) {
+        if self.outcome.ending().is_some() || self.capacities().is_none() {
+            return self.lose(rank);
+        }
+        self.left.insert(rank);
+        self.gone.insert(rank);
+        if self.ended.insert(rank) && self.main_step != Step::Batch {
+            self.outcome.fail(outcome::lost_peer(&self.nodes[rank as usize]));
+        }
+        if self.all_ended() {
+            self.stop(Ending::Exited);
         }
     }
 
@@ -203,6 +226,21 @@ mod tests {
         coordinator.receive(0, ToHead::Stopped);
         assert!(coordinator.all_gone());
         assert_eq!(coordinator.report(), Report::default());
+    }
+
+    #[test]
+    fn a_job_goes_on_without_a_node_only_once_it_has_started() {
+        let mut waiting = two_nodes(&[0, 1]);
+        waiting.go_on_without(1);
+        assert_eq!(waiting.report().ending, Ending::PeerLost);
+
+        let mut started = two_nodes(&[0, 1]);
+        both_say(&mut started, ready());
+        started.go_on_without(1);
+        started.receive(1, ToHead::Stop { ending: Ending::Terminated });
+        started.receive(0, ToHead::StepEnded { step: Step::Batch });
+        started.receive(0, ToHead::Stopped);
+        assert!(started.all_gone() && started.report() == Report::default());
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The first node's launcher: it carries messages between the coordinator, its own node and the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
     let main_step = if job.has_script() { Step::Batch } else { Step::Tasks(0) };
     let mut coordinator = Coordinator::new(job.nodes.clone(), main_step);
     coordinator.join(0, address);
-    let mut manager = None;
+    let mut manager: Option<Manager> = None;
     let mut links = BTreeMap::new();
     let (sender, mut inbox) = mpsc::unbounded_channel();
     loop {
@@ -48,16 +48,23 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
                     links.insert(rank, Link::open(stream, move |message| drop(sender.send((rank, message)))));
                 },
                 Purpose::Manage => if let Some(capacities) = coordinator.capacities() {
-                    tokio::spawn(manager.get_or_insert_with(|| start_manager(job, capacities)).clone().serve(stream));
+                    tokio::spawn(manager.get_or_insert_with(|| start_manager(job, capacities, coordinator.left())).clone().serve(stream));
                 },
                 purpose => node.answer(purpose, stream),
             },
-            Some((rank, message)) = inbox.recv() => match message {
-                Some(message) => coordinator.receive(rank, message),
-                None => {
+            Some((rank, message)) = inbox.recv() => if links.contains_key(&rank) {
+                let is_last = matches!(message, None | Some(ToHead::Leave));
+                if message.is_none() {
                     say(format_args!("error: lost the connection to node {}", job.nodes[rank as usize]));
+                }
+                match message {
+                    Some(message) => coordinator.receive(rank, message),
+                    None if node.outlives_others() => coordinator.go_on_without(rank),
+                    None => coordinator.lose(rank),
+                }
+                if is_last {
                     links.remove(&rank);
-                    coordinator.lose(rank);
+                    manager.iter().for_each(|manager| manager.remove_node(rank as usize));
                 }
             },
         }
@@ -68,11 +75,13 @@ pub async fn run(job: &Job, address: IpAddr, mut listener: Listener, node: &mut 
     report
 }
 
-fn start_manager(job: &Job, capacities: impl Iterator<Item = Capacity>) -> Manager {
+fn start_manager(job: &Job, capacities: impl Iterator<Item = Capacity>, left: &BTreeSet<u32>) -> Manager {
     // Each step that waits has a connection.
     let _ = processes::allow_open_files(MOST_WAITING_STEPS);
     // A job's command is step 0.
-    Manager::new(Queue::new(Resources::new(job, capacities), u32::from(!job.has_script())))
+    let manager = Manager::new(Queue::new(Resources::new(job, capacities), u32::from(!job.has_script())));
+    left.iter().for_each(|rank| manager.remove_node(*rank as usize));
+    manager
 }
 
 /// Delivers messages until neither the coordinator nor the head's own node has more to say.

@@ -7,7 +7,7 @@
 //! head:     Welcome Prepare   Start                     Stop         Finish
 //! ```
 //!
-//! A node may send `Stop` at any time. The steps of `srun` have connections of their own.
+//! A node may send `Stop` at any time, and a worker `Leave` once it has started. The steps of `srun` have connections of their own.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -51,6 +51,8 @@ pub enum ToHead {
     Stop {
         ending: Ending,
     },
+    /// This node is stopping, and the job goes on without it. The head hangs up, and ignores what it says next.
+    Leave,
     /// None of the job's processes is left here.
     Stopped,
     /// From a newer launcher.

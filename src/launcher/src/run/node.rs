@@ -50,6 +50,8 @@ pub struct Node<'a> {
     phase: Phase,
     /// A stop can begin in any phase.
     stopping: Option<Stopping>,
+    /// It is stopping, and the job is not.
+    is_leaving: bool,
     tasks: Tasks,
     notifier: Notifier,
     /// This node's own view, for when the head gives no report.
@@ -96,6 +98,7 @@ impl<'a> Node<'a> {
             frozen_for: Duration::ZERO,
             phase: Phase::Joining,
             stopping: None,
+            is_leaving: false,
             tasks: Tasks::none(),
             notifier: Notifier::default(),
             outcome: Outcome::default(),
@@ -107,7 +110,13 @@ impl<'a> Node<'a> {
     pub async fn work(&mut self) {
         tokio::select! {
             Some(signal) = self.signals.recv() => match signal {
-                Signal::TERM => self.stop(Ending::Terminated),
+                Signal::TERM => {
+                    // If the whole job is being stopped, the head has a signal of its own.
+                    if self.outlives_others() && !self.control.requeued {
+                        self.announce_leaving();
+                    }
+                    self.stop(Ending::Terminated);
+                }
                 Signal::CHILD => {}
                 other => processes::signal(&self.tasks.pids(), other),
             },
@@ -161,7 +170,27 @@ impl<'a> Node<'a> {
         started.unwrap_or_else(|error| say(format_args!("error: cannot start a process for the job: {error}")));
     }
 
+    /// Whether the job goes on when a node other than the first fails.
+    pub fn outlives_others(&mut self) -> bool {
+        self.read_control();
+        self.control.no_kill
+    }
+
+    /// Returns false unless this is a worker of a job that is running.
+    fn announce_leaving(&mut self) -> bool {
+        let may_leave = self.job.launch.node.rank > 0 && matches!(self.phase, Phase::Started { .. });
+        if !may_leave || self.is_stopping() {
+            return false;
+        }
+        self.is_leaving = true;
+        self.outbox.push(ToHead::Leave);
+        true
+    }
+
     pub fn lose_head(&mut self) {
+        if self.is_leaving {
+            return;
+        }
         let head = &self.job.nodes[0];
         say(format_args!("error: lost the connection to node {head}"));
         // Only the head knew how the job's other tasks exited.
@@ -249,6 +278,12 @@ impl<'a> Node<'a> {
         self.read_control();
         if self.control.requeued && !self.is_stopping() {
             self.stop(Ending::Terminated);
+        }
+        if self.control.given_up && self.announce_leaving() {
+            say(format_args!("node {} leaves job {}", self.job.own_node, self.job.launch.job_id));
+            self.outcome.end(Ending::Terminated);
+            // As in Slurm, its steps are killed at once.
+            self.stopping = Some(Stopping { since: Instant::now(), grace: Duration::ZERO, done: false });
         }
         self.check_memory();
         self.get_ready();

@@ -172,6 +172,8 @@ impl Session<'_> {
                 self.on_exit(&name, rank, exit_code, how);
             }
             Some(FromRunner::Stopped(stop)) if !self.stops.contains(&stop) => self.on_stop(&name, stop),
+            // Not at once, since the whole job may be stopping, and its tasks then have their grace.
+            Some(FromRunner::PodStopping) if !self.settings.has("noKill") => self.kill_after(self.named.kill_grace),
             Some(FromRunner::Notice(text)) => drop(self.messages.send(text)),
             Some(FromRunner::Pmi(event)) => {
                 match &event {
@@ -193,7 +195,7 @@ impl Session<'_> {
                 (node.link, node.is_taking_input) = (None, false);
                 if node.running > 0 {
                     self.fail(LAUNCHER_FAILED, format!("lost the connection to {name}"));
-                    if !self.settings.has("no-kill") {
+                    if !self.settings.has("noKill") {
                         self.kill();
                     }
                 }

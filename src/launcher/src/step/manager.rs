@@ -24,6 +24,11 @@ impl Manager {
         Self(watch::Sender::new(steps))
     }
 
+    /// No later step gets this node. Those that wait and cannot do without it are cancelled.
+    pub fn remove_node(&self, node: usize) {
+        self.change(|steps| steps.remove_node(node));
+    }
+
     pub async fn serve(self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let answer = match link::receive(&mut stream, MAX_MESSAGE_BYTES).await? {

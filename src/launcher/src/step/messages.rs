@@ -121,6 +121,8 @@ pub enum FromRunner {
         is_out_of_memory: bool,
     },
     Stopped(Stop),
+    /// Its pod is being stopped, though the rest of the job may not be.
+    PodStopping,
     Notice(String),
     Pmi(pmi::Event),
 }

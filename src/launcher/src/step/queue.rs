@@ -79,6 +79,15 @@ impl<Waiter> Queue<Waiter> {
         started
     }
 
+    /// Also withdraws the steps that wait for more than the job now has.
+    pub fn remove_node(&mut self, node: usize) {
+        self.resources.remove_node(node);
+        let hopeless = self.lines.iter().filter(|(requests, _)| !self.resources.could_fit(requests));
+        for step in Vec::from_iter(hopeless.flat_map(|(_, line)| line.keys().copied())) {
+            self.withdraw(step);
+        }
+    }
+
     pub fn running(&self) -> &BTreeMap<u32, Vec<usize>> {
         &self.running
     }

@@ -1,5 +1,8 @@
 //! Which of the job's CPUs and GPUs its running steps hold. It does no I/O.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::request::{Gpus, Grant, Memory, NodeGrant, Refusal, StepRequest, TaskCount};
@@ -36,6 +39,8 @@ pub struct Resources {
     nodes: Vec<Node>,
     /// The same with no step on them.
     idle: Vec<Node>,
+    /// The nodes that have left the job.
+    removed: BTreeSet<usize>,
 }
 
 impl Capacity {
@@ -62,7 +67,29 @@ impl Resources {
             cpus_per_task,
         };
         let nodes: Vec<_> = capacities.into_iter().zip(&job.tasks).zip(sizes).map(node).collect();
-        Self { idle: nodes.clone(), nodes }
+        Self { idle: nodes.clone(), nodes, removed: BTreeSet::new() }
+    }
+
+    pub fn remove_node(&mut self, node: usize) {
+        self.removed.insert(node);
+    }
+
+    /// Whether they would fit if no other step ran.
+    pub fn could_fit(&self, requests: &[StepRequest]) -> bool {
+        requests.iter().all(|request| {
+            let free: Vec<_> = self.idle.iter().map(|node| node.free_for(request)).collect();
+            self.on_nodes_left(request).is_ok_and(|request| spread::spread(&request, &free).is_ok())
+        })
+    }
+
+    fn on_nodes_left<'a>(&self, request: &'a StepRequest) -> Result<Cow<'a, StepRequest>, Refusal> {
+        if self.removed.is_empty() {
+            return Ok(Cow::Borrowed(request));
+        } else if request.required.iter().any(|node| self.removed.contains(node)) {
+            return Err(Refusal::Nodes("it names a node that the job no longer has".into()));
+        }
+        let candidates = request.candidates.iter().copied().filter(|node| !self.removed.contains(node)).collect();
+        Ok(Cow::Owned(StepRequest { candidates, ..request.clone() }))
     }
 
     /// Grants a step its requests, which must be for different nodes.
@@ -71,6 +98,7 @@ impl Resources {
     pub fn take(&mut self, step: u32, requests: &[StepRequest]) -> Result<Option<Grant>, Refusal> {
         let mut layouts = Vec::new();
         for request in requests {
+            let request = &*self.on_nodes_left(request)?;
             let free = |nodes: &[Node]| nodes.iter().map(|node| node.free_for(request)).collect::<Vec<_>>();
             let alone = spread::spread(request, &free(&self.idle))?;
             // A step is as large as it would be alone, whatever else happens to run.

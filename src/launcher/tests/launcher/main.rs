@@ -3,6 +3,7 @@
 mod between_nodes;
 mod binding;
 mod commands;
+mod departures;
 mod endings;
 mod environment;
 mod files;

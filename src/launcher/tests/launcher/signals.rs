@@ -6,6 +6,9 @@ use rustix::process::Signal;
 use crate::pod::*;
 
 const PREEMPTED: Control = Control {
+    no_kill: false,
+    given_up: false,
+    left_after: None,
     head_address: None,
     time_limit_seconds: None,
     preemption_warning: true,

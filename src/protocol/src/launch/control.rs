@@ -19,6 +19,15 @@ pub struct Control {
     /// The job is to be queued again, so the launcher stops it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub requeued: bool,
+    /// The job goes on if a node other than the first fails.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_kill: bool,
+    /// The job's owner has given up this node, so its launcher leaves the job.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub given_up: bool,
+    /// For how long this pod ran, if it left before the job's end. The controller keeps it here for the next leader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_after: Option<Seconds>,
     /// What the job's owner has sent it lately, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<SentSignal>,

@@ -19,10 +19,11 @@ pub(super) fn check(snapshot: &Snapshot, plan: &Plan, claims: &[Claim], found: &
     let mut started = BTreeMap::<JobId, u64>::new();
     for claim in claims {
         let (job, index) = (claim.job, claim.task.index);
+        let is_task_held = job.adjustment.as_ref().is_some_and(|it| it.held_tasks.contains(index));
         let mut verdict = require!(placed.insert(claim.task), "has task {index} placed twice")
             .and(require!(is_accepted(job), "is placed without having been accepted"))
             .and(require!(job.tasks.pending.contains(index), "has no pending task {index}"))
-            .and(require!(!job.held && !job.blocked, "is placed while held"))
+            .and(require!(!job.held && !job.blocked && !is_task_held, "is placed while held"))
             .and(require!(claim.from >= snapshot.now, "is booked in the past"))
             .and(require!(job.begin.max(job.retry_at) <= Some(claim.from), "is placed before its begin time"));
         if claim.is_start {

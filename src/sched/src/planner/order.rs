@@ -85,7 +85,13 @@ fn readiness_of<'a>(cycle: &Cycle<'a>, job: &'a Job, dependencies: &Dependencies
         let by_administrator = job.adjustment.as_ref().is_some_and(|it| it.held_by_administrator);
         return closed(if by_administrator { Reason::HeldByAdministrator } else { Reason::Held });
     }
-    let readiness = dependencies.readiness(job);
+    let mut readiness = dependencies.readiness(job);
+    if let Some(held) = job.adjustment.as_ref().map(|it| &it.held_tasks).filter(|it| !it.is_disjoint(&readiness.ready))
+    {
+        // While a task could still run, the job must not look as if none can.
+        let others = readiness.others.filter(|reason| !matches!(reason, Reason::DependencyNeverSatisfied(_)));
+        readiness = Readiness { ready: Cow::Owned(&*readiness.ready - held), others: others.or(Some(Reason::Held)) };
+    }
     match (later(job.begin), later(job.retry_at)) {
         _ if readiness.ready.is_empty() => readiness,
         (Some(at), _) => closed(Reason::BeginTime { at }),

@@ -185,6 +185,9 @@ impl<'c, 'a> Pass<'c, 'a> {
 fn start_of(Trial { task, choice, .. }: Trial, placement: Placement, budgets: &Budgets) -> Start {
     let Placement { mut shares, time_limit, rates, .. } = placement;
     shares.sort_by_key(|share| share.component);
+    if let [only] = &mut shares[..] {
+        (only.rate, only.gpu_rate) = (0, 0);
+    }
     let (gpu_rate, above) = (rates.gpus, budgets.above(choice.account));
     Start { task, terms: Terms { gpu_rate, above, ..choice.terms(time_limit, rates.cores) }, shares }
 }

@@ -94,6 +94,7 @@ impl Shape<'_> {
         let (pool, &Member { host, node, ref hardware, .. }) = (&self.pool, member);
         let placed = |share: Share, want, misalignment| {
             let rates = billing::rates(pool, member, &share, demand.exclusive);
+            let share = Share { rate: rates.cores.0, gpu_rate: rates.gpus.0, ..share };
             Ok(Placed { host, share, rates, want, misalignment })
         };
         let mut share = demand.share(node.name.clone(), hardware, portion);

@@ -116,3 +116,14 @@ fn a_top_job_lowers_none_while_it_is_held_nor_any_of_another_qos() {
 
     assert_eq!(site.plan().queue(), [first, second, held, top]);
 }
+
+#[test]
+fn held_tasks_are_passed_over_and_do_not_count_against_the_throttle() {
+    let mut site = Site::with_nodes(5);
+    let array = site.submit(job().array("1-4%3"));
+    adjust(&mut site, array, |it| it.held_tasks = [2].into());
+
+    let plan = site.step();
+
+    assert_eq!((plan.started_tasks(array), plan.waits_for(array)), (vec![1, 3, 4], Some("JobHeldUser")));
+}

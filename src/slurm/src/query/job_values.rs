@@ -14,7 +14,7 @@ const SIGNALS: &str = "Hangup,Interrupt,Quit,Illegal instruction,Trace/breakpoin
 
 /// Tools take 0 for a held job, so any other has at least 1.
 pub fn priority(row: &Row) -> i64 {
-    let is_held = row.job.held && row.started().is_none();
+    let is_held = row.is_held() && row.started().is_none();
     if is_held { 0 } else { row.part.priority.map_or(1, |priority| priority.total.max(1)) }
 }
 

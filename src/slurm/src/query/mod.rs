@@ -29,6 +29,7 @@ pub mod scontrol;
 pub mod seff;
 pub mod selection;
 pub mod show;
+pub mod shrink;
 pub mod sinfo;
 mod source;
 pub mod sprio;
@@ -41,6 +42,7 @@ pub mod steps;
 mod style;
 mod table;
 pub mod update;
+mod update_size;
 
 use std::collections::BTreeMap;
 

@@ -66,11 +66,16 @@ impl Row {
         self.has_times().then(|| since.map_or(0, |since| seconds_between(since, until)))
     }
 
+    /// With its whole job, or as one of some tasks.
+    pub fn is_held(&self) -> bool {
+        self.job.held || self.part.state == State::Pending && self.reason().starts_with("JobHeld")
+    }
+
     /// When it became free to start. `None` while it is held, or waits for other jobs or for its array's throttle.
     pub fn eligible(&self) -> Option<Timestamp> {
         let is_blocked = match self.part.state {
             State::Pending => {
-                self.job.held || ["Dependency", "JobArrayTaskLimit"].iter().any(|it| self.reason().starts_with(it))
+                self.is_held() || ["Dependency", "JobArrayTaskLimit"].iter().any(|it| self.reason().starts_with(it))
             }
             _ => self.job.held && self.job.array.is_none() && self.part.start.is_none(),
         };

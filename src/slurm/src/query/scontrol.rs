@@ -1,8 +1,9 @@
 //! `scontrol`: its commands, and the jobs that they are for.
 
-use hpcq_protocol::records::{Record, State};
+use hpcq_protocol::records::{Job, Record, State};
 use hpcq_types::text::{excerpt, number};
 use hpcq_types::{IndexSet, hostlist};
+use itertools::Itertools;
 
 use super::given::{COMMON, UNFEDERATED, VERBOSE, abbreviates, hosts, unsupported};
 use super::selection::tasks_named;
@@ -17,11 +18,18 @@ pub const COMMANDS: &str = "Commands:
   show job [ID] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses [NAME] | config
   show step [ID[.STEP]]
   show hostnames [HOSTS] | hostlist NAMES | hostlistsorted NAMES
-  hold IDS, uhold IDS, release IDS, requeue IDS, requeuehold IDS, top IDS
+  hold IDS, uhold IDS, release IDS, each also with jobname=NAME
+  requeue IDS, requeuehold IDS, top IDS
   suspend IDS, resume IDS, by an administrator
-  update JobId=ID [JobName= ArrayTaskThrottle= Nice= Priority= Comment= MailType= MailUser=]
-    while it waits, [TimeLimit= TimeMin= StartTime= Partition= QOS= Account= Dependency= Requeue=]
-    while it runs, a longer TimeLimit, by an administrator
+  update JobId=ID | JobName=NAME [UserID=USER]
+    at any time, [JobName= ArrayTaskThrottle= Nice= Priority= Comment= WCKey= Extra= MailType= MailUser=]
+    while it waits, [TimeLimit= TimeMin= StartTime= Deadline= Partition= QOS= Account= ReservationName=
+      Dependency= Requeue= NumNodes= NumTasks= NumCPUs= TasksPerNode= CPUsPerTask= MinCPUsNode= MinMemoryNode=
+      MinMemoryCPU= MinTmpDiskNode= Gres= TresPerNode= TresPerJob= TresPerTask= Licenses= Features= Prefer=
+      ReqNodeList= ExcNodeList= Contiguous= OverSubscribe= ReqSockets= ReqCores= ReqThreads= CoreSpec=
+      ThreadSpec= MCSLabel= WorkDir= StdOut= StdErr= StdIn=]
+    for some waiting tasks of an array, [TimeLimit=]
+    while it runs, fewer nodes by NumNodes or NodeList; and a longer TimeLimit, by an administrator
   update NodeName=HOSTS [State=DRAIN|RESUME Reason= Weight= Features=]
   create | update PartitionName=NAME [Nodes= State= MaxTime= and the other keys of slurm.conf]
   create | update ReservationName=NAME [StartTime= Duration= Nodes= NodeCnt= Users= Accounts= Flags=]
@@ -62,6 +70,7 @@ pub enum Command {
     },
     Show(Entity),
     Change(Vec<JobName>, Change),
+    ChangeNamed(Named, Change),
     Requeue {
         names: Vec<JobName>,
         hold: bool,
@@ -69,6 +78,29 @@ pub enum Command {
     Top(Vec<JobName>),
     Suspend(Vec<JobName>),
     Resume(Vec<JobName>),
+}
+
+/// The unfinished jobs that have a name.
+#[derive(Debug, PartialEq)]
+pub struct Named {
+    name: String,
+    /// Empty for any.
+    users: Vec<String>,
+}
+
+impl Named {
+    /// `may_change` says whose jobs the caller means, unless a user was named.
+    pub fn find(&self, records: &[Record], may_change: impl Fn(&Job) -> bool) -> Result<Vec<JobName>, Error> {
+        let is_meant = |Record { job, parts }: &&Record| {
+            job.name == self.name
+                && parts.iter().any(|part| !part.state.is_finished())
+                && if self.users.is_empty() { may_change(job) } else { job.user.is_among(&self.users) }
+        };
+        let jobs: Vec<_> = records.iter().filter(is_meant).map(|it| JobName { id: it.job.id, indexes: None }).collect();
+        let none =
+            || Error::new(format!("error: No jobs with name '{}'", excerpt(&self.name)), "squeue --me lists yours");
+        if jobs.is_empty() { Err(none()) } else { Ok(jobs) }
+    }
 }
 
 impl Command {
@@ -82,13 +114,19 @@ impl Command {
             });
             some_jobs(&names.collect::<Vec<_>>().join(","))
         };
+        let change = |change| match rest.iter().exactly_one().ok().and_then(|word| word.split_once('=')) {
+            Some((key, name)) if abbreviates(key, "jobname", 4) || abbreviates(key, "name", 2) => {
+                Ok(Self::ChangeNamed(Named { name: name.into(), users: Vec::new() }, change))
+            }
+            _ => Ok(Self::Change(jobs()?, change)),
+        };
         let own_tasks = |names: Vec<JobName>| names.into_iter().map(|name| as_own_task(name, caller)).collect();
         let is = |full, least| abbreviates(verb, full, least);
         match verb {
             _ if is("show", 3) => Self::show(rest, caller),
-            _ if is("hold", 4) => Ok(Self::Change(jobs()?, Change::hold(true))),
-            _ if is("uhold", 5) => Ok(Self::Change(jobs()?, Change::hold_for_owner())),
-            _ if is("release", 3) => Ok(Self::Change(jobs()?, Change::hold(false))),
+            _ if is("hold", 4) => change(Change::hold(true)),
+            _ if is("uhold", 5) => change(Change::hold_for_owner()),
+            _ if is("release", 3) => change(Change::hold(false)),
             _ if is("update", 1) => Self::update(rest, caller),
             _ if is("ping", 3) => Ok(Self::Show(Entity::Ping)),
             _ if is("requeue", 3) => Ok(Self::Requeue { names: own_tasks(jobs()?), hold: false }),
@@ -183,18 +221,33 @@ impl Command {
 
     fn update(words: &[String], caller: &Caller) -> Result<Self, Error> {
         let (mut jobs, mut change, mut words) = ("", Change::default(), words.iter());
+        let mut users = Vec::new();
         while let Some(word) = words.next() {
             let (key, value) = match word.split_once('=') {
                 Some(pair) => pair,
                 None if abbreviates(word, "jobid", 3) => (word.as_str(), words.next().map_or("", String::as_str)),
                 None => return Err(invalid("input", word, "write NAME=VALUE, such as TimeLimit=30")),
             };
-            if abbreviates(key, "jobid", 3) { jobs = value } else { change.set(key, value, caller)? }
+            match key {
+                _ if abbreviates(key, "jobid", 3) => jobs = value,
+                _ if abbreviates(key, "userid", 3) => users = vec![value.to_owned()],
+                _ => change.set(key, value, caller)?,
+            }
+        }
+        let name = if jobs.is_empty() { change.take_job_name() } else { None };
+        if name.is_none() && !users.is_empty() {
+            return Err(unsupported("UserID", "it goes with JobName, and not with JobId"));
         }
         if change == Change::default() {
             return Err(Error::new("No changes specified", COMMANDS));
         }
-        Ok(Self::Change(some_jobs(jobs)?, change))
+        match name {
+            Some(name) => Ok(Self::ChangeNamed(Named { name, users }, change)),
+            None if change.is_of_nodes() => {
+                Ok(Self::Change(some_jobs(jobs)?.into_iter().map(|name| as_own_task(name, caller)).collect(), change))
+            }
+            None => Ok(Self::Change(some_jobs(jobs)?, change)),
+        }
     }
 }
 

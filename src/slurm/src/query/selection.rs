@@ -1,6 +1,6 @@
 //! Which tasks of a job a command that changes it is for.
 
-use hpcq_protocol::records::{Job, Part, Record, State};
+use hpcq_protocol::records::{Job, Part, Record};
 use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
 
@@ -14,8 +14,6 @@ pub struct Choice {
     pub tasks: IndexSet,
     /// No unfinished task is left out.
     pub is_whole: bool,
-    /// No waiting task is left out.
-    pub(super) has_all_waiting: bool,
 }
 
 impl Choice {
@@ -39,8 +37,7 @@ pub(super) fn choose(filter: &Filter, mut record: Record) -> Option<Choice> {
     let (job, parts, tasks) = (record.job.clone(), record.parts.clone(), tasks_of(filter, record));
     let is_taken = |part: &Part| indexes(&part.indexes).is_subset(&tasks);
     let is_whole = parts.iter().all(is_taken);
-    let has_all_waiting = parts.iter().filter(|part| part.state == State::Pending).all(is_taken);
-    (!tasks.is_empty()).then_some(Choice { job, tasks, is_whole, has_all_waiting })
+    (!tasks.is_empty()).then_some(Choice { job, tasks, is_whole })
 }
 
 /// The record that `name` means, and a filter for the tasks that it names.
@@ -56,4 +53,11 @@ pub(super) fn find<'a>(name: &JobName, records: &'a [Record]) -> Result<(&'a Rec
 pub fn tasks_named(name: &JobName, records: &[Record]) -> Result<(Job, IndexSet), Error> {
     let (record, filter) = find(name, records)?;
     Ok((record.job.clone(), tasks_of(&filter, record.clone())))
+}
+
+/// The nodes that the unfinished tasks which `name` means have now.
+pub fn nodes_named(name: &JobName, records: &[Record]) -> Vec<String> {
+    let rows = Filter::only(vec![name.clone()]).rows(records.to_vec(), false);
+    let lists = rows.iter().filter(|row| !row.part.state.is_finished()).filter_map(|row| row.part.node_list.as_deref());
+    lists.flat_map(|list| hpcq_types::hostlist::expand(list).unwrap_or_default()).collect()
 }

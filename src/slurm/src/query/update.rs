@@ -1,18 +1,21 @@
 //! `scontrol update`, `hold` and `release`: the fields that they change.
 
-use hpcq_protocol::records::{Job, Record, State};
+use hpcq_protocol::records::{Job, Part, Record, State};
 use hpcq_types::text::number;
-use hpcq_types::time;
+use hpcq_types::{IndexSet, time};
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
+use super::filter::indexes;
 use super::given::{abbreviates, unsupported};
 use super::selection::{choose, find};
-use super::{Caller, JobName, invalid};
+use super::shrink::{self, Shrink};
+use super::{Caller, JobName, invalid, update_size};
 use crate::options::commands::SBATCH;
 use crate::options::{Error, Origin, Setting, begin};
 
 /// Slurm's key, the fewest letters of it that will do, and sbatch's option for the same field.
-const AS_IN_SBATCH: [(&str, usize, &str); 11] = [
+const AS_IN_SBATCH: [(&str, usize, &str); 13] = [
     ("timelimit", 5, "time"),
     ("timemin", 5, "time-min"),
     ("comment", 3, "comment"),
@@ -24,10 +27,12 @@ const AS_IN_SBATCH: [(&str, usize, &str); 11] = [
     ("qos", 2, "qos"),
     ("account", 1, "account"),
     ("dependency", 1, "dependency"),
+    ("wckey", 1, "wckey"),
+    ("extra", 3, "extra"),
 ];
-const ONLY_WHILE_WAITING: [&str; 7] = ["timeMin", "begin", "dependency", "requeue", "partition", "qos", "account"];
-const CHANGEABLE: &str = "only TimeLimit, TimeMin, StartTime, Partition, QOS, Account, Dependency, Requeue, JobName, \
-                          ArrayTaskThrottle, Nice, Priority, Comment, MailType and MailUser can be changed";
+const ONLY_WHILE_WAITING: [&str; 8] =
+    ["timeMin", "begin", "deadline", "dependency", "requeue", "partition", "qos", "account"];
+const CHANGEABLE: &str = "scontrol help lists what can be changed";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Change {
@@ -35,6 +40,8 @@ pub struct Change {
     fields: Map<String, Value>,
     /// Seconds to add to the time limit.
     more_time: Option<i64>,
+    /// `NumCPUs`, whose fields depend on the job's tasks and nodes.
+    cpus: Option<u64>,
     /// `uhold`: a hold that the job's owner may release, even if an administrator sets it.
     is_for_owner: bool,
 }
@@ -47,7 +54,11 @@ pub struct Edit {
     pub fields: Map<String, Value>,
     /// A longer limit for a running job, in seconds, which only an administrator may give.
     pub extension: Option<u64>,
-    is_for_owner: bool,
+    /// The tasks that it is for, if they are only some. It then sets nothing but `hold` and `time`.
+    pub tasks: Option<IndexSet>,
+    pub is_for_owner: bool,
+    /// The nodes that a running job is to give up. Nothing else changes then.
+    pub shrink: Option<Shrink>,
 }
 
 impl Edit {
@@ -109,6 +120,7 @@ impl Change {
         }
         let known = AS_IN_SBATCH.iter().find(|(full, least, _)| is(*full, *least));
         let (field, value) = match known.and_then(|(.., long)| SBATCH.named(long)) {
+            Some(option) if value.is_empty() && ["wckey", "extra"].contains(&option.key) => (option.key, Value::Null),
             Some(option) => {
                 let setting = Setting::read(option, value, &Origin::CommandLine);
                 let setting = setting.map_err(|error| invalid(&format!("{key} value"), value, error.advice))?;
@@ -127,17 +139,33 @@ impl Change {
             }
             None if is("arraytaskthrottle", 10) => ("arrayThrottle", whole("write 0 for no limit, or more")?.into()),
             None if is("requeue", 4) => ("requeue", (whole("write 0 or 1")? > 0).into()),
-            None if is("starttime", 2) || is("eligibletime", 2) => {
+            None if is("numcpus", 4) => {
+                self.cpus = Some(update_size::least_cpus(value)?);
+                return Ok(());
+            }
+            None if is("starttime", 2) || is("eligibletime", 2) || is("deadline", 3) => {
                 // In a spec `now` is the job's creation, so the moment is settled here.
                 let is_relative = value.trim().to_ascii_lowercase().starts_with("now");
                 let moment = || begin::moment(value, &caller.now).map(|moment| moment.to_string());
                 let moment = if is_relative { moment() } else { begin::parse(value, &caller.now) };
-                ("begin", moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
+                let field = if is("deadline", 3) { "deadline" } else { "begin" };
+                (field, moment.ok_or_else(|| invalid("time specification", value, begin::FORMS))?.into())
             }
+            None if update_size::set(&mut self.fields, key, value)? => return Ok(()),
             None => return Err(unsupported(&format!("a change of {key}"), CHANGEABLE)),
         };
         self.fields.insert(field.into(), value);
         Ok(())
+    }
+
+    /// Whether it says only which nodes a job has, which a running job may follow too.
+    pub(super) fn is_of_nodes(&self) -> bool {
+        shrink::is_asked(&self.fields) && self.cpus.is_none() && self.more_time.is_none()
+    }
+
+    /// Takes out a job's name, for a command in which that says which jobs to change.
+    pub(super) fn take_job_name(&mut self) -> Option<String> {
+        self.fields.remove("jobName")?.as_str().map(String::from)
     }
 
     /// For the job that `name` means among `records`.
@@ -146,26 +174,43 @@ impl Change {
         let (record, filter) = find(name, records)?;
         let choice = choose(&filter, record.clone());
         let choice = choice.ok_or_else(|| refuse("Job has already finished", "submit it again, or requeue it"))?;
-        // A hold bears only on the tasks that wait.
-        let is_hold = self.fields.keys().eq(["hold"]) && self.more_time.is_none();
-        if !(choice.is_whole || is_hold && choice.has_all_waiting) {
-            let advice = format!("its tasks share one spec; give {} alone, for all", record.job.id);
-            return Err(unsupported(&format!("a change to some tasks of array {}", record.job.id), &advice));
+        let is_named = |part: &&Part| !indexes(&part.indexes).is_disjoint(&choice.tasks);
+        let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished()).filter(is_named);
+        let running = unfinished().exactly_one().ok().filter(|part| part.state == State::Running);
+        if let Some(nodes) = running.and_then(|part| part.node_list.as_deref()).filter(|_| self.is_of_nodes()) {
+            let (fields, shrink) = (Map::new(), Some(Shrink::new(&self.fields, nodes, name.id)?));
+            return Ok(Edit { job: choice.job, fields, extension: None, tasks: None, is_for_owner: false, shrink });
         }
+        let is_for_tasks = self.cpus.is_none() && self.fields.keys().all(|field| ["hold", "time"].contains(&&**field));
+        if !(choice.is_whole || is_for_tasks) {
+            let advice =
+                format!("only a hold and TimeLimit can differ among them; give {} alone, for all", record.job.id);
+            return Err(unsupported(&format!("this change to some tasks of array {}", record.job.id), &advice));
+        }
+        let (fields, tasks) = (self.fields.clone(), (!choice.is_whole).then(|| choice.tasks.clone()));
         let mut edit =
-            Edit { job: choice.job, fields: self.fields.clone(), extension: None, is_for_owner: self.is_for_owner };
-        let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished());
+            Edit { job: choice.job, fields, extension: None, tasks, is_for_owner: self.is_for_owner, shrink: None };
         let limit = unfinished().filter_map(|part| part.time_limit_seconds).max();
         if let Some(more) = self.more_time {
+            let waiting = unfinished().filter(|part| part.state == State::Pending);
+            if !waiting.map(|part| part.time_limit_seconds).all_equal() {
+                return Err(refuse("Invalid time limit", "its tasks have different limits; give the whole new one"));
+            }
             let changed = limit.and_then(|limit| limit.checked_add_signed(more)).filter(|limit| *limit > 0);
             let advice = "give the whole limit, such as TimeLimit=30";
             let changed = changed.ok_or_else(|| refuse("Invalid time limit", advice))?;
             edit.fields.insert("time".into(), time::format_padded(changed).into());
         }
         if unfinished().all(|part| part.state == State::Pending) {
+            if let Some(cpus) = self.cpus {
+                update_size::set_cpus(&mut edit.fields, &edit.job, cpus)?;
+            }
             return Ok(edit);
         }
-        if ONLY_WHILE_WAITING.iter().any(|field| edit.fields.contains_key(*field)) {
+        let must_wait = |field: &String| {
+            ONLY_WHILE_WAITING.contains(&&**field) || update_size::sets(field) || field == "time" && !choice.is_whole
+        };
+        if self.cpus.is_some() || edit.fields.keys().any(must_wait) {
             return Err(refuse("Job is no longer pending execution", "scontrol requeuehold makes it wait again"));
         }
         if let Some(asked) = edit.fields.remove("time") {

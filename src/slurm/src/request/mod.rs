@@ -21,7 +21,7 @@ use crate::options::{Context, Effect, Error, Origin, Setting, Settings, Value, W
 /// The most components of a heterogeneous job, counting the first.
 const MAX_COMPONENTS: usize = 16;
 /// A container with less cannot start.
-const LEAST_MEGABYTES: u64 = 16;
+pub(crate) const LEAST_MEGABYTES: u64 = 16;
 
 /// The fields that any component may set for the whole job, with no effect on the size of the others.
 const COMMON_FIELDS: [&str; 11] = [

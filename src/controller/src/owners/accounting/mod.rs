@@ -16,7 +16,7 @@ use tracing::error;
 
 use self::adjustments::Adjustments;
 use super::{Context, Planner};
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, departure};
 use crate::outbox::{Effect, Target};
 use crate::store::{self, COUNTER_NAME, Ledger, ledger_name};
 use crate::writes::Write;
@@ -149,7 +149,9 @@ impl Ledgers {
                     && attempt.cost_before_refund() != Cost::default()
                 {
                     if !attempt.is_refunded {
-                        ledger.usage.record_attempt(&attempt.user, &attempt.record.terms, start, span, half_life);
+                        for (terms, span) in departure::priced(attempt, span) {
+                            ledger.usage.record_attempt(&attempt.user, &terms, start, span, half_life);
+                        }
                     }
                     ledger.amounts.insert(key.clone(), attempt.charge());
                     ledger.charged.insert(key);

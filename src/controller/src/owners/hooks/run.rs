@@ -146,6 +146,8 @@ impl Run {
             let OnNode { share, prolog, epilog, .. } = node;
             let found = context.planner.snapshot().nodes.get(&share.node);
             let (state, is_drained) = (found.map(|it| it.state), found.is_some_and(|it| it.drain.is_some()));
+            let slot = attempt.and_then(|attempt| attempt.pods.get(rank));
+            let has_ended = has_ended || slot.is_some_and(|slot| slot.left_after.is_some() && !slot.holds_resources());
             let hooks = [
                 (HookKind::Prolog, prolog, declared.prolog.as_ref()),
                 (HookKind::Epilog, epilog, declared.epilog.as_ref().filter(|_| has_ended && !prolog.holds())),
@@ -172,7 +174,7 @@ impl Run {
             // Some pod must always show a new leader what is owed: the prolog's, then the job's, then the epilog's.
             // A failed one also stands for its drain until that is stored.
             let (is_stored, namespace) = (!nodes.is_draining(&share.node), &installation.namespace);
-            let has_job_pod = attempt.and_then(|attempt| attempt.pods.get(rank)).is_some_and(|slot| slot.has_finalizer);
+            let has_job_pod = slot.is_some_and(|slot| slot.has_finalizer);
             let is_followed = has_job_pod || !epilog.is_unrecorded();
             prolog.post_removals(is_stored && is_followed, is_drained, namespace, &mut context.outbox);
             let is_last = attempt.is_none() && prolog.is_over();

@@ -67,7 +67,9 @@ pub fn of_hook(of_job: &Variables, kind: HookKind, share: &Share, attempt: Optio
         ("SLURM_JOB_GPUS", share.layout.iter().flat_map(|layout| layout.gpus.iter()).join(",")),
     ];
     if kind == HookKind::Epilog {
-        let code = attempt.and_then(|attempt| verdict::of(attempt).exit_code).unwrap_or(0).clamp(0, 255);
+        // On a node that left early, the job has no exit code yet.
+        let ended = attempt.filter(|attempt| attempt.ended.is_some());
+        let code = ended.and_then(|attempt| verdict::of(attempt).exit_code).unwrap_or(0).clamp(0, 255);
         own.extend([("SLURM_JOB_EXIT_CODE", (code << 8).to_string()), ("SLURM_JOB_EXIT_CODE2", format!("{code}:0"))]);
     }
     of_job.clone().into_iter().chain(own.into_iter().map(|(name, value)| (name.into(), value))).collect()

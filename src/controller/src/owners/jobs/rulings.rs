@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hpcq_api::status::JobState;
 use hpcq_api::submission_rule::Ruling;
-use hpcq_api::{HpcJob, Invalid};
+use hpcq_api::{HpcJob, HpcJobSpec, Invalid};
 use hpcq_sched::Snapshot;
 use hpcq_types::JobId;
 use itertools::Itertools;
@@ -21,8 +21,11 @@ use crate::tenancy::{Blocked, Tenancy};
 
 /// What is left after this waits for the next cycle, so that costly rules hold up nothing else.
 const TIME_IN_A_CYCLE: Duration = Duration::from_millis(100);
-/// A change to one of these would send a running job back to the queue.
-const TERMS: [&str; 3] = ["partition", "qos", "account"];
+
+/// Whether a change to this field would send a running job back to the queue.
+fn is_fixed_by_a_start(field: &str) -> bool {
+    ["partition", "qos", "account"].iter().chain(HpcJobSpec::RESOURCES).any(|fixed| *fixed == field)
+}
 
 #[derive(Default)]
 pub struct Rulings {
@@ -157,15 +160,16 @@ fn after_edit(job: &JobRecord, judged: Result<Ruling, Invalid>, has_rules: bool)
     let mut ruling =
         judged.unwrap_or_else(|invalid| Ruling { refusal: Some(invalid.to_string()), ..Ruling::default() });
     let has_started = job.progress.overall() != JobState::Pending && !job.awaits_admission();
-    if has_started && TERMS.iter().any(|field| ruling.set.get(*field) != earlier.set.get(*field)) {
+    let differs = |field: &String| is_fixed_by_a_start(field) && ruling.set.get(field) != earlier.set.get(field);
+    if has_started && ruling.set.keys().chain(earlier.set.keys()).any(differs) {
         // It must keep its terms, but the rules have judged it only under the new ones.
         if has_rules && !earlier.digest.is_empty() {
             ruling
                 .refusal
-                .get_or_insert("it has started, so the rules cannot change its partition, QOS or account".into());
+                .get_or_insert("it has started, so the rules cannot change its partition, QOS, account or size".into());
         }
-        ruling.set.retain(|field, _| !TERMS.contains(&field.as_str()));
-        ruling.set.extend(earlier.set.clone().into_iter().filter(|(field, _)| TERMS.contains(&field.as_str())));
+        ruling.set.retain(|field, _| !is_fixed_by_a_start(field));
+        ruling.set.extend(earlier.set.clone().into_iter().filter(|(field, _)| is_fixed_by_a_start(field)));
     }
     match ruling.refusal {
         None => ruling,

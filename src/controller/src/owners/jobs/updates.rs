@@ -107,6 +107,11 @@ impl Jobs {
                 self.changed.insert(waiting.job);
                 continue;
             }
+            // Its other tasks only looked held, or were not all in view. The plan that follows a start has their reason.
+            let has_started = || plan.starts.iter().any(|start| start.task.job == waiting.job);
+            if job.task_changes.is_some() && waiting.reason == Reason::Held && has_started() {
+                continue;
+            }
             let own_ahead = ahead.entry(job.user().clone()).or_default();
             let near_head = place < REASONS_STORED || *own_ahead < REASONS_STORED_FOR_A_USER;
             *own_ahead += 1;

@@ -1,5 +1,7 @@
 mod age;
+mod changes;
 mod deferral;
+mod departures;
 mod endings;
 mod endurance;
 mod faults;

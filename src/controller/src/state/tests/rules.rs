@@ -14,12 +14,12 @@ fn rule(spec: Value) -> Observation {
     Observation::SubmissionRule(Change::Seen(Box::new(Rule::of(object))))
 }
 
-fn capped() -> Value {
+pub(super) fn capped() -> Value {
     json!({"set": {"time": "job.minutes == 0 || job.minutes > 120 ? 120 : job.minutes"},
         "refuse": [{"if": "spec.?comment.orValue('') == 'mining'", "message": "not here"}]})
 }
 
-fn elect(world: &mut World, spec: Value) -> State {
+pub(super) fn elect(world: &mut World, spec: Value) -> State {
     let mut state = world.start_leader();
     // The rule is listed after the jobs, and before the last kind is.
     world.news.insert(world.news.len() - 1, rule(spec));
@@ -27,7 +27,7 @@ fn elect(world: &mut World, spec: Value) -> State {
     state
 }
 
-fn edit(world: &mut World, name: &str, fields: Value) {
+pub(super) fn edit(world: &mut World, name: &str, fields: Value) {
     let job = world.jobs.get_mut(name).unwrap();
     let mut spec = json!(job.spec);
     spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -36,7 +36,7 @@ fn edit(world: &mut World, name: &str, fields: Value) {
     world.news.push(Observation::Job(Change::Seen(Box::new(job.clone().into()))));
 }
 
-fn status(world: &World, job: &str) -> HpcJobStatus {
+pub(super) fn status(world: &World, job: &str) -> HpcJobStatus {
     world.jobs[job].status.clone().unwrap()
 }
 

@@ -29,7 +29,7 @@ pub struct World {
     pub submitted: usize,
     /// By name, which is also the uid.
     pub jobs: BTreeMap<String, HpcJob>,
-    /// By the name of their job.
+    /// By the name of their job, such as `md`, or of their task, such as `md_3`. A worker adds its rank: `md/1`.
     pub pods: BTreeMap<String, Pod>,
     pub stored: BTreeMap<String, ConfigMap>,
     pub account_status: Value,
@@ -51,7 +51,7 @@ fn seen<T>(object: T) -> Change<T> {
     Change::Seen(Box::new(object))
 }
 
-fn container_in(phase: &str, state: Value) -> Value {
+pub(super) fn container_in(phase: &str, state: Value) -> Value {
     let container =
         json!({"name": "job", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
     json!({"phase": phase, "containerStatuses": [container]})
@@ -167,7 +167,11 @@ impl World {
                 let running = container_in("Running", json!({"running": {"startedAt": clock::time(self.now)}}));
                 pod.status = object(if self.is_pulling { json!({"phase": "Pending"}) } else { running });
                 self.news.push(Observation::Pod(seen(PodView::of(pod.clone()))));
-                assert!(self.pods.insert(pod.labels()["hpcq.io/job"].clone(), pod).is_none(), "a job ran twice");
+                let task = pod.labels().get("hpcq.io/array-index").map(|index| format!("_{index}"));
+                let rank =
+                    pod.labels().get("hpcq.io/node-rank").filter(|rank| *rank != "0").map(|rank| format!("/{rank}"));
+                let name = pod.labels()["hpcq.io/job"].clone() + &task.unwrap_or_default() + &rank.unwrap_or_default();
+                assert!(self.pods.insert(name, pod).is_none(), "a job ran twice");
             }
             Write::PatchPod(Object { name, .. }, patch) => {
                 assert!(patch.to_string().contains("finalizers"), "nothing but a release was expected: {patch}");

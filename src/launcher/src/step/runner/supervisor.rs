@@ -42,7 +42,7 @@ impl Supervisor {
         let (mut is_abandoned, mut takes_visits) = (false, true);
         while !self.tasks.all_ended() || self.endings.waits_for_children && self.tasks.reap() {
             tokio::select! {
-                _ = signals.recv() => drop(self.tasks.reap()),
+                signal = signals.recv() => self.on_signal(signal),
                 event = self.tasks.next_event() => match event {
                     Event::Ended(end, of_pmi) => {
                         self.on_end(end);
@@ -58,6 +58,9 @@ impl Supervisor {
                 }
             }
         }
+        while let Ok(signal) = signals.try_recv() {
+            self.on_signal(Some(signal));
+        }
         let ended = Instant::now();
         while self.tasks.reap() {
             sleep(CHECK_LEFTOVERS_EVERY).await;
@@ -69,6 +72,13 @@ impl Supervisor {
 
     fn report(&self, report: FromRunner) {
         let _ = self.reports.send(report);
+    }
+
+    fn on_signal(&mut self, signal: Option<Signal>) {
+        if signal == Some(Signal::TERM) {
+            self.report(FromRunner::PodStopping);
+        }
+        self.tasks.reap();
     }
 
     fn on_end(&mut self, TaskEnd { rank, exit_code, is_by_signal, .. }: TaskEnd) {

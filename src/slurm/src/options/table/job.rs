@@ -42,6 +42,9 @@ pub const TIME: Section = section("Time, order and mail", Scope::Job, &[
     option("time-min", "The shortest limit that will do").takes("TIME", values::time_limit).field("timeMin"),
     option("begin", "The earliest start").short('b').takes("WHEN", values::text),
     option("deadline", "Remove the job once it can no longer end by then").takes("WHEN", values::text),
+    option("no-kill", "Go on with the other nodes if one fails, unless it is the first").short('k')
+        .may_take("off", values::bare_switch).variable("NO_KILL").field("noKill")
+        .in_job().step_variables(&["SLURM_NO_KILL"]),
     option("dependency", "Jobs to wait for").short('d').takes("LIST", values::dependency).field("dependency"),
     option("hold", "Submit the job held").short('H').field("hold"),
     option("nice", "Lower the priority, by default by 100; an administrator may raise it")
@@ -79,8 +82,6 @@ pub const UNSUPPORTED: Section = section("Measuring and tuning", Scope::Job, &[
     ignored("gpu-freq", OWN_CLOCKS).takes("SPEED", job::gpu_frequency).variable("GPU_FREQ").repeated_in("SLURM_GPU_FREQ"),
     ignored("mem-update", "a job keeps its memory until it ends").takes("MARGIN@DELAY", job::memory_update),
     ignored("network", "the partition sets up the network").takes_text().variable("NETWORK").repeated_in("SLURM_NETWORK"),
-    ignored("no-kill", "a job that loses a node ends, or is requeued").short('k')
-        .may_take("off", values::bare_switch).variable("NO_KILL"),
     ignored("x11", "no display is forwarded; hpcq forward reaches a job's ports").may_take("NODES", values::anything),
     // Slurm has dropped these.
     ignored("power", "there is no power management").exact().takes_text().variable("POWER"),
