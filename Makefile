@@ -68,7 +68,7 @@ endurance: ## Put 250,000 jobs through the controller's model, then restart it
 mpi: ## Run MPICH 4 and 5 and Open MPI 4 and 5 over two pods of the cluster that is up
 	@e2e/mpi
 
-tools: ## Run Snakemake, submitit, torchrun and readers of sacct on the cluster that is up; TOOL=name picks one
+tools: ## Run workflow tools, such as Snakemake, Dask and Parsl, on the cluster that is up; TOOL=name picks one
 	@e2e/workflows/run $${TOOL:+"$$TOOL"}
 
 clients: ## Lose the clients of interactive jobs, on the cluster that is up

@@ -73,6 +73,8 @@ script: |
 #[test]
 fn a_job_reaches_the_host_name_that_another_printed_on_its_own_node_and_on_another() {
     let tenant = Tenant::new("names");
+    let own_account = format!("--serviceaccount={}:default", tenant.name);
+    hpcq_e2e::kubectl(&["create", "rolebinding", "jobs", "--clusterrole=hpcq-user", &own_account, "-n", &tenant.name]);
     let server = tenant.submit(
         "server",
         r#"

@@ -94,7 +94,9 @@ async fn names_ended_task(queue: &Queue, asked: &JobArgument, id: u64) -> anyhow
         return Ok(false);
     }
     let records = queue.records(&[JobName { id, indexes: None }], true).await?;
-    let Some(Record { job, parts }) = records.into_iter().find(|record| record.job.id == id) else { return Ok(false) };
+    let Some(Record { job, parts, .. }) = records.into_iter().find(|record| record.job.id == id) else {
+        return Ok(false);
+    };
     let tasks = |list: &Option<String>| list.as_deref().and_then(|it| parse_indexes(it).ok()).unwrap_or_default();
     let index = asked.index().or_else(|| tasks(&job.array).iter().nth(place as usize));
     let part = parts.iter().find(|part| index.is_some_and(|index| tasks(&part.indexes).contains(index)));

@@ -29,6 +29,7 @@ pub struct View {
     snapshot: Snapshot,
     plan: Arc<Plan>,
     jobs: BTreeMap<JobId, JobCopy>,
+    cancellers: BTreeMap<JobId, u32>,
     users: BTreeMap<Name, User>,
     /// The submission rules and, if there are any, the users as those see them.
     rules: (Rules, BTreeMap<Name, Identity>),
@@ -47,11 +48,15 @@ impl View {
     ) -> Self {
         let judged = tenancy.users.iter().filter(|_| !tenancy.submission_rules.is_empty());
         let identities = judged.filter_map(|(name, user)| Some((name.clone(), user.clone().ok()?))).collect();
+        let canceller = |job: &JobRecord| site::actor(tenancy, job.user(), job.past.cancelled_by.as_deref()?).uid;
+        let mut cancellers = BTreeMap::new();
+        let jobs = jobs.inspect(|job| cancellers.extend(canceller(job).map(|uid| (job.id(), uid))));
         Self {
             rules: (tenancy.submission_rules.clone(), identities),
             snapshot: snapshot.clone(),
             plan,
             jobs: jobs.map(|job| (job.id(), JobCopy::of(job))).collect(),
+            cancellers,
             users: tenancy.users.keys().map(|name| (name.clone(), names::user(tenancy, name))).collect(),
             config: config(settings),
             site: site::of(snapshot, tenancy, settings),

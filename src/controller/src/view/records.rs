@@ -39,7 +39,7 @@ fn list(view: &View, ids: impl Iterator<Item = JobId>) -> impl Iterator<Item = R
         let mut job = describe::job(&view.snapshot, job, copy, view.user(&job.user), &view.config.cluster);
         let partition = parts.first().and_then(|part| partitions.get(part.partition.as_ref()?));
         job.requested_billing = partition.and_then(|(it, threads)| billing::of_request(it, job.requested, *threads));
-        Some(Record { job, parts })
+        Some(Record { job, parts, cancelled_by: view.cancellers.get(&id).copied() })
     })
 }
 

@@ -15,6 +15,9 @@ pub struct Record {
     pub job: Job,
     /// One for each task that has nodes, and one for each group of other tasks that are in the same state.
     pub parts: Vec<Part>,
+    /// The uid of whoever cancelled the job: its owner's, or 0 for an administrator.
+    #[serde(rename = "cancelledBy", default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<u32>,
 }
 
 #[skip_serializing_none]

@@ -164,7 +164,7 @@ impl Filter {
     /// The waiting tasks of an array share a row, unless `each_task` is set.
     pub fn rows(&self, records: Vec<Record>, each_task: bool) -> Vec<Row> {
         let mut rows = Vec::new();
-        for Record { job, parts } in records.into_iter().filter(|record| self.admits_job(&record.job)) {
+        for Record { job, parts, .. } in records.into_iter().filter(|record| self.admits_job(&record.job)) {
             let (all, job): (Vec<_>, _) = (indexes(&job.array).iter().collect(), Rc::new(job));
             let named = self.jobs.iter().map(|name| name.tasks_of(&job, &all)).reduce(|left, right| left | right);
             let first = rows.len();

@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::rc::Rc;
 
 use futures::{StreamExt, stream};
-use hpcq_protocol::history::{Entry, Measured, Query};
+use hpcq_protocol::history::{Actor, Entry, Measured, Query};
 use hpcq_protocol::records::{Part, Record, State};
 use hpcq_types::IndexSet;
 use hpcq_types::array::format_indexes;
@@ -237,7 +237,7 @@ fn leave_out(part: &mut Part, tasks: &IndexSet) -> bool {
 }
 
 /// One for each of the record's parts.
-pub fn as_entries(Record { job, parts }: Record) -> impl Iterator<Item = Entry> {
+pub fn as_entries(Record { job, parts, cancelled_by }: Record) -> impl Iterator<Item = Entry> {
     let (all, job) = (indexes(&job.array), Rc::new(job));
     parts.into_iter().map(move |part| {
         let tasks = indexes(&part.indexes);
@@ -249,6 +249,9 @@ pub fn as_entries(Record { job, parts }: Record) -> impl Iterator<Item = Entry> 
             attempt: row.part.attempt.unwrap_or(row.part.restarts.saturating_add(1)),
             summary: has_ended(&row.part),
             eligible: row.eligible(),
+            cancelled_by: cancelled_by
+                .filter(|_| row.part.state == State::Cancelled)
+                .map(|uid| Actor { uid: Some(uid), ..Actor::default() }),
             job: (*job).clone(),
             part: Rc::unwrap_or_clone(row.part),
             ..Entry::default()

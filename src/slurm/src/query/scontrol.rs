@@ -91,7 +91,7 @@ pub struct Named {
 impl Named {
     /// `may_change` says whose jobs the caller means, unless a user was named.
     pub fn find(&self, records: &[Record], may_change: impl Fn(&Job) -> bool) -> Result<Vec<JobName>, Error> {
-        let is_meant = |Record { job, parts }: &&Record| {
+        let is_meant = |Record { job, parts, .. }: &&Record| {
             job.name == self.name
                 && parts.iter().any(|part| !part.state.is_finished())
                 && if self.users.is_empty() { may_change(job) } else { job.user.is_among(&self.users) }

@@ -62,7 +62,7 @@ fn still_runs(day: &mut Day, id: u64) {
     let Entry { job, mut part, .. } = day.entries.remove(day.entries.iter().position(|it| it.job.id == id).unwrap());
     (part.state, part.end, part.attempt, part.billing) =
         (State::Running, None, Some(1), Some(job.requested.cpus as f64));
-    day.queue.push(Record { job, parts: vec![part] });
+    day.queue.push(Record { job, parts: vec![part], cancelled_by: None });
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn seff_takes_a_task_by_either_id_and_a_whole_array_from_the_history_and_the_que
         day.entries.push(Entry { task_id, attempt, ..task.clone() });
     }
     let parts = json!([{"indexes": "4-5", "state": "COMPLETED"}, {"indexes": "6-7", "state": "PENDING"}]);
-    day.queue.push(Record { job: task.job, parts: from_value(parts).unwrap() });
+    day.queue.push(Record { job: task.job, parts: from_value(parts).unwrap(), cancelled_by: None });
 
     assert_eq!(run(&day, "seff 12"), run(&day, "seff 11_5"));
     assert!(
