@@ -38,6 +38,10 @@ pub fn build(order: &Order, image: &Image, layers: Layers, root: &Path, marker: 
     let show = |source: &Path, path: &Path| {
         mounts::bind(source, root, path).with_context(|| format!("cannot mount {} in the container", source.display()))
     };
+    let keep_unchanged = || match order.container.read_only {
+        Some(true) => mounts::set_read_only(root, true).context("cannot make the container read-only"),
+        _ => Ok(()),
+    };
     if let Image::Tree { .. } = image {
         for file in ["/etc/passwd", "/etc/group"].map(Path::new) {
             if add_own_entries(root, file).is_err() && file.exists() {
@@ -59,8 +63,12 @@ pub fn build(order: &Order, image: &Image, layers: Layers, root: &Path, marker: 
         }
         // If it is not mounted, it is empty.
         mounts::make_place(root, &bytes::to_path(&order.home), true).context("cannot make the home directory")?;
-    } else if Path::new("/tmp").exists() {
-        show(Path::new("/tmp"), Path::new("/tmp"))?;
+    } else {
+        if Path::new("/tmp").exists() {
+            show(Path::new("/tmp"), Path::new("/tmp"))?;
+        }
+        // Now as well, so that it holds for what is mounted again to make room for a mount.
+        keep_unchanged()?;
     }
     for bind in &order.container.mounts {
         let source = bind.source.as_deref().unwrap_or("tmpfs");
@@ -71,9 +79,7 @@ pub fn build(order: &Order, image: &Image, layers: Layers, root: &Path, marker: 
         // As in Docker, it is made if it is missing. If that fails, so does entering it.
         let _ = mounts::resolve(root, &bytes::to_path(directory)).and_then(fs::create_dir_all);
     }
-    if order.container.read_only == Some(true) {
-        mounts::set_read_only(root, true).context("cannot make the container read-only")?;
-    }
+    keep_unchanged()?;
     switch_to(root).context("cannot change to the container's root")
 }
 

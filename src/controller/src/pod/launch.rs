@@ -145,9 +145,12 @@ pub fn common(
         kept_output_bytes: context.settings.history.output.bytes_per_job,
         image: spec.image.as_deref().or(context.partition.defaults.image.as_deref()).unwrap_or_default().into(),
         image_pull_secrets: spec.image_pull_secrets.clone().unwrap_or_default(),
-        // Where the pod's root is the job's, the kubelet makes it read-only.
+        // Where the pod's root is the job's, the kubelet makes it read-only. Mounts may need a new top directory.
         container: Container {
-            read_only: environment.container.read_only.filter(|_| !environment.has_read_only_root()),
+            read_only: environment
+                .container
+                .read_only
+                .filter(|_| !environment.has_read_only_root() || !environment.container.mounts.is_empty()),
             ..environment.container.clone()
         },
         ..Launch::default()

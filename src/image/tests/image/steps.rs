@@ -110,3 +110,15 @@ fn a_step_that_joins_a_running_container_sees_its_changes_and_has_its_own_mounts
 
     first.wait().unwrap();
 }
+
+#[test]
+fn the_pods_own_root_stays_read_only_around_a_new_mount_and_tmp_does_not() {
+    let Some(node) = Node::new() else { return };
+    let mounts = vec![bind(node.path("home"), "/hpcq-test", false)];
+    let container = Container { mounts, read_only: Some(true), ..Container::default() };
+    let script = "grep -q ' / .* ro,' /proc/mounts; test ! -w /; test ! -w /etc; test -w /tmp; touch /hpcq-test/new";
+
+    node.run(0, container, script).unwrap();
+
+    assert!(node.path("home/new").exists());
+}
