@@ -3,7 +3,7 @@ IMAGE ?= localhost/hpcq:$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients steps flood bench mpi tools
+.PHONY: help demo up down test lint unit e2e generate image dist dist-check kubelets pinning emulated power9 upgrade large-array chaos endurance clients steps flood bench mpi containers tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -67,6 +67,9 @@ endurance: ## Put 250,000 jobs through the controller's model, then restart it
 
 mpi: ## Run MPICH 4 and 5 and Open MPI 4 and 5 over two pods of the cluster that is up
 	@e2e/mpi
+
+containers: ## Run Apptainer, and steps in other images, in jobs of the cluster that is up
+	@e2e/containers
 
 tools: ## Run workflow tools, such as Snakemake, Dask and Parsl, on the cluster that is up; TOOL=name picks one
 	@e2e/workflows/run $${TOOL:+"$$TOOL"}

@@ -57,7 +57,7 @@ script: |
   seq 100000 > /tmp/numbers; sbcast /tmp/numbers "$SLURM_TMPDIR/copy"
   for node in $(scontrol show hostnames); do echo "ssh: $(ssh $node 'echo $(hostname) $(wc -l < $SLURM_TMPDIR/copy)')"; done
   ssh node-3 'sleep 300 > /dev/null 2>&1 &'
-  cp "$(command -v hostname)" /tmp/own; echo "sent: $(srun --bcast=/tmp/hostname /tmp/own | sort | xargs)"
+  cp /bin/busybox /tmp/own; echo "sent: $(srun --bcast=/tmp/hostname /tmp/own | sort | xargs)"
   srun -r1 -n1 --mem=50M dd if=/dev/zero of=/dev/null bs=200M count=10000 || echo "step: $?"
 "#,
     );

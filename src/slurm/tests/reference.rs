@@ -33,7 +33,6 @@ fn commands(scope: Scope) -> &'static str {
         Scope::Sbatch => "`sbatch`",
         Scope::Salloc => "`salloc`",
         Scope::Step | Scope::ExistingJob | Scope::Srun => "`srun`",
-        Scope::InJob => "`srun` inside a job",
     }
 }
 

@@ -121,7 +121,8 @@ impl Grants {
     /// The indexes of the stand-in plugin's.
     pub fn gpus(&self, pod: &Value) -> BitSet {
         let entries = self.devices["Data"]["PodDeviceEntries"].as_array().into_iter().flatten();
-        let own = entries.filter(|entry| entry["PodUID"] == pod["metadata"]["uid"]);
+        let own = entries
+            .filter(|entry| entry["PodUID"] == pod["metadata"]["uid"] && entry["ResourceName"] == "nvidia.com/gpu");
         let by_numa_node = own.flat_map(|entry| entry["DeviceIDs"].as_object().unwrap().values());
         let index = |id: &Value| id.as_str().unwrap().strip_prefix("gpu-").unwrap().parse::<u32>().unwrap();
         by_numa_node.flat_map(|ids| ids.as_array().unwrap()).map(index).collect()

@@ -21,8 +21,6 @@ pub enum Scope {
     ExistingJob,
     /// srun, for itself.
     Srun,
-    /// srun, only inside a job.
-    InJob,
 }
 
 pub const fn section(title: &'static str, scope: Scope, options: &'static [Definition]) -> Section {
