@@ -18,7 +18,7 @@ mod query;
 
 pub use self::batch::{Change, Item, NodeEvent, NodeStanding, Submission, pack, unpack};
 pub use self::efficiency::Efficiency;
-pub use self::entry::{Actor, Entry, FromSlurm, Key, Wait};
+pub use self::entry::{Actor, Departure, Entry, FromSlurm, Key, Wait};
 pub use self::measured::{
     Extreme, GpuReport, GpuUse, Measure, NodeReport, OutputEnd, Point, Series, Step, StepId, Used,
 };

@@ -94,6 +94,13 @@ fn squeue_lists_by_partition_with_waiting_jobs_first() {
 }
 
 #[test]
+fn a_doubled_percent_sign_in_a_format_counts_once() {
+    let given = given(&squeue::SYNTAX, &["-h", "-j5", "-o", "%%i|%%T"]);
+
+    assert_eq!(output(squeue::print(&queue(records()), &given, &caller())).unwrap(), "5|RUNNING\n");
+}
+
+#[test]
 fn a_task_is_eligible_from_its_jobs_release_unless_it_started_earlier() {
     let mut records = records();
     records[1].job.submitted = "2027-03-02T11:00:00Z".parse().unwrap();

@@ -71,7 +71,7 @@ fn own_path(pattern: &str, key: &str, line: &CommandLine, of_job: &BTreeMap<Stri
             's' => step.map(|step| Value::Number(step.into())),
             'A' => number("SLURM_ARRAY_JOB_ID").or(id).map(Value::Number),
             'a' => index.map(|index| Value::Number(index.unwrap_or(NO_INDEX))),
-            'b' => index.map(|index| Value::Number(index.unwrap_or(NO_INDEX) % 10)),
+            'r' => id.map(|_| Value::Number(number("SLURM_RESTART_COUNT").unwrap_or(0))),
             'u' => of_job.get("SLURM_JOB_USER").cloned().map(Value::Text),
             'x' => name.map(|name| Value::Text(name.into())),
             _ => return None,

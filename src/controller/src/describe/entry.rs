@@ -2,7 +2,7 @@
 
 use hpcq_api::HpcJobSpec;
 use hpcq_api::status::JobState;
-use hpcq_protocol::history::{Entry, Submission, Used};
+use hpcq_protocol::history::{Departure, Entry, Submission, Used};
 use hpcq_protocol::records::{self, Part, Size, State};
 use hpcq_sched::Snapshot;
 use hpcq_types::array::{format_indexes, parse_indexes};
@@ -55,6 +55,7 @@ impl Entries<'_> {
         let (ledger, used) = (Some(terms.account.to_string()), reports.reduce(Used::and));
         let above = Some(terms.above.iter().map(|name| name.to_string()).collect());
         let gpu_charge = Some(attempt.cost().gpus.0).filter(|charge| *charge > 0);
+        let entry = Entry { departures: departures(attempt), ..entry };
         self.with_verdict(Entry { part, ledger, above, gpu_charge, used, preempted_by, ..entry }, id, verdict)
     }
 
@@ -176,6 +177,13 @@ impl Entries<'_> {
             ..Entry::default()
         }
     }
+}
+
+fn departures(attempt: &Attempt) -> Vec<Departure> {
+    let left = attempt.slots().filter_map(|slot| Some((slot.left_after?.0, sizes::held(&slot.share))));
+    let by_time = left.into_grouping_map().reduce(|all, _, own| all.and(own));
+    let departures = by_time.into_iter().map(|(after_seconds, size)| Departure { size, after_seconds });
+    departures.sorted_by_key(|departure| departure.after_seconds).collect()
 }
 
 /// A copy of `entry` for each group of `tasks` that had the same attempts. It is numbered `further` past their last.

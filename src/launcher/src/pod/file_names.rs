@@ -27,7 +27,6 @@ impl Names<'_> {
         Some(match (letter, self.step) {
             ('A', _) => Value::Number(launch.array.as_ref().map_or(launch.job_id, |array| array.job_id)),
             ('a', _) => Value::Number(index),
-            ('b', _) => Value::Number(index % 10),
             ('J', Some(step)) => Value::Step(launch.job_id, step),
             ('J' | 'j', _) => Value::Number(launch.job_id),
             ('N', _) => Value::Text(self.job.own_node.clone()),

@@ -47,7 +47,7 @@ impl Efficiency {
         };
         Some(Self {
             cpu_milliseconds,
-            core_seconds: entry.run_seconds().saturating_mul(sizing.cpus),
+            core_seconds: entry.cpu_seconds().max(entry.run_seconds()),
             elapsed: entry.run_seconds(),
             peak_bytes,
             is_estimate: entry.used.is_some() && sizing.nodes > 1,

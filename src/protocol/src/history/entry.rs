@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::measured::{GpuUse, Step, Used};
-use crate::records::{Job, Part};
+use crate::records::{Job, Part, Size};
 
 /// An attempt that has ended, or tasks that ended with none.
 ///
@@ -40,6 +40,9 @@ pub struct Entry {
     pub above: Option<Vec<String>>,
     /// Thousandths of a GPU-second, as budgets in GPU-hours count.
     pub gpu_charge: Option<u64>,
+    /// Nodes that left while it went on. `part.allocated` is its size before the first of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub departures: Vec<Departure>,
     /// What kept it waiting, as far as the leader that started it saw.
     pub waits: Vec<Wait>,
     /// How it ended, in words. It may quote output, so it is as private as `job.private`.
@@ -96,6 +99,15 @@ pub struct Wait {
     pub seconds: u64,
 }
 
+/// Nodes that an attempt gave up or lost at one time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Departure {
+    pub size: Size,
+    /// How long the attempt had run by then.
+    pub after_seconds: u64,
+}
+
 /// Somebody who changed a job.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -119,6 +131,19 @@ impl Entry {
     pub fn run_seconds(&self) -> u64 {
         let in_slurm = self.from_slurm.as_ref().map_or(0, |slurm| slurm.suspended_seconds);
         self.elapsed().saturating_sub(self.part.end.map_or(0, |end| self.part.suspended(end))).saturating_sub(in_slurm)
+    }
+
+    /// Its CPUs times the seconds for which it ran on each.
+    pub fn cpu_seconds(&self) -> u64 {
+        let (seconds, cpus) = (self.run_seconds(), self.part.allocated.map_or(0, |size| size.cpus));
+        let unheld = |left: &Departure| left.size.cpus.saturating_mul(seconds.saturating_sub(left.after_seconds));
+        self.departures.iter().map(unheld).fold(seconds.saturating_mul(cpus), u64::saturating_sub)
+    }
+
+    /// How long its first size would take to use [`Self::cpu_seconds`]. Reports multiply each resource by this.
+    pub fn held_seconds(&self) -> u64 {
+        let cpus = self.part.allocated.filter(|_| !self.departures.is_empty()).map_or(0, |size| size.cpus);
+        self.cpu_seconds().checked_div(cpus).unwrap_or_else(|| self.run_seconds())
     }
 
     /// The seconds from its start to its end, suspensions included.

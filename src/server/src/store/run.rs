@@ -23,7 +23,7 @@ pub struct Run {
     pub association: i64,
     pub start: i64,
     pub end: i64,
-    /// An entry does not say when, so this is spread evenly between the two.
+    /// Spread evenly between the two, since an entry does not say when. Nodes that left early count here too.
     suspended: i64,
     tasks: i64,
     /// For each task, as are the next three.
@@ -68,7 +68,7 @@ impl Run {
             association: Association::of(entry).id(),
             start,
             end,
-            suspended: signed(entry.elapsed() - entry.run_seconds()).min(end - start),
+            suspended: signed(entry.elapsed() - entry.held_seconds()).min(end - start),
             tasks: if entry.part.start.is_some() { signed(tasks) } else { 0 },
             cpus,
             gpus,

@@ -1,7 +1,8 @@
 //! Reports, which must equal the entries to the last unit.
 
 use hpcq_protocol::history::Dimension::{Account, Cpus, Day, User};
-use hpcq_protocol::history::{Entry, FromSlurm, UsageQuery};
+use hpcq_protocol::history::{Departure, Entry, FromSlurm, UsageQuery};
+use hpcq_protocol::records::Size;
 use hpcq_server::Database;
 
 use crate::fixtures::*;
@@ -11,6 +12,7 @@ crate::on_both!(
     there_is_a_row_for_each_combination_that_was_asked_for,
     hidden_users_count_only_in_the_clusters_total,
     a_suspension_is_no_use,
+    a_node_that_left_counts_until_then,
 );
 
 async fn any_period_has_what_a_recount_of_the_entries_gives(database: Database) {
@@ -79,4 +81,15 @@ async fn a_suspension_is_no_use(database: Database) {
     let rows = usage(&database, 0, 2 * DAY, &[Day, User]).await;
 
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.cpu_seconds)), [100, 140, 300]);
+}
+
+async fn a_node_that_left_counts_until_then(database: Database) {
+    let node = Size { nodes: 1, cpus: 8, gpus: 2, memory_megabytes: Some(100) };
+    let mut entry = Entry { departures: vec![Departure { size: node, after_seconds: 20 }], ..job(1, "ann", 0, 100) };
+    entry.part.allocated = Some(node.and(node));
+    add(&database, [entry]).await;
+
+    let total = usage(&database, 0, DAY, &[]).await.remove(0);
+
+    assert_eq!((total.node_seconds, total.cpu_seconds, total.gpu_seconds), (120, 8 * 120, 2 * 120));
 }

@@ -89,11 +89,13 @@ pub fn gpus(text: &str) -> Parsed {
 /// The options that one stands for, each with its value. Any but `--tres-per-task` and `--tres-bind` stands for itself,
 /// and so does the part of `--tres-per-task` that no other option has.
 pub fn expand_tres(long: &'static str, text: &str) -> Result<Vec<(&'static str, String)>, BadValue> {
-    let bad = |text, advice| BadValue::Specification(format!("{:?} {advice}", excerpt(text)));
     match (long, text.strip_prefix("gres/gpu:")) {
         ("tres-per-task", _) => per_task(text),
         ("tres-bind", Some(binding)) if !binding.contains('+') => Ok(vec![("gpu-bind", binding.to_owned())]),
-        ("tres-bind", _) => Err(bad(text, "does not bind GPUs alone; write one such as gres/gpu:closest")),
+        ("tres-bind", _) => {
+            let advice = format!("{:?} does not bind GPUs alone; write one such as gres/gpu:closest", excerpt(text));
+            Err(Error::submission("Invalid Trackable RESource (TRES) specification", advice).into())
+        }
         _ => Ok(vec![(long, text.to_owned())]),
     }
 }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use derive_more::{Display, From};
 use hpcq_types::text::excerpt;
 
+/// Slurm's exit code for most options that it cannot read.
+pub(crate) const USAGE: u8 = 255;
+
 /// Where something was written. It displays as the start of a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Display)]
 pub enum Origin {
@@ -42,9 +45,8 @@ impl Error {
         Self { origin: origin.clone(), ..self }
     }
 
-    /// Slurm exits with 255 for most options that it cannot read.
     pub(crate) fn usage(self) -> Self {
-        Self { exit_code: 255, ..self }
+        Self { exit_code: USAGE, ..self }
     }
 }
 
@@ -76,6 +78,14 @@ pub enum BadValue {
 }
 
 impl BadValue {
+    /// For an option that Slurm refuses in words of its own.
+    pub(crate) fn in_words(self, headline: String, exit_code: u8) -> Self {
+        match self {
+            Self::Specification(advice) => Self::Other(Error { exit_code, ..Error::new(headline, advice) }),
+            other => other,
+        }
+    }
+
     pub(crate) fn into_error(self, long: &str, text: &str) -> Error {
         match self {
             Self::Specification(advice) => Error::new(format!("error: Invalid --{long} specification"), advice).usage(),

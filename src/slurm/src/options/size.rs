@@ -1,11 +1,13 @@
 //! The grammars of the options for a job's size and nodes.
 
+use hpcq_types::binding::GpuBind;
 use hpcq_types::constraint::Constraint;
 use hpcq_types::text::{excerpt, number};
 use hpcq_types::{Seconds, array, time};
 
+use super::problem::USAGE;
 use super::values::{
-    HINTS, MAX_COUNT, Parsed, count, normalized, one_of, positive, specification, submission, unless_empty,
+    HINTS, MAX_COUNT, Parsed, count, normalized, one_of, positive, specification, submission, unless_empty, written_in,
 };
 use super::{BadValue, Error, Nodes, Value};
 
@@ -20,10 +22,15 @@ pub fn least(text: &str) -> Parsed {
 
 /// `sockets[:cores[:threads]]`
 pub fn node_shape(text: &str) -> Parsed {
-    match text.split(':').take(4).map(|part| unless_empty(part, least)).collect::<Result<Vec<_>, _>>() {
-        Ok(parts) if parts.len() <= 3 => Ok(Value::List(parts)),
-        _ => Err(specification("write sockets:cores:threads, each a number or *, such as 2:8:1")),
+    let bad = || specification("write sockets:cores:threads, each a number or *, such as 2:8:1");
+    let read = |(part, place)| {
+        let headline = || format!("error: Invalid numeric value {:?} for {place} arg of -B.", excerpt(part));
+        unless_empty(part, least).map_err(|_| bad().in_words(headline(), 1))
+    };
+    if text.split(':').nth(3).is_some() {
+        return Err(bad());
     }
+    text.split(':').zip(["first", "second", "third"]).map(read).collect::<Result<_, _>>().map(Value::List)
 }
 
 /// A count, a range, or the text of a list.
@@ -66,7 +73,20 @@ pub fn count_or_none(text: &str) -> Parsed {
 }
 
 pub fn hint(text: &str) -> Parsed {
-    one_of(text, &HINTS).map(Value::from)
+    if text == "help" {
+        return Err(Error::new("--hint takes one of these", HINTS.join(", ")).into());
+    }
+    let headline = || format!("error: unrecognized --hint argument {:?}, see --hint=help", excerpt(text));
+    one_of(text, &HINTS).map(Value::from).map_err(|bad| bad.in_words(headline(), 1))
+}
+
+pub fn segment(text: &str) -> Parsed {
+    count_or_none(text).map_err(|_| specification("write a number of nodes, such as --segment=2"))
+}
+
+pub fn gpu_bind(text: &str) -> Parsed {
+    let headline = || format!("error: Invalid --gpu-bind argument: {}", excerpt(text));
+    written_in::<GpuBind>(text).map_err(|bad| bad.in_words(headline(), USAGE))
 }
 
 pub fn exclusive(text: &str) -> Parsed {
@@ -92,7 +112,8 @@ pub fn gres_flags(text: &str) -> Parsed {
     ];
     let mut strictness = Value::Unset;
     for flag in text.split(',') {
-        match one_of(flag, &FLAGS)? {
+        let headline = || format!("error: Invalid --gres-flags specification: {}", excerpt(flag));
+        match one_of(flag, &FLAGS).map_err(|bad| bad.in_words(headline(), USAGE))? {
             "enforce-binding" => strictness = "Required".into(),
             "disable-binding" => strictness = "Preferred".into(),
             "one-task-per-sharing" => {

@@ -29,8 +29,11 @@ fn invalid_name(advice: String, origin: &Origin) -> Error {
 pub(super) fn apply_lists(settings: &Settings, context: &Context, part: &mut JobSpec) -> Result<u64, Error> {
     let read = |field| {
         let Some(setting) = settings.get(field) else { return Ok(Vec::new()) };
-        let names = hosts(setting.text(), setting.option.long == "nodefile", context.read);
-        names.map_err(|advice| invalid_name(advice, &setting.origin))
+        let is_file = setting.option.long == "nodefile";
+        hosts(setting.text(), is_file, context.read).map_err(|advice| match is_file {
+            true => setting.error("error: Invalid --nodefile node file", advice).usage(),
+            false => invalid_name(advice, &setting.origin),
+        })
     };
     let (mut named, excluded) = (read("nodeList")?, read("excludeNodes")?);
     let mut source = settings.get("nodeList").cloned();

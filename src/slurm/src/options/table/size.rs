@@ -97,7 +97,7 @@ pub const NODES: Section = section("Choice of nodes", Scope::Job, &[
     option("spread-job", "As many nodes as it can get, evenly loaded").variable("SPREAD_JOB").field("spreadJob"),
     option("use-min-nodes", "The fewest nodes of a range").variable("USE_MIN_NODES").field("useMinNodes"),
     option("segment", "Nodes in groups of this many, each within one rack")
-        .takes("N", size::count_or_none).variable("SEGMENT_SIZE").field("segment"),
+        .takes("N", size::segment).variable("SEGMENT_SIZE").field("segment"),
     option("spread-segments", "No two segments in one rack").field("spreadSegments"),
     option("consolidate-segments", "All segments under one switch").field("consolidateSegments"),
     option("core-spec", "Take whole nodes, and leave this many cores of each to the system").short('S')

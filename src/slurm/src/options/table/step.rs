@@ -1,10 +1,10 @@
 //! The options for steps and the binding of their tasks.
 
-use hpcq_types::binding::{CpuBind, GpuBind};
+use hpcq_types::binding::CpuBind;
 
 use super::section::{Scope, Section, section};
 use crate::options::definition::{ignored, option, refused};
-use crate::options::{step, values};
+use crate::options::{size, step, values};
 
 const ALL_AT_ONCE: &str = "all nodes are called at once";
 const OWN_PORTS: &str = "a pod has all its ports to itself";
@@ -17,7 +17,7 @@ pub const BINDING: Section = section("Binding, and defaults for steps", Scope::J
     option("cpu-bind", "How tasks are bound to CPUs").exact()
         .takes("BINDING", values::written_in::<CpuBind>).field("cpuBind").in_job().step_variables(&["SLURM_CPU_BIND"]),
     option("gpu-bind", "How tasks are bound to GPUs")
-        .takes("BINDING", values::written_in::<GpuBind>).variable("GPU_BIND").field("gpuBind")
+        .takes("BINDING", size::gpu_bind).variable("GPU_BIND").field("gpuBind")
         .in_job().step_variables(&["SLURM_GPU_BIND"]),
     option("tres-bind", "The same as --gpu-bind").exact()
         .takes("gres/gpu:BINDING", values::anything).variable("TRES_BIND").in_job(),

@@ -177,6 +177,9 @@ fn requested(line: &Line) -> Option<Size> {
 }
 
 fn cpu_seconds(line: &Line, caller: &Caller) -> Option<u64> {
+    if line.step.is_none() && !line.entry.departures.is_empty() {
+        return Some(line.entry.cpu_seconds());
+    }
     Some(line.elapsed(caller)?.saturating_mul(line.allocated()?.cpus))
 }
 

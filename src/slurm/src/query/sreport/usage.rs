@@ -59,7 +59,7 @@ pub fn of(entry: &Entry, period: Period) -> Option<UsageRow> {
     let (size, start, end) = (entry.part.allocated?, entry.part.start?, entry.part.end?);
     let (overlap, user) = (period.overlap(start, end), &entry.job.user);
     let share = |whole: u64| (u128::from(whole) * u128::from(overlap) / u128::from(entry.elapsed().max(1))) as u64;
-    let seconds = share(entry.run_seconds());
+    let seconds = share(entry.held_seconds());
     (overlap > 0 || (period.since..period.until).contains(&start)).then(|| UsageRow {
         day: None,
         account: entry.part.account.clone(),
