@@ -181,6 +181,16 @@ fn an_administrators_hold_priority_and_nice_go_where_the_owner_cannot_write() {
 }
 
 #[test]
+fn a_script_can_shrink_its_job_before_that_is_seen_to_run() {
+    let mut records = records();
+    records[0].parts[0].state = hpcq_protocol::records::State::Configuring;
+    let command = Command::parse(&given(&scontrol::SYNTAX, "update JobId=5 NumNodes=2"), &caller(&[]));
+    let Ok(Command::Change(names, change)) = command else { panic!("{command:?}") };
+
+    assert_eq!(change.apply(&names[0], &records).unwrap().shrink.unwrap().given_up, ["n3"]);
+}
+
+#[test]
 fn a_running_job_gives_up_its_last_nodes_or_those_not_listed_and_never_its_first() {
     let inside = [("SLURM_JOB_ID", "5"), ("SLURM_JOB_NODELIST", "n[1-3]"), ("SLURM_JOB_CPUS_PER_NODE", "4,2(x2)")];
     let shrink = |keys| match Command::parse(&given(&scontrol::SYNTAX, &format!("update JobId=5 {keys}")), &caller(&[]))

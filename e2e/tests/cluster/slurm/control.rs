@@ -253,8 +253,9 @@ fn a_job_with_no_kill_outlives_the_deletion_of_its_second_pod() {
     let script = "#!/bin/sh\necho began\nuntil [ -e end ]; do sleep 0.2; done\nsrun -N1 -n1 echo went on\n";
     let (id, job) = user.sbatch("-N2 -t 5 --no-kill", "job.sh", script);
     user.finds(&format!("slurm-{id}.out"), "began");
+    job.reaches("Running");
 
-    user.tenant.kubectl(&["delete", "pod", "--wait=false", "-l", "hpcq.io/node-rank=1"]);
+    hpcq_e2e::kubectl(&["delete", "pod", "--wait=false", "-l", "hpcq.io/node-rank=1", "-n", &user.tenant.name]);
     job.shows("one node", |status| status["allocated"]["nodes"] == 1);
     fs::write(user.login.0.join("end"), "").unwrap();
 

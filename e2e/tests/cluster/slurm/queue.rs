@@ -51,7 +51,7 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
     shows(&format!("squeue -hj {array_id} -o %l|%y|%r"), "15:00|7|JobHeldUser\n");
     output(&format!("scontrol release {array_id}"));
     shows(&format!("squeue -hj {array_id} -o %r"), "BeginTime\n");
-    let (code, _, errors) = run(&format!("scontrol hold {array_id}_2"));
+    let (code, _, errors) = run(&format!("scontrol update JobId={array_id}_2 Nice=9"));
     assert!(code == 1 && errors.contains("hpcq cannot"), "{errors}");
     output(&format!("scancel {array_id}"));
 
@@ -99,10 +99,11 @@ fn a_user_lists_signals_and_cancels_a_step_and_the_job_runs_on() {
         output
     };
     job.prints("step-ready");
+    job.reaches("Running");
 
     until(
         "the steps",
-        || output("squeue -shj ID -o %i|%j"),
+        || output("squeue -s -hj ID -o %i|%j"),
         |seen| *seen == format!("{0}.0|solver\n{0}.batch|batch\n", job.id()),
     );
     assert!(output("scontrol show step ID.0").contains(" Tasks=1 Name=solver "));

@@ -64,6 +64,13 @@ pub(super) fn longest_stay(attempt: &Attempt, ended: Instant) -> Option<Seconds>
     attempt.slots().map(stay).max()
 }
 
+/// The shares of an ended attempt that it held for less than its whole run, each with how long.
+pub fn early(attempt: &Attempt) -> impl Iterator<Item = (Seconds, &Share)> {
+    let ended = attempt.ended.filter(|_| has_any(attempt));
+    let of_others = ended.and_then(|ended| longest_stay(attempt, ended).filter(|stay| *stay < attempt.run_time(ended)));
+    attempt.slots().filter_map(move |slot| Some((slot.left_after.or(of_others)?, &slot.share)))
+}
+
 /// What it costs over `span`, as terms that each hold from its start for some time. The first is for the nodes that stayed.
 pub fn priced(attempt: &Attempt, span: Seconds) -> Vec<(Terms, Seconds)> {
     let terms = &attempt.record.terms;

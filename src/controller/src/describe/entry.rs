@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::job::{JobCopy, job};
 use super::{names, parts, site, sizes};
-use crate::attempt::{Attempt, Next, Verdict};
+use crate::attempt::{Attempt, Next, Verdict, departure};
 use crate::clock;
 use crate::job::{JobRecord, without_variables};
 use crate::pod::{Cause, node_list};
@@ -180,7 +180,7 @@ impl Entries<'_> {
 }
 
 fn departures(attempt: &Attempt) -> Vec<Departure> {
-    let left = attempt.slots().filter_map(|slot| Some((slot.left_after?.0, sizes::held(&slot.share))));
+    let left = departure::early(attempt).map(|(stay, share)| (stay.0, sizes::held(share)));
     let by_time = left.into_grouping_map().reduce(|all, _, own| all.and(own));
     let departures = by_time.into_iter().map(|(after_seconds, size)| Departure { size, after_seconds });
     departures.sorted_by_key(|departure| departure.after_seconds).collect()

@@ -176,7 +176,9 @@ impl Change {
         let choice = choice.ok_or_else(|| refuse("Job has already finished", "submit it again, or requeue it"))?;
         let is_named = |part: &&Part| !indexes(&part.indexes).is_disjoint(&choice.tasks);
         let unfinished = || record.parts.iter().filter(|part| !part.state.is_finished()).filter(is_named);
-        let running = unfinished().exactly_one().ok().filter(|part| part.state == State::Running);
+        // A script's first command can come before its job is seen to run.
+        let running = unfinished().exactly_one().ok();
+        let running = running.filter(|part| matches!(part.state, State::Running | State::Configuring));
         if let Some(nodes) = running.and_then(|part| part.node_list.as_deref()).filter(|_| self.is_of_nodes()) {
             let (fields, shrink) = (Map::new(), Some(Shrink::new(&self.fields, nodes, name.id)?));
             return Ok(Edit { job: choice.job, fields, extension: None, tasks: None, is_for_owner: false, shrink });

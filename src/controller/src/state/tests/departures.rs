@@ -141,7 +141,7 @@ impl Life {
         assert_eq!((job.charged_milli_core_seconds, ledger.usage.consumed), (Some(due.0), due));
         let entries = self.world.entries().into_iter().map(|entry| (entry.key(), entry.charge)).dedup();
         assert_eq!(entries.map(|(_, charge)| charge).collect_vec(), [due.0]);
-        let entry = self.world.entries().pop().unwrap();
+        let entry = self.world.entries().remove(0);
         let cpus_on_a_node = entry.part.on_first_node.unwrap().cpus;
         assert_eq!(entry.cpu_seconds() * 1000, due.0 * cpus_on_a_node, "{entry:#?}");
         assert!(self.world.pods.values().all(|pod| pod.finalizers().is_empty()));
