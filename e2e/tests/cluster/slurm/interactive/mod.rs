@@ -56,8 +56,8 @@ fn salloc_holds_a_job_for_the_steps_of_its_shell() {
     let sent = "cd $(mktemp -d); seq 50000 >data; printf '0 echo first\n1 wc -l /tmp/data\n' >roles; hpcq sbcast -j $id data /tmp/data
         srun --jobid=$id --multi-prog roles | sort
         step=$(srun --jobid=$id --async --parsable -n1 -o none true); hpcq swait $id; echo $?
-        step=$(srun --jobid=$id --async --parsable -n1 -o none sh -c 'echo hello; sleep 300')
-        hpcq sattach $step 2>/dev/null | { read line; echo $line; scancel $step; cat; }";
+        step=$(srun --jobid=$id --async --parsable -n1 -o none sh -c 'echo hello; sleep 300; echo not cancelled')
+        hpcq sattach $step 2>/dev/null | { read line; echo $line; hpcq scancel $step; cat; }";
     assert_eq!(user.run(&format!("id={id}; {sent}")).1, "50000 /tmp/data\nfirst\n0\nhello\n");
     shell.types("exit 0\n").shows(&format!("salloc: Relinquishing job allocation {id}"));
     assert_eq!(shell.exit_code(), Some(0));
