@@ -86,7 +86,8 @@ fn a_user_watches_enters_changes_and_cancels_jobs() {
 fn a_user_lists_signals_and_cancels_a_step_and_the_job_runs_on() {
     const STEPS: &str = r#"{time: 5, script: 'srun -J solver sh -c "trap \"echo got-usr1\" USR1; echo step-ready;
         while :; do sleep 0.2; done"; echo step-ended; until [ -e /tmp/open ]; do sleep 0.2; done'}"#;
-    let (tenant, stranger) = (Tenant::new("steps-seen"), Tenant::new("steps-stranger"));
+    let tenant = Tenant::new("steps-seen");
+    let stranger = tenant.another("steps-stranger");
     let (login, job) = (Login::new(&tenant), tenant.submit("steps", STEPS));
     let run = |login: &Login, line: &str| {
         let line = line.replace("ID", &job.id().to_string());
